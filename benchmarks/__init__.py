@@ -1,0 +1,1 @@
+"""The benchmark that `scripts/benchmark` runs. `rows` says what is measured, and what it must reach."""

@@ -1,0 +1,221 @@
+"""What is measured, and the figure that each row must reach. Rows that need one source take the last."""
+
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support import Repository
+
+from . import tools
+from .bench import require
+from .packs import Recorder
+from .sources import commit, generated
+
+_PYTHON = "python -c pass"
+
+
+@dataclass(frozen=True)
+class Goal:
+    unit: str
+    measured: float
+    limit: float
+    aim: float | None = None
+
+    @property
+    def met(self):
+        return self.measured <= self.limit
+
+
+@dataclass(frozen=True)
+class Row:
+    title: str
+    samples: dict
+    goals: list
+
+
+def fetch(bench, sources):
+    contenders = tools.ALWAYS | {name: peer for name, peer in tools.PEERS.items() if name in bench.programs}
+
+    def row(source):
+        def turn():
+            for name, tool in contenders.items():
+                with bench.home() as home:
+                    yield name, tool(bench, home, source)
+                    if name in tools.WITH_A_CACHE:
+                        yield f"{name} again", tool(bench, home, source)
+
+        samples = bench.medians(turn)
+        goal = _times(samples, "skills", tools.PARTIAL, limit=1, aim=0.7)
+        return Row(f"Cold fetch of {source.name} from {source.title}", samples, [goal])
+
+    return map(row, sources())
+
+
+def index(bench, sources):
+    source = sources()[-1]
+
+    def turn():
+        with bench.home() as home:
+            sample, _ = _add_provider(bench, home, source)
+            yield "skills", sample
+            _search_for(bench, home, source)
+        with bench.home() as home:
+            yield tools.SHALLOW, tools.shallow_clone(bench, home, source)
+
+    samples = bench.medians(turn)
+    goal = _times(samples, "skills", tools.SHALLOW, limit=0.35, aim=0.2)
+    yield Row(f"Cold index of {source.title}", samples, [goal])
+
+
+def refresh(bench, sources):
+    source = sources()[-1]
+    copy = bench.folder / "changing.git"  # The user's repository is never written to.
+    Repository(bench.folder).git("clone", "--bare", source.repository.path, copy)
+    repository = bench.host.serve("changing/skills", copy)
+    branch = repository.git("symbolic-ref", "HEAD")
+    recorder = Recorder(bench.host.intercept)
+    downloads = []
+
+    def refreshed():
+        sample, data = bench.skills(home, "cache", "refresh")
+        require(data["providers"][0]["commit"] == repository.git("rev-parse", "HEAD"), "the index is stale")
+        return sample
+
+    def turn():
+        yield "nothing new", refreshed()
+        edited = source.files["SKILL.md"] + b"Edit %d.\n" % len(downloads)
+        commit(copy, branch, [(f"{source.path}/SKILL.md", edited)], parent=f"{branch}^0")
+        with bench.host_with(intercept=recorder):
+            yield "one skill changed", refreshed()
+        blobs = recorder.take_blobs(repository)
+        require(repository.git("rev-parse", f"HEAD:{source.path}/SKILL.md") in blobs, "the edit was not read")
+        downloads.append(len(blobs))
+
+    with bench.home() as home:
+        bench.skills(home, "provider", "add", "bench", repository.url)
+        samples = bench.medians(turn)
+    goals = [
+        Goal("requests with nothing new", samples["nothing new"].requests, limit=2),
+        Goal("files downloaded with one skill changed", max(downloads), limit=1),
+    ]
+    yield Row(f"Refresh of {source.title}", samples, goals)
+
+
+def pin(bench, sources):
+    source = sources()[-1]
+
+    def fetch_pin():
+        sample, data = bench.skills(home, "fetch", fetched["pin"])
+        source.require_in(data["path"])
+        return sample
+
+    with bench.home() as home:
+        _, fetched = bench.skills(home, "fetch", source.reference)
+        yield _beside_python(bench, home, "Cached pin", fetch_pin, limit=9, aim=5)
+
+
+def search(bench, sources):
+    source = sources()[-1]
+    with bench.home() as home:
+        _, count = _add_provider(bench, home, source)
+        title = f"Search in {count:,} skills"
+        yield _beside_python(bench, home, title, lambda: _search_for(bench, home, source), limit=10, aim=6)
+
+
+def sync(bench, _):
+    source = generated(bench.host, "project", skills=18, references=20)
+
+    def sync_again():
+        sample, _ = bench.skills(home, "sync")
+        source.require_in(home.cwd / ".agents/skills" / source.name)
+        return sample
+
+    with bench.home() as home:
+        bench.skills(home, "add", source.repository.url, "--all", "--yes")
+        require(len(list(home.cwd.glob(".agents/skills/*/SKILL.md"))) == 18, "some skills are not installed")
+        yield _beside_python(bench, home, "Sync of 18 skills with nothing to do", sync_again, limit=12, aim=7)
+
+
+def cold_sync(bench, _):
+    ten = [generated(bench.host, f"team{number}", skills=18, references=2) for number in range(10)]
+    projects = {"10 repositories": ten, "one repository": ten[:1]}
+    for name, sources in projects.items():
+        with bench.home() as author:
+            bench.skills(author, "add", *(source.reference for source in sources), "--yes")
+            shutil.copytree(author.cwd, bench.folder / name, ignore=shutil.ignore_patterns(".*"))
+
+    def turn():
+        for name, sources in projects.items():
+            with bench.home() as teammate:
+                shutil.copytree(bench.folder / name, teammate.cwd, dirs_exist_ok=True)
+                sample, _ = bench.skills(teammate, "sync", "--locked")
+                for source in sources:
+                    source.require_in(teammate.cwd / ".agents/skills" / source.name)
+                yield name, sample
+
+    samples = bench.medians(turn)
+    yield Row("Cold sync from 10 repositories", samples, [_times(samples, *projects, limit=3, aim=1.5)])
+
+
+def scale(bench, _):
+    sources = {count: generated(bench.host, f"scale{count}", skills=count) for count in (60_000, 6_000)}
+
+    def turn():
+        for count, source in sources.items():
+            with bench.home() as home:
+                sample, indexed = _add_provider(bench, home, source)
+                require(indexed == count, f"{indexed} of {count} skills were indexed")
+                yield f"{count:,} skills", sample
+
+    samples = bench.medians(turn)
+    goals = [_times(samples, *samples, limit=12), _memory(samples["60,000 skills"], limit=500)]
+    yield Row("Index of 60,000 generated skills", samples, goals)
+
+
+def unfiltered(bench, _):
+    """Only memory counts here, so it runs once and without the link, which would take 80 seconds."""
+    source = generated(bench.host, "heavy", skills=18, ballast_megabytes=500)
+    with bench.host_with(filters=False, intercept=lambda _, answer: answer()), bench.home() as home:
+        sample = tools.skills(bench, home, source)
+    title = "One skill from 500 MB on a host with no filters (one run, no link)"
+    yield Row(title, {"skills": sample}, [_memory(sample, limit=300)])
+
+
+ROWS = {
+    measure.__name__.replace("_", "-"): measure
+    for measure in (fetch, index, refresh, pin, search, sync, cold_sync, scale, unfiltered)
+}
+
+
+def _add_provider(bench, home, source):
+    sample, data = bench.skills(home, "provider", "add", "bench", source.repository.url)
+    return sample, data["skill_count"]
+
+
+def _search_for(bench, home, source):
+    sample, data = bench.skills(home, "search", source.name)
+    require(source.name in [result["name"] for result in data["results"]], f"{source.name} was not found")
+    return sample
+
+
+def _beside_python(bench, home, title, work, limit, aim):
+    """A row for work without a network. Such runs are short and noisy, so there are more of them."""
+    python = shutil.which("python", path=Path(bench.programs["skills"]).resolve().parent) or sys.executable
+
+    def turn():
+        sample = work()
+        require(sample.requests == 0, "it used the network")
+        yield "skills", sample
+        yield _PYTHON, bench.run(home, python, "-c", "pass")[0]
+
+    samples = bench.medians(turn, runs=5 * bench.runs)
+    return Row(title, samples, [_times(samples, "skills", _PYTHON, limit, aim)])
+
+
+def _times(samples, name, baseline, limit, aim=None):
+    return Goal(f"times {baseline}", samples[name].seconds / samples[baseline].seconds, limit, aim)
+
+
+def _memory(sample, limit):
+    return Goal("MB of memory", sample.peak_bytes / 1e6, limit)
