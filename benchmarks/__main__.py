@@ -103,12 +103,8 @@ def _parse_arguments():
 def _source(text):
     folder, _, path = text.rpartition("#")
     path = path.strip("/")
-    if not (
-        folder and Path(folder).is_dir() and Repository(folder).git("ls-tree", "HEAD", f"{path}/SKILL.md")
-    ):
-        raise argparse.ArgumentTypeError(
-            f"{text} is not a repository's folder, `#`, and a skill's path in it"
-        )
+    if not (folder and Path(folder).is_dir() and Repository(folder).git("ls-tree", "HEAD", f"{path}/SKILL.md")):
+        raise argparse.ArgumentTypeError(f"{text} is not a repository's folder, `#`, and a skill's path in it")
     return Path(folder).resolve(), path
 
 

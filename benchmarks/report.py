@@ -12,9 +12,7 @@ def text(row):
         lines.append(f"  {name:22}{sample.seconds:9.3f}{traffic}{sample.peak_bytes / 1e6:9.0f}")
     for goal in row.goals:
         limits = f"at most {goal.limit}" + (f", aim {goal.aim}" if goal.aim else "")
-        lines.append(
-            f"  {'pass' if goal.met else 'MISS'}: {round(goal.measured, 2):g} {goal.unit} ({limits})"
-        )
+        lines.append(f"  {'pass' if goal.met else 'MISS'}: {round(goal.measured, 2):g} {goal.unit} ({limits})")
     return "\n".join(lines)
 
 
