@@ -1,0 +1,160 @@
+"""Files and variables become frozen settings, which are passed down. docs/configuration.md lists them."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import platformdirs
+
+from canarchy_skills.disk.files import StrPath, absolute, write_atomically
+from canarchy_skills.disk.locks import locked
+from canarchy_skills.disk.toml import TomlFile
+from canarchy_skills.model.errors import disk_errors
+from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.reference import PROVIDER_NAME
+from canarchy_skills.model.source import STARTER
+
+_APPLICATION = "canarchy-skills"
+_VERSION = 1
+PYGPT_CATALOG = "https://raw.githubusercontent.com/szczyglis-dev/py-gpt-addons/HEAD/skills.json"
+
+
+class ProviderSetting(NamedTuple):
+    name: str
+    source: str
+    rev: str | None = None
+    active: bool = False
+    auto_refresh: bool = True
+
+
+PRESETS = {
+    preset.name: preset
+    for preset in (
+        ProviderSetting("starter", STARTER, active=True),
+        ProviderSetting("github", "github:hexsecs/canarchy-skills", "main"),
+        ProviderSetting("anthropic", "github:anthropics/skills"),
+        ProviderSetting("openai", "github:openai/skills"),
+        ProviderSetting("pygpt", PYGPT_CATALOG),
+    )
+}
+
+
+class Settings(NamedTuple):
+    config_file: Path
+    cache_dir: Path
+    state_dir: Path
+    providers: Mapping[str, ProviderSetting]
+    default_provider: str | None = None
+    limits: Limits = Limits()
+    offline: bool = False
+
+    @classmethod
+    @disk_errors()
+    def load(cls, *, cache_dir: StrPath | None = None, offline: bool = False) -> Settings:
+        """This user's settings. An argument wins over a variable, and a variable over a file."""
+        folders = platformdirs.PlatformDirs(_APPLICATION, appauthor=False)
+        file = TomlFile.read(absolute(_variable("CONFIG") or folders.user_config_path / "config.toml"))
+        file.check_version(_VERSION)
+        file.check_keys(file.values, ("version", "default_provider", "providers", "limits"))
+        default = _variable("DEFAULT_PROVIDER") or file.get(file.values, "default_provider", str, "")
+        return cls(
+            config_file=file.path,
+            cache_dir=absolute(cache_dir or _variable("CACHE") or folders.user_cache_dir),
+            state_dir=folders.user_state_path,
+            providers=_providers(file),
+            default_provider=default.lower() or None,
+            limits=_limits(file),
+            offline=offline or _variable("OFFLINE").lower() not in ("", "0", "false", "no", "off"),
+        )
+
+    def with_provider(self, provider: ProviderSetting) -> Settings:
+        """Write a provider to the config."""
+
+        def change(providers: Any) -> None:
+            table = providers.setdefault(provider.name, {})
+            table["source"] = provider.source
+            for key in ("rev", "enabled"):
+                table.pop(key, None)
+            if provider.rev:
+                table["rev"] = provider.rev
+
+        return self._edited(change)
+
+    def without_provider(self, name: str) -> Settings:
+        """Take a provider out of the config, and switch it off there if CANarchy's settings name it too."""
+        settings = self._edited(lambda providers: providers.pop(name, None))
+        if name in settings.providers and settings.providers[name].active:
+            return self._edited(lambda providers: providers.update({name: {"enabled": False}}))
+        return settings
+
+    def _edited(self, change: Callable[[Any], object]) -> Settings:
+        import tomlkit
+
+        def edit(document: tomlkit.TOMLDocument) -> None:
+            document.setdefault("version", _VERSION)
+            change(document.setdefault("providers", tomlkit.table(is_super_table=True)))
+
+        with locked(self.state_dir / "config.lock", lambda: None):
+            file = TomlFile.read(self.config_file).edited(edit)
+            write_atomically(file.path, file.raw or b"", durable=True)
+        return self._replace(providers=_providers(file))
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(f"CANARCHY_SKILLS_{name}", "").strip()
+
+
+def _providers(file: TomlFile) -> dict[str, ProviderSetting]:
+    providers = {**PRESETS, "github": _canarchy_provider()}
+    tables = file.get(file.values, "providers", dict, {})
+    for written in tables:
+        name, above = written.lower(), ("providers", written)
+        if name == "starter" or not re.fullmatch(PROVIDER_NAME, name):
+            hint = "A name has two or more letters, digits, - or _. `starter` is built in."
+            raise file.invalid(f"{written} cannot be a provider's name", *above, hint=hint)
+        table = file.get(tables, written, dict, {}, "providers")
+        file.check_keys(table, ("source", "rev", "enabled", "auto_refresh"), *above)
+        known = providers.get(name) or ProviderSetting(name, "")
+        source = file.get(table, "source", str, known.source, *above)
+        if not source:
+            raise file.invalid(f"the provider {written} has no source", *above, hint='Add source = "…".')
+        providers[name] = ProviderSetting(
+            name,
+            source,
+            file.get(table, "rev", str, "" if "source" in table else known.rev or "", *above) or None,
+            file.get(table, "enabled", bool, True, *above),
+            file.get(table, "auto_refresh", bool, known.auto_refresh, *above),
+        )
+    repository, rev, github = _variable("GITHUB_REPO"), _variable("GITHUB_REF"), providers["github"]
+    if repository or rev:
+        providers["github"] = github._replace(source=repository or github.source, rev=rev or github.rev, active=True)
+    return providers
+
+
+def _canarchy_provider() -> ProviderSetting:
+    file, preset = TomlFile.read(absolute("~/.canarchy/config.toml")), PRESETS["github"]
+    table, above = file.values, ("skills", "providers", "github")
+    for key in above:
+        if key not in table:
+            return preset
+        table = file.get(table, key, dict, {})
+    return ProviderSetting(
+        preset.name,
+        file.get(table, "repo", str, preset.source, *above),
+        file.get(table, "ref", str, preset.rev or "", *above) or None,
+        file.get(table, "enabled", bool, True, *above),
+        file.get(table, "auto_refresh", bool, True, *above),
+    )
+
+
+def _limits(file: TomlFile) -> Limits:
+    table = file.get(file.values, "limits", dict, {})
+    file.check_keys(table, Limits._fields, "limits")
+    for key in table:
+        if file.get(table, key, int, 0, "limits") < 1:
+            raise file.invalid(f"{key} must be 1 or more", "limits", key)
+    return Limits(**table)

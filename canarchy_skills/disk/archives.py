@@ -1,0 +1,131 @@
+"""ZIP and tar. Members are read one at a time, within the limits, and never extracted by name."""
+
+from __future__ import annotations
+
+import lzma
+import os
+import stat
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import IO, NamedTuple
+
+from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.limits import KIB, Limits
+from canarchy_skills.model.protocols import EntryKind
+
+
+class Member(NamedTuple):
+    name: str
+    """As the archive spells it."""
+    kind: EntryKind
+    size: int
+    read: Callable[[], bytes]
+    same_as: str | None = None
+    """For a hard link, the earlier member whose bytes it shares."""
+
+
+@contextmanager
+def readable(name: str) -> Iterator[None]:
+    """Turn the many ways in which an archive can be damaged into one error."""
+    try:
+        yield
+    except (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, OSError,
+            RuntimeError, ValueError) as error:  # fmt: skip
+        if isinstance(error, OSError) and error.errno:
+            raise
+        reason = str(error).partition("\n")[0].rstrip(":")
+        hint = "It must be a whole ZIP or tar archive, with no password. Download or pack it again."
+        raise SkillError(Code.FETCH_FAILED, f"{name} cannot be read as an archive: {reason}.", hint) from None
+
+
+def is_zip(file: IO[bytes]) -> bool:
+    file.seek(0)
+    return file.read(4) in (b"PK\x03\x04", b"PK\x05\x06")
+
+
+def members(file: IO[bytes], name: str, limits: Limits) -> Iterator[Member]:
+    packed = file.seek(0, os.SEEK_END)
+    if is_zip(file):
+        return _zip_members(file, name, packed, limits)
+    file.seek(0)
+    return _tar_members(file, name, packed, limits)
+
+
+def _zip_members(file: IO[bytes], name: str, packed: int, limits: Limits) -> Iterator[Member]:
+    # ZipFile builds an object for every entry before it answers, so count them first.
+    file.seek(0)
+    entries = sum(chunk.count(b"PK\x01\x02") for chunk in iter(partial(file.read, 1024 * KIB), b""))
+    limits.check("source_entries", entries, name)
+    with zipfile.ZipFile(file) as archive:
+        infos = archive.infolist()
+        limits.check_inflation(sum(i.file_size for i in infos if i.file_size <= limits.file_bytes), packed, name)
+        for info in infos:
+            spelled, mode = info.orig_filename, info.external_attr >> 16
+            if not info.flag_bits & 0x800:  # macOS and Info-ZIP write UTF-8 without saying so.
+                with suppress(UnicodeError):
+                    spelled = spelled.encode("cp437").decode()
+            kind = _kind(spelled.endswith(("/", "\\")), stat.S_ISLNK(mode), mode)
+            yield Member(spelled, kind, info.file_size, partial(read_zip_member, archive, info))
+
+
+def read_zip_member(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> bytes:
+    """At most the bytes that the member declares, however far it would really inflate."""
+    if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError("it is compressed with another method than deflate")  # zipfile cannot bound those.
+    with archive.open(info) as member:
+        return member.read(info.file_size + 1)
+
+
+def _tar_members(file: IO[bytes], name: str, packed: int, limits: Limits) -> Iterator[Member]:
+    class BoundedInfo(tarfile.TarInfo):
+        def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:
+            # tarfile reads a long name or an extended header whole, whatever size it claims.
+            if not self.isfile():
+                limits.check("manifest_bytes", self.size, f"A header in {name}")
+            return super()._proc_member(archive)  # type: ignore[misc,no-any-return]
+
+    with tarfile.open(fileobj=file, tarinfo=BoundedInfo, encoding="utf-8") as archive:
+        count = inflated = 0
+        while info := archive.next():
+            archive.members.clear()  # type: ignore[attr-defined]
+            count += 1
+            inflated += max(info.size, 0)
+            limits.check("source_entries", count, name)
+            # A header takes as long to read as 12 KiB of content, and a bomb can be all headers.
+            limits.check_inflation(max(inflated, archive.offset) + count * 12 * KIB, packed, name)
+            if info.issym():
+                yield Member(info.name, "link", len(info.linkname), partial(os.fsencode, info.linkname))
+            elif info.islnk():
+                yield Member(info.name, _kind(False, False, info.mode), 0, bytes, info.linkname)
+            elif info.isdir() or info.isfile():
+                kind = _kind(info.isdir(), False, info.mode)
+                yield Member(info.name, kind, info.size, partial(_read_tar_member, archive, info))
+        # tarfile takes a damaged header for the end, and gzip checks its sum only at the very end.
+        assert archive.fileobj
+        archive.fileobj.seek(archive.offset)
+        padding = archive.fileobj.read(4096 * KIB)
+        if not padding or padding.strip(b"\0"):
+            raise EOFError("it is cut short or damaged")
+
+
+def _read_tar_member(archive: tarfile.TarFile, info: tarfile.TarInfo) -> bytes:
+    member = archive.extractfile(info)
+    return member.read() if member else b""
+
+
+def _kind(is_folder: bool, is_link: bool, mode: int) -> EntryKind:
+    return "folder" if is_folder else "link" if is_link else "executable" if mode & 0o100 else "file"
+
+
+def write_zip(file: IO[bytes], files: Iterable[tuple[str, bytes, bool]]) -> None:
+    """Write each `(path, content, executable)`. Nothing in the result depends on the clock or the system."""
+    with zipfile.ZipFile(file, "w") as archive:
+        for path, data, executable in files:
+            info = zipfile.ZipInfo(path)
+            info.create_system = 3
+            info.external_attr = (0o100755 if executable else 0o100644) << 16
+            archive.writestr(info, data, zipfile.ZIP_DEFLATED)

@@ -1,0 +1,128 @@
+"""Files and folders that appear whole or not at all."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, BinaryIO
+
+from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.paths import fits_windows
+
+StrPath = str | os.PathLike[str]
+
+
+def absolute(path: StrPath) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(path)))
+
+
+def read_if_there(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+@contextmanager
+def replacing(path: Path, *, durable: bool = False, scratch: Path | None = None) -> Iterator[BinaryIO]:
+    """Write a file that takes `path`'s place in one step, with the mode that it had.
+
+    `durable` waits for the disk. The user's files need that; what is checked when read does not.
+    """
+    path = Path(os.path.realpath(path))
+    for folder in {path.parent, scratch or path.parent}:
+        folder.mkdir(parents=True, exist_ok=True)
+    temporary = (scratch or path.parent) / f".{path.name[:64]}.{os.urandom(6).hex()}.tmp"
+    try:
+        with open(temporary, "xb") as file:
+            with suppress(FileNotFoundError):
+                os.chmod(temporary, path.stat().st_mode)
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(temporary, path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, data: bytes, *, durable: bool = False, scratch: Path | None = None) -> None:
+    with replacing(path, durable=durable, scratch=scratch) as file:
+        file.write(data)
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """A new folder, which goes away afterwards unless it was renamed."""
+    folder = parent / f".skills-{os.urandom(6).hex()}"
+    try:
+        folder.mkdir(parents=True)
+        yield folder
+    finally:
+        remove(folder)
+
+
+def write_into(folder: Path, path: str, data: bytes, executable: bool, *, read_only: bool = False) -> None:
+    """Add one of a skill's files to a folder that is being built. `path` has passed `check_path`."""
+    target = os.path.join(folder, path)
+    mode = (0o777 if executable else 0o666) & (0o555 if read_only else 0o777)
+    try:
+        if sys.platform == "win32" and not fits_windows(path):
+            raise FileExistsError
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        with open(target, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(data)
+    except (FileExistsError, NotADirectoryError):
+        raise SkillError(
+            Code.IO_FAILED,
+            f"This disk cannot hold {path}: it forbids the name, or cannot tell it from another in the skill.",
+            "Ask the skill's author to rename the file. `skills validate` finds such names.",
+            path=path,
+        ) from None
+
+
+def walk(folder: Path | str, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Everything under `folder` but its folders, by relative path. Links are not followed."""
+    with os.scandir(folder) as listing:
+        entries = list(listing)
+    for entry in entries:
+        if entry.is_dir(follow_symlinks=False):
+            yield from walk(entry.path, f"{prefix}{entry.name}/")
+        else:
+            yield prefix + entry.name, entry
+
+
+def hash_file(path: Path | str) -> str:
+    with open(path, "rb", buffering=0) as file:
+        return hash_stream(file)
+
+
+def hash_stream(file: IO[bytes]) -> str:
+    hasher = hashlib.sha256()
+    while chunk := file.read(2**16):  # Not hashlib.file_digest, which clears 256 KiB for each small file.
+        hasher.update(chunk)
+    return hasher.hexdigest()
+
+
+def has_mode(entry: os.DirEntry[str], executable: bool) -> bool:
+    """Whether a file has the executable bit that it should. Windows keeps none."""
+    return sys.platform == "win32" or bool(entry.stat().st_mode & 0o100) == executable
+
+
+def remove(path: Path | str) -> None:
+    """Delete a file, a link or a whole folder, read-only or not, if it is there."""
+    with suppress(FileNotFoundError, NotADirectoryError):
+        is_link = os.path.islink(path)
+        is_folder = not is_link and os.path.isdir(path)
+        if is_folder or (sys.platform == "win32" and not is_link):
+            os.chmod(path, 0o700)
+        if not is_folder:
+            os.unlink(path)
+            return
+        for name in os.listdir(path):
+            remove(os.path.join(path, name))
+        os.rmdir(path)

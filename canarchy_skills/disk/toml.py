@@ -1,0 +1,108 @@
+"""The TOML files that people edit: read with the line of any mistake, and changed with comments kept."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from canarchy_skills.disk.files import read_if_there
+from canarchy_skills.model.errors import Code, SkillError, did_you_mean
+from canarchy_skills.model.text import decode
+
+if TYPE_CHECKING:
+    from tomlkit import TOMLDocument
+
+T = TypeVar("T")
+_KINDS = {
+    str: "text in quotes",
+    bool: "true or false",
+    int: "a whole number",
+    list: "a list",
+    dict: "a table",
+}
+
+
+class TomlFile:
+    """A file's bytes and values. One that does not exist is empty, and `raw` is None."""
+
+    def __init__(self, path: Path, raw: bytes | None, way_out: str = "Correct that line.") -> None:
+        self.path, self.raw, self._way_out = path, raw, way_out
+        self.values: dict[str, Any] = {}
+        try:
+            self.text = decode(raw or b"")
+        except UnicodeDecodeError:
+            raise SkillError(
+                Code.CONFIG_INVALID, f"{path} is not UTF-8.", "Save it as UTF-8.", path=str(path)
+            ) from None
+        if self.text:
+            self.values = self._parse()
+
+    @classmethod
+    def read(cls, path: Path, way_out: str = "Correct that line.") -> TomlFile:
+        return cls(path, read_if_there(path), way_out)
+
+    def _parse(self) -> dict[str, Any]:
+        import tomllib
+
+        try:
+            return tomllib.loads(self.text)
+        except (ValueError, RecursionError) as error:
+            if marker := re.search(r"(?m)^(<{7}|>{7})", self.text):
+                line = self.text.count("\n", 0, marker.start()) + 1
+                raise self._error("a merge conflict is not resolved", line) from None
+            problem, _, place = str(error).partition(" (at ")
+            number = re.match(r"line (\d+)", place)
+            line = int(number[1]) if number else self.text.rstrip().count("\n") + 1
+            if re.search("[‘’“”]", self.text.split("\n")[line - 1]):
+                problem = "TOML takes straight quotes, not curly ones"
+            raise self._error(problem, line) from None
+
+    def check_version(self, supported: int) -> None:
+        if self.get(self.values, "version", int, supported) != supported:
+            hint = f"This release of skills reads version {supported}. Upgrade it."
+            raise self.invalid(f"version {self.values['version']} is not supported", "version", hint=hint)
+
+    def get(self, table: Mapping[str, Any], key: str, kind: type[T], default: T, *above: str) -> T:
+        """The value of `key`, which must be a `kind`. `above` are the keys that lead to its table."""
+        value = table.get(key, default)
+        if type(value) is not kind:
+            raise self.invalid(f"{key} must be {_KINDS[kind]}", *above, key)
+        return value
+
+    def texts(self, table: Mapping[str, Any], key: str, *above: str) -> tuple[str, ...]:
+        values = self.get(table, key, list, [], *above)
+        if not all(isinstance(value, str) for value in values):
+            raise self.invalid(f"{key} must be a list of text in quotes", *above, key)
+        return tuple(values)
+
+    def check_keys(self, table: Mapping[str, Any], known: tuple[str, ...], *above: str) -> None:
+        for key in table:
+            if key not in known:
+                hint = f"{did_you_mean(key, known)}The keys here are {', '.join(known)}."
+                raise self.invalid(f"{key} is not a known key", *above, key, hint=hint)
+
+    def invalid(self, problem: str, *keys: str, hint: str = "", code: str = Code.CONFIG_INVALID) -> SkillError:
+        """An error at the line where `keys`, each inside the one before, are written."""
+        position = 0
+        for key in keys:
+            pattern = re.compile(rf"(?m)^[^#\n]*?(?<![\w-])({re.escape(key)})(?:[\"']|[ \t]*[=.\]])")
+            if match := pattern.search(self.text, self.text.rfind("\n", 0, position) + 1):
+                position = match.start(1)
+        return self._error(problem, self.text.count("\n", 0, position) + 1, hint, code)
+
+    def _error(self, problem: str, line: int, hint: str = "", code: str = Code.CONFIG_INVALID) -> SkillError:
+        message = f"{self.path}:{line}: {problem.rstrip('.')}."
+        return SkillError(code, message, hint or self._way_out, path=str(self.path), line=line)
+
+    def edited(self, change: Callable[[TOMLDocument], object]) -> TomlFile:
+        """This file after `change`, with its comments, order, line ends and BOM as they were."""
+        import tomlkit
+
+        document = tomlkit.parse(self.text if self.text.endswith("\n") or not self.text else f"{self.text}\n")
+        change(document)
+        raw = self.raw or b""
+        text = document.as_string().replace("\n", "\r\n" if b"\r\n" in raw else "\n")
+        encoding = "utf-8-sig" if raw.startswith(b"\xef\xbb\xbf") else "utf-8"
+        return TomlFile(self.path, text.encode(encoding), self._way_out)

@@ -1,0 +1,47 @@
+"""How much a source may ask of this machine. Each default is far above what real skills need."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.text import size
+
+KIB, MIB, GIB = 2**10, 2**20, 2**30
+
+
+class Limits(NamedTuple):
+    manifest_bytes: int = 64 * KIB
+    manifest_depth: int = 32
+    entry_bytes: int = 2 * MIB
+    file_bytes: int = 64 * MIB
+    skill_bytes: int = 256 * MIB
+    skill_files: int = 10_000
+    path_depth: int = 32
+    path_bytes: int = 1024
+    source_skills: int = 100_000
+    source_entries: int = 1_000_000
+    source_bytes: int = 2 * GIB
+    inflation: int = 50
+    connect_seconds: int = 15
+    silence_seconds: int = 60
+    tries: int = 3
+
+    def check(self, name: str, amount: int, subject: str) -> None:
+        if amount > getattr(self, name):
+            raise self.exceeded(name, subject)
+
+    def check_inflation(self, inflated: int, packed: int, subject: str) -> None:
+        """Refuse a bomb. The floor lets the largest allowed skill through, however well it compresses."""
+        if inflated > 2 * self.skill_bytes + self.inflation * packed:
+            raise self.exceeded("inflation", subject)
+
+    def exceeded(self, name: str, subject: str) -> SkillError:
+        limit = getattr(self, name)
+        shown = size(limit) if name.endswith("_bytes") else f"{limit:,}"
+        return SkillError(
+            Code.LIMIT_EXCEEDED,
+            f"{subject} is past a limit: {name} is {shown}.",
+            f"If you trust the source, raise `{name}` under [limits] in config.toml.",
+            limit=name,
+        )

@@ -1,0 +1,89 @@
+"""The seams between layers that do not import each other. The third, for formats, is `formats.seam`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Literal, NamedTuple, Protocol
+
+EntryKind = Literal["file", "executable", "link", "folder", "submodule"]
+
+
+class Entry(NamedTuple):
+    """One item in a source's folder. Only the provider that gave it knows what its id means."""
+
+    kind: EntryKind
+    id: str
+
+    @property
+    def is_file(self) -> bool:
+        return self.kind in ("file", "executable")
+
+
+class Packaging(NamedTuple):
+    """How an archive was put together, which the GPT format has rules for."""
+
+    filename: str
+    is_zip: bool
+    wrapper: str
+    """The one folder around everything, which paths leave out."""
+    has_backslashes: bool
+
+
+class Resolved(NamedTuple):
+    version: str
+    """Names one state of the source: a commit id, or whatever the provider can open again."""
+    ref: str | None = None
+    """The full name of the branch or tag that led there."""
+    path: str | None = None
+    """What was left of a browser's `REV/PATH`."""
+    download_sha256: str | None = None
+    """The hash of the one file that the source is, for a catalog that declares it."""
+
+
+class Snapshot(NamedTuple):
+    """A source at one version."""
+
+    root: Entry
+    name: str
+    """Stands in for the root folder's name."""
+    commit: str | None = None
+    packaging: Packaging | None = None
+
+
+class Provider(Protocol):
+    """Reads one source. Folders are listed one at a time, so a small skill in a huge source is cheap."""
+
+    @property
+    def ids_are_hashes(self) -> bool:
+        """Whether equal ids mean equal bytes for good, so that what is parsed from them can be kept."""
+
+    @property
+    def downloaded(self) -> bool: ...
+
+    def resolve(self, rev: str | None, tail: str | None) -> Resolved:
+        """Ask the source what `rev`, or a browser's `REV/PATH`, means now."""
+
+    def open(self, versions: Sequence[str]) -> list[Snapshot]: ...
+
+    def children(self, folder: Entry) -> Mapping[str, Entry]: ...
+
+    def load(self, entries: Collection[Entry], skills: int | None = None) -> None:
+        """Get ready to `read` these, in one request. They are the files of at most `skills` skills."""
+
+    def read(self, entry: Entry) -> bytes: ...
+
+    def close(self) -> None: ...
+
+
+class Store(Protocol):
+    """Opaque bytes by key. A value may vanish or be damaged, so its reader checks it."""
+
+    def get(self, key: str) -> bytes | None: ...
+
+    def missing(self, keys: Collection[str]) -> set[str]: ...
+
+    def put(self, key: str, value: bytes) -> None: ...
+
+
+Warn = Callable[[str], None]
+Progress = Callable[[str], None]

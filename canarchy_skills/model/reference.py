@@ -1,0 +1,191 @@
+"""What a user types to name a skill, parsed once. docs/references.md has the grammar."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.source import (
+    ARCHIVES,
+    MANIFESTS,
+    REPOSITORY,
+    STARTER,
+    Source,
+    escape,
+    file_path,
+    on_disk,
+    on_web,
+    unescape,
+)
+from canarchy_skills.model.text import redact
+
+DIGEST_PREFIX = "sha256:"
+PROVIDER_NAME = r"[A-Za-z0-9][\w-]+"
+
+
+class Reference(NamedTuple):
+    """A skill in a source, in a provider, or (with neither) in any active provider."""
+
+    text: str
+    source: Source | None = None
+    provider: str | None = None
+    skill: str | None = None
+    rev: str | None = None
+    tail: str | None = None
+    """`REV/PATH` from a browser's address. Only the host's refs can tell where the one ends."""
+    download_sha256: str | None = None
+    """What a site's index says that the downloaded file hashes to."""
+
+
+def spell(address: str, subpath: str | None, rev: str | None = None) -> str:
+    """The reference to a skill in a source. With a full revision, this is its pin."""
+    return address + (f"#{escape(subpath)}" if subpath else "") + (f"@{rev}" if rev else "")
+
+
+def short(revision: str) -> str:
+    return revision.removeprefix(DIGEST_PREFIX)[:12]
+
+
+def is_commit(rev: str | None) -> bool:
+    return bool(rev and re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", rev))
+
+
+def is_exact(rev: str | None) -> bool:
+    """Whether `rev` can only ever mean one thing."""
+    return bool(rev and (rev.startswith(DIGEST_PREFIX) or is_commit(rev)))
+
+
+def parse(text: str, *, skill: str | None = None, rev: str | None = None, base: str = "") -> Reference:
+    """Read a reference. `skill` and `rev` are the flags of those names; local paths count from `base`."""
+    text = text.strip()
+    if not text or re.search("[\x00-\x1f\x7f\ud800-\udfff]", text + (skill or "") + (rev or "")):
+        raise _invalid("A reference is one line of text, and not an empty one.")
+    ref = _classify(text, base)._replace(text=redact(text))
+    for flag, given, written in (("--skill", skill, ref.skill), ("--rev", rev, ref.rev or ref.tail)):
+        if given and written and given != written:
+            raise _invalid(f"{flag} says {given}, but {ref.text} says {written}.", "Leave one of them out.")
+    ref = ref._replace(skill=_checked_skill(skill or ref.skill), rev=_checked_rev(rev or ref.rev))
+    if not ref.source and not ref.skill:
+        raise _invalid(f"{ref.text} names no skill.")
+    return ref._replace(source=at_revision(ref.source, ref.rev)) if ref.source else ref
+
+
+def at_revision(source: Source, rev: str | None) -> Source:
+    """The source as it is read at `rev`: with a Git revision, a folder is a repository."""
+    if not rev or (source.kind == "git") != rev.startswith(DIGEST_PREFIX):
+        return source
+    if source.kind == "folder" and source.path:
+        return source._replace(kind="git")
+    if source.kind == "git":
+        raise _invalid(f"{source.address} has commits, so {rev} is no revision of it.", "Use --sha256.")
+    raise _invalid(f"{source.address} has no commits, so it has no revision {rev}.", "Leave out the @REV.")
+
+
+def _classify(text: str, base: str) -> Reference:
+    head = _split_rev(text.partition("#")[0])[0]
+    if re.match(r"[./~\\]|[A-Za-z]:[/\\]", text) or (":" not in head and head.lower().endswith(ARCHIVES + MANIFESTS)):
+        return _local(text, base)
+    if re.match(r"[\w+]+://", text):
+        return _url(text)
+    if match := re.match(r"(?:[^@/:\s]+@(?!sha256:)[^/:\s]+|[^@/:\s]+\.[^@/:\s]+):", text):
+        path, skill, rev = _split(text[match.end() :])
+        if not path or re.search(r"(^|@)-", match[0]):
+            raise _invalid(f"{text} is not an SSH address.", "It looks like git@host:group/repo.git.")
+        return Reference(text, Source("git", match[0] + path.rstrip("/")), skill=skill, rev=rev)
+    if re.match(r"[\w-]+(\.[\w-]+)+/", text):  # No GitHub account has a dot in its name.
+        return _url(f"https://{text}")
+    if match := re.fullmatch(rf"(?:github:)?{REPOSITORY}(?:(?:/?[:#]|/)(.*)|(@.*))?", text):
+        skill, rev = _split_rev(match[2]) if match[2] else (None, match[3] and match[3][1:])
+        return Reference(text, Source("git", f"github:{match[1]}"), skill=skill and unquote(skill), rev=rev)
+    if head == STARTER:
+        _, skill, rev = _split(text)
+        return Reference(text, Source("folder", STARTER), skill=skill, rev=rev)
+    match = re.match(rf"({PROVIDER_NAME}):", text)
+    skill, rev = _split_rev(text[match.end() :] if match else text)
+    if not match and ":" in skill.partition(" ")[0]:
+        raise _invalid(f"{redact(text)} is not a reference.")
+    return Reference(text, provider=match[1].lower() if match else None, skill=unquote(skill), rev=rev)
+
+
+def _split_rev(text: str) -> tuple[str, str | None]:
+    """Cut at the first `@` that does not begin a path part."""
+    match = re.search(r"(?<=[^/\\])@", text)
+    return (text[: match.start()], text[match.end() :]) if match else (text, None)
+
+
+def _split(text: str) -> tuple[str, str | None, str | None]:
+    """`PLACE[#SKILL][@REV]`"""
+    place, marked, fragment = text.partition("#")
+    if not marked:
+        place, rev = (place, None) if "?" in place else _split_rev(place)
+        return place, None, rev
+    skill, rev = _split_rev(fragment)
+    return place, unquote(skill), rev
+
+
+def _local(text: str, base: str) -> Reference:
+    def absolute(path: str) -> str:
+        return os.path.abspath(os.path.join(base, os.path.expanduser(path)))
+
+    # A path that exists is meant as typed, whatever `@` and `#` it holds.
+    path, skill, rev = (escape(text), None, None) if os.path.lexists(absolute(text)) else _split(text)
+    path = absolute(unescape(path))
+    if path.lower().endswith(MANIFESTS) and not os.path.isdir(path):
+        path, skill = os.path.split(path)
+    return Reference(text, on_disk(path), skill=skill, rev=rev)
+
+
+def _url(text: str) -> Reference:
+    match = re.fullmatch(r"(?:(git|archive)\+)?([\w+]+://[^/?#]*)(.*)", text)
+    assert match
+    rest, skill, rev = _split(match[3])
+    try:
+        url = urlsplit(match[2] + rest)
+        _ = url.port
+    except ValueError:
+        # The text stays out of the message: what is malformed here is often a password.
+        hint = "Check the host and the port. In a password, write / as %2F, # as %23 and ? as %3F."
+        raise _invalid("The address is malformed.", hint) from None
+    if url.scheme == "file":
+        if url.netloc not in ("", "localhost"):
+            raise _invalid("A file address has three slashes.", "It looks like file:///srv/skills.git.")
+        address = f"file://{url.path.rstrip('/')}"
+        source = on_disk(file_path(address))
+        is_file = source.kind in ("archive", "catalog")
+        return Reference(text, source if is_file else Source("git", address), skill=skill, rev=rev)
+    host = url.netloc.rpartition("@")[2].lower()
+    if url.scheme not in ("https", "http", "ssh", "git"):
+        raise _invalid(f"{url.scheme}:// addresses are not supported.", "Use https, http, ssh, git or file.")
+    if not url.hostname or not re.fullmatch(r"[\w\[][\w.:\[\]-]*", host) or url.netloc.startswith("-"):
+        raise _invalid("The address has no valid host.")
+    if url.scheme in ("ssh", "git"):
+        user = f"{url.username}@" if url.username else ""
+        source = Source("git", f"{url.scheme}://{user}{host}{url.path.rstrip('/')}")
+        return Reference(text, source, skill=skill, rev=rev)
+    source, tail = on_web(url, match[1])
+    is_anchor = source.kind == "git" and not rev and (url.query or skill == "readme")
+    return Reference(text, source, tail=tail) if tail or is_anchor else Reference(text, source, skill=skill, rev=rev)
+
+
+def _checked_skill(skill: str | None) -> str | None:
+    if skill and ".." in re.split(r"[/\\]", skill):
+        raise SkillError(Code.UNSAFE, f"The path {skill} leaves its source.", "Name a folder inside the source.")
+    return (skill or "").strip("/") or None
+
+
+def _checked_rev(rev: str | None) -> str | None:
+    if rev is None:
+        return None
+    if re.fullmatch(r"(sha256:)?[0-9a-f]{64}|[0-9a-f]{40}", rev.lower()):
+        return rev.lower()
+    if not rev or re.search(r"[\s~^:?*\[\\#]|\.\.", rev):
+        raise _invalid(f"{rev!r} is not a revision.", "After the @ goes a branch, a tag or a commit id.")
+    return rev
+
+
+def _invalid(message: str, hint: str = "") -> SkillError:
+    forms = "Try NAME, PROVIDER:NAME, OWNER/REPO:NAME, https://host/repo.git#NAME@REV or ./FOLDER."
+    return SkillError(Code.INVALID_ARGUMENTS, message, hint or forms)
