@@ -1,0 +1,79 @@
+"""Skills' folders, each named by its digest. Nothing here is synced to disk, as every use checks it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from canarchy_skills.disk.files import has_mode, hash_file, remove, scratch_folder, walk, write_into
+from canarchy_skills.model.digest import File, digest
+
+
+class Folders:
+    def __init__(self, root: Path, scratch: Path) -> None:
+        self._root, self._scratch = root, scratch
+
+    def path(self, sha256: str) -> Path:
+        return self._root / sha256
+
+    def is_whole(self, files: Collection[File]) -> bool:
+        return holds_exactly(self.path(digest(files)), files)
+
+    def add(self, contents: Iterable[tuple[File, bytes]]) -> None:
+        """Store a skill. Nothing is kept if `contents` raises."""
+        with scratch_folder(self._scratch) as scratch:
+            files, new = [], scratch / "new"
+            for file, data in contents:
+                write_into(new, file.path, data, file.executable, read_only=True)
+                files.append(file)
+            for folder, _, _ in os.walk(new):
+                # A folder must be writable to be moved to another parent, so the top one comes last.
+                os.chmod(folder, 0o755 if folder == str(new) else 0o555)
+            self._root.mkdir(exist_ok=True)
+            target = self.path(digest(files))
+            # Another process may be doing the same. Whichever copy lands is the right one.
+            for attempt in reversed(range(3)):
+                try:
+                    os.rename(new, target)
+                    break
+                except OSError:
+                    if self.is_whole(files):
+                        break
+                    if not attempt:
+                        raise
+                    self._discard(target)
+            with suppress(OSError):
+                os.chmod(target, 0o555)
+
+    def keep_only(self, digests: Collection[str]) -> int:
+        unwanted = [path for path in self._root.glob("*") if path.name not in digests]
+        for path in unwanted:
+            self._discard(path)
+        return len(unwanted)
+
+    def _discard(self, path: Path) -> None:
+        """Move it out of sight first, so that no half-deleted skill is ever there."""
+        with scratch_folder(self._scratch) as scratch, suppress(FileNotFoundError):
+            if path.is_symlink():
+                remove(path)
+            else:
+                os.chmod(path, 0o755)
+                os.rename(path, scratch / "old")
+
+
+def holds_exactly(folder: Path, files: Collection[File]) -> bool:
+    """Whether `folder` has these files, with these bytes and modes, and nothing else."""
+    try:
+        found = dict(walk(folder))
+        return len(found) == len(files) and all(
+            (entry := found.get(file.path))
+            and entry.is_file(follow_symlinks=False)
+            and entry.stat().st_size == file.size
+            and has_mode(entry, file.executable)
+            and hash_file(entry.path) == file.sha256
+            for file in files
+        )
+    except (FileNotFoundError, NotADirectoryError):
+        return False

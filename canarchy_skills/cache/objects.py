@@ -1,0 +1,110 @@
+"""The store that providers keep their downloads in: one SQLite table of bytes by key."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+import threading
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import TypeVar
+
+from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.limits import MIB
+
+T = TypeVar("T")
+
+_BATCH_BYTES = 16 * MIB
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+class Objects:
+    """Writes are gathered into short transactions. Everything in here can be had again, so damage empties it."""
+
+    def __init__(self, path: Path, writable: bool) -> None:
+        self._path, self._writable = path, writable
+        self._db: sqlite3.Connection | None = None
+        self._lock = threading.RLock()
+        self._pending: dict[str, bytes] = {}
+        self._pending_bytes = 0
+
+    def get(self, key: str) -> bytes | None:
+        if (value := self._pending.get(key)) is not None:
+            return value
+        row = self._run(lambda db: db.execute("SELECT value FROM objects WHERE key = ?", (key,)).fetchone())
+        return row[0] if row and isinstance(row[0], bytes) else None
+
+    def missing(self, keys: Collection[str]) -> set[str]:
+        query = "SELECT key FROM objects WHERE key IN (SELECT value FROM json_each(?))"
+        absent = {key for key in keys if key not in self._pending}
+        found = self._run(lambda db: db.execute(query, (json.dumps(list(absent)),)).fetchall())
+        return absent.difference(key for (key,) in found)
+
+    def put(self, key: str, value: bytes) -> None:
+        with self._lock:
+            self._pending[key] = value
+            self._pending_bytes += len(value)
+            if self._pending_bytes > _BATCH_BYTES:
+                self._flush()
+
+    def keep_only(self, keys: Collection[str]) -> None:
+        def delete(db: sqlite3.Connection) -> None:
+            query = "DELETE FROM objects WHERE key NOT IN (SELECT value FROM json_each(?))"
+            with db:
+                deleted = db.execute(query, (json.dumps(list(keys)),)).rowcount
+            if deleted:
+                db.execute("VACUUM")
+
+        self._flush()
+        self._run(delete)
+
+    def close(self) -> None:
+        with self._lock:
+            try:
+                self._flush()
+            finally:
+                self._disconnect()
+
+    def _flush(self) -> None:
+        def insert(db: sqlite3.Connection) -> None:
+            with db:
+                db.executemany("REPLACE INTO objects VALUES (?, ?)", self._pending.items())
+
+        if self._pending and self._writable:
+            self._run(insert)
+        self._pending, self._pending_bytes = {}, 0
+
+    def _run(self, work: Callable[[sqlite3.Connection], T], *, repair: bool = True) -> T:
+        with self._lock:
+            try:
+                return work(self._db or self._connect())
+            except sqlite3.Error as error:
+                self._disconnect()
+                if not repair or (getattr(error, "sqlite_errorcode", 0) & 0xFF) not in _DAMAGE:
+                    hint = "Check that the disk has room, and that you may write there."
+                    raise SkillError(Code.IO_FAILED, f"{error}: {self._path}", hint) from error
+            if self._writable:
+                self._path.unlink(missing_ok=True)
+            else:
+                self._path = self._path / "unusable"
+            return self._run(work, repair=False)
+
+    def _connect(self) -> sqlite3.Connection:
+        # The default journal, not WAL: it works in a read-only folder and on a network disk.
+        target = f"{self._path.as_uri()}?mode={'rwc' if self._writable else 'ro'}"
+        usable = self._writable or self._path.exists()
+        self._db = sqlite3.connect(
+            target if usable else ":memory:",
+            timeout=120,
+            uri=True,
+            check_same_thread=False,
+            isolation_level="IMMEDIATE",
+        )
+        self._db.execute("PRAGMA synchronous = OFF")
+        self._db.execute("CREATE TABLE IF NOT EXISTS objects (key TEXT PRIMARY KEY, value BLOB NOT NULL)")
+        return self._db
+
+    def _disconnect(self) -> None:
+        if self._db:
+            self._db.close()
+        self._db = None
