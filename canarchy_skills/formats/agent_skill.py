@@ -1,0 +1,130 @@
+"""Agent Skills' `SKILL.md`. Read leniently, as agents do; `published_rules` is the strict reading."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Collection
+from typing import Any
+
+from canarchy_skills import formats
+from canarchy_skills.formats import frontmatter
+from canarchy_skills.formats.documents import guarded, read_yaml, text_of
+from canarchy_skills.formats.fields import FLAGS, Field, Rule, json_schema, section, validate
+from canarchy_skills.formats.seam import Folder, Parsed, Problem, Surroundings
+from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.paths import base, slug
+from canarchy_skills.model.skill import Broken, Skill
+from canarchy_skills.model.text import one_line
+
+NAME = "agent-skill"
+ENTRY = "SKILL.md"
+_CODEX_POLICY = "agents/openai.yaml"
+
+_NAME = Rule(
+    "be lower-case letters and digits, with single hyphens between them",
+    r"[^\x00-/:-`{-\x7f]+(-[^\x00-/:-`{-\x7f]+)*",
+    lambda name: name == name.lower() and name.replace("-", "").isalnum(),
+)
+FIELDS = {
+    "name": Field("text", "The skill's name, which is also its folder's.", True, _NAME, most=64),
+    "description": Field("text", "What it does, and when to use it.", True, most=1024),
+    "license": Field("text", "The licence's name, or the file that holds it.", ignorable=True),
+    "compatibility": Field("text", "What it needs of its surroundings.", most=500),
+    "metadata": Field("mapping", "Anything else.", ignorable=True),
+    "allowed-tools": Field("any", "The tools that it may use without asking."),
+}
+
+
+def schema() -> dict[str, Any]:
+    return json_schema(section("The frontmatter of a SKILL.md.", True, **FIELDS), typed=False)
+
+
+def wants(names: Collection[str]) -> list[str]:
+    found = sorted(name for name in names if len(name) == len(ENTRY) and name.lower() == "skill.md")
+    return found[:1] + [_CODEX_POLICY] * ("agents" in names) if found else []
+
+
+def parse(name: str, data: bytes, limits: Limits) -> Parsed:
+    if name == _CODEX_POLICY:
+        return guarded(lambda: read_yaml(text_of(data), limits))
+    return guarded(lambda: _read(data, limits))
+
+
+def _read(data: bytes, limits: Limits) -> Parsed:
+    limits.check("entry_bytes", len(data), "The file")
+    parsed = frontmatter.read(text_of(data), limits)
+    if not _text(parsed.values.get("description")):
+        hint = "Add a `description:` line that says what the skill does, and when to use it."
+        problem = parsed.problem("description", "description is missing.", hint)
+        return parsed._replace(problems=[*parsed.problems, problem])
+    return parsed
+
+
+def build(folder: Folder) -> list[Skill | Broken]:
+    manifest = next((name for name in folder.parsed if name != _CODEX_POLICY), None)
+    if not manifest:
+        return []
+    parsed = folder.parsed[manifest]
+    values = parsed.values
+    name = _text(values.get("name"))
+    if not parsed.is_valid:
+        return [folder.broken(NAME, name, manifest, parsed.problems)]
+    extra = _mapping(values.get("metadata"))
+    policy = _mapping(folder.parsed.get(_CODEX_POLICY, Parsed({})).values.get("policy"))
+    description = _text(values["description"])
+    tags = list(dict.fromkeys([*_words(values.get("tags")), *_words(extra.get("tags"))]))
+    common = folder.metadata(manifest, manifest, description, tags)
+    skill = Skill(
+        name=name if slug(name) else folder.name,
+        description=description,
+        format=NAME,
+        subpath=folder.subpath,
+        layout={"": folder.path},
+        manifest=manifest,
+        entry=manifest,
+        metadata={**values, **common, "compatibility": values.get("compatibility") or {}},
+        version=_text(values.get("version") or extra.get("version")) or None,
+        publisher=_text(values.get("author") or extra.get("author")) or None,
+        tags=tags,
+        dependencies=_words(values.get("depends-on") or extra.get("depends-on")),
+        explicit_only=flag(values.get("disable-model-invocation")) is True
+        or flag(policy.get("allow_implicit_invocation")) is False,
+        discoverable=manifest == ENTRY and bool(slug(name)),
+        mounts=[manifest],
+        warnings=folder.warnings(manifest, parsed.problems),
+    )
+    return [skill]
+
+
+def beside(source: Surroundings, path: str) -> Skill | None:
+    """The valid `SKILL.md` in a folder that another format has claimed."""
+    built = build(Folder(path, base(path), source.parsed(formats.load(NAME), path), source))
+    return next((skill for skill in built if isinstance(skill, Skill)), None)
+
+
+def published_rules(parsed: Parsed, folder_name: str | None) -> list[Problem]:
+    """How a readable frontmatter falls short of the Agent Skills specification."""
+    problems = list(validate(parsed._replace(problems=()), FIELDS, typed=False).problems)
+    name = _text(parsed.values.get("name"))
+    if name and folder_name and unicodedata.normalize("NFKC", name) != unicodedata.normalize("NFKC", folder_name):
+        message = f"name is {name!r}, and its folder is {folder_name!r}."
+        problems.append(parsed.problem("name", message, "Give both the same name."))
+    return problems
+
+
+def flag(value: object) -> bool | None:
+    return FLAGS.get(str(value).lower())
+
+
+def _text(value: object) -> str:
+    return one_line(value) if isinstance(value, str) else ""
+
+
+def _mapping(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _words(value: object) -> list[str]:
+    """A list, or the same written as `a, b`."""
+    items = value.strip("[]").split(",") if isinstance(value, str) else value if isinstance(value, list) else []
+    return [word for word in map(_text, items) if word]

@@ -1,0 +1,156 @@
+"""The GPT Project Skill System's `MANIFEST.json`, for skills and for the core.
+
+Each of its hard fails is an error, and what it degrades or ignores is a warning.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from canarchy_skills.formats import agent_skill
+from canarchy_skills.formats.documents import guarded, mentions, read_json
+from canarchy_skills.formats.fields import Field, Rule, exactly, json_schema, section, texts, validate
+from canarchy_skills.formats.seam import Folder, Parsed, Problem
+from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.paths import follow, is_safe, join
+from canarchy_skills.model.skill import Broken, Skill
+
+NAME = "gpt"
+MANIFEST = "MANIFEST.json"
+SCRIPTS = (".py", ".sh", ".bash", ".zsh", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".ps1", ".bat", ".cmd")
+
+_PATH = Rule(
+    "be a relative path with no `..` and no backslash",
+    r"(?!/|[A-Za-z]:)(?!.*\.\.)[^\\]+",
+    lambda path: is_safe(follow("", path) or ""),
+)
+_CORE_FILE = Rule("be the name of a .md or .json file in SYSTEM_CORE itself", r"(?!.*\.\.)[^/\\]+\.(md|json)", is_safe)
+
+SKILL_FIELDS = {
+    "skill_name": Field(
+        "text", "The skill's name, and its ZIP's.", True, Rule("be a-z, 0-9, _ and - only", "[a-z0-9_-]+")
+    ),
+    "version": Field("text", "The skill's version, in quotes.", True),
+    "primary_file": Field("text", "The entry point. It goes with load_sequence.", rule=_PATH),
+    "load_sequence": texts("The text files that loading mounts, in order.", _PATH, fewest=1, unique=True),
+    "support_files": texts("References, read only on demand.", _PATH),
+    "tool_files": texts("Scripts, never mounted or run by loading.", _PATH),
+    "asset_files": texts("Data and media.", _PATH),
+    "capabilities": texts("What the skill can do.", ignorable=True),
+    "runtime_hints": Field("mapping", "Descriptive notes.", ignorable=True),
+}
+CORE_FIELDS = {
+    "system_name": Field("text", "It is gpt_project_skill_system.", True, exactly("gpt_project_skill_system")),
+    "version": Field("text", 'It is "0.6", in quotes.', True, exactly("0.6")),
+    "primary_file": Field("text", "The entry point.", True, _CORE_FILE),
+    "load_sequence": texts("The files mounted, in order.", _CORE_FILE, required=True, fewest=1, unique=True),
+    "optional_load_sequence": texts("Files mounted if they are there.", _CORE_FILE, required=True, unique=True),
+}
+_FALLBACK = {"primary_file": agent_skill.ENTRY, "load_sequence": [agent_skill.ENTRY]}
+_NEVER_MOUNTED = ("optional_load_sequence", "support_files", "tool_files")
+
+
+def schema() -> dict[str, Any]:
+    skill = json_schema(section("A skill's MANIFEST.json.", True, **SKILL_FIELDS), typed=True)
+    skill["dependentRequired"] = {"primary_file": ["load_sequence"], "load_sequence": ["primary_file"]}
+    return {"anyOf": [skill, json_schema(section("The core's MANIFEST.json.", True, **CORE_FIELDS), typed=True)]}
+
+
+def wants(names: Collection[str]) -> list[str]:
+    return [MANIFEST] if MANIFEST in names else []
+
+
+def parse(name: str, data: bytes, limits: Limits) -> Parsed | None:
+    if not mentions(data, rb"(skill|system)_name\W*:"):
+        return None
+    document = guarded(lambda: read_json(data, limits))
+    if not document.is_valid:
+        return document
+    if not {"skill_name", "system_name"} & document.values.keys():
+        return None
+    parsed = validate(document, SKILL_FIELDS if "skill_name" in document.values else CORE_FIELDS, typed=True)
+    given = [key for key in _FALLBACK if key in document.values]
+    if not given and "skill_name" in document.values:
+        parsed = parsed._replace(values={**parsed.values, **_FALLBACK})
+    problems = [*parsed.problems, *_contradictions(parsed)]
+    if len(given) == 1 and "skill_name" in document.values:
+        [other] = _FALLBACK.keys() - given
+        problems.append(parsed.problem(other, f"{given[0]} needs {other}.", "Give both, or neither."))
+    return parsed._replace(problems=problems)
+
+
+def _contradictions(parsed: Parsed) -> Iterator[Problem]:
+    mounts, primary = _paths(parsed.values, "load_sequence"), parsed.values.get("primary_file")
+    if mounts and primary and follow("", primary) not in mounts:
+        yield parsed.problem("primary_file", f"load_sequence does not include {primary}.", "Add it there.")
+    for field in _NEVER_MOUNTED:
+        for path in sorted({*mounts} & {*_paths(parsed.values, field)}):
+            yield parsed.problem(field, f"{path} is in both load_sequence and {field}.", "Keep it in one.")
+    for path in mounts:
+        if path.lower().endswith(SCRIPTS):
+            yield parsed.problem(
+                "load_sequence", f"{path} is a script, and cannot be mounted.", "Move it to tool_files."
+            )
+
+
+def build(folder: Folder) -> list[Skill | Broken]:
+    parsed = folder.parsed[MANIFEST]
+    values = parsed.values
+    name = values.get("skill_name") or values.get("system_name")
+    problems = [*parsed.problems, *_absent_files(folder, parsed), *_packaging(folder, parsed)]
+    if not name or any(problem.code for problem in problems):
+        return [folder.broken(NAME, name, MANIFEST, problems)]
+    entry, tags = follow("", values["primary_file"]), values.get("capabilities", [])
+    companion = agent_skill.beside(folder.source, folder.path)
+    description = companion.description if companion else ": ".join([name, *filter(None, [", ".join(tags)])])
+    skill = Skill(
+        name=name,
+        description=description,
+        format=NAME,
+        subpath=folder.subpath,
+        layout={"": folder.path},
+        manifest=MANIFEST,
+        entry=entry,
+        metadata={**folder.metadata(MANIFEST, entry, description, tags), **values},
+        version=values["version"],
+        tags=tags,
+        dependencies=companion.dependencies if companion else (),
+        explicit_only=bool(companion and companion.explicit_only),
+        discoverable=bool(companion and companion.discoverable),
+        mounts=_paths(values, "load_sequence"),
+        optional_mounts=_paths(values, "optional_load_sequence"),
+        text_files=_paths(values, "tool_files"),
+        warnings=folder.warnings(MANIFEST, problems),
+    )
+    return [skill]
+
+
+def _absent_files(folder: Folder, parsed: Parsed) -> Iterator[Problem]:
+    for field in ("load_sequence", *_NEVER_MOUNTED, "asset_files"):
+        for path in _paths(parsed.values, field):
+            if not folder.source.is_file(join(folder.path, path)):
+                subject = field if field in parsed.lines else "with no load_sequence, the skill"
+                problem = parsed.problem(field, f"{subject} needs {path}, which is not a file here.", "Add the file.")
+                if field == "optional_load_sequence":
+                    problem = problem._replace(code=None, message=f"{path} is not here, and is not mounted.")
+                yield problem
+
+
+def _packaging(folder: Folder, parsed: Parsed) -> Iterator[Problem]:
+    archive, name = folder.source.packaging, parsed.values.get("skill_name")
+    if not archive or not archive.is_zip or archive.filename.endswith(".skill"):  # That one is Claude's kind.
+        return
+    repack = "`skills pack --for gpt` makes a correct one."
+    if archive.has_backslashes:
+        yield parsed.problem("", f"{archive.filename} has backslashes in its entries' names.", repack)
+    # The core's own folder looks like a wrapper when SKILLS/ is absent.
+    is_top = not folder.path if name else folder.path == "SYSTEM_CORE"
+    if archive.wrapper and is_top:
+        yield parsed.problem("", f"{archive.filename} must be flat, and has the wrapper {archive.wrapper}/.", repack)
+    if name and is_top and archive.filename.lower().endswith(".zip") and archive.filename != f"{name}.zip":
+        yield parsed.problem("skill_name", f"{archive.filename} must be named {name}.zip.", "Rename the file.")
+
+
+def _paths(values: Mapping[str, Any], field: str) -> list[str]:
+    return [follow("", path) or "" for path in values.get(field, ())]

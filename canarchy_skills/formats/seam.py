@@ -1,0 +1,121 @@
+"""What a format is given, and what it gives back. A format touches no disk and no network."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from canarchy_skills.model.errors import Code, Fault
+from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.paths import join
+from canarchy_skills.model.protocols import Entry, Packaging
+from canarchy_skills.model.skill import Broken, Skill
+
+
+class Problem(NamedTuple):
+    """Something wrong in one file. Without a code, it is a warning."""
+
+    code: str | None
+    message: str
+    hint: str = ""
+    field: str | None = None
+    line: int = 1
+
+    def fault(self, path: str) -> Fault:
+        detail = {"path": path, "field": self.field, "line": self.line}
+        return Fault(self.code or Code.MANIFEST_INVALID, self.located(path), self.hint, detail)
+
+    def located(self, path: str) -> str:
+        return f"{path}:{self.line}: {self.message}"
+
+
+class Parsed(NamedTuple):
+    """One file, read without regard to where it is. This is cached as JSON, by the file's id."""
+
+    values: Mapping[str, Any]
+    lines: Mapping[str, int] = {}
+    """The line of each field, by its dotted path."""
+    problems: Sequence[Problem] = ()
+
+    @property
+    def is_valid(self) -> bool:
+        return not any(problem.code for problem in self.problems)
+
+    def problem(self, field: str, message: str, hint: str, code: str | None = Code.MANIFEST_INVALID) -> Problem:
+        """A problem with `field`, at its line or, where it is missing, at the line of what should hold it."""
+        near = field
+        while near and near not in self.lines:
+            near = near.rpartition(".")[0]
+        return Problem(code, message, hint, field, self.lines.get(near, 1))
+
+
+class Surroundings(Protocol):
+    """The rest of the source, for manifests that point at other files."""
+
+    @property
+    def packaging(self) -> Packaging | None: ...
+
+    def children(self, folder: str) -> Mapping[str, Entry]: ...
+
+    def is_file(self, path: str) -> bool: ...
+
+    def parsed(self, format: Format, folder: str) -> Mapping[str, Parsed]:
+        """What `format` makes of the files that it wants in `folder`."""
+
+    def parsed_everywhere(self, format: Format) -> Mapping[str, Mapping[str, Parsed]]:
+        """The same for every folder. This reads the whole source."""
+
+
+class Folder(NamedTuple):
+    path: str
+    name: str
+    parsed: Mapping[str, Parsed]
+    """The files that this format wants and recognises, by their path in the folder."""
+    source: Surroundings
+
+    @property
+    def subpath(self) -> str:
+        return self.path or "."
+
+    def warnings(self, manifest: str, problems: Sequence[Problem]) -> list[str]:
+        return [problem.located(join(self.path, manifest)) for problem in problems if not problem.code]
+
+    def metadata(self, manifest: str, entry: str | None, description: str, tags: Sequence[str]) -> dict[str, Any]:
+        """CANarchy's fields for a format that lacks them, so that scripts can read every skill alike."""
+        return {
+            "summary": description,
+            "description": description,
+            "tags": tags,
+            "domains": [],
+            "capabilities": [],
+            "provider_kind": "repository",
+            "source_ref": None,
+            "revision": None,
+            "manifest_path": join(self.path, manifest),
+            "entry_path": entry and join(self.path, entry),
+            "entry_format": "markdown",
+            "compatibility": {},
+        }
+
+    def broken(self, format: str, name: object, manifest: str, problems: Sequence[Problem]) -> Broken:
+        path = join(self.path, manifest)
+        faults = [problem.fault(path) for problem in sorted(problems, key=lambda p: p.line) if problem.code]
+        return Broken(name if name and isinstance(name, str) else self.name, format, self.subpath, path, faults)
+
+
+class Format(Protocol):
+    """A module with these names is a format."""
+
+    NAME: str
+
+    def schema(self) -> dict[str, Any]:
+        """The manifest's JSON Schema."""
+
+    def wants(self, names: Collection[str]) -> list[str]:
+        """The files to parse in a folder that holds these names. The manifests come first."""
+
+    def parse(self, name: str, data: bytes, limits: Limits) -> Parsed | None:
+        """Read one file. None means that it belongs to some other tool."""
+
+    def build(self, folder: Folder) -> Sequence[Skill | Broken]:
+        """The skills of a folder. Returning any claims it."""
