@@ -1,0 +1,142 @@
+"""A JSON list of skills that are kept elsewhere: PyGPT's catalog, or a site's `.well-known` index."""
+
+from __future__ import annotations
+
+import json
+import re
+from io import BytesIO
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import quote, urljoin
+
+from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.limits import MIB
+from canarchy_skills.model.protocols import Store
+from canarchy_skills.model.reference import spell
+from canarchy_skills.model.source import Source
+from canarchy_skills.model.text import decode, one_line, redact
+from canarchy_skills.providers import stored
+from canarchy_skills.providers.network import Network, failed
+
+_WELL_KNOWN = ("/.well-known/agent-skills/index.json", "/.well-known/skills/index.json")
+_LARGEST = 32 * MIB
+
+
+class Catalog(NamedTuple):
+    url: str
+    """Where it was found, which relative addresses count from."""
+    document: Any
+
+    @property
+    def entries(self) -> list[Any]:
+        return self.document["skills"] if isinstance(self.document, dict) else self.document  # type: ignore[no-any-return]
+
+
+class Item(NamedTuple):
+    name: str
+    description: str
+    author: str | None
+    target: str
+    """A reference to the skill. It is remote content, and is judged as such when it is followed."""
+    download_sha256: str | None
+    extra: dict[str, Any]
+
+
+def download(source: Source, network: Network, url: str | None = None) -> Catalog:
+    """The catalog that `source` is or, for a source that one lists, the catalog at `url`."""
+
+    def check(size: int) -> None:
+        if size > _LARGEST:
+            raise SkillError(Code.LIMIT_EXCEEDED, f"{source.address} is over 32 MiB.", "Split the catalog.")
+
+    if source.path:
+        if not Path(source.path).is_file():
+            raise SkillError(Code.NOT_FOUND, f"There is no file {source.path}.", "Check the path.")
+        check(Path(source.path).stat().st_size)
+        return parse(Path(source.path).read_bytes(), source.path)
+    site, file = network.site(source), BytesIO()
+    *likely, last = [url] if url else _places(site.url)
+    for place in likely:
+        try:
+            found = site.download(place, file, check)
+            return parse(file.getvalue(), found)
+        except SkillError as error:
+            # Some sites answer every unknown address with a page of their own.
+            if error.code != Code.FETCH_FAILED or error.detail.get("status", 404) != 404:
+                raise
+    found = site.download(last, file, check)
+    return parse(file.getvalue(), found)
+
+
+def keep(store: Store, catalog: Catalog) -> str:
+    """Put a catalog in the store, and return its version."""
+    return stored.put(store, json.dumps(catalog).encode())
+
+
+def kept(store: Store, version: str) -> Catalog | None:
+    data = stored.get(store, version)
+    return Catalog(*json.loads(data)) if data else None
+
+
+def bundled() -> Catalog:
+    return parse(Path(__file__).with_name("catalog.json").read_bytes(), "")
+
+
+def _places(url: str) -> list[str]:
+    if url.partition("?")[0].lower().endswith(".json"):
+        return [url]
+    return [f"{url}/index.json"] if "/.well-known/" in url else [url.rstrip("/") + path for path in _WELL_KNOWN]
+
+
+def parse(data: bytes, url: str) -> Catalog:
+    hint = 'A catalog is UTF-8 JSON: {"skills": [...]}, or the bare list.'
+    try:
+        document = json.loads(decode(data))
+    except UnicodeDecodeError:
+        raise failed(url, "it is not UTF-8", hint) from None
+    except (ValueError, RecursionError) as error:
+        raise failed(url, f"it is not JSON ({error})", hint) from None
+    if not isinstance(document.get("skills") if isinstance(document, dict) else document, list):
+        raise failed(url, "it has no list of skills", hint)
+    return Catalog(redact(url), document)
+
+
+def item(catalog: Catalog, entry: Any) -> Item:
+    """One entry. Raises `ValueError`, with the reason, for one that leads nowhere."""
+    fields = (
+        {key: _clean(value) for key, value in entry.items() if isinstance(value, str)}
+        if isinstance(entry, dict)
+        else {}
+    )
+    name, digest = fields.get("name"), None
+    address = fields.get("url") or fields.get("source_url")
+    if not name:
+        raise ValueError("it has no name")
+    if isinstance(catalog.document, dict) and "$schema" in catalog.document and "type" in fields:
+        digest = re.fullmatch(r"sha256:([0-9a-f]{64})", fields.get("digest", "").lower())
+        if not digest or not address or fields["type"] not in ("skill-md", "archive"):
+            raise ValueError("it needs a type of skill-md or archive, a url and a sha256 digest")
+        target = urljoin(catalog.url, address)
+        target = f"archive+{target}" if target.startswith("http") else target
+    elif address:
+        is_beside = address.startswith(("./", "../"))
+        target = urljoin(catalog.url, address) if is_beside else address
+    elif "repo" in fields:
+        target = spell(fields["repo"], fields.get("path"), fields.get("ref"))
+    elif "files" in entry and "/.well-known/" in catalog.url:
+        target = urljoin(catalog.url, quote(name, safe=""))
+    else:
+        raise ValueError("it has no url")
+    extra = {key: fields[key] for key in ("standard", "version") if key in fields}
+    return Item(
+        name,
+        fields.get("description", ""),
+        fields.get("author"),
+        redact(target),
+        digest[1] if digest else None,
+        extra,
+    )
+
+
+def _clean(text: str) -> str:
+    return one_line(text.encode(errors="replace").decode())

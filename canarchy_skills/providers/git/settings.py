@@ -1,0 +1,58 @@
+"""What we take from the user's own Git config. A repository's config is never read: it may be hostile."""
+
+from __future__ import annotations
+
+import os
+from typing import NamedTuple
+
+from dulwich.config import StackedConfig, apply_instead_of
+
+from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.source import Source
+
+
+class CredentialSettings(NamedTuple):
+    helpers: list[str]
+    user: str
+    uses_path: bool
+
+
+def user_config() -> StackedConfig:
+    try:
+        return StackedConfig.default()
+    except ValueError:
+        # dulwich's message quotes the line, which may hold a token.
+        hint = "`git config --global --list` names the line."
+        raise SkillError(Code.CONFIG_INVALID, "Your Git config cannot be read.", hint) from None
+
+
+def mirror(source: Source) -> str | None:
+    """Where `url.<base>.insteadOf` sends this source, if anywhere."""
+    config = user_config()
+    for url in (source.url, f"{source.url}.git"):
+        if (rewritten := apply_instead_of(config, url)) != url:
+            return rewritten
+    return None
+
+
+def ssh_command() -> str:
+    try:
+        configured = os.fsdecode(user_config().get(b"core", b"sshCommand"))
+    except KeyError:
+        configured = ""
+    return os.environ.get("GIT_SSH_COMMAND") or configured or "ssh"
+
+
+def credential_settings(url: str) -> CredentialSettings:
+    from dulwich.credentials import urlmatch_credential_sections
+
+    helpers: list[str] = []
+    last: dict[bytes, str] = {}
+    config = user_config()
+    for backend in sorted(config.backends, key=lambda file: str(file.path).startswith(os.path.expanduser("~"))):
+        for section in urlmatch_credential_sections(backend, url):
+            for key, value in backend.items(section):
+                last[key.lower()] = text = os.fsdecode(value).strip()
+                if key.lower() == b"helper":
+                    helpers = [*helpers, text] if text else []  # An empty one clears those before it.
+    return CredentialSettings(helpers, last.get(b"username", ""), last.get(b"usehttppath", "").lower() == "true")

@@ -1,0 +1,229 @@
+"""The one HTTP client. It follows redirects itself, so that a secret goes only to its own origin."""
+
+from __future__ import annotations
+
+import base64
+import os
+import ssl
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
+from email.utils import parsedate_to_datetime
+from typing import IO, NamedTuple, TypeVar
+
+import httpx
+import tenacity
+import truststore
+
+from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.text import redact
+from canarchy_skills.model.threads import Task
+from canarchy_skills.providers.credentials import Login, logins
+from canarchy_skills.providers.network import Meter, failed, silent
+
+T = TypeVar("T")
+
+# Some hosts serve Git's protocol only to an agent whose name starts with `git/`.
+_HEADERS = {"User-Agent": "git/2 (canarchy-skills)", "Accept": "*/*", "Accept-Encoding": "identity"}
+_MOST_REDIRECTS = 10
+
+
+class Answer(NamedTuple):
+    url: str
+    """Where the redirects ended."""
+    content_type: str
+    chunks: Iterator[bytes]
+
+
+class Transient(Exception):
+    """A failure that another try may get past."""
+
+    def __init__(self, reason: object, retry_after: float = 0) -> None:
+        super().__init__(reason)
+        self.retry_after = retry_after
+
+
+class Client:
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        self._tls = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self._certificates = {os.environ.get(name) for name in ("SSL_CERT_FILE", "GIT_SSL_CAINFO")}
+        timeout = httpx.Timeout(limits.silence_seconds, connect=limits.connect_seconds)
+        try:
+            self._client = httpx.Client(verify=self._tls, timeout=timeout)
+        except (ValueError, httpx.InvalidURL):
+            hint = "HTTPS_PROXY, HTTP_PROXY and ALL_PROXY take an address such as http://proxy:3128."
+            raise SkillError(Code.CONFIG_INVALID, "A proxy variable is not a valid address.", hint) from None
+
+    def send(self, request: httpx.Request) -> httpx.Response:
+        if request.url.scheme == "https":  # Reading certificates is slow, so only now.
+            self._trust_certificates()
+        # httpx times each read, and a host could send its headers a byte at a time.
+        patience = self.limits.connect_seconds + self.limits.silence_seconds
+        return Task(lambda: self._client.send(request, stream=True)).result(patience)
+
+    def _trust_certificates(self) -> None:
+        for path in filter(None, self._certificates):
+            try:
+                self._tls.load_verify_locations(path)
+            except OSError as error:
+                hint = "SSL_CERT_FILE and GIT_SSL_CAINFO name a file of PEM certificates."
+                raise SkillError(Code.CONFIG_INVALID, f"Cannot read certificates from {path}: {error}", hint) from None
+        self._certificates = set()
+
+    def close(self) -> None:
+        self._client.close()
+
+
+class Site:
+    """Requests on behalf of one source. Its logins go to the origin of `home`, and nowhere else."""
+
+    def __init__(self, client: Client, home: str, meter: Meter) -> None:
+        self._client, self._meter = client, meter
+        try:
+            self._home = httpx.URL(home)
+        except httpx.InvalidURL:
+            raise failed(meter.address, "the address is malformed") from None
+        self.url = str(self._home.copy_with(userinfo=b""))
+        # As with Git, a stored login is tried only once the host asks: a stale token then harms no public source.
+        self._login = Login(self._home.username, self._home.password) if self._home.userinfo else None
+        self._untried = logins(self.url, self._login)
+
+    def request(
+        self,
+        url: str,
+        consume: Callable[[Answer], T],
+        body: bytes | None = None,
+        headers: Mapping[str, str] = {},
+    ) -> T:
+        """GET `url`, or POST `body` to it. `consume` starts afresh if the answer breaks off."""
+        limits = self._client.limits
+
+        def pause(state: tenacity.RetryCallState) -> float:
+            error = state.outcome.exception() if state.outcome else None
+            return float(getattr(error, "retry_after", 0) or 0.25 * 2 ** (state.attempt_number - 1))
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(
+                lambda error: isinstance(error, Transient) and error.retry_after <= limits.silence_seconds
+            ),
+            stop=tenacity.stop_after_attempt(limits.tries),
+            wait=pause,
+            reraise=True,
+        )
+        try:
+            return retrying(lambda: self._attempt(url, consume, body, headers))
+        except Transient as error:
+            later = f"It asks us to wait {error.retry_after:.0f} s. Try again then." if error.retry_after else ""
+            raise failed(self._meter.address, error, later) from None
+
+    def download(
+        self, url: str, file: IO[bytes], check: Callable[[int], object] = int, headers: Mapping[str, str] = {}
+    ) -> str:
+        """Fill `file`, calling `check` with its size as it grows. Returns where the redirects ended."""
+
+        def save(answer: Answer) -> str:
+            file.seek(0)
+            file.truncate()
+            for chunk in answer.chunks:
+                check(file.tell() + len(chunk))
+                file.write(chunk)
+            file.seek(0)
+            return answer.url
+
+        return self.request(url, save, headers=headers)
+
+    def _attempt(self, url: str, consume: Callable[[Answer], T], body: bytes | None, headers: Mapping[str, str]) -> T:
+        address = self._meter.address
+        try:
+            with closing(self._follow(httpx.URL(url), body, headers)) as response:
+                self._check(response)
+                content_type = response.headers.get("content-type", "")
+                return consume(Answer(str(response.url), content_type, self._chunks(response)))
+        except httpx.ConnectTimeout:
+            raise failed(address, f"no connection after {self._client.limits.connect_seconds} s") from None
+        except (httpx.TimeoutException, TimeoutError):
+            raise silent(address, self._client.limits) from None
+        except (httpx.ReadError, httpx.WriteError, httpx.RemoteProtocolError) as error:
+            raise Transient(f"the connection broke ({error})") from None
+        except (httpx.LocalProtocolError, httpx.InvalidURL, UnicodeError):
+            raise failed(address, "it gave a malformed address or header") from None
+        except httpx.HTTPError as error:
+            private = "For a company's own authority, set SSL_CERT_FILE to its certificate."
+            raise failed(address, error, private if "CERTIFICATE" in str(error) else "") from None
+
+    def _follow(self, url: httpx.URL, body: bytes | None, headers: Mapping[str, str]) -> httpx.Response:
+        first, redirects = url, 0
+        while True:
+            is_home = _may_share(self._home, url)
+            sent = {**_HEADERS, **({"Authorization": _basic(self._login)} if self._login and is_home else {})}
+            sent |= {key: value for key, value in headers.items() if _may_share(first, url) or _is_public(key)}
+            method = "GET" if body is None else "POST"
+            response = self._client.send(httpx.Request(method, url.copy_with(userinfo=b""), headers=sent, content=body))
+            if response.status_code == 401 and is_home and (login := next(self._untried, None)):
+                self._login = login
+            elif response.has_redirect_location:
+                redirects += 1
+                previous, url = url, url.join(response.headers["location"])
+                if redirects > _MOST_REDIRECTS or url.scheme not in ("https", previous.scheme):
+                    response.close()
+                    reason = (
+                        "it redirects in a loop" if redirects > _MOST_REDIRECTS else f"it redirects to {url.scheme}"
+                    )
+                    raise failed(self._meter.address, reason)
+            else:
+                return response
+            if response.headers.get("content-length") == "0":
+                response.read()  # That frees the connection for the next request.
+            response.close()
+
+    def _check(self, response: httpx.Response) -> None:
+        status, address = response.status_code, self._meter.address
+        answer = f"the host answered {status} {httpx.codes.get_reason_phrase(status)}".strip()
+        if status == 429 or status >= 500:
+            raise Transient(answer, _seconds(response.headers.get("retry-after", "")))
+        hint = (
+            "Hosts answer alike for a private source and for a missing one. Check the address; if it is private, "
+            "set GH_TOKEN or GITLAB_TOKEN, add it to ~/.netrc or a Git credential helper, or use SSH."
+        )
+        if status in (401, 403):
+            raise SkillError(Code.AUTH_FAILED, f"Cannot read {address}: {answer}.", hint, status=status)
+        if status != 200:
+            hint = hint if status == 404 else f"Check the address, and what {redact(str(response.url))} shows."
+            raise SkillError(Code.FETCH_FAILED, f"Cannot read {address}: {answer}.", hint, status=status)
+
+    def _chunks(self, response: httpx.Response) -> Iterator[bytes]:
+        # httpx inflates each chunk whole, so a body that is encoded twice could fill memory before we count it.
+        if response.headers.get("content-encoding", "identity") not in ("identity", "gzip"):
+            raise failed(self._meter.address, "it sent an encoding that we did not ask for")
+        asked = time.monotonic()
+        for chunk in response.iter_bytes():
+            self._meter.count(len(chunk), time.monotonic() - asked)
+            yield chunk
+            asked = time.monotonic()
+
+
+def _may_share(owner: httpx.URL, url: httpx.URL) -> bool:
+    """The same origin, or its own upgrade to https."""
+    is_upgrade = (owner.scheme, owner.port, url.scheme, url.port) == ("http", None, "https", None)
+    return owner.host == url.host and (is_upgrade or (owner.scheme, owner.port) == (url.scheme, url.port))
+
+
+def _is_public(header: str) -> bool:
+    return header.lower() in ("accept", "content-type", "git-protocol")
+
+
+def _basic(login: Login) -> str:
+    return "Basic " + base64.b64encode(f"{login.user}:{login.password}".encode(errors="replace")).decode()
+
+
+def _seconds(retry_after: str) -> float:
+    try:
+        return (
+            int(retry_after)
+            if retry_after.isdigit()
+            else max(parsedate_to_datetime(retry_after).timestamp() - time.time(), 0)
+        )
+    except (ValueError, OverflowError):
+        return 0
