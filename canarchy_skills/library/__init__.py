@@ -1,0 +1,196 @@
+"""Search, fetch and refresh: the one place that joins providers, formats and the cache."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from canarchy_skills.config import Settings
+from canarchy_skills.disk.files import StrPath, absolute
+from canarchy_skills.library.fetching import Fetched, Request, fetch_all
+from canarchy_skills.library.session import Session
+from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.protocols import Progress, Warn
+from canarchy_skills.model.reference import DIGEST_PREFIX, Reference, parse, spell
+from canarchy_skills.model.text import redact
+
+if TYPE_CHECKING:
+    from datetime import timedelta
+
+    from canarchy_skills.library.delivery import Shown
+    from canarchy_skills.library.registry import ProviderInfo, Refresh
+    from canarchy_skills.library.searching import Search
+    from canarchy_skills.library.transfer import Transfer
+    from canarchy_skills.library.upkeep import CacheCheck, CacheListing, Pruned
+
+
+class Library:
+    """The skills that this machine can reach. Each method returns a value or raises `SkillError`.
+
+    `warn` is given each warning, which otherwise goes to the `canarchy_skills` logger. `progress` is given
+    a line about what is under way. Each method imports its own code, to keep a cached fetch quick.
+    """
+
+    def __init__(self, settings: Settings | None = None, *, warn: Warn | None = None, progress: Progress | None = None):
+        self.settings = settings or Settings.load()
+        self._warn, self.progress = warn or _log, progress or (lambda line: None)
+        self._current = threading.local()
+
+    def warn(self, text: str) -> None:
+        self._warn(redact(text))
+
+    @contextmanager
+    def session(self, *, alone: bool = False) -> Iterator[Session]:
+        """Calls inside this block share connections, see each branch at one commit, and hold off `prune`."""
+        if session := getattr(self._current, "session", None):
+            yield session
+            return
+        self._current.session = session = Session(self.settings, self.warn, self.progress)
+        try:
+            with session.running(alone=alone):
+                yield session
+        finally:
+            self._current.session, self.settings = None, session.settings
+
+    def fetch(
+        self,
+        ref: str,
+        *,
+        skill: str | None = None,
+        rev: str | None = None,
+        sha256: str | None = None,
+        to: StrPath | None = None,
+        allow_hidden_text: bool = False,
+    ) -> Fetched:
+        """Bring one skill into the cache, and with `to` make a writable copy of it."""
+        from canarchy_skills.library import delivery
+
+        request = Request(parse(ref, skill=skill, rev=rev), _digest(sha256), allow_hidden_text)
+        with self.session() as session:
+            [fetched] = fetch_all(session, [request])
+            session.cache.pins.touch(fetched.pin)
+            for caution in delivery.cautions(fetched):
+                self.warn(caution)
+            if to is None:
+                return fetched
+            delivery.copy_to(fetched, folder := absolute(to))
+            return replace(fetched, copied_to=folder)
+
+    def fetch_all(self, requests: Sequence[Request | str]) -> list[Fetched]:
+        """Many skills at once. Those from one source share their requests."""
+        with self.session() as session:
+            return fetch_all(session, [Request(parse(r)) if isinstance(r, str) else r for r in requests])
+
+    def show(
+        self, ref: str, *, skill: str | None = None, rev: str | None = None, allow_hidden_text: bool = False
+    ) -> Shown:
+        """Fetch a skill, with its metadata, files and instructions."""
+        from canarchy_skills.library import delivery
+
+        with self.session():
+            return delivery.shown(self.fetch(ref, skill=skill, rev=rev, allow_hidden_text=allow_hidden_text))
+
+    def search(
+        self, query: str = "", *, provider: str | None = None, tags: Sequence[str] = (), limit: int = 20
+    ) -> Search:
+        """Search the active providers, or `provider`: a provider's name or any source."""
+        from canarchy_skills.library import searching
+
+        with self.session() as session:
+            return searching.search(session, redact(query), provider, tags, limit)
+
+    def names(self, start: str = "") -> list[str]:
+        """The references that begin with `start`, as `NAME` and as `PROVIDER:NAME`, for completion."""
+        from canarchy_skills.library import searching
+
+        with self.session() as session:
+            return searching.names(session, start)
+
+    def providers(self) -> list[ProviderInfo]:
+        from canarchy_skills.library import registry
+
+        with self.session() as session:
+            return [registry.describe(session, provider) for provider in session.settings.providers.values()]
+
+    def add_provider(self, name: str, source: str | None = None, *, rev: str | None = None) -> ProviderInfo:
+        """Index a source and give it a name. Without `source`, make a preset active."""
+        from canarchy_skills.library import registry
+
+        with self.session() as session:
+            return registry.add(session, name, source, rev)
+
+    def remove_provider(self, name: str) -> ProviderInfo:
+        from canarchy_skills.library import registry
+
+        with self.session() as session:
+            return registry.remove(session, name)
+
+    def refresh(self, provider: str | None = None) -> Refresh:
+        """Move the active providers, or one, to what their sources hold now. See the result's `faults`."""
+        from canarchy_skills.library import registry
+
+        with self.session() as session:
+            return registry.refresh(session, provider)
+
+    def list_cache(self) -> CacheListing:
+        from canarchy_skills.library import upkeep
+
+        with self.session() as session:
+            return upkeep.listing(session)
+
+    def verify_cache(self, *, repair: bool = False) -> CacheCheck:
+        from canarchy_skills.library import upkeep
+
+        with self.session() as session:
+            return upkeep.verify(session, repair)
+
+    def prune_cache(self, older_than: timedelta | None = None, *, everything: bool = False) -> Pruned:
+        """Remove what has not been used for `older_than` (30 days), unless a lock or an import holds it."""
+        from canarchy_skills.library import upkeep
+
+        with self.session(alone=True) as session:
+            return upkeep.prune(session, 30 * 86400 if older_than is None else older_than.total_seconds(), everything)
+
+    def hold(self, lock: Path, pins: Sequence[Reference]) -> None:
+        """Have `prune` spare these pins for as long as the file `lock` exists."""
+        spelled = sorted(spell(pin.source.address, pin.skill, pin.rev) for pin in pins if pin.source)
+        with self.session() as session:
+            session.cache.holds.put(str(lock), {"lock": str(lock), "pins": spelled, "keys": []})
+
+    def export_cache(
+        self, file: StrPath, refs: Sequence[Request | str] | None = None, *, providers: Sequence[str] = ()
+    ) -> Transfer:
+        """Write skills and whole providers to one file. With neither, write every cached skill."""
+        from canarchy_skills.library import pins, transfer
+
+        with self.session() as session:
+            if refs is None:
+                refs = [] if providers else [pinned.pin for pinned in pins.all_recorded(session.cache)]
+            # Hidden text is judged when a skill is used, on either machine.
+            requests = [Request(parse(r), allow_hidden_text=True) if isinstance(r, str) else r for r in refs]
+            return transfer.export(session, absolute(file), requests, providers)
+
+    def import_cache(self, file: StrPath) -> Transfer:
+        from canarchy_skills.library import transfer
+
+        with self.session() as session:
+            return transfer.import_(session, absolute(file))
+
+
+def _digest(text: str | None) -> str | None:
+    if text is None:
+        return None
+    if not re.fullmatch("[0-9a-f]{64}", digest := text.strip().lower().removeprefix(DIGEST_PREFIX)):
+        raise SkillError(Code.INVALID_ARGUMENTS, f"{text!r} is not a SHA-256.", "Give all 64 hex digits.")
+    return digest
+
+
+def _log(text: str) -> None:
+    import logging
+
+    logging.getLogger("canarchy_skills").warning(text)

@@ -1,0 +1,211 @@
+"""References become skills in the cache. Different sources are fetched side by side."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from canarchy_skills.library import pins
+from canarchy_skills.library.pins import Pinned
+from canarchy_skills.library.session import Session
+from canarchy_skills.library.targets import Target, locate
+from canarchy_skills.model.digest import File
+from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.paths import follow
+from canarchy_skills.model.reference import DIGEST_PREFIX, Reference, short, spell
+from canarchy_skills.model.skill import Skill
+from canarchy_skills.model.source import Source
+
+if TYPE_CHECKING:
+    from canarchy_skills.library.preparing import Prepared
+
+
+class Request(NamedTuple):
+    ref: Reference
+    sha256: str | None = None
+    allow_hidden_text: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fetched:
+    """A skill in the cache. `path` is its read-only folder, and `pin` gives these bytes on any machine."""
+
+    ref: str
+    provider: str | None
+    name: str
+    publisher: str | None
+    version: str
+    format: str
+    source_ref: str
+    revision: str
+    sha256: str
+    pin: str
+    path: Path
+    local_manifest_path: Path
+    local_entry_path: Path | None
+    is_cached: bool
+    copied_to: Path | None = None
+    source: Source = field(repr=False)
+    skill: Skill = field(repr=False)
+    listing: Sequence[File] = field(repr=False)
+    rev: str | None = field(repr=False)
+    """The branch, tag or commit to follow for updates. None is the source's default."""
+    is_tag: bool = field(repr=False)
+
+    def read(self, path: str) -> bytes:
+        """One of the files in `listing`."""
+        return (self.path / path).read_bytes()
+
+
+@dataclass
+class _Job:
+    request: Request
+    target: Target
+    pinned: Pinned | None = None
+    prepared: Prepared | None = None
+    is_tag: bool = False
+    is_damaged: bool = False
+
+
+def fetch_all(session: Session, requests: Sequence[Request]) -> list[Fetched]:
+    try:
+        jobs = [_Job(request, locate(session, request.ref)) for request in requests]
+        by_source: dict[Source, list[_Job]] = defaultdict(list)
+        for job in jobs:
+            if not _is_hit(session, job):
+                by_source[job.target.source].append(job)
+        if by_source:
+            from canarchy_skills.model.threads import side_by_side
+
+            for source in by_source:  # Made here, so that the threads share one store and one client.
+                session.provider(source)
+            side_by_side([partial(_from_source, session, group) for group in by_source.values()])
+        for job in jobs:
+            _check(job)
+        return [_deliver(session, job) for job in jobs]
+    except SkillError as error:
+        raise _with_habits_explained(error, [request.ref for request in requests]) from None
+
+
+def _is_hit(session: Session, job: _Job) -> bool:
+    target = job.target
+    subpath = follow(target.scope, target.word or "") or "."
+    pinned = target.revision and pins.recorded(session.cache, spell(target.source.address, subpath, target.revision))
+    if not pinned or target.download_sha256:
+        return False
+    if session.cache.folders.is_whole(pinned.files):
+        job.pinned = pinned
+    else:
+        job.target, job.is_damaged = target._replace(version=pinned.version), True
+    return bool(job.pinned)
+
+
+def _from_source(session: Session, jobs: list[_Job]) -> None:
+    for job in jobs:
+        if not job.target.version:
+            _resolve(session, job)
+    if missing := [job for job in jobs if job.is_damaged or not _is_hit(session, job)]:
+        from canarchy_skills.library.preparing import prepare
+
+        try:
+            for job, prepared in zip(missing, prepare(session, [job.target for job in missing]), strict=True):
+                job.prepared, job.pinned = prepared, prepared.pinned
+        except SkillError as error:
+            if error.code == Code.CACHE_MISS and (damaged := next((job for job in missing if job.is_damaged), None)):
+                message = f"The cached copy of {damaged.request.ref.text} is damaged, and we are offline."
+                raise SkillError(Code.INTEGRITY_MISMATCH, message, "Fetch it once with a network.") from None
+            raise
+
+
+def _resolve(session: Session, job: _Job) -> None:
+    target = job.target
+    resolved = session.resolve(target.source, target.rev if target.source.kind == "git" else None)
+    if target.download_sha256 not in (None, resolved.download_sha256):
+        raise mismatch(target.source.address, "its site's index", target.download_sha256, resolved.download_sha256)
+    revision = resolved.version if target.source.kind == "git" else target.revision
+    job.target = target._replace(version=resolved.version, revision=revision, download_sha256=None)
+    job.is_tag = (resolved.ref or "").startswith("refs/tags/")
+
+
+def _check(job: _Job) -> None:
+    assert job.pinned
+    name, actual, revision = job.pinned.skill.name, job.pinned.sha256, job.target.revision or ""
+    if revision.startswith(DIGEST_PREFIX) and revision != f"{DIGEST_PREFIX}{actual}":
+        raise mismatch(name, "its pin", revision.removeprefix(DIGEST_PREFIX), actual)
+    if job.request.sha256 not in (None, actual):
+        raise mismatch(name, "what was asked for", job.request.sha256, actual)
+    for path, line in () if job.request.allow_hidden_text else job.pinned.hidden_text:
+        raise SkillError(
+            Code.UNSAFE,
+            f"{path}:{line} in {name} has hidden text: characters that a model reads and a person does not see.",
+            "`skills audit REF` shows where. If you trust it, pass --allow-hidden-text.",
+            path=path,
+            line=line,
+        )
+
+
+def _deliver(session: Session, job: _Job) -> Fetched:
+    pinned, prepared, folders, is_cached = job.pinned, job.prepared, session.cache.folders, True
+    assert pinned
+    if prepared:
+        was_whole = folders.is_whole(pinned.files)
+        if not was_whole:
+            folders.add(prepared.contents())
+        pinned.save(session.cache)
+        is_cached = was_whole if job.target.source.is_path else not prepared.provider.downloaded
+    skill, sha256 = pinned.skill, pinned.sha256
+    path, rev = folders.path(sha256), job.target.rev
+    return Fetched(
+        ref=job.request.ref.text,
+        provider=job.target.provider,
+        name=skill.name,
+        publisher=skill.publisher or owner(pinned.source_ref),
+        version=skill.version or short(pinned.revision),
+        format=skill.format,
+        source_ref=pinned.source_ref,
+        revision=pinned.revision,
+        sha256=sha256,
+        pin=pinned.pin,
+        path=path,
+        local_manifest_path=path / skill.manifest,
+        local_entry_path=path / skill.entry if skill.entry else None,
+        is_cached=is_cached,
+        source=job.target.source,
+        skill=skill,
+        listing=pinned.files,
+        # A short id may come to mean two commits.
+        rev=pinned.revision if rev and len(rev) > 6 and pinned.revision.startswith(rev.lower()) else rev,
+        is_tag=job.is_tag,
+    )
+
+
+def owner(source_ref: str) -> str | None:
+    return source_ref[len("github:") :].partition("/")[0] if source_ref.startswith("github:") else None
+
+
+def mismatch(subject: str, promise: str, expected: str | None, actual: str | None) -> SkillError:
+    return SkillError(
+        Code.INTEGRITY_MISMATCH,
+        f"{subject} differs from {promise}: its SHA-256 is {actual}, not {expected}.",
+        "The source has changed, or the expected hash was altered. Find out which before you trust either.",
+        expected=expected,
+        actual=actual,
+    )
+
+
+def _with_habits_explained(error: SkillError, refs: list[Reference]) -> SkillError:
+    """Two things that people type by habit mean something else here."""
+    for ref in refs:
+        is_lost = error.code in (Code.NOT_FOUND, Code.FETCH_FAILED, Code.AUTH_FAILED, Code.CACHE_MISS)
+        if is_lost and not (ref.source and ref.source.path) and os.path.exists(ref.text):
+            return error.with_hint(f"For the folder here, write ./{ref.text}.")
+        habit = re.fullmatch(r"([\w-]+/[\w.-]+)@([\w-]+)", ref.text)
+        if habit and (is_lost or error.code == Code.REVISION_NOT_FOUND):
+            return error.with_hint(f"@ names a revision. For a skill, write {habit[1]}:{habit[2]}.")
+    return error

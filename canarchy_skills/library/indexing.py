@@ -1,0 +1,181 @@
+"""Making the index of a source or a catalog: a row for every skill, or the reason that it has none."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from canarchy_skills.cache.index import Index, Row, Words
+from canarchy_skills.library.discovery import Reader
+from canarchy_skills.library.session import Session
+from canarchy_skills.library.tree import Tree
+from canarchy_skills.model.digest import File, digest, sha256
+from canarchy_skills.model.errors import Code, Fault, SkillError
+from canarchy_skills.model.paths import base, is_safe, slug, unsafe, within
+from canarchy_skills.model.skill import Broken, Found, Skill
+from canarchy_skills.model.source import Source
+from canarchy_skills.model.text import without_hidden
+
+_TEST_FOLDERS = {
+    "test",
+    "tests",
+    "__tests__",
+    "testdata",
+    "fixture",
+    "fixtures",
+    "__fixtures__",
+    "test-fixtures",
+}
+
+
+def build(session: Session, source: Source, version: str, scope: str) -> Index:
+    session.progress(f"Indexing {source.address}")
+    if source.kind == "catalog":
+        return _of_catalog(session, source, version)
+    [tree] = session.trees(source, [version])
+    if not tree.children(scope) and scope:
+        raise SkillError(Code.NOT_FOUND, f"{source.address} has no folder {scope}.", "Check the path.")
+    found, skipped = listed(Reader(tree, session.store), scope)
+    contents = dict(_contents(tree, found))
+    found = [content if isinstance(content := contents.get(item.subpath), Broken) else item for item in found]
+    rows: list[tuple[Row, Words]] = []
+    by_name: dict[str, list[Found]] = defaultdict(list)
+    for item in sorted(found, key=_preference):
+        by_name[slug(item.name)].append(item)
+    for copies in by_name.values():
+        seen: set[object] = set()
+        for item in copies:
+            if isinstance(item, Broken):
+                rows.append((Row(item.name, item.subpath, None, False, {"faults": item.faults}), Words((), "")))
+            else:
+                content = str(contents[item.subpath])
+                rows.append(_row(item, content, content not in seen))
+                seen.add(content)
+    broken = [item for item in found if isinstance(item, Broken)]
+    summary = {
+        "skill_count": sum(row.listed for row, _ in rows),
+        # A CANarchy manifest is a contract, and the other formats are read as leniently as agents read them.
+        "faults": [fault for item in broken if item.format == "canarchy" for fault in item.faults],
+        "warnings": [_not_indexed(item) for item in broken if item.format != "canarchy"],
+        "skipped": skipped,
+    }
+    return Index.build(rows, summary)
+
+
+def listed(reader: Reader, scope: str) -> tuple[list[Found], list[dict[str, str]]]:
+    """The skills under `scope` that belong in an index, and why each of the others does not."""
+    everything = reader.everything(scope)
+    entries = {item.entry_in_source for item in everything if item.entry_in_source != item.manifest_in_source}
+    manifests = {item.manifest_in_source for item in everything}
+    found, skipped = [], []
+    for item in everything:
+        *above, own = (within(item.subpath, scope) or "").lower().split("/")
+        real = reader.tree.find(item.manifest_in_source)
+        if _TEST_FOLDERS.intersection(above) or (own in _TEST_FOLDERS and not _is_named(item, own)):
+            reason = "It is under a test folder. Fetch it by its path."
+        elif item.manifest_in_source in entries:
+            reason = "It is the entry of another skill."
+        elif real and real.path != item.manifest_in_source and real.path in manifests:
+            reason = f"It is a link to {real.path}."
+        else:
+            found.append(item)
+            continue
+        skipped.append({"path": item.manifest_in_source, "reason": reason})
+    return found, skipped
+
+
+def _is_named(item: Found, name: str) -> bool:
+    return isinstance(item, Skill) and slug(item.name) == name
+
+
+def _contents(tree: Tree, found: list[Found]) -> Iterator[tuple[str, str | Broken]]:
+    """For each skill, what is equal among equal copies: without commits, that is the digest."""
+    for skill in found:
+        if isinstance(skill, Broken):
+            continue
+        try:
+            if skill.subpath != "." and not is_safe(skill.subpath):
+                raise unsafe(skill.subpath)
+            files = tree.select(skill.layout, skill.name).files
+            if tree.snapshot.commit:
+                yield (
+                    skill.subpath,
+                    sha256(ascii(sorted((path, *entry) for path, entry in files.items())).encode()),
+                )
+            else:
+                read = tree.provider.read
+                yield (
+                    skill.subpath,
+                    digest(File.of(path, read(e), e.kind == "executable") for path, e in files.items()),
+                )
+        except SkillError as error:
+            if error.code not in (Code.UNSAFE, Code.LIMIT_EXCEEDED) or error.detail.get("limit") == "source_entries":
+                raise
+            yield (
+                skill.subpath,
+                Broken(skill.name, skill.format, skill.subpath, skill.manifest_in_source, error.faults),
+            )
+
+
+def _preference(item: Found) -> tuple[Any, ...]:
+    """Among equal copies, the one that a person would point to."""
+    path = item.subpath
+    return path != f"skills/{base(path)}", "/." in f"/{path}" and path != ".", path.count("/"), path
+
+
+def _row(skill: Skill, content: str, is_first: bool) -> tuple[Row, Words]:
+    metadata = skill.metadata
+    facts = {
+        "format": skill.format,
+        "publisher": skill.publisher,
+        "version": skill.version,
+        "metadata": metadata,
+    }
+    about = [skill.description, *metadata["domains"], *metadata["capabilities"]]
+    about += [metadata["summary"]] * (metadata["summary"] != skill.description)
+    words = Words(skill.tags, " ".join(word for word in about if isinstance(word, str)))
+    return Row(without_hidden(skill.name), skill.subpath, content, is_first, facts), words
+
+
+def _not_indexed(item: Broken) -> str:
+    first: Fault = item.faults[0]
+    where = "" if first.message.startswith(item.manifest_in_source) else f"{item.subpath}: "
+    return f"Not indexed: {where}{first.message}"
+
+
+def _of_catalog(session: Session, source: Source, version: str) -> Index:
+    from canarchy_skills.providers import catalog
+
+    document = catalog.kept(session.store, version) or catalog.download(source, session.network)
+    session.limits.check("source_skills", len(document.entries), source.address)
+    rows: dict[tuple[str, str], tuple[Row, Words]] = {}
+    warnings = []
+    for number, entry in enumerate(document.entries, 1):
+        try:
+            item = catalog.item(document, entry)
+        except ValueError as error:
+            warnings.append(f"Not indexed: entry {number} of the catalog, because {error}.")
+            continue
+        metadata = {
+            "summary": item.description,
+            "description": item.description,
+            "tags": [],
+            "url": item.target,
+        }
+        facts = {
+            "publisher": item.author,
+            "version": item.extra.get("version"),
+            "metadata": {**item.extra, **metadata},
+            "download_sha256": item.download_sha256,
+        }
+        row = Row(
+            without_hidden(item.name),
+            "",
+            sha256(json.dumps([item.target, item.download_sha256]).encode()),
+            True,
+            facts,
+        )
+        rows.setdefault((slug(item.name), item.target), (row, Words((), item.description)))
+    return Index.build(rows.values(), {"skill_count": len(rows), "faults": [], "warnings": warnings, "skipped": []})

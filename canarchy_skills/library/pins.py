@@ -1,0 +1,48 @@
+"""Our own record that a pin gave a digest. With the folder of that digest, it is all that a hit needs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from canarchy_skills.cache import Cache
+from canarchy_skills.model.digest import File, digest
+from canarchy_skills.model.reference import spell
+from canarchy_skills.model.skill import Skill
+
+
+class Pinned(NamedTuple):
+    source_ref: str
+    revision: str
+    version: str
+    """What the provider opened, and can open again to rebuild the folder."""
+    skill: Skill
+    files: Sequence[File]
+    hidden_text: Sequence[tuple[str, int]]
+    """Each path and line at which the instructions hide text."""
+
+    @property
+    def pin(self) -> str:
+        return spell(self.source_ref, self.skill.subpath, self.revision)
+
+    @property
+    def sha256(self) -> str:
+        return digest(self.files)
+
+    def save(self, cache: Cache) -> None:
+        cache.pins.put(self.pin, {**self._asdict(), "sha256": self.sha256, "skill": self.skill._asdict()})
+
+
+def recorded(cache: Cache, pin: str) -> Pinned | None:
+    value = cache.pins.get(pin)
+    return value and _from_json(value)
+
+
+def all_recorded(cache: Cache) -> list[Pinned]:
+    return sorted((_from_json(value) for _, value in cache.pins.items()), key=lambda p: (p.skill.name, p.pin))
+
+
+def _from_json(value: Any) -> Pinned:
+    skill = Skill(**{key: item for key, item in value["skill"].items() if key in Skill._fields})
+    files = [File(*file) for file in value["files"]]
+    return Pinned(value["source_ref"], value["revision"], value["version"], skill, files, value["hidden_text"])

@@ -1,0 +1,124 @@
+"""Targets in one source become checked skills, in as few requests as the host allows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from canarchy_skills.formats import contents
+from canarchy_skills.library.discovery import Reader
+from canarchy_skills.library.pins import Pinned
+from canarchy_skills.library.session import Session
+from canarchy_skills.library.shelves import Place, Shelf, ambiguous
+from canarchy_skills.library.targets import Target, not_found
+from canarchy_skills.library.tree import Selection, Tree
+from canarchy_skills.model.digest import File, digest
+from canarchy_skills.model.errors import Code, Fault, SkillError, did_you_mean
+from canarchy_skills.model.paths import base, follow, is_safe, join, parent, unsafe, within
+from canarchy_skills.model.protocols import Entry, Provider
+from canarchy_skills.model.reference import DIGEST_PREFIX, spell
+from canarchy_skills.model.skill import Broken, Found, Skill
+
+
+class Prepared(NamedTuple):
+    """A skill that has passed every check, and whose files are at hand."""
+
+    pinned: Pinned
+    provider: Provider
+    entries: Mapping[str, Entry]
+
+    def contents(self) -> Iterator[tuple[File, bytes]]:
+        for file in self.pinned.files:
+            data = self.provider.read(self.entries[file.path])
+            if not self.provider.ids_are_hashes and File.of(file.path, data, file.executable) != file:
+                raise SkillError(Code.INTEGRITY_MISMATCH, f"{file.path} changed while it was read.", "Try again.")
+            yield file, data
+
+
+def prepare(session: Session, targets: list[Target]) -> list[Prepared]:
+    """The targets share a source, and each has its version."""
+    source, versions = targets[0].source, list(dict.fromkeys(str(target.version) for target in targets))
+    provider = session.provider(source)
+    readers = {version: Reader(tree) for version, tree in zip(versions, session.trees(source, versions), strict=True)}
+    pairs = [(target, readers[str(target.version)]) for target in targets]
+    provider.load([e for target, reader in pairs for e in reader.likely_files(_path(target, reader.tree))], len(pairs))
+    skills = [(target, reader.tree, _valid(_find(session, target, reader))) for target, reader in pairs]
+    selections = [tree.select(skill.layout, skill.name) for _, tree, skill in skills]
+    provider.load([entry for selection in selections for entry in selection.files.values()], len(pairs))
+    return [
+        Prepared(measure(tree, skill, selection, str(target.version)), provider, selection.files)
+        for (target, tree, skill), selection in zip(skills, selections, strict=True)
+    ]
+
+
+def measure(tree: Tree, skill: Skill, selection: Selection, version: str) -> Pinned:
+    """Read each of a skill's files, to hash it and to check what only its bytes can show."""
+    files, hidden, faults, total = [], [], list[Fault](), 0
+    warnings = [*skill.warnings, *selection.left_out]
+    for path, entry in sorted(selection.files.items()):
+        data = tree.provider.read(entry)
+        tree.limits.check("skill_bytes", total := total + len(data), skill.name)
+        files.append(file := File.of(path, data, entry.kind == "executable"))
+        for problem in contents.problems(skill, file, data, tree.limits):
+            if problem.code:
+                faults.append(problem.fault(skill.in_source(path)))
+            else:
+                warnings.append(problem.located(skill.in_source(path)))
+        if line := contents.hidden_text(skill, file, data):
+            hidden.append((path, line))
+    for path in {skill.manifest, *skill.mounts, *skill.members.values()} - selection.files.keys():
+        message = f"{skill.name} needs {path}, which is behind a link that was left out."
+        faults.append(Fault(Code.MANIFEST_INVALID, message, "Put the file itself there.", {"path": path}))
+    if faults:
+        raise SkillError.of(faults)
+    revision = tree.snapshot.commit or f"{DIGEST_PREFIX}{digest(files)}"
+    return Pinned(tree.address, revision, version, skill._replace(warnings=warnings), files, hidden)
+
+
+def _path(target: Target, tree: Tree) -> str:
+    """The target read as a path. An archive's paths may be given with or without its wrapper."""
+    path = follow(target.scope, target.word or "") or ""
+    wrapper = tree.snapshot.packaging and tree.snapshot.packaging.wrapper
+    if wrapper and base(path) not in tree.children(parent(path)) and (inner := within(path, wrapper)) is not None:
+        return inner
+    return path
+
+
+def _find(session: Session, target: Target, reader: Reader) -> Found:
+    """By path; else by name; else the only skill under that path."""
+    path, word, tree = _path(target, reader.tree), target.word or "", reader.tree
+
+    def shelf(scope: str) -> Shelf:
+        return Shelf(session, Place(target.source, scope, target.rev, target.provider), str(target.version))
+
+    found = reader.at(path)
+    if len(found) == 1:
+        return found[0]
+    if word and "/" not in word and word != ".":
+        named = shelf(target.scope)
+        if rows := named.ask(lambda index: index.named(word)):
+            return reader.at(follow("", named.choose(rows, word).subpath) or "")[0]
+        if not tree.children(path):
+            raise not_found(word, named)
+    if found and not target.name:
+        raise ambiguous(word or tree.address, [spell(tree.address, item.subpath, target.rev) for item in found])
+    if path and not tree.children(path):
+        while not tree.children(above := parent(path)) and above:
+            path = above
+        nearest = did_you_mean(path, (join(above, name) for name in tree.children(above)))
+        hint = f"{nearest}`skills search --provider {tree.address}` lists its skills."
+        raise SkillError(Code.NOT_FOUND, f"{tree.address} has no skill at {_path(target, tree)}.", hint)
+    under = shelf(path)
+    rows = under.ask(lambda index: index.named(target.name or ""))
+    name = (target.name or "") if rows else ""
+    if not (rows := rows or under.ask(lambda index: index.rows())):
+        raise not_found("", under)
+    return reader.at(follow("", under.choose(rows, name).subpath) or "")[0]
+
+
+def _valid(found: Found) -> Skill:
+    if isinstance(found, Broken):
+        raise SkillError.of(found.faults)
+    if found.subpath != "." and not is_safe(found.subpath):
+        raise unsafe(found.subpath)
+    return found

@@ -1,0 +1,168 @@
+"""The user's providers: listing, adding, removing and refreshing them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from canarchy_skills.cache.index import Damaged, Index
+from canarchy_skills.config import PRESETS, ProviderSetting
+from canarchy_skills.library import shelves
+from canarchy_skills.library.searching import source_reference
+from canarchy_skills.library.session import Session
+from canarchy_skills.library.shelves import Place
+from canarchy_skills.model.errors import Code, Fault, SkillError
+from canarchy_skills.model.reference import PROVIDER_NAME, is_commit, spell
+from canarchy_skills.model.text import counted
+from canarchy_skills.model.threads import side_by_side
+
+
+@dataclass(frozen=True)
+class ProviderInfo:
+    """A `registered` provider answers to its name. An `active` one is also searched by default."""
+
+    name: str
+    registered: bool
+    active: bool
+    kind: str
+    source_ref: str
+    rev: str | None
+    revision: str | None
+    skill_count: int | None
+
+
+@dataclass(frozen=True)
+class Refreshed:
+    provider: str
+    commit: str | None
+    skill_count: int
+    added: Sequence[str]
+    changed: Sequence[str]
+    removed: Sequence[str]
+    skipped: Sequence[Mapping[str, str]]
+    """Manifests that are in order and still have no row, each with its `path` and the `reason`."""
+
+
+@dataclass(frozen=True)
+class Refresh:
+    provider: str | None
+    skill_count: int
+    providers: Sequence[Refreshed]
+    faults: Sequence[Fault] = field(repr=False)
+    """Each invalid CANarchy manifest, and each provider that could not be read."""
+
+
+def describe(session: Session, provider: ProviderSetting) -> ProviderInfo:
+    ref = shelves.provider_reference(session, provider)
+    assert ref.source
+    record = None if ref.tail else shelves.last_refresh(session, shelves.place_of(session, ref))
+    count, version = (record["skill_count"], record["version"]) if record else (None, None)
+    if provider.name == "starter":
+        count = shelves.as_refreshed(session, provider).ask(Index.summary)["skill_count"]
+    revision = version if ref.source.kind == "git" and is_commit(version) else None
+    address = spell(ref.source.address, ref.skill)
+    return ProviderInfo(provider.name, True, provider.active, ref.source.kind, address, ref.rev, revision, count)
+
+
+def add(session: Session, name: str, source: str | None, rev: str | None) -> ProviderInfo:
+    name = name.lower()
+    if not re.fullmatch(PROVIDER_NAME, name) or name in ("starter", "builtin"):
+        hint = "A name has two or more letters, digits, - or _, as in `skills provider add team OWNER/REPO`."
+        raise SkillError(Code.INVALID_ARGUMENTS, f"{name} cannot be a provider's name.", hint)
+    if source:
+        ref = source_reference(source, rev)
+    else:
+        known = shelves.setting(session, name)
+        ref = shelves.provider_reference(session, known._replace(rev=rev or known.rev))
+    place = shelves.place_of(session, ref, name)
+    provider = ProviderSetting(name, spell(place.source.address, place.scope), place.rev, active=True)
+    check_free(session, provider)
+    summary = shelves.refresh(session, place).ask(Index.summary)
+    if broken := len({fault[3].get("path") for fault in summary["faults"]}) + len(summary["warnings"]):
+        session.warn(
+            f"{counted(broken, 'skill')} could not be indexed. `skills cache refresh --provider {name}` says why."
+        )
+    elif not summary["skill_count"]:
+        session.warn(f"{place.key} holds no skill.")
+    if place.source.typed_url:
+        session.warn("The address was saved without its secret. Later, use ~/.netrc or a Git credential helper.")
+    session.settings = session.settings.with_provider(provider)
+    return describe(session, session.settings.providers[name])
+
+
+def check_free(session: Session, provider: ProviderSetting) -> None:
+    """Refuse to point a name that is in use at another source."""
+    old = session.settings.providers.get(provider.name)
+    if old and old.active and (source := describe(session, old).source_ref) != provider.source:
+        hint = f"Choose another name, or run `skills provider remove {provider.name}` first."
+        raise SkillError(Code.CONFLICT, f"The provider {provider.name} is {source} already.", hint)
+
+
+def remove(session: Session, name: str) -> ProviderInfo:
+    provider = shelves.setting(session, name)
+    if provider.name == "starter":
+        raise SkillError(Code.INVALID_ARGUMENTS, "starter is built in.", "It cannot be removed.")
+    info = describe(session, provider)
+    session.settings = session.settings.without_provider(provider.name)
+    left = session.settings.providers.get(provider.name)
+    if left and left.active:
+        session.warn(f"{provider.name} stays active while a CANARCHY_SKILLS_GITHUB_ variable is set.")
+    return ProviderInfo(**{**vars(info), "registered": provider.name in PRESETS, "active": bool(left and left.active)})
+
+
+def refresh(session: Session, provider: str | None) -> Refresh:
+    active = [p.name for p in session.settings.providers.values() if p.active and p.name != "starter"]
+    if not provider and not active:
+        session.warn(shelves.more_providers(session))
+    _ = session.store, session.network  # Made here, so that the threads share them.
+    outcomes = side_by_side([partial(_try_refresh, session, name) for name in ([provider] if provider else active)])
+    done = [refreshed for refreshed, _ in outcomes if refreshed]
+    faults = [fault for _, faults in outcomes for fault in faults]
+    only = done[0].provider if len(done) == len(outcomes) == 1 else None
+    return Refresh(only, sum(refreshed.skill_count for refreshed in done), done, faults)
+
+
+def _try_refresh(shared: Session, name: str) -> tuple[Refreshed | None, list[Fault]]:
+    try:
+        with shared.fork() as session:  # Two providers may be one repository, and a connection serves one thread.
+            return _refresh(session, _place(session, name))
+    except SkillError as error:
+        return None, list(error.faults)
+
+
+def _place(session: Session, name: str) -> Place:
+    if re.fullmatch(PROVIDER_NAME, name):
+        return shelves.provider_place(session, shelves.setting(session, name))
+    return shelves.place_of(session, source_reference(name))
+
+
+def _refresh(session: Session, place: Place) -> tuple[Refreshed, list[Fault]]:
+    record = shelves.last_refresh(session, place)
+    before: dict[str, set[str]] = {}
+    with suppress(Damaged):
+        if record:
+            index = Index.open(session.cache.indexes / record["index"])
+            session.cleanup.callback(index.close)
+            before = index.contents()
+    shelf = shelves.refresh(session, place)
+    after, summary = shelf.ask(Index.contents), shelf.ask(Index.summary)
+    if record and record["index"] == shelf.path.name:
+        before = after
+    for warning in summary["warnings"]:
+        session.warn(f"{shelf.label}: {warning}")
+    refreshed = Refreshed(
+        provider=shelf.label,
+        commit=shelf.commit,
+        skill_count=summary["skill_count"],
+        added=sorted(after.keys() - before.keys()),
+        changed=sorted(name for name in after if before.get(name, after[name]) != after[name]),
+        removed=sorted(before.keys() - after.keys()),
+        skipped=summary["skipped"],
+    )
+    faults = [
+        Fault(code, text, hint, {**detail, "provider": shelf.label}) for code, text, hint, detail in summary["faults"]
+    ]
+    return refreshed, faults

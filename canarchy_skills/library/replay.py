@@ -1,0 +1,74 @@
+"""Which of the store's keys a pin or a provider needs. The cache knows no Git, so we find out by using it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+from canarchy_skills.library import indexing
+from canarchy_skills.library.discovery import Reader
+from canarchy_skills.library.pins import Pinned
+from canarchy_skills.library.preparing import measure
+from canarchy_skills.library.session import Session
+from canarchy_skills.library.shelves import Place
+from canarchy_skills.library.targets import Target
+from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.protocols import Store
+from canarchy_skills.model.reference import parse
+from canarchy_skills.model.skill import Skill
+
+
+class Recording:
+    """A store that notes each key that is used."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.keys: set[str] = set()
+
+    def get(self, key: str) -> bytes | None:
+        if (value := self._store.get(key)) is not None:
+            self.keys.add(key)
+        return value
+
+    def missing(self, keys: Collection[str]) -> set[str]:
+        return self._store.missing(keys)
+
+    def put(self, key: str, value: bytes) -> None:
+        self.keys.add(key)
+        self._store.put(key, value)
+
+
+def target_of(pin: str, version: str) -> Target:
+    ref = parse(pin)
+    if not ref.source:
+        raise ValueError(f"{pin} is not a pin")
+    return Target(ref.source, ref.skill, ref.rev, revision=ref.rev, version=version)
+
+
+def as_target(pinned: Pinned) -> Target:
+    return target_of(pinned.pin, pinned.version)
+
+
+def read_all(session: Session, place: Place, version: str) -> None:
+    """Read every file of every skill in a place, with nothing taken on trust."""
+    [tree] = session.trees(place.source, [version])
+    skills = [item for item in indexing.listed(Reader(tree), place.scope)[0] if isinstance(item, Skill)]
+    selections = []
+    for skill in skills:
+        with _despite_its_own_faults():
+            selections.append((skill, tree.select(skill.layout, skill.name)))
+    tree.provider.load([entry for _, selection in selections for entry in selection.files.values()])
+    for skill, selection in selections:
+        with _despite_its_own_faults():
+            measure(tree, skill, selection, version)
+
+
+@contextmanager
+def _despite_its_own_faults() -> Iterator[None]:
+    """A skill that is refused here will be refused wherever it is fetched, and spoils no other."""
+    try:
+        yield
+    except SkillError as error:
+        is_own = error.code in (Code.UNSAFE, Code.LIMIT_EXCEEDED, Code.MANIFEST_INVALID) or "field" in error.detail
+        if not is_own or error.detail.get("limit", "").startswith("source"):
+            raise

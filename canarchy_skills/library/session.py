@@ -1,0 +1,123 @@
+"""One operation's hold on the cache, and the providers and connections that its steps share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from canarchy_skills.cache import Cache
+from canarchy_skills.config import Settings
+from canarchy_skills.model.errors import disk_errors
+from canarchy_skills.model.protocols import Progress, Provider, Resolved, Store, Warn
+from canarchy_skills.model.reference import is_commit
+from canarchy_skills.model.source import Source
+
+if TYPE_CHECKING:
+    from canarchy_skills.cache.objects import Objects
+    from canarchy_skills.library.tree import Tree
+    from canarchy_skills.providers.network import Network
+
+LIVE = "live"
+"""The version of a local folder, which is read as it is."""
+
+
+class Session:
+    """Everything in it is made when first used, so that a cached pin touches almost none of it."""
+
+    def __init__(self, settings: Settings, warn: Warn, progress: Progress, store: Store | None = None) -> None:
+        self.settings, self.limits, self.warn, self.progress = settings, settings.limits, warn, progress
+        self.cache = Cache(settings.cache_dir)
+        self.cleanup = ExitStack()
+        self.providers: dict[Source, Provider] = {}
+        self.resolved: dict[str, Resolved] = {}
+        self._store = store
+
+    @contextmanager
+    def running(self, *, alone: bool = False) -> Iterator[Session]:
+        def waiting() -> None:
+            self.progress("Waiting for another process to finish with the cache")
+
+        with disk_errors(), self.cache.in_use(waiting, alone=alone), self.cleanup:
+            yield self
+
+    @contextmanager
+    def fork(self, store: Store | None = None, *, offline: bool = False) -> Iterator[Session]:
+        """A session within this one, with providers of its own."""
+        settings = self.settings._replace(offline=offline or self.settings.offline)
+        session = Session(settings, self.warn, self.progress, store or self.store)
+        if not offline:
+            session.network = self.network
+        with disk_errors(), session.cleanup:
+            yield session
+
+    @cached_property
+    def objects(self) -> Objects:
+        from canarchy_skills.cache.objects import Objects
+
+        objects = Objects(self.cache.objects, self.cache.writable)
+        self.cleanup.callback(objects.close)
+        return objects
+
+    @property
+    def store(self) -> Store:
+        return self._store or self.objects
+
+    @cached_property
+    def network(self) -> Network:
+        from canarchy_skills.providers.network import Network
+
+        network = Network(self.limits, self.settings.offline, self.progress)
+        self.cleanup.callback(network.close)
+        return network
+
+    def provider(self, source: Source) -> Provider:
+        from canarchy_skills.providers import provider_for
+
+        if source not in self.providers:
+            self.providers[source] = provider_for(source, self.store, self.network)
+            self.cleanup.callback(self.providers[source].close)
+        return self.providers[source]
+
+    def trees(self, source: Source, versions: list[str]) -> list[Tree]:
+        from canarchy_skills.library.tree import Tree
+
+        provider = self.provider(source)
+        return [Tree(source.address, provider, snapshot, self.limits) for snapshot in provider.open(versions)]
+
+    def resolve(self, source: Source, rev: str | None = None, tail: str | None = None) -> Resolved:
+        """What `rev` means now. Each source is asked once in a session; offline, the last answer stands."""
+        if source.kind == "folder":
+            return Resolved(LIVE)
+        if rev and is_commit(rev):
+            return Resolved(rev)
+        if tail and is_commit(tail.partition("/")[0]):
+            return Resolved(tail.partition("/")[0], path=tail.partition("/")[2])
+        key = _key(source, rev, tail)
+        if key not in self.resolved:
+            self.remember(source, rev, self._last_seen(source, key) or self._ask(source, rev, tail), tail)
+        return self.resolved[key]
+
+    def remember(self, source: Source, rev: str | None, resolved: Resolved, tail: str | None = None) -> None:
+        self.resolved[_key(source, rev, tail)] = resolved
+        self.cache.seen.put(_key(source, rev, tail), resolved)
+
+    def _last_seen(self, source: Source, key: str) -> Resolved | None:
+        if not self.settings.offline or source.is_path or not (seen := self.cache.seen.get(key)):
+            return None
+        resolved = Resolved(*seen)
+        at = f", at {resolved.version[:12]}" if source.kind == "git" else ""
+        self.warn(f"Offline: using {source.address} as it was last seen{at}.")
+        return resolved
+
+    def _ask(self, source: Source, rev: str | None, tail: str | None) -> Resolved:
+        if source.kind != "catalog":
+            return self.provider(source).resolve(rev, tail)
+        from canarchy_skills.providers import catalog
+
+        return Resolved(catalog.keep(self.store, catalog.download(source, self.network)))
+
+
+def _key(source: Source, rev: str | None, tail: str | None) -> str:
+    return f"{source.address} {rev or 'HEAD'} {tail or ''}"

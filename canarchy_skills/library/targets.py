@@ -1,0 +1,126 @@
+"""A reference becomes a target: names and catalog entries are looked up, until only a source is left."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, NamedTuple
+
+from canarchy_skills.library.session import Session
+from canarchy_skills.model.errors import Code, SkillError, did_you_mean
+from canarchy_skills.model.reference import DIGEST_PREFIX, Reference, at_revision, is_exact, parse
+from canarchy_skills.model.source import Source
+
+if TYPE_CHECKING:
+    from canarchy_skills.cache.index import Row
+    from canarchy_skills.library.shelves import Shelf
+
+
+class Target(NamedTuple):
+    source: Source
+    word: str | None = None
+    """A path or a name, under `scope`."""
+    rev: str | None = None
+    """What to follow for updates."""
+    scope: str = ""
+    revision: str | None = None
+    """The commit or digest, where it is already known."""
+    version: str | None = None
+    """What the provider can open, where that is already known."""
+    provider: str | None = None
+    name: str | None = None
+    """Settles it where the place holds several skills."""
+    download_sha256: str | None = None
+
+
+def locate(session: Session, ref: Reference) -> Target:
+    if ref.source and ref.source.kind != "catalog" and not ref.tail:
+        return Target(ref.source, ref.skill, ref.rev, revision=ref.rev if is_exact(ref.rev) else None)
+    from canarchy_skills.library import shelves
+
+    if ref.source and ref.tail:
+        place = shelves.place_of(session, ref)
+        return Target(ref.source, ref.skill, place.rev, place.scope, place.rev if is_exact(place.rev) else None)
+    if ref.source:
+        shelf = shelves.refresh(session, shelves.Place(ref.source))
+    elif ref.provider:
+        shelf = _provider_shelf(session, ref, ref.provider)
+    else:
+        shelf = _only_shelf_with(session, ref)
+    return _on_shelf(session, shelf, ref)
+
+
+def _provider_shelf(session: Session, ref: Reference, name: str) -> Shelf:
+    from canarchy_skills.library import shelves
+
+    provider = shelves.setting(session, name)
+    place = shelves.provider_place(session, provider)
+    if not ref.rev or ref.rev.startswith(DIGEST_PREFIX) or place.source.kind == "catalog":
+        return shelves.as_refreshed(session, provider)
+    place = place._replace(source=at_revision(place.source, ref.rev), rev=ref.rev)
+    return shelves.Shelf(session, place, session.resolve(place.source, ref.rev).version)
+
+
+def _only_shelf_with(session: Session, ref: Reference) -> Shelf:
+    from canarchy_skills.library import shelves
+
+    word, default = ref.skill or "", session.settings.default_provider
+    active = [provider for provider in session.settings.providers.values() if provider.active]
+    for providers in ([shelves.setting(session, default)] if default else [], active):
+        opened = [shelves.as_refreshed(session, provider) for provider in providers]
+        rows = {shelf: shelf.ask(lambda index: index.named(word)) for shelf in opened}
+        holders = {shelf.place.key: shelf for shelf in reversed(opened) if rows[shelf]}
+        if len(holders) == 1:
+            [shelf] = holders.values()
+            return _provider_shelf(session, ref, shelf.label) if ref.rev else shelf
+        if holders:
+            choices = [
+                s.reference(row) for s in holders.values() for row in [r for r in rows[s] if r.listed] or rows[s][:1]
+            ]
+            raise shelves.ambiguous(word, sorted(choices))
+    nearest = did_you_mean(word, (name for shelf in opened for name in shelf.ask(lambda index: index.names())))
+    hint = nearest + (shelves.more_providers(session) or "`skills search WORD` looks through descriptions too.")
+    raise SkillError(Code.NOT_FOUND, f"No active provider has a skill named {word}.", hint)
+
+
+def _on_shelf(session: Session, shelf: Shelf, ref: Reference) -> Target:
+    (source, _, rev, provider), word = shelf.place, ref.skill or ""
+    is_path = word.startswith(".") or "/" in word
+    rows = [] if is_path and source.kind != "catalog" else shelf.ask(lambda i: i.named(word) if word else i.rows())
+    if source.kind == "catalog":
+        if not rows:
+            raise not_found(word, shelf)
+        return _follow(session, shelf.choose(rows, word), source, ref)._replace(provider=provider)
+    row = shelf.choose(rows, word) if rows else None
+    pinned = ref.rev if ref.rev and at_revision(source, ref.rev).kind != "git" else None
+    revision = pinned or (shelf.revision(row) if row else shelf.commit)
+    return Target(source, row.subpath if row else word, pinned or rev, "", revision, shelf.version, provider)
+
+
+def _follow(session: Session, row: Row, catalog: Source, asked: Reference) -> Target:
+    address = row.facts["metadata"]["url"]
+    try:
+        ref = parse(address, base=os.path.dirname(catalog.path or ""))
+    except SkillError as error:
+        if error.code == Code.UNSAFE:
+            raise
+        ref = None
+    if not ref or not ref.source or ref.source.kind == "catalog":
+        message = f"{catalog.address} sends {row.name} to {address}, which is not a skill's source."
+        raise SkillError(Code.MANIFEST_INVALID, message, "Tell the catalog's owner.")
+    if ref.source.path and not catalog.path:
+        message = f"{catalog.address} sends {row.name} to {address}, which is on this machine."
+        raise SkillError(Code.UNSAFE, message, "A remote catalog may name only remote sources.")
+    target = locate(session, ref)._replace(name=row.name, download_sha256=row.facts["download_sha256"])
+    if asked.rev:
+        exact = asked.rev if is_exact(asked.rev) else None
+        return target._replace(source=at_revision(target.source, asked.rev), rev=asked.rev, revision=exact)
+    return target
+
+
+def not_found(word: str, shelf: Shelf) -> SkillError:
+    nearest = did_you_mean(word, shelf.ask(lambda index: index.names()))
+    if not word:
+        hint = "A skill is a folder with a SKILL.md, a *.skill.yaml, a MANIFEST.json or a bundle.json."
+        return SkillError(Code.NOT_FOUND, f"{shelf.label} holds no skill.", hint)
+    hint = f"{nearest}`skills search --provider {shelf.label}` lists what it has."
+    return SkillError(Code.NOT_FOUND, f"{shelf.label} has no skill {word}.", hint)
