@@ -1,0 +1,112 @@
+"""`skills.lock`: the pin of every skill. It holds no time and no secret, and equal input gives equal bytes."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from canarchy_skills.disk.toml import TomlFile
+from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.paths import slug
+from canarchy_skills.model.reference import is_exact, spell
+from canarchy_skills.project.wishes import is_name, unsafe_name
+from canarchy_skills.project.workspace import Workspace
+
+FILENAME = "skills.lock"
+_VERSION = 1
+_WAY_OUT = "Take either side with `git checkout --ours skills.lock`, or restore it from Git. Then run `skills sync`."
+
+
+class Locked(NamedTuple):
+    name: str
+    ref: str
+    """What was asked for, which `update` follows."""
+    source_ref: str
+    subpath: str
+    revision: str = ""
+    """Empty, like `sha256`, for a folder inside the project, which is read again each time."""
+    sha256: str = ""
+    dependencies: tuple[str, ...] = ()
+    no_deps: bool = False
+    allow_hidden_text: bool = False
+    # These three let `list` answer with no cache. They do not make a lock stale.
+    format: str = ""
+    description: str = ""
+    explicit_only: bool = False
+
+    @property
+    def pin(self) -> str:
+        return spell(self.source_ref, self.subpath if self.revision or self.subpath != "." else "", self.revision)
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        return self[: self._fields.index("format")]
+
+
+Lock = Mapping[str, Locked]
+
+
+def read(workspace: Workspace) -> tuple[TomlFile, dict[str, Locked]]:
+    file, entries = TomlFile.read(workspace.file(FILENAME), _WAY_OUT), dict[str, Locked]()
+    file.check_version(_VERSION)
+    for table in file.get(file.values, "skill", list, []):
+        entry = _entry(file, table, workspace)
+        if entries.setdefault(entry.name, entry) is not entry:
+            raise file.invalid(f"{entry.name} is locked twice", entry.name)
+    return file, entries
+
+
+def _entry(file: TomlFile, table: Any, workspace: Workspace) -> Locked:
+    if not isinstance(table, dict):
+        raise file.invalid("each skill must be a [[skill]] table", "skill")
+    name = file.get(table, "name", str, "")
+    if not is_name(name) or name != slug(name):
+        raise unsafe_name(file, name, name)
+    defaults = {"ref": "", "source_ref": "", "subpath": "", **Locked._field_defaults}
+    del defaults["dependencies"]
+    fields = {key: file.get(table, key, type(default), default, name) for key, default in defaults.items()}
+    entry = Locked(name, dependencies=file.texts(table, "dependencies", name), **fields)
+    try:
+        source = workspace.parse(entry.pin).source
+        workspace.parse(entry.ref)
+    except SkillError as error:
+        code = error.code if error.code == Code.UNSAFE else Code.CONFIG_INVALID
+        raise file.invalid(f"{name} is not locked validly: {error.message}", name, code=code) from None
+    is_pinned = is_exact(entry.revision) and re.fullmatch("[0-9a-f]{64}", entry.sha256)
+    is_folder = source and source.kind == "folder" and entry.source_ref.startswith(".") and not entry.revision
+    if not source or not entry.subpath or not (is_pinned or is_folder):
+        raise file.invalid(f"{name} needs a source_ref, a subpath, a full revision and a sha256", name)
+    return entry
+
+
+def render(entries: Iterable[Locked]) -> bytes:
+    lines = ["# Written by `skills`. Commit it, and do not edit it.", f"version = {_VERSION}"]
+    for entry in sorted(entries):
+        lines += ["", "[[skill]]"]
+        # JSON's strings, lists and booleans are TOML's too, but for one character that TOML wants escaped.
+        lines += [
+            f"{key} = {json.dumps(value, ensure_ascii=False)}".replace("\x7f", r"\u007f")
+            for key, value in entry._asdict().items()
+            if value
+        ]
+    return "\n".join([*lines, ""]).encode()
+
+
+def reachable(lock: Lock, roots: Iterable[str], without: Iterable[str] = ()) -> list[str]:
+    """`roots` and all that they depend on, each once, in the order met."""
+    seen, skipped, waiting = dict[str, None](), set(without), list(roots)
+    for name in waiting:
+        if name in lock and name not in seen and name not in skipped:
+            seen[name] = None
+            waiting += lock[name].dependencies
+    return list(seen)
+
+
+def dependents(lock: Lock) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {name: [] for name in lock}
+    for entry in sorted(lock.values()):
+        for name in entry.dependencies:
+            found.setdefault(name, []).append(entry.name)
+    return found

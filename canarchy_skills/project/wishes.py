@@ -1,0 +1,121 @@
+"""`skills.toml`: what the project asks for. People edit it, so changes keep its comments and order."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from canarchy_skills.disk.toml import TomlFile
+from canarchy_skills.model.errors import Code, SkillError, did_you_mean
+from canarchy_skills.model.paths import is_safe, slug
+from canarchy_skills.project.workspace import AGENTS, Workspace
+
+if TYPE_CHECKING:
+    from tomlkit import TOMLDocument
+
+FILENAME = "skills.toml"
+_VERSION = 1
+
+
+class Wish(NamedTuple):
+    ref: str
+    enabled: bool = True
+    no_deps: bool = False
+    allow_hidden_text: bool = False
+
+
+def is_name(name: str) -> bool:
+    """Whether a skill can be installed under `name`: one safe part of a path."""
+    return is_safe(name) and "/" not in name and 0 < len(slug(name).encode()) <= 255
+
+
+def unsafe_name(file: TomlFile, name: str, *keys: str) -> SkillError:
+    hint = "A skill's name is also its folder's. Use letters, digits, - and _."
+    return file.invalid(f"{name!r} is not a safe name for a skill", *keys, hint=hint, code=Code.UNSAFE)
+
+
+class Wishes:
+    """`skills` is by installed name: the file's key, as a slug."""
+
+    def __init__(self, file: TomlFile, workspace: Workspace) -> None:
+        self.file, self._workspace = file, workspace
+        file.check_version(_VERSION)
+        file.check_keys(file.values, ("version", "agents", "skills"))
+        self.agents = file.texts(file.values, "agents") if "agents" in file.values else None
+        for agent in self.agents or ():
+            if problem := workspace.agent_problem(agent):
+                raise file.invalid(problem, "agents", hint=agent_hint(agent))
+        self.skills: dict[str, Wish] = {}
+        self._keys: dict[str, str] = {}
+        for key, value in file.get(file.values, "skills", dict, {}).items():
+            if not is_name(key):
+                raise unsafe_name(file, key, "skills", key)
+            if self._keys.setdefault(slug(key), key) != key:
+                raise file.invalid(f"{key} and {self._keys[slug(key)]} would share a folder", "skills", key)
+            self.skills[slug(key)] = self._wish(key, value)
+
+    @classmethod
+    def read(cls, workspace: Workspace) -> Wishes:
+        way_out = 'Correct that line. A skill is written as  name = "OWNER/REPO#PATH"  under [skills].'
+        return cls(TomlFile.read(workspace.file(FILENAME), way_out), workspace)
+
+    def _wish(self, key: str, value: Any) -> Wish:
+        file, above = self.file, ("skills", key)
+        table = {"ref": value} if isinstance(value, str) else value
+        if not isinstance(table, dict) or "ref" not in table:
+            raise file.invalid(f"{key} must be a reference in quotes, or a table with a ref", *above)
+        file.check_keys(table, Wish._fields, *above)
+        flags = {flag: file.get(table, flag, bool, default, *above) for flag, default in Wish._field_defaults.items()}
+        wish = Wish(file.get(table, "ref", str, "", *above).strip(), **flags)
+        try:
+            self._workspace.parse(wish.ref)
+        except SkillError as error:
+            code = error.code if error.code == Code.UNSAFE else Code.CONFIG_INVALID
+            raise file.invalid(error.message, *above, hint=error.hint, code=code) from None
+        return wish
+
+    def changed(
+        self, put: Mapping[str, Wish] = {}, drop: Collection[str] = (), agents: Sequence[str] | None = None
+    ) -> Wishes:
+        put = {name: wish for name, wish in put.items() if self.skills.get(name) != wish}
+        is_same_agents = agents is None or tuple(agents) == self.agents
+        if not put and not drop and is_same_agents:
+            return self
+        import tomlkit
+
+        def change(document: TOMLDocument) -> None:
+            if self.file.raw is None:
+                document["version"] = _VERSION
+            if not is_same_agents:
+                listed = document.setdefault("agents", [])
+                listed.extend(agent for agent in agents or () if agent not in (self.agents or ()))
+            skills = document.setdefault("skills", tomlkit.table())
+            for name in drop:
+                del skills[self._keys[name]]
+            for name, wish in put.items():
+                _write(skills, self._keys.get(name, name), wish)
+
+        return Wishes(self.file.edited(change), self._workspace)
+
+
+def _write(skills: Any, key: str, wish: Wish) -> None:
+    import tomlkit
+    from tomlkit.items import InlineTable, String
+
+    fields = {field: value for field, value in wish._asdict().items() if value != Wish._field_defaults.get(field)}
+    old = skills.get(key)
+    if old is not None and not isinstance(old, String | InlineTable):  # A table of its own, with its comments.
+        old.update({field: value for field, value in fields.items() if old.get(field) != value})
+        for field in old.keys() - fields.keys():
+            del old[field]
+    elif len(fields) == 1:
+        skills[key] = wish.ref
+    else:
+        pairs = ", ".join(f"{field} = {tomlkit.item(value).as_string()}" for field, value in fields.items())
+        skills[key] = tomlkit.value(f"{{ {pairs} }}")
+
+
+def agent_hint(agent: str) -> str:
+    if agent == "pygpt":
+        return "Use it with --global."
+    return f"{did_you_mean(agent.partition('-')[0], AGENTS)}The agents are {', '.join(AGENTS)}."
