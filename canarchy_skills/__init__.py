@@ -1,0 +1,55 @@
+"""Find, check, pin and cache AI-agent skills.
+
+from canarchy_skills import Library
+
+skill = Library().fetch("starter:skill-author")
+print(skill.pin, skill.path)
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+
+TYPE_CHECKING = False  # Each name is imported on first use, so that the command line starts quickly.
+if TYPE_CHECKING:
+    from canarchy_skills.config import Settings as Settings
+    from canarchy_skills.library import Library as Library
+    from canarchy_skills.library.delivery import Shown as Shown
+    from canarchy_skills.library.fetching import Fetched as Fetched
+    from canarchy_skills.library.registry import ProviderInfo as ProviderInfo
+    from canarchy_skills.library.registry import Refresh as Refresh
+    from canarchy_skills.library.searching import Search as Search
+    from canarchy_skills.library.searching import SearchResult as SearchResult
+    from canarchy_skills.model.errors import Code as Code
+    from canarchy_skills.model.errors import Fault as Fault
+    from canarchy_skills.model.errors import SkillError as SkillError
+    from canarchy_skills.project import Project as Project
+    from canarchy_skills.project.changes import Changes as Changes
+    from canarchy_skills.project.changes import Options as Options
+    from canarchy_skills.project.listing import Installed as Installed
+
+__version__ = "0.1.0"
+
+_EXPORTS = {
+    "config": ["Settings"],
+    "library": ["Library"],
+    "library.delivery": ["Shown"],
+    "library.fetching": ["Fetched"],
+    "library.registry": ["ProviderInfo", "Refresh"],
+    "library.searching": ["Search", "SearchResult"],
+    "model.errors": ["Code", "Fault", "SkillError"],
+    "project": ["Project"],
+    "project.changes": ["Changes", "Options"],
+    "project.listing": ["Installed"],
+}
+
+
+def __getattr__(name: str) -> object:
+    for module, names in _EXPORTS.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(name for names in _EXPORTS.values() for name in names)

@@ -1,0 +1,3 @@
+from canarchy_skills.cli import main
+
+main()
