@@ -13,6 +13,8 @@ from importlib import import_module
 TYPE_CHECKING = False  # Each name is imported on first use, so that the command line starts quickly.
 if TYPE_CHECKING:
     from canarchy_skills.config import Settings as Settings
+    from canarchy_skills.context import Context as Context
+    from canarchy_skills.context import Loaded as Loaded
     from canarchy_skills.library import Library as Library
     from canarchy_skills.library.delivery import Shown as Shown
     from canarchy_skills.library.fetching import Fetched as Fetched
@@ -32,6 +34,7 @@ __version__ = "0.1.0"
 
 _EXPORTS = {
     "config": ["Settings"],
+    "context": ["Context", "Loaded"],
     "library": ["Library"],
     "library.delivery": ["Shown"],
     "library.fetching": ["Fetched"],
@@ -42,6 +45,7 @@ _EXPORTS = {
     "project.changes": ["Changes", "Options"],
     "project.listing": ["Installed"],
 }
+__all__ = sorted(name for names in _EXPORTS.values() for name in names)
 
 
 def __getattr__(name: str) -> object:
@@ -49,7 +53,3 @@ def __getattr__(name: str) -> object:
         if name in names:
             return getattr(import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return sorted(name for names in _EXPORTS.values() for name in names)

@@ -79,6 +79,11 @@ class Terminal:
         if not self.is_quiet:
             self._write(sys.stderr, [Styled("warning: ", "yellow"), text])
 
+    def aside(self, text: str) -> None:
+        """A remark for a person, which stays out of what is piped."""
+        if not self.is_quiet:
+            self._write(sys.stderr, [Styled(text, "dim")])
+
     def faults(self, faults: Sequence[Fault]) -> None:
         for fault, following in zip(faults, [*faults[1:], None], strict=False):
             self._write(sys.stderr, [Styled("error: ", "red"), fault.message, Styled(f" [{fault.code}]", "dim")])
