@@ -1,0 +1,57 @@
+"""What the server was started with, and what a model may ask of it."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from canarchy_skills.config import Settings
+from canarchy_skills.context import Context
+from canarchy_skills.library import Library
+from canarchy_skills.model.digest import sha256
+from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.paths import follow, within
+from canarchy_skills.model.protocols import Warn
+from canarchy_skills.model.reference import Reference, parse
+from canarchy_skills.project import Project
+
+
+class Setup(NamedTuple):
+    root: Path
+    is_global: bool
+    cache_dir: Path
+    offline: bool
+    into: str | None
+    mount: str | None
+    allow_source: bool
+
+    def open(self, warn: Warn) -> Context:
+        """Everything is read again for each call, so a skill or a provider that was just added is there."""
+        library = Library(Settings.load(cache_dir=self.cache_dir, offline=self.offline), warn=warn)
+        project = Project(None if self.is_global else self.root, is_global=self.is_global, library=library)
+        own = library.settings.state_dir / "working-copies" / sha256(os.fsencode(self.root))[:12]
+        return Context(project, into=self.into or own, mount=self.mount)
+
+    def permitted(self, project: Project, text: str) -> str:
+        """`text`, if it names a provider, something in a provider's source, or one of the project's pins."""
+        ref = parse(text)
+        if self.allow_source or not ref.source or _is_in_a_provider(project.library, ref) or _is_pinned(project, ref):
+            return text
+        hint = (
+            "Name a provider, as in PROVIDER:SKILL. Only the user can add one, or start the server with --allow-source."
+        )
+        raise SkillError(Code.UNSAFE, f"{ref.text} is not among the providers or this project's pins.", hint)
+
+
+def _is_in_a_provider(library: Library, ref: Reference) -> bool:
+    owns = (parse(provider.source_ref) for provider in library.providers())
+    path = follow("", ref.skill or "") or ""
+    return not ref.tail and any(own.source == ref.source and within(path, own.skill or "") is not None for own in owns)
+
+
+def _is_pinned(project: Project, ref: Reference) -> bool:
+    with suppress(SkillError):
+        return any(pin.ref._replace(text="") == ref._replace(text="") for pin in project.pins().values())
+    return False

@@ -1,0 +1,132 @@
+"""The tools. Their docstrings are what the model reads."""
+
+import inspect
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from mcp.server.mcpserver import MCPServer
+from mcp.types import CallToolResult, ToolAnnotations
+from pydantic import Field
+
+from canarchy_skills.context import DEFAULT_BUDGET, Context, Loaded, Read
+from canarchy_skills.context.assembly import Assembled
+from canarchy_skills.library.fetching import Fetched
+from canarchy_skills.library.registry import ProviderInfo, Refresh
+from canarchy_skills.library.searching import Search
+from canarchy_skills.library.upkeep import CacheListing
+from canarchy_skills.model.envelope import plain
+from canarchy_skills.project.listing import Installed
+from canarchy_skills.server.results import answer, envelope_of
+from canarchy_skills.server.setup import Setup
+
+LIST_BUDGET = 30_000
+"""Characters of JSON, which is under the 10,000 tokens at which clients start to warn."""
+
+# Any tool may fill the cache, which changes nothing that a user would see. The hints speak of all else.
+_LOOKS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
+_SEARCHES = ToolAnnotations(read_only_hint=True, open_world_hint=True)
+_COPIES = ToolAnnotations(read_only_hint=False, destructive_hint=False, idempotent_hint=True, open_world_hint=False)
+_DOWNLOADS = ToolAnnotations(read_only_hint=False, destructive_hint=False, idempotent_hint=True, open_world_hint=True)
+
+_Name = Annotated[str, Field(description="The skill's name, as list_skills gives it.")]
+_Provider = Annotated[str | None, Field(description="One provider's name. The default is all the active ones.")]
+
+
+@dataclass(frozen=True)
+class SkillList:
+    skills: Sequence[Installed]
+    total: int
+    truncated: bool
+
+
+@dataclass(frozen=True)
+class ProviderList:
+    providers: Sequence[ProviderInfo]
+
+
+def add_tools(server: MCPServer[Any], setup: Setup) -> None:
+    def tool(command: str, annotations: ToolAnnotations) -> Callable[[Callable[..., Any]], None]:
+        """Register a function of a `Context` as a tool that takes its other arguments and gives the envelope."""
+
+        def register(function: Callable[..., Any]) -> None:
+            def call(**arguments: Any) -> CallToolResult:
+                return answer(setup, command, lambda context: function(context, **arguments))
+
+            signature = inspect.signature(function)
+            returns = Annotated[CallToolResult, envelope_of(signature.return_annotation)]
+            parameters = list(signature.parameters.values())[1:]
+            vars(call)["__signature__"] = signature.replace(parameters=parameters, return_annotation=returns)
+            call.__name__ = function.__name__
+            server.add_tool(call, description=" ".join((function.__doc__ or "").split()), annotations=annotations)
+
+        return register
+
+    @tool("skills list", _LOOKS)
+    def list_skills(context: Context, query: Annotated[str, Field(description="Words to look for.")] = "") -> SkillList:
+        """List the installed skills and what each is for. Call this when a task may have a skill.
+        Load a skill marked explicit_only only if the user names it. If the list is truncated, give a query."""
+        rows = [row for row in context.project.skills(query) if row.enabled]
+        shown, room = list[Installed](), LIST_BUDGET
+        for row in rows:
+            if (room := room - len(json.dumps(plain(row), ensure_ascii=False))) < 0:
+                context.project.library.warn(
+                    f"Showing {len(shown)} of {len(rows)} skills. Give a query to narrow them."
+                )
+                break
+            shown.append(row)
+        return SkillList(shown, len(rows), len(shown) < len(rows))
+
+    @tool("skills load", _COPIES)
+    def load_skill(context: Context, name: _Name) -> Loaded:
+        """Get a skill's instructions and a list of its other files. It makes a writable copy and runs nothing.
+        If the task needs one of its scripts, run it with base_dir as the working directory."""
+        return context.load(name)
+
+    @tool("skills read", _LOOKS)
+    def read_skill_resource(
+        context: Context, name: _Name, path: Annotated[str, Field(description="As load_skill lists it.")]
+    ) -> Read:
+        """Read one text file of a skill. A link written NAME:PATH opens with these two arguments.
+        A binary file has no text: use it from the skill's base_dir."""
+        return context.read(name, path)
+
+    @tool("skills context", _COPIES)
+    def load_context(
+        context: Context,
+        names: Annotated[Sequence[str], Field(description="Installed skills or bundles.")] = (),
+        budget: Annotated[int, Field(description="The most characters to return.")] = DEFAULT_BUDGET,
+    ) -> Assembled:
+        """Get the full instructions of these items and of all that they depend on, as one text.
+        With no names, get one line for each installed skill."""
+        return context.assemble(names, budget=budget, disabled=False) if names else context.index(budget=budget)
+
+    @tool("skills provider list", _LOOKS)
+    def skills_provider_list(context: Context) -> ProviderList:
+        """List the providers: the named sources of skills that can be searched and fetched from."""
+        return ProviderList(context.project.library.providers())
+
+    @tool("skills search", _SEARCHES)
+    def skills_search(context: Context, query: str = "", provider: _Provider = None, limit: int = 20) -> Search:
+        """Search the providers for skills, installed or not, by name, tag or description.
+        A result's source_ref can be given to skills_fetch."""
+        provider = provider and setup.permitted(context.project, provider)
+        return context.project.library.search(query, provider=provider, limit=limit)
+
+    @tool("skills fetch", _DOWNLOADS)
+    def skills_fetch(
+        context: Context, ref: Annotated[str, Field(description="PROVIDER:SKILL[@REV], or a pin.")]
+    ) -> Fetched:
+        """Download a provider's skill into the cache, and get its pin, digest and paths. This does not install it."""
+        return context.project.library.fetch(setup.permitted(context.project, ref))
+
+    @tool("skills cache list", _LOOKS)
+    def skills_cache_list(context: Context) -> CacheListing:
+        """List the providers' indexes and the skills that are in the cache."""
+        return context.project.library.list_cache()
+
+    @tool("skills cache refresh", _DOWNLOADS)
+    def skills_cache_refresh(context: Context, provider: _Provider = None) -> Refresh:
+        """Bring the providers' indexes up to date with their sources. Installed skills do not change."""
+        return context.project.library.refresh(provider and setup.permitted(context.project, provider))

@@ -1,0 +1,177 @@
+"""The SDK's own client, and the real server process."""
+
+import hashlib
+import json
+import subprocess
+import sys
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import pytest
+from mcp import Client, StdioServerParameters
+from mcp.extensions.skills.client import SkillsClientExtension
+from mcp.shared.exceptions import MCPError
+
+from canarchy_skills.server.tools import LIST_BUDGET
+from tests.support import Executable, canarchy_manifest, skill_md, write_files
+from tests.support.cli import SKILLS
+
+pytestmark = pytest.mark.anyio
+
+PDF = {
+    "SKILL.md": skill_md("pdf", "Fills forms.", "Run {baseDir}/scripts/fill.sh\n", version=2).replace("\n", "\r\n"),
+    "references/all forms é.md": "Forms have fields.\n",
+    "scripts/fill.sh": Executable("#!/bin/sh\n"),
+    "logo.png": b"\x89PNG\0",
+}
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture
+def repository(host):
+    repository = host.repository()
+    repository.commit(
+        {
+            **{f"skills/pdf/{path}": content for path, content in PDF.items()},
+            "skills/quiet/SKILL.md": skill_md("quiet", **{"disable-model-invocation": True}),
+            "skills/off/SKILL.md": skill_md("off"),
+            "skills/loose/SKILL.md": f"---\nname: Loose Name\ndescription: Use when: {'x' * 1100}\n---\nLoose.\n",
+            "skills/bus_triage/bus_triage.skill.yaml": canarchy_manifest("bus_triage", "skills/bus_triage"),
+            "skills/bus_triage/SKILL.md": "No frontmatter.\n",
+            "kit/bundle.json": '{"name": "kit"}',
+            "kit/skills/inner/SKILL.md": skill_md("inner"),
+        }
+    )
+    return repository
+
+
+@asynccontextmanager
+async def connected(home, *options):
+    command = StdioServerParameters(command=str(SKILLS), args=["mcp", *options], env=home.env, cwd=home.cwd)
+    extension = SkillsClientExtension()
+    async with Client(command, extensions=[extension]) as client:
+
+        async def call(tool, **arguments):
+            result = await client.call_tool(tool, arguments)
+            assert json.loads(result.content[0].text) == result.structured_content
+            assert result.is_error != result.structured_content["ok"]
+            return result.structured_content
+
+        yield client, call, extension.bind(client)
+
+
+def code(envelope):
+    return envelope["errors"][0]["code"] if envelope["errors"] else None
+
+
+async def test_every_tool_works_and_is_described(home, repository):
+    home.ok("provider", "add", "team", repository.url)
+    home.ok("add", "team:pdf", "team:quiet", "team:off")
+    home.ok("disable", "off")
+    async with connected(home) as (client, call, _):
+        tools = {tool.name: tool for tool in (await client.list_tools()).tools}
+        assert all(tool.description and "data" in tool.output_schema["properties"] for tool in tools.values())
+        assert {name for name, tool in tools.items() if not tool.annotations.read_only_hint} == {
+            *("load_skill", "load_context", "skills_fetch", "skills_cache_refresh")
+        }
+        assert len(tools) == 9
+
+        listed = (await call("list_skills"))["data"]["skills"]
+        assert [(row["name"], row["explicit_only"]) for row in listed] == [("pdf", False), ("quiet", True)]
+        assert [row["name"] for row in (await call("list_skills", query="FORMS"))["data"]["skills"]] == ["pdf"]
+
+        loaded = (await call("load_skill", name="pdf"))["data"]
+        assert f"Run {loaded['base_dir']}/scripts/fill.sh" in loaded["instructions"]
+        assert Path(loaded["host_dir"], "scripts/fill.sh").stat().st_mode & 0o700 == 0o700
+        assert not Path(loaded["host_dir"]).is_relative_to(home.path / ".cache")
+
+        read = await call("read_skill_resource", name="pdf", path="references/all forms é.md")
+        assert read["data"]["text"] == "Forms have fields.\n"
+        assert (await call("read_skill_resource", name="pdf", path="logo.png"))["data"]["text"] is None
+        assert (await call("load_context"))["data"]["text"] == "- pdf: Fills forms.\n"
+        assert loaded["base_dir"] in (await call("load_context", names=["pdf"]))["data"]["text"]
+
+        assert "team" in [row["name"] for row in (await call("skills_provider_list"))["data"]["providers"]]
+        [result] = (await call("skills_search", query="bus triage", provider="team"))["data"]["results"]
+        fetched = (await call("skills_fetch", ref=result["source_ref"]))["data"]
+        assert (fetched["pin"], fetched["sha256"]) == (result["pin"], repository.digest("skills/bus_triage"))
+        assert fetched["pin"] in [row["pin"] for row in (await call("skills_cache_list"))["data"]["skills"]]
+        repository.commit({"skills/new/SKILL.md": skill_md("new")})
+        assert (await call("skills_cache_refresh"))["data"]["providers"][0]["added"] == ["new"]
+
+        assert code(await call("load_skill", name="new")) == "SKILL_NOT_INSTALLED"
+        assert code(await call("load_skill", name="off")) == "SKILL_DISABLED"
+        assert code(await call("load_context", names=["off"])) == "SKILL_DISABLED"
+        assert code(await call("read_skill_resource", name="pdf", path="../../x")) == "SKILL_UNSAFE"
+
+        home.ok("add", "team:new")
+        assert (await call("load_skill", name="new"))["data"]["instructions"] == skill_md("new")
+
+
+async def test_the_skills_extension_serves_every_format_with_true_digests(home, repository):
+    home.ok("add", repository.url, "--all")
+    home.ok("disable", "off")
+    async with connected(home) as (client, _, skills):
+        listed = {skill.name: skill for skill in (await skills.list_skills()).skills}
+        assert sorted(listed) == ["bus-triage", "inner", "loose-name", "pdf", "quiet"]
+        assert sorted(resource.name for resource in (await client.list_resources()).resources) == sorted(listed)
+        for skill in listed.values():
+            assert (await skills.get_skill(skill.uri)).skill == skill
+            for resource in skill.resources:  # The SDK checks each file's size, digest and frontmatter.
+                await skills.read_file(skill, resource.uri)
+
+        files = [getattr(content, "content", content) for content in repository.files("skills/pdf").values()]
+        assert {one.digest for one in listed["pdf"].resources} == {
+            f"sha256:{hashlib.sha256(f).hexdigest()}" for f in files
+        }
+        assert listed["pdf"].frontmatter == {"name": "pdf", "description": "Fills forms.", "version": 2}
+        assert (await skills.read_file(listed["bus-triage"])).text.endswith("\nNo frontmatter.\n")
+
+        for uri in ("skill://off/SKILL.md", "skill://pdf/../quiet/SKILL.md", "skill://pdf/%2e%2e/x", "skill://pdf/"):
+            with pytest.raises(MCPError, match="SKILL_NOT_FOUND"):
+                await client.read_resource(uri)
+
+
+async def test_a_model_may_name_only_the_providers_and_the_projects_pins(home, host, repository):
+    stranger = host.repository("other/skills")
+    stranger.commit({"a/SKILL.md": skill_md("a"), "b/SKILL.md": skill_md("b")})
+    private = write_files(home.path / "private", {"SKILL.md": skill_md("private")})
+    home.ok("provider", "add", "team", repository.url)
+    pin = home.ok("add", f"{stranger.url}#a").data["skills"][0]["pin"]
+    host.requests.clear()
+    async with connected(home) as (_, call, _):
+        for ref in (f"{stranger.url}#b", pin.replace("#a@", "#b@"), str(private), private.as_uri(), "owner/repo"):
+            assert code(await call("skills_fetch", ref=ref)) == "SKILL_UNSAFE"
+            assert code(await call("skills_search", provider=ref)) == "SKILL_UNSAFE"
+            assert code(await call("skills_cache_refresh", provider=ref)) == "SKILL_UNSAFE"
+        assert host.requests == []
+        for ref in (pin, "skill-author", "team:pdf", f"{repository.url}#skills/pdf"):
+            assert code(await call("skills_fetch", ref=ref)) is None
+    async with connected(home, "--allow-source") as (_, call, _):
+        assert (await call("skills_fetch", ref=f"{stranger.url}#b"))["data"]["name"] == "b"
+
+
+async def test_many_skills_stay_within_the_budget_and_can_be_searched_and_paged(home):
+    names = [f"skill-{number:03}" for number in range(120)]
+    write_files(home.cwd / "many", {f"{name}/SKILL.md": skill_md(name, "Long words. " * 30) for name in names})
+    home.ok("add", "./many", "--all")
+    async with connected(home, "--into", "work", "--mount", "/mnt/work") as (_, call, skills):
+        listed = await call("list_skills")
+        assert (listed["data"]["total"], listed["data"]["truncated"]) == (120, True)
+        assert LIST_BUDGET * 0.9 < len(json.dumps(listed["data"]["skills"])) < LIST_BUDGET * 1.01
+        assert [row["name"] for row in (await call("list_skills", query="skill 119"))["data"]["skills"]] == [
+            "skill-119"
+        ]
+        assert [skill.name for skill in (await skills.list_skills()).skills] == names
+        assert (await call("load_skill", name="skill-119"))["data"]["base_dir"] == "/mnt/work/skill-119"
+
+
+def test_without_the_extra_it_says_how_to_install_it(home):
+    program = "import sys; sys.modules['mcp'] = None; from canarchy_skills.cli import main; main()"
+    done = subprocess.run([sys.executable, "-c", program, "mcp"], env=home.env, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (3, "")
+    assert "pip install '.[mcp]'" in done.stderr
