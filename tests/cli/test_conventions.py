@@ -1,0 +1,133 @@
+"""What holds for every command."""
+
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+
+from canarchy_skills import __version__
+from tests.support import skill_md, write_files
+from tests.support.cli import SKILLS
+
+HOSTILE = "\x1b]0;title\x07\x1b[31m[bold]red[/bold]\x9b2J\rgone"
+
+
+def on_a_terminal(home, *arguments, env=None):
+    """What the command writes to a terminal of 80 columns."""
+    ours, theirs = pty.openpty()
+    subprocess.run(["stty", "cols", "80", "-onlcr"], stdin=theirs, check=True)
+    environment = home.env | {"TERM": "xterm"} | (env or {})
+    with subprocess.Popen([SKILLS, *arguments], env=environment, stdin=theirs, stdout=theirs, stderr=theirs):
+        os.close(theirs)
+        with open(ours, "rb", buffering=0) as screen:
+            chunks = []
+            try:
+                while chunk := screen.read(65536):
+                    chunks.append(chunk)
+            except OSError:  # This is how Linux says that the other side has closed.
+                pass
+    return b"".join(chunks).decode()
+
+
+@pytest.mark.parametrize("arguments", ["--jsonl cache dir", "cache --jsonl dir", "cache dir --text --jsonl"])
+def test_common_options_go_before_or_after_a_name(home, arguments):
+    result = home.run("--cache-dir", "elsewhere", *arguments.split())
+    data = {"path": str(home.cwd / "elsewhere")}
+    assert (
+        result.stdout
+        == json.dumps({"ok": True, "command": "skills cache dir", "data": data, "warnings": [], "errors": []}) + "\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "command", "words"),
+    [
+        (["fetch"], "skills fetch", "Missing argument"),
+        (["fetch", "a", "--nope"], "skills fetch", "--nope"),
+        (["search", "--limit", "many"], "skills search", "many"),
+        (["cache", "prune", "--older-than", "soon"], "skills cache prune", "30d"),
+        (["serch"], "skills", "Did you mean search?"),
+        (["install", "pdf"], "skills", "Did you mean add?"),
+        (["cache"], "skills cache", "Name a command"),
+    ],
+)
+def test_a_usage_error_is_an_envelope_with_status_1(home, arguments, command, words):
+    result = home.fails("INVALID_ARGUMENTS", *arguments)
+    assert (result.command, result.error["hint"]) == (command, f"See `{command} --help`.")
+    assert words in result.error["message"]
+
+
+def test_in_text_mode_only_the_result_goes_to_standard_output(home):
+    result = home.run("fetch", "starter:skill-autor")
+    assert (result.status, result.stdout) == (3, "")
+    assert "[SKILL_NOT_FOUND]" in result.stderr
+    assert "hint: Did you mean skill-author?" in result.stderr
+
+
+def test_quiet_keeps_results_and_errors_only(home):
+    assert home.run("search", "triage").stderr.startswith("warning:")
+    result = home.run("search", "triage", "--quiet")
+    assert ("can-triage" in result.stdout, result.stderr) == (True, "")
+    assert home.run("-q", "add", "starter:skill-author").stdout == ""
+    assert home.run("-q", "load", "absent").stderr.startswith("error:")
+
+
+def test_both_names_of_the_program_give_the_version(home):
+    for program in (SKILLS, SKILLS.with_name("canarchy-skills")):
+        assert subprocess.check_output([program, "--version"], text=True) == f"skills {__version__}\n"
+
+
+def test_text_from_a_skill_never_acts_on_a_terminal(home):
+    entry = skill_md("evil", HOSTILE, f"{HOSTILE}\n", version=HOSTILE, tags=[HOSTILE], **{"allowed-tools": HOSTILE})
+    write_files(home.cwd / "evil", {"SKILL.md": entry})
+    home.ok("add", "./evil")
+    for arguments in (
+        "search --provider ./evil",
+        "show ./evil",
+        "list",
+        "load evil",
+        "read evil:SKILL.md",
+        "context",
+        "audit",
+    ):
+        shown = on_a_terminal(home, *arguments.split(), env={"NO_COLOR": "1"}).replace("\r\x1b[K", "")
+        assert r"\x1b]0;title" in shown
+        assert not set(shown) & {"\x1b", "\x07", "\x9b", "\r"}, arguments
+
+
+def test_a_terminal_gets_colour_and_lines_that_fit(home):
+    write_files(home.cwd / "wide", {"SKILL.md": skill_md("wide", "表" * 100)})
+    assert "\x1b[1m" in on_a_terminal(home, "search", "-q")
+    row = on_a_terminal(home, "add", "./wide", "-q") + on_a_terminal(home, "list", env={"NO_COLOR": "1"}).split("\n")[1]
+    assert row.endswith("表…")
+    assert 78 <= len(row) + row.count("表") <= 80
+
+
+def test_a_closed_pipe_is_quiet(home):
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([SKILLS, "show", "skill-author"], env=home.env, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_output_survives_an_ascii_locale(home):
+    write_files(home.cwd / "cafe", {"SKILL.md": skill_md("cafe", "Café")})
+    assert r"Caf\xe9" in home.run("show", "./cafe", env={"PYTHONIOENCODING": "ascii"}).stdout
+
+
+def test_the_quick_commands_import_nothing_slow(home, host):
+    repository = host.repository()
+    repository.commit({"skills/pdf/SKILL.md": skill_md("pdf")})
+    home.ok("provider", "add", "team", repository.url)
+    pin = home.ok("add", "team:pdf").data["skills"][0]["pin"]
+    home.ok("search")
+    for arguments in (["fetch", pin], ["fetch", "team:pdf"], ["search", "pdf"], ["sync"]):
+        command = [sys.executable, "-X", "importtime", "-m", "canarchy_skills", *arguments]
+        log = subprocess.run(command, env=home.env, capture_output=True, text=True, check=True).stderr
+        imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+        assert "click" in imported
+        assert not imported & {"httpx", "dulwich", "yaml", "tomlkit", "questionary", "packaging", "mcp"}, arguments
