@@ -1,1 +1,1 @@
-
+"""For people who write skills: `init`, `validate` and `pack`."""

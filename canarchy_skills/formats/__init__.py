@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 if TYPE_CHECKING:
     from canarchy_skills.formats.seam import Format
@@ -12,13 +12,18 @@ if TYPE_CHECKING:
 # Modules by name, since a cached pin or a search needs none of them. Raise a format's version
 # whenever its `parse` or `build` would answer differently: their results are cached under it.
 FORMATS = {
-    "canarchy": 1,
-    "gpt": 1,
-    "bundle": 1,
-    "agent-skill": 1,
+    "canarchy": 2,
+    "gpt": 2,
+    "bundle": 2,
+    "agent-skill": 2,
 }
 
 
 @cache
 def load(name: str) -> Format:
     return cast("Format", import_module(f"{__name__}.{name.replace('-', '_')}"))
+
+
+def schema(name: str) -> dict[str, Any]:
+    """The JSON Schema of a format's manifest."""
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **load(name).schema()}

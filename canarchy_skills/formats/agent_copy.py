@@ -36,7 +36,7 @@ def copies(skill: Skill, name: str, files: Sequence[File], read: Read, limits: L
     from canarchy_skills.formats import frontmatter
 
     if skill.discoverable or skill.format == "agent-skill":
-        text = frontmatter.with_name(decode(read(ENTRY if skill.discoverable else skill.manifest)), name)
+        text = frontmatter.with_name(decode(read(ENTRY if skill.discoverable else skill.manifest)), name, limits)
     else:
         present = {file.path for file in files}
         mounts = [*skill.mounts, *(path for path in skill.optional_mounts if path in present)]
@@ -55,7 +55,7 @@ def _member(skill: Skill, name: str, entry: str, files: Sequence[File], read: Re
             name, own, top, _made(name, f"Part of {skill.name}. {skill.description}", False, {ENTRY: data})
         )
     if base(entry) != ENTRY or not parsed.values.get("name"):
-        return _with_entry(name, own, top, frontmatter.with_name(decode(data), name))
+        return _with_entry(name, own, top, frontmatter.with_name(decode(data), name, limits))
     return Copy(name, own, top, {})
 
 

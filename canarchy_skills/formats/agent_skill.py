@@ -12,7 +12,7 @@ from canarchy_skills.formats.documents import guarded, read_yaml, text_of
 from canarchy_skills.formats.fields import FLAGS, Field, Rule, json_schema, section, validate
 from canarchy_skills.formats.seam import Folder, Parsed, Problem, Surroundings
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.paths import base, slug
+from canarchy_skills.model.paths import base, parent, slug
 from canarchy_skills.model.skill import Broken, Skill
 from canarchy_skills.model.text import one_line
 
@@ -40,8 +40,10 @@ def schema() -> dict[str, Any]:
 
 
 def wants(names: Collection[str]) -> list[str]:
-    found = sorted(name for name in names if len(name) == len(ENTRY) and name.lower() == "skill.md")
-    return found[:1] + [_CODEX_POLICY] * ("agents" in names) if found else []
+    found = [name for name in names if len(name) == len(ENTRY) and name.lower() == "skill.md"]
+    if not found:
+        return []
+    return [ENTRY if ENTRY in found else min(found)] + [_CODEX_POLICY] * ("agents" in names)
 
 
 def parse(name: str, data: bytes, limits: Limits) -> Parsed:
@@ -102,14 +104,45 @@ def beside(source: Surroundings, path: str) -> Skill | None:
     return next((skill for skill in built if isinstance(skill, Skill)), None)
 
 
+def review(folder: Folder, manifest: str) -> list[Problem]:
+    parsed, packaging = folder.parsed[manifest], folder.source.packaging
+    problems = list(parsed.problems)
+    if parsed.lines:
+        is_flat_archive = packaging and not packaging.wrapper and not folder.path
+        problems += published_rules(parsed, None if is_flat_archive else folder.name)
+    if _is_in_bundle(folder):
+        problems = [problem for problem in problems if problem.field != "activate"]
+    if manifest != ENTRY:
+        problems.append(Problem(None, f"most agents look only for {ENTRY}.", "Rename the file."))
+    return problems
+
+
+def _is_in_bundle(folder: Folder) -> bool:
+    skills = parent(folder.path)
+    return base(skills).lower() == "skills" and bool(folder.source.parsed(formats.load("bundle"), parent(skills)))
+
+
 def published_rules(parsed: Parsed, folder_name: str | None) -> list[Problem]:
     """How a readable frontmatter falls short of the Agent Skills specification."""
-    problems = list(validate(parsed._replace(problems=()), FIELDS, typed=False).problems)
+    known = {key: value for key, value in parsed.values.items() if key in FIELDS}
+    reported = {problem.field for problem in parsed.problems if problem.code}
+    problems = [
+        p for p in validate(Parsed(known, parsed.lines), FIELDS, typed=False).problems if p.field not in reported
+    ]
+    for key in parsed.values:
+        if key not in FIELDS:
+            message = f"{key} is not in the Agent Skills specification, and some agents refuse it."
+            problems.append(parsed.problem(key, message, "Move it under `metadata:`, or correct its name.", None))
     name = _text(parsed.values.get("name"))
     if name and folder_name and unicodedata.normalize("NFKC", name) != unicodedata.normalize("NFKC", folder_name):
         message = f"name is {name!r}, and its folder is {folder_name!r}."
         problems.append(parsed.problem("name", message, "Give both the same name."))
     return problems
+
+
+def published_name(name: str) -> str:
+    """The nearest name that the specification allows."""
+    return "-".join(slug(name).replace("_", " ").replace("-", " ").split())[:64].rstrip("-")
 
 
 def flag(value: object) -> bool | None:

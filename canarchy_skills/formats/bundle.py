@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from canarchy_skills.formats.documents import guarded, mentions, read_json
 from canarchy_skills.formats.fields import Field, Rule, json_schema, section, texts, validate
-from canarchy_skills.formats.seam import Folder, Parsed
+from canarchy_skills.formats.seam import Folder, Parsed, Problem
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import join, slug
 from canarchy_skills.model.skill import Broken, Skill
@@ -48,7 +48,7 @@ def parse(name: str, data: bytes, limits: Limits) -> Parsed | None:
         return None
     parsed = validate(document, FIELDS, typed=True)
     # A mapping of versions is how package managers write dependencies, so that alone claims nothing.
-    stands_alone = not isinstance(document.values.get("dependencies", {}), dict)
+    stands_alone = isinstance(document.values.get("dependencies"), list | str)
     return parsed._replace(values={"fields": parsed.values, "stands_alone": stands_alone})
 
 
@@ -87,6 +87,10 @@ def build(folder: Folder) -> list[Skill | Broken]:
         warnings=folder.warnings(manifest, parsed.problems),
     )
     return [skill]
+
+
+def review(folder: Folder, manifest: str) -> Sequence[Problem]:
+    return folder.parsed[manifest].problems
 
 
 def _members(folder: Folder, skills: str) -> dict[str, str]:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Collection
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from canarchy_skills import formats
 from canarchy_skills.formats import agent_skill
 from canarchy_skills.formats.documents import guarded, mentions, read_yaml, text_of
 from canarchy_skills.formats.fields import FLAGS, Field, Rule, exactly, json_schema, section, texts, validate
-from canarchy_skills.formats.seam import Folder, Parsed, Problem
+from canarchy_skills.formats.seam import Folder, Parsed, Problem, Surroundings
 from canarchy_skills.model.errors import Code
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import base, follow, is_safe, join, parent, slug, within
@@ -26,7 +28,7 @@ def _is_range(text: str) -> bool:
     from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
     try:
-        return text == "*" or bool(SpecifierSet(text))
+        return text == "*" or (len(text) < 256 and bool(SpecifierSet(text)))
     except InvalidSpecifier:
         return False
 
@@ -110,6 +112,7 @@ FIELDS = {
     "metadata": Field("mapping", "Anything else."),
 }
 _CORE = ("schema_version", "skill", "provider", "provenance", "entry")
+_USERS: WeakKeyDictionary[Surroundings, Counter[str]] = WeakKeyDictionary()
 
 
 def schema() -> dict[str, Any]:
@@ -118,7 +121,8 @@ def schema() -> dict[str, Any]:
 
 def wants(names: Collection[str]) -> list[str]:
     ends = (".skill.yaml", ".skill.yml")
-    return sorted(name for name in names if name.endswith(("ml", "ML")) and f".{name.lower()}".endswith(ends))
+    found = (name for name in names if name.endswith(("ml", "ML")) and f".{name.lower()}".endswith(ends))
+    return sorted(name for name in found if not name.startswith("._"))  # macOS keeps attributes in `._NAME`.
 
 
 def parse(name: str, data: bytes, limits: Limits) -> Parsed | None:
@@ -134,22 +138,28 @@ def parse(name: str, data: bytes, limits: Limits) -> Parsed | None:
 def _read(data: bytes, limits: Limits) -> Parsed:
     limits.check("manifest_bytes", len(data), "The manifest")
     parsed = validate(read_yaml(text_of(data), limits), FIELDS, typed=False)
-    # Another schema has other fields, so the rest of what is wrong would only mislead.
-    other_schema = [problem for problem in parsed.problems if problem.code == Code.SCHEMA_UNSUPPORTED]
-    return parsed._replace(problems=other_schema or parsed.problems)
+    if other_schema := [problem for problem in parsed.problems if problem.code == Code.SCHEMA_UNSUPPORTED]:
+        # Another schema has other fields, so the rest of what is wrong would only mislead.
+        return Parsed({"skill": parsed.values.get("skill", {})}, parsed.lines, other_schema)
+    return parsed
 
 
 def build(folder: Folder) -> list[Skill | Broken]:
     return [_build(folder, manifest, parsed) for manifest, parsed in folder.parsed.items()]
 
 
-def _build(folder: Folder, manifest: str, parsed: Parsed) -> Skill | Broken:
-    values, problems = parsed.values, list(parsed.problems)
-    entry, is_alone = _entry(folder, folder.path, parsed), len(folder.parsed) == 1
-    declared = values.get("entry", {}).get("path")
-    if declared and not entry and not any(p.code == Code.SCHEMA_UNSUPPORTED for p in problems):
+def review(folder: Folder, manifest: str) -> list[Problem]:
+    parsed = folder.parsed[manifest]
+    problems, declared = list(parsed.problems), parsed.values.get("entry", {}).get("path")
+    if declared and not _entry(folder.source, folder.path, parsed):
         hint = "Add the file, or correct the path: it counts from the repository's root."
         problems.append(parsed.problem("entry.path", f"entry.path names {declared}, which is not a file here.", hint))
+    return problems
+
+
+def _build(folder: Folder, manifest: str, parsed: Parsed) -> Skill | Broken:
+    values, problems = parsed.values, review(folder, manifest)
+    entry, is_alone = _entry(folder.source, folder.path, parsed), len(folder.parsed) == 1
     if not entry or any(problem.code for problem in problems):
         name = values.get("skill", {}).get("name") or re.sub(r"(?i)\.?skill\.ya?ml$", "", manifest)
         broken = folder.broken(NAME, name, manifest, problems)
@@ -160,7 +170,8 @@ def _build(folder: Folder, manifest: str, parsed: Parsed) -> Skill | Broken:
         subpath, top, layout = folder.subpath, folder.path, {"": folder.path}
     else:
         subpath, top = path, parent(entry)
-        layout = {base(entry): entry, manifest: path} if _is_shared(folder, path, top) else {"": top, manifest: path}
+        is_shared = top == folder.path or _users(folder.source)[top] > 1
+        layout = {base(entry): entry, manifest: path} if is_shared else {"": top, manifest: path}
     inside = within(entry, top)
     assert inside
     about, provenance = values["skill"], values["provenance"]
@@ -195,26 +206,26 @@ def _build(folder: Folder, manifest: str, parsed: Parsed) -> Skill | Broken:
     )
 
 
-def _entry(folder: Folder, here: str, parsed: Parsed) -> str | None:
+def _entry(source: Surroundings, here: str, parsed: Parsed) -> str | None:
     """The entry's path in the source, for a manifest in the folder `here`."""
     declared = parsed.values.get("entry", {}).get("path")
     if not declared:
         return None
     was = parent(follow("", parsed.values.get("provenance", {}).get("manifest_path", "")) or "")
     beside_a_moved_copy = follow(here, posixpath.relpath(f"/{declared}", f"/{was}"))
-    return next((p for p in (beside_a_moved_copy, follow("", declared)) if p and folder.source.is_file(p)), None)
+    return next((p for p in (beside_a_moved_copy, follow("", declared)) if p and source.is_file(p)), None)
 
 
-def _is_shared(folder: Folder, manifest: str, top: str) -> bool:
-    """Whether the folder `top` also holds another skill's manifest or entry."""
-    if top == folder.path:
-        return True
-    return any(
-        here == top or ((entry := _entry(folder, here, parsed)) and parent(entry) == top)
-        for here, manifests in folder.source.parsed_everywhere(formats.load(NAME)).items()
-        for name, parsed in manifests.items()
-        if join(here, name) != manifest
-    )
+def _users(source: Surroundings) -> Counter[str]:
+    """For each folder, how many skills have their manifest or entry in it. Counted once, as each of them asks."""
+    if source not in _USERS:
+        users = Counter[str]()
+        for here, manifests in source.parsed_everywhere(formats.load(NAME)).items():
+            for parsed in manifests.values():
+                entry = _entry(source, here, parsed)
+                users.update({here, parent(entry) if entry else here})
+        _USERS[source] = users
+    return _USERS[source]
 
 
 def _deprecation(parsed: Parsed) -> list[Problem]:

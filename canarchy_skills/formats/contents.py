@@ -24,7 +24,7 @@ def problems(skill: Skill, file: File, data: bytes, limits: Limits) -> Iterator[
     if file.path == skill.entry and skill.entry_sha256 not in (None, file.sha256):
         yield Problem(
             Code.INTEGRITY_MISMATCH,
-            f"the file's SHA-256 is {file.sha256}, and {skill.manifest} declares {skill.entry_sha256}.",
+            f"provenance.sha256 is {skill.entry_sha256}, and the SHA-256 of {file.path} is {file.sha256}.",
             f"If the change was meant, set provenance.sha256 to {file.sha256}.",
             "provenance.sha256",
         )

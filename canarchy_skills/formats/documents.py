@@ -61,7 +61,9 @@ def read_yaml(text: str, limits: Limits, first_line: int = 1) -> Parsed:
         mark = getattr(error, "problem_mark", None)
         reason = getattr(error, "problem", None) or getattr(error, "reason", "")
         hint = "Indent with spaces, and put straight quotes around text that holds `: ` or starts with a symbol."
-        line = min(mark.line, text.rstrip().count("\n")) if mark else 0
+        # A forbidden character has no mark, only its offset.
+        line = mark.line if mark else text.encode().count(b"\n", 0, getattr(error, "position", 0))
+        line = min(line, text.rstrip().count("\n"))
         raise Unreadable(f"this is not valid YAML: {reason}.", hint, first_line + line) from None
     if not isinstance(values, dict):
         raise Unreadable("this is not a mapping of fields.", "Write one `field: value` on each line.", first_line)
@@ -122,7 +124,8 @@ class _Builder:
             items[event.value] = self._value(next(self._events), self._note(path, event.value, event), depth + 1)
         merged = items.pop("<<", None)
         for other in merged if isinstance(merged, list) else [merged]:
-            items = {**other, **items} if isinstance(other, dict) else items
+            if isinstance(other, dict):
+                items.update({key: value for key, value in other.items() if key not in items})
         return items
 
     def _note(self, path: str, key: str, event: Any) -> str:
@@ -154,11 +157,12 @@ def read_json(data: bytes, limits: Limits) -> Parsed:
         limits.check("manifest_depth", depth, "The JSON")
         if depth == 1 and token[2]:
             line, position = line + text.count("\n", position, token.start()), token.start()
-            if lines.setdefault(token[1], line) != line:
+            if token[1] in lines:
                 raise Unreadable(f"{token[1]} is given twice.", "Keep one of them.", line)
+            lines[token[1]] = line
     try:
-        values = json.loads(text, parse_constant=str)
-        json.dumps(values, ensure_ascii=False, allow_nan=False).encode()  # Half a surrogate pair is no text.
+        values = json.loads(text)
+        json.dumps(values, ensure_ascii=False, allow_nan=False).encode()  # No NaN, and no half of a surrogate pair.
     except ValueError as error:
         hint = "JSON takes straight double quotes, no comments, and no comma after the last item."
         reason = getattr(error, "msg", "a value cannot be represented")

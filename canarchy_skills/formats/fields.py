@@ -69,7 +69,8 @@ class _Validator:
     def mapping(self, values: Mapping[str, Any], fields: Mapping[str, Field], prefix: str) -> dict[str, Any]:
         for key in values:
             if key not in fields and key != "$schema":
-                message = f"{prefix}{key} is not a known field, and is ignored. {did_you_mean(key, fields)}"
+                nearest = did_you_mean(key, fields) if len(self.problems) < 50 else ""  # Each takes a while.
+                message = f"{prefix}{key} is not a known field, and is ignored. {nearest}"
                 self._note(prefix + key, message.strip(), "Remove it, or correct its name.", None)
         checked = {key: self._value(values.get(key), field, prefix + key) for key, field in fields.items()}
         return {key: value for key, value in checked.items() if value is not None}
@@ -104,7 +105,8 @@ class _Validator:
             hint = f"Change it: it must {rule.must}."
             return self._note(path, f"{path} must {rule.must}, and is {value[:80]!r}.", hint, rule.code)
         if field.most and len(value) > field.most:
-            return self._note(path, f"{path} has {len(value):,} characters.", f"Cut it to {field.most:,}.")
+            message = f"{path} has {len(value):,} characters, and may have {field.most:,}."
+            return self._note(path, message, "Make it shorter.")
         return value
 
     def _list(self, value: list[Any], field: Field, path: str) -> list[Any] | None:
@@ -113,7 +115,7 @@ class _Validator:
         items = [self._value(item, field.items, f"{path}.{number}") for number, item in enumerate(value)]
         items = [item for item in items if item is not None]
         if len(value) < field.fewest:
-            self._note(path, f"{path} is empty.", _hint(field, path))
+            self._note(path, f"{path} is empty.", "List at least one.")
         if field.most and len(value) > field.most:
             self._note(path, f"{path} has {len(value)} items, and may have {field.most}.", "Keep the best ones.")
         if field.unique and len(set(items)) < len(items):

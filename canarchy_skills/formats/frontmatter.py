@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from canarchy_skills.formats.documents import Unreadable, read_yaml
-from canarchy_skills.formats.seam import Parsed
+from canarchy_skills.formats.seam import Parsed, Problem
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.text import one_line
 
@@ -53,31 +53,44 @@ def read(text: str, limits: Limits) -> Parsed:
         parsed = _field_by_field(parts.yaml, limits, first_line)
         message = f"{error.problem.message} Each field was read on its own."
         parsed = parsed._replace(problems=[error.problem._replace(code=None, message=message)])
-    # YAML would take a `#`, `&`, `!` or `[` in an unquoted description for its own syntax.
-    typed = {key: value for key, value, _ in _fields(parts.yaml)}.get("description", "")
-    if re.match(r"\s*[^\s\"'>|*#]", typed) and "description" in parsed.values:
-        is_text = isinstance(parsed.values["description"], str)
-        if not is_text or re.search(r"^\s*[&!]|\S[ \t]+#", typed):
-            return parsed._replace(values={**parsed.values, "description": _as_typed(typed)})
-    return parsed
+    return _with_whole_description(parsed, parts.yaml)
+
+
+def _with_whole_description(parsed: Parsed, yaml: str) -> Parsed:
+    """YAML takes a `#`, `&`, `!` or `[` in an unquoted description for its own syntax."""
+    typed = {key: value for key, value, _ in _fields(yaml)}.get("description", "")
+    if "description" not in parsed.values or not re.match(r"\s*[^\s\"'>|*#]", typed):
+        return parsed
+    text = _as_typed(typed)
+    if not isinstance(parsed.values["description"], list | dict) and not re.search(r"^[&!]| #", text):
+        return parsed
+    message = "YAML would take part of description for its own syntax. It was read as typed."
+    problem = Problem(None, message, "Put the text in quotes.", "description", parsed.lines.get("description", 1))
+    return Parsed({**parsed.values, "description": text}, parsed.lines, parsed.problems or [problem])
 
 
 def _fields(yaml: str) -> Iterator[tuple[str, str, int]]:
-    """Each top-level key, the text from its colon to the next key, and where it starts."""
+    """Each top-level key, the text from its colon to the next key, and the number of lines above it."""
     keys = list(_KEY.finditer(yaml))
+    above = yaml.count("\n", 0, keys[0].start()) if keys else 0
     for key, end in zip(keys, [*(key.start() for key in keys[1:]), len(yaml)], strict=False):
-        yield key[1], yaml[key.end() : end], key.start()
+        typed = yaml[key.end() : end]
+        yield key[1], typed, above
+        above += typed.count("\n")
 
 
 def _field_by_field(yaml: str, limits: Limits, first_line: int) -> Parsed:
     values: dict[str, Any] = {}
-    lines = {}
-    for key, typed, start in _fields(yaml):
-        lines[key] = first_line + yaml.count("\n", 0, start)
+    lines, expanded = {}, 0
+    for key, typed, above in _fields(yaml):
+        lines[key] = first_line + above
         try:
-            [values[key]] = read_yaml(f"field: {typed}", limits).values.values()
+            [values[key]] = read_yaml(f"_: {typed}", limits).values.values()
         except (Unreadable, ValueError):
             values[key] = _as_typed(typed)
+        if "*" in typed:  # Each field may be within the limit, and all of them together a bomb.
+            expanded += len(str(values[key]))
+            limits.check("manifest_bytes", expanded, "The YAML, with its aliases expanded,")
     return Parsed(values, lines)
 
 
@@ -88,26 +101,28 @@ def _as_typed(typed: str) -> str:
     return wrapped[2] if wrapped and not re.match(rf"[^{wrapped[1]}]*\S{wrapped[1]}\s", wrapped[2]) else text
 
 
-def line(key: str, value: str) -> str:
-    """A field whose value stays text whatever it holds."""
-    if re.fullmatch(r"[a-z][\w-]*", value) and value not in (
-        "true",
-        "false",
-        "null",
-        "yes",
-        "no",
-        "on",
-        "off",
-    ):
-        return f"{key}: {value}\n"
+def line(key: str, value: object) -> str:
+    """A field that any YAML reader gives back as it is."""
+    return f"{_written(key)}: {_written(value)}\n"
+
+
+def _written(value: object) -> str:
+    if isinstance(value, str) and re.fullmatch(r"(?!(?:true|false|null|yes|no|on|off)$)[a-z](?:-?\w)*", value):
+        return value
     quoted = json.dumps(value, ensure_ascii=False).replace("---", r"--\u002d")  # Some readers split at any `---`.
-    return key + ": " + re.sub("[\x7f-\x9f\u2028\u2029\ufffe\uffff]", lambda m: f"\\u{ord(m[0]):04x}", quoted) + "\n"
+    return re.sub("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda m: f"\\u{ord(m[0]):04x}", quoted)
 
 
-def with_name(text: str, name: str) -> str:
+def with_name(text: str, name: str, limits: Limits) -> str:
     """A file that has frontmatter, under another name."""
     parts = split(text)
     assert parts
-    yaml, replaced = re.subn(r"""(?m)^["']?name["']?[ \t]*:.*\n(?:[ \t]+\S.*\n)*""", "\0", parts.yaml)
-    yaml = (yaml if replaced else f"\0{yaml}").replace("\0", line("name", name), 1).replace("\0", "")
-    return "".join(parts._replace(yaml=yaml))
+    old = re.search(r"""(?m)^["']?name["']?[ \t]*:.*\n(?:[ \t]+\S.*\n)*""", parts.yaml)
+    start, end = old.span() if old else (0, 0)
+    renamed = "".join(parts._replace(yaml=parts.yaml[:start] + line("name", name) + parts.yaml[end:]))
+    wanted = {**read(text, limits).values, "name": name}
+    if read(renamed, limits).values == wanted:
+        return renamed
+    # The fields are indented, in braces or tied by anchors, so one line cannot be changed alone.
+    lines = (line(key, value == "true" if value in ("true", "false") else value) for key, value in wanted.items())
+    return "".join(parts._replace(yaml="".join(lines)))

@@ -47,7 +47,7 @@ CORE_FIELDS = {
     "load_sequence": texts("The files mounted, in order.", _CORE_FILE, required=True, fewest=1, unique=True),
     "optional_load_sequence": texts("Files mounted if they are there.", _CORE_FILE, required=True, unique=True),
 }
-_FALLBACK = {"primary_file": agent_skill.ENTRY, "load_sequence": [agent_skill.ENTRY]}
+FALLBACK = {"primary_file": agent_skill.ENTRY, "load_sequence": [agent_skill.ENTRY]}
 _NEVER_MOUNTED = ("optional_load_sequence", "support_files", "tool_files")
 
 
@@ -70,12 +70,12 @@ def parse(name: str, data: bytes, limits: Limits) -> Parsed | None:
     if not {"skill_name", "system_name"} & document.values.keys():
         return None
     parsed = validate(document, SKILL_FIELDS if "skill_name" in document.values else CORE_FIELDS, typed=True)
-    given = [key for key in _FALLBACK if key in document.values]
+    given = [key for key in FALLBACK if key in document.values]
     if not given and "skill_name" in document.values:
-        parsed = parsed._replace(values={**parsed.values, **_FALLBACK})
+        parsed = parsed._replace(values={**parsed.values, **FALLBACK})
     problems = [*parsed.problems, *_contradictions(parsed)]
     if len(given) == 1 and "skill_name" in document.values:
-        [other] = _FALLBACK.keys() - given
+        [other] = FALLBACK.keys() - given
         problems.append(parsed.problem(other, f"{given[0]} needs {other}.", "Give both, or neither."))
     return parsed._replace(problems=problems)
 
@@ -84,13 +84,15 @@ def _contradictions(parsed: Parsed) -> Iterator[Problem]:
     mounts, primary = _paths(parsed.values, "load_sequence"), parsed.values.get("primary_file")
     if mounts and primary and follow("", primary) not in mounts:
         yield parsed.problem("primary_file", f"load_sequence does not include {primary}.", "Add it there.")
+    if len({*mounts}) < len({*parsed.values.get("load_sequence", ())}):
+        yield parsed.problem("load_sequence", "load_sequence names one file in two ways.", "List each one once.")
     for field in _NEVER_MOUNTED:
         for path in sorted({*mounts} & {*_paths(parsed.values, field)}):
             yield parsed.problem(field, f"{path} is in both load_sequence and {field}.", "Keep it in one.")
     for path in mounts:
         if path.lower().endswith(SCRIPTS):
             yield parsed.problem(
-                "load_sequence", f"{path} is a script, and cannot be mounted.", "Move it to tool_files."
+                "load_sequence", f"{path} is a script: it cannot be mounted.", "Move it to tool_files."
             )
 
 
@@ -98,7 +100,7 @@ def build(folder: Folder) -> list[Skill | Broken]:
     parsed = folder.parsed[MANIFEST]
     values = parsed.values
     name = values.get("skill_name") or values.get("system_name")
-    problems = [*parsed.problems, *_absent_files(folder, parsed), *_packaging(folder, parsed)]
+    problems = review(folder, MANIFEST)
     if not name or any(problem.code for problem in problems):
         return [folder.broken(NAME, name, MANIFEST, problems)]
     entry, tags = follow("", values["primary_file"]), values.get("capabilities", [])
@@ -126,6 +128,11 @@ def build(folder: Folder) -> list[Skill | Broken]:
     return [skill]
 
 
+def review(folder: Folder, manifest: str) -> list[Problem]:
+    parsed = folder.parsed[manifest]
+    return [*parsed.problems, *_absent_files(folder, parsed), *_packaging(folder, parsed)]
+
+
 def _absent_files(folder: Folder, parsed: Parsed) -> Iterator[Problem]:
     for field in ("load_sequence", *_NEVER_MOUNTED, "asset_files"):
         for path in _paths(parsed.values, field):
@@ -141,7 +148,7 @@ def _packaging(folder: Folder, parsed: Parsed) -> Iterator[Problem]:
     archive, name = folder.source.packaging, parsed.values.get("skill_name")
     if not archive or not archive.is_zip or archive.filename.endswith(".skill"):  # That one is Claude's kind.
         return
-    repack = "`skills pack --for gpt` makes a correct one."
+    repack = "Unpack it, and let `skills pack --for gpt` make a correct one."
     if archive.has_backslashes:
         yield parsed.problem("", f"{archive.filename} has backslashes in its entries' names.", repack)
     # The core's own folder looks like a wrapper when SKILLS/ is absent.

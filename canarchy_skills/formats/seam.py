@@ -119,3 +119,6 @@ class Format(Protocol):
 
     def build(self, folder: Folder) -> Sequence[Skill | Broken]:
         """The skills of a folder. Returning any claims it."""
+
+    def review(self, folder: Folder, manifest: str) -> Sequence[Problem]:
+        """All that an author should put right in one manifest. This may ask more than `build` does."""

@@ -1,0 +1,75 @@
+"""What is wrong with a skill's files, and what will trouble some of the people who install them."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from canarchy_skills.formats import contents
+from canarchy_skills.formats.links import links_out
+from canarchy_skills.formats.seam import Problem
+from canarchy_skills.library.tree import Selection, Tree
+from canarchy_skills.model.digest import File
+from canarchy_skills.model.errors import Fault, SkillError
+from canarchy_skills.model.paths import base, fits_windows, parent
+from canarchy_skills.model.skill import Skill
+from canarchy_skills.model.text import as_text, hidden_line
+
+
+class Finding(NamedTuple):
+    path: str
+    """In the source."""
+    problem: Problem
+
+
+def problems_of(faults: Iterable[Fault], path: str) -> list[Problem]:
+    """Faults in the file at `path` as a whole."""
+    return [Problem(fault.code, fault.message.removeprefix(f"{path}:1: "), fault.hint) for fault in faults]
+
+
+def in_files(tree: Tree, skill: Skill, selection: Selection) -> Iterator[Finding]:
+    for message in selection.left_out:
+        yield Finding(skill.manifest_in_source, Problem(None, message, "Put the files themselves there."))
+    for path, problem in _in_names(selection.files):
+        yield Finding(skill.in_source(path), problem)
+    for path, entry in sorted(selection.files.items()):
+        try:
+            problems = list(_in_content(tree, skill, path, tree.provider.read(entry)))
+        except SkillError as error:
+            problems = problems_of(error.faults, path)
+        yield from (Finding(skill.in_source(path), problem) for problem in problems)
+
+
+def _in_names(paths: Iterable[str]) -> Iterator[tuple[str, Problem]]:
+    spellings: dict[str, str] = {}
+    for path in sorted(_with_folders(paths)):
+        # Keyed within its own folder, so that two folders that collide are one finding.
+        first = spellings.setdefault(f"{parent(path)}/{unicodedata.normalize('NFC', base(path)).casefold()}", path)
+        if first != path:
+            yield path, Problem(None, f"macOS and Windows cannot tell this name from {base(first)}.", "Rename one.")
+        if not fits_windows(base(path)):
+            yield path, Problem(None, "Windows forbids this name.", "Rename it.")
+        if base(path) == ".env":
+            yield path, Problem(None, "this file usually holds secrets.", "Remove it, or list it in .gitignore.")
+
+
+def _with_folders(paths: Iterable[str]) -> set[str]:
+    found = set[str]()
+    for path in paths:
+        while path and path not in found:
+            found.add(path)
+            path = parent(path)
+    return found
+
+
+def _in_content(tree: Tree, skill: Skill, path: str, data: bytes) -> Iterator[Problem]:
+    file, text = File.of(path, data), as_text(data) or ""
+    yield from contents.problems(skill, file, data, tree.limits)
+    if line := contents.hidden_text(skill, file, data) or hidden_line(text):
+        message = "there is hidden text: characters that a model reads and a person does not see."
+        yield Problem(None, message, "Remove it: instructions that hold any are refused when fetched.", line=line)
+    if path.lower().endswith(".md") or contents.is_instruction(skill, path):
+        for line, target in links_out(path, text):
+            hint = "Only the skill's own files are installed. Move the file in, or link to a URL."
+            yield Problem(None, f"the link to {target} leaves the skill.", hint, line=line)
