@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from tomlkit import TOMLDocument
 
 T = TypeVar("T")
+Key = str | int
+"""A number stands for that one of the file's `[[tables]]`, from 0."""
+
 _KINDS = {
     str: "text in quotes",
     bool: "true or false",
@@ -25,9 +28,12 @@ _KINDS = {
 
 
 class TomlFile:
-    """A file's bytes and values. One that does not exist is empty, and `raw` is None."""
+    """A file's bytes and values. One that does not exist is empty, and `raw` is None.
 
-    def __init__(self, path: Path, raw: bytes | None, way_out: str = "Correct that line.") -> None:
+    `way_out` is the hint for any mistake in a file that is not to be mended by hand.
+    """
+
+    def __init__(self, path: Path, raw: bytes | None, way_out: str = "") -> None:
         self.path, self.raw, self._way_out = path, raw, way_out
         self.values: dict[str, Any] = {}
         try:
@@ -40,7 +46,7 @@ class TomlFile:
             self.values = self._parse()
 
     @classmethod
-    def read(cls, path: Path, way_out: str = "Correct that line.") -> TomlFile:
+    def read(cls, path: Path, way_out: str = "") -> TomlFile:
         return cls(path, read_if_there(path), way_out)
 
     def _parse(self) -> dict[str, Any]:
@@ -51,7 +57,8 @@ class TomlFile:
         except (ValueError, RecursionError) as error:
             if marker := re.search(r"(?m)^(<{7}|>{7})", self.text):
                 line = self.text.count("\n", 0, marker.start()) + 1
-                raise self._error("a merge conflict is not resolved", line) from None
+                hint = self._way_out or "Keep the lines that you want, and delete Git's <<<<<<<, ======= and >>>>>>>."
+                raise self._error("a merge conflict is not resolved", line, hint) from None
             problem, _, place = str(error).partition(" (at ")
             number = re.match(r"line (\d+)", place)
             line = int(number[1]) if number else self.text.rstrip().count("\n") + 1
@@ -64,29 +71,33 @@ class TomlFile:
             hint = f"This release of skills reads version {supported}. Upgrade it."
             raise self.invalid(f"version {self.values['version']} is not supported", "version", hint=hint)
 
-    def get(self, table: Mapping[str, Any], key: str, kind: type[T], default: T, *above: str) -> T:
+    def get(self, table: Mapping[str, Any], key: str, kind: type[T], default: T, *above: Key) -> T:
         """The value of `key`, which must be a `kind`. `above` are the keys that lead to its table."""
         value = table.get(key, default)
         if type(value) is not kind:
             raise self.invalid(f"{key} must be {_KINDS[kind]}", *above, key)
         return value
 
-    def texts(self, table: Mapping[str, Any], key: str, *above: str) -> tuple[str, ...]:
+    def texts(self, table: Mapping[str, Any], key: str, *above: Key) -> tuple[str, ...]:
         values = self.get(table, key, list, [], *above)
         if not all(isinstance(value, str) for value in values):
             raise self.invalid(f"{key} must be a list of text in quotes", *above, key)
         return tuple(values)
 
-    def check_keys(self, table: Mapping[str, Any], known: tuple[str, ...], *above: str) -> None:
+    def check_keys(self, table: Mapping[str, Any], known: tuple[str, ...], *above: Key) -> None:
         for key in table:
             if key not in known:
                 hint = f"{did_you_mean(key, known)}The keys here are {', '.join(known)}."
                 raise self.invalid(f"{key} is not a known key", *above, key, hint=hint)
 
-    def invalid(self, problem: str, *keys: str, hint: str = "", code: str = Code.CONFIG_INVALID) -> SkillError:
+    def invalid(self, problem: str, *keys: Key, hint: str = "", code: str = Code.CONFIG_INVALID) -> SkillError:
         """An error at the line where `keys`, each inside the one before, are written."""
         position = 0
         for key in keys:
+            if isinstance(key, int):
+                headers = [match.start() for match in re.finditer(r"(?m)^\[\[", self.text)]
+                position = headers[key] if key < len(headers) else position
+                continue
             pattern = re.compile(rf"(?m)^[^#\n]*?(?<![\w-])({re.escape(key)})(?:[\"']|[ \t]*[=.\]])")
             if match := pattern.search(self.text, self.text.rfind("\n", 0, position) + 1):
                 position = match.start(1)
@@ -94,7 +105,7 @@ class TomlFile:
 
     def _error(self, problem: str, line: int, hint: str = "", code: str = Code.CONFIG_INVALID) -> SkillError:
         message = f"{self.path}:{line}: {problem.rstrip('.')}."
-        return SkillError(code, message, hint or self._way_out, path=str(self.path), line=line)
+        return SkillError(code, message, hint or self._way_out or "Correct that line.", path=str(self.path), line=line)
 
     def edited(self, change: Callable[[TOMLDocument], object]) -> TomlFile:
         """This file after `change`, with its comments, order, line ends and BOM as they were."""

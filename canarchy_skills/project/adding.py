@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from canarchy_skills.disk.files import read_if_there
-from canarchy_skills.library import Library
 from canarchy_skills.library.fetching import Fetched, Request
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.paths import base, parent, slug
-from canarchy_skills.model.reference import Reference, at_revision, parse, spell
-from canarchy_skills.model.text import decode
+from canarchy_skills.model.paths import slug
+from canarchy_skills.model.reference import Reference, at_revision, parse, short, spell
+from canarchy_skills.model.text import redact
+from canarchy_skills.project import npx, pinning
 from canarchy_skills.project.state import State
-from canarchy_skills.project.wishes import Wish, is_name
+from canarchy_skills.project.wishes import Wish, agent_hint, is_name
 
 if TYPE_CHECKING:
     from canarchy_skills.library.searching import SearchResult
@@ -26,107 +24,139 @@ Choose = Callable[[Sequence["SearchResult"]], Sequence["SearchResult"]]
 
 class Candidate(NamedTuple):
     ref: Reference
-    typed: str
+    typed: Reference
+    """What the user wrote, which may be the whole source, or an installed name."""
     name: str | None = None
 
 
-def candidates(library: Library, state: State, text: str, take_all: bool, choose: Choose | None) -> list[Candidate]:
-    ref = parse(text)
-    if not ref.source and not ref.provider and not take_all and (entry := state.lock.get(slug(ref.skill or ""))):
-        return [Candidate(_repinned(state, entry.name, ref), entry.source_ref, entry.name)]
-    is_provider = not ref.source and not ref.provider and (ref.skill or "").lower() in library.settings.providers
+class Addition(NamedTuple):
+    wish: Wish
+    fetched: Fetched
+    moves: bool
+    """False for a skill that is locked already, and was given no new revision."""
+
+
+def agents(state: State, asked: Sequence[str]) -> list[str]:
+    """Those that the project has, then those asked for. A new project with neither gets the default."""
+    for agent in asked:
+        if problem := state.workspace.agent_problem(agent):
+            raise SkillError(Code.INVALID_ARGUMENTS, f"{problem}.", agent_hint(agent))
+    known = state.wishes.agents
+    if known is None and (not asked or state.lock):
+        known = state.workspace.default_agents()
+    return list(dict.fromkeys([*(known or ()), *asked]))
+
+
+def typed(
+    state: State, texts: Sequence[str], name: str | None, take_all: bool, choose: Choose | None
+) -> list[Candidate]:
+    found = [one for text in texts for one in _candidates(state, parse(text), take_all, choose)]
+    if name is not None and len(found) != 1:
+        raise SkillError(Code.INVALID_ARGUMENTS, "--as names one skill.", "Add the others separately.")
+    return found if name is None else [found[0]._replace(name=name)]
+
+
+def adopted(state: State, npx_lock: Path) -> list[Candidate]:
+    refs = npx.read(npx_lock)
+    state.admit(ref.source for ref in refs.values())
+    return [Candidate(ref, ref, name) for name, ref in refs.items()]
+
+
+def additions(state: State, found: Sequence[Candidate], choices: Wish, force: bool) -> dict[str, Addition]:
+    """Each skill under its installed name, with a reference that a teammate needs no provider for."""
+    requests = [Request(one.ref, None, choices.allow_hidden_text or _is_allowed(state, one)) for one in found]
+    added: dict[str, Addition] = {}
+    for candidate, fetched in zip(found, state.library.fetch_all(requests), strict=True):
+        given = fetched.name if candidate.name is None else candidate.name
+        if not is_name(slug(given) if candidate.name is None else given):
+            hint = "Give it one with --as: letters, digits, - and _."
+            raise SkillError(Code.UNSAFE, f"{given!r} is not a safe name for a skill.", hint)
+        if (rival := added.get(name := slug(given))) and rival.fetched.pin != fetched.pin:
+            raise _taken(name, rival.wish.ref, "Add them one at a time, the second with --as NAME.")
+        state.vouch_for([fetched.source])
+        added[name] = _addition(state, name, candidate, fetched, choices, force)
+    return added
+
+
+def _candidates(state: State, ref: Reference, take_all: bool, choose: Choose | None) -> list[Candidate]:
+    library, is_bare = state.library, not ref.source and not ref.provider
+    if is_bare and not take_all and (name := slug(ref.skill or "")) in state.lock:
+        return [_repinned(state, name, ref)]
+    is_provider = is_bare and (ref.skill or "").lower() in library.settings.providers
     if take_all and not ref.source and not is_provider:
         raise SkillError(Code.INVALID_ARGUMENTS, f"{ref.text} is one skill.", "--all takes a source or a provider.")
-    if not take_all:
+    if take_all:
+        return _offered(state, ref, list)
+    if not is_provider and not (ref.source and (not ref.skill or "/" in ref.skill) and (choose or not ref.skill)):
+        return [Candidate(ref, ref)]
+    try:
+        library.fetch_all([Request(ref, allow_hidden_text=True)])
+    except SkillError as error:
+        if error.code != (Code.NOT_FOUND if is_provider else Code.AMBIGUOUS):
+            raise
         if not choose:
-            return [Candidate(ref, text)]
-        try:
-            library.fetch_all([Request(ref, allow_hidden_text=True)])
-            return [Candidate(ref, text)]
-        except SkillError as error:
-            is_whole_source = error.code == Code.AMBIGUOUS and ref.source and (not ref.skill or "/" in ref.skill)
-            if not is_whole_source and not (is_provider and error.code == Code.NOT_FOUND):
-                raise
+            raise error.with_hint(f"--all adds every skill in {ref.text}.") from None
+        return _offered(state, ref, choose)
+    return [Candidate(ref, ref)]
+
+
+def _offered(state: State, place: Reference, choose: Choose) -> list[Candidate]:
     from canarchy_skills.library.searching import offered
 
-    with library.session() as session:
-        offers = offered(session, ref)
+    with state.library.session() as session:
+        offers = offered(session, place)
     if not offers:
-        raise SkillError(Code.NOT_FOUND, f"{ref.text} holds no skill.", "Check the address and the folder.")
-    chosen = None if take_all or not choose else {result.source_ref for result in choose([r for r, _ in offers])}
-    return [Candidate(one, text) for result, one in offers if chosen is None or result.source_ref in chosen]
+        raise SkillError(Code.NOT_FOUND, f"{place.text} holds no skill.", "Check the address and the folder.")
+    chosen = {result.source_ref for result in choose([result for result, _ in offers])}
+    return [Candidate(ref, place) for result, ref in offers if result.source_ref in chosen]
 
 
-def _repinned(state: State, name: str, typed: Reference) -> Reference:
+def _repinned(state: State, name: str, asked: Reference) -> Candidate:
     """An installed skill's own source, at the revision that was typed if any."""
     entry = state.lock[name]
-    pinned = state.trusted([state.request(entry)])[0].ref
-    assert pinned.source
-    rev = typed.rev or state.workspace.parse(entry.ref).rev
-    return Reference(typed.text, at_revision(pinned.source, rev), skill=entry.subpath, rev=rev)
+    source, rev = state.request(entry).ref.source, asked.rev or state.workspace.parse(entry.ref).rev
+    assert source
+    state.admit([source])
+    ref = Reference(asked.text, at_revision(source, rev), skill=entry.subpath, rev=rev)
+    return Candidate(ref, asked._replace(text=entry.source_ref), name)
 
 
-def from_npx_lock(path: Path) -> Iterator[Candidate]:
-    """The skills of a `skills-lock.json`. It records no commit, so each is taken as its branch is now."""
-    data = read_if_there(path)
-    if data is None:
-        raise SkillError(Code.NOT_FOUND, f"There is no file {path}.", "Check the path.")
-    try:
-        for name, entry in json.loads(decode(data))["skills"].items():
-            address = entry.get("sourceUrl") or entry["source"]
-            folder = (entry.get("skillPath") or "").replace("\\", "/")
-            folder = (parent(folder) or ".") if base(folder).lower() == "skill.md" else folder
-            if entry.get("sourceType") == "local" and not Path(address).is_absolute():
-                address = f"./{address}"
-            elif entry.get("sourceType") == "node_modules":
-                address = f"./node_modules/{address}"
-            elif entry.get("sourceType") == "well-known" and "://" not in address:
-                address = f"https://{address}"
-            ref = parse(address, base=str(path.parent))
-            if not ref.tail:
-                is_one_skill = ref.source and ref.source.kind in ("archive", "site")
-                skill = folder or (None if is_one_skill else name)
-                ref = parse(address, skill=skill, rev=entry.get("ref") or None, base=str(path.parent))
-            yield Candidate(ref, address, name)
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        line = f":{error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
-        hint = 'It should be UTF-8 JSON like {"version": 1, "skills": {"NAME": {"source": "OWNER/REPO"}}}.'
-        raise SkillError(Code.CONFIG_INVALID, f"{path}{line}: this is not a lock of `npx skills`.", hint) from None
+def _is_allowed(state: State, candidate: Candidate) -> bool:
+    """Leave for hidden text was given to one source's skill, and carries over only to its new revision."""
+    wish = state.wishes.skills.get(candidate.name or "")
+    return bool(wish and wish.allow_hidden_text and state.workspace.parse(wish.ref).source == candidate.ref.source)
 
 
-def as_wishes(
-    state: State, found: Sequence[tuple[Candidate, Fetched]], template: Wish, force: bool
-) -> dict[str, tuple[Wish, Fetched]]:
-    """Each skill under its installed name, with a reference that a teammate needs no provider for."""
-    wishes: dict[str, tuple[Wish, Fetched]] = {}
-    for candidate, fetched in found:
-        if not is_name(candidate.name or slug(fetched.name)):
-            message = f"{candidate.name or fetched.name!r} is not a safe name for a skill."
-            raise SkillError(Code.UNSAFE, message, "Give it one with --as: letters, digits, - and _.")
-        name, subpath = slug(candidate.name or fetched.name), fetched.skill.subpath
-        source_ref = state.workspace.portable(fetched.source_ref, candidate.typed)
-        ref = spell(source_ref, "" if subpath == "." and fetched.source.is_path else subpath, fetched.rev)
-        old, rival = state.lock.get(name), wishes.get(name)
-        if rival and rival[1].pin != fetched.pin:
-            raise _taken(name, rival[0].ref, "Add them one at a time, the second with --as NAME.")
-        if old and not force and not _is_same_place(state, old.pin, fetched):
-            raise _taken(name, old.ref, "Add the new one with --as NAME, or replace the old one with --force.")
-        before = state.wishes.skills.get(name) or Wish(ref)
-        flags = before.no_deps or template.no_deps, before.allow_hidden_text or template.allow_hidden_text
-        wishes[name] = Wish(ref, before.enabled, *flags), fetched
-    return wishes
+def _addition(state: State, name: str, candidate: Candidate, fetched: Fetched, choices: Wish, force: bool) -> Addition:
+    subpath = "" if fetched.skill.subpath == "." and fetched.source.is_path else fetched.skill.subpath
+    ref = spell(state.workspace.portable(fetched.source_ref, candidate.typed.text), subpath, fetched.rev)
+    old, before = state.lock.get(name), state.wishes.skills.get(name)
+    if (holder := before or old) and not _is_same_skill(state, old.pin if old else holder.ref, fetched):
+        if not force:
+            raise _taken(name, holder.ref, "Add the new one with --as NAME, or replace the old one with --force.")
+        before = None  # What was chosen for another skill does not hold for this one.
+    if before and redact(before.ref) == ref:
+        ref = before.ref  # With its login.
+    before = before or Wish(ref)
+    flags = before.no_deps or choices.no_deps, before.allow_hidden_text or choices.allow_hidden_text
+    moves = not old or old.ref != redact(ref) or bool(candidate.typed.rev)
+    if old and not moves and old.sha256 not in ("", fetched.sha256):
+        state.library.warn(f"{name} stays at {short(old.revision)}. `skills update {name}` moves it to the latest.")
+    if not before.enabled:
+        state.library.warn(f"{name} is disabled. `skills enable {name}` installs it.")
+    return Addition(Wish(ref, before.enabled, *flags), fetched, moves)
 
 
-def _is_same_place(state: State, pin: str, fetched: Fetched) -> bool:
-    old = state.workspace.parse(pin)
-    assert old.source
-    if old.source.path and fetched.source.path:
-        return (
-            Path(old.source.path, old.skill or "").resolve()
-            == Path(fetched.source.path, fetched.skill.subpath).resolve()
-        )
-    is_same_source = old.source.address.removesuffix(".git") == fetched.source_ref.removesuffix(".git")
-    return is_same_source and old.skill == fetched.skill.subpath
+def _is_same_skill(state: State, ref: str, fetched: Fetched) -> bool:
+    """At whatever revision. `ref` is a pin, or a line of skills.toml that is not locked yet."""
+    old, source = state.workspace.parse(ref), fetched.source
+    if old.source and old.source.path and source.path:
+        return Path(old.source.path, old.skill or "").resolve() == Path(source.path, fetched.skill.subpath).resolve()
+    if not old.source or old.source.address.removesuffix(".git") != source.address.removesuffix(".git"):
+        return False
+    return old.skill == fetched.skill.subpath or (
+        not old.rev and pinning.has_skill(state.workspace, fetched, Wish(ref))
+    )
 
 
 def _taken(name: str, holder: str, hint: str) -> SkillError:

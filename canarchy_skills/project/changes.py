@@ -1,28 +1,26 @@
-"""The one way in which a project changes: resolve, confirm, plan, apply, and say what happened."""
+"""The one way in which a project changes: confirm a resolution, plan, apply, and say what happened."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+import os
+import time
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from canarchy_skills.library import Library
-from canarchy_skills.library.fetching import Fetched
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.reference import Reference
 from canarchy_skills.model.source import STARTER
 from canarchy_skills.model.text import counted
-from canarchy_skills.project import journal
+from canarchy_skills.project import journal, lock, pygpt
 from canarchy_skills.project.installing import Installation
+from canarchy_skills.project.journal import Rewrite, Swap
+from canarchy_skills.project.lock import Lock
 from canarchy_skills.project.plan import Step
-from canarchy_skills.project.resolving import Resolution, Resolver
-from canarchy_skills.project.state import State, enabled, not_confirmed
+from canarchy_skills.project.resolving import Resolution, entries
+from canarchy_skills.project.state import Confirm, State, enabled
 from canarchy_skills.project.wishes import Wishes
-
-Confirm = Callable[[str, Sequence[str]], bool]
-"""Puts a question about a list of things to the user."""
 
 
 class Options(NamedTuple):
@@ -63,103 +61,119 @@ class Changes:
     """How many skills are enabled afterwards."""
 
 
-def trust(state: State, options: Options, refs: list[Reference]) -> None:
-    if sources := state.unconfirmed(refs):
-        if not options.agrees("This project names sources outside itself. Read them?", sources):
-            raise not_confirmed(sources)
-        state.memory.confirmed.update(sources)
-
-
-def resolver(library: Library, state: State, options: Options) -> Resolver:
-    return Resolver(library, state, lambda refs: trust(state, options, refs))
-
-
 def change(
-    library: Library,
     state: State,
     wishes: Wishes,
+    resolution: Resolution,
     options: Options,
     *,
-    fresh: Mapping[str, Fetched] = {},
-    update: Collection[str] = (),
-    frozen: bool = False,
-    everywhere: bool = False,
+    about: Collection[str] | None = (),
+    keep_lock: bool = False,
 ) -> Changes:
-    resolution = resolver(library, state, options).resolve(wishes.skills, fresh=fresh, update=update, frozen=frozen)
-    _confirm_dependencies(state, wishes, resolution, options)
-    installation = Installation(library, state, wishes, resolution)
-    installation.settle(force=options.force, everywhere=everywhere)
-    swaps, rewrites = installation.swaps(), installation.rewrites(keep_lock=frozen)
-    skills = list(_skill_changes(state, wishes, resolution))
-    for name in (item.name for item in skills if item.action in ("added", "updated")):
-        _caution(library, state, name, resolution.fetched[name])
+    """The command is about the skills that it changes and those in `about`. None means all of them."""
+    new = entries(resolution)
     if not options.dry_run:
-        journal.apply(state.workspace.journal, swaps, rewrites)
-        with suppress(OSError):  # The change is made. Without this, `prune` only spares less.
-            library.hold(state.lock_file.path, [state.request(entry).ref for entry in resolution.lock.values()])
+        _confirm_dependencies(state, wishes, new)
+    state.vouch_for(chosen.fetched.source for chosen in resolution.values())
+    skills, installation = list(_skill_changes(state, wishes, new)), Installation(state, wishes, resolution)
+    spared = set() if about is None else _spared(state, installation, {*about, *(skill.name for skill in skills)})
+    steps = [step for step in installation.steps if step.path not in spared]
+    if not options.force and any(step.edits for step in steps):
+        raise SkillError.of(installation.conflict(step) for step in steps if step.edits)
+    rewrites = [
+        Rewrite(wishes.file.path, state.wishes.file.raw, wishes.file.raw),
+        *([] if keep_lock else _lock_rewrite(state, new)),
+        *_records(state, installation, spared),
+    ]
+    swaps, rewrites = _swaps(state, installation, steps), [one for one in rewrites if one.old != one.new]
+    _give_notices(state, resolution, skills)
+    if not options.dry_run:
+        journal.apply(state.workspace.state, swaps, rewrites)
+        with suppress(OSError, SkillError):  # The change is made. Without this, `prune` only spares less.
+            state.library.hold(state.lock_file.path, [state.request(entry).ref for entry in new.values()])
     return Changes(
         project=state.workspace.root,
         dry_run=options.dry_run,
         skills=skills,
-        steps=installation.steps,
+        steps=steps,
         files=[rewrite.path for rewrite in rewrites if rewrite.path != state.memory.path],
         backups=[Backup(swap.path, swap.backup) for swap in swaps if swap.backup],
-        count=len(enabled(wishes, resolution.lock)),
+        count=len(enabled(wishes, new)),
     )
 
 
-def _confirm_dependencies(state: State, wishes: Wishes, resolution: Resolution, options: Options) -> None:
-    new = [
+def _confirm_dependencies(state: State, wishes: Wishes, new: Lock) -> None:
+    coming = [
         entry
-        for name, entry in sorted(resolution.lock.items())
+        for name, entry in sorted(new.items())
         if name not in wishes.skills and entry.source_ref != STARTER
         if name not in state.lock or state.lock[name].source_ref != entry.source_ref
     ]
-    items = [f"{entry.name} from {entry.source_ref}" for entry in new]
-    if new and not options.dry_run and not options.agrees(f"Install {counted(len(new), 'more skill')}?", items):
+    items = [f"{entry.name} from {entry.source_ref}" for entry in coming]
+    if coming and not state.agrees(f"Install {counted(len(coming), 'more skill')}?", items):
         raise SkillError(
             Code.CONFIRMATION_REQUIRED,
             f"This also installs {', '.join(items)}.",
             "Pass --yes to install them, or add the skill with --no-deps.",
-            skills=[{"name": entry.name, "source_ref": entry.source_ref, "pin": entry.pin} for entry in new],
+            skills=[{"name": entry.name, "source_ref": entry.source_ref, "pin": entry.pin} for entry in coming],
         )
 
 
-def _skill_changes(state: State, wishes: Wishes, resolution: Resolution) -> Iterator[SkillChange]:
-    was, will_be = {*enabled(state.wishes, state.lock)}, {*enabled(wishes, resolution.lock)}
-    for name in sorted({*state.lock, *resolution.lock}):
-        old, new = state.lock.get(name), resolution.lock.get(name)
-        if not old or not new:
-            action = "added" if new else "removed"
-        elif old.pin != new.pin:
+def _skill_changes(state: State, wishes: Wishes, new: Lock) -> Iterator[SkillChange]:
+    was_on, is_on = {*enabled(state.wishes, state.lock)}, {*enabled(wishes, new)}
+    for name, entry in sorted({**state.lock, **new}.items()):
+        old = state.lock.get(name)
+        if not old or name not in new:
+            action = "removed" if old else "added"
+        elif old.pin != entry.pin:
             action = "updated"
-        elif (name in was) != (name in will_be):
-            action = "enabled" if name in will_be else "disabled"
+        elif (name in was_on) != (name in is_on):
+            action = "enabled" if name in is_on else "disabled"
         else:
             continue
-        entry = new or old
-        assert entry
-        yield SkillChange(name, action, entry.pin, (new and new.revision) or None, (old and old.revision) or None)
+        revision = entry.revision if name in new else None
+        yield SkillChange(name, action, entry.pin, revision or None, (old and old.revision) or None)
 
 
-def _caution(library: Library, state: State, name: str, fetched: Fetched) -> None:
-    """Say, in one line, what the skill can do that the user has not had from it before."""
-    from canarchy_skills.formats.powers import powers
-    from canarchy_skills.library.delivery import cautions
+def _spared(state: State, installation: Installation, about: Collection[str]) -> set[Path]:
+    """The folders that the user has changed, of skills that the command is not about."""
+    changed = (step.path for step in installation.steps if step.edits or step.action == "repair")
+    spared = [path for path in changed if not installation.concerns(path, about)]
+    for path in spared:
+        state.library.warn(f"{path} differs from the lock, and was left as it is.")
+    return {*spared}
 
-    def of(skill: Fetched) -> set[tuple[str, str, str]]:
-        return {(p.kind, p.path, p.grant) for p in powers(skill.listing, skill.read, library.settings.limits)}
 
-    for caution in cautions(fetched):
-        library.warn(caution)
-    gained = of(fetched)
-    if gained and (old := state.lock.get(name)):
-        request = state.request(old)._replace(allow_hidden_text=True)
-        with suppress(SkillError):
-            gained -= of(library.fetch_all(state.trusted([request]))[0])
-    kinds = [kind for kind, _, _ in gained]
-    parts = [counted(kinds.count("script"), "script")] * ("script" in kinds)
-    parts += ["hooks"] * ("hook" in kinds) + ["tool permissions"] * ("allowed-tools" in kinds)
-    if parts:
-        verb = "gains" if name in state.lock else "brings"
-        library.warn(f"{name} {verb} {' and '.join(parts)}. `skills audit {name}` lists them.")
+def _swaps(state: State, installation: Installation, steps: Sequence[Step]) -> list[Swap]:
+    backups = state.library.settings.state_dir / "backups" / f"{time.strftime('%Y-%m-%d-%H%M%S')}-{os.urandom(2).hex()}"
+    swaps = []
+    for number, step in enumerate(steps, 1):
+        wanted, backup = installation.wanted.get(step.path), backups / f"{number}" / step.path.name
+        build, files = (wanted.build, wanted.receipt.files) if wanted else (None, {})
+        swaps.append(Swap(step.path, build, files, backup if step.edits else None))
+    return swaps
+
+
+def _lock_rewrite(state: State, new: Lock) -> Iterator[Rewrite]:
+    if new != state.lock or state.lock_file.raw is None:
+        yield Rewrite(state.lock_file.path, state.lock_file.raw, lock.render(new.values()))
+
+
+def _records(state: State, installation: Installation, spared: set[Path]) -> Iterator[Rewrite]:
+    """Our receipts, and PyGPT's registry."""
+    memory, places = state.memory, state.workspace.places
+    installed = {path: wanted for path, wanted in installation.wanted.items() if path not in spared}
+    # Another profile's folder, such as an earlier CLAUDE_CONFIG_DIR, waits until it is in use again.
+    kept = {path: receipt for path, receipt in memory.receipts.items() if path in spared or path.parent not in places}
+    yield Rewrite(memory.path, memory.raw, memory.rendered(kept | {p: one.receipt for p, one in installed.items()}))
+    if state.workspace.is_global:
+        sources = {path: wanted.entry.source_ref for path, wanted in installed.items()}
+        yield from pygpt.rewrites(sources, installation.claims.keys() - installed.keys() - spared)
+
+
+def _give_notices(state: State, resolution: Resolution, skills: Sequence[SkillChange]) -> None:
+    for name in (skill.name for skill in skills if skill.action in ("added", "updated")):
+        from canarchy_skills.project.notices import notices
+
+        for notice in notices(state, resolution[name]):
+            state.library.warn(notice)

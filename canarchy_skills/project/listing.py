@@ -5,11 +5,8 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
-from canarchy_skills.library import Library
-from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.text import one_line, without_hidden
 from canarchy_skills.project import lock
 from canarchy_skills.project.state import State, enabled
@@ -27,31 +24,27 @@ class Installed:
     required_by: Sequence[str]
 
 
-def installed(library: Library, state: State) -> list[Installed]:
-    on, dependents, rows = {*enabled(state.wishes, state.lock)}, lock.dependents(state.lock), []
+def installed(state: State) -> list[Installed]:
+    on, dependents = {*enabled(state.wishes, state.lock)}, lock.dependents(state.lock)
     if unlocked := [name for name in state.wishes.skills if name not in state.lock]:
-        library.warn(f"{', '.join(unlocked)}: in skills.toml, and not installed yet. Run `skills sync`.")
-    for name, entry in sorted(state.lock.items()):
-        facts = entry.description, entry.explicit_only, entry.format, entry.sha256
-        with suppress(SkillError):  # `sync` and `verify` say what is wrong with the folder.
-            if not entry.revision:
-                [now] = library.fetch_all(state.trusted([state.request(entry)]))
-                facts = now.skill.description, now.skill.explicit_only, now.format, now.sha256
-        description, explicit_only, format, sha256 = facts
-        description = one_line(without_hidden(description))
-        rows.append(
-            Installed(
-                name,
-                description,
-                name in on,
-                explicit_only,
-                format,
-                entry.pin,
-                sha256 or None,
-                dependents[name],
-            )
-        )
-    return rows
+        state.library.warn(f"{', '.join(unlocked)}: in skills.toml, and not installed yet. Run `skills sync`.")
+    return [_row(state, entry, name in on, dependents[name]) for name, entry in sorted(state.lock.items())]
+
+
+def _row(state: State, entry: lock.Locked, is_enabled: bool, required_by: Sequence[str]) -> Installed:
+    # The lock does not describe the project's own folders. `sync` and `verify` say why one cannot be read.
+    now = None if entry.revision else state.as_locked(entry.name)
+    facts = now.skill if now else entry
+    return Installed(
+        name=entry.name,
+        description=one_line(without_hidden(facts.description)),
+        enabled=is_enabled,
+        explicit_only=facts.explicit_only,
+        format=facts.format,
+        pin=entry.pin,
+        sha256=(now or entry).sha256 or None,
+        required_by=required_by,
+    )
 
 
 def matches(query: str, name: str, description: str) -> int:
@@ -61,11 +54,10 @@ def matches(query: str, name: str, description: str) -> int:
         return 0
     if words == re.findall(r"[^\W_]+", name):
         return 3
-    return (
-        2
-        if all(word in name for word in words)
-        else int(all(word in f"{name} {_folded(description)}" for word in words))
-    )
+    if all(word in name for word in words):
+        return 2
+    text = f"{name} {_folded(description)}"
+    return int(all(word in text for word in words))
 
 
 def _folded(text: str) -> str:

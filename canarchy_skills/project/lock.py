@@ -51,33 +51,34 @@ Lock = Mapping[str, Locked]
 def read(workspace: Workspace) -> tuple[TomlFile, dict[str, Locked]]:
     file, entries = TomlFile.read(workspace.file(FILENAME), _WAY_OUT), dict[str, Locked]()
     file.check_version(_VERSION)
-    for table in file.get(file.values, "skill", list, []):
-        entry = _entry(file, table, workspace)
+    for number, table in enumerate(file.get(file.values, "skill", list, [])):
+        entry = _entry(file, table, number, workspace)
         if entries.setdefault(entry.name, entry) is not entry:
-            raise file.invalid(f"{entry.name} is locked twice", entry.name)
+            raise file.invalid(f"{entry.name} is locked twice", number, "name")
     return file, entries
 
 
-def _entry(file: TomlFile, table: Any, workspace: Workspace) -> Locked:
+def _entry(file: TomlFile, table: Any, number: int, workspace: Workspace) -> Locked:
     if not isinstance(table, dict):
         raise file.invalid("each skill must be a [[skill]] table", "skill")
-    name = file.get(table, "name", str, "")
+    name = file.get(table, "name", str, "", number)
     if not is_name(name) or name != slug(name):
-        raise unsafe_name(file, name, name)
+        raise unsafe_name(file, name, number, "name")
     defaults = {"ref": "", "source_ref": "", "subpath": "", **Locked._field_defaults}
     del defaults["dependencies"]
-    fields = {key: file.get(table, key, type(default), default, name) for key, default in defaults.items()}
-    entry = Locked(name, dependencies=file.texts(table, "dependencies", name), **fields)
+    fields = {key: file.get(table, key, type(default), default, number) for key, default in defaults.items()}
+    entry = Locked(name, dependencies=file.texts(table, "dependencies", number), **fields)
     try:
-        source = workspace.parse(entry.pin).source
+        pin = workspace.parse(entry.pin)
         workspace.parse(entry.ref)
     except SkillError as error:
         code = error.code if error.code == Code.UNSAFE else Code.CONFIG_INVALID
-        raise file.invalid(f"{name} is not locked validly: {error.message}", name, code=code) from None
-    is_pinned = is_exact(entry.revision) and re.fullmatch("[0-9a-f]{64}", entry.sha256)
-    is_folder = source and source.kind == "folder" and entry.source_ref.startswith(".") and not entry.revision
-    if not source or not entry.subpath or not (is_pinned or is_folder):
-        raise file.invalid(f"{name} needs a source_ref, a subpath, a full revision and a sha256", name)
+        raise file.invalid(f"{name} is not locked validly: {error.message}", number, code=code) from None
+    # The pin is checked as it reads back: an `@` or a `#` in one field must not stand in for another.
+    is_pinned = is_exact(pin.rev) and pin.rev == entry.revision and re.fullmatch("[0-9a-f]{64}", entry.sha256)
+    is_folder = entry.source_ref.startswith(".") and not entry.revision and not pin.rev
+    if not pin.source or not entry.subpath or not (is_pinned or (is_folder and pin.source.kind == "folder")):
+        raise file.invalid(f"{name} needs a source_ref, a subpath, a full revision and a sha256", number)
     return entry
 
 
@@ -91,7 +92,7 @@ def render(entries: Iterable[Locked]) -> bytes:
             for key, value in entry._asdict().items()
             if value
         ]
-    return "\n".join([*lines, ""]).encode()
+    return "\n".join([*lines, ""]).encode(errors="replace")
 
 
 def reachable(lock: Lock, roots: Iterable[str], without: Iterable[str] = ()) -> list[str]:

@@ -6,13 +6,12 @@ wanted skill, in the skill that the old lock named, or on a receipt. Anything el
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from canarchy_skills.model.digest import File
-from canarchy_skills.project.state import Receipt
-from canarchy_skills.project.survey import Occupant
+from canarchy_skills.project.survey import Hashes, Occupant, hashes
 
 
 class Step(NamedTuple):
@@ -22,14 +21,8 @@ class Step(NamedTuple):
     """The user's files in it. A step with any is a conflict, unless the folder is backed up first."""
 
 
-def receipt(files: Sequence[File]) -> Receipt:
-    return {file.path: file.sha256 for file in files}
-
-
 def plan(
-    wanted: Mapping[Path, Sequence[File]],
-    known: Mapping[Path, Collection[tuple[str, str]]],
-    disk: Mapping[Path, Occupant | None],
+    wanted: Mapping[Path, Sequence[File]], known: Mapping[Path, Hashes], disk: Mapping[Path, Occupant | None]
 ) -> list[Step]:
     """`known` is what the receipts and the old lock say of each folder. `disk` covers it and `wanted`."""
     steps = []
@@ -42,10 +35,10 @@ def plan(
             if not (files and occupant.link_to in wanted and occupant.link_to.name == path.name):
                 steps.append(Step("replace" if files else "remove", path))
         elif not files or differences(files, occupant):
-            exact = receipt(files or ()).items()
-            present = {(name, file.sha256) for name, file in occupant.files.items()}
-            edits = sorted(name for name, _ in present.difference(exact, known.get(path, ())))
-            steps.append(Step("remove" if not files else "repair" if present <= exact else "replace", path, edits))
+            exact = hashes(files or ())
+            edits = occupant.beyond(exact | known.get(path, exact))
+            is_repair = not edits and known.get(path, exact) == exact
+            steps.append(Step("remove" if not files else "repair" if is_repair else "replace", path, edits))
     return steps
 
 

@@ -7,10 +7,9 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from canarchy_skills.library import Library
 from canarchy_skills.library.fetching import Fetched
 from canarchy_skills.model.text import as_text
-from canarchy_skills.project.changes import Options, resolver
+from canarchy_skills.project.resolving import resolve
 from canarchy_skills.project.state import State
 
 _MOST_LINES = 20_000  # difflib takes time in proportion to the square of this.
@@ -38,24 +37,21 @@ class SkillDiff(Outdated):
     files: Sequence[FileDiff]
 
 
-def outdated(library: Library, state: State, names: Collection[str]) -> Iterator[tuple[Outdated, Fetched | None]]:
+def outdated(state: State, names: Collection[str]) -> Iterator[tuple[Outdated, Fetched | None]]:
     # Hidden text is what a reader of the diff most needs to see. `update` still refuses it.
     wishes = {name: wish._replace(allow_hidden_text=True) for name, wish in state.wishes.skills.items()}
-    new = resolver(library, state, Options()).resolve(wishes, update=names)
-    for name in sorted({*state.lock, *new.lock}):
-        old, latest = state.lock.get(name), new.lock.get(name)
-        if not old or not latest or old.sha256 != latest.sha256:
-            yield (
-                Outdated(name, (old and old.revision) or None, (latest and latest.revision) or None),
-                new.fetched.get(name),
-            )
+    resolution = resolve(state, wishes, update=names)
+    for name in sorted({*state.lock, *resolution}):
+        old, new = state.lock.get(name), resolution.get(name)
+        if not old or not new or old.sha256 != new.entry.sha256:
+            revisions = (old and old.revision) or None, (new and new.entry.revision) or None
+            yield Outdated(name, *revisions), new and new.fetched
 
 
-def diff(library: Library, state: State, names: Collection[str]) -> list[SkillDiff]:
-    changed = list(outdated(library, state, names))
-    locked = [item.name for item, _ in changed if item.revision]
-    requests = [state.request(state.lock[name])._replace(allow_hidden_text=True) for name in locked]
-    old = dict(zip(locked, library.fetch_all(state.trusted(requests)), strict=True))
+def diff(state: State, names: Collection[str]) -> list[SkillDiff]:
+    changed = list(outdated(state, names))
+    locked = (state.lock[item.name] for item, _ in changed if item.revision)
+    old = state.fetch({entry.name: state.request(entry)._replace(allow_hidden_text=True) for entry in locked})
     return [SkillDiff(**vars(item), files=list(_files(item.name, old.get(item.name), new))) for item, new in changed]
 
 
@@ -67,7 +63,7 @@ def _files(name: str, old: Fetched | None, new: Fetched | None) -> Iterator[File
             continue
         texts = [as_text(side.read(path)) if side and file else "" for side, file in ((old, was), (new, now))]
         notes = []
-        if (was and was.executable) != (now and now.executable) and now and (was or now.executable):
+        if now and now.executable != bool(was and was.executable):
             notes.append(f"It is {'now' if now.executable else 'no longer'} executable.\n")
         if texts[0] is None or texts[1] is None:
             notes += ["The file is binary.\n"]

@@ -5,15 +5,14 @@ from __future__ import annotations
 import json
 import os
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
-from canarchy_skills.disk.files import absolute
+from canarchy_skills.disk.files import absolute, read_if_there
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.text import decode
-
-REGISTRY = ".registry.json"
+from canarchy_skills.project.journal import Rewrite
 
 
 def skills_folder() -> Path:
@@ -24,8 +23,18 @@ def skills_folder() -> Path:
     return workdir / "agents" / "skills"
 
 
-def registry(path: Path, old: bytes | None, installed: Mapping[str, str], removed: Collection[str]) -> bytes | None:
-    """The registry with our skills (name to source) in it. Other entries, and PyGPT's own switches, stay."""
+def rewrites(installed: Mapping[Path, str], removed: Collection[Path]) -> Iterator[Rewrite]:
+    """The change to the registry, if any of these folders are PyGPT's. `installed` gives each one's source."""
+    folder = skills_folder().resolve()
+    ours = {path.name: source_ref for path, source_ref in installed.items() if path.parent == folder}
+    gone = {path.name for path in removed if path.parent == folder}
+    if ours or gone:
+        old = read_if_there(path := folder / ".registry.json")
+        yield Rewrite(path, old, _registry(path, old, ours, gone))
+
+
+def _registry(path: Path, old: bytes | None, installed: Mapping[str, str], removed: Collection[str]) -> bytes | None:
+    """Other entries stay, as do PyGPT's own switches, its notes on each skill, and its version of the format."""
     try:
         document = json.loads(decode(old or b"").strip() or '{"version": 1}')
         before = {**document.setdefault("items", {})}

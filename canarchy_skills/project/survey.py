@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Container, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from canarchy_skills.disk.files import hash_file, walk
-from canarchy_skills.model.digest import sha256
+from canarchy_skills.model.digest import File, sha256
 from canarchy_skills.model.limits import MIB
 from canarchy_skills.model.paths import is_litter
 
-Known = Container[tuple[str, str]]
-"""Pairs of a path and a SHA-256 that we may have written."""
+Hashes = frozenset[tuple[str, str]]
+"""Files, each as its path and its SHA-256. A path may have several versions."""
 
 _NOT_A_FILE = ""
 
@@ -27,10 +27,18 @@ class Present(NamedTuple):
 
 class Occupant(NamedTuple):
     files: Mapping[str, Present]
+    """Something that is not a folder has the one path ``."""
     link_to: Path | None = None
 
+    def beyond(self, ours: Hashes) -> list[str]:
+        return sorted(path for path, file in self.files.items() if (path, file.sha256) not in ours)
 
-def survey(folder: Path, known: Known, wanted: Known = ()) -> Occupant | None:
+
+def hashes(files: Iterable[File]) -> Hashes:
+    return frozenset((file.path, file.sha256) for file in files)
+
+
+def survey(folder: Path, wanted: Hashes, known: Hashes = frozenset()) -> Occupant | None:
     """None if nothing is there. A file that is `wanted` or `known` but for its line ends has that hash."""
     if not os.path.lexists(folder):
         return None
@@ -42,13 +50,13 @@ def survey(folder: Path, known: Known, wanted: Known = ()) -> Occupant | None:
         if not entry.is_file(follow_symlinks=False):
             files[path] = Present(_NOT_A_FILE, None)
             continue
-        status, hashes = entry.stat(), [hash_file(entry.path)]
-        if (path, hashes[0]) not in wanted and (path, hashes[0]) not in known and status.st_size < 128 * MIB:
-            hashes += _with_other_line_ends(Path(entry.path).read_bytes())
-        familiar = next((h for among in (wanted, known) for h in hashes if (path, h) in among), None)
+        status, forms = entry.stat(), [hash_file(entry.path)]
+        if (path, forms[0]) not in wanted and (path, forms[0]) not in known and status.st_size < 128 * MIB:
+            forms += _with_other_line_ends(Path(entry.path).read_bytes())
+        familiar = next((form for among in (wanted, known) for form in forms if (path, form) in among), None)
         if familiar or not is_litter(path):
             executable = None if sys.platform == "win32" else bool(status.st_mode & 0o100)
-            files[path] = Present(familiar or hashes[0], executable)
+            files[path] = Present(familiar or forms[0], executable)
     return Occupant(files)
 
 

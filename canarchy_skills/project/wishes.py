@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from canarchy_skills.disk.toml import TomlFile
+from canarchy_skills.disk.toml import Key, TomlFile
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.paths import is_safe, slug
 from canarchy_skills.project.workspace import AGENTS, Workspace
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 FILENAME = "skills.toml"
 _VERSION = 1
+_EXAMPLE = 'Under [skills], write  name = "OWNER/REPO#PATH"  or  name = { ref = "OWNER/REPO#PATH" }.'
 
 
 class Wish(NamedTuple):
@@ -29,7 +30,7 @@ def is_name(name: str) -> bool:
     return is_safe(name) and "/" not in name and 0 < len(slug(name).encode()) <= 255
 
 
-def unsafe_name(file: TomlFile, name: str, *keys: str) -> SkillError:
+def unsafe_name(file: TomlFile, name: str, *keys: Key) -> SkillError:
     hint = "A skill's name is also its folder's. Use letters, digits, - and _."
     return file.invalid(f"{name!r} is not a safe name for a skill", *keys, hint=hint, code=Code.UNSAFE)
 
@@ -56,14 +57,13 @@ class Wishes:
 
     @classmethod
     def read(cls, workspace: Workspace) -> Wishes:
-        way_out = 'Correct that line. A skill is written as  name = "OWNER/REPO#PATH"  under [skills].'
-        return cls(TomlFile.read(workspace.file(FILENAME), way_out), workspace)
+        return cls(TomlFile.read(workspace.file(FILENAME)), workspace)
 
     def _wish(self, key: str, value: Any) -> Wish:
         file, above = self.file, ("skills", key)
         table = {"ref": value} if isinstance(value, str) else value
         if not isinstance(table, dict) or "ref" not in table:
-            raise file.invalid(f"{key} must be a reference in quotes, or a table with a ref", *above)
+            raise file.invalid(f"{key} must be a reference in quotes, or a table with a ref", *above, hint=_EXAMPLE)
         file.check_keys(table, Wish._fields, *above)
         flags = {flag: file.get(table, flag, bool, default, *above) for flag, default in Wish._field_defaults.items()}
         wish = Wish(file.get(table, "ref", str, "", *above).strip(), **flags)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from canarchy_skills.config import Settings
 from canarchy_skills.disk.files import StrPath, absolute
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.paths import is_safe
 from canarchy_skills.model.reference import Reference, parse
 from canarchy_skills.model.source import Source, escape
 from canarchy_skills.project import pygpt
@@ -19,7 +21,8 @@ _SHARED = ("agents", "codex", "cursor", "gemini", "copilot", "opencode", "windsu
 AGENTS = (*_SHARED, "claude", "pygpt")
 
 
-class Workspace(NamedTuple):
+@dataclass(frozen=True)
+class Workspace:
     root: Path
     state: Path
     """This project's folder in the user's state folder, which no repository can write to."""
@@ -34,9 +37,11 @@ class Workspace(NamedTuple):
         root = _real(settings.config_file.parent if is_global else absolute(folder) if folder else _nearest())
         return cls(root, settings.state_dir / "projects" / sha256(os.fsencode(root))[:32], is_global)
 
-    @property
-    def journal(self) -> Path:
-        return self.state / "journal.json"
+    @cached_property
+    def places(self) -> set[Path]:
+        """The folder of every agent, chosen or not, that we may touch."""
+        reals = map(_real, {self._agent_folder(agent) for agent in AGENTS if not self.agent_problem(agent)})
+        return {real for real in reals if self._may_touch(real)}
 
     def file(self, name: str) -> Path:
         self._inside(self.root / name)
@@ -81,12 +86,14 @@ class Workspace(NamedTuple):
         return (Path.home() if self.is_global else self.root) / ".agents" / "skills"
 
     def _inside(self, path: Path) -> Path:
-        """A cloned project's links are a stranger's. Under --global they are the user's own."""
-        real = _real(path)
-        if not self.is_global and (self.root not in real.parents or ".git" in real.relative_to(self.root).parts):
+        if not self._may_touch(real := _real(path)):
             message = f"{path} leads to {real}, which is not in the project's own files."
             raise SkillError(Code.UNSAFE, message, "Remove the link. For your own home folder, use --global.")
         return real
+
+    def _may_touch(self, real: Path) -> bool:
+        """A cloned project's links are a stranger's. Under --global they are the user's own."""
+        return self.is_global or (self.root in real.parents and is_safe(real.relative_to(self.root).as_posix()))
 
 
 def _nearest() -> Path:
