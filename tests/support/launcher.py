@@ -81,6 +81,7 @@ def _child(job, pipes):
     try:
         for source, target in ((os.open(os.devnull, os.O_RDONLY), 0), (pipes[0][1], 1), (pipes[1][1], 2)):
             os.dup2(source, target)
+        sys.stderr = io.TextIOWrapper(io.FileIO(2, "w"), "utf-8", write_through=True)  # It was a file, and is a pipe.
         os.environ.clear()
         os.environ.update(job["env"])
         os.chdir(job["cwd"])
