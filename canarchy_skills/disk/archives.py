@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import lzma
 import os
 import stat
@@ -11,11 +12,13 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, NoReturn
 
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import KIB, Limits
 from canarchy_skills.model.protocols import EntryKind
+
+_HEADER_COST = 12 * KIB  # A header takes as long to read as that much content, and a bomb can be all headers.
 
 
 class Member(NamedTuple):
@@ -34,8 +37,11 @@ def readable(name: str) -> Iterator[None]:
     try:
         yield
     except (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, OSError,
-            RuntimeError, ValueError) as error:  # fmt: skip
-        if isinstance(error, OSError) and error.errno:
+            RuntimeError, ValueError, OverflowError, MemoryError) as error:  # fmt: skip
+        if isinstance(error, OSError) and error.errno not in (
+            None,
+            errno.EINVAL,
+        ):  # That one is a seek before the start.
             raise
         reason = str(error).partition("\n")[0].rstrip(":")
         hint = "It must be a whole ZIP or tar archive, with no password. Download or pack it again."
@@ -60,6 +66,7 @@ def _zip_members(file: IO[bytes], name: str, packed: int, limits: Limits) -> Ite
     file.seek(0)
     entries = sum(chunk.count(b"PK\x01\x02") for chunk in iter(partial(file.read, 1024 * KIB), b""))
     limits.check("source_entries", entries, name)
+    limits.check_inflation(entries * _HEADER_COST, packed, name)
     with zipfile.ZipFile(file) as archive:
         infos = archive.infolist()
         limits.check_inflation(sum(i.file_size for i in infos if i.file_size <= limits.file_bytes), packed, name)
@@ -86,7 +93,13 @@ def _tar_members(file: IO[bytes], name: str, packed: int, limits: Limits) -> Ite
             # tarfile reads a long name or an extended header whole, whatever size it claims.
             if not self.isfile():
                 limits.check("manifest_bytes", self.size, f"A header in {name}")
+            limits.check("manifest_bytes", len(archive.pax_headers) * KIB, f"A header in {name}")
             return super()._proc_member(archive)  # type: ignore[misc,no-any-return]
+
+        def _proc_sparse(self, *_: object) -> NoReturn:
+            raise ValueError("it holds a sparse file")  # tarfile reads the map of one whole, too.
+
+        _proc_gnusparse_10 = _proc_sparse
 
     with tarfile.open(fileobj=file, tarinfo=BoundedInfo, encoding="utf-8") as archive:
         count = inflated = 0
@@ -95,8 +108,7 @@ def _tar_members(file: IO[bytes], name: str, packed: int, limits: Limits) -> Ite
             count += 1
             inflated += max(info.size, 0)
             limits.check("source_entries", count, name)
-            # A header takes as long to read as 12 KiB of content, and a bomb can be all headers.
-            limits.check_inflation(max(inflated, archive.offset) + count * 12 * KIB, packed, name)
+            limits.check_inflation(max(inflated, archive.offset) + count * _HEADER_COST, packed, name)
             if info.issym():
                 yield Member(info.name, "link", len(info.linkname), partial(os.fsencode, info.linkname))
             elif info.islnk():

@@ -25,6 +25,9 @@ from canarchy_skills.model.text import redact
 DIGEST_PREFIX = "sha256:"
 PROVIDER_NAME = r"[A-Za-z0-9][\w-]+"
 
+_LONGEST = 8192
+_UNPRINTABLE = "[\x00-\x1f\x7f\ud800-\udfff]"
+
 
 class Reference(NamedTuple):
     """A skill in a source, in a provider, or (with neither) in any active provider."""
@@ -61,13 +64,15 @@ def is_exact(rev: str | None) -> bool:
 def parse(text: str, *, skill: str | None = None, rev: str | None = None, base: str = "") -> Reference:
     """Read a reference. `skill` and `rev` are the flags of those names; local paths count from `base`."""
     text = text.strip()
-    if not text or re.search("[\x00-\x1f\x7f\ud800-\udfff]", text + (skill or "") + (rev or "")):
-        raise _invalid("A reference is one line of text, and not an empty one.")
+    everything = text + (skill or "") + (rev or "")
+    if not text or len(everything) > _LONGEST or re.search(_UNPRINTABLE, everything + unquote(text)):
+        raise _invalid("A reference is one line of text, neither empty nor pages long.")
     ref = _classify(text, base)._replace(text=redact(text))
     for flag, given, written in (("--skill", skill, ref.skill), ("--rev", rev, ref.rev or ref.tail)):
         if given and written and given != written:
             raise _invalid(f"{flag} says {given}, but {ref.text} says {written}.", "Leave one of them out.")
     ref = ref._replace(skill=_checked_skill(skill or ref.skill), rev=_checked_rev(rev or ref.rev))
+    _checked_skill(ref.tail)
     if not ref.source and not ref.skill:
         raise _invalid(f"{ref.text} names no skill.")
     return ref._replace(source=at_revision(ref.source, ref.rev)) if ref.source else ref
@@ -86,13 +91,13 @@ def at_revision(source: Source, rev: str | None) -> Source:
 
 def _classify(text: str, base: str) -> Reference:
     head = _split_rev(text.partition("#")[0])[0]
-    if re.match(r"[./~\\]|[A-Za-z]:[/\\]", text) or (":" not in head and head.lower().endswith(ARCHIVES + MANIFESTS)):
+    if re.match(r"[./~\\]|[A-Za-z]:[/\\]", text) or _is_file_name(head, base):
         return _local(text, base)
     if re.match(r"[\w+]+://", text):
         return _url(text)
     if match := re.match(r"(?:[^@/:\s]+@(?!sha256:)[^/:\s]+|[^@/:\s]+\.[^@/:\s]+):", text):
         path, skill, rev = _split(text[match.end() :])
-        if not path or re.search(r"(^|@)-", match[0]):
+        if not path.rstrip("/") or re.search(r"(^|@)-", match[0]):
             raise _invalid(f"{text} is not an SSH address.", "It looks like git@host:group/repo.git.")
         return Reference(text, Source("git", match[0] + path.rstrip("/")), skill=skill, rev=rev)
     if re.match(r"[\w-]+(\.[\w-]+)+/", text):  # No GitHub account has a dot in its name.
@@ -110,6 +115,14 @@ def _classify(text: str, base: str) -> Reference:
     return Reference(text, provider=match[1].lower() if match else None, skill=unquote(skill), rev=rev)
 
 
+def _is_file_name(text: str, base: str) -> bool:
+    if ":" in text or not text.lower().endswith(ARCHIVES + MANIFESTS):
+        return False
+    # OWNER/REPO/PATH may end in a skill's own file, and so may an address typed without its https://.
+    may_be_remote = text.count("/") > 1 and text.lower().endswith((".md", *MANIFESTS))
+    return not may_be_remote or os.path.lexists(os.path.join(base, text))
+
+
 def _split_rev(text: str) -> tuple[str, str | None]:
     """Cut at the first `@` that does not begin a path part."""
     match = re.search(r"(?<=[^/\\])@", text)
@@ -120,7 +133,9 @@ def _split(text: str) -> tuple[str, str | None, str | None]:
     """`PLACE[#SKILL][@REV]`"""
     place, marked, fragment = text.partition("#")
     if not marked:
-        place, rev = (place, None) if "?" in place else _split_rev(place)
+        # A file has no revisions, so an `@` is then a part of its address, as in /pkg@1.0/skill.tgz.
+        is_file = place.lower().endswith((*ARCHIVES, ".json")) and ".git@" not in place
+        place, rev = (place, None) if is_file or "?" in place else _split_rev(place)
         return place, None, rev
     skill, rev = _split_rev(fragment)
     return place, unquote(skill), rev
@@ -166,8 +181,10 @@ def _url(text: str) -> Reference:
         source = Source("git", f"{url.scheme}://{user}{host}{url.path.rstrip('/')}")
         return Reference(text, source, skill=skill, rev=rev)
     source, tail = on_web(url, match[1])
-    is_anchor = source.kind == "git" and not rev and (url.query or skill == "readme")
-    return Reference(text, source, tail=tail) if tail or is_anchor else Reference(text, source, skill=skill, rev=rev)
+    if tail:  # It holds the revision and the path, so an `@` is a part of those, and a `#` is the page's anchor.
+        return Reference(text, source, tail=f"{tail}@{unquote(rev)}" if rev else tail)
+    is_anchor = source.kind == "git" and not rev and ("tab=" in url.query or skill == "readme")
+    return Reference(text, source, skill=None if is_anchor else skill, rev=rev)
 
 
 def _checked_skill(skill: str | None) -> str | None:

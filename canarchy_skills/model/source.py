@@ -75,7 +75,8 @@ def on_web(url: SplitResult, forced: str | None) -> tuple[Source, str | None]:
     if forced == "archive":
         return _source("archive", url), None
     # A skill's own file stands for the skill around it, which only the repository has.
-    if forced or kind == "git" or tail.lower().endswith((".md", *MANIFESTS)):
+    is_folder = tail and url.path.startswith((f"{repository}/tree/", f"{repository}/-/tree/"))
+    if forced or kind == "git" or is_folder or tail.lower().endswith((".md", *MANIFESTS)):
         netloc = url.netloc.replace(_RAW_GITHUB, "github.com")
         return _source("git", url._replace(netloc=netloc, path=repository, query="")), unquote(tail) or None
     if url.hostname in _GITHUB and (tail or kind == "catalog"):
@@ -90,6 +91,8 @@ def on_web(url: SplitResult, forced: str | None) -> tuple[Source, str | None]:
 def _page(url: SplitResult) -> tuple[str, str]:
     """Cut the address of a page on GitHub or GitLab into the repository and `REV/PATH`."""
     path = url.path.rstrip("/")
+    if path.endswith(".git"):
+        return path, ""
     if url.hostname == _RAW_GITHUB:
         match = re.fullmatch(r"(/[^/]+/[^/]+)/(.+)", path)
     else:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 
 # These patterns stay strings: most runs use few of them, and `re` compiles each on first use.
-_SECRET_NAME = r"[\w.-]*(?:token|secret|passw|credential|signature|auth|jwt|(?:api|access)[_-]?key)[\w.-]*"
-SECRET_PARAMETER = rf"(?i:{_SECRET_NAME}|key|sig|x-(?:amz|goog)-[\w-]+)="
-# A password that was not percent-encoded may hold any character, so it runs to the last `@`.
-_LOGIN = r"(?i)(\w{0,16}://)(?:([^\s/:@#?\[]*):(?!\d+(?:[/#?\s]|$))\S*?@(?![^\s/#]*@)|([^\s/#?]*)@)"
+# They read hostile text, so no part of them may scan the same characters again for each place that it starts.
+_SECRET_WORD = r"token|secret|passw|credential|signature|auth(?!ors?=)|jwt|(?:api|access)[_-]?key"
+SECRET_PARAMETER = rf"(?=[\w.-]++=)(?i:[\w.-]*?(?:{_SECRET_WORD})[\w.-]*+|key|sig|x-(?:amz|goog)-[\w-]++)="
+# A password that was not percent-encoded may hold any character, so it runs to the last `@` before a path.
+_PASSWORD = r":(?!\d++(?:[/#?\s]|$))(?:(?!://)[^\s@])*+@(?:[^\s/#@]*+@)*+"
+_LOGIN = rf"(?i)((?:ssh)?://)(?:([^\s/:@#?\[]*+){_PASSWORD}|([^\s/#?]*)@)"
 _FLAG = "\U0001f3f4[\U000e0061-\U000e007a]{2}[\U000e0030-\U000e0039\U000e0061-\U000e007a]{1,4}\U000e007f"
 _HIDDEN = f"({_FLAG})|[\U000e0000-\U000e007f\u202d\u202e]"
 _CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections.abc import Callable
 from typing import Generic, TypeVar
@@ -37,7 +38,7 @@ class Task(Generic[T]):
 
 def side_by_side(jobs: list[Callable[[], T]], at_once: int = 12) -> list[T]:
     """The results in order, or the first job's error once all have ended."""
-    if len(jobs) < 2:
+    if len(jobs) < 2 or _address_space_is_tight():
         return [job() for job in jobs]
     tasks: list[Task[T]] = []
     for job in jobs:
@@ -47,3 +48,12 @@ def side_by_side(jobs: list[Callable[[], T]], at_once: int = 12) -> list[T]:
     for task in tasks:
         task.wait()
     return [task.result() for task in tasks]
+
+
+def _address_space_is_tight() -> bool:
+    """Under `ulimit -v`, threads would use it up: glibc reserves 72 MiB for each."""
+    if sys.platform == "win32":
+        return False
+    import resource
+
+    return 0 <= resource.getrlimit(resource.RLIMIT_AS)[0] < 4 * 2**30

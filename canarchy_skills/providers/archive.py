@@ -13,7 +13,7 @@ from urllib.parse import unquote, urlsplit
 from canarchy_skills.disk import archives
 from canarchy_skills.disk.files import hash_stream
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.paths import follow, is_litter, parent, unsafe, within
+from canarchy_skills.model.paths import follow, is_litter, unsafe, within
 from canarchy_skills.model.protocols import Entry, Packaging, Resolved
 from canarchy_skills.providers import stored
 from canarchy_skills.providers.network import failed
@@ -66,19 +66,17 @@ class ArchiveProvider(stored.StoredProvider):
                 continue
             # One folder deeper for a wrapper, and as deep again for the folders above a skill.
             limits.check("path_depth", path.count("/") // 2, f"The path {path[:80]}")
+            limits.check("path_bytes", len(path) // 3, f"The path {path[:80]}")
             if member.same_as is not None:
                 if not (original := files.get(_path(member.same_as, is_zip))) or not original.is_file:
                     continue
                 id = original.id
             else:
                 id = stored.put(self._store, member.read()) if member.size <= limits.file_bytes else stored.TOO_LARGE
-            if files.setdefault(path, Entry(member.kind, id)) != (member.kind, id):
-                raise _twice(path)
-        folders = {folder for path in files for folder in _folders_above(path)}
-        for path in folders & files.keys():
-            raise _twice(path)
-        tops = {path.partition("/")[0] for path in files}
-        wrapper = tops.pop() if len(tops) == 1 and tops <= folders else ""
+            if not path or files.setdefault(path, Entry(member.kind, id)) != (member.kind, id):
+                raise stored.twice(path)
+        tops = {"".join(path.partition("/")[:2]) for path in files}
+        wrapper = top[:-1] if len(tops) == 1 and (top := tops.pop()).endswith("/") else ""
         files = {within(path, wrapper) or "": entry for path, entry in files.items()}
         name = wrapper or re.sub(r"(\.tar)?\.\w+$", "", filename)
         return stored.put_listing(self._store, name, files, Packaging(filename, is_zip, wrapper, has_backslashes))
@@ -91,13 +89,3 @@ def _path(name: str, is_zip: bool) -> str:
     if path is None or ".." in spelled.split("/"):
         raise unsafe(name)
     return path
-
-
-def _folders_above(path: str) -> Iterator[str]:
-    while path:
-        yield (path := parent(path))
-
-
-def _twice(path: str) -> SkillError:
-    hint = "Tools would disagree on which one counts. Pack the archive again."
-    return SkillError(Code.UNSAFE, f"The archive holds two different things at {path!r}.", hint, path=path)

@@ -7,13 +7,13 @@ import re
 from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import quote, urljoin
+from urllib.parse import quote, urljoin, urlsplit
 
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.limits import MIB
+from canarchy_skills.model.limits import MIB, Limits
 from canarchy_skills.model.protocols import Store
 from canarchy_skills.model.reference import spell
-from canarchy_skills.model.source import Source
+from canarchy_skills.model.source import REPOSITORY, Source
 from canarchy_skills.model.text import decode, one_line, redact
 from canarchy_skills.providers import stored
 from canarchy_skills.providers.network import Network, failed
@@ -49,23 +49,26 @@ def download(source: Source, network: Network, url: str | None = None) -> Catalo
         if size > _LARGEST:
             raise SkillError(Code.LIMIT_EXCEEDED, f"{source.address} is over 32 MiB.", "Split the catalog.")
 
+    def read(place: str) -> Catalog:
+        found = site.download(place, file := BytesIO(), check)
+        return _parse(file.getvalue(), found, network.limits)
+
     if source.path:
         if not Path(source.path).is_file():
             raise SkillError(Code.NOT_FOUND, f"There is no file {source.path}.", "Check the path.")
         check(Path(source.path).stat().st_size)
-        return parse(Path(source.path).read_bytes(), source.path)
-    site, file = network.site(source), BytesIO()
+        return _parse(Path(source.path).read_bytes(), source.path, network.limits)
+    site = network.site(source)
+    site.lend_login()
     *likely, last = [url] if url else _places(site.url)
     for place in likely:
         try:
-            found = site.download(place, file, check)
-            return parse(file.getvalue(), found)
+            return read(place)
         except SkillError as error:
             # Some sites answer every unknown address with a page of their own.
             if error.code != Code.FETCH_FAILED or error.detail.get("status", 404) != 404:
                 raise
-    found = site.download(last, file, check)
-    return parse(file.getvalue(), found)
+    return read(last)
 
 
 def keep(store: Store, catalog: Catalog) -> str:
@@ -79,19 +82,23 @@ def kept(store: Store, version: str) -> Catalog | None:
 
 
 def bundled() -> Catalog:
-    return parse(Path(__file__).with_name("catalog.json").read_bytes(), "")
+    return _parse(Path(__file__).with_name("catalog.json").read_bytes(), "", Limits())
 
 
-def _places(url: str) -> list[str]:
-    if url.partition("?")[0].lower().endswith(".json"):
-        return [url]
-    return [f"{url}/index.json"] if "/.well-known/" in url else [url.rstrip("/") + path for path in _WELL_KNOWN]
+def _places(address: str) -> list[str]:
+    url = urlsplit(address)
+    if url.path.lower().endswith(".json"):
+        return [address]
+    paths = [f"{url.path}/index.json"] if "/.well-known/" in url.path else _WELL_KNOWN
+    return [url._replace(path=path).geturl() for path in paths]
 
 
-def parse(data: bytes, url: str) -> Catalog:
+def _parse(data: bytes, url: str, limits: Limits) -> Catalog:
     hint = 'A catalog is UTF-8 JSON: {"skills": [...]}, or the bare list.'
+    # A value takes far more memory than its text does, so they are counted first, and roughly.
+    limits.check("source_entries", sum(map(data.count, b",[{")) // 3, url)
     try:
-        document = json.loads(decode(data))
+        document = json.loads(decode(data), object_hook=_without_secrets)
     except UnicodeDecodeError:
         raise failed(url, "it is not UTF-8", hint) from None
     except (ValueError, RecursionError) as error:
@@ -101,13 +108,16 @@ def parse(data: bytes, url: str) -> Catalog:
     return Catalog(redact(url), document)
 
 
+def _without_secrets(fields: dict[str, Any]) -> dict[str, Any]:
+    """A catalog is kept in the cache and shown in searches, so a login in one of its addresses is dropped."""
+    return {key: redact(value) if isinstance(value, str) else value for key, value in fields.items()}
+
+
 def item(catalog: Catalog, entry: Any) -> Item:
     """One entry. Raises `ValueError`, with the reason, for one that leads nowhere."""
-    fields = (
-        {key: _clean(value) for key, value in entry.items() if isinstance(value, str)}
-        if isinstance(entry, dict)
-        else {}
-    )
+    if not isinstance(entry, dict):
+        raise ValueError("it is not an object")
+    fields = {key: _clean(value) for key, value in entry.items() if isinstance(value, str)}
     name, digest = fields.get("name"), None
     address = fields.get("url") or fields.get("source_url")
     if not name:
@@ -119,23 +129,17 @@ def item(catalog: Catalog, entry: Any) -> Item:
         target = urljoin(catalog.url, address)
         target = f"archive+{target}" if target.startswith("http") else target
     elif address:
-        is_beside = address.startswith(("./", "../"))
+        is_beside = address.startswith(("./", "../")) and "://" in catalog.url
         target = urljoin(catalog.url, address) if is_beside else address
     elif "repo" in fields:
-        target = spell(fields["repo"], fields.get("path"), fields.get("ref"))
+        host = "github:" if re.fullmatch(REPOSITORY, fields["repo"]) else ""
+        target = spell(host + fields["repo"], fields.get("path"), fields.get("ref"))
     elif "files" in entry and "/.well-known/" in catalog.url:
         target = urljoin(catalog.url, quote(name, safe=""))
     else:
         raise ValueError("it has no url")
     extra = {key: fields[key] for key in ("standard", "version") if key in fields}
-    return Item(
-        name,
-        fields.get("description", ""),
-        fields.get("author"),
-        redact(target),
-        digest[1] if digest else None,
-        extra,
-    )
+    return Item(name, fields.get("description", ""), fields.get("author"), target, digest and digest[1], extra)
 
 
 def _clean(text: str) -> str:

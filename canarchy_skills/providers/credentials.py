@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -13,6 +14,7 @@ _TOKENS = {
     "gitlab.com": ("oauth2", ("GITLAB_TOKEN",)),
 }
 _HELPER_SECONDS = 120
+_NO_PROMPTS = {"GIT_TERMINAL_PROMPT": "0", "GCM_INTERACTIVE": "never"}
 
 
 class Login(NamedTuple):
@@ -21,6 +23,10 @@ class Login(NamedTuple):
 
     def __repr__(self) -> str:
         return "Login(...)"
+
+
+def may_prompt() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty())
 
 
 def logins(address: str, typed: Login | None) -> Iterator[Login]:
@@ -67,6 +73,7 @@ def _from_helpers(url: SplitResult, user: str) -> Iterator[Login]:
                 shell=True,
                 input=f"{asked}\n".encode(),
                 capture_output=True,
+                env=None if may_prompt() else os.environ | _NO_PROMPTS,
                 timeout=_HELPER_SECONDS,
             )
             answer = dict(line.partition("=")[::2] for line in done.stdout.decode(errors="replace").splitlines())

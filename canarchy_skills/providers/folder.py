@@ -71,10 +71,10 @@ class FolderProvider:
     def _is_ignored(self) -> Callable[[Entry], bool]:
         if self._is_starter:
             return lambda entry: False
-        from canarchy_skills.providers.git.ignores import ignore_rules
+        from canarchy_skills.providers.git.ignores import Ignores
 
-        is_ignored = ignore_rules(self._root)
-        return lambda entry: is_ignored(entry.id, entry.kind == "folder")
+        ignores = Ignores(self._root)
+        return lambda entry: ignores.excludes(entry.id, entry.kind == "folder")
 
 
 def _kind(item: os.DirEntry[str]) -> EntryKind | None:

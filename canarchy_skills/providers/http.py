@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import base64
-import os
-import ssl
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
@@ -12,13 +11,13 @@ from email.utils import parsedate_to_datetime
 from typing import IO, NamedTuple, TypeVar
 
 import httpx
+import socksio
 import tenacity
-import truststore
 
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.text import redact
 from canarchy_skills.model.threads import Task
+from canarchy_skills.providers import tls
 from canarchy_skills.providers.credentials import Login, logins
 from canarchy_skills.providers.network import Meter, failed, silent
 
@@ -27,6 +26,7 @@ T = TypeVar("T")
 # Some hosts serve Git's protocol only to an agent whose name starts with `git/`.
 _HEADERS = {"User-Agent": "git/2 (canarchy-skills)", "Accept": "*/*", "Accept-Encoding": "identity"}
 _MOST_REDIRECTS = 10
+_PROXY_ADVICE = "Check HTTPS_PROXY and HTTP_PROXY, which may hold a login. NO_PROXY lists the hosts that need no proxy."
 
 
 class Answer(NamedTuple):
@@ -47,8 +47,9 @@ class Transient(Exception):
 class Client:
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
-        self._tls = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        self._certificates = {os.environ.get(name) for name in ("SSL_CERT_FILE", "GIT_SSL_CAINFO")}
+        self.lent: dict[tuple[str, bytes], Login] = {}
+        """By origin, the login that was typed into a catalog's address. It serves the entries there."""
+        self._tls, self._trusts, self._lock = tls.context(), False, threading.Lock()
         timeout = httpx.Timeout(limits.silence_seconds, connect=limits.connect_seconds)
         try:
             self._client = httpx.Client(verify=self._tls, timeout=timeout)
@@ -57,20 +58,13 @@ class Client:
             raise SkillError(Code.CONFIG_INVALID, "A proxy variable is not a valid address.", hint) from None
 
     def send(self, request: httpx.Request) -> httpx.Response:
-        if request.url.scheme == "https":  # Reading certificates is slow, so only now.
-            self._trust_certificates()
+        with self._lock:
+            if request.url.scheme == "https" and not self._trusts:  # Reading certificates is slow, so only now.
+                tls.trust_authorities(self._tls)
+                self._trusts = True
         # httpx times each read, and a host could send its headers a byte at a time.
         patience = self.limits.connect_seconds + self.limits.silence_seconds
         return Task(lambda: self._client.send(request, stream=True)).result(patience)
-
-    def _trust_certificates(self) -> None:
-        for path in filter(None, self._certificates):
-            try:
-                self._tls.load_verify_locations(path)
-            except OSError as error:
-                hint = "SSL_CERT_FILE and GIT_SSL_CAINFO name a file of PEM certificates."
-                raise SkillError(Code.CONFIG_INVALID, f"Cannot read certificates from {path}: {error}", hint) from None
-        self._certificates = set()
 
     def close(self) -> None:
         self._client.close()
@@ -83,12 +77,18 @@ class Site:
         self._client, self._meter = client, meter
         try:
             self._home = httpx.URL(home)
-        except httpx.InvalidURL:
+        except (httpx.InvalidURL, UnicodeError):
             raise failed(meter.address, "the address is malformed") from None
         self.url = str(self._home.copy_with(userinfo=b""))
+        self._origin = (self._home.scheme, self._home.netloc)
+        typed = Login(self._home.username, self._home.password) if self._home.userinfo else None
+        self._login = typed or client.lent.get(self._origin)
         # As with Git, a stored login is tried only once the host asks: a stale token then harms no public source.
-        self._login = Login(self._home.username, self._home.password) if self._home.userinfo else None
-        self._untried = logins(self.url, self._login)
+        self._untried = logins(self.url, typed)
+
+    def lend_login(self) -> None:
+        if self._login:
+            self._client.lent[self._origin] = self._login
 
     def request(
         self,
@@ -149,6 +149,8 @@ class Site:
             raise Transient(f"the connection broke ({error})") from None
         except (httpx.LocalProtocolError, httpx.InvalidURL, UnicodeError):
             raise failed(address, "it gave a malformed address or header") from None
+        except (httpx.ProxyError, socksio.SOCKSError) as error:
+            raise failed(address, f"the proxy failed ({error})", _PROXY_ADVICE) from None
         except httpx.HTTPError as error:
             private = "For a company's own authority, set SSL_CERT_FILE to its certificate."
             raise failed(address, error, private if "CERTIFICATE" in str(error) else "") from None
@@ -157,8 +159,10 @@ class Site:
         first, redirects = url, 0
         while True:
             is_home = _may_share(self._home, url)
-            sent = {**_HEADERS, **({"Authorization": _basic(self._login)} if self._login and is_home else {})}
-            sent |= {key: value for key, value in headers.items() if _may_share(first, url) or _is_public(key)}
+            sent = httpx.Headers(_HEADERS)
+            if self._login and is_home:
+                sent["Authorization"] = _basic(self._login)
+            sent.update({key: value for key, value in headers.items() if _may_share(first, url) or _is_public(key)})
             method = "GET" if body is None else "POST"
             response = self._client.send(httpx.Request(method, url.copy_with(userinfo=b""), headers=sent, content=body))
             if response.status_code == 401 and is_home and (login := next(self._untried, None)):
@@ -168,10 +172,8 @@ class Site:
                 previous, url = url, url.join(response.headers["location"])
                 if redirects > _MOST_REDIRECTS or url.scheme not in ("https", previous.scheme):
                     response.close()
-                    reason = (
-                        "it redirects in a loop" if redirects > _MOST_REDIRECTS else f"it redirects to {url.scheme}"
-                    )
-                    raise failed(self._meter.address, reason)
+                    how = "in a loop" if redirects > _MOST_REDIRECTS else f"from {previous.scheme} to {url.scheme}"
+                    raise failed(self._meter.address, f"it redirects {how}")
             else:
                 return response
             if response.headers.get("content-length") == "0":
@@ -183,22 +185,30 @@ class Site:
         answer = f"the host answered {status} {httpx.codes.get_reason_phrase(status)}".strip()
         if status == 429 or status >= 500:
             raise Transient(answer, _seconds(response.headers.get("retry-after", "")))
-        hint = (
+        if status != 200:
+            code = Code.AUTH_FAILED if status in (401, 403, 407) else Code.FETCH_FAILED
+            raise SkillError(code, f"Cannot read {address}: {answer}.", self._advice(response), status=status)
+
+    def _advice(self, response: httpx.Response) -> str:
+        if response.status_code == 407:
+            return _PROXY_ADVICE
+        if response.status_code not in (401, 403, 404):
+            return "Check the address."
+        if not _may_share(self._home, response.url):
+            return f"That answer is from {response.url.netloc.decode()}, which gets no login. Use the address there."
+        return (
             "Hosts answer alike for a private source and for a missing one. Check the address; if it is private, "
             "set GH_TOKEN or GITLAB_TOKEN, add it to ~/.netrc or a Git credential helper, or use SSH."
         )
-        if status in (401, 403):
-            raise SkillError(Code.AUTH_FAILED, f"Cannot read {address}: {answer}.", hint, status=status)
-        if status != 200:
-            hint = hint if status == 404 else f"Check the address, and what {redact(str(response.url))} shows."
-            raise SkillError(Code.FETCH_FAILED, f"Cannot read {address}: {answer}.", hint, status=status)
 
     def _chunks(self, response: httpx.Response) -> Iterator[bytes]:
         # httpx inflates each chunk whole, so a body that is encoded twice could fill memory before we count it.
         if response.headers.get("content-encoding", "identity") not in ("identity", "gzip"):
             raise failed(self._meter.address, "it sent an encoding that we did not ask for")
-        asked = time.monotonic()
+        asked, inflated = time.monotonic(), 0
         for chunk in response.iter_bytes():
+            inflated += len(chunk)
+            self._client.limits.check_inflation(inflated, response.num_bytes_downloaded, self._meter.address)
             self._meter.count(len(chunk), time.monotonic() - asked)
             yield chunk
             asked = time.monotonic()
@@ -211,7 +221,7 @@ def _may_share(owner: httpx.URL, url: httpx.URL) -> bool:
 
 
 def _is_public(header: str) -> bool:
-    return header.lower() in ("accept", "content-type", "git-protocol")
+    return header.lower() in ("accept", "content-encoding", "content-type", "git-protocol")
 
 
 def _basic(login: Login) -> str:
@@ -220,10 +230,8 @@ def _basic(login: Login) -> str:
 
 def _seconds(retry_after: str) -> float:
     try:
-        return (
-            int(retry_after)
-            if retry_after.isdigit()
-            else max(parsedate_to_datetime(retry_after).timestamp() - time.time(), 0)
-        )
+        if retry_after.isdigit():
+            return float(retry_after)
+        return max(parsedate_to_datetime(retry_after).timestamp() - time.time(), 0)
     except (ValueError, OverflowError):
         return 0

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from canarchy_skills.model.digest import sha256
+from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import base, parent
 from canarchy_skills.model.protocols import Entry, Packaging, Resolved, Snapshot, Store
 from canarchy_skills.model.source import Source
@@ -30,7 +31,16 @@ def get(store: Store, id: str) -> bytes | None:
 
 
 def put_listing(store: Store, name: str, files: Mapping[str, Entry], packaging: Packaging | None = None) -> str:
+    for path in files:
+        while path:
+            if (path := parent(path)) in files:
+                raise twice(path)
     return put(store, json.dumps({"name": name, "packaging": packaging, "files": files}, sort_keys=True).encode())
+
+
+def twice(path: str) -> SkillError:
+    hint = "Tools would disagree on which one counts. Its author must pack it again."
+    return SkillError(Code.UNSAFE, f"The source holds two different things at {path!r}.", hint, path=path)
 
 
 class StoredProvider:

@@ -1,6 +1,6 @@
 """Git repositories, read with no `git` executable and no clone.
 
 `provider` is what the library sees. It asks `remote` (a host) or `local` (a repository on disk) for
-objects, and keeps the ones that it uses. `remote` speaks the protocol over one of `transports`, and
-`pack` reads the answers.
+objects, and keeps the ones that it uses. `remote` chooses what to ask for, `protocol` words it in `packets`
+over one of `transports`, and `pack` reads the answers.
 """

@@ -66,10 +66,8 @@ class Server:
             return self._transport.site, f"{self._transport.url.removesuffix('.git')}.git/info/lfs", {}
         if not isinstance(self._transport, Ssh):
             raise failed(self._source.address, "Git LFS files are not served over git://", "Use https or SSH.")
-        command, seconds = (
-            self._transport.command("git-lfs-authenticate", "download"),
-            self._network.limits.silence_seconds,
-        )
+        command = self._transport.command("git-lfs-authenticate", "download")
+        seconds = self._network.limits.silence_seconds
         try:
             grant = json.loads(subprocess.run(command, input=b"", capture_output=True, timeout=seconds).stdout)
         except subprocess.TimeoutExpired:

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from dulwich.errors import ChecksumMismatch, FileFormatException, NotGitRepository
-from dulwich.objects import ObjectID
+from dulwich.errors import ApplyDeltaError, ChecksumMismatch, FileFormatException, NotGitRepository
+from dulwich.objects import ObjectID, hex_to_sha
 from dulwich.repo import Repo, UnsupportedExtension, UnsupportedVersion
 
-from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.limits import KIB, Limits
 from canarchy_skills.providers.git.lfs import Pointer
 from canarchy_skills.providers.git.objects import COMMIT, TAG, Object
+from canarchy_skills.providers.git.pack import declared_size
+from canarchy_skills.providers.git.packets import Garbled
 from canarchy_skills.providers.network import failed
 
 
@@ -32,13 +35,15 @@ class Local:
 
     def get(self, id: str) -> Object | None:
         try:
+            if self._size(id) > self._limits.file_bytes:
+                self.skipped_large = True
+                return None
             found = Object(*self._repo.object_store.get_raw(ObjectID(id.encode())))
         except (KeyError, ValueError, AssertionError):
             return None
-        except (ChecksumMismatch, FileFormatException, zlib.error) as error:
+        except (ApplyDeltaError, ChecksumMismatch, FileFormatException, Garbled, IndexError, zlib.error) as error:
             raise failed(self._address, f"it is damaged ({error})", "`git fsck` tells more.") from None
-        self.skipped_large |= len(found.data) > self._limits.file_bytes
-        return found if len(found.data) <= self._limits.file_bytes and found.id(len(id)) == id else None
+        return found if found.id(len(id)) == id else None
 
     def load_trees(self, commits: Collection[str]) -> None:
         pass
@@ -65,6 +70,20 @@ class Local:
 
     def close(self) -> None:
         self._repo.close()
+
+    def _size(self, id: str) -> int:
+        """What the object says of its size. dulwich would inflate it whole to find out."""
+        store = self._repo.object_store
+        for pack in store.packs:
+            with suppress(KeyError):
+                offset = pack.index.object_offset(hex_to_sha(ObjectID(id.encode())))
+                with open(pack.data.path, "rb") as file:
+                    file.seek(offset)
+                    return declared_size(file.read(KIB), len(id))
+        with suppress(FileNotFoundError), Path(store.path, id[:2], id[2:]).open("rb") as file:
+            header = zlib.decompressobj().decompress(file.read(KIB), 32).partition(b"\0")[0]
+            return int(header.partition(b" ")[2])
+        return 0
 
     def _peeled(self, id: str) -> str:
         while (found := self.get(id)) and found.type == TAG and found.links("object"):

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.protocols import Entry, Resolved, Snapshot, Store
 from canarchy_skills.model.source import Source
@@ -43,9 +44,11 @@ class GitProvider:
         return [self._snapshot(version) for version in versions]
 
     def children(self, folder: Entry) -> Mapping[str, Entry]:
-        tree = self._get(folder.id) or self._get_with_trees(folder.id)
+        tree = self._expect(TREE, folder.id, self._get(folder.id) or self._get_with_trees(folder.id))
+        # A tree is parsed whole, so it is judged by its size. This leaves room for a folder of 150,000 names.
+        self._network.limits.check("source_entries", len(tree.data) // 8, f"A folder in {self._source.address}")
         try:
-            return self._expect(TREE, folder.id, tree).entries(len(folder.id))
+            return tree.entries(len(folder.id))
         except ValueError:
             raise failed(self._source.address, f"the tree {folder.id} is malformed") from None
 
@@ -74,8 +77,10 @@ class GitProvider:
 
     def _snapshot(self, id: str) -> Snapshot:
         found = self._get(id) or self._get_with_trees(id)
-        if found and found.type == TAG and found.links("object"):
-            return self.open(found.links("object")[:1])[0]
+        while found and found.type == TAG and found.links("object"):
+            self._commits.add(id := found.links("object")[0])
+            self._without_trees.add(id)
+            found = self._get(id) or self._get_with_trees(id)
         if not found or found.type != COMMIT or not found.links("tree"):
             hint = "Check the id. A force-push can remove a commit; `skills cache export` keeps a copy."
             raise SkillError(Code.REVISION_NOT_FOUND, f"{self._source.address} has no commit {id}.", hint)
@@ -115,9 +120,10 @@ class GitProvider:
         self._network.limits.check("file_bytes", pointer.size, f"A Git LFS file in {self._source.address}")
         if (data := stored.get(self._store, pointer.sha256)) is None:
             data, self.downloaded = self._host().large_file(pointer, others), True
-            if stored.put(self._store, data) != pointer.sha256:
+            if sha256(data) != pointer.sha256:
                 message = f"A Git LFS file from {self._source.address} does not match its pointer, {pointer.sha256}."
                 raise SkillError(Code.INTEGRITY_MISMATCH, message, "Try again. If it stays so, tell the host's owner.")
+            stored.put(self._store, data)
         return data
 
     def _host(self) -> Remote | Local:

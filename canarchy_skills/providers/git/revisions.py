@@ -14,8 +14,7 @@ if TYPE_CHECKING:
     from canarchy_skills.providers.git.remote import Remote
 
 _NAMESPACES = ("refs/heads/", "refs/tags/")
-# A tag such as `2024` is hex too. Reading the history to rule out a commit is worth it from Git's own length.
-_SHORTEST_ID, _SHORTEST_RIVAL = 4, 7
+_SHORT_ID = "[0-9a-fA-F]{4,}"
 
 
 def resolve(host: Remote | Local, address: str, rev: str | None, tail: str | None) -> Resolved:
@@ -24,7 +23,7 @@ def resolve(host: Remote | Local, address: str, rev: str | None, tail: str | Non
     refs = host.refs([name for word in words for name in _full_names(word)])
     word = next((word for word in words if any(name in refs for name in _full_names(word))), words[-1])
     found = {name: refs[name] for name in _full_names(word) if name in refs}
-    if re.fullmatch(f"[0-9a-fA-F]{{{_SHORTEST_RIVAL if found else _SHORTEST_ID},}}", word):
+    if re.fullmatch(_SHORT_ID, word):  # Even where a ref has that name: anyone who can push could plant one.
         found |= {commit: commit for commit in sorted(host.history()) if commit.startswith(word.lower())}
     if not found:
         raise _not_found(host, address, word)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import shlex
 from typing import NamedTuple
 
-from dulwich.config import StackedConfig, apply_instead_of
+from dulwich.config import StackedConfig, apply_instead_of, env_config
 
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.source import Source
@@ -18,9 +19,11 @@ class CredentialSettings(NamedTuple):
 
 
 def user_config() -> StackedConfig:
+    """Its `backends` are the strongest first: variables, the user's files, the system's."""
     try:
-        return StackedConfig.default()
-    except ValueError:
+        variables = env_config(os.environ)
+        return StackedConfig([*filter(None, [variables]), *StackedConfig.default_backends()])
+    except (ValueError, KeyError):
         # dulwich's message quotes the line, which may hold a token.
         hint = "`git config --global --list` names the line."
         raise SkillError(Code.CONFIG_INVALID, "Your Git config cannot be read.", hint) from None
@@ -35,12 +38,14 @@ def mirror(source: Source) -> str | None:
     return None
 
 
-def ssh_command() -> str:
+def ssh_command() -> list[str]:
     try:
         configured = os.fsdecode(user_config().get(b"core", b"sshCommand"))
     except KeyError:
         configured = ""
-    return os.environ.get("GIT_SSH_COMMAND") or configured or "ssh"
+    if command := os.environ.get("GIT_SSH_COMMAND") or configured:
+        return [os.path.expanduser(os.path.expandvars(word)) for word in shlex.split(command, posix=os.name != "nt")]
+    return [os.environ.get("GIT_SSH") or "ssh"]
 
 
 def credential_settings(url: str) -> CredentialSettings:
@@ -48,8 +53,7 @@ def credential_settings(url: str) -> CredentialSettings:
 
     helpers: list[str] = []
     last: dict[bytes, str] = {}
-    config = user_config()
-    for backend in sorted(config.backends, key=lambda file: str(file.path).startswith(os.path.expanduser("~"))):
+    for backend in reversed(user_config().backends):
         for section in urlmatch_credential_sections(backend, url):
             for key, value in backend.items(section):
                 last[key.lower()] = text = os.fsdecode(value).strip()

@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
+import gzip
 import os
 import re
-import shlex
 import socket
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from tempfile import TemporaryFile
 from typing import Protocol, TypeVar
 from urllib.parse import unquote, urlsplit
-
-from dulwich.protocol import pkt_line
 
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import KIB
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.threads import Task
+from canarchy_skills.providers.credentials import may_prompt
 from canarchy_skills.providers.git import settings
-from canarchy_skills.providers.git.pack import BadPack
+from canarchy_skills.providers.git.packets import Garbled, packet
 from canarchy_skills.providers.http import Answer, Site, Transient
 from canarchy_skills.providers.network import Meter, Network, failed, silent
 
@@ -30,6 +28,7 @@ T = TypeVar("T")
 Consume = Callable[[Iterator[bytes]], T]
 
 _GREETING = "/info/refs?service=git-upload-pack"
+_PROMPT_SECONDS = 600
 
 
 class Transport(Protocol):
@@ -49,6 +48,9 @@ def transport_for(source: Source, mirror: str | None, network: Network) -> Trans
     url = mirror or source.url
     if url.startswith(("http://", "https://")):
         return Http(network.site(source, mirror), source.address)
+    if not re.match(r"(ssh|git)://|[^/:]+:(?!//|:)", url):
+        hint = "An insteadOf in your Git config must lead to https, http, ssh, git, file or an absolute path."
+        raise SkillError(Code.CONFIG_INVALID, f"The mirror of {source.address} is not an address that we read.", hint)
     return (Daemon if url.startswith("git://") else Ssh)(url, source, network)
 
 
@@ -64,16 +66,18 @@ class Http:
                 what = "a web page" if "html" in answer.content_type else "something else"
                 hint = "If it is a login page, the host needs a token. Put `archive+` before an archive's address."
                 raise failed(self._address, f"it answered with {what}, not with Git's protocol", hint)
-            self.url = answer.url.partition("/info/refs")[0]
+            if "/info/refs" in answer.url:  # A repository that has moved. Its login stays with the old origin.
+                self.url = answer.url.rpartition("/info/refs")[0]
             return _whole(answer, consume)
 
         return self.site.request(self.url + _GREETING, read, headers={"Git-Protocol": "version=2"})
 
     def ask(self, request: bytes, consume: Consume[T]) -> T:
         headers = {"Git-Protocol": "version=2", "Content-Type": "application/x-git-upload-pack-request"}
-        return self.site.request(
-            f"{self.url}/git-upload-pack", lambda answer: _whole(answer, consume), request, headers
-        )
+        if len(request) > KIB:
+            request, headers["Content-Encoding"] = gzip.compress(request, 1), "gzip"
+        url = f"{self.url}/git-upload-pack"
+        return self.site.request(url, lambda answer: _whole(answer, consume), request, headers)
 
     def hang_up(self) -> None:
         pass
@@ -82,7 +86,7 @@ class Http:
 def _whole(answer: Answer, consume: Consume[T]) -> T:
     try:
         result = consume(answer.chunks)
-    except BadPack as error:
+    except Garbled as error:
         raise Transient(error) from None
     for _ in answer.chunks:  # Only an answer that was read to its end leaves the connection usable.
         pass
@@ -123,30 +127,30 @@ class _Pipe:
             result = consume(self._chunks())
         except TimeoutError:
             raise silent(self._address, self._limits) from None
-        except (BadPack, ConnectionError, socket.gaierror) as error:
+        except (Garbled, ConnectionError) as error:
             raise self._explain(error) from None
         self.is_open = True
         return result
 
     def _chunks(self) -> Iterator[bytes]:
-        while True:
-            asked = time.monotonic()
-            if not (chunk := self._receive()):
-                return
-            self._meter.count(len(chunk), time.monotonic() - asked)
+        chunk, waited = self._receive(), 0.0  # The first wait has its own timeout, and may be a person's.
+        while chunk:
+            self._meter.count(len(chunk), waited)
             yield chunk
+            asked = time.monotonic()
+            chunk, waited = self._receive(), time.monotonic() - asked
 
 
 class Daemon(_Pipe):
     def _connect(self) -> None:
-        url = urlsplit(self._url)
         try:
+            url = urlsplit(self._url)
             connection = socket.create_connection((url.hostname, url.port or 9418), self._limits.connect_seconds)
-        except (OSError, UnicodeError) as error:
+        except (OSError, ValueError) as error:
             raise self._explain(error) from None
         self._cleanup.enter_context(connection).settimeout(self._limits.silence_seconds)
         self._send, self._receive = connection.sendall, lambda: connection.recv(64 * KIB)
-        self._send(pkt_line(f"git-upload-pack {unquote(url.path)}\0host={url.netloc}\0\0version=2\0".encode()))
+        self._send(packet(f"git-upload-pack {unquote(url.path)}\0host={url.netloc}\0\0version=2\0"))
 
 
 class Ssh(_Pipe):
@@ -161,11 +165,10 @@ class Ssh(_Pipe):
         if host.startswith("-") or path.startswith("-") or re.search(r"[^\w.@:+-]", host):
             raise SkillError(Code.UNSAFE, f"{self._address} could be taken for an option or a command.", "Check it.")
         options += ["-o", "SendEnv=GIT_PROTOCOL", "-o", f"ConnectTimeout={self._limits.connect_seconds}"]
-        if not (sys.stdin and sys.stdin.isatty()):
+        if not may_prompt():
             options += ["-o", "BatchMode=yes"]
         quoted = "'" + path.replace("'", r"'\''") + "'"  # Git's own shell takes no other kind of quoting.
-        ssh = [os.path.expanduser(word) for word in shlex.split(settings.ssh_command(), posix=os.name != "nt")]
-        return [*ssh, *options, host, " ".join([program, quoted, *arguments])]
+        return [*settings.ssh_command(), *options, host, " ".join([program, quoted, *arguments])]
 
     def _connect(self) -> None:
         self._errors = self._cleanup.enter_context(TemporaryFile())  # noqa: SIM115
@@ -190,11 +193,15 @@ class Ssh(_Pipe):
             while left:
                 left = left[stdin.write(left) :]
 
+        # Before the first answer, a person may be asked for a passphrase. That is not the host's silence.
+        waits = iter([_PROMPT_SECONDS] if may_prompt() else [])
         # Pipes have no timeout that works on every system.
         self._send = lambda request: Task(lambda: send(request)).result(patience)
-        self._receive = lambda: Task(lambda: stdout.read(256 * KIB)).result(patience)
+        self._receive = lambda: Task(lambda: stdout.read(256 * KIB)).result(next(waits, patience))
 
     def _explain(self, error: Exception) -> SkillError:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(1)  # Its last words may come after the end of its output.
         self._errors.seek(0)
         said = " ".join(self._errors.read(2 * KIB).decode(errors="replace").split())
         if re.search(r"Permission denied|Host key verification failed|[Aa]uthentication fail", said):

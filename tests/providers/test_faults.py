@@ -1,0 +1,189 @@
+"""A host that misbehaves gives the right bytes or the right code, and nothing wrong stays in the cache."""
+
+import gzip
+from contextlib import suppress
+from itertools import count
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from canarchy_skills import Code, SkillError
+from canarchy_skills.model.limits import Limits
+from canarchy_skills.providers.git.pack import Unpacked
+from canarchy_skills.providers.git.packets import Garbled
+from tests.providers import samples
+from tests.providers.samples import BLOB, ID_DELTA, OFFSET_DELTA, PDF, PDF_DIGEST, pack_entry, pack_of
+from tests.support import Response
+
+IMPATIENT = {"silence_seconds": 0.3, "connect_seconds": 0.3}
+
+
+def reset(response):
+    def half():
+        data = response.read()
+        yield data[: len(data) // 2]
+        raise ConnectionResetError
+
+    return Response(200, half(), response.headers)
+
+
+def cut(response):
+    data = response.read()
+    return Response(200, data[: len(data) // 2], response.headers)
+
+
+def altered(response):
+    data = bytearray(response.read())
+    data[len(data) // 2] ^= 0x55
+    return Response(200, bytes(data), response.headers)
+
+
+FAULTS = {
+    "reset": reset,
+    "cut": cut,
+    "429": lambda response: Response(429),
+    "500": lambda response: Response(500),
+    "login page": lambda response: Response(200, b"<html>Sign in</html>", {"Content-Type": "text/html"}),
+    "redirect loop": lambda response: Response(302, headers={"Location": "/again"}),
+    "bad redirect": lambda response: Response(302, headers={"Location": "http://[/"}),
+    "false encoding": lambda response: Response(200, response.read(), {"Content-Encoding": "gzip"}),
+}
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    """The waits between tries, which are noted and not waited."""
+    pauses = []
+    monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=pauses.append))
+    return pauses
+
+
+@pytest.fixture(params=["git", "archive"])
+def ref(request, host, repository):
+    host.files["/pdf.tgz"] = samples.tar_of(PDF, "gz")
+    return f"{repository.url}#skills/pdf" if request.param == "git" else f"{host.url}/pdf.tgz"
+
+
+def spoil(host, fault, first, times=1_000):
+    """Put `fault` on the answers from the `first` on."""
+    numbers = count()
+    host.intercept = lambda request, answer: fault(answer()) if 0 <= next(numbers) - first < times else answer()
+
+
+def assert_fails_and_recovers(host, library, ref):
+    with pytest.raises(SkillError) as caught:
+        library.fetch(ref)
+    assert caught.value.code == Code.FETCH_FAILED, caught.value.message
+    assert not library.list_cache().skills
+    host.intercept = lambda request, answer: answer()
+    assert library.fetch(ref).sha256 == PDF_DIGEST
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_lasting_fault_at_any_request_is_a_failed_fetch(host, ref, new_library, pauses, fault):
+    for step in range(4 if ".git" in ref else 1):
+        spoil(host, FAULTS[fault], step)
+        assert_fails_and_recovers(host, new_library(tries=2), ref)
+
+
+@pytest.mark.parametrize("fault", [reset, cut, altered, FAULTS["500"]], ids=["reset", "cut", "altered", "500"])
+@pytest.mark.parametrize("step", [2, 3])
+def test_a_passing_fault_is_tried_again(host, repository, fetch, pauses, fault, step):
+    spoil(host, fault, step, times=2)
+    assert fetch(f"{repository.url}#skills/pdf").sha256 == PDF_DIGEST
+    assert (len(host.requests), pauses) == (6, [0.25, 0.5])
+
+
+def test_an_altered_archive_is_a_failed_fetch(host, new_library):
+    host.files["/pdf.tgz"] = samples.tar_of(PDF, "gz")
+    spoil(host, altered, 0)
+    assert_fails_and_recovers(host, new_library(), f"{host.url}/pdf.tgz")
+
+
+@pytest.mark.parametrize("step", [2, 3])
+def test_a_sound_pack_of_other_objects_is_a_failed_fetch(host, repository, new_library, pauses, step):
+    spoil(host, lambda response: samples.pack_answer(pack_of([pack_entry(BLOB, b"forged")])), step)
+    assert_fails_and_recovers(host, new_library(), f"{repository.url}#skills/pdf")
+
+
+@pytest.mark.parametrize(
+    ("retry_after", "waited"),
+    [("7", [7, 7]), ("soon", [0.25, 0.5]), ("Wed, 01 Jan 2020 00:00:00 GMT", [0.25, 0.5]), ("9" * 400, []), ("61", [])],
+    ids=["seconds", "malformed", "past", "huge", "too long"],
+)
+def test_retry_after_is_honoured_within_reason(host, refusal, pauses, retry_after, waited):
+    host.intercept = lambda request, answer: Response(429, headers={"Retry-After": retry_after})
+    assert "429" in refusal(Code.FETCH_FAILED, f"{host.url}/pdf.zip").message
+    assert (pauses, len(host.requests)) == (waited, len(waited) + 1)
+
+
+@pytest.mark.parametrize("pause", [60, 0.02], ids=["stall", "drip"])
+def test_a_body_that_stalls_or_drips_ends(host, ref, refusal, pause):
+    def slowly(data):
+        for byte in data:
+            yield bytes([byte])
+            host.closed.wait(pause)
+
+    spoil(host, lambda response: Response(200, slowly(response.read()), response.headers), 0)
+    assert "next to nothing" in refusal(Code.FETCH_FAILED, ref, silence_seconds=0.3).message
+
+
+@pytest.mark.parametrize(("scheme", "start"), [("http", b"HTTP/1.1 200 OK\r\nX: "), ("git", b"ffff")])
+def test_a_greeting_that_never_ends_does(host, listen, refusal, scheme, start):
+    def drip(connection):
+        with suppress(OSError):
+            connection.sendall(start)
+            while not host.closed.wait(0.02):
+                connection.sendall(b"x")
+
+    error = refusal(Code.FETCH_FAILED, f"{scheme}://127.0.0.1:{listen(drip)}/skills.git", **IMPATIENT)
+    assert "next to nothing" in error.message
+
+
+@pytest.mark.parametrize("scheme", ["http", "git"])
+def test_a_closed_port_is_a_failed_fetch(refusing_url, refusal, scheme):
+    assert "refused" in refusal(Code.FETCH_FAILED, f"{refusing_url}/x.git".replace("http", scheme)).message
+
+
+def test_a_download_ends_at_the_limit_compressed_or_not(host, refusal):
+    for body, headers in (
+        (iter(lambda: bytes(4096), None), {}),
+        (gzip.compress(bytes(10**6)), {"Content-Encoding": "gzip"}),
+    ):
+        spoil(host, lambda response, body=body, headers=headers: Response(200, body, headers), 0)
+        assert refusal(Code.LIMIT_EXCEEDED, f"{host.url}/pdf.zip", source_bytes=10**5).detail["limit"] == "source_bytes"
+
+
+def delta(base, added):
+    """Copy all of `base`, then add to it."""
+    return bytes([len(base), len(base) + len(added), 0x90, len(base), len(added)]) + added
+
+
+TEXTS = [b"base", b"base one", b"base one two"]
+_FIRST = pack_entry(ID_DELTA, delta(TEXTS[0], b" one"), samples.blob_id(TEXTS[0]))
+_SECOND = pack_entry(OFFSET_DELTA, delta(TEXTS[1], b" two"), bytes([len(_FIRST)]))
+DELTAS_FIRST = pack_of([_FIRST, _SECOND, pack_entry(BLOB, TEXTS[0])])
+
+
+@pytest.mark.parametrize("room", [0, 1_000], ids=["on disk", "in memory"])
+@pytest.mark.parametrize("step", [1, 1_000])
+def test_deltas_may_come_before_their_base_and_in_any_pieces(monkeypatch, room, step):
+    monkeypatch.setattr("canarchy_skills.providers.git.pack._KEPT_IN_MEMORY", room)
+    objects = Unpacked("host", Limits())
+    objects.add((DELTAS_FIRST[at : at + step] for at in range(0, len(DELTAS_FIRST), step)), 40, None)
+    assert [objects.get(samples.blob_id(text).hex()).data for text in TEXTS] == TEXTS
+    objects.close()
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=300)
+@given(st.binary(max_size=12), st.dictionaries(st.integers(0, len(DELTAS_FIRST) - 1), st.integers(0, 255), max_size=2))
+def test_any_pack_gives_objects_under_their_own_ids_or_our_error(instructions, changes):
+    changed = bytes(changes.get(at, byte) for at, byte in enumerate(DELTAS_FIRST))
+    strange = pack_of([pack_entry(BLOB, b"base"), pack_entry(ID_DELTA, b"\4" + instructions, samples.blob_id(b"base"))])
+    objects = Unpacked("host", Limits())
+    for pack in (changed, strange):
+        with suppress(Garbled, SkillError):
+            objects.add(iter([pack]), 40, None)
+    assert all(objects.get(id).id(40) == id for id in objects.by_id)

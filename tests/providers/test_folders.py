@@ -1,0 +1,82 @@
+import os
+
+import pytest
+
+from canarchy_skills import Code
+from tests.providers.samples import PDF, PDF_DIGEST, under
+from tests.support import Link, Repository, digest, write_files
+
+NAMES = [".env", "a.log", "keep.log", "build/out", "docs/build", "docs/a.log", "docs/deep/b.tmp", "é.txt", "#x", "a b"]
+
+
+def paths(fetched):
+    return {file.path for file in fetched.listing}
+
+
+@pytest.mark.parametrize(
+    "ignore_files",
+    [
+        {".gitignore": ".env\n*.log\n!keep.log\n"},
+        {".gitignore": "\ufeff.env\r\nbuild/\r\n"},
+        {".gitignore": "/pdf/build\ndocs/deep\n**/deep/*.tmp\né.txt\n\\#x\na b  \n[\n"},
+        {".gitignore": "*.log\n", "pdf/docs/.gitignore": "!a.log\n/build\n"},
+        {"pdf/.gitignore": "docs/\n!docs/a.log\n"},
+        {"pdf/.gitignore": "*\n!*/\n!*.md\n"},
+        {"pdf/.gitignore": "docs/**\n!docs/build\n"},
+        {".git/info/exclude": ".env\n*.log\n", ".gitignore": "!a.log\n"},
+    ],
+)
+def test_a_folder_leaves_out_what_git_would(home, fetch, ignore_files):
+    repository = Repository.create(home.cwd)
+    write_files(home.cwd, under("pdf", PDF | dict.fromkeys(NAMES, "x")) | ignore_files)
+    listed = repository.git("ls-files", "-z", "--others", "--exclude-standard", "pdf").strip("\0").split("\0")
+    assert paths(fetch("./pdf")) == {path.removeprefix("pdf/") for path in listed}
+
+
+def test_the_users_own_ignore_file_counts_in_a_repository(home, fetch):
+    Repository.create(home.cwd)
+    write_files(home.path, {".config/git/ignore": "*.swp\n"})
+    write_files(home.cwd, PDF | {".SKILL.md.swp": "x"})
+    assert fetch(".").sha256 == PDF_DIGEST
+
+
+def test_ignore_files_above_the_repository_do_not_count(home, fetch):
+    write_files(home.cwd, {".gitignore": "*\n"} | under("plain") | under("repository"))
+    Repository.create(home.cwd / "repository")
+    assert fetch("./plain").sha256 == fetch("./repository").sha256 == PDF_DIGEST
+
+
+def test_an_ignored_folder_can_be_named(home, fetch):
+    Repository.create(home.cwd)
+    write_files(home.cwd, {".gitignore": "build/\nempty\n"} | under("build/pdf"))
+    assert fetch("./build/pdf").sha256 == PDF_DIGEST
+
+
+def test_a_link_brings_in_nothing_outside_ignored_or_special(home, fetch, warnings):
+    Repository.create(home.cwd / "source")
+    links = {
+        "shared": Link("../shared"),
+        "ignored": Link("../.env"),
+        "config": Link("../.git/config"),
+        "outside": Link("../../private"),
+        "absolute": Link(f"{home.cwd}/private"),
+        "loop": Link("loop"),
+    }
+    files = {".gitignore": ".env\n", ".env": "x", "shared/notes.md": "notes"} | under("pdf", PDF | links)
+    write_files(home.cwd, {"private": "x"} | under("source", files))
+    os.mkfifo(home.cwd / "source/pdf/.gitignore")
+
+    assert fetch("./source#pdf").sha256 == digest(PDF | {"shared/notes.md": "notes"})
+    assert {warning.split()[0] for warning in warnings} == links.keys() - {"shared"}
+
+
+def test_a_folder_is_read_as_it_is_now(home, new_library):
+    library = new_library()
+    for text in ("one", "two"):
+        write_files(home.cwd, under("skills/x", PDF | {"empty": text}))
+        assert library.fetch(".#pdf").sha256 == digest(PDF | {"empty": text})
+
+
+@pytest.mark.parametrize("ref", ["./absent", "absent.zip", "./absent.json"])
+def test_a_path_that_is_not_there_is_not_found(refusal, ref):
+    refusal(Code.NOT_FOUND, ref)

@@ -1,0 +1,92 @@
+import hashlib
+import json
+
+import pytest
+
+from canarchy_skills import Code
+from tests.providers.samples import PDF, SECRET, with_login
+from tests.support import Response, digest, write_files
+
+LARGE = {"model.bin": b"\0weights" * 500, "font.ttf": b"\0glyphs" * 500}
+OIDS = {hashlib.sha256(data).hexdigest(): data for data in LARGE.values()}
+DIGEST = digest(PDF | LARGE)
+
+
+def pointer(data):
+    oid = hashlib.sha256(data).hexdigest()
+    return f"version https://git-lfs.github.com/spec/v1\noid sha256:{oid}\nsize {len(data)}\n"
+
+
+@pytest.fixture
+def repository(host):
+    repository = host.repository()
+    repository.commit(PDF | {path: pointer(data) for path, data in LARGE.items()})
+    return repository
+
+
+@pytest.fixture
+def storage(host, new_host):
+    """Another origin, to which the host's batch API sends for the files."""
+    storage = new_host()
+    storage.files = {f"/{oid}": data for oid, data in OIDS.items()}
+
+    def offer(oid):
+        action = {"href": f"{storage.url}/{oid}?X-Amz-Signature={SECRET}", "header": {"X-Ticket": "granted"}}
+        return {"actions": {"download": action}} if f"/{oid}" in storage.files else {"error": {"code": 404}}
+
+    def batch(request, answer):
+        usual = answer()
+        if request.path != "/team/skills.git/info/lfs/objects/batch" or usual.status == 401:
+            return usual
+        objects = [item | offer(item["oid"]) for item in json.loads(request.body)["objects"]]
+        return Response(body=json.dumps({"objects": objects}).encode())
+
+    host.intercept = batch
+    return storage
+
+
+def test_pointers_become_their_files_after_one_batch(host, repository, storage, fetch):
+    host.password = SECRET
+    assert fetch(with_login(repository.url.removesuffix(".git"))).sha256 == DIGEST
+    assert sum(request.path.endswith("/batch") for request in host.requests) == 1
+    assert [(r.headers["X-Ticket"], r.headers["Authorization"]) for r in storage.requests] == [("granted", None)] * 2
+
+
+@pytest.mark.parametrize(
+    ("change", "code"),
+    [
+        (lambda data: data[::-1], Code.INTEGRITY_MISMATCH),
+        (lambda data: data[:-1], Code.INTEGRITY_MISMATCH),
+        (lambda data: data * 2, Code.FETCH_FAILED),
+    ],
+    ids=["altered", "cut", "longer"],
+)
+def test_a_file_must_match_its_pointer(repository, storage, refusal, change, code):
+    storage.files = {path: change(data) for path, data in storage.files.items()}
+    refusal(code, repository.url)
+
+
+def test_a_file_that_was_never_pushed_is_an_error(repository, storage, refusal):
+    storage.files.popitem()
+    assert "git lfs push" in refusal(Code.FETCH_FAILED, repository.url).hint
+
+
+def test_a_file_past_the_limit_is_not_downloaded(repository, storage, refusal):
+    refusal(Code.LIMIT_EXCEEDED, repository.url, file_bytes=1000)
+    assert storage.requests == []
+
+
+def test_over_ssh_the_host_says_where_the_files_are(host, repository, storage, sshd, fetch):
+    grant = json.dumps({"href": f"{repository.url}/info/lfs", "header": {"X-Grant": "yes"}})
+    script = f"case $SSH_ORIGINAL_COMMAND in git-lfs-authenticate*download) echo '{grant}';;\n"
+    write_files(sshd.folder, {"shell": script + '*) eval "$SSH_ORIGINAL_COMMAND";; esac\n'})
+    with (sshd.folder / "sshd_config").open("a") as config:
+        config.write(f"ForceCommand sh {sshd.folder}/shell\n")
+    assert fetch(f"{sshd.user}@skills.test:{repository.path}").sha256 == DIGEST
+    assert [request.headers["X-Grant"] for request in host.requests] == ["yes"]
+
+
+def test_a_repository_on_disk_has_its_own_files(repository, fetch, refusal):
+    assert "git lfs fetch" in refusal(Code.FETCH_FAILED, repository.path.as_uri()).hint
+    write_files(repository.path, {f".git/lfs/objects/{oid[:2]}/{oid[2:4]}/{oid}": data for oid, data in OIDS.items()})
+    assert fetch(repository.path.as_uri()).sha256 == DIGEST
