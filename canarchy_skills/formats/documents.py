@@ -20,6 +20,8 @@ from canarchy_skills.model.text import decode
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULL = ("", "~", "null", "Null", "NULL")
+# Causes that an editor does not show, and that the parser's own words do not name.
+_UNSEEN = {r"(?m)^ *\t": "a line is indented with a tab", r"(?m)(^ *|:)\xa0": "a no-break space stands for a space"}
 
 
 class Unreadable(Exception):
@@ -60,10 +62,14 @@ def read_yaml(text: str, limits: Limits, first_line: int = 1) -> Parsed:
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         reason = getattr(error, "problem", None) or getattr(error, "reason", "")
+        if "nesting depth" in str(reason):  # The scanner looks ahead, and may reach its own limit before ours.
+            raise limits.exceeded("manifest_depth", "The YAML") from None
         hint = "Indent with spaces, and put straight quotes around text that holds `: ` or starts with a symbol."
         # A forbidden character has no mark, only its offset.
         line = mark.line if mark else text.encode().count(b"\n", 0, getattr(error, "position", 0))
         line = min(line, text.rstrip().count("\n"))
+        near = "\n".join(text.split("\n")[max(line - 1, 0) : line + 1])
+        reason = next((cause for pattern, cause in _UNSEEN.items() if re.search(pattern, near)), reason)
         raise Unreadable(f"this is not valid YAML: {reason}.", hint, first_line + line) from None
     if not isinstance(values, dict):
         raise Unreadable("this is not a mapping of fields.", "Write one `field: value` on each line.", first_line)

@@ -144,7 +144,7 @@ def json_schema(field: Field, *, typed: bool) -> dict[str, Any]:
     scalars = ["string"] if typed else ["string", "number", "boolean"]
     types = {"text": scalars, "flag": ["boolean"], "list": ["array"], "mapping": ["object"]}[field.kind]
     if field.rule and field.rule.pattern and not typed:
-        types = ["string", "number"] if re.fullmatch(field.rule.pattern, "1" * 64) else ["string"]
+        types = ["string", "number"] if re.fullmatch(field.rule.pattern, "404") else ["string"]
     types = types + (scalars if field.short else []) + ([] if typed or field.required else ["null"])
     schema["type"] = types if len(types) > 1 else types[0]
     if field.kind == "text":

@@ -1,0 +1,77 @@
+import json
+
+import pytest
+
+from tests.support import skill_md
+
+MEMBER = {"skills/agenda/SKILL.md": skill_md("agenda")}
+
+
+def bundle(**fields):
+    return {"bundle.json": json.dumps({"name": "Meeting Kit"} | fields)}
+
+
+@pytest.mark.parametrize(
+    ("fields", "others", "kind"),
+    [
+        ({"provider": "calendar"}, ["AGENTS.md", "ui/page.html", "index.ts"], "project"),
+        ({}, ["ui/page.html", "index.ts"], "app"),
+        ({}, ["index.ts"], "connector"),
+        ({"provider": "calendar"}, [], "connector"),
+        ({"credentials": [{"name": "key"}]}, [], "connector"),
+        ({"mcp": {"url": "https://example.com"}}, [], "connector"),
+        ({}, [], "skill set"),
+        ({}, ["AGENTS.md/is-a-folder", "ui"], "skill set"),
+    ],
+)
+def test_the_kind_is_the_first_that_applies(desk, fields, others, kind):
+    assert desk.show(bundle(**fields) | MEMBER | dict.fromkeys(others, "Text.\n")).metadata["kind"] == kind
+
+
+def test_a_bundle_is_one_item_that_holds_skills(desk):
+    files = bundle(description="For meetings.", examples=list("abcd"), dependencies=["using-skills"]) | MEMBER
+    shown = desk.show(files | {"skills/Action Items/SKILL.md": "Plain.\n", "skills/empty/notes.txt": ""})
+    assert (shown.name, shown.metadata["slug"], shown.skill.description) == (
+        "Meeting Kit",
+        "meeting-kit",
+        "For meetings.",
+    )
+    assert (shown.metadata["skills"], shown.metadata["examples"]) == (["action-items", "agenda"], list("abcd"))
+    assert (list(shown.skill.dependencies), len(shown.files)) == (["using-skills"], 4)
+
+
+def test_file_names_ignore_case(desk):
+    files = {"Bundle.JSON": bundle()["bundle.json"], "agents.md": "Rules.\n", "Skills/a/skill.MD": skill_md("a")}
+    shown = desk.show(files)
+    assert (shown.metadata["kind"], shown.instructions) == ("project", "Rules.\n")
+    assert shown.skill.members == {"a": "Skills/a/skill.MD"}
+
+
+def test_dependencies_alone_make_a_bundle_and_the_description_may_be_left_out(desk):
+    shown = desk.show(bundle(dependencies=["a"]))
+    assert (shown.format, shown.skill.description, shown.local_entry_path) == ("bundle", "", None)
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        *(("name", name) for name in ("", "  ", "!!", None, 7)),
+        ("description", ["a"]),
+        *(("examples", value) for value in (list("abcde"), "one", [1], [""])),
+        *(("dependencies", value) for value in (["a@1"], ["a>=1"], ["a ^2"], "a", {"a": "1"}, [{"slug": "a"}])),
+        ("provider", {}),
+        ("credentials", "key"),
+    ],
+    ids=str,
+)
+def test_each_manifest_rule(desk, field, value):
+    assert desk.refusal(bundle(**{field: value}) | MEMBER) == [("SKILL_MANIFEST_INVALID", field)]
+
+
+def test_the_name_is_required(desk):
+    assert desk.refusal({"bundle.json": '{"description": "A."}'} | MEMBER) == [("SKILL_MANIFEST_INVALID", "name")]
+
+
+def test_an_unknown_field_warns(desk):
+    desk.show(bundle(example=["a"]) | MEMBER)
+    assert desk.warnings == ["bundle.json:1: example is not a known field, and is ignored. Did you mean examples?"]

@@ -1,0 +1,168 @@
+import json
+
+import pytest
+
+from tests.support import skill_md
+
+CLEAN = "---\nname: notes\ndescription: Résumé tips.\n---\nOne.\n\n---\n\nTwo: three.\n"
+
+
+def source(*lines):
+    return {"SKILL.md": "---\n" + "\n".join(lines) + "\n---\nSteps.\n"}
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "Use when: the build fails",
+        "Triggers:",
+        '"Fast" and safe',
+        '"Fast" and "safe"',
+        "'Tis the season",
+        "@mentions people",
+        "`git` helper",
+        "*Bold* claims",
+        "Sorts C# and issue #12 notes",
+        "&more is less",
+        "!important things",
+        "[beta] Sorts notes",
+        "[draft]",
+        "{braces}",
+        "% of the time",
+        "- a dash",
+    ],
+)
+def test_a_description_that_yaml_would_spoil_is_read_as_typed_with_a_warning(desk, typed):
+    shown = desk.show(source("name: sorter", f"description: {typed}", "tags: [a, b]"))
+    assert (shown.name, shown.skill.description, list(shown.skill.tags)) == ("sorter", typed, ["a", "b"])
+    [warning] = desk.warnings
+    assert warning.startswith("SKILL.md:")
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        (">\n  One\n  two.", "One two."),
+        ("|\n  One\n\n  two.", "One two."),
+        ("|-\n  One\n  ---\n  # two", "One --- # two"),
+        ("\n  One\n  two.", "One two."),
+        ("One --- two", "One --- two"),
+        ('"One: \\"two\\" #3" # a comment', 'One: "two" #3'),
+        ("'It''s'", "It's"),
+        ("Sorts C#\n# a comment", "Sorts C#"),
+        ("404", "404"),
+        ("a\u200bb\u200dc\ufeffd 🏴\U000e0067\U000e0062\U000e0073\U000e0063\U000e0074\U000e007f", None),
+    ],
+)
+def test_valid_yaml_is_read_as_yaml(desk, typed, meant):
+    assert desk.show(source("name: notes", f"description: {typed}")).skill.description == (meant or typed)
+    assert desk.warnings == []
+
+
+@pytest.mark.parametrize(
+    ("lines", "field", "meant"),
+    [
+        (["argument-hint: [file] [mode]", "description: A."], "argument-hint", "[file] [mode]"),
+        (["description: Use when: one\n  and: two"], "description", "Use when: one and: two"),
+        (['description: "Say "hi" twice"'], "description", 'Say "hi" twice'),
+        (["description: >\nNot indented"], "description", "Not indented"),
+        (["description: Old.", "description: New."], "description", "New."),
+        (["description:Tight."], "description", "Tight."),
+        (["description: A: b", "metadata:", "  team: red"], "metadata", {"team": "red"}),
+    ],
+)
+def test_one_broken_field_spoils_no_other(desk, lines, field, meant):
+    assert desk.show(source(*lines)).metadata[field] == meant
+    assert len(desk.warnings) == 1
+
+
+@pytest.mark.parametrize("name", ["404", "no", "1.10", "My Notes", "-notes", "minutes"])
+def test_scalars_stay_text_and_a_skill_is_found_by_name_or_folder(home, desk, name):
+    text = source(f"name: {name}", "description: A.", "date: 2026-03-01", "version: 1.10")["SKILL.md"]
+    folder = desk.write({"skills/first/SKILL.md": text, "skills/second/SKILL.md": skill_md("second")})
+    for word in (name, "first"):
+        shown = desk.show(folder, word)
+        assert (shown.name, shown.version, json.dumps(shown.metadata["date"])) == (name, "1.10", '"2026-03-01"')
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        "\ufeff" + CLEAN,
+        "\n \n" + CLEAN,
+        CLEAN.replace("---\n", "--- \t\n"),
+        CLEAN.replace("name: ", "name :   ").replace("tips.", "tips.  \n"),
+        CLEAN.replace("\nname", "\n  name").replace("\ndescription", "\n  description"),
+        CLEAN.partition("\nOne.")[0],
+    ],
+)
+def test_a_file_as_people_save_it_reads_as_the_clean_one(desk, saved):
+    shown = desk.show({"minutes/SKILL.md": saved})
+    assert (shown.name, shown.skill.description, desk.warnings) == ("notes", "Résumé tips.", [])
+    assert shown.local_entry_path.read_bytes() == saved.encode()
+
+
+@pytest.mark.parametrize(
+    ("content", "says"),
+    [
+        (CLEAN.encode("cp1252"), "SKILL.md:3: the file is not UTF-8."),
+        (CLEAN.encode("utf-16"), "SKILL.md:1: the file is not UTF-8."),
+        (CLEAN.encode("utf-16-le"), "SKILL.md:1: the file is not UTF-8."),
+        ("", "SKILL.md:1: there is no frontmatter."),
+        ("---\ndescription: A.\n", "SKILL.md:1: the frontmatter has no closing `---`."),
+        ("---\n---\n", "SKILL.md:1: description is missing."),
+        ("---\nname: a\ndescription: ~\n---\n", "SKILL.md:3: description is missing."),
+    ],
+)
+def test_what_cannot_be_read_names_the_file_and_the_reason(desk, content, says):
+    [fault] = desk.faults({"SKILL.md": content})
+    assert (fault.code, fault.message) == ("SKILL_MANIFEST_INVALID", says)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [["tags: a, b"], ["tags: [a, b]"], ["tags:", "- a", "- b"], ["metadata:", "  tags: a,b"], ["tags: '[a, b, a]'"]],
+)
+def test_tags_become_a_list(desk, lines):
+    assert desk.show(source("description: A.", *lines)).metadata["tags"] == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("line", "needs"),
+    [
+        ("dependencies: [numpy]", []),
+        ("requires: [jq]", []),
+        ("depends-on: a, b", ["a", "b"]),
+        ("metadata: {depends-on: [a]}", ["a"]),
+    ],
+)
+def test_only_depends_on_names_skills(desk, line, needs):
+    assert list(desk.show(source("description: A.", line)).skill.dependencies) == needs
+
+
+@pytest.mark.parametrize(
+    ("line", "policy", "is_explicit"),
+    [
+        ("disable-model-invocation: true", None, True),
+        ("disable-model-invocation: false", None, False),
+        ("", "policy:\n  allow_implicit_invocation: false\n", True),
+        ("", "policy:\n  allow_implicit_invocation: true\n", False),
+        ("", "policy: [", False),
+    ],
+)
+def test_either_mark_makes_a_skill_explicit_only(desk, line, policy, is_explicit):
+    files = source("description: A.", line) | {"agents/openai.yaml": policy}
+    assert desk.show(files).skill.explicit_only is is_explicit
+
+
+def test_a_stray_nul_in_the_instructions_is_still_text(desk):
+    text = skill_md("notes", body="A long table of prices.\n" * 20 + "R\0/month\n")
+    assert desk.show({"SKILL.md": text}).instructions == text
+
+
+@pytest.mark.parametrize("file", ["SKILL.md", "skill.md", "Skill.MD"])
+def test_the_file_has_any_case_and_a_missing_name_is_the_folders(desk, file):
+    shown = desk.show({f"minutes/{file}": skill_md(None)})
+    assert (shown.name, shown.local_entry_path.name) == ("minutes", file)
