@@ -75,7 +75,7 @@ class Settings(NamedTuple):
         """Write a provider to the config."""
 
         def change(providers: Any) -> None:
-            table = providers.setdefault(provider.name, {})
+            table = providers.setdefault(_as_written(provider.name, providers), {})
             table["source"] = provider.source
             for key in ("rev", "enabled"):
                 table.pop(key, None)
@@ -86,7 +86,7 @@ class Settings(NamedTuple):
 
     def without_provider(self, name: str) -> Settings:
         """Take a provider out of the config, and switch it off there if CANarchy's settings name it too."""
-        settings = self._edited(lambda providers: providers.pop(name, None))
+        settings = self._edited(lambda providers: providers.pop(_as_written(name, providers), None))
         if name in settings.providers and settings.providers[name].active:
             return self._edited(lambda providers: providers.update({name: {"enabled": False}}))
         return settings
@@ -95,13 +95,19 @@ class Settings(NamedTuple):
         import tomlkit
 
         def edit(document: tomlkit.TOMLDocument) -> None:
-            document.setdefault("version", _VERSION)
+            if not document:
+                document["version"] = _VERSION
             change(document.setdefault("providers", tomlkit.table(is_super_table=True)))
 
         with locked(self.state_dir / "config.lock", lambda: None):
             file = TomlFile.read(self.config_file).edited(edit)
+            settings = self._replace(providers=_providers(file))  # What cannot be read back is not written.
             write_atomically(file.path, file.raw or b"", durable=True)
-        return self._replace(providers=_providers(file))
+        return settings
+
+
+def _as_written(name: str, providers: Mapping[str, Any]) -> str:
+    return next((written for written in providers if written.lower() == name), name)
 
 
 def _variable(name: str) -> str:

@@ -23,6 +23,7 @@ from canarchy_skills.cache.folders import Folders
 from canarchy_skills.cache.records import Records
 from canarchy_skills.disk.files import write_atomically
 from canarchy_skills.disk.locks import locked
+from canarchy_skills.model.errors import Code, SkillError
 
 _BACKUP_TOOLS_SKIP_THIS = b"Signature: 8a477f597d28d172789f06886806bc55\n"
 
@@ -39,9 +40,16 @@ class Cache:
             Records(self.root / kind, self.scratch, self.writable) for kind in ("pins", "seen", "refreshed", "holds")
         )
 
+    def check_writable(self) -> None:
+        if not self.writable:
+            hint = "It serves what it has. For anything else, name a writable folder with --cache-dir."
+            raise SkillError(Code.IO_FAILED, f"The cache {self.root.parent} is read-only.", hint, path=str(self.root))
+
     @contextmanager
     def in_use(self, waiting: Callable[[], None], *, alone: bool = False) -> Iterator[None]:
-        if not self.writable and not alone:
+        if alone:
+            self.check_writable()
+        if not self.writable:
             yield
             return
         with locked(self.root / "lock", waiting, shared=not alone):

@@ -19,7 +19,12 @@ class Folders:
         return self._root / sha256
 
     def is_whole(self, files: Collection[File]) -> bool:
-        return holds_exactly(self.path(digest(files)), files)
+        """Whether the skill's folder has these files, with these bytes and modes, and nothing else."""
+        try:
+            found = dict(walk(self.path(digest(files))))
+            return len(found) == len(files) and all(f.path in found and matches(found[f.path], f) for f in files)
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            return False
 
     def add(self, contents: Iterable[tuple[File, bytes]]) -> None:
         """Store a skill. Nothing is kept if `contents` raises."""
@@ -47,11 +52,10 @@ class Folders:
             with suppress(OSError):
                 os.chmod(target, 0o555)
 
-    def keep_only(self, digests: Collection[str]) -> int:
-        unwanted = [path for path in self._root.glob("*") if path.name not in digests]
-        for path in unwanted:
-            self._discard(path)
-        return len(unwanted)
+    def keep_only(self, digests: Collection[str]) -> None:
+        for path in list(self._root.glob("*")):
+            if path.name not in digests:
+                self._discard(path)
 
     def _discard(self, path: Path) -> None:
         """Move it out of sight first, so that no half-deleted skill is ever there."""
@@ -63,17 +67,10 @@ class Folders:
                 os.rename(path, scratch / "old")
 
 
-def holds_exactly(folder: Path, files: Collection[File]) -> bool:
-    """Whether `folder` has these files, with these bytes and modes, and nothing else."""
-    try:
-        found = dict(walk(folder))
-        return len(found) == len(files) and all(
-            (entry := found.get(file.path))
-            and entry.is_file(follow_symlinks=False)
-            and entry.stat().st_size == file.size
-            and has_mode(entry, file.executable)
-            and hash_file(entry.path) == file.sha256
-            for file in files
-        )
-    except (FileNotFoundError, NotADirectoryError):
-        return False
+def matches(entry: os.DirEntry[str], file: File) -> bool:
+    return (
+        entry.is_file(follow_symlinks=False)
+        and entry.stat().st_size == file.size
+        and has_mode(entry, file.executable)
+        and hash_file(entry.path) == file.sha256
+    )

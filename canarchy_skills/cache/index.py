@@ -1,31 +1,41 @@
-"""The search index of one source at one version: an SQLite file that is written once, and never changed."""
+"""The search index of one source at one version: an SQLite file that is written once, and never changed.
+
+SQLite notices little damage, so the file ends with its CRC-32, which is checked whenever it is opened.
+"""
 
 from __future__ import annotations
 
 import json
 import re
 import sqlite3
+import unicodedata
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from canarchy_skills.disk.files import replacing
 from canarchy_skills.model.paths import base, slug
 
-_SCHEMA = """
+VERSION = 2
+"""Raise this whenever the tables, or what the library puts in them, change."""
+
+_CRC_OF_WHOLE = 0x2144DF1C  # Of any data that is followed by its own CRC-32.
+_SCHEMA = f"""
+PRAGMA user_version = {VERSION};
 CREATE TABLE rows (key TEXT, alias TEXT, listed INT, name TEXT, subpath TEXT, content TEXT, facts TEXT);
 CREATE TABLE summary (json TEXT);
 CREATE VIRTUAL TABLE words USING fts5(name, tags, about, content='', tokenize='unicode61 remove_diacritics 2');
 CREATE VIRTUAL TABLE vocabulary USING fts5vocab(words, row);
 """
-_COLUMNS = "rows.name, subpath, content, listed, facts"
-# The exact name; then every word in the name; then in the name and tags; then `c++` as typed.
+# The exact name; then every word in the name; in the name and tags; `c++` as typed; the start of the name.
 _SEARCH = """
 SELECT key != :key, words.rowid NOT IN (SELECT rowid FROM words WHERE words MATCH :in_name),
        words.rowid NOT IN (SELECT rowid FROM words WHERE words MATCH :in_tags),
-       :literal != '' AND NOT instr(lower(facts), :literal), bm25(words, 8, 4, 1), key, rows.rowid
+       :literal != '' AND NOT instr(lower(facts), :literal), instr(key, :key) != 1,
+       bm25(words, 8, 4, 1), key, rows.rowid
 FROM words JOIN rows ON rows.rowid = words.rowid WHERE words MATCH :anywhere
-ORDER BY 1, 2, 3, 4, 5, 6 LIMIT :limit
+ORDER BY 1, 2, 3, 4, 5, 6, 7 LIMIT :limit
 """
 # Scripts that put no spaces between words. Each character counts as a word, and a query as a phrase.
 _UNSPACED = "([\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\uff66-\uff9f])"
@@ -41,6 +51,7 @@ class Row(NamedTuple):
     listed: bool
     """False for a broken skill, and for each copy but the first."""
     facts: Mapping[str, Any]
+    """A listed skill's details, or a broken one's `faults`."""
 
 
 class Words(NamedTuple):
@@ -50,8 +61,15 @@ class Words(NamedTuple):
     about: str
 
 
-class Damaged(Exception):
-    """The file is missing or is no index, and should be built again."""
+def is_whole(path: Path) -> bool:
+    crc = 0
+    try:
+        with open(path, "rb", buffering=0) as file:
+            while chunk := file.read(2**16):
+                crc = zlib.crc32(chunk, crc)
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return False
+    return crc == _CRC_OF_WHOLE
 
 
 class Index:
@@ -59,50 +77,42 @@ class Index:
         self._db = db
 
     @classmethod
-    def open(cls, path: Path) -> Index:
-        try:
-            return cls(sqlite3.connect(f"{path.as_uri()}?mode=ro&immutable=1", uri=True, check_same_thread=False))
-        except sqlite3.Error as error:
-            raise Damaged from error
+    def open(cls, path: Path) -> Index | None:
+        """None if the file is missing, damaged, or of another version."""
+        if not is_whole(path):
+            return None
+        index = cls(sqlite3.connect(f"{path.as_uri()}?mode=ro&immutable=1", uri=True, check_same_thread=False))
+        if index._query("PRAGMA user_version") != [(VERSION,)]:
+            index.close()
+            return None
+        return index
 
     @classmethod
     def build(cls, rows: Iterable[tuple[Row, Words]], summary: Mapping[str, Any]) -> Index:
         db = sqlite3.connect(":memory:", check_same_thread=False)
         db.executescript(_SCHEMA)
         for number, (row, words) in enumerate(rows, 1):
-            facts = json.dumps({**row.facts, "tags": [tag.casefold() for tag in words.tags]})
-            values = (
-                slug(row.name),
-                slug(base(row.subpath)),
-                row.listed,
-                *map(_utf8, row[:2]),
-                row.content,
-                facts,
-            )
+            name, folder = _utf8(row.name), base(row.subpath)
+            facts = json.dumps({**row.facts, "tags": [tag.casefold() for tag in words.tags]}) if row.facts else "{}"
+            values = (slug(name), slug(folder), row.listed, name, _utf8(row.subpath), row.content, facts)
             db.execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, ?)", values)
             if row.listed:
-                texts = (row.name, " ".join(words.tags), f"{words.about} {base(row.subpath)}")
-                db.execute(
-                    "INSERT INTO words (rowid, name, tags, about) VALUES (?, ?, ?, ?)",
-                    (number, *map(_spaced, texts)),
-                )
+                texts = map(_spaced, (name, " ".join(words.tags), f"{words.about} {folder}"))
+                db.execute("INSERT INTO words (rowid, name, tags, about) VALUES (?, ?, ?, ?)", (number, *texts))
         db.execute("INSERT INTO summary VALUES (?)", (json.dumps(summary),))
         db.executescript("CREATE INDEX by_key ON rows (key); CREATE INDEX by_alias ON rows (alias)")
         return cls(db)
 
-    def serialize(self) -> bytes:
-        return self._db.serialize()
+    def save(self, path: Path, scratch: Path) -> None:
+        data = self._db.serialize()
+        with replacing(path, scratch=scratch) as file:
+            file.writelines((data, zlib.crc32(data).to_bytes(4, "little")))
 
     def close(self) -> None:
         self._db.close()
 
-    def check(self) -> None:
-        if self._query("PRAGMA integrity_check") != [("ok",)]:
-            raise Damaged
-        self.summary()
-
     def summary(self) -> Any:
-        return _loads(self._query("SELECT max(json) FROM summary")[0][0])
+        return json.loads(self._query("SELECT json FROM summary")[0][0])
 
     def rows(self) -> list[Row]:
         return self._rows("1")
@@ -124,26 +134,11 @@ class Index:
 
     def search(self, query: str, tags: Sequence[str], limit: int) -> list[tuple[Rank, Row]]:
         """The best rows that have every word as a prefix, and every tag. Lower ranks are better."""
-        # Each word is quoted, so nothing in it is FTS syntax. FTS would take a NUL for the end.
-        words = [_spaced(word).replace('"', " ").replace("\0", " ") for word in re.split(r"[\s,/_-]+", query)]
-        match = " ".join(f'"{word}"*' for word in words if re.search(r"[^\W_]", word))
-        if match:
-            symbols = re.search(r"\w+[+#]+", query.lower())
-            values = {
-                "key": slug(query),
-                "anywhere": match,
-                "in_name": f"name: ({match})",
-                "in_tags": f"{{name tags}}: ({match})",
-                "literal": symbols[0] if symbols else "",
-                "limit": -1 if tags else limit,
-            }
-            ranks = self._query(_SEARCH, values)
-        elif query.strip():
-            return []
+        most = -1 if tags else min(limit, 2**31)
+        if not query.strip():
+            ranks = self._query("SELECT key, rowid FROM rows WHERE listed ORDER BY 1, 2 LIMIT ?", (most,))
         else:
-            ranks = self._query(
-                "SELECT key, rowid FROM rows WHERE listed ORDER BY 1, 2 LIMIT ?", (-1 if tags else limit,)
-            )
+            ranks = self._matches(query, most)
         found: list[tuple[Rank, Row]] = []
         wanted = {tag.casefold() for tag in tags}
         for *rank, number in ranks:
@@ -152,29 +147,35 @@ class Index:
                 break
         return found
 
+    def _matches(self, query: str, most: int) -> list[Any]:
+        # Each word is quoted, so nothing in it is FTS syntax. FTS would take a NUL for the end.
+        words = [_spaced(word).replace('"', " ").replace("\0", " ") for word in re.split(r"[\s,/_、，-]+", query)]
+        if not (match := " ".join(f'"{word}"*' for word in dict.fromkeys(words) if re.search(r"[^\W_]", word))):
+            return []
+        symbols = re.search(r"\w+[+#]+", query.lower())
+        values = {
+            "key": slug(query),
+            "anywhere": match,
+            "in_name": f"name: ({match})",
+            "in_tags": f"{{name tags}}: ({match})",
+            "literal": symbols[0] if symbols else "",
+            "limit": most,
+        }
+        return self._query(_SEARCH, values)
+
     def _rows(self, condition: str, *values: object) -> list[Row]:
-        found = self._query(f"SELECT {_COLUMNS} FROM rows WHERE {condition} ORDER BY rowid", values)
+        query = f"SELECT name, subpath, content, listed, facts FROM rows WHERE {condition} ORDER BY rowid"
         return [
-            Row(name, subpath, content, bool(listed), _loads(facts)) for name, subpath, content, listed, facts in found
+            Row(name, subpath, content, bool(listed), json.loads(facts))
+            for name, subpath, content, listed, facts in self._query(query, values)
         ]
 
     def _query(self, sql: str, values: Any = ()) -> list[Any]:
-        try:
-            with closing(self._db.execute(sql, values)) as cursor:
-                return cursor.fetchall()
-        except sqlite3.DatabaseError as error:
-            raise Damaged from error
-
-
-def _loads(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, TypeError) as error:
-        raise Damaged from error
+        return self._db.execute(sql, values).fetchall()
 
 
 def _spaced(text: str) -> str:
-    return text if text.isascii() else re.sub(_UNSPACED, r" \1 ", _utf8(text))
+    return text if text.isascii() else re.sub(_UNSPACED, r" \1 ", unicodedata.normalize("NFKC", _utf8(text)))
 
 
 def _utf8(text: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import sqlite3
 import threading
 from collections.abc import Callable, Collection
@@ -15,14 +16,20 @@ from canarchy_skills.model.limits import MIB
 T = TypeVar("T")
 
 _BATCH_BYTES = 16 * MIB
-_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+# Damage shows itself as almost any error, so it is the others that are listed.
+_NOT_DAMAGE = (
+    *(sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM),
+    *(sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_TOOBIG),
+)
 
 
 class Objects:
     """Writes are gathered into short transactions. Everything in here can be had again, so damage empties it."""
 
     def __init__(self, path: Path, writable: bool) -> None:
-        self._path, self._writable = path, writable
+        # A file that another user made is not ours to replace.
+        self._path, self._writable = path, writable and (not path.exists() or os.access(path, os.W_OK))
+        self._target = f"{path.as_uri()}?mode={'rwc' if self._writable else 'ro'}"
         self._db: sqlite3.Connection | None = None
         self._lock = threading.RLock()
         self._pending: dict[str, bytes] = {}
@@ -78,28 +85,22 @@ class Objects:
         with self._lock:
             try:
                 return work(self._db or self._connect())
-            except sqlite3.Error as error:
+            except (sqlite3.Error, UnicodeDecodeError) as error:  # SQLite's message may quote the damage.
                 self._disconnect()
-                if not repair or (getattr(error, "sqlite_errorcode", 0) & 0xFF) not in _DAMAGE:
+                if not repair or (self._writable and (getattr(error, "sqlite_errorcode", 0) & 0xFF) in _NOT_DAMAGE):
                     hint = "Check that the disk has room, and that you may write there."
-                    raise SkillError(Code.IO_FAILED, f"{error}: {self._path}", hint) from error
+                    raise SkillError(Code.IO_FAILED, f"{error}: {self._path}", hint, path=str(self._path)) from error
             if self._writable:
                 self._path.unlink(missing_ok=True)
             else:
-                self._path = self._path / "unusable"
+                self._target = ":memory:"
             return self._run(work, repair=False)
 
     def _connect(self) -> sqlite3.Connection:
-        # The default journal, not WAL: it works in a read-only folder and on a network disk.
-        target = f"{self._path.as_uri()}?mode={'rwc' if self._writable else 'ro'}"
-        usable = self._writable or self._path.exists()
         self._db = sqlite3.connect(
-            target if usable else ":memory:",
-            timeout=120,
-            uri=True,
-            check_same_thread=False,
-            isolation_level="IMMEDIATE",
+            self._target, timeout=120, uri=True, check_same_thread=False, isolation_level="IMMEDIATE"
         )
+        # The default journal, not WAL: it works in a read-only folder and on a network disk.
         self._db.execute("PRAGMA synchronous = OFF")
         self._db.execute("CREATE TABLE IF NOT EXISTS objects (key TEXT PRIMARY KEY, value BLOB NOT NULL)")
         return self._db

@@ -13,6 +13,7 @@ from canarchy_skills.cli.terminal import Styled, Terminal, tilde
 from canarchy_skills.model.text import counted, size
 
 if TYPE_CHECKING:
+    from canarchy_skills.library.registry import Refreshed
     from canarchy_skills.library.transfer import Transfer
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -57,8 +58,20 @@ def refresh(run: Invocation, provider: str | None) -> Outcome:
             news = ", ".join(f"{len(names):,} {what}" for what, names in counts.items() if names) or "nothing new"
             at = f" at {one.commit[:12]}" if one.commit else ""
             terminal.note(Styled(one.provider, "bold"), f": {counted(one.skill_count, 'skill')}{at}, {news}")
+            if unlisted := _unlisted(one):
+                terminal.note(Styled(f"  Not listed: {unlisted}. --json names each.", "dim"))
 
     return Outcome(result, render, result.faults)
+
+
+def _unlisted(one: Refreshed) -> str:
+    copies = sum("copy_of" in item for item in one.skipped)
+    counts = {
+        "identical copy" if copies == 1 else "identical copies": copies,
+        "skipped": len(one.skipped) - copies,
+        "broken": len(one.broken),
+    }
+    return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
 
 
 @command("dir", 'du -sh "$(skills cache dir)"', cache)
@@ -127,23 +140,22 @@ def export(run: Invocation, file: str, refs: tuple[str, ...], providers: tuple[s
     With nothing named, it holds every cached skill.
     """
     named = [*refs, *(run.project.locked_pins() if locked else ())]
-    return _transferred(
-        "Exported",
-        "to",
-        run.library.export_cache(file, named if named or locked or providers else None, providers=providers),
-    )
+    transfer = run.library.export_cache(file, named if named or locked or providers else None, providers=providers)
+    return _transferred("Exported", "to", transfer)
 
 
 @command("import", "skills cache import team.zip", cache)
 @click.argument("file", type=click.Path(dir_okay=False))
-def import_(run: Invocation, file: str) -> Outcome:
+@click.option("--sha256", metavar="HEX", help="Fail unless the file has this hash, which `export` printed.")
+def import_(run: Invocation, file: str, sha256: str | None) -> Outcome:
     """Check an exported file, and add it to the cache."""
-    return _transferred("Imported", "from", run.library.import_cache(file))
+    return _transferred("Imported", "from", run.library.import_cache(file, sha256=sha256))
 
 
 def _transferred(verb: str, preposition: str, transfer: Transfer) -> Outcome:
-    what = f"{counted(len(transfer.skills), 'pin')} and {counted(len(transfer.providers), 'provider')}"
-    return Outcome(
-        transfer,
-        lambda t: t.note(f"{verb} {what} {preposition} {tilde(transfer.path)} ({size(transfer.size)})."),
-    )
+    def render(terminal: Terminal) -> None:
+        what = f"{counted(len(transfer.skills), 'pin')} and {counted(len(transfer.providers), 'provider')}"
+        terminal.note(f"{verb} {what} {preposition} {tilde(transfer.path)} ({size(transfer.size)}).")
+        terminal.note(Styled("  sha256  ", "dim"), transfer.sha256)
+
+    return Outcome(transfer, render)

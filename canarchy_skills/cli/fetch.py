@@ -15,18 +15,7 @@ if TYPE_CHECKING:
     from canarchy_skills.library.fetching import Fetched
 
 _FIELDS = (
-    *(
-        "path",
-        "pin",
-        "sha256",
-        "revision",
-        "source_ref",
-        "name",
-        "version",
-        "publisher",
-        "provider",
-        "format",
-    ),
+    *("path", "pin", "sha256", "revision", "source_ref", "name", "version", "publisher", "provider", "format"),
     *("ref", "local_entry_path", "local_manifest_path", "is_cached", "copied_to"),
 )
 

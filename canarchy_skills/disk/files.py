@@ -14,6 +14,7 @@ from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import fits_windows
 
 StrPath = str | os.PathLike[str]
+SCRATCH_PREFIX = ".skills-"
 
 
 def absolute(path: StrPath) -> Path:
@@ -58,12 +59,14 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = False, scratch:
 @contextmanager
 def scratch_folder(parent: Path) -> Iterator[Path]:
     """A new folder, which goes away afterwards unless it was renamed."""
-    folder = parent / f".skills-{os.urandom(6).hex()}"
+    folder = parent / f"{SCRATCH_PREFIX}{os.urandom(6).hex()}"
     try:
         folder.mkdir(parents=True)
         yield folder
-    finally:
         remove(folder)
+    except BaseException:  # Not `finally`: Ctrl-C may come during that removal too.
+        remove(folder)
+        raise
 
 
 def write_into(folder: Path, path: str, data: bytes, executable: bool, *, read_only: bool = False) -> None:

@@ -166,20 +166,21 @@ class Library:
         self, file: StrPath, refs: Sequence[Request | str] | None = None, *, providers: Sequence[str] = ()
     ) -> Transfer:
         """Write skills and whole providers to one file. With neither, write every cached skill."""
-        from canarchy_skills.library import pins, transfer
+        from canarchy_skills.library import exporting, pins
 
         with self.session() as session:
             if refs is None:
                 refs = [] if providers else [pinned.pin for pinned in pins.all_recorded(session.cache)]
             # Hidden text is judged when a skill is used, on either machine.
             requests = [Request(parse(r), allow_hidden_text=True) if isinstance(r, str) else r for r in refs]
-            return transfer.export(session, absolute(file), requests, providers)
+            return exporting.export(session, absolute(file), requests, providers)
 
-    def import_cache(self, file: StrPath) -> Transfer:
-        from canarchy_skills.library import transfer
+    def import_cache(self, file: StrPath, *, sha256: str | None = None) -> Transfer:
+        """Check an export, and add what it holds. `sha256` is the file's, as `export_cache` gave it."""
+        from canarchy_skills.library import importing
 
         with self.session() as session:
-            return transfer.import_(session, absolute(file))
+            return importing.import_(session, absolute(file), _digest(sha256))
 
 
 def _digest(text: str | None) -> str | None:

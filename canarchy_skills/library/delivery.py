@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,13 +11,15 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from canarchy_skills.cache.folders import holds_exactly
-from canarchy_skills.disk.files import scratch_folder, write_into
+from canarchy_skills.cache.folders import matches
+from canarchy_skills.disk.files import SCRATCH_PREFIX, remove, scratch_folder, walk, write_into
 from canarchy_skills.library.fetching import Fetched
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.text import decode
+from canarchy_skills.model.paths import is_litter
+from canarchy_skills.model.text import as_text
 
+_IN_SCRATCH = rf"{re.escape(SCRATCH_PREFIX)}[0-9a-f]{{12}}/"
 _PLATFORMS = {"linux": ("linux",), "darwin": ("macos", "darwin", "osx", "mac"), "win32": ("windows", "win32")}
 
 
@@ -29,7 +32,7 @@ class Shown(Fetched):
 
 def shown(fetched: Fetched) -> Shown:
     entry = fetched.skill.entry
-    instructions = decode(fetched.read(entry)) if entry else ""
+    instructions = (entry and as_text(fetched.read(entry))) or ""
     return Shown(**vars(fetched), metadata=fetched.skill.metadata, files=fetched.listing, instructions=instructions)
 
 
@@ -59,23 +62,38 @@ def _version_here(program: str) -> str | None:
 
 
 def copy_to(fetched: Fetched, folder: Path) -> None:
-    """Make a writable copy. A folder that is there must be empty, or hold these very files."""
-    if holds_exactly(folder, fetched.listing):
-        return
-    exists = os.path.lexists(folder)
-    if exists and (not folder.is_dir() or any(folder.iterdir())):
-        message = f"{folder} is there already, and holds something other than {fetched.name}."
-        raise SkillError(Code.CONFLICT, message, "Name a new or empty folder, or move that one away.", path=str(folder))
-    # An empty folder is filled, not replaced: it may be a mount point, or someone's working folder.
-    with scratch_folder(folder if exists else folder.parent) as scratch:
-        for file in fetched.listing:
-            write_into(scratch, file.path, fetched.read(file.path), file.executable)
-        if exists:
-            for item in list(scratch.iterdir()):
-                item.rename(folder / item.name)
-            return
+    """Make a writable copy. A folder that is there may hold these very files, or some of them, and no others."""
+    is_new = not os.path.lexists(folder)
+    if missing := fetched.listing if is_new else _missing_from(folder, fetched):
         try:
-            scratch.rename(folder)
+            with scratch_folder(folder.parent if is_new else folder) as scratch:
+                for file in missing:
+                    write_into(scratch, file.path, fetched.read(file.path), file.executable)
+                if is_new:
+                    scratch.rename(folder)
+                else:  # It is filled, not replaced: it may be a mount point, or someone's working folder.
+                    _move_files(missing, scratch, folder, last=fetched.skill.manifest)
         except OSError:
-            if not holds_exactly(folder, fetched.listing):  # Another process may have made the same copy.
+            if not folder.is_dir() or _missing_from(folder, fetched):  # Another process may have made the same copy.
                 raise
+    own = {file.path.partition("/")[0] for file in fetched.listing}
+    for name in set(os.listdir(folder)) - own:
+        if re.match(_IN_SCRATCH, f"{name}/"):  # Left by a copy that was killed.
+            remove(folder / name)
+
+
+def _missing_from(folder: Path, fetched: Fetched) -> list[File]:
+    wanted = {file.path: file for file in fetched.listing}
+    if folder.is_dir() and all(
+        matches(entry, wanted.pop(path)) if path in wanted else is_litter(path) or re.match(_IN_SCRATCH, path)
+        for path, entry in walk(folder)
+    ):
+        return list(wanted.values())
+    message = f"{folder} is there already, and holds something other than {fetched.name}."
+    raise SkillError(Code.CONFLICT, message, "Name a new or empty folder, or move that one away.", path=str(folder))
+
+
+def _move_files(files: Sequence[File], source: Path, target: Path, last: str) -> None:
+    for file in sorted(files, key=lambda file: file.path == last):
+        (target / file.path).parent.mkdir(parents=True, exist_ok=True)
+        (source / file.path).rename(target / file.path)

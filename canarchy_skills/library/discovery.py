@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+import zlib
+from collections.abc import Iterator, Mapping
 from itertools import islice
+from typing import Any
 
 from canarchy_skills import formats
 from canarchy_skills.formats.seam import Folder, Format, Parsed, Problem
@@ -15,7 +16,7 @@ from canarchy_skills.model.paths import base, join, parent
 from canarchy_skills.model.protocols import Entry, Packaging, Store
 from canarchy_skills.model.skill import Found
 
-_Wanted = list[tuple[Format, str, Entry]]
+_Wanted = tuple[Format, str, Entry]
 
 
 class Reader:
@@ -25,7 +26,8 @@ class Reader:
         self.tree = tree
         self.formats = [formats.load(name) for name in formats.FORMATS]
         self._store = store if tree.provider.ids_are_hashes else None
-        self._parsed: dict[str, Parsed | None] = {}
+        self._parsed: dict[_Wanted, Parsed | None] = {}
+        self._wants_of: dict[int, Mapping[Format, list[str]]] = {}
         self._everywhere: dict[str, dict[str, Mapping[str, Parsed]]] = {}
         limits = tree.limits
         self._settings = f"{limits.manifest_bytes}.{limits.manifest_depth}.{limits.entry_bytes}"
@@ -40,15 +42,15 @@ class Reader:
             return []
         found, path = self._in(folder.path), join(folder.path, base(path))
         named = [item for item in found if path in (item.subpath, item.entry_in_source)]
-        return named or (found if self._is_wanted([base(path)]) else [])
+        return named or (found if any(format.wants([base(path)]) for format in self.formats) else [])
 
     def likely_files(self, path: str) -> list[Entry]:
         """What a skill at `path` will probably need, so that its manifest and its files come in one request."""
         node = self.tree.find(path)
         folder = path if node and node.entry.kind == "folder" else parent(path) if node else None
-        if folder is None or not self._is_wanted(children := self.tree.children(folder)):
+        if folder is None or not (wants := self._wants(children := self.tree.children(folder))):
             return []
-        manifests = [children[name] for format in self.formats for name in format.wants(children) if name in children]
+        manifests = [children[name] for names in wants.values() for name in names if name in children]
         is_whole_folder = folder == path or base(path).lower() == "skill.md"
         if not is_whole_folder or not folder:  # At the root, a file of a familiar name is often another tool's.
             return [entry for entry in manifests if entry.kind != "folder"]
@@ -78,8 +80,7 @@ class Reader:
         return bool(node and node.entry.is_file)
 
     def parsed(self, format: Format, folder: str) -> Mapping[str, Parsed]:
-        results = {name: self._parse(format, name, entry) for _, name, entry in self._wanted(format, folder)}
-        return {name: parsed for name, parsed in results.items() if parsed}
+        return {item[1]: parsed for item in self._wanted(format, folder) if (parsed := self._parse(item))}
 
     def parsed_everywhere(self, format: Format) -> Mapping[str, Mapping[str, Parsed]]:
         if format.NAME not in self._everywhere:
@@ -87,64 +88,83 @@ class Reader:
         return self._everywhere[format.NAME]
 
     def _in(self, path: str) -> list[Found]:
-        for format in self.formats:
+        children = self.tree.children(path)
+        wants = self._wants(children)
+        for format in wants:
             if (folder := self.folder(format, path)).parsed and (found := format.build(folder)):
                 return list(found)
-        children = self.tree.children(path)
-        dangling: list[Found] = [
-            folder.broken(format.NAME, None, name, [_DANGLING])
-            for format in self.formats
-            for name in format.wants(children)[:1]
-            if children[name].kind == "link" and not self.is_file(join(path, name))
-        ]
-        return dangling[:1]
+        for format, (name, *_) in wants.items():
+            if children[name].kind == "link" and not self.is_file(join(path, name)):
+                return [self.folder(format, path).broken(format.NAME, None, name, [_DANGLING])]
+        return []
 
     def _prepare(self, top: str, wanted_formats: list[Format]) -> list[str]:
         """The folders that may hold a skill, once every manifest and link in them is at hand."""
-        folders, links = [], set[Entry]()
-        is_wanted: dict[int, bool] = {}  # A listing is one object, however many folders share it.
+        folders, links, seen = [], set[Entry](), set[int]()
         for path, children in self.tree.walk(top):
-            if id(children) not in is_wanted:
-                is_wanted[id(children)] = any(format.wants(children) for format in wanted_formats)
+            if id(children) not in seen:
+                seen.add(id(children))
                 links.update(entry for entry in children.values() if entry.kind == "link")
-            if is_wanted[id(children)]:
+            if not self._wants(children).keys().isdisjoint(wanted_formats):
                 folders.append(path)
                 self.tree.limits.check("source_skills", len(folders), self.tree.address)
         # Links are tiny, so they all ride along. A manifest that only a link leads to takes a second request.
         for follow_links in (False, True) if links else (False,):
-            wanted = [
-                w for path in folders for format in wanted_formats for w in self._wanted(format, path, follow_links)
-            ]
-            keys = {self._key(*item): item[2] for item in wanted}
-            absent = self._store.missing(keys) if self._store else keys
-            self.tree.provider.load([*links, *(keys[key] for key in absent)])
+            wanted = {
+                item
+                for path in folders
+                for format in self._wants(self.tree.children(path))
+                if format in wanted_formats
+                for item in self._wanted(format, path, follow_links)
+            }
+            self._load(wanted - self._parsed.keys(), links)
         return sorted(folders)
 
-    def _is_wanted(self, names: Iterable[str]) -> bool:
-        return any(format.wants([*names]) for format in self.formats)
+    def _load(self, wanted: set[_Wanted], links: set[Entry]) -> None:
+        """The cache keeps what is read, so all of it is: the same can then be done again offline."""
+        keys = {self._key(*item): item for item in wanted}
+        absent = self._store.missing(keys) if self._store else keys
+        self.tree.provider.load([*links, *(keys[key][2] for key in absent)])
+        for link in links:
+            self.tree.target(link)
+        for key, item in keys.items():
+            self._parsed[item] = self._parse_anew(item) if key in absent else self._stored_or_parsed(item)
 
-    def _wanted(self, format: Format, folder: str, follow_links: bool = True) -> _Wanted:
-        children, wanted = self.tree.children(folder), []
-        for name in format.wants(children):
-            if follow_links or children[name.partition("/")[0]].kind != "link":
+    def _wants(self, children: Mapping[str, Entry]) -> Mapping[Format, list[str]]:
+        """The files that each format wants of a listing, which is one object however many folders share it."""
+        if not children:
+            return {}
+        if id(children) not in self._wants_of:
+            self._wants_of[id(children)] = {f: names for f in self.formats if (names := f.wants(children))}
+        return self._wants_of[id(children)]
+
+    def _wanted(self, format: Format, folder: str, follow_links: bool = True) -> Iterator[_Wanted]:
+        children = self.tree.children(folder)
+        for name in self._wants(children).get(format, ()):
+            if name in children and children[name].is_file:
+                yield format, name, children[name]
+            elif follow_links or children[name.partition("/")[0]].kind != "link":
                 node = self.tree.find(join(folder, name))
-                wanted += [(format, name, node.entry)] if node and node.entry.is_file else []
-        return wanted
+                if node and node.entry.is_file:
+                    yield format, name, node.entry
 
     def _key(self, format: Format, name: str, entry: Entry) -> str:
         return f"parsed:{format.NAME}.{formats.FORMATS[format.NAME]}.{self._settings}:{name!a}:{entry.id}"
 
-    def _parse(self, format: Format, name: str, entry: Entry) -> Parsed | None:
-        key = self._key(format, name, entry)
-        if key not in self._parsed:
-            self._parsed[key] = self._stored_or_parsed(key, format, name, entry)
-        return self._parsed[key]
+    def _parse(self, item: _Wanted) -> Parsed | None:
+        if item not in self._parsed:
+            self._parsed[item] = self._stored_or_parsed(item)
+        return self._parsed[item]
 
-    def _stored_or_parsed(self, key: str, format: Format, name: str, entry: Entry) -> Parsed | None:
-        if self._store and (stored := self._store.get(key)):
-            with suppress(ValueError, TypeError):
-                value = json.loads(stored)
-                return value and Parsed(value[0], value[1], [Problem(*problem) for problem in value[2]])
+    def _stored_or_parsed(self, item: _Wanted) -> Parsed | None:
+        stored = (self._store and self._store.get(self._key(*item))) or b""
+        if not stored or stored != _sealed(stored[4:]):
+            return self._parse_anew(item)
+        value: Any = json.loads(stored[4:])
+        return Parsed(value[0], value[1], [Problem(*problem) for problem in value[2]]) if value else None
+
+    def _parse_anew(self, item: _Wanted) -> Parsed | None:
+        format, name, entry = item
         try:
             data = self.tree.provider.read(entry)
         except SkillError as error:
@@ -153,8 +173,13 @@ class Reader:
             return Parsed({}, problems=[Problem(error.code, error.message, error.hint)])
         parsed = format.parse(name, data, self.tree.limits)
         if self._store:
-            self._store.put(key, json.dumps(parsed).encode())
+            self._store.put(self._key(*item), _sealed(json.dumps(parsed).encode()))
         return parsed
+
+
+def _sealed(data: bytes) -> bytes:
+    """What was parsed has no id to be checked against, so it is stored after its CRC-32."""
+    return zlib.crc32(data).to_bytes(4) + data
 
 
 _DANGLING = Problem(

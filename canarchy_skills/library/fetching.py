@@ -118,9 +118,13 @@ def _from_source(session: Session, jobs: list[_Job]) -> None:
                 job.prepared, job.pinned = prepared, prepared.pinned
         except SkillError as error:
             if error.code == Code.CACHE_MISS and (damaged := next((job for job in missing if job.is_damaged), None)):
-                message = f"The cached copy of {damaged.request.ref.text} is damaged, and we are offline."
-                raise SkillError(Code.INTEGRITY_MISMATCH, message, "Fetch it once with a network.") from None
+                raise _beyond_repair(damaged, "we are offline", "Fetch it once with a network.") from None
             raise
+
+
+def _beyond_repair(job: _Job, why: str, hint: str) -> SkillError:
+    message = f"The cached copy of {job.request.ref.text} is damaged, and {why}."
+    return SkillError(Code.INTEGRITY_MISMATCH, message, hint)
 
 
 def _resolve(session: Session, job: _Job) -> None:
@@ -152,13 +156,19 @@ def _check(job: _Job) -> None:
 
 def _deliver(session: Session, job: _Job) -> Fetched:
     pinned, prepared, folders, is_cached = job.pinned, job.prepared, session.cache.folders, True
+    source = job.target.source
     assert pinned
     if prepared:
         was_whole = folders.is_whole(pinned.files)
         if not was_whole:
+            if job.is_damaged and not session.cache.writable:
+                raise _beyond_repair(
+                    job, "the cache is read-only", "Run `skills cache verify --repair` where it was made."
+                )
+            session.cache.check_writable()
             folders.add(prepared.contents())
         pinned.save(session.cache)
-        is_cached = was_whole if job.target.source.is_path else not prepared.provider.downloaded
+        is_cached = was_whole if source.is_path or source.path else not prepared.provider.downloaded
     skill, sha256 = pinned.skill, pinned.sha256
     path, rev = folders.path(sha256), job.target.rev
     return Fetched(
@@ -176,7 +186,7 @@ def _deliver(session: Session, job: _Job) -> Fetched:
         local_manifest_path=path / skill.manifest,
         local_entry_path=path / skill.entry if skill.entry else None,
         is_cached=is_cached,
-        source=job.target.source,
+        source=source,
         skill=skill,
         listing=pinned.files,
         # A short id may come to mean two commits.

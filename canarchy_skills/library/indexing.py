@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections import defaultdict
-from collections.abc import Iterator
 from typing import Any
 
 from canarchy_skills.cache.index import Index, Row, Words
@@ -18,16 +16,8 @@ from canarchy_skills.model.skill import Broken, Found, Skill
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.text import without_hidden
 
-_TEST_FOLDERS = {
-    "test",
-    "tests",
-    "__tests__",
-    "testdata",
-    "fixture",
-    "fixtures",
-    "__fixtures__",
-    "test-fixtures",
-}
+_TEST_FOLDERS = {"test", "tests", "__tests__", "testdata", "fixture", "fixtures", "__fixtures__", "test-fixtures"}
+_NO_WORDS = Words((), "")
 
 
 def build(session: Session, source: Source, version: str, scope: str) -> Index:
@@ -38,28 +28,30 @@ def build(session: Session, source: Source, version: str, scope: str) -> Index:
     if not tree.children(scope) and scope:
         raise SkillError(Code.NOT_FOUND, f"{source.address} has no folder {scope}.", "Check the path.")
     found, skipped = listed(Reader(tree, session.store), scope)
-    contents = dict(_contents(tree, found))
-    found = [content if isinstance(content := contents.get(item.subpath), Broken) else item for item in found]
     rows: list[tuple[Row, Words]] = []
-    by_name: dict[str, list[Found]] = defaultdict(list)
+    broken: list[Broken] = []
+    originals: dict[tuple[str, str], Skill] = {}
+    known: dict[str, str] = {}
     for item in sorted(found, key=_preference):
-        by_name[slug(item.name)].append(item)
-    for copies in by_name.values():
-        seen: set[object] = set()
-        for item in copies:
-            if isinstance(item, Broken):
-                rows.append((Row(item.name, item.subpath, None, False, {"faults": item.faults}), Words((), "")))
-            else:
-                content = str(contents[item.subpath])
-                rows.append(_row(item, content, content not in seen))
-                seen.add(content)
-    broken = [item for item in found if isinstance(item, Broken)]
+        content = item if isinstance(item, Broken) else _content_or_fault(tree, item, known)
+        if isinstance(content, Broken):
+            broken.append(content)
+            rows.append((Row(item.name, item.subpath, None, False, {"faults": content.faults}), _NO_WORDS))
+            continue
+        assert isinstance(item, Skill)
+        if (original := originals.setdefault((slug(item.name), content), item)) is item:
+            rows.append(_row(item, content))
+        else:
+            rows.append((Row(without_hidden(item.name), item.subpath, content, False, {}), _NO_WORDS))
+            reason = f"It is an identical copy of {original.subpath}."
+            skipped.append({"path": item.manifest_in_source, "reason": reason, "copy_of": original.subpath})
     summary = {
-        "skill_count": sum(row.listed for row, _ in rows),
+        "skill_count": len(originals),
         # A CANarchy manifest is a contract, and the other formats are read as leniently as agents read them.
         "faults": [fault for item in broken if item.format == "canarchy" for fault in item.faults],
         "warnings": [_not_indexed(item) for item in broken if item.format != "canarchy"],
         "skipped": skipped,
+        "broken": [item.manifest_in_source for item in broken],
     }
     return Index.build(rows, summary)
 
@@ -90,33 +82,34 @@ def _is_named(item: Found, name: str) -> bool:
     return isinstance(item, Skill) and slug(item.name) == name
 
 
-def _contents(tree: Tree, found: list[Found]) -> Iterator[tuple[str, str | Broken]]:
-    """For each skill, what is equal among equal copies: without commits, that is the digest."""
-    for skill in found:
-        if isinstance(skill, Broken):
-            continue
-        try:
-            if skill.subpath != "." and not is_safe(skill.subpath):
-                raise unsafe(skill.subpath)
-            files = tree.select(skill.layout, skill.name).files
-            if tree.snapshot.commit:
-                yield (
-                    skill.subpath,
-                    sha256(ascii(sorted((path, *entry) for path, entry in files.items())).encode()),
-                )
-            else:
-                read = tree.provider.read
-                yield (
-                    skill.subpath,
-                    digest(File.of(path, read(e), e.kind == "executable") for path, e in files.items()),
-                )
-        except SkillError as error:
-            if error.code not in (Code.UNSAFE, Code.LIMIT_EXCEEDED) or error.detail.get("limit") == "source_entries":
-                raise
-            yield (
-                skill.subpath,
-                Broken(skill.name, skill.format, skill.subpath, skill.manifest_in_source, error.faults),
-            )
+def _content_or_fault(tree: Tree, skill: Skill, known: dict[str, str]) -> str | Broken:
+    try:
+        if skill.subpath != "." and not is_safe(skill.subpath):
+            raise unsafe(skill.subpath)
+        return _content(tree, skill, known)
+    except SkillError as error:
+        if error.code not in (Code.UNSAFE, Code.LIMIT_EXCEEDED) or error.detail.get("limit") == "source_entries":
+            raise
+        return Broken(skill.name, skill.format, skill.subpath, skill.manifest_in_source, error.faults)
+
+
+def _content(tree: Tree, skill: Skill, known: dict[str, str]) -> str:
+    """What is equal among equal copies: without commits, that is the digest.
+
+    `known` has it by folder id, for folders with no link: a link's target can change while its folder does not.
+    """
+    folder = tree.find(skill.layout[""]) if skill.layout.keys() == {""} else None
+    if folder and folder.entry.id in known:
+        return known[folder.entry.id]
+    selection = tree.select(skill.layout, skill.name)
+    files = selection.files.items()
+    if tree.snapshot.commit:
+        content = sha256("".join(f"{id} {kind} {path}\n" for path, (kind, id) in sorted(files)).encode())
+    else:
+        content = digest(File.of(path, tree.provider.read(entry), entry.kind == "executable") for path, entry in files)
+    if folder and not selection.links:
+        known[folder.entry.id] = content
+    return content
 
 
 def _preference(item: Found) -> tuple[Any, ...]:
@@ -125,18 +118,13 @@ def _preference(item: Found) -> tuple[Any, ...]:
     return path != f"skills/{base(path)}", "/." in f"/{path}" and path != ".", path.count("/"), path
 
 
-def _row(skill: Skill, content: str, is_first: bool) -> tuple[Row, Words]:
+def _row(skill: Skill, content: str) -> tuple[Row, Words]:
     metadata = skill.metadata
-    facts = {
-        "format": skill.format,
-        "publisher": skill.publisher,
-        "version": skill.version,
-        "metadata": metadata,
-    }
+    facts = {"format": skill.format, "publisher": skill.publisher, "version": skill.version, "metadata": metadata}
     about = [skill.description, *metadata["domains"], *metadata["capabilities"]]
     about += [metadata["summary"]] * (metadata["summary"] != skill.description)
     words = Words(skill.tags, " ".join(word for word in about if isinstance(word, str)))
-    return Row(without_hidden(skill.name), skill.subpath, content, is_first, facts), words
+    return Row(without_hidden(skill.name), skill.subpath, content, True, facts), words
 
 
 def _not_indexed(item: Broken) -> str:
@@ -158,24 +146,15 @@ def _of_catalog(session: Session, source: Source, version: str) -> Index:
         except ValueError as error:
             warnings.append(f"Not indexed: entry {number} of the catalog, because {error}.")
             continue
-        metadata = {
-            "summary": item.description,
-            "description": item.description,
-            "tags": [],
-            "url": item.target,
-        }
+        metadata = {"summary": item.description, "description": item.description, "tags": [], "url": item.target}
         facts = {
             "publisher": item.author,
             "version": item.extra.get("version"),
             "metadata": {**item.extra, **metadata},
             "download_sha256": item.download_sha256,
         }
-        row = Row(
-            without_hidden(item.name),
-            "",
-            sha256(json.dumps([item.target, item.download_sha256]).encode()),
-            True,
-            facts,
-        )
+        content = sha256(json.dumps([item.target, item.download_sha256]).encode())
+        row = Row(without_hidden(item.name), "", content, True, facts)
         rows.setdefault((slug(item.name), item.target), (row, Words((), item.description)))
-    return Index.build(rows.values(), {"skill_count": len(rows), "faults": [], "warnings": warnings, "skipped": []})
+    summary = {"skill_count": len(rows), "faults": [], "warnings": warnings, "skipped": [], "broken": []}
+    return Index.build(rows.values(), summary)

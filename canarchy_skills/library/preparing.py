@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from canarchy_skills.cache.index import Row
 from canarchy_skills.formats import contents
 from canarchy_skills.library.discovery import Reader
 from canarchy_skills.library.pins import Pinned
@@ -14,7 +15,7 @@ from canarchy_skills.library.targets import Target, not_found
 from canarchy_skills.library.tree import Selection, Tree
 from canarchy_skills.model.digest import File, digest
 from canarchy_skills.model.errors import Code, Fault, SkillError, did_you_mean
-from canarchy_skills.model.paths import base, follow, is_safe, join, parent, unsafe, within
+from canarchy_skills.model.paths import base, follow, is_safe, parent, unsafe, within
 from canarchy_skills.model.protocols import Entry, Provider
 from canarchy_skills.model.reference import DIGEST_PREFIX, spell
 from canarchy_skills.model.skill import Broken, Found, Skill
@@ -41,7 +42,9 @@ def prepare(session: Session, targets: list[Target]) -> list[Prepared]:
     provider = session.provider(source)
     readers = {version: Reader(tree) for version, tree in zip(versions, session.trees(source, versions), strict=True)}
     pairs = [(target, readers[str(target.version)]) for target in targets]
-    provider.load([e for target, reader in pairs for e in reader.likely_files(_path(target, reader.tree))], len(pairs))
+    if not session.settings.offline:  # It is a guess, and the cache keeps only what proved to be needed.
+        likely = [entry for target, reader in pairs for entry in reader.likely_files(_path(target, reader.tree))]
+        provider.load(likely, len(pairs))
     skills = [(target, reader.tree, _valid(_find(session, target, reader))) for target, reader in pairs]
     selections = [tree.select(skill.layout, skill.name) for _, tree, skill in skills]
     provider.load([entry for selection in selections for entry in selection.files.values()], len(pairs))
@@ -87,33 +90,46 @@ def _path(target: Target, tree: Tree) -> str:
 def _find(session: Session, target: Target, reader: Reader) -> Found:
     """By path; else by name; else the only skill under that path."""
     path, word, tree = _path(target, reader.tree), target.word or "", reader.tree
-
-    def shelf(scope: str) -> Shelf:
-        return Shelf(session, Place(target.source, scope, target.rev, target.provider), str(target.version))
-
-    found = reader.at(path)
-    if len(found) == 1:
-        return found[0]
+    if len(here := reader.at(path)) == 1:
+        return here[0]
     if word and "/" not in word and word != ".":
-        named = shelf(target.scope)
-        if rows := named.ask(lambda index: index.named(word)):
-            return reader.at(follow("", named.choose(rows, word).subpath) or "")[0]
+        shelf = _shelf(session, target, target.scope)
+        if rows := shelf.index.named(word):
+            return _at(reader, shelf.choose(rows, word))
         if not tree.children(path):
-            raise not_found(word, named)
-    if found and not target.name:
-        raise ambiguous(word or tree.address, [spell(tree.address, item.subpath, target.rev) for item in found])
+            raise not_found(word, shelf)
+    if here and not target.name:
+        raise ambiguous(word or tree.address, [spell(tree.address, item.subpath, target.rev) for item in here])
     if path and not tree.children(path):
-        while not tree.children(above := parent(path)) and above:
-            path = above
-        nearest = did_you_mean(path, (join(above, name) for name in tree.children(above)))
-        hint = f"{nearest}`skills search --provider {tree.address}` lists its skills."
-        raise SkillError(Code.NOT_FOUND, f"{tree.address} has no skill at {_path(target, tree)}.", hint)
-    under = shelf(path)
-    rows = under.ask(lambda index: index.named(target.name or ""))
-    name = (target.name or "") if rows else ""
-    if not (rows := rows or under.ask(lambda index: index.rows())):
-        raise not_found("", under)
-    return reader.at(follow("", under.choose(rows, name).subpath) or "")[0]
+        raise _no_such_path(tree, path)
+    return _at(reader, _only_row(_shelf(session, target, path), target.name))
+
+
+def _shelf(session: Session, target: Target, scope: str) -> Shelf:
+    return Shelf(session, Place(target.source, scope, target.rev), str(target.version))
+
+
+def _at(reader: Reader, row: Row) -> Found:
+    return reader.at(follow("", row.subpath) or "")[0]
+
+
+def _only_row(shelf: Shelf, name: str | None) -> Row:
+    """`name` is what a catalog calls the skill, which may not be what the skill calls itself."""
+    if name and (rows := shelf.index.named(name)):
+        return shelf.choose(rows, name)
+    if rows := shelf.index.rows():
+        return shelf.choose(rows, "")
+    raise not_found("", shelf)
+
+
+def _no_such_path(tree: Tree, path: str) -> SkillError:
+    above = parent(path)
+    while above and not tree.children(above):
+        above = parent(above)
+    first_missing = (within(path, above) or "").partition("/")[0]
+    nearest = did_you_mean(first_missing, tree.children(above))
+    hint = f"{nearest}`skills search --provider {tree.address}` lists its skills."
+    return SkillError(Code.NOT_FOUND, f"{tree.address} has no skill at {path}.", hint)
 
 
 def _valid(found: Found) -> Skill:

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
-from canarchy_skills.cache.index import Damaged, Index
+from canarchy_skills.cache.index import Index
 from canarchy_skills.config import PRESETS, ProviderSetting
 from canarchy_skills.library import shelves
-from canarchy_skills.library.searching import source_reference
 from canarchy_skills.library.session import Session
 from canarchy_skills.library.shelves import Place
 from canarchy_skills.model.errors import Code, Fault, SkillError
 from canarchy_skills.model.reference import PROVIDER_NAME, is_commit, spell
 from canarchy_skills.model.text import counted
 from canarchy_skills.model.threads import side_by_side
+
+RESERVED = ("starter", "builtin")
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,9 @@ class Refreshed:
     changed: Sequence[str]
     removed: Sequence[str]
     skipped: Sequence[Mapping[str, str]]
-    """Manifests that are in order and still have no row, each with its `path` and the `reason`."""
+    """Manifests that are passed over: the `path`, the `reason`, and for an identical copy what it is a `copy_of`."""
+    broken: Sequence[str]
+    """Manifests that could not be read. The faults and the warnings say why."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ def describe(session: Session, provider: ProviderSetting) -> ProviderInfo:
     record = None if ref.tail else shelves.last_refresh(session, shelves.place_of(session, ref))
     count, version = (record["skill_count"], record["version"]) if record else (None, None)
     if provider.name == "starter":
-        count = shelves.as_refreshed(session, provider).ask(Index.summary)["skill_count"]
+        count = shelves.as_refreshed(session, provider).index.summary()["skill_count"]
     revision = version if ref.source.kind == "git" and is_commit(version) else None
     address = spell(ref.source.address, ref.skill)
     return ProviderInfo(provider.name, True, provider.active, ref.source.kind, address, ref.rev, revision, count)
@@ -69,19 +71,18 @@ def describe(session: Session, provider: ProviderSetting) -> ProviderInfo:
 
 def add(session: Session, name: str, source: str | None, rev: str | None) -> ProviderInfo:
     name = name.lower()
-    if not re.fullmatch(PROVIDER_NAME, name) or name in ("starter", "builtin"):
+    if not re.fullmatch(PROVIDER_NAME, name) or name in RESERVED:
         hint = "A name has two or more letters, digits, - or _, as in `skills provider add team OWNER/REPO`."
         raise SkillError(Code.INVALID_ARGUMENTS, f"{name} cannot be a provider's name.", hint)
     if source:
-        ref = source_reference(source, rev)
+        place = shelves.source_place(session, source, rev, name)
     else:
         known = shelves.setting(session, name)
-        ref = shelves.provider_reference(session, known._replace(rev=rev or known.rev))
-    place = shelves.place_of(session, ref, name)
+        place = shelves.provider_place(session, known._replace(rev=rev or known.rev))
     provider = ProviderSetting(name, spell(place.source.address, place.scope), place.rev, active=True)
     check_free(session, provider)
-    summary = shelves.refresh(session, place).ask(Index.summary)
-    if broken := len({fault[3].get("path") for fault in summary["faults"]}) + len(summary["warnings"]):
+    summary = shelves.refresh(session, place).index.summary()
+    if broken := len(summary["broken"]):
         session.warn(
             f"{counted(broken, 'skill')} could not be indexed. `skills cache refresh --provider {name}` says why."
         )
@@ -117,6 +118,7 @@ def refresh(session: Session, provider: str | None) -> Refresh:
     active = [p.name for p in session.settings.providers.values() if p.active and p.name != "starter"]
     if not provider and not active:
         session.warn(shelves.more_providers(session))
+    session.cache.check_writable()
     _ = session.store, session.network  # Made here, so that the threads share them.
     outcomes = side_by_side([partial(_try_refresh, session, name) for name in ([provider] if provider else active)])
     done = [refreshed for refreshed, _ in outcomes if refreshed]
@@ -136,19 +138,19 @@ def _try_refresh(shared: Session, name: str) -> tuple[Refreshed | None, list[Fau
 def _place(session: Session, name: str) -> Place:
     if re.fullmatch(PROVIDER_NAME, name):
         return shelves.provider_place(session, shelves.setting(session, name))
-    return shelves.place_of(session, source_reference(name))
+    return shelves.source_place(session, name)
 
 
 def _refresh(session: Session, place: Place) -> tuple[Refreshed, list[Fault]]:
     record = shelves.last_refresh(session, place)
     before: dict[str, set[str]] = {}
-    with suppress(Damaged):
-        if record:
-            index = Index.open(session.cache.indexes / record["index"])
-            session.cleanup.callback(index.close)
-            before = index.contents()
+    if old := record and Index.open(session.cache.indexes / record["index"]):
+        session.cleanup.callback(old.close)
+        before = old.contents()
     shelf = shelves.refresh(session, place)
-    after, summary = shelf.ask(Index.contents), shelf.ask(Index.summary)
+    if not place.provider:  # So that the next refresh of this source can say what is new.
+        shelves.note_refresh(session, shelf)
+    after, summary = shelf.index.contents(), shelf.index.summary()
     if record and record["index"] == shelf.path.name:
         before = after
     for warning in summary["warnings"]:
@@ -161,6 +163,7 @@ def _refresh(session: Session, place: Place) -> tuple[Refreshed, list[Fault]]:
         changed=sorted(name for name in after if before.get(name, after[name]) != after[name]),
         removed=sorted(before.keys() - after.keys()),
         skipped=summary["skipped"],
+        broken=summary["broken"],
     )
     faults = [
         Fault(code, text, hint, {**detail, "provider": shelf.label}) for code, text, hint, detail in summary["faults"]

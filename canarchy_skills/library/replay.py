@@ -7,7 +7,6 @@ from contextlib import contextmanager
 
 from canarchy_skills.library import indexing
 from canarchy_skills.library.discovery import Reader
-from canarchy_skills.library.pins import Pinned
 from canarchy_skills.library.preparing import measure
 from canarchy_skills.library.session import Session
 from canarchy_skills.library.shelves import Place
@@ -45,18 +44,22 @@ def target_of(pin: str, version: str) -> Target:
     return Target(ref.source, ref.skill, ref.rev, revision=ref.rev, version=version)
 
 
-def as_target(pinned: Pinned) -> Target:
-    return target_of(pinned.pin, pinned.version)
+def read_shelf(session: Session, place: Place, version: str, whole: bool) -> None:
+    """Read all that a place's index is made from, and if `whole` every file of every skill.
 
-
-def read_all(session: Session, place: Place, version: str) -> None:
-    """Read every file of every skill in a place, with nothing taken on trust."""
+    What a format once parsed cannot be checked against anything, so it is not used here.
+    """
+    if place.source.kind == "catalog":
+        indexing.build(session, place.source, version, place.scope).close()
+        return
     [tree] = session.trees(place.source, [version])
     skills = [item for item in indexing.listed(Reader(tree), place.scope)[0] if isinstance(item, Skill)]
     selections = []
     for skill in skills:
         with _despite_its_own_faults():
             selections.append((skill, tree.select(skill.layout, skill.name)))
+    if tree.snapshot.commit and not whole:  # Without commits, an index holds each skill's digest.
+        return
     tree.provider.load([entry for _, selection in selections for entry in selection.files.values()])
     for skill, selection in selections:
         with _despite_its_own_faults():

@@ -9,13 +9,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from canarchy_skills.cache.index import Index, Row
+from canarchy_skills.cache.index import Row
 from canarchy_skills.library import shelves
 from canarchy_skills.library.fetching import owner
 from canarchy_skills.library.session import Session
 from canarchy_skills.library.shelves import Shelf
 from canarchy_skills.model.errors import Code, Fault, SkillError, did_you_mean
-from canarchy_skills.model.reference import PROVIDER_NAME, Reference, parse, short, spell
+from canarchy_skills.model.reference import Reference, parse, short, spell
 from canarchy_skills.model.text import without_hidden
 
 
@@ -49,8 +49,8 @@ def search(session: Session, query: str, provider: str | None, tags: Sequence[st
     ranked, opened, faults = [], [], list[Fault]()
     for name in [provider] if provider else [p.name for p in session.settings.providers.values() if p.active]:
         try:
-            shelf = shelf_named(session, name)
-            ranked += [(rank, shelf, row) for rank, row in shelf.ask(lambda i: i.search(query, tags, limit))]
+            shelf = shelves.named(session, name)
+            ranked += [(rank, shelf, row) for rank, row in shelf.index.search(query, tags, limit)]
             opened.append(shelf)
         except SkillError as error:
             if provider:
@@ -72,29 +72,10 @@ def names(session: Session, start: str) -> list[str]:
     for provider in session.settings.providers.values():
         with suppress(SkillError):
             if provider.active or start.startswith(f"{provider.name}:"):
-                own = shelves.as_refreshed(session, provider).ask(Index.names)
+                own = shelves.as_refreshed(session, provider).index.names()
                 found.update(f"{provider.name}:{name}" for name in own)
                 found.update(own if start else ())
     return sorted(name for name in found if name.startswith(start))
-
-
-def shelf_named(session: Session, text: str) -> Shelf:
-    """A provider as it was last refreshed, or any source as it is now."""
-    if re.fullmatch(PROVIDER_NAME, text):
-        return shelves.as_refreshed(session, shelves.setting(session, text))
-    return shelves.refresh(session, shelves.place_of(session, source_reference(text)))
-
-
-def source_reference(text: str, rev: str | None = None) -> Reference:
-    ref = parse(text, rev=rev)
-    if not ref.source:
-        hint = "A source is OWNER/REPO, a Git, archive or catalog address, or a path such as ./skills."
-        raise SkillError(Code.INVALID_ARGUMENTS, f"{ref.text} is not a source.", hint)
-    return ref
-
-
-def everything(shelf: Shelf) -> list[SearchResult]:
-    return [_result(shelf, row) for row in sorted(shelf.ask(Index.rows), key=lambda row: row.name) if row.listed]
 
 
 def offered(session: Session, ref: Reference) -> list[tuple[SearchResult, Reference]]:
@@ -103,22 +84,25 @@ def offered(session: Session, ref: Reference) -> list[tuple[SearchResult, Refere
         shelf = shelves.refresh(session, shelves.place_of(session, ref))
     else:
         shelf = shelves.as_refreshed(session, shelves.setting(session, ref.provider or ref.skill or ""))
-    rows = [row for row in shelf.ask(Index.rows) if row.listed]
-    # A bundle brings the skills that it holds.
-    bundles = [row.subpath for row in rows if row.facts.get("format") == "bundle"]
-    held = tuple("skills/" if path == "." else f"{path.lower()}/skills/" for path in bundles)
-    rows = [row for row in rows if not row.subpath.lower().startswith(held)]
-    rows = [row for row in sorted(rows, key=lambda row: row.name) if not shelf.is_outranked(row)]
-    summary = shelf.ask(Index.summary)
+    summary = shelf.index.summary()
     for message in [*(f"Not indexed: {fault[1]}" for fault in summary["faults"]), *summary["warnings"]]:
         session.warn(message)
-    results = [_result(shelf, row) for row in rows]
-    refs = [parse(result.source_ref) for result in results]
-    is_direct = ref.source and ref.source.kind != "catalog"
-    return [
-        (result, one._replace(source=ref.source) if is_direct else one)
-        for result, one in zip(results, refs, strict=True)
-    ]
+
+    def reference(result: SearchResult) -> Reference:
+        one = parse(result.source_ref)
+        # The source as it was typed may have a login, which a result leaves out.
+        return one._replace(source=ref.source) if ref.source and ref.source.kind != "catalog" else one
+
+    results = [_result(shelf, row) for row in _installable(shelf)]
+    return [(result, reference(result)) for result in results]
+
+
+def _installable(shelf: Shelf) -> list[Row]:
+    """The listed skills, less those that come with a bundle and those whose name means another copy."""
+    rows = sorted((row for row in shelf.index.rows() if row.listed), key=lambda row: row.name)
+    bundles = [row.subpath for row in rows if row.facts.get("format") == "bundle"]
+    held = tuple("skills/" if path == "." else f"{path.lower()}/skills/" for path in bundles)
+    return [row for row in rows if not row.subpath.lower().startswith(held) and not shelf.is_outranked(row)]
 
 
 def _result(shelf: Shelf, row: Row) -> SearchResult:
@@ -140,9 +124,9 @@ def _result(shelf: Shelf, row: Row) -> SearchResult:
 def _suggestion(query: str, opened: list[Shelf]) -> str:
     from difflib import get_close_matches
 
-    if nearest := did_you_mean(query, (name for shelf in opened for name in shelf.ask(Index.names))):
+    if nearest := did_you_mean(query, (name for shelf in opened for name in shelf.index.names())):
         return nearest
-    known = {word for shelf in opened for word in shelf.ask(Index.vocabulary)}
+    known = {word for shelf in opened for word in shelf.index.vocabulary()}
     words = re.findall(r"[^\W_]+", query.casefold())[:8]
     mended = [word if word in known else (get_close_matches(word, known, 1, 0.75) or [word])[0] for word in words]
     return f"Did you mean {' '.join(mended)}?" if mended != words else ""

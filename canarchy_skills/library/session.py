@@ -15,7 +15,9 @@ from canarchy_skills.model.reference import is_commit
 from canarchy_skills.model.source import Source
 
 if TYPE_CHECKING:
+    from canarchy_skills.cache.index import Index
     from canarchy_skills.cache.objects import Objects
+    from canarchy_skills.library.shelves import Place
     from canarchy_skills.library.tree import Tree
     from canarchy_skills.providers.network import Network
 
@@ -32,6 +34,7 @@ class Session:
         self.cleanup = ExitStack()
         self.providers: dict[Source, Provider] = {}
         self.resolved: dict[str, Resolved] = {}
+        self.indexes: dict[tuple[Place, str], Index] = {}
         self._store = store
 
     @contextmanager
@@ -121,3 +124,8 @@ class Session:
 
 def _key(source: Source, rev: str | None, tail: str | None) -> str:
     return f"{source.address} {rev or 'HEAD'} {tail or ''}"
+
+
+def is_about(key: str, source: Source) -> bool:
+    """Whether a record of what was last seen is one of this source's."""
+    return key.startswith(f"{source.address} ")

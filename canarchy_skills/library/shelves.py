@@ -3,27 +3,24 @@
 from __future__ import annotations
 
 import os
+import re
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-from canarchy_skills.cache.index import Damaged, Index, Row
+from canarchy_skills.cache.index import VERSION, Index, Row
 from canarchy_skills.config import PYGPT_CATALOG, ProviderSetting
-from canarchy_skills.disk.files import write_atomically
 from canarchy_skills.formats import FORMATS
 from canarchy_skills.library.session import LIVE, Session
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, Fault, SkillError, did_you_mean
 from canarchy_skills.model.paths import follow, slug
-from canarchy_skills.model.reference import DIGEST_PREFIX, Reference, parse, spell
-from canarchy_skills.model.source import Source, escape
+from canarchy_skills.model.reference import DIGEST_PREFIX, PROVIDER_NAME, Reference, parse, spell
+from canarchy_skills.model.source import MANIFESTS, Source, escape
 
-T = TypeVar("T")
-
-_INDEX_VERSION = 1
+_NETWORK_LIMITS = ("connect_seconds", "silence_seconds", "tries")
 
 
 class Place(NamedTuple):
@@ -42,7 +39,6 @@ class Place(NamedTuple):
 class Shelf:
     def __init__(self, session: Session, place: Place, version: str) -> None:
         self._session, self.place, self.version = session, place, version
-        self._index: Index | None = None
 
     @property
     def label(self) -> str:
@@ -56,28 +52,34 @@ class Shelf:
     def path(self) -> Path:
         session, (source, scope, _, _) = self._session, self.place
         state = session.provider(source).resolve(None, None).version if self.version == LIVE else self.version
-        key = ascii((_INDEX_VERSION, FORMATS, session.limits[:-3], source.address, scope, state))
+        limits = [limit for name, limit in session.limits._asdict().items() if name not in _NETWORK_LIMITS]
+        key = ascii((VERSION, FORMATS, limits, source.address, scope, state))
         return session.cache.indexes / f"{sha256(key.encode())[:32]}.db"
 
-    def ask(self, question: Callable[[Index], T]) -> T:
-        """Put a question to the index, which is built first if it is missing or damaged."""
-        with suppress(Damaged):
-            return question(self._index or self._open())
+    @property
+    def index(self) -> Index:
+        """It is opened once in a session, and built first if it is missing or damaged."""
+        indexes, key = self._session.indexes, (self.place, self.version)
+        if key not in indexes:
+            indexes[key] = self._saved() or self._built()
+        return indexes[key]
+
+    def _saved(self) -> Index | None:
+        if index := Index.open(self.path):
+            self._session.cleanup.callback(index.close)
+            with suppress(OSError):  # Tells `prune` that it is in use.
+                os.utime(self.path)
+        return index
+
+    def _built(self) -> Index:
         from canarchy_skills.library import indexing
 
-        path, cache = self.path, self._session.cache
-        self._index = indexing.build(self._session, self.place.source, self.version, self.place.scope)
-        self._session.cleanup.callback(self._index.close)
-        if cache.writable:
-            write_atomically(path, self._index.serialize(), scratch=cache.scratch)
-        return question(self._index)
-
-    def _open(self) -> Index:
-        self._index = Index.open(path := self.path)
-        self._session.cleanup.callback(self._index.close)
-        with suppress(OSError):
-            os.utime(path)
-        return self._index
+        session = self._session
+        index = indexing.build(session, self.place.source, self.version, self.place.scope)
+        session.cleanup.callback(index.close)
+        if session.cache.writable:
+            index.save(self.path, session.cache.scratch)
+        return index
 
     def revision(self, row: Row) -> str | None:
         """None for a catalog's entry, which has none until it is fetched."""
@@ -86,20 +88,23 @@ class Shelf:
     def reference(self, row: Row) -> str:
         """The shortest reference that means this row and no other."""
         source, _, rev, provider = self.place
-        is_enough = len(rivals := _rivals(self.ask(lambda index: index.named(row.name)))) == 1 or _winner(rivals) == row
-        if not row.subpath and not is_enough:
+        if source.kind == "catalog" and self._meant_by(row.name) != row:
             return str(row.facts["metadata"]["url"])
         if not provider:
             return spell(source.address, row.subpath or row.name, rev)
-        if is_enough:
-            return f"{provider}:{escape(slug(row.name) if '/' in row.name else row.name)}"
+        if self._meant_by(row.name) == row:
+            return f"{provider}:{escape(slug(row.name) if is_path(row.name) else row.name)}"
         # Without the dot, a top folder would be read as a name, and `github:a/b` as a repository.
-        dot = "./" if row.subpath != "." and ("/" not in row.subpath or provider == "github") else ""
-        return f"{provider}:{dot}{escape(row.subpath)}"
+        needs_dot = row.subpath != "." and (provider == "github" or not is_path(row.subpath))
+        return f"{provider}:{'./' * needs_dot}{escape(row.subpath)}"
 
     def is_outranked(self, row: Row) -> bool:
         """Whether its name means another, differing copy."""
-        return _winner(_rivals(self.ask(lambda index: index.named(row.name)))) not in (None, row)
+        return self._meant_by(row.name) not in (None, row)
+
+    def _meant_by(self, name: str) -> Row | None:
+        rivals = _rivals(self.index.named(name))
+        return rivals[0] if len(rivals) == 1 else _winner(rivals)
 
     def choose(self, rows: list[Row], word: str) -> Row:
         """The one skill that `rows` come to. Raises a broken skill's own error."""
@@ -114,6 +119,11 @@ class Shelf:
                 f"{self.label} has differing copies of {word}. Using {row.subpath}, not {', '.join(others)}."
             )
         return row
+
+
+def is_path(word: str) -> bool:
+    """Whether the word after `PROVIDER:` is a path, and not a name."""
+    return word.startswith(".") or "/" in word or word.lower().endswith(MANIFESTS)
 
 
 def _rivals(rows: list[Row]) -> list[Row]:
@@ -131,10 +141,9 @@ def _winner(rows: list[Row]) -> Row | None:
 
 
 def ambiguous(word: str, choices: list[str]) -> SkillError:
-    shown = "".join(f"\n  {choice}" for choice in choices[:10]) + f"\n  and {len(choices) - 10} more" * bool(
-        choices[10:]
-    )
-    return SkillError(Code.AMBIGUOUS, f"{word} could mean {len(choices)} skills.", f"Name one:{shown}", choices=choices)
+    more = [f"and {len(choices) - 10} more"] if choices[10:] else []
+    hint = "\n  ".join(["Name one:", *choices[:10], *more])
+    return SkillError(Code.AMBIGUOUS, f"{word} could mean {len(choices)} skills.", hint, choices=choices)
 
 
 def place_of(session: Session, ref: Reference, provider: str | None = None) -> Place:
@@ -146,6 +155,20 @@ def place_of(session: Session, ref: Reference, provider: str | None = None) -> P
     rev = ref.tail[: len(ref.tail) - len(resolved.path or "")].rstrip("/") if resolved.ref else resolved.version
     session.remember(ref.source, rev, resolved._replace(path=None))
     return Place(ref.source, follow("", resolved.path or "") or "", None if rev == "HEAD" else rev, provider)
+
+
+def source_place(session: Session, text: str, rev: str | None = None, provider: str | None = None) -> Place:
+    if not (ref := parse(text, rev=rev)).source:
+        hint = "A source is OWNER/REPO, a Git, archive or catalog address, or a path such as ./skills."
+        raise SkillError(Code.INVALID_ARGUMENTS, f"{ref.text} is not a source.", hint)
+    return place_of(session, ref, provider)
+
+
+def named(session: Session, text: str) -> Shelf:
+    """A provider as it was last refreshed, or any source as it is now."""
+    if re.fullmatch(PROVIDER_NAME, text):
+        return as_refreshed(session, setting(session, text))
+    return refresh(session, source_place(session, text))
 
 
 def setting(session: Session, name: str) -> ProviderSetting:
@@ -200,11 +223,10 @@ def refresh(session: Session, place: Place) -> Shelf:
 
 
 def note_refresh(session: Session, shelf: Shelf) -> None:
-    shelf.ask(Index.check)
     record = {
         "version": shelf.version,
         "index": shelf.path.name,
-        "skill_count": shelf.ask(Index.summary)["skill_count"],
+        "skill_count": shelf.index.summary()["skill_count"],
         "generated_at": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
     }
     session.cache.refreshed.put(shelf.place.key, record)

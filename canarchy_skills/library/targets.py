@@ -67,7 +67,7 @@ def _only_shelf_with(session: Session, ref: Reference) -> Shelf:
     active = [provider for provider in session.settings.providers.values() if provider.active]
     for providers in ([shelves.setting(session, default)] if default else [], active):
         opened = [shelves.as_refreshed(session, provider) for provider in providers]
-        rows = {shelf: shelf.ask(lambda index: index.named(word)) for shelf in opened}
+        rows = {shelf: shelf.index.named(word) for shelf in opened}
         holders = {shelf.place.key: shelf for shelf in reversed(opened) if rows[shelf]}
         if len(holders) == 1:
             [shelf] = holders.values()
@@ -77,20 +77,23 @@ def _only_shelf_with(session: Session, ref: Reference) -> Shelf:
                 s.reference(row) for s in holders.values() for row in [r for r in rows[s] if r.listed] or rows[s][:1]
             ]
             raise shelves.ambiguous(word, sorted(choices))
-    nearest = did_you_mean(word, (name for shelf in opened for name in shelf.ask(lambda index: index.names())))
+    nearest = did_you_mean(word, (name for shelf in opened for name in shelf.index.names()))
     hint = nearest + (shelves.more_providers(session) or "`skills search WORD` looks through descriptions too.")
     raise SkillError(Code.NOT_FOUND, f"No active provider has a skill named {word}.", hint)
 
 
 def _on_shelf(session: Session, shelf: Shelf, ref: Reference) -> Target:
+    from canarchy_skills.library import shelves
+
     (source, _, rev, provider), word = shelf.place, ref.skill or ""
-    is_path = word.startswith(".") or "/" in word
-    rows = [] if is_path and source.kind != "catalog" else shelf.ask(lambda i: i.named(word) if word else i.rows())
-    if source.kind == "catalog":
-        if not rows:
-            raise not_found(word, shelf)
-        return _follow(session, shelf.choose(rows, word), source, ref)._replace(provider=provider)
-    row = shelf.choose(rows, word) if rows else None
+    if shelves.is_path(word) and source.kind != "catalog":
+        row = None
+    elif rows := shelf.index.named(word) if word else shelf.index.rows():
+        row = shelf.choose(rows, word)
+    else:
+        raise not_found(word, shelf)
+    if row and source.kind == "catalog":
+        return _follow(session, row, source, ref)._replace(provider=provider)
     pinned = ref.rev if ref.rev and at_revision(source, ref.rev).kind != "git" else None
     revision = pinned or (shelf.revision(row) if row else shelf.commit)
     return Target(source, row.subpath if row else word, pinned or rev, "", revision, shelf.version, provider)
@@ -118,7 +121,7 @@ def _follow(session: Session, row: Row, catalog: Source, asked: Reference) -> Ta
 
 
 def not_found(word: str, shelf: Shelf) -> SkillError:
-    nearest = did_you_mean(word, shelf.ask(lambda index: index.names()))
+    nearest = did_you_mean(word, shelf.index.names())
     if not word:
         hint = "A skill is a folder with a SKILL.md, a *.skill.yaml, a MANIFEST.json or a bundle.json."
         return SkillError(Code.NOT_FOUND, f"{shelf.label} holds no skill.", hint)

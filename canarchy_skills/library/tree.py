@@ -23,6 +23,8 @@ class Selection(NamedTuple):
     files: dict[str, Entry]
     """By path inside the skill."""
     left_out: list[str]
+    links: list[Entry]
+    """Those that were met. With none, the selection depends on nothing outside the skill's own folders."""
 
 
 class Tree:
@@ -35,6 +37,8 @@ class Tree:
 
     def find(self, path: str) -> Node | None:
         """What `path` leads to, or None if that is nothing, or is outside the source."""
+        if path in self._folders:
+            return Node(path, self._folders[path])
         real = parent(path) if parent(path) in self._folders else ""
         entry, hops = self._folders[real], 0
         names = path[len(real) :].split("/")[::-1]
@@ -52,14 +56,16 @@ class Tree:
                     real, entry = join(real, name), child
                     if child.kind == "folder":
                         self._folders[real] = child
-                elif (hops := hops + 1) > _MOST_HOPS or not (target := self._target(child)):
+                elif (hops := hops + 1) > _MOST_HOPS or not (target := self.target(child)):
                     return None
                 else:
                     names += target.split("/")[::-1]
         return Node(real, entry)
 
     def children(self, folder: str) -> Mapping[str, Entry]:
-        node = Node(folder, self._folders[folder]) if folder in self._folders else self.find(folder)
+        if folder in self._folders:
+            return self._listing(self._folders[folder])
+        node = self.find(folder)
         return self._listing(node.entry) if node and node.entry.kind == "folder" else {}
 
     def walk(self, top: str) -> Iterator[tuple[str, Mapping[str, Entry]]]:
@@ -77,7 +83,7 @@ class Tree:
 
     def select(self, layout: Mapping[str, str], name: str) -> Selection:
         """A skill's files. What a pin means depends on these rules, so they never change."""
-        selection, visited = Selection({}, []), 0
+        selection, visited = Selection({}, [], []), 0
         # Where each thing goes, where it is, and the folders whose links led to it.
         waiting = [(inside, path, tuple[str, ...]()) for inside, path in layout.items()]
         while waiting:
@@ -106,7 +112,9 @@ class Tree:
                         visited += len(children)
                         self._count(len(children), visited, len(selection.files), name)
             self._count(0, visited, len(selection.files), name)
-            self.provider.load([link for link in links if link.id not in self._targets], 1)
+            selection.links.extend(links)
+            if unread := [link for link in links if link.id not in self._targets]:
+                self.provider.load(unread, 1)
         return selection
 
     def _count(self, added: int, visited: int, files: int, name: str) -> None:
@@ -129,7 +137,8 @@ class Tree:
             self._listings[folder.id] = self.provider.children(folder)
         return self._listings[folder.id]
 
-    def _target(self, link: Entry) -> str:
+    def target(self, link: Entry) -> str:
+        """Where a link points, or nothing if that cannot be inside the source."""
         if link.id not in self._targets:
             target = self.provider.read(link)[: _LONGEST_TARGET + 1].decode(errors="surrogateescape")
             self._targets[link.id] = "" if target.startswith("/") or len(target) > _LONGEST_TARGET else target

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from canarchy_skills.cache import index
 from canarchy_skills.disk.files import remove, walk
 from canarchy_skills.library import pins, shelves
 from canarchy_skills.library.fetching import Request, fetch_all
@@ -79,12 +80,14 @@ def listing(session: Session) -> CacheListing:
 def verify(session: Session, repair: bool) -> CacheCheck:
     cache, recorded = session.cache, pins.all_recorded(session.cache)
     damaged = [pinned.pin for pinned in recorded if not cache.folders.is_whole(pinned.files)]
-    unreadable = cache.pins.damaged()
+    kinds = (cache.pins, cache.seen, cache.refreshed, cache.holds)
+    unreadable = [path for records in kinds for path in records.damaged()]
+    unreadable += [path for path in cache.indexes.glob("*") if not index.is_whole(path)]
     names = [*damaged, *map(str, unreadable)]
     if not repair:
         hint = "`skills cache verify --repair` rebuilds it, as the next fetch of it would."
         faults = [Fault(Code.INTEGRITY_MISMATCH, f"{name} is damaged.", hint, {"entry": name}) for name in names]
-        return CacheCheck(len(recorded) + len(unreadable), names, [], faults)
+        return CacheCheck(len(recorded), names, [], faults)
     faults, failed = [], []
     for path in unreadable:
         remove(path)
@@ -94,7 +97,7 @@ def verify(session: Session, repair: bool) -> CacheCheck:
         except SkillError as error:
             faults += error.faults
             failed.append(pin)
-    return CacheCheck(len(recorded) + len(unreadable), failed, [name for name in names if name not in failed], faults)
+    return CacheCheck(len(recorded), failed, [name for name in names if name not in failed], faults)
 
 
 def prune(session: Session, seconds: float, everything: bool) -> Pruned:
@@ -111,7 +114,9 @@ def prune(session: Session, seconds: float, everything: bool) -> Pruned:
     needed = _keys_needed(session, kept, versions) | {key for hold in holds.values() for key in hold["keys"]}
     cache.holds.keep_only({*holds})
     cache.pins.keep_only({pinned.pin for pinned in kept})
-    cache.refreshed.keep_only({place.key for place in versions})
+    # Whoever shares this cache may have other providers.
+    recent = {key for key, _ in cache.refreshed.items() if not everything and cache.refreshed.used_at(key) > cutoff}
+    cache.refreshed.keep_only({place.key for place in versions} | recent)
     cache.folders.keep_only({pinned.sha256 for pinned in kept})
     session.objects.keep_only(needed)
     indexes = {record["index"] for record in records.values() if record}
@@ -134,7 +139,7 @@ def _keys_needed(session: Session, kept: list[pins.Pinned], versions: dict[Place
         for pinned in kept:
             with suppress(SkillError):
                 if pinned.version != LIVE:
-                    prepare(offline, [replay.as_target(pinned)])
+                    prepare(offline, [replay.target_of(pinned.pin, pinned.version)])
         for place, version in versions.items():
             with suppress(SkillError):
                 if version != LIVE:

@@ -1,0 +1,79 @@
+import os
+import time
+from datetime import timedelta
+
+import pytest
+
+from canarchy_skills.model.reference import parse
+from tests.library.folders import skills
+from tests.support import write_files
+
+
+def age(cache, days):
+    for path in cache.rglob("*"):
+        os.utime(path, (time.time() - days * 86400,) * 2)
+
+
+@pytest.fixture
+def fetched(library, repo):
+    repo.commit({**skills("old", "used", "locked"), "skills/old/data": os.urandom(200_000)})
+    return {name: library.fetch(f"{repo.url}#skills/{name}") for name in ("old", "used", "locked")}
+
+
+def test_prune_spares_what_was_used_lately_and_what_a_lock_names(fetched, library, offline, home, cache, refused):
+    (lock := home.cwd / "skills.lock").touch()
+    library.hold(lock, [parse(fetched["locked"].pin)])
+    age(cache, 31)
+    library.fetch(fetched["used"].pin)
+
+    pruned = library.prune_cache()
+    assert (pruned.removed, pruned.kept) == ([fetched["old"].pin], 2)
+    assert pruned.freed_bytes > 390_000  # The skill's folder, and its objects.
+    assert [one.path.exists() for one in fetched.values()] == [False, True, True]
+    refused("SKILL_CACHE_MISS", offline().fetch, fetched["old"].pin)
+    lock.unlink()
+    assert library.prune_cache().removed == [fetched["locked"].pin]
+
+
+def test_a_folder_stays_while_any_pin_needs_it(fetched, library, repo, cache):
+    age(cache, 31)
+    repo.commit({"README.md": ""})
+    newer = library.fetch(f"{repo.url}#skills/old")
+    assert fetched["old"].pin in library.prune_cache().removed
+    assert (newer.path / "data").exists()
+
+
+def test_prune_keeps_a_providers_index_and_drops_its_older_ones(library, offline, repo, cache):
+    repo.commit(skills("pdf"))
+    library.add_provider("team", repo.url)
+    repo.commit(skills("docx"))
+    library.refresh()
+    write_files(cache, {"tmp/left/by-a-kill": ""})
+    library.prune_cache(timedelta(0))
+    assert len(list((cache / "indexes").iterdir())) == 1
+    assert not list(cache.glob("tmp/*"))
+    assert offline().search(provider="team").count == 2
+
+
+def test_prune_spares_the_providers_of_others_who_share_the_cache(library, offline, repo, monkeypatch):
+    commit = repo.commit(skills("pdf"))
+    library.add_provider("team", repo.url)
+    with monkeypatch.context() as other:
+        other.setenv("CANARCHY_SKILLS_CONFIG", "other.toml")
+        offline().prune_cache()
+    repo.commit(skills("docx"))
+    assert library.fetch("team:pdf").revision == commit
+
+
+def test_only_prune_all_removes_an_import(fetched, library, cache):
+    library.export_cache("all.zip")
+    library.import_cache("all.zip")
+    assert library.prune_cache(timedelta(0)).removed == []
+    assert len(library.prune_cache(everything=True).removed) == 3
+    assert {path.name for path in cache.rglob("*") if path.is_file()} == {"CACHEDIR.TAG", "lock", "objects.db"}
+
+
+def test_older_than_takes_a_number_and_a_unit(fetched, faults, home, cache):
+    age(cache, 10)
+    runs = [faults.run(home, "cache", "prune", "--json", "--older-than", time) for time in ("7", "2w", "7d")]
+    assert [(run.status, run.envelope["data"].get("kept")) for run in runs] == [(1, None), (0, 3), (0, 0)]
