@@ -15,7 +15,7 @@ from functools import partial
 from typing import IO, NamedTuple, NoReturn
 
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.limits import KIB, Limits
+from canarchy_skills.model.limits import KIB, MIB, Limits
 from canarchy_skills.model.protocols import EntryKind
 
 _HEADER_COST = 12 * KIB  # A header takes as long to read as that much content, and a bomb can be all headers.
@@ -64,7 +64,7 @@ def members(file: IO[bytes], name: str, limits: Limits) -> Iterator[Member]:
 def _zip_members(file: IO[bytes], name: str, packed: int, limits: Limits) -> Iterator[Member]:
     # ZipFile builds an object for every entry before it answers, so count them first.
     file.seek(0)
-    entries = sum(chunk.count(b"PK\x01\x02") for chunk in iter(partial(file.read, 1024 * KIB), b""))
+    entries = sum(chunk.count(b"PK\x01\x02") for chunk in iter(partial(file.read, MIB), b""))
     limits.check("source_entries", entries, name)
     limits.check_inflation(entries * _HEADER_COST, packed, name)
     with zipfile.ZipFile(file) as archive:
@@ -91,37 +91,41 @@ def _tar_members(file: IO[bytes], name: str, packed: int, limits: Limits) -> Ite
     class BoundedInfo(tarfile.TarInfo):
         def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:
             # tarfile reads a long name or an extended header whole, whatever size it claims.
-            if not self.isfile():
-                limits.check("manifest_bytes", self.size, f"A header in {name}")
-            limits.check("manifest_bytes", len(archive.pax_headers) * KIB, f"A header in {name}")
+            claimed = 0 if self.isfile() else self.size
+            limits.check("manifest_bytes", claimed + len(archive.pax_headers) * KIB, f"A header in {name}")
             return super()._proc_member(archive)  # type: ignore[misc,no-any-return]
 
         def _proc_sparse(self, *_: object) -> NoReturn:
-            raise ValueError("it holds a sparse file")  # tarfile reads the map of one whole, too.
+            raise ValueError("it holds a sparse file")
 
-        _proc_gnusparse_10 = _proc_sparse
+        _proc_gnusparse_00 = _proc_gnusparse_01 = _proc_gnusparse_10 = _proc_sparse
 
     with tarfile.open(fileobj=file, tarinfo=BoundedInfo, encoding="utf-8") as archive:
-        count = inflated = 0
-        while info := archive.next():
+        # A tar has no list of sizes. A dry run refuses a bomb, or a bad checksum, before any of it is kept.
+        stream = archive.fileobj
+        assert stream
+        while stream.read(MIB):
+            limits.check_inflation(stream.tell(), file.tell(), name)
+        for count, info in enumerate(iter(archive.next, None), 1):
             archive.members.clear()  # type: ignore[attr-defined]
-            count += 1
-            inflated += max(info.size, 0)
             limits.check("source_entries", count, name)
-            limits.check_inflation(max(inflated, archive.offset) + count * _HEADER_COST, packed, name)
-            if info.issym():
-                yield Member(info.name, "link", len(info.linkname), partial(os.fsencode, info.linkname))
-            elif info.islnk():
-                yield Member(info.name, _kind(False, False, info.mode), 0, bytes, info.linkname)
-            elif info.isdir() or info.isfile():
-                kind = _kind(info.isdir(), False, info.mode)
-                yield Member(info.name, kind, info.size, partial(_read_tar_member, archive, info))
-        # tarfile takes a damaged header for the end, and gzip checks its sum only at the very end.
-        assert archive.fileobj
-        archive.fileobj.seek(archive.offset)
-        padding = archive.fileobj.read(4096 * KIB)
-        if not padding or padding.strip(b"\0"):
+            limits.check_inflation(count * _HEADER_COST, packed, name)
+            if member := _tar_member(archive, info):
+                yield member
+        # tarfile takes a damaged header for the end. It has read that one block, and a true end has two.
+        if not (padding := stream.read(MIB)) or padding.strip(b"\0"):
             raise EOFError("it is cut short or damaged")
+
+
+def _tar_member(archive: tarfile.TarFile, info: tarfile.TarInfo) -> Member | None:
+    """None for a pipe or a device."""
+    kind = _kind(info.isdir(), info.issym(), info.mode)
+    if info.issym():
+        return Member(info.name, kind, len(info.linkname), partial(os.fsencode, info.linkname))
+    if info.islnk():
+        return Member(info.name, kind, 0, bytes, info.linkname)
+    is_plain = info.isdir() or info.isfile()
+    return Member(info.name, kind, info.size, partial(_read_tar_member, archive, info)) if is_plain else None
 
 
 def _read_tar_member(archive: tarfile.TarFile, info: tarfile.TarInfo) -> bytes:

@@ -33,7 +33,7 @@ class Limits(NamedTuple):
 
     def check_inflation(self, inflated: int, packed: int, subject: str) -> None:
         """Refuse a bomb. The floor lets the largest allowed skill through, however well it compresses."""
-        if inflated > 2 * self.skill_bytes + self.inflation * packed:
+        if inflated > self.skill_bytes + 16 * MIB + self.inflation * packed:
             raise self.exceeded("inflation", subject)
 
     def exceeded(self, name: str, subject: str) -> SkillError:

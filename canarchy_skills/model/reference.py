@@ -168,7 +168,7 @@ def _url(text: str) -> Reference:
         if url.netloc not in ("", "localhost"):
             raise _invalid("A file address has three slashes.", "It looks like file:///srv/skills.git.")
         address = f"file://{url.path.rstrip('/')}"
-        source = on_disk(file_path(address))
+        source = on_disk(os.path.abspath(file_path(address)))
         is_file = source.kind in ("archive", "catalog")
         return Reference(text, source if is_file else Source("git", address), skill=skill, rev=rev)
     host = url.netloc.rpartition("@")[2].lower()

@@ -15,7 +15,7 @@ Kind = Literal["git", "folder", "archive", "catalog", "site"]
 STARTER = "builtin:starter"
 ARCHIVES = (".zip", ".skill", ".tar", ".tgz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".tar.xz", ".md")
 MANIFESTS = ("skill.yaml", "skill.yml", "manifest.json", "bundle.json")
-REPOSITORY = r"([A-Za-z0-9][\w-]*/[\w.-]+?)(?:\.git)?"
+REPOSITORY = r"([A-Za-z0-9][\w-]*/[\w.-]+?)(?:\.git)*"
 
 _GITHUB = ("github.com", "www.github.com")
 _RAW_GITHUB = "raw.githubusercontent.com"
@@ -77,6 +77,8 @@ def on_web(url: SplitResult, forced: str | None) -> tuple[Source, str | None]:
     # A skill's own file stands for the skill around it, which only the repository has.
     is_folder = tail and url.path.startswith((f"{repository}/tree/", f"{repository}/-/tree/"))
     if forced or kind == "git" or is_folder or tail.lower().endswith((".md", *MANIFESTS)):
+        if _page(url._replace(path=repository))[1]:  # A subgroup named `tree` must not read back as a page.
+            repository += ".git"
         netloc = url.netloc.replace(_RAW_GITHUB, "github.com")
         return _source("git", url._replace(netloc=netloc, path=repository, query="")), unquote(tail) or None
     if url.hostname in _GITHUB and (tail or kind == "catalog"):
@@ -125,7 +127,8 @@ def _source(kind: Kind, url: SplitResult) -> Source:
             raise SkillError(Code.INVALID_ARGUMENTS, f"{public.geturl()} is not a repository.", hint)
         return Source(kind, f"github:{match[1]}", typed_url)
     # The address must read back as this same source.
-    is_plain = _kind(url) == kind and not (kind == "archive" and _page(url)[1] and url.path.endswith(".md"))
+    is_page = kind == "archive" and _page(url)[1] and re.search(r"(?i)/(tree|blob)/|\.md/*$", url.path)
+    is_plain = _kind(url) == kind and not is_page
     return Source(kind, public.geturl() if is_plain else f"{kind}+{public.geturl()}", typed_url)
 
 

@@ -25,7 +25,8 @@ def decode(data: bytes) -> str:
 def as_text(data: bytes) -> str | None:
     """The text of a file, or None for a binary one."""
     try:
-        return None if b"\0" in data else decode(data)
+        # Real prose has had a stray NUL in it. Half of UTF-16 is NULs.
+        return None if data.count(b"\0") * 100 > len(data) else decode(data)
     except UnicodeDecodeError:
         return None
 

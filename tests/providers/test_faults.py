@@ -48,7 +48,7 @@ FAULTS = {
     "login page": lambda response: Response(200, b"<html>Sign in</html>", {"Content-Type": "text/html"}),
     "redirect loop": lambda response: Response(302, headers={"Location": "/again"}),
     "bad redirect": lambda response: Response(302, headers={"Location": "http://[/"}),
-    "false encoding": lambda response: Response(200, response.read(), {"Content-Encoding": "gzip"}),
+    "false encoding": lambda response: Response(200, b"not deflated", {"Content-Encoding": "gzip"}),
 }
 
 
