@@ -59,6 +59,10 @@ def typed(
 def adopted(state: State, npx_lock: Path) -> list[Candidate]:
     refs = npx.read(npx_lock)
     state.admit(ref.source for ref in refs.values())
+    for name in (name for name in refs if "." in name):
+        state.library.warn(
+            f"{name} is installed as {slug(name)}. Delete its folder from `npx skills`, which has a dot."
+        )
     return [Candidate(ref, ref, name) for name, ref in refs.items()]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 from canarchy_skills.library.fetching import Fetched, Request
 from canarchy_skills.model.errors import Code, SkillError
@@ -102,15 +103,16 @@ class _Resolver:
         state, above, allowed = self._state, parent.fetched, parent.entry.allow_hidden_text
         commit = above.revision if is_commit(above.revision) else None
         if found := self._named(Reference(word, above.source, skill=slug(word), rev=commit), parent):
+            # It follows the branch or tag that its dependent follows.
             rev = above.rev if parent.is_fresh else state.workspace.parse(parent.entry.ref).rev
-            ref = spell(parent.entry.source_ref, found.skill.subpath, commit and rev)
+            found, source_ref = replace(found, rev=commit and rev), parent.entry.source_ref
         elif found := self._named(Reference(word, skill=slug(word)), parent):
-            ref = spell(state.workspace.portable(found.source_ref, ""), found.skill.subpath, found.rev)
+            source_ref = state.workspace.portable(found.source_ref, "")
         else:
             raise _missing(
                 word, parent, "Add it first with `skills add`, add a provider that has it, or pass --no-deps."
             )
-        return Wish(ref, allow_hidden_text=allowed), found
+        return Wish(spell(source_ref, found.skill.subpath, found.rev), allow_hidden_text=allowed), found
 
     def _named(self, ref: Reference, parent: Chosen) -> Fetched | None:
         if not is_name(ref.skill or ""):
@@ -130,7 +132,7 @@ class _Resolver:
     def _look_up(self, wishes: Mapping[str, Wish]) -> dict[str, Fetched]:
         if self._frozen and wishes:
             raise _stale(sorted(wishes))
-        parse = self._state.workspace.parse
+        parse = self._state.reference
         return self._state.fetch({name: Request(parse(w.ref), None, w.allow_hidden_text) for name, w in wishes.items()})
 
 

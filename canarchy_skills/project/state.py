@@ -11,6 +11,7 @@ from canarchy_skills.library import Library
 from canarchy_skills.library.fetching import Fetched, Request
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.paths import slug
+from canarchy_skills.model.reference import Reference
 from canarchy_skills.model.source import Source
 from canarchy_skills.project import lock
 from canarchy_skills.project.lock import Lock, Locked
@@ -41,11 +42,15 @@ class State:
             raise SkillError(Code.NOT_INSTALLED, f"{name} is not installed in {where}.", hint)
         return slug(name)
 
+    def reference(self, text: str) -> Reference:
+        """skills.toml may give an address with a login, which the lock leaves out."""
+        ref = self.workspace.parse(text)
+        if ref.source and not ref.source.typed_url and (login := self._logins.get(ref.source.address)):
+            return ref._replace(source=ref.source._replace(typed_url=login))
+        return ref
+
     def request(self, entry: Locked) -> Request:
-        ref = self.workspace.parse(entry.pin)
-        if ref.source and (login := self._logins.get(ref.source.address)):
-            ref = ref._replace(source=ref.source._replace(typed_url=login))
-        return Request(ref, entry.sha256 or None, entry.allow_hidden_text)
+        return Request(self.reference(entry.pin), entry.sha256 or None, entry.allow_hidden_text)
 
     def fetch(self, requests: Mapping[str, Request]) -> dict[str, Fetched]:
         """Fetch what the project's files name, all together, once its local sources are admitted."""
@@ -86,7 +91,6 @@ class State:
 
     @cached_property
     def _logins(self) -> dict[str, str]:
-        """skills.toml may give an address with a login, which the lock leaves out."""
         sources = (self.workspace.parse(wish.ref).source for wish in self.wishes.skills.values())
         return {source.address: source.typed_url for source in sources if source and source.typed_url}
 

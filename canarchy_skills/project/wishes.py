@@ -62,6 +62,8 @@ class Wishes:
     def _wish(self, key: str, value: Any) -> Wish:
         file, above = self.file, ("skills", key)
         table = {"ref": value} if isinstance(value, str) else value
+        if key == "agents" and isinstance(value, list):
+            raise file.invalid("agents is in the table of skills", *above, hint="Move this line above [skills].")
         if not isinstance(table, dict) or "ref" not in table:
             raise file.invalid(f"{key} must be a reference in quotes, or a table with a ref", *above, hint=_EXAMPLE)
         file.check_keys(table, Wish._fields, *above)
@@ -89,11 +91,11 @@ class Wishes:
             if not is_same_agents:
                 listed = document.setdefault("agents", [])
                 listed.extend(agent for agent in agents or () if agent not in (self.agents or ()))
-            skills = document.setdefault("skills", tomlkit.table())
-            for name in drop:
-                del skills[self._keys[name]]
+            # Looked up each time: tomlkit's view of a table written in several places goes stale on a change.
             for name, wish in put.items():
-                _write(skills, self._keys.get(name, name), wish)
+                _write(document.setdefault("skills", tomlkit.table()), self._keys.get(name, name), wish)
+            for name in drop:
+                document.get("skills", {}).pop(self._keys[name])
 
         return Wishes(self.file.edited(change), self._workspace)
 

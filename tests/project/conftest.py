@@ -1,0 +1,22 @@
+import pytest
+
+from tests.project.user import User, skill
+from tests.support.faults import faults  # noqa: F401
+
+
+@pytest.fixture
+def user(home):
+    return User(home)
+
+
+@pytest.fixture
+def new_user(new_home):
+    return lambda: User(new_home())
+
+
+@pytest.fixture
+def repo(host):
+    """Two skills: `pdf`, which has a script, and `docx`."""
+    repository = host.repository()
+    repository.commit(skill("pdf", script=True) | skill("docx"))
+    return repository

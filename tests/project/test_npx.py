@@ -1,0 +1,76 @@
+"""Moving over from `npx skills`, whose lock and folders are laid out here as its version 1.7 leaves them."""
+
+import json
+
+import pytest
+
+from tests.project.user import AGENTS, CLAUDE, skill
+from tests.support import Link
+
+LOCK = "skills-lock.json"
+
+
+def npx_lock(**skills):
+    return {LOCK: json.dumps({"version": 1, "skills": {n: {**e, "computedHash": "0" * 64} for n, e in skills.items()}})}
+
+
+@pytest.fixture
+def pdf(user, host, repo):
+    """The entry of a skill that `npx skills` has installed for two agents."""
+    user.home.instead_of("https://github.com/", f"{host.url}/")
+    user.write(skill("pdf", script=True, under=AGENTS) | {f"{CLAUDE}/pdf": Link(f"../../{AGENTS}/pdf")})
+    return {"source": "team/skills", "sourceType": "github", "skillPath": "skills/pdf/SKILL.md"}
+
+
+def test_each_kind_of_entry_is_taken_over_and_matching_folders_are_adopted(user, repo, pdf):
+    repo.tag("v1")
+    user.write(skill("own", under="local") | skill("kit", under="node_modules/pack/skills"))
+    user.write({f"{AGENTS}/kit": Link("../../node_modules/pack/skills/kit")})
+    entries = {
+        "pdf": pdf,
+        "docx": {"source": "team/skills", "sourceUrl": repo.url, "ref": "v1", "sourceType": "git"},
+        "own": {"source": "./local/own", "sourceType": "local"},
+        "kit": {"source": "pack", "sourceType": "node_modules", "skillPath": "skills/kit/SKILL.md"},
+    }
+    user.write(npx_lock(**entries))
+    changes = user.add(adopt=LOCK)
+    assert user.wished() == {
+        "pdf": "github:team/skills#skills/pdf",
+        "docx": f"{repo.url}#skills/docx@v1",
+        "own": "./local/own",
+        "kit": "./node_modules/pack#skills/kit",
+    }
+    assert "pdf" not in [step.path.name for step in changes.steps]
+    user.remove(["pdf"])
+    assert user.installed(AGENTS) == user.installed(CLAUDE) == ["docx", "kit", "own"]
+
+
+def test_a_folder_that_differs_from_upstream_needs_force(user, repo, pdf):
+    repo.commit(skill("pdf", "Two.\n"))
+    user.write(npx_lock(pdf=pdf))
+    user.fails("SKILL_CONFLICT", "add", adopt=LOCK)
+    [(_, backup)] = user.add(adopt=LOCK, force=True).backups
+    assert "One." in (backup / "SKILL.md").read_text()
+    assert user.files("pdf", CLAUDE) == repo.files("skills/pdf")
+
+
+def test_a_name_with_a_dot_is_pointed_out(user, pdf):
+    user.write(npx_lock(**{"pdf.js": pdf}))
+    user.add(adopt=LOCK)
+    assert user.warnings[0].startswith("pdf.js is installed as pdf-js.")
+
+
+@pytest.mark.parametrize(
+    ("files", "code"),
+    [
+        ({}, "SKILL_NOT_FOUND"),
+        ({LOCK: "<<<<<<< HEAD\n{}"}, "SKILL_CONFIG_INVALID"),
+        ({LOCK: '{"skills": []}'}, "SKILL_CONFIG_INVALID"),
+        (npx_lock(a={"source": 1}), "SKILL_CONFIG_INVALID"),
+        (npx_lock(a={"source": "../private", "sourceType": "local"}), "SKILL_UNSAFE"),
+        (npx_lock(**{"../up": {"source": "builtin:starter", "skillPath": "using-skills"}}), "SKILL_UNSAFE"),
+    ],
+)
+def test_a_broken_or_hostile_lock_is_refused(user, files, code):
+    user.write(files)
+    user.fails(code, "add", adopt=LOCK)

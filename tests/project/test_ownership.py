@@ -1,0 +1,177 @@
+"""We replace or delete only what we installed, unchanged."""
+
+import json
+import shutil
+from unittest import mock
+
+import pytest
+
+from tests.project.user import AGENTS, CLAUDE, skill, tree
+from tests.support import Link, write_files
+
+PDF = f"{AGENTS}/pdf"
+EDITS = {
+    "changed": {f"{PDF}/SKILL.md": "Mine.\n"},
+    "added": {f"{PDF}/.env": "Mine.\n"},
+    "among litter": {f"{PDF}/__pycache__/notes.txt": "Mine.\n"},
+    "linked file": {f"{PDF}/run.sh": Link("SKILL.md")},
+    "linked folder": {PDF: Link("../../elsewhere")},
+    "a file": {PDF: "Mine.\n"},
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_an_edit_stops_every_command_about_its_skill_until_force_backs_it_up(user, repo, edit):
+    user.add([f"{repo.url}#pdf"])
+    repo.commit(skill("pdf", "Two.\n"))
+    user.write(EDITS[edit] | {"elsewhere/mine": "Mine.\n"})
+    mine = tree(user.root / AGENTS)
+    for method, *arguments in (
+        ["sync"],
+        ["update"],
+        ["add", ["pdf"]],
+        ["remove", ["pdf"]],
+        ["set_enabled", ["pdf"], False],
+    ):
+        assert user.fails("SKILL_CONFLICT", method, *arguments, yes=True).detail["path"] == str(user.root / PDF)
+    assert [fault.code for fault in user.verify().faults] == ["SKILL_INTEGRITY_MISMATCH"]
+    [(_, backup)] = user.update(force=True).backups
+    assert backup.is_relative_to(user.home.path / ".local/state")
+    assert tree(backup.parent) == mine
+    assert (user.files("pdf"), user.read("elsewhere/mine")) == (repo.files("skills/pdf"), "Mine.\n")
+
+
+@pytest.mark.parametrize("edit", [EDITS["changed"], {f"{PDF}/run.sh": None}], ids=["changed", "deleted"])
+@pytest.mark.parametrize("force", [False, True])
+def test_an_edit_neither_blocks_nor_suffers_from_commands_about_other_skills(user, repo, edit, force):
+    user.add([f"{repo.url}#pdf"])
+    user.write(edit)
+    mine = user.files("pdf")
+    user.add([f"{repo.url}#docx"], force=force)
+    repo.commit(skill("docx", "Two.\n"))
+    user.update(force=force)
+    user.remove(["docx"], force=force)
+    assert user.warnings == [f"{user.root / PDF} differs from the lock, and was left as it is."]
+    assert (user.installed(), user.files("pdf")) == (["pdf"], mine)
+
+
+def test_an_edited_skill_that_a_teammate_removed_blocks_only_sync(user, new_user, repo):
+    other = new_user()
+    user.add([f"{repo.url}#pdf"])
+    user.write(EDITS["changed"])
+    other.add([f"{repo.url}#docx"])
+    user.take_files_from(other)
+    user.add(["starter:skill-author"], force=True)
+    assert user.read(f"{PDF}/SKILL.md") == "Mine.\n"
+    user.fails("SKILL_CONFLICT", "sync")
+
+
+@pytest.mark.parametrize(
+    ("change", "is_repaired"),
+    [
+        ({f"{PDF}/notes": None}, True),
+        ({f"{PDF}/run.sh": "#!/bin/sh\n"}, True),
+        ({PDF: None}, True),
+        ({f"{PDF}/.DS_Store": b"\0", f"{PDF}/notes/__pycache__/a.cpython-311.pyc": b"\0"}, False),
+        ({f"{PDF}/notes/more.md": b"More.\r\nAnd more.\r\n"}, False),
+    ],
+)
+def test_missing_files_modes_litter_and_line_ends_are_not_edits(user, repo, change, is_repaired):
+    user.add([f"{repo.url}#pdf"])
+    user.write(change)
+    expected = repo.files("skills/pdf") if is_repaired else user.files("pdf")
+    assert bool(user.verify().faults) == is_repaired
+    user.sync()
+    assert user.files("pdf") == expected
+    assert user.remove(["pdf"]).backups == []
+
+
+def test_a_hand_made_skill_keeps_its_name(user, repo):
+    user.write(skill("pdf", "Mine.\n", under=CLAUDE))
+    assert "--as" in user.fails("SKILL_CONFLICT", "add", [repo.url], take_all=True).hint
+
+
+def test_a_hand_made_skill_may_take_the_place_of_a_disabled_one(user, repo):
+    user.add([f"{repo.url}#pdf"])
+    user.set_enabled(["pdf"], False)
+    user.write(EDITS["changed"])
+    user.sync()
+    user.fails("SKILL_CONFLICT", "set_enabled", ["pdf"], True)
+    user.remove(["pdf"], force=True)
+    assert user.files("pdf") == {"SKILL.md": b"Mine.\n"}
+
+
+def test_a_skill_whose_source_is_gone_can_be_removed(user, host, repo, tmp_path):
+    user.add([f"{repo.url}#pdf"])
+    user.home.env |= {"CANARCHY_SKILLS_CACHE": str(tmp_path), "CANARCHY_SKILLS_OFFLINE": "1"}
+    user.remove(["pdf"])
+    assert user.installed() == []
+
+
+@pytest.mark.parametrize("damage", ["{", "[]", '{"folders": {"a": 1}}'])
+def test_damaged_receipts_cost_nothing(user, repo, damage):
+    user.add([f"{repo.url}#pdf"])
+    [receipts] = user.home.path.rglob("receipts.json")
+    receipts.write_text(damage)
+    repo.commit(skill("pdf", "Two.\n"))
+    user.update()
+    assert user.files("pdf") == repo.files("skills/pdf")
+
+
+def test_a_copy_of_a_project_does_not_touch_the_original(user, repo):
+    user.add([f"{repo.url}#pdf"])
+    original, user.root = user.root, shutil.copytree(user.root, user.root.with_name("copy"))
+    user.remove(["pdf"])
+    assert (user.installed(), tree(original / PDF)) == ([], repo.files("skills/pdf"))
+
+
+@pytest.mark.parametrize("target", ["../skills", "../tools/skills", "."])
+def test_an_agents_folder_may_be_a_link_within_the_project(user, repo, target):
+    user.write({AGENTS: Link(target)})
+    user.add([f"{repo.url}#pdf"])
+    assert user.files("pdf") == repo.files("skills/pdf")
+    assert list(user.root.parent.rglob(".skills-*")) == []
+
+
+def test_each_claude_profile_keeps_its_global_skills(user):
+    user.is_global = True
+    for profile in ("work", "play"):
+        user.home.env["CLAUDE_CONFIG_DIR"] = f"~/{profile}"
+        user.add(["starter:skill-author"], agents=["claude"])
+    assert sorted(path.parts[-3] for path in user.home.path.glob("*/skills/skill-author")) == ["play", "work"]
+    assert (tree(user.root), (user.home.path / ".config/canarchy-skills/skills.lock").exists()) == ({}, True)
+
+
+@pytest.mark.parametrize(
+    ("workdir", "files", "variables"),
+    [
+        (".config/pygpt-net", {}, {}),
+        ("moved", {".config/pygpt-net/path.cfg": "%HOME%/moved\n"}, {}),
+        ("chosen", {".config/pygpt-net/path.cfg": "%HOME%/moved\n"}, {"PYGPT_WORKDIR": "~/chosen"}),
+    ],
+)
+def test_pygpt_finds_our_skills_enabled_and_keeps_its_own_entries(user, host, repo, workdir, files, variables):
+    def registry():
+        return json.loads((user.home.path / path).read_text())
+
+    path, theirs = f"{workdir}/agents/skills/.registry.json", {"version": 2, "items": {"own": {"enabled": False}}}
+    write_files(user.home.path, files | {path: json.dumps(theirs)})
+    user.is_global, user.home.env = True, user.home.env | variables
+    user.home.instead_of("https://github.com/", f"{host.url}/")
+    user.add(["team/skills:pdf"], agents=["pygpt"])
+    ours = {
+        "enabled": True,
+        "source": "github",
+        "source_url": "https://github.com/team/skills",
+        "installed_at": mock.ANY,
+    }
+    assert registry() == {"version": 2, "items": theirs["items"] | {"pdf": ours}}
+    assert tree((user.home.path / path).with_name("pdf")) == repo.files("skills/pdf")
+
+    write_files(user.home.path, {path: json.dumps(registry()).replace("true", 'false, "mtime_ns": 1')})
+    assert user.sync().files == []
+    user.remove(["pdf"])
+    assert registry() == theirs
+
+    write_files(user.home.path, {path: "{"})
+    user.fails("SKILL_CONFIG_INVALID", "add", ["team/skills:pdf"])

@@ -1,0 +1,90 @@
+"""Someone who works on a project through the Python API, and ways to look at what they have."""
+
+import os
+import tomllib
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+from canarchy_skills import Library, Options, Project, SkillError
+from tests.support import Executable, Link, skill_md, write_files
+
+AGENTS, CLAUDE = ".agents/skills", ".claude/skills"
+
+
+def skill(name, body="One.\n", *, script=False, needs=None, under="skills"):
+    files = {"SKILL.md": skill_md(name, body=body, **{"depends-on": needs}), "notes/more.md": "More.\nAnd more.\n"}
+    files |= {"run.sh": Executable("#!/bin/sh\n")} if script else {}
+    return {f"{under}/{name}/{path}": content for path, content in files.items()}
+
+
+def tree(folder):
+    """The files and links under a folder, in the form of `Repository.files`."""
+    found = {}
+    for path in Path(folder).rglob("*"):
+        if path.is_symlink():
+            found[path.relative_to(folder).as_posix()] = Link(os.readlink(path))
+        elif path.is_file():
+            data = path.read_bytes()
+            found[path.relative_to(folder).as_posix()] = Executable(data) if path.stat().st_mode & 0o100 else data
+    return found
+
+
+def everything(folder):
+    """With the empty folders too."""
+    return tree(folder), sorted(path.relative_to(folder) for path in Path(folder).rglob("*"))
+
+
+class User:
+    """`user.add(...)`, `user.sync()` and so on call `Project`, with this home and in `root`."""
+
+    def __init__(self, home):
+        self.home, self.root = home, home.cwd
+        self.is_global, self.warnings = False, []
+
+    def __getattr__(self, method):
+        def call(*arguments, **keywords):
+            if options := {key: keywords.pop(key) for key in Options._fields if key in keywords}:
+                keywords["options"] = Options(**options)
+            self.warnings = []
+            with mock.patch.dict(os.environ, self.home.env, clear=True), pytest.MonkeyPatch.context() as patch:
+                patch.chdir(self.root)
+                project = Project(is_global=self.is_global, library=Library(warn=self.warnings.append))
+                return getattr(project, method)(*arguments, **keywords)
+
+        return call
+
+    def fails(self, code, method, *arguments, **keywords):
+        """A command that fails must leave the project as it was."""
+        before = everything(self.root)
+        with pytest.raises(SkillError) as caught:
+            getattr(self, method)(*arguments, **keywords)
+        assert caught.value.code == code, caught.value.message
+        assert everything(self.root) == before
+        return caught.value
+
+    def write(self, files):
+        write_files(self.root, files)
+
+    def read(self, path):
+        return (self.root / path).read_text("utf-8")
+
+    def edit(self, path, old, new):
+        assert old in self.read(path)
+        self.write({path: self.read(path).replace(old, new)})
+
+    def files(self, name, folder=AGENTS):
+        return tree(self.root / folder / name)
+
+    def installed(self, folder=AGENTS):
+        return sorted(path.name for path in (self.root / folder).glob("*"))
+
+    def locked(self):
+        return {entry["name"]: entry for entry in tomllib.loads(self.read("skills.lock")).get("skill", [])}
+
+    def wished(self):
+        return tomllib.loads(self.read("skills.toml"))["skills"]
+
+    def take_files_from(self, other):
+        self.write({name: other.read(name) for name in ("skills.toml", "skills.lock")})
