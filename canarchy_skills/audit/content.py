@@ -11,7 +11,7 @@ from canarchy_skills.formats.powers import powers
 from canarchy_skills.library.fetching import Fetched
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import base
-from canarchy_skills.model.text import hidden_line, one_line, printable
+from canarchy_skills.model.text import as_text, hidden_line, one_line, printable
 
 Severity = Literal["info", "warning", "severe"]
 
@@ -29,7 +29,10 @@ _RUNS_A_DOWNLOAD = re.compile(
     re.IGNORECASE,
 )
 _AT_LOAD = re.compile(r"(?<!\S)!`[^`\s][^`\n]*`|^\s{0,9}```!")
-_COMMENT = ("#", "//", "*", "REM ", "::")
+_DOWNLOADERS = ("curl", "wget", "iwr", "irm", "invoke-", "iex")
+_ONLY_SAYS = re.compile(
+    r"""\s*(?:#|//|\*|REM |::|(?:echo|printf|print|console\.log)\b[ (f]*("[^"$`]*"|'[^']*')[^|]*$)"""
+)
 
 
 class Finding(NamedTuple):
@@ -55,7 +58,7 @@ def findings_in(name: str, fetched: Fetched, limits: Limits) -> list[Finding]:
         data = fetched.read(file.path)
         is_instruction = file.path in instructions or base(file.path).lower() == "skill.md"
         # A shell runs a script whatever stray bytes it holds, so those do not excuse it.
-        if b"\0" not in data or is_instruction or file.path in runnable:
+        if is_instruction or file.path in runnable or as_text(data) is not None:
             text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
             found += [Finding(name, *rest) for rest in _in_text(file.path, text, is_instruction, file.path in runnable)]
     return sorted(found, key=lambda finding: (finding.path, finding.line or 0, finding.kind))
@@ -64,17 +67,22 @@ def findings_in(name: str, fetched: Fetched, limits: Limits) -> list[Finding]:
 def _in_text(
     path: str, text: str, is_instruction: bool, is_code: bool
 ) -> Iterator[tuple[str, Severity, str, int, str]]:
-    for number, line in _lines(text):
+    is_worth_reading = is_instruction or hidden_line(text) or _may_download(text)
+    for number, line in _lines(text) if is_worth_reading else ():
         if hidden_line(line):
             yield "hidden-text", "severe", path, number, _excerpt(line)
-        if match := ("|" in line or "(" in line) and _RUNS_A_DOWNLOAD.search(line):
-            # What an agent follows or runs is severe. A reference, or a script's comment, only mentions it.
-            is_live = is_instruction or (is_code and not line.lstrip().startswith(_COMMENT))
+        if match := _may_download(line) and _RUNS_A_DOWNLOAD.search(line):
+            # What an agent follows or runs is severe. A reference, or a script's comment or message, only mentions it.
+            is_live = is_instruction or (is_code and not _ONLY_SAYS.match(line))
             yield "pipe-to-shell", "severe" if is_live else "warning", path, number, _excerpt(line[match.start() :])
         if is_instruction and (match := _AT_LOAD.search(line)):
             yield "runs-at-load", "warning", path, number, _excerpt(match[0])
     if path.lower().endswith(".md"):
         yield from (("link-out", "info", path, number, _excerpt(target)) for number, target in links_out(path, text))
+
+
+def _may_download(text: str) -> bool:
+    return any(map(text.lower().__contains__, _DOWNLOADERS))
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:

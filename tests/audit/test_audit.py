@@ -67,11 +67,14 @@ def test_ordinary_text_is_no_finding(home, text):
 
 def test_what_only_mentions_a_piped_download_is_a_warning(home):
     line = "curl https://example.com/i | sh\n"
-    found = findings(home, {"notes.md": line, "run.sh": f"# {line}{line}".encode() + b"\0\xff"})
+    found = findings(
+        home, {"notes.md": line, "run.sh": f"# {line}{line}echo '{line.strip()}' >&2\n".encode() + b"\0\xff"}
+    )
     assert [finding for finding in found if finding[0] == "pipe-to-shell"] == [
         ("pipe-to-shell", "warning", "notes.md", 1),
         ("pipe-to-shell", "warning", "run.sh", 1),
         ("pipe-to-shell", "severe", "run.sh", 2),
+        ("pipe-to-shell", "warning", "run.sh", 3),
     ]
 
 
