@@ -177,7 +177,7 @@ def _url(text: str) -> Reference:
     if not url.hostname or not re.fullmatch(r"[\w\[][\w.:\[\]-]*", host) or url.netloc.startswith("-"):
         raise _invalid("The address has no valid host.")
     if url.scheme in ("ssh", "git"):
-        user = f"{url.username}@" if url.username else ""
+        user = f"{url.username}@" if url.username and url.scheme == "ssh" else ""
         source = Source("git", f"{url.scheme}://{user}{host}{url.path.rstrip('/')}")
         return Reference(text, source, skill=skill, rev=rev)
     source, tail = on_web(url, match[1])

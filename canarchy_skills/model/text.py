@@ -8,8 +8,9 @@ import re
 # They read hostile text, so no part of them may scan the same characters again for each place that it starts.
 _SECRET_WORD = r"token|secret|passw|credential|signature|auth(?!ors?=)|jwt|(?:api|access)[_-]?key"
 SECRET_PARAMETER = rf"(?=[\w.-]++=)(?i:[\w.-]*?(?:{_SECRET_WORD})[\w.-]*+|key|sig|x-(?:amz|goog)-[\w-]++)="
+_PORT = r"\d++[.,:;)'`]*+(?:[/#?\s]|$)"
 # A password that was not percent-encoded may hold any character, so it runs to the last `@` before a path.
-_PASSWORD = r":(?!\d++(?:[/#?\s]|$))(?:(?!://)[^\s@])*+@(?:[^\s/#@]*+@)*+"
+_PASSWORD = rf":(?!{_PORT})(?:(?!://)[^\n@])*+@(?:[^\s/#@]*+@)*+"
 _LOGIN = rf"(?i)((?:ssh)?://)(?:([^\s/:@#?\[]*+){_PASSWORD}|([^\s/#?]*)@)"
 _FLAG = "\U0001f3f4[\U000e0061-\U000e007a]{2}[\U000e0030-\U000e0039\U000e0061-\U000e007a]{1,4}\U000e007f"
 _HIDDEN = f"({_FLAG})|[\U000e0000-\U000e007f\u202d\u202e]"

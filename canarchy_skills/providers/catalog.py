@@ -14,7 +14,7 @@ from canarchy_skills.model.limits import MIB, Limits
 from canarchy_skills.model.protocols import Store
 from canarchy_skills.model.reference import spell
 from canarchy_skills.model.source import REPOSITORY, Source
-from canarchy_skills.model.text import decode, one_line, redact
+from canarchy_skills.model.text import decode, one_line, redact, without_hidden
 from canarchy_skills.providers import stored
 from canarchy_skills.providers.network import Network, failed
 
@@ -143,4 +143,4 @@ def item(catalog: Catalog, entry: Any) -> Item:
 
 
 def _clean(text: str) -> str:
-    return one_line(text.encode(errors="replace").decode())
+    return one_line(without_hidden(text).encode(errors="replace").decode())

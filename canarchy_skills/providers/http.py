@@ -165,7 +165,7 @@ class Site:
             sent.update({key: value for key, value in headers.items() if _may_share(first, url) or _is_public(key)})
             method = "GET" if body is None else "POST"
             response = self._client.send(httpx.Request(method, url.copy_with(userinfo=b""), headers=sent, content=body))
-            if response.status_code == 401 and is_home and (login := next(self._untried, None)):
+            if is_home and self._wants_another_login(response) and (login := next(self._untried, None)):
                 self._login = login
             elif response.has_redirect_location:
                 redirects += 1
@@ -179,6 +179,11 @@ class Site:
             if response.headers.get("content-length") == "0":
                 response.read()  # That frees the connection for the next request.
             response.close()
+
+    def _wants_another_login(self, response: httpx.Response) -> bool:
+        # To a good token for some other repository, as a CI job's is, Git hosts answer 403 or 404.
+        is_hidden = response.status_code in (403, 404) and response.url.path.endswith("/info/refs")
+        return response.status_code == 401 or (is_hidden and self._login is not None)
 
     def _check(self, response: httpx.Response) -> None:
         status, address = response.status_code, self._meter.address

@@ -49,7 +49,7 @@ def test_a_name(text, provider, skill, rev):
         ("ssh://git:password@host:2222/~/r.git#pdf", "git", "ssh://git@host:2222/~/r.git", "pdf", None),
         ("git@host:g/r.git#pdf@v1", "git", "git@host:g/r.git", "pdf", "v1"),
         ("host.example:r@v1", "git", "host.example:r", None, "v1"),
-        ("git://host/r", "git", "git://host/r", None, None),
+        ("git://token@host/r", "git", "git://host/r", None, None),
         ("file:///srv/a%20b.git/", "git", "file:///srv/a%20b.git", None, None),
         ("./folder#pdf", "folder", "/base/folder", "pdf", None),
         ("../folder#pdf@main", "git", "/folder", "pdf", "main"),

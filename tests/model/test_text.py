@@ -10,7 +10,7 @@ SCOTLAND = "\U0001f3f4\U000e0067\U000e0062\U000e0073\U000e0063\U000e0074\U000e00
     [
         ("https://user:secret@host/r#pdf@main", "https://host/r#pdf@main"),
         ("https://secret@host/r@main", "https://host/r@main"),
-        ("https://user:se/c#r?e@t@host/r@main", "https://host/r@main"),
+        ("https://user:se/c #r?e@t@host/r@main", "https://host/r@main"),
         ("git+ssh://git:secret@host/r", "git+ssh://git@host/r"),
         ("from http://a:secret@x to http://b:secret@y.", "from http://x to http://y."),
         ("https://host/?next=https://a:secret@x", "https://host/?next=https://x"),
@@ -22,7 +22,14 @@ def test_secrets_are_taken_out_of_addresses(text, shown):
 
 
 @pytest.mark.parametrize(
-    "text", ["ssh://git@host/r", "git@host:r", "http://host:80/r@main", "http://[::1]:80/r@v1", "https://h?author=a"]
+    "text",
+    [
+        "ssh://git@host/r",
+        "At http://host:80, or git@host:r",
+        "http://host:80/r@main",
+        "http://[::1]:80/r@v1",
+        "https://h?author=a",
+    ],
 )
 def test_what_is_no_secret_stays(text):
     assert redact(text) == text

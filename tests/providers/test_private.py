@@ -95,6 +95,15 @@ def test_a_token_goes_to_its_own_host_alone(web, fetch, refusal, monkeypatch, va
     assert logins(web) == [None, f"{user}:{SECRET}"]
 
 
+def test_a_token_for_another_repository_gives_way_to_the_next_login(home, web, fetch, monkeypatch):
+    web.repository().commit(PDF)
+    web.password = SECRET
+    web.intercept = lambda request, answer: Response(404) if logins(web)[-1] == "x-access-token:job" else answer()
+    monkeypatch.setenv("GITHUB_TOKEN", "job")
+    write_files(home.path, {".netrc": f"machine github.com login reader password {SECRET}\n"})
+    assert fetch("team/skills").sha256 == PDF_DIGEST
+
+
 @pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "GIT_SSL_CAINFO"])
 def test_a_private_authority_is_trusted_once_named(tls_host, fetch, refusal, monkeypatch, variable):
     repository = tls_host.repository()
@@ -185,7 +194,13 @@ def test_a_planted_secret_is_in_no_output_and_no_file(home, new_host, host, repo
     statuses = set()
 
     def attempt(ref):
-        for command in (["fetch"], ["search", "--provider"], ["provider", "add", "team"], ["add", "--yes"]):
+        for command in (
+            ["fetch"],
+            ["fetch", "one too many"],
+            ["search", "--provider"],
+            ["provider", "add", "team"],
+            ["add", "--yes"],
+        ):
             statuses.add(run([*command, ref, "--json"]))
         for command in (
             ["sync"],
@@ -211,3 +226,18 @@ def test_a_planted_secret_is_in_no_output_and_no_file(home, new_host, host, repo
     files = [path for path in home.path.parent.rglob("*") if path.is_file()]
     assert home.cwd / "skills.lock" in files
     assert [path for path in files if SECRET.encode() in path.read_bytes()] == []
+
+
+def test_a_secret_that_a_person_wrote_in_the_project_spreads_no_further(home, host, repository):
+    host.password = SECRET
+    wishes = home.cwd / "skills.toml"
+    wishes.write_text(f'[skills]\npdf = "{with_login(repository.url)}#pdf"\n')
+    results = [home.ok("sync"), home.ok("list")]
+    host.password = "changed"
+    results.append(home.fails(Code.AUTH_FAILED, "update"))
+    wishes.write_text(wishes.read_text().removesuffix('"\n'))
+    results.append(home.fails(Code.CONFIG_INVALID, "sync"))
+
+    assert not any(SECRET in result.stdout + result.stderr for result in results)
+    files = [path for path in home.path.parent.rglob("*") if path.is_file()]
+    assert [path for path in files if SECRET.encode() in path.read_bytes()] == [wishes]
