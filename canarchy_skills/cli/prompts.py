@@ -24,11 +24,14 @@ def choose(terminal: Terminal, results: Sequence[SearchResult]) -> list[SearchRe
     import questionary
 
     terminal.progress("")
-    width = min(max(len(result.name) for result in results), 32)
-    titles = [printable(f"{result.name:<{width}}  {one_line(result.metadata['summary'])}") for result in results]
+    # The filter reads titles. With summaries in them, typing a name would tick another skill that mentions it.
+    choices = [
+        questionary.Choice(printable(one.name), number, description=printable(one_line(one.metadata["summary"])))
+        for number, one in enumerate(results)
+    ]
     question = questionary.checkbox(
         "Add which skills?",
-        [questionary.Choice(title, number) for number, title in enumerate(titles)],
+        choices,
         instruction="(type to filter, space to tick, enter to add)",
         validate=lambda ticked: bool(ticked) or "Tick a skill with the space bar, or press Ctrl-C.",
         use_search_filter=True,

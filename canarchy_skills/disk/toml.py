@@ -62,8 +62,8 @@ class TomlFile:
             problem, _, place = str(error).partition(" (at ")
             number = re.match(r"line (\d+)", place)
             line = int(number[1]) if number else self.text.rstrip().count("\n") + 1
-            if re.search("[‘’“”]", self.text.split("\n")[line - 1]):
-                problem = "TOML takes straight quotes, not curly ones"
+            if re.search("[‘’“”\xa0]", self.text.split("\n")[line - 1]):
+                problem = "TOML takes straight quotes and plain spaces, not curly or non-breaking ones"
             raise self._error(problem, line) from None
 
     def check_version(self, supported: int) -> None:

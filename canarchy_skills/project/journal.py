@@ -111,8 +111,9 @@ def _moves(swaps: Sequence[Swap], rewrites: Sequence[Rewrite]) -> tuple[list[_Mo
     def places(path: Path, near: Path, label: str) -> tuple[str, str, str]:
         return str(path), str(near / stage / f"old-{label}"), str(near / stage / f"new-{label}")
 
+    near = {folder: _outside(folder) for folder in {swap.path.parent for swap in swaps}}
     folders = [
-        _Move(*places(swap.path, _outside(swap.path.parent), str(number)), swap.files, str(swap.backup or ""))
+        _Move(*places(swap.path, near[swap.path.parent], str(number)), swap.files, str(swap.backup or ""))
         for number, swap in enumerate(swaps)
     ]
     reals = ((rewrite.path.resolve(), sha256(rewrite.new or b"")) for rewrite in rewrites)
@@ -121,8 +122,18 @@ def _moves(swaps: Sequence[Swap], rewrites: Sequence[Rewrite]) -> tuple[list[_Mo
 
 def _outside(folder: Path) -> Path:
     """Agents search their folder recursively, so the stage goes beside it, unless no rename could come from there."""
-    is_alone = folder.exists() and (os.path.ismount(folder) or not os.access(folder.parent, os.W_OK))
+    is_alone = folder.exists() and (_is_mount(folder) or not os.access(folder.parent, os.W_OK))
     return folder if is_alone else folder.parent
+
+
+def _is_mount(folder: Path) -> bool:
+    """`ismount` misses a bind mount from the same disk. Linux reports one before it looks for the file to rename."""
+    absent = os.urandom(16).hex()
+    try:
+        os.rename(folder / absent, folder.parent / absent)
+    except OSError as error:
+        return error.errno == errno.EXDEV or os.path.ismount(folder)
+    return False
 
 
 def _stage_folder(swap: Swap, move: _Move) -> None:

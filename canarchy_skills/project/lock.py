@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -61,7 +62,7 @@ def read(workspace: Workspace) -> tuple[TomlFile, dict[str, Locked]]:
 def _entry(file: TomlFile, table: Any, number: int, workspace: Workspace) -> Locked:
     if not isinstance(table, dict):
         raise file.invalid("each skill must be a [[skill]] table", "skill")
-    name = file.get(table, "name", str, "", number)
+    name = unicodedata.normalize("NFC", file.get(table, "name", str, "", number))
     if not is_name(name) or name != slug(name):
         raise unsafe_name(file, name, number, "name")
     defaults = {"ref": "", "source_ref": "", "subpath": "", **Locked._field_defaults}

@@ -20,9 +20,11 @@ def read(path: Path) -> dict[str, Reference]:
         skills = json.loads(decode(data))["skills"]
         return {name: _reference(name, entry, str(path.parent)) for name, entry in skills.items()}
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        line = f":{error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
+        problem = (
+            f"{error.lineno}: {error.msg}" if isinstance(error, json.JSONDecodeError) else " not a lock of `npx skills`"
+        )
         hint = 'It should be UTF-8 JSON like {"version": 1, "skills": {"NAME": {"source": "OWNER/REPO"}}}.'
-        raise SkillError(Code.CONFIG_INVALID, f"{path}{line}: this is not a lock of `npx skills`.", hint) from None
+        raise SkillError(Code.CONFIG_INVALID, f"{path}:{problem}.", hint) from None
 
 
 def _reference(name: str, entry: Any, folder: str) -> Reference:

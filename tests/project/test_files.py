@@ -96,6 +96,7 @@ def test_every_way_to_write_a_skill_can_be_edited(user, workspace, text):
     [
         ("[skills]\npdf = o/r\n", 2, "Invalid value"),
         ("[skills]\n\npdf = “o/r”\n", 3, "straight quotes"),
+        ('[skills]\npdf\xa0= "o/r"\n', 2, "non-breaking"),
         ('[skills]\npdf = ".\\skills\\pdf"\n', 2, "'\\'"),
         ('# skill\n[skill]\npdf = "o/r"\n', 2, "Did you mean skills?"),
         ('agents = "claude"\n', 1, "must be a list"),
