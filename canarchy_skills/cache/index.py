@@ -11,10 +11,11 @@ import sqlite3
 import unicodedata
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from canarchy_skills.disk.files import replacing
+from canarchy_skills.disk.files import scratch_folder
 from canarchy_skills.model.paths import base, slug
 
 VERSION = 2
@@ -62,14 +63,18 @@ class Words(NamedTuple):
 
 
 def is_whole(path: Path) -> bool:
-    crc = 0
     try:
-        with open(path, "rb", buffering=0) as file:
-            while chunk := file.read(2**16):
-                crc = zlib.crc32(chunk, crc)
+        return _crc(path) == _CRC_OF_WHOLE
     except (FileNotFoundError, NotADirectoryError, PermissionError):
         return False
-    return crc == _CRC_OF_WHOLE
+
+
+def _crc(path: Path) -> int:
+    crc = 0
+    with open(path, "rb", buffering=0) as file:
+        while chunk := file.read(2**16):
+            crc = zlib.crc32(chunk, crc)
+    return crc
 
 
 class Index:
@@ -104,9 +109,17 @@ class Index:
         return cls(db)
 
     def save(self, path: Path, scratch: Path) -> None:
-        data = self._db.serialize()
-        with replacing(path, scratch=scratch) as file:
-            file.writelines((data, zlib.crc32(data).to_bytes(4, "little")))
+        with scratch_folder(scratch) as folder:
+            try:  # Not `serialize`, which takes twice the index's size in memory.
+                with closing(sqlite3.connect(new := folder / "index")) as copy:
+                    copy.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
+                    self._db.backup(copy)
+            except sqlite3.OperationalError as error:
+                raise OSError(None, str(error), str(path)) from error
+            with open(new, "ab") as file:
+                file.write(_crc(new).to_bytes(4, "little"))
+            path.parent.mkdir(exist_ok=True)
+            new.replace(path)
 
     def close(self) -> None:
         self._db.close()

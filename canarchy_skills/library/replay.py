@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from canarchy_skills.library import indexing
 from canarchy_skills.library.discovery import Reader
-from canarchy_skills.library.preparing import measure
+from canarchy_skills.library.preparing import measure, prepare
 from canarchy_skills.library.session import Session
 from canarchy_skills.library.shelves import Place
 from canarchy_skills.library.targets import Target
@@ -42,6 +42,15 @@ def target_of(pin: str, version: str) -> Target:
     if not ref.source:
         raise ValueError(f"{pin} is not a pin")
     return Target(ref.source, ref.skill, ref.rev, revision=ref.rev, version=version)
+
+
+def read_each(session: Session, targets: list[Target]) -> None:
+    """Read as many of one source's skills as can be read. Together is far quicker, where none fails."""
+    try:
+        prepare(session, targets)
+    except SkillError:
+        for target in targets if len(targets) > 1 else ():
+            read_each(session, [target])
 
 
 def read_shelf(session: Session, place: Place, version: str, whole: bool) -> None:

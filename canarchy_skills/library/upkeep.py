@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -132,14 +133,14 @@ def prune(session: Session, seconds: float, everything: bool) -> Pruned:
 
 def _keys_needed(session: Session, kept: list[pins.Pinned], versions: dict[Place, str]) -> set[str]:
     from canarchy_skills.library import indexing, replay
-    from canarchy_skills.library.preparing import prepare
 
-    recording = replay.Recording(session.store)
+    recording, by_version = replay.Recording(session.store), defaultdict(list)
+    for pinned in kept:
+        if pinned.version != LIVE:
+            by_version[pinned.source_ref, pinned.version].append(replay.target_of(pinned.pin, pinned.version))
     with session.fork(recording, offline=True) as offline:
-        for pinned in kept:
-            with suppress(SkillError):
-                if pinned.version != LIVE:
-                    prepare(offline, [replay.target_of(pinned.pin, pinned.version)])
+        for targets in by_version.values():
+            replay.read_each(offline, targets)
         for place, version in versions.items():
             with suppress(SkillError):
                 if version != LIVE:

@@ -2,6 +2,8 @@
 
 import random
 import shutil
+import sqlite3
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
@@ -131,6 +133,9 @@ def test_a_file_that_cannot_be_read_is_damage_too(pdf, faults, home):
 
 
 def test_what_prune_keeps_can_still_be_rebuilt_offline(pdf, library, offline, cache):
+    library.fetch("team:docx")
+    with closing(sqlite3.connect(cache / "objects.db")) as store, store:
+        assert store.execute("DELETE FROM objects WHERE instr(value, CAST('name: docx' AS BLOB))").rowcount == 1
     library.prune_cache(timedelta(days=1))
     make_writable(cache)
     for part in ("indexes", "skills"):

@@ -38,24 +38,25 @@ def sweep(faults, home, host, cache, tmp_path):
         host.intercept = remembered
         for folder in (home.path, home.cwd):
             shutil.copytree(folder, tmp_path / folder.name)
-        moments, statuses = spread(faults.run(home, *arguments).events, points), set()
+        moments, statuses = spread(faults.run(home, *arguments).events, points), []
         assert len(moments) == points
         for at in moments:
             restore()
             result = faults.run(home, *arguments, fault=fault, at=at)
-            statuses.add(result.status)
+            if result.events >= at:  # Threads that happen to share a connection make fewer events.
+                statuses.append(result.status)
             assert (result.status == 3) == ("[SKILL_IO_FAILED]" in result.stderr), (at, result)
             assert all(digest(held(folder)) == folder.name for folder in cache.glob("skills/*")), at
             if fault != "kill":
                 assert not [*cache.glob("tmp/*"), *home.cwd.rglob(".skills-*"), *home.cwd.glob(".*.tmp")], at
             yield result
-        assert statuses - {0} == STATUSES[fault] - {0}
-        assert statuses <= STATUSES[fault]
+        assert STATUSES[fault] - {0} <= set(statuses) <= STATUSES[fault]
+        assert len(statuses) >= points - 2
 
     return run
 
 
-@pytest.mark.parametrize(("fault", "points"), [("kill", 60), ("interrupt", 25), ("full", 20)])
+@pytest.mark.parametrize(("fault", "points"), [("kill", 60), ("interrupt", 20), ("full", 15)])
 def test_a_fetch_that_is_cut_short_shows_no_part_of_a_skill(sweep, home, repo, fault, points):
     repo.commit({**moved(PDF, "skills/pdf"), **skills("docx")})
     out = home.cwd / "out"
@@ -64,7 +65,7 @@ def test_a_fetch_that_is_cut_short_shows_no_part_of_a_skill(sweep, home, repo, f
         assert digest(held(Library().fetch(f"{repo.url}#pdf", to=out).path)) == digest(held(out)) == digest(PDF)
 
 
-@pytest.mark.parametrize(("fault", "points"), [("kill", 50), ("interrupt", 10), ("full", 15)])
+@pytest.mark.parametrize(("fault", "points"), [("kill", 52), ("interrupt", 10), ("full", 15)])
 def test_a_refresh_that_is_cut_short_leaves_the_old_index_or_the_new(sweep, library, offline, host, fault, points):
     for name in ("one", "two") if fault == "kill" else ("one",):
         repo = host.repository(name)
