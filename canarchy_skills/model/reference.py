@@ -95,7 +95,7 @@ def _classify(text: str, base: str) -> Reference:
         return _local(text, base)
     if re.match(r"[\w+]+://", text):
         return _url(text)
-    if match := re.match(r"(?:[^@/:\s]+@(?!sha256:)[^/:\s]+|[^@/:\s]+\.[^@/:\s]+):", text):
+    if match := re.match(r"(?:[^@/:\s]+@(?!sha256:)[^/:\s]+|[^@/:\s.]+\.[^@/:\s]+):", text):
         path, skill, rev = _split(text[match.end() :])
         if not path.rstrip("/") or re.search(r"(^|@)-", match[0]):
             raise _invalid(f"{text} is not an SSH address.", "It looks like git@host:group/repo.git.")
