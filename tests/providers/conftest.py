@@ -104,12 +104,15 @@ def sshd(inetd, tmp_path, monkeypatch):
     """OpenSSH's server, and an `ssh` that knows it as `skills.test` and by its port. Append to either config."""
     if not os.path.exists(SSHD):
         pytest.skip("OpenSSH's server is not installed")
-    if os.geteuid() == 0:
+    account = pwd.getpwuid(os.geteuid())
+    if account.pw_shell.endswith(("nologin", "false")):
+        pytest.skip("This account cannot log in")
+    if account.pw_uid == 0:
         os.makedirs("/run/sshd", exist_ok=True)  # Its service would make this, and as root it does not start without.
     for name in ("host", "user"):
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / name], check=True)
     service = inetd(SSHD, "-i", "-e", "-f", tmp_path / "sshd_config")
-    service.folder, service.user = tmp_path, pwd.getpwuid(os.geteuid()).pw_name
+    service.folder, service.user = tmp_path, account.pw_name
     (tmp_path / "sshd_config").write_text(
         f"HostKey {tmp_path}/host\nAuthorizedKeysFile {tmp_path}/user.pub\nStrictModes no\nUsePAM no\n"
         f"AuthenticationMethods publickey\nKexAlgorithms curve25519-sha256\nPermitUserRC no\nSetEnv HOME={tmp_path}\n"
