@@ -7,7 +7,7 @@ Every change takes one road. `state` reads the project; `resolving` turns its wi
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -156,8 +156,10 @@ class Project:
 
     @contextmanager
     def _changing(self, options: Options) -> Iterator[State]:
-        with disk_errors(), nullcontext() if options.dry_run else self._alone(), self._reading(options) as state:
-            yield state
+        with disk_errors(), nullcontext() if options.dry_run else self._alone(), ExitStack() as reading:
+            yield reading.enter_context(self._reading(options))
+            with suppress(SkillError):  # The change is made. The cache's last writes would only save a download.
+                reading.close()
 
     @contextmanager
     def _reading(self, options: Options = _DEFAULT) -> Iterator[State]:

@@ -80,7 +80,7 @@ class Wishes:
         self, put: Mapping[str, Wish] = {}, drop: Collection[str] = (), agents: Sequence[str] | None = None
     ) -> Wishes:
         put = {name: wish for name, wish in put.items() if self.skills.get(name) != wish}
-        is_same_agents = agents is None or tuple(agents) == self.agents
+        is_same_agents = agents is None or (self.agents is not None and {*agents} == {*self.agents})
         if not put and not drop and is_same_agents:
             return self
         import tomlkit
@@ -90,6 +90,7 @@ class Wishes:
                 document["version"] = _VERSION
             if not is_same_agents:
                 listed = document.setdefault("agents", [])
+                listed.multiline("#" in listed.as_string())  # Else tomlkit may append inside a comment.
                 listed.extend(agent for agent in agents or () if agent not in (self.agents or ()))
             # Looked up each time: tomlkit's view of a table written in several places goes stale on a change.
             for name, wish in put.items():
@@ -97,7 +98,12 @@ class Wishes:
             for name in drop:
                 document.get("skills", {}).pop(self._keys[name])
 
-        return Wishes(self.file.edited(change), self._workspace)
+        edited = Wishes(self.file.edited(change), self._workspace)
+        expected = {name: wish for name, wish in {**self.skills, **put}.items() if name not in drop}
+        if edited.skills != expected or not {*(agents or ())} <= {*(edited.agents or ())}:
+            hint = "Make the change by hand, then run `skills sync`."
+            raise self.file.invalid("its layout is one that we cannot edit safely", "skills", hint=hint)
+        return edited
 
 
 def _write(skills: Any, key: str, wish: Wish) -> None:

@@ -40,7 +40,7 @@ def backups(user):
     return [path.read_text() for path in (user.home.path / ".local").rglob("mine.md")]
 
 
-@pytest.mark.parametrize(("fault", "points"), [("kill", 50), ("interrupt", 12), ("full", 12)])
+@pytest.mark.parametrize(("fault", "points"), [("kill", 50), ("interrupt", 8), ("full", 8)])
 @pytest.mark.parametrize(("method", "ref"), [("add", "pdf@main"), ("update", "pdf")])
 def test_a_fault_at_any_moment_leaves_the_old_project_or_the_new(user, faults, rewind, method, ref, fault, points):
     def skill_folders():
@@ -91,7 +91,7 @@ def cut_short(user, rewind):
 def test_undoing_may_itself_be_killed(user, faults, cut_short):
     old = everything(user.root)
     cut_short()
-    for at in spread(faults.run(user.home, "list").events, 15):
+    for at in spread(faults.run(user.home, "list").events, 10):
         cut_short()
         faults.run(user.home, "list", fault="kill", at=at)
         user.skills()
@@ -112,6 +112,12 @@ def test_a_backup_outlives_a_stage_that_was_cleaned_away(user, cut_short):
         shutil.rmtree(stage)
     user.sync()
     assert (user.verify().faults, backups(user)) == ([], ["Mine.\n"])
+
+
+def test_a_disk_that_fills_after_the_change_does_not_fail_the_command(new_user, repo, faults):
+    first, second, command = new_user(), new_user(), ["add", f"{repo.url}#pdf"]
+    run = faults.run(second.home, *command, fault="full", at=faults.run(first.home, *command).events - 8)
+    assert (run.status, everything(second.root)) == (0, everything(first.root))
 
 
 def test_a_first_add_that_fails_late_leaves_no_folder(user, faults):

@@ -20,7 +20,7 @@ seeded = settings(
 BY_HAND = """\
 # Our skills.
 agents = [
-  "codex", # Most of us.
+    "codex", # Most of us.
 ]
 
 [skills]
@@ -52,8 +52,8 @@ def test_skills_toml_keeps_its_comments_order_and_line_ends(user, bom, line_end)
     assert (user.root / "skills.toml").read_bytes() == saved("""\
 # Our skills.
 agents = [
-  "codex", # Most of us.
-  "claude",
+    "codex", # Most of us.
+    "claude",
 ]
 
 [skills]
@@ -72,6 +72,7 @@ enabled = false
     "text",
     [
         '[skills]\na = "o/r"',
+        'agents = [ "codex", # Ours.\n]\n[skills]\na = "o/r"\n',
         'skills = { a = "o/r" }\n',
         'skills.a = "o/r"\n',
         'skills.a.ref = "o/r"\nskills.a.no_deps = false\n',
@@ -85,8 +86,8 @@ def test_every_way_to_write_a_skill_can_be_edited(user, workspace, text):
     user.write({"skills.toml": text})
     wishes, off, new = Wishes.read(workspace), Wish("o/r@v2", enabled=False), Wish("o/b", no_deps=True)
     assert wishes.skills == {"a": Wish("o/r")}
-    changed = wishes.changed({"a": off, "b": new, "c": Wish("o/c")}, agents=["claude"])
-    assert (changed.skills, changed.agents) == ({"a": off, "b": new, "c": Wish("o/c")}, ("claude",))
+    changed = wishes.changed({"a": off, "b": new, "c": Wish("o/c")}, agents=["codex", "claude"])
+    assert (changed.skills, changed.agents[-1]) == ({"a": off, "b": new, "c": Wish("o/c")}, "claude")
     assert changed.changed({"a": Wish("o/r")}, drop=["b", "c"]).skills == wishes.skills
     assert wishes.changed(drop=["a"]).skills == {}
 

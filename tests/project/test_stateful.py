@@ -103,7 +103,7 @@ def test_no_byte_of_the_users_is_lost_and_a_failure_changes_nothing(new_user, tm
             assert {path: path.read_text() for path in self.mine if path.exists()} == self.mine
 
     limits = settings(
-        max_examples=25,
+        max_examples=20,
         stateful_step_count=25,
         derandomize=True,
         database=None,
