@@ -1,0 +1,63 @@
+"""The manual's examples run, its links lead somewhere, and its tables are complete."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import pytest
+
+from canarchy_skills import Code
+from canarchy_skills.cli.app import skills
+from tests.support.cli import SKILLS
+
+ROOT = Path(__file__).parent.parent
+PAGES = {
+    str(page.relative_to(ROOT)): page.read_text() for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+}
+EXAMPLES = {name: re.findall(r"(?ms)^```(console|python)\n(.*?)^```", text) for name, text in PAGES.items()}
+
+
+def commands(group=skills, prefix=""):
+    for name in group.list_commands(None):
+        command = group.get_command(None, name)
+        yield from commands(command, f"{name} ") if isinstance(command, click.Group) else [(prefix + name, command)]
+
+
+@pytest.mark.parametrize("page", [name for name in PAGES if EXAMPLES[name]])
+def test_the_examples_run(home, page):
+    environment = home.env | {"PATH": f"{SKILLS.parent}:{home.env['PATH']}"}
+    script = ""
+    for language, text in EXAMPLES[page]:
+        if language == "console":
+            script += "".join(re.findall(r"(?m)^\$ ((?:.*\\\n)*.*\n)", text))
+        else:
+            script += f"'{sys.executable}' - <<'END'\n{text}END\n"
+    done = subprocess.run(["bash", "-exo", "pipefail", "-c", script], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"(?s)```.*?```|`[^`\n]*`", "", PAGES[page])
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = (ROOT / page).parent / path if path else ROOT / page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.+)", target.read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_every_error_code_is_listed():
+    assert set(re.findall(r"(?m)^\| `([A-Z_]+)` \|", PAGES["docs/errors.md"])) == set(Code)
+
+
+@pytest.mark.parametrize(("name", "command"), commands())
+def test_every_command_is_listed_with_its_options_and_has_help_that_fits(name, command):
+    page = PAGES["docs/commands.md"]
+    assert f"`{name}" in page
+    assert [o.opts for o in command.params if isinstance(o, click.Option) and o.opts[-1] not in page] == []
+    text = command.get_help(click.Context(command, click.Context(skills, info_name="skills"), name, terminal_width=78))
+    assert f"skills {name}" in text.partition("Examples:")[2]
+    assert max(map(len, text.split("\n"))) <= 80
