@@ -115,8 +115,9 @@ def pin(bench, sources):
         yield _beside_python(bench, home, "Cached pin", fetch_pin, limit=9, aim=5)
 
 
-def search(bench, sources):
-    source = sources()[-1]
+def search(bench, _):
+    """Always generated: a real repository of this size is mostly copies, which an index holds once."""
+    source = generated(bench.host, "searched", skills=6_000)
     with bench.home() as home:
         _, count = _add_provider(bench, home, source)
         title = f"Search in {count:,} skills"

@@ -53,7 +53,7 @@ def test_every_error_code_is_listed():
     assert set(re.findall(r"(?m)^\| `([A-Z_]+)` \|", PAGES["docs/errors.md"])) == set(Code)
 
 
-@pytest.mark.parametrize(("name", "command"), commands())
+@pytest.mark.parametrize(("name", "command"), list(commands()))
 def test_every_command_is_listed_with_its_options_and_has_help_that_fits(name, command):
     page = PAGES["docs/commands.md"]
     assert f"`{name}" in page

@@ -124,11 +124,18 @@ class Reader:
         """The cache keeps what is read, so all of it is: the same can then be done again offline."""
         keys = {self._key(*item): item for item in wanted}
         absent = self._store.missing(keys) if self._store else keys
-        self.tree.provider.load([*links, *(keys[key][2] for key in absent)])
+        by_entry = {keys[key][2]: keys[key] for key in absent}
+
+        def parse_early(entry: Entry) -> None:
+            if item := by_entry.pop(entry, None):
+                self._parsed[item] = self._parse_anew(item)
+
+        self.tree.provider.load([*links, *by_entry], early=parse_early)
         for link in links:
             self.tree.target(link)
         for key, item in keys.items():
-            self._parsed[item] = self._parse_anew(item) if key in absent else self._stored_or_parsed(item)
+            if item not in self._parsed:
+                self._parsed[item] = self._parse_anew(item) if key in absent else self._stored_or_parsed(item)
 
     def _wants(self, children: Mapping[str, Entry]) -> Mapping[Format, list[str]]:
         """The files that each format wants of a listing, which is one object however many folders share it."""

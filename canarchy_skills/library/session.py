@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from canarchy_skills import formats
 from canarchy_skills.cache import Cache
 from canarchy_skills.config import Settings
 from canarchy_skills.model.errors import disk_errors
@@ -71,7 +72,7 @@ class Session:
     def network(self) -> Network:
         from canarchy_skills.providers.network import Network
 
-        network = Network(self.limits, self.settings.offline, self.progress)
+        network = Network(self.limits, self.settings.offline, self.progress, _import_formats)
         self.cleanup.callback(network.close)
         return network
 
@@ -120,6 +121,12 @@ class Session:
         from canarchy_skills.providers import catalog
 
         return Resolved(catalog.keep(self.store, catalog.download(source, self.network)))
+
+
+def _import_formats() -> None:
+    """That takes about as long as a request, and most answers go on to need them."""
+    for name in formats.FORMATS:
+        formats.load(name)
 
 
 def _key(source: Source, rev: str | None, tail: str | None) -> str:

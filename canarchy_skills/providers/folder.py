@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.protocols import Entry, EntryKind, Resolved, Snapshot, Store
+from canarchy_skills.model.protocols import Early, Entry, EntryKind, Resolved, Snapshot, Store
 from canarchy_skills.model.source import Source
 from canarchy_skills.providers.network import Network
 
@@ -55,7 +55,7 @@ class FolderProvider:
             }
         return self._listings[folder.id]
 
-    def load(self, entries: Collection[Entry], skills: int | None = None) -> None:
+    def load(self, entries: Collection[Entry], skills: int | None = None, early: Early | None = None) -> None:
         pass
 
     def read(self, entry: Entry) -> bytes:

@@ -6,7 +6,7 @@ import base64
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from email.utils import parsedate_to_datetime
 from typing import IO, NamedTuple, TypeVar
 
@@ -45,8 +45,8 @@ class Transient(Exception):
 
 
 class Client:
-    def __init__(self, limits: Limits) -> None:
-        self.limits = limits
+    def __init__(self, limits: Limits, meanwhile: Callable[[], None]) -> None:
+        self.limits, self._meanwhile = limits, meanwhile
         self.lent: dict[tuple[str, bytes], Login] = {}
         """By origin, the login that was typed into a catalog's address. It serves the entries there."""
         self._tls, self._trusts, self._lock = tls.context(), False, threading.Lock()
@@ -64,7 +64,11 @@ class Client:
                 self._trusts = True
         # httpx times each read, and a host could send its headers a byte at a time.
         patience = self.limits.connect_seconds + self.limits.silence_seconds
-        return Task(lambda: self._client.send(request, stream=True)).result(patience)
+        sending = Task(lambda: self._client.send(request, stream=True))
+        with suppress(TimeoutError):
+            return sending.result(0.01)  # Time for the request to leave, before other work competes with it.
+        self._meanwhile()
+        return sending.result(patience)
 
     def close(self) -> None:
         self._client.close()

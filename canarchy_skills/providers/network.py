@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from canarchy_skills.model.errors import Code, SkillError
@@ -16,8 +17,10 @@ if TYPE_CHECKING:
 
 
 class Network:
-    def __init__(self, limits: Limits, offline: bool, progress: Progress) -> None:
-        self.limits, self.offline, self.progress = limits, offline, progress
+    """`meanwhile` is called while each HTTP request is on its way."""
+
+    def __init__(self, limits: Limits, offline: bool, progress: Progress, meanwhile: Callable[[], None]) -> None:
+        self.limits, self.offline, self.progress, self._meanwhile = limits, offline, progress, meanwhile
         self._client: Client | None = None
         self._lock = threading.Lock()
 
@@ -33,7 +36,7 @@ class Network:
 
         self.reach(source)
         with self._lock:
-            self._client = self._client or Client(self.limits)
+            self._client = self._client or Client(self.limits, self._meanwhile)
         return Site(self._client, url or source.typed_url or source.url, Meter(source, self))
 
     def close(self) -> None:

@@ -90,3 +90,10 @@ def test_a_repository_on_disk_has_its_own_files(repository, fetch, refusal):
     assert "git lfs fetch" in refusal(Code.FETCH_FAILED, repository.path.as_uri()).hint
     write_files(repository.path, {f".git/lfs/objects/{oid[:2]}/{oid[2:4]}/{oid}": data for oid, data in OIDS.items()})
     assert fetch(repository.path.as_uri()).sha256 == DIGEST
+
+
+def test_a_manifest_that_is_a_pointer_is_indexed(home, repository, storage):
+    entry = PDF["SKILL.md"].replace("name: pdf", "name: large").encode()
+    storage.files[f"/{hashlib.sha256(entry).hexdigest()}"] = entry
+    repository.commit({"large/SKILL.md": pointer(entry)})
+    assert [one["name"] for one in home.ok("search", "--provider", repository.url).data["results"]] == ["large", "pdf"]

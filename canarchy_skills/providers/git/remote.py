@@ -11,7 +11,7 @@ from contextlib import suppress
 from canarchy_skills.model.source import Source
 from canarchy_skills.providers.git import lfs
 from canarchy_skills.providers.git.objects import Object
-from canarchy_skills.providers.git.pack import Unpacked
+from canarchy_skills.providers.git.pack import Arrived, Unpacked
 from canarchy_skills.providers.git.packets import Garbled, Refused
 from canarchy_skills.providers.git.protocol import Conversation
 from canarchy_skills.providers.git.transports import transport_for
@@ -44,13 +44,15 @@ class Remote:
     def load_trees(self, commits: Collection[str]) -> None:
         self._load_commits(commits, _NO_BLOBS if self._host().can_filter else _EVERYTHING)
 
-    def load_blobs(self, ids: Collection[str], commits: Collection[str], skills: int | None) -> None:
+    def load_blobs(
+        self, ids: Collection[str], commits: Collection[str], skills: int | None, arrived: Arrived | None = None
+    ) -> None:
         """`commits` hold the blobs, for a host that will not send them by id."""
         if not (ids := [id for id in ids if id not in self._objects]) or self._complete.issuperset(commits):
             return
         if self._host().can_filter:
             with suppress(Refused):
-                self._fetch(ids, skills=skills)
+                self._fetch(ids, skills=skills, arrived=arrived)
                 return
         self._load_commits(commits, _EVERYTHING)
 
@@ -108,13 +110,18 @@ class Remote:
             raise failed(self._address, error) from None
 
     def _fetch(
-        self, wants: Collection[str], depth: int | None = None, filter: str | None = None, skills: int | None = None
+        self,
+        wants: Collection[str],
+        depth: int | None = None,
+        filter: str | None = None,
+        skills: int | None = None,
+        arrived: Arrived | None = None,
     ) -> set[str]:
         """Returns the commits that arrived."""
         host = self._host()
 
         def unpack(chunks: Iterator[bytes]) -> set[str]:
-            commits = self._objects.add(chunks, host.hex_length, skills)
+            commits = self._objects.add(chunks, host.hex_length, skills, arrived)
             if not self.skipped_large and not all(id in self._objects for id in wants):
                 raise Garbled("it did not send what was asked for, or sent it altered")
             return commits
