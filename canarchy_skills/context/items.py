@@ -8,10 +8,11 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
-from canarchy_skills.library.fetching import Fetched
+from canarchy_skills.formats import agent_skill
+from canarchy_skills.library.fetching import Fetched, Request
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.paths import follow, parent, slug
+from canarchy_skills.model.paths import follow, join, parent, slug
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.text import as_text
@@ -49,19 +50,25 @@ class Item:
     def mounts(self, warn: Warn) -> dict[str, str]:
         """The text of each file that loading reads, in order."""
         paths = [self.skill.members[self.member]] if self.member else [*self.skill.mounts, *self.skill.optional_mounts]
-        texts = {path: self.text(path) if self.existing(path) else None for path in paths}
+        texts = {path: self.text(path) if self.existing(path) == path else None for path in paths}
         for path in (path for path, text in texts.items() if text is None):
             warn(f"{path} in {self.name} is missing or is not UTF-8 text, and was not mounted.")
         return {path: text for path, text in texts.items() if text is not None}
 
-    def frontmatter(self, path: str) -> Mapping[str, Any]:
-        from canarchy_skills.formats import agent_skill
-
+    def fields(self, path: str) -> Mapping[str, Any]:
+        """A `SKILL.md`'s frontmatter."""
         return agent_skill.parse(agent_skill.ENTRY, self.fetched.read(path), self.limits).values
 
+    def is_explicit_only(self, path: str) -> bool:
+        codex = self.existing(join(parent(path), agent_skill.CODEX_POLICY))
+        policy = (
+            agent_skill.parse(agent_skill.CODEX_POLICY, self.fetched.read(codex), self.limits).values if codex else {}
+        )
+        return agent_skill.is_explicit_only(self.fields(path), policy)
+
     def existing(self, path: str) -> str | None:
-        """The file of this name, as the item spells it. A bundle's names ignore case."""
-        return self._paths.get(path) or (self._paths.get(path.casefold()) if self.skill.format == "bundle" else None)
+        """The file of this name, as the item spells it. A bundle's names ignore case, and authors mistake it."""
+        return self._paths.get(path) or self._paths.get(path.casefold())
 
     def file(self, typed: str) -> str:
         """The file that a path or a Markdown link means. It never leaves the item."""
@@ -76,7 +83,7 @@ class Item:
     @cached_property
     def _paths(self) -> dict[str, str]:
         exact = {file.path: file.path for file in self.fetched.listing}
-        return {**{path.casefold(): path for path in exact}, **exact} if self.skill.format == "bundle" else exact
+        return {**{path.casefold(): path for path in exact}, **exact}
 
 
 def find(project: Project, name: str, *, or_disabled: bool = False, or_needed: bool = False) -> Item:
@@ -86,21 +93,22 @@ def find(project: Project, name: str, *, or_disabled: bool = False, or_needed: b
     """
     rows = {row.name: row for row in project.skills()}
     item = None if slug(name) in rows else _holder(project, rows, slug(name))
-    row = rows.get(item.name if item else slug(name))
-    if row and not (row.enabled or or_disabled or (or_needed and _is_needed(rows, row))):
+    pins = {} if item else project.pins([name])
+    row = rows[item.name if item else slug(name)]
+    if not (row.enabled or or_disabled or (or_needed and _is_needed(rows, row))):
         raise SkillError(Code.DISABLED, f"{row.name} is disabled.", f"`skills enable {row.name}` switches it on.")
-    return item or _item(project, name)
+    return item or _item(project, pins)
 
 
-def _item(project: Project, name: str) -> Item:
-    [(installed_as, pin)] = project.pins([name]).items()
+def _item(project: Project, pins: Mapping[str, Request]) -> Item:
+    [(installed_as, pin)] = pins.items()
     [fetched] = project.library.fetch_all([pin])
     return Item(installed_as, fetched, pin.allow_hidden_text, project.library.settings.limits)
 
 
 def _holder(project: Project, rows: Mapping[str, Installed], member: str) -> Item | None:
     bundles = sorted((row for row in rows.values() if row.format == "bundle"), key=lambda row: not row.enabled)
-    items = (_item(project, row.name) for row in bundles)
+    items = (_item(project, project.pins([row.name])) for row in bundles)
     return next((replace(item, member=member) for item in items if member in item.skill.members), None)
 
 

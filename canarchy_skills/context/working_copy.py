@@ -1,45 +1,73 @@
-"""A writable copy of a skill, for an agent to run scripts in. Edits in it are never overwritten."""
+"""A writable copy of a skill, for an agent to run scripts in.
+
+A receipt in the state folder says which files we wrote there. Only those are ever replaced, and only
+while none of them has been edited. What scripts add to the folder stays.
+"""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
-from canarchy_skills.disk.files import hash_file, scratch_folder, walk
+from canarchy_skills.cache.records import Records
+from canarchy_skills.disk.files import hash_file, scratch_folder, walk, write_into
 from canarchy_skills.library import Library
 from canarchy_skills.library.delivery import copy_to
 from canarchy_skills.library.fetching import Fetched
-from canarchy_skills.model.digest import File, digest
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.paths import is_litter, is_safe
+
+_Hashes = Mapping[str, str]
 
 
 def working_copy(fetched: Fetched, folder: Path, library: Library) -> Path:
+    state, key = library.settings.state_dir / "loaded" / "v1", os.path.realpath(folder)
+    receipts, wanted = Records(state / "receipts", state / "tmp", True), {f.path: f.sha256 for f in fetched.listing}
     if not os.path.lexists(folder) or (folder.is_dir() and not any(folder.iterdir())):
+        receipts.put(key, wanted)
         copy_to(fetched, folder)
         return folder
-    files = {} if folder.is_symlink() or not folder.is_dir() else _files(folder)
-    if all(file.path in files and files[file.path].sha256 == file.sha256 for file in fetched.listing):
-        return folder
-    # No record is kept of what was copied. A copy is unedited if the cache has a skill of just those bytes.
-    if files and all(map(is_safe, files)) and fetched.path.with_name(digest(files.values())).is_dir():
-        with scratch_folder(folder.parent) as scratch:
-            copy_to(fetched, scratch / "new")
-            folder.rename(scratch / "old")
-            (scratch / "new").rename(folder)
-    elif files.keys() & {file.path for file in fetched.listing}:
-        library.warn(f"{folder} differs from {fetched.name}, and was kept as it is. Delete it for a fresh copy.")
-    else:
+    written: _Hashes = receipts.get(key) or {}
+    present = _survey(folder, {*written, *wanted}) if folder.is_dir() and not folder.is_symlink() else {}
+    if written and present and _is_unedited(present, written, wanted):
+        _update(folder, fetched, present, written)
+        receipts.put(key, wanted)
+    elif not present.keys() & wanted.keys():
         message = f"{folder} is there already, and is no copy of {fetched.name}."
         raise SkillError(Code.CONFLICT, message, "Move it away, or load into another folder.", path=str(folder))
+    elif not wanted.items() <= present.items():
+        library.warn(f"{folder} differs from {fetched.name}, and was kept as it is. Delete it for a fresh copy.")
     return folder
 
 
-def _files(folder: Path) -> dict[str, File]:
-    files = {}
-    for path, entry in walk(folder):
-        if not is_litter(path):
-            status = entry.stat(follow_symlinks=False)
-            sha256 = hash_file(entry.path) if entry.is_file(follow_symlinks=False) else ""
-            files[path] = File(path, sha256, bool(status.st_mode & 0o100), status.st_size)
-    return files
+def _survey(folder: Path, ours: set[str]) -> _Hashes:
+    """Everything in the folder, with the hash of each file that may be ours."""
+    return {
+        path: hash_file(entry.path) if path in ours and entry.is_file(follow_symlinks=False) else ""
+        for path, entry in walk(folder)
+    }
+
+
+def _is_unedited(present: _Hashes, written: _Hashes, wanted: _Hashes) -> bool:
+    """Whether our files are of the old version or the new, and nothing else stands where one would go."""
+    ours = {*written, *wanted}
+    others = present.keys() - ours
+    are_ours = all(present[path] in (written.get(path), wanted.get(path)) for path in ours & present.keys())
+    return are_ours and others.isdisjoint(_folders(ours)) and ours.isdisjoint(_folders(others))
+
+
+def _folders(paths: set[str]) -> set[str]:
+    return {path[:index] for path in paths for index, character in enumerate(path) if character == "/"}
+
+
+def _update(folder: Path, fetched: Fetched, present: _Hashes, written: _Hashes) -> None:
+    for path in (written.keys() & present.keys()) - {file.path for file in fetched.listing}:
+        (folder / path).unlink(missing_ok=True)
+    for file in (file for file in fetched.listing if present.get(file.path) != file.sha256):
+        target = folder / file.path
+        with scratch_folder(folder.parent) as scratch:
+            write_into(scratch, file.path, fetched.read(file.path), file.executable)
+            for empty, _, _ in os.walk(target, topdown=False):  # The old version had a folder of this name.
+                os.rmdir(empty)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            os.replace(scratch / file.path, target)

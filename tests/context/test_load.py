@@ -3,7 +3,7 @@ import json
 import pytest
 
 from canarchy_skills import Context, SkillError
-from tests.support import Executable, canarchy_manifest, skill_md, write_files
+from tests.support import Executable, Link, canarchy_manifest, skill_md, write_files
 
 PDF = {
     "SKILL.md": skill_md("pdf", body="Run {baseDir}/scripts/fill.sh, then read references/forms.md.\n"),
@@ -63,21 +63,49 @@ def test_an_unedited_working_copy_follows_an_update(home, install, project, warn
     context = Context(project, into="work")
     copy = context.load("pdf").host_dir
     write_files(copy, {"scripts/__pycache__/fill.cpython-311.pyc": b"\0"})
-    write_files(home.cwd / "vendor/pdf", {"references/forms.md": "New.\n"})
+    write_files(copy, {"output.csv": "1,2"})
+    write_files(
+        home.cwd / "vendor/pdf", {"references/forms.md": "New.\n", "scripts/fill.sh": None, "assets": "A file."}
+    )
     context.load("pdf")
-    assert (copy / "references/forms.md").read_text() == "New.\n"
+    assert [(copy / path).read_text() for path in ("references/forms.md", "output.csv", "assets")] == [
+        "New.\n",
+        "1,2",
+        "A file.",
+    ]
+    assert not (copy / "scripts/fill.sh").exists()
     assert (warnings, [path.name for path in copy.parent.iterdir()]) == ([], ["pdf"])
 
 
-@pytest.mark.parametrize("edit", [{"SKILL.md": "Mine."}, {"output.csv": "1,2"}, {"references/forms.md": "Mine."}])
+@pytest.mark.parametrize(
+    "edit",
+    [{"SKILL.md": skill_md("mine")}, {"new.md": "Mine."}, {"new.md/a": "Mine."}, {"references/forms.md": "Mine."}],
+)
 def test_an_edited_working_copy_is_never_overwritten(home, install, project, warnings, edit):
     install(pdf=PDF)
     context = Context(project, into="work")
     copy = write_files(context.load("pdf").host_dir, edit)
-    write_files(home.cwd / "vendor/pdf", {"references/forms.md": "New.\n"})
+    project.library.fetch(str(copy))  # Being in the cache makes it no less the user's.
+    write_files(home.cwd / "vendor/pdf", {"references/forms.md": "New.\n", "new.md": "Theirs."})
     context.load("pdf")
     assert {path: (copy / path).read_text() for path in edit} == edit
     assert "was kept as it is" in warnings[0]
+
+
+def test_a_skill_of_the_users_own_is_not_taken_for_a_working_copy(home, install, project, warnings):
+    install(pdf=PDF)
+    mine = write_files(home.cwd / "mine/pdf", {"SKILL.md": skill_md("pdf", "Mine.")})
+    project.library.fetch(str(mine))
+    Context(project, into="mine").load("pdf")
+    assert [path.read_text() for path in mine.iterdir()] == [skill_md("pdf", "Mine.")]
+
+
+def test_an_update_is_never_written_through_a_link(home, install, project):
+    install(pdf=PDF)
+    context, outside = Context(project, into="work"), write_files(home.cwd / "outside", {})
+    write_files(context.load("pdf").host_dir, {"references": Link(str(outside))})
+    context.load("pdf")
+    assert list(outside.iterdir()) == []
 
 
 def test_an_unrelated_folder_is_not_taken_for_a_working_copy(home, install, project):
@@ -161,6 +189,7 @@ def test_a_skill_in_a_bundle_loads_from_its_own_folder(home, install, project):
     [
         ("pdf", "references/forms.md"),
         ("pdf:references/forms.md",),
+        ("pdf", "references/FORMS.md"),
         ("pdf:./scripts/../references/forms.md#fields",),
         ("pdf", "{baseDir}/references/%66orms.md"),
     ],
@@ -187,7 +216,6 @@ def test_a_binary_file_is_never_text(home, install):
         ("/etc/hostname", "SKILL_UNSAFE"),
         ("%2e%2e/other/SKILL.md", "SKILL_NOT_FOUND"),
         ("references", "SKILL_NOT_FOUND"),
-        ("references/FORMS.md", "SKILL_NOT_FOUND"),
     ],
 )
 def test_a_read_never_leaves_its_skills_files(install, path, code):
