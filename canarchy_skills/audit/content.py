@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from canarchy_skills.formats.links import links_out
+from canarchy_skills.formats import contents
+from canarchy_skills.formats.markdown import links_out
 from canarchy_skills.formats.powers import powers
 from canarchy_skills.library.fetching import Fetched
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.paths import base
 from canarchy_skills.model.text import as_text, hidden_line, one_line, printable
 
 Severity = Literal["info", "warning", "severe"]
@@ -53,14 +53,17 @@ def findings_in(name: str, fetched: Fetched, limits: Limits) -> list[Finding]:
             Finding(name, power.kind, severity, power.path, power.line, _excerpt(power.grant if power.line else ""))
         )
     runnable = {power.path for power in abilities if not power.line}
-    instructions = {*skill.mounts, *skill.optional_mounts, *skill.members.values(), skill.manifest}
     for file in fetched.listing:
-        data = fetched.read(file.path)
-        is_instruction = file.path in instructions or base(file.path).lower() == "skill.md"
+        data, start = fetched.read(file.path), len(found)
+        is_instruction = contents.is_instruction(skill, file.path)
         # A shell runs a script whatever stray bytes it holds, so those do not excuse it.
         if is_instruction or file.path in runnable or as_text(data) is not None:
             text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
             found += [Finding(name, *rest) for rest in _in_text(file.path, text, is_instruction, file.path in runnable)]
+        is_reported = any(finding.kind == "hidden-text" and finding.path == file.path for finding in found[start:])
+        if not is_reported and (line := contents.hidden_text(skill, file, data)):
+            detail = "It is in the file's name, or is an escape in a field."
+            found.append(Finding(name, "hidden-text", "severe", file.path, line, detail))
     return sorted(found, key=lambda finding: (finding.path, finding.line or 0, finding.kind))
 
 

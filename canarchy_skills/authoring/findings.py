@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from canarchy_skills.formats import contents
-from canarchy_skills.formats.links import links_out
+from canarchy_skills.formats.markdown import links_out
 from canarchy_skills.formats.seam import Problem
 from canarchy_skills.library.tree import Selection, Tree
 from canarchy_skills.model.digest import File
@@ -17,7 +17,7 @@ from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.text import as_text, hidden_line
 
 
-class Finding(NamedTuple):
+class Located(NamedTuple):
     path: str
     """In the source."""
     problem: Problem
@@ -28,17 +28,17 @@ def problems_of(faults: Iterable[Fault], path: str) -> list[Problem]:
     return [Problem(fault.code, fault.message.removeprefix(f"{path}:1: "), fault.hint) for fault in faults]
 
 
-def in_files(tree: Tree, skill: Skill, selection: Selection) -> Iterator[Finding]:
+def in_files(tree: Tree, skill: Skill, selection: Selection) -> Iterator[Located]:
     for message in selection.left_out:
-        yield Finding(skill.manifest_in_source, Problem(None, message, "Put the files themselves there."))
+        yield Located(skill.manifest_in_source, Problem(None, message, "Put the files themselves there."))
     for path, problem in _in_names(selection.files):
-        yield Finding(skill.in_source(path), problem)
+        yield Located(skill.in_source(path), problem)
     for path, entry in sorted(selection.files.items()):
         try:
             problems = list(_in_content(tree, skill, path, tree.provider.read(entry)))
         except SkillError as error:
             problems = problems_of(error.faults, path)
-        yield from (Finding(skill.in_source(path), problem) for problem in problems)
+        yield from (Located(skill.in_source(path), problem) for problem in problems)
 
 
 def _in_names(paths: Iterable[str]) -> Iterator[tuple[str, Problem]]:

@@ -24,7 +24,7 @@ from canarchy_skills.model.paths import base, join, parent, slug
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.skill import Broken, Found, Skill
 
-Target = Literal["claude", "gpt"]
+Platform = Literal["claude", "gpt"]
 
 _SEAL = b"skills pack "
 _SEAL_SIZE = len(_SEAL) + 64
@@ -33,13 +33,13 @@ _SEAL_SIZE = len(_SEAL) + 64
 @dataclass(frozen=True)
 class Packed:
     name: str
-    target: Target
+    target: Platform
     path: Path
     size: int
     files: Sequence[str]
 
 
-def pack(library: Library, path: StrPath, target: Target, out: StrPath = ".") -> Packed:
+def pack(library: Library, path: StrPath, target: Platform, out: StrPath = ".") -> Packed:
     """Write the archive in the folder `out`."""
     convert, suffix = (for_gpt, ".zip") if target == "gpt" else (for_claude, ".skill")
     with library.session() as session:

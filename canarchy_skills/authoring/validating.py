@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from canarchy_skills.authoring import findings
 from canarchy_skills.authoring.drafts import Draft, open_draft
-from canarchy_skills.authoring.findings import Finding
+from canarchy_skills.authoring.findings import Located
 from canarchy_skills.disk.files import StrPath
 from canarchy_skills.formats import agent_skill
 from canarchy_skills.formats.seam import Parsed, Problem
@@ -109,16 +109,16 @@ def _without_plain_entries(readings: Sequence[_Reading]) -> Iterator[_Reading]:
             yield reading
 
 
-def _findings(draft: Draft, reading: _Reading) -> list[Finding]:
+def _findings(draft: Draft, reading: _Reading) -> list[Located]:
     item, parsed, problems = reading
     manifest = item.manifest_in_source
-    found = [Finding(manifest, problem) for problem in problems]
+    found = [Located(manifest, problem) for problem in problems]
     if isinstance(item, Skill):
         found += [*_misplaced(draft, item, parsed), *_in_files(draft.reader.tree, item, parsed)]
     return sorted(found, key=lambda finding: (finding.path != manifest, finding.path, finding.problem.line))
 
 
-def _in_files(tree: Tree, skill: Skill, parsed: Parsed) -> list[Finding]:
+def _in_files(tree: Tree, skill: Skill, parsed: Parsed) -> list[Located]:
     manifest = skill.manifest_in_source
     try:
         selection = tree.select(skill.layout, skill.name)
@@ -126,19 +126,19 @@ def _in_files(tree: Tree, skill: Skill, parsed: Parsed) -> list[Finding]:
         if not any(problem.code for _, problem in found):
             measure(tree, skill, selection, LIVE)  # So that nothing passes here and then fails to be fetched.
     except SkillError as error:
-        return [Finding(manifest, problem) for problem in findings.problems_of(error.faults, manifest)]
+        return [Located(manifest, problem) for problem in findings.problems_of(error.faults, manifest)]
     # A file that contradicts a field is put right in the manifest.
     return [
-        Finding(manifest, parsed.problem(problem.field, problem.message, problem.hint, problem.code))
+        Located(manifest, parsed.problem(problem.field, problem.message, problem.hint, problem.code))
         if problem.field
-        else Finding(path, problem)
+        else Located(path, problem)
         for path, problem in found
     ]
 
 
-def _misplaced(draft: Draft, skill: Skill, parsed: Parsed) -> Iterator[Finding]:
+def _misplaced(draft: Draft, skill: Skill, parsed: Parsed) -> Iterator[Located]:
     """We read a manifest that was moved with its folder. Other tools take its paths at their word."""
     declared, real = follow("", skill.metadata["manifest_path"]), skill.manifest_in_source
     if skill.format == "canarchy" and draft.in_repository and not f"/{real}".endswith(f"/{declared}"):
         message = f"provenance.manifest_path is {declared}, and this file is {real}."
-        yield Finding(real, parsed.problem("provenance.manifest_path", message, "Correct it, and entry.path.", None))
+        yield Located(real, parsed.problem("provenance.manifest_path", message, "Correct it, and entry.path.", None))

@@ -22,7 +22,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 class Outcome(NamedTuple):
     data: object
     """The envelope's `data`."""
-    render: Callable[[Terminal], object] = id
+    render: Callable[[Terminal], object] = lambda terminal: None
     """Writes the same for a person."""
     faults: Sequence[Fault] = ()
 

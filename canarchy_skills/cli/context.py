@@ -62,7 +62,7 @@ def read(run: Invocation, name: str, path: str | None) -> Outcome:
 
 @command("context", "skills context\nskills context meeting-kit --budget 20000")
 @click.argument("names", nargs=-1, metavar="[NAME]...", shell_complete=completing("installed"))
-@click.option("--budget", metavar="CHARS", type=int, help="The most characters to give. The default is 80,000.")
+@click.option("--budget", metavar="CHARS", type=int, help="Stop before the first item that would pass this.")
 @_with_working_copies
 def context(
     run: Invocation, names: tuple[str, ...], budget: int | None, into: str | None, mount: str | None

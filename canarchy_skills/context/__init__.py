@@ -1,6 +1,6 @@
 """What an agent reads: a line for each skill, a skill's instructions when needed, and its files on demand.
 
-Everything comes from the cache by the lock's pins. Nothing here installs, enables, runs or remembers.
+Everything comes from the cache by the lock's pins. Nothing here installs, enables or runs anything.
 """
 
 from __future__ import annotations

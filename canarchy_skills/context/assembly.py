@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from canarchy_skills.context.imports import Importer
 from canarchy_skills.context.items import BASE_DIR, Item
+from canarchy_skills.formats.agent_skill import flag
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import parent
 from canarchy_skills.model.protocols import Warn
@@ -55,8 +56,8 @@ def offers(item: Item, members: Iterable[str]) -> str:
     """A line for each of these skills in a bundle, with the address that `read` opens."""
     lines = []
     for name in members:
-        fields = item.frontmatter(path := item.skill.members[name])
-        note = " (only if the user asks for it)" if _is_set(fields.get("disable-model-invocation")) else ""
+        fields = item.fields(path := item.skill.members[name])
+        note = " (only if the user asks for it)" if item.is_explicit_only(path) else ""
         lines.append(line(f"[{name}]({item.name}:{path.replace(' ', '%20')}){note}", fields.get("description")))
     return "".join([f"Skills in {item.name}, to read when a task calls for one:\n", *lines]) if lines else ""
 
@@ -67,7 +68,7 @@ def contribution(item: Item, chosen: Collection[str], base_dir: Callable[[Item, 
     active = {
         name: path
         for name, path in members.items()
-        if name in chosen or len(members) == 1 or _is_set(item.frontmatter(path).get("activate"))
+        if name in chosen or len(members) == 1 or flag(item.fields(path).get("activate"))
     }
     roots = item.mounts(warn) | {path: item.text(path) or "" for path in active.values()}
     importer = Importer(item, roots, warn)
@@ -103,9 +104,3 @@ def within_budget(parts: Sequence[Part], budget: int, separator: str, warn: Warn
 def _note(left_out: Sequence[Part]) -> str:
     names, more = ", ".join(part.name for part in left_out[:_NAMES_IN_NOTE]), len(left_out) - _NAMES_IN_NOTE
     return f"Left out for lack of room: {names}{f' and {more} more' if more > 0 else ''}.\n" if names else ""
-
-
-def _is_set(flag: object) -> bool:
-    from canarchy_skills.formats import agent_skill
-
-    return agent_skill.flag(flag) is True

@@ -6,43 +6,13 @@ import re
 from collections.abc import Iterator
 
 from canarchy_skills.context.items import Item
+from canarchy_skills.formats.markdown import imports
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import follow, parent
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.text import hidden_line
 
 DEPTH = 4
-
-_FENCE = re.compile(r"[ \t>]*(?:(`{3,})[^`]*|(~{3,}).*)")
-_IMPORT = re.compile(r"(?<![^\s(*])@([^\s`]+)")  # Never straight after a word, as in an e-mail address.
-
-
-def mentions(text: str) -> Iterator[tuple[int, str]]:
-    """The line, counted from 0, and the path of each `@path` that is not in code."""
-    fence = ""
-    for number, line in enumerate(text.split("\n")):
-        marker = _FENCE.fullmatch(line)
-        ticks = (marker[1] or marker[2]) if marker else ""
-        if fence:
-            fence = "" if ticks.startswith(fence) and line.strip(" \t>") == ticks else fence
-        elif ticks:
-            fence = ticks
-        elif "@" in line:
-            yield from ((number, path) for path in _IMPORT.findall(_without_code_spans(line)))
-
-
-def _without_code_spans(line: str) -> str:
-    """A span runs from some backticks to the next run of as many."""
-    pieces = re.split("(`+)", line)
-    last = {run: index for index, run in enumerate(pieces) if index % 2}
-    kept, opening = [], ""
-    for index, piece in enumerate(pieces):
-        if opening:
-            opening = "" if index % 2 and piece == opening else opening
-        else:
-            opening = piece if index % 2 and last[piece] > index else ""
-            kept.append(piece)
-    return "".join(kept)
 
 
 class Importer:
@@ -58,7 +28,7 @@ class Importer:
 
     def expanded(self, path: str) -> str:
         lines = []
-        for number, line in enumerate(self._texts[path].split("\n")):
+        for number, line in enumerate(self._texts[path].split("\n"), 1):
             imported = self._inlined.get((path, number), [])
             if not imported or not _is_only_an_import(line):
                 lines.append(line)
@@ -67,10 +37,11 @@ class Importer:
 
     def _take_imports(self, importer: str, is_too_deep: bool) -> Iterator[str]:
         item, lines = self._item, self._texts[importer].split("\n")
-        for number, typed in mentions(self._texts[importer]):
+        alone = {number for number, line in enumerate(lines, 1) if _is_only_an_import(line)}
+        for number, typed in dict.fromkeys(imports(self._texts[importer])):
             where = f"{item.name}: @{typed} in {importer} was not imported:"
             if not (path := self._resolved(importer, typed)):
-                if _is_only_an_import(lines[number]) and re.search(r"\.\w|/", typed):  # Not a handle or a decorator.
+                if number in alone and re.search(r"\.\w|/", typed):  # Not a handle or a decorator.
                     self._warn(f"{where} the item has no such file.")
             elif path in self._texts:
                 continue

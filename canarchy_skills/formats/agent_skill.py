@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from canarchy_skills import formats
 from canarchy_skills.formats import frontmatter
+from canarchy_skills.formats.agent_copy import ENTRY as ENTRY
 from canarchy_skills.formats.documents import guarded, read_yaml, text_of
 from canarchy_skills.formats.fields import FLAGS, Field, Rule, json_schema, section, validate
 from canarchy_skills.formats.seam import Folder, Parsed, Problem, Surroundings
@@ -17,8 +18,7 @@ from canarchy_skills.model.skill import Broken, Skill
 from canarchy_skills.model.text import one_line
 
 NAME = "agent-skill"
-ENTRY = "SKILL.md"
-_CODEX_POLICY = "agents/openai.yaml"
+CODEX_POLICY = "agents/openai.yaml"
 
 _NAME = Rule(
     "be lower-case letters and digits, with single hyphens between them",
@@ -43,11 +43,11 @@ def wants(names: Collection[str]) -> list[str]:
     found = [name for name in names if len(name) == len(ENTRY) and name.lower() == "skill.md"]
     if not found:
         return []
-    return [ENTRY if ENTRY in found else min(found)] + [_CODEX_POLICY] * ("agents" in names)
+    return [ENTRY if ENTRY in found else min(found)] + [CODEX_POLICY] * ("agents" in names)
 
 
 def parse(name: str, data: bytes, limits: Limits) -> Parsed:
-    if name == _CODEX_POLICY:
+    if name == CODEX_POLICY:
         return guarded(lambda: read_yaml(text_of(data), limits))
     return guarded(lambda: _read(data, limits))
 
@@ -63,7 +63,7 @@ def _read(data: bytes, limits: Limits) -> Parsed:
 
 
 def build(folder: Folder) -> list[Skill | Broken]:
-    manifest = next((name for name in folder.parsed if name != _CODEX_POLICY), None)
+    manifest = next((name for name in folder.parsed if name != CODEX_POLICY), None)
     if not manifest:
         return []
     parsed = folder.parsed[manifest]
@@ -72,7 +72,6 @@ def build(folder: Folder) -> list[Skill | Broken]:
     if not parsed.is_valid:
         return [folder.broken(NAME, name, manifest, parsed.problems)]
     extra = _mapping(values.get("metadata"))
-    policy = _mapping(folder.parsed.get(_CODEX_POLICY, Parsed({})).values.get("policy"))
     description = _text(values["description"])
     tags = list(dict.fromkeys([*_words(values.get("tags")), *_words(extra.get("tags"))]))
     common = folder.metadata(manifest, manifest, description, tags)
@@ -89,13 +88,17 @@ def build(folder: Folder) -> list[Skill | Broken]:
         publisher=_text(values.get("author") or extra.get("author")) or None,
         tags=tags,
         dependencies=_words(values.get("depends-on") or extra.get("depends-on")),
-        explicit_only=flag(values.get("disable-model-invocation")) is True
-        or flag(policy.get("allow_implicit_invocation")) is False,
+        explicit_only=is_explicit_only(values, folder.parsed.get(CODEX_POLICY, Parsed({})).values),
         discoverable=manifest == ENTRY and bool(slug(name)),
         mounts=[manifest],
         warnings=folder.warnings(manifest, parsed.problems),
     )
     return [skill]
+
+
+def is_explicit_only(frontmatter: Mapping[str, Any], codex: Mapping[str, Any]) -> bool:
+    allowed = _mapping(codex.get("policy")).get("allow_implicit_invocation")
+    return flag(frontmatter.get("disable-model-invocation")) is True or flag(allowed) is False
 
 
 def beside(source: Surroundings, path: str) -> Skill | None:

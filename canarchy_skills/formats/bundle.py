@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from canarchy_skills.formats.documents import guarded, mentions, read_json
+from canarchy_skills.formats.documents import json_with
 from canarchy_skills.formats.fields import Field, Rule, json_schema, section, texts, validate
 from canarchy_skills.formats.seam import Folder, Parsed, Problem
 from canarchy_skills.model.limits import Limits
@@ -39,13 +39,9 @@ def wants(names: Collection[str]) -> list[str]:
 
 
 def parse(name: str, data: bytes, limits: Limits) -> Parsed | None:
-    if not mentions(data, rb"(name|description)\W*:"):
-        return None
-    document = guarded(lambda: read_json(data, limits))
-    if not document.is_valid:
+    document = json_with(("name", "description"), data, limits)
+    if not document or not document.is_valid:
         return document
-    if not {"name", "description"} & document.values.keys():
-        return None
     parsed = validate(document, FIELDS, typed=True)
     # A mapping of versions is how package managers write dependencies, so that alone claims nothing.
     stands_alone = isinstance(document.values.get("dependencies"), list | str)

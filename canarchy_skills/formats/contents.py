@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 
+from canarchy_skills.formats import agent_skill
 from canarchy_skills.formats.seam import Problem
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.errors import Code
@@ -15,7 +17,7 @@ from canarchy_skills.model.text import as_text, hidden_line
 
 
 def problems(skill: Skill, file: File, data: bytes, limits: Limits) -> Iterator[Problem]:
-    if is_instruction(skill, file.path):
+    if file.path in (*skill.mounts, *skill.optional_mounts, *skill.members.values()):
         limits.check("entry_bytes", file.size, f"{file.path} in {skill.name}")
     if file.path in (*skill.mounts, *skill.text_files) and as_text(data) is None:
         yield Problem(Code.MANIFEST_INVALID, "the file is not UTF-8 text.", "Save it with the UTF-8 encoding.")
@@ -32,14 +34,20 @@ def problems(skill: Skill, file: File, data: bytes, limits: Limits) -> Iterator[
 
 def is_instruction(skill: Skill, path: str) -> bool:
     """Whether an agent may be handed this file without asking for it."""
-    return path in (*skill.mounts, *skill.optional_mounts, *skill.members.values())
+    return path in (skill.manifest, *skill.mounts, *skill.optional_mounts) or base(path).lower() == "skill.md"
 
 
 def hidden_text(skill: Skill, file: File, data: bytes) -> int | None:
-    """The line at which the instructions hide text from a reader."""
-    is_read_by_agents = base(file.path).lower() == "skill.md" or file.path == skill.manifest
-    if not is_read_by_agents and not is_instruction(skill, file.path):
+    """The line at which the instructions hide text from a reader. Agents are shown the files' names too."""
+    if hidden_line(file.path):
+        return 1
+    if not is_instruction(skill, file.path):
         return None
-    # An escape such as \U000E0041 hides nothing in the file, and does once the manifest is parsed.
-    parsed = json.dumps([skill.name, skill.metadata], ensure_ascii=False) if file.path == skill.manifest else ""
-    return hidden_line(data.decode(errors="replace")) or hidden_line(parsed)
+    text = data.decode(errors="replace")
+    if line := hidden_line(text):
+        return line
+    # An escape such as \U000E0041 hides nothing in the file, and does once its fields are parsed.
+    if file.path == skill.manifest:
+        return hidden_line(json.dumps([skill.name, skill.metadata], ensure_ascii=False))
+    fields = agent_skill.parse(agent_skill.ENTRY, data, Limits()).values if re.search(r"\\[uU]", text) else {}
+    return hidden_line(json.dumps(fields, ensure_ascii=False))

@@ -44,6 +44,14 @@ def mentions(data: bytes, pattern: bytes) -> bool:
     return bool(re.search(pattern, data.replace(b"\0", b"")))
 
 
+def json_with(keys: tuple[str, ...], data: bytes, limits: Limits) -> Parsed | None:
+    """A JSON manifest that has one of `keys`, or that seems to and cannot be read. Any other is another tool's."""
+    if not mentions(data, rb"(%s)\W*:" % "|".join(keys).encode()):
+        return None
+    document = guarded(lambda: read_json(data, limits))
+    return document if not document.is_valid or document.values.keys() & keys else None
+
+
 def text_of(data: bytes) -> str:
     try:
         if b"\0" not in data[:4]:

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from canarchy_skills.formats import agent_skill
-from canarchy_skills.formats.documents import guarded, mentions, read_json
+from canarchy_skills.formats.documents import json_with
 from canarchy_skills.formats.fields import Field, Rule, exactly, json_schema, section, texts, validate
 from canarchy_skills.formats.seam import Folder, Parsed, Problem
 from canarchy_skills.model.limits import Limits
@@ -62,13 +62,9 @@ def wants(names: Collection[str]) -> list[str]:
 
 
 def parse(name: str, data: bytes, limits: Limits) -> Parsed | None:
-    if not mentions(data, rb"(skill|system)_name\W*:"):
-        return None
-    document = guarded(lambda: read_json(data, limits))
-    if not document.is_valid:
+    document = json_with(("skill_name", "system_name"), data, limits)
+    if not document or not document.is_valid:
         return document
-    if not {"skill_name", "system_name"} & document.values.keys():
-        return None
     parsed = validate(document, SKILL_FIELDS if "skill_name" in document.values else CORE_FIELDS, typed=True)
     given = [key for key in FALLBACK if key in document.values]
     if not given and "skill_name" in document.values:

@@ -60,6 +60,9 @@ class SkillError(Exception):
         error.faults += tuple(rest)
         return error
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.of, (self.faults,)
+
     def with_hint(self, hint: str) -> SkillError:
         """The same error, with `hint` before its own."""
         return self.of([self.faults[0]._replace(hint=f"{hint} {self.hint}"), *self.faults[1:]])

@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from pydantic import ValidationError
 
 from canarchy_skills import __version__
+from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.server.extension import SkillsExtension
+from canarchy_skills.server.results import enveloped
 from canarchy_skills.server.setup import Setup
 from canarchy_skills.server.tools import add_tools
 
@@ -18,9 +24,22 @@ _INSTRUCTIONS = (
 )
 
 
+class _Server(MCPServer[Any]):
+    async def call_tool(self, name: str, *arguments: Any, **options: Any) -> Any:
+        """Bad arguments get our code and envelope too."""
+        try:
+            return await super().call_tool(name, *arguments, **options)
+        except ToolError as error:
+            if not isinstance(error.__cause__, ValidationError):
+                raise
+            problems = [f"{'.'.join(map(str, one['loc']))}: {one['msg']}." for one in error.__cause__.errors()]
+            failure = SkillError(Code.INVALID_ARGUMENTS, " ".join(problems), "See the tool's input schema.")
+            return enveloped(name, {}, [], failure.faults)
+
+
 def serve(setup: Setup) -> None:
     extensions = [SkillsExtension(setup)]
-    server = MCPServer(
+    server = _Server(
         "skills", instructions=_INSTRUCTIONS, version=__version__, extensions=extensions, log_level="WARNING"
     )
     add_tools(server, setup)

@@ -7,9 +7,9 @@ with its frontmatter written out again, and every other file byte for byte.
 from __future__ import annotations
 
 import base64
+import logging
 import mimetypes
 import re
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
@@ -102,7 +102,7 @@ class SkillsExtension(Skills):
 
     async def _run(self, work: Callable[[Project], T]) -> T:
         def guarded() -> T:
-            project = self._setup.open(lambda warning: print(printable(warning), file=sys.stderr)).project
+            project = self._setup.open(lambda warning: logging.getLogger(__name__).warning(printable(warning))).project
             with disk_errors(), project.library.session():
                 return work(project)
 

@@ -26,6 +26,10 @@ def answer(setup: Setup, command: str, call: Callable[[Context], object]) -> Cal
         faults = getattr(data, "faults", ())
     except SkillError as error:
         data, faults = {}, error.faults
+    return enveloped(command, data, warnings, faults)
+
+
+def enveloped(command: str, data: object, warnings: Sequence[str], faults: Sequence[Fault]) -> CallToolResult:
     result = envelope(command, data, dict.fromkeys(warnings), faults)
     # A file's name need not be UTF-8, and the wire must be.
     text = json.dumps(result, ensure_ascii=False).encode(errors="replace").decode()

@@ -3,8 +3,8 @@
 import inspect
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Annotated, Any
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, TypeVar
 
 from mcp.server.mcpserver import MCPServer
 from mcp.types import CallToolResult, ToolAnnotations
@@ -21,8 +21,11 @@ from canarchy_skills.project.listing import Installed
 from canarchy_skills.server.results import answer, envelope_of
 from canarchy_skills.server.setup import Setup
 
+T = TypeVar("T")
+
 LIST_BUDGET = 30_000
 """Characters of JSON, which is under the 10,000 tokens at which clients start to warn."""
+_ENVELOPE_ROOM = 1_000
 
 # Any tool may fill the cache, which changes nothing that a user would see. The hints speak of all else.
 _LOOKS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
@@ -68,14 +71,7 @@ def add_tools(server: MCPServer[Any], setup: Setup) -> None:
         """List the installed skills and what each is for. Call this when a task may have a skill.
         Load a skill marked explicit_only only if the user names it. If the list is truncated, give a query."""
         rows = [row for row in context.project.skills(query) if row.enabled]
-        shown, room = list[Installed](), LIST_BUDGET
-        for row in rows:
-            if (room := room - len(json.dumps(plain(row), ensure_ascii=False))) < 0:
-                context.project.library.warn(
-                    f"Showing {len(shown)} of {len(rows)} skills. Give a query to narrow them."
-                )
-                break
-            shown.append(row)
+        shown = _fitting(context, rows, "Give a query to narrow them.")
         return SkillList(shown, len(rows), len(shown) < len(rows))
 
     @tool("skills load", _COPIES)
@@ -100,7 +96,11 @@ def add_tools(server: MCPServer[Any], setup: Setup) -> None:
     ) -> Assembled:
         """Get the full instructions of these items and of all that they depend on, as one text.
         With no names, get one line for each installed skill."""
-        return context.assemble(names, budget=budget, disabled=False) if names else context.index(budget=budget)
+        return (
+            context.assemble(names, budget=budget, disabled=False)
+            if names
+            else context.index(budget=min(budget, LIST_BUDGET))
+        )
 
     @tool("skills provider list", _LOOKS)
     def skills_provider_list(context: Context) -> ProviderList:
@@ -108,7 +108,9 @@ def add_tools(server: MCPServer[Any], setup: Setup) -> None:
         return ProviderList(context.project.library.providers())
 
     @tool("skills search", _SEARCHES)
-    def skills_search(context: Context, query: str = "", provider: _Provider = None, limit: int = 20) -> Search:
+    def skills_search(
+        context: Context, query: str = "", provider: _Provider = None, limit: Annotated[int, Field(le=100)] = 20
+    ) -> Search:
         """Search the providers for skills, installed or not, by name, tag or description.
         A result's source_ref can be given to skills_fetch."""
         provider = provider and setup.permitted(context.project, provider)
@@ -124,9 +126,20 @@ def add_tools(server: MCPServer[Any], setup: Setup) -> None:
     @tool("skills cache list", _LOOKS)
     def skills_cache_list(context: Context) -> CacheListing:
         """List the providers' indexes and the skills that are in the cache."""
-        return context.project.library.list_cache()
+        listing = context.project.library.list_cache()
+        return replace(listing, skills=_fitting(context, listing.skills, "`skills cache list` prints them all."))
 
     @tool("skills cache refresh", _DOWNLOADS)
     def skills_cache_refresh(context: Context, provider: _Provider = None) -> Refresh:
         """Bring the providers' indexes up to date with their sources. Installed skills do not change."""
         return context.project.library.refresh(provider and setup.permitted(context.project, provider))
+
+
+def _fitting(context: Context, rows: Sequence[T], advice: str) -> Sequence[T]:
+    """The first rows, as many as the budget has room for."""
+    room = LIST_BUDGET - _ENVELOPE_ROOM
+    for count, row in enumerate(rows):
+        if (room := room - len(json.dumps(plain(row), ensure_ascii=False)) - len(", ")) < 0:
+            context.project.library.warn(f"Showing {count:,} of {len(rows):,} skills. {advice}")
+            return rows[:count]
+    return rows

@@ -114,6 +114,19 @@ def test_a_closed_pipe_is_quiet(home):
     assert (done.returncode, done.stderr) == (141, b"")
 
 
+@pytest.mark.parametrize(
+    ("redirection", "status"), [(">/dev/full", 3), ("--json >/dev/full", 3), (">&-", 0), ("2>&-", 0)]
+)
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has /dev/full")
+def test_output_that_cannot_be_written_gives_no_traceback(home, redirection, status):
+    done = subprocess.run(f"'{SKILLS}' search {redirection}", shell=True, env=home.env, capture_output=True, text=True)
+    assert (done.returncode, "SKILL_IO_FAILED" in done.stderr, "Traceback" in done.stderr) == (
+        status,
+        status == 3,
+        False,
+    )
+
+
 def test_output_survives_an_ascii_locale(home):
     write_files(home.cwd / "cafe", {"SKILL.md": skill_md("cafe", "Café")})
     assert r"Caf\xe9" in home.run("show", "./cafe", env={"PYTHONIOENCODING": "ascii"}).stdout

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from canarchy_skills import SkillError
-from canarchy_skills.context.imports import mentions
-from tests.support import skill_md
+from canarchy_skills.formats.markdown import imports
+from tests.support import skill_md, write_files
 
 
 def bundle(name, files, **fields):
@@ -137,6 +137,26 @@ def test_hidden_text_cannot_come_in_through_an_import(install):
     assert (raised.value.code, raised.value.detail["path"]) == ("SKILL_UNSAFE", "a.md")
 
 
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"skills/one/SKILL.md": '---\nname: one\ndescription: "Hi\\U000E0041"\n---\n'},
+        {"skills/one/SKILL.md": skill_md("one"), "notes\U000e0041.md": ""},
+    ],
+    ids=["an escape in a member's field", "a file's name"],
+)
+def test_hidden_text_has_no_side_door(home, files):
+    write_files(home.cwd / "kit", bundle("kit", files))
+    home.fails("SKILL_UNSAFE", "add", "./kit")
+    assert [one["kind"] for one in home.fails("SKILL_UNSAFE", "audit", "./kit").data["findings"]] == ["hidden-text"]
+
+
+def test_an_explicit_only_skill_in_a_bundle_is_marked(install):
+    policy = {"skills/quiet/agents/openai.yaml": "policy: {allow_implicit_invocation: false}"}
+    text = install(kit=bundle("kit", {**member("loud"), **member("quiet"), **policy})).assemble(["kit"]).text
+    assert re.findall(r"\[(\w+)\].*only if the user asks", text) == ["quiet"]
+
+
 def test_the_budget_cuts_at_whole_items_and_names_the_rest(home, install):
     install(**{n: bundle(n, {"AGENTS.md": n * 30_000}, dependencies=[*after]) for n, after in ("ab", "bc", "cd", "da")})
     result = home.ok("context", "a")
@@ -160,5 +180,5 @@ def test_no_budget_is_ever_passed(install):
 @settings(derandomize=True, database=None, deadline=None, max_examples=300)
 @given(st.lists(st.sampled_from(["@", "a.md", "`", "```", "~~~", "\n", " ", "(", ">", "é", "\0", "../"])).map("".join))
 def test_a_mention_is_always_on_the_line_that_it_claims(text):
-    for number, path in mentions(text):
-        assert f"@{path}" in text.split("\n")[number]
+    for number, path in imports(text):
+        assert f"@{path}" in text.split("\n")[number - 1]

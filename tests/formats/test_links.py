@@ -1,6 +1,6 @@
 import pytest
 
-from canarchy_skills.formats.links import links_out
+from canarchy_skills.formats.markdown import links_out
 
 
 @pytest.mark.parametrize(

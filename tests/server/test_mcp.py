@@ -104,6 +104,7 @@ async def test_every_tool_works_and_is_described(home, repository):
         assert (await call("skills_cache_refresh"))["data"]["providers"][0]["added"] == ["new"]
 
         assert code(await call("load_skill", name="new")) == "SKILL_NOT_INSTALLED"
+        assert code(await call("load_skill")) == "INVALID_ARGUMENTS"
         assert code(await call("load_skill", name="off")) == "SKILL_DISABLED"
         assert code(await call("load_context", names=["off"])) == "SKILL_DISABLED"
         assert code(await call("read_skill_resource", name="pdf", path="../../x")) == "SKILL_UNSAFE"
@@ -162,7 +163,8 @@ async def test_many_skills_stay_within_the_budget_and_can_be_searched_and_paged(
     async with connected(home, "--into", "work", "--mount", "/mnt/work") as (_, call, skills):
         listed = await call("list_skills")
         assert (listed["data"]["total"], listed["data"]["truncated"]) == (120, True)
-        assert LIST_BUDGET * 0.9 < len(json.dumps(listed["data"]["skills"])) < LIST_BUDGET * 1.01
+        assert LIST_BUDGET * 0.9 < len(json.dumps(listed)) <= LIST_BUDGET
+        assert len(json.dumps(await call("skills_cache_list"))) <= LIST_BUDGET
         assert [row["name"] for row in (await call("list_skills", query="skill 119"))["data"]["skills"]] == [
             "skill-119"
         ]
