@@ -29,7 +29,8 @@ def for_claude(skill: Skill, own: Upload, limits: Limits, warn: Warn) -> Upload:
     if agent_skill.parse(ENTRY, entry, limits).values.get("name") != name:
         entry = frontmatter.with_name(decode(entry), name, limits).encode()
         warn(f"The packed {ENTRY} has the name {name}, since a name must be its folder's.")
-    problems = agent_skill.published_rules(agent_skill.parse(ENTRY, entry, limits), None)
+    parsed = agent_skill.parse(ENTRY, entry, limits)
+    problems = [*agent_skill.strictly(parsed), *agent_skill.published_rules(parsed, None)]
     if faults := [problem.fault(ENTRY) for problem in problems if problem.code]:
         raise SkillError.of(faults)
     for problem in problems:

@@ -11,7 +11,7 @@ from canarchy_skills.formats.markdown import links_out
 from canarchy_skills.formats.seam import Problem
 from canarchy_skills.library.tree import Selection, Tree
 from canarchy_skills.model.digest import File
-from canarchy_skills.model.errors import Fault, SkillError
+from canarchy_skills.model.errors import Code, Fault, SkillError
 from canarchy_skills.model.paths import base, fits_windows, parent
 from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.text import as_text, hidden_line
@@ -66,9 +66,12 @@ def _with_folders(paths: Iterable[str]) -> set[str]:
 def _in_content(tree: Tree, skill: Skill, path: str, data: bytes) -> Iterator[Problem]:
     file, text = File.of(path, data), as_text(data) or ""
     yield from contents.problems(skill, file, data, tree.limits)
-    if line := contents.hidden_text(skill, file, data) or hidden_line(text):
+    refused_at = contents.hidden_text(skill, file, data)
+    if line := refused_at or hidden_line(text):
         message = "there is hidden text: characters that a model reads and a person does not see."
-        yield Problem(None, message, "Remove it: instructions that hold any are refused when fetched.", line=line)
+        yield Problem(
+            Code.UNSAFE if refused_at else None, message, "Remove it: it is refused in instructions.", line=line
+        )
     if path.lower().endswith(".md") or contents.is_instruction(skill, path):
         for line, target in links_out(path, text):
             hint = "Only the skill's own files are installed. Move the file in, or link to a URL."

@@ -53,6 +53,8 @@ def pack(library: Library, path: StrPath, target: Platform, out: StrPath = ".") 
             message = f"{archive} is there already, and is not as `skills pack` wrote it."
             raise SkillError(Code.CONFLICT, message, "Move it away, or choose a folder with --out.", path=str(archive))
         write_atomically(archive, data)
+        if "" in skill.layout and archive.resolve().is_relative_to((draft.root / skill.layout[""]).resolve()):
+            library.warn(f"{archive.name} is inside the skill, where a fetch takes it along. --out puts it elsewhere.")
     return Packed(upload.name, target, archive, len(data), sorted(upload.files))
 
 
@@ -87,8 +89,10 @@ def _read(draft: Draft, skill: Skill, warn: Warn) -> Upload:
     tree = draft.reader.tree
     selection = tree.select(skill.layout, skill.name)
     listing = measure(tree, skill, selection, LIVE).files
-    troubles = (problem.located(draft.shown(path)) for path, problem in findings.in_files(tree, skill, selection))
-    for warning in (*skill.warnings, *troubles):
+    troubles = [(draft.shown(path), problem) for path, problem in findings.in_files(tree, skill, selection)]
+    if faults := [problem.fault(path) for path, problem in troubles if problem.code]:
+        raise SkillError.of(faults)
+    for warning in (*skill.warnings, *(problem.located(path) for path, problem in troubles)):
         warn(warning)
     files = {}
     for path, entry in selection.files.items():

@@ -12,6 +12,7 @@ from canarchy_skills.formats.agent_copy import ENTRY as ENTRY
 from canarchy_skills.formats.documents import guarded, read_yaml, text_of
 from canarchy_skills.formats.fields import FLAGS, Field, Rule, json_schema, section, validate
 from canarchy_skills.formats.seam import Folder, Parsed, Problem, Surroundings
+from canarchy_skills.model.errors import Code
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import base, parent, slug
 from canarchy_skills.model.skill import Broken, Skill
@@ -109,15 +110,28 @@ def beside(source: Surroundings, path: str) -> Skill | None:
 
 def review(folder: Folder, manifest: str) -> list[Problem]:
     parsed, packaging = folder.parsed[manifest], folder.source.packaging
-    problems = list(parsed.problems)
+    problems = strictly(parsed)
     if parsed.lines:
         is_flat_archive = packaging and not packaging.wrapper and not folder.path
         problems += published_rules(parsed, None if is_flat_archive else folder.name)
     if _is_in_bundle(folder):
         problems = [problem for problem in problems if problem.field != "activate"]
+    if _has_gpt_name(folder, parsed):
+        problems = [problem for problem in problems if problem.field != "name"]
     if manifest != ENTRY:
         problems.append(Problem(None, f"most agents look only for {ENTRY}.", "Rename the file."))
     return problems
+
+
+def strictly(parsed: Parsed) -> list[Problem]:
+    """A file's own problems. We can read frontmatter that is not YAML, but many agents cannot."""
+    return [p if p.code or p.field else p._replace(code=Code.MANIFEST_INVALID) for p in parsed.problems]
+
+
+def _has_gpt_name(folder: Folder, parsed: Parsed) -> bool:
+    """A GPT skill's name may have underscores, and must be the same everywhere."""
+    manifests = folder.source.parsed(formats.load("gpt"), folder.path).values()
+    return "name" in parsed.values and any(one.values.get("skill_name") == parsed.values["name"] for one in manifests)
 
 
 def _is_in_bundle(folder: Folder) -> bool:

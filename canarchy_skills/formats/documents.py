@@ -36,7 +36,7 @@ def guarded(read: Callable[[], Parsed]) -> Parsed:
     except Unreadable as error:
         return Parsed({}, problems=[error.problem])
     except SkillError as error:
-        return Parsed({}, problems=[Problem(error.code, error.message, error.hint)])
+        return Parsed({}, problems=[Problem.of(error)])
 
 
 def mentions(data: bytes, pattern: bytes) -> bool:

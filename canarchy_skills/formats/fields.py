@@ -102,7 +102,7 @@ class _Validator:
         if rule and not (
             (not rule.pattern or re.fullmatch(rule.pattern, value, re.DOTALL)) and (not rule.check or rule.check(value))
         ):
-            hint = f"Change it: it must {rule.must}."
+            hint = "`skills schema` describes every field."
             return self._note(path, f"{path} must {rule.must}, and is {value[:80]!r}.", hint, rule.code)
         if field.most and len(value) > field.most:
             message = f"{path} has {len(value):,} characters, and may have {field.most:,}."

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from canarchy_skills.model.errors import Code, Fault
+from canarchy_skills.model.errors import Code, Fault, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import join
 from canarchy_skills.model.protocols import Entry, Packaging
@@ -20,9 +20,16 @@ class Problem(NamedTuple):
     hint: str = ""
     field: str | None = None
     line: int = 1
+    limit: str | None = None
+
+    @classmethod
+    def of(cls, error: SkillError) -> Problem:
+        return cls(error.code, error.message, error.hint, limit=error.detail.get("limit"))
 
     def fault(self, path: str) -> Fault:
-        detail = {"path": path, "field": self.field, "line": self.line}
+        detail = {"path": path, "field": self.field or None, "line": self.line} | (
+            {"limit": self.limit} if self.limit else {}
+        )
         return Fault(self.code or Code.MANIFEST_INVALID, self.located(path), self.hint, detail)
 
     def located(self, path: str) -> str:

@@ -86,7 +86,7 @@ def test_earlier_output_in_the_skills_folder_is_not_packed(library, notes, warni
         return [pack(library, notes, target, out).path.read_bytes() for target in ("claude", "gpt")]
 
     assert both("elsewhere") == both(out) == both(out)
-    assert warnings == []
+    assert [warning.partition(" ")[2][:19] for warning in warnings] == ["is inside the skill"] * 4
 
 
 @both_targets
@@ -163,3 +163,30 @@ def test_a_manifest_that_would_be_false_is_left_out(home, library, warnings, tar
 def test_what_cannot_be_packed_writes_nothing(home, library, files, target, code):
     assert refusal(library, write_files(home.cwd / "source", files), target).code == code
     assert os.listdir(home.cwd) == ["source"]
+
+
+@pytest.mark.parametrize(
+    ("entry", "code"),
+    [
+        (skill_md("notes", body="Look \u202e here.\n"), "SKILL_UNSAFE"),
+        ('---\nname: notes\ndescription: "Hi\\U000E0041"\n---\n', "SKILL_UNSAFE"),
+        ("---\nname: notes\ndescription: Use when: it fails\n---\n", "SKILL_MANIFEST_INVALID"),
+    ],
+)
+def test_what_others_would_refuse_is_neither_valid_nor_packed(home, notes, entry, code):
+    write_files(notes, {"SKILL.md": entry})
+    home.fails(code, "validate", notes)
+    home.fails(code, "pack", notes, "--for", "claude")
+
+
+def test_a_gpt_archive_may_have_underscores_in_its_name(home):
+    manifest = canarchy_manifest("bus_triage", ".", entry={"path": "guide.md"})
+    write_files(home.cwd / "bus", {"bus_triage.skill.yaml": manifest, "guide.md": "Look.\n"})
+    home.ok("validate", "--strict", home.ok("pack", "bus", "--for", "gpt").data["path"])
+
+
+def test_a_limit_in_a_manifest_is_named(home, notes):
+    write_files(notes, {"SKILL.md": skill_md("notes", "word " * 14_000)})
+    assert (
+        home.fails("SKILL_LIMIT_EXCEEDED", "pack", notes, "--for", "gpt").error["detail"]["limit"] == "manifest_bytes"
+    )
