@@ -23,6 +23,9 @@ def audit(run: Invocation, refs: tuple[str, ...]) -> Outcome:
 
     result = audit(refs, project=run.project)
 
+    if not result.skills:
+        run.warn("This project has no skills. To audit one before you add it, run `skills audit REF`.")
+
     def render(terminal: Terminal) -> None:
         previous = None
         for finding in result.findings:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from contextlib import suppress
 
@@ -54,12 +55,17 @@ def candidates(kind: str, typed: str, run: Invocation) -> list[CompletionItem]:
     if kind == "reference" and typed.startswith((".", "/", "~")):
         return [CompletionItem(typed, type="file")]
     run.options["offline"], run.terminal.is_quiet = True, True
+    words = []
     with suppress(SkillError):
         # A shell puts these on the command line unquoted, and a skill's name is a stranger's text.
-        return [
-            CompletionItem(w) for w in _words(kind, typed, run) if w.startswith(typed) and re.fullmatch(r"[\w:./-]+", w)
+        words = [
+            word for word in _words(kind, typed, run) if word.startswith(typed) and re.fullmatch(r"[\w:./-]+", word)
         ]
-    return []
+    if not words and kind == "reference":
+        return [CompletionItem(typed, type="file")]
+    # click hands us only what follows `--option=`, and the shell replaces the whole word.
+    option = re.search(rf"(--[\w-]+=){re.escape(typed)}$", os.environ.get("COMP_WORDS", "").strip())
+    return [CompletionItem(f"{option[1]}{word}" if option else word) for word in words]
 
 
 def _words(kind: str, typed: str, run: Invocation) -> list[str]:

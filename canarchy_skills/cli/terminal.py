@@ -77,7 +77,7 @@ class Terminal:
 
     def warning(self, text: str) -> None:
         if not self.is_quiet:
-            self._write(sys.stderr, [Styled("warning: ", "yellow"), text])
+            self._message(Styled("warning: ", "yellow"), text)
 
     def aside(self, text: str) -> None:
         """A remark for a person, which stays out of what is piped."""
@@ -86,10 +86,10 @@ class Terminal:
 
     def faults(self, faults: Sequence[Fault]) -> None:
         for fault, following in zip(faults, [*faults[1:], None], strict=False):
-            self._write(sys.stderr, [Styled("error: ", "red"), fault.message, Styled(f" [{fault.code}]", "dim")])
+            self._message(Styled("error: ", "red"), f"{fault.message} [{fault.code}]")
             if fault.hint and not (following and following.hint == fault.hint):
                 first, *rest = fault.hint.split("\n")
-                self._write(sys.stderr, [Styled(" hint: ", "cyan"), first])
+                self._message(Styled(" hint: ", "cyan"), first)
                 for line in rest:
                     self._write(sys.stderr, [f"     {line}"])
 
@@ -103,6 +103,18 @@ class Terminal:
                 sys.stderr.write(f"\r\x1b[K{_cut(_clean(text).text, edge - 1)}")
                 sys.stderr.flush()
                 self._progress_at = now if text else None
+
+    def _message(self, label: Styled, text: str) -> None:
+        """On a terminal it is wrapped between words, so that a pin or a path stays whole."""
+        lines = [text]
+        if edge := _columns(sys.stderr):
+            from textwrap import wrap
+
+            lines = wrap(
+                _clean(text).text, max(edge - len(label.text), 20), break_long_words=False, break_on_hyphens=False
+            )
+        for number, line in enumerate(lines):
+            self._write(sys.stderr, [" " * len(label.text) if number else label, line])
 
     def _write(self, stream: TextIO, parts: Iterable[Part]) -> None:
         colour = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"

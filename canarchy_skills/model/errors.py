@@ -72,7 +72,10 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence that names the nearest of `known`, or nothing. It ends in a space, to lead a hint."""
     from difflib import get_close_matches
 
-    nearest = get_close_matches(word.casefold(), set(known), n=3, cutoff=0.7)
+    word, known = word.casefold(), set(known)
+    # Two swapped letters leave too little of a short name for difflib.
+    swapped = {word[:at] + word[at + 1] + word[at] + word[at + 2 :] for at in range(min(len(word), 16) - 1)}
+    nearest = get_close_matches(word, known, n=3, cutoff=0.7) or sorted(swapped & known)
     return f"Did you mean {' or '.join(nearest)}? " if nearest else ""
 
 

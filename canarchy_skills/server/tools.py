@@ -72,6 +72,8 @@ def add_tools(server: MCPServer[Any], setup: Setup) -> None:
         Load a skill marked explicit_only only if the user names it. If the list is truncated, give a query."""
         rows = [row for row in context.project.skills(query) if row.enabled]
         shown = _fitting(context, rows, "Give a query to narrow them.")
+        if not rows and not query:
+            context.project.library.warn("No skills are installed. skills_search finds some for the user to add.")
         return SkillList(shown, len(rows), len(shown) < len(rows))
 
     @tool("skills load", _COPIES)

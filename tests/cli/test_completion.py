@@ -25,6 +25,7 @@ def test_bash_completes_commands_providers_and_skills(set_up):
         "skills fetch pd": ["pdf"],
         "skills fetch anthropic:": [],
         "skills search --provider te": ["team"],
+        "skills search --provider=te": ["team"],
         "skills remove ": ["pdf"],
         "skills add x --agent cl": ["claude"],
     }
@@ -44,3 +45,8 @@ def test_zsh_is_given_skills(home, set_up):
     assert "compdef" in home.run("completion", "zsh").stdout
     asked = {"_SKILLS_COMPLETE": "zsh_complete", "COMP_WORDS": "skills show team:pd", "COMP_CWORD": "2"}
     assert home.run(env=asked).stdout.split() == ["plain", "team:pdf", "_"]
+    assert home.run(env=asked | {"COMP_WORDS": "skills add --agent=cl"}).stdout.split() == [
+        "plain",
+        "--agent=claude",
+        "_",
+    ]

@@ -106,6 +106,12 @@ def test_a_terminal_gets_colour_and_lines_that_fit(home):
     assert 78 <= len(row) + row.count("表") <= 80
 
 
+def test_a_terminal_gets_errors_wrapped_between_words(home):
+    lines = on_a_terminal(home, "load", "a-skill-that-nobody-has-heard-of", env={"NO_COLOR": "1"}).splitlines()
+    assert [line for line in lines if len(line) > 80 and " " in line.strip()] == []
+    assert "[SKILL_NOT_INSTALLED]" in " ".join(lines).split()
+
+
 def test_a_closed_pipe_is_quiet(home):
     reader, writer = os.pipe()
     os.close(reader)
