@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import platformdirs
 
@@ -17,6 +17,9 @@ from canarchy_skills.model.errors import disk_errors
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.reference import PROVIDER_NAME
 from canarchy_skills.model.source import STARTER
+
+if TYPE_CHECKING:
+    from tomlkit import TOMLDocument
 
 _APPLICATION = "canarchy-skills"
 _VERSION = 1
@@ -71,43 +74,49 @@ class Settings(NamedTuple):
             offline=offline or _variable("OFFLINE").lower() not in ("", "0", "false", "no", "off"),
         )
 
-    def with_provider(self, provider: ProviderSetting) -> Settings:
-        """Write a provider to the config."""
-
-        def change(providers: Any) -> None:
-            table = providers.setdefault(_as_written(provider.name, providers), {})
-            table["source"] = provider.source
-            for key in ("rev", "enabled"):
-                table.pop(key, None)
-            if provider.rev:
-                table["rev"] = provider.rev
-
-        return self._edited(change)
+    def with_provider(self, provider: ProviderSetting, *, switch_on: bool = True) -> Settings:
+        """Write a provider to the config. Without `switch_on`, one that is disabled there stays so."""
+        fields = {"source": provider.source, "rev": provider.rev}
+        return self._edited(provider.name, {**fields, "enabled": None} if switch_on else fields)
 
     def without_provider(self, name: str) -> Settings:
         """Take a provider out of the config, and switch it off there if CANarchy's settings name it too."""
-        settings = self._edited(lambda providers: providers.pop(_as_written(name, providers), None))
+        settings = self._edited(name, None)
         if name in settings.providers and settings.providers[name].active:
-            return self._edited(lambda providers: providers.update({name: {"enabled": False}}))
+            return self._edited(name, {"enabled": False})
         return settings
 
-    def _edited(self, change: Callable[[Any], object]) -> Settings:
-        import tomlkit
-
-        def edit(document: tomlkit.TOMLDocument) -> None:
-            if not document:
-                document["version"] = _VERSION
-            change(document.setdefault("providers", tomlkit.table(is_super_table=True)))
-
+    def _edited(self, name: str, fields: Mapping[str, object] | None) -> Settings:
         with locked(self.state_dir / "config.lock", lambda: None):
-            file = TomlFile.read(self.config_file).edited(edit)
+            file = TomlFile.read(self.config_file).edited(lambda document: _write(document, name, fields))
             settings = self._replace(providers=_providers(file))  # What cannot be read back is not written.
             write_atomically(file.path, file.raw or b"", durable=True)
         return settings
 
 
-def _as_written(name: str, providers: Mapping[str, Any]) -> str:
-    return next((written for written in providers if written.lower() == name), name)
+def _write(document: TOMLDocument, name: str, fields: Mapping[str, object] | None) -> None:
+    """Set a provider's fields. None removes a field, or in place of them all, the provider."""
+    import tomlkit
+    from tomlkit.items import InlineTable
+
+    if not document:
+        document["version"] = _VERSION
+    providers = document.setdefault("providers", tomlkit.table(is_super_table=True))
+    name = next((written for written in providers if written.lower() == name), name)
+    if fields is None:
+        providers.pop(name, None)
+    elif name in providers:
+        for key, value in fields.items():  # Looked up each time: tomlkit's view of a split table goes stale.
+            if value is None:
+                document["providers"][name].pop(key, None)
+            else:
+                document["providers"][name][key] = value
+    else:
+        # Among dotted keys, a [header] would capture the lines that follow it.
+        is_dotted = any(key and key.key == "providers" and key.is_dotted() for key, _ in document.body)
+        table = tomlkit.inline_table() if is_dotted or isinstance(providers, InlineTable) else tomlkit.table()
+        table.update({key: value for key, value in fields.items() if value is not None})
+        providers[name] = table
 
 
 def _variable(name: str) -> str:
@@ -161,6 +170,9 @@ def _limits(file: TomlFile) -> Limits:
     table = file.get(file.values, "limits", dict, {})
     file.check_keys(table, Limits._fields, "limits")
     for key in table:
-        if file.get(table, key, int, 0, "limits") < 1:
-            raise file.invalid(f"{key} must be 1 or more", "limits", key)
+        most = (
+            86_400 if key.endswith("_seconds") else 10**15
+        )  # Well short of overflowing the system's timers and sizes.
+        if not 1 <= file.get(table, key, int, 0, "limits") <= most:
+            raise file.invalid(f"{key} must be from 1 to {most:,}", "limits", key)
     return Limits(**table)

@@ -10,6 +10,7 @@
     v1/tmp/               everything is built here, then renamed into place
 
 Each part stands alone, so losing one never loses another. Users share the lock; `prune` takes it alone.
+The folder may be anyone's, named by mistake, so only names of our own shape are ever listed or deleted.
 """
 
 from __future__ import annotations
@@ -21,9 +22,13 @@ from pathlib import Path
 
 from canarchy_skills.cache.folders import Folders
 from canarchy_skills.cache.records import Records
-from canarchy_skills.disk.files import write_atomically
+from canarchy_skills.disk.files import LEFTOVER, named_like, remove, write_atomically
 from canarchy_skills.disk.locks import locked
+from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
+
+SPARED_DAYS = 30
+"""How long `prune` spares what was used, unless it is told otherwise."""
 
 _BACKUP_TOOLS_SKIP_THIS = b"Signature: 8a477f597d28d172789f06886806bc55\n"
 
@@ -40,6 +45,16 @@ class Cache:
             Records(self.root / kind, self.scratch, self.writable) for kind in ("pins", "seen", "refreshed", "holds")
         )
 
+    def index_path(self, key: str) -> Path:
+        return self.indexes / f"{sha256(key.encode())[:32]}.db"
+
+    def index_paths(self) -> list[Path]:
+        return named_like(self.indexes, r"[0-9a-f]{32}\.db")
+
+    def clear_scratch(self) -> None:
+        for path in named_like(self.scratch, LEFTOVER):
+            remove(path)
+
     def check_writable(self) -> None:
         if not self.writable:
             hint = "It serves what it has. For anything else, name a writable folder with --cache-dir."
@@ -52,7 +67,8 @@ class Cache:
         if not self.writable:
             yield
             return
+        is_new = not self.root.exists()
         with locked(self.root / "lock", waiting, shared=not alone):
-            if not (tag := self.root / "CACHEDIR.TAG").exists():
-                write_atomically(tag, _BACKUP_TOOLS_SKIP_THIS, scratch=self.scratch)
+            if is_new:
+                write_atomically(self.root / "CACHEDIR.TAG", _BACKUP_TOOLS_SKIP_THIS, scratch=self.scratch)
             yield

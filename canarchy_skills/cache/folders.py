@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from canarchy_skills.disk.files import has_mode, hash_file, remove, scratch_folder, walk, write_into
+from canarchy_skills.disk.files import has_mode, hash_file, named_like, remove, scratch_folder, walk, write_into
 from canarchy_skills.model.digest import File, digest
 
 
@@ -53,7 +53,7 @@ class Folders:
                 os.chmod(target, 0o555)
 
     def keep_only(self, digests: Collection[str]) -> None:
-        for path in list(self._root.glob("*")):
+        for path in named_like(self._root, "[0-9a-f]{64}"):
             if path.name not in digests:
                 self._discard(path)
 

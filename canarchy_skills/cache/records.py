@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from canarchy_skills.disk.files import read_if_there, write_atomically
+from canarchy_skills.disk.files import named_like, read_if_there, write_atomically
 from canarchy_skills.model.digest import sha256
 
 
@@ -38,16 +38,19 @@ class Records:
         return self._path(key).stat().st_mtime
 
     def items(self) -> Iterator[tuple[str, Any]]:
-        for path in self._folder.glob("*"):
+        for path in self._paths():
             if found := _read(path):
                 yield found["key"], found["value"]
 
     def damaged(self) -> list[Path]:
-        return [path for path in self._folder.glob("*") if not _read(path)]
+        return [path for path in self._paths() if not _read(path)]
 
     def keep_only(self, keys: set[str]) -> None:
-        for path in set(self._folder.glob("*")) - {self._path(key) for key in keys}:
+        for path in set(self._paths()) - {self._path(key) for key in keys}:
             path.unlink()
+
+    def _paths(self) -> list[Path]:
+        return named_like(self._folder, "[0-9a-f]{32}")
 
     def _path(self, key: str) -> Path:
         return self._folder / sha256(key.encode(errors="surrogateescape"))[:32]

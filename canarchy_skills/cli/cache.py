@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from canarchy_skills.cache import SPARED_DAYS
 from canarchy_skills.cli.command import Group, Invocation, Outcome, command, completing, in_project
 from canarchy_skills.cli.terminal import Styled, Terminal, tilde
 from canarchy_skills.model.text import counted, size
@@ -102,7 +103,7 @@ def _duration(text: str) -> timedelta:
     "--older-than",
     metavar="TIME",
     type=_duration,
-    help="Spare what was used within this. The default is 30d.",
+    help=f"Spare what was used within this. The default is {SPARED_DAYS}d.",
 )
 @click.option("--all", "everything", is_flag=True, help="Spare nothing: not even locks and imports.")
 def prune(run: Invocation, older_than: timedelta | None, everything: bool) -> Outcome:

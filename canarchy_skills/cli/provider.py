@@ -24,7 +24,7 @@ def list_(run: Invocation) -> Outcome:
         rows = [
             (
                 Styled(one.name, "bold" if one.active else ""),
-                Styled("active", "green") if one.active else Styled("inactive", "dim"),
+                _state(one.registered, one.active),
                 "" if one.skill_count is None else f"{one.skill_count:,}",
                 spell(one.source_ref, None, one.rev),
             )
@@ -33,6 +33,12 @@ def list_(run: Invocation) -> Outcome:
         terminal.table(("name", "state", "skills", "source"), rows, cut=True)
 
     return Outcome({"providers": providers}, render)
+
+
+def _state(is_valid: bool, is_active: bool) -> Styled:
+    if not is_valid:
+        return Styled("invalid", "red")
+    return Styled("active", "green") if is_active else Styled("inactive", "dim")
 
 
 @command(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,6 +16,8 @@ from canarchy_skills.model.paths import fits_windows
 
 StrPath = str | os.PathLike[str]
 SCRATCH_PREFIX = ".skills-"
+LEFTOVER = rf"{re.escape(SCRATCH_PREFIX)}[0-9a-f]{{12}}|\..+\.[0-9a-f]{{12}}\.tmp"
+"""The names that `scratch_folder` and `replacing` leave behind when they are killed."""
 
 
 def absolute(path: StrPath) -> Path:
@@ -97,6 +100,11 @@ def walk(folder: Path | str, prefix: str = "") -> Iterator[tuple[str, os.DirEntr
             yield from walk(entry.path, f"{prefix}{entry.name}/")
         else:
             yield prefix + entry.name, entry
+
+
+def named_like(folder: Path, shape: str) -> list[Path]:
+    """What is in `folder`, if that exists, with a name that matches the regular expression `shape`."""
+    return [path for path in folder.glob("*") if re.fullmatch(shape, path.name)]
 
 
 def hash_file(path: Path | str) -> str:

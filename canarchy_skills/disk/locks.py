@@ -18,7 +18,7 @@ def locked(path: Path, waiting: Callable[[], None], *, shared: bool = False) -> 
 
         from filelock import FileLock
 
-        # Windows has no shared lock here, but it will not move a folder whose files are open.
+        # filelock has no shared mode, so on Windows only those who want the lock alone wait for each other.
         with nullcontext() if shared else FileLock(path):
             yield
     else:

@@ -10,10 +10,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from canarchy_skills.cache import SPARED_DAYS
 from canarchy_skills.config import Settings
 from canarchy_skills.disk.files import StrPath, absolute
 from canarchy_skills.library.fetching import Fetched, Request, fetch_all
-from canarchy_skills.library.session import Session
+from canarchy_skills.library.session import Change, Session
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.protocols import Progress, Warn
 from canarchy_skills.model.reference import DIGEST_PREFIX, Reference, parse, spell
@@ -39,7 +40,7 @@ class Library:
     def __init__(self, settings: Settings | None = None, *, warn: Warn | None = None, progress: Progress | None = None):
         self.settings = settings or Settings.load()
         self._warn, self.progress = warn or _log, progress or (lambda line: None)
-        self._current = threading.local()
+        self._current, self._changing = threading.local(), threading.Lock()
 
     def warn(self, text: str) -> None:
         self._warn(redact(text))
@@ -50,12 +51,17 @@ class Library:
         if session := getattr(self._current, "session", None):
             yield session
             return
-        self._current.session = session = Session(self.settings, self.warn, self.progress)
+        self._current.session = session = Session(self.settings, self.warn, self.progress, self._apply)
         try:
             with session.running(alone=alone):
                 yield session
         finally:
-            self._current.session, self.settings = None, session.settings
+            self._current.session = None
+
+    def _apply(self, change: Change) -> Settings:
+        with self._changing:
+            self.settings = change(self.settings)
+            return self.settings
 
     def fetch(
         self,
@@ -150,11 +156,12 @@ class Library:
             return upkeep.verify(session, repair)
 
     def prune_cache(self, older_than: timedelta | None = None, *, everything: bool = False) -> Pruned:
-        """Remove what has not been used for `older_than` (30 days), unless a lock or an import holds it."""
+        """Remove what has not been used for `older_than` (`SPARED_DAYS`), unless a lock or an import holds it."""
         from canarchy_skills.library import upkeep
 
+        seconds = SPARED_DAYS * 86400 if older_than is None else older_than.total_seconds()
         with self.session(alone=True) as session:
-            return upkeep.prune(session, 30 * 86400 if older_than is None else older_than.total_seconds(), everything)
+            return upkeep.prune(session, seconds, everything)
 
     def hold(self, lock: Path, pins: Sequence[Reference]) -> None:
         """Have `prune` spare these pins for as long as the file `lock` exists."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -54,12 +55,16 @@ class Fetched:
     source: Source = field(repr=False)
     skill: Skill = field(repr=False)
     listing: Sequence[File] = field(repr=False)
+    """Sorted by path."""
     rev: str | None = field(repr=False)
     """The branch, tag or commit to follow for updates. None is the source's default."""
     is_tag: bool = field(repr=False)
 
     def read(self, path: str) -> bytes:
-        """One of the files in `listing`."""
+        """One of the files in `listing`, which are all that the digest vouches for."""
+        at = bisect_left(self.listing, path, key=lambda file: file.path)
+        if at == len(self.listing) or self.listing[at].path != path:
+            raise SkillError(Code.NOT_FOUND, f"{self.name} has no file {path}.", "`skills show` lists its files.")
         return (self.path / path).read_bytes()
 
 

@@ -10,10 +10,11 @@ import json
 import re
 import zipfile
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from canarchy_skills.config import ProviderSetting
+from canarchy_skills.config import ProviderSetting, Settings
 from canarchy_skills.disk import archives
 from canarchy_skills.disk.files import hash_file
 from canarchy_skills.library import registry, shelves
@@ -57,7 +58,7 @@ def import_(session: Session, path: Path, expected: str | None) -> Transfer:
         for place, version, _ in cargo.shelves:
             shelves.note_refresh(offline, Shelf(offline, place, version))
             if place.provider:
-                session.settings = session.settings.with_provider(_setting(place))
+                session.reconfigure(partial(Settings.with_provider, provider=_setting(place), switch_on=False))
     return cargo.receipt(path)
 
 
@@ -103,7 +104,10 @@ def _place(session: Session, item: Any) -> Place:
         raise ValueError("a shelf is malformed")
     place = shelves.place_of(session, ref, name and name.lower())
     if place.provider:
-        registry.check_free(session, _setting(place))
+        hint = (
+            f"Export it under another name. Or, if you trust it, give it that source in {session.settings.config_file}."
+        )
+        registry.check_free(session, _setting(place), hint)
     return place
 
 

@@ -45,7 +45,7 @@ def prepare(session: Session, targets: list[Target]) -> list[Prepared]:
     if not session.settings.offline:  # It is a guess, and the cache keeps only what proved to be needed.
         likely = [entry for target, reader in pairs for entry in reader.likely_files(_path(target, reader.tree))]
         provider.load(likely, len(pairs))
-    skills = [(target, reader.tree, _valid(_find(session, target, reader))) for target, reader in pairs]
+    skills = [(target, reader.tree, valid(_find(session, target, reader))) for target, reader in pairs]
     selections = [tree.select(skill.layout, skill.name) for _, tree, skill in skills]
     provider.load([entry for selection in selections for entry in selection.files.values()], len(pairs))
     return [
@@ -83,7 +83,7 @@ def _path(target: Target, tree: Tree) -> str:
     path = follow(target.scope, target.word or "") or ""
     wrapper = tree.snapshot.packaging and tree.snapshot.packaging.wrapper
     if wrapper and base(path) not in tree.children(parent(path)) and (inner := within(path, wrapper)) is not None:
-        return inner
+        return path if within(inner, target.scope) is None else inner
     return path
 
 
@@ -132,7 +132,7 @@ def _no_such_path(tree: Tree, path: str) -> SkillError:
     return SkillError(Code.NOT_FOUND, f"{tree.address} has no skill at {path}.", hint)
 
 
-def _valid(found: Found) -> Skill:
+def valid(found: Found) -> Skill:
     if isinstance(found, Broken):
         raise SkillError.of(found.faults)
     if found.subpath != "." and not is_safe(found.subpath):

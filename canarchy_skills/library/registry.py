@@ -58,14 +58,15 @@ class Refresh:
 
 
 def describe(session: Session, provider: ProviderSetting) -> ProviderInfo:
-    ref = shelves.provider_reference(session, provider)
+    if not (ref := shelves.source_of(session, provider)):  # Its text is not shown: it may hide a password.
+        return ProviderInfo(provider.name, False, provider.active, "invalid", "", None, None, None)
     assert ref.source
     record = None if ref.tail else shelves.last_refresh(session, shelves.place_of(session, ref))
     count, version = (record["skill_count"], record["version"]) if record else (None, None)
     if provider.name == "starter":
         count = shelves.as_refreshed(session, provider).index.summary()["skill_count"]
     revision = version if ref.source.kind == "git" and is_commit(version) else None
-    address = spell(ref.source.address, ref.skill)
+    address = ref.text if ref.tail else spell(ref.source.address, ref.skill)
     return ProviderInfo(provider.name, True, provider.active, ref.source.kind, address, ref.rev, revision, count)
 
 
@@ -80,7 +81,9 @@ def add(session: Session, name: str, source: str | None, rev: str | None) -> Pro
         known = shelves.setting(session, name)
         place = shelves.provider_place(session, known._replace(rev=rev or known.rev))
     provider = ProviderSetting(name, spell(place.source.address, place.scope), place.rev, active=True)
-    check_free(session, provider)
+    old = session.settings.providers.get(name)
+    if source and old and (old.active or name not in PRESETS):  # A preset cannot be removed to make room.
+        check_free(session, provider, f"Choose another name, or run `skills provider remove {name}` first.")
     summary = shelves.refresh(session, place).index.summary()
     if broken := len(summary["broken"]):
         session.warn(
@@ -90,16 +93,16 @@ def add(session: Session, name: str, source: str | None, rev: str | None) -> Pro
         session.warn(f"{place.key} holds no skill.")
     if place.source.typed_url:
         session.warn("The address was saved without its secret. Later, use ~/.netrc or a Git credential helper.")
-    session.settings = session.settings.with_provider(provider)
+    session.reconfigure(lambda settings: settings.with_provider(provider))
     return describe(session, session.settings.providers[name])
 
 
-def check_free(session: Session, provider: ProviderSetting) -> None:
-    """Refuse to point a name that is in use at another source."""
+def check_free(session: Session, provider: ProviderSetting, hint: str) -> None:
+    """Refuse to point a name at another source, whether or not it is active."""
     old = session.settings.providers.get(provider.name)
-    if old and old.active and (source := describe(session, old).source_ref) != provider.source:
-        hint = f"Choose another name, or run `skills provider remove {provider.name}` first."
-        raise SkillError(Code.CONFLICT, f"The provider {provider.name} is {source} already.", hint)
+    if old and (source := describe(session, old).source_ref) != provider.source:
+        message = f"The provider {provider.name} is {source or 'another source'} already, not {provider.source}."
+        raise SkillError(Code.CONFLICT, message, hint)
 
 
 def remove(session: Session, name: str) -> ProviderInfo:
@@ -107,7 +110,7 @@ def remove(session: Session, name: str) -> ProviderInfo:
     if provider.name == "starter":
         raise SkillError(Code.INVALID_ARGUMENTS, "starter is built in.", "It cannot be removed.")
     info = describe(session, provider)
-    session.settings = session.settings.without_provider(provider.name)
+    session.reconfigure(lambda settings: settings.without_provider(provider.name))
     left = session.settings.providers.get(provider.name)
     if left and left.active:
         session.warn(f"{provider.name} stays active while a CANARCHY_SKILLS_GITHUB_ variable is set.")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -25,18 +25,31 @@ if TYPE_CHECKING:
 LIVE = "live"
 """The version of a local folder, which is read as it is."""
 
+Change = Callable[[Settings], Settings]
+
 
 class Session:
     """Everything in it is made when first used, so that a cached pin touches almost none of it."""
 
-    def __init__(self, settings: Settings, warn: Warn, progress: Progress, store: Store | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        warn: Warn,
+        progress: Progress,
+        apply: Callable[[Change], Settings],
+        store: Store | None = None,
+    ) -> None:
         self.settings, self.limits, self.warn, self.progress = settings, settings.limits, warn, progress
         self.cache = Cache(settings.cache_dir)
         self.cleanup = ExitStack()
         self.providers: dict[Source, Provider] = {}
         self.resolved: dict[str, Resolved] = {}
         self.indexes: dict[tuple[Place, str], Index] = {}
-        self._store = store
+        self._apply, self._store = apply, store
+
+    def reconfigure(self, change: Change) -> None:
+        """Change the providers, for the library as well as for this session."""
+        self.settings = self.settings._replace(providers=self._apply(change).providers)
 
     @contextmanager
     def running(self, *, alone: bool = False) -> Iterator[Session]:
@@ -50,7 +63,7 @@ class Session:
     def fork(self, store: Store | None = None, *, offline: bool = False) -> Iterator[Session]:
         """A session within this one, with providers of its own."""
         settings = self.settings._replace(offline=offline or self.settings.offline)
-        session = Session(settings, self.warn, self.progress, store or self.store)
+        session = Session(settings, self.warn, self.progress, self._apply, store or self.store)
         if not offline:
             session.network = self.network
         with disk_errors(), session.cleanup:

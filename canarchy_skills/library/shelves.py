@@ -14,7 +14,6 @@ from canarchy_skills.cache.index import VERSION, Index, Row
 from canarchy_skills.config import PYGPT_CATALOG, ProviderSetting
 from canarchy_skills.formats import FORMATS
 from canarchy_skills.library.session import LIVE, Session
-from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, Fault, SkillError, did_you_mean
 from canarchy_skills.model.paths import follow, slug
 from canarchy_skills.model.reference import DIGEST_PREFIX, PROVIDER_NAME, Reference, parse, spell
@@ -39,6 +38,7 @@ class Place(NamedTuple):
 class Shelf:
     def __init__(self, session: Session, place: Place, version: str) -> None:
         self._session, self.place, self.version = session, place, version
+        self._meanings: dict[str, Row | None] = {}
 
     @property
     def label(self) -> str:
@@ -53,8 +53,7 @@ class Shelf:
         session, (source, scope, _, _) = self._session, self.place
         state = session.provider(source).resolve(None, None).version if self.version == LIVE else self.version
         limits = [limit for name, limit in session.limits._asdict().items() if name not in _NETWORK_LIMITS]
-        key = ascii((VERSION, FORMATS, limits, source.address, scope, state))
-        return session.cache.indexes / f"{sha256(key.encode())[:32]}.db"
+        return session.cache.index_path(ascii((VERSION, FORMATS, limits, source.address, scope, state)))
 
     @property
     def index(self) -> Index:
@@ -103,8 +102,10 @@ class Shelf:
         return self._meant_by(row.name) not in (None, row)
 
     def _meant_by(self, name: str) -> Row | None:
-        rivals = _rivals(self.index.named(name))
-        return rivals[0] if len(rivals) == 1 else _winner(rivals)
+        if (key := slug(name)) not in self._meanings:  # Each of a name's copies asks, and there may be thousands.
+            rivals = _rivals(self.index.named(name))
+            self._meanings[key] = rivals[0] if len(rivals) == 1 else _winner(rivals)
+        return self._meanings[key]
 
     def choose(self, rows: list[Row], word: str) -> Row:
         """The one skill that `rows` come to. Raises a broken skill's own error."""
@@ -179,17 +180,21 @@ def setting(session: Session, name: str) -> ProviderSetting:
     return providers[name.lower()]
 
 
-def provider_reference(session: Session, provider: ProviderSetting) -> Reference:
+def source_of(session: Session, provider: ProviderSetting) -> Reference | None:
+    """None if what the config says is not valid."""
     with suppress(SkillError):
         ref = parse(provider.source, rev=provider.rev, base=str(session.settings.config_file.parent))
         if ref.source:
             return ref
-    message = f"The source or the revision of the provider {provider.name} is not valid."
-    raise SkillError(Code.CONFIG_INVALID, message, f"Correct it in {session.settings.config_file}.")
+    return None
 
 
 def provider_place(session: Session, provider: ProviderSetting) -> Place:
-    return place_of(session, provider_reference(session, provider), provider.name)
+    if ref := source_of(session, provider):
+        return place_of(session, ref, provider.name)
+    message = f"The source or the revision of the provider {provider.name} is not valid."
+    hint = f"Correct it in {session.settings.config_file}, or run `skills provider remove {provider.name}`."
+    raise SkillError(Code.CONFIG_INVALID, message, hint)
 
 
 def last_refresh(session: Session, place: Place) -> Any:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
+from canarchy_skills.model.paths import follow, within
 from canarchy_skills.model.reference import DIGEST_PREFIX, Reference, at_revision, is_exact, parse
 from canarchy_skills.model.source import Source
 
@@ -85,7 +86,7 @@ def _only_shelf_with(session: Session, ref: Reference) -> Shelf:
 def _on_shelf(session: Session, shelf: Shelf, ref: Reference) -> Target:
     from canarchy_skills.library import shelves
 
-    (source, _, rev, provider), word = shelf.place, ref.skill or ""
+    (source, scope, rev, provider), word = shelf.place, ref.skill or ""
     if shelves.is_path(word) and source.kind != "catalog":
         row = None
     elif rows := shelf.index.named(word) if word else shelf.index.rows():
@@ -96,7 +97,14 @@ def _on_shelf(session: Session, shelf: Shelf, ref: Reference) -> Target:
         return _follow(session, row, source, ref)._replace(provider=provider)
     pinned = ref.rev if ref.rev and at_revision(source, ref.rev).kind != "git" else None
     revision = pinned or (shelf.revision(row) if row else shelf.commit)
-    return Target(source, row.subpath if row else word, pinned or rev, "", revision, shelf.version, provider)
+    word, scope = (row.subpath, "") if row else (_under(scope, word), scope)
+    return Target(source, word, pinned or rev, scope, revision, shelf.version, provider)
+
+
+def _under(scope: str, path: str) -> str:
+    """`path` as seen from a provider's folder. It may be written from there, or from the source's root."""
+    inner = within(follow("", path) or "", scope)
+    return f"./{path if inner is None else inner}" if scope else path
 
 
 def _follow(session: Session, row: Row, catalog: Source, asked: Reference) -> Target:

@@ -83,7 +83,7 @@ def verify(session: Session, repair: bool) -> CacheCheck:
     damaged = [pinned.pin for pinned in recorded if not cache.folders.is_whole(pinned.files)]
     kinds = (cache.pins, cache.seen, cache.refreshed, cache.holds)
     unreadable = [path for records in kinds for path in records.damaged()]
-    unreadable += [path for path in cache.indexes.glob("*") if not index.is_whole(path)]
+    unreadable += [path for path in cache.index_paths() if not index.is_whole(path)]
     names = [*damaged, *map(str, unreadable)]
     if not repair:
         hint = "`skills cache verify --repair` rebuilds it, as the next fetch of it would."
@@ -121,12 +121,12 @@ def prune(session: Session, seconds: float, everything: bool) -> Pruned:
     cache.folders.keep_only({pinned.sha256 for pinned in kept})
     session.objects.keep_only(needed)
     indexes = {record["index"] for record in records.values() if record}
-    for path in cache.indexes.glob("*"):
+    for path in cache.index_paths():
         if path.name not in indexes and (everything or path.stat().st_mtime <= cutoff):
             path.unlink()
     if everything:
         cache.seen.keep_only(set())
-    remove(cache.scratch)
+    cache.clear_scratch()
     removed = sorted({pinned.pin for pinned in recorded} - {pinned.pin for pinned in kept})
     return Pruned(removed, len(kept), max(before - _size(cache.root), 0))
 
@@ -153,10 +153,8 @@ def _still_holds(hold: dict[str, str]) -> bool:
 
 
 def _provider_places(session: Session) -> list[Place]:
-    refs = {
-        name: shelves.provider_reference(session, provider) for name, provider in session.settings.providers.items()
-    }
-    return [shelves.place_of(session, ref, name) for name, ref in refs.items() if not ref.tail]
+    refs = {name: shelves.source_of(session, provider) for name, provider in session.settings.providers.items()}
+    return [shelves.place_of(session, ref, name) for name, ref in refs.items() if ref and not ref.tail]
 
 
 def _size(folder: Path) -> int:

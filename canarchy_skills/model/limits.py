@@ -22,6 +22,7 @@ class Limits(NamedTuple):
     source_skills: int = 100_000
     source_entries: int = 1_000_000
     source_bytes: int = 2 * GIB
+    catalog_bytes: int = 32 * MIB
     inflation: int = 50
     connect_seconds: int = 15
     silence_seconds: int = 60

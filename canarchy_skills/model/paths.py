@@ -16,7 +16,7 @@ _REFUSED_BY_WINDOWS = r'(?i)[<>:"|?*]|[. ](/|$)|(^|/)(con|prn|aux|nul|com[1-9]|l
 
 
 def is_safe(path: str) -> bool:
-    """Whether `path`, joined to a folder, names something inside that folder on every system."""
+    """Whether `path` stays inside a folder, and out of `.git`. On Windows `C:x` would not: see `fits_windows`."""
     folded = (path if path.isascii() else path.translate(_IGNORED_BY_MACOS)).lower()
     return not _FORBIDDEN.search(path) and not any(
         part in ("", ".", "..") or part.rstrip(". ") in (".git", "git~1") for part in folded.split("/")

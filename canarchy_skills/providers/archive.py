@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from os import SEEK_END
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
@@ -51,8 +52,9 @@ class ArchiveProvider(stored.StoredProvider):
 
     def _lone_file(self, file: IO[bytes], place: Path) -> str:
         """The file alone is the skill: what lies beside it may be anything, as in a Downloads folder."""
-        data = file.read(self._network.limits.entry_bytes + 1)
-        self._network.limits.check("entry_bytes", len(data), self._source.address)
+        self._network.limits.check("entry_bytes", file.seek(0, SEEK_END), self._source.address)
+        file.seek(0)
+        data = file.read()
         name = place.parent.name if place.name.lower() == "skill.md" else place.stem
         return stored.put_listing(self._store, name, {"SKILL.md": Entry("file", stored.put(self._store, data))})
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, urljoin, urlsplit
 
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.limits import MIB, Limits
+from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.protocols import Store
 from canarchy_skills.model.reference import spell
 from canarchy_skills.model.source import REPOSITORY, Source
@@ -19,7 +19,6 @@ from canarchy_skills.providers import stored
 from canarchy_skills.providers.network import Network, failed
 
 _WELL_KNOWN = ("/.well-known/agent-skills/index.json", "/.well-known/skills/index.json")
-_LARGEST = 32 * MIB
 
 
 class Catalog(NamedTuple):
@@ -46,8 +45,7 @@ def download(source: Source, network: Network, url: str | None = None) -> Catalo
     """The catalog that `source` is or, for a source that one lists, the catalog at `url`."""
 
     def check(size: int) -> None:
-        if size > _LARGEST:
-            raise SkillError(Code.LIMIT_EXCEEDED, f"{source.address} is over 32 MiB.", "Split the catalog.")
+        network.limits.check("catalog_bytes", size, source.address)
 
     def read(place: str) -> Catalog:
         found = site.download(place, file := BytesIO(), check)

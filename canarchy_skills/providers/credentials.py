@@ -60,7 +60,7 @@ def _from_helpers(url: SplitResult, user: str) -> Iterator[Login]:
     if settings.uses_path:
         question["path"] = url.path.lstrip("/")
     asked = "".join(f"{key}={value}\n" for key, value in question.items() if value and value.isprintable())
-    for helper in settings.helpers:
+    for helper in dict.fromkeys(settings.helpers):
         if helper.startswith("!") or os.path.isabs(helper):
             command = helper.removeprefix("!")
         else:

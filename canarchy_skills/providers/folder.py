@@ -10,12 +10,12 @@ from functools import cached_property
 from pathlib import Path
 
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.paths import is_litter
 from canarchy_skills.model.protocols import Early, Entry, EntryKind, Resolved, Snapshot, Store
 from canarchy_skills.model.source import Source
 from canarchy_skills.providers.network import Network
 
 _STARTER = Path(__file__).parent.parent / "starter"
-_LITTER = (".git", ".DS_Store", "__pycache__")
 
 
 class FolderProvider:
@@ -51,7 +51,9 @@ class FolderProvider:
             with os.scandir(folder.id) as listing:
                 found = {item.name: Entry(kind, item.path) for item in listing if (kind := _kind(item))}
             self._listings[folder.id] = {
-                name: entry for name, entry in found.items() if name not in _LITTER and not self._is_ignored(entry)
+                name: entry
+                for name, entry in found.items()
+                if not (name == ".git" or is_litter(entry.id.replace(os.sep, "/")) or self._is_ignored(entry))
             }
         return self._listings[folder.id]
 

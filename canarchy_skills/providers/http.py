@@ -123,7 +123,7 @@ class Site:
             raise failed(self._meter.address, error, later) from None
 
     def download(
-        self, url: str, file: IO[bytes], check: Callable[[int], object] = int, headers: Mapping[str, str] = {}
+        self, url: str, file: IO[bytes], check: Callable[[int], None] | None = None, headers: Mapping[str, str] = {}
     ) -> str:
         """Fill `file`, calling `check` with its size as it grows. Returns where the redirects ended."""
 
@@ -131,7 +131,8 @@ class Site:
             file.seek(0)
             file.truncate()
             for chunk in answer.chunks:
-                check(file.tell() + len(chunk))
+                if check:
+                    check(file.tell() + len(chunk))
                 file.write(chunk)
             file.seek(0)
             return answer.url

@@ -225,3 +225,8 @@ def test_a_skill_that_may_not_suit_warns_even_from_the_cache(library, home, warn
     write_files(home.cwd / "a", {"a.skill.yaml": canarchy_manifest("a", ".", **overrides), "SKILL.md": "# Steps\n"})
     library.fetch(library.fetch("./a").pin)
     assert [warning in text for text in warnings] == [True, True]
+
+
+@pytest.mark.parametrize("path", ["../../CACHEDIR.TAG", "{cache}/CACHEDIR.TAG", "./SKILL.md", "references", "zz", ""])
+def test_only_a_listed_file_can_be_read(library, cache, refused, path):
+    refused("SKILL_NOT_FOUND", library.fetch("skill-author").read, path.format(cache=cache))

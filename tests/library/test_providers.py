@@ -1,13 +1,18 @@
 """Adding, removing and refreshing providers."""
 
 import json
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from canarchy_skills import Library
+from canarchy_skills.cache.index import Index
 from canarchy_skills.formats import agent_skill
 from tests.library.folders import skills
 from tests.support import Link, Response, skill_md, write_files
+
+CONFIG = ".config/canarchy-skills/config.toml"
 
 
 @pytest.fixture
@@ -70,6 +75,57 @@ def test_a_name_in_use_is_not_pointed_elsewhere(library, host, repo, refused):
     library.add_provider("team", repo.url)
     refused("SKILL_CONFLICT", library.add_provider, "Team", f"{host.url}/other.git")
     assert library.add_provider("team", repo.url, rev="v1").rev == "v1"
+
+
+def test_a_disabled_provider_keeps_its_name_and_a_preset_gives_it_up(home, repo, refused):
+    repo.commit(skills("pdf"))
+    write_files(home.path, {CONFIG: '[providers.team]\nsource = "a/b"\nenabled = false\n'})
+    refused("SKILL_CONFLICT", Library().add_provider, "team", repo.url)
+    assert Library().add_provider("github", repo.url).source_ref == repo.url
+
+
+@pytest.mark.parametrize("fields", ['source = "ftp://u:pl4nted@x/y"', 'source = "word"', 'source = "a/b"\nrev = "a b"'])
+def test_a_provider_that_is_not_valid_stops_nothing_else_and_can_be_removed(home, refused, fields):
+    write_files(home.path, {CONFIG: f"[providers.team]\n{fields}\n"})
+    library = Library()
+    assert "skills provider remove team" in refused("SKILL_CONFIG_INVALID", library.fetch, "team:pdf").hint
+    assert (library.prune_cache().kept, library.list_cache().count) == (0, 0)
+    team = library.providers()[-1]
+    assert (team.name, team.registered, team.kind, team.source_ref) == ("team", False, "invalid", "")
+    library.remove_provider("team")
+    assert "team" not in Library().settings.providers
+
+
+def test_a_provider_that_another_thread_adds_is_not_lost(library, repo):
+    repo.commit(skills("pdf"))
+    with ThreadPoolExecutor() as threads, library.session():
+        library.add_provider("mine", repo.url)
+        threads.submit(library.add_provider, "theirs", repo.url).result()
+    assert list(library.settings.providers)[-2:] == ["mine", "theirs"]
+
+
+@pytest.mark.parametrize("source", ["{url}", "{path}", "./all.zip"])
+def test_a_provider_of_one_folder_reaches_nothing_outside_it(library, repo, refused, source):
+    files = {**skills("a", under="pub"), **skills("b", under="priv"), "SKILL.md": skill_md("top")}
+    repo.commit(files)
+    with zipfile.ZipFile("all.zip", "w") as archive:
+        for path, text in files.items():
+            archive.writestr(f"pub/{path}", text)  # A wrapper with the folder's name.
+    source = source.format(url=repo.url, path=repo.path)
+    library.add_provider("team", f"{source}#pub")
+    library.fetch(f"{source}#priv/b")
+    for word in ("b", ".b", "priv/b", "./priv", "priv/b/SKILL.md", "pub/priv/b", "C:/x"):
+        refused("SKILL_NOT_FOUND", library.fetch, f"team:{word}")
+    assert {library.fetch(f"team:{word}").name for word in ("a", "./a", "pub/a", "pub/a/SKILL.md", ".")} == {"a"}
+
+
+def test_a_name_is_looked_up_as_often_however_many_copies_it_has(library, repo, refused, monkeypatch):
+    repo.commit({f"{number}/SKILL.md": skill_md("pdf", f"Copy {number}.") for number in range(30)})
+    library.add_provider("team", repo.url)
+    asked, named = [], Index.named
+    monkeypatch.setattr(Index, "named", lambda index, name: asked.append(name) or named(index, name))
+    assert len(refused("SKILL_AMBIGUOUS", library.fetch, "team:pdf").detail["choices"]) == 30
+    assert asked == ["pdf", "pdf"]
 
 
 def test_a_login_in_an_address_is_used_and_never_kept(home, new_host, library, warnings):

@@ -4,8 +4,9 @@ from datetime import timedelta
 
 import pytest
 
+from canarchy_skills import Library, Settings
 from canarchy_skills.model.reference import parse
-from tests.library.folders import skills
+from tests.library.folders import held, skills
 from tests.support import write_files
 
 
@@ -48,7 +49,7 @@ def test_prune_keeps_a_providers_index_and_drops_its_older_ones(library, offline
     library.add_provider("team", repo.url)
     repo.commit(skills("docx"))
     library.refresh()
-    write_files(cache, {"tmp/left/by-a-kill": ""})
+    write_files(cache, {"tmp/.skills-0123456789ab/new/SKILL.md": "", "tmp/.CACHEDIR.TAG.0123456789ab.tmp": ""})
     library.prune_cache(timedelta(0))
     assert len(list((cache / "indexes").iterdir())) == 1
     assert not list(cache.glob("tmp/*"))
@@ -77,3 +78,14 @@ def test_older_than_takes_a_number_and_a_unit(fetched, faults, home, cache):
     age(cache, 10)
     runs = [faults.run(home, "cache", "prune", "--json", "--older-than", time) for time in ("7", "2w", "7d")]
     assert [(run.status, run.envelope["data"].get("kept")) for run in runs] == [(1, None), (0, 3), (0, 0)]
+
+
+def test_a_folder_that_was_named_as_the_cache_by_mistake_loses_nothing(home):
+    parts = ("skills", "pins", "seen", "refreshed", "holds", "indexes", "tmp")
+    mine = {f"v1/{part}/{name}": b"Mine." for part in parts for name in ("mine.py", "mine.db", "deep/.mine")}
+    library = Library(Settings.load(cache_dir=write_files(home.cwd / "api", mine)))
+    library.fetch("skill-author")
+    assert library.verify_cache(repair=True).repaired == []
+    assert len(library.prune_cache(everything=True).removed) == 1
+    left = held(home.cwd / "api")
+    assert {path: left[path] for path in left.keys() - {"v1/lock", "v1/objects.db"}} == mine

@@ -164,3 +164,19 @@ def test_neither_end_replaces_something_else(library, far, home, team, refused):
     far.add_provider("team", "./mine")
     refused("SKILL_CONFLICT", far.import_cache, "team.zip")
     assert far.list_cache().skills == []
+
+
+@pytest.mark.parametrize("name", ["anthropic", "team"])
+def test_an_import_points_no_preset_or_disabled_provider_elsewhere(library, team, refused, name):
+    library.export_cache("team.zip", providers=["team"])
+    library.settings.config_file.write_text(config := '[providers.team]\nsource = "a/b"\nenabled = false\n')
+    renamed = altered("team.zip", in_manifest(lambda manifest: manifest["shelves"][0].update(provider=name)))
+    refused("SKILL_CONFLICT", Library().import_cache, renamed)
+    assert library.settings.config_file.read_text() == config
+
+
+def test_an_import_leaves_a_provider_disabled(library, team):
+    library.export_cache("team.zip", providers=["team"])
+    library.settings.config_file.write_text(f'[providers.team]\nsource = "{team.url}"\nenabled = false\n')
+    Library().import_cache("team.zip")
+    assert not Settings.load().providers["team"].active

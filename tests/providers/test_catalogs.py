@@ -140,3 +140,11 @@ def test_a_version_2_site_has_its_digests_checked(host, fetch, refusal, type, na
     refusal(Code.INTEGRITY_MISMATCH, f"{host.url}#pdf")
     publish_site(host, type, name, data, digest=None)
     refusal(Code.NOT_FOUND, f"{host.url}#pdf")
+
+
+def test_a_catalogs_size_is_a_limit_like_the_others(home, host, repository, fetch, refusal):
+    host.files["/all.json"] = data = json.dumps([{"name": "pdf", "url": repository.url}]).encode()
+    (home.cwd / "all.json").write_bytes(data)
+    for ref in (f"{host.url}/all.json#pdf", "./all.json#pdf"):
+        assert refusal(Code.LIMIT_EXCEEDED, ref, catalog_bytes=len(data) - 1).detail["limit"] == "catalog_bytes"
+        assert fetch(ref, catalog_bytes=len(data)).name == "pdf"

@@ -15,7 +15,7 @@ from canarchy_skills.providers.git.pack import Unpacked
 from canarchy_skills.providers.git.packets import Garbled
 from tests.providers import samples
 from tests.providers.samples import BLOB, ID_DELTA, OFFSET_DELTA, PDF, PDF_DIGEST, pack_entry, pack_of
-from tests.support import Response
+from tests.support import Response, skill_md, write_files
 
 IMPATIENT = {"silence_seconds": 0.3, "connect_seconds": 0.3}
 
@@ -156,6 +156,38 @@ def test_a_download_ends_at_the_limit_compressed_or_not(host, refusal):
         assert refusal(Code.LIMIT_EXCEEDED, f"{host.url}/pdf.zip", source_bytes=10**5).detail["limit"] == "source_bytes"
 
 
+@pytest.mark.parametrize("junk", [b"", b"junk\n", b"\xff" * 2000, b"ref: refs/heads/main\n"], ids=lambda junk: junk[:4])
+def test_junk_in_a_local_repository_gives_the_right_bytes_or_a_code(repository, fetch, junk):
+    repository.git("gc", "--quiet")
+    git = repository.path / ".git"
+    names = ("packed-refs", "HEAD", "refs/heads/main", "shallow", "config", "info/grafts", "objects/info/alternates")
+    for path in [*(git / name for name in names), *git.glob("objects/pack/*")]:
+        old = path.read_bytes() if path.exists() else None
+        write_files(path.parent, {path.name: None})
+        write_files(path.parent, {path.name: junk})
+        try:
+            assert fetch(f"{repository.path}#skills/pdf@main").sha256 == PDF_DIGEST
+        except SkillError as error:
+            assert error.code in (Code.FETCH_FAILED, Code.REVISION_NOT_FOUND), path
+        write_files(path.parent, {path.name: old})
+
+
+def test_junk_in_packed_refs_is_told_as_damage(repository, refusal):
+    write_files(repository.path, {".git/packed-refs": "junk\n"})
+    assert "git fsck" in refusal(Code.FETCH_FAILED, f"{repository.path}#pdf@main").hint
+
+
+def test_every_limit_may_be_as_high_as_the_config_allows(host, repository, fetch):
+    highest = {name: 86_400 if name.endswith("_seconds") else 10**15 for name in Limits._fields}
+    host.files |= {
+        "/a.tgz": samples.tar_of(PDF, "gz"),
+        "/a.zip": samples.zip_of(PDF),
+        "/a.md": skill_md("pdf").encode(),
+    }
+    refs = [f"{repository.url}#pdf", f"{repository.path}#pdf", f"{repository.path}#pdf@main"]
+    assert {fetch(ref, **highest).name for ref in [*refs, *(host.url + path for path in host.files)]} == {"pdf"}
+
+
 def delta(base, added):
     """Copy all of `base`, then add to it."""
     return bytes([len(base), len(base) + len(added), 0x90, len(base), len(added)]) + added
@@ -186,4 +218,6 @@ def test_any_pack_gives_objects_under_their_own_ids_or_our_error(instructions, c
     for pack in (changed, strange):
         with suppress(Garbled, SkillError):
             objects.add(iter([pack]), 40, None)
+    objects.add(iter([pack_of([pack_entry(BLOB, b"sound")])]), 40, None)
+    assert objects.get(samples.blob_id(b"sound").hex()).data == b"sound"
     assert all(objects.get(id).id(40) == id for id in objects.by_id)

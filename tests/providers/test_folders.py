@@ -1,9 +1,12 @@
 import os
+from itertools import product
+from random import Random
 
 import pytest
 
 from canarchy_skills import Code
-from tests.providers.samples import PDF, PDF_DIGEST, under
+from canarchy_skills.providers.git.ignores import Ignores
+from tests.providers.samples import PDF, PDF_DIGEST, tar_of, under
 from tests.support import Link, Repository, digest, write_files
 
 NAMES = [".env", "a.log", "keep.log", "build/out", "docs/build", "docs/a.log", "docs/deep/b.tmp", "é.txt", "#x", "a b"]
@@ -23,6 +26,7 @@ def paths(fetched):
         {"pdf/.gitignore": "docs/\n!docs/a.log\n"},
         {"pdf/.gitignore": "*\n!*/\n!*.md\n"},
         {"pdf/.gitignore": "docs/**\n!docs/build\n"},
+        {".gitignore": "[[:alpha:]].l[!x]g\n[*/]\n**/d*s/**/*.t?p\n/**/b*d/\n!\n/\n\\\n"},
         {".git/info/exclude": ".env\n*.log\n", ".gitignore": "!a.log\n"},
     ],
 )
@@ -31,6 +35,37 @@ def test_a_folder_leaves_out_what_git_would(home, fetch, ignore_files):
     write_files(home.cwd, under("pdf", PDF | dict.fromkeys(NAMES, "x")) | ignore_files)
     listed = repository.git("ls-files", "-z", "--others", "--exclude-standard", "pdf").strip("\0").split("\0")
     assert paths(fetch("./pdf")) == {path.removeprefix("pdf/") for path in listed}
+
+
+def test_a_pattern_with_many_stars_does_not_hang(home, fetch):
+    patterns = ["*a" * 20 + "*b", "**/" * 30 + "b", "**/d/" * 15 + "b", "[" * 100_000]
+    kept = PDF | {".gitignore": "\n".join(patterns), "a" * 60: "x", "d/" * 30 + "e": "x"}
+    write_files(home.cwd, kept | {"a" * 60 + "b": "x", "d/" * 30 + "b": "x"})
+    assert fetch(".").sha256 == digest(kept)
+
+
+def test_any_pattern_leaves_out_what_git_would(home):
+    repository, random = Repository.create(home.cwd), Random(0)
+    files = ["/".join(names) for names in product(("a", "ab"), ("a", "b"), ("a", "b", "aba"))] + ["b", "a/ab"]
+    names = ["a", "b", "*", "**", "a*", "*a", "*b*", "*a*a", "?", "[!a]", "[a-b]*", "\\a"]
+    for number in range(200):
+        lines = ["/".join(random.choices(names, k=random.randint(1, 4))) for _ in range(2)]
+        text = "".join(f"{random.choice(['', '', '/', '!'])}{line}{random.choice(['', '', '/'])}\n" for line in lines)
+        write_files(home.cwd / str(number), dict.fromkeys(files, "") | {".gitignore": text})
+    ignores, kept = Ignores(home.cwd), set()
+    for folder, folders, found in os.walk(home.cwd):
+        folders[:] = [name for name in folders if name != ".git" and not ignores.excludes(f"{folder}/{name}", True)]
+        kept |= {
+            os.path.relpath(f"{folder}/{name}") for name in found if not ignores.excludes(f"{folder}/{name}", False)
+        }
+    assert kept == set(repository.git("ls-files", "--others", "--exclude-standard").split())
+
+
+def test_a_folder_and_an_archive_leave_out_the_same_litter(home, fetch):
+    kept = PDF | {"__pycache__/notes.txt": "x", "lone.pyc": "x"}
+    files = kept | {".DS_Store": "x", "__pycache__/a.cpython-312.pyc": "x"}
+    write_files(home.cwd, under("pdf", files) | {"pdf.tgz": tar_of(files, "gz")})
+    assert fetch("./pdf").sha256 == fetch("./pdf.tgz").sha256 == digest(kept)
 
 
 def test_the_users_own_ignore_file_counts_in_a_repository(home, fetch):

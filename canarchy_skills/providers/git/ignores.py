@@ -3,16 +3,29 @@
 from __future__ import annotations
 
 import os
+import re
 from codecs import BOM_UTF8
+from contextlib import suppress
 from functools import cache
-from io import BytesIO
 from pathlib import Path
+from typing import NamedTuple
 
-from dulwich.ignore import IgnoreFilter, Pattern, default_user_ignore_filter_path, read_ignore_patterns
+from dulwich.ignore import default_user_ignore_filter_path
+from dulwich.wildmatch import MalformedPattern, translate
 
 from canarchy_skills.providers.git.settings import user_config
 
-_Rule = tuple[int, Pattern]  # A pattern, and the length of the path of the folder that it counts from.
+# An escaped character, a [set], or a plain character.
+_TOKEN = re.compile(rb"(?s)\\.|\[[!^]?\]?(?:\[:\w+:\]|\\.|[^\]])*+\]?|.")
+
+
+class _Rule(NamedTuple):
+    start: int
+    """The length of the path of the folder that it counts from."""
+    pattern: re.Pattern[bytes]
+    """Matches a path with a `/` after each of its names."""
+    only_folders: bool
+    excludes: bool
 
 
 class Ignores:
@@ -30,9 +43,11 @@ class Ignores:
                 self._rules_in.cache_clear()
 
     def excludes(self, path: str, is_folder: bool) -> bool:
-        for start, pattern in self._rules_in(os.path.dirname(path)):
-            if pattern.matches(os.fsencode(path[start:].replace(os.sep, "/")), is_folder):
-                return pattern.is_exclude
+        for start, pattern, only_folders, excludes in self._rules_in(os.path.dirname(path)):
+            if (is_folder or not only_folders) and pattern.fullmatch(
+                os.fsencode(f"{path[start:]}/".replace(os.sep, "/"))
+            ):
+                return excludes
         return False
 
     def _collect(self, folder: str) -> list[_Rule]:
@@ -43,6 +58,44 @@ class Ignores:
 
 
 def _read(file: Path, folder: Path) -> list[_Rule]:
-    # dulwich's own loader takes a BOM for a part of the first pattern, which Git does not.
-    lines = read_ignore_patterns(BytesIO(file.read_bytes().removeprefix(BOM_UTF8) if file.is_file() else b""))
-    return [(len(os.path.join(folder, "")), pattern) for pattern in reversed(IgnoreFilter(lines).patterns)]
+    rules, start = [], len(os.path.join(folder, ""))
+    for line in reversed(file.read_bytes().removeprefix(BOM_UTF8).splitlines() if file.is_file() else []):
+        tokens = _TOKEN.findall(line.removeprefix(b"!"))
+        while tokens[-1:] == [b" "]:
+            tokens.pop()
+        if only_folders := tokens[-1:] == [b"/"]:
+            tokens.pop()
+        if tokens and not line.startswith(b"#"):
+            with suppress(MalformedPattern):
+                rules.append(_Rule(start, _compile(tokens), only_folders, not line.startswith(b"!")))
+    return rules
+
+
+def _compile(tokens: list[bytes]) -> re.Pattern[bytes]:
+    """Not dulwich's `Pattern`, whose time grows exponentially with the stars in a line."""
+    names = _split(tokens, b"/")
+    runs = [list[bytes]()] if len(names) > 1 else [[], []]  # With no slash, it matches at any depth.
+    for name in names if names[0] else names[1:]:
+        if len(name) > 1 and {*name} == {b"*"}:
+            runs.append([])
+        else:
+            runs[-1].append(_in_order([translate(b"".join(piece)) for piece in _split(name, b"*")], b"[^/]") + b"/")
+    # A last `**` stands for one name or more.
+    return re.compile(_in_order([*map(b"".join, runs[:-1]), b"".join(runs[-1]) or b"[^/]+/"], b"(?:[^/]+/)"))
+
+
+def _in_order(pieces: list[bytes], filler: bytes) -> bytes:
+    """The pieces, with any number of `filler` between them. Each takes its earliest place, and tries no other."""
+    first, *rest = pieces
+    middle = b"".join(b"(?>%s*?%s)" % (filler, piece) for piece in rest[:-1])
+    return first + middle + filler + b"*" + rest[-1] if rest else first
+
+
+def _split(tokens: list[bytes], separator: bytes) -> list[list[bytes]]:
+    groups: list[list[bytes]] = [[]]
+    for token in tokens:
+        if token == separator:
+            groups.append([])
+        else:
+            groups[-1].append(token)
+    return groups

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from dulwich.errors import ApplyDeltaError, ChecksumMismatch, FileFormatException, NotGitRepository
+from dulwich.errors import NotGitRepository
 from dulwich.objects import ObjectID, hex_to_sha
 from dulwich.repo import Repo, UnsupportedExtension, UnsupportedVersion
 
+from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.limits import KIB, Limits
 from canarchy_skills.providers.git.lfs import Pointer
 from canarchy_skills.providers.git.objects import COMMIT, TAG, Object
 from canarchy_skills.providers.git.pack import Arrived, declared_size
-from canarchy_skills.providers.git.packets import Garbled
 from canarchy_skills.providers.network import failed
 
 
@@ -23,27 +23,26 @@ class Local:
     def __init__(self, address: str, path: str, limits: Limits) -> None:
         self._address, self._limits = address, limits
         self.skipped_large = False
-        try:
-            self._repo = Repo(path if Path(path).exists() else f"{path}.git")
-        except (NotGitRepository, UnsupportedExtension, UnsupportedVersion, ValueError):
-            hint = "Name the repository's top folder. A plain folder is read by its path, with no @REV."
-            raise failed(address, "it is not a Git repository that we can open", hint) from None
+        with self._reading():
+            try:
+                self._repo = Repo(path if Path(path).exists() else f"{path}.git")
+            except (NotGitRepository, UnsupportedExtension, UnsupportedVersion, ValueError):
+                hint = "Name the repository's top folder. A plain folder is read by its path, with no @REV."
+                raise failed(address, "it is not a Git repository that we can open", hint) from None
 
     def refs(self, prefixes: Sequence[str]) -> dict[str, str]:
-        found = {name.decode(errors="replace"): id.decode() for name, id in self._repo.get_refs().items()}
+        with self._reading():
+            found = {name.decode(errors="replace"): id.decode() for name, id in self._repo.get_refs().items()}
         return {name: self._peeled(id) for name, id in found.items() if name.startswith(tuple(prefixes))}
 
     def get(self, id: str) -> Object | None:
-        try:
+        found = None
+        with self._reading(), suppress(KeyError, ValueError, AssertionError):
             if self._size(id) > self._limits.file_bytes:
                 self.skipped_large = True
                 return None
             found = Object(*self._repo.object_store.get_raw(ObjectID(id.encode())))
-        except (KeyError, ValueError, AssertionError):
-            return None
-        except (ApplyDeltaError, ChecksumMismatch, FileFormatException, Garbled, IndexError, zlib.error) as error:
-            raise failed(self._address, f"it is damaged ({error})", "`git fsck` tells more.") from None
-        return found if found.id(len(id)) == id else None
+        return found if found and found.id(len(id)) == id else None
 
     def load_trees(self, commits: Collection[str]) -> None:
         pass
@@ -72,6 +71,16 @@ class Local:
 
     def close(self) -> None:
         self._repo.close()
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        """dulwich shows damage as almost any error, so it is the others that are listed."""
+        try:
+            yield
+        except (SkillError, OSError):
+            raise
+        except Exception as error:
+            raise failed(self._address, f"it is damaged ({error!r:.200})", "`git fsck` tells more.") from None
 
     def _size(self, id: str) -> int:
         """What the object says of its size. dulwich would inflate it whole to find out."""

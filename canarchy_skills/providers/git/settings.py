@@ -4,12 +4,21 @@ from __future__ import annotations
 
 import os
 import shlex
+import sys
 from typing import NamedTuple
 
-from dulwich.config import StackedConfig, apply_instead_of, env_config
+from dulwich.config import ConfigFile, StackedConfig, apply_instead_of, env_config
 
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.source import Source
+
+# Homebrew's and Apple's Git name the keychain's helper in these, and dulwich reads only /etc/gitconfig.
+_MACOS_CONFIGS = (
+    "/opt/homebrew/etc/gitconfig",
+    "/usr/local/etc/gitconfig",
+    "/Library/Developer/CommandLineTools/usr/share/git-core/gitconfig",
+    "/Applications/Xcode.app/Contents/Developer/usr/share/git-core/gitconfig",
+)
 
 
 class CredentialSettings(NamedTuple):
@@ -22,11 +31,22 @@ def user_config() -> StackedConfig:
     """Its `backends` are the strongest first: variables, the user's files, the system's."""
     try:
         variables = env_config(os.environ)
-        return StackedConfig([*filter(None, [variables]), *StackedConfig.default_backends()])
+        return StackedConfig([*filter(None, [variables]), *StackedConfig.default_backends(), *_macos_configs()])
     except (ValueError, KeyError):
         # dulwich's message quotes the line, which may hold a token.
         hint = "`git config --global --list` names the line."
         raise SkillError(Code.CONFIG_INVALID, "Your Git config cannot be read.", hint) from None
+
+
+def _macos_configs() -> list[ConfigFile]:
+    is_wanted = sys.platform == "darwin" and not os.environ.keys() & {"GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"}
+    return [ConfigFile.from_path(path) for path in _MACOS_CONFIGS if is_wanted and os.path.isfile(path)]
+
+
+def _find_programs_on_path_alone() -> None:
+    """Windows looks in the working folder first, where a clone may have put a git.bat or an ssh.exe."""
+    if sys.platform == "win32":
+        os.environ["NODEFAULTCURRENTDIRECTORYINEXEPATH"] = "1"  # It must be ours: a child's own is read too late.
 
 
 def mirror(source: Source) -> str | None:
@@ -39,18 +59,21 @@ def mirror(source: Source) -> str | None:
 
 
 def ssh_command() -> list[str]:
+    """Split as `sh` would, which is what Git gives it to on Windows too."""
+    _find_programs_on_path_alone()
     try:
         configured = os.fsdecode(user_config().get(b"core", b"sshCommand"))
     except KeyError:
         configured = ""
     if command := os.environ.get("GIT_SSH_COMMAND") or configured:
-        return [os.path.expanduser(os.path.expandvars(word)) for word in shlex.split(command, posix=os.name != "nt")]
+        return [os.path.expanduser(os.path.expandvars(word)) for word in shlex.split(command)]
     return [os.environ.get("GIT_SSH") or "ssh"]
 
 
 def credential_settings(url: str) -> CredentialSettings:
     from dulwich.credentials import urlmatch_credential_sections
 
+    _find_programs_on_path_alone()
     helpers: list[str] = []
     last: dict[bytes, str] = {}
     for backend in reversed(user_config().backends):
