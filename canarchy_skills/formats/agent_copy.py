@@ -30,7 +30,7 @@ class Copy(NamedTuple):
 def copies(skill: Skill, name: str, files: Sequence[File], read: Read, limits: Limits) -> list[Copy]:
     """The folders for `skill`, installed as `name`. A bundle gives one for each skill that it holds."""
     if skill.members:
-        return [_member(skill, member, entry, files, read, limits) for member, entry in skill.members.items()]
+        return [_member(skill, held, member, files, read, limits) for held, member in holds(skill, name).items()]
     if skill.discoverable and name == slug(skill.name):
         return [Copy(name, files, "", {})]
     from canarchy_skills.formats import frontmatter
@@ -44,9 +44,28 @@ def copies(skill: Skill, name: str, files: Sequence[File], read: Read, limits: L
     return [_with_entry(name, files, "", text)]
 
 
-def _member(skill: Skill, name: str, entry: str, files: Sequence[File], read: Read, limits: Limits) -> Copy:
+def holds(skill: Skill, name: str) -> dict[str, str]:
+    """A bundle's members, by the names that they are installed under. Another `name` for it goes before theirs."""
+    prefix = f"{name}-" if skill.members and name != slug(skill.name) else ""
+    return {prefix + member: member for member in skill.members}
+
+
+def needs(skill: Skill, read: Read, limits: Limits) -> list[str]:
+    """A skill's dependencies, and those of its members that it does not meet itself."""
+    words = list(skill.dependencies)
+    for data in map(read, skill.members.values()):
+        from canarchy_skills.formats.agent_skill import _mapping, _words, parse
+
+        values = parse(ENTRY, data, limits).values
+        declared = _words(values.get("depends-on") or _mapping(values.get("metadata")).get("depends-on"))
+        words += (word for word in declared if slug(word) not in skill.members)
+    return words
+
+
+def _member(skill: Skill, name: str, member: str, files: Sequence[File], read: Read, limits: Limits) -> Copy:
     from canarchy_skills.formats import agent_skill, frontmatter
 
+    entry = skill.members[member]
     top, data = parent(entry), read(entry)
     own = [file._replace(path=path) for file in files if (path := within(file.path, top))]
     parsed = agent_skill.parse(ENTRY, data, limits)
@@ -54,7 +73,7 @@ def _member(skill: Skill, name: str, entry: str, files: Sequence[File], read: Re
         return _with_entry(
             name, own, top, _made(name, f"Part of {skill.name}. {skill.description}", False, {ENTRY: data})
         )
-    if base(entry) != ENTRY or not parsed.values.get("name"):
+    if name != member or base(entry) != ENTRY or not parsed.values.get("name"):
         return _with_entry(name, own, top, frontmatter.with_name(decode(data), name, limits))
     return Copy(name, own, top, {})
 

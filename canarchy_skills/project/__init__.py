@@ -1,7 +1,8 @@
 """`skills.toml`, `skills.lock`, dependencies, and the folders where agents look.
 
-Every change takes one road. `state` reads the project; `resolving` turns its wishes into a lock; `installing` and
-`ownership` compare that with the disk; `plan` gives the steps; and `journal` applies them, all or none.
+Every change takes one road. `state` reads the project; `resolving` turns its wishes into a lock, keeping the pins
+that pass `vouching`; `installing` and `ownership` compare that with the disk; `plan` gives the steps; and `journal`
+applies them, all or none.
 """
 
 from __future__ import annotations
@@ -17,7 +18,7 @@ from canarchy_skills.disk.locks import locked
 from canarchy_skills.library import Library
 from canarchy_skills.library.fetching import Fetched, Request
 from canarchy_skills.model.errors import Code, Fault, SkillError, disk_errors
-from canarchy_skills.project import journal, lock
+from canarchy_skills.project import journal, lock, vouching
 from canarchy_skills.project.changes import Changes, Options, change
 from canarchy_skills.project.installing import Installation
 from canarchy_skills.project.resolving import resolve
@@ -105,15 +106,15 @@ class Project:
                 if wish := state.wishes.skills.get(name):
                     put[name] = wish._replace(enabled=on)
                 elif (name in are_on) != on:  # A dependency, which needs a line of its own to say so.
-                    put[name] = Wish(state.lock[name].ref, on, allow_hidden_text=state.lock[name].allow_hidden_text)
+                    vouching.require(state, [name])
+                    put[name] = Wish(state.lock[name].ref, on, allow_hidden_text=name in state.may_hide_text)
             return _change_to(state, state.wishes.changed(put), options)
 
     def skills(self, query: str = "") -> list[Installed]:
-        from canarchy_skills.project.listing import installed, matches
+        from canarchy_skills.project.listing import installed, matching
 
         with self._reading() as state:
-            scored = [(matches(query, row.name, row.description), row) for row in installed(state)]
-        return [row for score, row in sorted(scored, key=lambda pair: -pair[0]) if score]
+            return matching(query, installed(state))
 
     def verify(self) -> Verification:
         """Compare the agents' folders with the lock's pins. See the result's `faults`."""
@@ -137,7 +138,7 @@ class Project:
             return preview.diff(_existing(state), _these_or_all(state, names))
 
     def pins(self, names: Sequence[str] | None = None, *, with_dependencies: bool = False) -> dict[str, Request]:
-        """What fetches these locked skills, or all of them, by installed name."""
+        """What fetches these locked skills, or all of them, by installed name. skills.toml must vouch for them."""
         with self._reading() as state:
             wanted = list(state.lock) if names is None else [state.named(name) for name in names]
             if unlocked := [name for name in wanted if name not in state.lock]:
@@ -147,7 +148,8 @@ class Project:
     def locked_pins(self) -> list[Request]:
         """What another machine needs from this one to sync: every pin but those of the project's own folders."""
         with self._reading() as state:
-            return [*_pins(_existing(state), [name for name, entry in state.lock.items() if entry.revision]).values()]
+            own = {name for name, entry in state.lock.items() if not entry.revision}
+            return [*_pins(_existing(state), sorted({*state.lock, *state.wishes.skills} - own)).values()]
 
     def fetch(self, names: Sequence[str] | None = None, *, with_dependencies: bool = False) -> dict[str, Fetched]:
         """These locked skills, or all of them, from the cache. Nothing is installed."""
@@ -196,6 +198,7 @@ def _these_or_all(state: State, names: Sequence[str]) -> set[str]:
 
 
 def _pins(state: State, names: Sequence[str]) -> dict[str, Request]:
+    vouching.require(state, names)
     requests = {name: state.request(state.lock[name]) for name in names}
     state.admit(request.ref.source for request in requests.values())
     return requests

@@ -11,7 +11,7 @@ from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.reference import Reference, at_revision, parse, short, spell
 from canarchy_skills.model.text import redact
-from canarchy_skills.project import npx, pinning
+from canarchy_skills.project import npx, vouching
 from canarchy_skills.project.state import State
 from canarchy_skills.project.wishes import Wish, agent_hint, is_name
 
@@ -117,6 +117,7 @@ def _offered(state: State, place: Reference, choose: Choose) -> list[Candidate]:
 
 def _repinned(state: State, name: str, asked: Reference) -> Candidate:
     """An installed skill's own source, at the revision that was typed if any."""
+    vouching.require(state, [name])
     entry = state.lock[name]
     source, rev = state.request(entry).ref.source, asked.rev or state.workspace.parse(entry.ref).rev
     assert source
@@ -158,9 +159,7 @@ def _is_same_skill(state: State, ref: str, fetched: Fetched) -> bool:
         return Path(old.source.path, old.skill or "").resolve() == Path(source.path, fetched.skill.subpath).resolve()
     if not old.source or old.source.address.removesuffix(".git") != source.address.removesuffix(".git"):
         return False
-    return old.skill == fetched.skill.subpath or (
-        not old.rev and pinning.has_skill(state.workspace, fetched, Wish(ref))
-    )
+    return old.skill == fetched.skill.subpath or (not old.rev and vouching.has_skill(state, fetched, old))
 
 
 def _taken(name: str, holder: str, hint: str) -> SkillError:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.source import STARTER
 from canarchy_skills.model.text import counted
-from canarchy_skills.project import journal, lock, pygpt
+from canarchy_skills.project import journal, lock, pygpt, vouching
 from canarchy_skills.project.installing import Installation
 from canarchy_skills.project.journal import Rewrite, Swap
 from canarchy_skills.project.lock import Lock
@@ -72,6 +72,8 @@ def change(
 ) -> Changes:
     """The command is about the skills that it changes and those in `about`. None means all of them."""
     new = entries(resolution)
+    if not keep_lock:
+        wishes = wishes.recording(vouching.to_record(state, wishes.skills, new))
     if not options.dry_run:
         _confirm_dependencies(state, wishes, new)
     state.vouch_for(chosen.fetched.source for chosen in resolution.values())
@@ -107,6 +109,7 @@ def _confirm_dependencies(state: State, wishes: Wishes, new: Lock) -> None:
         entry
         for name, entry in sorted(new.items())
         if name not in wishes.skills and entry.source_ref != STARTER
+        if state.wishes.dependencies.get(name) != entry.ref
         if name not in state.lock or state.lock[name].source_ref != entry.source_ref
     ]
     items = [f"{entry.name} from {entry.source_ref}" for entry in coming]

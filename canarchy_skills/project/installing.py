@@ -64,10 +64,13 @@ class Installation:
         return Fault(Code.INTEGRITY_MISMATCH, f"{step.path}: {_some(found)}.", hint, detail)
 
     def conflict(self, step: Step) -> Fault:
-        if step.path in self.claims and "" not in step.edits:
+        if step.path not in self.claims or "" in step.edits:
+            problem, way_out = "is not a folder that we installed", "Move it away, or choose another name with --as."
+        elif self.claims[step.path].files:
             problem, way_out = f"has changes that we did not make: {_some(step.edits)}", "Move it away."
         else:
-            problem, way_out = "is not a folder that we installed", "Move it away, or choose another name with --as."
+            problem = "could not be checked for your changes, as the locked skill is out of reach"
+            way_out = "Try again when its source can be read."
         hint = f"{way_out} --force moves it to a backup, and goes on."
         return Fault(Code.CONFLICT, f"{step.path} {problem}.", hint, {"path": str(step.path), "files": step.edits})
 

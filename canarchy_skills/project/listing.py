@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -22,42 +24,58 @@ class Installed:
     pin: str
     sha256: str | None
     required_by: Sequence[str]
+    holds: Sequence[str] = ()
+    """The installed names of a bundle's skills."""
 
 
 def installed(state: State) -> list[Installed]:
     on, dependents = {*enabled(state.wishes, state.lock)}, lock.dependents(state.lock)
     if unlocked := [name for name in state.wishes.skills if name not in state.lock]:
         state.library.warn(f"{', '.join(unlocked)}: in skills.toml, and not installed yet. Run `skills sync`.")
-    return [_row(state, entry, name in on, dependents[name]) for name, entry in sorted(state.lock.items())]
+    return [_row(state.described(name), name in on, dependents[name]) for name in sorted(state.lock)]
 
 
-def _row(state: State, entry: lock.Locked, is_enabled: bool, required_by: Sequence[str]) -> Installed:
-    # The lock does not describe the project's own folders. `sync` and `verify` say why one cannot be read.
-    now = None if entry.revision else state.as_locked(entry.name)
-    facts = now.skill if now else entry
+def _row(entry: lock.Locked, is_enabled: bool, required_by: Sequence[str]) -> Installed:
     return Installed(
         name=entry.name,
-        description=one_line(without_hidden(facts.description)),
+        description=one_line(without_hidden(entry.description)),
         enabled=is_enabled,
-        explicit_only=facts.explicit_only,
-        format=facts.format,
+        explicit_only=entry.explicit_only,
+        format=entry.format,
         pin=entry.pin,
-        sha256=(now or entry).sha256 or None,
+        sha256=entry.sha256 or None,
         required_by=required_by,
+        holds=list(entry.holds),
     )
 
 
-def matches(query: str, name: str, description: str) -> int:
-    """How well a skill fits: 3 for its name, 2 for words of its name, 1 for words anywhere, else 0."""
-    words, name = re.findall(r"[^\W_]+", _folded(query)), _folded(name)
-    if query.strip() and not words:
-        return 0
-    if words == re.findall(r"[^\W_]+", name):
-        return 3
-    if all(word in name for word in words):
-        return 2
-    text = f"{name} {_folded(description)}"
-    return int(all(word in text for word in words))
+def matching(query: str, rows: list[Installed]) -> list[Installed]:
+    """Those with every word or, if none has, with any but the shortest. Rare words, and hits in a name, count most."""
+    if not query.strip():
+        return rows
+    words = _words(query)
+    stems = {word.removesuffix("s") if len(word) > 3 else word for word in words}
+    hits = [_hits(stems, row) for row in rows]
+    spread = Counter(stem for found in hits for stem in found)
+    if not any(len(found) == len(stems) for found in hits):
+        hits = [{stem: count for stem, count in found.items() if len(stem) > 2} for found in hits]
+    else:
+        hits = [found if len(found) == len(stems) else {} for found in hits]
+    scored = [
+        (_words(row.name) == words, sum(math.sqrt(count / spread[stem]) for stem, count in found.items()), row)
+        for row, found in zip(rows, hits, strict=True)
+        if found
+    ]
+    return [row for *_, row in sorted(scored, key=lambda one: one[:2], reverse=True)]
+
+
+def _hits(stems: set[str], row: Installed) -> dict[str, int]:
+    names, description = _folded(" ".join([row.name, *row.holds])), _folded(row.description)
+    return {stem: count for stem in stems if (count := 25 * (stem in names) + min(description.count(stem), 9))}
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", _folded(text))
 
 
 def _folded(text: str) -> str:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
+from canarchy_skills.disk.files import read_if_there
 from canarchy_skills.disk.toml import TomlFile
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import slug
@@ -32,25 +34,27 @@ class Locked(NamedTuple):
     dependencies: tuple[str, ...] = ()
     no_deps: bool = False
     allow_hidden_text: bool = False
-    # These three let `list` answer with no cache. They do not make a lock stale.
+    # These four let `list` answer with no cache.
     format: str = ""
     description: str = ""
     explicit_only: bool = False
+    holds: tuple[str, ...] = ()
 
     @property
     def pin(self) -> str:
         return spell(self.source_ref, self.subpath if self.revision or self.subpath != "." else "", self.revision)
 
-    @property
-    def identity(self) -> tuple[object, ...]:
-        return self[: self._fields.index("format")]
-
 
 Lock = Mapping[str, Locked]
 
 
-def read(workspace: Workspace) -> tuple[TomlFile, dict[str, Locked]]:
-    file, entries = TomlFile.read(workspace.file(FILENAME), _WAY_OUT), dict[str, Locked]()
+def read(workspace: Workspace) -> tuple[TomlFile, Lock]:
+    return _parsed(workspace, read_if_there(workspace.file(FILENAME)))
+
+
+@lru_cache(maxsize=4)
+def _parsed(workspace: Workspace, raw: bytes | None) -> tuple[TomlFile, Lock]:
+    file, entries = TomlFile(workspace.root / FILENAME, raw, _WAY_OUT), dict[str, Locked]()
     file.check_version(_VERSION)
     for number, table in enumerate(file.get(file.values, "skill", list, [])):
         entry = _entry(file, table, number, workspace)
@@ -63,12 +67,13 @@ def _entry(file: TomlFile, table: Any, number: int, workspace: Workspace) -> Loc
     if not isinstance(table, dict):
         raise file.invalid("each skill must be a [[skill]] table", "skill")
     name = unicodedata.normalize("NFC", file.get(table, "name", str, "", number))
-    if not is_name(name) or name != slug(name):
-        raise unsafe_name(file, name, number, "name")
+    lists: dict[str, Any] = {key: file.texts(table, key, number) for key in ("dependencies", "holds")}
+    for folder in (name, *lists["holds"]):
+        if not is_name(folder) or folder != slug(folder):
+            raise unsafe_name(file, folder, number, "name")
     defaults = {"ref": "", "source_ref": "", "subpath": "", **Locked._field_defaults}
-    del defaults["dependencies"]
-    fields = {key: file.get(table, key, type(default), default, number) for key, default in defaults.items()}
-    entry = Locked(name, dependencies=file.texts(table, "dependencies", number), **fields)
+    fields = {key: file.get(table, key, type(v), v, number) for key, v in defaults.items() if key not in lists}
+    entry = Locked(name, **fields, **lists)
     try:
         pin = workspace.parse(entry.pin)
         workspace.parse(entry.ref)
@@ -104,6 +109,16 @@ def reachable(lock: Lock, roots: Iterable[str], without: Iterable[str] = ()) -> 
             seen[name] = None
             waiting += lock[name].dependencies
     return list(seen)
+
+
+def upward(lock: Lock, names: Iterable[str], roots: Collection[str]) -> set[str]:
+    """`names` and all that depend on them, as far up as `roots`."""
+    above, seen, waiting = dependents(lock), set[str](), list(names)
+    for name in waiting:
+        if name not in seen:
+            seen.add(name)
+            waiting += () if name in roots else above.get(name, ())
+    return seen
 
 
 def dependents(lock: Lock) -> dict[str, list[str]]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from canarchy_skills.formats.agent_copy import Copy, copies
 from canarchy_skills.library.fetching import Fetched
+from canarchy_skills.model.digest import File, digest
 from canarchy_skills.project.lock import Locked
 from canarchy_skills.project.resolving import Resolution
 from canarchy_skills.project.state import State, enabled
@@ -20,6 +21,7 @@ class Claim(NamedTuple):
 
     skills: frozenset[str] = frozenset()
     files: Hashes = frozenset()
+    """Empty if the skill is out of reach, and we have no receipt."""
 
 
 class Origins:
@@ -47,7 +49,8 @@ def claims(state: State, folders: Sequence[Path], resolution: Resolution, stayin
     }
     were_enabled, skills = {*enabled(state.wishes, state.lock)}, [chosen.fetched for chosen in resolution.values()]
     for name in state.lock.keys() - staying:
-        if not any(map(os.path.lexists, _likely_paths(state.lock[name], folders))):
+        # The lock does not say what one of the project's own folders holds.
+        if state.lock[name].revision and not any(map(os.path.lexists, _likely_paths(state.lock[name], folders))):
             continue
         fetched = state.as_locked(name)
         skills += [fetched] if fetched else []
@@ -64,19 +67,21 @@ def copies_of(state: State, name: str, fetched: Fetched) -> list[Copy]:
     return copies(fetched.skill, name, fetched.listing, fetched.read, state.library.settings.limits)
 
 
-def _likely_paths(entry: Locked, folders: Sequence[Path]) -> Sequence[Path]:
-    """Only a bundle's files say what its folders are called, and the lock has no format for a project's own."""
-    return folders if entry.format in ("bundle", "") else [folder / entry.name for folder in folders]
+def _likely_paths(entry: Locked, folders: Sequence[Path]) -> list[Path]:
+    return [folder / name for folder in folders for name in entry.holds or [entry.name]]
 
 
 def _as_installed(
     state: State, name: str, fetched: Fetched | None, folders: Sequence[Path]
 ) -> Iterator[tuple[Path, Hashes]]:
-    """A pin that is out of reach vouches for no file, so only a receipt can clear its folder."""
+    """A pin that is out of reach vouches only for a folder that has its very digest."""
     if fetched:
         yield from ((f / copy.name, hashes(copy.files)) for copy in copies_of(state, name, fetched) for f in folders)
-    elif state.lock[name].format != "bundle":
-        yield from ((folder / name, frozenset()) for folder in folders)
+        return
+    for path in _likely_paths(state.lock[name], folders):
+        present = occupant.files if (occupant := survey(path, frozenset())) else {}
+        files = [File(inner, one.sha256, bool(one.executable), 0) for inner, one in present.items()]
+        yield path, hashes(files if digest(files) == state.lock[name].sha256 else ())
 
 
 def _identity(path: Path) -> tuple[int, int] | None:

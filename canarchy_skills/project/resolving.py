@@ -6,11 +6,12 @@ from collections import deque
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+from canarchy_skills.formats import agent_copy
 from canarchy_skills.library.fetching import Fetched, Request
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.reference import Reference, is_commit, spell
-from canarchy_skills.project import lock, pinning
+from canarchy_skills.project import lock, pinning, vouching
 from canarchy_skills.project.lock import Lock, Locked
 from canarchy_skills.project.pinning import Chosen
 from canarchy_skills.project.state import State
@@ -28,11 +29,12 @@ def resolve(
     frozen: bool = False,
 ) -> Resolution:
     """`added` are locked as they are, and `update` are looked up again. `frozen` refuses any change."""
-    resolver = _Resolver(state, update, frozen)
+    others = {name: wish for name, wish in wishes.items() if name not in added}
+    resolver = _Resolver(state, vouching.vouched(state, others, added), update, frozen)
     resolution = resolver.with_dependencies(resolver.wished(wishes, added))
-    old, new = ({name: entry.identity for name, entry in side.items()} for side in (state.lock, entries(resolution)))
+    old, new = state.lock, entries(resolution)
     if frozen and old != new:
-        raise _stale([name for name in sorted({*old, *new}) if old.get(name) != new.get(name)])
+        raise vouching.stale([name for name in sorted({*old, *new}) if old.get(name) != new.get(name)])
     return resolution
 
 
@@ -41,23 +43,22 @@ def entries(resolution: Resolution) -> Lock:
 
 
 class _Resolver:
-    def __init__(self, state: State, update: Collection[str], frozen: bool) -> None:
-        self._state, self._update, self._frozen = state, update, frozen
+    def __init__(self, state: State, vouched: set[str], update: Collection[str], frozen: bool) -> None:
+        self._state, self._vouched, self._update, self._frozen = state, vouched, update, frozen
 
     def wished(self, wishes: Mapping[str, Wish], added: Mapping[str, Fetched]) -> dict[str, Chosen]:
         state, old, workspace = self._state, self._state.lock, self._state.workspace
         others = {name: wish for name, wish in wishes.items() if name not in added}
-        answered = {n: old[n] for n, wish in others.items() if n in old and pinning.has_source(workspace, old[n], wish)}
+        answered = {name: old[name] for name in others if name in self._vouched}
         staying = [name for name in answered if name not in self._update]
         # The dependencies' pins come in the same batch, so that each source is asked once.
         pins = lock.reachable(old, staying, without={*wishes, *self._update}.difference(staying))
-        found = state.fetch(
-            {name: self._pin(name, wishes.get(name) or Wish("", allow_hidden_text=True)) for name in pins}
-        )
+        lenient = Wish("", allow_hidden_text=True)
+        found = state.fetch({n: self._pin(n, wishes.get(n, lenient)) for n in pins if n in self._vouched})
         chosen = {
             name: pinning.keep(state, name, wishes[name], found[name])
             for name in staying
-            if pinning.has_skill(workspace, found[name], wishes[name])
+            if vouching.has_skill(state, found[name], workspace.parse(wishes[name].ref))
         }
         latest = self._look_up({name: wish for name, wish in others.items() if name not in chosen})
         for name, fetched in {**latest, **added}.items():
@@ -69,7 +70,7 @@ class _Resolver:
         chosen, waiting = dict(wished), deque(sorted(wished, key=lambda name: (not wished[name].is_fresh, name)))
         while waiting:
             parent, needs = chosen[waiting.popleft()], set()
-            for word in () if parent.entry.no_deps else parent.fetched.skill.dependencies:
+            for word in self._declared(parent):
                 if not (name := _holder(chosen, slug(word))):
                     chosen[name := slug(word)] = self._dependency(word, parent)
                     waiting.appendleft(name)
@@ -80,19 +81,31 @@ class _Resolver:
             chosen[entry.name] = parent._replace(entry=entry)
         return chosen
 
+    def _declared(self, one: Chosen) -> list[str]:
+        limits = self._state.library.settings.limits
+        return [] if one.entry.no_deps else agent_copy.needs(one.fetched.skill, one.fetched.read, limits)
+
     def _dependency(self, word: str, parent: Chosen) -> Chosen:
         """As the lock has it, unless it is new, or came from beside a dependent that has moved."""
-        state, name = self._state, slug(word)
-        if (old := state.lock.get(name)) and not (parent.is_fresh and self._came_with(old, parent.entry.name)):
-            wish = Wish(old.ref, allow_hidden_text=parent.entry.allow_hidden_text)
+        state, name, allowed = self._state, slug(word), parent.entry.allow_hidden_text
+        old = state.lock.get(name)
+        goes_along = old and parent.is_fresh and self._came_with(old, parent.entry.name)
+        if old and name in self._vouched and not goes_along:
+            wish = Wish(old.ref, allow_hidden_text=allowed)
             if name in self._update:
                 return pinning.move(state, name, wish, self._look_up({name: wish})[name], old)
-            if name in pinning.names(pinned := state.fetch({name: self._pin(name, wish)})[name]):
+            if vouching.is_dependency(state, name, pinned := state.fetch({name: self._pin(name, wish)})[name]):
                 return pinning.keep(state, name, wish, pinned)
         if self._frozen:
-            raise _stale([name])
-        wish, found = self._search(word, parent)
-        return pinning.move(state, name, wish, found, old if old and old.ref == wish.ref else None)
+            raise vouching.stale([name])
+        if (recorded := state.wishes.dependencies.get(name)) and not goes_along:
+            wish = Wish(recorded, allow_hidden_text=allowed)
+            found = self._look_up({name: wish})[name]
+        else:
+            wish, found = self._search(word, parent)
+        return pinning.move(
+            state, name, wish, found, old if old and old.ref == wish.ref and name in self._vouched else None
+        )
 
     def _came_with(self, dependency: Locked, parent: str) -> bool:
         before = self._state.lock.get(parent)
@@ -123,7 +136,7 @@ class _Resolver:
             if error.code == Code.NOT_FOUND:
                 return None
             raise error.with_hint(f"{parent.entry.name} depends on {ref.text}.") from None
-        return found if ref.skill in pinning.names(found) else None
+        return found if ref.skill in vouching.names(found) else None
 
     def _pin(self, name: str, wish: Wish) -> Request:
         """Hidden text is for skills.toml to allow, not the lock."""
@@ -131,7 +144,7 @@ class _Resolver:
 
     def _look_up(self, wishes: Mapping[str, Wish]) -> dict[str, Fetched]:
         if self._frozen and wishes:
-            raise _stale(sorted(wishes))
+            raise vouching.stale(sorted(wishes))
         parse = self._state.reference
         return self._state.fetch({name: Request(parse(w.ref), None, w.allow_hidden_text) for name, w in wishes.items()})
 
@@ -142,11 +155,6 @@ def _holder(chosen: Resolution, wanted: str) -> str | None:
         return wanted
     skills = ((name, one.fetched.skill) for name, one in chosen.items())
     return min((name for name, skill in skills if wanted == slug(skill.name) or wanted in skill.members), default=None)
-
-
-def _stale(names: list[str]) -> SkillError:
-    message = f"skills.lock does not match skills.toml for {', '.join(names)}."
-    return SkillError(Code.LOCK_STALE, message, "Run `skills sync`, and commit the new skills.lock.", skills=names)
 
 
 def _missing(word: str, parent: Chosen, hint: str) -> SkillError:

@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 
+from canarchy_skills.formats import agent_copy
 from canarchy_skills.library import Library
 from canarchy_skills.library.fetching import Fetched, Request
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.reference import Reference
 from canarchy_skills.model.source import Source
+from canarchy_skills.model.text import one_line, without_hidden
 from canarchy_skills.project import lock
 from canarchy_skills.project.lock import Lock, Locked
 from canarchy_skills.project.memory import Memory
@@ -35,12 +37,26 @@ class State:
 
     def named(self, name: str) -> str:
         """The installed name that the user means."""
-        known = {*self.lock, *self.wishes.skills}
-        if slug(name) not in known:
-            where = "your global skills" if self.workspace.is_global else f"the project at {self.workspace.root}"
-            hint = f"{did_you_mean(name, known)}`skills list` shows what is, and `skills add` installs more."
-            raise SkillError(Code.NOT_INSTALLED, f"{name} is not installed in {where}.", hint)
-        return slug(name)
+        if slug(name) in self.lock or slug(name) in self.wishes.skills:
+            return slug(name)
+        if bundle := next((other for other in self.lock if slug(name) in self.described(other).holds), None):
+            message = f"{name} is not installed by itself: it is part of the bundle {bundle}."
+            raise SkillError(Code.NOT_INSTALLED, message, f"Name {bundle}, for all of its skills.", bundle=bundle)
+        where = "your global skills" if self.workspace.is_global else f"the project at {self.workspace.root}"
+        nearest = did_you_mean(name, {*self.lock, *self.wishes.skills})
+        hint = f"{nearest}`skills list` shows what is, and `skills add` installs more."
+        raise SkillError(Code.NOT_INSTALLED, f"{name} is not installed in {where}.", hint)
+
+    def described(self, name: str) -> Locked:
+        """The lock does not describe the project's own folders. `sync` and `verify` say why one cannot be read."""
+        entry = self.lock[name]
+        return entry if entry.revision or not (now := self.as_locked(name)) else describing(entry, now)
+
+    @cached_property
+    def may_hide_text(self) -> set[str]:
+        """The skills that skills.toml allows it for, and their dependencies. The lock has no say."""
+        wishes = self.wishes.skills
+        return {*lock.reachable(self.lock, wishes, (name for name in wishes if not wishes[name].allow_hidden_text))}
 
     def reference(self, text: str) -> Reference:
         """skills.toml may give an address with a login, which the lock leaves out."""
@@ -50,12 +66,21 @@ class State:
         return ref
 
     def request(self, entry: Locked) -> Request:
-        return Request(self.reference(entry.pin), entry.sha256 or None, entry.allow_hidden_text)
+        return Request(self.reference(entry.pin), entry.sha256 or None, entry.name in self.may_hide_text)
 
     def fetch(self, requests: Mapping[str, Request]) -> dict[str, Fetched]:
         """Fetch what the project's files name, all together, once its local sources are admitted."""
         self.admit(request.ref.source for request in requests.values())
-        found = dict(zip(requests, self.library.fetch_all(list(requests.values())), strict=True))
+        try:
+            found = dict(zip(requests, self.library.fetch_all(list(requests.values())), strict=True))
+        except SkillError as error:
+            if gone := [name for name, request in requests.items() if self._is_gone(request)]:
+                message = f"The source of {', '.join(gone)} is missing. {error.message}"
+                remove = f"skills remove {' '.join(gone)}{' --global' * self.workspace.is_global}"
+                raise SkillError(
+                    error.code, message, f"{error.hint} If it is gone, run `{remove}`.", skills=gone
+                ) from None
+            raise
         # A catalog in the project leads on to other sources. A provider does too, but the user chose that.
         self.admit(found[name].source for name, request in requests.items() if request.ref.source)
         return found
@@ -82,6 +107,15 @@ class State:
         """Admit sources that the user typed, or that the user's own providers led to."""
         self.memory.confirmed.update(self._unconfirmed(sources))
 
+    def _is_gone(self, request: Request) -> bool:
+        if not (source := request.ref.source) or not source.path:
+            return False
+        try:
+            self.library.fetch_all([request])
+        except SkillError as error:
+            return error.code == Code.NOT_FOUND or not os.path.exists(source.path)
+        return False
+
     def _unconfirmed(self, sources: Iterable[Source | None]) -> list[str]:
         if self.workspace.is_global:
             return []
@@ -91,8 +125,19 @@ class State:
 
     @cached_property
     def _logins(self) -> dict[str, str]:
-        sources = (self.workspace.parse(wish.ref).source for wish in self.wishes.skills.values())
+        refs = [*self.wishes.dependencies.values(), *(wish.ref for wish in self.wishes.skills.values())]
+        sources = (self.workspace.parse(ref).source for ref in refs)
         return {source.address: source.typed_url for source in sources if source and source.typed_url}
+
+
+def describing(entry: Locked, fetched: Fetched) -> Locked:
+    return entry._replace(
+        sha256=fetched.sha256,
+        format=fetched.format,
+        description=one_line(without_hidden(fetched.skill.description)),
+        explicit_only=fetched.skill.explicit_only,
+        holds=tuple(agent_copy.holds(fetched.skill, entry.name)),
+    )
 
 
 def enabled(wishes: Wishes, entries: Lock) -> list[str]:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from canarchy_skills.disk.files import read_if_there
 from canarchy_skills.disk.toml import Key, TomlFile
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.paths import is_safe, slug
+from canarchy_skills.model.text import redact
 from canarchy_skills.project.workspace import AGENTS, Workspace
 
 if TYPE_CHECKING:
@@ -36,12 +39,15 @@ def unsafe_name(file: TomlFile, name: str, *keys: Key) -> SkillError:
 
 
 class Wishes:
-    """`skills` is by installed name: the file's key, as a slug."""
+    """`skills` is by installed name: the file's key, as a slug.
+
+    `dependencies` has the reference of each that comes from elsewhere than its dependent. Commands maintain it.
+    """
 
     def __init__(self, file: TomlFile, workspace: Workspace) -> None:
         self.file, self._workspace = file, workspace
         file.check_version(_VERSION)
-        file.check_keys(file.values, ("version", "agents", "skills"))
+        file.check_keys(file.values, ("version", "agents", "skills", "dependencies"))
         self.agents = file.texts(file.values, "agents") if "agents" in file.values else None
         for agent in self.agents or ():
             if problem := workspace.agent_problem(agent):
@@ -54,10 +60,14 @@ class Wishes:
             if self._keys.setdefault(slug(key), key) != key:
                 raise file.invalid(f"{key} and {self._keys[slug(key)]} would share a folder", "skills", key)
             self.skills[slug(key)] = self._wish(key, value)
+        table = file.get(file.values, "dependencies", dict, {})
+        self.dependencies = {
+            key: self._checked(file.get(table, key, str, "", "dependencies"), "dependencies", key) for key in table
+        }
 
     @classmethod
     def read(cls, workspace: Workspace) -> Wishes:
-        return cls(TomlFile.read(workspace.file(FILENAME)), workspace)
+        return _parsed(workspace, read_if_there(workspace.file(FILENAME)))
 
     def _wish(self, key: str, value: Any) -> Wish:
         file, above = self.file, ("skills", key)
@@ -68,13 +78,15 @@ class Wishes:
             raise file.invalid(f"{key} must be a reference in quotes, or a table with a ref", *above, hint=_EXAMPLE)
         file.check_keys(table, Wish._fields, *above)
         flags = {flag: file.get(table, flag, bool, default, *above) for flag, default in Wish._field_defaults.items()}
-        wish = Wish(file.get(table, "ref", str, "", *above).strip(), **flags)
+        return Wish(self._checked(file.get(table, "ref", str, "", *above), *above), **flags)
+
+    def _checked(self, ref: str, *above: Key) -> str:
         try:
-            self._workspace.parse(wish.ref)
+            self._workspace.parse(ref)
         except SkillError as error:
             code = error.code if error.code == Code.UNSAFE else Code.CONFIG_INVALID
-            raise file.invalid(error.message, *above, hint=error.hint, code=code) from None
-        return wish
+            raise self.file.invalid(error.message, *above, hint=error.hint, code=code) from None
+        return ref.strip()
 
     def changed(
         self, put: Mapping[str, Wish] = {}, drop: Collection[str] = (), agents: Sequence[str] | None = None
@@ -101,9 +113,36 @@ class Wishes:
         edited = Wishes(self.file.edited(change), self._workspace)
         expected = {name: wish for name, wish in {**self.skills, **put}.items() if name not in drop}
         if edited.skills != expected or not {*(agents or ())} <= {*(edited.agents or ())}:
-            hint = "Make the change by hand, then run `skills sync`."
-            raise self.file.invalid("its layout is one that we cannot edit safely", "skills", hint=hint)
+            raise self._not_editable("skills")
         return edited
+
+    def recording(self, dependencies: Mapping[str, str]) -> Wishes:
+        """With just these dependencies. A line that says the same keeps its login."""
+        old = {name: redact(ref) for name, ref in self.dependencies.items()}
+        if old == dependencies:
+            return self
+
+        def change(document: TOMLDocument) -> None:
+            for name, ref in sorted(dependencies.items() - old.items()):
+                document.setdefault("dependencies", {})[name] = ref
+            for name in old.keys() - dependencies.keys():
+                document.get("dependencies", {}).pop(name)
+            if not dependencies:
+                document.pop("dependencies", None)
+
+        edited = Wishes(self.file.edited(change), self._workspace)
+        if (edited.skills, edited.agents, {*edited.dependencies}) != (self.skills, self.agents, {*dependencies}):
+            raise self._not_editable("dependencies")
+        return edited
+
+    def _not_editable(self, key: str) -> SkillError:
+        hint = "Make the change by hand, then run `skills sync`."
+        return self.file.invalid("its layout is one that we cannot edit safely", key, hint=hint)
+
+
+@lru_cache(maxsize=4)
+def _parsed(workspace: Workspace, raw: bytes | None) -> Wishes:
+    return Wishes(TomlFile(workspace.root / FILENAME, raw), workspace)
 
 
 def _write(skills: Any, key: str, wish: Wish) -> None:

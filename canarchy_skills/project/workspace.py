@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from canarchy_skills.config import Settings
@@ -19,6 +19,8 @@ from canarchy_skills.project import pygpt
 
 _SHARED = ("agents", "codex", "cursor", "gemini", "copilot", "opencode", "windsurf", "amp", "goose")
 AGENTS = (*_SHARED, "claude", "pygpt")
+_REMOTE = ("github:", "https://", "http://", "ssh://")
+_remote = lru_cache(maxsize=16384)(parse)
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,8 @@ class Workspace:
         return list(dict.fromkeys(self._inside(self._agent_folder(agent)) for agent in agents))
 
     def parse(self, ref: str) -> Reference:
-        return parse(ref, base=str(self.root))
+        """What a local path means depends on what is there now, so only remote references are remembered."""
+        return _remote(ref) if ref.startswith(_REMOTE) else parse(ref, base=str(self.root))
 
     def holds(self, source: Source) -> bool:
         return not self.is_global and bool(source.path) and _real(source.path or "").is_relative_to(self.root)

@@ -143,6 +143,7 @@ entries = st.builds(
     revision=st.text("0123456789abcdef", min_size=40, max_size=40),
     sha256=st.just("a" * 64),
     dependencies=st.lists(names, max_size=2).map(tuple),
+    holds=st.lists(names, max_size=2).map(tuple),
     no_deps=st.booleans(),
     description=st.text(),
 )

@@ -175,3 +175,24 @@ def test_pygpt_finds_our_skills_enabled_and_keeps_its_own_entries(user, host, re
 
     write_files(user.home.path, {path: "{"})
     user.fails("SKILL_CONFIG_INVALID", "add", ["team/skills:pdf"])
+
+
+@pytest.mark.parametrize("name", ["pdf", "renamed"])
+def test_with_its_source_out_of_reach_a_committed_folder_is_known_by_its_digest_alone(user, new_user, host, repo, name):
+    user.add([f"{repo.url}#pdf"], name=name)
+    other, host.password = new_user(), "changed"
+    other.write(tree(user.root))
+    if name == "renamed":
+        assert "out of reach" in other.fails("SKILL_CONFLICT", "remove", [name]).message
+    assert len(other.remove([name], force=name == "renamed").backups) == (name == "renamed")
+    assert other.installed() == []
+
+
+@pytest.mark.parametrize("refs", [["./skills/a", "./skills/b"], ["./skills#a", "./skills#b"]])
+def test_deleted_local_sources_are_named_with_the_command_that_removes_them(user, refs):
+    user.write(skill("a") | skill("b") | skill("c"))
+    user.add([*refs, "./skills/c"])
+    user.write({"skills/a": None, "skills/b": None})
+    assert "`skills remove a b`" in user.fails("SKILL_NOT_FOUND", "add", ["starter:skill-author"]).hint
+    user.remove(["a", "b"])
+    assert user.installed() == ["c"]
