@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
 from canarchy_skills.formats import agent_skill
-from canarchy_skills.library.fetching import Fetched, Request
+from canarchy_skills.formats.agent_copy import holds
+from canarchy_skills.library.fetching import Fetched
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import follow, join, parent, slug
@@ -92,24 +93,15 @@ def find(project: Project, name: str, *, or_disabled: bool = False, or_needed: b
     `or_needed` admits a disabled item that an enabled one depends on, since that one's context links to it.
     """
     rows = {row.name: row for row in project.skills()}
-    item = None if slug(name) in rows else _holder(project, rows, slug(name))
-    pins = {} if item else project.pins([name])
-    row = rows[item.name if item else slug(name)]
+    holders = [row for row in rows.values() if slug(name) in row.holds and slug(name) not in rows]
+    holder = max(holders, key=lambda row: row.enabled, default=None)
+    [(installed_as, pin)] = project.pins([holder.name if holder else name]).items()
+    row = rows[installed_as]
     if not (row.enabled or or_disabled or (or_needed and _is_needed(rows, row))):
         raise SkillError(Code.DISABLED, f"{row.name} is disabled.", f"`skills enable {row.name}` switches it on.")
-    return item or _item(project, pins)
-
-
-def _item(project: Project, pins: Mapping[str, Request]) -> Item:
-    [(installed_as, pin)] = pins.items()
     [fetched] = project.library.fetch_all([pin])
-    return Item(installed_as, fetched, pin.allow_hidden_text, project.library.settings.limits)
-
-
-def _holder(project: Project, rows: Mapping[str, Installed], member: str) -> Item | None:
-    bundles = sorted((row for row in rows.values() if row.format == "bundle"), key=lambda row: not row.enabled)
-    items = (_item(project, project.pins([row.name])) for row in bundles)
-    return next((replace(item, member=member) for item in items if member in item.skill.members), None)
+    member = holds(fetched.skill, installed_as).get(slug(name)) if holder else None
+    return Item(installed_as, fetched, pin.allow_hidden_text, project.library.settings.limits, member)
 
 
 def _is_needed(rows: Mapping[str, Installed], row: Installed) -> bool:

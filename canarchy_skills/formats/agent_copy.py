@@ -54,10 +54,9 @@ def needs(skill: Skill, read: Read, limits: Limits) -> list[str]:
     """A skill's dependencies, and those of its members that it does not meet itself."""
     words = list(skill.dependencies)
     for data in map(read, skill.members.values()):
-        from canarchy_skills.formats.agent_skill import _mapping, _words, parse
+        from canarchy_skills.formats.agent_skill import dependencies, parse
 
-        values = parse(ENTRY, data, limits).values
-        declared = _words(values.get("depends-on") or _mapping(values.get("metadata")).get("depends-on"))
+        declared = dependencies(parse(ENTRY, data, limits).values)
         words += (word for word in declared if slug(word) not in skill.members)
     return words
 

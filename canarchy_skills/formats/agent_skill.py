@@ -88,13 +88,18 @@ def build(folder: Folder) -> list[Skill | Broken]:
         version=_text(values.get("version") or extra.get("version")) or None,
         publisher=_text(values.get("author") or extra.get("author")) or None,
         tags=tags,
-        dependencies=_words(values.get("depends-on") or extra.get("depends-on")),
+        dependencies=dependencies(values),
         explicit_only=is_explicit_only(values, folder.parsed.get(CODEX_POLICY, Parsed({})).values),
         discoverable=manifest == ENTRY and bool(slug(name)),
         mounts=[manifest],
         warnings=folder.warnings(manifest, parsed.problems),
     )
     return [skill]
+
+
+def dependencies(frontmatter: Mapping[str, Any]) -> list[str]:
+    """Not the fields `dependencies` and `requires`: authors list packages and tools there."""
+    return _words(frontmatter.get("depends-on") or _mapping(frontmatter.get("metadata")).get("depends-on"))
 
 
 def is_explicit_only(frontmatter: Mapping[str, Any], codex: Mapping[str, Any]) -> bool:

@@ -182,6 +182,8 @@ def test_a_skill_in_a_bundle_loads_from_its_own_folder(home, install, project):
     assert (loaded.base_dir, loaded.host_dir) == ("/mnt/kit/skills/pdf", home.cwd / "work/kit/skills/pdf")
     assert context.read("pdf", loaded.resources[1].path).text == "Forms have fields.\n"
     assert "(kit:skills/pdf/SKILL.md)" in context.load("kit").instructions
+    project.add(["./vendor#kit"], name="second")
+    assert context.load("second-pdf").base_dir == "/mnt/second/skills/pdf"
 
 
 @pytest.mark.parametrize(
