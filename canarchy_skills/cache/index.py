@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from canarchy_skills.disk.files import scratch_folder
 from canarchy_skills.model.paths import base, slug
 
-VERSION = 2
+VERSION = 3
 """Raise this whenever the tables, or what the library puts in them, change."""
 
 _CRC_OF_WHOLE = 0x2144DF1C  # Of any data that is followed by its own CRC-32.

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
-@click.group("cache", cls=Group)
+@click.group("cache", cls=Group, examples="skills cache refresh\nskills cache prune --older-than 7d")
 def cache() -> None:
     """Refresh, check, prune and move the cache."""
 
@@ -155,7 +155,10 @@ def import_(run: Invocation, file: str, sha256: str | None) -> Outcome:
 
 def _transferred(verb: str, preposition: str, transfer: Transfer) -> Outcome:
     def render(terminal: Terminal) -> None:
-        what = f"{counted(len(transfer.skills), 'pin')} and {counted(len(transfer.providers), 'provider')}"
+        pins, providers = counted(len(transfer.skills), "pin"), counted(len(transfer.providers), "provider")
+        if transfer.provider_skill_count:
+            providers += f" with {counted(transfer.provider_skill_count, 'skill')}"
+        what = " and ".join([pins] * bool(transfer.skills) + [providers] * bool(transfer.providers)) or "nothing"
         terminal.note(f"{verb} {what} {preposition} {tilde(transfer.path)} ({size(transfer.size)}).")
         terminal.note(Styled("  sha256  ", "dim"), transfer.sha256)
 

@@ -50,6 +50,13 @@ def fetch(run: Invocation, /, ref: str, field: str | None, **options: Any) -> Ou
     """Put a skill in the cache, and print its pin.
 
     The pin gives the same bytes on any machine, and needs no network once it is cached.
+
+    \b
+    REF is one of these, each with an optional @REV:
+      NAME, PROVIDER:NAME     a skill in your providers
+      OWNER/REPO[:SKILL]      on GitHub
+      URL[#SKILL]             a repository, an archive, a catalog or a page
+      ./PATH[#SKILL]          a folder, an archive or a SKILL.md here
     """
     fetched = run.library.fetch(ref, **options)
 

@@ -10,7 +10,7 @@ from canarchy_skills.model.reference import spell
 from canarchy_skills.model.text import counted
 
 
-@click.group("provider", cls=Group)
+@click.group("provider", cls=Group, examples="skills provider add anthropic\nskills provider add team OWNER/REPO")
 def provider() -> None:
     """Name the sources that you search."""
 

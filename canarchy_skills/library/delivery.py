@@ -37,8 +37,10 @@ def shown(fetched: Fetched) -> Shown:
 
 
 def cautions(fetched: Fetched) -> Iterator[str]:
-    """The skill's own warnings, and how this machine falls outside its `compatibility`."""
+    """The skill's own warnings, what its pin lacks, and how this machine falls outside its `compatibility`."""
     yield from fetched.skill.warnings
+    if fetched.source.typed_url.partition("?")[2] not in ("", fetched.source_ref.partition("?")[2]):
+        yield f"The pin of {fetched.name} leaves out a secret in its address. With an empty cache, it needs that again."
     wanted = fetched.skill.metadata["compatibility"] if fetched.format == "canarchy" else {}
     platforms = {platform.lower() for platform in wanted.get("platforms", ())}
     if platforms and not platforms & {"any", "all", *_PLATFORMS.get(sys.platform, (sys.platform,))}:

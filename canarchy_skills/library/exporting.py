@@ -41,7 +41,7 @@ def export(session: Session, path: Path, requests: Sequence[Request], providers:
         cargo.replay(recorded)
     with replacing(path, durable=True) as file:
         archives.write_zip(file, _members(session, cargo, sorted(recording.keys)))
-    return cargo.receipt(path)
+    return cargo.receipt(session, path)
 
 
 def _members(session: Session, cargo: Cargo, keys: list[str]) -> Iterator[tuple[str, bytes, bool]]:

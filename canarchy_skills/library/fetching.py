@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from canarchy_skills.library import pins
+from canarchy_skills.library.explaining import asking_for, warn_of_a_hidden_name, with_habits_explained
 from canarchy_skills.library.pins import Pinned
 from canarchy_skills.library.session import Session
 from canarchy_skills.library.targets import Target, locate
@@ -21,7 +20,7 @@ from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import follow
 from canarchy_skills.model.reference import DIGEST_PREFIX, Reference, short, spell
 from canarchy_skills.model.skill import Skill
-from canarchy_skills.model.source import Source
+from canarchy_skills.model.source import STARTER, Source
 
 if TYPE_CHECKING:
     from canarchy_skills.library.preparing import Prepared
@@ -80,7 +79,7 @@ class _Job:
 
 def fetch_all(session: Session, requests: Sequence[Request]) -> list[Fetched]:
     try:
-        jobs = [_Job(request, locate(session, request.ref)) for request in requests]
+        jobs = [_job(session, request) for request in requests]
         by_source: dict[Source, list[_Job]] = defaultdict(list)
         for job in jobs:
             if not _is_hit(session, job):
@@ -93,9 +92,16 @@ def fetch_all(session: Session, requests: Sequence[Request]) -> list[Fetched]:
             side_by_side([partial(_from_source, session, group) for group in by_source.values()])
         for job in jobs:
             _check(job)
+            assert job.pinned
+            warn_of_a_hidden_name(session, job.request.ref, job.target, job.pinned.skill)
         return [_deliver(session, job) for job in jobs]
     except SkillError as error:
-        raise _with_habits_explained(error, [request.ref for request in requests]) from None
+        raise with_habits_explained(error, [request.ref for request in requests]) from None
+
+
+def _job(session: Session, request: Request) -> _Job:
+    with asking_for(request.ref):
+        return _Job(request, locate(session, request.ref))
 
 
 def _is_hit(session: Session, job: _Job) -> bool:
@@ -114,12 +120,15 @@ def _is_hit(session: Session, job: _Job) -> bool:
 def _from_source(session: Session, jobs: list[_Job]) -> None:
     for job in jobs:
         if not job.target.version:
-            _resolve(session, job)
+            with asking_for(job.request.ref):
+                _resolve(session, job)
     if missing := [job for job in jobs if job.is_damaged or not _is_hit(session, job)]:
         from canarchy_skills.library.preparing import prepare
 
         try:
-            for job, prepared in zip(missing, prepare(session, [job.target for job in missing]), strict=True):
+            with asking_for(*(job.request.ref for job in missing)):
+                skills = prepare(session, [job.target for job in missing])
+            for job, prepared in zip(missing, skills, strict=True):
                 job.prepared, job.pinned = prepared, prepared.pinned
         except SkillError as error:
             if error.code == Code.CACHE_MISS and (damaged := next((job for job in missing if job.is_damaged), None)):
@@ -146,7 +155,11 @@ def _check(job: _Job) -> None:
     assert job.pinned
     name, actual, revision = job.pinned.skill.name, job.pinned.sha256, job.target.revision or ""
     if revision.startswith(DIGEST_PREFIX) and revision != f"{DIGEST_PREFIX}{actual}":
-        raise mismatch(name, "its pin", revision.removeprefix(DIGEST_PREFIX), actual)
+        error = mismatch(name, "its pin", revision.removeprefix(DIGEST_PREFIX), actual)
+        if job.target.source.address != STARTER:
+            raise error
+        hint = f"The pin comes from another release of skills. Use that release, or pin starter:{name} again."
+        raise SkillError(error.code, error.message, hint, **error.detail)
     if job.request.sha256 not in (None, actual):
         raise mismatch(name, "what was asked for", job.request.sha256, actual)
     for path, line in () if job.request.allow_hidden_text else job.pinned.hidden_text:
@@ -212,15 +225,3 @@ def mismatch(subject: str, promise: str, expected: str | None, actual: str | Non
         expected=expected,
         actual=actual,
     )
-
-
-def _with_habits_explained(error: SkillError, refs: list[Reference]) -> SkillError:
-    """Two things that people type by habit mean something else here."""
-    for ref in refs:
-        is_lost = error.code in (Code.NOT_FOUND, Code.FETCH_FAILED, Code.AUTH_FAILED, Code.CACHE_MISS)
-        if is_lost and not (ref.source and ref.source.path) and os.path.exists(ref.text):
-            return error.with_hint(f"For the folder here, write ./{ref.text}.")
-        habit = re.fullmatch(r"([\w-]+/[\w.-]+)@([\w-]+)", ref.text)
-        if habit and (is_lost or error.code == Code.REVISION_NOT_FOUND):
-            return error.with_hint(f"@ names a revision. For a skill, write {habit[1]}:{habit[2]}.")
-    return error

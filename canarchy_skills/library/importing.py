@@ -59,7 +59,7 @@ def import_(session: Session, path: Path, expected: str | None) -> Transfer:
             shelves.note_refresh(offline, Shelf(offline, place, version))
             if place.provider:
                 session.reconfigure(partial(Settings.with_provider, provider=_setting(place), switch_on=False))
-    return cargo.receipt(path)
+        return cargo.receipt(offline, path)
 
 
 def _read_manifest(session: Session, path: Path, manifest: Any) -> tuple[Cargo, dict[str, Resolved]]:
@@ -87,7 +87,8 @@ def _keep_objects_and_pins(session: Session, cargo: Cargo, contents: _Contents) 
             if not cache.folders.is_whole(prepared.pinned.files):
                 cache.folders.add(prepared.contents())
             prepared.pinned.save(cache)
-    hold = {"lock": None, "pins": [prepared.pinned.pin for prepared in checked], "keys": keys}
+    whole = [(place.source.address, version) for place, version, whole in cargo.shelves if whole]
+    hold = {"lock": None, "pins": [prepared.pinned.pin for prepared in checked], "keys": keys, "shelves": whole}
     cache.holds.put(f"import {sha256(json.dumps(hold).encode())}", hold)
 
 

@@ -6,6 +6,7 @@ import json
 from typing import Any
 
 from canarchy_skills.cache.index import Index, Row, Words
+from canarchy_skills.library import declared
 from canarchy_skills.library.discovery import Reader
 from canarchy_skills.library.session import Session
 from canarchy_skills.library.tree import Tree
@@ -18,6 +19,15 @@ from canarchy_skills.model.text import without_hidden
 
 _TEST_FOLDERS = {"test", "tests", "__tests__", "testdata", "fixture", "fixtures", "__fixtures__", "test-fixtures"}
 _NO_WORDS = Words((), "")
+# What every skill's metadata has, and a catalog does not say.
+_UNKNOWN: dict[str, object] = {
+    "tags": [],
+    "domains": [],
+    "capabilities": [],
+    "compatibility": {},
+    "provider_kind": "catalog",
+}
+_UNKNOWN |= dict.fromkeys(("source_ref", "revision", "manifest_path", "entry_path", "entry_format"))
 
 
 def build(session: Session, source: Source, version: str, scope: str) -> Index:
@@ -27,7 +37,8 @@ def build(session: Session, source: Source, version: str, scope: str) -> Index:
     [tree] = session.trees(source, [version])
     if not tree.children(scope) and scope:
         raise SkillError(Code.NOT_FOUND, f"{source.address} has no folder {scope}.", "Check the path.")
-    found, skipped = listed(Reader(tree, session.store), scope)
+    found, skipped = listed(reader := Reader(tree, session.store), scope)
+    found = declared.checked(reader, found)
     rows: list[tuple[Row, Words]] = []
     broken: list[Broken] = []
     originals: dict[tuple[str, str], Skill] = {}
@@ -106,7 +117,10 @@ def _content(tree: Tree, skill: Skill, known: dict[str, str]) -> str:
     if tree.snapshot.commit:
         content = sha256("".join(f"{id} {kind} {path}\n" for path, (kind, id) in sorted(files)).encode())
     else:
-        content = digest(File.of(path, tree.provider.read(entry), entry.kind == "executable") for path, entry in files)
+        content = digest(
+            File.of(path, tree.read(entry, f"{path} in {skill.name}"), entry.kind == "executable")
+            for path, entry in files
+        )
     if folder and not selection.links:
         known[folder.entry.id] = content
     return content
@@ -146,7 +160,7 @@ def _of_catalog(session: Session, source: Source, version: str) -> Index:
         except ValueError as error:
             warnings.append(f"Not indexed: entry {number} of the catalog, because {error}.")
             continue
-        metadata = {"summary": item.description, "description": item.description, "tags": [], "url": item.target}
+        metadata = {**_UNKNOWN, "summary": item.description, "description": item.description, "url": item.target}
         facts = {
             "publisher": item.author,
             "version": item.extra.get("version"),

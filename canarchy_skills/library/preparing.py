@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from canarchy_skills.cache.index import Row
 from canarchy_skills.formats import contents
+from canarchy_skills.library import declared
 from canarchy_skills.library.discovery import Reader
 from canarchy_skills.library.pins import Pinned
 from canarchy_skills.library.session import Session
@@ -48,6 +49,8 @@ def prepare(session: Session, targets: list[Target]) -> list[Prepared]:
     skills = [(target, reader.tree, valid(_find(session, target, reader))) for target, reader in pairs]
     selections = [tree.select(skill.layout, skill.name) for _, tree, skill in skills]
     provider.load([entry for selection in selections for entry in selection.files.values()], len(pairs))
+    for (_, reader), (_, _, skill) in zip(pairs, skills, strict=True):
+        valid(*declared.checked(reader, [skill]))
     return [
         Prepared(measure(tree, skill, selection, str(target.version)), provider, selection.files)
         for (target, tree, skill), selection in zip(skills, selections, strict=True)
@@ -59,7 +62,7 @@ def measure(tree: Tree, skill: Skill, selection: Selection, version: str) -> Pin
     files, hidden, faults, total = [], [], list[Fault](), 0
     warnings = [*skill.warnings, *selection.left_out]
     for path, entry in sorted(selection.files.items()):
-        data = tree.provider.read(entry)
+        data = tree.read(entry, f"{path} in {skill.name}")
         tree.limits.check("skill_bytes", total := total + len(data), skill.name)
         files.append(file := File.of(path, data, entry.kind == "executable"))
         for problem in contents.problems(skill, file, data, tree.limits):
@@ -99,9 +102,11 @@ def _find(session: Session, target: Target, reader: Reader) -> Found:
         if not tree.children(path):
             raise not_found(word, shelf)
     if here and not target.name:
-        raise ambiguous(word or tree.address, [spell(tree.address, item.subpath, target.rev) for item in here])
+        raise ambiguous(
+            word or tree.address, [spell(tree.address, item.subpath, target.rev) for item in here], tree.address
+        )
     if path and not tree.children(path):
-        raise _no_such_path(tree, path)
+        raise _no_such_path(reader, path, target.rev)
     return _at(reader, _only_row(_shelf(session, target, path), target.name))
 
 
@@ -122,7 +127,12 @@ def _only_row(shelf: Shelf, name: str | None) -> Row:
     raise not_found("", shelf)
 
 
-def _no_such_path(tree: Tree, path: str) -> SkillError:
+def _no_such_path(reader: Reader, path: str, rev: str | None) -> SkillError:
+    tree, folder = reader.tree, path
+    while folder and tree.find(path):
+        if around := reader.at(folder := parent(folder)):
+            hint = f"For the skill around it, fetch {spell(tree.address, around[0].subpath, rev)}."
+            return SkillError(Code.NOT_FOUND, f"{path} in {tree.address} is a file, and no skill.", hint)
     above = parent(path)
     while above and not tree.children(above):
         above = parent(above)

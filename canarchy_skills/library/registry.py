@@ -12,9 +12,9 @@ from canarchy_skills.config import PRESETS, ProviderSetting
 from canarchy_skills.library import shelves
 from canarchy_skills.library.session import Session
 from canarchy_skills.library.shelves import Place
-from canarchy_skills.model.errors import Code, Fault, SkillError
+from canarchy_skills.model.errors import Code, Fault, SkillError, did_you_mean
 from canarchy_skills.model.reference import PROVIDER_NAME, is_commit, spell
-from canarchy_skills.model.text import counted
+from canarchy_skills.model.text import counted, redact
 from canarchy_skills.model.threads import side_by_side
 
 RESERVED = ("starter", "builtin")
@@ -106,9 +106,16 @@ def check_free(session: Session, provider: ProviderSetting, hint: str) -> None:
 
 
 def remove(session: Session, name: str) -> ProviderInfo:
-    provider = shelves.setting(session, name)
+    if not (provider := session.settings.providers.get(name.lower())):
+        hint = f"{did_you_mean(name, session.settings.providers)}`skills provider list` shows them."
+        raise SkillError(Code.PROVIDER_NOT_FOUND, f"There is no provider {name}.", hint)
     if provider.name == "starter":
         raise SkillError(Code.INVALID_ARGUMENTS, "starter is built in.", "It cannot be removed.")
+    if provider == PRESETS.get(provider.name):
+        hint = "It is a preset, which stays listed, and is contacted only when you name it."
+        raise SkillError(
+            Code.PROVIDER_NOT_FOUND, f"{provider.name} is not active, so there is nothing to remove.", hint
+        )
     info = describe(session, provider)
     session.reconfigure(lambda settings: settings.without_provider(provider.name))
     left = session.settings.providers.get(provider.name)
@@ -135,7 +142,7 @@ def _try_refresh(shared: Session, name: str) -> tuple[Refreshed | None, list[Fau
         with shared.fork() as session:  # Two providers may be one repository, and a connection serves one thread.
             return _refresh(session, _place(session, name))
     except SkillError as error:
-        return None, list(error.faults)
+        return None, [fault._replace(detail={**fault.detail, "provider": redact(name)}) for fault in error.faults]
 
 
 def _place(session: Session, name: str) -> Place:

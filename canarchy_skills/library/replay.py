@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
-from canarchy_skills.library import indexing
+from canarchy_skills.library import declared, indexing
 from canarchy_skills.library.discovery import Reader
 from canarchy_skills.library.preparing import measure, prepare
 from canarchy_skills.library.session import Session
@@ -62,7 +62,8 @@ def read_shelf(session: Session, place: Place, version: str, whole: bool) -> Non
         indexing.build(session, place.source, version, place.scope).close()
         return
     [tree] = session.trees(place.source, [version])
-    skills = [item for item in indexing.listed(Reader(tree), place.scope)[0] if isinstance(item, Skill)]
+    found, _ = indexing.listed(reader := Reader(tree), place.scope)
+    skills = [item for item in declared.checked(reader, found) if isinstance(item, Skill)]
     selections = []
     for skill in skills:
         with _despite_its_own_faults():

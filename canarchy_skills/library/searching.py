@@ -129,4 +129,6 @@ def _suggestion(query: str, opened: list[Shelf]) -> str:
     known = {word for shelf in opened for word in shelf.index.vocabulary()}
     words = re.findall(r"[^\W_]+", query.casefold())[:8]
     mended = [word if word in known else (get_close_matches(word, known, 1, 0.75) or [word])[0] for word in words]
-    return f"Did you mean {' '.join(mended)}?" if mended != words else ""
+    if mended != words:
+        return f"Did you mean {' '.join(mended)}?"
+    return next((did_you_mean(word, known) for word in words if word not in known), "")

@@ -45,6 +45,8 @@ class Session:
         self.providers: dict[Source, Provider] = {}
         self.resolved: dict[str, Resolved] = {}
         self.indexes: dict[tuple[Place, str], Index] = {}
+        self._warned: set[tuple[Source, str]] = set()
+        self._typed: dict[str, str] = {}
         self._apply, self._store = apply, store
 
     def reconfigure(self, change: Change) -> None:
@@ -112,6 +114,10 @@ class Session:
         if tail and is_commit(tail.partition("/")[0]):
             return Resolved(tail.partition("/")[0], path=tail.partition("/")[2])
         key = _key(source, rev, tail)
+        # A secret parameter is no part of an address, and yet may be what picks the file.
+        if source.typed_url and self._typed.setdefault(key, source.typed_url) != source.typed_url:
+            self._typed[key] = source.typed_url
+            self.resolved.pop(key, None)
         if key not in self.resolved:
             self.remember(source, rev, self._last_seen(source, key) or self._ask(source, rev, tail), tail)
         return self.resolved[key]
@@ -123,10 +129,14 @@ class Session:
     def _last_seen(self, source: Source, key: str) -> Resolved | None:
         if not self.settings.offline or source.is_path or not (seen := self.cache.seen.get(key)):
             return None
-        resolved = Resolved(*seen)
-        at = f", at {resolved.version[:12]}" if source.kind == "git" else ""
-        self.warn(f"Offline: using {source.address} as it was last seen{at}.")
-        return resolved
+        self.warn_if_offline(source, seen[0])
+        return Resolved(*seen)
+
+    def warn_if_offline(self, source: Source, version: str) -> None:
+        if self.settings.offline and not source.is_path and (source, version) not in self._warned:
+            self._warned.add((source, version))
+            at = f", at {version[:12]}" if source.kind == "git" else ""
+            self.warn(f"Offline: using {source.address} as it was last seen{at}.")
 
     def _ask(self, source: Source, rev: str | None, tail: str | None) -> Resolved:
         if source.kind != "catalog":

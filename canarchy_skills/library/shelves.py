@@ -112,7 +112,7 @@ class Shelf:
         rivals = _rivals(rows)
         row = rivals[0] if len(rivals) == 1 else _winner(rivals) if word else None
         if not row:
-            raise ambiguous(word or self.label, [self.reference(rival) for rival in rivals])
+            raise ambiguous(word or self.label, [self.reference(rival) for rival in rivals], self.label)
         if not row.content:
             raise SkillError.of(Fault(*fault) for fault in row.facts["faults"])
         if others := [rival.subpath for rival in rivals if rival != row]:
@@ -141,8 +141,9 @@ def _winner(rows: list[Row]) -> Row | None:
     return next((row for row in folders if slug(row.subpath[len("skills/") :]) == slug(row.name)), None)
 
 
-def ambiguous(word: str, choices: list[str]) -> SkillError:
-    more = [f"and {len(choices) - 10} more"] if choices[10:] else []
+def ambiguous(word: str, choices: list[str], provider: str | None = None) -> SkillError:
+    search = f"--provider {provider}" if provider else slug(word)
+    more = [f"and {len(choices) - 10} more: see `skills search {search}`, or add --json"] if choices[10:] else []
     hint = "\n  ".join(["Name one:", *choices[:10], *more])
     return SkillError(Code.AMBIGUOUS, f"{word} could mean {len(choices)} skills.", hint, choices=choices)
 

@@ -47,6 +47,8 @@ def locate(session: Session, ref: Reference) -> Target:
         shelf = _provider_shelf(session, ref, ref.provider)
     else:
         shelf = _only_shelf_with(session, ref)
+    if not is_exact(ref.rev or shelf.place.rev):
+        session.warn_if_offline(shelf.place.source, shelf.version)
     return _on_shelf(session, shelf, ref)
 
 

@@ -23,7 +23,7 @@ from canarchy_skills.library.fetching import mismatch
 from canarchy_skills.library.preparing import Prepared, prepare
 from canarchy_skills.library.replay import read_shelf, target_of
 from canarchy_skills.library.session import LIVE, Session, is_about
-from canarchy_skills.library.shelves import Place
+from canarchy_skills.library.shelves import Place, Shelf
 from canarchy_skills.model.protocols import Resolved
 from canarchy_skills.model.source import Source
 from canarchy_skills.providers.stored import StoredProvider
@@ -41,6 +41,8 @@ class Transfer:
     skills: Sequence[str]
     """The pins that were named. A provider brings all its own skills as well."""
     providers: Sequence[str]
+    provider_skill_count: int
+    """How many skills the providers bring."""
 
 
 class CarriedPin(NamedTuple):
@@ -82,9 +84,11 @@ class Cargo(NamedTuple):
             if any(is_about(key, source) for source in sources[value[0]])
         }
 
-    def receipt(self, path: Path) -> Transfer:
+    def receipt(self, session: Session, path: Path) -> Transfer:
         providers = [place.provider or place.key for place, _, whole in self.shelves if whole or place.provider]
-        return Transfer(path, path.stat().st_size, hash_file(path), [pin.pin for pin in self.pins], providers)
+        shelves = [Shelf(session, place, version) for place, version, whole in self.shelves if whole]
+        count = sum(shelf.index.summary()["skill_count"] for shelf in shelves)
+        return Transfer(path, path.stat().st_size, hash_file(path), [pin.pin for pin in self.pins], providers, count)
 
 
 def member(key: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import check_path, join, parent, unsafe, within
 from canarchy_skills.model.protocols import Entry, Provider, Snapshot
@@ -67,6 +68,15 @@ class Tree:
             return self._listing(self._folders[folder])
         node = self.find(folder)
         return self._listing(node.entry) if node and node.entry.kind == "folder" else {}
+
+    def read(self, file: Entry, name: str) -> bytes:
+        """A provider knows a file only by its id, so `name` is for when it is too large."""
+        try:
+            return self.provider.read(file)
+        except SkillError as error:
+            if error.detail.get("limit") == "file_bytes":
+                raise self.limits.exceeded("file_bytes", name) from None
+            raise
 
     def walk(self, top: str) -> Iterator[tuple[str, Mapping[str, Entry]]]:
         """Each folder from `top` down, with what it holds. Links are not followed."""

@@ -107,7 +107,9 @@ def prune(session: Session, seconds: float, everything: bool) -> Pruned:
     before = _size(cache.root)
     holds = {} if everything else {key: hold for key, hold in cache.holds.items() if _still_holds(hold)}
     held = {pin for hold in holds.values() for pin in hold["pins"]}
+    imported = {tuple(shelf) for hold in holds.values() for shelf in hold.get("shelves", ())}
     recorded = pins.all_recorded(cache)
+    held |= {pinned.pin for pinned in recorded if (pinned.source_ref, pinned.version) in imported}
     kept = [] if everything else [p for p in recorded if p.pin in held or cache.pins.used_at(p.pin) > cutoff]
     records = {} if everything else {place: shelves.last_refresh(session, place) for place in _provider_places(session)}
     versions = {place: record["version"] for place, record in records.items() if record}

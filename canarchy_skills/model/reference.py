@@ -68,6 +68,13 @@ def parse(text: str, *, skill: str | None = None, rev: str | None = None, base: 
     if not text or len(everything) > _LONGEST or re.search(_UNPRINTABLE, everything + unquote(text)):
         raise _invalid("A reference is one line of text, neither empty nor pages long.")
     ref = _classify(text, base)._replace(text=redact(text))
+    if (
+        skill
+        and skill != ref.skill
+        and not (ref.source or ref.provider)
+        and re.fullmatch(PROVIDER_NAME, ref.skill or "")
+    ):
+        ref = ref._replace(provider=str(ref.skill).lower(), skill=None)
     for flag, given, written in (("--skill", skill, ref.skill), ("--rev", rev, ref.rev or ref.tail)):
         if given and written and given != written:
             raise _invalid(f"{flag} says {given}, but {ref.text} says {written}.", "Leave one of them out.")
@@ -154,7 +161,7 @@ def _local(text: str, base: str) -> Reference:
 
 
 def _url(text: str) -> Reference:
-    match = re.fullmatch(r"(?:(git|archive)\+)?([\w+]+://[^/?#]*)(.*)", text)
+    match = re.fullmatch(r"(?:(git|archive|catalog)\+)?([\w+]+://[^/?#]*)(.*)", text)
     assert match
     rest, skill, rev = _split(match[3])
     try:

@@ -37,7 +37,7 @@ class Source(NamedTuple):
         """The address as a client takes it, without secrets."""
         if self.address.startswith("github:"):
             return f"https://github.com/{self.address.removeprefix('github:')}"
-        return re.sub(r"^(git|archive)\+", "", self.address)
+        return re.sub(r"^(git|archive|catalog)\+", "", self.address)
 
     @property
     def is_path(self) -> bool:
@@ -68,12 +68,12 @@ def on_disk(path: str) -> Source:
 def on_web(url: SplitResult, forced: str | None) -> tuple[Source, str | None]:
     """The source at an http(s) address, and the `REV/PATH` after it if that is a repository's page.
 
-    `forced` is the kind that a `git+` or `archive+` before the scheme asks for.
+    `forced` is the kind that a `git+`, `archive+` or `catalog+` before the scheme asks for.
     """
     repository, tail = _page(url)
     kind = _kind(url)
-    if forced == "archive":
-        return _source("archive", url), None
+    if forced in ("archive", "catalog"):
+        return _source("archive" if forced == "archive" else "catalog", url), None
     # A skill's own file stands for the skill around it, which only the repository has.
     is_folder = tail and url.path.startswith((f"{repository}/tree/", f"{repository}/-/tree/"))
     if forced or kind == "git" or is_folder or tail.lower().endswith((".md", *MANIFESTS)):

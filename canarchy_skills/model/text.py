@@ -6,8 +6,12 @@ import re
 
 # These patterns stay strings: most runs use few of them, and `re` compiles each on first use.
 # They read hostile text, so no part of them may scan the same characters again for each place that it starts.
-_SECRET_WORD = r"token|secret|passw|credential|signature|auth(?!ors?=)|jwt|(?:api|access)[_-]?key"
-SECRET_PARAMETER = rf"(?=[\w.-]++=)(?i:[\w.-]*?(?:{_SECRET_WORD})[\w.-]*+|key|sig|x-(?:amz|goog)-[\w-]++)="
+_SECRET_WORD = (
+    r"token|secret|passw|passcode|passphrase|pwd|credential|signature|hmac|auth(?!ors?=)|jwt|ticket|session"
+    r"|(?:api|access)[_-]?key|key(?==)"
+)
+_SECRET_NAME = r"sig|pass|pw|code|sas|sid|otp|x-(?:amz|goog)-[\w-]++"
+SECRET_PARAMETER = rf"(?=[\w.-]++=)(?i:[\w.-]*?(?:{_SECRET_WORD})[\w.-]*+|{_SECRET_NAME})="
 _PORT = r"\d++[.,:;)'`]*+(?:[/#?\s]|$)"
 # A password that was not percent-encoded may hold any character, so it runs to the last `@` before a path.
 _PASSWORD = rf":(?!{_PORT})(?:(?!://)[^\n@])*+@(?:[^\s/#@]*+@)*+"

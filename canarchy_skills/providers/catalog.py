@@ -85,9 +85,9 @@ def bundled() -> Catalog:
 
 def _places(address: str) -> list[str]:
     url = urlsplit(address)
-    if url.path.lower().endswith(".json"):
+    if url.path and not url.path.lower().endswith(("/.well-known/skills", "/.well-known/agent-skills")):
         return [address]
-    paths = [f"{url.path}/index.json"] if "/.well-known/" in url.path else _WELL_KNOWN
+    paths = [f"{url.path}/index.json"] if url.path else _WELL_KNOWN
     return [url._replace(path=path).geturl() for path in paths]
 
 

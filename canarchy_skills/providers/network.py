@@ -68,7 +68,9 @@ class Meter:
 
 def not_cached(subject: str) -> SkillError:
     hint = "Run the command once with a network and without --offline, or bring it with `skills cache import`."
-    return SkillError(Code.CACHE_MISS, f"The cache does not have this from {subject}, and we are offline.", hint)
+    return SkillError(
+        Code.CACHE_MISS, f"The cache does not have this from {subject}, and we are offline.", hint, source_ref=subject
+    )
 
 
 def silent(address: str, limits: Limits) -> SkillError:

@@ -104,8 +104,8 @@ def test_each_failure_has_its_code_and_a_hint(home, host, new_host, repo, refusi
     cases = [
         ("INVALID_ARGUMENTS", [f"{repo.url}#pdf", "--sha256", "abc"], None, "64 hex"),
         ("SKILL_MANIFEST_INVALID", [f"{repo.url}#no-tags"], None, "tags"),
-        ("SKILL_SCHEMA_UNSUPPORTED", [f"{repo.url}#future"], None, "canarchy.skill.v1"),
-        ("SKILL_ENTRY_UNSUPPORTED", [f"{repo.url}#html"], None, "markdown"),
+        ("SKILL_SCHEMA_UNSUPPORTED", [f"{repo.url}#future"], None, "skills schema"),
+        ("SKILL_ENTRY_UNSUPPORTED", [f"{repo.url}#html"], None, "skills schema"),
         ("SKILL_PROVIDER_NOT_FOUND", ["antropic:pdf"], None, "Did you mean anthropic?"),
         ("SKILL_NOT_FOUND", [f"{repo.url}#pfdf"], None, "Did you mean pdf?"),
         ("SKILL_REVISION_NOT_FOUND", [f"{repo.url}#pdf@mains"], None, "Did you mean main?"),

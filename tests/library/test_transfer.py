@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import zipfile
+from datetime import timedelta
 
 import pytest
 
@@ -180,3 +181,19 @@ def test_an_import_leaves_a_provider_disabled(library, team):
     library.settings.config_file.write_text(f'[providers.team]\nsource = "{team.url}"\nenabled = false\n')
     Library().import_cache("team.zip")
     assert not Settings.load().providers["team"].active
+
+
+def test_an_imported_providers_skills_are_counted_and_spared(library, far, team):
+    assert library.export_cache("team.zip", providers=["team"]).provider_skill_count == 3
+    assert far.import_cache("team.zip").provider_skill_count == 3
+    fetched = far.fetch("team:pdf")
+    assert (far.prune_cache(timedelta(0)).removed, fetched.path.is_dir()) == ([], True)
+
+
+def test_an_index_that_depends_on_a_declared_hash_crosses(library, far, team):
+    stale = canarchy_manifest("own", "own", provenance={"sha256": "a" * 64}, entry={"path": "own/steps.md"})
+    team.commit({"own/own.skill.yaml": stale, "own/steps.md": "Steps."})
+    library.refresh()
+    library.export_cache("one.zip", ["team:pdf"])
+    far.import_cache("one.zip")
+    assert [one.name for one in far.search(provider="team").results] == ["docx", "pdf"]

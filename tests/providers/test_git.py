@@ -73,8 +73,14 @@ def test_a_word_that_names_two_commits_is_ambiguous(repository, fetch, refusal):
     repository.tag("same", new, annotated=True)
     url = f"{repository.url}#skills/pdf"
 
-    assert refusal(Code.AMBIGUOUS, f"{url}@both").detail["choices"] == ["refs/heads/both", "refs/tags/both"]
-    assert refusal(Code.AMBIGUOUS, f"{url}@{old[:5]}").detail["choices"] == [f"refs/heads/{old[:5]}", old]
+    assert refusal(Code.AMBIGUOUS, f"{url}@both").detail["choices"] == [
+        f"{url}@refs/heads/both",
+        f"{url}@refs/tags/both",
+    ]
+    assert refusal(Code.AMBIGUOUS, f"{url}@{old[:5]}").detail["choices"] == [
+        f"{url}@refs/heads/{old[:5]}",
+        f"{url}@{old}",
+    ]
     assert [fetch(f"{url}@{rev}").revision for rev in ("refs/tags/both", "same", old)] == [old, new, old]
 
 

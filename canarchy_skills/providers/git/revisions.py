@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.protocols import Resolved
-from canarchy_skills.model.reference import is_commit
+from canarchy_skills.model.reference import is_commit, spell
 
 if TYPE_CHECKING:
     from canarchy_skills.providers.git.local import Local
@@ -27,11 +27,13 @@ def resolve(host: Remote | Local, address: str, rev: str | None, tail: str | Non
         found |= {commit: commit for commit in sorted(host.history()) if commit.startswith(word.lower())}
     if not found:
         raise _not_found(host, address, word)
+    path = tail and tail[len(word) + 1 :]
     if len({*found.values()}) > 1:
         hint = f"Write one of these after the @: {', '.join(found)}."
-        raise SkillError(Code.AMBIGUOUS, f"{word} names several commits in {address}.", hint, choices=list(found))
+        message, choices = f"{word} names several commits in {address}.", [spell(address, path, name) for name in found]
+        raise SkillError(Code.AMBIGUOUS, message, hint, choices=choices, revisions=list(found))
     name, commit = next(iter(found.items()))
-    return Resolved(commit, None if is_commit(name) else name, tail and tail[len(word) + 1 :])
+    return Resolved(commit, None if is_commit(name) else name, path)
 
 
 def _full_names(word: str) -> list[str]:
@@ -39,7 +41,7 @@ def _full_names(word: str) -> list[str]:
 
 
 def _not_found(host: Remote | Local, address: str, word: str) -> SkillError:
-    names = [name.split("/", 2)[2] for name in host.refs(_NAMESPACES)]
+    names = list(dict.fromkeys(name.split("/", 2)[2] for name in host.refs(_NAMESPACES)))
     some = f"It has {', '.join(names[:8])}{' and more' if names[8:] else ''}." if names else "It has no commits."
     what = "default branch" if word == "HEAD" else f"branch, tag or commit {word}"
-    return SkillError(Code.REVISION_NOT_FOUND, f"{address} has no {what}.", did_you_mean(word, names) + some)
+    return SkillError(Code.REVISION_NOT_FOUND, f"{address} has no {what}.", did_you_mean(word, names) or some)

@@ -29,6 +29,10 @@ Consume = Callable[[Iterator[bytes]], T]
 
 _GREETING = "/info/refs?service=git-upload-pack"
 _PROMPT_SECONDS = 600
+_OTHER_KINDS = (
+    "It was tried as a Git repository. If it is a file, put `archive+` or `catalog+` before the address, "
+    "with any query kept."
+)
 
 
 class Transport(Protocol):
@@ -64,13 +68,19 @@ class Http:
         def read(answer: Answer) -> T:
             if not answer.content_type.startswith("application/x-git-upload-pack"):
                 what = "a web page" if "html" in answer.content_type else "something else"
-                hint = "If it is a login page, the host needs a token. Put `archive+` before an archive's address."
+                hint = f"If it is a login page, the host needs a token. {_OTHER_KINDS}"
                 raise failed(self._address, f"it answered with {what}, not with Git's protocol", hint)
             if "/info/refs" in answer.url:  # A repository that has moved. Its login stays with the old origin.
                 self.url = answer.url.rpartition("/info/refs")[0]
             return _whole(answer, consume)
 
-        return self.site.request(self.url + _GREETING, read, headers={"Git-Protocol": "version=2"})
+        try:
+            return self.site.request(self.url + _GREETING, read, headers={"Git-Protocol": "version=2"})
+        except SkillError as error:
+            is_surely_git = self._address.startswith(("github:", "git+")) or self._address.endswith(".git")
+            if "status" in error.detail and error.code == Code.FETCH_FAILED and not is_surely_git:
+                raise error.with_hint(_OTHER_KINDS) from None
+            raise
 
     def ask(self, request: bytes, consume: Consume[T]) -> T:
         headers = {"Git-Protocol": "version=2", "Content-Type": "application/x-git-upload-pack-request"}
