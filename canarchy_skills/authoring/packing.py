@@ -16,13 +16,13 @@ from canarchy_skills.authoring.drafts import Draft, open_draft
 from canarchy_skills.disk.archives import write_zip
 from canarchy_skills.disk.files import StrPath, absolute, write_atomically
 from canarchy_skills.library import Library
-from canarchy_skills.library.preparing import measure
+from canarchy_skills.library.preparing import measure, valid
 from canarchy_skills.library.session import LIVE
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import base, join, parent, slug
 from canarchy_skills.model.protocols import Warn
-from canarchy_skills.model.skill import Broken, Found, Skill
+from canarchy_skills.model.skill import Skill
 
 Platform = Literal["claude", "gpt"]
 
@@ -63,7 +63,7 @@ def _only_skill(draft: Draft) -> Skill:
     if not found:
         raise draft.no_skill()
     paths = [item.subpath for item in found]
-    if len(found) == 1 and (skill := _valid(found[0])).members:
+    if len(found) == 1 and (skill := valid(found[0])).members:
         paths = [parent(skill.in_source(entry)) for entry in skill.members.values()]
     if len(paths) > 1:
         choices = [draft.shown(path) for path in paths]
@@ -76,13 +76,7 @@ def _as_gpt_reads_it(draft: Draft, skill: Skill) -> Skill:
     """A `MANIFEST.json` of the skill's own counts, whichever format claimed the folder."""
     gpt = formats.load("gpt")
     folder = draft.reader.folder(gpt, skill.layout[""]) if "" in skill.layout else None
-    return _valid(gpt.build(folder)[0]) if folder and folder.parsed else skill
-
-
-def _valid(item: Found) -> Skill:
-    if isinstance(item, Broken):
-        raise SkillError.of(item.faults)
-    return item
+    return valid(gpt.build(folder)[0]) if folder and folder.parsed else skill
 
 
 def _read(draft: Draft, skill: Skill, warn: Warn) -> Upload:

@@ -177,7 +177,7 @@ class Reader:
         except SkillError as error:
             if error.detail.get("limit") != "file_bytes":
                 raise
-            return Parsed({}, problems=[Problem(error.code, error.message, error.hint)])
+            return Parsed({}, problems=[Problem.of(error)])
         parsed = format.parse(name, data, self.tree.limits)
         if self._store:
             self._store.put(self._key(*item), _sealed(json.dumps(parsed).encode()))

@@ -46,9 +46,11 @@ class Setup(NamedTuple):
 
 
 def _is_in_a_provider(library: Library, ref: Reference) -> bool:
-    owns = (parse(provider.source_ref) for provider in library.providers())
+    owns = (parse(provider.source_ref) for provider in library.providers() if provider.registered)
     path = follow("", ref.skill or "") or ""
-    return not ref.tail and any(own.source == ref.source and within(path, own.skill or "") is not None for own in owns)
+    return not ref.tail and any(
+        own.source == ref.source and not own.tail and within(path, own.skill or "") is not None for own in owns
+    )
 
 
 def _is_pinned(project: Project, ref: Reference) -> bool:
