@@ -19,6 +19,7 @@ from canarchy_skills.model.text import without_hidden
 
 _TEST_FOLDERS = {"test", "tests", "__tests__", "testdata", "fixture", "fixtures", "__fixtures__", "test-fixtures"}
 _NO_WORDS = Words((), "")
+_Contents = tuple[list[tuple[Row, Words]], dict[str, Any]]
 # What every skill's metadata has, and a catalog does not say.
 _UNKNOWN: dict[str, object] = {
     "tags": [],
@@ -32,13 +33,19 @@ _UNKNOWN |= dict.fromkeys(("source_ref", "revision", "manifest_path", "entry_pat
 
 def build(session: Session, source: Source, version: str, scope: str) -> Index:
     session.progress(f"Indexing {source.address}")
-    if source.kind == "catalog":
-        return _of_catalog(session, source, version)
+    is_catalog = source.kind == "catalog"
+    return Index.build(
+        *_of_catalog(session, source, version) if is_catalog else _of_source(session, source, version, scope)
+    )
+
+
+def _of_source(session: Session, source: Source, version: str, scope: str) -> _Contents:
     [tree] = session.trees(source, [version])
     if not tree.children(scope) and scope:
         raise SkillError(Code.NOT_FOUND, f"{source.address} has no folder {scope}.", "Check the path.")
     found, skipped = listed(reader := Reader(tree, session.store), scope)
     found = declared.checked(reader, found)
+    del reader  # With every parsed manifest, which is a tenth of the memory that a large source takes.
     rows: list[tuple[Row, Words]] = []
     broken: list[Broken] = []
     originals: dict[tuple[str, str], Skill] = {}
@@ -64,7 +71,7 @@ def build(session: Session, source: Source, version: str, scope: str) -> Index:
         "skipped": skipped,
         "broken": [item.manifest_in_source for item in broken],
     }
-    return Index.build(rows, summary)
+    return rows, summary
 
 
 def listed(reader: Reader, scope: str) -> tuple[list[Found], list[dict[str, str]]]:
@@ -147,7 +154,7 @@ def _not_indexed(item: Broken) -> str:
     return f"Not indexed: {where}{first.message}"
 
 
-def _of_catalog(session: Session, source: Source, version: str) -> Index:
+def _of_catalog(session: Session, source: Source, version: str) -> _Contents:
     from canarchy_skills.providers import catalog
 
     document = catalog.kept(session.store, version) or catalog.download(source, session.network)
@@ -171,4 +178,4 @@ def _of_catalog(session: Session, source: Source, version: str) -> Index:
         row = Row(without_hidden(item.name), "", content, True, facts)
         rows.setdefault((slug(item.name), item.target), (row, Words((), item.description)))
     summary = {"skill_count": len(rows), "faults": [], "warnings": warnings, "skipped": [], "broken": []}
-    return Index.build(rows.values(), summary)
+    return list(rows.values()), summary
