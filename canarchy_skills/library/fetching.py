@@ -18,7 +18,7 @@ from canarchy_skills.library.targets import Target, locate
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import follow
-from canarchy_skills.model.reference import DIGEST_PREFIX, Reference, short, spell
+from canarchy_skills.model.reference import DIGEST_PREFIX, Reference, looks_like_a_commit, short, spell
 from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.source import STARTER, Source
 
@@ -147,7 +147,9 @@ def _resolve(session: Session, job: _Job) -> None:
     if target.download_sha256 not in (None, resolved.download_sha256):
         raise mismatch(target.source.address, "its site's index", target.download_sha256, resolved.download_sha256)
     revision = resolved.version if target.source.kind == "git" else target.revision
-    job.target = target._replace(version=resolved.version, revision=revision, download_sha256=None)
+    # Spelled out, a tag such as 2024 can be told from a short id with no host to ask.
+    rev = resolved.ref if resolved.ref and looks_like_a_commit(target.rev) else target.rev
+    job.target = target._replace(rev=rev, version=resolved.version, revision=revision, download_sha256=None)
     job.is_tag = (resolved.ref or "").startswith("refs/tags/")
 
 

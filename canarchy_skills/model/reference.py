@@ -56,6 +56,11 @@ def is_commit(rev: str | None) -> bool:
     return bool(rev and re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", rev))
 
 
+def looks_like_a_commit(rev: str | None) -> bool:
+    """Whether `rev` could be a full or short commit id. The tag `2024` could."""
+    return bool(rev and re.fullmatch("[0-9a-fA-F]{4,64}", rev))
+
+
 def is_exact(rev: str | None) -> bool:
     """Whether `rev` can only ever mean one thing."""
     return bool(rev and (rev.startswith(DIGEST_PREFIX) or is_commit(rev)))

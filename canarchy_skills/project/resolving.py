@@ -47,7 +47,7 @@ class _Resolver:
         self._state, self._vouched, self._update, self._frozen = state, vouched, update, frozen
 
     def wished(self, wishes: Mapping[str, Wish], added: Mapping[str, Fetched]) -> dict[str, Chosen]:
-        state, old, workspace = self._state, self._state.lock, self._state.workspace
+        state, old = self._state, self._state.lock
         others = {name: wish for name, wish in wishes.items() if name not in added}
         answered = {name: old[name] for name in others if name in self._vouched}
         staying = [name for name in answered if name not in self._update]
@@ -58,7 +58,7 @@ class _Resolver:
         chosen = {
             name: pinning.keep(state, name, wishes[name], found[name])
             for name in staying
-            if vouching.has_skill(state, found[name], workspace.parse(wishes[name].ref))
+            if vouching.answers(state, wishes[name], found[name])
         }
         latest = self._look_up({name: wish for name, wish in others.items() if name not in chosen})
         for name, fetched in {**latest, **added}.items():

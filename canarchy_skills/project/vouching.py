@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 
 from canarchy_skills.library import pins
 from canarchy_skills.library.fetching import Fetched
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.paths import base, follow, slug, within
-from canarchy_skills.model.reference import Reference, is_commit, is_exact, parse
+from canarchy_skills.model.paths import base, follow, join, slug, within
+from canarchy_skills.model.reference import Reference, is_commit, is_exact, looks_like_a_commit, parse
 from canarchy_skills.model.source import STARTER, Source
 from canarchy_skills.model.text import redact
 from canarchy_skills.project import lock
@@ -63,6 +62,10 @@ def to_record(state: State, wishes: Collection[str], entries: Lock) -> dict[str,
     }
 
 
+def answers(state: State, wish: Wish, pinned: Fetched) -> bool:
+    return all(has_skill(state, pinned, ref) for ref in _checkable(state, wish.ref))
+
+
 def is_dependency(state: State, name: str, pinned: Fetched) -> bool:
     return all(has_skill(state, pinned, ref) for ref in _asked(state, name))
 
@@ -91,46 +94,57 @@ def names(fetched: Fetched) -> set[str]:
 def _asked(state: State, name: str) -> list[Reference]:
     """All that a locked skill must answer to."""
     written = state.wishes.skills[name].ref if name in state.wishes.skills else state.wishes.dependencies.get(name)
-    own = state.workspace.parse(written or state.lock[name].ref)
-    return [own] if written else [own, Reference(name, skill=name)]
+    if written:
+        return _checkable(state, written)
+    return [state.workspace.parse(state.lock[name].ref), Reference(name, skill=name)]
+
+
+def _checkable(state: State, text: str) -> list[Reference]:
+    """The reference, with a path counted from its source's root. A catalog or an unknown provider may lead anywhere."""
+    ref = state.workspace.parse(text)
+    place = ref if ref.source else _provider(state, ref.provider)
+    if not place or not place.source or place.source.kind == "catalog":
+        return []
+    scope, [path, *_] = follow("", place.skill or "") or "", _paths(ref) or [""]
+    is_from_scope = path and not ref.source and within(path, scope) is None
+    return [ref._replace(skill=f"./{join(scope, path)}") if is_from_scope else ref]
 
 
 def _has_source(state: State, entry: Locked, text: str) -> bool:
     if entry.ref != text and entry.ref != redact(text):
         return False
     asked, pinned = state.reference(text), state.reference(entry.pin).source
-    source, rev = asked.source or _provider_source(state, asked.provider), _rev(asked)
+    source, rev = (_provider(state, asked.provider) or asked).source, _rev(asked)
     if source and source.kind != "catalog" and _place(source) != _place(pinned):
+        if asked.provider:
+            differs = f"{asked.provider} is {source.address} here, and {entry.name} is locked to {entry.source_ref}."
+            state.library.warn(f"{differs} Write the full source in skills.toml, so that every machine agrees.")
         return False
     if not entry.revision or entry.revision.startswith(rev.lower()):
         return True
-    return not is_exact(rev) and not (pinned and _looks_like_a_commit(rev) and not _is_ref(state, pinned, rev))
+    return not is_exact(rev) and not (pinned and looks_like_a_commit(rev) and not _is_ref(state, pinned, rev))
 
 
 def _is_beside(state: State, dependency: Locked, parent: Locked) -> bool:
     """In its dependent's source and, where that was asked for by a commit id, in that commit."""
     rev = _rev(state.workspace.parse(parent.ref))
-    is_fixed = _looks_like_a_commit(rev) and parent.revision.startswith(rev.lower())
+    is_fixed = looks_like_a_commit(rev) and parent.revision.startswith(rev.lower())
     return dependency.source_ref == parent.source_ref and (not is_fixed or dependency.revision == parent.revision)
 
 
-def _provider_source(state: State, name: str | None) -> Source | None:
+def _provider(state: State, name: str | None) -> Reference | None:
     settings = state.library.settings
     provider = settings.providers.get(name or "")
-    return provider and parse(provider.source, base=str(settings.config_file.parent)).source
+    return provider and parse(provider.source, base=str(settings.config_file.parent))
 
 
 def _place(source: Source | None) -> str | None:
-    return source and (os.path.realpath(source.path) if source.path else source.address)
+    return source and (os.path.realpath(source.path) if source.path else source.address.removesuffix(".git"))
 
 
 def _rev(ref: Reference) -> str:
     first = (ref.tail or "").partition("/")[0]
     return ref.rev or (first if is_commit(first) else "")
-
-
-def _looks_like_a_commit(rev: str) -> bool:
-    return bool(re.fullmatch("[0-9a-fA-F]{4,64}", rev))
 
 
 def _is_ref(state: State, source: Source, rev: str) -> bool:
@@ -140,7 +154,9 @@ def _is_ref(state: State, source: Source, rev: str) -> bool:
         with session.fork(offline=True) as as_last_seen, suppress(SkillError):
             as_last_seen.warn = lambda text: None
             return bool(as_last_seen.resolve(source, rev).ref)
-        return rev.isdecimal() if session.settings.offline else bool(session.resolve(source, rev).ref)
+        with suppress(SkillError):
+            return bool(session.resolve(source, rev).ref)
+    return rev.isdecimal()  # The host is out of reach, or has the name no more. The pin may be good all the same.
 
 
 def _paths(ref: Reference) -> list[str]:

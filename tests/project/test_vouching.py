@@ -146,10 +146,52 @@ def test_a_short_commit_id_is_enforced(user, repo, digits):
     assert_refused(user, "pdf")
 
 
+def write_wish(user, ref):
+    (user.root / "skills.toml").write_text(f'[skills]\npdf = "{ref}"\n')
+    user.sync()
+
+
+@pytest.mark.parametrize(
+    "ref", ["cat:nice", "nice", "{catalog}#nice", "part:./pdf", "part:pdf/SKILL.md", "part:skills/pdf"]
+)
+def test_a_hand_written_name_keeps_its_pin_on_every_machine(user, new_user, host, repo, ref):
+    host.files["/c.json"] = f'[{{"name": "nice", "url": "{repo.url}#skills/pdf"}}]'.encode()
+    user.home.ok("provider", "add", "cat", f"{host.url}/c.json")
+    user.home.ok("provider", "add", "part", f"{repo.url}#skills")
+    write_wish(user, ref.format(catalog=f"{host.url}/c.json"))
+    repo.commit(skill("pdf", "Two.\n"))
+    host.requests.clear()
+    assert (user.sync().files, list(user.fetch(["pdf"])), host.requests) == ([], ["pdf"], [])
+    other = new_user()
+    other.take_files_from(user)
+    other.sync(locked=True)
+    assert other.read(".agents/skills/pdf/SKILL.md") == user.read(".agents/skills/pdf/SKILL.md")
+
+
+def test_a_teammates_provider_may_spell_the_address_without_its_suffix(user, new_user, repo):
+    user.home.ok("provider", "add", "team", repo.url)
+    write_wish(user, "team:pdf")
+    other = new_user()
+    other.home.ok("provider", "add", "team", repo.url.removesuffix(".git"))
+    other.take_files_from(user)
+    assert other.sync(locked=True).count == 1
+
+
+def test_a_pin_outlives_a_branch_that_looks_like_a_commit_id(user, new_user, repo):
+    repo.branch("20240101")
+    write_wish(user, f"{repo.url}#skills/pdf@20240101")
+    repo.git("branch", "--delete", "20240101")
+    other = new_user()
+    other.take_files_from(user)
+    assert other.sync(locked=True).count == 1
+
+
 @pytest.mark.parametrize("tag", ["2024", "20240101", "cafe"])
 def test_a_tag_may_look_like_a_commit_id(user, new_user, host, repo, tag):
     repo.tag(tag)
     user.add([f"{repo.url}#pdf@{tag}"])
+    assert f"#skills/pdf@refs/tags/{tag}" in user.read("skills.toml")
+    write_wish(user, f"{repo.url}#skills/pdf@{tag}")
     other = new_user()
     other.take_files_from(user)
     other.sync(locked=True)
