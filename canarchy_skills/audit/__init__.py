@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from canarchy_skills.audit.content import Finding, findings_in
-from canarchy_skills.library.fetching import Fetched, Request
+from canarchy_skills.library import Library
+from canarchy_skills.library.fetching import Request
 from canarchy_skills.model.errors import Code, Fault
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.reference import parse
+from canarchy_skills.model.source import Source
 from canarchy_skills.project import Project
 
 
@@ -28,10 +30,15 @@ def audit(refs: Sequence[str] = (), *, project: Project | None = None) -> Audit:
     with library.session():
         named = [_request(project, ref) for ref in refs] if refs else list(project.pins().items())
         fetched = library.fetch_all([request._replace(allow_hidden_text=True) for _, request in named])
+        commits = dict.fromkeys((one.source, one.revision) for one in fetched)
+        unreachable = {commit for commit in commits if _is_unreachable(library, *commit)}
         names, findings, faults = [], [], []
         for (installed_as, request), one in zip(named, fetched, strict=True):
             names.append(name := installed_as or one.name)
-            own = [*_origin(project, name, one), *findings_in(name, one, library.settings.limits)]
+            own = findings_in(name, one, library.settings.limits)
+            if (one.source, one.revision) in unreachable:
+                detail = f"No branch or tag of {one.source_ref} reaches {one.revision}. It may be from a fork."
+                own.insert(0, Finding(name, "unreachable-commit", "severe", None, None, detail))
             if request.allow_hidden_text:  # The project has seen it, and accepted it.
                 own = [f._replace(severity="warning") if f.kind == "hidden-text" else f for f in own]
             findings += own
@@ -49,18 +56,15 @@ def _request(project: Project, text: str) -> tuple[str, Request]:
     return "", Request(ref)
 
 
-def _origin(project: Project, name: str, fetched: Fetched) -> Iterator[Finding]:
+def _is_unreachable(library: Library, source: Source, revision: str) -> bool:
     """GitHub serves a fork's commits under the parent's address, so a pin can look official and not be."""
-    library, source = project.library, fetched.source
     if source.kind != "git":
-        return
+        return False
     if library.settings.offline and not source.is_path:
         library.warn(f"Offline: whether {source.address} has a branch or tag with the pinned commit was not checked.")
-        return
+        return False
     from canarchy_skills.providers.git.provider import GitProvider
 
     with library.session() as session:
         provider = session.provider(source)
-        if isinstance(provider, GitProvider) and not provider.reaches(fetched.revision):
-            detail = f"No branch or tag of {source.address} reaches {fetched.revision}. It may be from a fork."
-            yield Finding(name, "unreachable-commit", "severe", None, None, detail)
+        return isinstance(provider, GitProvider) and not provider.reaches(revision)

@@ -60,7 +60,7 @@ def findings_in(name: str, fetched: Fetched, limits: Limits) -> list[Finding]:
         if is_instruction or file.path in runnable or as_text(data) is not None:
             text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
             found += [Finding(name, *rest) for rest in _in_text(file.path, text, is_instruction, file.path in runnable)]
-        is_reported = any(finding.kind == "hidden-text" and finding.path == file.path for finding in found[start:])
+        is_reported = any(finding.kind == "hidden-text" for finding in found[start:])
         if not is_reported and (line := contents.hidden_text(skill, file, data)):
             detail = "It is in the file's name, or is an escape in a field."
             found.append(Finding(name, "hidden-text", "severe", file.path, line, detail))

@@ -92,6 +92,14 @@ def test_a_commit_that_no_branch_or_tag_reaches_is_severe(home, new_host, option
     assert "was not checked" in home.ok("audit", f"{repository.url}@{forked}", "--offline").warnings[0]
 
 
+def test_a_commit_is_asked_about_once_however_many_skills_it_has(home, host):
+    repository = host.repository()
+    repository.commit({f"{name}/SKILL.md": skill_md(name) for name in "abcde"})
+    home.ok("add", repository.url, "--all")
+    host.requests.clear()
+    assert (home.ok("audit").data["skills"], len(host.requests)) == ([*"abcde"], 2)
+
+
 def test_a_project_is_audited_by_its_pins_and_nothing_is_installed_for_a_reference(home, host):
     repository = host.repository()
     repository.commit({"a/SKILL.md": skill_md("a"), "a/run.sh": "", "b/SKILL.md": skill_md("b", body="\u202e")})
