@@ -119,7 +119,7 @@ def _enabled(project: Project) -> list[str]:
 def _at(project: Project, uri: str) -> tuple[_Served, str]:
     name, _, path = uri.removeprefix("skill://").partition("/")
     rows = [row for row in project.skills() if row.enabled]
-    likely = [row.name for row in rows if _mcp_name(row.name) == name or row.format == "bundle"]
+    likely = [row.name for row in rows if name in map(_mcp_name, (row.name, *row.holds))]
     for served in _served(project, sorted(likely)):
         if served.name == name and any(file.path == unquote(path) for file in served.copy.files):
             return served, unquote(path)
