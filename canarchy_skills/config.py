@@ -170,9 +170,8 @@ def _limits(file: TomlFile) -> Limits:
     table = file.get(file.values, "limits", dict, {})
     file.check_keys(table, Limits._fields, "limits")
     for key in table:
-        most = (
-            86_400 if key.endswith("_seconds") else 10**15
-        )  # Well short of overflowing the system's timers and sizes.
+        # Well short of overflowing the system's timers and sizes.
+        most = 86_400 if key.endswith("_seconds") else 10**15
         if not 1 <= file.get(table, key, int, 0, "limits") <= most:
             raise file.invalid(f"{key} must be from 1 to {most:,}", "limits", key)
     return Limits(**table)

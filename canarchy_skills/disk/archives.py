@@ -38,10 +38,8 @@ def readable(name: str) -> Iterator[None]:
         yield
     except (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, OSError,
             RuntimeError, ValueError, OverflowError, MemoryError) as error:  # fmt: skip
-        if isinstance(error, OSError) and error.errno not in (
-            None,
-            errno.EINVAL,
-        ):  # That one is a seek before the start.
+        # EINVAL is a seek before the start.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise
         reason = str(error).partition("\n")[0].rstrip(":")
         hint = "It must be a whole ZIP or tar archive, with no password. Download or pack it again."

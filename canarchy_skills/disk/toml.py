@@ -46,8 +46,8 @@ class TomlFile:
             self.values = self._parse()
 
     @classmethod
-    def read(cls, path: Path, way_out: str = "") -> TomlFile:
-        return cls(path, read_if_there(path), way_out)
+    def read(cls, path: Path) -> TomlFile:
+        return cls(path, read_if_there(path))
 
     def _parse(self) -> dict[str, Any]:
         import tomllib

@@ -27,7 +27,7 @@ from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.protocols import Resolved
-from canarchy_skills.model.reference import PROVIDER_NAME, parse, spell
+from canarchy_skills.model.reference import PROVIDER_NAME, is_commit, parse, spell
 
 # Any other error, such as a limit or a full disk, is better told in its own words.
 _SIGNS_OF_DAMAGE = (
@@ -93,7 +93,7 @@ def _keep_objects_and_pins(session: Session, cargo: Cargo, contents: _Contents) 
 
 
 def _version(item: Any) -> str:
-    if not re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", item["version"]):
+    if not is_commit(item["version"]):
         raise ValueError("a version is malformed")
     return str(item["version"])
 

@@ -8,11 +8,12 @@ from typing import Any
 from canarchy_skills.cache.index import Index, Row, Words
 from canarchy_skills.library import declared
 from canarchy_skills.library.discovery import Reader
+from canarchy_skills.library.preparing import valid
 from canarchy_skills.library.session import Session
 from canarchy_skills.library.tree import Tree
 from canarchy_skills.model.digest import File, digest, sha256
 from canarchy_skills.model.errors import Code, Fault, SkillError
-from canarchy_skills.model.paths import base, is_safe, slug, unsafe, within
+from canarchy_skills.model.paths import base, slug, within
 from canarchy_skills.model.skill import Broken, Found, Skill
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.text import without_hidden
@@ -102,9 +103,7 @@ def _is_named(item: Found, name: str) -> bool:
 
 def _content_or_fault(tree: Tree, skill: Skill, known: dict[str, str]) -> str | Broken:
     try:
-        if skill.subpath != "." and not is_safe(skill.subpath):
-            raise unsafe(skill.subpath)
-        return _content(tree, skill, known)
+        return _content(tree, valid(skill), known)
     except SkillError as error:
         if error.code not in (Code.UNSAFE, Code.LIMIT_EXCEEDED) or error.detail.get("limit") == "source_entries":
             raise

@@ -39,8 +39,6 @@ class Reference(NamedTuple):
     rev: str | None = None
     tail: str | None = None
     """`REV/PATH` from a browser's address. Only the host's refs can tell where the one ends."""
-    download_sha256: str | None = None
-    """What a site's index says that the downloaded file hashes to."""
 
 
 def spell(address: str, subpath: str | None, rev: str | None = None) -> str:

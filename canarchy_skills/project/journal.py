@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from canarchy_skills.disk.files import read_if_there, remove, write_atomically
+from canarchy_skills.disk.files import SCRATCH_PREFIX, read_if_there, remove, write_atomically
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.project.survey import survey
@@ -106,7 +106,7 @@ def recover(home: Path) -> None:
 
 
 def _moves(swaps: Sequence[Swap], rewrites: Sequence[Rewrite]) -> tuple[list[_Move], list[_Move]]:
-    stage = f".skills-{os.urandom(6).hex()}"
+    stage = f"{SCRATCH_PREFIX}{os.urandom(6).hex()}"
 
     def places(path: Path, near: Path, label: str) -> tuple[str, str, str]:
         return str(path), str(near / stage / f"old-{label}"), str(near / stage / f"new-{label}")

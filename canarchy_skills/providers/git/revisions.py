@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from typing import TYPE_CHECKING
 
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.protocols import Resolved
-from canarchy_skills.model.reference import is_commit, spell
+from canarchy_skills.model.reference import is_commit, looks_like_a_commit, spell
 
 if TYPE_CHECKING:
     from canarchy_skills.providers.git.local import Local
     from canarchy_skills.providers.git.remote import Remote
 
 _NAMESPACES = ("refs/heads/", "refs/tags/")
-_SHORT_ID = "[0-9a-fA-F]{4,}"
 
 
 def resolve(host: Remote | Local, address: str, rev: str | None, tail: str | None) -> Resolved:
@@ -23,7 +21,7 @@ def resolve(host: Remote | Local, address: str, rev: str | None, tail: str | Non
     refs = host.refs([name for word in words for name in _full_names(word)])
     word = next((word for word in words if any(name in refs for name in _full_names(word))), words[-1])
     found = {name: refs[name] for name in _full_names(word) if name in refs}
-    if re.fullmatch(_SHORT_ID, word):  # Even where a ref has that name: anyone who can push could plant one.
+    if looks_like_a_commit(word):  # Even where a ref has that name: anyone who can push could plant one.
         found |= {commit: commit for commit in sorted(host.history()) if commit.startswith(word.lower())}
     if not found:
         raise _not_found(host, address, word)
