@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from canarchy_skills.formats import contents
@@ -12,7 +12,7 @@ from canarchy_skills.formats.seam import Problem
 from canarchy_skills.library.tree import Selection, Tree
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.errors import Code, Fault, SkillError
-from canarchy_skills.model.paths import base, fits_windows, parent
+from canarchy_skills.model.paths import base, fits_windows, folders_of, parent
 from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.text import as_text, hidden_line
 
@@ -41,9 +41,9 @@ def in_files(tree: Tree, skill: Skill, selection: Selection) -> Iterator[Located
         yield from (Located(skill.in_source(path), problem) for problem in problems)
 
 
-def _in_names(paths: Iterable[str]) -> Iterator[tuple[str, Problem]]:
+def _in_names(paths: Collection[str]) -> Iterator[tuple[str, Problem]]:
     spellings: dict[str, str] = {}
-    for path in sorted(_with_folders(paths)):
+    for path in sorted({*paths, *folders_of(paths)}):
         # Keyed within its own folder, so that two folders that collide are one finding.
         first = spellings.setdefault(f"{parent(path)}/{unicodedata.normalize('NFC', base(path)).casefold()}", path)
         if first != path:
@@ -52,15 +52,6 @@ def _in_names(paths: Iterable[str]) -> Iterator[tuple[str, Problem]]:
             yield path, Problem(None, "Windows forbids this name.", "Rename it.")
         if base(path) == ".env":
             yield path, Problem(None, "this file usually holds secrets.", "Remove it, or list it in .gitignore.")
-
-
-def _with_folders(paths: Iterable[str]) -> set[str]:
-    found = set[str]()
-    for path in paths:
-        while path and path not in found:
-            found.add(path)
-            path = parent(path)
-    return found
 
 
 def _in_content(tree: Tree, skill: Skill, path: str, data: bytes) -> Iterator[Problem]:

@@ -16,6 +16,7 @@ from canarchy_skills.library import Library
 from canarchy_skills.library.delivery import copy_to
 from canarchy_skills.library.fetching import Fetched
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.paths import folders_of
 
 _Hashes = Mapping[str, str]
 
@@ -53,11 +54,7 @@ def _is_unedited(present: _Hashes, written: _Hashes, wanted: _Hashes) -> bool:
     ours = {*written, *wanted}
     others = present.keys() - ours
     are_ours = all(present[path] in (written.get(path), wanted.get(path)) for path in ours & present.keys())
-    return are_ours and others.isdisjoint(_folders(ours)) and ours.isdisjoint(_folders(others))
-
-
-def _folders(paths: set[str]) -> set[str]:
-    return {path[:index] for path in paths for index, character in enumerate(path) if character == "/"}
+    return are_ours and others.isdisjoint(folders_of(ours)) and ours.isdisjoint(folders_of(others))
 
 
 def _update(folder: Path, fetched: Fetched, present: _Hashes, written: _Hashes) -> None:
