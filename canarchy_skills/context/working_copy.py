@@ -13,7 +13,7 @@ from pathlib import Path
 from canarchy_skills.cache.records import Records
 from canarchy_skills.disk.files import hash_file, is_link, scratch_folder, walk, write_into
 from canarchy_skills.disk.renames import replace
-from canarchy_skills.library.checkout import copy_to
+from canarchy_skills.library.copies import copy_to
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import folders_of

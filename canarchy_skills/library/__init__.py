@@ -29,7 +29,9 @@ if TYPE_CHECKING:
 
     from canarchy_skills.formats.releases import Release
     from canarchy_skills.library.discovery import Reader
-    from canarchy_skills.library.maintenance import CacheCheck, CacheListing, Pruned
+    from canarchy_skills.library.maintenance.listing import CacheListing
+    from canarchy_skills.library.maintenance.prune import Pruned
+    from canarchy_skills.library.maintenance.verify import CacheCheck
     from canarchy_skills.library.named_providers import ProviderInfo, Refresh
     from canarchy_skills.library.search import Search, SearchResult
     from canarchy_skills.library.show import Shown
@@ -302,25 +304,25 @@ class Library:
             return named_providers.refresh(operation, provider, activate)
 
     def list_cache(self) -> CacheListing:
-        from canarchy_skills.library import maintenance
+        from canarchy_skills.library.maintenance.listing import list_cache
 
         with self.session() as operation:
-            return maintenance.listing(operation)
+            return list_cache(operation)
 
     def verify_cache(self, *, repair: bool = False) -> CacheCheck:
-        from canarchy_skills.library import maintenance
+        from canarchy_skills.library.maintenance.verify import verify
 
         with self.session() as operation:
-            return maintenance.verify(operation, repair)
+            return verify(operation, repair)
 
     def prune_cache(self, older_than: timedelta | None = None, *, everything: bool = False) -> Pruned:
         """Remove what has not been used for `older_than` (`SPARED_DAYS`), unless a lock or an import needs it."""
-        from canarchy_skills.library import maintenance
+        from canarchy_skills.library.maintenance.prune import prune
 
         seconds = SPARED_DAYS * 86400 if older_than is None else older_than.total_seconds()
         # It contacts no host, and must spare what other projects need, whatever this one's policy denies.
         with self.session(alone=True) as operation, operation.under(Policy()):
-            return maintenance.prune(operation, seconds, everything)
+            return prune(operation, seconds, everything)
 
     def add_gc_root(self, lock: Path, pins: Sequence[Reference]) -> None:
         """Have `prune` spare these pins for as long as the file `lock` exists."""
@@ -332,17 +334,17 @@ class Library:
         self, file: StrPath, refs: Sequence[Request | str] | None = None, *, providers: Sequence[str] = ()
     ) -> Transfer:
         """Write skills and whole providers to one file. With neither, write every cached skill."""
-        from canarchy_skills.library import transfer
+        from canarchy_skills.library.transfer.exporting import export_cache
 
         with self.session() as operation:
-            return transfer.export_cache(operation, absolute(file), refs, providers)
+            return export_cache(operation, absolute(file), refs, providers)
 
     def import_cache(self, file: StrPath, *, sha256: str | None = None) -> Transfer:
         """Check an export, and add what it carries. `sha256` is the file's, as `export_cache` gave it."""
-        from canarchy_skills.library import transfer
+        from canarchy_skills.library.transfer.importing import import_cache
 
         with self.session() as operation:
-            return transfer.import_cache(operation, absolute(file), _digest(sha256))
+            return import_cache(operation, absolute(file), _digest(sha256))
 
 
 def _digest(text: str | None) -> str | None:

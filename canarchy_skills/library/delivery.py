@@ -17,7 +17,7 @@ def deliver_one(operation: Operation, request: Request, to: StrPath | None) -> F
     [fetched] = _fetch_for_use(operation, [request])
     if to is None:
         return fetched
-    from canarchy_skills.library.checkout import KnownRevisions, copy_to
+    from canarchy_skills.library.copies import KnownRevisions, copy_to
 
     folder = absolute(to)
     copy_to(fetched, folder, KnownRevisions(operation.cache, operation.settings.state_dir))
@@ -29,7 +29,7 @@ def deliver_many(operation: Operation, requests: Sequence[Request], to: StrPath 
     skills = _fetch_for_use(operation, requests)
     if to is None:
         return skills
-    from canarchy_skills.library.checkout import KnownRevisions, copy_each
+    from canarchy_skills.library.copies import KnownRevisions, copy_each
 
     return copy_each(skills, absolute(to), KnownRevisions(operation.cache, operation.settings.state_dir))
 

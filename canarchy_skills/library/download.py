@@ -11,8 +11,8 @@ from canarchy_skills.library.bundles import with_bundle_warnings
 from canarchy_skills.library.discovery import Reader, valid
 from canarchy_skills.library.location import SkillLocation
 from canarchy_skills.library.operation import Operation
-from canarchy_skills.library.plugin_download import Selected, select_plugin
-from canarchy_skills.library.plugins import ListedPlugin, Plugins
+from canarchy_skills.library.plugins.finder import ListedPlugin, Plugins
+from canarchy_skills.library.plugins.selection import Selected, select_plugin
 from canarchy_skills.library.tree import Tree
 from canarchy_skills.library.verification import check_declared_hashes, measure
 from canarchy_skills.model.digest import File

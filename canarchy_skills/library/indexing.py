@@ -11,8 +11,8 @@ from canarchy_skills.cache.index import Index
 from canarchy_skills.cache.rows import BrokenFacts, EntryFacts, Row, Size, SkillFacts, Summary
 from canarchy_skills.library.discovery import Reader, listed, unmarked_under, valid
 from canarchy_skills.library.instructions import load_instructions, read_instructions
-from canarchy_skills.library.plugin_rows import index_plugins
-from canarchy_skills.library.plugins import Plugins
+from canarchy_skills.library.plugins.finder import Plugins
+from canarchy_skills.library.plugins.rows import index_plugins
 from canarchy_skills.library.tree import Tree
 from canarchy_skills.library.verification import check_declared_hashes, without_absent_files
 from canarchy_skills.model.digest import File, digest, git_blob_id, sha256

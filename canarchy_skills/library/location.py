@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from canarchy_skills.model.reference import Reference, format_reference
+from canarchy_skills.model.reference import Reference, format_reference, parse
 from canarchy_skills.model.revision import Revision, exact_text
 from canarchy_skills.model.source import Source
 
@@ -74,3 +74,11 @@ def direct_location(ref: Reference) -> SkillLocation | None:
     if not ref.source or ref.source.kind == "catalog" or ref.tail:
         return None
     return SkillLocation(ref.source, ref.skill, requested=ref.rev, precise=exact_text(ref.rev), plugin=ref.plugin)
+
+
+def pin_location(pin: str, snapshot_id: str) -> SkillLocation:
+    """Returns the location of a pin's skill in a known snapshot."""
+    ref = parse(pin)
+    if not ref.source:
+        raise ValueError(f"{pin} is not a pin")
+    return SkillLocation(ref.source, ref.skill, requested=ref.rev, precise=exact_text(ref.rev), snapshot_id=snapshot_id)

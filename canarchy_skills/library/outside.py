@@ -13,7 +13,7 @@ from canarchy_skills.formats.mentions import Mention, mentions_in
 from canarchy_skills.library.discovery import Reader, is_under_test_folder
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.operation import Operation
-from canarchy_skills.library.own_plugins import OwnPlugins
+from canarchy_skills.library.plugins.own import OwnPlugins
 from canarchy_skills.library.tree import Tree
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import base, folders_of, follow, join, parent, slug, within

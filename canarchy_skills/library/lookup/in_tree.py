@@ -24,7 +24,7 @@ from canarchy_skills.model.text.wording import command_hint
 
 if TYPE_CHECKING:
     from canarchy_skills.library.discovery import Reader
-    from canarchy_skills.library.plugins import ListedPlugin, Plugins
+    from canarchy_skills.library.plugins.finder import ListedPlugin, Plugins
     from canarchy_skills.library.tree import Tree
 
 

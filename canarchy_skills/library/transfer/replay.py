@@ -1,71 +1,70 @@
-"""Finds which of the store's objects a pin or an index needs, by reading it through a store that takes notes.
-
-This is how `prune`, `export` and `import` work without knowing Git.
-"""
+"""Reads all that an export's manifest lists, as a fetch or an index would."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
+from canarchy_skills.disk.files import hash_file
+from canarchy_skills.library import submodules
 from canarchy_skills.library.discovery import Reader, listed
-from canarchy_skills.library.download import download
+from canarchy_skills.library.download import VerifiedSkill, download
+from canarchy_skills.library.hints import mismatch_error
 from canarchy_skills.library.instructions import load_instructions, read_instructions
-from canarchy_skills.library.location import SkillLocation, SourceScope
+from canarchy_skills.library.location import SourceScope
 from canarchy_skills.library.operation import Operation
-from canarchy_skills.library.plugin_download import select_plugin
-from canarchy_skills.library.plugin_rows import index_plugins
-from canarchy_skills.library.plugins import Plugins
+from canarchy_skills.library.plugins.finder import Plugins
+from canarchy_skills.library.plugins.rows import index_plugins
+from canarchy_skills.library.plugins.selection import select_plugin
 from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
+from canarchy_skills.library.transfer import Transfer
+from canarchy_skills.library.transfer.export_file import ExportedPin, ExportManifest
 from canarchy_skills.library.verification import check_declared_hashes, measure, without_absent_files
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.protocols import Entry, Store
+from canarchy_skills.model.protocols import LIVE, Entry
 from canarchy_skills.model.reference import parse
-from canarchy_skills.model.revision import exact_text
 from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.source import Source
 
 
-class RecordingStore:
-    """A store that passes everything on to another, and notes in `keys` what was read or written."""
-
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self.keys: set[str] = set()
-
-    def get(self, key: str) -> bytes | None:
-        value = self._store.get(key)
-        if value is not None:
-            self.keys.add(key)
-        return value
-
-    def missing(self, keys: Collection[str]) -> set[str]:
-        return self._store.missing(keys)
-
-    def put(self, key: str, value: bytes) -> None:
-        self.keys.add(key)
-        self._store.put(key, value)
+def local_sources(manifest: ExportManifest) -> set[Source]:
+    """Returns the pins' local folders and archives. Whatever is at those paths now has no say in a replay."""
+    sources = {pin.location.source for pin in manifest.pins}
+    return {source for source in sources if source.is_path and source.kind != "git"}
 
 
-def pin_location(pin: str, snapshot_id: str) -> SkillLocation:
-    """Returns the location of a pin's skill in a known snapshot."""
-    ref = parse(pin)
-    if not ref.source:
-        raise ValueError(f"{pin} is not a pin")
-    return SkillLocation(ref.source, ref.skill, requested=ref.rev, precise=exact_text(ref.rev), snapshot_id=snapshot_id)
+def replay(operation: Operation, manifest: ExportManifest) -> list[VerifiedSkill]:
+    """Reads every pin and every scope, through the operation's store and no other part of the cache."""
+    by_source: dict[Source, list[ExportedPin]] = defaultdict(list)
+    for pin in manifest.pins:
+        by_source[pin.location.source].append(pin)
+        if pin.via:
+            submodules.destination(operation, parse(pin.via))
+    skills = []
+    for pins in by_source.values():
+        downloads = download(operation, [pin.location for pin in pins])
+        skills += [_as_pinned(skill, pin) for skill, pin in zip(downloads, pins, strict=True)]
+    for exported in manifest.scopes:
+        _read_scope(operation, exported.scope, exported.snapshot_id, every_file=exported.is_whole)
+    return skills
 
 
-def read_skills(operation: Operation, locations: list[SkillLocation]) -> None:
-    """Reads as many of one source's skills as can be read: all together, which is far quicker, or else singly."""
-    try:
-        download(operation, locations)
-    except SkillError:
-        if len(locations) > 1:
-            for location in locations:
-                read_skills(operation, [location])
+def _as_pinned(skill: VerifiedSkill, pin: ExportedPin) -> VerifiedSkill:
+    """Checks a replayed skill against its pin, and returns it with the record that the exporter had."""
+    record = skill.record
+    location = pin.location
+    if record.sha256 != pin.sha256 or record.revision != location.precise:
+        raise mismatch_error(record.skill.name, "the export's own list", pin.sha256, record.sha256)
+    if location.source.kind != "folder":
+        return skill
+    # Away from its neighbours, the skill may seem to own its folder.
+    at_own_path = record.skill._replace(subpath=str(location.path_or_name))
+    return skill._replace(record=record._replace(skill=at_own_path, snapshot_id=LIVE))
 
 
-def read_scope(operation: Operation, scope: SourceScope, snapshot_id: str, *, every_file: bool) -> None:
+def _read_scope(operation: Operation, scope: SourceScope, snapshot_id: str, *, every_file: bool) -> None:
     """Reads all that a scope's index is made from and, with `every_file`, the rest of its skills' files too."""
     index = SourceIndex.of(operation, scope, snapshot_id)
     if isinstance(index, CatalogIndex):
@@ -121,3 +120,16 @@ def _ignoring_faults_of_one_skill() -> Iterator[None]:
         is_refusal = error.code in (Code.UNSAFE, Code.LIMIT_EXCEEDED, Code.MANIFEST_INVALID) or "field" in error.detail
         if not is_refusal or error.detail.get("limit", "").startswith("source"):
             raise
+
+
+def describe(operation: Operation, manifest: ExportManifest, path: Path) -> Transfer:
+    providers = []
+    skill_count = 0
+    for exported in manifest.scopes:
+        index = SourceIndex.of(operation, exported.scope, exported.snapshot_id)
+        if exported.is_whole or exported.scope.provider:
+            providers.append(index.label)
+        if exported.is_whole:
+            skill_count += index.db.summary().skill_count
+    pins = [pin.pin for pin in manifest.pins]
+    return Transfer(path, path.stat().st_size, hash_file(path), pins, providers, skill_count)

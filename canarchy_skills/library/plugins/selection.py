@@ -10,7 +10,7 @@ from canarchy_skills.formats import plugin as plugin_format
 from canarchy_skills.library.discovery import Reader, valid
 from canarchy_skills.library.hints import local_source_error, mismatch_error
 from canarchy_skills.library.operation import Operation
-from canarchy_skills.library.plugins import ListedPlugin, Plugins
+from canarchy_skills.library.plugins.finder import ListedPlugin, Plugins
 from canarchy_skills.library.tree import Selection, Tree
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import join, parent, within

@@ -20,9 +20,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from canarchy_skills.disk import archives
-from canarchy_skills.library.location import SkillLocation, SourceScope
+from canarchy_skills.library.location import SkillLocation, SourceScope, pin_location
 from canarchy_skills.library.named_providers import RESERVED
-from canarchy_skills.library.reachability import pin_location
 from canarchy_skills.library.revisions import is_about
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits

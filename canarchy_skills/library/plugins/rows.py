@@ -10,7 +10,7 @@ from canarchy_skills.cache.rows import Row, SkillFacts
 from canarchy_skills.formats import plugin as plugin_format
 from canarchy_skills.formats.plugin import Definition
 from canarchy_skills.library.discovery import Reader
-from canarchy_skills.library.plugins import ListedPlugin, Plugins
+from canarchy_skills.library.plugins.finder import ListedPlugin, Plugins
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import is_safe

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from canarchy_skills.formats import plugin as plugin_format
 from canarchy_skills.library.discovery import Reader
-from canarchy_skills.library.plugins import Plugins
+from canarchy_skills.library.plugins.finder import Plugins
 from canarchy_skills.library.tree import Tree
 from canarchy_skills.model.errors import SkillError
 

@@ -1,0 +1,1 @@
+"""`cache list`, `cache verify` and `cache prune`, each in the module of its name."""

@@ -1,0 +1,102 @@
+"""Lists the indexes and the skills that the cache has."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from canarchy_skills.cache.record_types import RefreshRecord
+from canarchy_skills.library import provider_index
+from canarchy_skills.library.location import SourceScope
+from canarchy_skills.library.operation import Operation
+
+
+@dataclass(frozen=True)
+class CachedIndex:
+    """A provider's index, as its last refresh left it."""
+
+    provider: str
+    repo: str
+    commit: str | None
+    generated_at: str
+    skill_count: int
+    cache_dir: Path
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "provider": self.provider,
+            "repo": self.repo,
+            "commit": self.commit,
+            "generated_at": self.generated_at,
+            "skill_count": self.skill_count,
+            "cache_dir": self.cache_dir,
+        }
+
+
+@dataclass(frozen=True)
+class CachedSkill:
+    name: str
+    source_ref: str
+    revision: str
+    sha256: str
+    pin: str
+    path: Path
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "source_ref": self.source_ref,
+            "revision": self.revision,
+            "sha256": self.sha256,
+            "pin": self.pin,
+            "path": self.path,
+        }
+
+
+@dataclass(frozen=True)
+class CacheListing:
+    """What the cache has. `entries` are the indexes, and `count` is their number."""
+
+    count: int
+    entries: Sequence[CachedIndex]
+    skills: Sequence[CachedSkill]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"count": self.count, "entries": self.entries, "skills": self.skills}
+
+
+def list_cache(operation: Operation) -> CacheListing:
+    cache = operation.cache
+    indexes = [
+        CachedIndex(
+            provider=str(scope.provider),
+            repo=scope.source.address.removeprefix("github:"),
+            commit=refresh.snapshot_id if scope.source.kind == "git" else None,
+            generated_at=refresh.generated_at,
+            skill_count=refresh.skill_count,
+            cache_dir=cache.indexes,
+        )
+        for scope, refresh in refreshed_providers(operation).items()
+    ]
+    skills = []
+    for record in cache.all_pins():
+        path = cache.folders.path(record.sha256)
+        skills.append(
+            CachedSkill(record.skill.name, record.source_ref, record.revision, record.sha256, record.pin, path)
+        )
+    return CacheListing(len(indexes), indexes, skills)
+
+
+def refreshed_providers(operation: Operation) -> dict[SourceScope, RefreshRecord]:
+    """Returns the last refresh of each provider that has had one. No host is contacted."""
+    refreshes = {}
+    for name, provider in operation.settings.providers.items():
+        ref = provider_index.configured_source(operation.settings, provider)
+        if not ref or ref.tail:
+            continue
+        scope = provider_index.scope_of(operation.revisions, ref, name)
+        if record := operation.cache.refreshed.get(scope.key):
+            refreshes[scope] = record
+    return refreshes

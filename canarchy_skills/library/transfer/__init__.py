@@ -1,0 +1,37 @@
+"""`cache export` and `cache import`.
+
+Both replay the export's manifest: the exporter to learn which objects are needed, and the importer to check them
+before anything is kept. An export is taken on trust only for what its branches and providers meant.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """An export's file, and what it carries."""
+
+    path: Path
+    size: int
+    sha256: str
+    """Of the file, for the importer to check."""
+    skills: Sequence[str]
+    """The pins that were named. A provider brings all its own skills as well."""
+    providers: Sequence[str]
+    provider_skill_count: int
+    """How many skills the providers bring."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "path": self.path,
+            "size": self.size,
+            "sha256": self.sha256,
+            "skills": self.skills,
+            "providers": self.providers,
+            "provider_skill_count": self.provider_skill_count,
+        }
