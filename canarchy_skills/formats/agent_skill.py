@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from canarchy_skills.formats import frontmatter
-from canarchy_skills.formats.base import Folder, Parsed, Problem, Surroundings
+from canarchy_skills.formats.base import Folder, Parsed, Problem, Surroundings, spelling_of
 from canarchy_skills.formats.documents import guarded, read_yaml, text_of
 from canarchy_skills.formats.fields import FLAGS, Field, Rule, manifest_schema, validate
 from canarchy_skills.model.errors import Code
@@ -20,6 +20,7 @@ from canarchy_skills.model.text.wording import one_line
 NAME = "agent-skill"
 CODEX_POLICY = "agents/openai.yaml"
 
+_NO_POLICY = Parsed({})
 _LONGEST_NAME = 64
 _NAME = Rule(
     "be lower-case letters and digits, with single hyphens between them",
@@ -57,14 +58,17 @@ def schema() -> dict[str, Any]:
 
 
 def wants(names: Collection[str]) -> list[str]:
-    # The length is compared first because that is quicker, and a source may have a great many files.
-    spellings = [name for name in names if len(name) == len(ENTRY) and name.lower() == "skill.md"]
-    if not spellings:
+    manifest = entry_name(names)
+    if not manifest:
         return []
-    manifest = ENTRY if ENTRY in spellings else min(spellings)
     if "agents" in names:
         return [manifest, CODEX_POLICY]
     return [manifest]
+
+
+def entry_name(names: Collection[str]) -> str | None:
+    """Returns the `SKILL.md` among a folder's names, in whatever letter case it has."""
+    return ENTRY if ENTRY in names else spelling_of(ENTRY, names)
 
 
 def parse(name: str, data: bytes, limits: Limits) -> Parsed:
@@ -102,9 +106,10 @@ def build(folder: Folder) -> list[Skill | Broken]:
     description = _text(values["description"])
     tags = list(dict.fromkeys([*_words(values.get("tags")), *_words(extra.get("tags"))]))
     common = folder.metadata(manifest, manifest, description, tags)
-    codex_policy = folder.parsed.get(CODEX_POLICY, Parsed({}))
+    codex_policy = folder.parsed.get(CODEX_POLICY, _NO_POLICY)
+    has_name = bool(slug(name))
     skill = Skill(
-        name=name if slug(name) else folder.name,
+        name=name if has_name else folder.name,
         description=description,
         format=NAME,
         subpath=folder.subpath,
@@ -117,7 +122,7 @@ def build(folder: Folder) -> list[Skill | Broken]:
         tags=tags,
         dependencies=dependencies(values),
         explicit_only=is_explicit_only(values, codex_policy.values),
-        discoverable=manifest == ENTRY and bool(slug(name)),
+        discoverable=manifest == ENTRY and has_name,
         mounts=[manifest],
         warnings=folder.warnings(manifest, parsed.problems),
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from canarchy_skills.model.errors import Code, Fault, SkillError
@@ -144,6 +144,14 @@ class Folder(NamedTuple):
         by_line = sorted(problems, key=lambda problem: problem.line)
         faults = [problem.fault(path) for problem in by_line if problem.code]
         return Broken(name, format, self.subpath, path, faults)
+
+
+def spelling_of(wanted: str, names: Iterable[str]) -> str | None:
+    """Returns the name that is `wanted` in any letter case. Of several, it is the first in sort order."""
+    # The length is compared first because that is quicker, and a source may have a great many files.
+    length = len(wanted)
+    spellings = [name for name in names if len(name) == length and name.lower() == wanted.lower()]
+    return min(spellings) if spellings else None
 
 
 class Format(Protocol):

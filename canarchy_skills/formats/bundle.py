@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from canarchy_skills.formats.base import Folder, Parsed, Problem
+from canarchy_skills.formats.base import Folder, Parsed, Problem, spelling_of
 from canarchy_skills.formats.documents import json_with
 from canarchy_skills.formats.fields import Field, Rule, manifest_schema, texts, validate
 from canarchy_skills.model.limits import Limits
@@ -36,8 +36,8 @@ def schema() -> dict[str, Any]:
 
 
 def wants(names: Collection[str]) -> list[str]:
-    spellings = [name for name in names if len(name) == len(MANIFEST) and name.lower() == MANIFEST]
-    return [min(spellings)] if spellings else []
+    manifest = spelling_of(MANIFEST, names)
+    return [manifest] if manifest else []
 
 
 def parse(name: str, data: bytes, limits: Limits) -> Parsed | None:

@@ -74,8 +74,8 @@ def text_of(data: bytes) -> str:
 def read_yaml(text: str, limits: Limits, first_line: int = 1) -> Parsed:
     """Reads a YAML mapping that starts at `first_line` of its file."""
     limits.check("manifest_bytes", len(text.encode()), "The YAML")
-    builder = _Builder(yaml.parse(text, _LOADER), limits, first_line)
     try:
+        builder = _Builder(iter(_LOADER(text).get_event, None), limits, first_line)
         values = builder.document()
     except yaml.YAMLError as error:
         raise _yaml_error(error, text, limits, first_line) from None
@@ -138,25 +138,29 @@ class _Builder:
 
     def _value(self, event: Any, path: str, depth: int) -> Any:
         """Returns the value that `event` starts, consuming the events up to its end."""
+        if event.anchor is None:
+            return self._node(event, path, depth)
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event, depth)
-        size_before = self._size
-        # The depth is measured afresh for this value, in case it has an anchor.
-        deepest_before = self._deepest
-        self._deepest = 0
-        value: Any
+        return self._anchored(event, path, depth)
+
+    def _node(self, event: Any, path: str, depth: int) -> Any:
         if isinstance(event, yaml.ScalarEvent):
             self._grow(len(event.value) + 1, depth - 1)
             is_null = event.value in _NULL and not event.style
-            value = None if is_null else event.value
-        elif isinstance(event, yaml.SequenceStartEvent):
-            self._grow(1, depth)
-            value = self._list(path, depth)
-        else:
-            self._grow(1, depth)
-            value = self._map(path, depth)
-        if event.anchor:
-            self._anchors[event.anchor] = _Anchor(value, self._size - size_before, self._deepest - depth)
+            return None if is_null else event.value
+        self._grow(1, depth)
+        if isinstance(event, yaml.SequenceStartEvent):
+            return self._list(path, depth)
+        return self._map(path, depth)
+
+    def _anchored(self, event: Any, path: str, depth: int) -> Any:
+        """Returns a value that has an anchor, and notes its size and height for its aliases."""
+        size_before = self._size
+        deepest_before = self._deepest
+        self._deepest = 0
+        value = self._node(event, path, depth)
+        self._anchors[event.anchor] = _Anchor(value, self._size - size_before, self._deepest - depth)
         self._deepest = max(self._deepest, deepest_before)
         return value
 
@@ -205,7 +209,8 @@ class _Builder:
     def _grow(self, size: int, depth: int) -> None:
         """Adds to the document's size and depth, and refuses one that is past a limit."""
         self._size += size
-        self._deepest = max(self._deepest, depth)
+        if depth > self._deepest:
+            self._deepest = depth
         if self._size > self._limits.manifest_bytes:
             raise self._limits.exceeded("manifest_bytes", "The YAML, with its aliases expanded,")
         if depth > self._limits.manifest_depth:

@@ -68,13 +68,15 @@ def read(text: str, limits: Limits) -> Parsed:
 
 def _with_whole_description(parsed: Parsed, yaml: str) -> Parsed:
     """Restores an unquoted description in which YAML took a `#`, `&`, `!` or `[` for its own syntax."""
+    became_collection = isinstance(parsed.values.get("description"), list | dict)
+    if not became_collection and not any(symbol in yaml for symbol in "#&!"):  # Spares most files the rest.
+        return parsed
     typed_fields = {key: typed for key, typed, _ in _fields(yaml)}
     typed = typed_fields.get("description", "")
     is_unquoted = re.match(r"\s*[^\s\"'>|*#]", typed)
     if "description" not in parsed.values or not is_unquoted:
         return parsed
     text = _as_typed(typed)
-    became_collection = isinstance(parsed.values["description"], list | dict)
     lost_words = re.search(r"^[&!]| #", text)
     if not became_collection and not lost_words:
         return parsed

@@ -197,11 +197,13 @@ def _paths(values: list[Any]) -> list[str]:
 
 def _skill_entry(plugin: Definition, source: Surroundings, folder: str) -> str | None:
     """Returns the path in the plugin of a folder's `SKILL.md`, if it has one."""
-    names = agent_skill.wants(source.children(join(plugin.folder, folder)))
-    if not names:
+    children = source.children(join(plugin.folder, folder))
+    name = agent_skill.entry_name(children)
+    if not name:
         return None
-    entry = join(folder, names[0])
-    return entry if source.is_file(join(plugin.folder, entry)) else None
+    entry = join(folder, name)
+    is_file = children[name].is_file or source.is_file(join(plugin.folder, entry))  # The second follows a link.
+    return entry if is_file else None
 
 
 def _markdown_files(plugin: Definition, field: str, paths: Collection[str]) -> list[str]:
