@@ -1,5 +1,6 @@
 """The command line: parse arguments, call one API function, render the result."""
 
+import atexit
 import gc
 import os
 import sys
@@ -35,8 +36,16 @@ def main() -> None:
         with suppress(OSError):
             print(f"error: Cannot write the output: {error.strerror}. [SKILL_IO_FAILED]", file=sys.stderr)
         _discard_output()
-    gc.freeze()  # Spares the collection on the way out.
+    atexit.register(_exit_at_once, status)
     sys.exit(status)
+
+
+def _exit_at_once(status: int) -> None:
+    """Ends the process before Python frees each module and object, which is a thirtieth of a quick command."""
+    with suppress(OSError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    os._exit(status)
 
 
 def _discard_output() -> None:

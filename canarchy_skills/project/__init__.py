@@ -2,27 +2,25 @@
 
 Every change takes the same steps. `state` reads the project, `resolve` turns its manifest into a lock, and `install`
 compares that with the disk, runs its checks, and makes all of the changes or none.
-Most of `commands` is imported by the methods that use it, to keep an idle `sync` quick.
+Each module of `commands` is imported by the method that uses it, to keep an idle `sync` quick.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from canarchy_skills.disk.files import StrPath, absolute, may_write_in
 from canarchy_skills.disk.locks import locked, locked_folder
 from canarchy_skills.library import Library
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
-from canarchy_skills.model.errors import Code, Fault, PartialFailure, SkillError, did_you_mean, disk_errors
+from canarchy_skills.model.errors import Code, SkillError, did_you_mean, disk_errors
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.reference import parse
-from canarchy_skills.project.commands.remove import take_away
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lock_merge import Choices, ChoosePin
@@ -30,9 +28,8 @@ from canarchy_skills.project.holding import as_far_as_possible
 from canarchy_skills.project.install import journal
 from canarchy_skills.project.install.apply import apply
 from canarchy_skills.project.install.changes import Changes, Options
-from canarchy_skills.project.install.installation import plan_installation
 from canarchy_skills.project.resolve.lock_check import LockCheck
-from canarchy_skills.project.state import State, enabled
+from canarchy_skills.project.state import State
 from canarchy_skills.project.trouble import blaming
 from canarchy_skills.project.trust import SourceApprovals
 from canarchy_skills.project.workspace import Workspace
@@ -44,6 +41,7 @@ if TYPE_CHECKING:
     from canarchy_skills.project.commands.listing import Installed
     from canarchy_skills.project.commands.outdated import OutdatedSkills, SkillDiff
     from canarchy_skills.project.commands.unmanaged import Unmanaged
+    from canarchy_skills.project.commands.verify import Verification
 
 _DEFAULT = Options()
 _NEEDED_TO_INSTALL = (
@@ -52,17 +50,6 @@ _NEEDED_TO_INSTALL = (
     "canarchy_skills.project.install.review",
     "canarchy_skills.project.commands.missing",
 )
-
-
-@dataclass(frozen=True)
-class Verification:
-    """The installed skills, and a fault for each folder that differs from the lock or could not be checked."""
-
-    skills: Sequence[Installed]
-    faults: Sequence[Fault] = field(repr=False)
-
-    def to_json(self) -> dict[str, Any]:
-        return {"skills": self.skills}
 
 
 class Project:
@@ -163,35 +150,21 @@ class Project:
 
     def remove(self, names: Sequence[str], *, options: Options = _DEFAULT) -> Changes:
         """Removes these skills, and the dependencies that nothing else needs."""
+        from canarchy_skills.project.commands.remove import remove
+
         with self._changing(options) as (state, fetcher):
             going = {_installed_name(state, fetcher, name) for name in names}
-            staying = lockfile.reachable(state.lock, state.manifest.skills, without=going)
-            for name in sorted(going):
-                dependents = sorted(other for other in staying if name in state.lock[other].dependencies)
-                if dependents:
-                    message = f"{name} is needed by {', '.join(dependents)}."
-                    raise SkillError(Code.CONFLICT, message, "Remove them together.", required_by=dependents)
-            manifest = state.manifest.changed(drop=going.intersection(state.manifest.skills))
-            return take_away(state, fetcher, manifest, options)
+            return remove(state, fetcher, going, options)
 
     def set_enabled(self, names: Sequence[str], on: bool, *, options: Options = _DEFAULT) -> Changes:
         """Enables or disables skills. A disabled skill stays locked, and leaves the agents' folders."""
+        from canarchy_skills.project.commands.enable import disable, enable
+
         with self._changing(options) as (state, fetcher):
-            are_enabled = enabled(state.manifest, state.lock)
-            requirements = {}
-            for typed in names:
-                name = _installed_name(state, fetcher, typed)
-                if name in state.manifest.skills:
-                    requirements[name] = state.manifest.skills[name]._replace(enabled=on)
-                elif (name in are_enabled) != on:  # A dependency, which needs a line of its own to say so.
-                    LockCheck(state, fetcher).require([name])
-                    requirements[name] = state.requirement_for(name)._replace(enabled=on)
-            manifest = state.manifest.changed(requirements)
-            if not on:
-                return take_away(state, fetcher, manifest, options)
-            state.require_manifest()
-            install = partial(apply, state, fetcher, manifest, options=options)
-            return as_far_as_possible(state, fetcher, manifest.skills, install, essential=requirements)
+            installed_names = [_installed_name(state, fetcher, name) for name in names]
+            if on:
+                return enable(state, fetcher, installed_names, options)
+            return disable(state, fetcher, installed_names, options)
 
     def patch(self, name: str, *, drop: bool = False, update: bool = False, options: Options = _DEFAULT) -> Changes:
         """Saves the edits of an installed skill as its patch.
@@ -246,19 +219,11 @@ class Project:
 
     def verify(self) -> Verification:
         """Compares the agents' folders with the lock's pins. See the result's `faults`."""
-        from canarchy_skills.project.commands import listing
+        from canarchy_skills.project.commands.verify import verify
 
         with self._reading() as (state, fetcher):
             state.require_manifest()
-            compare = partial(plan_installation, state, fetcher, state.manifest)
-            faults: list[Fault] = []
-            try:
-                installation = as_far_as_possible(state, fetcher, state.manifest.skills, compare, frozen=True)
-            except PartialFailure as failure:
-                installation = failure.result
-                faults += failure.faults
-            faults += [installation.mismatch_fault(step, self._workspace) for step in installation.steps]
-            return Verification(listing.installed(state, fetcher), faults)
+            return verify(state, fetcher)
 
     def outdated(self, names: Sequence[str] = ()) -> OutdatedSkills:
         """Returns the skills that `update` would change."""

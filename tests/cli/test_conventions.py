@@ -150,4 +150,5 @@ def test_the_quick_commands_import_nothing_slow(home, host):
         imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
         assert "click" in imported
         assert not imported & {"httpx", "dulwich", "yaml", "tomlkit", "questionary", "packaging", "mcp"}, arguments
+        assert "canarchy_skills.project.commands" not in imported, arguments
         assert sys.platform != "linux" or "platformdirs" not in imported

@@ -1,4 +1,4 @@
-"""`remove` and `disable`, which need no source of their own, and read the others' only to install what is missing."""
+"""`remove`. A skill goes without its source being read. The others' are read only to install what is missing."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from canarchy_skills.model.errors import PartialFailure, SkillError
+from canarchy_skills.model.errors import Code, PartialFailure, SkillError
 from canarchy_skills.model.plugin_path import PLUGIN
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files import lockfile
@@ -18,6 +18,18 @@ from canarchy_skills.project.install.changes import Changes, Options
 from canarchy_skills.project.resolution import Resolution
 from canarchy_skills.project.state import State, enabled
 from canarchy_skills.project.trouble import Trouble
+
+
+def remove(state: State, fetcher: Fetcher, names: Collection[str], options: Options) -> Changes:
+    """Removes these skills, unless one that stays depends on them."""
+    staying = lockfile.reachable(state.lock, state.manifest.skills, without=names)
+    for name in sorted(names):
+        dependents = sorted(other for other in staying if name in state.lock[other].dependencies)
+        if dependents:
+            message = f"{name} is needed by {', '.join(dependents)}."
+            raise SkillError(Code.CONFLICT, message, "Remove them together.", required_by=dependents)
+    manifest = state.manifest.changed(drop=state.manifest.skills.keys() & names)
+    return take_away(state, fetcher, manifest, options)
 
 
 def take_away(state: State, fetcher: Fetcher, manifest: ProjectManifest, options: Options) -> Changes:
