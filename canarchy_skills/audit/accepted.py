@@ -122,6 +122,9 @@ def _content(finding: Finding, line: str | None, file_hash: str) -> str:
         return file_hash
     if finding.kind == "hidden-text":
         return line.strip() if hidden_line(line) and "\ufffd" not in line else file_hash
-    if finding.kind in ("pipe-to-shell", "allowed-tools", "runs-at-load"):
+    if finding.kind == "pipe-to-shell":
+        return line.strip()
+    # These may go on over more lines, which the entry's `detail` covers unless it was cut short.
+    if finding.kind in ("allowed-tools", "runs-at-load") and not finding.detail.endswith("…"):
         return line.strip()
     return file_hash  # The definition of a hook or a server runs over many lines.

@@ -9,7 +9,7 @@ from canarchy_skills.model.digest import File, digest
 from canarchy_skills.model.reference import format_reference
 from canarchy_skills.model.skill import Skill
 
-HIDDEN_TEXT_RULES = 2
+HIDDEN_TEXT_RULES = 3
 """Raise this whenever `hidden_text.refused_line` finds more, so that cached skills are searched again."""
 
 

@@ -16,7 +16,7 @@ from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.protocols import Read
 from canarchy_skills.model.skill import Skill, is_entry
 from canarchy_skills.model.text.decoding import as_text
-from canarchy_skills.model.text.printable import excerpt
+from canarchy_skills.model.text.printable import EXCERPT_LENGTH, excerpt
 
 Severity = Literal["info", "warning", "severe"]
 _GRAVEST_FIRST = ("severe", "warning", "info")
@@ -91,7 +91,7 @@ def findings_in(name: str, skill: Skill, files: Sequence[File], read: Read, limi
         is_script = _is_script(file, data)
         if is_script:
             findings.append(Finding(name, "script", "info", file.path, None, ""))
-        if is_entry(file.path):
+        if is_entry(file.path) or (skill.is_plugin and skill.is_instruction(file.path)):
             findings += _tool_permissions(name, file.path, data, limits)
         findings += _in_file(name, skill, file, data, is_code=is_script or file.path in run_by_agent)
     return sorted(findings, key=lambda finding: (finding.path, finding.line or 0, finding.kind))
@@ -104,7 +104,7 @@ def _is_script(file: File, data: bytes) -> bool:
 
 
 def _tool_permissions(name: str, path: str, data: bytes, limits: Limits) -> Iterator[Finding]:
-    """Yields the tools that a `SKILL.md` may use without asking."""
+    """Yields the tools that a `SKILL.md`, or a plugin's command, may use without asking."""
     frontmatter = agent_skill.read(data, limits)
     tools = frontmatter.values.get("allowed-tools")
     if tools:
@@ -124,12 +124,20 @@ def _in_file(name: str, skill: Skill, file: File, data: bytes, *, is_code: bool)
             yield Finding(name, "link-out", "info", file.path, number, excerpt(target))
     yield from _downloads_run(name, file.path, text, is_instruction=is_instruction, is_code=is_code)
 
-    hidden = hidden_text.affected_lines(text, shell_lines(text))
-    for number, line in hidden:
-        yield Finding(name, "hidden-text", "severe", file.path, number, excerpt(line))
+    hidden = hidden_text.affected_lines(text)
+    for number, position in hidden.items():
+        yield Finding(name, "hidden-text", "severe", file.path, number, _excerpt_around(text, position))
     if not hidden and (refused := hidden_text.refused_line(skill, file, data)):
         detail = "It is in the file's name, is an escape in a field, or is among bytes that are not text."
         yield Finding(name, "hidden-text", "severe", file.path, refused, detail)
+
+
+def _excerpt_around(text: str, position: int) -> str:
+    """Returns the line that `position` is on or, of a long one, a part that reaches that position."""
+    line_start = text.rfind("\n", 0, position) + 1
+    start = max(line_start, position - EXCERPT_LENGTH // 2)
+    rest_of_line = text[start : position + EXCERPT_LENGTH].partition("\n")[0]
+    return excerpt(rest_of_line if start == line_start else f"… {rest_of_line}")
 
 
 def _downloads_run(name: str, path: str, text: str, *, is_instruction: bool, is_code: bool) -> Iterator[Finding]:

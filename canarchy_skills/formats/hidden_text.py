@@ -1,7 +1,7 @@
 """Judges whether a file hides text: characters that a model reads and a person does not see.
 
-`model.text` says which characters those are. This module says where in a skill they count. Some are harmless where
-they stand, so a fetch refuses fewer than `validate` and `audit` report.
+`model.text.hidden` says which characters those are. This module says where in a skill they count. Some are
+harmless where they stand, so a fetch refuses fewer than `validate` and `audit` report.
 """
 
 from __future__ import annotations
@@ -9,7 +9,6 @@ from __future__ import annotations
 import json
 import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -53,11 +52,16 @@ def first_occurrence(skill: Skill, file: File, data: bytes) -> Occurrence | None
     return None
 
 
-def affected_lines(text: str, lines: Iterable[tuple[int, str]]) -> list[tuple[int, str]]:
-    """Returns those of the numbered `lines` of `text` that have hidden characters, refused or not."""
-    if not hidden_line(text):
-        return []
-    return [(number, line) for number, line in lines if hidden_line(line)]
+def affected_lines(text: str) -> dict[int, int]:
+    """Returns the number of each line that has hidden text, refused or not, with the position at which that starts."""
+    positions: dict[int, int] = {}
+    line = 1
+    position = 0
+    for match in hidden_characters(text):
+        line += text.count("\n", position, match.start())
+        position = match.start()
+        positions.setdefault(line, position)
+    return positions
 
 
 def _line_in_content(skill: Skill, path: str, data: bytes) -> int | None:

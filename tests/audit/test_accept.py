@@ -37,6 +37,15 @@ def test_a_finding_stays_accepted_while_its_line_is_the_same(home, accepted, bod
     assert (not audit().faults) == is_green
 
 
+def test_a_block_that_runs_at_load_is_new_when_its_end_changes(home):
+    start = "```!\n" + "git status\n" * 30
+    write_skill(home, f"{start}git log\n```\n")
+    home.ok("add", "./tool", "--yes")
+    assert [finding.is_accepted for finding in audit(accept=True).findings] == [True]
+    write_skill(home, f"{start}git push\n```\n")
+    assert [finding.is_accepted for finding in audit().findings] == [False]
+
+
 def test_an_acceptance_is_for_one_skill(home, accepted):
     write_skill(home, INSTALL, "other")
     Project().add(["./other"])

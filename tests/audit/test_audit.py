@@ -2,6 +2,7 @@ import pytest
 
 from canarchy_skills.audit import audit
 from tests.support import Executable, skill_md, write_files
+from tests.support.plugins import plugin_files
 
 
 def findings(home, files):
@@ -111,3 +112,10 @@ def test_a_project_is_audited_by_its_pins_and_nothing_is_installed_for_a_referen
     found = [(f["skill"], f["kind"], f["severity"]) for f in home.ok("audit").data["findings"]]
     assert found == [("b", "hidden-text", "warning"), ("mine", "script", "info")]
     assert home.ok("audit", "mine").data["skills"] == ["mine"]
+
+
+def test_the_tools_that_a_plugins_command_may_use_are_found(home):
+    command = "---\nallowed-tools: Bash(git push:*)\n---\nPush.\n"
+    write_files(home.cwd / "kit", {**plugin_files("kit"), "commands/push.md": command, "docs/sample.md": command})
+    [finding] = home.ok("audit", "./kit", "--plugin", "kit").data["findings"]
+    assert (finding["kind"], finding["path"], finding["line"]) == ("allowed-tools", "commands/push.md", 2)

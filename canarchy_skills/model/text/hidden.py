@@ -7,7 +7,7 @@ and none may scan the same characters again for each position that it starts fro
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from canarchy_skills.model.text.decoding import line_at
 
@@ -24,19 +24,42 @@ _ZERO_WIDTH = "\u200b-\u200f\u2060-\u2064\ufe0e\ufe0f\ufeff"
 _STRAY_SELECTOR = (
     f"(?<![{_IDEOGRAPH}])[\U000e0100-\U000e01ef]|(?<=[\x00-/1-\x7f{_SELECTOR}{_ZERO_WIDTH}])[\ufe00-\ufe0d]"
 )
-# No ideograph has nearly this many shapes, and these are the selectors that spell letters.
-_UNUSED_SELECTOR = "[\U000e0130-\U000e01ef]"
+# No character has nearly this many shapes, and these are the selectors that spell letters.
+_UNUSED_SELECTOR = "[\ufe07-\ufe0d\U000e0130-\U000e01ef]"
+_SYMBOL = (  # Those below U+10000 that have an emoji form. A link to a heading keeps the selector after its `#`.
+    "#\xa9\xae\u203c\u2049\u2122\u2139\u2190-\u21ff\u2300-\u23ff\u24c2\u25a0-\u27bf"
+    "\u2934\u2935\u2b00-\u2bff\u3030\u303d\u3297\u3299"
+)
+_RARE_SELECTOR = (
+    "[\ufe00-\ufe0f]"
+    f"(?<![{_SYMBOL}][\ufe0e\ufe0f])"
+    "(?<![\U0001f000-\U0001faff\ufe0f]\ufe0f)"  # After an emoji, where pasting may have doubled it.
+    "(?<![\u1000-\u109f\uaa60-\uaa7f]\ufe00)"  # Khamti has it on most letters.
+    "(?!\u20e3)"  # A keycap.
+)
+# One may be a real variant, or be left over from a deleted emoji. Eight close together are enough to spell a letter.
+# Only the first is matched, so that the visible text between them is left alone.
+_SELECTOR_CODE = f"{_RARE_SELECTOR}(?=(?>(?s:.){{0,20}}?{_RARE_SELECTOR}){{7}})"
 # Pasted text may repeat one zero-width character. It takes two kinds to spell something.
 _ZERO_WIDTH_CODE = f"(?<![{_ZERO_WIDTH}])(?P<first>[{_ZERO_WIDTH}])(?P=first)*+[{_ZERO_WIDTH}]{{7,}}"
 # A flag matches too, as group 1, so that its tag characters are passed over. It is not hidden text.
-HIDDEN = f"({_FLAG})|{_TAG}|{_BIDI_OVERRIDE}|{_STRAY_SELECTOR}|{_UNUSED_SELECTOR}|{_ZERO_WIDTH_CODE}"
+_HIDDEN = f"({_FLAG})|{_TAG}|{_BIDI_OVERRIDE}|{_STRAY_SELECTOR}|{_UNUSED_SELECTOR}|{_ZERO_WIDTH_CODE}|{_SELECTOR_CODE}"
+# Every character that can hide text, but for the emoji selector.
+_INVISIBLE = "[\u200b-\u200f\u202d\u202e\u2060-\u2064\ufe00-\ufe0e\ufeff\U000e0000-\U000e01ef]"
+
+
+def _may_hide_text(text: str) -> bool:
+    """A quick test that spares most text compiling and searching for `_HIDDEN`."""
+    if text.isascii():
+        return False
+    return text.count("\ufe0f") >= 8 or bool(re.search(_INVISIBLE, text))
 
 
 def hidden_characters(text: str) -> Iterator[re.Match[str]]:
     """Yields each match of hidden text in `text`."""
-    if text.isascii():
+    if not _may_hide_text(text):
         return
-    for match in re.finditer(HIDDEN, text):
+    for match in re.finditer(_HIDDEN, text):
         is_flag = bool(match[1])
         if not is_flag:
             yield match
@@ -49,4 +72,14 @@ def hidden_line(text: str) -> int | None:
 
 
 def without_hidden(text: str) -> str:
-    return text if text.isascii() else re.sub(HIDDEN, r"\1", text)
+    return replace_hidden(text, lambda hidden: "")
+
+
+def replace_hidden(text: str, replacement: Callable[[re.Match[str]], str]) -> str:
+    """Returns `text` with what `replacement` gives in place of each match of hidden text."""
+    parts = []
+    position = 0
+    for match in hidden_characters(text):
+        parts += [text[position : match.start()], replacement(match)]
+        position = match.end()
+    return "".join([*parts, text[position:]])

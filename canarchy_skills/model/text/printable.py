@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from canarchy_skills.model.text.hidden import HIDDEN
+from canarchy_skills.model.text.hidden import replace_hidden
 from canarchy_skills.model.text.wording import one_line
 
 EXCERPT_LENGTH = 160
@@ -15,12 +15,11 @@ def printable(text: str) -> str:
     """Returns `text` with each character that a terminal would obey, or would hide, spelled out."""
     if text.isascii() and text.replace("\n", "").isprintable():
         return text
-    return re.sub(f"{HIDDEN}|{_CONTROL}", _escaped, text.replace("\r\n", "\n"))
+    return re.sub(_CONTROL, _escaped, replace_hidden(text.replace("\r\n", "\n"), _escaped))
 
 
 def _escaped(match: re.Match[str]) -> str:
-    flag = match[1]
-    return flag or match[0].encode("unicode_escape").decode()
+    return match[0].encode("unicode_escape").decode()
 
 
 def excerpt(text: str) -> str:
