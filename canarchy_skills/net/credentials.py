@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import netrc
-import os
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from canarchy_skills.disk.home import expand_home
 from canarchy_skills.gitconfig.reader import Config
 from canarchy_skills.gitconfig.urls import credential_settings
-from canarchy_skills.net import tokens
+from canarchy_skills.net import netrc, tokens
 from canarchy_skills.net.credential_programs import HelperQuitError, from_askpass, from_helpers
 from canarchy_skills.net.login import Login
 
@@ -26,7 +22,7 @@ def stored_logins(
     """
     origin = tokens.owner_of(url)
     yield from tokens.from_variables(origin)
-    yield from _from_netrc({urlsplit(url).hostname, urlsplit(origin).hostname})
+    yield from netrc.logins_for({urlsplit(address).hostname or "" for address in (url, origin)})
     with suppress(HelperQuitError):
         yield from from_helpers(config, url, challenges, quietly)
         if origin == tokens.GITHUB and _may_be_filed_elsewhere(config, url):
@@ -47,17 +43,3 @@ def _as_git_clones_it(url: str) -> str:
     path = parts.path.removeprefix("/repos") if parts.hostname == "api.github.com" else parts.path
     repository = "/".join(path.split("/")[:3])
     return f"{tokens.GITHUB}{repository.removesuffix('.git')}.git"
-
-
-def _from_netrc(hosts: set[str | None]) -> Iterator[Login]:
-    path = os.environ.get("NETRC") or expand_home("~/.netrc")
-    if sys.platform == "win32" and not os.path.exists(path):
-        path = expand_home("~/_netrc")
-    try:
-        machines = netrc.netrc(path).hosts
-    except (OSError, ValueError, netrc.NetrcParseError):
-        return
-    for machine, (user, _account, password) in machines.items():
-        # The `default` entry would go to any host that a catalog names.
-        if machine != "default" and machine.lower() in hosts:
-            yield Login(user, password or "")
