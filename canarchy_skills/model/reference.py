@@ -169,8 +169,8 @@ def _ssh_shorthand(text: str) -> Reference | None:
     match = re.match(f"(?:{_USER_AT_HOST}|{_HOST_WITH_A_DOT}|{_ALIAS}):", text)
     if not match:
         return None
-    host = match[0]
-    parts = _split(text.removeprefix(host))
+    host = re.sub(r"^git\+(?=git@)", "", match[0])  # pip writes `git+` before any repository's address.
+    parts = _split(text[match.end() :])
     path = parts.address.rstrip("/")
     looks_like_an_option = re.search(r"(^|@)-", host)  # ssh would obey it.
     if not path or looks_like_an_option:
@@ -243,6 +243,8 @@ def _split_url(address: str) -> SplitResult:
     except ValueError:
         # The text stays out of the message: what is malformed here is often a password.
         hint = "Check the host and the port. In a password, write / as %2F, # as %23 and ? as %3F."
+        if address.startswith("ssh://"):
+            hint = "After ssh://, only a port follows a colon. Write ssh://git@HOST/GROUP/REPO.git."
         raise _invalid_error("The address is malformed.", hint) from None
     return url
 
@@ -304,6 +306,8 @@ def _split(text: str) -> _Parts:
     address, has_fragment, fragment = text.partition("#")
     if has_fragment:
         skill, rev = _split_rev(fragment)
+        if rev is None:
+            _refuse_revision_before_skill(address, skill)
         return _Parts(address, unquote(skill), rev)
     # A file has no revisions, so an `@` is then a part of its address, as in /pkg@1.0/skill.tgz.
     is_file = address.lower().endswith((*ARCHIVES, ".json")) and ".git@" not in address
@@ -311,6 +315,14 @@ def _split(text: str) -> _Parts:
         return _Parts(address)
     address, rev = _split_rev(address)
     return _Parts(address, rev=rev)
+
+
+def _refuse_revision_before_skill(address: str, skill: str) -> None:
+    """Raises for `REPO.git@REV#SKILL`, and for the `#subdirectory=PATH` that pip and uv write there."""
+    _, _, rev = address.partition(".git@")
+    if rev and "?" not in rev and not rev.lower().endswith((*ARCHIVES, ".json")):
+        ending = f".git#{skill.removeprefix('subdirectory=')}@{rev}"
+        raise _invalid_error("The revision comes after the skill.", f"End the address in {ending}.")
 
 
 def _split_rev(text: str) -> tuple[str, str | None]:

@@ -151,7 +151,7 @@ def _without_secrets(url: SplitResult) -> SplitResult:
 def _github_address(url: SplitResult) -> str:
     match = re.fullmatch(f"/{REPOSITORY}", url.path)
     if not match:
-        hint = "Paste the address of a repository, or of a folder or a file in it."
+        hint = "Paste the address of a repository, or of a folder or a file in it. Or write OWNER/REPO/PATH."
         raise SkillError(Code.INVALID_ARGUMENTS, f"{url.geturl()} is not a repository.", hint)
     return f"github:{match[1]}"
 

@@ -49,6 +49,7 @@ def test_a_name(text, provider, skill, rev):
         ("http://[::1]:8000/r", "git", "http://[::1]:8000/r", None, None),
         ("ssh://git:password@host:2222/~/r.git#pdf", "git", "ssh://git@host:2222/~/r.git", "pdf", None),
         ("git@host:g/r.git#pdf@v1", "git", "git@host:g/r.git", "pdf", "v1"),
+        ("git+git@host:g/r.git", "git", "git@host:g/r.git", None, None),
         ("host.example:r@v1", "git", "host.example:r", None, "v1"),
         ("git://token@host/r", "git", "git://host/r", None, None),
         ("file:///srv/a%20b.git/", "git", "file:///srv/a%20b.git", None, None),
@@ -105,6 +106,19 @@ def test_a_browsers_address(text, address, tail):
 )
 def test_what_is_no_reference(text):
     refused(Code.INVALID_ARGUMENTS, parse, text)
+
+
+@pytest.mark.parametrize(
+    ("text", "offered"),
+    [
+        ("git+ssh://git@host:g/r.git", "ssh://git@HOST/GROUP/REPO.git"),
+        ("git+https://github.com/o/r.git@v1#subdirectory=skills/pdf", "#skills/pdf@v1"),
+        ("git@host:g/r.git@feature/x#pdf", "#pdf@feature/x"),
+        ("github.com/o/r/skills/pdf", "OWNER/REPO/PATH"),
+    ],
+)
+def test_another_tools_spelling_gets_ours(text, offered):
+    assert offered in refused(Code.INVALID_ARGUMENTS, parse, text).hint
 
 
 @pytest.mark.parametrize("text", ["o/r#../x", "o/r#a/%2e%2e/b", "team:..\\x", "https://github.com/o/r/tree/main/../x"])
