@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import errno
-import lzma
 import os
 import stat
+import sys
 import tarfile
 import zipfile
 import zlib
@@ -21,11 +21,10 @@ from canarchy_skills.model.protocols import EntryKind
 _HEADER_COST = 12 * KIB  # A header takes as long to read as that much content, and a bomb can be all headers.
 _ZIP_NAME_IS_UTF8 = 0x800
 _ZIP_MADE_ON_UNIX = 3
-_DAMAGE = (
+_DAMAGE: tuple[type[Exception], ...] = (
     zipfile.BadZipFile,
     tarfile.TarError,
     zlib.error,
-    lzma.LZMAError,
     EOFError,
     OSError,
     RuntimeError,
@@ -33,6 +32,16 @@ _DAMAGE = (
     OverflowError,
     MemoryError,
 )
+# A Python may be built without either of these. tarfile then refuses only the archives that need it.
+with suppress(ImportError):
+    from lzma import LZMAError
+
+    _DAMAGE += (LZMAError,)
+if sys.version_info >= (3, 14):
+    with suppress(ImportError):
+        from compression.zstd import ZstdError
+
+        _DAMAGE += (ZstdError,)
 
 
 class Member(NamedTuple):

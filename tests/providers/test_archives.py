@@ -1,4 +1,6 @@
 import io
+import subprocess
+import sys
 import tarfile
 import zipfile
 from contextlib import suppress
@@ -104,3 +106,9 @@ def test_an_altered_archive_raises_only_our_error(archive, changes):
     with suppress(SkillError), archives.readable("archive"):
         for member in archives.members(io.BytesIO(data), "archive", Limits()):
             assert len(member.read()) <= member.size
+
+
+def test_a_python_that_was_built_without_lzma_reads_other_archives(saved):
+    program = "import sys; sys.modules['_lzma'] = None; from canarchy_skills.cli.app import run; run(sys.argv[1:])"
+    command = [sys.executable, "-c", program, "fetch", saved(zip_of(PDF)), "--print", "sha256"]
+    assert subprocess.run(command, capture_output=True, text=True).stdout.strip() == PDF_DIGEST
