@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import platformdirs
@@ -5,6 +6,7 @@ import pytest
 
 from canarchy_skills import Settings
 from canarchy_skills.config import ProviderSetting
+from canarchy_skills.disk.files import write_atomically
 from canarchy_skills.model.limits import Limits
 from tests.support import refused, write_files
 
@@ -136,3 +138,10 @@ def test_a_limit_can_be_raised(home):
 def test_every_limit_is_documented():
     page = (Path(__file__).parents[1] / "docs/configuration.md").read_text(encoding="utf-8")
     assert [name for name in Limits._fields if f"| `{name}` |" not in page] == []
+
+
+def test_a_config_that_is_no_regular_file_is_not_replaced_by_one(home):
+    """Root could otherwise replace /dev/null, which people name to have no config."""
+    os.mkfifo(home.path / "pipe")
+    refused("SKILL_IO_FAILED", write_atomically, home.path / "pipe", b"")
+    assert (home.path / "pipe").is_fifo()

@@ -51,6 +51,7 @@ def replacing(path: Path, *, durable: bool = False, scratch: Path | None = None)
     `scratch` is the folder for the unfinished file, if that is not to be beside `path`.
     """
     path = Path(os.path.realpath(path))
+    _refuse_special_file(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     if scratch:
         scratch.mkdir(parents=True, exist_ok=True)
@@ -67,6 +68,12 @@ def replacing(path: Path, *, durable: bool = False, scratch: Path | None = None)
         replace(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _refuse_special_file(path: Path) -> None:
+    """Raises for a device or a pipe. For root, a rename would replace even /dev/null."""
+    if os.path.exists(path) and not path.is_file() and not path.is_dir():
+        raise SkillError(Code.IO_FAILED, f"{path} is not a regular file.", "Name a file to write to.", path=str(path))
 
 
 def write_atomically(path: Path, data: bytes, *, durable: bool = False, scratch: Path | None = None) -> None:
