@@ -244,6 +244,20 @@ def test_a_hostile_config_runs_nothing_and_waits_for_nothing(home, clone, fetche
     home.ok("init", "new")
 
 
+def test_a_repository_that_is_read_at_a_revision_waits_for_no_included_pipe(home, clone, fetched_paths):
+    clone.commit({})
+    os.mkfifo(home.path / "pipe")
+    clone.git("config", "include.path", f"{home.path}/pipe")
+    assert "SKILL.md" in fetched_paths(".#s@HEAD")
+
+
+def test_a_partial_clone_that_lacks_a_file_is_named_as_the_cause(home, clone, fetch):
+    clone.commit({})
+    clone.git("config", "uploadpack.allowFilter", "true")
+    clone.git("clone", "--bare", "--filter=blob:none", f"file://{home.cwd}", f"{home.path}/partial.git")
+    assert "partial clone" in refused(Code.FETCH_FAILED, fetch, f"{home.path}/partial.git#s").hint
+
+
 @pytest.mark.parametrize(
     "text", ["[include]\n" + "path = config\n" * 50, "[include]\npath = ~/private", "[core]\nignoreCase = s3cret"]
 )

@@ -199,6 +199,9 @@ class GitBackend:
             return candidate
         if not candidate and self._connect().skipped_large:
             raise self._limits.exceeded("file_bytes", f"A file in {self._address}")
+        if self._source.path:
+            hint = "A partial clone has only the files that were checked out: use its remote. Or else run `git fsck`."
+            raise fetch_error(self._address, f"it lacks the object {id}", hint, object=id)
         raise fetch_error(self._address, f"it did not send the object {id}, or sent it damaged", object=id)
 
     def _large_file(self, pointer: Pointer) -> bytes:
