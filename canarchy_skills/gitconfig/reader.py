@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from canarchy_skills.disk.home import expand_home
-from canarchy_skills.gitconfig.syntax import parse_config
+from canarchy_skills.gitconfig.syntax import is_false, parse_config
 from canarchy_skills.gitconfig.work_tree import (
     WorkTree,
     find_work_tree,
@@ -31,12 +31,12 @@ _MAX_DEPTH = 10  # Git's own limit.
 _MAX_INCLUDES = 1000
 _MAX_BYTES = 4 * 2**20
 _INCLUDE = r"include\.path|includeif\.(.*)\.path"
-# Homebrew's and Apple's Git name the keychain's helper in these.
+# Homebrew's and Apple's Git name the keychain's helper in these. A later one overrides an earlier one.
 _MACOS_CONFIGS = (
-    "/opt/homebrew/etc/gitconfig",
-    "/usr/local/etc/gitconfig",
-    "/Library/Developer/CommandLineTools/usr/share/git-core/gitconfig",
     "/Applications/Xcode.app/Contents/Developer/usr/share/git-core/gitconfig",
+    "/Library/Developer/CommandLineTools/usr/share/git-core/gitconfig",
+    "/usr/local/etc/gitconfig",
+    "/opt/homebrew/etc/gitconfig",
 )
 
 
@@ -86,7 +86,7 @@ class Config(NamedTuple):
             return False
         if setting.value is None or setting.value.lower() in ("true", "yes", "on"):
             return True
-        if setting.value.lower() in ("false", "no", "off", ""):
+        if is_false(setting.value):
             return False
         if re.fullmatch(r"[-+]?[0-9]+", setting.value):
             return bool(setting.value.strip("-+0"))
@@ -149,14 +149,6 @@ def expand_path(value: str) -> str:
     if value.startswith("~/"):
         return _home().as_posix() + value[1:]
     return expand_home(value)
-
-
-def _macos_config_files() -> list[str]:
-    """The system-wide configs that this Mac has, the strongest first."""
-    is_mac = sys.platform == "darwin"
-    if not is_mac or "GIT_CONFIG_SYSTEM" in os.environ or "GIT_CONFIG_NOSYSTEM" in os.environ:
-        return []
-    return [path for path in _MACOS_CONFIGS if os.path.isfile(path)]
 
 
 def _home() -> Path:
@@ -270,7 +262,7 @@ def _spellings(folder: Path) -> list[Path]:
 
 
 def _system_files() -> list[Path]:
-    if os.environ.get("GIT_CONFIG_NOSYSTEM", "").lower() not in ("", "0", "false", "no", "off"):
+    if not is_false(os.environ.get("GIT_CONFIG_NOSYSTEM", "false")):
         return []
     if "GIT_CONFIG_SYSTEM" in os.environ:
         return [Path(os.environ["GIT_CONFIG_SYSTEM"])]
@@ -278,7 +270,9 @@ def _system_files() -> list[Path]:
         from dulwich.config import get_win_system_paths  # It is slow to import.
 
         return [Path(path) for path in get_win_system_paths()]
-    return [Path(path) for path in (*reversed(_macos_config_files()), "/etc/gitconfig")]
+    if sys.platform == "darwin":
+        return [Path(path) for path in (*_MACOS_CONFIGS, "/etc/gitconfig")]
+    return [Path("/etc/gitconfig")]
 
 
 def _user_files() -> list[Path]:

@@ -13,6 +13,7 @@ from functools import partial
 from urllib.parse import quote, unquote, urlsplit
 
 from canarchy_skills.gitconfig.reader import Config, expand_path
+from canarchy_skills.gitconfig.syntax import is_false
 from canarchy_skills.gitconfig.urls import credential_settings
 from canarchy_skills.net.login import Login
 from canarchy_skills.net.programs import environment, find_program, may_prompt, output_of, shell_command
@@ -40,14 +41,15 @@ def from_helpers(config: Config, url: str, challenges: Sequence[str] = (), quiet
             yield Login("", answer["credential"], answer["authtype"], confirm)
         elif "password" in answer:
             yield Login(question["username"], answer["password"], confirm=confirm)
-        elif answer.get("quit", "").lower() in ("1", "true", "yes", "on"):
+        elif not is_false(answer.get("quit", "false")):
             raise HelperQuitError
 
 
 def from_askpass(config: Config, url: str) -> Iterator[Login]:
     """Yields the login that the askpass program gives. Scripts read the questions, so they are worded as Git's are."""
     settings = credential_settings(config, url)
-    if (settings.text("credential.interactive") or "").lower() in ("false", "never"):
+    interactive = settings.text("credential.interactive")
+    if interactive == "never" or is_false(interactive):
         return
     parts = urlsplit(url)
     place = parts.netloc.rpartition("@")[2]

@@ -12,6 +12,7 @@ import httpx
 import socksio
 
 from canarchy_skills.gitconfig.reader import Config
+from canarchy_skills.gitconfig.syntax import is_false
 from canarchy_skills.gitconfig.urls import http_settings
 from canarchy_skills.net import refusals, tokens
 from canarchy_skills.net.access import Access
@@ -255,7 +256,7 @@ class OriginClient:
         target = url.join(response.headers["location"])
         if redirects > _MAX_REDIRECTS:
             reason = "it redirects in a loop"
-        elif self._is_git and self._settings.text("http.followredirects") == "false":
+        elif self._is_git and is_false(self._settings.text("http.followredirects")):
             reason = "it redirects, and your Git config has http.followRedirects=false"
         elif target.scheme not in ("https", url.scheme):
             reason = f"it redirects from {url.scheme} to {target.scheme}"
@@ -269,8 +270,8 @@ class OriginClient:
 
     def _chunks(self, response: httpx.Response) -> Iterator[bytes]:
         """Yields the body, counting it against the limits."""
-        # httpx inflates each chunk whole, so a body that is encoded twice could fill memory before we count it.
-        if response.headers.get("content-encoding", "identity") not in ("identity", "gzip"):
+        # httpx inflates each chunk whole, so anything but one gzip could fill memory before we count it.
+        if _compressions(response) not in ([], ["gzip"]):
             raise fetch_error(self._address, "it sent an encoding that we did not ask for")
         inflated = 0
         waiting_since = time.monotonic()
@@ -280,6 +281,12 @@ class OriginClient:
             self._meter.count(len(chunk), time.monotonic() - waiting_since)
             yield chunk
             waiting_since = time.monotonic()
+
+
+def _compressions(response: httpx.Response) -> list[str]:
+    """The encodings that httpx would undo. Object stores also send mere labels here, such as `aws-chunked`."""
+    encodings = [name.lower() for name in response.headers.get_list("content-encoding", split_commas=True)]
+    return [name for name in encodings if name in ("gzip", "deflate", "br", "zstd")]
 
 
 def _discard(response: httpx.Response) -> None:

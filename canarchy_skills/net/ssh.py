@@ -24,7 +24,9 @@ class SshAddress(NamedTuple):
 
 
 def is_ssh(url: str) -> bool:
-    return bool(re.match(r"(?:ssh|git\+ssh|ssh\+git)://|[^/:]+:(?!//|:)", url))  # The last form is `host:path`.
+    """Whether `url` has an SSH scheme, or is `host:path`. The `helper::address` of a remote helper is neither."""
+    has_scheme = url.startswith(("ssh://", "git+ssh://", "ssh+git://"))
+    return has_scheme or bool(re.match(r"(?:[^/:]*\[[^/\]]+\]|[^/:]+):(?!//|:)", url))
 
 
 def ssh_may_prompt() -> bool:
@@ -33,10 +35,14 @@ def ssh_may_prompt() -> bool:
 
 
 def parse_address(url: str) -> SshAddress:
-    """Splits an `ssh://` URL, `host:path` or `[host:port]:path`. Raises `ValueError`."""
+    """Splits an `ssh://` URL, `host:path`, `user@[IPv6]:path` or `[host:port]:path`. Raises `ValueError`."""
     bracketed = re.fullmatch(r"\[([^:\]]+):(\d+)\]:(.*)", url)
     if bracketed:
         return SshAddress(bracketed[1], int(bracketed[2]), bracketed[3])
+    ipv6 = re.fullmatch(r"([^@:/]+@)?\[([0-9A-Fa-f:.]+)\]:(.*)", url)
+    if ipv6:
+        user, host, path = ipv6.groups("")
+        return SshAddress(user + host, None, path)
     if "://" not in url:
         host, _, path = url.partition(":")
         return SshAddress(host, None, path)

@@ -74,7 +74,8 @@ def _path(settings: Config, key: str, variable: str) -> str:
 def _trust_authorities(context: ssl.SSLContext, certificates: Certificates) -> None:
     system = ssl.get_default_verify_paths()
     files = {os.environ.get("SSL_CERT_FILE"), certificates.authorities}
-    for folder in filter(None, (system.capath, certificates.authorities_folder)):
+    # SSL_CERT_DIR may list several folders. OpenSSL takes such a list, but `system` has only a single folder.
+    for folder in filter(None, (system.capath, os.environ.get("SSL_CERT_DIR"), certificates.authorities_folder)):
         context.load_verify_locations(capath=folder)
     # A folder of certificates is read as needed, while one file of them all takes 50 ms.
     if not system.capath or not _is_full_store(system.capath):

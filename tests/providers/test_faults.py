@@ -15,7 +15,7 @@ from canarchy_skills.model.limits import Limits
 from canarchy_skills.providers.git.pack import Unpacked
 from canarchy_skills.providers.git.packets import ProtocolError
 from tests.providers import samples
-from tests.providers.samples import BLOB, ID_DELTA, OFFSET_DELTA, PDF, PDF_DIGEST, pack_entry, pack_of
+from tests.providers.samples import BLOB, ID_DELTA, OFFSET_DELTA, PDF, PDF_DIGEST, pack_entry, pack_of, zip_of
 from tests.support import Response, refused, skill_md, write_files
 
 IMPATIENT = {"silence_seconds": 0.3, "connect_seconds": 0.3}
@@ -148,6 +148,20 @@ def test_a_greeting_that_never_ends_does(host, listen, fetch, scheme, start):
 @pytest.mark.parametrize("scheme", ["http", "git"])
 def test_a_closed_port_is_a_failed_fetch(refusing_url, fetch, scheme):
     assert "refused" in refused(Code.FETCH_FAILED, fetch, f"{refusing_url}/x.git".replace("http", scheme)).message
+
+
+@pytest.mark.parametrize("label", ["UTF-8", "aws-chunked", "", "GZIP", "gzip, aws-chunked"])
+def test_a_content_encoding_that_is_only_a_label_is_ignored(host, fetch, label):
+    body = gzip.compress(zip_of(PDF)) if "gzip" in label.lower() else zip_of(PDF)
+    host.intercept = lambda request, answer: Response(200, body, {"Content-Encoding": label})
+    assert fetch(f"{host.url}/pdf.zip").sha256 == PDF_DIGEST
+
+
+@pytest.mark.parametrize("encoding", ["gzip, gzip", "gzip, x, GZIP", "br", "zstd", "deflate"])
+def test_a_compression_that_cannot_be_bounded_is_refused(host, fetch, encoding):
+    body = gzip.compress(gzip.compress(zip_of(PDF)))
+    host.intercept = lambda request, answer: Response(200, body, {"Content-Encoding": encoding})
+    assert "did not ask for" in refused(Code.FETCH_FAILED, fetch, f"{host.url}/pdf.zip").message
 
 
 def test_a_download_ends_at_the_limit_compressed_or_not(host, fetch):

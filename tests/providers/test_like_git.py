@@ -115,11 +115,14 @@ def agree(home, fetch, monkeypatch):
         row("login in a mirror", f'[url "http://u:{SECRET}@{{host}}/"]\ninsteadOf = {{origin}}/'),
         row("moved", f'[credential "{{origin}}"]\n{HELPER}', address="{old}/team/skills.git"),
         row("moved, login left behind", f'[credential "{{old}}"]\n{HELPER}', address="{old}/team/skills", works=False),
-        row(
-            "moved, with redirects off",
-            f"[http]\nfollowRedirects = false\n[credential]\n{HELPER}",
-            address="{old}/team/skills.git",
-            works=False,
+        *(
+            row(
+                f"moved, with followRedirects = {word}",
+                f"[http]\nfollowRedirects = {word}\n[credential]\n{HELPER}",
+                address="{old}/team/skills.git",
+                works=False,
+            )
+            for word in ("false", "No")
         ),
     ],
 )
@@ -134,6 +137,26 @@ def test_logins(agree, new_host, host, repo, setup):
     old.intercept = lambda request, answer: Response(301, headers={"Location": host.url + request.path})
     parts = urlsplit(host.url)
     agree(setup, url=repo.url, origin=host.url, host=parts.netloc, port=parts.port, old=old.url)
+
+
+@pytest.mark.parametrize(
+    "netrc",
+    [
+        "machine other.test login a password b\n\n# machine old.test\n# login a\n\n{entry}\n",
+        "machine other.test\nlogin a\npassword b\nprotocol https\n{entry}\n",
+        "{entry}\nmachine 127.0.0.1 login other password stale\n",
+        "macdef init\nmachine 127.0.0.1\n\n{entry} # work\n",
+        'machine 127.0.0.1 login CORP\\reader password "{password}"\n',
+    ],
+    ids=["comments", "an unknown word", "two accounts", "a macro", "quotes"],
+)
+def test_netrc(agree, home, host, repo, netrc):
+    login = "Basic " + base64.b64encode(f"CORP\\reader:{SECRET}".encode()).decode()
+    refusal = Response(401, headers={"WWW-Authenticate": 'Basic realm="git"'})
+    host.intercept = lambda request, answer: answer() if request.headers["Authorization"] == login else refusal
+    entry = f"machine 127.0.0.1 login CORP\\reader password {SECRET}"
+    write_files(home.path, {".netrc": netrc.format(entry=entry, password=SECRET)})
+    agree(row("").values[0], url=repo.url)
 
 
 def test_a_name_in_the_address_is_tried_as_a_token_and_then_given_to_helpers(home, host, repo, fetch):
@@ -270,6 +293,7 @@ WRAPPER = Executable('#!/bin/sh\n[ "$1" = git@skills.test ] && eval "$2"\n')
         row("ssh.variant", "[ssh]\nvariant = putty", GIT_SSH="{home}/tunnel"),
         row("GIT_SSH_VARIANT", "[ssh]\nvariant = ssh", GIT_SSH="{home}/tunnel", GIT_SSH_VARIANT="tortoiseplink"),
         row("a wrapper with no options", GIT_SSH="{home}/wrapper", address="git@skills.test:{path}"),
+        row("an IPv6 host", GIT_SSH="{home}/ipv6", address="git@[::1]:{path}"),
         row("a host's alias", GIT_SSH="{home}/alias", address="work:team/skills.git"),
         row(
             "an address's alias",
@@ -290,8 +314,17 @@ def test_ssh_commands(agree, home, repo, setup):
     programs = {"ssh": OPENSSH, "my ssh": OPENSSH, "Plink.exe": PLINK, "tunnel": PLINK, "wrapper": WRAPPER}
     write_files(home.path, programs | {"work": "[core]\nsshCommand = ~/ssh\n"})
     write_files(home.path, {"alias": Executable(f'#!/bin/sh\n[ "$1" = work ] && git upload-pack {repo.path}\n')})
+    write_files(home.path, {"ipv6": Executable('#!/bin/sh\n[ "$1" = git@::1 ] && eval "$2"\n')})
     (home.path / "linked.git").symlink_to(repo.path)
     agree(setup, url=f"ssh://git@skills.test:2222{repo.path}", path=repo.path, folder=home.path)
+
+
+def test_a_port_in_an_scp_address_gets_a_hint_that_works(home, repo, fetch, monkeypatch):
+    write_files(home.path, {"ssh": OPENSSH})
+    monkeypatch.setenv("GIT_SSH", f"{home.path}/ssh")
+    offered = f"ssh://git@skills.test:2222{repo.path}"
+    assert offered in refused(Code.FETCH_FAILED, fetch, f"git@skills.test:2222{repo.path}#pdf").hint
+    assert fetch(f"{offered}#pdf").sha256 == PDF_DIGEST
 
 
 def test_an_alias_that_looks_like_a_provider_gets_a_hint_that_works(home, host, repo, fetch):

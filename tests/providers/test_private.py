@@ -71,7 +71,8 @@ def test_helpers_are_tried_in_gits_order(home, host, repo, fetch, monkeypatch, r
 
 
 def test_netrcs_default_login_goes_to_no_one(home, host, repo, fetch):
-    write_files(home.path, {".netrc": f"default login reader password {SECRET}\n"})
+    netrc = f"machine 127.0.0.1 login reader\ndefault login reader password {SECRET}\n"
+    write_files(home.path, {".netrc": netrc})
     host.password = SECRET
     refused(Code.AUTH_FAILED, fetch, repo.url)
 
@@ -117,10 +118,11 @@ def test_a_private_authority_is_trusted_once_named(tls_host, fetch, monkeypatch,
     assert "mismatch" in refused(Code.FETCH_FAILED, fetch, repo.url.replace("127.0.0.1", "localhost")).message
 
 
-def test_a_folder_of_authorities_is_trusted(tls_host, fetch, monkeypatch):
+@pytest.mark.parametrize("others", ["", "/absent:"])
+def test_a_folder_of_authorities_is_trusted(tls_host, fetch, monkeypatch, others):
     tls_host.files["/pdf.zip"] = zip_of(PDF)
     subprocess.run(["openssl", "rehash", tls_host.authority.parent], check=True)
-    monkeypatch.setenv("SSL_CERT_DIR", str(tls_host.authority.parent))
+    monkeypatch.setenv("SSL_CERT_DIR", f"{others}{tls_host.authority.parent}")
     assert fetch(f"{tls_host.url}/pdf.zip").sha256 == PDF_DIGEST
 
 

@@ -20,6 +20,7 @@ from canarchy_skills.gitconfig.urls import rewrite
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import KIB, Limits
 from canarchy_skills.model.source import Source
+from canarchy_skills.model.text.wording import one_line
 from canarchy_skills.model.threads import Task
 from canarchy_skills.net import ssh
 from canarchy_skills.net.errors import fetch_error, silence_error
@@ -321,9 +322,18 @@ class SshTransport(_StreamTransport):
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(1)  # Its message may come after the end of its output.
         self._stderr.seek(0)
-        message = " ".join(self._stderr.read(2 * KIB).decode(errors="replace").split())
+        message = one_line(self._stderr.read(2 * KIB).decode(errors="replace"))
+        port_hint = _port_hint(self._address)
         if re.search(r"Permission denied|Host key verification failed|[Aa]uthentication fail", message):
             hint = "Check that `ssh` can log in to that host by itself: its key must be known, and yours accepted."
-            return SkillError(Code.AUTH_FAILED, f"Cannot read {self._address}: {message}", hint)
+            return SkillError(Code.AUTH_FAILED, f"Cannot read {self._address}: {message}", port_hint + hint)
         hint = "Hosts answer alike for a private repository and for a missing one. Check the address and your key."
-        return fetch_error(self._address, message or error, hint)
+        return fetch_error(self._address, message or error, port_hint + hint)
+
+
+def _port_hint(address: str) -> str:
+    """Returns a sentence for `HOST:NUMBER/PATH`, or "" for any other address. It ends in a space, to lead a hint."""
+    if not re.match(r"[^/:]+:\d+/", address):
+        return ""
+    with_scheme = f"ssh://{address}" if "@" in address else f"https://{address} or ssh://{address}"
+    return f"The number was read as a folder, as Git reads it. For a port, write {with_scheme}. "
