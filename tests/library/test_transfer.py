@@ -11,6 +11,7 @@ import pytest
 from canarchy_skills import Library, Settings
 from tests.library.samples import moved, skills
 from tests.support import Executable, Link, canarchy_manifest, digest, read_files, refused, skill_md, write_files
+from tests.support.plugins import MARKETPLACE, marketplace, plugin_files
 
 PDF = {"SKILL.md": skill_md("pdf"), "run.sh": Executable("echo 1\n")}
 
@@ -197,3 +198,29 @@ def test_an_index_that_depends_on_a_declared_hash_crosses(library, far, team):
     library.export_cache("one.zip", ["team:pdf"])
     far.import_cache("one.zip")
     assert [one.name for one in far.search(provider="team").results] == ["docx", "pdf"]
+
+
+@pytest.mark.parametrize("listing", [None, marketplace()])
+def test_an_export_of_the_whole_cache_leaves_out_a_plugin_that_its_folder_has_lost(
+    library, far, home, warnings, listing
+):
+    write_files(home.cwd, {MARKETPLACE: marketplace({"name": "kit", "source": "./kit"}), **plugin_files("kit", "kit")})
+    lost = library.fetch(".", plugin="kit").pin
+    kept = library.fetch("starter:skill-author").pin
+    write_files(home.cwd, {MARKETPLACE: listing})
+
+    refused("SKILL_NOT_FOUND", library.export_cache, "all.zip", [lost, kept])
+    assert library.export_cache("all.zip").skills == [kept]
+    [warning] = warnings
+    assert warning.startswith(f"{lost} is not exported")
+    assert far.import_cache("all.zip").skills == [kept]
+
+
+def test_an_export_of_the_whole_cache_leaves_out_what_cannot_be_downloaded(library, team, cache, offline, warnings):
+    lost = library.fetch("team:pdf").pin
+    (cache / "objects.db").unlink()
+    kept = library.fetch("team:docx").pin
+    warnings.clear()
+    assert offline().export_cache("all.zip").skills == [kept]
+    [warning] = warnings
+    assert warning.startswith(f"{lost} is not exported")

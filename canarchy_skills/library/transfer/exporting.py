@@ -7,13 +7,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from canarchy_skills.cache import Cache
 from canarchy_skills.cache.recording import RecordingStore
 from canarchy_skills.disk import archives
 from canarchy_skills.disk.files import replacing
 from canarchy_skills.library import provider_index
-from canarchy_skills.library.fetch import Request, fetch_all, fetch_each
+from canarchy_skills.library.fetch import Request, fetch_all
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.lookup import Names
 from canarchy_skills.library.operation import IndexKey, Operation
@@ -30,63 +31,87 @@ from canarchy_skills.providers import stored
 from canarchy_skills.providers.git.backend import GitBackend
 
 
+class _Contents(NamedTuple):
+    """What goes into an export."""
+
+    manifest: ExportManifest
+    object_keys: Sequence[str]
+
+
 def export_cache(
     operation: Operation, path: Path, refs: Sequence[Request | str] | None, providers: Sequence[str]
 ) -> Transfer:
     """Writes skills and whole providers to a file. What the cache lacks is downloaded first."""
-    if refs is None:
-        refs = [] if providers else _allowed_pins(operation)
-    requests = [_request(ref) if isinstance(ref, str) else ref for ref in refs]
+    requests = [_request(ref) if isinstance(ref, str) else ref for ref in refs or ()]
     if path.exists() and not export_file.may_be_replaced(path):
         raise SkillError(Code.CONFLICT, f"{path} is there already, and is no export.", "Name another file.")
-    whole = [provider_index.provider_or_source(operation, name) for name in dict.fromkeys(providers)]
-    for index in whole:
-        if index.snapshot_id == LIVE:
-            message = f"{index.label} is a local folder."
-            raise SkillError(Code.INVALID_ARGUMENTS, message, "Copy it, or export its skills.")
-
-    with operation.recording_indexes() as used_indexes:
-        skills = fetch_all(operation, requests)
-        for index in whole:
-            if isinstance(index, CatalogIndex):
-                skills += _fetch_entries(operation, index)
-    scopes = {(index.scope, index.snapshot_id): True for index in whole}
-    for key in _indexes_for_names(operation, used_indexes, skills):
-        scopes.setdefault(key, False)
-
-    _load_tags(operation, skills, whole)
-
-    recording = RecordingStore(operation.store)
-    distinct_skills = {(skill.pin, skill.via): skill for skill in skills}.values()
-    manifest = ExportManifest.of(
-        [_exported_pin(recording, skill) for skill in distinct_skills],
-        [ExportedScope(scope, snapshot_id, is_whole) for (scope, snapshot_id), is_whole in scopes.items()],
-        operation.revisions.last_known(),
-    )
-    with operation.nested(recording, stored_only=local_sources(manifest)) as recorded:
-        replay(recorded, manifest)
+    if refs is None and not providers:
+        contents = _gather_whole_cache(operation)
+    else:
+        contents = _gather(operation, requests, [_whole_index(operation, name) for name in dict.fromkeys(providers)])
     with replacing(path, durable=True) as file:
-        archives.write_zip(file, _members(operation.cache, operation.store, manifest, sorted(recording.keys)))
-    return describe(operation, manifest, path)
+        archives.write_zip(file, _members(operation.cache, operation.store, contents))
+    return describe(operation, contents.manifest, path)
 
 
 def _request(ref: str) -> Request:
     return Request(parse(ref), allow_hidden_text=True)  # Hidden text is judged when a skill is used, on either machine.
 
 
-def _allowed_pins(operation: Operation) -> list[str]:
-    """Returns the cached pins that the policy allows, and warns of the others."""
-    pins = [record.pin for record in operation.cache.all_pins()]
-    if operation.policy.is_empty:
-        return pins
-    allowed = []
-    for pin in pins:
-        [result] = fetch_each(operation, [_request(pin)])
-        if isinstance(result, SkillError) and result.code == Code.POLICY_DENIED:
-            operation.warn(f"{pin} is not exported: {result.message}")
-        else:
-            allowed.append(pin)
-    return allowed
+def _whole_index(operation: Operation, provider_or_source: str) -> SourceIndex:
+    index = provider_index.provider_or_source(operation, provider_or_source)
+    if index.snapshot_id == LIVE:
+        raise SkillError(Code.INVALID_ARGUMENTS, f"{index.label} is a local folder.", "Copy it, or export its skills.")
+    return index
+
+
+def _gather_whole_cache(operation: Operation) -> _Contents:
+    """Gathers every cached skill that can be exported, and warns of the others."""
+    requests = [_request(record.pin) for record in operation.cache.all_pins()]
+    try:
+        return _gather(operation, requests)
+    except SkillError:
+        return _gather(operation, _exportable(operation, requests))
+
+
+def _exportable(operation: Operation, requests: list[Request]) -> list[Request]:
+    """Returns the requests that can be exported. A batch that fails is halved until the cause is known."""
+    try:
+        _contents(operation, fetch_all(operation, requests), [])
+        return requests
+    except SkillError as error:
+        if error.code in (Code.CONFIG_INVALID, Code.IO_FAILED):  # These are no fault of any skill.
+            raise
+        if len(requests) == 1:
+            operation.warn(f"{requests[0].ref.text} is not exported: {error.message}")
+            return []
+    middle = len(requests) // 2
+    return _exportable(operation, requests[:middle]) + _exportable(operation, requests[middle:])
+
+
+def _gather(operation: Operation, requests: Sequence[Request], whole: Sequence[SourceIndex] = ()) -> _Contents:
+    """Brings these skills, and all those of the `whole` indexes, into the store. Returns what they consist of."""
+    with operation.recording_indexes() as used_indexes:
+        skills = fetch_all(operation, requests)
+        for index in whole:
+            if isinstance(index, CatalogIndex):
+                skills += _fetch_entries(operation, index)
+    scopes = {(index.scope, index.snapshot_id): ExportedScope(index.scope, index.snapshot_id, True) for index in whole}
+    for scope, snapshot_id in _indexes_for_names(operation, used_indexes, skills):
+        scopes.setdefault((scope, snapshot_id), ExportedScope(scope, snapshot_id, False))
+    _load_tags(operation, skills, whole)
+    return _contents(operation, skills, list(scopes.values()))
+
+
+def _contents(operation: Operation, skills: Sequence[Fetched], scopes: Sequence[ExportedScope]) -> _Contents:
+    """Lists skills and scopes in a manifest, and replays it to learn which objects they need."""
+    recording = RecordingStore(operation.store)
+    distinct_skills = {(skill.pin, skill.via): skill for skill in skills}.values()
+    pins = [_exported_pin(recording, skill) for skill in distinct_skills]
+    manifest = ExportManifest.of(pins, scopes, operation.revisions.last_known())
+    with operation.nested(recording, stored_only=local_sources(manifest)) as recorded:
+        replay(recorded, manifest)
+    return _Contents(manifest, sorted(recording.keys))
 
 
 def _fetch_entries(operation: Operation, catalog: CatalogIndex) -> list[Fetched]:
@@ -153,16 +178,17 @@ def _exported_pin(store: Store, skill: Fetched) -> ExportedPin:
     plugin = PluginPath.parse(skill.skill.subpath) if skill.skill.is_plugin else None
     if plugin and plugin.entry:
         marketplace = Path(skill.source.path or "", plugin.file_in_source)
+        if not marketplace.is_file():
+            message = f"The plugin {skill.name} is exported with its marketplace, and {marketplace} is gone."
+            raise SkillError(Code.NOT_FOUND, message, "Put that file back.")
         files[plugin.file_in_source] = Entry("file", stored.put(store, marketplace.read_bytes()))
     return ExportedPin(skill.pin, skill.sha256, stored.put_listing(store, skill.name, files))
 
 
-def _members(
-    cache: Cache, store: Store, manifest: ExportManifest, keys: list[str]
-) -> Iterator[tuple[str, bytes, bool]]:
+def _members(cache: Cache, store: Store, contents: _Contents) -> Iterator[tuple[str, bytes, bool]]:
     """Yields the name and bytes of each member of the ZIP, and that it is not executable."""
-    yield export_file.MANIFEST, json.dumps(manifest.to_json(), indent=1).encode(), False
-    for key in keys:
+    yield export_file.MANIFEST, json.dumps(contents.manifest.to_json(), indent=1).encode(), False
+    for key in contents.object_keys:
         value = store.get(key)
         if value is None:
             cache.check_writable()  # A read-only cache forgets what it had to download.
