@@ -88,3 +88,14 @@ def test_a_folder_that_was_named_as_the_cache_by_mistake_loses_nothing(home):
     assert len(library.prune_cache(everything=True).removed) == 1
     left = read_files(home.cwd / "api")
     assert {path: left[path] for path in left.keys() - {"v1/lock", "v1/objects.db"}} == mine
+
+
+def test_prune_removes_a_link_in_the_cache_and_not_what_it_leads_to(library, cache, tmp_path):
+    library.fetch("starter:skill-author")
+    (tmp_path / "mine").write_text("Mine.")
+    links = {cache / "skills" / ("a" * 64): tmp_path, cache / "indexes" / f"{'b' * 32}.db": tmp_path / "gone"}
+    for link, target in links.items():
+        link.symlink_to(target)
+    library.prune_cache(everything=True)
+    assert not any(link.is_symlink() for link in links)
+    assert (tmp_path / "mine").read_text() == "Mine."

@@ -76,7 +76,7 @@ def prune(operation: Operation, unused_seconds: float, everything: bool) -> Prun
     operation.objects.keep_only(object_keys)
     index_names = {refresh.index_name for refresh in providers.values()}
     for path in cache.index_paths():
-        if path.name not in index_names and path.stat().st_mtime <= cutoff:
+        if path.name not in index_names and path.lstat().st_mtime <= cutoff:
             path.unlink()
     if everything:
         cache.seen.keep_only(set())
