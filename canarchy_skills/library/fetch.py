@@ -70,7 +70,7 @@ def fetch_all(operation: Operation, requests: Sequence[Request]) -> list[Fetched
     except SkillError as error:
         from canarchy_skills.library.habits import with_habits_explained
 
-        raise with_habits_explained(error, [request.ref for request in requests], operation.revisions) from None
+        raise with_habits_explained(operation, error, [request.ref for request in requests]) from None
 
 
 def fetch_each(operation: Operation, requests: Sequence[Request]) -> list[Fetched | SkillError]:

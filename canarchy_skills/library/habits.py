@@ -1,4 +1,4 @@
-"""Explains a failure that comes of another tool's spelling, above all that of `npx skills`, and gives ours."""
+"""Explains a failure that comes of another tool's spelling, that of `npx skills` or Claude Code, and gives ours."""
 
 from __future__ import annotations
 
@@ -7,11 +7,13 @@ import re
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
+from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.revisions import RevisionResolver
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.reference import Reference, format_reference
 from canarchy_skills.model.revision import Revision
+from canarchy_skills.model.text.wording import command_hint
 
 _UNREACHABLE = (Code.NOT_FOUND, Code.FETCH_FAILED, Code.AUTH_FAILED, Code.CACHE_MISS)
 # `npx skills` has these built in.
@@ -21,7 +23,7 @@ _ALIASES = {
 }
 
 
-def with_habits_explained(error: SkillError, refs: Sequence[Reference], revisions: RevisionResolver) -> SkillError:
+def with_habits_explained(operation: Operation, error: SkillError, refs: Sequence[Reference]) -> SkillError:
     """Returns the error, with a hint if one of `refs` seems to be spelled for another tool."""
     for ref in refs:
         hint = (
@@ -29,8 +31,9 @@ def with_habits_explained(error: SkillError, refs: Sequence[Reference], revision
             or _gitlab_prefix(error, ref)
             or _host_alias(error, ref)
             or _alias(error, ref)
-            or _revision_after_hash(error, ref, revisions)
+            or _revision_after_hash(error, ref, operation.revisions)
             or _skill_after_at(error, ref)
+            or _marketplace_after_at(error, ref, operation)
             or _site_under_a_path(error, ref)
         )
         if hint:
@@ -97,6 +100,23 @@ def _skill_after_at(error: SkillError, ref: Reference) -> str | None:
     repository, word = match.groups()
     is_a_version = "." in word and re.match(r"v?\d", word)
     return None if is_a_version else f"@ names a revision. For a skill, write {repository}:{slug(word)}."
+
+
+def _marketplace_after_at(error: SkillError, ref: Reference, operation: Operation) -> str | None:
+    """`PLUGIN@MARKETPLACE`"""
+    match = re.fullmatch(r"(\w[\w.-]*)@([\w./-]+)", ref.text)
+    if not match or error.code not in (*_UNREACHABLE, Code.REVISION_NOT_FOUND, Code.AMBIGUOUS, Code.INVALID_ARGUMENTS):
+        return None
+    plugin, marketplace = match.groups()
+    if Revision.of(marketplace).may_be_commit or re.match(r"v?\d|(main|master)$", marketplace):
+        return None
+    from canarchy_skills.library import marketplace_names  # It brings the formats.
+
+    source = marketplace_names.source_of(operation, marketplace, plugin)
+    command = command_hint("add", source or "OWNER/REPO", "--plugin", plugin)
+    if source:
+        return f"@ names a revision. For the plugin in the marketplace {marketplace}, run {command}."
+    return f"@ names a revision. If {marketplace} is a marketplace, name its repository: {command}."
 
 
 def _site_under_a_path(error: SkillError, ref: Reference) -> str | None:

@@ -1,9 +1,12 @@
-"""What `npx skills` takes gets a hint with our spelling."""
+"""What `npx skills` or Claude Code takes gets a hint with our spelling."""
+
+import json
 
 import pytest
 
 from canarchy_skills import SkillError
-from tests.support import skill_md
+from tests.support import skill_md, write_files
+from tests.support.plugins import MARKETPLACE, marketplace, plugin_files
 
 
 @pytest.fixture
@@ -64,3 +67,51 @@ def test_a_site_under_a_path(library, host):
     ours = f"catalog+{host.url}/docs/.well-known"
     assert ours in hint_for(library, f"{host.url}/docs")
     assert library.fetch(ours).name == "pdf"
+
+
+@pytest.fixture
+def market(repo):
+    """A repository whose marketplace is called `market`, with a plugin and a skill that are both called `kit`."""
+    entry = {"name": "kit", "source": "./kit"}
+    repo.commit({MARKETPLACE: marketplace(entry), **plugin_files("kit", "kit", skills=["kit"])})
+    return repo
+
+
+@pytest.mark.parametrize("typed", ["kit@market", "kit@team"])
+def test_a_plugin_at_a_provider_or_at_its_marketplace_gets_a_command_that_works(home, library, market, typed):
+    library.add_provider("team", market.url)
+    assert "`skills add team --plugin kit`" in home.fails("SKILL_REVISION_NOT_FOUND", "add", typed).error["hint"]
+    home.ok("add", "team", "--plugin", "kit")
+    assert "`skills add team --plugin kit`" in home.fails("SKILL_REVISION_NOT_FOUND", "add", typed).error["hint"]
+
+
+def test_a_marketplace_that_claude_code_knows_is_named_by_its_source(home, library, market):
+    market.branch("stable")
+    known = {"market": {"source": {"source": "github", "repo": "team/skills", "ref": "stable"}}}
+    write_files(home.path, {".claude/plugins/known_marketplaces.json": json.dumps(known)})
+    assert "`skills add team/skills@stable --plugin kit`" in hint_for(library, "kit@market")
+    assert library.fetch("team/skills@stable", plugin="kit").format == "plugin"
+
+
+@pytest.mark.parametrize("known", ["{", "[]", '{"market": 1}', '{"market": {"source": {"repo": "--yes"}}}'])
+def test_an_unknown_marketplace_gets_the_form_of_the_command(home, library, known):
+    write_files(home.path, {".claude/plugins/known_marketplaces.json": known})
+    assert "`skills add OWNER/REPO --plugin kit`" in hint_for(library, "kit@market")
+
+
+def test_a_plugin_of_that_name_in_another_marketplace_is_not_offered(library, market):
+    library.add_provider("team", market.url)
+    assert "`skills add OWNER/REPO --plugin kit`" in hint_for(library, "kit@elsewhere")
+
+
+def test_the_official_marketplace_is_known_without_claude_code(library, host):
+    hint = hint_for(library, "code-review@claude-plugins-official")
+    assert "`skills add anthropics/claude-plugins-official --plugin code-review`" in hint
+
+
+def test_a_revision_wins_over_a_marketplace_and_a_version_is_not_taken_for_one(library, market):
+    market.branch("market")
+    library.add_provider("team", market.url)
+    assert library.fetch("kit@market").format != "plugin"
+    for typed in ("kit@v2", "kit@1.2.0", "kti@main"):
+        assert "marketplace" not in hint_for(library, typed)
