@@ -61,6 +61,8 @@ class MarketplaceEntry(NamedTuple):
             hint = "If it has a repository, add it from there. Otherwise, install it with the agent's own tools."
             raise SkillError(Code.FETCH_FAILED, message, hint, plugin=self.name, source_kind=self.kind)
         if isinstance(self.source, str):
+            if "://" in self.source:
+                raise self._invalid_error('has an address in place of a folder, and not {"source": "url", "url": …}')
             is_bare_name = "/" not in self.source and self.source != "."
             return Place(self._folder(join(self.plugin_root, self.source) if is_bare_name else self.source))
         if self.kind == "local":

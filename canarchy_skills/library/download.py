@@ -63,7 +63,8 @@ def download(operation: Operation, locations: list[SkillLocation]) -> list[Verif
         else:
             skill = with_bundle_warnings(reader, valid(found))
             chosen.append(Selected(skill, reader.tree, reader.tree.select(skill.layout, skill.name)))
-    _load_files(chosen)
+    own = [selected.selection for selected in chosen if selected.tree.backend is backend]  # The others are loaded.
+    backend.load([entry for selection in own for entry in selection.files.values()], len(own))
 
     for reader, selected in zip(readers, chosen, strict=True):
         [checked] = check_declared_hashes(reader, [selected.skill])
@@ -72,13 +73,6 @@ def download(operation: Operation, locations: list[SkillLocation]) -> list[Verif
         _verified(selected, reader.tree, str(location.snapshot_id))
         for location, reader, selected in zip(locations, readers, chosen, strict=True)
     ]
-
-
-def _load_files(chosen: list[Selected]) -> None:
-    """Asks each source for all of its files at once. A plugin's may be in another source than its marketplace."""
-    for backend in dict.fromkeys(selected.tree.backend for selected in chosen):
-        selections = [selected.selection for selected in chosen if selected.tree.backend is backend]
-        backend.load([entry for selection in selections for entry in selection.files.values()], len(selections))
 
 
 def _verified(selected: Selected, pinned: Tree, snapshot_id: str) -> VerifiedSkill:

@@ -14,6 +14,7 @@ from canarchy_skills.cache.index import Index
 from canarchy_skills.cache.record_types import RefreshRecord
 from canarchy_skills.config import PRESETS, ProviderSetting
 from canarchy_skills.library import provider_index
+from canarchy_skills.library.hints import with_detail
 from canarchy_skills.library.location import SourceScope
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.model.errors import Code, Fault, SkillError, did_you_mean, disk_errors
@@ -239,7 +240,7 @@ def _try_refresh(outer: Operation, name: str) -> tuple[Refreshed | None, list[Fa
         with outer.nested() as operation:  # Two providers may be one repository, and a connection serves one thread.
             return _refresh(operation, _scope_named(operation, name))
     except SkillError as error:
-        return None, _blamed_on(redact(name), error.faults)
+        return None, with_detail(error.faults, provider=redact(name))
 
 
 def _scope_named(operation: Operation, name: str) -> SourceScope:
@@ -270,7 +271,7 @@ def _refresh(operation: Operation, scope: SourceScope) -> tuple[Refreshed, list[
         skipped=summary.skipped,
         broken=summary.broken,
     )
-    return refreshed, _blamed_on(index.label, summary.faults)
+    return refreshed, with_detail(summary.faults, provider=index.label)
 
 
 def _contents_at(cache: Cache, record: RefreshRecord) -> dict[str, set[str]]:
@@ -280,7 +281,3 @@ def _contents_at(cache: Cache, record: RefreshRecord) -> dict[str, set[str]]:
         return {}
     with closing(index):
         return index.contents()
-
-
-def _blamed_on(provider: str, faults: Sequence[Fault]) -> list[Fault]:
-    return [fault._replace(detail={**fault.detail, "provider": provider}) for fault in faults]

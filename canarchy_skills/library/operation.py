@@ -122,7 +122,7 @@ class Operation:
         """Returns a nested operation that answers from the cache alone, and does not warn that it is offline."""
         return self.nested(offline=True, warn=lambda text: None)
 
-    def branch(self) -> Operation:
+    def open_nested(self) -> Operation:
         """Returns a nested operation that stays open for as long as this one does."""
         return self._cleanup.enter_context(self.nested())
 

@@ -32,8 +32,8 @@ class Outages:
         try:
             yield
         except SkillError as error:
-            is_about_one_file = "object" in error.detail
-            if error.code in (Code.FETCH_FAILED, Code.AUTH_FAILED) and not source.path and not is_about_one_file:
+            is_about_one_part = "object" in error.detail or "plugin" in error.detail
+            if error.code in (Code.FETCH_FAILED, Code.AUTH_FAILED) and not source.path and not is_about_one_part:
                 self._errors[source] = error
                 if "timeout" in error.detail:
                     self._timeouts[host] += 1

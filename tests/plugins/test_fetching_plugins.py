@@ -9,8 +9,11 @@ from datetime import timedelta
 import pytest
 
 from canarchy_skills import Library, Settings
+from canarchy_skills.library.fetch import Request
+from canarchy_skills.model.reference import parse
 from tests.support import Executable, Link, digest, read_files, refused, skill_md, write_files
 from tests.support.plugins import ENTRY_FILE, HOOKS, MANIFEST, MARKETPLACE, marketplace, plugin_files
+from tests.support.submodules import record_submodule
 
 
 @pytest.fixture
@@ -222,3 +225,40 @@ def test_a_plugin_that_the_marketplace_does_not_list_has_its_name(library, repo)
     repo.commit(listing | plugin_files("kit", "plugins/kit") | plugin_files("draft", "plugins/draft"))
     assert library.fetch(f"{repo.url}#draft").sha256 == repo.digest("plugins/draft")
     assert "has no skill" in refused("SKILL_NOT_FOUND", library.fetch, f"{repo.url}#drift").message
+
+
+@pytest.mark.parametrize("kind", ["url", "npm"])
+def test_a_plugin_that_cannot_be_had_does_not_take_its_marketplace_with_it(library, repo, refusing_url, kind):
+    lost = {"name": "lost", "source": {"source": kind, "url": f"{refusing_url}/lost.git"}}
+    repo.commit({MARKETPLACE: marketplace(lost, {"name": "kit", "source": "./kit"}), **plugin_files("kit", "kit")})
+    error, fetched = library.fetch_each([Request(parse(repo.url, plugin=name)) for name in ("lost", "kit")])
+    assert (error.code, error.detail["plugin"]) == ("SKILL_FETCH_FAILED", "lost")
+    assert fetched.sha256 == repo.digest("kit")
+
+
+@pytest.mark.parametrize("inside", ["", "plugins/kit"])
+def test_a_plugin_in_a_submodule_is_a_remote_one(library, host, repo, elsewhere, tmp_path, inside):
+    inner = host.repository("team/inner")
+    recorded = inner.commit(plugin_files("kit", inside))
+    inner.commit(plugin_files("kit", inside, skills=["later"]))
+    repo.commit({MARKETPLACE: marketplace({"name": "kit", "source": f"./curated/{inside}"})})
+    commit = record_submodule(repo, "curated", "../inner.git", recorded)
+
+    fetched = library.fetch(repo.url, plugin="kit")
+    assert fetched.pin == f"{repo.url}#{MARKETPLACE}/kit/{recorded}@{commit}"
+    assert fetched.sha256 == inner.digest(inside or ".", recorded)
+    assert fetched.origin.source.address == inner.url
+    assert elsewhere().fetch(fetched.pin).sha256 == fetched.sha256
+    refused("SKILL_INTEGRITY_MISMATCH", library.fetch, fetched.pin.replace(recorded, inner.git("rev-parse", "HEAD")))
+
+    library.export_cache(tmp_path / "kit.zip", [fetched.pin])
+    far = elsewhere(offline=True)
+    far.import_cache(tmp_path / "kit.zip")
+    assert far.fetch(fetched.pin).sha256 == fetched.sha256
+
+
+def test_an_address_in_place_of_a_folder_is_refused_without_its_password(library, repo):
+    repo.commit({MARKETPLACE: marketplace({"name": "kit", "source": "https://ana:hunter2@git.test/kit.git"})})
+    error = refused("SKILL_MANIFEST_INVALID", library.fetch, repo.url, plugin="kit")
+    assert "has an address in place of a folder" in error.message
+    assert "hunter2" not in error.message

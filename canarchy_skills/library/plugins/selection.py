@@ -1,4 +1,4 @@
-"""Finds a plugin's files, in the tree that lists it or in the source that its entry names."""
+"""Finds a plugin's files, in the tree that lists it, in a submodule, or in the source that its entry names."""
 
 from __future__ import annotations
 
@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 from canarchy_skills.catalogs.marketplace import Place
 from canarchy_skills.formats import plugin as plugin_format
+from canarchy_skills.library import gitmodules
 from canarchy_skills.library.discovery import Reader, valid
-from canarchy_skills.library.hints import local_source_error, mismatch_error
+from canarchy_skills.library.hints import local_source_error, mismatch_error, with_detail
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.plugins.finder import ListedPlugin, Plugins
+from canarchy_skills.library.revisions import RevisionResolver
 from canarchy_skills.library.tree import Selection, Tree
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import join, parent, within
@@ -31,34 +33,57 @@ class Selected(NamedTuple):
 
 def select_plugin(operation: Operation, source: Source, plugins: Plugins, plugin: ListedPlugin) -> Selected:
     """Returns the files of a plugin that a snapshot of `source` lists."""
-    place = plugin.entry.place() if plugin.entry else Place("")
+    place = _place(source, plugins.tree, plugin)
     if not place.remote:
         if plugin.path.remote_id:
             raise _other_commit_error(plugin, "a folder of its own")
-        return _select(plugins, plugin, join(plugin.path.folder, place.folder))
+        return _select(plugins, plugin, place.folder)
     if place.remote.path and not source.path:
         raise local_source_error(f"{source.address} sends {plugin.name} to {place.remote.address}", "marketplace")
+    operation.network.note_referral(source, place.remote)
+    try:
+        with operation.outages.reading(place.remote):
+            # Another thread may be reading that source for a skill, so this takes back ends of its own.
+            return _select_remote(operation.open_nested(), plugin, place, place.remote)
+    except SkillError as error:
+        # With the plugin named, this is not taken for an outage of the marketplace.
+        raise SkillError.of(with_detail(error.faults, plugin=plugin.name)) from None
 
-    # Another thread may be reading that source for a skill, so this takes back ends of its own.
-    own = operation.branch()
-    own.network.note_referral(source, place.remote)
-    if place.remote.kind == "git":
-        remote_id = _commit(own, plugin, place, place.remote)
+
+def _place(source: Source, tree: Tree, plugin: ListedPlugin) -> Place:
+    """Returns where a plugin's files are. Its folder counts from the root of the source that has them."""
+    place = plugin.entry.place() if plugin.entry else Place("")
+    if place.remote:
+        return place
+    folder = join(plugin.path.folder, place.folder)
+    crossing = tree.submodule_on(folder)
+    if not crossing:
+        return Place(folder)
+    submodule, rest = crossing
+    commit = submodule.entry.id
+    remote = gitmodules.submodule_source(source, tree, submodule.path, commit, is_outermost=True)
+    return Place(rest, remote, commit=commit)
+
+
+def _select_remote(operation: Operation, plugin: ListedPlugin, place: Place, remote: Source) -> Selected:
+    """Returns the files of a plugin in another source than its marketplace, and downloads them."""
+    if remote.kind == "git":
+        remote_id = _commit(operation.revisions, plugin, place, remote)
     else:
-        remote_id = _archive_snapshot(own, plugin, place, place.remote)
-    [remote_tree] = own.trees(place.remote, [remote_id])
+        remote_id = _archive_snapshot(operation, plugin, place, remote)
+    [tree] = operation.trees(remote, [remote_id])
     pinned = plugin._replace(path=plugin.path._replace(remote_id=remote_id))
-    selected = _select(Plugins(remote_tree), pinned, place.folder)
-    origin = Origin(place.remote, remote_tree.snapshot.commit)
+    selected = _select(Plugins(tree), pinned, place.folder)
+    tree.backend.load(selected.selection.files.values(), 1)
+    origin = Origin(remote, tree.snapshot.commit)
     metadata = {**selected.skill.metadata, **origin.to_json()}
     return selected._replace(skill=selected.skill._replace(metadata=metadata))
 
 
 def _select(plugins: Plugins, plugin: ListedPlugin, folder: str) -> Selected:
     tree = plugins.tree
-    node = tree.find(folder)
-    if node and node.entry.kind == "submodule":
-        message = f"The plugin {plugin.name} is the submodule {folder} of {tree.address}."
+    if tree.submodule_on(folder):
+        message = f"The plugin {plugin.name} is in a submodule of {tree.address}, at {folder}."
         raise SkillError(Code.NOT_FOUND, message, "Add it from its own repository, which .gitmodules names.")
     if not tree.children(folder):
         message = f"The plugin {plugin.name} should be in {folder}, and {tree.address} has no such folder."
@@ -75,12 +100,12 @@ def _select(plugins: Plugins, plugin: ListedPlugin, folder: str) -> Selected:
     return Selected(skill, tree, selection, added)
 
 
-def _commit(operation: Operation, plugin: ListedPlugin, place: Place, remote: Source) -> str:
+def _commit(revisions: RevisionResolver, plugin: ListedPlugin, place: Place, remote: Source) -> str:
     """Returns the commit that the marketplace lists. If it lists none, that of the pin, or else the latest."""
     pinned = plugin.path.remote_id
     if place.commit and pinned not in ("", place.commit):
         raise _other_commit_error(plugin, place.commit)
-    return place.commit or pinned or operation.revisions.resolve(remote, place.ref).snapshot_id
+    return place.commit or pinned or revisions.resolve(remote, place.ref).snapshot_id
 
 
 def _archive_snapshot(operation: Operation, plugin: ListedPlugin, place: Place, remote: Source) -> str:
