@@ -5,13 +5,13 @@ from __future__ import annotations
 from canarchy_skills.cache.rows import BrokenFacts, EntryFacts, Row
 from canarchy_skills.library.hints import ambiguous_error, not_found_error
 from canarchy_skills.library.operation import Operation
-from canarchy_skills.library.source_index import SourceIndex
+from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.paths import base, parent, slug
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.reference import format_reference
 from canarchy_skills.model.source import MANIFESTS, escape
-from canarchy_skills.model.text.wording import first_few
+from canarchy_skills.model.text.wording import command_hint, first_few
 
 _MOST_PLUGINS_SHOWN = 5
 
@@ -105,8 +105,13 @@ def plugin_advice(index: SourceIndex) -> str:
 
 
 def not_in_index_error(operation: Operation, index: SourceIndex, word: str) -> SkillError:
+    """Returns the error for a name that an index lacks, with advice on what the index leaves out."""
     from canarchy_skills.library import submodules  # A search needs nothing of them.
 
     error = not_found_error(word, index.label, index.db.names())
-    advice = submodules.advice(operation, index, word)
+    if isinstance(index, CatalogIndex) and index.db.summary().warnings:
+        refresh = command_hint("cache", "refresh", "--provider", index.label)
+        advice = f"It has entries that cannot be read, and {refresh} says why."
+    else:
+        advice = submodules.advice(operation, index, word)
     return error.with_hint(advice) if advice else error
