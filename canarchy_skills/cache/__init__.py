@@ -1,10 +1,11 @@
-"""The cache folder. It knows digests, pins and words to search for, and no Git and no format.
+"""The cache folder. It knows digests, pins and words to search for, but nothing of Git or of formats.
 
     v1/skills/<digest>/   a skill's files, read-only, and checked against the digest on every use
     v1/latest/            the folder last stored for each name, with which the next one shares files
     v1/pins/              which digest each pin gave
     v1/seen/              what each branch or tag meant when it was last asked for
     v1/refreshed/         the same for providers, which move only on a refresh
+    v1/patched/           the pins that each patched skill was made from
     v1/holds/             GC roots: what locks and imports need, for `prune` to spare
     v1/indexes/           one search index for each snapshot of a source
     v1/objects.db         what back ends downloaded, and what formats parsed from it

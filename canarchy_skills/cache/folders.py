@@ -29,6 +29,8 @@ from canarchy_skills.model.digest import File, digest
 
 
 class Folders:
+    """The cache's `skills` folder. `latest` says which digest was last stored for each name."""
+
     def __init__(self, root: Path, scratch: Path, latest: Records) -> None:
         self._root = root
         self._scratch = scratch
@@ -57,28 +59,9 @@ class Folders:
                 if file.path not in earlier or not _try_to_link(earlier[file.path], new / file.path, file):
                     write_into(new, file.path, data, file.executable, read_only=True)
                 files.append(file)
-            self._root.mkdir(exist_ok=True)
-            mode = self._folder_mode()
-            for folder, _, _ in os.walk(new):
-                # A folder must be writable to be moved to another parent, so the top one comes last.
-                os.chmod(folder, mode | stat.S_IWUSR if folder == str(new) else mode)
-            target = self.path(digest(files))
-            # Another process may be doing the same. Whichever copy lands is the right one.
-            for tries_left in reversed(range(3)):
-                try:
-                    rename(new, target)
-                    break
-                except OSError:
-                    if self.is_intact(files):
-                        break
-                    if not tries_left:
-                        raise
-                    self._repair_shared_files(target, new, files)
-                    self._discard(target)
-            with suppress(OSError):
-                os.chmod(target, mode)
+            self._move_into_place(new, files)
         with suppress(PermissionError):  # The records may be another user's, and the skill is whole without one.
-            self._latest.put(name, target.name)
+            self._latest.put(name, digest(files))
 
     def may_discard(self, sha256: str) -> bool:
         """Whether we could delete a skill's folder, which another user may have made."""
@@ -90,6 +73,29 @@ class Folders:
                 self._discard(path)
         with suppress(PermissionError):
             self._latest.keep_only({name for name, sha256 in self._latest.items() if sha256 in digests})
+
+    def _move_into_place(self, new: Path, files: Collection[File]) -> None:
+        """Makes the folder `new` read-only, and renames it to its digest. A damaged folder there is replaced."""
+        self._root.mkdir(exist_ok=True)
+        mode = self._folder_mode()
+        for folder, _, _ in os.walk(new):
+            # A folder must be writable to be moved to another parent, so the top one comes last.
+            os.chmod(folder, mode | stat.S_IWUSR if folder == str(new) else mode)
+        target = self.path(digest(files))
+        # Another process may be doing the same. Whichever copy lands is the right one.
+        for tries_left in reversed(range(3)):
+            try:
+                rename(new, target)
+                break
+            except OSError:
+                if self.is_intact(files):
+                    break
+                if not tries_left:
+                    raise
+                self._repair_shared_files(target, new, files)
+                self._discard(target)
+        with suppress(OSError):
+            os.chmod(target, mode)
 
     def _all(self) -> list[Path]:
         return named_like(self._root, "[0-9a-f]{64}")

@@ -179,11 +179,12 @@ class Library:
         allow_hidden_text: bool = False,
     ) -> Shown:
         """Fetch a skill, with its metadata, files and instructions."""
+        from canarchy_skills.library.policy_check import signatures_of
         from canarchy_skills.library.show import shown
 
         with self.session() as operation:
             fetched = self.fetch(ref, skill=skill, plugin=plugin, rev=rev, allow_hidden_text=allow_hidden_text)
-            return shown(operation, fetched)
+            return shown(fetched, signatures_of(operation, fetched))
 
     def search(
         self, query: str = "", *, provider: str | None = None, tags: Sequence[str] = (), limit: int = 20
@@ -250,10 +251,8 @@ class Library:
 
     def is_branch_or_tag(self, source: Source, name: Revision) -> bool | None:
         """Whether `name` is a ref and not a short id, as last seen or else as the host says. None if neither knows."""
-        from canarchy_skills.library import git_refs
-
         with self.session() as operation:
-            return git_refs.is_branch_or_tag(operation, source, name)
+            return operation.revisions.is_branch_or_tag(source, name)
 
     def has_ref(self, source: Source, name: str) -> bool:
         """Whether a repository has a branch or a tag of this name now. One request answers for all names."""
@@ -265,14 +264,12 @@ class Library:
         from canarchy_skills.library import releases
 
         with self.session() as operation:
-            return releases.newer_release(operation, source, tag)
+            return releases.newer_release(operation.revisions, source, tag)
 
     def is_reachable(self, source: Source, commit: str, tip: str | None = None) -> bool:
         """Whether a branch or a tag of a repository leads to `commit`. A ref's `tip` is the quick place to start."""
-        from canarchy_skills.library import git_refs
-
         with self.session() as operation:
-            return git_refs.is_reachable(operation, source, commit, tip)
+            return operation.revisions.is_reachable(source, commit, tip)
 
     def providers(self) -> list[ProviderInfo]:
         from canarchy_skills.library import named_providers

@@ -18,7 +18,7 @@ from canarchy_skills.library.hints import asking_for, mismatch_error
 from canarchy_skills.library.location import SkillLocation, direct_location
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.paths import follow, join
+from canarchy_skills.model.paths import join
 from canarchy_skills.model.reference import Reference, format_reference
 from canarchy_skills.model.revision import DIGEST_PREFIX, Revision, exact_text, is_range, short
 from canarchy_skills.model.source import STARTER, Source, owner
@@ -26,6 +26,9 @@ from canarchy_skills.model.text.wording import command_hint
 
 if TYPE_CHECKING:
     from canarchy_skills.library.download import VerifiedSkill
+
+_USUAL_SHORT_ID = 7
+"""The digits in a short id as Git prints it. A shorter word is kept as it was typed."""
 
 
 class Request(NamedTuple):
@@ -200,8 +203,7 @@ def _recorded(cache: Cache, location: SkillLocation) -> PinRecord | None:
     """Returns the record of the pin that a location spells, unless a catalog's hash has yet to be checked."""
     if not location.precise or location.download_sha256 or location.plugin:
         return None
-    subpath = follow(location.folder, location.path_or_name or "") or "."
-    return cache.pins.get(format_reference(location.source.address, subpath, location.precise))
+    return cache.pins.get(format_reference(location.source.address, location.path or ".", location.precise))
 
 
 def _under_current_rules(cache: Cache, record: PinRecord) -> PinRecord:
@@ -310,7 +312,7 @@ def _store(cache: Cache, skill: _Obtained) -> Fetched:
         cache.folders.add(skill.record.skill.name, skill.download.contents())
     cache.pins.put(skill.record.pin, skill.record)
     source = skill.wanted.location.source
-    if source.is_path or source.path:
+    if source.is_path or source.path:  # Nothing is downloaded from this machine, so only the folder can tell.
         return _describe(cache, skill, is_cached=was_intact)
     return _describe(cache, skill, is_cached=not skill.download.backend.downloaded)
 
@@ -330,7 +332,7 @@ def _describe(cache: Cache, obtained: _Obtained, *, is_cached: bool) -> Fetched:
     digest = record.sha256
     path = cache.folders.path(digest)
     requested = location.requested
-    if requested and len(requested.text) > 6 and requested.abbreviates(record.revision):
+    if requested and len(requested.text) >= _USUAL_SHORT_ID and requested.abbreviates(record.revision):
         requested = Revision.of(record.revision)  # A short id may come to mean two commits.
     return Fetched(
         ref=obtained.wanted.request.ref.text,

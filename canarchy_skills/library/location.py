@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from canarchy_skills.model.paths import follow
 from canarchy_skills.model.reference import Reference, format_reference, parse
 from canarchy_skills.model.revision import Revision, exact_text
 from canarchy_skills.model.source import Source
@@ -67,6 +68,17 @@ class SkillLocation(NamedTuple):
     """Set if `source` is a submodule's."""
     plugin: str | None = None
     """The name of the plugin that is meant, in or under the path."""
+
+    @property
+    def path(self) -> str:
+        """`path_or_name` read as a path, from the source's root."""
+        return follow(self.folder, self.path_or_name or "") or ""
+
+    @property
+    def name(self) -> str | None:
+        """`path_or_name`, if it is one word and so may be a skill's name."""
+        word = self.path_or_name
+        return word if word and word != "." and "/" not in word else None
 
 
 def direct_location(ref: Reference) -> SkillLocation | None:

@@ -12,19 +12,19 @@ from typing import Any
 from canarchy_skills.cache import Cache
 from canarchy_skills.cache.index import Index
 from canarchy_skills.cache.record_types import RefreshRecord
-from canarchy_skills.config import PRESETS, ProviderSetting
+from canarchy_skills.config import PRESETS, ProviderSetting, Settings
 from canarchy_skills.library import provider_index
 from canarchy_skills.library.hints import with_detail
 from canarchy_skills.library.location import SourceScope
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.model.errors import Code, Fault, SkillError, did_you_mean, disk_errors
-from canarchy_skills.model.reference import PROVIDER_NAME, format_reference, parse
+from canarchy_skills.model.reference import PROVIDER_NAME, Reference, format_reference, parse
 from canarchy_skills.model.revision import is_commit_id
 from canarchy_skills.model.text.secrets import redact
 from canarchy_skills.model.text.wording import command_hint, counted
 from canarchy_skills.model.threads import run_parallel
 
-RESERVED = ("starter", "builtin")
+RESERVED_NAMES = ("starter", "builtin")
 
 
 @dataclass(frozen=True)
@@ -117,12 +117,19 @@ def describe(operation: Operation, provider: ProviderSetting) -> ProviderInfo:
         registered=True,
         active=provider.active,
         kind=ref.source.kind,
-        source_ref=ref.text if ref.tail else format_reference(ref.source.address, ref.skill),
+        source_ref=_without_revision(ref),
         rev=ref.rev.text if ref.rev else None,
         revision=commit,
         skill_count=skill_count,
         is_refused=operation.policy.refusal(ref.source) is not None,
     )
+
+
+def _without_revision(ref: Reference) -> str:
+    """Returns a provider's source as it is shown and compared. Only its host could take a browser's address apart."""
+    if ref.source and not ref.tail:
+        return format_reference(ref.source.address, ref.skill)
+    return ref.text
 
 
 def add(operation: Operation, name: str, source: str | None, rev: str | None) -> ProviderInfo:
@@ -131,7 +138,7 @@ def add(operation: Operation, name: str, source: str | None, rev: str | None) ->
         hint = f"Give it a name too, as in {command_hint('provider', 'add', 'team', redact(name))}."
         raise SkillError(Code.INVALID_ARGUMENTS, f"{redact(name)} is a source, and not a provider's name.", hint)
     name = name.lower()
-    if not re.fullmatch(PROVIDER_NAME, name) or name in RESERVED:
+    if not re.fullmatch(PROVIDER_NAME, name) or name in RESERVED_NAMES:
         hint = "A name has two or more letters, digits, - or _, as in `skills provider add team OWNER/REPO`."
         raise SkillError(Code.INVALID_ARGUMENTS, f"{name} cannot be a provider's name.", hint)
     if source:
@@ -142,7 +149,8 @@ def add(operation: Operation, name: str, source: str | None, rev: str | None) ->
     provider = setting_for(scope)
     existing = operation.settings.providers.get(name)
     if source and existing and (existing.active or name not in PRESETS):  # A preset cannot be removed to make room.
-        check_name_is_free(operation, provider, f"Choose another name, or run `skills provider remove {name}` first.")
+        hint = f"Choose another name, or run `skills provider remove {name}` first."
+        check_name_is_free(operation.settings, provider, hint)
 
     summary = provider_index.refresh(operation, scope).db.summary()
     if summary.broken:
@@ -162,14 +170,15 @@ def setting_for(scope: SourceScope) -> ProviderSetting:
     return ProviderSetting(str(scope.provider), source, scope.rev.text if scope.rev else None, active=True)
 
 
-def check_name_is_free(operation: Operation, provider: ProviderSetting, hint: str) -> None:
+def check_name_is_free(settings: Settings, provider: ProviderSetting, hint: str) -> None:
     """Refuses to point a name at another source, whether or not it is active."""
-    existing = operation.settings.providers.get(provider.name)
+    existing = settings.providers.get(provider.name)
     if not existing:
         return
-    source = describe(operation, existing).source_ref
+    ref = provider_index.configured_source(settings, existing)
+    source = _without_revision(ref) if ref else "another source"
     if source != provider.source:
-        message = f"The provider {provider.name} is {source or 'another source'} already, not {provider.source}."
+        message = f"The provider {provider.name} is {source} already, not {provider.source}."
         raise SkillError(Code.CONFLICT, message, hint)
 
 

@@ -12,11 +12,12 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from canarchy_skills.cache.record_types import PinRecord
+from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.location import SkillLocation, Superproject
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.revision import Revision, is_range, short
+from canarchy_skills.model.revision import TAGS, Revision, is_range, short
 from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.source import Source, escape
 from canarchy_skills.policy import allowed_signers, signed_objects
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 
 
 class Candidate(NamedTuple):
-    """A skill, and one revision of one source that it comes from."""
+    """A skill that is to be checked, and one revision of one source that it comes from."""
 
     pin: str
     skill: Skill
@@ -79,8 +80,19 @@ def check(operation: Operation, candidate: Candidate) -> list[Signature]:
     return signatures
 
 
-def signatures_of(operation: Operation, candidate: Candidate) -> list[Signature]:
+def signatures_of(operation: Operation, fetched: Fetched) -> list[Signature]:
     """Returns the signatures that rules have checked, and what any others claim. Those take no request."""
+    candidate = Candidate(
+        pin=fetched.pin,
+        skill=fetched.skill,
+        files=fetched.listing,
+        read=fetched.read,
+        source=fetched.source,
+        revision=fetched.revision,
+        requested=fetched.requested,
+        via=fetched.via,
+        tag=fetched.tag,
+    )
     checked = list(dict.fromkeys(check(operation, candidate)))
     claimed = []
     if _has_oms_file(candidate):
@@ -184,4 +196,4 @@ def _is_named_by(candidate: Candidate, tag_name: str) -> bool:
         return True
     if is_range(requested):
         return candidate.tag == tag_name
-    return requested.text.removeprefix("refs/tags/") == tag_name
+    return requested.text.removeprefix(TAGS) == tag_name

@@ -8,6 +8,7 @@ from contextlib import suppress
 from canarchy_skills.formats.releases import Release, Releases, is_in_range, is_release_range
 from canarchy_skills.library.location import SourceScope
 from canarchy_skills.library.operation import Operation
+from canarchy_skills.library.revisions import RevisionResolver
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import base, follow, slug, within
@@ -21,36 +22,36 @@ _TAGS_IN_A_HINT = 5
 
 def resolve(operation: Operation, source: Source, rev: Revision, path: str) -> Resolved:
     """Returns what a range means now for the skill with this path or name."""
-    if operation.settings.offline and _last_seen_ref(operation, source, rev):
+    if operation.settings.offline and _last_seen_ref(operation.revisions, source, rev):
         return operation.revisions.resolve(source, rev)
     return operation.revisions.answer(source, rev, path, lambda: _newest(operation, source, rev, path))
 
 
-def tag_at(operation: Operation, source: Source, rev: Revision, path: str, commit: str) -> str | None:
+def tag_at(revisions: RevisionResolver, source: Source, rev: Revision, path: str, commit: str) -> str | None:
     """Returns the tag by which a range once led to `commit`. The host is asked only if that is not on record."""
-    recorded = operation.revisions.last_answer(source, rev, path) or _last_seen_ref(operation, source, rev)
+    recorded = revisions.last_answer(source, rev, path) or _last_seen_ref(revisions, source, rev)
     if recorded and recorded.snapshot_id == commit:
         return recorded.tag
-    refs = operation.revisions.refs(source)
+    refs = revisions.refs(source)
     tags = [ref.removeprefix(TAGS) for ref in refs if ref.startswith(TAGS) and refs[ref] == commit]
     return max((tag for tag in tags if is_in_range(tag, rev.text)), key=len, default=None)
 
 
-def newer_release(operation: Operation, source: Source, tag: str) -> Release | None:
+def newer_release(revisions: RevisionResolver, source: Source, tag: str) -> Release | None:
     """Returns the newest release in the series of `tag`, if that is a later version at another commit."""
     held = Release.of(tag)
     if not held:
         return None
-    newest = operation.revisions.releases(source).newest(held.series, "*")
+    newest = revisions.releases(source).newest(held.series, "*")
     if not newest or not newest.is_after(held):
         return None
-    refs = operation.revisions.refs(source)
+    refs = revisions.refs(source)
     return None if refs[TAGS + newest.tag] == refs.get(TAGS + tag) else newest
 
 
-def _last_seen_ref(operation: Operation, source: Source, rev: Revision) -> Resolved | None:
+def _last_seen_ref(revisions: RevisionResolver, source: Source, rev: Revision) -> Resolved | None:
     """Returns the real branch or tag that had the range's name when it was last asked for, whatever the skill."""
-    seen = operation.revisions.last_answer(source, rev, "")
+    seen = revisions.last_answer(source, rev)
     return seen if seen and seen.ref in (BRANCHES + rev.text, TAGS + rev.text) else None
 
 

@@ -1,4 +1,4 @@
-"""Turns the revision that was asked for into the snapshot that it means."""
+"""Turns the revision that was asked for into the snapshot that it means, and answers questions about refs."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from canarchy_skills.cache.records import TypedRecords
 from canarchy_skills.library.outages import Outages
+from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.protocols import LIVE, Backend, Resolved, Warn
 from canarchy_skills.model.revision import BRANCHES, TAGS, Revision, is_commit_id
 from canarchy_skills.model.source import Source
@@ -76,6 +77,27 @@ class RevisionResolver:
         refs = self.refs(source)
         return BRANCHES + name in refs or TAGS + name in refs
 
+    def is_branch_or_tag(self, source: Source, name: Revision) -> bool | None:
+        """Whether `name` is a ref and not a short id, as last seen or else as the host says. None if neither knows."""
+        last_seen = None if source.is_path else self.last_answer(source, name)
+        try:
+            resolved = last_seen or self.resolve(source, name)
+        except SkillError:
+            return None
+        return bool(resolved.ref)
+
+    def is_reachable(self, source: Source, commit: str, tip: str | None) -> bool:
+        """Whether a branch or a tag leads to `commit`. A source that is no repository has nothing unreachable."""
+        from canarchy_skills.providers.git.backend import GitBackend
+
+        with self._outages.reading(source):
+            backend = self._backend(source)
+            if not isinstance(backend, GitBackend):
+                return True
+            if tip and backend.is_ancestor(commit, tip):
+                return True
+            return backend.reaches(commit)
+
     def releases(self, source: Source) -> Releases:
         """Returns the releases among a repository's tags."""
         from canarchy_skills.formats.releases import Releases
@@ -85,7 +107,7 @@ class RevisionResolver:
             self._releases[source] = Releases(tags)
         return self._releases[source]
 
-    def last_answer(self, source: Source, rev: Revision, path: str) -> Resolved | None:
+    def last_answer(self, source: Source, rev: Revision, path: str = "") -> Resolved | None:
         """Returns what `answer` last gave on this machine. No host is asked."""
         key = _key(source, rev, path)
         return self._answers.get(key) or self._seen.get(key)

@@ -6,9 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
-from canarchy_skills.library import policy_check
 from canarchy_skills.library.fetched import Fetched
-from canarchy_skills.library.operation import Operation
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.licenses import license_of
 from canarchy_skills.model.text.decoding import as_text
@@ -36,26 +34,15 @@ class Shown(Fetched):
         }
 
 
-def shown(operation: Operation, fetched: Fetched) -> Shown:
+def shown(fetched: Fetched, signatures: Sequence[Signature]) -> Shown:
     entry = fetched.skill.entry
     instructions = as_text(fetched.read(entry)) if entry else None
     inherited = {field.name: getattr(fetched, field.name) for field in fields(Fetched)}
-    candidate = policy_check.Candidate(
-        pin=fetched.pin,
-        skill=fetched.skill,
-        files=fetched.listing,
-        read=fetched.read,
-        source=fetched.source,
-        revision=fetched.revision,
-        requested=fetched.requested,
-        via=fetched.via,
-        tag=fetched.tag,
-    )
     return Shown(
         **inherited,
         metadata=fetched.skill.metadata,
         files=fetched.listing,
         instructions=instructions or "",
         license=license_of(fetched.skill, fetched.listing),
-        signatures=policy_check.signatures_of(operation, candidate),
+        signatures=signatures,
     )

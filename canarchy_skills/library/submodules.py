@@ -10,7 +10,7 @@ from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.library.tree import Tree
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.paths import base, follow, join, slug
+from canarchy_skills.model.paths import base, join, slug
 from canarchy_skills.model.reference import Reference, format_reference
 from canarchy_skills.model.revision import Revision
 
@@ -30,7 +30,7 @@ def step_inside(operation: Operation, locations: list[SkillLocation]) -> list[Sk
     return [_inside(operation, trees[str(location.snapshot_id)], location) for location in locations]
 
 
-def innermost(operation: Operation, location: SkillLocation) -> SkillLocation:
+def _innermost(operation: Operation, location: SkillLocation) -> SkillLocation:
     """Returns a location, which has its snapshot id, as seen from the last submodule on its way."""
     while inner := step_inside(operation, [location])[0]:
         location = inner
@@ -42,7 +42,7 @@ def destination(operation: Operation, via: Reference) -> SkillLocation:
     location = direct_location(via)
     if not location or not location.precise:
         raise ValueError(f"{via.text} is not a pin")
-    return innermost(operation, location._replace(snapshot_id=location.precise))
+    return _innermost(operation, location._replace(snapshot_id=location.precise))
 
 
 def pin_behind(operation: Operation, via: Reference) -> str:
@@ -57,7 +57,7 @@ def index_inside(operation: Operation, index: SourceIndex) -> tuple[SourceIndex,
     if not scope.folder:
         return index, None
     location = SkillLocation(scope.source, folder=scope.folder, requested=scope.rev, snapshot_id=index.snapshot_id)
-    inner = innermost(operation, location)
+    inner = _innermost(operation, location)
     if not inner.via:
         return index, None
     inner_scope = SourceScope(inner.source, inner.folder, inner.requested)
@@ -98,9 +98,9 @@ def _inside(operation: Operation, tree: Tree, location: SkillLocation) -> SkillL
 
     One word that is no path here may be the name of a submodule's folder at any depth, unless a skill has that name.
     """
-    path = follow(location.folder, location.path_or_name or "") or ""
+    path = location.path
     crossing = tree.submodule_on(path)
-    if not crossing and _is_one_word(location) and not tree.find(path):
+    if not crossing and location.name and not tree.find(path):
         namesakes = _named(_submodules_under(tree, location.folder), base(path))
         crossing = tree.submodule_on(namesakes[0]) if len(namesakes) == 1 else None
     if not crossing:
@@ -130,17 +130,12 @@ def _inside(operation: Operation, tree: Tree, location: SkillLocation) -> SkillL
     )
 
 
-def _is_one_word(location: SkillLocation) -> bool:
-    word = location.path_or_name or "."
-    return word != "." and "/" not in word
-
-
 def _is_name_of_a_skill(operation: Operation, location: SkillLocation) -> bool:
     """Whether the location is one word that names a skill here. A library's submodule may well have that name too."""
-    if not _is_one_word(location):
+    if not location.name:
         return False
     scope = SourceScope(location.source, location.folder, location.requested)
-    return bool(SourceIndex.of(operation, scope, str(location.snapshot_id)).db.named(str(location.path_or_name)))
+    return bool(SourceIndex.of(operation, scope, str(location.snapshot_id)).db.named(location.name))
 
 
 def _superproject(location: SkillLocation, commit: str, path: str) -> Superproject:

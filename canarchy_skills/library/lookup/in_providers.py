@@ -19,8 +19,6 @@ from canarchy_skills.model.revision import Revision, exact_text, is_range
 from canarchy_skills.model.source import Source
 from canarchy_skills.policy import Policy
 
-_WHOLE_SOURCE = "For a marketplace, name the repository or the folder that has it, and not its file."
-
 
 def locate(operation: Operation, ref: Reference) -> SkillLocation:
     """Returns the source that a reference leads to, and where in it the skill is."""
@@ -49,13 +47,15 @@ def locate(operation: Operation, ref: Reference) -> SkillLocation:
     path = index.scope.folder
     if ref.rev:  # Without a range of its own, it has its provider's.
         path = join(path, ref.plugin or ref.skill or "")
-    return location._replace(tag=releases.tag_at(operation, index.scope.source, rev, path, index.snapshot_id))
+    tag = releases.tag_at(operation.revisions, index.scope.source, rev, path, index.snapshot_id)
+    return location._replace(tag=tag)
 
 
 def _locate_plugin(index: SourceIndex, name: str, rev: Revision | None) -> SkillLocation:
     scope = index.scope
     if isinstance(index, CatalogIndex):
-        raise SkillError(Code.NOT_FOUND, f"{index.label} is a catalog of skills, and has no plugins.", _WHOLE_SOURCE)
+        hint = "For a marketplace, name the repository or the folder that has it, and not its file."
+        raise SkillError(Code.NOT_FOUND, f"{index.label} is a catalog of skills, and has no plugins.", hint)
     return SkillLocation(
         scope.source,
         folder=scope.folder,
@@ -85,7 +85,6 @@ def _only_index_with(operation: Operation, ref: Reference) -> SourceIndex:
     Plugins count only if no provider has a skill of that name.
     """
     name = ref.plugin or ref.skill or ""
-    rev = ref.rev
     settings = operation.settings
     refused = provider_index.refusals(operation)
     active = provider_index.active_providers(settings)
@@ -94,21 +93,9 @@ def _only_index_with(operation: Operation, ref: Reference) -> SourceIndex:
         rounds.insert(0, [provider_index.provider_named(settings, settings.default_provider)])
     kinds = ["plugin"] if ref.plugin else ["skill", "plugin"]
     for kind, providers in product(kinds, rounds):
-        wants_plugin = kind == "plugin"
         indexes = [provider_index.last_refreshed(operation, provider) for provider in providers]
-        matches: dict[str, tuple[SourceIndex, list[Row]]] = {}
-        for index in indexes:
-            if rows := [row for row in index.db.named(name) if row.is_plugin == wants_plugin]:
-                matches.setdefault(index.scope.key, (index, rows))  # Two providers may name one scope.
-        if len(matches) == 1:
-            [(index, _)] = matches.values()
-            return _index_of_provider(operation, index.label, ref) if rev else index
-        if matches:
-            choices: list[str] = []
-            for index, rows in matches.values():
-                listed = [row for row in rows if row.is_listed]
-                choices += map(Names(index).reference, listed or rows[:1])
-            raise ambiguous_error(name, sorted(choices))
+        if index := _only_one_with(indexes, name, is_plugin=kind == "plugin"):
+            return _index_of_provider(operation, index.label, ref) if ref.rev else index
     for provider in active:
         if error := refused.get(provider.name):
             message = f"No allowed provider has {name}, and {provider.name} may not be asked. {error.message}"
@@ -116,6 +103,25 @@ def _only_index_with(operation: Operation, ref: Reference) -> SourceIndex:
     nearest = did_you_mean(name, (known for index in indexes for known in index.db.names()))
     advice = provider_index.more_providers_advice(operation) or "`skills search WORD` looks through descriptions too."
     raise SkillError(Code.NOT_FOUND, f"No active provider has a skill named {name}.", nearest + advice)
+
+
+def _only_one_with(indexes: list[SourceIndex], name: str, *, is_plugin: bool) -> SourceIndex | None:
+    """Returns the index that has a skill, or a plugin, of this name. Raises if several have."""
+    matches: dict[str, tuple[SourceIndex, list[Row]]] = {}
+    for index in indexes:
+        rows = [row for row in index.db.named(name) if row.is_plugin == is_plugin]
+        if rows:
+            matches.setdefault(index.scope.key, (index, rows))  # Two providers may name one scope.
+    if not matches:
+        return None
+    if len(matches) == 1:
+        [(index, _)] = matches.values()
+        return index
+    choices: list[str] = []
+    for index, rows in matches.values():
+        listed = [row for row in rows if row.is_listed]
+        choices += map(Names(index).reference, listed or rows[:1])
+    raise ambiguous_error(name, sorted(choices))
 
 
 def _locate_in(operation: Operation, index: SourceIndex, word: str, rev: Revision | None) -> SkillLocation:

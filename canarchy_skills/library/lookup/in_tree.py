@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 def path_in(tree: Tree, location: SkillLocation) -> str:
     """Returns a location read as a path. An archive's paths may be given with or without its wrapper."""
-    path = follow(location.folder, location.path_or_name or "") or ""
+    path = location.path
     packaging = tree.snapshot.packaging
     if not packaging or not packaging.wrapper or base(path) in tree.children(parent(path)):
         return path
@@ -53,7 +53,7 @@ def find(operation: Operation, location: SkillLocation, reader: Reader, plugins:
     if not at_path and (plugin := plugins.at(path)):
         return plugin
 
-    if word and "/" not in word and word != ".":
+    if location.name:
         index = _index_under(operation, location, location.folder)
         rows = index.db.named(word)
         if all(row.is_plugin for row in rows) and _is_folder_of_one_skill(operation, location, reader, path):

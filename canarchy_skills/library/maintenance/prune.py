@@ -6,12 +6,13 @@ import math
 import os
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from canarchy_skills.cache import Cache
 from canarchy_skills.cache.record_types import GcRoot, PinRecord, RefreshRecord
 from canarchy_skills.cache.recording import RecordingStore
 from canarchy_skills.disk.files import walk
@@ -53,84 +54,89 @@ def prune(operation: Operation, unused_seconds: float, everything: bool) -> Prun
         roots = {key: root for key, root in cache.gc_roots.items() if not root.lock or os.path.exists(root.lock)}
         providers = refreshed_providers(operation)
 
-    rooted = _rooted_pins(records, list(roots.values()))
+    rooted = _rooted_pins(records, roots.values())
     unused = [record for record in records if record.pin not in rooted and cache.pins.used_at(record.pin) <= cutoff]
-    going = {record.pin for record in unused if cache.folders.may_discard(record.sha256)}
-    if len(going) < len(unused):
-        operation.warn(f"Kept {counted(len(unused) - len(going), 'unused skill')} that only another user may delete.")
-    kept = [record for record in records if record.pin not in going]
-    kept_pins = {record.pin for record in kept}
-    object_keys = _reachable_objects(operation, kept, providers)
-    object_keys |= _superproject_objects(operation, rooted - kept_pins)
-    for root in roots.values():
-        object_keys.update(root.object_keys)
+    removed = {record.pin for record in unused if cache.folders.may_discard(record.sha256)}
+    if len(removed) < len(unused):
+        operation.warn(f"Kept {counted(len(unused) - len(removed), 'unused skill')} that only another user may delete.")
+    kept = [record for record in records if record.pin not in removed]
+
+    recording = RecordingStore(operation.store)
+    with operation.nested(recording, offline=True) as offline:
+        _read_skills(offline, kept)
+        _read_indexes(offline, providers)
+        _read_superprojects(offline, rooted - {record.pin for record in kept})
+    object_keys = recording.keys.union(*(root.object_keys for root in roots.values()))
 
     cache.gc_roots.keep_only(set(roots))
-    cache.pins.keep_only(kept_pins)
-    # Whoever shares this cache may have other providers.
-    recently_refreshed = {key for key, _ in cache.refreshed.items() if cache.refreshed.used_at(key) > cutoff}
-    cache.refreshed.keep_only({scope.key for scope in providers} | recently_refreshed)
-    patched = {digest for digest, pins in cache.patched.items() if kept_pins.intersection(pins)}
-    cache.patched.keep_only(patched)
-    cache.folders.keep_only({record.sha256 for record in kept} | patched)
+    _keep_only_skills(cache, kept)
+    _keep_only_indexes(cache, providers, cutoff)
     operation.objects.keep_only(object_keys)
-    index_names = {refresh.index_name for refresh in providers.values()}
-    for path in cache.index_paths():
-        if path.name not in index_names and path.lstat().st_mtime <= cutoff:
-            path.unlink()
     if everything:
         cache.seen.keep_only(set())
     cache.clear_scratch()  # With nobody else in the cache, whatever is half-built was left by a killed process.
-
-    removed = sorted({record.pin for record in records} - kept_pins)
-    return Pruned(removed, len(kept), max(size_before - _size(cache.root), 0))
+    return Pruned(sorted(removed), len(kept), max(size_before - _size(cache.root), 0))
 
 
-def _rooted_pins(records: list[PinRecord], roots: list[GcRoot]) -> set[str]:
+def _rooted_pins(records: list[PinRecord], roots: Collection[GcRoot]) -> set[str]:
     """Returns the pins that a root names, and those that come from a snapshot that was imported whole."""
     named = {pin for root in roots for pin in root.pins}
     snapshots = {snapshot for root in roots for snapshot in root.snapshots}
     return named | {record.pin for record in records if (record.source_ref, record.snapshot_id) in snapshots}
 
 
-def _reachable_objects(
-    operation: Operation, records: list[PinRecord], providers: Mapping[SourceScope, RefreshRecord]
-) -> set[str]:
-    """Returns the keys of the objects from which these skills and these providers' indexes can be rebuilt."""
+def _read_skills(operation: Operation, records: list[PinRecord]) -> None:
+    """Reads the objects from which these skills can be rebuilt."""
     by_snapshot = defaultdict(list)
     for record in records:
         if record.snapshot_id != LIVE or record.skill.origin:  # A folder itself has no objects.
-            location = pin_location(record.pin, record.snapshot_id)
-            by_snapshot[record.source_ref, record.snapshot_id].append(location)
-    recording = RecordingStore(operation.store)
-    with operation.nested(recording, offline=True) as offline:
-        for locations in by_snapshot.values():
-            _read_skills(offline, locations)
-        for scope, refresh in providers.items():
-            if refresh.snapshot_id != LIVE:
-                with suppress(SkillError):
-                    SourceIndex.of(offline, scope, refresh.snapshot_id).build().close()
-    return recording.keys
+            by_snapshot[record.source_ref, record.snapshot_id].append(pin_location(record.pin, record.snapshot_id))
+    for locations in by_snapshot.values():
+        _read_as_many_as_possible(operation, locations)
 
 
-def _superproject_objects(operation: Operation, pins: set[str]) -> set[str]:
-    """Returns the keys of the objects that lead from these pins, which have no record, into submodules."""
-    recording = RecordingStore(operation.store)
-    with operation.nested(recording, offline=True) as offline:
-        for pin in pins:
-            with suppress(SkillError, ValueError):  # The cache may never have had it, and a folder's has no commit.
-                submodules.destination(offline, parse(pin))
-    return recording.keys
-
-
-def _read_skills(operation: Operation, locations: list[SkillLocation]) -> None:
-    """Reads as many of one source's skills as can be read: all together, which is far quicker, or else singly."""
+def _read_as_many_as_possible(operation: Operation, locations: list[SkillLocation]) -> None:
+    """Reads one snapshot's skills: all together, which is far quicker, or else singly."""
     try:
         download(operation, locations)
     except SkillError:
         if len(locations) > 1:
             for location in locations:
-                _read_skills(operation, [location])
+                _read_as_many_as_possible(operation, [location])
+
+
+def _read_indexes(operation: Operation, providers: Mapping[SourceScope, RefreshRecord]) -> None:
+    """Reads the objects from which these providers' indexes can be rebuilt."""
+    for scope, refresh in providers.items():
+        if refresh.snapshot_id != LIVE:
+            with suppress(SkillError):
+                SourceIndex.of(operation, scope, refresh.snapshot_id).build().close()
+
+
+def _read_superprojects(operation: Operation, pins: set[str]) -> None:
+    """Reads the objects that lead from these pins, which have no record, into submodules."""
+    for pin in pins:
+        with suppress(SkillError, ValueError):  # The cache may never have had it, and a folder's has no commit.
+            submodules.destination(operation, parse(pin))
+
+
+def _keep_only_skills(cache: Cache, records: list[PinRecord]) -> None:
+    """Deletes all other skills, and the patched skills that were made from those."""
+    pins = {record.pin for record in records}
+    patched = {digest for digest, originals in cache.patched.items() if pins.intersection(originals)}
+    cache.pins.keep_only(pins)
+    cache.patched.keep_only(patched)
+    cache.folders.keep_only({record.sha256 for record in records} | patched)
+
+
+def _keep_only_indexes(cache: Cache, providers: Mapping[SourceScope, RefreshRecord], cutoff: float) -> None:
+    """Deletes all other indexes that were last used by `cutoff`. Whoever shares the cache may have other providers."""
+    recently_refreshed = {key for key, _ in cache.refreshed.items() if cache.refreshed.used_at(key) > cutoff}
+    cache.refreshed.keep_only({scope.key for scope in providers} | recently_refreshed)
+    index_names = {refresh.index_name for refresh in providers.values()}
+    for path in cache.index_paths():
+        if path.name not in index_names and path.lstat().st_mtime <= cutoff:
+            path.unlink()
 
 
 def _size(folder: Path) -> int:

@@ -4,7 +4,8 @@ It is a ZIP of the store's objects, as `objects/git/<id>`, `objects/sha256/<hash
 `export.json`:
 
     version   1
-    pins      each one's `pin`, its `sha256`, and as `version` the id of the snapshot that it is in
+    pins      each one's `pin`, its `sha256`, as `version` the id of the snapshot that it is in, and as `via` the
+              pin of any superproject that led to it
     shelves   the scopes: each one's `provider` or null, `source`, `rev`, snapshot id as `version`, and whether
               it is `whole` or only an index
     seen      the snapshot that each branch or tag meant
@@ -21,7 +22,7 @@ from typing import Any, NamedTuple
 
 from canarchy_skills.disk import archives
 from canarchy_skills.library.location import SkillLocation, SourceScope, pin_location
-from canarchy_skills.library.named_providers import RESERVED
+from canarchy_skills.library.named_providers import RESERVED_NAMES
 from canarchy_skills.library.revisions import is_about
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
@@ -78,7 +79,7 @@ class ExportedScope(NamedTuple):
             raise ValueError("a source is malformed")
         provider = value["provider"]
         if provider is not None:
-            if not re.fullmatch(PROVIDER_NAME, provider) or provider.lower() in RESERVED:
+            if not re.fullmatch(PROVIDER_NAME, provider) or provider.lower() in RESERVED_NAMES:
                 raise ValueError("a provider's name is malformed")
             provider = provider.lower()
         scope = SourceScope(ref.source, follow("", ref.skill or "") or "", ref.rev, provider)

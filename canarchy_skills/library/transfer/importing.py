@@ -50,7 +50,7 @@ def import_cache(operation: Operation, path: Path, expected_sha256: str | None) 
     with _reporting_damage(path), archives.readable(str(path)), zipfile.ZipFile(path) as archive:
         store = ExportStore(archive, path, operation.limits)
         manifest = ExportManifest.from_json(json.loads(store.read_member(export_file.MANIFEST) or b""), path)
-        _check_provider_names(operation, manifest)
+        _check_provider_names(operation.settings, manifest)
         _import_skills(operation, manifest, store)
 
     for key, resolved in manifest.seen.items():
@@ -76,12 +76,11 @@ def _reporting_damage(path: Path) -> Iterator[None]:
         raise SkillError(Code.INTEGRITY_MISMATCH, f"{path} is no export, or is damaged or altered.", hint) from error
 
 
-def _check_provider_names(operation: Operation, manifest: ExportManifest) -> None:
-    config_file = operation.settings.config_file
-    hint = f"Export it under another name. Or, if you trust it, give it that source in {config_file}."
+def _check_provider_names(settings: Settings, manifest: ExportManifest) -> None:
+    hint = f"Export it under another name. Or, if you trust it, give it that source in {settings.config_file}."
     for exported in manifest.scopes:
         if exported.scope.provider:
-            named_providers.check_name_is_free(operation, named_providers.setting_for(exported.scope), hint)
+            named_providers.check_name_is_free(settings, named_providers.setting_for(exported.scope), hint)
 
 
 def _import_skills(operation: Operation, manifest: ExportManifest, store: ExportStore) -> None:
