@@ -149,6 +149,7 @@ def _refusals(outcomes: Mapping[Lookup, Outcome], library: Library, options: Opt
 
 
 def _change(move: Move) -> tuple[str | None, str]:
+    """Returns what two moves share if one review does for both."""
     return move.old_digest, move.new.pin
 
 

@@ -49,7 +49,8 @@ def cautions(scan: Scan, moves: Mapping[Pin, Move], edits: Mapping[Span, str]) -
         name = move.new.name
         may_be_checked = pin.has_sha256_option or scan.has_variable_sha256 or (not move.old_digest and bool(left))
         is_unaccounted = may_be_checked and not pin.digest and move.old_digest not in changed
-        if move.old_digest != move.new.sha256 and (is_unaccounted or move.old_digest in left):
+        may_be_stale = is_unaccounted or move.old_digest in left
+        if may_be_stale and move.old_digest != move.new.sha256:
             yield pin.line, f"If a variable holds the digest of {name}, set it to {move.new.sha256}."
         if pin.comment and move.new.source.kind == "git" and pin.comment.rev != str(move.followed):
             followed = move.followed or "the default branch"

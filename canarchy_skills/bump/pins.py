@@ -12,8 +12,9 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-_LONGEST = 8192
+_LONGEST_PIN = 8192
 _REVISION = re.compile(r"@((?:sha256:)?[0-9a-f]{64}|[0-9a-f]{40})(?!\w)", re.IGNORECASE)
+# A digest that stands alone, and is no part of a pin or a path.
 _DIGEST = re.compile(r"(?<!\w)(?<!@sha256:)(?<![@/])[0-9a-f]{64}(?!\w)", re.IGNORECASE)
 _QUOTES = "\"'`"
 _BEFORE_A_PIN = f"{_QUOTES} \t\r\n\ufeff\u00a0\u2018\u201c\u00ab<>|;,([*"
@@ -24,10 +25,12 @@ _START = re.compile(
 )
 # A line goes on after a backslash, as in a shell, or after a space and PowerShell's backtick or cmd's caret.
 _LINE = re.compile(r"(?:(?:\\| [`^])[ \t]*+(?:\r\n|\r|\n)|[^\r\n])++")
+# A command ends at `;`, `|`, `&&` or a last `&`. The `&` in an address does not end it.
 _COMMAND = re.compile(r"(?:[^;&|]|&(?![&\s]))++")
 _RUNS_SKILLS = re.compile(r"\bskills\W+(?:fetch|show|add|audit)\b")
 _FETCH_OF_A_LITERAL = re.compile(r"""\bfetch(?:\s+["']?|\(["']|["'], ?["'])[\w./~][^\s$%{]*+(?![$%{])""")
 _COMMENT = re.compile(r"\s(?:#+|//|<!--)")
+# The comments that name a revision: `@next` or `branch: next`, a range such as `^1.2` or `1.x`, or a lone word.
 _FOLLOWED = re.compile(
     r"(?:@|(?:branch|tag|range|rev|track|follow) ?[:=] ?@?)(?P<certain>\S+)"
     r"|(?P<range>\^v?\d\S*(?= )|[~^<>=]+ ?v?\d[\w.*-]*(?:,? ?[<>=]+ ?v?\d[\w.*-]*)?$"
@@ -135,7 +138,7 @@ def _candidates(line: Span) -> Iterator[Span]:
     """Yields each text that ends in a full revision, from where its reference starts."""
     previous_end = 0
     for revision in _REVISION.finditer(line.text):
-        before = line.text[max(previous_end, revision.start() - _LONGEST) : revision.start()]
+        before = line.text[max(previous_end, revision.start() - _LONGEST_PIN) : revision.start()]
         text = _reference_at_end(before) + revision[0]
         yield Span(line.start + revision.end() - len(text), text)
         previous_end = revision.end()

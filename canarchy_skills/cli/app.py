@@ -15,6 +15,9 @@ from canarchy_skills.cli.invocation import Invocation, Outcome
 from canarchy_skills.model.envelope import envelope
 from canarchy_skills.model.errors import Code, SkillError, disk_errors
 
+_MISUSED = 1
+_FAILED = 3
+
 # The commands, by their section of the help. Each is the `main` of the module of that name in `cli/commands/`.
 _SECTIONS = {
     "Find and fetch": ["search", "show", "fetch", "bump", "audit"],
@@ -92,7 +95,7 @@ def run(arguments: list[str]) -> int:
         print(json.dumps(result, indent=2 if invocation.mode == "json" else None))
     if not outcome.faults:
         return 0
-    return 1 if outcome.faults[0].code == Code.INVALID_ARGUMENTS else 3
+    return _MISUSED if outcome.faults[0].code == Code.INVALID_ARGUMENTS else _FAILED
 
 
 def _output_mode(arguments: list[str]) -> str:

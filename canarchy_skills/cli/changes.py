@@ -43,7 +43,7 @@ def changes_project(function: Callable[..., Changes]) -> Callable[..., Outcome]:
         from canarchy_skills.project.install.changes import Options
 
         confirm = partial(prompts.confirm, run.terminal) if run.may_prompt else None
-        options = Options(yes, force, dry_run, confirm)
+        options = Options(yes=yes, force=force, dry_run=dry_run, confirm=confirm)
         changes, faults = with_faults(lambda: function(run, options, **arguments))
         return Outcome(changes, partial(render_changes, changes, is_complete=not faults), faults)
 

@@ -9,7 +9,8 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from canarchy_skills.model.text.printable import excerpt, printable
+from canarchy_skills.cli.diffs import facts
+from canarchy_skills.model.text.printable import printable
 from canarchy_skills.model.text.wording import counted
 
 if TYPE_CHECKING:
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
 
 _MOST_BYTES = 60_000
 """GitHub takes 65,536 characters. The rest is room for our last line, and for some of the user's own."""
-_MOST_FINDINGS = 30
 
 
 class _Part(NamedTuple):
@@ -32,25 +32,6 @@ class _Part(NamedTuple):
     @property
     def is_diff(self) -> bool:
         return self.file > 0
-
-
-def facts(skill: Comparison) -> list[str]:
-    """Returns the lines that say where a skill comes from, and what to know before its files."""
-    lines = []
-    if skill.path:
-        lines.append(f"in   {skill.path}")
-    if skill.previous and skill.previous != skill.pin:
-        lines.append(f"from {skill.previous}")
-    if skill.pin and skill.previous != skill.pin:
-        lines.append(f"to   {skill.pin}")
-    lines += skill.notes
-    findings = sorted(skill.findings, key=lambda finding: finding.rank)
-    for finding in findings[:_MOST_FINDINGS]:
-        what = f"{finding.kind} {finding.place} {excerpt(finding.detail)}".rstrip()
-        lines.append(f"New finding ({finding.severity}): {what}")
-    if len(findings) > _MOST_FINDINGS:
-        lines.append(f"It has {counted(len(findings) - _MOST_FINDINGS, 'more new finding')}.")
-    return lines
 
 
 def pull_request_text(skills: Sequence[Comparison]) -> str:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
-from canarchy_skills.cli.candidates import complete_installed, complete_reference
+from canarchy_skills.cli.completions import complete_installed, complete_reference
 from canarchy_skills.cli.invocation import Invocation
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -102,17 +102,9 @@ class Project:
             flags = add.Flags(no_deps, allow_hidden_text, options.force)
             additions = add.fetch_candidates(state, fetcher, candidates, flags, all_agents)
             add.warn_of_unused_parts(state, self.library, additions, all_agents)
-
-            from canarchy_skills.project.commands import missing  # Not before the fetch, which it would delay.
-
-            requirements = {key: addition.requirement for key, addition in additions.items()}
-            manifest = state.manifest.changed(requirements, add.absorbed(state, additions), all_agents)
-            new_pins = {key: addition.fetched for key, addition in additions.items() if addition.moves_pin}
-            apply_all = partial(apply, state, fetcher, manifest, options=options, about=additions)
             # After a dry run, skills.toml does not have the agents that were asked for.
             hinted_agents = agents if options.dry_run else ()
-            install = partial(missing.install_and_warn, state, fetcher, manifest, apply_all, additions, hinted_agents)
-            return as_far_as_possible(state, fetcher, manifest.skills, install, added=new_pins, essential=additions)
+            return add.install_additions(state, fetcher, additions, all_agents, hinted_agents, options)
 
     def offered(self, source: str, *, agents: Sequence[str] = ()) -> list[SearchResult]:
         """Returns the skills that `add` would take from a source with `take_all`."""
@@ -120,7 +112,7 @@ class Project:
 
         with self._reading() as (state, _):
             offered = offers.for_users(self.library, parse(source), add.choose_agents(state, agents))
-            return [result for result, _ in offered]
+            return [offer.result for offer in offered]
 
     def sync(
         self,
@@ -264,9 +256,8 @@ class Project:
                 wanted = [_installed_name(state, fetcher, name) for name in names]
             for name in wanted:
                 if name not in state.lock:
-                    raise SkillError(
-                        Code.NOT_INSTALLED, f"{name} is not installed yet.", f"Run {self.command('sync')}."
-                    )
+                    hint = f"Run {self.command('sync')}."
+                    raise SkillError(Code.NOT_INSTALLED, f"{name} is not installed yet.", hint)
             if with_dependencies:
                 wanted = lockfile.reachable(state.lock, wanted)
             return _checked_requests(state, fetcher, wanted)

@@ -9,13 +9,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from canarchy_skills.cli import prompts
-from canarchy_skills.cli.candidates import complete_agent, complete_reference
 from canarchy_skills.cli.changes import changes_project
 from canarchy_skills.cli.command import command
+from canarchy_skills.cli.completions import complete_agent, complete_reference
 from canarchy_skills.cli.invocation import Invocation, Outcome
-from canarchy_skills.cli.options import (
-    allow_hidden_text,
-)
+from canarchy_skills.cli.options import allow_hidden_text
 from canarchy_skills.cli.remedies import offer_missing_parts
 from canarchy_skills.cli.terminal import Styled, Terminal
 from canarchy_skills.cli.word_lists import WordListCommand

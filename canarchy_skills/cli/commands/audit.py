@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from canarchy_skills.cli.candidates import complete_reference
 from canarchy_skills.cli.command import command
+from canarchy_skills.cli.completions import complete_reference
 from canarchy_skills.cli.invocation import Invocation, Outcome
 from canarchy_skills.cli.options import in_project
 from canarchy_skills.cli.terminal import Styled, Terminal
@@ -43,14 +43,12 @@ def main(run: Invocation, refs: tuple[str, ...], plugins: tuple[str, ...], unman
             message = "--unmanaged takes no REF, --plugin or --accept."
             raise SkillError(Code.INVALID_ARGUMENTS, message, "Audit those separately.")
         result = audit_unmanaged(project=run.project)
-        return Outcome(result, partial(_render, result), result.faults)
-
-    result = audit(refs, plugins=plugins, accept=accept, project=run.project)
-    if not refs:
-        warn_of_unmanaged(run)
-    if not result.skills and not result.faults:
-        run.warn("This project has no skills. To audit one before you add it, run `skills audit REF`.")
-
+    else:
+        result = audit(refs, plugins=plugins, accept=accept, project=run.project)
+        if not refs:
+            warn_of_unmanaged(run)
+        if not result.skills and not result.faults:
+            run.warn("This project has no skills. To audit one before you add it, run `skills audit REF`.")
     return Outcome(result, partial(_render, result), result.faults)
 
 

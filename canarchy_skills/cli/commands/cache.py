@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING
 import click
 
 from canarchy_skills.cache import SPARED_DAYS
-from canarchy_skills.cli.candidates import complete_provider, complete_reference
 from canarchy_skills.cli.command import Group, command
+from canarchy_skills.cli.completions import complete_provider, complete_reference
 from canarchy_skills.cli.invocation import Invocation, Outcome
-from canarchy_skills.cli.options import (
-    in_project,
-)
+from canarchy_skills.cli.options import in_project
 from canarchy_skills.cli.terminal import Styled, Terminal, tilde
+from canarchy_skills.model.revision import short
 from canarchy_skills.model.text.wording import counted, size
 
 if TYPE_CHECKING:
@@ -41,7 +40,7 @@ def list_(run: Invocation) -> Outcome:
     def render(terminal: Terminal) -> None:
         rows = []
         for index in listing.entries:
-            commit = (index.commit or "")[:12]
+            commit = short(index.commit or "")
             rows.append((index.provider, f"{index.skill_count:,}", commit, index.generated_at))
         terminal.table(("provider", "skills", "commit", "refreshed"), rows)
         if listing.entries and listing.skills:
@@ -78,7 +77,7 @@ def _news(refreshed: Refreshed) -> str:
     """Returns what a provider has now and what changed, such as `9 skills at 1a2b, 2 added`."""
     total = counted(refreshed.skill_count, "skill")
     if refreshed.commit:
-        total += f" at {refreshed.commit[:12]}"
+        total += f" at {short(refreshed.commit)}"
     counts = {"added": len(refreshed.added), "changed": len(refreshed.changed), "removed": len(refreshed.removed)}
     return f"{total}, {_tally(counts) or 'nothing new'}"
 

@@ -6,10 +6,7 @@ import click
 
 from canarchy_skills.cli.command import command
 from canarchy_skills.cli.invocation import Invocation, Outcome
-from canarchy_skills.cli.options import (
-    optional_installed_names,
-    with_working_copies,
-)
+from canarchy_skills.cli.options import optional_installed_names, with_working_copies
 from canarchy_skills.cli.terminal import Terminal
 
 

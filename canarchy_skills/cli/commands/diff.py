@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 import click
 
 from canarchy_skills.cli.command import command
-from canarchy_skills.cli.diffs import print_files
+from canarchy_skills.cli.diffs import facts, print_files
 from canarchy_skills.cli.invocation import Invocation, Outcome, with_faults
-from canarchy_skills.cli.markdown import facts, pull_request_text
+from canarchy_skills.cli.markdown import pull_request_text
 from canarchy_skills.cli.options import in_project, optional_installed_names
 from canarchy_skills.cli.terminal import Styled, Terminal
 from canarchy_skills.model.errors import Code, SkillError
@@ -20,13 +20,16 @@ from canarchy_skills.model.errors import Code, SkillError
 if TYPE_CHECKING:
     from canarchy_skills.project.commands.compare import Comparison
 
-_EXAMPLES = """skills diff pdf
-skills diff --local
-skills diff --base origin/main --markdown
-skills diff OWNER/REPO#pdf@v1 OWNER/REPO#pdf@v2"""
 
-
-@command("diff", _EXAMPLES)
+@command(
+    "diff",
+    """
+    skills diff pdf
+    skills diff --local
+    skills diff --base origin/main --markdown
+    skills diff OWNER/REPO#pdf@v1 OWNER/REPO#pdf@v2
+    """,
+)
 @optional_installed_names
 @click.option("--local", is_flag=True, help="Show your edits that no patch holds yet.")
 @click.option("--base", metavar="GITREV", help="Show what the lock's change since this revision of the project does.")
@@ -42,7 +45,7 @@ def main(run: Invocation, names: Sequence[str], local: bool, base: str | None, m
         skills, faults = with_faults(lambda: run.project.diff_local(names))
     elif base is not None:
         skills, faults = with_faults(lambda: run.project.diff_base(base, names))
-    elif len(names) == 2 and all(re.search(r"[/\\:#@]", name) for name in names):  # No installed name has these.
+    elif len(names) == 2 and all(map(_is_reference, names)):
         from canarchy_skills.project.commands import compare
 
         skills, faults = with_faults(lambda: compare.references(run.library, *names))
@@ -53,8 +56,13 @@ def main(run: Invocation, names: Sequence[str], local: bool, base: str | None, m
         return _update_diff(run, names)
     if markdown:
         text = pull_request_text(skills)
-        return Outcome({"skills": skills, "markdown": text}, partial(_render_text, text), faults)
+        return Outcome({"skills": skills, "markdown": text}, lambda terminal: terminal.block(text.rstrip("\n")), faults)
     return Outcome({"skills": skills}, partial(_render_comparisons, skills, is_complete=not faults), faults)
+
+
+def _is_reference(text: str) -> bool:
+    """Whether `text` has a character that no installed name has."""
+    return bool(re.search(r"[/\\:#@]", text))
 
 
 def _update_diff(run: Invocation, names: Sequence[str]) -> Outcome:
@@ -69,11 +77,6 @@ def _update_diff(run: Invocation, names: Sequence[str]) -> Outcome:
             terminal.note("There is nothing to update." if run.warnings else "Everything is up to date.")
 
     return Outcome({"skills": skills}, render, faults)
-
-
-def _render_text(text: str, terminal: Terminal) -> None:
-    for line in text.rstrip("\n").split("\n"):
-        terminal.line(line)
 
 
 def _render_comparisons(skills: Sequence[Comparison], terminal: Terminal, *, is_complete: bool) -> None:

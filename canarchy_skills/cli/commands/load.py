@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import click
 
-from canarchy_skills.cli.candidates import complete_installed
 from canarchy_skills.cli.command import command
+from canarchy_skills.cli.completions import complete_installed
 from canarchy_skills.cli.invocation import Invocation, Outcome
-from canarchy_skills.cli.options import (
-    with_working_copies,
-)
+from canarchy_skills.cli.options import with_working_copies
 from canarchy_skills.cli.terminal import Styled, Terminal
 from canarchy_skills.model.text.wording import size
 

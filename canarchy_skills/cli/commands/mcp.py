@@ -8,9 +8,7 @@ import click
 
 from canarchy_skills.cli.command import command
 from canarchy_skills.cli.invocation import Invocation
-from canarchy_skills.cli.options import (
-    with_working_copies,
-)
+from canarchy_skills.cli.options import with_working_copies
 from canarchy_skills.model.errors import Code, SkillError
 
 

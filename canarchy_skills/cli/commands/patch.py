@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from canarchy_skills.cli.candidates import complete_installed
 from canarchy_skills.cli.changes import changes_project
 from canarchy_skills.cli.command import command
+from canarchy_skills.cli.completions import complete_installed
 from canarchy_skills.cli.invocation import Invocation
 
 if TYPE_CHECKING:

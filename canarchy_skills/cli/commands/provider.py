@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from canarchy_skills.cli.candidates import complete_provider
 from canarchy_skills.cli.command import Group, command
+from canarchy_skills.cli.completions import complete_provider
 from canarchy_skills.cli.invocation import Invocation, Outcome
 from canarchy_skills.cli.terminal import Styled, Terminal
 from canarchy_skills.model.reference import format_reference

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import click
 
-from canarchy_skills.cli.candidates import complete_installed
 from canarchy_skills.cli.command import command
+from canarchy_skills.cli.completions import complete_installed
 from canarchy_skills.cli.invocation import Invocation, Outcome
-from canarchy_skills.cli.options import (
-    in_project,
-)
+from canarchy_skills.cli.options import in_project
 
 
 @command("read", "skills read pdf forms.md\nskills read pdf:scripts/fill.py")

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from canarchy_skills.cli.candidates import complete_provider
 from canarchy_skills.cli.command import command
+from canarchy_skills.cli.completions import complete_provider
 from canarchy_skills.cli.invocation import Invocation, Outcome
 from canarchy_skills.cli.terminal import Part, Styled, Terminal
 from canarchy_skills.model.plugin_path import PLUGIN

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from canarchy_skills.cli.command import command
 from canarchy_skills.cli.invocation import Invocation, Outcome
@@ -10,7 +10,9 @@ from canarchy_skills.cli.options import naming_a_skill
 from canarchy_skills.cli.summary import print_summary
 from canarchy_skills.cli.terminal import Terminal
 from canarchy_skills.model.text.wording import one_line, size
-from canarchy_skills.policy.signature import Signature
+
+if TYPE_CHECKING:
+    from canarchy_skills.policy.signature import Signature
 
 
 @command(

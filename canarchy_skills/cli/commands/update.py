@@ -7,9 +7,7 @@ from typing import TYPE_CHECKING
 from canarchy_skills.cli.changes import changes_project
 from canarchy_skills.cli.command import command
 from canarchy_skills.cli.invocation import Invocation
-from canarchy_skills.cli.options import (
-    optional_installed_names,
-)
+from canarchy_skills.cli.options import optional_installed_names
 
 if TYPE_CHECKING:
     from canarchy_skills.project.install.changes import Changes, Options

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,8 +24,12 @@ from canarchy_skills.project.commands import offers
 from canarchy_skills.project.commands.candidates import Candidate
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files.manifest import Requirement, is_name
+from canarchy_skills.project.holding import as_far_as_possible
+from canarchy_skills.project.install.apply import apply
+from canarchy_skills.project.install.changes import Changes, Options
+from canarchy_skills.project.resolution import Resolution, next_lock
 from canarchy_skills.project.resolve.lock_check import is_skill_of
-from canarchy_skills.project.state import State
+from canarchy_skills.project.state import State, enabled
 from canarchy_skills.project.workspace import Workspace
 
 
@@ -70,6 +75,7 @@ def fetch_candidates(
     except SkillError as error:
         if not any(fault.code == Code.AMBIGUOUS for fault in error.faults):
             raise
+    # An ambiguous name may be one skill with a build for each agent.
     builds = [each._replace(ref=offers.build_for(fetcher.library, each.ref, agents)) for each in candidates]
     return _additions(state, fetcher, builds, flags)
 
@@ -106,6 +112,31 @@ def warn_of_unused_parts(
             library.warn(f"Only Claude Code loads the agents, commands and servers of {name}. For that, run {command}.")
 
 
+def install_additions(
+    state: State,
+    fetcher: Fetcher,
+    additions: Mapping[str, Addition],
+    agents: Sequence[str],
+    hinted_agents: Sequence[str],
+    options: Options,
+) -> Changes:
+    """Records and installs the additions, and warns of what they lack, with commands that name `hinted_agents`."""
+    from canarchy_skills.project.commands import missing  # Not before the fetch, which it would delay.
+
+    requirements = {name: addition.requirement for name, addition in additions.items()}
+    manifest = state.manifest.changed(requirements, _absorbed(state, additions), agents)
+    new_pins = {name: addition.fetched for name, addition in additions.items() if addition.moves_pin}
+
+    def install(resolution: Resolution, left_alone: Collection[str]) -> Changes:
+        changes = apply(state, fetcher, manifest, resolution, left_alone, options=options, about=additions)
+        lock = next_lock(state.lock, resolution, left_alone)
+        entries = [lock[name] for name in enabled(manifest, lock)]
+        remedies = missing.warn(state.workspace, fetcher.library, entries, resolution, additions, hinted_agents)
+        return replace(changes, remedies=remedies)
+
+    return as_far_as_possible(state, fetcher, manifest.skills, install, added=new_pins, essential=additions)
+
+
 def _agents_meant(workspace: Workspace, typed: str) -> list[str]:
     """Returns the agents that a word after `--agent` means. A folder counts from the current one, if in the project."""
     if typed == "*":
@@ -120,15 +151,15 @@ def _agents_meant(workspace: Workspace, typed: str) -> list[str]:
     return [usual_name(typed)]
 
 
-def absorbed(state: State, additions: Mapping[str, Addition]) -> list[str]:
+def _absorbed(state: State, additions: Mapping[str, Addition]) -> list[str]:
     """Returns the skills in skills.toml that a plugin among the additions installs as its own, in the same folders."""
-    return [
-        name
-        for added_name, added in additions.items()
-        for name in member_names(added.fetched.skill, added_name)
-        if name in state.manifest.skills and name in state.lock and name not in additions
-        if _is_part_of(state.workspace.parse(state.lock[name].pin), added.fetched)
-    ]
+    absorbed = []
+    for added_name, added in additions.items():
+        for name in member_names(added.fetched.skill, added_name):
+            has_own_line = name in state.manifest.skills and name in state.lock and name not in additions
+            if has_own_line and _is_part_of(state.workspace.parse(state.lock[name].pin), added.fetched):
+                absorbed.append(name)
+    return absorbed
 
 
 def _may_already_hide_text(state: State, candidate: Candidate) -> bool:
@@ -159,11 +190,14 @@ def _addition(state: State, library: Library, name: str, typed: Reference, fetch
     locked = state.lock.get(name)
     previous = state.manifest.skills.get(name)
     existing = previous or locked
-    if existing and not _is_same_skill(library, workspace.parse(locked.pin if locked else existing.ref), fetched):
-        if not flags.force and not (locked and _is_part_of(workspace.parse(locked.pin), fetched)):
-            hint = "Add the new one with --as NAME, or replace the old one with --force."
-            raise _name_taken_error(name, existing.ref, hint)
-        previous = None  # What was chosen for another skill does not apply to this one.
+    if existing:
+        old = workspace.parse(locked.pin if locked else existing.ref)
+        if not _is_same_skill(library, old, fetched):
+            may_replace = flags.force or (locked and _is_part_of(old, fetched))
+            if not may_replace:
+                hint = "Add the new one with --as NAME, or replace the old one with --force."
+                raise _name_taken_error(name, existing.ref, hint)
+            previous = None  # What was chosen for another skill does not apply to this one.
     if previous is None:
         previous = Requirement(ref)
     elif redact(previous.ref) == ref:

@@ -99,7 +99,7 @@ def _named_candidate(library: Library, text: str, skill: str, agents: Sequence[s
         with suppress(SkillError):  # `parse` says more of what may have been meant.
             found = offers.named(library, place, skill, agents)
             if len(found) == 1:
-                return Candidate(found[0][1], place)
+                return Candidate(found[0].ref, place)
     ref = parse(text, skill=skill)
     return Candidate(ref, ref)
 
@@ -128,29 +128,32 @@ def _installed_candidate(state: State, fetcher: Fetcher, typed: Reference) -> Ca
 def _expand(state: State, library: Library, ref: Reference, selection: Selection) -> list[Candidate]:
     """Returns the one skill that `ref` means or, if it means several, all of them or the chosen ones."""
     is_provider = _is_bare_name(ref) and (ref.skill or "").lower() in library.settings.providers
-    choose = selection.choose
     if selection.take_all:
         if not ref.source and not is_provider:
             raise SkillError(Code.INVALID_ARGUMENTS, f"{ref.text} is one skill.", "--all takes a source or a provider.")
         return _not_in_plugins(state, library, offers.for_users(library, ref, selection.agents), ref)
+
     is_whole_source = ref.source and not ref.skill
-    is_folder_to_pick_from = ref.source and choose and "/" in (ref.skill or "")
-    if is_provider or is_whole_source or is_folder_to_pick_from:
-        try:
-            library.fetch_all([Request(ref, allow_hidden_text=True)])
-        except SkillError as error:
-            means_several = Code.NOT_FOUND if is_provider else Code.AMBIGUOUS
-            if error.code != means_several:
-                raise
-            offered = offers.for_users(library, ref, selection.agents)
-            if len(offered) == 1 and not is_provider:
-                return [Candidate(offered[0][1], ref)]
-            if not choose:
-                raise error.with_hint(f"--all adds every skill in {ref.text}.") from None
-            chosen = {result.source_ref for result in choose([result for result, _ in offered])}
-            ticked = [(result, skill) for result, skill in offered if result.source_ref in chosen]
-            return _not_in_plugins(state, library, ticked, ref)
-    return [Candidate(ref, ref)]
+    is_folder_to_pick_from = ref.source and selection.choose and "/" in (ref.skill or "")
+    if not (is_provider or is_whole_source or is_folder_to_pick_from):
+        return [Candidate(ref, ref)]
+    try:
+        library.fetch_all([Request(ref, allow_hidden_text=True)])
+        return [Candidate(ref, ref)]
+    except SkillError as error:
+        means_several = Code.NOT_FOUND if is_provider else Code.AMBIGUOUS
+        if error.code != means_several:
+            raise
+        ambiguity = error
+
+    offered = offers.for_users(library, ref, selection.agents)
+    if len(offered) == 1 and not is_provider:
+        return [Candidate(offered[0].ref, ref)]
+    if not selection.choose:
+        raise ambiguity.with_hint(f"--all adds every skill in {ref.text}.")
+    chosen = {result.source_ref for result in selection.choose([offer.result for offer in offered])}
+    ticked = [offer for offer in offered if offer.result.source_ref in chosen]
+    return _not_in_plugins(state, library, ticked, ref)
 
 
 def _not_in_plugins(

@@ -142,7 +142,7 @@ def _edit_diffs(name: str, wanted: WantedFolder, edits: Edits) -> list[FileDiff]
 
 def _has_files_to_show(before: LockEntry | None, after: LockEntry | None) -> bool:
     if not after:
-        return False  # A removed skill's source may be gone.
+        return False  # A removed skill brings nothing to review, and its source may be gone or distrusted.
     # Git itself shows what changed in one of the project's own folders.
     is_same_folder = before is not None and before.pin == after.pin and not after.revision
     return not is_same_folder
@@ -187,7 +187,7 @@ def _fetch(
     while True:
         try:
             return {**errors, **fetcher.fetch_each(requests)}
-        except Trouble as unapproved:
+        except Trouble as unapproved:  # The user did not agree to these sources. The others are still read.
             for name in unapproved.by_skill:
                 errors[name] = unapproved
                 del requests[name]

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import NamedTuple
 
 from canarchy_skills.library import Library
@@ -15,11 +14,10 @@ from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.paths import slug, within
 from canarchy_skills.model.plugin_path import PluginPath
 from canarchy_skills.model.text.wording import first_few
-from canarchy_skills.project.fetcher import Fetcher
-from canarchy_skills.project.files.manifest import ProjectManifest, is_name
-from canarchy_skills.project.install.changes import Changes, Remedy
-from canarchy_skills.project.resolution import Resolution, next_lock
-from canarchy_skills.project.state import State, enabled
+from canarchy_skills.project.files.lockfile import LockEntry
+from canarchy_skills.project.files.manifest import is_name
+from canarchy_skills.project.install.changes import Remedy
+from canarchy_skills.project.resolution import Resolution
 from canarchy_skills.project.workspace import Workspace
 
 _Folders = Mapping[str, Fetched | None]
@@ -34,38 +32,21 @@ class _Gap(NamedTuple):
     remark: str = ""
 
 
-def install_and_warn(
-    state: State,
-    fetcher: Fetcher,
-    manifest: ProjectManifest,
-    install: Callable[[Resolution, Collection[str]], Changes],
-    added: Collection[str],
-    agents: Sequence[str],
-    resolution: Resolution,
-    left_alone: Collection[str],
-) -> Changes:
-    """Installs a resolution, and warns of what the `added` skills then lack. The hints name `agents`."""
-    changes = install(resolution, left_alone)
-    lock = next_lock(state.lock, resolution, left_alone)
-    entries = [lock[name] for name in enabled(manifest, lock)]
-    skills = {entry.name: resolution[entry.name].fetched for entry in entries if entry.name in added}
-    folders: dict[str, Fetched | None] = {member: None for entry in entries for member in entry.members}
-    for entry in entries:
-        if not entry.members:
-            folders[entry.name] = resolution[entry.name].fetched if entry.name in resolution else None
-    plugins = {entry.name for entry in entries if PluginPath.parse(entry.subpath)}
-    return replace(changes, remedies=_warn(state.workspace, fetcher.library, skills, folders, plugins, agents))
-
-
-def _warn(
+def warn(
     workspace: Workspace,
     library: Library,
-    skills: Mapping[str, Fetched],
-    folders: _Folders,
-    plugins: Collection[str],
+    entries: Sequence[LockEntry],
+    resolution: Resolution,
+    added: Collection[str],
     agents: Sequence[str],
 ) -> list[Remedy]:
-    """Warns of what each skill lacks, and returns the remedies. Plugins are last, since they take in their skills."""
+    """Warns of what each `added` skill lacks in a project that has `entries`, with commands that name `agents`.
+
+    Returns the remedies. Plugins are last, since they take in their skills.
+    """
+    skills = {entry.name: resolution[entry.name].fetched for entry in entries if entry.name in added}
+    folders = _folders(entries, resolution)
+    plugins = {entry.name for entry in entries if PluginPath.parse(entry.subpath)}
     agent_options = [word for agent in agents for word in ("--agent", agent)]
     own_plugins = OwnPlugins()
     remedies = []
@@ -77,6 +58,14 @@ def _warn(
                 sentences.append(f"For that, run {workspace.command(*remedy.arguments, *agent_options)}.")
             library.warn(" ".join([*sentences, remark]).rstrip())
     return sorted(dict.fromkeys(remedies), key=lambda remedy: bool(remedy.plugins))
+
+
+def _folders(entries: Sequence[LockEntry], resolution: Resolution) -> _Folders:
+    folders: dict[str, Fetched | None] = {member: None for entry in entries for member in entry.members}
+    for entry in entries:
+        if not entry.members:
+            folders[entry.name] = resolution[entry.name].fetched if entry.name in resolution else None
+    return folders
 
 
 def _gaps(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from canarchy_skills.library import Library
 from canarchy_skills.model.errors import Code, SkillError
@@ -18,9 +18,6 @@ from canarchy_skills.project.agents import SHARED, build_folders
 if TYPE_CHECKING:
     from canarchy_skills.library.search import SearchResult
 
-Offer = tuple["SearchResult", Reference]
-"""A skill in a source, and a reference to it."""
-
 _AGENT_FOLDER = re.compile(r"\.[\w-]+/skills(?=/)")
 _TEMPLATE_PATH = re.compile(r"(?i)templates?(/.*)?|(.*/)?[_.]template")
 _TEMPLATE_NAMES = {"template-skill", "skill-template", "your-skill-name"}
@@ -28,9 +25,36 @@ _SAMPLE_PATH = re.compile(r"(?i)(docs?|examples?|samples?)/.*")
 _MOST_NAMES_SHOWN = 5
 
 
+class Offer(NamedTuple):
+    """A skill in a source, and a reference to it."""
+
+    result: SearchResult
+    ref: Reference
+
+    @property
+    def name(self) -> str:
+        """The name that it would be installed under."""
+        return slug(self.result.name)
+
+    @property
+    def manifest_path(self) -> str:
+        """Where its manifest is in its source. A catalog's entry has none."""
+        return self.result.metadata.get("manifest_path") or ""
+
+    @property
+    def folder(self) -> str:
+        return parent(self.manifest_path)
+
+    @property
+    def agent_folder(self) -> str | None:
+        """The folder that it is in, if that is one such as `.claude/skills` at the source's root."""
+        match = _AGENT_FOLDER.match(self.folder)
+        return match[0] if match else None
+
+
 def for_users(library: Library, ref: Reference, agents: Sequence[str]) -> list[Offer]:
     """Returns what `--all`, `--list` and the checklist offer of a source, and warns of what they leave out."""
-    by_name = _by_name(_without_parts(library.offered(ref)))
+    by_name = _by_name(_without_parts(_all_in(library, ref)))
     if not by_name:
         hint = "Check the address. After # goes a folder, and after @ a branch or a tag."
         raise SkillError(Code.NOT_FOUND, f"{ref.text} holds no skill.", hint)
@@ -50,7 +74,7 @@ def for_users(library: Library, ref: Reference, agents: Sequence[str]) -> list[O
 
 def named(library: Library, place: Reference, name: str, agents: Sequence[str]) -> list[Offer]:
     """Returns the skills of this name in a source, a folder or a provider. Of builds for several agents it is one."""
-    copies = _by_name(library.offered(place)).get(slug(name), [])
+    copies = _by_name(_all_in(library, place)).get(slug(name), [])
     return _best_build(copies, agents, library.warn)
 
 
@@ -59,16 +83,20 @@ def build_for(library: Library, ref: Reference, agents: Sequence[str]) -> Refere
     if ref.plugin or not ref.skill or "/" in ref.skill or not (ref.source or ref.provider):
         return ref
     found = named(library, ref._replace(skill=None), ref.skill, agents)
-    return found[0][1] if len(found) == 1 and _agent_folder(found[0]) else ref
+    return found[0].ref if len(found) == 1 and found[0].agent_folder else ref
+
+
+def _all_in(library: Library, place: Reference) -> list[Offer]:
+    return [Offer(result, ref) for result, ref in library.offered(place)]
 
 
 def _without_parts(offers: Sequence[Offer]) -> list[Offer]:
     """Drops each `SKILL.md` inside a GPT skill, which is installed with that skill."""
-    gpt_folders = {_folder(offer) for offer in offers if base(_manifest_path(offer)) == "MANIFEST.json"}
+    gpt_folders = {offer.folder for offer in offers if base(offer.manifest_path) == "MANIFEST.json"}
 
     def is_part(offer: Offer) -> bool:
-        is_inside = any(within(_folder(offer), folder) for folder in gpt_folders)
-        return is_inside and base(_manifest_path(offer)) == ENTRY
+        is_inside = any(within(offer.folder, folder) for folder in gpt_folders)
+        return is_inside and base(offer.manifest_path) == ENTRY
 
     return [offer for offer in offers if not is_part(offer)]
 
@@ -76,32 +104,17 @@ def _without_parts(offers: Sequence[Offer]) -> list[Offer]:
 def _by_name(offers: Sequence[Offer]) -> dict[str, list[Offer]]:
     by_name: dict[str, list[Offer]] = {}
     for offer in offers:
-        by_name.setdefault(slug(offer[0].name), []).append(offer)
+        by_name.setdefault(offer.name, []).append(offer)
     return by_name
 
 
-def _manifest_path(offer: Offer) -> str:
-    """Returns where the skill's manifest is in its source. A catalog's entry has none."""
-    return offer[0].metadata.get("manifest_path") or ""
-
-
-def _folder(offer: Offer) -> str:
-    return parent(_manifest_path(offer))
-
-
-def _agent_folder(offer: Offer) -> str | None:
-    """Returns the folder that the skill is in, if that is one such as `.claude/skills` at the source's root."""
-    match = _AGENT_FOLDER.match(_folder(offer))
-    return match[0] if match else None
-
-
 def _is_internal(offer: Offer) -> bool:
-    extra = offer[0].metadata.get("metadata")
+    extra = offer.result.metadata.get("metadata")
     return isinstance(extra, Mapping) and str(extra.get("internal")).lower() == "true"
 
 
 def _is_template(offer: Offer) -> bool:
-    return slug(offer[0].name) in _TEMPLATE_NAMES or bool(_TEMPLATE_PATH.fullmatch(_folder(offer)))
+    return offer.name in _TEMPLATE_NAMES or bool(_TEMPLATE_PATH.fullmatch(offer.folder))
 
 
 def _without_development_skills(offers: list[Offer]) -> list[Offer]:
@@ -109,17 +122,17 @@ def _without_development_skills(offers: list[Offer]) -> list[Offer]:
 
     Those that a plugin lists, or that are built for several agents, are published there.
     """
-    in_agent_folders = {slug(offer[0].name) for offer in offers if _agent_folder(offer)}
-    elsewhere = [offer for offer in offers if slug(offer[0].name) not in in_agent_folders]
-    if all(_SAMPLE_PATH.fullmatch(_folder(offer)) for offer in elsewhere):
+    in_agent_folders = {offer.name for offer in offers if offer.agent_folder}
+    elsewhere = [offer for offer in offers if offer.name not in in_agent_folders]
+    if all(_SAMPLE_PATH.fullmatch(offer.folder) for offer in elsewhere):
         return offers
     built = {name for name, copies in _by_name(offers).items() if len(_builds(copies)) > 1}
-    return [offer for offer in offers if not _agent_folder(offer) or offer[0].plugin or slug(offer[0].name) in built]
+    return [offer for offer in offers if not offer.agent_folder or offer.result.plugin or offer.name in built]
 
 
 def _builds(copies: Sequence[Offer]) -> dict[str, Offer]:
     """Returns those copies of one skill that are in agents' folders, by that folder."""
-    return {folder: offer for offer in copies if (folder := _agent_folder(offer))}
+    return {offer.agent_folder: offer for offer in copies if offer.agent_folder}
 
 
 def _best_build(copies: list[Offer], agents: Sequence[str], warn: Warn) -> list[Offer]:
@@ -140,6 +153,6 @@ def _best_build(copies: list[Offer], agents: Sequence[str], warn: Warn) -> list[
         return copies
     others = [agent for agent, folders in suited.items() if folders and best not in folders]
     if others:
-        name = builds[best][0].name
+        name = builds[best].result.name
         warn(f"{name} has a build for each agent, and a project has one: {', '.join(others)} also gets that in {best}.")
     return [builds[best]]

@@ -56,8 +56,8 @@ def drop(state: State, fetcher: Fetcher, name: str, options: Options) -> Changes
 
 def update(state: State, fetcher: Fetcher, name: str, options: Options) -> Changes:
     """Updates a patched skill, and keeps the patch's lines where they clash with the author's."""
-    put = {name: _patched_requirement(state, name)}
-    return _change(state, fetcher, name, put, options, Patching(keep_ours=True), moving=[name])
+    requirements = {name: _patched_requirement(state, name)}
+    return _change(state, fetcher, name, requirements, options, Patching(keep_ours=True), moving=[name])
 
 
 def _patched_requirement(state: State, name: str) -> Requirement:
@@ -78,13 +78,13 @@ def _change(
     state: State,
     fetcher: Fetcher,
     name: str,
-    put: Mapping[str, Requirement],
+    requirements: Mapping[str, Requirement],
     options: Options,
     patching: Patching = AS_SAVED,
     moving: Collection[str] = (),
 ) -> Changes:
-    manifest = state.manifest.changed(put)
-    install = partial(apply, state, fetcher, manifest, options=options, about=put)
+    manifest = state.manifest.changed(requirements)
+    install = partial(apply, state, fetcher, manifest, options=options, about=requirements)
     return as_far_as_possible(
         state, fetcher, manifest.skills, install, update=moving, essential=[name], patching=patching
     )

@@ -65,6 +65,7 @@ def _paths_by_content(files: Files, paths: set[str]) -> dict[bytes, list[str]]:
 def _merge_file(
     base: FileContent | None, ours: FileContent | None, theirs: FileContent | None
 ) -> tuple[FileContent | None, bool]:
+    """Returns the merged file, and whether the merge was clean. None is no file."""
     if ours == base or theirs in (base, ours):
         return _changed_one(base, ours, theirs), True
     if ours is None or theirs is None:
@@ -80,6 +81,7 @@ def _merge_file(
 
 
 def _changed_one(base: T, ours: T, theirs: T) -> T:
+    """Returns the side that differs from `base`, and ours if both do."""
     return theirs if ours == base else ours
 
 
@@ -120,6 +122,7 @@ def _quoted(name: str) -> str:
 
 
 def _literal(data: bytes) -> bytes:
+    """Returns a whole file as the body of a Git binary patch: deflated, and in lines of base 85."""
     packed = zlib.compress(data)
     lines = [b"literal %d" % len(data)]
     for start in range(0, len(packed), len(_LENGTH_LETTERS)):

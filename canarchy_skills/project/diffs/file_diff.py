@@ -56,7 +56,7 @@ def file_diff(name: str, path: str, old: FileContent | None, new: FileContent | 
         status = "changed"
     before = old or FileContent()
     after = new or FileContent()
-    text = describe_change(f"{name}/{path}", before, after)
+    text = _describe_change(f"{name}/{path}", before, after)
     if status != "removed" and after.executable != before.executable:
         text = f"It is {'now' if after.executable else 'no longer'} executable.\n{text}"
     return FileDiff(path, status, text or "Its text is the same.\n")
@@ -72,7 +72,7 @@ def _content(skill: Fetched | None, file: File | None) -> FileContent | None:
     return None
 
 
-def describe_change(path: str, old: FileContent, new: FileContent) -> str:
+def _describe_change(path: str, old: FileContent, new: FileContent) -> str:
     """Returns a unified diff, after a sentence for each change that its lines cannot show."""
     before = _text(path, old)
     after = _text(path, new)
