@@ -9,6 +9,7 @@ import threading
 import time
 import unicodedata
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import groupby
 from typing import NamedTuple, TextIO
 
@@ -154,10 +155,15 @@ class Terminal:
 
 def tilde(path: object) -> str:
     """Returns a path for reading: from the working folder or the home folder, where it is in one."""
-    for prefix, short in ((os.getcwd(), ""), (os.path.expanduser("~"), f"~{os.sep}")):
-        if str(path).startswith(prefix + os.sep):
-            return short + str(path)[len(prefix) + 1 :]
-    return str(path)
+    text = str(path)
+    with suppress(FileNotFoundError):  # The working folder may have been deleted.
+        here = os.getcwd() + os.sep
+        if text.startswith(here):
+            return text.removeprefix(here)
+    home = os.path.expanduser("~") + os.sep
+    if text.startswith(home):
+        return f"~{os.sep}{text.removeprefix(home)}"
+    return text
 
 
 def _clean(part: Part) -> Styled:

@@ -7,6 +7,7 @@ Each module of `commands` is imported by the method that uses it, to keep an idl
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
@@ -330,7 +331,9 @@ def _installed_name(state: State, fetcher: Fetcher, typed: str) -> str:
             raise SkillError(Code.NOT_INSTALLED, message, f"Name {bundle}, for all of its skills.", bundle=bundle)
     workspace = state.workspace
     where = "your global skills" if workspace.is_global else f"the project at {workspace.root}"
-    nearest = did_you_mean(typed, {*state.lock, *state.manifest.skills})
+    reference, _, _ = typed.partition("@")
+    last_part = re.split(r"[/\\:#]", reference.rstrip("/\\"))[-1]  # Of `team:pdf`, or of an installed folder.
+    nearest = did_you_mean(last_part, {*state.lock, *state.manifest.skills})
     hint = f"{nearest}{workspace.command('list')} shows what is."
     raise SkillError(Code.NOT_INSTALLED, f"{typed} is not installed in {where}.", hint)
 

@@ -152,3 +152,10 @@ def test_the_quick_commands_import_nothing_slow(home, host):
         assert not imported & {"httpx", "dulwich", "yaml", "tomlkit", "questionary", "packaging", "mcp"}, arguments
         assert "canarchy_skills.project.commands" not in imported, arguments
         assert sys.platform != "linux" or "platformdirs" not in imported
+
+
+def test_a_change_is_reported_from_a_folder_that_was_deleted(home):
+    command = ["sh", "-c", 'rmdir "$PWD" && "$0" add --global starter:skill-author', home.program]
+    done = subprocess.run(command, cwd=home.cwd, env=home.env, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "Installed skill-author in ~/.agents/skills" in done.stdout

@@ -271,3 +271,9 @@ def test_the_command_line_says_what_it_did(user, repo, faults):
     assert said("verify") == ["Verified 1 skill."]
     assert said("disable", "docx") == ["- docx disabled", f"Removed docx from {AGENTS}", "Wrote skills.toml"]
     assert said("list")[1] == f"docx   {revision}  -        (disabled) Does one thing well."
+
+
+@pytest.mark.parametrize("typed", ["team:pdf", "acme/skills#pdf@v1", ".agents/skills/pdf/"])
+def test_a_reference_or_a_folder_in_place_of_a_name_is_pointed_to_the_name(user, repo, typed):
+    user.add([f"{repo.url}#pdf"])
+    assert user.fails("SKILL_NOT_INSTALLED", "remove", [typed]).hint.startswith("Did you mean pdf? ")

@@ -12,3 +12,8 @@ def test_typing_a_name_ticks_that_skill_and_its_dependencies_are_confirmed(user)
     dialogue = [("Add which skills?", "pdf \r"), ("Install 1 more skill?", "y\r"), ("Wrote", "")]
     assert run_on_terminal(["add", "./skills"], dialogue, env=user.home.env) == 0
     assert (list(user.requirements()), user.installed()) == (["pdf"], ["fonts", "pdf"])
+
+
+def test_yes_asks_for_no_checklist(user):
+    user.write(skill("pdf") | skill("fonts"))
+    assert run_on_terminal(["add", "./skills", "--yes"], [("SKILL_AMBIGUOUS", "")], env=user.home.env) == 3

@@ -30,12 +30,33 @@ def agents(user):
         ("add SOURCE --all -y -a claude", ["docx", "pdf", "react-effects"], ["claude"]),
         ("add SOURCE#skills --skill pdf -a claude --full-depth", ["pdf"], ["claude"]),
         ("add SOURCE#pdf -a claude SOURCE#docx", ["docx", "pdf"], ["claude"]),
+        ("add -y SOURCE#pdf -a claude-code kiro", ["pdf"], ["claude", "kiro"]),
+        ("add SOURCE --skill=pdf docx --agent=claude kiro", ["docx", "pdf"], ["claude", "kiro"]),
+        ("add SOURCE -s pdf,docx -a claude-code,kiro", ["docx", "pdf"], ["claude", "kiro"]),
     ],
 )
 def test_a_publishers_line_works_as_printed(user, repo, line, names, chosen):
     repo.commit({"skills/effects/SKILL.md": skill_md("React Effects")})
     user.home.run(*(word.replace("SOURCE", repo.url) for word in shlex.split(line)))
     assert (user.installed(CLAUDE), agents(user)) == (names, chosen)
+
+
+@pytest.mark.parametrize(
+    ("line", "names"),
+    [
+        ("--skill pdf team", ["pdf"]),
+        ("--skill pdf docx team --agent claude codex", ["docx", "pdf"]),
+        ("--project . --skill pdf team --skill docx", ["docx", "pdf"]),
+        ("team --skill pdf docx", ["docx", "pdf"]),
+        ("--skill pdf docx -- team", ["docx", "pdf"]),
+        ("--agent claude codex pdf", ["codex", "pdf"]),
+    ],
+)
+def test_a_bare_name_after_an_option_may_be_the_reference(user, repo, line, names):
+    repo.commit(skill("codex"))
+    user.home.ok("provider", "add", "team", repo.url)
+    user.home.ok("add", *line.split())
+    assert sorted(user.requirements()) == names
 
 
 def test_agreeing_to_everything_chooses_no_skill(user, repo):

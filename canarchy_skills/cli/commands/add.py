@@ -16,7 +16,7 @@ from canarchy_skills.cli.invocation import Invocation, Outcome
 from canarchy_skills.cli.options import allow_hidden_text
 from canarchy_skills.cli.remedies import offer_missing_parts
 from canarchy_skills.cli.terminal import Styled, Terminal
-from canarchy_skills.cli.word_lists import WordListCommand
+from canarchy_skills.cli.word_lists import WordListCommand, split_at_commas
 from canarchy_skills.model.text.wording import command_hint
 
 if TYPE_CHECKING:
@@ -56,7 +56,15 @@ def _or_list(add: Callable[..., Outcome]) -> Callable[..., Outcome]:
     cls=WordListCommand,
 )
 @click.argument("refs", nargs=-1, metavar="REF...", shell_complete=complete_reference)
-@click.option("-s", "--skill", "skills", metavar="NAME", multiple=True, help="Add this skill, or '*'. May be repeated.")
+@click.option(
+    "-s",
+    "--skill",
+    "skills",
+    metavar="NAME",
+    multiple=True,
+    callback=split_at_commas,
+    help="Add this skill, or '*'. May be repeated.",
+)
 @click.option("--plugin", "plugins", metavar="NAME", multiple=True, help="Add a plugin, whole. May be repeated.")
 @click.option("--all", "take_all", is_flag=True, help="Add every skill in the source that is meant for users.")
 @click.option("-l", "--list", "only_list", is_flag=True, help="List those skills, and add nothing.")
@@ -66,6 +74,7 @@ def _or_list(add: Callable[..., Outcome]) -> Callable[..., Outcome]:
     "agents",
     metavar="AGENT",
     multiple=True,
+    callback=split_at_commas,
     shell_complete=complete_agent,
     help="Install for claude, codex and so on, for '*', or in a ./FOLDER. May be repeated.",
 )
@@ -94,6 +103,6 @@ def main(run: Invocation, options: Options, /, refs: tuple[str, ...], **choices:
         raise click.UsageError(f"Name the source or the provider that has the plugin, as in {example}.")
     if not refs and not choices["adopt"]:
         raise click.UsageError("Name a skill or a source to add. `skills sync` installs those of skills.toml.")
-    choose = partial(prompts.choose, run.terminal) if run.may_prompt else None
+    choose = partial(prompts.choose, run.terminal) if run.may_prompt and not options.yes else None
     changes = run.project.add(refs, choose=choose, options=options, **choices)
     return offer_missing_parts(run, options, changes)
