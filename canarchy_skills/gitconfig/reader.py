@@ -8,15 +8,14 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
-from canarchy_skills.disk.home import expand_home
-from canarchy_skills.gitconfig.syntax import is_false, parse_config
+from canarchy_skills.gitconfig.locations import expand_path, home_folder, system_files, user_files
+from canarchy_skills.gitconfig.settings import Config, Setting, key_of
+from canarchy_skills.gitconfig.syntax import parse_config
+from canarchy_skills.gitconfig.variables import settings_in_variables
 from canarchy_skills.gitconfig.work_tree import (
     WorkTree,
     find_work_tree,
@@ -31,73 +30,6 @@ _MAX_DEPTH = 10  # Git's own limit.
 _MAX_INCLUDES = 1000
 _MAX_BYTES = 4 * 2**20
 _INCLUDE = r"include\.path|includeif\.(.*)\.path"
-# Homebrew's and Apple's Git name the keychain's helper in these. A later one overrides an earlier one.
-_MACOS_CONFIGS = (
-    "/Applications/Xcode.app/Contents/Developer/usr/share/git-core/gitconfig",
-    "/Library/Developer/CommandLineTools/usr/share/git-core/gitconfig",
-    "/usr/local/etc/gitconfig",
-    "/opt/homebrew/etc/gitconfig",
-)
-
-
-class Setting(NamedTuple):
-    """One `name = value` line, and where it comes from."""
-
-    key: str
-    """`section.name` or `section.subsection.name`. Only the subsection keeps its capitals."""
-    value: str | None
-    """None for a name with no `=`, which means true."""
-    file: Path | None
-    """None for a setting from the environment."""
-    from_repository: bool
-
-
-class Config(NamedTuple):
-    """The settings of all the files and of the environment."""
-
-    settings: Sequence[Setting]
-    """In the order that Git reads them, so a later one overrides an earlier one."""
-
-    def __repr__(self) -> str:
-        return "Config(...)"  # A header or a proxy's address may hold a secret.
-
-    def without(self, key: str) -> Config:
-        return Config([setting for setting in self.settings if setting.key != key])
-
-    def values(self, key: str) -> list[str]:
-        """The values of a `key` that may be given many times. An empty one clears those before it."""
-        values: list[str] = []
-        for setting in self.settings:
-            if setting.key == key and setting.value:
-                values.append(setting.value)
-            elif setting.key == key:
-                values.clear()
-        return values
-
-    def text(self, key: str) -> str | None:
-        """The value of `key`, which is spelled as in `Setting`, or None if it has none."""
-        setting = self._last(key)
-        return setting.value if setting else None
-
-    def flag(self, key: str) -> bool:
-        """Whether `key` is set and true."""
-        setting = self._last(key)
-        if setting is None:
-            return False
-        if setting.value is None or setting.value.lower() in ("true", "yes", "on"):
-            return True
-        if is_false(setting.value):
-            return False
-        if re.fullmatch(r"[-+]?[0-9]+", setting.value):
-            return bool(setting.value.strip("-+0"))
-        message = f"{key} in {setting.file or 'the environment'} is neither true nor false."
-        raise SkillError(Code.CONFIG_INVALID, message, "Set it to true or false.")
-
-    def _last(self, key: str) -> Setting | None:
-        for setting in reversed(self.settings):
-            if setting.key == key:
-                return setting
-        return None
 
 
 def read_config(work_tree: WorkTree | None) -> Config:
@@ -138,24 +70,6 @@ def default_remote_url(repository: Path) -> str | None:
     return url
 
 
-def user_folder() -> Path:
-    """The folder of the user's `config` and `ignore` files."""
-    return Path(os.environ.get("XDG_CONFIG_HOME") or _home() / ".config", "git")
-
-
-def expand_path(value: str) -> str:
-    """A path from a config, with its `~` or `~user` spelled out."""
-    value = value.removeprefix(":(optional)")
-    if value.startswith("~/"):
-        return _home().as_posix() + value[1:]
-    return expand_home(value)
-
-
-def _home() -> Path:
-    """The home folder. Git looks at HOME on Windows too, where Python does not."""
-    return Path(os.environ.get("HOME") or expand_home("~"))
-
-
 class _Reader:
     """One pass over the files, which counts what it has read. It is given what `includeIf` asks about."""
 
@@ -168,7 +82,7 @@ class _Reader:
 
     def read(self, work_tree: WorkTree | None) -> list[Setting]:
         written: list[Setting] = []
-        for file in (*_system_files(), *_user_files()):
+        for file in (*system_files(), *user_files()):
             with suppress(PermissionError):  # Git does without, as under `sudo` with another user's HOME.
                 written += self._parse(file, from_repository=False)
         if work_tree:
@@ -176,8 +90,7 @@ class _Reader:
             written += shared
             if Config(shared).flag("extensions.worktreeconfig"):
                 written += self._parse(work_tree.git_dir / "config.worktree", from_repository=True)
-        for key, value in (*_numbered_variables(), *_command_line_settings()):
-            written.append(Setting(_normal_key(key), value, file=None, from_repository=False))
+        written += settings_in_variables()
         return list(self._with_includes(written, depth=0))
 
     def _parse(self, file: Path, from_repository: bool) -> list[Setting]:
@@ -185,7 +98,7 @@ class _Reader:
         self._count(len(data), file)
         settings = []
         for section, subsection, name, value in parse_config(data, file):
-            key = _key(section, subsection, name)
+            key = key_of(section, subsection, name)
             self._count(len(key), file)  # Each key repeats the name of its section, which may be long.
             if from_repository and value and (key == "core.excludesfile" or re.fullmatch(_INCLUDE, key)):
                 refuse_network_path(expand_path(value), file)
@@ -235,7 +148,7 @@ class _Reader:
 def _whole_pattern(pattern: str, file: Path | None) -> str:
     """A `gitdir` pattern as one that matches from the start of an absolute path."""
     if pattern.startswith("~/"):
-        return _as_pattern(_home().resolve()) + pattern[1:]
+        return _as_pattern(home_folder().resolve()) + pattern[1:]
     if pattern.startswith("./") and file:
         return _as_pattern(file.resolve().parent) + pattern[1:]
     pattern = os.path.expanduser(pattern)
@@ -259,65 +172,6 @@ def _spellings(folder: Path) -> list[Path]:
     """A real path and, if the shell is in that folder, the shell's path to it, which may lead through a link."""
     shell_folder = Path(os.environ.get("PWD", folder))
     return [folder, shell_folder] if shell_folder.resolve() == folder else [folder]
-
-
-def _system_files() -> list[Path]:
-    if not is_false(os.environ.get("GIT_CONFIG_NOSYSTEM", "false")):
-        return []
-    if "GIT_CONFIG_SYSTEM" in os.environ:
-        return [Path(os.environ["GIT_CONFIG_SYSTEM"])]
-    if sys.platform == "win32":
-        from dulwich.config import get_win_system_paths  # It is slow to import.
-
-        return [Path(path) for path in get_win_system_paths()]
-    if sys.platform == "darwin":
-        return [Path(path) for path in (*_MACOS_CONFIGS, "/etc/gitconfig")]
-    return [Path("/etc/gitconfig")]
-
-
-def _user_files() -> list[Path]:
-    if "GIT_CONFIG_GLOBAL" in os.environ:
-        return [Path(os.environ["GIT_CONFIG_GLOBAL"])]
-    return [user_folder() / "config", _home() / ".gitconfig"]
-
-
-def _numbered_variables() -> list[tuple[str, str]]:
-    """The keys and values in the GIT_CONFIG_KEY_n and GIT_CONFIG_VALUE_n variables."""
-    try:
-        count = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
-        return [(os.environ[f"GIT_CONFIG_KEY_{n}"], os.environ[f"GIT_CONFIG_VALUE_{n}"]) for n in range(count)]
-    except (KeyError, ValueError):
-        message = "GIT_CONFIG_COUNT is not the number of GIT_CONFIG_KEY_n and GIT_CONFIG_VALUE_n pairs."
-        raise SkillError(Code.CONFIG_INVALID, message, "Correct or unset it.") from None
-
-
-def _command_line_settings() -> Iterator[tuple[str, str | None]]:
-    """Yields the keys and values that `git -c` passes to hooks and aliases, as `'key'='value'` or `'key=value'`."""
-    text = os.environ.get("GIT_CONFIG_PARAMETERS", "").strip()
-    quoted = r"'[^']*'(?:\\['!]'[^']*')*"
-    while text:
-        match = re.match(rf"({quoted})(=({quoted})?)?(?:\s+|$)", text)
-        if match is None:
-            raise SkillError(Code.CONFIG_INVALID, "GIT_CONFIG_PARAMETERS is malformed.", "Correct or unset it.")
-        text = text[match.end() :]
-        [key] = shlex.split(match[1])
-        if match[2]:
-            yield key, (shlex.split(match[3])[0] if match[3] else None)
-        else:
-            key, equals, value = key.partition("=")
-            yield key, (value if equals else None)
-
-
-def _normal_key(key: str) -> str:
-    section, _, rest = key.partition(".")
-    subsection, dot, name = rest.rpartition(".")
-    return _key(section, subsection if dot else None, name)
-
-
-def _key(section: str, subsection: str | None, name: str) -> str:
-    if subsection is None:
-        return f"{section}.{name}".lower()
-    return f"{section.lower()}.{subsection}.{name.lower()}"
 
 
 def _too_large_error(file: Path | None) -> SkillError:

@@ -49,11 +49,6 @@ def parse_config(data: bytes, file: Path) -> Iterator[tuple[str, str | None, str
             yield section, subsection, statement["name"].decode(), value
 
 
-def is_false(value: str | None) -> bool:
-    """Whether a setting or a variable is given, as one of Git's words for false."""
-    return value is not None and value.lower() in ("false", "no", "off", "0", "")
-
-
 def _unquote(written: bytes) -> str:
     """A value without its quotes and escapes, and without the blanks around it."""
     value = bytearray()

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from canarchy_skills.gitconfig.reader import Config, Setting
+from canarchy_skills.gitconfig.settings import Config, Setting
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import httpx
 
-from canarchy_skills.gitconfig.reader import Config
+from canarchy_skills.gitconfig.settings import Config
 from canarchy_skills.gitconfig.urls import http_settings
 from canarchy_skills.net import tokens
 from canarchy_skills.net.credentials import stored_logins

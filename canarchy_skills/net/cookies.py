@@ -8,7 +8,8 @@ from pathlib import Path
 
 import httpx
 
-from canarchy_skills.gitconfig.reader import Config, expand_path
+from canarchy_skills.gitconfig.locations import expand_path
+from canarchy_skills.gitconfig.settings import Config
 
 
 def cookies_for(settings: Config, url: httpx.URL) -> list[str]:

@@ -12,8 +12,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from urllib.parse import quote, unquote, urlsplit
 
-from canarchy_skills.gitconfig.reader import Config, expand_path
-from canarchy_skills.gitconfig.syntax import is_false
+from canarchy_skills.gitconfig.locations import expand_path
+from canarchy_skills.gitconfig.settings import Config, is_false
 from canarchy_skills.gitconfig.urls import credential_settings
 from canarchy_skills.net.login import Login
 from canarchy_skills.net.programs import environment, find_program, may_prompt, output_of, shell_command

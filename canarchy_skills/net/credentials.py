@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from canarchy_skills.gitconfig.reader import Config
+from canarchy_skills.gitconfig.settings import Config
 from canarchy_skills.gitconfig.urls import credential_settings
 from canarchy_skills.net import netrc, tokens
 from canarchy_skills.net.credential_programs import HelperQuitError, from_askpass, from_helpers

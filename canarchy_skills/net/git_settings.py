@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from canarchy_skills.gitconfig.reader import Config, read_users_config
+from canarchy_skills.gitconfig.reader import read_users_config
+from canarchy_skills.gitconfig.settings import Config
 from canarchy_skills.gitconfig.urls import rewrite
 from canarchy_skills.model.source import Source
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import httpx
 
-from canarchy_skills.gitconfig.reader import Config
+from canarchy_skills.gitconfig.settings import Config
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.threads import Task
 from canarchy_skills.net import tls

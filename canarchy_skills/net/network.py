@@ -15,7 +15,7 @@ from canarchy_skills.net.errors import cache_miss_error
 from canarchy_skills.net.meter import Meter
 
 if TYPE_CHECKING:
-    from canarchy_skills.gitconfig.reader import Config
+    from canarchy_skills.gitconfig.settings import Config
     from canarchy_skills.net.http import Client
     from canarchy_skills.net.origin import OriginClient
 

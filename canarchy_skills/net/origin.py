@@ -11,8 +11,7 @@ from typing import IO, NamedTuple, TypeVar
 import httpx
 import socksio
 
-from canarchy_skills.gitconfig.reader import Config
-from canarchy_skills.gitconfig.syntax import is_false
+from canarchy_skills.gitconfig.settings import Config, is_false
 from canarchy_skills.gitconfig.urls import http_settings
 from canarchy_skills.net import refusals, tokens
 from canarchy_skills.net.access import Access

@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlsplit
 
 import httpx
 
-from canarchy_skills.gitconfig.reader import Config
+from canarchy_skills.gitconfig.settings import Config
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.net import tls
 from canarchy_skills.net.credentials import stored_logins

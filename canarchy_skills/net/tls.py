@@ -7,7 +7,8 @@ import ssl
 import sys
 from typing import NamedTuple
 
-from canarchy_skills.gitconfig.reader import Config, expand_path
+from canarchy_skills.gitconfig.locations import expand_path
+from canarchy_skills.gitconfig.settings import Config
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.net.credential_programs import certificate_password
 

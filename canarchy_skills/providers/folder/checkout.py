@@ -9,7 +9,8 @@ from bisect import bisect_left, insort
 from functools import cached_property
 from pathlib import Path
 
-from canarchy_skills.gitconfig.reader import expand_path, read_config, user_folder
+from canarchy_skills.gitconfig.locations import expand_path, user_folder
+from canarchy_skills.gitconfig.reader import read_config
 from canarchy_skills.gitconfig.work_tree import WorkTree
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.net.errors import fetch_error

@@ -15,7 +15,7 @@ from tempfile import TemporaryFile
 from typing import Protocol, TypeVar
 from urllib.parse import unquote, urlsplit
 
-from canarchy_skills.gitconfig.reader import Config
+from canarchy_skills.gitconfig.settings import Config
 from canarchy_skills.gitconfig.urls import rewrite
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import KIB, Limits
