@@ -7,7 +7,9 @@ from typing import NamedTuple
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.text.wording import size
 
-KIB, MIB, GIB = 2**10, 2**20, 2**30
+KIB = 2**10
+MIB = 2**20
+GIB = 2**30
 
 
 class Limits(NamedTuple):

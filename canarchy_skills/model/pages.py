@@ -1,4 +1,8 @@
-"""The addresses of a repository's pages, as people copy them from a browser."""
+"""The addresses of a repository's pages, as people copy them from a browser.
+
+A *reserved* layout always means a page, so no source's address has one. A *likely* layout means a page too, except in
+a pin: an existing pin may have such an address as its source, and must keep its meaning. So a new layout is likely.
+"""
 
 from __future__ import annotations
 
@@ -41,13 +45,12 @@ _BITBUCKET_SERVER = (
     r"(?:/(?P<view>browse|raw)(?:/(?P<path>.+))?|/commits/(?P<commit>[0-9a-f]{7,64}))?"
 )
 
-# The layouts to try, in order. No source's address has one of these.
+# The layouts to try, in order.
 _RESERVED_BY_HOST = {
     **dict.fromkeys(GITHUB_HOSTS, (_GITLAB, _GITHUB)),
     RAW_GITHUB_HOST: (_RAW_GITHUB,),
 }
 _RESERVED_ELSEWHERE = (_GITLAB, _GITHUB_ENTERPRISE)
-# A pin's address may have one of these, such as that of a raw file, so they can never become reserved.
 _LIKELY_BY_HOST = {
     **dict.fromkeys(GITHUB_HOSTS, (_GITHUB_HISTORY, _GITHUB_PULL_REQUEST)),
     **dict.fromkeys(BITBUCKET_HOSTS, (_BITBUCKET, _BITBUCKET_COMMITS)),
@@ -95,12 +98,12 @@ def release_asset(url: SplitResult) -> ReleaseAsset | None:
 
 
 def reserved_page(url: SplitResult) -> Page | None:
-    """Returns the page that an http(s) address is, if it has a layout that means a page wherever it is written."""
+    """Returns the page that an http(s) address is, if it has a reserved layout."""
     return _first_match(url, _RESERVED_BY_HOST.get(url.hostname or "", _RESERVED_ELSEWHERE))
 
 
 def likely_page(url: SplitResult) -> Page | None:
-    """Returns the page that an http(s) address is, if it has a layout that a source's own address could have too."""
+    """Returns the page that an http(s) address is, if it has a likely layout."""
     layouts = _LIKELY_BY_HOST.get(url.hostname or "", _LIKELY_ELSEWHERE)
     return _azure_page(url) or _bitbucket_server_page(url) or _first_match(url, layouts)
 

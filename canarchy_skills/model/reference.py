@@ -21,6 +21,7 @@ from canarchy_skills.model.source import (
     Source,
     escape,
     file_path,
+    host_and_port,
     on_disk,
     unescape,
 )
@@ -251,7 +252,7 @@ def _split_url(address: str) -> SplitResult:
 
 def _valid_host(url: SplitResult) -> str:
     """Returns the host and port in lower case, or raises if they could be no host's."""
-    host = url.netloc.rpartition("@")[2].lower()
+    host = host_and_port(url).lower()
     if not url.hostname or not re.fullmatch(r"[\w\[][\w.:\[\]-]*", host) or url.netloc.startswith("-"):
         raise _invalid_error("The address has no valid host.")
     return host

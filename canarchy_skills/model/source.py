@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from typing import Literal, NamedTuple
-from urllib.parse import unquote
+from urllib.parse import SplitResult, unquote
 
 Kind = Literal["git", "folder", "archive", "catalog", "site"]
 
@@ -36,6 +36,13 @@ class Source(NamedTuple):
         return re.sub(r"^(git|archive|catalog)\+", "", self.address)
 
     @property
+    def origin(self) -> str:
+        """The start of the URL, up to its path: `SCHEME://HOST[:PORT]`, or scp's `USER@HOST`."""
+        if "://" in self.url:
+            return "/".join(self.url.split("/")[:3])
+        return self.url.partition(":")[0]
+
+    @property
     def is_path(self) -> bool:
         """Whether it is read like any file, even offline. A `file://` repository counts as a host."""
         return self.address == STARTER or os.path.isabs(self.address)
@@ -62,6 +69,11 @@ def _kind_on_disk(path: str) -> Kind:
     if path.lower().endswith(ARCHIVES) or os.path.isfile(path):
         return "archive"
     return "folder"
+
+
+def host_and_port(url: SplitResult) -> str:
+    """Returns the `HOST[:PORT]` of a URL as it is written, without any login."""
+    return url.netloc.rpartition("@")[2]
 
 
 def escape(path: str) -> str:

@@ -19,7 +19,7 @@ from canarchy_skills.model.pages import (
 from canarchy_skills.model.plugin_path import MARKETPLACES
 from canarchy_skills.model.query import azure_revision, read_query
 from canarchy_skills.model.revision import Revision
-from canarchy_skills.model.source import ARCHIVES, MANIFESTS, REPOSITORY, Kind, Source
+from canarchy_skills.model.source import ARCHIVES, MANIFESTS, REPOSITORY, Kind, Source, host_and_port
 from canarchy_skills.model.text.secrets import SECRET_PARAMETER
 
 _DIRECTORY_HOSTS = ("skills.sh", "www.skills.sh")
@@ -43,8 +43,8 @@ class Target(NamedTuple):
 def on_web(url: SplitResult, forced: str | None, *, names_a_source: bool) -> Target:
     """Returns what an address means.
 
-    `forced` is the kind that a `git+`, `archive+` or `catalog+` before the scheme asks for. With `names_a_source`,
-    it is followed by a skill's place, as in a pin, so its path is a source's unless no source could have it.
+    `forced` is the kind that a `git+`, `archive+` or `catalog+` before the scheme asks for. `names_a_source` says
+    that a skill's path or a revision follows it, as in a pin. Then only a reserved layout makes it a page.
     """
     if forced == "archive":
         return Target(_source("archive", url))
@@ -52,7 +52,7 @@ def on_web(url: SplitResult, forced: str | None, *, names_a_source: bool) -> Tar
         return Target(_source("catalog", url))
     kind = "git" if forced == "git" else _apparent_kind(url)
     page = reserved_page(url)
-    if not page and (not names_a_source or (kind == "git" and url.query)):  # A pin has no such query.
+    if not page and (not names_a_source or (kind == "git" and url.query)):  # A repository's pin has no query.
         page = likely_page(url)
     if page and (kind == "git" or _needs_repository(page)):
         return _shown_on(url, page)
@@ -143,7 +143,7 @@ def _source(kind: Kind, url: SplitResult) -> Source:
 
 
 def _without_secrets(url: SplitResult) -> SplitResult:
-    host = url.netloc.rpartition("@")[2].lower()
+    host = host_and_port(url).lower()
     parameters = [pair for pair in url.query.split("&") if not (pair and re.match(SECRET_PARAMETER, pair))]
     return url._replace(netloc=host, query="&".join(parameters))
 

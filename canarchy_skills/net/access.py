@@ -17,12 +17,13 @@ NEEDS_LOGIN = (401, 203)
 
 
 class Access:
-    """One source's standing with the origin of `url`, which may have a login typed into it.
+    """The headers and logins that one source sends to the origin of `url`, which may have a login typed into it.
 
     As with Git, a stored login is tried only once the host asks: a stale token then harms no public source.
-    The askpass program, and an `http.extraHeader` with no URL, answer alike for any host. So they serve only
-    where `is_cloned` says that `git clone` would be given this very address: never a download, nor an origin
-    that a redirect, a catalog or a submodule leads to.
+
+    `is_cloned` says that `url` is a repository which the user or their project named, as they would to `git clone`.
+    It is false for a download, and for an origin that a redirect, a catalog or a submodule leads to. Those get
+    nothing from the askpass program or from an `http.extraHeader` with no URL, which are the same for every host.
     """
 
     def __init__(self, url: httpx.URL, config: Config, *, is_cloned: bool, shared: Login | None = None) -> None:
@@ -86,7 +87,7 @@ class Access:
         return tokens.is_github(tokens.owner_of(str(self._url))) and self._try_next_login(quietly=True)
 
     def log_in(self) -> bool:
-        """Changes from no login to the first that there is, and returns whether it did. Hosts limit those less."""
+        """Starts to send the first stored login, if none is being sent. Returns whether it did."""
         return self.is_anonymous and self._try_next_login(quietly=True)
 
     def _try_next_login(self, challenges: Sequence[str] = (), quietly: bool = False) -> bool:
@@ -101,7 +102,8 @@ class Access:
     def _try_no_login(self) -> bool:
         """Drops a refused login that the host never asked for, since the source may be public."""
         is_download_with_password = not self._is_cloned and self._typed and self._typed.password
-        if self._was_asked or is_download_with_password:  # A site might answer that one with its login page.
+        # Without the password, a site might send its login page in place of the download.
+        if self._was_asked or is_download_with_password:
             return False
         self.login = None
         return True

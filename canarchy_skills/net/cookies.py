@@ -1,8 +1,10 @@
-"""Reads the cookies in Git's `http.cookieFile`, which is how Gerrit and googlesource.com take a login."""
+"""Reads the cookies in Git's `http.cookieFile`, which is how Gerrit and googlesource.com take a login.
+
+`http.cookiejar` refuses a file with no Netscape header, which a `.gitcookies` lacks.
+"""
 
 from __future__ import annotations
 
-import os
 import time
 from pathlib import Path
 
@@ -18,11 +20,11 @@ def cookies_for(settings: Config, url: httpx.URL) -> list[str]:
     if not path:
         return []
     try:
-        text = os.fsdecode(Path(expand_path(path)).read_bytes())
+        text = Path(expand_path(path)).read_text("utf-8-sig", "surrogateescape")
     except OSError:
         return []
     cookies = []
-    for line in text.removeprefix("\ufeff").splitlines():
+    for line in text.splitlines():
         fields = line.removeprefix("#HttpOnly_").split("\t")
         if len(fields) != 7:
             continue

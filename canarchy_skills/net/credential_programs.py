@@ -15,6 +15,7 @@ from urllib.parse import quote, unquote, urlsplit
 from canarchy_skills.gitconfig.locations import expand_path
 from canarchy_skills.gitconfig.settings import Config, is_false
 from canarchy_skills.gitconfig.urls import credential_settings
+from canarchy_skills.model.source import host_and_port
 from canarchy_skills.net.login import Login
 from canarchy_skills.net.programs import environment, find_program, may_prompt, output_of, shell_command
 
@@ -30,7 +31,7 @@ def from_helpers(config: Config, url: str, challenges: Sequence[str] = (), quiet
     """Yields each helper's login for `url`. `challenges` are the host's `WWW-Authenticate` headers."""
     settings = credential_settings(config, url)
     parts = urlsplit(url)
-    question = {"protocol": parts.scheme, "host": parts.netloc.rpartition("@")[2], "username": _user(settings, url)}
+    question = {"protocol": parts.scheme, "host": host_and_port(parts), "username": _user(settings, url)}
     if settings.flag("credential.usehttppath"):
         question["path"] = unquote(parts.path).strip("/")
     for helper in dict.fromkeys(settings.values("credential.helper")):
@@ -52,7 +53,7 @@ def from_askpass(config: Config, url: str) -> Iterator[Login]:
     if interactive == "never" or is_false(interactive):
         return
     parts = urlsplit(url)
-    place = parts.netloc.rpartition("@")[2]
+    place = host_and_port(parts)
     if settings.flag("credential.usehttppath"):
         place += parts.path
     with _one_question_at_a_time:

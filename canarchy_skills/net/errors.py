@@ -11,6 +11,10 @@ def fetch_error(address: str, reason: object, hint: str = "", **detail: object) 
     return SkillError(Code.FETCH_FAILED, f"Cannot read {address}: {str(reason).rstrip('.')}.", hint, **detail)
 
 
+def damaged_repository_error(address: str, reason: str) -> SkillError:
+    return fetch_error(address, reason, "`git fsck` tells more.")
+
+
 def silence_error(address: str, limits: Limits) -> SkillError:
     hint = "Try again later, or raise `silence_seconds` under [limits] in config.toml."
     message = f"{address} sent next to nothing for {limits.silence_seconds} s."

@@ -58,10 +58,10 @@ class Network:
 
     def note_referral(self, referrer: Source, source: Source) -> None:
         """Notes that `referrer` named `source`. A host that a stranger chose gets only the secrets that name it."""
-        if referrer.path and referrer.kind == "catalog":  # It is the user's list. A clone on disk is not theirs.
+        # A catalog on this machine is the user's own list, whereas a clone on this machine may be a stranger's.
+        if referrer.path and referrer.kind == "catalog":
             return
-        is_same_origin = source.url.split("/")[:3] == referrer.url.split("/")[:3]
-        if referrer in self._referred or not is_same_origin:
+        if referrer in self._referred or source.origin != referrer.origin:
             self._referred.add(source)
 
     def git_config(self, source: Source) -> Config:

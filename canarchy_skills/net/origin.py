@@ -41,8 +41,20 @@ class Response(NamedTuple):
     chunks: Iterator[bytes]
 
 
+class _Request(NamedTuple):
+    """The arguments of `OriginClient.request`, which stay the same through its retries and redirects."""
+
+    url: str
+    body: bytes | None
+    headers: Mapping[str, str]
+    is_guess: bool
+
+
 class OriginClient:
-    """Makes the requests for one source. Each secret goes to the origin that it is for, and nowhere else."""
+    """Makes the requests for one source. Each secret goes to the origin that it is for, and nowhere else.
+
+    `check_address` raises for an address that may not be contacted. `is_cloned` is explained at `Access`.
+    """
 
     def __init__(
         self,
@@ -108,21 +120,12 @@ class OriginClient:
         A guess is a request that the host may not understand. It logs in and waits if the host asks for that.
         Any other answer but a success, a redirect too, raises `WrongGuessError`.
         """
-
-        def attempt() -> T:
-            try:
-                return self._attempt(url, consume, body, headers, is_guess)
-            except ThrottledError:
-                access = self._access_to(httpx.URL(url))
-                if not access or not access.log_in():
-                    raise
-            return self._attempt(url, consume, body, headers, is_guess)
-
+        request = _Request(url, body, headers, is_guess)
         tries = 0
         while True:
             tries += 1
             try:
-                return attempt()
+                return self._attempt_past_throttling(request, consume)
             except TransientError as error:
                 if is_guess and not error.retry_after and not isinstance(error, ThrottledError):
                     raise WrongGuessError from None
@@ -154,12 +157,20 @@ class OriginClient:
         ways = tokens.how_to_log_in(tokens.owner_of(self.url))
         return f"{hint or 'Try again later.'} To be limited less, log in: {ways}."
 
-    def _attempt(
-        self, url: str, consume: Callable[[Response], T], body: bytes | None, headers: Mapping[str, str], is_guess: bool
-    ) -> T:
+    def _attempt_past_throttling(self, request: _Request, consume: Callable[[Response], T]) -> T:
+        """Makes the request, and once more with a login if the host limits anonymous ones."""
+        try:
+            return self._attempt(request, consume)
+        except ThrottledError:
+            access = self._access_to(httpx.URL(request.url))
+            if not access or not access.log_in():
+                raise
+        return self._attempt(request, consume)
+
+    def _attempt(self, request: _Request, consume: Callable[[Response], T]) -> T:
         """Makes the request once, and turns httpx's errors into ours."""
         try:
-            with closing(self._follow(httpx.URL(url), body, headers, is_guess)) as response:
+            with closing(self._follow(request)) as response:
                 if response.status_code != 200:
                     explanation = self._explanation or self._explanation_in(response)
                     proxy = self._proxy_for(response.url)
@@ -177,20 +188,19 @@ class OriginClient:
             proxy = self._proxy_for(error.request.url)
             raise refusals.connection_error(error, self._address, proxy, self._limits) from None
 
-    def _follow(
-        self, first_url: httpx.URL, body: bytes | None, headers: Mapping[str, str], is_guess: bool
-    ) -> httpx.Response:
+    def _follow(self, request: _Request) -> httpx.Response:
         """Returns the last response, after following redirects and trying each login that the host asks for."""
-        method = "GET" if body is None else "POST"
+        method = "GET" if request.body is None else "POST"
+        first_url = httpx.URL(request.url)
         url = first_url
         redirects = 0
         while True:
             self._check_address(str(url.copy_with(userinfo=b"", query=None)))
             access = self._access_to(url)
-            allowed_headers = self._headers_for(url, first_url, headers)
-            request = httpx.Request(method, url.copy_with(userinfo=b""), headers=allowed_headers, content=body)
-            response = self._client.send(request, self._settings_for(url), self._config)
-            if is_guess and not refusals.is_answer_to_guess(response):
+            headers = self._headers_for(url, first_url, request.headers)
+            outgoing = httpx.Request(method, url.copy_with(userinfo=b""), headers=headers, content=request.body)
+            response = self._client.send(outgoing, self._settings_for(url), self._config)
+            if request.is_guess and not refusals.is_answer_to_guess(response):
                 _discard(response)
                 raise WrongGuessError
             if response.has_redirect_location:
@@ -204,12 +214,13 @@ class OriginClient:
             _discard(response)
 
     def _access_to(self, url: httpx.URL) -> Access | None:
+        """The secrets for `url`, or None at an origin that gets none."""
         if _origin(url) in self._access_after_move:
             return self._access_after_move[_origin(url)]
         return self._access if _may_share_secrets(self._home, url) else None
 
     def _note_move(self, url: httpx.URL) -> None:
-        """Has the logins for another origin looked up, where a repository has moved there or a source uses https."""
+        """Gives a redirect's origin the logins that the user has for it, if a repository moved or http became https."""
         if _origin(url) in (_origin(self._home), *self._access_after_move):
             return
         is_upgrade = _may_share_secrets(self._home, url)

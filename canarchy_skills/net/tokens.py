@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from canarchy_skills.model.source import host_and_port
 from canarchy_skills.net.login import Login
 from canarchy_skills.net.programs import environment, find_program, output_of
 
@@ -30,7 +31,7 @@ def owner_of(url: str) -> str:
     """The origin whose logins serve `url`, as `scheme://host[:port]`."""
     parts = urlsplit(url)
     default_port = ":443" if parts.scheme == "https" else ":80"
-    origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2].lower().removesuffix(default_port)}"
+    origin = f"{parts.scheme}://{host_and_port(parts).lower().removesuffix(default_port)}"
     return GITHUB if origin in _GITHUB_DOWNLOADS else origin
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from canarchy_skills.model.text.hidden import replace_hidden
-from canarchy_skills.model.text.wording import one_line
+from canarchy_skills.model.text.wording import one_line, shortened
 
 EXCERPT_LENGTH = 160
 _CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
@@ -25,4 +25,4 @@ def _escaped(match: re.Match[str]) -> str:
 def excerpt(text: str) -> str:
     """Returns the start of `text`, as one printable line."""
     line = printable(one_line(text[:1000]))
-    return line if len(line) <= EXCERPT_LENGTH else f"{line[: EXCERPT_LENGTH - 1]}…"
+    return shortened(line, EXCERPT_LENGTH)

@@ -92,10 +92,9 @@ class FolderBackend:
 
 
 def _fingerprint(entry: Entry) -> bytes:
-    """Bytes that change when the file does. Cached indexes are found by their hash, so the spelling is fixed."""
+    """Bytes that change when the file does."""
     status = os.lstat(entry.id)
-    identity = f"Entry(kind={entry.kind!a}, id={entry.id!a})"
-    return f"({identity}, {status.st_size}, {status.st_mtime_ns}, {status.st_ctime_ns})".encode()
+    return f"{entry.kind} {entry.id!a} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}\n".encode()
 
 
 def _scan(folder: str) -> dict[str, Entry]:

@@ -13,7 +13,7 @@ from canarchy_skills.gitconfig.locations import expand_path, user_folder
 from canarchy_skills.gitconfig.reader import read_config
 from canarchy_skills.gitconfig.work_tree import WorkTree
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.net.errors import fetch_error
+from canarchy_skills.net.errors import damaged_repository_error
 from canarchy_skills.providers.folder.index import IndexEntry, read_index
 from canarchy_skills.providers.git.objects import BLOB, TREE, Object
 
@@ -87,8 +87,7 @@ class Checkout:
         try:
             listing = tree.entries(2 * len(folder.object_id))
         except ValueError:
-            root = str(self._work_tree.root)
-            raise fetch_error(root, "one of its trees is damaged", "`git fsck` tells more.") from None
+            raise damaged_repository_error(str(self._work_tree.root), "one of its trees is damaged") from None
         children = []
         for name, child in listing.items():
             ending = b"/" if child.kind == "folder" else b""

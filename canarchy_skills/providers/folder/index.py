@@ -1,6 +1,7 @@
 """Reads the tracked paths from Git's index: versions 2 to 4, whole, split or sparse, with SHA-1 or SHA-256.
 
 The format is that of gitformat-index(5). Entries that are intended to be added, or are in conflict, count as tracked.
+dulwich and libgit2 read no split index, and would miss the files in its shared part.
 """
 
 from __future__ import annotations

@@ -15,13 +15,12 @@ from dulwich.objects import ObjectID
 
 from canarchy_skills.gitconfig.work_tree import WorkTree, read_regular_file
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.net.errors import fetch_error
+from canarchy_skills.net.errors import damaged_repository_error
 from canarchy_skills.providers.git.local import stored_size
 from canarchy_skills.providers.git.objects import Object
 
 _MAX_STORES = 16
 _ALTERNATES_BYTES = 65536
-_FSCK_HINT = "`git fsck` tells more."
 
 
 def read_object(work_tree: WorkTree, hash_name: str, id: str, limits: Limits) -> Object | None:
@@ -31,7 +30,7 @@ def read_object(work_tree: WorkTree, hash_name: str, id: str, limits: Limits) ->
     for folder in folders:  # The list grows as each store names its alternates.
         folders += _alternates(folder)
         if len(folders) > _MAX_STORES or _has_special_file(folder, id):
-            raise fetch_error(root, "its store of objects is damaged", _FSCK_HINT)
+            raise damaged_repository_error(root, "its store of objects is damaged")
     for folder in folders:
         with closing(DiskObjectStore(folder, object_format=get_object_format(hash_name))) as store:
             try:
@@ -40,7 +39,7 @@ def read_object(work_tree: WorkTree, hash_name: str, id: str, limits: Limits) ->
                     type, data = store.get_raw(ObjectID(id.encode()))
                     return Object(type, data)
             except Exception:  # dulwich shows damage as almost any error.
-                raise fetch_error(root, f"its object {id} is damaged", _FSCK_HINT) from None
+                raise damaged_repository_error(root, f"its object {id} is damaged") from None
         limits.check("file_bytes", size, f"The Git object {id}")
     return None
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.protocols import Entry, Resolved, Snapshot, Store
-from canarchy_skills.model.revision import Revision
+from canarchy_skills.model.revision import TAGS, Revision
 from canarchy_skills.model.source import Source
 from canarchy_skills.net.errors import fetch_error
 from canarchy_skills.net.network import Network
@@ -56,7 +56,7 @@ class GitBackend:
         self._opened_commits.update(snapshot_ids)
         snapshots = [self._snapshot(id) for id in snapshot_ids]
         for snapshot in snapshots:
-            self.tags(str(snapshot.commit))  # What is read is what an export carries, and what `prune` spares.
+            self.tags(str(snapshot.commit))  # Reading them makes an export carry them, and `prune` keep them.
         return snapshots
 
     def children(self, folder: Entry) -> Mapping[str, Entry]:
@@ -118,7 +118,7 @@ class GitBackend:
     def load_tags(self, commits: Collection[str]) -> None:
         """Asks the repository for all the annotated tags of these commits, and stores them."""
         repository = self._connect()
-        repository.refs(["refs/tags/"])
+        repository.refs([TAGS])
         ids = [id for commit in commits for id in repository.listed_tags(commit)]
         repository.load_tags([id for id in ids if not self._get(id)])
         for commit in commits:

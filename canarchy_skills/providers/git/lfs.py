@@ -69,10 +69,9 @@ class LfsClient:
         except SkillError as error:
             if "status" not in error.detail:
                 raise
-            # The host answers, so its skills that have no such file can still be read.
-            raise SkillError(
-                error.code, error.message, error.hint, **error.detail | {"object": pointer.sha256}
-            ) from None
+            # Naming the object fails only this skill: the host does answer, so its other skills can be read.
+            detail = error.detail | {"object": pointer.sha256}
+            raise SkillError(error.code, error.message, error.hint, **detail) from None
         return file.getvalue()
 
     def _find_endpoint(self) -> _Endpoint:

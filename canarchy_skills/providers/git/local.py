@@ -17,7 +17,7 @@ from dulwich.repo import Repo, UnsupportedExtension, UnsupportedVersion
 from canarchy_skills.gitconfig.work_tree import read_regular_file
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.limits import KIB, MIB, Limits
-from canarchy_skills.net.errors import fetch_error
+from canarchy_skills.net.errors import damaged_repository_error, fetch_error
 from canarchy_skills.providers.git.lfs_pointer import Pointer
 from canarchy_skills.providers.git.objects import COMMIT, Object
 from canarchy_skills.providers.git.pack_stream import declared_size
@@ -121,7 +121,7 @@ class LocalRepository:
         except (SkillError, OSError):
             raise
         except Exception as error:
-            raise fetch_error(self._address, f"it is damaged ({error!r:.200})", "`git fsck` tells more.") from None
+            raise damaged_repository_error(self._address, f"it is damaged ({error!r:.200})") from None
 
     def _peel(self, id: str) -> str:
         """Follows annotated tags from `id`, and returns the id that they end at."""

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from typing import Protocol
 
+from canarchy_skills.model.revision import BRANCHES, TAGS
 from canarchy_skills.providers.git.lfs_pointer import Pointer
 from canarchy_skills.providers.git.objects import Object
 
-BRANCHES_AND_TAGS = ("refs/heads/", "refs/tags/")
+BRANCHES_AND_TAGS = (BRANCHES, TAGS)
 
 
 class Repository(Protocol):

@@ -8,6 +8,7 @@ from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.protocols import Resolved
 from canarchy_skills.model.reference import format_reference
 from canarchy_skills.model.revision import Revision, is_commit_id
+from canarchy_skills.model.text.wording import first_few
 from canarchy_skills.providers.git.repository import BRANCHES_AND_TAGS, Repository
 
 _NAMES_IN_A_HINT = 8
@@ -21,7 +22,7 @@ def resolve(repository: Repository, address: str, rev: Revision | None, tail: st
         ref_names += _ref_names(candidate)
     refs = repository.refs(ref_names)
     requested = _first_with_a_ref(candidates, refs)
-    path = tail[len(requested) + 1 :] if tail else tail
+    path = tail[len(requested) + 1 :] if tail else None
 
     matches = {name: refs[name] for name in _ref_names(requested) if name in refs}
     if Revision.of(requested).may_be_commit:  # Even where a ref has that name: anyone who can push could plant one.
@@ -38,7 +39,7 @@ def resolve(repository: Repository, address: str, rev: Revision | None, tail: st
 def _leading_parts(tail: str) -> list[str]:
     """`a/b/c`, `a/b` and `a`. A branch's name may have slashes, so any of them could be the revision."""
     parts = tail.split("/")
-    fewest = 3 if tail.startswith(tuple(BRANCHES_AND_TAGS)) else 1  # `refs/heads` is no name on its own.
+    fewest = 3 if tail.startswith(BRANCHES_AND_TAGS) else 1  # `refs/heads` is no name on its own.
     return ["/".join(parts[:end]) for end in range(len(parts), fewest - 1, -1)]
 
 
@@ -67,12 +68,7 @@ def _ambiguous_error(address: str, path: str | None, requested: str, names: list
 def _not_found_error(repository: Repository, address: str, requested: str) -> SkillError:
     short_names = [name.split("/", 2)[2] for name in repository.refs(BRANCHES_AND_TAGS)]
     names = list(dict.fromkeys(short_names))
-    if not names:
-        overview = "It has no commits."
-    elif len(names) > _NAMES_IN_A_HINT:
-        overview = f"It has {', '.join(names[:_NAMES_IN_A_HINT])} and more."
-    else:
-        overview = f"It has {', '.join(names)}."
+    overview = f"It has {first_few(names, _NAMES_IN_A_HINT) or 'no commits'}."
     missing = "default branch" if requested == "HEAD" else f"branch, tag or commit {requested}"
     hint = did_you_mean(requested, names) or overview
     return SkillError(Code.REVISION_NOT_FOUND, f"{address} has no {missing}.", hint)
