@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Collection, Iterator
 
+from canarchy_skills.authoring.located import Located, located
 from canarchy_skills.formats import contents, hidden_text
 from canarchy_skills.formats.base import Problem
 from canarchy_skills.formats.markdown import links_out, links_to_nothing
 from canarchy_skills.library.tree import Selection, Tree
 from canarchy_skills.model.digest import File
-from canarchy_skills.model.errors import Code, Fault, SkillError
+from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import base, fits_windows, folded, folders_of, parent
 from canarchy_skills.model.protocols import Entry
 from canarchy_skills.model.skill import Skill
@@ -19,18 +19,6 @@ from canarchy_skills.model.text.decoding import as_text
 
 # The links in a template or a sample are for the place that it will be copied to.
 _SAMPLE = re.compile(r"(?i)template|example|sample|fixture|(?:^|/)assets/")
-
-
-class Located(NamedTuple):
-    """A problem, with the path in the source of the file that has it."""
-
-    path: str
-    problem: Problem
-
-
-def as_problems(faults: Iterable[Fault], path: str) -> list[Problem]:
-    """Returns faults as problems with the whole file at `path`."""
-    return [Problem(fault.code, fault.message.removeprefix(f"{path}:1: "), fault.hint) for fault in faults]
 
 
 def problems(tree: Tree, skill: Skill, selection: Selection) -> Iterator[Located]:
@@ -41,12 +29,17 @@ def problems(tree: Tree, skill: Skill, selection: Selection) -> Iterator[Located
         yield Located(skill.in_source(path), problem)
     for path, entry in sorted(selection.files.items()):
         try:
-            in_file = list(_in_content(tree, skill, path, tree.backend.read(entry)))
+            for problem in _in_content(tree, skill, path, tree.backend.read(entry)):
+                yield Located(skill.in_source(path), problem)
         except SkillError as error:
-            in_file = as_problems(error.faults, path)
-        for problem in in_file:
-            yield Located(skill.in_source(path), problem)
+            yield from located(error.faults, skill.in_source(path))
     yield from _dead_links(tree, skill, selection)
+
+
+def hidden_text_problem(line: int, *, is_refused: bool) -> Problem:
+    code = Code.UNSAFE if is_refused else None
+    message = "there is hidden text: characters that a model reads and a person does not see."
+    return Problem(code, message, "Remove it. `skills audit` shows the characters.", line=line)
 
 
 def _in_names(paths: Collection[str]) -> Iterator[tuple[str, Problem]]:
@@ -91,9 +84,7 @@ def _in_content(tree: Tree, skill: Skill, path: str, data: bytes) -> Iterator[Pr
     yield from contents.problems(skill, file, data, tree.limits)
     hidden = hidden_text.first_occurrence(skill, file, data)
     if hidden:
-        code = Code.UNSAFE if hidden.is_refused else None
-        message = "there is hidden text: characters that a model reads and a person does not see."
-        yield Problem(code, message, "Remove it: it is refused in instructions.", line=hidden.line)
+        yield hidden_text_problem(hidden.line, is_refused=hidden.is_refused)
     if path.lower().endswith(".md") or skill.is_instruction(path):
         for line, target in links_out(path, as_text(data) or ""):
             hint = "Only the skill's own files are installed. Move the file in, or link to a URL."

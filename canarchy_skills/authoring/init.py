@@ -15,6 +15,7 @@ from canarchy_skills.authoring.placeholders import DESCRIPTION, STEPS
 from canarchy_skills.disk.files import StrPath, absolute, write_atomically
 from canarchy_skills.formats import agent_skill, bundle, canarchy, frontmatter, gpt
 from canarchy_skills.formats.base import Parsed
+from canarchy_skills.formats.documents import text_in
 from canarchy_skills.gitconfig.reader import read_config
 from canarchy_skills.gitconfig.work_tree import WorkTree, find_work_tree
 from canarchy_skills.library import Library
@@ -24,7 +25,6 @@ from canarchy_skills.model.paths import fits_windows
 from canarchy_skills.model.reference import parse
 from canarchy_skills.model.skill import ENTRY
 from canarchy_skills.model.source import owner
-from canarchy_skills.model.text.wording import one_line
 
 # Each placeholder that starts a line stands for a whole line, with its line end.
 _CANARCHY = """\
@@ -98,8 +98,7 @@ def _files(folder: Path, format: str, limits: Limits) -> dict[str, str]:
         return {entry: _new_entry(folder.name), **_new_manifest(format, folder, entry, DESCRIPTION)}
     entry = prefix + existing[0]
     written = agent_skill.read((folder / entry).read_bytes(), limits).values.get("description")
-    description = one_line(written) if isinstance(written, str) else ""
-    return _new_manifest(format, folder, entry, description or DESCRIPTION)
+    return _new_manifest(format, folder, entry, text_in(written) or DESCRIPTION)
 
 
 def _manifests_in(folder: Path, format: str) -> list[str]:

@@ -11,6 +11,7 @@ from canarchy_skills.library import Library
 from canarchy_skills.library.discovery import Reader, listed
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import parent
+from canarchy_skills.model.plugin_path import MARKETPLACES, PLUGIN_MANIFESTS
 from canarchy_skills.model.skill import Found
 from canarchy_skills.model.source import Source, escape
 from canarchy_skills.providers.folder.ignores import Ignores
@@ -19,9 +20,10 @@ from canarchy_skills.providers.folder.ignores import Ignores
 class LocalSource(NamedTuple):
     """The source around a path that an author named."""
 
+    address: Source
     reader: Reader
     root: Path
-    """The source: a repository's work tree, a folder or an archive."""
+    """The source on disk: a repository's work tree, a folder or an archive."""
     scope: str
     """The folder or manifest in it that the author named."""
     in_repository: bool = False
@@ -55,17 +57,31 @@ def open_local_source(library: Library, path: StrPath) -> LocalSource:
     if named.is_dir():
         folder = named.resolve()
         manifest = ""
+    elif defining := _plugin_file(named):
+        folder = named.parents[defining.count("/")].resolve()
+        manifest = defining
     elif named.name.lower() == "skill.md" or named.suffix.lower() in (".yaml", ".yml", ".json"):
         folder = named.parent.resolve()
         manifest = named.name
     else:
-        return LocalSource(library.read_source(Source("archive", escape(str(named)))), named, "")
+        archive = Source("archive", escape(str(named)))
+        return LocalSource(archive, library.read_source(archive), named, "")
     work_tree = find_work_tree(folder)
     # An ignored folder, such as a build folder, is no part of its repository, so it is read by itself.
     if work_tree and not Ignores(folder, library.settings.limits).is_folder_ignored:
         root = work_tree.root
-        reader = library.read_source(Source("folder", escape(str(root))))
+        repository = Source("folder", escape(str(root)))
+        reader = library.read_source(repository)
         scope = "/".join((folder / manifest).relative_to(root).parts)
         if reader.tree.find(parent(scope) if manifest else scope):
-            return LocalSource(reader, root, scope, in_repository=True)
-    return LocalSource(library.read_source(Source("folder", escape(str(folder)))), folder, manifest)
+            return LocalSource(repository, reader, root, scope, in_repository=True)
+    alone = Source("folder", escape(str(folder)))
+    return LocalSource(alone, library.read_source(alone), folder, manifest)
+
+
+def _plugin_file(path: Path) -> str | None:
+    """Returns the path of a plugin's manifest or a marketplace's file, counted from the folder that it describes."""
+    for file in (*PLUGIN_MANIFESTS, *MARKETPLACES):
+        if path.as_posix().endswith(f"/{file}"):
+            return file
+    return None

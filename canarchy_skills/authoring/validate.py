@@ -3,29 +3,33 @@
 from __future__ import annotations
 
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, NamedTuple
 
-from canarchy_skills.authoring import file_checks, placeholders
-from canarchy_skills.authoring.file_checks import Located
+from canarchy_skills.authoring import file_checks, placeholders, plugin_checks
+from canarchy_skills.authoring.local_plugins import BrokenPlugin, local_plugins
 from canarchy_skills.authoring.local_source import LocalSource, open_local_source
+from canarchy_skills.authoring.located import Located, located
 from canarchy_skills.disk.files import StrPath
 from canarchy_skills.formats import agent_skill, canarchy, gpt
 from canarchy_skills.formats.base import Parsed, Problem
 from canarchy_skills.library import Library
 from canarchy_skills.library.discovery import unmarked_under
+from canarchy_skills.library.operation import Operation
+from canarchy_skills.library.plugins.finder import Plugins
 from canarchy_skills.library.tree import Tree
 from canarchy_skills.library.verification import measure
 from canarchy_skills.model.errors import Fault, SkillError
 from canarchy_skills.model.paths import base, follow, parent
+from canarchy_skills.model.plugin_path import PLUGIN
 from canarchy_skills.model.protocols import LIVE
 from canarchy_skills.model.skill import Broken, Found, Skill
 
 
 class Checked(NamedTuple):
-    """One skill that was checked, with the formats that it has a manifest in."""
+    """One skill or plugin that was checked, with the formats that it has a manifest in."""
 
     name: str
     path: str
@@ -38,14 +42,16 @@ class Checked(NamedTuple):
 
 @dataclass(frozen=True)
 class Report:
-    """The skills that `validate` checked, and their errors."""
+    """The skills and plugins that `validate` checked, and their errors."""
 
     count: int
+    """Of the skills."""
     skills: Sequence[Checked]
+    plugins: Sequence[Checked]
     faults: Sequence[Fault] = field(repr=False)
 
     def to_json(self) -> dict[str, Any]:
-        return {"count": self.count, "skills": self.skills}
+        return {"count": self.count, "skills": self.skills, "plugins": self.plugins}
 
 
 class _Reading(NamedTuple):
@@ -55,49 +61,82 @@ class _Reading(NamedTuple):
     parsed: Parsed
     problems: Sequence[Problem]
 
+    @classmethod
+    def of_broken(cls, broken: Broken) -> _Reading:
+        """Returns a manifest that no format has parsed, with its faults."""
+        return cls(broken, Parsed({}), [problem for _, problem in located(broken.faults, broken.manifest_in_source)])
+
     @property
     def folder(self) -> str:
         return parent(self.item.manifest_in_source)
 
 
+class _Review(NamedTuple):
+    """All that is wrong with a skill in one of its formats, or with a plugin. The paths are the source's."""
+
+    name: str
+    path: str
+    format: str
+    problems: Sequence[Located]
+
+
 def validate(library: Library, paths: Sequence[StrPath], *, strict: bool = False) -> Report:
-    """Checks the skills at `paths`. Warnings go to the library's `warn` or, with `strict`, are faults too."""
-    checked: dict[str, Checked] = {}
+    """Checks the skills and plugins at `paths`. Warnings go to `library.warn` or, with `strict`, are faults too."""
+    skills: dict[str, Checked] = {}
+    plugins: dict[tuple[str, str], Checked] = {}
     # Both are keyed by their text, since one file may be met in several formats, skills and arguments.
     faults: dict[str, Fault] = {}
     warnings: dict[str, None] = {}
-    with library.session():
+    with library.session() as operation:
         for path in paths:
             try:
                 source = open_local_source(library, path)
-                readings = _readings(source)
-                if not readings:
+                reviews = [*_skill_reviews(source, library.progress), *_plugin_reviews(operation, source)]
+                if not reviews:
                     raise source.no_skill_error()
             except SkillError as error:
                 faults.update((fault.message, fault) for fault in error.faults)
                 continue
-            for reading in readings:
-                library.progress(f"Checking {reading.item.name}")
+            for review in reviews:
                 is_valid = True
-                for file, problem in _all_problems(source, reading):
+                for file, problem in review.problems:
                     fault = problem.fault(source.display_path(file))
                     if problem.code or strict:
                         faults[fault.message] = fault
                         is_valid = False
                     else:
                         warnings[f"{fault.message} {fault.hint}".strip()] = None
-                shown = source.display_path(reading.item.subpath)
-                row = Checked(reading.item.name, shown, [reading.item.format], is_valid)
-                checked[shown] = _merged(checked.get(shown, row), row)
+                row = Checked(review.name, source.display_path(review.path), [review.format], is_valid)
+                if review.format == PLUGIN:
+                    plugins[row.path, row.name] = row
+                else:
+                    skills[row.path] = _merged(skills.get(row.path, row), row)
     for warning in warnings:
         library.warn(warning)
-    return Report(len(checked), list(checked.values()), list(faults.values()))
+    return Report(len(skills), list(skills.values()), list(plugins.values()), list(faults.values()))
 
 
 def _merged(first: Checked, second: Checked) -> Checked:
     """Returns one row for two manifests of the same skill."""
     formats = list(dict.fromkeys([*first.formats, *second.formats]))
     return Checked(first.name, first.path, formats, first.is_valid and second.is_valid)
+
+
+def _plugin_reviews(operation: Operation, source: LocalSource) -> Iterator[_Review]:
+    plugins = Plugins(source.reader.tree)
+    for plugin in local_plugins(plugins, source.scope):
+        if isinstance(plugin, BrokenPlugin):
+            yield _Review(plugin.name, plugin.file, PLUGIN, plugin.problems)
+        else:
+            problems = plugin_checks.problems(operation, source.address, plugins, plugin)
+            yield _Review(plugin.listed.name, plugin.listed.subpath, PLUGIN, problems)
+
+
+def _skill_reviews(source: LocalSource, progress: Callable[[str], None]) -> Iterator[_Review]:
+    for reading in _readings(source):
+        item = reading.item
+        progress(f"Checking {item.name}")
+        yield _Review(item.name, item.subpath, item.format, _all_problems(source, reading))
 
 
 def _readings(source: LocalSource) -> list[_Reading]:
@@ -129,7 +168,7 @@ def _in_skill_folders(source: LocalSource) -> Iterator[_Reading]:
             yield _Reading(item, folder.parsed[manifest], format.review(folder, manifest))
     for item in items:
         if isinstance(item, Broken) and not reader.is_file(item.manifest_in_source):  # A link that leads nowhere.
-            yield _Reading(item, Parsed({}), file_checks.as_problems(item.faults, item.manifest_in_source))
+            yield _Reading.of_broken(item)
 
 
 def _unclaimed(source: LocalSource, *, has_skills: bool) -> Iterator[_Reading]:
@@ -141,19 +180,11 @@ def _unclaimed(source: LocalSource, *, has_skills: bool) -> Iterator[_Reading]:
     else:
         top = source.scope
         invalid = unmarked_under(reader, top)
-    for broken in invalid:
-        yield _Reading(broken, Parsed({}), [_problem(fault) for fault in broken.faults])
+    yield from map(_Reading.of_broken, invalid)
     if not has_skills:
         for item in reader.named_bundle(top):
             [parsed] = reader.parsed_as(item.format, top).values()
             yield _Reading(item, parsed, parsed.problems)
-
-
-def _problem(fault: Fault) -> Problem:
-    """Returns the problem that `Problem.fault` made this fault from."""
-    line = fault.detail["line"]
-    message = fault.message.removeprefix(f"{fault.detail['path']}:{line}: ")
-    return Problem(fault.code, message, fault.hint, fault.detail["field"], line)
 
 
 def _without_plain_entries(readings: Sequence[_Reading]) -> Iterator[_Reading]:
@@ -185,11 +216,11 @@ def _all_problems(source: LocalSource, reading: _Reading) -> list[Located]:
         problems += [Located(manifest, problem) for problem in _in_core_zip(source, item)]
         if not _has_error(problems):
             problems += [Located(manifest, problem) for problem in placeholders.left_over(tree, item, reading.parsed)]
-    return sorted(problems, key=lambda located: (located.path != manifest, located.path, located.problem.line))
+    return sorted(problems, key=lambda found: (found.path != manifest, found.path, found.problem.line))
 
 
 def _has_error(problems: Sequence[Located]) -> bool:
-    return any(located.problem.code for located in problems)
+    return any(problem.code for _, problem in problems)
 
 
 def _in_files(tree: Tree, skill: Skill, parsed: Parsed) -> list[Located]:
@@ -200,7 +231,7 @@ def _in_files(tree: Tree, skill: Skill, parsed: Parsed) -> list[Located]:
         if not _has_error(problems):
             measure(tree, skill, selection, LIVE)  # So that nothing passes here and then fails to be fetched.
     except SkillError as error:
-        return [Located(manifest, problem) for problem in file_checks.as_problems(error.faults, manifest)]
+        return located(error.faults, manifest)
     results = []
     for path, problem in problems:
         if problem.field:  # A file that contradicts a field is put right in the manifest.

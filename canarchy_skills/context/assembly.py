@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 from canarchy_skills.context.imports import Importer
 from canarchy_skills.context.items import BASE_DIR, PLUGIN_ROOT, Item
 from canarchy_skills.formats.agent_skill import flag
+from canarchy_skills.formats.documents import text_in
+from canarchy_skills.formats.install_layout import LONGEST_DESCRIPTION
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import parent
 from canarchy_skills.model.protocols import Warn
-from canarchy_skills.model.text.wording import first_few, one_line
+from canarchy_skills.model.text.wording import first_few
 
-_LONGEST_DESCRIPTION = 1024  # The Agent Skills limit.
 _NAMES_IN_NOTE = 20
 
 
@@ -54,7 +55,7 @@ class Assembled:
 
 def index_line(label: str, description: object) -> str:
     """Returns a list item. A description from frontmatter may be of any type, and only a text is shown."""
-    about = one_line(description)[:_LONGEST_DESCRIPTION] if isinstance(description, str) else ""
+    about = text_in(description)[:LONGEST_DESCRIPTION]
     return f"- {label}: {about}\n" if about else f"- {label}\n"
 
 

@@ -17,7 +17,7 @@ from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import follow, join, parent, slug
 from canarchy_skills.model.protocols import Warn
-from canarchy_skills.model.skill import ENTRY, Skill
+from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.text.decoding import as_text
 from canarchy_skills.project import Project
 from canarchy_skills.project.commands.listing import Installed, with_dependents
@@ -72,7 +72,7 @@ class Item:
 
     def frontmatter(self, path: str) -> Mapping[str, Any]:
         """Returns the fields of the `SKILL.md` at `path`."""
-        return agent_skill.parse(ENTRY, self.fetched.read(path), self.limits).values
+        return agent_skill.read(self.fetched.read(path), self.limits).values
 
     def is_explicit_only(self, path: str) -> bool:
         """Whether the skill whose `SKILL.md` is at `path` may be used only when the user asks for it."""

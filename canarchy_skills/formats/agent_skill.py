@@ -9,13 +9,12 @@ from typing import Any
 
 from canarchy_skills.formats import frontmatter
 from canarchy_skills.formats.base import Folder, Parsed, Problem, Surroundings, spelling_of
-from canarchy_skills.formats.documents import guarded, read_yaml, text_of
+from canarchy_skills.formats.documents import guarded, mapping_in, read_yaml, text_in, text_of
 from canarchy_skills.formats.fields import FLAGS, Field, Rule, manifest_schema, validate
 from canarchy_skills.model.errors import Code
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import base, slug
 from canarchy_skills.model.skill import ENTRY, Broken, Skill
-from canarchy_skills.model.text.wording import one_line
 
 NAME = "agent-skill"
 CODEX_POLICY = "agents/openai.yaml"
@@ -85,7 +84,7 @@ def read(data: bytes, limits: Limits) -> Parsed:
 def _read(data: bytes, limits: Limits) -> Parsed:
     limits.check("entry_bytes", len(data), "The file")
     parsed = frontmatter.read(text_of(data), limits)
-    if _text(parsed.values.get("description")):
+    if text_in(parsed.values.get("description")):
         return parsed
     hint = "Add a `description:` line that says what the skill does, and when to use it."
     problem = parsed.problem("description", "description is missing.", hint)
@@ -99,44 +98,42 @@ def build(folder: Folder) -> list[Skill | Broken]:
     manifest = manifests[0]
     parsed = folder.parsed[manifest]
     values = parsed.values
-    name = _text(values.get("name"))
+    name = text_in(values.get("name"))
     if not parsed.is_valid:
         return [folder.broken(NAME, name, manifest, parsed.problems)]
-    extra = _mapping(values.get("metadata"))
-    description = _text(values["description"])
+    extra = mapping_in(values.get("metadata"))
+    description = text_in(values["description"])
     tags = list(dict.fromkeys([*_words(values.get("tags")), *_words(extra.get("tags"))]))
     common = folder.metadata(manifest, manifest, description, tags)
     codex_policy = folder.parsed.get(CODEX_POLICY, _NO_POLICY)
     has_name = bool(slug(name))
-    skill = Skill(
+    skill = folder.skill(
+        NAME,
+        manifest,
+        parsed.problems,
         name=name if has_name else folder.name,
         description=description,
-        format=NAME,
-        subpath=folder.subpath,
-        layout={"": folder.path},
-        manifest=manifest,
         entry=manifest,
         metadata={**values, **common, "compatibility": values.get("compatibility") or {}},
-        version=_text(values.get("version") or extra.get("version")) or None,
-        publisher=_text(values.get("author") or extra.get("author")) or None,
+        version=text_in(values.get("version") or extra.get("version")) or None,
+        publisher=text_in(values.get("author") or extra.get("author")) or None,
         tags=tags,
         dependencies=dependencies(values),
         explicit_only=is_explicit_only(values, codex_policy.values),
         discoverable=manifest == ENTRY and has_name,
         mounts=[manifest],
-        warnings=folder.warnings(manifest, parsed.problems),
     )
     return [skill]
 
 
 def dependencies(frontmatter: Mapping[str, Any]) -> list[str]:
     """Returns the skills in `depends-on`. Authors use `dependencies` and `requires` for packages and tools."""
-    return _words(frontmatter.get("depends-on") or _mapping(frontmatter.get("metadata")).get("depends-on"))
+    return _words(frontmatter.get("depends-on") or mapping_in(frontmatter.get("metadata")).get("depends-on"))
 
 
 def is_explicit_only(frontmatter: Mapping[str, Any], codex: Mapping[str, Any]) -> bool:
     """Whether the frontmatter, or Codex's policy file, forbids the model to invoke the skill."""
-    allowed = _mapping(codex.get("policy")).get("allow_implicit_invocation")
+    allowed = mapping_in(codex.get("policy")).get("allow_implicit_invocation")
     return flag(frontmatter.get("disable-model-invocation")) is True or flag(allowed) is False
 
 
@@ -187,7 +184,7 @@ def published_rules(parsed: Parsed, folder_name: str | None) -> list[Problem]:
     already_reported = {problem.field for problem in parsed.problems if problem.code}
     problems = [problem for problem in checked.problems if problem.field not in already_reported]
     problems += _ineffective_fields(parsed)
-    name = _text(parsed.values.get("name"))
+    name = text_in(parsed.values.get("name"))
     if name and folder_name and unicodedata.normalize("NFKC", name) != unicodedata.normalize("NFKC", folder_name):
         message = f"name is {name!r}, and its folder is {folder_name!r}."
         problems.append(parsed.problem("name", message, "Give both the same name."))
@@ -204,7 +201,7 @@ def _ineffective_fields(parsed: Parsed) -> Iterator[Problem]:
             hint = f"Did you mean {nearest[0]}?" if nearest else "Move it under `metadata:`, or correct its name."
             yield parsed.warning(key, message, hint)
     for key in _INVOCATION:
-        if key in _mapping(parsed.values.get("metadata")) and key not in parsed.values:
+        if key in mapping_in(parsed.values.get("metadata")) and key not in parsed.values:
             message = f"{key} has no effect under metadata."
             yield parsed.warning(f"metadata.{key}", message, "Move it to the top level of the frontmatter.")
 
@@ -220,18 +217,10 @@ def flag(value: object) -> bool | None:
     return FLAGS.get(str(value).lower())
 
 
-def _text(value: object) -> str:
-    return one_line(value) if isinstance(value, str) else ""
-
-
-def _mapping(value: object) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
-
-
 def _words(value: object) -> list[str]:
     """Returns the texts in a list, which may also be written as `a, b`."""
     if isinstance(value, str):
         value = value.strip("[]").split(",")
     if not isinstance(value, list):
         return []
-    return [word for word in map(_text, value) if word]
+    return [word for word in map(text_in, value) if word]

@@ -136,6 +136,12 @@ class Folder(NamedTuple):
             "compatibility": {},
         }
 
+    def skill(self, format: str, manifest: str, problems: Sequence[Problem], **fields: Any) -> Skill:
+        """Returns the skill that is this whole folder. `fields` are those of `Skill` that its manifest gives."""
+        layout = {"": self.path}
+        warnings = self.warnings(manifest, problems)
+        return Skill(format=format, subpath=self.subpath, layout=layout, manifest=manifest, warnings=warnings, **fields)
+
     def broken(self, format: str, name: object, manifest: str, problems: Sequence[Problem]) -> Broken:
         """Returns an invalid `manifest` with its errors. The folder's name stands in for a `name` that is no text."""
         if not name or not isinstance(name, str):

@@ -93,13 +93,12 @@ def _build(folder: Folder, *, is_named: bool) -> list[Skill | Broken]:
     name = one_line(values["name"])
     description = one_line(values.get("description", ""))
     members = _members(folder, skills_folder) if skills_folder else {}
-    skill = Skill(
+    skill = folder.skill(
+        NAME,
+        manifest,
+        parsed.problems,
         name=name,
         description=description,
-        format=NAME,
-        subpath=folder.subpath,
-        layout={"": folder.path},
-        manifest=manifest,
         entry=entry,
         metadata={
             **values,
@@ -112,7 +111,6 @@ def _build(folder: Folder, *, is_named: bool) -> list[Skill | Broken]:
         dependencies=values.get("dependencies", ()),
         mounts=[entry] if entry else [],
         members=members,
-        warnings=folder.warnings(manifest, parsed.problems),
     )
     return [skill]
 

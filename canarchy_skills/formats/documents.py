@@ -17,6 +17,7 @@ from canarchy_skills.formats.base import Parsed, Problem
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.text.decoding import decode
+from canarchy_skills.model.text.wording import one_line
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULL = ("", "~", "null", "Null", "NULL")
@@ -42,6 +43,23 @@ def guarded(read: Callable[[], Parsed]) -> Parsed:
         return Parsed({}, problems=[error.problem])
     except SkillError as error:
         return Parsed({}, problems=[Problem.of(error)])
+
+
+def text_in(value: object) -> str:
+    """Returns a field's text on one line, or nothing if the field is no text."""
+    return one_line(value) if isinstance(value, str) else ""
+
+
+def mapping_in(value: object) -> dict[str, Any]:
+    """Returns a field's mapping, or an empty one if the field is no mapping."""
+    return value if isinstance(value, dict) else {}
+
+
+def as_list(value: object) -> list[Any]:
+    """Returns the items of a field that may give one item without a list around it."""
+    if isinstance(value, list):
+        return value
+    return [value] if value else []
 
 
 def mentions(data: bytes, pattern: bytes) -> bool:
@@ -237,9 +255,33 @@ def read_json(data: bytes, limits: Limits) -> Parsed:
     return Parsed(values, lines)
 
 
+def object_lines(text: str, key: str) -> list[int]:
+    """Returns the line of each object in the list that a valid JSON object has under `key`."""
+    lines = []
+    current_key = None
+    for token, depth, line in _json_tokens(text):
+        if depth == 1 and token["colon"]:
+            current_key = token["text"]
+        elif depth == 3 and token[0] == "{" and current_key == key:
+            lines.append(line)
+    return lines
+
+
 def _top_level_lines(text: str, limits: Limits) -> dict[str, int]:
     """Returns the line of each top-level key. It refuses what `json` would let by: a repeated key, and deep nesting."""
     lines: dict[str, int] = {}
+    for token, depth, line in _json_tokens(text):
+        limits.check("manifest_depth", depth, "The JSON")
+        if depth == 1 and token["colon"]:
+            key = token["text"]
+            if key in lines:
+                raise Unreadable(f"{key} is given twice.", "Keep one of them.", line)
+            lines[key] = line
+    return lines
+
+
+def _json_tokens(text: str) -> Iterator[tuple[re.Match[str], int, int]]:
+    """Yields each string and bracket, with the number of brackets that are open after it, and its line."""
     depth = 0
     line = 1
     position = 0
@@ -248,12 +290,6 @@ def _top_level_lines(text: str, limits: Limits) -> dict[str, int]:
             depth += 1
         elif token[0] in ("}", "]"):
             depth -= 1
-        limits.check("manifest_depth", depth, "The JSON")
-        if depth == 1 and token["colon"]:
-            line += text.count("\n", position, token.start())
-            position = token.start()
-            key = token["text"]
-            if key in lines:
-                raise Unreadable(f"{key} is given twice.", "Keep one of them.", line)
-            lines[key] = line
-    return lines
+        line += text.count("\n", position, token.start())
+        position = token.start()
+        yield token, depth, line

@@ -115,13 +115,12 @@ def build(folder: Folder) -> list[Skill | Broken]:
         description = f"{name}: {', '.join(tags)}"
     else:
         description = name
-    skill = Skill(
+    skill = folder.skill(
+        NAME,
+        MANIFEST,
+        problems,
         name=name,
         description=description,
-        format=NAME,
-        subpath=folder.subpath,
-        layout={"": folder.path},
-        manifest=MANIFEST,
         entry=entry,
         metadata={**folder.metadata(MANIFEST, entry, description, tags), **values},
         version=values["version"],
@@ -132,7 +131,6 @@ def build(folder: Folder) -> list[Skill | Broken]:
         mounts=_paths(values, "load_sequence"),
         optional_mounts=_paths(values, "optional_load_sequence"),
         text_files=_paths(values, "tool_files"),
-        warnings=folder.warnings(MANIFEST, problems),
     )
     return [skill]
 

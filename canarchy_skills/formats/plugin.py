@@ -12,12 +12,11 @@ from typing import Any, NamedTuple
 
 from canarchy_skills.formats import agent_skill
 from canarchy_skills.formats.base import Folder, Parsed, Surroundings
-from canarchy_skills.formats.documents import guarded, mentions, read_json
+from canarchy_skills.formats.documents import as_list, guarded, mentions, read_json, text_in
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import base, folders_of, follow, join, parent, slug
 from canarchy_skills.model.plugin_path import PLUGIN
 from canarchy_skills.model.skill import Skill
-from canarchy_skills.model.text.wording import one_line
 
 ENTRY_FILE = ".marketplace-plugin/plugin.json"
 """Where a plugin's files have its marketplace entry. As a file, the entry is hashed, diffed and audited."""
@@ -51,21 +50,21 @@ class Definition(NamedTuple):
 
     @property
     def description(self) -> str:
-        return _text(self.fields.get("description"))
+        return text_in(self.fields.get("description"))
 
     @property
     def version(self) -> str | None:
-        return _text(self.fields.get("version")) or None
+        return text_in(self.fields.get("version")) or None
 
     @property
     def publisher(self) -> str | None:
         author = self.fields.get("author")
-        return _text(author.get("name") if isinstance(author, dict) else author) or None
+        return text_in(author.get("name") if isinstance(author, dict) else author) or None
 
     @property
     def tags(self) -> list[str]:
         words = [word for field in ("keywords", "tags", "category") for word in as_list(self.fields.get(field))]
-        return list(dict.fromkeys(word for word in map(_text, words) if word))
+        return list(dict.fromkeys(word for word in map(text_in, words) if word))
 
     def values(self, field: str) -> list[Any]:
         """Returns the items that the manifest, and then the entry, give for a field."""
@@ -136,7 +135,7 @@ def metadata(plugin: Definition, source: Surroundings) -> dict[str, Any]:
     """Returns what a search shows of a plugin."""
     folder = Folder(plugin.folder, plugin.name, {}, source)
     common = folder.metadata(plugin.manifest or ENTRY_FILE, None, plugin.description, plugin.tags)
-    links = {key: plugin.fields[key] for key in ("homepage", "license") if _text(plugin.fields.get(key))}
+    links = {key: plugin.fields[key] for key in ("homepage", "license") if text_in(plugin.fields.get(key))}
     return {"name": plugin.name, **links, **common, "kind": PLUGIN}
 
 
@@ -174,13 +173,6 @@ def build(plugin: Definition, subpath: str, source: Surroundings, paths: Collect
     )
 
 
-def as_list(value: object) -> list[Any]:
-    """Returns the items of a field that may give one item without a list around it."""
-    if isinstance(value, list):
-        return value
-    return [value] if value else []
-
-
 def _own_share(plugin: Definition, source: Surroundings) -> list[str]:
     """Returns the folders that an entry picks out of its marketplace's root, or none if it takes everything."""
     listed = _paths(as_list(plugin.entry_fields.get("skills")))
@@ -216,10 +208,6 @@ def _markdown_files(plugin: Definition, field: str, paths: Collection[str]) -> l
 def _dependency(item: object) -> _Dependency:
     """Reads `NAME`, `NAME@MARKETPLACE`, or an object that may give a version too."""
     if isinstance(item, dict):
-        return _Dependency(_text(item.get("name")), _text(item.get("marketplace")), _text(item.get("version")))
-    name, _, marketplace = _text(item).partition("@")
+        return _Dependency(text_in(item.get("name")), text_in(item.get("marketplace")), text_in(item.get("version")))
+    name, _, marketplace = text_in(item).partition("@")
     return _Dependency(name, marketplace, "")
-
-
-def _text(value: object) -> str:
-    return one_line(value) if isinstance(value, str) else ""

@@ -17,6 +17,7 @@ from typing import Any
 
 from canarchy_skills.formats import plugin as plugin_format
 from canarchy_skills.formats.contents import has_script_suffix, lenient_text
+from canarchy_skills.formats.documents import as_list
 from canarchy_skills.formats.install_layout import Copy, content, copies, shared_folder
 from canarchy_skills.formats.mending import mended
 from canarchy_skills.model.digest import File
@@ -95,7 +96,7 @@ def _manifest(plugin: Skill, name: str, files: Sequence[File], read: Read) -> di
 
 def _manifest_file(manifest: Mapping[str, Any]) -> bytes:
     # Claude Code reads hooks/hooks.json unasked, and loads no hook at all if the manifest names it again.
-    declared = plugin_format.as_list(manifest.get("hooks"))
+    declared = as_list(manifest.get("hooks"))
     hooks = [item for item in declared if not isinstance(item, str) or follow("", item) != "hooks/hooks.json"]
     fields = manifest if hooks == declared else {**manifest, "hooks": hooks}
     return f"{json.dumps(fields, ensure_ascii=False, indent=2)}\n".encode()
@@ -104,8 +105,8 @@ def _manifest_file(manifest: Mapping[str, Any]) -> bytes:
 def _merged(field: str, own: Any, added: Any) -> Any:
     if isinstance(own, dict) and isinstance(added, dict) and field != "hooks":
         return added | own
-    items = plugin_format.as_list(own)
-    return [*items, *(item for item in plugin_format.as_list(added) if item not in items)]
+    items = as_list(own)
+    return [*items, *(item for item in as_list(added) if item not in items)]
 
 
 def _fields(data: bytes) -> dict[str, Any]:

@@ -30,7 +30,7 @@ from mcp.types import (
 )
 
 from canarchy_skills.formats import agent_skill, frontmatter
-from canarchy_skills.formats.install_layout import Copy, content, copies
+from canarchy_skills.formats.install_layout import LONGEST_DESCRIPTION, Copy, content, copies
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.digest import File, sha256
 from canarchy_skills.model.envelope import plain
@@ -177,7 +177,7 @@ def _served(project: Project, names: list[str]) -> Iterator[_Served]:
                 served.entry()
             except ValueError:
                 data = served.read(ENTRY)
-                fields = {**agent_skill.parse(ENTRY, data, limits).values, "name": served.name}
+                fields = {**agent_skill.read(data, limits).values, "name": served.name}
                 served = _rewritten(served, fields, frontmatter.body(decode(data)))
             yield served
 
@@ -185,7 +185,7 @@ def _served(project: Project, names: list[str]) -> Iterator[_Served]:
 def _rewritten(served: _Served, fields: dict[str, Any], body: str) -> _Served:
     """Returns `served` with a SKILL.md that is written anew from `fields` and `body`."""
     flags = {key: value == "true" for key, value in fields.items() if value in ("true", "false")}
-    description = str(fields.get("description") or served.name)[:1024]
+    description = str(fields.get("description") or served.name)[:LONGEST_DESCRIPTION]
     header = render_frontmatter({**fields, **flags, "name": served.name, "description": description})
     data = f"{header}\n{body}".encode()
     files = [File.of(ENTRY, data) if file.path == ENTRY else file for file in served.copy.files]

@@ -47,7 +47,7 @@ def test_every_format_in_a_folder_is_checked_and_every_fault_is_placed(home):
     assert [warning.partition(" is ")[0] for warning in result.warnings] == ["notes/notes.skill.yaml:20: colour"]
     formats = ["canarchy", "gpt", "bundle", "agent-skill"]
     row = {"name": "notes", "path": "notes", "formats": formats, "is_valid": False}
-    assert result.data == {"count": 1, "skills": [row]}
+    assert result.data == {"count": 1, "skills": [row], "plugins": []}
 
 
 def test_strict_makes_a_warning_fail(home):

@@ -22,7 +22,7 @@ from canarchy_skills.model.text.wording import counted
 @click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path())
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 def main(run: Invocation, /, paths: Sequence[str], strict: bool) -> Outcome:
-    """Check the skills in files, folders or archives.
+    """Check the skills and plugins in files, folders or archives.
 
     Every format that is present is checked, and every fault is given with its file and line.
     """
@@ -31,9 +31,11 @@ def main(run: Invocation, /, paths: Sequence[str], strict: bool) -> Outcome:
     report = validate.validate(run.library, paths or ["."], strict=strict)
 
     def render(terminal: Terminal) -> None:
-        if report.count:
-            invalid = sum(not skill.is_valid for skill in report.skills)
+        checked = {"skill": report.skills, "plugin": report.plugins}
+        counts = [counted(len(rows), noun) for noun, rows in checked.items() if rows]
+        if counts:
+            invalid = sum(not row.is_valid for row in (*report.skills, *report.plugins))
             verdict = Styled(f"{invalid:,} invalid", "red") if invalid else Styled("valid", "green")
-            terminal.note(f"Checked {counted(report.count, 'skill')}: ", verdict, ".")
+            terminal.note(f"Checked {' and '.join(counts)}: ", verdict, ".")
 
     return Outcome(report, render, report.faults)

@@ -1,0 +1,119 @@
+"""Finds the plugins that `validate` checks, and the files and entries that an index would pass over."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from canarchy_skills.authoring.located import Located, located
+from canarchy_skills.catalogs.marketplace import read_marketplace
+from canarchy_skills.formats.base import Problem
+from canarchy_skills.formats.documents import object_lines, text_in
+from canarchy_skills.library.discovery import is_under_test_folder
+from canarchy_skills.library.plugins.finder import ListedPlugin, Plugins
+from canarchy_skills.library.tree import Tree
+from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.paths import base, join, slug
+from canarchy_skills.model.plugin_path import MARKETPLACES, PLUGIN_MANIFESTS, PluginPath, marketplace_folder
+from canarchy_skills.model.text.decoding import decode
+
+
+class LocalPlugin(NamedTuple):
+    """A plugin that `add` can be asked for."""
+
+    listed: ListedPlugin
+    line: int = 1
+    """That of its entry in the marketplace."""
+    siblings: Collection[str] = ()
+    """The slug of each plugin in that marketplace."""
+
+    def at_definition(self, problem: Problem) -> Located:
+        """Returns `problem` as one with the plugin's entry or, if it has none, with its manifest."""
+        return Located(self.listed.path.file_in_source, problem._replace(line=self.line))
+
+
+class BrokenPlugin(NamedTuple):
+    """A manifest, a marketplace or an entry that gives no plugin."""
+
+    name: str
+    file: str
+    problems: list[Located]
+
+
+def local_plugins(plugins: Plugins, scope: str) -> Iterator[LocalPlugin | BrokenPlugin]:
+    """Yields the entries of the marketplaces at `scope`, and then each plugin under it that no entry stands for."""
+    entries: dict[tuple[str, str | None], LocalPlugin] = {}  # A repository may list a plugin once for each agent.
+    for path in _marketplace_paths(scope):
+        for item in _in_marketplace(plugins.tree, path):
+            if isinstance(item, BrokenPlugin):
+                yield item
+            else:
+                entries.setdefault((item.listed.path.entry, item.listed.local_folder), item)
+    yield from entries.values()
+
+    taken_folders = {folder for _, folder in entries}
+    for path in _manifest_paths(plugins.tree, scope):
+        try:
+            plugin = plugins.at(str(path))
+        except SkillError as error:
+            name = base(path.folder) or plugins.tree.snapshot.name
+            yield BrokenPlugin(name, str(path), located(error.faults, str(path)))
+            continue
+        if plugin and path.folder not in taken_folders:
+            taken_folders.add(path.folder)
+            yield LocalPlugin(plugin)
+
+
+def _marketplace_paths(scope: str) -> list[PluginPath]:
+    """Returns the marketplace that `scope` is, or the places in that folder where one may be."""
+    folder = marketplace_folder(scope)
+    if folder is None:
+        return [PluginPath(scope, file) for file in MARKETPLACES]
+    return [PluginPath(folder, file) for file in MARKETPLACES if join(folder, file) == scope]
+
+
+def _manifest_paths(tree: Tree, scope: str) -> list[PluginPath]:
+    """Returns the manifest that `scope` is, or those under it, each folder's in order of preference."""
+    files = [scope]
+    files += [join(folder, "plugin.json") for folder, children in tree.walk(scope) if "plugin.json" in children]
+    paths = []
+    for file in files:
+        path = PluginPath.parse(file)
+        if not path or path.entry or is_under_test_folder(path.folder, scope):
+            continue
+        is_for_another_agent = path.file == "plugin.json" and base(path.folder).startswith(".")
+        if not is_for_another_agent:
+            paths.append(path)
+    return sorted(paths, key=lambda path: (path.folder, PLUGIN_MANIFESTS.index(path.file)))
+
+
+def _in_marketplace(tree: Tree, path: PluginPath) -> Iterator[LocalPlugin | BrokenPlugin]:
+    file = path.file_in_source
+    node = tree.find(file)
+    if not node or not node.entry.is_file:
+        return
+    try:
+        data = tree.read(node.entry, file)
+        marketplace = read_marketplace(file, data, tree.limits)
+    except SkillError as error:
+        yield BrokenPlugin(base(file), file, located(error.faults, file))
+        return
+
+    def broken(name: str, line: int, message: str, hint: str) -> BrokenPlugin:
+        return BrokenPlugin(name, file, [Located(file, Problem(Code.MANIFEST_INVALID, message, hint, "plugins", line))])
+
+    text = decode(data)
+    lines = iter(object_lines(text, "plugins"))
+    seen = set()
+    for number, item in enumerate(json.loads(text)["plugins"], 1):
+        line = next(lines, 1) if isinstance(item, dict) else 1
+        name = text_in(item.get("name")) if isinstance(item, dict) else ""
+        key = slug(name)
+        if not key:
+            yield broken(f"entry {number}", line, f"entry {number} has no name.", "Give it a `name` and a `source`.")
+        elif key in seen:
+            yield broken(name, line, f"{name} is listed twice, and only the first can be added.", "Rename one.")
+        else:
+            seen.add(key)
+            yield LocalPlugin(ListedPlugin.of_entry(path, marketplace.entries[key]), line, marketplace.entries)
