@@ -9,7 +9,7 @@ import termios
 
 import pytest
 
-from tests.support import skill_md
+from tests.support import skill_md, write_files
 from tests.support.plugins import HOOKS, MARKETPLACE, marketplace, plugin_files
 
 
@@ -85,3 +85,11 @@ def test_a_narrow_terminal_gets_a_hints_command_on_one_line(home):
     os.close(screen)
     assert shown.count("\n") > 2
     assert "`skills provider add team acme/skills`" in shown
+
+
+def test_the_audit_that_add_points_to_names_the_scripts(home):
+    write_files(home.cwd / "notes", {"SKILL.md": skill_md("notes"), "scripts/tidy.py": "print()\n"})
+    write_files(home.cwd / "plain", {"SKILL.md": skill_md("plain")})
+    assert "`skills audit notes`" in home.run("add", "./notes", "./plain").stderr
+    assert "scripts/tidy.py" in home.run("audit", "notes").stdout
+    assert "scripts/tidy.py" not in home.run("audit").stdout

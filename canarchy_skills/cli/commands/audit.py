@@ -60,7 +60,7 @@ def _render(result: Audit, terminal: Terminal) -> None:
         by_skill.setdefault(finding.skill, []).append(finding)
     for name, findings in by_skill.items():
         terminal.line(Styled(name, "bold"))
-        _render_findings(findings, terminal)
+        _render_findings(findings, terminal, name_scripts=len(result.skills) == 1)
     severe = sum(finding.severity == "severe" for finding in new)
     totals = f"{counted(len(new), 'finding')}, {severe or 'none'} severe"
     if len(new) < len(result.findings):
@@ -68,15 +68,23 @@ def _render(result: Audit, terminal: Terminal) -> None:
     terminal.note(f"Audited {counted(len(result.skills), 'skill')}: {totals}.")
 
 
-def _render_findings(findings: Sequence[Finding], terminal: Terminal) -> None:
-    """Prints one skill's findings, with its scripts as a count."""
+def _render_findings(findings: Sequence[Finding], terminal: Terminal, *, name_scripts: bool) -> None:
+    """Prints one skill's findings, with its scripts last, as a count."""
+    scripts = [finding for finding in findings if finding.kind == "script"]
     others = [finding for finding in findings if finding.kind != "script"]
     for finding in others:
         terminal.line(_label(finding.severity), f"{finding.kind:<14} {finding.place}".rstrip())
         if finding.detail:
-            terminal.line(Styled(f"{'':<11}{finding.detail}", "dim"))
-    if len(others) < len(findings):
-        terminal.line(_label("info"), counted(len(findings) - len(others), "script"))
+            terminal.line(_detail(finding.detail))
+    if scripts:
+        terminal.line(_label("info"), counted(len(scripts), "script"))
+    if name_scripts:
+        for script in scripts:
+            terminal.line(_detail(script.place))
+
+
+def _detail(text: str) -> Styled:
+    return Styled(f"{'':<11}{text}", "dim")
 
 
 def _label(severity: str) -> Styled:
