@@ -152,11 +152,12 @@ def add(operation: Operation, name: str, source: str | None, rev: str | None) ->
         hint = f"Choose another name, or run `skills provider remove {name}` first."
         check_name_is_free(operation.settings, provider, hint)
 
-    summary = provider_index.refresh(operation, scope).db.summary()
+    index = provider_index.refresh(operation, scope)
+    summary = index.db.summary()
     if summary.broken:
         broken = counted(len(summary.broken), "skill")
         operation.warn(f"{broken} could not be indexed. `skills cache refresh --provider {name}` says why.")
-    elif not summary.skill_count:
+    elif not summary.skill_count and not index.db.rows():  # A marketplace may list only remote plugins.
         operation.warn(f"{scope.key} holds no skill.")
     if scope.source.typed_url:
         operation.warn("The address was saved without its secret. Later, use ~/.netrc or a Git credential helper.")

@@ -257,6 +257,12 @@ def test_a_plugin_in_a_submodule_is_a_remote_one(library, host, repo, elsewhere,
     assert far.fetch(fetched.pin).sha256 == fetched.sha256
 
 
+def test_a_marketplace_of_remote_plugins_is_not_called_empty(library, repo, warnings):
+    repo.commit({MARKETPLACE: marketplace({"name": "kit", "source": {"source": "github", "repo": "team/kit"}})})
+    library.add_provider("team", repo.url)
+    assert warnings == []
+
+
 def test_an_address_in_place_of_a_folder_is_refused_without_its_password(library, repo):
     repo.commit({MARKETPLACE: marketplace({"name": "kit", "source": "https://ana:hunter2@git.test/kit.git"})})
     error = refused("SKILL_MANIFEST_INVALID", library.fetch, repo.url, plugin="kit")
