@@ -112,10 +112,10 @@ def _marketplace_after_at(error: SkillError, ref: Reference, operation: Operatio
         return None
     from canarchy_skills.library import marketplace_names  # It brings the formats.
 
-    source = marketplace_names.source_of(operation, marketplace, plugin)
-    command = command_hint("add", source or "OWNER/REPO", "--plugin", plugin)
-    if source:
-        return f"@ names a revision. For the plugin in the marketplace {marketplace}, run {command}."
+    arguments = marketplace_names.arguments_for(operation, plugin, marketplace)
+    if arguments:
+        return f"@ names a revision. For {plugin} from {marketplace}, run {command_hint('add', *arguments)}."
+    command = command_hint("add", "OWNER/REPO", "--plugin", plugin)
     return f"@ names a revision. If {marketplace} is a marketplace, name its repository: {command}."
 
 

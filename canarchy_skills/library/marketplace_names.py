@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import json
 import os
-from contextlib import suppress
 
+from canarchy_skills.config import ProviderSetting
 from canarchy_skills.disk.files import absolute
 from canarchy_skills.library import provider_index
 from canarchy_skills.library.operation import Operation
@@ -25,11 +25,21 @@ _OFFICIAL = {
 }
 
 
-def source_of(operation: Operation, marketplace: str, plugin: str) -> str | None:
-    """Returns the provider or the source that `marketplace` means to this user, if any. No host is contacted."""
-    if marketplace.lower() in operation.settings.providers:
-        return marketplace.lower()
-    return _OFFICIAL.get(marketplace) or _in_claude_code(marketplace) or _provider_with(operation, marketplace, plugin)
+def arguments_for(operation: Operation, plugin: str, marketplace: str) -> list[str] | None:
+    """Returns how `add` names this plugin, or None if the marketplace is unknown. No host is contacted."""
+    with operation.as_last_seen() as offline:
+        provider = offline.settings.providers.get(marketplace.lower())
+        if provider and _marketplace_with(offline, provider, plugin) is None:
+            return [f"{provider.name}:{plugin}"]  # This finds a skill too.
+        if provider:
+            return [provider.name, "--plugin", plugin]
+        source = _OFFICIAL.get(marketplace) or _in_claude_code(marketplace)
+        if source:
+            return [source, "--plugin", plugin]
+        for provider in provider_index.active_providers(offline.settings):
+            if _marketplace_with(offline, provider, plugin) == marketplace:
+                return [provider.name, "--plugin", plugin]
+    return None
 
 
 def _in_claude_code(marketplace: str) -> str | None:
@@ -47,16 +57,14 @@ def _in_claude_code(marketplace: str) -> str | None:
     return ref.text if ref.source and ref.source.kind in ("git", "folder") else None
 
 
-def _provider_with(operation: Operation, marketplace: str, plugin: str) -> str | None:
-    """Returns an active provider that lists the plugin in a marketplace of this name."""
-    with operation.as_last_seen() as offline:
-        for provider in provider_index.active_providers(offline.settings):
-            with suppress(SkillError):
-                index = provider_index.last_refreshed(offline, provider)
-                if not any(row.is_plugin for row in index.db.named(plugin)):
-                    continue
-                tree = offline.shared_tree(index.scope.source, index.snapshot_id)
-                entry = Plugins(tree).named(index.scope.folder, plugin).entry
-                if entry and entry.marketplace == marketplace:
-                    return provider.name
-    return None
+def _marketplace_with(operation: Operation, provider: ProviderSetting, plugin: str) -> str | None:
+    """Returns the name of the provider's marketplace that lists a plugin, or None if none is known to."""
+    try:
+        index = provider_index.last_refreshed(operation, provider)
+        if not any(row.is_plugin for row in index.db.named(plugin)):
+            return None
+        tree = operation.shared_tree(index.scope.source, index.snapshot_id)
+        entry = Plugins(tree).named(index.scope.folder, plugin).entry
+    except SkillError:
+        return None
+    return entry.marketplace if entry else None

@@ -85,6 +85,10 @@ def test_a_plugin_at_a_provider_or_at_its_marketplace_gets_a_command_that_works(
     assert "`skills add team --plugin kit`" in home.fails("SKILL_REVISION_NOT_FOUND", "add", typed).error["hint"]
 
 
+def test_a_skill_at_its_provider_gets_a_command_that_works(library):
+    assert "`skills add starter:skill-author`" in hint_for(library, "skill-author@starter")
+
+
 def test_a_marketplace_that_claude_code_knows_is_named_by_its_source(home, library, market):
     market.branch("stable")
     known = {"market": {"source": {"source": "github", "repo": "team/skills", "ref": "stable"}}}
@@ -104,7 +108,7 @@ def test_a_plugin_of_that_name_in_another_marketplace_is_not_offered(library, ma
     assert "`skills add OWNER/REPO --plugin kit`" in hint_for(library, "kit@elsewhere")
 
 
-def test_the_official_marketplace_is_known_without_claude_code(library, host):
+def test_the_official_marketplace_is_known_without_claude_code(library):
     hint = hint_for(library, "code-review@claude-plugins-official")
     assert "`skills add anthropics/claude-plugins-official --plugin code-review`" in hint
 
