@@ -42,9 +42,8 @@ class TomlFile:
         try:
             self.text = decode(raw or b"")
         except UnicodeDecodeError:
-            raise SkillError(
-                Code.CONFIG_INVALID, f"{path} is not UTF-8.", "Save it as UTF-8.", path=str(path)
-            ) from None
+            message = f"{path} is not UTF-8."
+            raise SkillError(Code.CONFIG_INVALID, message, "Save it as UTF-8.", path=str(path)) from None
         if self.text:
             self.values = self._parse()
 
@@ -133,13 +132,17 @@ class TomlFile:
         """Returns this file after `change`, with its comments, order, line ends and BOM as they were."""
         import tomlkit
 
+        from canarchy_skills.disk import toml_headings
+
         text = self.text
         if text and not text.endswith("\n"):
             text += "\n"
+        text, headings = toml_headings.take_out(text)
         document = tomlkit.parse(text)
         change(document)
+        text = toml_headings.put_back(document.as_string(), headings)
         raw = self.raw or b""
         line_end = "\r\n" if b"\r\n" in raw else "\n"
-        text = document.as_string().replace("\n", line_end)
+        text = text.replace("\n", line_end)
         encoding = "utf-8-sig" if raw.startswith(codecs.BOM_UTF8) else "utf-8"
         return TomlFile(self.path, text.encode(encoding), self._way_out)

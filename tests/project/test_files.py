@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from canarchy_skills import SkillError
 from tests.project.user import CLAUDE
-from tests.support import Link, skill_md
+from tests.support import Link, skill_md, write_files
 
 seeded = settings(
     max_examples=150, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -58,6 +58,58 @@ using-skills = "builtin:starter#using-skills"
 ref = "starter:can-triage" # Why not.
 enabled = false
 """)
+
+
+FIRST = 'a = "starter:skill-author"\n'
+ADDED = 'can-triage = "builtin:starter#can-triage"\n'
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        ("", "\n# Whose skills we use.\n"),
+        ("", "# Whose skills\n  # we use.\n"),
+        ("", "\n# --- Rules ---\n\n# Whose skills we use.\n\n"),
+        ('# b = "o/r"\n', "\n# Whose skills we use.\n"),
+    ],
+)
+def test_a_skill_is_added_above_the_comment_of_the_next_table(user, ours, theirs):
+    top = f'agents = ["codex"]\n\n[skills]\n{FIRST}{ours}'
+    user.write({"skills.toml": f"{top}{theirs}[policy]\n"})
+    user.add(["starter:can-triage"])
+    assert user.read("skills.toml") == f"{top}{ADDED}{theirs}[policy]\n"
+
+
+def test_the_agents_are_added_above_the_comment_of_the_first_table(user):
+    user.write({"skills.toml": f"# Our project.\n\n# For writers.\n[skills]\n{FIRST}"})
+    user.add(["starter:can-triage"], agents=["claude"])
+    paragraphs = user.read("skills.toml").split("\n\n")
+    assert paragraphs[0].splitlines()[0] == "# Our project."
+    assert paragraphs[-1] == f"# For writers.\n[skills]\n{FIRST}{ADDED}"
+
+
+def test_changing_or_removing_a_table_leaves_the_comment_of_the_next_one(user):
+    first = '[skills.a]\nref = "starter:skill-author"\n'
+    second = '# For the workshop.\n[skills.b]\nref = "starter:can-triage"\n'
+    user.write({"skills.toml": f"version = 1\n\n# For writers.\n{first}\n{second}"})
+    user.sync()
+    user.set_enabled(["a"], False)
+    assert user.read("skills.toml") == f"version = 1\n\n# For writers.\n{first}enabled = false\n\n{second}"
+    user.remove(["a"])
+    assert user.read("skills.toml") == f"version = 1\n\n# For writers.\n{second}"
+
+
+def test_the_config_keeps_each_comment_above_its_table_too(home):
+    config = home.path / ".config/canarchy-skills/config.toml"
+    team = '[providers.team]\nsource = "o/r"\n'
+    rules = "# Whose skills we use.\n[policy]\n"
+    write_files(config.parent, {config.name: f"version = 1\n\n{team}\n{rules}"})
+    write_files(home.cwd, {"more/a/SKILL.md": skill_md("a")})
+    home.ok("provider", "add", "more", "./more")
+    home.ok("provider", "remove", "team")
+    assert config.read_text().endswith(f"\n{rules}")
+    home.ok("provider", "remove", "more")
+    assert config.read_text() == f"version = 1\n\n{rules}"
 
 
 @pytest.mark.parametrize(
