@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,7 @@ from canarchy_skills.disk.toml import TomlFile
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.project.agents import is_folder
 from canarchy_skills.project.files import lock_merge, lockfile, receipts
-from canarchy_skills.project.files.lockfile import Lock
+from canarchy_skills.project.files.lockfile import Lock, LockEntry
 from canarchy_skills.project.files.manifest import ProjectManifest, Requirement
 from canarchy_skills.project.files.receipts import InstallRecords, Receipt
 from canarchy_skills.project.workspace import Workspace, state_folder_name
@@ -25,6 +26,8 @@ class State:
     lock: Lock
     conflicted_lock: bytes | None = None
     """The bytes of a lock with a merge conflict. `lock` then has both sides' pins, and `lock_file` is empty."""
+    merged_entries: Sequence[LockEntry] = ()
+    """The entries of both sides of that conflict, with those that `lock` did not take."""
 
     @classmethod
     def read(cls, workspace: Workspace, merging: lock_merge.Choices | None = None) -> State:
@@ -33,7 +36,8 @@ class State:
         raw = read_if_there(workspace.file(lockfile.FILENAME))
         if merging is not None and raw and lockfile.has_conflict(raw):
             no_file, _ = lockfile.parse_file(workspace, None)
-            return cls(workspace, manifest, no_file, lock_merge.merged(workspace, manifest, raw, merging), raw)
+            lock, merged_entries = lock_merge.merged(workspace, manifest, raw, merging)
+            return cls(workspace, manifest, no_file, lock, raw, merged_entries)
         lock_file, lock = lockfile.parse_file(workspace, raw)
         return cls(workspace, manifest, lock_file, lock)
 

@@ -166,6 +166,53 @@ def test_two_commits_with_the_same_files_are_asked_about(user, repo):
     assert user.locked()["a"]["revision"] == later
 
 
+def test_markers_that_give_one_skill_the_pin_of_another_are_refused(user, repo, checkout):
+    """One side updates `a`, and the other replaces it with `b`. Git takes `b`'s table for an edit of `a`'s."""
+    repo.commit(skill("a", "Two.\n"))
+    user.update()
+    commit(checkout)
+    checkout.switch("other")
+    user.remove(["a"])
+    user.add([f"{repo.url}#b"])
+    theirs = user.locked()
+    manifest = user.read("skills.toml")
+    commit(checkout)
+    checkout.switch("main")
+    collide(checkout)
+    user.write({"skills.toml": manifest})
+    commit(checkout)
+
+    git_folder = (user.root / ".git").rename(user.home.path / "git")
+    error = user.fails(Code.CONFLICT, "sync", keep=[f"b@{theirs['b']['revision']}"])
+    assert "may mix the lines of two skills" in error.message
+    git_folder.rename(user.root / ".git")
+    user.sync()
+    assert user.locked() == theirs
+
+
+def test_markers_alone_do_where_both_sides_only_added_skills(user, repo, checkout):
+    locks = {}
+    for branch, name in (("other", "b"), ("main", "c")):
+        checkout.switch(branch)
+        user.add([f"{repo.url}#{name}"])
+        locks |= user.locked()
+        commit(checkout)
+    collide(checkout)
+    repo.commit(skill("b", "Two.\n") | skill("c", "Two.\n"))
+    lines = "".join(f'{name} = "{entry["ref"]}"\n' for name, entry in locks.items())
+    user.write({"skills.toml": f"[skills]\n{lines}"})
+    (user.root / ".git").rename(user.home.path / "git")
+    user.sync()
+    assert user.locked() == locks
+
+
+def test_markers_that_give_a_pin_another_skills_digest_are_refused(user, repo):
+    user.add([f"{repo.url}#a", f"{repo.url}#b"])
+    right, wrong = (f'sha256 = "{user.locked()[name]["sha256"]}"\n' for name in "ab")
+    user.edit("skills.lock", right, with_markers(wrong, right))
+    assert "may mix the lines of two skills" in user.fails(Code.CONFLICT, "sync").message
+
+
 def test_a_pin_that_the_markers_have_lost_is_not_looked_up_again(user, repo):
     user.add([f"{repo.url}#a"])
     only_a = user.read("skills.lock")

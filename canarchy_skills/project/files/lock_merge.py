@@ -1,16 +1,10 @@
-"""Merges the two sides of a skills.lock that Git left in conflict, skill by skill.
-
-Git merges by lines, so its markers cut through tables and mix them. Each side is therefore read as a whole file,
-from Git's index. Only where that has none are the sides rebuilt from the markers.
-"""
+"""Merges the two sides of a skills.lock that Git left in conflict, skill by skill."""
 
 from __future__ import annotations
 
-import io
 import re
 from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.revision import short
@@ -20,15 +14,8 @@ from canarchy_skills.project.files.lockfile import Lock, LockEntry
 from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.workspace import Workspace
 
-if TYPE_CHECKING:
-    from dulwich.objects import ObjectID
-    from dulwich.repo import Repo
-
 ChoosePin = Callable[[str, Sequence[str]], int]
 """Given a skill's name and a description of each side's pin, returns the position of the one to keep."""
-
-_MARKER = re.compile(rb"(<{7,}|\|{7,}|={7,}|>{7,})(?: (.*))?")
-_SIDES_AFTER = {b"<": ["ours"], b"|": [], b"=": ["theirs"], b">": ["ours", "theirs"]}
 
 
 class Choices(NamedTuple):
@@ -39,53 +26,60 @@ class Choices(NamedTuple):
     ask: ChoosePin | None = None
 
 
-class _Sides(NamedTuple):
-    """Three versions of the file. `base` is what both sides began with, if that is known."""
+def merged(
+    workspace: Workspace, manifest: ProjectManifest, conflicted: bytes, choices: Choices
+) -> tuple[Lock, list[LockEntry]]:
+    """Returns a lock with every skill of either side, and all the entries that it was chosen from.
 
-    ours: bytes
-    theirs: bytes
-    base: bytes | None = None
+    The resolver then drops the skills that skills.toml does not ask for.
+    """
+    from canarchy_skills.project.files import lock_sides  # It brings dulwich.
 
-
-def merged(workspace: Workspace, manifest: ProjectManifest, conflicted: bytes, choices: Choices) -> Lock:
-    """Returns every pin that either side has. The resolver then drops those that skills.toml does not ask for."""
-    from_git = _from_index(workspace.root / lockfile.FILENAME, conflicted)
-    sides = from_git or _from_markers(conflicted)
-    base = lockfile.parse(workspace, sides.base)
-    entries: dict[str, list[LockEntry]] = {}
-    for entry in _entries(workspace, sides.ours) + _entries(workspace, sides.theirs):
-        entries.setdefault(entry.name, []).append(entry)
-    lock = {}
-    undecided = []
-    for name in sorted(entries):
-        ours, *others = _asked_for(manifest, entries[name]) or entries[name]
-        theirs = next((other for other in others if other.pin != ours.pin), ours)
-        candidates = _candidates(ours, theirs, base.get(name))
-        kept = [entry for entry in candidates if any(_names_pin(text, entry) for text in choices.keep)]
-        if len(candidates) == 1:
-            lock[name] = candidates[0]
-        elif len(kept) == 1:
-            lock[name] = kept[0]
-        elif choices.ask:
-            lock[name] = candidates[choices.ask(name, _descriptions(candidates, conflicted))]
-        else:
-            undecided.append(candidates)
-    if undecided:
-        raise _undecided_error(workspace, undecided, choices.keep, conflicted)
+    from_git = lock_sides.from_index(workspace.root / lockfile.FILENAME, conflicted)
+    if not from_git and lock_sides.may_mix_tables(conflicted):
+        raise _mixed_error(workspace)
+    sides = from_git or lock_sides.from_markers(conflicted)
+    entries = _entries(workspace, sides.ours) + _entries(workspace, sides.theirs)
+    if not from_git and _has_pin_with_two_digests(entries):
+        raise _mixed_error(workspace)
+    candidates = _candidates_by_name(manifest, entries, lockfile.parse(workspace, sides.base))
+    lock = _chosen(workspace, candidates, choices, lock_sides.labels(conflicted))
     if not from_git:
         _require_every_pin(workspace, manifest, lock)
-    return lock
-
-
-def entries_of_both_sides(workspace: Workspace, conflicted: bytes) -> list[LockEntry]:
-    sides = _from_index(workspace.root / lockfile.FILENAME, conflicted) or _from_markers(conflicted)
-    return _entries(workspace, sides.ours) + _entries(workspace, sides.theirs)
+    return lock, entries
 
 
 def _entries(workspace: Workspace, side: bytes) -> list[LockEntry]:
     """Reads one side a table at a time, since Git may have put both sides' tables for a new skill in it."""
     head, *tables = re.split(rb"(?m)^(?=\[\[skill\]\])", side)
     return [entry for table in tables for entry in lockfile.parse(workspace, head + table).values()]
+
+
+def _has_pin_with_two_digests(entries: Sequence[LockEntry]) -> bool:
+    """Whether a `sha256` has come from another skill's table, as it can where the two have one revision."""
+    digests = {entry.pin: entry.sha256 for entry in entries}
+    return any(digests[entry.pin] != entry.sha256 for entry in entries)
+
+
+def _candidates_by_name(
+    manifest: ProjectManifest, entries: Sequence[LockEntry], base: Lock
+) -> dict[str, list[LockEntry]]:
+    """Returns, for each skill, the entry to keep, or both sides' if only the user can tell. Ours come first."""
+    by_name: dict[str, list[LockEntry]] = {}
+    for entry in entries:
+        by_name.setdefault(entry.name, []).append(entry)
+    candidates = {}
+    for name in sorted(by_name):
+        ours, *others = _asked_for(manifest, by_name[name]) or by_name[name]
+        theirs = next((other for other in others if other.pin != ours.pin), ours)
+        base_pin = base[name].pin if name in base else None
+        if ours.pin == base_pin:
+            candidates[name] = [theirs]
+        elif theirs.pin == base_pin or ours.revision == theirs.revision:
+            candidates[name] = [ours]
+        else:
+            candidates[name] = [ours, theirs]
+    return candidates
 
 
 def _asked_for(manifest: ProjectManifest, entries: Sequence[LockEntry]) -> list[LockEntry]:
@@ -95,73 +89,25 @@ def _asked_for(manifest: ProjectManifest, entries: Sequence[LockEntry]) -> list[
     return [entry for entry in entries if entry.ref == redact(written)]
 
 
-def _candidates(ours: LockEntry, theirs: LockEntry, base: LockEntry | None) -> list[LockEntry]:
-    """Returns the entry to keep, or both if only the user can tell."""
-    if base and base.pin == ours.pin:
-        return [theirs]
-    is_only_ours_moved = base is not None and base.pin == theirs.pin
-    if is_only_ours_moved or ours.revision == theirs.revision:
-        return [ours]
-    return [ours, theirs]
-
-
-def _from_index(path: Path, conflicted: bytes) -> _Sides | None:
-    """Returns the versions that Git merged, if its index still has them."""
-    from dulwich.repo import Repo
-
-    try:
-        with Repo.discover(path.parent) as repository:
-            ids = _merged_blobs(repository, path.relative_to(repository.path).as_posix().encode())
-            base, ours, theirs = (repository[blob].as_raw_string() if blob else None for blob in ids)
-    except Exception:  # dulwich has many errors for a repository that it cannot read, and the markers will do.
-        return None
-    if not ours or not theirs:
-        return None
-    versions = [version for version in (ours, theirs, base) if version]
-    if any(map(lockfile.has_conflict, versions)):
-        return None  # After a criss-cross merge, the base has markers of its own.
-    if not _revisions(conflicted) <= _revisions(b"\n".join(versions)):
-        return None  # These are from another merge.
-    return _Sides(ours, theirs, base)
-
-
-def _merged_blobs(repository: Repo, name: bytes) -> list[ObjectID | None]:
-    """Returns the ids of a file's base, of our side and of theirs."""
-    from dulwich.index import ConflictedIndexEntry
-    from dulwich.objects import ObjectID
-
-    entry = repository.open_index()[name]
-    if isinstance(entry, ConflictedIndexEntry):
-        return [stage.sha if stage else None for stage in (entry.ancestor, entry.this, entry.other)]
-    # `git add` moves them to the index's "resolve undo" extension, which dulwich does not parse. A record there is
-    # the path, three modes, and a binary id for each mode that is not 0.
-    index = Path(repository.index_path()).read_bytes()
-    record = re.search(rb"(?s)REUC.*?" + re.escape(name) + rb"\0(\d+)\0(\d+)\0(\d+)\0", index)
-    if not record:
-        return [None, None, None]
-    ids = io.BytesIO(index[record.end() :])
-    size = len(entry.sha) // 2
-    return [None if mode == b"0" else ObjectID(ids.read(size).hex().encode()) for mode in record.groups()]
-
-
-def _revisions(lock: bytes) -> set[bytes]:
-    return set(re.findall(rb'(?m)^revision = "(.*)"', lock))
-
-
-def _from_markers(conflicted: bytes) -> _Sides:
-    """Rebuilds both sides from the markers. What `diff3` shows of the base is in pieces, and is left out."""
-    lines: dict[str, list[bytes]] = {"ours": [], "theirs": []}
-    sides = ["ours", "theirs"]
-    width = 0  # Markers of another width belong to a conflict within the base.
-    for line in conflicted.splitlines():
-        marker = _MARKER.fullmatch(line)
-        if marker and width in (0, len(marker[1])):
-            width = len(marker[1])
-            sides = _SIDES_AFTER[line[:1]]
+def _chosen(
+    workspace: Workspace, candidates: dict[str, list[LockEntry]], choices: Choices, labels: Sequence[str]
+) -> Lock:
+    """Returns one of each skill's candidates. Raises for those that `choices` does not settle."""
+    lock = {}
+    undecided = []
+    for name, entries in candidates.items():
+        kept = [entry for entry in entries if any(_names_pin(text, entry) for text in choices.keep)]
+        if len(entries) == 1:
+            lock[name] = entries[0]
+        elif len(kept) == 1:
+            lock[name] = kept[0]
+        elif choices.ask:
+            lock[name] = entries[choices.ask(name, _descriptions(entries, labels))]
         else:
-            for side in sides:
-                lines[side].append(line)
-    return _Sides(b"\n".join(lines["ours"]), b"\n".join(lines["theirs"]))
+            undecided.append(entries)
+    if undecided:
+        raise _undecided_error(workspace, undecided, choices.keep, labels)
+    return lock
 
 
 def _require_every_pin(workspace: Workspace, manifest: ProjectManifest, lock: Lock) -> None:
@@ -183,22 +129,26 @@ def _names_pin(text: str, entry: LockEntry) -> bool:
     return name == entry.name and bool(revision) and short(entry.revision).startswith(short(revision))
 
 
-def _descriptions(candidates: Sequence[LockEntry], conflicted: bytes) -> list[str]:
+def _descriptions(pair: Sequence[LockEntry], labels: Sequence[str]) -> list[str]:
     """Returns each side's revision, with Git's label for that side."""
-    labels = {b"<": "one side", b">": "the other"}
-    for line in reversed(conflicted.splitlines()):
-        marker = _MARKER.fullmatch(line)
-        if marker and marker[2]:
-            labels[line[:1]] = marker[2].decode(errors="replace")
-    ours, theirs = candidates
-    return [f"{short(ours.revision)} from {labels[b'<']}", f"{short(theirs.revision)} from {labels[b'>']}"]
+    return [f"{short(entry.revision)} from {label}" for entry, label in zip(pair, labels, strict=True)]
+
+
+def _mixed_error(workspace: Workspace) -> SkillError:
+    message = "The conflict in skills.lock may mix the lines of two skills, and Git no longer has its sides."
+    sync = workspace.command("sync")
+    hint = (
+        f"Run {sync} in the checkout that made the merge, or merge again. Or else restore skills.lock from one "
+        f"branch, copy in the `[[skill]]` tables that the other changed, and run {sync}."
+    )
+    return SkillError(Code.CONFLICT, message, hint)
 
 
 def _undecided_error(
-    workspace: Workspace, undecided: Sequence[Sequence[LockEntry]], keep: Sequence[str], conflicted: bytes
+    workspace: Workspace, undecided: Sequence[Sequence[LockEntry]], keep: Sequence[str], labels: Sequence[str]
 ) -> SkillError:
     names = [pair[0].name for pair in undecided]
-    moves = [f"{pair[0].name} ({', or '.join(_descriptions(pair, conflicted))})" for pair in undecided]
+    moves = [f"{pair[0].name} ({', or '.join(_descriptions(pair, labels))})" for pair in undecided]
     decided = [text for text in keep if text.partition("@")[0] not in names]
     lines = ["Say which to keep:"]
     choices = []

@@ -10,7 +10,7 @@ from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.revision import short
 from canarchy_skills.model.text.secrets import redact
 from canarchy_skills.project.fetcher import Fetcher
-from canarchy_skills.project.files import lock_merge, patch_files
+from canarchy_skills.project.files import patch_files
 from canarchy_skills.project.files.lockfile import LockEntry, stale_error
 from canarchy_skills.project.files.manifest import Requirement
 from canarchy_skills.project.resolution import Resolution, ResolvedSkill, with_description
@@ -77,8 +77,7 @@ def _patched(state: State, fetcher: Fetcher, skill: ResolvedSkill, patch: Patch,
 
 def _made_for(state: State, name: str, patch: Patch) -> LockEntry | None:
     """Returns the entry that a patch was written against. In a merge, that may be the side whose pin lost."""
-    sides = lock_merge.entries_of_both_sides(state.workspace, state.conflicted_lock) if state.conflicted_lock else []
-    for entry in [state.lock.get(name), *sides]:
+    for entry in [state.lock.get(name), *state.merged_entries]:
         if entry and entry.name == name and entry.patch_sha256 == patch.sha256:
             return entry
     return state.lock.get(name)
