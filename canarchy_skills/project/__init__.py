@@ -316,7 +316,7 @@ class Project:
         waiting = partial(self.library.progress, "Waiting for another command")
         # Each user has a state folder of their own, so those who share a checkout take turns at its root.
         with locked(state_dir / "lock", waiting), locked_folder(self.root, waiting):
-            journal.recover(state_dir)
+            journal.recover(state_dir, self.library.warn)
             yield
 
 

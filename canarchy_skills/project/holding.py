@@ -7,7 +7,7 @@ pin. If that fails too, or nothing was to move, its lock entry and its folders a
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from canarchy_skills.library.fetched import Fetched
@@ -94,7 +94,7 @@ class _HeldBack:
 
     def hold(self, trouble: Trouble, attempted: Lock, essential: Collection[str]) -> None:
         """Holds back the skills in trouble and their dependents. `attempted` is the new lock, if it came to one."""
-        groups = {name: self._with_dependents(name, attempted) for name in trouble.by_skill}
+        groups = self._with_dependents(trouble.by_skill, attempted)
         fatal = {name: trouble.by_skill[name] for name, group in groups.items() if not group.isdisjoint(essential)}
         if fatal:
             raise SkillError.of(Trouble(fatal).faults) from None
@@ -107,8 +107,7 @@ class _HeldBack:
                 self._reported.add(name)
                 for fault in trouble.by_skill[name]:
                     self._record(fault, group)
-            named_others = self._requirements.keys() - group
-            with_dependencies = group.union(lockfile.reachable(self._lock, group, without=named_others))
+            with_dependencies = self._with_dependencies(group)
             self._staying |= with_dependencies
             is_edited = any(map(_is_about_edits, trouble.by_skill[name]))  # Its old pin would meet the same edits.
             if is_edited or with_dependencies.isdisjoint(were_moving):
@@ -133,9 +132,20 @@ class _HeldBack:
         """Returns one fault for each cause, which names the skills that it held back."""
         return [self._for_skills(fault, sorted(names)) for fault, names in self._causes]
 
-    def _with_dependents(self, name: str, attempted: Lock) -> set[str]:
-        old_dependents = lockfile.with_dependents(self._lock, [name], roots=())
-        return lockfile.with_dependents(attempted, old_dependents, roots=())
+    def _with_dependents(self, names: Iterable[str], attempted: Lock) -> dict[str, set[str]]:
+        """Returns each of these skills with all that depend on it, in the old lock or in the attempted one."""
+        old = lockfile.dependents(self._lock)
+        new = lockfile.dependents(attempted)
+        groups = {}
+        for name in names:
+            old_group = lockfile.follow_dependents(old, [name])
+            groups[name] = lockfile.follow_dependents(new, old_group)
+        return groups
+
+    def _with_dependencies(self, group: set[str]) -> set[str]:
+        """Returns these skills with those of their locked dependencies that skills.toml does not name."""
+        needed = [dependency for name in group if name in self._lock for dependency in self._lock[name].dependencies]
+        return group.union(lockfile.reachable(self._lock, needed, without=self._requirements))
 
     def _has_other_bytes(self, name: str, new_lock: Lock) -> bool:
         return name in self._lock and self._lock[name].sha256 != new_lock[name].sha256

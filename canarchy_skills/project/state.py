@@ -59,7 +59,7 @@ class State:
     def may_hide_text(self) -> set[str]:
         """The skills that skills.toml allows hidden text for, and their dependencies. The lock has no say."""
         skills = self.manifest.skills
-        strict = [name for name, requirement in skills.items() if not requirement.allow_hidden_text]
+        strict = {name for name, requirement in skills.items() if not requirement.allow_hidden_text}
         return set(lockfile.reachable(self.lock, skills, without=strict))
 
     def requirement_for(self, name: str) -> Requirement:
@@ -82,7 +82,7 @@ class State:
 
 def enabled(manifest: ProjectManifest, lock: Lock) -> list[str]:
     """Returns what belongs in the agents' folders: the enabled requirements and their dependencies."""
-    disabled = [name for name, requirement in manifest.skills.items() if not requirement.enabled]
+    disabled = {name for name, requirement in manifest.skills.items() if not requirement.enabled}
     return lockfile.reachable(lock, manifest.skills, without=disabled)
 
 

@@ -20,7 +20,7 @@ from canarchy_skills.model.text.wording import command_hint
 from canarchy_skills.project.agents import AGENTS, agent_problem, is_folder
 
 RECORD_FOLDER = ".canarchy-skills"
-_ADDRESS_PREFIXES = ("github:", "https://", "http://", "ssh://", "file://")
+_ADDRESS_PREFIXES = ("github:", "https://", "http://", "ssh://", "git://", "file://")
 _parse_address = lru_cache(maxsize=16384)(parse)
 
 

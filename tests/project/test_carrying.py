@@ -1,9 +1,11 @@
 """Files that are moved out of a skill's folder, or into it, stay in the project and out of Git."""
 
 import os
+from pathlib import Path
 
 import pytest
 
+from canarchy_skills.project.install import journal
 from tests.project.user import AGENTS, CLAUDE, skill
 from tests.support import Link, Repository, read_files, refused
 
@@ -41,6 +43,20 @@ def test_git_ignores_a_disabled_skills_secrets_in_a_checkout_that_had_no_record(
     user.set_enabled(["pdf"], False)
     assert user.read(f"{SET_ASIDE}/{PDF}/.env") == "TOKEN=1\n"
     assert git.git("status", "--porcelain").split() == ["??", "skills.lock", "??", "skills.toml"]
+
+
+def test_a_file_that_is_made_again_after_a_kill_stays_and_the_earlier_one_is_pointed_to(user, repo, monkeypatch):
+    user.write({f"{PDF}/.env": "Earlier.\n"})
+    repo.commit(skill("pdf", "Two.\n"))
+    with monkeypatch.context() as killed:
+        killed.setattr(journal, "recover", lambda *_: None)  # The folders are swapped, and nothing is carried yet.
+        user.update()
+    user.write({f"{PDF}/.env": "Later.\n"})
+    user.sync()
+    [warning] = user.warnings
+    assert warning.startswith(f"{user.root / PDF / '.env'} is taken")
+    assert Path(warning.rpartition(" is now at ")[2].removesuffix(".")).read_text() == "Earlier.\n"
+    assert user.read(f"{PDF}/.env") == "Later.\n"
 
 
 @pytest.mark.parametrize("path", [f"{PDF}/SKILL.md", f"{PDF}/.env", f"{AGENTS}/docx/SKILL.md"])

@@ -235,6 +235,20 @@ def test_history_is_searched_once_for_a_hand_made_skill(user, repo, settle):
     assert "dulwich" not in user.home.run("sync", env={"PYTHONPROFILEIMPORTTIME": 1}).stderr
 
 
+def test_history_is_searched_once_for_an_edited_copy_that_was_taken_out_of_the_lock(user, repo, settle):
+    git = Repository.create(user.root)
+    user.add([f"{repo.url}#pdf", f"{repo.url}#docx"])
+    user.write({f"{PDF}/notes/more.md": "Ours.\n"})
+    commit_unless_ignored(git)
+    fork = user.files("pdf")
+    user.remove(["pdf"], force=True)
+    git.git("checkout", "--", PDF)
+    settle(user)
+    user.sync()
+    assert "dulwich" not in user.home.run("sync", env={"PYTHONPROFILEIMPORTTIME": 1}).stderr
+    assert user.files("pdf") == fork
+
+
 def test_global_skills_follow_a_pulled_removal_after_the_home_folder_moves(user, repo, settle):
     user.is_global = True
     user.add([f"{repo.url}#docx"])

@@ -24,9 +24,10 @@ from canarchy_skills.project.files import lockfile, patch_files
 from canarchy_skills.project.files.earlier_files import EarlierFiles, files_at
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, stale_error
 from canarchy_skills.project.holding import as_far_as_possible
-from canarchy_skills.project.install.installation import WantedFolder, plan_installation
+from canarchy_skills.project.install.installation import plan_installation
 from canarchy_skills.project.install.local_edits import Edits, edited_folders, is_secret
 from canarchy_skills.project.install.review import findings_of, license_change
+from canarchy_skills.project.install.wanted import WantedFolder
 from canarchy_skills.project.resolution import Resolution
 from canarchy_skills.project.state import State
 from canarchy_skills.project.trouble import Trouble, blaming, naming

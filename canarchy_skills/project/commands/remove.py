@@ -73,7 +73,7 @@ def _installing_the_rest(state: State, fetcher: Fetcher, manifest: ProjectManife
 
 def _missing(state: State, manifest: ProjectManifest) -> set[str]:
     """Returns the enabled skills that are not locked yet, or lack a folder."""
-    agent_folders = manifest.agent_folders(state.workspace)
+    agent_folders = manifest.agent_folders()
     missing = {name for name, requirement in manifest.skills.items() if requirement.enabled and name not in state.lock}
     return missing | {name for name in enabled(manifest, state.lock) if not _is_there(state.lock[name], agent_folders)}
 

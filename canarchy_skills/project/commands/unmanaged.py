@@ -55,7 +55,7 @@ def unmanaged_skills(state: State, fetcher: Fetcher) -> list[Unmanaged]:
 def _managed_folders(state: State, fetcher: Fetcher) -> Iterator[Path]:
     """Yields the folders that the lock installs, and those that it reads local skills from."""
     workspace = state.workspace
-    agent_folders = state.manifest.agent_folders(workspace)
+    agent_folders = state.manifest.agent_folders()
     for name in enabled(state.manifest, state.lock):
         entry = fetcher.describe(state.lock[name])
         for folder in agent_folders:

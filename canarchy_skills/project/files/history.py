@@ -36,8 +36,6 @@ class EarlierEntry(NamedTuple):
 
 def earlier_entries(workspace: Workspace, folders: Collection[Path]) -> list[EarlierEntry]:
     """Returns the entries for these folders, the latest first. A project that is not in Git has none."""
-    if not folders:
-        return []
     entries: list[EarlierEntry] = []
     # dulwich has many errors for a repository that it cannot read. With no history, a folder stays the user's.
     with suppress(Exception), _open_history(workspace) as history:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
@@ -142,17 +142,15 @@ def revision_of(lock: Lock, name: str) -> str | None:
     return lock[name].revision or None
 
 
-def reachable(lock: Lock, roots: Iterable[str], without: Iterable[str] = ()) -> list[str]:
+def reachable(lock: Lock, roots: Iterable[str], without: Container[str] = ()) -> list[str]:
     """Returns `roots` and all that they depend on, each once, in the order met. No path goes through `without`."""
-    reached = []
-    visited = set(without)
+    reached: dict[str, None] = {}
     queue = list(roots)
     for name in queue:
-        if name in lock and name not in visited:
-            visited.add(name)
-            reached.append(name)
+        if name in lock and name not in reached and name not in without:
+            reached[name] = None
             queue += lock[name].dependencies
-    return reached
+    return list(reached)
 
 
 def entries_for(lock: Lock, names: Iterable[str]) -> Lock:
@@ -165,9 +163,15 @@ def by_folder_name(lock: Lock) -> dict[str, LockEntry]:
     return {name: entry for entry in lock.values() for name in entry.folder_names}
 
 
-def with_dependents(lock: Lock, names: Iterable[str], roots: Collection[str]) -> set[str]:
+def with_dependents(lock: Lock, names: Iterable[str], roots: Collection[str] = ()) -> set[str]:
     """Returns `names` and all that depend on them, as far up as `roots`."""
-    required_by = dependents(lock)
+    return follow_dependents(dependents(lock), names, roots)
+
+
+def follow_dependents(
+    required_by: Mapping[str, Iterable[str]], names: Iterable[str], roots: Collection[str] = ()
+) -> set[str]:
+    """Returns the same from what `dependents` gave, for a caller that asks about many skills."""
     reached = set()
     queue = list(names)
     for name in queue:

@@ -74,8 +74,9 @@ class ProjectManifest(NamedTuple):
     def patch_paths(self) -> set[str]:
         return {requirement.patch for requirement in self.skills.values() if requirement.patch}
 
-    def agent_folders(self, workspace: Workspace) -> list[Path]:
+    def agent_folders(self) -> list[Path]:
         """Returns the folders to fill: those of the file's agents, or else of the default ones."""
+        workspace = self.workspace
         if self.agents is None:
             return workspace.agent_folders(default_agents(workspace.root, workspace.is_global))
         return workspace.agent_folders(self.agents)

@@ -39,8 +39,8 @@ class InstallRecords(NamedTuple):
     receipts: Mapping[Path, Receipt]
     approved_sources: frozenset[str]
     """The real paths of local sources outside the project."""
-    never_locked: frozenset[Path] = frozenset()
-    """The other folders in the agents' folders, which no earlier lock explains. This saves searching for one again."""
+    unmanaged: frozenset[Path] = frozenset()
+    """The user's own folders beside those. Knowing them saves searching Git's history again."""
 
 
 def read(folder: Path) -> InstallRecords:
@@ -52,20 +52,20 @@ def read(folder: Path) -> InstallRecords:
         if document["version"] != _VERSION:
             return InstallRecords(path, raw, {}, frozenset())
         receipts = {Path(name): Receipt.from_json(values) for name, values in document["folders"].items()}
-        never_locked = frozenset(map(Path, document.get("never_locked", ())))
-        return InstallRecords(path, raw, receipts, frozenset(document["confirmed"]), never_locked)
+        unmanaged = frozenset(map(Path, document.get("unmanaged", ())))
+        return InstallRecords(path, raw, receipts, frozenset(document["confirmed"]), unmanaged)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return InstallRecords(path, raw, {}, frozenset())
 
 
 def render(
-    receipts: Mapping[str, Receipt], approved_sources: Collection[str], never_locked: Collection[Path] = ()
+    receipts: Mapping[str, Receipt], approved_sources: Collection[str], unmanaged: Collection[Path] = ()
 ) -> bytes:
     document = {
         "version": _VERSION,
         "folders": {folder: receipt.to_json() for folder, receipt in receipts.items()},
         "confirmed": sorted(approved_sources),
     }
-    if never_locked:
-        document["never_locked"] = sorted(map(str, never_locked))
+    if unmanaged:
+        document["unmanaged"] = sorted(map(str, unmanaged))
     return json.dumps(document, sort_keys=True).encode()

@@ -87,7 +87,7 @@ def apply(
             installed_lock = _installed_lock(workspace, lock, resolution, left_alone)
             records = _record_rewrites(state, installation, installed_lock, skipped, swaps, fetcher.approvals.granted)
             installation.require_unchanged(steps)
-            journal.apply(workspace.state_dir, swaps, rewrites + records)
+            journal.apply(workspace.state_dir, swaps, rewrites + records, library.warn)
         _keep_in_cache(fetcher, state.lock_file.path, lock)
 
     return Changes(
@@ -178,7 +178,7 @@ def _record_rewrites(
         if path in skipped or not workspace.may_install_in(path.parent)
     }
     by_name = {str(path): receipt for path, receipt in (kept | installed).items()}
-    raw = receipts.render(by_name, records.approved_sources | newly_approved, installation.never_locked)
+    raw = receipts.render(by_name, records.approved_sources | newly_approved, installation.unmanaged)
     rewrites = [Rewrite(records.path, records.raw, raw)]
 
     claims = checkout_record.read_receipts(state) if skipped else {}

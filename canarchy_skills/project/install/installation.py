@@ -2,57 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path, PurePosixPath
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-from canarchy_skills.disk.files import write_into
-from canarchy_skills.formats.install_layout import Copy
-from canarchy_skills.formats.mending import nested_entries, other_forms, with_hidden_entries
-from canarchy_skills.library.fetched import Fetched
+from canarchy_skills.formats.mending import other_forms
 from canarchy_skills.model.errors import Code, Fault, SkillError
-from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.text.wording import first_few
 from canarchy_skills.project.fetcher import Fetcher
-from canarchy_skills.project.files.lockfile import LockEntry, reachable
+from canarchy_skills.project.files.lockfile import Lock, reachable
 from canarchy_skills.project.files.manifest import ProjectManifest
-from canarchy_skills.project.files.receipts import Receipt
-from canarchy_skills.project.install.installed import NOT_A_FOLDER, FolderContents, Original, hashes, read_folder
-from canarchy_skills.project.install.ownership import (
-    OwnedFiles,
-    SourceFolders,
-    copies_of,
-    earlier_pins,
-    not_searched_yet,
-    other_folders,
-    owned_earlier,
-    owned_files,
-)
+from canarchy_skills.project.install import checkout_record
+from canarchy_skills.project.install.installed import NOT_A_FOLDER, FolderContents, hashes, read_folder
+from canarchy_skills.project.install.ownership import OwnedFiles, owned_files
 from canarchy_skills.project.install.plan import Step, differences, plan
-from canarchy_skills.project.resolution import Resolution, next_lock
+from canarchy_skills.project.install.wanted import WantedFolder, wanted_folders
+from canarchy_skills.project.resolution import Resolution, ResolvedSkill, next_lock
 from canarchy_skills.project.state import State, enabled
-from canarchy_skills.project.trouble import Trouble, blaming
+from canarchy_skills.project.trouble import Trouble
 from canarchy_skills.project.workspace import Workspace
-
-
-class WantedFolder(NamedTuple):
-    """What one folder should contain: a skill, or one member of it."""
-
-    entry: LockEntry
-    fetched: Fetched
-    copy: Copy
-
-    @property
-    def receipt(self) -> Receipt:
-        return Receipt(self.entry.name, dict(hashes(self.copy.files)))
-
-    @property
-    def original(self) -> Original:
-        return Original(self.fetched, self.copy)
-
-    def build(self, folder: Path) -> None:
-        for file in self.copy.files:
-            write_into(folder, file.path, self.original.read(file.path), file.executable)
 
 
 class Installation(NamedTuple):
@@ -64,8 +33,8 @@ class Installation(NamedTuple):
     steps: Sequence[Step]
     left_alone: frozenset[Path] = frozenset()
     """The folders of skills that were not resolved. No step touches them."""
-    never_locked: frozenset[Path] = frozenset()
-    """The user's own folders, which no earlier lock has a pin for."""
+    unmanaged: frozenset[Path] = frozenset()
+    """The other folders in the agents' folders, which are the user's own."""
 
     def skills_of(self, path: Path) -> set[str]:
         """Returns the skills that a folder is, or was, for."""
@@ -130,40 +99,97 @@ class Installation(NamedTuple):
         return Fault(Code.CONFLICT, f"{step.path} {problem}.", hint, {"path": str(step.path), "files": step.edits})
 
 
+class _LeftAlone:
+    """The skills that a change does not resolve, and whose folders it must therefore spare."""
+
+    def __init__(
+        self, old: ProjectManifest, new: ProjectManifest, lock: Lock, resolution: Resolution, names: Collection[str]
+    ) -> None:
+        are_enabled = set(enabled(new, lock))
+        being_disabled = set(enabled(old, lock)) - are_enabled
+        self.skills = {*names, *lock} - resolution.keys() - being_disabled
+        self.folder_names = {folder for name in self.skills & are_enabled for folder in lock[name].folder_names}
+        """The names of the folders that the enabled ones have."""
+        self._disabled = set(reachable(lock, new.skills)) - are_enabled
+
+    def spare(self, installation: Installation) -> Installation:
+        """Returns the installation with no step for these skills' folders.
+
+        An unedited folder of a disabled skill still goes, as that takes nothing from its source.
+        """
+        wanted = installation.wanted
+        spared = set()
+        for path, ours in installation.owned.items():
+            if path.name in self.folder_names or self.skills & ours.skills:
+                spared.add(path)
+        for step in installation.steps:
+            is_only_disabled = installation.skills_of(step.path) <= self._disabled
+            is_unused = is_only_disabled and step.path.name not in self.folder_names
+            if is_unused and step.action == "remove" and not step.edits:
+                spared.discard(step.path)
+            elif step.path in spared and step.path in wanted:
+                message = f"{step.path} is the folder of a skill that was held back."
+                error = SkillError(Code.CONFLICT, message, "Mend that skill first.", path=str(step.path))
+                raise Trouble.shared(error, [wanted[step.path].entry.name])
+        steps = [step for step in installation.steps if step.path not in spared]
+        return installation._replace(steps=steps, left_alone=frozenset(spared - wanted.keys()))
+
+
 def plan_installation(
     state: State, fetcher: Fetcher, manifest: ProjectManifest, resolution: Resolution, left_alone: Collection[str]
 ) -> Installation:
     """Returns what it takes to go from the project in `state` to this manifest and resolution."""
     workspace = state.workspace
-    agent_folders = manifest.agent_folders(workspace)
-
+    agent_folders = manifest.agent_folders()
     lock = next_lock(state.lock, resolution, left_alone)
+    untouched = _LeftAlone(state.manifest, manifest, lock, resolution, left_alone)
+
     are_enabled = enabled(manifest, lock)
-    being_disabled = set(enabled(state.manifest, lock)).difference(are_enabled)
-    untouched = {*left_alone, *lock} - resolution.keys() - being_disabled
-    unchanged = {name for name in are_enabled if name in state.lock and state.lock[name].pin == lock[name].pin}
-    # What is installed already comes first, so that a clash of names is the newcomer's trouble.
-    in_order = sorted(are_enabled, key=lambda name: name not in unchanged)
-    skills = {name: resolution[name] for name in in_order if name in resolution}
-    wanted = _wanted_folders(workspace, agent_folders, skills, fetcher.library.settings.limits)
+    skills = _installed_first(state.lock, [resolution[name] for name in are_enabled if name in resolution])
     places = {lock[name].place for name in are_enabled}
-    wanted = {path: _without_repeats(folder, places) for path, folder in wanted.items()}
-    owned = owned_files(state, fetcher, agent_folders, resolution, skills.keys(), untouched)
+    wanted = wanted_folders(workspace, agent_folders, skills, places, fetcher.library.settings.limits)
+
+    installing = resolution.keys() & are_enabled
+    owned = owned_files(state, fetcher, agent_folders, resolution, installing, untouched.skills)
     disk = {path: _read(path, wanted, owned) for path in {*wanted, *owned}}
     owned |= _owned_in_other_forms(wanted, owned, disk)
-    in_use = {folder for name in untouched.intersection(are_enabled) for folder in lock[name].folder_names}
-    disabled = set(reachable(lock, manifest.skills)).difference(are_enabled)
-    installation = _without_steps_for(_planned(wanted, owned, disk), untouched, in_use, disabled)
+    installation = untouched.spare(_planned(wanted, owned, disk))
 
-    # Earlier locks take time to find and to fetch, so they are asked only about folders that are still in doubt.
+    # Earlier pins take time to find and to fetch, so they are asked only about folders that are still in doubt.
+    others = [path for path in _other_folders(agent_folders, disk) if path.name not in untouched.folder_names]
     in_doubt = [step.path for step in installation.steps if installation.is_only_claimed(step.path)]
-    unknown = [path for path in other_folders(agent_folders, disk) if path.name not in in_use]
-    pins = earlier_pins(state, in_doubt + not_searched_yet(state, unknown))
-    if earlier := owned_earlier(state, fetcher, resolution, pins):
-        owned = owned | {path: owned.get(path, OwnedFiles()) | ours for path, ours in earlier.items()}
-        disk |= {path: _read(path, wanted, owned) for path in earlier}
-        installation = _without_steps_for(_planned(wanted, owned, disk), untouched, in_use, disabled)
-    return installation._replace(never_locked=frozenset(unknown).difference(pins))
+    in_doubt += _not_known_as_unmanaged(state, others)
+    if in_doubt:
+        from canarchy_skills.project.install.earlier_pins import owned_earlier
+
+        for path, ours in owned_earlier(workspace, state.lock, fetcher, resolution, in_doubt).items():
+            owned[path] = owned.get(path, OwnedFiles()) | ours
+            disk[path] = _read(path, wanted, owned)
+        installation = untouched.spare(_planned(wanted, owned, disk))
+    return installation._replace(unmanaged=frozenset(others).difference(owned))
+
+
+def _installed_first(old_lock: Lock, skills: Iterable[ResolvedSkill]) -> list[ResolvedSkill]:
+    """Puts the skills that keep their pins first, so that a clash of names is the newcomer's trouble."""
+
+    def is_newcomer(skill: ResolvedSkill) -> bool:
+        old = old_lock.get(skill.entry.name)
+        return old is None or old.pin != skill.entry.pin
+
+    return sorted(skills, key=is_newcomer)
+
+
+def _other_folders(agent_folders: Iterable[Path], known: Collection[Path]) -> list[Path]:
+    """Returns the folders, and links to folders, that are in the agents' folders besides the `known` ones."""
+    paths = [path for folder in agent_folders for path in folder.glob("[!.]*")]
+    return sorted(path for path in paths if path not in known and os.path.isdir(path))
+
+
+def _not_known_as_unmanaged(state: State, folders: list[Path]) -> list[Path]:
+    """Leaves out the folders that were found to be the user's when this same lock was installed."""
+    if folders and checkout_record.read_lock(state.workspace) == state.lock:
+        return [path for path in folders if path not in state.records.unmanaged]
+    return folders
 
 
 def _read(path: Path, wanted: Mapping[Path, WantedFolder], owned: Mapping[Path, OwnedFiles]) -> FolderContents | None:
@@ -194,70 +220,3 @@ def _planned(
     wanted_files = {path: folder.copy.files for path, folder in wanted.items()}
     known_files = {path: ours.files for path, ours in owned.items()}
     return Installation(wanted, owned, disk, plan(wanted_files, known_files, disk))
-
-
-def _without_steps_for(
-    installation: Installation, skills: set[str], folder_names: Collection[str], disabled: set[str]
-) -> Installation:
-    """Returns the installation with no step for the folders of these skills, nor for ours of these names.
-
-    An unedited folder of a `disabled` skill still goes, as that takes nothing from its source.
-    """
-    wanted = installation.wanted
-    spared = {path for path, ours in installation.owned.items() if path.name in folder_names or skills & ours.skills}
-    for step in installation.steps:
-        is_disabled = installation.skills_of(step.path) <= disabled and step.path.name not in folder_names
-        if is_disabled and step.action == "remove" and not step.edits:
-            spared.discard(step.path)
-        elif step.path in spared and step.path in wanted:
-            message = f"{step.path} is the folder of a skill that was held back."
-            error = SkillError(Code.CONFLICT, message, "Mend that skill first.", path=str(step.path))
-            raise Trouble.shared(error, [wanted[step.path].entry.name])
-    steps = [step for step in installation.steps if step.path not in spared]
-    return installation._replace(steps=steps, left_alone=frozenset(spared - wanted.keys()))
-
-
-def _wanted_folders(
-    workspace: Workspace, agent_folders: Sequence[Path], skills: Resolution, limits: Limits
-) -> dict[Path, WantedFolder]:
-    wanted: dict[Path, WantedFolder] = {}
-    for name, skill in skills.items():
-        with blaming(name):
-            _refuse_installing_into_itself(name, skill.fetched, agent_folders)
-            copies = copies_of(workspace, name, skill.fetched, agent_folders, limits)
-        source_folders = SourceFolders(workspace, [skill.entry], [skill.fetched])
-        _refuse_installing_among_sources(name, source_folders, {*agent_folders} - workspace.all_agent_folders)
-        for path, copy in copies.items():
-            if path in source_folders:  # A skill that is read from an agent's folder is installed already.
-                continue
-            first = wanted.setdefault(path, WantedFolder(skill.entry, skill.fetched, copy))
-            if list(first.copy.files) != list(copy.files):
-                message = f"{first.entry.name} and {name} would both install a skill named {copy.name}."
-                hint = "Disable one, or add it under another name with --as."
-                raise Trouble.shared(SkillError(Code.CONFLICT, message, hint), [name])
-    return wanted
-
-
-def _without_repeats(folder: WantedFolder, places: Collection[PurePosixPath]) -> WantedFolder:
-    """Hides each skill inside a folder that is at one of `places`, since agents find that in a folder of its own."""
-    top = folder.entry.place / folder.copy.top
-    repeats = [file.path for file in nested_entries(folder.copy) if (top / file.path).parent in places]
-    return folder._replace(copy=with_hidden_entries(folder.copy, repeats, folder.fetched.read))
-
-
-def _refuse_installing_into_itself(name: str, fetched: Fetched, agent_folders: Sequence[Path]) -> None:
-    # Otherwise each sync would copy the last one's copy.
-    skill = fetched.skill
-    if fetched.source.kind == "folder" and fetched.source.path and not skill.origin:
-        source = Path(fetched.source.path, skill.in_source("") if skill.is_plugin else skill.subpath).resolve()
-        if any(folder.is_relative_to(source) for folder in agent_folders):
-            message = f"{name} is the folder {source}, which holds the place where it would be installed."
-            raise SkillError(Code.CONFLICT, message, "Keep the skill in a folder of its own, or use --global.")
-
-
-def _refuse_installing_among_sources(name: str, sources: SourceFolders, named_folders: Collection[Path]) -> None:
-    for folder in named_folders:
-        if folder in sources:
-            message = f"Skills cannot go in {folder}, as {name} is read from there."
-            error = SkillError(Code.UNSAFE, message, "Name a folder of its own, such as ./tools/skills.")
-            raise Trouble.shared(error, [name])

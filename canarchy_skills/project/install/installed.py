@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from canarchy_skills.disk.files import hash_file, is_link, walk
 from canarchy_skills.formats.install_layout import Copy, content
-from canarchy_skills.gitconfig.work_tree import read_regular_file
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.digest import File, sha256
 from canarchy_skills.model.limits import MIB, Limits
@@ -145,11 +144,13 @@ def _ignore_files(version: Original) -> dict[str, bytes]:
 
 
 def _run_by_agents(folder: Path, added: Collection[str], version: Original) -> set[str]:
+    if not added:
+        return set()
+    from canarchy_skills.gitconfig.work_tree import read_regular_file  # An idle sync seldom gets here.
+
     def read(path: str) -> bytes:
         return read_regular_file(folder / path, _LARGEST_TEXT) if path in added else version.read(path)
 
-    if not added:
-        return set()
     return run_by_agents(added, version.fetched.skill, version.copy.files, read, Limits())
 
 

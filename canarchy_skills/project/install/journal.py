@@ -21,6 +21,7 @@ from canarchy_skills.disk.files import SCRATCH_PREFIX, may_empty, may_write_in, 
 from canarchy_skills.disk.renames import rename, replace
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.protocols import Warn
 from canarchy_skills.project.install.installed import read_folder
 
 _VERSION = 2
@@ -79,7 +80,7 @@ def is_open(state_dir: Path) -> bool:
     return _phase(state_dir) is not None
 
 
-def apply(state_dir: Path, swaps: Sequence[Swap], rewrites: Sequence[Rewrite]) -> None:
+def apply(state_dir: Path, swaps: Sequence[Swap], rewrites: Sequence[Rewrite], warn: Warn) -> None:
     """Makes all of these changes, or none. The caller has the project's lock."""
     if not swaps and not rewrites:
         return
@@ -106,13 +107,13 @@ def apply(state_dir: Path, swaps: Sequence[Swap], rewrites: Sequence[Rewrite]) -
                 raise SkillError(Code.CONFLICT, f"{rewrite.path} changed while this command ran.", "Run it again.")
             replace(move.new, move.path)
         rename(state_dir / _SWAPPING, state_dir / _DONE)
-        recover(state_dir)
+        recover(state_dir, warn)
     except BaseException:  # Not `finally`: an interrupt may come during the clearing above, too.
-        recover(state_dir)
+        recover(state_dir, warn)
         raise
 
 
-def recover(state_dir: Path) -> None:
+def recover(state_dir: Path, warn: Warn) -> None:
     """Undoes a change that is not done, and clears away its stage. The caller has the project's lock."""
     phase = _phase(state_dir)
     if phase is None:
@@ -127,7 +128,7 @@ def recover(state_dir: Path) -> None:
             _undo(move, may_be_swapped=phase == _SWAPPING)
         rename(state_dir / phase, state_dir / _DONE)
     for move in moves:
-        _carry(move, state_dir / "uncarried")
+        _carry(move, state_dir / "uncarried", warn)
     for stage in {state_dir / "tmp", *(Path(move.new).parent for move in moves)}:
         with suppress(OSError):  # Litter must not fail a change that is made, nor every later command.
             remove(stage)
@@ -241,8 +242,8 @@ def _swap_folder(move: _Move) -> None:
         rename(move.new, move.path)
 
 
-def _carry(move: _Move, spare: Path) -> None:
-    """Moves what is carried out of the stage. If its place has been taken meanwhile, it goes under `spare`."""
+def _carry(move: _Move, spare: Path, warn: Warn) -> None:
+    """Moves what is carried out of the stage. What cannot go to its place goes under `spare`, with a warning."""
     for path, destination in move.carried.items():
         import shutil  # Most changes carry nothing.
 
@@ -255,6 +256,7 @@ def _carry(move: _Move, spare: Path) -> None:
             target = spare / os.urandom(6).hex() / Path(move.path).name / path
             target.parent.mkdir(parents=True)
             shutil.move(source, target)
+            warn(f"{destination} is taken or cannot be written, so what you had there is now at {target}.")
 
 
 def _undo(move: _Move, *, may_be_swapped: bool) -> None:

@@ -15,8 +15,9 @@ from canarchy_skills.model.patch import FileContent, Files
 from canarchy_skills.model.paths import base, check_path
 from canarchy_skills.model.skill import ENTRY
 from canarchy_skills.project.install.generated import IGNORE_FILE, ignored
-from canarchy_skills.project.install.installation import Installation, WantedFolder
+from canarchy_skills.project.install.installation import Installation
 from canarchy_skills.project.install.installed import NOT_A_FOLDER, FolderContents, hashes
+from canarchy_skills.project.install.wanted import WantedFolder
 from canarchy_skills.project.workspace import Workspace
 
 Edits = dict[str, FileContent | None]

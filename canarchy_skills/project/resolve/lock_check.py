@@ -276,7 +276,8 @@ def _spells_out(ref: Reference, subpath: str) -> bool:
     """Whether the text of `ref` alone shows that it means the skill at `subpath`."""
     paths = _possible_paths(ref)
     if paths:
-        return (paths[0] or ".") in (subpath, unpinned(subpath))
+        path = paths[0] or "."
+        return path == subpath or path == unpinned(subpath)
     return slug(ref.skill or "") == slug(base(subpath))
 
 

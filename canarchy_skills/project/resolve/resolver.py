@@ -192,7 +192,7 @@ class _Resolver:
         pinned = self._fetcher.fetch({old.name: request})[old.name]
         if not self._check.matches_entry(old.name, pinned):
             raise stale_error(self._workspace, [old.name])
-        with_dependents = lockfile.with_dependents(self._old_lock, [old.name], roots=())
+        with_dependents = lockfile.with_dependents(self._old_lock, [old.name])
         remove = self._workspace.command("remove", *sorted(with_dependents.intersection(self._requirements)))
         instead = ""
         if successor and successor.skill.subpath == old.subpath:

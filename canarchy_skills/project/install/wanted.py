@@ -1,0 +1,144 @@
+"""Works out what each agent's folder should contain."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from canarchy_skills.disk.files import StrPath, write_into
+from canarchy_skills.formats.install_layout import Copy, copies
+from canarchy_skills.formats.mending import mended, nested_entries, with_hidden_entries
+from canarchy_skills.library.fetched import Fetched
+from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.limits import Limits
+from canarchy_skills.project.files.lockfile import LockEntry
+from canarchy_skills.project.files.receipts import Receipt
+from canarchy_skills.project.install.installed import Original, hashes
+from canarchy_skills.project.resolution import ResolvedSkill
+from canarchy_skills.project.trouble import blaming
+from canarchy_skills.project.workspace import Workspace
+
+
+class WantedFolder(NamedTuple):
+    """What one folder should contain: a skill, or one member of it."""
+
+    entry: LockEntry
+    fetched: Fetched
+    copy: Copy
+
+    @property
+    def receipt(self) -> Receipt:
+        return Receipt(self.entry.name, dict(hashes(self.copy.files)))
+
+    @property
+    def original(self) -> Original:
+        return Original(self.fetched, self.copy)
+
+    def build(self, folder: Path) -> None:
+        for file in self.copy.files:
+            write_into(folder, file.path, self.original.read(file.path), file.executable)
+
+
+class SourceFolders:
+    """The folders that local skills are read from. They are never ours, whatever they match."""
+
+    def __init__(self, workspace: Workspace, entries: Iterable[LockEntry], skills: Iterable[Fetched]) -> None:
+        paths = []
+        for entry in entries:
+            source = workspace.parse(entry.pin).source
+            if source and source.path:
+                paths.append(Path(source.path, entry.subpath))
+        for fetched in skills:
+            top = fetched.source.path
+            if fetched.source.kind == "folder" and top:  # File by file, as links may lead anywhere in a source.
+                paths += [Path(top, fetched.skill.in_source(file.path)) for file in fetched.listing]
+        with_parents: set[str] = set()
+        for real in map(os.path.realpath, paths):
+            while real not in with_parents:  # The root is its own parent, so this ends.
+                with_parents.add(real)
+                real = os.path.dirname(real)
+        self._identities = {_identity(path) for path in with_parents} - {None}
+
+    def __contains__(self, folder: Path) -> bool:
+        return bool(self._identities) and _identity(folder) in self._identities
+
+
+def wanted_folders(
+    workspace: Workspace,
+    agent_folders: Sequence[Path],
+    skills: Iterable[ResolvedSkill],
+    places: Collection[PurePosixPath],
+    limits: Limits,
+) -> dict[Path, WantedFolder]:
+    """Returns the folders of these skills, by path. Where two skills want one folder, the later is in trouble.
+
+    `places` has the `place` of every enabled skill, resolved or not.
+    """
+    named_folders = set(agent_folders) - workspace.all_agent_folders
+    wanted: dict[Path, WantedFolder] = {}
+    for skill in skills:
+        name = skill.entry.name
+        source_folders = SourceFolders(workspace, [skill.entry], [skill.fetched])
+        with blaming(name):
+            _refuse_installing_into_itself(name, skill.fetched, agent_folders)
+            _refuse_installing_among_sources(name, source_folders, named_folders)
+            for path, copy in copies_of(workspace, name, skill.fetched, agent_folders, limits).items():
+                if path in source_folders:  # A skill that is read from an agent's folder is installed already.
+                    continue
+                first = wanted.setdefault(path, WantedFolder(skill.entry, skill.fetched, copy))
+                if list(first.copy.files) != list(copy.files):
+                    message = f"{first.entry.name} and {name} would both install a skill named {copy.name}."
+                    raise SkillError(Code.CONFLICT, message, "Disable one, or add it under another name with --as.")
+    return {path: _without_repeats(folder, places) for path, folder in wanted.items()}
+
+
+def copies_of(
+    workspace: Workspace, name: str, fetched: Fetched, agent_folders: Sequence[Path], limits: Limits
+) -> dict[Path, Copy]:
+    """Returns the folders that a skill becomes in these agents' folders, by path."""
+    if not fetched.skill.is_plugin:
+        skill_copies = copies(fetched.skill, name, fetched.listing, fetched.read, limits)
+        skill_copies = [mended(copy, fetched.skill, fetched.read, limits) for copy in skill_copies]
+        return {folder / copy.name: copy for copy in skill_copies for folder in agent_folders}
+    from canarchy_skills.formats.plugin_layout import plugin_copies  # It brings YAML, which most syncs do not need.
+
+    by_path = {}
+    for folder in agent_folders:
+        is_whole = folder == workspace.plugin_folder
+        for copy in plugin_copies(fetched.skill, name, fetched.listing, fetched.read, limits, loads_plugins=is_whole):
+            by_path[folder / copy.name] = copy
+    return by_path
+
+
+def _without_repeats(folder: WantedFolder, places: Collection[PurePosixPath]) -> WantedFolder:
+    """Hides each skill inside a folder that is at one of `places`, since agents find that in a folder of its own."""
+    top = folder.entry.place / folder.copy.top
+    repeats = [file.path for file in nested_entries(folder.copy) if (top / file.path).parent in places]
+    return folder._replace(copy=with_hidden_entries(folder.copy, repeats, folder.fetched.read))
+
+
+def _refuse_installing_into_itself(name: str, fetched: Fetched, agent_folders: Sequence[Path]) -> None:
+    # Otherwise each sync would copy the last one's copy.
+    skill = fetched.skill
+    if fetched.source.kind == "folder" and fetched.source.path and not skill.origin:
+        source = Path(fetched.source.path, skill.in_source("") if skill.is_plugin else skill.subpath).resolve()
+        if any(folder.is_relative_to(source) for folder in agent_folders):
+            message = f"{name} is the folder {source}, which holds the place where it would be installed."
+            raise SkillError(Code.CONFLICT, message, "Keep the skill in a folder of its own, or use --global.")
+
+
+def _refuse_installing_among_sources(name: str, sources: SourceFolders, named_folders: Collection[Path]) -> None:
+    for folder in named_folders:
+        if folder in sources:
+            message = f"Skills cannot go in {folder}, as {name} is read from there."
+            raise SkillError(Code.UNSAFE, message, "Name a folder of its own, such as ./tools/skills.")
+
+
+def _identity(path: StrPath) -> tuple[int, int] | None:
+    """Returns the device and inode. The path would not do, as most Macs take it in any letter case."""
+    if not os.path.exists(path):
+        return None
+    status = os.stat(path)
+    return status.st_dev, status.st_ino
