@@ -5,19 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache, partial
 from typing import Any, NamedTuple
 
 from canarchy_skills.audit import accepted
+from canarchy_skills.audit.commits import CommitCheck
 from canarchy_skills.audit.folder import findings_in_folder
 from canarchy_skills.formats.findings import Finding
-from canarchy_skills.library import Library
 from canarchy_skills.library.fetch import Request
-from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, Fault, SkillError
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.reference import parse, parse_plugins
-from canarchy_skills.model.source import Source
 from canarchy_skills.project import Project
 from canarchy_skills.project.commands.listing import with_dependents
 from canarchy_skills.project.install.review import findings_of
@@ -57,35 +54,27 @@ def audit(
     library = project.library
     names = []
     findings = []
-    faults: list[Fault] = []
     with library.session():
-        if plugins:
-            targets = [_Target("", Request(ref)) for ref in parse_plugins(refs, plugins)]
-        elif refs:
-            targets = [_typed_target(project, ref) for ref in refs]
-        else:
-            targets, faults = _installed_targets(project)
+        targets, faults = _targets(project, refs, plugins)
         installed_names = [target.installed_name for target in targets if target.installed_name]
         if accept and len(installed_names) < len(targets):
             hint = "Add the skill first, and then give its installed name, or none."
             raise SkillError(Code.INVALID_ARGUMENTS, "Only the findings of installed skills can be accepted.", hint)
         record = accepted.read(project) if installed_names or accept else {}
         results = library.fetch_each([target.request._replace(allow_hidden_text=True) for target in targets])
-        is_unreachable = cache(partial(_is_unreachable, library))
+        commits = CommitCheck(library)
         for (installed_name, request), fetched in zip(targets, results, strict=True):
             if isinstance(fetched, SkillError):
                 faults += _unread_faults(project, installed_name, fetched)
                 continue
+            name = installed_name or fetched.name
+            skill_findings = findings_of(name, fetched, library.settings.limits)
             try:
-                unreachable = [commit for commit in _commits(fetched) if is_unreachable(*commit)]
+                skill_findings = [*commits.findings(name, fetched), *skill_findings]
             except SkillError as error:
                 faults += _unread_faults(project, installed_name, error)
-                unreachable = []
-            name = installed_name or fetched.name
-            skill_findings = [_unreachable_finding(name, *commit) for commit in reversed(unreachable)]
-            skill_findings += findings_of(name, fetched, library.settings.limits)
             if request.allow_hidden_text:
-                skill_findings = [_with_hidden_text_accepted(finding) for finding in skill_findings]
+                skill_findings = [_with_hidden_text_allowed(finding) for finding in skill_findings]
             if accept:
                 record[name] = accepted.entries_for(skill_findings, fetched)
             if installed_name in record:
@@ -97,6 +86,15 @@ def audit(
         if accept:
             accepted.write(project, record)
     return Audit(names, findings, faults)
+
+
+def _targets(project: Project, refs: Sequence[str], plugins: Sequence[str]) -> tuple[list[_Target], list[Fault]]:
+    """Returns what to audit, and the faults of the installed skills that cannot be."""
+    if plugins:
+        return [_Target("", Request(ref)) for ref in parse_plugins(refs, plugins)], []
+    if refs:
+        return [_typed_target(project, ref) for ref in refs], []
+    return _installed_targets(project)
 
 
 def _installed_targets(project: Project) -> tuple[list[_Target], list[Fault]]:
@@ -154,7 +152,7 @@ def _typed_target(project: Project, text: str) -> _Target:
     return _Target("", Request(ref))
 
 
-def _with_hidden_text_accepted(finding: Finding) -> Finding:
+def _with_hidden_text_allowed(finding: Finding) -> Finding:
     """Lowers hidden text to a warning, for a skill whose project has seen it and allowed it."""
     if finding.kind == "hidden-text":
         return finding._replace(severity="warning")
@@ -171,30 +169,3 @@ def _faults(name: str, findings: Sequence[Finding], accept_command: str = "") ->
     if accept_command:
         hint += f" If they are sound, {accept_command} records that."
     return [Fault(Code.UNSAFE, message, hint, {"skill": name})]
-
-
-def _commits(fetched: Fetched) -> list[tuple[Source, str]]:
-    """Returns the revision that a skill is pinned at and, for a marketplace's remote entry, that of its files."""
-    commits = [(fetched.source, fetched.revision)]
-    origin = fetched.skill.origin
-    if origin and origin.commit:
-        commits.append((origin.source, origin.commit))
-    return commits
-
-
-def _unreachable_finding(name: str, source: Source, commit: str) -> Finding:
-    detail = f"No branch or tag of {source.address} reaches {commit}. It may be from a fork."
-    return Finding(name, "unreachable-commit", "severe", None, None, detail)
-
-
-def _is_unreachable(library: Library, source: Source, revision: str) -> bool:
-    """Whether no branch or tag of a repository leads to the commit.
-
-    GitHub serves a fork's commits under the parent's address, so a pin can look official and not be.
-    """
-    if source.kind != "git":
-        return False
-    if library.settings.offline and not source.is_path:
-        library.warn(f"Offline: whether {source.address} has a branch or tag with the pinned commit was not checked.")
-        return False
-    return not library.is_reachable(source, revision)
