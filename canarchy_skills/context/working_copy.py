@@ -25,7 +25,7 @@ _Hashes = Mapping[str, str]
 def update_working_copy(fetched: Fetched, folder: Path, state_dir: Path, warn: Warn) -> None:
     """Makes `folder` a copy of the skill, unless the user has edited the copy that is there."""
     home = state_dir / "loaded" / "v1"
-    receipts = Records(home / "receipts", home / "tmp", True)
+    receipts = Records(home / "receipts", home / "tmp", writable=True)
     key = os.path.realpath(folder)
     wanted = {file.path: file.sha256 for file in fetched.listing}
     if not os.path.lexists(folder) or (folder.is_dir() and not any(folder.iterdir())):

@@ -183,5 +183,11 @@ def _strict_values(yaml: str, limits: Limits) -> Mapping[str, Any] | None:
 
 
 def _line_as_read(key: str, value: object) -> str:
-    is_flag = value in ("true", "false")  # It was read as text, and must not be written in quotes.
-    return line(key, value == "true" if is_flag else value)
+    return line(key, flag_restored(value))
+
+
+def flag_restored(value: object) -> object:
+    """Returns a value that was read, ready to be written. `true` was read as text, and must not be put in quotes."""
+    if isinstance(value, str) and value.lower() in ("true", "false"):
+        return value.lower() == "true"
+    return value

@@ -35,6 +35,7 @@ from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.digest import File, sha256
 from canarchy_skills.model.envelope import plain
 from canarchy_skills.model.errors import Code, SkillError, disk_errors
+from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.skill import ENTRY
 from canarchy_skills.model.text.decoding import decode
 from canarchy_skills.model.text.printable import printable
@@ -66,6 +67,14 @@ class _Served(NamedTuple):
             for file in self.copy.files
         ]
         return types.Skill(uri=self.uri(), frontmatter=parse_frontmatter(self.read(ENTRY)), resources=files)
+
+    def refusal(self) -> str | None:
+        """Returns why the extension would refuse this skill, if it would."""
+        try:
+            self.entry()
+        except ValueError as error:
+            return str(error)
+        return None
 
 
 class SkillsExtension(Skills):
@@ -154,7 +163,7 @@ def _locate(project: Project, uri: str) -> tuple[_Served, str]:
 
 
 def _all_served(project: Project, names: list[str]) -> list[_Served]:
-    """Returns the skills that can be fetched, and warns of each that cannot."""
+    """Returns the skills that can be fetched and served, and warns of each that cannot."""
     try:
         return list(_served(project, names))
     except SkillError as error:
@@ -173,21 +182,22 @@ def _served(project: Project, names: list[str]) -> Iterator[_Served]:
     for name, fetched in project.fetch(names).items():
         for copy in copies(fetched.skill, name, fetched.listing, fetched.read, limits):
             served = _Served(_mcp_name(copy.name), fetched, copy)
-            try:
-                served.entry()
-            except ValueError:
-                data = served.read(ENTRY)
-                fields = {**agent_skill.read(data, limits).values, "name": served.name}
-                served = _rewritten(served, fields, frontmatter.body(decode(data)))
+            if served.refusal():
+                served = _rewritten(served, limits)
+                if reason := served.refusal():
+                    message = f"{copy.name} cannot be served as a resource: {reason}"
+                    raise SkillError(Code.MANIFEST_INVALID, message, "The tool load_skill still gives it.")
             yield served
 
 
-def _rewritten(served: _Served, fields: dict[str, Any], body: str) -> _Served:
-    """Returns `served` with a SKILL.md that is written anew from `fields` and `body`."""
-    flags = {key: value == "true" for key, value in fields.items() if value in ("true", "false")}
-    description = str(fields.get("description") or served.name)[:LONGEST_DESCRIPTION]
-    header = render_frontmatter({**fields, **flags, "name": served.name, "description": description})
-    data = f"{header}\n{body}".encode()
+def _rewritten(served: _Served, limits: Limits) -> _Served:
+    """Returns `served` with the frontmatter of its SKILL.md written anew."""
+    original = served.read(ENTRY)
+    values = agent_skill.read(original, limits).values
+    fields: dict[str, Any] = {key: frontmatter.flag_restored(value) for key, value in values.items()}
+    fields["name"] = served.name
+    fields["description"] = str(values.get("description") or served.name)[:LONGEST_DESCRIPTION]
+    data = f"{render_frontmatter(fields)}\n{frontmatter.body(decode(original))}".encode()
     files = [File.of(ENTRY, data) if file.path == ENTRY else file for file in served.copy.files]
     copy = served.copy._replace(files=files, written={**served.copy.written, ENTRY: data})
     return served._replace(copy=copy)

@@ -204,6 +204,19 @@ async def test_the_skills_extension_serves_every_format_with_true_digests(home, 
                 await client.read_resource(uri)
 
 
+async def test_a_skill_that_the_extension_refuses_does_not_hide_the_others(home):
+    manual = "---\nname: manual\ndescription: Use when: asked\ndisable-model-invocation: True\n---\n"
+    notes = "😀\t" * 12_000  # Within our limit as typed, and past the extension's once it is escaped.
+    huge = f"---\nname: huge\ndescription: Use when: asked\nnotes: {notes}\n---\n"
+    write_files(home.cwd, {"manual/SKILL.md": manual, "huge/SKILL.md": huge})
+    home.ok("add", "./manual", "./huge")
+    async with connected(home) as (_, _, skills):
+        [listed] = (await skills.list_skills()).skills
+        assert listed.frontmatter["disable-model-invocation"] is True
+        with pytest.raises(MCPError, match="SKILL_MANIFEST_INVALID"):
+            await skills.get_skill("skill://huge/SKILL.md")
+
+
 async def test_a_model_may_name_only_the_providers_and_the_projects_pins(home, host, repo):
     stranger = host.repository("other/skills")
     stranger.commit({"a/SKILL.md": skill_md("a"), "b/SKILL.md": skill_md("b")})
