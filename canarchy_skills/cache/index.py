@@ -18,9 +18,11 @@ from canarchy_skills.cache.rows import Row, Summary, facts_from_json
 from canarchy_skills.disk.files import scratch_folder
 from canarchy_skills.model.paths import lookup_names, slug
 from canarchy_skills.model.plugin_path import PLUGIN
+from canarchy_skills.model.text.decoding import valid_utf8
+from canarchy_skills.ranking import table
 from canarchy_skills.ranking.table import Document, WordTable
 
-VERSION = 5
+VERSION = 6
 """Raise this whenever the tables, or what the library puts in them, change."""
 
 _WITHOUT_WORDS = 3  # This version has the same rows, and no word table that can be used.
@@ -86,25 +88,21 @@ class Index:
         return index
 
     def _fill(self, rows: Iterable[tuple[Row, str]], summary: Summary) -> None:
+        # A saved index needs neither, and they bring threads.
+        from canarchy_skills.model.inserter import inserting
+        from canarchy_skills.ranking.building import fill_table
+
         def documents() -> Iterator[Document]:
             for row, instructions in rows:
-                self._insert(row)
+                insert("rows", _columns(row))
                 if row.is_listed:
                     yield _document(row, instructions)
 
-        self._db.executescript(_SCHEMA)
-        WordTable.build(self._db, documents())
-        self._db.execute("INSERT INTO summary VALUES (?)", (json.dumps(summary.to_json()),))
+        self._db.executescript(_SCHEMA + table.SCHEMA)
+        with inserting(self._db) as insert:
+            fill_table(insert, documents())
+            insert("summary", [json.dumps(summary.to_json())])
         self._db.executescript(_INDEXES)
-
-    def _insert(self, row: Row) -> None:
-        name = _utf8(row.name)
-        facts = {}
-        if row.facts:
-            facts = {**row.facts.to_json(), "tags": [tag.casefold() for tag in row.tags]}
-        key, alias = lookup_names(name, row.subpath)
-        values = (key, alias, row.is_listed, name, _utf8(row.subpath), row.content, json.dumps(facts))
-        self._db.execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, ?)", values)
 
     def save(self, path: Path, scratch: Path) -> None:
         """Writes the index to `path` in one step."""
@@ -155,7 +153,9 @@ class Index:
     def words(self) -> WordTable:
         """The words of the listed rows, which are numbered as `listed_row` takes them."""
         if self._version() == _WITHOUT_WORDS:
-            return WordTable.in_memory(_document(row, "") for row in self._rows("listed"))
+            from canarchy_skills.ranking.building import table_in_memory
+
+            return table_in_memory(_document(row, "") for row in self._rows("listed"))
         return WordTable(self._db)
 
     def listed_row(self, number: int) -> Row:
@@ -171,7 +171,8 @@ class Index:
 
     @cached_property
     def _listed_ids(self) -> list[int]:
-        return [id for (id,) in self._query("SELECT rowid FROM rows WHERE listed = 1 ORDER BY rowid")]
+        [(ids,)] = self._query("SELECT json_group_array(rowid) FROM rows WHERE listed = 1")  # Quicker than a row each.
+        return sorted(json.loads(ids))
 
     def _version(self) -> int:
         [(version,)] = self._query("PRAGMA user_version")
@@ -189,13 +190,18 @@ class Index:
         return self._db.execute(sql, values).fetchall()
 
 
+def _columns(row: Row) -> tuple[str | bool | None, ...]:
+    """Returns a row as the table `rows` has it."""
+    name = valid_utf8(row.name)
+    facts = "{}"
+    if row.facts:
+        facts = json.dumps({**row.facts.to_json(), "tags": [tag.casefold() for tag in row.tags]})
+    key, alias = lookup_names(name, row.subpath)
+    return key, alias, row.is_listed, name, valid_utf8(row.subpath), row.content, facts
+
+
 def _document(row: Row, instructions: str) -> Document:
     """Returns what a listed row is found by. A folder's name that is not the skill's counts as a tag."""
     key, alias = lookup_names(row.name, row.subpath)
     tags = [*row.tags, alias] if alias != key else row.tags
     return Document(row.name, " ".join(tags), row.description, instructions)
-
-
-def _utf8(text: str) -> str:
-    """Replaces what is not UTF-8, which a broken skill's name may be, because SQLite would refuse it."""
-    return text.encode(errors="replace").decode()

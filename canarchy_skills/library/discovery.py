@@ -181,17 +181,18 @@ class Reader:
                 folders.append(path)
                 self.tree.limits.check("source_skills", len(folders), self.tree.address)
 
-        def manifest_files(*, follow_links: bool) -> set[ManifestFile]:
+        def manifest_files(paths: list[str], *, follow_links: bool) -> set[ManifestFile]:
             files: set[ManifestFile] = set()
-            for path in folders:
+            for path in paths:
                 for format in self._wants(self.tree.children(path)).keys() & wanted_formats:
                     files.update(self._manifest_files(format, path, follow_links))
             return files
 
         # Links are tiny, so they all come along. A manifest that only a link leads to takes a second request.
-        self._parser.parse_all(manifest_files(follow_links=False), links, also_load)
+        self._parser.parse_all(manifest_files(folders, follow_links=False), links, also_load)
         if links:
-            self._parser.parse_all(manifest_files(follow_links=True), links)
+            with_links = [path for path in folders if not links.isdisjoint(self.tree.children(path).values())]
+            self._parser.parse_all(manifest_files(with_links, follow_links=True), links)
         return sorted(folders)
 
     def _wants(self, children: Mapping[str, Entry]) -> Mapping[Format, list[str]]:

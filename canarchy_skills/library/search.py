@@ -91,13 +91,11 @@ def search(operation: Operation, query: str, provider: str | None, tags: Sequenc
     if limit < 1:
         raise SkillError(Code.INVALID_ARGUMENTS, f"The limit is {limit}.", "Give a limit of 1 or more.")
     indexes, faults = _readable_indexes(operation, provider)
-    # Denied entries are dropped after ranking, and must not use up the limit.
-    most = limit if operation.policy.is_empty else sys.maxsize
     if query.strip():
         among = _by_name(indexes, tags) if tags else None
-        ranking = rank(query, [index.db.words() for index in indexes], most, among)
+        ranking = rank(query, [index.db.words() for index in indexes], among)
     else:
-        ranking = Ranking(_by_name(indexes, tags)[:most])
+        ranking = Ranking(_by_name(indexes, tags))
     allowed = (match for match in ranking.matches if not _is_denied(operation.policy, indexes, match))
     results = _results(indexes, list(islice(allowed, min(limit, sys.maxsize))))
     for typo, meant in ranking.mended.items():

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from canarchy_skills.ranking.spelling import correction
 from canarchy_skills.ranking.table import Field, WordTable
-from canarchy_skills.ranking.terms import Corpus, SkillId, Term
+from canarchy_skills.ranking.terms import Corpus, SkillId, Term, add_to
 from canarchy_skills.ranking.words import STOP_WORDS, spellings, split_words, stems
 
 _SHORT_QUERY = 4  # Up to this many words may each be part of a longer one. In a sentence, words are whole.
@@ -50,15 +50,16 @@ class Match(NamedTuple):
 class Ranking(NamedTuple):
     """The skills that fit a query, best first."""
 
-    matches: Sequence[Match]
+    matches: Iterable[Match]
+    """Each is worked out when it is asked for, so a caller takes only as many as it needs."""
     mended: Mapping[str, str] = {}
     """For each typo, the word that was looked for in its place."""
     suggested: Mapping[str, str] = {}
     """For each word that may be a typo and was left as it is, what it may mean."""
 
 
-def rank(query: str, tables: Sequence[WordTable], limit: int, among: Iterable[Match] | None = None) -> Ranking:
-    """Returns at most `limit` skills. The order does not depend on how they are spread over the tables."""
+def rank(query: str, tables: Sequence[WordTable], among: Iterable[Match] | None = None) -> Ranking:
+    """Returns the skills that fit, of all or of those `among`. The order is as if they were all in one table."""
     corpus = Corpus(tables)
     words = split_words(query)
     terms = _terms(corpus, words)
@@ -73,8 +74,9 @@ def rank(query: str, tables: Sequence[WordTable], limit: int, among: Iterable[Ma
     if among is not None:
         allowed = {corpus.skill(match.table, match.number) for match in among}
         scores = {skill: score for skill, score in scores.items() if skill in allowed}
-    skills = _best_first(corpus, words, terms, scores, limit)
-    return Ranking([Match(*corpus.locate(skill), _reasons(terms, skill)) for skill in skills], mended, suggested)
+    skills = _best_first(corpus, words, terms, scores)
+    matches = (Match(*corpus.locate(skill), _reasons(terms, skill)) for skill in skills)
+    return Ranking(matches, mended, suggested)
 
 
 def _meaningful(words: list[str]) -> list[str]:
@@ -121,25 +123,23 @@ def _is_surely_a_typo(corpus: Corpus, word: str, meant: str) -> bool:
 
 
 def _summed(terms: list[Term]) -> dict[SkillId, float]:
-    scores: dict[SkillId, float] = defaultdict(float)
+    scores: dict[SkillId, float] = {}
     for term in terms:
-        for skill, score in term.scores.items():
-            scores[skill] += score
+        add_to(scores, term.scores)
     return scores
 
 
 def _best_first(
-    corpus: Corpus, words: list[str], terms: list[Term], scores: Mapping[SkillId, float], limit: int
-) -> list[SkillId]:
-    """Returns the exact names, and then the strong matches. Ties go by name, and then by the order of the tables."""
+    corpus: Corpus, words: list[str], terms: list[Term], scores: Mapping[SkillId, float]
+) -> Iterator[SkillId]:
+    """Yields the exact names, and then the strong matches. Ties go by name, and then by the order of the tables."""
     exact = corpus.named(words) & scores.keys()
     kept = {skill: scores[skill] for skill in _strong(corpus, terms, scores) | exact}
     kept |= _with_bonuses(corpus, words, terms, _best(kept, _CHECKED_FOR_BONUSES))
-
-    def order(skill: SkillId) -> tuple[bool, float, tuple[str, str], SkillId]:
-        return skill not in exact, -kept[skill], corpus.name_and_description(skill), skill
-
-    return sorted(exact.union(_best(kept, limit)), key=order)[:limit]
+    for skills in (exact, kept.keys() - exact):
+        by_score = sorted(skills, key=kept.__getitem__, reverse=True)
+        for _, tied in groupby(by_score, key=kept.__getitem__):
+            yield from sorted(tied, key=lambda skill: (corpus.name_and_description(skill), skill))
 
 
 def _reasons(terms: list[Term], skill: SkillId) -> dict[str, list[str]]:

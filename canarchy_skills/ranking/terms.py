@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import math
 from bisect import bisect
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from canarchy_skills.ranking.table import FIELDS, Field, TextId, WordTable
+from canarchy_skills.ranking.table import Field, WordTable
 from canarchy_skills.ranking.words import STOP_WORDS, porter_forms
 
 SkillId = int
@@ -30,10 +29,9 @@ _WEIGHTINGS = {
     Field.NAME: _Weighting(weight=12, length_effect=0.25, most_uses=1.2),
     Field.TAGS: _Weighting(weight=9, length_effect=0, most_uses=1),
     Field.DESCRIPTION: _Weighting(weight=7, length_effect=0.25, most_uses=2),
-    Field.INSTRUCTIONS: _Weighting(weight=1, length_effect=0.9, most_uses=12),
+    Field.INSTRUCTIONS: _Weighting(weight=1.5, length_effect=0.75, most_uses=12),
 }
 _HALF_SATURATION = 6  # BM25's k1: the weighted uses at which a skill earns half of what a word can give.
-_MOST_COUNTED = 15  # Uses of a word in one text, however long that is.
 _PART_OF_A_WORD = 0.375  # What `postgresql` counts for, when the query has `postgres`.
 # A word that most instructions have tells none of them apart, and is slow to count. A few are always searched.
 _MOST_INSTRUCTIONS = 1 / 2
@@ -65,10 +63,9 @@ class Corpus:
 
     def __init__(self, tables: Sequence[WordTable]) -> None:
         self.tables = tables
-        lengths = [table.lengths() for table in tables]
-        self._lengths = {field: [length for of_table in lengths for length in of_table[field]] for field in Field}
-        self._average_lengths = {field: _average(self._lengths[field]) for field in Field}
-        self._starts = [0, *accumulate(len(of_table[Field.NAME]) for of_table in lengths)]
+        self._lengths = [table.lengths() for table in tables]
+        self._average_lengths = {field: _average([lengths[field] for lengths in self._lengths]) for field in Field}
+        self._starts = [0, *accumulate(len(lengths[Field.NAME]) for lengths in self._lengths)]
         self.size = self._starts[-1]
 
     def skill(self, position: int, number: int) -> SkillId:
@@ -82,22 +79,21 @@ class Corpus:
 
     def term(self, word: str, stems: frozenset[str], *, in_part: bool) -> Term:
         """Scores every skill that has one of these stems or, with `in_part`, a longer word that `word` is part of."""
-        uses: list[dict[SkillId, float]] = [{} for _ in Field]
         instructions = self._instructions_with(stems)
         is_everywhere = word in STOP_WORDS or instructions > max(_MOST_INSTRUCTIONS * self.size, _FEW_INSTRUCTIONS)
-        for table, start in zip(self.tables, self._starts, strict=False):
-            _add_uses(uses, start, table.with_stems(stems), 1)
-            if not is_everywhere:
-                _add_uses(uses, start, table.in_instructions(stems), 1)
-            if in_part:
-                _add_uses(uses, start, table.with_part(word, but_for=stems), _PART_OF_A_WORD)
-
+        totals: dict[SkillId, float] = {}
         fields: dict[SkillId, Field] = {}
         for field in reversed(Field):
-            fields |= dict.fromkeys(uses[field], field)
+            if field is Field.INSTRUCTIONS and is_everywhere:
+                continue
+            for position, table in enumerate(self.tables):
+                uses = _uses(table, field, stems, word if in_part else None)
+                weighted = self._weighted(position, field, uses)
+                fields |= dict.fromkeys(weighted, field)
+                add_to(totals, weighted)
         skills = max(len(fields), instructions)
         rarity = math.log(1 + (self.size - skills + 0.5) / (skills + 0.5))
-        scores = {skill: rarity * total / (total + _HALF_SATURATION) for skill, total in self._weighted(uses).items()}
+        scores = {skill: rarity * total / (total + _HALF_SATURATION) for skill, total in totals.items()}
         return Term(word, stems, skills, rarity, scores, fields)
 
     def named(self, words: list[str]) -> set[SkillId]:
@@ -113,28 +109,37 @@ class Corpus:
         """Returns how many skills' instructions have the commonest of these stems."""
         return max(sum(table.instructions_with(term) for table in self.tables) for term in porter_forms(stems))
 
-    def _weighted(self, uses: list[dict[SkillId, float]]) -> dict[SkillId, float]:
-        """Adds up each skill's uses of a word, each by the weight and the length of the field that it is in."""
-        weighted: dict[SkillId, float] = defaultdict(float)
-        for field in reversed(Field):
-            weight, length_effect, most_uses = _WEIGHTINGS[field]
-            effect_per_byte = length_effect / self._average_lengths[field]
-            lengths = self._lengths[field]
-            for skill, count in uses[field].items():
-                for_its_length = count / (1 - length_effect + effect_per_byte * lengths[skill])
-                weighted[skill] += weight * (for_its_length if for_its_length < most_uses else most_uses)
+    def _weighted(self, position: int, field: Field, uses: Mapping[int, float]) -> dict[SkillId, float]:
+        """Weighs the uses of a word in one field of one table, by the field and by the length of each skill's text."""
+        weight, length_effect, most_uses = _WEIGHTINGS[field]
+        fixed_part = 1 - length_effect
+        part_per_byte = length_effect / self._average_lengths[field]
+        lengths = self._lengths[position][field]
+        start = self._starts[position]
+        weighted = {}
+        for number, count in uses.items():
+            for_its_length = count / (fixed_part + part_per_byte * lengths[number])
+            weighted[start + number] = weight * (for_its_length if for_its_length < most_uses else most_uses)
         return weighted
 
 
-def _average(lengths: list[int]) -> float:
+def _uses(table: WordTable, field: Field, stems: frozenset[str], part: str | None) -> dict[int, float]:
+    """Counts a word in one field of each skill. A longer word that has `part` in it counts for less."""
+    uses: dict[int, float] = dict(table.with_stems(field, stems))
+    if part:
+        for number, count in table.with_part(field, part, but_for=stems).items():
+            uses[number] = uses.get(number, 0) + _PART_OF_A_WORD * count
+    return uses
+
+
+def add_to(totals: dict[SkillId, float], figures: Mapping[SkillId, float]) -> None:
+    """Adds each skill's figure to its total. Python's loop is slow, so it visits only the skills that have both."""
+    sums = {skill: totals[skill] + figures[skill] for skill in totals.keys() & figures.keys()}
+    totals |= figures
+    totals |= sums
+
+
+def _average(lengths_by_table: list[list[int]]) -> float:
     """Averages over the skills that have the field. A catalog's entries, for one, have no instructions."""
-    with_text = len(lengths) - lengths.count(0)
-    return sum(lengths) / with_text if with_text else 1
-
-
-def _add_uses(uses: list[dict[SkillId, float]], start: SkillId, counts: Mapping[TextId, int], worth: float) -> None:
-    """Adds one table's counts to `uses`, which is in the order of `Field`."""
-    for text, count in counts.items():
-        by_skill = uses[text % FIELDS]
-        skill = start + text // FIELDS
-        by_skill[skill] = by_skill.get(skill, 0) + worth * (count if count < _MOST_COUNTED else _MOST_COUNTED)
+    with_text = sum(len(lengths) - lengths.count(0) for lengths in lengths_by_table)
+    return sum(map(sum, lengths_by_table)) / with_text if with_text else 1

@@ -1,11 +1,12 @@
 import pytest
 
+from canarchy_skills.ranking.building import table_in_memory
 from canarchy_skills.ranking.scoring import rank
-from canarchy_skills.ranking.table import Document, WordTable
+from canarchy_skills.ranking.table import Document
 
 
 def found(query, documents):
-    return [documents[match.number].name for match in rank(query, [WordTable.in_memory(documents)], 10).matches]
+    return [documents[match.number].name for match in rank(query, [table_in_memory(documents)]).matches]
 
 
 @pytest.mark.parametrize(
@@ -46,6 +47,20 @@ def test_a_phrase_counts_for_more_than_its_words_apart():
 
 def test_thousands_of_skills_keep_their_own_words():
     documents = [Document(f"n{number}", instructions=f"mark{number}x") for number in range(9000)]
-    table = WordTable.in_memory(documents)
+    table = table_in_memory(documents)
     for number in (0, 4095, 4096, 8999):
-        assert [match.number for match in rank(f"mark{number}x", [table], 10).matches] == [number]
+        assert [match.number for match in rank(f"mark{number}x", [table]).matches] == [number]
+
+
+def test_a_word_all_through_the_instructions_counts_for_more_than_in_one_place():
+    filler = [" ".join(f"w{part}x{number}" for number in range(40)) for part in range(8)]
+    in_one_place = Document("a", instructions="sonar " * 8 + " ".join(filler))
+    all_through = Document("b", instructions=" ".join(f"sonar {part}" for part in filler))
+    assert found("sonar", [in_one_place, all_through]) == ["b", "a"]
+
+
+@pytest.mark.parametrize("separator", [" ", "\n", ",", "。"])
+def test_every_word_of_the_instructions_is_found_wherever_they_are_cut(separator):
+    words = [f"mark{'x' * number}q" for number in range(30)]
+    table = table_in_memory([Document("it", instructions=separator.join(words))])
+    assert [word for word in words if not list(rank(word, [table]).matches)] == []

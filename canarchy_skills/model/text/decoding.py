@@ -19,6 +19,11 @@ def as_text(data: bytes) -> str | None:
         return None
 
 
+def valid_utf8(text: str) -> str:
+    """Replaces the lone surrogates that a file's name or a JSON escape can bring, and that SQLite refuses."""
+    return text.encode(errors="replace").decode()
+
+
 def line_at(text: str, position: int) -> int:
     """Returns the number of the line that `position` is on, from 1."""
     return text.count("\n", 0, position) + 1

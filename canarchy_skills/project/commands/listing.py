@@ -92,14 +92,15 @@ def matching(query: str, state: State, fetcher: Fetcher) -> list[Installed]:
     if not query.strip():
         return rows
     # A plain listing needs nothing of SQLite.
+    from canarchy_skills.ranking.building import table_in_memory
     from canarchy_skills.ranking.scoring import rank
-    from canarchy_skills.ranking.table import Document, WordTable
+    from canarchy_skills.ranking.table import Document
 
-    words = WordTable.in_memory(
+    words = table_in_memory(
         Document(row.name, " ".join(row.holds), row.description, _instructions(state.lock[row.name], fetcher))
         for row in rows
     )
-    return [rows[match.number] for match in rank(query, [words], len(rows)).matches]
+    return [rows[match.number] for match in rank(query, [words]).matches]
 
 
 def _instructions(entry: lockfile.LockEntry, fetcher: Fetcher) -> str:
