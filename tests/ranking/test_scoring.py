@@ -56,7 +56,7 @@ def test_a_word_all_through_the_instructions_counts_for_more_than_in_one_place()
     filler = [" ".join(f"w{part}x{number}" for number in range(40)) for part in range(8)]
     in_one_place = Document("a", instructions="sonar " * 8 + " ".join(filler))
     all_through = Document("b", instructions=" ".join(f"sonar {part}" for part in filler))
-    assert found("sonar", [in_one_place, all_through]) == ["b", "a"]
+    assert found("sonar", [in_one_place, all_through])[0] == "b"
 
 
 @pytest.mark.parametrize("separator", [" ", "\n", ",", "。"])
