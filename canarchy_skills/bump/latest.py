@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from canarchy_skills.bump.pins import Comment, without_variable_login
 from canarchy_skills.library import Library
@@ -58,6 +58,9 @@ class Move(NamedTuple):
 Outcome = Move | SkillError | None
 """None is for a pin that stays."""
 
+_Place = Literal["behind", "elsewhere", "lost"]
+"""Where a pin's commit is: in the history of what the pin follows, only on another branch or tag, or on none."""
+
 
 class Upstream:
     """Compares pins with what their sources have now."""
@@ -66,7 +69,7 @@ class Upstream:
         self._library = library
         self._approvals = approvals
         self._allow_hidden_text = allow_hidden_text
-        self._is_served = cache(self._ask_if_served)
+        self._place = cache(self._ask_for_place)
 
     def outcomes(self, lookups: Iterable[Lookup]) -> dict[Lookup, Outcome]:
         """Returns the move of each pin, or why that cannot be known."""
@@ -143,20 +146,24 @@ class Upstream:
         if old and not _is_later_version(old, latest):
             raise self._gone_error(old, latest_ref)
         move = Move(ref, old, latest, latest_ref.rev)
-        if move.old_digest != latest.sha256:
-            return move
-        if not old or old.via or old.source.kind != "git" or old.revision == latest.revision:
-            return None
-        return None if self._is_served(old.source, old.revision, latest.revision) else move
+        place = "behind"
+        is_changed = move.old_digest != latest.sha256
+        if old and _is_another_commit(old, latest) and not (is_changed and move.followed):
+            place = self._place(old.source, old.revision, latest.revision)
+        if is_changed and place == "elsewhere":
+            raise _other_branch_error(latest)
+        return move if is_changed or place == "lost" else None
 
-    def _ask_if_served(self, source: Source, commit: str, tip: str) -> bool:
-        """Whether a machine with an empty cache could still fetch a commit. If that cannot be told, it could."""
+    def _ask_for_place(self, source: Source, commit: str, tip: str) -> _Place:
+        """Looks for a commit in a repository's history. If that is too large or out of reach, it counts as behind."""
         try:
-            return self._library.is_reachable(source, commit, tip)
+            if self._library.is_ancestor(source, commit, tip):
+                return "behind"
+            return "elsewhere" if self._library.is_reachable(source, commit) else "lost"
         except SkillError as error:
             if error.code not in (Code.LIMIT_EXCEEDED, Code.CACHE_MISS):
                 raise
-            return True
+            return "behind"
 
     def _gone_error(self, old: Fetched, latest_ref: Reference) -> SkillError:
         same_kind = latest_ref._replace(plugin=old.name) if old.skill.is_plugin else latest_ref
@@ -176,6 +183,17 @@ def as_entry(fetched: Fetched) -> LockEntry:
     return LockEntry(
         name, fetched.ref, fetched.source_ref, subpath, fetched.revision, fetched.sha256, format=fetched.format
     )
+
+
+def _is_another_commit(old: Fetched, latest: Fetched) -> bool:
+    """Whether the two are at different commits of one repository, which their pins name directly."""
+    return old.source.kind == "git" and not old.via and old.source == latest.source and old.revision != latest.revision
+
+
+def _other_branch_error(latest: Fetched) -> SkillError:
+    message = f"The pin of {latest.name} is not from the default branch, so moving it there could undo changes."
+    hint = "Put `# branch: NAME` after the pin to say what it follows, or pass --rev HEAD for the default branch."
+    return SkillError(Code.AMBIGUOUS, message, hint)
 
 
 def _is_later_version(old: Fetched, latest: Fetched) -> bool:

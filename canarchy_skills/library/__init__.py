@@ -269,7 +269,14 @@ class Library:
     def is_reachable(self, source: Source, commit: str, tip: str | None = None) -> bool:
         """Whether a branch or a tag of a repository leads to `commit`. A ref's `tip` is the quick place to start."""
         with self.session() as operation:
-            return operation.revisions.is_reachable(source, commit, tip)
+            if tip and operation.revisions.is_ancestor(source, commit, tip):
+                return True
+            return operation.revisions.is_reachable(source, commit)
+
+    def is_ancestor(self, source: Source, commit: str, tip: str) -> bool:
+        """Whether `tip`, the commit of a branch or a tag, has `commit` in its history."""
+        with self.session() as operation:
+            return operation.revisions.is_ancestor(source, commit, tip)
 
     def providers(self) -> list[ProviderInfo]:
         from canarchy_skills.library import named_providers

@@ -86,17 +86,21 @@ class RevisionResolver:
             return None
         return bool(resolved.ref)
 
-    def is_reachable(self, source: Source, commit: str, tip: str | None) -> bool:
+    def is_reachable(self, source: Source, commit: str) -> bool:
         """Whether a branch or a tag leads to `commit`. A source that is no repository has nothing unreachable."""
         from canarchy_skills.providers.git.backend import GitBackend
 
         with self._outages.reading(source):
             backend = self._backend(source)
-            if not isinstance(backend, GitBackend):
-                return True
-            if tip and backend.is_ancestor(commit, tip):
-                return True
-            return backend.reaches(commit)
+            return not isinstance(backend, GitBackend) or backend.reaches(commit)
+
+    def is_ancestor(self, source: Source, commit: str, tip: str) -> bool:
+        """Whether `tip`, the commit of a branch or a tag in a repository, has `commit` in its history."""
+        from canarchy_skills.providers.git.backend import GitBackend
+
+        with self._outages.reading(source):
+            backend = self._backend(source)
+            return isinstance(backend, GitBackend) and backend.is_ancestor(commit, tip)
 
     def releases(self, source: Source) -> Releases:
         """Returns the releases among a repository's tags."""

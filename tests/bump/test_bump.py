@@ -152,6 +152,23 @@ def test_a_pin_leaves_a_commit_that_a_forced_push_took_away(repo, script, bump, 
     assert script.read_text() == pin(repo, "a")
 
 
+@pytest.mark.parametrize("has_main_moved", [False, True])
+def test_a_pin_from_another_branch_is_not_moved_back_unasked(repo, script, bump, has_main_moved):
+    start = repo.git("rev-parse", "HEAD")
+    change(repo, "a")
+    repo.branch("next")
+    repo.git("reset", "--hard", start)
+    if has_main_moved:
+        change(repo, "b")
+    before = f"{pin(repo, 'a', 'next')}\n{pin(repo, 'c', 'next')}\n"
+    script.write_text(before)
+    [fault] = failure(bump).faults
+    assert (fault.code, fault.detail["file_line"]) == (Code.AMBIGUOUS, 1)
+    assert script.read_text() == before
+    assert "--rev HEAD" in fault.hint
+    assert [moved.pin for moved in bump(rev="HEAD").pins] == [pin(repo, "a")]
+
+
 def test_a_new_hook_needs_consent_and_hidden_text_is_refused(repo, script, bump, warnings):
     old = f"{pin(repo, 'a')}\n{pin(repo, 'b')}\n"
     script.write_text(old + pin(repo, "c"))
