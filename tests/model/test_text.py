@@ -1,9 +1,12 @@
+import sys
+
 import pytest
 
 from canarchy_skills.model.text.decoding import as_text, decode
 from canarchy_skills.model.text.hidden import hidden_line
 from canarchy_skills.model.text.printable import printable
 from canarchy_skills.model.text.secrets import redact
+from canarchy_skills.model.text.wording import command_hint
 
 SCOTLAND = "\U0001f3f4\U000e0067\U000e0062\U000e0073\U000e0063\U000e0074\U000e007f"
 
@@ -61,3 +64,18 @@ def test_hidden_text_is_found_but_a_flag_is_not(text, line):
 
 def test_what_a_terminal_would_obey_is_spelled_out():
     assert printable(f"é\x1b[2J\u202e\r\n{SCOTLAND}") == f"é\\x1b[2J\\u202e\n{SCOTLAND}"
+
+
+@pytest.mark.parametrize(
+    ("platform", "argument", "printed"),
+    [
+        ("linux", "my skills", "'my skills'"),
+        ("win32", "pdf", "pdf"),
+        ("win32", r"C:\my skills", r'"C:\my skills"'),
+        ("win32", "team/skills#pdf", '"team/skills#pdf"'),
+        ("win32", "$(calc)", "'$(calc)'"),
+    ],
+)
+def test_a_hint_is_quoted_for_the_systems_shells(monkeypatch, platform, argument, printed):
+    monkeypatch.setattr(sys, "platform", platform)
+    assert command_hint("add", argument) == f"`skills add {printed}`"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -74,7 +73,7 @@ def _arguments(result: SearchResult) -> str:
     """Returns what to type for a result. A plugin that shares a skill's name has a long path, and a short option."""
     is_by_path = result.source_ref.startswith(f"{result.provider}:") and "/" in result.source_ref
     if result.kind == PLUGIN and is_by_path:
-        return f"{result.provider} --plugin {shlex.quote(result.name)}"
+        return f"{result.provider} --plugin {wording.shell_word(result.name)}"
     return result.source_ref
 
 

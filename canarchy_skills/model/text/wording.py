@@ -2,13 +2,26 @@
 
 from __future__ import annotations
 
+import re
 import shlex
+import sys
 from collections.abc import Sequence
 
 
 def command_hint(*arguments: object) -> str:
     """Returns a `skills` command for a hint, in backticks, and quoted so that a shell takes it as printed."""
-    return f"`skills {shlex.join(map(str, arguments))}`"
+    words = [shell_word(str(argument)) for argument in arguments]
+    return f"`skills {' '.join(words)}`"
+
+
+def shell_word(text: str) -> str:
+    """Returns `text` as one argument for this system's shells."""
+    quoted = shlex.quote(text)
+    if sys.platform != "win32" or quoted == text:
+        return quoted
+    # cmd, PowerShell and Git Bash all take double quotes, but one or another expands these inside them.
+    may_expand = re.search(r'["$`%!\u201c-\u201e]|\\$', text)
+    return quoted if may_expand else f'"{text}"'
 
 
 def one_line(text: str) -> str:
