@@ -30,6 +30,7 @@ def with_habits_explained(operation: Operation, error: SkillError, refs: Sequenc
             _folder_without_dot(error, ref)
             or _gitlab_prefix(error, ref)
             or _host_alias(error, ref)
+            or _ssh_without_colon(ref)
             or _alias(error, ref)
             or _revision_after_hash(error, ref, operation.revisions)
             or _skill_after_at(error, ref)
@@ -66,6 +67,12 @@ def _host_alias(error: SkillError, ref: Reference) -> str | None:
     return f"If {alias} is an alias in your SSH or Git config, write {address}.git{rest}."
 
 
+def _ssh_without_colon(ref: Reference) -> str | None:
+    """`git@HOST/GROUP/REPO`"""
+    match = re.fullmatch(r"(git@[\w.-]+)/(.+)", ref.text)
+    return f"An SSH address has a colon after its host: {match[1]}:{match[2]}." if match and not ref.source else None
+
+
 def _alias(error: SkillError, ref: Reference) -> str | None:
     if error.code in _UNREACHABLE and ref.source and ref.source.address in _ALIASES:
         return f"`npx skills` takes that name to mean {_ALIASES[ref.source.address]}."
@@ -73,13 +80,13 @@ def _alias(error: SkillError, ref: Reference) -> str | None:
 
 
 def _revision_after_hash(error: SkillError, ref: Reference, revisions: RevisionResolver) -> str | None:
-    """`SOURCE[/FOLDER]#REV[@SKILL]`. It is also how we spell a skill, so the host is asked whether it has that ref."""
+    """`SOURCE[/FOLDER]#REV[@SKILL|:PATH]`. It is also how we spell a skill, so the host is asked for that ref."""
     if error.code not in (Code.NOT_FOUND, Code.REVISION_NOT_FOUND) or "#" not in ref.text:
         return None
     if not ref.source or ref.source.kind != "git" or not ref.skill or (ref.rev and ref.rev.is_exact):
         return None
     folder, _, fragment = ref.skill.rpartition("#")
-    rev, _, skill = fragment.partition("@")
+    rev, _, skill = fragment.replace(":", "@", 1).partition("@")
     if ref.rev:
         skill = ref.rev.text
     if rev not in error.message and not (skill and skill in error.message):  # Another of the references has failed.

@@ -24,7 +24,7 @@ class Outages:
     @contextmanager
     def reading(self, source: Source) -> Iterator[None]:
         """Runs a block that reads a source. If that source has failed before, or its host is silent, raises instead."""
-        host = _host(source)
+        host = source.origin
         if source in self._errors:
             raise SkillError.of(self._errors[source].faults)
         if self._timeouts[host] >= _TIMEOUTS_OF_A_SILENT_HOST:
@@ -39,10 +39,3 @@ class Outages:
                     self._timeouts[host] += 1
             raise
         self._timeouts[host] = 0
-
-
-def _host(source: Source) -> str:
-    """Returns the start of the URL, up to its path."""
-    if "://" in source.url:
-        return "/".join(source.url.split("/")[:3])
-    return source.url.partition(":")[0]

@@ -32,6 +32,7 @@ def hint_for(library, text, **flags):
         ("github:team/skills@pdf", "team/skills:pdf"),
         ("team/skills#feature/x", "github:team/skills@feature/x"),
         ("team/skills#main@pdf", "github:team/skills#pdf@main"),
+        ("github:team/skills#main:skills/pdf", "github:team/skills#skills/pdf@main"),
         ("team/skills@pdf#main", "team/skills:pdf@main"),
         ("team/skills/skills/pdf#main", "github:team/skills#skills/pdf@main"),
         ("https://gitlab.com/team/skills.git#main", "https://gitlab.com/team/skills.git@main"),
@@ -119,3 +120,7 @@ def test_a_revision_wins_over_a_marketplace_and_a_version_is_not_taken_for_one(l
     assert library.fetch("kit@market").format != "plugin"
     for typed in ("kit@v2", "kit@1.2.0", "kti@main"):
         assert "marketplace" not in hint_for(library, typed)
+
+
+def test_an_ssh_address_without_its_colon_is_given_one(library):
+    assert "git@example.com:team/skills.git." in hint_for(library, "git@example.com/team/skills.git")
