@@ -17,7 +17,7 @@ from canarchy_skills.model.paths import follow
 from canarchy_skills.model.reference import Reference, format_reference
 from canarchy_skills.model.source import Source
 from canarchy_skills.project.files import patch_files
-from canarchy_skills.project.files.lockfile import LockEntry, stale_error
+from canarchy_skills.project.files.lockfile import LockEntry, stale_patch_error
 from canarchy_skills.project.resolution import with_description
 from canarchy_skills.project.state import State
 from canarchy_skills.project.trouble import Trouble, blaming
@@ -60,7 +60,7 @@ class Fetcher:
         path = requirement.patch if requirement else ""
         patch = patch_files.read(workspace, path, self.library.settings.limits) if path else None
         if (entry.patch, entry.patch_sha256) != (path, patch.sha256 if patch else ""):
-            raise stale_error(workspace, [entry.name])
+            raise stale_patch_error(workspace, entry.name)
         return self.request(entry, allow_hidden_text=allow_hidden_text)._replace(patch=patch)
 
     def request_to_compare(self, entry: LockEntry) -> Request:

@@ -26,7 +26,7 @@ Confirm = Callable[[str, Sequence[str]], bool]
 """Puts a question about a list of things to the user, and returns whether they agree."""
 
 PASS_YES = "Pass --yes to agree."
-"""How a hint about consent ends, until a caller that knows the whole command gives that instead."""
+"""The end of a hint about consent. `holding` replaces it with the whole command to run."""
 
 
 class SourceApprovals:

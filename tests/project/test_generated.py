@@ -24,6 +24,7 @@ LEFT = {
     "out/deep/report.txt": b"Report.\n",
     "package-lock.json": b"{}",
     "notes/draft.md": b"Draft.\n",
+    "notes/Thumbs.db": b"\0",
 }
 
 
@@ -53,6 +54,16 @@ def test_generated_files_are_backed_up_on_remove(used, repo):
     [(_, backup)] = used.remove(["pdf"]).backups
     assert used.installed() == []
     assert read_files(backup) == repo.files("skills/pdf") | LEFT
+
+
+def test_a_pipe_that_a_script_left_does_not_stop_a_backup(user, repo):
+    repo.commit(RULES)
+    user.add([f"{repo.url}#pdf"])
+    user.write({f"{PDF}/out/report.txt": "Report.\n"})
+    os.mkfifo(user.root / PDF / "out/pipe")
+    [(_, backup)] = user.remove(["pdf"]).backups
+    assert user.installed() == []
+    assert read_files(backup / "out") == {"report.txt": b"Report.\n"}
 
 
 @pytest.mark.parametrize("then", ["enable", "remove"])

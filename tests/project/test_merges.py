@@ -7,7 +7,7 @@ import pytest
 
 from canarchy_skills import Code
 from tests.project.test_upstream import run_hint
-from tests.support import Repository, skill_md
+from tests.support import Repository, refused, skill_md
 from tests.support.repository import git_environment
 
 
@@ -113,6 +113,15 @@ def test_where_both_sides_moved_a_skill_the_user_is_asked(user, both_moved):
     user.sync(choose_pin=lambda *question: questions.append(question) or 1)
     assert questions == [("a", [f"{both_moved[0][:12]} from HEAD", f"{both_moved[1][:12]} from other"])]
     assert user.locked()["a"]["revision"] == both_moved[1]
+
+
+def test_a_committed_copy_with_markers_is_replaced_and_not_offered_as_a_patch(user, repo, both_moved):
+    user.write({".agents/skills/a/SKILL.md": with_markers("For main.\n", "For other.\n")})
+    error = refused(Code.CONFLICT, user.sync, keep=[f"a@{both_moved[1]}"])
+    assert "Git's conflict markers in SKILL.md" in error.message
+    assert "patch" not in error.hint
+    run_hint(user, error.hint, "sync")
+    assert user.files("a") == repo.files("skills/a", both_moved[1])
 
 
 def test_two_pins_of_a_skill_that_git_merged_with_no_markers_are_asked_about(user, repo):

@@ -199,3 +199,10 @@ def test_deleted_local_sources_are_named_with_the_command_that_removes_them(user
     user.remove(["a"])
     user.remove(["b"])
     assert user.installed() == ["c"]
+
+
+@pytest.mark.parametrize("path", [".agents", AGENTS])
+def test_a_link_that_git_checked_out_as_a_file_is_named(user, repo, path):
+    user.write({path: "../skills"})
+    error = user.fails("SKILL_IO_FAILED", "add", [f"{repo.url}#pdf"])
+    assert error.message == f"{user.root / path} is a file, and skills need a folder there."

@@ -274,7 +274,7 @@ def test_converted_line_ends_are_no_change(patched):
 def test_a_changed_patch_is_not_used_until_it_is_locked(patched):
     patched.edit(PATCH, "Our step.", "Another step.")
     patched.home.fails("SKILL_LOCK_STALE", "load", "pdf")
-    patched.fails("SKILL_LOCK_STALE", "sync", locked=True)
+    assert "pdf has another patch" in patched.fails("SKILL_LOCK_STALE", "sync", locked=True).message
     patched.sync()
     assert "Another step." in patched.read(f"{PDF}/SKILL.md")
 

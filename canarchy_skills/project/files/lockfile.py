@@ -135,6 +135,12 @@ def stale_error(workspace: Workspace, names: list[str]) -> SkillError:
     return SkillError(Code.LOCK_STALE, message, hint, skills=names)
 
 
+def stale_patch_error(workspace: Workspace, name: str) -> SkillError:
+    message = f"{name} has another patch than the one that skills.lock records."
+    hint = f"Run {workspace.command('sync')}, and commit the new skills.lock."
+    return SkillError(Code.LOCK_STALE, message, hint, skills=[name])
+
+
 def revision_of(lock: Lock, name: str) -> str | None:
     """Returns a skill's locked revision. None if it is not locked, or is one of the project's own folders."""
     if name not in lock:

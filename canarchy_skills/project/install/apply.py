@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from canarchy_skills.disk.files import may_write_in
-from canarchy_skills.model.errors import Fault, SkillError
+from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.text.secrets import redact
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files import lockfile, receipts
@@ -17,7 +17,6 @@ from canarchy_skills.project.install import checkout_record, checks, journal, pa
 from canarchy_skills.project.install.changes import Backup, Changes, Options, changed_skills
 from canarchy_skills.project.install.installation import Installation, plan_installation
 from canarchy_skills.project.install.journal import Rewrite, Swap
-from canarchy_skills.project.install.plan import Step
 from canarchy_skills.project.install.swaps import new_backup_folder, swaps_for
 from canarchy_skills.project.resolution import Resolution, next_lock, to_lock
 from canarchy_skills.project.resolve.lock_check import dependencies_to_record
@@ -55,21 +54,21 @@ def apply(
     skill_changes = changed_skills(state, manifest, lock)
 
     installation = plan_installation(state, fetcher, manifest, resolution, left_alone)
-    skipped: set[Path] = set()
+    unrelated: set[Path] = set()
     if about is not None:
-        skipped = _unrelated_changes(installation, {*about, *(change.name for change in skill_changes)})
+        unrelated = _unrelated_changes(installation, {*about, *(change.name for change in skill_changes)})
+    differing = set(unrelated)
     if warn_of_left_alone:
-        skipped.update(filter(installation.has_changed_file, installation.left_alone))
-    for path in sorted(skipped):
+        differing.update(filter(installation.has_changed_file, installation.left_alone))
+    for path in sorted(differing):
         library.warn(f"{path} differs from the lock, and was left as it is.")
-    steps = [step for step in installation.steps if step.path not in skipped]
+    steps = [step for step in installation.steps if step.path not in unrelated]
+    skipped = unrelated | installation.left_alone
 
     incoming = [resolution[change.name] for change in skill_changes if change.action in _BRINGING_FILES]
-    conflicts = _conflicts(workspace, installation, steps)
-    proposal = checks.Proposal(manifest, resolution, incoming, conflicts)
-    checks.before_installing(state, fetcher, proposal, options.agrees, force=options.force, dry_run=options.dry_run)
+    proposal = checks.Proposal(manifest, resolution, incoming, installation, steps)
+    checks.before_installing(state, fetcher, proposal, options)
 
-    skipped |= installation.left_alone
     rewrites = [Rewrite(manifest.file.path, state.manifest.file.raw, manifest.file.raw)]
     if not keep_lock:
         rewrites += _lock_rewrites(state, lock, left_alone)
@@ -105,11 +104,10 @@ def _updated_manifest(
     state: State, manifest: ProjectManifest, resolution: Resolution, left_alone: Collection[str]
 ) -> ProjectManifest:
     """Returns the manifest with each skill's present place and patch, and the dependencies that it must name."""
-    current = {
-        name: requirement._replace(ref=resolution[name].new_ref or requirement.ref, patch=resolution[name].entry.patch)
-        for name, requirement in manifest.skills.items()
-        if name in resolution
-    }
+    current = {}
+    for name, requirement in manifest.skills.items():
+        if skill := resolution.get(name):
+            current[name] = requirement._replace(ref=skill.new_ref or requirement.ref, patch=skill.entry.patch)
     dependencies = dependencies_to_record(state.workspace, manifest.skills, to_lock(resolution))
     # An entry that was left alone was not checked either, so it keeps the line that it has and gains none.
     unchecked = lockfile.entries_for(state.lock, left_alone)
@@ -118,16 +116,6 @@ def _updated_manifest(
         if name in unchecked or (needs_are_unknown and name not in state.lock):
             dependencies.setdefault(name, redact(ref))
     return manifest.changed(current).with_dependencies(dependencies)
-
-
-def _conflicts(workspace: Workspace, installation: Installation, steps: Sequence[Step]) -> dict[str, list[Fault]]:
-    """Returns, for each skill, a fault for each of its folders where a step would overwrite the user's files."""
-    conflicts: dict[str, list[Fault]] = {}
-    for step in steps:
-        if step.edits:
-            for name in sorted(installation.skills_of(step.path)):
-                conflicts.setdefault(name, []).append(installation.conflict_fault(step, workspace))
-    return conflicts
 
 
 def _unrelated_changes(installation: Installation, about: Collection[str]) -> set[Path]:

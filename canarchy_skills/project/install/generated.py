@@ -1,7 +1,8 @@
 """Tells the files that using a skill leaves in its folder from the user's edits.
 
-They are `node_modules` and `.venv`, the lock that installing those writes, and what the skill's own `.gitignore` files
-name. A skill writes those rules itself, so they never cover its own paths, nor what an agent would run by itself.
+They are `node_modules` and `.venv`, the lock that installing those writes, what Windows' Explorer leaves, and what the
+skill's own `.gitignore` files name. A skill writes those rules itself, so they never cover its own paths, nor what an
+agent would run by itself.
 """
 
 from __future__ import annotations
@@ -25,6 +26,7 @@ _MANIFESTS_BY_LOCK = {
     "uv.lock": "pyproject.toml",
     "poetry.lock": "pyproject.toml",
 }
+_EXPLORER_FILES = {"Thumbs.db", "desktop.ini"}
 _SEARCHED_BY_AGENTS = {"agents", "commands", "skills"}
 
 
@@ -48,6 +50,11 @@ def is_package(path: str) -> bool:
     """Whether `path` is, or is in, a folder of installed packages. These are never read."""
     names = path.split("/")
     return not _PACKAGE_FOLDERS.isdisjoint(names) and names[0].lower() not in _SEARCHED_BY_AGENTS
+
+
+def is_always_generated(path: str, own: OwnPaths) -> bool:
+    """Whether an added file is no edit, whatever the skill's `.gitignore` files say."""
+    return is_package(path) or base(path) in _EXPLORER_FILES or own.have_manifest_for(path)
 
 
 def ignored(paths: Collection[str], ignore_files: Mapping[str, bytes]) -> set[str]:

@@ -14,7 +14,7 @@ from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files.lockfile import Lock, reachable
 from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.install import checkout_record
-from canarchy_skills.project.install.installed import NOT_A_FOLDER, FolderContents, hashes, read_folder
+from canarchy_skills.project.install.installed import FolderContents, hashes, read_folder
 from canarchy_skills.project.install.ownership import OwnedFiles, owned_files
 from canarchy_skills.project.install.plan import Step, differences, plan
 from canarchy_skills.project.install.wanted import WantedFolder, wanted_folders
@@ -77,26 +77,6 @@ class Installation(NamedTuple):
             hint = f"{workspace.command('sync')} mends it."
         detail = {"path": str(step.path), "differences": phrases}
         return Fault(Code.INTEGRITY_MISMATCH, f"{step.path}: {first_few(phrases)}.", hint, detail)
-
-    def conflict_fault(self, step: Step, workspace: Workspace) -> Fault:
-        """Returns why a step that would overwrite the user's files is refused."""
-        if step.path not in self.owned or NOT_A_FOLDER in step.edits:
-            problem = "is not a folder that we installed"
-            advice = "Move it away, or choose another name with --as."
-        elif self.owned[step.path].files:
-            problem = f"has changes that we did not make: {first_few(step.edits)}"
-            advice = "Move it away."
-            wanted = self.wanted.get(step.path)
-            if wanted and wanted.entry.revision and not wanted.fetched.skill.is_container:
-                name = wanted.entry.name
-                diff = workspace.command("diff", "--local", name)
-                patch = workspace.command("patch", name)
-                advice = f"{diff} shows them, and {patch} keeps them. Without a patch, the folder cannot stay. {advice}"
-        else:
-            problem = "could not be checked for your changes, as the locked skill is out of reach"
-            advice = "Try again when its source can be read."
-        hint = f"{advice} --force moves it to a backup, and goes on."
-        return Fault(Code.CONFLICT, f"{step.path} {problem}.", hint, {"path": str(step.path), "files": step.edits})
 
 
 class _LeftAlone:

@@ -20,6 +20,7 @@ from canarchy_skills.project.install.generated import (
     IGNORE_FILE,
     OwnPaths,
     ignored,
+    is_always_generated,
     is_package,
     outermost,
     run_by_agents,
@@ -105,15 +106,15 @@ def read_folder(
         return FolderContents(files)
 
     movable = {path for path in added if not own.collide_with(path)}
-    generated = {path for path in movable if is_package(path) or own.have_manifest_for(path)}
-    named = _named_by_installed_version(folder, movable - generated, files, expected)
+    generated = {path for path in movable if is_always_generated(path, own)}
+    ignored_before = _ignored_by_installed_version(folder, movable - generated, files, expected)
     if version:
-        still_named = ignored(movable - generated, _ignore_files(version))
-        running = _run_by_agents(folder, named | still_named, version)
-        generated |= still_named - running
-        no_longer_ignored = named - still_named - running
+        ignored_now = ignored(movable - generated, _ignore_files(version))
+        running = _run_by_agents(folder, ignored_before | ignored_now, version)
+        generated |= ignored_now - running
+        no_longer_ignored = ignored_before - ignored_now - running
     else:
-        generated |= named
+        generated |= ignored_before
         no_longer_ignored = set()
     files.update({path: _read_file(entries[path]) for path in added - generated - no_longer_ignored})
     shared_folders = own.folders.union(folders_of(added - generated))
@@ -128,7 +129,7 @@ def _read_file(entry: os.DirEntry[str]) -> FileOnDisk:
     return FileOnDisk(hash_file(entry.path), executable)
 
 
-def _named_by_installed_version(
+def _ignored_by_installed_version(
     folder: Path, added: Collection[str], files: Mapping[str, FileOnDisk], expected: Hashes
 ) -> set[str]:
     """Returns the `added` files that the skill's own, unedited `.gitignore` files name."""

@@ -17,7 +17,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from canarchy_skills.disk.files import SCRATCH_PREFIX, may_empty, may_write_in, read_if_there, remove, write_atomically
+from canarchy_skills.disk.files import (
+    SCRATCH_PREFIX,
+    StrPath,
+    may_empty,
+    may_write_in,
+    read_if_there,
+    remove,
+    write_atomically,
+)
 from canarchy_skills.disk.renames import rename, replace
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
@@ -200,9 +208,23 @@ def _stage_folder(swap: Swap, move: _Move) -> None:
     if swap.backup:
         swap.backup.parent.mkdir(parents=True)
         if swap.path.is_dir() and not swap.path.is_symlink():
-            shutil.copytree(swap.path, swap.backup, symlinks=True)
+            shutil.copytree(swap.path, swap.backup, symlinks=True, copy_function=_copy_file)
         else:
-            shutil.copy2(swap.path, swap.backup, follow_symlinks=False)
+            _copy_file(swap.path, swap.backup)
+
+
+def _copy_file(source: StrPath, target: StrPath) -> None:
+    """Copies a file or a link. A socket or a pipe that a skill's script has left holds nothing to copy."""
+    import shutil
+
+    if os.path.isfile(source) or os.path.islink(source):
+        shutil.copy2(source, target, follow_symlinks=False)
+
+
+def _move_across_disks(source: StrPath, target: StrPath) -> None:
+    import shutil  # An idle sync does not need it.
+
+    shutil.move(source, target, copy_function=_copy_file)
 
 
 def _require_removable(swap: Swap) -> None:
@@ -235,9 +257,7 @@ def _swap_folder(move: _Move) -> None:
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
-        import shutil
-
-        shutil.move(move.path, move.old)  # A folder from an earlier layer of a container image cannot be renamed.
+        _move_across_disks(move.path, move.old)  # As a folder from an earlier layer of a container image needs.
     if move.content:
         rename(move.new, move.path)
 
@@ -245,17 +265,15 @@ def _swap_folder(move: _Move) -> None:
 def _carry(move: _Move, spare: Path, warn: Warn) -> None:
     """Moves what is carried out of the stage. What cannot go to its place goes under `spare`, with a warning."""
     for path, destination in move.carried.items():
-        import shutil  # Most changes carry nothing.
-
         source = Path(move.old, path)
         if os.path.lexists(source) and not os.path.lexists(destination):
             with suppress(OSError):
                 os.makedirs(os.path.dirname(destination), exist_ok=True)
-                shutil.move(source, destination)
+                _move_across_disks(source, destination)
         if os.path.lexists(source):
             target = spare / os.urandom(6).hex() / Path(move.path).name / path
             target.parent.mkdir(parents=True)
-            shutil.move(source, target)
+            _move_across_disks(source, target)
             warn(f"{destination} is taken or cannot be written, so what you had there is now at {target}.")
 
 

@@ -66,7 +66,7 @@ def review(
         with blaming(name):
             old = fetcher.try_fetch(state.lock[name]) if is_update else None
             incoming.append(examine(skill.entry, skill.fetched, old, limits, is_update=is_update))
-    # Until the change is made, a skill's name still means the old pin, or none.
+    # After a dry run, a skill's name still means the old pin or none, so hints give the new pin.
     workspace = None if dry_run else state.workspace
     announce(incoming, dependencies, fetcher.library.warn, confirm, dry_run=dry_run, workspace=workspace)
 

@@ -42,8 +42,8 @@ class LockCheck:
     def require(self, names: Collection[str]) -> None:
         """Raises unless these entries satisfy skills.toml. It is for commands that use pins without resolving."""
         skills = self._manifest.skills
-        above = lockfile.with_dependents(self._lock, names, roots=skills)
-        satisfied = self.satisfied({name: skills[name] for name in above if name in skills})
+        with_dependents = lockfile.with_dependents(self._lock, names, roots=skills)
+        satisfied = self.satisfied({name: skills[name] for name in with_dependents if name in skills})
         stale = set(names) - satisfied
 
         # Only a pin whose path skills.toml does not spell out has to be fetched.
@@ -98,7 +98,7 @@ class LockCheck:
         return [self._workspace.parse(self._lock[name].ref), Reference(name, skill=name)]
 
     def _checkable(self, text: str) -> list[Reference]:
-        """Returns the reference, with its path counted from its source's root, or none if it may lead anywhere."""
+        """Returns a list of the reference, its path counted from its source's root. Empty if it may lead anywhere."""
         ref = self._workspace.parse(text)
         origin = ref if ref.source else _provider_source(self._library.settings, ref.provider)
         if not origin or not origin.source or origin.source.kind == "catalog":

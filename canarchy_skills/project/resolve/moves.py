@@ -83,7 +83,9 @@ def _paths_in_submodule(fetcher: Fetcher, via: Superproject, name: str, rev: Rev
         if found.code != Code.NOT_FOUND:
             raise found
         return []
-    return [found.via.path_to(found.skill.subpath)] if found.via and slug(found.name) == slug(name) else []
+    if not found.via or slug(found.name) != slug(name):
+        return []
+    return [found.via.path_to(found.skill.subpath)]
 
 
 def _was_another_skill(fetcher: Fetcher, old: LockEntry, subpath: str, name: str) -> bool:

@@ -11,7 +11,7 @@ from canarchy_skills.model.revision import short
 from canarchy_skills.model.text.secrets import redact
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files import patch_files
-from canarchy_skills.project.files.lockfile import LockEntry, stale_error
+from canarchy_skills.project.files.lockfile import LockEntry, stale_patch_error
 from canarchy_skills.project.files.manifest import Requirement
 from canarchy_skills.project.resolution import Resolution, ResolvedSkill, with_description
 from canarchy_skills.project.state import State
@@ -48,7 +48,7 @@ def with_patches(
                 patch = patching.unsaved.get(name)
                 patch = patch or patch_files.read(state.workspace, path, fetcher.library.settings.limits)
                 if frozen and patch.sha256 != state.lock[name].patch_sha256:
-                    raise stale_error(state.workspace, [name])
+                    raise stale_patch_error(state.workspace, name)
                 resolution[name] = _patched(state, fetcher, skill, patch, keep_ours=patching.keep_ours)
     return resolution
 

@@ -110,8 +110,10 @@ class _Resolver:
             except SkillError as error:
                 if error.code == Code.LOCK_STALE:
                     raise
-                dependencies = error.by_skill.keys() & self._old_lock.keys() if isinstance(error, Trouble) else ()
-                raise Trouble.shared(error, [name, *dependencies]) from None
+                in_trouble = [name]
+                if isinstance(error, Trouble):  # The others that need a locked dependency share its trouble.
+                    in_trouble += error.by_skill.keys() & self._old_lock.keys()
+                raise Trouble.shared(error, in_trouble) from None
         return resolution
 
     def _add_dependencies(self, resolution: dict[str, ResolvedSkill], required: str) -> None:
@@ -159,14 +161,14 @@ class _Resolver:
         failures = {}
         for name, latest in self._fetcher.fetch_each(requests).items():
             try:
-                resolution[name] = self._latest(name, requirements[name], latest)
+                resolution[name] = self._lock_found(name, requirements[name], latest)
             except SkillError as error:
                 failures[name] = error.faults
         if failures:
             raise Trouble(failures)
         return resolution
 
-    def _latest(self, name: str, requirement: Requirement, found: Fetched | SkillError) -> ResolvedSkill:
+    def _lock_found(self, name: str, requirement: Requirement, found: Fetched | SkillError) -> ResolvedSkill:
         """Locks what a reference gave. If an update finds its skill gone from there, it looks for it by name."""
         old = self._satisfied_entry(name)
         if old and old.ref != redact(requirement.ref):
@@ -225,6 +227,7 @@ class _Resolver:
             return bundle_dependencies(operation, fetched)
 
     def _has_same_bundle_dependencies(self, old: LockEntry, latest: Fetched) -> bool:
+        """Whether the bundle around a skill still needs the same. That can change while the skill's files do not."""
         wanted = self._bundle_dependencies(latest)
         if not wanted and not old.dependencies:
             return True
@@ -325,19 +328,21 @@ class _Resolver:
     def _move_pin(self, name: str, requirement: Requirement, latest: Fetched, old: LockEntry | None) -> ResolvedSkill:
         """Locks `latest`. The pin of `old`, which satisfies the same requirement, stays if it gives the same bytes."""
         entry = self._entry(name, requirement, latest, self._workspace.portable(latest.source_ref, requirement.ref))
-        if old and old.source_ref == entry.source_ref and (old.revision, old.via) != (entry.revision, entry.via):
-            if latest.tag and not latest.via and old.tag == entry.tag:
-                self._library.warn(
-                    f"The tag {latest.tag} in {old.source_ref} has moved "
-                    f"from {short(old.revision)} to {short(latest.revision)}. Tags should not move."
-                )
-            is_same_skill = old.sha256 == entry.sha256 and old.subpath == entry.subpath
-            may_stay = is_same_skill and self._fetcher.is_still_served(old, latest.revision)
-            if may_stay and self._has_same_bundle_dependencies(old, latest):
-                entry = entry._replace(revision=old.revision, via=old.via, tag=old.tag)
+        if not old or old.source_ref != entry.source_ref or (old.revision, old.via) == (entry.revision, entry.via):
+            return ResolvedSkill(entry, latest, is_fresh=True)
+        if latest.tag and not latest.via and old.tag == entry.tag:
+            self._library.warn(
+                f"The tag {latest.tag} in {old.source_ref} has moved "
+                f"from {short(old.revision)} to {short(latest.revision)}. Tags should not move."
+            )
+        has_same_files = old.sha256 == entry.sha256 and old.subpath == entry.subpath
+        may_stay = has_same_files and self._fetcher.is_still_served(old, latest.revision)
+        if may_stay and self._has_same_bundle_dependencies(old, latest):
+            entry = entry._replace(revision=old.revision, via=old.via, tag=old.tag)
         return ResolvedSkill(entry, latest, is_fresh=True)
 
     def _entry(self, name: str, requirement: Requirement, fetched: Fetched, source_ref: str) -> LockEntry:
+        """Returns the lock entry for a fetched skill, as yet without its dependencies or its patch."""
         entry = LockEntry(
             name=name,
             ref=redact(requirement.ref),
