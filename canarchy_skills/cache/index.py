@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import sqlite3
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from functools import cached_property
 from pathlib import Path
@@ -18,8 +18,6 @@ from canarchy_skills.cache.rows import Row, Summary, facts_from_json
 from canarchy_skills.disk.files import scratch_folder
 from canarchy_skills.model.paths import lookup_names, slug
 from canarchy_skills.model.plugin_path import PLUGIN
-from canarchy_skills.model.text.decoding import valid_utf8
-from canarchy_skills.ranking import table
 from canarchy_skills.ranking.table import Document, WordTable
 
 VERSION = 6
@@ -27,17 +25,6 @@ VERSION = 6
 
 _WITHOUT_WORDS = 3  # This version has the same rows, and no word table that can be used.
 _CRC_WHEN_INTACT = 0x2144DF1C  # Of any data that is followed by its own CRC-32.
-_SCHEMA = f"""
-PRAGMA user_version = {VERSION};
-CREATE TABLE rows (key TEXT, alias TEXT, listed INT, name TEXT, subpath TEXT, content TEXT, facts TEXT);
-CREATE TABLE summary (json TEXT);
-PRAGMA cache_size = -48000; -- In KiB. While an index is built, whatever exceeds this is kept in a temporary file.
-"""
-_INDEXES = """
-CREATE INDEX by_key ON rows (key);
-CREATE INDEX by_alias ON rows (alias);
-CREATE INDEX by_listed ON rows (listed);
-"""
 
 
 def is_intact(path: Path) -> bool:
@@ -72,37 +59,6 @@ class Index:
             index.close()
             return None
         return index
-
-    @classmethod
-    def build(cls, rows: Iterable[tuple[Row, str]], summary: Summary) -> Index:
-        """Makes an index that is not saved yet. Each row comes with its instructions, or else with no text."""
-        index = cls(sqlite3.connect("", check_same_thread=False))
-        try:
-            index._fill(rows, summary)
-        except sqlite3.OperationalError as error:
-            index.close()
-            raise OSError(None, str(error), "the temporary folder") from error
-        except BaseException:
-            index.close()
-            raise
-        return index
-
-    def _fill(self, rows: Iterable[tuple[Row, str]], summary: Summary) -> None:
-        # A saved index needs neither, and they bring threads.
-        from canarchy_skills.model.inserter import inserting
-        from canarchy_skills.ranking.building import fill_table
-
-        def documents() -> Iterator[Document]:
-            for row, instructions in rows:
-                insert("rows", _columns(row))
-                if row.is_listed:
-                    yield _document(row, instructions)
-
-        self._db.executescript(_SCHEMA + table.SCHEMA)
-        with inserting(self._db) as insert:
-            fill_table(insert, documents())
-            insert("summary", [json.dumps(summary.to_json())])
-        self._db.executescript(_INDEXES)
 
     def save(self, path: Path, scratch: Path) -> None:
         """Writes the index to `path` in one step."""
@@ -153,9 +109,9 @@ class Index:
     def words(self) -> WordTable:
         """The words of the listed rows, which are numbered as `listed_row` takes them."""
         if self._version() == _WITHOUT_WORDS:
-            from canarchy_skills.ranking.building import table_in_memory
+            from canarchy_skills.ranking.building import table_in_memory  # It is slow to import.
 
-            return table_in_memory(_document(row, "") for row in self._rows("listed"))
+            return table_in_memory(document_of(row) for row in self._rows("listed"))
         return WordTable(self._db)
 
     def listed_row(self, number: int) -> Row:
@@ -190,18 +146,8 @@ class Index:
         return self._db.execute(sql, values).fetchall()
 
 
-def _columns(row: Row) -> tuple[str | bool | None, ...]:
-    """Returns a row as the table `rows` has it."""
-    name = valid_utf8(row.name)
-    facts = "{}"
-    if row.facts:
-        facts = json.dumps({**row.facts.to_json(), "tags": [tag.casefold() for tag in row.tags]})
-    key, alias = lookup_names(name, row.subpath)
-    return key, alias, row.is_listed, name, valid_utf8(row.subpath), row.content, facts
-
-
-def _document(row: Row, instructions: str) -> Document:
-    """Returns what a listed row is found by. A folder's name that is not the skill's counts as a tag."""
+def document_of(row: Row) -> Document:
+    """Returns what a listed row is found by, but for its instructions."""
     key, alias = lookup_names(row.name, row.subpath)
-    tags = [*row.tags, alias] if alias != key else row.tags
-    return Document(row.name, " ".join(tags), row.description, instructions)
+    tags = [*row.tags, alias] if alias != key else row.tags  # A folder's name that is not the skill's counts as a tag.
+    return Document(row.name, " ".join(tags), row.description)

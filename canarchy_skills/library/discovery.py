@@ -9,7 +9,7 @@ from typing import cast
 from canarchy_skills import formats
 from canarchy_skills.formats import bundle, unmarked
 from canarchy_skills.formats.base import Answer, Folder, Format, Parsed, Problem, Surroundings
-from canarchy_skills.library.manifests import ManifestFile, ManifestParser
+from canarchy_skills.library.manifests import ManifestFile, ManifestParser, OnDownload
 from canarchy_skills.library.tree import Tree
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import base, is_safe, join, parent, slug, unsafe_path_error, within
@@ -27,10 +27,10 @@ _DANGLING_LINK = Problem(
 class Reader:
     """Reads the skills of one tree. It is also the `Surroundings` that a format may ask about other files."""
 
-    def __init__(self, tree: Tree, store: Store | None = None) -> None:
+    def __init__(self, tree: Tree, store: Store | None = None, on_download: OnDownload | None = None) -> None:
         self.tree = tree
         self.formats = [formats.load(name) for name in formats.FORMATS]
-        self._parser = ManifestParser(tree, store)
+        self._parser = ManifestParser(tree, store, on_download)
         self._wants_by_listing: dict[int, Mapping[Format, list[str]]] = {}
         self._answers: dict[object, object] = {}
         self._folders_under: dict[str, list[str]] = {}

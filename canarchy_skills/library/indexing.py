@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
-from itertools import chain
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from canarchy_skills.cache.index import Index
+from canarchy_skills.cache.index_builder import building_index
 from canarchy_skills.cache.rows import BrokenFacts, EntryFacts, Row, Size, SkillFacts, Summary
 from canarchy_skills.library.discovery import Reader, listed, unmarked_under, valid
-from canarchy_skills.library.instructions import load_instructions, read_instructions
+from canarchy_skills.library.instructions import InstructionsIndexer, load_entries
+from canarchy_skills.library.manifests import ManifestFile
 from canarchy_skills.library.plugins.finder import Plugins
 from canarchy_skills.library.plugins.rows import index_plugins
 from canarchy_skills.library.tree import Tree
@@ -20,7 +21,7 @@ from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.licenses import pointer_to_license
 from canarchy_skills.model.paths import base, parent, slug
 from canarchy_skills.model.protocols import Entry, Store
-from canarchy_skills.model.skill import Broken, Found, Skill
+from canarchy_skills.model.skill import Broken, Found, Skill, is_entry
 from canarchy_skills.model.text.hidden import without_hidden
 
 if TYPE_CHECKING:
@@ -33,8 +34,8 @@ class _Content(NamedTuple):
 
     hash: str
     """Equal among equal copies. In a source without commits, it is the skill's digest."""
-    git_hash: str
-    """What `hash` would be in a repository, so that copies in all kinds of source compare."""
+    git_hash: str | None
+    """In a source without commits, what `hash` would be in a repository, so that copies in both compare."""
     file_count: int
     license_pointer: str | None
 
@@ -48,26 +49,51 @@ class _Pending(NamedTuple):
 
 
 def index_tree(tree: Tree, folder: str, store: Store, *, offline: bool) -> Index:
-    """Indexes the skills and plugins under `folder`. Of several identical copies, one is listed."""
+    """Indexes the skills and plugins under `folder`."""
     if not tree.children(folder) and folder:
         raise SkillError(Code.NOT_FOUND, f"{tree.address} has no folder {folder}.", "Check the path.")
-    reader = Reader(tree, store)
     plugins = Plugins(tree)
-    if not offline:
-        reader.folders(folder, also_load=plugins.files(folder))
+    with building_index() as builder:
+        instructions = InstructionsIndexer(tree, builder.words)
+
+        def index_early(file: ManifestFile) -> None:
+            if is_entry(file.name):  # Counting its words takes about as long as the next one takes to arrive.
+                instructions.of_file(file.entry)
+
+        reader = Reader(tree, store, index_early)
+        if not offline:
+            reader.folders(folder, also_load=plugins.files(folder))
+        rows, summary = _skill_rows(reader, folder, offline=offline)
+        del reader  # It has every parsed manifest, which is a tenth of the memory that a large source takes.
+
+        load_entries(tree, (skill for _, skill, _ in rows if skill))
+        indexed = index_plugins(plugins, folder)
+        for row, skill, content in rows:
+            if not skill or not content:
+                builder.add(row)
+                continue
+            text, file_bytes = instructions.of_skill(skill)
+            plugin = indexed.by_skill_folder.get(parent(skill.manifest_in_source))
+            builder.add(row._replace(facts=_facts(skill, content, file_bytes, plugin), tags=skill.tags), text)
+        for row in indexed.rows:
+            builder.add(row)
+        builder.summarise(summary._replace(warnings=[*summary.warnings, *indexed.warnings]))
+    return builder.index
+
+
+def _skill_rows(reader: Reader, folder: str, *, offline: bool) -> tuple[list[_Pending], Summary]:
+    """Returns a row for each skill under `folder`. Of several identical copies, one is to be listed."""
     items, skipped = listed(reader, folder)
     if offline:
-        items = without_absent_files(tree, items, every_file=False)
+        items = without_absent_files(reader.tree, items, every_file=False)
     items = check_declared_hashes(reader, items)
     broken = unmarked_under(reader, folder)
-    del reader  # It has every parsed manifest, which is a tenth of the memory that a large source takes.
-
     folders_with_unmarked = {parent(item.manifest_in_source) for item in broken}
     rows: list[_Pending] = []
     originals: dict[tuple[str, str], Skill] = {}
     content_by_folder_id: dict[str, _Content] = {}
     for item in sorted(items, key=_preference):
-        outcome = _with_content(tree, item, content_by_folder_id)
+        outcome = _with_content(reader.tree, item, content_by_folder_id)
         if isinstance(outcome, Broken):
             broken.append(outcome)
             rows.append(_Pending(Row(item.name, item.subpath, None, BrokenFacts(outcome.faults))))
@@ -84,34 +110,20 @@ def index_tree(tree: Tree, folder: str, store: Store, *, offline: bool) -> Index
             rows.append(_Pending(row))
             reason = f"It is an identical copy of {original.subpath}."
             skipped.append({"path": skill.manifest_in_source, "reason": reason, "copy_of": original.subpath})
-    load_instructions(tree, originals.values())
-    indexed = index_plugins(plugins, folder)
-    skill_rows = _with_instructions(tree, rows, indexed.by_skill_folder)
-    summary = _summary(len(originals), broken, skipped)
-    return Index.build(
-        chain(skill_rows, ((row, "") for row in indexed.rows)),
-        summary._replace(warnings=[*summary.warnings, *indexed.warnings]),
+    return rows, _summary(len(originals), broken, skipped)
+
+
+def _facts(skill: Skill, content: _Content, instruction_bytes: int | None, plugin: str | None) -> SkillFacts:
+    return SkillFacts(
+        format=skill.format,
+        publisher=skill.publisher,
+        version=skill.version,
+        metadata=skill.metadata,
+        license=skill.license or content.license_pointer,
+        size=Size(content.file_count, instruction_bytes),
+        plugin=plugin,
+        git_hash=content.git_hash,
     )
-
-
-def _with_instructions(tree: Tree, rows: list[_Pending], plugins: Mapping[str, str]) -> Iterator[tuple[Row, str]]:
-    """Yields each row, whole, with its instructions. They are read one at a time, since they may not fit in memory."""
-    for row, skill, content in rows:
-        if not skill or not content:
-            yield row, ""
-            continue
-        instructions = read_instructions(tree, skill)
-        facts = SkillFacts(
-            format=skill.format,
-            publisher=skill.publisher,
-            version=skill.version,
-            metadata=skill.metadata,
-            license=skill.license or content.license_pointer,
-            size=Size(content.file_count, instructions.file_bytes),
-            plugin=plugins.get(parent(skill.manifest_in_source)),
-            git_hash=None if tree.snapshot.commit else content.git_hash,
-        )
-        yield row._replace(facts=facts, tags=skill.tags), instructions.text
 
 
 def _preference(item: Found) -> tuple[bool, bool, int, str]:
@@ -142,7 +154,8 @@ def _content(tree: Tree, skill: Skill, content_by_folder_id: dict[str, _Content]
         return content_by_folder_id[folder.entry.id]
     selection = tree.select(skill.layout, skill.name)
     if tree.snapshot.commit:
-        hash = git_hash = _git_hash(selection.files)
+        hash = _git_hash(selection.files)
+        git_hash = None
     else:
         hash, git_hash = _digest_and_git_hash(tree, skill.name, selection.files)
     content = _Content(hash, git_hash, len(selection.files), pointer_to_license(selection.files))
@@ -186,7 +199,7 @@ def index_catalog(catalog: Catalog) -> Index:
     """Indexes a catalog's entries. One that leads to no skill becomes a warning."""
     from canarchy_skills.catalogs.entries import read_entry  # A tree's index needs nothing of catalogs.
 
-    rows: dict[tuple[str, str], tuple[Row, str]] = {}
+    rows: dict[tuple[str, str], Row] = {}
     warnings = []
     for number, raw in enumerate(catalog.raw_entries, 1):
         try:
@@ -194,8 +207,12 @@ def index_catalog(catalog: Catalog) -> Index:
         except ValueError as error:
             warnings.append(f"Not indexed: entry {number} of the catalog, because {error}.")
             continue
-        rows.setdefault((slug(entry.name), entry.link.reference), (_entry_row(entry), ""))
-    return Index.build(rows.values(), Summary(len(rows), warnings=warnings))
+        rows.setdefault((slug(entry.name), entry.link.reference), _entry_row(entry))
+    with building_index() as builder:
+        for row in rows.values():
+            builder.add(row)
+        builder.summarise(Summary(len(rows), warnings=warnings))
+    return builder.index
 
 
 def _entry_row(entry: CatalogEntry) -> Row:

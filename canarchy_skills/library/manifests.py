@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import zlib
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -25,10 +25,15 @@ class ManifestFile(NamedTuple):
     entry: Entry
 
 
+OnDownload = Callable[[ManifestFile], None]
+"""Takes a valid manifest while others are still being downloaded, for work that can use the wait."""
+
+
 class ManifestParser:
     """With a `store`, a file that was parsed before is neither downloaded nor parsed again."""
 
-    def __init__(self, tree: Tree, store: Store | None) -> None:
+    def __init__(self, tree: Tree, store: Store | None, on_download: OnDownload | None) -> None:
+        self._on_download = on_download
         self._tree = tree
         self._store = store if tree.backend.ids_are_hashes else None
         self._parsed: dict[ManifestFile, Parsed | None] = {}
@@ -46,14 +51,24 @@ class ManifestParser:
         """
         by_key = {self._key(file): file for file in files - self._parsed.keys()}
         unstored = self._store.missing(by_key) if self._store else by_key
-        self._tree.backend.load([*links, *others, *(by_key[key].entry for key in unstored)])
+        awaited = {by_key[key].entry: by_key[key] for key in unstored}
+
+        def parse_on_arrival(entry: Entry) -> None:
+            file = awaited.get(entry)
+            if file and self._on_download:
+                parsed = self._parse_anew(file)
+                self._parsed[file] = parsed
+                if parsed and parsed.is_valid:
+                    self._on_download(file)
+
+        self._tree.backend.load([*links, *others, *awaited], on_arrival=parse_on_arrival)
         for link in links:
             self._tree.target(link)
         for entry in others:
             with suppress(SkillError):  # Whoever needs this file will meet the error again.
                 self._tree.backend.read(entry)
-        for key, file in by_key.items():
-            self._parsed[file] = self._parse_anew(file) if key in unstored else self._stored_or_parsed(file)
+        for file in by_key.values():
+            self.parse(file)
 
     def _key(self, file: ManifestFile) -> str:
         """Returns the store's key for a result, which names all that the result depends on."""

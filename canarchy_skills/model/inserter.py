@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sqlite3
 import sys
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -52,7 +52,7 @@ class _Batch:
     def __init__(self) -> None:
         self.size = 0
         self._rows: dict[str, list[Values]] = defaultdict(list)
-        self._sizes: Counter[str] = Counter()
+        self._sizes: dict[str, int] = defaultdict(int)
 
     def add(self, table: str, values: Values) -> None:
         size = sum(map(sys.getsizeof, values))
@@ -62,7 +62,7 @@ class _Batch:
 
     def write(self, db: sqlite3.Connection) -> None:
         # The longest statement goes first, so that it does not wait for the lock behind the short ones.
-        for table, _ in self._sizes.most_common():
+        for table in sorted(self._sizes, key=self._sizes.__getitem__, reverse=True):
             rows = self._rows[table]
             columns = len(rows[0])
             placeholders = f"({', '.join('?' * columns)})"

@@ -60,6 +60,9 @@ class Resolved(NamedTuple):
         return cls(snapshot_id, ref, path, download_sha256)
 
 
+OnArrival = Callable[[Entry], None]
+
+
 class Snapshot(NamedTuple):
     """One state of a source."""
 
@@ -87,8 +90,11 @@ class Backend(Protocol):
 
     def children(self, folder: Entry) -> Mapping[str, Entry]: ...
 
-    def load(self, entries: Collection[Entry], skills: int | None = None) -> None:
-        """Get ready to `read` these, in one request. They are the files of at most `skills` skills."""
+    def load(self, entries: Collection[Entry], skills: int | None = None, on_arrival: OnArrival | None = None) -> None:
+        """Get ready to `read` these, in one request. They are the files of at most `skills` skills.
+
+        `on_arrival` may be called with any of them while the others are still on their way, and may `read` that one.
+        """
 
     def read(self, entry: Entry) -> bytes: ...
 

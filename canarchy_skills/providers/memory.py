@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from canarchy_skills.model.patch import Files
 from canarchy_skills.model.paths import base, folders_of, parent
-from canarchy_skills.model.protocols import Entry, Resolved, Snapshot
+from canarchy_skills.model.protocols import Entry, OnArrival, Resolved, Snapshot
 from canarchy_skills.model.revision import Revision
 
 
@@ -32,7 +32,7 @@ class MemoryBackend:
     def children(self, folder: Entry) -> Mapping[str, Entry]:
         return self._children.get(folder.id, {})
 
-    def load(self, entries: Collection[Entry], skills: int | None = None) -> None:
+    def load(self, entries: Collection[Entry], skills: int | None = None, on_arrival: OnArrival | None = None) -> None:
         pass
 
     def read(self, entry: Entry) -> bytes:

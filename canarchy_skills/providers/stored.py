@@ -13,7 +13,7 @@ from typing import NamedTuple
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import base, parent
-from canarchy_skills.model.protocols import Entry, Packaging, Resolved, Snapshot, Store
+from canarchy_skills.model.protocols import Entry, OnArrival, Packaging, Resolved, Snapshot, Store
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.source import Source
 from canarchy_skills.net.errors import cache_miss_error, fetch_error
@@ -103,7 +103,7 @@ class StoredBackend:
     def children(self, folder: Entry) -> Mapping[str, Entry]:
         return self._folders[folder.id]
 
-    def load(self, entries: Collection[Entry], skills: int | None = None) -> None:
+    def load(self, entries: Collection[Entry], skills: int | None = None, on_arrival: OnArrival | None = None) -> None:
         pass
 
     def read(self, entry: Entry) -> bytes:

@@ -14,29 +14,48 @@ from canarchy_skills.model.text.decoding import valid_utf8
 from canarchy_skills.ranking.table import PASSAGES, SCHEMA, SHORT_FIELDS, Document, Field, WordTable
 from canarchy_skills.ranking.words import simplified, split_words, stems, with_parts
 
+TextId = int
+"""Stands for one text of instructions, which several skills may share."""
+
+NO_TEXT = 0
+
 _INSTRUCTIONS = f"instructions (rowid, {', '.join(PASSAGES)})"
 _SAMPLE_LENGTH = 600
 
 
-def fill_table(insert: Insert, documents: Iterable[Document]) -> None:
-    """Fills the tables of `SCHEMA`. It keeps no document's instructions, which together may not fit in memory."""
-    lengths: dict[Field, list[int]] = {field: [] for field in Field}
-    numbers_by_word: dict[Field, dict[str, list[int]]] = {field: defaultdict(list) for field in SHORT_FIELDS}
-    for number, document in enumerate(documents):
-        name_words = " ".join(split_words(document.name))
-        insert("documents", (number, name_words, valid_utf8(document.description)))
-        insert(_INSTRUCTIONS, (number, *_passages(document.instructions)))
-        for field, by_number in lengths.items():
-            by_number.append(len(document[field].encode(errors="replace")))
-        for field, by_word in numbers_by_word.items():
-            for word in _without_stuffing(with_parts(split_words(document[field]))):
-                by_word[word].append(number)
+class TableBuilder:
+    """Fills the tables of `SCHEMA`. Instructions may come before it is known which skills they belong to."""
 
-    for field, by_number in lengths.items():
-        insert("lengths", (int(field), json.dumps(by_number)))
-    for field, by_word in numbers_by_word.items():
-        for word, stem in stems(sorted(by_word)).items():
-            insert("words", (int(field), word, stem, str(by_word[word])))  # That is JSON too, and much quicker.
+    def __init__(self, insert: Insert) -> None:
+        self._insert = insert
+        self._text_lengths = {NO_TEXT: 0}
+        self._lengths: dict[Field, list[int]] = {field: [] for field in Field}
+        self._numbers: dict[Field, dict[str, list[int]]] = {field: defaultdict(list) for field in SHORT_FIELDS}
+
+    def add_text(self, instructions: str) -> TextId:
+        text = len(self._text_lengths)
+        self._text_lengths[text] = _length(instructions)
+        self._insert(_INSTRUCTIONS, (text, *_passages(instructions)))
+        return text
+
+    def add_skill(self, document: Document, instructions: TextId) -> None:
+        """Adds the next skill, with a text that was added before in place of the document's own instructions."""
+        number = len(self._lengths[Field.NAME])
+        name_words = " ".join(split_words(document.name))
+        self._insert("documents", (number, name_words, valid_utf8(document.description), instructions))
+        self._lengths[Field.INSTRUCTIONS].append(self._text_lengths[instructions])
+        for field, numbers_by_word in self._numbers.items():
+            self._lengths[field].append(_length(document[field]))
+            for word in _without_stuffing(with_parts(split_words(document[field]))):
+                numbers_by_word[word].append(number)
+
+    def finish(self) -> None:
+        for field, lengths in self._lengths.items():
+            self._insert("lengths", (int(field), json.dumps(lengths)))
+        for field, numbers_by_word in self._numbers.items():
+            for word, stem in stems(sorted(numbers_by_word)).items():
+                numbers = str(numbers_by_word[word])  # That is JSON too, and much quicker to make.
+                self._insert("words", (int(field), word, stem, numbers))
 
 
 def table_in_memory(documents: Iterable[Document]) -> WordTable:
@@ -46,8 +65,15 @@ def table_in_memory(documents: Iterable[Document]) -> WordTable:
     weakref.finalize(table, db.close)
     db.executescript(SCHEMA)
     with inserting(db) as insert:
-        fill_table(insert, documents)
+        builder = TableBuilder(insert)
+        for document in documents:
+            builder.add_skill(document, builder.add_text(document.instructions))
+        builder.finish()
     return table
+
+
+def _length(text: str) -> int:
+    return len(text.encode(errors="replace"))
 
 
 def _passages(instructions: str) -> list[bytes]:

@@ -42,8 +42,10 @@ PASSAGES = [f"passage{number}" for number in range(15)]
 # `words` is for the short fields. Its `numbers` are a JSON array that has a skill's number once for each use.
 # Instructions are too long for Python to count, so FTS5 does. They are cut into passages, a column each, and a word
 # counts once for each passage that has it. That bounds what a common word costs to store and to read.
+# A document's `text` is the id of its row in `instructions`.
 SCHEMA = f"""
-CREATE TABLE documents (number INTEGER PRIMARY KEY, name_words TEXT, description TEXT);
+CREATE TABLE documents (number INTEGER PRIMARY KEY, name_words TEXT, description TEXT, text INT);
+CREATE INDEX by_text ON documents (text);
 CREATE INDEX by_name_words ON documents (name_words);
 CREATE TABLE lengths (field INT, by_number TEXT);
 CREATE TABLE words (field INT, word TEXT, stem TEXT, numbers TEXT, PRIMARY KEY (field, word));
@@ -72,7 +74,9 @@ class WordTable:
         """Counts the words of these stems in one field of each skill."""
         if field is Field.INSTRUCTIONS:
             # One array is much quicker than a row for each use.
-            query = "SELECT json_group_array(doc) FROM instructions_uses WHERE term = ?"
+            query = """
+                SELECT json_group_array(number) FROM instructions_uses CROSS JOIN documents ON text = doc WHERE term = ?
+            """
             return _count(row for term in porter_forms(wanted) for row in self._db.execute(query, (term,)))
         query = "SELECT numbers FROM words WHERE field = ? AND stem = ?"
         return _count(row for stem in wanted for row in self._db.execute(query, (field, stem)))
@@ -89,7 +93,7 @@ class WordTable:
         return _count((numbers,) for stem, numbers in rows if stem not in but_for)
 
     def instructions_with(self, term: str) -> int:
-        """Returns how many skills' instructions have one of `porter_forms`. This is quicker than counting its uses."""
+        """Returns how many texts have one of `porter_forms`: about as many as skills do, and quick to find out."""
         rows = self._db.execute("SELECT doc FROM instructions_totals WHERE term = ?", (term,))
         return sum(skills for (skills,) in rows)
 

@@ -91,7 +91,7 @@ class Corpus:
                 weighted = self._weighted(position, field, uses)
                 fields |= dict.fromkeys(weighted, field)
                 add_to(totals, weighted)
-        skills = max(len(fields), instructions)
+        skills = max(len(fields), min(instructions, self.size)) if is_everywhere else len(fields)
         rarity = math.log(1 + (self.size - skills + 0.5) / (skills + 0.5))
         scores = {skill: rarity * total / (total + _HALF_SATURATION) for skill, total in totals.items()}
         return Term(word, stems, skills, rarity, scores, fields)

@@ -7,8 +7,8 @@ import sqlite3
 import unicodedata
 from collections.abc import Collection
 from contextlib import closing
-from functools import lru_cache
-from itertools import pairwise
+from functools import cache, lru_cache
+from operator import add
 
 STOP_WORDS = frozenset(
     """
@@ -92,15 +92,21 @@ def _with_last_letter(stem: str, old: str, new: str) -> str:
 @lru_cache(maxsize=1024)  # Most runs are the same few emoji and accented letters.
 def _simplified_run(run: bytes) -> bytes:
     """Drops capitals and accents, and turns punctuation into spaces."""
+    accents, punctuation, unspaced = _patterns_beyond_ascii()
     decomposed = unicodedata.normalize("NFKD", run.decode()).casefold()
-    text = unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]", "", decomposed))
-    text = re.sub(f"[^\\w+#{_UNSPACED}]+", " ", text)
-    return re.sub(f"[{_UNSPACED}]+", lambda unspaced: _in_pairs(unspaced[0]), text).encode()
+    text = unicodedata.normalize("NFC", accents.sub("", decomposed))
+    text = punctuation.sub(" ", text)
+    return unspaced.sub(lambda match: _in_pairs(match[0]), text).encode()
+
+
+@cache  # They are slow to compile, and most queries need none.
+def _patterns_beyond_ascii() -> tuple[re.Pattern[str], re.Pattern[str], re.Pattern[str]]:
+    return re.compile("[\u0300-\u036f]"), re.compile(f"[^\\w+#{_UNSPACED}]+"), re.compile(f"[{_UNSPACED}]+")
 
 
 def _in_pairs(text: str) -> str:
     """Makes a word of each two neighbours, which is how Chinese and Japanese are searched without a dictionary."""
-    pairs = [first + second for first, second in pairwise(text)]
+    pairs = map(add, text, text[1:])
     return f" {' '.join(pairs) or text} "
 
 

@@ -197,3 +197,20 @@ def test_a_refresh_completes_an_index_that_was_made_without_instructions(library
     assert names(offline().search("pgbouncer", provider="team")) == []
     library.refresh("team")
     assert names(offline().search("pgbouncer", provider="team")) == ["postgres-tuning"]
+
+
+def test_words_that_are_counted_during_a_download_belong_to_listed_skills_alone(library, offline, repo, cache):
+    repo.commit(
+        {
+            "a/SKILL.md": TUNING,
+            "b/SKILL.md": TUNING,
+            "b/extra.txt": "It shares its instructions, and is no copy.",
+            "tests/c/SKILL.md": skill_md("fixture", body="pgbouncer zebra"),
+        }
+    )
+    library.add_provider("team", repo.url)
+    downloaded = library.search("pgbouncer").results
+    assert [result.source_ref for result in downloaded] == ["team:./a", "team:./b"]
+    assert names(library.search("zebra")) == []
+    write_files(cache, {"indexes": None})
+    assert offline().search("pgbouncer").results == downloaded

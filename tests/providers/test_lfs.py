@@ -5,7 +5,7 @@ import pytest
 
 from canarchy_skills import Code
 from tests.providers.samples import PDF, SECRET, with_login
-from tests.support import Response, digest, refused, write_files
+from tests.support import Response, digest, refused, skill_md, write_files
 
 LARGE = {"model.bin": b"\0weights" * 500, "font.ttf": b"\0glyphs" * 500}
 OIDS = {hashlib.sha256(data).hexdigest(): data for data in LARGE.values()}
@@ -97,3 +97,10 @@ def test_a_manifest_that_is_a_pointer_is_indexed(home, repo, storage):
     storage.files[f"/{hashlib.sha256(entry).hexdigest()}"] = entry
     repo.commit({"large/SKILL.md": pointer(entry)})
     assert [one["name"] for one in home.ok("search", "--provider", repo.url).data["results"]] == ["large", "pdf"]
+
+
+def test_instructions_that_are_a_large_file_are_indexed(host, repo, storage, library):
+    text = skill_md("large", body="Mind the zebra.").encode()
+    storage.files[f"/{hashlib.sha256(text).hexdigest()}"] = text
+    repo.commit({"large/SKILL.md": pointer(text), "small/SKILL.md": skill_md("small")})
+    assert [result.name for result in library.search("zebra", provider=repo.url).results] == ["large"]

@@ -12,7 +12,7 @@ from canarchy_skills.library import submodules
 from canarchy_skills.library.discovery import Reader, listed
 from canarchy_skills.library.download import VerifiedSkill, download
 from canarchy_skills.library.hints import mismatch_error
-from canarchy_skills.library.instructions import load_instructions, read_instructions
+from canarchy_skills.library.instructions import load_entries, read_file
 from canarchy_skills.library.location import SourceScope
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.plugins.finder import Plugins
@@ -87,9 +87,8 @@ def _read_scope(operation: Operation, scope: SourceScope, snapshot_id: str, *, e
             with _ignoring_faults_of_one_skill():
                 selections.append((item, tree.select(item.layout, item.name)))
     if tree.snapshot.commit and not every_file:  # Without commits, an index needs each skill's digest.
-        load_instructions(tree, [skill for skill, _ in selections])
-        for skill, _ in selections:
-            read_instructions(tree, skill)
+        for file in load_entries(tree, [skill for skill, _ in selections]):
+            read_file(tree, file)
         return
     tree.backend.load([entry for _, selection in selections for entry in selection.files.values()])
     for skill, selection in selections:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from canarchy_skills.disk.files import is_link
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import is_os_junk
-from canarchy_skills.model.protocols import Entry, EntryKind, Resolved, Snapshot, Store
+from canarchy_skills.model.protocols import Entry, EntryKind, OnArrival, Resolved, Snapshot, Store
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.source import Source
 from canarchy_skills.net.network import Network
@@ -64,7 +64,7 @@ class FolderBackend:
             self._listings[folder.id] = {name: entry for name, entry in entries.items() if self._includes(name, entry)}
         return self._listings[folder.id]
 
-    def load(self, entries: Collection[Entry], skills: int | None = None) -> None:
+    def load(self, entries: Collection[Entry], skills: int | None = None, on_arrival: OnArrival | None = None) -> None:
         pass
 
     def read(self, entry: Entry) -> bytes:

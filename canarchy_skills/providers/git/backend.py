@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.protocols import Entry, Resolved, Snapshot, Store
+from canarchy_skills.model.protocols import Entry, OnArrival, Resolved, Snapshot, Store
 from canarchy_skills.model.revision import TAGS, Revision
 from canarchy_skills.model.source import Source
 from canarchy_skills.net.errors import fetch_error
@@ -68,13 +68,21 @@ class GitBackend:
         except ValueError:
             raise fetch_error(self._address, f"the tree {folder.id} is malformed", object=folder.id) from None
 
-    def load(self, entries: Collection[Entry], skills: int | None = None) -> None:
+    def load(self, entries: Collection[Entry], skills: int | None = None, on_arrival: OnArrival | None = None) -> None:
         ids = [entry.id for entry in entries if entry.id not in self._loaded_blobs]
         self._loaded_blobs.update(ids)
         missing_keys = self._store.missing([_KEY_PREFIX + id for id in ids])
-        if missing_keys:
-            missing_ids = [key.removeprefix(_KEY_PREFIX) for key in missing_keys]
-            self._connect().load_blobs(missing_ids, self._opened_commits, skills)
+        if not missing_keys:
+            return
+        missing_ids = [key.removeprefix(_KEY_PREFIX) for key in missing_keys]
+        entries_by_id = {entry.id: entry for entry in entries}
+
+        def report(id: str, arrived: Object) -> None:
+            # To read a Git LFS file takes another request, which has to wait for this one.
+            if on_arrival and id in entries_by_id and arrived.type == BLOB and not Pointer.parse(arrived.data):
+                on_arrival(entries_by_id[id])
+
+        self._connect().load_blobs(missing_ids, self._opened_commits, skills, report)
 
     def read(self, entry: Entry) -> bytes:
         blob = self._get(entry.id) or self._download_blob(entry.id)
@@ -190,7 +198,7 @@ class GitBackend:
         """Asks for one blob, unless it was asked for already and seems to have been too large."""
         was_too_large = id in self._loaded_blobs and self._connect().skipped_large
         if not was_too_large:
-            self._connect().load_blobs([id], self._opened_commits, skills=1)
+            self._connect().load_blobs([id], self._opened_commits, skills=1, report=None)
         return self._get(id)
 
     def _require(self, type: int, id: str, candidate: Object | None) -> Object:

@@ -19,7 +19,7 @@ from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.limits import KIB, MIB, Limits
 from canarchy_skills.net.errors import damaged_repository_error, fetch_error
 from canarchy_skills.providers.git.lfs_pointer import Pointer
-from canarchy_skills.providers.git.objects import COMMIT, Object
+from canarchy_skills.providers.git.objects import COMMIT, Object, OnObject
 from canarchy_skills.providers.git.pack_stream import declared_size
 from canarchy_skills.providers.git.repository import BRANCHES_AND_TAGS
 
@@ -81,7 +81,9 @@ class LocalRepository:
     def load_trees(self, commits: Collection[str]) -> None:
         pass
 
-    def load_blobs(self, ids: Collection[str], commits: Collection[str], skills: int | None) -> None:
+    def load_blobs(
+        self, ids: Collection[str], commits: Collection[str], skills: int | None, report: OnObject | None
+    ) -> None:
         pass
 
     def load_ancestors(self, tip: str) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 import stat
+from collections.abc import Callable
 from typing import NamedTuple
 
 from dulwich.errors import ObjectFormatException
@@ -69,3 +70,7 @@ class Object(NamedTuple):
         except ObjectFormatException as error:
             raise ValueError(error) from None
         return entries
+
+
+OnObject = Callable[[str, Object], None]
+"""Takes an object that has just been unpacked, after its id."""

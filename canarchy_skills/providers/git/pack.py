@@ -18,7 +18,7 @@ from typing import IO, NamedTuple
 from dulwich.errors import ApplyDeltaError
 
 from canarchy_skills.model.limits import MIB, Limits
-from canarchy_skills.providers.git.objects import COMMIT, Object
+from canarchy_skills.providers.git.objects import COMMIT, Object, OnObject
 from canarchy_skills.providers.git.pack_stream import PackStream, delta_sizes
 from canarchy_skills.providers.git.packets import ProtocolError
 
@@ -62,10 +62,12 @@ class Unpacked:
         saved = self.by_id.get(id)
         return self.restore(saved) if saved else None
 
-    def add(self, chunks: Iterator[bytes], hex_length: int, skills: int | None) -> set[str]:
+    def add(
+        self, chunks: Iterator[bytes], hex_length: int, skills: int | None, report: OnObject | None = None
+    ) -> set[str]:
         """Unpacks one pack, and returns its commits. With `skills`, it may be no larger than that many skills."""
         try:
-            return _PackReader(self, PackStream(chunks, hex_length), skills).read()
+            return _PackReader(self, PackStream(chunks, hex_length), skills, report).read()
         except (zlib.error, ApplyDeltaError, IndexError) as error:
             raise ProtocolError(f"its data is damaged ({error})") from None
 
@@ -96,7 +98,8 @@ class Unpacked:
 class _PackReader:
     """Reads one pack into `objects`. None stands for an object that is too large, or that builds on one."""
 
-    def __init__(self, objects: Unpacked, stream: PackStream, skills: int | None) -> None:
+    def __init__(self, objects: Unpacked, stream: PackStream, skills: int | None, report: OnObject | None) -> None:
+        self._report = report
         self._objects = objects
         self._stream = stream
         self._limits = objects.limits
@@ -150,6 +153,8 @@ class _PackReader:
             self._objects.by_id[id] = saved
             if unpacked.type == COMMIT:
                 self._commits.add(id)
+            if self._report:
+                self._report(id, unpacked)
         self._by_offset[offset] = saved
         if self._waiting:
             deltas = self._waiting.pop(offset, []) + self._waiting.pop(id, [])

@@ -17,7 +17,7 @@ from canarchy_skills.net.network import Network
 from canarchy_skills.net.refusals import WrongGuessError
 from canarchy_skills.providers.git.lfs import LfsClient
 from canarchy_skills.providers.git.lfs_pointer import Pointer
-from canarchy_skills.providers.git.objects import Object
+from canarchy_skills.providers.git.objects import Object, OnObject
 from canarchy_skills.providers.git.pack import Unpacked
 from canarchy_skills.providers.git.packets import ProtocolError, RefusedError
 from canarchy_skills.providers.git.protocol import UploadPackClient
@@ -79,15 +79,17 @@ class RemoteRepository:
         filter = _NO_BLOBS if self._connect().can_filter else _EVERYTHING
         self._load_commits(commits, filter)
 
-    def load_blobs(self, ids: Collection[str], commits: Collection[str], skills: int | None) -> None:
+    def load_blobs(
+        self, ids: Collection[str], commits: Collection[str], skills: int | None, report: OnObject | None
+    ) -> None:
         missing = [id for id in ids if id not in self._objects]
         if not missing or self._commits_with_blobs.issuperset(commits):
             return
-        if self._guess(lambda: self._fetch_pack(missing, skills=skills)) is not None:
+        if self._guess(lambda: self._fetch_pack(missing, skills=skills, report=report)) is not None:
             return
         if self._connect().can_filter:
             with suppress(RefusedError):
-                self._fetch(missing, skills=skills)
+                self._fetch(missing, skills=skills, report=report)
                 return
         # This host does not send blobs by id.
         self._load_commits(commits, _EVERYTHING)
@@ -197,23 +199,29 @@ class RemoteRepository:
         depth: int | None = None,
         filter: str | None = None,
         skills: int | None = None,
+        report: OnObject | None = None,
     ) -> set[str]:
         """Fetches one pack, and returns the commits in it. A filter that is refused gives way to a wider one."""
         self._connect()
         try:
-            return self._fetch_pack(wants, depth, filter, skills)
+            return self._fetch_pack(wants, depth, filter, skills, report)
         except RefusedError as refusal:
             if not filter or "filter" not in str(refusal):
                 raise
-        return self._fetch(wants, depth, _WIDER_FILTER[filter], skills)
+        return self._fetch(wants, depth, _WIDER_FILTER[filter], skills, report)
 
     def _fetch_pack(
-        self, wants: Collection[str], depth: int | None = None, filter: str | None = None, skills: int | None = None
+        self,
+        wants: Collection[str],
+        depth: int | None = None,
+        filter: str | None = None,
+        skills: int | None = None,
+        report: OnObject | None = None,
     ) -> set[str]:
         """Makes one request for a pack, and returns the commits in it."""
 
         def unpack(chunks: Iterator[bytes]) -> set[str]:
-            commits = self._objects.add(chunks, self._client.hex_length, skills)
+            commits = self._objects.add(chunks, self._client.hex_length, skills, report)
             if not self.skipped_large and not all(id in self._objects for id in wants):
                 raise ProtocolError("it did not send what was asked for, or sent it altered")
             return commits

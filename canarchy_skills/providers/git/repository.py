@@ -7,7 +7,7 @@ from typing import Protocol
 
 from canarchy_skills.model.revision import BRANCHES, TAGS
 from canarchy_skills.providers.git.lfs_pointer import Pointer
-from canarchy_skills.providers.git.objects import Object
+from canarchy_skills.providers.git.objects import Object, OnObject
 
 BRANCHES_AND_TAGS = (BRANCHES, TAGS)
 
@@ -37,8 +37,13 @@ class Repository(Protocol):
     def load_trees(self, commits: Collection[str]) -> None:
         """Makes these commits and all their trees ready to `get`."""
 
-    def load_blobs(self, ids: Collection[str], commits: Collection[str], skills: int | None) -> None:
-        """Makes these blobs ready to `get`. They are in `commits`, and are the files of at most `skills` skills."""
+    def load_blobs(
+        self, ids: Collection[str], commits: Collection[str], skills: int | None, report: OnObject | None
+    ) -> None:
+        """Makes these blobs ready to `get`. They are in `commits`, and are the files of at most `skills` skills.
+
+        `report` may be called with any of them before the last has arrived.
+        """
 
     def get(self, id: str) -> Object | None:
         """The object with this id, or None if it is missing, damaged or not loaded."""

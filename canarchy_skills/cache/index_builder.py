@@ -1,0 +1,67 @@
+"""Builds a search index, which is then not saved yet."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from canarchy_skills.cache.index import VERSION, Index, document_of
+from canarchy_skills.cache.rows import Row, Summary
+from canarchy_skills.model.inserter import Insert, inserting
+from canarchy_skills.model.paths import lookup_names
+from canarchy_skills.model.text.decoding import valid_utf8
+from canarchy_skills.ranking import table
+from canarchy_skills.ranking.building import NO_TEXT, TableBuilder, TextId
+
+_SCHEMA = f"""
+PRAGMA user_version = {VERSION};
+CREATE TABLE rows (key TEXT, alias TEXT, listed INT, name TEXT, subpath TEXT, content TEXT, facts TEXT);
+CREATE INDEX by_key ON rows (key);
+CREATE INDEX by_alias ON rows (alias);
+CREATE INDEX by_listed ON rows (listed);
+CREATE TABLE summary (json TEXT);
+PRAGMA cache_size = -48000; -- In KiB. While an index is built, whatever exceeds this is kept in a temporary file.
+"""
+
+
+class IndexBuilder:
+    """Takes the contents of `index`, which can be read once the block of `building_index` has ended."""
+
+    def __init__(self, index: Index, insert: Insert) -> None:
+        self.index = index
+        self.words = TableBuilder(insert)
+        self._insert = insert
+
+    def add(self, row: Row, instructions: TextId = NO_TEXT) -> None:
+        """Adds a row. `instructions` is what `words.add_text` returned for those of its skill."""
+        name = valid_utf8(row.name)
+        facts = "{}"
+        if row.facts:
+            facts = json.dumps({**row.facts.to_json(), "tags": [tag.casefold() for tag in row.tags]})
+        key, alias = lookup_names(name, row.subpath)
+        self._insert("rows", (key, alias, row.is_listed, name, valid_utf8(row.subpath), row.content, facts))
+        if row.is_listed:
+            self.words.add_skill(document_of(row), instructions)
+
+    def summarise(self, summary: Summary) -> None:
+        self._insert("summary", [json.dumps(summary.to_json())])
+
+
+@contextmanager
+def building_index() -> Iterator[IndexBuilder]:
+    """Yields a builder. If the block succeeds, the caller must close its index."""
+    # Each batch has statements of its own, which are too large to keep.
+    db = sqlite3.connect("", check_same_thread=False, cached_statements=0)
+    with ExitStack() as on_failure:
+        on_failure.callback(db.close)
+        try:
+            db.executescript(_SCHEMA + table.SCHEMA)
+            with inserting(db) as insert:
+                builder = IndexBuilder(Index(db), insert)
+                yield builder
+                builder.words.finish()
+        except sqlite3.OperationalError as error:
+            raise OSError(None, str(error), "the temporary folder") from error
+        on_failure.pop_all()
