@@ -8,6 +8,7 @@ agent would run by itself.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cached_property
 from itertools import accumulate
 
 from canarchy_skills.model.digest import File
@@ -35,7 +36,10 @@ class OwnPaths:
 
     def __init__(self, paths: Iterable[str]) -> None:
         self.files = set(paths)
-        self.folders = set(folders_of(self.files))
+
+    @cached_property
+    def folders(self) -> set[str]:
+        return folders_of(self.files)
 
     def collide_with(self, path: str) -> bool:
         """Whether `path` could not stand beside the skill's files."""

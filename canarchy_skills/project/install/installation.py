@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -161,8 +162,12 @@ def _installed_first(old_lock: Lock, skills: Iterable[ResolvedSkill]) -> list[Re
 
 def _other_folders(agent_folders: Iterable[Path], known: Collection[Path]) -> list[Path]:
     """Returns the folders, and links to folders, that are in the agents' folders besides the `known` ones."""
-    paths = [path for folder in agent_folders for path in folder.glob("[!.]*")]
-    return sorted(path for path in paths if path not in known and os.path.isdir(path))
+    others = []
+    for folder in agent_folders:
+        with suppress(OSError):  # It may not have been made yet.
+            paths = [folder / name for name in os.listdir(folder) if not name.startswith(".")]
+            others += [path for path in paths if path not in known and os.path.isdir(path)]
+    return sorted(others)
 
 
 def _not_known_as_unmanaged(state: State, folders: list[Path]) -> list[Path]:
@@ -189,7 +194,7 @@ def _owned_in_other_forms(
     for path, folder in wanted.items():
         contents = disk[path]
         others = hashes(other_forms(folder.copy))
-        if contents and any((name, file.sha256) in others for name, file in contents.files.items()):
+        if contents and others and any((name, file.sha256) in others for name, file in contents.files.items()):
             found[path] = owned.get(path, OwnedFiles()) | OwnedFiles.from_pin(folder.entry.name, folder.original)
     return found
 

@@ -47,7 +47,7 @@ def swaps_for(
         else:
             swaps.append(Swap(step.path, None, {}, backup, carried))
 
-    if disabled_dir:
+    if disabled_dir and disabled_dir.is_dir():
         skipped = {step.path for step in installation.steps} - {step.path for step in steps}
         waiting = {installation.wanted[path].entry.name for path in skipped if path in installation.wanted}
         for kept in sorted(disabled_dir.glob("*")):
