@@ -1,19 +1,19 @@
 """The search index of one snapshot: an SQLite file that is written once, and never changed.
 
-SQLite notices little damage, so the file ends with its CRC-32, which is checked whenever it is opened.
+SQLite notices little damage, so the file has a checksum, which is checked whenever it is opened.
 """
 
 from __future__ import annotations
 
 import json
 import sqlite3
-import zlib
 from collections.abc import Sequence
 from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from canarchy_skills.cache.checksum import append_checksum, is_intact
 from canarchy_skills.cache.rows import Row, Summary, facts_from_json
 from canarchy_skills.disk.files import scratch_folder
 from canarchy_skills.model.paths import lookup_names, slug
@@ -24,23 +24,6 @@ VERSION = 6
 """Raise this whenever the tables, or what the library puts in them, change."""
 
 _WITHOUT_WORDS = 3  # This version has the same rows, and no word table that can be used.
-_CRC_WHEN_INTACT = 0x2144DF1C  # Of any data that is followed by its own CRC-32.
-
-
-def is_intact(path: Path) -> bool:
-    """Whether an index's file is there, and matches its CRC-32."""
-    try:
-        return _crc(path) == _CRC_WHEN_INTACT
-    except (FileNotFoundError, NotADirectoryError, PermissionError):
-        return False
-
-
-def _crc(path: Path) -> int:
-    crc = 0
-    with open(path, "rb", buffering=0) as file:
-        while chunk := file.read(2**16):
-            crc = zlib.crc32(chunk, crc)
-    return crc
 
 
 class Index:
@@ -70,8 +53,7 @@ class Index:
                     self._db.backup(copy)
             except sqlite3.OperationalError as error:
                 raise OSError(None, str(error), str(path)) from error
-            with open(new, "ab") as file:
-                file.write(_crc(new).to_bytes(4, "little"))
+            append_checksum(new)
             path.parent.mkdir(exist_ok=True)
             new.replace(path)
 

@@ -16,6 +16,7 @@ from canarchy_skills.ranking import table
 from canarchy_skills.ranking.building import NO_TEXT, TableBuilder, TextId
 
 _SCHEMA = f"""
+PRAGMA page_size = 16384; -- A row has about 1 kB, and would leave much of a smaller page empty.
 PRAGMA user_version = {VERSION};
 CREATE TABLE rows (key TEXT, alias TEXT, listed INT, name TEXT, subpath TEXT, content TEXT, facts TEXT);
 CREATE INDEX by_key ON rows (key);

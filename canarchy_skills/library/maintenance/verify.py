@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from canarchy_skills.cache import Cache, index
+from canarchy_skills.cache import Cache, checksum
 from canarchy_skills.disk.files import remove
 from canarchy_skills.library.fetch import Request, fetch_all
 from canarchy_skills.library.operation import Operation
@@ -57,4 +57,4 @@ def _damaged_files(cache: Cache) -> list[Path]:
     paths = []
     for records in (cache.pins, cache.seen, cache.refreshed, cache.patched, cache.gc_roots, cache.latest):
         paths += records.damaged()
-    return paths + [path for path in cache.index_paths() if not index.is_intact(path)]
+    return paths + [path for path in cache.index_paths() if not checksum.is_intact(path)]
