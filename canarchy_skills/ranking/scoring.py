@@ -4,17 +4,13 @@ An exact name comes first. The others are ordered by BM25F (see `terms`), and th
 get a bonus for the query's phrases, and for a name that the query spells out.
 """
 
-from __future__ import annotations
-
-import heapq
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from canarchy_skills.ranking.spelling import correction
-from canarchy_skills.ranking.table import Field, WordTable
-from canarchy_skills.ranking.terms import Corpus, SkillId, Term, add_to
+from canarchy_skills.ranking.table import SHORT_FIELDS, Field, WordTable
+from canarchy_skills.ranking.terms import Corpus, SkillId, Term, summed_scores
 from canarchy_skills.ranking.words import STOP_WORDS, spellings, split_words, stems
 
 _SHORT_QUERY = 4  # Up to this many words may each be part of a longer one. In a sentence, words are whole.
@@ -70,7 +66,7 @@ def rank(query: str, tables: Sequence[WordTable], among: Iterable[Match] | None 
         words = [mended.get(word, word) for word in words]
         terms = _terms(corpus, words)
 
-    scores = _summed(terms)
+    scores = summed_scores(terms)
     if among is not None:
         allowed = {corpus.skill(match.table, match.number) for match in among}
         scores = {skill: score for skill, score in scores.items() if skill in allowed}
@@ -119,55 +115,60 @@ def _is_surely_a_typo(corpus: Corpus, word: str, meant: str) -> bool:
         return False
     [term] = _terms(corpus, [meant])
     is_rare = term.skills <= _SHARE_WITH_A_RARE_WORD * corpus.size
-    return is_rare and not {Field.NAME, Field.TAGS}.isdisjoint(term.fields.values())
-
-
-def _summed(terms: list[Term]) -> dict[SkillId, float]:
-    scores: dict[SkillId, float] = {}
-    for term in terms:
-        add_to(scores, term.scores)
-    return scores
+    return is_rare and bool(term.users[Field.NAME] or term.users[Field.TAGS])
 
 
 def _best_first(
     corpus: Corpus, words: list[str], terms: list[Term], scores: Mapping[SkillId, float]
 ) -> Iterator[SkillId]:
     """Yields the exact names, and then the strong matches. Ties go by name, and then by the order of the tables."""
-    exact = corpus.named(words) & scores.keys()
-    kept = {skill: scores[skill] for skill in _strong(corpus, terms, scores) | exact}
-    kept |= _with_bonuses(corpus, words, terms, _best(kept, _CHECKED_FOR_BONUSES))
-    for skills in (exact, kept.keys() - exact):
-        by_score = sorted(skills, key=kept.__getitem__, reverse=True)
-        for _, tied in groupby(by_score, key=kept.__getitem__):
-            yield from sorted(tied, key=lambda skill: (corpus.name_and_description(skill), skill))
+
+    def in_order(scored: Mapping[SkillId, float]) -> list[SkillId]:
+        return sorted(scored, key=lambda skill: (-scored[skill], corpus.name_and_description(skill), skill))
+
+    exact = {skill: scores[skill] for skill in corpus.named(words) & scores.keys()}
+    yield from in_order(_with_bonuses(corpus, words, terms, exact))
+
+    others = (skill for skill in _strong(corpus, terms, scores) if skill not in exact)
+    ties = (dict.fromkeys(skills, score) for score, skills in groupby(others, key=scores.__getitem__))
+    leaders: dict[SkillId, float] = {}
+    for tied in ties:
+        leaders |= tied
+        if len(leaders) >= _CHECKED_FOR_BONUSES:
+            break
+    yield from in_order(_with_bonuses(corpus, words, terms, leaders))
+    for tied in ties:
+        yield from in_order(tied)
 
 
 def _reasons(terms: list[Term], skill: SkillId) -> dict[str, list[str]]:
-    present = [term for term in terms if skill in term.scores]
-    strongest = {term.word for term in heapq.nlargest(_MOST_REASONS, present, key=lambda term: term.scores[skill])}
-    words = defaultdict(list)
-    for term in sorted(present, key=lambda term: term.fields[skill]):
-        if term.word in strongest:
-            words[term.fields[skill].name.lower()].append(term.word)
-    return dict(words)
+    present = [term for term in terms if skill in term.uses]
+    by_score = sorted(present, key=lambda term: term.score(skill), reverse=True)
+    strongest = {term.word for term in by_score[:_MOST_REASONS]}
+    reasons = {}
+    for field in Field:
+        words = [term.word for term in present if term.word in strongest and term.field_in(skill) is field]
+        if words:
+            reasons[field.name.lower()] = words
+    return reasons
 
 
-def _strong(corpus: Corpus, terms: list[Term], scores: Mapping[SkillId, float]) -> set[SkillId]:
-    """Returns the skills that are not far behind the best, and any that have every word outside their instructions.
+def _strong(corpus: Corpus, terms: list[Term], scores: Mapping[SkillId, float]) -> Iterator[SkillId]:
+    """Yields, by score, the skills that are not far behind the best or have every word outside their instructions.
 
-    It returns none if no skill has every word, and even the best answers too little of the query.
+    It yields none if no skill has every word, and even the best answers too little of the query.
     """
     if not scores:
-        return set()
-    with_every_word = set(scores).intersection(*(term.scores for term in terms))
-    best = max(scores, key=scores.__getitem__)
-    if not with_every_word and not _answers_enough(corpus, _without_stray_word(terms, best), best):
-        return set()
+        return
+    by_score = sorted(scores, key=scores.__getitem__, reverse=True)
+    best = by_score[0]
+    is_answered = _answers_enough(corpus, _without_stray_word(terms, best), best)
+    if not is_answered and not set(scores).intersection(*(term.uses for term in terms)):
+        return
     lowest = _SHARE_OF_BEST * scores[best]
-    instructions = Field.INSTRUCTIONS  # An enum's member is slow to look up.
-    for term in terms:
-        with_every_word = {skill for skill in with_every_word if term.fields[skill] is not instructions}
-    return with_every_word | {skill for skill, score in scores.items() if score >= lowest}
+    for skill in by_score:
+        if scores[skill] >= lowest or all(term.field_in(skill) in SHORT_FIELDS for term in terms):
+            yield skill
 
 
 def _without_stray_word(terms: list[Term], skill: SkillId) -> list[Term]:
@@ -175,10 +176,10 @@ def _without_stray_word(terms: list[Term], skill: SkillId) -> list[Term]:
 
     With two such words, the query itself is about something else.
     """
-    strays = [term for term in terms if not term.is_a_subject and skill not in term.scores]
-    fields = {term.fields[skill] for term in terms if skill in term.fields}
+    strays = [term for term in terms if not term.is_a_subject and skill not in term.uses]
+    fields = {term.field_in(skill) for term in terms}
     # One word that is left says little, so only a name may answer it.
-    telling_fields = {Field.NAME} if len(terms) == 2 else {Field.NAME, Field.TAGS, Field.DESCRIPTION}
+    telling_fields = {Field.NAME} if len(terms) == 2 else set(SHORT_FIELDS)
     if len(strays) == 1 and fields & telling_fields:
         return [term for term in terms if term is not strays[0]]
     return terms
@@ -188,17 +189,11 @@ def _answers_enough(corpus: Corpus, terms: list[Term], skill: SkillId) -> bool:
     """Whether a skill has most of the query's words, or makes much of a few. No skill has all of a long query's."""
     weight_of_unknown = min(corpus.size / _SKILLS_FOR_A_VOCABULARY, 1)
     whole_query = sum(term.rarity if term.skills else term.rarity * weight_of_unknown for term in terms)
-    present = [term for term in terms if skill in term.scores]
+    present = [term for term in terms if skill in term.uses]
     if sum(term.rarity for term in present) >= _MOST_OF_THE_WORDS * whole_query:
         return True
     a_few_words = whole_query * min(_A_FEW_WORDS / len(terms), 1)
-    return sum(term.scores[skill] for term in present) >= _SHARE_OF_A_FEW_WORDS * a_few_words
-
-
-def _best(scores: Mapping[SkillId, float], count: int) -> dict[SkillId, float]:
-    """Returns the `count` highest scores, and any that tie with the last of them."""
-    lowest = min(heapq.nlargest(count, scores.values()), default=0)
-    return {skill: score for skill, score in scores.items() if score >= lowest}
+    return sum(term.score(skill) for term in present) >= _SHARE_OF_A_FEW_WORDS * a_few_words
 
 
 def _with_bonuses(
@@ -208,6 +203,8 @@ def _with_bonuses(
 
     A phrase is two words that are neighbours there and in the query. A name counts by how much of it the query has.
     """
+    if not scores:
+        return {}
     texts = {skill: [_meaningful(split_words(text)) for text in corpus.name_and_description(skill)] for skill in scores}
     stem_of = stems({*words, *(word for name, description in texts.values() for word in name + description)})
     rarity = {stem: term.rarity for term in terms for stem in term.stems}

@@ -3,8 +3,6 @@
 They hold plain counts and no scores, so that the statistics of several tables can be added up when a query comes.
 """
 
-from __future__ import annotations
-
 import json
 import sqlite3
 from collections import Counter
@@ -33,8 +31,8 @@ class Document(NamedTuple):
     instructions: str = ""
 
 
-Uses = Counter[int]
-"""How often each skill, by its number, uses some word in one field."""
+Uses = list[int]
+"""A skill's number for each use of some word."""
 
 SHORT_FIELDS = (Field.NAME, Field.TAGS, Field.DESCRIPTION)
 PASSAGES = [f"passage{number}" for number in range(15)]
@@ -66,23 +64,27 @@ class WordTable:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
 
-    def lengths(self) -> dict[Field, list[int]]:
-        """Returns the length of each skill's text in each field. It is in bytes, since not every script has spaces."""
-        return {Field(field): json.loads(text) for field, text in self._db.execute("SELECT * FROM lengths")}
+    def size(self) -> int:
+        [(size,)] = self._db.execute("SELECT coalesce(max(number) + 1, 0) FROM documents")
+        return int(size)
+
+    def lengths(self, field: Field) -> list[int]:
+        """Returns the length of each skill's text in a field. It is in bytes, since not every script has spaces."""
+        return _joined(self._db.execute("SELECT by_number FROM lengths WHERE field = ?", (field,)))
 
     def with_stems(self, field: Field, wanted: Collection[str]) -> Uses:
-        """Counts the words of these stems in one field of each skill."""
+        """Finds the words of these stems in one field."""
         if field is Field.INSTRUCTIONS:
             # One array is much quicker than a row for each use.
             query = """
                 SELECT json_group_array(number) FROM instructions_uses CROSS JOIN documents ON text = doc WHERE term = ?
             """
-            return _count(row for term in porter_forms(wanted) for row in self._db.execute(query, (term,)))
+            return _joined(row for term in porter_forms(wanted) for row in self._db.execute(query, (term,)))
         query = "SELECT numbers FROM words WHERE field = ? AND stem = ?"
-        return _count(row for stem in wanted for row in self._db.execute(query, (field, stem)))
+        return _joined(row for stem in wanted for row in self._db.execute(query, (field, stem)))
 
     def with_part(self, field: Field, part: str, but_for: Collection[str]) -> Uses:
-        """Counts the words that start with `part`, or that end with it in a name, as `mysql` does.
+        """Finds the words that start with `part`, or that end with it in a name, as `mysql` does.
 
         It leaves out the stems in `but_for`. Instructions have too many words for a part to mean much, so give none.
         """
@@ -90,7 +92,7 @@ class WordTable:
         rows = self._db.execute(query, (field, f"{part}?*")).fetchall()
         if field is Field.NAME and len(part) > 2:
             rows += self._db.execute(query, (field, f"?*{part}"))
-        return _count((numbers,) for stem, numbers in rows if stem not in but_for)
+        return _joined((numbers,) for stem, numbers in rows if stem not in but_for)
 
     def instructions_with(self, term: str) -> int:
         """Returns how many texts have one of `porter_forms`: about as many as skills do, and quick to find out."""
@@ -116,9 +118,9 @@ class WordTable:
         return name, description
 
 
-def _count(rows: Iterable[tuple[str]]) -> Uses:
-    """Counts the numbers in rows that each have one JSON array."""
-    uses: Uses = Counter()
-    for (numbers,) in rows:
-        uses.update(json.loads(numbers))
-    return uses
+def _joined(rows: Iterable[tuple[str]]) -> list[int]:
+    """Returns the numbers in rows that each have one JSON array."""
+    numbers = []
+    for (array,) in rows:
+        numbers += json.loads(array)
+    return numbers

@@ -1,14 +1,13 @@
 """Looks up a query's words in several tables at once. All statistics are pooled, as if the tables were one."""
 
-from __future__ import annotations
-
 import math
 from bisect import bisect
-from collections.abc import Mapping, Sequence
-from itertools import accumulate
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import accumulate, chain
 from typing import NamedTuple
 
-from canarchy_skills.ranking.table import Field, WordTable
+from canarchy_skills.ranking.table import SHORT_FIELDS, Field, WordTable
 from canarchy_skills.ranking.words import STOP_WORDS, porter_forms
 
 SkillId = int
@@ -26,12 +25,12 @@ class _Weighting(NamedTuple):
 
 
 _WEIGHTINGS = {
-    Field.NAME: _Weighting(weight=12, length_effect=0.25, most_uses=1.2),
-    Field.TAGS: _Weighting(weight=9, length_effect=0, most_uses=1),
-    Field.DESCRIPTION: _Weighting(weight=7, length_effect=0.25, most_uses=2),
-    Field.INSTRUCTIONS: _Weighting(weight=1.5, length_effect=0.75, most_uses=12),
+    Field.NAME: _Weighting(weight=12.0, length_effect=0.25, most_uses=1.2),
+    Field.TAGS: _Weighting(weight=9.0, length_effect=0.0, most_uses=1.0),
+    Field.DESCRIPTION: _Weighting(weight=7.0, length_effect=0.25, most_uses=2.0),
+    Field.INSTRUCTIONS: _Weighting(weight=1.5, length_effect=0.75, most_uses=12.0),
 }
-_HALF_SATURATION = 6  # BM25's k1: the weighted uses at which a skill earns half of what a word can give.
+_HALF_SATURATION = 6.0  # BM25's k1: the weighted uses at which a skill earns half of what a word can give.
 _PART_OF_A_WORD = 0.375  # What `postgresql` counts for, when the query has `postgres`.
 # A word that most instructions have tells none of them apart, and is slow to count. A few are always searched.
 _MOST_INSTRUCTIONS = 1 / 2
@@ -48,14 +47,36 @@ class Term(NamedTuple):
     """How many have it. Some of them may be missing below, if it is a word of most instructions."""
     rarity: float
     """Its inverse document frequency, which is the most that it can add to a score."""
-    scores: Mapping[SkillId, float]
-    fields: Mapping[SkillId, Field]
-    """The first field in which each skill has it."""
+    uses: Mapping[SkillId, float]
+    """Each skill's uses of it, weighted by their fields and by the lengths of those."""
+    users: Mapping[Field, Collection[SkillId]]
+    """The skills that have it in each field."""
 
     @property
     def is_a_subject(self) -> bool:
         """Whether any skill has it outside its instructions."""
-        return any(field is not Field.INSTRUCTIONS for field in self.fields.values())
+        return any(self.users[field] for field in SHORT_FIELDS)
+
+    def field_in(self, skill: SkillId) -> Field | None:
+        """Returns the first field in which a skill has it."""
+        for field, skills in self.users.items():
+            if skill in skills:
+                return field
+        return None
+
+    def score(self, skill: SkillId) -> float:
+        uses = self.uses[skill]
+        return self.rarity * uses / (uses + _HALF_SATURATION)
+
+
+def summed_scores(terms: Iterable[Term]) -> dict[SkillId, float]:
+    """Returns each skill's `score` for all these terms. It calls no method, since this loop is much of a search."""
+    scores: dict[SkillId, float] = {}
+    for term in terms:
+        rarity = term.rarity
+        for skill, uses in term.uses.items():
+            scores[skill] = scores.get(skill, 0.0) + rarity * uses / (uses + _HALF_SATURATION)
+    return scores
 
 
 class Corpus:
@@ -63,9 +84,8 @@ class Corpus:
 
     def __init__(self, tables: Sequence[WordTable]) -> None:
         self.tables = tables
-        self._lengths = [table.lengths() for table in tables]
-        self._average_lengths = {field: _average([lengths[field] for lengths in self._lengths]) for field in Field}
-        self._starts = [0, *accumulate(len(lengths[Field.NAME]) for lengths in self._lengths)]
+        self._lengths_by_field: dict[Field, tuple[list[int], float]] = {}
+        self._starts = [0, *accumulate(table.size() for table in tables)]
         self.size = self._starts[-1]
 
     def skill(self, position: int, number: int) -> SkillId:
@@ -78,23 +98,15 @@ class Corpus:
         return position, skill - self._starts[position]
 
     def term(self, word: str, stems: frozenset[str], *, in_part: bool) -> Term:
-        """Scores every skill that has one of these stems or, with `in_part`, a longer word that `word` is part of."""
+        """Finds every skill that has one of these stems or, with `in_part`, a longer word that `word` is part of."""
         instructions = self._instructions_with(stems)
         is_everywhere = word in STOP_WORDS or instructions > max(_MOST_INSTRUCTIONS * self.size, _FEW_INSTRUCTIONS)
-        totals: dict[SkillId, float] = {}
-        fields: dict[SkillId, Field] = {}
-        for field in reversed(Field):
-            if field is Field.INSTRUCTIONS and is_everywhere:
-                continue
-            for position, table in enumerate(self.tables):
-                uses = _uses(table, field, stems, word if in_part else None)
-                weighted = self._weighted(position, field, uses)
-                fields |= dict.fromkeys(weighted, field)
-                add_to(totals, weighted)
-        skills = max(len(fields), min(instructions, self.size)) if is_everywhere else len(fields)
+        fields = SHORT_FIELDS if is_everywhere else Field
+        counts = {field: self._count(field, stems, word if in_part else None) for field in fields}
+        uses = self._weighted(counts)
+        skills = max(len(uses), min(instructions, self.size)) if is_everywhere else len(uses)
         rarity = math.log(1 + (self.size - skills + 0.5) / (skills + 0.5))
-        scores = {skill: rarity * total / (total + _HALF_SATURATION) for skill, total in totals.items()}
-        return Term(word, stems, skills, rarity, scores, fields)
+        return Term(word, stems, skills, rarity, uses, counts)
 
     def named(self, words: list[str]) -> set[SkillId]:
         """Returns the skills whose names have exactly these words."""
@@ -109,37 +121,40 @@ class Corpus:
         """Returns how many skills' instructions have the commonest of these stems."""
         return max(sum(table.instructions_with(term) for table in self.tables) for term in porter_forms(stems))
 
-    def _weighted(self, position: int, field: Field, uses: Mapping[int, float]) -> dict[SkillId, float]:
-        """Weighs the uses of a word in one field of one table, by the field and by the length of each skill's text."""
-        weight, length_effect, most_uses = _WEIGHTINGS[field]
-        fixed_part = 1 - length_effect
-        part_per_byte = length_effect / self._average_lengths[field]
-        lengths = self._lengths[position][field]
-        start = self._starts[position]
-        weighted = {}
-        for number, count in uses.items():
-            for_its_length = count / (fixed_part + part_per_byte * lengths[number])
-            weighted[start + number] = weight * (for_its_length if for_its_length < most_uses else most_uses)
+    def _count(self, field: Field, stems: frozenset[str], part: str | None) -> dict[SkillId, float]:
+        """Counts a word in one field of each skill. A longer word that has `part` in it counts for less."""
+        counts: dict[SkillId, float] = {}
+        for table, start in zip(self.tables, self._starts, strict=False):
+            counts.update(Counter(map(start.__add__, table.with_stems(field, stems))))
+            if part:
+                for skill in map(start.__add__, table.with_part(field, part, but_for=stems)):
+                    counts[skill] = counts.get(skill, 0) + _PART_OF_A_WORD
+        return counts
+
+    def _weighted(self, counts: Mapping[Field, Mapping[SkillId, float]]) -> dict[SkillId, float]:
+        """Adds up each skill's uses of a word, each by the weight and the length of the field that it is in."""
+        weighted: dict[SkillId, float] = {}
+        for field, by_skill in counts.items():
+            if not by_skill:
+                continue
+            weight, length_effect, most_uses = _WEIGHTINGS[field]
+            lengths, average = self._lengths(field)
+            fixed_part = 1 - length_effect
+            part_per_byte = length_effect / average
+            for skill, count in by_skill.items():
+                uses = count / (fixed_part + part_per_byte * lengths[skill])
+                weighted[skill] = weighted.get(skill, 0.0) + weight * (uses if uses < most_uses else most_uses)
         return weighted
 
-
-def _uses(table: WordTable, field: Field, stems: frozenset[str], part: str | None) -> dict[int, float]:
-    """Counts a word in one field of each skill. A longer word that has `part` in it counts for less."""
-    uses: dict[int, float] = dict(table.with_stems(field, stems))
-    if part:
-        for number, count in table.with_part(field, part, but_for=stems).items():
-            uses[number] = uses.get(number, 0) + _PART_OF_A_WORD * count
-    return uses
+    def _lengths(self, field: Field) -> tuple[list[int], float]:
+        """Returns the length of each skill's text in a field, and their average."""
+        if field not in self._lengths_by_field:
+            lengths = list(chain.from_iterable(table.lengths(field) for table in self.tables))
+            self._lengths_by_field[field] = lengths, _average(lengths)
+        return self._lengths_by_field[field]
 
 
-def add_to(totals: dict[SkillId, float], figures: Mapping[SkillId, float]) -> None:
-    """Adds each skill's figure to its total. Python's loop is slow, so it visits only the skills that have both."""
-    sums = {skill: totals[skill] + figures[skill] for skill in totals.keys() & figures.keys()}
-    totals |= figures
-    totals |= sums
-
-
-def _average(lengths_by_table: list[list[int]]) -> float:
+def _average(lengths: list[int]) -> float:
     """Averages over the skills that have the field. A catalog's entries, for one, have no instructions."""
-    with_text = sum(len(lengths) - lengths.count(0) for lengths in lengths_by_table)
-    return sum(map(sum, lengths_by_table)) / with_text if with_text else 1
+    with_text = len(lengths) - lengths.count(0)
+    return sum(lengths) / with_text if with_text else 1
