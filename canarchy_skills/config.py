@@ -1,13 +1,11 @@
 """Reads the config file and the variables into frozen settings. docs/configuration.md lists them."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 from canarchy_skills.disk.files import StrPath, absolute, write_atomically
 from canarchy_skills.disk.locks import locked
@@ -67,7 +65,7 @@ class Settings(NamedTuple):
 
     @classmethod
     @disk_errors()
-    def load(cls, *, cache_dir: StrPath | None = None, offline: bool = False) -> Settings:
+    def load(cls, *, cache_dir: StrPath | None = None, offline: bool = False) -> Self:
         """Returns this user's settings. An argument wins over a variable, and a variable over a file."""
         file = TomlFile.read(absolute(_variable("CONFIG") or _user_folder("config") / "config.toml"))
         file.check_version(_VERSION)
@@ -84,21 +82,21 @@ class Settings(NamedTuple):
             policy_files=_policy_files(file),
         )
 
-    def with_provider(self, provider: ProviderSetting, *, switch_on: bool = True) -> Settings:
+    def with_provider(self, provider: ProviderSetting, *, switch_on: bool = True) -> Self:
         """Writes a provider to the config. Without `switch_on`, one that is disabled there stays so."""
         fields = {"source": provider.source, "rev": provider.rev}
         if switch_on:
             fields["enabled"] = None  # It is on where the key is absent.
         return self._edited(provider.name, fields)
 
-    def without_provider(self, name: str) -> Settings:
+    def without_provider(self, name: str) -> Self:
         """Takes a provider out of the config, and switches it off there if CANarchy's settings name it too."""
         settings = self._edited(name, None)
         if name in settings.providers and settings.providers[name].active:
             return self._edited(name, {"enabled": False})
         return settings
 
-    def _edited(self, name: str, fields: Mapping[str, object] | None) -> Settings:
+    def _edited(self, name: str, fields: Mapping[str, object] | None) -> Self:
         """Writes a provider's fields to the config file, and returns the settings that result."""
         with locked(self.state_dir / "config.lock", lambda: None):
             file = TomlFile.read(self.config_file).edited(lambda document: _write(document, name, fields))
@@ -123,7 +121,7 @@ def _policy_files(config: TomlFile) -> tuple[Path, ...]:
     return tuple(files)
 
 
-def _write(document: TOMLDocument, name: str, fields: Mapping[str, object] | None) -> None:
+def _write(document: "TOMLDocument", name: str, fields: Mapping[str, object] | None) -> None:
     """Sets a provider's fields. None removes a field, or in place of them all, the provider."""
     import tomlkit
     from tomlkit.items import InlineTable

@@ -1,9 +1,7 @@
 """What the cache's records say, and the JSON that each kind is stored as."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from canarchy_skills.model.digest import File, digest
 from canarchy_skills.model.reference import format_reference
@@ -48,7 +46,7 @@ class PinRecord(NamedTuple):
         }
 
     @classmethod
-    def from_json(cls, value: Any) -> PinRecord:
+    def from_json(cls, value: Any) -> Self:
         return cls(
             source_ref=value["source_ref"],
             revision=value["revision"],
@@ -78,7 +76,7 @@ class RefreshRecord(NamedTuple):
         }
 
     @classmethod
-    def from_json(cls, value: Any) -> RefreshRecord:
+    def from_json(cls, value: Any) -> Self:
         return cls(value["version"], value["index"], value["skill_count"], value["generated_at"])
 
 
@@ -99,6 +97,6 @@ class GcRoot(NamedTuple):
         return value
 
     @classmethod
-    def from_json(cls, value: Any) -> GcRoot:
+    def from_json(cls, value: Any) -> Self:
         snapshots = [(address, snapshot_id) for address, snapshot_id in value.get("shelves", ())]
         return cls(value["lock"], value["pins"], value["keys"], snapshots)

@@ -1,9 +1,7 @@
 """What an index holds, and the JSON that it is stored as: a row for each skill, and a summary of them all."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from canarchy_skills.model.errors import Fault
 from canarchy_skills.model.plugin_path import PLUGIN
@@ -151,6 +149,6 @@ class Summary(NamedTuple):
         }
 
     @classmethod
-    def from_json(cls, value: Any) -> Summary:
+    def from_json(cls, value: Any) -> Self:
         faults = [Fault.from_row(row) for row in value["faults"]]
         return cls(value["skill_count"], faults, value["warnings"], value["skipped"], value["broken"])

@@ -1,7 +1,5 @@
 """All writing for people. Every piece of text is made printable here, so none from a skill can act on a terminal."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

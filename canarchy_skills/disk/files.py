@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, BinaryIO
+from typing import BinaryIO
 
 from canarchy_skills.disk.home import expand_home
 from canarchy_skills.disk.renames import replace
@@ -144,22 +144,13 @@ def named_like(folder: Path, shape: str) -> list[Path]:
 
 def hash_file(path: Path | str) -> str:
     """Returns the SHA-256 of a file, in hex. A file object would add a quarter to the time for a small one."""
+    hasher = hashlib.sha256()
     descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
     try:
-        return _hash_chunks(lambda size: os.read(descriptor, size))
+        while chunk := os.read(descriptor, 2**16):
+            hasher.update(chunk)
     finally:
         os.close(descriptor)
-
-
-def hash_stream(file: IO[bytes]) -> str:
-    """Returns the SHA-256 of the rest of `file`, in hex."""
-    return _hash_chunks(file.read)
-
-
-def _hash_chunks(read: Callable[[int], bytes]) -> str:
-    hasher = hashlib.sha256()
-    while chunk := read(2**16):  # Not hashlib.file_digest, which clears 256 KiB for each small file.
-        hasher.update(chunk)
     return hasher.hexdigest()
 
 

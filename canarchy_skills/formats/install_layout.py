@@ -4,8 +4,6 @@ That file may be generated, or get another name written into it, and `mending` t
 none of this, so the modules that import `yaml` are imported where they are used: an idle sync never loads it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 

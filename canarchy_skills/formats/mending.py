@@ -17,7 +17,7 @@ from canarchy_skills.formats.install_layout import LONGEST_DESCRIPTION, Copy, co
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.protocols import Read
-from canarchy_skills.model.skill import ENTRY, Skill, is_entry
+from canarchy_skills.model.skill import ENTRY, Skill
 from canarchy_skills.model.text.decoding import as_text, decode
 from canarchy_skills.model.text.wording import one_line
 
@@ -39,7 +39,8 @@ def mended(copy: Copy, skill: Skill, read: Read, limits: Limits) -> Copy:
 
 def nested_entries(copy: Copy) -> list[File]:
     """Returns each `SKILL.md` below a copy's top. An agent that looks deep takes it for another skill."""
-    return [file for file in copy.files if "/" in file.path and is_entry(file.path)]
+    ending = f"/{ENTRY.lower()}"
+    return [file for file in copy.files if file.path.lower().endswith(ending)]
 
 
 def with_hidden_entries(copy: Copy, paths: Collection[str], read: Read) -> Copy:

@@ -13,8 +13,6 @@ from canarchy_skills.cache import SPARED_DAYS
 from canarchy_skills.cache.record_types import GcRoot, PinRecord
 from canarchy_skills.config import Settings, nearest_project
 from canarchy_skills.disk.files import StrPath, absolute
-from canarchy_skills.library.fetch import Request, fetch_all, fetch_each, policy_refusal
-from canarchy_skills.library.fetched import Fetched, Patch
 from canarchy_skills.library.operation import Operation, SettingsChange
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.protocols import Progress, Warn
@@ -29,6 +27,8 @@ if TYPE_CHECKING:
 
     from canarchy_skills.formats.releases import Release
     from canarchy_skills.library.discovery import Reader
+    from canarchy_skills.library.fetch import Request
+    from canarchy_skills.library.fetched import Fetched, Patch
     from canarchy_skills.library.maintenance.listing import CacheListing
     from canarchy_skills.library.maintenance.prune import Pruned
     from canarchy_skills.library.maintenance.verify import CacheCheck
@@ -129,6 +129,7 @@ class Library:
     ) -> Fetched:
         """Bring one skill or plugin into the cache, and with `to` make a writable copy of it."""
         from canarchy_skills.library import delivery
+        from canarchy_skills.library.fetch import Request
 
         request = Request(parse(ref, skill=skill, plugin=plugin, rev=rev), _digest(sha256), allow_hidden_text)
         with self.session() as operation:
@@ -146,6 +147,7 @@ class Library:
     ) -> list[Fetched]:
         """Do as `fetch` does for each reference, with shared requests. Each copy is `to`/NAME."""
         from canarchy_skills.library import delivery
+        from canarchy_skills.library.fetch import Request
 
         requests = [Request(parse(ref, skill=skill, plugin=plugin, rev=rev), None, allow_hidden_text) for ref in refs]
         with self.session() as operation:
@@ -153,12 +155,16 @@ class Library:
 
     def fetch_all(self, requests: Sequence[Request | str]) -> list[Fetched]:
         """Fetch many skills at once. Those from one source share their requests."""
+        from canarchy_skills.library.fetch import Request, fetch_all
+
         with self.session() as operation:
             parsed = [Request(parse(item)) if isinstance(item, str) else item for item in requests]
             return fetch_all(operation, parsed)
 
     def fetch_each(self, requests: Sequence[Request]) -> list[Fetched | SkillError]:
         """Fetch as `fetch_all` does, but give the error in place of each skill that cannot be fetched."""
+        from canarchy_skills.library.fetch import fetch_each
+
         with self.session() as operation:
             return fetch_each(operation, requests)
 
@@ -216,6 +222,8 @@ class Library:
 
     def refusal(self, request: Request) -> SkillError | None:
         """Why the policy refuses a pin, as far as the cache can tell. No host is contacted."""
+        from canarchy_skills.library.fetch import policy_refusal
+
         with self.session() as operation:
             return policy_refusal(operation, request)
 

@@ -3,8 +3,6 @@
 A cached pin stops at the cache hit, so `lookup`, `download` and the formats are imported only where they are used.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -56,7 +54,7 @@ class _Obtained(NamedTuple):
 
     wanted: _Wanted
     record: PinRecord
-    download: VerifiedSkill | None = None
+    download: "VerifiedSkill | None" = None
     """None for a cache hit."""
 
 

@@ -1,7 +1,5 @@
 """Where skills are, once no provider's name or catalog is left to look up."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from canarchy_skills.model.paths import follow

@@ -5,11 +5,9 @@
 Lines are sorted by the UTF-8 bytes of the path. Pins and locks depend on this, so it never changes.
 """
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 
 class File(NamedTuple):
@@ -21,7 +19,7 @@ class File(NamedTuple):
     size: int
 
     @classmethod
-    def of(cls, path: str, data: bytes, executable: bool = False) -> File:
+    def of(cls, path: str, data: bytes, executable: bool = False) -> Self:
         """Returns the description of a file with this content."""
         return cls(path, sha256(data), executable, len(data))
 
@@ -32,7 +30,7 @@ class File(NamedTuple):
         return [self.path, self.sha256, self.executable, self.size]
 
     @classmethod
-    def from_row(cls, row: Sequence[Any]) -> File:
+    def from_row(cls, row: Sequence[Any]) -> Self:
         path, file_hash, executable, size = row
         return cls(path, file_hash, executable, size)
 

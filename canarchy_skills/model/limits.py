@@ -1,7 +1,5 @@
 """How much a source may ask of this machine. Each default is far above what real skills need."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from canarchy_skills.model.errors import Code, SkillError

@@ -4,8 +4,6 @@ A *reserved* layout always means a page, so no source's address has one. A *like
 a pin: an existing pin may have such an address as its source, and must keep its meaning. So a new layout is likely.
 """
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 from urllib.parse import SplitResult
@@ -91,8 +89,10 @@ class ReleaseAsset(NamedTuple):
 
 def release_asset(url: SplitResult) -> ReleaseAsset | None:
     """Returns the release's file that an http(s) address downloads, if it is such an address."""
+    if url.hostname not in GITHUB_HOSTS:
+        return None
     match = re.fullmatch(_GITHUB_RELEASE_ASSET, url.path)
-    if not match or url.hostname not in GITHUB_HOSTS:
+    if not match:
         return None
     return ReleaseAsset(match["repository"], match["tag"], match["name"])
 

@@ -7,10 +7,8 @@
 No skill is at such a path, since a file has nothing below it. Pins depend on this, so it never changes.
 """
 
-from __future__ import annotations
-
 import re
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from canarchy_skills.model.paths import join
 
@@ -49,7 +47,7 @@ class PluginPath(NamedTuple):
     remote_id: str = ""
 
     @classmethod
-    def parse(cls, path: str) -> PluginPath | None:
+    def parse(cls, path: str) -> Self | None:
         """Returns the parts of a path, or None if it has no plugin's form."""
         match = re.fullmatch(_ENTRY, path) or re.fullmatch(_MANIFEST, path)
         return cls(*match.groups("")) if match else None

@@ -1,9 +1,7 @@
 """The contracts of a back end and of a store, for layers that do not import each other."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, Self
 
 from canarchy_skills.model.revision import TAGS, Revision
 
@@ -55,7 +53,7 @@ class Resolved(NamedTuple):
         return [self.snapshot_id, self.ref, self.path, self.download_sha256]
 
     @classmethod
-    def from_json(cls, value: Any) -> Resolved:
+    def from_json(cls, value: Any) -> Self:
         snapshot_id, ref, path, download_sha256 = value
         return cls(snapshot_id, ref, path, download_sha256)
 

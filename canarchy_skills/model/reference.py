@@ -1,7 +1,5 @@
 """What a user types to name a skill, parsed once. docs/references.md has the grammar."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence
@@ -50,6 +48,14 @@ class Reference(NamedTuple):
     """`REV/PATH` from a browser's address. Only the host's refs can tell where the one ends."""
     plugin: str | None = None
     """The name that `--plugin` gave. `skill` is then the folder to look in."""
+
+
+class _Parts(NamedTuple):
+    """The pieces of `ADDRESS[#SKILL][@REV]`, not yet checked."""
+
+    address: str
+    skill: str | None = None
+    rev: str | None = None
 
 
 def format_reference(address: str, subpath: str | None, rev: Revision | str | None = None) -> str:
@@ -293,14 +299,6 @@ def _either(in_address: str | None, after_it: str | None) -> str | None:
     if in_address and after_it and in_address != after_it:
         raise _invalid_error(f"The address says {in_address}, and is followed by {after_it}.", "Leave one of them out.")
     return in_address or after_it
-
-
-class _Parts(NamedTuple):
-    """The pieces of `ADDRESS[#SKILL][@REV]`, not yet checked."""
-
-    address: str
-    skill: str | None = None
-    rev: str | None = None
 
 
 def _split(text: str) -> _Parts:

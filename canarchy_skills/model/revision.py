@@ -1,9 +1,7 @@
 """What follows the `@` of a reference, parsed once. Where there is none, the source's default is meant."""
 
-from __future__ import annotations
-
 import re
-from typing import Literal, NamedTuple, TypeGuard
+from typing import Literal, NamedTuple, Self, TypeGuard
 
 from canarchy_skills.model.errors import Code, SkillError
 
@@ -27,7 +25,7 @@ class Revision(NamedTuple):
         return self.text
 
     @classmethod
-    def of(cls, text: str) -> Revision:
+    def of(cls, text: str) -> Self:
         """Returns the revision that `text` spells. Anything that is no id, digest or range is a name."""
         lower = text.lower()
         if re.fullmatch(f"{DIGEST_PREFIX}[0-9a-f]{{64}}", lower):
@@ -41,7 +39,7 @@ class Revision(NamedTuple):
         return cls("named", text)
 
     @classmethod
-    def parse(cls, text: str) -> Revision:
+    def parse(cls, text: str) -> Self:
         """Reads a revision as a user types it, and refuses a name that Git does not allow."""
         revision = cls.of(text)
         if revision.kind == "named" and (not text or re.search(r"[\s~^:?*\[\\#]|\.\.", text)):

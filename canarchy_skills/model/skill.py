@@ -1,9 +1,7 @@
 """A skill as its format describes it, whichever format that is."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from canarchy_skills.model.errors import Fault
 from canarchy_skills.model.paths import base, join
@@ -195,7 +193,7 @@ class Skill(NamedTuple):
         }
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> Skill:
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
         """Reads what `to_json` wrote. An older record may lack a key, and a newer one may have more."""
         return cls(
             name=stored["name"],
@@ -237,7 +235,7 @@ class Broken(NamedTuple):
         return self.format == _STRICT_FORMAT
 
     @classmethod
-    def of(cls, skill: Skill, faults: Sequence[Fault]) -> Broken:
+    def of(cls, skill: Skill, faults: Sequence[Fault]) -> Self:
         """Returns what `skill` becomes when its files turn out to have `faults`."""
         return cls(skill.name, skill.format, skill.subpath, skill.manifest_in_source, faults)
 

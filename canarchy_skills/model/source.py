@@ -1,7 +1,5 @@
 """A source of skills, and the sources on this machine. `web.py` has those at http(s) addresses."""
 
-from __future__ import annotations
-
 import os
 import re
 from typing import Literal, NamedTuple

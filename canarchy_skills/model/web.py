@@ -1,7 +1,5 @@
 """Decides which source an http(s) address means, and spells that source's address without secrets."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 from urllib.parse import SplitResult, unquote
@@ -91,8 +89,10 @@ def _without_repository(url: SplitResult) -> Target | None:
     """Returns what an address means that looks like a repository's, on a host that is known to have none."""
     if re.match(_GITHUB_DOWNLOAD, f"{url.hostname}{url.path}") or release_asset(url):
         return Target(_source("archive", url))
+    if url.hostname not in _DIRECTORY_HOSTS:
+        return None
     listed = re.fullmatch(rf"/(?!p/){REPOSITORY}(?:/([^/]+))?/?", url.path)  # Under /p/ are its own packs.
-    if url.hostname in _DIRECTORY_HOSTS and listed:
+    if listed:
         read_query(url.query)
         return Target(Source("git", f"github:{listed[1]}"), skill=unquote(listed[2] or "") or None)
     return None

@@ -1,7 +1,5 @@
 """The agents that skills are installed for, and the folders that they read. A new agent is a row in `AGENTS`."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from pathlib import Path

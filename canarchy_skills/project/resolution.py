@@ -1,7 +1,5 @@
 """What the resolver returns: each lock entry, with the skill that it pins."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 

@@ -24,7 +24,7 @@ _ADDRESS_PREFIXES = ("github:", "https://", "http://", "ssh://", "git://", "file
 _parse_address = lru_cache(maxsize=16384)(parse)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Workspace:
     """A project's root or, for global skills, the folder of the user's config."""
 
@@ -146,7 +146,7 @@ class Workspace:
         # A cloned project's links are a stranger's. Under --global they are the user's own.
         if self.is_global:
             return True
-        return self.root in real.parents and is_safe(real.relative_to(self.root).as_posix())
+        return real.is_relative_to(self.root) and is_safe(real.relative_to(self.root).as_posix())
 
 
 def state_folder_name(root: Path) -> str:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from io import BufferedRandom, BufferedReader
 from os import SEEK_END
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -12,7 +14,6 @@ from typing import IO
 from urllib.parse import unquote, urlsplit
 
 from canarchy_skills.disk import archives
-from canarchy_skills.disk.files import hash_stream
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import follow, is_os_junk, unsafe_path_error, within
@@ -44,10 +45,10 @@ class ArchiveBackend(stored.StoredBackend):
                 with archives.readable(self._source.address):
                     snapshot_id = self._store_archive(file, path.name)
             file.seek(0)
-            return Resolved(snapshot_id, download_sha256=hash_stream(file))
+            return Resolved(snapshot_id, download_sha256=hashlib.file_digest(file, "sha256").hexdigest())
 
     @contextmanager
-    def _open_file(self) -> Iterator[IO[bytes]]:
+    def _open_file(self) -> Iterator[BufferedReader | BufferedRandom]:
         """Opens the source, after downloading it if it is a URL."""
         path = self._source.path
         if path:

@@ -22,7 +22,8 @@ def redact(text: str) -> str:
     """Returns `text` without the logins and tokens of the addresses in it."""
     if "://" not in text:
         return text
-    text = re.sub(_LOGIN, _without_login, text)
+    if "@" in text:
+        text = re.sub(_LOGIN, _without_login, text)
     if "=" not in text:
         return text
     return re.sub(rf"(?<=[?&])({SECRET_PARAMETER})[^\s&#]*", r"\1***", text)

@@ -1,7 +1,5 @@
 """Merges the two sides of a skills.lock that Git left in conflict, skill by skill."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

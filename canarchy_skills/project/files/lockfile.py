@@ -1,7 +1,5 @@
 """`skills.lock`: the pin of every skill. It has no time and no secret, and equal input gives equal bytes."""
 
-from __future__ import annotations
-
 import json
 import re
 import unicodedata

@@ -3,12 +3,10 @@
 Losing it loses no file. More folders then count as the user's, and the user is asked again.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from canarchy_skills.disk.files import read_if_there
 
@@ -26,7 +24,7 @@ class Receipt(NamedTuple):
         return {"skill": self.skill, "files": self.files}
 
     @classmethod
-    def from_json(cls, values: Any) -> Receipt:
+    def from_json(cls, values: Any) -> Self:
         files = {path: file_hash for path, file_hash in values["files"].items() if isinstance(file_hash, str)}
         return cls(str(values["skill"]), files)
 

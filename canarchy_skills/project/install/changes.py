@@ -1,7 +1,5 @@
 """What every command that changes a project takes, and what it returns."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The checks that come after planning, and before anything is written. A new one is a call in `before_installing`."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Compares a resolution with the agents' folders, and works out the steps of an install. Nothing is written."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Reads what is in an installed skill's folder, leaving out differences that are not edits."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

@@ -7,15 +7,13 @@ user's state folder, where a cloned project cannot plant one. Undoing leaves alo
 What is carried from an old folder moves last, once the change is done, and before the stage is cleared away.
 """
 
-from __future__ import annotations
-
 import errno
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from canarchy_skills.disk.files import (
     SCRATCH_PREFIX,
@@ -79,7 +77,7 @@ class _Move(NamedTuple):
         return values
 
     @classmethod
-    def from_json(cls, values: Any) -> _Move:
+    def from_json(cls, values: Any) -> Self:
         return cls(*values)
 
 

@@ -4,8 +4,6 @@ A folder is replaced or deleted only if each file in it is one that we may have 
 wanted skill, in the skill that the old lock named, or on a receipt. Anything else is the user's.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple

@@ -1,7 +1,5 @@
 """Works out what each agent's folder should contain."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path, PurePosixPath

@@ -1,7 +1,5 @@
 """The resolver's step that gives each skill its patch, and carries the patch over when the skill's pin moves."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import NamedTuple
 
