@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import dataclass, replace
+from statistics import median
 
 from tests.support import Repository
 
@@ -327,16 +328,23 @@ def _search_for(bench, home, source):
 
 
 def _beside_python(bench, home, title, work, limit, aim):
-    """A row for work without a network. Such runs are short and noisy, so there are more of them."""
+    """A row for work without a network.
+
+    Such runs are short, and a shared machine's speed changes from second to second. So there are more of them, and each
+    is compared with the run of Python that follows it.
+    """
+    ratios = []
 
     def turn():
         sample = work()
         require(sample.requests == 0, "it used the network")
+        python, _ = bench.run(home, bench.python, "-c", "pass")
+        ratios.append(sample.seconds / python.seconds)
         yield "skills", sample
-        yield _PYTHON, bench.run(home, bench.python, "-c", "pass")[0]
+        yield _PYTHON, python
 
-    samples = bench.medians(turn, runs=5 * bench.runs)
-    return Row(title, samples, [_times(samples, "skills", _PYTHON, limit, aim)])
+    samples = bench.medians(turn, runs=15 * bench.runs)
+    return Row(title, samples, [Goal(f"times {_PYTHON}", median(ratios), limit, aim)])
 
 
 def _times(samples, name, baseline, limit, aim=None):
