@@ -23,7 +23,7 @@ CREATE INDEX by_key ON rows (key);
 CREATE INDEX by_alias ON rows (alias);
 CREATE INDEX by_listed ON rows (listed);
 CREATE TABLE summary (json TEXT);
-PRAGMA cache_size = -48000; -- In KiB. While an index is built, whatever exceeds this is kept in a temporary file.
+PRAGMA cache_size = -8000; -- In KiB. While an index is built, whatever exceeds this is kept in a temporary file.
 """
 
 
