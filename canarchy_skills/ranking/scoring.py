@@ -166,9 +166,9 @@ def _strong(corpus: Corpus, terms: list[Term], scores: Mapping[SkillId, float]) 
     if not is_answered and not set(scores).intersection(*(term.uses for term in terms)):
         return
     lowest = _SHARE_OF_BEST * scores[best]
-    for skill in by_score:
-        if scores[skill] >= lowest or all(term.field_in(skill) in SHORT_FIELDS for term in terms):
-            yield skill
+    yield from (skill for skill in by_score if scores[skill] >= lowest)
+    about_every_word = set(scores).intersection(*(term.subject_of() for term in terms))
+    yield from (skill for skill in by_score if skill in about_every_word and scores[skill] < lowest)
 
 
 def _without_stray_word(terms: list[Term], skill: SkillId) -> list[Term]:
@@ -176,7 +176,7 @@ def _without_stray_word(terms: list[Term], skill: SkillId) -> list[Term]:
 
     With two such words, the query itself is about something else.
     """
-    strays = [term for term in terms if not term.is_a_subject and skill not in term.uses]
+    strays = [term for term in terms if skill not in term.uses and not term.subject_of()]
     fields = {term.field_in(skill) for term in terms}
     # One word that is left says little, so only a name may answer it.
     telling_fields = {Field.NAME} if len(terms) == 2 else set(SHORT_FIELDS)

@@ -52,10 +52,9 @@ class Term(NamedTuple):
     users: Mapping[Field, Collection[SkillId]]
     """The skills that have it in each field."""
 
-    @property
-    def is_a_subject(self) -> bool:
-        """Whether any skill has it outside its instructions."""
-        return any(self.users[field] for field in SHORT_FIELDS)
+    def subject_of(self) -> set[SkillId]:
+        """Returns the skills that have it outside their instructions."""
+        return set().union(*(self.users[field] for field in SHORT_FIELDS))
 
     def field_in(self, skill: SkillId) -> Field | None:
         """Returns the first field in which a skill has it."""
