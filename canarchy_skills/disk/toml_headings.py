@@ -1,7 +1,7 @@
 """Keeps the comments above a TOML table's header with that table while the file is edited.
 
 To tomlkit those comments end the table before. It would add that table's new keys below them, and delete them with it.
-So they are taken out of the text before an edit, and put back afterwards.
+So they are taken out of the text before an edit, and put back afterwards. So are the comments that end the file.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 # Three quotes may end a string of several lines, in which `#` starts no comment.
 _COMMENT_OR_BLANK = re.compile(r"""[ \t]*(#(?!.*('''|\"\"\")).*)?""")
+_END_OF_FILE = "\n"  # As a header, it equals no line.
 
 
 class Heading(NamedTuple):
@@ -23,16 +24,21 @@ class Heading(NamedTuple):
 
 
 def take_out(text: str) -> tuple[str, list[Heading]]:
-    """Returns the text without the comments above its headers, and a heading for each header."""
+    """Returns the text without the comments above its headers, and a heading for each. The text must end its line."""
     kept: list[str] = []
     headings = []
-    for line in text.split("\n"):
+
+    def take_comments(header: str) -> None:
+        start = _start_of_comments(kept)
+        headings.append(Heading(header, kept[start:]))
+        del kept[start:]
+
+    for line in text.split("\n")[:-1]:
         if line.lstrip().startswith("["):
-            start = _start_of_comments(kept)
-            headings.append(Heading(line.strip(), kept[start:]))
-            del kept[start:]
+            take_comments(line.strip())
         kept.append(line)
-    return "\n".join(kept), headings
+    take_comments(_END_OF_FILE)
+    return "".join(f"{line}\n" for line in kept), headings
 
 
 def put_back(text: str, headings: Sequence[Heading]) -> str:

@@ -99,6 +99,24 @@ def test_changing_or_removing_a_table_leaves_the_comment_of_the_next_one(user):
     assert user.read("skills.toml") == f"version = 1\n\n# For writers.\n{second}"
 
 
+@pytest.mark.parametrize(("gap", "notes"), [("", "# To try: pdf\n"), ("\n", "# To try:\n\n#   pdf\n")])
+def test_removing_the_last_table_leaves_the_comments_that_end_the_file(user, gap, notes):
+    top = f"version = 1\n\n[skills]\n{FIRST}\n"
+    user.write({"skills.toml": f'{top}[skills.b]\nref = "starter:can-triage"\n{gap}{notes}'})
+    user.sync()
+    user.set_enabled(["b"], False)
+    assert user.read("skills.toml").count("# To try:") == 1
+    user.remove(["b"])
+    assert user.read("skills.toml") == top + notes
+
+
+def test_removing_the_last_provider_leaves_the_comments_that_end_the_config(home):
+    config = home.path / ".config/canarchy-skills/config.toml"
+    write_files(config.parent, {config.name: 'version = 1\n\n[providers.team]\nsource = "o/r"\n\n# Ask Ana first.'})
+    home.ok("provider", "remove", "team")
+    assert config.read_text() == "version = 1\n\n# Ask Ana first.\n"
+
+
 def test_the_config_keeps_each_comment_above_its_table_too(home):
     config = home.path / ".config/canarchy-skills/config.toml"
     team = '[providers.team]\nsource = "o/r"\n'
