@@ -71,6 +71,30 @@ def applied(name: str, patch: bytes, files: Files, limits: Limits) -> Files:
     return result
 
 
+def trimmed(patch: bytes) -> bytes:
+    """Returns a patch without the blank lines that follow its end."""
+    lines = lines_of(patch)
+    end = len(lines)
+    while end and lines[end - 1].isspace():
+        end -= 1
+    return b"".join(lines[: end + _blank_lines_due(lines[:end])])
+
+
+def _blank_lines_due(lines: list[bytes]) -> int:
+    """Returns how many blank lines after these are part of the patch: a hunk's context, or the end of binary data."""
+    old_count = 0
+    for line in reversed(lines):
+        if match := _HUNK.match(line):
+            return max(int(match[2] or 1) - old_count, 0)
+        if line.startswith((b"literal ", b"delta ")):
+            return 1
+        if line.startswith(_START):
+            break
+        if not line.startswith((b"+", b"\\")):
+            old_count += 1
+    return 0
+
+
 class _Reader:
     """Goes through a patch from its first line to its last."""
 

@@ -271,6 +271,19 @@ def test_converted_line_ends_are_no_change(patched):
     assert " More.\n-And more.\n+And ours.\n" in patched.read(PATCH)
 
 
+@pytest.mark.parametrize("last_file", [{}, {"z.bin": b"\0\1"}, {"notes/more.md": "Ours.\nAnd more.\n\n"}])
+def test_blank_lines_after_a_patch_are_no_change(user, repo, last_file):
+    repo.commit(skill("pdf") | {"skills/pdf/notes/more.md": "More.\nAnd more.\n\n"})
+    user.add([f"{repo.url}#skills/pdf"])
+    user.edit(f"{PDF}/SKILL.md", "One.", "Ours.")
+    write_files(user.root / PDF, last_file)
+    user.patch("pdf")
+    saved = user.read(PATCH)
+    for blank_lines in ("", "\n", "\n\n", " \n\t\n  "):
+        user.write({PATCH: saved + blank_lines})
+        assert not user.sync(locked=True).files
+
+
 def test_a_changed_patch_is_not_used_until_it_is_locked(patched):
     patched.edit(PATCH, "Our step.", "Another step.")
     patched.home.fails("SKILL_LOCK_STALE", "load", "pdf")
