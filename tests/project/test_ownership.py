@@ -72,6 +72,7 @@ def test_an_edited_skill_that_a_teammate_removed_blocks_only_sync(user, new_user
         ({f"{PDF}/notes": None}, True),
         ({f"{PDF}/run.sh": "#!/bin/sh\n"}, True),
         ({PDF: None}, True),
+        ({f"{PDF}/._SKILL.md": b"\0\5\26\7\0\2", f"{PDF}/notes/._more.md": b"\0\5\26\7"}, False),
         ({f"{PDF}/.DS_Store": b"\0", f"{PDF}/notes/__pycache__/a.cpython-311.pyc": b"\0"}, False),
         ({f"{PDF}/notes/more.md": b"More.\r\nAnd more.\r\n"}, False),
     ],
@@ -84,6 +85,13 @@ def test_missing_files_modes_litter_and_line_ends_are_not_edits(user, repo, chan
     user.sync()
     assert user.files("pdf") == expected
     assert user.remove(["pdf"]).backups == []
+
+
+@pytest.mark.parametrize("change", [{"._notes.md": "The user's own.\n"}, {"commands/._go.md": b"\0\5\26\7Go.\n"}])
+def test_a_file_that_only_looks_like_macos_attributes_is_an_edit(user, repo, change):
+    user.add([f"{repo.url}#pdf"])
+    write_files(user.root / PDF, change)
+    user.fails("SKILL_CONFLICT", "sync")
 
 
 def test_a_hand_made_skill_keeps_its_name(user, repo):

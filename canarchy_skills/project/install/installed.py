@@ -31,6 +31,7 @@ NOT_A_FOLDER = ""
 """The one path in the contents of something that is not a real folder."""
 
 _LARGEST_TEXT = 128 * MIB
+_APPLE_DOUBLE = b"\x00\x05\x16\x07"
 
 
 class FileOnDisk(NamedTuple):
@@ -100,6 +101,7 @@ def read_folder(
         if (path, file.sha256) in expected or not is_os_junk(path):
             files[path] = file
     added = {path for path in entries.keys() - own.files if not is_os_junk(path)}
+    added -= {path for path in added if _is_apple_double(path, entries[path])}
     if not added:
         return FolderContents(files)
 
@@ -125,6 +127,15 @@ def _read_file(entry: os.DirEntry[str]) -> FileOnDisk:
         return _NOT_A_FILE
     executable = None if sys.platform == "win32" else bool(entry.stat().st_mode & 0o100)
     return FileOnDisk(hash_file(entry.path), executable)
+
+
+def _is_apple_double(path: str, entry: os.DirEntry[str]) -> bool:
+    """Whether this is a `._NAME` in which macOS keeps a file's attributes, on a disk that has no place for them."""
+    is_command = path.lower().startswith("commands/")  # An agent takes any file there for one, even with such a start.
+    if is_command or not entry.name.startswith("._") or not entry.is_file(follow_symlinks=False):
+        return False
+    with open(entry.path, "rb") as file:
+        return file.read(len(_APPLE_DOUBLE)) == _APPLE_DOUBLE
 
 
 def _ignored_by_installed_version(
