@@ -17,7 +17,7 @@ from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import base, follow, join, lookup_names, slug, within
 from canarchy_skills.model.plugin_path import unpinned
 from canarchy_skills.model.reference import Reference, format_reference, parse
-from canarchy_skills.model.revision import Revision, is_commit_id
+from canarchy_skills.model.revision import BRANCHES, TAGS, Revision, is_commit_id
 from canarchy_skills.model.source import STARTER, Source
 from canarchy_skills.model.text.secrets import redact
 from canarchy_skills.project.fetcher import Fetcher
@@ -267,7 +267,7 @@ def _possible_paths(ref: Reference) -> list[str]:
     if not ref.source and "/" not in word and not word.startswith("."):
         return []
     # In a browser's URL the folder follows the branch, whose name may have slashes too.
-    parts = (ref.tail or "").removeprefix("refs/heads/").removeprefix("refs/tags/").split("/")
+    parts = (ref.tail or "").removeprefix(BRANCHES).removeprefix(TAGS).split("/")
     scopes = ["/".join(parts[start:]) for start in range(1, len(parts) + 1)]
     return [follow(scope, word) or "" for scope in scopes]
 
