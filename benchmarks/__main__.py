@@ -18,13 +18,15 @@ from tests.support.cli import SKILLS
 
 from . import link, report
 from .bench import Bench, Failed
+from .large import large
 from .quality import quality
 from .rows import ROWS
 from .sources import generated, local
 
 # Sized like three public repositories, of 3, 12 and 41 MB: name, skills, and references in each.
 _GENERATED = [("small", 18, 50), ("medium", 300, 10), ("large", 6000, 1)]
-_ROW_NAMES = [*ROWS, "quality"]
+_ROWS = ROWS | {"large": large}
+_ROW_NAMES = [*_ROWS, "quality"]
 
 
 def main():
@@ -53,8 +55,8 @@ def _measure(bench, options):
         given = [local(bench.host, *source) for source in options.sources]
         return given or [generated(bench.host, *shape) for shape in _GENERATED]
 
-    measures = ROWS | {"quality": lambda bench, _: quality(bench, options.providers)}
-    default = _ROW_NAMES if options.providers else ROWS
+    measures = _ROWS | {"quality": lambda bench, _: quality(bench, options.providers)}
+    default = _ROW_NAMES if options.providers else _ROWS
     results = {name: [] for name in options.only or default}
     failures = {}
     for name, rows in results.items():
