@@ -19,9 +19,9 @@ def located(faults: Iterable[Fault], path: str) -> list[Located]:
     """Returns faults as an author's problems. One with a file and a line keeps them, and any other is put at `path`."""
     problems = []
     for fault in faults:
-        is_for_users = "marketplace's owner" in fault.hint  # An author is that owner.
-        hint = "Correct it in the marketplace's file." if is_for_users else fault.hint
         detail = fault.detail
+        # Users are told to ask the marketplace's owner, and an author is that owner.
+        hint = "Correct it in the marketplace's file." if detail.get("in_marketplace") else fault.hint
         place = f"{detail.get('path')}:{detail.get('line')}: "
         if fault.message.startswith(place):
             problem = Problem(fault.code, fault.message.removeprefix(place), hint, detail.get("field"), detail["line"])

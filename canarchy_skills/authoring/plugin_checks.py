@@ -14,8 +14,8 @@ from canarchy_skills.catalogs.marketplace import MarketplaceEntry
 from canarchy_skills.formats import plugin as plugin_format
 from canarchy_skills.formats.base import Parsed, Problem
 from canarchy_skills.formats.documents import as_list, read_json
-from canarchy_skills.formats.plugin_layout import plugin_copies
 from canarchy_skills.library.operation import Operation
+from canarchy_skills.library.plugins.empty import is_empty
 from canarchy_skills.library.plugins.finder import Plugins
 from canarchy_skills.library.plugins.selection import Selected, select_plugin
 from canarchy_skills.library.verification import measure
@@ -60,7 +60,7 @@ def _in_source_field(entry: MarketplaceEntry) -> Iterator[Problem]:
 
 
 def _in_files(plugin: LocalPlugin, selected: Selected) -> Iterator[Located]:
-    """Reads and lays out the plugin as `add` does. Yields its hidden text, and raises its other errors."""
+    """Reads the plugin as `add` does. Yields an error if it hides text or is empty, and raises its other errors."""
     skill, tree, selection, added = selected
     record = measure(tree, skill, selection, LIVE, added)
     for path, line in record.hidden_text:
@@ -70,9 +70,9 @@ def _in_files(plugin: LocalPlugin, selected: Selected) -> Iterator[Located]:
     def read(path: str) -> bytes:
         return added.get(path) or tree.read(selection.files[path], path)
 
-    if not plugin_copies(skill, slug(skill.name), record.files, read, tree.limits, loads_plugins=True):
+    if is_empty(skill, record.files, read, tree.limits):
         hint = "Put skills/, agents/ and commands/ at the plugin's top, and not in the manifest's folder."
-        yield plugin.at_definition(Problem(None, f"{skill.name} has nothing to install.", hint))
+        yield plugin.at_definition(Problem(Code.NOT_FOUND, f"{skill.name} has nothing to install.", hint))
 
 
 def _in_fields(plugin: LocalPlugin, selected: Selected) -> Iterator[Located]:

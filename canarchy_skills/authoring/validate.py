@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, NamedTuple
 
-from canarchy_skills.authoring import file_checks, placeholders, plugin_checks
+from canarchy_skills.authoring import placeholders, plugin_checks
+from canarchy_skills.authoring.copies import FileChecker
 from canarchy_skills.authoring.local_plugins import BrokenPlugin, local_plugins
 from canarchy_skills.authoring.local_source import LocalSource, open_local_source
 from canarchy_skills.authoring.located import Located, located
@@ -19,12 +20,9 @@ from canarchy_skills.library import Library
 from canarchy_skills.library.discovery import unmarked_under
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.plugins.finder import Plugins
-from canarchy_skills.library.tree import Tree
-from canarchy_skills.library.verification import measure
 from canarchy_skills.model.errors import Fault, SkillError
 from canarchy_skills.model.paths import base, follow, parent
 from canarchy_skills.model.plugin_path import PLUGIN
-from canarchy_skills.model.protocols import LIVE
 from canarchy_skills.model.skill import Broken, Found, Skill
 
 
@@ -133,10 +131,11 @@ def _plugin_reviews(operation: Operation, source: LocalSource) -> Iterator[_Revi
 
 
 def _skill_reviews(source: LocalSource, progress: Callable[[str], None]) -> Iterator[_Review]:
+    files = FileChecker(source.reader.tree)
     for reading in _readings(source):
         item = reading.item
         progress(f"Checking {item.name}")
-        yield _Review(item.name, item.subpath, item.format, _all_problems(source, reading))
+        yield _Review(item.name, item.subpath, item.format, _all_problems(source, files, reading))
 
 
 def _readings(source: LocalSource) -> list[_Reading]:
@@ -204,7 +203,7 @@ def _without_plain_entries(readings: Sequence[_Reading]) -> Iterator[_Reading]:
             yield reading
 
 
-def _all_problems(source: LocalSource, reading: _Reading) -> list[Located]:
+def _all_problems(source: LocalSource, files: FileChecker, reading: _Reading) -> list[Located]:
     """Returns the problems of a manifest and then, if it gives a skill, those of the skill's files."""
     item = reading.item
     tree = source.reader.tree
@@ -212,7 +211,7 @@ def _all_problems(source: LocalSource, reading: _Reading) -> list[Located]:
     problems = [Located(manifest, problem) for problem in reading.problems]
     if isinstance(item, Skill):
         problems += _wrong_manifest_path(source, item, reading.parsed)
-        problems += _in_files(tree, item, reading.parsed)
+        problems += _in_files(files, item, reading.parsed)
         problems += [Located(manifest, problem) for problem in _in_core_zip(source, item)]
         if not _has_error(problems):
             problems += [Located(manifest, problem) for problem in placeholders.left_over(tree, item, reading.parsed)]
@@ -223,13 +222,10 @@ def _has_error(problems: Sequence[Located]) -> bool:
     return any(problem.code for _, problem in problems)
 
 
-def _in_files(tree: Tree, skill: Skill, parsed: Parsed) -> list[Located]:
+def _in_files(files: FileChecker, skill: Skill, parsed: Parsed) -> list[Located]:
     manifest = skill.manifest_in_source
     try:
-        selection = tree.select(skill.layout, skill.name)
-        problems = list(file_checks.problems(tree, skill, selection))
-        if not _has_error(problems):
-            measure(tree, skill, selection, LIVE)  # So that nothing passes here and then fails to be fetched.
+        problems = files.problems(skill)
     except SkillError as error:
         return located(error.faults, manifest)
     results = []

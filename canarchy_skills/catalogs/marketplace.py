@@ -7,7 +7,6 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from canarchy_skills.formats.base import Problem
 from canarchy_skills.formats.documents import guarded, read_json
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
@@ -19,6 +18,11 @@ from canarchy_skills.model.text.wording import one_line
 
 _GIT_KINDS = ("github", "url", "git-subdir")
 _TELL_THE_OWNER = "Tell the marketplace's owner."
+
+
+def marketplace_error(code: str, message: str, **detail: Any) -> SkillError:
+    """Returns the error for a mistake in a marketplace's file, which only its owner can correct."""
+    return SkillError(code, message, _TELL_THE_OWNER, in_marketplace=True, **detail)
 
 
 class Place(NamedTuple):
@@ -108,7 +112,7 @@ class MarketplaceEntry(NamedTuple):
         folder = follow("", path)
         if folder is None:
             message = f"The plugin {self.name} is at {path}, which leaves its source."
-            raise SkillError(Code.UNSAFE, message, _TELL_THE_OWNER)
+            raise marketplace_error(Code.UNSAFE, message)
         return folder
 
     def _text(self, key: str) -> str:
@@ -118,7 +122,7 @@ class MarketplaceEntry(NamedTuple):
         return (value or "").strip()
 
     def _invalid_error(self, problem: str) -> SkillError:
-        return SkillError(Code.MANIFEST_INVALID, f"The entry of the plugin {self.name} {problem}.", _TELL_THE_OWNER)
+        return marketplace_error(Code.MANIFEST_INVALID, f"The entry of the plugin {self.name} {problem}.")
 
 
 class Marketplace(NamedTuple):
@@ -137,8 +141,8 @@ def read_marketplace(path: str, data: bytes, limits: Limits) -> Marketplace:
         raise SkillError.of([problem.fault(path) for problem in document.problems])
     plugins = document.values.get("plugins")
     if not isinstance(plugins, list):
-        problem = Problem(Code.MANIFEST_INVALID, "plugins is missing, or is no list.", _TELL_THE_OWNER, "plugins")
-        raise SkillError.of([problem.fault(path)])
+        message = f"{path}:1: plugins is missing, or is no list."
+        raise marketplace_error(Code.MANIFEST_INVALID, message, path=path, field="plugins", line=1)
     limits.check("source_skills", len(plugins), path)
 
     plugin_root = str(_mapping(document.values.get("metadata")).get("pluginRoot") or "")

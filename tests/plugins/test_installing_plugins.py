@@ -137,6 +137,18 @@ def test_a_plugins_name_works_in_skills_toml(user, repo):
     assert user.locked()["kit"]["format"] == "plugin"
 
 
+def test_a_plugin_with_nothing_in_it_is_refused_unless_it_has_dependencies(user, repo):
+    files = plugin_files("kit", "kit", agent=False) | {"empty/README.md": "Soon.\n"}
+    files |= plugin_files("empty", "empty", skills=(), agent=False)
+    files |= plugin_files("all", "all", skills=(), agent=False, dependencies=["kit"])
+    entries = [{"name": name, "source": f"./{name}"} for name in ("kit", "empty", "all")]
+    repo.commit(files | {MARKETPLACE: marketplace(*entries)})
+    error = user.fails("SKILL_NOT_FOUND", "add", [repo.url], plugins=["empty"], agents=BOTH)
+    assert "nothing to install" in error.message
+    user.add([repo.url], plugins=["all"], yes=True)
+    assert user.installed() == ["review"]
+
+
 def test_dependencies_come_from_the_same_marketplace(user, host, repo):
     remote = host.repository("other/vault")
     commit = remote.commit(plugin_files("vault", skills=["open"]))

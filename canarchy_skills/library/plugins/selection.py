@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from canarchy_skills.catalogs.marketplace import Place
+from canarchy_skills.catalogs.marketplace import Place, marketplace_error
 from canarchy_skills.formats import plugin as plugin_format
 from canarchy_skills.library import gitmodules
 from canarchy_skills.library.discovery import Reader, valid
@@ -87,7 +87,7 @@ def _select(plugins: Plugins, plugin: ListedPlugin, folder: str) -> Selected:
         raise SkillError(Code.NOT_FOUND, message, "Add it from its own repository, which .gitmodules names.")
     if not tree.children(folder):
         message = f"The plugin {plugin.name} should be in {folder}, and {tree.address} has no such folder."
-        raise SkillError(Code.NOT_FOUND, message, "Tell the marketplace's owner.")
+        raise marketplace_error(Code.NOT_FOUND, message)
     reader = Reader(tree)
     definition = plugins.define(plugin, folder)
     selection = tree.select(plugin_format.layout(definition, reader), plugin.name)

@@ -14,11 +14,13 @@ from canarchy_skills.library import Library
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import follow, parent, slug
 from canarchy_skills.model.plugin_path import unpinned
 from canarchy_skills.model.reference import Reference, format_reference
 from canarchy_skills.model.revision import exact_text, short
 from canarchy_skills.model.text.secrets import redact
+from canarchy_skills.model.text.wording import command_hint
 from canarchy_skills.project.agents import agent_hint, agent_problem, default_agents, every_agent, is_folder, usual_name
 from canarchy_skills.project.commands import offers
 from canarchy_skills.project.commands.candidates import Candidate
@@ -88,6 +90,8 @@ def _additions(state: State, fetcher: Fetcher, candidates: Sequence[Candidate], 
     additions: dict[str, Addition] = {}
     for candidate, fetched in zip(candidates, fetcher.library.fetch_all(requests), strict=True):
         name = _installed_name(candidate, fetched)
+        if fetched.skill.is_plugin:
+            _refuse_empty_plugin(fetched, fetcher.library.settings.limits)
         if name in additions and additions[name].fetched.pin != fetched.pin:
             hint = "Add them one at a time, the second with --as NAME."
             raise _name_taken_error(name, additions[name].requirement.ref, hint)
@@ -96,6 +100,15 @@ def _additions(state: State, fetcher: Fetcher, candidates: Sequence[Candidate], 
             fetcher.approvals.approve([fetched.skill.origin.source])
         additions[name] = _addition(state, fetcher.library, name, candidate.typed, fetched, flags)
     return additions
+
+
+def _refuse_empty_plugin(plugin: Fetched, limits: Limits) -> None:
+    from canarchy_skills.library.plugins.empty import is_empty  # Most additions are no plugins.
+
+    if is_empty(plugin.skill, plugin.listing, plugin.read, limits):
+        message = f"The plugin {plugin.name} has nothing to install: no skill, agent, command, hook or server."
+        hint = f"{command_hint('show', plugin.pin)} lists its files. Tell its author."
+        raise SkillError(Code.NOT_FOUND, message, hint, plugin=plugin.name)
 
 
 def warn_of_unused_parts(
