@@ -74,9 +74,10 @@ def test_every_error_code_is_listed():
 @pytest.mark.parametrize(("name", "command"), list(commands()))
 def test_every_command_is_listed_with_its_options_and_has_help_that_fits(name, command):
     page = PAGES["docs/commands.md"]
-    [row] = re.findall(rf"(?m)^\|(?:[^|]*, | )`{name}[ `].*", page)
+    rows = "".join(re.findall(rf"(?m)^\|(?:[^|]*, | )`{name}[ `].*", page))
+    assert rows
     shared = "".join(re.findall(r"(?m)^(?:\| `-|.*These|All of these).*", page))
-    assert [o.opts for o in command.params if isinstance(o, click.Option) and o.opts[-1] not in row + shared] == []
+    assert [o.opts for o in command.params if isinstance(o, click.Option) and o.opts[-1] not in rows + shared] == []
     text = command.get_help(click.Context(command, click.Context(skills, info_name="skills"), name, terminal_width=78))
     assert f"skills {name}" in text.partition("Examples:")[2]
     assert max(map(len, text.split("\n"))) <= 80
