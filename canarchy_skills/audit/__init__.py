@@ -16,7 +16,7 @@ from canarchy_skills.model.errors import Code, Fault, SkillError
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.reference import parse, parse_plugins
 from canarchy_skills.project import Project
-from canarchy_skills.project.commands.listing import with_dependents
+from canarchy_skills.project.files.lockfile import with_dependents
 from canarchy_skills.project.install.review import findings_of
 from canarchy_skills.project.trouble import Trouble, naming
 
@@ -117,8 +117,8 @@ def _unread_faults(project: Project, installed_name: str, error: SkillError) -> 
     """Returns an error as the faults of an installed skill. For a reference that was typed, raises it."""
     if not installed_name:
         raise error
-    going = with_dependents(project.skills(), installed_name)
-    remove = project.command("remove", *(row.name for row in going))
+    required_by = {row.name: row.required_by for row in project.skills()}
+    remove = project.command("remove", *with_dependents(required_by, [installed_name]))
     advice = f"If it is gone for good, run {remove}."
     if error.code == Code.POLICY_DENIED:
         advice = f"{remove} uninstalls it."

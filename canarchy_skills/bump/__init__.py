@@ -22,12 +22,11 @@ from canarchy_skills.model.errors import Code, Fault, PartialFailure, SkillError
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.text.secrets import redact
 from canarchy_skills.model.text.wording import command_hint
+from canarchy_skills.project.approvals import SourceApprovals
 from canarchy_skills.project.diffs.file_diff import FileDiff, file_diffs
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.install import review
 from canarchy_skills.project.install.changes import Options
-from canarchy_skills.project.trouble import Trouble
-from canarchy_skills.project.trust import SourceApprovals
 from canarchy_skills.project.workspace import Workspace
 
 _DEFAULT = Options()
@@ -139,13 +138,17 @@ def _refusals(outcomes: Mapping[Lookup, Outcome], library: Library, options: Opt
         change: review.examine(as_entry(move.new), move.new, move.old, library.settings.limits, is_update=True)
         for change, move in distinct.items()
     }
+    skills = list(incoming.values())
+    refusals: dict[Lookup, SkillError] = {}
+    review.warn_of_risks(skills, library.warn)
     try:
-        review.announce(list(incoming.values()), (), library.warn, options.agrees, dry_run=options.dry_run)
-    except Trouble as refusal:
-        others = [skill for skill in incoming.values() if not skill.autoruns]
-        review.announce(others, (), library.warn, options.agrees, dry_run=options.dry_run)
-        return {lookup: refusal for lookup, move in moves.items() if incoming[_change(move)].autoruns}
-    return {}
+        if not options.dry_run:
+            review.require_consent(skills, (), options.agrees)
+    except SkillError as refusal:
+        refusals = {lookup: refusal for lookup, move in moves.items() if incoming[_change(move)].autoruns}
+        skills = [skill for skill in skills if not skill.autoruns]
+    review.warn_of_gains(skills, library.warn, workspace=None)
+    return refusals
 
 
 def _change(move: Move) -> tuple[str | None, str]:

@@ -17,9 +17,9 @@ from canarchy_skills.model.reference import Reference, at_revision, format_refer
 from canarchy_skills.model.revision import DIGEST_PREFIX, Revision
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.text.wording import command_hint
+from canarchy_skills.project.approvals import SourceApprovals
 from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.resolve import moves
-from canarchy_skills.project.trust import SourceApprovals
 
 # A pin that fails in one of these ways is left as it is: the next try may show that its skill has not changed.
 _TRANSIENT = (Code.FETCH_FAILED, Code.AUTH_FAILED, Code.CACHE_MISS, Code.IO_FAILED)

@@ -20,7 +20,8 @@ from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.text.decoding import as_text
 from canarchy_skills.project import Project
-from canarchy_skills.project.commands.listing import Installed, with_dependents
+from canarchy_skills.project.commands.listing import Installed
+from canarchy_skills.project.files.lockfile import with_dependents
 from canarchy_skills.project.trouble import naming
 
 BASE_DIR = "{baseDir}"
@@ -133,7 +134,8 @@ def find(project: Project, name: str, *, or_disabled: bool = False, or_needed: b
     bundle = _bundle_with(rows, slug(name))
     [(installed_as, pin)] = project.pins([bundle or name]).items()
     row = rows[installed_as]
-    is_needed = or_needed and any(other.enabled for other in with_dependents(rows.values(), row.name))
+    required_by = {other.name: other.required_by for other in rows.values()}
+    is_needed = or_needed and any(rows[other].enabled for other in with_dependents(required_by, [row.name]))
     if not (row.enabled or or_disabled or is_needed):
         hint = f"{project.command('enable', row.name)} switches it on."
         raise SkillError(Code.DISABLED, f"{row.name} is disabled.", hint)

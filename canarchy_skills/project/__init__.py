@@ -22,6 +22,7 @@ from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean, disk_errors
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.reference import parse
+from canarchy_skills.project.approvals import SourceApprovals
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lock_merge import Choices, ChoosePin
@@ -29,10 +30,10 @@ from canarchy_skills.project.holding import as_far_as_possible
 from canarchy_skills.project.install import journal
 from canarchy_skills.project.install.apply import apply
 from canarchy_skills.project.install.changes import Changes, Options
+from canarchy_skills.project.resolution import Goal
 from canarchy_skills.project.resolve.lock_check import LockCheck
 from canarchy_skills.project.state import State
 from canarchy_skills.project.trouble import blaming
-from canarchy_skills.project.trust import SourceApprovals
 from canarchy_skills.project.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -131,15 +132,15 @@ class Project:
         with self._changing(options, None if locked else Choices(keep, choose_pin)) as (state, fetcher):
             state.require_manifest()
             install = partial(apply, state, fetcher, state.manifest, options=options, about=None, keep_lock=locked)
-            return as_far_as_possible(state, fetcher, state.manifest.skills, install, frozen=locked)
+            return as_far_as_possible(state, fetcher, Goal(state.manifest.skills, frozen=locked), install)
 
     def update(self, names: Sequence[str] = (), *, options: Options = _DEFAULT) -> Changes:
         """Moves the pins of these skills, or of all, to the latest that skills.toml allows."""
         with self._changing(options) as (state, fetcher):
             state.require_manifest()
-            moving = _these_or_all(state, fetcher, names)
+            goal = Goal(state.manifest.skills, update=_these_or_all(state, fetcher, names))
             install = partial(apply, state, fetcher, state.manifest, options=options)
-            return as_far_as_possible(state, fetcher, state.manifest.skills, install, update=moving)
+            return as_far_as_possible(state, fetcher, goal, install)
 
     def remove(self, names: Sequence[str], *, options: Options = _DEFAULT) -> Changes:
         """Removes these skills, and the dependencies that nothing else needs."""
@@ -205,7 +206,7 @@ class Project:
         with self._reading() as (state, fetcher):
             for name in sorted(state.lock):
                 if error := fetcher.refusal(state.lock[name]):
-                    going = sorted(lockfile.with_dependents(state.lock, [name], roots=()))
+                    going = sorted(lockfile.with_dependents(state.required_by, [name]))
                     self.library.warn(f"{name}: {error.message} {self.command('remove', *going)} uninstalls it.")
                     refused.add(name)
         return refused

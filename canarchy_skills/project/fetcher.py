@@ -16,12 +16,12 @@ from canarchy_skills.model.licenses import license_of
 from canarchy_skills.model.paths import follow
 from canarchy_skills.model.reference import Reference, format_reference
 from canarchy_skills.model.source import Source
+from canarchy_skills.project.approvals import SourceApprovals
 from canarchy_skills.project.files import patch_files
 from canarchy_skills.project.files.lockfile import LockEntry, stale_patch_error
 from canarchy_skills.project.resolution import with_description
 from canarchy_skills.project.state import State
 from canarchy_skills.project.trouble import Trouble, blaming
-from canarchy_skills.project.trust import SourceApprovals
 
 
 class Fetcher:

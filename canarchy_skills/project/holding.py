@@ -7,21 +7,18 @@ pin. If that fails too, or nothing was to move, its lock entry and its folders a
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TypeVar
 
-from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, Fault, PartialFailure, SkillError
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lockfile import Lock
-from canarchy_skills.project.files.manifest import Requirement
-from canarchy_skills.project.resolution import Resolution, to_lock
-from canarchy_skills.project.resolve.patches import AS_SAVED, Patching
+from canarchy_skills.project.resolution import Goal, Resolution, to_lock
 from canarchy_skills.project.resolve.resolver import resolve
 from canarchy_skills.project.state import State
-from canarchy_skills.project.trouble import Trouble, naming
-from canarchy_skills.project.trust import PASS_YES
+from canarchy_skills.project.trouble import PASS_YES, Trouble, naming
+from canarchy_skills.project.workspace import Workspace
 
 T = TypeVar("T")
 
@@ -36,41 +33,24 @@ _CONTENT_CODES = (
 
 
 def as_far_as_possible(
-    state: State,
-    fetcher: Fetcher,
-    requirements: Mapping[str, Requirement],
-    finish: Callable[[Resolution, Collection[str]], T],
-    *,
-    added: Mapping[str, Fetched] = {},
-    update: Collection[str] = (),
-    frozen: bool = False,
-    essential: Collection[str] = (),
-    patching: Patching = AS_SAVED,
+    state: State, fetcher: Fetcher, goal: Goal, finish: Callable[[Resolution], T], essential: Collection[str] = ()
 ) -> T:
-    """Resolves the requirements, and returns what `finish` makes of that and of the names to leave alone.
+    """Resolves the goal, and returns what `finish` makes of that.
 
-    If any skill was held back, raises `PartialFailure` with that result instead. Trouble with an `essential` skill,
-    or with its dependencies, ends the whole command. The other arguments are those of `resolve`.
+    If any skill was held back, raises `PartialFailure` with that result instead. An error in an `essential` skill,
+    or in its dependencies, ends the whole command.
     """
-    held = _HeldBack(state, requirements, update)
+    held = _HeldBack(state.workspace, state.lock, goal)
     while True:
-        resolution: Resolution = {}
+        attempted: Lock = {}
         try:
-            resolution = resolve(
-                state,
-                fetcher,
-                requirements,
-                added=added,
-                update=held.moving,
-                frozen=frozen,
-                left_alone=held.left_alone,
-                patching=patching,
-            )
-            held.check_shared_dependencies(resolution)
-            result = finish(resolution, held.left_alone)
+            resolution = resolve(state, fetcher, goal._replace(update=held.moving, left_alone=held.left_alone))
+            attempted = to_lock(resolution.skills)
+            held.check_shared_dependencies(attempted)
+            result = finish(resolution)
             break
         except Trouble as trouble:
-            held.hold(trouble, to_lock(resolution), essential)
+            held.hold(trouble, attempted, essential)
     if faults := held.faults():
         raise PartialFailure(faults, result)
     return result
@@ -79,13 +59,13 @@ def as_far_as_possible(
 class _HeldBack:
     """Which skills a command has given up moving or installing so far, and why."""
 
-    def __init__(self, state: State, requirements: Mapping[str, Requirement], update: Collection[str]) -> None:
-        self.moving = set(update)
+    def __init__(self, workspace: Workspace, lock: Lock, goal: Goal) -> None:
+        self.moving = set(goal.update)
         self.left_alone: set[str] = set()
-        self._is_update = bool(update)
-        self._workspace = state.workspace
-        self._lock = state.lock
-        self._requirements = requirements
+        self._is_update = bool(goal.update)
+        self._workspace = workspace
+        self._lock = lock
+        self._requirements = goal.requirements
         self._staying: set[str] = set()
         """The skills that are held back, and the dependencies that came with them."""
         self._causes: list[tuple[Fault, set[str]]] = []
@@ -114,13 +94,12 @@ class _HeldBack:
                 self.left_alone |= group
         self.moving -= self._staying
 
-    def check_shared_dependencies(self, resolution: Resolution) -> None:
+    def check_shared_dependencies(self, new_lock: Lock) -> None:
         """Raises for each skill that would move a dependency from under one that is held back."""
-        new_lock = to_lock(resolution)
         moved = {name for name in self._staying & new_lock.keys() if self._has_other_bytes(name, new_lock)}
         by_skill = {}
-        for name, skill in resolution.items():
-            shared = sorted(moved.intersection(skill.entry.dependencies))
+        for name, entry in new_lock.items():
+            shared = sorted(moved.intersection(entry.dependencies))
             if shared and name not in self._staying:
                 message = f"{name} would move {', '.join(shared)}, which a skill that is held back depends on too."
                 hint = f"{self._workspace.command('update', name)} moves them all the same."
@@ -136,11 +115,7 @@ class _HeldBack:
         """Returns each of these skills with all that depend on it, in the old lock or in the attempted one."""
         old = lockfile.dependents(self._lock)
         new = lockfile.dependents(attempted)
-        groups = {}
-        for name in names:
-            old_group = lockfile.follow_dependents(old, [name])
-            groups[name] = lockfile.follow_dependents(new, old_group)
-        return groups
+        return {name: set(lockfile.with_dependents(new, lockfile.with_dependents(old, [name]))) for name in names}
 
     def _with_dependencies(self, group: set[str]) -> set[str]:
         """Returns these skills with those of their locked dependencies that skills.toml does not name."""

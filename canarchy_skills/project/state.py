@@ -50,6 +50,14 @@ class State:
         return records
 
     @cached_property
+    def enabled(self) -> list[str]:
+        return enabled(self.manifest, self.lock)
+
+    @cached_property
+    def required_by(self) -> dict[str, list[str]]:
+        return lockfile.dependents(self.lock)
+
+    @cached_property
     def known_agent_folders(self) -> set[Path]:
         """The real folder of every agent, chosen or not, and those that skills.toml names."""
         named = filter(is_folder, self.manifest.agents or ())

@@ -10,6 +10,9 @@ from contextlib import contextmanager
 
 from canarchy_skills.model.errors import Fault, SkillError
 
+PASS_YES = "Pass --yes to agree."
+"""The end of a hint about consent. `holding.py` replaces it with the whole command to run."""
+
 
 class Trouble(SkillError):
     """An error that holds back the skills in `by_skill`, which has each one's faults by its installed name."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -29,7 +29,7 @@ from canarchy_skills.project.files.manifest import Requirement, is_name
 from canarchy_skills.project.holding import as_far_as_possible
 from canarchy_skills.project.install.apply import apply
 from canarchy_skills.project.install.changes import Changes, Options
-from canarchy_skills.project.resolution import Resolution, next_lock
+from canarchy_skills.project.resolution import Goal, Resolution
 from canarchy_skills.project.resolve.lock_check import is_skill_of
 from canarchy_skills.project.state import State, enabled
 from canarchy_skills.project.workspace import Workspace
@@ -140,14 +140,13 @@ def install_additions(
     manifest = state.manifest.changed(requirements, _absorbed(state, additions), agents)
     new_pins = {name: addition.fetched for name, addition in additions.items() if addition.moves_pin}
 
-    def install(resolution: Resolution, left_alone: Collection[str]) -> Changes:
-        changes = apply(state, fetcher, manifest, resolution, left_alone, options=options, about=additions)
-        lock = next_lock(state.lock, resolution, left_alone)
-        entries = [lock[name] for name in enabled(manifest, lock)]
-        remedies = missing.warn(state.workspace, fetcher.library, entries, resolution, additions, hinted_agents)
+    def install(resolution: Resolution) -> Changes:
+        changes = apply(state, fetcher, manifest, resolution, options=options, about=additions)
+        entries = [resolution.lock[name] for name in enabled(manifest, resolution.lock)]
+        remedies = missing.warn(state.workspace, fetcher.library, entries, resolution.skills, additions, hinted_agents)
         return replace(changes, remedies=remedies)
 
-    return as_far_as_possible(state, fetcher, manifest.skills, install, added=new_pins, essential=additions)
+    return as_far_as_possible(state, fetcher, Goal(manifest.skills, added=new_pins), install, essential=additions)
 
 
 def _agents_meant(workspace: Workspace, typed: str) -> list[str]:

@@ -28,7 +28,7 @@ from canarchy_skills.project.install.installation import plan_installation
 from canarchy_skills.project.install.local_edits import Edits, edited_folders, is_secret
 from canarchy_skills.project.install.review import findings_of, license_change
 from canarchy_skills.project.install.wanted import WantedFolder
-from canarchy_skills.project.resolution import Resolution
+from canarchy_skills.project.resolution import Goal, Resolution
 from canarchy_skills.project.state import State
 from canarchy_skills.project.trouble import Trouble, blaming, naming
 
@@ -78,7 +78,7 @@ def references(library: Library, old_ref: str, new_ref: str) -> list[Comparison]
 def local(state: State, fetcher: Fetcher, names: Collection[str]) -> list[Comparison]:
     """Returns the edits in each folder of these skills that no patch holds yet."""
     read_edits = partial(_edits, state, fetcher, names)
-    return as_far_as_possible(state, fetcher, state.manifest.skills, read_edits, frozen=True)
+    return as_far_as_possible(state, fetcher, Goal(state.manifest.skills, frozen=True), read_edits)
 
 
 def since(state: State, fetcher: Fetcher, revision: str, names: Collection[str]) -> list[Comparison]:
@@ -112,10 +112,8 @@ def since(state: State, fetcher: Fetcher, revision: str, names: Collection[str])
     return comparisons
 
 
-def _edits(
-    state: State, fetcher: Fetcher, names: Collection[str], resolution: Resolution, left_alone: Collection[str]
-) -> list[Comparison]:
-    installation = plan_installation(state, fetcher, state.manifest, resolution, left_alone)
+def _edits(state: State, fetcher: Fetcher, names: Collection[str], resolution: Resolution) -> list[Comparison]:
+    installation = plan_installation(state, fetcher, state.manifest, resolution)
     comparisons = []
     for name in sorted(names):
         with blaming(name):

@@ -11,8 +11,9 @@ from canarchy_skills.project.files.manifest import Requirement
 from canarchy_skills.project.holding import as_far_as_possible
 from canarchy_skills.project.install.apply import apply
 from canarchy_skills.project.install.changes import Changes, Options
+from canarchy_skills.project.resolution import Goal
 from canarchy_skills.project.resolve.lock_check import LockCheck
-from canarchy_skills.project.state import State, enabled
+from canarchy_skills.project.state import State
 
 
 def enable(state: State, fetcher: Fetcher, names: Sequence[str], options: Options) -> Changes:
@@ -21,7 +22,7 @@ def enable(state: State, fetcher: Fetcher, names: Sequence[str], options: Option
     manifest = state.manifest.changed(requirements)
     state.require_manifest()
     install = partial(apply, state, fetcher, manifest, options=options)
-    return as_far_as_possible(state, fetcher, manifest.skills, install, essential=requirements)
+    return as_far_as_possible(state, fetcher, Goal(manifest.skills), install, essential=requirements)
 
 
 def disable(state: State, fetcher: Fetcher, names: Sequence[str], options: Options) -> Changes:
@@ -32,7 +33,7 @@ def disable(state: State, fetcher: Fetcher, names: Sequence[str], options: Optio
 
 def _switched(state: State, fetcher: Fetcher, names: Sequence[str], *, on: bool) -> dict[str, Requirement]:
     """Returns the lines for skills.toml that switch these skills on or off."""
-    are_enabled = set(enabled(state.manifest, state.lock))
+    are_enabled = set(state.enabled)
     requirements = {}
     for name in names:
         if name in state.manifest.skills:

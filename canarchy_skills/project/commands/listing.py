@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from canarchy_skills.model.text.printable import excerpt
 from canarchy_skills.model.text.wording import one_line
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files import lockfile
-from canarchy_skills.project.state import State, enabled
+from canarchy_skills.project.state import State
 
 
 @dataclass(frozen=True)
@@ -57,9 +57,10 @@ def installed(state: State, fetcher: Fetcher) -> list[Installed]:
     edited = [entry.name for entry, _ in described if entry.revision and entry != state.lock[entry.name]]
     if edited:
         warn(f"skills.lock describes {', '.join(edited)} wrongly. {state.workspace.command('sync')} corrects it.")
-    are_enabled = set(enabled(state.manifest, state.lock))
-    dependents = lockfile.dependents(state.lock)
-    return [_row(entry, license, entry.name in are_enabled, dependents[entry.name]) for entry, license in described]
+    are_enabled = set(state.enabled)
+    return [
+        _row(entry, license, entry.name in are_enabled, state.required_by[entry.name]) for entry, license in described
+    ]
 
 
 def _row(entry: lockfile.LockEntry, license: str | None, is_enabled: bool, required_by: Sequence[str]) -> Installed:
@@ -75,15 +76,6 @@ def _row(entry: lockfile.LockEntry, license: str | None, is_enabled: bool, requi
         holds=list(entry.members),
         license=excerpt(without_hidden(license)) if license else None,
     )
-
-
-def with_dependents(rows: Iterable[Installed], name: str) -> list[Installed]:
-    """Returns the skill `name`, and then all that depend on it, directly or not."""
-    by_name = {row.name: row for row in rows}
-    names = [name]
-    for needed in names:
-        names += [dependent for dependent in by_name[needed].required_by if dependent not in names]
-    return [by_name[name] for name in names]
 
 
 def matching(query: str, state: State, fetcher: Fetcher) -> list[Installed]:

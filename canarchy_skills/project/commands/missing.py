@@ -17,7 +17,7 @@ from canarchy_skills.model.text.wording import first_few
 from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.files.manifest import is_name
 from canarchy_skills.project.install.changes import Remedy
-from canarchy_skills.project.resolution import Resolution
+from canarchy_skills.project.resolution import ResolvedSkills
 from canarchy_skills.project.workspace import Workspace
 
 _Folders = Mapping[str, Fetched | None]
@@ -36,7 +36,7 @@ def warn(
     workspace: Workspace,
     library: Library,
     entries: Sequence[LockEntry],
-    resolution: Resolution,
+    resolved: ResolvedSkills,
     added: Collection[str],
     agents: Sequence[str],
 ) -> list[Remedy]:
@@ -44,8 +44,8 @@ def warn(
 
     Returns the remedies. Plugins are last, since they take in their skills.
     """
-    skills = {entry.name: resolution[entry.name].fetched for entry in entries if entry.name in added}
-    folders = _folders(entries, resolution)
+    skills = {entry.name: resolved[entry.name].fetched for entry in entries if entry.name in added}
+    folders = _folders(entries, resolved)
     plugins = {entry.name for entry in entries if PluginPath.parse(entry.subpath)}
     agent_options = [word for agent in agents for word in ("--agent", agent)]
     own_plugins = OwnPlugins()
@@ -60,11 +60,11 @@ def warn(
     return sorted(dict.fromkeys(remedies), key=lambda remedy: bool(remedy.plugins))
 
 
-def _folders(entries: Sequence[LockEntry], resolution: Resolution) -> _Folders:
+def _folders(entries: Sequence[LockEntry], resolved: ResolvedSkills) -> _Folders:
     folders: dict[str, Fetched | None] = {member: None for entry in entries for member in entry.members}
     for entry in entries:
         if not entry.members:
-            folders[entry.name] = resolution[entry.name].fetched if entry.name in resolution else None
+            folders[entry.name] = resolved[entry.name].fetched if entry.name in resolved else None
     return folders
 
 

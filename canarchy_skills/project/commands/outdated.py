@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
+from canarchy_skills.library import Library
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.plugin_path import unpinned
 from canarchy_skills.model.revision import is_range
 from canarchy_skills.project.diffs.file_diff import FileDiff, file_diffs
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files.lockfile import Lock, revision_of
+from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.holding import as_far_as_possible
-from canarchy_skills.project.resolution import Resolution, next_lock
-from canarchy_skills.project.resolve.patches import Patching
+from canarchy_skills.project.resolution import Goal, Resolution
 from canarchy_skills.project.state import State
 from canarchy_skills.project.trouble import blaming
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -84,51 +83,45 @@ class OutdatedSkills(list[Outdated]):
 def outdated(state: State, fetcher: Fetcher, names: Collection[str]) -> OutdatedSkills:
     """Returns the skills whose pins an update of `names` would change."""
 
-    def finish(resolution: Resolution, left_alone: Collection[str]) -> OutdatedSkills:
-        required = sorted(resolution.keys() & state.manifest.skills.keys() & set(names))
-        found = [_newer_release(fetcher, name, resolution[name].fetched) for name in required]
+    def finish(resolution: Resolution) -> OutdatedSkills:
+        required = sorted(resolution.skills.keys() & state.manifest.skills.keys() & set(names))
+        found = [_newer_release(fetcher.library, name, resolution.skills[name].fetched) for name in required]
         releases = [release for release in found if release]
         for release in releases:
             add = state.workspace.command("add", release.ref)
             fetcher.library.warn(
                 f"{release.name} is held at {release.held_at}. The newest release is {release.tag}: {add} takes it."
             )
-        return OutdatedSkills(_changed_skills(state.lock, resolution, left_alone), releases)
+        return OutdatedSkills(_changed_skills(state.lock, resolution.lock), releases)
 
-    return _as_if_updating(state, fetcher, names, finish)
+    return as_far_as_possible(state, fetcher, _preview(state.manifest, names), finish)
 
 
 def diff(state: State, fetcher: Fetcher, names: Collection[str]) -> list[SkillDiff]:
     """Returns what `outdated` does, with the changes to each file."""
-    return _as_if_updating(state, fetcher, names, partial(_diffs, state.lock, fetcher))
+    return as_far_as_possible(state, fetcher, _preview(state.manifest, names), partial(_diffs, state.lock, fetcher))
 
 
-def _as_if_updating(
-    state: State, fetcher: Fetcher, names: Collection[str], finish: Callable[[Resolution, Collection[str]], T]
-) -> T:
-    """Resolves an update of `names`, and returns what `finish` makes of it.
-
-    Hidden text and a clash with a patch are what a reader most needs to see, so only `update` itself refuses them.
-    """
-    requirements = {name: skill._replace(allow_hidden_text=True) for name, skill in state.manifest.skills.items()}
-    return as_far_as_possible(state, fetcher, requirements, finish, update=names, patching=Patching(keep_ours=True))
+def _preview(manifest: ProjectManifest, names: Collection[str]) -> Goal:
+    """Returns the goal of an update, but allows hidden text and clashes with patches, which a reader needs to see."""
+    requirements = {name: skill._replace(allow_hidden_text=True) for name, skill in manifest.skills.items()}
+    return Goal(requirements, update=names, patches_win=True)
 
 
-def _newer_release(fetcher: Fetcher, name: str, latest: Fetched) -> NewerRelease | None:
+def _newer_release(library: Library, name: str, latest: Fetched) -> NewerRelease | None:
     """Returns the newest release, if a skill's tag or range keeps `update` from it."""
     named = latest.via or latest
-    if not latest.tag or (fetcher.library.settings.offline and not named.source.is_path):
+    if not latest.tag or (library.settings.offline and not named.source.is_path):
         return None
     with blaming(name):
-        newest = fetcher.library.newer_release(named.source, latest.tag)
+        newest = library.newer_release(named.source, latest.tag)
     if not newest:
         return None
     rev = f"^{newest.version}" if is_range(named.requested) else newest.tag
     return NewerRelease(name, str(named.requested), newest.tag, f"{name}@{rev}")
 
 
-def _changed_skills(old: Lock, resolution: Resolution, left_alone: Collection[str]) -> list[Outdated]:
-    new = next_lock(old, resolution, left_alone)
+def _changed_skills(old: Lock, new: Lock) -> list[Outdated]:
     changed = []
     for name in sorted({*old, *new}):
         before = old.get(name)
@@ -146,10 +139,10 @@ def _changed_skills(old: Lock, resolution: Resolution, left_alone: Collection[st
     return changed
 
 
-def _diffs(lock: Lock, fetcher: Fetcher, resolution: Resolution, left_alone: Collection[str]) -> list[SkillDiff]:
-    changed = _changed_skills(lock, resolution, left_alone)
+def _diffs(lock: Lock, fetcher: Fetcher, resolution: Resolution) -> list[SkillDiff]:
+    changed = _changed_skills(lock, resolution.lock)
     # Both sides are without their patch, which would hide the author's lines where it clashes with them.
-    new = {name: skill.fetched.unpatched or skill.fetched for name, skill in resolution.items()}
+    new = {name: skill.fetched.unpatched or skill.fetched for name, skill in resolution.skills.items()}
     pinned = [lock[skill.name] for skill in changed if skill.revision]
     same = {entry.name for entry in pinned if entry.name in new and new[entry.name].sha256 == entry.sha256}
     differing = [entry for entry in pinned if entry.name not in same]

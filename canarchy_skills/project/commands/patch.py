@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from functools import partial
 
 from canarchy_skills.library.fetched import Patch
@@ -17,7 +17,8 @@ from canarchy_skills.project.install.apply import apply
 from canarchy_skills.project.install.changes import Changes, Options
 from canarchy_skills.project.install.installation import plan_installation
 from canarchy_skills.project.install.local_edits import edited_files, name_change_error
-from canarchy_skills.project.resolve.patches import AS_SAVED, Patching, require_pinned
+from canarchy_skills.project.resolution import Goal
+from canarchy_skills.project.resolve.patches import require_pinned
 from canarchy_skills.project.resolve.resolver import resolve
 from canarchy_skills.project.state import State
 
@@ -25,12 +26,11 @@ from canarchy_skills.project.state import State
 def save(state: State, fetcher: Fetcher, name: str, options: Options) -> Changes:
     """Makes the skill's patch hold all that differs between its pin and its folders."""
     workspace = state.workspace
-    others = _others(state, name)
-    resolution = resolve(state, fetcher, state.manifest.skills, frozen=True, left_alone=others)
-    skill = resolution[name]
-    require_pinned(skill)
+    resolution = resolve(state, fetcher, Goal(state.manifest.skills, frozen=True, left_alone=_others(state, name)))
+    skill = resolution.skills[name]
+    require_pinned(skill.entry)
     require_patchable(skill.fetched.skill)
-    installation = plan_installation(state, fetcher, state.manifest, resolution, others)
+    installation = plan_installation(state, fetcher, state.manifest, resolution)
     files = edited_files(workspace, installation, name, fetcher.library.settings.limits)
     if files is None:
         fetcher.library.warn(f"{name} has no new edits. Edit its files in an agent's folder, and run this again.")
@@ -46,7 +46,7 @@ def save(state: State, fetcher: Fetcher, name: str, options: Options) -> Changes
     patch = Patch(path, data)
     if fetcher.library.patched(unpatched, patch, allow_hidden_text=True).skill.name != skill.fetched.skill.name:
         raise name_change_error(name)
-    return _change(state, fetcher, name, {name: requirement._replace(patch=path)}, options, Patching({name: patch}))
+    return _change(state, fetcher, name, {name: requirement._replace(patch=path)}, options, new_patches={name: patch})
 
 
 def drop(state: State, fetcher: Fetcher, name: str, options: Options) -> Changes:
@@ -57,7 +57,7 @@ def drop(state: State, fetcher: Fetcher, name: str, options: Options) -> Changes
 def update(state: State, fetcher: Fetcher, name: str, options: Options) -> Changes:
     """Updates a patched skill, and keeps the patch's lines where they clash with the author's."""
     requirements = {name: _patched_requirement(state, name)}
-    return _change(state, fetcher, name, requirements, options, Patching(keep_ours=True), moving=[name])
+    return _change(state, fetcher, name, requirements, options, is_update=True)
 
 
 def _patched_requirement(state: State, name: str) -> Requirement:
@@ -70,7 +70,7 @@ def _patched_requirement(state: State, name: str) -> Requirement:
 
 def _others(state: State, name: str) -> set[str]:
     """Returns the required skills that have nothing to do with `name`, whose trouble must not stand in the way."""
-    above = lockfile.with_dependents(state.lock, [name], roots=state.manifest.skills)
+    above = lockfile.with_dependents(state.required_by, [name], up_to=state.manifest.skills)
     return state.manifest.skills.keys() - {name, *lockfile.reachable(state.lock, above)}
 
 
@@ -80,11 +80,12 @@ def _change(
     name: str,
     requirements: Mapping[str, Requirement],
     options: Options,
-    patching: Patching = AS_SAVED,
-    moving: Collection[str] = (),
+    *,
+    new_patches: Mapping[str, Patch] = {},
+    is_update: bool = False,
 ) -> Changes:
+    """Puts `requirements` in skills.toml, and installs. An error in the skill `name` ends the command."""
     manifest = state.manifest.changed(requirements)
     install = partial(apply, state, fetcher, manifest, options=options, about=requirements)
-    return as_far_as_possible(
-        state, fetcher, manifest.skills, install, update=moving, essential=[name], patching=patching
-    )
+    goal = Goal(manifest.skills, update=[name] if is_update else (), new_patches=new_patches, patches_win=is_update)
+    return as_far_as_possible(state, fetcher, goal, install, essential=[name])

@@ -15,7 +15,7 @@ from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.holding import as_far_as_possible
 from canarchy_skills.project.install.apply import apply
 from canarchy_skills.project.install.changes import Changes, Options
-from canarchy_skills.project.resolution import Resolution
+from canarchy_skills.project.resolution import Goal, Resolution
 from canarchy_skills.project.state import State, enabled
 from canarchy_skills.project.trouble import Trouble
 
@@ -37,7 +37,8 @@ def take_away(state: State, fetcher: Fetcher, manifest: ProjectManifest, options
     state.require_manifest()
     missing = _missing(state, manifest)
     if not missing and not _loses_an_inner_skill(state, manifest):
-        return apply(state, fetcher, manifest, {}, manifest.skills, options=options, warn_of_left_alone=True)
+        nothing_resolved = Resolution.of({}, manifest.skills, state.lock)
+        return apply(state, fetcher, manifest, nothing_resolved, options=options, warn_of_left_alone=True)
     try:
         return _installing_the_rest(state, fetcher, manifest, options)
     except PartialFailure as failure:
@@ -58,17 +59,20 @@ def _installing_the_rest(state: State, fetcher: Fetcher, manifest: ProjectManife
     requirements = {name: requirement for name, requirement in manifest.skills.items() if name in needed}
     unneeded = manifest.skills.keys() - needed
     leaving = state.lock.keys() - lockfile.reachable(state.lock, manifest.skills)
-    going = leaving.union(enabled(state.manifest, state.lock)).difference(enabled(manifest, state.lock))
+    going = leaving.union(state.enabled).difference(enabled(manifest, state.lock))
 
-    def install(resolution: Resolution, held_back: Collection[str]) -> Changes:
+    def install(resolution: Resolution) -> Changes:
+        left_alone = {*resolution.left_alone, *unneeded} - leaving
         try:
-            return apply(state, fetcher, manifest, resolution, {*held_back, *unneeded} - leaving, options=options)
+            return apply(
+                state, fetcher, manifest, Resolution.of(resolution.skills, left_alone, state.lock), options=options
+            )
         except Trouble as trouble:
             if going.isdisjoint(trouble.by_skill):
                 raise
             raise SkillError.of(trouble.faults) from None  # What the user named is all or nothing.
 
-    return as_far_as_possible(state, fetcher, requirements, install)
+    return as_far_as_possible(state, fetcher, Goal(requirements), install)
 
 
 def _missing(state: State, manifest: ProjectManifest) -> set[str]:
@@ -81,7 +85,7 @@ def _missing(state: State, manifest: ProjectManifest) -> set[str]:
 def _loses_an_inner_skill(state: State, manifest: ProjectManifest) -> bool:
     """Whether a skill goes from inside one that stays, whose copy has been hiding it."""
     staying = set(enabled(manifest, state.lock))
-    going = set(enabled(state.manifest, state.lock)) - staying
+    going = set(state.enabled) - staying
     places = {state.lock[name].place for name in staying}
     return any(not places.isdisjoint(state.lock[name].place.parents) for name in going)
 

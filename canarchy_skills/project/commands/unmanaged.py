@@ -21,7 +21,7 @@ from canarchy_skills.model.text.wording import one_line
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.install.generated import is_package
-from canarchy_skills.project.state import State, enabled
+from canarchy_skills.project.state import State
 from canarchy_skills.project.workspace import Workspace
 
 _MARKS_OF_A_SKILL = (ENTRY.lower(), "plugin.json")
@@ -56,7 +56,7 @@ def _managed_folders(state: State, fetcher: Fetcher) -> Iterator[Path]:
     """Yields the folders that the lock installs, and those that it reads local skills from."""
     workspace = state.workspace
     agent_folders = state.manifest.agent_folders()
-    for name in enabled(state.manifest, state.lock):
+    for name in state.enabled:
         entry = fetcher.describe(state.lock[name])
         for folder in agent_folders:
             yield from (folder / folder_name for folder_name in _names_in(workspace, folder, entry))

@@ -7,12 +7,16 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from canarchy_skills.model.errors import Fault, PartialFailure
+from canarchy_skills.model.errors import Code, Fault, PartialFailure
+from canarchy_skills.model.text.wording import first_few
 from canarchy_skills.project.commands import listing
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.holding import as_far_as_possible
-from canarchy_skills.project.install.installation import plan_installation
+from canarchy_skills.project.install.installation import Installation, plan_installation
+from canarchy_skills.project.install.plan import Step, differences
+from canarchy_skills.project.resolution import Goal
 from canarchy_skills.project.state import State
+from canarchy_skills.project.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -31,9 +35,23 @@ def verify(state: State, fetcher: Fetcher) -> Verification:
     plan = partial(plan_installation, state, fetcher, state.manifest)
     faults: list[Fault] = []
     try:
-        installation = as_far_as_possible(state, fetcher, state.manifest.skills, plan, frozen=True)
+        installation = as_far_as_possible(state, fetcher, Goal(state.manifest.skills, frozen=True), plan)
     except PartialFailure as failure:
         installation = failure.result
         faults += failure.faults
-    faults += [installation.mismatch_fault(step, state.workspace) for step in installation.steps]
+    faults += [_mismatch_fault(state.workspace, installation, step) for step in installation.steps]
     return Verification(listing.installed(state, fetcher), faults)
+
+
+def _mismatch_fault(workspace: Workspace, installation: Installation, step: Step) -> Fault:
+    """Returns the fault of a folder that needs this step."""
+    if step.path in installation.wanted:
+        phrases = differences(installation.wanted[step.path].copy.files, installation.disk[step.path])
+    else:
+        phrases = ["it should not be there"]
+    if step.edits:
+        hint = f"{workspace.command('sync', '--force')} backs it up and mends it."
+    else:
+        hint = f"{workspace.command('sync')} mends it."
+    detail = {"path": str(step.path), "differences": phrases}
+    return Fault(Code.INTEGRITY_MISMATCH, f"{step.path}: {first_few(phrases)}.", hint, detail)

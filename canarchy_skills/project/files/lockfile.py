@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Collection, Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
@@ -167,23 +167,18 @@ def by_folder_name(lock: Lock) -> dict[str, LockEntry]:
     return {name: entry for entry in lock.values() for name in entry.folder_names}
 
 
-def with_dependents(lock: Lock, names: Iterable[str], roots: Collection[str] = ()) -> set[str]:
-    """Returns `names` and all that depend on them, as far up as `roots`."""
-    return follow_dependents(dependents(lock), names, roots)
-
-
-def follow_dependents(
-    required_by: Mapping[str, Iterable[str]], names: Iterable[str], roots: Collection[str] = ()
-) -> set[str]:
-    """Returns the same from what `dependents` gave, for a caller that asks about many skills."""
-    reached = set()
+def with_dependents(
+    required_by: Mapping[str, Iterable[str]], names: Iterable[str], up_to: Container[str] = ()
+) -> list[str]:
+    """Returns `names`, and then all that depend on them, directly or not. `required_by` is what `dependents` gives."""
+    reached: dict[str, None] = {}
     queue = list(names)
     for name in queue:
         if name not in reached:
-            reached.add(name)
-            if name not in roots:
+            reached[name] = None
+            if name not in up_to:
                 queue += required_by.get(name, ())
-    return reached
+    return list(reached)
 
 
 def dependents(lock: Lock) -> dict[str, list[str]]:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from canarchy_skills.project.approvals import Confirm
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lockfile import Lock
 from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.install.plan import Step
 from canarchy_skills.project.state import State, enabled
-from canarchy_skills.project.trust import Confirm
 
 
 class Options(NamedTuple):
@@ -102,7 +102,7 @@ class Changes:
 
 def changed_skills(state: State, manifest: ProjectManifest, lock: Lock) -> list[SkillChange]:
     """Returns what happens to each skill as a project goes from `state` to this manifest and lock."""
-    were_enabled = set(enabled(state.manifest, state.lock))
+    were_enabled = set(state.enabled)
     are_enabled = set(enabled(manifest, lock))
     changes = []
     for name, entry in sorted({**state.lock, **lock}.items()):

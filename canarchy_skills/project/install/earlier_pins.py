@@ -15,7 +15,7 @@ from canarchy_skills.project.files.lockfile import Lock, LockEntry, by_folder_na
 from canarchy_skills.project.install import checkout_record
 from canarchy_skills.project.install.ownership import OwnedFiles, as_installed, files_with_digest, has_other_files
 from canarchy_skills.project.install.wanted import SourceFolders
-from canarchy_skills.project.resolution import Resolution
+from canarchy_skills.project.resolution import ResolvedSkills
 from canarchy_skills.project.workspace import Workspace
 
 _MOST_PINS = 3
@@ -23,10 +23,10 @@ _MOST_PINS = 3
 
 
 def owned_earlier(
-    workspace: Workspace, lock: Lock, fetcher: Fetcher, resolution: Resolution, folders: Collection[Path]
+    workspace: Workspace, lock: Lock, fetcher: Fetcher, resolved: ResolvedSkills, folders: Collection[Path]
 ) -> dict[Path, OwnedFiles]:
     """Returns what is ours in those of `folders` that are copies of a pin from before `lock`."""
-    entries = [*lock.values(), *(resolved.entry for resolved in resolution.values())]
+    entries = [*lock.values(), *(skill.entry for skill in resolved.values())]
     owned = {}
     for path, candidates in _earlier_pins(workspace, lock, folders).items():
         for entry in candidates:
@@ -37,7 +37,7 @@ def owned_earlier(
                 break
     if not owned:
         return {}
-    source_folders = SourceFolders(workspace, entries, [resolved.fetched for resolved in resolution.values()])
+    source_folders = SourceFolders(workspace, entries, [skill.fetched for skill in resolved.values()])
     return {path: ours for path, ours in owned.items() if path not in source_folders}
 
 

@@ -7,20 +7,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from canarchy_skills.formats.mending import other_forms
-from canarchy_skills.model.errors import Code, Fault, SkillError
-from canarchy_skills.model.text.wording import first_few
+from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files.lockfile import Lock, reachable
 from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.install import checkout_record
 from canarchy_skills.project.install.installed import FolderContents, hashes, read_folder
 from canarchy_skills.project.install.ownership import OwnedFiles, owned_files
-from canarchy_skills.project.install.plan import Step, differences, plan
+from canarchy_skills.project.install.plan import Step, plan
 from canarchy_skills.project.install.wanted import WantedFolder, wanted_folders
-from canarchy_skills.project.resolution import Resolution, ResolvedSkill, next_lock
+from canarchy_skills.project.resolution import Resolution, ResolvedSkill
 from canarchy_skills.project.state import State, enabled
 from canarchy_skills.project.trouble import Trouble
-from canarchy_skills.project.workspace import Workspace
 
 
 class Installation(NamedTuple):
@@ -31,9 +29,13 @@ class Installation(NamedTuple):
     disk: Mapping[Path, FolderContents | None]
     steps: Sequence[Step]
     left_alone: frozenset[Path] = frozenset()
-    """The folders of skills that were not resolved. No step touches them."""
+    """The folders that no step touches, whatever is in them."""
     unmanaged: frozenset[Path] = frozenset()
     """The other folders in the agents' folders, which are the user's own."""
+
+    def leaving_alone(self, folders: Collection[Path]) -> "Installation":
+        steps = [step for step in self.steps if step.path not in folders]
+        return self._replace(steps=steps, left_alone=self.left_alone.union(folders))
 
     def skills_of(self, path: Path) -> set[str]:
         """Returns the skills that a folder is, or was, for."""
@@ -58,35 +60,21 @@ class Installation(NamedTuple):
             proven |= hashes(self.wanted[path].copy.files)
         return bool(contents.files_not_in(proven))
 
-    def require_unchanged(self, steps: Sequence[Step]) -> None:
+    def require_unchanged(self) -> None:
         """Raises if a step's folder has changed since it was read, as it may while a question waits for its answer."""
-        for step in steps:
+        for step in self.steps:
             if _read(step.path, self.wanted, self.owned) != self.disk[step.path]:
                 raise SkillError(Code.CONFLICT, f"{step.path} changed while this command ran.", "Run it again.")
-
-    def mismatch_fault(self, step: Step, workspace: Workspace) -> Fault:
-        """Returns what `verify` says of a folder that needs this step."""
-        if step.path in self.wanted:
-            phrases = differences(self.wanted[step.path].copy.files, self.disk[step.path])
-        else:
-            phrases = ["it should not be there"]
-        if step.edits:
-            hint = f"{workspace.command('sync', '--force')} backs it up and mends it."
-        else:
-            hint = f"{workspace.command('sync')} mends it."
-        detail = {"path": str(step.path), "differences": phrases}
-        return Fault(Code.INTEGRITY_MISMATCH, f"{step.path}: {first_few(phrases)}.", hint, detail)
 
 
 class _LeftAlone:
     """The skills that a change does not resolve, and whose folders it must therefore spare."""
 
-    def __init__(
-        self, old: ProjectManifest, new: ProjectManifest, lock: Lock, resolution: Resolution, names: Collection[str]
-    ) -> None:
+    def __init__(self, old: ProjectManifest, new: ProjectManifest, resolution: Resolution) -> None:
+        lock = resolution.lock
         are_enabled = set(enabled(new, lock))
         being_disabled = set(enabled(old, lock)) - are_enabled
-        self.skills = {*names, *lock} - resolution.keys() - being_disabled
+        self.skills = {*resolution.left_alone, *lock} - resolution.skills.keys() - being_disabled
         self.folder_names = {folder for name in self.skills & are_enabled for folder in lock[name].folder_names}
         """The names of the folders that the enabled ones have."""
         self._disabled = set(reachable(lock, new.skills)) - are_enabled
@@ -110,41 +98,40 @@ class _LeftAlone:
                 message = f"{step.path} is the folder of a skill that was held back."
                 error = SkillError(Code.CONFLICT, message, "Mend that skill first.", path=str(step.path))
                 raise Trouble.shared(error, [wanted[step.path].entry.name])
-        steps = [step for step in installation.steps if step.path not in spared]
-        return installation._replace(steps=steps, left_alone=frozenset(spared - wanted.keys()))
+        return installation.leaving_alone(spared - wanted.keys())
 
 
 def plan_installation(
-    state: State, fetcher: Fetcher, manifest: ProjectManifest, resolution: Resolution, left_alone: Collection[str]
+    state: State, fetcher: Fetcher, manifest: ProjectManifest, resolution: Resolution
 ) -> Installation:
     """Returns what it takes to go from the project in `state` to this manifest and resolution."""
     workspace = state.workspace
     agent_folders = manifest.agent_folders()
-    lock = next_lock(state.lock, resolution, left_alone)
-    untouched = _LeftAlone(state.manifest, manifest, lock, resolution, left_alone)
+    resolved = resolution.skills
+    left_alone = _LeftAlone(state.manifest, manifest, resolution)
 
-    are_enabled = enabled(manifest, lock)
-    skills = _installed_first(state.lock, [resolution[name] for name in are_enabled if name in resolution])
-    places = {lock[name].place for name in are_enabled}
+    are_enabled = enabled(manifest, resolution.lock)
+    skills = _installed_first(state.lock, [resolved[name] for name in are_enabled if name in resolved])
+    places = {resolution.lock[name].place for name in are_enabled}
     wanted = wanted_folders(workspace, agent_folders, skills, places, fetcher.library.settings.limits)
 
-    installing = resolution.keys() & are_enabled
-    owned = owned_files(state, fetcher, agent_folders, resolution, installing, untouched.skills)
+    installing = resolved.keys() & are_enabled
+    owned = owned_files(state, fetcher, agent_folders, resolved, installing, left_alone.skills)
     disk = {path: _read(path, wanted, owned) for path in {*wanted, *owned}}
     owned |= _owned_in_other_forms(wanted, owned, disk)
-    installation = untouched.spare(_planned(wanted, owned, disk))
+    installation = left_alone.spare(_planned(wanted, owned, disk))
 
     # Earlier pins take time to find and to fetch, so they are asked only about folders that are still in doubt.
-    others = [path for path in _other_folders(agent_folders, disk) if path.name not in untouched.folder_names]
+    others = [path for path in _other_folders(agent_folders, disk) if path.name not in left_alone.folder_names]
     in_doubt = [step.path for step in installation.steps if installation.is_only_claimed(step.path)]
     in_doubt += _not_known_as_unmanaged(state, others)
     if in_doubt:
         from canarchy_skills.project.install.earlier_pins import owned_earlier
 
-        for path, ours in owned_earlier(workspace, state.lock, fetcher, resolution, in_doubt).items():
+        for path, ours in owned_earlier(workspace, state.lock, fetcher, resolved, in_doubt).items():
             owned[path] = owned.get(path, OwnedFiles()) | ours
             disk[path] = _read(path, wanted, owned)
-        installation = untouched.spare(_planned(wanted, owned, disk))
+        installation = left_alone.spare(_planned(wanted, owned, disk))
     return installation._replace(unmanaged=frozenset(others).difference(owned))
 
 

@@ -20,8 +20,8 @@ from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.install import checkout_record
 from canarchy_skills.project.install.installed import Hashes, Original, hashes, read_folder
 from canarchy_skills.project.install.wanted import SourceFolders, copies_of
-from canarchy_skills.project.resolution import Resolution
-from canarchy_skills.project.state import State, enabled
+from canarchy_skills.project.resolution import ResolvedSkills
+from canarchy_skills.project.state import State
 from canarchy_skills.project.workspace import Workspace
 
 
@@ -57,19 +57,19 @@ def owned_files(
     state: State,
     fetcher: Fetcher,
     agent_folders: Sequence[Path],
-    resolution: Resolution,
+    resolved: ResolvedSkills,
     installing: Collection[str],
-    untouched: Collection[str],
+    left_alone: Collection[str],
 ) -> dict[Path, OwnedFiles]:
     """Returns what the receipts and the old lock say of each folder.
 
-    `installing` names the skills that are wanted. The pins of those in `untouched` are not fetched.
+    `installing` names the skills that are wanted. The pins of those in `left_alone` are not fetched.
     """
     owned = _by_receipts(state)
-    were_enabled = set(enabled(state.manifest, state.lock))
-    skills = [resolved.fetched for resolved in resolution.values()]
+    were_enabled = set(state.enabled)
+    skills = [skill.fetched for skill in resolved.values()]
     for name, entry in state.lock.items():
-        if name in untouched or (name in installing and resolution[name].entry.pin_and_patch == entry.pin_and_patch):
+        if name in left_alone or (name in installing and resolved[name].entry.pin_and_patch == entry.pin_and_patch):
             continue
         likely_paths = _likely_paths(entry, agent_folders)
         # Only a pinned entry can be skipped unread: the lock does not list the members of a project's own folder.
@@ -88,7 +88,7 @@ def owned_files(
             if name in were_enabled or not has_other_files(path, ours):
                 owned[path] = owned.get(path, OwnedFiles()) | ours
 
-    entries = [*state.lock.values(), *(resolved.entry for resolved in resolution.values())]
+    entries = [*state.lock.values(), *(skill.entry for skill in resolved.values())]
     source_folders = SourceFolders(state.workspace, entries, skills)
     return {path: files for path, files in owned.items() if path not in source_folders}
 

@@ -1,4 +1,4 @@
-"""Reads incoming skills, and tells the user what they can do."""
+"""Tells the user what incoming skills can do, and asks before installing a dependency or what runs by itself."""
 
 from __future__ import annotations
 
@@ -10,17 +10,19 @@ from canarchy_skills.formats.autorun import Autorun, autoruns, files_used
 from canarchy_skills.formats.findings import Finding, findings_in
 from canarchy_skills.library.cautions import cautions
 from canarchy_skills.library.fetched import Fetched
+from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.licenses import license_files
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.text.printable import excerpt
 from canarchy_skills.model.text.wording import command_hint, counted
+from canarchy_skills.project.approvals import Confirm
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files.lockfile import LockEntry
+from canarchy_skills.project.install.changes import Options
 from canarchy_skills.project.resolution import ResolvedSkill
 from canarchy_skills.project.state import State
-from canarchy_skills.project.trouble import blaming
-from canarchy_skills.project.trust import Confirm, SelfRunning, require_consent
+from canarchy_skills.project.trouble import PASS_YES, Trouble, blaming
 from canarchy_skills.project.workspace import Workspace
 
 _WORDS = {
@@ -49,13 +51,7 @@ class Incoming(NamedTuple):
 
 
 def review(
-    state: State,
-    fetcher: Fetcher,
-    skills: Sequence[ResolvedSkill],
-    dependencies: Sequence[LockEntry],
-    confirm: Confirm,
-    *,
-    dry_run: bool,
+    state: State, fetcher: Fetcher, skills: Sequence[ResolvedSkill], dependencies: Sequence[LockEntry], options: Options
 ) -> None:
     """Warns about `skills`, and gets consent to `dependencies` and to whatever runs by itself. A dry run only warns."""
     limits = fetcher.library.settings.limits
@@ -66,21 +62,15 @@ def review(
         with blaming(name):
             old = fetcher.try_fetch(state.lock[name]) if is_update else None
             incoming.append(examine(skill.entry, skill.fetched, old, limits, is_update=is_update))
+    warn_of_risks(incoming, fetcher.library.warn)
+    if not options.dry_run:
+        require_consent(incoming, dependencies, options.agrees)
     # After a dry run, a skill's name still means the old pin or none, so hints give the new pin.
-    workspace = None if dry_run else state.workspace
-    announce(incoming, dependencies, fetcher.library.warn, confirm, dry_run=dry_run, workspace=workspace)
+    warn_of_gains(incoming, fetcher.library.warn, None if options.dry_run else state.workspace)
 
 
-def announce(
-    incoming: Sequence[Incoming],
-    dependencies: Sequence[LockEntry],
-    warn: Warn,
-    confirm: Confirm,
-    *,
-    dry_run: bool,
-    workspace: Workspace | None = None,
-) -> None:
-    """Warns and asks, as `review` says. Hints name a skill as `workspace` installs it, or else by its pin."""
+def warn_of_risks(incoming: Sequence[Incoming], warn: Warn) -> None:
+    """Warns of what the user should know before agreeing."""
     for skill in incoming:
         for caution in cautions(skill.fetched):
             warn(caution)
@@ -88,11 +78,35 @@ def announce(
             warn(f"The licence of {skill.entry.name} has changed{skill.license_change}.")
         for finding in skill.severe:
             warn(f"{skill.entry.name} has a severe finding, {finding.kind} at {finding.place}: {finding.detail}")
-    if not dry_run:
-        require_consent(confirm, dependencies, [_self_running(skill) for skill in incoming if skill.autoruns])
+
+
+def warn_of_gains(incoming: Sequence[Incoming], warn: Warn, workspace: Workspace | None) -> None:
+    """Warns of what is new in each skill. The hint names it as `workspace` installs it, or else by its pin."""
     for skill in incoming:
         if skill.gains:
-            warn(_gains_warning(skill, workspace))
+            name = skill.entry.name
+            audit = workspace.command("audit", name) if workspace else command_hint("audit", skill.fetched.pin)
+            verb = "gains" if skill.is_update else "brings"
+            warn(f"{name} {verb} {_in_words(skill.gains)}. See {audit}.")
+
+
+def require_consent(incoming: Sequence[Incoming], dependencies: Sequence[LockEntry], confirm: Confirm) -> None:
+    """Puts one question for the dependencies and for all that runs by itself. Raises unless the user agrees."""
+    self_running = [skill for skill in incoming if skill.autoruns]
+    questions = []
+    if dependencies:
+        questions.append(f"install {counted(len(dependencies), 'more skill')}")
+    if self_running:
+        questions.append("let agents run these by themselves")
+    if not questions:
+        return
+    items = [_with_source(entry) for entry in dependencies]
+    for skill in self_running:
+        for autorun in skill.autoruns:
+            items.append(f"{skill.entry.name}: {autorun.kind} in {autorun.path}: {autorun.excerpt}")
+    if not confirm(f"{', and '.join(questions).capitalize()}?", items):
+        entries = [*dependencies, *(skill.entry for skill in self_running)]
+        raise Trouble.shared(_consent_error(dependencies, self_running), [entry.name for entry in entries])
 
 
 def examine(entry: LockEntry, new: Fetched, old: Fetched | None, limits: Limits, *, is_update: bool) -> Incoming:
@@ -148,17 +162,33 @@ def _changed_autoruns(old: Fetched, new: Fetched, limits: Limits) -> list[Autoru
     return [autorun for autorun in current if autorun._replace(line=None) not in known]
 
 
-def _self_running(skill: Incoming) -> SelfRunning:
-    summary = _in_words([autorun.kind for autorun in skill.autoruns])
-    if skill.is_update:
-        summary = f"new or changed {summary}"
-    return SelfRunning(skill.entry, skill.fetched.pin, skill.autoruns, summary)
+def _consent_error(dependencies: Sequence[LockEntry], self_running: Sequence[Incoming]) -> SkillError:
+    sentences = []
+    if dependencies:
+        sentences.append(f"This also installs {', '.join(map(_with_source, dependencies))}.")
+    entries = {entry.name: entry for entry in dependencies}
+    runs = []
+    for skill in self_running:
+        name = skill.entry.name
+        entries[name] = skill.entry
+        paths = ", ".join(dict.fromkeys(autorun.path for autorun in skill.autoruns))
+        kinds = _in_words([autorun.kind for autorun in skill.autoruns])
+        if skill.is_update:
+            kinds = f"new or changed {kinds}"
+        sentences.append(f"{name} has {kinds} in {paths}.")
+        runs += [{"skill": name, "kind": run.kind, "path": run.path, "line": run.line} for run in skill.autoruns]
+    if self_running:
+        sentences.append("An agent runs those by itself.")
+        audit = command_hint("audit", *(skill.fetched.pin for skill in self_running))
+        hint = f"{audit} shows them. {PASS_YES}"
+    else:
+        hint = f"A skill that is added with --no-deps comes without them. {PASS_YES}"
+    skills = [{"name": entry.name, "source_ref": entry.source_ref, "pin": entry.pin} for entry in entries.values()]
+    return SkillError(Code.CONFIRMATION_REQUIRED, " ".join(sentences), hint, skills=skills, runs=runs)
 
 
-def _gains_warning(skill: Incoming, workspace: Workspace | None) -> str:
-    audit = workspace.command("audit", skill.entry.name) if workspace else command_hint("audit", skill.fetched.pin)
-    verb = "gains" if skill.is_update else "brings"
-    return f"{skill.entry.name} {verb} {_in_words(skill.gains)}. See {audit}."
+def _with_source(entry: LockEntry) -> str:
+    return f"{entry.name} from {entry.source_ref}"
 
 
 def _in_words(kinds: Sequence[str]) -> str:

@@ -19,27 +19,22 @@ from canarchy_skills.project.install.plan import Step
 from canarchy_skills.project.workspace import Workspace, is_real_path
 
 
-def new_backup_folder(state_dir: Path) -> Path:
-    """Returns where one change puts its backups. The folder is made only if there are any."""
-    return state_dir / "backups" / f"{time.strftime('%Y-%m-%d-%H%M%S')}-{os.urandom(2).hex()}"
-
-
 def swaps_for(
     workspace: Workspace,
     installation: Installation,
-    steps: Sequence[Step],
     not_installing: Collection[str],
     dropped_patches: Sequence[Path],
-    backups: Path,
+    state_dir: Path,
 ) -> list[Swap]:
     """Returns the swaps of one change. `not_installing` names the locked skills that are disabled, or left alone."""
     disabled_dir = _disabled_dir(workspace)
+    backups = state_dir / "backups" / f"{time.strftime('%Y-%m-%d-%H%M%S')}-{os.urandom(2).hex()}"
     swaps: list[Swap] = []
 
     def next_backup(path: Path) -> Path:
         return backups / str(len(swaps) + 1) / path.name  # Numbered, as each agent has a folder of the same name.
 
-    for step in steps:
+    for step in installation.steps:
         carried = _destinations(workspace, installation, step.path, not_installing, disabled_dir)
         backup = next_backup(step.path) if _needs_backup(installation, step, carried) else None
         if wanted := installation.wanted.get(step.path):
@@ -48,8 +43,7 @@ def swaps_for(
             swaps.append(Swap(step.path, None, {}, backup, carried))
 
     if disabled_dir and disabled_dir.is_dir():
-        skipped = {step.path for step in installation.steps} - {step.path for step in steps}
-        waiting = {installation.wanted[path].entry.name for path in skipped if path in installation.wanted}
+        waiting = {folder.entry.name for path, folder in installation.wanted.items() if path in installation.left_alone}
         for kept in sorted(disabled_dir.glob("*")):
             if kept.name not in not_installing and kept.name not in waiting:
                 swaps.append(_restoring_swap(workspace, installation, kept, next_backup(kept)))

@@ -42,7 +42,7 @@ class LockCheck:
     def require(self, names: Collection[str]) -> None:
         """Raises unless these entries satisfy skills.toml. It is for commands that use pins without resolving."""
         skills = self._manifest.skills
-        with_dependents = lockfile.with_dependents(self._lock, names, roots=skills)
+        with_dependents = lockfile.with_dependents(lockfile.dependents(self._lock), names, up_to=skills)
         satisfied = self.satisfied({name: skills[name] for name in with_dependents if name in skills})
         stale = set(names) - satisfied
 

@@ -1,8 +1,5 @@
 """The resolver's step that gives each skill its patch, and carries the patch over when the skill's pin moves."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
-
 from canarchy_skills.library.fetched import Fetched, Patch
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.revision import short
@@ -10,61 +7,40 @@ from canarchy_skills.model.text.secrets import redact
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files import patch_files
 from canarchy_skills.project.files.lockfile import LockEntry, stale_patch_error
-from canarchy_skills.project.files.manifest import Requirement
-from canarchy_skills.project.resolution import Resolution, ResolvedSkill, with_description
+from canarchy_skills.project.resolution import Goal, ResolvedSkill, ResolvedSkills, with_description
 from canarchy_skills.project.state import State
 from canarchy_skills.project.trouble import blaming
 
 
-class Patching(NamedTuple):
-    """What a command wants done with patches."""
-
-    unsaved: Mapping[str, Patch] = {}
-    """By skill, the patches to use in place of the project's files."""
-    keep_ours: bool = False
-    """Whether a patch's lines win where they clash with an update's."""
-
-
-AS_SAVED = Patching()
-
-
-def with_patches(
-    state: State,
-    fetcher: Fetcher,
-    requirements: Mapping[str, Requirement],
-    required: Resolution,
-    patching: Patching,
-    *,
-    frozen: bool,
-) -> Resolution:
+def with_patches(state: State, fetcher: Fetcher, goal: Goal, required: ResolvedSkills) -> ResolvedSkills:
     """Returns the required skills, each with the patch that skills.toml names."""
-    resolution = dict(required)
+    limits = fetcher.library.settings.limits
+    patched = dict(required)
     for name, skill in required.items():
-        if path := requirements[name].patch:
+        if path := goal.requirements[name].patch:
             with blaming(name):
-                require_pinned(skill)
-                patch = patching.unsaved.get(name)
-                patch = patch or patch_files.read(state.workspace, path, fetcher.library.settings.limits)
-                if frozen and patch.sha256 != state.lock[name].patch_sha256:
+                require_pinned(skill.entry)
+                patch = goal.new_patches.get(name) or patch_files.read(state.workspace, path, limits)
+                if goal.frozen and patch.sha256 != state.lock[name].patch_sha256:
                     raise stale_patch_error(state.workspace, name)
-                resolution[name] = _patched(state, fetcher, skill, patch, keep_ours=patching.keep_ours)
-    return resolution
+                patched[name] = _patched(state, fetcher, skill, patch, patch_wins=goal.patches_win)
+    return patched
 
 
-def require_pinned(skill: ResolvedSkill) -> None:
-    if not skill.entry.revision:
-        message = f"{skill.entry.name} is one of the project's own folders, which take no patch."
-        raise SkillError(Code.INVALID_ARGUMENTS, message, f"Edit {skill.entry.pin} itself.")
+def require_pinned(entry: LockEntry) -> None:
+    if not entry.revision:
+        message = f"{entry.name} is one of the project's own folders, which take no patch."
+        raise SkillError(Code.INVALID_ARGUMENTS, message, f"Edit {entry.pin} itself.")
 
 
-def _patched(state: State, fetcher: Fetcher, skill: ResolvedSkill, patch: Patch, *, keep_ours: bool) -> ResolvedSkill:
+def _patched(state: State, fetcher: Fetcher, skill: ResolvedSkill, patch: Patch, *, patch_wins: bool) -> ResolvedSkill:
     name = skill.entry.name
     old = _made_for(state, name, patch)
     has_moved = old and old.revision and old.sha256 != skill.entry.sha256
     # If a forced push has taken the old version away, the patch may still fit the new one as it is.
     base = fetcher.try_fetch(old) if old and has_moved else None
     if base:
-        patch = _carried_over(state, fetcher, patch, base.unpatched or base, skill, keep_ours=keep_ours)
+        patch = _carried_over(state, fetcher, patch, base.unpatched or base, skill, patch_wins=patch_wins)
         if not patch.data:
             fetcher.warn_once(f"The new version of {name} has all the edits of {patch.path}, which ends that patch.")
             return skill
@@ -82,7 +58,7 @@ def _made_for(state: State, name: str, patch: Patch) -> LockEntry | None:
 
 
 def _carried_over(
-    state: State, fetcher: Fetcher, patch: Patch, base: Fetched, skill: ResolvedSkill, *, keep_ours: bool
+    state: State, fetcher: Fetcher, patch: Patch, base: Fetched, skill: ResolvedSkill, *, patch_wins: bool
 ) -> Patch:
     """Returns the patch that makes the same edits to `skill` as `patch` makes to `base`."""
     from canarchy_skills.library.patching import files_of  # An idle sync needs none of these.
@@ -106,7 +82,7 @@ def _carried_over(
         written = state.manifest.skills.get(name)
         if written and redact(written.ref) != skill.entry.ref:  # `add` asked for it, and has written nothing.
             keep = f"Set its ref to {skill.entry.ref} in skills.toml. Then {keep}"
-        if not keep_ours:
+        if not patch_wins:
             hint = f"{keep} To take the author's version, run {command('patch', name, '--drop')} and try again."
             raise SkillError(Code.CONFLICT, problem, hint, path=patch.path, clashes=merged.clashes)
         fetcher.warn_once(f"{problem} {keep}")

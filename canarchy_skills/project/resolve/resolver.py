@@ -18,35 +18,21 @@ from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lockfile import LockEntry, stale_error
 from canarchy_skills.project.files.manifest import Requirement, is_name
-from canarchy_skills.project.resolution import Resolution, ResolvedSkill, next_lock, with_description
+from canarchy_skills.project.resolution import Goal, Resolution, ResolvedSkill, ResolvedSkills, with_description
 from canarchy_skills.project.resolve import moves
 from canarchy_skills.project.resolve.lock_check import LockCheck
-from canarchy_skills.project.resolve.patches import AS_SAVED, Patching, with_patches
+from canarchy_skills.project.resolve.patches import with_patches
 from canarchy_skills.project.state import State
 from canarchy_skills.project.trouble import Trouble, blaming
 
 
-def resolve(
-    state: State,
-    fetcher: Fetcher,
-    requirements: Mapping[str, Requirement],
-    *,
-    added: Mapping[str, Fetched] = {},
-    update: Collection[str] = (),
-    frozen: bool = False,
-    left_alone: Collection[str] = (),
-    patching: Patching = AS_SAVED,
-) -> Resolution:
-    """Returns the required skills and their dependencies.
-
-    Those in `added` are locked as they are, and those in `update` are looked up again. `frozen` refuses any change.
-    Those in `left_alone` are not resolved, nor is anything that only they need.
-    """
-    resolver = _Resolver(state, fetcher, requirements, added, update, frozen, left_alone)
-    required = with_patches(state, fetcher, requirements, resolver.required_skills(), patching, frozen=frozen)
-    resolution = resolver.with_dependencies(required)
-    if frozen:
-        lock = next_lock(state.lock, resolution, left_alone)
+def resolve(state: State, fetcher: Fetcher, goal: Goal) -> Resolution:
+    """Returns the required skills and their dependencies."""
+    resolver = _Resolver(state, fetcher, goal)
+    required = with_patches(state, fetcher, goal, resolver.required_skills())
+    resolution = Resolution.of(resolver.with_dependencies(required), goal.left_alone, state.lock)
+    if goal.frozen:
+        lock = resolution.lock
         changed = [name for name in sorted({*state.lock, *lock}) if state.lock.get(name) != lock.get(name)]
         if changed:
             raise stale_error(state.workspace, changed)
@@ -56,57 +42,43 @@ def resolve(
 class _Resolver:
     """The inputs of one `resolve`, and its steps."""
 
-    def __init__(
-        self,
-        state: State,
-        fetcher: Fetcher,
-        requirements: Mapping[str, Requirement],
-        added: Mapping[str, Fetched],
-        update: Collection[str],
-        frozen: bool,
-        left_alone: Collection[str],
-    ) -> None:
+    def __init__(self, state: State, fetcher: Fetcher, goal: Goal) -> None:
         self._workspace = state.workspace
         self._old_lock = state.lock
         self._recorded_dependencies = state.manifest.dependencies
         self._fetcher = fetcher
         self._library = fetcher.library
-        self._requirements = requirements
-        self._added = added
-        self._update = update
-        self._frozen = frozen
-        self._left_alone = left_alone
+        self._goal = goal
+        self._requirements = goal.requirements
         self._check = LockCheck(state, fetcher)
-        not_added = {name: requirement for name, requirement in requirements.items() if name not in added}
         # Checking a skill in a submodule reads its superproject, which may be what failed.
-        unreadable = {name for name in left_alone if name in state.lock and state.lock[name].via}
-        checkable = {name: requirement for name, requirement in not_added.items() if name not in unreadable}
-        self._satisfied = self._check.satisfied(checkable, moving=added)
-        self._to_resolve = {name: requirement for name, requirement in not_added.items() if name not in left_alone}
+        unreadable = {name for name in goal.left_alone if name in state.lock and state.lock[name].via}
+        self._satisfied = self._check.satisfied(self._requirements_but({*goal.added, *unreadable}), moving=goal.added)
 
-    def required_skills(self) -> Resolution:
+    def required_skills(self) -> ResolvedSkills:
         """Resolves the skills that skills.toml names."""
-        staying = [name for name in self._to_resolve if name in self._satisfied and name not in self._update]
+        to_resolve = self._requirements_but({*self._goal.added, *self._goal.left_alone})
+        staying = [name for name in to_resolve if name in self._satisfied and name not in self._goal.update]
         pinned = self._fetch_pins(staying)
-        resolution = {}
+        resolved = {}
         for name in staying:
             with blaming(name):
                 if self._check.matches_requirement(self._requirements[name], pinned[name]):
-                    resolution[name] = self._keep_pin(name, self._requirements[name], pinned[name])
-        unresolved = {name: requirement for name, requirement in self._to_resolve.items() if name not in resolution}
-        resolution.update(self._look_up(unresolved))
-        for name, latest in self._added.items():
+                    resolved[name] = self._keep_pin(name, self._requirements[name], pinned[name])
+        unresolved = {name: requirement for name, requirement in to_resolve.items() if name not in resolved}
+        resolved.update(self._look_up(unresolved))
+        for name, latest in self._goal.added.items():
             with blaming(name):
-                resolution[name] = self._move_pin(name, self._requirements[name], latest, self._satisfied_entry(name))
-        return resolution
+                resolved[name] = self._move_pin(name, self._requirements[name], latest, self._satisfied_entry(name))
+        return resolved
 
-    def with_dependencies(self, required: Resolution) -> Resolution:
+    def with_dependencies(self, required: ResolvedSkills) -> ResolvedSkills:
         """Adds all that these skills depend on, and lists in each entry what it needs."""
-        resolution = dict(required)
+        resolved = dict(required)
         # What has moved comes first, so that it takes along a dependency that it shares with what has not.
         for name in sorted(required, key=lambda name: (not required[name].is_fresh, name)):
             try:
-                self._add_dependencies(resolution, name)
+                self._add_dependencies(resolved, name)
             except SkillError as error:
                 if error.code == Code.LOCK_STALE:
                     raise
@@ -114,33 +86,33 @@ class _Resolver:
                 if isinstance(error, Trouble):  # The others that need a locked dependency share its trouble.
                     in_trouble += error.by_skill.keys() & self._old_lock.keys()
                 raise Trouble.shared(error, in_trouble) from None
-        return resolution
+        return resolved
 
-    def _add_dependencies(self, resolution: dict[str, ResolvedSkill], required: str) -> None:
-        """Adds to `resolution` all that one required skill needs, directly or not."""
+    def _add_dependencies(self, resolved: dict[str, ResolvedSkill], required: str) -> None:
+        """Adds to `resolved` all that one required skill needs, directly or not."""
         stack = [required]
         while stack:
-            dependent = resolution[stack.pop()]
+            dependent = resolved[stack.pop()]
             needs = set()
-            for word in self._declared_dependencies(resolution, dependent):
-                name = _met_by(resolution, word, dependent)
+            for word in self._declared_dependencies(resolved, dependent):
+                name = _met_by(resolved, word, dependent)
                 if not name:
                     name = slug(word)
-                    if name in self._left_alone:
+                    if name in self._goal.left_alone:
                         raise _missing_error(word, dependent, f"Mend {name} first.")
-                    resolution[name] = self._resolve_dependency(word, dependent)
+                    resolved[name] = self._resolve_dependency(word, dependent)
                     stack.append(name)
-                if resolution[name].fetched.skill.is_mcp_connector:
+                if resolved[name].fetched.skill.is_mcp_connector:
                     hint = "It is an MCP connector, which its host application must set up."
                     raise _missing_error(word, dependent, hint)
                 needs.add(name)
             needs.discard(dependent.entry.name)
             entry = dependent.entry._replace(dependencies=tuple(sorted(needs)))
-            resolution[entry.name] = dependent._replace(entry=entry)
+            resolved[entry.name] = dependent._replace(entry=entry)
 
     def _fetch_pins(self, staying: list[str]) -> dict[str, Fetched]:
         """Fetches these locked skills and their dependencies in one batch, so that each source is asked once."""
-        others = {*self._requirements, *self._update, *self._left_alone}.difference(staying)
+        others = {*self._requirements, *self._goal.update, *self._goal.left_alone}.difference(staying)
         requests = {}
         for name in lockfile.reachable(self._old_lock, staying, without=others):
             if name in self._satisfied:
@@ -149,31 +121,31 @@ class _Resolver:
                 requests[name] = self._fetcher.request(self._old_lock[name], allow_hidden_text=allowed)
         return self._fetcher.fetch(requests)
 
-    def _look_up(self, requirements: Mapping[str, Requirement]) -> Resolution:
+    def _look_up(self, requirements: Mapping[str, Requirement]) -> ResolvedSkills:
         """Locks what these requirements mean today."""
-        if self._frozen and requirements:
+        if self._goal.frozen and requirements:
             raise stale_error(self._workspace, sorted(requirements))
         requests = {
             name: Request(self._fetcher.reference(requirement.ref), None, requirement.allow_hidden_text)
             for name, requirement in requirements.items()
         }
-        resolution = {}
+        resolved = {}
         failures = {}
         for name, latest in self._fetcher.fetch_each(requests).items():
             try:
-                resolution[name] = self._lock_found(name, requirements[name], latest)
+                resolved[name] = self._lock_found(name, requirements[name], latest)
             except SkillError as error:
                 failures[name] = error.faults
         if failures:
             raise Trouble(failures)
-        return resolution
+        return resolved
 
     def _lock_found(self, name: str, requirement: Requirement, found: Fetched | SkillError) -> ResolvedSkill:
         """Locks what a reference gave. If an update finds its skill gone from there, it looks for it by name."""
         old = self._satisfied_entry(name)
         if old and old.ref != redact(requirement.ref):
             old = None
-        if old and old.revision and name in self._update and moves.has_left(self._fetcher, old, found):
+        if old and old.revision and name in self._goal.update and moves.has_left(self._fetcher, old, found):
             return self._follow_move(old, requirement, found)
         if isinstance(found, SkillError):
             raise found
@@ -185,8 +157,8 @@ class _Resolver:
         if not moved:
             return self._keep_deleted(old, requirement, found if isinstance(found, Fetched) else None)
         new_ref, latest = moved
-        resolved = self._move_pin(old.name, requirement._replace(ref=new_ref), latest, old)
-        return resolved._replace(new_ref=new_ref)
+        skill = self._move_pin(old.name, requirement._replace(ref=new_ref), latest, old)
+        return skill._replace(new_ref=new_ref)
 
     def _keep_deleted(self, old: LockEntry, requirement: Requirement, successor: Fetched | None) -> ResolvedSkill:
         """Keeps the pin of a skill that its source has no more, and says so. `successor` is what has its path now."""
@@ -194,8 +166,8 @@ class _Resolver:
         pinned = self._fetcher.fetch({old.name: request})[old.name]
         if not self._check.matches_entry(old.name, pinned):
             raise stale_error(self._workspace, [old.name])
-        with_dependents = lockfile.with_dependents(self._old_lock, [old.name])
-        remove = self._workspace.command("remove", *sorted(with_dependents.intersection(self._requirements)))
+        going = lockfile.with_dependents(lockfile.dependents(self._old_lock), [old.name])
+        remove = self._workspace.command("remove", *sorted(self._requirements.keys() & going))
         instead = ""
         if successor and successor.skill.subpath == old.subpath:
             instead = f": {old.subpath} now holds {successor.name}"
@@ -205,17 +177,20 @@ class _Resolver:
         )
         return self._keep_pin(old.name, requirement, pinned)
 
+    def _requirements_but(self, names: Collection[str]) -> dict[str, Requirement]:
+        return {name: requirement for name, requirement in self._requirements.items() if name not in names}
+
     def _satisfied_entry(self, name: str) -> LockEntry | None:
         return self._old_lock[name] if name in self._satisfied else None
 
-    def _declared_dependencies(self, resolution: Resolution, skill: ResolvedSkill) -> list[str]:
+    def _declared_dependencies(self, resolved: ResolvedSkills, skill: ResolvedSkill) -> list[str]:
         """Returns a skill's own dependencies, and those of the bundle that it was taken out of."""
         if skill.entry.no_deps:
             return []
         own = install_layout.needs(skill.fetched.skill, skill.fetched.read, self._library.settings.limits)
         if not skill.is_fresh:
             # A pin that stays gains no dependency, so its bundle is read only to justify those that the lock has.
-            explained = {_met_by(resolution, word, skill) or slug(word) for word in own}
+            explained = {_met_by(resolved, word, skill) or slug(word) for word in own}
             if explained.issuperset(self._old_lock[skill.entry.name].dependencies):
                 return own
         return [*own, *self._bundle_dependencies(skill.fetched)]
@@ -242,18 +217,18 @@ class _Resolver:
         moves_along = dependent.is_fresh and self._was_locked_beside(name, dependent.entry.name)
         if old and not moves_along:
             requirement = Requirement(old.ref, allow_hidden_text=allowed)
-            if name in self._update:
+            if name in self._goal.update:
                 return self._look_up({name: requirement})[name]
             pinned = self._fetcher.fetch({name: self._fetcher.request(old, allow_hidden_text=allowed)})[name]
             if pinned.skill.is_plugin == _is_plugin(word, dependent) and self._check.matches_entry(name, pinned):
                 return self._keep_pin(name, requirement, pinned)
-        if self._frozen:
+        if self._goal.frozen:
             raise stale_error(self._workspace, [name])
         if name in self._recorded_dependencies and not moves_along:
             requirement = Requirement(self._recorded_dependencies[name], allow_hidden_text=allowed)
             return self._look_up({name: requirement})[name]
         found = self._find_beside(word, dependent)
-        if not found and old and moves_along and dependent.entry.name in self._update:
+        if not found and old and moves_along and dependent.entry.name in self._goal.update:
             return self._keep_deleted(old, Requirement(old.ref, allow_hidden_text=allowed), None)
         ref, latest = found or self._find_in_providers(word, dependent)
         requirement = Requirement(ref, allow_hidden_text=allowed)
@@ -367,20 +342,21 @@ def _is_plugin(word: str, dependent: ResolvedSkill) -> bool:
     return dependent.fetched.skill.is_plugin and word in dependent.fetched.skill.dependencies
 
 
-def _met_by(resolution: Resolution, word: str, dependent: ResolvedSkill) -> str | None:
+def _met_by(resolved: ResolvedSkills, word: str, dependent: ResolvedSkill) -> str | None:
     """Returns the skill that meets a dependency: by its installed name, by its own name, or by a member's."""
     dependency = slug(word)
     if _is_plugin(word, dependent):
-        for name, resolved in sorted(resolution.items()):
-            if resolved.fetched.skill.is_plugin and dependency in (name, slug(resolved.fetched.name)):
+        for name in sorted(resolved):
+            fetched = resolved[name].fetched
+            if fetched.skill.is_plugin and dependency in (name, slug(fetched.name)):
                 return name
-        if dependency in resolution:
+        if dependency in resolved:
             raise _missing_error(word, dependent, "A skill has that plugin's name. Add the plugin first, with --as.")
         return None
-    if dependency in resolution:
+    if dependency in resolved:
         return dependency
-    for name in sorted(resolution):
-        skill = resolution[name].fetched.skill
+    for name in sorted(resolved):
+        skill = resolved[name].fetched.skill
         if dependency == slug(skill.name) or dependency in skill.members:
             return name
     return None
