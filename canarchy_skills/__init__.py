@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from canarchy_skills.library import Library as Library
     from canarchy_skills.library.fetched import Fetched as Fetched
     from canarchy_skills.library.named_providers import ProviderInfo as ProviderInfo
-    from canarchy_skills.library.named_providers import Refresh as Refresh
+    from canarchy_skills.library.refresh import Refresh as Refresh
     from canarchy_skills.library.search import Search as Search
     from canarchy_skills.library.search import SearchResult as SearchResult
     from canarchy_skills.library.show import Shown as Shown
@@ -42,7 +42,8 @@ _EXPORTS = {
     "library": ["Library"],
     "library.show": ["Shown"],
     "library.fetched": ["Fetched"],
-    "library.named_providers": ["ProviderInfo", "Refresh"],
+    "library.named_providers": ["ProviderInfo"],
+    "library.refresh": ["Refresh"],
     "library.search": ["Search", "SearchResult"],
     "model.errors": ["Code", "Fault", "PartialFailure", "SkillError"],
     "project": ["Project"],

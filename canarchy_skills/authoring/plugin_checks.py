@@ -14,8 +14,8 @@ from canarchy_skills.catalogs.marketplace import MarketplaceEntry
 from canarchy_skills.formats import plugin as plugin_format
 from canarchy_skills.formats.base import Parsed, Problem
 from canarchy_skills.formats.documents import as_list, read_json
+from canarchy_skills.formats.plugin_layout import is_empty
 from canarchy_skills.library.operation import Operation
-from canarchy_skills.library.plugins.empty import is_empty
 from canarchy_skills.library.plugins.finder import Plugins
 from canarchy_skills.library.plugins.selection import Selected, select_plugin
 from canarchy_skills.library.verification import measure

@@ -14,7 +14,7 @@ from canarchy_skills.formats.documents import guarded, mentions, read_yaml, text
 from canarchy_skills.formats.fields import FLAGS, Field, Rule, exactly, manifest_schema, section, texts, validate
 from canarchy_skills.model.errors import Code
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.paths import base, follow, is_safe, join, parent, slug, within
+from canarchy_skills.model.paths import base, follow, is_safe, join, normalized, parent, slug, within
 from canarchy_skills.model.skill import ENTRY, Broken, Skill, names_in
 from canarchy_skills.model.text.wording import one_line
 
@@ -48,7 +48,7 @@ _RANGE = Rule(
 _PATH = Rule(
     "be a path inside the repository, with / between its parts",
     r"(?![/\\]|[A-Za-z]:)(?!(.*/)?\.\.(/|$))[^\\]+",
-    lambda path: is_safe(follow("", path) or ""),
+    lambda path: is_safe(normalized(path)),
 )
 _NAME = Rule("be a name on one line, with no slash", r"[^/\\\n]+", lambda name: bool(slug(name)))
 
@@ -266,7 +266,7 @@ def _entry(source: Surroundings, manifest_folder: str, parsed: Parsed) -> str | 
     if not declared:
         return None
     declared_manifest = parsed.values.get("provenance", {}).get("manifest_path", "")
-    declared_folder = parent(follow("", declared_manifest) or "")
+    declared_folder = parent(normalized(declared_manifest))
     from_manifest = posixpath.relpath(f"/{declared}", f"/{declared_folder}")
     for path in (follow(manifest_folder, from_manifest), follow("", declared)):
         if path and source.is_file(path):

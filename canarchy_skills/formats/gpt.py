@@ -15,7 +15,7 @@ from canarchy_skills.formats.documents import json_with
 from canarchy_skills.formats.fields import Field, Rule, exactly, manifest_schema, texts, validate
 from canarchy_skills.model.errors import Code
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.paths import follow, is_os_junk, is_safe, join
+from canarchy_skills.model.paths import follow, is_os_junk, is_safe, join, normalized
 from canarchy_skills.model.skill import ENTRY, Broken, Skill
 
 NAME = "gpt"
@@ -24,7 +24,7 @@ MANIFEST = "MANIFEST.json"
 _PATH = Rule(
     "be a relative path with no `..` and no backslash",
     r"(?!/|[A-Za-z]:)(?!.*\.\.)[^\\]+",
-    lambda path: is_safe(follow("", path) or ""),
+    lambda path: is_safe(normalized(path)),
 )
 _CORE_FILE = Rule("be the name of a .md or .json file in SYSTEM_CORE itself", r"(?!.*\.\.)[^/\\]+\.(md|json)", is_safe)
 
@@ -207,4 +207,4 @@ def _packaging(folder: Folder, parsed: Parsed) -> Iterator[Problem]:
 
 def _paths(values: Mapping[str, Any], field: str) -> list[str]:
     """Returns the normalised paths that `field` lists."""
-    return [follow("", path) or "" for path in values.get(field, ())]
+    return [normalized(path) for path in values.get(field, ())]

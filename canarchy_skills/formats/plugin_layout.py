@@ -150,3 +150,10 @@ def _with_files(copy: Copy, written: Mapping[str, bytes]) -> Copy:
     files = [file for file in copy.files if file.path.lower() not in replaced]
     files += [File.of(path, data) for path, data in written.items()]
     return copy._replace(files=sorted(files), written={**copy.written, **written})
+
+
+def is_empty(plugin: Skill, files: Sequence[File], read: Read, limits: Limits) -> bool:
+    """Whether a plugin has no skill, no dependency, and no file but its manifest and the like."""
+    if plugin.members or plugin.dependencies:
+        return False
+    return not plugin_copies(plugin, slug(plugin.name), files, read, limits, loads_plugins=True)

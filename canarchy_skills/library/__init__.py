@@ -32,7 +32,8 @@ if TYPE_CHECKING:
     from canarchy_skills.library.maintenance.listing import CacheListing
     from canarchy_skills.library.maintenance.prune import Pruned
     from canarchy_skills.library.maintenance.verify import CacheCheck
-    from canarchy_skills.library.named_providers import ProviderInfo, Refresh
+    from canarchy_skills.library.named_providers import ProviderInfo
+    from canarchy_skills.library.refresh import Refresh
     from canarchy_skills.library.search import Search, SearchResult
     from canarchy_skills.library.show import Shown
     from canarchy_skills.library.transfer import Transfer
@@ -233,22 +234,21 @@ class Library:
 
         # The policy is about using skills. Whoever writes one may always validate and pack it.
         with self.session() as operation, operation.under(Policy() if source.path else operation.policy):
-            [tree] = operation.trees(source, [operation.revisions.resolve(source).snapshot_id])
-            return Reader(tree)
+            return Reader(operation.tree(source, operation.revisions.resolve(source).snapshot_id))
 
     def skills_at(self, fetched: Fetched, paths: Sequence[str]) -> tuple[str | None, list[str]]:
         """The first of `paths` that a skill's source has at its revision, and the subpaths of the skills there."""
-        from canarchy_skills.library import lookup
+        from canarchy_skills.library.lookup import in_tree
 
         with self.session() as operation:
-            return lookup.skills_at(operation, fetched.source, fetched.snapshot_id, paths)
+            return in_tree.skills_at(operation, fetched.source, fetched.snapshot_id, paths)
 
     def skills_named(self, ref: Reference, name: str) -> tuple[Revision | None, list[str]]:
         """The revision that `ref` follows, and the subpath of each distinct skill in its source that has `name`."""
-        from canarchy_skills.library import lookup
+        from canarchy_skills.library.lookup import in_tree
 
         with self.session() as operation:
-            return lookup.skills_named(operation, ref, name)
+            return in_tree.skills_named(operation, ref, name)
 
     def pin_behind(self, via: Reference) -> str:
         """The pin that a path in a superproject's commit leads to. None of the skill's files is read."""
@@ -310,10 +310,10 @@ class Library:
 
         With `activate`, a preset that is named becomes active in the config, unless the user has disabled it.
         """
-        from canarchy_skills.library import named_providers
+        from canarchy_skills.library.refresh import refresh
 
         with self.session() as operation:
-            return named_providers.refresh(operation, provider, activate)
+            return refresh(operation, provider, activate)
 
     def list_cache(self) -> CacheListing:
         from canarchy_skills.library.maintenance.listing import list_cache

@@ -117,8 +117,7 @@ class Reader:
         return self.tree.children(folder)
 
     def is_file(self, path: str) -> bool:
-        node = self.tree.find(path)
-        return bool(node and node.entry.is_file)
+        return self.tree.file(path) is not None
 
     def parsed(self, format: Format, folder: str) -> Mapping[str, Parsed]:
         """Returns the manifests of one format in a folder, by name."""
@@ -212,9 +211,9 @@ class Reader:
             if name in children and children[name].is_file:
                 yield ManifestFile(format, name, children[name])
             elif follow_links or children[name.partition("/")[0]].kind != "link":
-                node = self.tree.find(join(folder, name))
-                if node and node.entry.is_file:
-                    yield ManifestFile(format, name, node.entry)
+                entry = self.tree.file(join(folder, name))
+                if entry:
+                    yield ManifestFile(format, name, entry)
 
 
 def listed(reader: Reader, top: str) -> tuple[list[Found], list[dict[str, str]]]:

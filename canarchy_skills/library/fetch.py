@@ -99,10 +99,10 @@ def policy_refusal(operation: Operation, request: Request) -> SkillError | None:
 def _locate(operation: Operation, ref: Reference) -> SkillLocation:
     if location := direct_location(ref):
         return location
-    from canarchy_skills.library import lookup
+    from canarchy_skills.library.lookup import in_providers
 
     with asking_for(ref):
-        return lookup.locate(operation, ref)
+        return in_providers.locate(operation, ref)
 
 
 def _obtain(operation: Operation, wanted: list[_Wanted]) -> list[_Obtained]:
@@ -273,7 +273,7 @@ def _check(request: Request, location: SkillLocation, record: PinRecord) -> None
         if location.source.address != STARTER:
             raise error
         hint = f"The pin comes from another release of skills. Use that release, or pin starter:{name} again."
-        raise SkillError(error.code, error.message, hint, **error.detail)
+        raise error.reworded(hint=hint)
     if request.sha256 not in (None, actual):
         raise mismatch_error(name, "what was asked for", request.sha256, actual)
     if record.hidden_text and not request.allow_hidden_text:
@@ -292,9 +292,9 @@ def _warn_of_shadowed_name(operation: Operation, skill: _Obtained) -> None:
     ref = skill.wanted.request.ref
     location = skill.wanted.location
     if ref.source == location.source and not exact_text(ref.rev):
-        from canarchy_skills.library import lookup
+        from canarchy_skills.library.lookup import in_tree
 
-        lookup.warn_of_shadowed_name(operation, ref, location, skill.record.skill)
+        in_tree.warn_of_shadowed_name(operation, ref, location, skill.record.skill)
 
 
 def _store(cache: Cache, skill: _Obtained) -> Fetched:

@@ -20,17 +20,14 @@ def asking_for(*refs: Reference) -> Iterator[None]:
     try:
         yield
     except SkillError as error:
-        fault = error.faults[0]
         ref = refs[0]
         if error.code == Code.CACHE_MISS and "source_ref" in error.detail:
             others = f" and {len(refs) - 1} more from that source" if len(refs) > 1 else ""
-            fault = fault._replace(message=f"The cache does not have {ref.text}{others}, and we are offline.")
-        elif "revisions" in error.detail and ref.skill and not ref.tail:
+            raise error.reworded(f"The cache does not have {ref.text}{others}, and we are offline.") from None
+        if "revisions" in error.detail and ref.skill and not ref.tail:
             choices = [f"{_before_skill(ref)}{escape(ref.skill)}@{rev}" for rev in error.detail["revisions"]]
-            fault = fault._replace(detail={**error.detail, "choices": choices})
-        else:
-            raise
-        raise SkillError.of([fault]) from None
+            raise SkillError.of(with_detail(error.faults, choices=choices)) from None
+        raise
 
 
 def _before_skill(ref: Reference) -> str:
@@ -39,7 +36,7 @@ def _before_skill(ref: Reference) -> str:
     return f"{ref.provider}:" if ref.provider else ""
 
 
-def with_detail(faults: Iterable[Fault], **detail: str) -> list[Fault]:
+def with_detail(faults: Iterable[Fault], **detail: object) -> list[Fault]:
     """Returns the faults with more in their `detail`, such as the provider that they are about."""
     return [fault._replace(detail={**fault.detail, **detail}) for fault in faults]
 

@@ -12,10 +12,11 @@ from canarchy_skills.cache.rows import BrokenFacts, EntryFacts, Row, Size, Skill
 from canarchy_skills.library.discovery import Reader, listed, unmarked_under, valid
 from canarchy_skills.library.instructions import InstructionsIndexer, load_entries
 from canarchy_skills.library.manifests import ManifestFile
+from canarchy_skills.library.old_caches import without_absent_files
 from canarchy_skills.library.plugins.finder import Plugins
 from canarchy_skills.library.plugins.rows import index_plugins
 from canarchy_skills.library.tree import Tree
-from canarchy_skills.library.verification import check_declared_hashes, without_absent_files
+from canarchy_skills.library.verification import check_declared_hashes
 from canarchy_skills.model.digest import File, digest, git_blob_id, sha256
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.licenses import pointer_to_license

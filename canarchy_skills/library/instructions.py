@@ -68,6 +68,4 @@ def read_file(tree: Tree, file: Entry) -> bytes | None:
 
 
 def _entry(tree: Tree, skill: Skill) -> Entry | None:
-    path = skill.entry_in_source
-    node = tree.find(path) if path else None
-    return node.entry if node and node.entry.is_file else None
+    return tree.file(skill.entry_in_source) if skill.entry_in_source else None

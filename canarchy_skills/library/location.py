@@ -53,8 +53,8 @@ class SkillLocation(NamedTuple):
     """The revision that was asked for, which updates follow."""
     precise: str | None = None
     """The commit or digest, if that is known."""
-    snapshot_id: str | None = None
-    """What the back end can open, if that is known."""
+    snapshot_id: str = ""
+    """What the back end can open. It is empty until the location has been resolved."""
     tag: str | None = None
     """The tag that the revision asked for came to, if any. For a skill in a submodule, it is the superproject's."""
     provider: str | None = None
@@ -66,6 +66,10 @@ class SkillLocation(NamedTuple):
     """Set if `source` is a submodule's."""
     plugin: str | None = None
     """The name of the plugin that is meant, in or under the path."""
+
+    @property
+    def scope(self) -> SourceScope:
+        return SourceScope(self.source, self.folder, self.requested)
 
     @property
     def path(self) -> str:

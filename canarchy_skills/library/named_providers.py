@@ -1,28 +1,20 @@
-"""The user's providers: listing, adding, removing and refreshing them."""
+"""The user's providers: listing, adding and removing them."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import closing
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any
 
-from canarchy_skills.cache import Cache
-from canarchy_skills.cache.index import Index
-from canarchy_skills.cache.record_types import RefreshRecord
 from canarchy_skills.config import PRESETS, ProviderSetting, Settings
 from canarchy_skills.library import provider_index
-from canarchy_skills.library.hints import with_detail
 from canarchy_skills.library.location import SourceScope
 from canarchy_skills.library.operation import Operation
-from canarchy_skills.model.errors import Code, Fault, SkillError, did_you_mean, disk_errors
+from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.reference import PROVIDER_NAME, Reference, format_reference, parse
 from canarchy_skills.model.revision import is_commit_id
 from canarchy_skills.model.text.secrets import redact
 from canarchy_skills.model.text.wording import command_hint, counted
-from canarchy_skills.model.threads import run_parallel
 
 RESERVED_NAMES = ("starter", "builtin")
 
@@ -54,48 +46,6 @@ class ProviderInfo:
             "skill_count": self.skill_count,
             "is_refused": self.is_refused,
         }
-
-
-@dataclass(frozen=True)
-class Refreshed:
-    """What a refresh changed for one provider. The lists of added, changed and removed skills give their names."""
-
-    provider: str
-    commit: str | None
-    skill_count: int
-    added: Sequence[str]
-    changed: Sequence[str]
-    removed: Sequence[str]
-    skipped: Sequence[Mapping[str, str]]
-    """Manifests that are passed over: the `path`, the `reason`, and for an identical copy what it is a `copy_of`."""
-    broken: Sequence[str]
-    """Manifests that could not be read. The faults and the warnings say why."""
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "provider": self.provider,
-            "commit": self.commit,
-            "skill_count": self.skill_count,
-            "added": self.added,
-            "changed": self.changed,
-            "removed": self.removed,
-            "skipped": self.skipped,
-            "broken": self.broken,
-        }
-
-
-@dataclass(frozen=True)
-class Refresh:
-    """The outcome of a refresh. `provider` is set where there was exactly one."""
-
-    provider: str | None
-    skill_count: int
-    providers: Sequence[Refreshed]
-    faults: Sequence[Fault] = field(repr=False)
-    """Each invalid CANarchy manifest, and each provider that could not be read."""
-
-    def to_json(self) -> dict[str, Any]:
-        return {"provider": self.provider, "skill_count": self.skill_count, "providers": self.providers}
 
 
 def describe(operation: Operation, provider: ProviderSetting) -> ProviderInfo:
@@ -202,92 +152,3 @@ def remove(operation: Operation, name: str) -> ProviderInfo:
     if is_still_active:
         operation.warn(f"{provider.name} stays active while a CANARCHY_SKILLS_GITHUB_ variable is set.")
     return replace(info, registered=provider.name in PRESETS, active=is_still_active)
-
-
-def refresh(operation: Operation, provider: str | None, activate: bool) -> Refresh:
-    """Refreshes one provider or source, or else all active providers side by side. One's failure stops no other."""
-    if provider:
-        names = [provider]
-    else:
-        active = provider_index.usable_providers(operation)
-        names = [setting.name for setting in active if setting.name != "starter"]
-    if not names:
-        operation.warn(provider_index.more_providers_advice(operation))
-    operation.cache.check_writable()
-    operation.open_shared_parts()
-
-    done = []
-    faults: list[Fault] = []
-    for refreshed, its_faults in run_parallel([partial(_try_refresh, operation, name) for name in names]):
-        if refreshed:
-            done.append(refreshed)
-        faults += its_faults
-
-    named = operation.settings.providers.get((provider or "").lower())
-    if done and named and not named.active:
-        if activate and not named.disabled:
-            _activate(operation, named)
-        else:
-            operation.warn(provider_index.activation_advice(named.name))
-    only = done[0].provider if len(done) == len(names) == 1 else None
-    return Refresh(only, sum(refreshed.skill_count for refreshed in done), done, faults)
-
-
-def _activate(operation: Operation, preset: ProviderSetting) -> None:
-    """Adds a preset to the config. The refresh stands even if the config cannot be written."""
-    name = preset.name
-    try:
-        with disk_errors():
-            operation.reconfigure(lambda settings: settings.with_provider(preset, switch_on=False))
-    except SkillError as error:
-        operation.warn(f"{name} could not be made active. {error.message}")
-    else:
-        operation.warn(f"{name} is now active, and is searched. `skills provider remove {name}` undoes that.")
-
-
-def _try_refresh(outer: Operation, name: str) -> tuple[Refreshed | None, list[Fault]]:
-    try:
-        with outer.nested() as operation:  # Two providers may be one repository, and a connection serves one thread.
-            return _refresh(operation, _scope_named(operation, name))
-    except SkillError as error:
-        return None, with_detail(error.faults, provider=redact(name))
-
-
-def _scope_named(operation: Operation, name: str) -> SourceScope:
-    if re.fullmatch(PROVIDER_NAME, name):
-        return provider_index.provider_scope(operation, provider_index.provider_named(operation.settings, name))
-    return provider_index.scope_of(operation.revisions, parse(name))
-
-
-def _refresh(operation: Operation, scope: SourceScope) -> tuple[Refreshed, list[Fault]]:
-    previous = operation.cache.refreshed.get(scope.key)
-    before = _contents_at(operation.cache, previous) if previous else {}
-    index = provider_index.refresh(operation, scope)
-    if not scope.provider:  # So that the next refresh of this source can say what is new.
-        provider_index.record_refresh(operation.cache, index)
-    after = index.db.contents()
-    if previous and previous.index_name == index.path.name:  # Nothing changed, even if the file had to be rebuilt.
-        before = after
-    summary = index.db.summary()
-    for warning in summary.warnings:
-        operation.warn(f"{index.label}: {warning}")
-    refreshed = Refreshed(
-        provider=index.label,
-        commit=index.commit,
-        skill_count=summary.skill_count,
-        added=sorted(after.keys() - before.keys()),
-        changed=sorted(name for name in after.keys() & before.keys() if before[name] != after[name]),
-        removed=sorted(before.keys() - after.keys()),
-        skipped=summary.skipped,
-        broken=summary.broken,
-    )
-    return refreshed, with_detail(summary.faults, provider=index.label)
-
-
-def _contents_at(cache: Cache, record: RefreshRecord) -> dict[str, set[str]]:
-    """Returns the contents by name that a refresh indexed, or nothing if its index is gone."""
-    index = Index.open(cache.indexes / record.index_name)
-    if not index:
-        return {}
-    with closing(index):
-        return index.contents()

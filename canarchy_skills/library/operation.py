@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -190,19 +190,23 @@ class Operation:
             self._backends[source] = backend
         return self._backends[source]
 
-    def trees(self, source: Source, snapshot_ids: list[str]) -> list[Tree]:
-        """Opens snapshots of one source together."""
+    def trees(self, source: Source, snapshot_ids: Iterable[str]) -> dict[str, Tree]:
+        """Opens snapshots of one source together, and returns their trees by id."""
         from canarchy_skills.library.tree import Tree
 
         backend = self.backend(source)
-        return [Tree(source.address, backend, snapshot, self.limits) for snapshot in backend.open(snapshot_ids)]
+        ids = list(dict.fromkeys(snapshot_ids))
+        trees = [Tree(source.address, backend, snapshot, self.limits) for snapshot in backend.open(ids)]
+        return dict(zip(ids, trees, strict=True))
+
+    def tree(self, source: Source, snapshot_id: str) -> Tree:
+        return self.trees(source, [snapshot_id])[snapshot_id]
 
     def shared_tree(self, source: Source, snapshot_id: str) -> Tree:
         """Returns a tree that keeps its listings until the operation ends, for looking around many skills in turn."""
         self.policy.check(source)
         if (source, snapshot_id) not in self._shared_trees:
-            [tree] = self.trees(source, [snapshot_id])
-            self._shared_trees[source, snapshot_id] = tree
+            self._shared_trees[source, snapshot_id] = self.tree(source, snapshot_id)
         return self._shared_trees[source, snapshot_id]
 
     def index(self, key: IndexKey, open_index: Callable[[], Index]) -> Index:

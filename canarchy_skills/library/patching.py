@@ -47,7 +47,7 @@ def patched(operation: Operation, original: Fetched, patch: Patch, *, allow_hidd
         skill = _described(tree, original.skill, is_same_manifest=files.get(manifest) == before[manifest])
         record = measure(tree, skill, Selection(backend.entries, [], []), "")
     except SkillError as error:
-        raise SkillError(error.code, f"With {patch.path}: {error.message}", error.hint, **error.detail) from None
+        raise error.reworded(f"With {patch.path}: {error.message}") from None
     if record.hidden_text and not allow_hidden_text:
         path, line = record.hidden_text[0]
         message = f"With {patch.path}, {path}:{line} has hidden text: characters that a person does not see."

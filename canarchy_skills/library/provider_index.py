@@ -13,7 +13,7 @@ from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.revisions import RevisionResolver
 from canarchy_skills.library.source_index import SourceIndex, catalog_backend
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
-from canarchy_skills.model.paths import follow, join
+from canarchy_skills.model.paths import join, normalized
 from canarchy_skills.model.protocols import LIVE, Resolved
 from canarchy_skills.model.reference import PROVIDER_NAME, Reference, parse
 from canarchy_skills.model.revision import is_range
@@ -73,7 +73,7 @@ def scope_of(revisions: RevisionResolver, ref: Reference, provider: str | None =
     path = ref.skill or ""
     if ref.tail:
         rev, path = revisions.split_tail(ref.source, ref.tail)
-    return SourceScope(ref.source, follow("", path) or "", rev, provider)
+    return SourceScope(ref.source, normalized(path), rev, provider)
 
 
 def provider_scope(operation: Operation, provider: ProviderSetting) -> SourceScope:

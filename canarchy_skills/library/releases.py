@@ -11,7 +11,7 @@ from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.revisions import RevisionResolver
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.paths import base, follow, slug, within
+from canarchy_skills.model.paths import base, normalized, slug, within
 from canarchy_skills.model.plugin_path import PluginPath
 from canarchy_skills.model.protocols import Resolved
 from canarchy_skills.model.revision import BRANCHES, TAGS, Revision
@@ -63,7 +63,7 @@ def _newest(operation: Operation, source: Source, rev: Revision, path: str) -> R
         raise SkillError(Code.INVALID_ARGUMENTS, f"{rev.text!r} is not a range of versions.", hint)
     releases = operation.revisions.releases(source)
     tried = []
-    for series in _series_for(operation, source, releases, follow("", path) or ""):
+    for series in _series_for(operation, source, releases, normalized(path)):
         release = releases.newest(series, rev.text)
         if release:
             ref = TAGS + release.tag
@@ -96,10 +96,10 @@ def _declared_names(operation: Operation, source: Source, path: str) -> list[str
         candidates = index.db.named(path) if path else rows
         meant = [row for row in candidates if not row.is_plugin]
         if len(meant) == 1 and "/" not in path:  # It was asked for by its name, or as the only skill.
-            path = follow("", meant[0].subpath) or ""
+            path = normalized(meant[0].subpath)
         for row in rows:
             plugin = PluginPath.parse(row.subpath)
-            if (follow("", row.subpath) or "") == path:
+            if normalized(row.subpath) == path:
                 names.append((len(path), slug(row.name)))
             elif plugin and not plugin.entry and within(path, plugin.folder) is not None:
                 names.append((len(plugin.folder), slug(row.name)))

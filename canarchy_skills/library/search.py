@@ -12,7 +12,8 @@ from typing import Any
 
 from canarchy_skills.cache.rows import EntryFacts, Row, Size, SkillFacts
 from canarchy_skills.library import provider_index
-from canarchy_skills.library.lookup import Names, is_denied_entry, plugin_advice
+from canarchy_skills.library.lookup.in_providers import is_denied_entry
+from canarchy_skills.library.lookup.names import Names, plugin_advice
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
 from canarchy_skills.model.errors import Code, Fault, SkillError

@@ -146,7 +146,7 @@ class TreeIndex(SourceIndex):
 
         operation = self._operation
         operation.progress(f"Indexing {self.scope.source.address}")
-        [tree] = operation.trees(self.scope.source, [self.snapshot_id])
+        tree = operation.tree(self.scope.source, self.snapshot_id)
         return indexing.index_tree(tree, self.scope.folder, operation.store, offline=operation.settings.offline)
 
 

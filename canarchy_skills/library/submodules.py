@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 
 from canarchy_skills.library import gitmodules
-from canarchy_skills.library.location import SkillLocation, SourceScope, Superproject, direct_location
+from canarchy_skills.library.location import SkillLocation, Superproject, direct_location
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.library.tree import Tree
@@ -13,6 +13,7 @@ from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import base, join, slug
 from canarchy_skills.model.reference import Reference, format_reference
 from canarchy_skills.model.revision import Revision
+from canarchy_skills.model.text.wording import first_few
 
 _MOST_LEVELS = 8
 _MOST_SHOWN = 10
@@ -23,11 +24,11 @@ def step_inside(operation: Operation, locations: list[SkillLocation]) -> list[Sk
 
     The locations share a source, and each has its snapshot id.
     """
-    if not locations or locations[0].source.kind != "git":
+    source = locations[0].source
+    if source.kind != "git":
         return [None for _ in locations]
-    snapshot_ids = list(dict.fromkeys(str(location.snapshot_id) for location in locations))
-    trees = dict(zip(snapshot_ids, operation.trees(locations[0].source, snapshot_ids), strict=True))
-    return [_inside(operation, trees[str(location.snapshot_id)], location) for location in locations]
+    trees = operation.trees(source, [location.snapshot_id for location in locations])
+    return [_inside(operation, trees[location.snapshot_id], location) for location in locations]
 
 
 def _innermost(operation: Operation, location: SkillLocation) -> SkillLocation:
@@ -60,8 +61,7 @@ def index_inside(operation: Operation, index: SourceIndex) -> tuple[SourceIndex,
     inner = _innermost(operation, location)
     if not inner.via:
         return index, None
-    inner_scope = SourceScope(inner.source, inner.folder, inner.requested)
-    return SourceIndex.of(operation, inner_scope, str(inner.snapshot_id)), inner.via
+    return SourceIndex.of(operation, inner.scope, inner.snapshot_id), inner.via
 
 
 def advice(operation: Operation, index: SourceIndex, name: str) -> str:
@@ -70,14 +70,12 @@ def advice(operation: Operation, index: SourceIndex, name: str) -> str:
     paths = []
     if index.commit:
         with suppress(SkillError):  # An index outlives the trees that it was made from.
-            [tree] = operation.trees(scope.source, [index.snapshot_id])
-            paths = _submodules_under(tree, scope.folder)
+            paths = _submodules_under(operation.tree(scope.source, index.snapshot_id), scope.folder)
     if not paths:
         return ""
     guesses = _named(paths, name) or [join(path, slug(name)) for path in paths]
-    choices = [format_reference(scope.source.address, guess, scope.rev) for guess in guesses[:_MOST_SHOWN]]
-    more = f", and {len(guesses) - _MOST_SHOWN} more" if len(guesses) > _MOST_SHOWN else ""
-    return f"Its submodules are not searched. To look in one, name it: {', '.join(choices)}{more}."
+    choices = [format_reference(scope.source.address, guess, scope.rev) for guess in guesses]
+    return f"Its submodules are not searched. To look in one, name it: {first_few(choices, _MOST_SHOWN)}."
 
 
 def _submodules_under(tree: Tree, top: str) -> list[str]:
@@ -109,7 +107,7 @@ def _inside(operation: Operation, tree: Tree, location: SkillLocation) -> SkillL
     folder_crossing = tree.submodule_on(location.folder)
     if not folder_crossing and _is_name_of_a_skill(operation, location):
         return None
-    via = _superproject(location, str(tree.snapshot.commit), submodule.path)
+    via = _superproject(location, submodule.path)
     commit = submodule.entry.id
     source = gitmodules.submodule_source(location.source, tree, submodule.path, commit, is_outermost=not location.via)
     operation.network.note_referral(location.source, source)
@@ -134,15 +132,14 @@ def _is_name_of_a_skill(operation: Operation, location: SkillLocation) -> bool:
     """Whether the location is one word that names a skill here. A library's submodule may well have that name too."""
     if not location.name:
         return False
-    scope = SourceScope(location.source, location.folder, location.requested)
-    return bool(SourceIndex.of(operation, scope, str(location.snapshot_id)).db.named(location.name))
+    return bool(SourceIndex.of(operation, location.scope, location.snapshot_id).db.named(location.name))
 
 
-def _superproject(location: SkillLocation, commit: str, path: str) -> Superproject:
+def _superproject(location: SkillLocation, path: str) -> Superproject:
     """Returns the outermost repository, once the submodule at `path` in this location's source has been entered."""
     outer = location.via
     if not outer:
-        return Superproject(location.source, commit, location.requested, (path,))
+        return Superproject(location.source, location.snapshot_id, location.requested, (path,))
     if len(outer.submodules) == _MOST_LEVELS:
         message = f"{outer.source.address} has submodules more than {_MOST_LEVELS} levels deep."
         raise SkillError(Code.LIMIT_EXCEEDED, message, f"Fetch the skill from {location.source.address} itself.")

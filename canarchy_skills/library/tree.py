@@ -62,6 +62,11 @@ class Tree:
         node, rest = self._descend(path)
         return None if rest else node
 
+    def file(self, path: str) -> Entry | None:
+        """Returns the file that `path` leads to, or None if it leads to anything else."""
+        node = self.find(path)
+        return node.entry if node and node.entry.is_file else None
+
     def submodule_on(self, path: str) -> tuple[Node, str] | None:
         """Returns the submodule that `path` leads to or into, and the rest of the path inside it."""
         node, rest = self._descend(path)

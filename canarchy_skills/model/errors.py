@@ -83,6 +83,10 @@ class SkillError(Exception):
         # Pickling would otherwise call `__init__` with the message alone.
         return self.of, (self.faults,)
 
+    def reworded(self, message: str = "", hint: str = "") -> SkillError:
+        """Returns the first fault as an error with another message, another hint, or both."""
+        return SkillError(self.code, message or self.message, hint or self.hint, **self.detail)
+
     def with_hint(self, hint: str) -> SkillError:
         """Returns the same error, with `hint` before its own."""
         first, *rest = self.faults

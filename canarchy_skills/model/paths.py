@@ -111,6 +111,11 @@ def follow(folder: str, target: str) -> str | None:
     return "/".join(parts)
 
 
+def normalized(path: str) -> str:
+    """Returns `path` without its `.` and `..` parts. The root is empty, and so is a path that leaves it."""
+    return follow("", path) or ""
+
+
 def folded(path: str) -> str:
     """Returns the form in which macOS and Windows compare paths."""
     return unicodedata.normalize("NFC", path).casefold()

@@ -20,7 +20,7 @@ from canarchy_skills.model.text.wording import counted, size
 
 if TYPE_CHECKING:
     from canarchy_skills.library.fetch import Request
-    from canarchy_skills.library.named_providers import Refreshed
+    from canarchy_skills.library.refresh import Refreshed
     from canarchy_skills.library.transfer import Transfer
 
 

@@ -13,7 +13,7 @@ from canarchy_skills.library.lookup.names import Names, is_path, not_in_index_er
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
-from canarchy_skills.model.paths import follow, join, within
+from canarchy_skills.model.paths import join, normalized, within
 from canarchy_skills.model.reference import Reference, at_revision, parse
 from canarchy_skills.model.revision import Revision, exact_text, is_range
 from canarchy_skills.model.source import Source
@@ -99,7 +99,7 @@ def _only_index_with(operation: Operation, ref: Reference) -> SourceIndex:
     for provider in active:
         if error := refused.get(provider.name):
             message = f"No allowed provider has {name}, and {provider.name} may not be asked. {error.message}"
-            raise SkillError(error.code, message, error.hint, **error.detail)
+            raise error.reworded(message)
     nearest = did_you_mean(name, (known for index in indexes for known in index.db.names()))
     advice = provider_index.more_providers_advice(operation) or "`skills search WORD` looks through descriptions too."
     raise SkillError(Code.NOT_FOUND, f"No active provider has a skill named {name}.", nearest + advice)
@@ -148,7 +148,7 @@ def _from_folder(folder: str, path: str) -> str:
     """Returns `path` as seen from a provider's folder. It may be written from there, or from the source's root."""
     if not folder:
         return path
-    inner = within(follow("", path) or "", folder)
+    inner = within(normalized(path), folder)
     return f"./{path if inner is None else inner}"
 
 

@@ -15,7 +15,7 @@ from canarchy_skills.library.lookup.names import Names, distinct_copies, not_in_
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
-from canarchy_skills.model.paths import base, follow, parent, slug, within
+from canarchy_skills.model.paths import base, normalized, parent, slug, within
 from canarchy_skills.model.reference import Reference, format_reference
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.skill import Found, Skill
@@ -85,12 +85,11 @@ def _is_folder_of_one_skill(operation: Operation, location: SkillLocation, reade
 
 
 def _index_under(operation: Operation, location: SkillLocation, folder: str) -> SourceIndex:
-    scope = SourceScope(location.source, folder, location.requested)
-    return SourceIndex.of(operation, scope, str(location.snapshot_id))
+    return SourceIndex.of(operation, location.scope._replace(folder=folder), location.snapshot_id)
 
 
 def _read_row(reader: Reader, plugins: Plugins, row: Row) -> Found | ListedPlugin:
-    path = follow("", row.subpath) or ""
+    path = normalized(row.subpath)
     if skills := reader.at(path):
         return skills[0]
     plugin = plugins.at(path)
@@ -129,7 +128,7 @@ def warn_of_shadowed_name(operation: Operation, ref: Reference, location: SkillL
     word = ref.skill or ""
     if word != skill.subpath or not re.fullmatch(r"[\w -]+", word) or slug(word) == slug(skill.name):
         return
-    index = SourceIndex.of(operation, SourceScope(location.source), str(location.snapshot_id))
+    index = SourceIndex.of(operation, SourceScope(location.source), location.snapshot_id)
     with suppress(SkillError):
         shadowed = [row for row in index.db.named(word) if slug(row.name) == slug(word) and not row.is_plugin]
         if shadowed:
@@ -147,7 +146,7 @@ def skills_at(
     from canarchy_skills.library.discovery import Reader  # It brings the formats, which a search does not need.
 
     try:
-        [tree] = operation.trees(source, [snapshot_id])
+        tree = operation.tree(source, snapshot_id)
     except SkillError:
         if source.kind == "git":
             raise

@@ -58,7 +58,7 @@ class Plugins:
     def at(self, subpath: str) -> ListedPlugin | None:
         """Returns the plugin that a path names, or None if it is no plugin's path in this tree."""
         path = PluginPath.parse(subpath)
-        if not path or not self._file(path.file_in_source):
+        if not path or not self.tree.file(path.file_in_source):
             return None
         if not path.entry:
             return self._of_manifest(path)
@@ -146,7 +146,7 @@ class Plugins:
 
     def _fields(self, path: PluginPath) -> Mapping[str, Any] | None:
         """Returns a manifest's fields, or None if there is no such manifest. Raises for one that cannot be read."""
-        file = self._file(path.file_in_source)
+        file = self.tree.file(path.file_in_source)
         if not file:
             return None
         parsed = plugin_format.parse(path.file, self.tree.read(file, path.file_in_source), self.tree.limits)
@@ -155,11 +155,11 @@ class Plugins:
         return parsed.values if parsed else None
 
     def _marketplace_paths(self, top: str) -> Iterator[PluginPath]:
-        return (PluginPath(top, file) for file in MARKETPLACES if self._file(join(top, file)))
+        return (PluginPath(top, file) for file in MARKETPLACES if self.tree.file(join(top, file)))
 
     def _marketplace(self, path: str) -> Marketplace:
         if path not in self._marketplaces:
-            file = self._file(path)
+            file = self.tree.file(path)
             assert file, "callers have seen that it is there"
             self._marketplaces[path] = read_marketplace(path, self.tree.read(file, path), self.tree.limits)
         return self._marketplaces[path]
@@ -177,10 +177,6 @@ class Plugins:
                 and not is_under_test_folder(path.folder, top)
             ]
         return self._manifest_paths[top]
-
-    def _file(self, path: str) -> Entry | None:
-        node = self.tree.find(path)
-        return node.entry if node and node.entry.is_file else None
 
     def _unlinked(self, path: PluginPath) -> Entry | None:
         """Returns a file that no link leads to. Following one would take a request."""

@@ -71,7 +71,7 @@ def _select_remote(operation: Operation, plugin: ListedPlugin, place: Place, rem
         remote_id = _commit(operation.revisions, plugin, place, remote)
     else:
         remote_id = _archive_snapshot(operation, plugin, place, remote)
-    [tree] = operation.trees(remote, [remote_id])
+    tree = operation.tree(remote, remote_id)
     pinned = plugin._replace(path=plugin.path._replace(remote_id=remote_id))
     selected = _select(Plugins(tree), pinned, place.folder)
     tree.backend.load(selected.selection.files.values(), 1)

@@ -26,7 +26,7 @@ from canarchy_skills.library.named_providers import RESERVED_NAMES
 from canarchy_skills.library.revisions import is_about
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.paths import follow
+from canarchy_skills.model.paths import normalized
 from canarchy_skills.model.protocols import Resolved
 from canarchy_skills.model.reference import PROVIDER_NAME, format_reference, parse
 from canarchy_skills.model.revision import is_commit_id
@@ -82,7 +82,7 @@ class ExportedScope(NamedTuple):
             if not re.fullmatch(PROVIDER_NAME, provider) or provider.lower() in RESERVED_NAMES:
                 raise ValueError("a provider's name is malformed")
             provider = provider.lower()
-        scope = SourceScope(ref.source, follow("", ref.skill or "") or "", ref.rev, provider)
+        scope = SourceScope(ref.source, normalized(ref.skill or ""), ref.rev, provider)
         return cls(scope, _snapshot_id(value), bool(value["whole"]))
 
 

@@ -16,7 +16,7 @@ from canarchy_skills.disk.files import replacing
 from canarchy_skills.library import provider_index
 from canarchy_skills.library.fetch import Request, fetch_all
 from canarchy_skills.library.fetched import Fetched
-from canarchy_skills.library.lookup import Names
+from canarchy_skills.library.lookup.names import Names
 from canarchy_skills.library.operation import IndexKey, Operation
 from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
 from canarchy_skills.library.transfer import Transfer, export_file

@@ -14,6 +14,7 @@ from canarchy_skills.library.download import VerifiedSkill, download
 from canarchy_skills.library.hints import mismatch_error
 from canarchy_skills.library.instructions import load_entries, read_file
 from canarchy_skills.library.location import SourceScope
+from canarchy_skills.library.old_caches import without_absent_files
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.plugins.finder import Plugins
 from canarchy_skills.library.plugins.rows import index_plugins
@@ -21,7 +22,7 @@ from canarchy_skills.library.plugins.selection import select_plugin
 from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
 from canarchy_skills.library.transfer import Transfer
 from canarchy_skills.library.transfer.export_file import ExportedPin, ExportManifest
-from canarchy_skills.library.verification import check_declared_hashes, measure, without_absent_files
+from canarchy_skills.library.verification import check_declared_hashes, measure
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.protocols import LIVE, Entry
 from canarchy_skills.model.reference import parse
@@ -70,7 +71,7 @@ def _read_scope(operation: Operation, scope: SourceScope, snapshot_id: str, *, e
     if isinstance(index, CatalogIndex):
         index.build().close()
         return
-    [tree] = operation.trees(scope.source, [snapshot_id])
+    tree = operation.tree(scope.source, snapshot_id)
     reader = Reader(tree)  # It gets no store: what was parsed before cannot be checked against anything.
     plugins = Plugins(tree)
     if not operation.settings.offline:
