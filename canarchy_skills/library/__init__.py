@@ -154,13 +154,12 @@ class Library:
         with self.session() as operation:
             return delivery.deliver_many(operation, requests, to)
 
-    def fetch_all(self, requests: Sequence[Request | str]) -> list[Fetched]:
+    def fetch_all(self, requests: Sequence[Request]) -> list[Fetched]:
         """Fetch many skills at once. Those from one source share their requests."""
-        from canarchy_skills.library.fetch import Request, fetch_all
+        from canarchy_skills.library.fetch import fetch_all
 
         with self.session() as operation:
-            parsed = [Request(parse(item)) if isinstance(item, str) else item for item in requests]
-            return fetch_all(operation, parsed)
+            return fetch_all(operation, requests)
 
     def fetch_each(self, requests: Sequence[Request]) -> list[Fetched | SkillError]:
         """Fetch as `fetch_all` does, but give the error in place of each skill that cannot be fetched."""

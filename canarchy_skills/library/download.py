@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from canarchy_skills.cache.record_types import PinRecord
@@ -41,7 +41,7 @@ class VerifiedSkill(NamedTuple):
             yield file, data
 
 
-def download(operation: Operation, locations: list[SkillLocation]) -> list[VerifiedSkill]:
+def download(operation: Operation, locations: Sequence[SkillLocation]) -> list[VerifiedSkill]:
     """Returns the skill at each location. The locations share a source, and each has its snapshot id."""
     source = locations[0].source
     backend = operation.backend(source)

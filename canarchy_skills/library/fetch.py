@@ -4,15 +4,15 @@ A cached pin stops at the cache hit, so `lookup`, `download` and the formats are
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from canarchy_skills.cache import Cache
 from canarchy_skills.cache.record_types import HIDDEN_TEXT_RULES, PinRecord
+from canarchy_skills.library.errors import asking_for, mismatch_error
 from canarchy_skills.library.fetched import Fetched, Patch
-from canarchy_skills.library.hints import asking_for, mismatch_error
 from canarchy_skills.library.location import SkillLocation, direct_location
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.model.errors import Code, SkillError
@@ -24,6 +24,9 @@ from canarchy_skills.model.text.wording import command_hint
 
 if TYPE_CHECKING:
     from canarchy_skills.library.download import VerifiedSkill
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 _USUAL_SHORT_ID = 7
 """The digits in a short id as Git prints it. A shorter word is kept as it was typed."""
@@ -69,20 +72,25 @@ def fetch_all(operation: Operation, requests: Sequence[Request]) -> list[Fetched
             _warn_of_shadowed_name(operation, skill)
         return [_with_patch(operation, skill.wanted.request, _store(operation.cache, skill)) for skill in skills]
     except SkillError as error:
-        from canarchy_skills.library.habits import with_habits_explained
+        from canarchy_skills.library.foreign_syntax import with_syntax_hint
 
-        raise with_habits_explained(operation, error, [request.ref for request in requests]) from None
+        raise with_syntax_hint(operation, error, [request.ref for request in requests]) from None
 
 
 def fetch_each(operation: Operation, requests: Sequence[Request]) -> list[Fetched | SkillError]:
-    """Returns the skill of each request, or why it is refused. A batch that fails is halved until that is known."""
+    """Returns the skill of each request, or why it is refused."""
+    return results_or_errors(partial(fetch_all, operation), requests)
+
+
+def results_or_errors(batch: Callable[[Sequence[T]], Sequence[R]], items: Sequence[T]) -> list[R | SkillError]:
+    """Returns what `batch` gives for each item, or that item's error. A batch that fails is halved and tried again."""
     try:
-        return list(fetch_all(operation, requests))
+        return list(batch(items))
     except SkillError as error:
-        if len(requests) == 1:
-            return [error]
-    middle = len(requests) // 2
-    return fetch_each(operation, requests[:middle]) + fetch_each(operation, requests[middle:])
+        if len(items) <= 1:
+            return [error for _ in items]
+    middle = len(items) // 2
+    return results_or_errors(batch, items[:middle]) + results_or_errors(batch, items[middle:])
 
 
 def policy_refusal(operation: Operation, request: Request) -> SkillError | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from canarchy_skills.gitconfig.syntax import parse_config
-from canarchy_skills.library.hints import local_source_error
+from canarchy_skills.library.errors import local_source_error
 from canarchy_skills.library.tree import Tree
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import follow

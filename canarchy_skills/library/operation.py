@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from canarchy_skills.cache import Cache
 from canarchy_skills.config import Settings
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from canarchy_skills.cache.objects import Objects
     from canarchy_skills.library.tree import Tree
     from canarchy_skills.net.network import Network
+    from canarchy_skills.providers.git.backend import GitBackend
 
 SettingsChange = Callable[[Settings], Settings]
 IndexKey = tuple[SourceScope, str]
@@ -58,6 +59,7 @@ class Operation:
         self.outages = Outages()
         self.revisions = RevisionResolver(self.backend, self.outages, self.cache.seen, warn, offline=settings.offline)
         self.is_alone = False
+        self.used_indexes: dict[IndexKey, None] = {}  # A set that keeps its order.
         self._change_settings = change_settings
         self._cache_lock = ExitStack()
         self._cleanup = ExitStack()
@@ -68,7 +70,6 @@ class Operation:
         self._stored_only: Collection[Source] = ()
         self._backends: dict[Source, Backend] = {}
         self._indexes: dict[IndexKey, Index] = {}
-        self._index_recorders: list[dict[IndexKey, None]] = []
         self._to_import = deque(_NEEDED_FOR_ANSWERS)
 
     @contextmanager
@@ -190,6 +191,10 @@ class Operation:
             self._backends[source] = backend
         return self._backends[source]
 
+    def repository(self, source: Source) -> GitBackend:
+        """Returns the back end of a source that is a Git repository."""
+        return cast("GitBackend", self.backend(source))
+
     def trees(self, source: Source, snapshot_ids: Iterable[str]) -> dict[str, Tree]:
         """Opens snapshots of one source together, and returns their trees by id."""
         from canarchy_skills.library.tree import Tree
@@ -217,18 +222,8 @@ class Operation:
             index = open_index()
             self._cleanup.callback(index.close)
             self._indexes[key] = index
-        for recorder in self._index_recorders:
-            recorder[key] = None
+        self.used_indexes[key] = None
         return self._indexes[key]
-
-    @contextmanager
-    def recording_indexes(self) -> Iterator[Collection[IndexKey]]:
-        """Yields a collection that gains each index that the block uses, in order."""
-        self._index_recorders.append({})
-        try:
-            yield self._index_recorders[-1]
-        finally:
-            self._index_recorders.pop()
 
     def _open_backend(self, source: Source) -> Backend:
         if source in self._stored_only:

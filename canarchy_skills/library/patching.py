@@ -36,7 +36,7 @@ def patched(operation: Operation, original: Fetched, patch: Patch, *, allow_hidd
     if original.via:
         operation.policy.check_patch(original.via.source, original.pin, patch.path)
 
-    limits = operation.settings.limits
+    limits = operation.limits
     before = files_of(original)
     files = applied(patch.path, patch.data, before, limits)
     _refuse_clashing_paths(patch, files.keys(), before.keys())

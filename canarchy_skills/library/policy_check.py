@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple
 
 from canarchy_skills.cache.record_types import PinRecord
 from canarchy_skills.library.fetched import Fetched
@@ -99,7 +99,7 @@ def signatures_of(operation: Operation, fetched: Fetched) -> list[Signature]:
         claimed.append(Signature("files", _claimed_signer(candidate.read(OMS_FILE)), is_checked=False))
     if candidate.source.kind == "git":
         with operation.nested(offline=True) as offline, suppress(SkillError):
-            for signed in _signed_objects(_repository(offline, candidate.source), candidate):
+            for signed in _signed_objects(offline.repository(candidate.source), candidate):
                 claimed.append(Signature(signed.kind, _claimed_signer(signed), is_checked=False))
     checked_kinds = {signature.kind for signature in checked}
     return checked + [signature for signature in claimed if signature.kind not in checked_kinds]
@@ -116,11 +116,6 @@ def _check_rule(operation: Operation, rule: SignedRule, candidate: Candidate) ->
         return _check_revision(operation, rule, candidate)
     except SignatureError as error:
         raise rule.refusal(candidate.pin, str(error)) from None
-
-
-def _repository(operation: Operation, source: Source) -> GitBackend:
-    """Returns the back end of a source that is a Git repository."""
-    return cast("GitBackend", operation.backend(source))
 
 
 def _claimed_signer(signature: bytes | SignedObject) -> str | None:
@@ -150,7 +145,7 @@ def _check_revision(operation: Operation, rule: SignedRule, candidate: Candidate
     signers = allowed_signers.read(rule)
     if candidate.source.kind != "git":
         raise SignatureError("it is not read from a Git commit")
-    backend = _repository(operation, candidate.source)
+    backend = operation.repository(candidate.source)
     try:
         return _first_good(backend, candidate, signers)
     except SignatureError as error:

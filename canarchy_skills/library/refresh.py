@@ -14,7 +14,7 @@ from canarchy_skills.cache.index import Index
 from canarchy_skills.cache.record_types import RefreshRecord
 from canarchy_skills.config import ProviderSetting
 from canarchy_skills.library import provider_index
-from canarchy_skills.library.hints import with_detail
+from canarchy_skills.library.errors import with_detail
 from canarchy_skills.library.location import SourceScope
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.model.errors import Fault, SkillError, disk_errors

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, cast
 
 from canarchy_skills.cache.records import TypedRecords
 from canarchy_skills.library.outages import Outages
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.protocols import LIVE, Backend, Resolved, Warn
-from canarchy_skills.model.revision import BRANCHES, TAGS, Revision, is_commit_id
+from canarchy_skills.model.revision import BRANCHES, TAGS, Revision, is_commit_id, short
 from canarchy_skills.model.source import Source
 
 if TYPE_CHECKING:
     from canarchy_skills.formats.releases import Releases
+    from canarchy_skills.providers.git.backend import GitBackend
 
 
 class RevisionResolver:
@@ -48,12 +50,12 @@ class RevisionResolver:
             return Resolved(LIVE)
         if rev and rev.kind == "commit":
             return Resolved(rev.text)
-        return self._answer(source, rev, None)
+        return self._ask_backend(source, rev, None)
 
     def split_tail(self, source: Source, tail: str) -> tuple[Revision | None, str]:
         """Cuts the `REV/PATH` of a browser's address in two. Only the host's refs can tell where a name ends."""
         first, _, rest = tail.partition("/")
-        resolved = Resolved(first, path=rest) if is_commit_id(first) else self._answer(source, None, tail)
+        resolved = Resolved(first, path=rest) if is_commit_id(first) else self._ask_backend(source, None, tail)
         path = resolved.path or ""
         text = tail[: len(tail) - len(path)].rstrip("/") if resolved.ref else resolved.snapshot_id
         rev = Revision.of(text)
@@ -64,12 +66,11 @@ class RevisionResolver:
 
     def refs(self, source: Source) -> Mapping[str, str]:
         """Returns the commit of each of a repository's branches and tags, by its full name."""
-        from canarchy_skills.providers.git.backend import GitBackend
-
+        if source.kind != "git":
+            return {}
         if source not in self._refs:
-            with self._outages.reading(source):
-                backend = self._backend(source)
-                self._refs[source] = backend.refs() if isinstance(backend, GitBackend) else {}
+            with self._repository(source) as repository:
+                self._refs[source] = repository.refs()
         return self._refs[source]
 
     def has_ref(self, source: Source, name: str) -> bool:
@@ -87,20 +88,14 @@ class RevisionResolver:
         return bool(resolved.ref)
 
     def is_reachable(self, source: Source, commit: str) -> bool:
-        """Whether a branch or a tag leads to `commit`. A source that is no repository has nothing unreachable."""
-        from canarchy_skills.providers.git.backend import GitBackend
-
-        with self._outages.reading(source):
-            backend = self._backend(source)
-            return not isinstance(backend, GitBackend) or backend.reaches(commit)
+        """Whether a branch or a tag leads to `commit` in a repository."""
+        with self._repository(source) as repository:
+            return repository.reaches(commit)
 
     def is_ancestor(self, source: Source, commit: str, tip: str) -> bool:
         """Whether `tip`, the commit of a branch or a tag in a repository, has `commit` in its history."""
-        from canarchy_skills.providers.git.backend import GitBackend
-
-        with self._outages.reading(source):
-            backend = self._backend(source)
-            return isinstance(backend, GitBackend) and backend.is_ancestor(commit, tip)
+        with self._repository(source) as repository:
+            return repository.is_ancestor(commit, tip)
 
     def releases(self, source: Source) -> Releases:
         """Returns the releases among a repository's tags."""
@@ -131,7 +126,7 @@ class RevisionResolver:
         if not self._offline or source.is_path or (source, snapshot_id) in self._warned:
             return
         self._warned.add((source, snapshot_id))
-        at = f", at {snapshot_id[:12]}" if source.kind == "git" else ""
+        at = f", at {short(snapshot_id)}" if source.kind == "git" else ""
         self._warn(f"Offline: using {source.address} as it was last seen{at}.")
 
     def answer(self, source: Source, rev: Revision | None, path: str | None, ask: Callable[[], Resolved]) -> Resolved:
@@ -148,7 +143,12 @@ class RevisionResolver:
             self._remember(key, resolved)
         return self._answers[key]
 
-    def _answer(self, source: Source, rev: Revision | None, tail: str | None) -> Resolved:
+    @contextmanager
+    def _repository(self, source: Source) -> Iterator[GitBackend]:
+        with self._outages.reading(source):
+            yield cast("GitBackend", self._backend(source))
+
+    def _ask_backend(self, source: Source, rev: Revision | None, tail: str | None) -> Resolved:
         return self.answer(source, rev, tail, lambda: self._backend(source).resolve(rev, tail))
 
     def _offline_answer(self, source: Source, key: str) -> Resolved | None:

@@ -35,7 +35,7 @@ def test_the_starter_skills_keep_their_digests(sources):
 @pytest.mark.parametrize("start", ["builtin:starter#", "starter:", ""])
 def test_the_pin_of_a_replaced_edition_gives_its_bytes_and_the_name_gives_the_new_one(library, warnings, start):
     name = f"{start}using-skills"
-    old, new = library.fetch_all([f"{name}@sha256:{FIRST_EDITION}", name])
+    old, new = library.fetch_many([f"{name}@sha256:{FIRST_EDITION}", name])
     assert (old.pin, digest(read_files(old.path))) == (FIRST_PIN, FIRST_EDITION)
     assert new.sha256 == DIGESTS["using-skills"]
     assert warnings == []

@@ -79,11 +79,11 @@ def test_offline_a_providers_name_warns_and_a_miss_names_the_reference(library, 
     commit = repo.commit(skills("pdf", "docx") | {"skills/docx/more": "1"})
     library.add_provider("team", repo.url)
     pin = library.fetch("team", skill="pdf").pin
-    offline().fetch_all([pin, "starter:skill-author"])
+    offline().fetch_many([pin, "starter:skill-author"])
     assert warnings == []
-    offline().fetch_all(["team:pdf", "pdf"])
+    offline().fetch_many(["team:pdf", "pdf"])
     assert warnings == [f"Offline: using {repo.url} as it was last seen, at {commit[:12]}."]
-    assert "team:docx" in refused("SKILL_CACHE_MISS", offline().fetch_all, [pin, "team:docx"]).message
+    assert "team:docx" in refused("SKILL_CACHE_MISS", offline().fetch_many, [pin, "team:docx"]).message
 
 
 def test_a_failed_refresh_names_its_provider(offline):

@@ -106,7 +106,7 @@ def test_one_skill_takes_three_small_requests_on_one_connection(host, repo, fetc
 def test_many_skills_share_their_requests_and_a_long_one_is_compressed(host, repo, new_library):
     names = [f"s{number}" for number in range(40)]
     repo.commit({f"{name}/SKILL.md": skill_md(name) for name in names})
-    fetched = new_library().fetch_all([f"{repo.url}#{name}" for name in names])
+    fetched = new_library().fetch_many([f"{repo.url}#{name}" for name in names])
 
     assert [skill.name for skill in fetched] == names
     assert len(host.requests) == 3

@@ -7,7 +7,7 @@ from itertools import product
 
 from canarchy_skills.cache.rows import EntryFacts, Row, SkillFacts
 from canarchy_skills.library import provider_index
-from canarchy_skills.library.hints import ambiguous_error, local_source_error
+from canarchy_skills.library.errors import ambiguous_error, local_source_error
 from canarchy_skills.library.location import SkillLocation, SourceScope, direct_location
 from canarchy_skills.library.lookup.names import Names, is_path, not_in_index_error
 from canarchy_skills.library.operation import Operation

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from canarchy_skills.cache.rows import Row
 from canarchy_skills.library import provider_index
-from canarchy_skills.library.hints import ambiguous_error
+from canarchy_skills.library.errors import ambiguous_error
 from canarchy_skills.library.location import SkillLocation, SourceScope
 from canarchy_skills.library.lookup.names import Names, distinct_copies, not_in_index_error
 from canarchy_skills.library.operation import Operation

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from canarchy_skills.cache.rows import BrokenFacts, EntryFacts, Row
-from canarchy_skills.library.hints import ambiguous_error, not_found_error
+from canarchy_skills.library.errors import ambiguous_error
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
-from canarchy_skills.model.errors import SkillError
+from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.paths import base, parent, slug
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.reference import format_reference
@@ -29,15 +29,15 @@ class Names:
     def choose(self, rows: list[Row], name: str, warn: Warn) -> Row:
         """Returns the one skill among the rows of `name` or, without a name, the only one. A broken one raises."""
         label = self.index.label
-        rivals = distinct_copies(rows)
-        row = _winner(rivals)
-        if not row or (len(rivals) > 1 and not name):
-            error = ambiguous_error(name or label, [self.reference(rival) for rival in rivals], label)
+        copies = distinct_copies(rows)
+        row = _preferred(copies)
+        if not row or (len(copies) > 1 and not name):
+            error = ambiguous_error(name or label, [self.reference(copy) for copy in copies], label)
             advice = "" if name else plugin_advice(self.index)
             raise error.with_hint(advice) if advice else error
         if isinstance(row.facts, BrokenFacts):
             raise SkillError.of(row.facts.faults)
-        others = [rival.subpath for rival in rivals if rival != row]
+        others = [copy.subpath for copy in copies if copy != row]
         if others:
             warn(f"{label} has differing copies of {name}. Using {row.subpath}, not {', '.join(others)}.")
         return row
@@ -64,7 +64,7 @@ class Names:
     def _meaning(self, name: str) -> Row | None:
         key = slug(name)
         if key not in self._meanings:  # Each of a name's copies asks, and there may be thousands.
-            self._meanings[key] = _winner(distinct_copies(self.index.db.named(name)))
+            self._meanings[key] = _preferred(distinct_copies(self.index.db.named(name)))
         return self._meanings[key]
 
 
@@ -78,10 +78,10 @@ def distinct_copies(rows: list[Row]) -> list[Row]:
     return list(distinct.values()) or rows[:1]
 
 
-def _winner(rivals: list[Row]) -> Row | None:
-    if len(rivals) == 1:
-        return rivals[0]
-    for row in rivals:
+def _preferred(copies: list[Row]) -> Row | None:
+    if len(copies) == 1:
+        return copies[0]
+    for row in copies:
         if _is_in_usual_folder(row):
             return row
     return None
@@ -105,12 +105,19 @@ def plugin_advice(index: SourceIndex) -> str:
 
 
 def not_in_index_error(operation: Operation, index: SourceIndex, word: str) -> SkillError:
-    """Returns the error for a name that an index lacks, with advice on what the index leaves out."""
+    """Returns the error for an index that has no skill `word` or, without a word, none at all."""
     from canarchy_skills.library import submodules  # A search needs nothing of them.
 
-    error = not_found_error(word, index.label, index.db.names())
+    label = index.label
+    if word:
+        nearest = did_you_mean(word, index.db.names())
+        hint = f"{nearest}{command_hint('search', '--provider', label)} lists what it has."
+        error = SkillError(Code.NOT_FOUND, f"{label} has no skill {word}.", hint)
+    else:
+        hint = "A skill is a folder with a SKILL.md, a *.skill.yaml, a MANIFEST.json or a bundle.json."
+        error = SkillError(Code.NOT_FOUND, f"{label} holds no skill.", hint)
     if isinstance(index, CatalogIndex) and index.db.summary().warnings:
-        refresh = command_hint("cache", "refresh", "--provider", index.label)
+        refresh = command_hint("cache", "refresh", "--provider", label)
         advice = f"It has entries that cannot be read, and {refresh} says why."
     else:
         advice = submodules.advice(operation, index, word)

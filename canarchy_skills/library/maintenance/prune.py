@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,8 @@ from canarchy_skills.cache.recording import RecordingStore
 from canarchy_skills.disk.files import walk
 from canarchy_skills.library import submodules
 from canarchy_skills.library.download import download
-from canarchy_skills.library.location import SkillLocation, SourceScope, pin_location
+from canarchy_skills.library.fetch import results_or_errors
+from canarchy_skills.library.location import SourceScope, pin_location
 from canarchy_skills.library.maintenance.listing import refreshed_providers
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.source_index import SourceIndex
@@ -92,17 +94,7 @@ def _read_skills(operation: Operation, records: list[PinRecord]) -> None:
         if record.snapshot_id != LIVE or record.skill.origin:  # A folder itself has no objects.
             by_snapshot[record.source_ref, record.snapshot_id].append(pin_location(record.pin, record.snapshot_id))
     for locations in by_snapshot.values():
-        _read_as_many_as_possible(operation, locations)
-
-
-def _read_as_many_as_possible(operation: Operation, locations: list[SkillLocation]) -> None:
-    """Reads one snapshot's skills: all together, which is far quicker, or else singly."""
-    try:
-        download(operation, locations)
-    except SkillError:
-        if len(locations) > 1:
-            for location in locations:
-                _read_as_many_as_possible(operation, [location])
+        results_or_errors(partial(download, operation), locations)  # One that cannot be read must not stop the others.
 
 
 def _read_indexes(operation: Operation, providers: Mapping[SourceScope, RefreshRecord]) -> None:

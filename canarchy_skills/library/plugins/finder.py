@@ -9,7 +9,7 @@ from canarchy_skills.catalogs.marketplace import Marketplace, MarketplaceEntry, 
 from canarchy_skills.formats import plugin as plugin_format
 from canarchy_skills.formats.plugin import Definition
 from canarchy_skills.library.discovery import is_under_test_folder
-from canarchy_skills.library.hints import ambiguous_error
+from canarchy_skills.library.errors import ambiguous_error
 from canarchy_skills.library.tree import Tree
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.paths import base, join, parent, slug

@@ -9,7 +9,7 @@ from canarchy_skills.catalogs.marketplace import Place, marketplace_error
 from canarchy_skills.formats import plugin as plugin_format
 from canarchy_skills.library import gitmodules
 from canarchy_skills.library.discovery import Reader, valid
-from canarchy_skills.library.hints import local_source_error, mismatch_error, with_detail
+from canarchy_skills.library.errors import local_source_error, mismatch_error, with_detail
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.plugins.finder import ListedPlugin, Plugins
 from canarchy_skills.library.revisions import RevisionResolver

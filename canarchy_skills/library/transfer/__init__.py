@@ -11,6 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from canarchy_skills.disk.files import hash_file
+from canarchy_skills.library.operation import Operation
+from canarchy_skills.library.source_index import SourceIndex
+from canarchy_skills.library.transfer.export_file import ExportManifest
+
 
 @dataclass(frozen=True)
 class Transfer:
@@ -35,3 +40,17 @@ class Transfer:
             "providers": self.providers,
             "provider_skill_count": self.provider_skill_count,
         }
+
+
+def describe(operation: Operation, manifest: ExportManifest, path: Path) -> Transfer:
+    """Returns what the export at `path` carries."""
+    providers = []
+    skill_count = 0
+    for exported in manifest.scopes:
+        index = SourceIndex.of(operation, exported.scope, exported.snapshot_id)
+        if exported.is_whole or exported.scope.provider:
+            providers.append(index.label)
+        if exported.is_whole:
+            skill_count += index.db.summary().skill_count
+    pins = [pin.pin for pin in manifest.pins]
+    return Transfer(path, path.stat().st_size, hash_file(path), pins, providers, skill_count)

@@ -112,6 +112,12 @@ class ExportManifest(NamedTuple):
                 relevant[key] = seen[key]
         return cls(pins, scopes, relevant)
 
+    @property
+    def local_sources(self) -> set[Source]:
+        """The pins' local folders and archives, which a replay reads from the store and not from their paths."""
+        sources = {pin.location.source for pin in self.pins}
+        return {source for source in sources if source.is_path and source.kind != "git"}
+
     def to_json(self) -> dict[str, Any]:
         return {
             "version": VERSION,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -14,21 +14,20 @@ from canarchy_skills.cache.recording import RecordingStore
 from canarchy_skills.disk import archives
 from canarchy_skills.disk.files import replacing
 from canarchy_skills.library import provider_index
-from canarchy_skills.library.fetch import Request, fetch_all
+from canarchy_skills.library.fetch import Request, fetch_all, results_or_errors
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.lookup.names import Names
 from canarchy_skills.library.operation import IndexKey, Operation
 from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
-from canarchy_skills.library.transfer import Transfer, export_file
+from canarchy_skills.library.transfer import Transfer, describe, export_file
 from canarchy_skills.library.transfer.export_file import ExportedPin, ExportedScope, ExportManifest
-from canarchy_skills.library.transfer.replay import describe, local_sources, replay
+from canarchy_skills.library.transfer.replay import replay
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.plugin_path import PluginPath
 from canarchy_skills.model.protocols import LIVE, Entry, Store
 from canarchy_skills.model.reference import parse
 from canarchy_skills.model.source import Source
 from canarchy_skills.providers import stored
-from canarchy_skills.providers.git.backend import GitBackend
 
 
 class _Contents(NamedTuple):
@@ -71,33 +70,34 @@ def _gather_whole_cache(operation: Operation) -> _Contents:
     try:
         return _gather(operation, requests)
     except SkillError:
-        return _gather(operation, _exportable(operation, requests))
+        return _gather(operation, list(_exportable(operation, requests)))
 
 
-def _exportable(operation: Operation, requests: list[Request]) -> list[Request]:
-    """Returns the requests that can be exported. A batch that fails is halved until the cause is known."""
-    try:
-        _contents(operation, fetch_all(operation, requests), [])
-        return requests
-    except SkillError as error:
-        if error.code in (Code.CONFIG_INVALID, Code.IO_FAILED):  # These are no fault of any skill.
-            raise
-        if len(requests) == 1:
-            operation.warn(f"{requests[0].ref.text} is not exported: {error.message}")
-            return []
-    middle = len(requests) // 2
-    return _exportable(operation, requests[:middle]) + _exportable(operation, requests[middle:])
+def _exportable(operation: Operation, requests: list[Request]) -> Iterator[Request]:
+    """Yields the requests that can be exported, and warns of the others."""
+
+    def attempt(batch: Sequence[Request]) -> Sequence[Request]:
+        _contents(operation, fetch_all(operation, batch), [])
+        return batch
+
+    for request, result in zip(requests, results_or_errors(attempt, requests), strict=True):
+        if not isinstance(result, SkillError):
+            yield request
+        elif result.code in (Code.CONFIG_INVALID, Code.IO_FAILED):  # These are no fault of any skill.
+            raise result
+        else:
+            operation.warn(f"{request.ref.text} is not exported: {result.message}")
 
 
 def _gather(operation: Operation, requests: Sequence[Request], whole: Sequence[SourceIndex] = ()) -> _Contents:
     """Brings these skills, and all those of the `whole` indexes, into the store. Returns what they consist of."""
-    with operation.recording_indexes() as used_indexes:
-        skills = fetch_all(operation, requests)
-        for index in whole:
-            if isinstance(index, CatalogIndex):
-                skills += _fetch_entries(operation, index)
+    operation.used_indexes.clear()
+    skills = fetch_all(operation, requests)
+    for index in whole:
+        if isinstance(index, CatalogIndex):
+            skills += _fetch_entries(operation, index)
     scopes = {(index.scope, index.snapshot_id): ExportedScope(index.scope, index.snapshot_id, True) for index in whole}
-    for scope, snapshot_id in _indexes_for_names(operation, used_indexes, skills):
+    for scope, snapshot_id in _indexes_for_names(operation, skills):
         scopes.setdefault((scope, snapshot_id), ExportedScope(scope, snapshot_id, False))
     _load_tags(operation, skills, whole)
     return _contents(operation, skills, list(scopes.values()))
@@ -109,7 +109,7 @@ def _contents(operation: Operation, skills: Sequence[Fetched], scopes: Sequence[
     distinct_skills = {(skill.pin, skill.via): skill for skill in skills}.values()
     pins = [_exported_pin(recording, skill) for skill in distinct_skills]
     manifest = ExportManifest.of(pins, scopes, operation.revisions.last_known())
-    with operation.nested(recording, stored_only=local_sources(manifest)) as recorded:
+    with operation.nested(recording, stored_only=manifest.local_sources) as recorded:
         replay(recorded, manifest)
     return _Contents(manifest, sorted(recording.keys))
 
@@ -141,17 +141,17 @@ def _load_tags(operation: Operation, skills: Sequence[Fetched], whole: Sequence[
     for index in whole:
         commits[index.scope.source].add(index.snapshot_id)
     for source, ids in commits.items():
-        backend = operation.backend(source) if source.kind == "git" else None
-        if isinstance(backend, GitBackend):
+        if source.kind == "git":
+            repository = operation.repository(source)
             with suppress(SkillError):  # An export is also how to keep skills whose source is gone.
-                backend.load_tags(ids)
+                repository.load_tags(ids)
 
 
-def _indexes_for_names(operation: Operation, used: Iterable[IndexKey], skills: list[Fetched]) -> Iterator[IndexKey]:
+def _indexes_for_names(operation: Operation, skills: list[Fetched]) -> Iterator[IndexKey]:
     """Yields the indexes in which these skills were found, so that the same references work after an import."""
     sources = {skill.source for skill in skills}
     providers = {skill.provider for skill in skills}
-    for scope, snapshot_id in used:
+    for scope, snapshot_id in operation.used_indexes:
         if snapshot_id == LIVE:
             continue
         if not scope.provider:

@@ -15,13 +15,13 @@ from canarchy_skills.config import Settings
 from canarchy_skills.disk import archives
 from canarchy_skills.disk.files import hash_file
 from canarchy_skills.library import named_providers, policy_check, provider_index
-from canarchy_skills.library.hints import mismatch_error
+from canarchy_skills.library.errors import mismatch_error
 from canarchy_skills.library.location import pin_location
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.source_index import SourceIndex
-from canarchy_skills.library.transfer import Transfer, export_file
+from canarchy_skills.library.transfer import Transfer, describe, export_file
 from canarchy_skills.library.transfer.export_file import ExportManifest, ExportStore
-from canarchy_skills.library.transfer.replay import describe, local_sources, replay
+from canarchy_skills.library.transfer.replay import replay
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
 
@@ -87,7 +87,7 @@ def _import_skills(operation: Operation, manifest: ExportManifest, store: Export
     """Replays the manifest from the file's objects alone. Then keeps those that it used, and the skills."""
     cache = operation.cache
     recording = RecordingStore(store)
-    with operation.nested(recording, offline=True, stored_only=local_sources(manifest)) as sealed:
+    with operation.nested(recording, offline=True, stored_only=manifest.local_sources) as sealed:
         skills = replay(sealed, manifest)
         for skill in skills:
             location = pin_location(skill.record.pin, skill.record.snapshot_id)

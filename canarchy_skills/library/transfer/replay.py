@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
-from canarchy_skills.disk.files import hash_file
 from canarchy_skills.library import submodules
 from canarchy_skills.library.discovery import Reader, listed
 from canarchy_skills.library.download import VerifiedSkill, download
-from canarchy_skills.library.hints import mismatch_error
+from canarchy_skills.library.errors import mismatch_error
 from canarchy_skills.library.instructions import load_entries, read_file
 from canarchy_skills.library.location import SourceScope
 from canarchy_skills.library.old_caches import without_absent_files
@@ -20,7 +18,6 @@ from canarchy_skills.library.plugins.finder import Plugins
 from canarchy_skills.library.plugins.rows import index_plugins
 from canarchy_skills.library.plugins.selection import select_plugin
 from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
-from canarchy_skills.library.transfer import Transfer
 from canarchy_skills.library.transfer.export_file import ExportedPin, ExportManifest
 from canarchy_skills.library.verification import check_declared_hashes, measure
 from canarchy_skills.model.errors import Code, SkillError
@@ -28,12 +25,6 @@ from canarchy_skills.model.protocols import LIVE, Entry
 from canarchy_skills.model.reference import parse
 from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.source import Source
-
-
-def local_sources(manifest: ExportManifest) -> set[Source]:
-    """Returns the pins' local folders and archives. Whatever is at those paths now has no say in a replay."""
-    sources = {pin.location.source for pin in manifest.pins}
-    return {source for source in sources if source.is_path and source.kind != "git"}
 
 
 def replay(operation: Operation, manifest: ExportManifest) -> list[VerifiedSkill]:
@@ -120,16 +111,3 @@ def _ignoring_faults_of_one_skill() -> Iterator[None]:
         is_refusal = error.code in (Code.UNSAFE, Code.LIMIT_EXCEEDED, Code.MANIFEST_INVALID) or "field" in error.detail
         if not is_refusal or error.detail.get("limit", "").startswith("source"):
             raise
-
-
-def describe(operation: Operation, manifest: ExportManifest, path: Path) -> Transfer:
-    providers = []
-    skill_count = 0
-    for exported in manifest.scopes:
-        index = SourceIndex.of(operation, exported.scope, exported.snapshot_id)
-        if exported.is_whole or exported.scope.provider:
-            providers.append(index.label)
-        if exported.is_whole:
-            skill_count += index.db.summary().skill_count
-    pins = [pin.pin for pin in manifest.pins]
-    return Transfer(path, path.stat().st_size, hash_file(path), pins, providers, skill_count)

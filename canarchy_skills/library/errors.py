@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from canarchy_skills.model.errors import Code, Fault, SkillError, did_you_mean
+from canarchy_skills.model.errors import Code, Fault, SkillError
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.reference import Reference
 from canarchy_skills.model.source import escape
@@ -47,15 +47,6 @@ def ambiguous_error(word: str, choices: list[str], provider: str | None = None) 
         search = command_hint("search", "--provider", provider) if provider else command_hint("search", slug(word))
         lines.append(f"and {len(choices) - _MOST_CHOICES_SHOWN} more: see {search}, or add --json")
     return SkillError(Code.AMBIGUOUS, f"{word} could mean {len(choices)} skills.", "\n  ".join(lines), choices=choices)
-
-
-def not_found_error(word: str, label: str, known_names: Iterable[str]) -> SkillError:
-    """Returns the error for a provider or source that has no skill `word` or, without a word, none at all."""
-    if not word:
-        hint = "A skill is a folder with a SKILL.md, a *.skill.yaml, a MANIFEST.json or a bundle.json."
-        return SkillError(Code.NOT_FOUND, f"{label} holds no skill.", hint)
-    hint = f"{did_you_mean(word, known_names)}{command_hint('search', '--provider', label)} lists what it has."
-    return SkillError(Code.NOT_FOUND, f"{label} has no skill {word}.", hint)
 
 
 def mismatch_error(subject: str, promise: str, expected: str | None, actual: str | None) -> SkillError:

@@ -1,4 +1,4 @@
-"""Explains a failure that comes of another tool's spelling, that of `npx skills` or Claude Code, and gives ours."""
+"""Hints for a reference that failed because it is written for another tool, such as `npx skills` or Claude Code."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _ALIASES = {
 }
 
 
-def with_habits_explained(operation: Operation, error: SkillError, refs: Sequence[Reference]) -> SkillError:
+def with_syntax_hint(operation: Operation, error: SkillError, refs: Sequence[Reference]) -> SkillError:
     """Returns the error, with a hint if one of `refs` seems to be spelled for another tool."""
     for ref in refs:
         hint = (
