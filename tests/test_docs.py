@@ -67,6 +67,11 @@ def test_the_architecture_names_only_modules_that_exist():
     assert [name for name in named if not any(package.rglob(name))] == []
 
 
+def test_the_code_names_only_pages_that_exist():
+    code = "".join(module.read_text() for module in (ROOT / "canarchy_skills").rglob("*.py"))
+    assert set(re.findall(r"\bdocs/[\w-]+\.md", code)) - set(PAGES) == set()
+
+
 def test_every_error_code_is_listed():
     assert set(re.findall(r"(?m)^\| `([A-Z_]+)` \|", PAGES["docs/errors.md"])) == set(Code)
 
