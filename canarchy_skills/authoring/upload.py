@@ -31,7 +31,7 @@ def for_claude(skill: Skill, original: Upload, limits: Limits, warn: Warn) -> Up
     name = agent_skill.published_name(upload.name)
     entry = upload.files[ENTRY]
     if agent_skill.read(entry, limits).values.get("name") != name:
-        entry = frontmatter.with_name(decode(entry), name, limits).encode()
+        entry = frontmatter.with_field(decode(entry), "name", name, limits).encode()
         warn(f"The packed {ENTRY} has the name {name}, since a name must be its folder's.")
     parsed = agent_skill.read(entry, limits)
     problems = [*agent_skill.strictly(parsed), *agent_skill.published_rules(parsed, None)]

@@ -10,6 +10,7 @@ from urllib.parse import quote, urljoin
 from canarchy_skills.catalogs.document import Catalog
 from canarchy_skills.model.reference import format_reference
 from canarchy_skills.model.source import REPOSITORY
+from canarchy_skills.model.text.decoding import valid_utf8
 from canarchy_skills.model.text.hidden import without_hidden
 from canarchy_skills.model.text.wording import one_line
 
@@ -118,4 +119,4 @@ def _text(fields: Fields, key: str) -> str | None:
 
 
 def _clean(text: str) -> str:
-    return one_line(without_hidden(text).encode(errors="replace").decode())
+    return one_line(valid_utf8(without_hidden(text)))

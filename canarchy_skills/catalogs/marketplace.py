@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from canarchy_skills.formats.documents import guarded, read_json
+from canarchy_skills.formats.documents import mapping_in, read_json
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import follow, join, slug
@@ -17,12 +17,11 @@ from canarchy_skills.model.source import Source
 from canarchy_skills.model.text.wording import one_line
 
 _GIT_KINDS = ("github", "url", "git-subdir")
-_TELL_THE_OWNER = "Tell the marketplace's owner."
 
 
 def marketplace_error(code: str, message: str, **detail: Any) -> SkillError:
     """Returns the error for a mistake in a marketplace's file, which only its owner can correct."""
-    return SkillError(code, message, _TELL_THE_OWNER, in_marketplace=True, **detail)
+    return SkillError(code, message, "Tell the marketplace's owner.", in_marketplace=True, **detail)
 
 
 class Place(NamedTuple):
@@ -136,7 +135,7 @@ class Marketplace(NamedTuple):
 def read_marketplace(path: str, data: bytes, limits: Limits) -> Marketplace:
     """Reads the marketplace file at `path`. An entry with no name becomes a warning."""
     limits.check("catalog_bytes", len(data), path)
-    document = guarded(lambda: read_json(data, limits._replace(manifest_bytes=limits.catalog_bytes)))
+    document = read_json(data, limits._replace(manifest_bytes=limits.catalog_bytes))
     if not document.is_valid:
         raise SkillError.of([problem.fault(path) for problem in document.problems])
     plugins = document.values.get("plugins")
@@ -145,20 +144,16 @@ def read_marketplace(path: str, data: bytes, limits: Limits) -> Marketplace:
         raise marketplace_error(Code.MANIFEST_INVALID, message, path=path, field="plugins", line=1)
     limits.check("source_skills", len(plugins), path)
 
-    plugin_root = str(_mapping(document.values.get("metadata")).get("pluginRoot") or "")
+    plugin_root = str(mapping_in(document.values.get("metadata")).get("pluginRoot") or "")
     title = str(document.values.get("name", ""))
     entries: dict[str, MarketplaceEntry] = {}
     warnings = []
     for number, item in enumerate(plugins, 1):
-        fields = dict(_mapping(item))
+        fields = dict(mapping_in(item))
         source = fields.pop("source", None)
         name = fields.get("name")
         if isinstance(name, str) and slug(name):
             entries.setdefault(slug(name), MarketplaceEntry(one_line(name), fields, source, plugin_root, title))
         else:
             warnings.append(f"Not indexed: entry {number} of {path}, because it has no name.")
-    return Marketplace(entries, _mapping(document.values.get("renames")), warnings)
-
-
-def _mapping(value: object) -> Mapping[str, Any]:
-    return value if isinstance(value, dict) else {}
+    return Marketplace(entries, mapping_in(document.values.get("renames")), warnings)

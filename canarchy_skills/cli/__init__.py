@@ -2,11 +2,10 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
 from contextlib import suppress
-
-from canarchy_skills.cli.encoding import use_utf8
 
 # What a shell reports for a program that SIGINT or SIGPIPE ended.
 _INTERRUPTED = 130
@@ -20,7 +19,7 @@ def main() -> None:
     for name in ("stdout", "stderr"):
         if not getattr(sys, name):  # It was closed, as by `2>&-`.
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
-    use_utf8()
+    _use_utf8()
     try:
         from canarchy_skills.cli.app import run  # Here, so that Ctrl-C during the imports is caught too.
 
@@ -38,6 +37,17 @@ def main() -> None:
         _discard_output()
     atexit.register(_exit_at_once, status)
     sys.exit(status)
+
+
+def _use_utf8() -> None:
+    """Has file names, arguments, variables and piped output be UTF-8. It may start the program again."""
+    # Python fixes the encoding of names as it starts. On Windows and macOS that is always UTF-8.
+    if sys.getfilesystemencoding() != "utf-8" and sys.platform != "win32":
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            encoding = stream.encoding if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
 
 
 def _exit_at_once(status: int) -> None:

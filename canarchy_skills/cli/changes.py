@@ -11,7 +11,7 @@ import click
 from canarchy_skills.cli import prompts
 from canarchy_skills.cli.invocation import Invocation, Outcome, with_faults
 from canarchy_skills.cli.options import in_project
-from canarchy_skills.cli.terminal import Styled, Terminal, tilde
+from canarchy_skills.cli.terminal import Styled, Terminal, short_path
 from canarchy_skills.model.revision import short
 from canarchy_skills.model.text.wording import counted
 
@@ -59,10 +59,10 @@ def render_changes(changes: Changes, terminal: Terminal, *, is_complete: bool) -
         say(line)
     if changes.files:
         verb = "Would write" if changes.dry_run else "Wrote"
-        say(f"{verb} {', '.join(map(tilde, changes.files))}")
+        say(f"{verb} {', '.join(map(short_path, changes.files))}")
     for path, backup in changes.backups:
         verb = "Would move" if changes.dry_run else "Moved"
-        terminal.line(f"{verb} your {tilde(path)} to {backup}")
+        terminal.line(f"{verb} your {short_path(path)} to {backup}")
     if is_complete and not (changes.skills or changes.steps or changes.files):
         say(f"Nothing to do: {counted(changes.count, 'skill')} in place.")
 
@@ -80,7 +80,7 @@ def _folder_lines(changes: Changes) -> list[str]:
     """Returns one line for each kind of step in each agent's folder."""
     names_by_step: dict[tuple[str, str], list[str]] = {}
     for step in changes.steps:
-        folder = tilde(step.path.parent)
+        folder = short_path(step.path.parent)
         names_by_step.setdefault((step.action, folder), []).append(step.path.name)
     lines = []
     for (action, folder), names in names_by_step.items():

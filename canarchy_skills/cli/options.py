@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
-from canarchy_skills.cli.completions import complete_installed, complete_reference
+from canarchy_skills.cli.completions import complete_installed
 from canarchy_skills.cli.invocation import Invocation
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -68,18 +68,8 @@ def in_project(function: F) -> F:
     return is_global(project(function))
 
 
-def naming_a_skill(function: F) -> F:
-    """Adds REF, and the options that say more about it."""
-    return click.argument("ref", shell_complete=complete_reference)(_about_references(function))
-
-
-def naming_skills(function: F) -> F:
-    """Adds one or more REFs, and the options that say more about each."""
-    refs = click.argument("refs", nargs=-1, metavar="REF...", required=True, shell_complete=complete_reference)
-    return refs(_about_references(function))
-
-
-def _about_references(function: F) -> F:
+def reference_options(function: F) -> F:
+    """Adds the options that say more about a REF."""
     skill = click.option("--skill", metavar="SKILL", help="A name or a path: the same as #SKILL.")
     rev = click.option("--rev", metavar="REV", help="A branch, tag, range or commit: the same as @REV.")
     plugin = click.option("--plugin", metavar="NAME", help="A plugin in the source or its marketplace, whole.")

@@ -151,7 +151,7 @@ class Terminal:
             stream.write(f"{line}\n")
 
 
-def tilde(path: object) -> str:
+def short_path(path: object) -> str:
     """Returns a path for reading: from the working folder or the home folder, where it is in one."""
     text = str(path)
     with suppress(FileNotFoundError):  # The working folder may have been deleted.

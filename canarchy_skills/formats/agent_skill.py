@@ -9,7 +9,13 @@ from typing import Any
 
 from canarchy_skills.formats import frontmatter
 from canarchy_skills.formats.base import Folder, Parsed, Problem, Surroundings, spelling_of
-from canarchy_skills.formats.documents import guarded, mapping_in, read_yaml, text_in, text_of
+from canarchy_skills.formats.documents import (
+    errors_as_problems,
+    mapping_in,
+    read_yaml_file,
+    text_in,
+    text_of,
+)
 from canarchy_skills.formats.fields import FLAGS, Field, Rule, manifest_schema, validate
 from canarchy_skills.model.errors import Code
 from canarchy_skills.model.limits import Limits
@@ -72,16 +78,13 @@ def entry_name(names: Collection[str]) -> str | None:
 
 def parse(name: str, data: bytes, limits: Limits) -> Parsed:
     if name == CODEX_POLICY:
-        return guarded(lambda: read_yaml(text_of(data), limits))
+        return read_yaml_file(data, limits)
     return read(data, limits)
 
 
+@errors_as_problems
 def read(data: bytes, limits: Limits) -> Parsed:
     """Returns the frontmatter of a `SKILL.md`, with whatever is wrong with it."""
-    return guarded(lambda: _read(data, limits))
-
-
-def _read(data: bytes, limits: Limits) -> Parsed:
     limits.check("entry_bytes", len(data), "The file")
     parsed = frontmatter.read(text_of(data), limits)
     if text_in(parsed.values.get("description")):

@@ -17,7 +17,7 @@ from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import base, folders_of, follow, join, parent
 from canarchy_skills.model.protocols import Read
 from canarchy_skills.model.skill import Skill
-from canarchy_skills.model.text.decoding import line_at
+from canarchy_skills.model.text.decoding import line_at, with_lines
 from canarchy_skills.model.text.printable import EXCERPT_LENGTH, excerpt
 from canarchy_skills.model.text.wording import one_line
 
@@ -167,12 +167,7 @@ def _in_instructions(path: str, data: bytes, limits: Limits) -> Iterator[Autorun
         value = frontmatter.values.get(name)
         if value:
             yield Autorun(kind, path, frontmatter.lines.get(name), json.dumps(value, ensure_ascii=False))
-    text = lenient_text(data)
-    line = 1
-    position = 0
-    for command in _COMMAND_AT_LOAD.finditer(text):
-        line += text.count("\n", position, command.start())
-        position = command.start()
+    for line, command in with_lines(_COMMAND_AT_LOAD.finditer(lenient_text(data))):
         yield Autorun("runs-at-load", path, line, command[0])
 
 

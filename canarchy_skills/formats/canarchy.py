@@ -10,7 +10,7 @@ from typing import Any
 
 from canarchy_skills.formats import agent_skill
 from canarchy_skills.formats.base import Folder, Parsed, Problem, Surroundings
-from canarchy_skills.formats.documents import guarded, mentions, read_yaml, text_of
+from canarchy_skills.formats.documents import errors_as_problems, mentions, read_yaml, text_of
 from canarchy_skills.formats.fields import FLAGS, Field, Rule, exactly, manifest_schema, section, texts, validate
 from canarchy_skills.model.errors import Code
 from canarchy_skills.model.limits import Limits
@@ -145,7 +145,7 @@ def _is_manifest_name(name: str) -> bool:
 def parse(name: str, data: bytes, limits: Limits) -> Parsed | None:
     if not _is_ours(name, data):
         return None
-    return guarded(lambda: _read(data, limits))
+    return _read(data, limits)
 
 
 def _is_ours(name: str, data: bytes) -> bool:
@@ -157,6 +157,7 @@ def _is_ours(name: str, data: bytes) -> bool:
     return mentions(data, top_level_key % b"skill") and mentions(data, top_level_key % b"provenance")
 
 
+@errors_as_problems
 def _read(data: bytes, limits: Limits) -> Parsed:
     limits.check("manifest_bytes", len(data), "The manifest")
     parsed = validate(read_yaml(text_of(data), limits), FIELDS, typed=False)

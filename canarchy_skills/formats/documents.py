@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterator
+from functools import wraps
 from typing import Any, NamedTuple
 
 import yaml
@@ -16,7 +17,7 @@ import yaml
 from canarchy_skills.formats.base import Parsed, Problem
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.text.decoding import decode
+from canarchy_skills.model.text.decoding import decode, with_lines
 from canarchy_skills.model.text.wording import one_line
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -35,14 +36,19 @@ class Unreadable(Exception):
         self.problem = Problem(code, message, hint, line=line)
 
 
-def guarded(read: Callable[[], Parsed]) -> Parsed:
-    """Returns what `read` gives or, for a file that cannot be read at all, the reason."""
-    try:
-        return read()
-    except Unreadable as error:
-        return Parsed({}, problems=[error.problem])
-    except SkillError as error:
-        return Parsed({}, problems=[Problem.of(error)])
+def errors_as_problems(read: Callable[[bytes, Limits], Parsed]) -> Callable[[bytes, Limits], Parsed]:
+    """Makes a reader return a problem, and raise nothing, for a file that is unreadable or past a limit."""
+
+    @wraps(read)
+    def wrapper(data: bytes, limits: Limits) -> Parsed:
+        try:
+            return read(data, limits)
+        except Unreadable as error:
+            return Parsed({}, problems=[error.problem])
+        except SkillError as error:
+            return Parsed({}, problems=[Problem.of(error)])
+
+    return wrapper
 
 
 def text_in(value: object) -> str:
@@ -71,7 +77,7 @@ def json_with(keys: tuple[str, ...], data: bytes, limits: Limits) -> Parsed | No
     """Returns a JSON file that has one of `keys`, or that seems to and cannot be read. Any other is another tool's."""
     if not mentions(data, rb"(%s)\W*:" % "|".join(keys).encode()):
         return None
-    document = guarded(lambda: read_json(data, limits))
+    document = read_json(data, limits)
     if document.is_valid and document.values.keys().isdisjoint(keys):
         return None
     return document
@@ -87,6 +93,11 @@ def text_of(data: bytes) -> str:
         return decode(data)
     except UnicodeDecodeError as error:
         raise Unreadable(message, hint, data.count(b"\n", 0, error.start) + 1) from None
+
+
+@errors_as_problems
+def read_yaml_file(data: bytes, limits: Limits) -> Parsed:
+    return read_yaml(text_of(data), limits)
 
 
 def read_yaml(text: str, limits: Limits, first_line: int = 1) -> Parsed:
@@ -238,6 +249,7 @@ class _Builder:
         return Unreadable(message, hint, self._first_line + event.start_mark.line)
 
 
+@errors_as_problems
 def read_json(data: bytes, limits: Limits) -> Parsed:
     """Reads a JSON object."""
     limits.check("manifest_bytes", len(data), "The JSON")
@@ -283,13 +295,9 @@ def _top_level_lines(text: str, limits: Limits) -> dict[str, int]:
 def _json_tokens(text: str) -> Iterator[tuple[re.Match[str], int, int]]:
     """Yields each string and bracket, with the number of brackets that are open after it, and its line."""
     depth = 0
-    line = 1
-    position = 0
-    for token in re.finditer(_JSON_TOKEN, text, re.DOTALL):
+    for line, token in with_lines(re.finditer(_JSON_TOKEN, text, re.DOTALL)):
         if token[0] in ("{", "["):
             depth += 1
         elif token[0] in ("}", "]"):
             depth -= 1
-        line += text.count("\n", position, token.start())
-        position = token.start()
         yield token, depth, line

@@ -55,10 +55,9 @@ class Field(NamedTuple):
     """A bad value is dropped with a warning."""
 
 
-def exactly(*choices: str, code: str = Code.MANIFEST_INVALID) -> Rule:
-    """Returns the rule that a text is one of `choices`."""
-    pattern = "|".join(choice.replace(".", r"\.") for choice in choices)
-    return Rule(f"be {' or '.join(choices)}", pattern, code=code)
+def exactly(text: str, code: str = Code.MANIFEST_INVALID) -> Rule:
+    """Returns the rule that allows only this text."""
+    return Rule(f"be {text}", text.replace(".", r"\."), code=code)
 
 
 def texts(about: str, rule: Rule | None = None, **options: Any) -> Field:

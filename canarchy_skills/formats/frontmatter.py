@@ -141,10 +141,6 @@ def _written(value: object) -> str:
     return re.sub("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda match: f"\\u{ord(match[0]):04x}", quoted)
 
 
-def with_name(text: str, name: str, limits: Limits) -> str:
-    return with_field(text, "name", name, limits)
-
-
 def with_field(text: str, key: str, value: object, limits: Limits) -> str:
     """Returns a file that has frontmatter, with this value for `key` and as little else changed as can be."""
     parts = split(text)

@@ -45,7 +45,7 @@ CORE_FIELDS = {
     "system_name": Field(
         "text", "It is gpt_project_skill_system.", required=True, rule=exactly("gpt_project_skill_system")
     ),
-    "version": Field("text", 'It is "0.6", in quotes.', True, exactly("0.6")),
+    "version": Field("text", 'It is "0.6", in quotes.', required=True, rule=exactly("0.6")),
     "primary_file": Field("text", "The entry point.", required=True, rule=_CORE_FILE),
     "load_sequence": texts("The files mounted, in order.", _CORE_FILE, required=True, fewest=1, unique=True),
     "optional_load_sequence": texts("Files mounted if they are there.", _CORE_FILE, required=True, unique=True),
@@ -103,7 +103,7 @@ def build(folder: Folder) -> list[Skill | Broken]:
     parsed = folder.parsed[MANIFEST]
     values = parsed.values
     name = values.get("skill_name") or values.get("system_name")
-    problems = _hard_fails_and_warnings(folder, parsed)
+    problems = _problems(folder, parsed)
     if not name or any(problem.code for problem in problems):
         return [folder.broken(NAME, name, MANIFEST, problems)]
     entry = follow("", values["primary_file"])
@@ -137,12 +137,12 @@ def build(folder: Folder) -> list[Skill | Broken]:
 
 def review(folder: Folder, manifest: str) -> list[Problem]:
     parsed = folder.parsed[manifest]
-    return [*_hard_fails_and_warnings(folder, parsed), *_misnamed_folder(folder, parsed)]
+    return [*_problems(folder, parsed), *_misnamed_folder(folder, parsed)]
 
 
 def is_core(skill: Skill) -> bool:
     """Whether `skill` is the system's core, and not one of the skills that run on it."""
-    return skill.format == NAME and "system_name" in skill.metadata
+    return skill.is_gpt and "system_name" in skill.metadata
 
 
 def core_zip_problems(filename: str, entries: Collection[str]) -> Iterator[Problem]:
@@ -170,7 +170,7 @@ def _misnamed_folder(folder: Folder, parsed: Parsed) -> Iterator[Problem]:
         yield parsed.problem("skill_name", message, "Give both the same name.")
 
 
-def _hard_fails_and_warnings(folder: Folder, parsed: Parsed) -> list[Problem]:
+def _problems(folder: Folder, parsed: Parsed) -> list[Problem]:
     return [*parsed.problems, *_absent_files(folder, parsed), *_packaging(folder, parsed)]
 
 

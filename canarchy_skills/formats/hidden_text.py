@@ -17,7 +17,7 @@ from canarchy_skills.formats.contents import has_script_suffix
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.skill import Skill
-from canarchy_skills.model.text.decoding import as_text, line_at
+from canarchy_skills.model.text.decoding import as_text, line_at, with_lines
 from canarchy_skills.model.text.hidden import hidden_characters, hidden_line
 
 # The UTF-8 of the blocks that hidden characters are in. Most files have none, and are then not decoded.
@@ -55,12 +55,8 @@ def first_occurrence(skill: Skill, file: File, data: bytes) -> Occurrence | None
 def affected_lines(text: str) -> dict[int, int]:
     """Returns the number of each line that has hidden text, refused or not, with the position at which that starts."""
     positions: dict[int, int] = {}
-    line = 1
-    position = 0
-    for match in hidden_characters(text):
-        line += text.count("\n", position, match.start())
-        position = match.start()
-        positions.setdefault(line, position)
+    for line, match in with_lines(hidden_characters(text)):
+        positions.setdefault(line, match.start())
     return positions
 
 

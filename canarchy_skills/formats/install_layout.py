@@ -110,7 +110,7 @@ def _member_copy(skill: Skill, member: str, name: str, files: Sequence[File], re
 def _renamed_entry(data: bytes, name: str, limits: Limits) -> str:
     from canarchy_skills.formats import frontmatter
 
-    return frontmatter.with_name(decode(data), name, limits)
+    return frontmatter.with_field(decode(data), "name", name, limits)
 
 
 def _generated_entry(name: str, description: str, mounts: Mapping[str, bytes], *, explicit_only: bool) -> str:

@@ -1,4 +1,4 @@
-"""Mends an installed copy that agents would skip, list twice, or have nothing to choose by.
+"""Mends an installed copy that agents would skip, would list twice, or would find no description in.
 
 Each of these makes Codex, OpenCode or Gemini CLI pass over a `SKILL.md` that we can read: a BOM, anything before the
 opening `---`, a longer closing line, lines that end in CR alone, YAML that is not valid, a name or a description that

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from canarchy_skills.formats import agent_skill
 from canarchy_skills.formats.base import Folder, Parsed, Surroundings
-from canarchy_skills.formats.documents import as_list, guarded, mentions, read_json, text_in
+from canarchy_skills.formats.documents import as_list, mentions, read_json, text_in
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import base, folders_of, follow, join, parent, slug
 from canarchy_skills.model.plugin_path import PLUGIN
@@ -81,7 +81,7 @@ def parse(name: str, data: bytes, limits: Limits) -> Parsed | None:
     """Reads a manifest. Many tools have a bare `plugin.json`, so that one must name the Agent Plugins schema."""
     if name == "plugin.json" and not mentions(data, rb'"\$schema"\s*:\s*"[^"]*agent-?plugins'):
         return None
-    return guarded(lambda: read_json(data, limits))
+    return read_json(data, limits)
 
 
 def layout(plugin: Definition, source: Surroundings) -> dict[str, str]:
@@ -90,7 +90,7 @@ def layout(plugin: Definition, source: Surroundings) -> dict[str, str]:
     A plugin is its whole folder, unless it shares the marketplace's root with others and lists its skills. It then
     has those folders in place of `skills/`. With no manifest and no other component, it has those folders alone.
     """
-    listed = _own_share(plugin, source)
+    listed = _listed_skill_folders(plugin, source)
     if not listed:
         return {"": plugin.folder}
     paths = listed
@@ -109,7 +109,7 @@ def added_files(plugin: Definition) -> dict[str, bytes]:
 
 def members(plugin: Definition, source: Surroundings) -> dict[str, str]:
     """Returns the path of each skill's `SKILL.md` in the plugin, by the slug of the skill's folder."""
-    places = _own_share(plugin, source) or ["skills", *_paths(plugin.values("skills"))]
+    places = _listed_skill_folders(plugin, source) or ["skills", *_paths(plugin.values("skills"))]
     if places == ["skills"] and not source.children(join(plugin.folder, "skills")):
         entry = _skill_entry(plugin, source, "")
         return {slug(plugin.name): entry} if entry else {}
@@ -173,7 +173,7 @@ def build(plugin: Definition, subpath: str, source: Surroundings, paths: Collect
     )
 
 
-def _own_share(plugin: Definition, source: Surroundings) -> list[str]:
+def _listed_skill_folders(plugin: Definition, source: Surroundings) -> list[str]:
     """Returns the folders that an entry picks out of its marketplace's root, or none if it takes everything."""
     listed = _paths(as_list(plugin.entry_fields.get("skills")))
     if not plugin.is_marketplace_root or "" in listed:

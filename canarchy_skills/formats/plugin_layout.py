@@ -42,8 +42,8 @@ def plugin_copies(
     skills = copies(plugin, name, files, read, limits) if plugin.members else []
     skills = [mended(skill, plugin, read, limits) for skill in skills]
     manifest = _manifest(plugin, name, files, read)
-    reaching_out = [skill.name for skill in skills if _reaches_out(skill, plugin, read)]
-    if not reaching_out and not _has_more_than_skills(plugin, manifest, files):
+    dependent = [skill.name for skill in skills if _needs_plugin_files(skill, plugin, read)]
+    if not dependent and not _has_more_than_skills(plugin, manifest, files):
         return skills
 
     written = {}
@@ -58,7 +58,7 @@ def plugin_copies(
     for skill in skills:
         if not skill.top:  # It is the plugin's whole folder, which may have other skills in it.
             skill = _with_only_its_own_entry(skill, read)
-        if skill.name in reaching_out:
+        if skill.name in dependent:
             skill = _with_note(skill, shared.name, read)
         folders.append(skill)
     return folders
@@ -122,7 +122,7 @@ def _has_more_than_skills(plugin: Skill, manifest: Mapping[str, Any], files: Seq
     return any(not _PACKAGING.fullmatch(path) for path in outside)
 
 
-def _reaches_out(skill: Copy, plugin: Skill, read: Read) -> bool:
+def _needs_plugin_files(skill: Copy, plugin: Skill, read: Read) -> bool:
     """Whether a skill names the plugin's root or one of its agents, or has a path that climbs above its siblings."""
     agents = [base(path).removesuffix(".md") for path in plugin.metadata["agents"]]
     for file in skill.files:

@@ -12,7 +12,7 @@ from typing import Any
 from canarchy_skills import formats
 from canarchy_skills.formats import bundle, canarchy, gpt
 from canarchy_skills.formats.base import Parsed, Problem
-from canarchy_skills.formats.documents import guarded, mentions, read_json, read_yaml, text_of
+from canarchy_skills.formats.documents import mentions, read_json, read_yaml_file
 from canarchy_skills.formats.fields import validate
 from canarchy_skills.model.limits import Limits
 
@@ -44,7 +44,7 @@ def errors(format: str, name: str, data: bytes, beside: Collection[str], limits:
 
 def _canarchy(data: bytes, limits: Limits) -> Parsed | None:
     """Returns the file checked as a CANarchy manifest, or None if it does not look like one."""
-    document = guarded(lambda: read_yaml(text_of(data), limits))
+    document = read_yaml_file(data, limits)
     if not document.is_valid:
         return document if mentions(data, rb"""compatibility["']?\s*:[\s{"']*canarchy""") else None
     values = document.values
@@ -68,7 +68,7 @@ def _has(values: Mapping[str, Any], section: str, *keys: str) -> bool:
 
 def _gpt(data: bytes, limits: Limits) -> Parsed | None:
     """Returns the file checked as a GPT manifest, or None if it does not look like one."""
-    document = guarded(lambda: read_json(data, limits))
+    document = read_json(data, limits)
     if not document.is_valid:
         return document if mentions(data, rb"""load_sequence["']?\s*:""") else None
     keys = document.values.keys()
@@ -82,7 +82,7 @@ def _gpt(data: bytes, limits: Limits) -> Parsed | None:
 def _bundle(data: bytes, beside: set[str], limits: Limits) -> Parsed | None:
     """Returns the file checked as a bundle's manifest, or None if it does not look like one."""
     has_instructions = bool(beside & {"skills/", "agents.md"})
-    document = guarded(lambda: read_json(data, limits))
+    document = read_json(data, limits)
     if not document.is_valid:
         return document if has_instructions and not data.strip() else None
     keys = document.values.keys() - {"$schema"}

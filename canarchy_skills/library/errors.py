@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
-from canarchy_skills.model.errors import Code, Fault, SkillError
+from canarchy_skills.model.errors import Code, SkillError, with_detail
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.reference import Reference
 from canarchy_skills.model.source import escape
@@ -34,11 +34,6 @@ def _before_skill(ref: Reference) -> str:
     if ref.source:
         return f"{ref.source.address}#"
     return f"{ref.provider}:" if ref.provider else ""
-
-
-def with_detail(faults: Iterable[Fault], **detail: object) -> list[Fault]:
-    """Returns the faults with more in their `detail`, such as the provider that they are about."""
-    return [fault._replace(detail={**fault.detail, **detail}) for fault in faults]
 
 
 def ambiguous_error(word: str, choices: list[str], provider: str | None = None) -> SkillError:

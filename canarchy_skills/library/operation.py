@@ -186,7 +186,8 @@ class Operation:
         """Returns the back end of a source. Nothing reads or contacts a source without passing through here."""
         self.policy.check(source)
         if source not in self._backends:
-            backend = self._open_backend(source)
+            backend_class = _backend_class(source, is_stored_only=source in self._stored_only)
+            backend = backend_class(source, self.store, self.network)
             self._cleanup.callback(backend.close)
             self._backends[source] = backend
         return self._backends[source]
@@ -225,23 +226,6 @@ class Operation:
         self.used_indexes[key] = None
         return self._indexes[key]
 
-    def _open_backend(self, source: Source) -> Backend:
-        if source in self._stored_only:
-            from canarchy_skills.providers.stored import StoredBackend
-
-            return StoredBackend(source, self.store, self.network)
-        if source.kind == "catalog":
-            from canarchy_skills.catalogs.backend import CatalogBackend
-
-            return CatalogBackend(source, self.store, self.network)
-        if source.kind == "site":
-            from canarchy_skills.catalogs.site import SiteBackend
-
-            return SiteBackend(source, self.store, self.network)
-        from canarchy_skills.providers import backend_for
-
-        return backend_for(source, self.store, self.network)
-
     def _check_destination(self, source: Source, address: str) -> None:
         self.policy.check_destination(source, address)
 
@@ -259,3 +243,32 @@ class Operation:
             self.progress("Waiting for another process to finish with the cache")
 
         self._cache_lock.enter_context(self.cache.in_use(waiting, alone=self.is_alone))
+
+
+def _backend_class(source: Source, *, is_stored_only: bool) -> Callable[[Source, Store, Network], Backend]:
+    """Returns the back end for a kind of source. Only that one is imported: some take longer than a cached fetch."""
+    if is_stored_only:
+        from canarchy_skills.providers.stored import StoredBackend
+
+        return StoredBackend
+    match source.kind:
+        case "git":
+            from canarchy_skills.providers.git.backend import GitBackend
+
+            return GitBackend
+        case "folder":
+            from canarchy_skills.providers.folder.backend import FolderBackend
+
+            return FolderBackend
+        case "archive":
+            from canarchy_skills.providers.archive import ArchiveBackend
+
+            return ArchiveBackend
+        case "catalog":
+            from canarchy_skills.catalogs.backend import CatalogBackend
+
+            return CatalogBackend
+        case "site":
+            from canarchy_skills.catalogs.site import SiteBackend
+
+            return SiteBackend

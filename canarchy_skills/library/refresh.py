@@ -14,10 +14,9 @@ from canarchy_skills.cache.index import Index
 from canarchy_skills.cache.record_types import RefreshRecord
 from canarchy_skills.config import ProviderSetting
 from canarchy_skills.library import provider_index
-from canarchy_skills.library.errors import with_detail
 from canarchy_skills.library.location import SourceScope
 from canarchy_skills.library.operation import Operation
-from canarchy_skills.model.errors import Fault, SkillError, disk_errors
+from canarchy_skills.model.errors import Fault, SkillError, disk_errors, with_detail
 from canarchy_skills.model.reference import PROVIDER_NAME, parse
 from canarchy_skills.model.text.secrets import redact
 from canarchy_skills.model.threads import run_parallel

@@ -106,6 +106,11 @@ class PartialFailure(SkillError):
         return PartialFailure, (self.faults, self.result)
 
 
+def with_detail(faults: Iterable[Fault], **detail: object) -> list[Fault]:
+    """Returns the faults with more in their `detail`, such as the provider that they are about."""
+    return [fault._replace(detail={**fault.detail, **detail}) for fault in faults]
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """Returns a sentence that names the nearest of `known`, or "". It ends in a space, to lead a hint."""
     from difflib import get_close_matches

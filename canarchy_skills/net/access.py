@@ -84,7 +84,7 @@ class Access:
             # That is how Git hosts answer a good token for some other repository, as a CI job's is.
             return bool(self._typed or not self.is_anonymous) and self._try_next_login()
         # GitHub never asks for the login to a private file. The file may just be missing, so nobody is prompted.
-        return tokens.is_github(tokens.owner_of(str(self._url))) and self._try_next_login(quietly=True)
+        return tokens.is_github(tokens.login_origin(str(self._url))) and self._try_next_login(quietly=True)
 
     def log_in(self) -> bool:
         """Starts to send the first stored login, if none is being sent. Returns whether it did."""

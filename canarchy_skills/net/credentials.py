@@ -20,7 +20,7 @@ def stored_logins(
 
     With `quietly`, helpers are told not to prompt. Without `askpass`, that program is not run.
     """
-    origin = tokens.owner_of(url)
+    origin = tokens.login_origin(url)
     yield from tokens.from_variables(origin)
     yield from netrc.logins_for({urlsplit(address).hostname or "" for address in (url, origin)})
     with suppress(HelperQuitError):

@@ -31,11 +31,11 @@ class _Route(NamedTuple):
 class Client:
     """Sends single requests, from any thread. Redirects, logins and retries are left to `OriginClient`."""
 
-    def __init__(self, limits: Limits, meanwhile: Callable[[], bool]) -> None:
+    def __init__(self, limits: Limits, while_waiting: Callable[[], bool]) -> None:
         self.limits = limits
         self.shared_logins: dict[str, Login] = {}
-        """By `tokens.owner_of`, the login that was typed into a catalog's address. It serves the entries there."""
-        self._meanwhile = meanwhile
+        """By `tokens.login_origin`, the login that was typed into a catalog's address. It serves the entries there."""
+        self._while_waiting = while_waiting
         self._pools: dict[_Route, httpx.Client] = {}
         self._lock = threading.Lock()
 
@@ -53,7 +53,7 @@ class Client:
         sending = Task(lambda: pool.send(request, stream=True))
         with suppress(TimeoutError):
             return sending.result(_HEAD_START_SECONDS)
-        while sending.is_running and self._meanwhile():
+        while sending.is_running and self._while_waiting():
             pass
         # httpx times each read, and a host could send its headers a byte at a time.
         return sending.result(self.limits.connect_seconds + self.limits.silence_seconds)

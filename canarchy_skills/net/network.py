@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class Network:
     """One operation's access to hosts.
 
-    `meanwhile` does a little other work, and returns False once there is none. It fills the wait for an HTTP answer.
+    `while_waiting` is called again and again while an HTTP answer is awaited, until it returns False.
     `check_destination` raises if a mirror, a redirect or a link may not take a source to an address.
     """
 
@@ -32,7 +32,7 @@ class Network:
         limits: Limits,
         offline: bool,
         progress: Progress,
-        meanwhile: Callable[[], bool],
+        while_waiting: Callable[[], bool],
         check_destination: Callable[[Source, str], None],
         working_folder: Path,
     ) -> None:
@@ -40,14 +40,14 @@ class Network:
         self.limits = limits
         self.offline = offline
         self.progress = progress
-        self._meanwhile = meanwhile
+        self._while_waiting = while_waiting
         self._working_folder = working_folder
         self._client: Client | None = None
         self._git_configs: dict[Source, Config] = {}
         self._referred: set[Source] = set()
         self._lock = threading.Lock()
 
-    def reach(self, source: Source) -> None:
+    def start_reading(self, source: Source) -> None:
         """Reports that `source` is about to be read. Offline, it refuses any source but a plain path."""
         if self.offline and not source.is_path:
             raise cache_miss_error(source.address)
@@ -78,10 +78,10 @@ class Network:
         from canarchy_skills.net.http import Client
         from canarchy_skills.net.origin import OriginClient
 
-        self.reach(source)
+        self.start_reading(source)
         with self._lock:
             if self._client is None:
-                self._client = Client(self.limits, self._meanwhile)
+                self._client = Client(self.limits, self._while_waiting)
         url = url or source.typed_url or source.url
         check_address = partial(self.check_destination, source)
         config = self.git_config(source)

@@ -76,14 +76,14 @@ class OriginClient:
         self._meter = meter
         self._address = meter.address
         try:
-            self._home = httpx.URL(url)
+            self._source_url = httpx.URL(url)
         except (httpx.InvalidURL, UnicodeError):
             raise fetch_error(self._address, "the address is malformed") from None
-        self.url = str(self._home.copy_with(userinfo=b""))
+        self.url = str(self._source_url.copy_with(userinfo=b""))
         """The address, without any login that was typed into it."""
         self._settings = http_settings(config, url)
-        shared = client.shared_logins.get(tokens.owner_of(self.url))
-        self._access = Access(self._home, config, is_cloned=is_cloned, shared=shared)
+        shared = client.shared_logins.get(tokens.login_origin(self.url))
+        self._access = Access(self._source_url, config, is_cloned=is_cloned, shared=shared)
         self._access_after_move: dict[tuple[str, bytes], Access] = {}
         self._explanation = ""
         """Why a login was forbidden. It is kept, since the logins after it may get a less telling answer."""
@@ -96,15 +96,15 @@ class OriginClient:
     def share_login(self) -> None:
         """Lets later sources at the same origin use this one's login."""
         if self._access.login:
-            self._client.shared_logins[tokens.owner_of(self.url)] = self._access.login
+            self._client.shared_logins[tokens.login_origin(self.url)] = self._access.login
 
-    def fit_to_show(self, text: str) -> str:
+    def sanitized(self, text: str) -> str:
         """A host's words as one short line, without any secret that it was sent."""
-        secrets = [value for _, value in self._home.params.multi_items()]
-        secrets += [cookie.partition("=")[2] for cookie in cookies_for(self._settings, self._home)]
+        secrets = [value for _, value in self._source_url.params.multi_items()]
+        secrets += [cookie.partition("=")[2] for cookie in cookies_for(self._settings, self._source_url)]
         for access in (self._access, *self._access_after_move.values()):
             secrets += access.secrets()
-        return refusals.fit_to_show(text, secrets)
+        return refusals.sanitized(text, secrets)
 
     def request(
         self,
@@ -154,7 +154,7 @@ class OriginClient:
         hint = f"It asks us to wait {error.retry_after:.0f} s. Try again then." if error.retry_after else ""
         if not isinstance(error, ThrottledError) or not self._access.is_anonymous:
             return hint
-        ways = tokens.how_to_log_in(tokens.owner_of(self.url))
+        ways = tokens.how_to_log_in(tokens.login_origin(self.url))
         return f"{hint or 'Try again later.'} To be limited less, log in: {ways}."
 
     def _attempt_past_throttling(self, request: _Request, consume: Callable[[Response], T]) -> T:
@@ -217,29 +217,29 @@ class OriginClient:
         """The secrets for `url`, or None at an origin that gets none."""
         if _origin(url) in self._access_after_move:
             return self._access_after_move[_origin(url)]
-        return self._access if _may_share_secrets(self._home, url) else None
+        return self._access if _may_share_secrets(self._source_url, url) else None
 
     def _note_move(self, url: httpx.URL) -> None:
         """Gives a redirect's origin the logins that the user has for it, if a repository moved or http became https."""
-        if _origin(url) in (_origin(self._home), *self._access_after_move):
+        if _origin(url) in (_origin(self._source_url), *self._access_after_move):
             return
-        is_upgrade = _may_share_secrets(self._home, url)
+        is_upgrade = _may_share_secrets(self._source_url, url)
         is_moved_repository = self._is_git and url.path.endswith("/info/refs")
         if not is_upgrade and not is_moved_repository:
             return
         if is_upgrade and not self._access.is_anonymous:
             return
-        typed = self._home.userinfo if is_upgrade else b""
-        new_home = url.copy_with(userinfo=typed, path=url.path.removesuffix("/info/refs"), query=None)
+        typed = self._source_url.userinfo if is_upgrade else b""
+        new_url = url.copy_with(userinfo=typed, path=url.path.removesuffix("/info/refs"), query=None)
         is_cloned = self._is_cloned and is_upgrade
-        self._access_after_move[_origin(url)] = Access(new_home, self._config, is_cloned=is_cloned)
+        self._access_after_move[_origin(url)] = Access(new_url, self._config, is_cloned=is_cloned)
 
     def _proxy_for(self, url: httpx.URL) -> str:
         return proxy_address(self._settings_for(url), url)
 
     def _settings_for(self, url: httpx.URL) -> Config:
         """Git's `http.*` settings for the source. At another origin, those that name it come on top."""
-        if _origin(url) == _origin(self._home):
+        if _origin(url) == _origin(self._source_url):
             return self._settings
         with_a_url = Config([setting for setting in self._config.settings if "://" in setting.key])
         return Config([*self._settings.settings, *http_settings(with_a_url, str(url)).settings])
@@ -276,7 +276,7 @@ class OriginClient:
         raise fetch_error(self._address, reason)
 
     def _explanation_in(self, response: httpx.Response) -> str:
-        return self.fit_to_show(refusals.plain_text(response, self._chunks(response)))
+        return self.sanitized(refusals.plain_text(response, self._chunks(response)))
 
     def _chunks(self, response: httpx.Response) -> Iterator[bytes]:
         """Yields the body, counting it against the limits."""

@@ -47,8 +47,8 @@ def is_answer_to_guess(response: httpx.Response) -> bool:
     return status in (200, 429, *NEEDS_LOGIN) or (status >= 500 and "retry-after" in response.headers)
 
 
-def status_error(response: httpx.Response, address: str, home: str, explanation: str, proxy: str) -> Exception:
-    """The error for a response to a request for `address`, whose logins are for the URL `home`.
+def status_error(response: httpx.Response, address: str, source_url: str, explanation: str, proxy: str) -> Exception:
+    """The error for a response to a request for `address`, whose logins are for the URL `source_url`.
 
     `proxy` is the address of the one that the request went through, or "".
     """
@@ -60,10 +60,10 @@ def status_error(response: httpx.Response, address: str, home: str, explanation:
         hint = PROXY_HINT
     elif may_be_from_proxy:
         sender = "the host or the proxy"
-        hint = f"{_status_hint(response, home)} {PROXY_HINT}"
+        hint = f"{_status_hint(response, source_url)} {PROXY_HINT}"
     else:
         sender = "the host"
-        hint = _status_hint(response, home)
+        hint = _status_hint(response, source_url)
     reason = f"{sender} answered {status} {httpx.codes.get_reason_phrase(status)}".strip()
     retry_after = _parse_retry_after(response.headers.get("retry-after", ""))
     if status == 429:
@@ -110,7 +110,7 @@ def plain_text(response: httpx.Response, chunks: Iterable[bytes]) -> str:
     return body.decode(errors="replace")
 
 
-def fit_to_show(text: str, secrets: Iterable[str]) -> str:
+def sanitized(text: str, secrets: Iterable[str]) -> str:
     """A host's words as one short line, without any of the `secrets` that it was sent."""
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _SHORTEST_SECRET:
@@ -134,11 +134,11 @@ def _tls_hint(error: Exception, proxy: str) -> str:
     return f"{hint} {for_proxy}" if proxy.startswith("https://") else hint
 
 
-def _status_hint(response: httpx.Response, home: str) -> str:
+def _status_hint(response: httpx.Response, source_url: str) -> str:
     if response.status_code not in (*NEEDS_LOGIN, 403, 404):
         return "Check the address."
-    origin = tokens.owner_of(str(response.url))
-    if httpx.URL(origin).netloc != httpx.URL(tokens.owner_of(home)).netloc:
+    origin = tokens.login_origin(str(response.url))
+    if httpx.URL(origin).netloc != httpx.URL(tokens.login_origin(source_url)).netloc:
         return f"That answer is from {origin}, which gets no login meant for another host. Use the address there."
     schemes = {challenge.partition(" ")[0].lower() for challenge in response.headers.get_list("www-authenticate")}
     if schemes and schemes <= {"negotiate", "ntlm", "digest"}:

@@ -27,7 +27,7 @@ class _Token(NamedTuple):
     user: str
 
 
-def owner_of(url: str) -> str:
+def login_origin(url: str) -> str:
     """The origin whose logins serve `url`, as `scheme://host[:port]`."""
     parts = urlsplit(url)
     default_port = ":443" if parts.scheme == "https" else ":80"
@@ -103,6 +103,6 @@ def _origin(host: str, scheme: str) -> str | None:
     if not host:
         return None
     try:
-        return owner_of(host if "://" in host else f"{scheme}://{host}")
+        return login_origin(host if "://" in host else f"{scheme}://{host}")
     except ValueError:
         return None

@@ -44,10 +44,9 @@ class Policy:
 
     def check(self, source: Source) -> None:
         """Raises if a source may not be used."""
-        if self._tables and not self._is_exempt(source):
-            for table in self._tables:
-                table.check_not_denied(source.address)
-                table.check_allowed(source.address)
+        for table in self._tables_for(source):
+            table.check_not_denied(source.address)
+            table.check_allowed(source.address)
 
     def refusal(self, source: Source) -> SkillError | None:
         """Returns why a source may not be used, if it may not. A policy that cannot be read still raises."""
@@ -64,9 +63,8 @@ class Policy:
 
         `allow` has no say here: a mirror is the user's own, and hosts hand downloads on to other hosts.
         """
-        if self._tables and not self._is_exempt(source):
-            for table in self._tables:
-                table.check_not_denied(address, reached_from=source.address)
+        for table in self._tables_for(source):
+            table.check_not_denied(address, reached_from=source.address)
 
     def check_patch(self, source: Source, pin: str, patch_path: str) -> None:
         """Raises if a source's skills must be signed, since a patch would make them other than what was signed."""
@@ -77,9 +75,11 @@ class Policy:
 
     def signed_rules(self, source: Source) -> list[SignedRule]:
         """Returns the rules that a source's skills must all meet."""
-        if not self._tables or self._is_exempt(source):
-            return []
-        return [rule for table in self._tables for rule in table.signed if rule.pattern.may_mean(source.address)]
+        rules = [rule for table in self._tables_for(source) for rule in table.signed]
+        return [rule for rule in rules if rule.pattern.may_mean(source.address)]
+
+    def _tables_for(self, source: Source) -> list[Table]:
+        return self._tables if self._tables and not self._is_exempt(source) else []
 
     def _is_exempt(self, source: Source) -> bool:
         """Whether a source is the starter skills, or one of the project's own folders."""

@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from canarchy_skills.cli import prompts
-from canarchy_skills.cli.changes import changes_project
+from canarchy_skills.cli.changes import changes_project, render_changes
 from canarchy_skills.cli.command import command
 from canarchy_skills.cli.completions import complete_agent, complete_reference
 from canarchy_skills.cli.invocation import Invocation, Outcome
 from canarchy_skills.cli.options import allow_hidden_text
-from canarchy_skills.cli.remedies import offer_missing_parts
 from canarchy_skills.cli.terminal import Styled, Terminal
 from canarchy_skills.cli.word_lists import WordListCommand, split_at_commas
 from canarchy_skills.model.text.wording import command_hint
@@ -105,4 +104,23 @@ def main(run: Invocation, options: Options, /, refs: tuple[str, ...], **choices:
         raise click.UsageError("Name a skill or a source to add. `skills sync` installs those of skills.toml.")
     choose = partial(prompts.choose, run.terminal) if run.may_prompt and not options.yes else None
     changes = run.project.add(refs, choose=choose, options=options, **choices)
-    return offer_missing_parts(run, options, changes)
+    return _offer_missing_parts(run, options, changes)
+
+
+def _offer_missing_parts(run: Invocation, options: Options, changes: Changes) -> Changes:
+    """Runs the remedies of an `add` if the user agrees. Returns the last changes, and reports the earlier ones.
+
+    With `--yes` nothing is asked, and nothing is added but what was named.
+    """
+    if not run.may_prompt or options.yes or options.dry_run:
+        return changes
+    while changes.remedies:
+        remedies = changes.remedies
+        commands = [run.project.command(*remedy.arguments) for remedy in remedies]
+        run.terminal.progress("")
+        if not prompts.confirm(run.terminal, "Add what is missing too?", commands):
+            break
+        for remedy in remedies:
+            render_changes(changes, run.terminal, is_complete=True)
+            changes = run.project.add(remedy.refs, plugins=remedy.plugins, name=remedy.name, options=options)
+    return changes

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import click
 
 from canarchy_skills.cli.command import command
+from canarchy_skills.cli.commands.verify import warn_of_unmanaged
 from canarchy_skills.cli.completions import complete_reference
 from canarchy_skills.cli.invocation import Invocation, Outcome
 from canarchy_skills.cli.options import in_project
 from canarchy_skills.cli.terminal import Styled, Terminal
-from canarchy_skills.cli.unmanaged import warn_of_unmanaged
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.text.wording import counted
 

@@ -14,7 +14,7 @@ from canarchy_skills.cli.command import Group, command
 from canarchy_skills.cli.completions import complete_provider, complete_reference
 from canarchy_skills.cli.invocation import Invocation, Outcome
 from canarchy_skills.cli.options import in_project
-from canarchy_skills.cli.terminal import Styled, Terminal, tilde
+from canarchy_skills.cli.terminal import Styled, Terminal, short_path
 from canarchy_skills.model.revision import short
 from canarchy_skills.model.text.wording import counted, size
 
@@ -181,7 +181,9 @@ def import_(run: Invocation, file: str, sha256: str | None) -> Outcome:
 
 def _transferred(verb: str, preposition: str, transfer: Transfer) -> Outcome:
     def render(terminal: Terminal) -> None:
-        terminal.note(f"{verb} {_contents(transfer)} {preposition} {tilde(transfer.path)} ({size(transfer.size)}).")
+        terminal.note(
+            f"{verb} {_contents(transfer)} {preposition} {short_path(transfer.path)} ({size(transfer.size)})."
+        )
         terminal.note(Styled("  sha256  ", "dim"), transfer.sha256)
 
     return Outcome(transfer, render)

@@ -8,8 +8,9 @@ from typing import Any
 import click
 
 from canarchy_skills.cli.command import command
+from canarchy_skills.cli.completions import complete_reference
 from canarchy_skills.cli.invocation import Invocation, Outcome
-from canarchy_skills.cli.options import naming_skills
+from canarchy_skills.cli.options import reference_options
 from canarchy_skills.cli.summary import print_summary
 from canarchy_skills.cli.terminal import Terminal
 from canarchy_skills.model.errors import Code, SkillError
@@ -29,7 +30,8 @@ _FIELDS = (
     cd "$(skills fetch "$PIN" --print path)"
     """,
 )
-@naming_skills
+@click.argument("refs", nargs=-1, metavar="REF...", required=True, shell_complete=complete_reference)
+@reference_options
 @click.option("--sha256", metavar="HEX", help="Fail unless the skill has this digest.")
 @click.option("--to", metavar="DIR", type=click.Path(), help="Also make a writable copy in DIR (of several: DIR/NAME).")
 @click.option(

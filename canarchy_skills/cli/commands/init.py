@@ -6,7 +6,7 @@ import click
 
 from canarchy_skills.cli.command import command
 from canarchy_skills.cli.invocation import Invocation, Outcome
-from canarchy_skills.cli.terminal import Styled, Terminal, tilde
+from canarchy_skills.cli.terminal import Styled, Terminal, short_path
 from canarchy_skills.formats import FORMATS
 from canarchy_skills.model.text.wording import command_hint
 
@@ -36,7 +36,7 @@ def main(run: Invocation, /, name: str, format: str) -> Outcome:
 
     def render(terminal: Terminal) -> None:
         for path in started.files:
-            terminal.note(Styled("Created ", "green"), tilde(started.path / path))
+            terminal.note(Styled("Created ", "green"), short_path(started.path / path))
         terminal.note(f"After you edit it, check it with {command_hint('validate', '--strict', name)}.")
 
     return Outcome(started, render)

@@ -9,7 +9,7 @@ import click
 from canarchy_skills.cli.command import command
 from canarchy_skills.cli.invocation import Invocation, Outcome
 from canarchy_skills.cli.options import in_project
-from canarchy_skills.cli.terminal import Styled, Terminal, tilde
+from canarchy_skills.cli.terminal import Styled, Terminal, short_path
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.revision import short
 from canarchy_skills.model.text.wording import shortened
@@ -52,7 +52,7 @@ def _list_unmanaged(run: Invocation) -> Outcome:
     skills = run.project.unmanaged()
 
     def render(terminal: Terminal) -> None:
-        rows = [(Styled(skill.name, "bold"), tilde(skill.path.parent), skill.description) for skill in skills]
+        rows = [(Styled(skill.name, "bold"), short_path(skill.path.parent), skill.description) for skill in skills]
         terminal.table(("skill", "folder", "about"), rows, cut=True)
         if not skills:
             terminal.note("The agents' folders have no unmanaged skills.")

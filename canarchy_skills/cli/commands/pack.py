@@ -8,7 +8,7 @@ import click
 
 from canarchy_skills.cli.command import command
 from canarchy_skills.cli.invocation import Invocation, Outcome
-from canarchy_skills.cli.terminal import Styled, Terminal, tilde
+from canarchy_skills.cli.terminal import Styled, Terminal, short_path
 from canarchy_skills.model.text.wording import counted, size
 
 
@@ -39,6 +39,6 @@ def main(run: Invocation, /, path: str, target: Literal["claude", "gpt"], out: s
 
     def render(terminal: Terminal) -> None:
         totals = f" ({counted(len(packed.files), 'file')}, {size(packed.size)})"
-        terminal.note(Styled("Packed ", "green"), tilde(packed.path), Styled(totals, "dim"))
+        terminal.note(Styled("Packed ", "green"), short_path(packed.path), Styled(totals, "dim"))
 
     return Outcome(packed, render)

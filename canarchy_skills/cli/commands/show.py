@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import click
+
 from canarchy_skills.cli.command import command
+from canarchy_skills.cli.completions import complete_reference
 from canarchy_skills.cli.invocation import Invocation, Outcome
-from canarchy_skills.cli.options import naming_a_skill
+from canarchy_skills.cli.options import reference_options
 from canarchy_skills.cli.summary import print_summary
 from canarchy_skills.cli.terminal import Terminal
 from canarchy_skills.model.text.wording import one_line, size
@@ -22,7 +25,8 @@ if TYPE_CHECKING:
     skills show anthropics/skills:pdf
     """,
 )
-@naming_a_skill
+@click.argument("ref", shell_complete=complete_reference)
+@reference_options
 def main(run: Invocation, /, ref: str, **options: Any) -> Outcome:
     """Print a skill's details, files and instructions."""
     shown = run.library.show(ref, **options)

@@ -6,7 +6,6 @@ from canarchy_skills.cli.command import command
 from canarchy_skills.cli.invocation import Invocation, Outcome
 from canarchy_skills.cli.options import in_project
 from canarchy_skills.cli.terminal import Terminal
-from canarchy_skills.cli.unmanaged import warn_of_unmanaged
 from canarchy_skills.model.text.wording import counted
 
 
@@ -22,3 +21,10 @@ def main(run: Invocation) -> Outcome:
             terminal.note(f"Verified {counted(len(result.skills), 'skill')}.")
 
     return Outcome(result, render, result.faults)
+
+
+def warn_of_unmanaged(run: Invocation) -> None:
+    """Warns if the agents' folders have skills that the lock does not install, and so were not checked."""
+    if skills := run.project.unmanaged():
+        audit = run.project.command("audit", "--unmanaged")
+        run.warn(f"Not checked: {counted(len(skills), 'unmanaged skill')} in the agents' folders. Run {audit}.")

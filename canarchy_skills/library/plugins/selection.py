@@ -9,12 +9,12 @@ from canarchy_skills.catalogs.marketplace import Place, marketplace_error
 from canarchy_skills.formats import plugin as plugin_format
 from canarchy_skills.library import gitmodules
 from canarchy_skills.library.discovery import Reader, valid
-from canarchy_skills.library.errors import local_source_error, mismatch_error, with_detail
+from canarchy_skills.library.errors import local_source_error, mismatch_error
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.plugins.finder import ListedPlugin, Plugins
 from canarchy_skills.library.revisions import RevisionResolver
 from canarchy_skills.library.tree import Selection, Tree
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, SkillError, with_detail
 from canarchy_skills.model.paths import join, parent, within
 from canarchy_skills.model.skill import Origin, Skill
 from canarchy_skills.model.source import Source

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
+from re import Match
+
 
 def decode(data: bytes) -> str:
     """Reads UTF-8, with or without a BOM, and makes every line end a newline. Raises `UnicodeDecodeError`."""
@@ -27,3 +30,13 @@ def valid_utf8(text: str) -> str:
 def line_at(text: str, position: int) -> int:
     """Returns the number of the line that `position` is on, from 1."""
     return text.count("\n", 0, position) + 1
+
+
+def with_lines(matches: Iterable[Match[str]]) -> Iterator[tuple[int, Match[str]]]:
+    """Yields the line of each match in one text, and the match. The text is read once, however many there are."""
+    line = 1
+    position = 0
+    for match in matches:
+        line += match.string.count("\n", position, match.start())
+        position = match.start()
+        yield line, match

@@ -16,6 +16,7 @@ from typing import NamedTuple
 from canarchy_skills.gitconfig.work_tree import WorkTree, read_regular_file
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
+from canarchy_skills.providers.git.pack_stream import read_offset
 
 _HEADER_BYTES = 12
 _STAT_BYTES = 40
@@ -88,7 +89,7 @@ def _entries(body: bytes, version: int, count: int, id_bytes: int) -> tuple[list
             position += 2
         prefix = b""
         if version == 4:
-            dropped, position = _varint(body, position)
+            dropped, position = read_offset(body, position)
             prefix = path[: max(len(path) - dropped, 0)]
         end = body.index(b"\0", position)
         # No file on disk has a longer path. Uncut, version 4 could repeat a huge one in every entry.
@@ -98,16 +99,6 @@ def _entries(body: bytes, version: int, count: int, id_bytes: int) -> tuple[list
             position += (start - position) % 8  # An entry is padded to a multiple of eight bytes.
         entries.append(IndexEntry(path, object_id, bool(more_flags & _SKIP_WORKTREE)))
     return entries, position
-
-
-def _varint(body: bytes, start: int) -> tuple[int, int]:
-    """A number in Git's offset encoding, and the position after it."""
-    number = -1
-    for position in range(start, start + 10):
-        number = ((number + 1) << 7) | (body[position] & 0x7F)
-        if body[position] < 0x80:
-            return number, position + 1
-    raise ValueError("endless number")
 
 
 def _link_extension(body: bytes, position: int) -> bytes:

@@ -237,7 +237,7 @@ class GitBackend:
 
     def _connect(self) -> Repository:
         """The repository, which is opened on first use."""
-        self._network.reach(self._source)
+        self._network.start_reading(self._source)
         if self._repository is None:
             self._repository = _open_repository(self._source, self._network)
         return self._repository

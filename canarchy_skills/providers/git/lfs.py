@@ -8,7 +8,7 @@ from collections.abc import Callable
 from io import BytesIO
 from typing import Any, NamedTuple
 
-from canarchy_skills.model.errors import SkillError
+from canarchy_skills.model.errors import SkillError, with_detail
 from canarchy_skills.model.limits import MIB
 from canarchy_skills.model.source import Source
 from canarchy_skills.net.errors import fetch_error
@@ -70,8 +70,7 @@ class LfsClient:
             if "status" not in error.detail:
                 raise
             # Naming the object fails only this skill: the host does answer, so its other skills can be read.
-            detail = error.detail | {"object": pointer.sha256}
-            raise SkillError(error.code, error.message, error.hint, **detail) from None
+            raise SkillError.of(with_detail(error.faults, object=pointer.sha256)) from None
         return file.getvalue()
 
     def _find_endpoint(self) -> _Endpoint:

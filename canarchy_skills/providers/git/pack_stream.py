@@ -15,6 +15,7 @@ _ID_DELTA = 7
 _DIGITS = 0x7F
 _CONTINUES = 0x80
 _MAX_HEADER_BYTES = 48
+_MAX_OFFSET_BYTES = 10
 _MAX_DELTA_SIZES_BYTES = 20
 
 
@@ -48,7 +49,7 @@ class PackStream:
             size |= (header[length] & _DIGITS) << (7 * length - 3)
             length += 1
         if type == _OFFSET_DELTA:
-            distance, length = _read_distance(header, length)
+            distance, length = read_offset(header, length)
             self._skip(length)
             return type, size, offset - distance
         self._skip(length)
@@ -119,10 +120,11 @@ def delta_sizes(delta: bytes) -> list[int]:
     raise ProtocolError("a delta's size is malformed")
 
 
-def _read_distance(header: bytes, position: int) -> tuple[int, int]:
-    """How far back a delta's base is, and the position after that number."""
-    distance = header[position] & _DIGITS
-    while header[position] & _CONTINUES:
-        position += 1
-        distance = ((distance + 1) << 7) | (header[position] & _DIGITS)
-    return distance, position + 1
+def read_offset(data: bytes, start: int) -> tuple[int, int]:
+    """A number in Git's offset encoding, and the position after it. Raises `IndexError` for one that does not end."""
+    number = -1
+    for position in range(start, start + _MAX_OFFSET_BYTES):
+        number = ((number + 1) << 7) | (data[position] & _DIGITS)
+        if not data[position] & _CONTINUES:
+            return number, position + 1
+    raise IndexError("a number does not end")

@@ -154,7 +154,7 @@ class HttpTransport:
         except ProtocolError as error:
             raise TransientError(error) from None
         except RefusedError as error:
-            reason = self.client.fit_to_show(str(error))
+            reason = self.client.sanitized(str(error))
             if re.search(_THROTTLED, reason):  # Taken for a refusal, this would make us ask for more.
                 raise ThrottledError(reason) from None
             raise RefusedError(reason) from None
