@@ -8,7 +8,7 @@ from canarchy_skills.authoring import file_checks
 from canarchy_skills.authoring.located import Located
 from canarchy_skills.formats.base import Problem
 from canarchy_skills.library.tree import Selection, Tree
-from canarchy_skills.library.verification import measure
+from canarchy_skills.library.verification import verify_files
 from canarchy_skills.model.digest import File, digest
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.paths import within
@@ -38,7 +38,9 @@ class FileChecker:
     def _check(self, skill: Skill, selection: Selection) -> list[Located]:
         problems = list(file_checks.problems(self._tree, skill, selection))
         if not any(problem.code for _, problem in problems):
-            measure(self._tree, skill, selection, LIVE)  # So that nothing passes here and then fails to be fetched.
+            verify_files(
+                self._tree, skill, selection, LIVE
+            )  # So that nothing passes here and then fails to be fetched.
         return problems
 
     def _key(self, skill: Skill, selection: Selection) -> Hashable | None:

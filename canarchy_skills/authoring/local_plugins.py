@@ -10,7 +10,7 @@ from canarchy_skills.authoring.located import Located, located
 from canarchy_skills.catalogs.marketplace import read_marketplace
 from canarchy_skills.formats.base import Problem
 from canarchy_skills.formats.documents import object_lines, text_in
-from canarchy_skills.library.discovery import is_under_test_folder
+from canarchy_skills.library.listable import is_under_test_folder
 from canarchy_skills.library.plugins.finder import ListedPlugin, Plugins
 from canarchy_skills.library.tree import Tree
 from canarchy_skills.model.errors import Code, SkillError

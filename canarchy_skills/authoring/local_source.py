@@ -8,7 +8,8 @@ from typing import NamedTuple
 from canarchy_skills.disk.files import StrPath, absolute
 from canarchy_skills.gitconfig.work_tree import find_work_tree
 from canarchy_skills.library import Library
-from canarchy_skills.library.discovery import Reader, listed
+from canarchy_skills.library.discovery import Reader
+from canarchy_skills.library.listable import listed
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import parent
 from canarchy_skills.model.plugin_path import MARKETPLACES, PLUGIN_MANIFESTS

@@ -18,7 +18,7 @@ from canarchy_skills.disk.files import StrPath, absolute, write_atomically
 from canarchy_skills.formats import gpt
 from canarchy_skills.library import Library
 from canarchy_skills.library.discovery import valid
-from canarchy_skills.library.verification import measure
+from canarchy_skills.library.verification import verify_files
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import base, join, parent, slug
@@ -102,7 +102,7 @@ def _read(source: LocalSource, skill: Skill, warn: Warn) -> Upload:
     """Returns the skill's files once they are checked, without any archive that `pack` wrote before."""
     tree = source.reader.tree
     selection = tree.select(skill.layout, skill.name)
-    listing = measure(tree, skill, selection, LIVE).files
+    listing = verify_files(tree, skill, selection, LIVE).files
     faults = []
     warnings = list(skill.warnings)
     for path, problem in file_checks.problems(tree, skill, selection):

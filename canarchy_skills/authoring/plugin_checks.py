@@ -18,7 +18,7 @@ from canarchy_skills.formats.plugin_layout import is_empty
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.plugins.finder import Plugins
 from canarchy_skills.library.plugins.selection import Selected, select_plugin
-from canarchy_skills.library.verification import measure
+from canarchy_skills.library.verification import verify_files
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.paths import folders_of, follow, slug
 from canarchy_skills.model.protocols import LIVE
@@ -62,7 +62,7 @@ def _in_source_field(entry: MarketplaceEntry) -> Iterator[Problem]:
 def _in_files(plugin: LocalPlugin, selected: Selected) -> Iterator[Located]:
     """Reads the plugin as `add` does. Yields an error if it hides text or is empty, and raises its other errors."""
     skill, tree, selection, added = selected
-    record = measure(tree, skill, selection, LIVE, added)
+    record = verify_files(tree, skill, selection, LIVE, added)
     for path, line in record.hidden_text:
         problem = hidden_text_problem(line, is_refused=True)
         yield plugin.at_definition(problem) if path in added else Located(skill.in_source(path), problem)

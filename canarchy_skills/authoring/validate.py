@@ -17,7 +17,7 @@ from canarchy_skills.disk.files import StrPath
 from canarchy_skills.formats import agent_skill, canarchy, gpt
 from canarchy_skills.formats.base import Parsed, Problem
 from canarchy_skills.library import Library
-from canarchy_skills.library.discovery import unmarked_under
+from canarchy_skills.library.listable import unmarked_under
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.plugins.finder import Plugins
 from canarchy_skills.model.errors import Fault, SkillError

@@ -48,6 +48,6 @@ def with_bundle_warnings(reader: Reader, skill: Skill) -> Skill:
 
 
 def _bundle_folder(skill: Skill) -> str | None:
-    """Returns the folder that has a skill in its `skills`, which is where a bundle's manifest would be."""
+    """Returns FOLDER for a skill at `FOLDER/skills/NAME`. That is where a bundle's manifest would be."""
     above = parent(skill.subpath)
     return parent(above) if base(above).lower() == "skills" else None

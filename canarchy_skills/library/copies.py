@@ -129,7 +129,7 @@ def _changes(folder: Path, fetched: Fetched, known: KnownRevisions | None) -> _C
 
 
 def _is_unedited(files: Sequence[File], others: Mapping[str, os.DirEntry[str]], absent: Collection[str]) -> bool:
-    """Whether a revision with these files accounts for all of `others`, and the user has deleted none of `absent`."""
+    """Whether a revision's `files` include all of `others` unchanged, and none of the `absent` paths."""
     by_path = {file.path: file for file in files}
     if not by_path.keys().isdisjoint(absent):
         return False

@@ -12,11 +12,10 @@ from canarchy_skills.formats.base import Answer, Folder, Format, Parsed, Problem
 from canarchy_skills.library.manifests import ManifestFile, ManifestParser, OnDownload
 from canarchy_skills.library.tree import Tree
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.paths import base, is_safe, join, parent, slug, unsafe_path_error, within
+from canarchy_skills.model.paths import base, is_safe, join, parent, unsafe_path_error
 from canarchy_skills.model.protocols import Entry, Packaging, Store
 from canarchy_skills.model.skill import Broken, Found, Skill, is_entry
 
-_TEST_FOLDERS = {"test", "tests", "__tests__", "testdata", "fixture", "fixtures", "__fixtures__", "test-fixtures"}
 _DANGLING_LINK = Problem(
     Code.MANIFEST_INVALID,
     "this is a link that leads out of the source, or nowhere.",
@@ -214,45 +213,6 @@ class Reader:
                 entry = self.tree.file(join(folder, name))
                 if entry:
                     yield ManifestFile(format, name, entry)
-
-
-def listed(reader: Reader, top: str) -> tuple[list[Found], list[dict[str, str]]]:
-    """Returns the skills under `top` that belong in an index, and the path of each other one with the reason."""
-    everything = reader.everything(top)
-    entries = {item.entry_in_source for item in everything if item.entry_in_source != item.manifest_in_source}
-    manifests = {item.manifest_in_source for item in everything}
-    items = []
-    skipped = []
-    for item in everything:
-        real = reader.tree.find(item.manifest_in_source)
-        if is_under_test_folder(item.subpath, top) or _is_test_folder(item, top):
-            reason = "It is under a test folder. Fetch it by its path."
-        elif item.manifest_in_source in entries:
-            reason = "It is the entry of another skill."
-        elif real and real.path != item.manifest_in_source and real.path in manifests:
-            reason = f"It is a link to {real.path}."
-        else:
-            items.append(item)
-            continue
-        skipped.append({"path": item.manifest_in_source, "reason": reason})
-    return items, skipped
-
-
-def unmarked_under(reader: Reader, top: str) -> list[Broken]:
-    """Returns the unmarked manifests under `top`, but for those in test folders."""
-    return reader.unmarked(path for path in reader.folders(top) if not is_under_test_folder(path, top))
-
-
-def is_under_test_folder(path: str, top: str) -> bool:
-    above = (within(path, top) or "").lower().split("/")[:-1]
-    return not _TEST_FOLDERS.isdisjoint(above)
-
-
-def _is_test_folder(item: Found, top: str) -> bool:
-    """Whether an item's own folder has a test folder's name, and the skill is not called that too."""
-    folder = base(within(item.subpath, top) or "").lower()
-    is_named_so = isinstance(item, Skill) and slug(item.name) == folder
-    return folder in _TEST_FOLDERS and not is_named_so
 
 
 def valid(found: Found) -> Skill:

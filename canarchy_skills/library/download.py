@@ -13,7 +13,7 @@ from canarchy_skills.library.lookup import in_tree
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.plugins.finder import ListedPlugin, Plugins
 from canarchy_skills.library.plugins.selection import Selected, select_plugin
-from canarchy_skills.library.verification import check_declared_hashes, measure
+from canarchy_skills.library.verification import check_declared_hashes, verify_files
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.protocols import Backend, Entry
@@ -81,7 +81,7 @@ def _select(operation: Operation, location: SkillLocation, reader: Reader, plugi
 def _verify(selected: Selected, reader: Reader, snapshot_id: str) -> VerifiedSkill:
     """Hashes and checks the files. The pin names the reader's tree, which for a plugin is its marketplace's."""
     [checked] = check_declared_hashes(reader, [selected.skill])
-    record = measure(selected.tree, valid(checked), selected.selection, snapshot_id, selected.added)
+    record = verify_files(selected.tree, valid(checked), selected.selection, snapshot_id, selected.added)
     if selected.tree is not reader.tree:
         revision = reader.tree.snapshot.commit or f"{DIGEST_PREFIX}{record.sha256}"
         record = record._replace(source_ref=reader.tree.address, revision=revision)

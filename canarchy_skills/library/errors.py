@@ -1,4 +1,4 @@
-"""The library's errors, worded in terms of what the user typed. The layers below know only sources."""
+"""The library's errors, which name what the user typed. The layers below can name only sources."""
 
 from __future__ import annotations
 

@@ -42,7 +42,7 @@ class Request(NamedTuple):
 
 
 class _Wanted(NamedTuple):
-    """A request whose skill is not at hand yet."""
+    """A request, and where its skill is."""
 
     position: int
     """Its index among the requests."""
@@ -53,7 +53,7 @@ class _Wanted(NamedTuple):
 
 
 class _Obtained(NamedTuple):
-    """A request whose skill is at hand, and has yet to be checked against it."""
+    """A skill that was found in the cache or downloaded, and has yet to be checked against its request."""
 
     wanted: _Wanted
     record: PinRecord
@@ -114,7 +114,7 @@ def _locate(operation: Operation, ref: Reference) -> SkillLocation:
 
 
 def _obtain(operation: Operation, wanted: list[_Wanted]) -> list[_Obtained]:
-    """Takes the pins that the cache has, and goes to the sources for the rest, all sources side by side."""
+    """Returns each skill from the cache or else from its source. Different sources are read in parallel."""
     skills, misses = _cache_hits(operation.cache, wanted)
     if misses:
         from canarchy_skills.model.threads import run_parallel
@@ -198,7 +198,11 @@ def _cache_hits(cache: Cache, wanted: list[_Wanted]) -> tuple[list[_Obtained], l
         if not record:
             misses.append(item)
         elif cache.folders.is_intact(record.files):
-            hits.append(_Obtained(item, _under_current_rules(cache, record)))
+            if record.hidden_text_rules != HIDDEN_TEXT_RULES:
+                from canarchy_skills.library.old_caches import rescan_for_hidden_text
+
+                record = rescan_for_hidden_text(cache, record)
+            hits.append(_Obtained(item, record))
         else:
             location = item.location._replace(snapshot_id=record.snapshot_id)
             misses.append(item._replace(location=location, is_damaged=True))
@@ -210,22 +214,6 @@ def _recorded(cache: Cache, location: SkillLocation) -> PinRecord | None:
     if not location.precise or location.download_sha256 or location.plugin:
         return None
     return cache.pins.get(format_reference(location.source.address, location.path or ".", location.precise))
-
-
-def _under_current_rules(cache: Cache, record: PinRecord) -> PinRecord:
-    """Returns the record of a cached skill, searched again for hidden text if an earlier release wrote it."""
-    if record.hidden_text_rules == HIDDEN_TEXT_RULES:
-        return record
-    from canarchy_skills.formats import hidden_text
-
-    folder = cache.folders.path(record.sha256)
-    hidden_lines = []
-    for file in record.files:
-        if line := hidden_text.refused_line(record.skill, file, (folder / file.path).read_bytes()):
-            hidden_lines.append((file.path, line))
-    record = record._replace(hidden_text=hidden_lines, hidden_text_rules=HIDDEN_TEXT_RULES)
-    cache.pins.put(record.pin, record)
-    return record
 
 
 def _download(operation: Operation, wanted: list[_Wanted]) -> list[_Obtained]:
@@ -249,7 +237,7 @@ def _in_pinned_edition(location: SkillLocation) -> SkillLocation:
 
 @contextmanager
 def _reading(operation: Operation, wanted: list[_Wanted]) -> Iterator[None]:
-    """Notes an outage of these requests' source in the block, and words an offline miss in their terms."""
+    """Runs a block that reads these requests' source. An outage is recorded, and an offline miss names them."""
     try:
         with asking_for(*(item.request.ref for item in wanted)), operation.outages.reading(wanted[0].location.source):
             yield
@@ -261,7 +249,7 @@ def _reading(operation: Operation, wanted: list[_Wanted]) -> Iterator[None]:
 
 
 def _check_policy(operation: Operation, skill: _Obtained) -> None:
-    """Refuses a skill that the policy does not allow. A cache hit has passed no back end, so it is first met here."""
+    """Refuses a skill that the policy does not allow. A cache hit opens no back end, so this is its only check."""
     if operation.policy.is_empty:
         return
     from canarchy_skills.library import policy_check

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from canarchy_skills.cache.index import Index
 from canarchy_skills.cache.index_builder import building_index
 from canarchy_skills.cache.rows import BrokenFacts, EntryFacts, Row, Size, SkillFacts, Summary
-from canarchy_skills.library.discovery import Reader, listed, unmarked_under, valid
+from canarchy_skills.library.discovery import Reader, valid
 from canarchy_skills.library.instructions import InstructionsIndexer, load_entries
+from canarchy_skills.library.listable import listed, unmarked_under
 from canarchy_skills.library.manifests import ManifestFile
 from canarchy_skills.library.old_caches import without_absent_files
 from canarchy_skills.library.plugins.finder import Plugins

@@ -1,19 +1,32 @@
-"""Reads a cache or an export that was made under version 2 of the CANarchy format.
-
-That version refused some manifests that are valid now, so those skills' files were never stored.
-"""
+"""Keeps a cache or an export usable that an earlier release wrote under other rules."""
 
 from __future__ import annotations
 
+from canarchy_skills.cache import Cache
+from canarchy_skills.cache.record_types import HIDDEN_TEXT_RULES, PinRecord
+from canarchy_skills.formats import hidden_text
 from canarchy_skills.library.tree import Tree
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.skill import Broken, Found, Skill
 
 
+def rescan_for_hidden_text(cache: Cache, record: PinRecord) -> PinRecord:
+    """Searches a cached skill for hidden text under today's rules, and stores and returns its new record."""
+    folder = cache.folders.path(record.sha256)
+    hidden_lines = []
+    for file in record.files:
+        if line := hidden_text.refused_line(record.skill, file, (folder / file.path).read_bytes()):
+            hidden_lines.append((file.path, line))
+    record = record._replace(hidden_text=hidden_lines, hidden_text_rules=HIDDEN_TEXT_RULES)
+    cache.pins.put(record.pin, record)
+    return record
+
+
 def without_absent_files(tree: Tree, items: list[Found], *, every_file: bool) -> list[Found]:
     """Returns `items`, changed so that nothing asks an offline store for the files that it lacks.
 
-    With `every_file` the caller goes on to read them all, and otherwise only what an index needs.
+    Version 2 of the CANarchy format refused some manifests that are valid now, so those skills' files were never
+    stored. With `every_file` the caller goes on to read them all, and otherwise only what an index needs.
     """
     return [
         _as_far_as_stored(tree, item, every_file) if isinstance(item, Skill) and _was_refused(item) else item
@@ -22,7 +35,7 @@ def without_absent_files(tree: Tree, items: list[Found], *, every_file: bool) ->
 
 
 def _was_refused(skill: Skill) -> bool:
-    """Whether a manifest has an npm range, or a mapping in a list of names."""
+    """Whether a manifest has what version 2 refused: an npm range, or a mapping in a list of names."""
     if not skill.has_strict_manifest:
         return False
     from canarchy_skills.formats import ranges  # It imports `packaging`, which is slow.

@@ -58,7 +58,7 @@ class Operation:
         self.cache = Cache(settings.cache_dir)
         self.outages = Outages()
         self.revisions = RevisionResolver(self.backend, self.outages, self.cache.seen, warn, offline=settings.offline)
-        self.is_alone = False
+        self.is_alone = False  # Whether it has the cache's lock exclusively.
         self.used_indexes: dict[IndexKey, None] = {}  # A set that keeps its order.
         self._change_settings = change_settings
         self._cache_lock = ExitStack()
@@ -129,7 +129,7 @@ class Operation:
 
     @contextmanager
     def under(self, policy: Policy) -> Iterator[None]:
-        """Holds the block to another policy."""
+        """Applies another policy during the block."""
         previous = self.policy
         if policy != previous:  # An equal one has read its files already.
             self.policy = policy

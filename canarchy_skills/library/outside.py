@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from canarchy_skills.formats.contents import has_script_suffix, lenient_text
 from canarchy_skills.formats.mentions import Mention, mentions_in
-from canarchy_skills.library.discovery import Reader, is_under_test_folder
+from canarchy_skills.library.discovery import Reader
 from canarchy_skills.library.fetched import Fetched
+from canarchy_skills.library.listable import is_under_test_folder
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.plugins.own import OwnPlugins
 from canarchy_skills.library.tree import Tree
@@ -25,7 +26,7 @@ from canarchy_skills.model.source import Source, escape
 
 _DOCUMENTS = (".md", ".mdx", ".txt", ".yaml", ".yml", ".json", ".toml")
 # These are about the skill, and are not instructions that an agent follows.
-_PAPERWORK = re.compile(
+_NOT_INSTRUCTIONS = re.compile(
     r"(?i)(readme|changelog|licen[cs]e|notice|contributing|security|benchmark|skill-?card)(\.md|\.txt|\.yaml)?|evals/.*"
 )
 _PLUGIN_MARKS = MANIFEST_MARKS | MARKETPLACE_MARKS
@@ -101,7 +102,7 @@ class SkillInSource:
 
     def plugins(self) -> Iterable[HoldingPlugin]:
         """Returns the source's own plugins, those that have the skill first. A caller seldom needs the others."""
-        marked = [folder for folder in (self._top, *self._above) if self._is_marked(folder)]
+        marked = [folder for folder in (self._top, *self._above) if self._has_plugin_files(folder)]
         if not marked:
             return []
         top = marked[-1]
@@ -119,7 +120,7 @@ class SkillInSource:
         skill = self._fetched.skill
         for file in sorted(self._fetched.listing, key=lambda file: not skill.is_instruction(file.path)):
             is_text = file.path.lower().endswith(_DOCUMENTS) or has_script_suffix(file.path) or file.executable
-            is_aside = _PAPERWORK.fullmatch(file.path) or is_under_test_folder(file.path, "")
+            is_aside = _NOT_INSTRUCTIONS.fullmatch(file.path) or is_under_test_folder(file.path, "")
             if skill.is_instruction(file.path) or (is_text and not is_aside):
                 for mention in mentions_in(lenient_text(self._fetched.read(file.path))):
                     yield parent(file.path), mention
@@ -149,7 +150,7 @@ class SkillInSource:
             path = follow(join(self._top, start), text)
             if path is None or path in self._above or within(path, self._top) is not None:
                 continue
-            if self._tree.find(path) and not _is_paperwork(path):
+            if self._tree.find(path) and not _is_about_the_skill(path):
                 return _path_use(text, path, self._sibling_with(path), _installed_path(start, text))
         return self._misplaced(text)
 
@@ -168,7 +169,7 @@ class SkillInSource:
             if within(node.path, self._top) is not None:
                 return None
             sibling = self._sibling_with(node.path)
-            is_shared_file = node.entry.is_file and not text.startswith(".") and not _is_paperwork(text)
+            is_shared_file = node.entry.is_file and not text.startswith(".") and not _is_about_the_skill(text)
             if "/" in text and (sibling or is_shared_file):
                 return _path_use(text, node.path, sibling)
         return self._misplaced(text)
@@ -228,14 +229,14 @@ class SkillInSource:
 
     def _find_plugin_root(self) -> str:
         """Returns the nearest folder that has a manifest, or that has the skill in its `skills`."""
-        if self._is_marked(self._top):
+        if self._has_plugin_files(self._top):
             return self._top
         for folder in self._above:
-            if self._is_marked(folder) or within(self._top, join(folder, "skills")):
+            if self._has_plugin_files(folder) or within(self._top, join(folder, "skills")):
                 return folder
         return ""
 
-    def _is_marked(self, folder: str) -> bool:
+    def _has_plugin_files(self, folder: str) -> bool:
         return not _PLUGIN_MARKS.isdisjoint(self._tree.children(folder))
 
 
@@ -251,8 +252,8 @@ def _installed_path(folder: str, text: str) -> str:
     return within(path or "", "skills") or ".."
 
 
-def _is_paperwork(path: str) -> bool:
-    return bool(_PAPERWORK.fullmatch(base(path)))
+def _is_about_the_skill(path: str) -> bool:
+    return bool(_NOT_INSTRUCTIONS.fullmatch(base(path)))
 
 
 def _tree_around(operation: Operation, fetched: Fetched) -> tuple[Tree, str]:

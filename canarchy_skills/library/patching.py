@@ -9,7 +9,7 @@ from canarchy_skills.library.discovery import Reader, valid
 from canarchy_skills.library.fetched import Fetched, Patch
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.tree import Selection, Tree
-from canarchy_skills.library.verification import measure
+from canarchy_skills.library.verification import verify_files
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.patch import FileContent, Files, applied
 from canarchy_skills.model.paths import folded, folders_of
@@ -45,7 +45,7 @@ def patched(operation: Operation, original: Fetched, patch: Patch, *, allow_hidd
     manifest = original.skill.manifest
     try:
         skill = _described(tree, original.skill, is_same_manifest=files.get(manifest) == before[manifest])
-        record = measure(tree, skill, Selection(backend.entries, [], []), "")
+        record = verify_files(tree, skill, Selection(backend.entries, [], []), "")
     except SkillError as error:
         raise error.reworded(f"With {patch.path}: {error.message}") from None
     if record.hidden_text and not allow_hidden_text:

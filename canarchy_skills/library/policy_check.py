@@ -1,4 +1,4 @@
-"""Holds a skill that is at hand to the policy, and says who signed it.
+"""Checks a cached or downloaded skill against the policy, and says who signed it.
 
 No verdict is kept. Each use checks again, from the cache, so a change of keys counts at once.
 """

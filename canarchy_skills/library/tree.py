@@ -30,7 +30,7 @@ class Selection(NamedTuple):
     left_out: list[str]
     """A warning for each link or submodule that is no part of it."""
     links: list[Entry]
-    """Those that were met. With none, the selection depends on nothing outside the skill's own folders."""
+    """The links that were followed. With none, the selection depends on nothing outside the skill's own folders."""
 
 
 class _Pending(NamedTuple):

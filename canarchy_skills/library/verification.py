@@ -16,7 +16,7 @@ from canarchy_skills.model.revision import DIGEST_PREFIX
 from canarchy_skills.model.skill import Broken, Found, Skill
 
 
-def measure(
+def verify_files(
     tree: Tree, skill: Skill, selection: Selection, snapshot_id: str, added: Mapping[str, bytes] = {}
 ) -> PinRecord:
     """Reads, hashes and checks each of a skill's files, and returns the record of its pin.

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from canarchy_skills.catalogs.marketplace import Marketplace, MarketplaceEntry, read_marketplace
 from canarchy_skills.formats import plugin as plugin_format
 from canarchy_skills.formats.plugin import Definition
-from canarchy_skills.library.discovery import is_under_test_folder
 from canarchy_skills.library.errors import ambiguous_error
+from canarchy_skills.library.listable import is_under_test_folder
 from canarchy_skills.library.tree import Tree
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.paths import base, join, parent, slug

@@ -49,7 +49,7 @@ def index_plugins(plugins: Plugins, top: str) -> IndexedPlugins:
             for folder in plugin_format.member_folders(definition, reader):
                 by_skill_folder.setdefault(folder, name)
         facts = SkillFacts(PLUGIN, definition.publisher, definition.version, metadata, metadata.get("license"))
-        content = sha256(f"{plugins.tree.address} {plugin.subpath}".encode())  # It is a copy of no other.
+        content = sha256(f"{plugins.tree.address} {plugin.subpath}".encode())  # Unique, so it is nobody's copy.
         rows.append(Row(name, plugin.subpath, content, facts, definition.tags))
     return IndexedPlugins(rows, by_skill_folder, warnings)
 

@@ -25,7 +25,7 @@ class Selected(NamedTuple):
 
     skill: Skill
     tree: Tree
-    """The one that has the files."""
+    """The tree that has the files. For a remote plugin, that is not its marketplace's."""
     selection: Selection
     added: Mapping[str, bytes] = {}
     """The files that are not in the tree, by path."""

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from canarchy_skills.library import submodules
-from canarchy_skills.library.discovery import Reader, listed
+from canarchy_skills.library.discovery import Reader
 from canarchy_skills.library.download import VerifiedSkill, download
 from canarchy_skills.library.errors import mismatch_error
 from canarchy_skills.library.instructions import load_entries, read_file
+from canarchy_skills.library.listable import listed
 from canarchy_skills.library.location import SourceScope
 from canarchy_skills.library.old_caches import without_absent_files
 from canarchy_skills.library.operation import Operation
@@ -19,7 +20,7 @@ from canarchy_skills.library.plugins.rows import index_plugins
 from canarchy_skills.library.plugins.selection import select_plugin
 from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
 from canarchy_skills.library.transfer.export_file import ExportedPin, ExportManifest
-from canarchy_skills.library.verification import check_declared_hashes, measure
+from canarchy_skills.library.verification import check_declared_hashes, verify_files
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.protocols import LIVE, Entry
 from canarchy_skills.model.reference import parse
@@ -85,7 +86,7 @@ def _read_scope(operation: Operation, scope: SourceScope, snapshot_id: str, *, e
     tree.backend.load([entry for _, selection in selections for entry in selection.files.values()])
     for skill, selection in selections:
         with _ignoring_faults_of_one_skill():
-            measure(tree, skill, selection, snapshot_id)
+            verify_files(tree, skill, selection, snapshot_id)
 
 
 def _read_plugins(operation: Operation, source: Source, plugins: Plugins, subpaths: list[str]) -> None:
