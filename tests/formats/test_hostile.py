@@ -142,5 +142,5 @@ def test_a_written_field_reads_back_in_any_reader(text):
 def test_a_skill_that_can_be_read_can_be_renamed(damage):
     text = f"---\ndescription: A.\nname: {damage}\n---\n".replace("\r", "\n")
     if (before := agent_skill.parse("SKILL.md", text.encode(), Limits())).is_valid:
-        after = agent_skill.parse("SKILL.md", frontmatter.with_name(text, "new", Limits()).encode(), Limits())
+        after = agent_skill.parse("SKILL.md", frontmatter.with_field(text, "name", "new", Limits()).encode(), Limits())
         assert after.values == {**before.values, "name": "new"}
