@@ -18,7 +18,7 @@ from canarchy_skills.model.reference import parse, parse_plugins
 from canarchy_skills.project import Project
 from canarchy_skills.project.files.lockfile import with_dependents
 from canarchy_skills.project.install.review import findings_of
-from canarchy_skills.project.trouble import Trouble, naming
+from canarchy_skills.project.trouble import Trouble, with_skill_names
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,24 @@ def audit(
     return Audit(names, findings, faults)
 
 
+def audit_unmanaged(*, project: Project | None = None) -> Audit:
+    """Audits the skills in the agents' folders that the lock does not install."""
+    project = project or Project()
+    library = project.library
+    skills = project.unmanaged()
+    namesakes = Counter(skill.name for skill in skills)
+    names = []
+    findings = []
+    faults = []
+    for skill in skills:
+        name = skill.name if namesakes[skill.name] == 1 else str(skill.path)
+        skill_findings = findings_in_folder(name, skill.path, library.settings.limits, library.warn)
+        names.append(name)
+        findings += skill_findings
+        faults += _faults(name, skill_findings)
+    return Audit(names, findings, faults)
+
+
 def _targets(project: Project, refs: Sequence[str], plugins: Sequence[str]) -> tuple[list[_Target], list[Fault]]:
     """Returns what to audit, and the faults of the installed skills that cannot be."""
     if plugins:
@@ -109,6 +127,15 @@ def _installed_targets(project: Project) -> tuple[list[_Target], list[Fault]]:
         return _pinned_targets(project, others), faults
 
 
+def _typed_target(project: Project, text: str) -> _Target:
+    """Returns the installed skill of this name, if there is one, and else the skill that the reference means."""
+    ref = parse(text)
+    is_bare_name = not (ref.source or ref.provider or ref.rev)
+    if is_bare_name and any(row.name == slug(text) for row in project.skills()):
+        return _pinned_targets(project, [text])[0]
+    return _Target("", Request(ref))
+
+
 def _pinned_targets(project: Project, names: Sequence[str] | None = None) -> list[_Target]:
     return [_Target(name, request) for name, request in project.pins(names).items()]
 
@@ -122,34 +149,7 @@ def _unread_faults(project: Project, installed_name: str, error: SkillError) -> 
     advice = f"If it is gone for good, run {remove}."
     if error.code == Code.POLICY_DENIED:
         advice = f"{remove} uninstalls it."
-    return [naming(fault._replace(hint=f"{fault.hint} {advice}"), [installed_name]) for fault in error.faults]
-
-
-def audit_unmanaged(*, project: Project | None = None) -> Audit:
-    """Audits the skills in the agents' folders that the lock does not install."""
-    project = project or Project()
-    library = project.library
-    skills = project.unmanaged()
-    namesakes = Counter(skill.name for skill in skills)
-    names = []
-    findings = []
-    faults = []
-    for skill in skills:
-        name = skill.name if namesakes[skill.name] == 1 else str(skill.path)
-        skill_findings = findings_in_folder(name, skill.path, library.settings.limits, library.warn)
-        names.append(name)
-        findings += skill_findings
-        faults += _faults(name, skill_findings)
-    return Audit(names, findings, faults)
-
-
-def _typed_target(project: Project, text: str) -> _Target:
-    """Returns the installed skill of this name, if there is one, and else the skill that the reference means."""
-    ref = parse(text)
-    is_bare_name = not (ref.source or ref.provider or ref.rev)
-    if is_bare_name and any(row.name == slug(text) for row in project.skills()):
-        return _pinned_targets(project, [text])[0]
-    return _Target("", Request(ref))
+    return [with_skill_names(fault._replace(hint=f"{fault.hint} {advice}"), [installed_name]) for fault in error.faults]
 
 
 def _with_hidden_text_allowed(finding: Finding) -> Finding:

@@ -3,22 +3,60 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Hashable, Iterator
 
 from canarchy_skills.authoring.located import Located, located
 from canarchy_skills.formats import contents, hidden_text
 from canarchy_skills.formats.base import Problem
 from canarchy_skills.formats.markdown import links_out, links_to_nothing
 from canarchy_skills.library.tree import Selection, Tree
-from canarchy_skills.model.digest import File
+from canarchy_skills.library.verification import verify_files
+from canarchy_skills.model.digest import File, digest
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.paths import base, fits_windows, folded, folders_of, parent
-from canarchy_skills.model.protocols import Entry
+from canarchy_skills.model.paths import base, fits_windows, folded, folders_of, parent, within
+from canarchy_skills.model.protocols import LIVE, Entry
 from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.text.decoding import as_text
+from canarchy_skills.model.text.hidden import hidden_line
 
 # The links in a template or a sample are for the place that it will be copied to.
 _SAMPLE = re.compile(r"(?i)template|example|sample|fixture|(?:^|/)assets/")
+
+
+class FileChecker:
+    """Checks the skills of one tree, and identical ones once. A repository may have a copy of each for every agent."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._known: dict[Hashable, list[tuple[str, Problem]]] = {}
+
+    def problems(self, skill: Skill) -> list[Located]:
+        """Returns what is wrong with a skill's files. Raises for anything else that would stop a fetch."""
+        selection = self._tree.select(skill.layout, skill.name)
+        key = self._key(skill, selection)
+        if key is None:
+            return self._check(skill, selection)
+        if key not in self._known:
+            found = self._check(skill, selection)
+            self._known[key] = [(within(path, skill.layout[""]) or "", problem) for path, problem in found]
+        return [Located(skill.in_source(path), problem) for path, problem in self._known[key]]
+
+    def _check(self, skill: Skill, selection: Selection) -> list[Located]:
+        found = list(problems(self._tree, skill, selection))
+        if not any(problem.code for _, problem in found):
+            # So that nothing passes here and then fails to be fetched.
+            verify_files(self._tree, skill, selection, LIVE)
+        return found
+
+    def _key(self, skill: Skill, selection: Selection) -> Hashable | None:
+        """Returns all that a skill's problems depend on, or None if they may also depend on where it is."""
+        if not skill.is_agent_skill or selection.left_out or hidden_line(skill.subpath):
+            return None
+        try:
+            files = [File.of(path, self._tree.read(entry, path)) for path, entry in selection.files.items()]
+        except SkillError:
+            return None  # The check reports that file by its path.
+        return skill.name, skill.manifest, digest(files)
 
 
 def problems(tree: Tree, skill: Skill, selection: Selection) -> Iterator[Located]:

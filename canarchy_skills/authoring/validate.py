@@ -1,4 +1,4 @@
-"""`validate`: every fault in every format that is present, where a fetch stops at the first format."""
+"""`validate`: reports every fault of a skill in each format that it has. A fetch reads only the first format."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from canarchy_skills.authoring import placeholders, plugin_checks
-from canarchy_skills.authoring.copies import FileChecker
+from canarchy_skills.authoring.file_checks import FileChecker
 from canarchy_skills.authoring.local_plugins import BrokenPlugin, local_plugins
 from canarchy_skills.authoring.local_source import LocalSource, open_local_source
 from canarchy_skills.authoring.located import Located, located
@@ -52,7 +52,7 @@ class Report:
         return {"count": self.count, "skills": self.skills, "plugins": self.plugins}
 
 
-class _Reading(NamedTuple):
+class _Manifest(NamedTuple):
     """One manifest, as its own format sees it."""
 
     item: Found
@@ -60,7 +60,7 @@ class _Reading(NamedTuple):
     problems: Sequence[Problem]
 
     @classmethod
-    def of_broken(cls, broken: Broken) -> _Reading:
+    def of_broken(cls, broken: Broken) -> _Manifest:
         """Returns a manifest that no format has parsed, with its faults."""
         return cls(broken, Parsed({}), [problem for _, problem in located(broken.faults, broken.manifest_in_source)])
 
@@ -69,7 +69,7 @@ class _Reading(NamedTuple):
         return parent(self.item.manifest_in_source)
 
 
-class _Review(NamedTuple):
+class _Result(NamedTuple):
     """All that is wrong with a skill in one of its formats, or with a plugin. The paths are the source's."""
 
     name: str
@@ -89,23 +89,23 @@ def validate(library: Library, paths: Sequence[StrPath], *, strict: bool = False
         for path in paths:
             try:
                 source = open_local_source(library, path)
-                reviews = [*_skill_reviews(source, library.progress), *_plugin_reviews(operation, source)]
-                if not reviews:
+                results = [*_skill_results(source, library.progress), *_plugin_results(operation, source)]
+                if not results:
                     raise source.no_skill_error()
             except SkillError as error:
                 faults.update((fault.message, fault) for fault in error.faults)
                 continue
-            for review in reviews:
+            for result in results:
                 is_valid = True
-                for file, problem in review.problems:
+                for file, problem in result.problems:
                     fault = problem.fault(source.display_path(file))
                     if problem.code or strict:
                         faults[fault.message] = fault
                         is_valid = False
                     else:
                         warnings[f"{fault.message} {fault.hint}".strip()] = None
-                row = Checked(review.name, source.display_path(review.path), [review.format], is_valid)
-                if review.format == PLUGIN:
+                row = Checked(result.name, source.display_path(result.path), [result.format], is_valid)
+                if result.format == PLUGIN:
                     plugins[row.path, row.name] = row
                 else:
                     skills[row.path] = _merged(skills.get(row.path, row), row)
@@ -120,39 +120,39 @@ def _merged(first: Checked, second: Checked) -> Checked:
     return Checked(first.name, first.path, formats, first.is_valid and second.is_valid)
 
 
-def _plugin_reviews(operation: Operation, source: LocalSource) -> Iterator[_Review]:
+def _plugin_results(operation: Operation, source: LocalSource) -> Iterator[_Result]:
     plugins = Plugins(source.reader.tree)
     for plugin in local_plugins(plugins, source.scope):
         if isinstance(plugin, BrokenPlugin):
-            yield _Review(plugin.name, plugin.file, PLUGIN, plugin.problems)
+            yield _Result(plugin.name, plugin.file, PLUGIN, plugin.problems)
         else:
             problems = plugin_checks.problems(operation, source.address, plugins, plugin)
-            yield _Review(plugin.listed.name, plugin.listed.subpath, PLUGIN, problems)
+            yield _Result(plugin.listed.name, plugin.listed.subpath, PLUGIN, problems)
 
 
-def _skill_reviews(source: LocalSource, progress: Callable[[str], None]) -> Iterator[_Review]:
+def _skill_results(source: LocalSource, progress: Callable[[str], None]) -> Iterator[_Result]:
     files = FileChecker(source.reader.tree)
-    for reading in _readings(source):
-        item = reading.item
+    for manifest in _manifests(source):
+        item = manifest.item
         progress(f"Checking {item.name}")
-        yield _Review(item.name, item.subpath, item.format, _all_problems(source, files, reading))
+        yield _Result(item.name, item.subpath, item.format, _all_problems(source, files, manifest))
 
 
-def _readings(source: LocalSource) -> list[_Reading]:
+def _manifests(source: LocalSource) -> list[_Manifest]:
     """Returns every manifest in the scope, in every format, sorted by folder."""
-    readings = list(_in_skill_folders(source))
-    readings += _unclaimed(source, has_skills=bool(readings))
-    readings = sorted(_without_plain_entries(readings), key=lambda reading: reading.folder)
+    manifests = list(_in_skill_folders(source))
+    manifests += _unclaimed(source, has_skills=bool(manifests))
+    manifests = sorted(_without_plain_entries(manifests), key=lambda manifest: manifest.folder)
     if not source.reader.is_file(source.scope):
-        return readings
+        return manifests
     return [
-        reading
-        for reading in readings
-        if source.scope in (reading.item.manifest_in_source, reading.item.entry_in_source)
+        manifest
+        for manifest in manifests
+        if source.scope in (manifest.item.manifest_in_source, manifest.item.entry_in_source)
     ]
 
 
-def _in_skill_folders(source: LocalSource) -> Iterator[_Reading]:
+def _in_skill_folders(source: LocalSource) -> Iterator[_Manifest]:
     """Yields what each format makes of each folder that any format has claimed."""
     reader = source.reader
     items = source.skills()
@@ -164,13 +164,13 @@ def _in_skill_folders(source: LocalSource) -> Iterator[_Reading]:
             continue
         for item in format.build(folder):
             manifest = base(item.manifest_in_source)
-            yield _Reading(item, folder.parsed[manifest], format.review(folder, manifest))
+            yield _Manifest(item, folder.parsed[manifest], format.review(folder, manifest))
     for item in items:
         if isinstance(item, Broken) and not reader.is_file(item.manifest_in_source):  # A link that leads nowhere.
-            yield _Reading.of_broken(item)
+            yield _Manifest.of_broken(item)
 
 
-def _unclaimed(source: LocalSource, *, has_skills: bool) -> Iterator[_Reading]:
+def _unclaimed(source: LocalSource, *, has_skills: bool) -> Iterator[_Manifest]:
     """Yields the manifests that claim no folder: unmarked ones, and a named bundle that has no kind."""
     reader = source.reader
     if reader.is_file(source.scope):
@@ -179,47 +179,43 @@ def _unclaimed(source: LocalSource, *, has_skills: bool) -> Iterator[_Reading]:
     else:
         top = source.scope
         invalid = unmarked_under(reader, top)
-    yield from map(_Reading.of_broken, invalid)
+    yield from map(_Manifest.of_broken, invalid)
     if not has_skills:
         for item in reader.named_bundle(top):
             [parsed] = reader.parsed_as(item.format, top).values()
-            yield _Reading(item, parsed, parsed.problems)
+            yield _Manifest(item, parsed, parsed.problems)
 
 
-def _without_plain_entries(readings: Sequence[_Reading]) -> Iterator[_Reading]:
+def _without_plain_entries(manifests: Sequence[_Manifest]) -> Iterator[_Manifest]:
     """Leaves out each `SKILL.md` that has no frontmatter and is another format's entry, which needs none."""
     other_formats_folders = set()
-    for reading in readings:
-        item = reading.item
+    for manifest in manifests:
+        item = manifest.item
         if item.format == agent_skill.NAME:
             continue
-        other_formats_folders.add(reading.folder)
+        other_formats_folders.add(manifest.folder)
         if isinstance(item, Skill):
             entries = (*item.mounts, *item.members.values())
             other_formats_folders.update(parent(item.in_source(entry)) for entry in entries)
-    for reading in readings:
-        is_plain = reading.item.format == agent_skill.NAME and not reading.parsed.lines
-        if not is_plain or reading.folder not in other_formats_folders:
-            yield reading
+    for manifest in manifests:
+        is_plain = manifest.item.format == agent_skill.NAME and not manifest.parsed.lines
+        if not is_plain or manifest.folder not in other_formats_folders:
+            yield manifest
 
 
-def _all_problems(source: LocalSource, files: FileChecker, reading: _Reading) -> list[Located]:
+def _all_problems(source: LocalSource, files: FileChecker, manifest: _Manifest) -> list[Located]:
     """Returns the problems of a manifest and then, if it gives a skill, those of the skill's files."""
-    item = reading.item
+    item = manifest.item
     tree = source.reader.tree
-    manifest = item.manifest_in_source
-    problems = [Located(manifest, problem) for problem in reading.problems]
+    path = item.manifest_in_source
+    problems = [Located(path, problem) for problem in manifest.problems]
     if isinstance(item, Skill):
-        problems += _wrong_manifest_path(source, item, reading.parsed)
-        problems += _in_files(files, item, reading.parsed)
-        problems += [Located(manifest, problem) for problem in _in_core_zip(source, item)]
-        if not _has_error(problems):
-            problems += [Located(manifest, problem) for problem in placeholders.left_over(tree, item, reading.parsed)]
-    return sorted(problems, key=lambda found: (found.path != manifest, found.path, found.problem.line))
-
-
-def _has_error(problems: Sequence[Located]) -> bool:
-    return any(problem.code for _, problem in problems)
+        problems += _wrong_manifest_path(source, item, manifest.parsed)
+        problems += _in_files(files, item, manifest.parsed)
+        problems += [Located(path, problem) for problem in _in_core_zip(source, item)]
+        if not any(problem.code for _, problem in problems):
+            problems += [Located(path, problem) for problem in placeholders.left_over(tree, item, manifest.parsed)]
+    return sorted(problems, key=lambda found: (found.path != path, found.path, found.problem.line))
 
 
 def _in_files(files: FileChecker, skill: Skill, parsed: Parsed) -> list[Located]:

@@ -69,7 +69,7 @@ class Bumped:
         return {"pins": self.pins, "count": self.count, "dry_run": self.dry_run}
 
 
-class _Script(NamedTuple):
+class _ScannedFile(NamedTuple):
     file: TextFile
     scan: Scan
 
@@ -87,47 +87,49 @@ def bump_pins(
     """Moves each pin in `files` whose skill has changed. If some cannot be moved, raises `PartialFailure`."""
     library = library or Library()
     override = Comment(Revision.parse(rev).text, is_certain=True) if rev is not None else None
-    scripts = _read(files, library)
-    lookups = {pin: Lookup(pin.span.text, override or pin.comment) for script in scripts for pin in script.scan.pins}
+    scanned_files = _read(files, library)
+    lookups = {
+        pin: Lookup(pin.span.text, override or pin.comment) for scanned in scanned_files for pin in scanned.scan.pins
+    }
     approvals = SourceApprovals(Workspace.find(library.settings, None, is_global=False), options.agrees)
     moved: list[MovedPin] = []
     faults: list[Fault] = []
     with library.session():
         outcomes = Upstream(library, approvals, allow_hidden_text=allow_hidden_text).outcomes(lookups.values())
         outcomes |= _refusals(outcomes, library, options)
-        for script in scripts:
-            moves, pin_faults = _moves_in(script, {pin: outcomes[lookups[pin]] for pin in script.scan.pins})
+        for scanned in scanned_files:
+            moves, pin_faults = _moves_in(scanned, {pin: outcomes[lookups[pin]] for pin in scanned.scan.pins})
             faults += pin_faults
-            changes = edits.edits_for(script.scan, moves)
+            changes = edits.edits_for(scanned.scan, moves)
             try:
                 if changes and not options.dry_run:
-                    script.file.rewrite(changes)
+                    scanned.file.rewrite(changes)
             except SkillError as error:
                 faults += error.faults
                 continue
-            for line, text in edits.cautions(script.scan, moves, changes):
-                library.warn(f"{script.file.path}:{line}: {text}")
-            moved += [_describe(script.file.path, pin, move, with_diffs) for pin, move in moves.items()]
-    result = Bumped(moved, sum(len(script.scan.pins) for script in scripts), options.dry_run)
+            for line, text in edits.cautions(scanned.scan, moves, changes):
+                library.warn(f"{scanned.file.path}:{line}: {text}")
+            moved += [_describe(scanned.file.path, pin, move, with_diffs) for pin, move in moves.items()]
+    result = Bumped(moved, sum(len(scanned.scan.pins) for scanned in scanned_files), options.dry_run)
     if faults:
         raise PartialFailure(faults, result)
     return result
 
 
-def _read(files: Sequence[StrPath], library: Library) -> list[_Script]:
+def _read(files: Sequence[StrPath], library: Library) -> list[_ScannedFile]:
     """Reads and scans each file once, by however many names it is given."""
-    scripts = {}
+    scanned_files = {}
     for path in map(Path, files):
         real = os.path.realpath(path)
         if path.name == lockfile.FILENAME:
             library.warn(f"{path} is left as it is. {command_hint('update')} moves its pins.")
-        elif real not in scripts:
+        elif real not in scanned_files:
             file = TextFile.read(path, library.settings.limits)
-            scripts[real] = _Script(file, scan(file.text()))
-    for file, found in scripts.values():
+            scanned_files[real] = _ScannedFile(file, scan(file.text()))
+    for file, found in scanned_files.values():
         for line in found.unread_lines:
             library.warn(f"{file.path}:{line} is left as it is. Only a whole pin, as `fetch` prints it, can move.")
-    return list(scripts.values())
+    return list(scanned_files.values())
 
 
 def _refusals(outcomes: Mapping[Lookup, Outcome], library: Library, options: Options) -> dict[Lookup, SkillError]:
@@ -152,15 +154,15 @@ def _refusals(outcomes: Mapping[Lookup, Outcome], library: Library, options: Opt
 
 
 def _change(move: Move) -> tuple[str | None, str]:
-    """Returns what two moves share if one review does for both."""
+    """Returns a key that is equal for two moves which need only one review."""
     return move.old_digest, move.new.pin
 
 
-def _moves_in(script: _Script, outcomes: Mapping[Pin, Outcome]) -> tuple[dict[Pin, Move], list[Fault]]:
+def _moves_in(scanned: _ScannedFile, outcomes: Mapping[Pin, Outcome]) -> tuple[dict[Pin, Move], list[Fault]]:
     """Returns the moves of one file's pins, and a fault for each pin that is in trouble."""
     moves = {}
     faults = []
-    for pin in script.scan.pins:
+    for pin in scanned.scan.pins:
         outcome = outcomes[pin]
         try:
             if isinstance(outcome, SkillError):
@@ -170,8 +172,8 @@ def _moves_in(script: _Script, outcomes: Mapping[Pin, Outcome]) -> tuple[dict[Pi
                 moves[pin] = outcome
         except SkillError as error:
             code = Code.CONFIG_INVALID if error.code == Code.INVALID_ARGUMENTS else error.code  # The file is at fault.
-            place = {"file": str(script.file.path), "file_line": pin.line}
-            message = f"{script.file.path}:{pin.line}: {error.message}"
+            place = {"file": str(scanned.file.path), "file_line": pin.line}
+            message = f"{scanned.file.path}:{pin.line}: {error.message}"
             faults.append(Fault(code, message, error.hint, error.detail | place))
     return moves, faults
 

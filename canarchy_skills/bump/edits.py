@@ -32,8 +32,8 @@ def check_own_digest(pin: Pin, move: Move) -> None:
 
 def edits_for(scan: Scan, moves: Mapping[Pin, Move]) -> dict[Span, str]:
     """Returns the new text for each span of a file that changes."""
-    successors = _successors(scan, moves)
-    edits = {span: successors[span.text.lower()] for span in scan.loose_digests if span.text.lower() in successors}
+    new_digests = _new_digests(scan, moves)
+    edits = {span: new_digests[span.text.lower()] for span in scan.loose_digests if span.text.lower() in new_digests}
     for pin, move in moves.items():
         edits[pin.span] = moved_pin(pin, move)
         if pin.digest and pin.digest.text.lower() != move.new.sha256:
@@ -57,7 +57,7 @@ def cautions(scan: Scan, moves: Mapping[Pin, Move], edits: Mapping[Span, str]) -
             yield pin.line, f"{name} follows {followed}, and not {pin.comment.rev}, which its comment says."
 
 
-def _successors(scan: Scan, moves: Mapping[Pin, Move]) -> dict[str, str]:
+def _new_digests(scan: Scan, moves: Mapping[Pin, Move]) -> dict[str, str]:
     """Returns the new digest for each old one, where every pin of that skill in the file agrees on it."""
     staying = {pin.span.text.rpartition("@")[0] for pin in scan.pins if pin not in moves}
     outcomes: dict[str, set[str]] = {}

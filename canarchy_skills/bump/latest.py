@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Literal, NamedTuple
 
@@ -52,7 +52,8 @@ class Move(NamedTuple):
     def old_digest(self) -> str | None:
         if self.old:
             return self.old.sha256
-        return _digest_in(self.ref)
+        rev = self.ref.rev
+        return rev.text.removeprefix(DIGEST_PREFIX) if rev and rev.kind == "digest" else None
 
 
 Outcome = Move | SkillError | None
@@ -80,30 +81,29 @@ class Upstream:
                 refs[lookup] = parse(without_variable_login(lookup.pin))
             except SkillError as error:
                 outcomes[lookup] = error
-        pinned = self._fetch([Request(ref, allow_hidden_text=True) for ref in refs.values()])
+        pinned = self._fetch({lookup: Request(ref, allow_hidden_text=True) for lookup, ref in refs.items()})
         requests = {}
-        for (lookup, ref), old in zip(refs.items(), pinned, strict=True):
+        for lookup, old in pinned.items():
             try:
-                requests[lookup] = self._request_for_latest(ref, old, lookup.comment)
+                requests[lookup] = self._request_for_latest(refs[lookup], old, lookup.comment)
             except SkillError as error:
                 outcomes[lookup] = error
-        olds = dict(zip(refs, pinned, strict=True))
-        for (lookup, request), new in zip(requests.items(), self._fetch(list(requests.values())), strict=True):
+        for lookup, latest in self._fetch(requests).items():
             try:
-                outcomes[lookup] = self._compare(refs[lookup], olds[lookup], request.ref, new)
+                outcomes[lookup] = self._compare(refs[lookup], pinned[lookup], requests[lookup].ref, latest)
             except SkillError as error:
                 outcomes[lookup] = error
         return outcomes
 
-    def _fetch(self, requests: Sequence[Request]) -> list[Fetched | SkillError]:
+    def _fetch(self, requests: Mapping[Lookup, Request]) -> dict[Lookup, Fetched | SkillError]:
         """Fetches each distinct request once. Each source is a batch, so that a dead one does not split the others."""
         by_source: dict[Source | None, list[Request]] = {}
-        for request in dict.fromkeys(requests):
+        for request in dict.fromkeys(requests.values()):
             by_source.setdefault(request.ref.source, []).append(request)
         results: dict[Request, Fetched | SkillError] = {}
         for batch in by_source.values():
             results.update(zip(batch, self._library.fetch_each(batch), strict=True))
-        return [results[request] for request in requests]
+        return {lookup: results[request] for lookup, request in requests.items()}
 
     def _request_for_latest(self, ref: Reference, old: Fetched | SkillError, comment: Comment | None) -> Request:
         if not ref.source or ref.tail:
@@ -120,7 +120,7 @@ class Upstream:
         return Request(latest, allow_hidden_text=self._allow_hidden_text)
 
     def _require_approval(self, source: Source) -> None:
-        """A pin that still fetches shows that its author knew the source. Any other may be a stranger's guess."""
+        """Asks before reading a local source whose pin does not fetch, as a stranger may have guessed its path."""
         try:
             self._approvals.require_approval([source])
         except SkillError as error:
@@ -198,8 +198,4 @@ def _other_branch_error(latest: Fetched) -> SkillError:
 
 def _is_later_version(old: Fetched, latest: Fetched) -> bool:
     is_in_place = unpinned(old.skill.subpath) == unpinned(latest.skill.subpath)
-    return is_in_place and moves.is_same_skill(as_entry(old), latest, lambda entry: old)
-
-
-def _digest_in(ref: Reference) -> str | None:
-    return ref.rev.text.removeprefix(DIGEST_PREFIX) if ref.rev and ref.rev.kind == "digest" else None
+    return is_in_place and moves.is_later_version(as_entry(old), latest, lambda entry: old)

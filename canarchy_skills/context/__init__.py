@@ -121,7 +121,7 @@ class Context:
             raise SkillError(Code.INVALID_ARGUMENTS, "Name a file to read.", "Write NAME PATH, or NAME:PATH.")
         with self._library.session():
             item = find(self.project, name, or_needed=True)
-            path_in_item = item.file_in_either(path, is_link=is_link)
+            path_in_item = item.file(path, is_link=is_link)
             data = item.fetched.read(path_in_item)
         shown = within(path_in_item, item.top) or path_in_item
         text = as_text(data)
@@ -142,7 +142,7 @@ class Context:
 
     @disk_errors()
     def assemble(self, names: Sequence[str], *, budget: int = DEFAULT_BUDGET, disabled: bool = True) -> Assembled:
-        """Returns these items and all that they depend on. Without `disabled`, only a dependency may be disabled."""
+        """Returns the text of these items and their dependencies. `disabled` lets `names` include disabled ones."""
         with self._library.session():
             asked = [find(self.project, name, or_disabled=disabled) for name in names]
             pins = self.project.pins([item.name for item in asked], with_dependencies=True)

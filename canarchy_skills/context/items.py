@@ -22,7 +22,7 @@ from canarchy_skills.model.text.decoding import as_text
 from canarchy_skills.project import Project
 from canarchy_skills.project.commands.listing import Installed
 from canarchy_skills.project.files.lockfile import with_dependents
-from canarchy_skills.project.trouble import naming
+from canarchy_skills.project.trouble import with_skill_names
 
 BASE_DIR = "{baseDir}"
 PLUGIN_ROOT = "${CLAUDE_PLUGIN_ROOT}"
@@ -86,8 +86,25 @@ class Item:
         """Returns this file as the item spells it, if it has it. Bundles ignore case, and authors mistake it."""
         return self._paths.get(path) or self._paths.get(path.casefold())
 
-    def file(self, typed: str) -> str:
-        """Returns the file that a path or a Markdown link means. It never leaves the item."""
+    def file(self, typed: str, *, is_link: bool) -> str:
+        """Returns the file that a path or a Markdown link means. It never leaves the item.
+
+        Where a plugin and its skill share a name, the path may count from either. For a link the plugin comes first,
+        since the links that we write count from there.
+        """
+        if not self.is_namesake:
+            return self._file(typed)
+        plugin = replace(self, member=None)
+        if is_link:
+            first, second = plugin, self
+        else:
+            first, second = self, plugin
+        with suppress(SkillError):
+            return first._file(typed)
+        return second._file(typed)
+
+    def _file(self, typed: str) -> str:
+        """Returns the file that `typed` means, counted from `top`."""
         relative = typed.removeprefix(f"{BASE_DIR}/")
         if self.skill.is_plugin and typed.startswith(f"{PLUGIN_ROOT}/"):
             relative = posixpath.relpath(typed.removeprefix(PLUGIN_ROOT), f"/{self.top}")
@@ -99,22 +116,6 @@ class Item:
             return existing
         hint = f"{did_you_mean(path, self._paths.values())}Loading the skill lists its files."
         raise SkillError(Code.NOT_FOUND, f"{self.member or self.name} has no file {typed}.", hint, path=typed)
-
-    def file_in_either(self, typed: str, *, is_link: bool) -> str:
-        """Like `file`, but a path under a name that a plugin shares with its skill may count from either.
-
-        The plugin comes first for a link, since those that we write count from there.
-        """
-        if not self.is_namesake:
-            return self.file(typed)
-        plugin = replace(self, member=None)
-        if is_link:
-            first, second = plugin, self
-        else:
-            first, second = self, plugin
-        with suppress(SkillError):
-            return first.file(typed)
-        return second.file(typed)
 
     @cached_property
     def _paths(self) -> dict[str, str]:
@@ -141,7 +142,7 @@ def find(project: Project, name: str, *, or_disabled: bool = False, or_needed: b
         raise SkillError(Code.DISABLED, f"{row.name} is disabled.", hint)
     [fetched] = project.library.fetch_each([pin])
     if isinstance(fetched, SkillError):
-        raise SkillError.of([naming(fault, [installed_as]) for fault in fetched.faults])
+        raise SkillError.of([with_skill_names(fault, [installed_as]) for fault in fetched.faults])
     member = None
     if bundle or fetched.skill.is_plugin:
         member = member_names(fetched.skill, installed_as).get(slug(name))

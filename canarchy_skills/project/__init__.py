@@ -103,7 +103,7 @@ class Project:
                 candidates += adopted_candidates(fetcher, absolute(adopt))
             flags = add.Flags(no_deps, allow_hidden_text, options.force)
             additions = add.fetch_candidates(state, fetcher, candidates, flags, all_agents)
-            add.warn_of_unused_parts(state, self.library, additions, all_agents)
+            add.warn_of_unused_parts(state.workspace, additions, all_agents, self.library.warn)
             # After a dry run, skills.toml does not have the agents that were asked for.
             hinted_agents = agents if options.dry_run else ()
             return add.install_additions(state, fetcher, additions, all_agents, hinted_agents, options)
@@ -152,13 +152,10 @@ class Project:
 
     def set_enabled(self, names: Sequence[str], on: bool, *, options: Options = _DEFAULT) -> Changes:
         """Enables or disables skills. A disabled skill stays locked, and leaves the agents' folders."""
-        from canarchy_skills.project.commands.enable import disable, enable
+        from canarchy_skills.project.commands.enable import set_enabled
 
         with self._changing(options) as (state, fetcher):
-            installed_names = [_installed_name(state, fetcher, name) for name in names]
-            if on:
-                return enable(state, fetcher, installed_names, options)
-            return disable(state, fetcher, installed_names, options)
+            return set_enabled(state, fetcher, [_installed_name(state, fetcher, name) for name in names], on, options)
 
     def patch(self, name: str, *, drop: bool = False, update: bool = False, options: Options = _DEFAULT) -> Changes:
         """Saves the edits of an installed skill as its patch.
@@ -183,7 +180,7 @@ class Project:
         from canarchy_skills.project.commands import listing
 
         with self._reading() as (state, fetcher):
-            return listing.matching(query, state, fetcher)
+            return listing.matching(state, fetcher, query)
 
     def unmanaged(self) -> list[Unmanaged]:
         """Returns the skills in the agents' folders that the lock does not install."""
@@ -312,10 +309,10 @@ class Project:
         """Takes the project's file lock, and undoes any change that was cut short."""
         state_dir = self._workspace.state_dir
         if not may_write_in(state_dir) and not journal.is_open(state_dir):
-            yield  # The journal will refuse any change, so there is nothing to take turns at.
+            yield  # The journal will refuse any change, so no lock is needed.
             return
         waiting = partial(self.library.progress, "Waiting for another command")
-        # Each user has a state folder of their own, so those who share a checkout take turns at its root.
+        # Each user has a state folder of their own, so a checkout that they share is locked at its root too.
         with locked(state_dir / "lock", waiting), locked_folder(self.root, waiting):
             journal.recover(state_dir, self.library.warn)
             yield
@@ -326,8 +323,10 @@ def _installed_name(state: State, fetcher: Fetcher, typed: str) -> str:
     name = slug(typed)
     if name in state.lock or name in state.manifest.skills:
         return name
+    from canarchy_skills.project.commands.listing import describe
+
     for bundle, entry in state.lock.items():
-        if name in fetcher.describe(entry).members:
+        if name in describe(fetcher, entry).entry.members:
             message = f"{typed} is not installed by itself: it is part of the bundle {bundle}."
             raise SkillError(Code.NOT_INSTALLED, message, f"Name {bundle}, for all of its skills.", bundle=bundle)
     workspace = state.workspace

@@ -5,27 +5,22 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
 
-from canarchy_skills.cache.record_types import PinRecord
 from canarchy_skills.library import Library
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.licenses import license_of
-from canarchy_skills.model.paths import follow
-from canarchy_skills.model.reference import Reference, format_reference
+from canarchy_skills.model.reference import Reference
 from canarchy_skills.model.source import Source
 from canarchy_skills.project.approvals import SourceApprovals
 from canarchy_skills.project.files import patch_files
 from canarchy_skills.project.files.lockfile import LockEntry, stale_patch_error
-from canarchy_skills.project.resolution import with_description
 from canarchy_skills.project.state import State
 from canarchy_skills.project.trouble import Trouble, blaming
 
 
 class Fetcher:
-    """One command's way to the sources in skills.toml and the lock. What the user types goes to `library` itself."""
+    """Fetches from the sources in skills.toml and the lock, for one command. What the user types goes to `library`."""
 
     def __init__(self, state: State, library: Library, approvals: SourceApprovals) -> None:
         self._state = state
@@ -35,7 +30,7 @@ class Fetcher:
         self._warned: set[str] = set()
 
     def warn_once(self, text: str) -> None:
-        """Warns, unless the command had said so before it started over."""
+        """Warns, unless the command gave this warning before it held a skill back and started over."""
         if text not in self._warned:
             self._warned.add(text)
             self.library.warn(text)
@@ -47,13 +42,11 @@ class Fetcher:
             return ref
         return ref._replace(source=ref.source._replace(typed_url=self._urls_with_logins[ref.source.address]))
 
-    def request(self, entry: LockEntry, *, allow_hidden_text: bool | None = None) -> Request:
-        """Returns the request for an entry's pin. By default, skills.toml says whether it may have hidden text."""
-        if allow_hidden_text is None:
-            allow_hidden_text = entry.name in self._state.may_hide_text
+    def request(self, entry: LockEntry, *, allow_hidden_text: bool) -> Request:
+        """Returns the request for an entry's pin, without its patch."""
         return Request(self.reference(entry.via or entry.pin), entry.sha256 or None, allow_hidden_text)
 
-    def patched_request(self, entry: LockEntry, *, allow_hidden_text: bool | None = None) -> Request:
+    def patched_request(self, entry: LockEntry) -> Request:
         """Returns the request for the skill that agents get. skills.toml and the lock must agree on its patch."""
         workspace = self._state.workspace
         requirement = self._state.manifest.skills.get(entry.name)
@@ -61,13 +54,7 @@ class Fetcher:
         patch = patch_files.read(workspace, path, self.library.settings.limits) if path else None
         if (entry.patch, entry.patch_sha256) != (path, patch.sha256 if patch else ""):
             raise stale_patch_error(workspace, entry.name)
-        return self.request(entry, allow_hidden_text=allow_hidden_text)._replace(patch=patch)
-
-    def request_to_compare(self, entry: LockEntry) -> Request:
-        """Returns the request for an entry with its patch or, if the project no longer has that, for its pin."""
-        with suppress(SkillError):
-            return self.patched_request(entry, allow_hidden_text=True)
-        return self.request(entry, allow_hidden_text=True)
+        return self.request(entry, allow_hidden_text=entry.name in self._state.may_hide_text)._replace(patch=patch)
 
     def fetch(self, requests: Mapping[str, Request]) -> dict[str, Fetched]:
         """Fetches skills in one batch, by installed name. Raises `Trouble` for all that cannot be fetched."""
@@ -95,7 +82,7 @@ class Fetcher:
 
     def try_fetch(self, entry: LockEntry) -> Fetched | None:
         """Returns what a pin gives, to compare with. None if that is out of reach, or would need a question."""
-        request = self.request_to_compare(entry)
+        request = self._request_to_compare(entry)
         try:
             if self.approvals.unapproved([request.ref.source]):
                 return None
@@ -122,7 +109,7 @@ class Fetcher:
 
     def refusal(self, entry: LockEntry) -> SkillError | None:
         """Returns why the policy refuses a pin, as far as that is known with no network and no question."""
-        request = self.request_to_compare(entry)
+        request = self._request_to_compare(entry)
         if self.approvals.unapproved([request.ref.source]):
             return None
         error = self.library.refusal(request)
@@ -130,46 +117,11 @@ class Fetcher:
             return self.refusal(entry._replace(via=""))
         return error
 
-    def describe(self, entry: LockEntry) -> LockEntry:
-        """Returns the entry as the skill describes itself, where that takes no network. Anyone can edit a lock."""
-        described, _ = self.describe_with_license(entry)
-        return described
-
-    def describe_with_license(self, entry: LockEntry) -> tuple[LockEntry, str | None]:
-        """Returns the same, and the skill's licence, which a lock does not hold."""
-        if entry.revision:
-            record = self._cached_record(entry)
-            if not record:
-                return entry, None
-            if entry.patch:
-                patched = self.try_fetch(entry)
-                if not patched or not patched.patch:
-                    return entry, None
-                return with_description(entry, patched.skill), license_of(patched.skill, patched.listing)
-            return with_description(entry, record.skill), license_of(record.skill, record.files)
-        if fetched := self.try_fetch(entry):
-            described = with_description(entry._replace(sha256=fetched.sha256), fetched.skill)
-            return described, license_of(fetched.skill, fetched.listing)
-        # We never describe the project's own folders in the lock. `sync` and `verify` say why one cannot be read.
-        return entry._replace(format="", description="", explicit_only=False, members=()), None
-
-    def entry_path(self, entry: LockEntry) -> Path | None:
-        """Returns where the cache has a skill's instructions, if that takes no network. The file is not checked."""
-        if not entry.revision:
-            fetched = self.try_fetch(entry)
-            return fetched.local_entry_path if fetched else None
-        record = self._cached_record(entry)
-        if not record or not record.skill.entry:
-            return None
-        with self.library.session() as operation:
-            return operation.cache.folders.path(record.sha256) / record.skill.entry
-
-    def _cached_record(self, entry: LockEntry) -> PinRecord | None:
-        """Returns what the cache recorded for the entry's pin. None of its files is read."""
-        ref = self._state.workspace.parse(entry.pin)
-        assert ref.source  # A lock is refused if a pin has none.
-        subpath = follow("", ref.skill or "") or "."
-        return self.library.cached_record(format_reference(ref.source.address, subpath, entry.revision))
+    def _request_to_compare(self, entry: LockEntry) -> Request:
+        """Returns the request for an entry with its patch or, if the project no longer has that, for its pin."""
+        with suppress(SkillError):
+            return self.patched_request(entry)._replace(allow_hidden_text=True)
+        return self.request(entry, allow_hidden_text=True)
 
     def _require_approval(self, sources: Mapping[str, Source | None]) -> None:
         """Asks about the sources of these skills together. A refusal holds back the skills that it is about."""

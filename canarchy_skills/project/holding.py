@@ -17,7 +17,7 @@ from canarchy_skills.project.files.lockfile import Lock
 from canarchy_skills.project.resolution import Goal, Resolution, to_lock
 from canarchy_skills.project.resolve.resolver import resolve
 from canarchy_skills.project.state import State
-from canarchy_skills.project.trouble import PASS_YES, Trouble, naming
+from canarchy_skills.project.trouble import PASS_YES, Trouble, with_skill_names
 from canarchy_skills.project.workspace import Workspace
 
 T = TypeVar("T")
@@ -133,10 +133,10 @@ class _HeldBack:
         self._causes.append((fault, set(group)))
 
     def _for_skills(self, fault: Fault, names: Sequence[str]) -> Fault:
-        hint = f"{fault.hint.removesuffix(PASS_YES).rstrip()} {self._way_out(fault, names)}".rstrip()
-        return naming(fault._replace(hint=hint), names)
+        hint = f"{fault.hint.removesuffix(PASS_YES).rstrip()} {self._advice(fault, names)}".rstrip()
+        return with_skill_names(fault._replace(hint=hint), names)
 
-    def _way_out(self, fault: Fault, names: Sequence[str]) -> str:
+    def _advice(self, fault: Fault, names: Sequence[str]) -> str:
         """Returns a sentence with the command that mends a fault, or nothing if its own hint is all there is to say."""
         command = self._workspace.command
         named = [name for name in names if name in self._requirements]

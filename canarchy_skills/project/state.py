@@ -1,4 +1,4 @@
-"""A project as its files had it when a command began. It never changes, and it reaches no source."""
+"""skills.toml, the lock and the receipts, as they were when a command began."""
 
 from __future__ import annotations
 
@@ -8,24 +8,23 @@ from functools import cached_property
 from pathlib import Path
 
 from canarchy_skills.disk.files import read_if_there
-from canarchy_skills.disk.toml import TomlFile
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.project.agents import is_folder
 from canarchy_skills.project.files import lock_merge, lockfile, receipts
 from canarchy_skills.project.files.lockfile import Lock, LockEntry
 from canarchy_skills.project.files.manifest import ProjectManifest, Requirement
-from canarchy_skills.project.files.receipts import InstallRecords, Receipt
-from canarchy_skills.project.workspace import Workspace, state_folder_name
+from canarchy_skills.project.files.receipts import InstallRecords
+from canarchy_skills.project.workspace import Workspace
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class State:
     workspace: Workspace
     manifest: ProjectManifest
-    lock_file: TomlFile
     lock: Lock
-    conflicted_lock: bytes | None = None
-    """The bytes of a lock with a merge conflict. `lock` then has both sides' pins, and `lock_file` is empty."""
+    lock_bytes: bytes | None
+    has_merge_conflict: bool = False
+    """Whether Git left the lock in conflict. `lock` then has both sides' pins."""
     merged_entries: Sequence[LockEntry] = ()
     """The entries of both sides of that conflict, with those that `lock` did not take."""
 
@@ -35,18 +34,16 @@ class State:
         manifest = ProjectManifest.read(workspace)
         raw = read_if_there(workspace.file(lockfile.FILENAME))
         if merging is not None and raw and lockfile.has_conflict(raw):
-            no_file, _ = lockfile.parse_file(workspace, None)
             lock, merged_entries = lock_merge.merged(workspace, manifest, raw, merging)
-            return cls(workspace, manifest, no_file, lock, raw, merged_entries)
-        lock_file, lock = lockfile.parse_file(workspace, raw)
-        return cls(workspace, manifest, lock_file, lock)
+            return cls(workspace, manifest, lock, raw, has_merge_conflict=True, merged_entries=merged_entries)
+        return cls(workspace, manifest, lockfile.parse(workspace, raw), raw)
 
     @cached_property
     def records(self) -> InstallRecords:
-        """Read on first use: they list every installed file, and `list` and `load` need none of it."""
+        """The receipts. They list every installed file, which `list` and `load` need not read."""
         records = receipts.read(self.workspace.state_dir)
         if self.workspace.is_global and records.raw is None:
-            return records._replace(receipts=_receipts_from_before_a_move(self.workspace))
+            return records._replace(receipts=receipts.from_before_a_move(self.workspace))
         return records
 
     @cached_property
@@ -92,18 +89,3 @@ def enabled(manifest: ProjectManifest, lock: Lock) -> list[str]:
     """Returns what belongs in the agents' folders: the enabled requirements and their dependencies."""
     disabled = {name for name, requirement in manifest.skills.items() if not requirement.enabled}
     return lockfile.reachable(lock, manifest.skills, without=disabled)
-
-
-def _receipts_from_before_a_move(workspace: Workspace) -> dict[Path, Receipt]:
-    """Returns the global receipts that were last written while the home folder had another path, with today's paths."""
-    home = Path.home().resolve()
-    if not workspace.root.is_relative_to(home):
-        return {}
-    folders = workspace.state_dir.parent.glob("*")
-    for folder in sorted(folders, key=lambda folder: folder.lstat().st_mtime, reverse=True):
-        earlier = receipts.read(folder).receipts
-        for old_home in {parent for path in earlier for parent in path.parents}:
-            if folder.name == state_folder_name(old_home / workspace.root.relative_to(home)):
-                moved = [path for path in earlier if path.is_relative_to(old_home)]
-                return {home / path.relative_to(old_home): earlier[path] for path in moved}
-    return {}

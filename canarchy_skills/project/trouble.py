@@ -43,7 +43,7 @@ def blaming(*names: str) -> Iterator[None]:
         raise Trouble.shared(error, names) from None
 
 
-def naming(fault: Fault, names: Sequence[str]) -> Fault:
+def with_skill_names(fault: Fault, names: Sequence[str]) -> Fault:
     """Returns the fault with the skills that it concerns in its message and its detail."""
     subject = ", ".join(names)
     is_named_already = fault.message.startswith((f"{subject} ", f"{subject}: ", f"{subject}'s "))

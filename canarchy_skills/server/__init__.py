@@ -11,9 +11,8 @@ from pydantic import ValidationError
 from canarchy_skills import __version__
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.server.extension import SkillsExtension
-from canarchy_skills.server.results import enveloped
 from canarchy_skills.server.setup import Setup
-from canarchy_skills.server.tools import add_tools
+from canarchy_skills.server.tools import add_tools, enveloped
 
 __all__ = ["Setup", "serve"]
 

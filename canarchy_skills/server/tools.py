@@ -1,4 +1,4 @@
-"""The tools. Their docstrings are what the model reads."""
+"""The tools, each of which answers with the envelope. Their docstrings are what the model reads."""
 
 import inspect
 import json
@@ -8,7 +8,7 @@ from functools import partial
 from typing import Annotated, Any, TypeVar
 
 from mcp.server.mcpserver import MCPServer
-from mcp.types import CallToolResult, ToolAnnotations
+from mcp.types import CallToolResult, TextContent, ToolAnnotations
 from pydantic import Field
 
 from canarchy_skills.context import DEFAULT_BUDGET, Context, Loaded, Read
@@ -18,11 +18,11 @@ from canarchy_skills.library.maintenance.listing import CacheListing
 from canarchy_skills.library.named_providers import ProviderInfo
 from canarchy_skills.library.refresh import Refresh
 from canarchy_skills.library.search import Search
-from canarchy_skills.model.envelope import plain
+from canarchy_skills.model.envelope import envelope, plain
+from canarchy_skills.model.errors import Fault, SkillError, disk_errors
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.text.wording import one_line
 from canarchy_skills.project.commands.listing import Installed
-from canarchy_skills.server.results import answer
 from canarchy_skills.server.schemas import envelope_of
 from canarchy_skills.server.setup import Setup
 
@@ -33,7 +33,7 @@ LIST_BUDGET = 30_000
 _ENVELOPE_ROOM = 1_000
 _LONGEST_ECHO = 2_000  # A search repeats this many characters of its query.
 
-# Any tool may fill the cache, which changes nothing that a user would see. The hints speak of all else.
+# Any tool may fill the cache, which changes nothing that a user would see. The annotations are about all else.
 _LOOKS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 _SEARCHES = ToolAnnotations(read_only_hint=True, open_world_hint=True)
 _COPIES = ToolAnnotations(read_only_hint=False, destructive_hint=False, idempotent_hint=True, open_world_hint=False)
@@ -149,7 +149,14 @@ def _add_tool(
     """Registers a function of a `Context` as a tool that takes its other arguments and returns the envelope."""
 
     def call(**arguments: Any) -> CallToolResult:
-        return answer(setup, command, lambda context: function(context, **arguments))
+        warnings: list[str] = []
+        try:
+            with disk_errors():
+                data = function(setup.open(warnings.append), **arguments)
+        except SkillError as error:
+            return enveloped(command, {}, warnings, error.faults)
+        faults = getattr(data, "faults", ())  # A search or a refresh can fail in part.
+        return enveloped(command, data, warnings, faults)
 
     # The SDK makes a tool's schemas from its name and signature.
     signature = inspect.signature(function)
@@ -158,6 +165,14 @@ def _add_tool(
     vars(call)["__signature__"] = signature.replace(parameters=parameters, return_annotation=returns)
     call.__name__ = function.__name__
     server.add_tool(call, description=one_line(function.__doc__ or ""), annotations=annotations)
+
+
+def enveloped(command: str, data: object, warnings: Sequence[str], faults: Sequence[Fault]) -> CallToolResult:
+    """Returns the envelope both as text and as structured content."""
+    result = envelope(command, data, dict.fromkeys(warnings), faults)
+    # A file's name need not be UTF-8, and the wire must be.
+    text = json.dumps(result, ensure_ascii=False).encode(errors="replace").decode()
+    return CallToolResult(content=[TextContent(text=text)], structured_content=json.loads(text), is_error=bool(faults))
 
 
 def _within_budget(search: Search, warn: Warn) -> Search:

@@ -17,6 +17,7 @@ from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import follow, parent, slug
 from canarchy_skills.model.plugin_path import unpinned
+from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.reference import Reference, format_reference
 from canarchy_skills.model.revision import exact_text, short
 from canarchy_skills.model.text.secrets import redact
@@ -112,17 +113,16 @@ def _refuse_empty_plugin(plugin: Fetched, limits: Limits) -> None:
 
 
 def warn_of_unused_parts(
-    state: State, library: Library, additions: Mapping[str, Addition], agents: Sequence[str]
+    workspace: Workspace, additions: Mapping[str, Addition], agents: Sequence[str], warn: Warn
 ) -> None:
     """Warns of each plugin that needs Claude Code for some of its work, if that is not among the agents."""
-    workspace = state.workspace
     plugins = {name: added.fetched.skill for name, added in additions.items() if added.fetched.skill.is_plugin}
     if not plugins or "claude" in agents:
         return
     for name, plugin in plugins.items():
         if plugin.metadata["agents"] or plugin.metadata["commands"] or not (plugin.members or plugin.dependencies):
             command = workspace.command("add", name, "--agent", "claude")
-            library.warn(f"Only Claude Code loads the agents, commands and servers of {name}. For that, run {command}.")
+            warn(f"Only Claude Code loads the agents, commands and servers of {name}. For that, run {command}.")
 
 
 def install_additions(
@@ -137,7 +137,7 @@ def install_additions(
     from canarchy_skills.project.commands import missing  # Not before the fetch, which it would delay.
 
     requirements = {name: addition.requirement for name, addition in additions.items()}
-    manifest = state.manifest.changed(requirements, _absorbed(state, additions), agents)
+    manifest = state.manifest.changed(requirements, _replaced_by_plugins(state, additions), agents)
     new_pins = {name: addition.fetched for name, addition in additions.items() if addition.moves_pin}
 
     def install(resolution: Resolution) -> Changes:
@@ -163,15 +163,15 @@ def _agents_meant(workspace: Workspace, typed: str) -> list[str]:
     return [usual_name(typed)]
 
 
-def _absorbed(state: State, additions: Mapping[str, Addition]) -> list[str]:
+def _replaced_by_plugins(state: State, additions: Mapping[str, Addition]) -> list[str]:
     """Returns the skills in skills.toml that a plugin among the additions installs as its own, in the same folders."""
-    absorbed = []
+    replaced = []
     for added_name, added in additions.items():
         for name in member_names(added.fetched.skill, added_name):
             has_own_line = name in state.manifest.skills and name in state.lock and name not in additions
             if has_own_line and _is_part_of(state.workspace.parse(state.lock[name].pin), added.fetched):
-                absorbed.append(name)
-    return absorbed
+                replaced.append(name)
+    return replaced
 
 
 def _may_already_hide_text(state: State, candidate: Candidate) -> bool:

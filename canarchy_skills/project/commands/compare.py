@@ -30,7 +30,8 @@ from canarchy_skills.project.install.review import findings_of, license_change
 from canarchy_skills.project.install.wanted import WantedFolder
 from canarchy_skills.project.resolution import Goal, Resolution
 from canarchy_skills.project.state import State
-from canarchy_skills.project.trouble import Trouble, blaming, naming
+from canarchy_skills.project.trouble import Trouble, blaming, with_skill_names
+from canarchy_skills.project.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ def since(state: State, fetcher: Fetcher, revision: str, names: Collection[str])
     limits = fetcher.library.settings.limits
     new_lock = state.lock
     with files_at(state.workspace, revision, limits) as earlier:
-        old_lock = _earlier_lock(state, earlier, revision)
+        old_lock = _earlier_lock(state.workspace, earlier, revision)
         if unknown := sorted(set(names) - {*old_lock, *new_lock}):
             message = f"{', '.join(unknown)} is not in skills.lock, now or at {revision}."
             raise SkillError(Code.NOT_INSTALLED, message, f"{state.workspace.command('list')} shows what is.")
@@ -94,7 +95,7 @@ def since(state: State, fetcher: Fetcher, revision: str, names: Collection[str])
         to_read = [name for name in changed if _has_files_to_show(old_lock.get(name), new_lock.get(name))]
         old_entries = [old_lock[name] for name in to_read if name in old_lock and old_lock[name].revision]
         old_side = _fetch(fetcher, old_entries, partial(_earlier_patch, earlier, revision))
-    new_side = _fetch(fetcher, [new_lock[name] for name in to_read], partial(_current_patch, state, limits))
+    new_side = _fetch(fetcher, [new_lock[name] for name in to_read], partial(_current_patch, state.workspace, limits))
 
     comparisons = []
     faults: list[Fault] = []
@@ -103,9 +104,9 @@ def since(state: State, fetcher: Fetcher, revision: str, names: Collection[str])
         new = new_side.get(name)
         # A change that leaves a pin which the policy refuses is no failure.
         if isinstance(old, SkillError) and old.code != Code.POLICY_DENIED:
-            faults += [naming(fault, [name]) for fault in old.faults]
+            faults += [with_skill_names(fault, [name]) for fault in old.faults]
         if isinstance(new, SkillError):
-            faults += [naming(fault, [name]) for fault in new.faults]
+            faults += [with_skill_names(fault, [name]) for fault in new.faults]
         comparisons.append(_comparison(name, old_lock.get(name), new_lock.get(name), old, new, limits))
     if faults:
         raise PartialFailure(faults, comparisons)
@@ -132,7 +133,7 @@ def _edit_diffs(name: str, wanted: WantedFolder, edits: Edits) -> list[FileDiff]
     diffs = []
     for path, file in sorted(edits.items()):
         if path in installed:
-            old = FileContent(wanted.original.read(path), installed[path].executable)
+            old = FileContent(wanted.version.read(path), installed[path].executable)
             diffs.append(file_diff(name, path, old, file))
         elif not is_secret(path):
             diffs.append(file_diff(name, path, None, file))
@@ -147,10 +148,10 @@ def _has_files_to_show(before: LockEntry | None, after: LockEntry | None) -> boo
     return not is_same_folder
 
 
-def _earlier_lock(state: State, earlier: EarlierFiles, revision: str) -> Lock:
+def _earlier_lock(workspace: Workspace, earlier: EarlierFiles, revision: str) -> Lock:
     raw = earlier.read(lockfile.FILENAME)
     try:
-        return lockfile.parse(state.workspace, raw)
+        return lockfile.parse(workspace, raw)
     except SkillError as error:
         message = f"At {revision}, {error.message}"
         raise SkillError(error.code, message, "Compare with another revision.", **error.detail) from None
@@ -164,10 +165,10 @@ def _earlier_patch(earlier: EarlierFiles, revision: str, entry: LockEntry) -> Pa
     return patch
 
 
-def _current_patch(state: State, limits: Limits, entry: LockEntry) -> Patch:
-    patch = patch_files.read(state.workspace, entry.patch, limits)
+def _current_patch(workspace: Workspace, limits: Limits, entry: LockEntry) -> Patch:
+    patch = patch_files.read(workspace, entry.patch, limits)
     if patch.sha256 != entry.patch_sha256:
-        raise stale_error(state.workspace, [entry.name])
+        raise stale_error(workspace, [entry.name])
     return patch
 
 

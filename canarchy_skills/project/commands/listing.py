@@ -4,14 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
+from canarchy_skills.cache.record_types import PinRecord
+from canarchy_skills.model.licenses import license_of
+from canarchy_skills.model.paths import follow
+from canarchy_skills.model.reference import format_reference
 from canarchy_skills.model.text.decoding import as_text
 from canarchy_skills.model.text.hidden import without_hidden
 from canarchy_skills.model.text.printable import excerpt
 from canarchy_skills.model.text.wording import one_line
 from canarchy_skills.project.fetcher import Fetcher
-from canarchy_skills.project.files import lockfile
+from canarchy_skills.project.files.lockfile import LockEntry
+from canarchy_skills.project.resolution import with_description
 from canarchy_skills.project.state import State
 
 
@@ -47,13 +53,18 @@ class Installed:
         }
 
 
+class Described(NamedTuple):
+    entry: LockEntry
+    license: str | None = None
+
+
 def installed(state: State, fetcher: Fetcher) -> list[Installed]:
     """Returns every locked skill by name, and warns where the lock is behind."""
     warn = fetcher.library.warn
     unlocked = [name for name in state.manifest.skills if name not in state.lock]
     if unlocked:
         warn(f"{', '.join(unlocked)}: in skills.toml, and not installed yet. Run {state.workspace.command('sync')}.")
-    described = [fetcher.describe_with_license(state.lock[name]) for name in sorted(state.lock)]
+    described = [describe(fetcher, state.lock[name]) for name in sorted(state.lock)]
     edited = [entry.name for entry, _ in described if entry.revision and entry != state.lock[entry.name]]
     if edited:
         warn(f"skills.lock describes {', '.join(edited)} wrongly. {state.workspace.command('sync')} corrects it.")
@@ -63,7 +74,26 @@ def installed(state: State, fetcher: Fetcher) -> list[Installed]:
     ]
 
 
-def _row(entry: lockfile.LockEntry, license: str | None, is_enabled: bool, required_by: Sequence[str]) -> Installed:
+def describe(fetcher: Fetcher, entry: LockEntry) -> Described:
+    """Returns an entry as the skill describes itself, where that takes no network, since anyone can edit a lock."""
+    if not entry.revision:
+        if fetched := fetcher.try_fetch(entry):
+            described = with_description(entry._replace(sha256=fetched.sha256), fetched.skill)
+            return Described(described, license_of(fetched.skill, fetched.listing))
+        # We never describe the project's own folders in the lock. `sync` and `verify` say why one cannot be read.
+        return Described(entry._replace(format="", description="", explicit_only=False, members=()))
+    record = _cached_record(fetcher, entry)
+    if not record:
+        return Described(entry)
+    if not entry.patch:
+        return Described(with_description(entry, record.skill), license_of(record.skill, record.files))
+    patched = fetcher.try_fetch(entry)
+    if not patched or not patched.patch:
+        return Described(entry)
+    return Described(with_description(entry, patched.skill), license_of(patched.skill, patched.listing))
+
+
+def _row(entry: LockEntry, license: str | None, is_enabled: bool, required_by: Sequence[str]) -> Installed:
     return Installed(
         name=entry.name,
         description=one_line(without_hidden(entry.description)),
@@ -78,7 +108,7 @@ def _row(entry: lockfile.LockEntry, license: str | None, is_enabled: bool, requi
     )
 
 
-def matching(query: str, state: State, fetcher: Fetcher) -> list[Installed]:
+def matching(state: State, fetcher: Fetcher, query: str) -> list[Installed]:
     """Returns the locked skills that fit `query`, best first. The skills in a bundle count as its tags."""
     rows = installed(state, fetcher)
     if not query.strip():
@@ -89,18 +119,38 @@ def matching(query: str, state: State, fetcher: Fetcher) -> list[Installed]:
     from canarchy_skills.ranking.table import Document
 
     words = table_in_memory(
-        Document(row.name, " ".join(row.holds), row.description, _instructions(state.lock[row.name], fetcher))
+        Document(row.name, " ".join(row.holds), row.description, _instructions(fetcher, state.lock[row.name]))
         for row in rows
     )
     return [rows[match.number] for match in rank(query, [words]).matches]
 
 
-def _instructions(entry: lockfile.LockEntry, fetcher: Fetcher) -> str:
+def _instructions(fetcher: Fetcher, entry: LockEntry) -> str:
     """Returns a skill's instructions, or no text if they are not cached."""
     from canarchy_skills.formats import frontmatter  # It brings YAML, which a plain listing does not need.
 
-    path = fetcher.entry_path(entry)
+    path = _instructions_path(fetcher, entry)
     try:
         return frontmatter.body(as_text(path.read_bytes()) or "") if path else ""
     except OSError:
         return ""
+
+
+def _instructions_path(fetcher: Fetcher, entry: LockEntry) -> Path | None:
+    """Returns where the cache has a skill's instructions. The file is not checked."""
+    if not entry.revision:
+        fetched = fetcher.try_fetch(entry)
+        return fetched.local_entry_path if fetched else None
+    record = _cached_record(fetcher, entry)
+    if not record or not record.skill.entry:
+        return None
+    with fetcher.library.session() as operation:
+        return operation.cache.folders.path(record.sha256) / record.skill.entry
+
+
+def _cached_record(fetcher: Fetcher, entry: LockEntry) -> PinRecord | None:
+    """Returns what the cache recorded for the entry's pin. None of its files is read."""
+    ref = fetcher.reference(entry.pin)
+    assert ref.source  # A lock is refused if a pin has none.
+    subpath = follow("", ref.skill or "") or "."
+    return fetcher.library.cached_record(format_reference(ref.source.address, subpath, entry.revision))

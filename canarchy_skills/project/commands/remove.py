@@ -1,4 +1,4 @@
-"""`remove`. A skill goes without its source being read. The others' are read only to install what is missing."""
+"""`remove`, which needs no source. The sources of the other skills are read only to install what is missing."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from canarchy_skills.model.errors import Code, PartialFailure, SkillError
 from canarchy_skills.model.plugin_path import PLUGIN
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files import lockfile
-from canarchy_skills.project.files.lockfile import LockEntry
+from canarchy_skills.project.files.lockfile import Lock, LockEntry
 from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.holding import as_far_as_possible
 from canarchy_skills.project.install.apply import apply
@@ -29,13 +29,13 @@ def remove(state: State, fetcher: Fetcher, names: Collection[str], options: Opti
             message = f"{name} is needed by {', '.join(dependents)}."
             raise SkillError(Code.CONFLICT, message, "Remove them together.", required_by=dependents)
     manifest = state.manifest.changed(drop=state.manifest.skills.keys() & names)
-    return take_away(state, fetcher, manifest, options)
+    return uninstall(state, fetcher, manifest, options)
 
 
-def take_away(state: State, fetcher: Fetcher, manifest: ProjectManifest, options: Options) -> Changes:
+def uninstall(state: State, fetcher: Fetcher, manifest: ProjectManifest, options: Options) -> Changes:
     """Uninstalls what the new manifest drops or disables. Offline, a skill that stays missing is only a warning."""
     state.require_manifest()
-    missing = _missing(state, manifest)
+    missing = _missing(manifest, state.lock)
     if not missing and not _loses_an_inner_skill(state, manifest):
         nothing_resolved = Resolution.of({}, manifest.skills, state.lock)
         return apply(state, fetcher, manifest, nothing_resolved, options=options, warn_of_left_alone=True)
@@ -75,15 +75,15 @@ def _installing_the_rest(state: State, fetcher: Fetcher, manifest: ProjectManife
     return as_far_as_possible(state, fetcher, Goal(requirements), install)
 
 
-def _missing(state: State, manifest: ProjectManifest) -> set[str]:
+def _missing(manifest: ProjectManifest, lock: Lock) -> set[str]:
     """Returns the enabled skills that are not locked yet, or lack a folder."""
     agent_folders = manifest.agent_folders()
-    missing = {name for name, requirement in manifest.skills.items() if requirement.enabled and name not in state.lock}
-    return missing | {name for name in enabled(manifest, state.lock) if not _is_there(state.lock[name], agent_folders)}
+    missing = {name for name, requirement in manifest.skills.items() if requirement.enabled and name not in lock}
+    return missing | {name for name in enabled(manifest, lock) if not _is_there(lock[name], agent_folders)}
 
 
 def _loses_an_inner_skill(state: State, manifest: ProjectManifest) -> bool:
-    """Whether a skill goes from inside one that stays, whose copy has been hiding it."""
+    """Whether a skill that goes is inside one that stays, whose copy must then stop hiding it."""
     staying = set(enabled(manifest, state.lock))
     going = set(state.enabled) - staying
     places = {state.lock[name].place for name in staying}

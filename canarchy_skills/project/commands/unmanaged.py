@@ -18,6 +18,7 @@ from canarchy_skills.model.plugin_path import PLUGIN
 from canarchy_skills.model.skill import ENTRY
 from canarchy_skills.model.text.hidden import without_hidden
 from canarchy_skills.model.text.wording import one_line
+from canarchy_skills.project.commands.listing import describe
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.install.generated import is_package
@@ -40,7 +41,7 @@ class Unmanaged:
 
 
 def unmanaged_skills(state: State, fetcher: Fetcher) -> list[Unmanaged]:
-    """Returns them by name, from every agent's folder. One that is linked into several is listed once."""
+    """Returns the unmanaged skills by name. One that is linked into several agents' folders is listed once."""
     seen = set(_managed_folders(state, fetcher))
     paths = [path for folder in state.known_agent_folders for path in folder.glob("*")]
     skills = []
@@ -57,7 +58,7 @@ def _managed_folders(state: State, fetcher: Fetcher) -> Iterator[Path]:
     workspace = state.workspace
     agent_folders = state.manifest.agent_folders()
     for name in state.enabled:
-        entry = fetcher.describe(state.lock[name])
+        entry = describe(fetcher, state.lock[name]).entry
         for folder in agent_folders:
             yield from (folder / folder_name for folder_name in _names_in(workspace, folder, entry))
         source = workspace.parse(entry.pin).source

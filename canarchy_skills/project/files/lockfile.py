@@ -113,9 +113,21 @@ def has_conflict(raw: bytes) -> bool:
     return b"\n<<<<<<<" in b"\n" + raw or len(set(names)) < len(names)
 
 
+@lru_cache(maxsize=4)
 def parse(workspace: Workspace, raw: bytes | None) -> Lock:
-    """Returns the entries of another version of the project's lock."""
-    return parse_file(workspace, raw)[1]
+    """Returns the entries in the bytes of a lock. None is a missing file, which has no entries."""
+    hint = _CONFLICT_HINT if has_conflict(raw or b"") else _MISTAKE_HINT
+    file = TomlFile(workspace.root / FILENAME, raw, hint.format(sync=workspace.command("sync")))
+    file.check_version(_VERSION)
+    file.check_keys(file.values, ("version", "skill"))
+    lock = {}
+    for number, table in enumerate(file.get(file.values, "skill", list, [])):
+        entry = _read_entry(file, table, number)
+        _check_pin(workspace, file, entry, number)
+        if entry.name in lock:
+            raise file.invalid(f"{entry.name} is locked twice", number, "name")
+        lock[entry.name] = entry
+    return lock
 
 
 def render(entries: Iterable[LockEntry]) -> bytes:
@@ -193,23 +205,6 @@ def dependents(lock: Lock) -> dict[str, list[str]]:
 def _toml_value(value: object) -> str:
     # JSON's strings, lists and booleans are TOML's too, but for one character that TOML wants escaped.
     return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
-
-
-@lru_cache(maxsize=4)
-def parse_file(workspace: Workspace, raw: bytes | None) -> tuple[TomlFile, Lock]:
-    """Returns the file with these bytes and its entries, of which there are none if it is missing."""
-    hint = _CONFLICT_HINT if has_conflict(raw or b"") else _MISTAKE_HINT
-    file = TomlFile(workspace.root / FILENAME, raw, hint.format(sync=workspace.command("sync")))
-    file.check_version(_VERSION)
-    file.check_keys(file.values, ("version", "skill"))
-    lock = {}
-    for number, table in enumerate(file.get(file.values, "skill", list, [])):
-        entry = _read_entry(file, table, number)
-        _check_pin(workspace, file, entry, number)
-        if entry.name in lock:
-            raise file.invalid(f"{entry.name} is locked twice", number, "name")
-        lock[entry.name] = entry
-    return file, lock
 
 
 def _read_entry(file: TomlFile, table: Any, number: int) -> LockEntry:

@@ -81,7 +81,7 @@ def apply(
             records = rewrites.records(state, resolution, installation, swaps, fetcher.approvals.granted)
             installation.require_unchanged()
             journal.apply(workspace.state_dir, swaps, files + records, library.warn)
-        _keep_in_cache(fetcher, state.lock_file.path, lock)
+        _keep_in_cache(fetcher, workspace.root / lockfile.FILENAME, lock)
 
     return Changes(
         project=workspace.root,

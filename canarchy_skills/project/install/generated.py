@@ -43,7 +43,7 @@ class OwnPaths:
 
     def collide_with(self, path: str) -> bool:
         """Whether `path` could not stand beside the skill's files."""
-        return path in self.folders or not self.files.isdisjoint(_way_to(path))
+        return path in self.folders or not self.files.isdisjoint(_with_parents(path))
 
     def have_manifest_for(self, path: str) -> bool:
         """Whether `path` is the lock that a package installer writes for one of the skill's own files."""
@@ -73,7 +73,7 @@ def ignored(paths: Collection[str], ignore_files: Mapping[str, bytes]) -> set[st
 
     def is_ignored(path: str) -> bool:
         in_force = rules.get("", [])
-        for step in _way_to(path):
+        for step in _with_parents(path):
             if is_excluded(in_force, _encoded(step), is_folder=step != path):
                 return True
             in_force = rules.get(step, []) + in_force
@@ -106,14 +106,14 @@ def run_by_agents(
 
 def outermost(paths: Iterable[str], shared_folders: Collection[str]) -> list[str]:
     """Returns the fewest files and folders that cover `paths`, none of them one of `shared_folders`."""
-    return sorted({next(step for step in _way_to(path) if step not in shared_folders) for path in paths})
+    return sorted({next(step for step in _with_parents(path) if step not in shared_folders) for path in paths})
 
 
 def _is_searched(path: str) -> bool:
     return path.partition("/")[0].lower() in _SEARCHED_BY_AGENTS
 
 
-def _way_to(path: str) -> list[str]:
+def _with_parents(path: str) -> list[str]:
     """Returns the folders above `path`, from the top, and then `path`."""
     return list(accumulate(path.split("/"), join))
 

@@ -45,7 +45,7 @@ class Installation(NamedTuple):
         return names
 
     def has_changed_file(self, path: Path) -> bool:
-        """Whether a file that we put in a folder has other bytes now. Telling that takes no pin."""
+        """Whether a file that we put in a folder has other bytes now. The pin is not needed for this."""
         contents = self.disk[path]
         ours = self.owned[path].files
         return contents is not None and not {name for name, _ in ours}.isdisjoint(contents.files_not_in(ours))
@@ -165,10 +165,10 @@ def _not_known_as_unmanaged(state: State, folders: list[Path]) -> list[Path]:
 def _read(path: Path, wanted: Mapping[Path, WantedFolder], owned: Mapping[Path, OwnedFiles]) -> FolderContents | None:
     ours = owned.get(path, OwnedFiles())
     if path not in wanted:
-        return read_folder(path, known=ours.files, earlier=ours.originals)
-    version = wanted[path].original
+        return read_folder(path, known=ours.files, earlier=ours.versions)
+    version = wanted[path].version
     known = ours.files | hashes(other_forms(version.copy))
-    return read_folder(path, hashes(version.copy.files), known, version=version, earlier=ours.originals)
+    return read_folder(path, hashes(version.copy.files), known, version=version, earlier=ours.versions)
 
 
 def _owned_in_other_forms(
@@ -180,7 +180,7 @@ def _owned_in_other_forms(
         contents = disk[path]
         others = hashes(other_forms(folder.copy))
         if contents and others and any((name, file.sha256) in others for name, file in contents.files.items()):
-            found[path] = owned.get(path, OwnedFiles()) | OwnedFiles.from_pin(folder.entry.name, folder.original)
+            found[path] = owned.get(path, OwnedFiles()) | OwnedFiles.from_pin(folder.entry.name, folder.version)
     return found
 
 

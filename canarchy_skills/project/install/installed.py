@@ -56,7 +56,7 @@ class FolderContents(NamedTuple):
         return sorted(path for path, file in self.files.items() if (path, file.sha256) not in known)
 
 
-class Original(NamedTuple):
+class FolderVersion(NamedTuple):
     """One version of a folder, as we would install it."""
 
     fetched: Fetched
@@ -75,11 +75,12 @@ def read_folder(
     wanted: Hashes = frozenset(),
     known: Hashes = frozenset(),
     *,
-    version: Original | None = None,
-    earlier: Sequence[Original] = (),
+    version: FolderVersion | None = None,
+    earlier: Sequence[FolderVersion] = (),
 ) -> FolderContents | None:
-    """Returns None if nothing is there. A file that is `wanted` or `known` but for Git's conversions gets that hash.
+    """Returns the files in a folder, or None if nothing is there.
 
+    A file that differs from a `wanted` or `known` one only by Git's conversions gets that one's hash.
     `version` has the bytes of the wanted files, and `earlier` those of known ones, where they are at hand.
     """
     if not os.path.lexists(folder):
@@ -90,14 +91,14 @@ def read_folder(
         return FolderContents({NOT_A_FOLDER: _NOT_A_FILE})
 
     expected = wanted | known
-    originals = [version, *earlier] if version else earlier
+    versions = [version, *earlier] if version else earlier
     own = OwnPaths(path for path, _ in expected)
     entries = dict(walk(folder, whole=lambda path: is_package(path) and not own.collide_with(path)))
     files = {}
     for path in own.files & entries.keys():
         file = _read_file(entries[path])
         if file.sha256 and (path, file.sha256) not in expected:
-            file = file._replace(sha256=_hash_before_git(folder, path, wanted, known, originals) or file.sha256)
+            file = file._replace(sha256=_hash_before_git(folder, path, wanted, known, versions) or file.sha256)
         if (path, file.sha256) in expected or not is_os_junk(path):
             files[path] = file
     added = {path for path in entries.keys() - own.files if not is_os_junk(path)}
@@ -149,11 +150,11 @@ def _ignored_by_installed_version(
     return ignored(added, {path: (folder / path).read_bytes() for path in intact})
 
 
-def _ignore_files(version: Original) -> dict[str, bytes]:
+def _ignore_files(version: FolderVersion) -> dict[str, bytes]:
     return {file.path: version.read(file.path) for file in version.copy.files if base(file.path) == IGNORE_FILE}
 
 
-def _run_by_agents(folder: Path, added: Collection[str], version: Original) -> set[str]:
+def _run_by_agents(folder: Path, added: Collection[str], version: FolderVersion) -> set[str]:
     if not added:
         return set()
     from canarchy_skills.gitconfig.work_tree import read_regular_file  # An idle sync seldom gets here.
@@ -165,7 +166,7 @@ def _run_by_agents(folder: Path, added: Collection[str], version: Original) -> s
 
 
 def _hash_before_git(
-    folder: Path, path: str, wanted: Hashes, known: Hashes, originals: Sequence[Original]
+    folder: Path, path: str, wanted: Hashes, known: Hashes, versions: Sequence[FolderVersion]
 ) -> str | None:
     """Returns the hash of the wanted, or else known, text that Git would have converted into this file."""
     if (folder / path).stat().st_size >= _LARGEST_TEXT:
@@ -174,9 +175,9 @@ def _hash_before_git(
     if b"\0" in data[:8000]:  # Git's test for a binary file.
         return None
     text = _as_git_stores_it(data)
-    for original in originals:
-        for file in original.copy.files:
-            if file.path == path and _as_git_stores_it(original.read(path)) == text:
+    for version in versions:
+        for file in version.copy.files:
+            if file.path == path and _as_git_stores_it(version.read(path)) == text:
                 return file.sha256
     # A receipt has only hashes, which can be matched if the text had one kind of line end throughout.
     for expected in (wanted, known):

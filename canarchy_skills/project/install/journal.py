@@ -13,7 +13,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from canarchy_skills.disk.files import (
     SCRATCH_PREFIX,
@@ -31,7 +31,7 @@ from canarchy_skills.model.protocols import Warn
 from canarchy_skills.project.install.installed import read_folder
 
 _VERSION = 2
-"""Version 1 had no such key, and carried nothing."""
+"""A journal of version 1 has no `version` key, and carries nothing."""
 
 _STAGING = "staging.json"
 _SWAPPING = "swapping.json"
@@ -72,13 +72,9 @@ class _Move(NamedTuple):
 
     def to_json(self) -> list[Any]:
         values = [self.path, self.old, self.new, self.content, self.backup]
-        if self.carried:  # A reader of version 1 stops at a sixth value, where it would delete these with the stage.
+        if self.carried:  # Without these, the line is as version 1 has it.
             values.append(self.carried)
         return values
-
-    @classmethod
-    def from_json(cls, values: Any) -> Self:
-        return cls(*values)
 
 
 def is_open(state_dir: Path) -> bool:
@@ -128,7 +124,7 @@ def recover(state_dir: Path, warn: Warn) -> None:
     if journal.get("version", 1) > _VERSION:
         message = f"A newer version of skills left a change unfinished, in {state_dir / phase}."
         raise SkillError(Code.CONFIG_INVALID, message, "Run any command on this project with that version, to end it.")
-    moves = [_Move.from_json(values) for values in journal["moves"]]
+    moves = [_Move(*values) for values in journal["moves"]]
     if phase != _DONE:
         for move in moves:
             _undo(move, may_be_swapped=phase == _SWAPPING)

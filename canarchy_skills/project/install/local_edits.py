@@ -43,7 +43,7 @@ def edited_folders(installation: Installation, name: str, limits: Limits) -> Ite
         contents = installation.disk[step.path]
         if not wanted or wanted.entry.name != name or not contents or NOT_A_FOLDER in contents.files:
             continue
-        only_old = _behind(installation, step.path).difference(step.edits)
+        only_old = _outdated_files(installation, step.path).difference(step.edits)
         differences = _edits_in(step.path, wanted, contents, limits)
         if edits := {path: file for path, file in differences.items() if path not in only_old}:
             yield step.path, edits
@@ -54,7 +54,7 @@ def edited_files(workspace: Workspace, installation: Installation, name: str, li
     edits: Edits = {}
     first_folders: dict[str, Path] = {}
     for folder, found in edited_folders(installation, name, limits):
-        if behind := sorted(_behind(installation, folder).intersection(found)):
+        if behind := sorted(_outdated_files(installation, folder).intersection(found)):
             message = f"You edited {folder / behind[0]} in another version than the one that is locked now."
             hint = f"{workspace.command('sync', '--force')} backs it up and installs that version. Edit it again then."
             raise SkillError(Code.CONFLICT, message, hint, path=str(folder))
@@ -76,8 +76,8 @@ def edited_files(workspace: Workspace, installation: Installation, name: str, li
     return _without_private_files(files, added=files.keys() - before.keys())
 
 
-def _behind(installation: Installation, folder: Path) -> set[str]:
-    """Returns the files that have changed since a folder was installed, and that it does not have as they are now."""
+def _outdated_files(installation: Installation, folder: Path) -> set[str]:
+    """Returns the files that the lock has changed since a folder was installed, and that differ in the folder."""
     contents = installation.disk[folder]
     if not contents or folder not in installation.owned:
         return set()
@@ -100,14 +100,14 @@ def _edits_in(folder: Path, wanted: WantedFolder, contents: FolderContents, limi
         executable = bool(old and old.executable) if on_disk.executable is None else on_disk.executable
         if old and old.sha256 == on_disk.sha256:
             if old.executable != executable:
-                edits[path] = FileContent(wanted.original.read(path), executable)
+                edits[path] = FileContent(wanted.version.read(path), executable)
             continue
         size = (folder / path).stat().st_size
         total_bytes += size
         limits.check("file_bytes", size, str(folder / path))
         limits.check("skill_bytes", total_bytes, str(folder))
         data = (folder / path).read_bytes()
-        edits[path] = FileContent(_with_line_ends_of(wanted.original.read(path), data) if old else data, executable)
+        edits[path] = FileContent(_with_line_ends_of(wanted.version.read(path), data) if old else data, executable)
     return edits
 
 
@@ -132,7 +132,7 @@ def _as_in_source(wanted: WantedFolder, entry: FileContent | None) -> FileConten
     if entry is None:
         return None
     source = wanted.fetched.read(skill.manifest)
-    unmended = without_mends(entry.data, installed=wanted.original.read(ENTRY), source=source)
+    unmended = without_mends(entry.data, installed=wanted.version.read(ENTRY), source=source)
     return entry._replace(data=_with_line_ends_of(source, unmended))
 
 

@@ -18,7 +18,7 @@ from canarchy_skills.model.limits import Limits
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.install import checkout_record
-from canarchy_skills.project.install.installed import Hashes, Original, hashes, read_folder
+from canarchy_skills.project.install.installed import FolderVersion, Hashes, hashes, read_folder
 from canarchy_skills.project.install.wanted import SourceFolders, copies_of
 from canarchy_skills.project.resolution import ResolvedSkills
 from canarchy_skills.project.state import State
@@ -33,12 +33,12 @@ class OwnedFiles(NamedTuple):
     """Empty if the skill is out of reach, and we have no receipt."""
     proven: Hashes = frozenset()
     """Those of `files` that are more than claimed."""
-    originals: tuple[Original, ...] = ()
+    versions: tuple[FolderVersion, ...] = ()
 
     @classmethod
-    def from_pin(cls, skill: str, original: Original) -> OwnedFiles:
-        files = hashes([*original.copy.files, *other_forms(original.copy)])
-        return cls(frozenset([skill]), files, files, (original,))
+    def from_pin(cls, skill: str, version: FolderVersion) -> OwnedFiles:
+        files = hashes([*version.copy.files, *other_forms(version.copy)])
+        return cls(frozenset([skill]), files, files, (version,))
 
     @classmethod
     def from_hashes(cls, skill: str, files: Hashes, *, is_proof: bool) -> OwnedFiles:
@@ -49,7 +49,7 @@ class OwnedFiles(NamedTuple):
             self.skills | other.skills,
             self.files | other.files,
             self.proven | other.proven,
-            self.originals + other.originals,
+            self.versions + other.versions,
         )
 
 
@@ -128,7 +128,7 @@ def as_installed(
 ) -> dict[Path, OwnedFiles]:
     """Returns the files that installing a skill would have written in each of its folders."""
     installed = copies_of(workspace, name, fetched, agent_folders, limits)
-    return {path: OwnedFiles.from_pin(name, Original(fetched, copy)) for path, copy in installed.items()}
+    return {path: OwnedFiles.from_pin(name, FolderVersion(fetched, copy)) for path, copy in installed.items()}
 
 
 def _without_pin(workspace: Workspace, entry: LockEntry, folder: Path, is_being_removed: bool) -> OwnedFiles:
@@ -153,5 +153,5 @@ def files_with_digest(folder: Path, expected: str) -> Hashes:
 
 def has_other_files(folder: Path, ours: OwnedFiles) -> bool:
     """Whether a folder has a file that is not among `ours`."""
-    contents = read_folder(folder, known=ours.files, earlier=ours.originals)
+    contents = read_folder(folder, known=ours.files, earlier=ours.versions)
     return contents is not None and bool(contents.files_not_in(ours.files))

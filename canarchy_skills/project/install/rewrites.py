@@ -82,11 +82,12 @@ def _installed_lock(workspace: Workspace, resolution: Resolution) -> Lock:
 
 def _lock(state: State, resolution: Resolution) -> list[Rewrite]:
     """Returns the change to skills.lock. A lock that says the same keeps its bytes."""
-    is_missing = state.lock_file.raw is None and not resolution.left_alone
-    if resolution.lock == state.lock and not state.conflicted_lock and not is_missing:
+    is_missing = state.lock_bytes is None and not resolution.left_alone
+    if resolution.lock == state.lock and not state.has_merge_conflict and not is_missing:
         return []
-    old_bytes = state.conflicted_lock or state.lock_file.raw
-    return [Rewrite(state.lock_file.path, old_bytes, lockfile.render(resolution.lock.values()))]
+    return [
+        Rewrite(state.workspace.root / lockfile.FILENAME, state.lock_bytes, lockfile.render(resolution.lock.values()))
+    ]
 
 
 def _patches(workspace: Workspace, skills: ResolvedSkills) -> list[Rewrite]:

@@ -90,7 +90,7 @@ def _restoring_swap(workspace: Workspace, installation: Installation, kept: Path
         relative = _relative(workspace, path)
         if wanted.entry.name != kept.name or not is_real_path(kept / relative):
             continue
-        if contents := read_folder(kept / relative, hashes(wanted.copy.files), version=wanted.original):
+        if contents := read_folder(kept / relative, hashes(wanted.copy.files), version=wanted.version):
             free = [name for name in contents.generated if _is_free(path / name)]
             carried.update({f"{relative}/{name}": path / name for name in free})
     has_more = not carried or any(path not in carried for path, _ in walk(kept, whole=carried.__contains__))

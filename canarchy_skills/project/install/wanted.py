@@ -13,7 +13,7 @@ from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.files.receipts import Receipt
-from canarchy_skills.project.install.installed import Original, hashes
+from canarchy_skills.project.install.installed import FolderVersion, hashes
 from canarchy_skills.project.resolution import ResolvedSkill
 from canarchy_skills.project.trouble import blaming
 from canarchy_skills.project.workspace import Workspace
@@ -31,12 +31,12 @@ class WantedFolder(NamedTuple):
         return Receipt(self.entry.name, dict(hashes(self.copy.files)))
 
     @property
-    def original(self) -> Original:
-        return Original(self.fetched, self.copy)
+    def version(self) -> FolderVersion:
+        return FolderVersion(self.fetched, self.copy)
 
     def build(self, folder: Path) -> None:
         for file in self.copy.files:
-            write_into(folder, file.path, self.original.read(file.path), file.executable)
+            write_into(folder, file.path, self.version.read(file.path), file.executable)
 
 
 class SourceFolders:
@@ -89,7 +89,7 @@ def wanted_folders(
                 if list(first.copy.files) != list(copy.files):
                     message = f"{first.entry.name} and {name} would both install a skill named {copy.name}."
                     raise SkillError(Code.CONFLICT, message, "Disable one, or add it under another name with --as.")
-    return {path: _without_repeats(folder, places) for path, folder in wanted.items()}
+    return {path: _hiding_installed_skills(folder, places) for path, folder in wanted.items()}
 
 
 def copies_of(
@@ -110,7 +110,7 @@ def copies_of(
     return by_path
 
 
-def _without_repeats(folder: WantedFolder, places: Collection[PurePosixPath]) -> WantedFolder:
+def _hiding_installed_skills(folder: WantedFolder, places: Collection[PurePosixPath]) -> WantedFolder:
     """Hides each skill inside a folder that is at one of `places`, since agents find that in a folder of its own."""
     top = folder.entry.place / folder.copy.top
     repeats = [file.path for file in nested_entries(folder.copy) if (top / file.path).parent in places]

@@ -30,7 +30,7 @@ from canarchy_skills.project.workspace import Workspace
 
 
 class LockCheck:
-    """Answers questions about one project's lock entries."""
+    """Compares one project's lock entries with its skills.toml."""
 
     def __init__(self, state: State, fetcher: Fetcher) -> None:
         self._workspace = state.workspace
@@ -63,7 +63,8 @@ class LockCheck:
     def satisfied(self, requirements: Mapping[str, Requirement], moving: Collection[str] = ()) -> set[str]:
         """Returns the entries that these requirements reach, and whose source and commit skills.toml allows.
 
-        The skills in `moving` are about to get new pins. They reach their dependencies, and justify none of them.
+        The skills in `moving` are about to get new pins. Their dependencies count as reached, but being in the
+        same source as one of them does not satisfy a dependency.
         """
         lock = self._lock
         reached = set(lockfile.reachable(lock, [*requirements, *moving])).difference(moving)
@@ -98,7 +99,7 @@ class LockCheck:
         return [self._workspace.parse(self._lock[name].ref), Reference(name, skill=name)]
 
     def _checkable(self, text: str) -> list[Reference]:
-        """Returns a list of the reference, its path counted from its source's root. Empty if it may lead anywhere."""
+        """Returns the reference, with its path from the source's root. One that may lead anywhere gives none."""
         ref = self._workspace.parse(text)
         origin = ref if ref.source else _provider_source(self._library.settings, ref.provider)
         if not origin or not origin.source or origin.source.kind == "catalog":
@@ -204,25 +205,26 @@ def _leads_through_submodule(library: Library, pinned: Fetched, via: Superprojec
     for path in paths:
         word = path if path == ref.skill else f"./{path}"  # As it is written, it may be a name.
         at_commit = Reference(ref.text, via.source, skill=word, rev=Revision.of(via.commit))
-        try:
-            return library.fetch_all([Request(at_commit, allow_hidden_text=True)])[0].pin == pinned.pin
-        except SkillError as error:
-            if error.code not in (Code.NOT_FOUND, Code.AMBIGUOUS):
-                raise
+        if meant := _skill_at(library, at_commit):
+            return meant.pin == pinned.pin
     return False
 
 
 def _leads_to_plugin(library: Library, pinned: Fetched, ref: Reference) -> bool:
-    """Whether a name or a folder meant this plugin at its pinned commit. Either means a skill, if there is one."""
+    """Whether a name or a folder meant this plugin at its pinned commit. A skill of that name would come first."""
     commit = Revision.of(pinned.revision) if is_commit_id(pinned.revision) else None
-    request = Request(ref._replace(source=pinned.source, rev=commit), allow_hidden_text=True)
+    meant = _skill_at(library, ref._replace(source=pinned.source, rev=commit))
+    return meant is not None and unpinned(meant.skill.subpath) == unpinned(pinned.skill.subpath)
+
+
+def _skill_at(library: Library, ref: Reference) -> Fetched | None:
+    """Returns the skill that `ref` means, or None if it means none or several."""
     try:
-        [meant] = library.fetch_all([request])
+        return library.fetch_all([Request(ref, allow_hidden_text=True)])[0]
     except SkillError as error:
         if error.code not in (Code.NOT_FOUND, Code.AMBIGUOUS):
             raise
-        return False
-    return unpinned(meant.skill.subpath) == unpinned(pinned.skill.subpath)
+        return None
 
 
 def _is_beside(workspace: Workspace, dependency: LockEntry, dependent: LockEntry) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from canarchy_skills.library import Library
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.location import Superproject
@@ -25,13 +26,13 @@ def has_left(fetcher: Fetcher, old: LockEntry, found: Fetched | SkillError) -> b
     if isinstance(found, Fetched):
         # A path that is gone may be read as a name, or as the folder above a skill, and so lead somewhere else.
         has_lost_its_path = ref.source is not None and ref.skill == old.subpath != found.skill.subpath
-        return has_lost_its_path or not is_same_skill(old, found, fetcher.try_fetch)
+        return has_lost_its_path or not is_later_version(old, found, fetcher.try_fetch)
     if ref.source and found.code == Code.AMBIGUOUS:  # Its folder holds several skills now.
         return "revisions" not in found.detail and ref.source.kind not in ("catalog", "site")
     return found.code == Code.NOT_FOUND and bool(ref.source or ref.provider)
 
 
-def is_same_skill(old: LockEntry, latest: Fetched, try_fetch: Callable[[LockEntry], Fetched | None]) -> bool:
+def is_later_version(old: LockEntry, latest: Fetched, try_fetch: Callable[[LockEntry], Fetched | None]) -> bool:
     """Whether `latest` is a later version of a locked skill. An author may have renamed it where it is."""
     if latest.skill.is_plugin != (old.format == PLUGIN):
         return False
@@ -60,7 +61,7 @@ def follow(
         rev, named = fetcher.library.skills_named(same_kind, name)
         subpaths = [subpath for subpath in named if not _was_another_skill(fetcher, old, subpath, name)]
         if not subpaths and pinned and pinned.via:
-            subpaths = _paths_in_submodule(fetcher, pinned.via, name, rev)
+            subpaths = _paths_in_submodule(fetcher.library, pinned.via, name, rev)
         if subpaths:
             break
     else:
@@ -75,10 +76,10 @@ def follow(
     return new_ref, fetcher.fetch({old.name: request})[old.name]
 
 
-def _paths_in_submodule(fetcher: Fetcher, via: Superproject, name: str, rev: Revision | None) -> list[str]:
+def _paths_in_submodule(library: Library, via: Superproject, name: str, rev: Revision | None) -> list[str]:
     """Returns the path from the superproject at `rev` to the skill `name` in the same submodule, if it has one."""
     ref = Reference(name, via.source, skill=via.path_to(slug(name) or "."), rev=rev)
-    [found] = fetcher.library.fetch_each([Request(ref, allow_hidden_text=True)])
+    [found] = library.fetch_each([Request(ref, allow_hidden_text=True)])
     if isinstance(found, SkillError):
         if found.code != Code.NOT_FOUND:
             raise found

@@ -40,7 +40,7 @@ def resolve(state: State, fetcher: Fetcher, goal: Goal) -> Resolution:
 
 
 class _Resolver:
-    """The inputs of one `resolve`, and its steps."""
+    """Resolves one goal. Its steps share which of the old lock's entries still satisfy skills.toml."""
 
     def __init__(self, state: State, fetcher: Fetcher, goal: Goal) -> None:
         self._workspace = state.workspace
@@ -75,7 +75,7 @@ class _Resolver:
     def with_dependencies(self, required: ResolvedSkills) -> ResolvedSkills:
         """Adds all that these skills depend on, and lists in each entry what it needs."""
         resolved = dict(required)
-        # What has moved comes first, so that it takes along a dependency that it shares with what has not.
+        # Skills that were looked up come first, so that a dependency which they share with others moves with them.
         for name in sorted(required, key=lambda name: (not required[name].is_fresh, name)):
             try:
                 self._add_dependencies(resolved, name)
@@ -94,17 +94,17 @@ class _Resolver:
         while stack:
             dependent = resolved[stack.pop()]
             needs = set()
-            for word in self._declared_dependencies(resolved, dependent):
-                name = _met_by(resolved, word, dependent)
+            for declared in self._declared_dependencies(resolved, dependent):
+                name = _providing_skill(resolved, declared, dependent)
                 if not name:
-                    name = slug(word)
+                    name = slug(declared)
                     if name in self._goal.left_alone:
-                        raise _missing_error(word, dependent, f"Mend {name} first.")
-                    resolved[name] = self._resolve_dependency(word, dependent)
+                        raise _missing_error(declared, dependent, f"Mend {name} first.")
+                    resolved[name] = self._resolve_dependency(declared, dependent)
                     stack.append(name)
                 if resolved[name].fetched.skill.is_mcp_connector:
                     hint = "It is an MCP connector, which its host application must set up."
-                    raise _missing_error(word, dependent, hint)
+                    raise _missing_error(declared, dependent, hint)
                 needs.add(name)
             needs.discard(dependent.entry.name)
             entry = dependent.entry._replace(dependencies=tuple(sorted(needs)))
@@ -189,8 +189,8 @@ class _Resolver:
             return []
         own = install_layout.needs(skill.fetched.skill, skill.fetched.read, self._library.settings.limits)
         if not skill.is_fresh:
-            # A pin that stays gains no dependency, so its bundle is read only to justify those that the lock has.
-            explained = {_met_by(resolved, word, skill) or slug(word) for word in own}
+            # A pin that stays gains no dependency, so its bundle is read only if the lock has more than its own.
+            explained = {_providing_skill(resolved, declared, skill) or slug(declared) for declared in own}
             if explained.issuperset(self._old_lock[skill.entry.name].dependencies):
                 return own
         return [*own, *self._bundle_dependencies(skill.fetched)]
@@ -209,9 +209,9 @@ class _Resolver:
         pinned = self._fetcher.try_fetch(old)
         return pinned is not None and self._bundle_dependencies(pinned) == wanted
 
-    def _resolve_dependency(self, word: str, dependent: ResolvedSkill) -> ResolvedSkill:
+    def _resolve_dependency(self, declared: str, dependent: ResolvedSkill) -> ResolvedSkill:
         """Keeps a dependency's pin, unless it is new, or came from beside a dependent that has moved."""
-        name = slug(word)
+        name = slug(declared)
         allowed = dependent.entry.allow_hidden_text
         old = self._satisfied_entry(name)
         moves_along = dependent.is_fresh and self._was_locked_beside(name, dependent.entry.name)
@@ -220,17 +220,17 @@ class _Resolver:
             if name in self._goal.update:
                 return self._look_up({name: requirement})[name]
             pinned = self._fetcher.fetch({name: self._fetcher.request(old, allow_hidden_text=allowed)})[name]
-            if pinned.skill.is_plugin == _is_plugin(word, dependent) and self._check.matches_entry(name, pinned):
+            if pinned.skill.is_plugin == _is_plugin(declared, dependent) and self._check.matches_entry(name, pinned):
                 return self._keep_pin(name, requirement, pinned)
         if self._goal.frozen:
             raise stale_error(self._workspace, [name])
         if name in self._recorded_dependencies and not moves_along:
             requirement = Requirement(self._recorded_dependencies[name], allow_hidden_text=allowed)
             return self._look_up({name: requirement})[name]
-        found = self._find_beside(word, dependent)
+        found = self._find_beside(declared, dependent)
         if not found and old and moves_along and dependent.entry.name in self._goal.update:
             return self._keep_deleted(old, Requirement(old.ref, allow_hidden_text=allowed), None)
-        ref, latest = found or self._find_in_providers(word, dependent)
+        ref, latest = found or self._find_in_providers(declared, dependent)
         requirement = Requirement(ref, allow_hidden_text=allowed)
         if old and old.ref != requirement.ref:
             old = None
@@ -244,17 +244,17 @@ class _Resolver:
             return False
         return name in dependent.dependencies and dependency.source_ref == dependent.source_ref
 
-    def _find_beside(self, word: str, dependent: ResolvedSkill) -> tuple[str, Fetched] | None:
+    def _find_beside(self, declared: str, dependent: ResolvedSkill) -> tuple[str, Fetched] | None:
         """Returns a dependency's reference and skill, if its dependent's own commit has it."""
         revision = dependent.fetched.revision
         commit = Revision.of(revision) if is_commit_id(revision) else None
-        ref = Reference(word, dependent.fetched.source, skill=slug(word), rev=commit)
-        if _is_plugin(word, dependent):
+        ref = Reference(declared, dependent.fetched.source, skill=slug(declared), rev=commit)
+        if _is_plugin(declared, dependent):
             plugin = dependent.fetched.skill
-            if word in plugin.metadata["other_marketplaces"]:
+            if declared in plugin.metadata["other_marketplaces"]:
                 return None
             path = PluginPath.parse(plugin.subpath)
-            ref = ref._replace(skill=path.folder if path and path.entry else None, plugin=word)
+            ref = ref._replace(skill=path.folder if path and path.entry else None, plugin=declared)
         beside = self._fetch_by_name(ref, dependent)
         if not beside:
             return None
@@ -265,15 +265,19 @@ class _Resolver:
         text = format_reference(dependent.entry.source_ref, unpinned(subpath), followed)
         return text, replace(beside, requested=followed, tag=tag)
 
-    def _find_in_providers(self, word: str, dependent: ResolvedSkill) -> tuple[str, Fetched]:
+    def _find_in_providers(self, declared: str, dependent: ResolvedSkill) -> tuple[str, Fetched]:
         """Returns the reference and skill that the active providers have for a dependency."""
-        ref = Reference(word, plugin=word) if _is_plugin(word, dependent) else Reference(word, skill=slug(word))
+        ref = (
+            Reference(declared, plugin=declared)
+            if _is_plugin(declared, dependent)
+            else Reference(declared, skill=slug(declared))
+        )
         provided = self._fetch_by_name(ref, dependent)
         if provided:
             source_ref = self._workspace.portable(provided.source_ref, "")
             return format_reference(source_ref, unpinned(provided.skill.subpath), provided.requested), provided
         hint = "Add it to the project first, add a provider that has it, or pass --no-deps."
-        raise _missing_error(word, dependent, hint)
+        raise _missing_error(declared, dependent, hint)
 
     def _followed_revision(self, skill: ResolvedSkill) -> Revision | None:
         """Returns the branch or tag that a skill follows, which the dependencies beside it follow too."""
@@ -337,21 +341,23 @@ class _Resolver:
         return with_description(entry._replace(revision=fetched.revision, sha256=fetched.sha256), fetched.skill)
 
 
-def _is_plugin(word: str, dependent: ResolvedSkill) -> bool:
+def _is_plugin(declared: str, dependent: ResolvedSkill) -> bool:
     """Whether a dependency is a plugin. A plugin depends on plugins, and the skills in it on skills."""
-    return dependent.fetched.skill.is_plugin and word in dependent.fetched.skill.dependencies
+    return dependent.fetched.skill.is_plugin and declared in dependent.fetched.skill.dependencies
 
 
-def _met_by(resolved: ResolvedSkills, word: str, dependent: ResolvedSkill) -> str | None:
+def _providing_skill(resolved: ResolvedSkills, declared: str, dependent: ResolvedSkill) -> str | None:
     """Returns the skill that meets a dependency: by its installed name, by its own name, or by a member's."""
-    dependency = slug(word)
-    if _is_plugin(word, dependent):
+    dependency = slug(declared)
+    if _is_plugin(declared, dependent):
         for name in sorted(resolved):
             fetched = resolved[name].fetched
             if fetched.skill.is_plugin and dependency in (name, slug(fetched.name)):
                 return name
         if dependency in resolved:
-            raise _missing_error(word, dependent, "A skill has that plugin's name. Add the plugin first, with --as.")
+            raise _missing_error(
+                declared, dependent, "A skill has that plugin's name. Add the plugin first, with --as."
+            )
         return None
     if dependency in resolved:
         return dependency
@@ -362,6 +368,6 @@ def _met_by(resolved: ResolvedSkills, word: str, dependent: ResolvedSkill) -> st
     return None
 
 
-def _missing_error(word: str, dependent: ResolvedSkill, hint: str) -> SkillError:
-    message = f"{dependent.entry.name} depends on {word}, which is not available."
-    return SkillError(Code.DEPENDENCY_MISSING, message, hint, dependency=word, required_by=dependent.entry.name)
+def _missing_error(declared: str, dependent: ResolvedSkill, hint: str) -> SkillError:
+    message = f"{dependent.entry.name} depends on {declared}, which is not available."
+    return SkillError(Code.DEPENDENCY_MISSING, message, hint, dependency=declared, required_by=dependent.entry.name)
