@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -48,7 +49,7 @@ class Workspace:
         elif folder:
             root = _real(absolute(folder))
         else:
-            root = _real(_nearest_root())
+            root = _nearest_root()
         return cls(root, settings.state_dir / "projects" / state_folder_name(root), is_global)
 
     def file(self, name: str) -> Path:
@@ -86,9 +87,10 @@ class Workspace:
         """Returns a `skills` command for a hint, with the option that makes it act on this project."""
         if self.is_global:
             return command_hint(*arguments, "--global")
-        if self.root != _real(_nearest_root()):
-            return command_hint(*arguments, "--project", self.root)
-        return command_hint(*arguments)
+        with suppress(SkillError):
+            if self.root == _nearest_root():
+                return command_hint(*arguments)
+        return command_hint(*arguments, "--project", self.root)
 
     def parse(self, ref: str) -> Reference:
         """Parses a reference from the project's files, where a local path counts from the root."""
@@ -158,8 +160,17 @@ def is_real_path(path: Path) -> bool:
     return _real(path) == path
 
 
+def current_folder() -> Path:
+    try:
+        return _real(Path.cwd())
+    except FileNotFoundError:
+        message = "The current folder has been deleted."
+        raise SkillError(Code.IO_FAILED, message, "Change to one that exists, and run this again.") from None
+
+
 def _nearest_root() -> Path:
-    return nearest_project() or Path.cwd()
+    here = current_folder()
+    return _real(nearest_project() or here)
 
 
 def _real(path: StrPath) -> Path:

@@ -1,6 +1,7 @@
 """What each command does to the lock and the folders, and what it says."""
 
 import json
+import subprocess
 
 import pytest
 import yaml
@@ -277,3 +278,16 @@ def test_the_command_line_says_what_it_did(user, repo, faults):
 def test_a_reference_or_a_folder_in_place_of_a_name_is_pointed_to_the_name(user, repo, typed):
     user.add([f"{repo.url}#pdf"])
     assert user.fails("SKILL_NOT_INSTALLED", "remove", [typed]).hint.startswith("Did you mean pdf? ")
+
+
+def test_from_a_deleted_folder_a_project_must_be_named(home):
+    home.ok("add", "starter:skill-author")
+    gone = home.path / "gone"
+
+    def run(*arguments):
+        gone.mkdir()
+        command = ["sh", "-c", 'rmdir "$PWD" && "$0" "$@"', home.program, *arguments]
+        return subprocess.run(command, cwd=gone, env=home.env, capture_output=True, text=True)
+
+    assert "The current folder has been deleted. [SKILL_IO_FAILED]" in run("list").stderr
+    assert "skill-author" in run("list", "--project", home.cwd).stdout

@@ -50,6 +50,23 @@ def test_a_dependency_that_was_also_asked_for_stays(user, repo):
     assert user.installed() == ["base", "lib"]
 
 
+@pytest.mark.parametrize("is_beside", [True, False])
+def test_removing_a_named_skill_that_is_needed_says_how_to_make_it_a_dependency(user, repo, host, is_beside):
+    source = repo
+    if not is_beside:
+        source = host.repository("other")
+        source.commit(skill("lib"))
+    user.add([f"{source.url}#lib", f"{repo.url}#app"], yes=True)
+    assert "from [skills] to [dependencies]" in user.fails("SKILL_CONFLICT", "remove", ["lib"]).hint
+    before = revisions(user)
+    line = f'lib = "{user.requirements()["lib"]}"\n'
+    user.edit("skills.toml", line, "")
+    user.write({"skills.toml": f"{user.read('skills.toml')}[dependencies]\n{line}"})
+    assert (user.sync().steps, revisions(user)) == ([], before)
+    user.remove(["app"])
+    assert user.installed() == []
+
+
 def test_disabling_takes_along_what_nothing_else_needs(user, repo):
     user.add([f"{repo.url}#app"], yes=True)
     assert user.set_enabled(["lib"], True).files == []

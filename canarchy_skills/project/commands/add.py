@@ -33,7 +33,7 @@ from canarchy_skills.project.install.changes import Changes, Options
 from canarchy_skills.project.resolution import Goal, Resolution
 from canarchy_skills.project.resolve.lock_check import is_skill_of
 from canarchy_skills.project.state import State, enabled
-from canarchy_skills.project.workspace import Workspace
+from canarchy_skills.project.workspace import Workspace, current_folder
 
 
 class Flags(NamedTuple):
@@ -154,7 +154,7 @@ def _agents_meant(workspace: Workspace, typed: str) -> list[str]:
     if typed == "*":
         return every_agent(workspace.root, workspace.is_global)
     if is_folder(typed) and not workspace.is_global:
-        here = Path.cwd().resolve()
+        here = current_folder()
         folder = absolute(typed) if typed.startswith("~") else Path(typed)
         start = here if here.is_relative_to(workspace.root) else workspace.root
         folder = Path(os.path.normpath(start / folder))

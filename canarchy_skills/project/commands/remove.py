@@ -27,7 +27,13 @@ def remove(state: State, fetcher: Fetcher, names: Collection[str], options: Opti
         dependents = sorted(other for other in staying if name in state.lock[other].dependencies)
         if dependents:
             message = f"{name} is needed by {', '.join(dependents)}."
-            raise SkillError(Code.CONFLICT, message, "Remove them together.", required_by=dependents)
+            hint = "Remove them together."
+            if name in state.manifest.skills:
+                hint += (
+                    f" To keep {name} only for as long as it is needed, move its reference in skills.toml from "
+                    f"[skills] to [dependencies], and run {state.workspace.command('sync')}."
+                )
+            raise SkillError(Code.CONFLICT, message, hint, required_by=dependents)
     manifest = state.manifest.changed(drop=state.manifest.skills.keys() & names)
     return uninstall(state, fetcher, manifest, options)
 
