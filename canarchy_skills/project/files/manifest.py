@@ -1,7 +1,4 @@
-"""`skills.toml`: what the project asks for. People edit it, so changes keep its comments and order.
-
-tomlkit is imported only to make an edit, which an idle `sync` never does.
-"""
+"""`skills.toml`: what the project asks for."""
 
 from __future__ import annotations
 
@@ -89,17 +86,19 @@ class ProjectManifest(NamedTuple):
         has_same_agents = agents is None or (self.agents is not None and set(agents) == set(self.agents))
         if not put and not drop and has_same_agents:
             return self
+        from canarchy_skills.project.files import manifest_edits  # It brings tomlkit, which an idle sync does not need.
+
         new_agents = [agent for agent in agents or () if agent not in (self.agents or ())]
 
         def edit(document: TOMLDocument) -> None:
             if self.file.raw is None:
                 document["version"] = _VERSION
             if not has_same_agents:
-                _append_agents(document, new_agents)
+                manifest_edits.append_agents(document, new_agents)
             for name, requirement in put.items():
                 if name in self.keys:
-                    _write_requirement(document, self.keys[name], requirement)
-            _append_requirements(document, {name: put[name] for name in put if name not in self.keys})
+                    manifest_edits.write_skill(document, self.keys[name], requirement.to_toml())
+            manifest_edits.append_skills(document, {name: put[name].to_toml() for name in put if name not in self.keys})
             for name in drop:
                 document.get("skills", {}).pop(self.keys[name])
 
@@ -222,55 +221,3 @@ def _checked_ref(workspace: Workspace, file: TomlFile, ref: str, *above: Key) ->
         code = Code.UNSAFE if error.code == Code.UNSAFE else Code.CONFIG_INVALID
         raise file.invalid(error.message, *above, hint=error.hint, code=code) from None
     return ref.strip()
-
-
-def _append_agents(document: TOMLDocument, agents: Sequence[str]) -> None:
-    listed = document.setdefault("agents", [])
-    listed.multiline("#" in listed.as_string())  # Else tomlkit may append inside a comment.
-    listed.extend(agents)
-
-
-def _append_requirements(document: TOMLDocument, new: Mapping[str, Requirement]) -> None:
-    """Adds skills that the file lacks. tomlkit scans a table for each key that it adds, so most go in as text."""
-    import tomlkit
-    from tomlkit.items import Table
-
-    names = list(new)
-    for position, name in enumerate(names):
-        _write_requirement(document, name, new[name])
-        skills = document["skills"]
-        has_own_header = isinstance(skills, Table) and not skills.is_super_table()
-        if has_own_header:
-            trivia = skills.item(name).trivia
-            lines = [f"{tomlkit.key(rest).as_string()} = {_as_text(new[rest])}" for rest in names[position + 1 :]]
-            trivia.trail = "".join(f"\n{trivia.indent}{line}" for line in lines) + "\n"
-            return
-
-
-def _as_text(requirement: Requirement) -> str:
-    """Returns a requirement as a TOML value: its reference, or an inline table if it has more."""
-    import tomlkit
-
-    fields = requirement.to_toml()
-    if len(fields) == 1:
-        return tomlkit.item(requirement.ref).as_string()
-    pairs = ", ".join(f"{field} = {tomlkit.item(value).as_string()}" for field, value in fields.items())
-    return f"{{ {pairs} }}"
-
-
-def _write_requirement(document: TOMLDocument, key: str, requirement: Requirement) -> None:
-    import tomlkit
-    from tomlkit.items import InlineTable, String
-
-    # Looked up for each skill: tomlkit's view of a table written in several places goes stale on a change.
-    skills = document.setdefault("skills", tomlkit.table())
-    fields = requirement.to_toml()
-    old = skills.get(key)
-    if old is not None and not isinstance(old, String | InlineTable):  # A table of its own, with its comments.
-        old.update({field: value for field, value in fields.items() if old.get(field) != value})
-        for field in old.keys() - fields.keys():
-            del old[field]
-    elif len(fields) == 1:
-        skills[key] = requirement.ref
-    else:
-        skills[key] = tomlkit.value(_as_text(requirement))

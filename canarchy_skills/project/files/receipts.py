@@ -5,6 +5,7 @@ Losing it loses no file. More folders then count as the user's, and the user is 
 
 import json
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -38,7 +39,7 @@ class InstallRecords(NamedTuple):
     receipts: Mapping[Path, Receipt]
     approved_sources: frozenset[str]
     """The real paths of local sources outside the project."""
-    unmanaged: frozenset[Path] = frozenset()
+    unmanaged: frozenset[Path]
     """The user's own folders beside those. Knowing them saves searching Git's history again."""
 
 
@@ -46,15 +47,13 @@ def read(folder: Path) -> InstallRecords:
     """Returns the records in a folder. A file that is missing, damaged or of another version has none."""
     path = folder / "receipts.json"
     raw = read_if_there(path)
-    try:
+    with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
         document = json.loads(raw or b"")
-        if document["version"] != _VERSION:
-            return InstallRecords(path, raw, {}, frozenset())
-        receipts = {Path(name): Receipt.from_json(values) for name, values in document["folders"].items()}
-        unmanaged = frozenset(map(Path, document.get("unmanaged", ())))
-        return InstallRecords(path, raw, receipts, frozenset(document["confirmed"]), unmanaged)
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return InstallRecords(path, raw, {}, frozenset())
+        if document["version"] == _VERSION:
+            receipts = {Path(name): Receipt.from_json(values) for name, values in document["folders"].items()}
+            unmanaged = frozenset(map(Path, document.get("unmanaged", ())))
+            return InstallRecords(path, raw, receipts, frozenset(document["confirmed"]), unmanaged)
+    return InstallRecords(path, raw, {}, frozenset(), frozenset())
 
 
 def from_before_a_move(workspace: Workspace) -> dict[Path, Receipt]:
