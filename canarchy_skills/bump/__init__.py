@@ -10,7 +10,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from canarchy_skills.bump import edits
 from canarchy_skills.bump.latest import Lookup, Move, Outcome, Upstream, as_entry
@@ -69,11 +69,6 @@ class Bumped:
         return {"pins": self.pins, "count": self.count, "dry_run": self.dry_run}
 
 
-class _ScannedFile(NamedTuple):
-    file: TextFile
-    scan: Scan
-
-
 @disk_errors()
 def bump_pins(
     files: Sequence[StrPath],
@@ -88,35 +83,34 @@ def bump_pins(
     library = library or Library()
     override = Comment(Revision.parse(rev).text, is_certain=True) if rev is not None else None
     scanned_files = _read(files, library)
-    lookups = {
-        pin: Lookup(pin.span.text, override or pin.comment) for scanned in scanned_files for pin in scanned.scan.pins
-    }
+    pins = [pin for _, found in scanned_files for pin in found.pins]
+    lookups = {pin: Lookup(pin.span.text, override or pin.comment) for pin in pins}
     approvals = SourceApprovals(Workspace.find(library.settings, None, is_global=False), options.agrees)
     moved: list[MovedPin] = []
     faults: list[Fault] = []
     with library.session():
         outcomes = Upstream(library, approvals, allow_hidden_text=allow_hidden_text).outcomes(lookups.values())
         outcomes |= _refusals(outcomes, library, options)
-        for scanned in scanned_files:
-            moves, pin_faults = _moves_in(scanned, {pin: outcomes[lookups[pin]] for pin in scanned.scan.pins})
+        for file, found in scanned_files:
+            moves, pin_faults = _moves_in(file.path, {pin: outcomes[lookups[pin]] for pin in found.pins})
             faults += pin_faults
-            changes = edits.edits_for(scanned.scan, moves)
+            changes = edits.edits_for(found, moves)
             try:
                 if changes and not options.dry_run:
-                    scanned.file.rewrite(changes)
+                    file.rewrite(changes)
             except SkillError as error:
                 faults += error.faults
                 continue
-            for line, text in edits.cautions(scanned.scan, moves, changes):
-                library.warn(f"{scanned.file.path}:{line}: {text}")
-            moved += [_describe(scanned.file.path, pin, move, with_diffs) for pin, move in moves.items()]
-    result = Bumped(moved, sum(len(scanned.scan.pins) for scanned in scanned_files), options.dry_run)
+            for line, text in edits.cautions(found, moves, changes):
+                library.warn(f"{file.path}:{line}: {text}")
+            moved += [_describe(file.path, pin, move, with_diffs) for pin, move in moves.items()]
+    result = Bumped(moved, len(pins), options.dry_run)
     if faults:
         raise PartialFailure(faults, result)
     return result
 
 
-def _read(files: Sequence[StrPath], library: Library) -> list[_ScannedFile]:
+def _read(files: Sequence[StrPath], library: Library) -> list[tuple[TextFile, Scan]]:
     """Reads and scans each file once, by however many names it is given."""
     scanned_files = {}
     for path in map(Path, files):
@@ -125,7 +119,7 @@ def _read(files: Sequence[StrPath], library: Library) -> list[_ScannedFile]:
             library.warn(f"{path} is left as it is. {command_hint('update')} moves its pins.")
         elif real not in scanned_files:
             file = TextFile.read(path, library.settings.limits)
-            scanned_files[real] = _ScannedFile(file, scan(file.text()))
+            scanned_files[real] = (file, scan(file.text()))
     for file, found in scanned_files.values():
         for line in found.unread_lines:
             library.warn(f"{file.path}:{line} is left as it is. Only a whole pin, as `fetch` prints it, can move.")
@@ -158,12 +152,11 @@ def _change(move: Move) -> tuple[str | None, str]:
     return move.old_digest, move.new.pin
 
 
-def _moves_in(scanned: _ScannedFile, outcomes: Mapping[Pin, Outcome]) -> tuple[dict[Pin, Move], list[Fault]]:
+def _moves_in(path: Path, outcomes: Mapping[Pin, Outcome]) -> tuple[dict[Pin, Move], list[Fault]]:
     """Returns the moves of one file's pins, and a fault for each pin that is in trouble."""
     moves = {}
     faults = []
-    for pin in scanned.scan.pins:
-        outcome = outcomes[pin]
+    for pin, outcome in outcomes.items():
         try:
             if isinstance(outcome, SkillError):
                 raise SkillError.of(outcome.faults)
@@ -172,8 +165,8 @@ def _moves_in(scanned: _ScannedFile, outcomes: Mapping[Pin, Outcome]) -> tuple[d
                 moves[pin] = outcome
         except SkillError as error:
             code = Code.CONFIG_INVALID if error.code == Code.INVALID_ARGUMENTS else error.code  # The file is at fault.
-            place = {"file": str(scanned.file.path), "file_line": pin.line}
-            message = f"{scanned.file.path}:{pin.line}: {error.message}"
+            place = {"file": str(path), "file_line": pin.line}
+            message = f"{path}:{pin.line}: {error.message}"
             faults.append(Fault(code, message, error.hint, error.detail | place))
     return moves, faults
 

@@ -270,9 +270,9 @@ class Project:
             # Patches travel with the project's files.
             return [request._replace(patch=None) for request in _checked_requests(state, fetcher, names).values()]
 
-    def fetch(self, names: Sequence[str] | None = None, *, with_dependencies: bool = False) -> dict[str, Fetched]:
+    def fetch(self, names: Sequence[str] | None = None) -> dict[str, Fetched]:
         """Returns these locked skills, or all of them, from the cache. Nothing is installed."""
-        pins = self.pins(names, with_dependencies=with_dependencies)
+        pins = self.pins(names)
         return dict(zip(pins, self.library.fetch_all(list(pins.values())), strict=True))
 
     def file(self, name: str) -> Path:

@@ -109,14 +109,13 @@ def read_folder(
     movable = {path for path in added if not own.collide_with(path)}
     generated = {path for path in movable if is_always_generated(path, own)}
     ignored_before = _ignored_by_installed_version(folder, movable - generated, files, expected)
+    ignored_now = ignored_before
+    running = set()
     if version:
         ignored_now = ignored(movable - generated, _ignore_files(version))
         running = _run_by_agents(folder, ignored_before | ignored_now, version)
-        generated |= ignored_now - running
-        no_longer_ignored = ignored_before - ignored_now - running
-    else:
-        generated |= ignored_before
-        no_longer_ignored = set()
+    generated |= ignored_now - running
+    no_longer_ignored = ignored_before - ignored_now - running
     files.update({path: _read_file(entries[path]) for path in added - generated - no_longer_ignored})
     shared_folders = own.folders.union(folders_of(added - generated))
     outermost_generated = outermost(generated, shared_folders)
