@@ -106,7 +106,7 @@ def _marketplace(bench, home, count):
 
     with bench.home() as other_home:  # So that both commands start cold.
         sample, data = bench.skills(other_home, "add", source.repository.url, "--list")
-    require(set(names) <= {row["name"] for row in data["results"]}, "some plugins are not listed")
+    require(set(names) <= {row["plugin"] for row in data["results"]}, "some plugins are not listed")
     yield "add --list", sample
 
     sample, _ = bench.skills(home, "add", source.repository.url, "--plugin", names[-1], "--yes")
