@@ -78,9 +78,10 @@ def _length(text: str) -> int:
 
 def _passages(instructions: str) -> list[bytes]:
     """Simplifies a skill's instructions, and cuts them at spaces into passages of about the same length."""
-    text = simplified(instructions)
+    lines = simplified(instructions).split(b"\n")
+    text = b" ".join(dict.fromkeys(lines))  # A line that is repeated counts once.
     if _may_be_stuffed(text):
-        text = " ".join(_without_stuffing(split_words(instructions))).encode()
+        text = " ".join(_without_stuffing(split_words(text.decode()))).encode()
     length = len(text)
     text += b" "  # So that every cut finds a space.
     cuts = [text.index(b" ", length * number // len(PASSAGES)) for number in range(1, len(PASSAGES))]

@@ -26,7 +26,7 @@ class _Weighting(NamedTuple):
 
 _WEIGHTINGS = {
     Field.NAME: _Weighting(weight=12.0, length_effect=0.25, most_uses=1.2),
-    Field.TAGS: _Weighting(weight=9.0, length_effect=0.0, most_uses=1.0),
+    Field.TAGS: _Weighting(weight=9.0, length_effect=0.25, most_uses=1.0),
     Field.DESCRIPTION: _Weighting(weight=7.0, length_effect=0.25, most_uses=2.0),
     Field.INSTRUCTIONS: _Weighting(weight=1.5, length_effect=0.75, most_uses=12.0),
 }

@@ -26,10 +26,17 @@ TOKENIZER = "ascii tokenchars '+#'"
 
 _LONGEST_WORD = 40  # Anything longer is a hash or encoded data.
 # In simplified text, all that is beyond ASCII belongs to a word.
-_WORD = re.compile(r"[^\x00-/:-`{-\x7f]+(?:\+\+|#(?!\w))?")
+_WORD = re.compile(r"[^\x00-/:-`{-\x7f]+(?:\+\+|#)?")
 _BEYOND_ASCII = re.compile(rb"[\x80-\xff][\x80-\xff]*")  # `re` scans for this several times faster than for a `+`.
 # Dashes, quotes, arrows and box drawing (U+2000-203F, 2180-27FF), which are most of what is beyond ASCII.
 _SYMBOLS = re.compile(rb"\xe2[\x80\x86-\x9f].(?:\xe2[\x80\x86-\x9f].)*")
+# Of these signs, only a `++` or a `#` at a word's end is part of it. A pattern that starts with one sign scans fastest.
+_LONE_PLUS = re.compile(rb"\+(?<!\+\+)(?!\+)")
+_HASH_BEFORE_WORD = re.compile(rb"#(?=[\w\x80-\xff])")
+# Accents, and the vowel signs that Hebrew and Arabic usually go without.
+_ACCENTS = "\u0300-\u036f\u0591-\u05bd\u05bf-\u05c2\u05c7\u0640\u064b-\u065f\u0670"
+# The scripts of India, but for their full stops. To `re`, their vowel signs are not letters.
+_INDIC = "\u0900-\u0963\u0966-\u0dff"
 # Scripts that put no spaces between words.
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
 _OTHER_SPELLINGS = {
@@ -41,8 +48,10 @@ _OTHER_SPELLINGS = {
 
 
 def simplified(text: str) -> bytes:
-    """Returns UTF-8 that `TOKENIZER` can split into words. Only what is beyond ASCII is rewritten."""
+    """Returns UTF-8 that `TOKENIZER` can split into words. It deals with ASCII's capitals and punctuation."""
     data = text.encode(errors="replace")
+    data = _LONE_PLUS.sub(b" ", data).replace(b"++", b"++ ")
+    data = _HASH_BEFORE_WORD.sub(b" ", data)
     if not data.isascii():
         data = _SYMBOLS.sub(b" ", data)
     if data.isascii():
@@ -101,7 +110,7 @@ def _simplified_run(run: bytes) -> bytes:
 
 @cache  # They are slow to compile, and most queries need none.
 def _patterns_beyond_ascii() -> tuple[re.Pattern[str], re.Pattern[str], re.Pattern[str]]:
-    return re.compile("[\u0300-\u036f]"), re.compile(f"[^\\w+#{_UNSPACED}]+"), re.compile(f"[{_UNSPACED}]+")
+    return re.compile(f"[{_ACCENTS}]"), re.compile(f"[^\\w+#{_INDIC}{_UNSPACED}]+"), re.compile(f"[{_UNSPACED}]+")
 
 
 def _in_pairs(text: str) -> str:
