@@ -40,7 +40,7 @@ def is_intact(path: Path) -> bool:
         with open(path, "rb") as file:
             file.seek(length)
             crcs = [int.from_bytes(data, "little") for data in iter(partial(file.read, _CRC_BYTES), b"")]
-        if not 0 < len(crcs) <= _MOST_PARTS:
+        if not length or not 0 < len(crcs) <= _MOST_PARTS:
             return False
         parts = _parts(length, len(crcs))
         starts = [0, *crcs[:-1]]

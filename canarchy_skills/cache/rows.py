@@ -139,6 +139,10 @@ class Summary(NamedTuple):
     broken: Sequence[str] = ()
     """The path of each manifest that could not be read."""
 
+    def all_warnings(self) -> list[str]:
+        """Returns the faults as warnings, and then the warnings."""
+        return [*(f"Not indexed: {fault.message}" for fault in self.faults), *self.warnings]
+
     def to_json(self) -> dict[str, Any]:
         return {
             "skill_count": self.skill_count,

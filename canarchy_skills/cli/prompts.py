@@ -10,7 +10,7 @@ from canarchy_skills.model.text.printable import printable
 from canarchy_skills.model.text.wording import one_line
 
 if TYPE_CHECKING:
-    from canarchy_skills.library.search import SearchResult
+    from canarchy_skills.library.search_result import SearchResult
 
 
 def confirm(terminal: Terminal, question: str, items: Sequence[str]) -> bool:

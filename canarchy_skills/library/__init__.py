@@ -34,7 +34,8 @@ if TYPE_CHECKING:
     from canarchy_skills.library.maintenance.verify import CacheCheck
     from canarchy_skills.library.named_providers import ProviderInfo
     from canarchy_skills.library.refresh import Refresh
-    from canarchy_skills.library.search import Search, SearchResult
+    from canarchy_skills.library.search import Search
+    from canarchy_skills.library.search_result import SearchResult
     from canarchy_skills.library.show import Shown
     from canarchy_skills.library.transfer import Transfer
 
@@ -193,27 +194,36 @@ class Library:
             return shown(fetched, signatures_of(operation, fetched))
 
     def search(
-        self, query: str = "", *, provider: str | None = None, tags: Sequence[str] = (), limit: int = 20
+        self,
+        query: str = "",
+        *,
+        provider: str | None = None,
+        tags: Sequence[str] = (),
+        limit: int = 20,
+        count_copies: bool = True,
     ) -> Search:
-        """Search the active providers, or `provider`: a provider's name or any source."""
+        """Search the active providers, or `provider`: a provider's name or any source.
+
+        Without `count_copies`, a result that is a copy of an earlier one does not count towards `limit`.
+        """
         from canarchy_skills.library import search
 
         with self.session() as operation:
-            return search.search(operation, redact(query), provider, tags, limit)
+            return search.search(operation, redact(query), provider, tags, limit, count_copies)
 
     def names(self, start: str = "") -> list[str]:
         """The references that begin with `start`, as `NAME` and as `PROVIDER:NAME`, for completion."""
-        from canarchy_skills.library import search
+        from canarchy_skills.library.completions import completions
 
         with self.session() as operation:
-            return search.completions(operation, start)
+            return completions(operation, start)
 
     def offered(self, ref: Reference) -> list[tuple[SearchResult, Reference]]:
         """Each skill that a source, a folder of one, or a provider has, and a reference to it."""
-        from canarchy_skills.library import search
+        from canarchy_skills.library.offers import offered
 
         with self.session() as operation:
-            return search.offered(operation, ref)
+            return offered(operation, ref)
 
     def cached_record(self, pin: str) -> PinRecord | None:
         """The skill and the listing that the cache has recorded for a pin. None of its files is read."""

@@ -43,11 +43,11 @@ class _Content(NamedTuple):
 
 
 class _Pending(NamedTuple):
-    """A row that lacks what a search shows. One that is to be listed has the skill and the content for that."""
+    """A row that lacks what a search shows."""
 
     row: Row
-    skill: Skill | None = None
-    content: _Content | None = None
+    to_list: tuple[Skill, _Content] | None = None
+    """What that is made from. A copy or a broken skill has none, since it is found only by its name."""
 
 
 def index_tree(tree: Tree, folder: str, store: Store, *, offline: bool) -> Index:
@@ -68,12 +68,13 @@ def index_tree(tree: Tree, folder: str, store: Store, *, offline: bool) -> Index
         rows, summary = _skill_rows(reader, folder, offline=offline)
         del reader  # It has every parsed manifest, which is a tenth of the memory that a large source takes.
 
-        load_entries(tree, (skill for _, skill, _ in rows if skill))
+        load_entries(tree, (to_list[0] for _, to_list in rows if to_list))
         indexed = index_plugins(plugins, folder)
-        for row, skill, content in rows:
-            if not skill or not content:
+        for row, to_list in rows:
+            if not to_list:
                 builder.add(row)
                 continue
+            skill, content = to_list
             text, file_bytes = instructions.of_skill(skill)
             plugin = indexed.by_skill_folder.get(parent(skill.manifest_in_source))
             builder.add(row._replace(facts=_facts(skill, content, file_bytes, plugin), tags=skill.tags), text)
@@ -107,7 +108,7 @@ def _skill_rows(reader: Reader, folder: str, *, offline: bool) -> tuple[list[_Pe
             continue
         original = originals.setdefault((slug(skill.name), content.hash), skill)
         if original is skill:
-            rows.append(_Pending(row, skill, content))
+            rows.append(_Pending(row, outcome))
         else:
             rows.append(_Pending(row))
             reason = f"It is an identical copy of {original.subpath}."

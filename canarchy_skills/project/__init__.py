@@ -37,7 +37,7 @@ from canarchy_skills.project.trouble import blaming
 from canarchy_skills.project.workspace import Workspace
 
 if TYPE_CHECKING:
-    from canarchy_skills.library.search import SearchResult
+    from canarchy_skills.library.search_result import SearchResult
     from canarchy_skills.project.commands.candidates import Choose
     from canarchy_skills.project.commands.compare import Comparison
     from canarchy_skills.project.commands.listing import Installed

@@ -33,10 +33,10 @@ class TableBuilder:
         self._numbers: dict[Field, dict[str, list[int]]] = {field: defaultdict(list) for field in SHORT_FIELDS}
 
     def add_text(self, instructions: str) -> TextId:
-        text = len(self._text_lengths)
-        self._text_lengths[text] = _length(instructions)
-        self._insert(_INSTRUCTIONS, (text, *_passages(instructions)))
-        return text
+        text_id = len(self._text_lengths)
+        self._text_lengths[text_id] = _length(instructions)
+        self._insert(_INSTRUCTIONS, (text_id, *_passages(instructions)))
+        return text_id
 
     def add_skill(self, document: Document, instructions: TextId) -> None:
         """Adds the next skill, with a text that was added before in place of the document's own instructions."""

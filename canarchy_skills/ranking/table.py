@@ -32,7 +32,7 @@ class Document(NamedTuple):
 
 
 Uses = list[int]
-"""A skill's number for each use of some word."""
+"""Where a word is used: a skill's number, once for each use in that skill."""
 
 SHORT_FIELDS = (Field.NAME, Field.TAGS, Field.DESCRIPTION)
 PASSAGES = [f"passage{number}" for number in range(15)]
@@ -40,10 +40,10 @@ PASSAGES = [f"passage{number}" for number in range(15)]
 # `words` is for the short fields. Its `numbers` are a JSON array that has a skill's number once for each use.
 # Instructions are too long for Python to count, so FTS5 does. They are cut into passages, a column each, and a word
 # counts once for each passage that has it. That bounds what a common word costs to store and to read.
-# A document's `text` is the id of its row in `instructions`.
+# A document's `text_id` is its row in `instructions`, which copies of a skill share.
 SCHEMA = f"""
-CREATE TABLE documents (number INTEGER PRIMARY KEY, name_words TEXT, description TEXT, text INT);
-CREATE INDEX by_text ON documents (text);
+CREATE TABLE documents (number INTEGER PRIMARY KEY, name_words TEXT, description TEXT, text_id INT);
+CREATE INDEX by_text_id ON documents (text_id);
 CREATE INDEX by_name_words ON documents (name_words);
 CREATE TABLE lengths (field INT, by_number TEXT);
 CREATE TABLE words (field INT, word TEXT, stem TEXT, numbers TEXT, PRIMARY KEY (field, word));
@@ -77,29 +77,30 @@ class WordTable:
         if field is Field.INSTRUCTIONS:
             # One array is much quicker than a row for each use.
             query = """
-                SELECT json_group_array(number) FROM instructions_uses CROSS JOIN documents ON text = doc WHERE term = ?
+                SELECT json_group_array(number) FROM instructions_uses CROSS JOIN documents ON text_id = doc
+                WHERE term = ?
             """
             return _joined(row for term in porter_forms(wanted) for row in self._db.execute(query, (term,)))
         query = "SELECT numbers FROM words WHERE field = ? AND stem = ?"
         return _joined(row for stem in wanted for row in self._db.execute(query, (field, stem)))
 
-    def with_part(self, field: Field, part: str, but_for: Collection[str]) -> Uses:
+    def with_part(self, field: Field, part: str, except_stems: Collection[str]) -> Uses:
         """Finds the words that start with `part`, or that end with it in a name, as `mysql` does.
 
-        It leaves out the stems in `but_for`. Instructions have too many words for a part to mean much, so give none.
+        Instructions have too many words for a part to mean much, so they give none.
         """
         query = "SELECT stem, numbers FROM words WHERE field = ? AND word GLOB ?"
         rows = self._db.execute(query, (field, f"{part}?*")).fetchall()
         if field is Field.NAME and len(part) > 2:
             rows += self._db.execute(query, (field, f"?*{part}"))
-        return _joined((numbers,) for stem, numbers in rows if stem not in but_for)
+        return _joined((numbers,) for stem, numbers in rows if stem not in except_stems)
 
     def instructions_with(self, term: str) -> int:
         """Returns how many texts have one of `porter_forms`: about as many as skills do, and quick to find out."""
         rows = self._db.execute("SELECT doc FROM instructions_totals WHERE term = ?", (term,))
         return sum(skills for (skills,) in rows)
 
-    def uses(self, words: Collection[str]) -> Counter[str]:
+    def word_counts(self, words: Collection[str]) -> Counter[str]:
         """Counts each of these words in all the names, tags and descriptions."""
         query = """
             SELECT word, sum(json_array_length(numbers)) FROM words
@@ -111,6 +112,12 @@ class WordTable:
         """Returns the skills whose names have exactly these words."""
         rows = self._db.execute("SELECT number FROM documents WHERE name_words = ?", (" ".join(words),))
         return [number for (number,) in rows]
+
+    def name_spelled(self, letters: str) -> list[str]:
+        """Returns the words of a name that has exactly these letters, as `mcp-builder` has `mcpbuilder`, or none."""
+        query = "SELECT coalesce(min(name_words), '') FROM documents WHERE replace(name_words, ' ', '') = ?"
+        [(name,)] = self._db.execute(query, (letters,))
+        return str(name).split()
 
     def name_and_description(self, number: int) -> tuple[str, str]:
         query = "SELECT name_words, description FROM documents WHERE number = ?"

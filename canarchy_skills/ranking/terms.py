@@ -8,10 +8,17 @@ from itertools import accumulate, chain
 from typing import NamedTuple
 
 from canarchy_skills.ranking.table import SHORT_FIELDS, Field, WordTable
-from canarchy_skills.ranking.words import STOP_WORDS, porter_forms
+from canarchy_skills.ranking.words import STOP_WORDS, porter_forms, spellings, stems, without_stop_words
 
 SkillId = int
 """A skill's place among all that are searched: the tables' numbers, one table after another."""
+
+
+SHORT_QUERY = 4
+"""Up to this many words are a list of keywords, and more are a sentence."""
+
+SKILLS_FOR_A_VOCABULARY = 200
+"""About this many skills have most ordinary words between them. With fewer, it means little that a word is unknown."""
 
 
 class _Weighting(NamedTuple):
@@ -26,7 +33,7 @@ class _Weighting(NamedTuple):
 
 _WEIGHTINGS = {
     Field.NAME: _Weighting(weight=12.0, length_effect=0.25, most_uses=1.2),
-    Field.TAGS: _Weighting(weight=9.0, length_effect=0.25, most_uses=1.0),
+    Field.TAGS: _Weighting(weight=9.0, length_effect=0.1, most_uses=1.0),
     Field.DESCRIPTION: _Weighting(weight=7.0, length_effect=0.25, most_uses=2.0),
     Field.INSTRUCTIONS: _Weighting(weight=1.5, length_effect=0.75, most_uses=12.0),
 }
@@ -43,28 +50,30 @@ class Term(NamedTuple):
     word: str
     stems: frozenset[str]
     """Those of its British and its American spelling."""
-    skills: int
-    """How many have it. Some of them may be missing below, if it is a word of most instructions."""
+    skill_count: int
+    """How many skills have it. Some of them are missing below if it is a word of most instructions."""
     rarity: float
     """Its inverse document frequency, which is the most that it can add to a score."""
-    uses: Mapping[SkillId, float]
+    weighted_uses: Mapping[SkillId, float]
     """Each skill's uses of it, weighted by their fields and by the lengths of those."""
-    users: Mapping[Field, Collection[SkillId]]
-    """The skills that have it in each field."""
+    skills_by_field: Mapping[Field, Collection[SkillId]]
 
-    def subject_of(self) -> set[SkillId]:
-        """Returns the skills that have it outside their instructions."""
-        return set().union(*(self.users[field] for field in SHORT_FIELDS))
+    def is_in(self, skill: SkillId) -> bool:
+        return skill in self.weighted_uses
+
+    def skills_about_it(self) -> set[SkillId]:
+        """Returns the skills that have it in their name, tags or description."""
+        return set().union(*(self.skills_by_field[field] for field in SHORT_FIELDS))
 
     def field_in(self, skill: SkillId) -> Field | None:
         """Returns the first field in which a skill has it."""
-        for field, skills in self.users.items():
+        for field, skills in self.skills_by_field.items():
             if skill in skills:
                 return field
         return None
 
     def score(self, skill: SkillId) -> float:
-        uses = self.uses[skill]
+        uses = self.weighted_uses[skill]
         return self.rarity * uses / (uses + _HALF_SATURATION)
 
 
@@ -73,7 +82,7 @@ def summed_scores(terms: Iterable[Term]) -> dict[SkillId, float]:
     scores: dict[SkillId, float] = {}
     for term in terms:
         rarity = term.rarity
-        for skill, uses in term.uses.items():
+        for skill, uses in term.weighted_uses.items():
             scores[skill] = scores.get(skill, 0.0) + rarity * uses / (uses + _HALF_SATURATION)
     return scores
 
@@ -96,16 +105,18 @@ class Corpus:
         position = bisect(self._starts, skill) - 1
         return position, skill - self._starts[position]
 
-    def term(self, word: str, stems: frozenset[str], *, in_part: bool) -> Term:
-        """Finds every skill that has one of these stems or, with `in_part`, a longer word that `word` is part of."""
-        instructions = self._instructions_with(stems)
-        is_everywhere = word in STOP_WORDS or instructions > max(_MOST_INSTRUCTIONS * self.size, _FEW_INSTRUCTIONS)
-        fields = SHORT_FIELDS if is_everywhere else Field
-        counts = {field: self._count(field, stems, word if in_part else None) for field in fields}
-        uses = self._weighted(counts)
-        skills = max(len(uses), min(instructions, self.size)) if is_everywhere else len(uses)
-        rarity = math.log(1 + (self.size - skills + 0.5) / (skills + 0.5))
-        return Term(word, stems, skills, rarity, uses, counts)
+    def terms(self, words: list[str]) -> list[Term]:
+        """Looks up a query's words: each stem once, however often the query has it, and in both its spellings."""
+        spellings_of = {word: spellings(word) for word in without_stop_words(words)}
+        stem_of = stems(set().union(*spellings_of.values()))
+        stems_by_word = {}
+        taken: set[str] = set()
+        for word, both in spellings_of.items():
+            if stem_of[word] not in taken:
+                stems_by_word[word] = frozenset(stem_of[spelling] for spelling in both)
+                taken |= stems_by_word[word]
+        count = len(stems_by_word)
+        return [self._term(word, own, in_part=_may_be_a_part(word, count)) for word, own in stems_by_word.items()]
 
     def named(self, words: list[str]) -> set[SkillId]:
         """Returns the skills whose names have exactly these words."""
@@ -115,6 +126,19 @@ class Corpus:
     def name_and_description(self, skill: SkillId) -> tuple[str, str]:
         position, number = self.locate(skill)
         return self.tables[position].name_and_description(number)
+
+    def _term(self, word: str, stems: frozenset[str], *, in_part: bool) -> Term:
+        """Finds every skill that has one of these stems or, with `in_part`, a longer word that `word` is part of."""
+        instructions = self._instructions_with(stems)
+        is_everywhere = word in STOP_WORDS or instructions > max(_MOST_INSTRUCTIONS * self.size, _FEW_INSTRUCTIONS)
+        fields = SHORT_FIELDS if is_everywhere else Field
+        counts = {field: self._count(field, stems, word if in_part else None) for field in fields}
+        uses = self._weighted(counts)
+        skill_count = len(uses)
+        if is_everywhere:
+            skill_count = max(skill_count, min(instructions, self.size))
+        rarity = math.log(1 + (self.size - skill_count + 0.5) / (skill_count + 0.5))
+        return Term(word, stems, skill_count, rarity, uses, counts)
 
     def _instructions_with(self, stems: frozenset[str]) -> int:
         """Returns how many skills' instructions have the commonest of these stems."""
@@ -126,7 +150,7 @@ class Corpus:
         for table, start in zip(self.tables, self._starts, strict=False):
             counts.update(Counter(map(start.__add__, table.with_stems(field, stems))))
             if part:
-                for skill in map(start.__add__, table.with_part(field, part, but_for=stems)):
+                for skill in map(start.__add__, table.with_part(field, part, except_stems=stems)):
                     counts[skill] = counts.get(skill, 0) + _PART_OF_A_WORD
         return counts
 
@@ -151,6 +175,13 @@ class Corpus:
             lengths = list(chain.from_iterable(table.lengths(field) for table in self.tables))
             self._lengths_by_field[field] = lengths, _average(lengths)
         return self._lengths_by_field[field]
+
+
+def _may_be_a_part(word: str, query_length: int) -> bool:
+    """Whether a word also finds longer ones. In a sentence words are whole, and so is the `c` of `c compiler`."""
+    if len(word) == 1:
+        return query_length == 1
+    return query_length <= SHORT_QUERY
 
 
 def _average(lengths: list[int]) -> float:

@@ -50,18 +50,22 @@ _OTHER_SPELLINGS = {
 def simplified(text: str) -> bytes:
     """Returns UTF-8 that `TOKENIZER` can split into words. It deals with ASCII's capitals and punctuation."""
     data = text.encode(errors="replace")
-    data = _LONE_PLUS.sub(b" ", data).replace(b"++", b"++ ")
-    data = _HASH_BEFORE_WORD.sub(b" ", data)
     if not data.isascii():
         data = _SYMBOLS.sub(b" ", data)
-    if data.isascii():
-        return data
-    return _BEYOND_ASCII.sub(lambda run: _simplified_run(run[0]), data)
+    if not data.isascii():
+        data = _BEYOND_ASCII.sub(lambda run: _simplified_run(run[0]), data)
+    data = _LONE_PLUS.sub(b" ", data).replace(b"++", b"++ ")
+    return _HASH_BEFORE_WORD.sub(b" ", data)
 
 
 def split_words(text: str) -> list[str]:
     """Returns a text's words in order, in lower case and without accents."""
     return [word for word in _WORD.findall(simplified(text).lower().decode()) if len(word) <= _LONGEST_WORD]
+
+
+def without_stop_words(words: list[str]) -> list[str]:
+    """Leaves out the stop words, unless there are no others."""
+    return [word for word in words if word not in STOP_WORDS] or words
 
 
 def with_parts(words: list[str]) -> list[str]:
@@ -90,7 +94,7 @@ def stems(words: Collection[str]) -> dict[str, str]:
 
 
 def porter_forms(ours: Collection[str]) -> set[str]:
-    """Returns what FTS5 stores for the words that `stems` gives these stems."""
+    """Returns what FTS5 stores for these stems. It has Porter's own, some of which end in `y` where ours have `i`."""
     return {*ours, *(_with_last_letter(stem, "i", "y") for stem in ours)}
 
 

@@ -164,6 +164,23 @@ def test_copies_take_one_row_in_text_and_all_stay_in_json(provide, home):
     assert second.startswith("edited:")
 
 
+def test_in_text_the_limit_counts_rows(provide, home):
+    for provider in ("one", "two", "three"):
+        provide(provider, {"tuning": TUNING, "pool": skill_md("pool", "Sets up pgbouncer.")})
+    assert home.ok("search", "pgbouncer", "--limit", "2").data["count"] == 2
+    _, *rows = home.run("search", "pgbouncer", "--limit", "2").stdout.splitlines()
+    assert [row.count("(also in two, three)") for row in rows] == [1, 1]
+
+
+def test_no_match_says_what_was_not_searched(library, provide, repo, warnings):
+    repo.commit({"a/SKILL.md": "---\nname: a\n", "b/SKILL.md": TUNING})
+    assert names(library.search("zebra", provider=repo.url)) == []
+    assert warnings[-1].startswith("Not indexed: a/SKILL.md")
+    provide("acme", {"tuning": TUNING})
+    assert names(library.search("Acme")) == []
+    assert "`skills search --provider acme`" in warnings[-1]
+
+
 def test_a_copy_in_a_folder_is_recognised_in_a_repository(library, provide, repo):
     repo.commit({"skills/a/SKILL.md": TUNING})
     provide("local", {"tuning": TUNING})
@@ -185,7 +202,7 @@ def test_an_entry_of_any_name_is_searched_also_after_a_prune_or_an_import(librar
     assert names(offline().search("frames", provider="team")) == ["bus"]
 
 
-def test_a_refresh_completes_an_index_that_was_made_without_instructions(library, offline, repo, cache):
+def test_a_refresh_completes_an_index_that_was_made_without_instructions(library, offline, repo, cache, warnings):
     repo.commit({"a/SKILL.md": TUNING})
     library.add_provider("team", repo.url)
     # The first release's prune kept what was parsed from a file, and not the file.
@@ -195,6 +212,8 @@ def test_a_refresh_completes_an_index_that_was_made_without_instructions(library
     [result] = offline().search("slow query", provider="team").results
     assert result.size.instruction_bytes is None
     assert names(offline().search("pgbouncer", provider="team")) == []
+    assert names(library.search("pgbouncer", provider="team")) == []
+    assert "`skills cache refresh --provider team`" in warnings[-1]
     library.refresh("team")
     assert names(offline().search("pgbouncer", provider="team")) == ["postgres-tuning"]
 

@@ -36,3 +36,10 @@ def test_the_instructions_count_as_in_a_search(user, repo, is_pinned):
     user.write(files)
     user.add([repo.url if is_pinned else "./skills"], take_all=True)
     assert [one.name for one in user.skills("how is pgbouncer set up here?")] == ["pool"]
+
+
+def test_tags_count_and_a_typo_gets_a_suggestion_as_in_a_search(user):
+    user.write({"skills/bus/SKILL.md": skill_md("bus", tags=["telematics"])})
+    user.add(["./skills"], take_all=True)
+    assert [one.name for one in user.skills("telematics")] == ["bus"]
+    assert "Did you mean telematics?" in user.home.ok("list", "telemtics").warnings

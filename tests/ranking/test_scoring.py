@@ -21,6 +21,13 @@ def found(query, documents):
         ("pdf", "处理PDF文档"),
         ("문서", "문서를 만듭니다"),
         ("timeout", "“timeout”—again"),
+        ("redux", "Use React+Redux."),
+        ("react+redux", "Use React and Redux."),
+        ("zebra", "See guide.md#zebra."),
+        ("otter", "Tag it #otter."),
+        ("c++", "Needs C++17."),
+        ("ترجمة", "تَرْجَمَة"),
+        ("שלום", "שָׁלוֹם"),
     ],
 )
 def test_a_word_is_found_however_it_is_written(query, text):
@@ -64,3 +71,43 @@ def test_every_word_of_the_instructions_is_found_wherever_they_are_cut(separator
     words = [f"mark{'x' * number}q" for number in range(30)]
     table = table_in_memory([Document("it", instructions=separator.join(words))])
     assert [word for word in words if not list(rank(word, [table]).matches)] == []
+
+
+def test_the_vowel_signs_of_a_word_do_not_split_it():
+    documents = [Document("book", description="किताब पढ़ो।"), Document("other", description="कब तक")]
+    assert found("किताब", documents) == found("पढ़ो", documents) == ["book"]
+
+
+def test_one_letter_is_the_start_of_a_word_only_when_it_is_alone():
+    documents = [Document("a", description="Reports on statistics."), Document("b", description="Statistics in R.")]
+    assert found("r statistics", documents)[0] == "b"
+    assert found("s", [Document("scanner"), Document("mail")]) == ["scanner"]
+
+
+@pytest.mark.parametrize(("query", "name"), [("MCPBuilder", "mcp-builder"), ("iso27001", "audit")])
+def test_words_that_are_typed_as_one_are_found(query, name):
+    documents = [Document("mcp-builder"), Document("audit", description="For ISO 27001."), Document("car-pet-shop")]
+    assert found(query, documents) == [name]
+    assert found("carpet", documents) == found("iso9", documents) == []
+
+
+@pytest.mark.parametrize(
+    ("query", "meant"), [("reddis", "redis"), ("anguler", "angular"), ("redis comit", "redis commit")]
+)
+def test_a_slip_gets_a_suggestion_even_if_the_other_words_match(query, meant):
+    table = table_in_memory([Document("it", description="Commit Redis and Angular code.")])
+    assert rank(query, [table]).suggestion == meant
+
+
+def test_a_repeated_line_counts_once():
+    lines = [" ".join(f"w{line}x{number}" for number in range(20)) for line in range(15)]
+    stuffed = Document("a", instructions="".join(f"{line}\nslow query\n" for line in lines))
+    honest = Document("b", instructions="\n".join(["A slow query.", *lines, "Time the slow query."]))
+    assert found("slow query", [stuffed, honest])[0] == "b"
+
+
+def test_a_thousand_tags_do_not_win():
+    stuffed = Document("a", tags="send message " + " ".join(f"tag{number}" for number in range(1000)))
+    honest = Document("b", description="Can send a chat message.")
+    others = [Document(f"n{number}", tags="some other tags") for number in range(100)]
+    assert found("send message", [stuffed, honest, *others])[0] == "b"

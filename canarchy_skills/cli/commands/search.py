@@ -15,7 +15,7 @@ from canarchy_skills.model.plugin_path import PLUGIN
 from canarchy_skills.model.text import wording
 
 if TYPE_CHECKING:
-    from canarchy_skills.library.search import SearchResult
+    from canarchy_skills.library.search_result import SearchResult
 
 _WIDEST_LICENSE = 14
 _MOST_WORDS_SHOWN = 3
@@ -45,24 +45,38 @@ def main(run: Invocation, query: tuple[str, ...], provider: str | None, tags: tu
     The best come first. With no query, list them all. SIZE is that of the instructions, then the number of other
     files. Under MATCHED, a word in brackets is only in the instructions.
     """
-    search = run.library.search(" ".join(query), provider=provider, tags=tags, limit=limit)
+    search = run.library.search(
+        " ".join(query),
+        provider=provider,
+        tags=tags,
+        limit=limit,
+        count_copies=run.mode != "text",  # In text, copies share a row.
+    )
 
     def render(terminal: Terminal) -> None:
         headers = ("skill", "licence", "size", "matched", "about")
-        rows = [_row(result, search.results) for result in search.results if not result.copy_of]
+        copies = _providers_of_copies(search.results)
+        rows = [_row(result, copies[result.source_ref]) for result in search.results if not result.copy_of]
         terminal.table(headers, rows, cut=True)
-        if search.count == limit and terminal.is_interactive:
+        if len(rows) == limit and terminal.is_interactive:
             terminal.note(Styled(f"These are the first {limit}. --limit gives more.", "dim"))
 
     return Outcome(search, render, search.faults)
 
 
-def _row(result: SearchResult, results: Sequence[SearchResult]) -> list[Part]:
-    """Returns the cells of a result, which also stands for its copies among `results`."""
+def _providers_of_copies(results: Sequence[SearchResult]) -> dict[str, list[str]]:
+    """Returns, for each result's `source_ref`, the providers of its copies."""
+    providers: dict[str, list[str]] = {result.source_ref: [] for result in results}
+    for result in results:
+        if result.copy_of:
+            providers[result.copy_of].append(result.provider)
+    return providers
+
+
+def _row(result: SearchResult, also_in: Sequence[str]) -> list[Part]:
     about = result.metadata["summary"]
     if result.kind == PLUGIN:
         about = f"(plugin) {about}"
-    also_in = [other.provider for other in results if other.copy_of == result.source_ref]
     if also_in:
         about = f"(also in {', '.join(also_in)}) {about}"
     license = wording.shortened(result.license or "-", _WIDEST_LICENSE)  # Many skills give a sentence there.

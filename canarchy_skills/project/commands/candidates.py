@@ -21,7 +21,7 @@ from canarchy_skills.project.resolve.lock_check import LockCheck
 from canarchy_skills.project.state import State
 
 if TYPE_CHECKING:
-    from canarchy_skills.library.search import SearchResult
+    from canarchy_skills.library.search_result import SearchResult
 
 Choose = Callable[[Sequence["SearchResult"]], Sequence["SearchResult"]]
 """Picks some of a source's skills."""

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from canarchy_skills.cache.record_types import PinRecord
 from canarchy_skills.model.licenses import license_of
 from canarchy_skills.model.paths import follow
 from canarchy_skills.model.reference import format_reference
+from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.text.decoding import as_text
 from canarchy_skills.model.text.hidden import without_hidden
 from canarchy_skills.model.text.printable import excerpt
@@ -19,6 +21,9 @@ from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.resolution import with_description
 from canarchy_skills.project.state import State
+
+if TYPE_CHECKING:
+    from canarchy_skills.ranking.table import Document
 
 
 @dataclass(frozen=True)
@@ -109,43 +114,49 @@ def _row(entry: LockEntry, license: str | None, is_enabled: bool, required_by: S
 
 
 def matching(state: State, fetcher: Fetcher, query: str) -> list[Installed]:
-    """Returns the locked skills that fit `query`, best first. The skills in a bundle count as its tags."""
+    """Returns the locked skills that fit `query`, best first."""
     rows = installed(state, fetcher)
     if not query.strip():
         return rows
     # A plain listing needs nothing of SQLite.
     from canarchy_skills.ranking.building import table_in_memory
     from canarchy_skills.ranking.scoring import rank
+
+    words = table_in_memory(_document(row, _cached_skill(fetcher, state.lock[row.name])) for row in rows)
+    ranking = rank(query, [words])
+    for warning in ranking.warnings:
+        fetcher.library.warn(warning)
+    if ranking.suggestion:
+        fetcher.library.warn(f"Did you mean {ranking.suggestion}?")
+    return [rows[match.number] for match in ranking.matches]
+
+
+def _document(row: Installed, cached: tuple[Skill, Path] | None) -> Document:
+    """Returns what a skill is found by. The skills in a bundle count as its tags."""
+    from canarchy_skills.formats import frontmatter  # It brings YAML, which a plain listing does not need.
     from canarchy_skills.ranking.table import Document
 
-    words = table_in_memory(
-        Document(row.name, " ".join(row.holds), row.description, _instructions(fetcher, state.lock[row.name]))
-        for row in rows
-    )
-    return [rows[match.number] for match in rank(query, [words]).matches]
+    tags = list(row.holds)
+    instructions = ""
+    if cached:
+        skill, folder = cached
+        tags += skill.tags
+        if skill.entry:
+            with suppress(OSError):
+                instructions = frontmatter.body(as_text((folder / skill.entry).read_bytes()) or "")
+    return Document(row.name, " ".join(tags), row.description, instructions)
 
 
-def _instructions(fetcher: Fetcher, entry: LockEntry) -> str:
-    """Returns a skill's instructions, or no text if they are not cached."""
-    from canarchy_skills.formats import frontmatter  # It brings YAML, which a plain listing does not need.
-
-    path = _instructions_path(fetcher, entry)
-    try:
-        return frontmatter.body(as_text(path.read_bytes()) or "") if path else ""
-    except OSError:
-        return ""
-
-
-def _instructions_path(fetcher: Fetcher, entry: LockEntry) -> Path | None:
-    """Returns where the cache has a skill's instructions. The file is not checked."""
+def _cached_skill(fetcher: Fetcher, entry: LockEntry) -> tuple[Skill, Path] | None:
+    """Returns a skill and its folder in the cache, if that takes no network. The files are not checked."""
     if not entry.revision:
         fetched = fetcher.try_fetch(entry)
-        return fetched.local_entry_path if fetched else None
+        return (fetched.skill, fetched.path) if fetched else None
     record = _cached_record(fetcher, entry)
-    if not record or not record.skill.entry:
+    if not record:
         return None
     with fetcher.library.session() as operation:
-        return operation.cache.folders.path(record.sha256) / record.skill.entry
+        return record.skill, operation.cache.folders.path(record.sha256)
 
 
 def _cached_record(fetcher: Fetcher, entry: LockEntry) -> PinRecord | None:

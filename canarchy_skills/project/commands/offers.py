@@ -16,7 +16,7 @@ from canarchy_skills.model.text.wording import first_few
 from canarchy_skills.project.agents import SHARED, build_folders
 
 if TYPE_CHECKING:
-    from canarchy_skills.library.search import SearchResult
+    from canarchy_skills.library.search_result import SearchResult
 
 _AGENT_FOLDER = re.compile(r"\.[\w-]+/skills(?=/)")
 _TEMPLATE_PATH = re.compile(r"(?i)templates?(/.*)?|(.*/)?[_.]template")
