@@ -17,7 +17,7 @@ STARTER = Path(canarchy_skills.__file__).with_name("starter")
 DIGESTS = {
     "can-triage": "815b8996dee920360f089281ddc77b5f370afc8a07d44a5af92a107db5ed29aa",
     "skill-author": "1cd4d4872e526100f3b00352112e05f3de8b5415d8d3fdac1541ecf59c536815",
-    "using-skills": "4d1c636bdd0f794a9528068dd8b022fd9002f33e923293957d34ceecb8b19824",
+    "using-skills": "0ecf4d8a7e529e06e1a2c00c759c686e3a42350e1939c4fa7b181a38cb2536cd",
 }
 FIRST_EDITION = "9c7cec328513b43166ecbad9919f5d56357e1da214361f64db972297f4242000"
 FIRST_PIN = f"builtin:starter#using-skills@sha256:{FIRST_EDITION}"
