@@ -40,7 +40,7 @@ def _joined_words(corpus: Corpus, word: str) -> list[str]:
         if name:
             return name
     match = re.fullmatch("([a-z]{2,})([0-9]+)", word)
-    if match and all(term.skills_about_it() for term in corpus.terms(list(match.groups()))):
+    if match and all(term.skill_count for term in corpus.terms(list(match.groups()))):
         return list(match.groups())
     return []
 
@@ -72,6 +72,8 @@ def _neighbours(word: str) -> set[str]:
             continue
         if len(word) >= 7 or (len(word) >= 5 and rest[0] == start[-1]):
             neighbours.add(start + rest[1:])  # One was added, or typed twice.
+        if _looks_inflected(word):
+            continue
         if len(word) >= 7 and rest[0] in _VOWELS:
             neighbours.update(start + vowel + rest[1:] for vowel in _VOWELS)  # A vowel was wrong.
         if len(word) >= 8:
@@ -89,8 +91,13 @@ def _is_surely_a_typo(corpus: Corpus, word: str, meant: str) -> bool:
         return False
     if sorted(word) == sorted(meant):
         return True
-    if word.endswith(("ing", "ed")):
+    if _looks_inflected(word):
         return False
     [term] = corpus.terms([meant])
     is_rare = term.skill_count <= _SHARE_WITH_A_RARE_WORD * corpus.size
     return is_rare and bool(term.skills_by_field[Field.NAME] or term.skills_by_field[Field.TAGS])
+
+
+def _looks_inflected(word: str) -> bool:
+    """Whether a word ends as verbs and short plurals do. Those have many real neighbours: `pockets` and `packets`."""
+    return word.endswith(("ing", "ed")) or (word.endswith("s") and len(word) < 9)

@@ -73,10 +73,11 @@ def test_damage_that_needs_the_network_is_a_mismatch_without_one(pdf, library, o
     "damage",
     [
         lambda path: path.write_bytes(b""),
+        lambda path: path.write_bytes(bytes(4)),
         lambda path: path.write_bytes(path.read_bytes()[:-20]),
         lambda path: flip(path, path.read_bytes().rindex(b'"') - 1),
     ],
-    ids=["empty", "cut", "one bit"],
+    ids=["empty", "zeros", "cut", "one bit"],
 )
 def test_one_damaged_part_loses_nothing_even_offline(pdf, offline, cache, part, damage):
     before = offline().search(provider="team")

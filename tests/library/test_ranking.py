@@ -102,10 +102,12 @@ def test_a_word_of_most_instructions_is_no_typo_and_counts_only_outside_them(lib
 
 
 def test_an_ordinary_word_is_not_mended_into_its_neighbour(library, provide, warnings):
-    stack = skill_md("terraform", "A turnkey stack, with branding.", tags=["branding"])
+    stack = skill_md("terraform", "A turnkey stack, with branding.", tags=["branding", "packets"])
     provide("team", {**made_up_skills(200)[0], "terraform": stack})
     assert names(library.search("terrform")) == ["terraform"]
-    assert names(library.search("turkey")) == names(library.search("braiding")) == []
+    assert (
+        names(library.search("turkey")) == names(library.search("braiding")) == names(library.search("pockets")) == []
+    )
 
 
 @pytest.mark.parametrize(
