@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
@@ -144,4 +145,15 @@ def disk_errors() -> Iterator[None]:
         hint = "Check that the disk has room, and that you may read and write there."
         if path:
             raise SkillError(Code.IO_FAILED, f"{reason}: {path}", hint, path=path) from error
+        if _is_current_folder_deleted():
+            reason = "The current folder has been deleted."
+            hint = "Change to one that exists, and run this again."
         raise SkillError(Code.IO_FAILED, reason, hint) from error
+
+
+def _is_current_folder_deleted() -> bool:
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        return True
+    return False

@@ -87,7 +87,7 @@ class Workspace:
         """Returns a `skills` command for a hint, with the option that makes it act on this project."""
         if self.is_global:
             return command_hint(*arguments, "--global")
-        with suppress(SkillError):
+        with suppress(FileNotFoundError):  # The current folder may have been deleted.
             if self.root == _nearest_root():
                 return command_hint(*arguments)
         return command_hint(*arguments, "--project", self.root)
@@ -161,11 +161,7 @@ def is_real_path(path: Path) -> bool:
 
 
 def current_folder() -> Path:
-    try:
-        return _real(Path.cwd())
-    except FileNotFoundError:
-        message = "The current folder has been deleted."
-        raise SkillError(Code.IO_FAILED, message, "Change to one that exists, and run this again.") from None
+    return _real(Path.cwd())
 
 
 def _nearest_root() -> Path:

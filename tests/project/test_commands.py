@@ -289,5 +289,6 @@ def test_from_a_deleted_folder_a_project_must_be_named(home):
         command = ["sh", "-c", 'rmdir "$PWD" && "$0" "$@"', home.program, *arguments]
         return subprocess.run(command, cwd=gone, env=home.env, capture_output=True, text=True)
 
-    assert "The current folder has been deleted. [SKILL_IO_FAILED]" in run("list").stderr
+    for command in (["list"], ["validate"], ["init", "new"], ["fetch", "./pdf"], ["list", "--project", "."]):
+        assert "The current folder has been deleted. [SKILL_IO_FAILED]" in run(*command).stderr
     assert "skill-author" in run("list", "--project", home.cwd).stdout

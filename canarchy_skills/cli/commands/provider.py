@@ -58,7 +58,7 @@ def _state(provider: ProviderInfo) -> Styled:
 )
 @click.argument("name", shell_complete=complete_provider)
 @click.argument("source", required=False, type=click.Path(readable=False))
-@click.option("--rev", metavar="REV", help="Follow this branch or tag, not the default branch.")
+@click.option("--rev", metavar="REV", help="Follow this branch, tag or range, not the default branch.")
 def add(run: Invocation, name: str, source: str | None, rev: str | None) -> Outcome:
     """Index a source under a name, or activate a preset."""
     added = run.library.add_provider(name, source, rev=rev)

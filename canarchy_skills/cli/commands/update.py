@@ -17,5 +17,5 @@ if TYPE_CHECKING:
 @optional_installed_names
 @changes_project
 def main(run: Invocation, options: Options, names: tuple[str, ...]) -> Changes:
-    """Move skills to the latest of their branch or tag."""
+    """Move skills to the latest of their branch, tag or range."""
     return run.project.update(names, options=options)
