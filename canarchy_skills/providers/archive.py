@@ -6,7 +6,6 @@ import hashlib
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from io import BufferedRandom, BufferedReader
 from os import SEEK_END
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -45,10 +44,11 @@ class ArchiveBackend(stored.StoredBackend):
                 with archives.readable(self._source.address):
                     snapshot_id = self._store_archive(file, path.name)
             file.seek(0)
-            return Resolved(snapshot_id, download_sha256=hashlib.file_digest(file, "sha256").hexdigest())
+            hasher = hashlib.file_digest(file, "sha256")  # type: ignore[call-overload]  # `IO` omits `readinto`.
+            return Resolved(snapshot_id, download_sha256=hasher.hexdigest())
 
     @contextmanager
-    def _open_file(self) -> Iterator[BufferedReader | BufferedRandom]:
+    def _open_file(self) -> Iterator[IO[bytes]]:
         """Opens the source, after downloading it if it is a URL."""
         path = self._source.path
         if path:
