@@ -59,7 +59,7 @@ def _conflict_fault(workspace: Workspace, installation: Installation, step: Step
         if wanted and wanted.entry.revision and not wanted.fetched.skill.is_container:
             diff = workspace.command("diff", "--local", wanted.entry.name)
             patch = workspace.command("patch", wanted.entry.name)
-            advice = f"{diff} shows them, and {patch} keeps them. Or move the folder away."
+            advice = f"{diff} shows them, and {patch} keeps them. Otherwise the folder is in the way. {advice}"
     hint = f"{advice} --force moves it to a backup, and goes on."
     return Fault(Code.CONFLICT, f"{step.path} {problem}.", hint, {"path": str(step.path), "files": step.edits})
 
