@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 _LONGEST_PIN = 8192
 _REVISION = re.compile(r"@((?:sha256:)?[0-9a-f]{64}|[0-9a-f]{40})(?!\w)", re.IGNORECASE)
+_SHORT_COMMIT = re.compile(r"@[0-9a-f]{7,39}(?![\w./-])", re.IGNORECASE)
 # A digest that stands alone, and is no part of a pin or a path.
 _DIGEST = re.compile(r"(?<!\w)(?<!@sha256:)(?<![@/])[0-9a-f]{64}(?!\w)", re.IGNORECASE)
 _QUOTES = "\"'`"
@@ -77,20 +78,24 @@ class Scan(NamedTuple):
     loose_digests: Sequence[Span]
     """The SHA-256 values that no command ties to a reference, such as those of variables."""
     unread_lines: Sequence[int]
-    """The lines that seem to pin a skill in a way that cannot be followed, as with a variable in the address."""
+    """The lines that seem to pin a skill in a way that cannot be followed, as with a variable or a short commit id."""
     has_variable_sha256: bool
     """Whether any `--sha256` takes its value from a variable."""
 
 
 def scan(text: str) -> Scan:
     """Returns the pins and the digests in a file's text."""
-    if not _REVISION.search(text):  # The pre-commit hook is given every text file, and few have a pin.
+    # The pre-commit hook is given every text file, and few have a pin.
+    if not _REVISION.search(text) and not _SHORT_COMMIT.search(text):
         return Scan([], [], [], has_variable_sha256=False)
     pins: list[Pin] = []
     loose_digests = []
     unread_lines = []
     line_starts = [0, *(match.end() for match in re.finditer(r"\r\n|\r|\n", text))]
     for line in _spans(_LINE, Span(0, text)):
+        short_commit = _SHORT_COMMIT.search(line.text)
+        if short_commit and (_RUNS_SKILLS.search(line.text) or "github:" in line.text):
+            unread_lines.append(bisect_right(line_starts, line.start + short_commit.start()))
         if not _REVISION.search(line.text) and not _DIGEST.search(line.text):
             continue
         commands = list(_commands(line))

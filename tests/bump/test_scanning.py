@@ -53,7 +53,8 @@ def test_what_other_tools_pin_is_left_alone():
     FROM acme/image:1@sha256:{DIGEST}
     FROM ghcr.io/acme/image:1@sha256:{DIGEST}
     pip install git+https://example.com/a.git@{COMMIT}#egg=a
-    skills fetch github:a/b#pdf@{COMMIT[:12]} github:a/b#pdf@main
+    - uses: acme/action@{COMMIT[:12]}
+    skills fetch github:a/b#pdf@main git@deadbeef.example.com:a/b.git#pdf
     """
     assert scan(text) == ([], [], [], False)
 
@@ -63,6 +64,12 @@ def test_what_other_tools_pin_is_left_alone():
 )
 def test_a_pin_that_is_not_whole_is_reported(address):
     found = scan(f"\r\nskills fetch {address}@{COMMIT}")
+    assert (found.pins, found.unread_lines) == ([], [2])
+
+
+@pytest.mark.parametrize("start", ["skills fetch a/b:pdf", "PIN=github:a/b#pdf"])
+def test_a_pin_with_a_short_commit_id_is_reported(start):
+    found = scan(f"\n{start}@{COMMIT[:12]}")
     assert (found.pins, found.unread_lines) == ([], [2])
 
 
