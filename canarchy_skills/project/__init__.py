@@ -8,7 +8,7 @@ Each module of `commands` is imported by the method that uses it, to keep an idl
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
@@ -22,6 +22,7 @@ from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean, disk_errors
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.reference import parse
+from canarchy_skills.model.revision import exact_text
 from canarchy_skills.project.approvals import SourceApprovals
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files import lockfile
@@ -139,6 +140,8 @@ class Project:
         with self._changing(options) as (state, fetcher):
             state.require_manifest()
             goal = Goal(state.manifest.skills, update=_these_or_all(state, fetcher, names))
+            if names:
+                _warn_of_fixed_commits(state, fetcher, goal.update)
             install = partial(apply, state, fetcher, state.manifest, options=options)
             return as_far_as_possible(state, fetcher, goal, install)
 
@@ -342,6 +345,15 @@ def _these_or_all(state: State, fetcher: Fetcher, names: Sequence[str]) -> set[s
     if not names:
         return set(state.lock)
     return {_installed_name(state, fetcher, name) for name in names}
+
+
+def _warn_of_fixed_commits(state: State, fetcher: Fetcher, names: Collection[str]) -> None:
+    """Says why an update cannot move those of these skills whose line in skills.toml names a commit."""
+    for name in sorted(state.manifest.skills.keys() & names):
+        ref = state.workspace.parse(state.manifest.skills[name].ref)
+        if ref.source and ref.source.kind == "git" and exact_text(ref.rev):
+            add = state.workspace.command("add", f"{name}@HEAD")
+            fetcher.library.warn(f"{name} stays, as skills.toml names its commit. {add} follows the default branch.")
 
 
 def _checked_requests(state: State, fetcher: Fetcher, names: Sequence[str]) -> dict[str, Request]:

@@ -46,6 +46,20 @@ def test_the_hint_for_a_skill_that_stays_moves_it(home, repo, root, where):
     assert follow(home, warning).data["skills"][0]["revision"] == commit
 
 
+def test_the_hint_for_a_skill_that_was_added_by_its_pin_moves_it(home, repo, root, where):
+    home.ok("add", home.ok("fetch", f"{repo.url}#pdf").data["pin"], *where)
+    commit = repo.commit({"skills/pdf/new.md": "New."})
+    assert home.ok("update", *where).warnings == []
+    [warning] = home.ok("update", "pdf", *where).warnings
+    assert follow(home, warning).data["skills"][0]["revision"] == commit
+
+
+def test_the_hint_for_a_providers_name_adds_one_of_its_skills(home, root, where):
+    error = home.fails("SKILL_NOT_FOUND", "add", "starter", *where).error
+    assert error["message"] == "starter is a provider, and not a skill."
+    assert follow(home, error["hint"]).data["count"] == 2
+
+
 def test_the_hint_for_a_wrong_name_lists_a_source_with_a_space_in_its_path(home, where):
     write_files(home.cwd / "my app", {"my skills/docx/SKILL.md": skill_md("docx")})
     hint = home.fails("SKILL_NOT_FOUND", "add", "./my app/my skills#absent", *where).error["hint"]

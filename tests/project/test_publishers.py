@@ -144,3 +144,11 @@ def test_a_named_folder_loses_none_of_the_users_files(user, repo):
     user.write({"src/pdf/main.py": "Mine.\n"})
     user.fails(Code.CONFLICT, "add", [f"{repo.url}#pdf"], agents=["./src"])
     assert list(read_files(user.root / "src")) == ["pdf/main.py"]
+
+
+def test_a_skill_that_is_named_beside_all_is_not_said_to_be_left_out(user, repo):
+    repo.commit(NOT_FOR_USERS)
+    result = user.home.ok("add", repo.url, "--all", "--skill", "secret", "--skill", "blank")
+    assert {"secret", "blank", "pdf"} <= {skill["name"] for skill in result.data["skills"]}
+    [warning] = [warning for warning in result.warnings if warning.startswith("Left out")]
+    assert "itself: release." in warning

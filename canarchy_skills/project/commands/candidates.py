@@ -63,8 +63,9 @@ def typed_candidates(
     if plugins:
         candidates += [Candidate(ref, ref) for ref in parse_plugins(texts, plugins)]
     if take_all or not candidates:
+        selection = selection._replace(skills=skills, take_all=take_all)
         for text in texts:
-            candidates += _candidates_for(state, fetcher, parse(text), selection._replace(take_all=take_all))
+            candidates += _candidates_for(state, fetcher, parse(text), selection)
     if name is None:
         return candidates
     if len(candidates) != 1:
@@ -131,7 +132,8 @@ def _expand(state: State, library: Library, ref: Reference, selection: Selection
     if selection.take_all:
         if not ref.source and not is_provider:
             raise SkillError(Code.INVALID_ARGUMENTS, f"{ref.text} is one skill.", "--all takes a source or a provider.")
-        return _not_in_plugins(state, library, offers.for_users(library, ref, selection.agents), ref)
+        offered = offers.for_users(library, ref, selection.agents, selection.skills)
+        return _not_in_plugins(state, library, offered, ref)
 
     is_whole_source = ref.source and not ref.skill
     is_folder_to_pick_from = ref.source and selection.choose and "/" in (ref.skill or "")
@@ -150,6 +152,9 @@ def _expand(state: State, library: Library, ref: Reference, selection: Selection
     if len(offered) == 1 and not is_provider:
         return [Candidate(offered[0].ref, ref)]
     if not selection.choose:
+        if is_provider:
+            hint = f"To add one, name it, as in {state.workspace.command('add', offered[0].result.source_ref)}."
+            ambiguity = ambiguity.reworded(f"{ref.text} is a provider, and not a skill.", hint)
         raise ambiguity.with_hint(f"--all adds every skill in {ref.text}.")
     chosen = {result.source_ref for result in selection.choose([offer.result for offer in offered])}
     ticked = [offer for offer in offered if offer.result.source_ref in chosen]

@@ -52,8 +52,11 @@ class Offer(NamedTuple):
         return match[0] if match else None
 
 
-def for_users(library: Library, ref: Reference, agents: Sequence[str]) -> list[Offer]:
-    """Returns what `--all`, `--list` and the checklist offer of a source, and warns of what they leave out."""
+def for_users(library: Library, ref: Reference, agents: Sequence[str], asked_for: Sequence[str] = ()) -> list[Offer]:
+    """Returns what `--all`, `--list` and the checklist offer of a source.
+
+    It warns of what they leave out, except for the skills that were `asked_for` by name.
+    """
     by_name = _by_name(_without_parts(_all_in(library, ref)))
     if not by_name:
         hint = "Check the address. After # goes a folder, and after @ a branch or a tag."
@@ -62,10 +65,10 @@ def for_users(library: Library, ref: Reference, agents: Sequence[str]) -> list[O
     offers = [offer for offer in offers if not _is_template(offer)] or offers
     offers = _without_development_skills(offers)
     kept = _by_name(offers)
-    left_out = sorted(by_name.keys() - kept.keys())
+    left_out = sorted(by_name.keys() - kept.keys() - set(map(slug, asked_for)))
     names = first_few(left_out, _MOST_NAMES_SHOWN)
     hint = "--skill NAME adds one all the same."
-    if not kept:
+    if not kept and not asked_for:
         raise SkillError(Code.NOT_FOUND, f"{ref.text} holds only internal skills: {names}.", hint)
     if left_out:
         library.warn(f"Left out, as internal, a template or for work on {ref.text} itself: {names}. {hint}")
