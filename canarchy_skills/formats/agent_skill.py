@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 from difflib import get_close_matches
@@ -17,10 +18,13 @@ from canarchy_skills.formats.documents import (
     text_of,
 )
 from canarchy_skills.formats.fields import FLAGS, Field, Rule, manifest_schema, validate
+from canarchy_skills.formats.install_layout import LONGEST_DESCRIPTION
 from canarchy_skills.model.errors import Code
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.paths import base, slug
-from canarchy_skills.model.skill import ENTRY, Broken, Skill
+from canarchy_skills.model.paths import base, parent, slug
+from canarchy_skills.model.skill import ENTRY, PLAIN, Broken, Skill
+from canarchy_skills.model.text.decoding import as_text
+from canarchy_skills.model.text.wording import one_line
 
 NAME = "agent-skill"
 CODEX_POLICY = "agents/openai.yaml"
@@ -79,7 +83,32 @@ def entry_name(names: Collection[str]) -> str | None:
 def parse(name: str, data: bytes, limits: Limits) -> Parsed:
     if name == CODEX_POLICY:
         return read_yaml_file(data, limits)
-    return read(data, limits)
+    parsed = read(data, limits)
+    if name == ENTRY and not parsed.is_valid and len(data) <= limits.entry_bytes:
+        return _as_plain_markdown(data, parsed)
+    return parsed
+
+
+def _as_plain_markdown(data: bytes, invalid: Parsed) -> Parsed:
+    """Reads a file that starts with a heading and has no frontmatter. Its opening words are its description."""
+    text = (as_text(data) or "").lstrip()
+    words = opening_words(text)
+    has_misplaced_fields = re.search(r"--- +(name|description):", words)
+    if not re.match(r"#+ +\S", text) or has_misplaced_fields:
+        return invalid
+    warnings = [problem._replace(code=None) for problem in invalid.problems]
+    return Parsed({"description": one_line(words)[:LONGEST_DESCRIPTION], PLAIN: True}, problems=warnings)
+
+
+def opening_words(markdown: str) -> str:
+    """Returns a text up to the end of its first paragraph, with the headings above that as sentences."""
+    sentences = []
+    for block in re.split(r"\n[ \t]*\n", markdown[: 4 * LONGEST_DESCRIPTION].strip()):
+        lines = block.split("\n")
+        sentences += [f"{line.strip('# .')}." if line.startswith("#") else line for line in lines]
+        if not all(line.startswith("#") for line in lines):
+            break
+    return " ".join(sentences)
 
 
 @errors_as_problems
@@ -104,6 +133,8 @@ def build(folder: Folder) -> list[Skill | Broken]:
     name = text_in(values.get("name"))
     if not parsed.is_valid:
         return [folder.broken(NAME, name, manifest, parsed.problems)]
+    if values.get(PLAIN) is True and _is_inside_a_skill(folder):
+        return [folder.broken(NAME, name, manifest, strictly(parsed))]
     extra = mapping_in(values.get("metadata"))
     description = text_in(values["description"])
     tags = list(dict.fromkeys([*_words(values.get("tags")), *_words(extra.get("tags"))]))
@@ -129,6 +160,16 @@ def build(folder: Folder) -> list[Skill | Broken]:
     return [skill]
 
 
+def _is_inside_a_skill(folder: Folder) -> bool:
+    """Whether a folder above this one has a `SKILL.md`. A plain Markdown file is then a chapter of that skill."""
+    path = folder.path
+    while path:
+        path = parent(path)
+        if entry_name(folder.source.children(path)):
+            return True
+    return False
+
+
 def dependencies(frontmatter: Mapping[str, Any]) -> list[str]:
     """Returns the skills in `depends-on`. Authors use `dependencies` and `requires` for packages and tools."""
     return _words(frontmatter.get("depends-on") or mapping_in(frontmatter.get("metadata")).get("depends-on"))
@@ -144,7 +185,7 @@ def beside(source: Surroundings, path: str) -> Skill | None:
     """Returns the skill of the valid `SKILL.md` in a folder that another format has claimed."""
     folder = Folder(path, base(path), source.parsed_as(NAME, path), source)
     for item in build(folder):
-        if isinstance(item, Skill):
+        if isinstance(item, Skill) and not item.is_plain:
             return item
     return None
 

@@ -17,7 +17,8 @@ from canarchy_skills.formats.documents import Unreadable, read_yaml
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.text.wording import one_line
 
-_OPENING = re.compile(r"[ \t\n]*---[ \t]*\n")
+# Generators and licence checkers put comments first. After those, only a field tells `---` from a horizontal rule.
+_OPENING = re.compile(r"(?s)[ \t\n]*(?:(?:<!--.*?-->[ \t\n]*)++(?=---[ \t]*\n[\w-]+:))?---[ \t]*\n")
 _CLOSING = re.compile(r"\n---+[ \t]*(?:\n|\Z)")
 _KEY = re.compile(r"""(?m)^["']?(\w[\w.-]*)["']?[ \t]*:""")
 
@@ -63,7 +64,11 @@ def read(text: str, limits: Limits) -> Parsed:
         parsed = _field_by_field(parts.yaml, limits, first_line)
         message = f"{error.problem.message} Each field was read on its own."
         parsed = parsed._replace(problems=[error.problem._replace(code=None, message=message)])
-    return _with_whole_description(parsed, parts.yaml)
+    parsed = _with_whole_description(parsed, parts.yaml)
+    if "<!--" in parts.opening:
+        comment = Problem(None, "a comment comes before the frontmatter.", "Move it below, or agents will find none.")
+        return parsed._replace(problems=[*parsed.problems, comment])
+    return parsed
 
 
 def _with_whole_description(parsed: Parsed, yaml: str) -> Parsed:
@@ -166,9 +171,12 @@ def as_valid_yaml(text: str, limits: Limits) -> str:
         for key, value in read(text, limits).values.items():
             is_sound = _strict_values(f"{as_typed[key]}_:", limits) == {key: value, "_": None}  # Another may follow.
             yaml += as_typed[key] if is_sound else _line_as_read(key, value)
-    opening = parts.opening.lstrip()
+    start = parts.opening.rindex("---")
+    comments = parts.opening[:start].lstrip()
     closing = re.sub("-+", "---", parts.closing)
-    return opening + yaml + closing + parts.body
+    if comments:
+        closing = closing.rstrip() + "\n" + comments
+    return parts.opening[start:] + yaml + closing + parts.body
 
 
 def _strict_values(yaml: str, limits: Limits) -> Mapping[str, Any] | None:

@@ -40,7 +40,7 @@ def copies(skill: Skill, name: str, files: Sequence[File], read: Read, limits: L
         return [Copy(name, files, "", {})]
     if skill.discoverable:
         text = _renamed_entry(read(ENTRY), name, limits)
-    elif skill.is_agent_skill:
+    elif skill.is_agent_skill and not skill.is_plain:
         text = _renamed_entry(read(skill.manifest), name, limits)
     else:
         present = {file.path for file in files}

@@ -119,21 +119,11 @@ def _fuller_description(skill: Skill, read: Read, limits: Limits) -> str | None:
 
     data = read(skill.entry)
     parsed = agent_skill.read(data, limits)
-    about = parsed.values["description"] if parsed.is_valid else _opening_words(frontmatter.body(as_text(data) or ""))
+    body = frontmatter.body(as_text(data) or "")
+    about = parsed.values["description"] if parsed.is_valid else agent_skill.opening_words(body)
     if not about:
         return None
     return one_line(f"{skill.description}. {about}")[:LONGEST_DESCRIPTION]
-
-
-def _opening_words(markdown: str) -> str:
-    """Returns a text up to the end of its first paragraph, with the headings above that as sentences."""
-    sentences = []
-    for block in re.split(r"\n[ \t]*\n", markdown[: 4 * LONGEST_DESCRIPTION].strip()):
-        lines = block.split("\n")
-        sentences += [f"{line.strip('# .')}." if line.startswith("#") else line for line in lines]
-        if not all(line.startswith("#") for line in lines):
-            break
-    return " ".join(sentences)
 
 
 def _entries_of_parts(copy: Copy, skill: Skill) -> list[str]:

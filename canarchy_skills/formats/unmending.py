@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from collections import Counter
 
-_FRONTMATTER = re.compile(rb"(?ms)(?P<opening>(?>.*?---)[^\n]*\n)(?P<fields>.*?)(?P<closing>^---[^\n]*\n?)")
+_FRONTMATTER = re.compile(
+    rb"(?ms)(?P<opening>(?:\xef\xbb\xbf|\s|<!--.*?-->)*+---[^\n]*\n)(?P<fields>.*?)(?P<closing>^---[^\n]*\n?)"
+)
 _FIELD_START = re.compile(rb"(?m)^(?=[^\s-])")
 
 

@@ -10,6 +10,8 @@ from canarchy_skills.model.reference import parse
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.text.wording import one_line
 
+PLAIN = "plain_markdown"
+"""The key that is true in the metadata of a `SKILL.md` with no frontmatter."""
 ENTRY = "SKILL.md"
 """The file by which agents discover a skill."""
 _STRICT_FORMAT = "canarchy"
@@ -83,6 +85,11 @@ class Skill(NamedTuple):
         commit = self.metadata["revision"]
         source = parse(self.metadata["source_ref"], rev=commit).source
         return Origin(source, commit) if source else None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is a `SKILL.md` with no frontmatter."""
+        return self.metadata.get(PLAIN) is True
 
     @property
     def is_agent_skill(self) -> bool:

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support import skill_md
+from tests.support import skill_md, write_files
 
 CLEAN = "---\nname: notes\ndescription: Résumé tips.\n---\nOne.\n\n---\n\nTwo: three.\n"
 
@@ -112,6 +112,8 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(sources, saved):
         (CLEAN.encode("utf-16-le"), "SKILL.md:1: the file is not UTF-8."),
         ("", "SKILL.md:1: there is no frontmatter."),
         ("---\ndescription: A.\n", "SKILL.md:1: the frontmatter has no closing `---`."),
+        ("# Notes\n\n---\nname: a\ndescription: A.\n---\n", "SKILL.md:1: there is no frontmatter."),
+        ("<!-- A note -->\n---\nText.\n---\n", "SKILL.md:1: there is no frontmatter."),
         ("---\n---\n", "SKILL.md:1: description is missing."),
         ("---\nname: a\ndescription: ~\n---\n", "SKILL.md:3: description is missing."),
     ],
@@ -166,3 +168,28 @@ def test_a_stray_nul_in_the_instructions_is_still_text(sources):
 def test_the_file_has_any_case_and_a_missing_name_is_the_folders(sources, file):
     shown = sources.show({f"minutes/{file}": skill_md(None)})
     assert (shown.name, shown.local_entry_path.name) == ("minutes", file)
+
+
+PLAIN = "# Test runner\n\nRuns the tests\nof any project.\n\nMore.\n"
+
+
+def test_plain_markdown_is_described_by_its_opening_words(sources):
+    shown = sources.show({"runner/SKILL.md": PLAIN})
+    assert (shown.name, shown.skill.description) == ("runner", "Test runner. Runs the tests of any project.")
+    assert "runner/SKILL.md:1: there is no frontmatter." in sources.warnings
+
+
+def test_plain_markdown_makes_no_name_or_source_ambiguous(sources):
+    files = {"a/runner/SKILL.md": PLAIN, "b/runner/SKILL.md": skill_md("runner")}
+    assert sources.show(files).skill.subpath == sources.show(files, "runner").skill.subpath == "b/runner"
+
+
+def test_plain_markdown_inside_a_skill_is_no_skill(home, repo):
+    repo.commit({"lint/SKILL.md": skill_md("lint"), "lint/rules/one/SKILL.md": PLAIN, "runner/SKILL.md": PLAIN})
+    assert [row["name"] for row in home.ok("add", repo.url, "--list").data["results"]] == ["lint", "runner"]
+
+
+@pytest.mark.parametrize("text", [PLAIN, "<!-- Generated -->\n" + skill_md("runner")])
+def test_what_only_we_can_read_is_not_valid(home, text):
+    write_files(home.cwd, {"runner/SKILL.md": text})
+    home.fails("SKILL_MANIFEST_INVALID", "validate", "runner")

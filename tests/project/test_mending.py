@@ -162,3 +162,24 @@ def test_an_edit_of_a_hidden_inner_skill_is_kept(user, repo):
     user.patch("games")
     assert "our steps" in user.read(f"{AGENTS}/games/{INNER}.txt")
     assert b"our steps" in user.fetch()["games"].read(INNER)
+
+
+def test_comments_before_the_frontmatter_move_below_it(user, repo):
+    comments = "<!-- Generated --- do not edit -->\n<!--\nSPDX-License-Identifier: MIT\n-->\n"
+    repo.commit({"notes/SKILL.md": comments + PLAIN})
+    user.add([f"{repo.url}#notes"])
+    assert strictly_read((user.root / ENTRY).read_text()) == (FIELDS, f"{comments}Steps.")
+
+
+def test_plain_markdown_gets_frontmatter_and_its_edits_can_be_kept(home, repo):
+    text = "# Notes\n\nTakes notes.\n\n---\n\nFirst.\n\n---\n\nLast."
+    repo.commit({"notes/SKILL.md": f"{text}\n"})
+    home.ok("add", repo.url, "--all", "--agent", "codex")
+    entry = home.cwd / ENTRY
+    assert strictly_read(entry.read_text()) == ({"name": "notes", "description": "Notes. Takes notes."}, text)
+    entry.write_text(entry.read_text().replace("Last.", "Mine."))
+    edited = entry.read_text()
+    home.ok("patch", "notes")
+    shutil.rmtree(entry.parent)
+    home.ok("sync", "--locked")
+    assert entry.read_text() == edited

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from canarchy_skills.cache.rows import BrokenFacts, EntryFacts, Row
+from canarchy_skills.cache.rows import BrokenFacts, EntryFacts, Row, SkillFacts
 from canarchy_skills.library.errors import ambiguous_error
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
@@ -10,6 +10,7 @@ from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.paths import base, parent, slug
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.reference import format_reference
+from canarchy_skills.model.skill import PLAIN
 from canarchy_skills.model.source import MANIFESTS, escape
 from canarchy_skills.model.text.wording import command_hint, first_few
 
@@ -71,6 +72,10 @@ class Names:
 def distinct_copies(rows: list[Row]) -> list[Row]:
     """Returns one row for each distinct content. A broken copy counts only if it would win, or is all there is."""
     rows = [row for row in rows if not row.is_plugin] or rows
+    # A file with no frontmatter is often a draft or a template, so it never makes a name or a source ambiguous.
+    plain = {row.content for row in rows if isinstance(row.facts, SkillFacts) and row.facts.metadata.get(PLAIN) is True}
+    if plain:
+        rows = [row for row in rows if row.content and row.content not in plain] or rows
     distinct: dict[str, Row] = {}
     for row in rows:
         if row.content or _is_in_usual_folder(row):
