@@ -9,7 +9,7 @@ from urllib.parse import quote, urljoin
 
 from canarchy_skills.catalogs.document import Catalog
 from canarchy_skills.model.reference import format_reference
-from canarchy_skills.model.source import REPOSITORY
+from canarchy_skills.model.source import ARCHIVES, REPOSITORY
 from canarchy_skills.model.text.decoding import valid_utf8
 from canarchy_skills.model.text.hidden import without_hidden
 from canarchy_skills.model.text.wording import one_line
@@ -46,9 +46,14 @@ def _site_index_0_2(catalog: Catalog, fields: Fields) -> Link | None:
     if kind is None or not isinstance(catalog.document, dict) or "$schema" not in catalog.document:
         return None
     address = _address(fields)
-    digest = re.fullmatch(r"sha256:([0-9a-f]{64})", (_text(fields, "digest") or "").lower())
-    if not digest or not address or kind not in ("skill-md", "archive"):
-        raise ValueError("it needs a type of skill-md or archive, a url and a sha256 digest")
+    # Many sites follow a checklist that calls the digest `sha256`, and leaves the words for `type` open.
+    declared = fields.get("digest") or fields.get("sha256")
+    digest = re.fullmatch(r"(?:sha256:)?([0-9a-f]{64})", str(declared).lower())
+    if not digest or not address:
+        raise ValueError("it needs a url and a sha256 digest")
+    is_download = kind in ("skill-md", "archive") or address.lower().endswith(ARCHIVES)
+    if not is_download:
+        raise ValueError("its type is neither skill-md nor archive")
     url = urljoin(catalog.url, address)
     return Link(f"archive+{url}" if url.startswith("http") else url, digest[1])
 
@@ -58,7 +63,9 @@ def _by_address(catalog: Catalog, fields: Fields) -> Link | None:
     address = _address(fields)
     if not address:
         return None
-    if address.startswith(("./", "../")) and "://" in catalog.url:
+    is_from_site_root = address.startswith("/") and "/.well-known/" in catalog.url
+    is_relative = address.startswith(("./", "../")) or is_from_site_root
+    if is_relative and "://" in catalog.url:
         return Link(urljoin(catalog.url, address))
     return Link(address)
 

@@ -148,3 +148,15 @@ def test_a_catalogs_size_is_a_limit_like_the_others(home, host, repo, fetch):
     for ref in (f"{host.url}/all.json#pdf", "./all.json#pdf"):
         assert refused(Code.LIMIT_EXCEEDED, fetch, ref, catalog_bytes=len(data) - 1).detail["limit"] == "catalog_bytes"
         assert fetch(ref, catalog_bytes=len(data)).name == "pdf"
+
+
+@pytest.mark.parametrize("schema", [{}, {"$schema": "https://agentskills.io/schemas/v0.2.0/index.json"}])
+def test_an_index_as_sites_write_it(host, fetch, schema):
+    data = PDF["SKILL.md"].encode()
+    entry = {"name": "pdf", "type": "task", "url": "/pdf/SKILL.md", "sha256": hashlib.sha256(data).hexdigest()}
+    host.files["/.well-known/agent-skills/index.json"] = json.dumps({**schema, "skills": [entry]}).encode()
+    host.files["/pdf/SKILL.md"] = data
+    assert fetch(host.url).read("SKILL.md") == data
+    if schema:
+        host.files["/pdf/SKILL.md"] = data + b"More."
+        refused(Code.INTEGRITY_MISMATCH, fetch, host.url)
