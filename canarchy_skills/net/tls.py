@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import ssl
 import sys
+from contextlib import suppress
 from typing import NamedTuple
 
 from canarchy_skills.gitconfig.locations import expand_path
@@ -13,6 +14,8 @@ from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.net.credential_programs import certificate_password
 
 _A_FULL_STORE = 50  # Mozilla's has over a hundred authorities.
+# Behind a proxy that inspects TLS, its authority is often named only to Node.js, Python or curl.
+_OTHER_TOOLS_VARIABLES = ("NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
 
 class Certificates(NamedTuple):
@@ -75,6 +78,9 @@ def _path(settings: Config, key: str, variable: str) -> str:
 def _trust_authorities(context: ssl.SSLContext, certificates: Certificates) -> None:
     system = ssl.get_default_verify_paths()
     files = {os.environ.get("SSL_CERT_FILE"), certificates.authorities}
+    for file in {os.environ.get(name) for name in _OTHER_TOOLS_VARIABLES} - files - {None, "", system.cafile}:
+        with suppress(OSError):  # It was not set for us, so a stale path is no error.
+            context.load_verify_locations(file)
     # SSL_CERT_DIR may list several folders. OpenSSL takes such a list, but `system` has only a single folder.
     for folder in filter(None, (system.capath, os.environ.get("SSL_CERT_DIR"), certificates.authorities_folder)):
         context.load_verify_locations(capath=folder)

@@ -118,6 +118,16 @@ def test_a_private_authority_is_trusted_once_named(tls_host, fetch, monkeypatch,
     assert "mismatch" in refused(Code.FETCH_FAILED, fetch, repo.url.replace("127.0.0.1", "localhost")).message
 
 
+@pytest.mark.parametrize("variable", ["NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"])
+def test_an_authority_that_was_named_to_another_tool_is_trusted(tls_host, fetch, monkeypatch, variable):
+    repo = tls_host.repository()
+    repo.commit(PDF)
+    monkeypatch.setenv(variable, "absent.pem")
+    refused(Code.FETCH_FAILED, fetch, repo.url)
+    monkeypatch.setenv(variable, str(tls_host.authority))
+    assert fetch(repo.url).sha256 == PDF_DIGEST
+
+
 @pytest.mark.parametrize("others", ["", "/absent:"])
 def test_a_folder_of_authorities_is_trusted(tls_host, fetch, monkeypatch, others):
     tls_host.files["/pdf.zip"] = zip_of(PDF)
