@@ -7,7 +7,7 @@ from typing import NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.paths import slug
+from canarchy_skills.model.paths import join, slug
 from canarchy_skills.model.plugin_path import marketplace_folder
 from canarchy_skills.model.query import read_query
 from canarchy_skills.model.revision import Revision, is_range
@@ -283,12 +283,16 @@ def _web_reference(text: str, url: SplitResult, forced_kind: str | None, parts: 
     _valid_host(url)
     # A page's anchor is one word, so anything more after the `#` is a skill's place in a source.
     names_a_source = parts.skill is not None and (bool(parts.rev) or parts.skill == "." or "/" in parts.skill)
-    source, tail, skill, rev = on_web(url, forced_kind, names_a_source=names_a_source)
+    source, tail, skill, rev, folder = on_web(url, forced_kind, names_a_source=names_a_source)
+    if folder:
+        return Reference(text, source, skill=join(folder, parts.skill or ""), rev=_revision(parts.rev))
     if tail:  # It has the revision and the path, so an `@` is a part of those, and a `#` is the page's anchor.
         if parts.rev:
             tail += f"@{unquote(parts.rev)}"
         return Reference(text, source, tail=tail)
     has_front_page_anchor = source.kind == "git" and ("tab=" in url.query or parts.skill == "readme")
+    if url.hostname == "gist.github.com" and (parts.skill or "").startswith("file-"):
+        has_front_page_anchor = True
     has_anchor = (skill and not names_a_source) or (has_front_page_anchor and not parts.rev)
     skill = _either(skill, None if has_anchor else parts.skill)
     return Reference(text, source, skill=skill, rev=_revision(_either(rev, parts.rev)))

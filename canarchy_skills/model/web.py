@@ -21,6 +21,8 @@ from canarchy_skills.model.source import ARCHIVES, MANIFESTS, REPOSITORY, Kind, 
 from canarchy_skills.model.text.secrets import SECRET_PARAMETER
 
 _DIRECTORY_HOSTS = ("skills.sh", "www.skills.sh")
+# The pages of a repository on GitHub that show none of its files.
+_GITHUB_SECTIONS = "issues|pulls?|releases|tags|branches|commits?|compare|wiki|actions|discussions|settings|tree|blob"
 # The hosts and paths of GitHub's archives that have no suffix.
 _GITHUB_DOWNLOAD = (
     r"codeload\.github\.com/|objects\.githubusercontent\.com/"
@@ -36,6 +38,8 @@ class Target(NamedTuple):
     """A page's `REV/PATH`. Where the address keeps the two apart, they are `rev` and `skill`."""
     skill: str | None = None
     rev: str | None = None
+    folder: str = ""
+    """A path that follows the repository's own, with no page's layout around it."""
 
 
 def on_web(url: SplitResult, forced: str | None, *, names_a_source: bool) -> Target:
@@ -60,12 +64,22 @@ def on_web(url: SplitResult, forced: str | None, *, names_a_source: bool) -> Tar
         return target
     if kind == "git":
         read_query(url.query)
-        return Target(_repository(url, url.path.rstrip("/")))
+        repository, folder = _repository_and_folder(url)
+        return Target(_repository(url, repository), folder=folder)
     if kind == "catalog" and url.hostname in GITHUB_HOSTS and not release_asset(url):
         # PyGPT writes its catalog's address with no branch.
         path = re.sub(r"^(/[^/]+/[^/]+)", r"\1/HEAD", url.path)
         return Target(_source(kind, url._replace(netloc=RAW_GITHUB_HOST, path=path)))
     return Target(_source(kind, url))
+
+
+def _repository_and_folder(url: SplitResult) -> tuple[str, str]:
+    """Cuts the path of an address where its repository ends, on the one host where the address alone tells that."""
+    path = url.path.rstrip("/")
+    match = re.fullmatch(rf"(/[^/]+/[^/]+)/+(?!(?:{_GITHUB_SECTIONS})(?:/|$))([^/].*)", path)
+    if match and url.hostname in GITHUB_HOSTS:
+        return match[1], unquote(match[2])
+    return path, ""
 
 
 def _shown_on(url: SplitResult, page: Page) -> Target:
@@ -88,6 +102,8 @@ def _shown_on(url: SplitResult, page: Page) -> Target:
 def _without_repository(url: SplitResult) -> Target | None:
     """Returns what an address means that looks like a repository's, on a host that is known to have none."""
     if re.match(_GITHUB_DOWNLOAD, f"{url.hostname}{url.path}") or release_asset(url):
+        return Target(_source("archive", url))
+    if url.query and url.path.endswith("/download"):  # A registry's, as in /api/v1/download?slug=pdf.
         return Target(_source("archive", url))
     if url.hostname not in _DIRECTORY_HOSTS:
         return None

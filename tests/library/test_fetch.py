@@ -230,3 +230,9 @@ def test_a_skill_that_may_not_suit_warns_even_from_the_cache(library, home, warn
 @pytest.mark.parametrize("path", ["../../CACHEDIR.TAG", "{cache}/CACHEDIR.TAG", "./SKILL.md", "references", "zz", ""])
 def test_only_a_listed_file_can_be_read(library, cache, path):
     refused("SKILL_NOT_FOUND", library.fetch("skill-author").read, path.format(cache=cache))
+
+
+def test_a_path_may_count_from_the_skills_folder(library, repo):
+    commit = repo.commit({"skills/office/pdf/SKILL.md": skill_md("pdf")})
+    assert library.fetch(repo.url, skill="office/pdf").pin == f"{repo.url}#skills/office/pdf@{commit}"
+    refused("SKILL_NOT_FOUND", library.fetch, f"{repo.url}#./office/pdf")

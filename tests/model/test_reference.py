@@ -35,6 +35,10 @@ def test_a_name(text, provider, skill, rev):
         ("o/r", "git", "github:o/r", None, None),
         ("o/r.js.git@main", "git", "github:o/r.js", None, "main"),
         ("o/r:pdf@main", "git", "github:o/r", "pdf", "main"),
+        ("github.com/o/r/skills/pdf", "git", "github:o/r", "skills/pdf", None),
+        ("https://github.com/o/r.git//skills#pdf@v1", "git", "github:o/r", "skills/pdf", "v1"),
+        ("https://gist.github.com/o/1f2e#file-skill-md", "git", "https://gist.github.com/o/1f2e", None, None),
+        ("https://h.example/v1/download?slug=a", "archive", "archive+https://h.example/v1/download?slug=a", None, None),
         ("o/r/skills/pdf/", "git", "github:o/r", "skills/pdf", None),
         ("o/r/pdf/SKILL.md", "git", "github:o/r", "pdf/SKILL.md", None),
         ("github:o/r.skill", "git", "github:o/r.skill", None, None),
@@ -114,7 +118,7 @@ def test_what_is_no_reference(text):
         ("git+ssh://git@host:g/r.git", "ssh://git@HOST/GROUP/REPO.git"),
         ("git+https://github.com/o/r.git@v1#subdirectory=skills/pdf", "#skills/pdf@v1"),
         ("git@host:g/r.git@feature/x#pdf", "#pdf@feature/x"),
-        ("github.com/o/r/skills/pdf", "OWNER/REPO/PATH"),
+        ("github.com/o/r/issues/3", "OWNER/REPO/PATH"),
     ],
 )
 def test_another_tools_spelling_gets_ours(text, offered):

@@ -15,7 +15,7 @@ from canarchy_skills.library.lookup.names import Names, distinct_copies, not_in_
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
-from canarchy_skills.model.paths import base, normalized, parent, slug, within
+from canarchy_skills.model.paths import base, join, normalized, parent, slug, within
 from canarchy_skills.model.reference import Reference, format_reference
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.skill import Found, Skill
@@ -69,6 +69,10 @@ def find(operation: Operation, location: SkillLocation, reader: Reader, plugins:
         choices = [format_reference(tree.address, item.subpath, location.requested) for item in at_path]
         raise ambiguous_error(word or tree.address, choices, tree.address)
     if path and not tree.children(path):
+        usual_path = join(join(location.folder, "skills"), word)  # Other installers count a path from there.
+        at_usual_path = [] if tree.find(path) or word.startswith(".") else reader.at(usual_path)
+        if len(at_usual_path) == 1:
+            return at_usual_path[0]
         raise _no_such_path_error(reader, path, location.requested)
     index = _index_under(operation, location, path)
     unclaimed = [*reader.named_bundle(path), *reader.unmarked([path])]
