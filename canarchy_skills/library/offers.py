@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from canarchy_skills.cache.rows import Row, SkillFacts
 from canarchy_skills.library import provider_index, submodules
+from canarchy_skills.library.location import Superproject
 from canarchy_skills.library.lookup.in_providers import is_denied_entry
 from canarchy_skills.library.lookup.names import Names, plugin_advice
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.search_result import SearchResult, result_of
-from canarchy_skills.library.source_index import CatalogIndex
+from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.paths import slug
 from canarchy_skills.model.reference import Reference, parse
 
 
@@ -22,11 +24,27 @@ def offered(operation: Operation, ref: Reference) -> list[tuple[SearchResult, Re
     else:
         provider = provider_index.provider_named(operation.settings, ref.provider or ref.skill or "")
         index = provider_index.last_refreshed(operation, provider)
+    offers = _offers_in(operation, index, via, ref)
+    searched = []
+    if not via:
+        for inner, inner_via in submodules.skill_indexes(operation, index):
+            taken = {slug(result.name) for result, _ in offers}
+            inner_offers = _offers_in(operation, inner, inner_via, ref)
+            offers += [(result, reference) for result, reference in inner_offers if slug(result.name) not in taken]
+            searched.append(inner_via.submodules[0])
+    if advice := submodules.advice(operation, index, "", searched):
+        operation.warn(f"{index.label}: {advice}")
+    if not offers and (advice := plugin_advice(index)):
+        raise SkillError(Code.NOT_FOUND, f"{index.label} holds plugins, and no skill by itself.", advice)
+    return offers
+
+
+def _offers_in(
+    operation: Operation, index: SourceIndex, via: Superproject | None, typed: Reference
+) -> list[tuple[SearchResult, Reference]]:
+    """Returns the skills of one index. `via` is the way to it, if it is a submodule's."""
     for warning in index.db.summary().all_warnings():
         operation.warn(warning)
-    if advice := submodules.advice(operation, index, ""):
-        operation.warn(f"{index.label}: {advice}")
-
     names = Names(index)
     offers = []
     for row in _installable(names):
@@ -37,11 +55,9 @@ def offered(operation: Operation, ref: Reference) -> list[tuple[SearchResult, Re
         reference = parse(result.source_ref)
         if via:
             reference = Reference(reference.text, via.source, skill=via.path_to(row.subpath), rev=via.requested)
-        elif ref.source and not isinstance(index, CatalogIndex):
-            reference = reference._replace(source=ref.source)  # As typed, it may have a login that a result lacks.
+        elif typed.source and not isinstance(index, CatalogIndex):
+            reference = reference._replace(source=typed.source)  # As typed, it may have a login that a result lacks.
         offers.append((result, reference))
-    if not offers and (advice := plugin_advice(index)):
-        raise SkillError(Code.NOT_FOUND, f"{index.label} holds plugins, and no skill by itself.", advice)
     return offers
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from contextlib import suppress
 
 from canarchy_skills.library import gitmodules
@@ -10,7 +11,7 @@ from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.library.tree import Tree
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.paths import base, join, slug
+from canarchy_skills.model.paths import base, join, normalized, slug
 from canarchy_skills.model.reference import Reference, format_reference
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.text.wording import first_few
@@ -64,13 +65,46 @@ def index_inside(operation: Operation, index: SourceIndex) -> tuple[SourceIndex,
     return SourceIndex.of(operation, inner.scope, inner.snapshot_id), inner.via
 
 
-def advice(operation: Operation, index: SourceIndex, name: str) -> str:
-    """Returns a hint that lists where `name` may be among an index's submodules, or "" if it has none."""
-    scope = index.scope
-    paths = []
+def skill_indexes(operation: Operation, index: SourceIndex) -> list[tuple[SourceIndex, Superproject]]:
+    """Returns the index of each submodule that seems to be there for its skills, and the way to it.
+
+    One that cannot be read is a warning.
+    """
+    indexes = []
+    for path in _for_skills(_paths_in(operation, index), index):
+        try:
+            outer = SourceIndex.of(operation, index.scope._replace(folder=path), index.snapshot_id)
+            inner, via = index_inside(operation, outer)
+            inner.db.summary()
+        except SkillError as error:
+            operation.warn(f"The submodule {path} is left out. {error.message}")
+            continue
+        assert via
+        indexes.append((inner, via))
+    return indexes
+
+
+def _for_skills(paths: list[str], index: SourceIndex) -> list[str]:
+    """Returns the submodules with `skill` in their path or, if the source has no skill of its own, all of them.
+
+    The others are mostly libraries, and may be many and large.
+    """
+    if paths and not index.db.summary().skill_count:
+        return paths
+    return [path for path in paths if "skill" in path.lower()]
+
+
+def _paths_in(operation: Operation, index: SourceIndex) -> list[str]:
     if index.commit:
         with suppress(SkillError):  # An index outlives the trees that it was made from.
-            paths = _submodules_under(operation.tree(scope.source, index.snapshot_id), scope.folder)
+            return _submodules_under(operation.tree(index.scope.source, index.snapshot_id), index.scope.folder)
+    return []
+
+
+def advice(operation: Operation, index: SourceIndex, name: str, searched: Collection[str] = ()) -> str:
+    """Returns a hint that lists where `name` may be among an index's other submodules, or "" if it has none."""
+    scope = index.scope
+    paths = [path for path in _paths_in(operation, index) if path not in searched]
     if not paths:
         return ""
     guesses = _named(paths, name) or [join(path, slug(name)) for path in paths]
@@ -94,13 +128,13 @@ def _named(paths: list[str], name: str) -> list[str]:
 def _inside(operation: Operation, tree: Tree, location: SkillLocation) -> SkillLocation | None:
     """Returns the location one submodule further in, or None if it leads into none.
 
-    One word that is no path here may be the name of a submodule's folder at any depth, unless a skill has that name.
+    One word that is no path here may name a submodule, or a skill in one, unless a skill here has that name.
     """
     path = location.path
     crossing = tree.submodule_on(path)
     if not crossing and location.name and not tree.find(path):
-        namesakes = _named(_submodules_under(tree, location.folder), base(path))
-        crossing = tree.submodule_on(namesakes[0]) if len(namesakes) == 1 else None
+        places = _places_of_name(operation, tree, location)
+        crossing = tree.submodule_on(places[0]) if len(places) == 1 else None
     if not crossing:
         return None
     submodule, rest = crossing
@@ -126,6 +160,20 @@ def _inside(operation: Operation, tree: Tree, location: SkillLocation) -> SkillL
         snapshot_id=commit,
         via=via,
     )
+
+
+def _places_of_name(operation: Operation, tree: Tree, location: SkillLocation) -> list[str]:
+    """Returns the paths of the submodules with the location's name or, failing that, of such skills in submodules."""
+    name = base(location.path)
+    paths = _submodules_under(tree, location.folder)
+    namesakes = _named(paths, name)
+    if namesakes or not paths or location.via or _is_name_of_a_skill(operation, location):
+        return namesakes
+    index = SourceIndex.of(operation, location.scope, location.snapshot_id)
+    places = []
+    for inner, via in skill_indexes(operation, index):
+        places += [normalized(via.path_to(row.subpath)) for row in inner.db.named(name) if row.is_listed]
+    return places
 
 
 def _is_name_of_a_skill(operation: Operation, location: SkillLocation) -> bool:

@@ -42,7 +42,20 @@ def test_submodules_nest_as_deep_as_the_limit(library, host):
     refused(Code.LIMIT_EXCEEDED, library.fetch, f"{previous.url}#{'s/' * 9}")
 
 
-def test_a_name_that_is_not_found_points_to_the_submodules(library, repo, inner):
+@pytest.mark.parametrize(("path", "own"), [("vendor/lib", []), ("skills/lib", ["notes"])])
+def test_submodules_that_are_there_for_their_skills_are_searched(home, host, repo, inner, path, own):
+    repo.commit({f"skills/{name}/SKILL.md": skill_md(name) for name in own})
+    record_submodule(repo, "skills/gone", f"{host.url}/gone.git", "1" * 40)
+    record_submodule(repo, path, inner.url, head(inner))
+    assert home.ok("fetch", f"{repo.url}#pdf").data["pin"] == f"{inner.url}#skills/pdf@{head(inner)}"
+    added = home.ok("add", repo.url, "--all", "--agent", "claude")
+    assert {folder.name for folder in home.cwd.glob(".claude/skills/[a-z]*")} == {"docx", "pdf", *own}
+    assert any("skills/gone is left out" in warning for warning in added.warnings)
+    assert f"{repo.url}#{path}/skills/pdf" in (home.cwd / "skills.toml").read_text()
+
+
+def test_a_name_that_is_not_found_points_to_the_other_submodules(library, repo, inner):
+    repo.commit({"skills/notes/SKILL.md": skill_md("notes")})
     record_submodule(repo, "vendor/lib", inner.url, head(inner))
     offered = f"{repo.url}#vendor/lib/pdf"
     assert offered in refused(Code.NOT_FOUND, library.fetch, f"{repo.url}#pdf").hint
