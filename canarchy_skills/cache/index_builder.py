@@ -64,5 +64,5 @@ def building_index() -> Iterator[IndexBuilder]:
                 yield builder
                 builder.words.finish()
         except sqlite3.OperationalError as error:
-            raise OSError(None, str(error), "the temporary folder") from error
+            raise OSError(None, str(error), "the temporary folder (TMPDIR)") from error
         on_failure.pop_all()

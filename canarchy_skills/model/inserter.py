@@ -26,7 +26,7 @@ _BATCH_BYTES = 3 * MIB
 @contextmanager
 def inserting(db: sqlite3.Connection) -> Iterator[Insert]:
     """Yields a function that inserts a row, and commits after the block. The block must not use `db` otherwise."""
-    with ThreadPoolExecutor(1) as thread:
+    with ThreadPoolExecutor(1) as thread:  # Unlike a `Task`, it ends its statement before `db` can be closed.
         batch = _Batch()
         under_way = None
 
