@@ -18,11 +18,10 @@ from canarchy_skills.formats.documents import (
     text_of,
 )
 from canarchy_skills.formats.fields import FLAGS, Field, Rule, manifest_schema, validate
-from canarchy_skills.formats.install_layout import LONGEST_DESCRIPTION
 from canarchy_skills.model.errors import Code
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import base, parent, slug
-from canarchy_skills.model.skill import ENTRY, PLAIN, Broken, Skill
+from canarchy_skills.model.skill import ENTRY, LONGEST_DESCRIPTION, PLAIN, Broken, Skill
 from canarchy_skills.model.text.decoding import as_text
 from canarchy_skills.model.text.wording import one_line
 
@@ -40,7 +39,7 @@ FIELDS = {
     "name": Field(
         "text", "The skill's name, which is also its folder's.", required=True, rule=_NAME, most=_LONGEST_NAME
     ),
-    "description": Field("text", "What it does, and when to use it.", required=True, most=1024),
+    "description": Field("text", "What it does, and when to use it.", required=True, most=LONGEST_DESCRIPTION),
     "license": Field("text", "The licence's name, or the file that holds it.", ignorable=True),
     "compatibility": Field("text", "What it needs of its surroundings.", most=500),
     "metadata": Field("mapping", "Anything else.", ignorable=True),

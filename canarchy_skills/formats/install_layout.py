@@ -11,11 +11,8 @@ from canarchy_skills.model.digest import File
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import base, join, parent, slug, within
 from canarchy_skills.model.protocols import Read
-from canarchy_skills.model.skill import ENTRY, Skill
+from canarchy_skills.model.skill import ENTRY, LONGEST_DESCRIPTION, Skill
 from canarchy_skills.model.text.decoding import as_text, decode
-
-LONGEST_DESCRIPTION = 1024
-"""The specification's limit, which a description that we write keeps to."""
 
 
 class Copy(NamedTuple):

@@ -13,11 +13,11 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import Collection, Mapping
 
-from canarchy_skills.formats.install_layout import LONGEST_DESCRIPTION, Copy, content
+from canarchy_skills.formats.install_layout import Copy, content
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.protocols import Read
-from canarchy_skills.model.skill import ENTRY, Skill
+from canarchy_skills.model.skill import ENTRY, LONGEST_DESCRIPTION, Skill
 from canarchy_skills.model.text.decoding import as_text, decode
 from canarchy_skills.model.text.wording import one_line
 

@@ -10,10 +10,12 @@ from canarchy_skills.model.reference import parse
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.text.wording import one_line
 
-PLAIN = "plain_markdown"
-"""The key that is true in the metadata of a `SKILL.md` with no frontmatter."""
 ENTRY = "SKILL.md"
 """The file by which agents discover a skill."""
+PLAIN = "plain_markdown"
+"""The key that is true in the metadata of a `SKILL.md` with no frontmatter."""
+LONGEST_DESCRIPTION = 1024
+"""The specification's limit, which a description that we write keeps to."""
 _STRICT_FORMAT = "canarchy"
 
 

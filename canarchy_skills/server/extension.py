@@ -30,13 +30,13 @@ from mcp.types import (
 )
 
 from canarchy_skills.formats import agent_skill, frontmatter
-from canarchy_skills.formats.install_layout import LONGEST_DESCRIPTION, Copy, content, copies
+from canarchy_skills.formats.install_layout import Copy, content, copies
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.digest import File, sha256
 from canarchy_skills.model.envelope import plain
 from canarchy_skills.model.errors import Code, SkillError, disk_errors
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.skill import ENTRY
+from canarchy_skills.model.skill import ENTRY, LONGEST_DESCRIPTION
 from canarchy_skills.model.text.decoding import decode
 from canarchy_skills.model.text.printable import printable
 from canarchy_skills.project import Project
