@@ -29,11 +29,12 @@ class _Edition(NamedTuple):
 
     index_version: int
     formats: Mapping[str, int]
+    default_skill_files: int
 
 
-_CURRENT = _Edition(VERSION, FORMATS)
+_CURRENT = _Edition(VERSION, FORMATS, Limits().skill_files)
 # What released versions wrote, newest first. `Index` must go on reading each of these.
-_EARLIER = (_Edition(3, EARLIER_FORMATS),)
+_EARLIER = (_Edition(3, EARLIER_FORMATS, 10_000),)
 
 
 class SourceIndex(ABC):
@@ -126,7 +127,7 @@ class SourceIndex(ABC):
         state = self.snapshot_id
         if state == LIVE:
             state = self._operation.backend(source).resolve(None, None).snapshot_id
-        limits = _limits_in_key(self._operation.limits)
+        limits = _limits_in_key(self._operation.limits, edition)
         key = (edition.index_version, dict(edition.formats), limits, source.address, self.scope.folder, state)
         return self._operation.cache.index_path(ascii(key))
 
@@ -179,11 +180,13 @@ def _open_saved(path: Path, edition: _Edition) -> Index | None:
     return index
 
 
-def _limits_in_key(limits: Limits) -> list[int]:
+def _limits_in_key(limits: Limits, edition: _Edition) -> list[int]:
     """Returns the limits that are part of an index's name.
 
     Earlier editions are found by this very list, so a new limit that changes an index is added for later editions only.
     """
+    if limits.skill_files == Limits().skill_files:
+        limits = limits._replace(skill_files=edition.default_skill_files)
     return [
         limits.manifest_bytes,
         limits.manifest_depth,

@@ -1,4 +1,4 @@
-"""How much a source may ask of this machine. Each default is far above what real skills need."""
+"""How much a source may ask of this machine. Each default is well above what real skills need."""
 
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ class Limits(NamedTuple):
     entry_bytes: int = 2 * MIB
     file_bytes: int = 64 * MIB
     skill_bytes: int = 256 * MIB
-    skill_files: int = 10_000
+    skill_files: int = 30_000
     path_depth: int = 32
     path_bytes: int = 1024
     source_skills: int = 100_000

@@ -236,3 +236,9 @@ def test_a_path_may_count_from_the_skills_folder(library, repo):
     commit = repo.commit({"skills/office/pdf/SKILL.md": skill_md("pdf")})
     assert library.fetch(repo.url, skill="office/pdf").pin == f"{repo.url}#skills/office/pdf@{commit}"
     refused("SKILL_NOT_FOUND", library.fetch, f"{repo.url}#./office/pdf")
+
+
+def test_a_skill_may_have_a_library_of_icons(library, repo):
+    icons = {f"slides/icons/{number}.svg": "<svg/>" for number in range(13_000)}
+    repo.commit({"slides/SKILL.md": skill_md("slides"), **icons})
+    assert len(library.fetch(f"{repo.url}#slides").listing) == 13_001
