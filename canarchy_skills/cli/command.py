@@ -12,8 +12,9 @@ from canarchy_skills.cli.invocation import Invocation
 from canarchy_skills.cli.options import common_options
 from canarchy_skills.model.errors import did_you_mean
 
-# What other package managers call our commands.
+# What other package managers call our commands. People type these from habit, and publishers print them.
 _SYNONYMS = {
+    "install": "add",
     "check": "outdated",
     "uninstall": "remove",
     "rm": "remove",
@@ -49,7 +50,7 @@ class Command(click.Command):
 
 
 class Group(Command, click.Group):
-    """A group that lists its commands in the order written, and suggests one for a name that it lacks."""
+    """A group that lists its commands in the order written, takes their synonyms, and suggests one for a typo."""
 
     command_class = Command
 
@@ -61,13 +62,12 @@ class Group(Command, click.Group):
     ) -> tuple[str | None, click.Command | None, list[str]]:
         typed = args[0]
         names = self.list_commands(ctx)
-        if typed == "install" and "sync" in names:  # Publishers print it, for `npx skills`.
-            return super().resolve_command(ctx, ["add", *args[1:]])
-        if typed not in names and not ctx.resilient_parsing:
-            synonym = _SYNONYMS.get(typed)
-            suggestion = f"Did you mean {synonym}?" if synonym in names else did_you_mean(typed, names)
-            ctx.fail(f"There is no command {typed}. {suggestion}".strip())
-        return super().resolve_command(ctx, args)
+        name = typed if typed in names else _SYNONYMS.get(typed, typed)
+        if typed == "install" and set(args[1:]) <= {"-g", "--global", "-y", "--yes", "--locked", "--json"}:
+            name = "sync"  # With nothing named, it restores a project, as in npm.
+        if name not in names and not ctx.resilient_parsing:
+            ctx.fail(f"There is no command {typed}. {did_you_mean(typed, names)}".strip())
+        return super().resolve_command(ctx, [name, *args[1:]])
 
 
 def command(

@@ -50,7 +50,7 @@ def test_common_options_go_before_or_after_a_name(home, arguments):
         (["search", "--limit", "many"], "skills search", "many"),
         (["cache", "prune", "--older-than", "soon"], "skills cache prune", "30d"),
         (["serch"], "skills", "Did you mean search?"),
-        (["uninstall", "pdf"], "skills", "Did you mean remove?"),
+        (["uninstall"], "skills remove", "Missing argument"),
         (["cache"], "skills cache", "Name a command"),
     ],
 )

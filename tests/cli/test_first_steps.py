@@ -57,7 +57,7 @@ def test_a_plugin_without_a_source_is_told_what_it_lacks(home):
 
 @pytest.mark.parametrize(("typed", "meant"), [("upgrade", "update"), ("pin", "fetch")])
 def test_another_tools_word_leads_to_ours(home, typed, meant):
-    assert f"Did you mean {meant}?" in home.fails("INVALID_ARGUMENTS", typed).error["message"]
+    assert home.run(typed, "--help").stdout == home.run(meant, "--help").stdout
 
 
 def test_a_provider_that_the_policy_refuses_is_listed_as_refused(home, market):
