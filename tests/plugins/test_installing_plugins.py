@@ -32,6 +32,16 @@ def test_self_contained_skills_are_installed_as_a_bundles_are(user, repo):
     assert user.installed() == user.installed(CLAUDE) == ["a", "b"]
 
 
+def test_an_update_follows_a_plugin_that_its_marketplace_has_renamed(user, repo):
+    repo.commit(plugin_files("old", "old") | {MARKETPLACE: marketplace({"name": "old", "source": "./old"})})
+    user.add([repo.url], plugins=["old"], agents=["codex"])
+    renamed = marketplace({"name": "new", "source": "./new"}, renames={"old": "new"})
+    repo.commit({"old": None, MARKETPLACE: renamed} | plugin_files("new", "new", skills=["plan"]))
+    user.update()
+    assert user.installed() == ["old-plan", "old-plugin"]
+    assert (user.update().skills, user.warnings) == ([], [])
+
+
 def test_any_other_is_whole_for_claude_and_one_level_deep_for_the_rest(user, repo, new_home):
     reaching = {"kit/skills/kit/SKILL.md": skill_md("kit", body="Read ${CLAUDE_PLUGIN_ROOT}/prompts/a.md.\n")}
     repo.commit(plugin_files("kit", "kit") | reaching | {"kit/prompts/a.md": "A.\n"})

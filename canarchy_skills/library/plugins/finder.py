@@ -192,11 +192,13 @@ class Plugins:
 
     def _not_found_error(self, name: str, marketplaces: list[Marketplace], known: list[str]) -> SkillError:
         advice = did_you_mean(name, known)
+        detail = {}
         for marketplace in marketplaces:
             if isinstance(marketplace.renames.get(name), str):
                 advice = f"It is now called {marketplace.renames[name]}. "
+                detail["renamed_to"] = marketplace.renames[name]
         hint = f"{advice}{command_hint('search', '--provider', self.tree.address)} lists what it has."
-        return SkillError(Code.NOT_FOUND, f"{self.tree.address} has no plugin {name}.", hint)
+        return SkillError(Code.NOT_FOUND, f"{self.tree.address} has no plugin {name}.", hint, **detail)
 
 
 def _is_in_manifest_folder(path: PluginPath) -> bool:

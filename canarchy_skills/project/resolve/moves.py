@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from canarchy_skills.library import Library
 from canarchy_skills.library.fetch import Request
@@ -56,8 +56,7 @@ def follow(
         return None  # These list skills by name, and have been asked for it.
     pinned = fetcher.try_fetch(old)
     same_kind = ref._replace(plugin=old.name) if old.format == PLUGIN else ref
-    # Authors who tidy their folders often rename each skill after its folder too.
-    for name in (pinned.name if pinned else old.name, base(unpinned(old.subpath))):
+    for name in _possible_names(fetcher.library, ref, old, pinned):
         rev, named = fetcher.library.skills_named(same_kind, name)
         subpaths = [subpath for subpath in named if not _was_another_skill(fetcher, old, subpath, name)]
         if not subpaths and pinned and pinned.via:
@@ -74,6 +73,25 @@ def follow(
     new_ref = format_reference(address, subpaths[0], rev)
     request = Request(fetcher.reference(new_ref), None, requirement.allow_hidden_text)
     return new_ref, fetcher.fetch({old.name: request})[old.name]
+
+
+def _possible_names(library: Library, ref: Reference, old: LockEntry, pinned: Fetched | None) -> Iterator[str]:
+    """Yields the names that a skill may have now, the likeliest first."""
+    name = pinned.name if pinned else old.name
+    yield name
+    yield base(unpinned(old.subpath))  # Authors who tidy their folders often rename each skill after its folder too.
+    if old.format == PLUGIN:
+        [found] = library.fetch_each([Request(ref._replace(skill=None, plugin=name), allow_hidden_text=True)])
+        if isinstance(found, SkillError) and "renamed_to" in found.detail:  # Its marketplace says so.
+            yield found.detail["renamed_to"]
+    elif pinned and pinned.skill.description:
+        try:
+            offered = library.offered(ref._replace(skill=None))
+        except SkillError:  # The source has no skills left.
+            return
+        alike = {result.name for result, _ in offered if result.metadata.get("summary") == pinned.skill.description}
+        if len(alike) == 1:
+            yield from alike
 
 
 def _paths_in_submodule(library: Library, via: Superproject, name: str, rev: Revision | None) -> list[str]:
