@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -51,6 +52,7 @@ class FolderContents(NamedTuple):
     """The files and whole folders that using the skill has left. They are not among `files`."""
     no_longer_ignored: Sequence[str] = ()
     """The files that the installed version ignores, and the wanted one does not."""
+    is_broken_link: bool = False
 
     def files_not_in(self, known: Hashes) -> list[str]:
         return sorted(path for path, file in self.files.items() if (path, file.sha256) not in known)
@@ -86,7 +88,8 @@ def read_folder(
     if not os.path.lexists(folder):
         return None
     if is_link(folder):
-        return FolderContents({NOT_A_FOLDER: _NOT_A_FILE}, link_to=Path(os.path.realpath(folder)))
+        target = Path(os.path.realpath(folder))
+        return FolderContents({NOT_A_FOLDER: _NOT_A_FILE}, link_to=target, is_broken_link=not os.path.exists(folder))
     if not folder.is_dir():
         return FolderContents({NOT_A_FOLDER: _NOT_A_FILE})
 
@@ -125,7 +128,9 @@ def read_folder(
 def _read_file(entry: os.DirEntry[str]) -> FileOnDisk:
     if not entry.is_file(follow_symlinks=False):
         return _NOT_A_FILE
-    executable = None if sys.platform == "win32" else bool(entry.stat().st_mode & 0o100)
+    mode = stat.S_IMODE(entry.stat().st_mode)
+    has_no_modes = sys.platform == "win32" or mode == 0o777  # WSL and Docker show every file of a Windows disk so.
+    executable = None if has_no_modes else bool(mode & 0o100)
     return FileOnDisk(hash_file(entry.path), executable)
 
 

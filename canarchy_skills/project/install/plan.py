@@ -40,6 +40,8 @@ def plan(
                 steps.append(Step("remove", path))
             elif contents.link_to not in wanted or contents.link_to.name != path.name:
                 steps.append(Step("replace", path))
+        elif contents.is_broken_link:  # Another installer has left it, and it has no bytes to lose either.
+            steps.append(Step("replace" if files else "remove", path))
         elif not files or differences(files, contents):
             steps.append(_overwriting_step(path, files, known.get(path), contents))
     return steps

@@ -79,6 +79,9 @@ def _needs_backup(installation: Installation, step: Step, carried: Collection[st
     contents = installation.disk[step.path]
     if contents is None:
         return False
+    is_between_agents = contents.link_to != step.path and contents.link_to in installation.disk
+    if contents.is_broken_link and not is_between_agents:  # It may lead to a disk that is away.
+        return True
     is_all_carried = not contents.no_longer_ignored and all(path in carried for path in contents.generated)
     return bool(step.edits) or not is_all_carried or installation.is_only_claimed(step.path)
 
