@@ -7,7 +7,6 @@ Each module of `commands` is imported by the method that uses it, to keep an idl
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
@@ -19,7 +18,7 @@ from canarchy_skills.disk.locks import locked, locked_folder
 from canarchy_skills.library import Library
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
-from canarchy_skills.model.errors import Code, SkillError, did_you_mean, disk_errors
+from canarchy_skills.model.errors import Code, SkillError, disk_errors
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.reference import parse
 from canarchy_skills.model.revision import exact_text
@@ -35,7 +34,7 @@ from canarchy_skills.project.resolution import Goal
 from canarchy_skills.project.resolve.lock_check import LockCheck
 from canarchy_skills.project.state import State
 from canarchy_skills.project.trouble import blaming
-from canarchy_skills.project.workspace import Workspace
+from canarchy_skills.project.workspace import Workspace, is_home_with_global_skills
 
 if TYPE_CHECKING:
     from canarchy_skills.library.search_result import SearchResult
@@ -65,11 +64,17 @@ class Project:
     def __init__(self, folder: StrPath | None = None, *, is_global: bool = False, library: Library | None = None):
         library = library or Library()
         self._workspace = Workspace.find(library.settings, folder, is_global)
-        self.library = library.for_project(self.root, is_global=is_global)
+        if not folder and is_home_with_global_skills(self.root, library.settings):
+            self._workspace = Workspace.find(library.settings, None, is_global=True)
+        self.library = library.for_project(self.root, is_global=self.is_global)
 
     @property
     def root(self) -> Path:
         return self._workspace.root
+
+    @property
+    def is_global(self) -> bool:
+        return self._workspace.is_global
 
     def add(
         self,
@@ -92,6 +97,7 @@ class Project:
         """
         from canarchy_skills.project.commands import add
         from canarchy_skills.project.commands.candidates import Selection, adopted_candidates, typed_candidates
+        from canarchy_skills.project.commands.names import agents_meant
 
         with self._changing(options) as (state, fetcher), self.library.session() as operation:
             operation.import_while_waiting(*_NEEDED_TO_INSTALL)
@@ -102,12 +108,13 @@ class Project:
             candidates = typed_candidates(state, fetcher, refs, selection, name)
             if adopt:
                 candidates += adopted_candidates(fetcher, absolute(adopt))
-            flags = add.Flags(no_deps, allow_hidden_text, options.force)
-            additions = add.fetch_candidates(state, fetcher, candidates, flags, all_agents)
-            add.warn_of_unused_parts(state.workspace, additions, all_agents, self.library.warn)
+            flags = add.Flags(no_deps, allow_hidden_text, options.force, agents_meant(state.workspace, agents))
+            batch = add.fetch_candidates(state, fetcher, candidates, flags, all_agents)
+            add.warn_of_unused_parts(state.workspace, batch.additions, all_agents, self.library.warn)
             # After a dry run, skills.toml does not have the agents that were asked for.
             hinted_agents = agents if options.dry_run else ()
-            return add.install_additions(state, fetcher, additions, all_agents, hinted_agents, options)
+            install = partial(add.install_additions, state, fetcher, all_agents, hinted_agents, options)
+            return add.install_batch(batch, install, take_all=take_all or "*" in skills)
 
     def offered(self, source: str, *, agents: Sequence[str] = ()) -> list[SearchResult]:
         """Returns the skills that `add` would take from a source with `take_all`."""
@@ -142,23 +149,27 @@ class Project:
             goal = Goal(state.manifest.skills, update=_these_or_all(state, fetcher, names))
             if names:
                 _warn_of_fixed_commits(state, fetcher, goal.update)
-            install = partial(apply, state, fetcher, state.manifest, options=options)
+            about = goal.update if names and options.force else ()  # Restored, even if they have no update.
+            install = partial(apply, state, fetcher, state.manifest, options=options, about=about)
             return as_far_as_possible(state, fetcher, goal, install)
 
-    def remove(self, names: Sequence[str], *, options: Options = _DEFAULT) -> Changes:
-        """Removes these skills, and the dependencies that nothing else needs."""
-        from canarchy_skills.project.commands.remove import remove
+    def remove(self, names: Sequence[str], *, agents: Sequence[str] = (), options: Options = _DEFAULT) -> Changes:
+        """Removes these skills, and the dependencies that nothing else needs. `agents` limits that to some agents."""
+        from canarchy_skills.project.commands.names import agents_meant
+        from canarchy_skills.project.commands.remove import remove, remove_from_agents
 
         with self._changing(options) as (state, fetcher):
-            going = {_installed_name(state, fetcher, name) for name in names}
-            return remove(state, fetcher, going, options)
+            going = _these(state, fetcher, names)
+            if not agents or "*" in agents:
+                return remove(state, fetcher, going, options)
+            return remove_from_agents(state, fetcher, going, agents_meant(state.workspace, agents), options)
 
     def set_enabled(self, names: Sequence[str], on: bool, *, options: Options = _DEFAULT) -> Changes:
         """Enables or disables skills. A disabled skill stays locked, and leaves the agents' folders."""
         from canarchy_skills.project.commands.enable import set_enabled
 
         with self._changing(options) as (state, fetcher):
-            return set_enabled(state, fetcher, [_installed_name(state, fetcher, name) for name in names], on, options)
+            return set_enabled(state, fetcher, sorted(_these(state, fetcher, names)), on, options)
 
     def patch(self, name: str, *, drop: bool = False, update: bool = False, options: Options = _DEFAULT) -> Changes:
         """Saves the edits of an installed skill as its patch.
@@ -184,6 +195,13 @@ class Project:
 
         with self._reading() as (state, fetcher):
             return listing.matching(state, fetcher, query)
+
+    def missing(self) -> list[str]:
+        """Returns the enabled skills that are missing from an agent's folder, as after a clone."""
+        from canarchy_skills.project.commands import listing
+
+        with self._reading() as (state, fetcher):
+            return listing.missing(state, fetcher)
 
     def unmanaged(self) -> list[Unmanaged]:
         """Returns the skills in the agents' folders that the lock does not install."""
@@ -326,25 +344,19 @@ def _installed_name(state: State, fetcher: Fetcher, typed: str) -> str:
     name = slug(typed)
     if name in state.lock or name in state.manifest.skills:
         return name
-    from canarchy_skills.project.commands.listing import describe
+    from canarchy_skills.project.commands.names import not_installed_error
 
-    for bundle, entry in state.lock.items():
-        if name in describe(fetcher, entry).entry.members:
-            message = f"{typed} is not installed by itself: it is part of the bundle {bundle}."
-            raise SkillError(Code.NOT_INSTALLED, message, f"Name {bundle}, for all of its skills.", bundle=bundle)
-    workspace = state.workspace
-    where = "your global skills" if workspace.is_global else f"the project at {workspace.root}"
-    reference, _, _ = typed.partition("@")
-    last_part = re.split(r"[/\\:#]", reference.rstrip("/\\"))[-1]  # Of `team:pdf`, or of an installed folder.
-    nearest = did_you_mean(last_part, {*state.lock, *state.manifest.skills})
-    hint = f"{nearest}{workspace.command('list')} shows what is."
-    raise SkillError(Code.NOT_INSTALLED, f"{typed} is not installed in {where}.", hint)
+    raise not_installed_error(state, fetcher, typed)
 
 
-def _these_or_all(state: State, fetcher: Fetcher, names: Sequence[str]) -> set[str]:
-    if not names:
-        return set(state.lock)
-    return {_installed_name(state, fetcher, name) for name in names}
+def _these(state: State, fetcher: Fetcher, words: Sequence[str]) -> set[str]:
+    from canarchy_skills.project.commands.names import skills_meant
+
+    return skills_meant(state, fetcher, words)
+
+
+def _these_or_all(state: State, fetcher: Fetcher, words: Sequence[str]) -> set[str]:
+    return _these(state, fetcher, words) if words else set(state.lock)
 
 
 def _warn_of_fixed_commits(state: State, fetcher: Fetcher, names: Collection[str]) -> None:

@@ -21,6 +21,10 @@ def _claude_folder() -> Path:
     return absolute(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude") / "skills"
 
 
+def _hermes_folder() -> Path:
+    return absolute(os.environ.get("HERMES_HOME") or "~/.hermes") / "skills"
+
+
 def _pygpt_folder() -> Path:
     if chosen := os.environ.get("PYGPT_WORKDIR"):
         return absolute(chosen) / "agents" / "skills"
@@ -56,6 +60,7 @@ AGENTS = {
     "goose": _own(SHARED),
     "cline": _own(SHARED),
     "kimi": _own(SHARED),
+    "openclaw": _own(SHARED),
     "pi": _own(SHARED),
     "warp": _own(SHARED),
     "zed": _own(SHARED),
@@ -66,6 +71,8 @@ AGENTS = {
     "continue": _own(".continue/skills"),
     "cortex": Agent(".cortex/skills", _in_home(".snowflake/cortex/skills")),
     "factory": _own(".factory/skills"),
+    "hermes": Agent(".hermes/skills", _hermes_folder),
+    "iflow": _own(".iflow/skills"),
     "junie": _own(".junie/skills"),
     "kilocode": _own(".kilocode/skills"),
     "kiro": _own(".kiro/skills"),
@@ -84,6 +91,8 @@ _SPELLINGS = {
     "droid": "factory",
     "gemini-cli": "gemini",
     "github-copilot": "copilot",
+    "hermes-agent": "hermes",
+    "iflow-cli": "iflow",
     "kilo": "kilocode",
     "kimi-cli": "kimi",
     "kimi-code-cli": "kimi",
@@ -95,16 +104,22 @@ _SPELLINGS = {
 
 
 def usual_name(agent: str) -> str:
-    """Returns an agent's name in `AGENTS`, or a folder as `./PATH`. Anything else is returned as it is."""
+    """Returns an agent's name in `AGENTS`, or a relative folder as `./PATH`. Anything else is returned as it is."""
     if not is_folder(agent):
-        return _SPELLINGS.get(agent, agent)
+        return _SPELLINGS.get(agent.lower(), agent.lower())
+    if _is_full_path(agent):
+        return agent
     path = follow("", agent.replace("\\", "/"))
-    return f"./{path}" if path and not agent.startswith("~") else agent
+    return f"./{path}" if path else agent
 
 
 def is_folder(agent: str) -> bool:
     """Whether a folder is named in place of an agent."""
     return agent.startswith(".") or "/" in agent or "\\" in agent
+
+
+def _is_full_path(folder: str) -> bool:
+    return folder.startswith("~") or os.path.isabs(folder)
 
 
 def default_agents(root: Path, is_global: bool) -> tuple[str, ...]:
@@ -151,18 +166,21 @@ def agent_problem(name: str, is_global: bool) -> str | None:
 
 def _folder_problem(name: str, is_global: bool) -> str | None:
     if is_global:
-        return f"{name} is a folder, and global skills go only where known agents look"
+        return None if _is_full_path(name) else f"{name} is a relative path, which global skills cannot have"
     if not name.startswith("./") or not is_safe(name.removeprefix("./")):
         return f"{name} is not a folder among the project's own files"
     return None
 
 
-def agent_hint(name: str) -> str:
+def agent_hint(name: str, is_global: bool) -> str:
     """Returns the hint that goes with `agent_problem`."""
+    if is_folder(name) and is_global:
+        return "Give its whole path, such as ~/.tool/skills."
     if is_folder(name):
         return "In a project, name a folder below its root and outside .git, such as ./tools/skills."
     if name in AGENTS:
         return "Use it with --global."
     first_word = name.partition("-")[0]
     known = f"The agents are {', '.join(AGENTS)}."
-    return f"{did_you_mean(first_word, AGENTS)}{known} For another, name its folder, such as ./tools/skills."
+    example = "~/.tool/skills" if is_global else "./tools/skills"
+    return f"{did_you_mean(first_word, AGENTS)}{known} For another, name its folder, such as {example}."

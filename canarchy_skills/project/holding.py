@@ -89,7 +89,7 @@ class _HeldBack:
                     self._record(fault, group)
             with_dependencies = self._with_dependencies(group)
             self._staying |= with_dependencies
-            is_edited = any(map(_is_about_edits, trouble.by_skill[name]))  # Its old pin would meet the same edits.
+            is_edited = any(map(is_about_edits, trouble.by_skill[name]))  # Its old pin would meet the same edits.
             if is_edited or with_dependencies.isdisjoint(were_moving):
                 self.left_alone |= group
         self.moving -= self._staying
@@ -142,7 +142,7 @@ class _HeldBack:
         named = [name for name in names if name in self._requirements]
         locked = [name for name in named if name in self._lock]
         again = ["update", *locked] if self._is_update and locked else ["sync"]
-        if _is_about_edits(fault):
+        if is_about_edits(fault):
             return f"For that, run {command(*again, '--force')}."
         if fault.code == Code.CONFIRMATION_REQUIRED:
             return f"To agree, run {command(*again, '--yes')}."
@@ -157,5 +157,6 @@ class _HeldBack:
         return ""
 
 
-def _is_about_edits(fault: Fault) -> bool:
+def is_about_edits(fault: Fault) -> bool:
+    """Whether a fault is that the user's files are in a skill's folder."""
     return fault.code == Code.CONFLICT and "files" in fault.detail

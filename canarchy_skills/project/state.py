@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from canarchy_skills.disk.files import read_if_there
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.plugin_path import PLUGIN
 from canarchy_skills.project.agents import is_folder
 from canarchy_skills.project.files import lock_merge, lockfile, receipts
 from canarchy_skills.project.files.lockfile import Lock, LockEntry
@@ -57,7 +59,7 @@ class State:
     @cached_property
     def known_agent_folders(self) -> set[Path]:
         """The real folder of every agent, chosen or not, and those that skills.toml names."""
-        named = filter(is_folder, self.manifest.agents or ())
+        named = filter(is_folder, self.manifest.all_agents)
         return {*self.workspace.all_agent_folders, *self.workspace.agent_folders(named)}
 
     @cached_property
@@ -66,6 +68,10 @@ class State:
         skills = self.manifest.skills
         strict = {name for name, requirement in skills.items() if not requirement.allow_hidden_text}
         return set(lockfile.reachable(self.lock, skills, without=strict))
+
+    def may_install_in(self, folder: Path) -> bool:
+        """Whether a real folder could be an agent's, so that our receipts for it count."""
+        return self.workspace.may_install_in(folder) or folder in self.known_agent_folders
 
     def requirement_for(self, name: str) -> Requirement:
         """Returns a locked skill's line in skills.toml or, for a dependency, a line that would change nothing."""
@@ -82,7 +88,36 @@ class State:
         else:
             hint = f"{self.workspace.command('add', 'REF')} starts one."
         message = f"There is no {self.manifest.file.path}."
-        raise SkillError(Code.CONFIG_INVALID, message, f"{hint} --project DIR names another project.")
+        if not self.workspace.is_global:
+            hint += " --project DIR names another project, and --global your own skills."
+        raise SkillError(Code.CONFIG_INVALID, message, hint)
+
+
+def folders_by_skill(manifest: ProjectManifest, lock: Lock) -> dict[str, list[Path]]:
+    """Returns the agents' folders of each locked skill. A dependency goes wherever a skill that needs it goes."""
+    by_agents: dict[tuple[str, ...] | None, list[str]] = {}
+    for name, requirement in manifest.skills.items():
+        by_agents.setdefault(requirement.agents, []).append(name)
+    usual = manifest.workspace.agent_folders(manifest.project_agents)
+    by_skill: dict[str, list[Path]] = {}
+    for agents, names in by_agents.items():
+        folders = usual if agents is None else manifest.workspace.agent_folders(agents)
+        for name in lockfile.reachable(lock, names):
+            by_skill[name] = list(dict.fromkeys(by_skill[name] + folders)) if name in by_skill else folders
+    return dict.fromkeys(lock, usual) | by_skill
+
+
+def lacking_a_folder(manifest: ProjectManifest, lock: Lock) -> list[str]:
+    """Returns the enabled skills that are missing from one of their agents' folders."""
+    agent_folders = folders_by_skill(manifest, lock)
+    return [name for name in enabled(manifest, lock) if not _is_there(lock[name], agent_folders[name])]
+
+
+def _is_there(entry: LockEntry, agent_folders: Sequence[Path]) -> bool:
+    found = [os.path.lexists(folder / name) for folder in agent_folders for name in entry.folder_names]
+    if entry.format == PLUGIN:  # Each agent gets only some of a plugin's folders.
+        return any(found)
+    return all(found)
 
 
 def enabled(manifest: ProjectManifest, lock: Lock) -> list[str]:

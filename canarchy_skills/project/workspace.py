@@ -131,7 +131,7 @@ class Workspace:
 
     def _agent_folder(self, name: str) -> Path:
         if is_folder(name):
-            return self.root / name
+            return absolute(name) if self.is_global else self.root / name
         agent = AGENTS[name]
         if self.is_global or agent.project_folder is None:
             return agent.global_folder()
@@ -149,6 +149,13 @@ class Workspace:
         if self.is_global:
             return True
         return real.is_relative_to(self.root) and is_safe(real.relative_to(self.root).as_posix())
+
+
+def is_home_with_global_skills(root: Path, settings: Settings) -> bool:
+    """Whether `root` is such a home, and no project yet. One started there would share the global skills' folders."""
+    if any(os.path.exists(root / name) for name in ("skills.toml", ".git")) or not has_home():
+        return False
+    return root == _real(Path.home()) and os.path.exists(settings.config_file.parent / "skills.toml")
 
 
 def state_folder_name(root: Path) -> str:

@@ -271,7 +271,7 @@ def test_the_command_line_says_what_it_did(user, repo, faults):
     assert said("add", f"{repo.url}#docx") == [added, f"Installed docx in {AGENTS}", "Wrote skills.toml, skills.lock"]
     assert said("verify") == ["Verified 1 skill."]
     assert said("disable", "docx") == ["- docx disabled", f"Removed docx from {AGENTS}", "Wrote skills.toml"]
-    assert said("list")[1] == f"docx   {revision}  -        (disabled) Does one thing well."
+    assert said("list")[1] == f"docx   {repo.url}  {revision}  -        (disabled) Does one thing well."
 
 
 @pytest.mark.parametrize("typed", ["team:pdf", "acme/skills#pdf@v1", ".agents/skills/pdf/"])

@@ -41,6 +41,29 @@ def test_an_edit_stops_every_command_about_its_skill_until_force_backs_it_up(use
     assert (user.files("pdf"), user.read("elsewhere/mine")) == (repo.files("skills/pdf"), "Mine.\n")
 
 
+def test_a_forced_update_restores_a_named_skill_that_has_no_update(user, repo):
+    user.add([f"{repo.url}#pdf"])
+    user.write(EDITS["changed"])
+    [(_, backup)] = user.update(["pdf"], force=True).backups
+    assert (backup / "SKILL.md").read_text() == "Mine.\n"
+    assert user.files("pdf") == repo.files("skills/pdf")
+
+
+@pytest.mark.parametrize("target", ["../../gone/pdf", "pdf"], ids=["dangling", "loop"])
+def test_a_link_that_leads_nowhere_goes_to_a_backup_and_stops_nothing(user, repo, target):
+    user.write({PDF: Link(target)})
+    [(_, backup)] = user.add([f"{repo.url}#pdf"]).backups
+    assert str(backup.readlink()) == target
+    assert user.files("pdf") == repo.files("skills/pdf")
+
+
+def test_a_disk_that_shows_every_file_as_777_needs_no_repair(user, repo):
+    user.add([f"{repo.url}#pdf"])
+    for path in (user.root / PDF).rglob("*"):
+        path.chmod(0o777)
+    assert (user.sync().steps, user.verify().faults) == ([], [])
+
+
 @pytest.mark.parametrize("edit", [EDITS["changed"], {f"{PDF}/run.sh": None}], ids=["changed", "deleted"])
 @pytest.mark.parametrize("force", [False, True])
 def test_an_edit_neither_blocks_nor_suffers_from_commands_about_other_skills(user, repo, edit, force):
@@ -96,7 +119,7 @@ def test_a_file_that_only_looks_like_macos_attributes_is_an_edit(user, repo, cha
 
 def test_a_hand_made_skill_keeps_its_name(user, repo):
     user.write(skill("pdf", "Mine.\n", under=CLAUDE))
-    assert "--as" in user.fails("SKILL_CONFLICT", "add", [repo.url], take_all=True).hint
+    assert "--as" in user.fails("SKILL_CONFLICT", "add", [repo.url], skills=["docx", "pdf"]).hint
 
 
 def test_a_hand_made_skill_may_take_the_place_of_a_disabled_one(user, repo):

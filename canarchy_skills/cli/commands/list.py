@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
@@ -12,12 +13,13 @@ from canarchy_skills.cli.options import in_project
 from canarchy_skills.cli.terminal import Styled, Terminal, short_path
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.revision import short
-from canarchy_skills.model.text.wording import shortened
+from canarchy_skills.model.text.wording import first_few, shortened
 
 if TYPE_CHECKING:
     from canarchy_skills.project.commands.listing import Installed
 
 _WIDEST_LICENSE = 24
+_WIDEST_SOURCE = 40
 
 
 @command("list", "skills list\nskills list pdf --global")
@@ -32,18 +34,23 @@ def main(run: Invocation, query: tuple[str, ...], unmanaged: bool) -> Outcome:
         return _list_unmanaged(run)
     skills = run.project.skills(" ".join(query))
     run.project.check_policy()
+    with suppress(SkillError):  # An agent's folder that may not be used does not stop a listing.
+        if missing := run.project.missing():
+            run.warn(f"Missing from an agent's folder: {first_few(missing)}. Run {run.project.command('sync')}.")
 
     def render(terminal: Terminal) -> None:
         rows = []
         for skill in skills:
             name = Styled(skill.name, "bold" if skill.enabled else "dim")
             license = shortened(skill.license or "-", _WIDEST_LICENSE)
-            rows.append((name, _revision(skill), license, _about(skill)))
-        terminal.table(("skill", "revision", "licence", "about"), rows, cut=True)
+            source = shortened(skill.source_ref.removeprefix("github:"), _WIDEST_SOURCE)
+            rows.append((name, source, _revision(skill), license, _about(skill)))
+        terminal.table(("skill", "source", "revision", "licence", "about"), rows, cut=True)
         if not skills and query:
             terminal.note("No installed skill matches.")
         elif not skills:
             terminal.note("No skills are installed. `skills add REF` adds one.")
+            terminal.note("--global lists your own skills, and --unmanaged those that were installed another way.")
 
     return Outcome({"skills": skills}, render)
 

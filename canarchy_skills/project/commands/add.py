@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from canarchy_skills.disk.files import absolute
 from canarchy_skills.formats.install_layout import member_names
 from canarchy_skills.library import Library
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, Fault, PartialFailure, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import follow, parent, slug
 from canarchy_skills.model.plugin_path import unpinned
@@ -22,18 +20,19 @@ from canarchy_skills.model.reference import Reference, format_reference
 from canarchy_skills.model.revision import exact_text, short
 from canarchy_skills.model.text.secrets import redact
 from canarchy_skills.model.text.wording import command_hint
-from canarchy_skills.project.agents import agent_hint, agent_problem, default_agents, every_agent, is_folder, usual_name
+from canarchy_skills.project.agents import default_agents
 from canarchy_skills.project.commands import offers
 from canarchy_skills.project.commands.candidates import Candidate
+from canarchy_skills.project.commands.names import agents_meant
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files.manifest import Requirement, is_name
-from canarchy_skills.project.holding import as_far_as_possible
+from canarchy_skills.project.holding import as_far_as_possible, is_about_edits
 from canarchy_skills.project.install.apply import apply
 from canarchy_skills.project.install.changes import Changes, Options
 from canarchy_skills.project.resolution import Goal, Resolution
 from canarchy_skills.project.resolve.lock_check import is_skill_of
 from canarchy_skills.project.state import State, enabled
-from canarchy_skills.project.workspace import Workspace, current_folder
+from canarchy_skills.project.workspace import Workspace
 
 
 class Flags(NamedTuple):
@@ -42,6 +41,8 @@ class Flags(NamedTuple):
     no_deps: bool
     allow_hidden_text: bool
     force: bool
+    agents: Sequence[str]
+    """Those that were asked for, which a skill with agents of its own gains."""
 
 
 class Addition(NamedTuple):
@@ -53,13 +54,17 @@ class Addition(NamedTuple):
     """False for a skill that is locked already, and was given no new revision."""
 
 
+class Batch(NamedTuple):
+    """The skills of one `add`, by installed name, and a fault for each whose name the project has for another."""
+
+    additions: Mapping[str, Addition]
+    taken: Sequence[Fault]
+
+
 def choose_agents(state: State, typed: Sequence[str]) -> list[str]:
     """Returns the project's agents, then those asked for. A new project with neither gets the default."""
     workspace = state.workspace
-    asked = [agent for text in typed for agent in _agents_meant(workspace, text)]
-    for agent in asked:
-        if problem := agent_problem(agent, workspace.is_global):
-            raise SkillError(Code.INVALID_ARGUMENTS, f"{problem}.", agent_hint(agent))
+    asked = agents_meant(workspace, typed)
     if state.manifest.agents is not None:
         current = state.manifest.agents
     elif state.lock or not asked:
@@ -71,8 +76,8 @@ def choose_agents(state: State, typed: Sequence[str]) -> list[str]:
 
 def fetch_candidates(
     state: State, fetcher: Fetcher, candidates: Sequence[Candidate], flags: Flags, agents: Sequence[str]
-) -> dict[str, Addition]:
-    """Fetches the candidates in one batch, and returns them by installed name."""
+) -> Batch:
+    """Fetches the candidates together."""
     try:
         return _additions(state, fetcher, candidates, flags)
     except SkillError as error:
@@ -83,12 +88,13 @@ def fetch_candidates(
     return _additions(state, fetcher, builds, flags)
 
 
-def _additions(state: State, fetcher: Fetcher, candidates: Sequence[Candidate], flags: Flags) -> dict[str, Addition]:
+def _additions(state: State, fetcher: Fetcher, candidates: Sequence[Candidate], flags: Flags) -> Batch:
     requests = [
         Request(candidate.ref, None, flags.allow_hidden_text or _may_already_hide_text(state, candidate))
         for candidate in candidates
     ]
     additions: dict[str, Addition] = {}
+    taken: list[Fault] = []
     for candidate, fetched in zip(candidates, fetcher.library.fetch_all(requests), strict=True):
         name = _installed_name(candidate, fetched)
         if fetched.skill.is_plugin:
@@ -99,8 +105,13 @@ def _additions(state: State, fetcher: Fetcher, candidates: Sequence[Candidate], 
         fetcher.approvals.approve([fetched.source, fetched.via.source] if fetched.via else [fetched.source])
         if fetched.skill.origin:
             fetcher.approvals.approve([fetched.skill.origin.source])
-        additions[name] = _addition(state, fetcher.library, name, candidate.typed, fetched, flags)
-    return additions
+        try:
+            additions[name] = _addition(state, fetcher.library, name, candidate.typed, fetched, flags)
+        except SkillError as error:
+            if error.code != Code.CONFLICT:
+                raise
+            taken += [fault._replace(detail={"skills": [name]}) for fault in error.faults]
+    return Batch(additions, taken)
 
 
 def _refuse_empty_plugin(plugin: Fetched, limits: Limits) -> None:
@@ -125,13 +136,33 @@ def warn_of_unused_parts(
             warn(f"Only Claude Code loads the agents, commands and servers of {name}. For that, run {command}.")
 
 
+def install_batch(batch: Batch, install: Callable[[Mapping[str, Addition]], Changes], *, take_all: bool) -> Changes:
+    """Installs all of a batch or nothing. With `take_all`, it leaves out only the skills whose names are taken."""
+    if batch.taken and not (take_all and batch.additions):
+        raise SkillError.of(batch.taken)
+    faults = list(batch.taken)
+    try:
+        changes = install(batch.additions)
+    except PartialFailure as failure:
+        raise PartialFailure([*faults, *failure.faults], failure.result) from None
+    except SkillError as error:  # Only planning the install tells whose folders are in the way.
+        in_the_way = {Path(fault.detail["path"]).name for fault in error.faults if is_about_edits(fault)}
+        rest = {name: addition for name, addition in batch.additions.items() if name not in in_the_way}
+        if not take_all or len(rest) in (0, len(batch.additions)):
+            raise
+        return install_batch(Batch(rest, [*faults, *error.faults]), install, take_all=True)
+    if faults:
+        raise PartialFailure(faults, changes)
+    return changes
+
+
 def install_additions(
     state: State,
     fetcher: Fetcher,
-    additions: Mapping[str, Addition],
     agents: Sequence[str],
     hinted_agents: Sequence[str],
     options: Options,
+    additions: Mapping[str, Addition],
 ) -> Changes:
     """Records and installs the additions, and warns of what they lack, with commands that name `hinted_agents`."""
     from canarchy_skills.project.commands import missing  # Not before the fetch, which it would delay.
@@ -147,20 +178,6 @@ def install_additions(
         return replace(changes, remedies=remedies)
 
     return as_far_as_possible(state, fetcher, Goal(manifest.skills, added=new_pins), install, essential=additions)
-
-
-def _agents_meant(workspace: Workspace, typed: str) -> list[str]:
-    """Returns the agents that a word after `--agent` means. A folder counts from the current one, if in the project."""
-    if typed == "*":
-        return every_agent(workspace.root, workspace.is_global)
-    if is_folder(typed) and not workspace.is_global:
-        here = current_folder()
-        folder = absolute(typed) if typed.startswith("~") else Path(typed)
-        start = here if here.is_relative_to(workspace.root) else workspace.root
-        folder = Path(os.path.normpath(start / folder))
-        if workspace.root in folder.parents:
-            typed = f"./{folder.relative_to(workspace.root).as_posix()}"
-    return [usual_name(typed)]
 
 
 def _replaced_by_plugins(state: State, additions: Mapping[str, Addition]) -> list[str]:
@@ -218,6 +235,7 @@ def _addition(state: State, library: Library, name: str, typed: Reference, fetch
         ref=ref,
         enabled=previous.enabled,
         patch=previous.patch,
+        agents=None if previous.agents is None else tuple(dict.fromkeys([*previous.agents, *flags.agents])),
         no_deps=previous.no_deps or flags.no_deps,
         allow_hidden_text=previous.allow_hidden_text or flags.allow_hidden_text,
     )

@@ -62,6 +62,8 @@ def typed_candidates(
     candidates = [_named_candidate(fetcher.library, texts[0], skill, selection.agents) for skill in skills]
     if plugins:
         candidates += [Candidate(ref, ref) for ref in parse_plugins(texts, plugins)]
+    if not take_all and not candidates:
+        candidates = _named_after_source(fetcher.library, texts, selection.agents)
     if take_all or not candidates:
         selection = selection._replace(skills=skills, take_all=take_all)
         for text in texts:
@@ -91,6 +93,20 @@ def _candidates_for(state: State, fetcher: Fetcher, ref: Reference, selection: S
     if _is_bare_name(ref) and not selection.take_all and slug(ref.skill or "") in state.lock:
         return [_installed_candidate(state, fetcher, ref)]
     return _expand(state, fetcher.library, ref, selection)
+
+
+def _named_after_source(library: Library, texts: Sequence[str], agents: Sequence[str]) -> list[Candidate]:
+    """Returns the skills of `SOURCE NAME[@REV]…`, as `gh skill install` takes them, if the source has all those."""
+    if len(texts) < 2:
+        return []
+    place, *names = map(parse, texts)
+    if not place.source or place.skill or not all(map(_is_bare_name, names)):
+        return []
+    with suppress(SkillError):  # The source may be one skill, or a plugin, with nothing to choose from.
+        refs = [parse(texts[0], skill=name.skill, rev=name.rev.text if name.rev else None) for name in names]
+        if all(offers.named(library, ref._replace(skill=None), ref.skill or "", agents) for ref in refs):
+            return [Candidate(ref, ref) for ref in refs]
+    return []
 
 
 def _named_candidate(library: Library, text: str, skill: str, agents: Sequence[str]) -> Candidate:

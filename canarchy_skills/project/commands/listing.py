@@ -20,7 +20,7 @@ from canarchy_skills.model.text.wording import one_line
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.resolution import with_description
-from canarchy_skills.project.state import State
+from canarchy_skills.project.state import State, lacking_a_folder
 
 if TYPE_CHECKING:
     from canarchy_skills.ranking.table import Document
@@ -42,6 +42,7 @@ class Installed:
     """The installed names of a bundle's skills."""
     license: str | None = None
     """None also for a skill that is not cached."""
+    source_ref: str = ""
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -51,6 +52,7 @@ class Installed:
             "explicit_only": self.explicit_only,
             "format": self.format,
             "pin": self.pin,
+            "source_ref": self.source_ref,
             "sha256": self.sha256,
             "required_by": self.required_by,
             "holds": self.holds,
@@ -77,6 +79,12 @@ def installed(state: State, fetcher: Fetcher) -> list[Installed]:
     return [
         _row(entry, license, entry.name in are_enabled, state.required_by[entry.name]) for entry, license in described
     ]
+
+
+def missing(state: State, fetcher: Fetcher) -> list[str]:
+    """Returns the enabled skills that are missing from an agent's folder."""
+    lock = {name: describe(fetcher, entry).entry for name, entry in state.lock.items()}
+    return sorted(lacking_a_folder(state.manifest, lock))
 
 
 def describe(fetcher: Fetcher, entry: LockEntry) -> Described:
@@ -109,6 +117,7 @@ def _row(entry: LockEntry, license: str | None, is_enabled: bool, required_by: S
         sha256=entry.sha256 or None,
         required_by=required_by,
         holds=list(entry.members),
+        source_ref=entry.named_source,
         license=excerpt(without_hidden(license)) if license else None,
     )
 

@@ -2,40 +2,83 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Collection, Sequence
-from pathlib import Path
+from functools import partial
 
 from canarchy_skills.model.errors import Code, PartialFailure, SkillError
-from canarchy_skills.model.plugin_path import PLUGIN
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files import lockfile
-from canarchy_skills.project.files.lockfile import Lock, LockEntry
+from canarchy_skills.project.files.lockfile import Lock
 from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.holding import as_far_as_possible
 from canarchy_skills.project.install.apply import apply
 from canarchy_skills.project.install.changes import Changes, Options
 from canarchy_skills.project.resolution import Goal, Resolution
-from canarchy_skills.project.state import State, enabled
+from canarchy_skills.project.state import State, enabled, folders_by_skill, lacking_a_folder
 from canarchy_skills.project.trouble import Trouble
+from canarchy_skills.project.workspace import Workspace
 
 
 def remove(state: State, fetcher: Fetcher, names: Collection[str], options: Options) -> Changes:
     """Removes these skills, unless one that stays depends on them."""
+    return uninstall(state, fetcher, _without(state, names), options)
+
+
+def remove_from_agents(
+    state: State, fetcher: Fetcher, names: Collection[str], agents: Sequence[str], options: Options
+) -> Changes:
+    """Takes these skills from some agents, and leaves them to the others. One that no agent keeps is removed."""
+    state.require_manifest()
+    leaving = set(state.workspace.agent_folders(agents))
+    narrowed = {}
+    unwanted = set()
+    for name in state.manifest.skills.keys() & names:
+        requirement = state.manifest.skills[name]
+        before = state.manifest.project_agents if requirement.agents is None else requirement.agents
+        after = _other_agents(state.workspace, before, agents)
+        if not after:
+            unwanted.add(name)
+        elif after != before:
+            narrowed[name] = requirement._replace(agents=after)
+    manifest = _without(state, unwanted).changed(narrowed)
+
+    folders = folders_by_skill(manifest, state.lock)
+    for name in lockfile.reachable(state.lock, manifest.skills):
+        if name in names and not leaving.isdisjoint(folders[name]):
+            raise _needed_error(name, state.required_by[name], "Remove them together.")
+    install = partial(apply, state, fetcher, manifest, options=options, about=names)
+    return as_far_as_possible(state, fetcher, Goal(manifest.skills), install, essential=names)
+
+
+def _other_agents(workspace: Workspace, agents: Sequence[str], leaving: Sequence[str]) -> tuple[str, ...]:
+    """Returns the `agents` that are not `leaving`. Raises if one of them reads the folder of one that is."""
+    folders = workspace.agent_folders(leaving)
+    staying = tuple(agent for agent in agents if workspace.agent_folders([agent])[0] not in folders)
+    # `agents` is the shared folder itself, so any agent that reads it may stand for it.
+    if sharing := [agent for agent in agents if agent not in (*staying, *leaving, "agents")]:
+        message = f"{', '.join(sharing)} would lose it too, by reading the same folder."
+        raise SkillError(Code.CONFLICT, message, "If you mean that, name each of them with --agent.")
+    return staying
+
+
+def _without(state: State, names: Collection[str]) -> ProjectManifest:
+    """Returns the manifest without these skills. Raises if one that stays depends on them."""
     staying = lockfile.reachable(state.lock, state.manifest.skills, without=names)
     for name in sorted(names):
         dependents = sorted(other for other in staying if name in state.lock[other].dependencies)
         if dependents:
-            message = f"{name} is needed by {', '.join(dependents)}."
             hint = "Remove them together."
             if name in state.manifest.skills:
                 hint += (
                     f" To keep {name} only for as long as it is needed, move its reference in skills.toml from "
                     f"[skills] to [dependencies], and run {state.workspace.command('sync')}."
                 )
-            raise SkillError(Code.CONFLICT, message, hint, required_by=dependents)
-    manifest = state.manifest.changed(drop=state.manifest.skills.keys() & names)
-    return uninstall(state, fetcher, manifest, options)
+            raise _needed_error(name, dependents, hint)
+    return state.manifest.changed(drop=state.manifest.skills.keys() & names)
+
+
+def _needed_error(name: str, dependents: Sequence[str], hint: str) -> SkillError:
+    return SkillError(Code.CONFLICT, f"{name} is needed by {', '.join(dependents)}.", hint, required_by=dependents)
 
 
 def uninstall(state: State, fetcher: Fetcher, manifest: ProjectManifest, options: Options) -> Changes:
@@ -83,9 +126,8 @@ def _installing_the_rest(state: State, fetcher: Fetcher, manifest: ProjectManife
 
 def _missing(manifest: ProjectManifest, lock: Lock) -> set[str]:
     """Returns the enabled skills that are not locked yet, or lack a folder."""
-    agent_folders = manifest.agent_folders()
     missing = {name for name, requirement in manifest.skills.items() if requirement.enabled and name not in lock}
-    return missing | {name for name in enabled(manifest, lock) if not _is_there(lock[name], agent_folders)}
+    return missing | set(lacking_a_folder(manifest, lock))
 
 
 def _loses_an_inner_skill(state: State, manifest: ProjectManifest) -> bool:
@@ -94,10 +136,3 @@ def _loses_an_inner_skill(state: State, manifest: ProjectManifest) -> bool:
     going = set(state.enabled) - staying
     places = {state.lock[name].place for name in staying}
     return any(not places.isdisjoint(state.lock[name].place.parents) for name in going)
-
-
-def _is_there(entry: LockEntry, agent_folders: Sequence[Path]) -> bool:
-    found = [os.path.lexists(folder / name) for folder in agent_folders for name in entry.folder_names]
-    if entry.format == PLUGIN:  # Each agent gets only some of a plugin's folders.
-        return any(found)
-    return all(found)

@@ -22,7 +22,7 @@ from canarchy_skills.project.commands.listing import describe
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.install.generated import is_package
-from canarchy_skills.project.state import State
+from canarchy_skills.project.state import State, folders_by_skill
 from canarchy_skills.project.workspace import Workspace
 
 _MARKS_OF_A_SKILL = (ENTRY.lower(), "plugin.json")
@@ -56,10 +56,10 @@ def unmanaged_skills(state: State, fetcher: Fetcher) -> list[Unmanaged]:
 def _managed_folders(state: State, fetcher: Fetcher) -> Iterator[Path]:
     """Yields the folders that the lock installs, and those that it reads local skills from."""
     workspace = state.workspace
-    agent_folders = state.manifest.agent_folders()
+    agent_folders = folders_by_skill(state.manifest, state.lock)
     for name in state.enabled:
         entry = describe(fetcher, state.lock[name]).entry
-        for folder in agent_folders:
+        for folder in agent_folders[name]:
             yield from (folder / folder_name for folder_name in _names_in(workspace, folder, entry))
         source = workspace.parse(entry.pin).source
         if source and source.path:

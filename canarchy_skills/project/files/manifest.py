@@ -33,10 +33,12 @@ class Requirement(NamedTuple):
     allow_hidden_text: bool = False
     patch: str = ""
     """The file with the project's edits of it."""
+    agents: tuple[str, ...] | None = None
+    """The agents that get it, if those are not the project's."""
 
-    def to_toml(self) -> dict[str, str | bool]:
+    def to_toml(self) -> dict[str, str | bool | list[str]]:
         """Returns the keys to write, which leave out every default."""
-        table: dict[str, str | bool] = {"ref": self.ref}
+        table: dict[str, str | bool | list[str]] = {"ref": self.ref}
         if not self.enabled:
             table["enabled"] = False
         if self.no_deps:
@@ -45,6 +47,8 @@ class Requirement(NamedTuple):
             table["allow_hidden_text"] = True
         if self.patch:
             table["patch"] = self.patch
+        if self.agents is not None:
+            table["agents"] = list(self.agents)
         return table
 
 
@@ -71,12 +75,22 @@ class ProjectManifest(NamedTuple):
     def patch_paths(self) -> set[str]:
         return {requirement.patch for requirement in self.skills.values() if requirement.patch}
 
-    def agent_folders(self) -> list[Path]:
-        """Returns the folders to fill: those of the file's agents, or else of the default ones."""
-        workspace = self.workspace
+    @property
+    def project_agents(self) -> tuple[str, ...]:
+        """The agents of a skill that names none: the file's, or else the default ones."""
         if self.agents is None:
-            return workspace.agent_folders(default_agents(workspace.root, workspace.is_global))
-        return workspace.agent_folders(self.agents)
+            return default_agents(self.workspace.root, self.workspace.is_global)
+        return self.agents
+
+    @property
+    def all_agents(self) -> list[str]:
+        """The project's agents, and those of single skills."""
+        own = [agent for requirement in self.skills.values() for agent in requirement.agents or ()]
+        return list(dict.fromkeys([*self.project_agents, *own]))
+
+    def agent_folders(self) -> list[Path]:
+        """Returns every folder that gets some skill."""
+        return self.workspace.agent_folders(self.all_agents)
 
     def changed(
         self, put: Mapping[str, Requirement] = {}, drop: Collection[str] = (), agents: Sequence[str] | None = None
@@ -161,7 +175,7 @@ def _parse(workspace: Workspace, file: TomlFile) -> ProjectManifest:
     file.check_version(_VERSION)
     # The library reads the policy, and only once a skill is needed: `remove` must work whatever it says.
     file.check_keys(file.values, ("version", "agents", "skills", "dependencies", "policy"))
-    agents = _read_agents(file, workspace.is_global)
+    agents = _read_agents(file, file.values, workspace.is_global)
 
     skills = {}
     patched_by: dict[str, str] = {}
@@ -186,14 +200,14 @@ def _parse(workspace: Workspace, file: TomlFile) -> ProjectManifest:
     return ProjectManifest(workspace, file, agents, skills, keys, dependencies)
 
 
-def _read_agents(file: TomlFile, is_global: bool) -> tuple[str, ...] | None:
-    if "agents" not in file.values:
+def _read_agents(file: TomlFile, table: dict[str, Any], is_global: bool, *above: Key) -> tuple[str, ...] | None:
+    if "agents" not in table:
         return None
-    agents = tuple(map(usual_name, file.texts(file.values, "agents")))
+    agents = tuple(map(usual_name, file.texts(table, "agents", *above)))
     for agent in agents:
         if problem := agent_problem(agent, is_global):
             code = Code.UNSAFE if is_folder(agent) and not is_global else Code.CONFIG_INVALID
-            raise file.invalid(problem, "agents", hint=agent_hint(agent), code=code)
+            raise file.invalid(problem, *above, "agents", hint=agent_hint(agent, is_global), code=code)
     return agents
 
 
@@ -204,9 +218,10 @@ def _read_requirement(workspace: Workspace, file: TomlFile, key: str, value: Any
     table = {"ref": value} if isinstance(value, str) else value
     if not isinstance(table, dict) or "ref" not in table:
         raise file.invalid(f"{key} must be a reference in quotes, or a table with a ref", *above, hint=_EXAMPLE)
-    file.check_keys(table, ("ref", "enabled", "no_deps", "allow_hidden_text", "patch"), *above)
+    file.check_keys(table, ("ref", "enabled", "no_deps", "allow_hidden_text", "patch", "agents"), *above)
     return Requirement(
         patch=patch_path(file, table, *above),
+        agents=_read_agents(file, table, workspace.is_global, *above),
         enabled=file.get(table, "enabled", bool, True, *above),
         no_deps=file.get(table, "no_deps", bool, False, *above),
         allow_hidden_text=file.get(table, "allow_hidden_text", bool, False, *above),

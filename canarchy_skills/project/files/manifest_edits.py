@@ -6,7 +6,7 @@ import tomlkit
 from tomlkit import TOMLDocument
 from tomlkit.items import InlineTable, String, Table
 
-Fields = Mapping[str, str | bool]
+Fields = Mapping[str, str | bool | list[str]]
 """One skill's `ref`, and any other keys that it has."""
 
 

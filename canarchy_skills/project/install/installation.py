@@ -17,7 +17,7 @@ from canarchy_skills.project.install.ownership import OwnedFiles, owned_files
 from canarchy_skills.project.install.plan import Step, plan
 from canarchy_skills.project.install.wanted import WantedFolder, wanted_folders
 from canarchy_skills.project.resolution import Resolution, ResolvedSkill
-from canarchy_skills.project.state import State, enabled
+from canarchy_skills.project.state import State, enabled, folders_by_skill
 from canarchy_skills.project.trouble import Trouble
 
 
@@ -107,16 +107,18 @@ def plan_installation(
     """Returns what it takes to go from the project in `state` to this manifest and resolution."""
     workspace = state.workspace
     agent_folders = manifest.agent_folders()
+    by_skill = folders_by_skill(manifest, resolution.lock)
     resolved = resolution.skills
     left_alone = _LeftAlone(state.manifest, manifest, resolution)
 
     are_enabled = enabled(manifest, resolution.lock)
     skills = _installed_first(state.lock, [resolved[name] for name in are_enabled if name in resolved])
     places = {resolution.lock[name].place for name in are_enabled}
-    wanted = wanted_folders(workspace, agent_folders, skills, places, fetcher.library.settings.limits)
+    wanted = wanted_folders(workspace, by_skill, skills, places, fetcher.library.settings.limits)
 
-    installing = resolved.keys() & are_enabled
-    owned = owned_files(state, fetcher, agent_folders, resolved, installing, left_alone.skills)
+    old_and_new = _with_old_folders(state, manifest, by_skill)
+    installing = {name for name in resolved.keys() & are_enabled if old_and_new[name] == by_skill[name]}
+    owned = owned_files(state, fetcher, old_and_new, resolved, installing, left_alone.skills)
     disk = {path: _read(path, wanted, owned) for path in {*wanted, *owned}}
     owned |= _owned_in_other_forms(wanted, owned, disk)
     installation = left_alone.spare(_planned(wanted, owned, disk))
@@ -133,6 +135,16 @@ def plan_installation(
             disk[path] = _read(path, wanted, owned)
         installation = left_alone.spare(_planned(wanted, owned, disk))
     return installation._replace(unmanaged=frozenset(others).difference(owned))
+
+
+def _with_old_folders(
+    state: State, manifest: ProjectManifest, by_skill: Mapping[str, list[Path]]
+) -> Mapping[str, list[Path]]:
+    """Returns each skill's agents' folders, followed by those that it has only in `state`."""
+    if manifest is state.manifest and by_skill.keys() == state.lock.keys():
+        return by_skill
+    old = folders_by_skill(state.manifest, state.lock)
+    return {name: list(dict.fromkeys(by_skill.get(name, []) + old.get(name, []))) for name in {*old, *by_skill}}
 
 
 def _installed_first(old_lock: Lock, skills: Iterable[ResolvedSkill]) -> list[ResolvedSkill]:

@@ -56,14 +56,15 @@ class OwnedFiles(NamedTuple):
 def owned_files(
     state: State,
     fetcher: Fetcher,
-    agent_folders: Sequence[Path],
+    folders_by_skill: Mapping[str, Sequence[Path]],
     resolved: ResolvedSkills,
     installing: Collection[str],
     left_alone: Collection[str],
 ) -> dict[Path, OwnedFiles]:
     """Returns what the receipts and the old lock say of each folder.
 
-    `installing` names the skills that are wanted. The pins of those in `left_alone` are not fetched.
+    `installing` names the skills that are wanted wherever they were.
+    The pins of those in `left_alone` are not fetched.
     """
     owned = _by_receipts(state)
     were_enabled = set(state.enabled)
@@ -71,6 +72,7 @@ def owned_files(
     for name, entry in state.lock.items():
         if name in left_alone or (name in installing and resolved[name].entry.pin_and_patch == entry.pin_and_patch):
             continue
+        agent_folders = folders_by_skill[name]
         likely_paths = _likely_paths(entry, agent_folders)
         # Only a pinned entry can be skipped unread: the lock does not list the members of a project's own folder.
         if entry.revision and not any(map(os.path.lexists, likely_paths)):
@@ -99,7 +101,7 @@ def _by_receipts(state: State) -> dict[Path, OwnedFiles]:
         files = frozenset((name, file_hash) for name, file_hash in receipt.files.items() if file_hash)
         owned[path] = OwnedFiles.from_hashes(receipt.skill, files, is_proof=False)
     for path, receipt in state.records.receipts.items():
-        if state.workspace.may_install_in(path.parent):
+        if state.may_install_in(path.parent):
             ours = OwnedFiles.from_hashes(receipt.skill, frozenset(receipt.files.items()), is_proof=True)
             owned[path] = owned.get(path, OwnedFiles()) | ours
     return owned

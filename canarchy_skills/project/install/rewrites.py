@@ -51,7 +51,7 @@ def records(
     kept = {
         path: receipt
         for path, receipt in old.receipts.items()
-        if path in left_alone or not workspace.may_install_in(path.parent)
+        if path in left_alone or not state.may_install_in(path.parent)
     }
     by_name = {str(path): receipt for path, receipt in (kept | installed).items()}
     raw = receipts.render(by_name, old.approved_sources | newly_approved, installation.unmanaged)

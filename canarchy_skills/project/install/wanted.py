@@ -1,7 +1,7 @@
 """Works out what each agent's folder should contain."""
 
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -65,7 +65,7 @@ class SourceFolders:
 
 def wanted_folders(
     workspace: Workspace,
-    agent_folders: Sequence[Path],
+    folders_by_skill: Mapping[str, Sequence[Path]],
     skills: Iterable[ResolvedSkill],
     places: Collection[PurePosixPath],
     limits: Limits,
@@ -74,10 +74,11 @@ def wanted_folders(
 
     `places` has the `place` of every enabled skill, resolved or not.
     """
-    named_folders = set(agent_folders) - workspace.all_agent_folders
     wanted: dict[Path, WantedFolder] = {}
     for skill in skills:
         name = skill.entry.name
+        agent_folders = folders_by_skill[name]
+        named_folders = set(agent_folders) - workspace.all_agent_folders
         source_folders = SourceFolders(workspace, [skill.entry], [skill.fetched])
         with blaming(name):
             _refuse_installing_into_itself(name, skill.fetched, agent_folders)

@@ -1,0 +1,118 @@
+"""Works out which agents, and which of a project's skills, the words of a command mean."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+
+from canarchy_skills.disk.files import absolute
+from canarchy_skills.model.errors import Code, SkillError, did_you_mean
+from canarchy_skills.model.paths import slug
+from canarchy_skills.model.plugin_path import unpinned
+from canarchy_skills.model.reference import Reference, parse
+from canarchy_skills.model.source import Source
+from canarchy_skills.project.agents import agent_hint, agent_problem, every_agent, is_folder, usual_name
+from canarchy_skills.project.commands.listing import describe
+from canarchy_skills.project.fetcher import Fetcher
+from canarchy_skills.project.files.lockfile import LockEntry
+from canarchy_skills.project.state import State
+from canarchy_skills.project.workspace import Workspace, current_folder
+
+
+def agents_meant(workspace: Workspace, words: Iterable[str]) -> list[str]:
+    """Returns the agents that the words after `--agent` mean, as skills.toml names them."""
+    agents = []
+    for typed in words:
+        if typed in ("*", "all"):
+            agents += every_agent(workspace.root, workspace.is_global)
+        elif is_folder(typed):
+            agents.append(_folder_meant(workspace, typed))
+        else:
+            agents.append(usual_name(typed))
+    for agent in agents:
+        if problem := agent_problem(agent, workspace.is_global):
+            raise SkillError(Code.INVALID_ARGUMENTS, f"{problem}.", agent_hint(agent, workspace.is_global))
+    return agents
+
+
+def _folder_meant(workspace: Workspace, typed: str) -> str:
+    """Returns a folder from the project's root or, for global skills, from the home, so that it suits any machine."""
+    if workspace.is_global:
+        folder = Path(os.path.normpath(absolute(typed)))
+        if Path.home() in folder.parents:
+            return f"~/{folder.relative_to(Path.home()).as_posix()}"
+        return folder.as_posix()
+    here = current_folder()
+    start = here if here.is_relative_to(workspace.root) else workspace.root
+    folder = Path(os.path.normpath(absolute(typed) if typed.startswith("~") else start / typed))
+    if workspace.root in folder.parents:
+        typed = f"./{folder.relative_to(workspace.root).as_posix()}"
+    return usual_name(typed)
+
+
+def skills_meant(state: State, fetcher: Fetcher, words: Iterable[str]) -> set[str]:
+    """Returns the installed names that these words mean. Each is a name, a reference, a whole source, or `*`."""
+    everything = {*state.lock, *state.manifest.skills}
+    names = set()
+    for typed in words:
+        if typed == "*":
+            names |= everything
+        elif slug(typed) in everything:
+            names.add(slug(typed))
+        elif found := _locked_from(state, fetcher, typed):
+            names |= found
+        else:
+            raise not_installed_error(state, fetcher, typed)
+    return names
+
+
+def _locked_from(state: State, fetcher: Fetcher, typed: str) -> set[str]:
+    """Returns the locked skills that a reference covers. No source is read."""
+    try:
+        ref = parse(typed)
+    except SkillError:
+        return set()
+    if ref.rev:  # `update pdf@v2` must not look as if it took v2.
+        return set()
+    if not ref.source:
+        provider = fetcher.library.settings.providers.get((ref.provider or ref.skill or "").lower())
+        if not provider:
+            return set()
+        served = parse(provider.source)
+        ref = served._replace(skill=ref.skill) if ref.provider else served
+    return {name for name, entry in state.lock.items() if _covers(state.workspace, ref, entry)}
+
+
+def _covers(workspace: Workspace, ref: Reference, entry: LockEntry) -> bool:
+    """Whether a locked skill is from the source of `ref`, and has its name or is in its folder."""
+    sources = [workspace.parse(text).source for text in (entry.pin, entry.ref)]
+    if not any(source and ref.source and _spelling(source) == _spelling(ref.source) for source in sources):
+        return False
+    if not ref.skill:
+        return True
+    subpath = PurePosixPath(unpinned(entry.subpath))
+    return slug(ref.skill) in (entry.name, slug(subpath.name)) or subpath.is_relative_to(ref.skill)
+
+
+def _spelling(source: Source) -> str:
+    """Returns what the ways to write one source have in common."""
+    return str(Path(source.path).resolve()) if source.path else source.address.removesuffix(".git")
+
+
+def not_installed_error(state: State, fetcher: Fetcher, typed: str) -> SkillError:
+    """Returns the error for a word that means no installed skill, with the nearest name."""
+    for bundle, entry in state.lock.items():
+        if slug(typed) in describe(fetcher, entry).entry.members:
+            message = f"{typed} is not installed by itself: it is part of the bundle {bundle}."
+            return SkillError(Code.NOT_INSTALLED, message, f"Name {bundle}, for all of its skills.", bundle=bundle)
+    workspace = state.workspace
+    where = "your global skills" if workspace.is_global else f"the project at {workspace.root}"
+    reference, _, _ = typed.partition("@")
+    last_part = re.split(r"[/\\:#]", reference.rstrip("/\\"))[-1]  # Of `team:pdf`, or of an installed folder.
+    nearest = did_you_mean(last_part, {*state.lock, *state.manifest.skills})
+    hint = f"{nearest}{workspace.command('list')} shows what is."
+    if not workspace.is_global:
+        hint += " For your own skills, pass --global."
+    return SkillError(Code.NOT_INSTALLED, f"{typed} is not installed in {where}.", hint)

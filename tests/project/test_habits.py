@@ -1,0 +1,80 @@
+"""What people type from their habits with other installers."""
+
+import shutil
+
+import pytest
+
+from canarchy_skills import PartialFailure
+from tests.project.user import AGENTS, skill
+from tests.support import skill_md
+
+
+@pytest.fixture
+def other(host):
+    other = host.repository("other/skills")
+    other.commit(skill("tdd"))
+    return other
+
+
+def test_a_reference_stands_for_the_skills_that_came_from_it(user, repo, other):
+    user.home.ok("provider", "add", "team", repo.url)
+    user.add([repo.url, other.url], take_all=True)
+    repo.commit(skill("pdf", "Two.\n") | skill("docx", "Two.\n"))
+    other.commit(skill("tdd", "Two.\n"))
+    for word in (repo.url, repo.url.removesuffix(".git"), f"{repo.url}#skills", "team"):
+        assert [each.name for each in user.outdated([word])] == ["docx", "pdf"]
+    assert [each.name for each in user.update(["team:pdf"]).skills] == ["pdf"]
+    for word in (f"{repo.url}#tdd", f"{repo.url}#pdf@main", "starter", "."):
+        user.fails("SKILL_NOT_INSTALLED", "remove", [word])
+    user.remove([repo.url])
+    assert user.installed() == ["tdd"]
+    user.remove(["*"])
+    assert user.installed() == []
+
+
+def test_other_installers_words_run_our_commands(home, repo):
+    home.ok("install", repo.url, "pdf", "docx@main")
+    assert "#skills/docx@main" in (home.cwd / "skills.toml").read_text()
+    assert [row["source_ref"] for row in home.ok("ls").data["skills"]] == [repo.url] * 2
+    assert home.ok("check").command == "skills outdated"
+    home.ok("uninstall", "docx")
+    shutil.rmtree(home.cwd / AGENTS)
+    assert home.ok("list").warnings == ["Missing from an agent's folder: pdf. Run `skills sync`."]
+    home.ok("install")
+    assert home.ok("list").warnings == []
+
+
+def test_the_home_folder_means_the_global_skills_once_there_are_some(home, repo):
+    home.ok("add", f"{repo.url}#pdf", "--global")
+    home.ok("add", f"{repo.url}#docx", cwd=home.path)
+    home.ok("remove", "pdf", cwd=home.path)
+    assert [row["name"] for row in home.ok("list", "--global").data["skills"]] == ["docx"]
+    assert not (home.path / "skills.toml").exists()
+    assert "--global" in home.fails("SKILL_NOT_INSTALLED", "remove", "docx").error["hint"]
+    (home.path / "skills.toml").write_text("version = 1\n")
+    assert home.ok("list", cwd=home.path).data["skills"] == []
+
+
+def test_adding_a_whole_source_goes_on_past_the_names_that_are_taken(user, repo, other):
+    other.commit(skill("pdf", "Other.\n") | skill("mine"))
+    user.add([f"{repo.url}#pdf"])
+    user.write({f"{AGENTS}/mine/SKILL.md": skill_md("mine", body="Mine.\n")})
+    user.fails("SKILL_CONFLICT", "add", [other.url], skills=["tdd", "mine"])
+    user.fails("SKILL_CONFLICT", "add", [other.url], skills=["tdd", "pdf"])
+    with pytest.raises(PartialFailure) as raised:
+        user.add([other.url], take_all=True)
+    assert [fault.code for fault in raised.value.faults] == ["SKILL_CONFLICT"] * 2
+    assert list(user.requirements()) == ["pdf", "tdd"]
+    assert user.files("pdf") == repo.files("skills/pdf")
+    assert "Mine." in user.read(f"{AGENTS}/mine/SKILL.md")
+    assert user.sync(locked=True).steps == []
+
+
+def test_an_update_follows_a_skill_whose_name_and_folder_both_changed(user, repo):
+    text = "---\nname: {}\ndescription: Writes a plan.\n---\n{}\n"
+    repo.commit({"skills/plan/SKILL.md": text.format("plan", "One.")})
+    user.add([f"{repo.url}#plan"])
+    repo.commit({"skills/plan": None, "skills/to-plan/SKILL.md": text.format("to-plan", "Two.")})
+    user.update()
+    assert user.requirements() == {"plan": f"{repo.url}#skills/to-plan"}
+    assert user.read(f"{AGENTS}/plan/SKILL.md") == text.format("plan", "Two.")
