@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from canarchy_skills.disk.files import absolute
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
-from canarchy_skills.model.paths import slug
+from canarchy_skills.model.paths import base, slug
 from canarchy_skills.model.plugin_path import unpinned
 from canarchy_skills.model.reference import Reference, parse
 from canarchy_skills.model.source import Source
@@ -112,6 +112,9 @@ def not_installed_error(state: State, fetcher: Fetcher, typed: str) -> SkillErro
     reference, _, _ = typed.partition("@")
     last_part = re.split(r"[/\\:#]", reference.rstrip("/\\"))[-1]  # Of `team:pdf`, or of an installed folder.
     nearest = did_you_mean(last_part, {*state.lock, *state.manifest.skills})
+    for name, entry in state.lock.items():  # `add` takes a skill by its folder's name too.
+        if slug(last_part) and slug(last_part) == slug(base(entry.subpath)):
+            nearest = f"Did you mean {name}? "
     hint = f"{nearest}{workspace.command('list')} shows what is."
     if not workspace.is_global:
         hint += " For your own skills, pass --global."
