@@ -152,3 +152,12 @@ def test_a_skill_that_is_named_beside_all_is_not_said_to_be_left_out(user, repo)
     assert {"secret", "blank", "pdf"} <= {skill["name"] for skill in result.data["skills"]}
     [warning] = [warning for warning in result.warnings if warning.startswith("Left out")]
     assert "itself: release." in warning
+
+
+def test_all_adds_one_of_the_skills_that_share_a_name(user, repo):
+    folders = ("a/notes-old", "b/notes", "plugins/kit/notes")
+    repo.commit({f"{folder}/SKILL.md": skill_md("notes", body=folder) for folder in folders})
+    added = user.home.ok("add", repo.url, "--all", "-a", "claude")
+    assert user.installed(CLAUDE) == ["docx", "notes", "pdf"]
+    assert "b/notes" in user.read(f"{CLAUDE}/notes/SKILL.md")
+    assert any("#a/notes-old" in warning and "--as NAME" in warning for warning in added.warnings)

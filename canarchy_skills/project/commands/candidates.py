@@ -149,7 +149,7 @@ def _expand(state: State, library: Library, ref: Reference, selection: Selection
         if not ref.source and not is_provider:
             raise SkillError(Code.INVALID_ARGUMENTS, f"{ref.text} is one skill.", "--all takes a source or a provider.")
         offered = offers.for_users(library, ref, selection.agents, selection.skills)
-        return _not_in_plugins(state, library, offered, ref)
+        return _not_in_plugins(state, library, offers.one_of_each_name(offered, library.warn), ref)
 
     is_whole_source = ref.source and not ref.skill
     is_folder_to_pick_from = ref.source and selection.choose and "/" in (ref.skill or "")

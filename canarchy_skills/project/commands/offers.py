@@ -12,7 +12,7 @@ from canarchy_skills.model.paths import base, parent, slug, within
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.reference import Reference
 from canarchy_skills.model.skill import ENTRY
-from canarchy_skills.model.text.wording import first_few
+from canarchy_skills.model.text.wording import command_hint, first_few
 from canarchy_skills.project.agents import SHARED, build_folders
 
 if TYPE_CHECKING:
@@ -73,6 +73,22 @@ def for_users(library: Library, ref: Reference, agents: Sequence[str], asked_for
     if left_out:
         library.warn(f"Left out, as internal, a template or for work on {ref.text} itself: {names}. {hint}")
     return [offer for copies in kept.values() for offer in _best_build(copies, agents, library.warn)]
+
+
+def one_of_each_name(offers: Sequence[Offer], warn: Warn) -> list[Offer]:
+    """Keeps one of the differing skills that share a name: one in a folder of that name if any, and the least deep."""
+
+    def rank(offer: Offer) -> tuple[bool, int, str]:
+        return slug(base(offer.folder)) != offer.name, offer.folder.count("/"), offer.folder
+
+    kept = []
+    for name, copies in _by_name(offers).items():
+        first, *others = sorted(copies, key=rank)
+        kept.append(first)
+        for other in others:
+            command = command_hint("add", other.result.source_ref, "--as", "NAME")
+            warn(f"Several skills are called {name}, and only one is added. For another, run {command}.")
+    return kept
 
 
 def named(library: Library, place: Reference, name: str, agents: Sequence[str]) -> list[Offer]:
