@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from copy import copy
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from canarchy_skills.cache import SPARED_DAYS
 from canarchy_skills.cache.record_types import GcRoot, PinRecord
@@ -38,6 +38,8 @@ if TYPE_CHECKING:
     from canarchy_skills.library.search_result import SearchResult
     from canarchy_skills.library.show import Shown
     from canarchy_skills.library.transfer import Transfer
+
+T = TypeVar("T")
 
 
 class _SharedSettings:
@@ -224,6 +226,19 @@ class Library:
 
         with self.session() as operation:
             return offered(operation, ref)
+
+    def as_meant(self, texts: Sequence[str], attempt: Callable[[Sequence[str]], T]) -> T:
+        """Call `attempt` with typed references. If they are spelled for another installer, call it again with ours."""
+        with self.session() as operation:
+            try:
+                return attempt(texts)
+            except SkillError:
+                from canarchy_skills.library.respelling import respelled
+
+                meant = respelled(operation, texts)
+                if meant == list(texts):
+                    raise
+            return attempt(meant)
 
     def cached_record(self, pin: str) -> PinRecord | None:
         """The skill and the listing that the cache has recorded for a pin. None of its files is read."""

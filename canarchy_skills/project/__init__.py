@@ -105,11 +105,15 @@ class Project:
                 state.require_manifest()
             all_agents = add.choose_agents(state, agents)
             selection = Selection(skills, plugins, take_all, choose, all_agents)
-            candidates = typed_candidates(state, fetcher, refs, selection, name)
-            if adopt:
-                candidates += adopted_candidates(fetcher, absolute(adopt))
             flags = add.Flags(no_deps, allow_hidden_text, options.force, agents_meant(state.workspace, agents))
-            batch = add.fetch_candidates(state, fetcher, candidates, flags, all_agents)
+
+            def fetch(texts: Sequence[str]) -> add.Batch:
+                candidates = typed_candidates(state, fetcher, texts, selection, name)
+                if adopt:
+                    candidates += adopted_candidates(fetcher, absolute(adopt))
+                return add.fetch_candidates(state, fetcher, candidates, flags, all_agents)
+
+            batch = self.library.as_meant(refs, fetch)
             add.warn_of_unused_parts(state.workspace, batch.additions, all_agents, self.library.warn)
             # After a dry run, skills.toml does not have the agents that were asked for.
             hinted_agents = agents if options.dry_run else ()
@@ -121,7 +125,10 @@ class Project:
         from canarchy_skills.project.commands import add, offers
 
         with self._reading() as (state, _):
-            offered = offers.for_users(self.library, parse(source), add.choose_agents(state, agents))
+            all_agents = add.choose_agents(state, agents)
+            offered = self.library.as_meant(
+                [source], lambda texts: offers.for_users(self.library, parse(texts[0]), all_agents)
+            )
             return [offer.result for offer in offered]
 
     def sync(

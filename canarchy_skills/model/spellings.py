@@ -1,0 +1,84 @@
+"""What a text may mean in the grammar of another installer, such as `npx skills` or apm, written in ours.
+
+These are guesses. Only a host can tell which of them exists.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+
+from canarchy_skills.model.paths import join
+from canarchy_skills.model.revision import Revision, exact_text
+
+# A login or an SSH user comes before the path, and `/@scope` is part of it. Any other `@` or `#` ends the address.
+_ADDRESS = r"(?:[\w+]+://[^/]*|[^@/:\s]+@[^/:\s]+(?=:))?(?:[^#@]|(?<=/)@)*"
+_WEB_ADDRESS = r"(https?://[^/]+|[\w-]+(?:\.[\w-]+)+)/([^?]+)"
+_MOST_PARTS_OF_A_REPOSITORY = 6
+
+# Each pattern matches a whole address, and is followed by what that stands for.
+_REWRITES = (
+    (r"gitlab:(.+/.+)", r"https://gitlab.com/\1"),
+    (r"bitbucket:(.+/.+)", r"https://bitbucket.org/\1"),
+    (r"([\w-]+/[\w.-]+/(?:tree|blob)/.+)", r"https://github.com/\1"),
+    (r"((?:[\w-]+\.)+[a-z]{2,})", r"https://\1"),
+    (r"(\w+@[\w.-]+):(\d+/.+)", r"ssh://\1:\2"),
+    (r"((?:https://)?dev\.azure\.com/[^/]+/[^/]+)/(?!_git/)(.+)", r"\1/_git/\2"),
+    (r"(.+/(?:projects|users)/[^/]+/repos/[^/]+)", r"\1/browse"),  # Bitbucket Data Center
+    (r"(https?://.+?)(?<!/-)/((?:tree|blob)/.+)", r"\1/-/\2"),  # GitLab's older pages
+)
+
+
+def other_readings(text: str) -> list[str]:
+    """Returns the references that `text` may stand for, the likeliest first. A pin has none."""
+    match = re.match(_ADDRESS, text)
+    assert match
+    typed_address = match[0].rstrip("/")
+    readings = []
+    for skill, rev in _skills_and_revisions(text[match.end() :]):
+        for address, folder in _sources_and_folders(typed_address):
+            path = join(folder, skill)
+            readings.append(address + (f"#{path}" if path else "") + (f"@{rev}" if rev else ""))
+    return [reading for reading in dict.fromkeys(readings) if reading != text]
+
+
+def _skills_and_revisions(ending: str) -> list[tuple[str, str]]:
+    """Returns what may follow an address. For other installers, `#` names a revision and `@` a skill."""
+    if ending.startswith("@"):
+        after_at, _, after_hash = ending[1:].partition("#")
+    else:
+        after_hash, _, after_at = ending[1:].partition("@")
+        if after_at and exact_text(Revision.of(after_at)):
+            return []
+    rev, _, path = after_hash.partition(":")
+    return [(after_hash, after_at), (after_at or path, rev)]
+
+
+def _sources_and_folders(typed: str) -> Iterator[tuple[str, str]]:
+    """Yields each source that an address may mean, with the folder in it that the rest of the address names."""
+    rewritten = [match.expand(new) for pattern, new in _REWRITES if (match := re.fullmatch(pattern, typed))]
+    for address in (typed, *rewritten):
+        yield address, ""
+        yield from _cuts(address)
+    # A file that is missing from a folder on this machine is a mistake, and no reason to ask GitHub.
+    if re.fullmatch(r"[\w-]+/[\w.-]+\.skill", typed) and not os.path.exists(os.path.dirname(typed)):
+        yield f"github:{typed}", ""
+    if re.fullmatch(_WEB_ADDRESS, typed) and not re.search(r"\.git(/|$)|github\.com/", typed):
+        url = typed if "://" in typed else f"https://{typed}"
+        yield f"catalog+{url}/.well-known", ""
+        yield f"archive+{url}", ""
+
+
+def _cuts(address: str) -> list[tuple[str, str]]:
+    """Returns each way to cut an address into a repository's and a folder, the longest repository first."""
+    marked = re.fullmatch(r"(.+?\.git|.+?/_git/[^/]+|(?:github:)?[\w-]+/[\w.-]+)/+(.+)", address)
+    if marked:
+        return [(marked[1], marked[2])]
+    web = re.fullmatch(_WEB_ADDRESS, address)
+    if not web or re.search(r"\.git$|/(-|_git)/", address):
+        return []
+    origin = web[1]
+    parts = web[2].split("/")
+    longest = min(len(parts) - 1, _MOST_PARTS_OF_A_REPOSITORY)
+    return [("/".join([origin, *parts[:count]]), "/".join(parts[count:])) for count in range(longest, 1, -1)]
