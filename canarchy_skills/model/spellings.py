@@ -22,7 +22,6 @@ _REWRITES = (
     (r"gitlab:(.+/.+)", r"https://gitlab.com/\1"),
     (r"bitbucket:(.+/.+)", r"https://bitbucket.org/\1"),
     (r"([\w-]+/[\w.-]+/(?:tree|blob)/.+)", r"https://github.com/\1"),
-    (r"((?:[\w-]+\.)+[a-z]{2,})", r"https://\1"),
     (r"(\w+@[\w.-]+):(\d+/.+)", r"ssh://\1:\2"),
     (r"((?:https://)?dev\.azure\.com/[^/]+/[^/]+)/(?!_git/)(.+)", r"\1/_git/\2"),
     (r"(.+/(?:projects|users)/[^/]+/repos/[^/]+)", r"\1/browse"),  # Bitbucket Data Center
@@ -64,10 +63,10 @@ def _sources_and_folders(typed: str) -> Iterator[tuple[str, str]]:
     # A file that is missing from a folder on this machine is a mistake, and no reason to ask GitHub.
     if re.fullmatch(r"[\w-]+/[\w.-]+\.skill", typed) and not os.path.exists(os.path.dirname(typed)):
         yield f"github:{typed}", ""
-    if re.fullmatch(_WEB_ADDRESS, typed) and not re.search(r"\.git(/|$)|github\.com/", typed):
-        url = typed if "://" in typed else f"https://{typed}"
-        yield f"catalog+{url}/.well-known", ""
-        yield f"archive+{url}", ""
+    # A site needs its scheme. Without one, `skill.zip` or `notes.md` would be a stranger's domain.
+    if re.match("https?://[^/]+/", typed) and not re.search(r"\?|\.git(/|$)|github\.com/", typed):
+        yield f"catalog+{typed}/.well-known", ""
+        yield f"archive+{typed}", ""
 
 
 def _cuts(address: str) -> list[tuple[str, str]]:

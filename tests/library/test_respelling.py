@@ -5,6 +5,7 @@ import tomllib
 
 import pytest
 
+from canarchy_skills.model.spellings import other_readings
 from tests.providers.samples import zip_of
 from tests.support import Response, skill_md
 
@@ -75,6 +76,11 @@ def test_a_missing_file_in_a_folder_here_is_not_looked_for_on_github(home, host,
     (home.cwd / "team").mkdir()
     home.fails("SKILL_NOT_FOUND", "add", "team/name.skill", "--all")
     assert not host.requests
+
+
+@pytest.mark.parametrize("typed", ["skill.zip", "notes.md", "socket.io", "skills.d/pdf"])
+def test_a_missing_file_or_an_unknown_name_is_never_taken_for_a_site(typed):
+    assert other_readings(typed) == []
 
 
 def test_an_outage_leads_to_no_other_address(home, host, repo):
