@@ -116,15 +116,16 @@ def _in_file(name: str, skill: Skill, file: File, data: bytes, *, is_code: bool)
     """Yields a file's links out of the skill, the downloads that it runs, and its hidden text."""
     is_instruction = skill.is_instruction(file.path)
     is_markdown = file.path.lower().endswith(".md")
+    is_script = has_script_suffix(file.path) or data.startswith(b"#!")
     # A shell runs a script whatever stray bytes it has, so those do not excuse it.
-    is_text = is_instruction or is_code or is_markdown or as_text(data) is not None
-    text = lenient_text(data) if is_text else ""
+    is_text = is_instruction or is_script or is_markdown or as_text(data) is not None
+    text = lenient_text(data) if is_text or is_code else ""
     if is_markdown:
         for number, target in links_out(file.path, text):
             yield Finding(name, "link-out", "info", file.path, number, excerpt(target))
     yield from _downloads_run(name, file.path, text, is_instruction=is_instruction, is_code=is_code)
 
-    hidden = hidden_text.affected_lines(text)
+    hidden = hidden_text.affected_lines(text) if is_text else {}  # An image that a hook names has them by chance.
     for number, position in hidden.items():
         yield Finding(name, "hidden-text", "severe", file.path, number, _excerpt_around(text, position))
     if not hidden and (refused := hidden_text.refused_line(skill, file, data)):

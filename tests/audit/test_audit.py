@@ -119,3 +119,9 @@ def test_the_tools_that_a_plugins_command_may_use_are_found(home):
     write_files(home.cwd / "kit", {**plugin_files("kit"), "commands/push.md": command, "docs/sample.md": command})
     [finding] = home.ok("audit", "./kit", "--plugin", "kit").data["findings"]
     assert (finding["kind"], finding["path"], finding["line"]) == ("allowed-tools", "commands/push.md", 2)
+
+
+def test_chance_bytes_in_an_image_that_a_hook_names_are_no_hidden_text(home):
+    noise = b"\0\xff\x01\xe2\x80\xae\x02\xfe"
+    files = {"hooks/hooks.json": '{"command": "show icon.icns run.sh"}', "icon.icns": noise, "run.sh": noise}
+    assert [path for kind, _, path, _ in findings(home, files) if kind == "hidden-text"] == ["run.sh"]
