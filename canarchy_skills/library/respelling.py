@@ -22,9 +22,6 @@ _MISSING = (Code.INVALID_ARGUMENTS, Code.NOT_FOUND, Code.REVISION_NOT_FOUND, Cod
 
 def respelled(operation: Operation, texts: Sequence[str]) -> list[str]:
     """Returns the texts, with another reading in place of each that needs one and has one. A change is a warning."""
-    if len(texts) == 2 and (joined := _as_source_and_skill(operation, *texts)):
-        operation.warn(f"{' '.join(texts)} is read as {joined}.")
-        return [joined]
     meant = []
     for text in texts:
         reading = _reading_that_exists(operation, text, other_readings(text.strip()))
@@ -32,13 +29,6 @@ def respelled(operation: Operation, texts: Sequence[str]) -> list[str]:
             operation.warn(f"{text} is read as {reading}.")
         meant.append(reading or text)
     return meant
-
-
-def _as_source_and_skill(operation: Operation, source: str, skill: str) -> str | None:
-    """Returns one reference for the `OWNER/REPO SKILL` that `gh skill install` takes."""
-    if ":" in skill or skill.startswith((".", "/", "~")) or "#" in source:
-        return None
-    return _reading_that_exists(operation, skill, [f"{source}#{skill}"])
 
 
 def _reading_that_exists(operation: Operation, text: str, readings: Sequence[str]) -> str | None:

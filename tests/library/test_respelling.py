@@ -29,7 +29,6 @@ def recorded(home):
     ("typed", "ours"),
     [
         ("team/skills@pdf", "github:team/skills#skills/pdf"),
-        ("team/skills pdf@v1", "github:team/skills#skills/pdf@v1"),
         ("team/skills#v1 --skill pdf", "github:team/skills#skills/pdf@v1"),
         ("team/skills#v1@pdf", "github:team/skills#skills/pdf@v1"),
         ("team/skills@pdf#v1", "github:team/skills#skills/pdf@v1"),

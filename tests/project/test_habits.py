@@ -84,3 +84,19 @@ def test_an_update_follows_a_skill_whose_name_and_folder_both_changed(user, repo
     user.update()
     assert user.requirements() == {"plan": f"{repo.url}#skills/to-plan"}
     assert user.read(f"{AGENTS}/plan/SKILL.md") == text.format("plan", "Two.")
+
+
+def test_a_name_after_a_source_that_is_one_skill_is_a_providers_if_one_has_it(user, repo, other):
+    other.commit({"SKILL.md": skill_md("kit")} | skill("pdf", "Other.\n"))
+    user.home.ok("provider", "add", "team", repo.url)
+    user.add([other.url, "pdf"])
+    assert user.installed() == ["kit", "pdf"]
+    assert user.files("pdf") == repo.files("skills/pdf")
+    assert [each.name for each in user.add([other.url, "tdd"]).skills] == ["tdd"]
+
+
+def test_a_name_after_a_source_with_several_skills_is_the_sources(user, repo, other):
+    other.commit(skill("pdf", "Other.\n"))
+    user.home.ok("provider", "add", "team", repo.url)
+    user.add([other.url, "pdf"])
+    assert user.requirements() == {"pdf": f"{other.url}#skills/pdf"}

@@ -63,7 +63,7 @@ def typed_candidates(
     if plugins:
         candidates += [Candidate(ref, ref) for ref in parse_plugins(texts, plugins)]
     if not take_all and not candidates:
-        candidates = _named_after_source(fetcher.library, texts, selection.agents)
+        candidates = _named_after_source(state, fetcher.library, texts, selection.agents)
     if take_all or not candidates:
         selection = selection._replace(skills=skills, take_all=take_all)
         for text in texts:
@@ -95,18 +95,30 @@ def _candidates_for(state: State, fetcher: Fetcher, ref: Reference, selection: S
     return _expand(state, fetcher.library, ref, selection)
 
 
-def _named_after_source(library: Library, texts: Sequence[str], agents: Sequence[str]) -> list[Candidate]:
+def _named_after_source(state: State, library: Library, texts: Sequence[str], agents: Sequence[str]) -> list[Candidate]:
     """Returns the skills of `SOURCE NAME[@REV]…`, as `gh skill install` takes them, if the source has all those."""
     if len(texts) < 2:
         return []
     place, *names = map(parse, texts)
     if not place.source or place.skill or not all(map(_is_bare_name, names)):
         return []
-    with suppress(SkillError):  # The source may be one skill, or a plugin, with nothing to choose from.
+    try:
         refs = [parse(texts[0], skill=name.skill, rev=name.rev.text if name.rev else None) for name in names]
-        if all(offers.named(library, ref._replace(skill=None), ref.skill or "", agents) for ref in refs):
-            return [Candidate(ref, ref) for ref in refs]
-    return []
+        has_all = all(offers.named(library, ref._replace(skill=None), ref.skill or "", agents) for ref in refs)
+    except SkillError:  # The source may be a plugin, with nothing to choose from.
+        return []
+    if not has_all or _are_separate_skills(state, library, place, names):
+        return []
+    return [Candidate(ref, ref) for ref in refs]
+
+
+def _are_separate_skills(state: State, library: Library, place: Reference, names: Sequence[Reference]) -> bool:
+    """Whether a source is one skill, and each name after it is another: an installed one, or a provider's."""
+    [whole] = library.fetch_each([Request(place, allow_hidden_text=True)])
+    if isinstance(whole, SkillError) or any(slug(name.skill or "") == slug(whole.name) for name in names):
+        return False
+    requests = [Request(name, allow_hidden_text=True) for name in names if slug(name.skill or "") not in state.lock]
+    return not any(isinstance(found, SkillError) for found in library.fetch_each(requests))
 
 
 def _named_candidate(library: Library, text: str, skill: str, agents: Sequence[str]) -> Candidate:
