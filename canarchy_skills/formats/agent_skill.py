@@ -21,7 +21,7 @@ from canarchy_skills.formats.fields import FLAGS, Field, Rule, manifest_schema, 
 from canarchy_skills.model.errors import Code
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import base, parent, slug
-from canarchy_skills.model.skill import ENTRY, LONGEST_DESCRIPTION, PLAIN, Broken, Skill
+from canarchy_skills.model.skill import ENTRY, IRREGULAR, LONGEST_DESCRIPTION, Broken, Skill
 from canarchy_skills.model.text.decoding import as_text
 from canarchy_skills.model.text.wording import one_line
 
@@ -29,6 +29,9 @@ NAME = "agent-skill"
 CODEX_POLICY = "agents/openai.yaml"
 
 _NO_POLICY = Parsed({})
+_OPENING_LENGTH = 4 * LONGEST_DESCRIPTION
+# What is left of frontmatter that has lost its opening line, or slipped below a title. Its fields must not be ignored.
+_STRAY_FIELD = re.compile(r"(?m)^(#+ )?description:|^(#+ |---\n)name:")
 _LONGEST_NAME = 64
 _NAME = Rule(
     "be lower-case letters and digits, with single hyphens between them",
@@ -90,19 +93,18 @@ def parse(name: str, data: bytes, limits: Limits) -> Parsed:
 
 def _as_plain_markdown(data: bytes, invalid: Parsed) -> Parsed:
     """Reads a file that starts with a heading and has no frontmatter. Its opening words are its description."""
-    text = (as_text(data) or "").lstrip()
-    words = opening_words(text)
-    has_misplaced_fields = re.search(r"--- +(name|description):", words)
-    if not re.match(r"#+ +\S", text) or has_misplaced_fields:
+    opening = (as_text(data) or "").lstrip()[:_OPENING_LENGTH]
+    if not re.match(r"#+ +\S", opening) or _STRAY_FIELD.search(opening):
         return invalid
+    description = one_line(opening_words(opening))[:LONGEST_DESCRIPTION]
     warnings = [problem._replace(code=None) for problem in invalid.problems]
-    return Parsed({"description": one_line(words)[:LONGEST_DESCRIPTION], PLAIN: True}, problems=warnings)
+    return Parsed({"description": description}, problems=warnings)
 
 
 def opening_words(markdown: str) -> str:
     """Returns a text up to the end of its first paragraph, with the headings above that as sentences."""
     sentences = []
-    for block in re.split(r"\n[ \t]*\n", markdown[: 4 * LONGEST_DESCRIPTION].strip()):
+    for block in re.split(r"\n[ \t]*\n", markdown[:_OPENING_LENGTH].strip()):
         lines = block.split("\n")
         sentences += [f"{line.strip('# .')}." if line.startswith("#") else line for line in lines]
         if not all(line.startswith("#") for line in lines):
@@ -132,12 +134,15 @@ def build(folder: Folder) -> list[Skill | Broken]:
     name = text_in(values.get("name"))
     if not parsed.is_valid:
         return [folder.broken(NAME, name, manifest, parsed.problems)]
-    if values.get(PLAIN) is True and _is_inside_a_skill(folder):
+    is_irregular = not parsed.lines or frontmatter.COMMENT_FIRST in parsed.problems
+    if is_irregular and _is_inside_a_skill(folder):
         return [folder.broken(NAME, name, manifest, strictly(parsed))]
     extra = mapping_in(values.get("metadata"))
     description = text_in(values["description"])
     tags = list(dict.fromkeys([*_words(values.get("tags")), *_words(extra.get("tags"))]))
     common = folder.metadata(manifest, manifest, description, tags)
+    if is_irregular:
+        common[IRREGULAR] = True
     codex_policy = folder.parsed.get(CODEX_POLICY, _NO_POLICY)
     has_name = bool(slug(name))
     skill = folder.skill(
@@ -160,7 +165,7 @@ def build(folder: Folder) -> list[Skill | Broken]:
 
 
 def _is_inside_a_skill(folder: Folder) -> bool:
-    """Whether a folder above this one has a `SKILL.md`. A plain Markdown file is then a chapter of that skill."""
+    """Whether a folder above this one has a `SKILL.md`. An irregular one is then a chapter of that skill."""
     path = folder.path
     while path:
         path = parent(path)
@@ -184,7 +189,7 @@ def beside(source: Surroundings, path: str) -> Skill | None:
     """Returns the skill of the valid `SKILL.md` in a folder that another format has claimed."""
     folder = Folder(path, base(path), source.parsed_as(NAME, path), source)
     for item in build(folder):
-        if isinstance(item, Skill) and not item.is_plain:
+        if isinstance(item, Skill) and not item.is_irregular:
             return item
     return None
 

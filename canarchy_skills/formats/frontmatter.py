@@ -22,6 +22,8 @@ _OPENING = re.compile(r"(?s)[ \t\n]*(?:(?:<!--.*?-->[ \t\n]*)++(?=---[ \t]*\n[\w
 _CLOSING = re.compile(r"\n---+[ \t]*(?:\n|\Z)")
 _KEY = re.compile(r"""(?m)^["']?(\w[\w.-]*)["']?[ \t]*:""")
 
+COMMENT_FIRST = Problem(None, "a comment comes before the frontmatter.", "Move it below, or agents will find none.")
+
 
 class Parts(NamedTuple):
     """A file with frontmatter. Joined, the parts are its text."""
@@ -66,8 +68,7 @@ def read(text: str, limits: Limits) -> Parsed:
         parsed = parsed._replace(problems=[error.problem._replace(code=None, message=message)])
     parsed = _with_whole_description(parsed, parts.yaml)
     if "<!--" in parts.opening:
-        comment = Problem(None, "a comment comes before the frontmatter.", "Move it below, or agents will find none.")
-        return parsed._replace(problems=[*parsed.problems, comment])
+        return parsed._replace(problems=[*parsed.problems, COMMENT_FIRST])
     return parsed
 
 
@@ -172,10 +173,10 @@ def as_valid_yaml(text: str, limits: Limits) -> str:
             is_sound = _strict_values(f"{as_typed[key]}_:", limits) == {key: value, "_": None}  # Another may follow.
             yaml += as_typed[key] if is_sound else _line_as_read(key, value)
     start = parts.opening.rindex("---")
-    comments = parts.opening[:start].lstrip()
+    comments = parts.opening[:start].strip()
     closing = re.sub("-+", "---", parts.closing)
     if comments:
-        closing = closing.rstrip() + "\n" + comments
+        closing = f"{closing.rstrip()}\n{comments}\n"
     return parts.opening[start:] + yaml + closing + parts.body
 
 

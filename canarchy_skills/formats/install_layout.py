@@ -37,7 +37,7 @@ def copies(skill: Skill, name: str, files: Sequence[File], read: Read, limits: L
         return [Copy(name, files, "", {})]
     if skill.discoverable:
         text = _renamed_entry(read(ENTRY), name, limits)
-    elif skill.is_agent_skill and not skill.is_plain:
+    elif skill.is_agent_skill and _has_frontmatter(read(skill.manifest)):
         text = _renamed_entry(read(skill.manifest), name, limits)
     else:
         present = {file.path for file in files}
@@ -102,6 +102,12 @@ def _member_copy(skill: Skill, member: str, name: str, files: Sequence[File], re
     else:
         return Copy(name, member_files, top, {})
     return _with_entry(name, member_files, top, text)
+
+
+def _has_frontmatter(data: bytes) -> bool:
+    from canarchy_skills.formats import frontmatter
+
+    return frontmatter.split(decode(data)) is not None
 
 
 def _renamed_entry(data: bytes, name: str, limits: Limits) -> str:

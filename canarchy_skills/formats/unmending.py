@@ -9,21 +9,28 @@ _FRONTMATTER = re.compile(
     rb"(?ms)(?P<opening>(?:\xef\xbb\xbf|\s|<!--.*?-->)*+---[^\n]*\n)(?P<fields>.*?)(?P<closing>^---[^\n]*\n?)"
 )
 _FIELD_START = re.compile(rb"(?m)^(?=[^\s-])")
+_NAME = (b"name", 1)
 
 
 def without_mends(edited: bytes, *, installed: bytes, source: bytes) -> bytes:
-    """Returns `edited` with the source's own text for each part of the frontmatter that is as it was installed."""
+    """Returns `edited` with the source's own text for each part of the frontmatter that is as it was installed.
+
+    If the source does not start with frontmatter, the edits rest on the one that it was given. Only its name is undone.
+    """
     if b"\r" not in installed:
         source = source.replace(b"\r\n", b"\n")
     as_installed = dict(_parts(installed))
     in_source = dict(_parts(source))
     edited_parts = _parts(edited)
-    if not in_source or not edited_parts:
+    if not edited_parts:
         return edited
+    is_irregular = not in_source or b"<!--" in in_source["opening"]
     result = []
     for key, text in edited_parts:
         is_unedited = text == as_installed.get(key)
-        result.append(in_source.get(key, b"") if is_unedited else text)
+        if is_unedited and (key == _NAME or not is_irregular):
+            text = in_source.get(key, b"")
+        result.append(text)
     return b"".join(result)
 
 

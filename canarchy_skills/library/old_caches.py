@@ -25,8 +25,8 @@ def rescan_for_hidden_text(cache: Cache, record: PinRecord) -> PinRecord:
 def without_absent_files(tree: Tree, items: list[Found], *, every_file: bool) -> list[Found]:
     """Returns `items`, changed so that nothing asks an offline store for the files that it lacks.
 
-    Version 2 of the CANarchy format refused some manifests that are valid now, so those skills' files were never
-    stored. With `every_file` the caller goes on to read them all, and otherwise only what an index needs.
+    Version 2 of the formats refused some manifests that are read now, so those skills' files were never stored.
+    With `every_file` the caller goes on to read them all, and otherwise only what an index needs.
     """
     return [
         _as_far_as_stored(tree, item, every_file) if isinstance(item, Skill) and _was_refused(item) else item
@@ -35,7 +35,9 @@ def without_absent_files(tree: Tree, items: list[Found], *, every_file: bool) ->
 
 
 def _was_refused(skill: Skill) -> bool:
-    """Whether a manifest has what version 2 refused: an npm range, or a mapping in a list of names."""
+    """Whether version 2 refused a manifest: an irregular `SKILL.md`, an npm range, or a mapping in a list of names."""
+    if skill.is_irregular:
+        return True
     if not skill.has_strict_manifest:
         return False
     from canarchy_skills.formats import ranges  # It imports `packaging`, which is slow.

@@ -12,8 +12,8 @@ from canarchy_skills.model.text.wording import one_line
 
 ENTRY = "SKILL.md"
 """The file by which agents discover a skill."""
-PLAIN = "plain_markdown"
-"""The key that is true in the metadata of a `SKILL.md` with no frontmatter."""
+IRREGULAR = "irregular"
+"""The key that is true in the metadata of a `SKILL.md` that is plain Markdown, or has comments first."""
 LONGEST_DESCRIPTION = 1024
 """The specification's limit, which a description that we write keeps to."""
 _STRICT_FORMAT = "canarchy"
@@ -89,9 +89,9 @@ class Skill(NamedTuple):
         return Origin(source, commit) if source else None
 
     @property
-    def is_plain(self) -> bool:
-        """Whether it is a `SKILL.md` with no frontmatter."""
-        return self.metadata.get(PLAIN) is True
+    def is_irregular(self) -> bool:
+        """Whether it is a `SKILL.md` that does not start with frontmatter."""
+        return self.metadata.get(IRREGULAR) is True  # A field of that name in frontmatter is read as text.
 
     @property
     def is_agent_skill(self) -> bool:

@@ -113,6 +113,10 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(sources, saved):
         ("", "SKILL.md:1: there is no frontmatter."),
         ("---\ndescription: A.\n", "SKILL.md:1: the frontmatter has no closing `---`."),
         ("# Notes\n\n---\nname: a\ndescription: A.\n---\n", "SKILL.md:1: there is no frontmatter."),
+        ("# Notes\n\nAbout.\n\n---\nname: a\n---\n", "SKILL.md:1: there is no frontmatter."),
+        ("# Notes\n---\nlicense: MIT\ndescription: A.\n---\n", "SKILL.md:1: there is no frontmatter."),
+        ("# A YAML comment\nname: a\ndescription: A.\n---\n", "SKILL.md:1: there is no frontmatter."),
+        ("## name: a description: A.\n\nSteps.\n", "SKILL.md:1: there is no frontmatter."),
         ("<!-- A note -->\n---\nText.\n---\n", "SKILL.md:1: there is no frontmatter."),
         ("---\n---\n", "SKILL.md:1: description is missing."),
         ("---\nname: a\ndescription: ~\n---\n", "SKILL.md:3: description is missing."),
@@ -171,6 +175,7 @@ def test_the_file_has_any_case_and_a_missing_name_is_the_folders(sources, file):
 
 
 PLAIN = "# Test runner\n\nRuns the tests\nof any project.\n\nMore.\n"
+IRREGULAR = [PLAIN, "<!-- Generated -->\n" + skill_md("runner")]
 
 
 def test_plain_markdown_is_described_by_its_opening_words(sources):
@@ -179,9 +184,17 @@ def test_plain_markdown_is_described_by_its_opening_words(sources):
     assert "runner/SKILL.md:1: there is no frontmatter." in sources.warnings
 
 
-def test_plain_markdown_makes_no_name_or_source_ambiguous(sources):
-    files = {"a/runner/SKILL.md": PLAIN, "b/runner/SKILL.md": skill_md("runner")}
+@pytest.mark.parametrize("text", IRREGULAR)
+def test_an_irregular_file_makes_no_name_or_source_ambiguous(sources, text):
+    files = {"a/runner/SKILL.md": text, "b/runner/SKILL.md": skill_md("runner")}
     assert sources.show(files).skill.subpath == sources.show(files, "runner").skill.subpath == "b/runner"
+
+
+@pytest.mark.parametrize("text", IRREGULAR)
+def test_an_irregular_file_in_the_usual_folder_is_not_passed_over(home, repo, text):
+    repo.commit({"skills/runner/SKILL.md": text, "old/runner/SKILL.md": skill_md("runner")})
+    assert home.ok("fetch", f"{repo.url}#runner").data["sha256"] == repo.digest("skills/runner")
+    home.fails("SKILL_AMBIGUOUS", "fetch", repo.url)
 
 
 def test_plain_markdown_inside_a_skill_is_no_skill(home, repo):
@@ -189,7 +202,7 @@ def test_plain_markdown_inside_a_skill_is_no_skill(home, repo):
     assert [row["name"] for row in home.ok("add", repo.url, "--list").data["results"]] == ["lint", "runner"]
 
 
-@pytest.mark.parametrize("text", [PLAIN, "<!-- Generated -->\n" + skill_md("runner")])
+@pytest.mark.parametrize("text", IRREGULAR)
 def test_what_only_we_can_read_is_not_valid(home, text):
     write_files(home.cwd, {"runner/SKILL.md": text})
     home.fails("SKILL_MANIFEST_INVALID", "validate", "runner")

@@ -1,12 +1,13 @@
 """An export that was made under version 2 of the formats still imports. tests/stored has the caches and indexes."""
 
 import hashlib
+import re
 from contextlib import contextmanager
 
 import pytest
 
 from canarchy_skills import Library, formats
-from canarchy_skills.formats import ranges
+from canarchy_skills.formats import agent_skill, frontmatter, ranges
 from tests.support import canarchy_manifest, skill_md
 
 STEPS = "Steps.\n"
@@ -23,6 +24,10 @@ FILES = {
         provenance={"sha256": hashlib.sha256(STEPS.encode()).hexdigest()},
     ),
     "c/steps.md": STEPS,
+    "plain/SKILL.md": "# Plain\n\nNo frontmatter.\n",
+    "plain/more.md": "More of plain.\n",
+    "late/SKILL.md": "<!-- Generated -->\n" + skill_md("late"),
+    "late/more.md": "More of late.\n",
 }
 
 
@@ -37,6 +42,9 @@ def earlier_library():
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(formats.FORMATS, "canarchy", 2)
         patch.setattr(ranges, "is_range", ranges.is_pep_440)
+        patch.setitem(formats.FORMATS, "agent-skill", 2)
+        patch.setattr(agent_skill, "parse", lambda name, data, limits: agent_skill.read(data, limits))
+        patch.setattr(frontmatter, "_OPENING", re.compile("---\n"))
         yield Library()
 
 
@@ -47,4 +55,5 @@ def test_an_export_imports_without_the_files_of_a_skill_that_was_refused(home, n
     other = new_home()
     other.ok("cache", "import", tmp_path / "skills.zip")
     assert other.ok("fetch", "team:other", "--offline").data["sha256"] == repo.digest("b")
-    other.fails("SKILL_CACHE_MISS", "fetch", "team:npm", "--offline")
+    for name in ("npm", "plain", "late"):
+        other.fails("SKILL_CACHE_MISS", "fetch", f"team:{name}", "--offline")

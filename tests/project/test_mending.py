@@ -183,3 +183,18 @@ def test_plain_markdown_gets_frontmatter_and_its_edits_can_be_kept(home, repo):
     shutil.rmtree(entry.parent)
     home.ok("sync", "--locked")
     assert entry.read_text() == edited
+
+
+@pytest.mark.parametrize("text", ["<!-- Generated -->\n" + PLAIN, "<!-- Generated -->" + PLAIN, "# Notes\n\nSteps.\n"])
+def test_edits_of_an_irregular_file_are_kept_under_another_name_and_through_an_update(home, repo, text):
+    middle = "\nOne.\n\nTwo.\n\nThree.\n\nFour.\n"
+    repo.commit({"notes/SKILL.md": f"{text}{middle}\nLast.\n"})
+    home.ok("add", f"{repo.url}#notes", "--as", "mine", "--agent", "codex")
+    entry = home.cwd / AGENTS / "mine/SKILL.md"
+    edited = entry.read_text().replace("Two.", "Mine.")
+    entry.write_text(edited)
+    home.ok("patch", "mine")
+    home.ok("verify")
+    repo.commit({"notes/SKILL.md": f"{text}{middle}\nNewer.\n"})
+    home.ok("update")
+    assert entry.read_text() == edited.replace("Last.", "Newer.")

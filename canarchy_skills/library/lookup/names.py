@@ -10,7 +10,7 @@ from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.paths import base, parent, slug
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.reference import format_reference
-from canarchy_skills.model.skill import PLAIN
+from canarchy_skills.model.skill import IRREGULAR
 from canarchy_skills.model.source import MANIFESTS, escape
 from canarchy_skills.model.text.wording import command_hint, first_few
 
@@ -70,17 +70,23 @@ class Names:
 
 
 def distinct_copies(rows: list[Row]) -> list[Row]:
-    """Returns one row for each distinct content. A broken copy counts only if it would win, or is all there is."""
+    """Returns one row for each distinct content.
+
+    A broken or irregular copy is often a draft or a template, so it counts only if it would win, or is all there is.
+    """
     rows = [row for row in rows if not row.is_plugin] or rows
-    # A file with no frontmatter is often a draft or a template, so it never makes a name or a source ambiguous.
-    plain = {row.content for row in rows if isinstance(row.facts, SkillFacts) and row.facts.metadata.get(PLAIN) is True}
-    if plain:
-        rows = [row for row in rows if row.content and row.content not in plain] or rows
+    irregular = {row.content for row in rows if _is_irregular(row)}  # Of identical copies, only one has facts.
+    readable = {row.content for row in rows if row.content}
+    counted = (readable - irregular) or readable
     distinct: dict[str, Row] = {}
     for row in rows:
-        if row.content or _is_in_usual_folder(row):
+        if row.content in counted or _is_in_usual_folder(row):
             distinct.setdefault(row.content or row.subpath, row)
     return list(distinct.values()) or rows[:1]
+
+
+def _is_irregular(row: Row) -> bool:
+    return isinstance(row.facts, SkillFacts) and row.facts.metadata.get(IRREGULAR) is True
 
 
 def _preferred(copies: list[Row]) -> Row | None:
