@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from urllib.parse import urlsplit
 
 from canarchy_skills.library.operation import Operation
@@ -13,6 +13,7 @@ from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.reference import Reference, format_reference
 from canarchy_skills.model.revision import Revision
+from canarchy_skills.model.spellings import is_surely_a_revision
 from canarchy_skills.model.text.wording import command_hint
 
 _UNREACHABLE = (Code.NOT_FOUND, Code.FETCH_FAILED, Code.AUTH_FAILED, Code.CACHE_MISS)
@@ -32,6 +33,7 @@ def with_syntax_hint(operation: Operation, error: SkillError, refs: Sequence[Ref
             or _host_alias(error, ref)
             or _ssh_without_colon(ref)
             or _alias(error, ref)
+            or _provider_before_slash(error, ref, operation.settings.providers)
             or _revision_after_hash(error, ref, operation.revisions)
             or _skill_after_at(error, ref)
             or _marketplace_after_at(error, ref, operation)
@@ -79,6 +81,17 @@ def _alias(error: SkillError, ref: Reference) -> str | None:
     return None
 
 
+def _provider_before_slash(error: SkillError, ref: Reference, providers: Collection[str]) -> str | None:
+    """`PROVIDER/SKILL[@REV]`"""
+    match = re.fullmatch(r"([\w-]+)/([\w.-]+(?:@.+)?)", ref.text)
+    if not match or not ref.source or match[1].lower() not in providers:
+        return None
+    has_no_repository = error.code in (Code.FETCH_FAILED, Code.AUTH_FAILED, Code.CACHE_MISS)
+    if not has_no_repository or not (ref.source.address in error.message or ref.text in error.message):
+        return None
+    return f"For a skill of the provider {match[1]}, write {match[1]}:{match[2]}."
+
+
 def _revision_after_hash(error: SkillError, ref: Reference, revisions: RevisionResolver) -> str | None:
     """`SOURCE[/FOLDER]#REV[@SKILL|:PATH]`. It is also how we spell a skill, so the host is asked for that ref."""
     if error.code not in (Code.NOT_FOUND, Code.REVISION_NOT_FOUND) or "#" not in ref.text:
@@ -105,8 +118,9 @@ def _skill_after_at(error: SkillError, ref: Reference) -> str | None:
     if not match or error.code not in (*_UNREACHABLE, Code.REVISION_NOT_FOUND):
         return None
     repository, word = match.groups()
-    is_a_version = "." in word and re.match(r"v?\d", word)
-    return None if is_a_version else f"@ names a revision. For a skill, write {repository}:{slug(word)}."
+    if is_surely_a_revision(word):
+        return None
+    return f"@ names a revision. For a skill, write {repository}:{slug(word)}."
 
 
 def _marketplace_after_at(error: SkillError, ref: Reference, operation: Operation) -> str | None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, cast
 
 from canarchy_skills.cache.records import TypedRecords
 from canarchy_skills.library.outages import Outages
-from canarchy_skills.model.errors import SkillError
+from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.protocols import LIVE, Backend, Resolved, Warn
 from canarchy_skills.model.revision import BRANCHES, TAGS, Revision, is_commit_id, short
 from canarchy_skills.model.source import Source
@@ -39,6 +39,7 @@ class RevisionResolver:
         self._warn = warn
         self._offline = offline
         self._answers: dict[str, Resolved] = {}
+        self._unknown: dict[str, SkillError] = {}
         self._refs: dict[Source, Mapping[str, str]] = {}
         self._releases: dict[Source, Releases] = {}
         self._typed_urls: dict[str, str] = {}
@@ -117,6 +118,7 @@ class RevisionResolver:
 
     def keep_only(self, sources: Collection[Source]) -> None:
         """Forgets the answers of all other sources, so that they are asked again."""
+        self._unknown.clear()
         for key in list(self._answers):
             if not any(is_about(key, source) for source in sources):
                 del self._answers[key]
@@ -149,7 +151,15 @@ class RevisionResolver:
             yield cast("GitBackend", self._backend(source))
 
     def _ask_backend(self, source: Source, rev: Revision | None, tail: str | None) -> Resolved:
-        return self.answer(source, rev, tail, lambda: self._backend(source).resolve(rev, tail))
+        key = _key(source, rev, tail)
+        if key in self._unknown:
+            raise SkillError.of(self._unknown[key].faults)
+        try:
+            return self.answer(source, rev, tail, lambda: self._backend(source).resolve(rev, tail))
+        except SkillError as error:
+            if error.code == Code.REVISION_NOT_FOUND:
+                self._unknown[key] = error
+            raise
 
     def _offline_answer(self, source: Source, key: str) -> Resolved | None:
         if not self._offline or source.is_path:

@@ -5,12 +5,11 @@ These are guesses. Only a host can tell which of them exists.
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator
 
 from canarchy_skills.model.paths import join
-from canarchy_skills.model.revision import Revision, exact_text
+from canarchy_skills.model.revision import Revision
 
 # A login or an SSH user comes before the path, and `/@scope` is part of it. Any other `@` or `#` ends the address.
 _ADDRESS = r"(?:[\w+]+://[^/]*|[^@/:\s]+@[^/:\s]+(?=:))?(?:[^#@]|(?<=/)@)*"
@@ -30,7 +29,7 @@ _REWRITES = (
 
 
 def other_readings(text: str) -> list[str]:
-    """Returns the references that `text` may stand for, the likeliest first. A pin has none."""
+    """Returns the references that `text` may stand for, the likeliest first. A pin or a version has none."""
     match = re.match(_ADDRESS, text)
     assert match
     typed_address = match[0].rstrip("/")
@@ -42,14 +41,20 @@ def other_readings(text: str) -> list[str]:
     return [reading for reading in dict.fromkeys(readings) if reading != text]
 
 
+def is_surely_a_revision(word: str) -> bool:
+    """Whether the word after an `@` is a version, a range, a commit id or a digest, and so no skill's name."""
+    revision = Revision.of(word)
+    return revision.is_exact or revision.kind == "range" or bool(re.match(r"v?\d+(\.|$)", word))
+
+
 def _skills_and_revisions(ending: str) -> list[tuple[str, str]]:
     """Returns what may follow an address. For other installers, `#` names a revision and `@` a skill."""
     if ending.startswith("@"):
         after_at, _, after_hash = ending[1:].partition("#")
     else:
         after_hash, _, after_at = ending[1:].partition("@")
-        if after_at and exact_text(Revision.of(after_at)):
-            return []
+    if is_surely_a_revision(after_at):
+        return []
     rev, _, path = after_hash.partition(":")
     return [(after_hash, after_at), (after_at or path, rev)]
 
@@ -60,9 +65,6 @@ def _sources_and_folders(typed: str) -> Iterator[tuple[str, str]]:
     for address in (typed, *rewritten):
         yield address, ""
         yield from _cuts(address)
-    # A file that is missing from a folder on this machine is a mistake, and no reason to ask GitHub.
-    if re.fullmatch(r"[\w-]+/[\w.-]+\.skill", typed) and not os.path.exists(os.path.dirname(typed)):
-        yield f"github:{typed}", ""
     # A site needs its scheme. Without one, `skill.zip` or `notes.md` would be a stranger's domain.
     if re.match("https?://[^/]+/", typed) and not re.search(r"\?|\.git(/|$)|github\.com/", typed):
         yield f"catalog+{typed}/.well-known", ""

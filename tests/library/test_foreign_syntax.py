@@ -124,3 +124,10 @@ def test_a_revision_wins_over_a_marketplace_and_a_version_is_not_taken_for_one(l
 
 def test_an_ssh_address_without_its_colon_is_given_one(library):
     assert "git@example.com:team/skills.git." in hint_for(library, "git@example.com/team/skills.git")
+
+
+def test_a_slash_after_a_provider_is_given_its_colon(home, library, repo):
+    library.add_provider("team", repo.url)
+    assert "write team:pdf." in home.fails("SKILL_FETCH_FAILED", "show", "team/pdf").error["hint"]
+    assert "write anthropic:pdf@v1." in hint_for(library, "anthropic/pdf@v1")
+    assert "provider" not in hint_for(library, "other/pdf") + hint_for(library, "team/skills@gone")

@@ -34,7 +34,6 @@ def recorded(home):
         ("team/skills@pdf#v1", "github:team/skills#skills/pdf@v1"),
         ("github.com/team/skills/skills/pdf#v1", "github:team/skills#skills/pdf@v1"),
         ("team/skills/tree/v1/skills/pdf", "github:team/skills#skills/pdf@v1"),
-        ("team/name.skill --skill pdf", "github:team/name.skill#skills/pdf"),
         ("git@example.com:team/skills.git#v1:skills/pdf --all", "git@example.com:team/skills.git#skills/pdf@v1"),
         ("git@example.com:team/skills.git//skills/pdf", "git@example.com:team/skills.git#skills/pdf"),
         ("gitlab:group/sub/skills --skill pdf", "https://gitlab.com/group/sub/skills#skills/pdf"),
@@ -71,8 +70,19 @@ def test_a_mistake_stays_an_error(home, repo, typed):
     home.fails("SKILL_NOT_FOUND", "add", typed.format(commit=repo.git("rev-parse", "HEAD")), "--all")
 
 
-def test_a_missing_file_in_a_folder_here_is_not_looked_for_on_github(home, host, repo):
-    (home.cwd / "team").mkdir()
+@pytest.mark.parametrize("version", ["v2", "2.0"])
+def test_a_missing_version_is_not_taken_for_a_folder(home, repo, version):
+    repo.commit({f"{version}/SKILL.md": skill_md("draft")})
+    assert "For a skill" not in home.fails("SKILL_REVISION_NOT_FOUND", "add", f"team/skills@{version}").error["hint"]
+
+
+def test_a_host_is_asked_once_about_a_word_that_is_no_revision(home, host, repo):
+    home.fails("SKILL_NOT_FOUND", "add", "team/skills#pfd")
+    asked = [request for request in host.requests if b"refs/tags/pfd" in request.body]
+    assert 1 <= len(asked) <= 2  # A refusal of the first request is checked after the advertisement.
+
+
+def test_a_missing_file_is_not_looked_for_on_github(home, host, repo):
     home.fails("SKILL_NOT_FOUND", "add", "team/name.skill", "--all")
     assert not host.requests
 
