@@ -26,7 +26,7 @@ def offered(operation: Operation, ref: Reference) -> list[tuple[SearchResult, Re
         index = provider_index.last_refreshed(operation, provider)
     offers = _offers_in(operation, index, via, ref)
     searched = []
-    if not via:
+    if ref.source and not via:
         for inner, inner_via in submodules.skill_indexes(operation, index):
             taken = {slug(result.name) for result, _ in offers}
             inner_offers = _offers_in(operation, inner, inner_via, ref)

@@ -85,11 +85,14 @@ def skill_indexes(operation: Operation, index: SourceIndex) -> list[tuple[Source
 
 
 def _for_skills(paths: list[str], index: SourceIndex) -> list[str]:
-    """Returns the submodules with `skill` in their path or, if the source has no skill of its own, all of them.
+    """Returns the submodules with `skill` in their path, or all if the source's name has it and it has none itself.
 
-    The others are mostly libraries, and may be many and large.
+    The others are mostly libraries, and may be many and large. One in a folder such as `.claude` is for work on the
+    repository.
     """
-    if paths and not index.db.summary().skill_count:
+    paths = [path for path in paths if not path.startswith(".")]
+    is_named_for_skills = "skill" in base(index.scope.source.address).lower()
+    if paths and is_named_for_skills and not index.db.summary().skill_count:
         return paths
     return [path for path in paths if "skill" in path.lower()]
 
@@ -102,14 +105,14 @@ def _paths_in(operation: Operation, index: SourceIndex) -> list[str]:
 
 
 def advice(operation: Operation, index: SourceIndex, name: str, searched: Collection[str] = ()) -> str:
-    """Returns a hint that lists where `name` may be among an index's other submodules, or "" if it has none."""
+    """Returns a hint that lists where `name` may be in the submodules that were not `searched`, or ""."""
     scope = index.scope
     paths = [path for path in _paths_in(operation, index) if path not in searched]
     if not paths:
         return ""
     guesses = _named(paths, name) or [join(path, slug(name)) for path in paths]
     choices = [format_reference(scope.source.address, guess, scope.rev) for guess in guesses]
-    return f"Its submodules are not searched. To look in one, name it: {first_few(choices, _MOST_SHOWN)}."
+    return f"Its submodules may have more. To look in one, name it: {first_few(choices, _MOST_SHOWN)}."
 
 
 def _submodules_under(tree: Tree, top: str) -> list[str]:

@@ -54,6 +54,22 @@ def test_submodules_that_are_there_for_their_skills_are_searched(home, host, rep
     assert f"{repo.url}#{path}/skills/pdf" in (home.cwd / "skills.toml").read_text()
 
 
+@pytest.mark.parametrize(("name", "path"), [("team/engine", "libs/one"), ("team/my-skills", ".claude/skills/theirs")])
+def test_libraries_and_a_repositorys_own_tools_are_not_contacted(home, host, inner, name, path):
+    outer = host.repository(name)
+    record_submodule(outer, path, inner.url, head(inner))
+    home.fails("SKILL_NOT_FOUND", "fetch", f"{outer.url}#pdf")
+    home.fails("SKILL_NOT_FOUND", "add", outer.url, "--all")
+    assert all(request.path.startswith(f"/{name}") for request in host.requests)
+
+
+def test_a_provider_offers_only_the_skills_that_it_can_fetch_by_name(home, repo, inner):
+    repo.commit({"skills/notes/SKILL.md": skill_md("notes")})
+    record_submodule(repo, "skills/lib", inner.url, head(inner))
+    home.ok("provider", "add", "team", repo.url)
+    assert [row["name"] for row in home.ok("add", "team", "--list").data["results"]] == ["notes"]
+
+
 def test_a_name_that_is_not_found_points_to_the_other_submodules(library, repo, inner):
     repo.commit({"skills/notes/SKILL.md": skill_md("notes")})
     record_submodule(repo, "vendor/lib", inner.url, head(inner))
