@@ -108,12 +108,20 @@ def added_files(plugin: Definition) -> dict[str, bytes]:
 
 
 def members(plugin: Definition, source: Surroundings) -> dict[str, str]:
-    """Returns the path of each skill's `SKILL.md` in the plugin, by the slug of the skill's folder."""
+    """Returns the path of each skill's `SKILL.md` in the plugin, by the slug of the skill's folder. The first wins."""
+    entries: dict[str, str] = {}
+    for entry, name in _names_by_entry(plugin, source).items():
+        entries.setdefault(name, entry)
+    return entries
+
+
+def _names_by_entry(plugin: Definition, source: Surroundings) -> dict[str, str]:
+    """Returns the name of each of the plugin's skills, by the path of its `SKILL.md`."""
     places = _listed_skill_folders(plugin, source) or ["skills", *_paths(plugin.values("skills"))]
     if places == ["skills"] and not source.children(join(plugin.folder, "skills")):
         entry = _skill_entry(plugin, source, "")
-        return {slug(plugin.name): entry} if entry else {}
-    entries: dict[str, str] = {}
+        return {entry: slug(plugin.name)} if entry else {}
+    names = {}
     for place in places:
         folders = [place]
         if place == "skills" or not _skill_entry(plugin, source, place):
@@ -122,8 +130,8 @@ def members(plugin: Definition, source: Surroundings) -> dict[str, str]:
             name = slug(base(folder) or plugin.name)
             entry = _skill_entry(plugin, source, folder)
             if name and entry:
-                entries.setdefault(name, entry)
-    return entries
+                names[entry] = name
+    return names
 
 
 def member_folders(plugin: Definition, source: Surroundings) -> list[str]:
@@ -148,6 +156,12 @@ def build(plugin: Definition, subpath: str, source: Surroundings, paths: Collect
         f"{plugin.name} asks for {item.name} {item.version}. It gets the marketplace's version."
         for item in dependencies
         if item.version
+    ]
+    warnings += [
+        f"{plugin.name} has several skills called {name}. An agent that gets its skills one by one gets "
+        f"{skills[name]}, and not {entry}. To have both, add that one by its path, with --as."
+        for entry, name in _names_by_entry(plugin, source).items()
+        if name in skills and skills[name] != entry
     ]
     return Skill(
         name=plugin.name,
