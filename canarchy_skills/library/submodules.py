@@ -11,7 +11,7 @@ from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.library.tree import Tree
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.paths import base, join, normalized, slug
+from canarchy_skills.model.paths import base, join, normalized, slug, within
 from canarchy_skills.model.reference import Reference, format_reference
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.text.wording import first_few
@@ -90,7 +90,7 @@ def _for_skills(paths: list[str], index: SourceIndex) -> list[str]:
     The others are mostly libraries, and may be many and large. One in a folder such as `.claude` is for work on the
     repository.
     """
-    paths = [path for path in paths if not path.startswith(".")]
+    paths = [path for path in paths if not (within(path, index.scope.folder) or "").startswith(".")]
     is_named_for_skills = "skill" in base(index.scope.source.address).lower()
     if paths and is_named_for_skills and not index.db.summary().skill_count:
         return paths
