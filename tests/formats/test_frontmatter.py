@@ -197,6 +197,13 @@ def test_an_irregular_file_in_the_usual_folder_is_not_passed_over(home, repo, te
     home.fails("SKILL_AMBIGUOUS", "fetch", repo.url)
 
 
+def test_a_draft_is_not_offered_beside_regular_skills_that_share_its_name(home, repo):
+    regular = {f"{folder}/runner/SKILL.md": skill_md("runner", body=folder) for folder in ("a", "b")}
+    repo.commit({"runner/SKILL.md": PLAIN, "x/notes/SKILL.md": PLAIN, "y/notes/SKILL.md": PLAIN, **regular})
+    offered = home.ok("add", repo.url, "--list").data["results"]
+    assert [row["source_ref"].partition("#")[2] for row in offered] == ["x/notes", "a/runner", "b/runner"]
+
+
 def test_plain_markdown_inside_a_skill_is_no_skill(home, repo):
     repo.commit({"lint/SKILL.md": skill_md("lint"), "lint/rules/one/SKILL.md": PLAIN, "runner/SKILL.md": PLAIN})
     assert [row["name"] for row in home.ok("add", repo.url, "--list").data["results"]] == ["lint", "runner"]

@@ -1,13 +1,14 @@
 """`add` takes a source as it is written for another installer, if that is the only reading that exists."""
 
 import json
+import re
 import tomllib
 
 import pytest
 
 from canarchy_skills.model.spellings import other_readings
 from tests.providers.samples import zip_of
-from tests.support import Response, skill_md
+from tests.support import Response, skill_md, write_files
 
 
 @pytest.fixture
@@ -105,3 +106,11 @@ def test_a_login_goes_along_and_is_not_shown(home, host, repo):
     added = home.ok("add", repo.url.replace("://", "://me:hunter2secret@") + "#v1@pdf")
     assert recorded(home) == [f"{repo.url}#skills/pdf@v1"]
     assert "hunter2secret" not in added.stdout + added.stderr
+
+
+@pytest.mark.parametrize("typed", ["gitlab:group/sub/skills", "gitlab.com/group/sub/skills/skills/pdf#v1"])
+def test_no_reading_gets_round_the_policy(home, host, repo, typed):
+    denial = '[policy]\ndeny = ["https://gitlab.com/group/sub/skills"]\n'
+    write_files(home.path, {".config/canarchy-skills/config.toml": denial})
+    assert home.run("add", typed, "--all").status != 0
+    assert not any(re.match(r"/group/sub/skills(\.git)?/(info|git-)", request.path) for request in host.requests)

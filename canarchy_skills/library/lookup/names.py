@@ -25,6 +25,7 @@ class Names:
 
     def __init__(self, index: SourceIndex) -> None:
         self.index = index
+        self._choices_by_name: dict[str, set[str]] = {}
         self._meanings: dict[str, Row | None] = {}
 
     def choose(self, rows: list[Row], name: str, warn: Warn) -> Row:
@@ -59,7 +60,9 @@ class Names:
         return f"{scope.provider}:{prefix}{escape(row.subpath)}"
 
     def is_outranked(self, row: Row) -> bool:
-        """Whether a row's name means another, differing copy."""
+        """Whether a row's name means another, differing copy, or leaves this one out of its choices."""
+        if _is_irregular(row) and row.subpath not in self._choices(row.name):
+            return True
         return self._meaning(row.name) not in (None, row)
 
     def _meaning(self, name: str) -> Row | None:
@@ -67,6 +70,13 @@ class Names:
         if key not in self._meanings:  # Each of a name's copies asks, and there may be thousands.
             self._meanings[key] = _preferred(distinct_copies(self.index.db.named(name)))
         return self._meanings[key]
+
+    def _choices(self, name: str) -> set[str]:
+        """Returns the subpaths of the copies that a name may mean."""
+        key = slug(name)
+        if key not in self._choices_by_name:
+            self._choices_by_name[key] = {copy.subpath for copy in distinct_copies(self.index.db.named(name))}
+        return self._choices_by_name[key]
 
 
 def distinct_copies(rows: list[Row]) -> list[Row]:
