@@ -34,7 +34,7 @@ from canarchy_skills.project.resolution import Goal
 from canarchy_skills.project.resolve.lock_check import LockCheck
 from canarchy_skills.project.state import State
 from canarchy_skills.project.trouble import blaming
-from canarchy_skills.project.workspace import Workspace, is_home_with_global_skills
+from canarchy_skills.project.workspace import Workspace
 
 if TYPE_CHECKING:
     from canarchy_skills.library.search_result import SearchResult
@@ -64,17 +64,11 @@ class Project:
     def __init__(self, folder: StrPath | None = None, *, is_global: bool = False, library: Library | None = None):
         library = library or Library()
         self._workspace = Workspace.find(library.settings, folder, is_global)
-        if not folder and is_home_with_global_skills(self.root, library.settings):
-            self._workspace = Workspace.find(library.settings, None, is_global=True)
-        self.library = library.for_project(self.root, is_global=self.is_global)
+        self.library = library.for_project(self.root, is_global=is_global)
 
     @property
     def root(self) -> Path:
         return self._workspace.root
-
-    @property
-    def is_global(self) -> bool:
-        return self._workspace.is_global
 
     def add(
         self,
@@ -115,6 +109,7 @@ class Project:
 
             batch = self.library.as_meant(refs, fetch)
             add.warn_of_unused_parts(state.workspace, batch.additions, all_agents, self.library.warn)
+            add.warn_of_a_project_in_the_home(state, self.library.warn)
             # After a dry run, skills.toml does not have the agents that were asked for.
             hinted_agents = agents if options.dry_run else ()
             install = partial(add.install_additions, state, fetcher, all_agents, hinted_agents, options)

@@ -71,6 +71,11 @@ class Workspace:
             return True
         return not self.is_global and self._may_write(folder) and is_real_path(folder)
 
+    @property
+    def is_home(self) -> bool:
+        """Whether this is a project whose root is the user's home folder."""
+        return not self.is_global and has_home() and self.root == _real(Path.home())
+
     @cached_property
     def plugin_folder(self) -> Path | None:
         """The real folder in which Claude Code loads plugins whole. None if a link shares it with other agents."""
@@ -149,13 +154,6 @@ class Workspace:
         if self.is_global:
             return True
         return real.is_relative_to(self.root) and is_safe(real.relative_to(self.root).as_posix())
-
-
-def is_home_with_global_skills(root: Path, settings: Settings) -> bool:
-    """Whether `root` is such a home, and no project yet. One started there would share the global skills' folders."""
-    if any(os.path.exists(root / name) for name in ("skills.toml", ".git")) or not has_home():
-        return False
-    return root == _real(Path.home()) and os.path.exists(settings.config_file.parent / "skills.toml")
 
 
 def state_folder_name(root: Path) -> str:

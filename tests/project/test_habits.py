@@ -50,15 +50,14 @@ def test_other_installers_words_run_our_commands(home, repo):
     assert home.ok("list").warnings == []
 
 
-def test_the_home_folder_means_the_global_skills_once_there_are_some(home, repo):
+def test_the_home_folder_is_a_project_like_any_other_with_a_warning(home, repo):
     home.ok("add", f"{repo.url}#pdf", "--global")
-    home.ok("add", f"{repo.url}#docx", cwd=home.path)
-    home.ok("remove", "pdf", cwd=home.path)
-    assert [row["name"] for row in home.ok("list", "--global").data["skills"]] == ["docx"]
-    assert not (home.path / "skills.toml").exists()
-    assert "--global" in home.fails("SKILL_NOT_INSTALLED", "remove", "docx").error["hint"]
-    (home.path / "skills.toml").write_text("version = 1\n")
-    assert home.ok("list", cwd=home.path).data["skills"] == []
+    assert "--global" in home.fails("SKILL_NOT_INSTALLED", "remove", "pdf", cwd=home.path).error["hint"]
+    [warning] = home.ok("add", f"{repo.url}#docx", cwd=home.path).warnings
+    assert "--global" in warning
+    assert "docx" in (home.path / "skills.toml").read_text()
+    assert home.ok("add", "docx", cwd=home.path).warnings == []
+    assert [row["name"] for row in home.ok("list", "--global").data["skills"]] == ["pdf"]
 
 
 def test_adding_a_whole_source_goes_on_past_the_names_that_are_taken(user, repo, other):

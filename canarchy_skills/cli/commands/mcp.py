@@ -26,7 +26,7 @@ def main(run: Invocation, into: str | None, mount: str | None, allow_source: boo
     settings = run.library.settings
     setup = Setup(
         root=run.project.root,
-        is_global=run.project.is_global,
+        is_global=run.is_global,
         cache_dir=settings.cache_dir,
         offline=settings.offline,
         into=into,

@@ -136,6 +136,12 @@ def warn_of_unused_parts(
             warn(f"Only Claude Code loads the agents, commands and servers of {name}. For that, run {command}.")
 
 
+def warn_of_a_project_in_the_home(state: State, warn: Warn) -> None:
+    """Warns if this `add` starts one. It would share its agents' folders with the global skills."""
+    if state.manifest.file.raw is None and state.workspace.is_home:
+        warn("This starts a project in your home folder. For skills that every project sees, pass --global.")
+
+
 def install_batch(batch: Batch, install: Callable[[Mapping[str, Addition]], Changes], *, take_all: bool) -> Changes:
     """Installs all of a batch or nothing. With `take_all`, it leaves out only the skills whose names are taken."""
     if batch.taken and not (take_all and batch.additions):
