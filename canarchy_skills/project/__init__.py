@@ -151,8 +151,7 @@ class Project:
             goal = Goal(state.manifest.skills, update=_these_or_all(state, fetcher, names))
             if names:
                 _warn_of_fixed_commits(state, fetcher, goal.update)
-            about = goal.update if names and options.force else ()  # Restored, even if they have no update.
-            install = partial(apply, state, fetcher, state.manifest, options=options, about=about)
+            install = partial(apply, state, fetcher, state.manifest, options=options)
             return as_far_as_possible(state, fetcher, goal, install)
 
     def remove(self, names: Sequence[str], *, agents: Sequence[str] = (), options: Options = _DEFAULT) -> Changes:

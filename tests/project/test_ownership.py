@@ -41,10 +41,11 @@ def test_an_edit_stops_every_command_about_its_skill_until_force_backs_it_up(use
     assert (user.files("pdf"), user.read("elsewhere/mine")) == (repo.files("skills/pdf"), "Mine.\n")
 
 
-def test_a_forced_update_restores_a_named_skill_that_has_no_update(user, repo):
+def test_a_forced_update_spares_a_skill_that_has_no_update_and_a_forced_add_restores_it(user, repo):
     user.add([f"{repo.url}#pdf"])
     user.write(EDITS["changed"])
-    [(_, backup)] = user.update(["pdf"], force=True).backups
+    assert user.update(["pdf"], force=True).steps == []
+    [(_, backup)] = user.add(["pdf"], force=True).backups
     assert (backup / "SKILL.md").read_text() == "Mine.\n"
     assert user.files("pdf") == repo.files("skills/pdf")
 
