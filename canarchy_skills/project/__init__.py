@@ -156,21 +156,24 @@ class Project:
 
     def remove(self, names: Sequence[str], *, agents: Sequence[str] = (), options: Options = _DEFAULT) -> Changes:
         """Removes these skills, and the dependencies that nothing else needs. `agents` limits that to some agents."""
-        from canarchy_skills.project.commands.names import agents_meant
+        from canarchy_skills.project.commands.names import EVERY_AGENT, agents_meant, skills_meant
         from canarchy_skills.project.commands.remove import remove, remove_from_agents
 
         with self._changing(options) as (state, fetcher):
-            going = _these(state, fetcher, names)
-            if not agents or "*" in agents:
+            going = skills_meant(state, fetcher, names)
+            if not agents or any(agent in EVERY_AGENT for agent in agents):
                 return remove(state, fetcher, going, options)
             return remove_from_agents(state, fetcher, going, agents_meant(state.workspace, agents), options)
 
     def set_enabled(self, names: Sequence[str], on: bool, *, options: Options = _DEFAULT) -> Changes:
         """Enables or disables skills. A disabled skill stays locked, and leaves the agents' folders."""
         from canarchy_skills.project.commands.enable import set_enabled
+        from canarchy_skills.project.commands.names import skills_meant
 
         with self._changing(options) as (state, fetcher):
-            return set_enabled(state, fetcher, sorted(_these(state, fetcher, names)), on, options)
+            # A dependency that is switched gains a line in skills.toml, and so outlives what needed it.
+            switching = skills_meant(state, fetcher, names, with_dependencies=False)
+            return set_enabled(state, fetcher, sorted(switching), on, options)
 
     def patch(self, name: str, *, drop: bool = False, update: bool = False, options: Options = _DEFAULT) -> Changes:
         """Saves the edits of an installed skill as its patch.
@@ -350,14 +353,12 @@ def _installed_name(state: State, fetcher: Fetcher, typed: str) -> str:
     raise not_installed_error(state, fetcher, typed)
 
 
-def _these(state: State, fetcher: Fetcher, words: Sequence[str]) -> set[str]:
+def _these_or_all(state: State, fetcher: Fetcher, words: Sequence[str]) -> set[str]:
+    if not words:
+        return set(state.lock)
     from canarchy_skills.project.commands.names import skills_meant
 
     return skills_meant(state, fetcher, words)
-
-
-def _these_or_all(state: State, fetcher: Fetcher, words: Sequence[str]) -> set[str]:
-    return _these(state, fetcher, words) if words else set(state.lock)
 
 
 def _warn_of_fixed_commits(state: State, fetcher: Fetcher, names: Collection[str]) -> None:

@@ -21,10 +21,10 @@ def test_a_reference_stands_for_the_skills_that_came_from_it(user, repo, other):
     user.add([repo.url, other.url], take_all=True)
     repo.commit(skill("pdf", "Two.\n") | skill("docx", "Two.\n"))
     other.commit(skill("tdd", "Two.\n"))
-    for word in (repo.url, repo.url.removesuffix(".git"), f"{repo.url}#skills", "team"):
+    for word in (repo.url, repo.url.removesuffix(".git"), f"{repo.url}#skills"):
         assert [each.name for each in user.outdated([word])] == ["docx", "pdf"]
     assert [each.name for each in user.update(["team:pdf"]).skills] == ["pdf"]
-    for word in (f"{repo.url}#tdd", f"{repo.url}#pdf@main", "starter", "."):
+    for word in (f"{repo.url}#tdd", f"{repo.url}#pdf@main", f"{repo.url}#", "team", "team:", "."):
         user.fails("SKILL_NOT_INSTALLED", "remove", [word])
     user.remove([repo.url])
     assert user.installed() == ["tdd"]
@@ -99,3 +99,21 @@ def test_a_name_after_a_source_with_several_skills_is_the_sources(user, repo, ot
     user.home.ok("provider", "add", "team", repo.url)
     user.add([other.url, "pdf"])
     assert user.requirements() == {"pdf": f"{other.url}#skills/pdf"}
+
+
+@pytest.mark.parametrize(("path", "name"), [(".", "kit"), ("skills/pdf", "pdf")])
+def test_the_path_of_a_skill_does_not_stand_for_those_inside_it(user, repo, path, name):
+    repo.commit({"SKILL.md": skill_md("kit")} | skill("forms", under="skills/pdf"))
+    user.add([f"{repo.url}#{path}", f"{repo.url}#skills/pdf/forms"])
+    assert [each.name for each in user.remove([f"{repo.url}#{path}"]).skills] == [name]
+
+
+def test_switching_everything_off_and_on_makes_no_requirement_of_a_dependency(user, repo):
+    repo.commit(skill("app", needs="base") | skill("base"))
+    user.add([f"{repo.url}#app"], yes=True)
+    before = user.read("skills.toml")
+    for word in ("*", repo.url):
+        user.set_enabled([word], False)
+        assert user.installed() == []
+        user.set_enabled([word], True)
+        assert (user.read("skills.toml"), user.installed()) == (before, ["app", "base"])

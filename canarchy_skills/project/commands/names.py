@@ -16,16 +16,18 @@ from canarchy_skills.model.source import Source
 from canarchy_skills.project.agents import agent_hint, agent_problem, every_agent, is_folder, usual_name
 from canarchy_skills.project.commands.listing import describe
 from canarchy_skills.project.fetcher import Fetcher
-from canarchy_skills.project.files.lockfile import LockEntry
+from canarchy_skills.project.files.lockfile import LockEntry, reachable
 from canarchy_skills.project.state import State
 from canarchy_skills.project.workspace import Workspace, current_folder
+
+EVERY_AGENT = ("*", "all")
 
 
 def agents_meant(workspace: Workspace, words: Iterable[str]) -> list[str]:
     """Returns the agents that the words after `--agent` mean, as skills.toml names them."""
     agents = []
     for typed in words:
-        if typed in ("*", "all"):
+        if typed in EVERY_AGENT:
             agents += every_agent(workspace.root, workspace.is_global)
         elif is_folder(typed):
             agents.append(_folder_meant(workspace, typed))
@@ -52,48 +54,66 @@ def _folder_meant(workspace: Workspace, typed: str) -> str:
     return usual_name(typed)
 
 
-def skills_meant(state: State, fetcher: Fetcher, words: Iterable[str]) -> set[str]:
-    """Returns the installed names that these words mean. Each is a name, a reference, a whole source, or `*`."""
+def skills_meant(state: State, fetcher: Fetcher, words: Iterable[str], *, with_dependencies: bool = True) -> set[str]:
+    """Returns the installed names that these words mean. Each is a name, a reference, a whole source, or `*`.
+
+    Unless `with_dependencies`, a word for several skills leaves out those that are there only for the others.
+    """
     everything = {*state.lock, *state.manifest.skills}
     names = set()
     for typed in words:
         if typed == "*":
-            names |= everything
+            found = everything
         elif slug(typed) in everything:
-            names.add(slug(typed))
-        elif found := _locked_from(state, fetcher, typed):
-            names |= found
+            found = {slug(typed)}
         else:
-            raise not_installed_error(state, fetcher, typed)
+            found = _locked_from(state, fetcher, typed)
+            if not found:
+                raise not_installed_error(state, fetcher, typed)
+        if not with_dependencies:
+            required = found & state.manifest.skills.keys()
+            found = required | found.difference(reachable(state.lock, required))
+        names |= found
     return names
 
 
 def _locked_from(state: State, fetcher: Fetcher, typed: str) -> set[str]:
-    """Returns the locked skills that a reference covers. No source is read."""
+    """Returns the locked skill that a reference names or, failing that, all in its folder. No source is read."""
+    ref = _with_source(fetcher, typed)
+    if ref is None:
+        return set()
+    entries = [entry for entry in state.lock.values() if _is_from(state.workspace, ref, entry)]
+    paths = {entry.name: PurePosixPath(unpinned(entry.subpath)) for entry in entries}
+    if not ref.skill:
+        return set(paths)
+    folder = PurePosixPath(ref.skill)
+    at_path = {name for name, path in paths.items() if path == folder}
+    by_name = paths.keys() & {slug(ref.skill)}
+    below = {name for name, path in paths.items() if folder in path.parents}
+    return at_path or by_name or below
+
+
+def _with_source(fetcher: Fetcher, typed: str) -> Reference | None:
+    """Returns a word as a reference that has its source. None if it cannot stand for installed skills."""
+    if typed.rstrip().endswith(("#", ":", "@")):  # A script's variable was empty, which must not mean every skill.
+        return None
     try:
         ref = parse(typed)
     except SkillError:
-        return set()
+        return None
     if ref.rev:  # `update pdf@v2` must not look as if it took v2.
-        return set()
-    if not ref.source:
-        provider = fetcher.library.settings.providers.get((ref.provider or ref.skill or "").lower())
-        if not provider:
-            return set()
-        served = parse(provider.source)
-        ref = served._replace(skill=ref.skill) if ref.provider else served
-    return {name for name, entry in state.lock.items() if _covers(state.workspace, ref, entry)}
+        return None
+    if ref.source:
+        return ref
+    # A bare word is always a skill's name. Were it a provider's too, a second `remove` would take all of its skills.
+    provider = fetcher.library.settings.providers.get(ref.provider or "")
+    return parse(provider.source)._replace(skill=ref.skill) if provider else None
 
 
-def _covers(workspace: Workspace, ref: Reference, entry: LockEntry) -> bool:
-    """Whether a locked skill is from the source of `ref`, and has its name or is in its folder."""
+def _is_from(workspace: Workspace, ref: Reference, entry: LockEntry) -> bool:
+    """Whether a locked skill is from the source of `ref`."""
     sources = [workspace.parse(text).source for text in (entry.pin, entry.ref)]
-    if not any(source and ref.source and _spelling(source) == _spelling(ref.source) for source in sources):
-        return False
-    if not ref.skill:
-        return True
-    subpath = PurePosixPath(unpinned(entry.subpath))
-    return slug(ref.skill) in (entry.name, slug(subpath.name)) or subpath.is_relative_to(ref.skill)
+    return any(source and ref.source and _spelling(source) == _spelling(ref.source) for source in sources)
 
 
 def _spelling(source: Source) -> str:
