@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -77,7 +77,12 @@ class State:
         """Returns a locked skill's line in skills.toml or, for a dependency, a line that would change nothing."""
         if name in self.manifest.skills:
             return self.manifest.skills[name]
-        return Requirement(self.lock[name].ref, allow_hidden_text=name in self.may_hide_text)
+        requirement = Requirement(self.lock[name].ref, allow_hidden_text=name in self.may_hide_text)
+        needed_by = sorted(self.manifest.skills.keys() & lockfile.with_dependents(self.required_by, [name]))
+        if not needed_by or any(self.manifest.skills[other].agents is None for other in needed_by):
+            return requirement
+        agents = [agent for other in needed_by for agent in self.manifest.agents_of(other)]
+        return requirement._replace(agents=tuple(dict.fromkeys(agents)))
 
     def require_manifest(self) -> None:
         """Raises if there is no skills.toml, without which every locked skill would look unwanted."""
@@ -94,17 +99,36 @@ class State:
 
 
 def folders_by_skill(manifest: ProjectManifest, lock: Lock) -> dict[str, list[Path]]:
-    """Returns the agents' folders of each locked skill. A dependency goes wherever a skill that needs it goes."""
-    by_agents: dict[tuple[str, ...] | None, list[str]] = {}
-    for name, requirement in manifest.skills.items():
-        by_agents.setdefault(requirement.agents, []).append(name)
-    usual = manifest.workspace.agent_folders(manifest.project_agents)
+    """Returns the agents' folders of each locked skill. For a disabled one, those are where it would go.
+
+    A dependency goes wherever an enabled skill that needs it goes.
+    """
+    by_skill = dict.fromkeys(lock, manifest.workspace.agent_folders(manifest.project_agents))
+    if all(requirement.agents is None for requirement in manifest.skills.values()):
+        return by_skill
+    if_all_were_enabled = _folders_reached(manifest, lock, without=())
+    return by_skill | if_all_were_enabled | _folders_reached(manifest, lock, without=_disabled(manifest))
+
+
+def _folders_reached(manifest: ProjectManifest, lock: Lock, without: Container[str]) -> dict[str, list[Path]]:
+    """Returns the folders that the requirements bring each skill to, by no path through the skills in `without`."""
+    by_agents: dict[tuple[str, ...], list[str]] = {}
+    for name in manifest.skills:
+        by_agents.setdefault(manifest.agents_of(name), []).append(name)
     by_skill: dict[str, list[Path]] = {}
     for agents, names in by_agents.items():
-        folders = usual if agents is None else manifest.workspace.agent_folders(agents)
-        for name in lockfile.reachable(lock, names):
-            by_skill[name] = list(dict.fromkeys(by_skill[name] + folders)) if name in by_skill else folders
-    return dict.fromkeys(lock, usual) | by_skill
+        folders = manifest.workspace.agent_folders(agents)
+        for name in lockfile.reachable(lock, names, without):
+            by_skill[name] = list(dict.fromkeys(by_skill.get(name, []) + folders))
+    return by_skill
+
+
+def folders_lost(state: State, manifest: ProjectManifest, lock: Lock) -> dict[str, set[Path]]:
+    """Returns the agents' folders that a change takes from each skill that stays enabled, if it takes any."""
+    old = folders_by_skill(state.manifest, state.lock)
+    new = folders_by_skill(manifest, lock)
+    lost = {name: set(old.get(name, ())).difference(new[name]) for name in enabled(manifest, lock)}
+    return {name: folders for name, folders in lost.items() if folders}
 
 
 def lacking_a_folder(manifest: ProjectManifest, lock: Lock) -> list[str]:
@@ -115,12 +139,15 @@ def lacking_a_folder(manifest: ProjectManifest, lock: Lock) -> list[str]:
 
 def _is_there(entry: LockEntry, agent_folders: Sequence[Path]) -> bool:
     found = [os.path.lexists(folder / name) for folder in agent_folders for name in entry.folder_names]
-    if entry.format == PLUGIN:  # Each agent gets only some of a plugin's folders.
+    if found and entry.format == PLUGIN:  # Each agent gets only some of a plugin's folders.
         return any(found)
     return all(found)
 
 
 def enabled(manifest: ProjectManifest, lock: Lock) -> list[str]:
     """Returns what belongs in the agents' folders: the enabled requirements and their dependencies."""
-    disabled = {name for name, requirement in manifest.skills.items() if not requirement.enabled}
-    return lockfile.reachable(lock, manifest.skills, without=disabled)
+    return lockfile.reachable(lock, manifest.skills, without=_disabled(manifest))
+
+
+def _disabled(manifest: ProjectManifest) -> set[str]:
+    return {name for name, requirement in manifest.skills.items() if not requirement.enabled}

@@ -132,7 +132,8 @@ class Workspace:
             theirs = Path(str(other).lower())
             if ours.is_relative_to(theirs) or theirs.is_relative_to(ours):
                 message = f"Skills cannot go in {folder}, as it overlaps {other}."
-                raise SkillError(Code.UNSAFE, message, "Name a folder of its own, such as ./tools/skills.")
+                example = "~/.tool/skills" if self.is_global else "./tools/skills"
+                raise SkillError(Code.UNSAFE, message, f"Name a folder of its own, such as {example}.")
 
     def _agent_folder(self, name: str) -> Path:
         if is_folder(name):

@@ -6,6 +6,7 @@ import pytest
 
 from tests.project.user import AGENTS, CLAUDE, skill
 from tests.support import skill_md
+from tests.support.plugins import plugin_files
 
 
 @pytest.fixture
@@ -83,3 +84,73 @@ def test_global_skills_go_in_a_folder_that_the_user_names(home, repo):
     assert list(folder.iterdir()) == []
     assert (home.path / ".hermes/skills/pdf").is_dir()
     home.fails("SKILL_UNSAFE", "add", "pdf", "--global", "--agent", home.path)
+
+
+def test_giving_a_skill_back_to_an_agent_undoes_its_removal(user):
+    before = user.read("skills.toml")
+    user.remove(["pdf"], agents=["claude"])
+    user.add(["pdf"], agents=["claude"])
+    assert user.read("skills.toml") == before
+
+
+@pytest.mark.parametrize("word", ["*", "all"])
+def test_a_skill_taken_from_every_agent_is_removed(user, word):
+    user.remove(["pdf"], agents=[word])
+    assert list(user.locked()) == ["docx"]
+
+
+@pytest.mark.parametrize("force", [False, True])
+def test_edits_in_the_copy_of_an_agent_that_keeps_the_skill_stay(user, force):
+    user.write({f"{AGENTS}/pdf/SKILL.md": "Mine.\n"})
+    user.remove(["pdf"], agents=["claude"], force=force)
+    assert (user.installed(CLAUDE), user.read(f"{AGENTS}/pdf/SKILL.md")) == (["docx"], "Mine.\n")
+
+
+@pytest.fixture
+def needs_base(user, repo):
+    """`app` is for both agents and `tool` for Codex alone, and each depends on `base`."""
+    repo.commit(skill("app", needs="base") | skill("tool", needs="base") | skill("base"))
+    user.add([repo.url], skills=["app", "tool"], yes=True)
+    user.remove(["tool"], agents=["claude"])
+
+
+@pytest.mark.parametrize("command", ["remove", "disable"])
+def test_a_dependency_leaves_an_agent_with_the_last_skill_that_needs_it_there(user, needs_base, command):
+    user.home.ok(command, "app", "--offline")
+    assert (user.installed(CLAUDE), user.installed(AGENTS)) == (["docx", "pdf"], ["base", "docx", "pdf", "tool"])
+    assert user.verify().faults == []
+
+
+def test_an_edited_dependency_does_not_leave_an_agent_unasked(user, needs_base):
+    user.write({f"{CLAUDE}/base/SKILL.md": "Mine.\n"})
+    user.fails("SKILL_CONFLICT", "remove", ["app"], agents=["claude"])
+    [(_, backup)] = user.remove(["app"], agents=["claude"], force=True).backups
+    assert (backup / "SKILL.md").read_text() == "Mine.\n"
+
+
+def test_a_dependency_that_gains_a_line_of_its_own_gains_no_agent(user, needs_base):
+    user.remove(["app"])
+    user.write({f"{AGENTS}/base/notes/more.md": "Mine.\n"})
+    user.patch("base")
+    assert user.requirements()["base"]["agents"] == ["codex"]
+    assert "base" not in user.installed(CLAUDE)
+
+
+def test_a_plugin_for_no_agent_is_not_missing(user, repo):
+    repo.commit(plugin_files("kit", "plugins/kit"))
+    user.add([repo.url], plugins=["kit"])
+    ref = user.requirements()["kit"]
+    user.edit("skills.toml", f'"{ref}"', f'{{ ref = "{ref}", agents = [] }}')
+    user.sync()
+    assert (user.installed(CLAUDE), user.missing()) == (["docx", "pdf"], [])
+
+
+def test_a_teammate_who_pulls_a_removal_from_one_agent_loses_that_copy(user, new_user):
+    teammate = new_user()
+    teammate.take_files_from(user)
+    teammate.sync(locked=True)
+    user.remove(["pdf"], agents=["claude"])
+    teammate.take_files_from(user)
+    assert len(teammate.verify().faults) == 1
+    teammate.sync(locked=True)
+    assert (teammate.installed(CLAUDE), teammate.installed(AGENTS)) == (["docx"], ["docx", "pdf"])

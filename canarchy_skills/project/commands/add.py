@@ -241,7 +241,7 @@ def _addition(state: State, library: Library, name: str, typed: Reference, fetch
         ref=ref,
         enabled=previous.enabled,
         patch=previous.patch,
-        agents=None if previous.agents is None else tuple(dict.fromkeys([*previous.agents, *flags.agents])),
+        agents=_own_agents(previous.agents, flags.agents, state.manifest.project_agents),
         no_deps=previous.no_deps or flags.no_deps,
         allow_hidden_text=previous.allow_hidden_text or flags.allow_hidden_text,
     )
@@ -252,6 +252,14 @@ def _addition(state: State, library: Library, name: str, typed: Reference, fetch
     if not requirement.enabled:
         library.warn(f"{name} is disabled. {workspace.command('enable', name)} installs it.")
     return Addition(requirement, fetched, moves_pin)
+
+
+def _own_agents(own: tuple[str, ...] | None, asked: Sequence[str], usual: Sequence[str]) -> tuple[str, ...] | None:
+    """Returns a skill's `own` agents with those `asked` for. One that is back at the `usual` ones needs no list."""
+    if own is None or set(own).issuperset(asked):
+        return own
+    agents = tuple(dict.fromkeys([*own, *asked]))
+    return None if set(agents) == set(usual) else agents
 
 
 def _portable_ref(workspace: Workspace, fetched: Fetched, typed: str) -> str:

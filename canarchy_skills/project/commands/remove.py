@@ -14,7 +14,7 @@ from canarchy_skills.project.holding import as_far_as_possible
 from canarchy_skills.project.install.apply import apply
 from canarchy_skills.project.install.changes import Changes, Options
 from canarchy_skills.project.resolution import Goal, Resolution
-from canarchy_skills.project.state import State, enabled, folders_by_skill, lacking_a_folder
+from canarchy_skills.project.state import State, enabled, folders_by_skill, folders_lost, lacking_a_folder
 from canarchy_skills.project.trouble import Trouble
 from canarchy_skills.project.workspace import Workspace
 
@@ -33,20 +33,19 @@ def remove_from_agents(
     narrowed = {}
     unwanted = set()
     for name in state.manifest.skills.keys() & names:
-        requirement = state.manifest.skills[name]
-        before = state.manifest.project_agents if requirement.agents is None else requirement.agents
+        before = state.manifest.agents_of(name)
         after = _other_agents(state.workspace, before, agents)
         if not after:
             unwanted.add(name)
         elif after != before:
-            narrowed[name] = requirement._replace(agents=after)
+            narrowed[name] = state.manifest.skills[name]._replace(agents=after)
     manifest = _without(state, unwanted).changed(narrowed)
 
     folders = folders_by_skill(manifest, state.lock)
     for name in lockfile.reachable(state.lock, manifest.skills):
         if name in names and not leaving.isdisjoint(folders[name]):
             raise _needed_error(name, state.required_by[name], "Remove them together.")
-    install = partial(apply, state, fetcher, manifest, options=options, about=names)
+    install = partial(apply, state, fetcher, manifest, options=options)
     return as_far_as_possible(state, fetcher, Goal(manifest.skills), install, essential=names)
 
 
@@ -85,7 +84,8 @@ def uninstall(state: State, fetcher: Fetcher, manifest: ProjectManifest, options
     """Uninstalls what the new manifest drops or disables. Offline, a skill that stays missing is only a warning."""
     state.require_manifest()
     missing = _missing(manifest, state.lock)
-    if not missing and not _loses_an_inner_skill(state, manifest):
+    changes_the_rest = _loses_an_inner_skill(state, manifest) or folders_lost(state, manifest, state.lock)
+    if not missing and not changes_the_rest:
         nothing_resolved = Resolution.of({}, manifest.skills, state.lock)
         return apply(state, fetcher, manifest, nothing_resolved, options=options, warn_of_left_alone=True)
     try:

@@ -88,6 +88,11 @@ class ProjectManifest(NamedTuple):
         own = [agent for requirement in self.skills.values() for agent in requirement.agents or ()]
         return list(dict.fromkeys([*self.project_agents, *own]))
 
+    def agents_of(self, name: str) -> tuple[str, ...]:
+        """Returns the agents of a requirement: its own, or else the project's."""
+        own = self.skills[name].agents
+        return self.project_agents if own is None else own
+
     def agent_folders(self) -> list[Path]:
         """Returns every folder that gets some skill."""
         return self.workspace.agent_folders(self.all_agents)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from canarchy_skills.project.install.installation import Installation, plan_inst
 from canarchy_skills.project.install.swaps import swaps_for
 from canarchy_skills.project.resolution import Resolution, ResolvedSkills, to_lock
 from canarchy_skills.project.resolve.lock_check import dependencies_to_record
-from canarchy_skills.project.state import State, enabled
+from canarchy_skills.project.state import State, enabled, folders_lost
 from canarchy_skills.project.workspace import is_real_path
 
 _BRINGING_FILES = ("added", "updated", "patched", "unpatched")
@@ -39,8 +39,8 @@ def apply(
 ) -> Changes:
     """Takes the project from `state` to this manifest and resolution, wholly or not at all.
 
-    A folder that the user changed is left alone, unless its skill changes in the lock or is in `about`.
-    `about=None` means every skill. With `keep_lock`, neither skills.toml nor the lock is rewritten.
+    A folder that the user changed is left alone, unless its skill changes in the lock, leaves that agent, or is in
+    `about`, where None means every skill. With `keep_lock`, neither skills.toml nor the lock is rewritten.
     `warn_of_left_alone` reports edits in the skills that were not resolved, where no error will name them.
     """
     workspace = state.workspace
@@ -56,6 +56,8 @@ def apply(
     unrelated: set[Path] = set()
     if about is not None:
         unrelated = _unrelated_changes(installation, {*about, *(change.name for change in skill_changes)})
+    if unrelated:
+        unrelated -= _taken_from_an_agent(installation, folders_lost(state, manifest, lock))
     differing = set(unrelated)
     if warn_of_left_alone:
         differing.update(filter(installation.has_changed_file, installation.left_alone))
@@ -114,6 +116,12 @@ def _unrelated_changes(installation: Installation, about: Collection[str]) -> se
     """Returns the folders that the user has changed, of skills that the command is not about."""
     changed = [step.path for step in installation.steps if step.edits or step.action == "repair"]
     return {path for path in changed if installation.skills_of(path).isdisjoint(about)}
+
+
+def _taken_from_an_agent(installation: Installation, lost: Mapping[str, set[Path]]) -> set[Path]:
+    """Returns the copies that are in the agents' folders that their skills have `lost`."""
+    paths = [step.path for step in installation.steps]
+    return {path for path in paths for name in installation.skills_of(path) if path.parent in lost.get(name, ())}
 
 
 def _new_dependencies(state: State, manifest: ProjectManifest, skills: ResolvedSkills) -> list[LockEntry]:
