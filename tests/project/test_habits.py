@@ -6,7 +6,7 @@ import pytest
 
 from canarchy_skills import PartialFailure
 from tests.project.user import AGENTS, skill
-from tests.support import skill_md
+from tests.support import skill_md, write_files
 
 
 @pytest.fixture
@@ -117,3 +117,18 @@ def test_switching_everything_off_and_on_makes_no_requirement_of_a_dependency(us
         assert user.installed() == []
         user.set_enabled([word], True)
         assert (user.read("skills.toml"), user.installed()) == (before, ["app", "base"])
+
+
+@pytest.mark.parametrize("kind", ["git", "folder"])
+def test_an_update_takes_no_sibling_with_the_same_description_for_a_deleted_skill(user, repo, kind):
+    source = repo.url
+    if kind == "folder":
+        source = user.home.path / "mine"
+        write_files(source, skill("pdf") | skill("docx"))
+    user.add([f"{source}#pdf"])
+    before = user.files("pdf")
+    repo.commit({"skills/pdf": None, "skills/docx": None} | skill("docx", under="office"))
+    if kind == "folder":
+        shutil.rmtree(source / "skills/pdf")
+    user.home.fails("SKILL_NOT_FOUND", "update")
+    assert user.files("pdf") == before

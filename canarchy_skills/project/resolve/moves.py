@@ -56,7 +56,7 @@ def follow(
         return None  # These list skills by name, and have been asked for it.
     pinned = fetcher.try_fetch(old)
     same_kind = ref._replace(plugin=old.name) if old.format == PLUGIN else ref
-    for name in _possible_names(fetcher.library, ref, old, pinned):
+    for name in _possible_names(fetcher, ref, old, pinned):
         rev, named = fetcher.library.skills_named(same_kind, name)
         subpaths = [subpath for subpath in named if not _was_another_skill(fetcher, old, subpath, name)]
         if not subpaths and pinned and pinned.via:
@@ -75,8 +75,9 @@ def follow(
     return new_ref, fetcher.fetch({old.name: request})[old.name]
 
 
-def _possible_names(library: Library, ref: Reference, old: LockEntry, pinned: Fetched | None) -> Iterator[str]:
+def _possible_names(fetcher: Fetcher, ref: Reference, old: LockEntry, pinned: Fetched | None) -> Iterator[str]:
     """Yields the names that a skill may have now, the likeliest first."""
+    library = fetcher.library
     name = pinned.name if pinned else old.name
     yield name
     yield base(unpinned(old.subpath))  # Authors who tidy their folders often rename each skill after its folder too.
@@ -84,14 +85,21 @@ def _possible_names(library: Library, ref: Reference, old: LockEntry, pinned: Fe
         [found] = library.fetch_each([Request(ref._replace(skill=None, plugin=name), allow_hidden_text=True)])
         if isinstance(found, SkillError) and "renamed_to" in found.detail:  # Its marketplace says so.
             yield found.detail["renamed_to"]
-    elif pinned and pinned.skill.description:
-        try:
-            offered = library.offered(ref._replace(skill=None))
-        except SkillError:  # The source has no skills left.
-            return
-        alike = {result.name for result, _ in offered if result.metadata.get("summary") == pinned.skill.description}
-        if len(alike) == 1:
-            yield from alike
+    elif pinned and pinned.skill.description and pinned.source.kind == "git":
+        # Skills may share a description, as from a template. Only a commit can show that this one's was its own.
+        before = _described_as(library, fetcher.reference(old.pin), pinned.skill.description)
+        now = _described_as(library, ref, pinned.skill.description)
+        if len(before) == len(now) == 1:
+            yield from now
+
+
+def _described_as(library: Library, ref: Reference, description: str) -> set[str]:
+    """Returns the names of the skills in the source of `ref` that have this description."""
+    try:
+        offered = library.offered(ref._replace(skill=None))
+    except SkillError:  # The source has no skills left.
+        return set()
+    return {result.name for result, _ in offered if result.metadata.get("summary") == description}
 
 
 def _paths_in_submodule(library: Library, via: Superproject, name: str, rev: Revision | None) -> list[str]:
