@@ -63,11 +63,22 @@ class Group(Command, click.Group):
         typed = args[0]
         names = self.list_commands(ctx)
         name = typed if typed in names else _SYNONYMS.get(typed, typed)
-        if typed == "install" and set(args[1:]) <= {"-g", "--global", "-y", "--yes", "--locked", "--json"}:
+        if typed == "install" and self._takes_as_options(ctx, "sync", args[1:]):
             name = "sync"  # With nothing named, it restores a project, as in npm.
         if name not in names and not ctx.resilient_parsing:
             ctx.fail(f"There is no command {typed}. {did_you_mean(typed, names)}".strip())
         return super().resolve_command(ctx, [name, *args[1:]])
+
+    def _takes_as_options(self, ctx: click.Context, name: str, words: list[str]) -> bool:
+        """Whether these words are only options of the command `name`, and do not ask for help."""
+        command = self.get_command(ctx, name)
+        if command is None:
+            return False
+        try:
+            options, arguments, _ = command.make_parser(ctx).parse_args(words)
+        except click.UsageError:
+            return False
+        return not arguments and "help" not in options
 
 
 def command(

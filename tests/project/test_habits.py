@@ -46,6 +46,8 @@ def test_other_installers_words_run_our_commands(home, repo):
     home.ok("uninstall", "docx")
     shutil.rmtree(home.cwd / AGENTS)
     assert home.ok("list").warnings == ["Missing from an agent's folder: pdf. Run `skills sync`."]
+    assert home.ok("install", "--dry-run", "--offline", "--project", home.cwd).command == "skills sync"
+    assert home.run("install", "--help").stdout == home.run("add", "--help").stdout
     home.ok("install")
     assert home.ok("list").warnings == []
 
@@ -67,7 +69,7 @@ def test_adding_a_whole_source_goes_on_past_the_names_that_are_taken(user, repo,
     user.fails("SKILL_CONFLICT", "add", [other.url], skills=["tdd", "mine"])
     user.fails("SKILL_CONFLICT", "add", [other.url], skills=["tdd", "pdf"])
     with pytest.raises(PartialFailure) as raised:
-        user.add([other.url], take_all=True)
+        user.add([other.url], take_all=True, skills=["pdf"])
     assert [fault.code for fault in raised.value.faults] == ["SKILL_CONFLICT"] * 2
     assert list(user.requirements()) == ["pdf", "tdd"]
     assert user.files("pdf") == repo.files("skills/pdf")

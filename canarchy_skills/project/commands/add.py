@@ -94,7 +94,7 @@ def _additions(state: State, fetcher: Fetcher, candidates: Sequence[Candidate], 
         for candidate in candidates
     ]
     additions: dict[str, Addition] = {}
-    taken: list[Fault] = []
+    taken: dict[str, Fault] = {}
     for candidate, fetched in zip(candidates, fetcher.library.fetch_all(requests), strict=True):
         name = _installed_name(candidate, fetched)
         if fetched.skill.is_plugin:
@@ -110,8 +110,8 @@ def _additions(state: State, fetcher: Fetcher, candidates: Sequence[Candidate], 
         except SkillError as error:
             if error.code != Code.CONFLICT:
                 raise
-            taken += [fault._replace(detail={"skills": [name]}) for fault in error.faults]
-    return Batch(additions, taken)
+            taken[name] = error.faults[0]._replace(detail={"skills": [name]})
+    return Batch(additions, list(taken.values()))
 
 
 def _refuse_empty_plugin(plugin: Fetched, limits: Limits) -> None:
