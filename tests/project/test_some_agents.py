@@ -154,3 +154,11 @@ def test_a_teammate_who_pulls_a_removal_from_one_agent_loses_that_copy(user, new
     assert len(teammate.verify().faults) == 1
     teammate.sync(locked=True)
     assert (teammate.installed(CLAUDE), teammate.installed(AGENTS)) == (["docx"], ["docx", "pdf"])
+
+
+def test_one_agent_does_not_take_a_skill_from_the_shared_folder_unasked(new_user, repo):
+    user = new_user()
+    user.add([f"{repo.url}#pdf"])
+    assert "--agent agents" in user.fails("SKILL_CONFLICT", "remove", ["pdf"], agents=["cursor"]).hint
+    user.remove(["pdf"], agents=["cursor", "agents"])
+    assert user.installed() == []

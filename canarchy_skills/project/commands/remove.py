@@ -53,10 +53,11 @@ def _other_agents(workspace: Workspace, agents: Sequence[str], leaving: Sequence
     """Returns the `agents` that are not `leaving`. Raises if one of them reads the folder of one that is."""
     folders = workspace.agent_folders(leaving)
     staying = tuple(agent for agent in agents if workspace.agent_folders([agent])[0] not in folders)
-    # `agents` is the shared folder itself, so any agent that reads it may stand for it.
-    if sharing := [agent for agent in agents if agent not in (*staying, *leaving, "agents")]:
-        message = f"{', '.join(sharing)} would lose it too, by reading the same folder."
-        raise SkillError(Code.CONFLICT, message, "If you mean that, name each of them with --agent.")
+    if sharing := [agent for agent in agents if agent not in (*staying, *leaving)]:
+        readers = ["The other agents" if agent == "agents" else agent for agent in sharing]
+        message = f"{', '.join(readers)} would lose it too, by reading the same folder."
+        options = " ".join(f"--agent {agent}" for agent in sharing)
+        raise SkillError(Code.CONFLICT, message, f"If you mean that, add {options}.")
     return staying
 
 
