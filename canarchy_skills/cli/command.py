@@ -72,13 +72,13 @@ class Group(Command, click.Group):
     def _takes_as_options(self, ctx: click.Context, name: str, words: list[str]) -> bool:
         """Whether these words are only options of the command `name`, and do not ask for help."""
         command = self.get_command(ctx, name)
-        if command is None:
+        if command is None or not set(words).isdisjoint(ctx.help_option_names):
             return False
         try:
-            options, arguments, _ = command.make_parser(ctx).parse_args(words)
+            _, arguments, _ = command.make_parser(ctx).parse_args(words)
         except click.UsageError:
             return False
-        return not arguments and "help" not in options
+        return not arguments
 
 
 def command(

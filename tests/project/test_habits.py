@@ -132,5 +132,5 @@ def test_an_update_takes_no_sibling_with_the_same_description_for_a_deleted_skil
     repo.commit({"skills/pdf": None, "skills/docx": None} | skill("docx", under="office"))
     if kind == "folder":
         shutil.rmtree(source / "skills/pdf")
-    user.home.fails("SKILL_NOT_FOUND", "update")
+    assert "pdf is no longer in" in user.home.ok("update").warnings[0]
     assert user.files("pdf") == before
