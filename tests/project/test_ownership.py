@@ -58,6 +58,14 @@ def test_a_link_that_leads_nowhere_goes_to_a_backup_and_stops_nothing(user, repo
     assert user.files("pdf") == repo.files("skills/pdf")
 
 
+def test_one_file_with_the_mode_777_is_executable(user, repo):
+    user.add([f"{repo.url}#pdf"])
+    user.write({f"{PDF}/new.sh": "#!/bin/sh\n"})
+    (user.root / PDF / "new.sh").chmod(0o777)
+    user.patch("pdf")
+    assert "new file mode 100755" in user.read("skill-patches/pdf.patch")
+
+
 def test_a_disk_that_shows_every_file_as_777_needs_no_repair(user, repo):
     user.add([f"{repo.url}#pdf"])
     for path in (user.root / PDF).rglob("*"):

@@ -97,9 +97,10 @@ def read_folder(
     versions = [version, *earlier] if version else earlier
     own = OwnPaths(path for path, _ in expected)
     entries = dict(walk(folder, whole=lambda path: is_package(path) and not own.collide_with(path)))
+    has_modes = _has_modes(entries.values())
     files = {}
     for path in own.files & entries.keys():
-        file = _read_file(entries[path])
+        file = _read_file(entries[path], has_modes)
         if file.sha256 and (path, file.sha256) not in expected:
             file = file._replace(sha256=_hash_before_git(folder, path, wanted, known, versions) or file.sha256)
         if (path, file.sha256) in expected or not is_os_junk(path):
@@ -119,18 +120,22 @@ def read_folder(
         running = _run_by_agents(folder, ignored_before | ignored_now, version)
     generated |= ignored_now - running
     no_longer_ignored = ignored_before - ignored_now - running
-    files.update({path: _read_file(entries[path]) for path in added - generated - no_longer_ignored})
+    files.update({path: _read_file(entries[path], has_modes) for path in added - generated - no_longer_ignored})
     shared_folders = own.folders.union(folders_of(added - generated))
     outermost_generated = outermost(generated, shared_folders)
     return FolderContents(files, generated=outermost_generated, no_longer_ignored=sorted(no_longer_ignored))
 
 
-def _read_file(entry: os.DirEntry[str]) -> FileOnDisk:
+def _has_modes(entries: Iterable[os.DirEntry[str]]) -> bool:
+    """Whether a folder's disk keeps modes. WSL and Docker show every file of a Windows disk as 777."""
+    modes = (stat.S_IMODE(entry.stat().st_mode) for entry in entries if entry.is_file(follow_symlinks=False))
+    return sys.platform != "win32" and any(mode != 0o777 for mode in modes)
+
+
+def _read_file(entry: os.DirEntry[str], has_modes: bool) -> FileOnDisk:
     if not entry.is_file(follow_symlinks=False):
         return _NOT_A_FILE
-    mode = stat.S_IMODE(entry.stat().st_mode)
-    has_no_modes = sys.platform == "win32" or mode == 0o777  # WSL and Docker show every file of a Windows disk so.
-    executable = None if has_no_modes else bool(mode & 0o100)
+    executable = bool(entry.stat().st_mode & 0o100) if has_modes else None
     return FileOnDisk(hash_file(entry.path), executable)
 
 
