@@ -1,6 +1,7 @@
 """Decides which source an http(s) address means, and spells that source's address without secrets."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import SplitResult, unquote
 
@@ -42,6 +43,7 @@ class Target(NamedTuple):
     """A path that follows the repository's own, with no page's layout around it."""
 
 
+@lru_cache(maxsize=256)  # A lock has the same few addresses over and over.
 def on_web(url: SplitResult, forced: str | None, *, names_a_source: bool) -> Target:
     """Returns what an address means.
 
@@ -76,8 +78,10 @@ def on_web(url: SplitResult, forced: str | None, *, names_a_source: bool) -> Tar
 def _repository_and_folder(url: SplitResult) -> tuple[str, str]:
     """Cuts the path of an address where its repository ends, on the one host where the address alone tells that."""
     path = url.path.rstrip("/")
+    if url.hostname not in GITHUB_HOSTS:
+        return path, ""
     match = re.fullmatch(rf"(/[^/]+/[^/]+)/+(?!(?:{_GITHUB_SECTIONS})(?:/|$))([^/].*)", path)
-    if match and url.hostname in GITHUB_HOSTS:
+    if match:
         return match[1], unquote(match[2])
     return path, ""
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Final
 
 from canarchy_skills.disk.files import read_if_there
 from canarchy_skills.model.errors import Code, SkillError
@@ -19,16 +19,23 @@ from canarchy_skills.project.files.receipts import InstallRecords
 from canarchy_skills.project.workspace import Workspace
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class State:
-    workspace: Workspace
-    manifest: ProjectManifest
-    lock: Lock
-    lock_bytes: bytes | None
-    has_merge_conflict: bool = False
-    """Whether Git left the lock in conflict. `lock` then has both sides' pins."""
-    merged_entries: Sequence[LockEntry] = ()
-    """The entries of both sides of that conflict, with those that `lock` did not take."""
+    def __init__(
+        self,
+        workspace: Workspace,
+        manifest: ProjectManifest,
+        lock: Lock,
+        lock_bytes: bytes | None,
+        merged_entries: Sequence[LockEntry] | None = None,
+    ) -> None:
+        self.workspace: Final = workspace
+        self.manifest: Final = manifest
+        self.lock: Final = lock
+        self.lock_bytes: Final = lock_bytes
+        self.has_merge_conflict: Final = merged_entries is not None
+        """Whether Git left the lock in conflict. `lock` then has both sides' pins."""
+        self.merged_entries: Final = merged_entries or ()
+        """The entries of both sides of that conflict, with those that `lock` did not take."""
 
     @classmethod
     def read(cls, workspace: Workspace, merging: lock_merge.Choices | None = None) -> State:
@@ -37,7 +44,7 @@ class State:
         raw = read_if_there(workspace.file(lockfile.FILENAME))
         if merging is not None and raw and lockfile.has_conflict(raw):
             lock, merged_entries = lock_merge.merged(workspace, manifest, raw, merging)
-            return cls(workspace, manifest, lock, raw, has_merge_conflict=True, merged_entries=merged_entries)
+            return cls(workspace, manifest, lock, raw, merged_entries)
         return cls(workspace, manifest, lockfile.parse(workspace, raw), raw)
 
     @cached_property

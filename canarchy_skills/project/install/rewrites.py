@@ -10,7 +10,7 @@ from canarchy_skills.disk.files import read_if_there
 from canarchy_skills.project.files import lockfile, patch_files, receipts
 from canarchy_skills.project.files.lockfile import Lock
 from canarchy_skills.project.files.manifest import ProjectManifest
-from canarchy_skills.project.install import checkout_record, pygpt
+from canarchy_skills.project.install import checkout_record
 from canarchy_skills.project.install.installation import Installation
 from canarchy_skills.project.install.journal import Rewrite, Swap
 from canarchy_skills.project.install.wanted import WantedFolder
@@ -32,6 +32,8 @@ def project_files(
         rewrites += _lock(state, resolution)
     rewrites += _patches(state.workspace, resolution.skills)
     if state.workspace.is_global:
+        from canarchy_skills.project.install import pygpt  # A project's sync needs nothing of it.
+
         sources = {path: folder.entry.source_ref for path, folder in _installed(installation).items()}
         rewrites += pygpt.rewrites(
             sources, removed=installation.owned.keys() - sources.keys() - installation.left_alone
