@@ -44,7 +44,7 @@ def test_a_plugin_that_several_files_define_is_checked_once(home):
 @pytest.mark.parametrize(
     ("files", "place"),
     [
-        ({MARKETPLACE: '{\n"plugins": [],\n}'}, (MARKETPLACE, 3)),
+        ({MARKETPLACE: '{\n\n"plugins": [],}'}, (MARKETPLACE, 3)),
         ({MARKETPLACE: "{}"}, (MARKETPLACE, 1)),
         (market({"name": "kit", "source": "./gone"}), (MARKETPLACE, 3)),
         (market({"name": "kit", "source": "../kit"}), (MARKETPLACE, 3)),

@@ -123,7 +123,7 @@ def test_a_browsers_address_is_resolved_and_its_branch_followed(user, host, repo
 
 def test_another_tools_at_sign_gets_our_spelling(user, host, repo):
     user.home.instead_of("https://github.com/", f"{host.url}/")
-    assert "team/skills:pdf" in user.fails("SKILL_REVISION_NOT_FOUND", "add", ["team/skills@pdf"]).hint
+    assert "team/skills:pdf" in user.home.fails("SKILL_REVISION_NOT_FOUND", "fetch", "team/skills@pdf").error["hint"]
 
 
 def test_only_the_skill_is_downloaded(user, host, repo):
