@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import click
 
 from canarchy_skills.cli.command import Command
+from canarchy_skills.cli.completions import complete_agent
+from canarchy_skills.cli.options import F
 
 _SKILL = ("--skill", "-s")
 _AGENT = ("--agent", "-a")
@@ -24,6 +26,19 @@ class WordListCommand(Command):
         further = _further_values(args, with_value)
         words = [f"{further[position]}={word}" if position in further else word for position, word in enumerate(args)]
         return super().parse_args(ctx, words)
+
+
+def agent_option(help: str) -> Callable[[F], F]:
+    """Returns the `--agent` option, whose value is a list."""
+    return click.option(
+        *_AGENT,
+        "agents",
+        metavar="AGENT",
+        multiple=True,
+        callback=split_at_commas,
+        shell_complete=complete_agent,
+        help=help,
+    )
 
 
 def split_at_commas(ctx: click.Context, option: click.Parameter, values: Sequence[str]) -> list[str]:

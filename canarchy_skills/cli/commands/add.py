@@ -11,11 +11,11 @@ import click
 from canarchy_skills.cli import prompts
 from canarchy_skills.cli.changes import changes_project, render_changes
 from canarchy_skills.cli.command import command
-from canarchy_skills.cli.completions import complete_agent, complete_reference
+from canarchy_skills.cli.completions import complete_reference
 from canarchy_skills.cli.invocation import Invocation, Outcome
 from canarchy_skills.cli.options import allow_hidden_text
 from canarchy_skills.cli.terminal import Styled, Terminal
-from canarchy_skills.cli.word_lists import WordListCommand, split_at_commas
+from canarchy_skills.cli.word_lists import WordListCommand, agent_option, split_at_commas
 from canarchy_skills.model.text.wording import command_hint
 
 if TYPE_CHECKING:
@@ -67,16 +67,7 @@ def _or_list(add: Callable[..., Outcome]) -> Callable[..., Outcome]:
 @click.option("--plugin", "plugins", metavar="NAME", multiple=True, help="Add a plugin, whole. May be repeated.")
 @click.option("--all", "take_all", is_flag=True, help="Add every skill in the source that is meant for users.")
 @click.option("-l", "--list", "only_list", is_flag=True, help="List those skills, and add nothing.")
-@click.option(
-    "-a",
-    "--agent",
-    "agents",
-    metavar="AGENT",
-    multiple=True,
-    callback=split_at_commas,
-    shell_complete=complete_agent,
-    help="Install for claude, codex and so on, for '*', or in a ./FOLDER. May be repeated.",
-)
+@agent_option("Install for claude, codex and so on, for '*', or in a ./FOLDER. May be repeated.")
 @click.option("--as", "name", metavar="NAME", help="Install under another name.")
 @click.option("--no-deps", is_flag=True, help="Leave out its dependencies.")
 @click.option(

@@ -8,10 +8,9 @@ import click
 
 from canarchy_skills.cli.changes import changes_project
 from canarchy_skills.cli.command import command
-from canarchy_skills.cli.completions import complete_agent
 from canarchy_skills.cli.invocation import Invocation
 from canarchy_skills.cli.options import installed_names
-from canarchy_skills.cli.word_lists import split_at_commas
+from canarchy_skills.cli.word_lists import agent_option
 
 if TYPE_CHECKING:
     from canarchy_skills.project.install.changes import Changes, Options
@@ -19,16 +18,7 @@ if TYPE_CHECKING:
 
 @command("remove", "skills remove pdf docx\nskills remove anthropics/skills\nskills remove pdf --agent claude")
 @installed_names
-@click.option(
-    "-a",
-    "--agent",
-    "agents",
-    metavar="AGENT",
-    multiple=True,
-    callback=split_at_commas,
-    shell_complete=complete_agent,
-    help="Take them only from this agent. May be repeated.",
-)
+@agent_option("Take them only from this agent. May be repeated.")
 # `npx skills` has this before the names.
 @click.option("-s", "--skill", is_flag=True, hidden=True, expose_value=False)
 @changes_project
