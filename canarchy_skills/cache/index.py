@@ -20,7 +20,7 @@ from canarchy_skills.model.paths import lookup_names, slug
 from canarchy_skills.model.plugin_path import PLUGIN
 from canarchy_skills.ranking.table import Document, WordTable
 
-VERSION = 6
+VERSION = 7
 """Raise this whenever the tables, or what the library puts in them, change."""
 
 _WITHOUT_WORDS = 3  # This version has the same rows, and no word table that can be used.
