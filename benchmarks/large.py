@@ -9,9 +9,8 @@ from tests.support.plugins import MARKETPLACE, marketplace, plugin_files
 
 from .bench import require
 from .rows import Goal, Row
-from .sources import commit, generated
+from .sources import commit_texts, generated
 
-_MAIN = "refs/heads/main"
 _TAGGED_SKILLS = 20
 _SERIAL_NUMBERS = itertools.count()
 
@@ -102,7 +101,7 @@ def _marketplace(bench, home, count):
     files = {MARKETPLACE: marketplace(*({"name": name, "source": f"./plugins/{name}"} for name in names))}
     for name in names:
         files |= plugin_files(name, f"plugins/{name}", skills=[f"{name}-skill"])
-    _commit(source, files)
+    commit_texts(source, files)
 
     with bench.home() as other_home:  # So that both commands start cold.
         sample, data = bench.skills(other_home, "add", source.repository.url, "--list")
@@ -142,9 +141,5 @@ def _skill_paths(source, count):
 def _change_every_other_skill(source, count):
     """Returns how many have changed."""
     paths = _skill_paths(source, count)[::2]
-    _commit(source, {f"{path}/news.md": f"What is new in {path}.\n" for path in paths})
+    commit_texts(source, {f"{path}/news.md": f"What is new in {path}.\n" for path in paths})
     return len(paths)
-
-
-def _commit(source, texts):
-    commit(source.repository.path, _MAIN, [(path, text.encode()) for path, text in texts.items()], parent=f"{_MAIN}^0")

@@ -9,7 +9,7 @@ from tests.support import Repository
 from . import tools
 from .bench import require
 from .packs import Recorder
-from .sources import commit, generated, lines
+from .sources import commit, commit_texts, generated, lines
 
 _PYTHON = "python -c pass"
 
@@ -306,8 +306,7 @@ def _from_empty_homes(bench, source, contenders):
 
 def _change(source, texts):
     """Commits these files to the skill of a generated source."""
-    files = [(f"{source.path}/{name}", text.encode()) for name, text in texts.items()]
-    commit(source.repository.path, "refs/heads/main", files, parent="refs/heads/main^0")
+    commit_texts(source, {f"{source.path}/{name}": text for name, text in texts.items()})
 
 
 def _bytes_on_disk(folder):

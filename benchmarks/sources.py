@@ -59,6 +59,12 @@ def generated(host, name, skills, references=0, ballast_megabytes=0):
     return Source(f"generated/{name}", host.serve(f"generated/{name}", folder), f"skills/{name}-0")
 
 
+def commit_texts(source, texts):
+    """Adds a commit with these texts, by their paths, to a generated source."""
+    files = [(path, text.encode()) for path, text in texts.items()]
+    commit(source.repository.path, "refs/heads/main", files, parent="refs/heads/main^0")
+
+
 def commit(folder, branch, files, parent=None, compress=True):
     """Stream `(path, bytes)` pairs into a commit, with no work tree."""
     command = ["git", "-C", folder, "-c", f"core.compression={int(compress)}"]

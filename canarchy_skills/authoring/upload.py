@@ -11,7 +11,7 @@ from canarchy_skills.formats.contents import has_script_suffix
 from canarchy_skills.model.digest import File, sha256
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.paths import follow, parent, slug
+from canarchy_skills.model.paths import follow, normalized, parent, slug
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.skill import ENTRY, Skill
 from canarchy_skills.model.text.decoding import as_text, decode
@@ -86,7 +86,7 @@ def _without_stale_manifest(skill: Skill, upload: Upload, warn: Warn) -> Upload:
     """Leaves out a CANarchy manifest whose entry path or hash is no longer true: it would invalidate the archive."""
     if skill.format != canarchy.NAME or not skill.entry:
         return upload
-    declared_folder = parent(follow("", skill.metadata["manifest_path"]) or "")
+    declared_folder = parent(normalized(skill.metadata["manifest_path"]))
     declared_entry = follow("", skill.metadata["entry_path"])
     is_in_place = skill.entry in upload.files and follow(declared_folder, skill.entry) == declared_entry
     if is_in_place and skill.entry_sha256 in (None, sha256(upload.files[skill.entry])):

@@ -119,8 +119,10 @@ def _fuller_description(skill: Skill, read: Read, limits: Limits) -> str | None:
 
     data = read(skill.entry)
     parsed = agent_skill.read(data, limits)
-    body = frontmatter.body(as_text(data) or "")
-    about = parsed.values["description"] if parsed.is_valid else agent_skill.opening_words(body)
+    if parsed.is_valid:
+        about = parsed.values["description"]
+    else:
+        about = agent_skill.opening_words(frontmatter.body(as_text(data) or ""))
     if not about:
         return None
     return one_line(f"{skill.description}. {about}")[:LONGEST_DESCRIPTION]

@@ -51,17 +51,20 @@ def search(
     allowed = (match for match in ranking.matches if not _is_denied(operation.policy, indexes, match))
     results = _first(_results(indexes, allowed), limit, count_copies)
 
-    warnings = list(ranking.warnings)
-    question = f"Did you mean {_shortened(ranking.suggestion)}?" if ranking.suggestion else ""
-    if results:
-        warnings.append(question)
-    else:
-        warnings.append(f"{_no_match_message(query, tags)} {question}".rstrip())
-        warnings += [reason for index in indexes for reason in _reasons_for_no_match(index, query)]
-    if not provider:
-        warnings.append(provider_index.more_providers_advice(operation) or "")
-    for warning in filter(None, warnings):
+    for warning in ranking.warnings:
         operation.warn(warning)
+    question = f"Did you mean {_shortened(ranking.suggestion)}?" if ranking.suggestion else ""
+    if not results:
+        operation.warn(f"{_no_match_message(query, tags)} {question}".rstrip())
+        for index in indexes:
+            for reason in _reasons_for_no_match(index, query):
+                operation.warn(reason)
+    elif question:
+        operation.warn(question)
+    if not provider:
+        advice = provider_index.more_providers_advice(operation)
+        if advice:
+            operation.warn(advice)
     return Search(query, len(results), limit, results, faults)
 
 

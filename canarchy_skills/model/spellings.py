@@ -37,7 +37,12 @@ def other_readings(text: str) -> list[str]:
     for skill, rev in _skills_and_revisions(text[match.end() :]):
         for address, folder in _sources_and_folders(typed_address):
             path = join(folder, skill)
-            readings.append(address + (f"#{path}" if path else "") + (f"@{rev}" if rev else ""))
+            reading = address  # Not `format_reference`, which would escape a path that is typed with its escapes.
+            if path:
+                reading += f"#{path}"
+            if rev:
+                reading += f"@{rev}"
+            readings.append(reading)
     return [reading for reading in dict.fromkeys(readings) if reading != text]
 
 

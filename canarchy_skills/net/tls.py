@@ -78,7 +78,8 @@ def _path(settings: Config, key: str, variable: str) -> str:
 def _trust_authorities(context: ssl.SSLContext, certificates: Certificates) -> None:
     system = ssl.get_default_verify_paths()
     files = {os.environ.get("SSL_CERT_FILE"), certificates.authorities}
-    for file in {os.environ.get(name) for name in _OTHER_TOOLS_VARIABLES} - files - {None, "", system.cafile}:
+    named_to_others = {os.environ[name] for name in _OTHER_TOOLS_VARIABLES if os.environ.get(name)}
+    for file in named_to_others - files - {system.cafile}:
         with suppress(OSError):  # It was not set for us, so a stale path is no error.
             context.load_verify_locations(file)
     # SSL_CERT_DIR may list several folders. OpenSSL takes such a list, but `system` has only a single folder.

@@ -171,8 +171,7 @@ def current_folder() -> Path:
 
 
 def _nearest_root() -> Path:
-    here = current_folder()
-    return _real(nearest_project() or here)
+    return _real(nearest_project() or Path.cwd())
 
 
 def _real(path: StrPath) -> Path:

@@ -23,10 +23,11 @@ def corrections(corpus: Corpus, terms: list[Term]) -> tuple[dict[str, str], dict
     possible = {}
     for word in unknown[:_MOST_CORRECTIONS]:
         parts = _joined_words(corpus, word)
-        meant = _likeliest_neighbour(corpus, word)
         if parts:
             sure[word] = " ".join(parts)
-        elif meant and _is_surely_a_typo(corpus, word, meant):
+            continue
+        meant = _likeliest_neighbour(corpus, word)
+        if meant and _is_surely_a_typo(corpus, word, meant):
             sure[word] = meant
         elif meant:
             possible[word] = meant

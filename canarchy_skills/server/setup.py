@@ -12,7 +12,7 @@ from canarchy_skills.context import Context
 from canarchy_skills.library import Library
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.paths import follow, within
+from canarchy_skills.model.paths import normalized, within
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.reference import Reference, parse
 from canarchy_skills.project import Project
@@ -54,7 +54,7 @@ def _is_in_a_provider(library: Library, ref: Reference) -> bool:
     """Whether `ref` is inside the source of a provider. A page's path is unknown until fetched, so it never is."""
     if ref.tail:
         return False
-    path = follow("", ref.skill or "") or ""
+    path = normalized(ref.skill or "")
     for provider in library.providers():
         if not provider.registered:
             continue

@@ -21,6 +21,7 @@ from canarchy_skills.library.search import Search
 from canarchy_skills.model.envelope import envelope, plain
 from canarchy_skills.model.errors import Fault, SkillError, disk_errors
 from canarchy_skills.model.protocols import Warn
+from canarchy_skills.model.text.decoding import valid_utf8
 from canarchy_skills.model.text.wording import one_line
 from canarchy_skills.project.commands.listing import Installed
 from canarchy_skills.server.schemas import envelope_of
@@ -171,7 +172,7 @@ def enveloped(command: str, data: object, warnings: Sequence[str], faults: Seque
     """Returns the envelope both as text and as structured content."""
     result = envelope(command, data, dict.fromkeys(warnings), faults)
     # A file's name need not be UTF-8, and the wire must be.
-    text = json.dumps(result, ensure_ascii=False).encode(errors="replace").decode()
+    text = valid_utf8(json.dumps(result, ensure_ascii=False))
     return CallToolResult(content=[TextContent(text=text)], structured_content=json.loads(text), is_error=bool(faults))
 
 

@@ -14,7 +14,7 @@ from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.location import Superproject
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.paths import base, follow, join, lookup_names, slug, within
+from canarchy_skills.model.paths import base, follow, join, lookup_names, normalized, slug, within
 from canarchy_skills.model.plugin_path import unpinned
 from canarchy_skills.model.reference import Reference, format_reference, parse
 from canarchy_skills.model.revision import BRANCHES, TAGS, Revision, is_commit_id
@@ -104,7 +104,7 @@ class LockCheck:
         origin = ref if ref.source else _provider_source(self._library.settings, ref.provider)
         if not origin or not origin.source or origin.source.kind == "catalog":
             return []
-        scope = follow("", origin.skill or "") or ""
+        scope = normalized(origin.skill or "")
         paths = _possible_paths(ref)
         if not ref.source and paths and paths[0] and within(paths[0], scope) is None:
             return [ref._replace(skill=f"./{join(scope, paths[0])}")]
