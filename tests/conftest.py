@@ -8,13 +8,19 @@ pytest.register_assert_rewrite("tests.support")
 
 from canarchy_skills import Library, Settings  # noqa: E402
 from tests.support import Home, Host, make_writable  # noqa: E402 (its asserts are rewritten on import)
-from tests.support.faults import fault_injector  # noqa: E402
+from tests.support.faults import Faults  # noqa: E402
+from tests.support.launcher import Launcher  # noqa: E402
 
 
 @pytest.fixture(scope="session")
-def faults():
-    with fault_injector() as injector:
-        yield injector
+def launcher():
+    with Launcher() as launcher:
+        yield launcher
+
+
+@pytest.fixture(scope="session")
+def faults(launcher):
+    return Faults(launcher)
 
 
 @pytest.fixture(scope="session")
@@ -26,14 +32,14 @@ def refusing_url():
 
 
 @pytest.fixture
-def new_home(tmp_path_factory, refusing_url):
+def new_home(tmp_path_factory, refusing_url, launcher):
     """Makes another machine, as it were: an empty cache, no settings, and no HTTP beyond loopback."""
     with ExitStack() as cleanup:
 
         def make():
             folder = tmp_path_factory.mktemp("user")
             cleanup.callback(make_writable, folder)
-            return Home(folder, proxy=refusing_url)
+            return Home(folder, proxy=refusing_url, launcher=launcher)
 
         yield make
 

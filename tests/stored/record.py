@@ -11,7 +11,8 @@ from pathlib import Path
 
 from tests.stored.scenario import Scenario
 from tests.support import Home, Host, make_writable
-from tests.support.faults import fault_injector
+from tests.support.faults import Faults
+from tests.support.launcher import Launcher
 
 
 def record(programs, folder, host):
@@ -19,8 +20,8 @@ def record(programs, folder, host):
     scenario = Scenario(Home(folder / "user", proxy=host.url, program=programs / "skills"), host)
     output = scenario.install()
     project = scenario.snapshot()
-    with fault_injector(programs / "python") as faults:
-        scenario.interrupt(faults)
+    with Launcher(programs / "python") as launcher:
+        scenario.interrupt(Faults(launcher))
     interrupted = scenario.snapshot()
     scenario.restore(project)
     return {"project": project, "interrupted": interrupted, "output": output + scenario.use()}

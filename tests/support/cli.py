@@ -8,6 +8,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from .launcher import TIMEOUT
+
 SKILLS = Path(sys.executable).with_name("skills")
 _PROGRAMS = Path(__file__).with_name("programs")
 
@@ -36,9 +38,14 @@ class Envelope(Result):
 
 
 class Home:
-    """`path` is the home folder and `cwd` the working folder. Changes to `env` apply to later runs."""
+    """`path` is the home folder and `cwd` the working folder. Changes to `env` apply to later runs.
 
-    def __init__(self, folder, proxy=None, program=SKILLS):
+    A command is forked from `launcher`, unless the program, the locale or a `PYTHON*` variable needs a real start.
+    Forks share their imports and their hash seed: a test that is about either sets `launcher` to None.
+    """
+
+    def __init__(self, folder, proxy=None, program=SKILLS, launcher=None):
+        self.launcher = launcher
         self.program = program
         self.path = folder / "home"
         self.cwd = folder / "work"
@@ -60,17 +67,18 @@ class Home:
             self.env |= {"HTTP_PROXY": proxy, "HTTPS_PROXY": proxy, "NO_PROXY": "127.0.0.1,localhost"}
 
     def run(self, *arguments, cwd=None, env=None, input=""):
-        done = subprocess.run(
-            [self.program, *map(str, arguments)],
-            cwd=cwd or self.cwd,
-            env=self.env | {name: str(value) for name, value in (env or {}).items()},
-            input=input,
-            capture_output=True,
-            encoding="utf-8",
-            timeout=120,
-        )
-        assert "Traceback" not in done.stdout + done.stderr, done.stdout + done.stderr
-        return Result(done.returncode, done.stdout, done.stderr)
+        cwd = cwd or self.cwd
+        env = self.env | {name: str(value) for name, value in (env or {}).items()}
+        if self.launcher and self.launcher.can_run(self.program, env):
+            status, stdout, stderr, _ = self.launcher.run(arguments, cwd=cwd, env=env, input=input)
+        else:
+            command = [self.program, *map(str, arguments)]
+            done = subprocess.run(
+                command, cwd=cwd, env=env, input=input, capture_output=True, encoding="utf-8", timeout=TIMEOUT
+            )
+            status, stdout, stderr = done.returncode, done.stdout, done.stderr
+        assert "Traceback" not in stdout + stderr, stdout + stderr
+        return Result(status, stdout, stderr)
 
     def ok(self, *arguments, **options):
         envelope = self._envelope(arguments, options)

@@ -11,11 +11,7 @@ Even under root, the command obeys files' modes as an ordinary user's does.
 
 import json
 import signal
-import subprocess
-import sys
-from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 from .cli import Result
 
@@ -38,20 +34,10 @@ class Faults:
 
     def run(self, home, *arguments, fault=None, at=None, cwd=None):
         """`fault` is "kill", "interrupt", or "full", which lasts to the end. `at` counts events from 1."""
-        job = {"arguments": arguments, "env": home.env, "cwd": cwd or home.cwd, "fault": fault, "at": at}
-        print(json.dumps(job, default=str), file=self._launcher.stdin, flush=True)
-        run = Run(*json.loads(self._launcher.stdout.readline()))
+        run = Run(*self._launcher.run(arguments, cwd=cwd or home.cwd, env=home.env, watch=(fault, at)))
         assert "Traceback" not in run.stderr, run.stderr
         assert "SKILL_INTERNAL_ERROR" not in run.stdout + run.stderr, run.stdout + run.stderr
         return run
-
-
-@contextmanager
-def fault_injector(python=sys.executable):
-    """Yields `Faults` for the `skills` that this Python has installed."""
-    command = [python, "-P", Path(__file__).with_name("launcher.py")]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as launcher:
-        yield Faults(launcher)
 
 
 def spread(events, most):
