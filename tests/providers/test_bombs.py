@@ -97,7 +97,11 @@ PACKS = {
 
 
 def assert_past_a_limit(envelope):
-    assert [error["code"] for error in envelope["errors"]] == [Code.LIMIT_EXCEEDED], envelope
+    """Returns the limit's name. Running out of memory has the same code, but names none."""
+    [error] = envelope["errors"]
+    assert error["code"] == Code.LIMIT_EXCEEDED, error
+    assert "limit" in error.get("detail", {}), error
+    return error["detail"]["limit"]
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -115,7 +119,8 @@ def test_a_zip_that_understates_its_size(home, capped):
 def test_a_pack(host, repo, capped, name):
     bomb = samples.pack_answer(PACKS[name]())
     host.intercept = lambda request, answer: bomb if samples.is_fetch(request) else answer()
-    assert_past_a_limit(capped("fetch", f"{repo.url}#pdf"))
+    limit = assert_past_a_limit(capped("fetch", f"{repo.url}#pdf"))
+    assert limit == ("source_entries" if name == "a billion objects" else "inflation")
 
 
 @pytest.mark.parametrize("leaf", ["file", "nothing", "wide"])
