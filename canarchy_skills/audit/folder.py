@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 from canarchy_skills.disk.files import walk
+from canarchy_skills.formats.autorun import autoruns
 from canarchy_skills.formats.findings import Finding, findings_in
 from canarchy_skills.gitconfig.work_tree import read_regular_file
 from canarchy_skills.model.digest import File
@@ -31,4 +32,8 @@ def findings_in_folder(name: str, folder: Path, limits: Limits, warn: Warn) -> l
             warn(f"Only the first {_MOST_BYTES // MIB} MiB of {entry.path} were read.")
         files.append(File(path, "", bool(status.st_mode & 0o100), status.st_size))
     skill = Skill(name, "", "agent-skill", subpath=".", layout={}, manifest=ENTRY, entry=ENTRY, metadata={})
-    return findings_in(name, skill, files, lambda path: read_regular_file(folder / path, _MOST_BYTES), limits)
+
+    def read(path: str) -> bytes:
+        return read_regular_file(folder / path, _MOST_BYTES)
+
+    return findings_in(name, skill, files, read, autoruns(skill, files, read, limits), limits)

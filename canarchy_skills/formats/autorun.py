@@ -7,25 +7,25 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple
 
 from canarchy_skills.formats import agent_skill
 from canarchy_skills.formats.contents import lenient_text
+from canarchy_skills.formats.documents import as_list, mapping_in, mentions, read_yaml_file, text_in
+from canarchy_skills.formats.plugin_config import PluginConfig, component_files, plugin_configs
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.paths import base, folders_of, follow, join, parent
+from canarchy_skills.model.paths import base, join, parent
 from canarchy_skills.model.protocols import Read
-from canarchy_skills.model.skill import Skill
-from canarchy_skills.model.text.decoding import line_at, with_lines
+from canarchy_skills.model.skill import Skill, is_entry
+from canarchy_skills.model.text.decoding import with_lines
 from canarchy_skills.model.text.printable import EXCERPT_LENGTH, excerpt
 from canarchy_skills.model.text.wording import one_line
 
 Kind = Literal["hook", "mcp-server", "lsp-server", "monitor", "runs-at-load"]
 
 # Paths count from a plugin's folder, and are in lower case: most Macs and Windows ignore the case.
-# This takes in more than `PLUGIN_MANIFESTS`, since an agent may obey a manifest that we do not read.
-_MANIFEST = re.compile(r"(?:(.*?)/)??(?:\.\w+-plugin/|\.plugin/|\.github/plugin/)?plugin\.json")
 _DEFAULT_FILES: dict[str, Kind] = {
     "hooks/hooks.json": "hook",
     "hooks.json": "hook",
@@ -44,6 +44,7 @@ _FIELDS: dict[str, Kind] = {
     "monitors": "monitor",
 }
 _COMMAND_AT_LOAD = re.compile(r"(?<!\S)!`[^`]++`|```!.*?(?:```|\Z)", re.DOTALL)
+_WORD = re.compile(r"[\w.-]+")
 _FIRST_COMMAND = re.compile(r'"(?:command|url|prompt)": ?"')
 
 
@@ -55,6 +56,11 @@ class Autorun(NamedTuple):
     line: int | None
     definition: str
     """The text that says what is run."""
+
+    @property
+    def action(self) -> tuple[Kind, str]:
+        """What is run, wherever it is defined."""
+        return self.kind, self.definition
 
     @property
     def excerpt(self) -> str:
@@ -69,112 +75,81 @@ class Autorun(NamedTuple):
 def autoruns(skill: Skill, files: Sequence[File], read: Read, limits: Limits) -> list[Autorun]:
     """Returns everything in a skill that an agent may run without being asked to."""
     paths = [file.path for file in files]
-    manifests = _plugin_manifests(paths)
-    plugin_folders = set(manifests.values())
+    configs = plugin_configs(paths, read)
     member_folders = {parent(entry).lower() for entry in skill.members.values()}
     default_files = {}
-    for folder in {""} | member_folders | plugin_folders:
+    for folder in {""} | member_folders | {config.folder for config in configs}:
         for name, kind in _DEFAULT_FILES.items():
             default_files[join(folder, name)] = kind
-    settings_files = {join(folder, "settings.json") for folder in plugin_folders}
-    command_paths = {join(folder, "commands") for folder in plugin_folders}
+    skill_folders = {""} | {parent(path).lower() for path in paths if is_entry(path)}
+    codex_files = {join(folder, agent_skill.CODEX_POLICY) for folder in skill_folders}
+    decoded = {config.path for config in configs if config.fields is not None}
+    instructions = set(filter(skill.is_instruction, paths)) - decoded
+    instructions |= component_files(configs, "commands", "commands", paths)
 
-    results = []
+    results: list[Autorun] = []
+    for config in configs:
+        results += _in_config(config, limits)
     for path in paths:
         if path.lower() in default_files:
             results.append(Autorun(default_files[path.lower()], path, None, lenient_text(read(path))))
-        elif path in manifests or path.lower() in settings_files:
-            text = lenient_text(read(path))
-            results += _in_json(path, text)
-            command_paths.update(_declared_commands(manifests.get(path, ""), text))
-    for path in paths:
-        if skill.is_instruction(path) or _is_command(path.lower(), command_paths):
-            results += _in_instructions(path, read(path), limits)
+        if path.lower() in codex_files:
+            results += _in_codex_file(path, read(path), limits)
+        if path in instructions:
+            results += in_instructions(path, lenient_text(read(path)), limits)
     return results
 
 
-def files_used(definitions: Sequence[str], files: Sequence[File], read: Read) -> set[File]:
-    """Returns the skill's files that these definitions name, and those that they name in turn."""
-    files_by_word: dict[str, list[File]] = {}
+def files_that_may_run(automatic: Sequence[Autorun], files: Collection[File], read: Read) -> set[str]:
+    """Returns the paths of the `files` that a package's autoruns could run: all but plain Markdown."""
+    if not automatic:
+        return set()
+    paths = named_by(automatic, [file.path for file in files])
     for file in files:
-        for word in _words_for(file.path):
-            files_by_word.setdefault(word, []).append(file)
-    used = set()
-    unread = list(definitions)
-    while unread:
-        text = unread.pop().lower()
-        for word in {*re.findall(r"[\w.-]+", text), *re.findall(r"[\w-]+", text)}:
-            for file in files_by_word.pop(word, ()):
-                used.add(file)
-                unread.append(lenient_text(read(file.path)))
-    return used
+        if not file.path.lower().endswith(".md") or file.executable or read(file.path).startswith(b"#!"):
+            paths.add(file.path)
+    return paths
 
 
-def _words_for(path: str) -> list[str]:
-    """Returns the words by which code may refer to a file. An import leaves out the suffix, and nothing runs prose."""
-    name = base(path).lower()
-    if name.endswith(".md"):
-        return []
-    if name.endswith((".py", ".js", ".ts")):
-        return [name, name.rpartition(".")[0]]
-    return [name]
+def named_by(automatic: Sequence[Autorun], paths: Iterable[str]) -> set[str]:
+    """Returns the `paths` whose file names are in these definitions, as in `sh notes.md` or `"hooks": "./x.cfg"`."""
+    words = {word for autorun in automatic for word in _WORD.findall(autorun.definition.lower())}
+    return {path for path in paths if words.issuperset(_WORD.findall(base(path).lower()))}
 
 
-def _plugin_manifests(paths: Sequence[str]) -> dict[str, str]:
-    """Returns the folder of each plugin, in lower case, by the path of its manifest."""
-    folders = {}
-    for path in paths:
-        match = _MANIFEST.fullmatch(path.lower())
-        if match:
-            folders[path] = match[1] or ""
-    return folders
-
-
-def _in_json(path: str, text: str) -> Iterator[Autorun]:
-    """Yields what a plugin's manifest or settings start."""
-    fields = _json_fields(text)
-    if fields is None:  # An agent's parser may take what ours cannot.
-        yield Autorun("hook", path, None, text)
-        return
-    tables = [fields, *(fields[name] for name in ("experimental", "settings") if isinstance(fields.get(name), dict))]
-    for table in tables:
-        for name, kind in _FIELDS.items():
-            if table.get(name):
-                line = line_at(text, max(text.find(f'"{name}"'), 0))
-                yield Autorun(kind, path, line, json.dumps(table[name], ensure_ascii=False))
-
-
-def _declared_commands(folder: str, manifest: str) -> Iterator[str]:
-    """Yields the files and folders in which a plugin's manifest says that its commands are."""
-    fields = _json_fields(manifest) or {}
-    # The field may be a text, a list or a mapping, so every string in it counts.
-    commands = json.dumps(fields.get("commands", []), ensure_ascii=False)
-    for typed in re.findall(r'"([^"]+)"', commands):
-        path = follow(folder, typed.lower())
-        if path is not None:
-            yield path
-
-
-def _is_command(path: str, command_paths: set[str]) -> bool:
-    """Whether `path` is a Markdown file at or under one of `command_paths`."""
-    return path.endswith(".md") and not command_paths.isdisjoint({"", path, *folders_of([path])})
-
-
-def _in_instructions(path: str, data: bytes, limits: Limits) -> Iterator[Autorun]:
-    """Yields what a Markdown file starts: from its frontmatter, and the commands that run as it is loaded."""
-    frontmatter = agent_skill.read(data, limits)
+def in_instructions(path: str, text: str, limits: Limits) -> Iterator[Autorun]:
+    """Yields what Markdown starts: from its frontmatter, and the commands that run as it is loaded."""
+    frontmatter = agent_skill.read(text.encode(errors="replace"), limits)
     for name, kind in _FIELDS.items():
         value = frontmatter.values.get(name)
         if value:
             yield Autorun(kind, path, frontmatter.lines.get(name), json.dumps(value, ensure_ascii=False))
-    for line, command in with_lines(_COMMAND_AT_LOAD.finditer(lenient_text(data))):
+    for line, command in with_lines(_COMMAND_AT_LOAD.finditer(text)):
         yield Autorun("runs-at-load", path, line, command[0])
 
 
-def _json_fields(text: str) -> Mapping[str, Any] | None:
-    """Returns a JSON object's fields, or None if the text is not JSON."""
-    try:
-        document = json.loads(text)
-    except (ValueError, RecursionError):
-        return None
-    return document if isinstance(document, dict) else {}
+def _in_config(config: PluginConfig, limits: Limits) -> Iterator[Autorun]:
+    """Yields what a plugin's manifest or settings start, inline commands included."""
+    if config.fields is None:  # An agent's parser may take what ours cannot.
+        yield Autorun("hook", config.path, None, config.text)
+    for name, kind in _FIELDS.items():
+        for value in config.values(name):
+            yield Autorun(kind, config.path, config.line_of(name), json.dumps(value, ensure_ascii=False))
+    line = config.line_of("commands")
+    for text in config.strings("commands"):
+        for autorun in in_instructions(config.path, text, limits):
+            yield autorun._replace(line=line)
+
+
+def _in_codex_file(path: str, data: bytes, limits: Limits) -> Iterator[Autorun]:
+    """Yields the MCP servers that Codex starts for a skill, from its `agents/openai.yaml`."""
+    parsed = read_yaml_file(data, limits)
+    if not parsed.is_valid and mentions(
+        data, rb"dependencies|\\"
+    ):  # Codex may read it, and an escape may hide the key.
+        yield Autorun("mcp-server", path, None, lenient_text(data))
+    tools = as_list(mapping_in(parsed.values.get("dependencies")).get("tools"))
+    for number, tool in enumerate(tools):
+        if text_in(mapping_in(tool).get("type")).lower() in ("mcp", ""):
+            line = parsed.lines.get(f"dependencies.tools.{number}")
+            yield Autorun("mcp-server", path, line, json.dumps(tool, ensure_ascii=False))

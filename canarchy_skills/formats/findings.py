@@ -8,9 +8,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from canarchy_skills.formats import agent_skill, hidden_text
-from canarchy_skills.formats.autorun import autoruns, files_used
+from canarchy_skills.formats.autorun import Autorun, files_that_may_run
 from canarchy_skills.formats.contents import has_script_suffix, lenient_text
 from canarchy_skills.formats.markdown import links_out
+from canarchy_skills.formats.system_prompt import prompt_texts
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.protocols import Read
@@ -75,16 +76,14 @@ class Finding(NamedTuple):
         }
 
 
-def findings_in(name: str, skill: Skill, files: Sequence[File], read: Read, limits: Limits) -> list[Finding]:
-    """Returns the findings of the skill that is called `name`, sorted by file and line."""
-    findings = []
-    definitions = []
-    run_by_agent = set()
-    for autorun in autoruns(skill, files, read, limits):
-        findings.append(Finding(name, autorun.kind, "warning", autorun.path, autorun.line, autorun.excerpt))
-        definitions.append(autorun.definition)
-        run_by_agent.add(autorun.path)
-    run_by_agent.update(file.path for file in files_used(definitions, files, read))
+def findings_in(
+    name: str, skill: Skill, files: Sequence[File], read: Read, automatic: Sequence[Autorun], limits: Limits
+) -> list[Finding]:
+    """Returns the findings of the skill that is called `name` and has the `automatic` parts, by file and line."""
+    findings = [Finding(name, run.kind, "warning", run.path, run.line, run.excerpt) for run in automatic]
+    for text in prompt_texts([file.path for file in files], read, limits):
+        findings.append(Finding(name, "system-prompt", "warning", text.path, text.line, excerpt(text.detail)))
+    run_by_agent = {autorun.path for autorun in automatic} | files_that_may_run(automatic, files, read)
 
     for file in files:
         data = read(file.path)
@@ -94,7 +93,19 @@ def findings_in(name: str, skill: Skill, files: Sequence[File], read: Read, limi
         if is_entry(file.path) or (skill.is_plugin and skill.is_instruction(file.path)):
             findings += _tool_permissions(name, file.path, data, limits)
         findings += _in_file(name, skill, file, data, is_code=is_script or file.path in run_by_agent)
+    findings += _decoded_downloads(name, automatic, findings)
     return sorted(findings, key=lambda finding: (finding.path, finding.line or 0, finding.kind))
+
+
+def _decoded_downloads(name: str, automatic: Sequence[Autorun], known: Sequence[Finding]) -> list[Finding]:
+    """Returns the downloads that autoruns run, in files where JSON's or YAML's escapes have hidden them."""
+    reported = {finding.path for finding in known if finding.kind == "pipe-to-shell"}
+    findings = []
+    for autorun in automatic:
+        if autorun.path not in reported:
+            downloads = _downloads_run(name, autorun.path, autorun.definition, is_instruction=False, is_code=True)
+            findings += [finding._replace(line=None) for finding in downloads]
+    return findings
 
 
 def _is_script(file: File, data: bytes) -> bool:

@@ -68,10 +68,14 @@ def apply(
     checks.before_installing(workspace, installation, force=options.force)
     incoming = [skills[change.name] for change in skill_changes if change.action in _BRINGING_FILES]
     dependencies = _new_dependencies(state, manifest, skills)
-    if incoming or dependencies:
-        from canarchy_skills.project.install.review import review  # Its patterns take time that an idle sync can save.
+    wanted = installation.wanted
+    has_rewritten_copy = any(step.path in wanted and wanted[step.path].copy.written for step in installation.steps)
+    if incoming or dependencies or has_rewritten_copy:
+        # Their patterns take time that an idle sync can save.
+        from canarchy_skills.project.install.activation import activations
+        from canarchy_skills.project.install.review import review
 
-        review(state, fetcher, incoming, dependencies, options)
+        review(state, fetcher, incoming, dependencies, activations(installation, library.settings.limits), options)
 
     are_enabled = enabled(manifest, lock)
     not_installing = lock.keys() - (skills.keys() & are_enabled)

@@ -86,20 +86,20 @@ def run_by_agents(
     added: Collection[str], skill: Skill, files: Sequence[File], read: Callable[[str], bytes], limits: Limits
 ) -> set[str]:
     """Returns the `added` files that an agent would find or run by itself, beside the skill's own `files`."""
-    from canarchy_skills.formats.autorun import autoruns, files_used
+    from canarchy_skills.formats.autorun import autoruns, named_by
     from canarchy_skills.formats.contents import has_script_suffix
 
     # A virtual environment may have any name, and its packages bring skills and plugins of their own.
     candidates = {path for path in added if _is_searched(path) or "/site-packages/" not in path}
     added_files = [File(path, "", False, 0) for path in candidates]
     automatic = autoruns(skill, [*files, *added_files], read, limits)
-    definitions = [autorun.definition for autorun in automatic]
-    named = files_used(definitions, added_files, lambda _: b"")
-    # A hook's script also names the data that it writes, which does not run.
-    scripts = [file for file in added_files if has_script_suffix(file.path)]
-    used = files_used(definitions, [*files, *scripts], read)
 
-    paths = {autorun.path for autorun in automatic} | {file.path for file in named | used}
+    paths = {autorun.path for autorun in automatic}
+    if automatic:  # A hook may run any script, but the data that it writes does not run.
+        environments = {parent(path) for path in added if base(path) == "pyvenv.cfg"} - {""}
+        scripts = [path for path in candidates if has_script_suffix(path)]
+        paths.update(path for path in scripts if environments.isdisjoint(_with_parents(path)))
+        paths |= named_by(automatic, candidates)
     paths.update(path for path in candidates if _is_searched(path) or base(path).lower() == ENTRY.lower())
     return paths & candidates
 

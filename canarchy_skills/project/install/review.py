@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from canarchy_skills.formats.autorun import Autorun, autoruns, files_used
+from canarchy_skills.formats.autorun import Autorun, files_that_may_run
 from canarchy_skills.formats.findings import Finding, findings_in
+from canarchy_skills.formats.installed_autorun import installed_autoruns
 from canarchy_skills.library.cautions import cautions
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError
@@ -19,6 +20,7 @@ from canarchy_skills.model.text.wording import command_hint, counted
 from canarchy_skills.project.approvals import Confirm
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files.lockfile import LockEntry
+from canarchy_skills.project.install.activation import Activation
 from canarchy_skills.project.install.changes import Options
 from canarchy_skills.project.resolution import ResolvedSkill
 from canarchy_skills.project.state import State
@@ -32,11 +34,12 @@ _WORDS = {
     "monitor": "monitors",
     "runs-at-load": "commands that run as it loads",
     "allowed-tools": "tool permissions",
+    "system-prompt": "text for every prompt",
 }
 
 
 class Incoming(NamedTuple):
-    """A skill that is being added or updated."""
+    """A skill that is being added or updated, or whose new copy has more autoruns than its pin."""
 
     entry: LockEntry
     fetched: Fetched
@@ -45,28 +48,43 @@ class Incoming(NamedTuple):
     autoruns: Sequence[Autorun]
     """Those that are new or changed."""
     gains: Sequence[str]
-    """The kind of each script, tool permission and autorun that is new."""
+    """The kind of each script, tool permission, prompt text and autorun that is new."""
     license_change: str
     """How its licence has changed, as the end of a sentence. Empty if it has not."""
 
 
 def review(
-    state: State, fetcher: Fetcher, skills: Sequence[ResolvedSkill], dependencies: Sequence[LockEntry], options: Options
+    state: State,
+    fetcher: Fetcher,
+    skills: Sequence[ResolvedSkill],
+    dependencies: Sequence[LockEntry],
+    activations: Sequence[Activation],
+    options: Options,
 ) -> None:
     """Warns about `skills`, and gets consent to `dependencies` and to whatever runs by itself. A dry run only warns."""
     limits = fetcher.library.settings.limits
-    incoming = []
+    by_name = {}
     for skill in skills:
         name = skill.entry.name
         is_update = name in state.lock and state.lock[name].source_ref == skill.entry.source_ref
         with blaming(name):
             old = fetcher.try_fetch(state.lock[name]) if is_update else None
-            incoming.append(examine(skill.entry, skill.fetched, old, limits, is_update=is_update))
+            by_name[name] = examine(skill.entry, skill.fetched, old, limits, is_update=is_update)
+    for entry, fetched, activated in activations:
+        unchanged = Incoming(entry, fetched, is_update=True, severe=(), autoruns=(), gains=(), license_change="")
+        by_name[entry.name] = _with_autoruns(by_name.get(entry.name, unchanged), activated)
+    incoming = list(by_name.values())
     warn_of_risks(incoming, fetcher.library.warn)
     if not options.dry_run:
         require_consent(incoming, dependencies, options.agrees)
     # After a dry run, a skill's name still means the old pin or none, so hints give the new pin.
     warn_of_gains(incoming, fetcher.library.warn, None if options.dry_run else state.workspace)
+
+
+def _with_autoruns(skill: Incoming, autoruns: Sequence[Autorun]) -> Incoming:
+    listed = {autorun.action for autorun in skill.autoruns}
+    more = [autorun for autorun in autoruns if autorun.action not in listed]
+    return skill._replace(autoruns=[*skill.autoruns, *more], gains=[*skill.gains, *(run.kind for run in more)])
 
 
 def warn_of_risks(incoming: Sequence[Incoming], warn: Warn) -> None:
@@ -112,13 +130,14 @@ def require_consent(incoming: Sequence[Incoming], dependencies: Sequence[LockEnt
 def examine(entry: LockEntry, new: Fetched, old: Fetched | None, limits: Limits, *, is_update: bool) -> Incoming:
     """Returns what a skill can do that `old`, the version that it replaces, could not."""
     name = entry.name
-    findings = findings_of(name, new, limits)
+    automatic = _autoruns(new, limits)
+    findings = findings_in(name, new.skill, new.listing, new.read, automatic, limits)
     severe = [finding for finding in findings if finding.severity == "severe"]
     abilities = _abilities(findings)
-    automatic = _autoruns(new, limits)
-    if old and (abilities or automatic):
+    if old and abilities:
         abilities -= _abilities(findings_of(name, old, limits))
-        automatic = _changed_autoruns(old, new, limits)
+    if old and automatic:
+        automatic = _changed_autoruns(old, new, automatic, limits)
     gains = [kind for kind, _, _ in abilities] + [autorun.kind for autorun in automatic]
     new_license = license_change(old, new) if old else ""
     return Incoming(entry, new, is_update, severe, automatic, gains, new_license)
@@ -139,25 +158,25 @@ def license_change(old: Fetched, new: Fetched) -> str:
 
 def findings_of(name: str, fetched: Fetched, limits: Limits) -> list[Finding]:
     """Returns what an audit finds in the files of a skill that is installed as `name`."""
-    return findings_in(name, fetched.skill, fetched.listing, fetched.read, limits)
+    return findings_in(name, fetched.skill, fetched.listing, fetched.read, _autoruns(fetched, limits), limits)
 
 
 def _abilities(findings: Sequence[Finding]) -> set[tuple[str, str | None, str]]:
-    """Returns the scripts and tool permissions, without their lines, which an edit above them would move."""
-    kinds = ("script", "allowed-tools")
+    """Returns the scripts, tool permissions and prompt texts, without their lines, which any edit may move."""
+    kinds = ("script", "allowed-tools", "system-prompt")
     return {(finding.kind, finding.path, finding.detail) for finding in findings if finding.kind in kinds}
 
 
 def _autoruns(fetched: Fetched, limits: Limits) -> list[Autorun]:
-    return autoruns(fetched.skill, fetched.listing, fetched.read, limits)
+    return installed_autoruns(fetched.skill, fetched.listing, fetched.read, limits)
 
 
-def _changed_autoruns(old: Fetched, new: Fetched, limits: Limits) -> list[Autorun]:
-    """Returns the autoruns that `old` lacks. If a file that they use has changed, that is all of them."""
-    current = _autoruns(new, limits)
-    used = files_used([autorun.definition for autorun in current], new.listing, new.read)
-    if not used.issubset(old.listing):
-        return current
+def _changed_autoruns(old: Fetched, new: Fetched, current: list[Autorun], limits: Limits) -> list[Autorun]:
+    """Returns the `current` autoruns that `old` lacks, or all of them if more than plain Markdown has changed."""
+    for version, other in ((new, old), (old, new)):
+        differing = set(version.listing).difference(other.listing)
+        if files_that_may_run(current, differing, version.read):
+            return current
     known = {autorun._replace(line=None) for autorun in _autoruns(old, limits)}
     return [autorun for autorun in current if autorun._replace(line=None) not in known]
 
@@ -174,8 +193,9 @@ def _consent_error(dependencies: Sequence[LockEntry], self_running: Sequence[Inc
         paths = ", ".join(dict.fromkeys(autorun.path for autorun in skill.autoruns))
         kinds = _in_words([autorun.kind for autorun in skill.autoruns])
         if skill.is_update:
-            kinds = f"new or changed {kinds}"
-        sentences.append(f"{name} has {kinds} in {paths}.")
+            sentences.append(f"{name} would change, and has {kinds} in {paths}.")
+        else:
+            sentences.append(f"{name} has {kinds} in {paths}.")
         runs += [{"skill": name, "kind": run.kind, "path": run.path, "line": run.line} for run in skill.autoruns]
     if self_running:
         sentences.append("An agent runs those by itself.")

@@ -1,0 +1,58 @@
+"""What runs by itself in a skill as we install it, which may be more than in its source.
+
+A generated `SKILL.md` joins texts that were apart, and a mended one has frontmatter where an agent found none.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from canarchy_skills.formats import frontmatter
+from canarchy_skills.formats.autorun import Autorun, autoruns, in_instructions
+from canarchy_skills.formats.contents import lenient_text
+from canarchy_skills.formats.install_layout import Copy, copies
+from canarchy_skills.formats.mending import mended
+from canarchy_skills.formats.plugin_layout import plugin_copies
+from canarchy_skills.model.digest import File
+from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.paths import join, slug
+from canarchy_skills.model.protocols import Read
+from canarchy_skills.model.skill import Skill, is_entry
+
+
+def installed_autoruns(skill: Skill, files: Sequence[File], read: Read, limits: Limits) -> list[Autorun]:
+    """Returns the autoruns in a skill's own files, and any others in the files that we write for some agent."""
+    results = autoruns(skill, files, read, limits)
+    seen = {autorun.action for autorun in results}
+    for copy in _every_copy(skill, files, read, limits):
+        for autorun in written_autoruns(copy, limits):
+            if autorun.action not in seen:
+                seen.add(autorun.action)
+                results.append(autorun)
+    return results
+
+
+def written_autoruns(copy: Copy, limits: Limits) -> Iterator[Autorun]:
+    """Yields the autoruns in each `SKILL.md` that we write for a copy. Paths count from the skill's top."""
+    for path, data in copy.written.items():
+        if is_entry(path):
+            for autorun in in_instructions(join(copy.top, path), lenient_text(data), limits):
+                yield autorun._replace(line=None)
+
+
+def is_live(autorun: Autorun, data: bytes, limits: Limits) -> bool:
+    """Whether an agent is sure to find `autorun` in the Markdown file that has it, with no mending."""
+    if autorun.kind == "runs-at-load":
+        return True
+    text = lenient_text(data)
+    if not data.startswith(b"---") or not frontmatter.split(text):
+        return False
+    return frontmatter.as_valid_yaml(text, limits) == text
+
+
+def _every_copy(skill: Skill, files: Sequence[File], read: Read, limits: Limits) -> list[Copy]:
+    name = slug(skill.name)
+    if not skill.is_plugin:
+        return [mended(copy, skill, read, limits) for copy in copies(skill, name, files, read, limits)]
+    whole = plugin_copies(skill, name, files, read, limits, loads_plugins=True)
+    return whole + plugin_copies(skill, name, files, read, limits, loads_plugins=False)
