@@ -1,12 +1,10 @@
-"""Version ranges, written as Python writes them (PEP 440) or as npm does."""
+"""The ranges of a manifest's `compatibility`, written as Python writes them (PEP 440) or as npm does."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.version import Version
 
 _LONGEST = 255
 _COMPARISON = re.compile(r"(?P<operator>[<>=!~^]*)[vV]?(?P<version>[^<>=!~^]+)")
@@ -28,23 +26,6 @@ def is_pep_440(text: str) -> bool:
 def allows(text: str, version: str) -> bool:
     """Returns whether `version` is in the range `text`."""
     return any(specifiers.contains(version, prereleases=True) for specifiers in _alternatives(text))
-
-
-def release_test(text: str) -> Callable[[Version], bool]:
-    """Returns a test of whether a release is in the range `text`.
-
-    As in npm, a pre-release counts only if the range names a pre-release of the same version.
-    """
-    alternatives = _alternatives(text)
-    bounds = [specifier for specifiers in alternatives for specifier in specifiers]
-    previewed = {Version(Version(bound.version).base_version) for bound in bounds if bound.prereleases}
-
-    def accepts(version: Version) -> bool:
-        if version.is_prerelease and Version(version.base_version) not in previewed:
-            return False
-        return any(specifiers.contains(version, prereleases=True) for specifiers in alternatives)
-
-    return accepts
 
 
 def _alternatives(text: str) -> list[SpecifierSet]:

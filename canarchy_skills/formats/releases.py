@@ -3,29 +3,23 @@
 A release is tagged `v1.2.0` or `1.2.0`, or has a name before that, as in `NAME-v1.2.0`, `NAME--v1.2.0`, `NAME/v1.2.0`
 and `NAME@1.2.0`. The tags with one name are a series, and those with none are another. Series are never mixed, because
 in a monorepo each skill counts its own versions.
-
-A pre-release has a label after its numbers, as in `1.2.0-next.1` or `1.2.0rc1`. `packaging` knows only a few such
-labels, so they are ordered here, and it is given each one's rank as a `.devN`.
 """
 
 from __future__ import annotations
 
 import re
-from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from canarchy_skills.formats import ranges
+from canarchy_skills.formats.semver import SemVer, parse_range
 from canarchy_skills.model.paths import slug
 
 _LONGEST = 255
 # A number with neither a `v` nor a dot is a year or a build, and no version.
 _TAG = re.compile(r"(?:(?P<name>.+)[-/@])?(?P<version>(?:[vV]\d+|\d+\.\d+)[^+]*)(?:\+.*)?")
-_LABEL = re.compile(r"(?<=\d)(?:-|\.?(?=a|b|rc|dev))(\w[\w.-]*)")
-
-_Precedence = tuple[tuple[str, int], ...]
 
 
 class Release(NamedTuple):
@@ -34,10 +28,7 @@ class Release(NamedTuple):
     tag: str
     series: str
     """The slug of the name in the tag, or "" if it has none."""
-    version: Version
-    """Without its label."""
-    label: str
-    """What makes it a pre-release, such as `rc.1`, or "" if it is none."""
+    semver: SemVer
 
     @classmethod
     def of(cls, tag: str) -> Release | None:
@@ -45,17 +36,18 @@ class Release(NamedTuple):
         match = _TAG.fullmatch(tag) if len(tag) <= _LONGEST else None
         if not match:
             return None
-        label = _LABEL.search(match["version"])
         try:
-            version = Version(_LABEL.sub("", match["version"]))
-        except InvalidVersion:
+            return cls(tag, slug((match["name"] or "").rstrip("-")), SemVer.parse(match["version"]))
+        except ValueError:
             return None
-        if version.is_prerelease:  # It has a rare spelling of Python's, such as `1.0c1`.
-            return None
-        return cls(tag, slug((match["name"] or "").rstrip("-")), version, label[1] if label else "")
+
+    @property
+    def version(self) -> Version:
+        """Without a pre-release's label."""
+        return self.semver.version
 
     def is_after(self, other: Release) -> bool:
-        return _version_order(self) > _version_order(other)
+        return self.semver > other.semver
 
 
 class Releases:
@@ -72,52 +64,39 @@ class Releases:
     def newest(self, series: str, wanted: str) -> Release | None:
         """Returns the newest release of a series that is in the range `wanted`."""
         if (series, wanted) not in self._newest:  # A thousand skills may ask the same.
-            accepts = _range_test(wanted)
-            matching = (release for release in self.series.get(series, ()) if accepts(release))
+            accepts = parse_range(wanted)
+            matching = (release for release in self.series.get(series, ()) if accepts(release.semver))
             self._newest[series, wanted] = next(matching, None)
         return self._newest[series, wanted]
 
+    def successor(self, held: Release) -> Release:
+        """Returns the newest release in the series of `held`. A pre-release counts only if it has the same version."""
+        return next(it for it in self.series[held.series] if it.semver.is_final or it.version == held.version)
+
 
 def is_release_range(text: str) -> bool:
-    return len(text) <= _LONGEST and ranges.is_range(_LABEL.sub(".dev0", text))
+    if len(text) > _LONGEST:
+        return False
+    try:
+        parse_range(text)
+    except ValueError:
+        return False
+    return True
 
 
 def is_in_range(tag: str, wanted: str) -> bool:
-    """Whether a tag names a release in the range `wanted`."""
+    """Whether the range `wanted` can have led to a recorded tag.
+
+    0.2.0 read a range as PEP 440 where it could, so its locks may have v1.2.5 for `>1.2`.
+    """
     release = Release.of(tag)
-    return release is not None and _range_test(wanted)(release)
-
-
-def _range_test(wanted: str) -> Callable[[Release], bool]:
-    """Returns a test of whether a release is in the range `wanted`."""
-    labels = _LABEL.findall(wanted)
-    ranks = sorted({_precedence(label) for label in labels})
-
-    def as_dev(label: str) -> str:
-        # The range's own labels get the odd numbers, and any other the even number between its neighbours.
-        return f".dev{bisect_left(ranks, _precedence(label)) + bisect_right(ranks, _precedence(label))}"
-
-    has_version = ranges.release_test(_LABEL.sub(lambda match: as_dev(match[1]), wanted))
-
-    def accepts(release: Release) -> bool:
-        if release.label:
-            return has_version(Version(f"{release.version}{as_dev(release.label)}"))
-        return has_version(release.version)
-
-    return accepts
-
-
-def _precedence(label: str) -> _Precedence:
-    """Returns a key that orders labels as SemVer does, except that `rc10` comes after `rc9`."""
-    parts = re.findall(r"[0-9]+|[^0-9.]+", label)
-    return tuple(("", int(part)) if part.isdecimal() else (part, 0) for part in parts)
-
-
-def _version_order(release: Release) -> tuple[Version, bool, _Precedence]:
-    is_final = not release.label
-    return release.version, is_final, _precedence(release.label)
+    if not release or not is_release_range(wanted):
+        return False
+    if parse_range(wanted)(release.semver):
+        return True
+    return release.semver.is_final and ranges.is_pep_440(wanted) and ranges.allows(wanted, str(release.version))
 
 
 def _order(release: Release) -> tuple[object, ...]:
     # `v1` equals `v1.0.0`, and is the one that authors move.
-    return _version_order(release), len(release.version.release), release.tag
+    return release.semver, len(release.version.release), release.tag

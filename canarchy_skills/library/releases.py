@@ -49,6 +49,24 @@ def newer_release(revisions: RevisionResolver, source: Source, tag: str) -> Rele
     return None if refs[TAGS + newest.tag] == refs.get(TAGS + tag) else newest
 
 
+def release_at(operation: Operation, source: Source, path: str, commit: str) -> Release | None:
+    """Returns the release of the skill with this path or name that is tagged at `commit`, if there is one."""
+    refs = operation.revisions.refs(source)
+    releases = operation.revisions.releases(source)
+    tagged = [it for series in releases.series.values() for it in series if refs[TAGS + it.tag] == commit]
+    if not tagged:
+        return None
+    names = _series_for(operation, source, releases, normalized(path))
+    return next((release for series in names for release in tagged if release.series == series), None)
+
+
+def has_release(operation: Operation, source: Source, path: str, wanted: str) -> bool:
+    """Whether `wanted` is a range, and the skill with this path or name has a release in it."""
+    releases = operation.revisions.releases(source)
+    names = _series_for(operation, source, releases, normalized(path))
+    return is_release_range(wanted) and any(releases.newest(series, wanted) for series in names)
+
+
 def _last_seen_ref(revisions: RevisionResolver, source: Source, rev: Revision) -> Resolved | None:
     """Returns the real branch or tag that had the range's name when it was last asked for, whatever the skill."""
     seen = revisions.last_answer(source, rev)
@@ -112,7 +130,7 @@ def _no_release_error(source: Source, rev: Revision, path: str, releases: list[R
     newest = list(dict.fromkeys(releases))[:_TAGS_IN_A_HINT]
     if newest:
         hint = f"Its newest tags are {', '.join(release.tag for release in newest)}."
-        if any(release.label for release in newest):
+        if not all(release.semver.is_final for release in newest):
             hint += " A pre-release counts only if the range names one of that version."
     else:
         hint = "It has no tag such as v1.2.0 or NAME-v1.2.0. Leave out the range to follow the default branch."

@@ -8,6 +8,11 @@ from canarchy_skills.model.errors import Code, SkillError
 DIGEST_PREFIX = "sha256:"
 BRANCHES = "refs/heads/"
 TAGS = "refs/tags/"
+# A range starts with an operator, has a wildcard, or has several parts. A lone version is a tag.
+_RANGE = (
+    r"(?:[~^<>=]+\s*v?(?:\d|\*|[xX]\b)|(?:v?\d[\w.*+-]*|[xX*])(?: |\|\|))[\w.,*+|~^<>=! -]*"
+    r"|\*|v?\d+(?:\.\d+)?(?:\.[xX*]){1,2}"
+)
 
 Kind = Literal["named", "range", "short-id", "commit", "digest"]
 
@@ -34,7 +39,7 @@ class Revision(NamedTuple):
             return cls("commit", lower)
         if re.fullmatch("[0-9a-f]{4,64}", lower):
             return cls("short-id", text)
-        if re.fullmatch(r"[~^<>=]+ ?v?\d[\w.,*+|~^<>=! -]*|\*|v?\d+(\.\d+)?(\.[xX*]){1,2}", text):
+        if re.fullmatch(_RANGE, text):
             return cls("range", text)
         return cls("named", text)
 

@@ -182,3 +182,36 @@ def test_a_branch_that_is_spelled_like_a_range_stays_a_branch_also_offline(home,
     assert home.ok("fetch", f"{repo.url}#pdf@1.x", "--offline").data["revision"] == commits["v1.0.0"]
     repo.git("branch", "-D", "1.x")
     project.sync(locked=True)
+
+
+def test_a_partial_version_stands_for_its_series_as_in_npm(repo, library):
+    commits = release(repo, "v1.1.0", "v1.2.0", "v1.2.5", "v1.3.0", "v2.0.0-rc.1")
+    expected = {
+        "<=1.2": "v1.2.5",
+        "<=1": "v1.3.0",
+        "<=1.2.0": "v1.2.0",
+        ">=1.1,<=1.2": "v1.2.5",
+        "<1.2": "v1.1.0",
+        "==1.2": "v1.2.5",
+        ">1.2": "v1.3.0",
+        ">=*": "v1.3.0",
+        "1.0 - 1.2": "v1.2.5",
+        "1.1.x || 1.2.x": "v1.2.5",
+        ">=1 || <2.0.0-rc.0": "v1.3.0",
+    }
+    for wanted, tag in expected.items():
+        assert library.fetch(f"{repo.url}#pdf@{wanted}").revision == commits[tag], wanted
+    for wanted in (">1.2,<1.3", ">1"):
+        refused(Code.REVISION_NOT_FOUND, library.fetch, f"{repo.url}#pdf@{wanted}")
+
+
+def test_a_lock_that_read_its_range_as_pep_440_holds_until_an_update(home, new_home, repo, project):
+    commits = release(repo, "v1.2.5")
+    project.add([f"{repo.url}#pdf@>1.1"])
+    for path in (home.cwd / "skills.toml", home.cwd / "skills.lock"):
+        path.write_text(path.read_text().replace("@>1.1", "@>1.2"))
+    commits |= release(repo, "v1.3.0")
+    new_home().ok("sync", "--locked", cwd=home.cwd)
+    assert locked(home)["pdf"]["revision"] == commits["v1.2.5"]
+    project.update()
+    assert locked(home)["pdf"]["revision"] == commits["v1.3.0"]
