@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from canarchy_skills.bump import edits
+from canarchy_skills.bump.comments import Comment
 from canarchy_skills.bump.latest import Lookup, Move, Outcome, Upstream, as_entry
-from canarchy_skills.bump.pins import Comment, Pin, Scan, scan
+from canarchy_skills.bump.pins import Pin, Scan, scan
 from canarchy_skills.bump.text_file import TextFile
 from canarchy_skills.disk.files import StrPath
 from canarchy_skills.library import Library
@@ -44,6 +45,9 @@ class MovedPin:
     sha256: str
     files: Sequence[FileDiff]
     """The changes to the skill's files, if they were asked for."""
+    previous_tag: str | None = None
+    tag: str | None = None
+    is_downgrade: bool = False
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -54,6 +58,9 @@ class MovedPin:
             "pin": self.pin,
             "sha256": self.sha256,
             "files": self.files,
+            "previous_tag": self.previous_tag,
+            "tag": self.tag,
+            "is_downgrade": self.is_downgrade,
         }
 
 
@@ -91,19 +98,24 @@ def bump_pins(
     with library.session():
         outcomes = Upstream(library, approvals, allow_hidden_text=allow_hidden_text).outcomes(lookups.values())
         outcomes |= _refusals(outcomes, library, options)
+        plans = []
         for file, found in scanned_files:
             moves, pin_faults = _moves_in(file.path, {pin: outcomes[lookups[pin]] for pin in found.pins})
             faults += pin_faults
-            changes = edits.edits_for(found, moves)
-            try:
-                if changes and not options.dry_run:
-                    file.rewrite(changes)
-            except SkillError as error:
-                faults += error.faults
-                continue
-            for line, text in edits.cautions(found, moves, changes):
-                library.warn(f"{file.path}:{line}: {text}")
-            moved += [_describe(file.path, pin, move, with_diffs) for pin, move in moves.items()]
+            described = [_describe(file.path, pin, move, with_diffs) for pin, move in moves.items()]
+            plans.append((file, found, moves, described))
+    # Closing the session writes to the cache, which can fail. No file may have changed by then.
+    for file, found, moves, described in plans:
+        changes = edits.edits_for(found, moves)
+        try:
+            if changes and not options.dry_run:
+                file.rewrite(changes)
+        except SkillError as error:
+            faults += error.faults
+            continue
+        for line, text in edits.cautions(found, moves, changes):
+            library.warn(f"{file.path}:{line}: {text}")
+        moved += described
     result = Bumped(moved, len(pins), options.dry_run)
     if faults:
         raise PartialFailure(faults, result)
@@ -176,4 +188,6 @@ def _describe(path: Path, pin: Pin, move: Move, with_diffs: bool) -> MovedPin:
     files = file_diffs(new.name, move.old, new) if with_diffs else []
     previous = redact(pin.span.text)
     moved = redact(edits.moved_pin(pin, move))
-    return MovedPin(path, pin.line, new.name, previous, moved, new.sha256, files)
+    return MovedPin(
+        path, pin.line, new.name, previous, moved, new.sha256, files, move.old_tag, new.tag, move.is_downgrade
+    )

@@ -9,6 +9,7 @@ from canarchy_skills.bump.latest import Move
 from canarchy_skills.bump.pins import Pin, Scan, Span
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.plugin_path import PluginPath
+from canarchy_skills.model.revision import TAGS
 
 
 def moved_pin(pin: Pin, move: Move) -> str:
@@ -53,7 +54,7 @@ def cautions(scan: Scan, moves: Mapping[Pin, Move], edits: Mapping[Span, str]) -
         if may_be_stale and move.old_digest != move.new.sha256:
             yield pin.line, f"If a variable holds the digest of {name}, set it to {move.new.sha256}."
         if pin.comment and move.new.source.kind == "git" and pin.comment.rev != str(move.followed):
-            followed = move.followed or "the default branch"
+            followed = str(move.followed or "the default branch").removeprefix(TAGS)
             yield pin.line, f"{name} follows {followed}, and not {pin.comment.rev}, which its comment says."
 
 

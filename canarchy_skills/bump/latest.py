@@ -6,10 +6,13 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Literal, NamedTuple
 
-from canarchy_skills.bump.pins import Comment, without_variable_login
+from canarchy_skills.bump import following
+from canarchy_skills.bump.comments import Comment
+from canarchy_skills.bump.pins import without_variable_login
 from canarchy_skills.library import Library
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
+from canarchy_skills.library.releases import release_at
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.plugin_path import unpinned
@@ -40,6 +43,9 @@ class Move(NamedTuple):
     """None if the source has it no more, as after a forced push or a new upload of an archive."""
     new: Fetched
     followed: Revision | None
+    old_tag: str | None = None
+    """The release that the pin was of, if any."""
+    is_downgrade: bool = False
 
     @property
     def revision(self) -> str:
@@ -112,9 +118,12 @@ class Upstream:
             if old.code in _TRANSIENT:
                 raise old
             self._require_approval(ref.source)
-        rev = self._followed(ref.source, comment) if ref.source.kind == "git" else None
         path = old.skill.subpath if isinstance(old, Fetched) and not old.via else ref.skill
         path = unpinned(path) if path else None
+        rev = None
+        if ref.source.kind == "git":
+            with self._library.session() as operation:
+                rev = following.followed(operation, ref.source, path or "", str(ref.rev), comment)
         text = format_reference(ref.source.address, path, rev)
         latest = Reference(text, at_revision(ref.source, rev), skill=path, rev=rev)
         return Request(latest, allow_hidden_text=self._allow_hidden_text)
@@ -127,13 +136,6 @@ class Upstream:
             message = f"The pin does not match {source.address}, which is on this machine and outside the project."
             hint = "If you trust the file with what is there now, pass --yes."
             raise SkillError(error.code, message, hint, **error.detail) from None
-
-    def _followed(self, source: Source, comment: Comment | None) -> Revision | None:
-        if not comment:
-            return None
-        if comment.is_certain or self._library.has_ref(source, comment.rev):
-            return Revision.parse(comment.rev)
-        return None
 
     def _compare(
         self, ref: Reference, pinned: Fetched | SkillError, latest_ref: Reference, latest: Fetched | SkillError
@@ -152,7 +154,26 @@ class Upstream:
             place = self._place(old.source, old.revision, latest.revision)
         if is_changed and place == "elsewhere":
             raise _other_branch_error(latest)
-        return move if is_changed or place == "lost" else None
+        if not is_changed and place != "lost":
+            return None
+        return self._with_direction(move, latest_ref)
+
+    def _with_direction(self, move: Move, latest_ref: Reference) -> Move:
+        """Adds to a move which release it leaves, and whether it goes back."""
+        source = move.ref.source
+        if not source or source.kind != "git":
+            return move
+        commit = str(move.ref.rev)
+        with self._library.session() as operation:
+            if following.is_out_of_reach(operation, source):
+                if move.followed:
+                    return move
+                raise _offline_error(move.new)
+            held = release_at(operation, source, latest_ref.skill or "", commit)
+            is_back = bool(move.followed) and following.is_downgrade(
+                operation, source, commit, held, move.revision, move.new.tag
+            )
+        return move._replace(old_tag=held.tag if held else None, is_downgrade=is_back)
 
     def _ask_for_place(self, source: Source, commit: str, tip: str) -> _Place:
         """Looks for a commit in a repository's history. If that is too large or out of reach, it counts as behind."""
@@ -194,6 +215,11 @@ def _other_branch_error(latest: Fetched) -> SkillError:
     message = f"The pin of {latest.name} is not from the default branch, so moving it there could undo changes."
     hint = "Put `# branch: NAME` after the pin to say what it follows, or pass --rev HEAD for the default branch."
     return SkillError(Code.AMBIGUOUS, message, hint)
+
+
+def _offline_error(latest: Fetched) -> SkillError:
+    message = f"Offline, there is no telling whether the pin of {latest.name} follows releases or the default branch."
+    return SkillError(Code.CACHE_MISS, message, "Run it online, or say what to follow with --rev.")
 
 
 def _is_later_version(old: Fetched, latest: Fetched) -> bool:

@@ -12,6 +12,9 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from canarchy_skills.bump import comments
+from canarchy_skills.bump.comments import Comment
+
 _LONGEST_PIN = 8192
 _REVISION = re.compile(r"@((?:sha256:)?[0-9a-f]{64}|[0-9a-f]{40})(?!\w)", re.IGNORECASE)
 _SHORT_COMMIT = re.compile(r"@[0-9a-f]{7,39}(?![\w./-])", re.IGNORECASE)
@@ -30,14 +33,6 @@ _LINE = re.compile(r"(?:(?:\\| [`^])[ \t]*+(?:\r\n|\r|\n)|[^\r\n])++")
 _COMMAND = re.compile(r"(?:[^;&|]|&(?![&\s]))++")
 _RUNS_SKILLS = re.compile(r"\bskills\W+(?:fetch|show|add|audit)\b")
 _FETCH_OF_A_LITERAL = re.compile(r"""\bfetch(?:\s+["']?|\(["']|["'], ?["'])[\w./~][^\s$%{]*+(?![$%{])""")
-_COMMENT = re.compile(r"\s(?:#+|//|<!--)")
-# The comments that name a revision: `@next` or `branch: next`, a range such as `^1.2` or `1.x`, or a lone word.
-_FOLLOWED = re.compile(
-    r"(?:@|(?:branch|tag|range|rev|track|follow) ?[:=] ?@?)(?P<certain>\S+)"
-    r"|(?P<range>\^v?\d\S*(?= )|[~^<>=]+ ?v?\d[\w.*-]*(?:,? ?[<>=]+ ?v?\d[\w.*-]*)?$"
-    r"|\*$|v?\d+(?:\.\d+)?(?:\.[xX*]){1,2}$).*"
-    r"|(?:(?:branch|tag|track|follow) )?(?P<word>\w[\w./+-]*)"
-)
 
 
 class Span(NamedTuple):
@@ -49,14 +44,6 @@ class Span(NamedTuple):
     @property
     def end(self) -> int:
         return self.start + len(self.text)
-
-
-class Comment(NamedTuple):
-    """The revision that the comment after a pin seems to name."""
-
-    rev: str
-    is_certain: bool
-    """False for a lone word, which is a revision only if the repository has a branch or a tag of that name."""
 
 
 class Pin(NamedTuple):
@@ -100,7 +87,10 @@ def scan(text: str) -> Scan:
             continue
         commands = list(_commands(line))
         pinned_to = max((spans[-1].end for _, spans in commands if spans), default=line.end)
-        comment_start, comment = _comment(line, pinned_to)
+        code, *remarks = comments.START.split(line.text[pinned_to - line.start :])
+        comment_start = pinned_to + len(code)
+        beside = comments.beside(remarks)
+        above = comments.above(_comments_above(text, line_starts, line.start))
         for command, spans in commands:
             digests = list(_spans(_DIGEST, command))
             has_option = "--sha256" in command.text and len(spans) == 1
@@ -113,7 +103,8 @@ def scan(text: str) -> Scan:
                 # Of several commands on continued lines, the comment is about the one that it follows.
                 is_commented = comment_start <= command.end or bisect_right(line_starts, comment_start) == number
                 if _is_pin(span.text) and not _continues_a_variable(text, span):
-                    pins.append(Pin(span, number, comment if is_commented else None, has_option, own_digest))
+                    comment = comments.surest([beside if is_commented else None, above])
+                    pins.append(Pin(span, number, comment, has_option, own_digest))
                 elif runs_skills or _names_a_skill(span.text):
                     unread_lines.append(number)
     return Scan(pins, loose_digests, unread_lines, bool(re.search(r'--sha256[\s="]+[$%]', text)))
@@ -180,15 +171,14 @@ def _names_a_skill(text: str) -> bool:
     return "#" in text[1:] or text.startswith("github:") or bool(is_shorthand)
 
 
-def _comment(line: Span, after: int) -> tuple[int, Comment | None]:
-    """Returns where the comment after a line's last pin starts, and the revision in it. Prose names none."""
-    code, *comments = _COMMENT.split(line.text[after - line.start :])
-    found = []
-    for comment in comments:
-        if match := _FOLLOWED.fullmatch(comment.strip().removesuffix("-->").strip()):
-            certain = match["certain"] or match["range"]
-            found.append(Comment(certain or match["word"], bool(certain)))
-    return after + len(code), max(found, key=lambda comment: comment.is_certain, default=None)
+def _comments_above(text: str, line_starts: Sequence[int], start: int) -> Iterator[str]:
+    """Yields the comments on the lines right above `start`, nearest first. One with a pin or a digest ends them."""
+    for number in reversed(range(1, bisect_right(line_starts, start))):
+        line = text[line_starts[number - 1] : line_starts[number]]
+        code, *remarks = comments.START.split(" " + line.lstrip("\ufeff"))
+        if code.strip() or not remarks or _REVISION.search(line) or _DIGEST.search(line):
+            return
+        yield from remarks
 
 
 def _option_value(command: Span, digests: Sequence[Span]) -> Span | None:

@@ -37,7 +37,7 @@ class TextFile(NamedTuple):
 
     @disk_errors()
     def rewrite(self, edits: Mapping[Span, str]) -> None:
-        """Puts new text in place of each span, in one step. A link stays a link, and the file keeps its mode."""
+        """Puts new text in place of each span, in one step. A link stays a link, and owner and mode are kept."""
         text = self.text()
         pieces = []
         copied_to = 0

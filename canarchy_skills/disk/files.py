@@ -45,7 +45,7 @@ def may_write_in(folder: Path) -> bool:
 
 @contextmanager
 def replacing(path: Path, *, durable: bool = False, scratch: Path | None = None) -> Iterator[BinaryIO]:
-    """Opens a file that replaces `path` in one step at the end of the block, and keeps its mode.
+    """Opens a file that replaces `path` in one step at the end of the block, and keeps its owner and mode.
 
     `durable` waits for the disk. The user's files need that; what is checked when read does not.
     `scratch` is the folder for the unfinished file, if that is not to be beside `path`.
@@ -60,7 +60,7 @@ def replacing(path: Path, *, durable: bool = False, scratch: Path | None = None)
     try:
         with open(temporary, "xb") as file:
             with suppress(FileNotFoundError):
-                os.chmod(temporary, path.stat().st_mode)
+                _copy_owner_and_mode(path.stat(), file.fileno(), temporary)
             yield file
             if durable:
                 file.flush()
@@ -68,6 +68,15 @@ def replacing(path: Path, *, durable: bool = False, scratch: Path | None = None)
         replace(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _copy_owner_and_mode(original: os.stat_result, descriptor: int, path: Path) -> None:
+    """Only root may give a file away. Other users keep its group, if they are in it."""
+    if sys.platform != "win32":
+        for owner, group in ((-1, original.st_gid), (original.st_uid, -1)):
+            with suppress(OSError):
+                os.fchown(descriptor, owner, group)
+    os.chmod(path, original.st_mode)  # Last, since a change of owner clears the set-id bits.
 
 
 def _refuse_special_file(path: Path) -> None:

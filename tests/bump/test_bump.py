@@ -2,11 +2,13 @@
 
 import codecs
 import json
+import os
 
 import pytest
 
 from canarchy_skills import Code, Library, Options, PartialFailure, bump_pins
 from tests.support import skill_md, write_files
+from tests.support.faults import spread
 from tests.support.plugins import HOOKS, MARKETPLACE, marketplace, plugin_files
 from tests.support.submodules import record_submodule
 from tests.support.work import assert_linear, count_calls
@@ -96,6 +98,106 @@ def test_a_comment_says_what_to_follow_and_rev_overrides_it(repo, script, bump):
     assert {moved.pin[-40:] for moved in bump(rev="*").pins} == {revisions["v2.0.0"]}
     script.write_text(f"{old} # @deleted")
     assert failure(bump).code == Code.REVISION_NOT_FOUND
+
+
+def release(repo, *tags):
+    """Tags a new edition of `a` for each tag, then commits unreleased work. Returns the pins by tag."""
+    for tag in tags:
+        change(repo, "a", tag)
+        repo.tag(tag, annotated=True)
+    change(repo, "a", f"Not released after {tags}.")
+    return {tag: pin(repo, "a", f"{tag}^{{commit}}") for tag in tags} | {"main": pin(repo, "a")}
+
+
+@pytest.mark.parametrize(
+    "text, expected",
+    [
+        ("{} # ~1.2 keep on v1", "v1.2.5"),
+        ("{} # <2 until March", "v1.3.0"),
+        ("{} # stay on 1.x, please", "v1.3.0"),
+        ("FROM x\n# ^1\nRUN skills fetch {}\n", "v1.3.0"),
+        ("{} # takes ~5 minutes", "main"),
+    ],
+)
+def test_a_range_counts_among_words_and_on_the_line_above(repo, script, bump, text, expected):
+    script.write_text(text.format(pin(repo, "a")))
+    pins = release(repo, "v1.2.0", "v1.2.5", "v1.3.0", "v2.0.0")
+    bump()
+    assert script.read_text() == text.format(pins[expected])
+
+
+def test_the_pin_of_a_release_goes_to_the_newest_release(home, repo, script):
+    pins = release(repo, "v1.1.0", "b-v5.0.0", "v2.0.0-rc.1", "v2.0.0", "v3.0.0-rc.1", "v3.0.0-rc.2")
+    moves = [
+        ("v1.1.0", "", "v2.0.0"),
+        ("v1.1.0", " # TODO", "v2.0.0"),
+        ("v1.1.0", " # @main", "main"),
+        ("v2.0.0-rc.1", "", "v2.0.0"),
+        ("v2.0.0", "", "v2.0.0"),
+        ("v3.0.0-rc.1", "", "v3.0.0-rc.2"),
+        ("b-v5.0.0", "", "main"),  # Another skill's release.
+    ]
+    script.write_text("".join(f"{pins[old]}{comment}\n" for old, comment, _ in moves))
+    first = home.ok("bump", script, "--diff").data["pins"][0]
+    assert (first["previous_tag"], first["tag"], first["is_downgrade"]) == ("v1.1.0", "v2.0.0", False)
+    printed = home.run("bump", script).stdout
+    assert f"a v1.1.0 ({pins['v1.1.0'][-40:-28]}) -> v2.0.0 ({pins['v2.0.0'][-40:-28]})\n" in printed
+    assert script.read_text() == "".join(f"{pins[new]}{comment}\n" for _, comment, new in moves)
+
+
+def test_offline_a_pin_that_may_be_a_release_stays(home, repo, script, library):
+    pins = release(repo, "v1.1.0")
+    for ref in (pins["v1.1.0"], f"{repo.url}#skills/a"):
+        library.fetch(ref)
+    script.write_text(f"{pins['v1.1.0']}\n{pins['main']}")
+    home.fails("SKILL_CACHE_MISS", "bump", script, "--offline")
+    assert script.read_text() == f"{pins['v1.1.0']}\n{pins['main']}"
+    assert len(home.ok("bump", script, "--offline", "--rev", "HEAD").data["pins"]) == 1
+
+
+def test_a_downgrade_is_called_one(home, repo, script):
+    start = pin(repo, "a")
+    pins = release(repo, "v1.0.0", "v2.0.0")
+    repo.git("switch", "--create", "maintenance", "v1.0.0")
+    release(repo, "v1.0.1")
+    repo.switch("main")
+    lines = {
+        f"{pins['v2.0.0']} # ^1": True,
+        f"{pins['main']} # ^1": True,
+        f"{pins['main']} # ^2": True,
+        f"{pins['v1.0.0']} # ^1": False,
+        f"{start} # ^1": False,
+    }
+    script.write_text("\n".join(lines))
+    printed = home.run("bump", script, "--check").stdout.splitlines()
+    assert ["downgrade" in line.rpartition("->")[2] for line in printed if "->" in line] == list(lines.values())
+
+
+@pytest.mark.skipif(os.name != "posix" or os.geteuid() != 0, reason="Only root can give a file away.")
+def test_root_keeps_the_owner_of_the_file(repo, script, bump):
+    script.write_text(pin(repo, "a"))
+    os.chown(script, 1234, 5678)
+    script.chmod(0o2750)
+    change(repo, "a")
+    assert bump().pins
+    assert (script.stat().st_uid, script.stat().st_gid, script.stat().st_mode & 0o7777) == (1234, 5678, 0o2750)
+
+
+def test_on_a_full_disk_a_file_changes_only_if_that_is_reported(faults, new_home, repo):
+    old = pin(repo, "a")
+    change(repo, "a")
+
+    def run(**fault):
+        home = new_home()
+        (home.cwd / "run.sh").write_text(old)
+        done = faults.run(home, "bump", "run.sh", "--json", **fault)
+        is_reported = bool((done.envelope["data"] or {}).get("pins"))
+        assert (home.cwd / "run.sh").read_text() == (pin(repo, "a") if is_reported else old)
+        return done
+
+    events = run().events
+    for at in {*spread(events, 5), *range(events - 3, events)}:
+        run(fault="full", at=at)
 
 
 def test_a_digest_moves_with_its_pin_and_no_other(repo, script, bump, warnings):

@@ -86,7 +86,15 @@ def test_a_pin_with_a_short_commit_id_is_reported(start):
         ("# *", ("*", True)),
         ("# the main skill", None),
         ("# ask @ana", None),
-        ("# ~5 minutes", None),
+        ("# ~1.2 keep on v1", ("~1.2", True)),
+        ("# 1.x, until March", ("1.x", True)),
+        ("# >=1.2 <2 (for now)", (">=1.2 <2", True)),
+        ("# ^1 || ^2.", ("^1 || ^2", True)),
+        ("# range: >=1.2, <2 for now", (">=1.2, <2", True)),
+        ("# keep on ^1", ("^1", False)),
+        ("# @next until March", ("next", False)),
+        ("# ~5 minutes", ("~5", False)),
+        ("# on x86-64, a=1", None),
         ("# noqa: E501", None),
     ],
 )
@@ -97,3 +105,23 @@ def test_only_some_comments_name_a_revision(comment, expected):
 def test_a_comment_is_about_the_pins_of_its_own_line_or_command():
     text = f"a {PINS[0]} \\\n && b {PINS[1]} && c {PINS[2]} # ^1"
     assert [bool(pin.comment) for pin in scan(text).pins] == [False, True, True]
+
+
+@pytest.mark.parametrize(
+    "text, expected",
+    [
+        ("# ^1\nRUN {}", "^1"),
+        ("\ufeff# ^1\r\n# Installs pdf.\r\nRUN a \\\r\n && {}", "^1"),
+        ("RUN a \\\n  # @next\n  && {}", "next"),
+        ("<!-- 1.x -->\n{} # noqa", "1.x"),
+        ("# ^1\n{} # ^2", "^2"),
+        ("# ^1\n\nRUN {}", None),
+        ("# ^1\nRUN a\nRUN {}", None),
+        ("RUN a # ^1\nRUN {}", None),
+        ("# docs\nRUN {}", None),
+        ("# {0} # ^1\nRUN {0}", None),
+    ],
+)
+def test_the_comments_right_above_a_pin_count_too(text, expected):
+    comment = scan(text.format(PINS[0])).pins[-1].comment
+    assert (comment and comment.rev) == expected

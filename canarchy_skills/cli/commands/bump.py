@@ -34,8 +34,9 @@ def main(
 ) -> Outcome:
     """Move the pins in scripts and other text files.
 
-    Only a pin whose skill has changed moves, and its --sha256 with it. It follows the default branch, or
-    the branch, tag or range in a comment on its line, such as `# next` or `# ^1.2`.
+    Only a pin whose skill has changed moves, and its --sha256 with it. It follows the branch, tag or range
+    in a comment beside or above it, such as `# @main` or `# ^1.2`. Without one, the pin of a release goes
+    to the newest release, and any other follows the default branch.
     """
     from canarchy_skills.bump import bump_pins
     from canarchy_skills.project.install.changes import Options
@@ -60,11 +61,18 @@ def _outdated_fault(bumped: Bumped, rev: str | None) -> Fault:
     return Fault(Code.OUTDATED, f"{counted(len(bumped.pins), 'pin')} would move.", f"Run {again}.", {})
 
 
+def _revision(pin: str, tag: str | None) -> str:
+    revision = short(pin.rpartition("@")[2])
+    return f"{tag} ({revision})" if tag else revision
+
+
 def _render(bumped: Bumped, terminal: Terminal, *, is_complete: bool) -> None:
     say = terminal.line if bumped.dry_run else terminal.note  # A dry run's report is its result, even with --quiet.
     for pin in bumped.pins:
-        move = " -> ".join(short(text.rpartition("@")[2]) for text in (pin.previous, pin.pin))
-        say(Styled("~ ", "yellow"), f"{pin.path}:{pin.line} ", Styled(pin.name, "bold"), Styled(f" {move}", "dim"))
+        move = f" {_revision(pin.previous, pin.previous_tag)} -> {_revision(pin.pin, pin.tag)}"
+        downgrade = Styled(", a downgrade" if pin.is_downgrade else "", "yellow")
+        place = f"{pin.path}:{pin.line} "
+        say(Styled("~ ", "yellow"), place, Styled(pin.name, "bold"), Styled(move, "dim"), downgrade)
         print_files(terminal, pin.name, pin.files)
     if bumped.pins:
         verb = "Would move" if bumped.dry_run else "Moved"
