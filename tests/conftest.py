@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
-pytest.register_assert_rewrite("tests.support")
+pytest.register_assert_rewrite("tests.support", "tests.stored.comparing")
 
 from canarchy_skills import Library, Settings  # noqa: E402
 from tests.support import Home, Host, make_writable  # noqa: E402 (its asserts are rewritten on import)

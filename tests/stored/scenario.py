@@ -94,35 +94,40 @@ AFTER_THE_SECOND_COMMIT = [
 EDIT = {"work/.claude/skills/pdf/mine.md": "Mine.\n"}
 INTERRUPTED = "remove pdf --force"
 
-_STORED = ("work", "outside", "home/.config", "home/.local")
 _RECORD = re.compile(r"\A[0-9a-f]{64}\n(.*)", re.DOTALL)
 
 
 class Scenario:
+    files = REPOSITORY
+    release = "v1"
+    stored = ("work", "outside", "home/.config", "home/.local")
+
     def __init__(self, home, host):
         self.home = home
         self.root = home.cwd.parent
         self.repository = host.repository()
-        self.repository.commit(REPOSITORY)
-        self.repository.tag("v1")
+        self.repository.commit(self.files)
+        self.repository.tag(self.release)
         home.instead_of("https://git.example.com/", f"{host.url}/")
         self._placeholders = {
             "<root>": str(self.root),
             "<project-id>": _sha256(str(home.cwd))[:32],
             "<copy-id>": _sha256(str(home.cwd / "copies/pdf"))[:32],
+            "<vendored-id>": _sha256(str(home.cwd / "vendor/fonts"))[:32],
+            "<hold-id>": _sha256(str(home.cwd / "skills.lock"))[:32],
         }
 
     def install(self):
         """Makes the project, and returns what each command printed."""
         write_files(self.root, OWN_FILES)
-        return self._run(INSTALL)
+        return self.run(INSTALL)
 
     def use(self):
         """Runs every other command on the project, and returns what each printed."""
-        output = self._run(READ)
+        output = self.run(READ)
         self.repository.commit(SECOND_COMMIT)
         write_files(self.root, EDIT)
-        return output + self._run(AFTER_THE_SECOND_COMMIT)
+        return output + self.run(AFTER_THE_SECOND_COMMIT)
 
     def interrupt(self, faults):
         """Kills a removal from an edited project when it has moved one of the skill's two folders."""
@@ -139,7 +144,7 @@ class Scenario:
     def snapshot(self):
         """The project, the config and the state folder, as `{path: lines}`. A path ends as in `ls -F`."""
         snapshot = {}
-        for folder in _STORED:
+        for folder in self.stored:
             for path in sorted((self.root / folder).rglob("*")):
                 name = self._to_placeholders(path.relative_to(self.root).as_posix())
                 if path.is_file():
@@ -151,7 +156,7 @@ class Scenario:
         return snapshot
 
     def restore(self, snapshot):
-        for folder in _STORED:
+        for folder in self.stored:
             if (self.root / folder).exists():
                 shutil.rmtree(self.root / folder)
         for name, lines in snapshot.items():
@@ -164,7 +169,8 @@ class Scenario:
             else:
                 write_files(self.root, {path: text})
 
-    def _run(self, commands):
+    def run(self, commands):
+        """Returns the status and the JSON of each command."""
         output = []
         for command in commands:
             result = self.home.run("--json", *shlex.split(command))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.stored.comparing import assert_same_values, without_additions
 from tests.stored.scenario import EDIT, SOURCE, Scenario
 from tests.support import write_files
 
@@ -16,17 +17,6 @@ def recorded(name):
 def without_checkout_record(snapshot):
     """The first release kept no record in the project."""
     return {path: lines for path, lines in snapshot.items() if not path.startswith("work/.canarchy-skills/")}
-
-
-def without_additions(now, then):
-    """Leaves out the keys that the first release did not print, at any depth."""
-    if isinstance(then, dict) and "hint" in then and then["message"] in now["message"] and then["hint"] in now["hint"]:
-        now = now | {"message": then["message"], "hint": then["hint"]}  # An error may gain its skill and a command.
-    if isinstance(now, dict) and isinstance(then, dict):
-        return {key: without_additions(value, then[key]) for key, value in now.items() if key in then}
-    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
-        return list(map(without_additions, now, then))
-    return now
 
 
 @pytest.fixture
@@ -48,10 +38,7 @@ def restored(scenario, home, library):
 def test_the_same_commands_store_the_same_bytes_and_print_the_same_json(scenario):
     output = scenario.install()
     assert without_checkout_record(scenario.snapshot()) == recorded("project")
-    output += scenario.use()
-    for now, then in zip(output, recorded("output"), strict=True):
-        # As text, so that the order of keys counts.
-        assert json.dumps(without_additions(now, then), indent=1) == json.dumps(then, indent=1), then["run"]
+    assert_same_values(output + scenario.use(), recorded("output"))
 
 
 def test_the_lock_and_skills_toml_open_whole(restored, home):
