@@ -16,7 +16,7 @@ STARTER = Path(canarchy_skills.__file__).with_name("starter")
 # Users' pins and locks name these. An edition that is replaced moves to `earlier_starter/`, and is never changed.
 DIGESTS = {
     "can-triage": "815b8996dee920360f089281ddc77b5f370afc8a07d44a5af92a107db5ed29aa",
-    "skill-author": "1cd4d4872e526100f3b00352112e05f3de8b5415d8d3fdac1541ecf59c536815",
+    "skill-author": "cd52fdc08bc707d3919ad484fbb116c0ba3abeb8de1284c53e4e8e192eea202a",
     "using-skills": "0ecf4d8a7e529e06e1a2c00c759c686e3a42350e1939c4fa7b181a38cb2536cd",
 }
 FIRST_EDITION = "9c7cec328513b43166ecbad9919f5d56357e1da214361f64db972297f4242000"
@@ -39,6 +39,17 @@ def test_the_pin_of_a_replaced_edition_gives_its_bytes_and_the_name_gives_the_ne
     assert (old.pin, digest(read_files(old.path))) == (FIRST_PIN, FIRST_EDITION)
     assert new.sha256 == DIGESTS["using-skills"]
     assert warnings == []
+
+
+def test_the_first_skill_author_still_fetches(library):
+    first = "1cd4d4872e526100f3b00352112e05f3de8b5415d8d3fdac1541ecf59c536815"
+    assert digest(read_files(library.fetch(f"builtin:starter#skill-author@sha256:{first}").path)) == first
+
+
+def test_skill_author_teaches_a_flag_that_takes_effect(sources):
+    [flag] = re.findall(r"`(disable-model-invocation: true)` at the top level", text("skill-author/SKILL.md"))
+    entry = skill_md("quiet").replace("---\n", f"---\n{flag}\n", 1)
+    assert sources.show({"SKILL.md": entry}).skill.explicit_only
 
 
 def test_a_replaced_edition_is_not_offered(library):

@@ -11,7 +11,10 @@ from pathlib import Path
 _PACKAGE = Path(__file__).parents[2]
 
 CURRENT = _PACKAGE / "starter"
-EARLIER_EDITIONS = {"sha256:9c7cec328513b43166ecbad9919f5d56357e1da214361f64db972297f4242000": "0.1.0"}
+EARLIER_EDITIONS = {
+    "sha256:9c7cec328513b43166ecbad9919f5d56357e1da214361f64db972297f4242000": "0.1.0",
+    "sha256:1cd4d4872e526100f3b00352112e05f3de8b5415d8d3fdac1541ecf59c536815": "0.2.0",
+}
 """The snapshot id of each replaced edition, by its pin's revision."""
 
 

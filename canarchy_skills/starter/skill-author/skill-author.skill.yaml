@@ -9,9 +9,9 @@ provider:
   kind: "repository"
 provenance:
   source_ref: "builtin:starter"
-  revision: "0.1.0"
+  revision: "0.3.0"
   manifest_path: "skill-author/skill-author.skill.yaml"
-  version: "0.1.0"
+  version: "0.3.0"
 compatibility:
   canarchy: ">=0"
 entry:
