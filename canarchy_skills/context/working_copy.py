@@ -1,13 +1,14 @@
 """A writable copy of a skill, for an agent to run scripts in.
 
-A receipt in the state folder says which files we wrote there. Only those are ever replaced, and only
-while none of them has been edited. What scripts add to the folder stays.
+A receipt in the state folder says which files we wrote there. The copy always moves to a new version whole, and
+nothing that was edited or added is lost: it stays in place or, if the new version needs its path, is renamed.
 """
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
+from itertools import count
 from pathlib import Path
 
 from canarchy_skills.cache.records import Records
@@ -15,6 +16,7 @@ from canarchy_skills.disk.files import hash_file, is_link, scratch_folder, walk,
 from canarchy_skills.disk.renames import replace
 from canarchy_skills.library.copies import copy_to
 from canarchy_skills.library.fetched import Fetched
+from canarchy_skills.model.digest import File
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import folders_of
 from canarchy_skills.model.protocols import Warn
@@ -23,7 +25,7 @@ _Hashes = Mapping[str, str]
 
 
 def update_working_copy(fetched: Fetched, folder: Path, state_dir: Path, warn: Warn) -> None:
-    """Makes `folder` a copy of the skill, unless the user has edited the copy that is there."""
+    """Makes `folder` a copy of the skill. A folder that we did not write is used only if it is one already."""
     home = state_dir / "loaded" / "v1"
     receipts = Records(home / "receipts", home / "tmp", writable=True)
     key = os.path.realpath(folder)
@@ -34,14 +36,12 @@ def update_working_copy(fetched: Fetched, folder: Path, state_dir: Path, warn: W
         return
     written: _Hashes = receipts.get(key) or {}
     present = _contents(folder, {*written, *wanted})
-    if written and present and _is_unedited(present, written, wanted):
-        _update(folder, fetched, present, written)
+    if written and present:
+        _update(folder, fetched, present, written, warn)
         receipts.put(key, wanted)
-    elif not present.keys() & wanted.keys():
-        message = f"{folder} is there already, and is no copy of {fetched.name}."
-        raise SkillError(Code.CONFLICT, message, "Move it away, or load into another folder.", path=str(folder))
     elif not wanted.items() <= present.items():
-        warn(f"{folder} differs from {fetched.name}, and was kept as it is. Delete it for a fresh copy.")
+        message = f"{folder} is there already, and is no copy of this version of {fetched.name}."
+        raise SkillError(Code.CONFLICT, message, "Move it away, or load into another folder.", path=str(folder))
 
 
 def _contents(folder: Path, ours: set[str]) -> _Hashes:
@@ -55,21 +55,37 @@ def _contents(folder: Path, ours: set[str]) -> _Hashes:
     return contents
 
 
-def _is_unedited(present: _Hashes, written: _Hashes, wanted: _Hashes) -> bool:
-    """Whether our files are of the old version or the new, and nothing else stands where one would go."""
-    ours = {*written, *wanted}
-    others = present.keys() - ours
-    are_ours = all(present[path] in (written.get(path), wanted.get(path)) for path in ours & present.keys())
-    return are_ours and others.isdisjoint(folders_of(ours)) and ours.isdisjoint(folders_of(others))
-
-
-def _update(folder: Path, fetched: Fetched, present: _Hashes, written: _Hashes) -> None:
-    """Deletes the files that the skill has no more, and replaces those that differ, each by a rename."""
-    for path in (written.keys() & present.keys()) - {file.path for file in fetched.listing}:
+def _update(folder: Path, fetched: Fetched, present: _Hashes, written: _Hashes, warn: Warn) -> None:
+    """Brings a copy from the version that was `written` to the skill's."""
+    wanted = {file.path: file.sha256 for file in fetched.listing}
+    users = {path for path, sha256 in present.items() if sha256 not in (written.get(path), wanted.get(path))}
+    edits = {path for path in users & wanted.keys() if wanted[path] == written.get(path)}
+    to_write = [file for file in fetched.listing if present.get(file.path) != file.sha256 and file.path not in edits]
+    for path in sorted(edits):
+        warn(f"{folder / path} has been changed, and was kept as it is. Delete it for a fresh copy.")
+    for path in present.keys() - users - wanted.keys():
         (folder / path).unlink(missing_ok=True)
-    for file in fetched.listing:
-        if present.get(file.path) == file.sha256:
-            continue
+    for path in _in_the_way(users, {file.path for file in to_write}):
+        backup = _backup_path(path, taken={*present, *wanted, *folders_of([*present, *wanted])})
+        replace(folder / path, folder / backup)
+        warn(f"{fetched.name} has its own {path}, so the one that was there is now {folder / backup}.")
+    _write(folder, fetched, to_write)
+
+
+def _in_the_way(users: set[str], to_write: set[str]) -> list[str]:
+    """Returns the user's files and folders that are where a file must go, and their files where a folder must."""
+    return sorted((users | folders_of(users)) & to_write | users & folders_of(to_write))
+
+
+def _backup_path(path: str, taken: Collection[str]) -> str:
+    """Returns the first of `PATH.orig`, `PATH.orig2` and so on that is free."""
+    candidates = (f"{path}.orig{number if number > 1 else ''}" for number in count(1))
+    return next(candidate for candidate in candidates if candidate not in taken)
+
+
+def _write(folder: Path, fetched: Fetched, files: Sequence[File]) -> None:
+    """Puts each file in place by a rename."""
+    for file in files:
         target = folder / file.path
         with scratch_folder(folder.parent) as scratch:
             write_into(scratch, file.path, fetched.read(file.path), file.executable)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from canarchy_skills import Context
-from tests.support import Executable, Link, canarchy_manifest, refused, skill_md, write_files
+from tests.support import Executable, Link, canarchy_manifest, read_files, refused, skill_md, write_files
 
 PDF = {
     "SKILL.md": skill_md("pdf", body="Run {baseDir}/scripts/fill.sh, then read references/forms.md.\n"),
@@ -72,25 +72,44 @@ def test_an_unedited_working_copy_follows_an_update(home, install, project, warn
 
 
 @pytest.mark.parametrize(
-    "edit",
-    [{"SKILL.md": skill_md("mine")}, {"new.md": "Mine."}, {"new.md/a": "Mine."}, {"references/forms.md": "Mine."}],
+    ("edit", "kept_at"),
+    [
+        ("SKILL.md", "SKILL.md"),
+        ("assets/logo.png", "assets/logo.png"),
+        ("references/forms.md", "references/forms.md.orig"),
+        ("new.md", "new.md.orig"),
+        ("new.md/a", "new.md.orig/a"),
+        ("more", "more.orig"),
+    ],
 )
-def test_an_edited_working_copy_is_never_overwritten(home, install, project, warnings, edit):
+def test_an_edited_working_copy_is_updated_and_the_edit_is_kept(home, install, project, warnings, edit, kept_at):
     install(pdf=PDF)
     context = Context(project, into="work")
-    copy = write_files(context.load("pdf").host_dir, edit)
-    project.library.fetch(str(copy))  # Being in the cache makes it no less the user's.
-    write_files(home.cwd / "vendor/pdf", {"references/forms.md": "New.\n", "new.md": "Theirs."})
+    copy = write_files(context.load("pdf").host_dir, {edit: "Mine."})
+    changes = {"references/forms.md": "New.\n", "new.md": "Theirs.", "more/a.md": "A.", "assets/logo.png": None}
+    source = write_files(home.cwd / "vendor/pdf", changes)
+    for _ in range(2):
+        context.load("pdf")
+        assert read_files(copy) == read_files(source) | {kept_at: b"Mine."}
+    assert bool(warnings) == (edit != "assets/logo.png")
+
+
+def test_a_second_edit_does_not_replace_the_first(home, install, project):
+    install(pdf=PDF)
+    context = Context(project, into="work")
+    for version in "12":
+        copy = write_files(context.load("pdf").host_dir, {"references/forms.md": f"Mine {version}."})
+        write_files(home.cwd / "vendor/pdf", {"references/forms.md": f"Theirs {version}."})
     context.load("pdf")
-    assert {path: (copy / path).read_text() for path in edit} == edit
-    assert "was kept as it is" in warnings[0]
+    expected = {"forms.md": b"Theirs 2.", "forms.md.orig": b"Mine 1.", "forms.md.orig2": b"Mine 2."}
+    assert read_files(copy / "references") == expected
 
 
 def test_a_skill_of_the_users_own_is_not_taken_for_a_working_copy(home, install, project, warnings):
     install(pdf=PDF)
     mine = write_files(home.cwd / "mine/pdf", {"SKILL.md": skill_md("pdf", "Mine.")})
     project.library.fetch(str(mine))
-    Context(project, into="mine").load("pdf")
+    refused("SKILL_CONFLICT", Context(project, into="mine").load, "pdf")
     assert [path.read_text() for path in mine.iterdir()] == [skill_md("pdf", "Mine.")]
 
 

@@ -87,6 +87,17 @@ def code(envelope):
     return envelope["errors"][0]["code"] if envelope["errors"] else None
 
 
+async def test_load_skill_gives_one_version_after_an_update_and_keeps_a_changed_file(home, repo):
+    home.ok("add", f"{repo.url}#pdf")
+    async with connected(home) as (_, call, _):
+        copy = write_files((await call("load_skill", name="pdf"))["data"]["host_dir"], {"logo.png": "Mine."})
+        repo.commit({"skills/pdf/SKILL.md": skill_md("pdf", body="New.\n"), "skills/pdf/scripts/fill.sh": "new\n"})
+        home.ok("update")
+        loaded = (await call("load_skill", name="pdf"))["data"]
+    assert loaded["instructions"].endswith("New.\n")
+    assert [(copy / path).read_text() for path in ("scripts/fill.sh", "logo.png")] == ["new\n", "Mine."]
+
+
 async def test_every_tool_works_and_is_described(home, repo):
     home.ok("provider", "add", "team", repo.url)
     home.ok("add", "team:pdf", "team:quiet", "team:off")
