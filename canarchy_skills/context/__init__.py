@@ -8,11 +8,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from canarchy_skills.context import assembly
 from canarchy_skills.context.assembly import Assembled
-from canarchy_skills.context.items import BASE_DIR, Item, find
+from canarchy_skills.context.items import BASE_DIR, Item, find, is_installed
 from canarchy_skills.context.working_copy import update_working_copy
 from canarchy_skills.disk.files import StrPath, absolute
 from canarchy_skills.model.errors import Code, SkillError, disk_errors
@@ -20,6 +20,9 @@ from canarchy_skills.model.paths import join, within
 from canarchy_skills.model.text.decoding import as_text
 from canarchy_skills.model.text.hidden import hidden_line, without_hidden
 from canarchy_skills.project import Project
+
+if TYPE_CHECKING:
+    from canarchy_skills.library.show import Shown
 
 DEFAULT_BUDGET = 80_000
 """Characters: about 20,000 tokens, which is within what MCP clients take from one tool call."""
@@ -133,6 +136,18 @@ class Context:
             self._library.warn(f"{shown}:{line} has hidden text, which was taken out.")
             text = without_hidden(text)
         return Read(shown, binary=False, text=text)
+
+    @disk_errors()
+    def show(self, name: str) -> Shown | None:
+        """Returns an installed skill at its locked version, with its patch. None if `name` is not installed."""
+        from canarchy_skills.library.policy_check import signatures_of
+        from canarchy_skills.library.show import shown
+
+        with self._library.session() as operation:
+            if not is_installed(self.project, name):
+                return None
+            item = find(self.project, name, or_disabled=True)
+            return shown(item.fetched, signatures_of(operation, item.fetched), item.member)
 
     def index(self, *, budget: int = DEFAULT_BUDGET) -> Assembled:
         """Returns one line for each enabled skill that a model may choose by itself."""

@@ -149,6 +149,11 @@ def find(project: Project, name: str, *, or_disabled: bool = False, or_needed: b
     return Item(installed_as, fetched, pin.allow_hidden_text, project.library.settings.limits, member)
 
 
+def is_installed(project: Project, name: str) -> bool:
+    """Whether the project has an item of this name, or a bundle with such a skill."""
+    return any(slug(name) in (row.name, *row.holds) for row in project.skills())
+
+
 def _bundle_with(rows: Mapping[str, Installed], name: str) -> str | None:
     """Returns the bundle with this member, an enabled one if possible. None if an item itself has the name."""
     bundles = [row for row in rows.values() if name in row.holds]

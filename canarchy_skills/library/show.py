@@ -34,8 +34,9 @@ class Shown(Fetched):
         }
 
 
-def shown(fetched: Fetched, signatures: Sequence[Signature]) -> Shown:
-    entry = fetched.skill.entry
+def shown(fetched: Fetched, signatures: Sequence[Signature], member: str | None = None) -> Shown:
+    """Returns a skill with its entry's text or, for a `member` of a container, with that member's."""
+    entry = fetched.skill.members[member] if member else fetched.skill.entry
     instructions = as_text(fetched.read(entry)) if entry else None
     inherited = {field.name: getattr(fetched, field.name) for field in fields(Fetched)}
     return Shown(

@@ -9,12 +9,13 @@ import click
 from canarchy_skills.cli.command import command
 from canarchy_skills.cli.completions import complete_reference
 from canarchy_skills.cli.invocation import Invocation, Outcome
-from canarchy_skills.cli.options import reference_options
+from canarchy_skills.cli.options import in_project, reference_options
 from canarchy_skills.cli.summary import print_summary
 from canarchy_skills.cli.terminal import Terminal
 from canarchy_skills.model.text.wording import one_line, size
 
 if TYPE_CHECKING:
+    from canarchy_skills.library.show import Shown
     from canarchy_skills.policy.signature import Signature
 
 
@@ -27,9 +28,13 @@ if TYPE_CHECKING:
 )
 @click.argument("ref", shell_complete=complete_reference)
 @reference_options
+@in_project
 def main(run: Invocation, /, ref: str, **options: Any) -> Outcome:
-    """Print a skill's details, files and instructions."""
-    shown = run.library.show(ref, **options)
+    """Print a skill's details, files and instructions.
+
+    A bare name means the installed skill, if there is one.
+    """
+    shown = _installed(run, ref, options) or run.library.show(ref, **options)
 
     def render(terminal: Terminal) -> None:
         skill = shown.skill
@@ -56,6 +61,15 @@ def main(run: Invocation, /, ref: str, **options: Any) -> Outcome:
         terminal.block(shown.instructions)
 
     return Outcome(shown, render)
+
+
+def _installed(run: Invocation, text: str, options: dict[str, Any]) -> Shown | None:
+    from canarchy_skills.model.reference import parse
+
+    ref = parse(text, skill=options["skill"], plugin=options["plugin"], rev=options["rev"])
+    if ref.source or ref.provider or ref.rev or ref.plugin:
+        return None
+    return run.context().show(text)
 
 
 def _signed_by(signature: Signature) -> str:
