@@ -20,9 +20,10 @@ from canarchy_skills.model.paths import lookup_names, slug
 from canarchy_skills.model.plugin_path import PLUGIN
 from canarchy_skills.ranking.table import Document, WordTable
 
-VERSION = 7
+VERSION = 8
 """Raise this whenever the tables, or what the library puts in them, change."""
 
+_WITH_LEGACY_SLUGS = 7  # This version has the same tables. Its names lack their combining marks.
 _WITHOUT_WORDS = 3  # This version has the same rows, and no word table that can be used.
 
 
@@ -38,7 +39,7 @@ class Index:
         if not is_intact(path):
             return None
         index = cls(sqlite3.connect(f"{path.as_uri()}?mode=ro&immutable=1", uri=True, check_same_thread=False))
-        if index._version() not in ([version] if version else [VERSION, _WITHOUT_WORDS]):
+        if index._version() not in ([version] if version else [VERSION, _WITH_LEGACY_SLUGS, _WITHOUT_WORDS]):
             index.close()
             return None
         return index

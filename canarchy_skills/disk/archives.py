@@ -54,6 +54,8 @@ class Member(NamedTuple):
     read: Callable[[], bytes]
     same_as: str | None = None
     """For a hard link, the earlier member whose bytes it shares."""
+    is_garbled: bool = False
+    """Whether a ZIP has the name in some local encoding. It does not say which, so `name` is read as CP437."""
 
 
 @contextmanager
@@ -102,12 +104,15 @@ def _zip_members(file: IO[bytes], name: str, packed: int, limits: Limits) -> Ite
 
 def _zip_member(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Member:
     name = info.orig_filename
+    is_garbled = False
     if not info.flag_bits & _ZIP_NAME_IS_UTF8:  # macOS and Info-ZIP write UTF-8 without saying so.
-        with suppress(UnicodeError):
+        try:
             name = name.encode("cp437").decode()
+        except UnicodeError:
+            is_garbled = True
     mode = info.external_attr >> 16
     kind = _kind(name.endswith(("/", "\\")), stat.S_ISLNK(mode), mode)
-    return Member(name, kind, info.file_size, partial(read_zip_member, archive, info))
+    return Member(name, kind, info.file_size, partial(read_zip_member, archive, info), is_garbled=is_garbled)
 
 
 def read_zip_member(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> bytes:

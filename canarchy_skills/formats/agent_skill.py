@@ -36,7 +36,7 @@ _LONGEST_NAME = 64
 _NAME = Rule(
     "be lower-case letters and digits, with single hyphens between them",
     r"[^\x00-/:-`{-\x7f]+(-[^\x00-/:-`{-\x7f]+)*",
-    lambda name: name == name.lower() and name.replace("-", "").isalnum(),
+    lambda name: name == name.lower() and slug(name) == unicodedata.normalize("NFC", name),
 )
 FIELDS = {
     "name": Field(

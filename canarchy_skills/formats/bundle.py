@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from canarchy_skills.formats.base import Folder, Parsed, Problem, spelling_of
-from canarchy_skills.formats.documents import json_with
+from canarchy_skills.formats.documents import json_with, mentions, read_json
 from canarchy_skills.formats.fields import Field, Rule, manifest_schema, texts, validate
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import join, slug
@@ -48,6 +48,15 @@ def parse(name: str, data: bytes, limits: Limits) -> Parsed | None:
     # A mapping of versions is how package managers write dependencies, so that alone claims nothing.
     stands_alone = isinstance(document.values.get("dependencies"), list | str)
     return parsed._replace(values={"fields": parsed.values, "stands_alone": stands_alone})
+
+
+def syntax_errors(data: bytes, limits: Limits) -> Sequence[Problem]:
+    """Returns why an object with one of a bundle's main fields is not valid JSON. Other files have no errors."""
+    if len(data) > limits.manifest_bytes or not mentions(data, rb"\A[^\[{]*\{"):
+        return ()
+    if not mentions(data, rb"(name|description|dependencies)\W*:"):
+        return ()
+    return read_json(data, limits).problems
 
 
 def build(folder: Folder) -> list[Skill | Broken]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from canarchy_skills.formats.base import Problem
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.errors import Code
+from canarchy_skills.model.lfs_pointer import Pointer
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.text.decoding import as_text
@@ -21,6 +22,13 @@ def has_script_suffix(path: str) -> bool:
 def lenient_text(data: bytes) -> str:
     """Returns a file as a shell or an agent would take it, whatever stray bytes it has."""
     return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+
+
+def lfs_problems(data: bytes) -> Iterator[Problem]:
+    """Yields an error for a file that Git LFS has not replaced by its content."""
+    if Pointer.parse(data):
+        hint = "Run `git lfs pull` in the checkout that it comes from, or fetch the skill by its repository's URL."
+        yield Problem(Code.FETCH_FAILED, "this is a Git LFS pointer, and not the file's content.", hint)
 
 
 def problems(skill: Skill, file: File, data: bytes, limits: Limits) -> Iterator[Problem]:

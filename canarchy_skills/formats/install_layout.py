@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.paths import base, join, parent, slug, within
+from canarchy_skills.model.paths import base, join, legacy_slug, parent, slug, within
 from canarchy_skills.model.protocols import Read
 from canarchy_skills.model.skill import ENTRY, LONGEST_DESCRIPTION, Skill
 from canarchy_skills.model.text.decoding import as_text, decode
@@ -59,7 +59,7 @@ def member_names(skill: Skill, name: str) -> dict[str, str]:
 
     A container that is installed under a `name` other than its own puts that name before theirs.
     """
-    prefix = "" if name == slug(skill.name) else f"{name}-"
+    prefix = "" if name in (slug(skill.name), legacy_slug(skill.name)) else f"{name}-"
     return {prefix + member: member for member in skill.members}
 
 

@@ -1,5 +1,7 @@
 """Manifests that have a format's fields and lack the one that it is recognised by, such as `skill_name`.
 
+A `bundle.json` beside a `SKILL.md` is one too if it is not valid JSON, since its fields cannot be read.
+
 Their specifications reject them. They never claim a folder, though: a pin of the `SKILL.md` beside one must keep
 its meaning. Other tools use the same file names, so only fields that are particular to a format count.
 """
@@ -25,6 +27,9 @@ def errors(format: str, name: str, data: bytes, beside: Collection[str], limits:
 
     `name` is a file that `format` wants, and `beside` has the names in its folder, with a `/` after each folder's.
     """
+    lower_names = {other.lower() for other in beside}
+    if format == bundle.NAME and "skill.md" in lower_names and (problems := bundle.syntax_errors(data, limits)):
+        return list(problems)
     if len(data) > limits.manifest_bytes or formats.load(format).parse(name, data, limits):
         return []
     match format:
@@ -33,7 +38,7 @@ def errors(format: str, name: str, data: bytes, beside: Collection[str], limits:
         case gpt.NAME:
             parsed = _gpt(data, limits)
         case bundle.NAME:
-            parsed = _bundle(data, {name.lower() for name in beside}, limits)
+            parsed = _bundle(data, lower_names, limits)
         case _:
             parsed = None
     if not parsed:

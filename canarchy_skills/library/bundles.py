@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from canarchy_skills import formats
 from canarchy_skills.formats import bundle
 from canarchy_skills.library.discovery import Reader
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.paths import base, parent
-from canarchy_skills.model.skill import Skill
+from canarchy_skills.model.skill import Broken, Skill
 
 
 def bundle_dependencies(operation: Operation, fetched: Fetched) -> Sequence[str]:
@@ -32,17 +33,18 @@ def bundle_dependencies(operation: Operation, fetched: Fetched) -> Sequence[str]
 
 
 def with_bundle_warnings(reader: Reader, skill: Skill) -> Skill:
-    """Returns the skill with a warning for each fault of an unmarked bundle that it is a member of."""
+    """Returns the skill with a warning for each fault of an invalid bundle that it is a member of."""
     folder = _bundle_folder(skill)
     if folder is None or not bundle.wants(reader.children(folder)):
         return skill
     try:
-        manifests = reader.unmarked([folder])
+        claimed = reader.folder(formats.load(bundle.NAME), folder)
+        manifests = [*(bundle.build(claimed) if claimed.parsed else ()), *reader.unmarked([folder])]
     except SkillError:  # The manifest is no part of the skill, so a cache or an export may lack it.
         return skill
     warnings = list(skill.warnings)
     for manifest in manifests:
-        if manifest.format == bundle.NAME:
+        if isinstance(manifest, Broken) and manifest.format == bundle.NAME:
             warnings += [fault.message for fault in manifest.faults]
     return skill._replace(warnings=warnings)
 

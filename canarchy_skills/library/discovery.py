@@ -63,7 +63,7 @@ class Reader:
         for path in folders:
             for format in self._wants(self.tree.children(path)):
                 files = self._manifest_files(format, path)
-                candidates += [(path, file) for file in files if not self._parser.parse(file)]
+                candidates += [(path, file) for file in files if self._may_be_unmarked(file, path)]
         self.tree.backend.load([file.entry for _, file in candidates])
         broken = []
         for path, (format, name, entry) in candidates:
@@ -151,6 +151,15 @@ class Reader:
             if children[name].kind == "link" and not self.is_file(join(path, name)):
                 return [self.folder(format, path).broken(format.NAME, None, name, [_DANGLING_LINK])]
         return []
+
+    def _may_be_unmarked(self, file: ManifestFile, folder: str) -> bool:
+        """Whether a manifest's format does not recognise it, or cannot read enough of it to claim its folder."""
+        parsed = self._parser.parse(file)
+        if not parsed:
+            return True
+        return (
+            file.format.NAME == bundle.NAME and not parsed.values and not bundle.build(self.folder(file.format, folder))
+        )
 
     def _names_in(self, folder: str) -> list[str]:
         """Returns the names in a folder, with a slash after those of folders."""

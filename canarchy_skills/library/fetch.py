@@ -16,7 +16,7 @@ from canarchy_skills.library.fetched import Fetched, Patch
 from canarchy_skills.library.location import SkillLocation, direct_location
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.paths import join
+from canarchy_skills.model.paths import base, join, legacy_slug, parent, slug
 from canarchy_skills.model.reference import Reference, format_reference
 from canarchy_skills.model.revision import DIGEST_PREFIX, Revision, exact_text, is_range, short
 from canarchy_skills.model.source import STARTER, Source, owner
@@ -40,6 +40,11 @@ class Request(NamedTuple):
     allow_hidden_text: bool = False
     patch: Patch | None = None
 
+    @property
+    def is_pinned(self) -> bool:
+        """Whether it names exact bytes, by a commit id or a digest."""
+        return bool(self.sha256 or exact_text(self.ref.rev))
+
 
 class _Wanted(NamedTuple):
     """A request, and where its skill is."""
@@ -60,6 +65,11 @@ class _Obtained(NamedTuple):
     download: "VerifiedSkill | None" = None
     """None for a cache hit."""
 
+    def reader(self, cache: Cache) -> Callable[[str], bytes]:
+        """Returns a function that reads the skill's files by path."""
+        folder = cache.folders.path(self.record.sha256)
+        return self.download.read if self.download else lambda path: (folder / path).read_bytes()
+
 
 def fetch_all(operation: Operation, requests: Sequence[Request]) -> list[Fetched]:
     """Returns the skill of each request, in order. If one is refused, none is stored."""
@@ -69,6 +79,7 @@ def fetch_all(operation: Operation, requests: Sequence[Request]) -> list[Fetched
         for skill in skills:
             _check_policy(operation, skill)
             _check(skill.wanted.request, skill.wanted.location, skill.record)
+            _check_complete(operation, skill)
             _warn_of_shadowed_name(operation, skill)
         return [_with_patch(operation, skill.wanted.request, _store(operation.cache, skill)) for skill in skills]
     except SkillError as error:
@@ -137,7 +148,7 @@ def _from_source(operation: Operation, wanted: list[_Wanted]) -> tuple[list[_Obt
     resolved = []
     for item in wanted:
         with asking_for(item.request.ref):
-            resolved.append(item._replace(location=_resolve(operation, item.location)))
+            resolved.append(item._replace(location=_resolve(operation, item.location, item.request.is_pinned)))
     hits, misses = _cache_hits(operation.cache, resolved)
     here, elsewhere = _split_off_submodules(operation, misses)
     return hits + _download(operation, here), elsewhere
@@ -161,7 +172,7 @@ def _split_off_submodules(operation: Operation, wanted: list[_Wanted]) -> tuple[
     return here, elsewhere
 
 
-def _resolve(operation: Operation, location: SkillLocation) -> SkillLocation:
+def _resolve(operation: Operation, location: SkillLocation, is_pinned: bool) -> SkillLocation:
     """Returns the location with its snapshot id and, in a repository, its commit."""
     if location.snapshot_id:
         return location
@@ -173,7 +184,7 @@ def _resolve(operation: Operation, location: SkillLocation) -> SkillLocation:
         path = join(location.folder, location.plugin or location.path_or_name or "")
         resolved = releases.resolve(operation, source, location.requested, path)
     else:
-        resolved = operation.revisions.resolve(source, location.requested if is_git else None)
+        resolved = operation.revisions.resolve(source, location.requested if is_git else None, is_pinned=is_pinned)
     if location.download_sha256 not in (None, resolved.download_sha256):
         raise mismatch_error(source.address, "its site's index", location.download_sha256, resolved.download_sha256)
     requested = location.requested
@@ -197,6 +208,8 @@ def _cache_hits(cache: Cache, wanted: list[_Wanted]) -> tuple[list[_Obtained], l
         record = None if item.is_damaged else _recorded(cache, item.location)
         if not record:
             misses.append(item)
+        elif _has_legacy_members(record):
+            misses.append(item._replace(location=item.location._replace(snapshot_id=record.snapshot_id)))
         elif cache.folders.is_intact(record.files):
             if record.hidden_text_rules != HIDDEN_TEXT_RULES:
                 from canarchy_skills.library.old_caches import rescan_for_hidden_text
@@ -207,6 +220,13 @@ def _cache_hits(cache: Cache, wanted: list[_Wanted]) -> tuple[list[_Obtained], l
             location = item.location._replace(snapshot_id=record.snapshot_id)
             misses.append(item._replace(location=location, is_damaged=True))
     return hits, misses
+
+
+def _has_legacy_members(record: PinRecord) -> bool:
+    """Whether an earlier release made the record, and left the combining marks out of a member's name."""
+    skill = record.skill
+    names = {member: base(parent(entry)) or skill.name for member, entry in skill.members.items()}
+    return any(member != slug(name) and member == legacy_slug(name) for member, name in names.items())
 
 
 def _recorded(cache: Cache, location: SkillLocation) -> PinRecord | None:
@@ -254,8 +274,7 @@ def _check_policy(operation: Operation, skill: _Obtained) -> None:
         return
     from canarchy_skills.library import policy_check
 
-    folder = operation.cache.folders.path(skill.record.sha256)
-    read = skill.download.read if skill.download else lambda path: (folder / path).read_bytes()
+    read = skill.reader(operation.cache)
     policy_check.check(operation, policy_check.Candidate.of(skill.record, skill.wanted.location, read))
 
 
@@ -282,6 +301,13 @@ def _check(request: Request, location: SkillLocation, record: PinRecord) -> None
             path=path,
             line=line,
         )
+
+
+def _check_complete(operation: Operation, skill: _Obtained) -> None:
+    if not skill.wanted.request.is_pinned:
+        from canarchy_skills.library.incomplete import check_complete
+
+        check_complete(skill.record, skill.wanted.location.source, skill.reader(operation.cache), operation.limits)
 
 
 def _warn_of_shadowed_name(operation: Operation, skill: _Obtained) -> None:

@@ -45,13 +45,21 @@ class RevisionResolver:
         self._typed_urls: dict[str, str] = {}
         self._warned: set[tuple[Source, str]] = set()
 
-    def resolve(self, source: Source, rev: Revision | None = None) -> Resolved:
-        """Returns what `rev` means now. Without one, that is the source's default."""
+    def resolve(self, source: Source, rev: Revision | None = None, *, is_pinned: bool = False) -> Resolved:
+        """Returns what `rev` means now. Without one, that is the source's default.
+
+        A ZIP whose names are garbled is refused, except for a pin, which may have been made with those names.
+        """
         if source.kind == "folder":
             return Resolved(LIVE)
         if rev and rev.kind == "commit":
             return Resolved(rev.text)
-        return self._ask_backend(source, rev, None)
+        resolved = self._ask_backend(source, rev, None)
+        if resolved.garbled_name and not is_pinned:
+            message = f"{source.address} has file names that are not UTF-8, such as {resolved.garbled_name!r}."
+            hint = "Unpack it on the system that made it, and use the folder, or pack it again with UTF-8 names."
+            raise SkillError(Code.UNSAFE, message, hint, path=resolved.garbled_name)
+        return resolved
 
     def split_tail(self, source: Source, tail: str) -> tuple[Revision | None, str]:
         """Cuts the `REV/PATH` of a browser's address in two. Only the host's refs can tell where a name ends."""

@@ -34,7 +34,10 @@ class _Edition(NamedTuple):
 
 _CURRENT = _Edition(VERSION, FORMATS, Limits().skill_files)
 # What released versions wrote, newest first. `Index` must go on reading each of these.
-_EARLIER = (_Edition(3, EARLIER_FORMATS, 10_000),)
+_EARLIER = (
+    _Edition(7, {"canarchy": 3, "gpt": 2, "bundle": 2, "agent-skill": 3}, 30_000),
+    _Edition(3, EARLIER_FORMATS, 10_000),
+)
 
 
 class SourceIndex(ABC):

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import takewhile
 
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
@@ -14,6 +15,8 @@ from canarchy_skills.model.limits import Limits
 _FORBIDDEN = "[\x00-\x1f\x7f-\x9f\ud800-\udfff]"
 # macOS skips these when it compares names, so `.g\u200cit` would be `.git` there.
 _IGNORED_BY_MACOS = dict.fromkeys([*range(0x200C, 0x2010), *range(0x202A, 0x202F), *range(0x206A, 0x2070), 0xFEFF])
+# Joiners and variation selectors. Two names must not differ by these alone.
+_INVISIBLE_MARKS = "[\u034f\u17b4\u17b5\u180b-\u180f\ufe00-\ufe0f\U000e0100-\U000e01ef]"
 _REFUSED_BY_WINDOWS = r'(?i)[<>:"|?*]|[. ](/|$)|(^|/)(con|prn|aux|nul|com[1-9]|lpt[1-9])(\.|/|$)'
 
 
@@ -124,8 +127,24 @@ def folded(path: str) -> str:
 @lru_cache(maxsize=4096)  # An index asks several times for each skill's name.
 def slug(name: str) -> str:
     """Returns the form in which names are compared, and under which a skill is installed."""
-    lower = unicodedata.normalize("NFC", name).lower()
-    return re.sub(r"[^\w-]+", "-", lower).strip("-")
+    lower = unicodedata.normalize("NFC", unicodedata.normalize("NFC", name).lower())
+    return re.sub(r"(?<=\w)([^\w-]+)|[^\w-]+", _marks_and_hyphen, lower).strip("-")
+
+
+def _marks_and_hyphen(gap: re.Match[str]) -> str:
+    """Returns the combining marks that belong to the letter before a gap, and a hyphen for the rest of it."""
+    marks = "".join(takewhile(is_mark, gap[1] or ""))
+    return marks if marks == gap[0] else f"{marks}-"
+
+
+def is_mark(character: str) -> bool:
+    """Whether a character is a visible combining mark, such as a vowel sign. To `re`, those are not letters."""
+    return unicodedata.category(character) in ("Mn", "Mc") and not re.match(_INVISIBLE_MARKS, character)
+
+
+def legacy_slug(name: str) -> str:
+    """Returns the slug that releases up to 0.2.0 wrote in pins and locks, with hyphens for combining marks."""
+    return re.sub(r"[^\w-]+", "-", unicodedata.normalize("NFC", name).lower()).strip("-")
 
 
 def lookup_names(name: str, subpath: str) -> tuple[str, str]:

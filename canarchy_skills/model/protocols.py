@@ -43,6 +43,8 @@ class Resolved(NamedTuple):
     """What was left of a browser's `REV/PATH`."""
     download_sha256: str | None = None
     """The hash of the one file that the source is, for a catalog that declares it."""
+    garbled_name: str | None = None
+    """The first of a ZIP's names that is not UTF-8, as the snapshot spells it. It is not stored."""
 
     @property
     def tag(self) -> str | None:

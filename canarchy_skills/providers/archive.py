@@ -39,13 +39,13 @@ class ArchiveBackend(stored.StoredBackend):
                 raise fetch_error(self._source.address, "it is a web page", hint)
             file.seek(0)
             if path.suffix.lower() == ".md" or start.startswith(b"---"):
-                snapshot_id = self._store_lone_file(file, path)
+                resolved = Resolved(self._store_lone_file(file, path))
             else:
                 with archives.readable(self._source.address):
-                    snapshot_id = self._store_archive(file, path.name)
+                    resolved = self._store_archive(file, path.name)
             file.seek(0)
             hasher = hashlib.file_digest(file, "sha256")  # type: ignore[call-overload]  # `IO` omits `readinto`.
-            return Resolved(snapshot_id, download_sha256=hasher.hexdigest())
+            return resolved._replace(download_sha256=hasher.hexdigest())
 
     @contextmanager
     def _open_file(self) -> Iterator[IO[bytes]]:
@@ -72,11 +72,12 @@ class ArchiveBackend(stored.StoredBackend):
         name = path.parent.name if path.name.lower() == "skill.md" else path.stem
         return stored.put_listing(self._store, name, {"SKILL.md": entry})
 
-    def _store_archive(self, file: IO[bytes], filename: str) -> str:
-        """Stores the archive's files and their listing, and returns its snapshot id."""
+    def _store_archive(self, file: IO[bytes], filename: str) -> Resolved:
+        """Stores the archive's files and their listing, and returns its snapshot."""
         limits = self._network.limits
         is_zip = archives.is_zip(file)
         has_backslashes = False
+        garbled_name = None
         files: dict[str, Entry] = {}
         for member in archives.members(file, self._source.address, limits):
             if "\\" in member.name:
@@ -85,6 +86,8 @@ class ArchiveBackend(stored.StoredBackend):
             if member.kind == "folder" or _NOT_CONTENT.search(path) or is_os_junk(path):
                 continue
             _check_path_size(path, limits)
+            if member.is_garbled and not garbled_name:
+                garbled_name = path
             if member.same_as is not None:  # A hard link, to an earlier member.
                 original = files.get(_member_path(member.same_as, is_zip))
                 if original is None or not original.is_file:
@@ -101,7 +104,8 @@ class ArchiveBackend(stored.StoredBackend):
         wrapper = _wrapper(files)
         unwrapped = {within(path, wrapper) or "": entry for path, entry in files.items()}
         name = wrapper or re.sub(r"(\.tar)?\.\w+$", "", filename)
-        return stored.put_listing(self._store, name, unwrapped, Packaging(filename, is_zip, wrapper, has_backslashes))
+        packaging = Packaging(filename, is_zip, wrapper, has_backslashes)
+        return Resolved(stored.put_listing(self._store, name, unwrapped, packaging), garbled_name=garbled_name)
 
 
 def _member_path(name: str, is_zip: bool) -> str:

@@ -10,6 +10,8 @@ from contextlib import closing
 from functools import cache, lru_cache
 from operator import add
 
+from canarchy_skills.model.paths import is_mark
+
 STOP_WORDS = frozenset(
     """
     a about after all also am an and any are as at be because been before being both but by could d did do does doing
@@ -35,8 +37,6 @@ _LONE_PLUS = re.compile(rb"\+(?<!\+\+)(?!\+)")
 _HASH_BEFORE_WORD = re.compile(rb"#(?=[\w\x80-\xff])")
 # Accents, and the vowel signs that Hebrew and Arabic usually go without.
 _ACCENTS = "\u0300-\u036f\u0591-\u05bd\u05bf-\u05c2\u05c7\u0640\u064b-\u065f\u0670"
-# The scripts of India, but for their full stops. To `re`, their vowel signs are not letters.
-_INDIC = "\u0900-\u0963\u0966-\u0dff"
 # Scripts that put no spaces between words.
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
 _OTHER_SPELLINGS = {
@@ -108,13 +108,13 @@ def _simplified_run(run: bytes) -> bytes:
     accents, punctuation, unspaced = _patterns_beyond_ascii()
     decomposed = unicodedata.normalize("NFKD", run.decode()).casefold()
     text = unicodedata.normalize("NFC", accents.sub("", decomposed))
-    text = punctuation.sub(" ", text)
+    text = punctuation.sub(lambda match: match[0] if is_mark(match[0]) else " ", text)
     return unspaced.sub(lambda match: _in_pairs(match[0]), text).encode()
 
 
 @cache  # They are slow to compile, and most queries need none.
 def _patterns_beyond_ascii() -> tuple[re.Pattern[str], re.Pattern[str], re.Pattern[str]]:
-    return re.compile(f"[{_ACCENTS}]"), re.compile(f"[^\\w+#{_INDIC}{_UNSPACED}]+"), re.compile(f"[{_UNSPACED}]+")
+    return re.compile(f"[{_ACCENTS}]"), re.compile(f"[^\\w+#{_UNSPACED}]"), re.compile(f"[{_UNSPACED}]+")
 
 
 def _in_pairs(text: str) -> str:

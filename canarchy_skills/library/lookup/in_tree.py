@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -15,9 +14,9 @@ from canarchy_skills.library.lookup.names import Names, distinct_copies, not_in_
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
-from canarchy_skills.model.paths import base, join, normalized, parent, slug, within
+from canarchy_skills.model.paths import base, is_mark, join, legacy_slug, normalized, parent, slug, within
 from canarchy_skills.model.reference import Reference, format_reference
-from canarchy_skills.model.revision import Revision
+from canarchy_skills.model.revision import Revision, exact_text
 from canarchy_skills.model.skill import Found, Skill
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.text.wording import command_hint
@@ -56,6 +55,8 @@ def find(operation: Operation, location: SkillLocation, reader: Reader, plugins:
     if location.name:
         index = _index_under(operation, location, location.folder)
         rows = index.db.named(word)
+        if not rows and exact_text(location.requested):
+            rows = [row for row in index.db.rows() if legacy_slug(row.name) == slug(word)]
         if all(row.is_plugin for row in rows) and _is_folder_of_one_skill(operation, location, reader, path):
             rows = []  # The word means that skill, whatever a plugin is called.
         if rows:
@@ -130,7 +131,7 @@ def _no_such_path_error(reader: Reader, path: str, rev: Revision | None) -> Skil
 def warn_of_shadowed_name(operation: Operation, ref: Reference, location: SkillLocation, skill: Skill) -> None:
     """Warns if `SOURCE#WORD` gave the top folder WORD, as pins need it to, while another skill has that name."""
     word = ref.skill or ""
-    if word != skill.subpath or not re.fullmatch(r"[\w -]+", word) or slug(word) == slug(skill.name):
+    if word != skill.subpath or not _is_plain_name(word) or slug(word) == slug(skill.name):
         return
     index = SourceIndex.of(operation, SourceScope(location.source), location.snapshot_id)
     with suppress(SkillError):
@@ -141,6 +142,10 @@ def warn_of_shadowed_name(operation: Operation, ref: Reference, location: SkillL
             operation.warn(
                 f"{word} is read as the folder that holds {skill.name}: {given}. The skill {word} is {named}."
             )
+
+
+def _is_plain_name(word: str) -> bool:
+    return bool(word) and all(character.isalnum() or character in " _-" or is_mark(character) for character in word)
 
 
 def skills_at(

@@ -12,7 +12,7 @@ from canarchy_skills.library.errors import ambiguous_error
 from canarchy_skills.library.listable import is_under_test_folder
 from canarchy_skills.library.tree import Tree
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
-from canarchy_skills.model.paths import base, join, parent, slug
+from canarchy_skills.model.paths import base, join, legacy_slug, parent, slug
 from canarchy_skills.model.plugin_path import MANIFEST_MARKS, MARKETPLACES, PLUGIN_MANIFESTS, PluginPath
 from canarchy_skills.model.protocols import Entry
 from canarchy_skills.model.reference import format_reference
@@ -64,9 +64,12 @@ class Plugins:
             return self._of_manifest(path)
         marketplace = self._marketplace(path.file_in_source)
         entry = marketplace.entries.get(slug(path.entry))
-        if not entry:
-            raise self._not_found_error(path.entry, [marketplace], list(marketplace.entries))
-        return ListedPlugin.of_entry(path, entry)
+        if entry:
+            return ListedPlugin.of_entry(path, entry)
+        for entry in marketplace.entries.values():
+            if legacy_slug(entry.name) == path.entry:  # An older pin, which keeps its spelling.
+                return ListedPlugin(entry.name, path, entry)
+        raise self._not_found_error(path.entry, [marketplace], list(marketplace.entries))
 
     def named(self, top: str, name: str) -> ListedPlugin:
         """Returns the plugin of this name: from the first marketplace in `top` that has it, or else by its manifest."""

@@ -113,7 +113,7 @@ def _archive_snapshot(operation: Operation, plugin: ListedPlugin, place: Place, 
     pinned = plugin.path.remote_id
     if pinned and operation.settings.offline:
         return pinned
-    resolved = operation.revisions.resolve(remote)
+    resolved = operation.revisions.resolve(remote, is_pinned=bool(pinned))
     if place.download_sha256 not in (None, resolved.download_sha256):
         raise mismatch_error(remote.address, "its marketplace's entry", place.download_sha256, resolved.download_sha256)
     if pinned not in ("", resolved.snapshot_id):

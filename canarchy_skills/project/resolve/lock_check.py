@@ -14,7 +14,7 @@ from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.location import Superproject
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.paths import base, follow, join, lookup_names, normalized, slug, within
+from canarchy_skills.model.paths import base, follow, join, legacy_slug, lookup_names, normalized, slug, within
 from canarchy_skills.model.plugin_path import unpinned
 from canarchy_skills.model.reference import Reference, format_reference, parse
 from canarchy_skills.model.revision import BRANCHES, TAGS, Revision, is_commit_id
@@ -179,7 +179,8 @@ def dependencies_to_record(workspace: Workspace, required: Collection[str], lock
 def is_skill_of(library: Library, pinned: Fetched, ref: Reference) -> bool:
     """Whether a pin gave the skill that `ref` names, and not one beside it or inside it."""
     skill = pinned.skill
-    has_name = slug(ref.skill or "") in lookup_names(pinned.name, skill.subpath)
+    names = lookup_names(pinned.name, skill.subpath)
+    has_name = slug(ref.skill or "") in (*names, *map(legacy_slug, names))
     paths = _possible_paths(ref)
     if skill.is_plugin and (ref.source or ref.provider):
         return bool(paths and _spells_out(ref, skill.subpath)) or _leads_to_plugin(library, pinned, ref)

@@ -9,7 +9,7 @@ from canarchy_skills.formats import install_layout
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.paths import lookup_names, slug
+from canarchy_skills.model.paths import legacy_slug, lookup_names, slug
 from canarchy_skills.model.plugin_path import PluginPath, unpinned
 from canarchy_skills.model.reference import Reference, format_reference
 from canarchy_skills.model.revision import Revision, is_commit_id, is_range, short
@@ -33,10 +33,21 @@ def resolve(state: State, fetcher: Fetcher, goal: Goal) -> Resolution:
     resolution = Resolution.of(resolver.with_dependencies(required), goal.left_alone, state.lock)
     if goal.frozen:
         lock = resolution.lock
-        changed = [name for name in sorted({*state.lock, *lock}) if state.lock.get(name) != lock.get(name)]
+        changed = [
+            name for name in sorted({*state.lock, *lock}) if not _says_the_same(state.lock.get(name), lock.get(name))
+        ]
         if changed:
             raise stale_error(state.workspace, changed)
     return resolution
+
+
+def _says_the_same(old: LockEntry | None, new: LockEntry | None) -> bool:
+    """Whether two entries are equal, or differ only in that the old one lists its members by their legacy slugs."""
+    if old == new:
+        return True
+    if not old or not new:
+        return False
+    return old == new._replace(members=tuple(dict.fromkeys(map(legacy_slug, new.members))))
 
 
 class _Resolver:
@@ -97,10 +108,10 @@ class _Resolver:
             for declared in self._declared_dependencies(resolved, dependent):
                 name = _providing_skill(resolved, declared, dependent)
                 if not name:
-                    name = slug(declared)
+                    name = self._dependency_name(declared, dependent)
                     if name in self._goal.left_alone:
                         raise _missing_error(declared, dependent, f"Mend {name} first.")
-                    resolved[name] = self._resolve_dependency(declared, dependent)
+                    resolved[name] = self._resolve_dependency(name, declared, dependent)
                     stack.append(name)
                 if resolved[name].fetched.skill.is_mcp_connector:
                     hint = "It is an MCP connector, which its host application must set up."
@@ -190,7 +201,10 @@ class _Resolver:
         own = install_layout.needs(skill.fetched.skill, skill.fetched.read, self._library.settings.limits)
         if not skill.is_fresh:
             # A pin that stays gains no dependency, so its bundle is read only if the lock has more than its own.
-            explained = {_providing_skill(resolved, declared, skill) or slug(declared) for declared in own}
+            explained = {
+                _providing_skill(resolved, declared, skill) or self._dependency_name(declared, skill)
+                for declared in own
+            }
             if explained.issuperset(self._old_lock[skill.entry.name].dependencies):
                 return own
         return [*own, *self._bundle_dependencies(skill.fetched)]
@@ -209,9 +223,14 @@ class _Resolver:
         pinned = self._fetcher.try_fetch(old)
         return pinned is not None and self._bundle_dependencies(pinned) == wanted
 
-    def _resolve_dependency(self, declared: str, dependent: ResolvedSkill) -> ResolvedSkill:
+    def _dependency_name(self, declared: str, dependent: ResolvedSkill) -> str:
+        """Returns the name to install a dependency under. While its dependent's pin stays, so does a legacy slug."""
+        if not dependent.is_fresh and legacy_slug(declared) in self._old_lock[dependent.entry.name].dependencies:
+            return legacy_slug(declared)
+        return slug(declared)
+
+    def _resolve_dependency(self, name: str, declared: str, dependent: ResolvedSkill) -> ResolvedSkill:
         """Keeps a dependency's pin, unless it is new, or came from beside a dependent that has moved."""
-        name = slug(declared)
         allowed = dependent.entry.allow_hidden_text
         old = self._satisfied_entry(name)
         moves_along = dependent.is_fresh and self._was_locked_beside(name, dependent.entry.name)

@@ -2,5 +2,5 @@
 
 `backend` is what the library sees. It asks a `repository` for `objects`, and keeps the ones that it uses. That is
 either `local`, on this machine, or `remote`, on a host. `remote` chooses what to ask for, `protocol` words it in
-`packets` over one of the `transports`, and `pack` reads the answers. `lfs` downloads what an `lfs_pointer` names.
+`packets` over one of the `transports`, and `pack` reads the answers. `lfs` downloads what a Git LFS pointer names.
 """

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.lfs_pointer import Pointer
 from canarchy_skills.model.protocols import Entry, OnArrival, Resolved, Snapshot, Store
 from canarchy_skills.model.revision import TAGS, Revision
 from canarchy_skills.model.source import Source
@@ -14,7 +15,6 @@ from canarchy_skills.net.errors import fetch_error
 from canarchy_skills.net.network import Network
 from canarchy_skills.providers import stored
 from canarchy_skills.providers.git import revisions
-from canarchy_skills.providers.git.lfs_pointer import Pointer
 from canarchy_skills.providers.git.objects import BLOB, COMMIT, TREE, Object
 from canarchy_skills.providers.git.repository import BRANCHES_AND_TAGS, Repository
 

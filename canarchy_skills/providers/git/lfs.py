@@ -9,13 +9,13 @@ from io import BytesIO
 from typing import Any, NamedTuple
 
 from canarchy_skills.model.errors import SkillError, with_detail
+from canarchy_skills.model.lfs_pointer import Pointer
 from canarchy_skills.model.limits import MIB
 from canarchy_skills.model.source import Source
 from canarchy_skills.net.errors import fetch_error
 from canarchy_skills.net.network import Network
 from canarchy_skills.net.origin import OriginClient, Response
 from canarchy_skills.net.programs import environment
-from canarchy_skills.providers.git.lfs_pointer import Pointer
 from canarchy_skills.providers.git.transports import HttpTransport, SshTransport, Transport
 
 _MEDIA_TYPE = "application/vnd.git-lfs+json"

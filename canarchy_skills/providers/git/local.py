@@ -16,9 +16,9 @@ from dulwich.repo import Repo, UnsupportedExtension, UnsupportedVersion
 
 from canarchy_skills.gitconfig.work_tree import read_regular_file
 from canarchy_skills.model.errors import SkillError
+from canarchy_skills.model.lfs_pointer import Pointer
 from canarchy_skills.model.limits import KIB, MIB, Limits
 from canarchy_skills.net.errors import damaged_repository_error, fetch_error
-from canarchy_skills.providers.git.lfs_pointer import Pointer
 from canarchy_skills.providers.git.objects import COMMIT, Object, OnObject
 from canarchy_skills.providers.git.pack_stream import declared_size
 from canarchy_skills.providers.git.repository import BRANCHES_AND_TAGS

@@ -11,12 +11,12 @@ from contextlib import suppress
 from typing import TypeVar
 
 from canarchy_skills.model.errors import SkillError
+from canarchy_skills.model.lfs_pointer import Pointer
 from canarchy_skills.model.source import Source
 from canarchy_skills.net.errors import fetch_error
 from canarchy_skills.net.network import Network
 from canarchy_skills.net.refusals import WrongGuessError
 from canarchy_skills.providers.git.lfs import LfsClient
-from canarchy_skills.providers.git.lfs_pointer import Pointer
 from canarchy_skills.providers.git.objects import Object, OnObject
 from canarchy_skills.providers.git.pack import Unpacked
 from canarchy_skills.providers.git.packets import ProtocolError, RefusedError

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from typing import Protocol
 
+from canarchy_skills.model.lfs_pointer import Pointer
 from canarchy_skills.model.revision import BRANCHES, TAGS
-from canarchy_skills.providers.git.lfs_pointer import Pointer
 from canarchy_skills.providers.git.objects import Object, OnObject
 
 BRANCHES_AND_TAGS = (BRANCHES, TAGS)

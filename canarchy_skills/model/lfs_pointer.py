@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-_MAX_BYTES = 1024
+MAX_POINTER_BYTES = 1024
 _FIRST_LINE = b"version https://git-lfs.github.com/spec/v1"
 
 
@@ -18,7 +18,7 @@ class Pointer(NamedTuple):
     @classmethod
     def parse(cls, data: bytes) -> Pointer | None:
         """The pointer that a blob holds, or None for an ordinary file."""
-        if len(data) > _MAX_BYTES or not data.startswith(_FIRST_LINE):
+        if len(data) > MAX_POINTER_BYTES or not data.startswith(_FIRST_LINE):
             return None
         match = re.search(rb"\noid sha256:([0-9a-f]{64})\r?\nsize (\d+)\s*\Z", data)
         if match is None:
