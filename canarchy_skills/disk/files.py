@@ -26,6 +26,10 @@ IGNORE_EVERYTHING = b"# Written by `skills`. Nothing here belongs in Git.\n*\n"
 
 
 def absolute(path: StrPath) -> Path:
+    """Returns a path that the user gave. An address is refused: as a path, its password would escape `redact`."""
+    if isinstance(path, str) and re.match(r"[A-Za-z][A-Za-z0-9+]+://", path):
+        hint = "Give a path on this machine. If the file is at that address, download it first."
+        raise SkillError(Code.INVALID_ARGUMENTS, f"{path} is an address, and not a path.", hint)
     return Path(os.path.abspath(expand_home(os.fspath(path))))
 
 

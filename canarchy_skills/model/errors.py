@@ -68,8 +68,8 @@ class SkillError(Exception):
         self.code = code
         self.message = redact(message)
         self.hint = redact(hint)
-        self.detail = detail
-        self.faults: tuple[Fault, ...] = (Fault(code, self.message, self.hint, detail),)
+        self.detail = {key: _redacted(value) for key, value in detail.items()}
+        self.faults: tuple[Fault, ...] = (Fault(code, self.message, self.hint, self.detail),)
         super().__init__(self.message)
 
     @staticmethod
@@ -105,6 +105,13 @@ class PartialFailure(SkillError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PartialFailure, (self.faults, self.result)
+
+
+def _redacted(value: Any) -> Any:
+    """Returns a value of an error's `detail` without the logins and tokens of the addresses in it."""
+    if isinstance(value, list):
+        return [_redacted(item) for item in value]
+    return redact(value) if isinstance(value, str) else value
 
 
 def with_detail(faults: Iterable[Fault], **detail: object) -> list[Fault]:
