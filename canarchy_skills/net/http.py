@@ -12,7 +12,7 @@ import httpx
 from canarchy_skills.gitconfig.settings import Config
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.threads import Task
-from canarchy_skills.net import tls
+from canarchy_skills.net import pinned_keys, tls
 from canarchy_skills.net.login import Login
 from canarchy_skills.net.proxies import open_proxy, proxy_address
 
@@ -26,6 +26,8 @@ class _Route(NamedTuple):
     proxy_certificates: tls.Certificates
     certificates: tls.Certificates | None
     """None for plain HTTP. Reading certificates is slow, so it waits for the first request that needs them."""
+    pinned_key: str
+    """The key is checked when a connection is opened, so no connection may be shared with another pin."""
 
 
 class Client:
@@ -45,7 +47,11 @@ class Client:
         `settings` are Git's `http.*` for the request, and `config` is all of the user's Git config.
         """
         certificates = tls.for_host(settings) if request.url.scheme == "https" else None
-        route = _Route(proxy_address(settings, request.url), tls.for_proxy(settings), certificates)
+        pinned_key = settings.text(pinned_keys.KEY) or ""
+        route = _Route(proxy_address(settings, request.url), tls.for_proxy(settings), certificates, pinned_key)
+        if pinned_key and certificates:
+            check = pinned_keys.KeyCheck(pinned_key, request.url.host, is_proxied=bool(route.proxy))
+            request.extensions["trace"] = check
         with self._lock:
             if route not in self._pools:
                 self._pools[route] = self._open_pool(route, config)
