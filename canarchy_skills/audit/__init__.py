@@ -108,6 +108,7 @@ def audit_unmanaged(*, project: Project | None = None) -> Audit:
 
 def _targets(project: Project, refs: Sequence[str], plugins: Sequence[str]) -> tuple[list[_Target], list[Fault]]:
     """Returns what to audit, and the faults of the installed skills that cannot be."""
+    project.library.trust_typed(refs)
     if plugins:
         return [_Target("", Request(ref)) for ref in parse_plugins(refs, plugins)], []
     if refs:

@@ -17,7 +17,7 @@ from canarchy_skills.bump.comments import Comment
 from canarchy_skills.bump.latest import Lookup, Move, Outcome, Upstream, as_entry
 from canarchy_skills.bump.pins import Pin, Scan, scan
 from canarchy_skills.bump.text_file import TextFile
-from canarchy_skills.disk.files import StrPath
+from canarchy_skills.disk.files import StrPath, absolute
 from canarchy_skills.library import Library
 from canarchy_skills.model.errors import Code, Fault, PartialFailure, SkillError, disk_errors
 from canarchy_skills.model.revision import Revision
@@ -95,7 +95,7 @@ def bump_pins(
     approvals = SourceApprovals(Workspace.find(library.settings, None, is_global=False), options.agrees)
     moved: list[MovedPin] = []
     faults: list[Fault] = []
-    with library.session():
+    with library.asking_about_origins(options.agrees):
         outcomes = Upstream(library, approvals, allow_hidden_text=allow_hidden_text).outcomes(lookups.values())
         outcomes |= _refusals(outcomes, library, options)
         plans = []
@@ -125,8 +125,9 @@ def bump_pins(
 def _read(files: Sequence[StrPath], library: Library) -> list[tuple[TextFile, Scan]]:
     """Reads and scans each file once, by however many names it is given."""
     scanned_files = {}
-    for path in map(Path, files):
-        real = os.path.realpath(path)
+    for name in files:
+        real = os.path.realpath(absolute(name))
+        path = Path(name)
         if path.name == lockfile.FILENAME:
             library.warn(f"{path} is left as it is. {command_hint('update')} moves its pins.")
         elif real not in scanned_files:

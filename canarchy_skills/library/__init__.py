@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from copy import copy
 from pathlib import Path
@@ -20,6 +20,7 @@ from canarchy_skills.model.reference import Reference, format_reference, parse
 from canarchy_skills.model.revision import Revision, parse_digest
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.text.secrets import redact
+from canarchy_skills.net.trust import TrustedOrigins
 from canarchy_skills.policy import Policy
 
 if TYPE_CHECKING:
@@ -61,6 +62,8 @@ class Library:
         self._shared = _SharedSettings(settings or Settings.load())
         self._project: Path | None = None
         self._is_global = False
+        self._is_input_trusted = True
+        self._chosen_origins: set[str] = set()
         self.progress = progress or _ignore
         self._warn = warn or _log
         self._this_thread = threading.local()
@@ -80,6 +83,29 @@ class Library:
         view._is_global = is_global
         return view
 
+    def for_untrusted_input(self) -> Library:
+        """Returns this library for references that the user did not type, such as a model's: see `trust_typed`."""
+        view = copy(self)
+        view._is_input_trusted = False
+        return view
+
+    def trust_typed(self, refs: Iterable[object]) -> None:
+        """Lets the origins of typed references have unscoped credentials, now and in later commands.
+
+        Each method that takes a reference as text calls this. A parsed one may come from anywhere, and is skipped.
+        """
+        if self._is_input_trusted:
+            origins = self._trusted_origins()
+            for ref in refs:
+                if isinstance(ref, str):
+                    origins.add_typed(ref)
+
+    @contextmanager
+    def asking_about_origins(self, confirm: Callable[[str, Sequence[str]], bool]) -> Iterator[None]:
+        """Opens a session in which `confirm` decides on each untrusted origin that asks for a login."""
+        with self.session() as operation, operation.trusted_origins.asking(confirm):
+            yield
+
     def warn(self, text: str) -> None:
         self._warn(redact(text))
 
@@ -96,7 +122,9 @@ class Library:
             return
         # The outer operation unlocks first. Otherwise it would wait for itself, or two of them for each other.
         with outer.paused() if outer else nullcontext():
-            operation = Operation(self.settings, self._policy(), self.warn, self.progress, self._change_settings)
+            trusted = self._trusted_origins()
+            policy = self._policy()
+            operation = Operation(self.settings, policy, self.warn, self.progress, self._change_settings, trusted)
             self._this_thread.operation = operation
             try:
                 with operation.running(alone=alone):
@@ -114,6 +142,9 @@ class Library:
         with suppress(OSError):  # The current folder may have been deleted.
             project = project or nearest_project()
         return Policy(self.settings.policy_files, project, self._is_global)
+
+    def _trusted_origins(self) -> TrustedOrigins:
+        return TrustedOrigins(self.settings, self._project or self.settings.working_folder, self._chosen_origins)
 
     def _change_settings(self, change: SettingsChange) -> Settings:
         with self._shared.lock:
@@ -136,6 +167,7 @@ class Library:
         from canarchy_skills.library.fetch import Request
 
         request = Request(parse(ref, skill=skill, plugin=plugin, rev=rev), _digest(sha256), allow_hidden_text)
+        self.trust_typed([ref])
         with self.session() as operation:
             return delivery.deliver_one(operation, request, to)
 
@@ -154,6 +186,7 @@ class Library:
         from canarchy_skills.library.fetch import Request
 
         requests = [Request(parse(ref, skill=skill, plugin=plugin, rev=rev), None, allow_hidden_text) for ref in refs]
+        self.trust_typed(refs)
         with self.session() as operation:
             return delivery.deliver_many(operation, requests, to)
 
@@ -210,6 +243,7 @@ class Library:
         """
         from canarchy_skills.library import search
 
+        self.trust_typed([provider])
         with self.session() as operation:
             return search.search(operation, redact(query), provider, tags, limit, count_copies)
 
@@ -229,6 +263,7 @@ class Library:
 
     def as_meant(self, texts: Sequence[str], attempt: Callable[[Sequence[str]], T]) -> T:
         """Call `attempt` with typed references. If they are spelled for another installer, call it again with ours."""
+        self.trust_typed(texts)
         with self.session() as operation:
             try:
                 return attempt(texts)
@@ -320,6 +355,7 @@ class Library:
         """Index a source and give it a name. Without `source`, make a preset active."""
         from canarchy_skills.library import named_providers
 
+        self.trust_typed([source])
         with self.session() as operation:
             return named_providers.add(operation, name, source, rev)
 
@@ -336,6 +372,7 @@ class Library:
         """
         from canarchy_skills.library.refresh import refresh
 
+        self.trust_typed([provider])
         with self.session() as operation:
             return refresh(operation, provider, activate)
 
@@ -372,6 +409,7 @@ class Library:
         """Write skills and whole providers to one file. With neither, write every cached skill."""
         from canarchy_skills.library.transfer.exporting import export_cache
 
+        self.trust_typed([*(refs or ()), *providers])
         with self.session() as operation:
             return export_cache(operation, absolute(file), refs, providers)
 

@@ -16,6 +16,7 @@ from canarchy_skills.library.revisions import RevisionResolver
 from canarchy_skills.model.errors import disk_errors
 from canarchy_skills.model.protocols import Backend, Progress, Store, Warn
 from canarchy_skills.model.source import Source
+from canarchy_skills.net.trust import TrustedOrigins
 from canarchy_skills.policy import Policy
 
 if TYPE_CHECKING:
@@ -49,9 +50,11 @@ class Operation:
         warn: Warn,
         progress: Progress,
         change_settings: Callable[[SettingsChange], Settings],
+        trusted_origins: TrustedOrigins,
     ) -> None:
         self.settings = settings
         self.policy = policy
+        self.trusted_origins = trusted_origins
         self.limits = settings.limits
         self.warn = warn
         self.progress = progress
@@ -111,7 +114,8 @@ class Operation:
         The sources in `stored_only` are read from the store, whatever is at their address.
         """
         settings = self.settings._replace(offline=offline or self.settings.offline)
-        inner = Operation(settings, self.policy, warn or self.warn, self.progress, self._change_settings)
+        warn = warn or self.warn
+        inner = Operation(settings, self.policy, warn, self.progress, self._change_settings, self.trusted_origins)
         inner._store = store or self.store
         inner._stored_only = stored_only
         if not offline:
@@ -170,6 +174,7 @@ class Operation:
                 self._import_next,
                 self._check_destination,
                 self.settings.working_folder,
+                self.trusted_origins,
             )
             self._cleanup.callback(self._network.close)
         return self._network

@@ -147,7 +147,6 @@ def _inside(operation: Operation, tree: Tree, location: SkillLocation) -> SkillL
     via = _superproject(location, submodule.path)
     commit = submodule.entry.id
     source = gitmodules.submodule_source(location.source, tree, submodule.path, commit, is_outermost=not location.via)
-    operation.network.note_referral(location.source, source)
     if folder_crossing:  # The name or path still counts from that folder.
         _, folder = folder_crossing
         path_or_name = location.path_or_name

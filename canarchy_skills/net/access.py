@@ -9,6 +9,7 @@ import httpx
 from canarchy_skills.gitconfig.settings import Config
 from canarchy_skills.gitconfig.urls import http_settings
 from canarchy_skills.net import tokens
+from canarchy_skills.net.credential_programs import askpass_program
 from canarchy_skills.net.credentials import stored_logins
 from canarchy_skills.net.login import Login
 
@@ -21,16 +22,17 @@ class Access:
 
     As with Git, a stored login is tried only once the host asks: a stale token then harms no public source.
 
-    `is_cloned` says that `url` is a repository which the user or their project named, as they would to `git clone`.
-    It is false for a download, and for an origin that a redirect, a catalog or a submodule leads to. Those get
-    nothing from the askpass program or from an `http.extraHeader` with no URL, which are the same for every host.
+    Only an origin that `is_trusted` gets unscoped credentials: see `net/trust.py`.
     """
 
-    def __init__(self, url: httpx.URL, config: Config, *, is_cloned: bool, shared: Login | None = None) -> None:
+    def __init__(
+        self, url: httpx.URL, config: Config, *, is_git: bool, is_trusted: bool, shared: Login | None = None
+    ) -> None:
         self._url = url
         self._config = config
-        self._is_cloned = is_cloned
-        settings = http_settings(config if is_cloned else config.without("http.extraheader"), str(url))
+        self._is_git = is_git
+        self.is_trusted = is_trusted
+        settings = http_settings(config if is_trusted else config.without("http.extraheader"), str(url))
         self._extra_headers = _parse_headers(settings.values("http.extraheader"))
         self._has_login_header = any(name.lower() == "authorization" for name, _ in self._extra_headers)
         self._typed = Login(url.username, url.password) if url.userinfo else None
@@ -41,7 +43,7 @@ class Access:
         self.login: Login | None = None
         if self._has_login_header:
             return
-        if self._typed and (self._typed.password or not is_cloned):
+        if self._typed and (self._typed.password or not is_git):
             # A repository's address may have a name with no password. Gitea refuses that even where it needs no login.
             self._use(self._typed)
         elif shared:
@@ -68,6 +70,14 @@ class Access:
     @property
     def has_tried_login(self) -> bool:
         return bool(self._tried) or self._has_login_header
+
+    @property
+    def withholds_credentials(self) -> bool:
+        """Whether the user has credentials that this repository would get if its origin were trusted."""
+        if self.is_trusted or not self._is_git:
+            return False
+        all_headers = _parse_headers(http_settings(self._config, str(self._url)).values("http.extraheader"))
+        return all_headers != self._extra_headers or bool(askpass_program(self._config))
 
     def try_again_after(self, response: httpx.Response) -> bool:
         """Takes note of an answer. If it is a refusal and there is another way in, changes to that and returns True."""
@@ -101,7 +111,7 @@ class Access:
 
     def _try_no_login(self) -> bool:
         """Drops a refused login that the host never asked for, since the source may be public."""
-        is_download_with_password = not self._is_cloned and self._typed and self._typed.password
+        is_download_with_password = not self._is_git and self._typed and self._typed.password
         # Without the password, a site might send its login page in place of the download.
         if self._was_asked or is_download_with_password:
             return False
@@ -113,7 +123,7 @@ class Access:
             yield self._typed  # A name with no password may be a token.
             if self._typed.password:
                 return
-        yield from stored_logins(self._config, str(self._url), challenges, quietly=quietly, askpass=self._is_cloned)
+        yield from stored_logins(self._config, str(self._url), challenges, quietly=quietly, askpass=self.is_trusted)
 
     def _use(self, login: Login) -> None:
         self.login = login

@@ -46,6 +46,11 @@ def from_helpers(config: Config, url: str, challenges: Sequence[str] = (), quiet
             raise HelperQuitError
 
 
+def askpass_program(config: Config) -> str | None:
+    configured = config.text("core.askpass")
+    return os.environ.get("GIT_ASKPASS", os.environ.get("SSH_ASKPASS") if configured is None else configured)
+
+
 def from_askpass(config: Config, url: str) -> Iterator[Login]:
     """Yields the login that the askpass program gives. Scripts read the questions, so they are worded as Git's are."""
     settings = credential_settings(config, url)
@@ -109,8 +114,7 @@ def _helper_command(helper: str) -> str:
 
 def _ask(config: Config, question: str) -> str | None:
     """The line that the askpass program answers with, or None if there is no program or no answer."""
-    configured = config.text("core.askpass")
-    program = os.environ.get("GIT_ASKPASS", os.environ.get("SSH_ASKPASS") if configured is None else configured)
+    program = askpass_program(config)
     if not program:
         return None
     call = shell_command(shlex.quote(expand_path(program)))  # Windows cannot start a script by itself.

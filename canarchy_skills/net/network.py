@@ -13,6 +13,7 @@ from canarchy_skills.model.protocols import Progress
 from canarchy_skills.model.source import Source
 from canarchy_skills.net.errors import cache_miss_error
 from canarchy_skills.net.meter import Meter
+from canarchy_skills.net.trust import TrustedOrigins
 
 if TYPE_CHECKING:
     from canarchy_skills.gitconfig.settings import Config
@@ -35,6 +36,7 @@ class Network:
         while_waiting: Callable[[], bool],
         check_destination: Callable[[Source, str], None],
         working_folder: Path,
+        trusted: TrustedOrigins,
     ) -> None:
         self.check_destination = check_destination
         self.limits = limits
@@ -44,7 +46,7 @@ class Network:
         self._working_folder = working_folder
         self._client: Client | None = None
         self._git_configs: dict[Source, Config] = {}
-        self._referred: set[Source] = set()
+        self._trusted = trusted
         self._lock = threading.Lock()
 
     def start_reading(self, source: Source) -> None:
@@ -55,14 +57,6 @@ class Network:
 
     def meter(self, source: Source) -> Meter:
         return Meter(source.address, self.limits, self.progress)
-
-    def note_referral(self, referrer: Source, source: Source) -> None:
-        """Notes that `referrer` named `source`. A host that a stranger chose gets only the secrets that name it."""
-        # A catalog on this machine is the user's own list, whereas a clone on this machine may be a stranger's.
-        if referrer.path and referrer.kind == "catalog":
-            return
-        if referrer in self._referred or source.origin != referrer.origin:
-            self._referred.add(source)
 
     def git_config(self, source: Source) -> Config:
         """The user's own Git settings, as they apply to `source`."""
@@ -85,10 +79,9 @@ class Network:
         url = url or source.typed_url or source.url
         check_address = partial(self.check_destination, source)
         config = self.git_config(source)
-        is_git = source.kind == "git"
-        is_cloned = is_git and source not in self._referred
         meter = self.meter(source)
-        return OriginClient(self._client, url, meter, config, check_address, is_git=is_git, is_cloned=is_cloned)
+        is_git = source.kind == "git"
+        return OriginClient(self._client, url, meter, config, check_address, self._trusted, is_git=is_git)
 
     def close(self) -> None:
         if self._client:

@@ -13,14 +13,16 @@ import socksio
 
 from canarchy_skills.gitconfig.settings import Config, is_false
 from canarchy_skills.gitconfig.urls import http_settings
-from canarchy_skills.net import refusals, tokens
-from canarchy_skills.net.access import Access
+from canarchy_skills.model.errors import SkillError
+from canarchy_skills.net import pinned_keys, refusals, tokens
+from canarchy_skills.net.access import NEEDS_LOGIN, Access
 from canarchy_skills.net.cookies import cookies_for
 from canarchy_skills.net.errors import fetch_error, silence_error
 from canarchy_skills.net.http import Client
 from canarchy_skills.net.meter import Meter
 from canarchy_skills.net.proxies import proxy_address
 from canarchy_skills.net.refusals import ThrottledError, TransientError, WrongGuessError
+from canarchy_skills.net.trust import TrustedOrigins
 
 T = TypeVar("T")
 
@@ -53,7 +55,8 @@ class _Request(NamedTuple):
 class OriginClient:
     """Makes the requests for one source. Each secret goes to the origin that it is for, and nowhere else.
 
-    `check_address` raises for an address that may not be contacted. `is_cloned` is explained at `Access`.
+    `check_address` raises for an address that may not be contacted.
+    Unscoped credentials go only to a repository, and only if `trusted` includes its origin.
     """
 
     def __init__(
@@ -63,15 +66,15 @@ class OriginClient:
         meter: Meter,
         config: Config,
         check_address: Callable[[str], None],
+        trusted: TrustedOrigins,
         *,
         is_git: bool,
-        is_cloned: bool,
     ) -> None:
         self._check_address = check_address
         self._client = client
         self._config = config
         self._is_git = is_git
-        self._is_cloned = is_cloned
+        self._trusted = trusted
         self._limits = client.limits
         self._meter = meter
         self._address = meter.address
@@ -82,8 +85,8 @@ class OriginClient:
         self.url = str(self._source_url.copy_with(userinfo=b""))
         """The address, without any login that was typed into it."""
         self._settings = http_settings(config, url)
-        shared = client.shared_logins.get(tokens.login_origin(self.url))
-        self._access = Access(self._source_url, config, is_cloned=is_cloned, shared=shared)
+        self._access = self._new_access(is_trusted=is_git and trusted.includes(url, config))
+        self._earlier_secrets: list[str] = []
         self._access_after_move: dict[tuple[str, bytes], Access] = {}
         self._explanation = ""
         """Why a login was forbidden. It is kept, since the logins after it may get a less telling answer."""
@@ -102,9 +105,7 @@ class OriginClient:
         """A host's words as one short line, without any secret that it was sent."""
         secrets = [value for _, value in self._source_url.params.multi_items()]
         secrets += [cookie.partition("=")[2] for cookie in cookies_for(self._settings, self._source_url)]
-        for access in (self._access, *self._access_after_move.values()):
-            secrets += access.secrets()
-        return refusals.sanitized(text, secrets)
+        return refusals.sanitized(text, secrets + self._sent_secrets())
 
     def request(
         self,
@@ -150,6 +151,14 @@ class OriginClient:
 
         return self.request(url, save, headers=headers)
 
+    def _new_access(self, *, is_trusted: bool) -> Access:
+        shared = self._client.shared_logins.get(tokens.login_origin(self.url))
+        return Access(self._source_url, self._config, is_git=self._is_git, is_trusted=is_trusted, shared=shared)
+
+    def _sent_secrets(self) -> list[str]:
+        accesses = [self._access, *self._access_after_move.values()]
+        return self._earlier_secrets + [secret for access in accesses for secret in access.secrets()]
+
     def _retry_hint(self, error: TransientError) -> str:
         hint = f"It asks us to wait {error.retry_after:.0f} s. Try again then." if error.retry_after else ""
         if not isinstance(error, ThrottledError) or not self._access.is_anonymous:
@@ -170,11 +179,9 @@ class OriginClient:
     def _attempt(self, request: _Request, consume: Callable[[Response], T]) -> T:
         """Makes the request once, and turns httpx's errors into ours."""
         try:
-            with closing(self._follow(request)) as response:
+            with closing(self._follow_with_consent(request)) as response:
                 if response.status_code != 200:
-                    explanation = self._explanation or self._explanation_in(response)
-                    proxy = self._proxy_for(response.url)
-                    raise refusals.status_error(response, self._address, self.url, explanation, proxy)
+                    raise self._status_error(response)
                 self._explanation = ""
                 content_type = response.headers.get("content-type", "")
                 return consume(Response(str(response.url), content_type, self._chunks(response)))
@@ -187,6 +194,30 @@ class OriginClient:
         except httpx.RequestError as error:
             proxy = self._proxy_for(error.request.url)
             raise refusals.connection_error(error, self._address, proxy, self._limits) from None
+
+    def _status_error(self, response: httpx.Response) -> Exception:
+        explanation = self._explanation or self._explanation_in(response)
+        error = refusals.status_error(response, self._address, self.url, explanation, self._proxy_for(response.url))
+        if isinstance(error, SkillError) and self._may_lack_trust(response):
+            return error.with_hint(refusals.untrusted_hint(self._address, self.url, response.status_code))
+        return error
+
+    def _may_lack_trust(self, response: httpx.Response) -> bool:
+        """Whether the source's own origin turned down a request that credentials were withheld from."""
+        is_refusal = response.status_code in (*NEEDS_LOGIN, 403, 404)
+        return is_refusal and _may_share_secrets(self._source_url, response.url) and self._access.withholds_credentials
+
+    def _follow_with_consent(self, request: _Request) -> httpx.Response:
+        """Returns the last response. If an untrusted origin asks for a login, the user may trust it and start over."""
+        response = self._follow(request)
+        needs_consent = response.status_code in NEEDS_LOGIN and self._may_lack_trust(response)
+        if not needs_consent or not self._trusted.ask(self.url):
+            return response
+        _discard(response)
+        self._earlier_secrets = self._sent_secrets()
+        self._access = self._new_access(is_trusted=True)
+        self._access_after_move.clear()
+        return self._follow(request)
 
     def _follow(self, request: _Request) -> httpx.Response:
         """Returns the last response, after following redirects and trying each login that the host asks for."""
@@ -231,8 +262,9 @@ class OriginClient:
             return
         typed = self._source_url.userinfo if is_upgrade else b""
         new_url = url.copy_with(userinfo=typed, path=url.path.removesuffix("/info/refs"), query=None)
-        is_cloned = self._is_cloned and is_upgrade
-        self._access_after_move[_origin(url)] = Access(new_url, self._config, is_cloned=is_cloned)
+        is_trusted = self._access.is_trusted and is_upgrade
+        access = Access(new_url, self._config, is_git=self._is_git, is_trusted=is_trusted)
+        self._access_after_move[_origin(url)] = access
 
     def _proxy_for(self, url: httpx.URL) -> str:
         return proxy_address(self._settings_for(url), url)
@@ -241,8 +273,10 @@ class OriginClient:
         """Git's `http.*` settings for the source. At another origin, those that name it come on top."""
         if _origin(url) == _origin(self._source_url):
             return self._settings
-        with_a_url = Config([setting for setting in self._config.settings if "://" in setting.key])
-        return Config([*self._settings.settings, *http_settings(with_a_url, str(url)).settings])
+        # A key that is pinned for the source's host says nothing of another host's.
+        inherited = self._settings.without(pinned_keys.KEY)
+        own = [setting for setting in self._config.settings if "://" in setting.key or setting.key == pinned_keys.KEY]
+        return Config([*inherited.settings, *http_settings(Config(own), str(url)).settings])
 
     def _headers_for(self, url: httpx.URL, first_url: httpx.URL, headers: Mapping[str, str]) -> httpx.Headers:
         """The headers that `url` may see. The caller's `headers` were meant for `first_url`."""

@@ -12,10 +12,11 @@ import httpx
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import KIB, Limits
 from canarchy_skills.model.text.printable import printable
-from canarchy_skills.model.text.wording import one_line
+from canarchy_skills.model.text.wording import command_hint, one_line
 from canarchy_skills.net import tokens
 from canarchy_skills.net.access import NEEDS_LOGIN
 from canarchy_skills.net.errors import fetch_error, silence_error
+from canarchy_skills.net.trust import origin_of
 
 PROXY_HINT = (
     "Check HTTPS_PROXY, HTTP_PROXY and Git's http.proxy, which may hold a login. "
@@ -75,6 +76,18 @@ def status_error(response: httpx.Response, address: str, source_url: str, explan
         message += f" It says: {explanation}"
     code = Code.AUTH_FAILED if status in (*NEEDS_LOGIN, 403, 407) else Code.FETCH_FAILED
     return SkillError(code, message, hint, status=status)
+
+
+def untrusted_hint(address: str, url: str, status: int) -> str:
+    """How to have unscoped credentials sent to the repository `address`, which answered from `url` without them."""
+    origin = origin_of(url)
+    ways = f"name it once, as in {command_hint('search', '--provider', address)}"
+    if status in NEEDS_LOGIN:
+        ways += ", or pass --yes to add, sync, update or bump"
+    return (
+        f"You never named {origin}, so it got no askpass answer and no http.extraHeader that lacks a URL. "
+        f"If you trust it with those, {ways}. In CI, it is safest to set the header as http.{origin}/.extraHeader."
+    )
 
 
 def connection_error(error: httpx.RequestError, address: str, proxy: str, limits: Limits) -> Exception:

@@ -313,7 +313,9 @@ class Project:
         """Reads the project, and keeps other commands from changing it meanwhile."""
         exclusive = nullcontext() if options.dry_run else self._exclusive()
         with disk_errors(), exclusive, ExitStack() as reading:
-            yield reading.enter_context(self._reading(options, merging))
+            state_and_fetcher = reading.enter_context(self._reading(options, merging))
+            with self.library.asking_about_origins(options.agrees):
+                yield state_and_fetcher
             with suppress(SkillError):  # The change is made. The cache's last writes would only save a download.
                 reading.close()
 

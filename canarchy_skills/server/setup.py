@@ -32,7 +32,7 @@ class Setup(NamedTuple):
     def open(self, warn: Warn) -> Context:
         """Reads the config and the project afresh, so that each call sees what was added since the last."""
         settings = Settings.load(cache_dir=self.cache_dir, offline=self.offline)
-        library = Library(settings._replace(working_folder=self.root), warn=warn)
+        library = Library(settings._replace(working_folder=self.root), warn=warn).for_untrusted_input()
         project = Project(None if self.is_global else self.root, is_global=self.is_global, library=library)
         working_copies = library.settings.state_dir / "working-copies" / sha256(os.fsencode(self.root))[:12]
         return Context(project, into=self.into or working_copies, mount=self.mount)

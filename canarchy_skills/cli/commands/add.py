@@ -105,6 +105,10 @@ def _offer_missing_parts(run: Invocation, options: Options, changes: Changes) ->
     """
     if not run.may_prompt or options.yes or options.dry_run:
         return changes
+    from canarchy_skills.project import Project
+
+    library = run.library.for_untrusted_input()  # The remedies' addresses come from a source.
+    project = Project(run.project_folder, is_global=run.is_global, library=library)
     while changes.remedies:
         remedies = changes.remedies
         commands = [run.project.command(*remedy.arguments) for remedy in remedies]
@@ -113,5 +117,5 @@ def _offer_missing_parts(run: Invocation, options: Options, changes: Changes) ->
             break
         for remedy in remedies:
             render_changes(changes, run.terminal, is_complete=True)
-            changes = run.project.add(remedy.refs, plugins=remedy.plugins, name=remedy.name, options=options)
+            changes = project.add(remedy.refs, plugins=remedy.plugins, name=remedy.name, options=options)
     return changes

@@ -48,6 +48,7 @@ def main(run: Invocation, names: Sequence[str], local: bool, base: str | None, m
     elif len(names) == 2 and all(map(_is_reference, names)):
         from canarchy_skills.project.commands import compare
 
+        run.library.trust_typed(names)
         skills, faults = with_faults(lambda: compare.references(run.library, *names))
     elif markdown:
         hint = "Update first, and then run `skills diff --base HEAD --markdown`."

@@ -156,8 +156,6 @@ def _follow_entry(
     operation: Operation, catalog: SourceScope, name: str, entry: EntryFacts, rev: Revision | None
 ) -> SkillLocation:
     ref = _entry_reference(catalog.source, name, entry.reference)
-    if ref.source:
-        operation.network.note_referral(catalog.source, ref.source)
     location = locate(operation, ref)
     location = location._replace(provider=catalog.provider, catalog_name=name, download_sha256=entry.download_sha256)
     if rev:

@@ -40,7 +40,6 @@ def select_plugin(operation: Operation, source: Source, plugins: Plugins, plugin
         return _select(plugins, plugin, place.folder)
     if place.remote.path and not source.path:
         raise local_source_error(f"{source.address} sends {plugin.name} to {place.remote.address}", "marketplace")
-    operation.network.note_referral(source, place.remote)
     try:
         with operation.outages.reading(place.remote):
             # Another thread may be reading that source for a skill, so this takes back ends of its own.

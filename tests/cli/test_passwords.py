@@ -1,0 +1,38 @@
+"""An address with a password may be pasted in any place, and is never printed or saved."""
+
+import click
+
+from canarchy_skills.cli.app import skills
+from tests.policy.test_every_command import command_names
+
+SECRET = "hunter2"
+
+
+def places(name):
+    """Yields, for each argument and option of a command that takes text, the words that come before its value."""
+    command = skills
+    for word in name.split():
+        command = command.get_command(None, word)
+    arguments = [each for each in command.params if isinstance(each, click.Argument)]
+    for position in range(len(arguments)):
+        yield ["skill-author"] * position
+    required = ["skill-author" for each in arguments if each.required]
+    for option in command.params:
+        if isinstance(option, click.Option) and not option.is_flag:
+            yield [*required, option.opts[-1]]
+
+
+def test_no_argument_or_option_repeats_a_password(home, refusing_url):
+    address = f"{refusing_url.replace('://', f'://me:{SECRET}@')}/e.zip?token={SECRET}"
+    home.ok("add", "starter:skill-author")
+    leaks = []
+    for name in command_names():
+        for words in places(name) if name != "mcp" else ():
+            for mode in ("--text", "--json"):
+                result = home.run(*name.split(), *words, address, mode)
+                if SECRET in result.stdout + result.stderr:
+                    leaks.append((name, words, result.stdout + result.stderr))
+    assert leaks == []
+    for path in home.path.parent.rglob("*"):
+        assert SECRET not in path.name
+        assert not path.is_file() or SECRET.encode() not in path.read_bytes(), path
