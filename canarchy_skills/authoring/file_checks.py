@@ -15,6 +15,7 @@ from canarchy_skills.model.digest import File, digest
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import base, fits_windows, folded, folders_of, parent, within
 from canarchy_skills.model.protocols import LIVE, Entry
+from canarchy_skills.model.secret_files import is_secret_file
 from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.text.decoding import as_text
 from canarchy_skills.model.text.hidden import hidden_line
@@ -90,7 +91,7 @@ def _in_names(paths: Collection[str]) -> Iterator[tuple[str, Problem]]:
             yield path, Problem(None, f"macOS and Windows cannot tell this name from {base(first)}.", "Rename one.")
         if not fits_windows(base(path)):
             yield path, Problem(None, "Windows forbids this name.", "Rename it.")
-        if base(path) == ".env":
+        if path in paths and is_secret_file(path):
             yield path, Problem(None, "this file usually holds secrets.", "Remove it, or list it in .gitignore.")
 
 

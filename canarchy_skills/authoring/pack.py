@@ -18,11 +18,13 @@ from canarchy_skills.disk.files import StrPath, absolute, write_atomically
 from canarchy_skills.formats import gpt
 from canarchy_skills.library import Library
 from canarchy_skills.library.discovery import valid
+from canarchy_skills.library.tree import Selection, Tree
 from canarchy_skills.library.verification import verify_files
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import base, join, parent, slug
 from canarchy_skills.model.protocols import LIVE, Warn
+from canarchy_skills.model.secret_files import is_secret_file
 from canarchy_skills.model.skill import Skill
 
 Platform = Literal["claude", "gpt"]
@@ -99,9 +101,9 @@ def _as_gpt_reads_it(source: LocalSource, skill: Skill) -> Skill:
 
 
 def _read(source: LocalSource, skill: Skill, warn: Warn) -> Upload:
-    """Returns the skill's files once they are checked, without any archive that `pack` wrote before."""
+    """Returns the skill's files once they are checked, without secret files or any archive that `pack` wrote before."""
     tree = source.reader.tree
-    selection = tree.select(skill.layout, skill.name)
+    selection = _without_secrets(tree, skill, tree.select(skill.layout, skill.name), warn)
     listing = verify_files(tree, skill, selection, LIVE).files
     faults = []
     warnings = list(skill.warnings)
@@ -123,6 +125,18 @@ def _read(source: LocalSource, skill: Skill, warn: Warn) -> Upload:
         elif base(path).rpartition(".")[0] != slug(skill.name):
             warn(f"{path} is left out: `skills pack` wrote it.")
     return Upload(skill.name, files, frozenset(file.path for file in listing if file.executable))
+
+
+def _without_secrets(tree: Tree, skill: Skill, selection: Selection, warn: Warn) -> Selection:
+    """Leaves out each secret file, and each link to one."""
+    files = {}
+    for path, entry in sorted(selection.files.items()):
+        target = tree.find(skill.in_source(path))
+        if is_secret_file(path) or (target and is_secret_file(target.path)):
+            warn(f"{path} is left out: such a file usually holds secrets.")
+        else:
+            files[path] = entry
+    return selection._replace(files=files)
 
 
 def _sealed_zip(upload: Upload, wrapper: str) -> bytes:
