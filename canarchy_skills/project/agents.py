@@ -15,6 +15,8 @@ class Agent(NamedTuple):
     """Where it looks in a project, from the root. None if it reads only global skills."""
     global_folder: Callable[[], Path]
     """Returns where it looks for the user's global skills, which may depend on the environment."""
+    has_profiles: bool = False
+    """Whether it does, so that one user may have several such folders."""
 
 
 def _claude_folder() -> Path:
@@ -64,14 +66,14 @@ AGENTS = {
     "pi": _own(SHARED),
     "warp": _own(SHARED),
     "zed": _own(SHARED),
-    "claude": Agent(".claude/skills", _claude_folder),
+    "claude": Agent(".claude/skills", _claude_folder, has_profiles=True),
     "antigravity": Agent(SHARED, _in_home(".gemini/config/skills")),
     "augment": _own(".augment/skills"),
     "codebuddy": _own(".codebuddy/skills"),
     "continue": _own(".continue/skills"),
     "cortex": Agent(".cortex/skills", _in_home(".snowflake/cortex/skills")),
     "factory": _own(".factory/skills"),
-    "hermes": Agent(".hermes/skills", _hermes_folder),
+    "hermes": Agent(".hermes/skills", _hermes_folder, has_profiles=True),
     "iflow": _own(".iflow/skills"),
     "junie": _own(".junie/skills"),
     "kilocode": _own(".kilocode/skills"),
@@ -82,7 +84,7 @@ AGENTS = {
     "roo": _own(".roo/skills"),
     "trae": _own(".trae/skills"),
     "vibe": _own(".vibe/skills"),
-    "pygpt": Agent(None, _pygpt_folder),
+    "pygpt": Agent(None, _pygpt_folder, has_profiles=True),
 }
 
 # What `npx skills` calls them, and so publishers too.

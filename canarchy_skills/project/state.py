@@ -11,12 +11,12 @@ from typing import Final
 from canarchy_skills.disk.files import read_if_there
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.plugin_path import PLUGIN
-from canarchy_skills.project.agents import is_folder
+from canarchy_skills.project.agents import AGENTS, is_folder
 from canarchy_skills.project.files import lock_merge, lockfile, receipts
 from canarchy_skills.project.files.lockfile import Lock, LockEntry
 from canarchy_skills.project.files.manifest import ProjectManifest, Requirement
 from canarchy_skills.project.files.receipts import InstallRecords
-from canarchy_skills.project.workspace import Workspace
+from canarchy_skills.project.workspace import Workspace, is_real_path
 
 
 class State:
@@ -78,7 +78,16 @@ class State:
 
     def may_install_in(self, folder: Path) -> bool:
         """Whether a real folder could be an agent's, so that our receipts for it count."""
-        return self.workspace.may_install_in(folder) or folder in self.known_agent_folders
+        if self.workspace.may_install_in(folder) or folder in self.known_agent_folders:
+            return True
+        return self.workspace.is_global and is_real_path(folder) and not self._may_be_another_profiles(folder)
+
+    def _may_be_another_profiles(self, folder: Path) -> bool:
+        """Whether a global folder that is not in use may be again, under another CLAUDE_CONFIG_DIR or the like."""
+        if folder in self.records.named_folders:
+            return False
+        agents = [AGENTS[name] for name in self.manifest.all_agents if not is_folder(name)]
+        return self.manifest.agents is None or any(agent.has_profiles for agent in agents)
 
     def requirement_for(self, name: str) -> Requirement:
         """Returns a locked skill's line in skills.toml or, for a dependency, a line that would change nothing."""

@@ -41,6 +41,8 @@ class InstallRecords(NamedTuple):
     """The real paths of local sources outside the project."""
     unmanaged: frozenset[Path]
     """The user's own folders beside those. Knowing them saves searching Git's history again."""
+    named_folders: frozenset[Path]
+    """The global agents' folders that skills.toml named by path, and in which we still have copies."""
 
 
 def read(folder: Path) -> InstallRecords:
@@ -52,8 +54,9 @@ def read(folder: Path) -> InstallRecords:
         if document["version"] == _VERSION:
             receipts = {Path(name): Receipt.from_json(values) for name, values in document["folders"].items()}
             unmanaged = frozenset(map(Path, document.get("unmanaged", ())))
-            return InstallRecords(path, raw, receipts, frozenset(document["confirmed"]), unmanaged)
-    return InstallRecords(path, raw, {}, frozenset(), frozenset())
+            named_folders = frozenset(map(Path, document.get("named_folders", ())))
+            return InstallRecords(path, raw, receipts, frozenset(document["confirmed"]), unmanaged, named_folders)
+    return InstallRecords(path, raw, {}, frozenset(), frozenset(), frozenset())
 
 
 def from_before_a_move(workspace: Workspace) -> dict[Path, Receipt]:
@@ -72,7 +75,10 @@ def from_before_a_move(workspace: Workspace) -> dict[Path, Receipt]:
 
 
 def render(
-    receipts: Mapping[str, Receipt], approved_sources: Collection[str], unmanaged: Collection[Path] = ()
+    receipts: Mapping[str, Receipt],
+    approved_sources: Collection[str],
+    unmanaged: Collection[Path] = (),
+    named_folders: Collection[Path] = (),
 ) -> bytes:
     document = {
         "version": _VERSION,
@@ -81,4 +87,6 @@ def render(
     }
     if unmanaged:
         document["unmanaged"] = sorted(map(str, unmanaged))
+    if named_folders:
+        document["named_folders"] = sorted(map(str, named_folders))
     return json.dumps(document, sort_keys=True).encode()

@@ -56,7 +56,10 @@ def records(
         if path in left_alone or not state.may_install_in(path.parent)
     }
     by_name = {str(path): receipt for path, receipt in (kept | installed).items()}
-    raw = receipts.render(by_name, old.approved_sources | newly_approved, installation.unmanaged)
+    named_folders = old.named_folders.intersection(path.parent for path in kept)
+    if workspace.is_global:
+        named_folders |= {path.parent for path in installed} - workspace.all_agent_folders
+    raw = receipts.render(by_name, old.approved_sources | newly_approved, installation.unmanaged, named_folders)
 
     claims = checkout_record.read_receipts(state) if left_alone else {}
     kept_claims = {path: receipt for path, receipt in (claims | kept).items() if path in left_alone}
