@@ -55,6 +55,8 @@ def render_changes(changes: Changes, terminal: Terminal, *, is_complete: bool) -
     for skill in changes.skills:
         detail = _skill_detail(skill.action, skill.previous, skill.revision)
         say(_MARKS[skill.action], Styled(skill.name, "bold"), Styled(f" {detail}", "dim"))
+    for file in changes.saved:
+        say(f"  {file.action} {file.path}")
     for line in _folder_lines(changes):
         say(line)
     if changes.files:

@@ -106,7 +106,8 @@ def test_undoing_leaves_what_the_user_has_written_since(user, cut_short):
     later = {f"{CLAUDE}/pdf/later.md": "Later.\n", "skills.toml": user.read("skills.toml") + "# Later.\n"}
     user.write(later)
     user.skills()
-    assert ({path: user.read(path) for path in later}, backups(user)) == (later, ["Mine.\n"])
+    assert ({path: user.read(path) for path in later}, set(backups(user))) == (later, {"Mine.\n"})
+    assert "is now at" in user.warnings[0]  # The folder that could not go back.
 
 
 def test_a_backup_outlives_a_stage_that_was_cleaned_away(user, cut_short):

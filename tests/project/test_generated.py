@@ -92,8 +92,14 @@ def test_what_a_new_version_no_longer_ignores_is_backed_up(used, repo):
 
 
 def test_a_new_version_does_not_overwrite_a_generated_file(used, repo):
-    repo.commit({"skills/pdf/.gitignore": "out/\n", "skills/pdf/.env": "TOKEN=\n"})
-    assert used.fails("SKILL_CONFLICT", "update").detail["files"] == [".env"]
+    repo.commit({"skills/pdf/.gitignore": "out/\n", "skills/pdf/notes/draft.md": "Theirs.\n"})
+    assert used.fails("SKILL_CONFLICT", "update").detail["files"] == ["notes/draft.md"]
+
+
+def test_a_secret_file_stands_in_for_one_that_a_new_version_brings(used, repo):
+    repo.commit({"skills/pdf/.env": "TOKEN=\n"})
+    used.update()
+    assert used.read(f"{PDF}/.env") == "TOKEN=1\n"
 
 
 def test_what_a_pulled_removal_leaves_behind_is_backed_up(used, repo):

@@ -25,7 +25,7 @@ from canarchy_skills.project.files.earlier_files import EarlierFiles, files_at
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, stale_error
 from canarchy_skills.project.holding import as_far_as_possible
 from canarchy_skills.project.install.installation import plan_installation
-from canarchy_skills.project.install.local_edits import Edits, edited_folders, is_secret
+from canarchy_skills.project.install.local_edits import Edits, edited_folders
 from canarchy_skills.project.install.review import findings_of, license_change
 from canarchy_skills.project.install.wanted import WantedFolder
 from canarchy_skills.project.resolution import Goal, Resolution
@@ -118,24 +118,24 @@ def _edits(state: State, fetcher: Fetcher, names: Collection[str], resolution: R
     comparisons = []
     for name in sorted(names):
         with blaming(name):
-            folders = list(edited_folders(installation, name, fetcher.library.settings.limits))
-        for folder, edits in folders:
+            folders = edited_folders(state.workspace, installation, name, fetcher.library.settings.limits)
+        for folder, edits in folders.items():
             wanted = installation.wanted[folder]
             pin = wanted.entry.pin
-            if files := _edit_diffs(name, wanted, edits):
-                comparisons.append(Comparison(name, "edited", pin, pin, [], [], files, folder))
+            files = _edit_diffs(name, wanted, edits)
+            comparisons.append(Comparison(name, "edited", pin, pin, [], [], files, folder))
     return comparisons
 
 
 def _edit_diffs(name: str, wanted: WantedFolder, edits: Edits) -> list[FileDiff]:
-    """Returns a diff for each edit in one folder. A file of secrets that the user added is not shown."""
+    """Returns a diff for each edit in one folder."""
     installed = {file.path: file for file in wanted.copy.files}
     diffs = []
     for path, file in sorted(edits.items()):
         if path in installed:
             old = FileContent(wanted.version.read(path), installed[path].executable)
             diffs.append(file_diff(name, path, old, file))
-        elif not is_secret(path):
+        else:
             diffs.append(file_diff(name, path, None, file))
     return diffs
 

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from canarchy_skills.library.fetched import Patch
 from canarchy_skills.library.patching import files_of, require_patchable
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.patch import Files
+from canarchy_skills.model.text.wording import first_few
 from canarchy_skills.project.diffs import edits
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files import lockfile, patch_files
 from canarchy_skills.project.files.manifest import Requirement
 from canarchy_skills.project.holding import as_far_as_possible
 from canarchy_skills.project.install.apply import apply
-from canarchy_skills.project.install.changes import Changes, Options
+from canarchy_skills.project.install.changes import Changes, Options, SavedFile
 from canarchy_skills.project.install.installation import plan_installation
-from canarchy_skills.project.install.local_edits import edited_files, name_change_error
-from canarchy_skills.project.resolution import Goal
+from canarchy_skills.project.install.local_edits import edited_files, name_change_error, unsaved_files
+from canarchy_skills.project.resolution import Goal, Resolution
 from canarchy_skills.project.resolve.patches import require_pinned
 from canarchy_skills.project.resolve.resolver import resolve
 from canarchy_skills.project.state import State
@@ -32,13 +34,16 @@ def save(state: State, fetcher: Fetcher, name: str, options: Options) -> Changes
     require_patchable(skill.fetched.skill)
     installation = plan_installation(state, fetcher, state.manifest, resolution)
     files = edited_files(workspace, installation, name, fetcher.library.settings.limits)
+    if unsaved := unsaved_files(installation, name):
+        fetcher.library.warn(f"Left out of the patch, as secret or ignored, and kept in place: {first_few(unsaved)}.")
     if files is None:
         fetcher.library.warn(f"{name} has no new edits. Edit its files in an agent's folder, and run this again.")
         return _change(state, fetcher, name, {}, options)
 
     requirement = state.requirement_for(name)  # A dependency gains a line of its own, to name its patch.
     unpatched = skill.fetched.unpatched or skill.fetched
-    data = edits.as_patch(files_of(unpatched), files)
+    original = files_of(unpatched)
+    data = edits.as_patch(original, files)
     if not data:
         return _change(state, fetcher, name, {name: requirement._replace(patch="")}, options)
     path = requirement.patch or patch_files.free_path(workspace, name, state.manifest.patch_paths)
@@ -46,7 +51,9 @@ def save(state: State, fetcher: Fetcher, name: str, options: Options) -> Changes
     patch = Patch(path, data)
     if fetcher.library.patched(unpatched, patch, allow_hidden_text=True).skill.name != skill.fetched.skill.name:
         raise name_change_error(name)
-    return _change(state, fetcher, name, {name: requirement._replace(patch=path)}, options, new_patches={name: patch})
+    requirements = {name: requirement._replace(patch=path)}
+    saved = _saved_files(original, files)
+    return _change(state, fetcher, name, requirements, options, new_patches={name: patch}, saved=saved)
 
 
 def drop(state: State, fetcher: Fetcher, name: str, options: Options) -> Changes:
@@ -58,6 +65,13 @@ def update(state: State, fetcher: Fetcher, name: str, options: Options) -> Chang
     """Updates a patched skill, and keeps the patch's lines where they clash with the author's."""
     requirements = {name: _patched_requirement(state, name)}
     return _change(state, fetcher, name, requirements, options, is_update=True)
+
+
+def _saved_files(old: Files, new: Files) -> list[SavedFile]:
+    saved = [SavedFile(path, "added") for path in new.keys() - old.keys()]
+    saved += [SavedFile(path, "deleted") for path in old.keys() - new.keys()]
+    saved += [SavedFile(path, "changed") for path in old.keys() & new.keys() if old[path] != new[path]]
+    return sorted(saved)
 
 
 def _patched_requirement(state: State, name: str) -> Requirement:
@@ -82,10 +96,14 @@ def _change(
     options: Options,
     *,
     new_patches: Mapping[str, Patch] = {},
+    saved: Sequence[SavedFile] = (),
     is_update: bool = False,
 ) -> Changes:
     """Puts `requirements` in skills.toml, and installs. An error in the skill `name` ends the command."""
     manifest = state.manifest.changed(requirements)
-    install = partial(apply, state, fetcher, manifest, options=options, about=requirements)
+
+    def install(resolution: Resolution) -> Changes:
+        return replace(apply(state, fetcher, manifest, resolution, options=options, about=requirements), saved=saved)
+
     goal = Goal(manifest.skills, update=[name] if is_update else (), new_patches=new_patches, patches_win=is_update)
     return as_far_as_possible(state, fetcher, goal, install, essential=[name])

@@ -58,6 +58,17 @@ class Backup(NamedTuple):
         return {"path": self.path, "backup": self.backup}
 
 
+class SavedFile(NamedTuple):
+    """A file that a patch holds, by its path in the skill."""
+
+    path: str
+    action: str
+    """added, changed or deleted"""
+
+    def to_json(self) -> dict[str, Any]:
+        return {"path": self.path, "action": self.action}
+
+
 class Remedy(NamedTuple):
     """The arguments of an `add` that brings something which is missing."""
 
@@ -87,9 +98,11 @@ class Changes:
     """How many skills are enabled afterwards."""
     remedies: Sequence[Remedy] = ()
     """After an `add`, the further ones that would bring what its skills use from outside their folders."""
+    saved: Sequence[SavedFile] = ()
+    """After a `patch` that saves edits, every file in the patch."""
 
     def to_json(self) -> dict[str, Any]:
-        return {
+        fields = {
             "project": self.project,
             "dry_run": self.dry_run,
             "skills": self.skills,
@@ -98,6 +111,7 @@ class Changes:
             "backups": self.backups,
             "count": self.count,
         }
+        return fields | {"saved": self.saved} if self.saved else fields
 
 
 def changed_skills(state: State, manifest: ProjectManifest, lock: Lock) -> list[SkillChange]:

@@ -5,6 +5,7 @@ import re
 import stat
 import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,8 +13,10 @@ from canarchy_skills.disk.files import hash_file, is_link, walk
 from canarchy_skills.formats.install_layout import Copy, content
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.digest import File, sha256
+from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.limits import MIB, Limits
 from canarchy_skills.model.paths import base, folders_of, is_os_junk
+from canarchy_skills.model.secret_files import is_secret_file
 from canarchy_skills.model.skill import ENTRY
 from canarchy_skills.project.install.generated import (
     IGNORE_FILE,
@@ -24,6 +27,7 @@ from canarchy_skills.project.install.generated import (
     outermost,
     run_by_agents,
 )
+from canarchy_skills.project.install.project_ignores import ignored_by_project, is_data
 
 Hashes = frozenset[tuple[str, str]]
 """Files, each as its path and its SHA-256. A path may come with several hashes."""
@@ -49,7 +53,10 @@ class FolderContents(NamedTuple):
     link_to: Path | None = None
     """Where the folder leads, if it is a link."""
     generated: Sequence[str] = ()
-    """The files and whole folders that using the skill has left. They are not among `files`."""
+    """The files and whole folders that using the skill has left, secrets included. They are not among `files`.
+
+    One that has the path of a wanted file stands in for it.
+    """
     no_longer_ignored: Sequence[str] = ()
     """The files that the installed version ignores, and the wanted one does not."""
     is_broken_link: bool = False
@@ -79,11 +86,13 @@ def read_folder(
     *,
     version: FolderVersion | None = None,
     earlier: Sequence[FolderVersion] = (),
+    belongs_at: Path | None = None,
 ) -> FolderContents | None:
     """Returns the files in a folder, or None if nothing is there.
 
     A file that differs from a `wanted` or `known` one only by Git's conversions gets that one's hash.
     `version` has the bytes of the wanted files, and `earlier` those of known ones, where they are at hand.
+    `belongs_at` is the place of a folder that has been set aside.
     """
     if not os.path.lexists(folder):
         return None
@@ -107,11 +116,17 @@ def read_folder(
             files[path] = file
     added = {path for path in entries.keys() - own.files if not is_os_junk(path)}
     added -= {path for path in added if _is_apple_double(path, entries[path])}
-    if not added:
+    changed = {path for path, file in files.items() if (path, file.sha256) not in expected}
+    if not added and not changed:
         return FolderContents(files)
 
     movable = {path for path in added if not own.collide_with(path)}
     generated = {path for path in movable if is_always_generated(path, own)}
+    if expected:  # Otherwise there is no telling the user's files from the skill's.
+        replaceable = {path for path in changed - own.folders if own.files.isdisjoint(folders_of([path]))}
+        generated.update(filter(is_secret_file, replaceable))
+        candidates = movable.union(filter(is_data, replaceable)) - generated
+        generated |= _kept_out_of_git(folder, belongs_at or folder, candidates, version)
     ignored_before = _ignored_by_installed_version(folder, movable - generated, files, expected)
     ignored_now = ignored_before
     running = set()
@@ -121,6 +136,7 @@ def read_folder(
     generated |= ignored_now - running
     no_longer_ignored = ignored_before - ignored_now - running
     files.update({path: _read_file(entries[path], has_modes) for path in added - generated - no_longer_ignored})
+    files = {path: file for path, file in files.items() if path not in generated}
     shared_folders = own.folders.union(folders_of(added - generated))
     outermost_generated = outermost(generated, shared_folders)
     return FolderContents(files, generated=outermost_generated, no_longer_ignored=sorted(no_longer_ignored))
@@ -148,6 +164,14 @@ def _is_apple_double(path: str, entry: os.DirEntry[str]) -> bool:
         return file.read(len(_APPLE_DOUBLE)) == _APPLE_DOUBLE
 
 
+def _kept_out_of_git(folder: Path, place: Path, paths: Collection[str], version: FolderVersion | None) -> set[str]:
+    """Returns the `paths` that the project ignores at `place`, and that no agent acts on by itself."""
+    by_project = set()
+    with suppress(SkillError):  # If the repository cannot be read, they count as edits, which loses nothing.
+        by_project = ignored_by_project(place, paths)
+    return by_project - _run_by_agents(folder, by_project, version) if version else by_project
+
+
 def _ignored_by_installed_version(
     folder: Path, added: Collection[str], files: Mapping[str, FileOnDisk], expected: Hashes
 ) -> set[str]:
@@ -164,6 +188,7 @@ def _ignore_files(version: FolderVersion) -> dict[str, bytes]:
 
 
 def _run_by_agents(folder: Path, added: Collection[str], version: FolderVersion) -> set[str]:
+    added = {path for path in added if not is_secret_file(path)}  # A hook may read one, and it is still the user's.
     if not added:
         return set()
     from canarchy_skills.gitconfig.work_tree import read_regular_file  # An idle sync seldom gets here.

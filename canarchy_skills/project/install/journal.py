@@ -4,13 +4,14 @@ Everything new is built in a stage on the same disk, then swapped in by renames.
 its file's name says how far they got, so neither going on nor going back needs room on the disk. It lives in the
 user's state folder, where a cloned project cannot plant one. Undoing leaves alone what the user has changed since.
 
+What was swapped out is deleted only if it is still as it was when the change was planned.
 What is carried from an old folder moves last, once the change is done, and before the stage is cleared away.
 """
 
 import errno
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,15 +19,18 @@ from typing import Any, NamedTuple
 from canarchy_skills.disk.files import (
     SCRATCH_PREFIX,
     StrPath,
+    is_link,
     may_empty,
     may_write_in,
     read_if_there,
     remove,
+    walk,
     write_atomically,
 )
 from canarchy_skills.disk.renames import rename, replace
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.paths import is_os_junk
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.project.install.installed import read_folder
 
@@ -37,11 +41,16 @@ _STAGING = "staging.json"
 _SWAPPING = "swapping.json"
 _DONE = "done.json"
 
+Snapshot = Mapping[str, tuple[int, int] | str]
+"""Each file's size and time of modification, and each link's target, by path."""
+
 
 class Swap(NamedTuple):
     """A folder to install, replace or remove."""
 
     path: Path
+    found: Snapshot
+    """What was there when the swap was planned, less what is carried."""
     build: Callable[[Path], None] | None
     """Fills the folder that takes the path's place. None removes it."""
     files: Mapping[str, str]
@@ -77,6 +86,21 @@ class _Move(NamedTuple):
         return values
 
 
+def snapshot(path: Path, carried: Collection[str]) -> Snapshot:
+    """Returns what a swap of `path` would destroy. Moving it, even to another disk, does not change the result."""
+    places = {"": os.fspath(path)}
+    if path.is_dir() and not is_link(path):
+        places = {name: entry.path for name, entry in walk(path, whole=carried.__contains__) if name not in carried}
+    found: dict[str, tuple[int, int] | str] = {}
+    for name, place in places.items():
+        if is_link(place):
+            found[name] = os.readlink(place)
+        elif os.path.isfile(place) and not is_os_junk(name):
+            status = os.stat(place)
+            found[name] = (status.st_size, status.st_mtime_ns)
+    return found
+
+
 def is_open(state_dir: Path) -> bool:
     """Whether a change is under way, or was cut short."""
     return _phase(state_dir) is not None
@@ -102,11 +126,13 @@ def apply(state_dir: Path, swaps: Sequence[Swap], rewrites: Sequence[Rewrite], w
         for rewrite, move in zip(rewrites, files, strict=True):
             _stage_file(rewrite, move)
         rename(state_dir / _STAGING, state_dir / _SWAPPING)
-        for move in folders:
+        for swap, move in zip(swaps, folders, strict=True):
             _swap_folder(move)
+            if snapshot(Path(move.old), swap.carried) != swap.found:
+                raise _changed_error(swap.path)
         for rewrite, move in zip(rewrites, files, strict=True):
             if read_if_there(rewrite.path) != rewrite.old:
-                raise SkillError(Code.CONFLICT, f"{rewrite.path} changed while this command ran.", "Run it again.")
+                raise _changed_error(rewrite.path)
             replace(move.new, move.path)
         rename(state_dir / _SWAPPING, state_dir / _DONE)
         recover(state_dir, warn)
@@ -131,6 +157,8 @@ def recover(state_dir: Path, warn: Warn) -> None:
         rename(state_dir / phase, state_dir / _DONE)
     for move in moves:
         _carry(move, state_dir / "uncarried", warn)
+        if phase == _SWAPPING and not isinstance(move.content, str) and os.path.lexists(move.old):
+            _set_aside(move.old, move.path, state_dir / "uncarried", warn)  # It could not go back, and may have edits.
     for stage in {state_dir / "tmp", *(Path(move.new).parent for move in moves)}:
         with suppress(OSError):  # Litter must not fail a change that is made, nor every later command.
             remove(stage)
@@ -138,6 +166,10 @@ def recover(state_dir: Path, warn: Warn) -> None:
         with suppress(OSError):
             os.rmdir(folder)
     (state_dir / _DONE).unlink()
+
+
+def _changed_error(path: Path) -> SkillError:
+    return SkillError(Code.CONFLICT, f"{path} changed while this command ran.", "Run it again.")
 
 
 def _phase(state_dir: Path) -> str | None:
@@ -265,10 +297,15 @@ def _carry(move: _Move, spare: Path, warn: Warn) -> None:
                 os.makedirs(os.path.dirname(destination), exist_ok=True)
                 _move_across_disks(source, destination)
         if os.path.lexists(source):
-            target = spare / os.urandom(6).hex() / Path(move.path).name / path
-            target.parent.mkdir(parents=True)
-            _move_across_disks(source, target)
-            warn(f"{destination} is taken or cannot be written, so what you had there is now at {target}.")
+            _set_aside(source, destination, spare, warn)
+
+
+def _set_aside(source: StrPath, destination: str, spare: Path, warn: Warn) -> None:
+    """Moves what cannot go to its `destination` under `spare`, and says so."""
+    target = spare / os.urandom(6).hex() / os.path.basename(destination)
+    target.parent.mkdir(parents=True)
+    _move_across_disks(source, target)
+    warn(f"{destination} is taken or cannot be written, so what you had there is now at {target}.")
 
 
 def _undo(move: _Move, *, may_be_swapped: bool) -> None:

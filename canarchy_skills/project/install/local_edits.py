@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection
 from pathlib import Path
 
 from canarchy_skills.formats.mending import HIDING_SUFFIX
@@ -13,22 +13,18 @@ from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.patch import FileContent, Files
 from canarchy_skills.model.paths import base, check_path
+from canarchy_skills.model.secret_files import is_secret_file
 from canarchy_skills.model.skill import ENTRY
-from canarchy_skills.project.install.generated import IGNORE_FILE, ignored
+from canarchy_skills.project.files import history
+from canarchy_skills.project.install.generated import IGNORE_FILE, ignored, is_package
 from canarchy_skills.project.install.installation import Installation
 from canarchy_skills.project.install.installed import NOT_A_FOLDER, FolderContents, hashes
+from canarchy_skills.project.install.project_ignores import ignored_by_project, is_data, left_out_of_commits
 from canarchy_skills.project.install.wanted import WantedFolder
 from canarchy_skills.project.workspace import Workspace
 
 Edits = dict[str, FileContent | None]
 """What each edited file is now. None is a deleted one."""
-
-_SECRETS = re.compile(r"\.env(rc|\.(?!example$|sample$|template$)[\w.-]+)?")
-
-
-def is_secret(path: str) -> bool:
-    """Whether `path` is a file such as `.env`, in which people keep their keys."""
-    return bool(_SECRETS.fullmatch(base(path)))
 
 
 def name_change_error(name: str) -> SkillError:
@@ -36,24 +32,40 @@ def name_change_error(name: str) -> SkillError:
     return SkillError(Code.CONFLICT, f"The name of {name} was edited, and it must match its folder's.", hint)
 
 
-def edited_folders(installation: Installation, name: str, limits: Limits) -> Iterator[tuple[Path, Edits]]:
-    """Yields each folder of a skill that the user has edited. What using the skill has left there is no edit."""
+def edited_folders(workspace: Workspace, installation: Installation, name: str, limits: Limits) -> dict[Path, Edits]:
+    """Returns the edits in each folder of a skill that has any. Secrets, and what using it has left, are no edits."""
+    by_folder = {}
     for step in installation.steps:
         wanted = installation.wanted.get(step.path)
         contents = installation.disk[step.path]
         if not wanted or wanted.entry.name != name or not contents or NOT_A_FOLDER in contents.files:
             continue
-        only_old = _outdated_files(installation, step.path).difference(step.edits)
         differences = _edits_in(step.path, wanted, contents, limits)
-        if edits := {path: file for path, file in differences.items() if path not in only_old}:
-            yield step.path, edits
+        missing = {path for path, file in differences.items() if file is None}
+        no_edits = _outdated_files(installation, step.path).difference(step.edits)
+        no_edits |= _never_checked_out(workspace, installation, step.path, missing)
+        by_folder[step.path] = {path: file for path, file in differences.items() if path not in no_edits}
+
+    all_edits = {path: file for edits in by_folder.values() for path, file in edits.items()}
+    shared = {
+        folder: _without_private_files(folder, installation.wanted[folder], edits, all_edits)
+        for folder, edits in by_folder.items()
+    }
+    return {folder: edits for folder, edits in shared.items() if edits}
+
+
+def unsaved_files(installation: Installation, name: str) -> list[str]:
+    """Returns what the user has in a skill's folders that no patch holds, installed packages aside."""
+    folders = [installation.disk[path] for path in _folders_of(installation, name)]
+    generated = {path for contents in folders if contents for path in contents.generated if not is_package(path)}
+    return sorted(generated | _exposed_secrets(installation, name))
 
 
 def edited_files(workspace: Workspace, installation: Installation, name: str, limits: Limits) -> Files | None:
     """Returns a skill's own files with the edits from all of its folders, or None if there are no edits."""
     edits: Edits = {}
     first_folders: dict[str, Path] = {}
-    for folder, found in edited_folders(installation, name, limits):
+    for folder, found in edited_folders(workspace, installation, name, limits).items():
         if behind := sorted(_outdated_files(installation, folder).intersection(found)):
             message = f"You edited {folder / behind[0]} in another version than the one that is locked now."
             hint = f"{workspace.command('sync', '--force')} backs it up and installs that version. Edit it again then."
@@ -63,17 +75,50 @@ def edited_files(workspace: Workspace, installation: Installation, name: str, li
             if edits.setdefault(path, file) != file:
                 message = f"{path} was edited in one way in {first}, and in another in {folder}."
                 raise SkillError(Code.CONFLICT, message, "Copy the one that you want over the other.", path=path)
-    if not edits:
+    secrets = _exposed_secrets(installation, name)
+    if not edits and not secrets:
         return None
-    wanted = installation.wanted[next(iter(first_folders.values()))]
+    wanted = installation.wanted[[*first_folders.values(), *_folders_of(installation, name)][0]]
     if ENTRY in edits and ENTRY in wanted.copy.written:
         entry = _as_in_source(wanted, edits.pop(ENTRY))
         edits[wanted.fetched.skill.manifest] = entry
     for path in edits.keys() & wanted.copy.written.keys():  # A hidden entry has its own name in the source.
         edits[path.removesuffix(HIDING_SUFFIX)] = edits.pop(path)
-    before = files_of(wanted.fetched)
-    files = {path: file for path, file in {**before, **edits}.items() if file is not None}
-    return _without_private_files(files, added=files.keys() - before.keys())
+    files = {path: file for path, file in {**files_of(wanted.fetched), **edits}.items() if file is not None}
+    return _ignoring(secrets, files)
+
+
+def _folders_of(installation: Installation, name: str) -> list[Path]:
+    return [path for path, wanted in installation.wanted.items() if wanted.entry.name == name]
+
+
+def _exposed_secrets(installation: Installation, name: str) -> set[str]:
+    """Returns the secret files that the user has added to a skill, and that no rule keeps out of Git yet."""
+    folders = _folders_of(installation, name)
+    return {path for step in installation.steps if step.path in folders for path in step.edits if is_secret_file(path)}
+
+
+def _ignoring(secrets: Collection[str], files: Files) -> Files:
+    """Returns the files with a `.gitignore` that names `secrets`, which then stay in place through every change."""
+    rules = {path: file.data for path, file in files.items() if base(path) == IGNORE_FILE}
+    names = {base(path) for path in set(secrets) - ignored(secrets, rules)}
+    if not names:
+        return files
+    lines = rules.get(IGNORE_FILE, b"").splitlines()
+    lines += [re.sub(r"[][*?!# ]", r"\\\g<0>", name).encode() for name in sorted(names)]
+    return {**files, IGNORE_FILE: FileContent(b"\n".join(lines) + b"\n")}
+
+
+def _never_checked_out(
+    workspace: Workspace, installation: Installation, folder: Path, missing: Collection[str]
+) -> set[str]:
+    """Returns the `missing` files whose absence may be Git's doing, and so is no deletion by the user."""
+    if not missing:
+        return set()
+    uncommitted = set(missing).difference(path for path, _ in history.committed_files(workspace, folder))
+    # The rule that left a file out may have been a teammate's own, so only a receipt shows that it was ever here.
+    installed_here = {path for path, _ in installation.owned[folder].files} if folder in installation.owned else set()
+    return (uncommitted - installed_here) | left_out_of_commits(folder, uncommitted)
 
 
 def _outdated_files(installation: Installation, folder: Path) -> set[str]:
@@ -89,10 +134,12 @@ def _outdated_files(installation: Installation, folder: Path) -> set[str]:
 
 def _edits_in(folder: Path, wanted: WantedFolder, contents: FolderContents, limits: Limits) -> Edits:
     installed = {file.path: file for file in wanted.copy.files}
-    edits: Edits = dict.fromkeys(installed.keys() - contents.files.keys())
+    edits: Edits = dict.fromkeys(installed.keys() - contents.files.keys() - set(contents.generated))
     total_bytes = 0
     for path, on_disk in contents.files.items():
         check_path(path, limits)
+        if is_secret_file(path):
+            continue
         if not on_disk.sha256:
             message = f"{folder / path} is a link, or something else that a patch cannot hold."
             raise SkillError(Code.UNSAFE, message, "Put the file itself there.", path=str(folder / path))
@@ -136,16 +183,21 @@ def _as_in_source(wanted: WantedFolder, entry: FileContent | None) -> FileConten
     return entry._replace(data=_with_line_ends_of(source, unmended))
 
 
-def _without_private_files(files: Files, added: set[str]) -> Files:
-    """Leaves out the added files that the skill's `.gitignore` names, and has it name those that hold secrets.
+def _without_private_files(folder: Path, wanted: WantedFolder, edits: Edits, all_edits: Edits) -> Edits:
+    """Leaves out the added files that the skill's `.gitignore` names once `all_edits` are made.
 
-    They then count as generated, so they stay in their folder through this change and every update.
+    Raises for a file that the project ignores, which is an edit only if an agent acts on it.
     """
-    private = ignored(added, {path: file.data for path, file in files.items() if base(path) == IGNORE_FILE})
-    secrets = {path for path in added - private if is_secret(path)}
-    kept = {path: file for path, file in files.items() if path not in private and path not in secrets}
-    if secrets:
-        lines = kept.get(IGNORE_FILE, FileContent()).data.splitlines()
-        lines += sorted({base(path).encode() for path in secrets})
-        kept[IGNORE_FILE] = FileContent(b"\n".join(lines) + b"\n")
+    own = {file.path for file in wanted.copy.files}
+    rules = {path: wanted.version.read(path) for path in own if base(path) == IGNORE_FILE}
+    rules |= {path: file.data if file else b"" for path, file in all_edits.items() if base(path) == IGNORE_FILE}
+    private = ignored(edits.keys() - own, rules)
+    kept = {path: file for path, file in edits.items() if path not in private}
+    written = [path for path, file in kept.items() if file and (path not in own or is_data(path))]
+    if withheld := sorted(ignored_by_project(folder, written)):
+        file = folder / withheld[0]
+        message = f"The project ignores {file}, so it may hold secrets, and is neither shown nor saved."
+        raise SkillError(
+            Code.CONFLICT, message, "Undo that edit or, to share it, have Git track the file.", path=str(file)
+        )
     return kept

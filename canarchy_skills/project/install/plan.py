@@ -58,7 +58,8 @@ def differences(files: Sequence[File], contents: FolderContents | None) -> list[
     for file in files:
         on_disk = contents.files.get(file.path)
         if on_disk is None:
-            phrases.append(f"{file.path} is missing")
+            if file.path not in contents.generated:
+                phrases.append(f"{file.path} is missing")
         elif on_disk.sha256 != file.sha256:
             phrases.append(f"{file.path} differs")
         elif on_disk.executable not in (None, file.executable):

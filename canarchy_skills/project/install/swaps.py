@@ -8,13 +8,14 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Collection, Sequence
+from functools import partial
 from pathlib import Path
 
 from canarchy_skills.disk.files import may_write_in, walk
 from canarchy_skills.project.install import checkout_record
 from canarchy_skills.project.install.installation import Installation
 from canarchy_skills.project.install.installed import hashes, read_folder
-from canarchy_skills.project.install.journal import Swap
+from canarchy_skills.project.install.journal import Swap, snapshot
 from canarchy_skills.project.install.plan import Step
 from canarchy_skills.project.workspace import Workspace, is_real_path
 
@@ -34,22 +35,26 @@ def swaps_for(
     def next_backup(path: Path) -> Path:
         return backups / str(len(swaps) + 1) / path.name  # Numbered, as each agent has a folder of the same name.
 
-    for step in installation.steps:
-        carried = _destinations(workspace, installation, step.path, not_installing, disabled_dir)
-        backup = next_backup(step.path) if _needs_backup(installation, step, carried) else None
-        if wanted := installation.wanted.get(step.path):
-            swaps.append(Swap(step.path, wanted.build, wanted.receipt.files, backup, carried))
-        else:
-            swaps.append(Swap(step.path, None, {}, backup, carried))
-
     if disabled_dir and disabled_dir.is_dir():
         waiting = {folder.entry.name for path, folder in installation.wanted.items() if path in installation.left_alone}
         for kept in sorted(disabled_dir.glob("*")):
             if kept.name not in not_installing and kept.name not in waiting:
                 swaps.append(_restoring_swap(workspace, installation, kept, next_backup(kept)))
+    restored = {destination for swap in swaps for destination in swap.carried.values()}
+
+    for step in installation.steps:
+        carried = _destinations(workspace, installation, step.path, not_installing, disabled_dir)
+        backup = next_backup(step.path) if _needs_backup(installation, step, carried) else None
+        found = snapshot(step.path, carried)
+        if wanted := installation.wanted.get(step.path):
+            returning = [path.relative_to(step.path).as_posix() for path in restored if step.path in path.parents]
+            build = partial(wanted.build, without={*carried, *returning})
+            swaps.append(Swap(step.path, found, build, wanted.receipt.files, backup, carried))
+        else:
+            swaps.append(Swap(step.path, found, None, {}, backup, carried))
 
     for file in dropped_patches:
-        swaps.append(Swap(file, None, {}, next_backup(file), {}))
+        swaps.append(Swap(file, snapshot(file, ()), None, {}, next_backup(file), {}))
     return swaps
 
 
@@ -93,11 +98,11 @@ def _restoring_swap(workspace: Workspace, installation: Installation, kept: Path
         relative = _relative(workspace, path)
         if wanted.entry.name != kept.name or not is_real_path(kept / relative):
             continue
-        if contents := read_folder(kept / relative, hashes(wanted.copy.files), version=wanted.version):
+        if contents := read_folder(kept / relative, hashes(wanted.copy.files), version=wanted.version, belongs_at=path):
             free = [name for name in contents.generated if _is_free(path / name)]
             carried.update({f"{relative}/{name}": path / name for name in free})
     has_more = not carried or any(path not in carried for path, _ in walk(kept, whole=carried.__contains__))
-    return Swap(kept, None, {}, backup if has_more else None, carried)
+    return Swap(kept, snapshot(kept, carried), None, {}, backup if has_more else None, carried)
 
 
 def _disabled_dir(workspace: Workspace) -> Path | None:

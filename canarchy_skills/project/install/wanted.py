@@ -34,9 +34,10 @@ class WantedFolder(NamedTuple):
     def version(self) -> FolderVersion:
         return FolderVersion(self.fetched, self.copy)
 
-    def build(self, folder: Path) -> None:
+    def build(self, folder: Path, without: Collection[str]) -> None:
         for file in self.copy.files:
-            write_into(folder, file.path, self.version.read(file.path), file.executable)
+            if file.path not in without:
+                write_into(folder, file.path, self.version.read(file.path), file.executable)
 
 
 class SourceFolders:

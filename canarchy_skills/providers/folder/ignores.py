@@ -35,10 +35,15 @@ class Ignores:
 
     `is_folder_ignored` says that Git lists nothing there because a rule excludes the folder itself. Whoever names
     such a folder means to read it, so its files are then judged one by one.
+
+    Outside a repository, rules count from `root`, a folder above it, or else from the folder itself.
+    Without `inner_rules`, only the rules from outside the folder apply.
     """
 
-    def __init__(self, folder: Path, limits: Limits) -> None:
+    def __init__(self, folder: Path, limits: Limits, *, root: Path | None = None, inner_rules: bool = True) -> None:
         self._folder = str(folder)
+        self._root = root or folder
+        self._has_inner_rules = inner_rules
         self._limits = limits
         scope = self._named_scope(folder)
         checkout = scope.checkout
@@ -61,11 +66,10 @@ class Ignores:
     def _named_scope(self, folder: Path) -> _Scope:
         """What `folder` inherits from its repository and the folders above it."""
         work_tree = find_work_tree(folder)
-        if work_tree is None:
-            return _Scope(None, [])
-        scope = self._root_scope(work_tree)
-        above = str(work_tree.root)
-        for name in folder.relative_to(work_tree.root).parts:
+        scope = self._root_scope(work_tree) if work_tree else _Scope(None, [])
+        root = work_tree.root if work_tree else self._root
+        above = str(root)
+        for name in folder.relative_to(root).parts:
             scope = self._with_gitignore(scope, above)
             above = os.path.join(above, name)
             scope = scope._replace(is_ignored=self._is_ignored(scope, above, is_folder=True))
@@ -94,6 +98,8 @@ class Ignores:
 
     def _with_gitignore(self, scope: _Scope, folder: str) -> _Scope:
         """`scope`, with the rules of the `.gitignore` in `folder` before its own."""
+        if not self._has_inner_rules and Path(folder).is_relative_to(self._folder):
+            return scope
         checkout = scope.checkout
         file = Path(folder, ".gitignore")
         text = b"" if file.is_symlink() else self._read(file)  # Git follows no link here either.
@@ -109,10 +115,10 @@ class Ignores:
         return scope.is_ignored or is_excluded(scope.rules, self._rule_path(scope.checkout, path), is_folder)
 
     def _rule_path(self, checkout: Checkout | None, path: str) -> bytes:
-        """A path as rules see it. Outside a repository, it counts from the folder that was named."""
+        """A path as rules see it. Outside a repository, it counts from the root that was given."""
         if checkout:
             return checkout.git_path(path)
-        return os.fsencode(path.removeprefix(self._folder).replace(os.sep, "/").lstrip("/"))
+        return os.fsencode(path.removeprefix(str(self._root)).replace(os.sep, "/").lstrip("/"))
 
     def _read(self, file: Path) -> bytes:
         text = read_regular_file(file, self._limits.entry_bytes + 1)
