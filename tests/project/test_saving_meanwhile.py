@@ -54,7 +54,7 @@ def test_a_file_that_is_saved_after_its_backup_was_made_is_kept(user, save_befor
 
 
 def test_a_file_that_is_carried_may_change_meanwhile(user, save_before_moving):
-    user.write({f"{PDF}/.env": "Earlier.\n"})
+    user.write({".gitignore": ".env\n", f"{PDF}/.env": "Earlier.\n"})
     save_before_moving(PDF, {f"{PDF}/.env": "Much later.\n"})
     user.update()
     assert user.read(f"{PDF}/.env") == "Much later.\n"
