@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Hashable, Iterator
 
 from canarchy_skills.authoring.located import Located, located
-from canarchy_skills.formats import contents, hidden_text
+from canarchy_skills.formats import bundle, contents, hidden_text
 from canarchy_skills.formats.base import Problem
 from canarchy_skills.formats.markdown import links_out, links_to_nothing
 from canarchy_skills.library.tree import Selection, Tree
@@ -121,6 +121,9 @@ def _text(tree: Tree, entry: Entry) -> str:
 def _in_content(tree: Tree, skill: Skill, path: str, data: bytes) -> Iterator[Problem]:
     file = File.of(path, data)
     yield from contents.problems(skill, file, data, tree.limits)
+    yield from contents.lfs_problems(data)
+    if skill.is_agent_skill and path.lower() == bundle.MANIFEST:
+        yield from bundle.syntax_errors(data, tree.limits)
     hidden = hidden_text.first_occurrence(skill, file, data)
     if hidden:
         yield hidden_text_problem(hidden.line, is_refused=hidden.is_refused)

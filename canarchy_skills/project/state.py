@@ -45,7 +45,8 @@ class State:
         if merging is not None and raw and lockfile.has_conflict(raw):
             lock, merged_entries = lock_merge.merged(workspace, manifest, raw, merging)
             return cls(workspace, manifest, lock, raw, merged_entries)
-        return cls(workspace, manifest, lockfile.parse(workspace, raw), raw)
+        lock = lockfile.with_current_names(lockfile.parse(workspace, raw), manifest.skills)
+        return cls(workspace, manifest, lock, raw)
 
     @cached_property
     def records(self) -> InstallRecords:

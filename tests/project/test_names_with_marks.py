@@ -85,10 +85,11 @@ def test_a_commit_with_a_mangled_name_still_fetches(repo, library):
     ("files", "path", "mangled_in", "installed"),
     [
         (skill(WORK), f"skills/{WORK}", ["skills.toml", "skills.lock"], [MANGLED]),
+        (skill(WORK), f"skills/{WORK}", ["skills.lock"], [WORK]),
         (skill(WORK) | skill("app", needs=[WORK]), "skills/app", ["skills.lock"], ["app", MANGLED]),
         ({"kit/bundle.json": '{"name": "kit"}'} | skill(WORK, under="kit/skills"), "kit", ["skills.lock"], [WORK]),
     ],
-    ids=["added", "dependency", "member"],
+    ids=["added", "written by hand", "dependency", "member"],
 )
 def test_a_lock_with_a_mangled_name_keeps_its_pins(user, new_user, repo, files, path, mangled_in, installed):
     commit = repo.commit(files)

@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from canarchy_skills.disk.toml import TomlFile
 from canarchy_skills.formats.install_layout import shared_folder
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.paths import slug
+from canarchy_skills.model.paths import legacy_slug, slug
 from canarchy_skills.model.plugin_path import PLUGIN
 from canarchy_skills.model.reference import format_reference
 from canarchy_skills.model.revision import exact_text
@@ -128,6 +128,20 @@ def parse(workspace: Workspace, raw: bytes | None) -> Lock:
             raise file.invalid(f"{entry.name} is locked twice", number, "name")
         lock[entry.name] = entry
     return lock
+
+
+def with_current_names(lock: Lock, required: Collection[str]) -> Lock:
+    """Returns the lock with each entry that has the legacy slug of a required name under that name."""
+    unlocked = [name for name in required if name not in lock]
+    names = {legacy_slug(name): name for name in unlocked if legacy_slug(name) not in required}
+    if lock.keys().isdisjoint(names):
+        return lock
+    renamed = {}
+    for entry in lock.values():
+        name = names.get(entry.name, entry.name)
+        dependencies = sorted(names.get(dependency, dependency) for dependency in entry.dependencies)
+        renamed[name] = entry._replace(name=name, dependencies=tuple(dependencies))
+    return renamed
 
 
 def render(entries: Iterable[LockEntry]) -> bytes:
