@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from canarchy_skills.formats.base import Parsed, Problem
+from canarchy_skills.formats.contents import lfs_problems
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.text.decoding import decode, with_lines
@@ -85,6 +86,8 @@ def json_with(keys: tuple[str, ...], data: bytes, limits: Limits) -> Parsed | No
 
 def text_of(data: bytes) -> str:
     """Returns the text of a UTF-8 file, or raises `Unreadable`."""
+    for problem in lfs_problems(data):
+        raise Unreadable(problem.message, problem.hint)
     message = "the file is not UTF-8."
     hint = "Save it with the UTF-8 encoding."
     if b"\0" in data[:4]:  # UTF-16 with no byte order mark would decode.

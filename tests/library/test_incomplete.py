@@ -86,6 +86,11 @@ def test_a_projects_own_skill_with_a_pointer_is_not_installed_and_can_be_removed
     home.ok("remove", "pdf")
 
 
+def test_a_skill_md_that_is_a_pointer_is_called_one(home):
+    write_files(home.cwd / "pdf", {"SKILL.md": POINTER})
+    assert "Git LFS pointer" in home.fails(INVALID, "fetch", "./pdf").error["message"]
+
+
 def test_a_text_that_quotes_a_pointer_is_no_pointer(home):
     write_files(home.cwd / "pdf", WITH_POINTER | {"assets/form.pdf": f"A pointer:\n{POINTER}"})
     home.ok("fetch", "./pdf")

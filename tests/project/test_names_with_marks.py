@@ -1,11 +1,13 @@
 """Combining marks, such as the vowel signs of Indic scripts, are part of a name."""
 
 import json
+import re
 import unicodedata
 
 import pytest
 
 from canarchy_skills import Code
+from canarchy_skills.formats import bundle
 from tests.project.user import AGENTS, skill
 from tests.support import read_files, refused, skill_md, write_files
 
@@ -74,6 +76,16 @@ def test_a_bundle_keeps_both_members(user, repo):
     repo.commit({"kit/bundle.json": '{"name": "kit"}'} | members)
     user.add([f"{repo.url}#kit"])
     assert user.installed() == [WORK, OTHER]
+
+
+def test_a_cache_with_mangled_members_gives_the_real_ones_offline(repo, library, offline, monkeypatch):
+    members = skill(WORK, under="kit/skills") | skill(OTHER, under="kit/skills")
+    commit = repo.commit({"kit/bundle.json": '{"name": "kit"}'} | members)
+    pin = f"{repo.url}#kit@{commit}"
+    with monkeypatch.context() as patch:
+        patch.setattr(bundle, "slug", lambda name: re.sub(r"\W", "-", name))
+        assert list(library.fetch(pin).skill.members) == [MANGLED]
+    assert list(offline().fetch(pin).skill.members) == [WORK, OTHER]
 
 
 def test_a_commit_with_a_mangled_name_still_fetches(repo, library):
