@@ -35,7 +35,7 @@ def changes_project(function: Callable[..., Changes]) -> Callable[..., Outcome]:
     """Adds the options of a change to a command, hands them to it as `Options`, and reports its `Changes`."""
 
     @in_project
-    @click.option("-y", "--yes", is_flag=True, help="Agree to dependencies, hooks, servers and outside local sources.")
+    @click.option("-y", "--yes", is_flag=True, help="Agree to dependencies, hooks, servers, outside paths and logins.")
     @click.option("--force", is_flag=True, help="Move your own files that are in the way to a backup.")
     @click.option("-n", "--dry-run", is_flag=True, help="Say what would change, and change nothing.")
     @wraps(function)

@@ -1,9 +1,11 @@
 """An address with a password may be pasted in any place, and is never printed or saved."""
 
 import click
+import pytest
 
 from canarchy_skills.cli.app import skills
 from tests.policy.test_every_command import command_names
+from tests.support import write_files
 
 SECRET = "hunter2"
 
@@ -36,3 +38,27 @@ def test_no_argument_or_option_repeats_a_password(home, refusing_url):
     for path in home.path.parent.rglob("*"):
         assert SECRET not in path.name
         assert not path.is_file() or SECRET.encode() not in path.read_bytes(), path
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("skills.toml", '[skills]\npdf = "{}#pdf"'),
+        ("skills.toml", "[skills]\npdf = {}"),
+        ("skills.toml", '[skills]\n"{}" = "starter:skill-author"'),
+        ("skills.toml", 'agents = ["{}"]'),
+        ("skills.toml", '[skills]\nown = {{ ref = "starter:skill-author", patch = "{}" }}'),
+        ("~/.config/canarchy-skills/config.toml", '[providers.team]\nsource = "{}"'),
+        ("~/.config/canarchy-skills/config.toml", 'default_provider = "{}"'),
+        ("~/.config/canarchy-skills/config.toml", '[policy]\nallow = ["{}"]'),
+        ("~/.gitconfig", '[url "{}"]\ninsteadOf = https://github.com/'),
+        ("~/.gitconfig", "[http]\nproxy = {}"),
+    ],
+)
+def test_no_command_repeats_a_password_from_a_file(home, refusing_url, file, text):
+    address = f"{refusing_url.replace('://', f'://me:{SECRET}@')}/team/skills.git"
+    folder = home.path if file.startswith("~/") else home.cwd
+    write_files(folder, {file.removeprefix("~/"): text.format(address) + "\n"})
+    for command in ("sync", "list", "outdated", "search", "provider list", "cache refresh", "fetch pdf", "fetch o/r"):
+        result = home.run(*command.split(), "--json")
+        assert SECRET not in result.stdout + result.stderr, command

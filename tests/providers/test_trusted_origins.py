@@ -201,6 +201,22 @@ async def test_no_command_or_tool_sends_a_secret_to_a_host_that_others_named(
     assert saw_secret(host)  # The header is live, and goes where the user chose.
 
 
+@pytest.mark.parametrize("way", ["catalog", "plugin"])
+def test_a_later_command_trusts_an_entrys_host_no_more_than_add_did(home, host, repo, watcher, watched, way):
+    plant_credentials(home)
+    host.files["/catalog.json"] = catalog(watched.url, "listed").encode()
+    entry = {"name": "plugged", "source": {"source": "git-subdir", "url": watched.url, "path": "plugged"}}
+    repo.commit({MARKETPLACE: marketplace(entry)})
+    added = [f"{host.url}/catalog.json#listed"] if way == "catalog" else [repo.url, "--plugin", "plugged"]
+    home.ok("add", *added, "--agent", "claude")
+    for command in ("outdated", "audit", "cache export e.zip --locked", "sync"):
+        home.ok(*command.split())
+        empty_cache(home)
+        home.ok(*command.split())
+        assert not saw_secret(watcher), command
+        home.ok("sync")
+
+
 @pytest.fixture(params=["header", "askpass"])
 def private(request, home, watcher, watched):
     """The reference of a skill whose host wants the user's unscoped credentials."""
@@ -251,6 +267,16 @@ def test_a_terminal_is_asked(home, watcher, clone, answer):
     assert (status, saw_secret(watcher)) == ((0, True) if answer == "y" else (3, False))
 
 
+def test_consent_to_one_origin_is_none_to_another(home, new_host, watcher, private):
+    other = new_host()
+    demand_login(other)
+    skills = f'[skills]\ncloned = "{private}"\nlisted = "{other.url}/team/skills.git#listed"\n'
+    write_files(home.cwd, {"skills.toml": skills})
+    dialogue = [("never named it", "y\r"), ("http://", "n\r")]
+    assert run_on_terminal(["sync"], dialogue, env=home.env, cwd=home.cwd) == 3
+    assert sorted([saw_secret(watcher), saw_secret(other)]) == [False, True]
+
+
 def test_bump_asks_too(home, watched, private):
     write_files(home.cwd, {"pins.sh": f"skills fetch {private}@{watched.git('rev-parse', 'HEAD').strip()} # main\n"})
     home.fails(REFUSED, "bump", "pins.sh")
@@ -263,6 +289,15 @@ def test_the_projects_own_remote_is_trusted(home, host, watcher, clone):
     home.fails(REFUSED, "sync")
     git(home.cwd, "remote", "set-url", "origin", f"{watcher.url}/team/project.git")
     home.ok("sync")
+
+
+def test_trust_is_a_file_that_the_user_may_delete(home, watcher, clone):
+    record = f".local/state/canarchy-skills/trusted-origins/v1/http%3A%2F%2F127.0.0.1%3A{watcher.url.split(':')[2]}"
+    write_files(home.path, {record: ""})
+    home.ok("sync")
+    (home.path / record).unlink()
+    empty_cache(home)
+    home.fails(REFUSED, "outdated")
 
 
 def test_a_provider_in_the_config_is_trusted(home, watcher, clone):

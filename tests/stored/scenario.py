@@ -147,6 +147,8 @@ class Scenario:
         for folder in self.stored:
             for path in sorted((self.root / folder).rglob("*")):
                 name = self._to_placeholders(path.relative_to(self.root).as_posix())
+                if "/trusted-origins/" in name:  # Only what is typed leaves these, and no project needs them.
+                    continue
                 if path.is_file():
                     mark = "*" if path.stat().st_mode & 0o100 else ""
                     text = self._to_placeholders(_without_checksum(path.read_bytes().decode()))

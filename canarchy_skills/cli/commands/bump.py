@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 @click.option("--rev", metavar="REV", help="Follow this branch, tag or range, whatever the comments say.")
 @click.option("--check", is_flag=True, help="Change nothing, and fail if a pin would move.")
 @click.option("--diff", is_flag=True, help="Change nothing, and show how the skills' files differ.")
-@click.option("-y", "--yes", is_flag=True, help="Agree to hooks, servers, outside local sources and logins.")
+@click.option("-y", "--yes", is_flag=True, help="Agree to hooks, servers, outside paths and logins.")
 @allow_hidden_text
 def main(
     run: Invocation, files: Sequence[str], rev: str | None, check: bool, diff: bool, yes: bool, allow_hidden_text: bool
