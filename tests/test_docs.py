@@ -62,9 +62,9 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_architecture_names_only_modules_that_exist():
-    package = ROOT / "canarchy_skills"
+    modules = [*(ROOT / "canarchy_skills").rglob("*.py"), *(ROOT / "tests").rglob("*.py")]
     named = set(re.findall(r"`([\w/]+\.py)`", PAGES["docs/architecture.md"]))
-    assert [name for name in named if not any(package.rglob(name))] == []
+    assert [name for name in named if not any(module.match(name) for module in modules)] == []
 
 
 def test_the_code_names_only_pages_that_exist():

@@ -29,7 +29,7 @@ def test_a_held_back_update_names_its_skill_once_and_gives_one_way_to_agree(home
     home.ok("add", market.url, "--plugin", "review")
     market.commit(plugin_files("review", "plugins/review", hooks=HOOKS))
     error = home.fails("SKILL_CONFIRMATION_REQUIRED", "update").error
-    assert error["message"].startswith("review has ")
+    assert error["message"].startswith("review would change, and has ")
     assert error["hint"].count("--yes") == 1
     for arguments in offered_commands(error["hint"]):
         home.ok(*arguments)
