@@ -9,6 +9,7 @@ from canarchy_skills.formats.findings import Finding
 from canarchy_skills.library import Library
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.source import Source
+from canarchy_skills.references.pin import SourceRevision
 
 
 class CommitCheck:
@@ -37,12 +38,8 @@ class CommitCheck:
         return self._library.is_reachable(source, commit)
 
 
-def _commits(fetched: Fetched) -> list[tuple[Source, str]]:
+def _commits(fetched: Fetched) -> list[SourceRevision]:
     """Returns the commit of a remote entry's files, and the one that the skill is pinned at. An archive has none."""
-    commits = []
-    origin = fetched.skill.origin
-    if origin and origin.commit:
-        commits.append((origin.source, origin.commit))
-    if fetched.source.kind == "git":
-        commits.append((fetched.source, fetched.revision))
-    return commits
+    pin = fetched.parsed_pin
+    revisions = dict.fromkeys([pin.end, SourceRevision(pin.source, pin.revision)])
+    return [each for each in revisions if each.source.kind == "git"]

@@ -15,7 +15,6 @@ from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.releases import release_at
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import slug
-from canarchy_skills.model.plugin_path import unpinned
 from canarchy_skills.model.reference import Reference, at_revision, format_reference, parse
 from canarchy_skills.model.revision import DIGEST_PREFIX, Revision
 from canarchy_skills.model.source import Source
@@ -23,6 +22,7 @@ from canarchy_skills.model.text.wording import command_hint
 from canarchy_skills.project.approvals import SourceApprovals
 from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.resolve import moves
+from canarchy_skills.references.pin import Pin
 
 # A pin that fails in one of these ways is left as it is: the next try may show that its skill has not changed.
 _TRANSIENT = (Code.FETCH_FAILED, Code.AUTH_FAILED, Code.CACHE_MISS, Code.IO_FAILED)
@@ -52,7 +52,7 @@ class Move(NamedTuple):
         """What goes after the `@`."""
         if self.ref.rev and self.ref.rev.kind == "digest":
             return DIGEST_PREFIX + self.new.sha256
-        return self.new.via.commit if self.new.via else self.new.revision
+        return self.new.parsed_pin.start.revision
 
     @property
     def old_digest(self) -> str | None:
@@ -118,8 +118,9 @@ class Upstream:
             if old.code in _TRANSIENT:
                 raise old
             self._require_approval(ref.source)
-        path = old.skill.subpath if isinstance(old, Fetched) and not old.via else ref.skill
-        path = unpinned(path) if path else None
+        path = Pin(ref.source, ref.skill, str(ref.rev)).path if ref.skill else None
+        if isinstance(old, Fetched):
+            path = old.parsed_pin.start.path
         rev = None
         if ref.source.kind == "git":
             with self._library.session() as operation:
@@ -208,7 +209,8 @@ def as_entry(fetched: Fetched) -> LockEntry:
 
 def _is_another_commit(old: Fetched, latest: Fetched) -> bool:
     """Whether the two are at different commits of one repository, which their pins name directly."""
-    return old.source.kind == "git" and not old.via and old.source == latest.source and old.revision != latest.revision
+    is_same_repository = old.source.kind == "git" and old.source.identity == latest.source.identity
+    return is_same_repository and not old.parsed_pin.via and old.revision != latest.revision
 
 
 def _other_branch_error(latest: Fetched) -> SkillError:
@@ -223,5 +225,5 @@ def _offline_error(latest: Fetched) -> SkillError:
 
 
 def _is_later_version(old: Fetched, latest: Fetched) -> bool:
-    is_in_place = unpinned(old.skill.subpath) == unpinned(latest.skill.subpath)
+    is_in_place = old.parsed_pin.path == latest.parsed_pin.path
     return is_in_place and moves.is_later_version(as_entry(old), latest, lambda entry: old)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 from canarchy_skills.model.digest import File, digest
-from canarchy_skills.model.reference import format_reference
 from canarchy_skills.model.skill import Skill
+from canarchy_skills.references.pin import Pin, format_pin
 
 HIDDEN_TEXT_RULES = 3
 """Raise this whenever `hidden_text.refused_line` finds more, so that cached skills are searched again."""
@@ -27,7 +27,12 @@ class PinRecord(NamedTuple):
 
     @property
     def pin(self) -> str:
-        return format_reference(self.source_ref, self.skill.subpath, self.revision)
+        return format_pin(self.source_ref, self.skill.subpath, self.revision)
+
+    @property
+    def parsed_pin(self) -> Pin:
+        """Its pin. One record serves every route to the skill, so this has no superproject."""
+        return Pin.of(Pin.parse(self.pin).source, self.skill, self.revision)
 
     @property
     def sha256(self) -> str:

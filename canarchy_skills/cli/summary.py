@@ -16,4 +16,4 @@ def print_summary(terminal: Terminal, fetched: Fetched, details: Sequence[tuple[
     cached = " (cached)" if fetched.is_cached else ""
     terminal.line(Styled(fetched.name, "bold"), f" {fetched.version}", Styled(cached, "dim"))
     location = [("pin", fetched.pin), ("sha256", fetched.sha256), ("path", fetched.path), ("copy", fetched.copied_to)]
-    terminal.fields([*details, ("from", str(fetched.skill.origin or "")), *location])
+    terminal.fields([*details, ("from", str(fetched.origin or "")), *location])

@@ -22,6 +22,7 @@ from canarchy_skills.model.source import Source
 from canarchy_skills.model.text.secrets import redact
 from canarchy_skills.net.trust import TrustedOrigins
 from canarchy_skills.policy import Policy
+from canarchy_skills.references.pin import Pin
 
 if TYPE_CHECKING:
     from datetime import timedelta
@@ -309,12 +310,12 @@ class Library:
         with self.session() as operation:
             return in_tree.skills_named(operation, ref, name)
 
-    def pin_behind(self, via: Reference) -> str:
+    def pin_behind(self, start: Pin) -> Pin:
         """The pin that a path in a superproject's commit leads to. None of the skill's files is read."""
         from canarchy_skills.library import submodules
 
         with self.session() as operation:
-            return submodules.pin_behind(operation, via)
+            return submodules.pin_behind(operation, start)
 
     def is_branch_or_tag(self, source: Source, name: Revision) -> bool | None:
         """Whether `name` is a ref and not a short id, as last seen or else as the host says. None if neither knows."""

@@ -21,8 +21,8 @@ from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import is_os_junk, parent, slug
-from canarchy_skills.model.plugin_path import unpinned
 from canarchy_skills.model.skill import Skill
+from canarchy_skills.references.pin import Pin
 
 _IN_SCRATCH = rf"{re.escape(SCRATCH_PREFIX)}[0-9a-f]{{12}}/"
 
@@ -40,7 +40,7 @@ class KnownRevisions:
 
     def of(self, fetched: Fetched, folder: Path) -> list[Sequence[File]]:
         """Returns the files of each revision from the skill's source that has its place or its name."""
-        keys = _keys(fetched.source_ref, fetched.skill)
+        keys = _keys(fetched.parsed_pin, fetched.skill)
         revisions = [record.files for key in keys for record in self._records.get(key, ())]
         receipt = self._receipts.get(os.path.realpath(folder))
         if receipt and set(keys).intersection(receipt["skill"]):
@@ -49,7 +49,7 @@ class KnownRevisions:
 
     def note_copy(self, fetched: Fetched, folder: Path) -> None:
         files = [file.to_row() for file in fetched.listing]
-        receipt = {"skill": _keys(fetched.source_ref, fetched.skill), "files": files}
+        receipt = {"skill": _keys(fetched.parsed_pin, fetched.skill), "files": files}
         with suppress(OSError):  # The copy is made. Without a receipt, only the cache can vouch for it.
             self._receipts.put(os.path.realpath(folder), receipt)
 
@@ -57,14 +57,14 @@ class KnownRevisions:
     def _records(self) -> dict[str, list[PinRecord]]:
         records: dict[str, list[PinRecord]] = {}
         for _, record in self._cache.pins.items():
-            for key in _keys(record.source_ref, record.skill):
+            for key in _keys(record.parsed_pin, record.skill):
                 records.setdefault(key, []).append(record)
         return records
 
 
-def _keys(source_ref: str, skill: Skill) -> list[str]:
-    source = source_ref.removesuffix(".git")
-    return [f"{source} at {unpinned(skill.subpath)}", f"{source} named {skill.name}"]
+def _keys(pin: Pin, skill: Skill) -> list[str]:
+    source = pin.source.identity
+    return [f"{source} at {pin.path}", f"{source} named {skill.name}"]
 
 
 class _Changes(NamedTuple):

@@ -18,9 +18,10 @@ from canarchy_skills.library.operation import Operation
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import base, join, legacy_slug, parent, slug
 from canarchy_skills.model.reference import Reference, format_reference
-from canarchy_skills.model.revision import DIGEST_PREFIX, Revision, exact_text, is_range, short
-from canarchy_skills.model.source import STARTER, Source, owner
+from canarchy_skills.model.revision import DIGEST_PREFIX, Revision, exact_text, is_range
+from canarchy_skills.model.source import STARTER, Source
 from canarchy_skills.model.text.wording import command_hint
+from canarchy_skills.references.pin import Pin
 
 if TYPE_CHECKING:
     from canarchy_skills.library.download import VerifiedSkill
@@ -274,8 +275,10 @@ def _check_policy(operation: Operation, skill: _Obtained) -> None:
         return
     from canarchy_skills.library import policy_check
 
+    record = skill.record
+    location = skill.wanted.location
     read = skill.reader(operation.cache)
-    policy_check.check(operation, policy_check.Candidate.of(skill.record, skill.wanted.location, read))
+    policy_check.check(operation, _pin(skill), record.files, read, location.requested, location.tag)
 
 
 def _check(request: Request, location: SkillLocation, record: PinRecord) -> None:
@@ -307,7 +310,7 @@ def _check_complete(operation: Operation, skill: _Obtained) -> None:
     if not skill.wanted.request.is_pinned:
         from canarchy_skills.library.incomplete import check_complete
 
-        check_complete(skill.record, skill.wanted.location.source, skill.reader(operation.cache), operation.limits)
+        check_complete(skill.record, _pin(skill).end.source, skill.reader(operation.cache), operation.limits)
 
 
 def _warn_of_shadowed_name(operation: Operation, skill: _Obtained) -> None:
@@ -350,33 +353,27 @@ def _describe(cache: Cache, obtained: _Obtained, *, is_cached: bool) -> Fetched:
     record = obtained.record
     skill = record.skill
     digest = record.sha256
-    path = cache.folders.path(digest)
     requested = location.requested
     if requested and len(requested.text) >= _USUAL_SHORT_ID and requested.abbreviates(record.revision):
         requested = Revision.of(record.revision)  # A short id may come to mean two commits.
     return Fetched(
         ref=obtained.wanted.request.ref.text,
         provider=location.provider,
-        name=skill.name,
-        publisher=skill.publisher or owner(record.source_ref),
-        version=skill.version or short(record.revision),
-        format=skill.format,
-        source_ref=record.source_ref,
-        revision=record.revision,
         sha256=digest,
-        pin=record.pin,
-        path=path,
-        local_manifest_path=path / skill.manifest,
-        local_entry_path=path / skill.entry if skill.entry else None,
+        path=cache.folders.path(digest),
         is_cached=is_cached,
-        source=location.source,
+        parsed_pin=_pin(obtained),
         snapshot_id=record.snapshot_id,
         skill=skill,
         listing=record.files,
         requested=requested,
         tag=location.tag,
-        via=location.via,
     )
+
+
+def _pin(obtained: _Obtained) -> Pin:
+    location = obtained.wanted.location
+    return Pin.of(location.source, obtained.record.skill, obtained.record.revision, location.route)
 
 
 def _damaged_error(request: Request, obstacle: str, hint: str) -> SkillError:

@@ -6,15 +6,15 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
-from canarchy_skills.library.location import Superproject
 from canarchy_skills.model.digest import File, sha256
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.revision import Revision
-from canarchy_skills.model.skill import Origin, Skill
-from canarchy_skills.model.source import Source
+from canarchy_skills.model.revision import Revision, short
+from canarchy_skills.model.skill import Skill
+from canarchy_skills.model.source import Source, owner
 from canarchy_skills.model.text.wording import command_hint
+from canarchy_skills.references.pin import Pin, RemoteEntry
 
 
 class Patch(NamedTuple):
@@ -33,33 +33,28 @@ class Patch(NamedTuple):
 class Fetched:
     """A skill in the cache. `path` is its read-only folder, and `pin` gives these bytes on any machine."""
 
+    PRINTED: ClassVar = (
+        *("ref", "provider", "name", "publisher", "version", "format", "source_ref", "revision", "sha256", "pin"),
+        *("path", "local_manifest_path", "local_entry_path", "is_cached", "copied_to"),
+    )
+    """The fields and properties that its JSON always has, in order."""
+
     ref: str
     provider: str | None
-    name: str
-    publisher: str | None
-    version: str
-    format: str
-    source_ref: str
-    revision: str
     sha256: str
-    pin: str
     path: Path
-    local_manifest_path: Path
-    local_entry_path: Path | None
     is_cached: bool
     copied_to: Path | None = None
-    source: Source = field(repr=False)
+    parsed_pin: Pin
     snapshot_id: str = field(repr=False)
     """What the source's back end can open to see the skill, and all around it."""
     skill: Skill = field(repr=False)
     listing: Sequence[File] = field(repr=False)
     """Sorted by path."""
     requested: Revision | None = field(repr=False)
-    """The branch, tag or commit to follow for updates. None is the source's default."""
+    """The branch, tag or commit that updates follow in the source of the pin's `start`. None is its default."""
     tag: str | None = field(repr=False)
     """The tag that the revision asked for came to, if any."""
-    via: Superproject | None = field(default=None, repr=False)
-    """The repository that was named, if the skill is in one of its submodules."""
     patch: Patch | None = field(default=None, repr=False)
     """With one, the paths, `skill` and `listing` are those of the patched skill. `sha256` is still the pin's."""
     unpatched: Fetched | None = field(default=None, repr=False)
@@ -73,27 +68,55 @@ class Fetched:
         return (self.path / path).read_bytes()
 
     @property
-    def origin(self) -> Origin | None:
+    def pin(self) -> str:
+        return str(self.parsed_pin)
+
+    @property
+    def source(self) -> Source:
+        return self.parsed_pin.source
+
+    @property
+    def source_ref(self) -> str:
+        return self.source.address
+
+    @property
+    def revision(self) -> str:
+        return self.parsed_pin.revision
+
+    @property
+    def origin(self) -> RemoteEntry | None:
         """The source and the commit that a marketplace lists for this plugin, if its files are in another source."""
-        return self.skill.origin
+        return None if self.parsed_pin.has_own_files else RemoteEntry(*self.parsed_pin.end)
+
+    @property
+    def name(self) -> str:
+        return self._published.name
+
+    @property
+    def publisher(self) -> str | None:
+        return self._published.publisher or owner(self.source_ref)
+
+    @property
+    def version(self) -> str:
+        return self._published.version or short(self.revision)
+
+    @property
+    def format(self) -> str:
+        return self.skill.format
+
+    @property
+    def local_manifest_path(self) -> Path:
+        return self.path / self.skill.manifest
+
+    @property
+    def local_entry_path(self) -> Path | None:
+        return self.path / self.skill.entry if self.skill.entry else None
+
+    @property
+    def _published(self) -> Skill:
+        """The skill as its source has it. A patch changes neither its name, its publisher nor its version."""
+        return (self.unpatched or self).skill
 
     def to_json(self) -> dict[str, Any]:
-        origin = {"origin": self.origin.to_json()} if self.origin else {}
-        return {
-            "ref": self.ref,
-            "provider": self.provider,
-            "name": self.name,
-            "publisher": self.publisher,
-            "version": self.version,
-            "format": self.format,
-            "source_ref": self.source_ref,
-            "revision": self.revision,
-            "sha256": self.sha256,
-            "pin": self.pin,
-            "path": self.path,
-            "local_manifest_path": self.local_manifest_path,
-            "local_entry_path": self.local_entry_path,
-            "is_cached": self.is_cached,
-            "copied_to": self.copied_to,
-            **origin,
-        }
+        printed = {name: getattr(self, name) for name in self.PRINTED}
+        return {**printed, "origin": self.origin.to_json()} if self.origin else printed

@@ -17,9 +17,9 @@ from canarchy_skills.model.source import Source
 
 
 def check_complete(record: PinRecord, source: Source, read: Read, limits: Limits) -> None:
-    """Raises if a skill would lack its bundle's dependencies, or the content of its large files."""
+    """Raises if a skill would lack its bundle's dependencies, or the content of its large files from `source`."""
     faults = list(_unreadable_bundle(record, read, limits))
-    if source.kind != "git" or record.skill.origin:  # A repository's pointers have been replaced by their content.
+    if source.kind != "git":  # A repository's pointers have been replaced by their content.
         faults += _lfs_pointers(record, read)
     if faults:
         raise SkillError.of(faults)

@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 from canarchy_skills.model.paths import follow
-from canarchy_skills.model.reference import Reference, format_reference, parse
+from canarchy_skills.model.reference import Reference, format_reference
 from canarchy_skills.model.revision import Revision, exact_text
 from canarchy_skills.model.source import Source
+from canarchy_skills.references.pin import Pin, Route
 
 
 class SourceScope(NamedTuple):
@@ -20,26 +21,6 @@ class SourceScope(NamedTuple):
     def key(self) -> str:
         """The reference to it, under which its last refresh is recorded."""
         return format_reference(self.source.address, self.folder, self.rev)
-
-
-class Superproject(NamedTuple):
-    """The repository through whose submodules a skill was reached."""
-
-    source: Source
-    commit: str
-    requested: Revision | None
-    """The revision that was asked for, which updates follow."""
-    submodules: tuple[str, ...]
-    """The path of each submodule on the way, inside the one before it."""
-
-    def path_to(self, subpath: str) -> str:
-        """Returns a path in the last submodule, as seen from this repository."""
-        path = "/".join(self.submodules if subpath == "." else (*self.submodules, subpath))
-        return path if "/" in path else f"./{path}"  # One word could be read as another skill's name.
-
-    def pin(self, subpath: str) -> str:
-        """Returns the reference that leads to the skill at `subpath` through this repository's commit."""
-        return format_reference(self.source.address, self.path_to(subpath), self.commit)
 
 
 class SkillLocation(NamedTuple):
@@ -62,14 +43,19 @@ class SkillLocation(NamedTuple):
     """What a catalog calls the skill. It decides where the location has several."""
     download_sha256: str | None = None
     """The hash that a catalog declares for the download, until that has been checked."""
-    via: Superproject | None = None
-    """Set if `source` is a submodule's."""
+    route: Route = ()
+    """The hops that led to `source`. `requested` was asked of the first source on it."""
     plugin: str | None = None
     """The name of the plugin that is meant, in or under the path."""
 
     @property
+    def rev(self) -> Revision | None:
+        """The revision by which a reference to `source` itself names this location."""
+        return Revision.of(self.snapshot_id) if self.route else self.requested
+
+    @property
     def scope(self) -> SourceScope:
-        return SourceScope(self.source, self.folder, self.requested)
+        return SourceScope(self.source, self.folder, self.rev)
 
     @property
     def path(self) -> str:
@@ -90,9 +76,9 @@ def direct_location(ref: Reference) -> SkillLocation | None:
     return SkillLocation(ref.source, ref.skill, requested=ref.rev, precise=exact_text(ref.rev), plugin=ref.plugin)
 
 
-def pin_location(pin: str, snapshot_id: str) -> SkillLocation:
+def pin_location(pin: Pin, snapshot_id: str) -> SkillLocation:
     """Returns the location of a pin's skill in a known snapshot."""
-    ref = parse(pin)
-    if not ref.source:
-        raise ValueError(f"{pin} is not a pin")
-    return SkillLocation(ref.source, ref.skill, requested=ref.rev, precise=exact_text(ref.rev), snapshot_id=snapshot_id)
+    revision = pin.revision
+    return SkillLocation(
+        pin.source, pin.subpath, requested=Revision.of(revision), precise=revision, snapshot_id=snapshot_id
+    )

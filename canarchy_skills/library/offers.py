@@ -4,34 +4,37 @@ from __future__ import annotations
 
 from canarchy_skills.cache.rows import Row, SkillFacts
 from canarchy_skills.library import provider_index, submodules
-from canarchy_skills.library.location import Superproject
 from canarchy_skills.library.lookup.in_providers import is_denied_entry
 from canarchy_skills.library.lookup.names import Names, plugin_advice
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.search_result import SearchResult, result_of
 from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.paths import slug
+from canarchy_skills.model.paths import normalized, slug
 from canarchy_skills.model.reference import Reference, parse
+from canarchy_skills.model.revision import Revision
+from canarchy_skills.references.pin import Route
 
 
 def offered(operation: Operation, ref: Reference) -> list[tuple[SearchResult, Reference]]:
     """Returns each skill that a source, a folder of one, or a provider has, and a reference to it."""
-    via = None
+    route: Route = ()
+    rev = None
     if ref.source:
         index = provider_index.refresh(operation, provider_index.scope_of(operation.revisions, ref))
-        index, via = submodules.index_inside(operation, index)
+        rev = index.scope.rev
+        index, route = submodules.index_inside(operation, index)
     else:
         provider = provider_index.provider_named(operation.settings, ref.provider or ref.skill or "")
         index = provider_index.last_refreshed(operation, provider)
-    offers = _offers_in(operation, index, via, ref)
+    offers = _offers_in(operation, index, route, rev, ref)
     searched = []
-    if ref.source and not via:
-        for inner, inner_via in submodules.skill_indexes(operation, index):
+    if ref.source and not route:
+        for inner, inner_route in submodules.skill_indexes(operation, index):
             taken = {slug(result.name) for result, _ in offers}
-            inner_offers = _offers_in(operation, inner, inner_via, ref)
+            inner_offers = _offers_in(operation, inner, inner_route, rev, ref)
             offers += [(result, reference) for result, reference in inner_offers if slug(result.name) not in taken]
-            searched.append(inner_via.submodules[0])
+            searched.append(normalized(submodules.pin_in(inner, ".", inner_route[:1]).start.subpath))
     if advice := submodules.advice(operation, index, "", searched):
         operation.warn(f"{index.label}: {advice}")
     if not offers and (advice := plugin_advice(index)):
@@ -40,9 +43,9 @@ def offered(operation: Operation, ref: Reference) -> list[tuple[SearchResult, Re
 
 
 def _offers_in(
-    operation: Operation, index: SourceIndex, via: Superproject | None, typed: Reference
+    operation: Operation, index: SourceIndex, route: Route, rev: Revision | None, typed: Reference
 ) -> list[tuple[SearchResult, Reference]]:
-    """Returns the skills of one index. `via` is the way to it, if it is a submodule's."""
+    """Returns the skills of one index. If it is a submodule's, `route` led to it from the revision `rev`."""
     for warning in index.db.summary().all_warnings():
         operation.warn(warning)
     names = Names(index)
@@ -53,8 +56,8 @@ def _offers_in(
             continue
         result = result_of(names, row)
         reference = parse(result.source_ref)
-        if via:
-            reference = Reference(reference.text, via.source, skill=via.path_to(row.subpath), rev=via.requested)
+        if route:
+            reference = submodules.pin_in(index, row.subpath, route).following(rev)._replace(text=reference.text)
         elif typed.source and not isinstance(index, CatalogIndex):
             reference = reference._replace(source=typed.source)  # As typed, it may have a login that a result lacks.
         offers.append((result, reference))

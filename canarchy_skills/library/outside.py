@@ -21,6 +21,7 @@ from canarchy_skills.model.paths import base, folders_of, follow, join, parent, 
 from canarchy_skills.model.plugin_path import MANIFEST_MARKS, MARKETPLACE_MARKS
 from canarchy_skills.model.protocols import LIVE
 from canarchy_skills.model.reference import format_reference
+from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.skill import ENTRY, Skill
 from canarchy_skills.model.source import Source, escape
 
@@ -78,7 +79,8 @@ class SkillInSource:
     def __init__(self, operation: Operation, fetched: Fetched, own_plugins: OwnPlugins) -> None:
         self._fetched = fetched
         self._own_plugins = own_plugins
-        self._revision = fetched.requested if fetched.source.kind == "git" else None  # A digest is of one skill.
+        requested = Revision.of(fetched.revision) if fetched.parsed_pin.via else fetched.requested
+        self._revision = requested if fetched.source.kind == "git" else None  # A digest is of one skill.
         self._tree, self._top = _tree_around(operation, fetched)
         self._reader = Reader(self._tree)
         self._above = sorted({"", *folders_of([self._top])}, key=len, reverse=True)

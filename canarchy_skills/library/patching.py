@@ -32,9 +32,8 @@ def require_patchable(skill: Skill) -> None:
 def patched(operation: Operation, original: Fetched, patch: Patch, *, allow_hidden_text: bool) -> Fetched:
     """Returns `original` with the files and the description that the patch gives it."""
     require_patchable(original.skill)
-    operation.policy.check_patch(original.source, original.pin, patch.path)
-    if original.via:
-        operation.policy.check_patch(original.via.source, original.pin, patch.path)
+    for source in original.parsed_pin.sources:
+        operation.policy.check_patch(source, original.pin, patch.path)
 
     limits = operation.limits
     before = files_of(original)
@@ -60,16 +59,7 @@ def patched(operation: Operation, original: Fetched, patch: Patch, *, allow_hidd
         cache.folders.add(record.skill.name, ((file, files[file.path].data) for file in record.files))
     cache.patched.put(record.sha256, sorted({original.pin, *(cache.patched.get(record.sha256) or ())}))
     folder = cache.folders.path(record.sha256)
-    return replace(
-        original,
-        path=folder,
-        local_manifest_path=folder / skill.manifest,
-        local_entry_path=folder / skill.entry if skill.entry else None,
-        skill=record.skill,
-        listing=record.files,
-        patch=patch,
-        unpatched=original,
-    )
+    return replace(original, path=folder, skill=record.skill, listing=record.files, patch=patch, unpatched=original)
 
 
 def _described(tree: Tree, old: Skill, *, is_same_manifest: bool) -> Skill:

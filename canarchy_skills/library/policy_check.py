@@ -6,94 +6,73 @@ No verdict is kept. Each use checks again, from the cache, so a change of keys c
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, NamedTuple
 
-from canarchy_skills.cache.record_types import PinRecord
 from canarchy_skills.library.fetched import Fetched
-from canarchy_skills.library.location import SkillLocation, Superproject
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.protocols import Read
 from canarchy_skills.model.revision import TAGS, Revision, is_range, short
-from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.source import Source, escape
 from canarchy_skills.policy import allowed_signers, signed_objects
 from canarchy_skills.policy.allowed_signers import AllowedSigner
 from canarchy_skills.policy.signature import OMS_FILE, Signature, SignatureError
 from canarchy_skills.policy.signed_objects import SignedObject
 from canarchy_skills.policy.table import SignedRule
+from canarchy_skills.references.pin import Pin
 
 if TYPE_CHECKING:
     from canarchy_skills.providers.git.backend import GitBackend
 
 
-class Candidate(NamedTuple):
+class _Candidate(NamedTuple):
     """A skill that is to be checked, and one revision of one source that it comes from."""
 
-    pin: str
-    skill: Skill
+    pin: Pin
     files: Sequence[File]
-    read: Callable[[str], bytes]
+    read: Read
     source: Source
     revision: str
     requested: Revision | None
-    via: Superproject | None = None
-    tag: str | None = None
+    tag: str | None
     """The tag that the revision asked for came to, if any."""
 
-    @classmethod
-    def of(cls, record: PinRecord, location: SkillLocation, read: Callable[[str], bytes]) -> Candidate:
-        return cls(
-            pin=record.pin,
-            skill=record.skill,
-            files=record.files,
-            read=read,
-            source=location.source,
-            revision=record.revision,
-            requested=location.requested,
-            via=location.via,
-            tag=location.tag,
-        )
 
-    def in_each_source(self) -> Iterator[Candidate]:
-        """Yields it for its pin's source, for a superproject that led there, and for a remote plugin's own source."""
-        yield self
-        if self.via:
-            yield self._replace(source=self.via.source, revision=self.via.commit, requested=self.via.requested)
-        if origin := self.skill.origin:
-            commit = origin.commit or ""
-            yield self._replace(source=origin.source, revision=commit, requested=Revision.of(commit), tag=None)
-
-
-def check(operation: Operation, candidate: Candidate) -> list[Signature]:
+def check(
+    operation: Operation, pin: Pin, files: Sequence[File], read: Read, requested: Revision | None, tag: str | None
+) -> list[Signature]:
     """Refuses a skill that the policy does not allow. Returns the signature that meets each of its `signed` rules."""
     policy = operation.policy
     signatures = []
-    for each in candidate.in_each_source():
+    for each in _in_each_source(pin, files, read, requested, tag):
         policy.check(each.source)
         if each.source.kind == "folder" and each.source.path:  # The skill may be in a denied folder below it.
-            policy.check_destination(each.source, escape(os.path.join(each.source.path, each.skill.subpath)))
+            policy.check_destination(each.source, escape(os.path.join(each.source.path, pin.subpath)))
         signatures += [_check_rule(operation, rule, each) for rule in policy.signed_rules(each.source)]
     return signatures
 
 
+def _in_each_source(
+    pin: Pin, files: Sequence[File], read: Read, requested: Revision | None, tag: str | None
+) -> Iterator[_Candidate]:
+    """Yields the skill for each source on its route. A source after the first was asked for by its commit."""
+    start = pin.start
+    for source, revision in pin.revisions:
+        if (source, revision) == (start.source, start.revision):
+            yield _Candidate(pin, files, read, source, revision, requested, tag)
+        else:
+            yield _Candidate(pin, files, read, source, revision, Revision.of(revision), None)
+
+
 def signatures_of(operation: Operation, fetched: Fetched) -> list[Signature]:
     """Returns the signatures that rules have checked, and what any others claim. Those take no request."""
-    candidate = Candidate(
-        pin=fetched.pin,
-        skill=fetched.skill,
-        files=fetched.listing,
-        read=fetched.read,
-        source=fetched.source,
-        revision=fetched.revision,
-        requested=fetched.requested,
-        via=fetched.via,
-        tag=fetched.tag,
-    )
-    checked = list(dict.fromkeys(check(operation, candidate)))
+    skill = (fetched.parsed_pin, fetched.listing, fetched.read, fetched.requested, fetched.tag)
+    checked = list(dict.fromkeys(check(operation, *skill)))
+    candidate = next(_in_each_source(*skill))
     claimed = []
     if _has_oms_file(candidate):
         claimed.append(Signature("files", _claimed_signer(candidate.read(OMS_FILE)), is_checked=False))
@@ -105,7 +84,7 @@ def signatures_of(operation: Operation, fetched: Fetched) -> list[Signature]:
     return checked + [signature for signature in claimed if signature.kind not in checked_kinds]
 
 
-def _check_rule(operation: Operation, rule: SignedRule, candidate: Candidate) -> Signature:
+def _check_rule(operation: Operation, rule: SignedRule, candidate: _Candidate) -> Signature:
     if not find_spec("cryptography"):
         message = f"{rule.file} asks for signatures, and checking them needs the canarchy-skills[signatures] extra."
         hint = "Install skills again with that extra: in a clone, `pip install '.[signatures]'`."
@@ -115,7 +94,7 @@ def _check_rule(operation: Operation, rule: SignedRule, candidate: Candidate) ->
             return _check_files(rule, candidate)
         return _check_revision(operation, rule, candidate)
     except SignatureError as error:
-        raise rule.refusal(candidate.pin, str(error)) from None
+        raise rule.refusal(str(candidate.pin), str(error)) from None
 
 
 def _claimed_signer(signature: bytes | SignedObject) -> str | None:
@@ -127,11 +106,11 @@ def _claimed_signer(signature: bytes | SignedObject) -> str | None:
     return None
 
 
-def _has_oms_file(candidate: Candidate) -> bool:
+def _has_oms_file(candidate: _Candidate) -> bool:
     return any(file.path == OMS_FILE for file in candidate.files)
 
 
-def _check_files(rule: SignedRule, candidate: Candidate) -> Signature:
+def _check_files(rule: SignedRule, candidate: _Candidate) -> Signature:
     from canarchy_skills.policy import oms
 
     roots = oms.trusted_roots(rule)
@@ -140,7 +119,7 @@ def _check_files(rule: SignedRule, candidate: Candidate) -> Signature:
     return Signature("files", oms.verify(candidate.read(OMS_FILE), candidate.files, roots), is_checked=True)
 
 
-def _check_revision(operation: Operation, rule: SignedRule, candidate: Candidate) -> Signature:
+def _check_revision(operation: Operation, rule: SignedRule, candidate: _Candidate) -> Signature:
     """Returns the SSH signature that meets a rule. The host is asked for its tags only if the cache has none."""
     signers = allowed_signers.read(rule)
     if candidate.source.kind != "git":
@@ -157,7 +136,7 @@ def _check_revision(operation: Operation, rule: SignedRule, candidate: Candidate
     return _first_good(backend, candidate, signers)
 
 
-def _first_good(backend: GitBackend, candidate: Candidate, signers: Sequence[AllowedSigner]) -> Signature:
+def _first_good(backend: GitBackend, candidate: _Candidate, signers: Sequence[AllowedSigner]) -> Signature:
     """Returns the first signature of the commit or its cached tags that holds, or raises with why none does."""
     from canarchy_skills.policy import sshsig
 
@@ -173,7 +152,7 @@ def _first_good(backend: GitBackend, candidate: Candidate, signers: Sequence[All
     raise SignatureError(f"neither the commit {short(candidate.revision)} nor {tag} has an SSH signature")
 
 
-def _signed_objects(backend: GitBackend, candidate: Candidate) -> list[SignedObject]:
+def _signed_objects(backend: GitBackend, candidate: _Candidate) -> list[SignedObject]:
     """Returns those of the skill's commit, and of the cached tags that named it, that have an SSH signature."""
     candidates = [signed_objects.of_commit(backend.commit(candidate.revision).data, candidate.revision)]
     for tag in backend.tags(candidate.revision):
@@ -182,7 +161,7 @@ def _signed_objects(backend: GitBackend, candidate: Candidate) -> list[SignedObj
     return [signed for signed in candidates if signed]
 
 
-def _is_named_by(candidate: Candidate, tag_name: str) -> bool:
+def _is_named_by(candidate: _Candidate, tag_name: str) -> bool:
     """Whether a tag of the skill's commit is what was asked for. A pin has no name, so any such tag vouches for it."""
     requested = candidate.requested
     if not requested:

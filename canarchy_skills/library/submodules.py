@@ -6,15 +6,15 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from canarchy_skills.library import gitmodules
-from canarchy_skills.library.location import SkillLocation, Superproject, direct_location
+from canarchy_skills.library.location import SkillLocation, pin_location
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.library.tree import Tree
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import base, join, normalized, slug, within
-from canarchy_skills.model.reference import Reference, format_reference
-from canarchy_skills.model.revision import Revision
+from canarchy_skills.model.reference import format_reference
 from canarchy_skills.model.text.wording import first_few
+from canarchy_skills.references.pin import Pin, Route, Superproject
 
 _MOST_LEVELS = 8
 _MOST_SHOWN = 10
@@ -39,33 +39,25 @@ def _innermost(operation: Operation, location: SkillLocation) -> SkillLocation:
     return location
 
 
-def destination(operation: Operation, via: Reference) -> SkillLocation:
-    """Returns where a path in a superproject's commit leads. It reads only trees and `.gitmodules` on the way."""
-    location = direct_location(via)
-    if not location or not location.precise:
-        raise ValueError(f"{via.text} is not a pin")
-    return _innermost(operation, location._replace(snapshot_id=location.precise))
+def pin_behind(operation: Operation, start: Pin) -> Pin:
+    """Returns the pin that a path in a superproject's commit leads to. It reads only trees and `.gitmodules`."""
+    location = _innermost(operation, pin_location(start, start.revision))
+    return Pin(location.source, location.path_or_name or ".", location.snapshot_id, location.route)
 
 
-def pin_behind(operation: Operation, via: Reference) -> str:
-    """Returns the pin that a path in a superproject's commit leads to."""
-    location = destination(operation, via)
-    return format_reference(location.source.address, location.path_or_name or ".", location.precise)
-
-
-def index_inside(operation: Operation, index: SourceIndex) -> tuple[SourceIndex, Superproject | None]:
+def index_inside(operation: Operation, index: SourceIndex) -> tuple[SourceIndex, Route]:
     """Returns the index itself or, if its folder is in a submodule, the index there and the way to it."""
     scope = index.scope
     if not scope.folder:
-        return index, None
+        return index, ()
     location = SkillLocation(scope.source, folder=scope.folder, requested=scope.rev, snapshot_id=index.snapshot_id)
     inner = _innermost(operation, location)
-    if not inner.via:
-        return index, None
-    return SourceIndex.of(operation, inner.scope, inner.snapshot_id), inner.via
+    if not inner.route:
+        return index, ()
+    return SourceIndex.of(operation, inner.scope, inner.snapshot_id), inner.route
 
 
-def skill_indexes(operation: Operation, index: SourceIndex) -> list[tuple[SourceIndex, Superproject]]:
+def skill_indexes(operation: Operation, index: SourceIndex) -> list[tuple[SourceIndex, Route]]:
     """Returns the index of each submodule that seems to be there for its skills, and the way to it.
 
     One that cannot be read is a warning.
@@ -74,14 +66,18 @@ def skill_indexes(operation: Operation, index: SourceIndex) -> list[tuple[Source
     for path in _for_skills(_paths_in(operation, index), index):
         try:
             outer = SourceIndex.of(operation, index.scope._replace(folder=path), index.snapshot_id)
-            inner, via = index_inside(operation, outer)
+            inner, route = index_inside(operation, outer)
             inner.db.summary()
         except SkillError as error:
             operation.warn(f"The submodule {path} is left out. {error.message}")
             continue
-        assert via
-        indexes.append((inner, via))
+        indexes.append((inner, route))
     return indexes
+
+
+def pin_in(index: SourceIndex, subpath: str, route: Route) -> Pin:
+    """Returns the pin of a skill in the index of the submodule that `route` leads to."""
+    return Pin(index.scope.source, subpath, index.snapshot_id, route)
 
 
 def _for_skills(paths: list[str], index: SourceIndex) -> list[str]:
@@ -144,9 +140,9 @@ def _inside(operation: Operation, tree: Tree, location: SkillLocation) -> SkillL
     folder_crossing = tree.submodule_on(location.folder)
     if not folder_crossing and _is_name_of_a_skill(operation, location):
         return None
-    via = _superproject(location, submodule.path)
+    route = _route_into(location, submodule.path)
     commit = submodule.entry.id
-    source = gitmodules.submodule_source(location.source, tree, submodule.path, commit, is_outermost=not location.via)
+    source = gitmodules.submodule_source(location.source, tree, submodule.path, commit, is_outermost=not location.route)
     if folder_crossing:  # The name or path still counts from that folder.
         _, folder = folder_crossing
         path_or_name = location.path_or_name
@@ -157,10 +153,9 @@ def _inside(operation: Operation, tree: Tree, location: SkillLocation) -> SkillL
         source=source,
         folder=folder,
         path_or_name=path_or_name,
-        requested=Revision.of(commit),
         precise=commit,
         snapshot_id=commit,
-        via=via,
+        route=route,
     )
 
 
@@ -169,12 +164,13 @@ def _places_of_name(operation: Operation, tree: Tree, location: SkillLocation) -
     name = base(location.path)
     paths = _submodules_under(tree, location.folder)
     namesakes = _named(paths, name)
-    if namesakes or not paths or location.via or _is_name_of_a_skill(operation, location):
+    if namesakes or not paths or location.route or _is_name_of_a_skill(operation, location):
         return namesakes
     index = SourceIndex.of(operation, location.scope, location.snapshot_id)
     places = []
-    for inner, via in skill_indexes(operation, index):
-        places += [normalized(via.path_to(row.subpath)) for row in inner.db.named(name) if row.is_listed]
+    for inner, route in skill_indexes(operation, index):
+        pins = [pin_in(inner, row.subpath, route) for row in inner.db.named(name) if row.is_listed]
+        places += [normalized(pin.start.subpath) for pin in pins]
     return places
 
 
@@ -185,12 +181,9 @@ def _is_name_of_a_skill(operation: Operation, location: SkillLocation) -> bool:
     return bool(SourceIndex.of(operation, location.scope, location.snapshot_id).db.named(location.name))
 
 
-def _superproject(location: SkillLocation, path: str) -> Superproject:
-    """Returns the outermost repository, once the submodule at `path` in this location's source has been entered."""
-    outer = location.via
-    if not outer:
-        return Superproject(location.source, location.snapshot_id, location.requested, (path,))
-    if len(outer.submodules) == _MOST_LEVELS:
-        message = f"{outer.source.address} has submodules more than {_MOST_LEVELS} levels deep."
+def _route_into(location: SkillLocation, path: str) -> Route:
+    """Returns the route to the submodule at `path` in this location's source."""
+    if len(location.route) == _MOST_LEVELS:
+        message = f"{location.route[0].source.address} has submodules more than {_MOST_LEVELS} levels deep."
         raise SkillError(Code.LIMIT_EXCEEDED, message, f"Fetch the skill from {location.source.address} itself.")
-    return outer._replace(submodules=(*outer.submodules, path))
+    return (*location.route, Superproject(location.source, location.snapshot_id, path))

@@ -64,9 +64,3 @@ def marketplace_folder(path: str) -> str | None:
     """Returns the folder whose marketplace is the file at `path`, or None if that is no marketplace's place."""
     match = re.fullmatch(_MARKETPLACE, path)
     return (match[1] or "") if match else None
-
-
-def unpinned(subpath: str) -> str:
-    """Returns a pin's path as a reference that follows updates has it: without the commit of a remote entry."""
-    path = PluginPath.parse(subpath)
-    return str(path._replace(remote_id="")) if path else subpath

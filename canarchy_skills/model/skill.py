@@ -6,8 +6,6 @@ from typing import Any, NamedTuple, Self
 from canarchy_skills.model.errors import Fault
 from canarchy_skills.model.paths import base, join
 from canarchy_skills.model.plugin_path import PLUGIN
-from canarchy_skills.model.reference import parse
-from canarchy_skills.model.source import Source
 from canarchy_skills.model.text.wording import one_line
 
 ENTRY = "SKILL.md"
@@ -17,20 +15,6 @@ IRREGULAR = "irregular"
 LONGEST_DESCRIPTION = 1024
 """The specification's limit, which a description that we write keeps to."""
 _STRICT_FORMAT = "canarchy"
-
-
-class Origin(NamedTuple):
-    """The source that a marketplace's remote entry led to."""
-
-    source: Source
-    commit: str | None
-    """None for an archive."""
-
-    def __str__(self) -> str:
-        return f"{self.source.address}@{self.commit}" if self.commit else self.source.address
-
-    def to_json(self) -> dict[str, str | None]:
-        return {"source_ref": self.source.address, "revision": self.commit}
 
 
 class Skill(NamedTuple):
@@ -78,15 +62,6 @@ class Skill(NamedTuple):
     @property
     def is_plugin(self) -> bool:
         return self.format == PLUGIN
-
-    @property
-    def origin(self) -> Origin | None:
-        """Where a plugin's files came from, if its marketplace lists them in another source."""
-        if not self.is_plugin or not self.metadata["source_ref"]:
-            return None
-        commit = self.metadata["revision"]
-        source = parse(self.metadata["source_ref"], rev=commit).source
-        return Origin(source, commit) if source else None
 
     @property
     def is_irregular(self) -> bool:

@@ -34,6 +34,12 @@ class Source(NamedTuple):
         return re.sub(r"^(git|archive|catalog)\+", "", self.address)
 
     @property
+    def identity(self) -> str:
+        """What every spelling of this source has in common. Two sources are the same if this is equal."""
+        path = self.path
+        return os.path.realpath(path) if path else self.address.removesuffix(".git")
+
+    @property
     def origin(self) -> str:
         """The start of the URL, up to its path: `SCHEME://HOST[:PORT]`, or scp's `USER@HOST`."""
         if "://" in self.url:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 
@@ -17,6 +17,7 @@ from canarchy_skills.project.files import patch_files
 from canarchy_skills.project.files.lockfile import LockEntry, stale_patch_error
 from canarchy_skills.project.state import State
 from canarchy_skills.project.trouble import Trouble, blaming
+from canarchy_skills.references.pin import Pin
 
 
 class Fetcher:
@@ -42,9 +43,13 @@ class Fetcher:
             return ref
         return ref._replace(source=ref.source._replace(typed_url=self._urls_with_logins[ref.source.address]))
 
+    def pin(self, entry: LockEntry) -> Pin:
+        """Returns an entry's pin, with the logins that skills.toml gives its sources."""
+        return Pin.parse(entry.pin, entry.via, self.reference)
+
     def request(self, entry: LockEntry, *, allow_hidden_text: bool) -> Request:
         """Returns the request for an entry's pin, without its patch."""
-        return Request(self.reference(entry.via or entry.pin), entry.sha256 or None, allow_hidden_text)
+        return Request(self.pin(entry).reference, entry.sha256 or None, allow_hidden_text)
 
     def patched_request(self, entry: LockEntry) -> Request:
         """Returns the request for the skill that agents get. skills.toml and the lock must agree on its patch."""
@@ -66,19 +71,18 @@ class Fetcher:
 
     def fetch_each(self, requests: Mapping[str, Request]) -> dict[str, Fetched | SkillError]:
         """Returns each skill, or why it cannot be fetched. A command that starts over gets the same answers."""
-        self._require_approval({name: request.ref.source for name, request in requests.items()})
+        self._require_approval({name: [request.ref.source] for name, request in requests.items()})
         new = [request for request in requests.values() if request not in self._results]
         self._results.update(zip(new, self.library.fetch_each(new), strict=True))
         results = {name: self._results[request] for name, request in requests.items()}
-        # A catalog in the project leads on to other sources. A provider does too, but the user chose that.
-        fetched = {name: result for name, result in results.items() if isinstance(result, Fetched)}
-        self._require_approval({name: skill.source for name, skill in fetched.items() if requests[name].ref.source})
-        self._require_approval({name: _origin_source(skill) for name, skill in fetched.items()})
+        self._require_approval(
+            {name: _led_to(requests[name], skill) for name, skill in results.items() if isinstance(skill, Fetched)}
+        )
         return results
 
     def require_approved(self, fetched: Fetched) -> None:
         """Asks about the sources that a lookup by name has led to: a submodule's, or a marketplace entry's."""
-        self.approvals.require_approval([fetched.source, _origin_source(fetched)])
+        self.approvals.require_approval(fetched.parsed_pin.sources)
 
     def try_fetch(self, entry: LockEntry) -> Fetched | None:
         """Returns what a pin gives, to compare with. None if that is out of reach, or would need a question."""
@@ -94,14 +98,12 @@ class Fetcher:
         """Whether a machine with an empty cache could fetch a pin. A forced push may have taken its commit away."""
         if self.library.has_policy() and not self.try_fetch(entry):  # The pin may be from before a rule.
             return False
-        source = self.reference(entry.pin).source
-        if not source or source.kind != "git" or (self.library.settings.offline and not source.is_path):
+        pin = self.pin(entry)
+        if pin.source.kind != "git" or (self.library.settings.offline and not pin.source.is_path):
             return self.try_fetch(entry) is not None
-        via = self.reference(entry.via) if entry.via else None
         try:
-            if via and via.source and not self.library.is_reachable(via.source, str(via.rev)):
-                return False
-            return self.library.is_reachable(source, entry.revision, tip)
+            has_route = all(self.library.is_reachable(hop.source, hop.revision) for hop in pin.route)
+            return has_route and self.library.is_reachable(pin.source, pin.revision, tip)
         except SkillError as error:
             if error.code != Code.LIMIT_EXCEEDED:
                 raise
@@ -123,10 +125,10 @@ class Fetcher:
             return self.patched_request(entry)._replace(allow_hidden_text=True)
         return self.request(entry, allow_hidden_text=True)
 
-    def _require_approval(self, sources: Mapping[str, Source | None]) -> None:
+    def _require_approval(self, sources: Mapping[str, Sequence[Source | None]]) -> None:
         """Asks about the sources of these skills together. A refusal holds back the skills that it is about."""
-        with blaming(*(name for name, source in sources.items() if self.approvals.unapproved([source]))):
-            self.approvals.require_approval(sources.values())
+        with blaming(*(name for name in sources if self.approvals.unapproved(sources[name]))):
+            self.approvals.require_approval(source for each in sources.values() for source in each)
 
     @cached_property
     def _urls_with_logins(self) -> dict[str, str]:
@@ -136,7 +138,9 @@ class Fetcher:
         return {source.address: source.typed_url for source in sources if source and source.typed_url}
 
 
-def _origin_source(fetched: Fetched) -> Source | None:
-    """Returns the source of a plugin that its marketplace keeps elsewhere."""
-    origin = fetched.skill.origin
-    return origin.source if origin else None
+def _led_to(request: Request, fetched: Fetched) -> list[Source]:
+    """Returns the sources that a request led to, but for the one that a provider names: the user chose that."""
+    pin = fetched.parsed_pin
+    if request.ref.source:
+        return pin.sources
+    return [] if pin.has_own_files else [pin.end.source]

@@ -1,6 +1,7 @@
 """The tools' output schemas, which are made from the fields of the result classes.
 
-A result's `to_json` must therefore give exactly its fields, but for those marked `repr=False`.
+A result's `to_json` must therefore give exactly its fields, but for those marked `repr=False`, or else the
+fields and properties that it lists in `PRINTED`.
 The server's tests check that for every class in a schema.
 """
 
@@ -67,6 +68,11 @@ def _is_result_class(kind: Any) -> bool:
 
 def _printed_fields(result_class: type) -> dict[str, Any]:
     fields = get_type_hints(result_class)
+    if hasattr(result_class, "PRINTED"):
+        return {
+            name: fields.get(name) or get_type_hints(getattr(result_class, name).fget)["return"]
+            for name in result_class.PRINTED
+        }
     if dataclasses.is_dataclass(result_class):
         for field in dataclasses.fields(result_class):
             if not field.repr:

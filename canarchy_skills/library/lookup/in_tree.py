@@ -55,7 +55,7 @@ def find(operation: Operation, location: SkillLocation, reader: Reader, plugins:
     if location.name:
         index = _index_under(operation, location, location.folder)
         rows = index.db.named(word)
-        if not rows and exact_text(location.requested):
+        if not rows and exact_text(location.rev):
             rows = [row for row in index.db.rows() if legacy_slug(row.name) == slug(word)]
         if all(row.is_plugin for row in rows) and _is_folder_of_one_skill(operation, location, reader, path):
             rows = []  # The word means that skill, whatever a plugin is called.
@@ -67,14 +67,14 @@ def find(operation: Operation, location: SkillLocation, reader: Reader, plugins:
             raise not_in_index_error(operation, index, word)
 
     if at_path and not location.catalog_name:
-        choices = [format_reference(tree.address, item.subpath, location.requested) for item in at_path]
+        choices = [format_reference(tree.address, item.subpath, location.rev) for item in at_path]
         raise ambiguous_error(word or tree.address, choices, tree.address)
     if path and not tree.children(path):
         usual_path = join(join(location.folder, "skills"), word)  # Other installers count a path from there.
         at_usual_path = [] if tree.find(path) or word.startswith(".") else reader.at(usual_path)
         if len(at_usual_path) == 1:
             return at_usual_path[0]
-        raise _no_such_path_error(reader, path, location.requested)
+        raise _no_such_path_error(reader, path, location.rev)
     index = _index_under(operation, location, path)
     unclaimed = [*reader.named_bundle(path), *reader.unmarked([path])]
     if unclaimed and all(row.is_plugin for row in index.db.rows()):

@@ -26,8 +26,8 @@ from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.protocols import LIVE
-from canarchy_skills.model.reference import parse
 from canarchy_skills.model.text.wording import counted
+from canarchy_skills.references.pin import Pin
 
 
 @dataclass(frozen=True)
@@ -91,8 +91,9 @@ def _read_skills(operation: Operation, records: list[PinRecord]) -> None:
     """Reads the objects from which these skills can be rebuilt."""
     by_snapshot = defaultdict(list)
     for record in records:
-        if record.snapshot_id != LIVE or record.skill.origin:  # A folder itself has no objects.
-            by_snapshot[record.source_ref, record.snapshot_id].append(pin_location(record.pin, record.snapshot_id))
+        pin = record.parsed_pin
+        if record.snapshot_id != LIVE or not pin.has_own_files:  # A folder itself has no objects.
+            by_snapshot[record.source_ref, record.snapshot_id].append(pin_location(pin, record.snapshot_id))
     for locations in by_snapshot.values():
         results_or_errors(partial(download, operation), locations)  # One that cannot be read must not stop the others.
 
@@ -108,8 +109,8 @@ def _read_indexes(operation: Operation, providers: Mapping[SourceScope, RefreshR
 def _read_superprojects(operation: Operation, pins: set[str]) -> None:
     """Reads the objects that lead from these pins, which have no record, into submodules."""
     for pin in pins:
-        with suppress(SkillError, ValueError):  # The cache may never have had it, and a folder's has no commit.
-            submodules.destination(operation, parse(pin))
+        with suppress(SkillError, ValueError):  # The cache may never have had it.
+            submodules.pin_behind(operation, Pin.parse(pin))
 
 
 def _keep_only_skills(cache: Cache, records: list[PinRecord]) -> None:

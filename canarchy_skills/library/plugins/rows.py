@@ -15,8 +15,8 @@ from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import is_safe
 from canarchy_skills.model.plugin_path import PLUGIN
-from canarchy_skills.model.skill import Origin
 from canarchy_skills.model.text.hidden import without_hidden
+from canarchy_skills.references.pin import RemoteEntry
 
 
 class IndexedPlugins(NamedTuple):
@@ -71,5 +71,5 @@ def _origin(plugin: ListedPlugin) -> dict[str, str | None]:
     with suppress(SkillError):
         place = plugin.entry.place() if plugin.entry else None
         if place and place.remote:
-            return Origin(place.remote, place.commit).to_json()
+            return RemoteEntry(place.remote, place.commit or "").to_json()
     return {}

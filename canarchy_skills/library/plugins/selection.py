@@ -16,8 +16,9 @@ from canarchy_skills.library.revisions import RevisionResolver
 from canarchy_skills.library.tree import Selection, Tree
 from canarchy_skills.model.errors import Code, SkillError, with_detail
 from canarchy_skills.model.paths import join, parent, within
-from canarchy_skills.model.skill import Origin, Skill
+from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.source import Source
+from canarchy_skills.references.pin import RemoteEntry
 
 
 class Selected(NamedTuple):
@@ -74,8 +75,8 @@ def _select_remote(operation: Operation, plugin: ListedPlugin, place: Place, rem
     pinned = plugin._replace(path=plugin.path._replace(remote_id=remote_id))
     selected = _select(Plugins(tree), pinned, place.folder)
     tree.backend.load(selected.selection.files.values(), 1)
-    origin = Origin(remote, tree.snapshot.commit)
-    metadata = {**selected.skill.metadata, **origin.to_json()}
+    hop = RemoteEntry(remote, tree.snapshot.commit or "")
+    metadata = {**selected.skill.metadata, **hop.to_json()}
     return selected._replace(skill=selected.skill._replace(metadata=metadata))
 
 

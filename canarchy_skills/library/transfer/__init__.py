@@ -52,5 +52,5 @@ def describe(operation: Operation, manifest: ExportManifest, path: Path) -> Tran
             providers.append(index.label)
         if exported.is_whole:
             skill_count += index.db.summary().skill_count
-    pins = [pin.pin for pin in manifest.pins]
+    pins = [str(exported.pin) for exported in manifest.pins]
     return Transfer(path, path.stat().st_size, hash_file(path), pins, providers, skill_count)

@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from canarchy_skills.disk import archives
-from canarchy_skills.library.location import SkillLocation, SourceScope, pin_location
+from canarchy_skills.library.location import SourceScope
 from canarchy_skills.library.named_providers import RESERVED_NAMES
 from canarchy_skills.library.revisions import is_about
 from canarchy_skills.model.errors import Code, SkillError
@@ -31,29 +31,24 @@ from canarchy_skills.model.protocols import Resolved
 from canarchy_skills.model.reference import PROVIDER_NAME, format_reference, parse
 from canarchy_skills.model.revision import is_commit_id
 from canarchy_skills.model.source import Source
+from canarchy_skills.references.pin import Pin
 
 VERSION = 1
 MANIFEST = "export.json"
 
 
 class ExportedPin(NamedTuple):
-    pin: str
+    pin: Pin
     sha256: str
     snapshot_id: str
-    via: str | None = None
-    """The superproject's pin that led to it."""
-
-    @property
-    def location(self) -> SkillLocation:
-        return pin_location(self.pin, self.snapshot_id)
 
     def to_json(self) -> dict[str, Any]:
-        fields = {"pin": self.pin, "sha256": self.sha256, "version": self.snapshot_id}
-        return {**fields, "via": self.via} if self.via else fields
+        fields = {"pin": str(self.pin), "sha256": self.sha256, "version": self.snapshot_id}
+        return {**fields, "via": self.pin.via} if self.pin.via else fields
 
     @classmethod
     def from_json(cls, value: Any) -> ExportedPin:
-        return cls(value["pin"], value["sha256"], _snapshot_id(value), value.get("via"))
+        return cls(Pin.parse(value["pin"], value.get("via")), value["sha256"], _snapshot_id(value))
 
 
 class ExportedScope(NamedTuple):
@@ -99,11 +94,9 @@ class ExportManifest(NamedTuple):
     ) -> ExportManifest:
         """Returns a manifest with only those of the branches and tags in `seen` that lead to what it carries."""
         sources: dict[str, set[Source]] = defaultdict(set)
-        for pin in pins:
-            sources[pin.snapshot_id].add(pin.location.source)
-            via = parse(pin.via) if pin.via else None
-            if via and via.source:
-                sources[str(via.rev)].add(via.source)
+        for pin, _, snapshot_id in pins:
+            sources[snapshot_id].add(pin.source)
+            sources[pin.start.revision].add(pin.start.source)
         for exported in scopes:
             sources[exported.snapshot_id].add(exported.scope.source)
         relevant = {}
@@ -115,7 +108,7 @@ class ExportManifest(NamedTuple):
     @property
     def local_sources(self) -> set[Source]:
         """The pins' local folders and archives, which a replay reads from the store and not from their paths."""
-        sources = {pin.location.source for pin in self.pins}
+        sources = {exported.pin.source for exported in self.pins}
         return {source for source in sources if source.is_path and source.kind != "git"}
 
     def to_json(self) -> dict[str, Any]:

@@ -106,7 +106,7 @@ def _gather(operation: Operation, requests: Sequence[Request], whole: Sequence[S
 def _contents(operation: Operation, skills: Sequence[Fetched], scopes: Sequence[ExportedScope]) -> _Contents:
     """Lists skills and scopes in a manifest, and replays it to learn which objects they need."""
     recording = RecordingStore(operation.store)
-    distinct_skills = {(skill.pin, skill.via): skill for skill in skills}.values()
+    distinct_skills = {(skill.pin, skill.parsed_pin.via): skill for skill in skills}.values()
     pins = [_exported_pin(recording, skill) for skill in distinct_skills]
     manifest = ExportManifest.of(pins, scopes, operation.revisions.last_known())
     with operation.nested(recording, stored_only=manifest.local_sources) as recorded:
@@ -133,11 +133,8 @@ def _load_tags(operation: Operation, skills: Sequence[Fetched], whole: Sequence[
         return
     commits: dict[Source, set[str]] = defaultdict(set)
     for skill in skills:
-        commits[skill.source].add(skill.revision)
-        if skill.via:
-            commits[skill.via.source].add(skill.via.commit)
-        if skill.origin and skill.origin.commit:
-            commits[skill.origin.source].add(skill.origin.commit)
+        for source, revision in skill.parsed_pin.revisions:
+            commits[source].add(revision)
     for index in whole:
         commits[index.scope.source].add(index.snapshot_id)
     for source, ids in commits.items():
@@ -167,11 +164,10 @@ def _indexes_for_names(operation: Operation, skills: list[Fetched]) -> Iterator[
 
 def _exported_pin(store: Store, skill: Fetched) -> ExportedPin:
     if skill.source.kind != "folder":
-        via = skill.via.pin(skill.skill.subpath) if skill.via else None
-        return ExportedPin(skill.pin, skill.sha256, skill.snapshot_id, via)
+        return ExportedPin(skill.parsed_pin, skill.sha256, skill.snapshot_id)
     # A folder has no objects, so a snapshot of the skill's own files stands in for it.
     files = {}
-    files_in_folder = [] if skill.origin else skill.listing  # A remote plugin's files are in its own source.
+    files_in_folder = skill.listing if skill.parsed_pin.has_own_files else []
     for file in files_in_folder:
         object_id = stored.put(store, skill.read(file.path))
         files[skill.skill.in_source(file.path)] = Entry("executable" if file.executable else "file", object_id)
@@ -182,7 +178,7 @@ def _exported_pin(store: Store, skill: Fetched) -> ExportedPin:
             message = f"The plugin {skill.name} is exported with its marketplace, and {marketplace} is gone."
             raise SkillError(Code.NOT_FOUND, message, "Put that file back.")
         files[plugin.file_in_source] = Entry("file", stored.put(store, marketplace.read_bytes()))
-    return ExportedPin(skill.pin, skill.sha256, stored.put_listing(store, skill.name, files))
+    return ExportedPin(skill.parsed_pin, skill.sha256, stored.put_listing(store, skill.name, files))
 
 
 def _members(cache: Cache, store: Store, contents: _Contents) -> Iterator[tuple[str, bytes, bool]]:

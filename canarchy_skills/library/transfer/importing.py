@@ -16,7 +16,6 @@ from canarchy_skills.disk import archives
 from canarchy_skills.disk.files import hash_file
 from canarchy_skills.library import named_providers, policy_check, provider_index
 from canarchy_skills.library.errors import mismatch_error
-from canarchy_skills.library.location import pin_location
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.library.transfer import Transfer, describe, export_file
@@ -24,6 +23,7 @@ from canarchy_skills.library.transfer.export_file import ExportManifest, ExportS
 from canarchy_skills.library.transfer.replay import replay
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.revision import Revision
 
 # Any other error, such as a limit or a full disk, is better told in its own words.
 _SIGNS_OF_DAMAGE = (
@@ -90,8 +90,8 @@ def _import_skills(operation: Operation, manifest: ExportManifest, store: Export
     with operation.nested(recording, offline=True, stored_only=manifest.local_sources) as sealed:
         skills = replay(sealed, manifest)
         for skill in skills:
-            location = pin_location(skill.record.pin, skill.record.snapshot_id)
-            policy_check.check(sealed, policy_check.Candidate.of(skill.record, location, skill.read))
+            pin = skill.record.parsed_pin
+            policy_check.check(sealed, pin, skill.record.files, skill.read, Revision.of(pin.revision), None)
         keys = sorted(recording.keys)
         for key in keys:
             operation.store.put(key, store.get(key) or b"")

@@ -12,7 +12,7 @@ from canarchy_skills.library.download import VerifiedSkill, download
 from canarchy_skills.library.errors import mismatch_error
 from canarchy_skills.library.instructions import load_entries, read_file
 from canarchy_skills.library.listable import listed
-from canarchy_skills.library.location import SourceScope
+from canarchy_skills.library.location import SourceScope, pin_location
 from canarchy_skills.library.old_caches import without_absent_files
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.plugins.finder import Plugins
@@ -23,7 +23,6 @@ from canarchy_skills.library.transfer.export_file import ExportedPin, ExportMani
 from canarchy_skills.library.verification import check_declared_hashes, verify_files
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.protocols import LIVE, Entry
-from canarchy_skills.model.reference import parse
 from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.source import Source
 
@@ -31,29 +30,29 @@ from canarchy_skills.model.source import Source
 def replay(operation: Operation, manifest: ExportManifest) -> list[VerifiedSkill]:
     """Reads every pin and every scope, through the operation's store and no other part of the cache."""
     by_source: dict[Source, list[ExportedPin]] = defaultdict(list)
-    for pin in manifest.pins:
-        by_source[pin.location.source].append(pin)
-        if pin.via:
-            submodules.destination(operation, parse(pin.via))
+    for item in manifest.pins:
+        by_source[item.pin.source].append(item)
+        if item.pin.via:
+            submodules.pin_behind(operation, item.pin.start)
     skills = []
-    for pins in by_source.values():
-        downloads = download(operation, [pin.location for pin in pins])
-        skills += [_as_pinned(skill, pin) for skill, pin in zip(downloads, pins, strict=True)]
+    for items in by_source.values():
+        downloads = download(operation, [pin_location(item.pin, item.snapshot_id) for item in items])
+        skills += [_as_pinned(skill, item) for skill, item in zip(downloads, items, strict=True)]
     for exported in manifest.scopes:
         _read_scope(operation, exported.scope, exported.snapshot_id, every_file=exported.is_whole)
     return skills
 
 
-def _as_pinned(skill: VerifiedSkill, pin: ExportedPin) -> VerifiedSkill:
+def _as_pinned(skill: VerifiedSkill, exported: ExportedPin) -> VerifiedSkill:
     """Checks a replayed skill against its pin, and returns it with the record that the exporter had."""
     record = skill.record
-    location = pin.location
-    if record.sha256 != pin.sha256 or record.revision != location.precise:
-        raise mismatch_error(record.skill.name, "the export's own list", pin.sha256, record.sha256)
-    if location.source.kind != "folder":
+    pin = exported.pin
+    if record.sha256 != exported.sha256 or record.revision != pin.revision:
+        raise mismatch_error(record.skill.name, "the export's own list", exported.sha256, record.sha256)
+    if pin.source.kind != "folder":
         return skill
     # Away from its neighbours, the skill may seem to own its folder.
-    at_own_path = record.skill._replace(subpath=str(location.path_or_name))
+    at_own_path = record.skill._replace(subpath=pin.subpath)
     return skill._replace(record=record._replace(skill=at_own_path, snapshot_id=LIVE))
 
 

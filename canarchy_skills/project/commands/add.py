@@ -13,11 +13,10 @@ from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, Fault, PartialFailure, SkillError
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.paths import follow, parent, slug
-from canarchy_skills.model.plugin_path import unpinned
+from canarchy_skills.model.paths import parent, slug
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.reference import Reference, format_reference
-from canarchy_skills.model.revision import exact_text, short
+from canarchy_skills.model.revision import short
 from canarchy_skills.model.text.secrets import redact
 from canarchy_skills.model.text.wording import command_hint
 from canarchy_skills.project.agents import default_agents
@@ -33,6 +32,7 @@ from canarchy_skills.project.resolution import Goal, Resolution
 from canarchy_skills.project.resolve.lock_check import is_skill_of
 from canarchy_skills.project.state import State, enabled
 from canarchy_skills.project.workspace import Workspace
+from canarchy_skills.references.pin import Pin
 
 
 class Flags(NamedTuple):
@@ -102,9 +102,7 @@ def _additions(state: State, fetcher: Fetcher, candidates: Sequence[Candidate], 
         if name in additions and additions[name].fetched.pin != fetched.pin:
             hint = "Add them one at a time, the second with --as NAME."
             raise _name_taken_error(name, additions[name].requirement.ref, hint)
-        fetcher.approvals.approve([fetched.source, fetched.via.source] if fetched.via else [fetched.source])
-        if fetched.skill.origin:
-            fetcher.approvals.approve([fetched.skill.origin.source])
+        fetcher.approvals.approve(fetched.parsed_pin.sources)
         try:
             additions[name] = _addition(state, fetcher.library, name, candidate.typed, fetched, flags)
         except SkillError as error:
@@ -192,7 +190,7 @@ def _replaced_by_plugins(state: State, additions: Mapping[str, Addition]) -> lis
     for added_name, added in additions.items():
         for name in member_names(added.fetched.skill, added_name):
             has_own_line = name in state.manifest.skills and name in state.lock and name not in additions
-            if has_own_line and _is_part_of(state.workspace.parse(state.lock[name].pin), added.fetched):
+            if has_own_line and _is_part_of(state.lock[name].parsed_pin(state.workspace), added.fetched):
                 replaced.append(name)
     return replaced
 
@@ -202,7 +200,9 @@ def _may_already_hide_text(state: State, candidate: Candidate) -> bool:
     requirement = state.manifest.skills.get(candidate.name or "")
     if not requirement or not requirement.allow_hidden_text:
         return False
-    return state.workspace.parse(requirement.ref).source == candidate.ref.source
+    old = state.workspace.parse(requirement.ref).source
+    new = candidate.ref.source
+    return (old and old.identity) == (new and new.identity)
 
 
 def _installed_name(candidate: Candidate, fetched: Fetched) -> str:
@@ -228,7 +228,7 @@ def _addition(state: State, library: Library, name: str, typed: Reference, fetch
     if existing:
         old = workspace.parse(locked.pin if locked else existing.ref)
         if not _is_same_skill(library, old, fetched):
-            may_replace = flags.force or (locked and _is_part_of(old, fetched))
+            may_replace = flags.force or (locked and _is_part_of(locked.parsed_pin(workspace), fetched))
             if not may_replace:
                 hint = "Add the new one with --as NAME, or replace the old one with --force."
                 raise _name_taken_error(name, existing.ref, hint)
@@ -264,41 +264,30 @@ def _own_agents(own: tuple[str, ...] | None, asked: Sequence[str], usual: Sequen
 
 def _portable_ref(workspace: Workspace, fetched: Fetched, typed: str) -> str:
     """Returns a reference to the skill that a teammate needs no provider for."""
-    subpath = fetched.skill.subpath if exact_text(fetched.requested) else unpinned(fetched.skill.subpath)
-    if via := fetched.via:  # Updates follow the commit that the superproject records.
-        return format_reference(workspace.portable(via.source.address, typed), via.path_to(subpath), via.requested)
-    if subpath == "." and fetched.source.is_path:
-        subpath = ""
-    return format_reference(workspace.portable(fetched.source_ref, typed), subpath, fetched.requested)
+    start = fetched.parsed_pin.start
+    path = start.following(fetched.requested).skill
+    if path == "." and start.source.is_path:
+        path = None
+    return format_reference(workspace.portable(start.source.address, typed), path, fetched.requested)
 
 
 def _is_same_skill(library: Library, old: Reference, fetched: Fetched) -> bool:
     """Whether `old`, a pin or a requirement that is not locked yet, means this skill at whatever revision."""
-    source = fetched.source
-    subpath = unpinned(fetched.skill.subpath)
-    old_subpath = unpinned(old.skill or "")
     if not old.source:
         return False
-    if fetched.via and old.source.address == fetched.via.source.address and is_skill_of(library, fetched, old):
+    pin = fetched.parsed_pin
+    if Pin(old.source, old.skill or ".", "").place == pin.place:
         return True
-    if old.source.path and source.path:
-        return Path(old.source.path, old_subpath).resolve() == Path(source.path, subpath).resolve()
-    if old.source.address.removesuffix(".git") != source.address.removesuffix(".git"):
-        return False
-    if old_subpath == subpath:
-        return True
-    return not old.rev and is_skill_of(library, fetched, old)
+    may_be_a_name = bool(pin.via) or not old.rev
+    return may_be_a_name and old.source.identity == pin.start.source.identity and is_skill_of(library, fetched, old)
 
 
-def _is_part_of(pin: Reference, plugin: Fetched) -> bool:
+def _is_part_of(pin: Pin, plugin: Fetched) -> bool:
     """Whether a locked skill is one of a plugin's own, so that nothing is lost if the plugin takes its name."""
-    if not plugin.skill.is_plugin or plugin.skill.origin or not pin.source:
+    if not plugin.skill.is_plugin or not plugin.parsed_pin.has_own_files:
         return False
     folders = [parent(plugin.skill.in_source(entry)) for entry in plugin.skill.members.values()]
-    if pin.source.path and plugin.source.path:  # A local skill may have been named from any folder above it.
-        own = Path(pin.source.path, pin.skill or "").resolve()
-        return any(Path(plugin.source.path, folder).resolve() == own for folder in folders)
-    return pin.source.address == plugin.source_ref and follow("", pin.skill or "") in folders
+    return pin.place in [plugin.parsed_pin._replace(subpath=folder).place for folder in folders]
 
 
 def _name_taken_error(name: str, taken_by: str, hint: str) -> SkillError:

@@ -11,9 +11,8 @@ from canarchy_skills.library import Library
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import slug
-from canarchy_skills.model.plugin_path import PLUGIN, unpinned
-from canarchy_skills.model.reference import Reference, at_revision, parse, parse_plugins
-from canarchy_skills.model.revision import exact_text
+from canarchy_skills.model.plugin_path import PLUGIN
+from canarchy_skills.model.reference import Reference, parse, parse_plugins
 from canarchy_skills.model.text.wording import first_few
 from canarchy_skills.project.commands import npx, offers
 from canarchy_skills.project.fetcher import Fetcher
@@ -142,15 +141,9 @@ def _installed_candidate(state: State, fetcher: Fetcher, typed: Reference) -> Ca
     name = slug(typed.skill or "")
     LockCheck(state, fetcher).require([name])
     entry = state.lock[name]
-    pin = fetcher.reference(entry.via or entry.pin)
-    source = pin.source
-    assert source  # A lock is refused if a pin has none.
-    fetcher.approvals.require_approval([source])
-    rev = typed.rev or state.workspace.parse(entry.ref).rev
-    subpath = pin.skill if entry.via else entry.subpath
-    if subpath and (typed.rev or not exact_text(rev)):
-        subpath = unpinned(subpath)
-    ref = Reference(typed.text, at_revision(source, rev), skill=subpath, rev=rev)
+    pin = fetcher.pin(entry)
+    fetcher.approvals.require_approval([pin.start.source])
+    ref = pin.following(typed.rev or state.workspace.parse(entry.ref).rev)._replace(text=typed.text)
     return Candidate(ref, typed._replace(text=entry.named_source), name)
 
 
@@ -199,8 +192,8 @@ def _not_in_plugins(
     left_out = []
     for result, ref in offered:
         plugin = by_member.get(slug(result.name))
-        source = state.workspace.parse(plugin.pin).source if plugin else None
-        if source and ref.source and source.address == ref.source.address:
+        source = plugin.parsed_pin(state.workspace).source if plugin else None
+        if source and ref.source and source.identity == ref.source.identity:
             left_out.append(result.name)
         else:
             candidates.append(Candidate(ref, typed))

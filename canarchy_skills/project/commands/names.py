@@ -10,9 +10,7 @@ from pathlib import Path, PurePosixPath
 from canarchy_skills.disk.files import absolute
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.paths import base, slug
-from canarchy_skills.model.plugin_path import unpinned
 from canarchy_skills.model.reference import Reference, parse
-from canarchy_skills.model.source import Source
 from canarchy_skills.project.agents import agent_hint, agent_problem, every_agent, is_folder, usual_name
 from canarchy_skills.project.commands.listing import describe
 from canarchy_skills.project.fetcher import Fetcher
@@ -83,7 +81,7 @@ def _locked_from(state: State, fetcher: Fetcher, typed: str) -> set[str]:
     if ref is None:
         return set()
     entries = [entry for entry in state.lock.values() if _is_from(state.workspace, ref, entry)]
-    paths = {entry.name: PurePosixPath(unpinned(entry.subpath)) for entry in entries}
+    paths = {entry.name: PurePosixPath(entry.parsed_pin(state.workspace).path) for entry in entries}
     if not ref.skill:
         return set(paths)
     folder = PurePosixPath(ref.skill)
@@ -112,13 +110,8 @@ def _with_source(fetcher: Fetcher, typed: str) -> Reference | None:
 
 def _is_from(workspace: Workspace, ref: Reference, entry: LockEntry) -> bool:
     """Whether a locked skill is from the source of `ref`."""
-    sources = [workspace.parse(text).source for text in (entry.pin, entry.ref)]
-    return any(source and ref.source and _spelling(source) == _spelling(ref.source) for source in sources)
-
-
-def _spelling(source: Source) -> str:
-    """Returns what the ways to write one source have in common."""
-    return str(Path(source.path).resolve()) if source.path else source.address.removesuffix(".git")
+    sources = [entry.parsed_pin(workspace).source, workspace.parse(entry.ref).source]
+    return any(source and ref.source and source.identity == ref.source.identity for source in sources)
 
 
 def not_installed_error(state: State, fetcher: Fetcher, typed: str) -> SkillError:

@@ -9,7 +9,6 @@ from typing import Any
 
 from canarchy_skills.library import Library
 from canarchy_skills.library.fetched import Fetched
-from canarchy_skills.model.plugin_path import unpinned
 from canarchy_skills.model.revision import is_range
 from canarchy_skills.project.diffs.file_diff import FileDiff, file_diffs
 from canarchy_skills.project.fetcher import Fetcher
@@ -92,7 +91,7 @@ def outdated(state: State, fetcher: Fetcher, names: Collection[str]) -> Outdated
             fetcher.library.warn(
                 f"{release.name} is held at {release.held_at}. The newest release is {release.tag}: {add} takes it."
             )
-        return OutdatedSkills(_changed_skills(state.lock, resolution.lock), releases)
+        return OutdatedSkills(_changed_skills(fetcher, state.lock, resolution.lock), releases)
 
     return as_far_as_possible(state, fetcher, _preview(state.manifest, names), finish)
 
@@ -110,18 +109,18 @@ def _preview(manifest: ProjectManifest, names: Collection[str]) -> Goal:
 
 def _newer_release(library: Library, name: str, latest: Fetched) -> NewerRelease | None:
     """Returns the newest release, if a skill's tag or range keeps `update` from it."""
-    named = latest.via or latest
+    named = latest.parsed_pin.start
     if not latest.tag or (library.settings.offline and not named.source.is_path):
         return None
     with blaming(name):
         newest = library.newer_release(named.source, latest.tag)
     if not newest:
         return None
-    rev = f"^{newest.version}" if is_range(named.requested) else newest.tag
-    return NewerRelease(name, str(named.requested), newest.tag, f"{name}@{rev}")
+    rev = f"^{newest.version}" if is_range(latest.requested) else newest.tag
+    return NewerRelease(name, str(latest.requested), newest.tag, f"{name}@{rev}")
 
 
-def _changed_skills(old: Lock, new: Lock) -> list[Outdated]:
+def _changed_skills(fetcher: Fetcher, old: Lock, new: Lock) -> list[Outdated]:
     changed = []
     for name in sorted({*old, *new}):
         before = old.get(name)
@@ -131,8 +130,10 @@ def _changed_skills(old: Lock, new: Lock) -> list[Outdated]:
         if before and after:
             if before.pin == after.pin and before.sha256 == after.sha256:
                 continue
-            if before.source_ref == after.source_ref and unpinned(before.subpath) != unpinned(after.subpath):
-                moved_to = unpinned(after.subpath)
+            old_pin = fetcher.pin(before)
+            new_pin = fetcher.pin(after)
+            if old_pin.source.identity == new_pin.source.identity and old_pin.path != new_pin.path:
+                moved_to = new_pin.path
             is_same_place = before.ref == after.ref and before.subpath == after.subpath
             is_commit_gone = is_same_place and before.sha256 == after.sha256
         changed.append(Outdated(name, revision_of(old, name), revision_of(new, name), moved_to, is_commit_gone))
@@ -140,7 +141,7 @@ def _changed_skills(old: Lock, new: Lock) -> list[Outdated]:
 
 
 def _diffs(lock: Lock, fetcher: Fetcher, resolution: Resolution) -> list[SkillDiff]:
-    changed = _changed_skills(lock, resolution.lock)
+    changed = _changed_skills(fetcher, lock, resolution.lock)
     # Both sides are without their patch, which would hide the author's lines where it clashes with them.
     new = {name: skill.fetched.unpatched or skill.fetched for name, skill in resolution.skills.items()}
     pinned = [lock[skill.name] for skill in changed if skill.revision]

@@ -13,10 +13,10 @@ from canarchy_skills.formats.install_layout import shared_folder
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import legacy_slug, slug
 from canarchy_skills.model.plugin_path import PLUGIN
-from canarchy_skills.model.reference import format_reference
 from canarchy_skills.model.revision import exact_text
 from canarchy_skills.project.files.manifest import is_name, patch_path, unsafe_name_error
 from canarchy_skills.project.workspace import Workspace
+from canarchy_skills.references.pin import Pin, format_pin
 
 FILENAME = "skills.lock"
 _VERSION = 1
@@ -58,8 +58,12 @@ class LockEntry(NamedTuple):
 
     @property
     def pin(self) -> str:
-        is_whole_folder = not self.revision and self.subpath == "."
-        return format_reference(self.source_ref, "" if is_whole_folder else self.subpath, self.revision)
+        """Its pin as the lock spells it, where a local source may be relative."""
+        return format_pin(self.source_ref, self.subpath, self.revision)
+
+    def parsed_pin(self, workspace: Workspace) -> Pin:
+        """Returns its pin, with a local source as an absolute path."""
+        return Pin.parse(self.pin, self.via, workspace.parse)
 
     @property
     def place(self) -> PurePosixPath:

@@ -46,8 +46,8 @@ class SourceFolders:
     def __init__(self, workspace: Workspace, entries: Iterable[LockEntry], skills: Iterable[Fetched]) -> None:
         paths = []
         for entry in entries:
-            source = workspace.parse(entry.pin).source
-            if source and source.path:
+            source = entry.parsed_pin(workspace).source
+            if source.path:
                 paths.append(Path(source.path, entry.subpath))
         for fetched in skills:
             top = fetched.source.path
@@ -122,7 +122,7 @@ def _hiding_installed_skills(folder: WantedFolder, places: Collection[PurePosixP
 def _refuse_installing_into_itself(name: str, fetched: Fetched, agent_folders: Sequence[Path]) -> None:
     # Otherwise each sync would copy the last one's copy.
     skill = fetched.skill
-    if fetched.source.kind == "folder" and fetched.source.path and not skill.origin:
+    if fetched.source.kind == "folder" and fetched.source.path and fetched.parsed_pin.has_own_files:
         source = Path(fetched.source.path, skill.in_source("") if skill.is_plugin else skill.subpath).resolve()
         if any(folder.is_relative_to(source) for folder in agent_folders):
             message = f"{name} is the folder {source}, which holds the place where it would be installed."

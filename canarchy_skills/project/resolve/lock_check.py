@@ -5,18 +5,15 @@ An entry must have the right source and commit, which its text shows, and pin th
 
 from __future__ import annotations
 
-import os
 from collections.abc import Collection, Mapping
 
 from canarchy_skills.config import Settings
 from canarchy_skills.library import Library
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
-from canarchy_skills.library.location import Superproject
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import base, follow, join, legacy_slug, lookup_names, normalized, slug, within
-from canarchy_skills.model.plugin_path import unpinned
-from canarchy_skills.model.reference import Reference, format_reference, parse
+from canarchy_skills.model.reference import Reference, parse
 from canarchy_skills.model.revision import BRANCHES, TAGS, Revision, is_commit_id
 from canarchy_skills.model.source import STARTER, Source
 from canarchy_skills.model.text.secrets import redact
@@ -27,6 +24,7 @@ from canarchy_skills.project.files.manifest import Requirement
 from canarchy_skills.project.state import State
 from canarchy_skills.project.trouble import blaming
 from canarchy_skills.project.workspace import Workspace
+from canarchy_skills.references.pin import Pin
 
 
 class LockCheck:
@@ -52,7 +50,8 @@ class LockCheck:
             if name in stale:
                 continue
             entry = self._lock[name]
-            if entry.via or not all(_spells_out(ref, entry.subpath) for ref in self._references_for(name)):
+            pin = self._fetcher.pin(entry)
+            if pin.route or not all(_spells_out(ref, pin) for ref in self._references_for(name)):
                 requests[name] = self._fetcher.request(entry, allow_hidden_text=True)
         for name, fetched in self._fetcher.fetch(requests).items():
             if not self.matches_entry(name, fetched):
@@ -114,43 +113,41 @@ class LockCheck:
         """Whether the entry's pin is one that the reference `written` could have led to."""
         if entry.ref != written and entry.ref != redact(written):
             return False
+        pin = self._fetcher.pin(entry)
+        with blaming(entry.name):
+            return self._could_start_at(pin.start, entry, written) and self._has_true_route(pin)
+
+    def _could_start_at(self, start: Pin, entry: LockEntry, written: str) -> bool:
+        """Whether the reference `written` allows the source and the revision at which the entry's route starts."""
         ref = self._fetcher.reference(written)
-        if entry.via:
-            with blaming(entry.name):
-                return self._is_recorded_by_superproject(entry, written)
-        pinned_source = self._fetcher.reference(entry.pin).source
         if ref.tail and written == entry.source_ref:  # The address of a raw file was locked as that one file.
             return True
         source = (_provider_source(self._library.settings, ref.provider) or ref).source
-        if source and source.kind != "catalog" and _identity(source) != _identity(pinned_source):
+        if source and source.kind != "catalog" and source.identity != start.source.identity:
             if ref.provider:
                 self._library.warn(
-                    f"{ref.provider} is {source.address} here, and {entry.name} is locked to {entry.source_ref}. "
+                    f"{ref.provider} is {source.address} here, and {entry.name} is locked to {entry.named_source}. "
                     "Write the full source in skills.toml, so that every machine agrees."
                 )
             return False
         rev = _revision_in(ref)
-        if not entry.revision or not rev or rev.text == entry.revision or rev.abbreviates(entry.revision):
+        if not start.revision or not rev or rev.text == start.revision or rev.abbreviates(start.revision):
             return True
         if rev.is_exact:
             return False
-        if pinned_source and rev.kind == "range":
+        if rev.kind == "range":
             return _is_in_range(entry.tag, rev)
-        if pinned_source and rev.may_be_commit:
-            return self._is_branch_or_tag(pinned_source, rev)
+        if rev.may_be_commit:
+            return self._is_branch_or_tag(start.source, rev)
         return True
 
-    def _is_recorded_by_superproject(self, entry: LockEntry, written: str) -> bool:
-        """Whether `written` could have led to the entry's superproject, and that has the entry's pin as a submodule."""
-        via = self._fetcher.reference(entry.via)
-        pin = self._fetcher.reference(entry.pin)
-        assert via.source and pin.source  # A lock is refused otherwise.
-        outer = entry._replace(source_ref=via.source.address, subpath=via.skill or ".", revision=str(via.rev), via="")
-        if not self._has_source_and_commit(outer, written):
-            return False
-        self._fetcher.approvals.require_approval([via.source])
+    def _has_true_route(self, pin: Pin) -> bool:
+        """Whether the start of a pin's route does lead to the pin."""
+        if not pin.route:
+            return True
+        self._fetcher.approvals.require_approval([pin.start.source])
         try:
-            return self._library.pin_behind(via) == format_reference(pin.source.address, pin.skill, pin.rev)
+            return str(self._library.pin_behind(pin.start)) == str(pin)
         except SkillError as error:
             if error.code in (Code.NOT_FOUND, Code.REVISION_NOT_FOUND) and "status" not in error.detail:
                 return False
@@ -183,12 +180,12 @@ def is_skill_of(library: Library, pinned: Fetched, ref: Reference) -> bool:
     has_name = slug(ref.skill or "") in (*names, *map(legacy_slug, names))
     paths = _possible_paths(ref)
     if skill.is_plugin and (ref.source or ref.provider):
-        return bool(paths and _spells_out(ref, skill.subpath)) or _leads_to_plugin(library, pinned, ref)
+        return bool(paths and _spells_out(ref, pinned.parsed_pin)) or _leads_to_plugin(library, pinned, ref)
     if not paths:
         return has_name or not ref.skill
-    if pinned.via:
-        return _leads_through_submodule(library, pinned, pinned.via, ref)
-    if _spells_out(ref, skill.subpath) or paths[0] in (skill.manifest_in_source, skill.entry_in_source):
+    if pinned.parsed_pin.via:
+        return _leads_along_route(library, pinned, ref)
+    if _spells_out(ref, pinned.parsed_pin) or paths[0] in (skill.manifest_in_source, skill.entry_in_source):
         return True
     if pinned.source.kind == "archive":
         paths.append(paths[0].partition("/")[2] or paths[0])  # Without the archive's wrapper folder.
@@ -198,14 +195,15 @@ def is_skill_of(library: Library, pinned: Fetched, ref: Reference) -> bool:
     return has_name or (path is not None and within(skill.manifest_in_source, path) is not None)
 
 
-def _leads_through_submodule(library: Library, pinned: Fetched, via: Superproject, ref: Reference) -> bool:
-    """Whether `ref`, read at the superproject's commit, gives the pinned skill."""
+def _leads_along_route(library: Library, pinned: Fetched, ref: Reference) -> bool:
+    """Whether `ref`, read at the commit where the pin's route starts, gives the pinned skill."""
     paths = _possible_paths(ref)
-    if paths[0] == follow("", via.path_to(pinned.skill.subpath)):
+    start = pinned.parsed_pin.start
+    if paths[0] == normalized(start.subpath):
         return True
     for path in paths:
         word = path if path == ref.skill else f"./{path}"  # As it is written, it may be a name.
-        at_commit = Reference(ref.text, via.source, skill=word, rev=Revision.of(via.commit))
+        at_commit = start.reference._replace(text=ref.text, skill=word)
         if meant := _skill_at(library, at_commit):
             return meant.pin == pinned.pin
     return False
@@ -215,7 +213,7 @@ def _leads_to_plugin(library: Library, pinned: Fetched, ref: Reference) -> bool:
     """Whether a name or a folder meant this plugin at its pinned commit. A skill of that name would come first."""
     commit = Revision.of(pinned.revision) if is_commit_id(pinned.revision) else None
     meant = _skill_at(library, ref._replace(source=pinned.source, rev=commit))
-    return meant is not None and unpinned(meant.skill.subpath) == unpinned(pinned.skill.subpath)
+    return meant is not None and meant.parsed_pin.path == pinned.parsed_pin.path
 
 
 def _skill_at(library: Library, ref: Reference) -> Fetched | None:
@@ -230,10 +228,11 @@ def _skill_at(library: Library, ref: Reference) -> Fetched | None:
 
 def _is_beside(workspace: Workspace, dependency: LockEntry, dependent: LockEntry) -> bool:
     """Whether a dependency is in its dependent's source and, if that was asked for by a commit id, in that commit."""
-    if dependency.source_ref != dependent.source_ref:
+    pin = dependent.parsed_pin(workspace)
+    if dependency.parsed_pin(workspace).source.identity != pin.source.identity:
         return False
     rev = _revision_in(workspace.parse(dependent.ref))
-    if dependent.via or (rev and rev.abbreviates(dependent.revision)):
+    if pin.route or (rev and rev.abbreviates(dependent.revision)):
         return dependency.revision == dependent.revision
     return True
 
@@ -243,15 +242,6 @@ def _provider_source(settings: Settings, name: str | None) -> Reference | None:
     if not provider:
         return None
     return parse(provider.source, base=str(settings.config_file.parent))
-
-
-def _identity(source: Source | None) -> str | None:
-    """Returns what is equal for two spellings of one source."""
-    if not source:
-        return None
-    if source.path:
-        return os.path.realpath(source.path)
-    return source.address.removesuffix(".git")
 
 
 def _revision_in(ref: Reference) -> Revision | None:
@@ -275,13 +265,13 @@ def _possible_paths(ref: Reference) -> list[str]:
     return [follow(scope, word) or "" for scope in scopes]
 
 
-def _spells_out(ref: Reference, subpath: str) -> bool:
-    """Whether the text of `ref` alone shows that it means the skill at `subpath`."""
+def _spells_out(ref: Reference, pin: Pin) -> bool:
+    """Whether the text of `ref` alone shows that it means the skill at the pin's path."""
     paths = _possible_paths(ref)
     if paths:
         path = paths[0] or "."
-        return path == subpath or path == unpinned(subpath)
-    return slug(ref.skill or "") == slug(base(subpath))
+        return path in (pin.subpath, pin.path)
+    return slug(ref.skill or "") == slug(base(pin.subpath))
 
 
 def _is_in_range(tag: str, rev: Revision) -> bool:

@@ -7,10 +7,9 @@ from collections.abc import Callable, Iterator
 from canarchy_skills.library import Library
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
-from canarchy_skills.library.location import Superproject
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import base, slug
-from canarchy_skills.model.plugin_path import PLUGIN, unpinned
+from canarchy_skills.model.plugin_path import PLUGIN
 from canarchy_skills.model.reference import Reference, format_reference
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.text.secrets import redact
@@ -18,6 +17,7 @@ from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.files.manifest import Requirement
 from canarchy_skills.project.workspace import Workspace
+from canarchy_skills.references.pin import Pin
 
 
 def has_left(fetcher: Fetcher, old: LockEntry, found: Fetched | SkillError) -> bool:
@@ -59,8 +59,8 @@ def follow(
     for name in _possible_names(fetcher, ref, old, pinned):
         rev, named = fetcher.library.skills_named(same_kind, name)
         subpaths = [subpath for subpath in named if not _was_another_skill(fetcher, old, subpath, name)]
-        if not subpaths and pinned and pinned.via:
-            subpaths = _paths_in_submodule(fetcher.library, pinned.via, name, rev)
+        if not subpaths and pinned and old.via:
+            subpaths = _paths_in_submodule(fetcher.library, pinned.parsed_pin, name, rev)
         if subpaths:
             break
     else:
@@ -80,14 +80,14 @@ def _possible_names(fetcher: Fetcher, ref: Reference, old: LockEntry, pinned: Fe
     library = fetcher.library
     name = pinned.name if pinned else old.name
     yield name
-    yield base(unpinned(old.subpath))  # Authors who tidy their folders often rename each skill after its folder too.
+    yield base(fetcher.pin(old).path)  # Authors who tidy their folders often rename each skill after its folder too.
     if old.format == PLUGIN:
         [found] = library.fetch_each([Request(ref._replace(skill=None, plugin=name), allow_hidden_text=True)])
         if isinstance(found, SkillError) and "renamed_to" in found.detail:  # Its marketplace says so.
             yield found.detail["renamed_to"]
     elif pinned and pinned.skill.description and pinned.source.kind == "git":
         # Skills may share a description, as from a template. Only a commit can show that this one's was its own.
-        before = _described_as(library, fetcher.reference(old.pin), pinned.skill.description)
+        before = _described_as(library, fetcher.pin(old)._replace(route=()).reference, pinned.skill.description)
         now = _described_as(library, ref, pinned.skill.description)
         if len(before) == len(now) == 1:
             yield from now
@@ -102,17 +102,17 @@ def _described_as(library: Library, ref: Reference, description: str) -> set[str
     return {result.name for result, _ in offered if result.metadata.get("summary") == description}
 
 
-def _paths_in_submodule(library: Library, via: Superproject, name: str, rev: Revision | None) -> list[str]:
+def _paths_in_submodule(library: Library, pin: Pin, name: str, rev: Revision | None) -> list[str]:
     """Returns the path from the superproject at `rev` to the skill `name` in the same submodule, if it has one."""
-    ref = Reference(name, via.source, skill=via.path_to(slug(name) or "."), rev=rev)
+    ref = pin._replace(subpath=slug(name) or ".").following(rev)
     [found] = library.fetch_each([Request(ref, allow_hidden_text=True)])
     if isinstance(found, SkillError):
         if found.code != Code.NOT_FOUND:
             raise found
         return []
-    if not found.via or slug(found.name) != slug(name):
+    if not found.parsed_pin.via or slug(found.name) != slug(name):
         return []
-    return [found.via.path_to(found.skill.subpath)]
+    return [found.parsed_pin.start.subpath]
 
 
 def _was_another_skill(fetcher: Fetcher, old: LockEntry, subpath: str, name: str) -> bool:

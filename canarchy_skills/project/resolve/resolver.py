@@ -10,7 +10,7 @@ from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import legacy_slug, lookup_names, slug
-from canarchy_skills.model.plugin_path import PluginPath, unpinned
+from canarchy_skills.model.plugin_path import PluginPath
 from canarchy_skills.model.reference import Reference, format_reference
 from canarchy_skills.model.revision import Revision, is_commit_id, is_range, short
 from canarchy_skills.model.text.secrets import redact
@@ -24,6 +24,7 @@ from canarchy_skills.project.resolve.lock_check import LockCheck
 from canarchy_skills.project.resolve.patches import with_patches
 from canarchy_skills.project.state import State
 from canarchy_skills.project.trouble import Trouble, blaming
+from canarchy_skills.references.pin import format_pin
 
 
 def resolve(state: State, fetcher: Fetcher, goal: Goal) -> Resolution:
@@ -261,7 +262,8 @@ class _Resolver:
         dependent = self._old_lock.get(dependent_name)
         if not dependency or not dependent:
             return False
-        return name in dependent.dependencies and dependency.source_ref == dependent.source_ref
+        sources = {self._fetcher.pin(entry).source.identity for entry in (dependency, dependent)}
+        return name in dependent.dependencies and len(sources) == 1
 
     def _find_beside(self, declared: str, dependent: ResolvedSkill) -> tuple[str, Fetched] | None:
         """Returns a dependency's reference and skill, if its dependent's own commit has it."""
@@ -280,8 +282,7 @@ class _Resolver:
         self._fetcher.require_approved(beside)
         followed = self._followed_revision(dependent) if commit else None
         tag = dependent.fetched.tag if dependent.is_fresh else dependent.entry.tag
-        subpath = beside.via.path_to(beside.skill.subpath) if beside.via else beside.skill.subpath
-        text = format_reference(dependent.entry.source_ref, unpinned(subpath), followed)
+        text = format_reference(dependent.entry.source_ref, beside.parsed_pin.start.path, followed)
         return text, replace(beside, requested=followed, tag=tag)
 
     def _find_in_providers(self, declared: str, dependent: ResolvedSkill) -> tuple[str, Fetched]:
@@ -293,16 +294,17 @@ class _Resolver:
         )
         provided = self._fetch_by_name(ref, dependent)
         if provided:
-            source_ref = self._workspace.portable(provided.source_ref, "")
-            return format_reference(source_ref, unpinned(provided.skill.subpath), provided.requested), provided
+            start = provided.parsed_pin.start
+            address = self._workspace.portable(start.source.address, "")
+            return format_reference(address, start.path, provided.requested), provided
         hint = "Add it to the project first, add a provider that has it, or pass --no-deps."
         raise _missing_error(declared, dependent, hint)
 
     def _followed_revision(self, skill: ResolvedSkill) -> Revision | None:
         """Returns the branch or tag that a skill follows, which the dependencies beside it follow too."""
-        if skill.is_fresh:
-            return skill.fetched.requested
-        return self._workspace.parse(skill.entry.pin if skill.entry.via else skill.entry.ref).rev
+        if skill.entry.via:  # Its own source has only the commit that the superproject records.
+            return Revision.of(skill.fetched.revision if skill.is_fresh else skill.entry.revision)
+        return skill.fetched.requested if skill.is_fresh else self._workspace.parse(skill.entry.ref).rev
 
     def _fetch_by_name(self, ref: Reference, dependent: ResolvedSkill) -> Fetched | None:
         """Returns the skill, or the plugin, that has the name in `ref`, or None if there is no such thing."""
@@ -328,7 +330,7 @@ class _Resolver:
         entry = self._entry(name, requirement, latest, self._workspace.portable(latest.source_ref, requirement.ref))
         if not old or old.source_ref != entry.source_ref or (old.revision, old.via) == (entry.revision, entry.via):
             return ResolvedSkill(entry, latest, is_fresh=True)
-        if latest.tag and not latest.via and old.tag == entry.tag:
+        if latest.tag and not entry.via and old.tag == entry.tag:
             self._library.warn(
                 f"The tag {latest.tag} in {old.source_ref} has moved "
                 f"from {short(old.revision)} to {short(latest.revision)}. Tags should not move."
@@ -349,12 +351,13 @@ class _Resolver:
             no_deps=requirement.no_deps,
             allow_hidden_text=requirement.allow_hidden_text,
         )
-        requested = fetched.via.requested if fetched.via else fetched.requested
+        requested = fetched.requested
         if is_range(requested) and fetched.tag and fetched.tag != str(requested):
             entry = entry._replace(tag=fetched.tag)
-        if via := fetched.via:
-            address = self._workspace.portable(via.source.address, requirement.ref)
-            entry = entry._replace(via=format_reference(address, via.path_to(entry.subpath), via.commit))
+        if fetched.parsed_pin.via:
+            start = fetched.parsed_pin.start
+            address = self._workspace.portable(start.source.address, requirement.ref)
+            entry = entry._replace(via=format_pin(address, start.subpath, start.revision))
         if fetched.source.kind == "folder" and self._workspace.contains(fetched.source):
             return entry  # The project's own folder is read again each time, so it gets no revision or digest.
         return with_description(entry._replace(revision=fetched.revision, sha256=fetched.sha256), fetched.skill)

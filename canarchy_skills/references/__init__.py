@@ -1,0 +1,1 @@
+"""Text becomes a `Reference`, and a fetch makes that a `Pin`."""

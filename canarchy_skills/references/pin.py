@@ -1,0 +1,166 @@
+"""A pin: one skill at one revision of one source, and the route by which its files are reached.
+
+This is the only module that tells one kind of hop from another. A pin is stored in up to three parts:
+
+    pin    SOURCE#SUBPATH@REVISION, which `str` gives
+    via    the same for `start`, if the skill is in a submodule
+    entry  the `source_ref` and `revision` in a plugin's metadata, if its files are in another source
+"""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Self
+
+from canarchy_skills.model.paths import normalized
+from canarchy_skills.model.plugin_path import PluginPath
+from canarchy_skills.model.reference import Reference, at_revision, format_reference, parse
+from canarchy_skills.model.revision import Revision, exact_text
+from canarchy_skills.model.skill import Skill
+from canarchy_skills.model.source import Source
+
+
+class SourceRevision(NamedTuple):
+    """One source at one revision."""
+
+    source: Source
+    revision: str
+
+
+class Superproject(NamedTuple):
+    """A hop from a repository's commit into one of its submodules."""
+
+    source: Source
+    revision: str
+    submodule: str
+    """The submodule's path in this repository."""
+
+
+class RemoteEntry(NamedTuple):
+    """A hop from a marketplace to the source that has a plugin's files."""
+
+    source: Source
+    revision: str
+    """Empty for an archive."""
+
+    def __str__(self) -> str:
+        return format_reference(self.source.address, None, self.revision)
+
+    def to_json(self) -> dict[str, str | None]:
+        return {"source_ref": self.source.address, "revision": self.revision or None}
+
+    @classmethod
+    def from_json(cls, value: Mapping[str, Any]) -> Self | None:
+        """Reads a plugin's metadata. Returns None if the plugin's files are in its marketplace's source."""
+        source = parse(value["source_ref"], rev=value["revision"]).source if value["source_ref"] else None
+        return cls(source, value["revision"] or "") if source else None
+
+
+Hop = Superproject | RemoteEntry
+Route = tuple[Hop, ...]
+
+
+class Pin(NamedTuple):
+    """A skill's path in a source, at a commit or a digest."""
+
+    source: Source
+    subpath: str
+    revision: str
+    """Empty for a project's own folder, which is read again each time."""
+    route: Route = ()
+    """The hops in the order taken. Only the skill's metadata names a `RemoteEntry`, so a parsed pin has none."""
+
+    @classmethod
+    def of(cls, source: Source, skill: Skill, revision: str, route: Route = ()) -> Self:
+        """Returns the pin of a skill that `route` led to in `source`."""
+        entry = RemoteEntry.from_json(skill.metadata) if skill.is_plugin else None
+        return cls(source, skill.subpath, revision, (*route, entry) if entry else route)
+
+    @classmethod
+    def parse(cls, text: str, via: str | None = None, read: Callable[[str], Reference] = parse) -> Self:
+        """Reads a stored pin, with `read` as the parser of references. Raises `ValueError` if it is no pin."""
+        ref = read(text)
+        revision = exact_text(ref.rev) or ""
+        if not ref.source or not (revision or ref.source.kind == "folder"):
+            raise ValueError(f"{ref.text} is not a pin")
+        subpath = ref.skill or "."
+        if not via:
+            return cls(ref.source, subpath, revision)
+        start = cls.parse(via, read=read)
+        submodule = normalized(start.subpath).removesuffix(f"/{subpath}")
+        return cls(ref.source, subpath, revision, (Superproject(start.source, start.revision, submodule),))
+
+    def __str__(self) -> str:
+        return format_pin(self.source.address, self.subpath, self.revision)
+
+    @property
+    def via(self) -> str | None:
+        """The stored spelling of `start`, or None if that is the pin itself."""
+        start = str(self.start)
+        return None if start == str(self) else start
+
+    @property
+    def path(self) -> str:
+        """The skill's path at any revision: `subpath` without the commit of a remote entry."""
+        plugin = PluginPath.parse(self.subpath)
+        return str(plugin._replace(remote_id="")) if plugin else self.subpath
+
+    @property
+    def place(self) -> tuple[str, str]:
+        """Where the skill is, at any revision and in any spelling. A local one may be named from any folder above."""
+        if self.source.path:
+            return "", os.path.realpath(os.path.join(self.source.path, self.path))
+        return self.source.identity, normalized(self.path)
+
+    @property
+    def start(self) -> "Pin":
+        """The same skill as a pin in the source that was asked for. Updates follow that source."""
+        superprojects = [hop for hop in self.route if isinstance(hop, Superproject)]
+        if not superprojects:
+            return self
+        path = normalized("/".join([*(hop.submodule for hop in superprojects), self.subpath]))
+        if "/" not in path:  # One word could be read as another skill's name.
+            path = f"./{path}"
+        return Pin(superprojects[0].source, path, superprojects[0].revision)
+
+    @property
+    def end(self) -> SourceRevision:
+        """The source that has the skill's files."""
+        entries = [hop for hop in self.route if isinstance(hop, RemoteEntry)]
+        last = entries[-1] if entries else self
+        return SourceRevision(last.source, last.revision)
+
+    @property
+    def has_own_files(self) -> bool:
+        """Whether the skill's files are in `source`, at `revision`."""
+        return self.end == (self.source, self.revision)
+
+    @property
+    def revisions(self) -> list[SourceRevision]:
+        """Every source that the skill depends on, each at its revision. The pin's own is first."""
+        return [SourceRevision(self.source, self.revision), *(SourceRevision(*hop[:2]) for hop in self.route)]
+
+    @property
+    def sources(self) -> list[Source]:
+        """The sources in `revisions`."""
+        return [source for source, _ in self.revisions]
+
+    @property
+    def reference(self) -> Reference:
+        """The reference that fetches this very pin, by its route."""
+        start = self.start
+        if not start.revision:
+            return Reference(str(start), start.source, skill=None if start.subpath == "." else start.subpath)
+        return Reference(str(start), start.source, skill=start.subpath, rev=Revision.of(start.revision))
+
+    def following(self, rev: Revision | None) -> Reference:
+        """Returns the reference to this skill at another revision of `start`. None is the source's default."""
+        start = self.start
+        path = start.subpath if exact_text(rev) == start.revision else start.path
+        text = format_reference(start.source.address, path, rev)
+        return Reference(text, at_revision(start.source, rev), skill=path, rev=rev)
+
+
+def format_pin(address: str, subpath: str, revision: str) -> str:
+    """Returns a pin's stored spelling. A project's files give a local source a relative `address`."""
+    is_whole_folder = not revision and subpath == "."
+    return format_reference(address, "" if is_whole_folder else subpath, revision)
