@@ -13,7 +13,7 @@ from canarchy_skills.library import Library
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.releases import release_at
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import AmbiguousRevision, Code, SkillError
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.reference import Reference, at_revision, format_reference, parse
 from canarchy_skills.model.revision import DIGEST_PREFIX, Revision
@@ -143,7 +143,7 @@ class Upstream:
     ) -> Move | None:
         old = pinned if isinstance(pinned, Fetched) else None
         if isinstance(latest, SkillError):
-            if old and latest.code in (Code.NOT_FOUND, Code.AMBIGUOUS) and "revisions" not in latest.detail:
+            if old and latest.code in (Code.NOT_FOUND, Code.AMBIGUOUS) and not isinstance(latest, AmbiguousRevision):
                 raise self._gone_error(old, latest_ref)
             raise latest
         if old and not _is_later_version(old, latest):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, HttpStatusError, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.text.decoding import decode
@@ -67,7 +67,7 @@ def download(source: Source, network: Network, url: str | None = None) -> Catalo
             return read(address)
         except SkillError as error:
             # An error with no status counts as a 404: some sites answer every unknown address with a page.
-            if error.code != Code.FETCH_FAILED or error.detail.get("status", 404) != 404:
+            if error.code != Code.FETCH_FAILED or (isinstance(error, HttpStatusError) and error.status != 404):
                 raise
     return read(addresses[-1])
 

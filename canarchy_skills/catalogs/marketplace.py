@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from canarchy_skills.formats.documents import mapping_in, read_json
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, PartUnavailable, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import follow, join, slug
 from canarchy_skills.model.reference import parse
@@ -62,7 +62,7 @@ class MarketplaceEntry(NamedTuple):
             what = "an npm package" if self.kind == "npm" else "the output of a command"
             message = f"The plugin {self.name} is {what}, which cannot be pinned. Nothing was run."
             hint = "If it has a repository, add it from there. Otherwise, install it with the agent's own tools."
-            raise SkillError(Code.FETCH_FAILED, message, hint, plugin=self.name, source_kind=self.kind)
+            raise PartUnavailable(Code.FETCH_FAILED, message, hint, plugin=self.name, source_kind=self.kind)
         if isinstance(self.source, str):
             if "://" in self.source:
                 raise self._invalid_error('has an address in place of a folder, and not {"source": "url", "url": …}')

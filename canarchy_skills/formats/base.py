@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from canarchy_skills.model.errors import Code, Fault, SkillError
+from canarchy_skills.model.errors import Code, Fault, LimitExceeded, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import join
 from canarchy_skills.model.protocols import Entry, Packaging
@@ -27,7 +27,8 @@ class Problem(NamedTuple):
     @classmethod
     def of(cls, error: SkillError) -> Problem:
         """Returns `error` as a problem with a whole file."""
-        return cls(error.code, error.message, error.hint, limit=error.detail.get("limit"))
+        limit = error.limit if isinstance(error, LimitExceeded) else None
+        return cls(error.code, error.message, error.hint, limit=limit)
 
     def fault(self, path: str) -> Fault:
         """Returns this problem as an error in the file at `path`."""

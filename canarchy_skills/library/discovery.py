@@ -11,7 +11,7 @@ from canarchy_skills.formats import bundle, unmarked
 from canarchy_skills.formats.base import Answer, Folder, Format, Parsed, Problem, Surroundings
 from canarchy_skills.library.manifests import ManifestFile, ManifestParser, OnDownload
 from canarchy_skills.library.tree import Tree
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, InvalidPackage
 from canarchy_skills.model.paths import base, is_safe, join, parent, unsafe_path_error
 from canarchy_skills.model.protocols import Entry, Packaging, Store
 from canarchy_skills.model.skill import Broken, Found, Skill, is_entry
@@ -227,7 +227,7 @@ class Reader:
 def valid(found: Found) -> Skill:
     """Returns a skill that can be fetched. Raises the faults of a broken one, or the error for an unsafe path."""
     if isinstance(found, Broken):
-        raise SkillError.of(found.faults)
+        raise InvalidPackage(found.faults)
     if found.subpath != "." and not is_safe(found.subpath):
         raise unsafe_path_error(found.subpath)
     return found

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from canarchy_skills.model.errors import Code, SkillError, with_detail
+from canarchy_skills.model.errors import AmbiguousRevision, Code, OfflineError, SkillError
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.reference import Reference
 from canarchy_skills.model.source import escape
@@ -19,15 +19,15 @@ def asking_for(*refs: Reference) -> Iterator[None]:
     """Names `refs` in an offline miss that the block raises, and among the choices for an ambiguous revision."""
     try:
         yield
-    except SkillError as error:
+    except OfflineError as error:
+        others = f" and {len(refs) - 1} more from that source" if len(refs) > 1 else ""
+        raise error.reworded(f"The cache does not have {refs[0].text}{others}, and we are offline.") from None
+    except AmbiguousRevision as error:
         ref = refs[0]
-        if error.code == Code.CACHE_MISS and "source_ref" in error.detail:
-            others = f" and {len(refs) - 1} more from that source" if len(refs) > 1 else ""
-            raise error.reworded(f"The cache does not have {ref.text}{others}, and we are offline.") from None
-        if "revisions" in error.detail and ref.skill and not ref.tail:
-            choices = [f"{_before_skill(ref)}{escape(ref.skill)}@{rev}" for rev in error.detail["revisions"]]
-            raise SkillError.of(with_detail(error.faults, choices=choices)) from None
-        raise
+        if not ref.skill or ref.tail:
+            raise
+        choices = [f"{_before_skill(ref)}{escape(ref.skill)}@{rev}" for rev in error.revisions]
+        raise error.with_detail(choices=choices) from None
 
 
 def _before_skill(ref: Reference) -> str:

@@ -19,7 +19,7 @@ from canarchy_skills.library.plugins.rows import index_plugins
 from canarchy_skills.library.tree import Tree
 from canarchy_skills.library.verification import check_declared_hashes
 from canarchy_skills.model.digest import File, digest, git_blob_id, sha256
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, LimitExceeded, SkillError
 from canarchy_skills.model.licenses import pointer_to_license
 from canarchy_skills.model.paths import base, parent, slug
 from canarchy_skills.model.protocols import Entry, Store
@@ -146,7 +146,8 @@ def _with_content(
     try:
         return item, _content(tree, valid(item), content_by_folder_id)
     except SkillError as error:
-        if error.code not in (Code.UNSAFE, Code.LIMIT_EXCEEDED) or error.detail.get("limit") == "source_entries":
+        is_about_the_source = isinstance(error, LimitExceeded) and error.limit == "source_entries"
+        if error.code not in (Code.UNSAFE, Code.LIMIT_EXCEEDED) or is_about_the_source:
             raise
         return Broken.of(item, error.faults)
 

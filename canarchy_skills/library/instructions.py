@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from canarchy_skills.formats import frontmatter
 from canarchy_skills.library.tree import Tree
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, LimitExceeded, OfflineError, SkillError
 from canarchy_skills.model.protocols import Entry
 from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.text.decoding import as_text
@@ -61,8 +61,10 @@ def read_file(tree: Tree, file: Entry) -> bytes | None:
     """Returns None for a file that is too large, or that a cache or an export of an earlier release lacks."""
     try:
         return tree.backend.read(file)
-    except SkillError as error:
-        if error.code != Code.CACHE_MISS and error.detail.get("limit") != "file_bytes":
+    except OfflineError:
+        return None
+    except LimitExceeded as error:
+        if error.limit != "file_bytes":
             raise
         return None
 

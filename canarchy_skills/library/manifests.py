@@ -11,7 +11,7 @@ from typing import NamedTuple
 from canarchy_skills.formats import FORMATS
 from canarchy_skills.formats.base import Format, Parsed, Problem
 from canarchy_skills.library.tree import Tree
-from canarchy_skills.model.errors import SkillError
+from canarchy_skills.model.errors import LimitExceeded, SkillError
 from canarchy_skills.model.protocols import Entry, Store
 
 _CRC_BYTES = 4
@@ -87,8 +87,8 @@ class ManifestParser:
     def _parse_anew(self, file: ManifestFile) -> Parsed | None:
         try:
             data = self._tree.backend.read(file.entry)
-        except SkillError as error:
-            if error.detail.get("limit") != "file_bytes":
+        except LimitExceeded as error:
+            if error.limit != "file_bytes":
                 raise
             return Parsed({}, problems=[Problem.of(error)])
         parsed = file.format.parse(file.name, data, self._tree.limits)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, HostTimeout, PartUnavailable, SkillError
 from canarchy_skills.model.source import Source
 from canarchy_skills.net.errors import fetch_error
 
@@ -26,16 +26,17 @@ class Outages:
         """Runs a block that reads a source. If that source has failed before, or its host is silent, raises instead."""
         host = source.origin
         if source in self._errors:
-            raise SkillError.of(self._errors[source].faults)
+            raise self._errors[source].copy()
         if self._timeouts[host] >= _TIMEOUTS_OF_A_SILENT_HOST:
             raise fetch_error(source.address, "its host did not answer for other sources")
         try:
             yield
+        except PartUnavailable:
+            raise
         except SkillError as error:
-            is_about_one_part = "object" in error.detail or "plugin" in error.detail
-            if error.code in (Code.FETCH_FAILED, Code.AUTH_FAILED) and not source.path and not is_about_one_part:
+            if error.code in (Code.FETCH_FAILED, Code.AUTH_FAILED) and not source.path:
                 self._errors[source] = error
-                if "timeout" in error.detail:
+                if isinstance(error, HostTimeout):
                     self._timeouts[host] += 1
             raise
         self._timeouts[host] = 0

@@ -161,7 +161,7 @@ class RevisionResolver:
     def _ask_backend(self, source: Source, rev: Revision | None, tail: str | None) -> Resolved:
         key = _key(source, rev, tail)
         if key in self._unknown:
-            raise SkillError.of(self._unknown[key].faults)
+            raise self._unknown[key].copy()
         try:
             return self.answer(source, rev, tail, lambda: self._backend(source).resolve(rev, tail))
         except SkillError as error:

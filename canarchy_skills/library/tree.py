@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from canarchy_skills.model.errors import SkillError
+from canarchy_skills.model.errors import LimitExceeded
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import check_path, follow, join, parent, unsafe_path_error, within
 from canarchy_skills.model.protocols import Backend, Entry, Snapshot
@@ -119,8 +119,8 @@ class Tree:
         """Returns a file's bytes. `name` is for the error if it is too large: a back end knows only its id."""
         try:
             return self.backend.read(file)
-        except SkillError as error:
-            if error.detail.get("limit") == "file_bytes":
+        except LimitExceeded as error:
+            if error.limit == "file_bytes":
                 raise self.limits.exceeded("file_bytes", name) from None
             raise
 

@@ -10,7 +10,7 @@ from canarchy_skills.formats import contents, hidden_text
 from canarchy_skills.library.discovery import Reader
 from canarchy_skills.library.tree import Selection, Tree
 from canarchy_skills.model.digest import File, digest
-from canarchy_skills.model.errors import Code, Fault, SkillError
+from canarchy_skills.model.errors import Code, Fault, InvalidPackage, LimitExceeded
 from canarchy_skills.model.paths import base, parent
 from canarchy_skills.model.revision import DIGEST_PREFIX
 from canarchy_skills.model.skill import Broken, Found, Skill
@@ -46,7 +46,7 @@ def verify_files(
         message = f"{skill.name} needs {path}, which is behind a link that was left out."
         faults.append(Fault(Code.MANIFEST_INVALID, message, "Put the file itself there.", {"path": path}))
     if faults:
-        raise SkillError.of(faults)
+        raise InvalidPackage(faults)
     revision = tree.snapshot.commit or f"{DIGEST_PREFIX}{digest(files)}"
     return PinRecord(tree.address, revision, snapshot_id, skill._replace(warnings=warnings), files, hidden_lines)
 
@@ -65,9 +65,8 @@ def check_declared_hashes(reader: Reader, items: list[Found]) -> list[Found]:
     for position, skill, entry in declaring:
         try:
             _check_declared_hash(reader, skill, tree.read(entry, f"{skill.entry} in {skill.name}"))
-        except SkillError as error:
-            is_skills_fault = error.detail.get("field") or error.detail.get("limit") in ("file_bytes", "entry_bytes")
-            if not is_skills_fault:
+        except (InvalidPackage, LimitExceeded) as error:
+            if isinstance(error, LimitExceeded) and error.limit not in ("file_bytes", "entry_bytes"):
                 raise
             checked[position] = Broken.of(skill, error.faults)
     return checked
@@ -82,4 +81,4 @@ def _check_declared_hash(reader: Reader, skill: Skill, data: bytes) -> None:
             line = lines.get(problem.field or "", 1)
             faults.append(problem._replace(line=line).fault(manifest))
     if faults:
-        raise SkillError.of(faults)
+        raise InvalidPackage(faults)

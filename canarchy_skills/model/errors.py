@@ -1,4 +1,7 @@
-"""The one exception that this package raises, and the codes that it carries."""
+"""`SkillError`, the codes that it carries, and a subclass for each failure that callers act on.
+
+An error's `message` and `detail` are output. To tell errors apart, use their class, their code or their fields.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from canarchy_skills.model.text.secrets import redact
 
@@ -81,17 +84,33 @@ class SkillError(Exception):
         return error
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Pickling would otherwise call `__init__` with the message alone.
-        return self.of, (self.faults,)
+        # Pickling and copying would otherwise call `__init__` with the message alone.
+        return type(self).__new__, (type(self), self.message), vars(self)
 
-    def reworded(self, message: str = "", hint: str = "") -> SkillError:
+    def copy(self) -> Self:
+        """Returns the same error without its traceback, to be raised again."""
+        return self._with_faults(*self.faults)
+
+    def reworded(self, message: str = "", hint: str = "") -> Self:
         """Returns the first fault as an error with another message, another hint, or both."""
-        return SkillError(self.code, message or self.message, hint or self.hint, **self.detail)
+        return self._with_faults(self.faults[0]._replace(message=message or self.message, hint=hint or self.hint))
 
-    def with_hint(self, hint: str) -> SkillError:
+    def with_hint(self, hint: str) -> Self:
         """Returns the same error, with `hint` before its own."""
         first, *rest = self.faults
-        return self.of([first._replace(hint=f"{hint} {self.hint}"), *rest])
+        return self._with_faults(first._replace(hint=f"{hint} {self.hint}"), *rest)
+
+    def with_detail(self, **detail: object) -> Self:
+        """Returns the same error, with more in the `detail` of each fault."""
+        return self._with_faults(*with_detail(self.faults, **detail))
+
+    def _with_faults(self, first: Fault, *rest: Fault) -> Self:
+        """Returns an error of the same class, with the same fields and other faults."""
+        error = type(self).__new__(type(self))
+        vars(error).update(vars(self))
+        SkillError.__init__(error, first.code, first.message, first.hint, **first.detail)
+        error.faults += rest
+        return error
 
 
 class PartialFailure(SkillError):
@@ -103,8 +122,62 @@ class PartialFailure(SkillError):
         self.faults = tuple(faults)
         self.result = result
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return PartialFailure, (self.faults, self.result)
+
+class InvalidPackage(SkillError):
+    """A skill's or a plugin's own manifest or files are at fault."""
+
+    def __init__(self, faults: Sequence[Fault]) -> None:
+        first = faults[0]
+        super().__init__(first.code, first.message, first.hint, **first.detail)
+        self.faults += tuple(faults[1:])
+
+
+class LimitExceeded(SkillError):
+    """Something is too large. `limit` is the name of the setting under [limits]."""
+
+    def __init__(self, message: str, hint: str, limit: str) -> None:
+        super().__init__(Code.LIMIT_EXCEEDED, message, hint, limit=limit)
+        self.limit = limit
+
+
+class HttpStatusError(SkillError):
+    """A host answered with a status that is not a success."""
+
+    def __init__(self, code: str, message: str, hint: str, status: int) -> None:
+        super().__init__(code, message, hint, status=status)
+        self.status = status
+
+
+class NotGitServerError(SkillError):
+    """A host answered a request for a repository with something else, such as a web page."""
+
+
+class HostTimeout(SkillError):
+    """A host did not answer in time."""
+
+
+class PartUnavailable(SkillError):
+    """One object or one plugin cannot be read. Its source does answer, so its other skills can be."""
+
+
+class OfflineError(SkillError):
+    """The cache lacks something from a source, and the network may not be used."""
+
+
+class AmbiguousRevision(SkillError):
+    """A revision names several commits. Each of `revisions` names one of them."""
+
+    def __init__(self, message: str, hint: str, choices: list[str], revisions: list[str]) -> None:
+        super().__init__(Code.AMBIGUOUS, message, hint, choices=choices, revisions=revisions)
+        self.revisions = revisions
+
+
+class PluginRenamed(SkillError):
+    """A marketplace says that a plugin now has another name."""
+
+    def __init__(self, message: str, hint: str, renamed_to: str) -> None:
+        super().__init__(Code.NOT_FOUND, message, hint, renamed_to=renamed_to)
+        self.renamed_to = renamed_to
 
 
 def _redacted(value: Any) -> Any:

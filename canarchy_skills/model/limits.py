@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import LimitExceeded
 from canarchy_skills.model.text.wording import size
 
 KIB = 2**10
@@ -40,12 +40,11 @@ class Limits(NamedTuple):
         if inflated > self.skill_bytes + 16 * MIB + self.inflation * packed:
             raise self.exceeded("inflation", subject)
 
-    def exceeded(self, name: str, subject: str) -> SkillError:
+    def exceeded(self, name: str, subject: str) -> LimitExceeded:
         """Returns the error that says `subject` is over the limit called `name`."""
         limit = getattr(self, name)
         shown = size(limit) if name.endswith("_bytes") else f"{limit:,}"
-        return SkillError(
-            Code.LIMIT_EXCEEDED,
+        return LimitExceeded(
             f"{subject} is past a limit: {name} is {shown}.",
             f"If you trust the source, raise `{name}` under [limits] in config.toml.",
             limit=name,

@@ -9,7 +9,7 @@ from io import BytesIO
 from typing import IO, TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
-from canarchy_skills.model.errors import SkillError
+from canarchy_skills.model.errors import Code, HttpStatusError
 from canarchy_skills.model.pages import ReleaseAsset, release_asset
 from canarchy_skills.model.source import Source
 from canarchy_skills.net.errors import fetch_error
@@ -30,9 +30,9 @@ def download_file(
         return client.download(url, file, check_size)
     try:
         client.download(url, file, check_size)
-    except SkillError as error:
+    except HttpStatusError as error:
         # GitHub gives a private release's files only to a browser's session, or through its API.
-        if error.detail.get("status") != 404 or not url.startswith("https://") or not client.has_tried_login:
+        if error.status != 404 or not url.startswith("https://") or not client.has_tried_login:
             raise
         _download_through_api(network, source, asset, file, check_size)
     return url  # The redirects end at a signed address that soon expires, and has no neighbours.
@@ -53,5 +53,6 @@ def _download_through_api(
         raise fetch_error(source.address, "GitHub's list of the release's files is malformed") from None
     name = unquote(asset.name)
     if name not in ids:
-        raise fetch_error(source.address, "the release has no such file", "Check the file's name.", status=404)
+        message = f"Cannot read {source.address}: the release has no such file."
+        raise HttpStatusError(Code.FETCH_FAILED, message, "Check the file's name.", 404)
     client.download(f"{client.url}/assets/{ids[name]}", file, check_size, {"Accept": "application/octet-stream"})

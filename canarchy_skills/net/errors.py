@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, HostTimeout, OfflineError, PartUnavailable, SkillError
 from canarchy_skills.model.limits import Limits
 
 
-def fetch_error(address: str, reason: object, hint: str = "", **detail: object) -> SkillError:
+def fetch_error(
+    address: str, reason: object, hint: str = "", kind: type[SkillError] = SkillError, **detail: object
+) -> SkillError:
     hint = hint or "Check the address and your connection, then try again. --offline uses what is cached."
-    return SkillError(Code.FETCH_FAILED, f"Cannot read {address}: {str(reason).rstrip('.')}.", hint, **detail)
+    return kind(Code.FETCH_FAILED, f"Cannot read {address}: {str(reason).rstrip('.')}.", hint, **detail)
+
+
+def object_error(address: str, id: str, reason: str, hint: str = "") -> SkillError:
+    """Returns the error for one object that a source lacks, or has damaged."""
+    return fetch_error(address, reason, hint, PartUnavailable, object=id)
 
 
 def damaged_repository_error(address: str, reason: str) -> SkillError:
@@ -18,10 +25,10 @@ def damaged_repository_error(address: str, reason: str) -> SkillError:
 def silence_error(address: str, limits: Limits) -> SkillError:
     hint = "Try again later, or raise `silence_seconds` under [limits] in config.toml."
     message = f"{address} sent next to nothing for {limits.silence_seconds} s."
-    return SkillError(Code.FETCH_FAILED, message, hint, timeout=limits.silence_seconds)
+    return HostTimeout(Code.FETCH_FAILED, message, hint, timeout=limits.silence_seconds)
 
 
 def cache_miss_error(subject: str) -> SkillError:
     message = f"The cache does not have this from {subject}, and we are offline."
     hint = "Run the command once with a network and without --offline, or bring it with `skills cache import FILE`."
-    return SkillError(Code.CACHE_MISS, message, hint, source_ref=subject)
+    return OfflineError(Code.CACHE_MISS, message, hint, source_ref=subject)

@@ -9,7 +9,7 @@ from email.utils import parsedate_to_datetime
 
 import httpx
 
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, HostTimeout, HttpStatusError, SkillError
 from canarchy_skills.model.limits import KIB, Limits
 from canarchy_skills.model.text.printable import printable
 from canarchy_skills.model.text.wording import command_hint, one_line
@@ -75,7 +75,7 @@ def status_error(response: httpx.Response, address: str, source_url: str, explan
     if explanation:
         message += f" It says: {explanation}"
     code = Code.AUTH_FAILED if status in (*NEEDS_LOGIN, 403, 407) else Code.FETCH_FAILED
-    return SkillError(code, message, hint, status=status)
+    return HttpStatusError(code, message, hint, status)
 
 
 def untrusted_hint(address: str, url: str, status: int) -> str:
@@ -96,9 +96,11 @@ def connection_error(error: httpx.RequestError, address: str, proxy: str, limits
         return fetch_error(address, error, tls_hint)
     if isinstance(error, httpx.ReadError | httpx.WriteError | httpx.RemoteProtocolError):
         return TransientError(f"the connection broke ({error})")
+    kind = SkillError
     detail = {}
     if isinstance(error, httpx.ConnectTimeout):
         reason = f"no connection after {limits.connect_seconds} s"
+        kind = HostTimeout
         detail["timeout"] = limits.connect_seconds
     elif isinstance(error, httpx.TimeoutException):
         return silence_error(address, limits)
@@ -106,8 +108,8 @@ def connection_error(error: httpx.RequestError, address: str, proxy: str, limits
         reason = str(error)
     if proxy and isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
         hint = f"{PROXY_HINT} --offline uses what is cached."
-        return fetch_error(address, f"connecting through the proxy failed ({reason})", hint, **detail)
-    return fetch_error(address, reason, "", **detail)
+        return fetch_error(address, f"connecting through the proxy failed ({reason})", hint, kind, **detail)
+    return fetch_error(address, reason, "", kind, **detail)
 
 
 def plain_text(response: httpx.Response, chunks: Iterable[bytes]) -> str:

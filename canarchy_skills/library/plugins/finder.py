@@ -11,7 +11,7 @@ from canarchy_skills.formats.plugin import Definition
 from canarchy_skills.library.errors import ambiguous_error
 from canarchy_skills.library.listable import is_under_test_folder
 from canarchy_skills.library.tree import Tree
-from canarchy_skills.model.errors import Code, SkillError, did_you_mean
+from canarchy_skills.model.errors import Code, PluginRenamed, SkillError, did_you_mean
 from canarchy_skills.model.paths import base, join, legacy_slug, parent, slug
 from canarchy_skills.model.plugin_path import MANIFEST_MARKS, MARKETPLACES, PLUGIN_MANIFESTS, PluginPath
 from canarchy_skills.model.protocols import Entry
@@ -194,14 +194,12 @@ class Plugins:
         return file if file and file.is_file else None
 
     def _not_found_error(self, name: str, marketplaces: list[Marketplace], known: list[str]) -> SkillError:
-        advice = did_you_mean(name, known)
-        detail = {}
-        for marketplace in marketplaces:
-            if isinstance(marketplace.renames.get(name), str):
-                advice = f"It is now called {marketplace.renames[name]}. "
-                detail["renamed_to"] = marketplace.renames[name]
-        hint = f"{advice}{command_hint('search', '--provider', self.tree.address)} lists what it has."
-        return SkillError(Code.NOT_FOUND, f"{self.tree.address} has no plugin {name}.", hint, **detail)
+        message = f"{self.tree.address} has no plugin {name}."
+        hint = f"{command_hint('search', '--provider', self.tree.address)} lists what it has."
+        for marketplace in reversed(marketplaces):
+            if isinstance(new_name := marketplace.renames.get(name), str):
+                return PluginRenamed(message, f"It is now called {new_name}. {hint}", new_name)
+        return SkillError(Code.NOT_FOUND, message, did_you_mean(name, known) + hint)
 
 
 def _is_in_manifest_folder(path: PluginPath) -> bool:

@@ -14,7 +14,7 @@ from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.plugins.finder import ListedPlugin, Plugins
 from canarchy_skills.library.revisions import RevisionResolver
 from canarchy_skills.library.tree import Selection, Tree
-from canarchy_skills.model.errors import Code, SkillError, with_detail
+from canarchy_skills.model.errors import Code, PartUnavailable, SkillError
 from canarchy_skills.model.paths import join, parent, within
 from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.source import Source
@@ -46,8 +46,10 @@ def select_plugin(operation: Operation, source: Source, plugins: Plugins, plugin
             # Another thread may be reading that source for a skill, so this takes back ends of its own.
             return _select_remote(operation.open_nested(), plugin, place, place.remote)
     except SkillError as error:
-        # With the plugin named, this is not taken for an outage of the marketplace.
-        raise SkillError.of(with_detail(error.faults, plugin=plugin.name)) from None
+        named = error.with_detail(plugin=plugin.name)
+        if error.code in (Code.FETCH_FAILED, Code.AUTH_FAILED):  # It is no outage of the marketplace.
+            raise PartUnavailable(named.code, named.message, named.hint, **named.detail) from None
+        raise named from None
 
 
 def _place(source: Source, tree: Tree, plugin: ListedPlugin) -> Place:

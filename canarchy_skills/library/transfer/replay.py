@@ -21,7 +21,7 @@ from canarchy_skills.library.plugins.selection import select_plugin
 from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
 from canarchy_skills.library.transfer.export_file import ExportedPin, ExportManifest
 from canarchy_skills.library.verification import check_declared_hashes, verify_files
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, InvalidPackage, LimitExceeded, SkillError
 from canarchy_skills.model.protocols import LIVE, Entry
 from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.source import Source
@@ -107,7 +107,11 @@ def _ignoring_faults_of_one_skill() -> Iterator[None]:
     """Passes over a skill that is refused. It will be refused wherever it is fetched, and spoils no other."""
     try:
         yield
+    except LimitExceeded as error:
+        if error.limit.startswith("source"):
+            raise
+    except InvalidPackage:
+        pass
     except SkillError as error:
-        is_refusal = error.code in (Code.UNSAFE, Code.LIMIT_EXCEEDED, Code.MANIFEST_INVALID) or "field" in error.detail
-        if not is_refusal or error.detail.get("limit", "").startswith("source"):
+        if error.code not in (Code.UNSAFE, Code.LIMIT_EXCEEDED, Code.MANIFEST_INVALID):
             raise

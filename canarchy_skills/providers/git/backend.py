@@ -11,7 +11,7 @@ from canarchy_skills.model.lfs_pointer import Pointer
 from canarchy_skills.model.protocols import Entry, OnArrival, Resolved, Snapshot, Store
 from canarchy_skills.model.revision import TAGS, Revision
 from canarchy_skills.model.source import Source
-from canarchy_skills.net.errors import fetch_error
+from canarchy_skills.net.errors import object_error
 from canarchy_skills.net.network import Network
 from canarchy_skills.providers import stored
 from canarchy_skills.providers.git import revisions
@@ -66,7 +66,7 @@ class GitBackend:
         try:
             return tree.entries(len(folder.id))
         except ValueError:
-            raise fetch_error(self._address, f"the tree {folder.id} is malformed", object=folder.id) from None
+            raise object_error(self._address, folder.id, f"the tree {folder.id} is malformed") from None
 
     def load(self, entries: Collection[Entry], skills: int | None = None, on_arrival: OnArrival | None = None) -> None:
         ids = [entry.id for entry in entries if entry.id not in self._loaded_blobs]
@@ -209,8 +209,8 @@ class GitBackend:
             raise self._limits.exceeded("file_bytes", f"A file in {self._address}")
         if self._source.path:
             hint = "A partial clone has only the files that were checked out: use its remote. Or else run `git fsck`."
-            raise fetch_error(self._address, f"it lacks the object {id}", hint, object=id)
-        raise fetch_error(self._address, f"it did not send the object {id}, or sent it damaged", object=id)
+            raise object_error(self._address, id, f"it lacks the object {id}", hint)
+        raise object_error(self._address, id, f"it did not send the object {id}, or sent it damaged")
 
     def _large_file(self, pointer: Pointer) -> bytes:
         self._limits.check("file_bytes", pointer.size, f"A Git LFS file in {self._address}")

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from io import BytesIO
 from typing import Any, NamedTuple
 
-from canarchy_skills.model.errors import SkillError, with_detail
+from canarchy_skills.model.errors import HttpStatusError, PartUnavailable
 from canarchy_skills.model.lfs_pointer import Pointer
 from canarchy_skills.model.limits import MIB
 from canarchy_skills.model.source import Source
-from canarchy_skills.net.errors import fetch_error
+from canarchy_skills.net.errors import fetch_error, object_error
 from canarchy_skills.net.network import Network
 from canarchy_skills.net.origin import OriginClient, Response
 from canarchy_skills.net.programs import environment
@@ -50,7 +50,7 @@ class LfsClient:
 
         def check_size(size: int) -> None:
             if size > pointer.size:
-                raise fetch_error(address, "a Git LFS file is larger than its pointer says", object=pointer.sha256)
+                raise object_error(address, pointer.sha256, "a Git LFS file is larger than its pointer says")
 
         file = BytesIO()
         try:
@@ -65,12 +65,11 @@ class LfsClient:
         except _BAD_ANSWER:
             hint = "Its author may not have run `git lfs push`, or the host's quota may be spent."
             reason = f"it does not offer the Git LFS file {pointer.sha256}"
-            raise fetch_error(address, reason, hint, object=pointer.sha256) from None
-        except SkillError as error:
-            if "status" not in error.detail:
-                raise
-            # Naming the object fails only this skill: the host does answer, so its other skills can be read.
-            raise SkillError.of(with_detail(error.faults, object=pointer.sha256)) from None
+            raise object_error(address, pointer.sha256, reason, hint) from None
+        except HttpStatusError as error:
+            raise PartUnavailable(
+                error.code, error.message, error.hint, **error.detail, object=pointer.sha256
+            ) from None
         return file.getvalue()
 
     def _find_endpoint(self) -> _Endpoint:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
-from canarchy_skills.model.errors import SkillError
+from canarchy_skills.model.errors import HttpStatusError, SkillError
 from canarchy_skills.model.lfs_pointer import Pointer
 from canarchy_skills.model.source import Source
 from canarchy_skills.net.errors import fetch_error
@@ -120,8 +120,8 @@ class RemoteRepository:
     def _connect(self) -> UploadPackClient:
         try:
             self._client.handshake()
-        except SkillError as error:
-            is_turned_down = error.detail.get("status") in (401, 403, 404)
+        except HttpStatusError as error:
+            is_turned_down = error.status in (401, 403, 404)
             if not is_turned_down or not self._change_to_ssh():
                 raise
         return self._client

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from canarchy_skills.model.errors import Code, SkillError, did_you_mean
+from canarchy_skills.model.errors import AmbiguousRevision, Code, SkillError, did_you_mean
 from canarchy_skills.model.protocols import Resolved
 from canarchy_skills.model.reference import format_reference
 from canarchy_skills.model.revision import Revision, is_commit_id
@@ -62,7 +62,7 @@ def _ambiguous_error(address: str, path: str | None, requested: str, names: list
     message = f"{requested} names several commits in {address}."
     hint = f"Write one of these after the @: {', '.join(names)}."
     choices = [format_reference(address, path, name) for name in names]
-    return SkillError(Code.AMBIGUOUS, message, hint, choices=choices, revisions=names)
+    return AmbiguousRevision(message, hint, choices, names)
 
 
 def _not_found_error(repository: Repository, address: str, requested: str) -> SkillError:

@@ -17,7 +17,7 @@ from urllib.parse import unquote, urlsplit
 
 from canarchy_skills.gitconfig.settings import Config
 from canarchy_skills.gitconfig.urls import rewrite
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, HttpStatusError, NotGitServerError, SkillError
 from canarchy_skills.model.limits import KIB, Limits
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.text.wording import one_line
@@ -109,7 +109,8 @@ class HttpTransport:
             if not response.content_type.startswith("application/x-git-upload-pack"):
                 content = "a web page" if "html" in response.content_type else "something else"
                 hint = f"If it is a login page, the host needs a token. {_OTHER_KINDS_HINT}"
-                raise fetch_error(self._address, f"it answered with {content}, not with Git's protocol", hint)
+                reason = f"it answered with {content}, not with Git's protocol"
+                raise fetch_error(self._address, reason, hint, NotGitServerError)
             if "/info/refs" in response.url:  # The repository may have moved. Its login stays with the old origin.
                 self.url = response.url.rpartition("/info/refs")[0]
             result = self._read_to_end(response, consume)
@@ -119,9 +120,9 @@ class HttpTransport:
         url = f"{self.url}/info/refs?service=git-upload-pack"
         try:
             return self.client.request(url, read, headers={"Git-Protocol": "version=2"})
-        except SkillError as error:
+        except HttpStatusError as error:
             is_surely_git = self._address.startswith(("github:", "git+")) or self._address.endswith(".git")
-            if "status" in error.detail and error.code == Code.FETCH_FAILED and not is_surely_git:
+            if error.code == Code.FETCH_FAILED and not is_surely_git:
                 raise error.with_hint(_OTHER_KINDS_HINT) from None
             raise
 
@@ -138,9 +139,8 @@ class HttpTransport:
         read = partial(self._read_to_end, consume=consume)
         try:
             return self.client.request(url, read, body, headers, is_guess=self._is_guessing)
-        except (RefusedError, SkillError) as error:
-            is_refusal = isinstance(error, RefusedError) or "status" in error.detail
-            if self._is_guessing and is_refusal:
+        except (RefusedError, HttpStatusError):
+            if self._is_guessing:
                 raise WrongGuessError from None
             raise
 
