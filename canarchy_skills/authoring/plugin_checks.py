@@ -14,7 +14,7 @@ from canarchy_skills.catalogs.marketplace import MarketplaceEntry
 from canarchy_skills.formats import plugin as plugin_format
 from canarchy_skills.formats.base import Parsed, Problem
 from canarchy_skills.formats.documents import as_list, read_json
-from canarchy_skills.formats.plugin_layout import is_empty
+from canarchy_skills.formats.install_layout import is_empty
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.plugins.finder import Plugins
 from canarchy_skills.library.plugins.selection import Selected, select_plugin
@@ -109,7 +109,7 @@ def _in_paths(definition: Parsed, file: str, present: Collection[str]) -> Iterat
 
 def _unlisted_dependencies(skill: Skill, listed: Collection[str]) -> Iterator[Problem]:
     for name in skill.dependencies:
-        if slug(name) not in listed and name not in skill.metadata["other_marketplaces"]:
+        if slug(name) not in listed and not skill.dependency(name).is_from_elsewhere:
             message = f"{skill.name} depends on {name}, which this marketplace does not list."
             hint = f"{did_you_mean(name, listed)}`add` fails for those who have it from nowhere else."
             yield Problem(None, message, hint, "dependencies")

@@ -78,7 +78,7 @@ def _with_entry(skill: Skill, original: Upload, limits: Limits, warn: Warn) -> U
     [copy] = install_layout.copies(skill, slug(skill.name), listing, read, limits)
     if skill.members:
         warn(f"{skill.name} is a bundle. Only its skill {copy.name} is packed.")
-    files = {file.path: install_layout.content(copy, file.path, read) for file in copy.files}
+    files = {file.path: copy.read(file.path, read) for file in copy.files}
     return Upload(copy.name, files, frozenset(file.path for file in copy.files if file.executable))
 
 

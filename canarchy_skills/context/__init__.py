@@ -167,7 +167,7 @@ class Context:
                 item = Item(name, fetched, pins[name].allow_hidden_text, self._library.settings.limits)
                 asked_members = {other.member for other in asked if other.name == name and other.member}
                 text = assembly.item_text(item, asked_members, self._base_dir, self._library.warn)
-                parts.append(assembly.Part(name, item.skill.kind, text))
+                parts.append(assembly.Part(name, item.skill.category, text))
         return assembly.within_budget(parts, budget, "\n", self._library.warn)
 
     def _base_dir(self, item: Item, top: str) -> str:

@@ -90,7 +90,7 @@ def findings_in(
         is_script = _is_script(file, data)
         if is_script:
             findings.append(Finding(name, "script", "info", file.path, None, ""))
-        if is_entry(file.path) or (skill.is_plugin and skill.is_instruction(file.path)):
+        if is_entry(file.path) or file.path in skill.components:
             findings += _tool_permissions(name, file.path, data, limits)
         findings += _in_file(name, skill, file, data, is_code=is_script or file.path in run_by_agent)
     findings += _decoded_downloads(name, automatic, findings)

@@ -1,4 +1,4 @@
-"""Lays a skill out as the folders that agents discover, each with a `SKILL.md` that they can read.
+"""Lays a package out as the folders that agents discover, each with a `SKILL.md` that they can read.
 
 That file may be generated, or get another name written into it, and `mending` then repairs it. Most skills need
 none of this, so the modules that import `yaml` are imported where they are used: an idle sync never loads it.
@@ -7,34 +7,55 @@ none of this, so the modules that import `yaml` are imported where they are used
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from canarchy_skills.formats.copy import Copy
+from canarchy_skills.formats.mending import mended
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.paths import base, join, legacy_slug, parent, slug, within
+from canarchy_skills.model.paths import base, legacy_slug, parent, slug, within
 from canarchy_skills.model.protocols import Read
 from canarchy_skills.model.skill import ENTRY, LONGEST_DESCRIPTION, Skill
 from canarchy_skills.model.text.decoding import as_text, decode
 
 
-class Copy(NamedTuple):
-    """One folder as it is installed for an agent."""
+class Layout(NamedTuple):
+    """The folders that a package is installed as."""
 
-    name: str
-    files: Sequence[File]
-    top: str
-    """The folder in the skill that the files' paths count from."""
-    written: Mapping[str, bytes]
-    """The files that were generated or changed, by path."""
-    unmended: Sequence[File] = ()
-    """The files that `mending` replaced. Earlier releases and other installers wrote these."""
+    flat: Sequence[Copy]
+    """For an agent that finds only skills."""
+    whole: Sequence[Copy]
+    """For one that loads plugins."""
+
+    def for_agent(self, *, loads_plugins: bool) -> Sequence[Copy]:
+        return self.whole if loads_plugins else self.flat
+
+
+def lay_out(package: Skill, name: str, files: Sequence[File], read: Read, limits: Limits) -> Layout:
+    """Returns the folders for a package that is installed as `name`."""
+    skills = []
+    if package.members or not package.kind.has_shared_files:
+        skills = [mended(copy, package, read, limits) for copy in copies(package, name, files, read, limits)]
+    if package.kind.has_shared_files:
+        from canarchy_skills.formats import plugin_layout
+
+        if shared := plugin_layout.shared_files(package, name, skills, files, read):
+            return Layout(plugin_layout.flat(package, shared, skills, read), [plugin_layout.whole(shared, skills)])
+    return Layout(skills, skills)
+
+
+def is_empty(package: Skill, files: Sequence[File], read: Read, limits: Limits) -> bool:
+    """Whether a package is a container that would install nothing, and bring no dependency."""
+    if not package.kind.is_container or package.members or package.dependencies:
+        return False
+    return not lay_out(package, slug(package.name), files, read, limits).whole
 
 
 def copies(skill: Skill, name: str, files: Sequence[File], read: Read, limits: Limits) -> list[Copy]:
-    """Returns the folders for `skill`, installed as `name`. A container gives one for each of its members."""
+    """Returns a folder for a skill, or for each member of a container, before any of them is normalised."""
     if skill.members:
         names = member_names(skill, name)
         return [_member_copy(skill, member, installed, files, read, limits) for installed, member in names.items()]
     if skill.discoverable and name == slug(skill.name):
-        return [Copy(name, files, "", {})]
+        return [Copy(name, files)]
     if skill.discoverable:
         text = _renamed_entry(read(ENTRY), name, limits)
     elif skill.is_agent_skill and _has_frontmatter(read(skill.manifest)):
@@ -44,14 +65,7 @@ def copies(skill: Skill, name: str, files: Sequence[File], read: Read, limits: L
         optional_mounts = [path for path in skill.optional_mounts if path in present]
         mounts = {path: read(path) for path in (*skill.mounts, *optional_mounts)}
         text = _generated_entry(name, skill.description, mounts, explicit_only=skill.explicit_only)
-    return [_with_entry(name, files, "", text)]
-
-
-def content(copy: Copy, path: str, read: Read) -> bytes:
-    """Returns the bytes of one of a copy's files. `read` reads the skill's own."""
-    if path in copy.written:
-        return copy.written[path]
-    return read(join(copy.top, path))
+    return [Copy(name, files).with_files({ENTRY: text.encode()})]
 
 
 def member_names(skill: Skill, name: str) -> dict[str, str]:
@@ -61,11 +75,6 @@ def member_names(skill: Skill, name: str) -> dict[str, str]:
     """
     prefix = "" if name in (slug(skill.name), legacy_slug(skill.name)) else f"{name}-"
     return {prefix + member: member for member in skill.members}
-
-
-def shared_folder(name: str) -> str:
-    """Returns the folder that has the files of a plugin installed as `name`, for agents that do not load plugins."""
-    return f"{name}-plugin"
 
 
 def needs(skill: Skill, read: Read, limits: Limits) -> list[str]:
@@ -100,8 +109,8 @@ def _member_copy(skill: Skill, member: str, name: str, files: Sequence[File], re
     elif name != member or base(entry) != ENTRY or not parsed.values.get("name"):
         text = _renamed_entry(data, name, limits)
     else:
-        return Copy(name, member_files, top, {})
-    return _with_entry(name, member_files, top, text)
+        return Copy(name, member_files, top)
+    return Copy(name, member_files, top).with_files({ENTRY: text.encode()})
 
 
 def _has_frontmatter(data: bytes) -> bool:
@@ -134,11 +143,3 @@ def _generated_entry(name: str, description: str, mounts: Mapping[str, bytes], *
         parts.append(frontmatter.body(text).rstrip("\n"))
     body = "\n\n".join(parts) if parts else description
     return f"---\n{head}---\n\n{body}\n"
-
-
-def _with_entry(name: str, files: Sequence[File], top: str, text: str) -> Copy:
-    """Returns a copy of `files` in which `text` is the `SKILL.md`."""
-    # Another spelling of the name would be the same file on most Macs and on Windows.
-    others = [file for file in files if file.path.partition("/")[0].lower() != ENTRY.lower()]
-    data = text.encode()
-    return Copy(name, sorted([*others, File.of(ENTRY, data)]), top, {ENTRY: data})

@@ -10,9 +10,8 @@ from collections.abc import Iterator, Sequence
 from canarchy_skills.formats import frontmatter
 from canarchy_skills.formats.autorun import Autorun, autoruns, in_instructions
 from canarchy_skills.formats.contents import lenient_text
-from canarchy_skills.formats.install_layout import Copy, copies
-from canarchy_skills.formats.mending import mended
-from canarchy_skills.formats.plugin_layout import plugin_copies
+from canarchy_skills.formats.copy import Copy
+from canarchy_skills.formats.install_layout import lay_out
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import join, slug
@@ -24,7 +23,8 @@ def installed_autoruns(skill: Skill, files: Sequence[File], read: Read, limits: 
     """Returns the autoruns in a skill's own files, and any others in the files that we write for some agent."""
     results = autoruns(skill, files, read, limits)
     seen = {autorun.action for autorun in results}
-    for copy in _every_copy(skill, files, read, limits):
+    layout = lay_out(skill, slug(skill.name), files, read, limits)
+    for copy in (*layout.whole, *layout.flat):
         for autorun in written_autoruns(copy, limits):
             if autorun.action not in seen:
                 seen.add(autorun.action)
@@ -48,11 +48,3 @@ def is_live(autorun: Autorun, data: bytes, limits: Limits) -> bool:
     if not data.startswith(b"---") or not frontmatter.split(text):
         return False
     return frontmatter.as_valid_yaml(text, limits) == text
-
-
-def _every_copy(skill: Skill, files: Sequence[File], read: Read, limits: Limits) -> list[Copy]:
-    name = slug(skill.name)
-    if not skill.is_plugin:
-        return [mended(copy, skill, read, limits) for copy in copies(skill, name, files, read, limits)]
-    whole = plugin_copies(skill, name, files, read, limits, loads_plugins=True)
-    return whole + plugin_copies(skill, name, files, read, limits, loads_plugins=False)

@@ -13,7 +13,7 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import Collection, Mapping
 
-from canarchy_skills.formats.install_layout import Copy, content
+from canarchy_skills.formats.copy import Copy
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.protocols import Read
@@ -28,12 +28,12 @@ HIDING_SUFFIX = ".txt"
 
 def mended(copy: Copy, skill: Skill, read: Read, limits: Limits) -> Copy:
     """Returns one of a skill's copies as agents need it. Most are returned as they are."""
-    data = content(copy, ENTRY, read)
+    data = copy.read(ENTRY, read)
     entry = data
     if not _is_plainly_sound(data, copy.name, skill):
         entry = _mended_entry(data, copy.name, _fuller_description(skill, read, limits), limits)
     if entry != data:
-        copy = _replacing(copy, [ENTRY], {ENTRY: entry})
+        copy = _fixed(copy, {ENTRY: entry})
     return with_hidden_entries(copy, _entries_of_parts(copy, skill), read)
 
 
@@ -47,7 +47,7 @@ def with_hidden_entries(copy: Copy, paths: Collection[str], read: Read) -> Copy:
     """Returns a copy in which these nested entries have a name that no agent looks for."""
     if not paths:
         return copy
-    return _replacing(copy, paths, {path + HIDING_SUFFIX: content(copy, path, read) for path in paths})
+    return _fixed(copy, {path + HIDING_SUFFIX: copy.read(path, read) for path in paths}, without=paths)
 
 
 def other_forms(copy: Copy) -> list[File]:
@@ -56,12 +56,10 @@ def other_forms(copy: Copy) -> list[File]:
     return [*copy.unmended, *hidden]
 
 
-def _replacing(copy: Copy, old_paths: Collection[str], new_files: Mapping[str, bytes]) -> Copy:
-    going = {*old_paths, *new_files}
-    files = [file for file in copy.files if file.path not in going]
-    files += [File.of(path, data) for path, data in new_files.items()]
-    unmended = [*copy.unmended, *(file for file in copy.files if file.path in going)]
-    return copy._replace(files=sorted(files), written={**copy.written, **new_files}, unmended=unmended)
+def _fixed(copy: Copy, written: Mapping[str, bytes], without: Collection[str] = ()) -> Copy:
+    """Returns `copy.with_files`, which remembers the files that it had before."""
+    fixed = copy.with_files(written, without)
+    return fixed._replace(unmended=[*copy.unmended, *sorted(set(copy.files) - set(fixed.files))])
 
 
 def _is_plainly_sound(data: bytes, name: str, skill: Skill) -> bool:
@@ -130,7 +128,7 @@ def _fuller_description(skill: Skill, read: Read, limits: Limits) -> str | None:
 
 def _entries_of_parts(copy: Copy, skill: Skill) -> list[str]:
     """Returns the nested entries that are parts of this skill, and no skills of their own."""
-    if skill.is_agent_skill or skill.is_container:
+    if skill.is_agent_skill or skill.kind.is_container:
         return []
     nested = [file.path for file in nested_entries(copy)]
     return nested if skill.is_gpt else [path for path in nested if path in skill.mounts]

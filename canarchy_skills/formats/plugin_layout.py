@@ -17,11 +17,10 @@ from typing import Any
 
 from canarchy_skills.formats import plugin as plugin_format
 from canarchy_skills.formats.contents import has_script_suffix, lenient_text
+from canarchy_skills.formats.copy import Copy
 from canarchy_skills.formats.documents import as_list
-from canarchy_skills.formats.install_layout import Copy, content, copies, shared_folder
-from canarchy_skills.formats.mending import mended
 from canarchy_skills.model.digest import File
-from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.kinds import shared_folder
 from canarchy_skills.model.paths import base, folders_of, follow, join, parent, slug
 from canarchy_skills.model.plugin_path import PLUGIN_MANIFESTS
 from canarchy_skills.model.protocols import Read
@@ -35,32 +34,33 @@ _PACKAGING = re.compile(
 )
 
 
-def plugin_copies(
-    plugin: Skill, name: str, files: Sequence[File], read: Read, limits: Limits, *, loads_plugins: bool
-) -> list[Copy]:
-    """Returns the folders for a plugin that is installed as `name`, for an agent that loads plugins or not."""
-    skills = copies(plugin, name, files, read, limits) if plugin.members else []
-    skills = [mended(skill, plugin, read, limits) for skill in skills]
+def shared_files(plugin: Skill, name: str, skills: Sequence[Copy], files: Sequence[File], read: Read) -> Copy | None:
+    """Returns all of a plugin's files with a manifest for Claude Code, or None if it is nothing but its `skills`."""
     manifest = _manifest(plugin, name, files, read)
-    dependent = [skill.name for skill in skills if _needs_plugin_files(skill, plugin, read)]
-    if not dependent and not _has_more_than_skills(plugin, manifest, files):
-        return skills
+    has_more = _has_more_than_skills(plugin, manifest, files)
+    if not has_more and not any(_needs_plugin_files(skill, plugin, read) for skill in skills):
+        return None
+    if _is_usable_as_it_is(plugin.manifest, read(plugin.manifest), manifest):
+        return Copy(name, files)
+    return Copy(name, files).with_files({_CLAUDE_MANIFEST: _manifest_file(manifest)})
 
-    written = {}
-    if not _is_usable_as_it_is(plugin.manifest, read(plugin.manifest), manifest):
-        written[_CLAUDE_MANIFEST] = _manifest_file(manifest)
-    if loads_plugins:
-        # OpenCode reads both folders, and takes two skills for one only if they have one name.
-        written |= {join(skill.top, ENTRY): skill.written[ENTRY] for skill in skills if ENTRY in skill.written}
-        return [_with_files(Copy(name, files, "", {}), written)]
-    shared = _with_files(Copy(shared_folder(name), _without_entries(files), "", {}), written)
+
+def whole(shared: Copy, skills: Sequence[Copy]) -> Copy:
+    """Returns the one folder for an agent that loads plugins."""
+    # OpenCode reads both folders, and takes two skills for one only if they have one name.
+    entries = {join(skill.top, ENTRY): skill.written[ENTRY] for skill in skills if ENTRY in skill.written}
+    return shared.with_files(entries)
+
+
+def flat(plugin: Skill, shared: Copy, skills: Sequence[Copy], read: Read) -> list[Copy]:
+    """Returns the folders for any other agent: the shared files, and each skill."""
+    shared = shared._replace(name=shared_folder(shared.name)).with_files({}, without=_entries(shared))
     folders = [shared]
     for skill in skills:
+        needs_note = _needs_plugin_files(skill, plugin, read)
         if not skill.top:  # It is the plugin's whole folder, which may have other skills in it.
-            skill = _with_only_its_own_entry(skill, read)
-        if skill.name in dependent:
-            skill = _with_note(skill, shared.name, read)
-        folders.append(skill)
+            skill = skill.with_files({ENTRY: skill.read(ENTRY, read)}, without=_entries(skill))
+        folders.append(_with_note(skill, shared.name, read) if needs_note else skill)
     return folders
 
 
@@ -69,13 +69,8 @@ def _is_usable_as_it_is(path: str, data: bytes, wanted: Mapping[str, Any]) -> bo
     return path == _CLAUDE_MANIFEST and _fields(data) == wanted and not data.startswith(BOM_UTF8)
 
 
-def _with_only_its_own_entry(skill: Copy, read: Read) -> Copy:
-    entry = content(skill, ENTRY, read)
-    return _with_files(skill._replace(files=_without_entries(skill.files)), {ENTRY: entry})
-
-
-def _without_entries(files: Sequence[File]) -> list[File]:
-    return [file for file in files if not is_entry(file.path)]
+def _entries(copy: Copy) -> set[str]:
+    return {file.path for file in copy.files if is_entry(file.path)}
 
 
 def _manifest(plugin: Skill, name: str, files: Sequence[File], read: Read) -> dict[str, Any]:
@@ -128,7 +123,7 @@ def _needs_plugin_files(skill: Copy, plugin: Skill, read: Read) -> bool:
     for file in skill.files:
         if file.path.lower().endswith(".md") or has_script_suffix(file.path):
             way_out = "../" * (file.path.count("/") + 2)
-            text = lenient_text(content(skill, file.path, read))
+            text = lenient_text(skill.read(file.path, read))
             if any(sign in text for sign in ("PLUGIN_ROOT", way_out, *agents)):
                 return True
     return False
@@ -141,19 +136,4 @@ def _with_note(skill: Copy, shared: str, read: Read) -> Copy:
         f"That is `${{CLAUDE_PLUGIN_ROOT}}`. Run this skill's scripts, and follow any path that leaves this folder, "
         f"from `../{join(shared, skill.top)}/`.\n"
     )
-    return _with_files(skill, {ENTRY: content(skill, ENTRY, read).rstrip() + note.encode()})
-
-
-def _with_files(copy: Copy, written: Mapping[str, bytes]) -> Copy:
-    """Returns a copy with these files, in place of any that have their paths in whatever letter case."""
-    replaced = {path.lower() for path in written}
-    files = [file for file in copy.files if file.path.lower() not in replaced]
-    files += [File.of(path, data) for path, data in written.items()]
-    return copy._replace(files=sorted(files), written={**copy.written, **written})
-
-
-def is_empty(plugin: Skill, files: Sequence[File], read: Read, limits: Limits) -> bool:
-    """Whether a plugin has no skill, no dependency, and no file but its manifest and the like."""
-    if plugin.members or plugin.dependencies:
-        return False
-    return not plugin_copies(plugin, slug(plugin.name), files, read, limits, loads_plugins=True)
+    return skill.with_files({ENTRY: skill.read(ENTRY, read).rstrip() + note.encode()})

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from canarchy_skills.model.errors import Fault
+from canarchy_skills.model.kinds import Dependency, Kind, kind_of
 from canarchy_skills.model.paths import base, join
 from canarchy_skills.model.plugin_path import PLUGIN
 from canarchy_skills.model.text.wording import one_line
@@ -55,9 +56,13 @@ class Skill(NamedTuple):
     warnings: Sequence[str] = ()
 
     @property
+    def kind(self) -> Kind:
+        return kind_of(self.format)
+
+    @property
     def is_container(self) -> bool:
         """Whether it is an item that holds skills, such as a bundle. It may have no `members` yet."""
-        return self.format in ("bundle", PLUGIN)
+        return self.kind.is_container
 
     @property
     def is_plugin(self) -> bool:
@@ -84,7 +89,7 @@ class Skill(NamedTuple):
         return self.format == _STRICT_FORMAT
 
     @property
-    def kind(self) -> str:
+    def category(self) -> str:
         """What a container is, such as "project" or "connector". Anything else is a "skill"."""
         return str(self.metadata["kind"] or self.format) if self.is_container else "skill"
 
@@ -134,6 +139,11 @@ class Skill(NamedTuple):
         return names_in(tools) if self.has_strict_manifest else tools
 
     @property
+    def components(self) -> Sequence[str]:
+        """The files of its agents and commands."""
+        return self.kind.components(self.metadata)
+
+    @property
     def manifest_in_source(self) -> str:
         return self.in_source(self.manifest)
 
@@ -147,9 +157,11 @@ class Skill(NamedTuple):
 
     def is_instruction(self, path: str) -> bool:
         """Whether an agent may be handed the file at `path` without asking for it."""
-        if self.is_plugin and (path in self.metadata["agents"] or path in self.metadata["commands"]):
-            return True
-        return path in (self.manifest, *self.mounts, *self.optional_mounts) or is_entry(path)
+        return path in (self.manifest, *self.mounts, *self.optional_mounts, *self.components) or is_entry(path)
+
+    def dependency(self, name: str) -> Dependency:
+        """Returns what a declared name means. One that a member or a bundle declares for it is a skill's."""
+        return self.kind.dependency(name, self.metadata) if name in self.dependencies else Dependency(name)
 
     def to_json(self) -> dict[str, Any]:
         """Returns the form that a pin's record stores."""

@@ -10,7 +10,6 @@ from typing import Final
 
 from canarchy_skills.disk.files import read_if_there
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.plugin_path import PLUGIN
 from canarchy_skills.project.agents import AGENTS, is_folder
 from canarchy_skills.project.files import lock_merge, lockfile, receipts
 from canarchy_skills.project.files.lockfile import Lock, LockEntry
@@ -156,9 +155,7 @@ def lacking_a_folder(manifest: ProjectManifest, lock: Lock) -> list[str]:
 
 def _is_there(entry: LockEntry, agent_folders: Sequence[Path]) -> bool:
     found = [os.path.lexists(folder / name) for folder in agent_folders for name in entry.folder_names]
-    if found and entry.format == PLUGIN:  # Each agent gets only some of a plugin's folders.
-        return any(found)
-    return all(found)
+    return entry.kind.is_installed(found)
 
 
 def enabled(manifest: ProjectManifest, lock: Lock) -> list[str]:

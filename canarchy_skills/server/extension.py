@@ -30,7 +30,8 @@ from mcp.types import (
 )
 
 from canarchy_skills.formats import agent_skill, frontmatter
-from canarchy_skills.formats.install_layout import Copy, content, copies
+from canarchy_skills.formats.copy import Copy
+from canarchy_skills.formats.install_layout import copies
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.digest import File, sha256
 from canarchy_skills.model.envelope import plain
@@ -58,7 +59,7 @@ class _Served(NamedTuple):
         return f"skill://{self.name}/{quote(path)}"
 
     def read(self, path: str) -> bytes:
-        return content(self.copy, path, self.fetched.read)
+        return self.copy.read(path, self.fetched.read)
 
     def entry(self) -> types.Skill:
         """Returns the skill as it is listed. Raises `ValueError` if the extension would refuse it."""

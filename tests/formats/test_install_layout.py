@@ -3,7 +3,7 @@ import json
 import pytest
 import yaml
 
-from canarchy_skills.formats.install_layout import content, copies
+from canarchy_skills.formats.install_layout import copies
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.limits import Limits
 from tests.support import Executable, canarchy_manifest, skill_md
@@ -16,7 +16,7 @@ def installed(sources):
     def install(files, name="notes"):
         fetched, folders = sources.show(files), {}
         for copy in copies(fetched.skill, name, fetched.listing, fetched.read, Limits()):
-            written = {file.path: content(copy, file.path, fetched.read) for file in copy.files}
+            written = {file.path: copy.read(file.path, fetched.read) for file in copy.files}
             assert list(copy.files) == [File.of(file.path, written[file.path], file.executable) for file in copy.files]
             folders[copy.name] = {path: data.decode() for path, data in written.items()}
         return folders

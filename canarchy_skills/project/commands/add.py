@@ -113,7 +113,7 @@ def _additions(state: State, fetcher: Fetcher, candidates: Sequence[Candidate], 
 
 
 def _refuse_empty_plugin(plugin: Fetched, limits: Limits) -> None:
-    from canarchy_skills.formats.plugin_layout import is_empty  # Most additions are no plugins.
+    from canarchy_skills.formats.install_layout import is_empty  # Most additions are no plugins.
 
     if is_empty(plugin.skill, plugin.listing, plugin.read, limits):
         message = f"The plugin {plugin.name} has nothing to install: no skill, agent, command, hook or server."

@@ -10,11 +10,9 @@ from typing import Any
 
 from canarchy_skills.disk.files import is_link, walk
 from canarchy_skills.formats import agent_skill
-from canarchy_skills.formats.install_layout import shared_folder
 from canarchy_skills.gitconfig.work_tree import read_regular_file
 from canarchy_skills.model.limits import MIB, Limits
 from canarchy_skills.model.paths import base
-from canarchy_skills.model.plugin_path import PLUGIN
 from canarchy_skills.model.skill import ENTRY
 from canarchy_skills.model.text.hidden import without_hidden
 from canarchy_skills.model.text.wording import one_line
@@ -67,13 +65,13 @@ def _managed_folders(state: State, fetcher: Fetcher) -> Iterator[Path]:
 
 
 def _names_in(workspace: Workspace, agent_folder: Path, entry: LockEntry) -> Sequence[str]:
-    """Returns the folders that an entry has in one agent's folder. `formats/plugin_layout.py` has a plugin's."""
-    if entry.format != PLUGIN:
-        return entry.folder_names
-    if agent_folder != workspace.plugin_folder:
-        return [*entry.members, shared_folder(entry.name)]
-    is_whole = os.path.isdir(agent_folder / entry.name / ".claude-plugin")
-    return [entry.name] if is_whole else entry.members
+    """Returns the folders that an entry has in one agent's folder."""
+    return entry.kind.folder_names_for_agent(
+        entry.name,
+        entry.members,
+        lambda path: os.path.isdir(agent_folder / path),
+        loads_plugins=agent_folder == workspace.plugin_folder,
+    )
 
 
 def _holds_a_skill(folder: Path) -> bool:

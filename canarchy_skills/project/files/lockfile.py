@@ -3,16 +3,15 @@
 import json
 import re
 import unicodedata
-from collections.abc import Collection, Container, Iterable, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from canarchy_skills.disk.toml import TomlFile
-from canarchy_skills.formats.install_layout import shared_folder
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.kinds import Kind, kind_of
 from canarchy_skills.model.paths import legacy_slug, slug
-from canarchy_skills.model.plugin_path import PLUGIN
 from canarchy_skills.model.revision import exact_text
 from canarchy_skills.project.files.manifest import is_name, patch_path, unsafe_name_error
 from canarchy_skills.project.workspace import Workspace
@@ -76,11 +75,13 @@ class LockEntry(NamedTuple):
         return self.via.partition("#")[0] or self.source_ref
 
     @property
-    def folder_names(self) -> tuple[str, ...]:
+    def kind(self) -> Kind:
+        return kind_of(self.format)
+
+    @property
+    def folder_names(self) -> Sequence[str]:
         """The names that it may have in an agent's folder."""
-        if self.format == PLUGIN:
-            return (*self.members, self.name, shared_folder(self.name))
-        return self.members or (self.name,)
+        return self.kind.folder_names(self.name, self.members)
 
     def to_toml(self) -> dict[str, Any]:
         """Returns every key of a `[[skill]]` table, in the file's order."""

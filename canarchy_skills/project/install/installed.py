@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from canarchy_skills.disk.files import hash_file, is_link, walk
-from canarchy_skills.formats.install_layout import Copy, content
+from canarchy_skills.formats.copy import Copy
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.digest import File, sha256
 from canarchy_skills.model.errors import SkillError
@@ -72,7 +72,7 @@ class FolderVersion(NamedTuple):
     copy: Copy
 
     def read(self, path: str) -> bytes:
-        return content(self.copy, path, self.fetched.read)
+        return self.copy.read(path, self.fetched.read)
 
 
 def hashes(files: Iterable[File]) -> Hashes:

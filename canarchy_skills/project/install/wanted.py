@@ -6,8 +6,9 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from canarchy_skills.disk.files import StrPath, write_into
-from canarchy_skills.formats.install_layout import Copy, copies
-from canarchy_skills.formats.mending import mended, nested_entries, with_hidden_entries
+from canarchy_skills.formats.copy import Copy
+from canarchy_skills.formats.install_layout import lay_out
+from canarchy_skills.formats.mending import nested_entries, with_hidden_entries
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
@@ -98,18 +99,12 @@ def copies_of(
     workspace: Workspace, name: str, fetched: Fetched, agent_folders: Sequence[Path], limits: Limits
 ) -> dict[Path, Copy]:
     """Returns the folders that a skill becomes in these agents' folders, by path."""
-    if not fetched.skill.is_plugin:
-        skill_copies = copies(fetched.skill, name, fetched.listing, fetched.read, limits)
-        skill_copies = [mended(copy, fetched.skill, fetched.read, limits) for copy in skill_copies]
-        return {folder / copy.name: copy for copy in skill_copies for folder in agent_folders}
-    from canarchy_skills.formats.plugin_layout import plugin_copies  # It brings YAML, which most syncs do not need.
-
-    by_path = {}
-    for folder in agent_folders:
-        is_whole = folder == workspace.plugin_folder
-        for copy in plugin_copies(fetched.skill, name, fetched.listing, fetched.read, limits, loads_plugins=is_whole):
-            by_path[folder / copy.name] = copy
-    return by_path
+    layout = lay_out(fetched.skill, name, fetched.listing, fetched.read, limits)
+    return {
+        folder / copy.name: copy
+        for folder in agent_folders
+        for copy in layout.for_agent(loads_plugins=folder == workspace.plugin_folder)
+    }
 
 
 def _hiding_installed_skills(folder: WantedFolder, places: Collection[PurePosixPath]) -> WantedFolder:
@@ -123,7 +118,9 @@ def _refuse_installing_into_itself(name: str, fetched: Fetched, agent_folders: S
     # Otherwise each sync would copy the last one's copy.
     skill = fetched.skill
     if fetched.source.kind == "folder" and fetched.source.path and fetched.parsed_pin.has_own_files:
-        source = Path(fetched.source.path, skill.in_source("") if skill.is_plugin else skill.subpath).resolve()
+        source = Path(
+            fetched.source.path, skill.in_source("") if skill.kind.has_shared_files else skill.subpath
+        ).resolve()
         if any(folder.is_relative_to(source) for folder in agent_folders):
             message = f"{name} is the folder {source}, which holds the place where it would be installed."
             raise SkillError(Code.CONFLICT, message, "Keep the skill in a folder of its own, or use --global.")
