@@ -10,12 +10,11 @@ from canarchy_skills.authoring.located import Located, located
 from canarchy_skills.catalogs.marketplace import read_marketplace
 from canarchy_skills.formats.base import Problem
 from canarchy_skills.formats.documents import object_lines, text_in
-from canarchy_skills.library.listable import is_under_test_folder
-from canarchy_skills.library.plugins.finder import ListedPlugin, Plugins
+from canarchy_skills.library.plugin_finder import ListedPlugin, PluginFinder
 from canarchy_skills.library.tree import Tree
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import base, join, slug
-from canarchy_skills.model.plugin_path import MARKETPLACES, PLUGIN_MANIFESTS, PluginPath, marketplace_folder
+from canarchy_skills.model.plugin_path import MARKETPLACES, PluginPath, marketplace_folder
 from canarchy_skills.model.text.decoding import decode
 
 
@@ -41,7 +40,7 @@ class BrokenPlugin(NamedTuple):
     problems: list[Located]
 
 
-def local_plugins(plugins: Plugins, scope: str) -> Iterator[LocalPlugin | BrokenPlugin]:
+def local_plugins(plugins: PluginFinder, scope: str) -> Iterator[LocalPlugin | BrokenPlugin]:
     """Yields the entries of the marketplaces at `scope`, and then each plugin under it that no entry stands for."""
     entries: dict[tuple[str, str | None], LocalPlugin] = {}  # A repository may list a plugin once for each agent.
     for path in _marketplace_paths(scope):
@@ -53,7 +52,8 @@ def local_plugins(plugins: Plugins, scope: str) -> Iterator[LocalPlugin | Broken
     yield from entries.values()
 
     taken_folders = {folder for _, folder in entries}
-    for path in _manifest_paths(plugins.tree, scope):
+    named = PluginPath.parse(scope)
+    for path in [named] if named else plugins.manifests(scope):
         try:
             plugin = plugins.at(str(path))
         except SkillError as error:
@@ -71,21 +71,6 @@ def _marketplace_paths(scope: str) -> list[PluginPath]:
     if folder is None:
         return [PluginPath(scope, file) for file in MARKETPLACES]
     return [PluginPath(folder, file) for file in MARKETPLACES if join(folder, file) == scope]
-
-
-def _manifest_paths(tree: Tree, scope: str) -> list[PluginPath]:
-    """Returns the manifest that `scope` is, or those under it, each folder's in order of preference."""
-    files = [scope]
-    files += [join(folder, "plugin.json") for folder, children in tree.walk(scope) if "plugin.json" in children]
-    paths = []
-    for file in files:
-        path = PluginPath.parse(file)
-        if not path or path.entry or is_under_test_folder(path.folder, scope):
-            continue
-        is_for_another_agent = path.file == "plugin.json" and base(path.folder).startswith(".")
-        if not is_for_another_agent:
-            paths.append(path)
-    return sorted(paths, key=lambda path: (path.folder, PLUGIN_MANIFESTS.index(path.file)))
 
 
 def _in_marketplace(tree: Tree, path: PluginPath) -> Iterator[LocalPlugin | BrokenPlugin]:

@@ -8,8 +8,7 @@ from typing import NamedTuple
 from canarchy_skills.disk.files import StrPath, absolute
 from canarchy_skills.gitconfig.work_tree import find_work_tree
 from canarchy_skills.library import Library
-from canarchy_skills.library.discovery import Reader
-from canarchy_skills.library.listable import listed
+from canarchy_skills.library.discovery import Discovery
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import parent
 from canarchy_skills.model.plugin_path import MARKETPLACES, PLUGIN_MANIFESTS
@@ -21,23 +20,27 @@ from canarchy_skills.providers.folder.ignores import Ignores
 class LocalSource(NamedTuple):
     """The source around a path that an author named."""
 
-    address: Source
-    reader: Reader
+    discovery: Discovery
     root: Path
     """The source on disk: a repository's work tree, a folder or an archive."""
     scope: str
     """The folder or manifest in it that the author named."""
     in_repository: bool = False
 
+    @property
+    def is_file(self) -> bool:
+        """Whether the author named a manifest, and not a folder."""
+        return self.discovery.tree.file(self.scope) is not None
+
     def skills(self) -> list[Found]:
         """Returns the skills that an index of the scope would list, valid or not."""
-        if self.reader.is_file(self.scope):
-            return self.reader.at(self.scope)
-        return listed(self.reader, self.scope)[0]
+        if self.is_file:
+            return self.discovery.folders.at(self.scope)
+        return self.discovery.folders.under(self.scope)[0]
 
     def display_path(self, path: str) -> str:
         """Returns a path in the source, as an editor started in the working folder would open it."""
-        is_lone_file = not self.reader.packaging and self.root.is_file()
+        is_lone_file = not self.discovery.tree.snapshot.packaging and self.root.is_file()
         on_disk = self.root if is_lone_file else self.root / path
         if on_disk.is_relative_to(Path.cwd()):
             on_disk = on_disk.relative_to(Path.cwd())
@@ -66,18 +69,18 @@ def open_local_source(library: Library, path: StrPath) -> LocalSource:
         manifest = named.name
     else:
         archive = Source("archive", escape(str(named)))
-        return LocalSource(archive, library.read_source(archive), named, "")
+        return LocalSource(library.read_source(archive), named, "")
     work_tree = find_work_tree(folder)
     # An ignored folder, such as a build folder, is no part of its repository, so it is read by itself.
     if work_tree and not Ignores(folder, library.settings.limits).is_folder_ignored:
         root = work_tree.root
         repository = Source("folder", escape(str(root)))
-        reader = library.read_source(repository)
+        discovery = library.read_source(repository)
         scope = "/".join((folder / manifest).relative_to(root).parts)
-        if reader.tree.find(parent(scope) if manifest else scope):
-            return LocalSource(repository, reader, root, scope, in_repository=True)
+        if discovery.tree.find(parent(scope) if manifest else scope):
+            return LocalSource(discovery, root, scope, in_repository=True)
     alone = Source("folder", escape(str(folder)))
-    return LocalSource(alone, library.read_source(alone), folder, manifest)
+    return LocalSource(library.read_source(alone), folder, manifest)
 
 
 def _plugin_file(path: Path) -> str | None:

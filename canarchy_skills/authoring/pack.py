@@ -73,7 +73,8 @@ def pack(library: Library, path: StrPath, target: Platform, out: StrPath = ".") 
 
 def _only_skill(source: LocalSource) -> Skill:
     """Returns the one valid skill that the author named, or raises why there is not exactly one."""
-    items = source.reader.at(source.scope) or source.skills() or source.reader.named_bundle(source.scope)
+    folders = source.discovery.folders
+    items = folders.at(source.scope) or source.skills() or folders.named_bundle(source.scope)
     if not items:
         raise source.no_skill_error()
     if len(items) > 1:
@@ -94,7 +95,7 @@ def _as_gpt_reads_it(source: LocalSource, skill: Skill) -> Skill:
     """Returns the skill as its own `MANIFEST.json` describes it, if it has one, whichever format claimed the folder."""
     if "" not in skill.layout:
         return skill
-    folder = source.reader.folder(formats.load(gpt.NAME), skill.layout[""])
+    folder = source.discovery.folders.folder(formats.load(gpt.NAME), skill.layout[""])
     if not folder.parsed:
         return skill
     return valid(gpt.build(folder)[0])
@@ -102,7 +103,7 @@ def _as_gpt_reads_it(source: LocalSource, skill: Skill) -> Skill:
 
 def _read(source: LocalSource, skill: Skill, warn: Warn) -> Upload:
     """Returns the skill's files once they are checked, without secret files or any archive that `pack` wrote before."""
-    tree = source.reader.tree
+    tree = source.discovery.tree
     selection = _without_secrets(tree, skill, tree.select(skill.layout, skill.name), warn)
     listing = verify_files(tree, skill, selection, LIVE).files
     faults = []

@@ -15,26 +15,25 @@ from canarchy_skills.formats import plugin as plugin_format
 from canarchy_skills.formats.base import Parsed, Problem
 from canarchy_skills.formats.documents import as_list, read_json
 from canarchy_skills.formats.install_layout import is_empty
-from canarchy_skills.library.operation import Operation
-from canarchy_skills.library.plugins.finder import Plugins
-from canarchy_skills.library.plugins.selection import Selected, select_plugin
+from canarchy_skills.library.discovery import Discovery, Selected
 from canarchy_skills.library.verification import verify_files
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.paths import folders_of, follow, slug
 from canarchy_skills.model.protocols import LIVE
 from canarchy_skills.model.skill import Skill, is_entry
-from canarchy_skills.model.source import Source
 
 _PATH_FIELDS = ("skills", "agents", "commands", "hooks", "mcpServers", "lspServers", "outputStyles", "workflows")
 
 
-def problems(operation: Operation, source: Source, plugins: Plugins, plugin: LocalPlugin) -> list[Located]:
+def problems(discovery: Discovery, plugin: LocalPlugin) -> list[Located]:
     """Returns the errors and warnings of a plugin. Those of its skills are found as any skill's are."""
     entry = plugin.listed.entry
-    if entry and plugin.listed.local_folder is None:
+    folder = plugin.listed.local_folder
+    if folder is None:
+        assert entry, "a manifest's plugin is in that manifest's folder"
         return [plugin.at_definition(problem) for problem in _in_source_field(entry)]
     try:
-        selected = select_plugin(operation, source, plugins, plugin.listed)
+        selected = discovery.select_in(folder, plugin.listed)
         return [*_in_files(plugin, selected), *_in_fields(plugin, selected)]
     except SkillError as error:
         definition = plugin.listed.path.file_in_source

@@ -17,9 +17,6 @@ from canarchy_skills.disk.files import StrPath
 from canarchy_skills.formats import agent_skill, canarchy, gpt
 from canarchy_skills.formats.base import Parsed, Problem
 from canarchy_skills.library import Library
-from canarchy_skills.library.listable import unmarked_under
-from canarchy_skills.library.operation import Operation
-from canarchy_skills.library.plugins.finder import Plugins
 from canarchy_skills.model.errors import Fault, SkillError
 from canarchy_skills.model.paths import base, follow, parent
 from canarchy_skills.model.plugin_path import PLUGIN
@@ -85,11 +82,11 @@ def validate(library: Library, paths: Sequence[StrPath], *, strict: bool = False
     # Both are keyed by their text, since one file may be met in several formats, skills and arguments.
     faults: dict[str, Fault] = {}
     warnings: dict[str, None] = {}
-    with library.session() as operation:
+    with library.session():
         for path in paths:
             try:
                 source = open_local_source(library, path)
-                results = [*_skill_results(source, library.progress), *_plugin_results(operation, source)]
+                results = [*_skill_results(source, library.progress), *_plugin_results(source)]
                 if not results:
                     raise source.no_skill_error()
             except SkillError as error:
@@ -120,18 +117,17 @@ def _merged(first: Checked, second: Checked) -> Checked:
     return Checked(first.name, first.path, formats, first.is_valid and second.is_valid)
 
 
-def _plugin_results(operation: Operation, source: LocalSource) -> Iterator[_Result]:
-    plugins = Plugins(source.reader.tree)
-    for plugin in local_plugins(plugins, source.scope):
+def _plugin_results(source: LocalSource) -> Iterator[_Result]:
+    for plugin in local_plugins(source.discovery.plugins, source.scope):
         if isinstance(plugin, BrokenPlugin):
             yield _Result(plugin.name, plugin.file, PLUGIN, plugin.problems)
         else:
-            problems = plugin_checks.problems(operation, source.address, plugins, plugin)
+            problems = plugin_checks.problems(source.discovery, plugin)
             yield _Result(plugin.listed.name, plugin.listed.subpath, PLUGIN, problems)
 
 
 def _skill_results(source: LocalSource, progress: Callable[[str], None]) -> Iterator[_Result]:
-    files = FileChecker(source.reader.tree)
+    files = FileChecker(source.discovery.tree)
     for manifest in _manifests(source):
         item = manifest.item
         progress(f"Checking {item.name}")
@@ -143,7 +139,7 @@ def _manifests(source: LocalSource) -> list[_Manifest]:
     manifests = list(_in_skill_folders(source))
     manifests += _unclaimed(source, has_skills=bool(manifests))
     manifests = sorted(_without_plain_entries(manifests), key=lambda manifest: manifest.folder)
-    if not source.reader.is_file(source.scope):
+    if not source.is_file:
         return manifests
     return [
         manifest
@@ -154,35 +150,35 @@ def _manifests(source: LocalSource) -> list[_Manifest]:
 
 def _in_skill_folders(source: LocalSource) -> Iterator[_Manifest]:
     """Yields what each format makes of each folder that any format has claimed."""
-    reader = source.reader
+    finder = source.discovery.folders
     items = source.skills()
     folders = {parent(item.manifest_in_source) for item in items}
     folders |= {item.layout[""] for item in items if isinstance(item, Skill) and "" in item.layout}
-    for format, path in product(reader.formats, folders):
-        folder = reader.folder(format, path)
+    for format, path in product(finder.formats, folders):
+        folder = finder.folder(format, path)
         if not folder.parsed:
             continue
         for item in format.build(folder):
             manifest = base(item.manifest_in_source)
             yield _Manifest(item, folder.parsed[manifest], format.review(folder, manifest))
     for item in items:
-        if isinstance(item, Broken) and not reader.is_file(item.manifest_in_source):  # A link that leads nowhere.
+        if isinstance(item, Broken) and not finder.is_file(item.manifest_in_source):  # A link that leads nowhere.
             yield _Manifest.of_broken(item)
 
 
 def _unclaimed(source: LocalSource, *, has_skills: bool) -> Iterator[_Manifest]:
     """Yields the manifests that claim no folder: unmarked ones, and a named bundle that has no kind."""
-    reader = source.reader
-    if reader.is_file(source.scope):
+    finder = source.discovery.folders
+    if source.is_file:
         top = parent(source.scope)
-        invalid = reader.unmarked([top])
+        invalid = finder.unmarked([top])
     else:
         top = source.scope
-        invalid = unmarked_under(reader, top)
+        invalid = finder.unmarked_under(top)
     yield from map(_Manifest.of_broken, invalid)
     if not has_skills:
-        for item in reader.named_bundle(top):
-            [parsed] = reader.parsed_as(item.format, top).values()
+        for item in finder.named_bundle(top):
+            [parsed] = finder.parsed_as(item.format, top).values()
             yield _Manifest(item, parsed, parsed.problems)
 
 
@@ -206,7 +202,7 @@ def _without_plain_entries(manifests: Sequence[_Manifest]) -> Iterator[_Manifest
 def _all_problems(source: LocalSource, files: FileChecker, manifest: _Manifest) -> list[Located]:
     """Returns the problems of a manifest and then, if it gives a skill, those of the skill's files."""
     item = manifest.item
-    tree = source.reader.tree
+    tree = source.discovery.tree
     path = item.manifest_in_source
     problems = [Located(path, problem) for problem in manifest.problems]
     if isinstance(item, Skill):
@@ -236,7 +232,7 @@ def _in_files(files: FileChecker, skill: Skill, parsed: Parsed) -> list[Located]
 
 def _in_core_zip(source: LocalSource, skill: Skill) -> Iterator[Problem]:
     """Yields what is wrong with the top of a GPT core's ZIP. It reads the ZIP, since a tree has no empty folders."""
-    archive = source.reader.packaging
+    archive = source.discovery.tree.snapshot.packaging
     if archive and archive.is_zip and gpt.is_core(skill):
         with zipfile.ZipFile(source.root) as file:
             yield from gpt.core_zip_problems(archive.filename, file.namelist())

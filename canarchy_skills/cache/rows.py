@@ -138,6 +138,8 @@ class Summary(NamedTuple):
     """The `path` of each manifest that was passed over, and the `reason`."""
     broken: Sequence[str] = ()
     """The path of each manifest that could not be read."""
+    unreadable: Sequence[Fault] = ()
+    """The fault of each marketplace or plugin's manifest that gave no rows, and so may hide any name."""
 
     def all_warnings(self) -> list[str]:
         """Returns the faults as warnings, and then the warnings."""
@@ -150,9 +152,11 @@ class Summary(NamedTuple):
             "warnings": self.warnings,
             "skipped": self.skipped,
             "broken": self.broken,
+            "unreadable": [fault.to_row() for fault in self.unreadable],
         }
 
     @classmethod
     def from_json(cls, value: Any) -> Self:
         faults = [Fault.from_row(row) for row in value["faults"]]
-        return cls(value["skill_count"], faults, value["warnings"], value["skipped"], value["broken"])
+        unreadable = [Fault.from_row(row) for row in value.get("unreadable", ())]
+        return cls(value["skill_count"], faults, value["warnings"], value["skipped"], value["broken"], unreadable)

@@ -9,7 +9,7 @@ from canarchy_skills.formats.base import Folder, Parsed, Problem, spelling_of
 from canarchy_skills.formats.documents import json_with, mentions, read_json
 from canarchy_skills.formats.fields import Field, Rule, manifest_schema, texts, validate
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.paths import join, slug
+from canarchy_skills.model.paths import base, join, parent, slug
 from canarchy_skills.model.skill import Broken, Skill
 from canarchy_skills.model.text.wording import one_line
 
@@ -122,6 +122,12 @@ def _build(folder: Folder, *, is_named: bool) -> list[Skill | Broken]:
         members=members,
     )
     return [skill]
+
+
+def folder_around(subpath: str) -> str | None:
+    """Returns FOLDER for a skill at `FOLDER/skills/NAME`. That is where its bundle's manifest would be."""
+    above = parent(subpath)
+    return parent(above) if base(above).lower() == "skills" else None
 
 
 def review(folder: Folder, manifest: str) -> Sequence[Problem]:

@@ -14,7 +14,7 @@ from canarchy_skills.formats import agent_skill
 from canarchy_skills.formats.base import Folder, Parsed, Surroundings
 from canarchy_skills.formats.documents import as_list, mentions, read_json, text_in
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.paths import base, folders_of, follow, join, parent, slug
+from canarchy_skills.model.paths import base, folders_of, follow, join, slug
 from canarchy_skills.model.plugin_path import PLUGIN
 from canarchy_skills.model.skill import Skill
 
@@ -134,17 +134,24 @@ def _names_by_entry(plugin: Definition, source: Surroundings) -> dict[str, str]:
     return names
 
 
-def member_folders(plugin: Definition, source: Surroundings) -> list[str]:
-    """Returns the source's folder of each of the plugin's skills."""
-    return [parent(join(plugin.folder, entry)) for entry in members(plugin, source).values()]
-
-
-def metadata(plugin: Definition, source: Surroundings) -> dict[str, Any]:
-    """Returns what a search shows of a plugin."""
-    folder = Folder(plugin.folder, plugin.name, {}, source)
-    common = folder.metadata(plugin.manifest or ENTRY_FILE, None, plugin.description, plugin.tags)
+def describe(plugin: Definition, subpath: str, source: Surroundings) -> Skill:
+    """Returns the plugin as its manifest and its entry describe it, which takes none of its files."""
+    manifest = plugin.manifest or ENTRY_FILE
+    common = Folder(plugin.folder, plugin.name, {}, source).metadata(manifest, None, plugin.description, plugin.tags)
     links = {key: plugin.fields[key] for key in ("homepage", "license") if text_in(plugin.fields.get(key))}
-    return {"name": plugin.name, **links, **common, "kind": PLUGIN}
+    return Skill(
+        name=plugin.name,
+        description=plugin.description,
+        format=PLUGIN,
+        subpath=subpath,
+        layout={"": plugin.folder},
+        manifest=manifest,
+        entry=None,
+        metadata={"name": plugin.name, **links, **common, "kind": PLUGIN},
+        version=plugin.version,
+        publisher=plugin.publisher,
+        tags=plugin.tags,
+    )
 
 
 def build(plugin: Definition, subpath: str, source: Surroundings, paths: Collection[str]) -> Skill:
@@ -163,24 +170,15 @@ def build(plugin: Definition, subpath: str, source: Surroundings, paths: Collect
         for entry, name in _names_by_entry(plugin, source).items()
         if name in skills and skills[name] != entry
     ]
-    return Skill(
-        name=plugin.name,
-        description=plugin.description,
-        format=PLUGIN,
-        subpath=subpath,
-        layout={"": plugin.folder},
-        manifest=plugin.manifest or ENTRY_FILE,
-        entry=None,
+    described = describe(plugin, subpath, source)
+    return described._replace(
         metadata={
-            **metadata(plugin, source),
+            **described.metadata,
             "skills": list(skills),
             "agents": _markdown_files(plugin, "agents", paths),
             "commands": _markdown_files(plugin, "commands", paths),
             "other_marketplaces": {item.name: item.marketplace for item in from_elsewhere},
         },
-        version=plugin.version,
-        publisher=plugin.publisher,
-        tags=plugin.tags,
         dependencies=list(dict.fromkeys(item.name for item in dependencies)),
         members=skills,
         warnings=warnings,

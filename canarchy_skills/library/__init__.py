@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from datetime import timedelta
 
     from canarchy_skills.formats.releases import Release
-    from canarchy_skills.library.discovery import Reader
+    from canarchy_skills.library.discovery import Discovery
     from canarchy_skills.library.fetch import Request
     from canarchy_skills.library.fetched import Fetched, Patch
     from canarchy_skills.library.maintenance.listing import CacheListing
@@ -288,13 +288,13 @@ class Library:
         with self.session() as operation:
             return policy_refusal(operation, request)
 
-    def read_source(self, source: Source) -> Reader:
-        """A reader of the skills in a source as it is now. Call and use it inside `session()`."""
-        from canarchy_skills.library.discovery import Reader
+    def read_source(self, source: Source) -> Discovery:
+        """The packages in a source as it is now. Call and use it inside `session()`."""
+        from canarchy_skills.library.discovery import Discovery
 
         # The policy is about using skills. Whoever writes one may always validate and pack it.
         with self.session() as operation, operation.under(Policy() if source.path else operation.policy):
-            return Reader(operation.tree(source, operation.revisions.resolve(source).snapshot_id))
+            return Discovery(operation.tree(source, operation.revisions.resolve(source).snapshot_id))
 
     def skills_at(self, fetched: Fetched, paths: Sequence[str]) -> tuple[str | None, list[str]]:
         """The first of `paths` that a skill's source has at its revision, and the subpaths of the skills there."""

@@ -1,227 +1,94 @@
-"""Finds the skills in a tree: asks each format what it wants, reads that in one batch, and lets it build."""
+"""Says which packages a snapshot has, and which files each of them consists of. No other source is contacted."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from itertools import islice
-from typing import cast
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-from canarchy_skills import formats
-from canarchy_skills.formats import bundle, unmarked
-from canarchy_skills.formats.base import Answer, Folder, Format, Parsed, Problem, Surroundings
-from canarchy_skills.library.manifests import ManifestFile, ManifestParser, OnDownload
-from canarchy_skills.library.tree import Tree
-from canarchy_skills.model.errors import Code, InvalidPackage
-from canarchy_skills.model.paths import base, is_safe, join, parent, unsafe_path_error
-from canarchy_skills.model.protocols import Entry, Packaging, Store
-from canarchy_skills.model.skill import Broken, Found, Skill, is_entry
+from canarchy_skills.library.folder_finder import FolderFinder
+from canarchy_skills.library.manifests import OnDownload
+from canarchy_skills.library.plugin_finder import Elsewhere, ListedPlugin, PluginFinder
+from canarchy_skills.library.tree import Selection, Tree
+from canarchy_skills.model.errors import Fault, InvalidPackage
+from canarchy_skills.model.paths import is_safe, unsafe_path_error
+from canarchy_skills.model.protocols import Entry, Store
+from canarchy_skills.model.skill import Broken, Found, Skill
 
-_DANGLING_LINK = Problem(
-    Code.MANIFEST_INVALID,
-    "this is a link that leads out of the source, or nowhere.",
-    "Put the file itself there.",
-)
+Discovered = Found | ListedPlugin
+"""What a path or a name leads to, before any of its files is read. It has a `name` and a `subpath`."""
 
 
-class Reader:
-    """Reads the skills of one tree. It is also the `Surroundings` that a format may ask about other files."""
+class Listing(NamedTuple):
+    """The packages that a folder offers."""
+
+    skills: list[Found]
+    """Those that claim a folder, which bundles do too."""
+    plugins: Sequence[Skill]
+    """Each as its manifest and its entry describe it. One whose files are not in this tree has an empty layout."""
+    skipped: Sequence[Mapping[str, str]]
+    """The `path` of each manifest that was passed over, and the `reason`."""
+    unreadable: Sequence[Fault]
+    """The fault of each file that would have listed or defined packages."""
+    warnings: Sequence[str]
+
+
+class Selected(NamedTuple):
+    """A package, and the files that it consists of."""
+
+    skill: Skill
+    tree: Tree
+    """The tree that has the files. For a remote plugin, that is not its marketplace's."""
+    selection: Selection
+    added: Mapping[str, bytes] = {}
+    """The files that are not in the tree, by path."""
+
+
+class Discovery:
+    """The packages of one tree. With a `store`, a manifest that was parsed before is not read again."""
 
     def __init__(self, tree: Tree, store: Store | None = None, on_download: OnDownload | None = None) -> None:
         self.tree = tree
-        self.formats = [formats.load(name) for name in formats.FORMATS]
-        self._parser = ManifestParser(tree, store, on_download)
-        self._wants_by_listing: dict[int, Mapping[Format, list[str]]] = {}
-        self._answers: dict[object, object] = {}
-        self._folders_under: dict[str, list[str]] = {}
+        self.folders = FolderFinder(tree, store, on_download)
+        self.plugins = PluginFinder(tree, self.folders)
 
-    def at(self, path: str) -> list[Found]:
-        """Returns the skills of the folder at `path`, or the one whose manifest or entry is there."""
-        node = self.tree.find(path)
-        if node and node.entry.kind == "folder":
-            return self._skills_in(node.path)
-        name = base(path)
-        folder = self.tree.find(parent(path))
-        if not folder or name not in self.tree.children(folder.path):
-            return []
-        items = self._skills_in(folder.path)
-        if not items and bundle.wants([name]):
-            return self.named_bundle(folder.path)
-        real_path = join(folder.path, name)
-        if named := [item for item in items if real_path in (item.subpath, item.entry_in_source)]:
-            return named
-        is_manifest = any(format.wants([name]) for format in self.formats)
-        return items if is_manifest else []
+    def at(self, path: str) -> Sequence[Discovered]:
+        """Returns the packages of the folder at `path`, or the one that the file or the entry there defines."""
+        if found := self.folders.at(path):
+            return found
+        plugin = self.plugins.at(path)
+        return [plugin] if plugin else []
 
-    def named_bundle(self, path: str) -> list[Found]:
-        """Returns the bundle in a folder that no format claims, for a user who asked for that very folder."""
-        folder = self.folder(formats.load(bundle.NAME), path)
-        return bundle.build_named(folder) if folder.parsed else []
+    def unclaimed(self, path: str) -> list[Found]:
+        """Returns what a folder has for a user who names that very folder, though no format claims it."""
+        return [*self.folders.named_bundle(path), *self.folders.unmarked([path])]
 
-    def unmarked(self, folders: Iterable[str]) -> list[Broken]:
-        """Returns each manifest in these folders that is invalid for lack of the field that would mark it as one."""
-        candidates = []
-        for path in folders:
-            for format in self._wants(self.tree.children(path)):
-                files = self._manifest_files(format, path)
-                candidates += [(path, file) for file in files if self._may_be_unmarked(file, path)]
-        self.tree.backend.load([file.entry for _, file in candidates])
-        broken = []
-        for path, (format, name, entry) in candidates:
-            data = self.tree.read(entry, name)
-            errors = unmarked.errors(format.NAME, name, data, self._names_in(path), self.tree.limits)
-            if errors:
-                broken.append(self.folder(format, path).broken(format.NAME, None, name, errors))
-        return broken
-
-    def folders(self, top: str, also_load: Collection[Entry] = ()) -> list[str]:
-        """Returns the folders from `top` down that have a file with a manifest's name.
-
-        The first call downloads the manifests, and `also_load` in the same request.
-        """
-        if top not in self._folders_under:
-            self._folders_under[top] = self._manifest_folders(top, self.formats, also_load)
-        return self._folders_under[top]
+    def under(self, top: str, *, offline: bool) -> Listing:
+        """Returns the packages from `top` down. Online, all of their manifests come in one request."""
+        if not offline:
+            self.folders.folders(top, also_load=self.plugins.files(top))
+        skills, skipped = self.folders.under(top)
+        plugins, unreadable, warnings = self.plugins.offered(top)
+        return Listing(skills, plugins, skipped, unreadable, warnings)
 
     def likely_files(self, path: str) -> list[Entry]:
-        """Guesses what a skill at `path` needs, so that its manifest and its files come in one request."""
-        node = self.tree.find(path)
-        if not node:
-            return []
-        folder = path if node.entry.kind == "folder" else parent(path)
-        children = self.tree.children(folder)
-        wants = self._wants(children)
-        if not wants:
-            return []
-        is_whole_folder = folder == path or is_entry(path)
-        if is_whole_folder and folder:  # At the root, a file of a familiar name is often another tool's.
-            return self._files_under(folder)
-        manifests = []
-        for names in wants.values():
-            manifests += [children[name] for name in names if name in children]
-        return [entry for entry in manifests if entry.kind != "folder"]
+        """Guesses what the package at `path` needs, so that its manifest and its files come in one request."""
+        return self.folders.likely_files(path)
 
-    def everything(self, top: str) -> list[Found]:
-        """Returns every skill from `top` down, broken ones included."""
-        return [item for folder in self.folders(top) for item in self._skills_in(folder)]
+    def select(self, found: Discovered) -> Selected | Elsewhere:
+        """Returns a package with its files or, if another source has those, where they are. A broken one raises."""
+        if isinstance(found, Skill) and found.is_plugin:  # A listing describes it, and has not looked at its files.
+            [found] = self.at(found.subpath)
+        if isinstance(found, ListedPlugin):
+            place = self.plugins.place(found)
+            return place if isinstance(place, Elsewhere) else self.select_in(place, found)
+        skill = valid(found)
+        skill = skill._replace(warnings=[*skill.warnings, *self.folders.bundle_faults(skill)])
+        return Selected(skill, self.tree, self.tree.select(skill.layout, skill.name))
 
-    def folder(self, format: Format, path: str) -> Folder:
-        """Returns a folder as one format sees it."""
-        return Folder(path, base(path) or self.tree.snapshot.name, self.parsed(format, path), self)
-
-    @property
-    def packaging(self) -> Packaging | None:
-        return self.tree.snapshot.packaging
-
-    def children(self, folder: str) -> Mapping[str, Entry]:
-        return self.tree.children(folder)
-
-    def is_file(self, path: str) -> bool:
-        return self.tree.file(path) is not None
-
-    def parsed(self, format: Format, folder: str) -> Mapping[str, Parsed]:
-        """Returns the manifests of one format in a folder, by name."""
-        manifests = {}
-        for file in self._manifest_files(format, folder):
-            if parsed := self._parser.parse(file):
-                manifests[file.name] = parsed
-        return manifests
-
-    def parsed_as(self, format_name: str, folder: str) -> Mapping[str, Parsed]:
-        return self.parsed(formats.load(format_name), folder)
-
-    def parsed_everywhere(self, format_name: str) -> Mapping[str, Mapping[str, Parsed]]:
-        format = formats.load(format_name)
-        return {path: self.parsed(format, path) for path in self._manifest_folders("", [format])}
-
-    def once(self, question: Callable[[Surroundings], Answer]) -> Answer:
-        if question not in self._answers:
-            self._answers[question] = question(self)
-        return cast(Answer, self._answers[question])
-
-    def _skills_in(self, path: str) -> list[Found]:
-        """Returns what the first format to claim a folder builds of it."""
-        children = self.tree.children(path)
-        wants = self._wants(children)
-        for format in wants:
-            folder = self.folder(format, path)
-            items = format.build(folder) if folder.parsed else []
-            if items:
-                return list(items)
-        for format, (name, *_) in wants.items():
-            if children[name].kind == "link" and not self.is_file(join(path, name)):
-                return [self.folder(format, path).broken(format.NAME, None, name, [_DANGLING_LINK])]
-        return []
-
-    def _may_be_unmarked(self, file: ManifestFile, folder: str) -> bool:
-        """Whether a manifest's format does not recognise it, or cannot read enough of it to claim its folder."""
-        parsed = self._parser.parse(file)
-        if not parsed:
-            return True
-        return (
-            file.format.NAME == bundle.NAME and not parsed.values and not bundle.build(self.folder(file.format, folder))
-        )
-
-    def _names_in(self, folder: str) -> list[str]:
-        """Returns the names in a folder, with a slash after those of folders."""
-        return [f"{name}/" if entry.kind == "folder" else name for name, entry in self.tree.children(folder).items()]
-
-    def _files_under(self, folder: str) -> list[Entry]:
-        """Returns the files and links under a folder, or nothing if they are more than a skill may have."""
-        most = self.tree.limits.skill_files
-        files = []
-        for _, children in islice(self.tree.walk(folder), most):
-            files += [entry for entry in children.values() if entry.is_file or entry.kind == "link"]
-            if len(files) > most:
-                return []
-        return files
-
-    def _manifest_folders(self, top: str, wanted_formats: list[Format], also_load: Collection[Entry] = ()) -> list[str]:
-        """Returns the folders that may have a skill of these formats, after parsing their manifests in one batch."""
-        folders = []
-        links: set[Entry] = set()
-        seen_listings: set[int] = set()
-        for path, children in self.tree.walk(top):
-            if id(children) not in seen_listings:
-                seen_listings.add(id(children))
-                links.update(entry for entry in children.values() if entry.kind == "link")
-            if not self._wants(children).keys().isdisjoint(wanted_formats):
-                folders.append(path)
-                self.tree.limits.check("source_skills", len(folders), self.tree.address)
-
-        def manifest_files(paths: list[str], *, follow_links: bool) -> set[ManifestFile]:
-            files: set[ManifestFile] = set()
-            for path in paths:
-                for format in self._wants(self.tree.children(path)).keys() & wanted_formats:
-                    files.update(self._manifest_files(format, path, follow_links))
-            return files
-
-        # Links are tiny, so they all come along. A manifest that only a link leads to takes a second request.
-        self._parser.parse_all(manifest_files(folders, follow_links=False), links, also_load)
-        if links:
-            with_links = [path for path in folders if not links.isdisjoint(self.tree.children(path).values())]
-            self._parser.parse_all(manifest_files(with_links, follow_links=True), links)
-        return sorted(folders)
-
-    def _wants(self, children: Mapping[str, Entry]) -> Mapping[Format, list[str]]:
-        """Returns the names that each format wants of a listing, for the formats that want any."""
-        if not children:
-            return {}
-        listing = id(children)  # A listing is one object, however many folders share it.
-        if listing not in self._wants_by_listing:
-            wants = {format: format.wants(children) for format in self.formats}
-            self._wants_by_listing[listing] = {format: names for format, names in wants.items() if names}
-        return self._wants_by_listing[listing]
-
-    def _manifest_files(self, format: Format, folder: str, follow_links: bool = True) -> Iterator[ManifestFile]:
-        """Yields the files that a format wants of a folder. A wanted name may be a path into a subfolder."""
-        children = self.tree.children(folder)
-        for name in self._wants(children).get(format, ()):
-            if name in children and children[name].is_file:
-                yield ManifestFile(format, name, children[name])
-            elif follow_links or children[name.partition("/")[0]].kind != "link":
-                entry = self.tree.file(join(folder, name))
-                if entry:
-                    yield ManifestFile(format, name, entry)
+    def select_in(self, folder: str, plugin: ListedPlugin) -> Selected:
+        """Returns the plugin whose files are in this tree's `folder`. It may be another tree that lists it."""
+        skill, selection, added = self.plugins.build(plugin, folder)
+        return Selected(valid(skill), self.tree, selection, added)
 
 
 def valid(found: Found) -> Skill:

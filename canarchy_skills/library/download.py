@@ -6,13 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from canarchy_skills.cache.record_types import PinRecord
-from canarchy_skills.library.bundles import with_bundle_warnings
-from canarchy_skills.library.discovery import Reader, valid
+from canarchy_skills.library import remote_plugins
+from canarchy_skills.library.discovery import Discovery, Selected, valid
 from canarchy_skills.library.location import SkillLocation
 from canarchy_skills.library.lookup import in_tree
 from canarchy_skills.library.operation import Operation
-from canarchy_skills.library.plugins.finder import ListedPlugin, Plugins
-from canarchy_skills.library.plugins.selection import Selected, select_plugin
 from canarchy_skills.library.verification import check_declared_hashes, verify_files
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.errors import Code, SkillError
@@ -46,43 +44,38 @@ def download(operation: Operation, locations: Sequence[SkillLocation]) -> list[V
     source = locations[0].source
     backend = operation.backend(source)
     trees = operation.trees(source, [location.snapshot_id for location in locations])
-    readers = {snapshot_id: Reader(tree) for snapshot_id, tree in trees.items()}
-    plugins = {snapshot_id: Plugins(tree) for snapshot_id, tree in trees.items()}
+    discoveries = {snapshot_id: Discovery(tree) for snapshot_id, tree in trees.items()}
 
     if not operation.settings.offline:  # This is a guess, and the cache keeps only what proved to be needed.
         likely: list[Entry] = []
         for location in locations:
             if not location.plugin:
-                reader = readers[location.snapshot_id]
-                likely += reader.likely_files(in_tree.path_in(reader.tree, location))
+                discovery = discoveries[location.snapshot_id]
+                likely += discovery.likely_files(in_tree.path_in(discovery.tree, location))
         backend.load(likely, len(locations))
 
-    chosen = [
-        _select(operation, location, readers[location.snapshot_id], plugins[location.snapshot_id])
-        for location in locations
-    ]
+    chosen = [_select(operation, location, discoveries[location.snapshot_id]) for location in locations]
     own = [selected.selection for selected in chosen if selected.tree.backend is backend]  # The others are loaded.
     backend.load([entry for selection in own for entry in selection.files.values()], len(own))
     return [
-        _verify(selected, readers[location.snapshot_id], location.snapshot_id)
+        _verify(selected, discoveries[location.snapshot_id], location.snapshot_id)
         for location, selected in zip(locations, chosen, strict=True)
     ]
 
 
-def _select(operation: Operation, location: SkillLocation, reader: Reader, plugins: Plugins) -> Selected:
-    """Returns the skill or the plugin at a location, and which files it has."""
-    found = in_tree.find(operation, location, reader, plugins)
-    if isinstance(found, ListedPlugin):
-        return select_plugin(operation, location.source, plugins, found)
-    skill = with_bundle_warnings(reader, valid(found))
-    return Selected(skill, reader.tree, reader.tree.select(skill.layout, skill.name))
+def _select(operation: Operation, location: SkillLocation, discovery: Discovery) -> Selected:
+    """Returns the package at a location, and which files it has."""
+    selected = discovery.select(in_tree.find(operation, location, discovery))
+    if isinstance(selected, Selected):
+        return selected
+    return remote_plugins.follow(operation, location.source, discovery.tree, selected)
 
 
-def _verify(selected: Selected, reader: Reader, snapshot_id: str) -> VerifiedSkill:
-    """Hashes and checks the files. The pin names the reader's tree, which for a plugin is its marketplace's."""
-    [checked] = check_declared_hashes(reader, [selected.skill])
+def _verify(selected: Selected, discovery: Discovery, snapshot_id: str) -> VerifiedSkill:
+    """Hashes and checks the files. The pin names the tree that lists it, wherever its files are."""
+    [checked] = check_declared_hashes(discovery, [selected.skill])
     record = verify_files(selected.tree, valid(checked), selected.selection, snapshot_id, selected.added)
-    if selected.tree is not reader.tree:
-        revision = reader.tree.snapshot.commit or f"{DIGEST_PREFIX}{record.sha256}"
-        record = record._replace(source_ref=reader.tree.address, revision=revision)
+    if selected.tree is not discovery.tree:
+        revision = discovery.tree.snapshot.commit or f"{DIGEST_PREFIX}{record.sha256}"
+        record = record._replace(source_ref=discovery.tree.address, revision=revision)
     return VerifiedSkill(record, selected.tree.backend, selected.selection.files, selected.added)

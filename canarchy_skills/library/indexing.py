@@ -9,13 +9,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from canarchy_skills.cache.index import Index
 from canarchy_skills.cache.index_builder import building_index
 from canarchy_skills.cache.rows import BrokenFacts, EntryFacts, Row, Size, SkillFacts, Summary
-from canarchy_skills.library.discovery import Reader, valid
+from canarchy_skills.library.discovery import Discovery, Listing, valid
 from canarchy_skills.library.instructions import InstructionsIndexer, load_entries
-from canarchy_skills.library.listable import listed, unmarked_under
 from canarchy_skills.library.manifests import ManifestFile
 from canarchy_skills.library.old_caches import without_absent_files
-from canarchy_skills.library.plugins.finder import Plugins
-from canarchy_skills.library.plugins.rows import index_plugins
 from canarchy_skills.library.tree import Tree
 from canarchy_skills.library.verification import check_declared_hashes
 from canarchy_skills.model.digest import File, digest, git_blob_id, sha256
@@ -54,7 +51,6 @@ def index_tree(tree: Tree, folder: str, store: Store, *, offline: bool) -> Index
     """Indexes the skills and plugins under `folder`."""
     if not tree.children(folder) and folder:
         raise SkillError(Code.NOT_FOUND, f"{tree.address} has no folder {folder}.", "Check the path.")
-    plugins = Plugins(tree)
     with building_index() as builder:
         instructions = InstructionsIndexer(tree, builder.words)
 
@@ -62,41 +58,57 @@ def index_tree(tree: Tree, folder: str, store: Store, *, offline: bool) -> Index
             if is_entry(file.name):  # Counting its words takes about as long as the next one takes to arrive.
                 instructions.of_file(file.entry)
 
-        reader = Reader(tree, store, index_early)
-        if not offline:
-            reader.folders(folder, also_load=plugins.files(folder))
-        rows, summary = _skill_rows(reader, folder, offline=offline)
-        del reader  # It has every parsed manifest, which is a tenth of the memory that a large source takes.
+        discovery = Discovery(tree, store, index_early)
+        listing = checked_listing(discovery, folder, offline=offline)
+        rows, summary = _skill_rows(tree, listing, discovery.folders.unmarked_under(folder))
+        del discovery  # It has every parsed manifest, which is a tenth of the memory that a large source takes.
 
         load_entries(tree, (to_list[0] for _, to_list in rows if to_list))
-        indexed = index_plugins(plugins, folder)
+        plugin_by_member_folder = {  # Of two plugins that have a skill, the first counts.
+            parent(plugin.in_source(entry)): without_hidden(plugin.name)
+            for plugin in reversed(listing.plugins)
+            for entry in plugin.members.values()
+        }
         for row, to_list in rows:
             if not to_list:
                 builder.add(row)
                 continue
             skill, content = to_list
             text, file_bytes = instructions.of_skill(skill)
-            plugin = indexed.by_skill_folder.get(parent(skill.manifest_in_source))
-            builder.add(row._replace(facts=_facts(skill, content, file_bytes, plugin), tags=skill.tags), text)
-        for row in indexed.rows:
-            builder.add(row)
-        builder.summarise(summary._replace(warnings=[*summary.warnings, *indexed.warnings]))
+            owner = plugin_by_member_folder.get(parent(skill.manifest_in_source))
+            builder.add(row._replace(facts=_facts(skill, content, file_bytes, owner), tags=skill.tags), text)
+        for plugin in listing.plugins:
+            builder.add(_plugin_row(tree, plugin))
+        builder.summarise(summary)
     return builder.index
 
 
-def _skill_rows(reader: Reader, folder: str, *, offline: bool) -> tuple[list[_Pending], Summary]:
-    """Returns a row for each skill under `folder`. Of several identical copies, one is to be listed."""
-    items, skipped = listed(reader, folder)
-    if offline:
-        items = without_absent_files(reader.tree, items, every_file=False)
-    items = check_declared_hashes(reader, items)
-    broken = unmarked_under(reader, folder)
+def checked_listing(discovery: Discovery, folder: str, *, offline: bool, every_file: bool = False) -> Listing:
+    """Returns the packages under `folder`, in which a skill that contradicts its declared hash is a broken one.
+
+    Offline, so is one whose files were never stored: those that an index needs or, with `every_file`, any.
+    """
+    listing = discovery.under(folder, offline=offline)
+    skills = without_absent_files(discovery.tree, listing.skills, every_file=every_file) if offline else listing.skills
+    return listing._replace(skills=check_declared_hashes(discovery, skills))
+
+
+def _plugin_row(tree: Tree, plugin: Skill) -> Row:
+    facts = SkillFacts(plugin.format, plugin.publisher, plugin.version, plugin.metadata, plugin.metadata.get("license"))
+    content = sha256(f"{tree.address} {plugin.subpath}".encode())  # Unique, so it is nobody's copy.
+    return Row(without_hidden(plugin.name), plugin.subpath, content, facts, plugin.tags)
+
+
+def _skill_rows(tree: Tree, listing: Listing, unmarked: list[Broken]) -> tuple[list[_Pending], Summary]:
+    """Returns a row for each skill. Of several identical copies, one is to be listed."""
+    skipped = list(listing.skipped)
+    broken = list(unmarked)
     folders_with_unmarked = {parent(item.manifest_in_source) for item in broken}
     rows: list[_Pending] = []
     originals: dict[tuple[str, str], Skill] = {}
     content_by_folder_id: dict[str, _Content] = {}
-    for item in sorted(items, key=_preference):
-        outcome = _with_content(reader.tree, item, content_by_folder_id)
+    for item in sorted(listing.skills, key=_preference):
+        outcome = _with_content(tree, item, content_by_folder_id)
         if isinstance(outcome, Broken):
             broken.append(outcome)
             rows.append(_Pending(Row(item.name, item.subpath, None, BrokenFacts(outcome.faults))))
@@ -113,7 +125,7 @@ def _skill_rows(reader: Reader, folder: str, *, offline: bool) -> tuple[list[_Pe
             rows.append(_Pending(row))
             reason = f"It is an identical copy of {original.subpath}."
             skipped.append({"path": skill.manifest_in_source, "reason": reason, "copy_of": original.subpath})
-    return rows, _summary(len(originals), broken, skipped)
+    return rows, _summary(len(originals), broken, listing._replace(skipped=skipped))
 
 
 def _facts(skill: Skill, content: _Content, instruction_bytes: int | None, plugin: str | None) -> SkillFacts:
@@ -185,7 +197,7 @@ def _digest_and_git_hash(tree: Tree, skill_name: str, entries: Mapping[str, Entr
     return digest(files), _git_hash(as_in_git)
 
 
-def _summary(skill_count: int, broken: list[Broken], skipped: list[dict[str, str]]) -> Summary:
+def _summary(skill_count: int, broken: list[Broken], listing: Listing) -> Summary:
     faults = []
     warnings = []
     for item in broken:
@@ -196,7 +208,10 @@ def _summary(skill_count: int, broken: list[Broken], skipped: list[dict[str, str
         message = item.faults[0].message
         prefix = "" if message.startswith(item.manifest_in_source) else f"{item.subpath}: "
         warnings.append(f"Not indexed: {prefix}{message}")
-    return Summary(skill_count, faults, warnings, skipped, [item.manifest_in_source for item in broken])
+    warnings += [f"Not indexed: {fault.message}" for fault in listing.unreadable]
+    warnings += listing.warnings
+    broken_paths = [item.manifest_in_source for item in broken]
+    return Summary(skill_count, faults, warnings, listing.skipped, broken_paths, listing.unreadable)
 
 
 def index_catalog(catalog: Catalog) -> Index:

@@ -11,8 +11,8 @@ import os
 from canarchy_skills.config import ProviderSetting
 from canarchy_skills.disk.files import absolute
 from canarchy_skills.library import provider_index
+from canarchy_skills.library.discovery import Discovery
 from canarchy_skills.library.operation import Operation
-from canarchy_skills.library.plugins.finder import Plugins
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.reference import format_reference, parse
 
@@ -64,7 +64,7 @@ def _marketplace_with(operation: Operation, provider: ProviderSetting, plugin: s
         if not any(row.is_plugin for row in index.db.named(plugin)):
             return None
         tree = operation.shared_tree(index.scope.source, index.snapshot_id)
-        entry = Plugins(tree).named(index.scope.folder, plugin).entry
+        entry = Discovery(tree).plugins.named(index.scope.folder, plugin).entry
     except SkillError:
         return None
     return entry.marketplace if entry else None

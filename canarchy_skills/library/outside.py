@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from canarchy_skills.formats.contents import has_script_suffix, lenient_text
 from canarchy_skills.formats.mentions import Mention, mentions_in
-from canarchy_skills.library.discovery import Reader
+from canarchy_skills.library.discovery import Discovery
 from canarchy_skills.library.fetched import Fetched
-from canarchy_skills.library.listable import is_under_test_folder
+from canarchy_skills.library.folder_finder import is_under_test_folder
 from canarchy_skills.library.operation import Operation
-from canarchy_skills.library.plugins.own import OwnPlugins
+from canarchy_skills.library.own_plugins import OwnPlugins
 from canarchy_skills.library.tree import Tree
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import base, folders_of, follow, join, parent, slug, within
@@ -82,7 +82,7 @@ class SkillInSource:
         requested = Revision.of(fetched.revision) if fetched.parsed_pin.via else fetched.requested
         self._revision = requested if fetched.source.kind == "git" else None  # A digest is of one skill.
         self._tree, self._top = _tree_around(operation, fetched)
-        self._reader = Reader(self._tree)
+        self._discovery = Discovery(self._tree)
         self._above = sorted({"", *folders_of([self._top])}, key=len, reverse=True)
         own_paths = [file.path for file in fetched.listing]
         self._own = {*own_paths, *folders_of(own_paths)}
@@ -109,7 +109,7 @@ class SkillInSource:
             return []
         top = marked[-1]
         source = format_reference(self._tree.address, top, self._revision)
-        plugins = self._own_plugins.under(self._reader, top)
+        plugins = self._own_plugins.under(self._discovery, top)
         holding = plugins.by_member_folder.get(self._top, [])
         others = (plugin for plugin in plugins.in_order if self._top not in plugin.member_folders)
         return (
@@ -187,7 +187,7 @@ class SkillInSource:
             if name == base(self._top) or name not in self._tree.children(beside):
                 continue
             path = follow(beside, "/".join(names[position:]))
-            if path and self._reader.is_file(path) and (sibling := self._sibling_with(path)):
+            if path and self._tree.file(path) and (sibling := self._sibling_with(path)):
                 return _path_use(text, path, sibling)
         return None
 
@@ -223,7 +223,7 @@ class SkillInSource:
         for folder in sorted({path, *folders_of([path])}.difference(self._above), key=len, reverse=True):
             if not self._tree.children(folder):
                 continue
-            for found in self._reader.at(folder):
+            for found in self._discovery.at(folder):
                 if isinstance(found, Skill) and not found.is_container:
                     ref = format_reference(self._tree.address, found.subpath, self._revision)
                     return Sibling(ref, slug(found.name), folder)

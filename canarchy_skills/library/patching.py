@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import replace
 
-from canarchy_skills.library.discovery import Reader, valid
+from canarchy_skills.library.discovery import Discovery, valid
 from canarchy_skills.library.fetched import Fetched, Patch
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.tree import Selection, Tree
@@ -68,7 +68,7 @@ def _described(tree: Tree, old: Skill, *, is_same_manifest: bool) -> Skill:
         if not is_same_manifest:
             raise SkillError(Code.MANIFEST_INVALID, f"{old.manifest} cannot be patched.", "Edit its other files.")
         return old._replace(entry_sha256=None)
-    skills = [valid(found) for found in Reader(tree).at("")]
+    skills = [valid(found) for found in Discovery(tree).folders.at("")]
     if [skill.format for skill in skills] != [old.format]:
         hint = f"Keep {old.manifest}, and add no other manifest."
         raise SkillError(Code.MANIFEST_INVALID, "the files are no longer one skill of the same format.", hint)

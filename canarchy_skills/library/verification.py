@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from canarchy_skills import formats
 from canarchy_skills.cache.record_types import PinRecord
 from canarchy_skills.formats import contents, hidden_text
-from canarchy_skills.library.discovery import Reader
+from canarchy_skills.library.discovery import Discovery
 from canarchy_skills.library.tree import Selection, Tree
 from canarchy_skills.model.digest import File, digest
 from canarchy_skills.model.errors import Code, Fault, InvalidPackage, LimitExceeded
@@ -51,9 +51,9 @@ def verify_files(
     return PinRecord(tree.address, revision, snapshot_id, skill._replace(warnings=warnings), files, hidden_lines)
 
 
-def check_declared_hashes(reader: Reader, items: list[Found]) -> list[Found]:
+def check_declared_hashes(discovery: Discovery, items: list[Found]) -> list[Found]:
     """Returns `items`, with each skill whose manifest declares the wrong hash for its entry as a broken one."""
-    tree = reader.tree
+    tree = discovery.tree
     declaring = []
     for position, item in enumerate(items):
         if isinstance(item, Skill) and item.entry_sha256:
@@ -64,7 +64,7 @@ def check_declared_hashes(reader: Reader, items: list[Found]) -> list[Found]:
     checked = list(items)
     for position, skill, entry in declaring:
         try:
-            _check_declared_hash(reader, skill, tree.read(entry, f"{skill.entry} in {skill.name}"))
+            _check_declared_hash(discovery, skill, tree.read(entry, f"{skill.entry} in {skill.name}"))
         except (InvalidPackage, LimitExceeded) as error:
             if isinstance(error, LimitExceeded) and error.limit not in ("file_bytes", "entry_bytes"):
                 raise
@@ -72,11 +72,11 @@ def check_declared_hashes(reader: Reader, items: list[Found]) -> list[Found]:
     return checked
 
 
-def _check_declared_hash(reader: Reader, skill: Skill, data: bytes) -> None:
+def _check_declared_hash(discovery: Discovery, skill: Skill, data: bytes) -> None:
     manifest = skill.manifest_in_source
-    lines = reader.parsed(formats.load(skill.format), parent(manifest))[base(manifest)].lines
+    lines = discovery.folders.parsed(formats.load(skill.format), parent(manifest))[base(manifest)].lines
     faults = []
-    for problem in contents.problems(skill, File.of(skill.entry or "", data), data, reader.tree.limits):
+    for problem in contents.problems(skill, File.of(skill.entry or "", data), data, discovery.tree.limits):
         if problem.code == Code.INTEGRITY_MISMATCH:
             line = lines.get(problem.field or "", 1)
             faults.append(problem._replace(line=line).fault(manifest))

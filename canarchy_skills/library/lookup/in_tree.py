@@ -17,13 +17,12 @@ from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.paths import base, is_mark, join, legacy_slug, normalized, parent, slug, within
 from canarchy_skills.model.reference import Reference, format_reference
 from canarchy_skills.model.revision import Revision, exact_text
-from canarchy_skills.model.skill import Found, Skill
+from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.text.wording import command_hint
 
 if TYPE_CHECKING:
-    from canarchy_skills.library.discovery import Reader
-    from canarchy_skills.library.plugins.finder import ListedPlugin, Plugins
+    from canarchy_skills.library.discovery import Discovered, Discovery
     from canarchy_skills.library.tree import Tree
 
 
@@ -39,31 +38,29 @@ def path_in(tree: Tree, location: SkillLocation) -> str:
     return unwrapped
 
 
-def find(operation: Operation, location: SkillLocation, reader: Reader, plugins: Plugins) -> Found | ListedPlugin:
+def find(operation: Operation, location: SkillLocation, discovery: Discovery) -> Discovered:
     """Returns the skill or plugin at a resolved location: by path; else by name; else the only one under that path."""
-    tree = reader.tree
+    tree = discovery.tree
     path = path_in(tree, location)
     word = location.path_or_name or ""
     if location.plugin:
-        return plugins.named(path, location.plugin)
-    at_path = reader.at(path)
+        return discovery.plugins.named(path, location.plugin)
+    at_path = discovery.at(path)
     if len(at_path) == 1:
         return at_path[0]
-    if not at_path and (plugin := plugins.at(path)):
-        return plugin
 
     if location.name:
         index = _index_under(operation, location, location.folder)
         rows = index.db.named(word)
         if not rows and exact_text(location.rev):
             rows = [row for row in index.db.rows() if legacy_slug(row.name) == slug(word)]
-        if all(row.is_plugin for row in rows) and _is_folder_of_one_skill(operation, location, reader, path):
+        if all(row.is_plugin for row in rows) and _is_folder_of_one_skill(operation, location, discovery, path):
             rows = []  # The word means that skill, whatever a plugin is called.
         if rows:
-            return _read_row(reader, plugins, Names(index).choose(rows, word, operation.warn))
+            return _read_row(discovery, Names(index).choose(rows, word, operation.warn))
         if not tree.children(path):
             with suppress(SkillError):  # An index leaves out a plugin that the marketplace beside it does not list.
-                return plugins.named(location.folder, word)
+                return discovery.plugins.named(location.folder, word)
             raise not_in_index_error(operation, index, word)
 
     if at_path and not location.catalog_name:
@@ -71,35 +68,30 @@ def find(operation: Operation, location: SkillLocation, reader: Reader, plugins:
         raise ambiguous_error(word or tree.address, choices, tree.address)
     if path and not tree.children(path):
         usual_path = join(join(location.folder, "skills"), word)  # Other installers count a path from there.
-        at_usual_path = [] if tree.find(path) or word.startswith(".") else reader.at(usual_path)
+        at_usual_path = [] if tree.find(path) or word.startswith(".") else discovery.at(usual_path)
         if len(at_usual_path) == 1:
             return at_usual_path[0]
-        raise _no_such_path_error(reader, path, location.rev)
+        raise _no_such_path_error(discovery, path, location.rev)
     index = _index_under(operation, location, path)
-    unclaimed = [*reader.named_bundle(path), *reader.unmarked([path])]
+    unclaimed = discovery.unclaimed(path)
     if unclaimed and all(row.is_plugin for row in index.db.rows()):
         return unclaimed[0]
-    return _read_row(reader, plugins, _only_row(operation, index, location.catalog_name))
+    return _read_row(discovery, _only_row(operation, index, location.catalog_name))
 
 
-def _is_folder_of_one_skill(operation: Operation, location: SkillLocation, reader: Reader, path: str) -> bool:
-    if not reader.tree.children(path):
+def _is_folder_of_one_skill(operation: Operation, location: SkillLocation, discovery: Discovery, path: str) -> bool:
+    if not discovery.tree.children(path):
         return False
     skills = [row for row in _index_under(operation, location, path).db.rows() if not row.is_plugin]
-    return len(distinct_copies(skills)) == 1 or bool(reader.named_bundle(path))
+    return len(distinct_copies(skills)) == 1 or bool(discovery.folders.named_bundle(path))
 
 
 def _index_under(operation: Operation, location: SkillLocation, folder: str) -> SourceIndex:
     return SourceIndex.of(operation, location.scope._replace(folder=folder), location.snapshot_id)
 
 
-def _read_row(reader: Reader, plugins: Plugins, row: Row) -> Found | ListedPlugin:
-    path = normalized(row.subpath)
-    if skills := reader.at(path):
-        return skills[0]
-    plugin = plugins.at(path)
-    assert plugin, "each row of an index is one or the other"
-    return plugin
+def _read_row(discovery: Discovery, row: Row) -> Discovered:
+    return discovery.at(normalized(row.subpath))[0]
 
 
 def _only_row(operation: Operation, index: SourceIndex, catalog_name: str | None) -> Row:
@@ -111,12 +103,12 @@ def _only_row(operation: Operation, index: SourceIndex, catalog_name: str | None
     raise not_in_index_error(operation, index, "")
 
 
-def _no_such_path_error(reader: Reader, path: str, rev: Revision | None) -> SkillError:
-    tree = reader.tree
+def _no_such_path_error(discovery: Discovery, path: str, rev: Revision | None) -> SkillError:
+    tree = discovery.tree
     folder = path
     while folder and tree.find(path):
         folder = parent(folder)
-        if around := reader.at(folder):
+        if around := discovery.at(folder):
             hint = f"For the skill around it, fetch {format_reference(tree.address, around[0].subpath, rev)}."
             return SkillError(Code.NOT_FOUND, f"{path} in {tree.address} is a file, and no skill.", hint)
     above = parent(path)
@@ -152,7 +144,7 @@ def skills_at(
     operation: Operation, source: Source, snapshot_id: str, paths: Sequence[str]
 ) -> tuple[str | None, list[str]]:
     """Returns the first of `paths` that a snapshot has, and the subpaths of the skills that `find` sees there."""
-    from canarchy_skills.library.discovery import Reader  # It brings the formats, which a search does not need.
+    from canarchy_skills.library.discovery import Discovery  # It brings the formats, which a search does not need.
 
     try:
         tree = operation.tree(source, snapshot_id)
@@ -162,7 +154,7 @@ def skills_at(
         return paths[-1], []  # The cache outlives a folder or an archive.
     for path in paths:
         if tree.find(path):
-            return path, [item.subpath for item in Reader(tree).at(path)]
+            return path, [item.subpath for item in Discovery(tree).at(path)]
     return None, []
 
 

@@ -7,22 +7,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from canarchy_skills.library import submodules
-from canarchy_skills.library.discovery import Reader
+from canarchy_skills.library.discovery import Discovery, Selected
 from canarchy_skills.library.download import VerifiedSkill, download
 from canarchy_skills.library.errors import mismatch_error
+from canarchy_skills.library.indexing import checked_listing
 from canarchy_skills.library.instructions import load_entries, read_file
-from canarchy_skills.library.listable import listed
 from canarchy_skills.library.location import SourceScope, pin_location
-from canarchy_skills.library.old_caches import without_absent_files
 from canarchy_skills.library.operation import Operation
-from canarchy_skills.library.plugins.finder import Plugins
-from canarchy_skills.library.plugins.rows import index_plugins
-from canarchy_skills.library.plugins.selection import select_plugin
 from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
 from canarchy_skills.library.transfer.export_file import ExportedPin, ExportManifest
-from canarchy_skills.library.verification import check_declared_hashes, verify_files
+from canarchy_skills.library.verification import verify_files
 from canarchy_skills.model.errors import Code, InvalidPackage, LimitExceeded, SkillError
-from canarchy_skills.model.protocols import LIVE, Entry
+from canarchy_skills.model.protocols import LIVE
 from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.source import Source
 
@@ -63,43 +59,22 @@ def _read_scope(operation: Operation, scope: SourceScope, snapshot_id: str, *, e
         index.build().close()
         return
     tree = operation.tree(scope.source, snapshot_id)
-    reader = Reader(tree)  # It gets no store: what was parsed before cannot be checked against anything.
-    plugins = Plugins(tree)
-    if not operation.settings.offline:
-        reader.folders(scope.folder, also_load=plugins.files(scope.folder))
-    items, _ = listed(reader, scope.folder)
-    indexed = index_plugins(plugins, scope.folder)
-    if every_file:
-        _read_plugins(operation, scope.source, plugins, [row.subpath for row in indexed.rows])
-    if operation.settings.offline:
-        items = without_absent_files(tree, items, every_file=every_file)
-    selections = []
-    for item in check_declared_hashes(reader, items):
-        if isinstance(item, Skill):
+    discovery = Discovery(tree)  # It gets no store: what was parsed before cannot be checked against anything.
+    listing = checked_listing(discovery, scope.folder, offline=operation.settings.offline, every_file=every_file)
+    chosen = []
+    for package in [*listing.skills, *listing.plugins] if every_file else listing.skills:
+        if isinstance(package, Skill) and package.layout:
             with _ignoring_faults_of_one_skill():
-                selections.append((item, tree.select(item.layout, item.name)))
+                chosen.append(discovery.select(package))
+    own = [selected for selected in chosen if isinstance(selected, Selected)]
     if tree.snapshot.commit and not every_file:  # Without commits, an index needs each skill's digest.
-        for file in load_entries(tree, [skill for skill, _ in selections]):
+        for file in load_entries(tree, [selected.skill for selected in own]):
             read_file(tree, file)
         return
-    tree.backend.load([entry for _, selection in selections for entry in selection.files.values()])
-    for skill, selection in selections:
+    tree.backend.load([entry for selected in own for entry in selected.selection.files.values()])
+    for selected in own:
         with _ignoring_faults_of_one_skill():
-            verify_files(tree, skill, selection, snapshot_id)
-
-
-def _read_plugins(operation: Operation, source: Source, plugins: Plugins, subpaths: list[str]) -> None:
-    """Reads the files of those plugins that are in the source itself."""
-    tree = plugins.tree
-    files: list[Entry] = []
-    for plugin in map(plugins.at, subpaths):
-        if plugin and plugin.local_folder is not None and tree.children(plugin.local_folder):
-            with _ignoring_faults_of_one_skill():
-                files += select_plugin(operation, source, plugins, plugin).selection.files.values()
-    tree.backend.load(files)
-    for file in set(files):
-        with _ignoring_faults_of_one_skill():
-            tree.read(file, "A plugin's file")
+            verify_files(tree, selected.skill, selected.selection, snapshot_id, selected.added)
 
 
 @contextmanager

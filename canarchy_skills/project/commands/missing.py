@@ -9,7 +9,7 @@ from typing import NamedTuple
 from canarchy_skills.library import Library
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.outside import HoldingPlugin, Sibling, SkillInSource, Use
-from canarchy_skills.library.plugins.own import OwnPlugins
+from canarchy_skills.library.own_plugins import OwnPlugins
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.paths import slug, within
 from canarchy_skills.model.plugin_path import PluginPath

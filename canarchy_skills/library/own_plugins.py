@@ -7,10 +7,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from canarchy_skills.formats import plugin as plugin_format
-from canarchy_skills.library.discovery import Reader
-from canarchy_skills.library.plugins.finder import Plugins
+from canarchy_skills.library.discovery import Discovery
 from canarchy_skills.library.tree import Tree
 from canarchy_skills.model.errors import SkillError
+from canarchy_skills.model.paths import join, parent
 
 
 class OwnPlugin(NamedTuple):
@@ -31,24 +31,26 @@ class OwnPlugins:
     def __init__(self) -> None:
         self._known: dict[tuple[Tree, str], PluginList] = {}
 
-    def under(self, reader: Reader, top: str) -> PluginList:
-        if (reader.tree, top) not in self._known:
-            self._known[reader.tree, top] = _read(reader, top)
-        return self._known[reader.tree, top]
+    def under(self, discovery: Discovery, top: str) -> PluginList:
+        if (discovery.tree, top) not in self._known:
+            self._known[discovery.tree, top] = _read(discovery, top)
+        return self._known[discovery.tree, top]
 
 
-def _read(reader: Reader, top: str) -> PluginList:
-    plugins = Plugins(reader.tree)
-    reader.tree.backend.load(plugins.files(top))
-    listed_plugins, _warnings = plugins.under(top)
+def _read(discovery: Discovery, top: str) -> PluginList:
+    plugins = discovery.plugins
+    discovery.tree.backend.load(plugins.files(top))
+    listed_plugins, _, _ = plugins.under(top)
     own = []
     for listed in listed_plugins:
         if listed.local_folder is None:
             continue
         with suppress(SkillError):  # A faulty plugin could not be added.
             definition = plugins.define(listed, listed.local_folder)
-            paths = list(plugin_format.layout(definition, reader).values())
-            own.append(OwnPlugin(listed.name, paths, frozenset(plugin_format.member_folders(definition, reader))))
+            paths = list(plugin_format.layout(definition, discovery.folders).values())
+            entries = plugin_format.members(definition, discovery.folders).values()
+            folders = frozenset(parent(join(definition.folder, entry)) for entry in entries)
+            own.append(OwnPlugin(listed.name, paths, folders))
     by_member_folder: dict[str, list[OwnPlugin]] = {}
     for plugin in own:
         for folder in plugin.member_folders:
