@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from canarchy_skills.gitconfig.syntax import parse_config
 from canarchy_skills.library.errors import local_source_error
 from canarchy_skills.library.tree import Tree
+from canarchy_skills.model.address import WEB_SCHEMES, Address, origin_of
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import follow
 from canarchy_skills.model.reference import format_reference, parse
@@ -19,7 +20,6 @@ from canarchy_skills.model.text.secrets import redact
 FILENAME = ".gitmodules"
 
 _HINT = "Tell the repository's owner, or fetch the skill from the submodule's own address."
-_NETWORK_ADDRESS = r"(?:https?|ssh|git)://[^#?]+|[^/\\:#?]{2,}:(?!//|:)[^#?]+"
 _LOCAL_ADDRESS = r"file://.+|/.+|[A-Za-z]:[/\\].+"
 # The host, if there is one, and the path on it.
 _ROOT_AND_PATH = r"(\w+://[^/]*/?|[^/\\]{2,}?:/?|(?:[A-Za-z]:)?[/\\])(.*)"
@@ -36,7 +36,7 @@ def submodule_source(superproject: Source, tree: Tree, path: str, commit: str, *
     base = _cloned_from(superproject) if is_relative and is_outermost else superproject
     if is_relative:
         address = _relative_to(base, written)
-    elif re.fullmatch(_NETWORK_ADDRESS, written):
+    elif _is_remote(written):
         address = written
     elif not re.fullmatch(_LOCAL_ADDRESS, written):
         address = None
@@ -48,6 +48,10 @@ def submodule_source(superproject: Source, tree: Tree, path: str, commit: str, *
     if not source or (source.path and not superproject.path):
         raise SkillError(Code.UNSAFE, f"{subject}, which is not a repository's address.", _HINT)
     return source._replace(typed_url=_with_shared_login(source, base))
+
+
+def _is_remote(url: str) -> bool:
+    return bool(Address.parse(url)) and not re.search("[#?]", url) and not re.fullmatch(_LOCAL_ADDRESS, url)
 
 
 def _urls_by_path(tree: Tree) -> dict[str, str]:
@@ -78,7 +82,7 @@ def _cloned_from(repository: Source) -> Source:
     url = default_remote_url(Path(repository.path))
     if not url:
         return repository
-    if url.startswith("file://") or re.fullmatch(_NETWORK_ADDRESS, url):
+    if url.startswith("file://") or _is_remote(url):
         return Source("git", url, typed_url=url)  # Its login is dropped when the submodule's address is parsed.
     return Source("git", escape(os.path.abspath(os.path.join(repository.path, url))))
 
@@ -106,8 +110,7 @@ def _repository_at(address: str, commit: str) -> Source | None:
 def _with_shared_login(submodule: Source, superproject: Source) -> str:
     """Returns the submodule's address with the login typed for its superproject, or "" if that is another origin's."""
     typed = urlsplit(superproject.typed_url)
-    login, _, host = typed.netloc.rpartition("@")
     url = urlsplit(submodule.url)
-    if not login or (url.scheme, url.netloc) != (typed.scheme, host.lower()):
+    if "@" not in typed.netloc or typed.scheme not in WEB_SCHEMES or submodule.origin != origin_of(typed.geturl()):
         return ""
     return url._replace(netloc=typed.netloc).geturl()

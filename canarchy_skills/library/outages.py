@@ -19,7 +19,7 @@ class Outages:
 
     def __init__(self) -> None:
         self._errors: dict[Source, SkillError] = {}
-        self._timeouts: Counter[str] = Counter()
+        self._timeouts: Counter[str | None] = Counter()
 
     @contextmanager
     def reading(self, source: Source) -> Iterator[None]:

@@ -8,10 +8,9 @@ import re
 from typing import NamedTuple
 from urllib.parse import SplitResult
 
+from canarchy_skills.model import github
 from canarchy_skills.model.revision import BRANCHES, TAGS
 
-GITHUB_HOSTS = ("github.com", "www.github.com")
-RAW_GITHUB_HOST = "raw.githubusercontent.com"
 BITBUCKET_HOSTS = ("bitbucket.org", "www.bitbucket.org")
 
 # Each layout matches the whole path of an address. `view` is the word that says how the page shows its content.
@@ -45,12 +44,12 @@ _BITBUCKET_SERVER = (
 
 # The layouts to try, in order.
 _RESERVED_BY_HOST = {
-    **dict.fromkeys(GITHUB_HOSTS, (_GITLAB, _GITHUB)),
-    RAW_GITHUB_HOST: (_RAW_GITHUB,),
+    **dict.fromkeys(github.PAGE_HOSTS, (_GITLAB, _GITHUB)),
+    github.RAW: (_RAW_GITHUB,),
 }
 _RESERVED_ELSEWHERE = (_GITLAB, _GITHUB_ENTERPRISE)
 _LIKELY_BY_HOST = {
-    **dict.fromkeys(GITHUB_HOSTS, (_GITHUB_HISTORY, _GITHUB_PULL_REQUEST)),
+    **dict.fromkeys(github.PAGE_HOSTS, (_GITHUB_HISTORY, _GITHUB_PULL_REQUEST)),
     **dict.fromkeys(BITBUCKET_HOSTS, (_BITBUCKET, _BITBUCKET_COMMITS)),
     "huggingface.co": (_HUGGING_FACE, _ANY_COMMIT),
 }
@@ -89,7 +88,7 @@ class ReleaseAsset(NamedTuple):
 
 def release_asset(url: SplitResult) -> ReleaseAsset | None:
     """Returns the release's file that an http(s) address downloads, if it is such an address."""
-    if url.hostname not in GITHUB_HOSTS:
+    if url.hostname not in github.PAGE_HOSTS:
         return None
     match = re.fullmatch(_GITHUB_RELEASE_ASSET, url.path)
     if not match:
@@ -110,8 +109,8 @@ def likely_page(url: SplitResult) -> Page | None:
 
 def download_url(url: SplitResult, page: Page) -> SplitResult:
     """Returns the address that gives the bytes of the file that `page`, which is at `url`, shows."""
-    if url.hostname in GITHUB_HOSTS:
-        return url._replace(netloc=RAW_GITHUB_HOST, path=f"{page.repository}/{page.tail}")
+    if url.hostname in github.PAGE_HOSTS:
+        return url._replace(netloc=github.RAW, path=f"{page.repository}/{page.tail}")
     return url._replace(path=page.download)
 
 

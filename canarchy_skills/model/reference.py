@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 
+from canarchy_skills.model import github
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import join, slug
 from canarchy_skills.model.plugin_path import marketplace_folder
@@ -291,7 +292,7 @@ def _web_reference(text: str, url: SplitResult, forced_kind: str | None, parts: 
             tail += f"@{unquote(parts.rev)}"
         return Reference(text, source, tail=tail)
     has_front_page_anchor = source.kind == "git" and ("tab=" in url.query or parts.skill == "readme")
-    if url.hostname == "gist.github.com" and (parts.skill or "").startswith("file-"):
+    if url.hostname == github.GIST and (parts.skill or "").startswith("file-"):
         has_front_page_anchor = True
     has_anchor = (skill and not names_a_source) or (has_front_page_anchor and not parts.rev)
     skill = _either(skill, None if has_anchor else parts.skill)

@@ -5,6 +5,9 @@ import re
 from typing import Literal, NamedTuple
 from urllib.parse import SplitResult, unquote
 
+from canarchy_skills.model import github
+from canarchy_skills.model.address import origin_of
+
 Kind = Literal["git", "folder", "archive", "catalog", "site"]
 
 STARTER = "builtin:starter"
@@ -30,7 +33,7 @@ class Source(NamedTuple):
     def url(self) -> str:
         """The address as a client takes it, without secrets."""
         if self.address.startswith("github:"):
-            return f"https://github.com/{self.address.removeprefix('github:')}"
+            return f"{github.ORIGIN}/{self.address.removeprefix('github:')}"
         return re.sub(r"^(git|archive|catalog)\+", "", self.address)
 
     @property
@@ -40,11 +43,9 @@ class Source(NamedTuple):
         return os.path.realpath(path) if path else self.address.removesuffix(".git")
 
     @property
-    def origin(self) -> str:
-        """The start of the URL, up to its path: `SCHEME://HOST[:PORT]`, or scp's `USER@HOST`."""
-        if "://" in self.url:
-            return "/".join(self.url.split("/")[:3])
-        return self.url.partition(":")[0]
+    def origin(self) -> str | None:
+        """The scheme, host and port that serve it. A source on this machine has none."""
+        return None if self.is_path else origin_of(self.url)
 
     @property
     def is_path(self) -> bool:

@@ -5,16 +5,9 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import SplitResult, unquote
 
+from canarchy_skills.model import github
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.pages import (
-    GITHUB_HOSTS,
-    RAW_GITHUB_HOST,
-    Page,
-    download_url,
-    likely_page,
-    release_asset,
-    reserved_page,
-)
+from canarchy_skills.model.pages import Page, download_url, likely_page, release_asset, reserved_page
 from canarchy_skills.model.plugin_path import MARKETPLACES
 from canarchy_skills.model.query import azure_revision, read_query
 from canarchy_skills.model.revision import Revision
@@ -24,11 +17,6 @@ from canarchy_skills.model.text.secrets import SECRET_PARAMETER
 _DIRECTORY_HOSTS = ("skills.sh", "www.skills.sh")
 # The pages of a repository on GitHub that show none of its files.
 _GITHUB_SECTIONS = "issues|pulls?|releases|tags|branches|commits?|compare|wiki|actions|discussions|settings|tree|blob"
-# The hosts and paths of GitHub's archives that have no suffix.
-_GITHUB_DOWNLOAD = (
-    r"codeload\.github\.com/|objects\.githubusercontent\.com/"
-    r"|(api\.github\.com/repos|github\.com)/[^/]+/[^/]+/(zipball|tarball)(/|$)"
-)
 
 
 class Target(NamedTuple):
@@ -68,17 +56,17 @@ def on_web(url: SplitResult, forced: str | None, *, names_a_source: bool) -> Tar
         read_query(url.query)
         repository, folder = _repository_and_folder(url)
         return Target(_repository(url, repository), folder=folder)
-    if kind == "catalog" and url.hostname in GITHUB_HOSTS and not release_asset(url):
+    if kind == "catalog" and url.hostname in github.PAGE_HOSTS and not release_asset(url):
         # PyGPT writes its catalog's address with no branch.
         path = re.sub(r"^(/[^/]+/[^/]+)", r"\1/HEAD", url.path)
-        return Target(_source(kind, url._replace(netloc=RAW_GITHUB_HOST, path=path)))
+        return Target(_source(kind, url._replace(netloc=github.RAW, path=path)))
     return Target(_source(kind, url))
 
 
 def _repository_and_folder(url: SplitResult) -> tuple[str, str]:
     """Cuts the path of an address where its repository ends, on the one host where the address alone tells that."""
     path = url.path.rstrip("/")
-    if url.hostname not in GITHUB_HOSTS:
+    if url.hostname not in github.PAGE_HOSTS:
         return path, ""
     match = re.fullmatch(rf"(/[^/]+/[^/]+)/+(?!(?:{_GITHUB_SECTIONS})(?:/|$))([^/].*)", path)
     if match:
@@ -105,7 +93,7 @@ def _shown_on(url: SplitResult, page: Page) -> Target:
 
 def _without_repository(url: SplitResult) -> Target | None:
     """Returns what an address means that looks like a repository's, on a host that is known to have none."""
-    if re.match(_GITHUB_DOWNLOAD, f"{url.hostname}{url.path}") or release_asset(url):
+    if _is_github_archive(url) or release_asset(url):
         return Target(_source("archive", url))
     if url.query and url.path.endswith("/download"):  # A registry's, as in /api/v1/download?slug=pdf.
         return Target(_source("archive", url))
@@ -118,10 +106,18 @@ def _without_repository(url: SplitResult) -> Target | None:
     return None
 
 
+def _is_github_archive(url: SplitResult) -> bool:
+    """Whether an address is that of one of GitHub's archives that have no suffix."""
+    if url.hostname in (github.HOST, github.API):
+        prefix = github.REPOSITORY_PREFIXES.get(url.hostname, "")
+        return bool(re.match(f"{prefix}/[^/]+/[^/]+/(zipball|tarball)(/|$)", url.path))
+    return url.hostname in (github.CODELOAD, github.OBJECTS)
+
+
 def _apparent_kind(url: SplitResult) -> Kind:
     """Returns the kind of source that an address looks like."""
     path = url.path.rstrip("/").lower()
-    if url.hostname in GITHUB_HOSTS and path.count("/") <= 2:  # A repository may be named like a file.
+    if url.hostname in github.PAGE_HOSTS and path.count("/") <= 2:  # A repository may be named like a file.
         return "git"
     if path.endswith(ARCHIVES):
         return "archive"
@@ -142,7 +138,7 @@ def _repository(url: SplitResult, path: str) -> Source:
     """Returns the repository at `path` on the host of `url`."""
     if reserved_page(url._replace(path=path)):  # A subgroup named `tree` must not read back as a page.
         path += ".git"
-    netloc = url.netloc.replace(RAW_GITHUB_HOST, "github.com")
+    netloc = url.netloc.replace(github.RAW, github.HOST)
     return _source("git", url._replace(netloc=netloc, path=path, query=""))
 
 
@@ -153,7 +149,7 @@ def _source(kind: Kind, url: SplitResult) -> Source:
     public = _without_secrets(url)
     has_secret = "@" in url.netloc or public.query != url.query
     typed_url = url.geturl() if has_secret else ""
-    if kind == "git" and url.scheme == "https" and public.netloc in GITHUB_HOSTS:
+    if kind == "git" and url.scheme == "https" and public.netloc in github.PAGE_HOSTS:
         address = _github_address(public)
     elif _needs_prefix(kind, url):
         address = f"{kind}+{public.geturl()}"

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from canarchy_skills.gitconfig.settings import Config
 from canarchy_skills.gitconfig.urls import credential_settings
+from canarchy_skills.model import github
 from canarchy_skills.net import netrc, tokens
 from canarchy_skills.net.credential_programs import HelperQuitError, from_askpass, from_helpers
 from canarchy_skills.net.login import Login
@@ -25,7 +26,7 @@ def stored_logins(
     yield from netrc.logins_for({urlsplit(address).hostname or "" for address in (url, origin)})
     with suppress(HelperQuitError):
         yield from from_helpers(config, url, challenges, quietly)
-        if origin == tokens.GITHUB and _may_be_filed_elsewhere(config, url):
+        if origin == github.ORIGIN and _may_be_filed_elsewhere(config, url):
             yield from from_helpers(config, _as_git_clones_it(url), challenges, quietly=True)
         yield from tokens.from_gh(origin)
         if askpass:
@@ -34,12 +35,12 @@ def stored_logins(
 
 def _may_be_filed_elsewhere(config: Config, url: str) -> bool:
     """Whether helpers may know a login for GitHub by another host than that of `url`, or by another path."""
-    return urlsplit(url).hostname != "github.com" or credential_settings(config, url).flag("credential.usehttppath")
+    return urlsplit(url).hostname != github.HOST or credential_settings(config, url).flag("credential.usehttppath")
 
 
 def _as_git_clones_it(url: str) -> str:
     """The address under which a helper may know the repository that a URL on GitHub belongs to."""
     parts = urlsplit(url)
-    path = parts.path.removeprefix("/repos") if parts.hostname == "api.github.com" else parts.path
+    path = parts.path.removeprefix(github.REPOSITORY_PREFIXES.get(parts.hostname or "", ""))
     repository = "/".join(path.split("/")[:3])
-    return f"{tokens.GITHUB}{repository.removesuffix('.git')}.git"
+    return f"{github.ORIGIN}{repository.removesuffix('.git')}.git"

@@ -13,6 +13,7 @@ import socksio
 
 from canarchy_skills.gitconfig.settings import Config, is_false
 from canarchy_skills.gitconfig.urls import http_settings
+from canarchy_skills.model.address import origin_of
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.net import pinned_keys, refusals, tokens
 from canarchy_skills.net.access import NEEDS_LOGIN, Access
@@ -87,7 +88,7 @@ class OriginClient:
         self._settings = http_settings(config, url)
         self._access = self._new_access(is_trusted=is_git and trusted.includes(url, config))
         self._earlier_secrets: list[str] = []
-        self._access_after_move: dict[tuple[str, bytes], Access] = {}
+        self._access_after_move: dict[str | None, Access] = {}
         self._explanation = ""
         """Why a login was forbidden. It is kept, since the logins after it may get a less telling answer."""
 
@@ -349,8 +350,8 @@ def _may_share_secrets(owner: httpx.URL, url: httpx.URL) -> bool:
     return owner.scheme == "http" and url.scheme == "https" and has_default_ports
 
 
-def _origin(url: httpx.URL) -> tuple[str, bytes]:
-    return url.scheme, url.netloc
+def _origin(url: httpx.URL) -> str | None:
+    return origin_of(str(url))
 
 
 def _encoded(headers: list[tuple[str, str]]) -> httpx.Headers:

@@ -9,6 +9,7 @@ from email.utils import parsedate_to_datetime
 
 import httpx
 
+from canarchy_skills.model.address import origin_of
 from canarchy_skills.model.errors import Code, HostTimeout, HttpStatusError, SkillError
 from canarchy_skills.model.limits import KIB, Limits
 from canarchy_skills.model.text.printable import printable
@@ -16,7 +17,6 @@ from canarchy_skills.model.text.wording import command_hint, one_line
 from canarchy_skills.net import tokens
 from canarchy_skills.net.access import NEEDS_LOGIN
 from canarchy_skills.net.errors import fetch_error, silence_error
-from canarchy_skills.net.trust import origin_of
 
 PROXY_HINT = (
     "Check HTTPS_PROXY, HTTP_PROXY and Git's http.proxy, which may hold a login. "

@@ -6,27 +6,20 @@ import os
 import re
 import subprocess
 from pathlib import PureWindowsPath
-from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from canarchy_skills.gitconfig.settings import Config
+from canarchy_skills.model.address import Address
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.net.programs import environment, may_prompt, shell_command, words_of
 
 _PUTTY_VARIANTS = ("plink", "putty", "tortoiseplink")
 
 
-class SshAddress(NamedTuple):
-    host: str
-    """With its `user@`, if it has one."""
-    port: int | None
-    path: str
-
-
 def is_ssh(url: str) -> bool:
-    """Whether `url` has an SSH scheme, or is `host:path`. The `helper::address` of a remote helper is neither."""
-    has_scheme = url.startswith(("ssh://", "git+ssh://", "ssh+git://"))
-    return has_scheme or bool(re.match(r"(?:[^/:]*\[[^/\]]+\]|[^/:]+):(?!//|:)", url))
+    """Whether `url` has an SSH scheme, or is written as scp does."""
+    address = Address.parse(url)
+    return address is not None and address.scheme == "ssh"
 
 
 def ssh_may_prompt() -> bool:
@@ -34,26 +27,18 @@ def ssh_may_prompt() -> bool:
     return may_prompt() or os.environ.get("SSH_ASKPASS_REQUIRE") in ("force", "prefer")
 
 
-def parse_address(url: str) -> SshAddress:
-    """Splits an `ssh://` URL, `host:path`, `user@[IPv6]:path` or `[host:port]:path`. Raises `ValueError`."""
-    bracketed = re.fullmatch(r"\[([^:\]]+):(\d+)\]:(.*)", url)
-    if bracketed:
-        return SshAddress(bracketed[1], int(bracketed[2]), bracketed[3])
-    ipv6 = re.fullmatch(r"([^@:/]+@)?\[([0-9A-Fa-f:.]+)\]:(.*)", url)
-    if ipv6:
-        user, host, path = ipv6.groups("")
-        return SshAddress(user + host, None, path)
-    if "://" not in url:
-        host, _, path = url.partition(":")
-        return SshAddress(host, None, path)
-    parts = urlsplit(url)
-    host = str(parts.hostname)
-    if parts.username:
-        host = f"{unquote(parts.username)}@{host}"
-    return SshAddress(host, parts.port, re.sub("^/~", "~", unquote(parts.path)))
+def destination(address: Address) -> str:
+    """Returns `[USER@]HOST`, as `ssh` takes it."""
+    user = unquote(address.user) if address.is_url else address.user
+    return f"{user}@{address.host}" if user else address.host
 
 
-def ssh_call(config: Config, address: SshAddress, connect_seconds: float, prompts: bool) -> list[str]:
+def remote_path(address: Address) -> str:
+    """Returns the repository's path, as Git on the host takes it."""
+    return re.sub("^/~", "~", unquote(address.path)) if address.is_url else address.path
+
+
+def ssh_call(config: Config, address: Address, connect_seconds: float, prompts: bool) -> list[str]:
     """The call that logs in to the host. The command to run there is to be added to it."""
     command = os.environ.get("GIT_SSH_COMMAND") or config.text("core.sshcommand")
     if command:
@@ -63,6 +48,7 @@ def ssh_call(config: Config, address: SshAddress, connect_seconds: float, prompt
         program = os.environ.get("GIT_SSH") or "ssh"
         call = [program]
 
+    host = destination(address)
     openssh_options = ["-p", str(address.port)] if address.port else []
     openssh_options += ["-o", "SendEnv=GIT_PROTOCOL", "-o", f"ConnectTimeout={connect_seconds}"]
     if not prompts:
@@ -70,7 +56,7 @@ def ssh_call(config: Config, address: SshAddress, connect_seconds: float, prompt
     variant = _variant(config, program)
     if variant is None:
         # As Git does, we ask a program with an unknown name for its settings, which only OpenSSH would print.
-        variant = "ssh" if _succeeds([*call, "-G", *openssh_options, address.host], connect_seconds) else "simple"
+        variant = "ssh" if _succeeds([*call, "-G", *openssh_options, host], connect_seconds) else "simple"
 
     if variant in _PUTTY_VARIANTS:
         if variant == "tortoiseplink" or not prompts:
@@ -82,7 +68,7 @@ def ssh_call(config: Config, address: SshAddress, connect_seconds: float, prompt
     elif address.port:
         hint = "If it takes OpenSSH's options, run `git config --global ssh.variant ssh`."
         raise SkillError(Code.CONFIG_INVALID, "Your SSH command cannot be given a port.", hint)
-    return [*call, address.host]
+    return [*call, host]
 
 
 def _variant(config: Config, program: str) -> str | None:

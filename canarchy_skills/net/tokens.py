@@ -7,13 +7,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from canarchy_skills.model.source import host_and_port
+from canarchy_skills.model import github
+from canarchy_skills.model.address import origin_of
 from canarchy_skills.net.login import Login
 from canarchy_skills.net.programs import environment, find_program, output_of
 
-GITHUB = "https://github.com"
-# GitHub serves a private repository's files and archives from these, for the same login.
-_GITHUB_DOWNLOADS = ("https://raw.githubusercontent.com", "https://codeload.github.com", "https://api.github.com")
 _GITHUB_USER = "x-access-token"
 _GITHUB_VARIABLES = ("GH_TOKEN", "GITHUB_TOKEN")
 _ENTERPRISE_VARIABLES = ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
@@ -29,15 +27,13 @@ class _Token(NamedTuple):
 
 def login_origin(url: str) -> str:
     """The origin whose logins serve `url`, as `scheme://host[:port]`."""
-    parts = urlsplit(url)
-    default_port = ":443" if parts.scheme == "https" else ":80"
-    origin = f"{parts.scheme}://{host_and_port(parts).lower().removesuffix(default_port)}"
-    return GITHUB if origin in _GITHUB_DOWNLOADS else origin
+    origin = origin_of(url) or ""
+    return github.ORIGIN if origin.removeprefix("https://") in github.LOGIN_HOSTS else origin
 
 
 def is_github(origin: str) -> bool:
     """Whether `origin` is GitHub, or the GitHub Enterprise that GH_HOST names."""
-    return origin in (GITHUB, _origin_in("GH_HOST"))
+    return origin in (github.ORIGIN, _origin_in("GH_HOST"))
 
 
 def from_variables(origin: str) -> Iterator[Login]:
@@ -64,7 +60,7 @@ def how_to_log_in(origin: str) -> str:
     """The ways to give `origin` a login, as the end of a sentence."""
     host = urlsplit(origin).netloc
     ways = [f"set {token.variable}" for token in _tokens() if token.origin == origin][:1]
-    if origin == GITHUB:
+    if origin == github.ORIGIN:
         ways.append("run `gh auth login`")
     elif is_github(origin):
         ways.append(f"run `gh auth login --hostname {host}`")
@@ -74,9 +70,9 @@ def how_to_log_in(origin: str) -> str:
 
 def _tokens() -> list[_Token]:
     """Every variable, in the order that they are tried."""
-    tokens = [_Token(variable, GITHUB, _GITHUB_USER) for variable in _GITHUB_VARIABLES]
+    tokens = [_Token(variable, github.ORIGIN, _GITHUB_USER) for variable in _GITHUB_VARIABLES]
     enterprise = _origin_in("GH_HOST")
-    if enterprise and enterprise != GITHUB:
+    if enterprise and enterprise != github.ORIGIN:
         # These are the variables that `gh` reads for an enterprise in GitHub's cloud, and for one on its own server.
         variables = _GITHUB_VARIABLES if enterprise.endswith(".ghe.com") else _ENTERPRISE_VARIABLES
         tokens += [_Token(variable, enterprise, _GITHUB_USER) for variable in variables]
@@ -100,9 +96,4 @@ def _origin_in(variable: str) -> str | None:
 def _origin(host: str, scheme: str) -> str | None:
     """The origin of a host that is written with or without its scheme."""
     host = host.strip()
-    if not host:
-        return None
-    try:
-        return login_origin(host if "://" in host else f"{scheme}://{host}")
-    except ValueError:
-        return None
+    return login_origin(host if "://" in host else f"{scheme}://{host}") or None

@@ -13,16 +13,16 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 from canarchy_skills.config import PRESETS, Settings
+from canarchy_skills.model.address import origin_of
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.reference import parse
 
 if TYPE_CHECKING:
     from canarchy_skills.gitconfig.settings import Config
 
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 _QUESTION = "This host asks for a login, and you never named it. Send it your http.extraHeader or askpass credentials?"
 
 
@@ -106,27 +106,13 @@ class TrustedOrigins:
         return None
 
 
-def origin_of(url: str) -> str | None:
-    """Returns the `SCHEME://HOST[:PORT]` of an http(s) URL, without a default port. Any other text has none."""
-    try:
-        parts = urlsplit(url)
-        port = parts.port
-    except ValueError:
-        return None
-    if parts.scheme not in _DEFAULT_PORTS or not parts.hostname:
-        return None
-    host = f"[{parts.hostname}]" if ":" in parts.hostname else parts.hostname
-    if port in (None, _DEFAULT_PORTS[parts.scheme]):
-        return f"{parts.scheme}://{host}"
-    return f"{parts.scheme}://{host}:{port}"
-
-
 def _origin_of_reference(text: str) -> str | None:
+    """Returns the origin of a reference over http(s). No other transport carries these credentials."""
     try:
         source = parse(text).source
     except SkillError:
         return None
-    return origin_of(source.url) if source else None
+    return source.origin if source and source.url.startswith(("https://", "http://")) else None
 
 
 def _mirrors(git_config: Config) -> set[str | None]:

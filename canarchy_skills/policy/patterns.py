@@ -14,26 +14,21 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
+from canarchy_skills.model import github
+from canarchy_skills.model.address import WEB_SCHEMES, Address
 from canarchy_skills.model.source import file_path, unescape
 
-_DEFAULT_PORTS = {"https": 443, "http": 80, "ssh": 22, "git": 9418}
-_WEB = ("https", "http")
 _UNENCRYPTED = ("http", "git")
 _OTHER_NAMES = {
-    "raw.githubusercontent.com": "github.com",
-    "raw.github.com": "github.com",
-    "codeload.github.com": "github.com",
-    "ssh.github.com": "github.com",
-    "api.github.com": "github.com",
-    "media.githubusercontent.com": "github.com",
+    **dict.fromkeys(github.REPOSITORY_PREFIXES, github.HOST),
     "altssh.gitlab.com": "gitlab.com",
     "altssh.bitbucket.org": "bitbucket.org",
     "ssh.dev.azure.com": "dev.azure.com",
 }
 # What these hosts put before a repository's path, and what other hosts' APIs may.
-_KNOWN_ROUTES = {"api.github.com": "/repos", "media.githubusercontent.com": "/media", "ssh.dev.azure.com": "/v3"}
+_KNOWN_ROUTES = {**github.REPOSITORY_PREFIXES, "ssh.dev.azure.com": "/v3"}
 _POSSIBLE_ROUTE = r"^(api/v\d/(repos|projects)|repos|media|v3)/"
 
 
@@ -51,20 +46,18 @@ class _Address(NamedTuple):
     def parse(cls, text: str) -> _Address:
         """Reads a source's address or a URL. Raises `ValueError` for anything else."""
         text = re.sub(r"(?i)^(git|archive|catalog)\+", "", text)
-        text = re.sub(r"(?i)^github:", "https://github.com/", text)
+        text = re.sub(r"(?i)^github:", f"{github.ORIGIN}/", text)
         if text.startswith("file://"):
             return cls("file", "", None, file_path(re.sub("^file://(localhost/|/)?", "file:///", text)))
         if os.path.isabs(text):
             return cls("file", "", None, unescape(text))
-        if "://" not in text:  # As scp writes it.
-            text = "ssh://" + re.sub(r":(?![^\[]*\])", "/", text, count=1)
-        url = urlsplit(text)
-        if url.scheme not in _DEFAULT_PORTS or not url.hostname:
+        address = Address.parse(text)
+        if not address:
             raise ValueError(text)
-        host = _plain_host(url.hostname)
-        port = None if url.port == _DEFAULT_PORTS[url.scheme] or host in _OTHER_NAMES else url.port
-        path = url.path.removeprefix(_KNOWN_ROUTES.get(host, ""))
-        return cls(url.scheme, _OTHER_NAMES.get(host, host), port, path)
+        host = _plain_host(address.host)
+        port = None if host in _OTHER_NAMES else address.custom_port
+        path = address.path if address.is_url else f"/{address.path}"
+        return cls(address.scheme, _OTHER_NAMES.get(host, host), port, path.removeprefix(_KNOWN_ROUTES.get(host, "")))
 
     def readings(self) -> list[list[str]]:
         """Returns each path that a host could take this one for, as its parts."""
@@ -102,7 +95,7 @@ class Pattern(NamedTuple):
         address = _Address.parse(url)
         if address.scheme == "file":
             return cls(text, address)
-        is_inside_a_repository = address.host == "github.com" and len(address.top()) > 2
+        is_inside_a_repository = address.host == github.HOST and len(address.top()) > 2
         if is_inside_a_repository or re.search(r"[#?\s]", text) or re.search("[@:]", address.path):
             raise ValueError(text)
         return cls(text, address, is_for_any_port=bool(starred_ports) or address.host.endswith("*"))
@@ -113,7 +106,9 @@ class Pattern(NamedTuple):
         if not self.address or not theirs:
             return True
         ours = self.address
-        is_other_service = ours.port not in (None, theirs.port) and (ours.scheme in _WEB) == (theirs.scheme in _WEB)
+        is_other_service = ours.port not in (None, theirs.port) and (ours.scheme in WEB_SCHEMES) == (
+            theirs.scheme in WEB_SCHEMES
+        )
         if not _is_same_host(ours, theirs) or is_other_service:
             return False
         paths = ["/".join(parts) for parts in theirs.readings()]

@@ -17,6 +17,8 @@ from urllib.parse import unquote, urlsplit
 
 from canarchy_skills.gitconfig.settings import Config
 from canarchy_skills.gitconfig.urls import rewrite
+from canarchy_skills.model import github
+from canarchy_skills.model.address import Address
 from canarchy_skills.model.errors import Code, HttpStatusError, NotGitServerError, SkillError
 from canarchy_skills.model.limits import KIB, Limits
 from canarchy_skills.model.source import Source
@@ -77,7 +79,7 @@ def github_over_ssh(source: Source, network: Network) -> Transport | None:
     """The transport for a user whose only login to GitHub is an SSH key, if `source` is there and has no login."""
     if not source.address.startswith("github:") or source.typed_url:
         return None
-    url = f"git@github.com:{source.address.removeprefix('github:')}.git"
+    url = f"git@{github.HOST}:{source.address.removeprefix('github:')}.git"
     config = network.git_config(Source("git", url))  # An `includeIf` may choose the key by this address.
     mirror = rewrite(config, url)
     if mirror:
@@ -264,10 +266,13 @@ class SshTransport(_StreamTransport):
 
     def command(self, program: str, *arguments: str) -> list[str]:
         """The `ssh` call that runs `program` on the repository."""
-        address = ssh.parse_address(self._url)
-        if address.host.startswith("-") or address.path.startswith("-") or re.search(r"[^\w.@:+-]", address.host):
+        address = Address.parse(self._url)
+        assert address  # Only an SSH address gets this transport.
+        host = ssh.destination(address)
+        path = ssh.remote_path(address)
+        if host.startswith("-") or path.startswith("-") or re.search(r"[^\w.@:+-]", host):
             raise SkillError(Code.UNSAFE, f"{self._address} could be taken for an option or a command.", "Check it.")
-        quoted_path = "'" + address.path.replace("'", r"'\''") + "'"  # Git's own shell takes no other kind of quoting.
+        quoted_path = "'" + path.replace("'", r"'\''") + "'"  # Git's own shell takes no other kind of quoting.
         call = ssh.ssh_call(self._config, address, self._limits.connect_seconds, self._prompts)
         return [*call, " ".join([program, quoted_path, *arguments])]
 
