@@ -9,12 +9,12 @@ from canarchy_skills.disk.files import walk
 from canarchy_skills.formats.autorun import autoruns
 from canarchy_skills.formats.findings import Finding, findings_in
 from canarchy_skills.gitconfig.work_tree import read_regular_file
+from canarchy_skills.install.generated import is_package
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.errors import disk_errors
 from canarchy_skills.model.limits import MIB, Limits
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.skill import ENTRY, Skill
-from canarchy_skills.project.install.generated import is_package
 
 _MOST_BYTES = 32 * MIB
 

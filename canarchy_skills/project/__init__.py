@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 
 from canarchy_skills.disk.files import StrPath, absolute, may_write_in
 from canarchy_skills.disk.locks import locked, locked_folder
+from canarchy_skills.install import journal
 from canarchy_skills.library import Library
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
@@ -27,7 +28,6 @@ from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lock_merge import Choices, ChoosePin
 from canarchy_skills.project.holding import as_far_as_possible
-from canarchy_skills.project.install import journal
 from canarchy_skills.project.install.apply import apply
 from canarchy_skills.project.install.changes import Changes, Options
 from canarchy_skills.project.resolution import Goal

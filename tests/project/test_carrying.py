@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from canarchy_skills.project.install import journal
+from canarchy_skills.install import journal
 from tests.project.user import AGENTS, CLAUDE, skill
 from tests.support import Link, Repository, read_files, refused
 

@@ -80,7 +80,8 @@ def test_an_unfinished_journal_is_undone(restored, home):
 def test_a_kill_at_the_same_moment_leaves_the_same_moves_in_the_journal(restored, faults):
     def take_moves(snapshot):
         [path] = [path for path in snapshot if path.endswith("swapping.json")]
-        return [move for move in json.loads(snapshot.pop(path)[0])["moves"] if "/.canarchy-skills/" not in move[0]]
+        moves = json.loads(snapshot.pop(path)[0])["moves"]
+        return [move[:5] for move in moves if "/.canarchy-skills/" not in move[0]]  # The first release had five fields.
 
     restored.interrupt(faults)
     now = without_checkout_record(restored.snapshot())

@@ -11,6 +11,7 @@ from typing import Any
 from canarchy_skills.disk.files import is_link, walk
 from canarchy_skills.formats import agent_skill
 from canarchy_skills.gitconfig.work_tree import read_regular_file
+from canarchy_skills.install.generated import is_package
 from canarchy_skills.model.limits import MIB, Limits
 from canarchy_skills.model.paths import base
 from canarchy_skills.model.skill import ENTRY
@@ -19,7 +20,6 @@ from canarchy_skills.model.text.wording import one_line
 from canarchy_skills.project.commands.listing import describe
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files.lockfile import LockEntry
-from canarchy_skills.project.install.generated import is_package
 from canarchy_skills.project.state import State, folders_by_skill
 from canarchy_skills.project.workspace import Workspace
 

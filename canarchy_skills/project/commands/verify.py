@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from canarchy_skills.install.plan import Step
 from canarchy_skills.model.errors import Code, Fault, PartialFailure
 from canarchy_skills.model.text.wording import first_few
 from canarchy_skills.project.commands import listing
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.holding import as_far_as_possible
 from canarchy_skills.project.install.installation import Installation, plan_installation
-from canarchy_skills.project.install.plan import Step, differences
 from canarchy_skills.project.resolution import Goal
 from canarchy_skills.project.state import State
 from canarchy_skills.project.workspace import Workspace
@@ -45,8 +45,11 @@ def verify(state: State, fetcher: Fetcher) -> Verification:
 
 def _mismatch_fault(workspace: Workspace, installation: Installation, step: Step) -> Fault:
     """Returns the fault of a folder that needs this step."""
+    found = installation.disk[step.path]
+    if found and found.error:
+        return found.error
     if step.path in installation.wanted:
-        phrases = differences(installation.wanted[step.path].copy.files, installation.disk[step.path])
+        phrases = found.describe() if found else ["the folder is missing"]
     else:
         phrases = ["it should not be there"]
     if step.edits:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from canarchy_skills.disk.files import may_write_in
+from canarchy_skills.install import journal
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.source import STARTER
 from canarchy_skills.model.text.secrets import redact
@@ -14,7 +15,7 @@ from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lockfile import Lock, LockEntry
 from canarchy_skills.project.files.manifest import ProjectManifest
-from canarchy_skills.project.install import checks, journal, rewrites
+from canarchy_skills.project.install import checks, rewrites
 from canarchy_skills.project.install.changes import Backup, Changes, Options, changed_skills
 from canarchy_skills.project.install.installation import Installation, plan_installation
 from canarchy_skills.project.install.swaps import swaps_for

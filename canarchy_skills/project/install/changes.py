@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from canarchy_skills.install.plan import Step
 from canarchy_skills.project.approvals import Confirm
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lockfile import Lock
 from canarchy_skills.project.files.manifest import ProjectManifest
-from canarchy_skills.project.install.plan import Step
 from canarchy_skills.project.state import State, enabled
 
 

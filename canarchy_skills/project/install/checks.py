@@ -4,12 +4,12 @@ import os
 import re
 from pathlib import Path
 
+from canarchy_skills.install.comparison import NOT_A_FOLDER
+from canarchy_skills.install.plan import Step
 from canarchy_skills.model.errors import Code, Fault, SkillError
 from canarchy_skills.model.limits import MIB
 from canarchy_skills.model.text.wording import first_few
 from canarchy_skills.project.install.installation import Installation
-from canarchy_skills.project.install.installed import NOT_A_FOLDER
-from canarchy_skills.project.install.plan import Step
 from canarchy_skills.project.trouble import Trouble
 from canarchy_skills.project.workspace import Workspace
 
@@ -18,6 +18,7 @@ def before_installing(workspace: Workspace, installation: Installation, *, force
     """Raises if the steps may not be taken. Every command that changes a project comes here, even a dry run."""
     for folder in sorted({step.path.parent for step in installation.steps}):
         _refuse_file_in_place_of(folder)
+    _refuse_unreadable_folders(installation)
     if not force:
         _refuse_overwriting_edits(workspace, installation)
 
@@ -27,6 +28,18 @@ def _refuse_file_in_place_of(folder: Path) -> None:
         if os.path.isfile(path):
             hint = "Move it away. Where Git may not make links, as on Windows, it checks out a link as such a file."
             raise SkillError(Code.IO_FAILED, f"{path} is a file, and skills need a folder there.", hint, path=str(path))
+
+
+def _refuse_unreadable_folders(installation: Installation) -> None:
+    """Raises for each skill with a folder that could not be read, and so could not be backed up either."""
+    faults: dict[str, list[Fault]] = {}
+    for step in installation.steps:
+        found = installation.disk[step.path]
+        if found and found.error:
+            for name in sorted(installation.skills_of(step.path)):
+                faults.setdefault(name, []).append(found.error)
+    if faults:
+        raise Trouble(faults)
 
 
 def _refuse_overwriting_edits(workspace: Workspace, installation: Installation) -> None:

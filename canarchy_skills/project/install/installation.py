@@ -1,20 +1,17 @@
 """Compares a resolution with the agents' folders, and works out the steps of an install. Nothing is written."""
 
-import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from canarchy_skills.formats.mending import other_forms
+from canarchy_skills.install.comparison import Comparison, compare
+from canarchy_skills.install.plan import Step, plan
+from canarchy_skills.install.versions import UNOWNED, Ownership
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files.lockfile import Lock, reachable
 from canarchy_skills.project.files.manifest import ProjectManifest
-from canarchy_skills.project.install import checkout_record
-from canarchy_skills.project.install.installed import FolderContents, hashes, read_folder
-from canarchy_skills.project.install.ownership import OwnedFiles, owned_files
-from canarchy_skills.project.install.plan import Step, plan
+from canarchy_skills.project.install.ownership import Target, survey
 from canarchy_skills.project.install.wanted import WantedFolder, wanted_folders
 from canarchy_skills.project.resolution import Resolution, ResolvedSkill
 from canarchy_skills.project.state import State, enabled, folders_by_skill
@@ -25,8 +22,8 @@ class Installation(NamedTuple):
     """For each skill's folder: what should be there, what is ours, what is there, and the step between."""
 
     wanted: Mapping[Path, WantedFolder]
-    owned: Mapping[Path, OwnedFiles]
-    disk: Mapping[Path, FolderContents | None]
+    owned: Mapping[Path, Ownership]
+    disk: Mapping[Path, Comparison | None]
     steps: Sequence[Step]
     left_alone: frozenset[Path] = frozenset()
     """The folders that no step touches, whatever is in them."""
@@ -48,22 +45,13 @@ class Installation(NamedTuple):
         """Whether a file that we put in a folder has other bytes now. The pin is not needed for this."""
         contents = self.disk[path]
         ours = self.owned[path].files
-        return contents is not None and not {name for name, _ in ours}.isdisjoint(contents.files_not_in(ours))
-
-    def is_only_claimed(self, path: Path) -> bool:
-        """Whether the folder has a file that we neither want nor can prove to be ours."""
-        contents = self.disk[path]
-        if contents is None or contents.link_to:
-            return False
-        proven = self.owned.get(path, OwnedFiles()).proven
-        if path in self.wanted:
-            proven |= hashes(self.wanted[path].copy.files)
-        return bool(contents.files_not_in(proven))
+        return contents is not None and not {name for name, _ in ours}.isdisjoint(contents.edits)
 
     def require_unchanged(self) -> None:
         """Raises if a step's folder has changed since it was read, as it may while a question waits for its answer."""
         for step in self.steps:
-            if _read(step.path, self.wanted, self.owned) != self.disk[step.path]:
+            version = self.wanted[step.path].version if step.path in self.wanted else None
+            if compare(step.path, version, self.owned.get(step.path, UNOWNED)) != self.disk[step.path]:
                 raise SkillError(Code.CONFLICT, f"{step.path} changed while this command ran.", "Run it again.")
 
 
@@ -118,23 +106,25 @@ def plan_installation(
 
     old_and_new = _with_old_folders(state, manifest, by_skill)
     installing = {name for name in resolved.keys() & are_enabled if old_and_new[name] == by_skill[name]}
-    owned = owned_files(state, fetcher, old_and_new, resolved, installing, left_alone.skills)
-    disk = {path: _read(path, wanted, owned) for path in {*wanted, *owned}}
-    owned |= _owned_in_other_forms(wanted, owned, disk)
-    installation = left_alone.spare(_planned(wanted, owned, disk))
+    unchanged = {name for name in installing if _keeps_pin_and_patch(state.lock, resolved[name])}
+    target = Target(
+        agent_folders,
+        old_and_new,
+        resolved,
+        wanted,
+        staying=unchanged,
+        leaving=set(state.enabled) - installing,
+        skipped=left_alone.skills,
+        skipped_folder_names=left_alone.folder_names,
+    )
+    owned, disk, unmanaged = survey(state, fetcher, target)
+    steps = plan({path: folder.version for path, folder in wanted.items()}, owned, disk)
+    return left_alone.spare(Installation(wanted, owned, disk, steps, unmanaged=unmanaged))
 
-    # Earlier pins take time to find and to fetch, so they are asked only about folders that are still in doubt.
-    others = [path for path in _other_folders(agent_folders, disk) if path.name not in left_alone.folder_names]
-    in_doubt = [step.path for step in installation.steps if installation.is_only_claimed(step.path)]
-    in_doubt += _not_known_as_unmanaged(state, others)
-    if in_doubt:
-        from canarchy_skills.project.install.earlier_pins import owned_earlier
 
-        for path, ours in owned_earlier(workspace, state.lock, fetcher, resolved, in_doubt).items():
-            owned[path] = owned.get(path, OwnedFiles()) | ours
-            disk[path] = _read(path, wanted, owned)
-        installation = left_alone.spare(_planned(wanted, owned, disk))
-    return installation._replace(unmanaged=frozenset(others).difference(owned))
+def _keeps_pin_and_patch(old_lock: Lock, skill: ResolvedSkill) -> bool:
+    old = old_lock.get(skill.entry.name)
+    return old is not None and old.pin_and_patch == skill.entry.pin_and_patch
 
 
 def _with_old_folders(
@@ -155,50 +145,3 @@ def _installed_first(old_lock: Lock, skills: Iterable[ResolvedSkill]) -> list[Re
         return old is None or old.pin != skill.entry.pin
 
     return sorted(skills, key=is_newcomer)
-
-
-def _other_folders(agent_folders: Iterable[Path], known: Collection[Path]) -> list[Path]:
-    """Returns the folders, and links to folders, that are in the agents' folders besides the `known` ones."""
-    others = []
-    for folder in agent_folders:
-        with suppress(OSError):  # It may not have been made yet.
-            paths = [folder / name for name in os.listdir(folder) if not name.startswith(".")]
-            others += [path for path in paths if path not in known and os.path.isdir(path)]
-    return sorted(others)
-
-
-def _not_known_as_unmanaged(state: State, folders: list[Path]) -> list[Path]:
-    """Leaves out the folders that were found to be the user's when this same lock was installed."""
-    if folders and checkout_record.read_lock(state.workspace) == state.lock:
-        return [path for path in folders if path not in state.records.unmanaged]
-    return folders
-
-
-def _read(path: Path, wanted: Mapping[Path, WantedFolder], owned: Mapping[Path, OwnedFiles]) -> FolderContents | None:
-    ours = owned.get(path, OwnedFiles())
-    if path not in wanted:
-        return read_folder(path, known=ours.files, earlier=ours.versions)
-    version = wanted[path].version
-    known = ours.files | hashes(other_forms(version.copy))
-    return read_folder(path, hashes(version.copy.files), known, version=version, earlier=ours.versions)
-
-
-def _owned_in_other_forms(
-    wanted: Mapping[Path, WantedFolder], owned: Mapping[Path, OwnedFiles], disk: Mapping[Path, FolderContents | None]
-) -> dict[Path, OwnedFiles]:
-    """Returns what is ours in each folder that has the wanted pin's files as another install wrote them."""
-    found = {}
-    for path, folder in wanted.items():
-        contents = disk[path]
-        others = hashes(other_forms(folder.copy))
-        if contents and others and any((name, file.sha256) in others for name, file in contents.files.items()):
-            found[path] = owned.get(path, OwnedFiles()) | OwnedFiles.from_pin(folder.entry.name, folder.version)
-    return found
-
-
-def _planned(
-    wanted: Mapping[Path, WantedFolder], owned: Mapping[Path, OwnedFiles], disk: Mapping[Path, FolderContents | None]
-) -> Installation:
-    wanted_files = {path: folder.copy.files for path, folder in wanted.items()}
-    known_files = {path: ours.files for path, ours in owned.items()}
-    return Installation(wanted, owned, disk, plan(wanted_files, known_files, disk))

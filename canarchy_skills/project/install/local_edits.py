@@ -8,6 +8,17 @@ from pathlib import Path
 
 from canarchy_skills.formats.mending import HIDING_SUFFIX
 from canarchy_skills.formats.unmending import without_mends
+from canarchy_skills.install.comparison import NOT_A_FOLDER, Comparison, Difference
+from canarchy_skills.install.generated import (
+    IGNORE_FILE,
+    ignore_files,
+    ignored,
+    ignored_by_project,
+    is_data,
+    is_package,
+    left_out_of_commits,
+)
+from canarchy_skills.install.versions import hashes
 from canarchy_skills.library.patching import files_of
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
@@ -16,10 +27,7 @@ from canarchy_skills.model.paths import base, check_path
 from canarchy_skills.model.secret_files import is_secret_file
 from canarchy_skills.model.skill import ENTRY
 from canarchy_skills.project.files import history
-from canarchy_skills.project.install.generated import IGNORE_FILE, ignored, is_package
 from canarchy_skills.project.install.installation import Installation
-from canarchy_skills.project.install.installed import NOT_A_FOLDER, FolderContents, hashes
-from canarchy_skills.project.install.project_ignores import ignored_by_project, is_data, left_out_of_commits
 from canarchy_skills.project.install.wanted import WantedFolder
 from canarchy_skills.project.workspace import Workspace
 
@@ -38,7 +46,11 @@ def edited_folders(workspace: Workspace, installation: Installation, name: str, 
     for step in installation.steps:
         wanted = installation.wanted.get(step.path)
         contents = installation.disk[step.path]
-        if not wanted or wanted.entry.name != name or not contents or NOT_A_FOLDER in contents.files:
+        if not wanted or wanted.entry.name != name or not contents:
+            continue
+        if contents.error:
+            raise SkillError.of([contents.error])
+        if NOT_A_FOLDER in contents.files:
             continue
         differences = _edits_in(step.path, wanted, contents, limits)
         missing = {path for path, file in differences.items() if file is None}
@@ -126,35 +138,37 @@ def _outdated_files(installation: Installation, folder: Path) -> set[str]:
     contents = installation.disk[folder]
     if not contents or folder not in installation.owned:
         return set()
-    wanted = hashes(installation.wanted[folder].copy.files)
-    on_disk = {(path, file.sha256) for path, file in contents.files.items()}
-    changed_since = {path for path, _ in installation.owned[folder].files ^ wanted}
-    return changed_since.intersection(path for path, _ in on_disk ^ wanted)
+    changed_since = installation.owned[folder].files ^ hashes(installation.wanted[folder].copy.files)
+    differing = {path for path, difference in contents.differences.items() if difference is not Difference.MODE}
+    return differing.intersection(path for path, _ in changed_since)
 
 
-def _edits_in(folder: Path, wanted: WantedFolder, contents: FolderContents, limits: Limits) -> Edits:
+def _edits_in(folder: Path, wanted: WantedFolder, contents: Comparison, limits: Limits) -> Edits:
     installed = {file.path: file for file in wanted.copy.files}
-    edits: Edits = dict.fromkeys(installed.keys() - contents.files.keys() - set(contents.generated))
+    edits: Edits = {}
     total_bytes = 0
-    for path, on_disk in contents.files.items():
+    for path, difference in contents.differences.items():
+        if difference is Difference.MISSING:
+            edits[path] = None
+            continue
+        on_disk = contents.files[path]
         check_path(path, limits)
         if is_secret_file(path):
             continue
-        if not on_disk.sha256:
+        if not on_disk.is_regular:
             message = f"{folder / path} is a link, or something else that a patch cannot hold."
             raise SkillError(Code.UNSAFE, message, "Put the file itself there.", path=str(folder / path))
         old = installed.get(path)
         executable = bool(old and old.executable) if on_disk.executable is None else on_disk.executable
-        if old and old.sha256 == on_disk.sha256:
-            if old.executable != executable:
-                edits[path] = FileContent(wanted.version.read(path), executable)
+        if difference is Difference.MODE:
+            edits[path] = FileContent(wanted.read(path), executable)
             continue
         size = (folder / path).stat().st_size
         total_bytes += size
         limits.check("file_bytes", size, str(folder / path))
         limits.check("skill_bytes", total_bytes, str(folder))
         data = (folder / path).read_bytes()
-        edits[path] = FileContent(_with_line_ends_of(wanted.version.read(path), data) if old else data, executable)
+        edits[path] = FileContent(_with_line_ends_of(wanted.read(path), data) if old else data, executable)
     return edits
 
 
@@ -179,7 +193,7 @@ def _as_in_source(wanted: WantedFolder, entry: FileContent | None) -> FileConten
     if entry is None:
         return None
     source = wanted.fetched.read(skill.manifest)
-    unmended = without_mends(entry.data, installed=wanted.version.read(ENTRY), source=source)
+    unmended = without_mends(entry.data, installed=wanted.read(ENTRY), source=source)
     return entry._replace(data=_with_line_ends_of(source, unmended))
 
 
@@ -189,7 +203,7 @@ def _without_private_files(folder: Path, wanted: WantedFolder, edits: Edits, all
     Raises for a file that the project ignores, which is an edit only if an agent acts on it.
     """
     own = {file.path for file in wanted.copy.files}
-    rules = {path: wanted.version.read(path) for path in own if base(path) == IGNORE_FILE}
+    rules = ignore_files(wanted.version)
     rules |= {path: file.data if file else b"" for path, file in all_edits.items() if base(path) == IGNORE_FILE}
     private = ignored(edits.keys() - own, rules)
     kept = {path: file for path, file in edits.items() if path not in private}

@@ -1,159 +1,285 @@
-"""Works out which files in the agents' folders are ours.
+"""Works out who owns each folder in the agents' folders, and whether it is edited. Start at `survey`.
 
-A receipt in the user's state folder proves it, and so do the same bytes from a pin, which can be fetched again. The
-checkout's own record and a bare digest could be a stranger's, so they only claim it: such a folder goes to a backup.
+A receipt in the user's state folder proves that files are ours, and so do the same bytes from a pin, which can be
+fetched again. The checkout's own record and a bare digest could be a stranger's, so they only claim it: such a folder
+goes to a backup. A new kind of evidence is a function in `_EVIDENCE`.
+
+An idle sync never reads Git's history, so `history` is imported where it is used.
 """
 
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from canarchy_skills.formats.mending import other_forms
+from canarchy_skills.disk.files import is_link
+from canarchy_skills.install.comparison import Comparison, compare, files_with_digest
+from canarchy_skills.install.versions import UNOWNED, Ownership, Version, hashes
 from canarchy_skills.library.fetched import Fetched
-from canarchy_skills.model.digest import File, digest
-from canarchy_skills.model.limits import Limits
 from canarchy_skills.project.fetcher import Fetcher
-from canarchy_skills.project.files.lockfile import LockEntry
+from canarchy_skills.project.files.lockfile import Lock, LockEntry, by_folder_name
 from canarchy_skills.project.install import checkout_record
-from canarchy_skills.project.install.installed import FolderVersion, Hashes, hashes, read_folder
-from canarchy_skills.project.install.wanted import SourceFolders, copies_of
-from canarchy_skills.project.resolution import ResolvedSkills
-from canarchy_skills.project.state import State
-from canarchy_skills.project.workspace import Workspace
+from canarchy_skills.project.install.wanted import SourceFolders, WantedFolder, copies_of, version_of
+from canarchy_skills.project.resolution import ResolvedSkill
+from canarchy_skills.project.state import State, folders_by_skill
+
+_MOST_PINS = 3
+"""How many pins from Git's history are fetched to compare one folder with."""
 
 
-class OwnedFiles(NamedTuple):
-    """The files that we may have written in a folder, and for which skills."""
+class Target(NamedTuple):
+    """What a command is about to install, as far as that bears on ownership."""
 
-    skills: frozenset[str] = frozenset()
-    files: Hashes = frozenset()
-    """Empty if the skill is out of reach, and we have no receipt."""
-    proven: Hashes = frozenset()
-    """Those of `files` that are more than claimed."""
-    versions: tuple[FolderVersion, ...] = ()
-
-    @classmethod
-    def from_pin(cls, skill: str, version: FolderVersion) -> OwnedFiles:
-        files = hashes([*version.copy.files, *other_forms(version.copy)])
-        return cls(frozenset([skill]), files, files, (version,))
-
-    @classmethod
-    def from_hashes(cls, skill: str, files: Hashes, *, is_proof: bool) -> OwnedFiles:
-        return cls(frozenset([skill]), files, files if is_proof else frozenset())
-
-    def __or__(self, other: OwnedFiles) -> OwnedFiles:
-        return OwnedFiles(
-            self.skills | other.skills,
-            self.files | other.files,
-            self.proven | other.proven,
-            self.versions + other.versions,
-        )
+    agent_folders: Sequence[Path]
+    folders_by_skill: Mapping[str, Sequence[Path]]
+    """Each locked skill's agents' folders, before the change and after it."""
+    resolved: Mapping[str, ResolvedSkill] = {}
+    wanted: Mapping[Path, WantedFolder] = {}
+    staying: Collection[str] = ()
+    """The locked skills that keep their pins and their folders."""
+    leaving: Collection[str] = ()
+    """The enabled skills that lose a folder."""
+    skipped: Collection[str] = ()
+    """The skills whose folders will not be touched, so that nothing is fetched for them."""
+    skipped_folder_names: Collection[str] = ()
 
 
-def owned_files(
-    state: State,
-    fetcher: Fetcher,
-    folders_by_skill: Mapping[str, Sequence[Path]],
-    resolved: ResolvedSkills,
-    installing: Collection[str],
-    left_alone: Collection[str],
-) -> dict[Path, OwnedFiles]:
-    """Returns what the receipts and the old lock say of each folder.
+class Survey(NamedTuple):
+    """The folders that are ours or wanted, and the others."""
 
-    `installing` names the skills that are wanted wherever they were.
-    The pins of those in `left_alone` are not fetched.
+    owned: Mapping[Path, Ownership]
+    disk: Mapping[Path, Comparison | None]
+    """What is in each folder that is owned or wanted."""
+    unmanaged: frozenset[Path]
+    """The other folders in the agents' folders, which are the user's own."""
+
+
+def survey(state: State, fetcher: Fetcher, target: Target | None = None) -> Survey:
+    """Returns the project's folders, with their owners and edits. Without a `target`, they are taken as locked.
+
+    An installed folder is read once, and its receipt is enough: a pin is fetched only for a folder that is in doubt.
     """
-    owned = _by_receipts(state)
-    were_enabled = set(state.enabled)
-    skills = [skill.fetched for skill in resolved.values()]
-    for name, entry in state.lock.items():
-        if name in left_alone or (name in installing and resolved[name].entry.pin_and_patch == entry.pin_and_patch):
-            continue
-        agent_folders = folders_by_skill[name]
-        likely_paths = _likely_paths(entry, agent_folders)
-        # Only a pinned entry can be skipped unread: the lock does not list the members of a project's own folder.
-        if entry.revision and not any(map(os.path.lexists, likely_paths)):
-            continue
-        if _is_proven_by_receipts(state.workspace, entry, likely_paths, owned):
-            continue
-        if fetched := fetcher.try_fetch(entry):
-            skills.append(fetched)
-            installed = as_installed(state.workspace, name, fetched, agent_folders, fetcher.library.settings.limits)
-        else:
-            is_being_removed = name in were_enabled and name not in installing
-            installed = {path: _without_pin(state.workspace, entry, path, is_being_removed) for path in likely_paths}
-        for path, ours in installed.items():
-            # Where a disabled skill would be, the user may keep another.
-            if name in were_enabled or not has_other_files(path, ours):
-                owned[path] = owned.get(path, OwnedFiles()) | ours
-
-    entries = [*state.lock.values(), *(skill.entry for skill in resolved.values())]
-    source_folders = SourceFolders(state.workspace, entries, skills)
-    return {path: files for path, files in owned.items() if path not in source_folders}
+    target = target or Target(state.manifest.agent_folders(), folders_by_skill(state.manifest, state.lock))
+    inquiry = _Inquiry(state, fetcher, target)
+    for evidence in _EVIDENCE:
+        for path, ours in evidence(inquiry):
+            inquiry.add(path, ours)
+    inquiry.disown_source_folders()
+    disk = {path: inquiry.comparison(path) for path in {*target.wanted, *inquiry.owned}}
+    return Survey(inquiry.owned, disk, frozenset(inquiry.other_folders()))
 
 
-def _by_receipts(state: State) -> dict[Path, OwnedFiles]:
-    owned = {}
-    for path, receipt in checkout_record.read_receipts(state).items():
-        files = frozenset((name, file_hash) for name, file_hash in receipt.files.items() if file_hash)
-        owned[path] = OwnedFiles.from_hashes(receipt.skill, files, is_proof=False)
-    for path, receipt in state.records.receipts.items():
-        if state.may_install_in(path.parent):
-            ours = OwnedFiles.from_hashes(receipt.skill, frozenset(receipt.files.items()), is_proof=True)
-            owned[path] = owned.get(path, OwnedFiles()) | ours
-    return owned
+class _Inquiry:
+    """What the evidence has shown so far. A folder is read when asked about, and again only after new evidence."""
 
+    def __init__(self, state: State, fetcher: Fetcher, target: Target) -> None:
+        self.state = state
+        self.target = target
+        self.owned: dict[Path, Ownership] = {}
+        self.source_entries = [*state.lock.values(), *(skill.entry for skill in target.resolved.values())]
+        """The entries whose local sources are never ours."""
+        self._fetcher = fetcher
+        self._comparisons: dict[Path, Comparison | None] = {}
+        self._source_skills = [skill.fetched for skill in target.resolved.values()]
 
-def _is_proven_by_receipts(
-    workspace: Workspace, entry: LockEntry, paths: Sequence[Path], owned: Mapping[Path, OwnedFiles]
-) -> bool:
-    """Whether a remote skill's folders hold nothing but what its receipts list, so that its host need not be asked."""
-    source = workspace.parse(entry.pin).source
-    if not source or source.path:
-        return False
-    for path in filter(os.path.lexists, paths):
-        ours = owned.get(path, OwnedFiles())
-        if entry.name not in ours.skills or has_other_files(path, OwnedFiles(files=ours.proven)):
+    def add(self, path: Path, ours: Ownership) -> None:
+        self.owned[path] = self.owned[path] | ours if path in self.owned else ours
+        self._comparisons.pop(path, None)
+
+    def disown_source_folders(self) -> None:
+        """Gives up the folders that local skills are read from, whatever they match."""
+        source_folders = SourceFolders(self.state.workspace, self.source_entries, self._source_skills)
+        for path in [path for path in self.owned if path in source_folders]:
+            del self.owned[path]
+            self._comparisons.pop(path, None)
+
+    def comparison(self, path: Path) -> Comparison | None:
+        if path not in self._comparisons:
+            wanted = self.target.wanted.get(path)
+            version = wanted.version if wanted else None
+            self._comparisons[path] = compare(path, version, self.owned.get(path, UNOWNED))
+        return self._comparisons[path]
+
+    def is_unverified(self, path: Path) -> bool:
+        comparison = self.comparison(path)
+        return comparison is not None and comparison.has_unverified_files
+
+    def folders_of(self, entry: LockEntry) -> list[Path]:
+        """Returns the folders that the lock says an entry has."""
+        return [folder / name for folder in self.target.folders_by_skill[entry.name] for name in entry.folder_names]
+
+    def versions(self, name: str, fetched: Fetched, agent_folders: Sequence[Path]) -> dict[Path, Version]:
+        """Returns what installing a skill would have written in each of its folders."""
+        copies = copies_of(self.state.workspace, name, fetched, agent_folders, self._fetcher.library.settings.limits)
+        return {path: version_of(fetched, copy) for path, copy in copies.items()}
+
+    def fetch(self, entry: LockEntry) -> Fetched | None:
+        return self._fetcher.try_fetch(entry)
+
+    @cached_property
+    def locked_pins(self) -> list[tuple[LockEntry, Fetched | None]]:
+        """The lock's entries that receipts do not account for, each with its skill unless that is out of reach."""
+        pins = [(entry, self.fetch(entry)) for entry in self.state.lock.values() if self._needs_pin(entry)]
+        self._source_skills += [fetched for _, fetched in pins if fetched]
+        return pins
+
+    @cached_property
+    def last_installed(self) -> Lock:
+        return checkout_record.read_lock(self.state.workspace)
+
+    def other_folders(self) -> list[Path]:
+        """Returns the folders, and links to folders, that are in the agents' folders and not ours so far."""
+        others = []
+        for folder in self.target.agent_folders:
+            with suppress(OSError):  # It may not have been made yet.
+                names = set(os.listdir(folder)).difference(self.target.skipped_folder_names)
+                others += [folder / name for name in names if not name.startswith(".")]
+        unknown = set(others) - self.owned.keys() - self.target.wanted.keys()
+        return sorted(filter(os.path.isdir, unknown))
+
+    def in_doubt(self) -> list[Path]:
+        """Returns the folders that are still worth a search for an earlier pin."""
+        others = self.other_folders()
+        if others and self.last_installed == self.state.lock:  # Those that were the user's then still are.
+            others = [path for path in others if path not in self.state.records.unmanaged]
+        unverified = filter(self.is_unverified, sorted({*self.target.wanted, *self.owned}))
+        return [path for path in (*unverified, *others) if not is_link(path) and not self._is_skipped(path)]
+
+    def _is_skipped(self, path: Path) -> bool:
+        skills = self.owned.get(path, UNOWNED).skills
+        return path.name in self.target.skipped_folder_names or not skills.isdisjoint(self.target.skipped)
+
+    def _needs_pin(self, entry: LockEntry) -> bool:
+        if entry.name in self.target.staying or entry.name in self.target.skipped:
             return False
-    return True
+        present = list(filter(os.path.lexists, self.folders_of(entry)))
+        source = self.state.workspace.parse(entry.pin).source
+        if not source or source.path:  # It costs no request, and the lock lacks the members of a project's own folder.
+            return bool(present) or not entry.revision
+        is_claimed = all(entry.name in self.owned.get(path, UNOWNED).skills for path in present)
+        return not is_claimed or any(map(self.is_unverified, present))
 
 
-def _likely_paths(entry: LockEntry, agent_folders: Sequence[Path]) -> list[Path]:
-    return [folder / name for folder in agent_folders for name in entry.folder_names]
+_Findings = Iterator[tuple[Path, Ownership]]
 
 
-def as_installed(
-    workspace: Workspace, name: str, fetched: Fetched, agent_folders: Sequence[Path], limits: Limits
-) -> dict[Path, OwnedFiles]:
-    """Returns the files that installing a skill would have written in each of its folders."""
-    installed = copies_of(workspace, name, fetched, agent_folders, limits)
-    return {path: OwnedFiles.from_pin(name, FolderVersion(fetched, copy)) for path, copy in installed.items()}
+def _receipts(inquiry: _Inquiry) -> _Findings:
+    """What this user installed."""
+    for path, receipt in inquiry.state.records.receipts.items():
+        if inquiry.state.may_install_in(path.parent):
+            yield path, Ownership.of_hashes(receipt.skill, receipt.files.items(), is_proof=True)
 
 
-def _without_pin(workspace: Workspace, entry: LockEntry, folder: Path, is_being_removed: bool) -> OwnedFiles:
-    """Returns what is ours in a folder whose pin is out of reach."""
-    files = files_with_digest(folder, entry.sha256)
-    if files or not is_being_removed:
-        return OwnedFiles.from_hashes(entry.name, files, is_proof=is_being_removed)
-    from canarchy_skills.project.files import history  # An idle sync never gets here.
-
-    # Git may have converted a committed copy, which then has neither the digest nor a receipt's hashes.
-    return OwnedFiles.from_hashes(entry.name, history.committed_files(workspace, folder), is_proof=False)
+def _checkout_receipts(inquiry: _Inquiry) -> _Findings:
+    """What the checkout's record says that someone installed."""
+    for path, receipt in checkout_record.read_receipts(inquiry.state).items():
+        files = [(name, file_hash) for name, file_hash in receipt.files.items() if file_hash]
+        yield path, Ownership.of_hashes(receipt.skill, files, is_proof=False)
 
 
-def files_with_digest(folder: Path, expected: str) -> Hashes:
-    """Returns a folder's files if together they have this digest, which is all that an unreachable pin can prove."""
-    contents = read_folder(folder)
-    if not contents:
-        return frozenset()
-    files = [File(path, file.sha256, bool(file.executable), 0) for path, file in contents.files.items()]
-    return hashes(files) if digest(files) == expected else frozenset()
+def _wanted_pins(inquiry: _Inquiry) -> _Findings:
+    """The wanted pin, as another release or installer has written it."""
+    for path, wanted in inquiry.target.wanted.items():
+        version = wanted.version
+        others = hashes(version.other_forms)
+        comparison = inquiry.comparison(path) if others else None
+        if comparison and any((name, file.sha256) in others for name, file in comparison.files.items()):
+            yield path, Ownership.of_version(wanted.entry.name, version)
 
 
-def has_other_files(folder: Path, ours: OwnedFiles) -> bool:
-    """Whether a folder has a file that is not among `ours`."""
-    contents = read_folder(folder, known=ours.files, earlier=ours.versions)
-    return contents is not None and bool(contents.files_not_in(ours.files))
+def _locked_pins(inquiry: _Inquiry) -> _Findings:
+    """The pin in the lock or, if that is out of reach, its digest."""
+    were_enabled = set(inquiry.state.enabled)
+    for entry, fetched in inquiry.locked_pins:
+        if fetched:
+            versions = inquiry.versions(entry.name, fetched, inquiry.target.folders_by_skill[entry.name])
+            found = {path: Ownership.of_version(entry.name, version) for path, version in versions.items()}
+        else:
+            is_proof = entry.name in inquiry.target.leaving
+            found = {path: _by_digest(entry, path, is_proof=is_proof) for path in inquiry.folders_of(entry)}
+        for path, ours in found.items():
+            if entry.name in were_enabled or _accounts_for(path, ours):  # The user may use a disabled skill's place.
+                yield path, ours
+
+
+def _committed_files(inquiry: _Inquiry) -> _Findings:
+    """What HEAD has of a skill that is leaving, and out of reach. Git may have converted it, and so its digest."""
+    for entry, fetched in inquiry.locked_pins:
+        if not fetched and entry.name in inquiry.target.leaving:
+            from canarchy_skills.project.files import history
+
+            for path in filter(inquiry.is_unverified, inquiry.folders_of(entry)):
+                files = history.committed_files(inquiry.state.workspace, path)
+                yield path, Ownership.of_hashes(entry.name, files, is_proof=False)
+
+
+def _last_installed_pins(inquiry: _Inquiry) -> _Findings:
+    """The pin that the checkout's record says was installed, as before a pull."""
+    folders = inquiry.in_doubt()
+    entries = by_folder_name(inquiry.last_installed) if folders else {}
+    for path in folders:
+        if path.name in entries:
+            yield from _earlier_pin(inquiry, path, [entries[path.name]])
+
+
+def _pins_in_history(inquiry: _Inquiry) -> _Findings:
+    """A pin that an earlier commit's lock has, as after only the lock is reverted."""
+    folders = inquiry.in_doubt()
+    if not folders:
+        return
+    from canarchy_skills.project.files import history
+
+    # Git knows nothing of an ignored folder, which the user may have filled since. A record would have listed it.
+    has_record = checkout_record.exists(inquiry.state.workspace)
+    entries: dict[Path, list[LockEntry]] = {}
+    for earlier in history.earlier_entries(inquiry.state.workspace, folders):
+        if earlier.is_committed or not has_record:
+            entries.setdefault(earlier.folder, []).append(earlier.entry)
+    for path, candidates in entries.items():
+        yield from _earlier_pin(inquiry, path, candidates)
+
+
+_EVIDENCE = (
+    _receipts,
+    _checkout_receipts,
+    _wanted_pins,
+    _locked_pins,
+    _committed_files,
+    _last_installed_pins,
+    _pins_in_history,
+)
+"""The cheapest first. Those that fetch or read history look only at what the ones before have left in doubt."""
+
+
+def _earlier_pin(inquiry: _Inquiry, path: Path, candidates: Iterable[LockEntry]) -> _Findings:
+    """Yields the first pin, other than the lock's, of which a folder is an unedited copy."""
+    lock = inquiry.state.lock
+    by_pin: dict[str, LockEntry] = {}
+    for entry in candidates:
+        is_current = entry.name in lock and lock[entry.name].pin_and_patch == entry.pin_and_patch
+        if entry.revision and not is_current:
+            by_pin.setdefault(entry.pin, entry)
+    for entry in list(by_pin.values())[:_MOST_PINS]:
+        if fetched := inquiry.fetch(entry):
+            version = inquiry.versions(entry.name, fetched, [path.parent]).get(path)
+            ours = Ownership.of_version(entry.name, version) if version else UNOWNED
+        else:
+            ours = _by_digest(entry, path, is_proof=False)
+        if ours.files and _accounts_for(path, ours):
+            inquiry.source_entries.append(entry)
+            yield path, ours
+            return
+
+
+def _by_digest(entry: LockEntry, folder: Path, *, is_proof: bool) -> Ownership:
+    return Ownership.of_hashes(entry.name, files_with_digest(folder, entry.sha256), is_proof=is_proof)
+
+
+def _accounts_for(folder: Path, ours: Ownership) -> bool:
+    """Whether this evidence alone leaves no edit in a folder."""
+    comparison = compare(folder, ours=ours)
+    return comparison is None or not comparison.edits

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from canarchy_skills.disk.files import read_if_there
+from canarchy_skills.install.journal import Rewrite, Swap
 from canarchy_skills.project.files import lockfile, patch_files, receipts
 from canarchy_skills.project.files.lockfile import Lock
 from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.install import checkout_record
 from canarchy_skills.project.install.installation import Installation
-from canarchy_skills.project.install.journal import Rewrite, Swap
 from canarchy_skills.project.install.wanted import WantedFolder
 from canarchy_skills.project.resolution import Resolution, ResolvedSkills
 from canarchy_skills.project.state import State

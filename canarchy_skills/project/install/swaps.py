@@ -12,11 +12,12 @@ from functools import partial
 from pathlib import Path
 
 from canarchy_skills.disk.files import may_write_in, walk
+from canarchy_skills.install import writer
+from canarchy_skills.install.comparison import compare
+from canarchy_skills.install.journal import Swap, snapshot
+from canarchy_skills.install.plan import Step
 from canarchy_skills.project.install import checkout_record
 from canarchy_skills.project.install.installation import Installation
-from canarchy_skills.project.install.installed import hashes, read_folder
-from canarchy_skills.project.install.journal import Swap, snapshot
-from canarchy_skills.project.install.plan import Step
 from canarchy_skills.project.workspace import Workspace, is_real_path
 
 
@@ -48,7 +49,7 @@ def swaps_for(
         found = snapshot(step.path, carried)
         if wanted := installation.wanted.get(step.path):
             returning = [path.relative_to(step.path).as_posix() for path in restored if step.path in path.parents]
-            build = partial(wanted.build, without={*carried, *returning})
+            build = partial(writer.build, version=wanted.version, without={*carried, *returning})
             swaps.append(Swap(step.path, found, build, wanted.receipt.files, backup, carried))
         else:
             swaps.append(Swap(step.path, found, None, {}, backup, carried))
@@ -88,7 +89,7 @@ def _needs_backup(installation: Installation, step: Step, carried: Collection[st
     if contents.is_broken_link and not is_between_agents:  # It may lead to a disk that is away.
         return True
     is_all_carried = not contents.no_longer_ignored and all(path in carried for path in contents.generated)
-    return bool(step.edits) or not is_all_carried or installation.is_only_claimed(step.path)
+    return bool(step.edits) or not is_all_carried or contents.has_unverified_files
 
 
 def _restoring_swap(workspace: Workspace, installation: Installation, kept: Path, backup: Path) -> Swap:
@@ -98,7 +99,7 @@ def _restoring_swap(workspace: Workspace, installation: Installation, kept: Path
         relative = _relative(workspace, path)
         if wanted.entry.name != kept.name or not is_real_path(kept / relative):
             continue
-        if contents := read_folder(kept / relative, hashes(wanted.copy.files), version=wanted.version, belongs_at=path):
+        if contents := compare(kept / relative, wanted.version, belongs_at=path):
             free = [name for name in contents.generated if _is_free(path / name)]
             carried.update({f"{relative}/{name}": path / name for name in free})
     has_more = not carried or any(path not in carried for path, _ in walk(kept, whole=carried.__contains__))

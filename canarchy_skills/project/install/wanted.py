@@ -5,16 +5,16 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from canarchy_skills.disk.files import StrPath, write_into
+from canarchy_skills.disk.files import StrPath
 from canarchy_skills.formats.copy import Copy
 from canarchy_skills.formats.install_layout import lay_out
-from canarchy_skills.formats.mending import nested_entries, with_hidden_entries
+from canarchy_skills.formats.mending import nested_entries, other_forms, with_hidden_entries
+from canarchy_skills.install.versions import Version, hashes
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.files.receipts import Receipt
-from canarchy_skills.project.install.installed import FolderVersion, hashes
 from canarchy_skills.project.resolution import ResolvedSkill
 from canarchy_skills.project.trouble import blaming
 from canarchy_skills.project.workspace import Workspace
@@ -32,13 +32,16 @@ class WantedFolder(NamedTuple):
         return Receipt(self.entry.name, dict(hashes(self.copy.files)))
 
     @property
-    def version(self) -> FolderVersion:
-        return FolderVersion(self.fetched, self.copy)
+    def version(self) -> Version:
+        return version_of(self.fetched, self.copy)
 
-    def build(self, folder: Path, without: Collection[str]) -> None:
-        for file in self.copy.files:
-            if file.path not in without:
-                write_into(folder, file.path, self.version.read(file.path), file.executable)
+    def read(self, path: str) -> bytes:
+        return self.copy.read(path, self.fetched.read)
+
+
+def version_of(fetched: Fetched, copy: Copy) -> Version:
+    """Returns one of a skill's folders as we would install it."""
+    return Version(fetched.skill, copy.files, lambda path: copy.read(path, fetched.read), other_forms(copy))
 
 
 class SourceFolders:

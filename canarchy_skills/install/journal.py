@@ -14,7 +14,7 @@ import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from canarchy_skills.disk.files import (
     SCRATCH_PREFIX,
@@ -28,14 +28,15 @@ from canarchy_skills.disk.files import (
     write_atomically,
 )
 from canarchy_skills.disk.renames import rename, replace
+from canarchy_skills.install.comparison import compare
+from canarchy_skills.install.versions import Ownership
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import is_os_junk
 from canarchy_skills.model.protocols import Warn
-from canarchy_skills.project.install.installed import read_folder
 
 _VERSION = 2
-"""A journal of version 1 has no `version` key, and carries nothing."""
+"""A journal of version 1 has no `version` key."""
 
 _STAGING = "staging.json"
 _SWAPPING = "swapping.json"
@@ -78,12 +79,7 @@ class _Move(NamedTuple):
     """What `new` was built to hold: a folder's hashes, which are none for a removal, or a file's hash."""
     backup: str = ""
     carried: Mapping[str, str] = {}
-
-    def to_json(self) -> list[Any]:
-        values = [self.path, self.old, self.new, self.content, self.backup]
-        if self.carried:  # Without these, the line is as version 1 has it.
-            values.append(self.carried)
-        return values
+    """Releases up to 0.2.0 left this out where it was empty."""
 
 
 def snapshot(path: Path, carried: Collection[str]) -> Snapshot:
@@ -118,7 +114,7 @@ def apply(state_dir: Path, swaps: Sequence[Swap], rewrites: Sequence[Rewrite], w
     folders = _folder_moves(swaps, stage_name)
     files = [_file_move(rewrite, stage_name) for rewrite in rewrites]
     moves = folders + files
-    journal = {"version": _VERSION, "moves": [move.to_json() for move in moves], "made": _missing_parents(moves)}
+    journal = {"version": _VERSION, "moves": moves, "made": _missing_parents(moves)}
     try:
         write_atomically(state_dir / _STAGING, json.dumps(journal).encode(), durable=True, scratch=state_dir / "tmp")
         for swap, move in zip(swaps, folders, strict=True):
@@ -334,10 +330,9 @@ def _undo_file(move: _Move, written_hash: str) -> None:
 def _undo_folder(move: _Move, written_files: Mapping[str, str]) -> None:
     is_swapped = not os.path.lexists(move.new)
     if is_swapped:
-        ours = frozenset(written_files.items())
-        contents = read_folder(Path(move.path), ours)
-        if contents:
-            if contents.files_not_in(ours) or contents.generated:
+        found = compare(Path(move.path), ours=Ownership(files=frozenset(written_files.items())))
+        if found:
+            if found.edits or found.generated:
                 return
             rename(move.path, move.new)
         os.makedirs(move.new, exist_ok=True)
