@@ -71,10 +71,10 @@ class Index:
     def named(self, name: str) -> list[Row]:
         """The skills with this name or, failing that, in a folder of this name. Plugins of this name come last."""
         rows = self._rows("key = ? AND key != ''", slug(name))
-        if any(not row.is_plugin for row in rows):
+        if any(not row.kind.yields_to_skills for row in rows):
             return rows
         in_folder = self._rows("alias = ? AND alias != ''", slug(name))
-        return [row for row in in_folder if not row.is_plugin] + rows
+        return [row for row in in_folder if not row.kind.yields_to_skills] + rows
 
     def contents(self) -> dict[str, set[str]]:
         """The distinct contents under each skill's name."""

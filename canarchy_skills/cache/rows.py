@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from canarchy_skills.model.errors import Fault
+from canarchy_skills.model.kinds import SKILL, Kind, kind_of
 from canarchy_skills.model.plugin_path import PLUGIN
 
 
@@ -116,8 +117,19 @@ class Row(NamedTuple):
         return isinstance(self.facts, SkillFacts | EntryFacts)
 
     @property
+    def kind(self) -> Kind:
+        return kind_of(self.facts.format) if isinstance(self.facts, SkillFacts) else SKILL
+
+    @property
+    def remote_address(self) -> str | None:
+        """The reference or the source that it leads to, if its files are not in the indexed source."""
+        if isinstance(self.facts, SkillFacts):
+            return self.kind.remote_address(self.facts.metadata)
+        return self.facts.reference if isinstance(self.facts, EntryFacts) else None
+
+    @property
     def is_plugin(self) -> bool:
-        return isinstance(self.facts, SkillFacts) and self.facts.format == PLUGIN
+        return self.kind.name == PLUGIN
 
     @property
     def description(self) -> str:
@@ -144,6 +156,10 @@ class Summary(NamedTuple):
     def all_warnings(self) -> list[str]:
         """Returns the faults as warnings, and then the warnings."""
         return [*(f"Not indexed: {fault.message}" for fault in self.faults), *self.warnings]
+
+    def with_cause(self, not_found: str) -> str:
+        """Returns a message that a name was not found, and then the first unreadable file that may have had it."""
+        return f"{not_found} Not indexed: {self.unreadable[0].message}" if self.unreadable else not_found
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from canarchy_skills.context.imports import Importer
-from canarchy_skills.context.items import BASE_DIR, PLUGIN_ROOT, Item
+from canarchy_skills.context.items import BASE_DIR, Item
 from canarchy_skills.formats.agent_skill import flag
 from canarchy_skills.formats.documents import text_in
 from canarchy_skills.model.errors import Code, SkillError
@@ -107,8 +107,9 @@ def item_text(item: Item, asked_members: Collection[str], base_dir: Callable[[It
 
 def with_plugin_root(text: str, item: Item, base_dir: Callable[[Item, str], str]) -> str:
     """Returns a plugin's instructions with its folder in place of the variable that Claude Code would replace."""
-    if item.skill.is_plugin and PLUGIN_ROOT in text:
-        return text.replace(PLUGIN_ROOT, base_dir(item, ""))
+    variable = item.skill.kind.root_variable
+    if variable and variable in text:
+        return text.replace(variable, base_dir(item, ""))
     return text
 
 

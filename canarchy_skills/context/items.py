@@ -25,7 +25,6 @@ from canarchy_skills.project.files.lockfile import with_dependents
 from canarchy_skills.project.trouble import with_skill_names
 
 BASE_DIR = "{baseDir}"
-PLUGIN_ROOT = "${CLAUDE_PLUGIN_ROOT}"
 
 
 @dataclass(frozen=True)
@@ -106,8 +105,9 @@ class Item:
     def _file(self, typed: str) -> str:
         """Returns the file that `typed` means, counted from `top`."""
         relative = typed.removeprefix(f"{BASE_DIR}/")
-        if self.skill.is_plugin and typed.startswith(f"{PLUGIN_ROOT}/"):
-            relative = posixpath.relpath(typed.removeprefix(PLUGIN_ROOT), f"/{self.top}")
+        variable = self.skill.kind.root_variable
+        if variable and typed.startswith(f"{variable}/"):
+            relative = posixpath.relpath(typed.removeprefix(variable), f"/{self.top}")
         path = follow(self.top, relative)
         if path is None:
             raise SkillError(Code.UNSAFE, f"{typed} leads out of {self.name}.", "Give a path inside the skill.")
@@ -144,7 +144,7 @@ def find(project: Project, name: str, *, or_disabled: bool = False, or_needed: b
     if isinstance(fetched, SkillError):
         raise SkillError.of([with_skill_names(fault, [installed_as]) for fault in fetched.faults])
     member = None
-    if bundle or fetched.skill.is_plugin:
+    if bundle or fetched.skill.kind.yields_to_skills:
         member = member_names(fetched.skill, installed_as).get(slug(name))
     return Item(installed_as, fetched, pin.allow_hidden_text, project.library.settings.limits, member)
 

@@ -15,7 +15,7 @@ from canarchy_skills.model.skill import Skill
 def bundle_dependencies(operation: Operation, fetched: Fetched) -> Sequence[str]:
     """Returns the dependencies of the bundle that a skill is a member of, if there is one."""
     folder = bundle.folder_around(fetched.skill.subpath)
-    if folder is None or fetched.skill.is_container:
+    if folder is None or fetched.skill.kind.is_container:
         return ()
     try:
         tree = operation.shared_tree(fetched.source, fetched.snapshot_id)

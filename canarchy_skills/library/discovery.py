@@ -76,7 +76,7 @@ class Discovery:
 
     def select(self, found: Discovered) -> Selected | Elsewhere:
         """Returns a package with its files or, if another source has those, where they are. A broken one raises."""
-        if isinstance(found, Skill) and found.is_plugin:  # A listing describes it, and has not looked at its files.
+        if isinstance(found, Skill) and not found.kind.claims_folder:  # A listing has only described it.
             [found] = self.at(found.subpath)
         if isinstance(found, ListedPlugin):
             place = self.plugins.place(found)

@@ -24,8 +24,8 @@ def files_of(fetched: Fetched) -> Files:
 
 def require_patchable(skill: Skill) -> None:
     """Raises for a plugin or a bundle, whose folders are laid out anew for each agent."""
-    if skill.is_container:
-        message = f"{skill.name} is a {skill.format}, and only a single skill can be patched."
+    if not skill.kind.is_patchable:
+        message = f"{skill.name} is a {skill.kind.name}, and only a single skill can be patched."
         raise SkillError(Code.INVALID_ARGUMENTS, message, "Add the skill that you want to edit by itself.")
 
 

@@ -9,7 +9,6 @@ from typing import Any
 
 from canarchy_skills.cache.rows import EntryFacts, Row, Size, SkillFacts
 from canarchy_skills.library.lookup.names import Names
-from canarchy_skills.model.plugin_path import PLUGIN
 from canarchy_skills.model.reference import format_reference
 from canarchy_skills.model.revision import short
 from canarchy_skills.model.source import owner
@@ -79,7 +78,7 @@ def result_of(names: Names, row: Row) -> SearchResult:
         metadata=metadata,
         license=without_hidden(own.license) if own and own.license else None,
         size=own.size if own else None,
-        kind=PLUGIN if row.is_plugin else "skill",
+        kind=row.kind.namespace,
         plugin=own.plugin if own else None,
     )
 
@@ -87,7 +86,7 @@ def result_of(names: Names, row: Row) -> SearchResult:
 def _pin(address: str, row: Row, metadata: Mapping[str, Any], revision: str | None) -> str | None:
     """Returns a row's pin, if that is known. A remote plugin's also takes the commit that its entry lists."""
     subpath = row.subpath
-    if row.is_plugin and metadata["source_ref"]:
+    if row.kind.remote_address(metadata):
         if not metadata["revision"]:
             return None
         subpath += f"/{metadata['revision']}"

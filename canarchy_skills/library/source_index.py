@@ -141,7 +141,7 @@ class TreeIndex(SourceIndex):
     def revision_of(self, row: Row) -> str | None:
         if self.commit:
             return self.commit
-        if row.is_plugin:  # Its files are not read until it is fetched.
+        if not row.kind.claims_folder:  # Its files are not read until it is fetched.
             return None
         return f"{DIGEST_PREFIX}{row.content}" if row.subpath and row.content else None
 

@@ -26,6 +26,10 @@ class Kind:
     name = "skill"
     namespace = "skill"
     """Packages compete for a name, replace each other and meet dependencies only within one namespace."""
+    yields_to_skills = False
+    """Whether a bare name means it only if no skill has that name."""
+    claims_folder = True
+    """Whether its subpath is among its own files, which an index reads. Otherwise it names only its definition."""
     is_container = False
     """Whether it holds skills. It may have none yet."""
     is_patchable = True
@@ -57,6 +61,10 @@ class Kind:
         """Returns what a name among its own dependencies means."""
         return Dependency(name)
 
+    def remote_address(self, metadata: Mapping[str, Any]) -> str | None:
+        """Returns the source that has its files, if that is not the one that lists it."""
+        return None
+
 
 class _Bundle(Kind):
     """A container that is installed as its members."""
@@ -71,6 +79,8 @@ class _Plugin(Kind):
 
     name = PLUGIN
     namespace = PLUGIN
+    yields_to_skills = True
+    claims_folder = False
     is_container = True
     is_patchable = False
     has_shared_files = True
@@ -95,14 +105,17 @@ class _Plugin(Kind):
     def dependency(self, name: str, metadata: Mapping[str, Any]) -> Dependency:
         return Dependency(name, self.namespace, is_from_elsewhere=name in metadata["other_marketplaces"])
 
+    def remote_address(self, metadata: Mapping[str, Any]) -> str | None:
+        return metadata["source_ref"] or None
 
-_SKILL = Kind()
+
+SKILL = Kind()
 _BY_FORMAT = {"bundle": _Bundle(), PLUGIN: _Plugin()}
 
 
 def kind_of(format: str) -> Kind:
     """Returns the kind of package that a format describes."""
-    return _BY_FORMAT.get(format, _SKILL)
+    return _BY_FORMAT.get(format, SKILL)
 
 
 def shared_folder(name: str) -> str:

@@ -72,7 +72,7 @@ class Pin(NamedTuple):
     @classmethod
     def of(cls, source: Source, skill: Skill, revision: str, route: Route = ()) -> Self:
         """Returns the pin of a skill that `route` led to in `source`."""
-        entry = RemoteEntry.from_json(skill.metadata) if skill.is_plugin else None
+        entry = RemoteEntry.from_json(skill.metadata) if skill.kind.remote_address(skill.metadata) else None
         return cls(source, skill.subpath, revision, (*route, entry) if entry else route)
 
     @classmethod

@@ -1,5 +1,9 @@
 """A search lists plugins beside skills, and takes no name from a skill."""
 
+import pytest
+
+from canarchy_skills import Library, Settings
+from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.reference import parse
 from tests.support import refused, skill_md
 from tests.support.plugins import MANIFEST, MARKETPLACE, marketplace, plugin_files
@@ -52,6 +56,17 @@ def test_a_broken_marketplace_or_manifest_spoils_no_skill(library, repo):
     repo.commit({MARKETPLACE: '{"plugins": [,]}', f"kit/{MANIFEST}": "{", "skills/x/SKILL.md": skill_md("x")})
     assert [result.name for result in library.search(provider=repo.url).results] == ["x"]
     assert MARKETPLACE in refused("SKILL_MANIFEST_INVALID", library.fetch, repo.url, plugin="x").message
+
+
+@pytest.mark.parametrize("limit", ["catalog_bytes", "file_bytes", "source_skills"])
+def test_a_missing_name_says_that_the_marketplace_is_past_a_limit(repo, limit):
+    entries = [{"name": f"kit{number}", "source": "./kit"} for number in range(600)]
+    repo.commit({MARKETPLACE: marketplace(*entries), "kit/agents/judge.md": skill_md("judge")})
+    library = Library(Settings.load()._replace(limits=Limits(**{limit: 500})))
+    library.add_provider("team", repo.url)
+    for ref in (repo.url, f"{repo.url}#kit7", "team:kit7", "kit7"):
+        message = refused("SKILL_NOT_FOUND", library.fetch, ref).message
+        assert MARKETPLACE in message and "500" in message, ref
 
 
 def test_an_exported_provider_brings_its_plugins(library, repo, new_home, tmp_path):

@@ -44,7 +44,7 @@ def main(run: Invocation, /, ref: str, **options: Any) -> Outcome:
             ("licence", shown.license),
             ("signed", "; ".join(map(_signed_by, shown.signatures))),
             ("tags", ", ".join(skill.tags)),
-            ("skills", ", ".join(skill.members) if skill.is_plugin else ""),
+            ("skills", ", ".join(skill.members)),
             ("needs", ", ".join(skill.dependencies)),
             ("compatibility", _in_words(skill.compatibility)),
             ("tools", _in_words(skill.required_tools)),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from itertools import product
 
-from canarchy_skills.cache.rows import EntryFacts, Row, SkillFacts
+from canarchy_skills.cache.rows import EntryFacts, Row
 from canarchy_skills.library import provider_index
 from canarchy_skills.library.errors import ambiguous_error, local_source_error
 from canarchy_skills.library.location import SkillLocation, SourceScope, direct_location
@@ -102,7 +102,10 @@ def _only_index_with(operation: Operation, ref: Reference) -> SourceIndex:
             raise error.reworded(message)
     nearest = did_you_mean(name, (known for index in indexes for known in index.db.names()))
     advice = provider_index.more_providers_advice(operation) or "`skills search WORD` looks through descriptions too."
-    raise SkillError(Code.NOT_FOUND, f"No active provider has a skill named {name}.", nearest + advice)
+    message = f"No active provider has a skill named {name}."
+    for index in indexes:
+        message = index.db.summary().with_cause(message)
+    raise SkillError(Code.NOT_FOUND, message, nearest + advice)
 
 
 def _only_one_with(indexes: list[SourceIndex], name: str, *, is_plugin: bool) -> SourceIndex | None:
@@ -165,13 +168,8 @@ def _follow_entry(
 
 def is_denied_entry(policy: Policy, scope: SourceScope, row: Row) -> bool:
     """Whether a row leads to another source, which the policy refuses."""
-    if policy.is_empty:
-        return False
-    if isinstance(row.facts, EntryFacts):
-        address = row.facts.reference
-    elif isinstance(row.facts, SkillFacts) and row.is_plugin:
-        address = row.facts.metadata.get("source_ref") or ""
-    else:
+    address = row.remote_address
+    if policy.is_empty or not address:
         return False
     try:
         source = _entry_reference(scope.source, row.name, address).source
