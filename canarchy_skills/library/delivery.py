@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from canarchy_skills.disk.files import StrPath, absolute
 from canarchy_skills.library.cautions import cautions
@@ -17,11 +16,9 @@ def deliver_one(operation: Operation, request: Request, to: StrPath | None) -> F
     [fetched] = _fetch_for_use(operation, [request])
     if to is None:
         return fetched
-    from canarchy_skills.library.copies import KnownRevisions, copy_to
+    from canarchy_skills.library.copies import Copier
 
-    folder = absolute(to)
-    copy_to(fetched, folder, KnownRevisions(operation.cache, operation.settings.state_dir))
-    return replace(fetched, copied_to=folder)
+    return Copier(operation.cache, operation.settings.state_dir).copy(fetched, absolute(to))
 
 
 def deliver_many(operation: Operation, requests: Sequence[Request], to: StrPath | None) -> list[Fetched]:
@@ -29,9 +26,9 @@ def deliver_many(operation: Operation, requests: Sequence[Request], to: StrPath 
     skills = _fetch_for_use(operation, requests)
     if to is None:
         return skills
-    from canarchy_skills.library.copies import KnownRevisions, copy_each
+    from canarchy_skills.library.copies import Copier
 
-    return copy_each(skills, absolute(to), KnownRevisions(operation.cache, operation.settings.state_dir))
+    return Copier(operation.cache, operation.settings.state_dir).copy_each(skills, absolute(to))
 
 
 def _fetch_for_use(operation: Operation, requests: Sequence[Request]) -> list[Fetched]:

@@ -1,0 +1,51 @@
+"""Who owns each of a project's folders, and whether it is edited."""
+
+import shutil
+
+import pytest
+
+from canarchy_skills import Options, Project
+from canarchy_skills.project.approvals import SourceApprovals
+from canarchy_skills.project.fetcher import Fetcher
+from canarchy_skills.project.install.ownership import survey
+from canarchy_skills.project.state import State
+from canarchy_skills.project.workspace import Workspace
+from tests.project.user import AGENTS, skill
+from tests.support import read_files, write_files
+
+
+@pytest.fixture
+def repo(host, home, library):
+    repo = host.repository()
+    repo.commit(skill("pdf") | skill("docx") | skill("mail"))
+    Project(home.cwd, library=library).add([f"{repo.url}#pdf", f"{repo.url}#docx"])
+    return repo
+
+
+@pytest.mark.parametrize("has_receipts", [True, False])
+def test_a_survey_needs_no_resolution(home, host, library, repo, has_receipts):
+    folder = write_files(home.cwd, {f"{AGENTS}/pdf/mine.md": "Mine.\n"} | skill("own", under=AGENTS)) / AGENTS
+    if not has_receipts:
+        shutil.rmtree(home.cwd / ".canarchy-skills")
+        shutil.rmtree(library.settings.state_dir)
+    host.requests.clear()
+    state = State.read(Workspace.find(library.settings, home.cwd, is_global=False))
+    owned, disk, unmanaged = survey(state, Fetcher(state, library, SourceApprovals(state.workspace, Options().agrees)))
+    assert {path.name: (ours.skills, disk[path].edits) for path, ours in owned.items()} == {
+        "pdf": ({"pdf"}, ["mine.md"]),
+        "docx": ({"docx"}, []),
+    }
+    assert (unmanaged, host.requests) == ({folder / "own"}, [])
+
+
+@pytest.mark.parametrize("unreadable", ["pdf", "pdf/notes", "pdf/SKILL.md"])
+def test_a_folder_that_cannot_be_read_fails_its_skill_alone(home, repo, faults, unreadable):
+    folder = home.cwd / AGENTS
+    (folder / unreadable).chmod(0)
+    assert faults.run(home, "add", f"{repo.url}#mail").status == 0
+    assert faults.run(home, "remove", "mail").status == 0
+    repo.commit(skill("pdf", "Two.\n") | skill("docx", "Two.\n"))
+    for command in (["update", "--force"], ["verify"], ["diff", "--local", "pdf"]):
+        [error] = faults.run(home, *command, "--json").envelope["errors"]
+        assert (error["code"], error["detail"]["path"]) == ("SKILL_IO_FAILED", str(folder / unreadable))
+    assert read_files(folder / "docx") == repo.files("skills/docx")
