@@ -17,8 +17,8 @@ from canarchy_skills.model.paths import slug
 from canarchy_skills.model.reference import parse, parse_plugins
 from canarchy_skills.project import Project
 from canarchy_skills.project.files.lockfile import with_dependents
-from canarchy_skills.project.install.review import findings_of
 from canarchy_skills.project.trouble import Trouble, with_skill_names
+from canarchy_skills.updates.change import findings_of
 
 
 @dataclass(frozen=True)

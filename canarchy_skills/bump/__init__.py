@@ -1,6 +1,6 @@
 """`bump`: moves the pins in any text file to what their sources have now.
 
-`pins` finds them in a file's text, `latest` asks their sources, a project's `review` reports what comes in and asks
+`pins` finds them in a file's text, `latest` asks their sources, `review` reports what comes in and asks
 for consent, `edits` spells the new text, and `text_file` writes it. A pin in trouble stays, and the others move.
 """
 
@@ -8,34 +8,36 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from canarchy_skills.bump import edits
 from canarchy_skills.bump.comments import Comment
-from canarchy_skills.bump.latest import Lookup, Move, Outcome, Upstream, as_entry
+from canarchy_skills.bump.latest import Lookup, Upstream
 from canarchy_skills.bump.pins import Pin, Scan, scan
 from canarchy_skills.bump.text_file import TextFile
 from canarchy_skills.disk.files import StrPath, absolute
 from canarchy_skills.library import Library
 from canarchy_skills.model.errors import Code, Fault, PartialFailure, SkillError, disk_errors
+from canarchy_skills.model.paths import slug
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.text.secrets import redact
 from canarchy_skills.model.text.wording import command_hint
 from canarchy_skills.project.approvals import SourceApprovals
-from canarchy_skills.project.diffs.file_diff import FileDiff, file_diffs
 from canarchy_skills.project.files import lockfile
-from canarchy_skills.project.install import review
 from canarchy_skills.project.install.changes import Options
 from canarchy_skills.project.workspace import Workspace
+from canarchy_skills.updates import review
+from canarchy_skills.updates.change import Change
+from canarchy_skills.updates.file_diff import FileDiff
 
 _DEFAULT = Options()
 
 
 @dataclass(frozen=True)
 class MovedPin:
-    """A pin that moved, or would."""
+    """What `bump` reports of a change: a pin that moved, or would."""
 
     path: Path
     line: int
@@ -96,11 +98,11 @@ def bump_pins(
     moved: list[MovedPin] = []
     faults: list[Fault] = []
     with library.asking_about_origins(options.agrees):
-        outcomes = Upstream(library, approvals, allow_hidden_text=allow_hidden_text).outcomes(lookups.values())
+        outcomes = Upstream(library, approvals, allow_hidden_text=allow_hidden_text).changes(lookups.values())
         outcomes |= _refusals(outcomes, library, options)
         plans = []
         for file, found in scanned_files:
-            moves, pin_faults = _moves_in(file.path, {pin: outcomes[lookups[pin]] for pin in found.pins})
+            moves, pin_faults = _moves_in(file.path, {pin: outcomes.get(lookups[pin]) for pin in found.pins})
             faults += pin_faults
             described = [_describe(file.path, pin, move, with_diffs) for pin, move in moves.items()]
             plans.append((file, found, moves, described))
@@ -139,33 +141,30 @@ def _read(files: Sequence[StrPath], library: Library) -> list[tuple[TextFile, Sc
     return list(scanned_files.values())
 
 
-def _refusals(outcomes: Mapping[Lookup, Outcome], library: Library, options: Options) -> dict[Lookup, SkillError]:
+def _refusals(
+    outcomes: Mapping[Lookup, Change | SkillError], library: Library, options: Options
+) -> dict[Lookup, SkillError]:
     """Reports what the new skills can do. Returns an error for each that needs consent, and has not got it."""
-    moves = {lookup: move for lookup, move in outcomes.items() if isinstance(move, Move)}
-    distinct = {_change(move): move for move in moves.values()}
-    incoming = {
-        change: review.examine(as_entry(move.new), move.new, move.old, library.settings.limits, is_update=True)
-        for change, move in distinct.items()
+    changes = {lookup: change for lookup, change in outcomes.items() if isinstance(change, Change)}
+    distinct = {_review_key(change): replace(change, name=slug(change.name)) for change in changes.values()}
+    for change in distinct.values():
+        review.warn_of_risks(change, library.warn)
+    refusal = None if options.dry_run else review.ask_consent(list(distinct.values()), (), options.agrees)
+    refused = {_review_key(change): refusal.error for change in refusal.changes} if refusal else {}
+    for key, change in distinct.items():
+        if key not in refused:
+            review.warn_of_gains(change, library.warn)
+    return {
+        lookup: refused[_review_key(change)] for lookup, change in changes.items() if _review_key(change) in refused
     }
-    skills = list(incoming.values())
-    refusals: dict[Lookup, SkillError] = {}
-    review.warn_of_risks(skills, library.warn)
-    try:
-        if not options.dry_run:
-            review.require_consent(skills, (), options.agrees)
-    except SkillError as refusal:
-        refusals = {lookup: refusal for lookup, move in moves.items() if incoming[_change(move)].autoruns}
-        skills = [skill for skill in skills if not skill.autoruns]
-    review.warn_of_gains(skills, library.warn, workspace=None)
-    return refusals
 
 
-def _change(move: Move) -> tuple[str | None, str]:
-    """Returns a key that is equal for two moves which need only one review."""
-    return move.old_digest, move.new.pin
+def _review_key(change: Change) -> tuple[str, str]:
+    """Returns a key that is equal for two changes which need only one review."""
+    return change.old.sha256 if change.old else "", change.version.text
 
 
-def _moves_in(path: Path, outcomes: Mapping[Pin, Outcome]) -> tuple[dict[Pin, Move], list[Fault]]:
+def _moves_in(path: Path, outcomes: Mapping[Pin, Change | SkillError | None]) -> tuple[dict[Pin, Change], list[Fault]]:
     """Returns the moves of one file's pins, and a fault for each pin that is in trouble."""
     moves = {}
     faults = []
@@ -184,11 +183,16 @@ def _moves_in(path: Path, outcomes: Mapping[Pin, Outcome]) -> tuple[dict[Pin, Mo
     return moves, faults
 
 
-def _describe(path: Path, pin: Pin, move: Move, with_diffs: bool) -> MovedPin:
-    new = move.new
-    files = file_diffs(new.name, move.old, new) if with_diffs else []
-    previous = redact(pin.span.text)
-    moved = redact(edits.moved_pin(pin, move))
+def _describe(path: Path, pin: Pin, change: Change, with_diffs: bool) -> MovedPin:
     return MovedPin(
-        path, pin.line, new.name, previous, moved, new.sha256, files, move.old_tag, new.tag, move.is_downgrade
+        path=path,
+        line=pin.line,
+        name=change.name,
+        previous=redact(pin.span.text),
+        pin=redact(edits.moved_pin(pin, change)),
+        sha256=change.version.sha256,
+        files=change.files if with_diffs else [],
+        previous_tag=change.old.tag if change.old else None,
+        tag=change.version.tag,
+        is_downgrade=change.is_downgrade,
     )

@@ -2,44 +2,81 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from canarchy_skills.bump.comments import Comment
 from canarchy_skills.formats.releases import Release
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.releases import has_release, newer_release, release_at
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, LimitExceeded, SkillError
 from canarchy_skills.model.revision import TAGS, Revision, is_range
 from canarchy_skills.model.source import Source
+from canarchy_skills.references.pin import Pin
+from canarchy_skills.updates.change import Change, Version
 
 
-def followed(operation: Operation, source: Source, path: str, commit: str, comment: Comment | None) -> Revision | None:
-    """Returns what the comment names, or else the newest release if `commit` is one. None is the default branch."""
-    if comment and (comment.is_certain or _exists(operation, source, path, comment.rev)):
-        return Revision.parse(comment.rev)
-    held = None if is_out_of_reach(operation, source) else release_at(operation, source, path, commit)
-    if not held:
+def followed(operation: Operation, pin: Pin, comment: Comment | None) -> Revision | None:
+    """Returns what the comment names, or else the newest release if the pin is of one. None is the source's default."""
+    source = pin.source
+    if source.kind != "git":
         return None
-    return Revision.of(TAGS + operation.revisions.releases(source).successor(held).tag)
+    if comment and (comment.is_certain or _exists(operation, source, pin.path, comment.rev)):
+        return Revision.parse(comment.rev)
+    release = None if _is_out_of_reach(operation, source) else release_at(operation, source, pin.path, pin.revision)
+    if not release:
+        return None
+    return Revision.of(TAGS + operation.revisions.releases(source).successor(release).tag)
 
 
-def is_out_of_reach(operation: Operation, source: Source) -> bool:
+def with_direction(operation: Operation, change: Change, old: Version) -> Change:
+    """Adds to a change which release it leaves, and whether it goes back. Raises if its branch was a wrong guess."""
+    new = change.version
+    pin = old.pin.start
+    if pin.source.kind != "git":
+        return change
+    if _is_out_of_reach(operation, pin.source):
+        if new.follows:
+            return change
+        raise _offline_error(change.name)
+    if not new.follows and change.old_skill and _is_on_another_branch(operation, old.pin, new.pin):
+        raise _other_branch_error(change.name)
+    release = release_at(operation, pin.source, pin.path, pin.revision)
+    is_back = bool(new.follows) and _is_downgrade(operation, pin, release, new)
+    return replace(change, old=old._replace(tag=release.tag if release else None), is_downgrade=is_back)
+
+
+def _is_out_of_reach(operation: Operation, source: Source) -> bool:
     """Whether a repository's tags cannot be listed, because we are offline."""
     return operation.settings.offline and not source.is_path
 
 
-def is_downgrade(
-    operation: Operation, source: Source, old: str, held: Release | None, new: str, new_tag: str | None
-) -> bool:
-    """Whether the commit `new` is an earlier version than `old`: by their releases, or else by their history."""
-    release = Release.of(new_tag) if new_tag else None
-    if held and release and held.series == release.series:
-        return held.is_after(release)
+def _is_on_another_branch(operation: Operation, old: Pin, new: Pin) -> bool:
+    """Whether only other branches and tags than that of `new` lead to `old`. Too long a history counts as no."""
+    if old.via or old.source.identity != new.source.identity:
+        return False
     revisions = operation.revisions
-    newer = newer_release(revisions, source, new_tag) if new_tag else None
-    marks = [new, revisions.refs(source)[TAGS + newer.tag]] if newer else [new]
     try:
-        if revisions.is_ancestor(source, old, new):
+        if revisions.is_ancestor(old.source, old.revision, new.revision):
             return False
-        return any(revisions.is_ancestor(source, mark, old) for mark in marks)
+        return revisions.is_reachable(old.source, old.revision)
+    except LimitExceeded:
+        return False
+
+
+def _is_downgrade(operation: Operation, old: Pin, old_release: Release | None, new: Version) -> bool:
+    """Whether `new` is an earlier version than `old`: by their releases, or else by their history."""
+    release = Release.of(new.tag) if new.tag else None
+    if old_release and release and old_release.series == release.series:
+        return old_release.is_after(release)
+    revisions = operation.revisions
+    source = old.source
+    commit = new.pin.start.revision
+    newer = newer_release(revisions, source, new.tag) if new.tag else None
+    marks = [commit, revisions.refs(source)[TAGS + newer.tag]] if newer else [commit]
+    try:
+        if revisions.is_ancestor(source, old.revision, commit):
+            return False
+        return any(revisions.is_ancestor(source, mark, old.revision) for mark in marks)
     except SkillError as error:
         if error.code not in (Code.LIMIT_EXCEEDED, Code.REVISION_NOT_FOUND):  # Too long a history, or a lost commit.
             raise
@@ -50,3 +87,14 @@ def _exists(operation: Operation, source: Source, path: str, rev: str) -> bool:
     if operation.revisions.has_ref(source, rev):
         return True
     return is_range(Revision.of(rev)) and has_release(operation, source, path, rev)
+
+
+def _other_branch_error(name: str) -> SkillError:
+    message = f"The pin of {name} is not from the default branch, so moving it there could undo changes."
+    hint = "Put `# branch: NAME` after the pin to say what it follows, or pass --rev HEAD for the default branch."
+    return SkillError(Code.AMBIGUOUS, message, hint)
+
+
+def _offline_error(name: str) -> SkillError:
+    message = f"Offline, there is no telling whether the pin of {name} follows releases or the default branch."
+    return SkillError(Code.CACHE_MISS, message, "Run it online, or say what to follow with --rev.")

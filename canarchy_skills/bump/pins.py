@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from canarchy_skills.bump import comments
 from canarchy_skills.bump.comments import Comment
+from canarchy_skills.model.reference import Reference, parse
 
 _LONGEST_PIN = 8192
 _REVISION = re.compile(r"@((?:sha256:)?[0-9a-f]{64}|[0-9a-f]{40})(?!\w)", re.IGNORECASE)
@@ -110,7 +111,12 @@ def scan(text: str) -> Scan:
     return Scan(pins, loose_digests, unread_lines, bool(re.search(r'--sha256[\s="]+[$%]', text)))
 
 
-def without_variable_login(text: str) -> str:
+def as_reference(text: str) -> Reference:
+    """Parses a pin as a file has it."""
+    return parse(_without_variable_login(text))
+
+
+def _without_variable_login(text: str) -> str:
     """Returns an address without a login such as `x:${TOKEN}@`. The user's own logins then apply."""
     return re.sub(r"(?<=://)[^/@$]*\$[^/@]*@", "", text)
 
@@ -157,7 +163,7 @@ def _after_last(text: str, characters: str) -> str:
 
 
 def _is_pin(text: str) -> bool:
-    has_placeholder = re.search(r"[${}]|%\w+%[/#]|%s", without_variable_login(text))
+    has_placeholder = re.search(r"[${}]|%\w+%[/#]|%s", _without_variable_login(text))
     return bool(_START.match(text)) and _names_a_skill(text) and not has_placeholder
 
 

@@ -11,7 +11,7 @@ from canarchy_skills.model.text.wording import counted
 
 if TYPE_CHECKING:
     from canarchy_skills.project.commands.compare import Comparison
-    from canarchy_skills.project.diffs.file_diff import FileDiff
+    from canarchy_skills.updates.file_diff import FileDiff
 
 _STYLES = {"+": "green", "-": "red", "@": "cyan"}
 _MOST_FINDINGS = 30

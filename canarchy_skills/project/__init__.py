@@ -49,7 +49,7 @@ _DEFAULT = Options()
 _NEEDED_TO_INSTALL = (
     "tomlkit",
     "tomllib",
-    "canarchy_skills.project.install.review",
+    "canarchy_skills.formats.findings",
     "canarchy_skills.project.commands.missing",
 )
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from canarchy_skills.library import Library
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.reference import Reference
 from canarchy_skills.model.source import Source
 from canarchy_skills.project.approvals import SourceApprovals
@@ -93,21 +93,6 @@ class Fetcher:
             return self.library.fetch_all([request])[0]
         except SkillError:
             return None
-
-    def is_still_served(self, entry: LockEntry, tip: str) -> bool:
-        """Whether a machine with an empty cache could fetch a pin. A forced push may have taken its commit away."""
-        if self.library.has_policy() and not self.try_fetch(entry):  # The pin may be from before a rule.
-            return False
-        pin = self.pin(entry)
-        if pin.source.kind != "git" or (self.library.settings.offline and not pin.source.is_path):
-            return self.try_fetch(entry) is not None
-        try:
-            has_route = all(self.library.is_reachable(hop.source, hop.revision) for hop in pin.route)
-            return has_route and self.library.is_reachable(pin.source, pin.revision, tip)
-        except SkillError as error:
-            if error.code != Code.LIMIT_EXCEEDED:
-                raise
-            return self.try_fetch(entry) is not None  # A host with no filters sends its history with every file.
 
     def refusal(self, entry: LockEntry) -> SkillError | None:
         """Returns why the policy refuses a pin, as far as that is known with no network and no question."""

@@ -10,6 +10,7 @@ from canarchy_skills.model.text.hidden import without_hidden
 from canarchy_skills.model.text.wording import one_line
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, entries_for
 from canarchy_skills.project.files.manifest import Requirement
+from canarchy_skills.updates.change import Reason
 
 
 class Goal(NamedTuple):
@@ -37,6 +38,8 @@ class ResolvedSkill(NamedTuple):
     """Whether it was looked up just now, even if its pin stays."""
     new_ref: str = ""
     """What skills.toml must say from now on, if the skill has moved in its source."""
+    reason: Reason | None = None
+    """Why its pin moves, if it does."""
 
 
 ResolvedSkills = Mapping[str, ResolvedSkill]

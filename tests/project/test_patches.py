@@ -10,7 +10,7 @@ from mcp import Client, StdioServerParameters
 
 from canarchy_skills import PartialFailure
 from canarchy_skills.model.patch import FileContent
-from canarchy_skills.project.diffs import edits
+from canarchy_skills.updates import edits
 from tests.project.user import AGENTS, CLAUDE, skill
 from tests.support import Executable, canarchy_manifest, everything, read_files, write_files
 from tests.support.cli import SKILLS

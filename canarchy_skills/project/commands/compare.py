@@ -18,7 +18,6 @@ from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.patch import FileContent
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.reference import parse
-from canarchy_skills.project.diffs.file_diff import FileDiff, file_diff, file_diffs
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files import lockfile, patch_files
 from canarchy_skills.project.files.earlier_files import EarlierFiles, files_at
@@ -26,17 +25,19 @@ from canarchy_skills.project.files.lockfile import Lock, LockEntry, stale_error
 from canarchy_skills.project.holding import as_far_as_possible
 from canarchy_skills.project.install.installation import plan_installation
 from canarchy_skills.project.install.local_edits import Edits, edited_folders
-from canarchy_skills.project.install.review import findings_of, license_change
 from canarchy_skills.project.install.wanted import WantedFolder
+from canarchy_skills.project.lock_changes import lock_changes
 from canarchy_skills.project.resolution import Goal, Resolution
 from canarchy_skills.project.state import State
 from canarchy_skills.project.trouble import Trouble, blaming, with_skill_names
 from canarchy_skills.project.workspace import Workspace
+from canarchy_skills.updates.change import Change, Version
+from canarchy_skills.updates.file_diff import FileDiff, file_diff
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """How one skill differs between two sides."""
+    """What these forms of `diff` report of a change."""
 
     name: str
     action: str
@@ -70,10 +71,7 @@ def references(library: Library, old_ref: str, new_ref: str) -> list[Comparison]
     old, new = library.fetch_all([Request(parse(ref), allow_hidden_text=True) for ref in (old_ref, new_ref)])
     if old.sha256 == new.sha256:
         return []
-    name = slug(new.name)
-    findings = _new_findings(name, old, new, library.settings.limits)
-    files = file_diffs(name, old, new)
-    return [Comparison(name, "updated", old.pin, new.pin, _license_notes(old, new), findings, files)]
+    return [_comparison(Change(slug(new.name), Version.of(old), Version.of(new), library.settings.limits), [])]
 
 
 def local(state: State, fetcher: Fetcher, names: Collection[str]) -> list[Comparison]:
@@ -91,15 +89,18 @@ def since(state: State, fetcher: Fetcher, revision: str, names: Collection[str])
         if unknown := sorted(set(names) - {*old_lock, *new_lock}):
             message = f"{', '.join(unknown)} is not in skills.lock, now or at {revision}."
             raise SkillError(Code.NOT_INSTALLED, message, f"{state.workspace.command('list')} shows what is.")
-        changed = [name for name in sorted(names or {*old_lock, *new_lock}) if old_lock.get(name) != new_lock.get(name)]
-        to_read = [name for name in changed if _has_files_to_show(old_lock.get(name), new_lock.get(name))]
+        changes = [
+            change for change in lock_changes(fetcher, old_lock, new_lock, {}) if change.name in names or not names
+        ]
+        to_read = [change.name for change in changes if _has_files_to_show(change)]
         old_entries = [old_lock[name] for name in to_read if name in old_lock and old_lock[name].revision]
         old_side = _fetch(fetcher, old_entries, partial(_earlier_patch, earlier, revision))
     new_side = _fetch(fetcher, [new_lock[name] for name in to_read], partial(_current_patch, state.workspace, limits))
 
     comparisons = []
     faults: list[Fault] = []
-    for name in changed:
+    for change in changes:
+        name = change.name
         old = old_side.get(name)
         new = new_side.get(name)
         # A change that leaves a pin which the policy refuses is no failure.
@@ -107,7 +108,10 @@ def since(state: State, fetcher: Fetcher, revision: str, names: Collection[str])
             faults += [with_skill_names(fault, [name]) for fault in old.faults]
         if isinstance(new, SkillError):
             faults += [with_skill_names(fault, [name]) for fault in new.faults]
-        comparisons.append(_comparison(name, old_lock.get(name), new_lock.get(name), old, new, limits))
+        notes = _entry_notes(old_lock.get(name), new_lock.get(name))
+        notes += [f"One side could not be read: {side.message}" for side in (old, new) if isinstance(side, SkillError)]
+        old_skill, new_skill = (side if isinstance(side, Fetched) else None for side in (old, new))
+        comparisons.append(_comparison(change.between(old_skill, new_skill), notes))
     if faults:
         raise PartialFailure(faults, comparisons)
     return comparisons
@@ -140,12 +144,11 @@ def _edit_diffs(name: str, wanted: WantedFolder, edits: Edits) -> list[FileDiff]
     return diffs
 
 
-def _has_files_to_show(before: LockEntry | None, after: LockEntry | None) -> bool:
-    if not after:
+def _has_files_to_show(change: Change) -> bool:
+    if not change.new:
         return False  # A removed skill brings nothing to review, and its source may be gone or distrusted.
     # Git itself shows what changed in one of the project's own folders.
-    is_same_folder = before is not None and before.pin == after.pin and not after.revision
-    return not is_same_folder
+    return bool(change.new.pin.revision or change.action)
 
 
 def _earlier_lock(workspace: Workspace, earlier: EarlierFiles, revision: str) -> Lock:
@@ -193,31 +196,18 @@ def _fetch(
                 del requests[name]
 
 
-def _comparison(
-    name: str,
-    before: LockEntry | None,
-    after: LockEntry | None,
-    old: Fetched | SkillError | None,
-    new: Fetched | SkillError | None,
-    limits: Limits,
-) -> Comparison:
-    if not before:
-        action = "added"
-    elif not after:
-        action = "removed"
-    else:
-        action = "updated"
-    previous = before.pin if before else None
-    pin = after.pin if after else None
-    notes = _entry_notes(before, after)
-    notes += [f"One side could not be read: {side.message}" for side in (old, new) if isinstance(side, SkillError)]
-    if not isinstance(new, Fetched):
-        return Comparison(name, action, previous, pin, notes, [], [])
-    if isinstance(old, SkillError):
-        old = None
-    notes += _license_notes(old, new)
-    findings = _new_findings(name, old, new, limits)
-    return Comparison(name, action, previous, pin, notes, findings, file_diffs(name, old, new))
+def _comparison(change: Change, notes: Sequence[str]) -> Comparison:
+    action = change.action if change.action in ("added", "removed") else "updated"
+    previous = change.old.text if change.old else None
+    pin = change.new.text if change.new else None
+    new = change.new_skill
+    if not new:
+        return Comparison(change.name, action, previous, pin, notes, [], [])
+    if not change.old_skill:
+        notes = [*notes, f"Its licence: {license_of(new.skill, new.listing) or 'none is stated'}."]
+    elif change.license_change:
+        notes = [*notes, f"Its licence has changed{change.license_change}."]
+    return Comparison(change.name, action, previous, pin, notes, change.new_findings, change.files)
 
 
 def _entry_notes(before: LockEntry | None, after: LockEntry | None) -> list[str]:
@@ -234,18 +224,3 @@ def _entry_notes(before: LockEntry | None, after: LockEntry | None) -> list[str]
     if after and after.allow_hidden_text and not (before and before.allow_hidden_text):
         notes.append("It may now have hidden text.")
     return notes
-
-
-def _license_notes(old: Fetched | None, new: Fetched) -> list[str]:
-    if not old:
-        return [f"Its licence: {license_of(new.skill, new.listing) or 'none is stated'}."]
-    change = license_change(old, new)
-    return [f"Its licence has changed{change}."] if change else []
-
-
-def _new_findings(name: str, old: Fetched | None, new: Fetched, limits: Limits) -> list[Finding]:
-    """Returns the findings that `old` lacks, wherever in its file each has moved."""
-    earlier = findings_of(name, old, limits) if old else []
-    known = {finding._replace(line=None) for finding in earlier}
-    current = findings_of(name, new, limits)
-    return [finding for finding in current if finding._replace(line=None) not in known]

@@ -10,14 +10,22 @@ from typing import Any
 from canarchy_skills.library import Library
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.revision import is_range
-from canarchy_skills.project.diffs.file_diff import FileDiff, file_diffs
 from canarchy_skills.project.fetcher import Fetcher
-from canarchy_skills.project.files.lockfile import Lock, revision_of
+from canarchy_skills.project.files.lockfile import Lock
 from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.holding import as_far_as_possible
+from canarchy_skills.project.lock_changes import lock_changes
 from canarchy_skills.project.resolution import Goal, Resolution
 from canarchy_skills.project.state import State
 from canarchy_skills.project.trouble import blaming
+from canarchy_skills.updates.change import Change, Reason
+from canarchy_skills.updates.file_diff import FileDiff
+
+_NOTES: dict[Reason | None, str] = {
+    "commit-gone": "has the same files, but its locked commit is gone",
+    "policy": "has the same files, but the policy refuses its locked commit",
+    "dependencies": "has the same files, but its bundle has other dependencies",
+}
 
 
 @dataclass(frozen=True)
@@ -29,15 +37,17 @@ class Outdated:
     latest: str | None
     moved_to: str | None
     """Its new folder in its source, if it has one."""
-    is_commit_gone: bool
-    """Whether only its pin would change, because a forced push has taken the locked commit away."""
+    reason: Reason | None
+
+    @property
+    def is_commit_gone(self) -> bool:
+        """Whether only its pin would change, because a forced push has taken the locked commit away."""
+        return self.reason == "commit-gone"
 
     @property
     def note(self) -> str:
         """What a person should know beyond the revisions, or nothing."""
-        if self.moved_to:
-            return f"moved to {self.moved_to}"
-        return "has the same files, but its locked commit is gone" if self.is_commit_gone else ""
+        return f"moved to {self.moved_to}" if self.moved_to else _NOTES.get(self.reason, "")
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -91,7 +101,9 @@ def outdated(state: State, fetcher: Fetcher, names: Collection[str]) -> Outdated
             fetcher.library.warn(
                 f"{release.name} is held at {release.held_at}. The newest release is {release.tag}: {add} takes it."
             )
-        return OutdatedSkills(_changed_skills(fetcher, state.lock, resolution.lock), releases)
+        changes = _pin_changes(state.lock, fetcher, resolution)
+        rows = [Outdated(change.name, *change.revisions, change.moved_to, change.reason) for change in changes]
+        return OutdatedSkills(rows, releases)
 
     return as_far_as_possible(state, fetcher, _preview(state.manifest, names), finish)
 
@@ -120,36 +132,24 @@ def _newer_release(library: Library, name: str, latest: Fetched) -> NewerRelease
     return NewerRelease(name, str(latest.requested), newest.tag, f"{name}@{rev}")
 
 
-def _changed_skills(fetcher: Fetcher, old: Lock, new: Lock) -> list[Outdated]:
-    changed = []
-    for name in sorted({*old, *new}):
-        before = old.get(name)
-        after = new.get(name)
-        moved_to = None
-        is_commit_gone = False
-        if before and after:
-            if before.pin == after.pin and before.sha256 == after.sha256:
-                continue
-            old_pin = fetcher.pin(before)
-            new_pin = fetcher.pin(after)
-            if old_pin.source.identity == new_pin.source.identity and old_pin.path != new_pin.path:
-                moved_to = new_pin.path
-            is_same_place = before.ref == after.ref and before.subpath == after.subpath
-            is_commit_gone = is_same_place and before.sha256 == after.sha256
-        changed.append(Outdated(name, revision_of(old, name), revision_of(new, name), moved_to, is_commit_gone))
-    return changed
+def _pin_changes(lock: Lock, fetcher: Fetcher, resolution: Resolution) -> list[Change]:
+    changes = lock_changes(fetcher, lock, resolution.lock, resolution.skills)
+    return [change for change in changes if change.action in ("added", "removed", "updated")]
 
 
 def _diffs(lock: Lock, fetcher: Fetcher, resolution: Resolution) -> list[SkillDiff]:
-    changed = _changed_skills(fetcher, lock, resolution.lock)
+    changes = _pin_changes(lock, fetcher, resolution)
     # Both sides are without their patch, which would hide the author's lines where it clashes with them.
-    new = {name: skill.fetched.unpatched or skill.fetched for name, skill in resolution.skills.items()}
-    pinned = [lock[skill.name] for skill in changed if skill.revision]
-    same = {entry.name for entry in pinned if entry.name in new and new[entry.name].sha256 == entry.sha256}
-    differing = [entry for entry in pinned if entry.name not in same]
-    old = fetcher.fetch({entry.name: fetcher.request(entry, allow_hidden_text=True) for entry in differing})
+    latest = {name: skill.fetched.unpatched or skill.fetched for name, skill in resolution.skills.items()}
+    locked = [lock[change.name] for change in changes if change.old and change.old.sha256]
+    same = {entry.name for entry in locked if entry.name in latest and latest[entry.name].sha256 == entry.sha256}
+    requests = {
+        entry.name: fetcher.request(entry, allow_hidden_text=True) for entry in locked if entry.name not in same
+    }
+    pinned = fetcher.fetch(requests)
     diffs = []
-    for skill in changed:
-        files = [] if skill.name in same else file_diffs(skill.name, old.get(skill.name), new.get(skill.name))
-        diffs.append(SkillDiff(skill.name, skill.revision, skill.latest, skill.moved_to, skill.is_commit_gone, files))
+    for change in changes:
+        name = change.name
+        files = [] if name in same else change.between(pinned.get(name), latest.get(name)).files
+        diffs.append(SkillDiff(name, *change.revisions, change.moved_to, change.reason, files))
     return diffs

@@ -10,7 +10,6 @@ from canarchy_skills.library.patching import files_of, require_patchable
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.patch import Files
 from canarchy_skills.model.text.wording import first_few
-from canarchy_skills.project.diffs import edits
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files import lockfile, patch_files
 from canarchy_skills.project.files.manifest import Requirement
@@ -23,6 +22,7 @@ from canarchy_skills.project.resolution import Goal, Resolution
 from canarchy_skills.project.resolve.patches import require_pinned
 from canarchy_skills.project.resolve.resolver import resolve
 from canarchy_skills.project.state import State
+from canarchy_skills.updates import edits
 
 
 def save(state: State, fetcher: Fetcher, name: str, options: Options) -> Changes:

@@ -170,13 +170,6 @@ def stale_patch_error(workspace: Workspace, name: str) -> SkillError:
     return SkillError(Code.LOCK_STALE, message, hint, skills=[name])
 
 
-def revision_of(lock: Lock, name: str) -> str | None:
-    """Returns a skill's locked revision. None if it is not locked, or is one of the project's own folders."""
-    if name not in lock:
-        return None
-    return lock[name].revision or None
-
-
 def reachable(lock: Lock, roots: Iterable[str], without: Container[str] = ()) -> list[str]:
     """Returns `roots` and all that they depend on, each once, in the order met. No path goes through `without`."""
     reached: dict[str, None] = {}

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from canarchy_skills.disk.files import may_write_in
@@ -19,12 +20,14 @@ from canarchy_skills.project.install import checks, rewrites
 from canarchy_skills.project.install.changes import Backup, Changes, Options, changed_skills
 from canarchy_skills.project.install.installation import Installation, plan_installation
 from canarchy_skills.project.install.swaps import swaps_for
+from canarchy_skills.project.lock_changes import lock_changes, resolved_version
 from canarchy_skills.project.resolution import Resolution, ResolvedSkills, to_lock
 from canarchy_skills.project.resolve.lock_check import dependencies_to_record
 from canarchy_skills.project.state import State, enabled, folders_lost
+from canarchy_skills.project.trouble import Trouble, blaming
 from canarchy_skills.project.workspace import is_real_path
-
-_BRINGING_FILES = ("added", "updated", "patched", "unpatched")
+from canarchy_skills.updates import review
+from canarchy_skills.updates.change import Change
 
 
 def apply(
@@ -51,7 +54,8 @@ def apply(
     if not keep_lock:
         manifest = _updated_manifest(state, manifest, resolution)
     fetcher.approvals.approve(skill.fetched.source for skill in skills.values())
-    skill_changes = changed_skills(state, manifest, lock)
+    changes = lock_changes(fetcher, state.lock, lock, skills)
+    skill_changes = changed_skills(state, manifest, lock, changes)
 
     installation = plan_installation(state, fetcher, manifest, resolution)
     unrelated: set[Path] = set()
@@ -67,16 +71,7 @@ def apply(
     installation = installation.leaving_alone(unrelated)
 
     checks.before_installing(workspace, installation, force=options.force)
-    incoming = [skills[change.name] for change in skill_changes if change.action in _BRINGING_FILES]
-    dependencies = _new_dependencies(state, manifest, skills)
-    wanted = installation.wanted
-    has_rewritten_copy = any(step.path in wanted and wanted[step.path].copy.written for step in installation.steps)
-    if incoming or dependencies or has_rewritten_copy:
-        # Their patterns take time that an idle sync can save.
-        from canarchy_skills.project.install.activation import activations
-        from canarchy_skills.project.install.review import review
-
-        review(state, fetcher, incoming, dependencies, activations(installation, library.settings.limits), options)
+    _review(state, fetcher, _to_review(fetcher, changes, skills, installation), manifest, skills, options)
 
     are_enabled = enabled(manifest, lock)
     not_installing = lock.keys() - (skills.keys() & are_enabled)
@@ -129,15 +124,53 @@ def _taken_from_an_agent(installation: Installation, lost: Mapping[str, set[Path
     return {path for path in paths for name in installation.skills_of(path) if path.parent in lost.get(name, ())}
 
 
-def _new_dependencies(state: State, manifest: ProjectManifest, skills: ResolvedSkills) -> list[LockEntry]:
-    """Returns the dependencies that the project has not had from their source, and that skills.toml does not name."""
-    entries = []
-    for name, entry in sorted(to_lock(skills).items()):
-        is_named = name in manifest.skills or state.manifest.dependencies.get(name) == entry.ref
-        had_source = name in state.lock and state.lock[name].source_ref == entry.source_ref
-        if not is_named and not had_source and entry.source_ref != STARTER:
-            entries.append(entry)
-    return entries
+def _to_review(
+    fetcher: Fetcher, changes: Sequence[Change], skills: ResolvedSkills, installation: Installation
+) -> list[Change]:
+    """Returns the changes that bring files or activate autoruns. A skill from another source counts as a new one."""
+    limits = fetcher.library.settings.limits
+    incoming = {
+        change.name: change if change.keeps_source else replace(change, old=None)
+        for change in changes
+        if change.action and change.new
+    }
+    wanted = installation.wanted
+    if any(step.path in wanted and wanted[step.path].copy.written for step in installation.steps):
+        from canarchy_skills.project.install.activation import activations  # An idle sync needs none of its patterns.
+
+        for name, autoruns in activations(installation, limits).items():
+            version = resolved_version(fetcher, skills[name])
+            incoming[name] = replace(incoming.get(name, Change(name, version, version, limits)), activated=autoruns)
+    return list(incoming.values())
+
+
+def _review(
+    state: State,
+    fetcher: Fetcher,
+    changes: Sequence[Change],
+    manifest: ProjectManifest,
+    skills: ResolvedSkills,
+    options: Options,
+) -> None:
+    """Warns of what the changes bring, and gets consent to new dependencies and autoruns. A dry run only warns."""
+    warn = fetcher.library.warn
+    for change in changes:
+        with blaming(change.name):
+            review.warn_of_risks(change, warn)
+    dependencies = [
+        change for change in changes if not change.old and _is_unasked(state, manifest, skills[change.name].entry)
+    ]
+    if not options.dry_run and (refusal := review.ask_consent(changes, dependencies, options.agrees)):
+        raise Trouble.shared(refusal.error, [change.name for change in refusal.changes])
+    for change in changes:
+        # After a dry run, a skill's name still means the old pin or none, so the hint gives the new pin.
+        review.warn_of_gains(change, warn, None if options.dry_run else state.workspace.command("audit", change.name))
+
+
+def _is_unasked(state: State, manifest: ProjectManifest, entry: LockEntry) -> bool:
+    """Whether a skill is a dependency that skills.toml does not name, from another source than the starter skills."""
+    is_named = entry.name in manifest.skills or state.manifest.dependencies.get(entry.name) == entry.ref
+    return not is_named and entry.source_ref != STARTER
 
 
 def _dropped_patches(old: ProjectManifest, new: ProjectManifest) -> list[Path]:

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from canarchy_skills.install.plan import Step
 from canarchy_skills.project.approvals import Confirm
-from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lockfile import Lock
 from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.state import State, enabled
+from canarchy_skills.updates.change import Change
 
 
 class Options(NamedTuple):
@@ -29,7 +29,7 @@ class Options(NamedTuple):
 
 
 class SkillChange(NamedTuple):
-    """What happened to one skill in the lock."""
+    """What a command reports of a change to one skill."""
 
     name: str
     action: str
@@ -114,28 +114,16 @@ class Changes:
         return fields | {"saved": self.saved} if self.saved else fields
 
 
-def changed_skills(state: State, manifest: ProjectManifest, lock: Lock) -> list[SkillChange]:
-    """Returns what happens to each skill as a project goes from `state` to this manifest and lock."""
-    were_enabled = set(state.enabled)
+def changed_skills(state: State, manifest: ProjectManifest, lock: Lock, changes: Sequence[Change]) -> list[SkillChange]:
+    """Returns what happens to each skill as a project goes from `state` to this manifest and lock, by `changes`."""
+    rows = {}
     are_enabled = set(enabled(manifest, lock))
-    changes = []
-    for name, entry in sorted({**state.lock, **lock}.items()):
-        old = state.lock.get(name)
-        if old is None:
-            action = "added"
-        elif name not in lock:
-            action = "removed"
-        elif old.pin != entry.pin:
-            action = "updated"
-        elif old.patch_sha256 != entry.patch_sha256:
-            action = "patched" if entry.patch else "unpatched"
-        elif name in are_enabled and name not in were_enabled:
-            action = "enabled"
-        elif name in were_enabled and name not in are_enabled:
-            action = "disabled"
-        else:
-            continue
-        revision = lockfile.revision_of(lock, name)
-        previous = lockfile.revision_of(state.lock, name)
-        changes.append(SkillChange(name, action, entry.pin, revision, previous))
-    return changes
+    for name in lock.keys() & are_enabled.symmetric_difference(state.enabled):
+        revision = lock[name].revision or None
+        action = "enabled" if name in are_enabled else "disabled"
+        rows[name] = SkillChange(name, action, lock[name].pin, revision, revision)
+    for change in changes:
+        if change.action:
+            previous, revision = change.revisions
+            rows[change.name] = SkillChange(change.name, change.action, change.version.text, revision, previous)
+    return sorted(rows.values())

@@ -63,7 +63,7 @@ def _carried_over(
     """Returns the patch that makes the same edits to `skill` as `patch` makes to `base`."""
     from canarchy_skills.library.patching import files_of  # An idle sync needs none of these.
     from canarchy_skills.model.patch import applied
-    from canarchy_skills.project.diffs import edits
+    from canarchy_skills.updates import edits
 
     name = skill.entry.name
     before = files_of(base)

@@ -18,13 +18,15 @@ from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lockfile import LockEntry, stale_error
 from canarchy_skills.project.files.manifest import Requirement, is_name
+from canarchy_skills.project.lock_changes import locked_version
 from canarchy_skills.project.resolution import Goal, Resolution, ResolvedSkill, ResolvedSkills, with_description
-from canarchy_skills.project.resolve import moves
 from canarchy_skills.project.resolve.lock_check import LockCheck
 from canarchy_skills.project.resolve.patches import with_patches
 from canarchy_skills.project.state import State
 from canarchy_skills.project.trouble import Trouble, blaming
 from canarchy_skills.references.pin import format_pin
+from canarchy_skills.updates.advance import Gone, Moved, Outcome, Relocated, Tracked, Unchanged, advance, compare
+from canarchy_skills.updates.change import Version
 
 
 def resolve(state: State, fetcher: Fetcher, goal: Goal) -> Resolution:
@@ -81,7 +83,7 @@ class _Resolver:
         resolved.update(self._look_up(unresolved))
         for name, latest in self._goal.added.items():
             with blaming(name):
-                resolved[name] = self._move_pin(name, self._requirements[name], latest, self._satisfied_entry(name))
+                resolved[name] = self._lock_latest(name, self._requirements[name], latest, self._satisfied_entry(name))
         return resolved
 
     def with_dependencies(self, required: ResolvedSkills) -> ResolvedSkills:
@@ -137,40 +139,76 @@ class _Resolver:
         """Locks what these requirements mean today."""
         if self._goal.frozen and requirements:
             raise stale_error(self._workspace, sorted(requirements))
-        requests = {
-            name: Request(self._fetcher.reference(requirement.ref), None, requirement.allow_hidden_text)
+        moving = {name: self._entry_to_update(name, requirement) for name, requirement in requirements.items()}
+        tracked = {
+            name: Tracked(name, self._version(moving[name]), self._request(requirement))
             for name, requirement in requirements.items()
         }
         resolved = {}
         failures = {}
-        for name, latest in self._fetcher.fetch_each(requests).items():
+        for name, outcome in advance(self._library, tracked, self._fetcher.fetch_each).items():
             try:
-                resolved[name] = self._lock_found(name, requirements[name], latest)
+                resolved[name] = self._lock_outcome(name, requirements[name], outcome, moving[name])
             except SkillError as error:
                 failures[name] = error.faults
         if failures:
             raise Trouble(failures)
         return resolved
 
-    def _lock_found(self, name: str, requirement: Requirement, found: Fetched | SkillError) -> ResolvedSkill:
-        """Locks what a reference gave. If an update finds its skill gone from there, it looks for it by name."""
-        old = self._satisfied_entry(name)
-        if old and old.ref != redact(requirement.ref):
-            old = None
-        if old and old.revision and name in self._goal.update and moves.has_left(self._fetcher, old, found):
-            return self._follow_move(old, requirement, found)
-        if isinstance(found, SkillError):
-            raise found
-        return self._move_pin(name, requirement, found, old)
+    def _entry_to_update(self, name: str, requirement: Requirement) -> LockEntry | None:
+        """Returns a skill's entry, if that is being updated and has a pin which follows this requirement."""
+        old = self._satisfied_entry(name) if name in self._goal.update else None
+        return old if old and old.revision and old.ref == redact(requirement.ref) else None
 
-    def _follow_move(self, old: LockEntry, requirement: Requirement, found: Fetched | SkillError) -> ResolvedSkill:
-        """Locks a skill at its new path, or keeps its pin if it has none. `found` is what its old path gave."""
-        moved = moves.follow(self._workspace, self._fetcher, old, requirement)
-        if not moved:
-            return self._keep_deleted(old, requirement, found if isinstance(found, Fetched) else None)
-        new_ref, latest = moved
-        skill = self._move_pin(old.name, requirement._replace(ref=new_ref), latest, old)
-        return skill._replace(new_ref=new_ref)
+    def _version(self, entry: LockEntry | None) -> Version | None:
+        return locked_version(self._fetcher, entry) if entry else None
+
+    def _request(self, requirement: Requirement) -> Request:
+        return Request(self._fetcher.reference(requirement.ref), None, requirement.allow_hidden_text)
+
+    def _lock_outcome(
+        self, name: str, requirement: Requirement, outcome: Outcome | SkillError, old: LockEntry | None
+    ) -> ResolvedSkill:
+        """Writes what `advance` decided into a lock entry. `old` is the entry that it started from."""
+        if isinstance(outcome, SkillError):
+            raise outcome
+        if isinstance(outcome, Gone):
+            return self._keep_deleted(self._old_lock[name], requirement, outcome.successor)
+        if isinstance(outcome, Relocated):
+            return self._relocate(self._old_lock[name], requirement, outcome)
+        latest = outcome.latest
+        entry = self._entry(name, requirement, latest, self._workspace.portable(latest.source_ref, requirement.ref))
+        if old and old.source_ref == entry.source_ref and (old.revision, old.via) != (entry.revision, entry.via):
+            if latest.tag and not entry.via and old.tag == entry.tag:
+                self._library.warn(
+                    f"The tag {latest.tag} in {old.source_ref} has moved "
+                    f"from {short(old.revision)} to {short(latest.revision)}. Tags should not move."
+                )
+            if isinstance(outcome, Unchanged):
+                entry = entry._replace(revision=old.revision, via=old.via, tag=old.tag)
+        reason = outcome.reason if isinstance(outcome, Moved) else None
+        return ResolvedSkill(entry, latest, is_fresh=True, reason=reason)
+
+    def _lock_latest(
+        self, name: str, requirement: Requirement, latest: Fetched, old: LockEntry | None
+    ) -> ResolvedSkill:
+        """Locks a skill that is fetched already. The pin of `old`, which has the same requirement, may stay."""
+        return self._lock_outcome(name, requirement, compare(self._library, self._version(old), latest), old)
+
+    def _relocate(self, old: LockEntry, requirement: Requirement, relocated: Relocated) -> ResolvedSkill:
+        """Locks a skill at its new path, which skills.toml must name from now on. Of several, the user chooses."""
+        address = old.named_source
+        source = self._fetcher.reference(requirement.ref).source
+        if source and source.typed_url and "#" in requirement.ref:
+            address = requirement.ref.partition("#")[0]  # With its login, which the lock leaves out.
+        if len(relocated.paths) > 1:
+            choices = [redact(format_reference(old.named_source, path, relocated.rev)) for path in relocated.paths]
+            commands = [self._workspace.command("add", choice, "--as", old.name, "--force") for choice in choices]
+            message = f"{old.subpath} has moved, and {len(choices)} skills in {old.named_source} have its name."
+            raise SkillError(Code.AMBIGUOUS, message, "\n  ".join(["Choose one:", *commands]), choices=choices)
+        moved = requirement._replace(ref=format_reference(address, relocated.paths[0], relocated.rev))
+        latest = self._fetcher.fetch({old.name: self._request(moved)})[old.name]
+        return self._lock_latest(old.name, moved, latest, old)._replace(new_ref=moved.ref)
 
     def _keep_deleted(self, old: LockEntry, requirement: Requirement, successor: Fetched | None) -> ResolvedSkill:
         """Keeps the pin of a skill that its source has no more, and says so. `successor` is what has its path now."""
@@ -216,14 +254,6 @@ class _Resolver:
         with self._library.session() as operation:
             return bundle_dependencies(operation, fetched)
 
-    def _has_same_bundle_dependencies(self, old: LockEntry, latest: Fetched) -> bool:
-        """Whether the bundle around a skill still needs the same. That can change while the skill's files do not."""
-        wanted = self._bundle_dependencies(latest)
-        if not wanted and not old.dependencies:
-            return True
-        pinned = self._fetcher.try_fetch(old)
-        return pinned is not None and self._bundle_dependencies(pinned) == wanted
-
     def _dependency_name(self, declared: str, dependent: ResolvedSkill) -> str:
         """Returns the name to install a dependency under. While its dependent's pin stays, so does a legacy slug."""
         if not dependent.is_fresh and legacy_slug(declared) in self._old_lock[dependent.entry.name].dependencies:
@@ -254,7 +284,7 @@ class _Resolver:
         requirement = Requirement(ref, allow_hidden_text=allowed)
         if old and old.ref != requirement.ref:
             old = None
-        return self._move_pin(name, requirement, latest, old)
+        return self._lock_latest(name, requirement, latest, old)
 
     def _was_locked_beside(self, name: str, dependent_name: str) -> bool:
         """Whether the old lock has this dependency from the source of this dependent."""
@@ -324,22 +354,6 @@ class _Resolver:
     def _keep_pin(self, name: str, requirement: Requirement, pinned: Fetched) -> ResolvedSkill:
         entry = self._entry(name, requirement, pinned, self._old_lock[name].source_ref)
         return ResolvedSkill(entry._replace(tag=self._old_lock[name].tag), pinned, is_fresh=False)
-
-    def _move_pin(self, name: str, requirement: Requirement, latest: Fetched, old: LockEntry | None) -> ResolvedSkill:
-        """Locks `latest`. The pin of `old`, which satisfies the same requirement, stays if it gives the same bytes."""
-        entry = self._entry(name, requirement, latest, self._workspace.portable(latest.source_ref, requirement.ref))
-        if not old or old.source_ref != entry.source_ref or (old.revision, old.via) == (entry.revision, entry.via):
-            return ResolvedSkill(entry, latest, is_fresh=True)
-        if latest.tag and not entry.via and old.tag == entry.tag:
-            self._library.warn(
-                f"The tag {latest.tag} in {old.source_ref} has moved "
-                f"from {short(old.revision)} to {short(latest.revision)}. Tags should not move."
-            )
-        has_same_files = old.sha256 == entry.sha256 and old.subpath == entry.subpath
-        may_stay = has_same_files and self._fetcher.is_still_served(old, latest.revision)
-        if may_stay and self._has_same_bundle_dependencies(old, latest):
-            entry = entry._replace(revision=old.revision, via=old.via, tag=old.tag)
-        return ResolvedSkill(entry, latest, is_fresh=True)
 
     def _entry(self, name: str, requirement: Requirement, fetched: Fetched, source_ref: str) -> LockEntry:
         """Returns the lock entry for a fetched skill, as yet without its dependencies or its patch."""

@@ -8,7 +8,7 @@ import zlib
 from typing import NamedTuple, TypeVar
 
 from canarchy_skills.model.patch import FileContent, Files, blob_id
-from canarchy_skills.project.diffs import line_diff
+from canarchy_skills.updates import line_diff
 
 T = TypeVar("T")
 

@@ -131,7 +131,7 @@ def _lines(text: str) -> bytes:
 
 
 def _unified(path: str, before: bytes, after: bytes) -> str:
-    from canarchy_skills.project.diffs import line_diff  # `outdated` compares no lines.
+    from canarchy_skills.updates import line_diff  # `outdated` compares no lines.
 
     hunks = line_diff.hunks(before, after)
     if not hunks:

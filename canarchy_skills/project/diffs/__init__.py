@@ -1,1 +1,0 @@
-"""Compares and merges versions of a skill's files. Nothing here knows of a project."""

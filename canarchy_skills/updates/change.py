@@ -1,0 +1,186 @@
+"""A change from one version of a skill to another. Its files, findings and licence are read only on demand."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from canarchy_skills.library.fetched import Fetched
+from canarchy_skills.model.licenses import license_files
+from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.revision import Revision
+from canarchy_skills.model.text.printable import excerpt
+from canarchy_skills.references.pin import Pin, format_pin
+
+if TYPE_CHECKING:
+    from canarchy_skills.formats.autorun import Autorun
+    from canarchy_skills.formats.findings import Finding
+    from canarchy_skills.updates.file_diff import FileDiff
+
+Reason = Literal["content", "place", "commit-gone", "policy", "dependencies"]
+"""Why `advance` moved a pin: the skill has other files, or is in another folder or source. With the same files in the
+same place, the old pin is no longer served, the policy refuses it, or the bundle around it needs other skills."""
+
+
+class Version(NamedTuple):
+    """One side of a change, as a lock or a script records it."""
+
+    pin: Pin
+    source_ref: str
+    """The pin's source as it is written there. A project gives a local one a relative path."""
+    sha256: str
+    """Empty if it is not known."""
+    fetch: Callable[[], Fetched | None]
+    """Returns the skill, or None if it is out of reach."""
+    follows: Revision | None = None
+    """The branch, tag or range that was asked for."""
+    tag: str | None = None
+    """The tag that it came to. A lock records one only where `follows` is a range."""
+    patch_sha256: str = ""
+    dependencies: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, skill: Fetched) -> Version:
+        return cls(skill.parsed_pin, skill.source_ref, skill.sha256, lambda: skill, skill.requested, skill.tag)
+
+    @property
+    def text(self) -> str:
+        """The pin as it is written."""
+        return format_pin(self.source_ref, self.pin.subpath, self.pin.revision)
+
+
+@dataclass(frozen=True)
+class Change:
+    """How one skill differs between two versions. `old` is None if it is added, and `new` if it is removed."""
+
+    name: str
+    old: Version | None
+    new: Version | None
+    limits: Limits
+    reason: Reason | None = None
+    """None unless `advance` made the change."""
+    is_downgrade: bool = False
+    activated: Sequence[Autorun] = ()
+    """The autoruns that are inert in the skill's own files, and that installing it would make live."""
+
+    def between(self, old_skill: Fetched | None, new_skill: Fetched | None) -> Change:
+        """Returns this change with skills that the caller has fetched for its two sides."""
+        old = self.old._replace(fetch=lambda: old_skill) if self.old else None
+        new = self.new._replace(fetch=lambda: new_skill) if self.new else None
+        return replace(self, old=old, new=new)
+
+    @property
+    def action(self) -> str | None:
+        """added, removed, updated, patched or unpatched. None if both sides have the same pin and patch."""
+        if not self.old:
+            return "added"
+        if not self.new:
+            return "removed"
+        if (self.old.text, self.old.sha256) != (self.new.text, self.new.sha256):
+            return "updated"
+        if self.old.patch_sha256 != self.new.patch_sha256:
+            return "patched" if self.new.patch_sha256 else "unpatched"
+        return None
+
+    @property
+    def version(self) -> Version:
+        """The new version or, of a skill that is removed, its last."""
+        version = self.new or self.old
+        assert version
+        return version
+
+    @property
+    def revisions(self) -> tuple[str | None, str | None]:
+        """The old revision and the new. A missing side has none, and nor has a project's own folder."""
+        old = self.old.pin.revision if self.old else ""
+        new = self.new.pin.revision if self.new else ""
+        return old or None, new or None
+
+    @property
+    def keeps_source(self) -> bool:
+        return self.old is not None and self.old.source_ref == self.version.source_ref
+
+    @property
+    def moved_to(self) -> str | None:
+        """The skill's new folder in the same source, if it has one."""
+        path = self.version.pin.path
+        return path if self.old and self.keeps_source and path != self.old.pin.path else None
+
+    @cached_property
+    def old_skill(self) -> Fetched | None:
+        return self.old.fetch() if self.old else None
+
+    @cached_property
+    def new_skill(self) -> Fetched | None:
+        return self.new.fetch() if self.new else None
+
+    @cached_property
+    def files(self) -> list[FileDiff]:
+        from canarchy_skills.updates.file_diff import file_diffs
+
+        return file_diffs(self.name, self.old_skill, self.new_skill)
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """What an audit finds in the new version."""
+        return findings_of(self.name, self.new_skill, self.limits) if self.new_skill else []
+
+    @cached_property
+    def new_findings(self) -> list[Finding]:
+        """The findings that the old version lacks, wherever in its file each has moved."""
+        if not self.old_skill or not self.findings:
+            return self.findings
+        known = {finding._replace(line=None) for finding in findings_of(self.name, self.old_skill, self.limits)}
+        return [finding for finding in self.findings if finding._replace(line=None) not in known]
+
+    @cached_property
+    def autoruns(self) -> list[Autorun]:
+        """The autoruns that need consent: those that are new or activated, or all if any code has changed."""
+        current = _autoruns(self.new_skill, self.limits) if self.new_skill else []
+        if current and self.old_skill and self.new_skill:
+            current = _changed_autoruns(self.old_skill, self.new_skill, current, self.limits)
+        listed = {autorun.action for autorun in current}
+        return current + [autorun for autorun in self.activated if autorun.action not in listed]
+
+    @cached_property
+    def license_change(self) -> str:
+        """How the licence has changed, as the end of a sentence. Empty if it has not, or if a side is missing."""
+        old = self.old_skill
+        new = self.new_skill
+        if not old or not new:
+            return ""
+        if old.skill.license != new.skill.license:
+            return f" from {excerpt(old.skill.license or 'none')} to {excerpt(new.skill.license or 'none')}"
+        new_files = license_files(new.listing)
+        if {file.sha256 for file in license_files(old.listing)} == {file.sha256 for file in new_files}:
+            return ""
+        if not new_files:
+            return ": a file that held it is gone"
+        return f": see {', '.join(file.path for file in new_files)}"
+
+
+def findings_of(name: str, fetched: Fetched, limits: Limits) -> list[Finding]:
+    """Returns what an audit finds in the files of a skill that is installed as `name`."""
+    from canarchy_skills.formats.findings import findings_in  # An idle sync needs none of the scanners' patterns.
+
+    return findings_in(name, fetched.skill, fetched.listing, fetched.read, _autoruns(fetched, limits), limits)
+
+
+def _autoruns(fetched: Fetched, limits: Limits) -> list[Autorun]:
+    from canarchy_skills.formats.installed_autorun import installed_autoruns
+
+    return installed_autoruns(fetched.skill, fetched.listing, fetched.read, limits)
+
+
+def _changed_autoruns(old: Fetched, new: Fetched, current: list[Autorun], limits: Limits) -> list[Autorun]:
+    """Returns the `current` autoruns that `old` lacks, or all of them if more than plain Markdown has changed."""
+    from canarchy_skills.formats.autorun import files_that_may_run
+
+    for version, other in ((new, old), (old, new)):
+        differing = set(version.listing).difference(other.listing)
+        if files_that_may_run(current, differing, version.read):
+            return current
+    known = {autorun._replace(line=None) for autorun in _autoruns(old, limits)}
+    return [autorun for autorun in current if autorun._replace(line=None) not in known]

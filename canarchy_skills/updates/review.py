@@ -1,0 +1,110 @@
+"""Tells the user what a change brings, and asks before installing a dependency or an autorun."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from canarchy_skills.library.cautions import cautions
+from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.protocols import Warn
+from canarchy_skills.model.text.wording import command_hint, counted
+from canarchy_skills.updates.change import Change
+
+_ABILITIES = ("script", "allowed-tools", "system-prompt")
+_WORDS = {
+    "hook": "hooks",
+    "mcp-server": "MCP servers",
+    "lsp-server": "LSP servers",
+    "monitor": "monitors",
+    "runs-at-load": "commands that run as it loads",
+    "allowed-tools": "tool permissions",
+    "system-prompt": "text for every prompt",
+}
+
+
+class Refusal(NamedTuple):
+    """The changes that needed consent and did not get it."""
+
+    error: SkillError
+    changes: Sequence[Change]
+
+
+def warn_of_risks(change: Change, warn: Warn) -> None:
+    """Warns of what the user should know before agreeing."""
+    for caution in cautions(change.new_skill) if change.new_skill else ():
+        warn(caution)
+    if change.license_change:
+        warn(f"The licence of {change.name} has changed{change.license_change}.")
+    for finding in change.findings if change.action else ():
+        if finding.severity == "severe":
+            warn(f"{change.name} has a severe finding, {finding.kind} at {finding.place}: {finding.detail}")
+
+
+def warn_of_gains(change: Change, warn: Warn, audit: str | None = None) -> None:
+    """Warns of the new scripts, permissions and autoruns. `audit` is the command that shows them, if not by the pin."""
+    abilities = {finding._replace(line=None) for finding in change.new_findings if finding.kind in _ABILITIES}
+    kinds = [finding.kind for finding in abilities] + [autorun.kind for autorun in change.autoruns]
+    if kinds:
+        verb = "gains" if change.old else "brings"
+        warn(f"{change.name} {verb} {_in_words(kinds)}. See {audit or _audit_command([change])}.")
+
+
+def ask_consent(
+    changes: Sequence[Change], dependencies: Sequence[Change], confirm: Callable[[str, Sequence[str]], bool]
+) -> Refusal | None:
+    """Asks one question about the new `dependencies` and the autoruns of `changes`, if there are any."""
+    with_autoruns = [change for change in changes if change.autoruns]
+    questions = []
+    if dependencies:
+        questions.append(f"install {counted(len(dependencies), 'more skill')}")
+    if with_autoruns:
+        questions.append("let agents run these by themselves")
+    items = [_with_source(change) for change in dependencies]
+    for change in with_autoruns:
+        items += [f"{change.name}: {run.kind} in {run.path}: {run.excerpt}" for run in change.autoruns]
+    if not questions or confirm(f"{', and '.join(questions).capitalize()}?", items):
+        return None
+    return Refusal(_consent_error(dependencies, with_autoruns), [*dependencies, *with_autoruns])
+
+
+def _consent_error(dependencies: Sequence[Change], with_autoruns: Sequence[Change]) -> SkillError:
+    sentences = []
+    if dependencies:
+        sentences.append(f"This also installs {', '.join(map(_with_source, dependencies))}.")
+    runs = []
+    for change in with_autoruns:
+        name = change.name
+        paths = ", ".join(dict.fromkeys(run.path for run in change.autoruns))
+        kinds = _in_words(run.kind for run in change.autoruns)
+        verb = "would change, and has" if change.old else "has"
+        sentences.append(f"{name} {verb} {kinds} in {paths}.")
+        runs += [{"skill": name, "kind": run.kind, "path": run.path, "line": run.line} for run in change.autoruns]
+    if with_autoruns:
+        sentences.append("An agent runs those by itself.")
+        advice = f"{_audit_command(with_autoruns)} shows them."
+    else:
+        advice = "A skill that is added with --no-deps comes without them."
+    versions = {change.name: change.version for change in (*dependencies, *with_autoruns)}
+    skills = [{"name": name, "source_ref": new.source_ref, "pin": new.text} for name, new in versions.items()]
+    hint = f"{advice} Pass --yes to agree."
+    return SkillError(Code.CONFIRMATION_REQUIRED, " ".join(sentences), hint, skills=skills, runs=runs)
+
+
+def _audit_command(changes: Sequence[Change]) -> str:
+    return command_hint("audit", *(change.new_skill.pin for change in changes if change.new_skill))
+
+
+def _with_source(change: Change) -> str:
+    return f"{change.name} from {change.version.source_ref}"
+
+
+def _in_words(kinds: Iterable[str]) -> str:
+    """Returns a phrase such as "2 scripts, hooks and tool permissions"."""
+    counts = Counter(kinds)
+    words = [word for kind, word in _WORDS.items() if counts[kind]]
+    if counts["script"]:
+        words.insert(0, counted(counts["script"], "script"))
+    *others, last = words
+    return f"{', '.join(others)} and {last}" if others else last
