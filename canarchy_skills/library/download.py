@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from typing import NamedTuple, TypeVar
 
 from canarchy_skills.cache.record_types import PinRecord
 from canarchy_skills.library import remote_plugins
 from canarchy_skills.library.discovery import Discovery, Selected, valid
-from canarchy_skills.library.location import SkillLocation
+from canarchy_skills.library.errors import Failures
+from canarchy_skills.library.location import ResolvedLocation
 from canarchy_skills.library.lookup import in_tree
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.verification import check_declared_hashes, verify_files
@@ -16,6 +19,9 @@ from canarchy_skills.model.digest import File
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.protocols import Backend, Entry
 from canarchy_skills.model.revision import DIGEST_PREFIX
+from canarchy_skills.model.source import Source
+
+K = TypeVar("K")
 
 
 class VerifiedSkill(NamedTuple):
@@ -39,32 +45,64 @@ class VerifiedSkill(NamedTuple):
             yield file, data
 
 
-def download(operation: Operation, locations: Sequence[SkillLocation]) -> list[VerifiedSkill]:
-    """Returns the skill at each location. The locations share a source, and each has its snapshot id."""
-    source = locations[0].source
-    backend = operation.backend(source)
-    trees = operation.trees(source, [location.snapshot_id for location in locations])
-    discoveries = {snapshot_id: Discovery(tree) for snapshot_id, tree in trees.items()}
+class _Opened(NamedTuple):
+    """A location, and the snapshot that it is in."""
 
-    if not operation.settings.offline:  # This is a guess, and the cache keeps only what proved to be needed.
-        likely: list[Entry] = []
-        for location in locations:
-            if not location.plugin:
-                discovery = discoveries[location.snapshot_id]
-                likely += discovery.likely_files(in_tree.path_in(discovery.tree, location))
-        backend.load(likely, len(locations))
-
-    chosen = [_select(operation, location, discoveries[location.snapshot_id]) for location in locations]
-    own = [selected.selection for selected in chosen if selected.tree.backend is backend]  # The others are loaded.
-    backend.load([entry for selection in own for entry in selection.files.values()], len(own))
-    return [
-        _verify(selected, discoveries[location.snapshot_id], location.snapshot_id)
-        for location, selected in zip(locations, chosen, strict=True)
-    ]
+    location: ResolvedLocation
+    discovery: Discovery
+    likely_files: Sequence[Entry]
+    """A guess at the skill's files, made before its manifest is read."""
 
 
-def _select(operation: Operation, location: SkillLocation, discovery: Discovery) -> Selected:
+def download(
+    operation: Operation, locations: Mapping[K, ResolvedLocation], failures: Failures[K]
+) -> dict[K, VerifiedSkill]:
+    """Returns the skill at each location, or puts its error in `failures`. The locations share a source."""
+    if not locations:
+        return {}
+    source = next(iter(locations.values())).source
+    reading = partial(operation.outages.reading, source)
+    discovery_of = cache(lambda snapshot_id: Discovery(operation.tree(source, snapshot_id)))
+
+    opened: dict[K, _Opened] = {}
+    operation.expect_snapshots(source, [location.snapshot_id for location in locations.values()])
+    for key, location in locations.items():
+        with failures.catching(key), reading():
+            discovery = discovery_of(location.snapshot_id)
+            opened[key] = _Opened(location, discovery, _likely_files(operation, location, discovery))
+
+    chosen: dict[K, Selected] = {}
+    _prefetch(operation, source, [item.likely_files for item in opened.values()])
+    for key, item in opened.items():
+        with failures.catching(key), reading():
+            chosen[key] = _select(operation, item)
+
+    skills = {}
+    own = [selected for key, selected in chosen.items() if selected.tree is opened[key].discovery.tree]
+    _prefetch(operation, source, [selected.selection.files.values() for selected in own])
+    for key, selected in chosen.items():
+        with failures.catching(key), reading():
+            skills[key] = _verify(selected, opened[key].discovery, locations[key].snapshot_id)
+    return skills
+
+
+def _likely_files(operation: Operation, location: ResolvedLocation, discovery: Discovery) -> Sequence[Entry]:
+    if operation.settings.offline or location.selector.plugin:  # The cache keeps only what proved to be needed.
+        return []
+    return list(discovery.likely_files(in_tree.path_in(discovery.tree, location)))
+
+
+def _prefetch(operation: Operation, source: Source, files_by_skill: Sequence[Collection[Entry]]) -> None:
+    """Loads several skills' files in one request. Its failure is no skill's in particular: each loads what it lacks."""
+    if len(files_by_skill) > 1:
+        with suppress(SkillError), operation.outages.reading(source):
+            operation.backend(source).load([file for files in files_by_skill for file in files], len(files_by_skill))
+
+
+def _select(operation: Operation, opened: _Opened) -> Selected:
     """Returns the package at a location, and which files it has."""
+    location, discovery, likely_files = opened
+    discovery.tree.backend.load(likely_files, 1)
     selected = discovery.select(in_tree.find(operation, location, discovery))
     if isinstance(selected, Selected):
         return selected
@@ -73,6 +111,7 @@ def _select(operation: Operation, location: SkillLocation, discovery: Discovery)
 
 def _verify(selected: Selected, discovery: Discovery, snapshot_id: str) -> VerifiedSkill:
     """Hashes and checks the files. The pin names the tree that lists it, wherever its files are."""
+    selected.tree.backend.load(selected.selection.files.values(), 1)
     [checked] = check_declared_hashes(discovery, [selected.skill])
     record = verify_files(selected.tree, valid(checked), selected.selection, snapshot_id, selected.added)
     if selected.tree is not discovery.tree:

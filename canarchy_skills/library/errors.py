@@ -2,32 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import TypeVar
 
-from canarchy_skills.model.errors import AmbiguousRevision, Code, OfflineError, SkillError
+from canarchy_skills.model.errors import AmbiguousRevision, Code, OfflineError, SkillError, disk_errors
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.reference import Reference
 from canarchy_skills.model.source import escape
 from canarchy_skills.model.text.wording import command_hint
 
+K = TypeVar("K")
+T = TypeVar("T")
+R = TypeVar("R")
+
 _MOST_CHOICES_SHOWN = 10
 
 
-@contextmanager
-def asking_for(*refs: Reference) -> Iterator[None]:
-    """Names `refs` in an offline miss that the block raises, and among the choices for an ambiguous revision."""
-    try:
-        yield
-    except OfflineError as error:
-        others = f" and {len(refs) - 1} more from that source" if len(refs) > 1 else ""
-        raise error.reworded(f"The cache does not have {refs[0].text}{others}, and we are offline.") from None
-    except AmbiguousRevision as error:
-        ref = refs[0]
-        if not ref.skill or ref.tail:
-            raise
-        choices = [f"{_before_skill(ref)}{escape(ref.skill)}@{rev}" for rev in error.revisions]
-        raise error.with_detail(choices=choices) from None
+class Failures(dict[K, SkillError]):
+    """The error of each item of a batch that has failed. The batch goes on with the others."""
+
+    @contextmanager
+    def catching(self, key: K) -> Iterator[None]:
+        """Records an error in the block as this item's."""
+        try:
+            with disk_errors():
+                yield
+        except SkillError as error:
+            self[key] = error
+
+    def map(self, step: Callable[[T], R], items: Mapping[K, T]) -> dict[K, R]:
+        """Returns what `step` gives for each item, without the items for which it fails."""
+        results = {}
+        for key, item in items.items():
+            with self.catching(key):
+                results[key] = step(item)
+        return results
+
+
+def in_terms_of(ref: Reference, error: SkillError) -> SkillError:
+    """Returns the error with `ref` named in an offline miss, and among the choices for an ambiguous revision."""
+    if isinstance(error, OfflineError):
+        return error.reworded(f"The cache does not have {ref.text}, and we are offline.")
+    if isinstance(error, AmbiguousRevision) and ref.skill and not ref.tail:
+        return error.with_detail(choices=[f"{_before_skill(ref)}{escape(ref.skill)}@{rev}" for rev in error.revisions])
+    return error
 
 
 def _before_skill(ref: Reference) -> str:

@@ -1,4 +1,7 @@
-"""Where skills are, once no provider's name or catalog is left to look up."""
+"""Where skills are, once no provider's name or catalog is left to look up.
+
+A fetch takes a `Reference` to a `Location`, that to a `ResolvedLocation`, and that to a `Pin`.
+"""
 
 from typing import NamedTuple
 
@@ -23,39 +26,16 @@ class SourceScope(NamedTuple):
         return format_reference(self.source.address, self.folder, self.rev)
 
 
-class SkillLocation(NamedTuple):
-    """The source of one skill, and as much as is known of where in it the skill is."""
+class Selector(NamedTuple):
+    """Which skill or plugin of a source is meant."""
 
-    source: Source
     path_or_name: str | None = None
     """It counts from `folder`."""
     folder: str = ""
-    requested: Revision | None = None
-    """The revision that was asked for, which updates follow."""
-    precise: str | None = None
-    """The commit or digest, if that is known."""
-    snapshot_id: str = ""
-    """What the back end can open. It is empty until the location has been resolved."""
-    tag: str | None = None
-    """The tag that the revision asked for came to, if any. For a skill in a submodule, it is the superproject's."""
-    provider: str | None = None
-    catalog_name: str | None = None
-    """What a catalog calls the skill. It decides where the location has several."""
-    download_sha256: str | None = None
-    """The hash that a catalog declares for the download, until that has been checked."""
-    route: Route = ()
-    """The hops that led to `source`. `requested` was asked of the first source on it."""
     plugin: str | None = None
     """The name of the plugin that is meant, in or under the path."""
-
-    @property
-    def rev(self) -> Revision | None:
-        """The revision by which a reference to `source` itself names this location."""
-        return Revision.of(self.snapshot_id) if self.route else self.requested
-
-    @property
-    def scope(self) -> SourceScope:
-        return SourceScope(self.source, self.folder, self.rev)
+    catalog_name: str | None = None
+    """What a catalog calls the skill. It decides where the path has several."""
 
     @property
     def path(self) -> str:
@@ -69,16 +49,67 @@ class SkillLocation(NamedTuple):
         return word if word and word != "." and "/" not in word else None
 
 
-def direct_location(ref: Reference) -> SkillLocation | None:
+class Location(NamedTuple):
+    """A skill in a source, at a revision that has yet to be resolved."""
+
+    source: Source
+    selector: Selector
+    requested: Revision | None = None
+    """The revision that was asked for, which updates follow."""
+    provider: str | None = None
+    download_sha256: str | None = None
+    """The hash that a catalog declares for the download."""
+
+    @property
+    def precise(self) -> str | None:
+        """The commit or digest that was asked for, if any."""
+        return exact_text(self.requested)
+
+    def in_snapshot(self, snapshot_id: str) -> "ResolvedLocation":
+        return ResolvedLocation(self.source, self.selector, snapshot_id, self.precise, self.requested, self.provider)
+
+
+class ResolvedLocation(NamedTuple):
+    """A skill in one snapshot of a source. Reading it gives its `Pin`."""
+
+    source: Source
+    selector: Selector
+    snapshot_id: str
+    """What the back end can open."""
+    precise: str | None
+    """The commit, or the digest that the skill must have. None if any files will do."""
+    requested: Revision | None
+    """The revision that was asked of the first source on the route, which updates follow."""
+    provider: str | None = None
+    tag: str | None = None
+    """The tag that `requested` came to, if any."""
+    route: Route = ()
+    """The hops that led to `source`."""
+
+    @property
+    def rev(self) -> Revision | None:
+        """The revision by which a reference to `source` itself names this location."""
+        return Revision.of(self.snapshot_id) if self.route else self.requested
+
+    @property
+    def scope(self) -> SourceScope:
+        return SourceScope(self.source, self.selector.folder, self.rev)
+
+    def in_snapshot(self, snapshot_id: str) -> "ResolvedLocation":
+        return self._replace(snapshot_id=snapshot_id)
+
+
+AnyLocation = Location | ResolvedLocation
+"""What a lookup gives. A provider's index is of one snapshot, so a location from there is resolved already."""
+
+
+def direct_location(ref: Reference) -> Location | None:
     """Returns the location that a reference spells out, as a pin does, or None if it needs looking up."""
     if not ref.source or ref.source.kind == "catalog" or ref.tail:
         return None
-    return SkillLocation(ref.source, ref.skill, requested=ref.rev, precise=exact_text(ref.rev), plugin=ref.plugin)
+    return Location(ref.source, Selector(ref.skill, plugin=ref.plugin), ref.rev)
 
 
-def pin_location(pin: Pin, snapshot_id: str) -> SkillLocation:
+def pin_location(pin: Pin, snapshot_id: str) -> ResolvedLocation:
     """Returns the location of a pin's skill in a known snapshot."""
-    revision = pin.revision
-    return SkillLocation(
-        pin.source, pin.subpath, requested=Revision.of(revision), precise=revision, snapshot_id=snapshot_id
-    )
+    return ResolvedLocation(pin.source, Selector(pin.subpath), snapshot_id, pin.revision, Revision.of(pin.revision))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, cast
 
@@ -13,7 +13,7 @@ from canarchy_skills.config import Settings
 from canarchy_skills.library.location import SourceScope
 from canarchy_skills.library.outages import Outages
 from canarchy_skills.library.revisions import RevisionResolver
-from canarchy_skills.model.errors import disk_errors
+from canarchy_skills.model.errors import SkillError, disk_errors
 from canarchy_skills.model.protocols import Backend, Progress, Store, Warn
 from canarchy_skills.model.source import Source
 from canarchy_skills.net.trust import TrustedOrigins
@@ -201,17 +201,17 @@ class Operation:
         """Returns the back end of a source that is a Git repository."""
         return cast("GitBackend", self.backend(source))
 
-    def trees(self, source: Source, snapshot_ids: Iterable[str]) -> dict[str, Tree]:
-        """Opens snapshots of one source together, and returns their trees by id."""
+    def expect_snapshots(self, source: Source, snapshot_ids: Iterable[str]) -> None:
+        """Says which snapshots are about to be opened, so that one request can bring all that are missing."""
+        if source.kind == "git":
+            with suppress(SkillError):  # Opening each meets the same refusal.
+                self.repository(source).expect(snapshot_ids)
+
+    def tree(self, source: Source, snapshot_id: str) -> Tree:
         from canarchy_skills.library.tree import Tree
 
         backend = self.backend(source)
-        ids = list(dict.fromkeys(snapshot_ids))
-        trees = [Tree(source.address, backend, snapshot, self.limits) for snapshot in backend.open(ids)]
-        return dict(zip(ids, trees, strict=True))
-
-    def tree(self, source: Source, snapshot_id: str) -> Tree:
-        return self.trees(source, [snapshot_id])[snapshot_id]
+        return Tree(source.address, backend, backend.open(snapshot_id), self.limits)
 
     def shared_tree(self, source: Source, snapshot_id: str) -> Tree:
         """Returns a tree that keeps its listings until the operation ends, for looking around many skills in turn."""

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from canarchy_skills.library import gitmodules
-from canarchy_skills.library.location import SkillLocation, pin_location
+from canarchy_skills.library.location import ResolvedLocation, Selector, pin_location
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.library.tree import Tree
@@ -20,21 +20,9 @@ _MOST_LEVELS = 8
 _MOST_SHOWN = 10
 
 
-def step_inside(operation: Operation, locations: list[SkillLocation]) -> list[SkillLocation | None]:
-    """Returns each location as seen from the submodule that it leads into, or None where it leads into none.
-
-    The locations share a source, and each has its snapshot id.
-    """
-    source = locations[0].source
-    if source.kind != "git":
-        return [None for _ in locations]
-    trees = operation.trees(source, [location.snapshot_id for location in locations])
-    return [_inside(operation, trees[location.snapshot_id], location) for location in locations]
-
-
-def _innermost(operation: Operation, location: SkillLocation) -> SkillLocation:
-    """Returns a location, which has its snapshot id, as seen from the last submodule on its way."""
-    while inner := step_inside(operation, [location])[0]:
+def _innermost(operation: Operation, location: ResolvedLocation) -> ResolvedLocation:
+    """Returns a location as seen from the last submodule on its way."""
+    while inner := step_inside(operation, location):
         location = inner
     return location
 
@@ -42,7 +30,7 @@ def _innermost(operation: Operation, location: SkillLocation) -> SkillLocation:
 def pin_behind(operation: Operation, start: Pin) -> Pin:
     """Returns the pin that a path in a superproject's commit leads to. It reads only trees and `.gitmodules`."""
     location = _innermost(operation, pin_location(start, start.revision))
-    return Pin(location.source, location.path_or_name or ".", location.snapshot_id, location.route)
+    return Pin(location.source, location.selector.path_or_name or ".", location.snapshot_id, location.route)
 
 
 def index_inside(operation: Operation, index: SourceIndex) -> tuple[SourceIndex, Route]:
@@ -50,7 +38,7 @@ def index_inside(operation: Operation, index: SourceIndex) -> tuple[SourceIndex,
     scope = index.scope
     if not scope.folder:
         return index, ()
-    location = SkillLocation(scope.source, folder=scope.folder, requested=scope.rev, snapshot_id=index.snapshot_id)
+    location = ResolvedLocation(scope.source, Selector(folder=scope.folder), index.snapshot_id, index.commit, scope.rev)
     inner = _innermost(operation, location)
     if not inner.route:
         return index, ()
@@ -124,20 +112,23 @@ def _named(paths: list[str], name: str) -> list[str]:
     return [path for path in paths if slug(base(path)) == slug(name)]
 
 
-def _inside(operation: Operation, tree: Tree, location: SkillLocation) -> SkillLocation | None:
+def step_inside(operation: Operation, location: ResolvedLocation) -> ResolvedLocation | None:
     """Returns the location one submodule further in, or None if it leads into none.
 
     One word that is no path here may name a submodule, or a skill in one, unless a skill here has that name.
     """
-    path = location.path
+    if location.source.kind != "git":
+        return None
+    tree = operation.shared_tree(location.source, location.snapshot_id)
+    path = location.selector.path
     crossing = tree.submodule_on(path)
-    if not crossing and location.name and not tree.find(path):
+    if not crossing and location.selector.name and not tree.find(path):
         places = _places_of_name(operation, tree, location)
         crossing = tree.submodule_on(places[0]) if len(places) == 1 else None
     if not crossing:
         return None
     submodule, rest = crossing
-    folder_crossing = tree.submodule_on(location.folder)
+    folder_crossing = tree.submodule_on(location.selector.folder)
     if not folder_crossing and _is_name_of_a_skill(operation, location):
         return None
     route = _route_into(location, submodule.path)
@@ -145,24 +136,18 @@ def _inside(operation: Operation, tree: Tree, location: SkillLocation) -> SkillL
     source = gitmodules.submodule_source(location.source, tree, submodule.path, commit, is_outermost=not location.route)
     if folder_crossing:  # The name or path still counts from that folder.
         _, folder = folder_crossing
-        path_or_name = location.path_or_name
+        path_or_name = location.selector.path_or_name
     else:
         folder = ""
         path_or_name = rest
-    return location._replace(
-        source=source,
-        folder=folder,
-        path_or_name=path_or_name,
-        precise=commit,
-        snapshot_id=commit,
-        route=route,
-    )
+    selector = location.selector._replace(path_or_name=path_or_name, folder=folder)
+    return location._replace(source=source, selector=selector, snapshot_id=commit, precise=commit, route=route)
 
 
-def _places_of_name(operation: Operation, tree: Tree, location: SkillLocation) -> list[str]:
+def _places_of_name(operation: Operation, tree: Tree, location: ResolvedLocation) -> list[str]:
     """Returns the paths of the submodules with the location's name or, failing that, of such skills in submodules."""
-    name = base(location.path)
-    paths = _submodules_under(tree, location.folder)
+    name = base(location.selector.path)
+    paths = _submodules_under(tree, location.selector.folder)
     namesakes = _named(paths, name)
     if namesakes or not paths or location.route or _is_name_of_a_skill(operation, location):
         return namesakes
@@ -174,14 +159,14 @@ def _places_of_name(operation: Operation, tree: Tree, location: SkillLocation) -
     return places
 
 
-def _is_name_of_a_skill(operation: Operation, location: SkillLocation) -> bool:
+def _is_name_of_a_skill(operation: Operation, location: ResolvedLocation) -> bool:
     """Whether the location is one word that names a skill here. A library's submodule may well have that name too."""
-    if not location.name:
+    if not location.selector.name:
         return False
-    return bool(SourceIndex.of(operation, location.scope, location.snapshot_id).db.named(location.name))
+    return bool(SourceIndex.of(operation, location.scope, location.snapshot_id).db.named(location.selector.name))
 
 
-def _route_into(location: SkillLocation, path: str) -> Route:
+def _route_into(location: ResolvedLocation, path: str) -> Route:
     """Returns the route to the submodule at `path` in this location's source."""
     if len(location.route) == _MOST_LEVELS:
         message = f"{location.route[0].source.address} has submodules more than {_MOST_LEVELS} levels deep."

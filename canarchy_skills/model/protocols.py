@@ -1,6 +1,6 @@
 """The contracts of a back end and of a store, for layers that do not import each other."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
 from canarchy_skills.model.revision import TAGS, Revision
@@ -86,7 +86,7 @@ class Backend(Protocol):
     def resolve(self, rev: Revision | None, tail: str | None) -> Resolved:
         """Ask the source what `rev`, or a browser's `REV/PATH`, means now."""
 
-    def open(self, snapshot_ids: Sequence[str], /) -> list[Snapshot]: ...
+    def open(self, snapshot_id: str, /) -> Snapshot: ...
 
     def children(self, folder: Entry) -> Mapping[str, Entry]: ...
 

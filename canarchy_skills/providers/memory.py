@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 
 from canarchy_skills.model.patch import Files
 from canarchy_skills.model.paths import base, folders_of, parent
@@ -26,8 +26,8 @@ class MemoryBackend:
     def resolve(self, rev: Revision | None, tail: str | None) -> Resolved:
         return Resolved("")
 
-    def open(self, snapshot_ids: Sequence[str], /) -> list[Snapshot]:
-        return [Snapshot(Entry("folder", ""), "") for _ in snapshot_ids]
+    def open(self, snapshot_id: str, /) -> Snapshot:
+        return Snapshot(Entry("folder", ""), "")
 
     def children(self, folder: Entry) -> Mapping[str, Entry]:
         return self._children.get(folder.id, {})

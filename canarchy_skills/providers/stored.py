@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from canarchy_skills.model.digest import sha256
@@ -97,8 +97,8 @@ class StoredBackend:
     def resolve(self, rev: Revision | None, tail: str | None) -> Resolved:
         raise cache_miss_error(self._source.address)
 
-    def open(self, snapshot_ids: Sequence[str]) -> list[Snapshot]:
-        return [self._snapshot(snapshot_id) for snapshot_id in snapshot_ids]
+    def open(self, snapshot_id: str) -> Snapshot:
+        return self._snapshot(snapshot_id)
 
     def children(self, folder: Entry) -> Mapping[str, Entry]:
         return self._folders[folder.id]

@@ -1,7 +1,7 @@
 import pickle
 
 from canarchy_skills import Code, Fault, SkillError
-from canarchy_skills.model.errors import Code, HttpStatusError, did_you_mean
+from canarchy_skills.model.errors import HttpStatusError, did_you_mean
 
 
 def test_an_error_crosses_to_another_process_whole():

@@ -8,7 +8,14 @@ from itertools import product
 from canarchy_skills.cache.rows import EntryFacts, Row
 from canarchy_skills.library import provider_index
 from canarchy_skills.library.errors import ambiguous_error, local_source_error
-from canarchy_skills.library.location import SkillLocation, SourceScope, direct_location
+from canarchy_skills.library.location import (
+    AnyLocation,
+    Location,
+    ResolvedLocation,
+    Selector,
+    SourceScope,
+    direct_location,
+)
 from canarchy_skills.library.lookup.names import Names, is_path, not_in_index_error
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
@@ -20,13 +27,10 @@ from canarchy_skills.model.source import Source
 from canarchy_skills.policy import Policy
 
 
-def locate(operation: Operation, ref: Reference) -> SkillLocation:
+def locate(operation: Operation, ref: Reference) -> AnyLocation:
     """Returns the source that a reference leads to, and where in it the skill is."""
-    if location := direct_location(ref):
-        return location
-    if ref.tail:
-        scope = provider_index.scope_of(operation.revisions, ref)
-        return SkillLocation(scope.source, ref.skill, scope.folder, scope.rev, exact_text(scope.rev), plugin=ref.plugin)
+    if ref.tail or direct_location(ref):
+        return _locate_in_source(operation, ref)
     if ref.source:
         index = provider_index.refresh(operation, SourceScope(ref.source))
     elif ref.provider:
@@ -35,12 +39,13 @@ def locate(operation: Operation, ref: Reference) -> SkillLocation:
         index = _only_index_with(operation, ref)
     if not exact_text(ref.rev or index.scope.rev):
         operation.revisions.warn_if_offline(index.scope.source, index.snapshot_id)
+    location: AnyLocation
     if ref.plugin:
         location = _locate_plugin(index, ref.plugin, ref.rev)
     else:
         location = _locate_in(operation, index, ref.skill or "", ref.rev)
     rev = index.scope.rev
-    if not is_range(rev):
+    if not is_range(rev) or isinstance(location, Location):
         return location
     from canarchy_skills.library import releases
 
@@ -51,20 +56,22 @@ def locate(operation: Operation, ref: Reference) -> SkillLocation:
     return location._replace(tag=tag)
 
 
-def _locate_plugin(index: SourceIndex, name: str, rev: Revision | None) -> SkillLocation:
+def _locate_in_source(operation: Operation, ref: Reference) -> Location:
+    """Returns the location of a reference that names a source other than a catalog."""
+    if location := direct_location(ref):
+        return location
+    scope = provider_index.scope_of(operation.revisions, ref)
+    return Location(scope.source, Selector(ref.skill, scope.folder, ref.plugin), scope.rev)
+
+
+def _locate_plugin(index: SourceIndex, name: str, rev: Revision | None) -> ResolvedLocation:
     scope = index.scope
     if isinstance(index, CatalogIndex):
         hint = "For a marketplace, name the repository or the folder that has it, and not its file."
         raise SkillError(Code.NOT_FOUND, f"{index.label} is a catalog of skills, and has no plugins.", hint)
-    return SkillLocation(
-        scope.source,
-        folder=scope.folder,
-        requested=rev or scope.rev,
-        precise=index.commit or exact_text(rev),
-        snapshot_id=index.snapshot_id,
-        provider=scope.provider,
-        plugin=name,
-    )
+    selector = Selector(folder=scope.folder, plugin=name)
+    precise = index.commit or exact_text(rev)
+    return ResolvedLocation(scope.source, selector, index.snapshot_id, precise, rev or scope.rev, scope.provider)
 
 
 def _index_of_provider(operation: Operation, name: str, ref: Reference) -> SourceIndex:
@@ -127,13 +134,12 @@ def _only_one_with(indexes: list[SourceIndex], name: str, *, is_plugin: bool) ->
     raise ambiguous_error(name, sorted(choices))
 
 
-def _locate_in(operation: Operation, index: SourceIndex, word: str, rev: Revision | None) -> SkillLocation:
+def _locate_in(operation: Operation, index: SourceIndex, word: str, rev: Revision | None) -> AnyLocation:
     """Returns the location of the name or path `word` in a provider or a catalog."""
     scope = index.scope
-    location = SkillLocation(scope.source, requested=scope.rev, snapshot_id=index.snapshot_id, provider=scope.provider)
     if is_path(word) and not isinstance(index, CatalogIndex):
-        path = _from_folder(scope.folder, word)
-        location = location._replace(path_or_name=path, folder=scope.folder, precise=index.commit)
+        selector = Selector(_from_folder(scope.folder, word), scope.folder)
+        precise = index.commit
     else:
         rows = index.db.named(word) if word else index.db.rows()
         if not rows:
@@ -141,7 +147,9 @@ def _locate_in(operation: Operation, index: SourceIndex, word: str, rev: Revisio
         row = Names(index).choose(rows, word, operation.warn)
         if isinstance(row.facts, EntryFacts):
             return _follow_entry(operation, scope, row.name, row.facts, rev)
-        location = location._replace(path_or_name=row.subpath, precise=index.revision_of(row))
+        selector = Selector(row.subpath)
+        precise = index.revision_of(row)
+    location = ResolvedLocation(scope.source, selector, index.snapshot_id, precise, scope.rev, scope.provider)
     if rev and at_revision(scope.source, rev).kind != "git":  # A Git revision has chosen the index already.
         return location._replace(requested=rev, precise=exact_text(rev) or location.precise)
     return location
@@ -157,12 +165,13 @@ def _from_folder(folder: str, path: str) -> str:
 
 def _follow_entry(
     operation: Operation, catalog: SourceScope, name: str, entry: EntryFacts, rev: Revision | None
-) -> SkillLocation:
+) -> Location:
     ref = _entry_reference(catalog.source, name, entry.reference)
-    location = locate(operation, ref)
-    location = location._replace(provider=catalog.provider, catalog_name=name, download_sha256=entry.download_sha256)
+    location = _locate_in_source(operation, ref)
+    selector = location.selector._replace(catalog_name=name)
+    location = location._replace(selector=selector, provider=catalog.provider, download_sha256=entry.download_sha256)
     if rev:
-        return location._replace(source=at_revision(location.source, rev), requested=rev, precise=exact_text(rev))
+        return location._replace(source=at_revision(location.source, rev), requested=rev)
     return location
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from canarchy_skills.cache.rows import Row
 from canarchy_skills.library import provider_index
 from canarchy_skills.library.errors import ambiguous_error
-from canarchy_skills.library.location import SkillLocation, SourceScope
+from canarchy_skills.library.location import ResolvedLocation, SourceScope
 from canarchy_skills.library.lookup.names import Names, distinct_copies, not_in_index_error
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.source_index import SourceIndex
@@ -26,31 +26,31 @@ if TYPE_CHECKING:
     from canarchy_skills.library.tree import Tree
 
 
-def path_in(tree: Tree, location: SkillLocation) -> str:
+def path_in(tree: Tree, location: ResolvedLocation) -> str:
     """Returns a location read as a path. An archive's paths may be given with or without its wrapper."""
-    path = location.path
+    path = location.selector.path
     packaging = tree.snapshot.packaging
     if not packaging or not packaging.wrapper or base(path) in tree.children(parent(path)):
         return path
     unwrapped = within(path, packaging.wrapper)
-    if unwrapped is None or within(unwrapped, location.folder) is None:
+    if unwrapped is None or within(unwrapped, location.selector.folder) is None:
         return path
     return unwrapped
 
 
-def find(operation: Operation, location: SkillLocation, discovery: Discovery) -> Discovered:
+def find(operation: Operation, location: ResolvedLocation, discovery: Discovery) -> Discovered:
     """Returns the skill or plugin at a resolved location: by path; else by name; else the only one under that path."""
     tree = discovery.tree
     path = path_in(tree, location)
-    word = location.path_or_name or ""
-    if location.plugin:
-        return discovery.plugins.named(path, location.plugin)
+    word = location.selector.path_or_name or ""
+    if location.selector.plugin:
+        return discovery.plugins.named(path, location.selector.plugin)
     at_path = discovery.at(path)
     if len(at_path) == 1:
         return at_path[0]
 
-    if location.name:
-        index = _index_under(operation, location, location.folder)
+    if location.selector.name:
+        index = _index_under(operation, location, location.selector.folder)
         rows = index.db.named(word)
         if not rows and exact_text(location.rev):
             rows = [row for row in index.db.rows() if legacy_slug(row.name) == slug(word)]
@@ -60,14 +60,14 @@ def find(operation: Operation, location: SkillLocation, discovery: Discovery) ->
             return _read_row(discovery, Names(index).choose(rows, word, operation.warn))
         if not tree.children(path):
             with suppress(SkillError):  # An index leaves out a plugin that the marketplace beside it does not list.
-                return discovery.plugins.named(location.folder, word)
+                return discovery.plugins.named(location.selector.folder, word)
             raise not_in_index_error(operation, index, word)
 
-    if at_path and not location.catalog_name:
+    if at_path and not location.selector.catalog_name:
         choices = [format_reference(tree.address, item.subpath, location.rev) for item in at_path]
         raise ambiguous_error(word or tree.address, choices, tree.address)
     if path and not tree.children(path):
-        usual_path = join(join(location.folder, "skills"), word)  # Other installers count a path from there.
+        usual_path = join(join(location.selector.folder, "skills"), word)  # Other installers count a path from there.
         at_usual_path = [] if tree.find(path) or word.startswith(".") else discovery.at(usual_path)
         if len(at_usual_path) == 1:
             return at_usual_path[0]
@@ -76,17 +76,17 @@ def find(operation: Operation, location: SkillLocation, discovery: Discovery) ->
     unclaimed = discovery.unclaimed(path)
     if unclaimed and all(row.is_plugin for row in index.db.rows()):
         return unclaimed[0]
-    return _read_row(discovery, _only_row(operation, index, location.catalog_name))
+    return _read_row(discovery, _only_row(operation, index, location.selector.catalog_name))
 
 
-def _is_folder_of_one_skill(operation: Operation, location: SkillLocation, discovery: Discovery, path: str) -> bool:
+def _is_folder_of_one_skill(operation: Operation, location: ResolvedLocation, discovery: Discovery, path: str) -> bool:
     if not discovery.tree.children(path):
         return False
     skills = [row for row in _index_under(operation, location, path).db.rows() if not row.is_plugin]
     return len(distinct_copies(skills)) == 1 or bool(discovery.folders.named_bundle(path))
 
 
-def _index_under(operation: Operation, location: SkillLocation, folder: str) -> SourceIndex:
+def _index_under(operation: Operation, location: ResolvedLocation, folder: str) -> SourceIndex:
     return SourceIndex.of(operation, location.scope._replace(folder=folder), location.snapshot_id)
 
 
@@ -120,7 +120,7 @@ def _no_such_path_error(discovery: Discovery, path: str, rev: Revision | None) -
     return SkillError(Code.NOT_FOUND, f"{tree.address} has no skill at {path}.", hint)
 
 
-def warn_of_shadowed_name(operation: Operation, ref: Reference, location: SkillLocation, skill: Skill) -> None:
+def warn_of_shadowed_name(operation: Operation, ref: Reference, location: ResolvedLocation, skill: Skill) -> None:
     """Warns if `SOURCE#WORD` gave the top folder WORD, as pins need it to, while another skill has that name."""
     word = ref.skill or ""
     if word != skill.subpath or not _is_plain_name(word) or slug(word) == slug(skill.name):

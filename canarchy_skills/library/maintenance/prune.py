@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +18,12 @@ from canarchy_skills.cache.recording import RecordingStore
 from canarchy_skills.disk.files import walk
 from canarchy_skills.library import submodules
 from canarchy_skills.library.download import download
-from canarchy_skills.library.fetch import results_or_errors
-from canarchy_skills.library.location import SourceScope, pin_location
+from canarchy_skills.library.errors import Failures
+from canarchy_skills.library.location import ResolvedLocation, SourceScope, pin_location
 from canarchy_skills.library.maintenance.listing import refreshed_providers
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.source_index import SourceIndex
-from canarchy_skills.model.errors import SkillError
+from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.protocols import LIVE
 from canarchy_skills.model.text.wording import counted
 from canarchy_skills.references.pin import Pin
@@ -89,13 +88,17 @@ def _rooted_pins(records: list[PinRecord], roots: Collection[GcRoot]) -> set[str
 
 def _read_skills(operation: Operation, records: list[PinRecord]) -> None:
     """Reads the objects from which these skills can be rebuilt."""
-    by_snapshot = defaultdict(list)
+    by_snapshot: dict[tuple[str, str], dict[Pin, ResolvedLocation]] = defaultdict(dict)
     for record in records:
         pin = record.parsed_pin
         if record.snapshot_id != LIVE or not pin.has_own_files:  # A folder itself has no objects.
-            by_snapshot[record.source_ref, record.snapshot_id].append(pin_location(pin, record.snapshot_id))
+            by_snapshot[record.source_ref, record.snapshot_id][pin] = pin_location(pin, record.snapshot_id)
+    failures = Failures[Pin]()
     for locations in by_snapshot.values():
-        results_or_errors(partial(download, operation), locations)  # One that cannot be read must not stop the others.
+        download(operation, locations, failures)
+    for error in failures.values():
+        if error.code == Code.IO_FAILED:  # That skill's objects may be whole, and would be deleted.
+            raise error
 
 
 def _read_indexes(operation: Operation, providers: Mapping[SourceScope, RefreshRecord]) -> None:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,8 @@ from canarchy_skills.cache.recording import RecordingStore
 from canarchy_skills.disk import archives
 from canarchy_skills.disk.files import replacing
 from canarchy_skills.library import provider_index
-from canarchy_skills.library.fetch import Request, fetch_all, results_or_errors
+from canarchy_skills.library.errors import Failures
+from canarchy_skills.library.fetch import Request, fetch_each
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.lookup.names import Names
 from canarchy_skills.library.operation import IndexKey, Operation
@@ -28,6 +30,9 @@ from canarchy_skills.model.protocols import LIVE, Entry, Store
 from canarchy_skills.model.reference import parse
 from canarchy_skills.model.source import Source
 from canarchy_skills.providers import stored
+
+_OnFailure = Callable[[str, SkillError], None]
+"""Is told the reference of a skill that cannot be exported, and why."""
 
 
 class _Contents(NamedTuple):
@@ -44,10 +49,12 @@ def export_cache(
     requests = [_request(ref) if isinstance(ref, str) else ref for ref in refs or ()]
     if path.exists() and not export_file.may_be_replaced(path):
         raise SkillError(Code.CONFLICT, f"{path} is there already, and is no export.", "Name another file.")
+    on_failure: _OnFailure = _refuse
     if refs is None and not providers:
-        contents = _gather_whole_cache(operation)
-    else:
-        contents = _gather(operation, requests, [_whole_index(operation, name) for name in dict.fromkeys(providers)])
+        requests = [_request(record.pin) for record in operation.cache.all_pins()]
+        on_failure = partial(_leave_out, operation)
+    whole = [_whole_index(operation, name) for name in dict.fromkeys(providers)]
+    contents = _gather(operation, requests, whole, on_failure)
     with replacing(path, durable=True) as file:
         archives.write_zip(file, _members(operation.cache, operation.store, contents))
     return describe(operation, contents.manifest, path)
@@ -64,67 +71,63 @@ def _whole_index(operation: Operation, provider_or_source: str) -> SourceIndex:
     return index
 
 
-def _gather_whole_cache(operation: Operation) -> _Contents:
-    """Gathers every cached skill that can be exported, and warns of the others."""
-    requests = [_request(record.pin) for record in operation.cache.all_pins()]
-    try:
-        return _gather(operation, requests)
-    except SkillError:
-        return _gather(operation, list(_exportable(operation, requests)))
+def _refuse(ref: str, error: SkillError) -> None:
+    raise error
 
 
-def _exportable(operation: Operation, requests: list[Request]) -> Iterator[Request]:
-    """Yields the requests that can be exported, and warns of the others."""
-
-    def attempt(batch: Sequence[Request]) -> Sequence[Request]:
-        _contents(operation, fetch_all(operation, batch), [])
-        return batch
-
-    for request, result in zip(requests, results_or_errors(attempt, requests), strict=True):
-        if not isinstance(result, SkillError):
-            yield request
-        elif result.code in (Code.CONFIG_INVALID, Code.IO_FAILED):  # These are no fault of any skill.
-            raise result
-        else:
-            operation.warn(f"{request.ref.text} is not exported: {result.message}")
+def _leave_out(operation: Operation, ref: str, error: SkillError) -> None:
+    if error.code in (Code.CONFIG_INVALID, Code.IO_FAILED):  # These are no fault of any skill.
+        raise error
+    operation.warn(f"{ref} is not exported: {error.message}")
 
 
-def _gather(operation: Operation, requests: Sequence[Request], whole: Sequence[SourceIndex] = ()) -> _Contents:
+def _gather(
+    operation: Operation, requests: Sequence[Request], whole: Sequence[SourceIndex], on_failure: _OnFailure
+) -> _Contents:
     """Brings these skills, and all those of the `whole` indexes, into the store. Returns what they consist of."""
     operation.used_indexes.clear()
-    skills = fetch_all(operation, requests)
+    skills = _fetch(operation, requests, on_failure)
     for index in whole:
         if isinstance(index, CatalogIndex):
-            skills += _fetch_entries(operation, index)
+            entries = map(Names(index).reference, index.db.rows())
+            skills += _fetch(operation, [_request(entry) for entry in entries], partial(_leave_out, operation))
     scopes = {(index.scope, index.snapshot_id): ExportedScope(index.scope, index.snapshot_id, True) for index in whole}
     for scope, snapshot_id in _indexes_for_names(operation, skills):
         scopes.setdefault((scope, snapshot_id), ExportedScope(scope, snapshot_id, False))
     _load_tags(operation, skills, whole)
-    return _contents(operation, skills, list(scopes.values()))
+    return _contents(operation, skills, list(scopes.values()), on_failure)
 
 
-def _contents(operation: Operation, skills: Sequence[Fetched], scopes: Sequence[ExportedScope]) -> _Contents:
+def _fetch(operation: Operation, requests: Sequence[Request], on_failure: _OnFailure) -> list[Fetched]:
+    skills = []
+    for request, result in zip(requests, fetch_each(operation, requests), strict=True):
+        if isinstance(result, SkillError):
+            on_failure(request.ref.text, result)
+        else:
+            skills.append(result)
+    return skills
+
+
+def _contents(
+    operation: Operation, skills: Sequence[Fetched], scopes: Sequence[ExportedScope], on_failure: _OnFailure
+) -> _Contents:
     """Lists skills and scopes in a manifest, and replays it to learn which objects they need."""
     recording = RecordingStore(operation.store)
-    distinct_skills = {(skill.pin, skill.parsed_pin.via): skill for skill in skills}.values()
-    pins = [_exported_pin(recording, skill) for skill in distinct_skills]
-    manifest = ExportManifest.of(pins, scopes, operation.revisions.last_known())
-    with operation.nested(recording, stored_only=manifest.local_sources) as recorded:
-        replay(recorded, manifest)
-    return _Contents(manifest, sorted(recording.keys))
-
-
-def _fetch_entries(operation: Operation, catalog: CatalogIndex) -> list[Fetched]:
-    """Fetches every skill that a catalog lists, and warns of those that cannot be had."""
-    names = Names(catalog)
-    skills = []
-    for row in catalog.db.rows():
-        ref = names.reference(row)
+    pins = []
+    for skill in {(skill.pin, skill.parsed_pin.via): skill for skill in skills}.values():
         try:
-            skills += fetch_all(operation, [_request(ref)])
+            pins.append(_exported_pin(recording, skill))
         except SkillError as error:
-            operation.warn(f"{ref} is not exported: {error.message}")
-    return skills
+            on_failure(skill.pin, error)
+    seen = operation.revisions.last_known()
+    manifest = ExportManifest.of(pins, scopes, seen)
+    failures = Failures[ExportedPin]()
+    with operation.nested(recording, stored_only=manifest.local_sources) as recorded:
+        replay(recorded, manifest, failures)
+    for exported, failure in failures.items():
+        on_failure(str(exported.pin), failure)
+    readable = [pin for pin in pins if pin not in failures]
+    return _Contents(ExportManifest.of(readable, scopes, seen), sorted(recording.keys))
 
 
 def _load_tags(operation: Operation, skills: Sequence[Fetched], whole: Sequence[SourceIndex]) -> None:

@@ -15,11 +15,11 @@ from canarchy_skills.config import Settings
 from canarchy_skills.disk import archives
 from canarchy_skills.disk.files import hash_file
 from canarchy_skills.library import named_providers, policy_check, provider_index
-from canarchy_skills.library.errors import mismatch_error
+from canarchy_skills.library.errors import Failures, mismatch_error
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.library.transfer import Transfer, describe, export_file
-from canarchy_skills.library.transfer.export_file import ExportManifest, ExportStore
+from canarchy_skills.library.transfer.export_file import ExportedPin, ExportManifest, ExportStore
 from canarchy_skills.library.transfer.replay import replay
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
@@ -88,7 +88,10 @@ def _import_skills(operation: Operation, manifest: ExportManifest, store: Export
     cache = operation.cache
     recording = RecordingStore(store)
     with operation.nested(recording, offline=True, stored_only=manifest.local_sources) as sealed:
-        skills = replay(sealed, manifest)
+        failures = Failures[ExportedPin]()
+        skills = replay(sealed, manifest, failures)
+        for error in failures.values():
+            raise error
         for skill in skills:
             pin = skill.record.parsed_pin
             policy_check.check(sealed, pin, skill.record.files, skill.read, Revision.of(pin.revision), None)

@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from canarchy_skills.library import submodules
 from canarchy_skills.library.discovery import Discovery, Selected
 from canarchy_skills.library.download import VerifiedSkill, download
-from canarchy_skills.library.errors import mismatch_error
+from canarchy_skills.library.errors import Failures, mismatch_error
 from canarchy_skills.library.indexing import checked_listing
 from canarchy_skills.library.instructions import load_entries, read_file
-from canarchy_skills.library.location import SourceScope, pin_location
+from canarchy_skills.library.location import ResolvedLocation, SourceScope, pin_location
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
 from canarchy_skills.library.transfer.export_file import ExportedPin, ExportManifest
@@ -23,17 +23,22 @@ from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.source import Source
 
 
-def replay(operation: Operation, manifest: ExportManifest) -> list[VerifiedSkill]:
-    """Reads every pin and every scope, through the operation's store and no other part of the cache."""
-    by_source: dict[Source, list[ExportedPin]] = defaultdict(list)
+def replay(operation: Operation, manifest: ExportManifest, failures: Failures[ExportedPin]) -> list[VerifiedSkill]:
+    """Reads every pin and every scope, through the operation's store and no other part of the cache.
+
+    Returns the pins' skills, and puts the error of each pin that cannot be read in `failures`.
+    """
+    by_source: dict[Source, dict[ExportedPin, ResolvedLocation]] = defaultdict(dict)
     for item in manifest.pins:
-        by_source[item.pin.source].append(item)
-        if item.pin.via:
-            submodules.pin_behind(operation, item.pin.start)
+        with failures.catching(item):
+            if item.pin.via:
+                submodules.pin_behind(operation, item.pin.start)
+            by_source[item.pin.source][item] = pin_location(item.pin, item.snapshot_id)
     skills = []
-    for items in by_source.values():
-        downloads = download(operation, [pin_location(item.pin, item.snapshot_id) for item in items])
-        skills += [_as_pinned(skill, item) for skill, item in zip(downloads, items, strict=True)]
+    for locations in by_source.values():
+        for item, skill in download(operation, locations, failures).items():
+            with failures.catching(item):
+                skills.append(_as_pinned(skill, item))
     for exported in manifest.scopes:
         _read_scope(operation, exported.scope, exported.snapshot_id, every_file=exported.is_whole)
     return skills

@@ -6,7 +6,7 @@ import hashlib
 import os
 import stat
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -54,9 +54,9 @@ class FolderBackend:
                     hasher.update(_fingerprint(entry))
         return Resolved(hasher.hexdigest())
 
-    def open(self, snapshot_ids: Sequence[str]) -> list[Snapshot]:
-        roots = [starter.folder_of(snapshot_id) if self._is_starter else self._root for snapshot_id in snapshot_ids]
-        return [Snapshot(Entry("folder", str(root)), self._root.name) for root in roots]
+    def open(self, snapshot_id: str) -> Snapshot:
+        root = starter.folder_of(snapshot_id) if self._is_starter else self._root
+        return Snapshot(Entry("folder", str(root)), self._root.name)
 
     def children(self, folder: Entry) -> Mapping[str, Entry]:
         if folder.id not in self._listings:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
@@ -41,6 +41,7 @@ class GitBackend:
         self._repository: Repository | None = None
         self._opened_commits: set[str] = set()
         self._commits_without_trees: set[str] = set()
+        self._commits_with_trees: set[str] = set()
         self._loaded_blobs: set[str] = set()
         self._newly_stored: set[str] = set()
 
@@ -51,13 +52,17 @@ class GitBackend:
         """Returns the commit of every branch and tag, by its full name."""
         return self._connect().refs(BRANCHES_AND_TAGS)
 
-    def open(self, snapshot_ids: Sequence[str]) -> list[Snapshot]:
-        self._commits_without_trees |= set(snapshot_ids) - self._opened_commits
-        self._opened_commits.update(snapshot_ids)
-        snapshots = [self._snapshot(id) for id in snapshot_ids]
-        for snapshot in snapshots:
-            self.tags(str(snapshot.commit))  # Reading them makes an export carry them, and `prune` keep them.
-        return snapshots
+    def expect(self, commits: Iterable[str]) -> None:
+        """Notes commits that will be opened. The first request for trees then asks for theirs too."""
+        ids = set(commits)
+        self._commits_without_trees |= ids - self._commits_with_trees
+        self._opened_commits |= ids
+
+    def open(self, snapshot_id: str) -> Snapshot:
+        self.expect([snapshot_id])
+        snapshot = self._snapshot(snapshot_id)
+        self.tags(str(snapshot.commit))  # Reading them makes an export carry them, and `prune` keep them.
+        return snapshot
 
     def children(self, folder: Entry) -> Mapping[str, Entry]:
         tree = self._require(TREE, folder.id, self._get_commit_or_tree(folder.id))
@@ -70,9 +75,9 @@ class GitBackend:
 
     def load(self, entries: Collection[Entry], skills: int | None = None, on_arrival: OnArrival | None = None) -> None:
         ids = [entry.id for entry in entries if entry.id not in self._loaded_blobs]
-        self._loaded_blobs.update(ids)
         missing_keys = self._store.missing([_KEY_PREFIX + id for id in ids])
         if not missing_keys:
+            self._loaded_blobs.update(ids)
             return
         missing_ids = [key.removeprefix(_KEY_PREFIX) for key in missing_keys]
         entries_by_id = {entry.id: entry for entry in entries}
@@ -83,6 +88,7 @@ class GitBackend:
                 on_arrival(entries_by_id[id])
 
         self._connect().load_blobs(missing_ids, self._opened_commits, skills, report)
+        self._loaded_blobs.update(ids)
 
     def read(self, entry: Entry) -> bytes:
         blob = self._get(entry.id) or self._download_blob(entry.id)
@@ -107,7 +113,7 @@ class GitBackend:
 
     def commit(self, id: str) -> Object:
         """Returns a commit's own object, which is downloaded if the store has lost it."""
-        self.open([id])
+        self.open(id)
         return self._require(COMMIT, id, self._get(id))
 
     def tags(self, commit: str) -> list[Object]:
@@ -154,8 +160,7 @@ class GitBackend:
         target = self._get_commit_or_tree(id)
         while target and (tagged_id := target.tagged_id()):
             id = tagged_id
-            self._opened_commits.add(id)
-            self._commits_without_trees.add(id)
+            self.expect([id])
             target = self._get_commit_or_tree(id)
         if not target or target.type != COMMIT or not target.links("tree"):
             hint = "Check the id. A force-push can remove a commit; `skills cache export FILE` keeps a copy."
@@ -192,6 +197,7 @@ class GitBackend:
         if commits:
             self._commits_without_trees = set()
             repository.load_trees(commits)
+            self._commits_with_trees |= commits
         return self._get(id)
 
     def _download_blob(self, id: str) -> Object | None:
