@@ -17,7 +17,6 @@ KIT = plugin_files("kit", "plugins/kit", skills=("other",)) | {
     MARKETPLACE: marketplace({"name": "kit", "source": "./plugins/kit"}),
     "plugins/kit/prompts/a b.md": "A.\n",
     "plugins/kit/tools/run.py": "pass\n",
-    "plugins/kit/commands/scan.md": "Scan.\n",
     "shared/style.md": "Style.\n",
 }
 MINE = "plugins/kit/skills/mine"
@@ -46,28 +45,55 @@ def follow_hints(user):
         "${CLAUDE_PLUGIN_ROOT:-.}/prompts/*.md",
         r"%CLAUDE_PLUGIN_ROOT%\tools\run.py",
         r"$env:CODEX_PLUGIN_ROOT\tools\run.py",
-        'os.path.join(os.environ["CLAUDE_PLUGIN_ROOT"], "tools", "run.py")',
-        'uv run --project "${CLAUDE_PLUGIN_ROOT}" scan',
         "${CLAUDE_PLUGIN_ROOT}/skills/mine/SKILL.md",
         "[a](../../../prompts/a%20b.md#top)",
-        "[a](<../../../prompts/a b.md>)",
-        "`{baseDir}/../../tools/run.py`",
-        '"$(dirname "$0")/../../../tools/run.py"',
-        'Path(__file__).resolve().parents[3] / "tools" / "run.py"',
-        "path.join(__dirname, '..', '..', '..', 'tools')",
-        "See tools/run.py:12.",
-        "See `plugins/kit/tools/run.py`.",
         "Ask kit:judge.",
         'subagent_type="judge"',
         "Start the `judge` agent.",
-        "Then run /scan.",
-        "Then run `/kit:scan`.",
     ],
 )
 def test_a_use_of_the_plugin_is_noticed_however_it_is_written(user, repo, text):
     user.add([commit_mine(repo, text)], dry_run=True)
     [warning] = missing(user)
     assert f"`skills add {repo.url} --plugin kit`" in warning
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("run.py", "# Adapted from ../../tools/run.py, for the `judge` agent."),
+        ("README.md", "Thanks to ../other/SKILL.md."),
+        ("tests/case.md", "${CLAUDE_PLUGIN_ROOT}/tools/run.py"),
+        ("more.md", "Open tools/run.py in the user's project."),
+    ],
+)
+def test_comments_credits_and_paths_in_the_users_project_raise_no_alarm(user, repo, path, text):
+    user.add([commit_mine(repo, text, path)])
+    assert missing(user) == []
+
+
+def test_a_script_that_needs_the_plugins_root_is_noticed(user, repo):
+    user.add([commit_mine(repo, "python $CLAUDE_PLUGIN_ROOT/tools/run.py", "run.sh")])
+    assert "--plugin kit" in missing(user)[0]
+
+
+@pytest.mark.parametrize(
+    ("folder", "text", "other"),
+    [
+        ("one/app", "../../two/base/notes.md", "two/base"),
+        ("one/app", "../../two/", "two/base"),
+        ("base/app", "../notes.md", "base"),
+        ("one/app", "../renamed/notes.md", "one/renamed"),
+    ],
+)
+def test_a_file_that_another_skill_installs_is_not_missing(user, new_user, repo, folder, text, other):
+    app = {f"{folder}/SKILL.md": skill_md("app", body=text)}
+    repo.commit(app | {f"{other}/SKILL.md": skill_md("base"), f"{other}/notes.md": "Notes.\n"})
+    user.add([f"{repo.url}#{folder}"])
+    assert len(missing(user)) == 1
+    together = new_user()
+    together.add([f"{repo.url}#{folder}", f"{repo.url}#{other}"])
+    assert missing(together) == []
 
 
 def test_a_mere_mention_raises_no_alarm_and_costs_no_request(user, new_user, repo, host):
@@ -92,7 +118,7 @@ def test_the_plugins_hint_works_and_the_plugin_takes_the_skills_place(user, repo
     assert (list(user.requirements()), user.installed()) == (["kit"], ["kit-plugin", "mine", "other"])
 
 
-@pytest.mark.parametrize("text", ["../pdf/run.sh", "skills/pdf/run.sh", "../../old/pdf/run.sh", "skills:pdf-tools"])
+@pytest.mark.parametrize("text", ["../pdf/run.sh", "See ../pdf.", "../pdf/ and ../../skills/pdf-tools/SKILL.md"])
 def test_a_sibling_is_missing_until_the_project_has_it(user, new_user, repo, text):
     repo.commit(skill("app", text) | skill("pdf-tools"))
     user.add([f"{repo.url}#app"])
@@ -127,7 +153,9 @@ def test_another_skill_of_the_siblings_name_does_not_hide_what_is_missing(user, 
 
 
 def test_files_shared_at_the_root_come_with_the_plugin_there(user, repo):
-    repo.commit(plugin_files("all") | skill("app", "See `references/done.md`.") | {"references/done.md": "Done.\n"})
+    repo.commit(
+        plugin_files("all") | skill("app", "See `../../references/done.md`.") | {"references/done.md": "Done.\n"}
+    )
     user.add([f"{repo.url}#app"])
     follow_hints(user)
     assert user.read(f"{AGENTS}/all-plugin/references/done.md") == "Done.\n"

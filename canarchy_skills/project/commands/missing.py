@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from functools import cache
 
 from canarchy_skills.library import Library
 from canarchy_skills.library.fetched import Fetched
-from canarchy_skills.library.outside import HoldingPlugin, Sibling, SkillInSource, Use
-from canarchy_skills.library.own_plugins import OwnPlugins
+from canarchy_skills.library.outside import Outside, Sibling, Use, position_of
 from canarchy_skills.model.errors import SkillError
-from canarchy_skills.model.paths import slug, within
+from canarchy_skills.model.paths import base, folders_of, join, parent, slug, within
 from canarchy_skills.model.plugin_path import PluginPath
+from canarchy_skills.model.reference import format_reference
+from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.text.wording import first_few
 from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.files.manifest import is_name
@@ -20,16 +22,8 @@ from canarchy_skills.project.install.changes import Remedy
 from canarchy_skills.project.resolution import ResolvedSkills
 from canarchy_skills.project.workspace import Workspace
 
-_Folders = Mapping[str, Fetched | None]
-"""The project's skills by folder. None is a container's member or a skill that was held back, which is not read."""
-
-
-class _Gap(NamedTuple):
-    """Some things that a skill lacks, and what can be done about them."""
-
-    uses: Sequence[Use]
-    remedy: Remedy | None = None
-    remark: str = ""
+_Advice = Remedy | str
+"""The command that brings something, or a sentence on why there is none."""
 
 
 def warn(
@@ -44,120 +38,89 @@ def warn(
 
     Returns the remedies. Plugins are last, since they take in their skills.
     """
-    skills = {entry.name: resolved[entry.name].fetched for entry in entries if entry.name in added}
-    folders = _folders(entries, resolved)
-    plugins = {entry.name for entry in entries if PluginPath.parse(entry.subpath)}
+    installed = _Installed(entries, resolved)
     agent_options = [word for agent in agents for word in ("--agent", agent)]
-    own_plugins = OwnPlugins()
     remedies = []
-    for name, fetched in sorted(skills.items()):
-        for uses, remedy, remark in _gaps(workspace, library, fetched, folders, plugins, own_plugins):
-            sentences = [f"{name} uses what is outside its folder: {_listed(uses)}."]
-            if remedy:
-                remedies.append(remedy)
-                sentences.append(f"For that, run {workspace.command(*remedy.arguments, *agent_options)}.")
-            library.warn(" ".join([*sentences, remark]).rstrip())
+    with library.session() as operation:
+        outside_of = cache(lambda source, snapshot_id: Outside(operation.shared_tree(source, snapshot_id)))
+        for name, fetched in sorted(installed.skills.items()):
+            if name not in added or fetched.skill.is_container:
+                continue
+            gaps: list[tuple[Use, _Advice]] = []
+            with suppress(SkillError, OSError):  # This is advice, and must not stop an add.
+                source, snapshot_id, _ = position_of(fetched)
+                gaps += _gaps(fetched, outside_of(source, snapshot_id), installed)
+            for advice, labels in _labels_by_advice(gaps).items():
+                if isinstance(advice, Remedy):
+                    remedies.append(advice)
+                    advice = f"For that, run {workspace.command(*advice.arguments, *agent_options)}."
+                library.warn(f"{name} uses what is outside its folder: {first_few(list(labels))}. {advice}")
     return sorted(dict.fromkeys(remedies), key=lambda remedy: bool(remedy.plugins))
 
 
-def _folders(entries: Sequence[LockEntry], resolved: ResolvedSkills) -> _Folders:
-    folders: dict[str, Fetched | None] = {member: None for entry in entries for member in entry.members}
-    for entry in entries:
-        if not entry.members:
-            folders[entry.name] = resolved[entry.name].fetched if entry.name in resolved else None
-    return folders
+class _Installed:
+    """What a project has."""
+
+    def __init__(self, entries: Sequence[LockEntry], resolved: ResolvedSkills) -> None:
+        self.skills = {entry.name: resolved[entry.name].fetched for entry in entries if entry.name in resolved}
+        self.plugins = {entry.name for entry in entries if PluginPath.parse(entry.subpath)}
+        self.names = {name for entry in entries for name in entry.members or [entry.name]}
+        self._whole = {
+            join(fetched.source.identity, path)
+            for fetched in self.skills.values()
+            for path in fetched.skill.layout.values()
+        }
+        self._in_part = folders_of(self._whole)
+
+    def has_path(self, identity: str, path: str) -> bool:
+        """Whether a skill, a bundle or a plugin installs this file of a source, or anything in this folder."""
+        path = join(identity, path)
+        return path in self._in_part or not self._whole.isdisjoint({path, *folders_of([path])})
+
+    def has_copy(self, name: str, path: str) -> bool:
+        """Whether the skill of this name has `path`, whatever its source. A member or a skipped skill is not read."""
+        if name not in self.skills:
+            return name in self.names
+        return any(within(file.path, path) is not None for file in self.skills[name].listing)
 
 
-def _gaps(
-    workspace: Workspace,
-    library: Library,
-    fetched: Fetched,
-    folders: _Folders,
-    plugins: Collection[str],
-    own_plugins: OwnPlugins,
-) -> Iterator[_Gap]:
-    """Yields what a skill lacks in a project that has these skill folders and plugins."""
-    if fetched.skill.is_container:
-        return
-    with library.session() as operation, suppress(SkillError, OSError):  # This is advice, and must not stop an add.
-        in_source = SkillInSource(operation, fetched, own_plugins)
-        uses = [use for use in in_source.uses() if not _is_met(use, folders)]
-        if workspace.contains(fetched.source):  # A path from the root of the project itself still works.
-            uses = [use for use in uses if use.installed_path or use.needs_plugin]
-        if all(_works_with_sibling(use) for use in uses):
-            yield from _sibling_gaps(uses, folders)
-            return
-        try:
-            offered = in_source.plugins()
-        except SkillError as error:
-            yield _Gap(uses, remark=f"Its source's plugins could not be read: {error.message}")
-            return
-        for plugin in offered:
-            if not uses:
-                break
-            brought = [use for use in uses if _brings(plugin, use)]
-            if all(_works_with_sibling(use) for use in brought):
-                continue
-            uses = [use for use in uses if not _brings(plugin, use)]
-            if slug(plugin.name) not in plugins:
-                yield _Gap(brought, Remedy((plugin.source,), (plugin.name,)))
-        yield from _sibling_gaps([use for use in uses if use.sibling], folders)
-        if stranded := [use for use in uses if not use.sibling]:
-            yield _Gap(stranded, remark="No command installs that with it: no plugin of its source has both.")
+def _gaps(fetched: Fetched, outside: Outside, installed: _Installed) -> Iterator[tuple[Use, _Advice]]:
+    """Yields each thing that a skill uses and the project lacks, with the advice for it."""
+    source, _, folder = position_of(fetched)
+    requested = Revision.of(fetched.revision) if fetched.parsed_pin.via else fetched.requested
+    revision = requested if source.kind == "git" else None  # A digest is of one skill.
+    for use in outside.uses(fetched, folder):
+        is_installed = installed.has_path(source.identity, use.path)
+        if is_installed and not use.needs_plugin:
+            continue
+        sibling = None if use.needs_plugin else outside.skill_with(use.path)
+        if sibling:
+            name = _expected_name(sibling, folder)
+            if name not in installed.names:
+                ref = format_reference(source.address, sibling.subpath, revision)
+                yield use, Remedy((ref,), name=None if name == sibling.name else name)
+            elif not installed.has_copy(name, within(use.path, sibling.folder) or ""):
+                yield use, f"The project's {name} is another skill or revision, which does not have that."
+        elif plugin := outside.plugin_with(use.path, folder):
+            if slug(plugin.name) not in installed.plugins:
+                yield use, Remedy((format_reference(source.address, plugin.listed_in, revision),), (plugin.name,))
+        elif not is_installed:
+            yield use, "No command installs that with it: no plugin of its source has both."
 
 
-def _sibling_gaps(uses: Sequence[Use], folders: _Folders) -> Iterator[_Gap]:
-    """Yields one gap for the siblings that can be added together, and one for each that needs more to be said."""
-    by_sibling: dict[Sibling, list[Use]] = {}
-    for use in uses:
-        if use.sibling:
-            by_sibling.setdefault(use.sibling, []).append(use)
-    together: dict[Sibling, list[Use]] = {}
-    for sibling, own in by_sibling.items():
-        expected = next(filter(None, map(_expected_folder, own)), sibling.name)
-        if not all(map(_works_with_sibling, own)):
-            remedy = None if sibling.name in folders else Remedy((sibling.ref,))
-            yield _Gap(own, remedy, f"That is in the skill {sibling.name}, which no command installs at that path.")
-        elif expected in folders:
-            yield _Gap(own, remark=f"The project's {expected} is another skill or revision, which does not have that.")
-        elif expected != sibling.name:
-            yield _Gap(own, Remedy((sibling.ref,), name=expected))
-        else:
-            together[sibling] = own
-    if together:
-        refs = tuple(sibling.ref for sibling in together)
-        yield _Gap([use for own in together.values() for use in own], Remedy(refs))
+def _labels_by_advice(gaps: Sequence[tuple[Use, _Advice]]) -> dict[_Advice, dict[str, None]]:
+    """Groups the distinct labels by their advice. Skills that need no option are added by one command."""
+    remedies = [advice for _, advice in gaps if isinstance(advice, Remedy)]
+    plain = {remedy: remedy.refs[0] for remedy in remedies if not remedy.plugins and not remedy.name}
+    together = Remedy(tuple(plain.values()))
+    labels: dict[_Advice, dict[str, None]] = defaultdict(dict)
+    for use, advice in gaps:
+        labels[together if advice in plain else advice][use.label] = None
+    return labels
 
 
-def _expected_folder(use: Use) -> str | None:
-    """Returns the name that a sibling must be installed under for a relative path to work, if any would do."""
-    if not use.sibling or not use.installed_path:
-        return None
-    folder, _, inside = use.installed_path.partition("/")
-    leads_there = use.path == f"{use.sibling.folder}/{inside}".rstrip("/")
-    return folder if leads_there and is_name(folder) and folder == slug(folder) else None
-
-
-def _works_with_sibling(use: Use) -> bool:
-    """Whether it is enough to install another skill."""
-    return bool(use.sibling) and (not use.installed_path or bool(_expected_folder(use)))
-
-
-def _is_met(use: Use, folders: _Folders) -> bool:
-    if not use.sibling or not _works_with_sibling(use):
-        return False
-    name = _expected_folder(use) or use.sibling.name
-    installed = folders.get(name)
-    if not installed:
-        return name in folders
-    inside = within(use.path, use.sibling.folder) or ""
-    return any(within(file.path, inside) is not None for file in installed.listing)
-
-
-def _brings(plugin: HoldingPlugin, use: Use) -> bool:
-    """Whether the use works with this plugin installed. Only an agent or a command works from another plugin."""
-    return plugin.has(use) and (plugin.has_skill or use.is_component)
-
-
-def _listed(uses: Sequence[Use]) -> str:
-    return first_few(list(dict.fromkeys(use.label for use in uses)))
+def _expected_name(sibling: Sibling, folder: str) -> str:
+    """Returns the name to install a sibling under. A path from the `folder` beside it needs its folder's name."""
+    name = base(sibling.folder)
+    is_beside = parent(sibling.folder) == parent(folder)
+    return name if is_beside and is_name(name) and name == slug(name) else sibling.name
