@@ -106,9 +106,8 @@ class Pattern(NamedTuple):
         if not self.address or not theirs:
             return True
         ours = self.address
-        is_other_service = ours.port not in (None, theirs.port) and (ours.scheme in WEB_SCHEMES) == (
-            theirs.scheme in WEB_SCHEMES
-        )
+        is_same_protocol = (ours.scheme in WEB_SCHEMES) == (theirs.scheme in WEB_SCHEMES)
+        is_other_service = is_same_protocol and ours.port not in (None, theirs.port)
         if not _is_same_host(ours, theirs) or is_other_service:
             return False
         paths = ["/".join(parts) for parts in theirs.readings()]

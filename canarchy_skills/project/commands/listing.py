@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from canarchy_skills.cache.record_types import PinRecord
 from canarchy_skills.model.licenses import license_of
-from canarchy_skills.model.paths import follow
-from canarchy_skills.model.reference import format_reference
+from canarchy_skills.model.paths import normalized
 from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.text.decoding import as_text
 from canarchy_skills.model.text.hidden import without_hidden
@@ -170,7 +169,5 @@ def _cached_skill(fetcher: Fetcher, entry: LockEntry) -> tuple[Skill, Path] | No
 
 def _cached_record(fetcher: Fetcher, entry: LockEntry) -> PinRecord | None:
     """Returns what the cache recorded for the entry's pin. None of its files is read."""
-    ref = fetcher.reference(entry.pin)
-    assert ref.source  # A lock is refused if a pin has none.
-    subpath = follow("", ref.skill or "") or "."
-    return fetcher.library.cached_record(format_reference(ref.source.address, subpath, entry.revision))
+    pin = fetcher.pin(entry)
+    return fetcher.library.cached_record(str(pin._replace(subpath=normalized(pin.subpath) or ".")))

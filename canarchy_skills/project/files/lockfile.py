@@ -12,7 +12,6 @@ from canarchy_skills.disk.toml import TomlFile
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.kinds import Kind, kind_of
 from canarchy_skills.model.paths import legacy_slug, slug
-from canarchy_skills.model.revision import exact_text
 from canarchy_skills.project.files.manifest import is_name, patch_path, unsafe_name_error
 from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.references.pin import Pin, format_pin
@@ -63,6 +62,10 @@ class LockEntry(NamedTuple):
     def parsed_pin(self, workspace: Workspace) -> Pin:
         """Returns its pin, with a local source as an absolute path."""
         return Pin.parse(self.pin, self.via, workspace.parse)
+
+    def has_same_source(self, other: "LockEntry", workspace: Workspace) -> bool:
+        """Whether both pins are in one source, however each spells it."""
+        return self.parsed_pin(workspace).source.identity == other.parsed_pin(workspace).source.identity
 
     @property
     def place(self) -> PurePosixPath:
@@ -252,19 +255,19 @@ def _read_entry(file: TomlFile, table: Any, number: int) -> LockEntry:
 
 def _check_pin(workspace: Workspace, file: TomlFile, entry: LockEntry, number: int) -> None:
     """Raises unless the entry has a full revision and a digest, or is a folder with a relative path."""
+    needs = f"{entry.name} needs a source_ref, a subpath, a full revision and a sha256"
     try:
-        pin = workspace.parse(entry.pin)
+        pin = entry.parsed_pin(workspace)
         workspace.parse(entry.ref)
-        via = workspace.parse(entry.via) if entry.via else None
     except SkillError as error:
         code = Code.UNSAFE if error.code == Code.UNSAFE else Code.CONFIG_INVALID
         raise file.invalid(f"{entry.name} is not locked validly: {error.message}", number, code=code) from None
-    if via and not (via.source and via.source.kind == "git" and exact_text(via.rev)):
+    except ValueError:
+        raise file.invalid(f"{needs}, and a full commit id in any via", number) from None
+    if any(hop.source.kind != "git" for hop in pin.route):
         raise file.invalid(f"{entry.name} needs a repository and a full commit id in via", number, "via")
-    if pin.source and entry.subpath:
-        # The pin is checked as it reads back: an `@` or a `#` in one field must not stand in for another.
-        if exact_text(pin.rev) == entry.revision and re.fullmatch("[0-9a-f]{64}", entry.sha256):
-            return
-        if pin.source.kind == "folder" and entry.source_ref.startswith(".") and not entry.revision and not pin.rev:
-            return
-    raise file.invalid(f"{entry.name} needs a source_ref, a subpath, a full revision and a sha256", number)
+    # The pin is checked as it reads back: an `@` or a `#` in one field must not stand in for another.
+    is_own_folder = not pin.revision and entry.source_ref.startswith(".")
+    is_exact = bool(pin.revision and re.fullmatch("[0-9a-f]{64}", entry.sha256))
+    if not entry.subpath or pin.revision != entry.revision or not (is_exact or is_own_folder):
+        raise file.invalid(needs, number)

@@ -228,11 +228,10 @@ def _skill_at(library: Library, ref: Reference) -> Fetched | None:
 
 def _is_beside(workspace: Workspace, dependency: LockEntry, dependent: LockEntry) -> bool:
     """Whether a dependency is in its dependent's source and, if that was asked for by a commit id, in that commit."""
-    pin = dependent.parsed_pin(workspace)
-    if dependency.parsed_pin(workspace).source.identity != pin.source.identity:
+    if not dependency.has_same_source(dependent, workspace):
         return False
     rev = _revision_in(workspace.parse(dependent.ref))
-    if pin.route or (rev and rev.abbreviates(dependent.revision)):
+    if dependent.via or (rev and rev.abbreviates(dependent.revision)):
         return dependency.revision == dependent.revision
     return True
 
