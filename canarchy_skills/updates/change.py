@@ -100,7 +100,7 @@ class Change:
 
     @property
     def keeps_source(self) -> bool:
-        return self.old is not None and self.old.source_ref == self.version.source_ref
+        return self.old is not None and self.old.pin.source.identity == self.version.pin.source.identity
 
     @property
     def moved_to(self) -> str | None:

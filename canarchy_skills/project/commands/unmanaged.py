@@ -59,8 +59,8 @@ def _managed_folders(state: State, fetcher: Fetcher) -> Iterator[Path]:
         entry = describe(fetcher, state.lock[name]).entry
         for folder in agent_folders[name]:
             yield from (folder / folder_name for folder_name in _names_in(workspace, folder, entry))
-        source = workspace.parse(entry.pin).source
-        if source and source.path:
+        source = entry.parsed_pin(workspace).source
+        if source.path:
             yield Path(os.path.realpath(Path(source.path, entry.subpath)))
 
 

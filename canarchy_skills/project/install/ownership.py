@@ -157,8 +157,8 @@ class _Inquiry:
         if entry.name in self.target.staying or entry.name in self.target.skipped:
             return False
         present = list(filter(os.path.lexists, self.folders_of(entry)))
-        source = self.state.workspace.parse(entry.pin).source
-        if not source or source.path:  # It costs no request, and the lock lacks the members of a project's own folder.
+        source = entry.parsed_pin(self.state.workspace).source
+        if source.path:  # It costs no request, and the lock lacks the members of a project's own folder.
             return bool(present) or not entry.revision
         is_claimed = all(entry.name in self.owned.get(path, UNOWNED).skills for path in present)
         return not is_claimed or any(map(self.is_unverified, present))
