@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 from canarchy_skills.model.digest import File, digest
+from canarchy_skills.model.revision import is_commit_id
 from canarchy_skills.model.skill import Skill
+from canarchy_skills.model.source import Source, on_disk
 from canarchy_skills.references.pin import Pin, format_pin
 
 HIDDEN_TEXT_RULES = 3
@@ -32,7 +34,10 @@ class PinRecord(NamedTuple):
     @property
     def parsed_pin(self) -> Pin:
         """Its pin. One record serves every route to the skill, so this has no superproject."""
-        return Pin.of(Pin.parse(self.pin).source, self.skill, self.revision)
+        source = Source("git", self.source_ref)
+        if not is_commit_id(self.revision):  # A local pin is not parsed, as something else may be at its path now.
+            source = on_disk(source.path) if source.path else Pin.parse(self.pin).source
+        return Pin.of(source, self.skill, self.revision)
 
     @property
     def sha256(self) -> str:

@@ -34,6 +34,14 @@ def test_prune_spares_what_was_used_lately_and_what_a_lock_names(fetched, librar
     assert library.prune_cache().removed == [fetched["locked"].pin]
 
 
+def test_a_local_source_that_became_a_repository_stops_no_prune_and_no_copy(library, home):
+    source = write_files(home.cwd / "source", skills("pdf"))
+    library.fetch("./source#pdf", to="copy")
+    write_files(source, {"HEAD": "", "objects/x": "", "refs/x": ""})
+    assert library.prune_cache().kept == 1
+    refused("SKILL_CONFLICT", library.fetch, "starter:skill-author", to="copy")
+
+
 def test_a_folder_stays_while_any_pin_needs_it(fetched, library, repo, cache):
     age(cache, 31)
     repo.commit({"README.md": ""})

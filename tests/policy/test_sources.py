@@ -242,6 +242,18 @@ def test_a_submodule_escapes_neither_its_own_rules_nor_its_superprojects(set_pol
     assert "SSH signature" in refused(DENIED, Library().fetch, ref).message
 
 
+def test_a_nested_submodule_meets_the_rules_of_the_repository_in_the_middle(set_policy, home, host, repo):
+    middle = host.repository("good/middle")
+    outer = host.repository("good/outer")
+    commit = record_submodule(middle, "inner", repo.url, repo.git("rev-parse", "HEAD"))
+    record_submodule(outer, "middle", middle.url, commit)
+    ref = f"{outer.url}#middle/inner/skills/pdf"
+    assert Library().fetch(ref).name == "pdf"
+    (home.path / "signers").touch()
+    set_policy(f'[[policy.signed]]\nsource = "{middle.url}"\nallowed_signers = "signers"')
+    assert "SSH signature" in refused(DENIED, Library().fetch, ref).message
+
+
 def test_a_denied_submodule_is_not_offered_with_an_empty_cache(set_policy, host, repo):
     outer = host.repository("good/outer")
     record_submodule(outer, "inner", repo.url, repo.git("rev-parse", "HEAD"))
