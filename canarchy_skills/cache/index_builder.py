@@ -9,11 +9,10 @@ from contextlib import ExitStack, contextmanager
 
 from canarchy_skills.cache.index import VERSION, Index, document_of
 from canarchy_skills.cache.rows import Row, Summary
-from canarchy_skills.model.inserter import Insert, inserting
 from canarchy_skills.model.paths import lookup_names
 from canarchy_skills.model.text.decoding import valid_utf8
 from canarchy_skills.ranking import table
-from canarchy_skills.ranking.building import NO_TEXT, TableBuilder, TextId
+from canarchy_skills.ranking.building import NO_TEXT, TableBuilder, TextId, insert
 
 _SCHEMA = f"""
 PRAGMA page_size = 16384; -- A row has about 1 kB, and would leave much of a smaller page empty.
@@ -30,10 +29,10 @@ PRAGMA cache_size = -8000; -- In KiB. While an index is built, whatever exceeds 
 class IndexBuilder:
     """Takes the contents of `index`, which can be read once the block of `building_index` has ended."""
 
-    def __init__(self, index: Index, insert: Insert) -> None:
-        self.index = index
-        self.words = TableBuilder(insert)
-        self._insert = insert
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self.index = Index(db)
+        self.words = TableBuilder(db)
+        self._db = db
 
     def add(self, row: Row, instructions: TextId = NO_TEXT) -> None:
         """Adds a row. `instructions` is what `words.add_text` returned for those of its skill."""
@@ -42,25 +41,24 @@ class IndexBuilder:
         if row.facts:
             facts = json.dumps({**row.facts.to_json(), "tags": [tag.casefold() for tag in row.tags]})
         key, alias = lookup_names(name, row.subpath)
-        self._insert("rows", (key, alias, row.is_listed, name, valid_utf8(row.subpath), row.content, facts))
+        insert(self._db, "rows", (key, alias, row.is_listed, name, valid_utf8(row.subpath), row.content, facts))
         if row.is_listed:
             self.words.add_skill(document_of(row), instructions)
 
     def summarise(self, summary: Summary) -> None:
-        self._insert("summary", [json.dumps(summary.to_json())])
+        insert(self._db, "summary", [json.dumps(summary.to_json())])
 
 
 @contextmanager
 def building_index() -> Iterator[IndexBuilder]:
     """Yields a builder. If the block succeeds, the caller must close its index."""
-    # Each batch has statements of its own, which are too large to keep.
-    db = sqlite3.connect("", check_same_thread=False, cached_statements=0)
+    db = sqlite3.connect("", check_same_thread=False)
     with ExitStack() as on_failure:
         on_failure.callback(db.close)
         try:
             db.executescript(_SCHEMA + table.SCHEMA)
-            with inserting(db) as insert:
-                builder = IndexBuilder(Index(db), insert)
+            with db:
+                builder = IndexBuilder(db)
                 yield builder
                 builder.words.finish()
         except sqlite3.OperationalError as error:

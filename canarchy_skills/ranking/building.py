@@ -6,10 +6,9 @@ import json
 import sqlite3
 import weakref
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from itertools import pairwise
 
-from canarchy_skills.model.inserter import Insert, inserting
 from canarchy_skills.model.text.decoding import valid_utf8
 from canarchy_skills.ranking.table import PASSAGES, SCHEMA, SHORT_FIELDS, Document, Field, WordTable
 from canarchy_skills.ranking.words import simplified, split_words, stems, with_parts
@@ -26,8 +25,8 @@ _SAMPLE_LENGTH = 600
 class TableBuilder:
     """Fills the tables of `SCHEMA`. Instructions may come before it is known which skills they belong to."""
 
-    def __init__(self, insert: Insert) -> None:
-        self._insert = insert
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
         self._text_lengths = {NO_TEXT: 0}
         self._lengths: dict[Field, list[int]] = {field: [] for field in Field}
         self._numbers: dict[Field, dict[str, list[int]]] = {field: defaultdict(list) for field in SHORT_FIELDS}
@@ -35,14 +34,14 @@ class TableBuilder:
     def add_text(self, instructions: str) -> TextId:
         text_id = len(self._text_lengths)
         self._text_lengths[text_id] = _length(instructions)
-        self._insert(_INSTRUCTIONS, (text_id, *_passages(instructions)))
+        insert(self._db, _INSTRUCTIONS, (text_id, *_passages(instructions)))
         return text_id
 
     def add_skill(self, document: Document, instructions: TextId) -> None:
         """Adds the next skill, with a text that was added before in place of the document's own instructions."""
         number = len(self._lengths[Field.NAME])
         name_words = " ".join(split_words(document.name))
-        self._insert("documents", (number, name_words, valid_utf8(document.description), instructions))
+        insert(self._db, "documents", (number, name_words, valid_utf8(document.description), instructions))
         self._lengths[Field.INSTRUCTIONS].append(self._text_lengths[instructions])
         for field, numbers_by_word in self._numbers.items():
             self._lengths[field].append(_length(document[field]))
@@ -51,11 +50,11 @@ class TableBuilder:
 
     def finish(self) -> None:
         for field, lengths in self._lengths.items():
-            self._insert("lengths", (int(field), json.dumps(lengths)))
+            insert(self._db, "lengths", (int(field), json.dumps(lengths)))
         for field, numbers_by_word in self._numbers.items():
             for word, stem in stems(sorted(numbers_by_word)).items():
                 numbers = str(numbers_by_word[word])  # That is JSON too, and much quicker to make.
-                self._insert("words", (int(field), word, stem, numbers))
+                insert(self._db, "words", (int(field), word, stem, numbers))
 
 
 def table_in_memory(documents: Iterable[Document]) -> WordTable:
@@ -64,12 +63,17 @@ def table_in_memory(documents: Iterable[Document]) -> WordTable:
     table = WordTable(db)
     weakref.finalize(table, db.close)
     db.executescript(SCHEMA)
-    with inserting(db) as insert:
-        builder = TableBuilder(insert)
+    with db:
+        builder = TableBuilder(db)
         for document in documents:
             builder.add_skill(document, builder.add_text(document.instructions))
         builder.finish()
     return table
+
+
+def insert(db: sqlite3.Connection, table: str, row: Sequence[str | bytes | int | None]) -> None:
+    """Adds a row to `table`, whose name a list of columns may follow."""
+    db.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", row)
 
 
 def _length(text: str) -> int:
