@@ -10,6 +10,15 @@ from canarchy_skills.model.protocols import Entry, OnArrival, Resolved, Snapshot
 from canarchy_skills.model.revision import Revision
 
 
+def folders_from(files: Mapping[str, Entry], prefix: str = "") -> dict[str, dict[str, Entry]]:
+    """Returns the children of each folder that holds these files, by the folder's id: `prefix` and its path."""
+    entries = {**files, **{path: Entry("folder", prefix + path) for path in folders_of(files)}}
+    folders: dict[str, dict[str, Entry]] = {}
+    for path, entry in sorted(entries.items()):
+        folders.setdefault(prefix + parent(path), {})[base(path)] = entry
+    return folders
+
+
 class MemoryBackend:
     """It has one snapshot, in which an entry's id is its path."""
 
@@ -19,9 +28,7 @@ class MemoryBackend:
     def __init__(self, files: Files) -> None:
         self._files = files
         self.entries = {path: Entry("executable" if file.executable else "file", path) for path, file in files.items()}
-        self._children: dict[str, dict[str, Entry]] = {}
-        for entry in [*self.entries.values(), *(Entry("folder", path) for path in folders_of(files))]:
-            self._children.setdefault(parent(entry.id), {})[base(entry.id)] = entry
+        self._children = folders_from(self.entries)
 
     def resolve(self, rev: Revision | None, tail: str | None) -> Resolved:
         return Resolved("")

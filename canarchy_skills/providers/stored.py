@@ -6,18 +6,18 @@ The listing's own SHA-256 is the snapshot id, so an archive that was read once o
 from __future__ import annotations
 
 import json
-from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.paths import base, parent
+from canarchy_skills.model.paths import parent
 from canarchy_skills.model.protocols import Entry, OnArrival, Packaging, Resolved, Snapshot, Store
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.source import Source
 from canarchy_skills.net.errors import cache_miss_error, fetch_error
 from canarchy_skills.net.network import Network
+from canarchy_skills.providers.memory import folders_from
 
 TOO_LARGE = "too large"
 """The id of a file past the limit. It harms only the skill that it is in."""
@@ -92,7 +92,7 @@ class StoredBackend:
         self._source = source
         self._store = store
         self._network = network
-        self._folders: dict[str, dict[str, Entry]] = defaultdict(dict)
+        self._folders: dict[str, dict[str, Entry]] = {}
 
     def resolve(self, rev: Revision | None, tail: str | None) -> Resolved:
         raise cache_miss_error(self._source.address)
@@ -101,7 +101,7 @@ class StoredBackend:
         return self._snapshot(snapshot_id)
 
     def children(self, folder: Entry) -> Mapping[str, Entry]:
-        return self._folders[folder.id]
+        return self._folders.get(folder.id, {})
 
     def load(self, entries: Collection[Entry], skills: int | None = None, on_arrival: OnArrival | None = None) -> None:
         pass
@@ -116,22 +116,8 @@ class StoredBackend:
 
     def _snapshot(self, snapshot_id: str) -> Snapshot:
         listing = _Listing.from_stored(self._get(snapshot_id))
-        for path, entry in listing.files.items():
-            self._add_entry(snapshot_id, path, entry)
+        self._folders.update(folders_from(listing.files, f"{snapshot_id}/"))
         return Snapshot(Entry("folder", f"{snapshot_id}/"), listing.name, packaging=listing.packaging)
-
-    def _add_entry(self, snapshot_id: str, path: str, entry: Entry) -> None:
-        """Lists an entry in its folder, and each folder above it in the next, as far as they are new."""
-        while True:
-            folder_id = f"{snapshot_id}/{parent(path)}"
-            siblings = self._folders[folder_id]
-            if base(path) in siblings:
-                return
-            siblings[base(path)] = entry
-            path = parent(path)
-            if not path:
-                return
-            entry = Entry("folder", folder_id)
 
     def _get(self, id: str) -> bytes:
         data = get(self._store, id)
