@@ -2,10 +2,11 @@
 
 import os
 import re
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple, Self
+
+import platformdirs
 
 from canarchy_skills.disk.files import StrPath, absolute, write_atomically
 from canarchy_skills.disk.locks import locked
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 
 _APPLICATION = "canarchy-skills"
 _VERSION = 1
-_XDG_DEFAULTS = {"config": ".config", "cache": ".cache", "state": ".local/state"}
 PYGPT_CATALOG = "https://raw.githubusercontent.com/szczyglis-dev/py-gpt-addons/HEAD/skills.json"
 
 
@@ -151,15 +151,6 @@ def _write(document: "TOMLDocument", name: str, fields: Mapping[str, object] | N
 
 def _user_folder(kind: Literal["config", "cache", "state"]) -> Path:
     """Returns where this system keeps that kind of a user's files."""
-    if sys.platform == "linux":  # platformdirs says the same, but importing it takes a tenth of a cached fetch.
-        named = os.environ.get(f"XDG_{kind.upper()}_HOME", "")
-        home = os.environ.get("HOME", "")
-        if os.path.isabs(named):
-            return absolute(os.path.join(named, _APPLICATION))
-        if os.path.isabs(home):
-            return absolute(os.path.join(home, _XDG_DEFAULTS[kind], _APPLICATION))
-    import platformdirs
-
     try:
         return absolute(getattr(platformdirs.PlatformDirs(_APPLICATION, appauthor=False), f"user_{kind}_dir"))
     except RuntimeError:  # The user has no home folder, and no variable names this one.

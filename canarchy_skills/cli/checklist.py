@@ -1,7 +1,4 @@
-"""A checklist that narrows as a person types. Only an item that matches the filter can be ticked.
-
-questionary's own checklist shows every item when none matches, and drops letters that are not ASCII.
-"""
+"""A checklist that narrows as a person types. Only an item that matches the filter can be ticked."""
 
 from __future__ import annotations
 

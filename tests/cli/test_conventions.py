@@ -149,9 +149,8 @@ def test_the_quick_commands_import_nothing_slow(home, host):
         log = subprocess.run(command, env=home.env, capture_output=True, text=True, check=True).stderr
         imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
         assert "click" in imported
-        assert not imported & {"httpx", "dulwich", "yaml", "tomlkit", "questionary", "packaging", "mcp"}, arguments
+        assert not imported & {"httpx", "dulwich", "yaml", "tomlkit", "prompt_toolkit", "packaging", "mcp"}, arguments
         assert "canarchy_skills.project.commands" not in imported, arguments
-        assert sys.platform != "linux" or "platformdirs" not in imported
 
 
 def test_a_change_is_reported_from_a_folder_that_was_deleted(home):

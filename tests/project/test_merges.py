@@ -9,6 +9,7 @@ from canarchy_skills import Code
 from tests.project.test_upstream import run_hint
 from tests.support import Repository, refused, skill_md
 from tests.support.repository import git_environment
+from tests.support.terminal import run_on_terminal
 
 
 def skill(name, body="One.\n"):
@@ -112,6 +113,12 @@ def test_where_both_sides_moved_a_skill_the_user_is_asked(user, both_moved):
     questions = []
     user.sync(choose_pin=lambda *question: questions.append(question) or 1)
     assert questions == [("a", [f"{both_moved[0][:12]} from HEAD", f"{both_moved[1][:12]} from other"])]
+    assert user.locked()["a"]["revision"] == both_moved[1]
+
+
+def test_a_terminal_asks_for_the_number_of_a_pin_until_it_gets_one(user, both_moved):
+    dialogue = [("Keep which?", "\r"), ("Keep which?", "3\r"), ("Keep which?", "2\r")]
+    assert run_on_terminal(["sync"], dialogue, env=user.home.env, cwd=user.root) == 0
     assert user.locked()["a"]["revision"] == both_moved[1]
 
 

@@ -100,7 +100,7 @@ def test_a_sync_with_nothing_to_do_makes_no_request_writes_no_file_and_imports_l
     user.add([f"{repo.url}#pdf", "starter:skill-author"], agents=["codex", "claude"])
     script = "import sys, canarchy_skills as s; s.Project().sync(locked=True); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"httpx", "dulwich", "yaml", "tomlkit", "sqlite3", "questionary"} & {*modules}
+    assert not {"httpx", "dulwich", "yaml", "tomlkit", "sqlite3", "prompt_toolkit"} & {*modules}
     user.write(skill("own"))
     user.add(["./skills/own"])
     before, host.requests[:] = stamps(), []

@@ -28,7 +28,7 @@ import canarchy_skills.cli
 # The package imports these inside functions, or through httpx.
 _ALSO_IMPORTED = ("httpcore", "tomlkit", "packaging.specifiers", "yaml", "dulwich.repo", "importlib.metadata")
 # A command imports these for itself: libgit2 reads the environment as it loads, and the rest is large and seldom used.
-_NOT_IMPORTED = ("pygit2", "mcp", "pydantic", "prompt_toolkit", "questionary")
+_NOT_IMPORTED = ("pygit2", "mcp", "pydantic", "prompt_toolkit")
 
 _AUDITED = {
     *("os.mkdir", "os.rename", "os.remove", "os.rmdir", "os.chmod", "os.utime", "os.symlink", "os.link"),
