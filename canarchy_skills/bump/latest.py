@@ -69,14 +69,7 @@ class Upstream:
         return results
 
     def _fetch(self, requests: Mapping[Lookup, Request]) -> dict[Lookup, Fetched | SkillError]:
-        """Fetches each distinct request once. Each source is a batch, so that a dead one does not split the others."""
-        by_source: dict[Source | None, list[Request]] = {}
-        for request in dict.fromkeys(requests.values()):
-            by_source.setdefault(request.ref.source, []).append(request)
-        results: dict[Request, Fetched | SkillError] = {}
-        for batch in by_source.values():
-            results.update(zip(batch, self._library.fetch_each(batch), strict=True))
-        return {lookup: results[request] for lookup, request in requests.items()}
+        return dict(zip(requests, self._library.fetch_each(list(requests.values())), strict=True))
 
     def _old_version(self, ref: Reference, pinned: Fetched | SkillError) -> Version:
         """Returns what a pin gives or, after a forced push or a new upload of an archive, what its text says."""

@@ -351,3 +351,17 @@ def test_every_form_of_address_moves_and_keeps_its_spelling(home, repo, script):
     change(repo, "pdf", "Not released.\n")
     home.ok("bump", script)
     assert script.read_text() == text.replace(old, new)
+
+
+def test_a_pin_stays_when_only_its_bundle_gains_a_dependency(repo, script, bump):
+    repo.commit({"bundle.json": '{"name": "kit"}'})
+    script.write_text(pin(repo, "a"))
+    repo.commit({"bundle.json": '{"name": "kit", "dependencies": ["b"]}'})
+    assert bump().pins == []
+
+
+def test_a_skill_that_was_moved_and_renamed_is_found_as_update_finds_it(repo, script, bump):
+    repo.commit({"skills/a/SKILL.md": skill_md("a", description="Unlike the others.")})
+    script.write_text(pin(repo, "a"))
+    repo.commit({"skills/a": None, "new/z/SKILL.md": skill_md("z", description="Unlike the others.")})
+    assert failure(bump).detail["choices"] == [f"{repo.url}#new/z"]

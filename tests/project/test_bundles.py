@@ -39,3 +39,15 @@ def test_a_members_dependencies_are_followed_beyond_its_bundle(user, repo):
     repo.commit(bundle("kit", alpha=["beta", "pdf"], beta=None))
     user.add([f"{repo.url}#kit"], yes=True)
     assert (user.installed(), user.locked()["kit"]["dependencies"]) == (["alpha", "beta", "pdf"], ["pdf"])
+
+
+def test_outdated_says_that_a_members_bundle_has_gained_a_dependency(user, repo):
+    repo.commit(bundle("kit", alpha=None, beta=None))
+    user.add([f"{repo.url}#kit/skills/alpha"])
+    repo.commit({"kit/bundle.json": json.dumps({"name": "kit", "dependencies": ["pdf"]})})
+    rows = user.home.ok("outdated").data["skills"]
+    assert [(row["name"], row["is_commit_gone"]) for row in rows] == [("alpha", False), ("pdf", False)]
+    for command in ("outdated", "diff"):
+        assert "its bundle has other dependencies" in user.home.run(command).stdout
+    user.update(yes=True)
+    assert user.installed() == ["alpha", "pdf"] and user.outdated() == []
