@@ -16,8 +16,8 @@ from canarchy_skills.model.errors import Code, Fault, SkillError
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.reference import parse, parse_plugins
 from canarchy_skills.project import Project
+from canarchy_skills.project.failures import with_skill_names
 from canarchy_skills.project.files.lockfile import with_dependents
-from canarchy_skills.project.trouble import Trouble, with_skill_names
 from canarchy_skills.updates.change import findings_of
 
 
@@ -118,14 +118,9 @@ def _targets(project: Project, refs: Sequence[str], plugins: Sequence[str]) -> t
 
 def _installed_targets(project: Project) -> tuple[list[_Target], list[Fault]]:
     """Returns what to fetch for each installed skill, and the faults of those whose pins could not be checked."""
-    try:
-        return _pinned_targets(project), []
-    except Trouble as trouble:
-        others = [row.name for row in project.skills() if row.name not in trouble.by_skill]
-        faults = []
-        for name, skill_faults in trouble.by_skill.items():
-            faults += _unread_faults(project, name, SkillError.of(skill_faults))
-        return _pinned_targets(project, others), faults
+    requests, failures = project.readable_pins()
+    faults = [fault for name, error in failures for fault in _unread_faults(project, name, error)]
+    return [_Target(name, request) for name, request in requests.items()], faults
 
 
 def _typed_target(project: Project, text: str) -> _Target:
@@ -133,12 +128,9 @@ def _typed_target(project: Project, text: str) -> _Target:
     ref = parse(text)
     is_bare_name = not (ref.source or ref.provider or ref.rev)
     if is_bare_name and any(row.name == slug(text) for row in project.skills()):
-        return _pinned_targets(project, [text])[0]
+        [(name, request)] = project.pins([text]).items()
+        return _Target(name, request)
     return _Target("", Request(ref))
-
-
-def _pinned_targets(project: Project, names: Sequence[str] | None = None) -> list[_Target]:
-    return [_Target(name, request) for name, request in project.pins(names).items()]
 
 
 def _unread_faults(project: Project, installed_name: str, error: SkillError) -> list[Fault]:

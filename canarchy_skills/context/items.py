@@ -21,8 +21,8 @@ from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.text.decoding import as_text
 from canarchy_skills.project import Project
 from canarchy_skills.project.commands.listing import Installed
+from canarchy_skills.project.failures import with_skill_names
 from canarchy_skills.project.files.lockfile import with_dependents
-from canarchy_skills.project.trouble import with_skill_names
 
 BASE_DIR = "{baseDir}"
 

@@ -1,7 +1,6 @@
 """`skills.toml`, `skills.lock`, dependencies, and the folders where agents look.
 
-Every change takes the same steps. `state` reads the project, `resolve` turns its manifest into a lock, and `install`
-compares that with the disk, runs its checks, and makes all of the changes or none.
+Every change edits the manifest, and then takes the steps of `pipeline`, which make all of its changes or none.
 Each module of `commands` is imported by the method that uses it, to keep an idle `sync` quick.
 """
 
@@ -24,16 +23,15 @@ from canarchy_skills.model.paths import slug
 from canarchy_skills.model.reference import parse
 from canarchy_skills.model.revision import exact_text
 from canarchy_skills.project.approvals import SourceApprovals
+from canarchy_skills.project.failures import SkillFailure, attribute_errors_to, raise_if_any
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lock_merge import Choices, ChoosePin
-from canarchy_skills.project.holding import as_far_as_possible
-from canarchy_skills.project.install.apply import apply
 from canarchy_skills.project.install.changes import Changes, Options
+from canarchy_skills.project.pipeline import install
 from canarchy_skills.project.resolution import Goal
 from canarchy_skills.project.resolve.lock_check import LockCheck
 from canarchy_skills.project.state import State
-from canarchy_skills.project.trouble import blaming
 from canarchy_skills.project.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -57,7 +55,7 @@ _NEEDED_TO_INSTALL = (
 class Project:
     """One project's skills, or the user's global ones. Every call reads the files afresh.
 
-    A call that holds back some skills does the others, and then raises `PartialFailure`, which has its result.
+    A call that skips some skills does the others, and then raises `PartialFailure`, which has its result.
     """
 
     @disk_errors()
@@ -112,8 +110,8 @@ class Project:
             add.warn_of_a_project_in_the_home(state, self.library.warn)
             # After a dry run, skills.toml does not have the agents that were asked for.
             hinted_agents = agents if options.dry_run else ()
-            install = partial(add.install_additions, state, fetcher, all_agents, hinted_agents, options)
-            return add.install_batch(batch, install, take_all=take_all or "*" in skills)
+            take_all = take_all or "*" in skills
+            return add.install_batch(state, fetcher, batch, all_agents, hinted_agents, options, take_all=take_all)
 
     def offered(self, source: str, *, agents: Sequence[str] = ()) -> list[SearchResult]:
         """Returns the skills that `add` would take from a source with `take_all`."""
@@ -141,18 +139,16 @@ class Project:
         """
         with self._changing(options, None if locked else Choices(keep, choose_pin)) as (state, fetcher):
             state.require_manifest()
-            install = partial(apply, state, fetcher, state.manifest, options=options, about=None, keep_lock=locked)
-            return as_far_as_possible(state, fetcher, Goal(state.manifest.skills, frozen=locked), install)
+            return install(state, fetcher, Goal(state.manifest, frozen=locked), options, about=None)
 
     def update(self, names: Sequence[str] = (), *, options: Options = _DEFAULT) -> Changes:
         """Moves the pins of these skills, or of all, to the latest that skills.toml allows."""
         with self._changing(options) as (state, fetcher):
             state.require_manifest()
-            goal = Goal(state.manifest.skills, update=_these_or_all(state, fetcher, names))
+            goal = Goal(state.manifest, update=_these_or_all(state, fetcher, names))
             if names:
                 _warn_of_fixed_commits(state, fetcher, goal.update)
-            install = partial(apply, state, fetcher, state.manifest, options=options)
-            return as_far_as_possible(state, fetcher, goal, install)
+            return install(state, fetcher, goal, options)
 
     def remove(self, names: Sequence[str], *, agents: Sequence[str] = (), options: Options = _DEFAULT) -> Changes:
         """Removes these skills, and the dependencies that nothing else needs. `agents` limits that to some agents."""
@@ -284,7 +280,14 @@ class Project:
                     raise SkillError(Code.NOT_INSTALLED, f"{name} is not installed yet.", hint)
             if with_dependencies:
                 wanted = lockfile.reachable(state.lock, wanted)
-            return _checked_requests(state, fetcher, wanted)
+            requests, failures = _checked_requests(state, fetcher, wanted)
+            raise_if_any(failures)
+            return requests
+
+    def readable_pins(self) -> tuple[dict[str, Request], list[SkillFailure]]:
+        """Returns what `pins` does, with a failure in place of each pin that could not be checked."""
+        with self._reading() as (state, fetcher):
+            return _checked_requests(state, fetcher, list(state.lock))
 
     def locked_pins(self) -> list[Request]:
         """Returns what another machine needs to sync: every pin but those of the project's own folders."""
@@ -292,8 +295,10 @@ class Project:
             state.require_manifest()
             own_folders = {name for name, entry in state.lock.items() if not entry.revision}
             names = sorted({*state.lock, *state.manifest.skills} - own_folders)
+            requests, failures = _checked_requests(state, fetcher, names)
+            raise_if_any(failures)
             # Patches travel with the project's files.
-            return [request._replace(patch=None) for request in _checked_requests(state, fetcher, names).values()]
+            return [request._replace(patch=None) for request in requests.values()]
 
     def fetch(self, names: Sequence[str] | None = None) -> dict[str, Fetched]:
         """Returns these locked skills, or all of them, from the cache. Nothing is installed."""
@@ -372,12 +377,16 @@ def _warn_of_fixed_commits(state: State, fetcher: Fetcher, names: Collection[str
             fetcher.library.warn(f"{name} stays, as skills.toml names its commit. {add} follows the default branch.")
 
 
-def _checked_requests(state: State, fetcher: Fetcher, names: Sequence[str]) -> dict[str, Request]:
-    """Returns the request for each pin, once it satisfies skills.toml and its source is approved."""
-    LockCheck(state, fetcher).require(names)
+def _checked_requests(
+    state: State, fetcher: Fetcher, names: Sequence[str]
+) -> tuple[dict[str, Request], list[SkillFailure]]:
+    """Returns the request for each pin that satisfies skills.toml and has an approved source, and the failures."""
+    failures = LockCheck(state, fetcher).check(names)
+    unchecked = {failure.name for failure in failures}
     requests = {}
     for name in names:
-        with blaming(name):
-            requests[name] = fetcher.patched_request(state.lock[name])
+        if name not in unchecked:
+            with attribute_errors_to(name, failures):
+                requests[name] = fetcher.patched_request(state.lock[name])
     fetcher.approvals.require_approval(request.ref.source for request in requests.values())
-    return requests
+    return requests, failures

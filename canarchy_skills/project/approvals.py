@@ -23,11 +23,14 @@ class SourceApprovals:
         self._confirm = confirm
         self.granted: set[str] = set()
         """The paths approved during this command, which a change adds to the records."""
+        self._refused: set[str] = set()
 
     def require_approval(self, sources: Iterable[Source | None]) -> None:
         """Asks about the sources that are not approved yet, and raises unless the user agrees."""
         paths = self.unapproved(sources)
-        if paths and not self._confirm("This project names sources outside itself. Read them?", paths):
+        question = "This project names sources outside itself. Read them?"
+        if paths and (self._refused.issuperset(paths) or not self._confirm(question, paths)):
+            self._refused.update(paths)
             message = f"This project names {', '.join(paths)}, which is on this machine and outside the project."
             sync = self._workspace.command("sync", "--yes")
             hint = f"If you trust the project with it, pass --yes once, as in {sync}."

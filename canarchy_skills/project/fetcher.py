@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 
 from canarchy_skills.library import Library
 from canarchy_skills.library.fetch import Request
@@ -13,10 +14,10 @@ from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.reference import Reference
 from canarchy_skills.model.source import Source
 from canarchy_skills.project.approvals import SourceApprovals
+from canarchy_skills.project.failures import SkillFailure
 from canarchy_skills.project.files import patch_files
 from canarchy_skills.project.files.lockfile import LockEntry, stale_patch_error
 from canarchy_skills.project.state import State
-from canarchy_skills.project.trouble import Trouble, blaming
 from canarchy_skills.references.pin import Pin
 
 
@@ -27,14 +28,6 @@ class Fetcher:
         self._state = state
         self.library = library
         self.approvals = approvals
-        self._results: dict[Request, Fetched | SkillError] = {}
-        self._warned: set[str] = set()
-
-    def warn_once(self, text: str) -> None:
-        """Warns, unless the command gave this warning before it held a skill back and started over."""
-        if text not in self._warned:
-            self._warned.add(text)
-            self.library.warn(text)
 
     def reference(self, text: str) -> Reference:
         """Parses a reference, and puts back the login that skills.toml gives its source and the lock leaves out."""
@@ -61,24 +54,29 @@ class Fetcher:
             raise stale_patch_error(workspace, entry.name)
         return self.request(entry, allow_hidden_text=entry.name in self._state.may_hide_text)._replace(patch=patch)
 
-    def fetch(self, requests: Mapping[str, Request]) -> dict[str, Fetched]:
-        """Fetches skills in one batch, by installed name. Raises `Trouble` for all that cannot be fetched."""
+    def fetch(self, request: Request) -> Fetched:
+        """Fetches one skill, once its sources are approved."""
+        [result] = self.fetch_each({"": request}).values()
+        if isinstance(result, SkillError):
+            raise result
+        return result
+
+    def fetch_all(self, requests: Mapping[str, Request]) -> tuple[dict[str, Fetched], list[SkillFailure]]:
+        """Returns the skills that could be fetched, by installed name, and a failure for each of the others."""
         results = self.fetch_each(requests)
-        failures = {name: result.faults for name, result in results.items() if isinstance(result, SkillError)}
-        if failures:
-            raise Trouble(failures)
-        return {name: result for name, result in results.items() if isinstance(result, Fetched)}
+        fetched = {name: result for name, result in results.items() if isinstance(result, Fetched)}
+        failures = [SkillFailure(name, result) for name, result in results.items() if isinstance(result, SkillError)]
+        return fetched, failures
 
     def fetch_each(self, requests: Mapping[str, Request]) -> dict[str, Fetched | SkillError]:
-        """Returns each skill, or why it cannot be fetched. A command that starts over gets the same answers."""
-        self._require_approval({name: [request.ref.source] for name, request in requests.items()})
-        new = [request for request in requests.values() if request not in self._results]
-        self._results.update(zip(new, self.library.fetch_each(new), strict=True))
-        results = {name: self._results[request] for name, request in requests.items()}
-        self._require_approval(
-            {name: _led_to(requests[name], skill) for name, skill in results.items() if isinstance(skill, Fetched)}
-        )
-        return results
+        """Fetches skills in one batch. Returns each by its installed name, or why it cannot be had."""
+        refused = self._refusals({name: [request.ref.source] for name, request in requests.items()})
+        approved = {name: request for name, request in requests.items() if name not in refused}
+        results = dict(zip(approved, self.library.fetch_each(list(approved.values())), strict=True))
+        reached = {
+            name: _led_to(requests[name], skill) for name, skill in results.items() if isinstance(skill, Fetched)
+        }
+        return {**results, **refused, **self._refusals(reached)}
 
     def require_approved(self, fetched: Fetched) -> None:
         """Asks about the sources that a lookup by name has led to: a submodule's, or a marketplace entry's."""
@@ -110,10 +108,13 @@ class Fetcher:
             return self.patched_request(entry)._replace(allow_hidden_text=True)
         return self.request(entry, allow_hidden_text=True)
 
-    def _require_approval(self, sources: Mapping[str, Sequence[Source | None]]) -> None:
-        """Asks about the sources of these skills together. A refusal holds back the skills that it is about."""
-        with blaming(*(name for name in sources if self.approvals.unapproved(sources[name]))):
-            self.approvals.require_approval(source for each in sources.values() for source in each)
+    def _refusals(self, sources: Mapping[str, Sequence[Source | None]]) -> dict[str, SkillError]:
+        """Asks about the sources of these skills together. Returns the error for each skill that a refusal concerns."""
+        try:
+            self.approvals.require_approval(chain.from_iterable(sources.values()))
+        except SkillError as error:
+            return {name: error for name in sources if self.approvals.unapproved(sources[name])}
+        return {}
 
     @cached_property
     def _urls_with_logins(self) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """What the resolver is asked for, and what it returns."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Self
 
 from canarchy_skills.formats import install_layout
@@ -8,15 +8,16 @@ from canarchy_skills.library.fetched import Fetched, Patch
 from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.text.hidden import without_hidden
 from canarchy_skills.model.text.wording import one_line
+from canarchy_skills.project.failures import SkillFailure
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, entries_for
-from canarchy_skills.project.files.manifest import Requirement
+from canarchy_skills.project.files.manifest import ProjectManifest, Requirement
 from canarchy_skills.updates.change import Reason
 
 
 class Goal(NamedTuple):
-    """The requirements to resolve, and what a command wants done with their pins and patches."""
+    """The manifest as a command has edited it, and what the command wants done with its pins and patches."""
 
-    requirements: Mapping[str, Requirement]
+    manifest: ProjectManifest
     added: Mapping[str, Fetched] = {}
     """The skills to lock just as they were fetched."""
     update: Collection[str] = ()
@@ -29,6 +30,16 @@ class Goal(NamedTuple):
     """By skill, the patches to use in place of the project's files."""
     patches_win: bool = False
     """Whether a patch's lines stay where they clash with an update's."""
+    essential: Collection[str] = ()
+    """The skills whose failure, or that of a dependency, fails the whole command."""
+    skips_occupied: bool = False
+    """Whether an essential skill is left out if the user's files are in its folder."""
+    leaving: Collection[str] = ()
+    """The skills that are being uninstalled, all or none."""
+
+    @property
+    def requirements(self) -> Mapping[str, Requirement]:
+        return self.manifest.skills
 
 
 class ResolvedSkill(NamedTuple):
@@ -46,17 +57,30 @@ ResolvedSkills = Mapping[str, ResolvedSkill]
 """By installed name."""
 
 
+class Cause(NamedTuple):
+    """A failure, and the skills that cannot change because of it: its own, and all that depend on that."""
+
+    failure: SkillFailure
+    affected: frozenset[str]
+
+
 class Resolution(NamedTuple):
-    """The skills that were resolved, those that were left alone, and the lock that has both."""
+    """The skills that were resolved, those that were skipped, the lock that has both, and the failures so far."""
 
     skills: ResolvedSkills
-    left_alone: Collection[str]
+    left_alone: frozenset[str]
     lock: Lock
+    causes: Sequence[Cause]
 
     @classmethod
-    def of(cls, skills: ResolvedSkills, left_alone: Collection[str], old_lock: Lock) -> Self:
-        """The skills that are left alone, and their dependencies, keep their entries in `old_lock`."""
-        return cls(skills, left_alone, {**entries_for(old_lock, left_alone), **to_lock(skills)})
+    def of(cls, skills: ResolvedSkills, skipped: Collection[str], old_lock: Lock, causes: Sequence[Cause] = ()) -> Self:
+        """The skipped skills, and their dependencies, keep their entries in `old_lock`."""
+        return cls(skills, frozenset(skipped), {**entries_for(old_lock, skipped), **to_lock(skills)}, causes)
+
+    @property
+    def affected(self) -> set[str]:
+        """The skills that a failure has left at their pins, or skipped."""
+        return {name for cause in self.causes for name in cause.affected}
 
 
 def to_lock(skills: ResolvedSkills) -> Lock:

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 from canarchy_skills.formats.install_layout import member_names
 from canarchy_skills.library import Library
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
-from canarchy_skills.model.errors import Code, Fault, PartialFailure, SkillError
+from canarchy_skills.model.errors import Code, Fault, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import parent, slug
 from canarchy_skills.model.protocols import Warn
@@ -25,10 +24,9 @@ from canarchy_skills.project.commands.candidates import Candidate
 from canarchy_skills.project.commands.names import agents_meant
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files.manifest import Requirement, is_name
-from canarchy_skills.project.holding import as_far_as_possible, is_about_edits
-from canarchy_skills.project.install.apply import apply
 from canarchy_skills.project.install.changes import Changes, Options
-from canarchy_skills.project.resolution import Goal, Resolution
+from canarchy_skills.project.pipeline import Pipeline
+from canarchy_skills.project.resolution import Goal
 from canarchy_skills.project.resolve.lock_check import is_skill_of
 from canarchy_skills.project.state import State, enabled
 from canarchy_skills.project.workspace import Workspace
@@ -140,48 +138,36 @@ def warn_of_a_project_in_the_home(state: State, warn: Warn) -> None:
         warn("This starts a project in your home folder. For skills that every project sees, pass --global.")
 
 
-def install_batch(batch: Batch, install: Callable[[Mapping[str, Addition]], Changes], *, take_all: bool) -> Changes:
-    """Installs all of a batch or nothing. With `take_all`, it leaves out only the skills whose names are taken."""
-    if batch.taken and not (take_all and batch.additions):
-        raise SkillError.of(batch.taken)
-    faults = list(batch.taken)
-    try:
-        changes = install(batch.additions)
-    except PartialFailure as failure:
-        raise PartialFailure([*faults, *failure.faults], failure.result) from None
-    except SkillError as error:  # Only planning the install tells whose folders are in the way.
-        in_the_way = {Path(fault.detail["path"]).name for fault in error.faults if is_about_edits(fault)}
-        rest = {name: addition for name, addition in batch.additions.items() if name not in in_the_way}
-        if not take_all or len(rest) in (0, len(batch.additions)):
-            raise
-        return install_batch(Batch(rest, [*faults, *error.faults]), install, take_all=True)
-    if faults:
-        raise PartialFailure(faults, changes)
-    return changes
-
-
-def install_additions(
+def install_batch(
     state: State,
     fetcher: Fetcher,
+    batch: Batch,
     agents: Sequence[str],
     hinted_agents: Sequence[str],
     options: Options,
-    additions: Mapping[str, Addition],
+    *,
+    take_all: bool,
 ) -> Changes:
-    """Records and installs the additions, and warns of what they lack, with commands that name `hinted_agents`."""
+    """Installs all of a batch or nothing, and warns of what it lacks, with commands that name `hinted_agents`.
+
+    With `take_all`, it leaves out the skills whose names or folders are taken.
+    """
     from canarchy_skills.project.commands import missing  # Not before the fetch, which it would delay.
 
+    additions = batch.additions
+    if batch.taken and not (take_all and additions):
+        raise SkillError.of(batch.taken)
     requirements = {name: addition.requirement for name, addition in additions.items()}
     manifest = state.manifest.changed(requirements, _replaced_by_plugins(state, additions), agents)
     new_pins = {name: addition.fetched for name, addition in additions.items() if addition.moves_pin}
 
-    def install(resolution: Resolution) -> Changes:
-        changes = apply(state, fetcher, manifest, resolution, options=options, about=additions)
-        entries = [resolution.lock[name] for name in enabled(manifest, resolution.lock)]
-        remedies = missing.warn(state.workspace, fetcher.library, entries, resolution.skills, additions, hinted_agents)
-        return replace(changes, remedies=remedies)
-
-    return as_far_as_possible(state, fetcher, Goal(manifest.skills, added=new_pins), install, essential=additions)
+    pipeline = Pipeline(state, fetcher, Goal(manifest, added=new_pins, essential=additions, skips_occupied=take_all))
+    changes = pipeline.install(options, about=additions)
+    resolution = pipeline.resolution
+    entries = [resolution.lock[name] for name in enabled(manifest, resolution.lock)]
+    added = additions.keys() - resolution.left_alone
+    remedies = missing.warn(state.workspace, fetcher.library, entries, resolution.skills, added, hinted_agents)
+    return pipeline.finish(replace(changes, remedies=remedies), batch.taken)
 
 
 def _replaced_by_plugins(state: State, additions: Mapping[str, Addition]) -> list[str]:

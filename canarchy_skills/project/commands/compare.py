@@ -18,18 +18,18 @@ from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.patch import FileContent
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.reference import parse
+from canarchy_skills.project.failures import SkillFailure, attribute_errors_to, with_skill_names
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files import lockfile, patch_files
 from canarchy_skills.project.files.earlier_files import EarlierFiles, files_at
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, stale_error
-from canarchy_skills.project.holding import as_far_as_possible
-from canarchy_skills.project.install.installation import plan_installation
+from canarchy_skills.project.install.installation import Installation
 from canarchy_skills.project.install.local_edits import Edits, edited_folders
 from canarchy_skills.project.install.wanted import WantedFolder
 from canarchy_skills.project.lock_changes import lock_changes
-from canarchy_skills.project.resolution import Goal, Resolution
+from canarchy_skills.project.pipeline import Pipeline
+from canarchy_skills.project.resolution import Goal
 from canarchy_skills.project.state import State
-from canarchy_skills.project.trouble import Trouble, blaming, with_skill_names
 from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.updates.change import Change, Version
 from canarchy_skills.updates.file_diff import FileDiff, file_diff
@@ -76,8 +76,15 @@ def references(library: Library, old_ref: str, new_ref: str) -> list[Comparison]
 
 def local(state: State, fetcher: Fetcher, names: Collection[str]) -> list[Comparison]:
     """Returns the edits in each folder of these skills that no patch holds yet."""
-    read_edits = partial(_edits, state, fetcher, names)
-    return as_far_as_possible(state, fetcher, Goal(state.manifest.skills, frozen=True), read_edits)
+    pipeline = Pipeline(state, fetcher, Goal(state.manifest, frozen=True))
+    installation = pipeline.plan()
+    comparisons = []
+    failures: list[SkillFailure] = []
+    for name in sorted(names):
+        with attribute_errors_to(name, failures):
+            comparisons += _edits(state.workspace, installation, name, fetcher.library.settings.limits)
+    pipeline.skip(failures)
+    return pipeline.finish([edits for edits in comparisons if edits.name in pipeline.resolution.skills])
 
 
 def since(state: State, fetcher: Fetcher, revision: str, names: Collection[str]) -> list[Comparison]:
@@ -117,17 +124,13 @@ def since(state: State, fetcher: Fetcher, revision: str, names: Collection[str])
     return comparisons
 
 
-def _edits(state: State, fetcher: Fetcher, names: Collection[str], resolution: Resolution) -> list[Comparison]:
-    installation = plan_installation(state, fetcher, state.manifest, resolution)
+def _edits(workspace: Workspace, installation: Installation, name: str, limits: Limits) -> list[Comparison]:
+    """Returns a comparison for each of a skill's folders that has edits."""
     comparisons = []
-    for name in sorted(names):
-        with blaming(name):
-            folders = edited_folders(state.workspace, installation, name, fetcher.library.settings.limits)
-        for folder, edits in folders.items():
-            wanted = installation.wanted[folder]
-            pin = wanted.entry.pin
-            files = _edit_diffs(name, wanted, edits)
-            comparisons.append(Comparison(name, "edited", pin, pin, [], [], files, folder))
+    for folder, edits in edited_folders(workspace, installation, name, limits).items():
+        wanted = installation.wanted[folder]
+        pin = wanted.entry.pin
+        comparisons.append(Comparison(name, "edited", pin, pin, [], [], _edit_diffs(name, wanted, edits), folder))
     return comparisons
 
 
@@ -187,13 +190,7 @@ def _fetch(
             requests[entry.name] = fetcher.request(entry, allow_hidden_text=True)._replace(patch=patch)
         except SkillError as error:
             errors[entry.name] = error
-    while True:
-        try:
-            return {**errors, **fetcher.fetch_each(requests)}
-        except Trouble as unapproved:  # The user did not agree to these sources. The others are still read.
-            for name in unapproved.by_skill:
-                errors[name] = unapproved
-                del requests[name]
+    return {**errors, **fetcher.fetch_each(requests)}
 
 
 def _comparison(change: Change, notes: Sequence[str]) -> Comparison:

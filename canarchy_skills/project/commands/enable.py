@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 
 from canarchy_skills.project.commands.remove import uninstall
 from canarchy_skills.project.fetcher import Fetcher
-from canarchy_skills.project.holding import as_far_as_possible
-from canarchy_skills.project.install.apply import apply
 from canarchy_skills.project.install.changes import Changes, Options
+from canarchy_skills.project.pipeline import install
 from canarchy_skills.project.resolution import Goal
 from canarchy_skills.project.resolve.lock_check import LockCheck
 from canarchy_skills.project.state import State
@@ -29,5 +27,4 @@ def set_enabled(state: State, fetcher: Fetcher, names: Sequence[str], on: bool, 
     if not on:
         return uninstall(state, fetcher, manifest, options)
     state.require_manifest()
-    install = partial(apply, state, fetcher, manifest, options=options)
-    return as_far_as_possible(state, fetcher, Goal(manifest.skills), install, essential=requirements)
+    return install(state, fetcher, Goal(manifest, essential=requirements), options)

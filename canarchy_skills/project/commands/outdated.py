@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from canarchy_skills.library import Library
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.revision import is_range
+from canarchy_skills.project.failures import SkillFailure, attribute_errors_to
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files.lockfile import Lock
 from canarchy_skills.project.files.manifest import ProjectManifest
-from canarchy_skills.project.holding import as_far_as_possible
 from canarchy_skills.project.lock_changes import lock_changes
+from canarchy_skills.project.pipeline import Pipeline
 from canarchy_skills.project.resolution import Goal, Resolution
 from canarchy_skills.project.state import State
-from canarchy_skills.project.trouble import blaming
 from canarchy_skills.updates.change import Change, Reason
 from canarchy_skills.updates.file_diff import FileDiff
 
@@ -91,32 +90,40 @@ class OutdatedSkills(list[Outdated]):
 
 def outdated(state: State, fetcher: Fetcher, names: Collection[str]) -> OutdatedSkills:
     """Returns the skills whose pins an update of `names` would change."""
-
-    def finish(resolution: Resolution) -> OutdatedSkills:
-        required = sorted(resolution.skills.keys() & state.manifest.skills.keys() & set(names))
-        found = [_newer_release(fetcher.library, name, resolution.skills[name].fetched) for name in required]
-        releases = [release for release in found if release]
-        for release in releases:
-            add = state.workspace.command("add", release.ref)
-            fetcher.library.warn(
-                f"{release.name} is held at {release.held_at}. The newest release is {release.tag}: {add} takes it."
-            )
-        changes = _pin_changes(state.lock, fetcher, resolution)
-        rows = [Outdated(change.name, *change.revisions, change.moved_to, change.reason) for change in changes]
-        return OutdatedSkills(rows, releases)
-
-    return as_far_as_possible(state, fetcher, _preview(state.manifest, names), finish)
+    pipeline = Pipeline(state, fetcher, _preview(state.manifest, names))
+    skills = pipeline.resolution.skills
+    releases = []
+    failures: list[SkillFailure] = []
+    for name in sorted(skills.keys() & state.manifest.skills.keys() & set(names)):
+        with attribute_errors_to(name, failures):
+            if release := _newer_release(fetcher.library, name, skills[name].fetched):
+                releases.append(release)
+    pipeline.skip(failures)
+    for release in releases:
+        add = state.workspace.command("add", release.ref)
+        fetcher.library.warn(
+            f"{release.name} is held at {release.held_at}. The newest release is {release.tag}: {add} takes it."
+        )
+    changes = _pin_changes(state.lock, fetcher, pipeline.resolution)
+    rows = [Outdated(change.name, *change.revisions, change.moved_to, change.reason) for change in changes]
+    return pipeline.finish(OutdatedSkills(rows, releases))
 
 
 def diff(state: State, fetcher: Fetcher, names: Collection[str]) -> list[SkillDiff]:
     """Returns what `outdated` does, with the changes to each file."""
-    return as_far_as_possible(state, fetcher, _preview(state.manifest, names), partial(_diffs, state.lock, fetcher))
+    pipeline = Pipeline(state, fetcher, _preview(state.manifest, names))
+    new_lock = pipeline.resolution.lock
+    differing = [old for name, old in state.lock.items() if name not in new_lock or new_lock[name].sha256 != old.sha256]
+    requests = {entry.name: fetcher.request(entry, allow_hidden_text=True) for entry in differing if entry.revision}
+    pinned, failures = fetcher.fetch_all(requests)
+    pipeline.skip(failures)
+    return pipeline.finish(_diffs(state.lock, fetcher, pinned, pipeline.resolution))
 
 
 def _preview(manifest: ProjectManifest, names: Collection[str]) -> Goal:
     """Returns the goal of an update, but allows hidden text and clashes with patches, which a reader needs to see."""
     requirements = {name: skill._replace(allow_hidden_text=True) for name, skill in manifest.skills.items()}
-    return Goal(requirements, update=names, patches_win=True)
+    return Goal(manifest._replace(skills=requirements), update=names, patches_win=True)
 
 
 def _newer_release(library: Library, name: str, latest: Fetched) -> NewerRelease | None:
@@ -124,8 +131,7 @@ def _newer_release(library: Library, name: str, latest: Fetched) -> NewerRelease
     named = latest.parsed_pin.start
     if not latest.tag or (library.settings.offline and not named.source.is_path):
         return None
-    with blaming(name):
-        newest = library.newer_release(named.source, latest.tag)
+    newest = library.newer_release(named.source, latest.tag)
     if not newest:
         return None
     rev = f"^{newest.version}" if is_range(latest.requested) else newest.tag
@@ -137,16 +143,12 @@ def _pin_changes(lock: Lock, fetcher: Fetcher, resolution: Resolution) -> list[C
     return [change for change in changes if change.action in ("added", "removed", "updated")]
 
 
-def _diffs(lock: Lock, fetcher: Fetcher, resolution: Resolution) -> list[SkillDiff]:
+def _diffs(lock: Lock, fetcher: Fetcher, pinned: Mapping[str, Fetched], resolution: Resolution) -> list[SkillDiff]:
     changes = _pin_changes(lock, fetcher, resolution)
     # Both sides are without their patch, which would hide the author's lines where it clashes with them.
     latest = {name: skill.fetched.unpatched or skill.fetched for name, skill in resolution.skills.items()}
     locked = [lock[change.name] for change in changes if change.old and change.old.sha256]
     same = {entry.name for entry in locked if entry.name in latest and latest[entry.name].sha256 == entry.sha256}
-    requests = {
-        entry.name: fetcher.request(entry, allow_hidden_text=True) for entry in locked if entry.name not in same
-    }
-    pinned = fetcher.fetch(requests)
     diffs = []
     for change in changes:
         name = change.name

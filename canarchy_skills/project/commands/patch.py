@@ -13,14 +13,11 @@ from canarchy_skills.model.text.wording import first_few
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files import lockfile, patch_files
 from canarchy_skills.project.files.manifest import Requirement
-from canarchy_skills.project.holding import as_far_as_possible
-from canarchy_skills.project.install.apply import apply
 from canarchy_skills.project.install.changes import Changes, Options, SavedFile
-from canarchy_skills.project.install.installation import plan_installation
 from canarchy_skills.project.install.local_edits import edited_files, name_change_error, unsaved_files
-from canarchy_skills.project.resolution import Goal, Resolution
+from canarchy_skills.project.pipeline import Pipeline
+from canarchy_skills.project.resolution import Goal
 from canarchy_skills.project.resolve.patches import require_pinned
-from canarchy_skills.project.resolve.resolver import resolve
 from canarchy_skills.project.state import State
 from canarchy_skills.updates import edits
 
@@ -28,11 +25,13 @@ from canarchy_skills.updates import edits
 def save(state: State, fetcher: Fetcher, name: str, options: Options) -> Changes:
     """Makes the skill's patch hold all that differs between its pin and its folders."""
     workspace = state.workspace
-    resolution = resolve(state, fetcher, Goal(state.manifest.skills, frozen=True, left_alone=_others(state, name)))
-    skill = resolution.skills[name]
+    others = _others(state, name)
+    related = {name, *state.manifest.skills} - others
+    pipeline = Pipeline(state, fetcher, Goal(state.manifest, frozen=True, left_alone=others, essential=related))
+    skill = pipeline.resolution.skills[name]
     require_pinned(skill.entry)
     require_patchable(skill.fetched.skill)
-    installation = plan_installation(state, fetcher, state.manifest, resolution)
+    installation = pipeline.plan()
     files = edited_files(workspace, installation, name, fetcher.library.settings.limits)
     if unsaved := unsaved_files(installation, name):
         fetcher.library.warn(f"Left out of the patch, as secret or ignored, and kept in place: {first_few(unsaved)}.")
@@ -83,7 +82,7 @@ def _patched_requirement(state: State, name: str) -> Requirement:
 
 
 def _others(state: State, name: str) -> set[str]:
-    """Returns the required skills that have nothing to do with `name`, whose trouble must not stand in the way."""
+    """Returns the required skills that have nothing to do with `name`, whose failures must not stand in the way."""
     above = lockfile.with_dependents(state.required_by, [name], up_to=state.manifest.skills)
     return state.manifest.skills.keys() - {name, *lockfile.reachable(state.lock, above)}
 
@@ -100,10 +99,12 @@ def _change(
     is_update: bool = False,
 ) -> Changes:
     """Puts `requirements` in skills.toml, and installs. An error in the skill `name` ends the command."""
-    manifest = state.manifest.changed(requirements)
-
-    def install(resolution: Resolution) -> Changes:
-        return replace(apply(state, fetcher, manifest, resolution, options=options, about=requirements), saved=saved)
-
-    goal = Goal(manifest.skills, update=[name] if is_update else (), new_patches=new_patches, patches_win=is_update)
-    return as_far_as_possible(state, fetcher, goal, install, essential=[name])
+    goal = Goal(
+        state.manifest.changed(requirements),
+        update=[name] if is_update else (),
+        new_patches=new_patches,
+        patches_win=is_update,
+        essential=[name],
+    )
+    pipeline = Pipeline(state, fetcher, goal)
+    return pipeline.finish(replace(pipeline.install(options, about=requirements), saved=saved))

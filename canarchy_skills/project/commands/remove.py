@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from functools import partial
 
-from canarchy_skills.model.errors import Code, PartialFailure, SkillError
+from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lockfile import Lock
 from canarchy_skills.project.files.manifest import ProjectManifest
-from canarchy_skills.project.holding import as_far_as_possible
-from canarchy_skills.project.install.apply import apply
 from canarchy_skills.project.install.changes import Changes, Options
-from canarchy_skills.project.resolution import Goal, Resolution
+from canarchy_skills.project.pipeline import Pipeline, install
+from canarchy_skills.project.resolution import Goal
 from canarchy_skills.project.state import State, enabled, folders_by_skill, folders_lost, lacking_a_folder
-from canarchy_skills.project.trouble import Trouble
 from canarchy_skills.project.workspace import Workspace
 
 
@@ -45,8 +42,7 @@ def remove_from_agents(
     for name in lockfile.reachable(state.lock, manifest.skills):
         if name in names and not leaving.isdisjoint(folders[name]):
             raise _needed_error(name, state.required_by[name], "Remove them together.")
-    install = partial(apply, state, fetcher, manifest, options=options)
-    return as_far_as_possible(state, fetcher, Goal(manifest.skills), install, essential=names)
+    return install(state, fetcher, Goal(manifest, essential=names), options)
 
 
 def _other_agents(workspace: Workspace, agents: Sequence[str], leaving: Sequence[str]) -> tuple[str, ...]:
@@ -85,44 +81,21 @@ def uninstall(state: State, fetcher: Fetcher, manifest: ProjectManifest, options
     """Uninstalls what the new manifest drops or disables. Offline, a skill that stays missing is only a warning."""
     state.require_manifest()
     missing = _missing(manifest, state.lock)
-    changes_the_rest = _loses_an_inner_skill(state, manifest) or folders_lost(state, manifest, state.lock)
-    if not missing and not changes_the_rest:
-        nothing_resolved = Resolution.of({}, manifest.skills, state.lock)
-        return apply(state, fetcher, manifest, nothing_resolved, options=options, warn_of_left_alone=True)
-    try:
-        return _installing_the_rest(state, fetcher, manifest, options)
-    except PartialFailure as failure:
-        if not fetcher.library.settings.offline:
-            raise
-        held_back = {name for fault in failure.faults for name in fault.detail["skills"]}
-        if names := ", ".join(sorted(held_back & missing)):
-            sync = state.workspace.command("sync")
-            fetcher.library.warn(f"{names} could not be installed offline. Run {sync} when you have a network.")
-        changes: Changes = failure.result
-        return changes
+    to_resolve: set[str] = set()
+    if missing or _loses_an_inner_skill(state, manifest) or folders_lost(state, manifest, state.lock):
+        switched_on = {name for name, requirement in manifest.skills.items() if requirement.enabled}
+        to_resolve = switched_on.union(lockfile.reachable(state.lock, switched_on))
+    removed = state.lock.keys() - lockfile.reachable(state.lock, manifest.skills)
+    leaving = removed.union(state.enabled).difference(enabled(manifest, state.lock))
 
-
-def _installing_the_rest(state: State, fetcher: Fetcher, manifest: ProjectManifest, options: Options) -> Changes:
-    """Takes the skills away, and syncs those that stay enabled as far as possible."""
-    switched_on = {name for name, requirement in manifest.skills.items() if requirement.enabled}
-    needed = switched_on.union(lockfile.reachable(state.lock, switched_on))
-    requirements = {name: requirement for name, requirement in manifest.skills.items() if name in needed}
-    unneeded = manifest.skills.keys() - needed
-    leaving = state.lock.keys() - lockfile.reachable(state.lock, manifest.skills)
-    going = leaving.union(state.enabled).difference(enabled(manifest, state.lock))
-
-    def install(resolution: Resolution) -> Changes:
-        left_alone = {*resolution.left_alone, *unneeded} - leaving
-        try:
-            return apply(
-                state, fetcher, manifest, Resolution.of(resolution.skills, left_alone, state.lock), options=options
-            )
-        except Trouble as trouble:
-            if going.isdisjoint(trouble.by_skill):
-                raise
-            raise SkillError.of(trouble.faults) from None  # What the user named is all or nothing.
-
-    return as_far_as_possible(state, fetcher, Goal(requirements), install)
+    pipeline = Pipeline(state, fetcher, Goal(manifest, left_alone=manifest.skills.keys() - to_resolve, leaving=leaving))
+    changes = pipeline.install(options)
+    if not fetcher.library.settings.offline:
+        return pipeline.finish(changes)
+    if names := ", ".join(sorted(pipeline.resolution.affected & missing)):
+        sync = state.workspace.command("sync")
+        fetcher.library.warn(f"{names} could not be installed offline. Run {sync} when you have a network.")
+    return changes
 
 
 def _missing(manifest: ProjectManifest, lock: Lock) -> set[str]:

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 from canarchy_skills.install.plan import Step
-from canarchy_skills.model.errors import Code, Fault, PartialFailure
+from canarchy_skills.model.errors import Code, Fault
 from canarchy_skills.model.text.wording import first_few
 from canarchy_skills.project.commands import listing
 from canarchy_skills.project.fetcher import Fetcher
-from canarchy_skills.project.holding import as_far_as_possible
-from canarchy_skills.project.install.installation import Installation, plan_installation
+from canarchy_skills.project.install.installation import Installation
+from canarchy_skills.project.pipeline import Pipeline
 from canarchy_skills.project.resolution import Goal
 from canarchy_skills.project.state import State
 from canarchy_skills.project.workspace import Workspace
@@ -32,13 +31,9 @@ class Verification:
 
 def verify(state: State, fetcher: Fetcher) -> Verification:
     """Plans a `sync --locked`, and makes a fault of each step that it would take."""
-    plan = partial(plan_installation, state, fetcher, state.manifest)
-    faults: list[Fault] = []
-    try:
-        installation = as_far_as_possible(state, fetcher, Goal(state.manifest.skills, frozen=True), plan)
-    except PartialFailure as failure:
-        installation = failure.result
-        faults += failure.faults
+    pipeline = Pipeline(state, fetcher, Goal(state.manifest, frozen=True))
+    installation = pipeline.plan()
+    faults = pipeline.faults()
     faults += [_mismatch_fault(state.workspace, installation, step) for step in installation.steps]
     return Verification(listing.installed(state, fetcher), faults)
 

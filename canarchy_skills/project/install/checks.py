@@ -6,21 +6,29 @@ from pathlib import Path
 
 from canarchy_skills.install.comparison import NOT_A_FOLDER
 from canarchy_skills.install.plan import Step
-from canarchy_skills.model.errors import Code, Fault, SkillError
+from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import MIB
 from canarchy_skills.model.text.wording import first_few
+from canarchy_skills.project.failures import LocalEdits, SkillFailure
 from canarchy_skills.project.install.installation import Installation
-from canarchy_skills.project.trouble import Trouble
 from canarchy_skills.project.workspace import Workspace
 
 
-def before_installing(workspace: Workspace, installation: Installation, *, force: bool) -> None:
-    """Raises if the steps may not be taken. Every command that changes a project comes here, even a dry run."""
+def before_installing(workspace: Workspace, installation: Installation, *, force: bool) -> list[SkillFailure]:
+    """Returns a failure for each skill whose steps may not be taken. Raises for a problem that all of them have."""
     for folder in sorted({step.path.parent for step in installation.steps}):
         _refuse_file_in_place_of(folder)
-    _refuse_unreadable_folders(installation)
-    if not force:
-        _refuse_overwriting_edits(workspace, installation)
+    failures = []
+    for step in installation.steps:
+        found = installation.disk[step.path]
+        if found and found.error:  # It could not be backed up either.
+            error = SkillError.of([found.error])
+        elif step.edits and not force:
+            error = _edits_error(workspace, installation, step)
+        else:
+            continue
+        failures += [SkillFailure(name, error) for name in sorted(installation.skills_of(step.path))]
+    return failures
 
 
 def _refuse_file_in_place_of(folder: Path) -> None:
@@ -30,31 +38,7 @@ def _refuse_file_in_place_of(folder: Path) -> None:
             raise SkillError(Code.IO_FAILED, f"{path} is a file, and skills need a folder there.", hint, path=str(path))
 
 
-def _refuse_unreadable_folders(installation: Installation) -> None:
-    """Raises for each skill with a folder that could not be read, and so could not be backed up either."""
-    faults: dict[str, list[Fault]] = {}
-    for step in installation.steps:
-        found = installation.disk[step.path]
-        if found and found.error:
-            for name in sorted(installation.skills_of(step.path)):
-                faults.setdefault(name, []).append(found.error)
-    if faults:
-        raise Trouble(faults)
-
-
-def _refuse_overwriting_edits(workspace: Workspace, installation: Installation) -> None:
-    """Raises for each skill with a folder where a step would overwrite the user's files."""
-    conflicts: dict[str, list[Fault]] = {}
-    for step in installation.steps:
-        if step.edits:
-            fault = _conflict_fault(workspace, installation, step)
-            for name in sorted(installation.skills_of(step.path)):
-                conflicts.setdefault(name, []).append(fault)
-    if conflicts:
-        raise Trouble(conflicts)
-
-
-def _conflict_fault(workspace: Workspace, installation: Installation, step: Step) -> Fault:
+def _edits_error(workspace: Workspace, installation: Installation, step: Step) -> LocalEdits:
     owned = installation.owned.get(step.path)
     wanted = installation.wanted.get(step.path)
     if not owned or NOT_A_FOLDER in step.edits:
@@ -74,7 +58,7 @@ def _conflict_fault(workspace: Workspace, installation: Installation, step: Step
             patch = workspace.command("patch", wanted.entry.name)
             advice = f"{diff} shows them, and {patch} keeps them. Otherwise the folder is in the way. {advice}"
     hint = f"{advice} --force moves it to a backup, and goes on."
-    return Fault(Code.CONFLICT, f"{step.path} {problem}.", hint, {"path": str(step.path), "files": step.edits})
+    return LocalEdits(Code.CONFLICT, f"{step.path} {problem}.", hint, path=str(step.path), files=step.edits)
 
 
 def _has_conflict_markers(file: Path) -> bool:

@@ -8,6 +8,7 @@ from canarchy_skills.install.comparison import Comparison, compare
 from canarchy_skills.install.plan import Step, plan
 from canarchy_skills.install.versions import UNOWNED, Ownership
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.project.failures import SkillFailure
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files.lockfile import Lock, reachable
 from canarchy_skills.project.files.manifest import ProjectManifest
@@ -15,7 +16,6 @@ from canarchy_skills.project.install.ownership import Target, survey
 from canarchy_skills.project.install.wanted import WantedFolder, wanted_folders
 from canarchy_skills.project.resolution import Resolution, ResolvedSkill
 from canarchy_skills.project.state import State, enabled, folders_by_skill
-from canarchy_skills.project.trouble import Trouble
 
 
 class Installation(NamedTuple):
@@ -29,6 +29,8 @@ class Installation(NamedTuple):
     """The folders that no step touches, whatever is in them."""
     unmanaged: frozenset[Path] = frozenset()
     """The other folders in the agents' folders, which are the user's own."""
+    failures: Sequence[SkillFailure] = ()
+    """The skills that could not be planned. With any, the steps must not be taken."""
 
     def leaving_alone(self, folders: Collection[Path]) -> "Installation":
         steps = [step for step in self.steps if step.path not in folders]
@@ -74,6 +76,7 @@ class _LeftAlone:
         """
         wanted = installation.wanted
         spared = set()
+        clashes = []
         for path, ours in installation.owned.items():
             if path.name in self.folder_names or self.skills & ours.skills:
                 spared.add(path)
@@ -83,10 +86,10 @@ class _LeftAlone:
             if is_unused and step.action == "remove" and not step.edits:
                 spared.discard(step.path)
             elif step.path in spared and step.path in wanted:
-                message = f"{step.path} is the folder of a skill that was held back."
-                error = SkillError(Code.CONFLICT, message, "Mend that skill first.", path=str(step.path))
-                raise Trouble.shared(error, [wanted[step.path].entry.name])
-        return installation.leaving_alone(spared - wanted.keys())
+                message = f"{step.path} is the folder of a skill that was skipped."
+                error = SkillError(Code.CONFLICT, message, "Fix that skill first.", path=str(step.path))
+                clashes.append(SkillFailure(wanted[step.path].entry.name, error))
+        return installation.leaving_alone(spared - wanted.keys())._replace(failures=installation.failures or clashes)
 
 
 def plan_installation(
@@ -102,7 +105,7 @@ def plan_installation(
     are_enabled = enabled(manifest, resolution.lock)
     skills = _installed_first(state.lock, [resolved[name] for name in are_enabled if name in resolved])
     places = {resolution.lock[name].place for name in are_enabled}
-    wanted = wanted_folders(workspace, by_skill, skills, places, fetcher.library.settings.limits)
+    wanted, failures = wanted_folders(workspace, by_skill, skills, places, fetcher.library.settings.limits)
 
     old_and_new = _with_old_folders(state, manifest, by_skill)
     installing = {name for name in resolved.keys() & are_enabled if old_and_new[name] == by_skill[name]}
@@ -119,7 +122,7 @@ def plan_installation(
     )
     owned, disk, unmanaged = survey(state, fetcher, target)
     steps = plan({path: folder.version for path, folder in wanted.items()}, owned, disk)
-    return left_alone.spare(Installation(wanted, owned, disk, steps, unmanaged=unmanaged))
+    return left_alone.spare(Installation(wanted, owned, disk, steps, unmanaged=unmanaged, failures=failures))
 
 
 def _keeps_pin_and_patch(old_lock: Lock, skill: ResolvedSkill) -> bool:
@@ -138,7 +141,7 @@ def _with_old_folders(
 
 
 def _installed_first(old_lock: Lock, skills: Iterable[ResolvedSkill]) -> list[ResolvedSkill]:
-    """Puts the skills that keep their pins first, so that a clash of names is the newcomer's trouble."""
+    """Puts the skills that keep their pins first, so that a clash of names is the newcomer's failure."""
 
     def is_newcomer(skill: ResolvedSkill) -> bool:
         old = old_lock.get(skill.entry.name)

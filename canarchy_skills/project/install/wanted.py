@@ -13,10 +13,10 @@ from canarchy_skills.install.versions import Version, hashes
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
+from canarchy_skills.project.failures import SkillFailure, attribute_errors_to
 from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.files.receipts import Receipt
 from canarchy_skills.project.resolution import ResolvedSkill
-from canarchy_skills.project.trouble import blaming
 from canarchy_skills.project.workspace import Workspace
 
 
@@ -74,18 +74,19 @@ def wanted_folders(
     skills: Iterable[ResolvedSkill],
     places: Collection[PurePosixPath],
     limits: Limits,
-) -> dict[Path, WantedFolder]:
-    """Returns the folders of these skills, by path. Where two skills want one folder, the later is in trouble.
+) -> tuple[dict[Path, WantedFolder], list[SkillFailure]]:
+    """Returns the folders of these skills by path, and the failures. Where two want one folder, the later fails.
 
     `places` has the `place` of every enabled skill, resolved or not.
     """
     wanted: dict[Path, WantedFolder] = {}
+    failures: list[SkillFailure] = []
     for skill in skills:
         name = skill.entry.name
         agent_folders = folders_by_skill[name]
         named_folders = set(agent_folders) - workspace.all_agent_folders
         source_folders = SourceFolders(workspace, [skill.entry], [skill.fetched])
-        with blaming(name):
+        with attribute_errors_to(name, failures):
             _refuse_installing_into_itself(name, skill.fetched, agent_folders)
             _refuse_installing_among_sources(name, source_folders, named_folders)
             for path, copy in copies_of(workspace, name, skill.fetched, agent_folders, limits).items():
@@ -95,7 +96,7 @@ def wanted_folders(
                 if list(first.copy.files) != list(copy.files):
                     message = f"{first.entry.name} and {name} would both install a skill named {copy.name}."
                     raise SkillError(Code.CONFLICT, message, "Disable one, or add it under another name with --as.")
-    return {path: _hiding_installed_skills(folder, places) for path, folder in wanted.items()}
+    return {path: _hiding_installed_skills(folder, places) for path, folder in wanted.items()}, failures
 
 
 def copies_of(

@@ -11,18 +11,18 @@ from canarchy_skills.config import Settings
 from canarchy_skills.library import Library
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, HttpStatusError, SkillError
 from canarchy_skills.model.paths import base, follow, join, legacy_slug, lookup_names, normalized, slug, within
 from canarchy_skills.model.reference import Reference, parse
 from canarchy_skills.model.revision import BRANCHES, TAGS, Revision, is_commit_id
 from canarchy_skills.model.source import STARTER, Source
 from canarchy_skills.model.text.secrets import redact
+from canarchy_skills.project.failures import SkillFailure, attribute_errors_to, raise_if_any
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, stale_error
 from canarchy_skills.project.files.manifest import Requirement
 from canarchy_skills.project.state import State
-from canarchy_skills.project.trouble import blaming
 from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.references.pin import Pin
 
@@ -39,31 +39,44 @@ class LockCheck:
 
     def require(self, names: Collection[str]) -> None:
         """Raises unless these entries satisfy skills.toml. It is for commands that use pins without resolving."""
+        raise_if_any(self.check(names))
+
+    def check(self, names: Collection[str]) -> list[SkillFailure]:
+        """Raises if any of these entries is stale. Returns a failure for each that could not be checked."""
         skills = self._manifest.skills
         with_dependents = lockfile.with_dependents(lockfile.dependents(self._lock), names, up_to=skills)
-        satisfied = self.satisfied({name: skills[name] for name in with_dependents if name in skills})
-        stale = set(names) - satisfied
+        satisfied, unread = self.satisfied({name: skills[name] for name in with_dependents if name in skills})
+        # An entry that could not be checked cannot vouch for its dependencies.
+        failures = [
+            SkillFailure(name, failure.error)
+            for failure in unread
+            for name in lockfile.reachable(self._lock, [failure.name], without=satisfied)
+            if name in names
+        ]
+        stale = set(names) - satisfied - {failure.name for failure in failures}
 
         # Only a pin whose path skills.toml does not spell out has to be fetched.
         requests = {}
         for name in names:
-            if name in stale:
+            if name not in satisfied:
                 continue
             entry = self._lock[name]
             pin = self._fetcher.pin(entry)
             if pin.route or not all(_spells_out(ref, pin) for ref in self._references_for(name)):
                 requests[name] = self._fetcher.request(entry, allow_hidden_text=True)
-        for name, fetched in self._fetcher.fetch(requests).items():
-            if not self.matches_entry(name, fetched):
-                stale.add(name)
+        pinned, unfetched = self._fetcher.fetch_all(requests)
+        stale.update(name for name, fetched in pinned.items() if not self.matches_entry(name, fetched))
         if stale:
             raise stale_error(self._workspace, sorted(stale))
+        return failures + unfetched
 
-    def satisfied(self, requirements: Mapping[str, Requirement], moving: Collection[str] = ()) -> set[str]:
+    def satisfied(
+        self, requirements: Mapping[str, Requirement], moving: Collection[str] = ()
+    ) -> tuple[set[str], list[SkillFailure]]:
         """Returns the entries that these requirements reach, and whose source and commit skills.toml allows.
 
         The skills in `moving` are about to get new pins. Their dependencies count as reached, but being in the
-        same source as one of them does not satisfy a dependency.
+        same source as one of them does not satisfy a dependency. An entry that cannot be checked is a failure.
         """
         lock = self._lock
         reached = set(lockfile.reachable(lock, [*requirements, *moving])).difference(moving)
@@ -71,15 +84,18 @@ class LockCheck:
         written.update({name: requirement.ref for name, requirement in requirements.items()})
         queue = [name for name in reached if name in written or lock[name].source_ref == STARTER]
         satisfied = set()
+        failures: list[SkillFailure] = []
+        seen = set(queue)
         for name in queue:
             entry = lock[name]
-            if name in satisfied or not self._has_source_and_commit(entry, written.get(name, entry.ref)):
-                continue
-            satisfied.add(name)
-            for dependency in reached & set(entry.dependencies):
-                if _is_beside(self._workspace, lock[dependency], entry):
-                    queue.append(dependency)
-        return satisfied
+            with attribute_errors_to(name, failures):
+                if self._has_source_and_commit(entry, written.get(name, entry.ref)):
+                    satisfied.add(name)
+                    unseen = reached.intersection(entry.dependencies) - seen
+                    beside = [other for other in unseen if _is_beside(self._workspace, lock[other], entry)]
+                    seen.update(beside)
+                    queue += beside
+        return satisfied, failures
 
     def matches_requirement(self, requirement: Requirement, pinned: Fetched) -> bool:
         """Whether a pin gave the skill that the requirement names."""
@@ -114,8 +130,7 @@ class LockCheck:
         if entry.ref != written and entry.ref != redact(written):
             return False
         pin = self._fetcher.pin(entry)
-        with blaming(entry.name):
-            return self._could_start_at(pin.start, entry, written) and self._has_true_route(pin)
+        return self._could_start_at(pin.start, entry, written) and self._has_true_route(pin)
 
     def _could_start_at(self, start: Pin, entry: LockEntry, written: str) -> bool:
         """Whether the reference `written` allows the source and the revision at which the entry's route starts."""
@@ -149,7 +164,7 @@ class LockCheck:
         try:
             return str(self._library.pin_behind(pin.start)) == str(pin)
         except SkillError as error:
-            if error.code in (Code.NOT_FOUND, Code.REVISION_NOT_FOUND) and "status" not in error.detail:
+            if error.code in (Code.NOT_FOUND, Code.REVISION_NOT_FOUND) and not isinstance(error, HttpStatusError):
                 return False
             raise
 

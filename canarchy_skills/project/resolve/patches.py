@@ -7,24 +7,21 @@ from canarchy_skills.model.text.secrets import redact
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files import patch_files
 from canarchy_skills.project.files.lockfile import LockEntry, stale_patch_error
-from canarchy_skills.project.resolution import Goal, ResolvedSkill, ResolvedSkills, with_description
+from canarchy_skills.project.resolution import Goal, ResolvedSkill, with_description
 from canarchy_skills.project.state import State
-from canarchy_skills.project.trouble import blaming
 
 
-def with_patches(state: State, fetcher: Fetcher, goal: Goal, required: ResolvedSkills) -> ResolvedSkills:
-    """Returns the required skills, each with the patch that skills.toml names."""
-    limits = fetcher.library.settings.limits
-    patched = dict(required)
-    for name, skill in required.items():
-        if path := goal.requirements[name].patch:
-            with blaming(name):
-                require_pinned(skill.entry)
-                patch = goal.new_patches.get(name) or patch_files.read(state.workspace, path, limits)
-                if goal.frozen and patch.sha256 != state.lock[name].patch_sha256:
-                    raise stale_patch_error(state.workspace, name)
-                patched[name] = _patched(state, fetcher, skill, patch, patch_wins=goal.patches_win)
-    return patched
+def with_patch(state: State, fetcher: Fetcher, goal: Goal, skill: ResolvedSkill) -> ResolvedSkill:
+    """Returns a required skill with the patch that skills.toml names, if any."""
+    name = skill.entry.name
+    path = goal.requirements[name].patch
+    if not path:
+        return skill
+    require_pinned(skill.entry)
+    patch = goal.new_patches.get(name) or patch_files.read(state.workspace, path, fetcher.library.settings.limits)
+    if goal.frozen and patch.sha256 != state.lock[name].patch_sha256:
+        raise stale_patch_error(state.workspace, name)
+    return _patched(state, fetcher, skill, patch, patch_wins=goal.patches_win)
 
 
 def require_pinned(entry: LockEntry) -> None:
@@ -42,7 +39,7 @@ def _patched(state: State, fetcher: Fetcher, skill: ResolvedSkill, patch: Patch,
     if base:
         patch = _carried_over(state, fetcher, patch, base.unpatched or base, skill, patch_wins=patch_wins)
         if not patch.data:
-            fetcher.warn_once(f"The new version of {name} has all the edits of {patch.path}, which ends that patch.")
+            fetcher.library.warn(f"The new version of {name} has all the edits of {patch.path}, which ends that patch.")
             return skill
     fetched = fetcher.library.patched(skill.fetched, patch, allow_hidden_text=skill.entry.allow_hidden_text)
     entry = with_description(skill.entry._replace(patch=patch.path, patch_sha256=patch.sha256), fetched.skill)
@@ -85,5 +82,5 @@ def _carried_over(
         if not patch_wins:
             hint = f"{keep} To take the author's version, run {command('patch', name, '--drop')} and try again."
             raise SkillError(Code.CONFLICT, problem, hint, path=patch.path, clashes=merged.clashes)
-        fetcher.warn_once(f"{problem} {keep}")
+        fetcher.library.warn(f"{problem} {keep}")
     return Patch(patch.path, edits.as_patch(theirs, merged.files))

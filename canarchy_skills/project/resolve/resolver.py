@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from canarchy_skills.formats import install_layout
@@ -14,34 +14,27 @@ from canarchy_skills.model.plugin_path import PluginPath
 from canarchy_skills.model.reference import Reference, format_reference
 from canarchy_skills.model.revision import Revision, is_commit_id, is_range, short
 from canarchy_skills.model.text.secrets import redact
+from canarchy_skills.project.failures import SkillFailure, attribute_errors_to
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files import lockfile
-from canarchy_skills.project.files.lockfile import LockEntry, stale_error
+from canarchy_skills.project.files.lockfile import Lock, LockEntry, stale_error
 from canarchy_skills.project.files.manifest import Requirement, is_name
 from canarchy_skills.project.lock_changes import locked_version
 from canarchy_skills.project.resolution import Goal, Resolution, ResolvedSkill, ResolvedSkills, with_description
 from canarchy_skills.project.resolve.lock_check import LockCheck
-from canarchy_skills.project.resolve.patches import with_patches
+from canarchy_skills.project.resolve.patches import with_patch
 from canarchy_skills.project.state import State
-from canarchy_skills.project.trouble import Trouble, blaming
+from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.references.pin import format_pin
 from canarchy_skills.updates.advance import Gone, Moved, Outcome, Relocated, Tracked, Unchanged, advance, compare
 from canarchy_skills.updates.change import Version
 
 
-def resolve(state: State, fetcher: Fetcher, goal: Goal) -> Resolution:
-    """Returns the required skills and their dependencies."""
-    resolver = _Resolver(state, fetcher, goal)
-    required = with_patches(state, fetcher, goal, resolver.required_skills())
-    resolution = Resolution.of(resolver.with_dependencies(required), goal.left_alone, state.lock)
-    if goal.frozen:
-        lock = resolution.lock
-        changed = [
-            name for name in sorted({*state.lock, *lock}) if not _says_the_same(state.lock.get(name), lock.get(name))
-        ]
-        if changed:
-            raise stale_error(state.workspace, changed)
-    return resolution
+def require_same_lock(workspace: Workspace, old: Lock, new: Lock) -> None:
+    """Raises if a resolution would change the lock."""
+    changed = [name for name in sorted({*old, *new}) if not _says_the_same(old.get(name), new.get(name))]
+    if changed:
+        raise stale_error(workspace, changed)
 
 
 def _says_the_same(old: LockEntry | None, new: LockEntry | None) -> bool:
@@ -53,10 +46,11 @@ def _says_the_same(old: LockEntry | None, new: LockEntry | None) -> bool:
     return old == new._replace(members=tuple(dict.fromkeys(map(legacy_slug, new.members))))
 
 
-class _Resolver:
-    """Resolves one goal. Its steps share which of the old lock's entries still satisfy skills.toml."""
+class Resolver:
+    """Resolves one goal. A skill is resolved once as the goal asks and, if its update fails, once at its pin."""
 
     def __init__(self, state: State, fetcher: Fetcher, goal: Goal) -> None:
+        self._state = state
         self._workspace = state.workspace
         self._old_lock = state.lock
         self._recorded_dependencies = state.manifest.dependencies
@@ -64,65 +58,93 @@ class _Resolver:
         self._library = fetcher.library
         self._goal = goal
         self._requirements = goal.requirements
+        self._is_falling_back = False
         self._check = LockCheck(state, fetcher)
-        # Checking a skill in a submodule reads its superproject, which may be what failed.
-        unreadable = {name for name in goal.left_alone if name in state.lock and state.lock[name].via}
-        self._satisfied = self._check.satisfied(self._requirements_but({*goal.added, *unreadable}), moving=goal.added)
+        may_stay = self._requirements_but({*goal.added, *goal.left_alone})
+        self._satisfied, self._failures = self._check.satisfied(may_stay, moving=goal.added)
 
-    def required_skills(self) -> ResolvedSkills:
-        """Resolves the skills that skills.toml names."""
-        to_resolve = self._requirements_but({*self._goal.added, *self._goal.left_alone})
-        staying = [name for name in to_resolve if name in self._satisfied and name not in self._goal.update]
+    def resolve(self) -> tuple[ResolvedSkills, list[SkillFailure]]:
+        """Returns the required skills and their dependencies, and a failure for each that cannot be resolved."""
+        goal = self._goal
+        wanted = self._unaffected(self._requirements_but({*goal.added, *goal.left_alone}))
+        required = self._keep_pins([name for name in wanted if name not in goal.update])
+        required |= self._look_up({name: self._requirements[name] for name in self._unaffected(wanted, required)})
+        for name, latest in goal.added.items():
+            with attribute_errors_to(name, self._failures):
+                required[name] = self._lock_latest(name, self._requirements[name], latest, self._satisfied_entry(name))
+        return self._with_dependencies(self._with_patches(required), {}), self._failures
+
+    def fall_back(self, pruned: Resolution) -> tuple[ResolvedSkills, list[SkillFailure]]:
+        """Fills the gaps that pruning has left with pins from the lock. Nothing is looked up."""
+        self._goal = self._goal._replace(update=(), left_alone=pruned.left_alone, frozen=True)
+        self._is_falling_back = True
+        self._failures = []
+        wanted = self._requirements_but({*pruned.skills, *pruned.left_alone})
+        required = self._keep_pins(wanted)
+        for name in self._unaffected(wanted, required):
+            self._failures.append(SkillFailure(name, stale_error(self._workspace, [name])))
+        return self._with_dependencies(self._with_patches(required), pruned.skills), self._failures
+
+    def _unaffected(self, names: Iterable[str], done: Collection[str] = ()) -> list[str]:
+        """Returns the names that are not `done`, have not failed, and depend on nothing that has."""
+        failed = [failure.name for failure in self._failures]
+        affected = set(lockfile.with_dependents(self._state.required_by, failed))
+        return [name for name in names if name not in affected and name not in done]
+
+    def _keep_pins(self, names: Iterable[str]) -> dict[str, ResolvedSkill]:
+        """Resolves those of these required skills whose pins still satisfy skills.toml."""
+        staying = [name for name in names if name in self._satisfied]
         pinned = self._fetch_pins(staying)
         resolved = {}
-        for name in staying:
-            with blaming(name):
+        for name in self._unaffected(staying):
+            with attribute_errors_to(name, self._failures):
                 if self._check.matches_requirement(self._requirements[name], pinned[name]):
                     resolved[name] = self._keep_pin(name, self._requirements[name], pinned[name])
-        unresolved = {name: requirement for name, requirement in to_resolve.items() if name not in resolved}
-        resolved.update(self._look_up(unresolved))
-        for name, latest in self._goal.added.items():
-            with blaming(name):
-                resolved[name] = self._lock_latest(name, self._requirements[name], latest, self._satisfied_entry(name))
         return resolved
 
-    def with_dependencies(self, required: ResolvedSkills) -> ResolvedSkills:
-        """Adds all that these skills depend on, and lists in each entry what it needs."""
-        resolved = dict(required)
+    def _with_patches(self, required: ResolvedSkills) -> ResolvedSkills:
+        patched = {}
+        for name, skill in required.items():
+            with attribute_errors_to(name, self._failures):
+                patched[name] = with_patch(self._state, self._fetcher, self._goal, skill)
+        return {name: patched[name] for name in self._unaffected(patched)}
+
+    def _with_dependencies(self, required: ResolvedSkills, earlier: ResolvedSkills) -> ResolvedSkills:
+        """Returns these skills and all that they depend on. Of the `earlier` ones, some may have lost a dependency."""
+        resolved = {**earlier, **required}
+        incomplete = [name for name, skill in earlier.items() if not earlier.keys() >= set(skill.entry.dependencies)]
+        roots = [*required, *self._unaffected(incomplete)]
         # Skills that were looked up come first, so that a dependency which they share with others moves with them.
-        for name in sorted(required, key=lambda name: (not required[name].is_fresh, name)):
+        stack = sorted(roots, key=lambda name: (not resolved[name].is_fresh, name), reverse=True)
+        while stack:
+            name = stack.pop()
             try:
-                self._add_dependencies(resolved, name)
+                self._add_dependencies(resolved, resolved[name], stack)
             except SkillError as error:
                 if error.code == Code.LOCK_STALE:
                     raise
-                in_trouble = [name]
-                if isinstance(error, Trouble):  # The others that need a locked dependency share its trouble.
-                    in_trouble += error.by_skill.keys() & self._old_lock.keys()
-                raise Trouble.shared(error, in_trouble) from None
+                self._failures.append(SkillFailure(name, error))
         return resolved
 
-    def _add_dependencies(self, resolved: dict[str, ResolvedSkill], required: str) -> None:
-        """Adds to `resolved` all that one required skill needs, directly or not."""
-        stack = [required]
-        while stack:
-            dependent = resolved[stack.pop()]
-            needs = set()
-            for declared in self._declared_dependencies(resolved, dependent):
-                name = _providing_skill(resolved, declared, dependent)
-                if not name:
-                    name = self._dependency_name(declared, dependent)
-                    if name in self._goal.left_alone:
-                        raise _missing_error(declared, dependent, f"Mend {name} first.")
-                    resolved[name] = self._resolve_dependency(name, declared, dependent)
-                    stack.append(name)
-                if resolved[name].fetched.skill.is_mcp_connector:
-                    hint = "It is an MCP connector, which its host application must set up."
-                    raise _missing_error(declared, dependent, hint)
-                needs.add(name)
-            needs.discard(dependent.entry.name)
-            entry = dependent.entry._replace(dependencies=tuple(sorted(needs)))
-            resolved[entry.name] = dependent._replace(entry=entry)
+    def _add_dependencies(self, resolved: dict[str, ResolvedSkill], dependent: ResolvedSkill, new: list[str]) -> None:
+        """Lists in a skill's entry what it needs. What `resolved` lacks of that is added to it, and to `new`."""
+        needs = set()
+        for declared in self._declared_dependencies(resolved, dependent):
+            name = _providing_skill(resolved, declared, dependent) or self._dependency_name(declared, dependent)
+            if name not in resolved:
+                if name in self._requirements or name in self._goal.left_alone:
+                    raise _missing_error(declared, dependent, f"Fix {name} first.")
+                has_failed = any(failure.name == name for failure in self._failures)
+                if not has_failed and (dependency := self._resolve_dependency(name, declared, dependent)):
+                    resolved[name] = dependency
+                    new.append(name)
+            if name in resolved and resolved[name].fetched.skill.is_mcp_connector:
+                hint = "It is an MCP connector, which its host application must set up."
+                raise _missing_error(declared, dependent, hint)
+            needs.add(name)
+        needs.discard(dependent.entry.name)
+        entry = dependent.entry._replace(dependencies=tuple(sorted(needs)))
+        resolved[entry.name] = dependent._replace(entry=entry)
 
     def _fetch_pins(self, staying: list[str]) -> dict[str, Fetched]:
         """Fetches these locked skills and their dependencies in one batch, so that each source is asked once."""
@@ -133,10 +155,12 @@ class _Resolver:
                 # A dependency's text is judged later, by what its dependent allows.
                 allowed = name not in self._requirements or self._requirements[name].allow_hidden_text
                 requests[name] = self._fetcher.request(self._old_lock[name], allow_hidden_text=allowed)
-        return self._fetcher.fetch(requests)
+        pinned, failures = self._fetcher.fetch_all(requests)
+        self._failures += failures
+        return pinned
 
-    def _look_up(self, requirements: Mapping[str, Requirement]) -> ResolvedSkills:
-        """Locks what these requirements mean today."""
+    def _look_up(self, requirements: Mapping[str, Requirement]) -> dict[str, ResolvedSkill]:
+        """Locks what these requirements mean today, less those that fail."""
         if self._goal.frozen and requirements:
             raise stale_error(self._workspace, sorted(requirements))
         moving = {name: self._entry_to_update(name, requirement) for name, requirement in requirements.items()}
@@ -145,14 +169,9 @@ class _Resolver:
             for name, requirement in requirements.items()
         }
         resolved = {}
-        failures = {}
         for name, outcome in advance(self._library, tracked, self._fetcher.fetch_each).items():
-            try:
+            with attribute_errors_to(name, self._failures):
                 resolved[name] = self._lock_outcome(name, requirements[name], outcome, moving[name])
-            except SkillError as error:
-                failures[name] = error.faults
-        if failures:
-            raise Trouble(failures)
         return resolved
 
     def _entry_to_update(self, name: str, requirement: Requirement) -> LockEntry | None:
@@ -207,13 +226,13 @@ class _Resolver:
             message = f"{old.subpath} has moved, and {len(choices)} skills in {old.named_source} have its name."
             raise SkillError(Code.AMBIGUOUS, message, "\n  ".join(["Choose one:", *commands]), choices=choices)
         moved = requirement._replace(ref=format_reference(address, relocated.paths[0], relocated.rev))
-        latest = self._fetcher.fetch({old.name: self._request(moved)})[old.name]
+        latest = self._fetcher.fetch(self._request(moved))
         return self._lock_latest(old.name, moved, latest, old)._replace(new_ref=moved.ref)
 
     def _keep_deleted(self, old: LockEntry, requirement: Requirement, successor: Fetched | None) -> ResolvedSkill:
         """Keeps the pin of a skill that its source has no more, and says so. `successor` is what has its path now."""
         request = self._fetcher.request(old, allow_hidden_text=requirement.allow_hidden_text)
-        pinned = self._fetcher.fetch({old.name: request})[old.name]
+        pinned = self._fetcher.fetch(request)
         if not self._check.matches_entry(old.name, pinned):
             raise stale_error(self._workspace, [old.name])
         going = lockfile.with_dependents(lockfile.dependents(self._old_lock), [old.name])
@@ -260,23 +279,30 @@ class _Resolver:
             return legacy_slug(declared)
         return slug(declared)
 
-    def _resolve_dependency(self, name: str, declared: str, dependent: ResolvedSkill) -> ResolvedSkill:
-        """Keeps a dependency's pin, unless it is new, or came from beside a dependent that has moved."""
+    def _resolve_dependency(self, name: str, declared: str, dependent: ResolvedSkill) -> ResolvedSkill | None:
+        """Keeps a dependency's pin, unless it is new, or came from beside a dependent that has moved.
+
+        Returns None if its own lookup failed.
+        """
         allowed = dependent.entry.allow_hidden_text
         old = self._satisfied_entry(name)
         moves_along = dependent.is_fresh and self._was_locked_beside(name, dependent.entry.name)
         if old and not moves_along:
             requirement = Requirement(old.ref, allow_hidden_text=allowed)
             if name in self._goal.update:
-                return self._look_up({name: requirement})[name]
-            pinned = self._fetcher.fetch({name: self._fetcher.request(old, allow_hidden_text=allowed)})[name]
+                return self._look_up({name: requirement}).get(name)
+            pinned = self._fetcher.fetch(self._fetcher.request(old, allow_hidden_text=allowed))
             if pinned.skill.is_plugin == _is_plugin(declared, dependent) and self._check.matches_entry(name, pinned):
                 return self._keep_pin(name, requirement, pinned)
+        if self._is_falling_back:
+            message = f"{dependent.entry.name} would move {name}, which a skipped skill depends on too."
+            hint = f"{self._workspace.command('update', dependent.entry.name)} moves them all the same."
+            raise SkillError(Code.CONFLICT, message, hint)
         if self._goal.frozen:
             raise stale_error(self._workspace, [name])
         if name in self._recorded_dependencies and not moves_along:
             requirement = Requirement(self._recorded_dependencies[name], allow_hidden_text=allowed)
-            return self._look_up({name: requirement})[name]
+            return self._look_up({name: requirement}).get(name)
         found = self._find_beside(declared, dependent)
         if not found and old and moves_along and dependent.entry.name in self._goal.update:
             return self._keep_deleted(old, Requirement(old.ref, allow_hidden_text=allowed), None)

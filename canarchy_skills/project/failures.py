@@ -1,0 +1,53 @@
+"""How a step of a command reports that it failed for one skill, and goes on with the others."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from canarchy_skills.model.errors import Fault, SkillError, disk_errors
+
+PASS_YES = "Pass --yes to agree."
+"""The end of a hint about consent. For a skipped skill, it is replaced with the whole command to run."""
+
+
+class SkillFailure(NamedTuple):
+    """Why a step failed for one skill, by its installed name."""
+
+    name: str
+    error: SkillError
+
+
+class LocalEdits(SkillError):
+    """The user's files are in a folder that would be replaced or removed."""
+
+
+@contextmanager
+def attribute_errors_to(name: str, failures: list[SkillFailure]) -> Iterator[None]:
+    """Adds an error in the block to `failures` as that skill's, and continues after the block."""
+    try:
+        with disk_errors():
+            yield
+    except SkillError as error:
+        failures.append(SkillFailure(name, error))
+
+
+def raise_if_any(failures: Iterable[SkillFailure]) -> None:
+    """Raises one error with each distinct fault of these failures, if there are any."""
+    faults = {identity(fault): fault for failure in failures for fault in failure.error.faults}
+    if faults:
+        raise SkillError.of(faults.values())
+
+
+def identity(fault: Fault) -> tuple[str, str, str]:
+    """Returns what is equal for one fault that several skills ran into."""
+    return fault.code, fault.message, fault.hint
+
+
+def with_skill_names(fault: Fault, names: Sequence[str]) -> Fault:
+    """Returns the fault with the skills that it concerns in its message and its detail."""
+    subject = ", ".join(names)
+    is_named_already = fault.message.startswith((f"{subject} ", f"{subject}: ", f"{subject}'s "))
+    message = fault.message if is_named_already else f"{subject}: {fault.message}"
+    return fault._replace(message=message, detail={"skills": names, **fault.detail})

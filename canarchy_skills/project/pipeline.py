@@ -1,0 +1,140 @@
+"""The steps of a project command, once it has edited the manifest: resolve, plan, check, review, commit.
+
+Each step gives a `SkillFailure` for every skill that it fails for, and the others go on. Only `commit` writes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import TypeVar
+
+from canarchy_skills.model.errors import Code, Fault, PartialFailure, SkillError
+from canarchy_skills.model.source import STARTER
+from canarchy_skills.project.failures import PASS_YES, SkillFailure, attribute_errors_to, raise_if_any
+from canarchy_skills.project.fetcher import Fetcher
+from canarchy_skills.project.install import checks
+from canarchy_skills.project.install.changes import Changes, Options
+from canarchy_skills.project.install.commit import commit
+from canarchy_skills.project.install.installation import Installation, plan_installation
+from canarchy_skills.project.install.proposal import Proposal, propose, to_review
+from canarchy_skills.project.resolution import Goal, Resolution
+from canarchy_skills.project.resolve.pruning import faults_of, prune
+from canarchy_skills.project.resolve.resolver import Resolver, require_same_lock
+from canarchy_skills.project.state import State
+from canarchy_skills.updates import review
+from canarchy_skills.updates.change import Change
+
+T = TypeVar("T")
+
+
+def install(
+    state: State, fetcher: Fetcher, goal: Goal, options: Options, about: Collection[str] | None = ()
+) -> Changes:
+    """Takes every step for a goal. Raises `PartialFailure` if any skill failed."""
+    pipeline = Pipeline(state, fetcher, goal)
+    return pipeline.finish(pipeline.install(options, about))
+
+
+class Pipeline:
+    """One command's run. Creating it resolves the goal, and a command that only reads stops there or after `plan`."""
+
+    def __init__(self, state: State, fetcher: Fetcher, goal: Goal) -> None:
+        self._state = state
+        self._fetcher = fetcher
+        self._goal = goal
+        self._resolver = Resolver(state, fetcher, goal)
+        skills, failures = self._resolver.resolve()
+        self.resolution = Resolution.of(skills, goal.left_alone, state.lock)
+        self.skip(failures)
+        if goal.frozen:
+            require_same_lock(state.workspace, state.lock, self.resolution.lock)
+
+    def skip(self, failures: Sequence[SkillFailure]) -> None:
+        """Goes on without these skills and their dependents, or with their pins if an update is what failed."""
+        while failures:
+            pruned = prune(self._state, self._goal, self.resolution, failures)
+            skills, failures = self._resolver.fall_back(pruned)
+            self.resolution = Resolution.of(skills, pruned.left_alone, self._state.lock, pruned.causes)
+
+    def plan(self) -> Installation:
+        """Returns the steps that install the skills which can be planned."""
+        while True:
+            installation = plan_installation(self._state, self._fetcher, self._goal.manifest, self.resolution)
+            if not installation.failures:
+                return installation
+            self.skip(installation.failures)
+
+    def install(self, options: Options, about: Collection[str] | None = ()) -> Changes:
+        """Plans, checks, reviews and commits.
+
+        A folder that the user changed is left alone, unless its skill changes in the lock, leaves that agent, or is in
+        `about`, where None means every skill.
+        """
+        proposal = self._reviewed(self._checked(options, about), options, about)
+        return commit(self._state, self._fetcher, self._goal, proposal, dry_run=options.dry_run)
+
+    def faults(self) -> list[Fault]:
+        """Returns what has failed so far, as it is reported."""
+        return faults_of(self._state, self._goal, self.resolution)
+
+    def finish(self, result: T, earlier: Sequence[Fault] = ()) -> T:
+        """Returns the command's result. If any skill failed, here or `earlier`, raises `PartialFailure` with it."""
+        if faults := [*earlier, *self.faults()]:
+            raise PartialFailure(faults, result)
+        return result
+
+    def _checked(self, options: Options, about: Collection[str] | None) -> Proposal:
+        """Returns the change for the skills that pass every check."""
+        while True:
+            installation = self.plan()
+            proposal = propose(self._state, self._fetcher, self._goal.manifest, self.resolution, installation, about)
+            failures = checks.before_installing(self._state.workspace, proposal.installation, force=options.force)
+            if not failures:
+                return proposal
+            if any(failure.name in self._goal.leaving for failure in failures):
+                raise_if_any(failures)
+            self.skip(failures)
+
+    def _reviewed(self, proposal: Proposal, options: Options, about: Collection[str] | None) -> Proposal:
+        """Warns of what comes in, asks one question, and returns the part of the change that the user agrees to.
+
+        A dry run only warns.
+        """
+        warn = self._fetcher.library.warn
+        changes = to_review(self._fetcher, proposal)
+        failures: list[SkillFailure] = []
+        for change in changes:
+            with attribute_errors_to(change.name, failures):
+                review.warn_of_risks(change, warn)
+        changes = self._without(changes, failures)
+
+        dependencies = [change for change in changes if self._is_unasked(change)]
+        if not options.dry_run and (refusal := review.ask_consent(changes, dependencies, options.agrees)):
+            changes = self._without(changes, [SkillFailure(change.name, refusal.error) for change in refusal.changes])
+        while proposal.resolution is not self.resolution:
+            proposal = self._checked(options, about)
+            # A pin that a skill has fallen back on may activate an autorun, and there is no second question.
+            agreed = {change.name for change in self._without(changes, [])}
+            unasked = [change.name for change in to_review(self._fetcher, proposal) if change.name not in agreed]
+            error = SkillError(Code.CONFIRMATION_REQUIRED, "Installing it would activate an autorun.", PASS_YES)
+            changes = self._without(changes, [SkillFailure(name, error) for name in unasked])
+
+        for change in changes:
+            # After a dry run, a skill's name still means the old pin or none, so the hint gives the new pin.
+            audit = None if options.dry_run else self._state.workspace.command("audit", change.name)
+            review.warn_of_gains(change, warn, audit)
+        return proposal
+
+    def _without(self, changes: Sequence[Change], failures: Sequence[SkillFailure]) -> list[Change]:
+        """Skips the skills that failed, and returns the changes that are still to be made."""
+        self.skip(failures)
+        failed = {failure.name for failure in failures}
+        fetched = {name: skill.fetched for name, skill in self.resolution.skills.items() if name not in failed}
+        return [change for change in changes if fetched.get(change.name) is change.new_skill]
+
+    def _is_unasked(self, change: Change) -> bool:
+        """Whether a change brings a dependency that skills.toml does not name, and that is no starter skill."""
+        entry = self.resolution.lock[change.name]
+        is_recorded = self._state.manifest.dependencies.get(entry.name) == entry.ref
+        is_named = entry.name in self._goal.requirements or is_recorded
+        return not change.old and not is_named and entry.source_ref != STARTER

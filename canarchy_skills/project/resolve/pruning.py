@@ -1,0 +1,128 @@
+"""Takes the skills that have failed out of a resolution, with all that depend on them.
+
+A skill whose update failed falls back on its pin. Any other is skipped: it keeps its lock entry and its folders.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from canarchy_skills.model.errors import Code, Fault, SkillError
+from canarchy_skills.project.failures import (
+    PASS_YES,
+    LocalEdits,
+    SkillFailure,
+    identity,
+    raise_if_any,
+    with_skill_names,
+)
+from canarchy_skills.project.files import lockfile
+from canarchy_skills.project.resolution import Cause, Goal, Resolution, ResolvedSkills, to_lock
+from canarchy_skills.project.state import State
+
+_SOURCE_CODES = (Code.FETCH_FAILED, Code.AUTH_FAILED, Code.NOT_FOUND, Code.REVISION_NOT_FOUND)
+_CONTENT_CODES = (
+    Code.MANIFEST_INVALID,
+    Code.SCHEMA_UNSUPPORTED,
+    Code.ENTRY_UNSUPPORTED,
+    Code.DEPENDENCY_MISSING,
+    Code.LIMIT_EXCEEDED,
+)
+
+
+def prune(state: State, goal: Goal, resolution: Resolution, failures: Sequence[SkillFailure]) -> Resolution:
+    """Returns the resolution without the results that these failures spoil. It reads and fetches nothing.
+
+    What is neither resolved nor skipped afterwards must fall back on its pin. Raises if an essential skill is affected.
+    """
+    old_edges = lockfile.dependents({name: entry for name, entry in state.lock.items() if name not in goal.leaving})
+    new_edges = lockfile.dependents(to_lock(resolution.skills))
+    causes = []
+    for failure in failures:
+        old_dependents = lockfile.with_dependents(old_edges, [failure.name])
+        causes.append(Cause(failure, frozenset(lockfile.with_dependents(new_edges, old_dependents))))
+    raise_if_any(cause.failure for cause in causes if _is_fatal(goal, cause))
+    failed = {failure.name for failure in failures}
+    is_nothing_added = goal.essential and resolution.left_alone.union(failed).issuperset(goal.essential)
+    if is_nothing_added or resolution.left_alone.issuperset(failed):
+        raise_if_any([*(cause.failure for cause in resolution.causes), *failures])
+
+    given_up = resolution.affected
+    skipped = set(resolution.left_alone)
+    for cause in causes:
+        if cause.failure.name in given_up or not _may_fall_back(goal, resolution, cause.failure):
+            skipped |= cause.affected
+    # A skill is reported once, for the first step that failed.
+    new_causes = [cause for cause in causes if cause.failure.name not in given_up]
+
+    affected = given_up.union(*(cause.affected for cause in new_causes))
+    spoiled = skipped | failed
+    spoiled |= {name for name, skill in resolution.skills.items() if name in affected and skill.is_fresh}
+    spoiled |= _moved_dependencies(state, goal, resolution.skills, affected)
+    usable = {name: skill for name, skill in resolution.skills.items() if name not in spoiled}
+    needed = lockfile.reachable(to_lock(usable), goal.requirements)
+    return Resolution.of(
+        {name: usable[name] for name in needed}, skipped, state.lock, [*resolution.causes, *new_causes]
+    )
+
+
+def _is_fatal(goal: Goal, cause: Cause) -> bool:
+    return not _is_left_out(goal, cause.failure) and not cause.affected.isdisjoint(goal.essential)
+
+
+def _is_left_out(goal: Goal, failure: SkillFailure) -> bool:
+    """Whether this is one of many additions, which has the user's files in its way."""
+    return goal.skips_occupied and failure.name in goal.essential and isinstance(failure.error, LocalEdits)
+
+
+def _may_fall_back(goal: Goal, resolution: Resolution, failure: SkillFailure) -> bool:
+    """Whether an update caused the failure, so that the old pins may not meet it. They would meet the same edits."""
+    skill = resolution.skills.get(failure.name)
+    was_moving = failure.name in goal.update or (skill is not None and skill.is_fresh)
+    return bool(goal.update) and was_moving and not isinstance(failure.error, LocalEdits)
+
+
+def _moved_dependencies(state: State, goal: Goal, skills: ResolvedSkills, affected: Collection[str]) -> set[str]:
+    """Returns the locked dependencies that would change under skills which stay as they are."""
+    needed = [dependency for name in affected if name in state.lock for dependency in state.lock[name].dependencies]
+    dependencies = lockfile.reachable(state.lock, needed, without=goal.requirements)
+    return {name for name in skills.keys() & dependencies if skills[name].entry.sha256 != state.lock[name].sha256}
+
+
+def faults_of(state: State, goal: Goal, resolution: Resolution) -> list[Fault]:
+    """Returns each distinct fault once, with the skills that it affected and the command that fixes it."""
+    faults: list[Fault] = []
+    by_fault: dict[tuple[str, ...], tuple[Fault, SkillError, set[str]]] = {}
+    for failure, affected in resolution.causes:
+        if _is_left_out(goal, failure):
+            faults += failure.error.faults
+            continue
+        for fault in failure.error.faults:
+            _, _, names = by_fault.setdefault(identity(fault), (fault, failure.error, set()))
+            names.update(affected)
+    for fault, error, names in by_fault.values():
+        advice = _advice(state, goal, resolution, error, sorted(names))
+        hint = f"{fault.hint.removesuffix(PASS_YES).rstrip()} {advice}".rstrip()
+        faults.append(with_skill_names(fault._replace(hint=hint), sorted(names)))
+    return faults
+
+
+def _advice(state: State, goal: Goal, resolution: Resolution, error: SkillError, names: Sequence[str]) -> str:
+    """Returns a sentence with the command that fixes an error, or nothing if its own hint is enough."""
+    command = state.workspace.command
+    named = [name for name in names if name in goal.requirements]
+    locked = [name for name in named if name in state.lock]
+    again = ["update", *locked] if goal.update and locked else ["sync"]
+    if isinstance(error, LocalEdits):
+        return f"For that, run {command(*again, '--force')}."
+    if error.code == Code.CONFIRMATION_REQUIRED:
+        return f"To agree, run {command(*again, '--yes')}."
+    if error.code in _CONTENT_CODES:
+        return f"Once that is fixed, run {command(*again)}."
+    if error.code == Code.REVISION_NOT_FOUND and locked and not goal.update:
+        return f"{command('update', *locked)} takes what the source has now."
+    if error.code == Code.POLICY_DENIED and not resolution.left_alone.isdisjoint(locked):  # Not only a newer revision.
+        return f"Agents can read any copy that is installed until you run {command('remove', *locked)}."
+    if error.code in _SOURCE_CODES and named:
+        return f"If it is gone for good, run {command('remove', *named)}."
+    return ""
