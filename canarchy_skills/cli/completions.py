@@ -34,7 +34,7 @@ def complete_provider(ctx: click.Context, parameter: click.Parameter, typed: str
 
 
 def complete_agent(ctx: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:
-    from canarchy_skills.project.agents import AGENTS
+    from canarchy_skills.install.agents import AGENTS
 
     return _matching(ctx, typed, lambda run: list(AGENTS))
 

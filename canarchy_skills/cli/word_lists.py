@@ -51,7 +51,7 @@ def split_at_commas(ctx: click.Context, option: click.Parameter, values: Sequenc
 
 def _further_values(words: Sequence[str], options_with_value: Collection[str]) -> dict[int, str]:
     """Returns the position of each word that goes on with an option's list, and the name of that option."""
-    from canarchy_skills.project.agents import AGENTS, usual_name
+    from canarchy_skills.install.agents import AGENTS, usual_name
 
     further: dict[int, str] = {}
     has_reference = False

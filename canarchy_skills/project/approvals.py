@@ -6,9 +6,9 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
+from canarchy_skills.install import receipts
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.source import Source
-from canarchy_skills.project.files import receipts
 from canarchy_skills.project.workspace import Workspace
 
 Confirm = Callable[[str, Sequence[str]], bool]

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Final
 
 from canarchy_skills.disk.files import read_if_there
+from canarchy_skills.install import receipts
+from canarchy_skills.install.agents import AGENTS, is_folder
+from canarchy_skills.install.receipts import InstallRecords, Receipt
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.project.agents import AGENTS, is_folder
-from canarchy_skills.project.files import lock_merge, lockfile, receipts
+from canarchy_skills.project.files import lock_merge, lockfile
 from canarchy_skills.project.files.lockfile import Lock, LockEntry
 from canarchy_skills.project.files.manifest import ProjectManifest, Requirement
-from canarchy_skills.project.files.receipts import InstallRecords
-from canarchy_skills.project.workspace import Workspace, is_real_path
+from canarchy_skills.project.workspace import Workspace, is_real_path, state_folder_name
 
 
 class State:
@@ -52,7 +53,7 @@ class State:
         """The receipts. They list every installed file, which `list` and `load` need not read."""
         records = receipts.read(self.workspace.state_dir)
         if self.workspace.is_global and records.raw is None:
-            return records._replace(receipts=receipts.from_before_a_move(self.workspace))
+            return records._replace(receipts=_receipts_from_before_a_move(self.workspace))
         return records
 
     @cached_property
@@ -112,6 +113,21 @@ class State:
         if not self.workspace.is_global:
             hint += " --project DIR names another project, and --global your own skills."
         raise SkillError(Code.CONFIG_INVALID, message, hint)
+
+
+def _receipts_from_before_a_move(workspace: Workspace) -> dict[Path, Receipt]:
+    """Returns the global receipts that were last written while the home folder had another path, with today's paths."""
+    home = Path.home().resolve()
+    if not workspace.root.is_relative_to(home):
+        return {}
+    folders = workspace.state_dir.parent.glob("*")
+    for folder in sorted(folders, key=lambda folder: folder.lstat().st_mtime, reverse=True):
+        earlier = receipts.read(folder).receipts
+        for old_home in {parent for path in earlier for parent in path.parents}:
+            if folder.name == state_folder_name(old_home / workspace.root.relative_to(home)):
+                moved = [path for path in earlier if path.is_relative_to(old_home)]
+                return {home / path.relative_to(old_home): earlier[path] for path in moved}
+    return {}
 
 
 def folders_by_skill(manifest: ProjectManifest, lock: Lock) -> dict[str, list[Path]]:

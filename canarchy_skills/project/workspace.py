@@ -12,13 +12,13 @@ from typing import Final
 from canarchy_skills.config import Settings, nearest_project
 from canarchy_skills.disk.files import StrPath, absolute
 from canarchy_skills.disk.home import has_home
+from canarchy_skills.install.agents import AGENTS, agent_problem, is_folder
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import is_safe
 from canarchy_skills.model.reference import Reference, parse
 from canarchy_skills.model.source import Source, escape
 from canarchy_skills.model.text.wording import command_hint
-from canarchy_skills.project.agents import AGENTS, agent_problem, is_folder
 
 RECORD_FOLDER = ".canarchy-skills"
 _ADDRESS_PREFIXES = ("github:", "https://", "http://", "ssh://", "git://", "file://")

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from canarchy_skills.formats.install_layout import member_names
+from canarchy_skills.install.agents import default_agents
 from canarchy_skills.library import Library
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
@@ -18,7 +19,6 @@ from canarchy_skills.model.reference import Reference, format_reference
 from canarchy_skills.model.revision import short
 from canarchy_skills.model.text.secrets import redact
 from canarchy_skills.model.text.wording import command_hint
-from canarchy_skills.project.agents import default_agents
 from canarchy_skills.project.commands import offers
 from canarchy_skills.project.commands.candidates import Candidate
 from canarchy_skills.project.commands.names import agents_meant

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from canarchy_skills.install.agents import SHARED, build_folders
 from canarchy_skills.library import Library
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import base, parent, slug, within
@@ -13,7 +14,6 @@ from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.reference import Reference
 from canarchy_skills.model.skill import ENTRY
 from canarchy_skills.model.text.wording import command_hint, first_few
-from canarchy_skills.project.agents import SHARED, build_folders
 
 if TYPE_CHECKING:
     from canarchy_skills.library.search_result import SearchResult

@@ -15,12 +15,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from canarchy_skills.disk.files import IGNORE_EVERYTHING, is_link, may_write_in, read_if_there
+from canarchy_skills.install import receipts
 from canarchy_skills.install.journal import Rewrite, Swap
+from canarchy_skills.install.receipts import Receipt
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.paths import is_safe
-from canarchy_skills.project.files import lockfile, receipts
+from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lockfile import Lock
-from canarchy_skills.project.files.receipts import Receipt
 from canarchy_skills.project.state import State
 from canarchy_skills.project.workspace import RECORD_FOLDER, Workspace
 

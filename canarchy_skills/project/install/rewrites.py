@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from canarchy_skills.disk.files import read_if_there
+from canarchy_skills.install import receipts
 from canarchy_skills.install.journal import Rewrite, Swap
-from canarchy_skills.project.files import lockfile, patch_files, receipts
+from canarchy_skills.project.files import lockfile, patch_files
 from canarchy_skills.project.files.lockfile import Lock
 from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.install import checkout_record
@@ -32,7 +33,7 @@ def project_files(
         rewrites += _lock(state, resolution)
     rewrites += _patches(state.workspace, resolution.skills)
     if state.workspace.is_global:
-        from canarchy_skills.project.install import pygpt  # A project's sync needs nothing of it.
+        from canarchy_skills.install import pygpt  # A project's sync needs nothing of it.
 
         sources = {path: folder.entry.source_ref for path, folder in _installed(installation).items()}
         rewrites += pygpt.rewrites(

@@ -9,13 +9,13 @@ from canarchy_skills.disk.files import StrPath
 from canarchy_skills.formats.copy import Copy
 from canarchy_skills.formats.install_layout import lay_out
 from canarchy_skills.formats.mending import nested_entries, other_forms, with_hidden_entries
+from canarchy_skills.install.receipts import Receipt
 from canarchy_skills.install.versions import Version, hashes
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.project.failures import SkillFailure, attribute_errors_to
 from canarchy_skills.project.files.lockfile import LockEntry
-from canarchy_skills.project.files.receipts import Receipt
 from canarchy_skills.project.resolution import ResolvedSkill
 from canarchy_skills.project.workspace import Workspace
 

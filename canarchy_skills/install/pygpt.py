@@ -8,11 +8,11 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from canarchy_skills.disk.files import read_if_there
+from canarchy_skills.install.agents import AGENTS
 from canarchy_skills.install.journal import Rewrite
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.text.decoding import decode
-from canarchy_skills.project.agents import AGENTS
 
 
 def rewrites(installed: Mapping[Path, str], removed: Collection[Path]) -> list[Rewrite]:

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from canarchy_skills.disk.files import read_if_there
-from canarchy_skills.project.workspace import Workspace, state_folder_name
 
 _VERSION = 1
 
@@ -57,21 +56,6 @@ def read(folder: Path) -> InstallRecords:
             named_folders = frozenset(map(Path, document.get("named_folders", ())))
             return InstallRecords(path, raw, receipts, frozenset(document["confirmed"]), unmanaged, named_folders)
     return InstallRecords(path, raw, {}, frozenset(), frozenset(), frozenset())
-
-
-def from_before_a_move(workspace: Workspace) -> dict[Path, Receipt]:
-    """Returns the global receipts that were last written while the home folder had another path, with today's paths."""
-    home = Path.home().resolve()
-    if not workspace.root.is_relative_to(home):
-        return {}
-    folders = workspace.state_dir.parent.glob("*")
-    for folder in sorted(folders, key=lambda folder: folder.lstat().st_mtime, reverse=True):
-        earlier = read(folder).receipts
-        for old_home in {parent for path in earlier for parent in path.parents}:
-            if folder.name == state_folder_name(old_home / workspace.root.relative_to(home)):
-                moved = [path for path in earlier if path.is_relative_to(old_home)]
-                return {home / path.relative_to(old_home): earlier[path] for path in moved}
-    return {}
 
 
 def render(
