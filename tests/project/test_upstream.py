@@ -163,6 +163,49 @@ def test_a_commit_that_a_forced_push_took_away_is_left(user, new_user, repo, lat
     assert teammate.locked()["alpha"]["revision"] == rewritten and teammate.files("alpha") == user.files("alpha")
 
 
+@pytest.mark.parametrize("alias", [None, "mine"])
+def test_after_a_forced_push_diff_compares_with_the_installed_copy(user, repo, later, alias):
+    name = alias or "alpha"
+    repo.commit(skill("alpha", "Two.\n"))
+    user.add([f"{repo.url}#alpha"], name=alias, agents=["claude", "codex"])
+    user.write({f"{AGENTS}/{name}/.env": "TOKEN=secret\n"})
+    repo.git("update-ref", "HEAD", "HEAD~1")
+    repo.commit(skill("alpha", "Three.\n", script=True) | {"skills/alpha/notes/more.md": None})
+    force_push(repo, collect=True)
+    later()
+    [row] = user.diff()
+    statuses = {file.path: file.status for file in row.files}
+    assert statuses == {"SKILL.md": "changed", "notes/more.md": "removed", "run.sh": "added"}
+    changed_lines = [line for line in row.files[0].diff.splitlines()[2:] if line[0] in "+-"]
+    assert changed_lines == ["-Two.", "+Three."]
+
+
+def test_with_no_locked_version_and_no_copy_diff_shows_every_file(user, new_user, repo):
+    repo.commit(skill("alpha", "Two.\n"))
+    user.add([f"{repo.url}#alpha", f"{repo.url}#beta"])
+    user.set_enabled(["beta"], False)
+    repo.git("update-ref", "HEAD", "HEAD~1")
+    repo.commit(skill("alpha", "Three.\n") | skill("beta", "Three.\n"))
+    force_push(repo, collect=True)
+    clone = new_user()
+    clone.take_files_from(user)
+    added = [("SKILL.md", "added"), ("notes/more.md", "added")]
+    assert [[(file.path, file.status) for file in row.files] for row in clone.diff()] == [added, added]
+    assert "The locked version of alpha cannot be fetched" in clone.warnings[0]
+
+
+def test_after_a_forced_push_diff_compares_each_member_of_a_bundle(user, repo, later):
+    kit = {"kit/bundle.json": '{"name": "kit"}'} | skill("one", under="kit/skills") | skill("two", under="kit/skills")
+    repo.commit(kit)
+    user.add([f"{repo.url}#kit"])
+    repo.git("update-ref", "HEAD", "HEAD~1")
+    repo.commit(kit | skill("two", "Two.\n", under="kit/skills"))
+    force_push(repo, collect=True)
+    later()
+    [[file]] = [row.files for row in user.diff()]
+    assert file.path.endswith("two/SKILL.md") and "-One.\n+Two.\n" in file.diff
+
+
 def test_the_host_is_asked_once_whether_a_locked_commit_is_still_there(user, host, repo):
     user.add([repo.url], take_all=True)
 

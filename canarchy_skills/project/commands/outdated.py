@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from canarchy_skills.library import Library
 from canarchy_skills.library.fetched import Fetched
+from canarchy_skills.model.errors import Code
+from canarchy_skills.model.patch import FileContent
 from canarchy_skills.model.revision import is_range
 from canarchy_skills.project.failures import SkillFailure, attribute_errors_to
 from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files.lockfile import Lock
 from canarchy_skills.project.files.manifest import ProjectManifest
+from canarchy_skills.project.install.installation import Installation, plan_installation
+from canarchy_skills.project.install.local_edits import installed_differences
 from canarchy_skills.project.lock_changes import lock_changes
 from canarchy_skills.project.pipeline import Pipeline
 from canarchy_skills.project.resolution import Goal, Resolution
 from canarchy_skills.project.state import State
 from canarchy_skills.updates.change import Change, Reason
-from canarchy_skills.updates.file_diff import FileDiff
+from canarchy_skills.updates.file_diff import FileDiff, file_diff
 
 _NOTES: dict[Reason | None, str] = {
     "commit-gone": "has the same files, but its locked commit is gone",
@@ -115,9 +119,24 @@ def diff(state: State, fetcher: Fetcher, names: Collection[str]) -> list[SkillDi
     new_lock = pipeline.resolution.lock
     differing = [old for name, old in state.lock.items() if name not in new_lock or new_lock[name].sha256 != old.sha256]
     requests = {entry.name: fetcher.request(entry, allow_hidden_text=True) for entry in differing if entry.revision}
-    pinned, failures = fetcher.fetch_all(requests)
+    pinned, unavailable = fetcher.fetch_all(requests)
+    pipeline.skip([failure for failure in unavailable if failure.error.code in (Code.POLICY_DENIED, Code.UNSAFE)])
+    lost = requests.keys() - pinned.keys()
+    installation = plan_installation(state, fetcher, state.manifest, pipeline.resolution) if lost else None
+
+    diffs = []
+    failures: list[SkillFailure] = []
+    for change in _pin_changes(state.lock, fetcher, pipeline.resolution):
+        name = change.name
+        with attribute_errors_to(name, failures):
+            if installation and name in lost:
+                fetcher.library.warn(f"The locked version of {name} cannot be fetched, so its installed copy is used.")
+                files = _against_installed(change, installation)
+            else:
+                files = _against_pinned(change, pinned.get(name))
+            diffs.append(SkillDiff(name, *change.revisions, change.moved_to, change.reason, files))
     pipeline.skip(failures)
-    return pipeline.finish(_diffs(state.lock, fetcher, pinned, pipeline.resolution))
+    return pipeline.finish(diffs)
 
 
 def _preview(manifest: ProjectManifest, names: Collection[str]) -> Goal:
@@ -143,15 +162,26 @@ def _pin_changes(lock: Lock, fetcher: Fetcher, resolution: Resolution) -> list[C
     return [change for change in changes if change.action in ("added", "removed", "updated")]
 
 
-def _diffs(lock: Lock, fetcher: Fetcher, pinned: Mapping[str, Fetched], resolution: Resolution) -> list[SkillDiff]:
-    changes = _pin_changes(lock, fetcher, resolution)
-    # Both sides are without their patch, which would hide the author's lines where it clashes with them.
-    latest = {name: skill.fetched.unpatched or skill.fetched for name, skill in resolution.skills.items()}
-    locked = [lock[change.name] for change in changes if change.old and change.old.sha256]
-    same = {entry.name for entry in locked if entry.name in latest and latest[entry.name].sha256 == entry.sha256}
-    diffs = []
-    for change in changes:
-        name = change.name
-        files = [] if name in same else change.between(pinned.get(name), latest.get(name)).files
-        diffs.append(SkillDiff(name, *change.revisions, change.moved_to, change.reason, files))
-    return diffs
+def _against_pinned(change: Change, pinned: Fetched | None) -> list[FileDiff]:
+    """Compares both sides without their patch, which would hide the author's lines where it clashes with them."""
+    new = change.new_skill
+    if new and change.old and change.old.sha256 == new.sha256:
+        return []
+    return change.between(pinned, new and (new.unpatched or new)).files
+
+
+def _against_installed(change: Change, installation: Installation) -> list[FileDiff]:
+    """Compares a skill's folders with what an update would install there. If it has none, every file is new."""
+    name = change.name
+    folders = {folder: wanted for folder, wanted in installation.wanted.items() if wanted.entry.name == name}
+    if not folders:
+        return _against_pinned(change, None)
+    diffs: dict[str, FileDiff] = {}
+    for folder, wanted in folders.items():
+        new_files = {file.path: file for file in wanted.copy.files}
+        for path, old in sorted(installed_differences(installation, folder, change.limits).items()):
+            new = FileContent(wanted.read(path), new_files[path].executable) if path in new_files else None
+            shown = path if folder.name == name else f"{folder.name}/{path}"
+            if shown not in diffs:  # Several agents may have the same folder.
+                diffs[shown] = file_diff(name, shown, old, new)
+    return list(diffs.values())

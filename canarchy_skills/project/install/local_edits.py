@@ -66,6 +66,16 @@ def edited_folders(workspace: Workspace, installation: Installation, name: str, 
     return {folder: edits for folder, edits in shared.items() if edits}
 
 
+def installed_differences(installation: Installation, folder: Path, limits: Limits) -> Edits:
+    """Returns what a folder has in place of each wanted file, and beside them. Private files are left out."""
+    wanted = installation.wanted[folder]
+    contents = installation.disk[folder]
+    if not contents or NOT_A_FOLDER in contents.files:
+        return dict.fromkeys(file.path for file in wanted.copy.files)
+    differences = _edits_in(folder, wanted, contents, limits)
+    return _without_private_files(folder, wanted, differences, differences)
+
+
 def unsaved_files(installation: Installation, name: str) -> list[str]:
     """Returns what the user has in a skill's folders that no patch holds, installed packages aside."""
     folders = [installation.disk[path] for path in _folders_of(installation, name)]
