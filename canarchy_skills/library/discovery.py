@@ -67,7 +67,7 @@ class Discovery:
         if not offline:
             self.folders.folders(top, also_load=self.plugins.files(top))
         skills, skipped = self.folders.under(top)
-        plugins, unreadable, warnings = self.plugins.offered(top)
+        plugins, unreadable, warnings = self.plugins.under(top)
         return Listing(skills, plugins, skipped, unreadable, warnings)
 
     def likely_files(self, path: str) -> list[Entry]:

@@ -5,19 +5,16 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from canarchy_skills.formats import plugin as plugin_format
 from canarchy_skills.formats.contents import has_script_suffix, lenient_text
 from canarchy_skills.library.discovery import Discovery
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.folder_finder import is_under_test_folder
 from canarchy_skills.library.tree import Tree
-from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.paths import base, folders_of, follow, join, parent, slug, within
 from canarchy_skills.model.plugin_path import MANIFEST_MARKS, MARKETPLACE_MARKS
 from canarchy_skills.model.protocols import LIVE
@@ -102,7 +99,7 @@ class Outside:
         for folder in _upwards(path):
             if self._tree.children(folder):
                 for found in self._discovery.at(folder):
-                    if isinstance(found, Skill) and not found.is_container:
+                    if isinstance(found, Skill) and not found.kind.is_container:
                         return Sibling(slug(found.name), found.subpath, folder)
         return None
 
@@ -146,17 +143,10 @@ class Outside:
 
     def _read_plugins(self, top: str) -> defaultdict[str, list[OwnPlugin]]:
         """Returns the plugins under `top`, by the folder of each of their skills."""
-        plugins = self._discovery.plugins
-        self._tree.backend.load(plugins.files(top))
         by_member = defaultdict(list)
-        for listed in plugins.under(top)[0]:
-            if listed.local_folder is None:
-                continue
-            with suppress(SkillError):  # A faulty plugin could not be added.
-                definition = plugins.define(listed, listed.local_folder)
-                paths = list(plugin_format.layout(definition, self._discovery.folders).values())
-                for entry in plugin_format.members(definition, self._discovery.folders).values():
-                    by_member[parent(join(definition.folder, entry))].append(OwnPlugin(listed.name, top, paths))
+        for name, paths, member_folders in self._discovery.plugins.parts(top):
+            for folder in member_folders:
+                by_member[folder].append(OwnPlugin(name, top, paths))
         return by_member
 
 

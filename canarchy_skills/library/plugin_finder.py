@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -32,6 +32,8 @@ from canarchy_skills.model.reference import format_reference
 from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.text.wording import command_hint, one_line
 from canarchy_skills.references.pin import RemoteEntry
+
+_FAULTS_OF_A_FILE = (Code.MANIFEST_INVALID, Code.LIMIT_EXCEEDED)
 
 
 class ListedPlugin(NamedTuple):
@@ -76,6 +78,23 @@ class Elsewhere(NamedTuple):
     """The path of the submodule that has them. `place` then has no `remote`, which is for `.gitmodules` to say."""
 
 
+class PluginParts(NamedTuple):
+    """Where in its tree a plugin is."""
+
+    name: str
+    paths: Sequence[str]
+    """The files and folders that it consists of."""
+    member_folders: Sequence[str]
+
+
+class _Scan(NamedTuple):
+    """The plugins under a folder, and what could not be read there."""
+
+    plugins: list[ListedPlugin]
+    unreadable: list[Fault]
+    warnings: list[str]
+
+
 class PluginFinder:
     """Finds the plugins of one tree."""
 
@@ -110,7 +129,7 @@ class PluginFinder:
                 return ListedPlugin.of_entry(path, entry)
             marketplaces.append(marketplace)
         self.tree.backend.load(self.files(top))
-        plugins, _, _ = self.under(top)
+        plugins = self._scan(top).plugins
         matches = [plugin for plugin in plugins if slug(plugin.name) == slug(name)]
         if len(matches) > 1:
             raise ambiguous_error(name, [format_reference(self.tree.address, plugin.subpath) for plugin in matches])
@@ -121,40 +140,13 @@ class PluginFinder:
                 self._of_manifest(path)  # If that manifest is broken, its fault is the answer.
         raise self._not_found_error(name, marketplaces, [plugin.name for plugin in plugins])
 
-    def under(self, top: str) -> tuple[list[ListedPlugin], list[Fault], list[str]]:
-        """Returns every plugin from `top` down, the fault of each unreadable file, and a warning for each bad entry."""
-        entries: dict[str, ListedPlugin] = {}
-        unreadable = []
-        warnings: list[str] = []
-        for path in self._marketplace_paths(top):
-            try:
-                marketplace = self._marketplace(path.file_in_source)
-            except SkillError as error:
-                unreadable.append(_own_fault(error))
-                continue
-            warnings += marketplace.warnings
-            for key, entry in marketplace.entries.items():
-                entries.setdefault(key, ListedPlugin.of_entry(path, entry))
-        plugins = list(entries.values())
-        taken_folders = {plugin.local_folder for plugin in plugins}
-        for path in self._manifests_under(top):
-            if path.folder in taken_folders:
-                continue
-            try:
-                plugin = self._of_manifest(path)
-            except SkillError as error:
-                unreadable.append(_own_fault(error))
-                continue
-            if plugin:
-                taken_folders.add(path.folder)
-                if slug(plugin.name) not in entries:
-                    plugins.append(plugin)
-        return plugins, unreadable, warnings
+    def under(self, top: str) -> tuple[list[Skill], list[Fault], list[str]]:
+        """Describes the plugins that `top` offers: those that its marketplaces list or, with none, all under it.
 
-    def offered(self, top: str) -> tuple[list[Skill], list[Fault], list[str]]:
-        """Returns the same as `under`, with each plugin described. Where there is a marketplace, only its own count."""
+        Also returns the fault of each file that cannot be read, and a warning for each entry that has no name.
+        """
         try:
-            listed, unreadable, warnings = self.under(top)
+            listed, unreadable, warnings = self._scan(top)
             listed = [plugin for plugin in listed if plugin.entry] or listed
             return [self._describe(plugin) for plugin in listed if is_safe(plugin.subpath)], unreadable, warnings
         except SkillError as error:
@@ -162,8 +154,20 @@ class PluginFinder:
                 raise
             return [], [], []  # An earlier release kept no plugin's manifest in a cache or an export.
 
+    def parts(self, top: str) -> Iterator[PluginParts]:
+        """Yields the parts of each valid plugin under `top` whose files are in this tree, listed or not."""
+        self.tree.backend.load(self.files(top))
+        for plugin in self._scan(top).plugins:
+            if (folder := plugin.local_folder) is None:
+                continue
+            with suppress(SkillError):
+                definition = self._define(plugin, folder)
+                paths = list(plugin_format.layout(definition, self._source).values())
+                entries = plugin_format.members(definition, self._source).values()
+                yield PluginParts(plugin.name, paths, [parent(join(folder, entry)) for entry in entries])
+
     def files(self, top: str) -> list[Entry]:
-        """Returns the files that `under` may read, for a caller that has a request to make anyway."""
+        """Returns the manifests and marketplaces under `top`, for a caller with a request to make anyway."""
         files = self._files_under(top)
         marketplaces = [path for path in files if marketplace_folder(path) == top]
         manifests = [path.file_in_source for path in self._manifests_under(top)]
@@ -201,7 +205,7 @@ class PluginFinder:
         if not tree.children(folder):
             message = f"The plugin {plugin.name} should be in {folder}, and {tree.address} has no such folder."
             raise marketplace_error(Code.NOT_FOUND, message)
-        definition = self.define(plugin, folder)
+        definition = self._define(plugin, folder)
         selection = tree.select(plugin_format.layout(definition, self._source), plugin.name)
         added = plugin_format.added_files(definition)
         if added:  # The source's own files in that folder could clash with the entry, or pass for it.
@@ -210,7 +214,37 @@ class PluginFinder:
             selection = selection._replace(files=files)
         return plugin_format.build(definition, plugin.subpath, self._source, selection.files), selection, added
 
-    def define(self, plugin: ListedPlugin, folder: str) -> Definition:
+    def _scan(self, top: str) -> _Scan:
+        """Returns the entries of the marketplaces in `top`, and the plugins under it that no entry stands for."""
+        entries: dict[str, ListedPlugin] = {}
+        unreadable = []
+        warnings: list[str] = []
+        for path in self._marketplace_paths(top):
+            try:
+                marketplace = self._marketplace(path.file_in_source)
+            except SkillError as error:
+                unreadable.append(_own_fault(error))
+                continue
+            warnings += marketplace.warnings
+            for key, entry in marketplace.entries.items():
+                entries.setdefault(key, ListedPlugin.of_entry(path, entry))
+        plugins = list(entries.values())
+        taken_folders = {plugin.local_folder for plugin in plugins}
+        for path in self._manifests_under(top):
+            if path.folder in taken_folders:
+                continue
+            try:
+                plugin = self._of_manifest(path)
+            except SkillError as error:
+                unreadable.append(_own_fault(error))
+                continue
+            if plugin:
+                taken_folders.add(path.folder)
+                if slug(plugin.name) not in entries:
+                    plugins.append(plugin)
+        return _Scan(plugins, unreadable, warnings)
+
+    def _define(self, plugin: ListedPlugin, folder: str) -> Definition:
         """Returns the definition of a plugin whose files are in this tree's `folder`."""
         entry_fields = plugin.entry.fields if plugin.entry else {}
         marketplace = plugin.entry.marketplace if plugin.entry else ""
@@ -228,11 +262,12 @@ class PluginFinder:
         definition = Definition(plugin.name, folder or "", None, {}, plugin.entry.fields if plugin.entry else {})
         if folder is None:
             described = plugin_format.describe(definition, plugin.subpath, self._source)
-            return described._replace(layout={}, metadata={**described.metadata, **_origin(plugin)})
+            return described._replace(layout={}, metadata={**described.metadata, **_remote_fields(plugin)})
         try:
-            definition = self.define(plugin, folder)
+            definition = self._define(plugin, folder)
         except SkillError as error:
-            _own_fault(error)
+            if error.code not in _FAULTS_OF_A_FILE:
+                raise
         described = plugin_format.describe(definition, plugin.subpath, self._source)
         members = plugin_format.members(definition, self._source)
         return described._replace(
@@ -308,12 +343,12 @@ def _is_in_manifest_folder(path: PluginPath) -> bool:
 
 def _own_fault(error: SkillError) -> Fault:
     """Returns the fault of an invalid or oversized file. Any other error, such as a host's, is raised again."""
-    if error.code not in (Code.MANIFEST_INVALID, Code.LIMIT_EXCEEDED):
+    if error.code not in _FAULTS_OF_A_FILE:
         raise error
     return error.faults[0]
 
 
-def _origin(plugin: ListedPlugin) -> dict[str, str | None]:
+def _remote_fields(plugin: ListedPlugin) -> dict[str, str | None]:
     """Returns the source and the commit that a remote entry lists, as fields of the metadata."""
     with suppress(SkillError):
         place = plugin.entry.place() if plugin.entry else None

@@ -174,7 +174,7 @@ def _exported_pin(store: Store, skill: Fetched) -> ExportedPin:
     for file in files_in_folder:
         object_id = stored.put(store, skill.read(file.path))
         files[skill.skill.in_source(file.path)] = Entry("executable" if file.executable else "file", object_id)
-    plugin = PluginPath.parse(skill.skill.subpath) if skill.skill.is_plugin else None
+    plugin = None if skill.skill.kind.claims_folder else PluginPath.parse(skill.skill.subpath)
     if plugin and plugin.entry:
         marketplace = Path(skill.source.path or "", plugin.file_in_source)
         if not marketplace.is_file():
