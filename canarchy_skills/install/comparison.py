@@ -141,9 +141,11 @@ def _compare_folder(
 
     files = {}
     for path, entry in entries.items():
-        file = _describe(entry, has_modes)
-        if file.is_regular and path in own.files:
-            file = file._replace(sha256=_known_hash(entry, path, wanted, wanted_hashes, ours))
+        file = FileOnDisk()
+        if entry.is_file(follow_symlinks=False):
+            file_hash = _known_hash(entry, path, wanted, wanted_hashes, ours) if path in own.files else ""
+            executable = bool(entry.stat().st_mode & 0o100) if has_modes else None
+            file = FileOnDisk(True, file_hash, executable)
         if (path, file.sha256) in expected or not is_junk(path, entry):
             files[path] = file
 
@@ -183,12 +185,6 @@ def _has_modes(entries: Iterable[os.DirEntry[str]]) -> bool:
     """Whether a folder's disk keeps modes. WSL and Docker show every file of a Windows disk as 777."""
     modes = (stat.S_IMODE(entry.stat().st_mode) for entry in entries if entry.is_file(follow_symlinks=False))
     return sys.platform != "win32" and any(mode != 0o777 for mode in modes)
-
-
-def _describe(entry: os.DirEntry[str], has_modes: bool) -> FileOnDisk:
-    if not entry.is_file(follow_symlinks=False):
-        return FileOnDisk()
-    return FileOnDisk(is_regular=True, executable=bool(entry.stat().st_mode & 0o100) if has_modes else None)
 
 
 def _known_hash(

@@ -133,21 +133,24 @@ class _Inquiry:
 
     def other_folders(self) -> list[Path]:
         """Returns the folders, and links to folders, that are in the agents' folders and not ours so far."""
-        others = []
-        for folder in self.target.agent_folders:
-            with suppress(OSError):  # It may not have been made yet.
-                names = set(os.listdir(folder)).difference(self.target.skipped_folder_names)
-                others += [folder / name for name in names if not name.startswith(".")]
-        unknown = set(others) - self.owned.keys() - self.target.wanted.keys()
-        return sorted(filter(os.path.isdir, unknown))
+        return [path for path in self._unwanted_folders if path not in self.owned]
 
     def in_doubt(self) -> list[Path]:
         """Returns the folders that are still worth a search for an earlier pin."""
         others = self.other_folders()
         if others and self.last_installed == self.state.lock:  # Those that were the user's then still are.
             others = [path for path in others if path not in self.state.records.unmanaged]
-        unverified = filter(self.is_unverified, sorted({*self.target.wanted, *self.owned}))
+        unverified = sorted(filter(self.is_unverified, {*self.target.wanted, *self.owned}))
         return [path for path in (*unverified, *others) if not is_link(path) and not self._is_skipped(path)]
+
+    @cached_property
+    def _unwanted_folders(self) -> list[Path]:
+        paths = set()
+        for folder in self.target.agent_folders:
+            with suppress(OSError):  # It may not have been made yet.
+                names = set(os.listdir(folder)).difference(self.target.skipped_folder_names)
+                paths |= {folder / name for name in names if not name.startswith(".")}
+        return sorted(filter(os.path.isdir, paths - self.target.wanted.keys()))
 
     def _is_skipped(self, path: Path) -> bool:
         skills = self.owned.get(path, UNOWNED).skills
