@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from copy import copy
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from canarchy_skills.cache import SPARED_DAYS
 from canarchy_skills.cache.record_types import GcRoot, PinRecord
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from canarchy_skills.library.discovery import Discovery
     from canarchy_skills.library.fetch import Request
     from canarchy_skills.library.fetched import Fetched, Patch
+    from canarchy_skills.library.lookup.locate import Candidates
     from canarchy_skills.library.maintenance.listing import CacheListing
     from canarchy_skills.library.maintenance.prune import Pruned
     from canarchy_skills.library.maintenance.verify import CacheCheck
@@ -40,8 +41,6 @@ if TYPE_CHECKING:
     from canarchy_skills.library.search_result import SearchResult
     from canarchy_skills.library.show import Shown
     from canarchy_skills.library.transfer import Transfer
-
-T = TypeVar("T")
 
 
 class _SharedSettings:
@@ -262,19 +261,25 @@ class Library:
         with self.session() as operation:
             return offered(operation, ref)
 
-    def as_meant(self, texts: Sequence[str], attempt: Callable[[Sequence[str]], T]) -> T:
-        """Call `attempt` with typed references. If they are spelled for another installer, call it again with ours."""
-        self.trust_typed(texts)
+    def locate(self, ref: Reference, *, prefetch: bool = False) -> Candidates:
+        """The skills that `ref` may mean: none, one or several. `prefetch` says that a fetch follows."""
+        from canarchy_skills.library.errors import in_terms_of
+        from canarchy_skills.library.lookup.alternatives import with_syntax_hint
+        from canarchy_skills.library.lookup.locate import locate
+
         with self.session() as operation:
             try:
-                return attempt(texts)
-            except SkillError:
-                from canarchy_skills.library.respelling import respelled
+                return locate(operation, ref, prefetch=prefetch)
+            except SkillError as error:
+                raise with_syntax_hint(operation, in_terms_of(ref, error), ref) from None
 
-                meant = respelled(operation, texts)
-                if meant == list(texts):
-                    raise
-            return attempt(meant)
+    def in_our_syntax(self, texts: Sequence[str]) -> list[str]:
+        """Typed references, with our spelling in place of each that exists only in another installer's."""
+        from canarchy_skills.library.lookup.alternatives import in_our_syntax
+
+        self.trust_typed(texts)
+        with self.session() as operation:
+            return in_our_syntax(operation, texts)
 
     def cached_record(self, pin: str) -> PinRecord | None:
         """The skill and the listing that the cache has recorded for a pin. None of its files is read."""

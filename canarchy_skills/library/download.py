@@ -103,7 +103,7 @@ def _select(operation: Operation, opened: _Opened) -> Selected:
     """Returns the package at a location, and which files it has."""
     location, discovery, likely_files = opened
     discovery.tree.backend.load(likely_files, 1)
-    selected = discovery.select(in_tree.find(operation, location, discovery))
+    selected = discovery.select(in_tree.find(operation, location, discovery, operation.warn))
     if isinstance(selected, Selected):
         return selected
     return remote_plugins.follow(operation, location.source, discovery.tree, selected)

@@ -40,6 +40,14 @@ class Failures(dict[K, SkillError]):
         return results
 
 
+class AmbiguousName(SkillError):
+    """A reference may mean several skills. Each of `choices` is a reference to one of them."""
+
+    def __init__(self, message: str, hint: str, choices: list[str]) -> None:
+        super().__init__(Code.AMBIGUOUS, message, hint, choices=choices)
+        self.choices = choices
+
+
 def in_terms_of(ref: Reference, error: SkillError) -> SkillError:
     """Returns the error with `ref` named in an offline miss, and among the choices for an ambiguous revision."""
     if isinstance(error, OfflineError):
@@ -60,7 +68,7 @@ def ambiguous_error(word: str, choices: list[str], provider: str | None = None) 
     if len(choices) > _MOST_CHOICES_SHOWN:
         search = command_hint("search", "--provider", provider) if provider else command_hint("search", slug(word))
         lines.append(f"and {len(choices) - _MOST_CHOICES_SHOWN} more: see {search}, or add --json")
-    return SkillError(Code.AMBIGUOUS, f"{word} could mean {len(choices)} skills.", "\n  ".join(lines), choices=choices)
+    return AmbiguousName(f"{word} could mean {len(choices)} skills.", "\n  ".join(lines), choices)
 
 
 def mismatch_error(subject: str, promise: str, expected: str | None, actual: str | None) -> SkillError:

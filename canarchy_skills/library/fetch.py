@@ -16,12 +16,12 @@ from canarchy_skills.library import old_caches
 from canarchy_skills.library.errors import Failures, in_terms_of, mismatch_error
 from canarchy_skills.library.fetched import Fetched, Patch
 from canarchy_skills.library.location import AnyLocation, Location, ResolvedLocation, direct_location
+from canarchy_skills.library.lookup.resolve import resolve
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.model.errors import Code, OfflineError, SkillError
-from canarchy_skills.model.paths import join
 from canarchy_skills.model.protocols import Read
 from canarchy_skills.model.reference import Reference
-from canarchy_skills.model.revision import DIGEST_PREFIX, Revision, exact_text, is_range
+from canarchy_skills.model.revision import DIGEST_PREFIX, Revision, exact_text
 from canarchy_skills.model.source import STARTER, Source
 from canarchy_skills.model.text.wording import command_hint
 from canarchy_skills.references.pin import Pin
@@ -129,12 +129,12 @@ class _Batch:
 
     def error(self, request: Request) -> SkillError:
         """Returns why a request has failed, in terms of what was typed."""
-        from canarchy_skills.library.foreign_syntax import with_syntax_hint
+        from canarchy_skills.library.lookup.alternatives import with_syntax_hint
 
         error = self.failures[request]
         if request in self._damaged and isinstance(error, OfflineError):
             return _damaged_error(request, "we are offline", "Fetch it once with a network.")
-        return with_syntax_hint(self._operation, in_terms_of(request.ref, error), [request.ref])
+        return with_syntax_hint(self._operation, in_terms_of(request.ref, error), request.ref)
 
     def _obtain(self, locations: Mapping[Request, AnyLocation]) -> dict[Request, _Obtained]:
         """Returns each skill from the cache or else from its source. Different sources are read in parallel."""
@@ -228,7 +228,7 @@ def _locate(operation: Operation, ref: Reference) -> AnyLocation:
         return location
     from canarchy_skills.library.lookup import in_providers
 
-    return in_providers.locate(operation, ref)
+    return in_providers.follow(operation, ref, operation.warn)
 
 
 def _recorded(cache: Cache, location: AnyLocation) -> PinRecord | None:
@@ -237,28 +237,6 @@ def _recorded(cache: Cache, location: AnyLocation) -> PinRecord | None:
     if not location.precise or location.selector.plugin or has_unchecked_hash:
         return None
     return cache.pins.get(str(Pin(location.source, location.selector.path or ".", location.precise)))
-
-
-def resolve(operation: Operation, location: AnyLocation, is_pinned: bool) -> ResolvedLocation:
-    """Returns the location in the snapshot that its revision means now."""
-    if isinstance(location, ResolvedLocation):
-        return location
-    source, selector, requested, provider, download_sha256 = location
-    is_git = source.kind == "git"
-    if is_git and is_range(requested):
-        from canarchy_skills.library import releases
-
-        path = join(selector.folder, selector.plugin or selector.path_or_name or "")
-        resolved = releases.resolve(operation, source, requested, path)
-    else:
-        resolved = operation.revisions.resolve(source, requested if is_git else None, is_pinned=is_pinned)
-    if download_sha256 not in (None, resolved.download_sha256):
-        raise mismatch_error(source.address, "its site's index", download_sha256, resolved.download_sha256)
-    if resolved.ref and requested and requested.may_be_commit:
-        # Spelled out, a tag such as 2024 can be told from a short id with no host to ask.
-        requested = Revision.of(resolved.ref)
-    precise = resolved.snapshot_id if is_git else location.precise
-    return ResolvedLocation(source, selector, resolved.snapshot_id, precise, requested, provider, resolved.tag)
 
 
 def _check(operation: Operation, request: Request, skill: _Obtained) -> None:

@@ -18,10 +18,11 @@ from canarchy_skills.library.verification import check_declared_hashes
 from canarchy_skills.model.digest import File, digest, git_blob_id, sha256
 from canarchy_skills.model.errors import Code, LimitExceeded, SkillError
 from canarchy_skills.model.licenses import pointer_to_license
-from canarchy_skills.model.paths import base, parent, slug
+from canarchy_skills.model.paths import parent, slug
 from canarchy_skills.model.protocols import Entry, Store
 from canarchy_skills.model.skill import Broken, Found, Skill, is_entry
 from canarchy_skills.model.text.hidden import without_hidden
+from canarchy_skills.search.copies import rank
 
 if TYPE_CHECKING:
     from canarchy_skills.catalogs.document import Catalog
@@ -107,7 +108,7 @@ def _skill_rows(tree: Tree, listing: Listing, unmarked: list[Broken]) -> tuple[l
     rows: list[_Pending] = []
     originals: dict[tuple[str, str], Skill] = {}
     content_by_folder_id: dict[str, _Content] = {}
-    for item in sorted(listing.skills, key=_preference):
+    for item in sorted(listing.skills, key=lambda item: rank(item, by_name=False)):
         outcome = _with_content(tree, item, content_by_folder_id)
         if isinstance(outcome, Broken):
             broken.append(outcome)
@@ -139,14 +140,6 @@ def _facts(skill: Skill, content: _Content, instruction_bytes: int | None, plugi
         plugin=plugin,
         git_hash=content.git_hash,
     )
-
-
-def _preference(item: Found) -> tuple[bool, bool, int, str]:
-    """Sorts first, among equal copies, the one that a person would point to."""
-    path = item.subpath
-    is_elsewhere = path != f"skills/{base(path)}"
-    is_hidden = "/." in f"/{path}" and path != "."
-    return is_elsewhere, is_hidden, path.count("/"), path
 
 
 def _with_content(

@@ -6,7 +6,7 @@ A fetch takes a `Reference` to a `Location`, that to a `ResolvedLocation`, and t
 from typing import NamedTuple
 
 from canarchy_skills.model.paths import follow
-from canarchy_skills.model.reference import Reference, format_reference
+from canarchy_skills.model.reference import AgentFolders, Reference, format_reference
 from canarchy_skills.model.revision import Revision, exact_text
 from canarchy_skills.model.source import Source
 from canarchy_skills.references.pin import Pin, Route
@@ -36,6 +36,8 @@ class Selector(NamedTuple):
     """The name of the plugin that is meant, in or under the path."""
     catalog_name: str | None = None
     """What a catalog calls the skill. It decides where the path has several."""
+    agents: AgentFolders | None = None
+    """Those that the skill is for, which choose among its builds."""
 
     @property
     def path(self) -> str:
@@ -107,7 +109,7 @@ def direct_location(ref: Reference) -> Location | None:
     """Returns the location that a reference spells out, as a pin does, or None if it needs looking up."""
     if not ref.source or ref.source.kind == "catalog" or ref.tail:
         return None
-    return Location(ref.source, Selector(ref.skill, plugin=ref.plugin), ref.rev)
+    return Location(ref.source, Selector(ref.skill, plugin=ref.plugin, agents=ref.agents), ref.rev)
 
 
 def pin_location(pin: Pin, snapshot_id: str) -> ResolvedLocation:

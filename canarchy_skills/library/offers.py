@@ -70,4 +70,4 @@ def _installable(names: Names) -> list[Row]:
     rows.sort(key=lambda row: row.name)
     bundles = [row.subpath for row in rows if isinstance(row.facts, SkillFacts) and row.facts.format == "bundle"]
     member_folders = tuple("skills/" if path == "." else f"{path.lower()}/skills/" for path in bundles)
-    return [row for row in rows if not row.subpath.lower().startswith(member_folders) and not names.is_outranked(row)]
+    return [row for row in rows if not row.subpath.lower().startswith(member_folders) and not names.is_shadowed(row)]

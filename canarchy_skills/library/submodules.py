@@ -20,7 +20,7 @@ _MOST_LEVELS = 8
 _MOST_SHOWN = 10
 
 
-def _innermost(operation: Operation, location: ResolvedLocation) -> ResolvedLocation:
+def innermost(operation: Operation, location: ResolvedLocation) -> ResolvedLocation:
     """Returns a location as seen from the last submodule on its way."""
     while inner := step_inside(operation, location):
         location = inner
@@ -29,7 +29,7 @@ def _innermost(operation: Operation, location: ResolvedLocation) -> ResolvedLoca
 
 def pin_behind(operation: Operation, start: Pin) -> Pin:
     """Returns the pin that a path in a superproject's commit leads to. It reads only trees and `.gitmodules`."""
-    location = _innermost(operation, pin_location(start, start.revision))
+    location = innermost(operation, pin_location(start, start.revision))
     return Pin(location.source, location.selector.path_or_name or ".", location.snapshot_id, location.route)
 
 
@@ -39,7 +39,7 @@ def index_inside(operation: Operation, index: SourceIndex) -> tuple[SourceIndex,
     if not scope.folder:
         return index, ()
     location = ResolvedLocation(scope.source, Selector(folder=scope.folder), index.snapshot_id, index.commit, scope.rev)
-    inner = _innermost(operation, location)
+    inner = innermost(operation, location)
     if not inner.route:
         return index, ()
     return SourceIndex.of(operation, inner.scope, inner.snapshot_id), inner.route

@@ -37,6 +37,15 @@ _HOST_WITH_A_DOT = r"[^@/:\s.]+\.[^@/:\s]+"
 _ALIAS = rf"(?!github:|gitlab:){PROVIDER_NAME}(?=:[^:#@]+\.git/?(?:[#@]|$))"
 
 
+class AgentFolders(NamedTuple):
+    """Where a source may keep its build of a skill for each of some agents."""
+
+    by_agent: tuple[tuple[str, tuple[str, ...]], ...]
+    """Each agent's name, with its folders, the likeliest first."""
+    shared: str
+    """The folder of the build for any agent."""
+
+
 class Reference(NamedTuple):
     """A skill in a source, in a provider, or (with neither) in any active provider."""
 
@@ -49,6 +58,8 @@ class Reference(NamedTuple):
     """`REV/PATH` from a browser's address. Only the host's refs can tell where the one ends."""
     plugin: str | None = None
     """The name that `--plugin` gave. `skill` is then the folder to look in."""
+    agents: AgentFolders | None = None
+    """Those that the skill is for, which choose among its builds."""
 
 
 class _Parts(NamedTuple):

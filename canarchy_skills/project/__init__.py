@@ -87,7 +87,7 @@ class Project:
 
         With `skills` or `plugins`, the one reference is the source that has them.
         """
-        from canarchy_skills.project.commands import add
+        from canarchy_skills.project.commands import add, offers
         from canarchy_skills.project.commands.candidates import Selection, adopted_candidates, typed_candidates
         from canarchy_skills.project.commands.names import agents_meant
 
@@ -96,16 +96,12 @@ class Project:
             if state.lock:
                 state.require_manifest()
             all_agents = add.choose_agents(state, agents)
-            selection = Selection(skills, plugins, take_all, choose, all_agents)
+            selection = Selection(skills, plugins, take_all, choose, offers.agent_folders(all_agents))
             flags = add.Flags(no_deps, allow_hidden_text, options.force, agents_meant(state.workspace, agents))
-
-            def fetch(texts: Sequence[str]) -> add.Batch:
-                candidates = typed_candidates(state, fetcher, texts, selection, name)
-                if adopt:
-                    candidates += adopted_candidates(fetcher, absolute(adopt))
-                return add.fetch_candidates(state, fetcher, candidates, flags, all_agents)
-
-            batch = self.library.as_meant(refs, fetch)
+            candidates = typed_candidates(state, fetcher, refs, selection, name)
+            if adopt:
+                candidates += adopted_candidates(fetcher, absolute(adopt))
+            batch = add.fetch_candidates(state, fetcher, candidates, flags, selection.agents)
             add.warn_of_unused_parts(state.workspace, batch.additions, all_agents, self.library.warn)
             add.warn_of_a_project_in_the_home(state, self.library.warn)
             # After a dry run, skills.toml does not have the agents that were asked for.
@@ -117,11 +113,10 @@ class Project:
         """Returns the skills that `add` would take from a source with `take_all`."""
         from canarchy_skills.project.commands import add, offers
 
-        with self._reading() as (state, _):
+        with self._reading() as (state, _), self.library.session():
             all_agents = add.choose_agents(state, agents)
-            offered = self.library.as_meant(
-                [source], lambda texts: offers.for_users(self.library, parse(texts[0]), all_agents)
-            )
+            [text] = self.library.in_our_syntax([source])
+            offered = offers.for_users(self.library, parse(text), offers.agent_folders(all_agents))
             return [offer.result for offer in offered]
 
     def sync(

@@ -6,7 +6,7 @@ import tomllib
 
 import pytest
 
-from canarchy_skills.model.spellings import other_readings
+from canarchy_skills.references.spellings import alternatives
 from tests.providers.samples import zip_of
 from tests.support import Response, skill_md, write_files
 
@@ -90,7 +90,7 @@ def test_a_missing_file_is_not_looked_for_on_github(home, host, repo):
 
 @pytest.mark.parametrize("typed", ["skill.zip", "notes.md", "socket.io", "skills.d/pdf"])
 def test_a_missing_file_or_an_unknown_name_is_never_taken_for_a_site(typed):
-    assert other_readings(typed) == []
+    assert alternatives(typed) == []
 
 
 def test_an_outage_leads_to_no_other_address(home, host, repo):

@@ -21,13 +21,14 @@ from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.paths import join, normalized, within
+from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.reference import Reference, at_revision, parse
 from canarchy_skills.model.revision import Revision, exact_text, is_range
 from canarchy_skills.model.source import Source
 from canarchy_skills.policy import Policy
 
 
-def locate(operation: Operation, ref: Reference) -> AnyLocation:
+def follow(operation: Operation, ref: Reference, warn: Warn) -> AnyLocation:
     """Returns the source that a reference leads to, and where in it the skill is."""
     if ref.tail or direct_location(ref):
         return _locate_in_source(operation, ref)
@@ -39,11 +40,7 @@ def locate(operation: Operation, ref: Reference) -> AnyLocation:
         index = _only_index_with(operation, ref)
     if not exact_text(ref.rev or index.scope.rev):
         operation.revisions.warn_if_offline(index.scope.source, index.snapshot_id)
-    location: AnyLocation
-    if ref.plugin:
-        location = _locate_plugin(index, ref.plugin, ref.rev)
-    else:
-        location = _locate_in(operation, index, ref.skill or "", ref.rev)
+    location = _locate_plugin(index, ref.plugin, ref.rev) if ref.plugin else _locate_in(operation, index, ref, warn)
     rev = index.scope.rev
     if not is_range(rev) or isinstance(location, Location):
         return location
@@ -61,7 +58,7 @@ def _locate_in_source(operation: Operation, ref: Reference) -> Location:
     if location := direct_location(ref):
         return location
     scope = provider_index.scope_of(operation.revisions, ref)
-    return Location(scope.source, Selector(ref.skill, scope.folder, ref.plugin), scope.rev)
+    return Location(scope.source, Selector(ref.skill, scope.folder, ref.plugin, agents=ref.agents), scope.rev)
 
 
 def _locate_plugin(index: SourceIndex, name: str, rev: Revision | None) -> ResolvedLocation:
@@ -134,8 +131,10 @@ def _only_one_with(indexes: list[SourceIndex], name: str, *, is_plugin: bool) ->
     raise ambiguous_error(name, sorted(choices))
 
 
-def _locate_in(operation: Operation, index: SourceIndex, word: str, rev: Revision | None) -> AnyLocation:
-    """Returns the location of the name or path `word` in a provider or a catalog."""
+def _locate_in(operation: Operation, index: SourceIndex, ref: Reference, warn: Warn) -> AnyLocation:
+    """Returns the location of the name or the path in `ref`, in a provider or a catalog."""
+    word = ref.skill or ""
+    rev = ref.rev
     scope = index.scope
     if is_path(word) and not isinstance(index, CatalogIndex):
         selector = Selector(_from_folder(scope.folder, word), scope.folder)
@@ -144,7 +143,7 @@ def _locate_in(operation: Operation, index: SourceIndex, word: str, rev: Revisio
         rows = index.db.named(word) if word else index.db.rows()
         if not rows:
             raise not_in_index_error(operation, index, word)
-        row = Names(index).choose(rows, word, operation.warn)
+        row = Names(index).choose(rows, word, warn, ref.agents)
         if isinstance(row.facts, EntryFacts):
             return _follow_entry(operation, scope, row.name, row.facts, rev)
         selector = Selector(row.subpath)

@@ -15,6 +15,7 @@ from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.paths import base, is_mark, join, legacy_slug, normalized, parent, slug, within
+from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.reference import Reference, format_reference
 from canarchy_skills.model.revision import Revision, exact_text
 from canarchy_skills.model.skill import Skill
@@ -38,7 +39,7 @@ def path_in(tree: Tree, location: ResolvedLocation) -> str:
     return unwrapped
 
 
-def find(operation: Operation, location: ResolvedLocation, discovery: Discovery) -> Discovered:
+def find(operation: Operation, location: ResolvedLocation, discovery: Discovery, warn: Warn) -> Discovered:
     """Returns the skill or plugin at a resolved location: by path; else by name; else the only one under that path."""
     tree = discovery.tree
     path = path_in(tree, location)
@@ -57,7 +58,7 @@ def find(operation: Operation, location: ResolvedLocation, discovery: Discovery)
         if all(row.is_plugin for row in rows) and _is_folder_of_one_skill(operation, location, discovery, path):
             rows = []  # The word means that skill, whatever a plugin is called.
         if rows:
-            return _read_row(discovery, Names(index).choose(rows, word, operation.warn))
+            return _read_row(discovery, Names(index).choose(rows, word, warn, location.selector.agents))
         if not tree.children(path):
             with suppress(SkillError):  # An index leaves out a plugin that the marketplace beside it does not list.
                 return discovery.plugins.named(location.selector.folder, word)
@@ -76,7 +77,7 @@ def find(operation: Operation, location: ResolvedLocation, discovery: Discovery)
     unclaimed = discovery.unclaimed(path)
     if unclaimed and all(row.is_plugin for row in index.db.rows()):
         return unclaimed[0]
-    return _read_row(discovery, _only_row(operation, index, location.selector.catalog_name))
+    return _read_row(discovery, _only_row(operation, index, location.selector.catalog_name, warn))
 
 
 def _is_folder_of_one_skill(operation: Operation, location: ResolvedLocation, discovery: Discovery, path: str) -> bool:
@@ -94,12 +95,12 @@ def _read_row(discovery: Discovery, row: Row) -> Discovered:
     return discovery.at(normalized(row.subpath))[0]
 
 
-def _only_row(operation: Operation, index: SourceIndex, catalog_name: str | None) -> Row:
+def _only_row(operation: Operation, index: SourceIndex, catalog_name: str | None, warn: Warn) -> Row:
     """Returns the row with the name that a catalog gave or, as a skill may call itself otherwise, the only row."""
     if catalog_name and (rows := [row for row in index.db.named(catalog_name) if not row.is_plugin]):
-        return Names(index).choose(rows, catalog_name, operation.warn)
+        return Names(index).choose(rows, catalog_name, warn)
     if rows := index.db.rows():
-        return Names(index).choose(rows, "", operation.warn)
+        return Names(index).choose(rows, "", warn)
     raise not_in_index_error(operation, index, "")
 
 

@@ -7,51 +7,49 @@ from canarchy_skills.library.errors import ambiguous_error
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
-from canarchy_skills.model.paths import base, parent, slug
+from canarchy_skills.model.paths import slug
 from canarchy_skills.model.protocols import Warn
-from canarchy_skills.model.reference import format_reference
+from canarchy_skills.model.reference import AgentFolders, format_reference
 from canarchy_skills.model.skill import IRREGULAR
 from canarchy_skills.model.source import MANIFESTS, escape
 from canarchy_skills.model.text.wording import command_hint, first_few
+from canarchy_skills.search.copies import best_copies, rank
 
 _MOST_PLUGINS_SHOWN = 5
+_RowKey = tuple[str, str | None]
 
 
 class Names:
-    """What the names in one index mean. Of differing copies, the one at `skills/NAME` wins.
-
-    A plugin has only the names that no skill has.
-    """
+    """What the names in one index mean. A plugin has only the names that no skill has."""
 
     def __init__(self, index: SourceIndex) -> None:
         self.index = index
-        self._choices_by_name: dict[str, set[str]] = {}
-        self._meanings: dict[str, Row | None] = {}
+        self._by_name: dict[str, set[_RowKey]] = {}
 
-    def choose(self, rows: list[Row], name: str, warn: Warn) -> Row:
+    def choose(self, rows: list[Row], name: str, warn: Warn, agents: AgentFolders | None = None) -> Row:
         """Returns the one skill among the rows of `name` or, without a name, the only one. A broken one raises."""
         label = self.index.label
         copies = distinct_copies(rows)
-        row = _preferred(copies)
-        if not row or (len(copies) > 1 and not name):
+        row, *rivals = best_copies(copies, agents, warn) if name else copies
+        if rivals:
             error = ambiguous_error(name or label, [self.reference(copy) for copy in copies], label)
             advice = "" if name else plugin_advice(self.index)
             raise error.with_hint(advice) if advice else error
         if isinstance(row.facts, BrokenFacts):
             raise SkillError.of(row.facts.faults)
         others = [copy.subpath for copy in copies if copy != row]
-        if others:
+        if others and rank(row).is_canonical:
             warn(f"{label} has differing copies of {name}. Using {row.subpath}, not {', '.join(others)}.")
         return row
 
     def reference(self, row: Row) -> str:
         """Returns the shortest reference that means this row and no other."""
         scope = self.index.scope
-        if isinstance(row.facts, EntryFacts) and self._meaning(row.name) != row:
+        if isinstance(row.facts, EntryFacts) and self._candidates(row.name) != {_key(row)}:
             return row.facts.reference
         if not scope.provider:
             return format_reference(scope.source.address, row.subpath or row.name, scope.rev)
-        if self._meaning(row.name) == row:
+        if self._candidates(row.name) == {_key(row)}:
             name = slug(row.name) if is_path(row.name) else row.name
             return f"{scope.provider}:{escape(name)}"
         # Without the dot, a top folder would be read as a name, and `github:a/b` as a repository.
@@ -59,24 +57,19 @@ class Names:
         prefix = "./" if needs_dot else ""
         return f"{scope.provider}:{prefix}{escape(row.subpath)}"
 
-    def is_outranked(self, row: Row) -> bool:
-        """Whether a row's name means another, differing copy, or leaves this one out of its choices."""
-        if _is_irregular(row) and row.subpath not in self._choices(row.name):
-            return True
-        return self._meaning(row.name) not in (None, row)
+    def is_shadowed(self, row: Row) -> bool:
+        """Whether another copy of this skill wins the name."""
+        candidates = self._candidates(row.name)
+        if len(candidates) == 1:
+            return candidates != {_key(row)}
+        return _is_irregular(row) and _key(row) not in candidates
 
-    def _meaning(self, name: str) -> Row | None:
+    def _candidates(self, name: str) -> set[_RowKey]:
+        """Returns the rows that a name may mean."""
         key = slug(name)
-        if key not in self._meanings:  # Each of a name's copies asks, and there may be thousands.
-            self._meanings[key] = _preferred(distinct_copies(self.index.db.named(name)))
-        return self._meanings[key]
-
-    def _choices(self, name: str) -> set[str]:
-        """Returns the subpaths of the copies that a name may mean."""
-        key = slug(name)
-        if key not in self._choices_by_name:
-            self._choices_by_name[key] = {copy.subpath for copy in distinct_copies(self.index.db.named(name))}
-        return self._choices_by_name[key]
+        if key not in self._by_name:  # Each of a name's copies asks, and there may be thousands.
+            self._by_name[key] = set(map(_key, best_copies(distinct_copies(self.index.db.named(name)))))
+        return self._by_name[key]
 
 
 def distinct_copies(rows: list[Row]) -> list[Row]:
@@ -90,26 +83,18 @@ def distinct_copies(rows: list[Row]) -> list[Row]:
     counted = (readable - irregular) or readable
     distinct: dict[str, Row] = {}
     for row in rows:
-        if row.content in counted or _is_in_usual_folder(row):
+        if row.content in counted or rank(row).is_canonical:
             distinct.setdefault(row.content or row.subpath, row)
     return list(distinct.values()) or rows[:1]
 
 
+def _key(row: Row) -> _RowKey:
+    """Returns what tells a row from the others of its name. A catalog's rows have no subpath."""
+    return row.subpath, row.content
+
+
 def _is_irregular(row: Row) -> bool:
     return isinstance(row.facts, SkillFacts) and row.facts.metadata.get(IRREGULAR) is True
-
-
-def _preferred(copies: list[Row]) -> Row | None:
-    if len(copies) == 1:
-        return copies[0]
-    for row in copies:
-        if _is_in_usual_folder(row):
-            return row
-    return None
-
-
-def _is_in_usual_folder(row: Row) -> bool:
-    return parent(row.subpath) == "skills" and slug(base(row.subpath)) == slug(row.name)
 
 
 def is_path(word: str) -> bool:

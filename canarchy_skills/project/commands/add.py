@@ -15,11 +15,10 @@ from canarchy_skills.model.errors import Code, Fault, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import parent, slug
 from canarchy_skills.model.protocols import Warn
-from canarchy_skills.model.reference import Reference, format_reference
+from canarchy_skills.model.reference import AgentFolders, Reference, format_reference
 from canarchy_skills.model.revision import short
 from canarchy_skills.model.text.secrets import redact
 from canarchy_skills.model.text.wording import command_hint
-from canarchy_skills.project.commands import offers
 from canarchy_skills.project.commands.candidates import Candidate
 from canarchy_skills.project.commands.names import agents_meant
 from canarchy_skills.project.fetcher import Fetcher
@@ -73,24 +72,13 @@ def choose_agents(state: State, typed: Sequence[str]) -> list[str]:
 
 
 def fetch_candidates(
-    state: State, fetcher: Fetcher, candidates: Sequence[Candidate], flags: Flags, agents: Sequence[str]
+    state: State, fetcher: Fetcher, candidates: Sequence[Candidate], flags: Flags, agents: AgentFolders
 ) -> Batch:
-    """Fetches the candidates together."""
-    try:
-        return _additions(state, fetcher, candidates, flags)
-    except SkillError as error:
-        if not any(fault.code == Code.AMBIGUOUS for fault in error.faults):
-            raise
-    # An ambiguous name may be one skill with a build for each agent.
-    builds = [each._replace(ref=offers.build_for(fetcher.library, each.ref, agents)) for each in candidates]
-    return _additions(state, fetcher, builds, flags)
-
-
-def _additions(state: State, fetcher: Fetcher, candidates: Sequence[Candidate], flags: Flags) -> Batch:
-    requests = [
-        Request(candidate.ref, None, flags.allow_hidden_text or _may_already_hide_text(state, candidate))
-        for candidate in candidates
-    ]
+    """Fetches the candidates together. Of a skill with a build for each agent, `agents` get the one that suits them."""
+    requests = []
+    for candidate in candidates:
+        allow_hidden_text = flags.allow_hidden_text or _may_already_hide_text(state, candidate)
+        requests.append(Request(candidate.ref._replace(agents=agents), None, allow_hidden_text))
     additions: dict[str, Addition] = {}
     taken: dict[str, Fault] = {}
     for candidate, fetched in zip(candidates, fetcher.library.fetch_all(requests), strict=True):

@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from canarchy_skills.library import Library
-from canarchy_skills.library.fetch import Request
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, OfflineError, SkillError
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.plugin_path import PLUGIN
-from canarchy_skills.model.reference import Reference, parse, parse_plugins
+from canarchy_skills.model.reference import AgentFolders, Reference, parse, parse_plugins
 from canarchy_skills.model.text.wording import first_few
 from canarchy_skills.project.commands import npx, offers
 from canarchy_skills.project.fetcher import Fetcher
@@ -43,7 +42,7 @@ class Selection(NamedTuple):
     plugins: Sequence[str]
     take_all: bool
     choose: Choose | None
-    agents: Sequence[str]
+    agents: AgentFolders
     """Those of the project, which choose among a skill's builds."""
 
 
@@ -51,6 +50,7 @@ def typed_candidates(
     state: State, fetcher: Fetcher, texts: Sequence[str], selection: Selection, name: str | None
 ) -> list[Candidate]:
     """Returns the skills that the typed references mean. `name` is what `--as` gave."""
+    texts = fetcher.library.in_our_syntax(texts)
     plugins = selection.plugins
     take_all = selection.take_all or "*" in selection.skills
     skills = [skill for skill in selection.skills if skill != "*"]
@@ -62,7 +62,7 @@ def typed_candidates(
     if plugins:
         candidates += [Candidate(ref, ref) for ref in parse_plugins(texts, plugins)]
     if not take_all and not candidates:
-        candidates = _named_after_source(state, fetcher.library, texts, selection.agents)
+        candidates = _named_after_source(state, fetcher.library, texts)
     if take_all or not candidates:
         selection = selection._replace(skills=skills, take_all=take_all)
         for text in texts:
@@ -94,7 +94,7 @@ def _candidates_for(state: State, fetcher: Fetcher, ref: Reference, selection: S
     return _expand(state, fetcher.library, ref, selection)
 
 
-def _named_after_source(state: State, library: Library, texts: Sequence[str], agents: Sequence[str]) -> list[Candidate]:
+def _named_after_source(state: State, library: Library, texts: Sequence[str]) -> list[Candidate]:
     """Returns the skills of `SOURCE NAME[@REV]…`, as `gh skill install` takes them, if the source has all those."""
     if len(texts) < 2:
         return []
@@ -103,24 +103,33 @@ def _named_after_source(state: State, library: Library, texts: Sequence[str], ag
         return []
     try:
         refs = [parse(texts[0], skill=name.skill, rev=name.rev.text if name.rev else None) for name in names]
-        has_all = all(offers.named(library, ref._replace(skill=None), ref.skill or "", agents) for ref in refs)
-    except SkillError:  # The source may be a plugin, with nothing to choose from.
+        located = [library.locate(ref, prefetch=True).refs for ref in refs]
+    except SkillError:  # The names are then references of their own, whose fetches say what is wrong.
         return []
-    if not has_all or _are_separate_skills(state, library, place, names):
+    if not all(located):
         return []
+    paths = {found.skill for candidates in located for found in candidates}
+    whole = _only_skill(library, place)
+    if whole and whole.skill not in paths and all(_is_known(state, library, name) for name in names):
+        return []  # The source is one skill, and each name after it is another.
     return [Candidate(ref, ref) for ref in refs]
 
 
-def _are_separate_skills(state: State, library: Library, place: Reference, names: Sequence[Reference]) -> bool:
-    """Whether a source is one skill, and each name after it is another: an installed one, or a provider's."""
-    [whole] = library.fetch_each([Request(place, allow_hidden_text=True)])
-    if isinstance(whole, SkillError) or any(slug(name.skill or "") == slug(whole.name) for name in names):
-        return False
-    requests = [Request(name, allow_hidden_text=True) for name in names if slug(name.skill or "") not in state.lock]
-    return not any(isinstance(found, SkillError) for found in library.fetch_each(requests))
+def _is_known(state: State, library: Library, name: Reference) -> bool:
+    """Whether a bare name means an installed skill, or one of a provider."""
+    return slug(name.skill or "") in state.lock or _only_skill(library, name) is not None
 
 
-def _named_candidate(library: Library, text: str, skill: str, agents: Sequence[str]) -> Candidate:
+def _only_skill(library: Library, ref: Reference) -> Reference | None:
+    """Returns the skill that `ref` means, or None unless it surely means one."""
+    with suppress(SkillError):
+        candidates = library.locate(ref).refs
+        if len(candidates) == 1:
+            return candidates[0]
+    return None
+
+
+def _named_candidate(library: Library, text: str, skill: str, agents: AgentFolders) -> Candidate:
     """Returns the skill that `--skill` names in a source, or in a folder of one such as `OWNER/REPO/skills`."""
     place = parse(text)
     if place.source and place.skill:
@@ -161,13 +170,12 @@ def _expand(state: State, library: Library, ref: Reference, selection: Selection
     if not (is_provider or is_whole_source or is_folder_to_pick_from):
         return [Candidate(ref, ref)]
     try:
-        library.fetch_all([Request(ref, allow_hidden_text=True)])
+        located, error = library.locate(ref, prefetch=True)
+    except OfflineError:  # The cache may have the skill without the rest of its source.
         return [Candidate(ref, ref)]
-    except SkillError as error:
-        means_several = Code.NOT_FOUND if is_provider else Code.AMBIGUOUS
-        if error.code != means_several:
-            raise
-        ambiguity = error
+    means_several = not located if is_provider else len(located) > 1  # A skill's name wins over a provider's.
+    if not error or not means_several:
+        return [Candidate(ref, ref)]
 
     offered = offers.for_users(library, ref, selection.agents)
     if len(offered) == 1 and not is_provider:
@@ -175,8 +183,8 @@ def _expand(state: State, library: Library, ref: Reference, selection: Selection
     if not selection.choose:
         if is_provider:
             hint = f"To add one, name it, as in {state.workspace.command('add', offered[0].result.source_ref)}."
-            ambiguity = ambiguity.reworded(f"{ref.text} is a provider, and not a skill.", hint)
-        raise ambiguity.with_hint(f"--all adds every skill in {ref.text}.")
+            error = error.reworded(f"{ref.text} is a provider, and not a skill.", hint)
+        raise error.with_hint(f"--all adds every skill in {ref.text}.")
     chosen = {result.source_ref for result in selection.choose([offer.result for offer in offered])}
     ticked = [offer for offer in offered if offer.result.source_ref in chosen]
     return _not_in_plugins(state, library, ticked, ref)

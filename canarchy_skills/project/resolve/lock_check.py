@@ -9,7 +9,6 @@ from collections.abc import Collection, Mapping
 
 from canarchy_skills.config import Settings
 from canarchy_skills.library import Library
-from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, HttpStatusError, SkillError
 from canarchy_skills.model.paths import base, follow, join, legacy_slug, lookup_names, normalized, slug, within
@@ -189,18 +188,22 @@ def dependencies_to_record(workspace: Workspace, required: Collection[str], lock
 
 
 def is_skill_of(library: Library, pinned: Fetched, ref: Reference) -> bool:
-    """Whether a pin gave the skill that `ref` names, and not one beside it or inside it."""
+    """Whether a pin gave the skill that `ref` names, and not one beside it or inside it.
+
+    A skill in the source that `ref` names is checked without that source's index, which an export does not carry.
+    """
     skill = pinned.skill
+    pin = pinned.parsed_pin
+    paths = _possible_paths(ref)
+    if paths and _spells_out(ref, pin.start):
+        return True
+    if (paths and pin.via) or (skill.kind.yields_to_skills and (ref.source or ref.provider)):
+        return _leads_to(library, pin, ref)
     names = lookup_names(pinned.name, skill.subpath)
     has_name = slug(ref.skill or "") in (*names, *map(legacy_slug, names))
-    paths = _possible_paths(ref)
-    if skill.is_plugin and (ref.source or ref.provider):
-        return bool(paths and _spells_out(ref, pinned.parsed_pin)) or _leads_to_plugin(library, pinned, ref)
     if not paths:
         return has_name or not ref.skill
-    if pinned.parsed_pin.via:
-        return _leads_along_route(library, pinned, ref)
-    if _spells_out(ref, pinned.parsed_pin) or paths[0] in (skill.manifest_in_source, skill.entry_in_source):
+    if paths[0] in (skill.manifest_in_source, skill.entry_in_source):
         return True
     if pinned.source.kind == "archive":
         paths.append(paths[0].partition("/")[2] or paths[0])  # Without the archive's wrapper folder.
@@ -210,35 +213,15 @@ def is_skill_of(library: Library, pinned: Fetched, ref: Reference) -> bool:
     return has_name or (path is not None and within(skill.manifest_in_source, path) is not None)
 
 
-def _leads_along_route(library: Library, pinned: Fetched, ref: Reference) -> bool:
-    """Whether `ref`, read at the commit where the pin's route starts, gives the pinned skill."""
+def _leads_to(library: Library, pin: Pin, ref: Reference) -> bool:
+    """Whether `ref` means the pinned skill and no other, at the pin's revision."""
     paths = _possible_paths(ref)
-    start = pinned.parsed_pin.start
-    if paths[0] == normalized(start.subpath):
-        return True
-    for path in paths:
-        word = path if path == ref.skill else f"./{path}"  # As it is written, it may be a name.
-        at_commit = start.reference._replace(text=ref.text, skill=word)
-        if meant := _skill_at(library, at_commit):
-            return meant.pin == pinned.pin
+    start = pin.start if paths else pin._replace(route=())
+    words = [path if path == ref.skill else f"./{path}" for path in paths]  # As it is written, it may be a name.
+    for word in words or [ref.skill or ""]:
+        if candidates := library.locate(start.reference._replace(text=ref.text, skill=word)).refs:
+            return len(candidates) == 1 and Pin(start.source, candidates[0].skill or ".", "").path == start.path
     return False
-
-
-def _leads_to_plugin(library: Library, pinned: Fetched, ref: Reference) -> bool:
-    """Whether a name or a folder meant this plugin at its pinned commit. A skill of that name would come first."""
-    commit = Revision.of(pinned.revision) if is_commit_id(pinned.revision) else None
-    meant = _skill_at(library, ref._replace(source=pinned.source, rev=commit))
-    return meant is not None and meant.parsed_pin.path == pinned.parsed_pin.path
-
-
-def _skill_at(library: Library, ref: Reference) -> Fetched | None:
-    """Returns the skill that `ref` means, or None if it means none or several."""
-    try:
-        return library.fetch_all([Request(ref, allow_hidden_text=True)])[0]
-    except SkillError as error:
-        if error.code not in (Code.NOT_FOUND, Code.AMBIGUOUS):
-            raise
-        return None
 
 
 def _is_beside(workspace: Workspace, dependency: LockEntry, dependent: LockEntry) -> bool:
@@ -283,8 +266,7 @@ def _spells_out(ref: Reference, pin: Pin) -> bool:
     """Whether the text of `ref` alone shows that it means the skill at the pin's path."""
     paths = _possible_paths(ref)
     if paths:
-        path = paths[0] or "."
-        return path in (pin.subpath, pin.path)
+        return paths[0] in (normalized(pin.subpath), normalized(pin.path))
     return slug(ref.skill or "") == slug(base(pin.subpath))
 
 

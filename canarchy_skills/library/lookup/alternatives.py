@@ -1,0 +1,129 @@
+"""Puts the table of other tools' spellings to use: `add` applies an alternative, and `fetch` suggests it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+from canarchy_skills.library.lookup.locate import has_path, locate
+from canarchy_skills.library.operation import Operation
+from canarchy_skills.model.errors import Code, HttpStatusError, NotGitServerError, SkillError
+from canarchy_skills.model.reference import Reference, parse
+from canarchy_skills.model.revision import Revision
+from canarchy_skills.model.source import Source
+from canarchy_skills.model.text.wording import command_hint
+from canarchy_skills.model.threads import run_parallel
+from canarchy_skills.references.spellings import Alternative, alternatives, is_version, parse_or_none, suggestions
+
+_MISSING = (Code.INVALID_ARGUMENTS, Code.NOT_FOUND, Code.REVISION_NOT_FOUND, Code.PROVIDER_NOT_FOUND)
+_UNREACHABLE = (Code.FETCH_FAILED, Code.AUTH_FAILED, Code.CACHE_MISS)
+_MOST_SHOWN_OF_A_ROW = 2
+
+
+def in_our_syntax(operation: Operation, texts: Sequence[str]) -> list[str]:
+    """Returns the texts. Each that names nothing gives way to its first alternative that exists, with a warning."""
+    by_source: dict[Source | None, list[str]] = defaultdict(list)
+    for text in texts:
+        if alternatives(text.strip()):
+            ref = parse_or_none(text)
+            by_source[ref.source if ref else None].append(text)
+    if len(by_source) > 1:
+        operation.open_shared_parts()
+    meant = {}
+    for to_try in run_parallel([partial(_worth_trying, operation, group) for group in by_source.values()]):
+        for text, others in to_try.items():
+            if found := next((other for other in others if _exists(operation, other.ref)), None):
+                operation.warn(f"{text} is read as {found.text}.")
+                meant[text] = found.text
+    return [meant.get(text, text) for text in texts]
+
+
+def _worth_trying(operation: Operation, texts: Sequence[str]) -> dict[str, list[Alternative]]:
+    """Returns the alternatives of each of `texts` that names nothing as it is typed."""
+    to_try = {}
+    for text in texts:
+        try:
+            if not _names_something(operation, parse(text)):
+                to_try[text] = alternatives(text.strip())
+        except SkillError as error:
+            to_try[text] = _alternatives_after(error, text.strip())
+    return to_try
+
+
+def _names_something(operation: Operation, ref: Reference) -> bool:
+    """Whether `ref` names a path or a skill. A path is enough, which leaves its manifest to come with its files."""
+    return has_path(operation, ref) or bool(locate(operation, ref).refs)
+
+
+def _exists(operation: Operation, ref: Reference) -> bool:
+    with suppress(SkillError):
+        return _names_something(operation, ref)
+    return False
+
+
+def _alternatives_after(error: SkillError, text: str) -> list[Alternative]:
+    """Returns the alternatives of a text that has failed. After an outage there are none: it may be right as it is."""
+    others = alternatives(text)
+    status = error.status if isinstance(error, HttpStatusError) else None
+    if error.code == Code.AUTH_FAILED and status != 403:
+        # GitLab asks for credentials for any path that is no repository. A site's index or a download would not.
+        return [other for other in others if not other.text.startswith(("catalog+", "archive+"))]
+    # SSH has no statuses, and each host words its refusal in its own way.
+    is_refused_ssh = error.code == Code.FETCH_FAILED and re.match(r"(git\+)?ssh://|\w+@", text)
+    is_missing = error.code in _MISSING or status in (400, 403, 404) or isinstance(error, NotGitServerError)
+    return others if is_missing or is_refused_ssh else []
+
+
+def with_syntax_hint(operation: Operation, error: SkillError, ref: Reference) -> SkillError:
+    """Returns the error of `ref`, with a hint if that seems to be spelled for another tool."""
+    by_hint: dict[str, list[str]] = defaultdict(list)
+    for other in _to_suggest(operation, error, ref):
+        by_hint[other.hint].append(other.ref.text)
+    hints = [hint.format(" or ".join(texts[:_MOST_SHOWN_OF_A_ROW])) for hint, texts in by_hint.items()]
+    hint = " ".join(hints) or _marketplace_hint(operation, error, ref)
+    return error.with_hint(hint) if hint else error
+
+
+def _to_suggest(operation: Operation, error: SkillError, ref: Reference) -> list[Alternative]:
+    """Returns the alternatives to suggest. No source is contacted but that of `ref`."""
+    if error.code not in (*_MISSING, *_UNREACHABLE):
+        return []
+    plausible = [other for other in suggestions(ref.text) if _is_plausible(operation, other.ref, ref)]
+    others = _alternatives_after(error, ref.text)
+    address = ref.source.address if ref.source else None
+    elsewhere = [other for other in others if other.source.address != address]
+    if not ref.source or error.code not in _MISSING or isinstance(error, HttpStatusError):
+        return plausible + elsewhere
+    for other in others:  # The source is there, so it can say which one exists.
+        with_login = other.ref._replace(source=other.source._replace(typed_url=ref.source.typed_url))
+        if other not in elsewhere and _exists(operation, with_login):
+            return [other]
+    return [other for other in plausible if other.ref.source]
+
+
+def _is_plausible(operation: Operation, other: Reference, typed: Reference) -> bool:
+    """Whether this machine has the folder or the provider that a suggestion names, and lacks the typed provider."""
+    providers = operation.settings.providers
+    if other.source and other.source.path:
+        return os.path.exists(typed.text) and not (typed.source and typed.source.path)
+    return typed.provider not in providers and (not other.provider or other.provider in providers)
+
+
+def _marketplace_hint(operation: Operation, error: SkillError, ref: Reference) -> str:
+    """Returns the hint for Claude Code's `PLUGIN@MARKETPLACE`, for which we have a command and no reference."""
+    match = re.fullmatch(r"(\w[\w.-]*)@([\w./-]+)", ref.text)
+    if not match or error.code not in (*_MISSING, *_UNREACHABLE, Code.AMBIGUOUS):
+        return ""
+    plugin, marketplace = match.groups()
+    if is_version(marketplace) or Revision.of(marketplace).may_be_commit or marketplace in ("main", "master"):
+        return ""
+    from canarchy_skills.library import marketplace_names  # It brings the formats.
+
+    if arguments := marketplace_names.arguments_for(operation, plugin, marketplace):
+        return f"@ names a revision. For {plugin} from {marketplace}, run {command_hint('add', *arguments)}."
+    command = command_hint("add", "OWNER/REPO", "--plugin", plugin)
+    return f"@ names a revision. If {marketplace} is a marketplace, name its repository: {command}."

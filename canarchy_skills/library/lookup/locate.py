@@ -1,0 +1,71 @@
+"""Says which skills a reference may mean. It takes the steps that a fetch takes, and stops before the download."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from canarchy_skills.library import submodules
+from canarchy_skills.library.discovery import Discovery
+from canarchy_skills.library.errors import AmbiguousName
+from canarchy_skills.library.location import ResolvedLocation
+from canarchy_skills.library.lookup import in_providers, in_tree
+from canarchy_skills.library.lookup.resolve import resolve
+from canarchy_skills.library.operation import Operation
+from canarchy_skills.model.errors import Code, HttpStatusError, SkillError
+from canarchy_skills.model.reference import Reference, parse
+from canarchy_skills.model.revision import exact_text
+from canarchy_skills.references.pin import Pin
+
+
+class Candidates(NamedTuple):
+    """The skills that a reference may mean: none, one or several."""
+
+    refs: Sequence[Reference]
+    """Each means one of them, and no other."""
+    error: SkillError | None = None
+    """What a fetch would raise, unless there is exactly one."""
+
+
+def locate(operation: Operation, ref: Reference, *, prefetch: bool = False) -> Candidates:
+    """Returns the skills that `ref` may mean. Raises if its source cannot say.
+
+    Only manifests are downloaded. With `prefetch`, the files at a path come along, which saves a fetch one request.
+    """
+    try:
+        location = _resolved(operation, ref)
+        with operation.outages.reading(location.source):
+            location = submodules.innermost(operation, location)
+            discovery = Discovery(operation.tree(location.source, location.snapshot_id))
+            if prefetch and not operation.settings.offline:
+                discovery.tree.backend.load(discovery.likely_files(in_tree.path_in(discovery.tree, location)))
+            found = in_tree.find(operation, location, discovery, _ignore)
+    except AmbiguousName as error:
+        return Candidates([parse(choice) for choice in error.choices], error)
+    except SkillError as error:
+        if error.code != Code.NOT_FOUND or isinstance(error, HttpStatusError):
+            raise
+        return Candidates([], error)
+    pin = Pin(location.source, found.subpath, location.precise or "", location.route)
+    return Candidates([pin.following(location.requested)])
+
+
+def has_path(operation: Operation, ref: Reference) -> bool:
+    """Whether `ref` names a source, or a path that its source has. No manifest is read."""
+    if ref.source and ref.source.kind == "catalog":
+        return False
+    location = _resolved(operation, ref)
+    if not location.selector.path:
+        return True
+    with operation.outages.reading(location.source):
+        tree = operation.tree(location.source, location.snapshot_id)
+        path = in_tree.path_in(tree, location)
+        return bool(tree.find(path) or tree.submodule_on(path))
+
+
+def _resolved(operation: Operation, ref: Reference) -> ResolvedLocation:
+    return resolve(operation, in_providers.follow(operation, ref, _ignore), is_pinned=bool(exact_text(ref.rev)))
+
+
+def _ignore(text: str) -> None:
+    """Drops a warning about the choice among copies, which is for the fetch to give."""

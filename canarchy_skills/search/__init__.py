@@ -1,0 +1,1 @@
+"""Which skills a source has, and which of them a name means."""
