@@ -6,7 +6,7 @@ Each module of `commands` is imported by the method that uses it, to keep an idl
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
@@ -21,16 +21,13 @@ from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError, disk_errors
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.reference import parse
-from canarchy_skills.model.revision import exact_text
 from canarchy_skills.project.approvals import SourceApprovals
-from canarchy_skills.project.failures import SkillFailure, attribute_errors_to, raise_if_any
-from canarchy_skills.project.fetcher import Fetcher
-from canarchy_skills.project.files import lockfile
+from canarchy_skills.project.failures import SkillFailure
 from canarchy_skills.project.files.lock_merge import Choices, ChoosePin
 from canarchy_skills.project.install.changes import Changes, Options
 from canarchy_skills.project.pipeline import install
 from canarchy_skills.project.resolution import Goal
-from canarchy_skills.project.resolve.lock_check import LockCheck
+from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
 from canarchy_skills.project.workspace import Workspace
 
@@ -91,30 +88,25 @@ class Project:
         from canarchy_skills.project.commands.candidates import Selection, adopted_candidates, typed_candidates
         from canarchy_skills.project.commands.names import agents_meant
 
-        with self._changing(options) as (state, fetcher), self.library.session() as operation:
+        with self._changing(options) as session, self.library.session() as operation:
             operation.import_while_waiting(*_NEEDED_TO_INSTALL)
-            if state.lock:
-                state.require_manifest()
-            all_agents = add.choose_agents(state, agents)
+            if session.state.lock:
+                session.state.require_manifest()
+            all_agents = add.choose_agents(session.state, agents)
             selection = Selection(skills, plugins, take_all, choose, offers.agent_folders(all_agents))
-            flags = add.Flags(no_deps, allow_hidden_text, options.force, agents_meant(state.workspace, agents))
-            candidates = typed_candidates(state, fetcher, refs, selection, name)
+            flags = add.Flags(no_deps, allow_hidden_text, options.force, agents_meant(session.workspace, agents))
+            candidates = typed_candidates(session, refs, selection, name)
             if adopt:
-                candidates += adopted_candidates(fetcher, absolute(adopt))
-            batch = add.fetch_candidates(state, fetcher, candidates, flags, selection.agents)
-            add.warn_of_unused_parts(state.workspace, batch.additions, all_agents, self.library.warn)
-            add.warn_of_a_project_in_the_home(state, self.library.warn)
-            # After a dry run, skills.toml does not have the agents that were asked for.
-            hinted_agents = agents if options.dry_run else ()
-            take_all = take_all or "*" in skills
-            return add.install_batch(state, fetcher, batch, all_agents, hinted_agents, options, take_all=take_all)
+                candidates += adopted_candidates(session, absolute(adopt))
+            batch = add.fetch_candidates(session, candidates, flags, selection.agents)
+            return add.install_batch(session, batch, agents, options, take_all=take_all or "*" in skills)
 
     def offered(self, source: str, *, agents: Sequence[str] = ()) -> list[SearchResult]:
         """Returns the skills that `add` would take from a source with `take_all`."""
         from canarchy_skills.project.commands import add, offers
 
-        with self._reading() as (state, _), self.library.session():
-            all_agents = add.choose_agents(state, agents)
+        with self._reading() as session, self.library.session():
+            all_agents = add.choose_agents(session.state, agents)
             [text] = self.library.in_our_syntax([source])
             offered = offers.for_users(self.library, parse(text), offers.agent_folders(all_agents))
             return [offer.result for offer in offered]
@@ -132,39 +124,30 @@ class Project:
         It merges a lock that Git left in conflict. Where both sides moved a skill, `keep` says which pin stays,
         as `NAME@REVISION`, or else `choose_pin` does.
         """
-        with self._changing(options, None if locked else Choices(keep, choose_pin)) as (state, fetcher):
-            state.require_manifest()
-            return install(state, fetcher, Goal(state.manifest, frozen=locked), options, about=None)
+        with self._changing(options, None if locked else Choices(keep, choose_pin)) as session:
+            session.state.require_manifest()
+            return install(session, Goal(session.state.manifest, frozen=locked), options, about=None)
 
     def update(self, names: Sequence[str] = (), *, options: Options = _DEFAULT) -> Changes:
         """Moves the pins of these skills, or of all, to the latest that skills.toml allows."""
-        with self._changing(options) as (state, fetcher):
-            state.require_manifest()
-            goal = Goal(state.manifest, update=_these_or_all(state, fetcher, names))
-            if names:
-                _warn_of_fixed_commits(state, fetcher, goal.update)
-            return install(state, fetcher, goal, options)
+        from canarchy_skills.project.commands import update
+
+        with self._changing(options) as session:
+            return update.update(session, names, options)
 
     def remove(self, names: Sequence[str], *, agents: Sequence[str] = (), options: Options = _DEFAULT) -> Changes:
         """Removes these skills, and the dependencies that nothing else needs. `agents` limits that to some agents."""
-        from canarchy_skills.project.commands.names import EVERY_AGENT, agents_meant, skills_meant
-        from canarchy_skills.project.commands.remove import remove, remove_from_agents
+        from canarchy_skills.project.commands import remove
 
-        with self._changing(options) as (state, fetcher):
-            going = skills_meant(state, fetcher, names)
-            if not agents or any(agent in EVERY_AGENT for agent in agents):
-                return remove(state, fetcher, going, options)
-            return remove_from_agents(state, fetcher, going, agents_meant(state.workspace, agents), options)
+        with self._changing(options) as session:
+            return remove.remove(session, names, agents, options)
 
     def set_enabled(self, names: Sequence[str], on: bool, *, options: Options = _DEFAULT) -> Changes:
         """Enables or disables skills. A disabled skill stays locked, and leaves the agents' folders."""
-        from canarchy_skills.project.commands.enable import set_enabled
-        from canarchy_skills.project.commands.names import skills_meant
+        from canarchy_skills.project.commands import enable
 
-        with self._changing(options) as (state, fetcher):
-            # A dependency that is switched gains a line in skills.toml, and so outlives what needed it.
-            switching = skills_meant(state, fetcher, names, with_dependencies=False)
-            return set_enabled(state, fetcher, sorted(switching), on, options)
+        with self._changing(options) as session:
+            return enable.set_enabled(session, names, on, options)
 
     def patch(self, name: str, *, drop: bool = False, update: bool = False, options: Options = _DEFAULT) -> Changes:
         """Saves the edits of an installed skill as its patch.
@@ -175,35 +158,33 @@ class Project:
 
         if drop and update:
             raise SkillError(Code.INVALID_ARGUMENTS, "--drop and --update exclude each other.", "Give one.")
-        with self._changing(options) as (state, fetcher):
-            state.require_manifest()
-            installed_name = _installed_name(state, fetcher, name)
+        with self._changing(options) as session:
             if drop:
-                return patch.drop(state, fetcher, installed_name, options)
+                return patch.drop(session, name, options)
             if update:
-                return patch.update(state, fetcher, installed_name, options)
-            return patch.save(state, fetcher, installed_name, options)
+                return patch.update(session, name, options)
+            return patch.save(session, name, options)
 
     def skills(self, query: str = "") -> list[Installed]:
         """Returns the installed skills, or those that match `query`, best first."""
         from canarchy_skills.project.commands import listing
 
-        with self._reading() as (state, fetcher):
-            return listing.matching(state, fetcher, query)
+        with self._reading() as session:
+            return listing.matching(session, query)
 
     def missing(self) -> list[str]:
         """Returns the enabled skills that are missing from an agent's folder, as after a clone."""
         from canarchy_skills.project.commands import listing
 
-        with self._reading() as (state, fetcher):
-            return listing.missing(state, fetcher)
+        with self._reading() as session:
+            return listing.missing(session)
 
     def unmanaged(self) -> list[Unmanaged]:
         """Returns the skills in the agents' folders that the lock does not install."""
         from canarchy_skills.project.commands.unmanaged import unmanaged_skills
 
-        with self._reading() as (state, fetcher):
-            return unmanaged_skills(state, fetcher)
+        with self._reading() as session:
+            return unmanaged_skills(session)
 
     def usable_skills(self, query: str = "") -> list[Installed]:
         """Returns the skills that an agent may be offered: those of `skills` that are enabled, and not refused."""
@@ -213,87 +194,68 @@ class Project:
 
     def check_policy(self) -> set[str]:
         """Warns of each locked skill that the policy refuses, and returns their names. No host is contacted."""
-        refused: set[str] = set()
+        from canarchy_skills.project.commands import pins
+
         if not self.library.has_policy():
-            return refused
-        with self._reading() as (state, fetcher):
-            for name in sorted(state.lock):
-                if error := fetcher.refusal(state.lock[name]):
-                    going = sorted(lockfile.with_dependents(state.required_by, [name]))
-                    self.library.warn(f"{name}: {error.message} {self.command('remove', *going)} uninstalls it.")
-                    refused.add(name)
-        return refused
+            return set()
+        with self._reading() as session:
+            return pins.refused_by_policy(session)
 
     def verify(self) -> Verification:
         """Compares the agents' folders with the lock's pins. See the result's `faults`."""
-        from canarchy_skills.project.commands.verify import verify
+        from canarchy_skills.project.commands import verify
 
-        with self._reading() as (state, fetcher):
-            state.require_manifest()
-            return verify(state, fetcher)
+        with self._reading() as session:
+            return verify.verify(session)
 
     def outdated(self, names: Sequence[str] = ()) -> OutdatedSkills:
         """Returns the skills that `update` would change."""
         from canarchy_skills.project.commands import outdated
 
-        with self._reading() as (state, fetcher):
-            state.require_manifest()
-            return outdated.outdated(state, fetcher, _these_or_all(state, fetcher, names))
+        with self._reading() as session:
+            return outdated.outdated(session, names)
 
     def diff(self, names: Sequence[str] = ()) -> list[SkillDiff]:
         """Returns what `update` would change in each file."""
         from canarchy_skills.project.commands import outdated
 
-        with self._reading() as (state, fetcher):
-            state.require_manifest()
-            return outdated.diff(state, fetcher, _these_or_all(state, fetcher, names))
+        with self._reading() as session:
+            return outdated.diff(session, names)
 
     def diff_local(self, names: Sequence[str] = ()) -> list[Comparison]:
         """Returns the edits in the agents' folders that no patch holds yet."""
         from canarchy_skills.project.commands import compare
 
-        with self._reading() as (state, fetcher):
-            state.require_manifest()
-            return compare.local(state, fetcher, _these_or_all(state, fetcher, names))
+        with self._reading() as session:
+            return compare.local(session, names)
 
     def diff_base(self, revision: str, names: Sequence[str] = ()) -> list[Comparison]:
         """Returns what the lock's change since a revision of the project's Git repository does."""
         from canarchy_skills.project.commands import compare
 
-        with self._reading() as (state, fetcher):
-            return compare.since(state, fetcher, revision, {slug(name) for name in names})
+        with self._reading() as session:
+            return compare.since(session, revision, {slug(name) for name in names})
 
     def pins(self, names: Sequence[str] | None = None, *, with_dependencies: bool = False) -> dict[str, Request]:
         """Returns the requests for these locked skills, or all, by installed name. They must satisfy skills.toml."""
-        with self._reading() as (state, fetcher):
-            wanted = list(state.lock)
-            if names is not None:
-                wanted = [_installed_name(state, fetcher, name) for name in names]
-            for name in wanted:
-                if name not in state.lock:
-                    hint = f"Run {self.command('sync')}."
-                    raise SkillError(Code.NOT_INSTALLED, f"{name} is not installed yet.", hint)
-            if with_dependencies:
-                wanted = lockfile.reachable(state.lock, wanted)
-            requests, failures = _checked_requests(state, fetcher, wanted)
-            raise_if_any(failures)
-            return requests
+        from canarchy_skills.project.commands import pins
+
+        with self._reading() as session:
+            return pins.named(session, names, with_dependencies=with_dependencies)
 
     def readable_pins(self) -> tuple[dict[str, Request], list[SkillFailure]]:
         """Returns what `pins` does, with a failure in place of each pin that could not be checked."""
-        with self._reading() as (state, fetcher):
-            return _checked_requests(state, fetcher, list(state.lock))
+        from canarchy_skills.project.commands import pins
+
+        with self._reading() as session:
+            return pins.checked(session, list(session.state.lock))
 
     def locked_pins(self) -> list[Request]:
         """Returns what another machine needs to sync: every pin but those of the project's own folders."""
-        with self._reading() as (state, fetcher):
-            state.require_manifest()
-            own_folders = {name for name, entry in state.lock.items() if not entry.revision}
-            names = sorted({*state.lock, *state.manifest.skills} - own_folders)
-            requests, failures = _checked_requests(state, fetcher, names)
-            raise_if_any(failures)
-            # Patches travel with the project's files.
-            return [request._replace(patch=None) for request in requests.values()]
+        from canarchy_skills.project.commands import pins
+
+        with self._reading() as session:
+            return pins.to_export(session)
 
     def fetch(self, names: Sequence[str] | None = None) -> dict[str, Fetched]:
         """Returns these locked skills, or all of them, from the cache. Nothing is installed."""
@@ -309,18 +271,18 @@ class Project:
         return self._workspace.command(*arguments)
 
     @contextmanager
-    def _changing(self, options: Options, merging: Choices | None = None) -> Iterator[tuple[State, Fetcher]]:
+    def _changing(self, options: Options, merging: Choices | None = None) -> Iterator[ProjectSession]:
         """Reads the project, and keeps other commands from changing it meanwhile."""
         exclusive = nullcontext() if options.dry_run else self._exclusive()
         with disk_errors(), exclusive, ExitStack() as reading:
-            state_and_fetcher = reading.enter_context(self._reading(options, merging))
+            session = reading.enter_context(self._reading(options, merging))
             with self.library.asking_about_origins(options.agrees):
-                yield state_and_fetcher
+                yield session
             with suppress(SkillError):  # The change is made. The cache's last writes would only save a download.
                 reading.close()
 
     @contextmanager
-    def _reading(self, options: Options = _DEFAULT, merging: Choices | None = None) -> Iterator[tuple[State, Fetcher]]:
+    def _reading(self, options: Options = _DEFAULT, merging: Choices | None = None) -> Iterator[ProjectSession]:
         """Reads the project, once any change that is under way has ended or been undone."""
         with disk_errors():
             if journal.is_open(self._workspace.state_dir):
@@ -329,7 +291,7 @@ class Project:
             with self.library.session():
                 state = State.read(self._workspace, merging)
                 approvals = SourceApprovals(self._workspace, options.agrees)
-                yield state, Fetcher(state, self.library, approvals)
+                yield ProjectSession(state, self.library, approvals)
 
     @contextmanager
     def _exclusive(self) -> Iterator[None]:
@@ -343,45 +305,3 @@ class Project:
         with locked(state_dir / "lock", waiting), locked_folder(self.root, waiting):
             journal.recover(state_dir, self.library.warn)
             yield
-
-
-def _installed_name(state: State, fetcher: Fetcher, typed: str) -> str:
-    """Returns the installed name that the user means, or raises with the nearest."""
-    name = slug(typed)
-    if name in state.lock or name in state.manifest.skills:
-        return name
-    from canarchy_skills.project.commands.names import not_installed_error
-
-    raise not_installed_error(state, fetcher, typed)
-
-
-def _these_or_all(state: State, fetcher: Fetcher, words: Sequence[str]) -> set[str]:
-    if not words:
-        return set(state.lock)
-    from canarchy_skills.project.commands.names import skills_meant
-
-    return skills_meant(state, fetcher, words)
-
-
-def _warn_of_fixed_commits(state: State, fetcher: Fetcher, names: Collection[str]) -> None:
-    """Says why an update cannot move those of these skills whose line in skills.toml names a commit."""
-    for name in sorted(state.manifest.skills.keys() & names):
-        ref = state.workspace.parse(state.manifest.skills[name].ref)
-        if ref.source and ref.source.kind == "git" and exact_text(ref.rev):
-            add = state.workspace.command("add", f"{name}@HEAD")
-            fetcher.library.warn(f"{name} stays, as skills.toml names its commit. {add} follows the default branch.")
-
-
-def _checked_requests(
-    state: State, fetcher: Fetcher, names: Sequence[str]
-) -> tuple[dict[str, Request], list[SkillFailure]]:
-    """Returns the request for each pin that satisfies skills.toml and has an approved source, and the failures."""
-    failures = LockCheck(state, fetcher).check(names)
-    unchecked = {failure.name for failure in failures}
-    requests = {}
-    for name in names:
-        if name not in unchecked:
-            with attribute_errors_to(name, failures):
-                requests[name] = fetcher.patched_request(state.lock[name])
-    fetcher.approvals.require_approval(request.ref.source for request in requests.values())
-    return requests, failures

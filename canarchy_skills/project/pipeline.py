@@ -11,7 +11,6 @@ from typing import TypeVar
 from canarchy_skills.model.errors import Code, Fault, PartialFailure, SkillError
 from canarchy_skills.model.source import STARTER
 from canarchy_skills.project.failures import PASS_YES, SkillFailure, attribute_errors_to, raise_if_any
-from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.install import checks
 from canarchy_skills.project.install.changes import Changes, Options
 from canarchy_skills.project.install.commit import commit
@@ -20,31 +19,30 @@ from canarchy_skills.project.install.proposal import Proposal, propose, to_revie
 from canarchy_skills.project.resolution import Goal, Resolution
 from canarchy_skills.project.resolve.pruning import faults_of, prune
 from canarchy_skills.project.resolve.resolver import Resolver, require_same_lock
-from canarchy_skills.project.state import State
+from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.updates import review
 from canarchy_skills.updates.change import Change
 
 T = TypeVar("T")
 
 
-def install(
-    state: State, fetcher: Fetcher, goal: Goal, options: Options, about: Collection[str] | None = ()
-) -> Changes:
+def install(session: ProjectSession, goal: Goal, options: Options, about: Collection[str] | None = ()) -> Changes:
     """Takes every step for a goal. Raises `PartialFailure` if any skill failed."""
-    pipeline = Pipeline(state, fetcher, goal)
+    pipeline = Pipeline(session, goal)
     return pipeline.finish(pipeline.install(options, about))
 
 
 class Pipeline:
     """One command's run. Creating it resolves the goal, and a command that only reads stops there or after `plan`."""
 
-    def __init__(self, state: State, fetcher: Fetcher, goal: Goal) -> None:
+    def __init__(self, session: ProjectSession, goal: Goal) -> None:
+        state = session.state
         self._state = state
-        self._fetcher = fetcher
+        self._session = session
         self._goal = goal
-        self._resolver = Resolver(state, fetcher, goal)
+        self._resolver = Resolver(session, goal)
         skills, failures = self._resolver.resolve()
-        self.resolution = Resolution.of(skills, goal.left_alone, state.lock)
+        self.resolution = Resolution.of(skills, goal.skipped, state.lock)
         self.skip(failures)
         if goal.frozen:
             require_same_lock(state.workspace, state.lock, self.resolution.lock)
@@ -54,12 +52,12 @@ class Pipeline:
         while failures:
             pruned = prune(self._state, self._goal, self.resolution, failures)
             skills, failures = self._resolver.fall_back(pruned)
-            self.resolution = Resolution.of(skills, pruned.left_alone, self._state.lock, pruned.causes)
+            self.resolution = Resolution.of(skills, pruned.skipped, self._state.lock, pruned.causes)
 
     def plan(self) -> Installation:
         """Returns the steps that install the skills which can be planned."""
         while True:
-            installation = plan_installation(self._state, self._fetcher, self._goal.manifest, self.resolution)
+            installation = plan_installation(self._session, self._goal.manifest, self.resolution)
             if not installation.failures:
                 return installation
             self.skip(installation.failures)
@@ -71,7 +69,7 @@ class Pipeline:
         `about`, where None means every skill.
         """
         proposal = self._reviewed(self._checked(options, about), options, about)
-        return commit(self._state, self._fetcher, self._goal, proposal, dry_run=options.dry_run)
+        return commit(self._session, self._goal, proposal, dry_run=options.dry_run)
 
     def faults(self) -> list[Fault]:
         """Returns what has failed so far, as it is reported."""
@@ -87,8 +85,8 @@ class Pipeline:
         """Returns the change for the skills that pass every check."""
         while True:
             installation = self.plan()
-            proposal = propose(self._state, self._fetcher, self._goal.manifest, self.resolution, installation, about)
-            failures = checks.before_installing(self._state.workspace, proposal.installation, force=options.force)
+            proposal = propose(self._session, self._goal.manifest, self.resolution, installation, about)
+            failures = checks.before_installing(self._session.workspace, proposal.installation, force=options.force)
             if not failures:
                 return proposal
             if any(failure.name in self._goal.leaving for failure in failures):
@@ -100,8 +98,8 @@ class Pipeline:
 
         A dry run only warns.
         """
-        warn = self._fetcher.library.warn
-        changes = to_review(self._fetcher, proposal)
+        warn = self._session.library.warn
+        changes = to_review(self._session, proposal)
         failures: list[SkillFailure] = []
         for change in changes:
             with attribute_errors_to(change.name, failures):
@@ -115,13 +113,13 @@ class Pipeline:
             proposal = self._checked(options, about)
             # A pin that a skill has fallen back on may activate an autorun, and there is no second question.
             agreed = {change.name for change in self._without(changes, [])}
-            unasked = [change.name for change in to_review(self._fetcher, proposal) if change.name not in agreed]
+            unasked = [change.name for change in to_review(self._session, proposal) if change.name not in agreed]
             error = SkillError(Code.CONFIRMATION_REQUIRED, "Installing it would activate an autorun.", PASS_YES)
             changes = self._without(changes, [SkillFailure(name, error) for name in unasked])
 
         for change in changes:
             # After a dry run, a skill's name still means the old pin or none, so the hint gives the new pin.
-            audit = None if options.dry_run else self._state.workspace.command("audit", change.name)
+            audit = None if options.dry_run else self._session.workspace.command("audit", change.name)
             review.warn_of_gains(change, warn, audit)
         return proposal
 

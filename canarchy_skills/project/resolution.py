@@ -22,7 +22,7 @@ class Goal(NamedTuple):
     """The skills to lock just as they were fetched."""
     update: Collection[str] = ()
     """The skills to look up again."""
-    left_alone: Collection[str] = ()
+    skipped: Collection[str] = ()
     """The skills not to resolve, nor anything that only they need."""
     frozen: bool = False
     """Whether any change to the lock is an error."""
@@ -68,7 +68,7 @@ class Resolution(NamedTuple):
     """The skills that were resolved, those that were skipped, the lock that has both, and the failures so far."""
 
     skills: ResolvedSkills
-    left_alone: frozenset[str]
+    skipped: frozenset[str]
     lock: Lock
     causes: Sequence[Cause]
 

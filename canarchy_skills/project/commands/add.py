@@ -21,12 +21,12 @@ from canarchy_skills.model.text.secrets import redact
 from canarchy_skills.model.text.wording import command_hint
 from canarchy_skills.project.commands.candidates import Candidate
 from canarchy_skills.project.commands.names import agents_meant
-from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files.manifest import Requirement, is_name
 from canarchy_skills.project.install.changes import Changes, Options
 from canarchy_skills.project.pipeline import Pipeline
 from canarchy_skills.project.resolution import Goal
 from canarchy_skills.project.resolve.lock_check import is_skill_of
+from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State, enabled
 from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.references.pin import Pin
@@ -72,25 +72,25 @@ def choose_agents(state: State, typed: Sequence[str]) -> list[str]:
 
 
 def fetch_candidates(
-    state: State, fetcher: Fetcher, candidates: Sequence[Candidate], flags: Flags, agents: AgentFolders
+    session: ProjectSession, candidates: Sequence[Candidate], flags: Flags, agents: AgentFolders
 ) -> Batch:
     """Fetches the candidates together. Of a skill with a build for each agent, `agents` get the one that suits them."""
     requests = []
     for candidate in candidates:
-        allow_hidden_text = flags.allow_hidden_text or _may_already_hide_text(state, candidate)
+        allow_hidden_text = flags.allow_hidden_text or _may_already_hide_text(session.state, candidate)
         requests.append(Request(candidate.ref._replace(agents=agents), None, allow_hidden_text))
     additions: dict[str, Addition] = {}
     taken: dict[str, Fault] = {}
-    for candidate, fetched in zip(candidates, fetcher.library.fetch_all(requests), strict=True):
+    for candidate, fetched in zip(candidates, session.library.fetch_all(requests), strict=True):
         name = _installed_name(candidate, fetched)
         if fetched.skill.is_plugin:
-            _refuse_empty_plugin(fetched, fetcher.library.settings.limits)
+            _refuse_empty_plugin(fetched, session.limits)
         if name in additions and additions[name].fetched.pin != fetched.pin:
             hint = "Add them one at a time, the second with --as NAME."
             raise _name_taken_error(name, additions[name].requirement.ref, hint)
-        fetcher.approvals.approve(fetched.parsed_pin.sources)
+        session.approvals.approve(fetched.parsed_pin.sources)
         try:
-            additions[name] = _addition(state, fetcher.library, name, candidate.typed, fetched, flags)
+            additions[name] = _addition(session.state, session.library, name, candidate.typed, fetched, flags)
         except SkillError as error:
             if error.code != Code.CONFLICT:
                 raise
@@ -107,7 +107,7 @@ def _refuse_empty_plugin(plugin: Fetched, limits: Limits) -> None:
         raise SkillError(Code.NOT_FOUND, message, hint, plugin=plugin.name)
 
 
-def warn_of_unused_parts(
+def _warn_of_unused_parts(
     workspace: Workspace, additions: Mapping[str, Addition], agents: Sequence[str], warn: Warn
 ) -> None:
     """Warns of each plugin that needs Claude Code for some of its work, if that is not among the agents."""
@@ -120,41 +120,37 @@ def warn_of_unused_parts(
             warn(f"Only Claude Code loads the agents, commands and servers of {name}. For that, run {command}.")
 
 
-def warn_of_a_project_in_the_home(state: State, warn: Warn) -> None:
+def _warn_of_a_project_in_the_home(state: State, warn: Warn) -> None:
     """Warns if this `add` starts one. It would share its agents' folders with the global skills."""
     if state.manifest.file.raw is None and state.workspace.is_home:
         warn("This starts a project in your home folder. For skills that every project sees, pass --global.")
 
 
 def install_batch(
-    state: State,
-    fetcher: Fetcher,
-    batch: Batch,
-    agents: Sequence[str],
-    hinted_agents: Sequence[str],
-    options: Options,
-    *,
-    take_all: bool,
+    session: ProjectSession, batch: Batch, typed_agents: Sequence[str], options: Options, *, take_all: bool
 ) -> Changes:
-    """Installs all of a batch or nothing, and warns of what it lacks, with commands that name `hinted_agents`.
-
-    With `take_all`, it leaves out the skills whose names or folders are taken.
-    """
+    """Installs all of a batch or nothing. With `take_all`, it leaves out those whose names or folders are taken."""
     from canarchy_skills.project.commands import missing  # Not before the fetch, which it would delay.
 
+    state = session.state
     additions = batch.additions
+    agents = choose_agents(state, typed_agents)
+    _warn_of_unused_parts(session.workspace, additions, agents, session.library.warn)
+    _warn_of_a_project_in_the_home(state, session.library.warn)
     if batch.taken and not (take_all and additions):
         raise SkillError.of(batch.taken)
     requirements = {name: addition.requirement for name, addition in additions.items()}
     manifest = state.manifest.changed(requirements, _replaced_by_plugins(state, additions), agents)
     new_pins = {name: addition.fetched for name, addition in additions.items() if addition.moves_pin}
 
-    pipeline = Pipeline(state, fetcher, Goal(manifest, added=new_pins, essential=additions, skips_occupied=take_all))
+    pipeline = Pipeline(session, Goal(manifest, added=new_pins, essential=additions, skips_occupied=take_all))
     changes = pipeline.install(options, about=additions)
     resolution = pipeline.resolution
     entries = [resolution.lock[name] for name in enabled(manifest, resolution.lock)]
-    added = additions.keys() - resolution.left_alone
-    remedies = missing.warn(state.workspace, fetcher.library, entries, resolution.skills, added, hinted_agents)
+    added = additions.keys() - resolution.skipped
+    # After a dry run, skills.toml does not have the agents that were asked for.
+    hinted_agents = typed_agents if options.dry_run else ()
+    remedies = missing.warn(session.workspace, session.library, entries, resolution.skills, added, hinted_agents)
     return pipeline.finish(replace(changes, remedies=remedies), batch.taken)
 
 

@@ -14,8 +14,8 @@ from canarchy_skills.model.plugin_path import PLUGIN
 from canarchy_skills.model.reference import AgentFolders, Reference, parse, parse_plugins
 from canarchy_skills.model.text.wording import first_few
 from canarchy_skills.project.commands import npx, offers
-from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.resolve.lock_check import LockCheck
+from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
 
 if TYPE_CHECKING:
@@ -47,10 +47,10 @@ class Selection(NamedTuple):
 
 
 def typed_candidates(
-    state: State, fetcher: Fetcher, texts: Sequence[str], selection: Selection, name: str | None
+    session: ProjectSession, texts: Sequence[str], selection: Selection, name: str | None
 ) -> list[Candidate]:
     """Returns the skills that the typed references mean. `name` is what `--as` gave."""
-    texts = fetcher.library.in_our_syntax(texts)
+    texts = session.library.in_our_syntax(texts)
     plugins = selection.plugins
     take_all = selection.take_all or "*" in selection.skills
     skills = [skill for skill in selection.skills if skill != "*"]
@@ -58,15 +58,15 @@ def typed_candidates(
         raise SkillError(Code.INVALID_ARGUMENTS, "--all is about skills.", "Add the plugins separately.")
     if skills and len(texts) != 1:
         raise SkillError(Code.INVALID_ARGUMENTS, "--skill goes with one source.", "Add from one source at a time.")
-    candidates = [_named_candidate(fetcher.library, texts[0], skill, selection.agents) for skill in skills]
+    candidates = [_named_candidate(session.library, texts[0], skill, selection.agents) for skill in skills]
     if plugins:
         candidates += [Candidate(ref, ref) for ref in parse_plugins(texts, plugins)]
     if not take_all and not candidates:
-        candidates = _named_after_source(state, fetcher.library, texts)
+        candidates = _named_after_source(session.state, session.library, texts)
     if take_all or not candidates:
         selection = selection._replace(skills=skills, take_all=take_all)
         for text in texts:
-            candidates += _candidates_for(state, fetcher, parse(text), selection)
+            candidates += _candidates_for(session, parse(text), selection)
     if name is None:
         return candidates
     if len(candidates) != 1:
@@ -74,24 +74,24 @@ def typed_candidates(
     return [candidates[0]._replace(name=name)]
 
 
-def adopted_candidates(fetcher: Fetcher, npx_lock: Path) -> list[Candidate]:
+def adopted_candidates(session: ProjectSession, npx_lock: Path) -> list[Candidate]:
     """Returns the skills in a lock of `npx skills`."""
     refs = npx.read(npx_lock)
-    fetcher.approvals.require_approval(ref.source for ref in refs.values())
+    session.approvals.require_approval(ref.source for ref in refs.values())
     for name in refs:
         if "." in name:
             advice = "Delete its folder from `npx skills`, which has a dot."
-            fetcher.library.warn(f"{name} is installed as {slug(name)}. {advice}")
+            session.library.warn(f"{name} is installed as {slug(name)}. {advice}")
     return [Candidate(ref, ref, name) for name, ref in refs.items()]
 
 
-def _candidates_for(state: State, fetcher: Fetcher, ref: Reference, selection: Selection) -> list[Candidate]:
+def _candidates_for(session: ProjectSession, ref: Reference, selection: Selection) -> list[Candidate]:
     """Returns the skills that one reference means, where no `--skill` or `--plugin` narrows it."""
     if ref.plugin:
         return [Candidate(ref, ref)]
-    if _is_bare_name(ref) and not selection.take_all and slug(ref.skill or "") in state.lock:
-        return [_installed_candidate(state, fetcher, ref)]
-    return _expand(state, fetcher.library, ref, selection)
+    if _is_bare_name(ref) and not selection.take_all and slug(ref.skill or "") in session.state.lock:
+        return [_installed_candidate(session, ref)]
+    return _expand(session.state, session.library, ref, selection)
 
 
 def _named_after_source(state: State, library: Library, texts: Sequence[str]) -> list[Candidate]:
@@ -145,14 +145,14 @@ def _is_bare_name(ref: Reference) -> bool:
     return not ref.source and not ref.provider
 
 
-def _installed_candidate(state: State, fetcher: Fetcher, typed: Reference) -> Candidate:
+def _installed_candidate(session: ProjectSession, typed: Reference) -> Candidate:
     """Returns an installed skill from its own source, at the revision that was typed if any."""
     name = slug(typed.skill or "")
-    LockCheck(state, fetcher).require([name])
-    entry = state.lock[name]
-    pin = fetcher.pin(entry)
-    fetcher.approvals.require_approval([pin.start.source])
-    ref = pin.following(typed.rev or state.workspace.parse(entry.ref).rev)._replace(text=typed.text)
+    LockCheck(session).require([name])
+    entry = session.state.lock[name]
+    pin = session.pin(entry)
+    session.approvals.require_approval([pin.start.source])
+    ref = pin.following(typed.rev or session.workspace.parse(entry.ref).rev)._replace(text=typed.text)
     return Candidate(ref, typed._replace(text=entry.named_source), name)
 
 

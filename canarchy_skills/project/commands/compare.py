@@ -18,8 +18,8 @@ from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.patch import FileContent
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.reference import parse
+from canarchy_skills.project.commands.names import these_or_all
 from canarchy_skills.project.failures import SkillFailure, attribute_errors_to, with_skill_names
-from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files import lockfile, patch_files
 from canarchy_skills.project.files.earlier_files import EarlierFiles, files_at
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, stale_error
@@ -29,7 +29,7 @@ from canarchy_skills.project.install.wanted import WantedFolder
 from canarchy_skills.project.lock_changes import lock_changes
 from canarchy_skills.project.pipeline import Pipeline
 from canarchy_skills.project.resolution import Goal
-from canarchy_skills.project.state import State
+from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.updates.change import Change, Version
 from canarchy_skills.updates.file_diff import FileDiff, file_diff
@@ -74,35 +74,37 @@ def references(library: Library, old_ref: str, new_ref: str) -> list[Comparison]
     return [_comparison(Change(slug(new.name), Version.of(old), Version.of(new), library.settings.limits), [])]
 
 
-def local(state: State, fetcher: Fetcher, names: Collection[str]) -> list[Comparison]:
-    """Returns the edits in each folder of these skills that no patch holds yet."""
-    pipeline = Pipeline(state, fetcher, Goal(state.manifest, frozen=True))
+def local(session: ProjectSession, words: Sequence[str]) -> list[Comparison]:
+    """Returns the edits in each folder of these skills, or of all, that no patch holds yet."""
+    session.state.require_manifest()
+    names = these_or_all(session, words)
+    pipeline = Pipeline(session, Goal(session.state.manifest, frozen=True))
     installation = pipeline.plan()
     comparisons = []
     failures: list[SkillFailure] = []
     for name in sorted(names):
         with attribute_errors_to(name, failures):
-            comparisons += _edits(state.workspace, installation, name, fetcher.library.settings.limits)
+            comparisons += _edits(session.workspace, installation, name, session.limits)
     pipeline.skip(failures)
     return pipeline.finish([edits for edits in comparisons if edits.name in pipeline.resolution.skills])
 
 
-def since(state: State, fetcher: Fetcher, revision: str, names: Collection[str]) -> list[Comparison]:
+def since(session: ProjectSession, revision: str, names: Collection[str]) -> list[Comparison]:
     """Returns what the lock's change since a revision of the project does to these skills, or to all."""
-    limits = fetcher.library.settings.limits
-    new_lock = state.lock
-    with files_at(state.workspace, revision, limits) as earlier:
-        old_lock = _earlier_lock(state.workspace, earlier, revision)
+    limits = session.limits
+    new_lock = session.state.lock
+    with files_at(session.workspace, revision, limits) as earlier:
+        old_lock = _earlier_lock(session.workspace, earlier, revision)
         if unknown := sorted(set(names) - {*old_lock, *new_lock}):
             message = f"{', '.join(unknown)} is not in skills.lock, now or at {revision}."
-            raise SkillError(Code.NOT_INSTALLED, message, f"{state.workspace.command('list')} shows what is.")
+            raise SkillError(Code.NOT_INSTALLED, message, f"{session.workspace.command('list')} shows what is.")
         changes = [
-            change for change in lock_changes(fetcher, old_lock, new_lock, {}) if change.name in names or not names
+            change for change in lock_changes(session, old_lock, new_lock, {}) if change.name in names or not names
         ]
         to_read = [change.name for change in changes if _has_files_to_show(change)]
         old_entries = [old_lock[name] for name in to_read if name in old_lock and old_lock[name].revision]
-        old_side = _fetch(fetcher, old_entries, partial(_earlier_patch, earlier, revision))
-    new_side = _fetch(fetcher, [new_lock[name] for name in to_read], partial(_current_patch, state.workspace, limits))
+        old_side = _fetch(session, old_entries, partial(_earlier_patch, earlier, revision))
+    new_side = _fetch(session, [new_lock[name] for name in to_read], partial(_current_patch, session.workspace, limits))
 
     comparisons = []
     faults: list[Fault] = []
@@ -179,7 +181,7 @@ def _current_patch(workspace: Workspace, limits: Limits, entry: LockEntry) -> Pa
 
 
 def _fetch(
-    fetcher: Fetcher, entries: Sequence[LockEntry], read_patch: Callable[[LockEntry], Patch]
+    session: ProjectSession, entries: Sequence[LockEntry], read_patch: Callable[[LockEntry], Patch]
 ) -> Mapping[str, Fetched | SkillError]:
     """Returns each entry's skill with its patch, or why it cannot be had."""
     requests = {}
@@ -187,10 +189,10 @@ def _fetch(
     for entry in entries:
         try:
             patch = read_patch(entry) if entry.patch else None
-            requests[entry.name] = fetcher.request(entry, allow_hidden_text=True)._replace(patch=patch)
+            requests[entry.name] = session.request(entry, allow_hidden_text=True)._replace(patch=patch)
         except SkillError as error:
             errors[entry.name] = error
-    return {**errors, **fetcher.fetch_each(requests)}
+    return {**errors, **session.fetch_each(requests)}
 
 
 def _comparison(change: Change, notes: Sequence[str]) -> Comparison:

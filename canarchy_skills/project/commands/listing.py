@@ -16,10 +16,10 @@ from canarchy_skills.model.text.decoding import as_text
 from canarchy_skills.model.text.hidden import without_hidden
 from canarchy_skills.model.text.printable import excerpt
 from canarchy_skills.model.text.wording import one_line
-from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.resolution import with_description
-from canarchy_skills.project.state import State, lacking_a_folder
+from canarchy_skills.project.session import ProjectSession
+from canarchy_skills.project.state import lacking_a_folder
 
 if TYPE_CHECKING:
     from canarchy_skills.ranking.table import Document
@@ -64,13 +64,14 @@ class Described(NamedTuple):
     license: str | None = None
 
 
-def installed(state: State, fetcher: Fetcher) -> list[Installed]:
+def installed(session: ProjectSession) -> list[Installed]:
     """Returns every locked skill by name, and warns where the lock is behind."""
-    warn = fetcher.library.warn
+    state = session.state
+    warn = session.library.warn
     unlocked = [name for name in state.manifest.skills if name not in state.lock]
     if unlocked:
         warn(f"{', '.join(unlocked)}: in skills.toml, and not installed yet. Run {state.workspace.command('sync')}.")
-    described = [describe(fetcher, state.lock[name]) for name in sorted(state.lock)]
+    described = [describe(session, state.lock[name]) for name in sorted(state.lock)]
     edited = [entry.name for entry, _ in described if entry.revision and entry != state.lock[entry.name]]
     if edited:
         warn(f"skills.lock describes {', '.join(edited)} wrongly. {state.workspace.command('sync')} corrects it.")
@@ -80,26 +81,26 @@ def installed(state: State, fetcher: Fetcher) -> list[Installed]:
     ]
 
 
-def missing(state: State, fetcher: Fetcher) -> list[str]:
+def missing(session: ProjectSession) -> list[str]:
     """Returns the enabled skills that are missing from an agent's folder."""
-    lock = {name: describe(fetcher, entry).entry for name, entry in state.lock.items()}
-    return sorted(lacking_a_folder(state.manifest, lock))
+    lock = {name: describe(session, entry).entry for name, entry in session.state.lock.items()}
+    return sorted(lacking_a_folder(session.state.manifest, lock))
 
 
-def describe(fetcher: Fetcher, entry: LockEntry) -> Described:
+def describe(session: ProjectSession, entry: LockEntry) -> Described:
     """Returns an entry as the skill describes itself, where that takes no network, since anyone can edit a lock."""
     if not entry.revision:
-        if fetched := fetcher.try_fetch(entry):
+        if fetched := session.try_fetch(entry):
             described = with_description(entry._replace(sha256=fetched.sha256), fetched.skill)
             return Described(described, license_of(fetched.skill, fetched.listing))
         # We never describe the project's own folders in the lock. `sync` and `verify` say why one cannot be read.
         return Described(entry._replace(format="", description="", explicit_only=False, members=()))
-    record = _cached_record(fetcher, entry)
+    record = _cached_record(session, entry)
     if not record:
         return Described(entry)
     if not entry.patch:
         return Described(with_description(entry, record.skill), license_of(record.skill, record.files))
-    patched = fetcher.try_fetch(entry)
+    patched = session.try_fetch(entry)
     if not patched or not patched.patch:
         return Described(entry)
     return Described(with_description(entry, patched.skill), license_of(patched.skill, patched.listing))
@@ -121,21 +122,21 @@ def _row(entry: LockEntry, license: str | None, is_enabled: bool, required_by: S
     )
 
 
-def matching(state: State, fetcher: Fetcher, query: str) -> list[Installed]:
+def matching(session: ProjectSession, query: str) -> list[Installed]:
     """Returns the locked skills that fit `query`, best first."""
-    rows = installed(state, fetcher)
+    rows = installed(session)
     if not query.strip():
         return rows
     # A plain listing needs nothing of SQLite.
     from canarchy_skills.ranking.building import table_in_memory
     from canarchy_skills.ranking.scoring import rank
 
-    words = table_in_memory(_document(row, _cached_skill(fetcher, state.lock[row.name])) for row in rows)
+    words = table_in_memory(_document(row, _cached_skill(session, session.state.lock[row.name])) for row in rows)
     ranking = rank(query, [words])
     for warning in ranking.warnings:
-        fetcher.library.warn(warning)
+        session.library.warn(warning)
     if ranking.suggestion:
-        fetcher.library.warn(f"Did you mean {ranking.suggestion}?")
+        session.library.warn(f"Did you mean {ranking.suggestion}?")
     return [rows[match.number] for match in ranking.matches]
 
 
@@ -155,19 +156,19 @@ def _document(row: Installed, cached: tuple[Skill, Path] | None) -> Document:
     return Document(row.name, " ".join(tags), row.description, instructions)
 
 
-def _cached_skill(fetcher: Fetcher, entry: LockEntry) -> tuple[Skill, Path] | None:
+def _cached_skill(session: ProjectSession, entry: LockEntry) -> tuple[Skill, Path] | None:
     """Returns a skill and its folder in the cache, if that takes no network. The files are not checked."""
     if not entry.revision:
-        fetched = fetcher.try_fetch(entry)
+        fetched = session.try_fetch(entry)
         return (fetched.skill, fetched.path) if fetched else None
-    record = _cached_record(fetcher, entry)
+    record = _cached_record(session, entry)
     if not record:
         return None
-    with fetcher.library.session() as operation:
+    with session.library.session() as operation:
         return record.skill, operation.cache.folders.path(record.sha256)
 
 
-def _cached_record(fetcher: Fetcher, entry: LockEntry) -> PinRecord | None:
+def _cached_record(session: ProjectSession, entry: LockEntry) -> PinRecord | None:
     """Returns what the cache recorded for the entry's pin. None of its files is read."""
-    pin = fetcher.pin(entry)
-    return fetcher.library.cached_record(str(pin._replace(subpath=normalized(pin.subpath) or ".")))
+    pin = session.pin(entry)
+    return session.library.cached_record(str(pin._replace(subpath=normalized(pin.subpath) or ".")))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
 from canarchy_skills.disk.files import absolute
@@ -13,9 +13,8 @@ from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.paths import base, slug
 from canarchy_skills.model.reference import Reference, parse
 from canarchy_skills.project.commands.listing import describe
-from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files.lockfile import LockEntry, reachable
-from canarchy_skills.project.state import State
+from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.workspace import Workspace, current_folder
 
 EVERY_AGENT = ("*", "all")
@@ -52,11 +51,12 @@ def _folder_meant(workspace: Workspace, typed: str) -> str:
     return usual_name(typed)
 
 
-def skills_meant(state: State, fetcher: Fetcher, words: Iterable[str], *, with_dependencies: bool = True) -> set[str]:
+def skills_meant(session: ProjectSession, words: Iterable[str], *, with_dependencies: bool = True) -> set[str]:
     """Returns the installed names that these words mean. Each is a name, a reference, a whole source, or `*`.
 
     Unless `with_dependencies`, a word for several skills leaves out those that are there only for the others.
     """
+    state = session.state
     everything = {*state.lock, *state.manifest.skills}
     names = set()
     for typed in words:
@@ -65,9 +65,9 @@ def skills_meant(state: State, fetcher: Fetcher, words: Iterable[str], *, with_d
         elif slug(typed) in everything:
             found = {slug(typed)}
         else:
-            found = _locked_from(state, fetcher, typed)
+            found = _locked_from(session, typed)
             if not found:
-                raise not_installed_error(state, fetcher, typed)
+                raise _not_installed_error(session, typed)
         if not with_dependencies:
             required = found & state.manifest.skills.keys()
             found = required | found.difference(reachable(state.lock, required))
@@ -75,13 +75,26 @@ def skills_meant(state: State, fetcher: Fetcher, words: Iterable[str], *, with_d
     return names
 
 
-def _locked_from(state: State, fetcher: Fetcher, typed: str) -> set[str]:
+def these_or_all(session: ProjectSession, words: Sequence[str]) -> set[str]:
+    """Returns the installed names that these words mean or, with no words, every locked one."""
+    return skills_meant(session, words) if words else set(session.state.lock)
+
+
+def installed_name(session: ProjectSession, typed: str) -> str:
+    """Returns the one installed name that the user means, or raises with the nearest."""
+    name = slug(typed)
+    if name not in session.state.lock and name not in session.state.manifest.skills:
+        raise _not_installed_error(session, typed)
+    return name
+
+
+def _locked_from(session: ProjectSession, typed: str) -> set[str]:
     """Returns the locked skill that a reference names or, failing that, all in its folder. No source is read."""
-    ref = _with_source(fetcher, typed)
+    ref = _with_source(session, typed)
     if ref is None:
         return set()
-    entries = [entry for entry in state.lock.values() if _is_from(state.workspace, ref, entry)]
-    paths = {entry.name: PurePosixPath(entry.parsed_pin(state.workspace).path) for entry in entries}
+    entries = [entry for entry in session.state.lock.values() if _is_from(session.workspace, ref, entry)]
+    paths = {entry.name: PurePosixPath(entry.parsed_pin(session.workspace).path) for entry in entries}
     if not ref.skill:
         return set(paths)
     folder = PurePosixPath(ref.skill)
@@ -91,7 +104,7 @@ def _locked_from(state: State, fetcher: Fetcher, typed: str) -> set[str]:
     return at_path or by_name or below
 
 
-def _with_source(fetcher: Fetcher, typed: str) -> Reference | None:
+def _with_source(session: ProjectSession, typed: str) -> Reference | None:
     """Returns a word as a reference that has its source. None if it cannot stand for installed skills."""
     if typed.rstrip().endswith(("#", ":", "@")):  # A script's variable was empty, which must not mean every skill.
         return None
@@ -104,7 +117,7 @@ def _with_source(fetcher: Fetcher, typed: str) -> Reference | None:
     if ref.source:
         return ref
     # A bare word is always a skill's name. Were it a provider's too, a second `remove` would take all of its skills.
-    provider = fetcher.library.settings.providers.get(ref.provider or "")
+    provider = session.library.settings.providers.get(ref.provider or "")
     return parse(provider.source)._replace(skill=ref.skill) if provider else None
 
 
@@ -114,10 +127,11 @@ def _is_from(workspace: Workspace, ref: Reference, entry: LockEntry) -> bool:
     return any(source and ref.source and source.identity == ref.source.identity for source in sources)
 
 
-def not_installed_error(state: State, fetcher: Fetcher, typed: str) -> SkillError:
+def _not_installed_error(session: ProjectSession, typed: str) -> SkillError:
     """Returns the error for a word that means no installed skill, with the nearest name."""
+    state = session.state
     for bundle, entry in state.lock.items():
-        if slug(typed) in describe(fetcher, entry).entry.members:
+        if slug(typed) in describe(session, entry).entry.members:
             message = f"{typed} is not installed by itself: it is part of the bundle {bundle}."
             return SkillError(Code.NOT_INSTALLED, message, f"Name {bundle}, for all of its skills.", bundle=bundle)
     workspace = state.workspace

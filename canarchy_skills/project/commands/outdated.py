@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,16 +11,14 @@ from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code
 from canarchy_skills.model.patch import FileContent
 from canarchy_skills.model.revision import is_range
+from canarchy_skills.project.commands.names import these_or_all
 from canarchy_skills.project.failures import SkillFailure, attribute_errors_to
-from canarchy_skills.project.fetcher import Fetcher
-from canarchy_skills.project.files.lockfile import Lock
-from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.install.installation import Installation, plan_installation
 from canarchy_skills.project.install.local_edits import installed_differences
 from canarchy_skills.project.lock_changes import lock_changes
 from canarchy_skills.project.pipeline import Pipeline
 from canarchy_skills.project.resolution import Goal, Resolution
-from canarchy_skills.project.state import State
+from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.updates.change import Change, Reason
 from canarchy_skills.updates.file_diff import FileDiff, file_diff
 
@@ -92,45 +90,47 @@ class OutdatedSkills(list[Outdated]):
         self.newer_releases = newer_releases
 
 
-def outdated(state: State, fetcher: Fetcher, names: Collection[str]) -> OutdatedSkills:
-    """Returns the skills whose pins an update of `names` would change."""
-    pipeline = Pipeline(state, fetcher, _preview(state.manifest, names))
+def outdated(session: ProjectSession, words: Sequence[str]) -> OutdatedSkills:
+    """Returns the skills whose pins an update of these, or of all, would change."""
+    goal = _preview(session, words)
+    pipeline = Pipeline(session, goal)
     skills = pipeline.resolution.skills
     releases = []
     failures: list[SkillFailure] = []
-    for name in sorted(skills.keys() & state.manifest.skills.keys() & set(names)):
+    for name in sorted(skills.keys() & goal.requirements.keys() & set(goal.update)):
         with attribute_errors_to(name, failures):
-            if release := _newer_release(fetcher.library, name, skills[name].fetched):
+            if release := _newer_release(session.library, name, skills[name].fetched):
                 releases.append(release)
     pipeline.skip(failures)
     for release in releases:
-        add = state.workspace.command("add", release.ref)
-        fetcher.library.warn(
+        add = session.workspace.command("add", release.ref)
+        session.library.warn(
             f"{release.name} is held at {release.held_at}. The newest release is {release.tag}: {add} takes it."
         )
-    changes = _pin_changes(state.lock, fetcher, pipeline.resolution)
+    changes = _pin_changes(session, pipeline.resolution)
     rows = [Outdated(change.name, *change.revisions, change.moved_to, change.reason) for change in changes]
     return pipeline.finish(OutdatedSkills(rows, releases))
 
 
-def diff(state: State, fetcher: Fetcher, names: Collection[str]) -> list[SkillDiff]:
+def diff(session: ProjectSession, words: Sequence[str]) -> list[SkillDiff]:
     """Returns what `outdated` does, with the changes to each file."""
-    pipeline = Pipeline(state, fetcher, _preview(state.manifest, names))
+    state = session.state
+    pipeline = Pipeline(session, _preview(session, words))
     new_lock = pipeline.resolution.lock
     differing = [old for name, old in state.lock.items() if name not in new_lock or new_lock[name].sha256 != old.sha256]
-    requests = {entry.name: fetcher.request(entry, allow_hidden_text=True) for entry in differing if entry.revision}
-    pinned, unavailable = fetcher.fetch_all(requests)
+    requests = {entry.name: session.request(entry, allow_hidden_text=True) for entry in differing if entry.revision}
+    pinned, unavailable = session.fetch_all(requests)
     pipeline.skip([failure for failure in unavailable if failure.error.code in (Code.POLICY_DENIED, Code.UNSAFE)])
     lost = requests.keys() - pinned.keys()
-    installation = plan_installation(state, fetcher, state.manifest, pipeline.resolution) if lost else None
+    installation = plan_installation(session, state.manifest, pipeline.resolution) if lost else None
 
     diffs = []
     failures: list[SkillFailure] = []
-    for change in _pin_changes(state.lock, fetcher, pipeline.resolution):
+    for change in _pin_changes(session, pipeline.resolution):
         name = change.name
         with attribute_errors_to(name, failures):
             if installation and name in lost:
-                fetcher.library.warn(f"The locked version of {name} cannot be fetched, so its installed copy is used.")
+                session.library.warn(f"The locked version of {name} cannot be fetched, so its installed copy is used.")
                 files = _against_installed(change, installation)
             else:
                 files = _against_pinned(change, pinned.get(name))
@@ -139,10 +139,12 @@ def diff(state: State, fetcher: Fetcher, names: Collection[str]) -> list[SkillDi
     return pipeline.finish(diffs)
 
 
-def _preview(manifest: ProjectManifest, names: Collection[str]) -> Goal:
+def _preview(session: ProjectSession, words: Sequence[str]) -> Goal:
     """Returns the goal of an update, but allows hidden text and clashes with patches, which a reader needs to see."""
+    session.state.require_manifest()
+    manifest = session.state.manifest
     requirements = {name: skill._replace(allow_hidden_text=True) for name, skill in manifest.skills.items()}
-    return Goal(manifest._replace(skills=requirements), update=names, patches_win=True)
+    return Goal(manifest._replace(skills=requirements), update=these_or_all(session, words), patches_win=True)
 
 
 def _newer_release(library: Library, name: str, latest: Fetched) -> NewerRelease | None:
@@ -157,8 +159,8 @@ def _newer_release(library: Library, name: str, latest: Fetched) -> NewerRelease
     return NewerRelease(name, str(latest.requested), newest.tag, f"{name}@{rev}")
 
 
-def _pin_changes(lock: Lock, fetcher: Fetcher, resolution: Resolution) -> list[Change]:
-    changes = lock_changes(fetcher, lock, resolution.lock, resolution.skills)
+def _pin_changes(session: ProjectSession, resolution: Resolution) -> list[Change]:
+    changes = lock_changes(session, session.state.lock, resolution.lock, resolution.skills)
     return [change for change in changes if change.action in ("added", "removed", "updated")]
 
 

@@ -10,7 +10,7 @@ from canarchy_skills.library.patching import files_of, require_patchable
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.patch import Files
 from canarchy_skills.model.text.wording import first_few
-from canarchy_skills.project.fetcher import Fetcher
+from canarchy_skills.project.commands.names import installed_name
 from canarchy_skills.project.files import lockfile, patch_files
 from canarchy_skills.project.files.manifest import Requirement
 from canarchy_skills.project.install.changes import Changes, Options, SavedFile
@@ -18,52 +18,62 @@ from canarchy_skills.project.install.local_edits import edited_files, name_chang
 from canarchy_skills.project.pipeline import Pipeline
 from canarchy_skills.project.resolution import Goal
 from canarchy_skills.project.resolve.patches import require_pinned
+from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
 from canarchy_skills.updates import edits
 
 
-def save(state: State, fetcher: Fetcher, name: str, options: Options) -> Changes:
+def save(session: ProjectSession, typed: str, options: Options) -> Changes:
     """Makes the skill's patch hold all that differs between its pin and its folders."""
+    name = _named(session, typed)
+    state = session.state
     workspace = state.workspace
     others = _others(state, name)
     related = {name, *state.manifest.skills} - others
-    pipeline = Pipeline(state, fetcher, Goal(state.manifest, frozen=True, left_alone=others, essential=related))
+    pipeline = Pipeline(session, Goal(state.manifest, frozen=True, skipped=others, essential=related))
     skill = pipeline.resolution.skills[name]
     require_pinned(skill.entry)
     require_patchable(skill.fetched.skill)
     installation = pipeline.plan()
-    files = edited_files(workspace, installation, name, fetcher.library.settings.limits)
+    files = edited_files(workspace, installation, name, session.limits)
     if unsaved := unsaved_files(installation, name):
-        fetcher.library.warn(f"Left out of the patch, as secret or ignored, and kept in place: {first_few(unsaved)}.")
+        session.library.warn(f"Left out of the patch, as secret or ignored, and kept in place: {first_few(unsaved)}.")
     if files is None:
-        fetcher.library.warn(f"{name} has no new edits. Edit its files in an agent's folder, and run this again.")
-        return _change(state, fetcher, name, {}, options)
+        session.library.warn(f"{name} has no new edits. Edit its files in an agent's folder, and run this again.")
+        return _change(session, name, {}, options)
 
     requirement = state.requirement_for(name)  # A dependency gains a line of its own, to name its patch.
     unpatched = skill.fetched.unpatched or skill.fetched
     original = files_of(unpatched)
     data = edits.as_patch(original, files)
     if not data:
-        return _change(state, fetcher, name, {name: requirement._replace(patch="")}, options)
+        return _change(session, name, {name: requirement._replace(patch="")}, options)
     path = requirement.patch or patch_files.free_path(workspace, name, state.manifest.patch_paths)
-    fetcher.library.settings.limits.check("file_bytes", len(data), path)
+    session.limits.check("file_bytes", len(data), path)
     patch = Patch(path, data)
-    if fetcher.library.patched(unpatched, patch, allow_hidden_text=True).skill.name != skill.fetched.skill.name:
+    if session.library.patched(unpatched, patch, allow_hidden_text=True).skill.name != skill.fetched.skill.name:
         raise name_change_error(name)
     requirements = {name: requirement._replace(patch=path)}
     saved = _saved_files(original, files)
-    return _change(state, fetcher, name, requirements, options, new_patches={name: patch}, saved=saved)
+    return _change(session, name, requirements, options, new_patches={name: patch}, saved=saved)
 
 
-def drop(state: State, fetcher: Fetcher, name: str, options: Options) -> Changes:
+def drop(session: ProjectSession, typed: str, options: Options) -> Changes:
     """Goes back to the skill as its pin has it."""
-    return _change(state, fetcher, name, {name: _patched_requirement(state, name)._replace(patch="")}, options)
+    name = _named(session, typed)
+    return _change(session, name, {name: _patched_requirement(session.state, name)._replace(patch="")}, options)
 
 
-def update(state: State, fetcher: Fetcher, name: str, options: Options) -> Changes:
+def update(session: ProjectSession, typed: str, options: Options) -> Changes:
     """Updates a patched skill, and keeps the patch's lines where they clash with the author's."""
-    requirements = {name: _patched_requirement(state, name)}
-    return _change(state, fetcher, name, requirements, options, is_update=True)
+    name = _named(session, typed)
+    requirements = {name: _patched_requirement(session.state, name)}
+    return _change(session, name, requirements, options, is_update=True)
+
+
+def _named(session: ProjectSession, typed: str) -> str:
+    session.state.require_manifest()
+    return installed_name(session, typed)
 
 
 def _saved_files(old: Files, new: Files) -> list[SavedFile]:
@@ -88,8 +98,7 @@ def _others(state: State, name: str) -> set[str]:
 
 
 def _change(
-    state: State,
-    fetcher: Fetcher,
+    session: ProjectSession,
     name: str,
     requirements: Mapping[str, Requirement],
     options: Options,
@@ -100,11 +109,11 @@ def _change(
 ) -> Changes:
     """Puts `requirements` in skills.toml, and installs. An error in the skill `name` ends the command."""
     goal = Goal(
-        state.manifest.changed(requirements),
+        session.state.manifest.changed(requirements),
         update=[name] if is_update else (),
         new_patches=new_patches,
         patches_win=is_update,
         essential=[name],
     )
-    pipeline = Pipeline(state, fetcher, goal)
+    pipeline = Pipeline(session, goal)
     return pipeline.finish(replace(pipeline.install(options, about=requirements), saved=saved))

@@ -5,26 +5,31 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.project.fetcher import Fetcher
+from canarchy_skills.project.commands.names import EVERY_AGENT, agents_meant, skills_meant
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lockfile import Lock
 from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.install.changes import Changes, Options
 from canarchy_skills.project.pipeline import Pipeline, install
 from canarchy_skills.project.resolution import Goal
+from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State, enabled, folders_by_skill, folders_lost, lacking_a_folder
 from canarchy_skills.project.workspace import Workspace
 
 
-def remove(state: State, fetcher: Fetcher, names: Collection[str], options: Options) -> Changes:
-    """Removes these skills, unless one that stays depends on them."""
-    return uninstall(state, fetcher, _without(state, names), options)
+def remove(session: ProjectSession, words: Sequence[str], agents: Sequence[str], options: Options) -> Changes:
+    """Removes these skills from some agents or from all, unless one that stays depends on them."""
+    names = skills_meant(session, words)
+    if not agents or any(agent in EVERY_AGENT for agent in agents):
+        return uninstall(session, _without(session.state, names), options)
+    return _remove_from_agents(session, names, agents_meant(session.workspace, agents), options)
 
 
-def remove_from_agents(
-    state: State, fetcher: Fetcher, names: Collection[str], agents: Sequence[str], options: Options
+def _remove_from_agents(
+    session: ProjectSession, names: Collection[str], agents: Sequence[str], options: Options
 ) -> Changes:
     """Takes these skills from some agents, and leaves them to the others. One that no agent keeps is removed."""
+    state = session.state
     state.require_manifest()
     leaving = set(state.workspace.agent_folders(agents))
     narrowed = {}
@@ -42,7 +47,7 @@ def remove_from_agents(
     for name in lockfile.reachable(state.lock, manifest.skills):
         if name in names and not leaving.isdisjoint(folders[name]):
             raise _needed_error(name, state.required_by[name], "Remove them together.")
-    return install(state, fetcher, Goal(manifest, essential=names), options)
+    return install(session, Goal(manifest, essential=names), options)
 
 
 def _other_agents(workspace: Workspace, agents: Sequence[str], leaving: Sequence[str]) -> tuple[str, ...]:
@@ -77,8 +82,9 @@ def _needed_error(name: str, dependents: Sequence[str], hint: str) -> SkillError
     return SkillError(Code.CONFLICT, f"{name} is needed by {', '.join(dependents)}.", hint, required_by=dependents)
 
 
-def uninstall(state: State, fetcher: Fetcher, manifest: ProjectManifest, options: Options) -> Changes:
+def uninstall(session: ProjectSession, manifest: ProjectManifest, options: Options) -> Changes:
     """Uninstalls what the new manifest drops or disables. Offline, a skill that stays missing is only a warning."""
+    state = session.state
     state.require_manifest()
     missing = _missing(manifest, state.lock)
     to_resolve: set[str] = set()
@@ -88,13 +94,13 @@ def uninstall(state: State, fetcher: Fetcher, manifest: ProjectManifest, options
     removed = state.lock.keys() - lockfile.reachable(state.lock, manifest.skills)
     leaving = removed.union(state.enabled).difference(enabled(manifest, state.lock))
 
-    pipeline = Pipeline(state, fetcher, Goal(manifest, left_alone=manifest.skills.keys() - to_resolve, leaving=leaving))
+    pipeline = Pipeline(session, Goal(manifest, skipped=manifest.skills.keys() - to_resolve, leaving=leaving))
     changes = pipeline.install(options)
-    if not fetcher.library.settings.offline:
+    if not session.library.settings.offline:
         return pipeline.finish(changes)
     if names := ", ".join(sorted(pipeline.resolution.affected & missing)):
         sync = state.workspace.command("sync")
-        fetcher.library.warn(f"{names} could not be installed offline. Run {sync} when you have a network.")
+        session.library.warn(f"{names} could not be installed offline. Run {sync} when you have a network.")
     return changes
 
 

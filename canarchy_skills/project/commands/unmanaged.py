@@ -18,9 +18,9 @@ from canarchy_skills.model.skill import ENTRY
 from canarchy_skills.model.text.hidden import without_hidden
 from canarchy_skills.model.text.wording import one_line
 from canarchy_skills.project.commands.listing import describe
-from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files.lockfile import LockEntry
-from canarchy_skills.project.state import State, folders_by_skill
+from canarchy_skills.project.session import ProjectSession
+from canarchy_skills.project.state import folders_by_skill
 from canarchy_skills.project.workspace import Workspace
 
 _MARKS_OF_A_SKILL = (ENTRY.lower(), "plugin.json")
@@ -38,25 +38,26 @@ class Unmanaged:
         return {"name": self.name, "description": self.description, "path": self.path}
 
 
-def unmanaged_skills(state: State, fetcher: Fetcher) -> list[Unmanaged]:
+def unmanaged_skills(session: ProjectSession) -> list[Unmanaged]:
     """Returns the unmanaged skills by name. One that is linked into several agents' folders is listed once."""
-    seen = set(_managed_folders(state, fetcher))
-    paths = [path for folder in state.known_agent_folders for path in folder.glob("*")]
+    seen = set(_managed_folders(session))
+    paths = [path for folder in session.state.known_agent_folders for path in folder.glob("*")]
     skills = []
     for path in sorted(paths, key=lambda path: (path.name, is_link(path), path)):
         real = Path(os.path.realpath(path))
         if real not in seen and _holds_a_skill(path):
             seen.add(real)
-            skills.append(Unmanaged(path.name, _description(path, fetcher.library.settings.limits), path))
+            skills.append(Unmanaged(path.name, _description(path, session.limits), path))
     return skills
 
 
-def _managed_folders(state: State, fetcher: Fetcher) -> Iterator[Path]:
+def _managed_folders(session: ProjectSession) -> Iterator[Path]:
     """Yields the folders that the lock installs, and those that it reads local skills from."""
+    state = session.state
     workspace = state.workspace
     agent_folders = folders_by_skill(state.manifest, state.lock)
     for name in state.enabled:
-        entry = describe(fetcher, state.lock[name]).entry
+        entry = describe(session, state.lock[name]).entry
         for folder in agent_folders[name]:
             yield from (folder / folder_name for folder_name in _names_in(workspace, folder, entry))
         source = entry.parsed_pin(workspace).source

@@ -10,11 +10,10 @@ from canarchy_skills.install.plan import Step
 from canarchy_skills.model.errors import Code, Fault
 from canarchy_skills.model.text.wording import first_few
 from canarchy_skills.project.commands import listing
-from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.install.installation import Installation
 from canarchy_skills.project.pipeline import Pipeline
 from canarchy_skills.project.resolution import Goal
-from canarchy_skills.project.state import State
+from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.workspace import Workspace
 
 
@@ -29,13 +28,14 @@ class Verification:
         return {"skills": self.skills}
 
 
-def verify(state: State, fetcher: Fetcher) -> Verification:
+def verify(session: ProjectSession) -> Verification:
     """Plans a `sync --locked`, and makes a fault of each step that it would take."""
-    pipeline = Pipeline(state, fetcher, Goal(state.manifest, frozen=True))
+    session.state.require_manifest()
+    pipeline = Pipeline(session, Goal(session.state.manifest, frozen=True))
     installation = pipeline.plan()
     faults = pipeline.faults()
-    faults += [_mismatch_fault(state.workspace, installation, step) for step in installation.steps]
-    return Verification(listing.installed(state, fetcher), faults)
+    faults += [_mismatch_fault(session.workspace, installation, step) for step in installation.steps]
+    return Verification(listing.installed(session), faults)
 
 
 def _mismatch_fault(workspace: Workspace, installation: Installation, step: Step) -> Fault:

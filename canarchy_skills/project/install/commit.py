@@ -9,7 +9,6 @@ from canarchy_skills.disk.files import may_write_in
 from canarchy_skills.install import journal
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.text.secrets import redact
-from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lockfile import Lock
 from canarchy_skills.project.files.manifest import ProjectManifest
@@ -19,14 +18,16 @@ from canarchy_skills.project.install.proposal import Proposal
 from canarchy_skills.project.install.swaps import swaps_for
 from canarchy_skills.project.resolution import Goal, Resolution, to_lock
 from canarchy_skills.project.resolve.lock_check import dependencies_to_record
+from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State, enabled
 from canarchy_skills.project.workspace import is_real_path
 
 
-def commit(state: State, fetcher: Fetcher, goal: Goal, proposal: Proposal, *, dry_run: bool) -> Changes:
+def commit(session: ProjectSession, goal: Goal, proposal: Proposal, *, dry_run: bool) -> Changes:
     """Writes the proposal, and returns what it did. A frozen goal rewrites neither skills.toml nor the lock."""
+    state = session.state
     workspace = state.workspace
-    library = fetcher.library
+    library = session.library
     resolution = proposal.resolution
     installation = proposal.installation
     skills = resolution.skills
@@ -34,7 +35,7 @@ def commit(state: State, fetcher: Fetcher, goal: Goal, proposal: Proposal, *, dr
     manifest = goal.manifest
     if not goal.frozen:
         manifest = _updated_manifest(state, _without_skipped_additions(state, goal, resolution), resolution)
-    fetcher.approvals.approve(skill.fetched.source for skill in skills.values())
+    session.approvals.approve(skill.fetched.source for skill in skills.values())
     for path in _differing_folders(proposal):
         library.warn(f"{path} differs from the lock, and was left as it is.")
 
@@ -45,10 +46,10 @@ def commit(state: State, fetcher: Fetcher, goal: Goal, proposal: Proposal, *, dr
     swaps = swaps_for(workspace, installation, not_installing, dropped_patches, library.settings.state_dir)
     if not dry_run:
         if swaps or files or may_write_in(workspace.state_dir):  # With nothing to do, a read-only home will do.
-            records = rewrites.records(state, resolution, installation, swaps, fetcher.approvals.granted)
+            records = rewrites.records(state, resolution, installation, swaps, session.approvals.granted)
             installation.require_unchanged()
             journal.apply(workspace.state_dir, swaps, files + records, library.warn)
-        _keep_in_cache(fetcher, workspace.root / lockfile.FILENAME, lock)
+        _keep_in_cache(session, workspace.root / lockfile.FILENAME, lock)
 
     return Changes(
         project=workspace.root,
@@ -71,7 +72,7 @@ def _differing_folders(proposal: Proposal) -> list[Path]:
 
 def _without_skipped_additions(state: State, goal: Goal, resolution: Resolution) -> ProjectManifest:
     """Returns the goal's manifest, less its edits for the skills that `add` has left out."""
-    left_out = resolution.left_alone.intersection(goal.essential)
+    left_out = resolution.skipped.intersection(goal.essential)
     earlier = {name: state.manifest.skills[name] for name in left_out if name in state.manifest.skills}
     return goal.manifest.changed(earlier, drop=left_out.difference(earlier))
 
@@ -84,8 +85,8 @@ def _updated_manifest(state: State, manifest: ProjectManifest, resolution: Resol
             current[name] = requirement._replace(ref=skill.new_ref or requirement.ref, patch=skill.entry.patch)
     dependencies = dependencies_to_record(state.workspace, manifest.skills, to_lock(resolution.skills))
     # An entry that was left alone was not checked either, so it keeps the line that it has and gains none.
-    unchecked = lockfile.entries_for(state.lock, resolution.left_alone)
-    needs_are_unknown = any(name not in state.lock for name in resolution.left_alone)
+    unchecked = lockfile.entries_for(state.lock, resolution.skipped)
+    needs_are_unknown = any(name not in state.lock for name in resolution.skipped)
     for name, ref in manifest.dependencies.items():
         if name in unchecked or (needs_are_unknown and name not in state.lock):
             dependencies.setdefault(name, redact(ref))
@@ -98,8 +99,8 @@ def _dropped_patches(old: ProjectManifest, new: ProjectManifest) -> list[Path]:
     return [file for file in files if file.is_file() and is_real_path(file)]
 
 
-def _keep_in_cache(fetcher: Fetcher, lock_path: Path, lock: Lock) -> None:
+def _keep_in_cache(session: ProjectSession, lock_path: Path, lock: Lock) -> None:
     """Tells `cache prune` which pins the project uses."""
     pins = [pin for entry in lock.values() for pin in (entry.pin, entry.via) if pin]
     with suppress(OSError, SkillError):  # The change is made. Without this, `prune` only spares less.
-        fetcher.library.add_gc_root(lock_path, [fetcher.reference(pin) for pin in pins])
+        session.library.add_gc_root(lock_path, [session.reference(pin) for pin in pins])

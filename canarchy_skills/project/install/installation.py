@@ -9,12 +9,12 @@ from canarchy_skills.install.plan import Step, plan
 from canarchy_skills.install.versions import UNOWNED, Ownership
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.project.failures import SkillFailure
-from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files.lockfile import Lock, reachable
 from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.install.ownership import Target, survey
 from canarchy_skills.project.install.wanted import WantedFolder, wanted_folders
 from canarchy_skills.project.resolution import Resolution, ResolvedSkill
+from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State, enabled, folders_by_skill
 
 
@@ -64,7 +64,7 @@ class _LeftAlone:
         lock = resolution.lock
         are_enabled = set(enabled(new, lock))
         being_disabled = set(enabled(old, lock)) - are_enabled
-        self.skills = {*resolution.left_alone, *lock} - resolution.skills.keys() - being_disabled
+        self.skills = {*resolution.skipped, *lock} - resolution.skills.keys() - being_disabled
         self.folder_names = {folder for name in self.skills & are_enabled for folder in lock[name].folder_names}
         """The names of the folders that the enabled ones have."""
         self._disabled = set(reachable(lock, new.skills)) - are_enabled
@@ -92,10 +92,9 @@ class _LeftAlone:
         return installation.leaving_alone(spared - wanted.keys())._replace(failures=installation.failures or clashes)
 
 
-def plan_installation(
-    state: State, fetcher: Fetcher, manifest: ProjectManifest, resolution: Resolution
-) -> Installation:
+def plan_installation(session: ProjectSession, manifest: ProjectManifest, resolution: Resolution) -> Installation:
     """Returns what it takes to go from the project in `state` to this manifest and resolution."""
+    state = session.state
     workspace = state.workspace
     agent_folders = manifest.agent_folders()
     by_skill = folders_by_skill(manifest, resolution.lock)
@@ -105,7 +104,7 @@ def plan_installation(
     are_enabled = enabled(manifest, resolution.lock)
     skills = _installed_first(state.lock, [resolved[name] for name in are_enabled if name in resolved])
     places = {resolution.lock[name].place for name in are_enabled}
-    wanted, failures = wanted_folders(workspace, by_skill, skills, places, fetcher.library.settings.limits)
+    wanted, failures = wanted_folders(workspace, by_skill, skills, places, session.limits)
 
     old_and_new = _with_old_folders(state, manifest, by_skill)
     installing = {name for name in resolved.keys() & are_enabled if old_and_new[name] == by_skill[name]}
@@ -120,7 +119,7 @@ def plan_installation(
         skipped=left_alone.skills,
         skipped_folder_names=left_alone.folder_names,
     )
-    owned, disk, unmanaged = survey(state, fetcher, target)
+    owned, disk, unmanaged = survey(session, target)
     steps = plan({path: folder.version for path, folder in wanted.items()}, owned, disk)
     return left_alone.spare(Installation(wanted, owned, disk, steps, unmanaged=unmanaged, failures=failures))
 

@@ -20,12 +20,12 @@ from canarchy_skills.disk.files import is_link
 from canarchy_skills.install.comparison import Comparison, compare, files_with_digest
 from canarchy_skills.install.versions import UNOWNED, Ownership, Version, hashes
 from canarchy_skills.library.fetched import Fetched
-from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, by_folder_name
 from canarchy_skills.project.install import checkout_record
 from canarchy_skills.project.install.wanted import SourceFolders, WantedFolder, copies_of, version_of
 from canarchy_skills.project.resolution import ResolvedSkill
-from canarchy_skills.project.state import State, folders_by_skill
+from canarchy_skills.project.session import ProjectSession
+from canarchy_skills.project.state import folders_by_skill
 
 _MOST_PINS = 3
 """How many pins from Git's history are fetched to compare one folder with."""
@@ -58,13 +58,14 @@ class Survey(NamedTuple):
     """The other folders in the agents' folders, which are the user's own."""
 
 
-def survey(state: State, fetcher: Fetcher, target: Target | None = None) -> Survey:
+def survey(session: ProjectSession, target: Target | None = None) -> Survey:
     """Returns the project's folders, with their owners and edits. Without a `target`, they are taken as locked.
 
     An installed folder is read once, and its receipt is enough: a pin is fetched only for a folder that is in doubt.
     """
+    state = session.state
     target = target or Target(state.manifest.agent_folders(), folders_by_skill(state.manifest, state.lock))
-    inquiry = _Inquiry(state, fetcher, target)
+    inquiry = _Inquiry(session, target)
     for evidence in _EVIDENCE:
         for path, ours in evidence(inquiry):
             inquiry.add(path, ours)
@@ -76,13 +77,13 @@ def survey(state: State, fetcher: Fetcher, target: Target | None = None) -> Surv
 class _Inquiry:
     """What the evidence has shown so far. A folder is read when asked about, and again only after new evidence."""
 
-    def __init__(self, state: State, fetcher: Fetcher, target: Target) -> None:
-        self.state = state
+    def __init__(self, session: ProjectSession, target: Target) -> None:
+        self.state = session.state
         self.target = target
         self.owned: dict[Path, Ownership] = {}
-        self.source_entries = [*state.lock.values(), *(skill.entry for skill in target.resolved.values())]
+        self.source_entries = [*session.state.lock.values(), *(skill.entry for skill in target.resolved.values())]
         """The entries whose local sources are never ours."""
-        self._fetcher = fetcher
+        self._session = session
         self._comparisons: dict[Path, Comparison | None] = {}
         self._source_skills = [skill.fetched for skill in target.resolved.values()]
 
@@ -114,11 +115,11 @@ class _Inquiry:
 
     def versions(self, name: str, fetched: Fetched, agent_folders: Sequence[Path]) -> dict[Path, Version]:
         """Returns what installing a skill would have written in each of its folders."""
-        copies = copies_of(self.state.workspace, name, fetched, agent_folders, self._fetcher.library.settings.limits)
+        copies = copies_of(self.state.workspace, name, fetched, agent_folders, self._session.limits)
         return {path: version_of(fetched, copy) for path, copy in copies.items()}
 
     def fetch(self, entry: LockEntry) -> Fetched | None:
-        return self._fetcher.try_fetch(entry)
+        return self._session.try_fetch(entry)
 
     @cached_property
     def locked_pins(self) -> list[tuple[LockEntry, Fetched | None]]:

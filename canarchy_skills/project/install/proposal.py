@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.install.changes import SkillChange, changed_skills
 from canarchy_skills.project.install.installation import Installation
 from canarchy_skills.project.lock_changes import lock_changes, resolved_version
 from canarchy_skills.project.resolution import Resolution
-from canarchy_skills.project.state import State, folders_lost
+from canarchy_skills.project.session import ProjectSession
+from canarchy_skills.project.state import folders_lost
 from canarchy_skills.updates.change import Change
 
 
@@ -30,15 +30,15 @@ class Proposal(NamedTuple):
 
 
 def propose(
-    state: State,
-    fetcher: Fetcher,
+    session: ProjectSession,
     manifest: ProjectManifest,
     resolution: Resolution,
     installation: Installation,
     about: Collection[str] | None,
 ) -> Proposal:
     """Returns the proposal of a command that is `about` these skills, or about all if that is None."""
-    changes = lock_changes(fetcher, state.lock, resolution.lock, resolution.skills)
+    state = session.state
+    changes = lock_changes(session, state.lock, resolution.lock, resolution.skills)
     skills = changed_skills(state, manifest, resolution.lock, changes)
     unrelated: set[Path] = set()
     if about is not None:
@@ -60,9 +60,9 @@ def _taken_from_an_agent(installation: Installation, lost: Mapping[str, set[Path
     return {path for path in paths for name in installation.skills_of(path) if path.parent in lost.get(name, ())}
 
 
-def to_review(fetcher: Fetcher, proposal: Proposal) -> list[Change]:
+def to_review(session: ProjectSession, proposal: Proposal) -> list[Change]:
     """Returns the changes that bring files or activate autoruns. A skill from another source counts as a new one."""
-    limits = fetcher.library.settings.limits
+    limits = session.limits
     incoming = {
         change.name: change if change.keeps_source else replace(change, old=None)
         for change in proposal.changes
@@ -74,6 +74,6 @@ def to_review(fetcher: Fetcher, proposal: Proposal) -> list[Change]:
         from canarchy_skills.project.install.activation import activations  # An idle sync needs none of its patterns.
 
         for name, autoruns in activations(installation, limits).items():
-            version = resolved_version(fetcher, proposal.resolution.skills[name])
+            version = resolved_version(session, proposal.resolution.skills[name])
             incoming[name] = replace(incoming.get(name, Change(name, version, version, limits)), activated=autoruns)
     return list(incoming.values())

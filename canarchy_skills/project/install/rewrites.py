@@ -80,15 +80,15 @@ def _installed(installation: Installation) -> dict[Path, WantedFolder]:
 
 def _installed_lock(workspace: Workspace, resolution: Resolution) -> Lock:
     """Returns the pins that the folders hold afterwards. A skill that is left alone may be behind the lock."""
-    if not resolution.left_alone:
+    if not resolution.skipped:
         return resolution.lock
-    on_disk = Resolution.of(resolution.skills, resolution.left_alone, checkout_record.read_lock(workspace))
+    on_disk = Resolution.of(resolution.skills, resolution.skipped, checkout_record.read_lock(workspace))
     return {**resolution.lock, **on_disk.lock}
 
 
 def _lock(state: State, resolution: Resolution) -> list[Rewrite]:
     """Returns the change to skills.lock. A lock that says the same keeps its bytes."""
-    is_missing = state.lock_bytes is None and not resolution.left_alone
+    is_missing = state.lock_bytes is None and not resolution.skipped
     if resolution.lock == state.lock and not state.has_merge_conflict and not is_missing:
         return []
     return [

@@ -17,11 +17,10 @@ from canarchy_skills.model.revision import BRANCHES, TAGS, Revision, is_commit_i
 from canarchy_skills.model.source import STARTER, Source
 from canarchy_skills.model.text.secrets import redact
 from canarchy_skills.project.failures import SkillFailure, attribute_errors_to, raise_if_any
-from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, stale_error
 from canarchy_skills.project.files.manifest import Requirement
-from canarchy_skills.project.state import State
+from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.references.pin import Pin
 
@@ -29,12 +28,12 @@ from canarchy_skills.references.pin import Pin
 class LockCheck:
     """Compares one project's lock entries with its skills.toml."""
 
-    def __init__(self, state: State, fetcher: Fetcher) -> None:
-        self._workspace = state.workspace
-        self._manifest = state.manifest
-        self._lock = state.lock
-        self._fetcher = fetcher
-        self._library = fetcher.library
+    def __init__(self, session: ProjectSession) -> None:
+        self._workspace = session.workspace
+        self._manifest = session.state.manifest
+        self._lock = session.state.lock
+        self._session = session
+        self._library = session.library
 
     def require(self, names: Collection[str]) -> None:
         """Raises unless these entries satisfy skills.toml. It is for commands that use pins without resolving."""
@@ -60,10 +59,10 @@ class LockCheck:
             if name not in satisfied:
                 continue
             entry = self._lock[name]
-            pin = self._fetcher.pin(entry)
+            pin = self._session.pin(entry)
             if pin.route or not all(_spells_out(ref, pin) for ref in self._references_for(name)):
-                requests[name] = self._fetcher.request(entry, allow_hidden_text=True)
-        pinned, unfetched = self._fetcher.fetch_all(requests)
+                requests[name] = self._session.request(entry, allow_hidden_text=True)
+        pinned, unfetched = self._session.fetch_all(requests)
         stale.update(name for name, fetched in pinned.items() if not self.matches_entry(name, fetched))
         if stale:
             raise stale_error(self._workspace, sorted(stale))
@@ -128,12 +127,12 @@ class LockCheck:
         """Whether the entry's pin is one that the reference `written` could have led to."""
         if entry.ref != written and entry.ref != redact(written):
             return False
-        pin = self._fetcher.pin(entry)
+        pin = self._session.pin(entry)
         return self._could_start_at(pin.start, entry, written) and self._has_true_route(pin)
 
     def _could_start_at(self, start: Pin, entry: LockEntry, written: str) -> bool:
         """Whether the reference `written` allows the source and the revision at which the entry's route starts."""
-        ref = self._fetcher.reference(written)
+        ref = self._session.reference(written)
         if ref.tail and written == entry.source_ref:  # The address of a raw file was locked as that one file.
             return True
         source = (_provider_source(self._library.settings, ref.provider) or ref).source
@@ -159,7 +158,7 @@ class LockCheck:
         """Whether the start of a pin's route does lead to the pin."""
         if not pin.route:
             return True
-        self._fetcher.approvals.require_approval([pin.start.source])
+        self._session.approvals.require_approval([pin.start.source])
         try:
             return str(self._library.pin_behind(pin.start)) == str(pin)
         except SkillError as error:
@@ -169,7 +168,7 @@ class LockCheck:
 
     def _is_branch_or_tag(self, source: Source, rev: Revision) -> bool:
         # Only the host can tell the tag 2024 from a short id. It is asked once on each machine.
-        self._fetcher.approvals.require_approval([source])
+        self._session.approvals.require_approval([source])
         answer = self._library.is_branch_or_tag(source, rev)
         if answer is None:  # The host is out of reach, or has the name no more. The pin may be good all the same.
             return rev.text.isdecimal()

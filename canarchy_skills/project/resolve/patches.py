@@ -4,24 +4,24 @@ from canarchy_skills.library.fetched import Fetched, Patch
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.revision import short
 from canarchy_skills.model.text.secrets import redact
-from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files import patch_files
 from canarchy_skills.project.files.lockfile import LockEntry, stale_patch_error
 from canarchy_skills.project.resolution import Goal, ResolvedSkill, with_description
+from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
 
 
-def with_patch(state: State, fetcher: Fetcher, goal: Goal, skill: ResolvedSkill) -> ResolvedSkill:
+def with_patch(session: ProjectSession, goal: Goal, skill: ResolvedSkill) -> ResolvedSkill:
     """Returns a required skill with the patch that skills.toml names, if any."""
     name = skill.entry.name
     path = goal.requirements[name].patch
     if not path:
         return skill
     require_pinned(skill.entry)
-    patch = goal.new_patches.get(name) or patch_files.read(state.workspace, path, fetcher.library.settings.limits)
-    if goal.frozen and patch.sha256 != state.lock[name].patch_sha256:
-        raise stale_patch_error(state.workspace, name)
-    return _patched(state, fetcher, skill, patch, patch_wins=goal.patches_win)
+    patch = goal.new_patches.get(name) or patch_files.read(session.workspace, path, session.limits)
+    if goal.frozen and patch.sha256 != session.state.lock[name].patch_sha256:
+        raise stale_patch_error(session.workspace, name)
+    return _patched(session, skill, patch, patch_wins=goal.patches_win)
 
 
 def require_pinned(entry: LockEntry) -> None:
@@ -30,18 +30,18 @@ def require_pinned(entry: LockEntry) -> None:
         raise SkillError(Code.INVALID_ARGUMENTS, message, f"Edit {entry.pin} itself.")
 
 
-def _patched(state: State, fetcher: Fetcher, skill: ResolvedSkill, patch: Patch, *, patch_wins: bool) -> ResolvedSkill:
+def _patched(session: ProjectSession, skill: ResolvedSkill, patch: Patch, *, patch_wins: bool) -> ResolvedSkill:
     name = skill.entry.name
-    old = _made_for(state, name, patch)
+    old = _made_for(session.state, name, patch)
     has_moved = old and old.revision and old.sha256 != skill.entry.sha256
     # If a forced push has taken the old version away, the patch may still fit the new one as it is.
-    base = fetcher.try_fetch(old) if old and has_moved else None
+    base = session.try_fetch(old) if old and has_moved else None
     if base:
-        patch = _carried_over(state, fetcher, patch, base.unpatched or base, skill, patch_wins=patch_wins)
+        patch = _carried_over(session, patch, base.unpatched or base, skill, patch_wins=patch_wins)
         if not patch.data:
-            fetcher.library.warn(f"The new version of {name} has all the edits of {patch.path}, which ends that patch.")
+            session.library.warn(f"The new version of {name} has all the edits of {patch.path}, which ends that patch.")
             return skill
-    fetched = fetcher.library.patched(skill.fetched, patch, allow_hidden_text=skill.entry.allow_hidden_text)
+    fetched = session.library.patched(skill.fetched, patch, allow_hidden_text=skill.entry.allow_hidden_text)
     entry = with_description(skill.entry._replace(patch=patch.path, patch_sha256=patch.sha256), fetched.skill)
     return skill._replace(entry=entry, fetched=fetched)
 
@@ -55,7 +55,7 @@ def _made_for(state: State, name: str, patch: Patch) -> LockEntry | None:
 
 
 def _carried_over(
-    state: State, fetcher: Fetcher, patch: Patch, base: Fetched, skill: ResolvedSkill, *, patch_wins: bool
+    session: ProjectSession, patch: Patch, base: Fetched, skill: ResolvedSkill, *, patch_wins: bool
 ) -> Patch:
     """Returns the patch that makes the same edits to `skill` as `patch` makes to `base`."""
     from canarchy_skills.library.patching import files_of  # An idle sync needs none of these.
@@ -66,7 +66,7 @@ def _carried_over(
     before = files_of(base)
     theirs = files_of(skill.fetched)
     try:
-        ours = applied(patch.path, patch.data, before, fetcher.library.settings.limits)
+        ours = applied(patch.path, patch.data, before, session.limits)
     except SkillError as error:
         if error.code != Code.CONFLICT:
             raise
@@ -74,13 +74,13 @@ def _carried_over(
     merged = edits.merge(before, ours, theirs)
     if merged.clashes:
         problem = f"{patch.path} clashes with {short(skill.entry.revision)} in {', '.join(merged.clashes)}."
-        command = state.workspace.command
+        command = session.workspace.command
         keep = f"{command('patch', name, '--update')} keeps your lines there, in place of the author's."
-        written = state.manifest.skills.get(name)
+        written = session.state.manifest.skills.get(name)
         if written and redact(written.ref) != skill.entry.ref:  # `add` asked for it, and has written nothing.
             keep = f"Set its ref to {skill.entry.ref} in skills.toml. Then {keep}"
         if not patch_wins:
             hint = f"{keep} To take the author's version, run {command('patch', name, '--drop')} and try again."
             raise SkillError(Code.CONFLICT, problem, hint, path=patch.path, clashes=merged.clashes)
-        fetcher.library.warn(f"{problem} {keep}")
+        session.library.warn(f"{problem} {keep}")
     return Patch(patch.path, edits.as_patch(theirs, merged.files))

@@ -43,12 +43,12 @@ def prune(state: State, goal: Goal, resolution: Resolution, failures: Sequence[S
         causes.append(Cause(failure, frozenset(lockfile.with_dependents(new_edges, old_dependents))))
     raise_if_any(cause.failure for cause in causes if _is_fatal(goal, cause))
     failed = {failure.name for failure in failures}
-    is_nothing_added = goal.essential and resolution.left_alone.union(failed).issuperset(goal.essential)
-    if is_nothing_added or resolution.left_alone.issuperset(failed):
+    is_nothing_added = goal.essential and resolution.skipped.union(failed).issuperset(goal.essential)
+    if is_nothing_added or resolution.skipped.issuperset(failed):
         raise_if_any([*(cause.failure for cause in resolution.causes), *failures])
 
     given_up = resolution.affected
-    skipped = set(resolution.left_alone)
+    skipped = set(resolution.skipped)
     for cause in causes:
         if cause.failure.name in given_up or not _may_fall_back(goal, resolution, cause.failure):
             skipped |= cause.affected
@@ -121,7 +121,7 @@ def _advice(state: State, goal: Goal, resolution: Resolution, error: SkillError,
         return f"Once that is fixed, run {command(*again)}."
     if error.code == Code.REVISION_NOT_FOUND and locked and not goal.update:
         return f"{command('update', *locked)} takes what the source has now."
-    if error.code == Code.POLICY_DENIED and not resolution.left_alone.isdisjoint(locked):  # Not only a newer revision.
+    if error.code == Code.POLICY_DENIED and not resolution.skipped.isdisjoint(locked):  # Not only a newer revision.
         return f"Agents can read any copy that is installed until you run {command('remove', *locked)}."
     if error.code in _SOURCE_CODES and named:
         return f"If it is gone for good, run {command('remove', *named)}."

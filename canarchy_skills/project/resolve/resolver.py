@@ -15,7 +15,6 @@ from canarchy_skills.model.reference import Reference, format_reference
 from canarchy_skills.model.revision import Revision, is_commit_id, is_range, short
 from canarchy_skills.model.text.secrets import redact
 from canarchy_skills.project.failures import SkillFailure, attribute_errors_to
-from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, stale_error
 from canarchy_skills.project.files.manifest import Requirement, is_name
@@ -23,7 +22,7 @@ from canarchy_skills.project.lock_changes import locked_version
 from canarchy_skills.project.resolution import Goal, Resolution, ResolvedSkill, ResolvedSkills, with_description
 from canarchy_skills.project.resolve.lock_check import LockCheck
 from canarchy_skills.project.resolve.patches import with_patch
-from canarchy_skills.project.state import State
+from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.references.pin import format_pin
 from canarchy_skills.updates.advance import Gone, Moved, Outcome, Relocated, Tracked, Unchanged, advance, compare
@@ -49,24 +48,25 @@ def _says_the_same(old: LockEntry | None, new: LockEntry | None) -> bool:
 class Resolver:
     """Resolves one goal. A skill is resolved once as the goal asks and, if its update fails, once at its pin."""
 
-    def __init__(self, state: State, fetcher: Fetcher, goal: Goal) -> None:
+    def __init__(self, session: ProjectSession, goal: Goal) -> None:
+        state = session.state
         self._state = state
         self._workspace = state.workspace
         self._old_lock = state.lock
         self._recorded_dependencies = state.manifest.dependencies
-        self._fetcher = fetcher
-        self._library = fetcher.library
+        self._session = session
+        self._library = session.library
         self._goal = goal
         self._requirements = goal.requirements
         self._is_falling_back = False
-        self._check = LockCheck(state, fetcher)
-        may_stay = self._requirements_but({*goal.added, *goal.left_alone})
+        self._check = LockCheck(session)
+        may_stay = self._requirements_but({*goal.added, *goal.skipped})
         self._satisfied, self._failures = self._check.satisfied(may_stay, moving=goal.added)
 
     def resolve(self) -> tuple[ResolvedSkills, list[SkillFailure]]:
         """Returns the required skills and their dependencies, and a failure for each that cannot be resolved."""
         goal = self._goal
-        wanted = self._unaffected(self._requirements_but({*goal.added, *goal.left_alone}))
+        wanted = self._unaffected(self._requirements_but({*goal.added, *goal.skipped}))
         required = self._keep_pins([name for name in wanted if name not in goal.update])
         required |= self._look_up({name: self._requirements[name] for name in self._unaffected(wanted, required)})
         for name, latest in goal.added.items():
@@ -76,10 +76,10 @@ class Resolver:
 
     def fall_back(self, pruned: Resolution) -> tuple[ResolvedSkills, list[SkillFailure]]:
         """Fills the gaps that pruning has left with pins from the lock. Nothing is looked up."""
-        self._goal = self._goal._replace(update=(), left_alone=pruned.left_alone, frozen=True)
+        self._goal = self._goal._replace(update=(), skipped=pruned.skipped, frozen=True)
         self._is_falling_back = True
         self._failures = []
-        wanted = self._requirements_but({*pruned.skills, *pruned.left_alone})
+        wanted = self._requirements_but({*pruned.skills, *pruned.skipped})
         required = self._keep_pins(wanted)
         for name in self._unaffected(wanted, required):
             self._failures.append(SkillFailure(name, stale_error(self._workspace, [name])))
@@ -106,7 +106,7 @@ class Resolver:
         patched = {}
         for name, skill in required.items():
             with attribute_errors_to(name, self._failures):
-                patched[name] = with_patch(self._state, self._fetcher, self._goal, skill)
+                patched[name] = with_patch(self._session, self._goal, skill)
         return {name: patched[name] for name in self._unaffected(patched)}
 
     def _with_dependencies(self, required: ResolvedSkills, earlier: ResolvedSkills) -> ResolvedSkills:
@@ -132,7 +132,7 @@ class Resolver:
         for declared in self._declared_dependencies(resolved, dependent):
             name = _providing_skill(resolved, declared, dependent) or self._dependency_name(declared, dependent)
             if name not in resolved:
-                if name in self._requirements or name in self._goal.left_alone:
+                if name in self._requirements or name in self._goal.skipped:
                     raise _missing_error(declared, dependent, f"Fix {name} first.")
                 has_failed = any(failure.name == name for failure in self._failures)
                 if not has_failed and (dependency := self._resolve_dependency(name, declared, dependent)):
@@ -148,14 +148,14 @@ class Resolver:
 
     def _fetch_pins(self, staying: list[str]) -> dict[str, Fetched]:
         """Fetches these locked skills and their dependencies in one batch, so that each source is asked once."""
-        others = {*self._requirements, *self._goal.update, *self._goal.left_alone}.difference(staying)
+        others = {*self._requirements, *self._goal.update, *self._goal.skipped}.difference(staying)
         requests = {}
         for name in lockfile.reachable(self._old_lock, staying, without=others):
             if name in self._satisfied:
                 # A dependency's text is judged later, by what its dependent allows.
                 allowed = name not in self._requirements or self._requirements[name].allow_hidden_text
-                requests[name] = self._fetcher.request(self._old_lock[name], allow_hidden_text=allowed)
-        pinned, failures = self._fetcher.fetch_all(requests)
+                requests[name] = self._session.request(self._old_lock[name], allow_hidden_text=allowed)
+        pinned, failures = self._session.fetch_all(requests)
         self._failures += failures
         return pinned
 
@@ -169,7 +169,7 @@ class Resolver:
             for name, requirement in requirements.items()
         }
         resolved = {}
-        for name, outcome in advance(self._library, tracked, self._fetcher.fetch_each).items():
+        for name, outcome in advance(self._library, tracked, self._session.fetch_each).items():
             with attribute_errors_to(name, self._failures):
                 resolved[name] = self._lock_outcome(name, requirements[name], outcome, moving[name])
         return resolved
@@ -180,10 +180,10 @@ class Resolver:
         return old if old and old.revision and old.ref == redact(requirement.ref) else None
 
     def _version(self, entry: LockEntry | None) -> Version | None:
-        return locked_version(self._fetcher, entry) if entry else None
+        return locked_version(self._session, entry) if entry else None
 
     def _request(self, requirement: Requirement) -> Request:
-        return Request(self._fetcher.reference(requirement.ref), None, requirement.allow_hidden_text)
+        return Request(self._session.reference(requirement.ref), None, requirement.allow_hidden_text)
 
     def _lock_outcome(
         self, name: str, requirement: Requirement, outcome: Outcome | SkillError, old: LockEntry | None
@@ -217,7 +217,7 @@ class Resolver:
     def _relocate(self, old: LockEntry, requirement: Requirement, relocated: Relocated) -> ResolvedSkill:
         """Locks a skill at its new path, which skills.toml must name from now on. Of several, the user chooses."""
         address = old.named_source
-        source = self._fetcher.reference(requirement.ref).source
+        source = self._session.reference(requirement.ref).source
         if source and source.typed_url and "#" in requirement.ref:
             address = requirement.ref.partition("#")[0]  # With its login, which the lock leaves out.
         if len(relocated.paths) > 1:
@@ -226,13 +226,13 @@ class Resolver:
             message = f"{old.subpath} has moved, and {len(choices)} skills in {old.named_source} have its name."
             raise SkillError(Code.AMBIGUOUS, message, "\n  ".join(["Choose one:", *commands]), choices=choices)
         moved = requirement._replace(ref=format_reference(address, relocated.paths[0], relocated.rev))
-        latest = self._fetcher.fetch(self._request(moved))
+        latest = self._session.fetch(self._request(moved))
         return self._lock_latest(old.name, moved, latest, old)._replace(new_ref=moved.ref)
 
     def _keep_deleted(self, old: LockEntry, requirement: Requirement, successor: Fetched | None) -> ResolvedSkill:
         """Keeps the pin of a skill that its source has no more, and says so. `successor` is what has its path now."""
-        request = self._fetcher.request(old, allow_hidden_text=requirement.allow_hidden_text)
-        pinned = self._fetcher.fetch(request)
+        request = self._session.request(old, allow_hidden_text=requirement.allow_hidden_text)
+        pinned = self._session.fetch(request)
         if not self._check.matches_entry(old.name, pinned):
             raise stale_error(self._workspace, [old.name])
         going = lockfile.with_dependents(lockfile.dependents(self._old_lock), [old.name])
@@ -291,7 +291,7 @@ class Resolver:
             requirement = Requirement(old.ref, allow_hidden_text=allowed)
             if name in self._goal.update:
                 return self._look_up({name: requirement}).get(name)
-            pinned = self._fetcher.fetch(self._fetcher.request(old, allow_hidden_text=allowed))
+            pinned = self._session.fetch(self._session.request(old, allow_hidden_text=allowed))
             if pinned.skill.is_plugin == _is_plugin(declared, dependent) and self._check.matches_entry(name, pinned):
                 return self._keep_pin(name, requirement, pinned)
         if self._is_falling_back:
@@ -318,7 +318,7 @@ class Resolver:
         dependent = self._old_lock.get(dependent_name)
         if not dependency or not dependent:
             return False
-        sources = {self._fetcher.pin(entry).source.identity for entry in (dependency, dependent)}
+        sources = {self._session.pin(entry).source.identity for entry in (dependency, dependent)}
         return name in dependent.dependencies and len(sources) == 1
 
     def _find_beside(self, declared: str, dependent: ResolvedSkill) -> tuple[str, Fetched] | None:
@@ -335,7 +335,7 @@ class Resolver:
         beside = self._fetch_by_name(ref, dependent)
         if not beside:
             return None
-        self._fetcher.require_approved(beside)
+        self._session.require_approved(beside)
         followed = self._followed_revision(dependent) if commit else None
         tag = dependent.fetched.tag if dependent.is_fresh else dependent.entry.tag
         text = format_reference(dependent.entry.source_ref, beside.parsed_pin.start.path, followed)

@@ -1,4 +1,4 @@
-"""Fetches what a project's files name. Those files may be a stranger's, so local sources need approval first."""
+"""What one project command works with: the project as it was read, and the fetching of what its files name."""
 
 from __future__ import annotations
 
@@ -21,17 +21,22 @@ from canarchy_skills.project.state import State
 from canarchy_skills.references.pin import Pin
 
 
-class Fetcher:
-    """Fetches from the sources in skills.toml and the lock, for one command. What the user types goes to `library`."""
+class ProjectSession:
+    """One command's view of a project.
+
+    Its files may be a stranger's, so the local sources in them need approval. What the user types goes to `library`.
+    """
 
     def __init__(self, state: State, library: Library, approvals: SourceApprovals) -> None:
-        self._state = state
+        self.state = state
+        self.workspace = state.workspace
+        self.limits = library.settings.limits
         self.library = library
         self.approvals = approvals
 
     def reference(self, text: str) -> Reference:
         """Parses a reference, and puts back the login that skills.toml gives its source and the lock leaves out."""
-        ref = self._state.workspace.parse(text)
+        ref = self.workspace.parse(text)
         if not ref.source or ref.source.typed_url or ref.source.address not in self._urls_with_logins:
             return ref
         return ref._replace(source=ref.source._replace(typed_url=self._urls_with_logins[ref.source.address]))
@@ -46,13 +51,13 @@ class Fetcher:
 
     def patched_request(self, entry: LockEntry) -> Request:
         """Returns the request for the skill that agents get. skills.toml and the lock must agree on its patch."""
-        workspace = self._state.workspace
-        requirement = self._state.manifest.skills.get(entry.name)
+        workspace = self.workspace
+        requirement = self.state.manifest.skills.get(entry.name)
         path = requirement.patch if requirement else ""
-        patch = patch_files.read(workspace, path, self.library.settings.limits) if path else None
+        patch = patch_files.read(workspace, path, self.limits) if path else None
         if (entry.patch, entry.patch_sha256) != (path, patch.sha256 if patch else ""):
             raise stale_patch_error(workspace, entry.name)
-        return self.request(entry, allow_hidden_text=entry.name in self._state.may_hide_text)._replace(patch=patch)
+        return self.request(entry, allow_hidden_text=entry.name in self.state.may_hide_text)._replace(patch=patch)
 
     def fetch(self, request: Request) -> Fetched:
         """Fetches one skill, once its sources are approved."""
@@ -118,9 +123,9 @@ class Fetcher:
 
     @cached_property
     def _urls_with_logins(self) -> dict[str, str]:
-        manifest = self._state.manifest
+        manifest = self.state.manifest
         refs = [*manifest.dependencies.values(), *(requirement.ref for requirement in manifest.skills.values())]
-        sources = [self._state.workspace.parse(ref).source for ref in refs]
+        sources = [self.workspace.parse(ref).source for ref in refs]
         return {source.address: source.typed_url for source in sources if source and source.typed_url}
 
 

@@ -1,0 +1,61 @@
+"""The lock's pins, for commands that use them without installing, such as `load`, `audit` and `cache export`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from canarchy_skills.library.fetch import Request
+from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.project.commands.names import installed_name
+from canarchy_skills.project.failures import SkillFailure, attribute_errors_to, raise_if_any
+from canarchy_skills.project.files import lockfile
+from canarchy_skills.project.resolve.lock_check import LockCheck
+from canarchy_skills.project.session import ProjectSession
+
+
+def named(session: ProjectSession, words: Sequence[str] | None, *, with_dependencies: bool) -> dict[str, Request]:
+    """Returns the requests for the skills with these names, or for all that are locked."""
+    lock = session.state.lock
+    names = list(lock) if words is None else [installed_name(session, word) for word in words]
+    for name in names:
+        if name not in lock:
+            hint = f"Run {session.workspace.command('sync')}."
+            raise SkillError(Code.NOT_INSTALLED, f"{name} is not installed yet.", hint)
+    requests, failures = checked(session, lockfile.reachable(lock, names) if with_dependencies else names)
+    raise_if_any(failures)
+    return requests
+
+
+def to_export(session: ProjectSession) -> list[Request]:
+    """Returns every pin but those of the project's own folders. Patches travel with the project's files."""
+    state = session.state
+    state.require_manifest()
+    own_folders = {name for name, entry in state.lock.items() if not entry.revision}
+    requests, failures = checked(session, sorted({*state.lock, *state.manifest.skills} - own_folders))
+    raise_if_any(failures)
+    return [request._replace(patch=None) for request in requests.values()]
+
+
+def checked(session: ProjectSession, names: Sequence[str]) -> tuple[dict[str, Request], list[SkillFailure]]:
+    """Returns the request for each pin that satisfies skills.toml and has an approved source, and the failures."""
+    failures = LockCheck(session).check(names)
+    unchecked = {failure.name for failure in failures}
+    requests = {}
+    for name in names:
+        if name not in unchecked:
+            with attribute_errors_to(name, failures):
+                requests[name] = session.patched_request(session.state.lock[name])
+    session.approvals.require_approval(request.ref.source for request in requests.values())
+    return requests, failures
+
+
+def refused_by_policy(session: ProjectSession) -> set[str]:
+    """Warns of each locked skill that the policy refuses, and returns their names."""
+    refused = set()
+    for name, entry in sorted(session.state.lock.items()):
+        if error := session.refusal(entry):
+            going = sorted(lockfile.with_dependents(session.state.required_by, [name]))
+            remove = session.workspace.command("remove", *going)
+            session.library.warn(f"{name}: {error.message} {remove} uninstalls it.")
+            refused.add(name)
+    return refused
