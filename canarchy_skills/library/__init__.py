@@ -16,7 +16,7 @@ from canarchy_skills.disk.files import StrPath, absolute
 from canarchy_skills.library.operation import Operation, SettingsChange
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.protocols import Progress, Warn
-from canarchy_skills.model.reference import Reference, format_reference, parse
+from canarchy_skills.model.reference import Reference, parse
 from canarchy_skills.model.revision import Revision, parse_digest
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.text.secrets import redact
@@ -403,9 +403,9 @@ class Library:
         with self.session(alone=True) as operation, operation.under(Policy()):
             return prune(operation, seconds, everything)
 
-    def add_gc_root(self, lock: Path, pins: Sequence[Reference]) -> None:
+    def add_gc_root(self, lock: Path, pins: Sequence[Pin]) -> None:
         """Have `prune` spare these pins for as long as the file `lock` exists."""
-        references = sorted(format_reference(pin.source.address, pin.skill, pin.rev) for pin in pins if pin.source)
+        references = sorted(text for pin in pins for text in (str(pin), pin.via) if text)
         with self.session() as operation:
             operation.cache.gc_roots.put(str(lock), GcRoot(str(lock), references))
 

@@ -117,7 +117,7 @@ def since(session: ProjectSession, revision: str, names: Collection[str]) -> lis
             faults += [with_skill_names(fault, [name]) for fault in old.faults]
         if isinstance(new, SkillError):
             faults += [with_skill_names(fault, [name]) for fault in new.faults]
-        notes = _entry_notes(old_lock.get(name), new_lock.get(name))
+        notes = _entry_notes(change, old_lock.get(name), new_lock.get(name))
         notes += [f"One side could not be read: {side.message}" for side in (old, new) if isinstance(side, SkillError)]
         old_skill, new_skill = (side if isinstance(side, Fetched) else None for side in (old, new))
         comparisons.append(_comparison(change.between(old_skill, new_skill), notes))
@@ -209,10 +209,10 @@ def _comparison(change: Change, notes: Sequence[str]) -> Comparison:
     return Comparison(change.name, action, previous, pin, notes, change.new_findings, change.files)
 
 
-def _entry_notes(before: LockEntry | None, after: LockEntry | None) -> list[str]:
+def _entry_notes(change: Change, before: LockEntry | None, after: LockEntry | None) -> list[str]:
     notes = []
     if before and after:
-        if before.source_ref != after.source_ref:
+        if not change.keeps_source:
             notes.append(f"Its source has changed from {before.source_ref} to {after.source_ref}.")
         elif before.ref != after.ref:
             notes.append(f"It follows {after.ref}, in place of {before.ref}.")

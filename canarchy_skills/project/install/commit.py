@@ -101,6 +101,5 @@ def _dropped_patches(old: ProjectManifest, new: ProjectManifest) -> list[Path]:
 
 def _keep_in_cache(session: ProjectSession, lock_path: Path, lock: Lock) -> None:
     """Tells `cache prune` which pins the project uses."""
-    pins = [pin for entry in lock.values() for pin in (entry.pin, entry.via) if pin]
     with suppress(OSError, SkillError):  # The change is made. Without this, `prune` only spares less.
-        session.library.add_gc_root(lock_path, [session.reference(pin) for pin in pins])
+        session.library.add_gc_root(lock_path, [session.pin(entry) for entry in lock.values()])

@@ -133,7 +133,7 @@ class LockCheck:
     def _could_start_at(self, start: Pin, entry: LockEntry, written: str) -> bool:
         """Whether the reference `written` allows the source and the revision at which the entry's route starts."""
         ref = self._session.reference(written)
-        if ref.tail and written == entry.source_ref:  # The address of a raw file was locked as that one file.
+        if ref.tail and written == entry.named_source:  # The address of a raw file was locked as that one file.
             return True
         source = (_provider_source(self._library.settings, ref.provider) or ref).source
         if source and source.kind != "catalog" and source.identity != start.source.identity:

@@ -197,7 +197,8 @@ class Resolver:
             return self._relocate(self._old_lock[name], requirement, outcome)
         latest = outcome.latest
         entry = self._entry(name, requirement, latest, self._workspace.portable(latest.source_ref, requirement.ref))
-        if old and old.source_ref == entry.source_ref and (old.revision, old.via) != (entry.revision, entry.via):
+        is_same_source = old and old.has_same_source(entry, self._workspace)
+        if old and is_same_source and (old.revision, old.via) != (entry.revision, entry.via):
             if latest.tag and not entry.via and old.tag == entry.tag:
                 self._library.warn(
                     f"The tag {latest.tag} in {old.source_ref} has moved "
