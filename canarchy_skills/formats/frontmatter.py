@@ -10,41 +10,17 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from itertools import starmap
-from typing import Any, NamedTuple
+from typing import Any
 
 from canarchy_skills.formats.base import Parsed, Problem
 from canarchy_skills.formats.documents import Unreadable, read_yaml
+from canarchy_skills.formats.frontmatter_parts import OPENING, split
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.text.wording import one_line
 
-# Generators and licence checkers put comments first. After those, only a field tells `---` from a horizontal rule.
-_OPENING = re.compile(r"(?s)[ \t\n]*(?:(?:<!--.*?-->[ \t\n]*)++(?=---[ \t]*\n[\w-]+:))?---[ \t]*\n")
-_CLOSING = re.compile(r"\n---+[ \t]*(?:\n|\Z)")
 _KEY = re.compile(r"""(?m)^["']?(\w[\w.-]*)["']?[ \t]*:""")
 
 COMMENT_FIRST = Problem(None, "a comment comes before the frontmatter.", "Move it below, or agents will find none.")
-
-
-class Parts(NamedTuple):
-    """A file with frontmatter. Joined, the parts are its text."""
-
-    opening: str
-    yaml: str
-    closing: str
-    body: str
-
-
-def split(text: str) -> Parts | None:
-    """Returns the parts of a file, or None if it has no frontmatter."""
-    opening = _OPENING.match(text)
-    if not opening:
-        return None
-    closing = _CLOSING.search(text, opening.end() - 1)
-    if not closing:
-        return None
-    start = opening.end()
-    end = closing.start() + 1
-    return Parts(text[:start], text[start:end], text[end : closing.end()], text[closing.end() :])
 
 
 def body(text: str) -> str:
@@ -57,7 +33,7 @@ def read(text: str, limits: Limits) -> Parsed:
     """Returns the fields of a file's frontmatter, or raises `Unreadable` if it has none."""
     parts = split(text)
     if not parts:
-        problem = "the frontmatter has no closing `---`." if _OPENING.match(text) else "there is no frontmatter."
+        problem = "the frontmatter has no closing `---`." if OPENING.match(text) else "there is no frontmatter."
         raise Unreadable(problem, "Start the file with a `---` line, `name:` and `description:` lines, and `---`.")
     first_line = parts.opening.count("\n") + 1
     try:

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from canarchy_skills.formats.copy import Copy
+from canarchy_skills.formats.frontmatter_parts import split
 from canarchy_skills.formats.mending import mended
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.limits import Limits
@@ -114,9 +115,7 @@ def _member_copy(skill: Skill, member: str, name: str, files: Sequence[File], re
 
 
 def _has_frontmatter(data: bytes) -> bool:
-    from canarchy_skills.formats import frontmatter
-
-    return frontmatter.split(decode(data)) is not None
+    return split(decode(data)) is not None
 
 
 def _renamed_entry(data: bytes, name: str, limits: Limits) -> str:

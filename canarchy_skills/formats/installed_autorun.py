@@ -11,6 +11,7 @@ from canarchy_skills.formats import frontmatter
 from canarchy_skills.formats.autorun import Autorun, autoruns, in_instructions
 from canarchy_skills.formats.contents import lenient_text
 from canarchy_skills.formats.copy import Copy
+from canarchy_skills.formats.frontmatter_parts import split
 from canarchy_skills.formats.install_layout import lay_out
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.limits import Limits
@@ -45,6 +46,6 @@ def is_live(autorun: Autorun, data: bytes, limits: Limits) -> bool:
     if autorun.kind == "runs-at-load":
         return True
     text = lenient_text(data)
-    if not data.startswith(b"---") or not frontmatter.split(text):
+    if not data.startswith(b"---") or not split(text):
         return False
     return frontmatter.as_valid_yaml(text, limits) == text

@@ -14,6 +14,7 @@ from codecs import BOM_UTF8
 from collections.abc import Collection, Mapping
 
 from canarchy_skills.formats.copy import Copy
+from canarchy_skills.formats.frontmatter_parts import split, split_bytes
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.protocols import Read
@@ -21,7 +22,6 @@ from canarchy_skills.model.skill import ENTRY, LONGEST_DESCRIPTION, Skill
 from canarchy_skills.model.text.decoding import as_text, decode
 from canarchy_skills.model.text.wording import one_line
 
-_PLAIN_FRONTMATTER = re.compile(rb"---[ \t]*\r?\n((?:(?!---)[^\r\n]*\r?\n)*+)---[ \t]*(?:\r?\n|\Z)")
 _NOT_TEXT = re.compile(r"(?m)^(name|description):\s*(?:[\[{]|- |(?:[\d.]+|true|false)[ \t]*$)")
 HIDING_SUFFIX = ".txt"
 
@@ -64,14 +64,15 @@ def _fixed(copy: Copy, written: Mapping[str, bytes], without: Collection[str] = 
 
 def _is_plainly_sound(data: bytes, name: str, skill: Skill) -> bool:
     """Whether a `SKILL.md` is sure to need nothing. If its YAML were not valid, the skill would have a warning."""
-    match = _PLAIN_FRONTMATTER.match(data)
-    if not match or skill.warnings:
+    parts = split_bytes(data)
+    if not parts or not parts.is_plain or skill.warnings:
         return False
+    yaml = parts.yaml.replace("\r\n", "\n")
     if not skill.is_agent_skill:  # Its warnings and metadata are its manifest's, so the text itself has to tell.
-        lines = decode(match[1]).splitlines()
+        lines = yaml.splitlines()
         return skill.discoverable and f"name: {name}" in lines and all(map(_is_line_of_words, lines))
     has_name = skill.metadata.get("name") == name
-    return has_name and _is_mapping(skill.metadata.get("metadata")) and not _NOT_TEXT.search(decode(match[1]))
+    return has_name and _is_mapping(skill.metadata.get("metadata")) and not _NOT_TEXT.search(yaml)
 
 
 def _is_line_of_words(line: str) -> bool:
@@ -91,7 +92,7 @@ def _mended_entry(data: bytes, name: str, description: str | None, limits: Limit
     original = decode(data)
     values = frontmatter.read(original, limits).values
     text = frontmatter.as_valid_yaml(original, limits)
-    parts = frontmatter.split(text)
+    parts = split(text)
     assert parts
     changes = {key: values[key] for key in _NOT_TEXT.findall(parts.yaml) if key in values}
     if values.get("name") != name:
@@ -103,7 +104,8 @@ def _mended_entry(data: bytes, name: str, description: str | None, limits: Limit
     for key, value in changes.items():
         text = frontmatter.with_field(text, key, value, limits)
     without_bom = data.removeprefix(BOM_UTF8)
-    if text == original and _PLAIN_FRONTMATTER.match(without_bom):
+    as_written = split_bytes(without_bom)
+    if text == original and as_written and as_written.is_plain:
         return without_bom  # With its own line ends.
     return text.encode()
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
+from codecs import BOM_UTF8
 from collections import Counter
 
-_FRONTMATTER = re.compile(
-    rb"(?ms)(?P<opening>(?:\xef\xbb\xbf|\s|<!--.*?-->)*+---[^\n]*\n)(?P<fields>.*?)(?P<closing>^---[^\n]*\n?)"
-)
+from canarchy_skills.formats.frontmatter_parts import split_bytes
+
 _FIELD_START = re.compile(rb"(?m)^(?=[^\s-])")
 _NAME = (b"name", 1)
 
@@ -36,13 +36,15 @@ def without_mends(edited: bytes, *, installed: bytes, source: bytes) -> bytes:
 
 def _parts(data: bytes) -> list[tuple[object, bytes]]:
     """Cuts a file into its opening, each field, its closing line and its body, with a key for each."""
-    match = _FRONTMATTER.match(data)
-    if not match:
+    without_bom = data.removeprefix(BOM_UTF8)
+    sections = split_bytes(without_bom)
+    if not sections:
         return []
-    parts: list[tuple[object, bytes]] = [("opening", match["opening"])]
+    opening, fields, closing, body = (part.encode(errors="surrogateescape") for part in sections)
+    parts: list[tuple[object, bytes]] = [("opening", data.removesuffix(without_bom) + opening)]
     seen: Counter[bytes] = Counter()
-    for field in _FIELD_START.split(match["fields"]):
+    for field in _FIELD_START.split(fields):
         name = field.partition(b":")[0].strip()
         seen[name] += 1  # A name may be there twice.
         parts.append(((name, seen[name]), field))
-    return [*parts, ("closing", match["closing"]), ("body", data[match.end() :])]
+    return [*parts, ("closing", closing), ("body", body)]
