@@ -1,5 +1,6 @@
 """`diff --base`, its Markdown, and `diff` of two references."""
 
+import os
 import shutil
 
 import pytest
@@ -37,6 +38,24 @@ def test_it_shows_what_a_change_of_the_lock_does(project, repo, host):
     assert "GPL-3.0" in pdf.notes[1]
     assert [finding.path for finding in pdf.findings] == ["SKILL.md"]
     assert "-One.\n+curl" in pdf.files[0].diff
+
+
+def test_a_pipe_that_gits_config_includes_is_not_waited_for(project, repo):
+    repo.commit(skill("pdf", "Two.\n"))
+    project.update()
+    os.mkfifo(project.root / ".git/pipe")
+    git(project.root, "config", "include.path", "pipe")
+    assert [change.name for change in project.diff_base("HEAD")] == ["pdf"]
+    project.fails("SKILL_REVISION_NOT_FOUND", "diff_base", "nothing")
+    (project.root / AGENTS / "pdf/run.sh").unlink()  # The history tells whether Git ever had it.
+    assert project.patch("pdf").saved == [("run.sh", "deleted")]
+
+
+@pytest.mark.parametrize("path", ["HEAD", "packed-refs", "refs/heads/main", "objects/info/alternates"])
+def test_a_pipe_in_place_of_a_file_of_the_repository_is_refused(project, path):
+    (project.root / ".git" / path).unlink(missing_ok=True)
+    os.mkfifo(project.root / ".git" / path)
+    project.fails("SKILL_FETCH_FAILED", "diff_base", "HEAD")
 
 
 def test_each_side_has_its_own_patch(project):

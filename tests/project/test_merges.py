@@ -1,5 +1,6 @@
 """Two branches change the lock, and real `git` leaves it in conflict."""
 
+import os
 import re
 import subprocess
 
@@ -119,6 +120,13 @@ def test_where_both_sides_moved_a_skill_the_user_is_asked(user, both_moved):
 def test_a_terminal_asks_for_the_number_of_a_pin_until_it_gets_one(user, both_moved):
     dialogue = [("Keep which?", "\r"), ("Keep which?", "3\r"), ("Keep which?", "2\r")]
     assert run_on_terminal(["sync"], dialogue, env=user.home.env, cwd=user.root) == 0
+    assert user.locked()["a"]["revision"] == both_moved[1]
+
+
+def test_a_pipe_that_gits_config_includes_does_not_hold_up_the_merge(user, checkout, both_moved):
+    os.mkfifo(user.root / ".git/pipe")
+    checkout.git("config", "include.path", "pipe")
+    user.sync(keep=[f"a@{both_moved[1]}"])
     assert user.locked()["a"]["revision"] == both_moved[1]
 
 

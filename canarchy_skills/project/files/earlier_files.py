@@ -8,13 +8,14 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from dulwich.errors import NotGitRepository, NotTreeError
+from dulwich.errors import NotTreeError
 from dulwich.graph import find_merge_base
 from dulwich.object_store import tree_lookup_path
 from dulwich.objects import Commit, ObjectID, RawObjectID, ShaFile
 from dulwich.objectspec import AmbiguousShortId, parse_commit
-from dulwich.repo import Repo, UnsupportedExtension, UnsupportedVersion
+from dulwich.repo import Repo
 
+from canarchy_skills.gitconfig.repository import UnreadableRepository, open_repository
 from canarchy_skills.gitconfig.work_tree import find_work_tree
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
@@ -62,8 +63,8 @@ def files_at(workspace: Workspace, revision: str, limits: Limits) -> Iterator[Ea
         message = f"{workspace.root} is not in a Git repository."
         raise SkillError(Code.INVALID_ARGUMENTS, message, "--base takes a revision of the project's own repository.")
     try:
-        repo = Repo(work_tree.root)
-    except (NotGitRepository, UnsupportedExtension, UnsupportedVersion, ValueError):
+        repo = open_repository(work_tree.root)
+    except UnreadableRepository:
         message = f"The repository at {work_tree.root} cannot be read."
         raise SkillError(Code.FETCH_FAILED, message, "Check it with `git status`, or use a fresh clone.") from None
     with repo:

@@ -56,9 +56,9 @@ def _open_history(workspace: Workspace) -> Iterator[_History]:
     work_tree = None if workspace.is_global else find_work_tree(workspace.root)
     if not work_tree:
         raise LookupError(f"{workspace.root} is no project in a Git repository")
-    from dulwich.repo import Repo
+    from canarchy_skills.gitconfig.repository import open_repository  # dulwich is slow to import.
 
-    with Repo(work_tree.root) as repo:
+    with open_repository(work_tree.root) as repo:
         yield _History(repo, work_tree.root, workspace)
 
 

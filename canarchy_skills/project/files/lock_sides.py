@@ -16,6 +16,8 @@ from dulwich.index import ConflictedIndexEntry
 from dulwich.objects import ObjectID
 from dulwich.repo import Repo
 
+from canarchy_skills.gitconfig.repository import open_repository
+from canarchy_skills.gitconfig.work_tree import find_work_tree
 from canarchy_skills.project.files import lockfile
 
 _MARKER = re.compile(rb"(<{7,}|\|{7,}|={7,}|>{7,})(?: (.*))?")
@@ -44,8 +46,11 @@ class _Line(NamedTuple):
 def from_index(path: Path, conflicted: bytes) -> Sides | None:
     """Returns the versions that Git merged, if its index still has them."""
     try:
-        with Repo.discover(path.parent) as repo:
-            ids = _merged_blobs(repo, path.relative_to(repo.path).as_posix().encode())
+        work_tree = find_work_tree(path.parent)
+        if not work_tree:
+            return None
+        with open_repository(work_tree.root) as repo:
+            ids = _merged_blobs(repo, path.relative_to(work_tree.root).as_posix().encode())
             base, ours, theirs = (repo[blob].as_raw_string() if blob else None for blob in ids)
     except Exception:  # dulwich has many errors for a repository that it cannot read, and the markers will do.
         return None

@@ -5,33 +5,19 @@ from __future__ import annotations
 import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from io import BytesIO
 from pathlib import Path
 
-from dulwich.config import ConfigFile
-from dulwich.errors import NotGitRepository
 from dulwich.object_store import DiskObjectStore
 from dulwich.objects import ObjectID, hex_to_sha
-from dulwich.repo import Repo, UnsupportedExtension, UnsupportedVersion
 
-from canarchy_skills.gitconfig.work_tree import read_regular_file
+from canarchy_skills.gitconfig.repository import UnreadableRepository, open_repository
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.lfs_pointer import Pointer
-from canarchy_skills.model.limits import KIB, MIB, Limits
+from canarchy_skills.model.limits import KIB, Limits
 from canarchy_skills.net.errors import damaged_repository_error, fetch_error
 from canarchy_skills.providers.git.objects import COMMIT, Object, OnObject
 from canarchy_skills.providers.git.pack_stream import declared_size
 from canarchy_skills.providers.git.repository import BRANCHES_AND_TAGS
-
-_CONFIG_BYTES = 4 * MIB
-
-
-class _RepoWithoutIncludes(Repo):
-    """A repository whose config may be hostile. dulwich would follow an include to a pipe, and wait for ever."""
-
-    def get_config(self) -> ConfigFile:
-        data = read_regular_file(Path(self.commondir(), "config"), _CONFIG_BYTES)
-        return ConfigFile.from_file(BytesIO(data), expand_includes=False)
 
 
 class LocalRepository:
@@ -46,8 +32,8 @@ class LocalRepository:
             path = f"{path}.git"  # Git tries that too. A mirror's folder often has the suffix that an address lacks.
         with self._reading():
             try:
-                self._repo = _RepoWithoutIncludes(path)
-            except (NotGitRepository, UnsupportedExtension, UnsupportedVersion, ValueError):
+                self._repo = open_repository(path)
+            except UnreadableRepository:
                 hint = "Name the repository's top folder. A plain folder is read by its path, with no @REV."
                 raise fetch_error(address, "it is not a Git repository that we can open", hint) from None
 
