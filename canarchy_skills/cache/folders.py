@@ -49,6 +49,20 @@ class Folders:
         except (FileNotFoundError, NotADirectoryError, PermissionError):
             return False
 
+    def has_digest(self, sha256: str, executables: Collection[str]) -> bool:
+        """Whether a folder's files have the digest that names it. `executables` counts where files have no modes."""
+        files = []
+        try:
+            for path, entry in walk(self.path(sha256)):
+                if not entry.is_file(follow_symlinks=False):
+                    return False
+                expected = path in executables
+                is_executable = expected if has_mode(entry, expected) else not expected
+                files.append(File(path, hash_file(entry.path), is_executable, entry.stat().st_size))
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            return False
+        return digest(files) == sha256
+
     def add(self, name: str, contents: Iterable[tuple[File, bytes]]) -> None:
         """Stores a revision of the skill `name`. Nothing is kept if `contents` raises."""
         earlier = self._latest_files(name)
@@ -66,6 +80,9 @@ class Folders:
     def may_discard(self, sha256: str) -> bool:
         """Whether we could delete a skill's folder, which another user may have made."""
         return all(may_empty(folder) for folder, _, _ in os.walk(self.path(sha256)))
+
+    def discard(self, sha256: str) -> None:
+        self._discard(self.path(sha256))
 
     def keep_only(self, digests: Collection[str]) -> None:
         for path in self._all():

@@ -51,6 +51,9 @@ class Records:
     def damaged(self) -> list[Path]:
         return [path for path in self._paths() if not _read(path)]
 
+    def delete(self, key: str) -> None:
+        self._path(key).unlink(missing_ok=True)
+
     def keep_only(self, keys: set[str]) -> None:
         for path in set(self._paths()) - {self._path(key) for key in keys}:
             path.unlink()

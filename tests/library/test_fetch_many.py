@@ -1,9 +1,13 @@
 """`fetch` of several references, and `--to` over an older copy."""
 
+import random
+
 import pytest
 
-from canarchy_skills import Code
-from tests.support import Executable, everything, read_files, refused, skill_md, write_files
+from canarchy_skills import Code, Library, Settings, SkillError
+from canarchy_skills.library.fetch import Request
+from canarchy_skills.model.reference import parse
+from tests.support import Executable, everything, make_writable, read_files, refused, skill_md, write_files
 
 
 @pytest.fixture
@@ -72,3 +76,35 @@ def test_to_never_replaces_the_source_itself(repo, library):
     write_files(repo.path, {"a/same.md": "Not committed"})
     library.fetch(f"{repo.path}#a")
     refused(Code.CONFLICT, library.fetch, f"{repo.path}#a@main", to=repo.path / "a")
+
+
+def fetch_each(library, refs):
+    results = library.fetch_each([Request(parse(ref)) for ref in refs])
+    return [result.code if isinstance(result, SkillError) else result.name for result in results]
+
+
+def test_each_request_has_its_own_result_and_all_share_one_download(library, host, repo):
+    repo.commit({"hidden/SKILL.md": skill_md("hidden", body="\U000e0041\U000e0042\U000e0043\n"), "none/x.md": ""})
+    refs = [f"{repo.url}#./{name}" for name in ("a", "hidden", "b", "missing", "c")]
+    assert fetch_each(library, refs) == ["a", Code.UNSAFE, "b", Code.NOT_FOUND, "c"]
+    assert sum(b"command=fetch" in request.body for request in host.requests) == 2  # The trees, and then the files.
+
+
+def test_a_commit_that_is_gone_fails_only_its_own_request(library, repo):
+    commit = repo.git("rev-parse", "HEAD").strip()
+    refs = [f"{repo.url}#a@{'1' * 40}", f"{repo.url}#b@{commit}"]
+    assert fetch_each(library, refs) == [Code.REVISION_NOT_FOUND, "b"]
+
+
+def test_offline_only_what_the_cache_lacks_is_a_miss(library, offline, repo):
+    first = library.fetch(f"{repo.url}#a")
+    make_writable(first.path)
+    write_files(first.path, {"same.md": "Damaged"})
+    assert fetch_each(offline(), [f"{repo.url}#b@{first.revision}", first.pin]) == [Code.CACHE_MISS, "a"]
+
+
+def test_a_skill_past_a_limit_does_not_fail_those_downloaded_with_it(home, repo):
+    repo.commit({f"a/{number}.bin": random.Random(number).randbytes(200_000) for number in range(30)})
+    settings = Settings.load()
+    library = Library(settings._replace(limits=settings.limits._replace(skill_bytes=300_000, file_bytes=300_000)))
+    assert fetch_each(library, [f"{repo.url}#{name}" for name in "abc"]) == [Code.LIMIT_EXCEEDED, "b", "c"]

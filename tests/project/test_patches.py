@@ -3,6 +3,7 @@
 import random
 import shutil
 import subprocess
+from pathlib import Path
 
 import anyio
 import pytest
@@ -12,7 +13,7 @@ from canarchy_skills import PartialFailure
 from canarchy_skills.model.patch import FileContent
 from canarchy_skills.updates import edits
 from tests.project.user import AGENTS, CLAUDE, skill
-from tests.support import Executable, canarchy_manifest, everything, read_files, write_files
+from tests.support import Executable, canarchy_manifest, everything, make_writable, read_files, write_files
 from tests.support.cli import SKILLS
 from tests.support.repository import git_environment
 
@@ -347,3 +348,29 @@ def test_the_conflict_about_an_edit_offers_to_show_and_keep_it(patched):
     before = everything(patched.root)
     assert patched.patch("pdf", dry_run=True).files
     assert everything(patched.root) == before
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [{"SKILL.md": "Altered."}, {"run.sh": None}, {"more": ""}, {"run.sh": "#!/bin/sh\n"}, None],
+    ids=["edited", "missing", "extra", "mode", "gone"],
+)
+def test_cache_verify_finds_and_repairs_a_damaged_patched_skill(patched, damage):
+    home = patched.home
+    assert home.ok("cache", "verify").data["damaged"] == []
+    cache = Path(home.ok("cache", "dir").data["path"])
+    [folder] = [path.parent for path in cache.rglob("SKILL.md") if "Our step." in path.read_text()]
+    whole = read_files(folder)
+    make_writable(cache)
+    if damage:
+        write_files(folder, dict.fromkeys(damage))  # A file may be a hard link to the original's.
+        write_files(folder, damage)
+    else:
+        shutil.rmtree(folder)
+
+    assert home.fails("SKILL_INTEGRITY_MISMATCH", "cache", "verify").data["damaged"] == [str(folder)]
+    assert home.ok("cache", "verify", "--repair").data["repaired"] == [str(folder)]
+
+    assert home.ok("cache", "verify").data["damaged"] == []
+    assert "Our step." in home.ok("load", "pdf", "--offline").stdout
+    assert read_files(folder) == whole

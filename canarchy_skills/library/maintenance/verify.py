@@ -9,7 +9,7 @@ from typing import Any
 
 from canarchy_skills.cache import Cache, checksum
 from canarchy_skills.disk.files import remove
-from canarchy_skills.library.fetch import Request, fetch_all
+from canarchy_skills.library.fetch import Request, fetch_each
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.model.errors import Code, Fault, SkillError
 from canarchy_skills.model.reference import parse
@@ -29,12 +29,16 @@ class CacheCheck:
 
 
 def verify(operation: Operation, repair: bool) -> CacheCheck:
-    """Checks every skill, record and index. A repair deletes the damaged files, and fetches the skills again."""
+    """Checks every skill, record and index. A repair deletes the damaged files, and fetches the skills again.
+
+    A patched skill is only deleted: its patch is in a project, whose next use of the skill applies it again.
+    """
     cache = operation.cache
     records = cache.all_pins()
     damaged_pins = [record.pin for record in records if not cache.folders.is_intact(record.files)]
     damaged_files = _damaged_files(cache)
-    damaged = [*damaged_pins, *map(str, damaged_files)]
+    patched_folders = [cache.folders.path(digest) for digest in _damaged_patched_skills(cache)]
+    damaged = [*damaged_pins, *map(str, [*patched_folders, *damaged_files])]
     if not repair:
         hint = "`skills cache verify --repair` rebuilds it, as the next fetch of it would."
         faults = [Fault(Code.INTEGRITY_MISMATCH, f"{name} is damaged.", hint, {"entry": name}) for name in damaged]
@@ -44,13 +48,27 @@ def verify(operation: Operation, repair: bool) -> CacheCheck:
         remove(path)
     faults = []
     failed = []
-    for pin in damaged_pins:
-        try:
-            fetch_all(operation, [Request(parse(pin), allow_hidden_text=True)])
-        except SkillError as error:
-            faults += error.faults
+    requests = [Request(parse(pin), allow_hidden_text=True) for pin in damaged_pins]
+    for pin, result in zip(damaged_pins, fetch_each(operation, requests), strict=True):
+        if isinstance(result, SkillError):
+            faults += result.faults
             failed.append(pin)
+    for digest in _damaged_patched_skills(cache):  # A file that it shares with its original has just been repaired.
+        cache.check_writable()
+        cache.folders.discard(digest)
+        cache.patched.delete(digest)
     return CacheCheck(len(records), failed, [name for name in damaged if name not in failed], faults)
+
+
+def _damaged_patched_skills(cache: Cache) -> list[str]:
+    """Returns the digests of the patched skills whose folders do not match. No record lists their files."""
+    damaged = []
+    for digest, pins in cache.patched.items():
+        originals = filter(None, map(cache.pins.get, pins))
+        executables = {file.path for record in originals for file in record.files if file.executable}
+        if not cache.folders.has_digest(digest, executables):
+            damaged.append(digest)
+    return damaged
 
 
 def _damaged_files(cache: Cache) -> list[Path]:
