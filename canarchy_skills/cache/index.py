@@ -16,6 +16,7 @@ from typing import Any
 from canarchy_skills.cache.checksum import append_checksum, is_intact
 from canarchy_skills.cache.rows import Row, Summary, facts_from_json
 from canarchy_skills.disk.files import scratch_folder
+from canarchy_skills.model.kinds import SKILLS
 from canarchy_skills.model.paths import lookup_names, slug
 from canarchy_skills.model.plugin_path import PLUGIN
 from canarchy_skills.ranking.table import Document, WordTable
@@ -65,16 +66,16 @@ class Index:
         [(text,)] = self._query("SELECT json FROM summary")
         return Summary.from_json(json.loads(text))
 
-    def rows(self) -> list[Row]:
-        return self._rows("1")
+    def rows(self, namespace: str | None = None) -> list[Row]:
+        """Every row, or those in one namespace."""
+        return _within(namespace, self._rows("1"))
 
-    def named(self, name: str) -> list[Row]:
+    def named(self, name: str, namespace: str | None = None) -> list[Row]:
         """The skills with this name or, failing that, in a folder of this name. Plugins of this name come last."""
         rows = self._rows("key = ? AND key != ''", slug(name))
-        if any(not row.kind.yields_to_skills for row in rows):
-            return rows
-        in_folder = self._rows("alias = ? AND alias != ''", slug(name))
-        return [row for row in in_folder if not row.kind.yields_to_skills] + rows
+        if not _within(SKILLS, rows):
+            rows = _within(SKILLS, self._rows("alias = ? AND alias != ''", slug(name))) + rows
+        return _within(namespace, rows)
 
     def contents(self) -> dict[str, set[str]]:
         """The distinct contents under each skill's name."""
@@ -134,3 +135,7 @@ def document_of(row: Row) -> Document:
     key, alias = lookup_names(row.name, row.subpath)
     tags = [*row.tags, alias] if alias != key else row.tags  # A folder's name that is not the skill's counts as a tag.
     return Document(row.name, " ".join(tags), row.description)
+
+
+def _within(namespace: str | None, rows: list[Row]) -> list[Row]:
+    return [row for row in rows if namespace in (None, row.kind.namespace)]

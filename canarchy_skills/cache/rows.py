@@ -5,7 +5,6 @@ from typing import Any, NamedTuple, Self
 
 from canarchy_skills.model.errors import Fault
 from canarchy_skills.model.kinds import SKILL, Kind, kind_of
-from canarchy_skills.model.plugin_path import PLUGIN
 
 
 class Size(NamedTuple):
@@ -126,10 +125,6 @@ class Row(NamedTuple):
         if isinstance(self.facts, SkillFacts):
             return self.kind.remote_address(self.facts.metadata)
         return self.facts.reference if isinstance(self.facts, EntryFacts) else None
-
-    @property
-    def is_plugin(self) -> bool:
-        return self.kind.name == PLUGIN
 
     @property
     def description(self) -> str:

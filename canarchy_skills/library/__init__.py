@@ -308,12 +308,12 @@ class Library:
         with self.session() as operation:
             return in_tree.skills_at(operation, fetched.source, fetched.snapshot_id, paths)
 
-    def skills_named(self, ref: Reference, name: str) -> tuple[Revision | None, list[str]]:
+    def skills_named(self, ref: Reference, name: str, namespace: str) -> tuple[Revision | None, list[str]]:
         """The revision that `ref` follows, and the subpath of each distinct skill in its source that has `name`."""
         from canarchy_skills.library.lookup import in_tree
 
         with self.session() as operation:
-            return in_tree.skills_named(operation, ref, name)
+            return in_tree.skills_named(operation, ref, name, namespace)
 
     def pin_behind(self, start: Pin) -> Pin:
         """The pin that a path in a superproject's commit leads to. None of the skill's files is read."""

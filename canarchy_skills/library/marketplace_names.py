@@ -14,6 +14,7 @@ from canarchy_skills.library import provider_index
 from canarchy_skills.library.discovery import Discovery
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.model.errors import SkillError
+from canarchy_skills.model.kinds import PLUGINS
 from canarchy_skills.model.reference import format_reference, parse
 
 # Claude Code keeps these names for Anthropic's own repositories.
@@ -61,7 +62,7 @@ def _marketplace_with(operation: Operation, provider: ProviderSetting, plugin: s
     """Returns the name of the provider's marketplace that lists a plugin, or None if none is known to."""
     try:
         index = provider_index.last_refreshed(operation, provider)
-        if not any(row.is_plugin for row in index.db.named(plugin)):
+        if not index.db.named(plugin, PLUGINS):
             return None
         tree = operation.shared_tree(index.scope.source, index.snapshot_id)
         entry = Discovery(tree).plugins.named(index.scope.folder, plugin).entry

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from canarchy_skills.cache.rows import Row, SkillFacts
+from canarchy_skills.cache.rows import Row
 from canarchy_skills.library import provider_index, submodules
 from canarchy_skills.library.lookup.in_providers import is_denied_entry
 from canarchy_skills.library.lookup.names import Names, plugin_advice
@@ -10,6 +10,7 @@ from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.search_result import SearchResult, result_of
 from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.kinds import SKILLS
 from canarchy_skills.model.paths import normalized, slug
 from canarchy_skills.model.reference import Reference, parse
 from canarchy_skills.model.revision import Revision
@@ -66,8 +67,8 @@ def _offers_in(
 
 def _installable(names: Names) -> list[Row]:
     """Returns the listed skills, less those that come with a bundle and those whose name means another copy."""
-    rows = [row for row in names.index.db.rows() if row.is_listed and not row.is_plugin]
+    rows = [row for row in names.index.db.rows(SKILLS) if row.is_listed]
     rows.sort(key=lambda row: row.name)
-    bundles = [row.subpath for row in rows if isinstance(row.facts, SkillFacts) and row.facts.format == "bundle"]
+    bundles = [row.subpath for row in rows if row.kind.is_container]
     member_folders = tuple("skills/" if path == "." else f"{path.lower()}/skills/" for path in bundles)
     return [row for row in rows if not row.subpath.lower().startswith(member_folders) and not names.is_shadowed(row)]

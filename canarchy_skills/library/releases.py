@@ -11,6 +11,7 @@ from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.revisions import RevisionResolver
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.kinds import SKILLS
 from canarchy_skills.model.paths import base, normalized, slug, within
 from canarchy_skills.model.plugin_path import PluginPath
 from canarchy_skills.model.protocols import Resolved
@@ -111,8 +112,7 @@ def _declared_names(operation: Operation, source: Source, path: str) -> list[str
     with suppress(SkillError):  # A repository may have tags and no default branch.
         index = SourceIndex.of(operation, SourceScope(source), operation.revisions.resolve(source).snapshot_id)
         rows = index.db.rows()
-        candidates = index.db.named(path) if path else rows
-        meant = [row for row in candidates if not row.is_plugin]
+        meant = index.db.named(path, SKILLS) if path else index.db.rows(SKILLS)
         if len(meant) == 1 and "/" not in path:  # It was asked for by its name, or as the only skill.
             path = normalized(meant[0].subpath)
         for row in rows:

@@ -6,7 +6,11 @@ A new kind is a subclass of `Kind`, and a line in `_BY_FORMAT` for the format th
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from canarchy_skills.model.plugin_path import PLUGIN
+from canarchy_skills.model.plugin_path import PLUGIN, PluginPath
+
+# Packages compete for a name, replace each other and meet dependencies only within one namespace.
+SKILLS = "skill"
+PLUGINS = PLUGIN
 
 
 class Dependency(NamedTuple):
@@ -14,8 +18,10 @@ class Dependency(NamedTuple):
 
     name: str
     """As it was declared."""
-    namespace: str = "skill"
+    namespace: str = SKILLS
     """That of the kinds which can meet it."""
+    folder: str | None = None
+    """Where to look for it in its dependent's source. None is anywhere."""
     is_from_elsewhere: bool = False
     """Whether it is declared to be in another marketplace than its dependent."""
 
@@ -24,8 +30,7 @@ class Kind:
     """A single skill, which is one folder for every agent. The other kinds override what differs."""
 
     name = "skill"
-    namespace = "skill"
-    """Packages compete for a name, replace each other and meet dependencies only within one namespace."""
+    namespace = SKILLS
     yields_to_skills = False
     """Whether a bare name means it only if no skill has that name."""
     claims_folder = True
@@ -57,8 +62,8 @@ class Kind:
         """Returns the files of its agents and commands, which are instructions as a `SKILL.md` is."""
         return ()
 
-    def dependency(self, name: str, metadata: Mapping[str, Any]) -> Dependency:
-        """Returns what a name among its own dependencies means."""
+    def dependency(self, name: str, subpath: str, metadata: Mapping[str, Any]) -> Dependency:
+        """Returns what a name means among the own dependencies of the package at `subpath`."""
         return Dependency(name)
 
     def remote_address(self, metadata: Mapping[str, Any]) -> str | None:
@@ -78,7 +83,7 @@ class _Plugin(Kind):
     """A container that some agents load whole. The others get its members, and a folder of shared files."""
 
     name = PLUGIN
-    namespace = PLUGIN
+    namespace = PLUGINS
     yields_to_skills = True
     claims_folder = False
     is_container = True
@@ -102,8 +107,10 @@ class _Plugin(Kind):
     def components(self, metadata: Mapping[str, Any]) -> Sequence[str]:
         return (*metadata["agents"], *metadata["commands"])
 
-    def dependency(self, name: str, metadata: Mapping[str, Any]) -> Dependency:
-        return Dependency(name, self.namespace, is_from_elsewhere=name in metadata["other_marketplaces"])
+    def dependency(self, name: str, subpath: str, metadata: Mapping[str, Any]) -> Dependency:
+        path = PluginPath.parse(subpath)
+        marketplace_folder = path.folder if path and path.entry else None
+        return Dependency(name, PLUGINS, marketplace_folder, is_from_elsewhere=name in metadata["other_marketplaces"])
 
     def remote_address(self, metadata: Mapping[str, Any]) -> str | None:
         return metadata["source_ref"] or None
@@ -116,6 +123,11 @@ _BY_FORMAT = {"bundle": _Bundle(), PLUGIN: _Plugin()}
 def kind_of(format: str) -> Kind:
     """Returns the kind of package that a format describes."""
     return _BY_FORMAT.get(format, SKILL)
+
+
+def namespace_at(subpath: str) -> str:
+    """Returns the namespace of the package that a pin's path names, which takes none of its files."""
+    return PLUGINS if PluginPath.parse(subpath) else SKILLS
 
 
 def shared_folder(name: str) -> str:

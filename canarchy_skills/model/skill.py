@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, Self
 from canarchy_skills.model.errors import Fault
 from canarchy_skills.model.kinds import Dependency, Kind, kind_of
 from canarchy_skills.model.paths import base, join
-from canarchy_skills.model.plugin_path import PLUGIN
 from canarchy_skills.model.text.wording import one_line
 
 ENTRY = "SKILL.md"
@@ -60,15 +59,6 @@ class Skill(NamedTuple):
         return kind_of(self.format)
 
     @property
-    def is_container(self) -> bool:
-        """Whether it is an item that holds skills, such as a bundle. It may have no `members` yet."""
-        return self.kind.is_container
-
-    @property
-    def is_plugin(self) -> bool:
-        return self.format == PLUGIN
-
-    @property
     def is_irregular(self) -> bool:
         """Whether it is a `SKILL.md` that does not start with frontmatter."""
         return self.metadata.get(IRREGULAR) is True  # A field of that name in frontmatter is read as text.
@@ -91,12 +81,12 @@ class Skill(NamedTuple):
     @property
     def category(self) -> str:
         """What a container is, such as "project" or "connector". Anything else is a "skill"."""
-        return str(self.metadata["kind"] or self.format) if self.is_container else "skill"
+        return str(self.metadata["kind"] or self.format) if self.kind.is_container else "skill"
 
     @property
     def is_mcp_connector(self) -> bool:
         """Whether it is a container that declares an MCP server."""
-        return self.is_container and "mcp" in self.metadata
+        return self.kind.is_container and "mcp" in self.metadata
 
     @property
     def summary(self) -> str:
@@ -161,7 +151,9 @@ class Skill(NamedTuple):
 
     def dependency(self, name: str) -> Dependency:
         """Returns what a declared name means. One that a member or a bundle declares for it is a skill's."""
-        return self.kind.dependency(name, self.metadata) if name in self.dependencies else Dependency(name)
+        if name not in self.dependencies:
+            return Dependency(name)
+        return self.kind.dependency(name, self.subpath, self.metadata)
 
     def to_json(self) -> dict[str, Any]:
         """Returns the form that a pin's record stores."""

@@ -9,8 +9,8 @@ from canarchy_skills.library import Library
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import AmbiguousRevision, Code, LimitExceeded, PluginRenamed, SkillError
+from canarchy_skills.model.kinds import PLUGINS, namespace_at
 from canarchy_skills.model.paths import base, normalized, slug
-from canarchy_skills.model.plugin_path import PluginPath
 from canarchy_skills.model.reference import Reference
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.references.pin import Pin
@@ -140,7 +140,7 @@ def _has_left(name: str, old: Version, follows: Reference, found: Fetched | Skil
 
 def _is_later_version(name: str, old: Version, latest: Fetched) -> bool:
     """Whether `latest` is a later version of the same skill. An author may have renamed it where it is."""
-    if latest.skill.is_plugin != _is_plugin(old.pin):
+    if latest.skill.kind.namespace != namespace_at(old.pin.subpath):
         return False
     new_name = slug(latest.name)
     if new_name in (name, slug(base(old.pin.subpath))) or latest.sha256 == old.sha256:
@@ -158,9 +158,8 @@ def _search(library: Library, name: str, old: Version, follows: Reference) -> Re
     if not follows.source or follows.source.kind in _LISTED_BY_NAME:
         return None
     pinned = old.fetch()
-    same_kind = follows._replace(plugin=name) if _is_plugin(old.pin) else follows
     for candidate in _possible_names(library, pinned.name if pinned else name, old.pin, pinned, follows):
-        rev, paths = library.skills_named(same_kind, candidate)
+        rev, paths = library.skills_named(follows, candidate, namespace_at(old.pin.subpath))
         if pinned:
             paths = [path for path in paths if not _was_another_skill(library, pinned, path, candidate)]
             paths = paths or _paths_in_submodule(library, pinned.parsed_pin, candidate, rev)
@@ -173,7 +172,7 @@ def _possible_names(library: Library, name: str, old: Pin, pinned: Fetched | Non
     """Yields the names that a skill may have now, the likeliest first."""
     yield name
     yield base(old.path)  # Authors who tidy their folders often rename each skill after its folder too.
-    if _is_plugin(old):
+    if namespace_at(old.subpath) == PLUGINS:
         found = _fetch(library, follows._replace(skill=None, plugin=name))
         if isinstance(found, PluginRenamed):  # Its marketplace says so.
             yield found.renamed_to
@@ -222,7 +221,3 @@ def _fetch(library: Library, ref: Reference) -> Fetched | SkillError:
 def _folder(pin: Pin) -> str:
     """Returns a skill's path in the source that updates follow."""
     return normalized(pin.start.path)
-
-
-def _is_plugin(pin: Pin) -> bool:
-    return PluginPath.parse(pin.subpath) is not None

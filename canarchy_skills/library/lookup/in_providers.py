@@ -20,6 +20,7 @@ from canarchy_skills.library.lookup.names import Names, is_path, not_in_index_er
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
+from canarchy_skills.model.kinds import PLUGINS, SKILLS
 from canarchy_skills.model.paths import join, normalized, within
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.reference import Reference, at_revision, parse
@@ -95,10 +96,10 @@ def _only_index_with(operation: Operation, ref: Reference) -> SourceIndex:
     rounds = [[provider for provider in active if provider.name not in refused]]
     if settings.default_provider and settings.default_provider not in refused:
         rounds.insert(0, [provider_index.provider_named(settings, settings.default_provider)])
-    kinds = ["plugin"] if ref.plugin else ["skill", "plugin"]
-    for kind, providers in product(kinds, rounds):
+    namespaces = [PLUGINS] if ref.plugin else [SKILLS, PLUGINS]
+    for namespace, providers in product(namespaces, rounds):
         indexes = [provider_index.last_refreshed(operation, provider) for provider in providers]
-        if index := _only_one_with(indexes, name, is_plugin=kind == "plugin"):
+        if index := _only_one_with(indexes, name, namespace):
             return _index_of_provider(operation, index.label, ref) if ref.rev else index
     for provider in active:
         if error := refused.get(provider.name):
@@ -112,11 +113,11 @@ def _only_index_with(operation: Operation, ref: Reference) -> SourceIndex:
     raise SkillError(Code.NOT_FOUND, message, nearest + advice)
 
 
-def _only_one_with(indexes: list[SourceIndex], name: str, *, is_plugin: bool) -> SourceIndex | None:
-    """Returns the index that has a skill, or a plugin, of this name. Raises if several have."""
+def _only_one_with(indexes: list[SourceIndex], name: str, namespace: str) -> SourceIndex | None:
+    """Returns the index that has this name in a namespace. Raises if several have."""
     matches: dict[str, tuple[SourceIndex, list[Row]]] = {}
     for index in indexes:
-        rows = [row for row in index.db.named(name) if row.is_plugin == is_plugin]
+        rows = index.db.named(name, namespace)
         if rows:
             matches.setdefault(index.scope.key, (index, rows))  # Two providers may name one scope.
     if not matches:

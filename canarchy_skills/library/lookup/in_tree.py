@@ -14,6 +14,7 @@ from canarchy_skills.library.lookup.names import Names, distinct_copies, not_in_
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
+from canarchy_skills.model.kinds import SKILLS
 from canarchy_skills.model.paths import base, is_mark, join, legacy_slug, normalized, parent, slug, within
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.reference import Reference, format_reference
@@ -55,7 +56,8 @@ def find(operation: Operation, location: ResolvedLocation, discovery: Discovery,
         rows = index.db.named(word)
         if not rows and exact_text(location.rev):
             rows = [row for row in index.db.rows() if legacy_slug(row.name) == slug(word)]
-        if all(row.is_plugin for row in rows) and _is_folder_of_one_skill(operation, location, discovery, path):
+        is_free = all(row.kind.yields_to_skills for row in rows)
+        if is_free and _is_folder_of_one_skill(operation, location, discovery, path):
             rows = []  # The word means that skill, whatever a plugin is called.
         if rows:
             return _read_row(discovery, Names(index).choose(rows, word, warn, location.selector.agents))
@@ -75,7 +77,7 @@ def find(operation: Operation, location: ResolvedLocation, discovery: Discovery,
         raise _no_such_path_error(discovery, path, location.rev)
     index = _index_under(operation, location, path)
     unclaimed = discovery.unclaimed(path)
-    if unclaimed and all(row.is_plugin for row in index.db.rows()):
+    if unclaimed and not index.db.rows(SKILLS):
         return unclaimed[0]
     return _read_row(discovery, _only_row(operation, index, location.selector.catalog_name, warn))
 
@@ -83,7 +85,7 @@ def find(operation: Operation, location: ResolvedLocation, discovery: Discovery,
 def _is_folder_of_one_skill(operation: Operation, location: ResolvedLocation, discovery: Discovery, path: str) -> bool:
     if not discovery.tree.children(path):
         return False
-    skills = [row for row in _index_under(operation, location, path).db.rows() if not row.is_plugin]
+    skills = _index_under(operation, location, path).db.rows(SKILLS)
     return len(distinct_copies(skills)) == 1 or bool(discovery.folders.named_bundle(path))
 
 
@@ -97,7 +99,7 @@ def _read_row(discovery: Discovery, row: Row) -> Discovered:
 
 def _only_row(operation: Operation, index: SourceIndex, catalog_name: str | None, warn: Warn) -> Row:
     """Returns the row with the name that a catalog gave or, as a skill may call itself otherwise, the only row."""
-    if catalog_name and (rows := [row for row in index.db.named(catalog_name) if not row.is_plugin]):
+    if catalog_name and (rows := index.db.named(catalog_name, SKILLS)):
         return Names(index).choose(rows, catalog_name, warn)
     if rows := index.db.rows():
         return Names(index).choose(rows, "", warn)
@@ -128,7 +130,7 @@ def warn_of_shadowed_name(operation: Operation, ref: Reference, location: Resolv
         return
     index = SourceIndex.of(operation, SourceScope(location.source), location.snapshot_id)
     with suppress(SkillError):
-        shadowed = [row for row in index.db.named(word) if slug(row.name) == slug(word) and not row.is_plugin]
+        shadowed = [row for row in index.db.named(word, SKILLS) if slug(row.name) == slug(word)]
         if shadowed:
             given = format_reference(location.source.address, f"./{word}", ref.rev)
             named = format_reference(location.source.address, f"./{shadowed[0].subpath}", ref.rev)
@@ -159,14 +161,11 @@ def skills_at(
     return None, []
 
 
-def skills_named(operation: Operation, ref: Reference, name: str) -> tuple[Revision | None, list[str]]:
-    """Returns the revision that `ref` follows, and where its source has skills that call themselves `name`.
-
-    If `ref` is to a plugin, these are plugins.
-    """
+def skills_named(operation: Operation, ref: Reference, name: str, namespace: str) -> tuple[Revision | None, list[str]]:
+    """Returns the revision that `ref` follows, and where its source has packages that call themselves `name`."""
     scope = provider_index.scope_of(operation.revisions, ref)._replace(folder="")
     followed = scope if scope.source.kind == "git" else scope._replace(rev=None)
     snapshot_id = provider_index.resolve_scope(operation, followed, ref.skill or "").snapshot_id
-    rows = [row for row in SourceIndex.of(operation, scope, snapshot_id).db.named(name) if slug(row.name) == slug(name)]
-    rows = [row for row in rows if row.is_plugin == bool(ref.plugin)]
+    index = SourceIndex.of(operation, scope, snapshot_id)
+    rows = [row for row in index.db.named(name, namespace) if slug(row.name) == slug(name)]
     return scope.rev, [row.subpath for row in distinct_copies(rows)]

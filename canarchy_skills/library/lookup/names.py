@@ -7,6 +7,7 @@ from canarchy_skills.library.errors import ambiguous_error
 from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
+from canarchy_skills.model.kinds import PLUGINS
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.reference import AgentFolders, format_reference
@@ -77,7 +78,7 @@ def distinct_copies(rows: list[Row]) -> list[Row]:
 
     A broken or irregular copy is often a draft or a template, so it counts only if it would win, or is all there is.
     """
-    rows = [row for row in rows if not row.is_plugin] or rows
+    rows = [row for row in rows if not row.kind.yields_to_skills] or rows
     irregular = {row.content for row in rows if _is_irregular(row)}  # Of identical copies, only one has facts.
     readable = {row.content for row in rows if row.content}
     counted = (readable - irregular) or readable
@@ -104,7 +105,7 @@ def is_path(word: str) -> bool:
 
 def plugin_advice(index: SourceIndex) -> str:
     """Returns a sentence that names an index's plugins, or nothing if it has none."""
-    names = sorted(row.name for row in index.db.rows() if row.is_plugin)
+    names = sorted(row.name for row in index.db.rows(PLUGINS))
     if not names:
         return ""
     return f"--plugin NAME takes a whole plugin: {first_few(names, _MOST_PLUGINS_SHOWN)}."

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from canarchy_skills.formats.install_layout import member_names
+from canarchy_skills.formats.install_layout import is_empty, member_names
 from canarchy_skills.install.agents import default_agents
 from canarchy_skills.library import Library
 from canarchy_skills.library.fetch import Request
@@ -83,8 +83,7 @@ def fetch_candidates(
     taken: dict[str, Fault] = {}
     for candidate, fetched in zip(candidates, session.library.fetch_all(requests), strict=True):
         name = _installed_name(candidate, fetched)
-        if fetched.skill.is_plugin:
-            _refuse_empty_plugin(fetched, session.limits)
+        _refuse_empty(fetched, session.limits)
         if name in additions and additions[name].fetched.pin != fetched.pin:
             hint = "Add them one at a time, the second with --as NAME."
             raise _name_taken_error(name, additions[name].requirement.ref, hint)
@@ -98,24 +97,24 @@ def fetch_candidates(
     return Batch(additions, list(taken.values()))
 
 
-def _refuse_empty_plugin(plugin: Fetched, limits: Limits) -> None:
-    from canarchy_skills.formats.install_layout import is_empty  # Most additions are no plugins.
-
-    if is_empty(plugin.skill, plugin.listing, plugin.read, limits):
-        message = f"The plugin {plugin.name} has nothing to install: no skill, agent, command, hook or server."
-        hint = f"{command_hint('show', plugin.pin)} lists its files. Tell its author."
-        raise SkillError(Code.NOT_FOUND, message, hint, plugin=plugin.name)
+def _refuse_empty(package: Fetched, limits: Limits) -> None:
+    if is_empty(package.skill, package.listing, package.read, limits):
+        kind = package.skill.kind.name
+        message = f"The {kind} {package.name} has nothing to install: no skill, agent, command, hook or server."
+        hint = f"{command_hint('show', package.pin)} lists its files. Tell its author."
+        raise SkillError(Code.NOT_FOUND, message, hint, **{kind: package.name})
 
 
 def _warn_of_unused_parts(
     workspace: Workspace, additions: Mapping[str, Addition], agents: Sequence[str], warn: Warn
 ) -> None:
     """Warns of each plugin that needs Claude Code for some of its work, if that is not among the agents."""
-    plugins = {name: added.fetched.skill for name, added in additions.items() if added.fetched.skill.is_plugin}
-    if not plugins or "claude" in agents:
+    if "claude" in agents:
         return
-    for name, plugin in plugins.items():
-        if plugin.metadata["agents"] or plugin.metadata["commands"] or not (plugin.members or plugin.dependencies):
+    for name, added in additions.items():
+        skill = added.fetched.skill
+        has_only_shared_files = skill.kind.has_shared_files and not (skill.members or skill.dependencies)
+        if skill.components or has_only_shared_files:
             command = workspace.command("add", name, "--agent", "claude")
             warn(f"Only Claude Code loads the agents, commands and servers of {name}. For that, run {command}.")
 
@@ -254,7 +253,7 @@ def _is_same_skill(library: Library, old: Reference, fetched: Fetched) -> bool:
 
 def _is_part_of(pin: Pin, plugin: Fetched) -> bool:
     """Whether a locked skill is one of a plugin's own, so that nothing is lost if the plugin takes its name."""
-    if not plugin.skill.is_plugin or not plugin.parsed_pin.has_own_files:
+    if not plugin.skill.kind.yields_to_skills or not plugin.parsed_pin.has_own_files:
         return False
     folders = [parent(plugin.skill.in_source(entry)) for entry in plugin.skill.members.values()]
     return pin.place in [plugin.parsed_pin._replace(subpath=folder).place for folder in folders]

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from canarchy_skills.library import Library
 from canarchy_skills.model.errors import Code, OfflineError, SkillError
 from canarchy_skills.model.paths import slug
-from canarchy_skills.model.plugin_path import PLUGIN
 from canarchy_skills.model.reference import AgentFolders, Reference, parse, parse_plugins
 from canarchy_skills.model.text.wording import first_few
 from canarchy_skills.project.commands import npx, offers
@@ -194,7 +193,7 @@ def _not_in_plugins(
     state: State, library: Library, offered: Sequence[offers.Offer], typed: Reference
 ) -> list[Candidate]:
     """Returns these skills as candidates, less those that the project has as parts of their source's plugins."""
-    plugins = [entry for entry in state.lock.values() if entry.format == PLUGIN]
+    plugins = [entry for entry in state.lock.values() if not entry.kind.claims_folder]
     by_member = {member: plugin for plugin in plugins for member in plugin.members}
     candidates = []
     left_out = []

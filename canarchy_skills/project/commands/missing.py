@@ -11,8 +11,8 @@ from canarchy_skills.library import Library
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.outside import Outside, Sibling, Use, position_of
 from canarchy_skills.model.errors import SkillError
+from canarchy_skills.model.kinds import PLUGINS, namespace_at
 from canarchy_skills.model.paths import base, folders_of, join, parent, slug, within
-from canarchy_skills.model.plugin_path import PluginPath
 from canarchy_skills.model.reference import format_reference
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.text.wording import first_few
@@ -44,7 +44,7 @@ def warn(
     with library.session() as operation:
         outside_of = cache(lambda source, snapshot_id: Outside(operation.shared_tree(source, snapshot_id)))
         for name, fetched in sorted(installed.skills.items()):
-            if name not in added or fetched.skill.is_container:
+            if name not in added or fetched.skill.kind.is_container:
                 continue
             gaps: list[tuple[Use, _Advice]] = []
             with suppress(SkillError, OSError):  # This is advice, and must not stop an add.
@@ -63,7 +63,7 @@ class _Installed:
 
     def __init__(self, entries: Sequence[LockEntry], resolved: ResolvedSkills) -> None:
         self.skills = {entry.name: resolved[entry.name].fetched for entry in entries if entry.name in resolved}
-        self.plugins = {entry.name for entry in entries if PluginPath.parse(entry.subpath)}
+        self.plugins = {entry.name for entry in entries if namespace_at(entry.subpath) == PLUGINS}
         self.names = {name for entry in entries for name in entry.members or [entry.name]}
         self._whole = {
             join(fetched.source.identity, path)

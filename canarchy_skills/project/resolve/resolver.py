@@ -9,10 +9,11 @@ from canarchy_skills.formats import install_layout
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.kinds import PLUGINS, SKILLS, Dependency
 from canarchy_skills.model.paths import legacy_slug, lookup_names, slug
-from canarchy_skills.model.plugin_path import PluginPath
 from canarchy_skills.model.reference import Reference, format_reference
 from canarchy_skills.model.revision import Revision, is_commit_id, is_range, short
+from canarchy_skills.model.source import Source
 from canarchy_skills.model.text.secrets import redact
 from canarchy_skills.project.failures import SkillFailure, attribute_errors_to
 from canarchy_skills.project.files import lockfile
@@ -253,11 +254,13 @@ class Resolver:
     def _satisfied_entry(self, name: str) -> LockEntry | None:
         return self._old_lock[name] if name in self._satisfied else None
 
-    def _declared_dependencies(self, resolved: ResolvedSkills, skill: ResolvedSkill) -> list[str]:
+    def _declared_dependencies(self, resolved: ResolvedSkills, skill: ResolvedSkill) -> list[Dependency]:
         """Returns a skill's own dependencies, and those of the bundle that it was taken out of."""
         if skill.entry.no_deps:
             return []
-        own = install_layout.needs(skill.fetched.skill, skill.fetched.read, self._library.settings.limits)
+        package = skill.fetched.skill
+        names = install_layout.needs(package, skill.fetched.read, self._library.settings.limits)
+        own = [package.dependency(name) for name in names]
         if not skill.is_fresh:
             # A pin that stays gains no dependency, so its bundle is read only if the lock has more than its own.
             explained = {
@@ -266,7 +269,7 @@ class Resolver:
             }
             if explained.issuperset(self._old_lock[skill.entry.name].dependencies):
                 return own
-        return [*own, *self._bundle_dependencies(skill.fetched)]
+        return [*own, *map(Dependency, self._bundle_dependencies(skill.fetched))]
 
     def _bundle_dependencies(self, fetched: Fetched) -> Sequence[str]:
         from canarchy_skills.library.bundles import bundle_dependencies  # An idle sync reads no format.
@@ -274,13 +277,13 @@ class Resolver:
         with self._library.session() as operation:
             return bundle_dependencies(operation, fetched)
 
-    def _dependency_name(self, declared: str, dependent: ResolvedSkill) -> str:
+    def _dependency_name(self, declared: Dependency, dependent: ResolvedSkill) -> str:
         """Returns the name to install a dependency under. While its dependent's pin stays, so does a legacy slug."""
-        if not dependent.is_fresh and legacy_slug(declared) in self._old_lock[dependent.entry.name].dependencies:
-            return legacy_slug(declared)
-        return slug(declared)
+        if not dependent.is_fresh and legacy_slug(declared.name) in self._old_lock[dependent.entry.name].dependencies:
+            return legacy_slug(declared.name)
+        return slug(declared.name)
 
-    def _resolve_dependency(self, name: str, declared: str, dependent: ResolvedSkill) -> ResolvedSkill | None:
+    def _resolve_dependency(self, name: str, declared: Dependency, dependent: ResolvedSkill) -> ResolvedSkill | None:
         """Keeps a dependency's pin, unless it is new, or came from beside a dependent that has moved.
 
         Returns None if its own lookup failed.
@@ -293,7 +296,7 @@ class Resolver:
             if name in self._goal.update:
                 return self._look_up({name: requirement}).get(name)
             pinned = self._session.fetch(self._session.request(old, allow_hidden_text=allowed))
-            if pinned.skill.is_plugin == _is_plugin(declared, dependent) and self._check.matches_entry(name, pinned):
+            if pinned.skill.kind.namespace == declared.namespace and self._check.matches_entry(name, pinned):
                 return self._keep_pin(name, requirement, pinned)
         if self._is_falling_back:
             message = f"{dependent.entry.name} would move {name}, which a skipped skill depends on too."
@@ -322,18 +325,13 @@ class Resolver:
         sources = {self._session.pin(entry).source.identity for entry in (dependency, dependent)}
         return name in dependent.dependencies and len(sources) == 1
 
-    def _find_beside(self, declared: str, dependent: ResolvedSkill) -> tuple[str, Fetched] | None:
+    def _find_beside(self, declared: Dependency, dependent: ResolvedSkill) -> tuple[str, Fetched] | None:
         """Returns a dependency's reference and skill, if its dependent's own commit has it."""
+        if declared.is_from_elsewhere:
+            return None
         revision = dependent.fetched.revision
         commit = Revision.of(revision) if is_commit_id(revision) else None
-        ref = Reference(declared, dependent.fetched.source, skill=slug(declared), rev=commit)
-        if _is_plugin(declared, dependent):
-            plugin = dependent.fetched.skill
-            if declared in plugin.metadata["other_marketplaces"]:
-                return None
-            path = PluginPath.parse(plugin.subpath)
-            ref = ref._replace(skill=path.folder if path and path.entry else None, plugin=declared)
-        beside = self._fetch_by_name(ref, dependent)
+        beside = self._fetch_by_name(declared, dependent, dependent.fetched.source, commit)
         if not beside:
             return None
         self._session.require_approved(beside)
@@ -342,14 +340,9 @@ class Resolver:
         text = format_reference(dependent.entry.source_ref, beside.parsed_pin.start.path, followed)
         return text, replace(beside, requested=followed, tag=tag)
 
-    def _find_in_providers(self, declared: str, dependent: ResolvedSkill) -> tuple[str, Fetched]:
+    def _find_in_providers(self, declared: Dependency, dependent: ResolvedSkill) -> tuple[str, Fetched]:
         """Returns the reference and skill that the active providers have for a dependency."""
-        ref = (
-            Reference(declared, plugin=declared)
-            if _is_plugin(declared, dependent)
-            else Reference(declared, skill=slug(declared))
-        )
-        provided = self._fetch_by_name(ref, dependent)
+        provided = self._fetch_by_name(declared, dependent)
         if provided:
             start = provided.parsed_pin.start
             address = self._workspace.portable(start.source.address, "")
@@ -363,18 +356,23 @@ class Resolver:
             return Revision.of(skill.fetched.revision if skill.is_fresh else skill.entry.revision)
         return skill.fetched.requested if skill.is_fresh else self._workspace.parse(skill.entry.ref).rev
 
-    def _fetch_by_name(self, ref: Reference, dependent: ResolvedSkill) -> Fetched | None:
-        """Returns the skill, or the plugin, that has the name in `ref`, or None if there is no such thing."""
-        name = slug(ref.plugin or ref.skill or "")
+    def _fetch_by_name(
+        self, declared: Dependency, dependent: ResolvedSkill, source: Source | None = None, rev: Revision | None = None
+    ) -> Fetched | None:
+        """Returns the package with a dependency's name in a source, or else in the providers. None if there is none."""
+        name = slug(declared.name)
         if not is_name(name):
             return None
+        ref = Reference(declared.name, source, skill=name, rev=rev)
+        if declared.namespace == PLUGINS:
+            ref = ref._replace(skill=declared.folder if source else None, plugin=declared.name)
         try:
             [fetched] = self._library.fetch_all([Request(ref, None, dependent.entry.allow_hidden_text)])
         except SkillError as error:
             if error.code == Code.NOT_FOUND:
                 return None
             raise error.with_hint(f"{dependent.entry.name} depends on {ref.text}.") from None
-        if fetched.skill.is_plugin != bool(ref.plugin):
+        if fetched.skill.kind.namespace != declared.namespace:
             return None
         return fetched if name in lookup_names(fetched.name, fetched.skill.subpath) else None
 
@@ -404,18 +402,13 @@ class Resolver:
         return with_description(entry._replace(revision=fetched.revision, sha256=fetched.sha256), fetched.skill)
 
 
-def _is_plugin(declared: str, dependent: ResolvedSkill) -> bool:
-    """Whether a dependency is a plugin. A plugin depends on plugins, and the skills in it on skills."""
-    return dependent.fetched.skill.is_plugin and declared in dependent.fetched.skill.dependencies
-
-
-def _providing_skill(resolved: ResolvedSkills, declared: str, dependent: ResolvedSkill) -> str | None:
+def _providing_skill(resolved: ResolvedSkills, declared: Dependency, dependent: ResolvedSkill) -> str | None:
     """Returns the skill that meets a dependency: by its installed name, by its own name, or by a member's."""
-    dependency = slug(declared)
-    if _is_plugin(declared, dependent):
+    dependency = slug(declared.name)
+    if declared.namespace != SKILLS:
         for name in sorted(resolved):
             fetched = resolved[name].fetched
-            if fetched.skill.is_plugin and dependency in (name, slug(fetched.name)):
+            if fetched.skill.kind.namespace == declared.namespace and dependency in (name, slug(fetched.name)):
                 return name
         if dependency in resolved:
             raise _missing_error(
@@ -431,6 +424,8 @@ def _providing_skill(resolved: ResolvedSkills, declared: str, dependent: Resolve
     return None
 
 
-def _missing_error(declared: str, dependent: ResolvedSkill, hint: str) -> SkillError:
-    message = f"{dependent.entry.name} depends on {declared}, which is not available."
-    return SkillError(Code.DEPENDENCY_MISSING, message, hint, dependency=declared, required_by=dependent.entry.name)
+def _missing_error(declared: Dependency, dependent: ResolvedSkill, hint: str) -> SkillError:
+    message = f"{dependent.entry.name} depends on {declared.name}, which is not available."
+    return SkillError(
+        Code.DEPENDENCY_MISSING, message, hint, dependency=declared.name, required_by=dependent.entry.name
+    )
