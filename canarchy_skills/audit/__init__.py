@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from canarchy_skills.audit import accepted
 from canarchy_skills.audit.commits import CommitCheck
@@ -29,9 +29,6 @@ class Audit:
     findings: Sequence[Finding]
     faults: Sequence[Fault] = field(repr=False)
     """One for each skill with severe findings, and for each installed one that could not be read or traced."""
-
-    def to_json(self) -> dict[str, Any]:
-        return {"skills": self.skills, "findings": self.findings}
 
 
 class _Target(NamedTuple):

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from canarchy_skills import formats
 from canarchy_skills.authoring.placeholders import DESCRIPTION, STEPS
@@ -52,9 +51,6 @@ class Started:
     path: Path
     files: Sequence[str]
     """Those that were written."""
-
-    def to_json(self) -> dict[str, Any]:
-        return {"name": self.name, "format": self.format, "path": self.path, "files": self.files}
 
 
 def init(library: Library, path: StrPath, format: str = "canarchy") -> Started:

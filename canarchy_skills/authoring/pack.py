@@ -7,7 +7,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from canarchy_skills import formats
 from canarchy_skills.authoring import file_checks
@@ -42,9 +42,6 @@ class Packed:
     path: Path
     size: int
     files: Sequence[str]
-
-    def to_json(self) -> dict[str, Any]:
-        return {"name": self.name, "target": self.target, "path": self.path, "size": self.size, "files": self.files}
 
 
 def pack(library: Library, path: StrPath, target: Platform, out: StrPath = ".") -> Packed:

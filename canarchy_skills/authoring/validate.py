@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from canarchy_skills.authoring import placeholders, plugin_checks
 from canarchy_skills.authoring.file_checks import FileChecker
@@ -31,9 +31,6 @@ class Checked(NamedTuple):
     formats: Sequence[str]
     is_valid: bool
 
-    def to_json(self) -> dict[str, Any]:
-        return {"name": self.name, "path": self.path, "formats": self.formats, "is_valid": self.is_valid}
-
 
 @dataclass(frozen=True)
 class Report:
@@ -44,9 +41,6 @@ class Report:
     skills: Sequence[Checked]
     plugins: Sequence[Checked]
     faults: Sequence[Fault] = field(repr=False)
-
-    def to_json(self) -> dict[str, Any]:
-        return {"count": self.count, "skills": self.skills, "plugins": self.plugins}
 
 
 class _Manifest(NamedTuple):

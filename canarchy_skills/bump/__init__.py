@@ -74,9 +74,6 @@ class Bumped:
     count: int
     dry_run: bool
 
-    def to_json(self) -> dict[str, Any]:
-        return {"pins": self.pins, "count": self.count, "dry_run": self.dry_run}
-
 
 @disk_errors()
 def bump_pins(

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from canarchy_skills.context import assembly
 from canarchy_skills.context.assembly import Assembled
@@ -37,9 +37,6 @@ class Resource:
     size: int
     binary: bool
 
-    def to_json(self) -> dict[str, Any]:
-        return {"path": self.path, "size": self.size, "binary": self.binary}
-
 
 @dataclass(frozen=True)
 class Loaded:
@@ -52,16 +49,6 @@ class Loaded:
     host_dir: Path
     resources: Sequence[Resource]
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "instructions": self.instructions,
-            "mounted": self.mounted,
-            "base_dir": self.base_dir,
-            "host_dir": self.host_dir,
-            "resources": self.resources,
-        }
-
 
 @dataclass(frozen=True)
 class Read:
@@ -70,9 +57,6 @@ class Read:
     path: str
     binary: bool
     text: str | None
-
-    def to_json(self) -> dict[str, Any]:
-        return {"path": self.path, "binary": self.binary, "text": self.text}
 
 
 class Context:

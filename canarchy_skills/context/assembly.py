@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from canarchy_skills.context.imports import Importer
 from canarchy_skills.context.items import BASE_DIR, Item
@@ -36,9 +36,6 @@ class Included:
     size: int
     """In characters."""
 
-    def to_json(self) -> dict[str, Any]:
-        return {"name": self.name, "kind": self.kind, "size": self.size}
-
 
 @dataclass(frozen=True)
 class Assembled:
@@ -48,9 +45,6 @@ class Assembled:
     items: Sequence[Included]
     truncated: bool
     left_out: Sequence[str]
-
-    def to_json(self) -> dict[str, Any]:
-        return {"text": self.text, "items": self.items, "truncated": self.truncated, "left_out": self.left_out}
 
 
 def index_line(label: str, description: object) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from canarchy_skills.formats import agent_skill, hidden_text
 from canarchy_skills.formats.autorun import Autorun, files_that_may_run
@@ -63,17 +63,6 @@ class Finding(NamedTuple):
     def place(self) -> str:
         """`PATH:LINE`, or as much of it as there is."""
         return ":".join(str(part) for part in (self.path, self.line) if part)
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "skill": self.skill,
-            "kind": self.kind,
-            "severity": self.severity,
-            "path": self.path,
-            "line": self.line,
-            "detail": self.detail,
-            "is_accepted": self.is_accepted,
-        }
 
 
 def findings_in(

@@ -5,7 +5,7 @@ A folder is replaced or deleted only if each file in it is one that we may have 
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from canarchy_skills.install.comparison import Comparison
 from canarchy_skills.install.versions import Ownership, Version, hashes
@@ -18,9 +18,6 @@ class Step(NamedTuple):
     path: Path
     edits: Sequence[str] = ()
     """The user's files in it. A step with any is a conflict, unless the folder is backed up first."""
-
-    def to_json(self) -> dict[str, Any]:
-        return {"action": self.action, "path": self.path, "edits": self.edits}
 
 
 def plan(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, replace
-from typing import Any
 
 from canarchy_skills.config import PRESETS, ProviderSetting, Settings
 from canarchy_skills.library import provider_index
@@ -33,19 +32,6 @@ class ProviderInfo:
     skill_count: int | None
     is_refused: bool = False
     """Whether the policy refuses its source. If so it is never searched, even when it is active."""
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "registered": self.registered,
-            "active": self.active,
-            "kind": self.kind,
-            "source_ref": self.source_ref,
-            "rev": self.rev,
-            "revision": self.revision,
-            "skill_count": self.skill_count,
-            "is_refused": self.is_refused,
-        }
 
 
 def describe(operation: Operation, provider: ProviderSetting) -> ProviderInfo:

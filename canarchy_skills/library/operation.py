@@ -179,10 +179,6 @@ class Operation:
             self._cleanup.callback(self._network.close)
         return self._network
 
-    def import_while_waiting(self, *modules: str) -> None:
-        """Has modules that will be needed later imported while a request is under way, if there is any."""
-        self._to_import.extend(modules)
-
     def open_shared_parts(self) -> tuple[Store, Network]:
         """Opens the store and the network now, so that threads started later do not each open their own."""
         return self.store, self.network

@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 from canarchy_skills.cache import Cache
 from canarchy_skills.cache.index import Index
@@ -37,18 +36,6 @@ class Refreshed:
     broken: Sequence[str]
     """Manifests that could not be read. The faults and the warnings say why."""
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "provider": self.provider,
-            "commit": self.commit,
-            "skill_count": self.skill_count,
-            "added": self.added,
-            "changed": self.changed,
-            "removed": self.removed,
-            "skipped": self.skipped,
-            "broken": self.broken,
-        }
-
 
 @dataclass(frozen=True)
 class Refresh:
@@ -59,9 +46,6 @@ class Refresh:
     providers: Sequence[Refreshed]
     faults: Sequence[Fault] = field(repr=False)
     """Each invalid CANarchy manifest, and each provider that could not be read."""
-
-    def to_json(self) -> dict[str, Any]:
-        return {"provider": self.provider, "skill_count": self.skill_count, "providers": self.providers}
 
 
 def refresh(operation: Operation, provider: str | None, activate: bool) -> Refresh:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from canarchy_skills.cache.rows import SkillFacts
 from canarchy_skills.library import provider_index
@@ -31,9 +30,6 @@ class Search:
     results: Sequence[SearchResult]
     faults: Sequence[Fault] = field(default=(), repr=False)
     """Why some providers could not be searched."""
-
-    def to_json(self) -> dict[str, Any]:
-        return {"query": self.query, "count": self.count, "limit": self.limit, "results": self.results}
 
 
 def search(

@@ -38,24 +38,6 @@ class SearchResult:
     plugin: str | None = None
     """The name of the plugin that a skill belongs to."""
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "provider": self.provider,
-            "name": self.name,
-            "publisher": self.publisher,
-            "version": self.version,
-            "source_ref": self.source_ref,
-            "revision": self.revision,
-            "pin": self.pin,
-            "metadata": self.metadata,
-            "license": self.license,
-            "size": self.size,
-            "matched": self.matched,
-            "copy_of": self.copy_of,
-            "kind": self.kind,
-            "plugin": self.plugin,
-        }
-
 
 def result_of(names: Names, row: Row) -> SearchResult:
     assert isinstance(row.facts, SkillFacts | EntryFacts), "only listed rows are shown"

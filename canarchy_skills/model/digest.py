@@ -23,9 +23,6 @@ class File(NamedTuple):
         """Returns the description of a file with this content."""
         return cls(path, sha256(data), executable, len(data))
 
-    def to_json(self) -> dict[str, Any]:
-        return {"path": self.path, "sha256": self.sha256, "executable": self.executable, "size": self.size}
-
     def to_row(self) -> list[Any]:
         return [self.path, self.sha256, self.executable, self.size]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 OMS_FILE = "skill.oms.sig"
 
@@ -16,9 +16,6 @@ class Signature:
     """What was signed."""
     signer: str | None
     is_checked: bool
-
-    def to_json(self) -> dict[str, Any]:
-        return {"kind": self.kind, "signer": self.signer, "is_checked": self.is_checked}
 
 
 class SignatureError(Exception):

@@ -41,12 +41,6 @@ if TYPE_CHECKING:
     from canarchy_skills.project.commands.verify import Verification
 
 _DEFAULT = Options()
-_NEEDED_TO_INSTALL = (
-    "tomlkit",
-    "tomllib",
-    "canarchy_skills.formats.findings",
-    "canarchy_skills.project.commands.missing",
-)
 
 
 class Project:
@@ -88,8 +82,7 @@ class Project:
         from canarchy_skills.project.commands.candidates import Selection, adopted_candidates, typed_candidates
         from canarchy_skills.project.commands.names import agents_meant
 
-        with self._changing(options) as session, self.library.session() as operation:
-            operation.import_while_waiting(*_NEEDED_TO_INSTALL)
+        with self._changing(options) as session:
             if session.state.lock:
                 session.state.require_manifest()
             all_agents = add.choose_agents(session.state, agents)

@@ -50,16 +50,10 @@ class SkillList:
     total: int
     truncated: bool
 
-    def to_json(self) -> dict[str, Any]:
-        return {"skills": self.skills, "total": self.total, "truncated": self.truncated}
-
 
 @dataclass(frozen=True)
 class ProviderList:
     providers: Sequence[ProviderInfo]
-
-    def to_json(self) -> dict[str, Any]:
-        return {"providers": self.providers}
 
 
 def add_tools(server: MCPServer[Any], setup: Setup) -> None:

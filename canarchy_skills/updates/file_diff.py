@@ -8,7 +8,7 @@ from __future__ import annotations
 import codecs
 from collections.abc import Mapping
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.digest import File
@@ -29,9 +29,6 @@ class FileDiff(NamedTuple):
     """added, removed or changed"""
     diff: str
     """A unified diff, or a sentence where there is no text to show."""
-
-    def to_json(self) -> dict[str, Any]:
-        return {"path": self.path, "status": self.status, "diff": self.diff}
 
 
 def file_diffs(name: str, old: Fetched | None, new: Fetched | None) -> list[FileDiff]:

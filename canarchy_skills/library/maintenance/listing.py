@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from canarchy_skills.cache.record_types import RefreshRecord
 from canarchy_skills.library import provider_index
@@ -24,16 +23,6 @@ class CachedIndex:
     skill_count: int
     cache_dir: Path
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "provider": self.provider,
-            "repo": self.repo,
-            "commit": self.commit,
-            "generated_at": self.generated_at,
-            "skill_count": self.skill_count,
-            "cache_dir": self.cache_dir,
-        }
-
 
 @dataclass(frozen=True)
 class CachedSkill:
@@ -44,16 +33,6 @@ class CachedSkill:
     pin: str
     path: Path
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "source_ref": self.source_ref,
-            "revision": self.revision,
-            "sha256": self.sha256,
-            "pin": self.pin,
-            "path": self.path,
-        }
-
 
 @dataclass(frozen=True)
 class CacheListing:
@@ -62,9 +41,6 @@ class CacheListing:
     count: int
     entries: Sequence[CachedIndex]
     skills: Sequence[CachedSkill]
-
-    def to_json(self) -> dict[str, Any]:
-        return {"count": self.count, "entries": self.entries, "skills": self.skills}
 
 
 def list_cache(operation: Operation) -> CacheListing:

@@ -10,7 +10,6 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from canarchy_skills.cache import Cache
 from canarchy_skills.cache.record_types import GcRoot, PinRecord, RefreshRecord
@@ -36,9 +35,6 @@ class Pruned:
     removed: Sequence[str]
     kept: int
     freed_bytes: int
-
-    def to_json(self) -> dict[str, Any]:
-        return {"removed": self.removed, "kept": self.kept, "freed_bytes": self.freed_bytes}
 
 
 def prune(operation: Operation, unused_seconds: float, everything: bool) -> Pruned:

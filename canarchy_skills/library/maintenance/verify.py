@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from canarchy_skills.cache import Cache, checksum
 from canarchy_skills.disk.files import remove
@@ -23,9 +22,6 @@ class CacheCheck:
     damaged: Sequence[str]
     repaired: Sequence[str]
     faults: Sequence[Fault] = field(repr=False)
-
-    def to_json(self) -> dict[str, Any]:
-        return {"checked": self.checked, "damaged": self.damaged, "repaired": self.repaired}
 
 
 def verify(operation: Operation, repair: bool) -> CacheCheck:

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from canarchy_skills.disk.files import hash_file
 from canarchy_skills.library.operation import Operation
@@ -30,16 +29,6 @@ class Transfer:
     providers: Sequence[str]
     provider_skill_count: int
     """How many skills the providers bring."""
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "path": self.path,
-            "size": self.size,
-            "sha256": self.sha256,
-            "skills": self.skills,
-            "providers": self.providers,
-            "provider_skill_count": self.provider_skill_count,
-        }
 
 
 def describe(operation: Operation, manifest: ExportManifest, path: Path) -> Transfer:

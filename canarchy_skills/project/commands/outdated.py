@@ -78,9 +78,6 @@ class NewerRelease:
     ref: str
     """What `add` takes to move the skill there."""
 
-    def to_json(self) -> dict[str, Any]:
-        return {"name": self.name, "held_at": self.held_at, "tag": self.tag, "ref": self.ref}
-
 
 class OutdatedSkills(list[Outdated]):
     """The skills that an update would change, and in `newer_releases` those that it would leave behind."""

@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from canarchy_skills.disk.files import is_link, walk
 from canarchy_skills.formats import agent_skill
@@ -33,9 +32,6 @@ class Unmanaged:
     name: str
     description: str
     path: Path
-
-    def to_json(self) -> dict[str, Any]:
-        return {"name": self.name, "description": self.description, "path": self.path}
 
 
 def unmanaged_skills(session: ProjectSession) -> list[Unmanaged]:

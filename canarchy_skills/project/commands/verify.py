@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from canarchy_skills.install.plan import Step
 from canarchy_skills.model.errors import Code, Fault
@@ -23,9 +22,6 @@ class Verification:
 
     skills: Sequence[listing.Installed]
     faults: Sequence[Fault] = field(repr=False)
-
-    def to_json(self) -> dict[str, Any]:
-        return {"skills": self.skills}
 
 
 def verify(session: ProjectSession) -> Verification:

@@ -54,9 +54,6 @@ class Backup(NamedTuple):
     path: Path
     backup: Path
 
-    def to_json(self) -> dict[str, Any]:
-        return {"path": self.path, "backup": self.backup}
-
 
 class SavedFile(NamedTuple):
     """A file that a patch holds, by its path in the skill."""
@@ -64,9 +61,6 @@ class SavedFile(NamedTuple):
     path: str
     action: str
     """added, changed or deleted"""
-
-    def to_json(self) -> dict[str, Any]:
-        return {"path": self.path, "action": self.action}
 
 
 class Remedy(NamedTuple):
