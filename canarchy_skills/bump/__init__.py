@@ -10,7 +10,6 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from canarchy_skills.bump import edits
 from canarchy_skills.bump.comments import Comment
@@ -50,20 +49,6 @@ class MovedPin:
     previous_tag: str | None = None
     tag: str | None = None
     is_downgrade: bool = False
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "path": self.path,
-            "line": self.line,
-            "name": self.name,
-            "previous": self.previous,
-            "pin": self.pin,
-            "sha256": self.sha256,
-            "files": self.files,
-            "previous_tag": self.previous_tag,
-            "tag": self.tag,
-            "is_downgrade": self.is_downgrade,
-        }
 
 
 @dataclass(frozen=True)
@@ -143,22 +128,16 @@ def _refusals(
 ) -> dict[Lookup, SkillError]:
     """Reports what the new skills can do. Returns an error for each that needs consent, and has not got it."""
     changes = {lookup: change for lookup, change in outcomes.items() if isinstance(change, Change)}
-    distinct = {_review_key(change): replace(change, name=slug(change.name)) for change in changes.values()}
+    # Pins that are spelled differently need one review if they go from the same files to the same pin.
+    keys = {lookup: (change.old_digest, change.version.text) for lookup, change in changes.items()}
+    distinct = {keys[lookup]: replace(change, name=slug(change.name)) for lookup, change in changes.items()}
     for change in distinct.values():
         review.warn_of_risks(change, library.warn)
     refusal = None if options.dry_run else review.ask_consent(list(distinct.values()), (), options.agrees)
-    refused = {_review_key(change): refusal.error for change in refusal.changes} if refusal else {}
-    for key, change in distinct.items():
-        if key not in refused:
+    for change in distinct.values():
+        if not (refusal and change.autoruns):
             review.warn_of_gains(change, library.warn)
-    return {
-        lookup: refused[_review_key(change)] for lookup, change in changes.items() if _review_key(change) in refused
-    }
-
-
-def _review_key(change: Change) -> tuple[str, str]:
-    """Returns a key that is equal for two changes which need only one review."""
-    return change.old.sha256 if change.old else "", change.version.text
+    return {lookup: refusal.error for lookup, key in keys.items() if refusal and distinct[key].autoruns}
 
 
 def _moves_in(path: Path, outcomes: Mapping[Pin, Change | SkillError | None]) -> tuple[dict[Pin, Change], list[Fault]]:

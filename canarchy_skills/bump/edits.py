@@ -30,9 +30,8 @@ def moved_pin(pin: Pin, change: Change) -> str:
 
 def check_own_digest(pin: Pin, change: Change) -> None:
     """Refuses to move a pin whose `--sha256` is not its own. That check fails today, and must not be made to pass."""
-    old_digest = _old_digest(change)
-    if pin.digest and old_digest not in ("", pin.digest.text.lower()):
-        message = f"Its --sha256 is {pin.digest.text}, and the pinned skill has {old_digest}."
+    if pin.digest and change.old_digest not in ("", pin.digest.text.lower()):
+        message = f"Its --sha256 is {pin.digest.text}, and the pinned skill has {change.old_digest}."
         raise SkillError(Code.INTEGRITY_MISMATCH, message, "Correct the one that is wrong.")
 
 
@@ -54,7 +53,7 @@ def cautions(scan: Scan, moves: Mapping[Pin, Change], edits: Mapping[Span, str])
     for pin, change in moves.items():
         name = change.name
         new = change.version
-        old_digest = _old_digest(change)
+        old_digest = change.old_digest
         may_be_checked = pin.has_sha256_option or scan.has_variable_sha256 or (not old_digest and bool(left))
         is_unaccounted = may_be_checked and not pin.digest and old_digest not in changed
         may_be_stale = is_unaccounted or old_digest in left
@@ -70,13 +69,8 @@ def _new_digests(scan: Scan, moves: Mapping[Pin, Change]) -> dict[str, str]:
     staying = {pin.span.text.rpartition("@")[0] for pin in scan.pins if pin not in moves}
     outcomes: dict[str, set[str]] = {}
     for pin, change in moves.items():
-        if old_digest := _old_digest(change):
+        if old_digest := change.old_digest:
             outcomes.setdefault(old_digest, set()).add(change.version.sha256)
             if pin.span.text.rpartition("@")[0] in staying:
                 outcomes[old_digest].add(old_digest)
     return {old: min(new) for old, new in outcomes.items() if len(new) == 1 and old not in new}
-
-
-def _old_digest(change: Change) -> str:
-    """Returns the digest of the skill that a pin gave. Empty if that is out of reach."""
-    return change.old.sha256 if change.old else ""

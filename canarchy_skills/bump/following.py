@@ -12,7 +12,7 @@ from canarchy_skills.model.errors import Code, LimitExceeded, SkillError
 from canarchy_skills.model.revision import TAGS, Revision, is_range
 from canarchy_skills.model.source import Source
 from canarchy_skills.references.pin import Pin
-from canarchy_skills.updates.change import Change, Version
+from canarchy_skills.updates.change import Change, PinnedVersion
 
 
 def followed(operation: Operation, pin: Pin, comment: Comment | None) -> Revision | None:
@@ -28,7 +28,7 @@ def followed(operation: Operation, pin: Pin, comment: Comment | None) -> Revisio
     return Revision.of(TAGS + operation.revisions.releases(source).successor(release).tag)
 
 
-def with_direction(operation: Operation, change: Change, old: Version) -> Change:
+def with_direction(operation: Operation, change: Change, old: PinnedVersion) -> Change:
     """Adds to a change which release it leaves, and whether it goes back. Raises if its branch was a wrong guess."""
     new = change.version
     pin = old.pin.start
@@ -63,7 +63,7 @@ def _is_on_another_branch(operation: Operation, old: Pin, new: Pin) -> bool:
         return False
 
 
-def _is_downgrade(operation: Operation, old: Pin, old_release: Release | None, new: Version) -> bool:
+def _is_downgrade(operation: Operation, old: Pin, old_release: Release | None, new: PinnedVersion) -> bool:
     """Whether `new` is an earlier version than `old`: by their releases, or else by their history."""
     release = Release.of(new.tag) if new.tag else None
     if old_release and release and old_release.series == release.series:

@@ -9,6 +9,7 @@ from canarchy_skills.bump import following
 from canarchy_skills.bump.comments import Comment
 from canarchy_skills.bump.pins import as_reference
 from canarchy_skills.library import Library
+from canarchy_skills.library.errors import Failures
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError
@@ -20,7 +21,7 @@ from canarchy_skills.model.text.wording import command_hint
 from canarchy_skills.project.approvals import SourceApprovals
 from canarchy_skills.references.pin import Pin
 from canarchy_skills.updates.advance import Gone, Moved, Outcome, Relocated, Tracked, advance
-from canarchy_skills.updates.change import Change, Version
+from canarchy_skills.updates.change import Change, PinnedVersion
 
 # A pin that fails in one of these ways is left as it is: the next try may show that its skill has not changed.
 _TRANSIENT = (Code.FETCH_FAILED, Code.AUTH_FAILED, Code.CACHE_MISS, Code.IO_FAILED)
@@ -43,45 +44,36 @@ class Upstream:
 
     def changes(self, lookups: Iterable[Lookup]) -> dict[Lookup, Change | SkillError]:
         """Returns the change of each pin that moves, and an error for each of which that cannot be known."""
-        results: dict[Lookup, Change | SkillError] = {}
-        requests = {}
-        for lookup in dict.fromkeys(lookups):
-            try:
-                requests[lookup] = Request(as_reference(lookup.pin), allow_hidden_text=True)
-            except SkillError as error:
-                results[lookup] = error
+        errors = Failures[Lookup]()
+        refs = errors.map(as_reference, {lookup: lookup.pin for lookup in lookups})
+        pinned = self._fetch({lookup: Request(ref, allow_hidden_text=True) for lookup, ref in refs.items()})
         versions = {}
         tracked = {}
-        for lookup, pinned in self._fetch(requests).items():
-            try:
-                old = versions[lookup] = self._old_version(requests[lookup].ref, pinned)
-                follows = self._request_for_latest(old.pin, lookup.comment)
-                skill = old.fetch()
-                tracked[lookup] = Tracked(slug(skill.name), old, follows) if skill else Tracked("", None, follows)
-            except SkillError as error:
-                results[lookup] = error
+        for lookup, ref in refs.items():
+            with errors.catching(lookup):
+                versions[lookup] = self._old_version(ref, pinned[lookup])
+                tracked[lookup] = self._tracked(versions[lookup], lookup.comment)
+        changes = {}
         for lookup, outcome in advance(self._library, tracked, self._fetch).items():
-            try:
+            with errors.catching(lookup):
                 if change := self._change(versions[lookup], tracked[lookup], outcome):
-                    results[lookup] = change
-            except SkillError as error:
-                results[lookup] = error
-        return results
+                    changes[lookup] = change
+        return {**changes, **errors}
 
     def _fetch(self, requests: Mapping[Lookup, Request]) -> dict[Lookup, Fetched | SkillError]:
         return dict(zip(requests, self._library.fetch_each(list(requests.values())), strict=True))
 
-    def _old_version(self, ref: Reference, pinned: Fetched | SkillError) -> Version:
+    def _old_version(self, ref: Reference, pinned: Fetched | SkillError) -> PinnedVersion:
         """Returns what a pin gives or, after a forced push or a new upload of an archive, what its text says."""
         if not ref.source or not ref.rev or ref.tail:
             raise SkillError(Code.INVALID_ARGUMENTS, f"{ref.text} is not a pin.", "`skills fetch` prints the pin.")
         if isinstance(pinned, Fetched):
-            return Version.of(pinned)
+            return PinnedVersion.of(pinned)
         if pinned.code in _TRANSIENT:
             raise pinned
         self._require_approval(ref.source)
         digest = ref.rev.text.removeprefix(DIGEST_PREFIX) if ref.rev.kind == "digest" else ""
-        return Version(Pin(ref.source, ref.skill or "", ref.rev.text), ref.source.address, digest, lambda: None)
+        return PinnedVersion(Pin(ref.source, ref.skill or "", ref.rev.text), ref.source.address, digest, lambda: None)
 
     def _require_approval(self, source: Source) -> None:
         """Asks before reading a local source whose pin does not fetch, as a stranger may have guessed its path."""
@@ -92,12 +84,15 @@ class Upstream:
             hint = "If you trust the file with what is there now, pass --yes."
             raise SkillError(error.code, message, hint, **error.detail) from None
 
-    def _request_for_latest(self, old: Pin, comment: Comment | None) -> Request:
+    def _tracked(self, old: PinnedVersion, comment: Comment | None) -> Tracked:
+        """Returns a pin with what it follows. One that does not fetch cannot be kept, and takes whatever is there."""
         with self._library.session() as operation:
-            rev = following.followed(operation, old.start, comment)
-        return Request(old.following(rev), allow_hidden_text=self._allow_hidden_text)
+            rev = following.followed(operation, old.pin.start, comment)
+        follows = Request(old.pin.following(rev), allow_hidden_text=self._allow_hidden_text)
+        skill = old.fetch()
+        return Tracked(slug(skill.name), old, follows) if skill else Tracked("", None, follows)
 
-    def _change(self, old: Version, tracked: Tracked, outcome: Outcome | SkillError) -> Change | None:
+    def _change(self, old: PinnedVersion, tracked: Tracked, outcome: Outcome | SkillError) -> Change | None:
         """Returns the change that an outcome means for a pin in a file, or None if the pin stays."""
         if isinstance(outcome, SkillError):
             raise outcome
@@ -106,13 +101,13 @@ class Upstream:
         # A script gets only the skill's files, so no other reason concerns it.
         if not isinstance(outcome, Moved) or outcome.reason not in ("content", "commit-gone"):
             return None
-        new = Version.of(outcome.latest)._replace(follows=tracked.follows.ref.rev)
+        new = PinnedVersion.of(outcome.latest)._replace(follows=tracked.follows.ref.rev)
         change = Change(outcome.latest.name, old, new, self._library.settings.limits, outcome.reason)
         with self._library.session() as operation:
             return following.with_direction(operation, change, old)
 
 
-def _left_error(old: Version, tracked: Tracked, outcome: Gone | Relocated) -> SkillError:
+def _left_error(old: PinnedVersion, tracked: Tracked, outcome: Gone | Relocated) -> SkillError:
     choices = []
     hint = "The pin still gives the old skill. Keep it, or take it out."
     if isinstance(outcome, Relocated):

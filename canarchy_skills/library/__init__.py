@@ -346,11 +346,6 @@ class Library:
                 return True
             return operation.revisions.is_reachable(source, commit)
 
-    def is_ancestor(self, source: Source, commit: str, tip: str) -> bool:
-        """Whether `tip`, the commit of a branch or a tag, has `commit` in its history."""
-        with self.session() as operation:
-            return operation.revisions.is_ancestor(source, commit, tip)
-
     def providers(self) -> list[ProviderInfo]:
         from canarchy_skills.library import named_providers
 

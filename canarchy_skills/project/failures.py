@@ -8,9 +8,6 @@ from typing import NamedTuple
 
 from canarchy_skills.model.errors import Fault, SkillError, disk_errors
 
-PASS_YES = "Pass --yes to agree."
-"""The end of a hint about consent. For a skipped skill, it is replaced with the whole command to run."""
-
 
 class SkillFailure(NamedTuple):
     """Why a step failed for one skill, by its installed name."""

@@ -7,7 +7,7 @@ from functools import cache, partial
 from canarchy_skills.project.files.lockfile import Lock, LockEntry
 from canarchy_skills.project.resolution import ResolvedSkill, ResolvedSkills
 from canarchy_skills.project.session import ProjectSession
-from canarchy_skills.updates.change import Change, Version
+from canarchy_skills.updates.change import Change, PinnedVersion
 
 
 def lock_changes(session: ProjectSession, old: Lock, new: Lock, resolved: ResolvedSkills) -> list[Change]:
@@ -25,9 +25,9 @@ def lock_changes(session: ProjectSession, old: Lock, new: Lock, resolved: Resolv
     return changes
 
 
-def locked_version(session: ProjectSession, entry: LockEntry) -> Version:
+def locked_version(session: ProjectSession, entry: LockEntry) -> PinnedVersion:
     """Returns the version that an entry records. It is fetched only on demand, and then with no question."""
-    return Version(
+    return PinnedVersion(
         pin=session.pin(entry),
         source_ref=entry.source_ref,
         sha256=entry.sha256,
@@ -39,5 +39,5 @@ def locked_version(session: ProjectSession, entry: LockEntry) -> Version:
     )
 
 
-def resolved_version(session: ProjectSession, skill: ResolvedSkill) -> Version:
+def resolved_version(session: ProjectSession, skill: ResolvedSkill) -> PinnedVersion:
     return locked_version(session, skill.entry)._replace(fetch=lambda: skill.fetched)

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from canarchy_skills.model.errors import Code, Fault, PartialFailure, SkillError
 from canarchy_skills.model.source import STARTER
-from canarchy_skills.project.failures import PASS_YES, SkillFailure, attribute_errors_to, raise_if_any
+from canarchy_skills.project.failures import SkillFailure, attribute_errors_to, raise_if_any
 from canarchy_skills.project.install import checks
 from canarchy_skills.project.install.changes import Changes, Options
 from canarchy_skills.project.install.commit import commit
@@ -114,7 +114,7 @@ class Pipeline:
             # A pin that a skill has fallen back on may activate an autorun, and there is no second question.
             agreed = {change.name for change in self._without(changes, [])}
             unasked = [change.name for change in to_review(self._session, proposal) if change.name not in agreed]
-            error = SkillError(Code.CONFIRMATION_REQUIRED, "Installing it would activate an autorun.", PASS_YES)
+            error = SkillError(Code.CONFIRMATION_REQUIRED, "Installing it would activate an autorun.", review.PASS_YES)
             changes = self._without(changes, [SkillFailure(name, error) for name in unasked])
 
         for change in changes:

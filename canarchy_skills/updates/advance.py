@@ -14,7 +14,7 @@ from canarchy_skills.model.paths import base, normalized, slug
 from canarchy_skills.model.reference import Reference
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.references.pin import Pin
-from canarchy_skills.updates.change import Reason, Version
+from canarchy_skills.updates.change import PinnedVersion, Reason
 
 Key = TypeVar("Key")
 
@@ -26,7 +26,7 @@ class Tracked(NamedTuple):
     """A skill, its pin, and the reference that the pin follows."""
 
     name: str
-    old: Version | None
+    old: PinnedVersion | None
     """None if there is no pin to keep."""
     follows: Request
 
@@ -81,7 +81,7 @@ def advance(
     return outcomes
 
 
-def compare(library: Library, old: Version | None, latest: Fetched) -> Unchanged | Moved:
+def compare(library: Library, old: PinnedVersion | None, latest: Fetched) -> Unchanged | Moved:
     """Returns whether a pin must move to `latest`, a later version of its skill. It stays for as long as it can."""
     new = latest.parsed_pin
     if not old or old.sha256 != latest.sha256:
@@ -101,7 +101,7 @@ def compare(library: Library, old: Version | None, latest: Fetched) -> Unchanged
     return Unchanged(latest)
 
 
-def _is_served(library: Library, old: Version, tip: str) -> bool:
+def _is_served(library: Library, old: PinnedVersion, tip: str) -> bool:
     """Whether a machine with an empty cache could fetch a pin. A forced push may have taken its commit away."""
     pin = old.pin
     if pin.source.kind != "git" or (library.settings.offline and not pin.source.is_path):
@@ -114,7 +114,7 @@ def _is_served(library: Library, old: Version, tip: str) -> bool:
         return old.fetch() is not None  # A host with no filters sends its history with every file.
 
 
-def _has_same_bundle_dependencies(library: Library, old: Version, latest: Fetched) -> bool:
+def _has_same_bundle_dependencies(library: Library, old: PinnedVersion, latest: Fetched) -> bool:
     """Whether the bundle around a skill still needs the same. That can change while the skill's files do not."""
     from canarchy_skills.library.bundles import bundle_dependencies  # An idle sync reads no format.
 
@@ -126,7 +126,7 @@ def _has_same_bundle_dependencies(library: Library, old: Version, latest: Fetche
         return pinned is not None and bundle_dependencies(operation, pinned) == wanted
 
 
-def _has_left(name: str, old: Version, follows: Reference, found: Fetched | SkillError) -> bool:
+def _has_left(name: str, old: PinnedVersion, follows: Reference, found: Fetched | SkillError) -> bool:
     """Whether a skill has left its place, given what its reference leads to now."""
     if isinstance(found, Fetched):
         # A path that is gone may be read as a name, or as the folder above a skill, and so lead somewhere else.
@@ -138,7 +138,7 @@ def _has_left(name: str, old: Version, follows: Reference, found: Fetched | Skil
     return found.code == Code.NOT_FOUND and bool(follows.source or follows.provider)
 
 
-def _is_later_version(name: str, old: Version, latest: Fetched) -> bool:
+def _is_later_version(name: str, old: PinnedVersion, latest: Fetched) -> bool:
     """Whether `latest` is a later version of the same skill. An author may have renamed it where it is."""
     if latest.skill.kind.namespace != namespace_at(old.pin.subpath):
         return False
@@ -153,7 +153,7 @@ def _is_later_version(name: str, old: Version, latest: Fetched) -> bool:
     return slug(pinned.name) == new_name or pinned.skill.description == latest.skill.description
 
 
-def _search(library: Library, name: str, old: Version, follows: Reference) -> Relocated | None:
+def _search(library: Library, name: str, old: PinnedVersion, follows: Reference) -> Relocated | None:
     """Looks all over its source for a skill that has left its place."""
     if not follows.source or follows.source.kind in _LISTED_BY_NAME:
         return None

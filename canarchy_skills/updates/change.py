@@ -24,7 +24,7 @@ Reason = Literal["content", "place", "commit-gone", "policy", "dependencies"]
 same place, the old pin is no longer served, the policy refuses it, or the bundle around it needs other skills."""
 
 
-class Version(NamedTuple):
+class PinnedVersion(NamedTuple):
     """One side of a change, as a lock or a script records it."""
 
     pin: Pin
@@ -42,7 +42,7 @@ class Version(NamedTuple):
     dependencies: Sequence[str] = ()
 
     @classmethod
-    def of(cls, skill: Fetched) -> Version:
+    def of(cls, skill: Fetched) -> PinnedVersion:
         return cls(skill.parsed_pin, skill.source_ref, skill.sha256, lambda: skill, skill.requested, skill.tag)
 
     @property
@@ -56,8 +56,8 @@ class Change:
     """How one skill differs between two versions. `old` is None if it is added, and `new` if it is removed."""
 
     name: str
-    old: Version | None
-    new: Version | None
+    old: PinnedVersion | None
+    new: PinnedVersion | None
     limits: Limits
     reason: Reason | None = None
     """None unless `advance` made the change."""
@@ -85,7 +85,7 @@ class Change:
         return None
 
     @property
-    def version(self) -> Version:
+    def version(self) -> PinnedVersion:
         """The new version or, of a skill that is removed, its last."""
         version = self.new or self.old
         assert version
@@ -97,6 +97,11 @@ class Change:
         old = self.old.pin.revision if self.old else ""
         new = self.new.pin.revision if self.new else ""
         return old or None, new or None
+
+    @property
+    def old_digest(self) -> str:
+        """Empty if there is no old version, or if its digest is not known."""
+        return self.old.sha256 if self.old else ""
 
     @property
     def keeps_source(self) -> bool:

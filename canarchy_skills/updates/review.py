@@ -12,6 +12,9 @@ from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.text.wording import command_hint, counted
 from canarchy_skills.updates.change import Change
 
+PASS_YES = "Pass --yes to agree."
+"""The end of a hint about consent. A project replaces it with the whole command to run."""
+
 _ABILITIES = ("script", "allowed-tools", "system-prompt")
 _WORDS = {
     "hook": "hooks",
@@ -88,7 +91,7 @@ def _consent_error(dependencies: Sequence[Change], with_autoruns: Sequence[Chang
         advice = "A skill that is added with --no-deps comes without them."
     versions = {change.name: change.version for change in (*dependencies, *with_autoruns)}
     skills = [{"name": name, "source_ref": new.source_ref, "pin": new.text} for name, new in versions.items()]
-    hint = f"{advice} Pass --yes to agree."
+    hint = f"{advice} {PASS_YES}"
     return SkillError(Code.CONFIRMATION_REQUIRED, " ".join(sentences), hint, skills=skills, runs=runs)
 
 

@@ -6,16 +6,15 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from canarchy_skills.formats.findings import Finding
 from canarchy_skills.library import Library
+from canarchy_skills.library.errors import Failures
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched, Patch
 from canarchy_skills.model.errors import Code, Fault, PartialFailure, SkillError
 from canarchy_skills.model.licenses import license_of
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.patch import FileContent
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.reference import parse
 from canarchy_skills.project.commands.names import these_or_all
@@ -24,14 +23,13 @@ from canarchy_skills.project.files import lockfile, patch_files
 from canarchy_skills.project.files.earlier_files import EarlierFiles, files_at
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, stale_error
 from canarchy_skills.project.install.installation import Installation
-from canarchy_skills.project.install.local_edits import Edits, edited_folders
-from canarchy_skills.project.install.wanted import WantedFolder
+from canarchy_skills.project.install.local_edits import edited_folders, paired
 from canarchy_skills.project.lock_changes import lock_changes
 from canarchy_skills.project.pipeline import Pipeline
 from canarchy_skills.project.resolution import Goal
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.workspace import Workspace
-from canarchy_skills.updates.change import Change, Version
+from canarchy_skills.updates.change import Change, PinnedVersion
 from canarchy_skills.updates.file_diff import FileDiff, file_diff
 
 
@@ -53,25 +51,15 @@ class Comparison:
     path: Path | None = None
     """The folder that was edited."""
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "action": self.action,
-            "previous": self.previous,
-            "pin": self.pin,
-            "notes": self.notes,
-            "findings": self.findings,
-            "files": self.files,
-            "path": self.path,
-        }
-
 
 def references(library: Library, old_ref: str, new_ref: str) -> list[Comparison]:
     """Returns how one skill differs from another, or nothing if they have the same files."""
     old, new = library.fetch_all([Request(parse(ref), allow_hidden_text=True) for ref in (old_ref, new_ref)])
     if old.sha256 == new.sha256:
         return []
-    return [_comparison(Change(slug(new.name), Version.of(old), Version.of(new), library.settings.limits), [])]
+    return [
+        _comparison(Change(slug(new.name), PinnedVersion.of(old), PinnedVersion.of(new), library.settings.limits), [])
+    ]
 
 
 def local(session: ProjectSession, words: Sequence[str]) -> list[Comparison]:
@@ -132,21 +120,9 @@ def _edits(workspace: Workspace, installation: Installation, name: str, limits: 
     for folder, edits in edited_folders(workspace, installation, name, limits).items():
         wanted = installation.wanted[folder]
         pin = wanted.entry.pin
-        comparisons.append(Comparison(name, "edited", pin, pin, [], [], _edit_diffs(name, wanted, edits), folder))
+        files = [file_diff(name, path, wanted_file, file) for path, wanted_file, file in paired(wanted, edits)]
+        comparisons.append(Comparison(name, "edited", pin, pin, [], [], files, folder))
     return comparisons
-
-
-def _edit_diffs(name: str, wanted: WantedFolder, edits: Edits) -> list[FileDiff]:
-    """Returns a diff for each edit in one folder."""
-    installed = {file.path: file for file in wanted.copy.files}
-    diffs = []
-    for path, file in sorted(edits.items()):
-        if path in installed:
-            old = FileContent(wanted.version.read(path), installed[path].executable)
-            diffs.append(file_diff(name, path, old, file))
-        else:
-            diffs.append(file_diff(name, path, None, file))
-    return diffs
 
 
 def _has_files_to_show(change: Change) -> bool:
@@ -185,13 +161,11 @@ def _fetch(
 ) -> Mapping[str, Fetched | SkillError]:
     """Returns each entry's skill with its patch, or why it cannot be had."""
     requests = {}
-    errors: dict[str, SkillError] = {}
+    errors = Failures[str]()
     for entry in entries:
-        try:
+        with errors.catching(entry.name):
             patch = read_patch(entry) if entry.patch else None
             requests[entry.name] = session.request(entry, allow_hidden_text=True)._replace(patch=patch)
-        except SkillError as error:
-            errors[entry.name] = error
     return {**errors, **session.fetch_each(requests)}
 
 

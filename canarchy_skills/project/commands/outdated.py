@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 from canarchy_skills.library import Library
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code
-from canarchy_skills.model.patch import FileContent
 from canarchy_skills.model.revision import is_range
 from canarchy_skills.project.commands.names import these_or_all
 from canarchy_skills.project.failures import SkillFailure, attribute_errors_to
 from canarchy_skills.project.install.installation import Installation, plan_installation
-from canarchy_skills.project.install.local_edits import installed_differences
+from canarchy_skills.project.install.local_edits import installed_differences, paired
 from canarchy_skills.project.lock_changes import lock_changes
 from canarchy_skills.project.pipeline import Pipeline
 from canarchy_skills.project.resolution import Goal, Resolution
@@ -38,34 +37,20 @@ class Outdated:
     latest: str | None
     moved_to: str | None
     """Its new folder in its source, if it has one."""
-    reason: Reason | None
+    is_commit_gone: bool
+    """Whether only its pin would change, because a forced push has taken the locked commit away."""
+    note: str = field(repr=False)
+    """What a person should know beyond the revisions, or nothing."""
 
-    @property
-    def is_commit_gone(self) -> bool:
-        """Whether only its pin would change, because a forced push has taken the locked commit away."""
-        return self.reason == "commit-gone"
-
-    @property
-    def note(self) -> str:
-        """What a person should know beyond the revisions, or nothing."""
-        return f"moved to {self.moved_to}" if self.moved_to else _NOTES.get(self.reason, "")
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "revision": self.revision,
-            "latest": self.latest,
-            "moved_to": self.moved_to,
-            "is_commit_gone": self.is_commit_gone,
-        }
+    @classmethod
+    def of(cls, change: Change, **more_fields: Any) -> Self:
+        note = f"moved to {change.moved_to}" if change.moved_to else _NOTES.get(change.reason, "")
+        return cls(change.name, *change.revisions, change.moved_to, change.reason == "commit-gone", note, **more_fields)
 
 
 @dataclass(frozen=True)
 class SkillDiff(Outdated):
     files: Sequence[FileDiff]
-
-    def to_json(self) -> dict[str, Any]:
-        return {**super().to_json(), "files": self.files}
 
 
 @dataclass(frozen=True)
@@ -104,8 +89,7 @@ def outdated(session: ProjectSession, words: Sequence[str]) -> OutdatedSkills:
         session.library.warn(
             f"{release.name} is held at {release.held_at}. The newest release is {release.tag}: {add} takes it."
         )
-    changes = _pin_changes(session, pipeline.resolution)
-    rows = [Outdated(change.name, *change.revisions, change.moved_to, change.reason) for change in changes]
+    rows = map(Outdated.of, _pin_changes(session, pipeline.resolution))
     return pipeline.finish(OutdatedSkills(rows, releases))
 
 
@@ -131,7 +115,7 @@ def diff(session: ProjectSession, words: Sequence[str]) -> list[SkillDiff]:
                 files = _against_installed(change, installation)
             else:
                 files = _against_pinned(change, pinned.get(name))
-            diffs.append(SkillDiff(name, *change.revisions, change.moved_to, change.reason, files))
+            diffs.append(SkillDiff.of(change, files=files))
     pipeline.skip(failures)
     return pipeline.finish(diffs)
 
@@ -177,9 +161,7 @@ def _against_installed(change: Change, installation: Installation) -> list[FileD
         return _against_pinned(change, None)
     diffs: dict[str, FileDiff] = {}
     for folder, wanted in folders.items():
-        new_files = {file.path: file for file in wanted.copy.files}
-        for path, old in sorted(installed_differences(installation, folder, change.limits).items()):
-            new = FileContent(wanted.read(path), new_files[path].executable) if path in new_files else None
+        for path, new, old in paired(wanted, installed_differences(installation, folder, change.limits)):
             shown = path if folder.name == name else f"{folder.name}/{path}"
             if shown not in diffs:  # Several agents may have the same folder.
                 diffs[shown] = file_diff(name, shown, old, new)

@@ -38,15 +38,6 @@ class SkillChange(NamedTuple):
     revision: str | None
     previous: str | None
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "action": self.action,
-            "pin": self.pin,
-            "revision": self.revision,
-            "previous": self.previous,
-        }
-
 
 class Backup(NamedTuple):
     """A folder with the user's files, and where `force` put them."""

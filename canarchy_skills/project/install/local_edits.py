@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from canarchy_skills.formats.mending import HIDING_SUFFIX
@@ -74,6 +74,13 @@ def installed_differences(installation: Installation, folder: Path, limits: Limi
         return dict.fromkeys(file.path for file in wanted.copy.files)
     differences = _edits_in(folder, wanted, contents, limits)
     return _without_private_files(folder, wanted, differences, differences)
+
+
+def paired(wanted: WantedFolder, edits: Edits) -> Iterator[tuple[str, FileContent | None, FileContent | None]]:
+    """Yields each path of `edits` in order, with the file that is wanted there and the one that is there."""
+    files = {file.path: file for file in wanted.copy.files}
+    for path, found in sorted(edits.items()):
+        yield path, FileContent(wanted.read(path), files[path].executable) if path in files else None, found
 
 
 def unsaved_files(installation: Installation, name: str) -> list[str]:

@@ -9,7 +9,6 @@ from collections.abc import Collection, Sequence
 
 from canarchy_skills.model.errors import Code, Fault, SkillError
 from canarchy_skills.project.failures import (
-    PASS_YES,
     LocalEdits,
     SkillFailure,
     identity,
@@ -19,6 +18,7 @@ from canarchy_skills.project.failures import (
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.resolution import Cause, Goal, Resolution, ResolvedSkills, to_lock
 from canarchy_skills.project.state import State
+from canarchy_skills.updates.review import PASS_YES
 
 _SOURCE_CODES = (Code.FETCH_FAILED, Code.AUTH_FAILED, Code.NOT_FOUND, Code.REVISION_NOT_FOUND)
 _CONTENT_CODES = (

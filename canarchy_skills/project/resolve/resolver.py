@@ -27,7 +27,7 @@ from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.references.pin import format_pin
 from canarchy_skills.updates.advance import Gone, Moved, Outcome, Relocated, Tracked, Unchanged, advance, compare
-from canarchy_skills.updates.change import Version
+from canarchy_skills.updates.change import PinnedVersion
 
 
 def require_same_lock(workspace: Workspace, old: Lock, new: Lock) -> None:
@@ -180,7 +180,7 @@ class Resolver:
         old = self._satisfied_entry(name) if name in self._goal.update else None
         return old if old and old.revision and old.ref == redact(requirement.ref) else None
 
-    def _version(self, entry: LockEntry | None) -> Version | None:
+    def _version(self, entry: LockEntry | None) -> PinnedVersion | None:
         return locked_version(self._session, entry) if entry else None
 
     def _request(self, requirement: Requirement) -> Request:
