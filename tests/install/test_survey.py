@@ -6,8 +6,8 @@ import pytest
 
 from canarchy_skills import Options, Project
 from canarchy_skills.project.approvals import SourceApprovals
-from canarchy_skills.project.fetcher import Fetcher
 from canarchy_skills.project.install.ownership import survey
+from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
 from canarchy_skills.project.workspace import Workspace
 from tests.project.user import AGENTS, skill
@@ -30,7 +30,7 @@ def test_a_survey_needs_no_resolution(home, host, library, repo, has_receipts):
         shutil.rmtree(library.settings.state_dir)
     host.requests.clear()
     state = State.read(Workspace.find(library.settings, home.cwd, is_global=False))
-    owned, disk, unmanaged = survey(state, Fetcher(state, library, SourceApprovals(state.workspace, Options().agrees)))
+    owned, disk, unmanaged = survey(ProjectSession(state, library, SourceApprovals(state.workspace, Options().agrees)))
     assert {path.name: (ours.skills, disk[path].edits) for path, ours in owned.items()} == {
         "pdf": ({"pdf"}, ["mine.md"]),
         "docx": ({"docx"}, []),
