@@ -51,7 +51,7 @@ SPELLINGS = (
     Spelling(r"(https?://.+?)(?<!/-)/((?:tree|blob)/.+)", r"\1/-/\2", _PAGE_HINT),  # GitLab's older pages
     Spelling(_SITE, r"catalog+\g<0>/.well-known", "For a site's skills, write {}."),
     Spelling(_SITE, r"archive+\g<0>", "For a download, write {}."),
-    # Each of these names another owner's skills than the text does, which is for a person to decide.
+    # These may lead to another owner's skills than the text names, so a person has to decide.
     Spelling(r"[^./~].*", r"./\g<0>", "For the folder here, write {}.", is_applied=False),
     Spelling(
         r"(?!gitlab:|bitbucket:|github:)([\w-]+:[^:#@]+/[^:#@/]+)(?<!\.git)([#@].*)?",

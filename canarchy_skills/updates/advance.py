@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from canarchy_skills.library import Library
@@ -173,9 +174,10 @@ def _possible_names(library: Library, name: str, old: Pin, pinned: Fetched | Non
     yield name
     yield base(old.path)  # Authors who tidy their folders often rename each skill after its folder too.
     if namespace_at(old.subpath) == PLUGINS:
-        found = _fetch(library, follows._replace(skill=None, plugin=name))
-        if isinstance(found, PluginRenamed):  # Its marketplace says so.
-            yield found.renamed_to
+        with suppress(SkillError):
+            error = library.locate(follows._replace(skill=None, plugin=name)).error
+            if isinstance(error, PluginRenamed):  # Its marketplace says so.
+                yield error.renamed_to
     elif pinned and pinned.skill.description and old.source.kind == "git":
         # Skills may share a description, as from a template. Only a commit can show that this one's was its own.
         before = _described_as(library, old._replace(route=()).reference, pinned.skill.description)

@@ -131,3 +131,21 @@ def test_a_slash_after_a_provider_is_given_its_colon(home, library, repo):
     assert "write team:pdf." in home.fails("SKILL_FETCH_FAILED", "show", "team/pdf").error["hint"]
     assert "write anthropic:pdf@v1." in hint_for(library, "anthropic/pdf@v1")
     assert "provider" not in hint_for(library, "other/pdf") + hint_for(library, "team/skills@gone")
+
+
+@pytest.mark.parametrize("theirs", ["team/skills/tree/main/skills/pdf", "gitlab.com/team/skills/skills/pdf"])
+def test_fetch_suggests_what_add_applies(home, library, repo, theirs):
+    ours = home.ok("add", theirs).warnings[0].partition(" is read as ")[2]
+    assert ours and ours in hint_for(library, theirs)
+
+
+def test_a_suggestion_contacts_no_other_address(library, host, repo):
+    assert "https://gitlab.com/team/skills" in hint_for(library, "gitlab:team/skills")
+    assert not host.requests
+
+
+def test_a_folder_without_its_dot_is_given_one(home, library, repo, monkeypatch):
+    monkeypatch.chdir(home.cwd)
+    write_files(home.cwd, {"mine/pdf/SKILL.md": skill_md("pdf")})
+    assert "write ./mine/pdf." in hint_for(library, "mine/pdf")
+    assert "folder here" not in hint_for(library, "other/pdf")

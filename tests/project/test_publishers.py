@@ -161,3 +161,28 @@ def test_all_adds_one_of_the_skills_that_share_a_name(user, repo):
     assert user.installed(CLAUDE) == ["docx", "notes", "pdf"]
     assert "b/notes" in user.read(f"{CLAUDE}/notes/SKILL.md")
     assert any("#a/notes-old" in warning and "--as NAME" in warning for warning in added.warnings)
+
+
+def test_all_prefers_a_published_copy_to_one_in_a_hidden_folder(user, repo):
+    repo.commit({f"{folder}/notes/SKILL.md": skill_md("notes", body=folder) for folder in (".drafts", "plugins/kit")})
+    user.add([repo.url], take_all=True)
+    assert user.locked()["notes"]["subpath"] == "plugins/kit/notes"
+
+
+@pytest.mark.parametrize("ref", ["team:x", "x"])
+def test_the_agents_choose_among_a_providers_builds(user, repo, ref):
+    repo.commit(BUILDS)
+    user.home.ok("provider", "add", "team", repo.url)
+    user.home.fails("SKILL_AMBIGUOUS", "fetch", ref)
+    user.add([ref], agents=["cursor"])
+    assert user.locked()["x"]["subpath"] == ".cursor/skills/x"
+
+
+@pytest.mark.parametrize("endings", [["#skills/pdf"], ["#skills/pdf", "#skills/docx"], ["/-/tree/main/skills/pdf"]])
+def test_adding_paths_takes_no_more_requests_than_fetching_them(user, new_user, host, repo, endings):
+    refs = [repo.url + ending for ending in endings]
+    new_user().home.ok("fetch", *refs)
+    for_fetch = len(host.requests)
+    host.requests.clear()
+    user.add(refs)
+    assert len(host.requests) == for_fetch

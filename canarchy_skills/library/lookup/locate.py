@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from canarchy_skills.library import submodules
+from canarchy_skills.library import provider_index, submodules
 from canarchy_skills.library.discovery import Discovery
 from canarchy_skills.library.errors import AmbiguousName
-from canarchy_skills.library.location import ResolvedLocation
+from canarchy_skills.library.location import ResolvedLocation, SourceScope
 from canarchy_skills.library.lookup import in_providers, in_tree
 from canarchy_skills.library.lookup.resolve import resolve
 from canarchy_skills.library.operation import Operation
@@ -51,9 +51,10 @@ def locate(operation: Operation, ref: Reference, *, prefetch: bool = False) -> C
 
 
 def has_path(operation: Operation, ref: Reference) -> bool:
-    """Whether `ref` names a source, or a path that its source has. No manifest is read."""
+    """Whether `ref` names a source, or a path or an entry that its source has. No manifest is read."""
     if ref.source and ref.source.kind == "catalog":
-        return False
+        index = provider_index.refresh(operation, SourceScope(ref.source))
+        return not ref.skill or bool(index.db.named(ref.skill))
     location = _resolved(operation, ref)
     if not location.selector.path:
         return True

@@ -100,15 +100,15 @@ def _named_after_source(state: State, library: Library, texts: Sequence[str]) ->
     place, *names = map(parse, texts)
     if not place.source or place.skill or not all(map(_is_bare_name, names)):
         return []
+    whole = _only_skill(library, place)  # This reads every manifest in one request, for the names too.
     try:
         refs = [parse(texts[0], skill=name.skill, rev=name.rev.text if name.rev else None) for name in names]
-        located = [library.locate(ref, prefetch=True).refs for ref in refs]
+        located = [library.locate(ref).refs for ref in refs]
     except SkillError:  # The names are then references of their own, whose fetches say what is wrong.
         return []
     if not all(located):
         return []
     paths = {found.skill for candidates in located for found in candidates}
-    whole = _only_skill(library, place)
     if whole and whole.skill not in paths and all(_is_known(state, library, name) for name in names):
         return []  # The source is one skill, and each name after it is another.
     return [Candidate(ref, ref) for ref in refs]
