@@ -5,14 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Hashable, Iterator
 
-from canarchy_skills.authoring.located import Located, located
 from canarchy_skills.formats import bundle, contents, hidden_text
-from canarchy_skills.formats.base import Problem
 from canarchy_skills.formats.markdown import links_out, links_to_nothing
 from canarchy_skills.library.tree import Selection, Tree
 from canarchy_skills.library.verification import verify_files
 from canarchy_skills.model.digest import File, digest
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, Problem, SkillError
 from canarchy_skills.model.paths import base, fits_windows, folded, folders_of, parent, within
 from canarchy_skills.model.protocols import LIVE, Entry
 from canarchy_skills.model.secret_files import is_secret_file
@@ -29,9 +27,9 @@ class FileChecker:
 
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
-        self._known: dict[Hashable, list[tuple[str, Problem]]] = {}
+        self._known: dict[Hashable, list[Problem]] = {}
 
-    def problems(self, skill: Skill) -> list[Located]:
+    def problems(self, skill: Skill) -> list[Problem]:
         """Returns what is wrong with a skill's files. Raises for anything else that would stop a fetch."""
         selection = self._tree.select(skill.layout, skill.name)
         key = self._key(skill, selection)
@@ -39,12 +37,12 @@ class FileChecker:
             return self._check(skill, selection)
         if key not in self._known:
             found = self._check(skill, selection)
-            self._known[key] = [(within(path, skill.layout[""]) or "", problem) for path, problem in found]
-        return [Located(skill.in_source(path), problem) for path, problem in self._known[key]]
+            self._known[key] = [problem.at(within(problem.path, skill.layout[""]) or "") for problem in found]
+        return [problem.at(skill.in_source(problem.path)) for problem in self._known[key]]
 
-    def _check(self, skill: Skill, selection: Selection) -> list[Located]:
+    def _check(self, skill: Skill, selection: Selection) -> list[Problem]:
         found = list(problems(self._tree, skill, selection))
-        if not any(problem.code for _, problem in found):
+        if not any(problem.code for problem in found):
             # So that nothing passes here and then fails to be fetched.
             verify_files(self._tree, skill, selection, LIVE)
         return found
@@ -60,18 +58,18 @@ class FileChecker:
         return skill.name, skill.manifest, digest(files)
 
 
-def problems(tree: Tree, skill: Skill, selection: Selection) -> Iterator[Located]:
+def problems(tree: Tree, skill: Skill, selection: Selection) -> Iterator[Problem]:
     """Yields the errors and warnings in the names, contents and links of a skill's files."""
     for message in selection.left_out:
-        yield Located(skill.manifest_in_source, Problem(None, message, "Put the files themselves there."))
-    for path, problem in _in_names(selection.files):
-        yield Located(skill.in_source(path), problem)
+        yield Problem(None, message, "Put the files themselves there.").at(skill.manifest_in_source)
+    for problem in _in_names(selection.files):
+        yield problem.at(skill.in_source(problem.path))
     for path, entry in sorted(selection.files.items()):
         try:
             for problem in _in_content(tree, skill, path, tree.backend.read(entry)):
-                yield Located(skill.in_source(path), problem)
+                yield problem.at(skill.in_source(path))
         except SkillError as error:
-            yield from located(error.faults, skill.in_source(path))
+            yield from (fault.as_problem(skill.in_source(path)) for fault in error.faults)
     yield from _dead_links(tree, skill, selection)
 
 
@@ -81,21 +79,22 @@ def hidden_text_problem(line: int, *, is_refused: bool) -> Problem:
     return Problem(code, message, "Remove it. `skills audit` shows the characters.", line=line)
 
 
-def _in_names(paths: Collection[str]) -> Iterator[tuple[str, Problem]]:
+def _in_names(paths: Collection[str]) -> Iterator[Problem]:
     """Yields a warning for each path that some system cannot store, or that should not be published."""
     spellings: dict[str, str] = {}
     for path in sorted({*paths, *folders_of(paths)}):
         # Keyed within its own folder, so that two folders that collide are one warning.
         first = spellings.setdefault(f"{parent(path)}/{folded(base(path))}", path)
         if first != path:
-            yield path, Problem(None, f"macOS and Windows cannot tell this name from {base(first)}.", "Rename one.")
+            message = f"macOS and Windows cannot tell this name from {base(first)}."
+            yield Problem(None, message, "Rename one.", path=path)
         if not fits_windows(base(path)):
-            yield path, Problem(None, "Windows forbids this name.", "Rename it.")
+            yield Problem(None, "Windows forbids this name.", "Rename it.", path=path)
         if path in paths and is_secret_file(path):
-            yield path, Problem(None, "this file usually holds secrets.", "Remove it, or list it in .gitignore.")
+            yield Problem(None, "this file usually holds secrets.", "Remove it, or list it in .gitignore.", path=path)
 
 
-def _dead_links(tree: Tree, skill: Skill, selection: Selection) -> Iterator[Located]:
+def _dead_links(tree: Tree, skill: Skill, selection: Selection) -> Iterator[Problem]:
     """Yields the links to nothing in the files that an agent is led to. A changelog's links mislead no agent."""
     present = {*selection.files, *folders_of(selection.files)}
     mounted = {path for path in (*skill.mounts, *skill.members.values()) if path in selection.files}
@@ -107,7 +106,7 @@ def _dead_links(tree: Tree, skill: Skill, selection: Selection) -> Iterator[Loca
         if path in mounted or (is_reference and (parent(path) or path in instructions)):
             for line, target in links_to_nothing(path, _text(tree, entry), present):
                 problem = Problem(None, f"the link to {target} leads to no file in the skill.", hint, line=line)
-                yield Located(skill.in_source(path), problem)
+                yield problem.at(skill.in_source(path))
 
 
 def _text(tree: Tree, entry: Entry) -> str:

@@ -6,13 +6,11 @@ import json
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from canarchy_skills.authoring.located import Located, located
-from canarchy_skills.catalogs.marketplace import read_marketplace
-from canarchy_skills.formats.base import Problem
+from canarchy_skills.catalogs.marketplace import MarketplaceError, read_marketplace
 from canarchy_skills.formats.documents import object_lines, text_in
 from canarchy_skills.library.plugin_finder import ListedPlugin, PluginFinder
 from canarchy_skills.library.tree import Tree
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, Problem, SkillError
 from canarchy_skills.model.paths import base, join, slug
 from canarchy_skills.model.plugin_path import MARKETPLACES, PluginPath, marketplace_folder
 from canarchy_skills.model.text.decoding import decode
@@ -27,9 +25,9 @@ class LocalPlugin(NamedTuple):
     siblings: Collection[str] = ()
     """The slug of each plugin in that marketplace."""
 
-    def at_definition(self, problem: Problem) -> Located:
+    def at_definition(self, problem: Problem) -> Problem:
         """Returns `problem` as one with the plugin's entry or, if it has none, with its manifest."""
-        return Located(self.listed.path.file_in_source, problem._replace(line=self.line))
+        return problem._replace(path=self.listed.path.file_in_source, line=self.line)
 
 
 class BrokenPlugin(NamedTuple):
@@ -37,7 +35,7 @@ class BrokenPlugin(NamedTuple):
 
     name: str
     file: str
-    problems: list[Located]
+    problems: list[Problem]
 
 
 def local_plugins(plugins: PluginFinder, scope: str) -> Iterator[LocalPlugin | BrokenPlugin]:
@@ -58,11 +56,19 @@ def local_plugins(plugins: PluginFinder, scope: str) -> Iterator[LocalPlugin | B
             plugin = plugins.at(str(path))
         except SkillError as error:
             name = base(path.folder) or plugins.tree.snapshot.name
-            yield BrokenPlugin(name, str(path), located(error.faults, str(path)))
+            yield BrokenPlugin(name, str(path), problems_of(error, str(path)))
             continue
         if plugin and path.folder not in taken_folders:
             taken_folders.add(path.folder)
             yield LocalPlugin(plugin)
+
+
+def problems_of(error: SkillError, path: str) -> list[Problem]:
+    """Returns an error as an author's problems. One that is about no file is put at `path`."""
+    problems = [fault.as_problem(path) for fault in error.faults]
+    if isinstance(error, MarketplaceError):  # Users are told to ask the marketplace's owner, which an author is.
+        return [problem._replace(hint="Correct it in the marketplace's file.") for problem in problems]
+    return problems
 
 
 def _marketplace_paths(scope: str) -> list[PluginPath]:
@@ -82,11 +88,11 @@ def _in_marketplace(tree: Tree, path: PluginPath) -> Iterator[LocalPlugin | Brok
         data = tree.read(node.entry, file)
         marketplace = read_marketplace(file, data, tree.limits)
     except SkillError as error:
-        yield BrokenPlugin(base(file), file, located(error.faults, file))
+        yield BrokenPlugin(base(file), file, problems_of(error, file))
         return
 
     def broken(name: str, line: int, message: str, hint: str) -> BrokenPlugin:
-        return BrokenPlugin(name, file, [Located(file, Problem(Code.MANIFEST_INVALID, message, hint, "plugins", line))])
+        return BrokenPlugin(name, file, [Problem(Code.MANIFEST_INVALID, message, hint, "plugins", line).at(file)])
 
     text = decode(data)
     lines = iter(object_lines(text, "plugins"))

@@ -105,11 +105,12 @@ def _read(source: LocalSource, skill: Skill, warn: Warn) -> Upload:
     listing = verify_files(tree, skill, selection, LIVE).files
     faults = []
     warnings = list(skill.warnings)
-    for path, problem in file_checks.problems(tree, skill, selection):
+    for problem in file_checks.problems(tree, skill, selection):
+        shown = problem.at(source.display_path(problem.path))
         if problem.code:
-            faults.append(problem.fault(source.display_path(path)))
+            faults.append(shown.fault())
         else:
-            warnings.append(problem.located(source.display_path(path)))
+            warnings.append(shown.text)
     if faults:
         raise SkillError.of(faults)
     for warning in warnings:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from canarchy_skills.formats import frontmatter
-from canarchy_skills.formats.base import Parsed, Problem
+from canarchy_skills.formats.base import Parsed
 from canarchy_skills.library.tree import Tree
+from canarchy_skills.model.errors import Problem
 from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.text.decoding import as_text
 from canarchy_skills.model.text.wording import one_line

@@ -8,16 +8,15 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 
 from canarchy_skills.authoring.file_checks import hidden_text_problem
-from canarchy_skills.authoring.local_plugins import LocalPlugin
-from canarchy_skills.authoring.located import Located, located
+from canarchy_skills.authoring.local_plugins import LocalPlugin, problems_of
 from canarchy_skills.catalogs.marketplace import MarketplaceEntry
 from canarchy_skills.formats import plugin as plugin_format
-from canarchy_skills.formats.base import Parsed, Problem
+from canarchy_skills.formats.base import Parsed
 from canarchy_skills.formats.documents import as_list, read_json
 from canarchy_skills.formats.install_layout import is_empty
 from canarchy_skills.library.discovery import Discovery, Selected
 from canarchy_skills.library.verification import verify_files
-from canarchy_skills.model.errors import Code, SkillError, did_you_mean
+from canarchy_skills.model.errors import Code, Problem, SkillError, did_you_mean
 from canarchy_skills.model.paths import folders_of, follow, slug
 from canarchy_skills.model.protocols import LIVE
 from canarchy_skills.model.skill import Skill, is_entry
@@ -25,7 +24,7 @@ from canarchy_skills.model.skill import Skill, is_entry
 _PATH_FIELDS = ("skills", "agents", "commands", "hooks", "mcpServers", "lspServers", "outputStyles", "workflows")
 
 
-def problems(discovery: Discovery, plugin: LocalPlugin) -> list[Located]:
+def problems(discovery: Discovery, plugin: LocalPlugin) -> list[Problem]:
     """Returns the errors and warnings of a plugin. Those of its skills are found as any skill's are."""
     entry = plugin.listed.entry
     folder = plugin.listed.local_folder
@@ -38,8 +37,8 @@ def problems(discovery: Discovery, plugin: LocalPlugin) -> list[Located]:
     except SkillError as error:
         definition = plugin.listed.path.file_in_source
         return [
-            plugin.at_definition(problem) if entry and path == definition else Located(path, problem)
-            for path, problem in located(error.faults, definition)
+            plugin.at_definition(problem) if entry and problem.path == definition else problem
+            for problem in problems_of(error, definition)
         ]
 
 
@@ -58,13 +57,13 @@ def _in_source_field(entry: MarketplaceEntry) -> Iterator[Problem]:
         yield Problem(None, message, "Give a path that starts with ./, or an address.", "source")
 
 
-def _in_files(plugin: LocalPlugin, selected: Selected) -> Iterator[Located]:
+def _in_files(plugin: LocalPlugin, selected: Selected) -> Iterator[Problem]:
     """Reads the plugin as `add` does. Yields an error if it hides text or is empty, and raises its other errors."""
     skill, tree, selection, added = selected
     record = verify_files(tree, skill, selection, LIVE, added)
     for path, line in record.hidden_text:
         problem = hidden_text_problem(line, is_refused=True)
-        yield plugin.at_definition(problem) if path in added else Located(skill.in_source(path), problem)
+        yield plugin.at_definition(problem) if path in added else problem.at(skill.in_source(path))
 
     def read(path: str) -> bytes:
         return added.get(path) or tree.read(selection.files[path], path)
@@ -74,14 +73,14 @@ def _in_files(plugin: LocalPlugin, selected: Selected) -> Iterator[Located]:
         yield plugin.at_definition(Problem(Code.NOT_FOUND, f"{skill.name} has nothing to install.", hint))
 
 
-def _in_fields(plugin: LocalPlugin, selected: Selected) -> Iterator[Located]:
+def _in_fields(plugin: LocalPlugin, selected: Selected) -> Iterator[Problem]:
     """Yields a warning for each path and dependency, in the manifest or the entry, that leads to nothing."""
     skill, tree, selection, _ = selected
     present = {"", *selection.files, *folders_of(selection.files)}
     if skill.manifest != plugin_format.ENTRY_FILE:
         manifest = read_json(tree.read(selection.files[skill.manifest], skill.manifest), tree.limits)
         for problem in _in_paths(manifest, skill.manifest, present):
-            yield Located(skill.manifest_in_source, problem)
+            yield problem.at(skill.manifest_in_source)
     entry = plugin.listed.entry
     if entry:
         in_entry = _in_paths(Parsed(entry.fields), plugin.listed.path.file, present)

@@ -35,11 +35,11 @@ def for_claude(skill: Skill, original: Upload, limits: Limits, warn: Warn) -> Up
         warn(f"The packed {ENTRY} has the name {name}, since a name must be its folder's.")
     parsed = agent_skill.read(entry, limits)
     problems = [*agent_skill.strictly(parsed), *agent_skill.published_rules(parsed, None)]
-    faults = [problem.fault(ENTRY) for problem in problems if problem.code]
+    faults = [problem.at(ENTRY).fault() for problem in problems if problem.code]
     if faults:
         raise SkillError.of(faults)
     for problem in problems:
-        warn(problem.located(ENTRY))
+        warn(problem.at(ENTRY).text)
     for key in sorted(agent_skill.DOCUMENTED & parsed.values.keys()):
         warn(f"{ENTRY}:{parsed.lines.get(key, 1)}: {key} is for other agents, and an upload to Claude may refuse it.")
     return _without_stale_manifest(skill, upload._replace(name=name, files={**upload.files, ENTRY: entry}), warn)

@@ -12,12 +12,11 @@ from canarchy_skills.authoring import placeholders, plugin_checks
 from canarchy_skills.authoring.file_checks import FileChecker
 from canarchy_skills.authoring.local_plugins import BrokenPlugin, local_plugins
 from canarchy_skills.authoring.local_source import LocalSource, open_local_source
-from canarchy_skills.authoring.located import Located, located
 from canarchy_skills.disk.files import StrPath
 from canarchy_skills.formats import agent_skill, canarchy, gpt
-from canarchy_skills.formats.base import Parsed, Problem
+from canarchy_skills.formats.base import Parsed
 from canarchy_skills.library import Library
-from canarchy_skills.model.errors import Fault, SkillError
+from canarchy_skills.model.errors import Fault, Problem, SkillError
 from canarchy_skills.model.paths import base, follow, parent
 from canarchy_skills.model.plugin_path import PLUGIN
 from canarchy_skills.model.skill import Broken, Found, Skill
@@ -53,7 +52,7 @@ class _Manifest(NamedTuple):
     @classmethod
     def of_broken(cls, broken: Broken) -> _Manifest:
         """Returns a manifest that no format has parsed, with its faults."""
-        return cls(broken, Parsed({}), [problem for _, problem in located(broken.faults, broken.manifest_in_source)])
+        return cls(broken, Parsed({}), [fault.as_problem(broken.manifest_in_source) for fault in broken.faults])
 
     @property
     def folder(self) -> str:
@@ -66,7 +65,7 @@ class _Result(NamedTuple):
     name: str
     path: str
     format: str
-    problems: Sequence[Located]
+    problems: Sequence[Problem]
 
 
 def validate(library: Library, paths: Sequence[StrPath], *, strict: bool = False) -> Report:
@@ -88,8 +87,8 @@ def validate(library: Library, paths: Sequence[StrPath], *, strict: bool = False
                 continue
             for result in results:
                 is_valid = True
-                for file, problem in result.problems:
-                    fault = problem.fault(source.display_path(file))
+                for problem in result.problems:
+                    fault = problem.at(source.display_path(problem.path)).fault()
                     if problem.code or strict:
                         faults[fault.message] = fault
                         is_valid = False
@@ -193,34 +192,34 @@ def _without_plain_entries(manifests: Sequence[_Manifest]) -> Iterator[_Manifest
             yield manifest
 
 
-def _all_problems(source: LocalSource, files: FileChecker, manifest: _Manifest) -> list[Located]:
+def _all_problems(source: LocalSource, files: FileChecker, manifest: _Manifest) -> list[Problem]:
     """Returns the problems of a manifest and then, if it gives a skill, those of the skill's files."""
     item = manifest.item
     tree = source.discovery.tree
     path = item.manifest_in_source
-    problems = [Located(path, problem) for problem in manifest.problems]
+    problems = [problem.at(path) for problem in manifest.problems]
     if isinstance(item, Skill):
         problems += _wrong_manifest_path(source, item, manifest.parsed)
         problems += _in_files(files, item, manifest.parsed)
-        problems += [Located(path, problem) for problem in _in_core_zip(source, item)]
-        if not any(problem.code for _, problem in problems):
-            problems += [Located(path, problem) for problem in placeholders.left_over(tree, item, manifest.parsed)]
-    return sorted(problems, key=lambda found: (found.path != path, found.path, found.problem.line))
+        problems += [problem.at(path) for problem in _in_core_zip(source, item)]
+        if not any(problem.code for problem in problems):
+            problems += [problem.at(path) for problem in placeholders.left_over(tree, item, manifest.parsed)]
+    return sorted(problems, key=lambda found: (found.path != path, found.path, found.line))
 
 
-def _in_files(files: FileChecker, skill: Skill, parsed: Parsed) -> list[Located]:
+def _in_files(files: FileChecker, skill: Skill, parsed: Parsed) -> list[Problem]:
     manifest = skill.manifest_in_source
     try:
         problems = files.problems(skill)
     except SkillError as error:
-        return located(error.faults, manifest)
+        return [fault.as_problem(manifest) for fault in error.faults]
     results = []
-    for path, problem in problems:
+    for problem in problems:
         if problem.field:  # A file that contradicts a field is put right in the manifest.
             at_field = parsed.problem(problem.field, problem.message, problem.hint, problem.code)
-            results.append(Located(manifest, at_field))
+            results.append(at_field.at(manifest))
         else:
-            results.append(Located(path, problem))
+            results.append(problem)
     return results
 
 
@@ -232,7 +231,7 @@ def _in_core_zip(source: LocalSource, skill: Skill) -> Iterator[Problem]:
             yield from gpt.core_zip_problems(archive.filename, file.namelist())
 
 
-def _wrong_manifest_path(source: LocalSource, skill: Skill, parsed: Parsed) -> Iterator[Located]:
+def _wrong_manifest_path(source: LocalSource, skill: Skill, parsed: Parsed) -> Iterator[Problem]:
     """Yields a warning for a CANarchy manifest that was moved. We can read it, but other tools trust its paths."""
     if skill.format != canarchy.NAME or not source.in_repository:
         return
@@ -240,4 +239,4 @@ def _wrong_manifest_path(source: LocalSource, skill: Skill, parsed: Parsed) -> I
     real = skill.manifest_in_source
     if not f"/{real}".endswith(f"/{declared}"):
         message = f"provenance.manifest_path is {declared}, and this file is {real}."
-        yield Located(real, parsed.warning("provenance.manifest_path", message, "Correct it, and entry.path."))
+        yield parsed.warning("provenance.manifest_path", message, "Correct it, and entry.path.").at(real)

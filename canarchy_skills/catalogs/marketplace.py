@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from canarchy_skills.formats.documents import mapping_in, read_json
-from canarchy_skills.model.errors import Code, PartUnavailable, SkillError
+from canarchy_skills.model.errors import Code, Fault, PartUnavailable, Problem, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import follow, join, slug
 from canarchy_skills.model.reference import parse
@@ -19,9 +19,12 @@ from canarchy_skills.model.text.wording import one_line
 _GIT_KINDS = ("github", "url", "git-subdir")
 
 
-def marketplace_error(code: str, message: str, **detail: Any) -> SkillError:
-    """Returns the error for a mistake in a marketplace's file, which only its owner can correct."""
-    return SkillError(code, message, "Tell the marketplace's owner.", in_marketplace=True, **detail)
+class MarketplaceError(SkillError):
+    """A mistake in a marketplace's file, which only its owner can correct."""
+
+    def __init__(self, code: str, message: str, problem: Problem | None = None) -> None:
+        detail = {"in_marketplace": True, **(problem.fault().detail if problem else {})}
+        self._set_faults(Fault(code, message, "Tell the marketplace's owner.", detail, problem))
 
 
 class Place(NamedTuple):
@@ -111,7 +114,7 @@ class MarketplaceEntry(NamedTuple):
         folder = follow("", path)
         if folder is None:
             message = f"The plugin {self.name} is at {path}, which leaves its source."
-            raise marketplace_error(Code.UNSAFE, message)
+            raise MarketplaceError(Code.UNSAFE, message)
         return folder
 
     def _text(self, key: str) -> str:
@@ -121,7 +124,7 @@ class MarketplaceEntry(NamedTuple):
         return (value or "").strip()
 
     def _invalid_error(self, problem: str) -> SkillError:
-        return marketplace_error(Code.MANIFEST_INVALID, f"The entry of the plugin {self.name} {problem}.")
+        return MarketplaceError(Code.MANIFEST_INVALID, f"The entry of the plugin {self.name} {problem}.")
 
 
 class Marketplace(NamedTuple):
@@ -137,11 +140,11 @@ def read_marketplace(path: str, data: bytes, limits: Limits) -> Marketplace:
     limits.check("catalog_bytes", len(data), path)
     document = read_json(data, limits._replace(manifest_bytes=limits.catalog_bytes))
     if not document.is_valid:
-        raise SkillError.of([problem.fault(path) for problem in document.problems])
+        raise SkillError.of([problem.at(path).fault() for problem in document.problems])
     plugins = document.values.get("plugins")
     if not isinstance(plugins, list):
-        message = f"{path}:1: plugins is missing, or is no list."
-        raise marketplace_error(Code.MANIFEST_INVALID, message, path=path, field="plugins", line=1)
+        problem = Problem(Code.MANIFEST_INVALID, "plugins is missing, or is no list.", field="plugins", path=path)
+        raise MarketplaceError(Code.MANIFEST_INVALID, problem.text, problem)
     limits.check("source_skills", len(plugins), path)
 
     plugin_root = str(mapping_in(document.values.get("metadata")).get("pluginRoot") or "")

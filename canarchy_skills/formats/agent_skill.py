@@ -9,7 +9,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from canarchy_skills.formats import frontmatter
-from canarchy_skills.formats.base import Folder, Parsed, Problem, Surroundings, spelling_of
+from canarchy_skills.formats.base import Folder, Parsed, Surroundings, spelling_of
 from canarchy_skills.formats.documents import (
     errors_as_problems,
     mapping_in,
@@ -18,7 +18,7 @@ from canarchy_skills.formats.documents import (
     text_of,
 )
 from canarchy_skills.formats.fields import FLAGS, Field, Rule, manifest_schema, validate
-from canarchy_skills.model.errors import Code
+from canarchy_skills.model.errors import Code, Problem
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import base, parent, slug
 from canarchy_skills.model.skill import ENTRY, IRREGULAR, LONGEST_DESCRIPTION, Broken, Skill

@@ -5,49 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from canarchy_skills.model.errors import Code, Fault, LimitExceeded, SkillError
+from canarchy_skills.model.errors import Code, Problem
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import join
 from canarchy_skills.model.protocols import Entry, Packaging
 from canarchy_skills.model.skill import Broken, Skill
 
 Answer = TypeVar("Answer")
-
-
-class Problem(NamedTuple):
-    """Something wrong in one file. Without a code, it is a warning."""
-
-    code: str | None
-    message: str
-    hint: str = ""
-    field: str | None = None
-    line: int = 1
-    limit: str | None = None
-
-    @classmethod
-    def of(cls, error: SkillError) -> Problem:
-        """Returns `error` as a problem with a whole file."""
-        limit = error.limit if isinstance(error, LimitExceeded) else None
-        return cls(error.code, error.message, error.hint, limit=limit)
-
-    def fault(self, path: str) -> Fault:
-        """Returns this problem as an error in the file at `path`."""
-        detail = {"path": path, "field": self.field or None, "line": self.line}
-        if self.limit:
-            detail["limit"] = self.limit
-        return Fault(self.code or Code.MANIFEST_INVALID, self.located(path), self.hint, detail)
-
-    def located(self, path: str) -> str:
-        """Returns the message, after `PATH:LINE:`."""
-        return f"{path}:{self.line}: {self.message}"
-
-    def to_json(self) -> list[Any]:
-        return [self.code, self.message, self.hint, self.field, self.line, self.limit]
-
-    @classmethod
-    def from_json(cls, stored: Sequence[Any]) -> Problem:
-        code, message, hint, field, line, limit = stored
-        return cls(code=code, message=message, hint=hint, field=field, line=line, limit=limit)
 
 
 class Parsed(NamedTuple):
@@ -118,7 +82,7 @@ class Folder(NamedTuple):
 
     def warnings(self, manifest: str, problems: Sequence[Problem]) -> list[str]:
         """Returns the messages of those `problems` that are only warnings."""
-        return [problem.located(join(self.path, manifest)) for problem in problems if not problem.code]
+        return [problem.at(join(self.path, manifest)).text for problem in problems if not problem.code]
 
     def metadata(self, manifest: str, entry: str | None, description: str, tags: Sequence[str]) -> dict[str, Any]:
         """Returns CANarchy's fields for a format that lacks them, so that scripts can read every skill alike."""
@@ -149,7 +113,7 @@ class Folder(NamedTuple):
             name = self.name
         path = join(self.path, manifest)
         by_line = sorted(problems, key=lambda problem: problem.line)
-        faults = [problem.fault(path) for problem in by_line if problem.code]
+        faults = [problem.at(path).fault() for problem in by_line if problem.code]
         return Broken(name, format, self.subpath, path, faults)
 
 

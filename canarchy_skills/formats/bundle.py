@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from canarchy_skills.formats.base import Folder, Parsed, Problem, spelling_of
+from canarchy_skills.formats.base import Folder, Parsed, spelling_of
 from canarchy_skills.formats.documents import json_with, mentions, read_json
 from canarchy_skills.formats.fields import Field, Rule, manifest_schema, texts, validate
+from canarchy_skills.model.errors import Problem
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import base, join, parent, slug
 from canarchy_skills.model.skill import Broken, Skill

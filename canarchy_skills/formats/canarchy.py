@@ -9,10 +9,10 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from canarchy_skills.formats import agent_skill
-from canarchy_skills.formats.base import Folder, Parsed, Problem, Surroundings
+from canarchy_skills.formats.base import Folder, Parsed, Surroundings
 from canarchy_skills.formats.documents import errors_as_problems, mentions, read_yaml, text_of
 from canarchy_skills.formats.fields import FLAGS, Field, Rule, exactly, manifest_schema, section, texts, validate
-from canarchy_skills.model.errors import Code
+from canarchy_skills.model.errors import Code, Problem
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import base, follow, is_safe, join, normalized, parent, slug, within
 from canarchy_skills.model.skill import ENTRY, Broken, Skill, names_in

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from canarchy_skills.formats.base import Parsed, Problem
+from canarchy_skills.formats.base import Parsed
 from canarchy_skills.formats.contents import lfs_problems
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, Problem, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.text.decoding import decode, with_lines
 from canarchy_skills.model.text.wording import one_line

@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
-from canarchy_skills.formats.base import Parsed, Problem
-from canarchy_skills.model.errors import Code, did_you_mean
+from canarchy_skills.formats.base import Parsed
+from canarchy_skills.model.errors import Code, Problem, did_you_mean
 
 Kind = Literal["text", "flag", "list", "mapping", "any"]
 

@@ -12,9 +12,10 @@ from collections.abc import Iterator, Mapping
 from itertools import starmap
 from typing import Any
 
-from canarchy_skills.formats.base import Parsed, Problem
+from canarchy_skills.formats.base import Parsed
 from canarchy_skills.formats.documents import Unreadable, read_yaml
 from canarchy_skills.formats.frontmatter_parts import OPENING, split
+from canarchy_skills.model.errors import Problem
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.text.wording import one_line
 

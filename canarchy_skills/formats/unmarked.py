@@ -13,9 +13,10 @@ from typing import Any
 
 from canarchy_skills import formats
 from canarchy_skills.formats import bundle, canarchy, gpt
-from canarchy_skills.formats.base import Parsed, Problem
+from canarchy_skills.formats.base import Parsed
 from canarchy_skills.formats.documents import mentions, read_json, read_yaml_file
 from canarchy_skills.formats.fields import validate
+from canarchy_skills.model.errors import Problem
 from canarchy_skills.model.limits import Limits
 
 _GPT_SEQUENCES = {"load_sequence", "optional_load_sequence"}

@@ -44,7 +44,7 @@ def _unmarked_manifests(fetched: Fetched) -> Iterator[str]:
 
         errors = unmarked.errors(format, name, fetched.read(name), names, Limits())
         if errors:
-            fault = errors[0].located(fetched.skill.in_source(name))
+            fault = errors[0].at(fetched.skill.in_source(name)).text
             yield f"{fault} The manifest is invalid, so {fetched.name} is read from {fetched.skill.manifest} alone."
 
 

@@ -8,10 +8,10 @@ from typing import cast
 
 from canarchy_skills import formats
 from canarchy_skills.formats import bundle, unmarked
-from canarchy_skills.formats.base import Answer, Folder, Format, Parsed, Problem, Surroundings
+from canarchy_skills.formats.base import Answer, Folder, Format, Parsed, Surroundings
 from canarchy_skills.library.manifests import ManifestFile, ManifestParser, OnDownload
 from canarchy_skills.library.tree import Tree
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, Problem, SkillError
 from canarchy_skills.model.paths import base, join, parent, slug, within
 from canarchy_skills.model.protocols import Entry, Packaging, Store
 from canarchy_skills.model.skill import Broken, Found, Skill, is_entry

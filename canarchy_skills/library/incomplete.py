@@ -31,11 +31,11 @@ def _unreadable_bundle(record: PinRecord, read: Read, limits: Limits) -> Iterato
             from canarchy_skills.formats import bundle  # It brings `yaml`, and few skills have such a file.
 
             for problem in bundle.syntax_errors(read(file.path), limits):
-                yield problem.fault(record.skill.in_source(file.path))
+                yield problem.at(record.skill.in_source(file.path)).fault()
 
 
 def _lfs_pointers(record: PinRecord, read: Read) -> Iterator[Fault]:
     for file in record.files:
         if file.size <= MAX_POINTER_BYTES:
             for problem in contents.lfs_problems(read(file.path)):
-                yield problem.fault(record.skill.in_source(file.path))
+                yield problem.at(record.skill.in_source(file.path)).fault()

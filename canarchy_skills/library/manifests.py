@@ -9,9 +9,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from canarchy_skills.formats import FORMATS
-from canarchy_skills.formats.base import Format, Parsed, Problem
+from canarchy_skills.formats.base import Format, Parsed
 from canarchy_skills.library.tree import Tree
-from canarchy_skills.model.errors import LimitExceeded, SkillError
+from canarchy_skills.model.errors import LimitExceeded, Problem, SkillError
 from canarchy_skills.model.protocols import Entry, Store
 
 _CRC_BYTES = 4

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from canarchy_skills.catalogs.marketplace import (
     Marketplace,
     MarketplaceEntry,
+    MarketplaceError,
     Place,
-    marketplace_error,
     read_marketplace,
 )
 from canarchy_skills.formats import plugin as plugin_format
@@ -204,7 +204,7 @@ class PluginFinder:
             raise SkillError(Code.NOT_FOUND, message, "Add it from its own repository, which .gitmodules names.")
         if not tree.children(folder):
             message = f"The plugin {plugin.name} should be in {folder}, and {tree.address} has no such folder."
-            raise marketplace_error(Code.NOT_FOUND, message)
+            raise MarketplaceError(Code.NOT_FOUND, message)
         definition = self._define(plugin, folder)
         selection = tree.select(plugin_format.layout(definition, self._source), plugin.name)
         added = plugin_format.added_files(definition)
@@ -292,7 +292,7 @@ class PluginFinder:
             return None
         parsed = plugin_format.parse(path.file, self.tree.read(file, path.file_in_source), self.tree.limits)
         if parsed and not parsed.is_valid:
-            raise SkillError.of([problem.fault(path.file_in_source) for problem in parsed.problems])
+            raise SkillError.of([problem.at(path.file_in_source).fault() for problem in parsed.problems])
         return parsed.values if parsed else None
 
     def _marketplace_paths(self, top: str) -> Iterator[PluginPath]:

@@ -37,9 +37,9 @@ def verify_files(
         files.append(file)
         for problem in contents.problems(skill, file, data, tree.limits):
             if problem.code:
-                faults.append(problem.fault(skill.in_source(path)))
+                faults.append(problem.at(skill.in_source(path)).fault())
             else:
-                warnings.append(problem.located(skill.in_source(path)))
+                warnings.append(problem.at(skill.in_source(path)).text)
         if line := hidden_text.refused_line(skill, file, data):
             hidden_lines.append((path, line))
     for path in {skill.manifest, *skill.mounts, *skill.members.values()} - selection.files.keys() - added.keys():
@@ -79,6 +79,6 @@ def _check_declared_hash(discovery: Discovery, skill: Skill, data: bytes) -> Non
     for problem in contents.problems(skill, File.of(skill.entry or "", data), data, discovery.tree.limits):
         if problem.code == Code.INTEGRITY_MISMATCH:
             line = lines.get(problem.field or "", 1)
-            faults.append(problem._replace(line=line).fault(manifest))
+            faults.append(problem._replace(line=line).at(manifest).fault())
     if faults:
         raise InvalidPackage(faults)

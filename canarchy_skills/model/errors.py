@@ -44,6 +44,48 @@ class Code(StrEnum):
     INTERNAL_ERROR = "SKILL_INTERNAL_ERROR"
 
 
+class Problem(NamedTuple):
+    """Something wrong in one file. Without a code, it is a warning."""
+
+    code: str | None
+    message: str
+    hint: str = ""
+    field: str | None = None
+    line: int = 1
+    limit: str | None = None
+    path: str = ""
+    """Empty until `at` gives it. A parser's results have none, since they are cached by the file's content."""
+
+    @classmethod
+    def of(cls, error: SkillError) -> Problem:
+        """Returns `error` as a problem with a whole file."""
+        limit = error.limit if isinstance(error, LimitExceeded) else None
+        return cls(error.code, error.message, error.hint, limit=limit)
+
+    def at(self, path: str) -> Problem:
+        return self._replace(path=path)
+
+    @property
+    def text(self) -> str:
+        """The message, after `PATH:LINE:`."""
+        return f"{self.path}:{self.line}: {self.message}"
+
+    def fault(self) -> Fault:
+        """Returns this problem as a command's error."""
+        detail = {"path": self.path, "field": self.field or None, "line": self.line}
+        if self.limit:
+            detail["limit"] = self.limit
+        return Fault(self.code or Code.MANIFEST_INVALID, self.text, self.hint, detail, self)
+
+    def to_json(self) -> list[Any]:
+        return [self.code, self.message, self.hint, self.field, self.line, self.limit]
+
+    @classmethod
+    def from_json(cls, stored: Sequence[Any]) -> Problem:
+        code, message, hint, field, line, limit = stored
+        return cls(code=code, message=message, hint=hint, field=field, line=line, limit=limit)
+
+
 class Fault(NamedTuple):
     """One thing that is wrong, and what to do about it. It is printed as a JSON object, and stored as a row."""
 
@@ -51,6 +93,14 @@ class Fault(NamedTuple):
     message: str
     hint: str
     detail: Mapping[str, Any]
+    problem: Problem | None = None
+    """The problem in a file that it reports, if any. It is neither printed nor stored."""
+
+    def as_problem(self, path: str) -> Problem:
+        """Returns the problem that it reports. If it is about no file, it is put at the top of `path`."""
+        if self.problem:
+            return self.problem._replace(message=redact(self.problem.message))
+        return Problem(self.code, self.message, self.hint, path=path)
 
     def to_json(self) -> dict[str, Any]:
         return {"code": self.code, "message": self.message, "hint": self.hint, "detail": self.detail}
@@ -68,19 +118,21 @@ class SkillError(Exception):
     """One or more faults. `code`, `message`, `hint` and `detail` are those of the first."""
 
     def __init__(self, code: str, message: str, hint: str, **detail: Any) -> None:
-        self.code = code
-        self.message = redact(message)
-        self.hint = redact(hint)
-        self.detail = {key: _redacted(value) for key, value in detail.items()}
-        self.faults: tuple[Fault, ...] = (Fault(code, self.message, self.hint, self.detail),)
+        self._set_faults(Fault(code, message, hint, detail))
+
+    def _set_faults(self, first: Fault, *rest: Fault) -> None:
+        self.code = first.code
+        self.message = redact(first.message)
+        self.hint = redact(first.hint)
+        self.detail = {key: _redacted(value) for key, value in first.detail.items()}
+        self.faults = (first._replace(message=self.message, hint=self.hint, detail=self.detail), *rest)
         super().__init__(self.message)
 
     @staticmethod
     def of(faults: Iterable[Fault]) -> SkillError:
         """Returns one error for all of `faults`, of which there is at least one."""
-        first, *rest = faults
-        error = SkillError(first.code, first.message, first.hint, **first.detail)
-        error.faults += tuple(rest)
+        error = SkillError.__new__(SkillError)
+        error._set_faults(*faults)
         return error
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -104,12 +156,11 @@ class SkillError(Exception):
         """Returns the same error, with more in the `detail` of each fault."""
         return self._with_faults(*with_detail(self.faults, **detail))
 
-    def _with_faults(self, first: Fault, *rest: Fault) -> Self:
+    def _with_faults(self, *faults: Fault) -> Self:
         """Returns an error of the same class, with the same fields and other faults."""
         error = type(self).__new__(type(self))
         vars(error).update(vars(self))
-        SkillError.__init__(error, first.code, first.message, first.hint, **first.detail)
-        error.faults += rest
+        error._set_faults(*faults)
         return error
 
 
@@ -117,9 +168,7 @@ class PartialFailure(SkillError):
     """Some skills were held back, and the others were done. `result` is what the call returns for those."""
 
     def __init__(self, faults: Sequence[Fault], result: Any) -> None:
-        first = faults[0]
-        super().__init__(first.code, first.message, first.hint, **first.detail)
-        self.faults = tuple(faults)
+        self._set_faults(*faults)
         self.result = result
 
 
@@ -127,9 +176,7 @@ class InvalidPackage(SkillError):
     """A skill's or a plugin's own manifest or files are at fault."""
 
     def __init__(self, faults: Sequence[Fault]) -> None:
-        first = faults[0]
-        super().__init__(first.code, first.message, first.hint, **first.detail)
-        self.faults += tuple(faults[1:])
+        self._set_faults(*faults)
 
 
 class LimitExceeded(SkillError):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from canarchy_skills.cache.record_types import PinRecord
 from canarchy_skills.model.licenses import license_of
@@ -35,28 +35,13 @@ class Installed:
     explicit_only: bool
     format: str
     pin: str
+    source_ref: str
     sha256: str | None
     required_by: Sequence[str]
     holds: Sequence[str] = ()
     """The installed names of a bundle's skills."""
     license: str | None = None
     """None also for a skill that is not cached."""
-    source_ref: str = ""
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "description": self.description,
-            "enabled": self.enabled,
-            "explicit_only": self.explicit_only,
-            "format": self.format,
-            "pin": self.pin,
-            "source_ref": self.source_ref,
-            "sha256": self.sha256,
-            "required_by": self.required_by,
-            "holds": self.holds,
-            "license": self.license,
-        }
 
 
 class Described(NamedTuple):
