@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
-from canarchy_skills.model.errors import Fault
+from canarchy_skills.model.errors import Fault, SkillError
 from canarchy_skills.model.kinds import SKILL, Kind, kind_of
 
 
@@ -152,9 +152,12 @@ class Summary(NamedTuple):
         """Returns the faults as warnings, and then the warnings."""
         return [*(f"Not indexed: {fault.message}" for fault in self.faults), *self.warnings]
 
-    def with_cause(self, not_found: str) -> str:
-        """Returns a message that a name was not found, and then the first unreadable file that may have had it."""
-        return f"{not_found} Not indexed: {self.unreadable[0].message}" if self.unreadable else not_found
+    def with_cause(self, not_found: SkillError) -> SkillError:
+        """Returns the error for a missing name, with the fault of the first unreadable file that may have had it."""
+        if not self.unreadable:
+            return not_found
+        cause = self.unreadable[0]
+        return not_found.reworded(f"{not_found.message} Not indexed: {cause.message}").with_hint(cause.hint)
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -65,8 +65,9 @@ def test_a_missing_name_says_that_the_marketplace_is_past_a_limit(repo, limit):
     library = Library(Settings.load()._replace(limits=Limits(**{limit: 500})))
     library.add_provider("team", repo.url)
     for ref in (repo.url, f"{repo.url}#kit7", "team:kit7", "kit7"):
-        message = refused("SKILL_NOT_FOUND", library.fetch, ref).message
-        assert MARKETPLACE in message and "500" in message, ref
+        error = refused("SKILL_NOT_FOUND", library.fetch, ref)
+        assert f"{MARKETPLACE} is past a limit: {limit}" in error.message, ref
+        assert f"raise `{limit}`" in error.hint, ref
 
 
 def test_an_exported_provider_brings_its_plugins(library, repo, new_home, tmp_path):

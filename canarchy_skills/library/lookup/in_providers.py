@@ -107,10 +107,10 @@ def _only_index_with(operation: Operation, ref: Reference) -> SourceIndex:
             raise error.reworded(message)
     nearest = did_you_mean(name, (known for index in indexes for known in index.db.names()))
     advice = provider_index.more_providers_advice(operation) or "`skills search WORD` looks through descriptions too."
-    message = f"No active provider has a skill named {name}."
+    error = SkillError(Code.NOT_FOUND, f"No active provider has a skill named {name}.", nearest + advice)
     for index in indexes:
-        message = index.db.summary().with_cause(message)
-    raise SkillError(Code.NOT_FOUND, message, nearest + advice)
+        error = index.db.summary().with_cause(error)
+    raise error
 
 
 def _only_one_with(indexes: list[SourceIndex], name: str, namespace: str) -> SourceIndex | None:

@@ -120,13 +120,13 @@ def not_in_index_error(operation: Operation, index: SourceIndex, word: str) -> S
     if word:
         nearest = did_you_mean(word, index.db.names())
         hint = f"{nearest}{command_hint('search', '--provider', label)} lists what it has."
-        error = SkillError(Code.NOT_FOUND, summary.with_cause(f"{label} has no skill {word}."), hint)
+        error = SkillError(Code.NOT_FOUND, f"{label} has no skill {word}.", hint)
     else:
         hint = "A skill is a folder with a SKILL.md, a *.skill.yaml, a MANIFEST.json or a bundle.json."
-        error = SkillError(Code.NOT_FOUND, summary.with_cause(f"{label} holds no skill."), hint)
+        error = SkillError(Code.NOT_FOUND, f"{label} holds no skill.", hint)
     if isinstance(index, CatalogIndex) and summary.warnings:
         refresh = command_hint("cache", "refresh", "--provider", label)
         advice = f"It has entries that cannot be read, and {refresh} says why."
     else:
         advice = submodules.advice(operation, index, word)
-    return error.with_hint(advice) if advice else error
+    return summary.with_cause(error.with_hint(advice) if advice else error)
