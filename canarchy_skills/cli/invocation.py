@@ -76,7 +76,7 @@ class Outcome(NamedTuple):
 
 
 def with_faults(call: Callable[[], T]) -> tuple[T, Sequence[Fault]]:
-    """Returns the result of a call that may partly succeed, and the faults of the skills that it held back."""
+    """Returns the result of a call that may partly succeed, and the faults of the skills that it skipped."""
     try:
         return call(), ()
     except PartialFailure as failure:

@@ -165,7 +165,7 @@ class SkillError(Exception):
 
 
 class PartialFailure(SkillError):
-    """Some skills were held back, and the others were done. `result` is what the call returns for those."""
+    """Some skills were skipped, and the others were done. `result` is what the call returns for those."""
 
     def __init__(self, faults: Sequence[Fault], result: Any) -> None:
         self._set_faults(*faults)

@@ -111,11 +111,7 @@ class Pipeline:
             changes = self._without(changes, [SkillFailure(change.name, refusal.error) for change in refusal.changes])
         while proposal.resolution is not self.resolution:
             proposal = self._checked(options, about)
-            # A pin that a skill has fallen back on may activate an autorun, and there is no second question.
-            agreed = {change.name for change in self._without(changes, [])}
-            unasked = [change.name for change in to_review(self._session, proposal) if change.name not in agreed]
-            error = SkillError(Code.CONFIRMATION_REQUIRED, "Installing it would activate an autorun.", review.PASS_YES)
-            changes = self._without(changes, [SkillFailure(name, error) for name in unasked])
+            changes = self._without(changes, self._unreviewed(proposal, changes))
 
         for change in changes:
             # After a dry run, a skill's name still means the old pin or none, so the hint gives the new pin.
@@ -123,11 +119,22 @@ class Pipeline:
             review.warn_of_gains(change, warn, audit)
         return proposal
 
+    def _unreviewed(self, proposal: Proposal, agreed: Sequence[Change]) -> list[SkillFailure]:
+        """Returns a failure for each pin that was fallen back on after the one question, and that needs consent."""
+        names = {change.name for change in self._still_wanted(agreed)}
+        error = SkillError(Code.CONFIRMATION_REQUIRED, "Installing it would activate an autorun.", review.PASS_YES)
+        changes = to_review(self._session, proposal)
+        return [SkillFailure(change.name, error) for change in changes if change.name not in names]
+
     def _without(self, changes: Sequence[Change], failures: Sequence[SkillFailure]) -> list[Change]:
         """Skips the skills that failed, and returns the changes that are still to be made."""
         self.skip(failures)
         failed = {failure.name for failure in failures}
-        fetched = {name: skill.fetched for name, skill in self.resolution.skills.items() if name not in failed}
+        return [change for change in self._still_wanted(changes) if change.name not in failed]
+
+    def _still_wanted(self, changes: Sequence[Change]) -> list[Change]:
+        """Returns the changes whose skills have neither been skipped nor fallen back on their pins."""
+        fetched = {name: skill.fetched for name, skill in self.resolution.skills.items()}
         return [change for change in changes if fetched.get(change.name) is change.new_skill]
 
     def _is_unasked(self, change: Change) -> bool:

@@ -77,9 +77,12 @@ def _is_left_out(goal: Goal, failure: SkillFailure) -> bool:
 
 def _may_fall_back(goal: Goal, resolution: Resolution, failure: SkillFailure) -> bool:
     """Whether an update caused the failure, so that the old pins may not meet it. They would meet the same edits."""
-    skill = resolution.skills.get(failure.name)
-    was_moving = failure.name in goal.update or (skill is not None and skill.is_fresh)
-    return bool(goal.update) and was_moving and not isinstance(failure.error, LocalEdits)
+    if not goal.update or isinstance(failure.error, LocalEdits):
+        return False
+    if failure.name in goal.update:
+        return True
+    resolved = resolution.skills.keys() & lockfile.reachable(resolution.lock, [failure.name])
+    return failure.name in resolved and any(resolution.skills[name].is_fresh for name in resolved)
 
 
 def _moved_dependencies(state: State, goal: Goal, skills: ResolvedSkills, affected: Collection[str]) -> set[str]:

@@ -20,7 +20,14 @@ from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, stale_error
 from canarchy_skills.project.files.manifest import Requirement, is_name
 from canarchy_skills.project.lock_changes import locked_version
-from canarchy_skills.project.resolution import Goal, Resolution, ResolvedSkill, ResolvedSkills, with_description
+from canarchy_skills.project.resolution import (
+    Goal,
+    Resolution,
+    ResolvedSkill,
+    ResolvedSkills,
+    to_lock,
+    with_description,
+)
 from canarchy_skills.project.resolve.lock_check import LockCheck
 from canarchy_skills.project.resolve.patches import with_patch
 from canarchy_skills.project.session import ProjectSession
@@ -117,6 +124,7 @@ class Resolver:
         roots = [*required, *self._unaffected(incomplete)]
         # Skills that were looked up come first, so that a dependency which they share with others moves with them.
         stack = sorted(roots, key=lambda name: (not resolved[name].is_fresh, name), reverse=True)
+        errors = {}
         while stack:
             name = stack.pop()
             try:
@@ -124,7 +132,12 @@ class Resolver:
             except SkillError as error:
                 if error.code == Code.LOCK_STALE:
                     raise
-                self._failures.append(SkillFailure(name, error))
+                errors[name] = error
+        # A dependency whose own needs cannot be met is the failure of the required skills that lead to it.
+        required_by = lockfile.dependents(to_lock(resolved))
+        for name in errors:
+            dependents = lockfile.with_dependents(required_by, [name], up_to=self._requirements)
+            self._failures += [SkillFailure(root, errors[name]) for root in dependents if root in self._requirements]
         return resolved
 
     def _add_dependencies(self, resolved: dict[str, ResolvedSkill], dependent: ResolvedSkill, new: list[str]) -> None:
