@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from canarchy_skills.audit import accepted
@@ -139,7 +139,7 @@ def _unread_faults(project: Project, installed_name: str, error: SkillError) -> 
     advice = f"If it is gone for good, run {remove}."
     if error.code == Code.POLICY_DENIED:
         advice = f"{remove} uninstalls it."
-    return [with_skill_names(fault._replace(hint=f"{fault.hint} {advice}"), [installed_name]) for fault in error.faults]
+    return [with_skill_names(replace(fault, hint=f"{fault.hint} {advice}"), [installed_name]) for fault in error.faults]
 
 
 def _with_hidden_text_allowed(finding: Finding) -> Finding:

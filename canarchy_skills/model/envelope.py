@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from typing import Any
 
@@ -22,21 +22,27 @@ def envelope(command: str, data: object, warnings: Iterable[str], faults: Iterab
 
 
 def plain(value: Any) -> Any:
-    """Returns a value in JSON's own types. A path becomes text.
-
-    A record becomes an object of its fields in their order, without those that have `repr=False`. So a field's name is
-    part of the output. A record whose JSON has another shape defines `to_json`.
-    """
+    """Returns a value in JSON's own types. A record becomes its `printed_fields`, unless it has a `to_json`."""
     if value is None or isinstance(value, str | int | float):
         return value
     if hasattr(value, "to_json"):
         return plain(value.to_json())
-    if is_dataclass(value):
-        return {field.name: plain(getattr(value, field.name)) for field in fields(value) if field.repr}
-    if hasattr(value, "_asdict"):
-        return plain(value._asdict())
+    if names := printed_fields(type(value)):
+        return {name: plain(getattr(value, name)) for name in names}
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     return str(value)
+
+
+def printed_fields(kind: Any) -> Sequence[str]:
+    """Returns the keys of a record class's JSON, in order, or nothing for any other type.
+
+    They are the names in its `PRINTED` or, by default, those of its fields that do not have `repr=False`.
+    """
+    if hasattr(kind, "PRINTED"):
+        return tuple(kind.PRINTED)
+    if is_dataclass(kind):
+        return [field.name for field in fields(kind) if field.repr]
+    return getattr(kind, "_fields", ())

@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, NamedTuple, Self
 
@@ -86,14 +87,15 @@ class Problem(NamedTuple):
         return cls(code=code, message=message, hint=hint, field=field, line=line, limit=limit)
 
 
-class Fault(NamedTuple):
+@dataclass(frozen=True)
+class Fault:
     """One thing that is wrong, and what to do about it. It is printed as a JSON object, and stored as a row."""
 
     code: str
     message: str
     hint: str
     detail: Mapping[str, Any]
-    problem: Problem | None = None
+    problem: Problem | None = field(default=None, repr=False, compare=False)
     """The problem in a file that it reports, if any. It is neither printed nor stored."""
 
     def as_problem(self, path: str) -> Problem:
@@ -101,9 +103,6 @@ class Fault(NamedTuple):
         if self.problem:
             return self.problem._replace(message=redact(self.problem.message))
         return Problem(self.code, self.message, self.hint, path=path)
-
-    def to_json(self) -> dict[str, Any]:
-        return {"code": self.code, "message": self.message, "hint": self.hint, "detail": self.detail}
 
     def to_row(self) -> list[Any]:
         return [self.code, self.message, self.hint, self.detail]
@@ -125,7 +124,7 @@ class SkillError(Exception):
         self.message = redact(first.message)
         self.hint = redact(first.hint)
         self.detail = {key: _redacted(value) for key, value in first.detail.items()}
-        self.faults = (first._replace(message=self.message, hint=self.hint, detail=self.detail), *rest)
+        self.faults = (replace(first, message=self.message, hint=self.hint, detail=self.detail), *rest)
         super().__init__(self.message)
 
     @staticmethod
@@ -145,12 +144,12 @@ class SkillError(Exception):
 
     def reworded(self, message: str = "", hint: str = "") -> Self:
         """Returns the first fault as an error with another message, another hint, or both."""
-        return self._with_faults(self.faults[0]._replace(message=message or self.message, hint=hint or self.hint))
+        return self._with_faults(replace(self.faults[0], message=message or self.message, hint=hint or self.hint))
 
     def with_hint(self, hint: str) -> Self:
         """Returns the same error, with `hint` before its own."""
         first, *rest = self.faults
-        return self._with_faults(first._replace(hint=f"{hint} {self.hint}"), *rest)
+        return self._with_faults(replace(first, hint=f"{hint} {self.hint}"), *rest)
 
     def with_detail(self, **detail: object) -> Self:
         """Returns the same error, with more in the `detail` of each fault."""
@@ -236,7 +235,7 @@ def _redacted(value: Any) -> Any:
 
 def with_detail(faults: Iterable[Fault], **detail: object) -> list[Fault]:
     """Returns the faults with more in their `detail`, such as the provider that they are about."""
-    return [fault._replace(detail={**fault.detail, **detail}) for fault in faults]
+    return [replace(fault, detail={**fault.detail, **detail}) for fault in faults]
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

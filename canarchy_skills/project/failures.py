@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 from canarchy_skills.model.errors import Fault, SkillError, disk_errors
@@ -47,4 +48,4 @@ def with_skill_names(fault: Fault, names: Sequence[str]) -> Fault:
     subject = ", ".join(names)
     is_named_already = fault.message.startswith((f"{subject} ", f"{subject}: ", f"{subject}'s "))
     message = fault.message if is_named_already else f"{subject}: {fault.message}"
-    return fault._replace(message=message, detail={"skills": names, **fault.detail})
+    return replace(fault, message=message, detail={"skills": names, **fault.detail})

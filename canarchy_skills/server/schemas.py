@@ -1,13 +1,10 @@
 """The tools' output schemas, which are made from the fields of the result classes.
 
-A result's `to_json` must therefore give exactly its fields, but for those marked `repr=False`, or else the
-fields and properties that it lists in `PRINTED`.
-The server's tests check that for every class in a schema.
+A result's own `to_json` must therefore give its `printed_fields`. The server's tests check that.
 """
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -16,6 +13,7 @@ from typing import Any, Union, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, create_model
 
+from canarchy_skills.model.envelope import printed_fields
 from canarchy_skills.model.errors import Fault
 
 
@@ -56,25 +54,11 @@ def _json_type(kind: Any) -> Any:
         return GenericAlias(dict, arguments)
     if kind is Path:
         return str
-    if _is_result_class(kind):
-        return _model(kind.__name__, _printed_fields(kind))
+    if names := printed_fields(kind):
+        return _model(kind.__name__, {name: _attribute_type(kind, name) for name in names})
     return kind
 
 
-def _is_result_class(kind: Any) -> bool:
-    is_named_tuple = hasattr(kind, "_fields")
-    return is_named_tuple or dataclasses.is_dataclass(kind)
-
-
-def _printed_fields(result_class: type) -> dict[str, Any]:
-    fields = get_type_hints(result_class)
-    if hasattr(result_class, "PRINTED"):
-        return {
-            name: fields.get(name) or get_type_hints(getattr(result_class, name).fget)["return"]
-            for name in result_class.PRINTED
-        }
-    if dataclasses.is_dataclass(result_class):
-        for field in dataclasses.fields(result_class):
-            if not field.repr:
-                del fields[field.name]
-    return fields
+def _attribute_type(record: type, name: str) -> Any:
+    """Returns the type of a field, or the one that a property returns."""
+    return get_type_hints(record).get(name) or get_type_hints(getattr(record, name).fget)["return"]

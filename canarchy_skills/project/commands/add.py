@@ -93,7 +93,7 @@ def fetch_candidates(
         except SkillError as error:
             if error.code != Code.CONFLICT:
                 raise
-            taken[name] = error.faults[0]._replace(detail={"skills": [name]})
+            taken[name] = replace(error.faults[0], detail={"skills": [name]})
     return Batch(additions, list(taken.values()))
 
 

@@ -6,6 +6,7 @@ A skill whose update failed falls back on its pin. Any other is skipped: it keep
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from canarchy_skills.model.errors import Code, Fault, SkillError
 from canarchy_skills.project.failures import (
@@ -106,7 +107,7 @@ def faults_of(state: State, goal: Goal, resolution: Resolution) -> list[Fault]:
     for fault, error, names in by_fault.values():
         advice = _advice(state, goal, resolution, error, sorted(names))
         hint = f"{fault.hint.removesuffix(PASS_YES).rstrip()} {advice}".rstrip()
-        faults.append(with_skill_names(fault._replace(hint=hint), sorted(names)))
+        faults.append(with_skill_names(replace(fault, hint=hint), sorted(names)))
     return faults
 
 
