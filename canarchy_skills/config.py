@@ -13,8 +13,8 @@ from canarchy_skills.disk.locks import locked
 from canarchy_skills.disk.toml import TomlFile
 from canarchy_skills.model.errors import disk_errors
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.reference import PROVIDER_NAME
 from canarchy_skills.model.source import STARTER
+from canarchy_skills.references.reference import PROVIDER_NAME
 
 if TYPE_CHECKING:
     from tomlkit import TOMLDocument

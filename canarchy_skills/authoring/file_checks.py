@@ -5,18 +5,19 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Hashable, Iterator
 
-from canarchy_skills.formats import bundle, contents, hidden_text
+from canarchy_skills.discovery.tree import Selection, Tree
+from canarchy_skills.discovery.verification import verify_files
+from canarchy_skills.formats import bundle, contents
 from canarchy_skills.formats.markdown import links_out, links_to_nothing
-from canarchy_skills.library.tree import Selection, Tree
-from canarchy_skills.library.verification import verify_files
 from canarchy_skills.model.digest import File, digest
 from canarchy_skills.model.errors import Code, Problem, SkillError
+from canarchy_skills.model.package import Package
 from canarchy_skills.model.paths import base, fits_windows, folded, folders_of, parent, within
 from canarchy_skills.model.protocols import LIVE, Entry
 from canarchy_skills.model.secret_files import is_secret_file
-from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.text.decoding import as_text
 from canarchy_skills.model.text.hidden import hidden_line
+from canarchy_skills.security import hidden_text
 
 # The links in a template or a sample are for the place that it will be copied to.
 _SAMPLE = re.compile(r"(?i)template|example|sample|fixture|(?:^|/)assets/")
@@ -29,7 +30,7 @@ class FileChecker:
         self._tree = tree
         self._known: dict[Hashable, list[Problem]] = {}
 
-    def problems(self, skill: Skill) -> list[Problem]:
+    def problems(self, skill: Package) -> list[Problem]:
         """Returns what is wrong with a skill's files. Raises for anything else that would stop a fetch."""
         selection = self._tree.select(skill.layout, skill.name)
         key = self._key(skill, selection)
@@ -40,14 +41,14 @@ class FileChecker:
             self._known[key] = [problem.at(within(problem.path, skill.layout[""]) or "") for problem in found]
         return [problem.at(skill.in_source(problem.path)) for problem in self._known[key]]
 
-    def _check(self, skill: Skill, selection: Selection) -> list[Problem]:
+    def _check(self, skill: Package, selection: Selection) -> list[Problem]:
         found = list(problems(self._tree, skill, selection))
         if not any(problem.code for problem in found):
             # So that nothing passes here and then fails to be fetched.
             verify_files(self._tree, skill, selection, LIVE)
         return found
 
-    def _key(self, skill: Skill, selection: Selection) -> Hashable | None:
+    def _key(self, skill: Package, selection: Selection) -> Hashable | None:
         """Returns all that a skill's problems depend on, or None if they may also depend on where it is."""
         if not skill.is_agent_skill or selection.left_out or hidden_line(skill.subpath):
             return None
@@ -58,7 +59,7 @@ class FileChecker:
         return skill.name, skill.manifest, digest(files)
 
 
-def problems(tree: Tree, skill: Skill, selection: Selection) -> Iterator[Problem]:
+def problems(tree: Tree, skill: Package, selection: Selection) -> Iterator[Problem]:
     """Yields the errors and warnings in the names, contents and links of a skill's files."""
     for message in selection.left_out:
         yield Problem(None, message, "Put the files themselves there.").at(skill.manifest_in_source)
@@ -94,7 +95,7 @@ def _in_names(paths: Collection[str]) -> Iterator[Problem]:
             yield Problem(None, "this file usually holds secrets.", "Remove it, or list it in .gitignore.", path=path)
 
 
-def _dead_links(tree: Tree, skill: Skill, selection: Selection) -> Iterator[Problem]:
+def _dead_links(tree: Tree, skill: Package, selection: Selection) -> Iterator[Problem]:
     """Yields the links to nothing in the files that an agent is led to. A changelog's links mislead no agent."""
     present = {*selection.files, *folders_of(selection.files)}
     mounted = {path for path in (*skill.mounts, *skill.members.values()) if path in selection.files}
@@ -117,7 +118,7 @@ def _text(tree: Tree, entry: Entry) -> str:
         return ""
 
 
-def _in_content(tree: Tree, skill: Skill, path: str, data: bytes) -> Iterator[Problem]:
+def _in_content(tree: Tree, skill: Package, path: str, data: bytes) -> Iterator[Problem]:
     file = File.of(path, data)
     yield from contents.problems(skill, file, data, tree.limits)
     yield from contents.lfs_problems(data)

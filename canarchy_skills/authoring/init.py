@@ -20,10 +20,10 @@ from canarchy_skills.gitconfig.work_tree import WorkTree, find_work_tree
 from canarchy_skills.library import Library
 from canarchy_skills.model.errors import Code, SkillError, disk_errors
 from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.package import ENTRY
 from canarchy_skills.model.paths import fits_windows
-from canarchy_skills.model.reference import parse
-from canarchy_skills.model.skill import ENTRY
 from canarchy_skills.model.source import owner
+from canarchy_skills.references.reference import parse
 
 # Each placeholder that starts a line stands for a whole line, with its line end.
 _CANARCHY = """\

@@ -6,10 +6,10 @@ import json
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from canarchy_skills.catalogs.marketplace import MarketplaceError, read_marketplace
+from canarchy_skills.discovery.marketplace import MarketplaceError, read_marketplace
+from canarchy_skills.discovery.plugins import ListedPlugin, PluginFinder
+from canarchy_skills.discovery.tree import Tree
 from canarchy_skills.formats.documents import object_lines, text_in
-from canarchy_skills.library.plugin_finder import ListedPlugin, PluginFinder
-from canarchy_skills.library.tree import Tree
 from canarchy_skills.model.errors import Code, Problem, SkillError
 from canarchy_skills.model.paths import base, join, slug
 from canarchy_skills.model.plugin_path import MARKETPLACES, PluginPath, marketplace_folder

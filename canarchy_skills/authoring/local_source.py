@@ -5,14 +5,14 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple
 
+from canarchy_skills.discovery.packages import Discovery
 from canarchy_skills.disk.files import StrPath, absolute
 from canarchy_skills.gitconfig.work_tree import find_work_tree
 from canarchy_skills.library import Library
-from canarchy_skills.library.discovery import Discovery
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.package import Found
 from canarchy_skills.model.paths import parent
 from canarchy_skills.model.plugin_path import MARKETPLACES, PLUGIN_MANIFESTS
-from canarchy_skills.model.skill import Found
 from canarchy_skills.model.source import Source, escape
 from canarchy_skills.providers.folder.ignores import Ignores
 

@@ -13,19 +13,19 @@ from canarchy_skills import formats
 from canarchy_skills.authoring import file_checks
 from canarchy_skills.authoring.local_source import LocalSource, open_local_source
 from canarchy_skills.authoring.upload import Upload, for_claude, for_gpt
+from canarchy_skills.discovery.packages import valid
+from canarchy_skills.discovery.tree import Selection, Tree
+from canarchy_skills.discovery.verification import verify_files
 from canarchy_skills.disk.archives import write_zip
 from canarchy_skills.disk.files import StrPath, absolute, write_atomically
 from canarchy_skills.formats import gpt
 from canarchy_skills.library import Library
-from canarchy_skills.library.discovery import valid
-from canarchy_skills.library.tree import Selection, Tree
-from canarchy_skills.library.verification import verify_files
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.package import Package
 from canarchy_skills.model.paths import base, join, parent, slug
 from canarchy_skills.model.protocols import LIVE, Warn
 from canarchy_skills.model.secret_files import is_secret_file
-from canarchy_skills.model.skill import Skill
 
 Platform = Literal["claude", "gpt"]
 
@@ -68,7 +68,7 @@ def pack(library: Library, path: StrPath, target: Platform, out: StrPath = ".") 
     return Packed(upload.name, target, archive, len(data), sorted(upload.files))
 
 
-def _only_skill(source: LocalSource) -> Skill:
+def _only_skill(source: LocalSource) -> Package:
     """Returns the one valid skill that the author named, or raises why there is not exactly one."""
     folders = source.discovery.folders
     items = folders.at(source.scope) or source.skills() or folders.named_bundle(source.scope)
@@ -88,7 +88,7 @@ def _ambiguous_error(source: LocalSource, paths: Sequence[str]) -> SkillError:
     return SkillError(Code.AMBIGUOUS, message, f"Pack each on its own, such as {choices[0]}.", choices=choices)
 
 
-def _as_gpt_reads_it(source: LocalSource, skill: Skill) -> Skill:
+def _as_gpt_reads_it(source: LocalSource, skill: Package) -> Package:
     """Returns the skill as its own `MANIFEST.json` describes it, if it has one, whichever format claimed the folder."""
     if "" not in skill.layout:
         return skill
@@ -98,7 +98,7 @@ def _as_gpt_reads_it(source: LocalSource, skill: Skill) -> Skill:
     return valid(gpt.build(folder)[0])
 
 
-def _read(source: LocalSource, skill: Skill, warn: Warn) -> Upload:
+def _read(source: LocalSource, skill: Package, warn: Warn) -> Upload:
     """Returns the skill's files once they are checked, without secret files or any archive that `pack` wrote before."""
     tree = source.discovery.tree
     selection = _without_secrets(tree, skill, tree.select(skill.layout, skill.name), warn)
@@ -126,7 +126,7 @@ def _read(source: LocalSource, skill: Skill, warn: Warn) -> Upload:
     return Upload(skill.name, files, frozenset(file.path for file in listing if file.executable))
 
 
-def _without_secrets(tree: Tree, skill: Skill, selection: Selection, warn: Warn) -> Selection:
+def _without_secrets(tree: Tree, skill: Package, selection: Selection, warn: Warn) -> Selection:
     """Leaves out each secret file, and each link to one."""
     files = {}
     for path, entry in sorted(selection.files.items()):

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from canarchy_skills.discovery.tree import Tree
 from canarchy_skills.formats import frontmatter
 from canarchy_skills.formats.base import Parsed
-from canarchy_skills.library.tree import Tree
 from canarchy_skills.model.errors import Problem
-from canarchy_skills.model.skill import Skill
+from canarchy_skills.model.package import Package
 from canarchy_skills.model.text.decoding import as_text
 from canarchy_skills.model.text.wording import one_line
 
@@ -25,7 +25,7 @@ _FIELDS = {
 }
 
 
-def left_over(tree: Tree, skill: Skill, manifest: Parsed) -> Iterator[Problem]:
+def left_over(tree: Tree, skill: Package, manifest: Parsed) -> Iterator[Problem]:
     """Yields a warning for each placeholder that a manifest still has after its instructions were written."""
     for field, placeholder in _FIELDS.get(skill.format, {}).items():
         value = skill.metadata.get(field.removeprefix("skill."), "")
@@ -34,7 +34,7 @@ def left_over(tree: Tree, skill: Skill, manifest: Parsed) -> Iterator[Problem]:
             yield manifest.warning(field, message, "Say what the skill does: `skills search` shows this text.")
 
 
-def _is_edited(tree: Tree, skill: Skill) -> bool:
+def _is_edited(tree: Tree, skill: Package) -> bool:
     """Whether any of the skill's instructions differ from what `init` wrote."""
     for path in (*skill.mounts, *skill.members.values()):
         node = tree.find(skill.in_source(path))

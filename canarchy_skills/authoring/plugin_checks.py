@@ -9,17 +9,17 @@ from collections.abc import Collection, Iterator
 
 from canarchy_skills.authoring.file_checks import hidden_text_problem
 from canarchy_skills.authoring.local_plugins import LocalPlugin, problems_of
-from canarchy_skills.catalogs.marketplace import MarketplaceEntry
+from canarchy_skills.discovery.marketplace import MarketplaceEntry
+from canarchy_skills.discovery.packages import Discovery, Selected
+from canarchy_skills.discovery.verification import verify_files
 from canarchy_skills.formats import plugin as plugin_format
 from canarchy_skills.formats.base import Parsed
 from canarchy_skills.formats.documents import as_list, read_json
-from canarchy_skills.formats.install_layout import is_empty
-from canarchy_skills.library.discovery import Discovery, Selected
-from canarchy_skills.library.verification import verify_files
+from canarchy_skills.install.layout import is_empty
 from canarchy_skills.model.errors import Code, Problem, SkillError, did_you_mean
+from canarchy_skills.model.package import Package, is_entry
 from canarchy_skills.model.paths import folders_of, follow, slug
 from canarchy_skills.model.protocols import LIVE
-from canarchy_skills.model.skill import Skill, is_entry
 
 _PATH_FIELDS = ("skills", "agents", "commands", "hooks", "mcpServers", "lspServers", "outputStyles", "workflows")
 
@@ -105,7 +105,7 @@ def _in_paths(definition: Parsed, file: str, present: Collection[str]) -> Iterat
                 yield definition.warning(field, message, f"Write ./{item}.")
 
 
-def _unlisted_dependencies(skill: Skill, listed: Collection[str]) -> Iterator[Problem]:
+def _unlisted_dependencies(skill: Package, listed: Collection[str]) -> Iterator[Problem]:
     for name in skill.dependencies:
         if slug(name) not in listed and not skill.dependency(name).is_from_elsewhere:
             message = f"{skill.name} depends on {name}, which this marketplace does not list."

@@ -6,14 +6,15 @@ import json
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from canarchy_skills.formats import agent_skill, canarchy, frontmatter, gpt, install_layout
+from canarchy_skills.formats import agent_skill, canarchy, frontmatter, gpt
 from canarchy_skills.formats.contents import has_script_suffix
+from canarchy_skills.install.layout import copies
 from canarchy_skills.model.digest import File, sha256
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.package import ENTRY, Package
 from canarchy_skills.model.paths import follow, normalized, parent, slug
 from canarchy_skills.model.protocols import Warn
-from canarchy_skills.model.skill import ENTRY, Skill
 from canarchy_skills.model.text.decoding import as_text, decode
 
 
@@ -25,7 +26,7 @@ class Upload(NamedTuple):
     executables: frozenset[str]
 
 
-def for_claude(skill: Skill, original: Upload, limits: Limits, warn: Warn) -> Upload:
+def for_claude(skill: Package, original: Upload, limits: Limits, warn: Warn) -> Upload:
     """Returns the files with a `SKILL.md` that meets the Agent Skills specification, or raises why it does not."""
     upload = _with_entry(skill, original, limits, warn)
     name = agent_skill.published_name(upload.name)
@@ -45,7 +46,7 @@ def for_claude(skill: Skill, original: Upload, limits: Limits, warn: Warn) -> Up
     return _without_stale_manifest(skill, upload._replace(name=name, files={**upload.files, ENTRY: entry}), warn)
 
 
-def for_gpt(skill: Skill, original: Upload, limits: Limits, warn: Warn) -> Upload:
+def for_gpt(skill: Package, original: Upload, limits: Limits, warn: Warn) -> Upload:
     """Returns the files with a GPT `MANIFEST.json`, which is generated if the skill has none."""
     if gpt.is_core(skill):
         message = f"{skill.name} is the system's core, and not a skill for it."
@@ -71,18 +72,18 @@ def _json_file(fields: Mapping[str, object]) -> bytes:
     return json.dumps(fields, indent=2, ensure_ascii=False).encode() + b"\n"
 
 
-def _with_entry(skill: Skill, original: Upload, limits: Limits, warn: Warn) -> Upload:
+def _with_entry(skill: Package, original: Upload, limits: Limits, warn: Warn) -> Upload:
     """Returns the copy that agents get, which always has a `SKILL.md`."""
     listing = [File.of(path, data, path in original.executables) for path, data in original.files.items()]
     read = original.files.__getitem__
-    [copy] = install_layout.copies(skill, slug(skill.name), listing, read, limits)
+    [copy] = copies(skill, slug(skill.name), listing, read, limits)
     if skill.members:
         warn(f"{skill.name} is a bundle. Only its skill {copy.name} is packed.")
     files = {file.path: copy.read(file.path, read) for file in copy.files}
     return Upload(copy.name, files, frozenset(file.path for file in copy.files if file.executable))
 
 
-def _without_stale_manifest(skill: Skill, upload: Upload, warn: Warn) -> Upload:
+def _without_stale_manifest(skill: Package, upload: Upload, warn: Warn) -> Upload:
     """Leaves out a CANarchy manifest whose entry path or hash is no longer true: it would invalidate the archive."""
     if skill.format != canarchy.NAME or not skill.entry:
         return upload

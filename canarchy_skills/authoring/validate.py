@@ -17,9 +17,9 @@ from canarchy_skills.formats import agent_skill, canarchy, gpt
 from canarchy_skills.formats.base import Parsed
 from canarchy_skills.library import Library
 from canarchy_skills.model.errors import Fault, Problem, SkillError
+from canarchy_skills.model.package import Broken, Found, Package
 from canarchy_skills.model.paths import base, follow, parent
 from canarchy_skills.model.plugin_path import PLUGIN
-from canarchy_skills.model.skill import Broken, Found, Skill
 
 
 class Checked(NamedTuple):
@@ -146,7 +146,7 @@ def _in_skill_folders(source: LocalSource) -> Iterator[_Manifest]:
     finder = source.discovery.folders
     items = source.skills()
     folders = {parent(item.manifest_in_source) for item in items}
-    folders |= {item.layout[""] for item in items if isinstance(item, Skill) and "" in item.layout}
+    folders |= {item.layout[""] for item in items if isinstance(item, Package) and "" in item.layout}
     for format, path in product(finder.formats, folders):
         folder = finder.folder(format, path)
         if not folder.parsed:
@@ -183,7 +183,7 @@ def _without_plain_entries(manifests: Sequence[_Manifest]) -> Iterator[_Manifest
         if item.format == agent_skill.NAME:
             continue
         other_formats_folders.add(manifest.folder)
-        if isinstance(item, Skill):
+        if isinstance(item, Package):
             entries = (*item.mounts, *item.members.values())
             other_formats_folders.update(parent(item.in_source(entry)) for entry in entries)
     for manifest in manifests:
@@ -198,7 +198,7 @@ def _all_problems(source: LocalSource, files: FileChecker, manifest: _Manifest) 
     tree = source.discovery.tree
     path = item.manifest_in_source
     problems = [problem.at(path) for problem in manifest.problems]
-    if isinstance(item, Skill):
+    if isinstance(item, Package):
         problems += _wrong_manifest_path(source, item, manifest.parsed)
         problems += _in_files(files, item, manifest.parsed)
         problems += [problem.at(path) for problem in _in_core_zip(source, item)]
@@ -207,7 +207,7 @@ def _all_problems(source: LocalSource, files: FileChecker, manifest: _Manifest) 
     return sorted(problems, key=lambda found: (found.path != path, found.path, found.line))
 
 
-def _in_files(files: FileChecker, skill: Skill, parsed: Parsed) -> list[Problem]:
+def _in_files(files: FileChecker, skill: Package, parsed: Parsed) -> list[Problem]:
     manifest = skill.manifest_in_source
     try:
         problems = files.problems(skill)
@@ -223,7 +223,7 @@ def _in_files(files: FileChecker, skill: Skill, parsed: Parsed) -> list[Problem]
     return results
 
 
-def _in_core_zip(source: LocalSource, skill: Skill) -> Iterator[Problem]:
+def _in_core_zip(source: LocalSource, skill: Package) -> Iterator[Problem]:
     """Yields what is wrong with the top of a GPT core's ZIP. It reads the ZIP, since a tree has no empty folders."""
     archive = source.discovery.tree.snapshot.packaging
     if archive and archive.is_zip and gpt.is_core(skill):
@@ -231,7 +231,7 @@ def _in_core_zip(source: LocalSource, skill: Skill) -> Iterator[Problem]:
             yield from gpt.core_zip_problems(archive.filename, file.namelist())
 
 
-def _wrong_manifest_path(source: LocalSource, skill: Skill, parsed: Parsed) -> Iterator[Problem]:
+def _wrong_manifest_path(source: LocalSource, skill: Package, parsed: Parsed) -> Iterator[Problem]:
     """Yields a warning for a CANarchy manifest that was moved. We can read it, but other tools trust its paths."""
     if skill.format != canarchy.NAME or not source.in_repository:
         return

@@ -9,17 +9,17 @@ from canarchy_skills.bump import following
 from canarchy_skills.bump.comments import Comment
 from canarchy_skills.bump.pins import as_reference
 from canarchy_skills.library import Library
-from canarchy_skills.library.errors import Failures
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import slug
-from canarchy_skills.model.reference import Reference, format_reference
 from canarchy_skills.model.revision import DIGEST_PREFIX
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.text.wording import command_hint
 from canarchy_skills.project.approvals import SourceApprovals
+from canarchy_skills.references.errors import Failures
 from canarchy_skills.references.pin import Pin
+from canarchy_skills.references.reference import Reference, format_reference
 from canarchy_skills.updates.advance import Gone, Moved, Outcome, Relocated, Tracked, advance
 from canarchy_skills.updates.change import Change, PinnedVersion
 
@@ -86,8 +86,8 @@ class Upstream:
 
     def _tracked(self, old: PinnedVersion, comment: Comment | None) -> Tracked:
         """Returns a pin with what it follows. One that does not fetch cannot be kept, and takes whatever is there."""
-        with self._library.session() as operation:
-            rev = following.followed(operation, old.pin.start, comment)
+        with self._library.session() as session:
+            rev = following.followed(session, old.pin.start, comment)
         follows = Request(old.pin.following(rev), allow_hidden_text=self._allow_hidden_text)
         skill = old.fetch()
         return Tracked(slug(skill.name), old, follows) if skill else Tracked("", None, follows)
@@ -103,8 +103,8 @@ class Upstream:
             return None
         new = PinnedVersion.of(outcome.latest)._replace(follows=tracked.follows.ref.rev)
         change = Change(outcome.latest.name, old, new, self._library.settings.limits, outcome.reason)
-        with self._library.session() as operation:
-            return following.with_direction(operation, change, old)
+        with self._library.session() as session:
+            return following.with_direction(session, change, old)
 
 
 def _left_error(old: PinnedVersion, tracked: Tracked, outcome: Gone | Relocated) -> SkillError:

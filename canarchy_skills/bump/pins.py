@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from canarchy_skills.bump import comments
 from canarchy_skills.bump.comments import Comment
-from canarchy_skills.model.reference import Reference, parse
+from canarchy_skills.references.reference import Reference, parse
 
 _LONGEST_PIN = 8192
 _REVISION = re.compile(r"@((?:sha256:)?[0-9a-f]{64}|[0-9a-f]{40})(?!\w)", re.IGNORECASE)

@@ -64,7 +64,7 @@ class Cache:
     def all_pins(self) -> list[PinRecord]:
         """Returns the record of every cached skill, sorted by name."""
         records = [record for _, record in self.pins.items()]
-        return sorted(records, key=lambda record: (record.skill.name, record.pin))
+        return sorted(records, key=lambda record: (record.package.name, record.pin))
 
     def index_path(self, key: str) -> Path:
         return self.indexes / f"{sha256(key.encode())[:32]}.db"

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 from canarchy_skills.model.digest import File, digest
+from canarchy_skills.model.package import Package
 from canarchy_skills.model.revision import is_commit_id
-from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.source import Source, on_disk
 from canarchy_skills.references.pin import Pin, format_pin
 
@@ -20,7 +20,7 @@ class PinRecord(NamedTuple):
     revision: str
     snapshot_id: str
     """What the back end opened, and can open again to rebuild the folder."""
-    skill: Skill
+    package: Package
     files: Sequence[File]
     hidden_text: Sequence[tuple[str, int]]
     """Each path and line at which the files hide text."""
@@ -29,7 +29,7 @@ class PinRecord(NamedTuple):
 
     @property
     def pin(self) -> str:
-        return format_pin(self.source_ref, self.skill.subpath, self.revision)
+        return format_pin(self.source_ref, self.package.subpath, self.revision)
 
     @property
     def parsed_pin(self) -> Pin:
@@ -37,7 +37,7 @@ class PinRecord(NamedTuple):
         source = Source("git", self.source_ref)
         if not is_commit_id(self.revision):  # A local pin is not parsed, as something else may be at its path now.
             source = on_disk(source.path) if source.path else Pin.parse(self.pin).source
-        return Pin.of(source, self.skill, self.revision)
+        return Pin.of(source, self.package, self.revision)
 
     @property
     def sha256(self) -> str:
@@ -48,7 +48,7 @@ class PinRecord(NamedTuple):
             "source_ref": self.source_ref,
             "revision": self.revision,
             "version": self.snapshot_id,
-            "skill": self.skill.to_json(),
+            "skill": self.package.to_json(),
             "files": [file.to_row() for file in self.files],
             "hidden_text": self.hidden_text,
             "hidden_text_rules": self.hidden_text_rules,
@@ -61,7 +61,7 @@ class PinRecord(NamedTuple):
             source_ref=value["source_ref"],
             revision=value["revision"],
             snapshot_id=value["version"],
-            skill=Skill.from_json(value["skill"]),
+            package=Package.from_json(value["skill"]),
             files=[File.from_row(row) for row in value["files"]],
             hidden_text=[(path, line) for path, line in value["hidden_text"]],
             hidden_text_rules=value.get("hidden_text_rules", 1),

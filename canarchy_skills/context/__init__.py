@@ -128,11 +128,11 @@ class Context:
         from canarchy_skills.library.policy_check import signatures_of
         from canarchy_skills.library.show import shown
 
-        with self._library.session() as operation:
+        with self._library.session() as session:
             if not is_installed(self.project, name):
                 return None
             item = find(self.project, name, or_disabled=True)
-            return shown(item.fetched, signatures_of(operation, item.fetched), item.member)
+            return shown(item.fetched, signatures_of(session, item.fetched), item.member)
 
     def index(self, *, budget: int = DEFAULT_BUDGET) -> Assembled:
         """Returns one line for each enabled skill that a model may choose by itself."""

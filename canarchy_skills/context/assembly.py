@@ -11,9 +11,9 @@ from canarchy_skills.context.items import BASE_DIR, Item
 from canarchy_skills.formats.agent_skill import flag
 from canarchy_skills.formats.documents import text_in
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.package import LONGEST_DESCRIPTION
 from canarchy_skills.model.paths import parent
 from canarchy_skills.model.protocols import Warn
-from canarchy_skills.model.skill import LONGEST_DESCRIPTION
 from canarchy_skills.model.text.wording import first_few
 
 _NAMES_IN_NOTE = 20

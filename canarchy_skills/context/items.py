@@ -11,13 +11,13 @@ from typing import Any
 from urllib.parse import unquote
 
 from canarchy_skills.formats import agent_skill
-from canarchy_skills.formats.install_layout import member_names
+from canarchy_skills.install.layout import member_names
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.package import Package
 from canarchy_skills.model.paths import follow, join, parent, slug
 from canarchy_skills.model.protocols import Warn
-from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.text.decoding import as_text
 from canarchy_skills.project import Project
 from canarchy_skills.project.commands.listing import Installed
@@ -39,8 +39,8 @@ class Item:
     """The skill in a bundle that was asked for."""
 
     @property
-    def skill(self) -> Skill:
-        return self.fetched.skill
+    def skill(self) -> Package:
+        return self.fetched.package
 
     @property
     def top(self) -> str:
@@ -144,8 +144,8 @@ def find(project: Project, name: str, *, or_disabled: bool = False, or_needed: b
     if isinstance(fetched, SkillError):
         raise SkillError.of([with_skill_names(fault, [installed_as]) for fault in fetched.faults])
     member = None
-    if bundle or fetched.skill.kind.yields_to_skills:
-        member = member_names(fetched.skill, installed_as).get(slug(name))
+    if bundle or fetched.package.kind.yields_to_skills:
+        member = member_names(fetched.package, installed_as).get(slug(name))
     return Item(installed_as, fetched, pin.allow_hidden_text, project.library.settings.limits, member)
 
 

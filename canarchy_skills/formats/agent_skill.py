@@ -20,8 +20,8 @@ from canarchy_skills.formats.documents import (
 from canarchy_skills.formats.fields import FLAGS, Field, Rule, manifest_schema, validate
 from canarchy_skills.model.errors import Code, Problem
 from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.package import ENTRY, IRREGULAR, LONGEST_DESCRIPTION, Broken, Package
 from canarchy_skills.model.paths import base, parent, slug
-from canarchy_skills.model.skill import ENTRY, IRREGULAR, LONGEST_DESCRIPTION, Broken, Skill
 from canarchy_skills.model.text.decoding import as_text
 from canarchy_skills.model.text.wording import one_line
 
@@ -124,7 +124,7 @@ def read(data: bytes, limits: Limits) -> Parsed:
     return parsed._replace(problems=[*parsed.problems, problem])
 
 
-def build(folder: Folder) -> list[Skill | Broken]:
+def build(folder: Folder) -> list[Package | Broken]:
     manifests = [name for name in folder.parsed if name != CODEX_POLICY]
     if not manifests:
         return []
@@ -185,11 +185,11 @@ def is_explicit_only(frontmatter: Mapping[str, Any], codex: Mapping[str, Any]) -
     return flag(frontmatter.get("disable-model-invocation")) is True or flag(allowed) is False
 
 
-def beside(source: Surroundings, path: str) -> Skill | None:
+def beside(source: Surroundings, path: str) -> Package | None:
     """Returns the skill of the valid `SKILL.md` in a folder that another format has claimed."""
     folder = Folder(path, base(path), source.parsed_as(NAME, path), source)
     for item in build(folder):
-        if isinstance(item, Skill) and not item.is_irregular:
+        if isinstance(item, Package) and not item.is_irregular:
             return item
     return None
 

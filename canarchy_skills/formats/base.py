@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from canarchy_skills.model.errors import Code, Problem
 from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.package import Broken, Package
 from canarchy_skills.model.paths import join
 from canarchy_skills.model.protocols import Entry, Packaging
-from canarchy_skills.model.skill import Broken, Skill
 
 Answer = TypeVar("Answer")
 
@@ -101,11 +101,13 @@ class Folder(NamedTuple):
             "compatibility": {},
         }
 
-    def skill(self, format: str, manifest: str, problems: Sequence[Problem], **fields: Any) -> Skill:
+    def skill(self, format: str, manifest: str, problems: Sequence[Problem], **fields: Any) -> Package:
         """Returns the skill that is this whole folder. `fields` are those of `Skill` that its manifest gives."""
         layout = {"": self.path}
         warnings = self.warnings(manifest, problems)
-        return Skill(format=format, subpath=self.subpath, layout=layout, manifest=manifest, warnings=warnings, **fields)
+        return Package(
+            format=format, subpath=self.subpath, layout=layout, manifest=manifest, warnings=warnings, **fields
+        )
 
     def broken(self, format: str, name: object, manifest: str, problems: Sequence[Problem]) -> Broken:
         """Returns an invalid `manifest` with its errors. The folder's name stands in for a `name` that is no text."""
@@ -139,7 +141,7 @@ class Format(Protocol):
     def parse(self, name: str, data: bytes, limits: Limits) -> Parsed | None:
         """Reads one file. None means that it belongs to some other tool."""
 
-    def build(self, folder: Folder) -> Sequence[Skill | Broken]:
+    def build(self, folder: Folder) -> Sequence[Package | Broken]:
         """Returns the skills of a folder. A format that returns any claims the folder."""
 
     def review(self, folder: Folder, manifest: str) -> Sequence[Problem]:

@@ -10,8 +10,8 @@ from canarchy_skills.formats.documents import json_with, mentions, read_json
 from canarchy_skills.formats.fields import Field, Rule, manifest_schema, texts, validate
 from canarchy_skills.model.errors import Problem
 from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.package import Broken, Package
 from canarchy_skills.model.paths import base, join, parent, slug
-from canarchy_skills.model.skill import Broken, Skill
 from canarchy_skills.model.text.wording import one_line
 
 NAME = "bundle"
@@ -60,11 +60,11 @@ def syntax_errors(data: bytes, limits: Limits) -> Sequence[Problem]:
     return read_json(data, limits).problems
 
 
-def build(folder: Folder) -> list[Skill | Broken]:
+def build(folder: Folder) -> list[Package | Broken]:
     return _build(folder, is_named=False)
 
 
-def build_named(folder: Folder) -> list[Skill | Broken]:
+def build_named(folder: Folder) -> list[Package | Broken]:
     """Returns the item in a folder that the user named, which may have no kind: a manifest is enough.
 
     Its pin names the manifest, because a folder's name can also be read as the name of some other skill.
@@ -76,7 +76,7 @@ def build_named(folder: Folder) -> list[Skill | Broken]:
     return [item._replace(subpath=join(folder.path, manifest)) for item in _build(folder, is_named=True)]
 
 
-def _build(folder: Folder, *, is_named: bool) -> list[Skill | Broken]:
+def _build(folder: Folder, *, is_named: bool) -> list[Package | Broken]:
     [(manifest, parsed)] = folder.parsed.items()
     values = parsed.values.get("fields", {})
     names = _by_lower_case(folder.source.children(folder.path))

@@ -14,8 +14,8 @@ from canarchy_skills.formats.documents import errors_as_problems, mentions, read
 from canarchy_skills.formats.fields import FLAGS, Field, Rule, exactly, manifest_schema, section, texts, validate
 from canarchy_skills.model.errors import Code, Problem
 from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.package import ENTRY, Broken, Package, names_in
 from canarchy_skills.model.paths import base, follow, is_safe, join, normalized, parent, slug, within
-from canarchy_skills.model.skill import ENTRY, Broken, Skill, names_in
 from canarchy_skills.model.text.wording import one_line
 
 NAME = "canarchy"
@@ -168,7 +168,7 @@ def _read(data: bytes, limits: Limits) -> Parsed:
     return parsed
 
 
-def build(folder: Folder) -> list[Skill | Broken]:
+def build(folder: Folder) -> list[Package | Broken]:
     return [_build(folder, manifest, parsed) for manifest, parsed in folder.parsed.items()]
 
 
@@ -182,7 +182,7 @@ def review(folder: Folder, manifest: str) -> list[Problem]:
     return problems
 
 
-def _build(folder: Folder, manifest: str, parsed: Parsed) -> Skill | Broken:
+def _build(folder: Folder, manifest: str, parsed: Parsed) -> Package | Broken:
     values = parsed.values
     problems = review(folder, manifest)
     entry_in_source = _entry(folder.source, folder.path, parsed)
@@ -210,7 +210,7 @@ def _build(folder: Folder, manifest: str, parsed: Parsed) -> Skill | Broken:
         dependencies += companion.dependencies
     about = values["skill"]
     provenance = values["provenance"]
-    return Skill(
+    return Package(
         name=about["name"].strip(),
         description=one_line(about["description"]),
         format=NAME,

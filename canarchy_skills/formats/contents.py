@@ -8,7 +8,7 @@ from canarchy_skills.model.digest import File
 from canarchy_skills.model.errors import Code, Problem
 from canarchy_skills.model.lfs_pointer import Pointer
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.skill import Skill
+from canarchy_skills.model.package import Package
 from canarchy_skills.model.text.decoding import as_text
 
 _SCRIPTS = (".py", ".sh", ".bash", ".zsh", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".ps1", ".bat", ".cmd")
@@ -30,7 +30,7 @@ def lfs_problems(data: bytes) -> Iterator[Problem]:
         yield Problem(Code.FETCH_FAILED, "this is a Git LFS pointer, and not the file's content.", hint)
 
 
-def problems(skill: Skill, file: File, data: bytes, limits: Limits) -> Iterator[Problem]:
+def problems(skill: Package, file: File, data: bytes, limits: Limits) -> Iterator[Problem]:
     """Yields what is wrong with one file of `skill`. Instructions that are past the limit raise an error."""
     if file.path in (*skill.mounts, *skill.optional_mounts, *skill.members.values()):
         limits.check("entry_bytes", file.size, f"{file.path} in {skill.name}")

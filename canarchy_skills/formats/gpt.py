@@ -15,8 +15,8 @@ from canarchy_skills.formats.documents import json_with
 from canarchy_skills.formats.fields import Field, Rule, exactly, manifest_schema, texts, validate
 from canarchy_skills.model.errors import Code, Problem
 from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.package import ENTRY, Broken, Package
 from canarchy_skills.model.paths import follow, is_os_junk, is_safe, join, normalized
-from canarchy_skills.model.skill import ENTRY, Broken, Skill
 
 NAME = "gpt"
 MANIFEST = "MANIFEST.json"
@@ -99,7 +99,7 @@ def _contradictions(parsed: Parsed) -> Iterator[Problem]:
             yield parsed.problem("load_sequence", message, "Move it to tool_files.")
 
 
-def build(folder: Folder) -> list[Skill | Broken]:
+def build(folder: Folder) -> list[Package | Broken]:
     parsed = folder.parsed[MANIFEST]
     values = parsed.values
     name = values.get("skill_name") or values.get("system_name")
@@ -140,7 +140,7 @@ def review(folder: Folder, manifest: str) -> list[Problem]:
     return [*_problems(folder, parsed), *_misnamed_folder(folder, parsed)]
 
 
-def is_core(skill: Skill) -> bool:
+def is_core(skill: Package) -> bool:
     """Whether `skill` is the system's core, and not one of the skills that run on it."""
     return skill.is_gpt and "system_name" in skill.metadata
 

@@ -14,9 +14,9 @@ from canarchy_skills.formats import agent_skill
 from canarchy_skills.formats.base import Folder, Parsed, Surroundings
 from canarchy_skills.formats.documents import as_list, mentions, read_json, text_in
 from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.package import Package
 from canarchy_skills.model.paths import base, folders_of, follow, join, slug
 from canarchy_skills.model.plugin_path import PLUGIN
-from canarchy_skills.model.skill import Skill
 
 ENTRY_FILE = ".marketplace-plugin/plugin.json"
 """Where a plugin's files have its marketplace entry. As a file, the entry is hashed, diffed and audited."""
@@ -134,12 +134,12 @@ def _names_by_entry(plugin: Definition, source: Surroundings) -> dict[str, str]:
     return names
 
 
-def describe(plugin: Definition, subpath: str, source: Surroundings) -> Skill:
+def describe(plugin: Definition, subpath: str, source: Surroundings) -> Package:
     """Returns the plugin as its manifest and its entry describe it, which takes none of its files."""
     manifest = plugin.manifest or ENTRY_FILE
     common = Folder(plugin.folder, plugin.name, {}, source).metadata(manifest, None, plugin.description, plugin.tags)
     links = {key: plugin.fields[key] for key in ("homepage", "license") if text_in(plugin.fields.get(key))}
-    return Skill(
+    return Package(
         name=plugin.name,
         description=plugin.description,
         format=PLUGIN,
@@ -154,7 +154,7 @@ def describe(plugin: Definition, subpath: str, source: Surroundings) -> Skill:
     )
 
 
-def build(plugin: Definition, subpath: str, source: Surroundings, paths: Collection[str]) -> Skill:
+def build(plugin: Definition, subpath: str, source: Surroundings, paths: Collection[str]) -> Package:
     """Returns the plugin whose files have these paths."""
     skills = {name: entry for name, entry in members(plugin, source).items() if entry in paths}
     dependencies = [item for item in map(_dependency, plugin.values("dependencies")) if slug(item.name)]

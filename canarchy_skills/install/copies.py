@@ -49,7 +49,9 @@ def refusing_edits(folder: Path, version: Version, revisions: Callable[[], Seque
         found = _compare(folder, version, Ownership(files=hashes(file for files in known for file in files)))
         is_unedited = any(_is_explained_by(files, found) for files in [(), *known])
     if not is_unedited or found.no_longer_ignored or not (found.files or _is_empty(found)):
-        message = f"{folder} is there already, and holds something other than an unedited copy of {version.skill.name}."
+        message = (
+            f"{folder} is there already, and holds something other than an unedited copy of {version.package.name}."
+        )
         hint = "Name a new or empty folder, or move that one away. If it is an older copy, fetch its pin first."
         raise SkillError(Code.CONFLICT, message, hint, path=str(folder))
     return list(found.differences)
@@ -68,7 +70,7 @@ def keeping_edits(folder: Path, version: Version, written: Hashes, warn: Warn) -
     for path in sorted(in_the_way):
         backup = _backup_path(folder, path, own)
         replace(folder / path, backup)
-        warn(f"{version.skill.name} has its own {path}, so the one that was there is now {backup}.")
+        warn(f"{version.package.name} has its own {path}, so the one that was there is now {backup}.")
     return to_write | (found.differences.keys() - own - edits)
 
 
@@ -122,7 +124,7 @@ def _is_explained_by(revision: Iterable[File], found: Comparison) -> bool:
 
 def _require_usable(folder: Path, version: Version, found: Comparison) -> None:
     if NOT_A_FOLDER in found.files or {Difference.MISSING, Difference.CHANGED} & {*found.differences.values()}:
-        message = f"{folder} is there already, and is no copy of this version of {version.skill.name}."
+        message = f"{folder} is there already, and is no copy of this version of {version.package.name}."
         raise SkillError(Code.CONFLICT, message, "Move it away, or load into another folder.", path=str(folder))
 
 

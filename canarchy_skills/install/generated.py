@@ -22,9 +22,9 @@ from canarchy_skills.install.versions import Hashes, Version
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.limits import MIB, Limits
+from canarchy_skills.model.package import ENTRY
 from canarchy_skills.model.paths import base, folders_of, join, parent
 from canarchy_skills.model.secret_files import is_secret_file
-from canarchy_skills.model.skill import ENTRY
 
 if TYPE_CHECKING:
     from canarchy_skills.providers.folder.ignores import Ignores
@@ -180,8 +180,8 @@ def _run_by_agents(folder: Path, paths: Collection[str], wanted: Version | None)
     added = {path for path in paths if not is_secret_file(path)}  # A hook may read one, and it is still the user's.
     if not added or not wanted:
         return set()
-    from canarchy_skills.formats.autorun import autoruns, named_by
     from canarchy_skills.gitconfig.work_tree import read_regular_file
+    from canarchy_skills.security.autorun import autoruns, named_by
 
     def read(path: str) -> bytes:
         return read_regular_file(folder / path, _MOST_BYTES) if path in added else wanted.read(path)
@@ -189,7 +189,7 @@ def _run_by_agents(folder: Path, paths: Collection[str], wanted: Version | None)
     # A virtual environment may have any name, and its packages bring skills and plugins of their own.
     candidates = {path for path in added if _is_searched(path) or "/site-packages/" not in path}
     added_files = [File(path, "", False, 0) for path in candidates]
-    automatic = autoruns(wanted.skill, [*wanted.files, *added_files], read, Limits())
+    automatic = autoruns(wanted.package, [*wanted.files, *added_files], read, Limits())
 
     running = {autorun.path for autorun in automatic}
     if automatic:  # A hook may run any script, but the data that it writes does not run.

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from canarchy_skills.model.digest import File
+from canarchy_skills.model.package import Package
 from canarchy_skills.model.protocols import Read
-from canarchy_skills.model.skill import Skill
 
 Hashes = frozenset[tuple[str, str]]
 """Files, each as its path and its SHA-256. A path may come with several hashes."""
@@ -20,7 +20,7 @@ def hashes(files: Iterable[File]) -> Hashes:
 class Version(NamedTuple):
     """One version of a folder: its files, and a way to read them."""
 
-    skill: Skill
+    package: Package
     files: Sequence[File]
     read: Read
     other_forms: Sequence[File] = ()

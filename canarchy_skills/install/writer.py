@@ -41,7 +41,7 @@ def update(folder: Path, version: Version, paths: Collection[str]) -> None:
             for path in set(paths) - own:
                 _delete(folder, path)
             # The manifest goes last, so that a copy that was killed does not look like a skill.
-            for path in sorted(own.intersection(paths), key=lambda path: (path == version.skill.manifest, path)):
+            for path in sorted(own.intersection(paths), key=lambda path: (path == version.package.manifest, path)):
                 _clear_old_folder(folder / path)
                 (folder / path).parent.mkdir(parents=True, exist_ok=True)
                 replace(scratch / path, folder / path)

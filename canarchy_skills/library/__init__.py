@@ -13,22 +13,22 @@ from canarchy_skills.cache import SPARED_DAYS
 from canarchy_skills.cache.record_types import GcRoot, PinRecord
 from canarchy_skills.config import Settings, nearest_project
 from canarchy_skills.disk.files import StrPath, absolute
-from canarchy_skills.library.operation import Operation, SettingsChange
+from canarchy_skills.library.session import Session, SettingsChange
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.protocols import Progress, Warn
-from canarchy_skills.model.reference import Reference, parse
 from canarchy_skills.model.revision import Revision, parse_digest
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.text.secrets import redact
 from canarchy_skills.net.trust import TrustedOrigins
-from canarchy_skills.policy import Policy
 from canarchy_skills.references.pin import Pin
+from canarchy_skills.references.reference import Reference, parse
+from canarchy_skills.security.policy import Policy
 
 if TYPE_CHECKING:
     from datetime import timedelta
 
+    from canarchy_skills.discovery.packages import Discovery
     from canarchy_skills.formats.releases import Release
-    from canarchy_skills.library.discovery import Discovery
     from canarchy_skills.library.fetch import Request
     from canarchy_skills.library.fetched import Fetched, Patch
     from canarchy_skills.library.lookup.locate import Candidates
@@ -103,19 +103,19 @@ class Library:
     @contextmanager
     def asking_about_origins(self, confirm: Callable[[str, Sequence[str]], bool]) -> Iterator[None]:
         """Opens a session in which `confirm` decides on each untrusted origin that asks for a login."""
-        with self.session() as operation, operation.trusted_origins.asking(confirm):
+        with self.session() as session, session.trusted_origins.asking(confirm):
             yield
 
     def warn(self, text: str) -> None:
         self._warn(redact(text))
 
     @contextmanager
-    def session(self, *, alone: bool = False) -> Iterator[Operation]:
+    def session(self, *, alone: bool = False) -> Iterator[Session]:
         """Make the calls in this block one operation, which others' `prune` waits for.
 
         They share connections, and see each branch at one commit.
         """
-        outer: Operation | None = getattr(self._this_thread, "operation", None)
+        outer: Session | None = getattr(self._this_thread, "session", None)
         if outer and (outer.is_alone or not alone):
             with outer.under(self._policy()):
                 yield outer
@@ -124,18 +124,18 @@ class Library:
         with outer.paused() if outer else nullcontext():
             trusted = self._trusted_origins()
             policy = self._policy()
-            operation = Operation(self.settings, policy, self.warn, self.progress, self._change_settings, trusted)
-            self._this_thread.operation = operation
+            session = Session(self.settings, policy, self.warn, self.progress, self._change_settings, trusted)
+            self._this_thread.session = session
             try:
-                with operation.running(alone=alone):
-                    yield operation
+                with session.running(alone=alone):
+                    yield session
             finally:
-                self._this_thread.operation = outer
+                self._this_thread.session = outer
 
     def has_policy(self) -> bool:
         """Whether any policy applies. One that cannot be read raises."""
-        with self.session() as operation:
-            return not operation.policy.is_empty
+        with self.session() as session:
+            return not session.policy.is_empty
 
     def _policy(self) -> Policy:
         project = self._project
@@ -168,8 +168,8 @@ class Library:
 
         request = Request(parse(ref, skill=skill, plugin=plugin, rev=rev), _digest(sha256), allow_hidden_text)
         self.trust_typed([ref])
-        with self.session() as operation:
-            return delivery.deliver_one(operation, request, to)
+        with self.session() as session:
+            return delivery.deliver_one(session, request, to)
 
     def fetch_many(
         self,
@@ -187,29 +187,29 @@ class Library:
 
         requests = [Request(parse(ref, skill=skill, plugin=plugin, rev=rev), None, allow_hidden_text) for ref in refs]
         self.trust_typed(refs)
-        with self.session() as operation:
-            return delivery.deliver_many(operation, requests, to)
+        with self.session() as session:
+            return delivery.deliver_many(session, requests, to)
 
     def fetch_all(self, requests: Sequence[Request]) -> list[Fetched]:
         """Fetch many skills at once. Those from one source share their requests."""
         from canarchy_skills.library.fetch import fetch_all
 
-        with self.session() as operation:
-            return fetch_all(operation, requests)
+        with self.session() as session:
+            return fetch_all(session, requests)
 
     def fetch_each(self, requests: Sequence[Request]) -> list[Fetched | SkillError]:
         """Fetch as `fetch_all` does, but give the error in place of each skill that cannot be fetched."""
         from canarchy_skills.library.fetch import fetch_each
 
-        with self.session() as operation:
-            return fetch_each(operation, requests)
+        with self.session() as session:
+            return fetch_each(session, requests)
 
     def patched(self, fetched: Fetched, patch: Patch, *, allow_hidden_text: bool = False) -> Fetched:
         """The skill that a patch makes of a fetched one."""
         from canarchy_skills.library.patching import patched
 
-        with self.session() as operation:
-            return patched(operation, fetched, patch, allow_hidden_text=allow_hidden_text)
+        with self.session() as session:
+            return patched(session, fetched, patch, allow_hidden_text=allow_hidden_text)
 
     def show(
         self,
@@ -224,9 +224,9 @@ class Library:
         from canarchy_skills.library.policy_check import signatures_of
         from canarchy_skills.library.show import shown
 
-        with self.session() as operation:
+        with self.session() as session:
             fetched = self.fetch(ref, skill=skill, plugin=plugin, rev=rev, allow_hidden_text=allow_hidden_text)
-            return shown(fetched, signatures_of(operation, fetched))
+            return shown(fetched, signatures_of(session, fetched))
 
     def search(
         self,
@@ -244,127 +244,127 @@ class Library:
         from canarchy_skills.library import search
 
         self.trust_typed([provider])
-        with self.session() as operation:
-            return search.search(operation, redact(query), provider, tags, limit, count_copies)
+        with self.session() as session:
+            return search.search(session, redact(query), provider, tags, limit, count_copies)
 
     def names(self, start: str = "") -> list[str]:
         """The references that begin with `start`, as `NAME` and as `PROVIDER:NAME`, for completion."""
         from canarchy_skills.library.completions import completions
 
-        with self.session() as operation:
-            return completions(operation, start)
+        with self.session() as session:
+            return completions(session, start)
 
     def offered(self, ref: Reference) -> list[tuple[SearchResult, Reference]]:
         """Each skill that a source, a folder of one, or a provider has, and a reference to it."""
         from canarchy_skills.library.offers import offered
 
-        with self.session() as operation:
-            return offered(operation, ref)
+        with self.session() as session:
+            return offered(session, ref)
 
     def locate(self, ref: Reference, *, prefetch: bool = False) -> Candidates:
         """The skills that `ref` may mean: none, one or several. `prefetch` says that a fetch follows."""
-        from canarchy_skills.library.errors import in_terms_of
         from canarchy_skills.library.lookup.alternatives import with_syntax_hint
         from canarchy_skills.library.lookup.locate import locate
+        from canarchy_skills.references.errors import in_terms_of
 
-        with self.session() as operation:
+        with self.session() as session:
             try:
-                return locate(operation, ref, prefetch=prefetch)
+                return locate(session, ref, prefetch=prefetch)
             except SkillError as error:
-                raise with_syntax_hint(operation, in_terms_of(ref, error), ref) from None
+                raise with_syntax_hint(session, in_terms_of(ref, error), ref) from None
 
     def in_our_syntax(self, texts: Sequence[str]) -> list[str]:
         """Typed references, with our spelling in place of each that exists only in another installer's."""
         from canarchy_skills.library.lookup.alternatives import in_our_syntax
 
         self.trust_typed(texts)
-        with self.session() as operation:
-            return in_our_syntax(operation, texts)
+        with self.session() as session:
+            return in_our_syntax(session, texts)
 
     def cached_record(self, pin: str) -> PinRecord | None:
         """The skill and the listing that the cache has recorded for a pin. None of its files is read."""
-        with self.session() as operation:
-            return operation.cache.pins.get(pin)
+        with self.session() as session:
+            return session.cache.pins.get(pin)
 
     def refusal(self, request: Request) -> SkillError | None:
         """Why the policy refuses a pin, as far as the cache can tell. No host is contacted."""
         from canarchy_skills.library.fetch import policy_refusal
 
-        with self.session() as operation:
-            return policy_refusal(operation, request)
+        with self.session() as session:
+            return policy_refusal(session, request)
 
     def read_source(self, source: Source) -> Discovery:
         """The packages in a source as it is now. Call and use it inside `session()`."""
-        from canarchy_skills.library.discovery import Discovery
+        from canarchy_skills.discovery.packages import Discovery
 
         # The policy is about using skills. Whoever writes one may always validate and pack it.
-        with self.session() as operation, operation.under(Policy() if source.path else operation.policy):
-            return Discovery(operation.tree(source, operation.revisions.resolve(source).snapshot_id))
+        with self.session() as session, session.under(Policy() if source.path else session.policy):
+            return Discovery(session.tree(source, session.revisions.resolve(source).snapshot_id))
 
     def skills_at(self, fetched: Fetched, paths: Sequence[str]) -> tuple[str | None, list[str]]:
         """The first of `paths` that a skill's source has at its revision, and the subpaths of the skills there."""
         from canarchy_skills.library.lookup import in_tree
 
-        with self.session() as operation:
-            return in_tree.skills_at(operation, fetched.source, fetched.snapshot_id, paths)
+        with self.session() as session:
+            return in_tree.skills_at(session, fetched.source, fetched.snapshot_id, paths)
 
     def skills_named(self, ref: Reference, name: str, namespace: str) -> tuple[Revision | None, list[str]]:
         """The revision that `ref` follows, and the subpath of each distinct skill in its source that has `name`."""
         from canarchy_skills.library.lookup import in_tree
 
-        with self.session() as operation:
-            return in_tree.skills_named(operation, ref, name, namespace)
+        with self.session() as session:
+            return in_tree.skills_named(session, ref, name, namespace)
 
     def pin_behind(self, start: Pin) -> Pin:
         """The pin that a path in a superproject's commit leads to. None of the skill's files is read."""
         from canarchy_skills.library import submodules
 
-        with self.session() as operation:
-            return submodules.pin_behind(operation, start)
+        with self.session() as session:
+            return submodules.pin_behind(session, start)
 
     def is_branch_or_tag(self, source: Source, name: Revision) -> bool | None:
         """Whether `name` is a ref and not a short id, as last seen or else as the host says. None if neither knows."""
-        with self.session() as operation:
-            return operation.revisions.is_branch_or_tag(source, name)
+        with self.session() as session:
+            return session.revisions.is_branch_or_tag(source, name)
 
     def has_ref(self, source: Source, name: str) -> bool:
         """Whether a repository has a branch or a tag of this name now. One request answers for all names."""
-        with self.session() as operation:
-            return operation.revisions.has_ref(source, name)
+        with self.session() as session:
+            return session.revisions.has_ref(source, name)
 
     def newer_release(self, source: Source, tag: str) -> Release | None:
         """The newest release in the series of `tag`, if there is a later one."""
         from canarchy_skills.library import releases
 
-        with self.session() as operation:
-            return releases.newer_release(operation.revisions, source, tag)
+        with self.session() as session:
+            return releases.newer_release(session.revisions, source, tag)
 
     def is_reachable(self, source: Source, commit: str, tip: str | None = None) -> bool:
         """Whether a branch or a tag of a repository leads to `commit`. A ref's `tip` is the quick place to start."""
-        with self.session() as operation:
-            if tip and operation.revisions.is_ancestor(source, commit, tip):
+        with self.session() as session:
+            if tip and session.revisions.is_ancestor(source, commit, tip):
                 return True
-            return operation.revisions.is_reachable(source, commit)
+            return session.revisions.is_reachable(source, commit)
 
     def providers(self) -> list[ProviderInfo]:
         from canarchy_skills.library import named_providers
 
-        with self.session() as operation:
-            return [named_providers.describe(operation, provider) for provider in operation.settings.providers.values()]
+        with self.session() as session:
+            return [named_providers.describe(session, provider) for provider in session.settings.providers.values()]
 
     def add_provider(self, name: str, source: str | None = None, *, rev: str | None = None) -> ProviderInfo:
         """Index a source and give it a name. Without `source`, make a preset active."""
         from canarchy_skills.library import named_providers
 
         self.trust_typed([source])
-        with self.session() as operation:
-            return named_providers.add(operation, name, source, rev)
+        with self.session() as session:
+            return named_providers.add(session, name, source, rev)
 
     def remove_provider(self, name: str) -> ProviderInfo:
         from canarchy_skills.library import named_providers
 
-        with self.session() as operation:
-            return named_providers.remove(operation, name)
+        with self.session() as session:
+            return named_providers.remove(session, name)
 
     def refresh(self, provider: str | None = None, *, activate: bool = True) -> Refresh:
         """Move the active providers, or one, to what their sources have now. See the result's `faults`.
@@ -374,20 +374,20 @@ class Library:
         from canarchy_skills.library.refresh import refresh
 
         self.trust_typed([provider])
-        with self.session() as operation:
-            return refresh(operation, provider, activate)
+        with self.session() as session:
+            return refresh(session, provider, activate)
 
     def list_cache(self) -> CacheListing:
         from canarchy_skills.library.maintenance.listing import list_cache
 
-        with self.session() as operation:
-            return list_cache(operation)
+        with self.session() as session:
+            return list_cache(session)
 
     def verify_cache(self, *, repair: bool = False) -> CacheCheck:
         from canarchy_skills.library.maintenance.verify import verify
 
-        with self.session() as operation:
-            return verify(operation, repair)
+        with self.session() as session:
+            return verify(session, repair)
 
     def prune_cache(self, older_than: timedelta | None = None, *, everything: bool = False) -> Pruned:
         """Remove what has not been used for `older_than` (`SPARED_DAYS`), unless a lock or an import needs it."""
@@ -395,14 +395,14 @@ class Library:
 
         seconds = SPARED_DAYS * 86400 if older_than is None else older_than.total_seconds()
         # It contacts no host, and must spare what other projects need, whatever this one's policy denies.
-        with self.session(alone=True) as operation, operation.under(Policy()):
-            return prune(operation, seconds, everything)
+        with self.session(alone=True) as session, session.under(Policy()):
+            return prune(session, seconds, everything)
 
     def add_gc_root(self, lock: Path, pins: Sequence[Pin]) -> None:
         """Have `prune` spare these pins for as long as the file `lock` exists."""
         references = sorted(text for pin in pins for text in (str(pin), pin.via) if text)
-        with self.session() as operation:
-            operation.cache.gc_roots.put(str(lock), GcRoot(str(lock), references))
+        with self.session() as session:
+            session.cache.gc_roots.put(str(lock), GcRoot(str(lock), references))
 
     def export_cache(
         self, file: StrPath, refs: Sequence[Request | str] | None = None, *, providers: Sequence[str] = ()
@@ -411,15 +411,15 @@ class Library:
         from canarchy_skills.library.transfer.exporting import export_cache
 
         self.trust_typed([*(refs or ()), *providers])
-        with self.session() as operation:
-            return export_cache(operation, absolute(file), refs, providers)
+        with self.session() as session:
+            return export_cache(session, absolute(file), refs, providers)
 
     def import_cache(self, file: StrPath, *, sha256: str | None = None) -> Transfer:
         """Check an export, and add what it carries. `sha256` is the file's, as `export_cache` gave it."""
         from canarchy_skills.library.transfer.importing import import_cache
 
-        with self.session() as operation:
-            return import_cache(operation, absolute(file), _digest(sha256))
+        with self.session() as session:
+            return import_cache(session, absolute(file), _digest(sha256))
 
 
 def _digest(text: str | None) -> str | None:

@@ -18,21 +18,21 @@ _FIRST_CANARCHY = "0.5.0"
 
 def cautions(fetched: Fetched) -> Iterator[str]:
     """Yields the skill's own warnings, what its pin lacks, and how this machine falls outside its `compatibility`."""
-    yield from fetched.skill.warnings
+    yield from fetched.package.warnings
     yield from _unmarked_manifests(fetched)
     typed_query = fetched.source.typed_url.partition("?")[2]
     if typed_query and typed_query != fetched.source_ref.partition("?")[2]:
         yield f"The pin of {fetched.name} leaves out a secret in its address. With an empty cache, it needs that again."
-    platforms = {platform.lower() for platform in fetched.skill.platforms}
+    platforms = {platform.lower() for platform in fetched.package.platforms}
     if platforms and not platforms & {"any", "all", *_PLATFORMS.get(sys.platform, (sys.platform,))}:
         yield f"{fetched.name} declares the platforms {', '.join(sorted(platforms))}, and this is {sys.platform}."
-    for program, wanted in fetched.skill.version_ranges.items():
+    for program, wanted in fetched.package.version_ranges.items():
         yield from _unmet_range(fetched.name, program, wanted)
 
 
 def _unmarked_manifests(fetched: Fetched) -> Iterator[str]:
     """Yields a warning for each unmarked manifest at the skill's top. A pin's record need not know of them."""
-    if not fetched.skill.is_agent_skill:
+    if not fetched.package.is_agent_skill:
         return
     # The names at the top, with a slash after those of folders.
     names = {"".join(file.path.partition("/")[:2]) for file in fetched.listing}
@@ -44,8 +44,8 @@ def _unmarked_manifests(fetched: Fetched) -> Iterator[str]:
 
         errors = unmarked.errors(format, name, fetched.read(name), names, Limits())
         if errors:
-            fault = errors[0].at(fetched.skill.in_source(name)).text
-            yield f"{fault} The manifest is invalid, so {fetched.name} is read from {fetched.skill.manifest} alone."
+            fault = errors[0].at(fetched.package.in_source(name)).text
+            yield f"{fault} The manifest is invalid, so {fetched.name} is read from {fetched.package.manifest} alone."
 
 
 def _unmet_range(name: str, program: str, wanted: str) -> Iterator[str]:

@@ -17,8 +17,8 @@ from canarchy_skills.install.versions import Version
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.package import Package
 from canarchy_skills.model.paths import slug
-from canarchy_skills.model.skill import Skill
 from canarchy_skills.references.pin import Pin
 
 
@@ -61,9 +61,9 @@ class Copier:
     def _revisions(self, fetched: Fetched, folder: Path) -> list[Sequence[File]]:
         """Returns the files of each revision from the skill's source that has its place or its name."""
         pin = fetched.parsed_pin
-        if pin.source.path and folder.resolve() == Path(pin.source.path, fetched.skill.in_source("")).resolve():
+        if pin.source.path and folder.resolve() == Path(pin.source.path, fetched.package.in_source("")).resolve():
             return []  # The source itself is never replaced.
-        keys = _keys(pin.source.identity, pin, fetched.skill)
+        keys = _keys(pin.source.identity, pin, fetched.package)
         revisions = [files for key in keys for files in self._cached.get(key, ())]
         receipt = self._receipts.get(os.path.realpath(folder))
         if receipt and set(_receipt_keys(fetched)).intersection(receipt["skill"]):
@@ -75,13 +75,13 @@ class Copier:
         revisions: dict[str, list[Sequence[File]]] = {}
         for _, record in self._cache.pins.items():
             pin = record.parsed_pin
-            for key in _keys(pin.source.identity, pin, record.skill):
+            for key in _keys(pin.source.identity, pin, record.package):
                 revisions.setdefault(key, []).append(record.files)
         return revisions
 
 
 def _version(fetched: Fetched) -> Version:
-    return Version(fetched.skill, fetched.listing, fetched.read)
+    return Version(fetched.package, fetched.listing, fetched.read)
 
 
 def _followed(folder: Path) -> Path:
@@ -89,10 +89,10 @@ def _followed(folder: Path) -> Path:
     return folder.resolve() if is_link(folder) and folder.is_dir() else folder
 
 
-def _keys(source: str, pin: Pin, skill: Skill) -> list[str]:
+def _keys(source: str, pin: Pin, skill: Package) -> list[str]:
     return [f"{source} at {pin.path}", f"{source} named {skill.name}"]
 
 
 def _receipt_keys(fetched: Fetched) -> list[str]:
     """Returns the keys in a receipt's own spelling, in which a local source is not resolved."""
-    return _keys(fetched.source_ref.removesuffix(".git"), fetched.parsed_pin, fetched.skill)
+    return _keys(fetched.source_ref.removesuffix(".git"), fetched.parsed_pin, fetched.package)

@@ -8,18 +8,18 @@ from functools import cache, partial
 from typing import NamedTuple, TypeVar
 
 from canarchy_skills.cache.record_types import PinRecord
+from canarchy_skills.discovery.packages import Discovery, Selected, valid
+from canarchy_skills.discovery.verification import check_declared_hashes, verify_files
 from canarchy_skills.library import remote_plugins
-from canarchy_skills.library.discovery import Discovery, Selected, valid
-from canarchy_skills.library.errors import Failures
 from canarchy_skills.library.location import ResolvedLocation
 from canarchy_skills.library.lookup import in_tree
-from canarchy_skills.library.operation import Operation
-from canarchy_skills.library.verification import check_declared_hashes, verify_files
+from canarchy_skills.library.session import Session
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.protocols import Backend, Entry
 from canarchy_skills.model.revision import DIGEST_PREFIX
 from canarchy_skills.model.source import Source
+from canarchy_skills.references.errors import Failures
 
 K = TypeVar("K")
 
@@ -55,64 +55,64 @@ class _Opened(NamedTuple):
 
 
 def download(
-    operation: Operation, locations: Mapping[K, ResolvedLocation], failures: Failures[K]
+    session: Session, locations: Mapping[K, ResolvedLocation], failures: Failures[K]
 ) -> dict[K, VerifiedSkill]:
     """Returns the skill at each location, or puts its error in `failures`. The locations share a source."""
     if not locations:
         return {}
     source = next(iter(locations.values())).source
-    reading = partial(operation.outages.reading, source)
-    discovery_of = cache(lambda snapshot_id: Discovery(operation.tree(source, snapshot_id)))
+    reading = partial(session.outages.reading, source)
+    discovery_of = cache(lambda snapshot_id: Discovery(session.tree(source, snapshot_id)))
 
     opened: dict[K, _Opened] = {}
-    operation.expect_snapshots(source, [location.snapshot_id for location in locations.values()])
+    session.expect_snapshots(source, [location.snapshot_id for location in locations.values()])
     for key, location in locations.items():
         with failures.catching(key), reading():
             discovery = discovery_of(location.snapshot_id)
-            opened[key] = _Opened(location, discovery, _likely_files(operation, location, discovery))
+            opened[key] = _Opened(location, discovery, _likely_files(session, location, discovery))
 
     chosen: dict[K, Selected] = {}
-    _prefetch(operation, source, [item.likely_files for item in opened.values()])
+    _prefetch(session, source, [item.likely_files for item in opened.values()])
     for key, item in opened.items():
         with failures.catching(key), reading():
-            chosen[key] = _select(operation, item)
+            chosen[key] = _select(session, item)
 
     skills = {}
     own = [selected for key, selected in chosen.items() if selected.tree is opened[key].discovery.tree]
-    _prefetch(operation, source, [selected.selection.files.values() for selected in own])
+    _prefetch(session, source, [selected.selection.files.values() for selected in own])
     for key, selected in chosen.items():
         with failures.catching(key), reading():
             skills[key] = _verify(selected, opened[key].discovery, locations[key].snapshot_id)
     return skills
 
 
-def _likely_files(operation: Operation, location: ResolvedLocation, discovery: Discovery) -> Sequence[Entry]:
-    if operation.settings.offline or location.selector.plugin:  # The cache keeps only what proved to be needed.
+def _likely_files(session: Session, location: ResolvedLocation, discovery: Discovery) -> Sequence[Entry]:
+    if session.settings.offline or location.selector.plugin:  # The cache keeps only what proved to be needed.
         return []
     return list(discovery.likely_files(in_tree.path_in(discovery.tree, location)))
 
 
-def _prefetch(operation: Operation, source: Source, files_by_skill: Sequence[Collection[Entry]]) -> None:
+def _prefetch(session: Session, source: Source, files_by_skill: Sequence[Collection[Entry]]) -> None:
     """Loads several skills' files in one request. Its failure is no skill's in particular: each loads what it lacks."""
     if len(files_by_skill) > 1:
-        with suppress(SkillError), operation.outages.reading(source):
-            operation.backend(source).load([file for files in files_by_skill for file in files], len(files_by_skill))
+        with suppress(SkillError), session.outages.reading(source):
+            session.backend(source).load([file for files in files_by_skill for file in files], len(files_by_skill))
 
 
-def _select(operation: Operation, opened: _Opened) -> Selected:
+def _select(session: Session, opened: _Opened) -> Selected:
     """Returns the package at a location, and which files it has."""
     location, discovery, likely_files = opened
     discovery.tree.backend.load(likely_files, 1)
-    selected = discovery.select(in_tree.find(operation, location, discovery, operation.warn))
+    selected = discovery.select(in_tree.find(session, location, discovery, session.warn))
     if isinstance(selected, Selected):
         return selected
-    return remote_plugins.follow(operation, location.source, discovery.tree, selected)
+    return remote_plugins.follow(session, location.source, discovery.tree, selected)
 
 
 def _verify(selected: Selected, discovery: Discovery, snapshot_id: str) -> VerifiedSkill:
     """Hashes and checks the files. The pin names the tree that lists it, wherever its files are."""
     selected.tree.backend.load(selected.selection.files.values(), 1)
-    [checked] = check_declared_hashes(discovery, [selected.skill])
+    [checked] = check_declared_hashes(discovery, [selected.package])
     record = verify_files(selected.tree, valid(checked), selected.selection, snapshot_id, selected.added)
     if selected.tree is not discovery.tree:
         revision = discovery.tree.snapshot.commit or f"{DIGEST_PREFIX}{record.sha256}"

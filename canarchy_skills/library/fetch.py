@@ -12,19 +12,19 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from canarchy_skills.cache import Cache
 from canarchy_skills.cache.record_types import PinRecord
-from canarchy_skills.library import old_caches
-from canarchy_skills.library.errors import Failures, in_terms_of, mismatch_error
+from canarchy_skills.library import upgrades
 from canarchy_skills.library.fetched import Fetched, Patch
 from canarchy_skills.library.location import AnyLocation, Location, ResolvedLocation, direct_location
 from canarchy_skills.library.lookup.resolve import resolve
-from canarchy_skills.library.operation import Operation
+from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import Code, OfflineError, SkillError
 from canarchy_skills.model.protocols import Read
-from canarchy_skills.model.reference import Reference
 from canarchy_skills.model.revision import DIGEST_PREFIX, Revision, exact_text
 from canarchy_skills.model.source import STARTER, Source
 from canarchy_skills.model.text.wording import command_hint
+from canarchy_skills.references.errors import Failures, in_terms_of, mismatch_error
 from canarchy_skills.references.pin import Pin
+from canarchy_skills.references.reference import Reference
 
 if TYPE_CHECKING:
     from canarchy_skills.library.download import VerifiedSkill
@@ -59,7 +59,7 @@ class _Obtained(NamedTuple):
 
     @property
     def pin(self) -> Pin:
-        return Pin.of(self.location.source, self.record.skill, self.record.revision, self.location.route)
+        return Pin.of(self.location.source, self.record.package, self.record.revision, self.location.route)
 
     def reader(self, cache: Cache) -> Read:
         """Returns a function that reads the skill's files by path."""
@@ -67,16 +67,16 @@ class _Obtained(NamedTuple):
         return self.download.read if self.download else lambda path: (folder / path).read_bytes()
 
 
-def fetch_each(operation: Operation, requests: Sequence[Request]) -> list[Fetched | SkillError]:
+def fetch_each(session: Session, requests: Sequence[Request]) -> list[Fetched | SkillError]:
     """Returns the skill of each request, or why it is refused."""
-    batch = _Batch(operation)
+    batch = _Batch(session)
     skills = batch.store(batch.obtain_and_check(requests))
     return [skills[request] if request in skills else batch.error(request) for request in requests]
 
 
-def fetch_all(operation: Operation, requests: Sequence[Request]) -> list[Fetched]:
+def fetch_all(session: Session, requests: Sequence[Request]) -> list[Fetched]:
     """Returns the skill of each request, in order. If one is refused, none is stored."""
-    batch = _Batch(operation)
+    batch = _Batch(session)
     checked = batch.obtain_and_check(requests)
     skills = {} if batch.failures else batch.store(checked)
     for request in requests:
@@ -85,10 +85,10 @@ def fetch_all(operation: Operation, requests: Sequence[Request]) -> list[Fetched
     return [skills[request] for request in requests]
 
 
-def policy_refusal(operation: Operation, request: Request) -> SkillError | None:
+def policy_refusal(session: Session, request: Request) -> SkillError | None:
     """Returns why the policy refuses a pin, as far as the cache can tell. No host is contacted."""
     try:
-        with operation.as_last_seen() as offline:
+        with session.as_last_seen() as offline:
             fetch_all(offline, [request])
     except SkillError as error:
         if error.code in (Code.POLICY_DENIED, Code.CONFIG_INVALID):
@@ -99,21 +99,21 @@ def policy_refusal(operation: Operation, request: Request) -> SkillError | None:
 class _Batch:
     """Takes requests through the steps of a fetch together. One that fails a step is left out of the later ones."""
 
-    def __init__(self, operation: Operation) -> None:
+    def __init__(self, session: Session) -> None:
         self.failures = Failures[Request]()
-        self._operation = operation
-        self._cache = operation.cache
+        self._session = session
+        self._cache = session.cache
         self._damaged: set[Request] = set()  # The cache has a record of each, and a folder that does not match.
 
     def obtain_and_check(self, requests: Sequence[Request]) -> dict[Request, _Obtained]:
         """Returns the skills that may be delivered. None is stored yet."""
-        locations = self.failures.map(partial(_locate, self._operation), {each: each.ref for each in requests})
+        locations = self.failures.map(partial(_locate, self._session), {each: each.ref for each in requests})
         skills = self._obtain(locations)
         checked = {}
         for request in locations:
             if request in skills:
                 with self.failures.catching(request):
-                    _check(self._operation, request, skills[request])
+                    _check(self._session, request, skills[request])
                     checked[request] = skills[request]
         return checked
 
@@ -124,7 +124,7 @@ class _Batch:
             with self.failures.catching(request):
                 is_cached = self._write(request, skill)
                 fetched = _describe(self._cache, request, skill, is_cached)
-                stored[request] = _with_patch(self._operation, request, fetched)
+                stored[request] = _with_patch(self._session, request, fetched)
         return stored
 
     def error(self, request: Request) -> SkillError:
@@ -134,19 +134,19 @@ class _Batch:
         error = self.failures[request]
         if request in self._damaged and isinstance(error, OfflineError):
             return _damaged_error(request, "we are offline", "Fetch it once with a network.")
-        return with_syntax_hint(self._operation, in_terms_of(request.ref, error), request.ref)
+        return with_syntax_hint(self._session, in_terms_of(request.ref, error), request.ref)
 
     def _obtain(self, locations: Mapping[Request, AnyLocation]) -> dict[Request, _Obtained]:
         """Returns each skill from the cache or else from its source. Different sources are read in parallel."""
         skills, misses = self._from_cache(locations)
         if not misses:
             return skills
-        from canarchy_skills.model.threads import run_parallel
+        from canarchy_skills.net.threads import run_parallel
 
         by_source: dict[Source, dict[Request, AnyLocation]] = defaultdict(dict)
         for request, location in misses.items():
             with self.failures.catching(request):
-                self._operation.backend(location.source)  # Opened here, so that the threads share one network.
+                self._session.backend(location.source)  # Opened here, so that the threads share one network.
                 by_source[location.source][request] = location
         in_submodules: dict[Request, ResolvedLocation] = {}
         for found, inner in run_parallel([partial(self._from_source, *group) for group in by_source.items()]):
@@ -170,7 +170,7 @@ class _Batch:
                 if not self._cache.folders.is_intact(record.files):
                     self._damaged.add(request)
                     misses[request] = as_recorded
-                elif current := old_caches.upgraded(self._cache, record):
+                elif current := upgrades.upgraded(self._cache, record):
                     resolved = location if isinstance(location, ResolvedLocation) else as_recorded
                     hits[request] = _Obtained(resolved, current)
                 else:
@@ -184,7 +184,7 @@ class _Batch:
         resolved = {}
         for request, location in locations.items():
             with self.failures.catching(request):
-                resolved[request] = resolve(self._operation, location, request.is_pinned)
+                resolved[request] = resolve(self._session, location, request.is_pinned)
         skills, misses = self._from_cache(resolved)
         if not misses:
             return skills, {}
@@ -193,14 +193,14 @@ class _Batch:
 
         here = {}
         in_submodules = {}
-        self._operation.expect_snapshots(source, [location.snapshot_id for location in misses.values()])
+        self._session.expect_snapshots(source, [location.snapshot_id for location in misses.values()])
         for request, location in misses.items():
-            with self.failures.catching(request), self._operation.outages.reading(source):
-                if inner := submodules.step_inside(self._operation, location):
+            with self.failures.catching(request), self._session.outages.reading(source):
+                if inner := submodules.step_inside(self._session, location):
                     in_submodules[request] = inner
                 else:
-                    here[request] = old_caches.in_pinned_edition(location)
-        for request, skill in download(self._operation, here, self.failures).items():
+                    here[request] = upgrades.in_pinned_edition(location)
+        for request, skill in download(self._session, here, self.failures).items():
             skills[request] = _Obtained(misses[request], skill.record, skill)
         return skills, in_submodules
 
@@ -215,7 +215,7 @@ class _Batch:
                 hint = "Run `skills cache verify --repair` where it was made."
                 raise _damaged_error(request, "the cache is read-only", hint)
             cache.check_writable()
-            cache.folders.add(skill.record.skill.name, skill.download.contents())
+            cache.folders.add(skill.record.package.name, skill.download.contents())
         cache.pins.put(skill.record.pin, skill.record)
         source = skill.location.source
         if source.is_path or source.path:  # Nothing is downloaded from this machine, so only the folder can tell.
@@ -223,12 +223,12 @@ class _Batch:
         return not skill.download.backend.downloaded
 
 
-def _locate(operation: Operation, ref: Reference) -> AnyLocation:
+def _locate(session: Session, ref: Reference) -> AnyLocation:
     if location := direct_location(ref):
         return location
     from canarchy_skills.library.lookup import in_providers
 
-    return in_providers.follow(operation, ref, operation.warn)
+    return in_providers.follow(session, ref, session.warn)
 
 
 def _recorded(cache: Cache, location: AnyLocation) -> PinRecord | None:
@@ -239,28 +239,28 @@ def _recorded(cache: Cache, location: AnyLocation) -> PinRecord | None:
     return cache.pins.get(str(Pin(location.source, location.selector.path or ".", location.precise)))
 
 
-def _check(operation: Operation, request: Request, skill: _Obtained) -> None:
+def _check(session: Session, request: Request, skill: _Obtained) -> None:
     """Refuses a skill that must not be delivered. Every skill passes through here, cache hits included."""
     location, record, _ = skill
-    read = skill.reader(operation.cache)
-    if not operation.policy.is_empty:  # A cache hit opens no back end, so this is its only check against the policy.
+    read = skill.reader(session.cache)
+    if not session.policy.is_empty:  # A cache hit opens no back end, so this is its only check against the policy.
         from canarchy_skills.library import policy_check
 
-        policy_check.check(operation, skill.pin, record.files, read, location.requested, location.tag)
+        policy_check.check(session, skill.pin, record.files, read, location.requested, location.tag)
     _check_terms(request, location, record)
     if not request.is_pinned:
-        from canarchy_skills.library.incomplete import check_complete
+        from canarchy_skills.discovery.incomplete import check_complete
 
-        check_complete(record, skill.pin.end.source, read, operation.limits)
+        check_complete(record, skill.pin.end.source, read, session.limits)
     if request.ref.source == location.source and not exact_text(request.ref.rev):
         from canarchy_skills.library.lookup import in_tree
 
-        in_tree.warn_of_shadowed_name(operation, request.ref, location, record.skill)
+        in_tree.warn_of_shadowed_name(session, request.ref, location, record.package)
 
 
 def _check_terms(request: Request, location: ResolvedLocation, record: PinRecord) -> None:
     """Refuses a skill with another digest than was asked for, or with hidden text that was not allowed."""
-    name = record.skill.name
+    name = record.package.name
     actual = record.sha256
     precise = location.precise or ""
     if precise.startswith(DIGEST_PREFIX) and precise != f"{DIGEST_PREFIX}{actual}":
@@ -297,19 +297,19 @@ def _describe(cache: Cache, request: Request, skill: _Obtained, is_cached: bool)
         is_cached=is_cached,
         parsed_pin=skill.pin,
         snapshot_id=record.snapshot_id,
-        skill=record.skill,
+        package=record.package,
         listing=record.files,
         requested=requested,
         tag=location.tag,
     )
 
 
-def _with_patch(operation: Operation, request: Request, fetched: Fetched) -> Fetched:
+def _with_patch(session: Session, request: Request, fetched: Fetched) -> Fetched:
     if not request.patch:
         return fetched
     from canarchy_skills.library.patching import patched
 
-    return patched(operation, fetched, request.patch, allow_hidden_text=request.allow_hidden_text)
+    return patched(session, fetched, request.patch, allow_hidden_text=request.allow_hidden_text)
 
 
 def _damaged_error(request: Request, obstacle: str, hint: str) -> SkillError:

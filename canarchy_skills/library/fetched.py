@@ -10,8 +10,8 @@ from typing import Any, ClassVar, NamedTuple
 
 from canarchy_skills.model.digest import File, sha256
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.package import Package
 from canarchy_skills.model.revision import Revision, short
-from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.source import Source, owner
 from canarchy_skills.model.text.wording import command_hint
 from canarchy_skills.references.pin import Pin, RemoteEntry
@@ -48,7 +48,7 @@ class Fetched:
     parsed_pin: Pin
     snapshot_id: str = field(repr=False)
     """What the source's back end can open to see the skill, and all around it."""
-    skill: Skill = field(repr=False)
+    package: Package = field(repr=False)
     listing: Sequence[File] = field(repr=False)
     """Sorted by path."""
     requested: Revision | None = field(repr=False)
@@ -102,20 +102,20 @@ class Fetched:
 
     @property
     def format(self) -> str:
-        return self.skill.format
+        return self.package.format
 
     @property
     def local_manifest_path(self) -> Path:
-        return self.path / self.skill.manifest
+        return self.path / self.package.manifest
 
     @property
     def local_entry_path(self) -> Path | None:
-        return self.path / self.skill.entry if self.skill.entry else None
+        return self.path / self.package.entry if self.package.entry else None
 
     @property
-    def _published(self) -> Skill:
+    def _published(self) -> Package:
         """The skill as its source has it. A patch changes neither its name, its publisher nor its version."""
-        return (self.unpatched or self).skill
+        return (self.unpatched or self).package
 
     def to_json(self) -> dict[str, Any]:
         printed = {name: getattr(self, name) for name in self.PRINTED}

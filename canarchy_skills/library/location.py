@@ -6,10 +6,10 @@ A fetch takes a `Reference` to a `Location`, that to a `ResolvedLocation`, and t
 from typing import NamedTuple
 
 from canarchy_skills.model.paths import follow
-from canarchy_skills.model.reference import AgentFolders, Reference, format_reference
 from canarchy_skills.model.revision import Revision, exact_text
 from canarchy_skills.model.source import Source
 from canarchy_skills.references.pin import Pin, Route
+from canarchy_skills.references.reference import AgentFolders, Reference, format_reference
 
 
 class SourceScope(NamedTuple):

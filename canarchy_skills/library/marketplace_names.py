@@ -9,13 +9,13 @@ import json
 import os
 
 from canarchy_skills.config import ProviderSetting
+from canarchy_skills.discovery.packages import Discovery
 from canarchy_skills.disk.files import absolute
 from canarchy_skills.library import provider_index
-from canarchy_skills.library.discovery import Discovery
-from canarchy_skills.library.operation import Operation
+from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.kinds import PLUGINS
-from canarchy_skills.model.reference import format_reference, parse
+from canarchy_skills.references.reference import format_reference, parse
 
 # Claude Code keeps these names for Anthropic's own repositories.
 _OFFICIAL = {
@@ -26,9 +26,9 @@ _OFFICIAL = {
 }
 
 
-def arguments_for(operation: Operation, plugin: str, marketplace: str) -> list[str] | None:
+def arguments_for(session: Session, plugin: str, marketplace: str) -> list[str] | None:
     """Returns how `add` names this plugin, or None if the marketplace is unknown. No host is contacted."""
-    with operation.as_last_seen() as offline:
+    with session.as_last_seen() as offline:
         provider = offline.settings.providers.get(marketplace.lower())
         if provider and _marketplace_with(offline, provider, plugin) is None:
             return [f"{provider.name}:{plugin}"]  # This finds a skill too.
@@ -58,13 +58,13 @@ def _in_claude_code(marketplace: str) -> str | None:
     return ref.text if ref.source and ref.source.kind in ("git", "folder") else None
 
 
-def _marketplace_with(operation: Operation, provider: ProviderSetting, plugin: str) -> str | None:
+def _marketplace_with(session: Session, provider: ProviderSetting, plugin: str) -> str | None:
     """Returns the name of the provider's marketplace that lists a plugin, or None if none is known to."""
     try:
-        index = provider_index.last_refreshed(operation, provider)
+        index = provider_index.last_refreshed(session, provider)
         if not index.db.named(plugin, PLUGINS):
             return None
-        tree = operation.shared_tree(index.scope.source, index.snapshot_id)
+        tree = session.shared_tree(index.scope.source, index.snapshot_id)
         entry = Discovery(tree).plugins.named(index.scope.folder, plugin).entry
     except SkillError:
         return None

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from canarchy_skills.config import PRESETS, ProviderSetting, Settings
 from canarchy_skills.library import provider_index
 from canarchy_skills.library.location import SourceScope
-from canarchy_skills.library.operation import Operation
+from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
-from canarchy_skills.model.reference import PROVIDER_NAME, Reference, format_reference, parse
 from canarchy_skills.model.revision import is_commit_id
 from canarchy_skills.model.text.secrets import redact
 from canarchy_skills.model.text.wording import command_hint, counted
+from canarchy_skills.references.reference import PROVIDER_NAME, Reference, format_reference, parse
 
 RESERVED_NAMES = ("starter", "builtin")
 
@@ -34,17 +34,17 @@ class ProviderInfo:
     """Whether the policy refuses its source. If so it is never searched, even when it is active."""
 
 
-def describe(operation: Operation, provider: ProviderSetting) -> ProviderInfo:
+def describe(session: Session, provider: ProviderSetting) -> ProviderInfo:
     """Describes a provider from the config and the cache. No host is contacted."""
-    ref = provider_index.configured_source(operation.settings, provider)
+    ref = provider_index.configured_source(session.settings, provider)
     if not ref or not ref.source:  # Its text is not shown, because it may hide a password.
         return ProviderInfo(provider.name, False, provider.active, "invalid", "", None, None, None)
     record = None
     if not ref.tail:
-        record = operation.cache.refreshed.get(provider_index.scope_of(operation.revisions, ref).key)
+        record = session.cache.refreshed.get(provider_index.scope_of(session.revisions, ref).key)
     skill_count = record.skill_count if record else None
     if provider.name == "starter":
-        skill_count = provider_index.last_refreshed(operation, provider).db.summary().skill_count
+        skill_count = provider_index.last_refreshed(session, provider).db.summary().skill_count
     commit = None
     if record and ref.source.kind == "git" and is_commit_id(record.snapshot_id):
         commit = record.snapshot_id
@@ -57,7 +57,7 @@ def describe(operation: Operation, provider: ProviderSetting) -> ProviderInfo:
         rev=ref.rev.text if ref.rev else None,
         revision=commit,
         skill_count=skill_count,
-        is_refused=operation.policy.refusal(ref.source) is not None,
+        is_refused=session.policy.refusal(ref.source) is not None,
     )
 
 
@@ -68,7 +68,7 @@ def _without_revision(ref: Reference) -> str:
     return ref.text
 
 
-def add(operation: Operation, name: str, source: str | None, rev: str | None) -> ProviderInfo:
+def add(session: Session, name: str, source: str | None, rev: str | None) -> ProviderInfo:
     """Indexes a source, and then saves it in the config under `name`. Without a source, activates a known one."""
     if not source and "/" in name:
         hint = f"Give it a name too, as in {command_hint('provider', 'add', 'team', redact(name))}."
@@ -78,27 +78,27 @@ def add(operation: Operation, name: str, source: str | None, rev: str | None) ->
         hint = "A name has two or more letters, digits, - or _, as in `skills provider add team OWNER/REPO`."
         raise SkillError(Code.INVALID_ARGUMENTS, f"{name} cannot be a provider's name.", hint)
     if source:
-        scope = provider_index.scope_of(operation.revisions, parse(source, rev=rev), name)
+        scope = provider_index.scope_of(session.revisions, parse(source, rev=rev), name)
     else:
-        known = provider_index.provider_named(operation.settings, name)
-        scope = provider_index.provider_scope(operation, known._replace(rev=rev or known.rev))
+        known = provider_index.provider_named(session.settings, name)
+        scope = provider_index.provider_scope(session, known._replace(rev=rev or known.rev))
     provider = setting_for(scope)
-    existing = operation.settings.providers.get(name)
+    existing = session.settings.providers.get(name)
     if source and existing and (existing.active or name not in PRESETS):  # A preset cannot be removed to make room.
         hint = f"Choose another name, or run `skills provider remove {name}` first."
-        check_name_is_free(operation.settings, provider, hint)
+        check_name_is_free(session.settings, provider, hint)
 
-    index = provider_index.refresh(operation, scope)
+    index = provider_index.refresh(session, scope)
     summary = index.db.summary()
     if summary.broken:
         broken = counted(len(summary.broken), "skill")
-        operation.warn(f"{broken} could not be indexed. `skills cache refresh --provider {name}` says why.")
+        session.warn(f"{broken} could not be indexed. `skills cache refresh --provider {name}` says why.")
     elif not summary.skill_count and not index.db.rows():  # A marketplace may list only remote plugins.
-        operation.warn(f"{scope.key} holds no skill.")
+        session.warn(f"{scope.key} holds no skill.")
     if scope.source.typed_url:
-        operation.warn("The address was saved without its secret. Later, use ~/.netrc or a Git credential helper.")
-    operation.reconfigure(lambda settings: settings.with_provider(provider))
-    return describe(operation, operation.settings.providers[name])
+        session.warn("The address was saved without its secret. Later, use ~/.netrc or a Git credential helper.")
+    session.reconfigure(lambda settings: settings.with_provider(provider))
+    return describe(session, session.settings.providers[name])
 
 
 def setting_for(scope: SourceScope) -> ProviderSetting:
@@ -119,11 +119,11 @@ def check_name_is_free(settings: Settings, provider: ProviderSetting, hint: str)
         raise SkillError(Code.CONFLICT, message, hint)
 
 
-def remove(operation: Operation, name: str) -> ProviderInfo:
+def remove(session: Session, name: str) -> ProviderInfo:
     """Takes a provider out of the config. A preset stays known, and becomes inactive."""
-    provider = operation.settings.providers.get(name.lower())
+    provider = session.settings.providers.get(name.lower())
     if not provider:
-        hint = f"{did_you_mean(name, operation.settings.providers)}`skills provider list` shows them."
+        hint = f"{did_you_mean(name, session.settings.providers)}`skills provider list` shows them."
         raise SkillError(Code.PROVIDER_NOT_FOUND, f"There is no provider {name}.", hint)
     if provider.name == "starter":
         raise SkillError(Code.INVALID_ARGUMENTS, "starter is built in.", "It cannot be removed.")
@@ -131,10 +131,10 @@ def remove(operation: Operation, name: str) -> ProviderInfo:
         message = f"{provider.name} is not active, so there is nothing to remove."
         hint = "It is a preset, which stays listed, and is contacted only when you name it."
         raise SkillError(Code.PROVIDER_NOT_FOUND, message, hint)
-    info = describe(operation, provider)
-    operation.reconfigure(lambda settings: settings.without_provider(provider.name))
-    remaining = operation.settings.providers.get(provider.name)
+    info = describe(session, provider)
+    session.reconfigure(lambda settings: settings.without_provider(provider.name))
+    remaining = session.settings.providers.get(provider.name)
     is_still_active = remaining is not None and remaining.active
     if is_still_active:
-        operation.warn(f"{provider.name} stays active while a CANARCHY_SKILLS_GITHUB_ variable is set.")
+        session.warn(f"{provider.name} stays active while a CANARCHY_SKILLS_GITHUB_ variable is set.")
     return replace(info, registered=provider.name in PRESETS, active=is_still_active)

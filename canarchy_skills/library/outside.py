@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from canarchy_skills.discovery.folders import is_under_test_folder
+from canarchy_skills.discovery.packages import Discovery
+from canarchy_skills.discovery.tree import Tree
 from canarchy_skills.formats.contents import has_script_suffix, lenient_text
-from canarchy_skills.library.discovery import Discovery
 from canarchy_skills.library.fetched import Fetched
-from canarchy_skills.library.folder_finder import is_under_test_folder
-from canarchy_skills.library.tree import Tree
+from canarchy_skills.model.package import Package
 from canarchy_skills.model.paths import base, folders_of, follow, join, parent, slug, within
 from canarchy_skills.model.plugin_path import MANIFEST_MARKS, MARKETPLACE_MARKS
 from canarchy_skills.model.protocols import LIVE
-from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.source import Source, escape
 
 _PATH_FROM_ROOT = re.compile(r"""PLUGIN_ROOT(?::-[^}\n]{0,80})?[}%"]{0,2}[/\\](\w[\w./\\-]*)""")
@@ -67,7 +67,7 @@ class Position(NamedTuple):
 
 def position_of(fetched: Fetched) -> Position:
     """Returns where a skill is. One that was named by its own local path is seen from above its `skills` folder."""
-    top = fetched.skill.layout.get("", parent(fetched.skill.manifest_in_source))
+    top = fetched.package.layout.get("", parent(fetched.package.manifest_in_source))
     if top or fetched.source.kind != "folder" or not fetched.source.path:
         return Position(fetched.source, fetched.snapshot_id, top)
     folder = Path(fetched.source.path)
@@ -99,7 +99,7 @@ class Outside:
         for folder in _upwards(path):
             if self._tree.children(folder):
                 for found in self._discovery.at(folder):
-                    if isinstance(found, Skill) and not found.kind.is_container:
+                    if isinstance(found, Package) and not found.kind.is_container:
                         return Sibling(slug(found.name), found.subpath, folder)
         return None
 
@@ -154,7 +154,7 @@ def _texts(fetched: Fetched) -> Iterator[tuple[str, str]]:
     """Yields the path and text of each file that an agent follows or runs."""
     for file in fetched.listing:
         is_text = file.path.lower().endswith(".md") or has_script_suffix(file.path)
-        if fetched.skill.is_instruction(file.path) or (is_text and not _is_about_the_skill(file.path)):
+        if fetched.package.is_instruction(file.path) or (is_text and not _is_about_the_skill(file.path)):
             yield file.path, lenient_text(fetched.read(file.path))
 
 

@@ -2,48 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from canarchy_skills.library.discovery import Discovery, valid
+from canarchy_skills.discovery.packages import Discovery, valid
+from canarchy_skills.discovery.tree import Selection, Tree
+from canarchy_skills.discovery.verification import verify_files
+from canarchy_skills.formats.patch import FileContent, Files, applied
 from canarchy_skills.library.fetched import Fetched, Patch
-from canarchy_skills.library.operation import Operation
-from canarchy_skills.library.tree import Selection, Tree
-from canarchy_skills.library.verification import verify_files
+from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.patch import FileContent, Files, applied
+from canarchy_skills.model.package import Package
 from canarchy_skills.model.paths import folded, folders_of
-from canarchy_skills.model.protocols import Entry, Snapshot
-from canarchy_skills.model.skill import Skill
-from canarchy_skills.providers.memory import MemoryBackend
+from canarchy_skills.model.protocols import Entry, OnArrival, Resolved, Snapshot
+from canarchy_skills.model.revision import Revision
+from canarchy_skills.providers.stored import folders_from
 
 
 def files_of(fetched: Fetched) -> Files:
     return {file.path: FileContent(fetched.read(file.path), file.executable) for file in fetched.listing}
 
 
-def require_patchable(skill: Skill) -> None:
+def require_patchable(skill: Package) -> None:
     """Raises for a plugin or a bundle, whose folders are laid out anew for each agent."""
     if not skill.kind.is_patchable:
         message = f"{skill.name} is a {skill.kind.name}, and only a single skill can be patched."
         raise SkillError(Code.INVALID_ARGUMENTS, message, "Add the skill that you want to edit by itself.")
 
 
-def patched(operation: Operation, original: Fetched, patch: Patch, *, allow_hidden_text: bool) -> Fetched:
+def patched(session: Session, original: Fetched, patch: Patch, *, allow_hidden_text: bool) -> Fetched:
     """Returns `original` with the files and the description that the patch gives it."""
-    require_patchable(original.skill)
+    require_patchable(original.package)
     for source in original.parsed_pin.sources:
-        operation.policy.check_patch(source, original.pin, patch.path)
+        session.policy.check_patch(source, original.pin, patch.path)
 
-    limits = operation.limits
+    limits = session.limits
     before = files_of(original)
     files = applied(patch.path, patch.data, before, limits)
     _refuse_clashing_paths(patch, files.keys(), before.keys())
     backend = MemoryBackend(files)
     tree = Tree(patch.path, backend, Snapshot(Entry("folder", ""), original.name), limits)
-    manifest = original.skill.manifest
+    manifest = original.package.manifest
     try:
-        skill = _described(tree, original.skill, is_same_manifest=files.get(manifest) == before[manifest])
+        skill = _described(tree, original.package, is_same_manifest=files.get(manifest) == before[manifest])
         record = verify_files(tree, skill, Selection(backend.entries, [], []), "")
     except SkillError as error:
         raise error.reworded(f"With {patch.path}: {error.message}") from None
@@ -53,16 +54,16 @@ def patched(operation: Operation, original: Fetched, patch: Patch, *, allow_hidd
         hint = "Take them out. If you trust them, set allow_hidden_text = true in skills.toml."
         raise SkillError(Code.UNSAFE, message, hint, path=path, line=line)
 
-    cache = operation.cache
+    cache = session.cache
     if not cache.folders.is_intact(record.files):
         cache.check_writable()
-        cache.folders.add(record.skill.name, ((file, files[file.path].data) for file in record.files))
+        cache.folders.add(record.package.name, ((file, files[file.path].data) for file in record.files))
     cache.patched.put(record.sha256, sorted({original.pin, *(cache.patched.get(record.sha256) or ())}))
     folder = cache.folders.path(record.sha256)
-    return replace(original, path=folder, skill=record.skill, listing=record.files, patch=patch, unpatched=original)
+    return replace(original, path=folder, package=record.package, listing=record.files, patch=patch, unpatched=original)
 
 
-def _described(tree: Tree, old: Skill, *, is_same_manifest: bool) -> Skill:
+def _described(tree: Tree, old: Package, *, is_same_manifest: bool) -> Package:
     """Returns the skill as its patched files describe it."""
     if not old.is_agent_skill:  # Such a manifest chooses files from its source, which a patch cannot reach.
         if not is_same_manifest:
@@ -92,3 +93,33 @@ def _refuse_clashing_paths(patch: Patch, paths: Collection[str], old_paths: Coll
 def _clash_error(patch: Patch, path: str) -> SkillError:
     message = f"With {patch.path}, two different things would be at {path}."
     return SkillError(Code.UNSAFE, message, "Give one of them another name.", path=path)
+
+
+class MemoryBackend:
+    """It has one snapshot, in which an entry's id is its path."""
+
+    ids_are_hashes = False
+    downloaded = False
+
+    def __init__(self, files: Files) -> None:
+        self._files = files
+        self.entries = {path: Entry("executable" if file.executable else "file", path) for path, file in files.items()}
+        self._children = folders_from(self.entries)
+
+    def resolve(self, rev: Revision | None, tail: str | None) -> Resolved:
+        return Resolved("")
+
+    def open(self, snapshot_id: str, /) -> Snapshot:
+        return Snapshot(Entry("folder", ""), "")
+
+    def children(self, folder: Entry) -> Mapping[str, Entry]:
+        return self._children.get(folder.id, {})
+
+    def load(self, entries: Collection[Entry], skills: int | None = None, on_arrival: OnArrival | None = None) -> None:
+        pass
+
+    def read(self, entry: Entry) -> bytes:
+        return self._files[entry.id].data
+
+    def close(self) -> None:
+        pass

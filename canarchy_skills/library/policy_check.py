@@ -12,18 +12,18 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, NamedTuple
 
 from canarchy_skills.library.fetched import Fetched
-from canarchy_skills.library.operation import Operation
+from canarchy_skills.library.session import Session
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.protocols import Read
 from canarchy_skills.model.revision import TAGS, Revision, is_range, short
 from canarchy_skills.model.source import Source, escape
-from canarchy_skills.policy import allowed_signers, signed_objects
-from canarchy_skills.policy.allowed_signers import AllowedSigner
-from canarchy_skills.policy.signature import OMS_FILE, Signature, SignatureError
-from canarchy_skills.policy.signed_objects import SignedObject
-from canarchy_skills.policy.table import SignedRule
 from canarchy_skills.references.pin import Pin
+from canarchy_skills.security import allowed_signers
+from canarchy_skills.security import signature as signed_objects
+from canarchy_skills.security.allowed_signers import AllowedSigner
+from canarchy_skills.security.policy_file import SignedRule
+from canarchy_skills.security.signature import OMS_FILE, Signature, SignatureError, SignedObject
 
 if TYPE_CHECKING:
     from canarchy_skills.providers.git.backend import GitBackend
@@ -43,16 +43,16 @@ class _Candidate(NamedTuple):
 
 
 def check(
-    operation: Operation, pin: Pin, files: Sequence[File], read: Read, requested: Revision | None, tag: str | None
+    session: Session, pin: Pin, files: Sequence[File], read: Read, requested: Revision | None, tag: str | None
 ) -> list[Signature]:
     """Refuses a skill that the policy does not allow. Returns the signature that meets each of its `signed` rules."""
-    policy = operation.policy
+    policy = session.policy
     signatures = []
     for each in _in_each_source(pin, files, read, requested, tag):
         policy.check(each.source)
         if each.source.kind == "folder" and each.source.path:  # The skill may be in a denied folder below it.
             policy.check_destination(each.source, escape(os.path.join(each.source.path, pin.subpath)))
-        signatures += [_check_rule(operation, rule, each) for rule in policy.signed_rules(each.source)]
+        signatures += [_check_rule(session, rule, each) for rule in policy.signed_rules(each.source)]
     return signatures
 
 
@@ -68,23 +68,23 @@ def _in_each_source(
             yield _Candidate(pin, files, read, source, revision, Revision.of(revision), None)
 
 
-def signatures_of(operation: Operation, fetched: Fetched) -> list[Signature]:
+def signatures_of(session: Session, fetched: Fetched) -> list[Signature]:
     """Returns the signatures that rules have checked, and what any others claim. Those take no request."""
     skill = (fetched.parsed_pin, fetched.listing, fetched.read, fetched.requested, fetched.tag)
-    checked = list(dict.fromkeys(check(operation, *skill)))
+    checked = list(dict.fromkeys(check(session, *skill)))
     candidate = next(_in_each_source(*skill))
     claimed = []
     if _has_oms_file(candidate):
         claimed.append(Signature("files", _claimed_signer(candidate.read(OMS_FILE)), is_checked=False))
     if candidate.source.kind == "git":
-        with operation.nested(offline=True) as offline, suppress(SkillError):
+        with session.nested(offline=True) as offline, suppress(SkillError):
             for signed in _signed_objects(offline.repository(candidate.source), candidate):
                 claimed.append(Signature(signed.kind, _claimed_signer(signed), is_checked=False))
     checked_kinds = {signature.kind for signature in checked}
     return checked + [signature for signature in claimed if signature.kind not in checked_kinds]
 
 
-def _check_rule(operation: Operation, rule: SignedRule, candidate: _Candidate) -> Signature:
+def _check_rule(session: Session, rule: SignedRule, candidate: _Candidate) -> Signature:
     if not find_spec("cryptography"):
         message = f"{rule.file} asks for signatures, and checking them needs the canarchy-skills[signatures] extra."
         hint = "Install skills again with that extra: in a clone, `pip install '.[signatures]'`."
@@ -92,7 +92,7 @@ def _check_rule(operation: Operation, rule: SignedRule, candidate: _Candidate) -
     try:
         if rule.kind == "certificate":
             return _check_files(rule, candidate)
-        return _check_revision(operation, rule, candidate)
+        return _check_revision(session, rule, candidate)
     except SignatureError as error:
         raise rule.refusal(str(candidate.pin), str(error)) from None
 
@@ -100,7 +100,7 @@ def _check_rule(operation: Operation, rule: SignedRule, candidate: _Candidate) -
 def _claimed_signer(signature: bytes | SignedObject) -> str | None:
     """Returns None for a signature that is malformed, or that cannot be read without the extra."""
     with suppress(ImportError, SignatureError):
-        from canarchy_skills.policy import oms, sshsig
+        from canarchy_skills.security import oms, sshsig
 
         return oms.claimed_signer(signature) if isinstance(signature, bytes) else sshsig.claimed_signer(signature)
     return None
@@ -111,7 +111,7 @@ def _has_oms_file(candidate: _Candidate) -> bool:
 
 
 def _check_files(rule: SignedRule, candidate: _Candidate) -> Signature:
-    from canarchy_skills.policy import oms
+    from canarchy_skills.security import oms
 
     roots = oms.trusted_roots(rule)
     if not _has_oms_file(candidate):
@@ -119,18 +119,18 @@ def _check_files(rule: SignedRule, candidate: _Candidate) -> Signature:
     return Signature("files", oms.verify(candidate.read(OMS_FILE), candidate.files, roots), is_checked=True)
 
 
-def _check_revision(operation: Operation, rule: SignedRule, candidate: _Candidate) -> Signature:
+def _check_revision(session: Session, rule: SignedRule, candidate: _Candidate) -> Signature:
     """Returns the SSH signature that meets a rule. The host is asked for its tags only if the cache has none."""
     signers = allowed_signers.read(rule)
     if candidate.source.kind != "git":
         raise SignatureError("it is not read from a Git commit")
-    backend = operation.repository(candidate.source)
+    backend = session.repository(candidate.source)
     try:
         return _first_good(backend, candidate, signers)
     except SignatureError as error:
         if not candidate.requested:  # No tag counts for the default branch.
             raise
-        if operation.settings.offline and not candidate.source.is_path:
+        if session.settings.offline and not candidate.source.is_path:
             raise SignatureError(f"{error} (offline, only the tags in the cache count)") from None
     backend.load_tags([candidate.revision])
     return _first_good(backend, candidate, signers)
@@ -138,7 +138,7 @@ def _check_revision(operation: Operation, rule: SignedRule, candidate: _Candidat
 
 def _first_good(backend: GitBackend, candidate: _Candidate, signers: Sequence[AllowedSigner]) -> Signature:
     """Returns the first signature of the commit or its cached tags that holds, or raises with why none does."""
-    from canarchy_skills.policy import sshsig
+    from canarchy_skills.security import sshsig
 
     reasons = []
     for signed in _signed_objects(backend, candidate):

@@ -9,14 +9,14 @@ from canarchy_skills.cache import Cache
 from canarchy_skills.cache.record_types import RefreshRecord
 from canarchy_skills.config import PYGPT_CATALOG, ProviderSetting, Settings
 from canarchy_skills.library.location import SourceScope
-from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.revisions import RevisionResolver
+from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex, catalog_backend
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.paths import join, normalized
 from canarchy_skills.model.protocols import LIVE, Resolved
-from canarchy_skills.model.reference import PROVIDER_NAME, Reference, parse
 from canarchy_skills.model.revision import is_range
+from canarchy_skills.references.reference import PROVIDER_NAME, Reference, parse
 
 
 def provider_named(settings: Settings, name: str) -> ProviderSetting:
@@ -30,26 +30,26 @@ def active_providers(settings: Settings) -> list[ProviderSetting]:
     return [provider for provider in settings.providers.values() if provider.active]
 
 
-def refusals(operation: Operation) -> dict[str, SkillError]:
+def refusals(session: Session) -> dict[str, SkillError]:
     """Returns why the policy refuses each provider that it does, by name."""
     errors: dict[str, SkillError] = {}
-    if operation.policy.is_empty:
+    if session.policy.is_empty:
         return errors
-    for provider in operation.settings.providers.values():
-        ref = configured_source(operation.settings, provider)
-        error = operation.policy.refusal(ref.source) if ref and ref.source else None
+    for provider in session.settings.providers.values():
+        ref = configured_source(session.settings, provider)
+        error = session.policy.refusal(ref.source) if ref and ref.source else None
         if error:
             errors[provider.name] = error
     return errors
 
 
-def usable_providers(operation: Operation) -> list[ProviderSetting]:
+def usable_providers(session: Session) -> list[ProviderSetting]:
     """Returns the active providers that the policy allows, and warns of the others."""
-    refused = refusals(operation)
+    refused = refusals(session)
     usable = []
-    for provider in active_providers(operation.settings):
+    for provider in active_providers(session.settings):
         if provider.name in refused:
-            operation.warn(f"The provider {provider.name} is left out. {refused[provider.name].message}")
+            session.warn(f"The provider {provider.name} is left out. {refused[provider.name].message}")
         else:
             usable.append(provider)
     return usable
@@ -76,58 +76,58 @@ def scope_of(revisions: RevisionResolver, ref: Reference, provider: str | None =
     return SourceScope(ref.source, normalized(path), rev, provider)
 
 
-def provider_scope(operation: Operation, provider: ProviderSetting) -> SourceScope:
-    ref = configured_source(operation.settings, provider)
+def provider_scope(session: Session, provider: ProviderSetting) -> SourceScope:
+    ref = configured_source(session.settings, provider)
     if not ref:
         message = f"The source or the revision of the provider {provider.name} is not valid."
-        hint = f"Correct it in {operation.settings.config_file}, or run `skills provider remove {provider.name}`."
+        hint = f"Correct it in {session.settings.config_file}, or run `skills provider remove {provider.name}`."
         raise SkillError(Code.CONFIG_INVALID, message, hint)
-    return scope_of(operation.revisions, ref, provider.name)
+    return scope_of(session.revisions, ref, provider.name)
 
 
-def provider_or_source(operation: Operation, text: str) -> SourceIndex:
+def provider_or_source(session: Session, text: str) -> SourceIndex:
     """Returns the index of a provider as it was last refreshed, or of any source as it is now."""
     if re.fullmatch(PROVIDER_NAME, text):
-        return last_refreshed(operation, provider_named(operation.settings, text))
-    return refresh(operation, scope_of(operation.revisions, parse(text)))
+        return last_refreshed(session, provider_named(session.settings, text))
+    return refresh(session, scope_of(session.revisions, parse(text)))
 
 
-def last_refreshed(operation: Operation, provider: ProviderSetting) -> SourceIndex:
+def last_refreshed(session: Session, provider: ProviderSetting) -> SourceIndex:
     """Returns a provider's index as its last refresh left it. A provider that has had none is refreshed now."""
-    scope = provider_scope(operation, provider)
+    scope = provider_scope(session, provider)
     if scope.source.kind == "folder":
-        return SourceIndex.of(operation, scope, LIVE)
-    if record := operation.cache.refreshed.get(scope.key):
-        return SourceIndex.of(operation, scope, record.snapshot_id)
+        return SourceIndex.of(session, scope, LIVE)
+    if record := session.cache.refreshed.get(scope.key):
+        return SourceIndex.of(session, scope, record.snapshot_id)
     if not provider.auto_refresh:
         hint = f"Run `skills cache refresh --provider {provider.name}`, or set auto_refresh = true."
         raise SkillError(Code.CACHE_MISS, f"The provider {provider.name} has no index yet.", hint)
-    return refresh(operation, scope)
+    return refresh(session, scope)
 
 
-def refresh(operation: Operation, scope: SourceScope) -> SourceIndex:
+def refresh(session: Session, scope: SourceScope) -> SourceIndex:
     """Returns the index of a scope as it is now. If the scope is a provider's, the provider moves there."""
     try:
-        resolved = resolve_scope(operation, scope)
+        resolved = resolve_scope(session, scope)
     except SkillError as error:
         if scope.source.address != PYGPT_CATALOG:
             raise
-        return _fallback_catalog(operation, scope, error)
-    index = SourceIndex.of(operation, scope, resolved.snapshot_id)
+        return _fallback_catalog(session, scope, error)
+    index = SourceIndex.of(session, scope, resolved.snapshot_id)
     if scope.provider:
-        if not operation.settings.offline:
+        if not session.settings.offline:
             index.complete()
-        record_refresh(operation.cache, index)
+        record_refresh(session.cache, index)
     return index
 
 
-def resolve_scope(operation: Operation, scope: SourceScope, word: str = "") -> Resolved:
+def resolve_scope(session: Session, scope: SourceScope, word: str = "") -> Resolved:
     """Returns what a scope's revision means now. A range counts the releases of the skill `word`, if one is named."""
     if is_range(scope.rev):
         from canarchy_skills.library import releases
 
-        return releases.resolve(operation, scope.source, scope.rev, join(scope.folder, word))
-    return operation.revisions.resolve(scope.source, scope.rev)
+        return releases.resolve(session, scope.source, scope.rev, join(scope.folder, word))
+    return session.revisions.resolve(scope.source, scope.rev)
 
 
 def record_refresh(cache: Cache, index: SourceIndex) -> None:
@@ -137,23 +137,23 @@ def record_refresh(cache: Cache, index: SourceIndex) -> None:
     cache.refreshed.put(index.scope.key, RefreshRecord(index.snapshot_id, index.path_in_use.name, skill_count, now))
 
 
-def _fallback_catalog(operation: Operation, scope: SourceScope, error: SkillError) -> SourceIndex:
+def _fallback_catalog(session: Session, scope: SourceScope, error: SkillError) -> SourceIndex:
     """Returns the last copy of PyGPT's catalog, or else the bundled one, for when it cannot be downloaded."""
-    if record := operation.cache.refreshed.get(scope.key):
-        operation.warn(f"{error.message} Using the last copy instead.")
-        return SourceIndex.of(operation, scope, record.snapshot_id)
-    operation.warn(f"{error.message} Using the small bundled catalog instead.")
-    return SourceIndex.of(operation, scope, catalog_backend(operation, scope).keep_bundled())
+    if record := session.cache.refreshed.get(scope.key):
+        session.warn(f"{error.message} Using the last copy instead.")
+        return SourceIndex.of(session, scope, record.snapshot_id)
+    session.warn(f"{error.message} Using the small bundled catalog instead.")
+    return SourceIndex.of(session, scope, catalog_backend(session, scope).keep_bundled())
 
 
-def more_providers_advice(operation: Operation) -> str:
+def more_providers_advice(session: Session) -> str:
     """Returns advice for someone who has only the starter skills, and an empty string for anyone else."""
-    if any(provider.name != "starter" for provider in active_providers(operation.settings)):
+    if any(provider.name != "starter" for provider in active_providers(session.settings)):
         return ""
-    for preset in operation.settings.providers.values():
+    for preset in session.settings.providers.values():
         if preset.active or preset.disabled:
             continue
-        if operation.cache.refreshed.get(provider_scope(operation, preset).key):
+        if session.cache.refreshed.get(provider_scope(session, preset).key):
             return f"Only the starter skills are active. {activation_advice(preset.name)}"
     return (
         "Only the starter skills are active. For more, run `skills provider add anthropic`, "

@@ -9,16 +9,16 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from canarchy_skills.cache import Cache
-from canarchy_skills.cache.index import Index
 from canarchy_skills.cache.record_types import RefreshRecord
 from canarchy_skills.config import ProviderSetting
 from canarchy_skills.library import provider_index
 from canarchy_skills.library.location import SourceScope
-from canarchy_skills.library.operation import Operation
+from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import Fault, SkillError, disk_errors, with_detail
-from canarchy_skills.model.reference import PROVIDER_NAME, parse
 from canarchy_skills.model.text.secrets import redact
-from canarchy_skills.model.threads import run_parallel
+from canarchy_skills.net.threads import run_parallel
+from canarchy_skills.references.reference import PROVIDER_NAME, parse
+from canarchy_skills.search.index import Index
 
 
 @dataclass(frozen=True)
@@ -48,73 +48,73 @@ class Refresh:
     """Each invalid CANarchy manifest, and each provider that could not be read."""
 
 
-def refresh(operation: Operation, provider: str | None, activate: bool) -> Refresh:
+def refresh(session: Session, provider: str | None, activate: bool) -> Refresh:
     """Refreshes one provider or source, or else all active providers side by side. One's failure stops no other."""
     if provider:
         names = [provider]
     else:
-        active = provider_index.usable_providers(operation)
+        active = provider_index.usable_providers(session)
         names = [setting.name for setting in active if setting.name != "starter"]
     if not names:
-        operation.warn(provider_index.more_providers_advice(operation))
-    operation.cache.check_writable()
-    operation.open_shared_parts()
+        session.warn(provider_index.more_providers_advice(session))
+    session.cache.check_writable()
+    session.open_shared_parts()
 
     done = []
     faults: list[Fault] = []
-    for refreshed, its_faults in run_parallel([partial(_try_refresh, operation, name) for name in names]):
+    for refreshed, its_faults in run_parallel([partial(_try_refresh, session, name) for name in names]):
         if refreshed:
             done.append(refreshed)
         faults += its_faults
 
-    named = operation.settings.providers.get((provider or "").lower())
+    named = session.settings.providers.get((provider or "").lower())
     if done and named and not named.active:
         if activate and not named.disabled:
-            _activate(operation, named)
+            _activate(session, named)
         else:
-            operation.warn(provider_index.activation_advice(named.name))
+            session.warn(provider_index.activation_advice(named.name))
     only = done[0].provider if len(done) == len(names) == 1 else None
     return Refresh(only, sum(refreshed.skill_count for refreshed in done), done, faults)
 
 
-def _activate(operation: Operation, preset: ProviderSetting) -> None:
+def _activate(session: Session, preset: ProviderSetting) -> None:
     """Adds a preset to the config. The refresh stands even if the config cannot be written."""
     name = preset.name
     try:
         with disk_errors():
-            operation.reconfigure(lambda settings: settings.with_provider(preset, switch_on=False))
+            session.reconfigure(lambda settings: settings.with_provider(preset, switch_on=False))
     except SkillError as error:
-        operation.warn(f"{name} could not be made active. {error.message}")
+        session.warn(f"{name} could not be made active. {error.message}")
     else:
-        operation.warn(f"{name} is now active, and is searched. `skills provider remove {name}` undoes that.")
+        session.warn(f"{name} is now active, and is searched. `skills provider remove {name}` undoes that.")
 
 
-def _try_refresh(outer: Operation, name: str) -> tuple[Refreshed | None, list[Fault]]:
+def _try_refresh(outer: Session, name: str) -> tuple[Refreshed | None, list[Fault]]:
     try:
-        with outer.nested() as operation:  # Two providers may be one repository, and a connection serves one thread.
-            return _refresh(operation, _scope_named(operation, name))
+        with outer.nested() as session:  # Two providers may be one repository, and a connection serves one thread.
+            return _refresh(session, _scope_named(session, name))
     except SkillError as error:
         return None, with_detail(error.faults, provider=redact(name))
 
 
-def _scope_named(operation: Operation, name: str) -> SourceScope:
+def _scope_named(session: Session, name: str) -> SourceScope:
     if re.fullmatch(PROVIDER_NAME, name):
-        return provider_index.provider_scope(operation, provider_index.provider_named(operation.settings, name))
-    return provider_index.scope_of(operation.revisions, parse(name))
+        return provider_index.provider_scope(session, provider_index.provider_named(session.settings, name))
+    return provider_index.scope_of(session.revisions, parse(name))
 
 
-def _refresh(operation: Operation, scope: SourceScope) -> tuple[Refreshed, list[Fault]]:
-    previous = operation.cache.refreshed.get(scope.key)
-    before = _contents_at(operation.cache, previous) if previous else {}
-    index = provider_index.refresh(operation, scope)
+def _refresh(session: Session, scope: SourceScope) -> tuple[Refreshed, list[Fault]]:
+    previous = session.cache.refreshed.get(scope.key)
+    before = _contents_at(session.cache, previous) if previous else {}
+    index = provider_index.refresh(session, scope)
     if not scope.provider:  # So that the next refresh of this source can say what is new.
-        provider_index.record_refresh(operation.cache, index)
+        provider_index.record_refresh(session.cache, index)
     after = index.db.contents()
     if previous and previous.index_name == index.path.name:  # Nothing changed, even if the file had to be rebuilt.
         before = after
     summary = index.db.summary()
     for warning in summary.warnings:
-        operation.warn(f"{index.label}: {warning}")
+        session.warn(f"{index.label}: {warning}")
     refreshed = Refreshed(
         provider=index.label,
         commit=index.commit,

@@ -7,8 +7,8 @@ from contextlib import suppress
 
 from canarchy_skills.formats.releases import Release, Releases, is_in_range, is_release_range
 from canarchy_skills.library.location import SourceScope
-from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.revisions import RevisionResolver
+from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.kinds import SKILLS
@@ -21,11 +21,11 @@ from canarchy_skills.model.source import Source
 _TAGS_IN_A_HINT = 5
 
 
-def resolve(operation: Operation, source: Source, rev: Revision, path: str) -> Resolved:
+def resolve(session: Session, source: Source, rev: Revision, path: str) -> Resolved:
     """Returns what a range means now for the skill with this path or name."""
-    if operation.settings.offline and _last_seen_ref(operation.revisions, source, rev):
-        return operation.revisions.resolve(source, rev)
-    return operation.revisions.answer(source, rev, path, lambda: _newest(operation, source, rev, path))
+    if session.settings.offline and _last_seen_ref(session.revisions, source, rev):
+        return session.revisions.resolve(source, rev)
+    return session.revisions.answer(source, rev, path, lambda: _newest(session, source, rev, path))
 
 
 def tag_at(revisions: RevisionResolver, source: Source, rev: Revision, path: str, commit: str) -> str | None:
@@ -50,21 +50,21 @@ def newer_release(revisions: RevisionResolver, source: Source, tag: str) -> Rele
     return None if refs[TAGS + newest.tag] == refs.get(TAGS + tag) else newest
 
 
-def release_at(operation: Operation, source: Source, path: str, commit: str) -> Release | None:
+def release_at(session: Session, source: Source, path: str, commit: str) -> Release | None:
     """Returns the release of the skill with this path or name that is tagged at `commit`, if there is one."""
-    refs = operation.revisions.refs(source)
-    releases = operation.revisions.releases(source)
+    refs = session.revisions.refs(source)
+    releases = session.revisions.releases(source)
     tagged = [it for series in releases.series.values() for it in series if refs[TAGS + it.tag] == commit]
     if not tagged:
         return None
-    names = _series_for(operation, source, releases, normalized(path))
+    names = _series_for(session, source, releases, normalized(path))
     return next((release for series in names for release in tagged if release.series == series), None)
 
 
-def has_release(operation: Operation, source: Source, path: str, wanted: str) -> bool:
+def has_release(session: Session, source: Source, path: str, wanted: str) -> bool:
     """Whether `wanted` is a range, and the skill with this path or name has a release in it."""
-    releases = operation.revisions.releases(source)
-    names = _series_for(operation, source, releases, normalized(path))
+    releases = session.revisions.releases(source)
+    names = _series_for(session, source, releases, normalized(path))
     return is_release_range(wanted) and any(releases.newest(series, wanted) for series in names)
 
 
@@ -74,30 +74,30 @@ def _last_seen_ref(revisions: RevisionResolver, source: Source, rev: Revision) -
     return seen if seen and seen.ref in (BRANCHES + rev.text, TAGS + rev.text) else None
 
 
-def _newest(operation: Operation, source: Source, rev: Revision, path: str) -> Resolved:
-    if operation.revisions.has_ref(source, rev.text):
-        return operation.revisions.resolve(source, rev)
+def _newest(session: Session, source: Source, rev: Revision, path: str) -> Resolved:
+    if session.revisions.has_ref(source, rev.text):
+        return session.revisions.resolve(source, rev)
     if not is_release_range(rev.text):
         hint = "A range looks like ^1.2, ~1.2, >=1.2,<2 or *."
         raise SkillError(Code.INVALID_ARGUMENTS, f"{rev.text!r} is not a range of versions.", hint)
-    releases = operation.revisions.releases(source)
+    releases = session.revisions.releases(source)
     tried = []
-    for series in _series_for(operation, source, releases, normalized(path)):
+    for series in _series_for(session, source, releases, normalized(path)):
         release = releases.newest(series, rev.text)
         if release:
             ref = TAGS + release.tag
-            return Resolved(operation.revisions.refs(source)[ref], ref)
+            return Resolved(session.revisions.refs(source)[ref], ref)
         tried += releases.series.get(series, [])[:_TAGS_IN_A_HINT]
     raise _no_release_error(source, rev, path, tried)
 
 
-def _series_for(operation: Operation, source: Source, releases: Releases, path: str) -> Iterator[str]:
+def _series_for(session: Session, source: Source, releases: Releases, path: str) -> Iterator[str]:
     """Yields the series that may be a skill's: its own, its plugin's, and last those of the whole repository."""
     if releases.series.keys() - {""}:
         plugin = PluginPath.parse(path)
         own_name = (plugin.entry or plugin.folder) if plugin else path
         yield from _names_of_folder(own_name)
-        yield from _declared_names(operation, source, path)
+        yield from _declared_names(session, source, path)
     yield ""
     yield slug(base(source.address).removesuffix(".git"))
 
@@ -106,11 +106,11 @@ def _names_of_folder(folder: str) -> list[str]:
     return [name for name in (slug(folder), slug(base(folder))) if name]
 
 
-def _declared_names(operation: Operation, source: Source, path: str) -> list[str]:
+def _declared_names(session: Session, source: Source, path: str) -> list[str]:
     """Returns what a skill and the plugins around it call themselves on the default branch, and then their folders."""
     names: list[tuple[int, str]] = []  # Each comes after the length of its path: the longer, the nearer to the skill.
     with suppress(SkillError):  # A repository may have tags and no default branch.
-        index = SourceIndex.of(operation, SourceScope(source), operation.revisions.resolve(source).snapshot_id)
+        index = SourceIndex.of(session, SourceScope(source), session.revisions.resolve(source).snapshot_id)
         rows = index.db.rows()
         meant = index.db.named(path, SKILLS) if path else index.db.rows(SKILLS)
         if len(meant) == 1 and "/" not in path:  # It was asked for by its name, or as the only skill.

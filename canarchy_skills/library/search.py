@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from canarchy_skills.cache.rows import SkillFacts
 from canarchy_skills.library import provider_index
 from canarchy_skills.library.lookup.in_providers import is_denied_entry
 from canarchy_skills.library.lookup.names import Names
-from canarchy_skills.library.operation import Operation
 from canarchy_skills.library.search_result import SearchResult, result_of
+from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, Fault, SkillError
 from canarchy_skills.model.text.wording import command_hint, one_line
-from canarchy_skills.policy import Policy
-from canarchy_skills.ranking.scoring import Match, Ranking, rank
+from canarchy_skills.search.ranking import Match, Ranking, rank
+from canarchy_skills.search.rows import SkillFacts
+from canarchy_skills.security.policy import Policy
 
 _LONGEST_QUOTE = 80
 
@@ -33,45 +33,45 @@ class Search:
 
 
 def search(
-    operation: Operation, query: str, provider: str | None, tags: Sequence[str], limit: int, count_copies: bool
+    session: Session, query: str, provider: str | None, tags: Sequence[str], limit: int, count_copies: bool
 ) -> Search:
     """Searches `provider`, or else every active provider that can be read."""
     if limit < 1:
         raise SkillError(Code.INVALID_ARGUMENTS, f"The limit is {limit}.", "Give a limit of 1 or more.")
-    indexes, faults = _readable_indexes(operation, provider)
+    indexes, faults = _readable_indexes(session, provider)
     if query.strip():
         among = _by_name(indexes, tags) if tags else None
         ranking = rank(query, [index.db.words() for index in indexes], among)
     else:
         ranking = Ranking(_by_name(indexes, tags))
-    allowed = (match for match in ranking.matches if not _is_denied(operation.policy, indexes, match))
+    allowed = (match for match in ranking.matches if not _is_denied(session.policy, indexes, match))
     results = _first(_results(indexes, allowed), limit, count_copies)
 
     for warning in ranking.warnings:
-        operation.warn(warning)
+        session.warn(warning)
     question = f"Did you mean {_shortened(ranking.suggestion)}?" if ranking.suggestion else ""
     if not results:
-        operation.warn(f"{_no_match_message(query, tags)} {question}".rstrip())
+        session.warn(f"{_no_match_message(query, tags)} {question}".rstrip())
         for index in indexes:
             for reason in _reasons_for_no_match(index, query):
-                operation.warn(reason)
+                session.warn(reason)
     elif question:
-        operation.warn(question)
+        session.warn(question)
     if not provider:
-        advice = provider_index.more_providers_advice(operation)
+        advice = provider_index.more_providers_advice(session)
         if advice:
-            operation.warn(advice)
+            session.warn(advice)
     return Search(query, len(results), limit, results, faults)
 
 
-def _readable_indexes(operation: Operation, provider: str | None) -> tuple[list[SourceIndex], list[Fault]]:
+def _readable_indexes(session: Session, provider: str | None) -> tuple[list[SourceIndex], list[Fault]]:
     """Returns the open index of `provider`, or else those of the active providers, and the faults of any that fail."""
-    names = [provider] if provider else [setting.name for setting in provider_index.usable_providers(operation)]
+    names = [provider] if provider else [setting.name for setting in provider_index.usable_providers(session)]
     indexes = []
     faults: list[Fault] = []
     for name in names:
         try:
-            index = provider_index.provider_or_source(operation, name)
+            index = provider_index.provider_or_source(session, name)
             _ = index.db  # Opening it may build it, which may fail.
             indexes.append(index)
         except SkillError as error:

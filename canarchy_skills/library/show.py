@@ -10,7 +10,7 @@ from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.licenses import license_of
 from canarchy_skills.model.text.decoding import as_text
-from canarchy_skills.policy.signature import Signature
+from canarchy_skills.security.signature import Signature
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,14 +36,14 @@ class Shown(Fetched):
 
 def shown(fetched: Fetched, signatures: Sequence[Signature], member: str | None = None) -> Shown:
     """Returns a skill with its entry's text or, for a `member` of a container, with that member's."""
-    entry = fetched.skill.members[member] if member else fetched.skill.entry
+    entry = fetched.package.members[member] if member else fetched.package.entry
     instructions = as_text(fetched.read(entry)) if entry else None
     inherited = {field.name: getattr(fetched, field.name) for field in fields(Fetched)}
     return Shown(
         **inherited,
-        metadata=fetched.skill.metadata,
+        metadata=fetched.package.metadata,
         files=fetched.listing,
         instructions=instructions or "",
-        license=license_of(fetched.skill, fetched.listing),
+        license=license_of(fetched.package, fetched.listing),
         signatures=signatures,
     )

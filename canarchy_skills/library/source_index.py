@@ -10,18 +10,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, cast
 
-from canarchy_skills.cache.index import VERSION, Index
-from canarchy_skills.cache.rows import Row
 from canarchy_skills.formats import EARLIER_FORMATS, FORMATS
 from canarchy_skills.library.location import SourceScope
-from canarchy_skills.library.operation import Operation
+from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.protocols import LIVE
 from canarchy_skills.model.revision import DIGEST_PREFIX
+from canarchy_skills.search.index import VERSION, Index
+from canarchy_skills.search.rows import Row
 
 if TYPE_CHECKING:
-    from canarchy_skills.catalogs.backend import CatalogBackend
+    from canarchy_skills.providers.catalog import CatalogBackend
 
 
 class _Edition(NamedTuple):
@@ -43,17 +43,17 @@ _EARLIER = (
 class SourceIndex(ABC):
     """The skills of a scope at one snapshot. Nothing is opened or built until `db` is used."""
 
-    def __init__(self, operation: Operation, scope: SourceScope, snapshot_id: str) -> None:
-        self._operation = operation
+    def __init__(self, session: Session, scope: SourceScope, snapshot_id: str) -> None:
+        self._session = session
         self.scope = scope
         self.snapshot_id = snapshot_id
 
     @staticmethod
-    def of(operation: Operation, scope: SourceScope, snapshot_id: str) -> SourceIndex:
+    def of(session: Session, scope: SourceScope, snapshot_id: str) -> SourceIndex:
         """Returns the kind of index that the scope's source has."""
         if scope.source.kind == "catalog":
-            return CatalogIndex(operation, scope, snapshot_id)
-        return TreeIndex(operation, scope, snapshot_id)
+            return CatalogIndex(session, scope, snapshot_id)
+        return TreeIndex(session, scope, snapshot_id)
 
     @property
     def label(self) -> str:
@@ -67,7 +67,7 @@ class SourceIndex(ABC):
     @property
     def db(self) -> Index:
         """The open index. It is built first if its file is missing or damaged."""
-        return self._operation.index((self.scope, self.snapshot_id), self._open_or_build)
+        return self._session.index((self.scope, self.snapshot_id), self._open_or_build)
 
     @cached_property
     def path(self) -> Path:
@@ -115,7 +115,7 @@ class SourceIndex(ABC):
 
     def _build_and_save(self) -> Index:
         index = self.build()
-        cache = self._operation.cache
+        cache = self._session.cache
         try:
             if cache.writable:
                 index.save(self.path, cache.scratch)
@@ -129,10 +129,10 @@ class SourceIndex(ABC):
         source = self.scope.source
         state = self.snapshot_id
         if state == LIVE:
-            state = self._operation.backend(source).resolve(None, None).snapshot_id
-        limits = _limits_in_key(self._operation.limits, edition)
+            state = self._session.backend(source).resolve(None, None).snapshot_id
+        limits = _limits_in_key(self._session.limits, edition)
         key = (edition.index_version, dict(edition.formats), limits, source.address, self.scope.folder, state)
-        return self._operation.cache.index_path(ascii(key))
+        return self._session.cache.index_path(ascii(key))
 
 
 class TreeIndex(SourceIndex):
@@ -146,12 +146,12 @@ class TreeIndex(SourceIndex):
         return f"{DIGEST_PREFIX}{row.content}" if row.subpath and row.content else None
 
     def build(self) -> Index:
-        from canarchy_skills.library import indexing  # It brings the formats, which a saved index does not need.
+        from canarchy_skills.search import indexing  # It brings the formats, which a saved index does not need.
 
-        operation = self._operation
-        operation.progress(f"Indexing {self.scope.source.address}")
-        tree = operation.tree(self.scope.source, self.snapshot_id)
-        return indexing.index_tree(tree, self.scope.folder, operation.store, offline=operation.settings.offline)
+        session = self._session
+        session.progress(f"Indexing {self.scope.source.address}")
+        tree = session.tree(self.scope.source, self.snapshot_id)
+        return indexing.index_tree(tree, self.scope.folder, session.store, offline=session.settings.offline)
 
 
 class CatalogIndex(SourceIndex):
@@ -161,18 +161,18 @@ class CatalogIndex(SourceIndex):
         """An entry has no revision until it is fetched."""
 
     def build(self) -> Index:
-        from canarchy_skills.library import indexing
+        from canarchy_skills.search import indexing
 
         source = self.scope.source
-        self._operation.progress(f"Indexing {source.address}")
-        catalog = catalog_backend(self._operation, self.scope).catalog(self.snapshot_id)
-        self._operation.limits.check("source_skills", len(catalog.raw_entries), source.address)
+        self._session.progress(f"Indexing {source.address}")
+        catalog = catalog_backend(self._session, self.scope).catalog(self.snapshot_id)
+        self._session.limits.check("source_skills", len(catalog.raw_entries), source.address)
         return indexing.index_catalog(catalog)
 
 
-def catalog_backend(operation: Operation, scope: SourceScope) -> CatalogBackend:
+def catalog_backend(session: Session, scope: SourceScope) -> CatalogBackend:
     """Returns the back end of a scope whose source is a catalog."""
-    return cast("CatalogBackend", operation.backend(scope.source))
+    return cast("CatalogBackend", session.backend(scope.source))
 
 
 def _open_saved(path: Path, edition: _Edition) -> Index | None:

@@ -5,59 +5,59 @@ from __future__ import annotations
 from collections.abc import Collection
 from contextlib import suppress
 
-from canarchy_skills.library import gitmodules
+from canarchy_skills.discovery import gitmodules
+from canarchy_skills.discovery.tree import Tree
 from canarchy_skills.library.location import ResolvedLocation, Selector, pin_location
-from canarchy_skills.library.operation import Operation
+from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex
-from canarchy_skills.library.tree import Tree
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import base, join, normalized, slug, within
-from canarchy_skills.model.reference import format_reference
 from canarchy_skills.model.text.wording import first_few
 from canarchy_skills.references.pin import Pin, Route, Superproject
+from canarchy_skills.references.reference import format_reference
 
 _MOST_LEVELS = 8
 _MOST_SHOWN = 10
 
 
-def innermost(operation: Operation, location: ResolvedLocation) -> ResolvedLocation:
+def innermost(session: Session, location: ResolvedLocation) -> ResolvedLocation:
     """Returns a location as seen from the last submodule on its way."""
-    while inner := step_inside(operation, location):
+    while inner := step_inside(session, location):
         location = inner
     return location
 
 
-def pin_behind(operation: Operation, start: Pin) -> Pin:
+def pin_behind(session: Session, start: Pin) -> Pin:
     """Returns the pin that a path in a superproject's commit leads to. It reads only trees and `.gitmodules`."""
-    location = innermost(operation, pin_location(start, start.revision))
+    location = innermost(session, pin_location(start, start.revision))
     return Pin(location.source, location.selector.path_or_name or ".", location.snapshot_id, location.route)
 
 
-def index_inside(operation: Operation, index: SourceIndex) -> tuple[SourceIndex, Route]:
+def index_inside(session: Session, index: SourceIndex) -> tuple[SourceIndex, Route]:
     """Returns the index itself or, if its folder is in a submodule, the index there and the way to it."""
     scope = index.scope
     if not scope.folder:
         return index, ()
     location = ResolvedLocation(scope.source, Selector(folder=scope.folder), index.snapshot_id, index.commit, scope.rev)
-    inner = innermost(operation, location)
+    inner = innermost(session, location)
     if not inner.route:
         return index, ()
-    return SourceIndex.of(operation, inner.scope, inner.snapshot_id), inner.route
+    return SourceIndex.of(session, inner.scope, inner.snapshot_id), inner.route
 
 
-def skill_indexes(operation: Operation, index: SourceIndex) -> list[tuple[SourceIndex, Route]]:
+def skill_indexes(session: Session, index: SourceIndex) -> list[tuple[SourceIndex, Route]]:
     """Returns the index of each submodule that seems to be there for its skills, and the way to it.
 
     One that cannot be read is a warning.
     """
     indexes = []
-    for path in _for_skills(_paths_in(operation, index), index):
+    for path in _for_skills(_paths_in(session, index), index):
         try:
-            outer = SourceIndex.of(operation, index.scope._replace(folder=path), index.snapshot_id)
-            inner, route = index_inside(operation, outer)
+            outer = SourceIndex.of(session, index.scope._replace(folder=path), index.snapshot_id)
+            inner, route = index_inside(session, outer)
             inner.db.summary()
         except SkillError as error:
-            operation.warn(f"The submodule {path} is left out. {error.message}")
+            session.warn(f"The submodule {path} is left out. {error.message}")
             continue
         indexes.append((inner, route))
     return indexes
@@ -81,17 +81,17 @@ def _for_skills(paths: list[str], index: SourceIndex) -> list[str]:
     return [path for path in paths if "skill" in path.lower()]
 
 
-def _paths_in(operation: Operation, index: SourceIndex) -> list[str]:
+def _paths_in(session: Session, index: SourceIndex) -> list[str]:
     if index.commit:
         with suppress(SkillError):  # An index outlives the trees that it was made from.
-            return _submodules_under(operation.tree(index.scope.source, index.snapshot_id), index.scope.folder)
+            return _submodules_under(session.tree(index.scope.source, index.snapshot_id), index.scope.folder)
     return []
 
 
-def advice(operation: Operation, index: SourceIndex, name: str, searched: Collection[str] = ()) -> str:
+def advice(session: Session, index: SourceIndex, name: str, searched: Collection[str] = ()) -> str:
     """Returns a hint that lists where `name` may be in the submodules that were not `searched`, or ""."""
     scope = index.scope
-    paths = [path for path in _paths_in(operation, index) if path not in searched]
+    paths = [path for path in _paths_in(session, index) if path not in searched]
     if not paths:
         return ""
     guesses = _named(paths, name) or [join(path, slug(name)) for path in paths]
@@ -112,24 +112,24 @@ def _named(paths: list[str], name: str) -> list[str]:
     return [path for path in paths if slug(base(path)) == slug(name)]
 
 
-def step_inside(operation: Operation, location: ResolvedLocation) -> ResolvedLocation | None:
+def step_inside(session: Session, location: ResolvedLocation) -> ResolvedLocation | None:
     """Returns the location one submodule further in, or None if it leads into none.
 
     One word that is no path here may name a submodule, or a skill in one, unless a skill here has that name.
     """
     if location.source.kind != "git":
         return None
-    tree = operation.shared_tree(location.source, location.snapshot_id)
+    tree = session.shared_tree(location.source, location.snapshot_id)
     path = location.selector.path
     crossing = tree.submodule_on(path)
     if not crossing and location.selector.name and not tree.find(path):
-        places = _places_of_name(operation, tree, location)
+        places = _places_of_name(session, tree, location)
         crossing = tree.submodule_on(places[0]) if len(places) == 1 else None
     if not crossing:
         return None
     submodule, rest = crossing
     folder_crossing = tree.submodule_on(location.selector.folder)
-    if not folder_crossing and _is_name_of_a_skill(operation, location):
+    if not folder_crossing and _is_name_of_a_skill(session, location):
         return None
     route = _route_into(location, submodule.path)
     commit = submodule.entry.id
@@ -144,26 +144,26 @@ def step_inside(operation: Operation, location: ResolvedLocation) -> ResolvedLoc
     return location._replace(source=source, selector=selector, snapshot_id=commit, precise=commit, route=route)
 
 
-def _places_of_name(operation: Operation, tree: Tree, location: ResolvedLocation) -> list[str]:
+def _places_of_name(session: Session, tree: Tree, location: ResolvedLocation) -> list[str]:
     """Returns the paths of the submodules with the location's name or, failing that, of such skills in submodules."""
     name = base(location.selector.path)
     paths = _submodules_under(tree, location.selector.folder)
     namesakes = _named(paths, name)
-    if namesakes or not paths or location.route or _is_name_of_a_skill(operation, location):
+    if namesakes or not paths or location.route or _is_name_of_a_skill(session, location):
         return namesakes
-    index = SourceIndex.of(operation, location.scope, location.snapshot_id)
+    index = SourceIndex.of(session, location.scope, location.snapshot_id)
     places = []
-    for inner, route in skill_indexes(operation, index):
+    for inner, route in skill_indexes(session, index):
         pins = [pin_in(inner, row.subpath, route) for row in inner.db.named(name) if row.is_listed]
         places += [normalized(pin.start.subpath) for pin in pins]
     return places
 
 
-def _is_name_of_a_skill(operation: Operation, location: ResolvedLocation) -> bool:
+def _is_name_of_a_skill(session: Session, location: ResolvedLocation) -> bool:
     """Whether the location is one word that names a skill here. A library's submodule may well have that name too."""
     if not location.selector.name:
         return False
-    return bool(SourceIndex.of(operation, location.scope, location.snapshot_id).db.named(location.selector.name))
+    return bool(SourceIndex.of(session, location.scope, location.snapshot_id).db.named(location.selector.name))
 
 
 def _route_into(location: ResolvedLocation, path: str) -> Route:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from canarchy_skills.model.digest import File
-from canarchy_skills.model.skill import Skill
+from canarchy_skills.model.package import Package
 
 _LICENSE_FILE = r"(?i)(licen[sc]e|copying|unlicense)(-[\w.-]+)?(\.(md|txt|rst))?"
 
@@ -16,7 +16,7 @@ def license_files(files: Sequence[File]) -> list[File]:
     return [file for file in files if re.fullmatch(_LICENSE_FILE, file.path)]
 
 
-def license_of(skill: Skill, files: Sequence[File]) -> str | None:
+def license_of(skill: Package, files: Sequence[File]) -> str | None:
     """Returns the declared licence, or else which files to read. Their text is not guessed at."""
     return skill.license or pointer_to_license(file.path for file in files)
 

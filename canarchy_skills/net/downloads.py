@@ -11,10 +11,10 @@ from urllib.parse import unquote, urlsplit
 
 from canarchy_skills.model import github
 from canarchy_skills.model.errors import Code, HttpStatusError
-from canarchy_skills.model.pages import ReleaseAsset, release_asset
 from canarchy_skills.model.source import Source
 from canarchy_skills.net.errors import fetch_error
 from canarchy_skills.net.network import Network
+from canarchy_skills.references.pages import ReleaseAsset, release_asset
 
 if TYPE_CHECKING:
     from canarchy_skills.net.origin import OriginClient

@@ -11,10 +11,10 @@ import httpx
 
 from canarchy_skills.gitconfig.settings import Config
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.threads import Task
 from canarchy_skills.net import pinned_keys, tls
 from canarchy_skills.net.login import Login
 from canarchy_skills.net.proxies import open_proxy, proxy_address
+from canarchy_skills.net.threads import Task
 
 _HEAD_START_SECONDS = 0.01  # Time for a request to leave, before other work competes with it.
 

@@ -18,7 +18,7 @@ from urllib.parse import quote
 from canarchy_skills.config import PRESETS, Settings
 from canarchy_skills.model.address import origin_of
 from canarchy_skills.model.errors import SkillError
-from canarchy_skills.model.reference import parse
+from canarchy_skills.references.reference import parse
 
 if TYPE_CHECKING:
     from canarchy_skills.gitconfig.settings import Config

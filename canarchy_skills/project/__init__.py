@@ -20,7 +20,6 @@ from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError, disk_errors
 from canarchy_skills.model.paths import slug
-from canarchy_skills.model.reference import parse
 from canarchy_skills.project.approvals import SourceApprovals
 from canarchy_skills.project.failures import SkillFailure
 from canarchy_skills.project.files.lock_merge import Choices, ChoosePin
@@ -30,6 +29,7 @@ from canarchy_skills.project.resolution import Goal
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
 from canarchy_skills.project.workspace import Workspace
+from canarchy_skills.references.reference import parse
 
 if TYPE_CHECKING:
     from canarchy_skills.library.search_result import SearchResult

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Self
 
-from canarchy_skills.formats import install_layout
+from canarchy_skills.install.layout import member_names
 from canarchy_skills.library.fetched import Fetched, Patch
-from canarchy_skills.model.skill import Skill
+from canarchy_skills.model.package import Package
 from canarchy_skills.model.text.hidden import without_hidden
 from canarchy_skills.model.text.wording import one_line
 from canarchy_skills.project.failures import SkillFailure
@@ -87,11 +87,11 @@ def to_lock(skills: ResolvedSkills) -> Lock:
     return {name: skill.entry for name, skill in skills.items()}
 
 
-def with_description(entry: LockEntry, skill: Skill) -> LockEntry:
+def with_description(entry: LockEntry, skill: Package) -> LockEntry:
     """Returns the entry with the fields that `list` shows taken from the skill."""
     return entry._replace(
         format=skill.format,
         description=one_line(without_hidden(skill.description)),
         explicit_only=skill.explicit_only,
-        members=tuple(install_layout.member_names(skill, entry.name)),
+        members=tuple(member_names(skill, entry.name)),
     )

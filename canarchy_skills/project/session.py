@@ -11,7 +11,6 @@ from canarchy_skills.library import Library
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import SkillError
-from canarchy_skills.model.reference import Reference
 from canarchy_skills.model.source import Source
 from canarchy_skills.project.approvals import SourceApprovals
 from canarchy_skills.project.failures import SkillFailure
@@ -19,6 +18,7 @@ from canarchy_skills.project.files import patch_files
 from canarchy_skills.project.files.lockfile import LockEntry, stale_patch_error
 from canarchy_skills.project.state import State
 from canarchy_skills.references.pin import Pin
+from canarchy_skills.references.reference import Reference
 
 
 class ProjectSession:

@@ -16,9 +16,9 @@ from canarchy_skills.install.agents import AGENTS, agent_problem, is_folder
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import is_safe
-from canarchy_skills.model.reference import Reference, parse
 from canarchy_skills.model.source import Source, escape
 from canarchy_skills.model.text.wording import command_hint
+from canarchy_skills.references.reference import Reference, parse
 
 RECORD_FOLDER = ".canarchy-skills"
 _ADDRESS_PREFIXES = ("github:", "https://", "http://", "ssh://", "git://", "file://")

@@ -11,13 +11,12 @@ from typing import NamedTuple
 
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.paths import parent
+from canarchy_skills.model.paths import base, folders_of, parent
 from canarchy_skills.model.protocols import Entry, OnArrival, Packaging, Resolved, Snapshot, Store
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.source import Source
 from canarchy_skills.net.errors import cache_miss_error, fetch_error
 from canarchy_skills.net.network import Network
-from canarchy_skills.providers.memory import folders_from
 
 TOO_LARGE = "too large"
 """The id of a file past the limit. It harms only the skill that it is in."""
@@ -127,3 +126,12 @@ class StoredBackend:
         if data is None:
             raise fetch_error(self._source.address, "it has changed since it was read", "Run `skills cache refresh`.")
         return data
+
+
+def folders_from(files: Mapping[str, Entry], prefix: str = "") -> dict[str, dict[str, Entry]]:
+    """Returns the children of each folder that holds these files, by the folder's id: `prefix` and its path."""
+    entries = {**files, **{path: Entry("folder", prefix + path) for path in folders_of(files)}}
+    folders: dict[str, dict[str, Entry]] = {}
+    for path, entry in sorted(entries.items()):
+        folders.setdefault(prefix + parent(path), {})[base(path)] = entry
+    return folders

@@ -11,12 +11,12 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self
 
+from canarchy_skills.model.package import Package
 from canarchy_skills.model.paths import normalized
 from canarchy_skills.model.plugin_path import PluginPath
-from canarchy_skills.model.reference import Reference, at_revision, format_reference, parse
 from canarchy_skills.model.revision import Revision, exact_text
-from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.source import Source
+from canarchy_skills.references.reference import Reference, at_revision, format_reference, parse
 
 
 class SourceRevision(NamedTuple):
@@ -70,7 +70,7 @@ class Pin(NamedTuple):
     """The hops in the order taken. Only the skill's metadata names a `RemoteEntry`, so a parsed pin has none."""
 
     @classmethod
-    def of(cls, source: Source, skill: Skill, revision: str, route: Route = ()) -> Self:
+    def of(cls, source: Source, skill: Package, revision: str, route: Route = ()) -> Self:
         """Returns the pin of a skill that `route` led to in `source`."""
         entry = RemoteEntry.from_json(skill.metadata) if skill.kind.remote_address(skill.metadata) else None
         return cls(source, skill.subpath, revision, (*route, entry) if entry else route)

@@ -12,9 +12,9 @@ from urllib.parse import unquote
 
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.paths import join
-from canarchy_skills.model.reference import Reference, parse
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.source import Source
+from canarchy_skills.references.reference import Reference, parse
 
 # A login or an SSH user comes before the path, and `/@scope` is part of it. Any other `@` or `#` ends the address.
 _ADDRESS = r"(?:[\w+]+://[^/]*|[^@/:\s]+@[^/:\s]+(?=:))?(?:[^#@]|(?<=/)@)*"

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from canarchy_skills.model.paths import base, parent, slug
 from canarchy_skills.model.protocols import Warn
-from canarchy_skills.model.reference import AgentFolders
+from canarchy_skills.references.reference import AgentFolders
 
 
 class Copy(Protocol):

@@ -30,14 +30,14 @@ from mcp.types import (
 )
 
 from canarchy_skills.formats import agent_skill, frontmatter
-from canarchy_skills.formats.copy import Copy
-from canarchy_skills.formats.install_layout import copies
+from canarchy_skills.install.copy import Copy
+from canarchy_skills.install.layout import copies
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.digest import File, sha256
 from canarchy_skills.model.envelope import plain
 from canarchy_skills.model.errors import Code, SkillError, disk_errors
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.skill import ENTRY, LONGEST_DESCRIPTION
+from canarchy_skills.model.package import ENTRY, LONGEST_DESCRIPTION
 from canarchy_skills.model.text.decoding import decode
 from canarchy_skills.model.text.printable import printable
 from canarchy_skills.project import Project
@@ -181,7 +181,7 @@ def _served(project: Project, names: list[str]) -> Iterator[_Served]:
     """Yields each of the named skills, or a bundle's members, in a form that the extension accepts."""
     limits = project.library.settings.limits
     for name, fetched in project.fetch(names).items():
-        for copy in copies(fetched.skill, name, fetched.listing, fetched.read, limits):
+        for copy in copies(fetched.package, name, fetched.listing, fetched.read, limits):
             served = _Served(_mcp_name(copy.name), fetched, copy)
             if served.refusal():
                 served = _rewritten(served, limits)

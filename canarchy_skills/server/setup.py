@@ -14,8 +14,8 @@ from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import normalized, within
 from canarchy_skills.model.protocols import Warn
-from canarchy_skills.model.reference import Reference, parse
 from canarchy_skills.project import Project
+from canarchy_skills.references.reference import Reference, parse
 
 
 class Setup(NamedTuple):

@@ -12,9 +12,9 @@ from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import AmbiguousRevision, Code, LimitExceeded, PluginRenamed, SkillError
 from canarchy_skills.model.kinds import PLUGINS, namespace_at
 from canarchy_skills.model.paths import base, normalized, slug
-from canarchy_skills.model.reference import Reference
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.references.pin import Pin
+from canarchy_skills.references.reference import Reference
 from canarchy_skills.updates.change import PinnedVersion, Reason
 
 Key = TypeVar("Key")
@@ -119,12 +119,12 @@ def _has_same_bundle_dependencies(library: Library, old: PinnedVersion, latest: 
     """Whether the bundle around a skill still needs the same. That can change while the skill's files do not."""
     from canarchy_skills.library.bundles import bundle_dependencies  # An idle sync reads no format.
 
-    with library.session() as operation:
-        wanted = bundle_dependencies(operation, latest)
+    with library.session() as session:
+        wanted = bundle_dependencies(session, latest)
         if not wanted and not old.dependencies:
             return True
         pinned = old.fetch()
-        return pinned is not None and bundle_dependencies(operation, pinned) == wanted
+        return pinned is not None and bundle_dependencies(session, pinned) == wanted
 
 
 def _has_left(name: str, old: PinnedVersion, follows: Reference, found: Fetched | SkillError) -> bool:
@@ -141,17 +141,17 @@ def _has_left(name: str, old: PinnedVersion, follows: Reference, found: Fetched 
 
 def _is_later_version(name: str, old: PinnedVersion, latest: Fetched) -> bool:
     """Whether `latest` is a later version of the same skill. An author may have renamed it where it is."""
-    if latest.skill.kind.namespace != namespace_at(old.pin.subpath):
+    if latest.package.kind.namespace != namespace_at(old.pin.subpath):
         return False
     new_name = slug(latest.name)
     if new_name in (name, slug(base(old.pin.subpath))) or latest.sha256 == old.sha256:
         return True
-    if old.pin.subpath == "." == latest.skill.subpath:
+    if old.pin.subpath == "." == latest.package.subpath:
         return True
     pinned = old.fetch()
     if not pinned:
         return False
-    return slug(pinned.name) == new_name or pinned.skill.description == latest.skill.description
+    return slug(pinned.name) == new_name or pinned.package.description == latest.package.description
 
 
 def _search(library: Library, name: str, old: PinnedVersion, follows: Reference) -> Relocated | None:
@@ -178,10 +178,10 @@ def _possible_names(library: Library, name: str, old: Pin, pinned: Fetched | Non
             error = library.locate(follows._replace(skill=None, plugin=name)).error
             if isinstance(error, PluginRenamed):  # Its marketplace says so.
                 yield error.renamed_to
-    elif pinned and pinned.skill.description and old.source.kind == "git":
+    elif pinned and pinned.package.description and old.source.kind == "git":
         # Skills may share a description, as from a template. Only a commit can show that this one's was its own.
-        before = _described_as(library, old._replace(route=()).reference, pinned.skill.description)
-        now = _described_as(library, follows, pinned.skill.description)
+        before = _described_as(library, old._replace(route=()).reference, pinned.package.description)
+        now = _described_as(library, follows, pinned.package.description)
         if len(before) == len(now) == 1:
             yield from now
 
@@ -198,7 +198,7 @@ def _described_as(library: Library, ref: Reference, description: str) -> set[str
 def _was_another_skill(library: Library, pinned: Fetched, path: str, name: str) -> bool:
     """Whether a namesake was at `path` all along, as when two plugins each have a `review`."""
     before = _fetch(library, pinned.parsed_pin.start._replace(subpath=path).reference)
-    if isinstance(before, SkillError) or before.skill.subpath != path:
+    if isinstance(before, SkillError) or before.package.subpath != path:
         return False
     return slug(before.name) == slug(name) and before.sha256 != pinned.sha256
 

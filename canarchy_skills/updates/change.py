@@ -15,8 +15,8 @@ from canarchy_skills.model.text.printable import excerpt
 from canarchy_skills.references.pin import Pin, format_pin
 
 if TYPE_CHECKING:
-    from canarchy_skills.formats.autorun import Autorun
-    from canarchy_skills.formats.findings import Finding
+    from canarchy_skills.security.autorun import Autorun
+    from canarchy_skills.security.findings import Finding
     from canarchy_skills.updates.file_diff import FileDiff
 
 Reason = Literal["content", "place", "commit-gone", "policy", "dependencies"]
@@ -156,8 +156,8 @@ class Change:
         new = self.new_skill
         if not old or not new:
             return ""
-        if old.skill.license != new.skill.license:
-            return f" from {excerpt(old.skill.license or 'none')} to {excerpt(new.skill.license or 'none')}"
+        if old.package.license != new.package.license:
+            return f" from {excerpt(old.package.license or 'none')} to {excerpt(new.package.license or 'none')}"
         new_files = license_files(new.listing)
         if {file.sha256 for file in license_files(old.listing)} == {file.sha256 for file in new_files}:
             return ""
@@ -168,20 +168,20 @@ class Change:
 
 def findings_of(name: str, fetched: Fetched, limits: Limits) -> list[Finding]:
     """Returns what an audit finds in the files of a skill that is installed as `name`."""
-    from canarchy_skills.formats.findings import findings_in  # An idle sync needs none of the scanners' patterns.
+    from canarchy_skills.security.findings import findings_in  # An idle sync needs none of the scanners' patterns.
 
-    return findings_in(name, fetched.skill, fetched.listing, fetched.read, _autoruns(fetched, limits), limits)
+    return findings_in(name, fetched.package, fetched.listing, fetched.read, _autoruns(fetched, limits), limits)
 
 
 def _autoruns(fetched: Fetched, limits: Limits) -> list[Autorun]:
-    from canarchy_skills.formats.installed_autorun import installed_autoruns
+    from canarchy_skills.install.autorun import installed_autoruns
 
-    return installed_autoruns(fetched.skill, fetched.listing, fetched.read, limits)
+    return installed_autoruns(fetched.package, fetched.listing, fetched.read, limits)
 
 
 def _changed_autoruns(old: Fetched, new: Fetched, current: list[Autorun], limits: Limits) -> list[Autorun]:
     """Returns the `current` autoruns that `old` lacks, or all of them if more than plain Markdown has changed."""
-    from canarchy_skills.formats.autorun import files_that_may_run
+    from canarchy_skills.security.autorun import files_that_may_run
 
     for version, other in ((new, old), (old, new)):
         differing = set(version.listing).difference(other.listing)

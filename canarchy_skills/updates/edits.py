@@ -7,7 +7,7 @@ import string
 import zlib
 from typing import NamedTuple, TypeVar
 
-from canarchy_skills.model.patch import FileContent, Files, blob_id
+from canarchy_skills.formats.patch import FileContent, Files, blob_id
 from canarchy_skills.updates import line_diff
 
 T = TypeVar("T")

@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from canarchy_skills.formats.patch import FileContent
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.digest import File
-from canarchy_skills.model.patch import FileContent
 
 _SHELL_SUFFIXES = {".sh", ".bash", ".zsh", ".ksh", ".fish", ".command"}
 _TEXT_SUFFIXES = {
@@ -35,7 +35,7 @@ def file_diffs(name: str, old: Fetched | None, new: Fetched | None) -> list[File
     """Returns a diff for each file that differs, with the skill's instructions first."""
     old_files = _files_by_path(old)
     new_files = _files_by_path(new)
-    instructions = {side.skill.entry for side in (old, new) if side}
+    instructions = {side.package.entry for side in (old, new) if side}
     diffs = []
     for path in sorted({*old_files, *new_files}, key=lambda path: (path not in instructions, path)):
         if old_files.get(path) != new_files.get(path):

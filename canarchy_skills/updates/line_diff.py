@@ -10,8 +10,8 @@ from functools import cache
 from importlib import import_module
 from typing import NamedTuple
 
+from canarchy_skills.formats.patch import lines_of
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.patch import lines_of
 
 
 class MergedText(NamedTuple):

@@ -1,6 +1,6 @@
 import pytest
 
-from canarchy_skills.audit import audit
+from canarchy_skills.project.commands.audit import audit
 from tests.support import Executable, skill_md, write_files
 from tests.support.plugins import plugin_files
 

@@ -66,7 +66,7 @@ def test_an_existing_skill_md_is_kept_and_gets_a_manifest_in_its_words(home, lib
     assert init(library, "notes").files == ["notes.skill.yaml"]
     shown = library.show("./notes")
     assert (shown.format, shown.instructions, shown.metadata["summary"]) == ("canarchy", text, 'Takes "minutes".')
-    assert shown.skill.description == 'Takes "minutes". Use when: asked {now}.'
+    assert shown.package.description == 'Takes "minutes". Use when: asked {now}.'
 
 
 @pytest.mark.parametrize(

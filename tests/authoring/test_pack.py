@@ -133,7 +133,7 @@ def test_claude_gets_a_name_that_it_accepts(home, library, warnings):
 )
 def test_a_manifest_that_would_be_false_is_left_out(home, library, warnings, target, files):
     packed = pack(library, write_files(home.cwd / "source", files), target)
-    assert library.show(str(packed.path)).skill.description == "Does one thing well."
+    assert library.show(str(packed.path)).package.description == "Does one thing well."
     assert [warning.partition(":")[0] for warning in warnings] == ["a.skill.yaml is left out"]
 
 

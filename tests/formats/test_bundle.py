@@ -31,25 +31,25 @@ def test_the_kind_is_the_first_that_applies(sources, fields, others, kind):
 def test_a_bundle_is_one_item_that_holds_skills(sources):
     files = bundle(description="For meetings.", examples=list("abcd"), dependencies=["using-skills"]) | MEMBER
     shown = sources.show(files | {"skills/Action Items/SKILL.md": "Plain.\n", "skills/empty/notes.txt": ""})
-    assert (shown.name, shown.metadata["slug"], shown.skill.description) == (
+    assert (shown.name, shown.metadata["slug"], shown.package.description) == (
         "Meeting Kit",
         "meeting-kit",
         "For meetings.",
     )
     assert (shown.metadata["skills"], shown.metadata["examples"]) == (["action-items", "agenda"], list("abcd"))
-    assert (list(shown.skill.dependencies), len(shown.files)) == (["using-skills"], 4)
+    assert (list(shown.package.dependencies), len(shown.files)) == (["using-skills"], 4)
 
 
 def test_file_names_ignore_case(sources):
     files = {"Bundle.JSON": bundle()["bundle.json"], "agents.md": "Rules.\n", "Skills/a/skill.MD": skill_md("a")}
     shown = sources.show(files)
     assert (shown.metadata["kind"], shown.instructions) == ("project", "Rules.\n")
-    assert shown.skill.members == {"a": "Skills/a/skill.MD"}
+    assert shown.package.members == {"a": "Skills/a/skill.MD"}
 
 
 def test_dependencies_alone_make_a_bundle_and_the_description_may_be_left_out(sources):
     shown = sources.show(bundle(dependencies=["a"]))
-    assert (shown.format, shown.skill.description, shown.local_entry_path) == ("bundle", "", None)
+    assert (shown.format, shown.package.description, shown.local_entry_path) == ("bundle", "", None)
 
 
 @pytest.mark.parametrize(

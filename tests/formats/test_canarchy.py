@@ -74,7 +74,7 @@ def test_every_optional_field_is_reported(sources):
             found = found[key]
         assert found == value, field
     assert (shown.name, shown.publisher, shown.version, shown.format) == ("notes", "example-labs", "0.1.0", "canarchy")
-    assert (list(shown.skill.dependencies), shown.instructions, sources.warnings) == (["can-triage"], "Steps.\n", [])
+    assert (list(shown.package.dependencies), shown.instructions, sources.warnings) == (["can-triage"], "Steps.\n", [])
 
 
 @pytest.mark.parametrize(
@@ -263,7 +263,7 @@ def test_which_files_are_the_skill(sources, manifests, others, subpath, delivere
     files = manifests | {path: f"This is {path}.\n" for path in others}
     shown = sources.show(files, subpath)
     assert shown.sha256 == digest({inside: files[path] for inside, path in delivered.items()})
-    assert shown.skill.subpath == subpath
+    assert shown.package.subpath == subpath
     assert sources.library.fetch(shown.pin).sha256 == shown.sha256
 
 
@@ -281,7 +281,7 @@ def test_the_work_for_shared_folders_grows_with_the_number_of_manifests(sources)
 
 
 def test_the_attribute_file_that_macos_leaves_is_no_manifest(sources):
-    assert sources.show(source(manifest({})) | {"._notes.skill.yaml": b"\0\5\26\7"}).skill.subpath == "."
+    assert sources.show(source(manifest({})) | {"._notes.skill.yaml": b"\0\5\26\7"}).package.subpath == "."
 
 
 @pytest.mark.parametrize(
@@ -320,7 +320,7 @@ def test_without_canarchy_only_a_range_that_asks_for_more_than_the_specification
 def test_a_dependency_may_be_a_mapping_with_a_name(sources):
     written = ["a", {"name": "b", "version": ">=1"}]
     shown = sources.show(source(manifest({"dependencies": written})))
-    assert (shown.skill.dependencies, shown.metadata["dependencies"], sources.warnings) == (["a", "b"], written, [])
+    assert (shown.package.dependencies, shown.metadata["dependencies"], sources.warnings) == (["a", "b"], written, [])
     assert sources.codes_and_fields(source(manifest({"dependencies": [{"version": "1"}]}))) == [
         (INVALID, "dependencies.0.name")
     ]

@@ -34,7 +34,7 @@ def source(*lines):
 )
 def test_a_description_that_yaml_would_spoil_is_read_as_typed_with_a_warning(sources, typed):
     shown = sources.show(source("name: sorter", f"description: {typed}", "tags: [a, b]"))
-    assert (shown.name, shown.skill.description, list(shown.skill.tags)) == ("sorter", typed, ["a", "b"])
+    assert (shown.name, shown.package.description, list(shown.package.tags)) == ("sorter", typed, ["a", "b"])
     [warning] = sources.warnings
     assert warning.startswith("SKILL.md:")
 
@@ -55,7 +55,7 @@ def test_a_description_that_yaml_would_spoil_is_read_as_typed_with_a_warning(sou
     ],
 )
 def test_valid_yaml_is_read_as_yaml(sources, typed, meant):
-    assert sources.show(source("name: notes", f"description: {typed}")).skill.description == (meant or typed)
+    assert sources.show(source("name: notes", f"description: {typed}")).package.description == (meant or typed)
     assert sources.warnings == []
 
 
@@ -100,7 +100,7 @@ def test_scalars_stay_text_and_a_skill_is_found_by_name_or_folder(home, sources,
 )
 def test_a_file_as_people_save_it_reads_as_the_clean_one(sources, saved):
     shown = sources.show({"minutes/SKILL.md": saved})
-    assert (shown.name, shown.skill.description, sources.warnings) == ("notes", "Résumé tips.", [])
+    assert (shown.name, shown.package.description, sources.warnings) == ("notes", "Résumé tips.", [])
     assert shown.local_entry_path.read_bytes() == saved.encode()
 
 
@@ -145,7 +145,7 @@ def test_tags_become_a_list(sources, lines):
     ],
 )
 def test_only_depends_on_names_skills(sources, line, needs):
-    assert list(sources.show(source("description: A.", line)).skill.dependencies) == needs
+    assert list(sources.show(source("description: A.", line)).package.dependencies) == needs
 
 
 @pytest.mark.parametrize(
@@ -160,7 +160,7 @@ def test_only_depends_on_names_skills(sources, line, needs):
 )
 def test_either_mark_makes_a_skill_explicit_only(sources, line, policy, is_explicit):
     files = source("description: A.", line) | {"agents/openai.yaml": policy}
-    assert sources.show(files).skill.explicit_only is is_explicit
+    assert sources.show(files).package.explicit_only is is_explicit
 
 
 def test_a_stray_nul_in_the_instructions_is_still_text(sources):
@@ -180,14 +180,14 @@ IRREGULAR = [PLAIN, "<!-- Generated -->\n" + skill_md("runner")]
 
 def test_plain_markdown_is_described_by_its_opening_words(sources):
     shown = sources.show({"runner/SKILL.md": PLAIN})
-    assert (shown.name, shown.skill.description) == ("runner", "Test runner. Runs the tests of any project.")
+    assert (shown.name, shown.package.description) == ("runner", "Test runner. Runs the tests of any project.")
     assert "runner/SKILL.md:1: there is no frontmatter." in sources.warnings
 
 
 @pytest.mark.parametrize("text", IRREGULAR)
 def test_an_irregular_file_makes_no_name_or_source_ambiguous(sources, text):
     files = {"a/runner/SKILL.md": text, "b/runner/SKILL.md": skill_md("runner")}
-    assert sources.show(files).skill.subpath == sources.show(files, "runner").skill.subpath == "b/runner"
+    assert sources.show(files).package.subpath == sources.show(files, "runner").package.subpath == "b/runner"
 
 
 @pytest.mark.parametrize("text", IRREGULAR)

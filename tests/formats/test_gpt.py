@@ -47,14 +47,18 @@ def zipped(path, files):
 def test_a_skill_mounts_its_sequence_in_order(sources):
     shown = sources.show(source(SKILL, capabilities=["minutes"], runtime_hints={"uses_python": True}))
     assert (shown.format, shown.name, shown.version, shown.instructions) == ("gpt", "notes", "1.0", "B.\n")
-    assert (list(shown.skill.mounts), list(shown.skill.tags)) == (["a.md", "b/main.md"], ["minutes"])
+    assert (list(shown.package.mounts), list(shown.package.tags)) == (["a.md", "b/main.md"], ["minutes"])
     assert (shown.metadata["runtime_hints"], sources.warnings) == ({"uses_python": True}, [])
 
 
 def test_with_no_sequence_the_root_skill_md_is_mounted_and_required(sources):
     files = source(SKILL, primary_file=None, load_sequence=None)
     shown = sources.show(files | {"SKILL.md": skill_md("other", "Takes minutes.")})
-    assert (shown.name, list(shown.skill.mounts), shown.skill.description) == ("notes", ["SKILL.md"], "Takes minutes.")
+    assert (shown.name, list(shown.package.mounts), shown.package.description) == (
+        "notes",
+        ["SKILL.md"],
+        "Takes minutes.",
+    )
     assert sources.codes_and_fields(files) == [(INVALID, "load_sequence")]
 
 

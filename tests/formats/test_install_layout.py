@@ -3,7 +3,7 @@ import json
 import pytest
 import yaml
 
-from canarchy_skills.formats.install_layout import copies
+from canarchy_skills.install.layout import copies
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.limits import Limits
 from tests.support import Executable, canarchy_manifest, skill_md

@@ -78,7 +78,7 @@ def test_a_manifest_as_people_save_it_reads_as_the_clean_one(sources, format, sa
 
 def test_a_name_is_found_however_its_accents_are_composed(sources):
     files = {"a/SKILL.md": skill_md(unicodedata.normalize("NFD", "résumé")), "b/SKILL.md": skill_md("b")}
-    assert sources.show(files, "résumé").skill.subpath == "a"
+    assert sources.show(files, "résumé").package.subpath == "a"
 
 
 def test_the_table_lists_every_fixture():

@@ -49,7 +49,7 @@ def test_the_first_skill_author_still_fetches(library):
 def test_skill_author_teaches_a_flag_that_takes_effect(sources):
     [flag] = re.findall(r"`(disable-model-invocation: true)` at the top level", text("skill-author/SKILL.md"))
     entry = skill_md("quiet").replace("---\n", f"---\n{flag}\n", 1)
-    assert sources.show({"SKILL.md": entry}).skill.explicit_only
+    assert sources.show({"SKILL.md": entry}).package.explicit_only
 
 
 def test_a_replaced_edition_is_not_offered(library):

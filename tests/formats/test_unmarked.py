@@ -47,12 +47,12 @@ def test_it_is_invalid_and_the_skill_beside_it_still_fetches(home, new_home, hos
 
 def test_the_skill_beside_it_keeps_its_name(sources):
     files = {"a/SKILL.md": skill_md("notes"), "a/skill.yaml": CASES["no provenance"][1], "b/SKILL.md": skill_md("b")}
-    assert sources.show(files, "notes").skill.subpath == "a"
+    assert sources.show(files, "notes").package.subpath == "a"
 
 
 def test_a_skill_in_an_unmarked_bundle_still_fetches_with_a_warning(sources):
     shown = sources.show({"bundle.json": "{}", "skills/a/SKILL.md": skill_md("a")})
-    assert (shown.skill.subpath, sources.warnings) == ("skills/a", ["bundle.json:1: name is missing."])
+    assert (shown.package.subpath, sources.warnings) == ("skills/a", ["bundle.json:1: name is missing."])
 
 
 def test_with_no_skill_beside_it_a_fetch_names_the_missing_field(sources):

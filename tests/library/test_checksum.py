@@ -5,7 +5,7 @@ import zlib
 
 import pytest
 
-from canarchy_skills.cache.checksum import append_checksum, is_intact
+from canarchy_skills.search.index import append_checksum, is_intact
 
 
 @pytest.mark.parametrize("mebibytes", [1, 9])

@@ -123,7 +123,7 @@ def test_a_source_needs_a_name_only_when_it_has_several_skills(library, repo):
     repo.commit({"README.md": ""})
     refused("SKILL_NOT_FOUND", library.fetch, repo.url)
     repo.commit({**skills("pdf"), **skills("pdf", under="copy")})
-    assert library.fetch(repo.url).skill.subpath == "skills/pdf"
+    assert library.fetch(repo.url).package.subpath == "skills/pdf"
     repo.commit(skills("docx"))
     choices = refused("SKILL_AMBIGUOUS", library.fetch, repo.url).detail["choices"]
     assert sorted(library.fetch(choice).name for choice in choices) == ["docx", "pdf"]
@@ -131,7 +131,7 @@ def test_a_source_needs_a_name_only_when_it_has_several_skills(library, repo):
 
 def test_among_differing_copies_the_one_under_skills_wins_with_a_warning(library, repo, warnings):
     repo.commit({**skills("pdf"), "a/pdf/SKILL.md": skill_md("pdf", "Another.")})
-    assert library.fetch(f"{repo.url}#pdf").skill.subpath == "skills/pdf"
+    assert library.fetch(f"{repo.url}#pdf").package.subpath == "skills/pdf"
     assert warnings == [f"{repo.url} has differing copies of pdf. Using skills/pdf, not a/pdf."]
 
 
@@ -142,7 +142,7 @@ def test_each_choice_and_each_search_result_fetches_its_own_copy(library, repo, 
     repo.commit({**{f"{folder}/SKILL.md": skill_md("pdf", f"In {folder}.") for folder in folders}, **odd})
     library.add_provider(provider, repo.url)
     choices = refused("SKILL_AMBIGUOUS", library.fetch, f"{provider}:pdf").detail["choices"]
-    assert sorted(library.fetch(choice).skill.subpath for choice in choices) == sorted(folders)
+    assert sorted(library.fetch(choice).package.subpath for choice in choices) == sorted(folders)
     results = library.search(provider=provider).results
     assert len(results) == 8
     assert [library.fetch(result.source_ref).pin for result in results] == [result.pin for result in results]
@@ -161,7 +161,7 @@ def test_a_name_in_two_providers_is_ambiguous_unless_one_is_the_default(library,
 def test_a_provider_of_one_folder_finds_no_name_outside_it(library, repo):
     repo.commit({**skills("pdf", under="approved"), **skills("draft", under="drafts")})
     library.add_provider("team", f"{repo.url}#approved")
-    assert library.fetch("team:pdf").skill.subpath == "approved/pdf"
+    assert library.fetch("team:pdf").package.subpath == "approved/pdf"
     refused("SKILL_NOT_FOUND", library.fetch, "team:draft")
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from canarchy_skills import Code, Library, Settings, SkillError
 from canarchy_skills.library.fetch import Request
-from canarchy_skills.model.reference import parse
+from canarchy_skills.references.reference import parse
 from tests.support import Executable, everything, make_writable, read_files, refused, skill_md, write_files
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from canarchy_skills.model.reference import parse
+from canarchy_skills.references.reference import parse
 from tests.support import refused, skill_md
 
 
@@ -30,7 +30,7 @@ def test_the_candidates_agree_with_a_fetch(library, repo, ending, paths, code):
     if code:
         assert error.faults == refused(code, library.fetch, repo.url + ending).faults
     else:
-        assert (error, library.fetch(repo.url + ending).skill.subpath) == (None, paths[0])
+        assert (error, library.fetch(repo.url + ending).package.subpath) == (None, paths[0])
 
 
 @pytest.mark.parametrize("ending", ["#pdf", "#skills/pdf"])

@@ -3,7 +3,7 @@
 import pytest
 
 from canarchy_skills import Code
-from canarchy_skills.model.reference import parse
+from canarchy_skills.references.reference import parse
 from tests.support import refused
 
 ID = "4f2a9c1" + "0" * 33

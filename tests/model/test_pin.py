@@ -3,10 +3,10 @@
 import pytest
 
 from canarchy_skills.model.address import origin_of
-from canarchy_skills.model.reference import parse
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.source import Source
 from canarchy_skills.references.pin import Pin, RemoteEntry, Superproject
+from canarchy_skills.references.reference import parse
 
 A, B, C, D = (digit * 40 for digit in "abcd")
 OUTER, MIDDLE, INNER, REMOTE = (Source("git", f"github:team/{name}") for name in ("outer", "middle", "inner", "remote"))

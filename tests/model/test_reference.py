@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from canarchy_skills import Code, SkillError
-from canarchy_skills.model.reference import format_reference, parse
+from canarchy_skills.references.reference import format_reference, parse
 from tests.support import refused
 
 ID, DIGEST = "4f2a9c1" + "0" * 33, "sha256:" + "a" * 64

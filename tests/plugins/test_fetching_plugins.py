@@ -10,7 +10,7 @@ import pytest
 
 from canarchy_skills import Library, Settings
 from canarchy_skills.library.fetch import Request
-from canarchy_skills.model.reference import parse
+from canarchy_skills.references.reference import parse
 from tests.support import Executable, Link, digest, read_files, refused, skill_md, write_files
 from tests.support.plugins import ENTRY_FILE, HOOKS, MANIFEST, MARKETPLACE, marketplace, plugin_files
 from tests.support.submodules import record_submodule

@@ -4,7 +4,7 @@ import pytest
 
 from canarchy_skills import Library, Settings
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.reference import parse
+from canarchy_skills.references.reference import parse
 from tests.support import refused, skill_md
 from tests.support.plugins import MANIFEST, MARKETPLACE, marketplace, plugin_files
 

@@ -18,7 +18,7 @@ def with_frontmatter(lines):
 )
 def test_the_declared_licence_is_one_line(home, library, lines, expected):
     write_files(home.cwd, {"pdf/SKILL.md": with_frontmatter(lines)})
-    assert library.fetch("./pdf").skill.license == expected
+    assert library.fetch("./pdf").package.license == expected
 
 
 def test_show_and_list_give_the_licence_and_update_warns_when_it_changes(home, repo):

@@ -84,8 +84,8 @@ def test_a_cache_with_mangled_members_gives_the_real_ones_offline(repo, library,
     pin = f"{repo.url}#kit@{commit}"
     with monkeypatch.context() as patch:
         patch.setattr(bundle, "slug", lambda name: re.sub(r"\W", "-", name))
-        assert list(library.fetch(pin).skill.members) == [MANGLED]
-    assert list(offline().fetch(pin).skill.members) == [WORK, OTHER]
+        assert list(library.fetch(pin).package.members) == [MANGLED]
+    assert list(offline().fetch(pin).package.members) == [WORK, OTHER]
 
 
 def test_a_commit_with_a_mangled_name_still_fetches(repo, library):

@@ -10,7 +10,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from canarchy_skills import PartialFailure
-from canarchy_skills.model.patch import FileContent
+from canarchy_skills.formats.patch import FileContent
 from canarchy_skills.updates import edits
 from tests.project.user import AGENTS, CLAUDE, skill
 from tests.support import Executable, canarchy_manifest, everything, make_writable, read_files, write_files

@@ -1,8 +1,7 @@
 import pytest
 
-from canarchy_skills.ranking.building import table_in_memory
-from canarchy_skills.ranking.scoring import rank
-from canarchy_skills.ranking.table import Document
+from canarchy_skills.search.ranking import rank
+from canarchy_skills.search.table import Document, table_in_memory
 
 
 def found(query, documents):

@@ -18,8 +18,8 @@ from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.text.wording import counted
 
 if TYPE_CHECKING:
-    from canarchy_skills.audit import Audit
-    from canarchy_skills.formats.findings import Finding
+    from canarchy_skills.project.commands.audit import Audit
+    from canarchy_skills.security.findings import Finding
 
 
 _STYLES = {"severe": "red", "warning": "yellow", "info": "dim"}
@@ -36,7 +36,7 @@ def main(run: Invocation, refs: tuple[str, ...], plugins: tuple[str, ...], unman
 
     With no REF, audit the project. Severe findings give exit status 3.
     """
-    from canarchy_skills.audit import audit, audit_unmanaged
+    from canarchy_skills.project.commands.audit import audit, audit_unmanaged
 
     if unmanaged:
         if refs or plugins or accept:

@@ -10,8 +10,8 @@ from canarchy_skills.cli.command import Group, command
 from canarchy_skills.cli.completions import complete_provider
 from canarchy_skills.cli.invocation import Invocation, Outcome
 from canarchy_skills.cli.terminal import Styled, Terminal
-from canarchy_skills.model.reference import format_reference
 from canarchy_skills.model.text.wording import counted
+from canarchy_skills.references.reference import format_reference
 
 if TYPE_CHECKING:
     from canarchy_skills.library.named_providers import ProviderInfo

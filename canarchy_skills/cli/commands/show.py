@@ -16,7 +16,7 @@ from canarchy_skills.model.text.wording import one_line, size
 
 if TYPE_CHECKING:
     from canarchy_skills.library.show import Shown
-    from canarchy_skills.policy.signature import Signature
+    from canarchy_skills.security.signature import Signature
 
 
 @command(
@@ -37,7 +37,7 @@ def main(run: Invocation, /, ref: str, **options: Any) -> Outcome:
     shown = _installed(run, ref, options) or run.library.show(ref, **options)
 
     def render(terminal: Terminal) -> None:
-        skill = shown.skill
+        skill = shown.package
         details = [
             ("about", skill.description),
             ("by", shown.publisher),
@@ -64,7 +64,7 @@ def main(run: Invocation, /, ref: str, **options: Any) -> Outcome:
 
 
 def _installed(run: Invocation, text: str, options: dict[str, Any]) -> Shown | None:
-    from canarchy_skills.model.reference import parse
+    from canarchy_skills.references.reference import parse
 
     ref = parse(text, skill=options["skill"], plugin=options["plugin"], rev=options["rev"])
     if ref.source or ref.provider or ref.rev or ref.plugin:

@@ -10,13 +10,13 @@ from contextlib import suppress
 from functools import partial
 
 from canarchy_skills.library.lookup.locate import has_path, locate
-from canarchy_skills.library.operation import Operation
+from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import Code, HttpStatusError, NotGitServerError, SkillError
-from canarchy_skills.model.reference import Reference, parse
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.text.wording import command_hint
-from canarchy_skills.model.threads import run_parallel
+from canarchy_skills.net.threads import run_parallel
+from canarchy_skills.references.reference import Reference, parse
 from canarchy_skills.references.spellings import Alternative, alternatives, is_version, parse_or_none, suggestions
 
 _MISSING = (Code.INVALID_ARGUMENTS, Code.NOT_FOUND, Code.REVISION_NOT_FOUND, Code.PROVIDER_NOT_FOUND)
@@ -24,7 +24,7 @@ _UNREACHABLE = (Code.FETCH_FAILED, Code.AUTH_FAILED, Code.CACHE_MISS)
 _MOST_SHOWN_OF_A_ROW = 2
 
 
-def in_our_syntax(operation: Operation, texts: Sequence[str]) -> list[str]:
+def in_our_syntax(session: Session, texts: Sequence[str]) -> list[str]:
     """Returns the texts. Each that names nothing gives way to its first alternative that exists, with a warning."""
     by_source: dict[Source | None, list[str]] = defaultdict(list)
     for text in texts:
@@ -32,36 +32,36 @@ def in_our_syntax(operation: Operation, texts: Sequence[str]) -> list[str]:
             ref = parse_or_none(text)
             by_source[ref.source if ref else None].append(text)
     if len(by_source) > 1:
-        operation.open_shared_parts()
+        session.open_shared_parts()
     meant = {}
-    for to_try in run_parallel([partial(_worth_trying, operation, group) for group in by_source.values()]):
+    for to_try in run_parallel([partial(_worth_trying, session, group) for group in by_source.values()]):
         for text, others in to_try.items():
-            if found := next((other for other in others if _exists(operation, other.ref)), None):
-                operation.warn(f"{text} is read as {found.text}.")
+            if found := next((other for other in others if _exists(session, other.ref)), None):
+                session.warn(f"{text} is read as {found.text}.")
                 meant[text] = found.text
     return [meant.get(text, text) for text in texts]
 
 
-def _worth_trying(operation: Operation, texts: Sequence[str]) -> dict[str, list[Alternative]]:
+def _worth_trying(session: Session, texts: Sequence[str]) -> dict[str, list[Alternative]]:
     """Returns the alternatives of each of `texts` that names nothing as it is typed."""
     to_try = {}
     for text in texts:
         try:
-            if not _names_something(operation, parse(text)):
+            if not _names_something(session, parse(text)):
                 to_try[text] = alternatives(text.strip())
         except SkillError as error:
             to_try[text] = _alternatives_after(error, text.strip())
     return to_try
 
 
-def _names_something(operation: Operation, ref: Reference) -> bool:
+def _names_something(session: Session, ref: Reference) -> bool:
     """Whether `ref` names a path or a skill. A path is enough, which leaves its manifest to come with its files."""
-    return has_path(operation, ref) or bool(locate(operation, ref).refs)
+    return has_path(session, ref) or bool(locate(session, ref).refs)
 
 
-def _exists(operation: Operation, ref: Reference) -> bool:
+def _exists(session: Session, ref: Reference) -> bool:
     with suppress(SkillError):
-        return _names_something(operation, ref)
+        return _names_something(session, ref)
     return False
 
 
@@ -78,21 +78,21 @@ def _alternatives_after(error: SkillError, text: str) -> list[Alternative]:
     return others if is_missing or is_refused_ssh else []
 
 
-def with_syntax_hint(operation: Operation, error: SkillError, ref: Reference) -> SkillError:
+def with_syntax_hint(session: Session, error: SkillError, ref: Reference) -> SkillError:
     """Returns the error of `ref`, with a hint if that seems to be spelled for another tool."""
     by_hint: dict[str, list[str]] = defaultdict(list)
-    for other in _to_suggest(operation, error, ref):
+    for other in _to_suggest(session, error, ref):
         by_hint[other.hint].append(other.ref.text)
     hints = [hint.format(" or ".join(texts[:_MOST_SHOWN_OF_A_ROW])) for hint, texts in by_hint.items()]
-    hint = " ".join(hints) or _marketplace_hint(operation, error, ref)
+    hint = " ".join(hints) or _marketplace_hint(session, error, ref)
     return error.with_hint(hint) if hint else error
 
 
-def _to_suggest(operation: Operation, error: SkillError, ref: Reference) -> list[Alternative]:
+def _to_suggest(session: Session, error: SkillError, ref: Reference) -> list[Alternative]:
     """Returns the alternatives to suggest. No source is contacted but that of `ref`."""
     if error.code not in (*_MISSING, *_UNREACHABLE):
         return []
-    plausible = [other for other in suggestions(ref.text) if _is_plausible(operation, other.ref, ref)]
+    plausible = [other for other in suggestions(ref.text) if _is_plausible(session, other.ref, ref)]
     others = _alternatives_after(error, ref.text)
     address = ref.source.address if ref.source else None
     elsewhere = [other for other in others if other.source.address != address]
@@ -100,20 +100,20 @@ def _to_suggest(operation: Operation, error: SkillError, ref: Reference) -> list
         return plausible + elsewhere
     for other in others:  # The source is there, so it can say which one exists.
         with_login = other.ref._replace(source=other.source._replace(typed_url=ref.source.typed_url))
-        if other not in elsewhere and _exists(operation, with_login):
+        if other not in elsewhere and _exists(session, with_login):
             return [other]
     return [other for other in plausible if other.ref.source]
 
 
-def _is_plausible(operation: Operation, other: Reference, typed: Reference) -> bool:
+def _is_plausible(session: Session, other: Reference, typed: Reference) -> bool:
     """Whether this machine has the folder or the provider that a suggestion names, and lacks the typed provider."""
-    providers = operation.settings.providers
+    providers = session.settings.providers
     if other.source and other.source.path:
         return os.path.exists(typed.text) and not (typed.source and typed.source.path)
     return typed.provider not in providers and (not other.provider or other.provider in providers)
 
 
-def _marketplace_hint(operation: Operation, error: SkillError, ref: Reference) -> str:
+def _marketplace_hint(session: Session, error: SkillError, ref: Reference) -> str:
     """Returns the hint for Claude Code's `PLUGIN@MARKETPLACE`, for which we have a command and no reference."""
     match = re.fullmatch(r"(\w[\w.-]*)@([\w./-]+)", ref.text)
     if not match or error.code not in (*_MISSING, *_UNREACHABLE, Code.AMBIGUOUS):
@@ -123,7 +123,7 @@ def _marketplace_hint(operation: Operation, error: SkillError, ref: Reference) -
         return ""
     from canarchy_skills.library import marketplace_names  # It brings the formats.
 
-    if arguments := marketplace_names.arguments_for(operation, plugin, marketplace):
+    if arguments := marketplace_names.arguments_for(session, plugin, marketplace):
         return f"@ names a revision. For {plugin} from {marketplace}, run {command_hint('add', *arguments)}."
     command = command_hint("add", "OWNER/REPO", "--plugin", plugin)
     return f"@ names a revision. If {marketplace} is a marketplace, name its repository: {command}."

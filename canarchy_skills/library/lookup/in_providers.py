@@ -5,9 +5,7 @@ from __future__ import annotations
 import os
 from itertools import product
 
-from canarchy_skills.cache.rows import EntryFacts, Row
 from canarchy_skills.library import provider_index
-from canarchy_skills.library.errors import ambiguous_error, local_source_error
 from canarchy_skills.library.location import (
     AnyLocation,
     Location,
@@ -17,31 +15,33 @@ from canarchy_skills.library.location import (
     direct_location,
 )
 from canarchy_skills.library.lookup.names import Names, is_path, not_in_index_error
-from canarchy_skills.library.operation import Operation
+from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.kinds import PLUGINS, SKILLS
 from canarchy_skills.model.paths import join, normalized, within
 from canarchy_skills.model.protocols import Warn
-from canarchy_skills.model.reference import Reference, at_revision, parse
 from canarchy_skills.model.revision import Revision, exact_text, is_range
 from canarchy_skills.model.source import Source
-from canarchy_skills.policy import Policy
+from canarchy_skills.references.errors import ambiguous_error, local_source_error
+from canarchy_skills.references.reference import Reference, at_revision, parse
+from canarchy_skills.search.rows import EntryFacts, Row
+from canarchy_skills.security.policy import Policy
 
 
-def follow(operation: Operation, ref: Reference, warn: Warn) -> AnyLocation:
+def follow(session: Session, ref: Reference, warn: Warn) -> AnyLocation:
     """Returns the source that a reference leads to, and where in it the skill is."""
     if ref.tail or direct_location(ref):
-        return _locate_in_source(operation, ref)
+        return _locate_in_source(session, ref)
     if ref.source:
-        index = provider_index.refresh(operation, SourceScope(ref.source))
+        index = provider_index.refresh(session, SourceScope(ref.source))
     elif ref.provider:
-        index = _index_of_provider(operation, ref.provider, ref)
+        index = _index_of_provider(session, ref.provider, ref)
     else:
-        index = _only_index_with(operation, ref)
+        index = _only_index_with(session, ref)
     if not exact_text(ref.rev or index.scope.rev):
-        operation.revisions.warn_if_offline(index.scope.source, index.snapshot_id)
-    location = _locate_plugin(index, ref.plugin, ref.rev) if ref.plugin else _locate_in(operation, index, ref, warn)
+        session.revisions.warn_if_offline(index.scope.source, index.snapshot_id)
+    location = _locate_plugin(index, ref.plugin, ref.rev) if ref.plugin else _locate_in(session, index, ref, warn)
     rev = index.scope.rev
     if not is_range(rev) or isinstance(location, Location):
         return location
@@ -50,15 +50,15 @@ def follow(operation: Operation, ref: Reference, warn: Warn) -> AnyLocation:
     path = index.scope.folder
     if ref.rev:  # Without a range of its own, it has its provider's.
         path = join(path, ref.plugin or ref.skill or "")
-    tag = releases.tag_at(operation.revisions, index.scope.source, rev, path, index.snapshot_id)
+    tag = releases.tag_at(session.revisions, index.scope.source, rev, path, index.snapshot_id)
     return location._replace(tag=tag)
 
 
-def _locate_in_source(operation: Operation, ref: Reference) -> Location:
+def _locate_in_source(session: Session, ref: Reference) -> Location:
     """Returns the location of a reference that names a source other than a catalog."""
     if location := direct_location(ref):
         return location
-    scope = provider_index.scope_of(operation.revisions, ref)
+    scope = provider_index.scope_of(session.revisions, ref)
     return Location(scope.source, Selector(ref.skill, scope.folder, ref.plugin, agents=ref.agents), scope.rev)
 
 
@@ -72,41 +72,41 @@ def _locate_plugin(index: SourceIndex, name: str, rev: Revision | None) -> Resol
     return ResolvedLocation(scope.source, selector, index.snapshot_id, precise, rev or scope.rev, scope.provider)
 
 
-def _index_of_provider(operation: Operation, name: str, ref: Reference) -> SourceIndex:
+def _index_of_provider(session: Session, name: str, ref: Reference) -> SourceIndex:
     rev = ref.rev
-    provider = provider_index.provider_named(operation.settings, name)
-    scope = provider_index.provider_scope(operation, provider)
+    provider = provider_index.provider_named(session.settings, name)
+    scope = provider_index.provider_scope(session, provider)
     # A digest is the skill's own, and so is any revision after a catalog's entry.
     if not rev or rev.kind == "digest" or scope.source.kind == "catalog":
-        return provider_index.last_refreshed(operation, provider)
+        return provider_index.last_refreshed(session, provider)
     scope = scope._replace(source=at_revision(scope.source, rev), rev=rev)
-    resolved = provider_index.resolve_scope(operation, scope, ref.plugin or ref.skill or "")
-    return SourceIndex.of(operation, scope, resolved.snapshot_id)
+    resolved = provider_index.resolve_scope(session, scope, ref.plugin or ref.skill or "")
+    return SourceIndex.of(session, scope, resolved.snapshot_id)
 
 
-def _only_index_with(operation: Operation, ref: Reference) -> SourceIndex:
+def _only_index_with(session: Session, ref: Reference) -> SourceIndex:
     """Returns the default provider's index if it has the name, or else that of the only active provider that does.
 
     Plugins count only if no provider has a skill of that name.
     """
     name = ref.plugin or ref.skill or ""
-    settings = operation.settings
-    refused = provider_index.refusals(operation)
+    settings = session.settings
+    refused = provider_index.refusals(session)
     active = provider_index.active_providers(settings)
     rounds = [[provider for provider in active if provider.name not in refused]]
     if settings.default_provider and settings.default_provider not in refused:
         rounds.insert(0, [provider_index.provider_named(settings, settings.default_provider)])
     namespaces = [PLUGINS] if ref.plugin else [SKILLS, PLUGINS]
     for namespace, providers in product(namespaces, rounds):
-        indexes = [provider_index.last_refreshed(operation, provider) for provider in providers]
+        indexes = [provider_index.last_refreshed(session, provider) for provider in providers]
         if index := _only_one_with(indexes, name, namespace):
-            return _index_of_provider(operation, index.label, ref) if ref.rev else index
+            return _index_of_provider(session, index.label, ref) if ref.rev else index
     for provider in active:
         if error := refused.get(provider.name):
             message = f"No allowed provider has {name}, and {provider.name} may not be asked. {error.message}"
             raise error.reworded(message)
     nearest = did_you_mean(name, (known for index in indexes for known in index.db.names()))
-    advice = provider_index.more_providers_advice(operation) or "`skills search WORD` looks through descriptions too."
+    advice = provider_index.more_providers_advice(session) or "`skills search WORD` looks through descriptions too."
     error = SkillError(Code.NOT_FOUND, f"No active provider has a skill named {name}.", nearest + advice)
     for index in indexes:
         error = index.db.summary().with_cause(error)
@@ -132,7 +132,7 @@ def _only_one_with(indexes: list[SourceIndex], name: str, namespace: str) -> Sou
     raise ambiguous_error(name, sorted(choices))
 
 
-def _locate_in(operation: Operation, index: SourceIndex, ref: Reference, warn: Warn) -> AnyLocation:
+def _locate_in(session: Session, index: SourceIndex, ref: Reference, warn: Warn) -> AnyLocation:
     """Returns the location of the name or the path in `ref`, in a provider or a catalog."""
     word = ref.skill or ""
     rev = ref.rev
@@ -143,10 +143,10 @@ def _locate_in(operation: Operation, index: SourceIndex, ref: Reference, warn: W
     else:
         rows = index.db.named(word) if word else index.db.rows()
         if not rows:
-            raise not_in_index_error(operation, index, word)
+            raise not_in_index_error(session, index, word)
         row = Names(index).choose(rows, word, warn, ref.agents)
         if isinstance(row.facts, EntryFacts):
-            return _follow_entry(operation, scope, row.name, row.facts, rev)
+            return _follow_entry(session, scope, row.name, row.facts, rev)
         selector = Selector(row.subpath)
         precise = index.revision_of(row)
     location = ResolvedLocation(scope.source, selector, index.snapshot_id, precise, scope.rev, scope.provider)
@@ -164,10 +164,10 @@ def _from_folder(folder: str, path: str) -> str:
 
 
 def _follow_entry(
-    operation: Operation, catalog: SourceScope, name: str, entry: EntryFacts, rev: Revision | None
+    session: Session, catalog: SourceScope, name: str, entry: EntryFacts, rev: Revision | None
 ) -> Location:
     ref = _entry_reference(catalog.source, name, entry.reference)
-    location = _locate_in_source(operation, ref)
+    location = _locate_in_source(session, ref)
     selector = location.selector._replace(catalog_name=name)
     location = location._replace(selector=selector, provider=catalog.provider, download_sha256=entry.download_sha256)
     if rev:

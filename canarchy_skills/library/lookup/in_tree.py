@@ -6,26 +6,26 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from canarchy_skills.cache.rows import Row
 from canarchy_skills.library import provider_index
-from canarchy_skills.library.errors import ambiguous_error
 from canarchy_skills.library.location import ResolvedLocation, SourceScope
 from canarchy_skills.library.lookup.names import Names, distinct_copies, not_in_index_error
-from canarchy_skills.library.operation import Operation
+from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.kinds import SKILLS
+from canarchy_skills.model.package import Package
 from canarchy_skills.model.paths import base, is_mark, join, legacy_slug, normalized, parent, slug, within
 from canarchy_skills.model.protocols import Warn
-from canarchy_skills.model.reference import Reference, format_reference
 from canarchy_skills.model.revision import Revision, exact_text
-from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.text.wording import command_hint
+from canarchy_skills.references.errors import ambiguous_error
+from canarchy_skills.references.reference import Reference, format_reference
+from canarchy_skills.search.rows import Row
 
 if TYPE_CHECKING:
-    from canarchy_skills.library.discovery import Discovered, Discovery
-    from canarchy_skills.library.tree import Tree
+    from canarchy_skills.discovery.packages import Discovered, Discovery
+    from canarchy_skills.discovery.tree import Tree
 
 
 def path_in(tree: Tree, location: ResolvedLocation) -> str:
@@ -40,7 +40,7 @@ def path_in(tree: Tree, location: ResolvedLocation) -> str:
     return unwrapped
 
 
-def find(operation: Operation, location: ResolvedLocation, discovery: Discovery, warn: Warn) -> Discovered:
+def find(session: Session, location: ResolvedLocation, discovery: Discovery, warn: Warn) -> Discovered:
     """Returns the skill or plugin at a resolved location: by path; else by name; else the only one under that path."""
     tree = discovery.tree
     path = path_in(tree, location)
@@ -52,19 +52,19 @@ def find(operation: Operation, location: ResolvedLocation, discovery: Discovery,
         return at_path[0]
 
     if location.selector.name:
-        index = _index_under(operation, location, location.selector.folder)
+        index = _index_under(session, location, location.selector.folder)
         rows = index.db.named(word)
         if not rows and exact_text(location.rev):
             rows = [row for row in index.db.rows() if legacy_slug(row.name) == slug(word)]
         is_free = all(row.kind.yields_to_skills for row in rows)
-        if is_free and _is_folder_of_one_skill(operation, location, discovery, path):
+        if is_free and _is_folder_of_one_skill(session, location, discovery, path):
             rows = []  # The word means that skill, whatever a plugin is called.
         if rows:
             return _read_row(discovery, Names(index).choose(rows, word, warn, location.selector.agents))
         if not tree.children(path):
             with suppress(SkillError):  # An index leaves out a plugin that the marketplace beside it does not list.
                 return discovery.plugins.named(location.selector.folder, word)
-            raise not_in_index_error(operation, index, word)
+            raise not_in_index_error(session, index, word)
 
     if at_path and not location.selector.catalog_name:
         choices = [format_reference(tree.address, item.subpath, location.rev) for item in at_path]
@@ -75,35 +75,35 @@ def find(operation: Operation, location: ResolvedLocation, discovery: Discovery,
         if len(at_usual_path) == 1:
             return at_usual_path[0]
         raise _no_such_path_error(discovery, path, location.rev)
-    index = _index_under(operation, location, path)
+    index = _index_under(session, location, path)
     unclaimed = discovery.unclaimed(path)
     if unclaimed and not index.db.rows(SKILLS):
         return unclaimed[0]
-    return _read_row(discovery, _only_row(operation, index, location.selector.catalog_name, warn))
+    return _read_row(discovery, _only_row(session, index, location.selector.catalog_name, warn))
 
 
-def _is_folder_of_one_skill(operation: Operation, location: ResolvedLocation, discovery: Discovery, path: str) -> bool:
+def _is_folder_of_one_skill(session: Session, location: ResolvedLocation, discovery: Discovery, path: str) -> bool:
     if not discovery.tree.children(path):
         return False
-    skills = _index_under(operation, location, path).db.rows(SKILLS)
+    skills = _index_under(session, location, path).db.rows(SKILLS)
     return len(distinct_copies(skills)) == 1 or bool(discovery.folders.named_bundle(path))
 
 
-def _index_under(operation: Operation, location: ResolvedLocation, folder: str) -> SourceIndex:
-    return SourceIndex.of(operation, location.scope._replace(folder=folder), location.snapshot_id)
+def _index_under(session: Session, location: ResolvedLocation, folder: str) -> SourceIndex:
+    return SourceIndex.of(session, location.scope._replace(folder=folder), location.snapshot_id)
 
 
 def _read_row(discovery: Discovery, row: Row) -> Discovered:
     return discovery.at(normalized(row.subpath))[0]
 
 
-def _only_row(operation: Operation, index: SourceIndex, catalog_name: str | None, warn: Warn) -> Row:
+def _only_row(session: Session, index: SourceIndex, catalog_name: str | None, warn: Warn) -> Row:
     """Returns the row with the name that a catalog gave or, as a skill may call itself otherwise, the only row."""
     if catalog_name and (rows := index.db.named(catalog_name, SKILLS)):
         return Names(index).choose(rows, catalog_name, warn)
     if rows := index.db.rows():
         return Names(index).choose(rows, "", warn)
-    raise not_in_index_error(operation, index, "")
+    raise not_in_index_error(session, index, "")
 
 
 def _no_such_path_error(discovery: Discovery, path: str, rev: Revision | None) -> SkillError:
@@ -123,34 +123,30 @@ def _no_such_path_error(discovery: Discovery, path: str, rev: Revision | None) -
     return SkillError(Code.NOT_FOUND, f"{tree.address} has no skill at {path}.", hint)
 
 
-def warn_of_shadowed_name(operation: Operation, ref: Reference, location: ResolvedLocation, skill: Skill) -> None:
+def warn_of_shadowed_name(session: Session, ref: Reference, location: ResolvedLocation, skill: Package) -> None:
     """Warns if `SOURCE#WORD` gave the top folder WORD, as pins need it to, while another skill has that name."""
     word = ref.skill or ""
     if word != skill.subpath or not _is_plain_name(word) or slug(word) == slug(skill.name):
         return
-    index = SourceIndex.of(operation, SourceScope(location.source), location.snapshot_id)
+    index = SourceIndex.of(session, SourceScope(location.source), location.snapshot_id)
     with suppress(SkillError):
         shadowed = [row for row in index.db.named(word, SKILLS) if slug(row.name) == slug(word)]
         if shadowed:
             given = format_reference(location.source.address, f"./{word}", ref.rev)
             named = format_reference(location.source.address, f"./{shadowed[0].subpath}", ref.rev)
-            operation.warn(
-                f"{word} is read as the folder that holds {skill.name}: {given}. The skill {word} is {named}."
-            )
+            session.warn(f"{word} is read as the folder that holds {skill.name}: {given}. The skill {word} is {named}.")
 
 
 def _is_plain_name(word: str) -> bool:
     return bool(word) and all(character.isalnum() or character in " _-" or is_mark(character) for character in word)
 
 
-def skills_at(
-    operation: Operation, source: Source, snapshot_id: str, paths: Sequence[str]
-) -> tuple[str | None, list[str]]:
+def skills_at(session: Session, source: Source, snapshot_id: str, paths: Sequence[str]) -> tuple[str | None, list[str]]:
     """Returns the first of `paths` that a snapshot has, and the subpaths of the skills that `find` sees there."""
-    from canarchy_skills.library.discovery import Discovery  # It brings the formats, which a search does not need.
+    from canarchy_skills.discovery.packages import Discovery  # It brings the formats, which a search does not need.
 
     try:
-        tree = operation.tree(source, snapshot_id)
+        tree = session.tree(source, snapshot_id)
     except SkillError:
         if source.kind == "git":
             raise
@@ -161,11 +157,11 @@ def skills_at(
     return None, []
 
 
-def skills_named(operation: Operation, ref: Reference, name: str, namespace: str) -> tuple[Revision | None, list[str]]:
+def skills_named(session: Session, ref: Reference, name: str, namespace: str) -> tuple[Revision | None, list[str]]:
     """Returns the revision that `ref` follows, and where its source has packages that call themselves `name`."""
-    scope = provider_index.scope_of(operation.revisions, ref)._replace(folder="")
+    scope = provider_index.scope_of(session.revisions, ref)._replace(folder="")
     followed = scope if scope.source.kind == "git" else scope._replace(rev=None)
-    snapshot_id = provider_index.resolve_scope(operation, followed, ref.skill or "").snapshot_id
-    index = SourceIndex.of(operation, scope, snapshot_id)
+    snapshot_id = provider_index.resolve_scope(session, followed, ref.skill or "").snapshot_id
+    index = SourceIndex.of(session, scope, snapshot_id)
     rows = [row for row in index.db.named(name, namespace) if slug(row.name) == slug(name)]
     return scope.rev, [row.subpath for row in distinct_copies(rows)]

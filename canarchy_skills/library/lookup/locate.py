@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from canarchy_skills.discovery.packages import Discovery
 from canarchy_skills.library import provider_index, submodules
-from canarchy_skills.library.discovery import Discovery
-from canarchy_skills.library.errors import AmbiguousName
 from canarchy_skills.library.location import ResolvedLocation, SourceScope
 from canarchy_skills.library.lookup import in_providers, in_tree
 from canarchy_skills.library.lookup.resolve import resolve
-from canarchy_skills.library.operation import Operation
+from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import Code, HttpStatusError, SkillError
-from canarchy_skills.model.reference import Reference, parse
 from canarchy_skills.model.revision import exact_text
+from canarchy_skills.references.errors import AmbiguousName
 from canarchy_skills.references.pin import Pin
+from canarchy_skills.references.reference import Reference, parse
 
 
 class Candidates(NamedTuple):
@@ -27,19 +27,19 @@ class Candidates(NamedTuple):
     """What a fetch would raise, unless there is exactly one."""
 
 
-def locate(operation: Operation, ref: Reference, *, prefetch: bool = False) -> Candidates:
+def locate(session: Session, ref: Reference, *, prefetch: bool = False) -> Candidates:
     """Returns the skills that `ref` may mean. Raises if its source cannot say.
 
     Only manifests are downloaded. With `prefetch`, the files at a path come along, which saves a fetch one request.
     """
     try:
-        location = _resolved(operation, ref)
-        with operation.outages.reading(location.source):
-            location = submodules.innermost(operation, location)
-            discovery = Discovery(operation.tree(location.source, location.snapshot_id))
-            if prefetch and not operation.settings.offline:
+        location = _resolved(session, ref)
+        with session.outages.reading(location.source):
+            location = submodules.innermost(session, location)
+            discovery = Discovery(session.tree(location.source, location.snapshot_id))
+            if prefetch and not session.settings.offline:
                 discovery.tree.backend.load(discovery.likely_files(in_tree.path_in(discovery.tree, location)))
-            found = in_tree.find(operation, location, discovery, _ignore)
+            found = in_tree.find(session, location, discovery, _ignore)
     except AmbiguousName as error:
         return Candidates([parse(choice) for choice in error.choices], error)
     except SkillError as error:
@@ -50,22 +50,22 @@ def locate(operation: Operation, ref: Reference, *, prefetch: bool = False) -> C
     return Candidates([pin.following(location.requested)])
 
 
-def has_path(operation: Operation, ref: Reference) -> bool:
+def has_path(session: Session, ref: Reference) -> bool:
     """Whether `ref` names a source, or a path or an entry that its source has. No manifest is read."""
     if ref.source and ref.source.kind == "catalog":
-        index = provider_index.refresh(operation, SourceScope(ref.source))
+        index = provider_index.refresh(session, SourceScope(ref.source))
         return not ref.skill or bool(index.db.named(ref.skill))
-    location = _resolved(operation, ref)
+    location = _resolved(session, ref)
     if not location.selector.path:
         return True
-    with operation.outages.reading(location.source):
-        tree = operation.tree(location.source, location.snapshot_id)
+    with session.outages.reading(location.source):
+        tree = session.tree(location.source, location.snapshot_id)
         path = in_tree.path_in(tree, location)
         return bool(tree.find(path) or tree.submodule_on(path))
 
 
-def _resolved(operation: Operation, ref: Reference) -> ResolvedLocation:
-    return resolve(operation, in_providers.follow(operation, ref, _ignore), is_pinned=bool(exact_text(ref.rev)))
+def _resolved(session: Session, ref: Reference) -> ResolvedLocation:
+    return resolve(session, in_providers.follow(session, ref, _ignore), is_pinned=bool(exact_text(ref.rev)))
 
 
 def _ignore(text: str) -> None:

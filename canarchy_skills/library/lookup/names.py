@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from canarchy_skills.cache.rows import BrokenFacts, EntryFacts, Row, SkillFacts
-from canarchy_skills.library.errors import ambiguous_error
-from canarchy_skills.library.operation import Operation
+from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.kinds import PLUGINS
+from canarchy_skills.model.package import IRREGULAR
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.protocols import Warn
-from canarchy_skills.model.reference import AgentFolders, format_reference
-from canarchy_skills.model.skill import IRREGULAR
 from canarchy_skills.model.source import MANIFESTS, escape
 from canarchy_skills.model.text.wording import command_hint, first_few
+from canarchy_skills.references.errors import ambiguous_error
+from canarchy_skills.references.reference import AgentFolders, format_reference
 from canarchy_skills.search.copies import best_copies, rank
+from canarchy_skills.search.rows import BrokenFacts, EntryFacts, Row, SkillFacts
 
 _MOST_PLUGINS_SHOWN = 5
 _RowKey = tuple[str, str | None]
@@ -111,7 +111,7 @@ def plugin_advice(index: SourceIndex) -> str:
     return f"--plugin NAME takes a whole plugin: {first_few(names, _MOST_PLUGINS_SHOWN)}."
 
 
-def not_in_index_error(operation: Operation, index: SourceIndex, word: str) -> SkillError:
+def not_in_index_error(session: Session, index: SourceIndex, word: str) -> SkillError:
     """Returns the error for an index that has no skill `word` or, without a word, none at all."""
     from canarchy_skills.library import submodules  # A search needs nothing of them.
 
@@ -128,5 +128,5 @@ def not_in_index_error(operation: Operation, index: SourceIndex, word: str) -> S
         refresh = command_hint("cache", "refresh", "--provider", label)
         advice = f"It has entries that cannot be read, and {refresh} says why."
     else:
-        advice = submodules.advice(operation, index, word)
+        advice = submodules.advice(session, index, word)
     return summary.with_cause(error.with_hint(advice) if advice else error)

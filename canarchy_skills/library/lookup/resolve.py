@@ -1,13 +1,13 @@
 """Takes a location to the snapshot that its revision means."""
 
-from canarchy_skills.library.errors import mismatch_error
 from canarchy_skills.library.location import AnyLocation, ResolvedLocation
-from canarchy_skills.library.operation import Operation
+from canarchy_skills.library.session import Session
 from canarchy_skills.model.paths import join
 from canarchy_skills.model.revision import Revision, is_range
+from canarchy_skills.references.errors import mismatch_error
 
 
-def resolve(operation: Operation, location: AnyLocation, is_pinned: bool) -> ResolvedLocation:
+def resolve(session: Session, location: AnyLocation, is_pinned: bool) -> ResolvedLocation:
     """Returns the location in the snapshot that its revision means now."""
     if isinstance(location, ResolvedLocation):
         return location
@@ -17,9 +17,9 @@ def resolve(operation: Operation, location: AnyLocation, is_pinned: bool) -> Res
         from canarchy_skills.library import releases
 
         path = join(selector.folder, selector.plugin or selector.path_or_name or "")
-        resolved = releases.resolve(operation, source, requested, path)
+        resolved = releases.resolve(session, source, requested, path)
     else:
-        resolved = operation.revisions.resolve(source, requested if is_git else None, is_pinned=is_pinned)
+        resolved = session.revisions.resolve(source, requested if is_git else None, is_pinned=is_pinned)
     if download_sha256 not in (None, resolved.download_sha256):
         raise mismatch_error(source.address, "its site's index", download_sha256, resolved.download_sha256)
     if resolved.ref and requested and requested.may_be_commit:

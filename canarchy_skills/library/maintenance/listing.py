@@ -9,7 +9,7 @@ from pathlib import Path
 from canarchy_skills.cache.record_types import RefreshRecord
 from canarchy_skills.library import provider_index
 from canarchy_skills.library.location import SourceScope
-from canarchy_skills.library.operation import Operation
+from canarchy_skills.library.session import Session
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,8 @@ class CacheListing:
     skills: Sequence[CachedSkill]
 
 
-def list_cache(operation: Operation) -> CacheListing:
-    cache = operation.cache
+def list_cache(session: Session) -> CacheListing:
+    cache = session.cache
     indexes = [
         CachedIndex(
             provider=str(scope.provider),
@@ -54,25 +54,25 @@ def list_cache(operation: Operation) -> CacheListing:
             skill_count=refresh.skill_count,
             cache_dir=cache.indexes,
         )
-        for scope, refresh in refreshed_providers(operation).items()
+        for scope, refresh in refreshed_providers(session).items()
     ]
     skills = []
     for record in cache.all_pins():
         path = cache.folders.path(record.sha256)
         skills.append(
-            CachedSkill(record.skill.name, record.source_ref, record.revision, record.sha256, record.pin, path)
+            CachedSkill(record.package.name, record.source_ref, record.revision, record.sha256, record.pin, path)
         )
     return CacheListing(len(indexes), indexes, skills)
 
 
-def refreshed_providers(operation: Operation) -> dict[SourceScope, RefreshRecord]:
+def refreshed_providers(session: Session) -> dict[SourceScope, RefreshRecord]:
     """Returns the last refresh of each provider that has had one. No host is contacted."""
     refreshes = {}
-    for name, provider in operation.settings.providers.items():
-        ref = provider_index.configured_source(operation.settings, provider)
+    for name, provider in session.settings.providers.items():
+        ref = provider_index.configured_source(session.settings, provider)
         if not ref or ref.tail:
             continue
-        scope = provider_index.scope_of(operation.revisions, ref, name)
-        if record := operation.cache.refreshed.get(scope.key):
+        scope = provider_index.scope_of(session.revisions, ref, name)
+        if record := session.cache.refreshed.get(scope.key):
             refreshes[scope] = record
     return refreshes

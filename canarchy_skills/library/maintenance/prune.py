@@ -17,14 +17,14 @@ from canarchy_skills.cache.recording import RecordingStore
 from canarchy_skills.disk.files import walk
 from canarchy_skills.library import submodules
 from canarchy_skills.library.download import download
-from canarchy_skills.library.errors import Failures
 from canarchy_skills.library.location import ResolvedLocation, SourceScope, pin_location
 from canarchy_skills.library.maintenance.listing import refreshed_providers
-from canarchy_skills.library.operation import Operation
+from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.protocols import LIVE
 from canarchy_skills.model.text.wording import counted
+from canarchy_skills.references.errors import Failures
 from canarchy_skills.references.pin import Pin
 
 
@@ -37,9 +37,9 @@ class Pruned:
     freed_bytes: int
 
 
-def prune(operation: Operation, unused_seconds: float, everything: bool) -> Pruned:
+def prune(session: Session, unused_seconds: float, everything: bool) -> Pruned:
     """Removes what nothing needs and nobody has used lately, or `everything`. The operation has the cache alone."""
-    cache = operation.cache
+    cache = session.cache
     size_before = _size(cache.root)
     records = cache.all_pins()
     if everything:
@@ -49,17 +49,17 @@ def prune(operation: Operation, unused_seconds: float, everything: bool) -> Prun
     else:
         cutoff = time.time() - unused_seconds
         roots = {key: root for key, root in cache.gc_roots.items() if not root.lock or os.path.exists(root.lock)}
-        providers = refreshed_providers(operation)
+        providers = refreshed_providers(session)
 
     rooted = _rooted_pins(records, roots.values())
     unused = [record for record in records if record.pin not in rooted and cache.pins.used_at(record.pin) <= cutoff]
     removed = {record.pin for record in unused if cache.folders.may_discard(record.sha256)}
     if len(removed) < len(unused):
-        operation.warn(f"Kept {counted(len(unused) - len(removed), 'unused skill')} that only another user may delete.")
+        session.warn(f"Kept {counted(len(unused) - len(removed), 'unused skill')} that only another user may delete.")
     kept = [record for record in records if record.pin not in removed]
 
-    recording = RecordingStore(operation.store)
-    with operation.nested(recording, offline=True) as offline:
+    recording = RecordingStore(session.store)
+    with session.nested(recording, offline=True) as offline:
         _read_skills(offline, kept)
         _read_indexes(offline, providers)
         _read_superprojects(offline, rooted - {record.pin for record in kept})
@@ -68,7 +68,7 @@ def prune(operation: Operation, unused_seconds: float, everything: bool) -> Prun
     cache.gc_roots.keep_only(set(roots))
     _keep_only_skills(cache, kept)
     _keep_only_indexes(cache, providers, cutoff)
-    operation.objects.keep_only(object_keys)
+    session.objects.keep_only(object_keys)
     if everything:
         cache.seen.keep_only(set())
     cache.clear_scratch()  # With nobody else in the cache, whatever is half-built was left by a killed process.
@@ -82,7 +82,7 @@ def _rooted_pins(records: list[PinRecord], roots: Collection[GcRoot]) -> set[str
     return named | {record.pin for record in records if (record.source_ref, record.snapshot_id) in snapshots}
 
 
-def _read_skills(operation: Operation, records: list[PinRecord]) -> None:
+def _read_skills(session: Session, records: list[PinRecord]) -> None:
     """Reads the objects from which these skills can be rebuilt."""
     by_snapshot: dict[tuple[str, str], dict[Pin, ResolvedLocation]] = defaultdict(dict)
     for record in records:
@@ -91,25 +91,25 @@ def _read_skills(operation: Operation, records: list[PinRecord]) -> None:
             by_snapshot[record.source_ref, record.snapshot_id][pin] = pin_location(pin, record.snapshot_id)
     failures = Failures[Pin]()
     for locations in by_snapshot.values():
-        download(operation, locations, failures)
+        download(session, locations, failures)
     for error in failures.values():
         if error.code == Code.IO_FAILED:  # That skill's objects may be whole, and would be deleted.
             raise error
 
 
-def _read_indexes(operation: Operation, providers: Mapping[SourceScope, RefreshRecord]) -> None:
+def _read_indexes(session: Session, providers: Mapping[SourceScope, RefreshRecord]) -> None:
     """Reads the objects from which these providers' indexes can be rebuilt."""
     for scope, refresh in providers.items():
         if refresh.snapshot_id != LIVE:
             with suppress(SkillError):
-                SourceIndex.of(operation, scope, refresh.snapshot_id).build().close()
+                SourceIndex.of(session, scope, refresh.snapshot_id).build().close()
 
 
-def _read_superprojects(operation: Operation, pins: set[str]) -> None:
+def _read_superprojects(session: Session, pins: set[str]) -> None:
     """Reads the objects that lead from these pins, which have no record, into submodules."""
     for pin in pins:
         with suppress(SkillError, ValueError):  # The cache may never have had it.
-            submodules.pin_behind(operation, Pin.parse(pin))
+            submodules.pin_behind(session, Pin.parse(pin))
 
 
 def _keep_only_skills(cache: Cache, records: list[PinRecord]) -> None:

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from canarchy_skills.cache import Cache, checksum
+from canarchy_skills.cache import Cache
 from canarchy_skills.disk.files import remove
 from canarchy_skills.library.fetch import Request, fetch_each
-from canarchy_skills.library.operation import Operation
+from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import Code, Fault, SkillError
-from canarchy_skills.model.reference import parse
+from canarchy_skills.references.reference import parse
+from canarchy_skills.search import index
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,12 @@ class CacheCheck:
     faults: Sequence[Fault] = field(repr=False)
 
 
-def verify(operation: Operation, repair: bool) -> CacheCheck:
+def verify(session: Session, repair: bool) -> CacheCheck:
     """Checks every skill, record and index. A repair deletes the damaged files, and fetches the skills again.
 
     A patched skill is only deleted: its patch is in a project, whose next use of the skill applies it again.
     """
-    cache = operation.cache
+    cache = session.cache
     records = cache.all_pins()
     damaged_pins = [record.pin for record in records if not cache.folders.is_intact(record.files)]
     damaged_files = _damaged_files(cache)
@@ -45,7 +46,7 @@ def verify(operation: Operation, repair: bool) -> CacheCheck:
     faults = []
     failed = []
     requests = [Request(parse(pin), allow_hidden_text=True) for pin in damaged_pins]
-    for pin, result in zip(damaged_pins, fetch_each(operation, requests), strict=True):
+    for pin, result in zip(damaged_pins, fetch_each(session, requests), strict=True):
         if isinstance(result, SkillError):
             faults += result.faults
             failed.append(pin)
@@ -71,4 +72,4 @@ def _damaged_files(cache: Cache) -> list[Path]:
     paths = []
     for records in (cache.pins, cache.seen, cache.refreshed, cache.patched, cache.gc_roots, cache.latest):
         paths += records.damaged()
-    return paths + [path for path in cache.index_paths() if not checksum.is_intact(path)]
+    return paths + [path for path in cache.index_paths() if not index.is_intact(path)]

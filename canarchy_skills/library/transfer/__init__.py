@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from canarchy_skills.disk.files import hash_file
-from canarchy_skills.library.operation import Operation
+from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.library.transfer.export_file import ExportManifest
 
@@ -31,12 +31,12 @@ class Transfer:
     """How many skills the providers bring."""
 
 
-def describe(operation: Operation, manifest: ExportManifest, path: Path) -> Transfer:
+def describe(session: Session, manifest: ExportManifest, path: Path) -> Transfer:
     """Returns what the export at `path` carries."""
     providers = []
     skill_count = 0
     for exported in manifest.scopes:
-        index = SourceIndex.of(operation, exported.scope, exported.snapshot_id)
+        index = SourceIndex.of(session, exported.scope, exported.snapshot_id)
         if exported.is_whole or exported.scope.provider:
             providers.append(index.label)
         if exported.is_whole:

@@ -28,10 +28,10 @@ from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import normalized
 from canarchy_skills.model.protocols import Resolved
-from canarchy_skills.model.reference import PROVIDER_NAME, format_reference, parse
 from canarchy_skills.model.revision import is_commit_id
 from canarchy_skills.model.source import Source
 from canarchy_skills.references.pin import Pin
+from canarchy_skills.references.reference import PROVIDER_NAME, format_reference, parse
 
 VERSION = 1
 MANIFEST = "export.json"

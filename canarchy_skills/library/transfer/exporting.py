@@ -15,11 +15,10 @@ from canarchy_skills.cache.recording import RecordingStore
 from canarchy_skills.disk import archives
 from canarchy_skills.disk.files import replacing
 from canarchy_skills.library import provider_index
-from canarchy_skills.library.errors import Failures
 from canarchy_skills.library.fetch import Request, fetch_each
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.lookup.names import Names
-from canarchy_skills.library.operation import IndexKey, Operation
+from canarchy_skills.library.session import IndexKey, Session
 from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
 from canarchy_skills.library.transfer import Transfer, describe, export_file
 from canarchy_skills.library.transfer.export_file import ExportedPin, ExportedScope, ExportManifest
@@ -27,9 +26,10 @@ from canarchy_skills.library.transfer.replay import replay
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.plugin_path import PluginPath
 from canarchy_skills.model.protocols import LIVE, Entry, Store
-from canarchy_skills.model.reference import parse
 from canarchy_skills.model.source import Source
 from canarchy_skills.providers import stored
+from canarchy_skills.references.errors import Failures
+from canarchy_skills.references.reference import parse
 
 _OnFailure = Callable[[str, SkillError], None]
 """Is told the reference of a skill that cannot be exported, and why."""
@@ -43,7 +43,7 @@ class _Contents(NamedTuple):
 
 
 def export_cache(
-    operation: Operation, path: Path, refs: Sequence[Request | str] | None, providers: Sequence[str]
+    session: Session, path: Path, refs: Sequence[Request | str] | None, providers: Sequence[str]
 ) -> Transfer:
     """Writes skills and whole providers to a file. What the cache lacks is downloaded first."""
     requests = [_request(ref) if isinstance(ref, str) else ref for ref in refs or ()]
@@ -51,21 +51,21 @@ def export_cache(
         raise SkillError(Code.CONFLICT, f"{path} is there already, and is no export.", "Name another file.")
     on_failure: _OnFailure = _refuse
     if refs is None and not providers:
-        requests = [_request(record.pin) for record in operation.cache.all_pins()]
-        on_failure = partial(_leave_out, operation)
-    whole = [_whole_index(operation, name) for name in dict.fromkeys(providers)]
-    contents = _gather(operation, requests, whole, on_failure)
+        requests = [_request(record.pin) for record in session.cache.all_pins()]
+        on_failure = partial(_leave_out, session)
+    whole = [_whole_index(session, name) for name in dict.fromkeys(providers)]
+    contents = _gather(session, requests, whole, on_failure)
     with replacing(path, durable=True) as file:
-        archives.write_zip(file, _members(operation.cache, operation.store, contents))
-    return describe(operation, contents.manifest, path)
+        archives.write_zip(file, _members(session.cache, session.store, contents))
+    return describe(session, contents.manifest, path)
 
 
 def _request(ref: str) -> Request:
     return Request(parse(ref), allow_hidden_text=True)  # Hidden text is judged when a skill is used, on either machine.
 
 
-def _whole_index(operation: Operation, provider_or_source: str) -> SourceIndex:
-    index = provider_index.provider_or_source(operation, provider_or_source)
+def _whole_index(session: Session, provider_or_source: str) -> SourceIndex:
+    index = provider_index.provider_or_source(session, provider_or_source)
     if index.snapshot_id == LIVE:
         raise SkillError(Code.INVALID_ARGUMENTS, f"{index.label} is a local folder.", "Copy it, or export its skills.")
     return index
@@ -75,32 +75,32 @@ def _refuse(ref: str, error: SkillError) -> None:
     raise error
 
 
-def _leave_out(operation: Operation, ref: str, error: SkillError) -> None:
+def _leave_out(session: Session, ref: str, error: SkillError) -> None:
     if error.code in (Code.CONFIG_INVALID, Code.IO_FAILED):  # These are no fault of any skill.
         raise error
-    operation.warn(f"{ref} is not exported: {error.message}")
+    session.warn(f"{ref} is not exported: {error.message}")
 
 
 def _gather(
-    operation: Operation, requests: Sequence[Request], whole: Sequence[SourceIndex], on_failure: _OnFailure
+    session: Session, requests: Sequence[Request], whole: Sequence[SourceIndex], on_failure: _OnFailure
 ) -> _Contents:
     """Brings these skills, and all those of the `whole` indexes, into the store. Returns what they consist of."""
-    operation.used_indexes.clear()
-    skills = _fetch(operation, requests, on_failure)
+    session.used_indexes.clear()
+    skills = _fetch(session, requests, on_failure)
     for index in whole:
         if isinstance(index, CatalogIndex):
             entries = map(Names(index).reference, index.db.rows())
-            skills += _fetch(operation, [_request(entry) for entry in entries], partial(_leave_out, operation))
+            skills += _fetch(session, [_request(entry) for entry in entries], partial(_leave_out, session))
     scopes = {(index.scope, index.snapshot_id): ExportedScope(index.scope, index.snapshot_id, True) for index in whole}
-    for scope, snapshot_id in _indexes_for_names(operation, skills):
+    for scope, snapshot_id in _indexes_for_names(session, skills):
         scopes.setdefault((scope, snapshot_id), ExportedScope(scope, snapshot_id, False))
-    _load_tags(operation, skills, whole)
-    return _contents(operation, skills, list(scopes.values()), on_failure)
+    _load_tags(session, skills, whole)
+    return _contents(session, skills, list(scopes.values()), on_failure)
 
 
-def _fetch(operation: Operation, requests: Sequence[Request], on_failure: _OnFailure) -> list[Fetched]:
+def _fetch(session: Session, requests: Sequence[Request], on_failure: _OnFailure) -> list[Fetched]:
     skills = []
-    for request, result in zip(requests, fetch_each(operation, requests), strict=True):
+    for request, result in zip(requests, fetch_each(session, requests), strict=True):
         if isinstance(result, SkillError):
             on_failure(request.ref.text, result)
         else:
@@ -109,20 +109,20 @@ def _fetch(operation: Operation, requests: Sequence[Request], on_failure: _OnFai
 
 
 def _contents(
-    operation: Operation, skills: Sequence[Fetched], scopes: Sequence[ExportedScope], on_failure: _OnFailure
+    session: Session, skills: Sequence[Fetched], scopes: Sequence[ExportedScope], on_failure: _OnFailure
 ) -> _Contents:
     """Lists skills and scopes in a manifest, and replays it to learn which objects they need."""
-    recording = RecordingStore(operation.store)
+    recording = RecordingStore(session.store)
     pins = []
     for skill in {(skill.pin, skill.parsed_pin.via): skill for skill in skills}.values():
         try:
             pins.append(_exported_pin(recording, skill))
         except SkillError as error:
             on_failure(skill.pin, error)
-    seen = operation.revisions.last_known()
+    seen = session.revisions.last_known()
     manifest = ExportManifest.of(pins, scopes, seen)
     failures = Failures[ExportedPin]()
-    with operation.nested(recording, stored_only=manifest.local_sources) as recorded:
+    with session.nested(recording, stored_only=manifest.local_sources) as recorded:
         replay(recorded, manifest, failures)
     for exported, failure in failures.items():
         on_failure(str(exported.pin), failure)
@@ -130,9 +130,9 @@ def _contents(
     return _Contents(ExportManifest.of(readable, scopes, seen), sorted(recording.keys))
 
 
-def _load_tags(operation: Operation, skills: Sequence[Fetched], whole: Sequence[SourceIndex]) -> None:
+def _load_tags(session: Session, skills: Sequence[Fetched], whole: Sequence[SourceIndex]) -> None:
     """Brings the annotated tags of the exported commits into the cache. The importer's policy may need them."""
-    if operation.settings.offline or not operation.cache.writable:
+    if session.settings.offline or not session.cache.writable:
         return
     commits: dict[Source, set[str]] = defaultdict(set)
     for skill in skills:
@@ -142,24 +142,24 @@ def _load_tags(operation: Operation, skills: Sequence[Fetched], whole: Sequence[
         commits[index.scope.source].add(index.snapshot_id)
     for source, ids in commits.items():
         if source.kind == "git":
-            repository = operation.repository(source)
+            repository = session.repository(source)
             with suppress(SkillError):  # An export is also how to keep skills whose source is gone.
                 repository.load_tags(ids)
 
 
-def _indexes_for_names(operation: Operation, skills: list[Fetched]) -> Iterator[IndexKey]:
+def _indexes_for_names(session: Session, skills: list[Fetched]) -> Iterator[IndexKey]:
     """Yields the indexes in which these skills were found, so that the same references work after an import."""
     sources = {skill.source for skill in skills}
     providers = {skill.provider for skill in skills}
-    for scope, snapshot_id in operation.used_indexes:
+    for scope, snapshot_id in session.used_indexes:
         if snapshot_id == LIVE:
             continue
         if not scope.provider:
             if scope.source in sources or scope.source.kind == "catalog":
                 yield scope, snapshot_id
         elif scope.provider in providers:
-            provider = provider_index.provider_named(operation.settings, scope.provider)
-            if scope == provider_index.provider_scope(operation, provider):
+            provider = provider_index.provider_named(session.settings, scope.provider)
+            if scope == provider_index.provider_scope(session, provider):
                 yield scope, snapshot_id
             else:  # `PROVIDER:NAME@REV` must not move the provider to that revision.
                 yield scope._replace(provider=None), snapshot_id
@@ -173,8 +173,8 @@ def _exported_pin(store: Store, skill: Fetched) -> ExportedPin:
     files_in_folder = skill.listing if skill.parsed_pin.has_own_files else []
     for file in files_in_folder:
         object_id = stored.put(store, skill.read(file.path))
-        files[skill.skill.in_source(file.path)] = Entry("executable" if file.executable else "file", object_id)
-    plugin = None if skill.skill.kind.claims_folder else PluginPath.parse(skill.skill.subpath)
+        files[skill.package.in_source(file.path)] = Entry("executable" if file.executable else "file", object_id)
+    plugin = None if skill.package.kind.claims_folder else PluginPath.parse(skill.package.subpath)
     if plugin and plugin.entry:
         marketplace = Path(skill.source.path or "", plugin.file_in_source)
         if not marketplace.is_file():

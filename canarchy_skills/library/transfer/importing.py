@@ -15,8 +15,7 @@ from canarchy_skills.config import Settings
 from canarchy_skills.disk import archives
 from canarchy_skills.disk.files import hash_file
 from canarchy_skills.library import named_providers, policy_check, provider_index
-from canarchy_skills.library.errors import Failures, mismatch_error
-from canarchy_skills.library.operation import Operation
+from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.library.transfer import Transfer, describe, export_file
 from canarchy_skills.library.transfer.export_file import ExportedPin, ExportManifest, ExportStore
@@ -24,6 +23,7 @@ from canarchy_skills.library.transfer.replay import replay
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.revision import Revision
+from canarchy_skills.references.errors import Failures, mismatch_error
 
 # Any other error, such as a limit or a full disk, is better told in its own words.
 _SIGNS_OF_DAMAGE = (
@@ -37,7 +37,7 @@ _SIGNS_OF_DAMAGE = (
 )
 
 
-def import_cache(operation: Operation, path: Path, expected_sha256: str | None) -> Transfer:
+def import_cache(session: Session, path: Path, expected_sha256: str | None) -> Transfer:
     """Checks an export, and adds its skills to the cache and its providers to the config."""
     if not path.is_file():
         raise SkillError(Code.NOT_FOUND, f"There is no file {path}.", "`skills cache export FILE` writes one.")
@@ -45,22 +45,22 @@ def import_cache(operation: Operation, path: Path, expected_sha256: str | None) 
         actual = hash_file(path)
         if actual != expected_sha256:
             raise mismatch_error(str(path), "what was asked for", expected_sha256, actual)
-    operation.cache.check_writable()
+    session.cache.check_writable()
 
     with _reporting_damage(path), archives.readable(str(path)), zipfile.ZipFile(path) as archive:
-        store = ExportStore(archive, path, operation.limits)
+        store = ExportStore(archive, path, session.limits)
         manifest = ExportManifest.from_json(json.loads(store.read_member(export_file.MANIFEST) or b""), path)
-        _check_provider_names(operation.settings, manifest)
-        _import_skills(operation, manifest, store)
+        _check_provider_names(session.settings, manifest)
+        _import_skills(session, manifest, store)
 
     for key, resolved in manifest.seen.items():
-        operation.cache.seen.put(key, resolved)
-    with operation.nested(offline=True) as offline:
+        session.cache.seen.put(key, resolved)
+    with session.nested(offline=True) as offline:
         for scope, snapshot_id, _ in manifest.scopes:
             provider_index.record_refresh(offline.cache, SourceIndex.of(offline, scope, snapshot_id))
             if scope.provider:
                 provider = named_providers.setting_for(scope)
-                operation.reconfigure(partial(Settings.with_provider, provider=provider, switch_on=False))
+                session.reconfigure(partial(Settings.with_provider, provider=provider, switch_on=False))
         return describe(offline, manifest, path)
 
 
@@ -83,11 +83,11 @@ def _check_provider_names(settings: Settings, manifest: ExportManifest) -> None:
             named_providers.check_name_is_free(settings, named_providers.setting_for(exported.scope), hint)
 
 
-def _import_skills(operation: Operation, manifest: ExportManifest, store: ExportStore) -> None:
+def _import_skills(session: Session, manifest: ExportManifest, store: ExportStore) -> None:
     """Replays the manifest from the file's objects alone. Then keeps those that it used, and the skills."""
-    cache = operation.cache
+    cache = session.cache
     recording = RecordingStore(store)
-    with operation.nested(recording, offline=True, stored_only=manifest.local_sources) as sealed:
+    with session.nested(recording, offline=True, stored_only=manifest.local_sources) as sealed:
         failures = Failures[ExportedPin]()
         skills = replay(sealed, manifest, failures)
         for error in failures.values():
@@ -97,10 +97,10 @@ def _import_skills(operation: Operation, manifest: ExportManifest, store: Export
             policy_check.check(sealed, pin, skill.record.files, skill.read, Revision.of(pin.revision), None)
         keys = sorted(recording.keys)
         for key in keys:
-            operation.store.put(key, store.get(key) or b"")
+            session.store.put(key, store.get(key) or b"")
         for skill in skills:
             if not cache.folders.is_intact(skill.record.files):
-                cache.folders.add(skill.record.skill.name, skill.contents())
+                cache.folders.add(skill.record.package.name, skill.contents())
             cache.pins.put(skill.record.pin, skill.record)
     snapshots = [(item.scope.source.address, item.snapshot_id) for item in manifest.scopes if item.is_whole]
     root = GcRoot(None, [skill.record.pin for skill in skills], keys, snapshots)

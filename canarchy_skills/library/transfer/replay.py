@@ -6,24 +6,23 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from canarchy_skills.discovery.packages import Discovery, Selected
+from canarchy_skills.discovery.verification import verify_files
 from canarchy_skills.library import submodules
-from canarchy_skills.library.discovery import Discovery, Selected
 from canarchy_skills.library.download import VerifiedSkill, download
-from canarchy_skills.library.errors import Failures, mismatch_error
-from canarchy_skills.library.indexing import checked_listing
-from canarchy_skills.library.instructions import load_entries, read_file
 from canarchy_skills.library.location import ResolvedLocation, SourceScope, pin_location
-from canarchy_skills.library.operation import Operation
+from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
 from canarchy_skills.library.transfer.export_file import ExportedPin, ExportManifest
-from canarchy_skills.library.verification import verify_files
 from canarchy_skills.model.errors import Code, InvalidPackage, LimitExceeded, SkillError
+from canarchy_skills.model.package import Package
 from canarchy_skills.model.protocols import LIVE
-from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.source import Source
+from canarchy_skills.references.errors import Failures, mismatch_error
+from canarchy_skills.search.indexing import checked_listing, load_entries, read_file
 
 
-def replay(operation: Operation, manifest: ExportManifest, failures: Failures[ExportedPin]) -> list[VerifiedSkill]:
+def replay(session: Session, manifest: ExportManifest, failures: Failures[ExportedPin]) -> list[VerifiedSkill]:
     """Reads every pin and every scope, through the operation's store and no other part of the cache.
 
     Returns the pins' skills, and puts the error of each pin that cannot be read in `failures`.
@@ -32,15 +31,15 @@ def replay(operation: Operation, manifest: ExportManifest, failures: Failures[Ex
     for item in manifest.pins:
         with failures.catching(item):
             if item.pin.via:
-                submodules.pin_behind(operation, item.pin.start)
+                submodules.pin_behind(session, item.pin.start)
             by_source[item.pin.source][item] = pin_location(item.pin, item.snapshot_id)
     skills = []
     for locations in by_source.values():
-        for item, skill in download(operation, locations, failures).items():
+        for item, skill in download(session, locations, failures).items():
             with failures.catching(item):
                 skills.append(_as_pinned(skill, item))
     for exported in manifest.scopes:
-        _read_scope(operation, exported.scope, exported.snapshot_id, every_file=exported.is_whole)
+        _read_scope(session, exported.scope, exported.snapshot_id, every_file=exported.is_whole)
     return skills
 
 
@@ -49,37 +48,37 @@ def _as_pinned(skill: VerifiedSkill, exported: ExportedPin) -> VerifiedSkill:
     record = skill.record
     pin = exported.pin
     if record.sha256 != exported.sha256 or record.revision != pin.revision:
-        raise mismatch_error(record.skill.name, "the export's own list", exported.sha256, record.sha256)
+        raise mismatch_error(record.package.name, "the export's own list", exported.sha256, record.sha256)
     if pin.source.kind != "folder":
         return skill
     # Away from its neighbours, the skill may seem to own its folder.
-    at_own_path = record.skill._replace(subpath=pin.subpath)
-    return skill._replace(record=record._replace(skill=at_own_path, snapshot_id=LIVE))
+    at_own_path = record.package._replace(subpath=pin.subpath)
+    return skill._replace(record=record._replace(package=at_own_path, snapshot_id=LIVE))
 
 
-def _read_scope(operation: Operation, scope: SourceScope, snapshot_id: str, *, every_file: bool) -> None:
+def _read_scope(session: Session, scope: SourceScope, snapshot_id: str, *, every_file: bool) -> None:
     """Reads all that a scope's index is made from and, with `every_file`, the rest of its skills' files too."""
-    index = SourceIndex.of(operation, scope, snapshot_id)
+    index = SourceIndex.of(session, scope, snapshot_id)
     if isinstance(index, CatalogIndex):
         index.build().close()
         return
-    tree = operation.tree(scope.source, snapshot_id)
+    tree = session.tree(scope.source, snapshot_id)
     discovery = Discovery(tree)  # It gets no store: what was parsed before cannot be checked against anything.
-    listing = checked_listing(discovery, scope.folder, offline=operation.settings.offline, every_file=every_file)
+    listing = checked_listing(discovery, scope.folder, offline=session.settings.offline, every_file=every_file)
     chosen = []
     for package in [*listing.skills, *listing.plugins] if every_file else listing.skills:
-        if isinstance(package, Skill) and package.layout:
+        if isinstance(package, Package) and package.layout:
             with _ignoring_faults_of_one_skill():
                 chosen.append(discovery.select(package))
     own = [selected for selected in chosen if isinstance(selected, Selected)]
     if tree.snapshot.commit and not every_file:  # Without commits, an index needs each skill's digest.
-        for file in load_entries(tree, [selected.skill for selected in own]):
+        for file in load_entries(tree, [selected.package for selected in own]):
             read_file(tree, file)
         return
     tree.backend.load([entry for selected in own for entry in selected.selection.files.values()])
     for selected in own:
         with _ignoring_faults_of_one_skill():
-            verify_files(tree, selected.skill, selected.selection, snapshot_id, selected.added)
+            verify_files(tree, selected.package, selected.selection, snapshot_id, selected.added)
 
 
 @contextmanager

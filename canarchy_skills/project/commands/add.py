@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from canarchy_skills.formats.install_layout import is_empty, member_names
 from canarchy_skills.install.agents import default_agents
+from canarchy_skills.install.layout import is_empty, member_names
 from canarchy_skills.library import Library
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
@@ -15,7 +15,6 @@ from canarchy_skills.model.errors import Code, Fault, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import parent, slug
 from canarchy_skills.model.protocols import Warn
-from canarchy_skills.model.reference import AgentFolders, Reference, format_reference
 from canarchy_skills.model.revision import short
 from canarchy_skills.model.text.secrets import redact
 from canarchy_skills.model.text.wording import command_hint
@@ -30,6 +29,7 @@ from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State, enabled
 from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.references.pin import Pin
+from canarchy_skills.references.reference import AgentFolders, Reference, format_reference
 
 
 class Flags(NamedTuple):
@@ -98,8 +98,8 @@ def fetch_candidates(
 
 
 def _refuse_empty(package: Fetched, limits: Limits) -> None:
-    if is_empty(package.skill, package.listing, package.read, limits):
-        kind = package.skill.kind.name
+    if is_empty(package.package, package.listing, package.read, limits):
+        kind = package.package.kind.name
         message = f"The {kind} {package.name} has nothing to install: no skill, agent, command, hook or server."
         hint = f"{command_hint('show', package.pin)} lists its files. Tell its author."
         raise SkillError(Code.NOT_FOUND, message, hint, **{kind: package.name})
@@ -112,7 +112,7 @@ def _warn_of_unused_parts(
     if "claude" in agents:
         return
     for name, added in additions.items():
-        skill = added.fetched.skill
+        skill = added.fetched.package
         has_only_shared_files = skill.kind.has_shared_files and not (skill.members or skill.dependencies)
         if skill.components or has_only_shared_files:
             command = workspace.command("add", name, "--agent", "claude")
@@ -157,7 +157,7 @@ def _replaced_by_plugins(state: State, additions: Mapping[str, Addition]) -> lis
     """Returns the skills in skills.toml that a plugin among the additions installs as its own, in the same folders."""
     replaced = []
     for added_name, added in additions.items():
-        for name in member_names(added.fetched.skill, added_name):
+        for name in member_names(added.fetched.package, added_name):
             has_own_line = name in state.manifest.skills and name in state.lock and name not in additions
             if has_own_line and _is_part_of(state.lock[name].parsed_pin(state.workspace), added.fetched):
                 replaced.append(name)
@@ -253,9 +253,9 @@ def _is_same_skill(library: Library, old: Reference, fetched: Fetched) -> bool:
 
 def _is_part_of(pin: Pin, plugin: Fetched) -> bool:
     """Whether a locked skill is one of a plugin's own, so that nothing is lost if the plugin takes its name."""
-    if not plugin.skill.kind.yields_to_skills or not plugin.parsed_pin.has_own_files:
+    if not plugin.package.kind.yields_to_skills or not plugin.parsed_pin.has_own_files:
         return False
-    folders = [parent(plugin.skill.in_source(entry)) for entry in plugin.skill.members.values()]
+    folders = [parent(plugin.package.in_source(entry)) for entry in plugin.package.members.values()]
     return pin.place in [plugin.parsed_pin._replace(subpath=folder).place for folder in folders]
 
 

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from canarchy_skills.library import Library
 from canarchy_skills.model.errors import Code, OfflineError, SkillError
 from canarchy_skills.model.paths import slug
-from canarchy_skills.model.reference import AgentFolders, Reference, parse, parse_plugins
 from canarchy_skills.model.text.wording import first_few
 from canarchy_skills.project.commands import npx, offers
 from canarchy_skills.project.resolve.lock_check import LockCheck
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
+from canarchy_skills.references.reference import AgentFolders, Reference, parse, parse_plugins
 
 if TYPE_CHECKING:
     from canarchy_skills.library.search_result import SearchResult

@@ -7,16 +7,13 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from canarchy_skills.formats.findings import Finding
 from canarchy_skills.library import Library
-from canarchy_skills.library.errors import Failures
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched, Patch
 from canarchy_skills.model.errors import Code, Fault, PartialFailure, SkillError
 from canarchy_skills.model.licenses import license_of
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import slug
-from canarchy_skills.model.reference import parse
 from canarchy_skills.project.commands.names import these_or_all
 from canarchy_skills.project.failures import SkillFailure, attribute_errors_to, with_skill_names
 from canarchy_skills.project.files import lockfile, patch_files
@@ -29,6 +26,9 @@ from canarchy_skills.project.pipeline import Pipeline
 from canarchy_skills.project.resolution import Goal
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.workspace import Workspace
+from canarchy_skills.references.errors import Failures
+from canarchy_skills.references.reference import parse
+from canarchy_skills.security.findings import Finding
 from canarchy_skills.updates.change import Change, PinnedVersion
 from canarchy_skills.updates.file_diff import FileDiff, file_diff
 
@@ -177,7 +177,7 @@ def _comparison(change: Change, notes: Sequence[str]) -> Comparison:
     if not new:
         return Comparison(change.name, action, previous, pin, notes, [], [])
     if not change.old_skill:
-        notes = [*notes, f"Its licence: {license_of(new.skill, new.listing) or 'none is stated'}."]
+        notes = [*notes, f"Its licence: {license_of(new.package, new.listing) or 'none is stated'}."]
     elif change.license_change:
         notes = [*notes, f"Its licence has changed{change.license_change}."]
     return Comparison(change.name, action, previous, pin, notes, change.new_findings, change.files)

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from canarchy_skills.cache.record_types import PinRecord
 from canarchy_skills.model.licenses import license_of
+from canarchy_skills.model.package import Package
 from canarchy_skills.model.paths import normalized
-from canarchy_skills.model.skill import Skill
 from canarchy_skills.model.text.decoding import as_text
 from canarchy_skills.model.text.hidden import without_hidden
 from canarchy_skills.model.text.printable import excerpt
@@ -22,7 +22,7 @@ from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import lacking_a_folder
 
 if TYPE_CHECKING:
-    from canarchy_skills.ranking.table import Document
+    from canarchy_skills.search.table import Document
 
 
 @dataclass(frozen=True)
@@ -76,19 +76,19 @@ def describe(session: ProjectSession, entry: LockEntry) -> Described:
     """Returns an entry as the skill describes itself, where that takes no network, since anyone can edit a lock."""
     if not entry.revision:
         if fetched := session.try_fetch(entry):
-            described = with_description(entry._replace(sha256=fetched.sha256), fetched.skill)
-            return Described(described, license_of(fetched.skill, fetched.listing))
+            described = with_description(entry._replace(sha256=fetched.sha256), fetched.package)
+            return Described(described, license_of(fetched.package, fetched.listing))
         # We never describe the project's own folders in the lock. `sync` and `verify` say why one cannot be read.
         return Described(entry._replace(format="", description="", explicit_only=False, members=()))
     record = _cached_record(session, entry)
     if not record:
         return Described(entry)
     if not entry.patch:
-        return Described(with_description(entry, record.skill), license_of(record.skill, record.files))
+        return Described(with_description(entry, record.package), license_of(record.package, record.files))
     patched = session.try_fetch(entry)
     if not patched or not patched.patch:
         return Described(entry)
-    return Described(with_description(entry, patched.skill), license_of(patched.skill, patched.listing))
+    return Described(with_description(entry, patched.package), license_of(patched.package, patched.listing))
 
 
 def _row(entry: LockEntry, license: str | None, is_enabled: bool, required_by: Sequence[str]) -> Installed:
@@ -113,8 +113,8 @@ def matching(session: ProjectSession, query: str) -> list[Installed]:
     if not query.strip():
         return rows
     # A plain listing needs nothing of SQLite.
-    from canarchy_skills.ranking.building import table_in_memory
-    from canarchy_skills.ranking.scoring import rank
+    from canarchy_skills.search.ranking import rank
+    from canarchy_skills.search.table import table_in_memory
 
     words = table_in_memory(_document(row, _cached_skill(session, session.state.lock[row.name])) for row in rows)
     ranking = rank(query, [words])
@@ -125,10 +125,10 @@ def matching(session: ProjectSession, query: str) -> list[Installed]:
     return [rows[match.number] for match in ranking.matches]
 
 
-def _document(row: Installed, cached: tuple[Skill, Path] | None) -> Document:
+def _document(row: Installed, cached: tuple[Package, Path] | None) -> Document:
     """Returns what a skill is found by. The skills in a bundle count as its tags."""
     from canarchy_skills.formats import frontmatter  # It brings YAML, which a plain listing does not need.
-    from canarchy_skills.ranking.table import Document
+    from canarchy_skills.search.table import Document
 
     tags = list(row.holds)
     instructions = ""
@@ -141,16 +141,16 @@ def _document(row: Installed, cached: tuple[Skill, Path] | None) -> Document:
     return Document(row.name, " ".join(tags), row.description, instructions)
 
 
-def _cached_skill(session: ProjectSession, entry: LockEntry) -> tuple[Skill, Path] | None:
+def _cached_skill(session: ProjectSession, entry: LockEntry) -> tuple[Package, Path] | None:
     """Returns a skill and its folder in the cache, if that takes no network. The files are not checked."""
     if not entry.revision:
         fetched = session.try_fetch(entry)
-        return (fetched.skill, fetched.path) if fetched else None
+        return (fetched.package, fetched.path) if fetched else None
     record = _cached_record(session, entry)
     if not record:
         return None
     with session.library.session() as operation:
-        return record.skill, operation.cache.folders.path(record.sha256)
+        return record.package, operation.cache.folders.path(record.sha256)
 
 
 def _cached_record(session: ProjectSession, entry: LockEntry) -> PinRecord | None:

@@ -13,7 +13,6 @@ from canarchy_skills.library.outside import Outside, Sibling, Use, position_of
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.kinds import PLUGINS, namespace_at
 from canarchy_skills.model.paths import base, folders_of, join, parent, slug, within
-from canarchy_skills.model.reference import format_reference
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.text.wording import first_few
 from canarchy_skills.project.files.lockfile import LockEntry
@@ -21,6 +20,7 @@ from canarchy_skills.project.files.manifest import is_name
 from canarchy_skills.project.install.changes import Remedy
 from canarchy_skills.project.resolution import ResolvedSkills
 from canarchy_skills.project.workspace import Workspace
+from canarchy_skills.references.reference import format_reference
 
 _Advice = Remedy | str
 """The command that brings something, or a sentence on why there is none."""
@@ -41,10 +41,10 @@ def warn(
     installed = _Installed(entries, resolved)
     agent_options = [word for agent in agents for word in ("--agent", agent)]
     remedies = []
-    with library.session() as operation:
-        outside_of = cache(lambda source, snapshot_id: Outside(operation.shared_tree(source, snapshot_id)))
+    with library.session() as session:
+        outside_of = cache(lambda source, snapshot_id: Outside(session.shared_tree(source, snapshot_id)))
         for name, fetched in sorted(installed.skills.items()):
-            if name not in added or fetched.skill.kind.is_container:
+            if name not in added or fetched.package.kind.is_container:
                 continue
             gaps: list[tuple[Use, _Advice]] = []
             with suppress(SkillError, OSError):  # This is advice, and must not stop an add.
@@ -68,7 +68,7 @@ class _Installed:
         self._whole = {
             join(fetched.source.identity, path)
             for fetched in self.skills.values()
-            for path in fetched.skill.layout.values()
+            for path in fetched.package.layout.values()
         }
         self._in_part = folders_of(self._whole)
 

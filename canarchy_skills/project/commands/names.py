@@ -11,11 +11,11 @@ from canarchy_skills.disk.files import absolute
 from canarchy_skills.install.agents import agent_hint, agent_problem, every_agent, is_folder, usual_name
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.paths import base, slug
-from canarchy_skills.model.reference import Reference, parse
 from canarchy_skills.project.commands.listing import describe
 from canarchy_skills.project.files.lockfile import LockEntry, reachable
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.workspace import Workspace, current_folder
+from canarchy_skills.references.reference import Reference, parse
 
 EVERY_AGENT = ("*", "all")
 

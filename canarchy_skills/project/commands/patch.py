@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from canarchy_skills.formats.patch import Files
 from canarchy_skills.library.fetched import Patch
 from canarchy_skills.library.patching import files_of, require_patchable
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.patch import Files
 from canarchy_skills.model.text.wording import first_few
 from canarchy_skills.project.commands.names import installed_name
 from canarchy_skills.project.files import lockfile, patch_files
@@ -33,7 +33,7 @@ def save(session: ProjectSession, typed: str, options: Options) -> Changes:
     pipeline = Pipeline(session, Goal(state.manifest, frozen=True, skipped=others, essential=related))
     skill = pipeline.resolution.skills[name]
     require_pinned(skill.entry)
-    require_patchable(skill.fetched.skill)
+    require_patchable(skill.fetched.package)
     installation = pipeline.plan()
     files = edited_files(workspace, installation, name, session.limits)
     if unsaved := unsaved_files(installation, name):
@@ -51,7 +51,7 @@ def save(session: ProjectSession, typed: str, options: Options) -> Changes:
     path = requirement.patch or patch_files.free_path(workspace, name, state.manifest.patch_paths)
     session.limits.check("file_bytes", len(data), path)
     patch = Patch(path, data)
-    if session.library.patched(unpatched, patch, allow_hidden_text=True).skill.name != skill.fetched.skill.name:
+    if session.library.patched(unpatched, patch, allow_hidden_text=True).package.name != skill.fetched.package.name:
         raise name_change_error(name)
     requirements = {name: requirement._replace(patch=path)}
     saved = _saved_files(original, files)

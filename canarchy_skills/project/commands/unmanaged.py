@@ -12,8 +12,8 @@ from canarchy_skills.formats import agent_skill
 from canarchy_skills.gitconfig.work_tree import read_regular_file
 from canarchy_skills.install.generated import is_package
 from canarchy_skills.model.limits import MIB, Limits
+from canarchy_skills.model.package import ENTRY
 from canarchy_skills.model.paths import base
-from canarchy_skills.model.skill import ENTRY
 from canarchy_skills.model.text.hidden import without_hidden
 from canarchy_skills.model.text.wording import one_line
 from canarchy_skills.project.commands.listing import describe

@@ -51,7 +51,7 @@ def read(workspace: Workspace, path: str, limits: Limits) -> Patch:
 
 def from_bytes(path: str, data: bytes) -> Patch:
     """Returns a patch as it was written, before Git or an editor gave it CRLF, a byte order mark or blank lines."""
-    from canarchy_skills.model.patch import trimmed  # Most projects have no patch.
+    from canarchy_skills.formats.patch import trimmed  # Most projects have no patch.
 
     data = data.removeprefix(codecs.BOM_UTF8)
     if data.partition(b"\n")[0].endswith(b"\r"):

@@ -10,14 +10,14 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from canarchy_skills.formats.autorun import Autorun, autoruns, in_instructions
 from canarchy_skills.formats.contents import lenient_text
-from canarchy_skills.formats.installed_autorun import is_live, written_autoruns
 from canarchy_skills.gitconfig.work_tree import read_regular_file
+from canarchy_skills.install.autorun import is_live, written_autoruns
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.skill import is_entry
+from canarchy_skills.model.package import is_entry
 from canarchy_skills.project.install.installation import Installation
+from canarchy_skills.security.autorun import Autorun, autoruns, in_instructions
 
 
 def activations(installation: Installation, limits: Limits) -> dict[str, list[Autorun]]:
@@ -42,7 +42,7 @@ def activations(installation: Installation, limits: Limits) -> dict[str, list[Au
 
 def _live_in_pin(fetched: Fetched, limits: Limits) -> Iterator[Autorun]:
     read = cache(fetched.read)
-    for autorun in autoruns(fetched.skill, fetched.listing, read, limits):
+    for autorun in autoruns(fetched.package, fetched.listing, read, limits):
         if is_live(autorun, read(autorun.path), limits):
             yield autorun
 

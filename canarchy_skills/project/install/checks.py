@@ -53,7 +53,7 @@ def _edits_error(workspace: Workspace, installation: Installation, step: Step) -
     else:
         problem = f"has changes that we did not make: {first_few(step.edits)}"
         advice = "Move it away."
-        if wanted and wanted.entry.revision and wanted.fetched.skill.kind.is_patchable:
+        if wanted and wanted.entry.revision and wanted.fetched.package.kind.is_patchable:
             diff = workspace.command("diff", "--local", wanted.entry.name)
             patch = workspace.command("patch", wanted.entry.name)
             advice = f"{diff} shows them, and {patch} keeps them. Otherwise the folder is in the way. {advice}"

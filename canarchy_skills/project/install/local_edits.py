@@ -6,8 +6,7 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from canarchy_skills.formats.mending import HIDING_SUFFIX
-from canarchy_skills.formats.unmending import without_mends
+from canarchy_skills.formats.patch import FileContent, Files
 from canarchy_skills.install.comparison import NOT_A_FOLDER, Comparison, Difference
 from canarchy_skills.install.generated import (
     IGNORE_FILE,
@@ -18,14 +17,14 @@ from canarchy_skills.install.generated import (
     is_package,
     left_out_of_commits,
 )
+from canarchy_skills.install.normalise import HIDING_SUFFIX, without_mends
 from canarchy_skills.install.versions import hashes
 from canarchy_skills.library.patching import files_of
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.patch import FileContent, Files
+from canarchy_skills.model.package import ENTRY
 from canarchy_skills.model.paths import base, check_path
 from canarchy_skills.model.secret_files import is_secret_file
-from canarchy_skills.model.skill import ENTRY
 from canarchy_skills.project.files import history
 from canarchy_skills.project.install.installation import Installation
 from canarchy_skills.project.install.wanted import WantedFolder
@@ -110,7 +109,7 @@ def edited_files(workspace: Workspace, installation: Installation, name: str, li
     wanted = installation.wanted[[*first_folders.values(), *_folders_of(installation, name)][0]]
     if ENTRY in edits and ENTRY in wanted.copy.written:
         entry = _as_in_source(wanted, edits.pop(ENTRY))
-        edits[wanted.fetched.skill.manifest] = entry
+        edits[wanted.fetched.package.manifest] = entry
     for path in edits.keys() & wanted.copy.written.keys():  # A hidden entry has its own name in the source.
         edits[path.removesuffix(HIDING_SUFFIX)] = edits.pop(path)
     files = {path: file for path, file in {**files_of(wanted.fetched), **edits}.items() if file is not None}
@@ -202,7 +201,7 @@ def _with_line_ends_of(original: bytes, edited: bytes) -> bytes:
 
 def _as_in_source(wanted: WantedFolder, entry: FileContent | None) -> FileContent | None:
     """Returns an edited `SKILL.md` without what installing changed in it. A generated one is refused."""
-    skill = wanted.fetched.skill
+    skill = wanted.fetched.package
     if not skill.is_agent_skill:
         message = f"The {ENTRY} of {wanted.entry.name} is generated, so edits of it cannot be kept."
         hint = f"Make them in {', '.join(skill.mounts) or 'its other files'} beside it, and undo them in {ENTRY}."

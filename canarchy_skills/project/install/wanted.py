@@ -6,9 +6,9 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from canarchy_skills.disk.files import StrPath
-from canarchy_skills.formats.copy import Copy
-from canarchy_skills.formats.install_layout import lay_out
-from canarchy_skills.formats.mending import nested_entries, other_forms, with_hidden_entries
+from canarchy_skills.install.copy import Copy
+from canarchy_skills.install.layout import lay_out
+from canarchy_skills.install.normalise import nested_entries, other_forms, with_hidden_entries
 from canarchy_skills.install.receipts import Receipt
 from canarchy_skills.install.versions import Version, hashes
 from canarchy_skills.library.fetched import Fetched
@@ -41,7 +41,7 @@ class WantedFolder(NamedTuple):
 
 def version_of(fetched: Fetched, copy: Copy) -> Version:
     """Returns one of a skill's folders as we would install it."""
-    return Version(fetched.skill, copy.files, lambda path: copy.read(path, fetched.read), other_forms(copy))
+    return Version(fetched.package, copy.files, lambda path: copy.read(path, fetched.read), other_forms(copy))
 
 
 class SourceFolders:
@@ -56,7 +56,7 @@ class SourceFolders:
         for fetched in skills:
             top = fetched.source.path
             if fetched.source.kind == "folder" and top:  # File by file, as links may lead anywhere in a source.
-                paths += [Path(top, fetched.skill.in_source(file.path)) for file in fetched.listing]
+                paths += [Path(top, fetched.package.in_source(file.path)) for file in fetched.listing]
         with_parents: set[str] = set()
         for real in map(os.path.realpath, paths):
             while real not in with_parents:  # The root is its own parent, so this ends.
@@ -103,7 +103,7 @@ def copies_of(
     workspace: Workspace, name: str, fetched: Fetched, agent_folders: Sequence[Path], limits: Limits
 ) -> dict[Path, Copy]:
     """Returns the folders that a skill becomes in these agents' folders, by path."""
-    layout = lay_out(fetched.skill, name, fetched.listing, fetched.read, limits)
+    layout = lay_out(fetched.package, name, fetched.listing, fetched.read, limits)
     return {
         folder / copy.name: copy
         for folder in agent_folders
@@ -120,7 +120,7 @@ def _hiding_installed_skills(folder: WantedFolder, places: Collection[PurePosixP
 
 def _refuse_installing_into_itself(name: str, fetched: Fetched, agent_folders: Sequence[Path]) -> None:
     # Otherwise each sync would copy the last one's copy.
-    skill = fetched.skill
+    skill = fetched.package
     if fetched.source.kind == "folder" and fetched.source.path and fetched.parsed_pin.has_own_files:
         source = Path(
             fetched.source.path, skill.in_source("") if skill.kind.has_shared_files else skill.subpath

@@ -12,7 +12,6 @@ from canarchy_skills.library import Library
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, HttpStatusError, SkillError
 from canarchy_skills.model.paths import base, follow, join, legacy_slug, lookup_names, normalized, slug, within
-from canarchy_skills.model.reference import Reference, parse
 from canarchy_skills.model.revision import BRANCHES, TAGS, Revision, is_commit_id
 from canarchy_skills.model.source import STARTER, Source
 from canarchy_skills.model.text.secrets import redact
@@ -23,6 +22,7 @@ from canarchy_skills.project.files.manifest import Requirement
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.references.pin import Pin
+from canarchy_skills.references.reference import Reference, parse
 
 
 class LockCheck:
@@ -191,7 +191,7 @@ def is_skill_of(library: Library, pinned: Fetched, ref: Reference) -> bool:
 
     A skill in the source that `ref` names is checked without that source's index, which an export does not carry.
     """
-    skill = pinned.skill
+    skill = pinned.package
     pin = pinned.parsed_pin
     paths = _possible_paths(ref)
     if paths and _spells_out(ref, pin.start):

@@ -42,7 +42,7 @@ def _patched(session: ProjectSession, skill: ResolvedSkill, patch: Patch, *, pat
             session.library.warn(f"The new version of {name} has all the edits of {patch.path}, which ends that patch.")
             return skill
     fetched = session.library.patched(skill.fetched, patch, allow_hidden_text=skill.entry.allow_hidden_text)
-    entry = with_description(skill.entry._replace(patch=patch.path, patch_sha256=patch.sha256), fetched.skill)
+    entry = with_description(skill.entry._replace(patch=patch.path, patch_sha256=patch.sha256), fetched.package)
     return skill._replace(entry=entry, fetched=fetched)
 
 
@@ -58,8 +58,8 @@ def _carried_over(
     session: ProjectSession, patch: Patch, base: Fetched, skill: ResolvedSkill, *, patch_wins: bool
 ) -> Patch:
     """Returns the patch that makes the same edits to `skill` as `patch` makes to `base`."""
+    from canarchy_skills.formats.patch import applied
     from canarchy_skills.library.patching import files_of  # An idle sync needs none of these.
-    from canarchy_skills.model.patch import applied
     from canarchy_skills.updates import edits
 
     name = skill.entry.name

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from canarchy_skills.formats import install_layout
+from canarchy_skills.install.layout import needs
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.kinds import PLUGINS, SKILLS, Dependency
 from canarchy_skills.model.paths import legacy_slug, lookup_names, slug
-from canarchy_skills.model.reference import Reference, format_reference
 from canarchy_skills.model.revision import Revision, is_commit_id, is_range, short
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.text.secrets import redact
@@ -33,6 +32,7 @@ from canarchy_skills.project.resolve.patches import with_patch
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.references.pin import format_pin
+from canarchy_skills.references.reference import Reference, format_reference
 from canarchy_skills.updates.advance import Gone, Moved, Outcome, Relocated, Tracked, Unchanged, advance, compare
 from canarchy_skills.updates.change import PinnedVersion
 
@@ -152,7 +152,7 @@ class Resolver:
                 if not has_failed and (dependency := self._resolve_dependency(name, declared, dependent)):
                     resolved[name] = dependency
                     new.append(name)
-            if name in resolved and resolved[name].fetched.skill.is_mcp_connector:
+            if name in resolved and resolved[name].fetched.package.is_mcp_connector:
                 hint = "It is an MCP connector, which its host application must set up."
                 raise _missing_error(declared, dependent, hint)
             needs.add(name)
@@ -253,7 +253,7 @@ class Resolver:
         going = lockfile.with_dependents(lockfile.dependents(self._old_lock), [old.name])
         remove = self._workspace.command("remove", *sorted(self._requirements.keys() & going))
         instead = ""
-        if successor and successor.skill.subpath == old.subpath:
+        if successor and successor.package.subpath == old.subpath:
             instead = f": {old.subpath} now holds {successor.name}"
         self._library.warn(
             f"{old.name} is no longer in {old.source_ref}{instead}. "
@@ -271,8 +271,8 @@ class Resolver:
         """Returns a skill's own dependencies, and those of the bundle that it was taken out of."""
         if skill.entry.no_deps:
             return []
-        package = skill.fetched.skill
-        names = install_layout.needs(package, skill.fetched.read, self._library.settings.limits)
+        package = skill.fetched.package
+        names = needs(package, skill.fetched.read, self._library.settings.limits)
         own = [package.dependency(name) for name in names]
         if not skill.is_fresh:
             # A pin that stays gains no dependency, so its bundle is read only if the lock has more than its own.
@@ -309,7 +309,7 @@ class Resolver:
             if name in self._goal.update:
                 return self._look_up({name: requirement}).get(name)
             pinned = self._session.fetch(self._session.request(old, allow_hidden_text=allowed))
-            if pinned.skill.kind.namespace == declared.namespace and self._check.matches_entry(name, pinned):
+            if pinned.package.kind.namespace == declared.namespace and self._check.matches_entry(name, pinned):
                 return self._keep_pin(name, requirement, pinned)
         if self._is_falling_back:
             message = f"{dependent.entry.name} would move {name}, which a skipped skill depends on too."
@@ -385,9 +385,9 @@ class Resolver:
             if error.code == Code.NOT_FOUND:
                 return None
             raise error.with_hint(f"{dependent.entry.name} depends on {ref.text}.") from None
-        if fetched.skill.kind.namespace != declared.namespace:
+        if fetched.package.kind.namespace != declared.namespace:
             return None
-        return fetched if name in lookup_names(fetched.name, fetched.skill.subpath) else None
+        return fetched if name in lookup_names(fetched.name, fetched.package.subpath) else None
 
     def _keep_pin(self, name: str, requirement: Requirement, pinned: Fetched) -> ResolvedSkill:
         entry = self._entry(name, requirement, pinned, self._old_lock[name].source_ref)
@@ -399,7 +399,7 @@ class Resolver:
             name=name,
             ref=redact(requirement.ref),
             source_ref=source_ref,
-            subpath=fetched.skill.subpath,
+            subpath=fetched.package.subpath,
             no_deps=requirement.no_deps,
             allow_hidden_text=requirement.allow_hidden_text,
         )
@@ -412,7 +412,7 @@ class Resolver:
             entry = entry._replace(via=format_pin(address, start.subpath, start.revision))
         if fetched.source.kind == "folder" and self._workspace.contains(fetched.source):
             return entry  # The project's own folder is read again each time, so it gets no revision or digest.
-        return with_description(entry._replace(revision=fetched.revision, sha256=fetched.sha256), fetched.skill)
+        return with_description(entry._replace(revision=fetched.revision, sha256=fetched.sha256), fetched.package)
 
 
 def _providing_skill(resolved: ResolvedSkills, declared: Dependency, dependent: ResolvedSkill) -> str | None:
@@ -421,7 +421,7 @@ def _providing_skill(resolved: ResolvedSkills, declared: Dependency, dependent: 
     if declared.namespace != SKILLS:
         for name in sorted(resolved):
             fetched = resolved[name].fetched
-            if fetched.skill.kind.namespace == declared.namespace and dependency in (name, slug(fetched.name)):
+            if fetched.package.kind.namespace == declared.namespace and dependency in (name, slug(fetched.name)):
                 return name
         if dependency in resolved:
             raise _missing_error(
@@ -431,7 +431,7 @@ def _providing_skill(resolved: ResolvedSkills, declared: Dependency, dependent: 
     if dependency in resolved:
         return dependency
     for name in sorted(resolved):
-        skill = resolved[name].fetched.skill
+        skill = resolved[name].fetched.package
         if dependency == slug(skill.name) or dependency in skill.members:
             return name
     return None

@@ -23,7 +23,6 @@ from canarchy_skills.model.errors import Code, HttpStatusError, NotGitServerErro
 from canarchy_skills.model.limits import KIB, Limits
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.text.wording import one_line
-from canarchy_skills.model.threads import Task
 from canarchy_skills.net import ssh
 from canarchy_skills.net.errors import fetch_error, silence_error
 from canarchy_skills.net.meter import Meter
@@ -31,6 +30,7 @@ from canarchy_skills.net.network import Network
 from canarchy_skills.net.origin import OriginClient, Response
 from canarchy_skills.net.programs import environment
 from canarchy_skills.net.refusals import ThrottledError, TransientError, WrongGuessError
+from canarchy_skills.net.threads import Task
 from canarchy_skills.providers.git.packets import ProtocolError, RefusedError, encode_packet
 
 T = TypeVar("T")

@@ -1,0 +1,1 @@
+"""A snapshot becomes packages. Start at `packages`."""

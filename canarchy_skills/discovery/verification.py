@@ -1,0 +1,85 @@
+"""The checks that need a skill's bytes, and not only its manifest."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from canarchy_skills import formats
+from canarchy_skills.cache.record_types import PinRecord
+from canarchy_skills.discovery.packages import Discovery
+from canarchy_skills.discovery.tree import Selection, Tree
+from canarchy_skills.formats import contents
+from canarchy_skills.model.digest import File, digest
+from canarchy_skills.model.errors import Code, Fault, InvalidPackage, LimitExceeded
+from canarchy_skills.model.package import Broken, Found, Package
+from canarchy_skills.model.paths import base, parent
+from canarchy_skills.model.revision import DIGEST_PREFIX
+from canarchy_skills.security import hidden_text
+
+
+def verify_files(
+    tree: Tree, skill: Package, selection: Selection, snapshot_id: str, added: Mapping[str, bytes] = {}
+) -> PinRecord:
+    """Reads, hashes and checks each of a skill's files, and returns the record of its pin.
+
+    `added` has the files that are not in the tree.
+    """
+    files = []
+    hidden_lines = []
+    faults = []
+    warnings = [*skill.warnings, *selection.left_out]
+    total_bytes = 0
+    for path in sorted({*selection.files, *added}):
+        entry = selection.files.get(path)
+        data = tree.read(entry, f"{path} in {skill.name}") if entry else added[path]
+        total_bytes += len(data)
+        tree.limits.check("skill_bytes", total_bytes, skill.name)
+        file = File.of(path, data, entry is not None and entry.kind == "executable")
+        files.append(file)
+        for problem in contents.problems(skill, file, data, tree.limits):
+            if problem.code:
+                faults.append(problem.at(skill.in_source(path)).fault())
+            else:
+                warnings.append(problem.at(skill.in_source(path)).text)
+        if line := hidden_text.refused_line(skill, file, data):
+            hidden_lines.append((path, line))
+    for path in {skill.manifest, *skill.mounts, *skill.members.values()} - selection.files.keys() - added.keys():
+        message = f"{skill.name} needs {path}, which is behind a link that was left out."
+        faults.append(Fault(Code.MANIFEST_INVALID, message, "Put the file itself there.", {"path": path}))
+    if faults:
+        raise InvalidPackage(faults)
+    revision = tree.snapshot.commit or f"{DIGEST_PREFIX}{digest(files)}"
+    return PinRecord(tree.address, revision, snapshot_id, skill._replace(warnings=warnings), files, hidden_lines)
+
+
+def check_declared_hashes(discovery: Discovery, items: list[Found]) -> list[Found]:
+    """Returns `items`, with each skill whose manifest declares the wrong hash for its entry as a broken one."""
+    tree = discovery.tree
+    declaring = []
+    for position, item in enumerate(items):
+        if isinstance(item, Package) and item.entry_sha256:
+            node = tree.find(item.entry_in_source or "")
+            if node:
+                declaring.append((position, item, node.entry))
+    tree.backend.load([entry for _, _, entry in declaring])
+    checked = list(items)
+    for position, skill, entry in declaring:
+        try:
+            _check_declared_hash(discovery, skill, tree.read(entry, f"{skill.entry} in {skill.name}"))
+        except (InvalidPackage, LimitExceeded) as error:
+            if isinstance(error, LimitExceeded) and error.limit not in ("file_bytes", "entry_bytes"):
+                raise
+            checked[position] = Broken.of(skill, error.faults)
+    return checked
+
+
+def _check_declared_hash(discovery: Discovery, skill: Package, data: bytes) -> None:
+    manifest = skill.manifest_in_source
+    lines = discovery.folders.parsed(formats.load(skill.format), parent(manifest))[base(manifest)].lines
+    faults = []
+    for problem in contents.problems(skill, File.of(skill.entry or "", data), data, discovery.tree.limits):
+        if problem.code == Code.INTEGRITY_MISMATCH:
+            line = lines.get(problem.field or "", 1)
+            faults.append(problem._replace(line=line).at(manifest).fault())
+    if faults:
+        raise InvalidPackage(faults)

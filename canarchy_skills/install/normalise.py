@@ -1,0 +1,179 @@
+"""Mends an installed copy that agents would skip, would list twice, or would find no description in.
+
+Each of these makes Codex, OpenCode or Gemini CLI pass over a `SKILL.md` that we can read: a BOM, anything before the
+opening `---`, a longer closing line, lines that end in CR alone, YAML that is not valid, a name or a description that
+YAML reads as a number or a list, and `metadata` that is not a mapping. The specification also wants the folder's name.
+
+Most skills need nothing, and that is told without importing `yaml`.
+"""
+
+from __future__ import annotations
+
+import re
+from codecs import BOM_UTF8
+from collections import Counter
+from collections.abc import Collection, Mapping
+
+from canarchy_skills.formats.frontmatter_parts import split, split_bytes
+from canarchy_skills.install.copy import Copy
+from canarchy_skills.model.digest import File
+from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.package import ENTRY, LONGEST_DESCRIPTION, Package
+from canarchy_skills.model.protocols import Read
+from canarchy_skills.model.text.decoding import as_text, decode
+from canarchy_skills.model.text.wording import one_line
+
+_NOT_TEXT = re.compile(r"(?m)^(name|description):\s*(?:[\[{]|- |(?:[\d.]+|true|false)[ \t]*$)")
+HIDING_SUFFIX = ".txt"
+
+
+def mended(copy: Copy, skill: Package, read: Read, limits: Limits) -> Copy:
+    """Returns one of a skill's copies as agents need it. Most are returned as they are."""
+    data = copy.read(ENTRY, read)
+    entry = data
+    if not _is_plainly_sound(data, copy.name, skill):
+        entry = _mended_entry(data, copy.name, _fuller_description(skill, read, limits), limits)
+    if entry != data:
+        copy = _fixed(copy, {ENTRY: entry})
+    return with_hidden_entries(copy, _entries_of_parts(copy, skill), read)
+
+
+def nested_entries(copy: Copy) -> list[File]:
+    """Returns each `SKILL.md` below a copy's top. An agent that looks deep takes it for another skill."""
+    ending = f"/{ENTRY.lower()}"
+    return [file for file in copy.files if file.path.lower().endswith(ending)]
+
+
+def with_hidden_entries(copy: Copy, paths: Collection[str], read: Read) -> Copy:
+    """Returns a copy in which these nested entries have a name that no agent looks for."""
+    if not paths:
+        return copy
+    return _fixed(copy, {path + HIDING_SUFFIX: copy.read(path, read) for path in paths}, without=paths)
+
+
+def other_forms(copy: Copy) -> list[File]:
+    """Returns the files that another install of this pin may have written: unmended, or with more entries hidden."""
+    hidden = [file._replace(path=file.path + HIDING_SUFFIX) for file in nested_entries(copy)]
+    return [*copy.unmended, *hidden]
+
+
+def _fixed(copy: Copy, written: Mapping[str, bytes], without: Collection[str] = ()) -> Copy:
+    """Returns `copy.with_files`, which remembers the files that it had before."""
+    fixed = copy.with_files(written, without)
+    return fixed._replace(unmended=[*copy.unmended, *sorted(set(copy.files) - set(fixed.files))])
+
+
+def _is_plainly_sound(data: bytes, name: str, skill: Package) -> bool:
+    """Whether a `SKILL.md` is sure to need nothing. If its YAML were not valid, the skill would have a warning."""
+    parts = split_bytes(data)
+    if not parts or not parts.is_plain or skill.warnings:
+        return False
+    yaml = parts.yaml.replace("\r\n", "\n")
+    if not skill.is_agent_skill:  # Its warnings and metadata are its manifest's, so the text itself has to tell.
+        lines = yaml.splitlines()
+        return skill.discoverable and f"name: {name}" in lines and all(map(_is_line_of_words, lines))
+    has_name = skill.metadata.get("name") == name
+    return has_name and _is_mapping(skill.metadata.get("metadata")) and not _NOT_TEXT.search(yaml)
+
+
+def _is_line_of_words(line: str) -> bool:
+    """Whether a line of YAML is surely a key and its text."""
+    is_plain = re.fullmatch(r"(?!metadata:)[\w-]+: [A-Za-z][^:#]*", line)
+    return bool(is_plain) and line.isprintable() and not _NOT_TEXT.search(line)
+
+
+def _is_mapping(value: object) -> bool:
+    return value is None or isinstance(value, dict)
+
+
+def _mended_entry(data: bytes, name: str, description: str | None, limits: Limits) -> bytes:
+    """Returns a `SKILL.md` with as little changed as can be. A `description` replaces its own."""
+    from canarchy_skills.formats import frontmatter
+
+    original = decode(data)
+    values = frontmatter.read(original, limits).values
+    text = frontmatter.as_valid_yaml(original, limits)
+    parts = split(text)
+    assert parts
+    changes = {key: values[key] for key in _NOT_TEXT.findall(parts.yaml) if key in values}
+    if values.get("name") != name:
+        changes["name"] = name
+    if description:
+        changes["description"] = description
+    if not _is_mapping(values.get("metadata")):
+        changes["metadata"] = {"value": values["metadata"]}
+    for key, value in changes.items():
+        text = frontmatter.with_field(text, key, value, limits)
+    without_bom = data.removeprefix(BOM_UTF8)
+    as_written = split_bytes(without_bom)
+    if text == original and as_written and as_written.is_plain:
+        return without_bom  # With its own line ends.
+    return text.encode()
+
+
+def _fuller_description(skill: Package, read: Read, limits: Limits) -> str | None:
+    """Returns a description for a GPT skill that has none: its entry's own, or else that file's first paragraph."""
+    is_made_of_name = skill.description.partition(": ")[0] == skill.name
+    if not skill.is_gpt or skill.discoverable or not is_made_of_name or not skill.entry:
+        return None
+    from canarchy_skills.formats import agent_skill, frontmatter
+
+    data = read(skill.entry)
+    parsed = agent_skill.read(data, limits)
+    if parsed.is_valid:
+        about = parsed.values["description"]
+    else:
+        about = agent_skill.opening_words(frontmatter.body(as_text(data) or ""))
+    if not about:
+        return None
+    return one_line(f"{skill.description}. {about}")[:LONGEST_DESCRIPTION]
+
+
+def _entries_of_parts(copy: Copy, skill: Package) -> list[str]:
+    """Returns the nested entries that are parts of this skill, and no skills of their own."""
+    if skill.is_agent_skill or skill.kind.is_container:
+        return []
+    nested = [file.path for file in nested_entries(copy)]
+    return nested if skill.is_gpt else [path for path in nested if path in skill.mounts]
+
+
+_FIELD_START = re.compile(rb"(?m)^(?=[^\s-])")
+_NAME = (b"name", 1)
+
+
+def without_mends(edited: bytes, *, installed: bytes, source: bytes) -> bytes:
+    """Returns `edited` with the source's own text for each part of the frontmatter that is as it was installed.
+
+    If the source does not start with frontmatter, the edits rest on the one that it was given. Only its name is undone.
+    """
+    if b"\r" not in installed:
+        source = source.replace(b"\r\n", b"\n")
+    as_installed = dict(_parts(installed))
+    in_source = dict(_parts(source))
+    edited_parts = _parts(edited)
+    if not edited_parts:
+        return edited
+    is_irregular = not in_source or b"<!--" in in_source["opening"]
+    result = []
+    for key, text in edited_parts:
+        is_unedited = text == as_installed.get(key)
+        if is_unedited and (key == _NAME or not is_irregular):
+            text = in_source.get(key, b"")
+        result.append(text)
+    return b"".join(result)
+
+
+def _parts(data: bytes) -> list[tuple[object, bytes]]:
+    """Cuts a file into its opening, each field, its closing line and its body, with a key for each."""
+    without_bom = data.removeprefix(BOM_UTF8)
+    sections = split_bytes(without_bom)
+    if not sections:
+        return []
+    opening, fields, closing, body = (part.encode(errors="surrogateescape") for part in sections)
+    parts: list[tuple[object, bytes]] = [("opening", data.removesuffix(without_bom) + opening)]
+    seen: Counter[bytes] = Counter()
+    for field in _FIELD_START.split(fields):
+        name = field.partition(b":")[0].strip()
+        seen[name] += 1  # A name may be there twice.
+        parts.append(((name, seen[name]), field))
+    return [*parts, ("closing", closing), ("body", body)]

@@ -1,0 +1,54 @@
+"""Keeps usable the caches, exports and pins that an earlier release wrote under other rules.
+
+A cached pin passes through `upgraded`, so this module imports the formats only where it uses them.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from canarchy_skills.cache import Cache
+from canarchy_skills.cache.record_types import HIDDEN_TEXT_RULES, PinRecord
+from canarchy_skills.library.location import ResolvedLocation
+from canarchy_skills.model.package import Package
+from canarchy_skills.model.paths import base, legacy_slug, parent, slug
+from canarchy_skills.model.source import STARTER
+
+if TYPE_CHECKING:
+    pass
+
+
+def upgraded(cache: Cache, record: PinRecord) -> PinRecord | None:
+    """Returns an intact skill's record as this release would write it, or None if that takes its source."""
+    if _has_legacy_members(record.package):
+        return None
+    return record if record.hidden_text_rules == HIDDEN_TEXT_RULES else _rescanned(cache, record)
+
+
+def in_pinned_edition(location: ResolvedLocation) -> ResolvedLocation:
+    """Returns the location in the snapshot that still has it, if it pins a starter skill that has been replaced."""
+    from canarchy_skills.providers.folder.starter import EARLIER_EDITIONS
+
+    if location.source.address == STARTER and location.precise in EARLIER_EDITIONS:
+        return location.in_snapshot(EARLIER_EDITIONS[location.precise])
+    return location
+
+
+def _has_legacy_members(skill: Package) -> bool:
+    """Whether an earlier release left the combining marks out of a member's name."""
+    names = {member: base(parent(entry)) or skill.name for member, entry in skill.members.items()}
+    return any(member != slug(name) and member == legacy_slug(name) for member, name in names.items())
+
+
+def _rescanned(cache: Cache, record: PinRecord) -> PinRecord:
+    """Searches a cached skill for hidden text under today's rules, and stores and returns its new record."""
+    from canarchy_skills.security import hidden_text
+
+    folder = cache.folders.path(record.sha256)
+    hidden_lines = []
+    for file in record.files:
+        if line := hidden_text.refused_line(record.package, file, (folder / file.path).read_bytes()):
+            hidden_lines.append((file.path, line))
+    record = record._replace(hidden_text=hidden_lines, hidden_text_rules=HIDDEN_TEXT_RULES)
+    cache.pins.put(record.pin, record)
+    return record

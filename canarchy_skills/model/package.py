@@ -1,0 +1,241 @@
+"""A skill as its format describes it, whichever format that is."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+from canarchy_skills.model.errors import Fault
+from canarchy_skills.model.kinds import Dependency, Kind, kind_of
+from canarchy_skills.model.paths import base, join
+from canarchy_skills.model.text.wording import one_line
+
+ENTRY = "SKILL.md"
+"""The file by which agents discover a skill."""
+IRREGULAR = "irregular"
+"""The key that is true in the metadata of a `SKILL.md` that is plain Markdown, or has comments first."""
+LONGEST_DESCRIPTION = 1024
+"""The specification's limit, which a description that we write keeps to."""
+_STRICT_FORMAT = "canarchy"
+
+
+class Package(NamedTuple):
+    """One valid skill, or one item that holds skills.
+
+    Paths count from the skill's own top, except where a field says that they are the source's.
+    """
+
+    name: str
+    description: str
+    format: str
+    subpath: str
+    """What a pin names in the source: the skill's folder (`.` at the root), or its manifest."""
+    layout: Mapping[str, str]
+    """For each path in the skill, the source's file or folder that goes there. The empty key is the skill's top."""
+    manifest: str
+    entry: str | None
+    """The file with the instructions."""
+    metadata: Mapping[str, Any]
+    """The manifest's fields, as they are shown to users."""
+    version: str | None = None
+    publisher: str | None = None
+    tags: Sequence[str] = ()
+    dependencies: Sequence[str] = ()
+    explicit_only: bool = False
+    """Whether only a user may invoke it, and never the model."""
+    discoverable: bool = False
+    """Whether it has a `SKILL.md` that agents can read as it is."""
+    mounts: Sequence[str] = ()
+    """The files that loading the skill reads, in order."""
+    optional_mounts: Sequence[str] = ()
+    """The files that it reads after those, if they are there."""
+    text_files: Sequence[str] = ()
+    """Other files that the format wants to be UTF-8."""
+    members: Mapping[str, str] = {}
+    """The skills inside a container: the `SKILL.md` of each, by name."""
+    entry_sha256: str | None = None
+    warnings: Sequence[str] = ()
+
+    @property
+    def kind(self) -> Kind:
+        return kind_of(self.format)
+
+    @property
+    def is_irregular(self) -> bool:
+        """Whether it is a `SKILL.md` that does not start with frontmatter."""
+        return self.metadata.get(IRREGULAR) is True  # A field of that name in frontmatter is read as text.
+
+    @property
+    def is_agent_skill(self) -> bool:
+        """Whether its manifest is a `SKILL.md`."""
+        return self.format == "agent-skill"
+
+    @property
+    def is_gpt(self) -> bool:
+        """Whether its manifest is a `MANIFEST.json`."""
+        return self.format == "gpt"
+
+    @property
+    def has_strict_manifest(self) -> bool:
+        """Whether its manifest is CANarchy's, in which every field has a checked shape."""
+        return self.format == _STRICT_FORMAT
+
+    @property
+    def category(self) -> str:
+        """What a container is, such as "project" or "connector". Anything else is a "skill"."""
+        return str(self.metadata["kind"] or self.format) if self.kind.is_container else "skill"
+
+    @property
+    def is_mcp_connector(self) -> bool:
+        """Whether it is a container that declares an MCP server."""
+        return self.kind.is_container and "mcp" in self.metadata
+
+    @property
+    def summary(self) -> str:
+        """The description for a listing."""
+        return str(self.metadata["summary"])
+
+    @property
+    def license(self) -> str | None:
+        """The licence that its manifest declares, at the top level or under `metadata`, as one line."""
+        for fields in (self.metadata, self.metadata.get("metadata")):
+            declared = fields.get("license") if isinstance(fields, Mapping) else None
+            if isinstance(declared, str) and declared.strip():
+                return one_line(declared)
+        return None
+
+    @property
+    def compatibility(self) -> object:
+        """What it says that it needs of its surroundings. A `SKILL.md` may give this in any shape."""
+        return self.metadata["compatibility"]
+
+    @property
+    def platforms(self) -> Sequence[str]:
+        """The operating systems that a strict manifest is limited to, as typed. Empty means any."""
+        if not self.has_strict_manifest:
+            return ()
+        return list(self.metadata["compatibility"].get("platforms", ()))
+
+    @property
+    def version_ranges(self) -> dict[str, str]:
+        """The ranges that a strict manifest asks of "python" and "canarchy". One that allows anything is left out."""
+        if not self.has_strict_manifest:
+            return {}
+        declared = self.metadata["compatibility"]
+        return {program: declared[program] for program in ("python", "canarchy") if declared.get(program, "*") != "*"}
+
+    @property
+    def required_tools(self) -> object:
+        """The tools that an agent must have: a strict manifest's names, or whatever a `SKILL.md` gives."""
+        tools = self.metadata.get("required_tools", [])
+        return names_in(tools) if self.has_strict_manifest else tools
+
+    @property
+    def components(self) -> Sequence[str]:
+        """The files of its agents and commands."""
+        return self.kind.components(self.metadata)
+
+    @property
+    def manifest_in_source(self) -> str:
+        return self.in_source(self.manifest)
+
+    @property
+    def entry_in_source(self) -> str | None:
+        return self.in_source(self.entry) if self.entry else None
+
+    def in_source(self, path: str) -> str:
+        """Returns the path in the source of the skill's file `path`."""
+        return self.layout.get(path) or join(self.layout[""], path)
+
+    def is_instruction(self, path: str) -> bool:
+        """Whether an agent may be handed the file at `path` without asking for it."""
+        return path in (self.manifest, *self.mounts, *self.optional_mounts, *self.components) or is_entry(path)
+
+    def dependency(self, name: str) -> Dependency:
+        """Returns what a declared name means. One that a member or a bundle declares for it is a skill's."""
+        if name not in self.dependencies:
+            return Dependency(name)
+        return self.kind.dependency(name, self.subpath, self.metadata)
+
+    def to_json(self) -> dict[str, Any]:
+        """Returns the form that a pin's record stores."""
+        return {
+            "name": self.name,
+            "description": self.description,
+            "format": self.format,
+            "subpath": self.subpath,
+            "layout": self.layout,
+            "manifest": self.manifest,
+            "entry": self.entry,
+            "metadata": self.metadata,
+            "version": self.version,
+            "publisher": self.publisher,
+            "tags": self.tags,
+            "dependencies": self.dependencies,
+            "explicit_only": self.explicit_only,
+            "discoverable": self.discoverable,
+            "mounts": self.mounts,
+            "optional_mounts": self.optional_mounts,
+            "text_files": self.text_files,
+            "members": self.members,
+            "entry_sha256": self.entry_sha256,
+            "warnings": self.warnings,
+        }
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        """Reads what `to_json` wrote. An older record may lack a key, and a newer one may have more."""
+        return cls(
+            name=stored["name"],
+            description=stored["description"],
+            format=stored["format"],
+            subpath=stored["subpath"],
+            layout=stored["layout"],
+            manifest=stored["manifest"],
+            entry=stored["entry"],
+            metadata=stored["metadata"],
+            version=stored.get("version"),
+            publisher=stored.get("publisher"),
+            tags=stored.get("tags", ()),
+            dependencies=stored.get("dependencies", ()),
+            explicit_only=stored.get("explicit_only", False),
+            discoverable=stored.get("discoverable", False),
+            mounts=stored.get("mounts", ()),
+            optional_mounts=stored.get("optional_mounts", ()),
+            text_files=stored.get("text_files", ()),
+            members=stored.get("members", {}),
+            entry_sha256=stored.get("entry_sha256"),
+            warnings=stored.get("warnings", ()),
+        )
+
+
+class Broken(NamedTuple):
+    """A manifest that a format recognises, and that is too faulty to give a skill."""
+
+    name: str
+    format: str
+    subpath: str
+    manifest_in_source: str
+    faults: Sequence[Fault]
+    entry_in_source: None = None
+
+    @property
+    def has_strict_manifest(self) -> bool:
+        """Whether its manifest is CANarchy's, whose faults are errors. Other formats are read leniently."""
+        return self.format == _STRICT_FORMAT
+
+    @classmethod
+    def of(cls, skill: Package, faults: Sequence[Fault]) -> Self:
+        """Returns what `skill` becomes when its files turn out to have `faults`."""
+        return cls(skill.name, skill.format, skill.subpath, skill.manifest_in_source, faults)
+
+
+Found = Package | Broken
+
+
+def is_entry(path: str) -> bool:
+    """Whether a file is a `SKILL.md`, in any letter case."""
+    return base(path).lower() == ENTRY.lower()
+
+
+def names_in(items: Iterable[str | Mapping[str, Any]]) -> list[str]:
+    """Returns the names in a manifest's list, where each item is a name or a mapping that has one."""
+    return [item if isinstance(item, str) else item["name"] for item in items]

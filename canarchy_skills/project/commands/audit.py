@@ -1,0 +1,229 @@
+"""What a skill can do, and where its commit came from. An audit points at lines to read: it proves nothing safe."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from canarchy_skills.disk.files import walk
+from canarchy_skills.gitconfig.work_tree import read_regular_file
+from canarchy_skills.install.generated import is_package
+from canarchy_skills.library import Library
+from canarchy_skills.library.fetch import Request
+from canarchy_skills.library.fetched import Fetched
+from canarchy_skills.model.digest import File
+from canarchy_skills.model.errors import Code, Fault, SkillError, disk_errors
+from canarchy_skills.model.limits import MIB, Limits
+from canarchy_skills.model.package import ENTRY, Package
+from canarchy_skills.model.paths import slug
+from canarchy_skills.model.protocols import Warn
+from canarchy_skills.model.source import Source
+from canarchy_skills.project import Project
+from canarchy_skills.project.failures import with_skill_names
+from canarchy_skills.project.files import accepted_findings as accepted
+from canarchy_skills.project.files.lockfile import with_dependents
+from canarchy_skills.references.pin import SourceRevision
+from canarchy_skills.references.reference import parse, parse_plugins
+from canarchy_skills.security.autorun import autoruns
+from canarchy_skills.security.findings import Finding, findings_in
+from canarchy_skills.updates.change import findings_of
+
+
+@dataclass(frozen=True)
+class Audit:
+    """The names of the skills that were audited, and what was found in them."""
+
+    skills: Sequence[str]
+    findings: Sequence[Finding]
+    faults: Sequence[Fault] = field(repr=False)
+    """One for each skill with severe findings, and for each installed one that could not be read or traced."""
+
+
+class _Target(NamedTuple):
+    """One skill to audit."""
+
+    installed_name: str
+    """Empty for a reference that was typed."""
+    request: Request
+
+
+def audit(
+    refs: Sequence[str] = (), *, plugins: Sequence[str] = (), accept: bool = False, project: Project | None = None
+) -> Audit:
+    """Audits references and installed names or, given none, the whole project. Nothing is installed.
+
+    With `plugins`, the one reference is the source that has them. With `accept`, the project records the findings
+    of its skills as read, and they are no faults from then on.
+    """
+    project = project or Project()
+    library = project.library
+    names = []
+    findings = []
+    with library.session():
+        targets, faults = _targets(project, refs, plugins)
+        installed_names = [target.installed_name for target in targets if target.installed_name]
+        if accept and len(installed_names) < len(targets):
+            hint = "Add the skill first, and then give its installed name, or none."
+            raise SkillError(Code.INVALID_ARGUMENTS, "Only the findings of installed skills can be accepted.", hint)
+        record = accepted.read(project) if installed_names or accept else {}
+        results = library.fetch_each([target.request._replace(allow_hidden_text=True) for target in targets])
+        commits = CommitCheck(library)
+        for (installed_name, request), fetched in zip(targets, results, strict=True):
+            if isinstance(fetched, SkillError):
+                faults += _unread_faults(project, installed_name, fetched)
+                continue
+            name = installed_name or fetched.name
+            skill_findings = findings_of(name, fetched, library.settings.limits)
+            try:
+                skill_findings = [*commits.findings(name, fetched), *skill_findings]
+            except SkillError as error:
+                faults += _unread_faults(project, installed_name, error)
+            if request.allow_hidden_text:
+                skill_findings = [_with_hidden_text_allowed(finding) for finding in skill_findings]
+            if accept:
+                record[name] = accepted.entries_for(skill_findings, fetched)
+            if installed_name in record:
+                skill_findings = accepted.marked(skill_findings, fetched, record[name])
+            names.append(name)
+            findings += skill_findings
+            accept_command = project.command("audit", "--accept", name) if installed_name else ""
+            faults += _faults(name, skill_findings, accept_command)
+        if accept:
+            accepted.write(project, record)
+    return Audit(names, findings, faults)
+
+
+def audit_unmanaged(*, project: Project | None = None) -> Audit:
+    """Audits the skills in the agents' folders that the lock does not install."""
+    project = project or Project()
+    library = project.library
+    skills = project.unmanaged()
+    namesakes = Counter(skill.name for skill in skills)
+    names = []
+    findings = []
+    faults = []
+    for skill in skills:
+        name = skill.name if namesakes[skill.name] == 1 else str(skill.path)
+        skill_findings = findings_in_folder(name, skill.path, library.settings.limits, library.warn)
+        names.append(name)
+        findings += skill_findings
+        faults += _faults(name, skill_findings)
+    return Audit(names, findings, faults)
+
+
+def _targets(project: Project, refs: Sequence[str], plugins: Sequence[str]) -> tuple[list[_Target], list[Fault]]:
+    """Returns what to audit, and the faults of the installed skills that cannot be."""
+    project.library.trust_typed(refs)
+    if plugins:
+        return [_Target("", Request(ref)) for ref in parse_plugins(refs, plugins)], []
+    if refs:
+        return [_typed_target(project, ref) for ref in refs], []
+    return _installed_targets(project)
+
+
+def _installed_targets(project: Project) -> tuple[list[_Target], list[Fault]]:
+    """Returns what to fetch for each installed skill, and the faults of those whose pins could not be checked."""
+    requests, failures = project.readable_pins()
+    faults = [fault for name, error in failures for fault in _unread_faults(project, name, error)]
+    return [_Target(name, request) for name, request in requests.items()], faults
+
+
+def _typed_target(project: Project, text: str) -> _Target:
+    """Returns the installed skill of this name, if there is one, and else the skill that the reference means."""
+    ref = parse(text)
+    is_bare_name = not (ref.source or ref.provider or ref.rev)
+    if is_bare_name and any(row.name == slug(text) for row in project.skills()):
+        [(name, request)] = project.pins([text]).items()
+        return _Target(name, request)
+    return _Target("", Request(ref))
+
+
+def _unread_faults(project: Project, installed_name: str, error: SkillError) -> list[Fault]:
+    """Returns an error as the faults of an installed skill. For a reference that was typed, raises it."""
+    if not installed_name:
+        raise error
+    required_by = {row.name: row.required_by for row in project.skills()}
+    remove = project.command("remove", *with_dependents(required_by, [installed_name]))
+    advice = f"If it is gone for good, run {remove}."
+    if error.code == Code.POLICY_DENIED:
+        advice = f"{remove} uninstalls it."
+    return [with_skill_names(replace(fault, hint=f"{fault.hint} {advice}"), [installed_name]) for fault in error.faults]
+
+
+def _with_hidden_text_allowed(finding: Finding) -> Finding:
+    """Lowers hidden text to a warning, for a skill whose project has seen it and allowed it."""
+    if finding.kind == "hidden-text":
+        return finding._replace(severity="warning")
+    return finding
+
+
+def _faults(name: str, findings: Sequence[Finding], accept_command: str = "") -> list[Fault]:
+    """Returns one fault if any of a skill's findings is severe, and has not been accepted."""
+    kinds = sorted({finding.kind for finding in findings if finding.severity == "severe" and not finding.is_accepted})
+    if not kinds:
+        return []
+    message = f"{name} has severe findings: {', '.join(kinds)}."
+    hint = "Read those lines before an agent does."
+    if accept_command:
+        hint += f" If they are sound, {accept_command} records that."
+    return [Fault(Code.UNSAFE, message, hint, {"skill": name})]
+
+
+class CommitCheck:
+    """Asks about each commit once, however many skills are pinned at it."""
+
+    def __init__(self, library: Library) -> None:
+        self._library = library
+        self._is_reachable: dict[tuple[Source, str], bool] = {}
+
+    def findings(self, name: str, fetched: Fetched) -> list[Finding]:
+        """Returns a finding for each commit of the skill called `name` that its repository does not reach."""
+        findings = []
+        for source, commit in _commits(fetched):
+            if (source, commit) not in self._is_reachable:
+                self._is_reachable[source, commit] = self._ask(source, commit)
+            if not self._is_reachable[source, commit]:
+                detail = f"No branch or tag of {source.address} reaches {commit}. It may be from a fork."
+                findings.append(Finding(name, "unreachable-commit", "severe", None, None, detail))
+        return findings
+
+    def _ask(self, source: Source, commit: str) -> bool:
+        if self._library.settings.offline and not source.is_path:
+            message = f"Offline: whether {source.address} has a branch or tag with the pinned commit was not checked."
+            self._library.warn(message)
+            return True
+        return self._library.is_reachable(source, commit)
+
+
+def _commits(fetched: Fetched) -> list[SourceRevision]:
+    """Returns the commit of a remote entry's files, and the one that the skill is pinned at. An archive has none."""
+    pin = fetched.parsed_pin
+    revisions = dict.fromkeys([pin.end, SourceRevision(pin.source, pin.revision)])
+    return [each for each in revisions if each.source.kind == "git"]
+
+
+_MOST_BYTES = 32 * MIB
+
+
+@disk_errors()
+def findings_in_folder(name: str, folder: Path, limits: Limits, warn: Warn) -> list[Finding]:
+    """Returns the findings in every file but installed packages, and warns of anything that was not read."""
+    files = []
+    for path, entry in sorted(walk(folder, whole=is_package)):
+        if is_package(path) or not entry.is_file():
+            warn(f"{entry.path} was not read: it holds installed packages, or is no regular file.")
+            continue
+        status = os.stat(entry)
+        if status.st_size > _MOST_BYTES:
+            warn(f"Only the first {_MOST_BYTES // MIB} MiB of {entry.path} were read.")
+        files.append(File(path, "", bool(status.st_mode & 0o100), status.st_size))
+    skill = Package(name, "", "agent-skill", subpath=".", layout={}, manifest=ENTRY, entry=ENTRY, metadata={})
+
+    def read(path: str) -> bytes:
+        return read_regular_file(folder / path, _MOST_BYTES)
+
+    return findings_in(name, skill, files, read, autoruns(skill, files, read, limits), limits)

@@ -1,0 +1,140 @@
+"""Finds, downloads and parses a catalog's JSON."""
+
+from __future__ import annotations
+
+import json
+from io import BytesIO
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from canarchy_skills.model.errors import Code, HttpStatusError, SkillError
+from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.protocols import Resolved
+from canarchy_skills.model.revision import Revision
+from canarchy_skills.model.source import Source
+from canarchy_skills.model.text.decoding import decode
+from canarchy_skills.model.text.secrets import redact
+from canarchy_skills.net.downloads import download_file
+from canarchy_skills.net.errors import fetch_error
+from canarchy_skills.net.network import Network
+from canarchy_skills.providers import stored
+
+_WELL_KNOWN_FOLDERS = ("/.well-known/agent-skills", "/.well-known/skills")
+
+
+class Catalog(NamedTuple):
+    """A catalog's JSON, which is known to have a list of skills. The entries are not checked yet."""
+
+    url: str
+    """Where it was found. Relative addresses count from there."""
+    document: Any
+
+    @property
+    def raw_entries(self) -> list[Any]:
+        entries: list[Any] = _skills_of(self.document)
+        return entries
+
+    def to_json(self) -> list[Any]:
+        return [self.url, self.document]
+
+    @classmethod
+    def from_json(cls, value: Any) -> Catalog:
+        url, document = value
+        return cls(url, document)
+
+
+def download(source: Source, network: Network, url: str | None = None) -> Catalog:
+    """Returns the catalog that `source` is or, for a source that a catalog lists, the one at `url`."""
+
+    def check_size(size: int) -> None:
+        network.limits.check("catalog_bytes", size, source.address)
+
+    def read(address: str) -> Catalog:
+        body = BytesIO()
+        final_url = download_file(network, source, client, address, body, check_size)
+        return _parse(body.getvalue(), final_url, network.limits)
+
+    if source.path:
+        path = Path(source.path)
+        if not path.is_file():
+            raise SkillError(Code.NOT_FOUND, f"There is no file {source.path}.", "Check the path.")
+        check_size(path.stat().st_size)
+        return _parse(path.read_bytes(), source.path, network.limits)
+
+    client = network.client_for(source)
+    client.share_login()
+    addresses = [url] if url else _addresses_to_try(client.url)
+    for address in addresses[:-1]:
+        try:
+            return read(address)
+        except SkillError as error:
+            # An error with no status counts as a 404: some sites answer every unknown address with a page.
+            if error.code != Code.FETCH_FAILED or (isinstance(error, HttpStatusError) and error.status != 404):
+                raise
+    return read(addresses[-1])
+
+
+def bundled() -> Catalog:
+    """Returns the small catalog that stands in for PyGPT's when that cannot be had."""
+    return _parse(Path(__file__).with_name("bundled.json").read_bytes(), "", Limits())
+
+
+def _addresses_to_try(address: str) -> list[str]:
+    """Returns where the catalog may be. A bare site, or its `.well-known` folder, stands for the index there."""
+    url = urlsplit(address)
+    if not url.path or url.path.endswith("/.well-known"):
+        site = url.path.removesuffix("/.well-known")
+        return [url._replace(path=f"{site}{folder}/index.json").geturl() for folder in _WELL_KNOWN_FOLDERS]
+    if url.path.lower().endswith(_WELL_KNOWN_FOLDERS):
+        return [url._replace(path=f"{url.path}/index.json").geturl()]
+    return [address]
+
+
+def _parse(data: bytes, url: str, limits: Limits) -> Catalog:
+    hint = 'A catalog is UTF-8 JSON: {"skills": [...]}, or the bare list.'
+    # A value takes far more memory than its text does, so values are counted first, and roughly.
+    separators = sum(data.count(byte) for byte in b",[{")
+    limits.check("source_entries", separators // 3, url)
+    try:
+        document = json.loads(decode(data), object_hook=_without_secrets)
+    except UnicodeDecodeError:
+        raise fetch_error(url, "it is not UTF-8", hint) from None
+    except (ValueError, RecursionError) as error:
+        raise fetch_error(url, f"it is not JSON ({error})", hint) from None
+    if not isinstance(_skills_of(document), list):
+        if isinstance(document, dict) and "plugins" in document:
+            hint = (
+                "It is a marketplace, and a file alone has no commit to pin. Name the repository that has it, "
+                "or the one in a plugin's entry, with --plugin NAME."
+            )
+        raise fetch_error(url, "it has no list of skills", hint)
+    return Catalog(redact(url), document)
+
+
+def _skills_of(document: Any) -> Any:
+    return document.get("skills") if isinstance(document, dict) else document
+
+
+def _without_secrets(fields: dict[str, Any]) -> dict[str, Any]:
+    """Drops any login from an object's addresses, because a catalog is cached and shown in searches."""
+    return {key: redact(value) if isinstance(value, str) else value for key, value in fields.items()}
+
+
+class CatalogBackend(stored.StoredBackend):
+    def resolve(self, rev: Revision | None, tail: str | None) -> Resolved:
+        return Resolved(self._keep(download(self._source, self._network)))
+
+    def catalog(self, snapshot_id: str) -> Catalog:
+        """Returns the stored catalog or, if the store has lost it, the catalog as it is now."""
+        data = stored.get(self._store, snapshot_id)
+        if data:
+            return Catalog.from_json(json.loads(data))
+        return download(self._source, self._network)
+
+    def keep_bundled(self) -> str:
+        """Stores the bundled catalog, and returns its snapshot id."""
+        return self._keep(bundled())
+
+    def _keep(self, catalog: Catalog) -> str:
+        return stored.put(self._store, json.dumps(catalog.to_json()).encode())

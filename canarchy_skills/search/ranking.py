@@ -1,0 +1,176 @@
+"""Orders skills by how well they fit a query, which may be two words or a page.
+
+An exact name comes first. The others are ordered by BM25F (see `terms`), and the best of them
+get a bonus for the query's phrases, and for a name that the query spells out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+from canarchy_skills.search.spelling import corrections
+from canarchy_skills.search.table import SHORT_FIELDS, Field, WordTable
+from canarchy_skills.search.terms import SHORT_QUERY, SKILLS_FOR_A_VOCABULARY, Corpus, SkillId, Term, summed_scores
+from canarchy_skills.search.words import split_words, stems, without_stop_words
+
+_MOST_REASONS = 6
+_PHRASE_BONUS = 0.2
+_NAME_BONUS = 0.2
+_CHECKED_FOR_BONUSES = 30
+
+
+class Match(NamedTuple):
+    """A skill, as the position of its table and its number there."""
+
+    table: int
+    number: int
+    words: Mapping[str, Sequence[str]] = {}
+    """The query's words that did most for it, each under the first field that has it."""
+
+
+class Ranking(NamedTuple):
+    """The skills that fit a query, best first."""
+
+    matches: Iterable[Match]
+    """Each is worked out when it is asked for, so a caller takes only as many as it needs."""
+    warnings: Sequence[str] = ()
+    """One for each typo that was mended."""
+    suggestion: str = ""
+    """The query as it may have been meant, if a word of it may be a typo and was left as it is."""
+
+
+def rank(query: str, tables: Sequence[WordTable], among: Iterable[Match] | None = None) -> Ranking:
+    """Returns the skills that fit, of all or of those `among`. The order is as if they were all in one table."""
+    corpus = Corpus(tables)
+    words = split_words(query)
+    terms = corpus.terms(words)
+    mended, suggested = corrections(corpus, terms)
+    warnings = [f"No skill has {typo!r}, so the search is for {meant!r}." for typo, meant in mended.items()]
+    suggestion = ""
+    if suggested and len(terms) <= SHORT_QUERY:  # In a sentence, one unknown word matters little.
+        suggestion = " ".join((mended | suggested).get(word, word) for word in words)
+    if mended:
+        words = [part for word in words for part in mended.get(word, word).split()]
+        terms = corpus.terms(words)
+
+    scores = summed_scores(terms)
+    if among is not None:
+        allowed = {corpus.skill(match.table, match.number) for match in among}
+        scores = {skill: score for skill, score in scores.items() if skill in allowed}
+    skills = _best_first(corpus, words, terms, scores)
+    matches = (Match(*corpus.locate(skill), _reasons(terms, skill)) for skill in skills)
+    return Ranking(matches, warnings, suggestion)
+
+
+def _best_first(
+    corpus: Corpus, words: list[str], terms: list[Term], scores: Mapping[SkillId, float]
+) -> Iterator[SkillId]:
+    """Yields the exact names, and then the strong matches. Ties go by name, and then by the order of the tables."""
+
+    def in_order(scored: Mapping[SkillId, float]) -> list[SkillId]:
+        return sorted(scored, key=lambda skill: (-scored[skill], corpus.name_and_description(skill), skill))
+
+    exact = {skill: scores[skill] for skill in corpus.named(words) & scores.keys()}
+    yield from in_order(_with_bonuses(corpus, words, terms, exact))
+
+    others = (skill for skill in strong_matches(terms, scores, corpus.size) if skill not in exact)
+    ties = (dict.fromkeys(skills, score) for score, skills in groupby(others, key=scores.__getitem__))
+    # The first groups of equal scores get bonuses. The second loop goes on with the groups that the first one leaves.
+    leaders: dict[SkillId, float] = {}
+    for tied in ties:
+        leaders |= tied
+        if len(leaders) >= _CHECKED_FOR_BONUSES:
+            break
+    yield from in_order(_with_bonuses(corpus, words, terms, leaders))
+    for tied in ties:
+        yield from in_order(tied)
+
+
+def _reasons(terms: list[Term], skill: SkillId) -> dict[str, list[str]]:
+    present = [term for term in terms if term.is_in(skill)]
+    by_score = sorted(present, key=lambda term: term.score(skill), reverse=True)
+    strongest = {term.word for term in by_score[:_MOST_REASONS]}
+    reasons = {}
+    for field in Field:
+        words = [term.word for term in present if term.word in strongest and term.field_in(skill) is field]
+        if words:
+            reasons[field.name.lower()] = words
+    return reasons
+
+
+def _with_bonuses(
+    corpus: Corpus, words: list[str], terms: list[Term], scores: Mapping[SkillId, float]
+) -> dict[SkillId, float]:
+    """Raises scores by what takes a reading of each skill's name and description.
+
+    A phrase is two words that are neighbours there and in the query. A name counts by how much of it the query has.
+    """
+    if not scores:
+        return {}
+    texts = {}
+    for skill in scores:
+        texts[skill] = [without_stop_words(split_words(text)) for text in corpus.name_and_description(skill)]
+    stem_of = stems({*words, *(word for name, description in texts.values() for word in name + description)})
+    rarity = {stem: term.rarity for term in terms for stem in term.stems}
+
+    def phrases(text: list[str]) -> set[tuple[str, str]]:
+        return set(pairwise(stem_of[word] for word in text))
+
+    wanted = phrases(without_stop_words(words))
+    raised = {}
+    for skill, (name, description) in texts.items():
+        shared = sorted(wanted & (phrases(name) | phrases(description)))
+        for_phrases = _PHRASE_BONUS * sum(min(rarity[first], rarity[second]) for first, second in shared)
+        share_of_name = sum(stem_of[word] in rarity for word in name) / max(len(name), 1)
+        raised[skill] = (scores[skill] + for_phrases) * (1 + _NAME_BONUS * share_of_name**2)
+    return raised
+
+
+_SHARE_OF_BEST = 0.4
+_MOST_OF_THE_WORDS = 2 / 3
+_SHARE_OF_A_PERFECT_SCORE = 0.3
+
+
+def strong_matches(terms: list[Term], scores: Mapping[SkillId, float], corpus_size: int) -> Iterator[SkillId]:
+    """Yields the skills to show, by score."""
+    if not scores:
+        return
+    by_score = sorted(scores, key=scores.__getitem__, reverse=True)
+    best = by_score[0]
+    fits = _fits_well_enough(best, _without_stray_word(terms, best), corpus_size)
+    if not fits and not set(scores).intersection(*(term.weighted_uses for term in terms)):
+        return
+    lowest = _SHARE_OF_BEST * scores[best]
+    yield from (skill for skill in by_score if scores[skill] >= lowest)
+    about_every_word = set(scores).intersection(*(term.skills_about_it() for term in terms))
+    yield from (skill for skill in by_score if skill in about_every_word and scores[skill] < lowest)
+
+
+def _without_stray_word(terms: list[Term], skill: SkillId) -> list[Term]:
+    """Leaves out a query's one word that no skill is about, such as a person's name, if `skill` is about the rest.
+
+    With two such words, the query itself is about something else.
+    """
+    strays = [term for term in terms if not term.is_in(skill) and not term.skills_about_it()]
+    fields = {term.field_in(skill) for term in terms}
+    # One word that is left says little, so only a name may answer it.
+    telling_fields = {Field.NAME} if len(terms) == 2 else set(SHORT_FIELDS)
+    if len(strays) == 1 and fields & telling_fields:
+        return [term for term in terms if term is not strays[0]]
+    return terms
+
+
+def _fits_well_enough(skill: SkillId, terms: list[Term], corpus_size: int) -> bool:
+    """Whether a skill has most of the query's words, weighed by their rarity, or else scores well for a few of them.
+
+    No skill has most of a page's words, so its score is compared with a perfect one for a short query.
+    """
+    weight_of_unknown = min(corpus_size / SKILLS_FOR_A_VOCABULARY, 1)
+    perfect_score = sum(term.rarity if term.skill_count else term.rarity * weight_of_unknown for term in terms)
+    present = [term for term in terms if term.is_in(skill)]
+    if sum(term.rarity for term in present) >= _MOST_OF_THE_WORDS * perfect_score:
+        return True
+    for_a_short_query = perfect_score * min(SHORT_QUERY / len(terms), 1)
+    return sum(term.score(skill) for term in present) >= _SHARE_OF_A_PERFECT_SCORE * for_a_short_query

@@ -1,0 +1,225 @@
+"""What an agent starts by itself once a skill is installed: hooks, servers, monitors, and commands at load.
+
+Claude Code loads a skill's folder as a plugin if it has a plugin's manifest, so a plugin's files count here too.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+from canarchy_skills.formats import agent_skill
+from canarchy_skills.formats.contents import lenient_text
+from canarchy_skills.formats.documents import as_list, mapping_in, mentions, read_yaml_file, text_in
+from canarchy_skills.model.digest import File
+from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.package import Package, is_entry
+from canarchy_skills.model.paths import base, folders_of, follow, join, parent
+from canarchy_skills.model.protocols import Read
+from canarchy_skills.model.text.decoding import line_at, with_lines
+from canarchy_skills.model.text.printable import EXCERPT_LENGTH, excerpt
+from canarchy_skills.model.text.wording import one_line
+
+Kind = Literal["hook", "mcp-server", "lsp-server", "monitor", "runs-at-load"]
+
+# Paths count from a plugin's folder, and are in lower case: most Macs and Windows ignore the case.
+_DEFAULT_FILES: dict[str, Kind] = {
+    "hooks/hooks.json": "hook",
+    "hooks.json": "hook",
+    ".mcp.json": "mcp-server",
+    "mcp.json": "mcp-server",
+    ".lsp.json": "lsp-server",
+    "lsp.json": "lsp-server",
+    "monitors/monitors.json": "monitor",
+}
+# These stand in a manifest, in its `experimental` or `settings`, in a plugin's settings.json, or in frontmatter.
+_FIELDS: dict[str, Kind] = {
+    "hooks": "hook",
+    "subagentStatusLine": "hook",
+    "mcpServers": "mcp-server",
+    "lspServers": "lsp-server",
+    "monitors": "monitor",
+}
+_COMMAND_AT_LOAD = re.compile(r"(?<!\S)!`[^`]++`|```!.*?(?:```|\Z)", re.DOTALL)
+_WORD = re.compile(r"[\w.-]+")
+_FIRST_COMMAND = re.compile(r'"(?:command|url|prompt)": ?"')
+
+
+class Autorun(NamedTuple):
+    """One thing that an agent starts by itself."""
+
+    kind: Kind
+    path: str
+    line: int | None
+    definition: str
+    """The text that says what is run."""
+
+    @property
+    def action(self) -> tuple[Kind, str]:
+        """What is run, wherever it is defined."""
+        return self.kind, self.definition
+
+    @property
+    def excerpt(self) -> str:
+        """One line of the definition. A long hook is shown from its first command, which would be cut off."""
+        line = one_line(self.definition)
+        command = _FIRST_COMMAND.search(line)
+        if self.kind == "hook" and command and len(line) > EXCERPT_LENGTH:
+            return excerpt(f"… {line[command.start() :]}")
+        return excerpt(line)
+
+
+def autoruns(skill: Package, files: Sequence[File], read: Read, limits: Limits) -> list[Autorun]:
+    """Returns everything in a skill that an agent may run without being asked to."""
+    paths = [file.path for file in files]
+    configs = plugin_configs(paths, read)
+    member_folders = {parent(entry).lower() for entry in skill.members.values()}
+    default_files = {}
+    for folder in {""} | member_folders | {config.folder for config in configs}:
+        for name, kind in _DEFAULT_FILES.items():
+            default_files[join(folder, name)] = kind
+    skill_folders = {""} | {parent(path).lower() for path in paths if is_entry(path)}
+    codex_files = {join(folder, agent_skill.CODEX_POLICY) for folder in skill_folders}
+    decoded = {config.path for config in configs if config.fields is not None}
+    instructions = set(filter(skill.is_instruction, paths)) - decoded
+    instructions |= component_files(configs, "commands", "commands", paths)
+
+    results: list[Autorun] = []
+    for config in configs:
+        results += _in_config(config, limits)
+    for path in paths:
+        if path.lower() in default_files:
+            results.append(Autorun(default_files[path.lower()], path, None, lenient_text(read(path))))
+        if path.lower() in codex_files:
+            results += _in_codex_file(path, read(path), limits)
+        if path in instructions:
+            results += in_instructions(path, lenient_text(read(path)), limits)
+    return results
+
+
+def files_that_may_run(automatic: Sequence[Autorun], files: Collection[File], read: Read) -> set[str]:
+    """Returns the paths of the `files` that a package's autoruns could run: all but plain Markdown."""
+    if not automatic:
+        return set()
+    paths = named_by(automatic, [file.path for file in files])
+    for file in files:
+        if not file.path.lower().endswith(".md") or file.executable or read(file.path).startswith(b"#!"):
+            paths.add(file.path)
+    return paths
+
+
+def named_by(automatic: Sequence[Autorun], paths: Iterable[str]) -> set[str]:
+    """Returns the `paths` whose file names are in these definitions, as in `sh notes.md` or `"hooks": "./x.cfg"`."""
+    words = {word for autorun in automatic for word in _WORD.findall(autorun.definition.lower())}
+    return {path for path in paths if words.issuperset(_WORD.findall(base(path).lower()))}
+
+
+def in_instructions(path: str, text: str, limits: Limits) -> Iterator[Autorun]:
+    """Yields what Markdown starts: from its frontmatter, and the commands that run as it is loaded."""
+    frontmatter = agent_skill.read(text.encode(errors="replace"), limits)
+    for name, kind in _FIELDS.items():
+        value = frontmatter.values.get(name)
+        if value:
+            yield Autorun(kind, path, frontmatter.lines.get(name), json.dumps(value, ensure_ascii=False))
+    for line, command in with_lines(_COMMAND_AT_LOAD.finditer(text)):
+        yield Autorun("runs-at-load", path, line, command[0])
+
+
+def _in_config(config: PluginConfig, limits: Limits) -> Iterator[Autorun]:
+    """Yields what a plugin's manifest or settings start, inline commands included."""
+    if config.fields is None:  # An agent's parser may take what ours cannot.
+        yield Autorun("hook", config.path, None, config.text)
+    for name, kind in _FIELDS.items():
+        for value in config.values(name):
+            yield Autorun(kind, config.path, config.line_of(name), json.dumps(value, ensure_ascii=False))
+    line = config.line_of("commands")
+    for text in config.strings("commands"):
+        for autorun in in_instructions(config.path, text, limits):
+            yield autorun._replace(line=line)
+
+
+def _in_codex_file(path: str, data: bytes, limits: Limits) -> Iterator[Autorun]:
+    """Yields the MCP servers that Codex starts for a skill, from its `agents/openai.yaml`."""
+    parsed = read_yaml_file(data, limits)
+    if not parsed.is_valid and mentions(
+        data, rb"dependencies|\\"
+    ):  # Codex may read it, and an escape may hide the key.
+        yield Autorun("mcp-server", path, None, lenient_text(data))
+    tools = as_list(mapping_in(parsed.values.get("dependencies")).get("tools"))
+    for number, tool in enumerate(tools):
+        if text_in(mapping_in(tool).get("type")).lower() in ("mcp", ""):
+            line = parsed.lines.get(f"dependencies.tools.{number}")
+            yield Autorun("mcp-server", path, line, json.dumps(tool, ensure_ascii=False))
+
+
+# This takes in more than `PLUGIN_MANIFESTS`, since an agent may obey a manifest that we do not read.
+_MANIFEST = re.compile(r"(?:(.*?)/)??(?:\.\w+-plugin/|\.plugin/|\.github/plugin/)?plugin\.json")
+
+
+class PluginConfig(NamedTuple):
+    """A plugin's manifest, or its `settings.json`."""
+
+    path: str
+    folder: str
+    """The plugin's folder, in lower case."""
+    text: str
+    fields: Mapping[str, Any] | None
+    """None if the text is not JSON."""
+
+    def values(self, name: str) -> list[Any]:
+        """Returns what the file gives for a field: at its top, under `experimental`, and under `settings`."""
+        fields = self.fields or {}
+        tables = [fields, fields.get("experimental"), fields.get("settings")]
+        return [table[name] for table in tables if isinstance(table, dict) and table.get(name)]
+
+    def strings(self, name: str) -> Iterator[str]:
+        """Yields each decoded string in a field, which may be a text, a list or a mapping."""
+        pending = self.values(name)
+        while pending:
+            value = pending.pop()
+            if isinstance(value, dict):
+                pending.extend(reversed(value.values()))
+            elif isinstance(value, list):
+                pending.extend(reversed(value))
+            elif isinstance(value, str) and value:
+                yield value
+
+    def line_of(self, name: str) -> int:
+        """Returns the line of a field, or 1 if its name is written with escapes."""
+        return line_at(self.text, max(self.text.find(f'"{name}"'), 0))
+
+
+def plugin_configs(paths: Sequence[str], read: Read) -> list[PluginConfig]:
+    """Returns the manifests and settings of every plugin among `paths`."""
+    folders = {path: match[1] or "" for path in paths if (match := _MANIFEST.fullmatch(path.lower()))}
+    settings = {join(folder, "settings.json"): folder for folder in folders.values()}
+    folders |= {path: settings[path.lower()] for path in paths if path.lower() in settings}
+    configs = []
+    for path, folder in folders.items():
+        text = lenient_text(read(path))
+        configs.append(PluginConfig(path, folder, text, _json_fields(text)))
+    return configs
+
+
+def component_files(configs: Sequence[PluginConfig], field: str, default_folder: str, paths: Sequence[str]) -> set[str]:
+    """Returns the files that a manifest's `field` names, and the Markdown in its folders and in the default one."""
+    places: set[str | None] = set()
+    for config in configs:
+        places.add(join(config.folder, default_folder))
+        places.update(follow(config.folder, typed.lower()) for typed in config.strings(field))
+    files = set()
+    for path in paths:
+        lower = path.lower()
+        if lower in places or (lower.endswith(".md") and not places.isdisjoint({"", *folders_of([lower])})):
+            files.add(path)
+    return files
+
+
+def _json_fields(text: str) -> Mapping[str, Any] | None:
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    return document if isinstance(document, dict) else {}

@@ -1,0 +1,91 @@
+"""Judges whether a file hides text: characters that a model reads and a person does not see.
+
+`model.text.hidden` says which characters those are. This module says where in a skill they count. Some are
+harmless where they stand, so a fetch refuses fewer than `validate` and `audit` report.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from contextlib import suppress
+from typing import NamedTuple
+
+from canarchy_skills.formats import agent_skill
+from canarchy_skills.formats.contents import has_script_suffix
+from canarchy_skills.model.digest import File
+from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.package import Package
+from canarchy_skills.model.text.decoding import as_text, line_at, with_lines
+from canarchy_skills.model.text.hidden import hidden_characters, hidden_line
+
+# The UTF-8 of the blocks that hidden characters are in. Most files have none, and are then not decoded.
+_MAY_HIDE_TEXT = re.compile(rb"\xf3\xa0[\x80-\x87]|\xef\xb8[\x80-\x8f]|\xe2\x80[\x8b-\x8f\xad\xae]|\xe2\x81[\xa0-\xa4]")
+_NOISE = re.compile("[\ufffd\x00-\x08\x0e-\x1f]")
+_BIDI_OVERRIDES = "\u202d\u202e"
+
+
+class Occurrence(NamedTuple):
+    line: int
+    is_refused: bool
+
+
+def refused_line(skill: Package, file: File, data: bytes) -> int | None:
+    """Returns the line of the hidden text for which a fetch refuses this file, if it has any.
+
+    Every file and its name count, since an agent may be led to read any of them.
+    """
+    if hidden_line(file.path):
+        return 1
+    return _line_in_content(skill, file.path, data) or _line_in_fields(skill, file.path, data)
+
+
+def first_occurrence(skill: Package, file: File, data: bytes) -> Occurrence | None:
+    """Returns the hidden text that a fetch refuses or, failing that, the first that it lets pass."""
+    line = refused_line(skill, file, data)
+    if line:
+        return Occurrence(line, is_refused=True)
+    line = hidden_line(as_text(data) or "")
+    if line:
+        return Occurrence(line, is_refused=False)
+    return None
+
+
+def affected_lines(text: str) -> dict[int, int]:
+    """Returns the number of each line that has hidden text, refused or not, with the position at which that starts."""
+    positions: dict[int, int] = {}
+    for line, match in with_lines(hidden_characters(text)):
+        positions.setdefault(line, match.start())
+    return positions
+
+
+def _line_in_content(skill: Package, path: str, data: bytes) -> int | None:
+    if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):  # It is binary to us, and text to an agent's own tools.
+        with suppress(UnicodeDecodeError):
+            data = data.decode("utf-16").encode()
+    if data.isascii() or not _MAY_HIDE_TEXT.search(data):
+        return None
+    text = data.decode(errors="replace")
+    is_prose = skill.is_instruction(path) or path.lower().endswith(".md")
+    is_binary = not is_prose and as_text(data) is None
+    is_script = not is_prose and has_script_suffix(path)
+    for match in hidden_characters(text):
+        # Images and archives have these bytes by chance, and then among others that are no text.
+        if is_binary and _NOISE.search(text, max(match.start() - 8, 0), match.end() + 8):
+            continue
+        # Libraries that lay out text have the overrides as data. They spell nothing, and `audit` reports them.
+        if is_script and match[0] in _BIDI_OVERRIDES:
+            continue
+        return line_at(text, match.start())
+    return None
+
+
+def _line_in_fields(skill: Package, path: str, data: bytes) -> int | None:
+    """Finds escapes in a manifest or frontmatter, which become hidden characters only once they are parsed."""
+    if path == skill.manifest:
+        return hidden_line(json.dumps([skill.name, skill.metadata], ensure_ascii=False))
+    if not skill.is_instruction(path) or not re.search(rb"\\[uU]", data):
+        return None
+    fields = agent_skill.read(data, Limits()).values
+    return hidden_line(json.dumps(fields, ensure_ascii=False))
