@@ -12,11 +12,9 @@ from canarchy_skills.formats.markdown import links_out, links_to_nothing
 from canarchy_skills.model.digest import File, digest
 from canarchy_skills.model.errors import Code, Problem, SkillError
 from canarchy_skills.model.package import Package
-from canarchy_skills.model.paths import base, fits_windows, folded, folders_of, parent, within
+from canarchy_skills.model.paths import base, fits_windows, folded, folders_of, is_secret_file, parent, within
 from canarchy_skills.model.protocols import LIVE, Entry
-from canarchy_skills.model.secret_files import is_secret_file
-from canarchy_skills.model.text.decoding import as_text
-from canarchy_skills.model.text.hidden import hidden_line
+from canarchy_skills.model.text import as_text, hidden_line
 from canarchy_skills.security import hidden_text
 
 # The links in a template or a sample are for the place that it will be copied to.

@@ -11,9 +11,8 @@ from canarchy_skills.discovery.plugins import ListedPlugin, PluginFinder
 from canarchy_skills.discovery.tree import Tree
 from canarchy_skills.formats.documents import object_lines, text_in
 from canarchy_skills.model.errors import Code, Problem, SkillError
-from canarchy_skills.model.paths import base, join, slug
-from canarchy_skills.model.plugin_path import MARKETPLACES, PluginPath, marketplace_folder
-from canarchy_skills.model.text.decoding import decode
+from canarchy_skills.model.paths import MARKETPLACES, PluginPath, base, join, marketplace_folder, slug
+from canarchy_skills.model.text import decode
 
 
 class LocalPlugin(NamedTuple):

@@ -11,8 +11,7 @@ from canarchy_skills.gitconfig.work_tree import find_work_tree
 from canarchy_skills.library import Library
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.package import Found
-from canarchy_skills.model.paths import parent
-from canarchy_skills.model.plugin_path import MARKETPLACES, PLUGIN_MANIFESTS
+from canarchy_skills.model.paths import MARKETPLACES, PLUGIN_MANIFESTS, parent
 from canarchy_skills.model.source import Source, escape
 from canarchy_skills.providers.folder.ignores import Ignores
 

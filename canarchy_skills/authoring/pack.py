@@ -23,9 +23,8 @@ from canarchy_skills.library import Library
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.package import Package
-from canarchy_skills.model.paths import base, join, parent, slug
+from canarchy_skills.model.paths import base, is_secret_file, join, parent, slug
 from canarchy_skills.model.protocols import LIVE, Warn
-from canarchy_skills.model.secret_files import is_secret_file
 
 Platform = Literal["claude", "gpt"]
 

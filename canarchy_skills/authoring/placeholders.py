@@ -9,8 +9,8 @@ from canarchy_skills.formats import frontmatter
 from canarchy_skills.formats.base import Parsed
 from canarchy_skills.model.errors import Problem
 from canarchy_skills.model.package import Package
-from canarchy_skills.model.text.decoding import as_text
-from canarchy_skills.model.text.wording import one_line
+from canarchy_skills.model.text import as_text
+from canarchy_skills.model.wording import one_line
 
 SUMMARY = "Say what this skill does."
 DESCRIPTION = f"{SUMMARY} Use when asked for it, in the words that people really use."

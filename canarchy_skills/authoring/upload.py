@@ -15,7 +15,7 @@ from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import ENTRY, Package
 from canarchy_skills.model.paths import follow, normalized, parent, slug
 from canarchy_skills.model.protocols import Warn
-from canarchy_skills.model.text.decoding import as_text, decode
+from canarchy_skills.model.text import as_text, decode
 
 
 class Upload(NamedTuple):

@@ -18,8 +18,7 @@ from canarchy_skills.formats.base import Parsed
 from canarchy_skills.library import Library
 from canarchy_skills.model.errors import Fault, Problem, SkillError
 from canarchy_skills.model.package import Broken, Found, Package
-from canarchy_skills.model.paths import base, follow, parent
-from canarchy_skills.model.plugin_path import PLUGIN
+from canarchy_skills.model.paths import PLUGIN, base, follow, parent
 
 
 class Checked(NamedTuple):

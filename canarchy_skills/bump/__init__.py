@@ -18,11 +18,11 @@ from canarchy_skills.bump.pins import Pin, Scan, scan
 from canarchy_skills.bump.text_file import TextFile
 from canarchy_skills.disk.files import StrPath, absolute
 from canarchy_skills.library import Library
+from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, Fault, PartialFailure, SkillError, disk_errors
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.revision import Revision
-from canarchy_skills.model.text.secrets import redact
-from canarchy_skills.model.text.wording import command_hint
+from canarchy_skills.model.wording import command_hint
 from canarchy_skills.project.approvals import SourceApprovals
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.install.changes import Options

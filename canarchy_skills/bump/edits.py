@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from canarchy_skills.bump.pins import Pin, Scan, Span, as_reference
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.plugin_path import PluginPath
+from canarchy_skills.model.paths import PluginPath
 from canarchy_skills.model.revision import DIGEST_PREFIX, TAGS
 from canarchy_skills.updates.change import Change
 

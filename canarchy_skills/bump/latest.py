@@ -15,7 +15,7 @@ from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.revision import DIGEST_PREFIX
 from canarchy_skills.model.source import Source
-from canarchy_skills.model.text.wording import command_hint
+from canarchy_skills.model.wording import command_hint
 from canarchy_skills.project.approvals import SourceApprovals
 from canarchy_skills.references.errors import Failures
 from canarchy_skills.references.pin import Pin

@@ -13,7 +13,7 @@ from canarchy_skills.cli.invocation import Invocation, Outcome, with_faults
 from canarchy_skills.cli.options import in_project
 from canarchy_skills.cli.terminal import Styled, Terminal, short_path
 from canarchy_skills.model.revision import short
-from canarchy_skills.model.text.wording import counted
+from canarchy_skills.model.wording import counted
 
 if TYPE_CHECKING:
     from canarchy_skills.project.install.changes import Changes

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from canarchy_skills.cli.terminal import Styled, Terminal
-from canarchy_skills.model.text.printable import excerpt
-from canarchy_skills.model.text.wording import counted
+from canarchy_skills.model.text import excerpt
+from canarchy_skills.model.wording import counted
 
 if TYPE_CHECKING:
     from canarchy_skills.project.commands.compare import Comparison

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from canarchy_skills.cli.diffs import facts
-from canarchy_skills.model.text.printable import printable
-from canarchy_skills.model.text.wording import counted
+from canarchy_skills.model.text import printable
+from canarchy_skills.model.wording import counted
 
 if TYPE_CHECKING:
     from canarchy_skills.project.commands.compare import Comparison

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import click
 
 from canarchy_skills.cli.terminal import Terminal
-from canarchy_skills.model.text.printable import printable
-from canarchy_skills.model.text.wording import one_line
+from canarchy_skills.model.text import printable
+from canarchy_skills.model.wording import one_line
 
 if TYPE_CHECKING:
     from canarchy_skills.library.search_result import SearchResult

@@ -12,7 +12,7 @@ from itertools import groupby
 from typing import NamedTuple, TextIO
 
 from canarchy_skills.model.errors import Fault
-from canarchy_skills.model.text.printable import printable
+from canarchy_skills.model.text import printable
 
 _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 _NARROWEST_COLUMN = 24

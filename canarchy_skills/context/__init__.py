@@ -18,8 +18,7 @@ from canarchy_skills.install.copies import update_working_copy
 from canarchy_skills.install.versions import Version
 from canarchy_skills.model.errors import Code, SkillError, disk_errors
 from canarchy_skills.model.paths import join, within
-from canarchy_skills.model.text.decoding import as_text
-from canarchy_skills.model.text.hidden import hidden_line, without_hidden
+from canarchy_skills.model.text import as_text, hidden_line, without_hidden
 from canarchy_skills.project import Project
 
 if TYPE_CHECKING:

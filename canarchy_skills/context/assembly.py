@@ -14,7 +14,7 @@ from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.package import LONGEST_DESCRIPTION
 from canarchy_skills.model.paths import parent
 from canarchy_skills.model.protocols import Warn
-from canarchy_skills.model.text.wording import first_few
+from canarchy_skills.model.wording import first_few
 
 _NAMES_IN_NOTE = 20
 

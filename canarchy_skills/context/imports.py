@@ -9,8 +9,8 @@ from canarchy_skills.formats.markdown import imports
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import follow, parent
 from canarchy_skills.model.protocols import Warn
-from canarchy_skills.model.text.hidden import hidden_line
-from canarchy_skills.model.text.wording import command_hint
+from canarchy_skills.model.text import hidden_line
+from canarchy_skills.model.wording import command_hint
 
 DEPTH = 4
 

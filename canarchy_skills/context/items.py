@@ -18,7 +18,7 @@ from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package
 from canarchy_skills.model.paths import follow, join, parent, slug
 from canarchy_skills.model.protocols import Warn
-from canarchy_skills.model.text.decoding import as_text
+from canarchy_skills.model.text import as_text
 from canarchy_skills.project import Project
 from canarchy_skills.project.commands.listing import Installed
 from canarchy_skills.project.failures import with_skill_names

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, urljoin
 
 from canarchy_skills.model.source import ARCHIVES, REPOSITORY
-from canarchy_skills.model.text.decoding import valid_utf8
-from canarchy_skills.model.text.hidden import without_hidden
-from canarchy_skills.model.text.wording import one_line
+from canarchy_skills.model.text import valid_utf8, without_hidden
+from canarchy_skills.model.wording import one_line
 from canarchy_skills.providers.catalog import Catalog
 from canarchy_skills.references.reference import format_reference
 

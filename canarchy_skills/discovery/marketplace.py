@@ -13,7 +13,7 @@ from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import follow, join, slug
 from canarchy_skills.model.revision import Revision, is_commit_id
 from canarchy_skills.model.source import Source
-from canarchy_skills.model.text.wording import one_line
+from canarchy_skills.model.wording import one_line
 from canarchy_skills.references.reference import parse
 
 _GIT_KINDS = ("github", "url", "git-subdir")

@@ -20,15 +20,21 @@ from canarchy_skills.formats.base import Surroundings
 from canarchy_skills.formats.plugin import Definition
 from canarchy_skills.model.errors import Code, Fault, PluginRenamed, SkillError, did_you_mean
 from canarchy_skills.model.package import Package
-from canarchy_skills.model.paths import base, is_safe, join, legacy_slug, parent, slug, within
-from canarchy_skills.model.plugin_path import (
+from canarchy_skills.model.paths import (
     MARKETPLACES,
     PLUGIN_MANIFESTS,
     PluginPath,
+    base,
+    is_safe,
+    join,
+    legacy_slug,
     marketplace_folder,
+    parent,
+    slug,
+    within,
 )
 from canarchy_skills.model.protocols import Entry
-from canarchy_skills.model.text.wording import command_hint, one_line
+from canarchy_skills.model.wording import command_hint, one_line
 from canarchy_skills.references.errors import ambiguous_error
 from canarchy_skills.references.pin import RemoteEntry
 from canarchy_skills.references.reference import format_reference

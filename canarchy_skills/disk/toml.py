@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from canarchy_skills.disk.files import read_if_there
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
-from canarchy_skills.model.text.decoding import decode, line_at
+from canarchy_skills.model.text import decode, line_at
 
 if TYPE_CHECKING:
     from tomlkit import TOMLDocument

@@ -22,8 +22,8 @@ from canarchy_skills.model.errors import Code, Problem
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import ENTRY, IRREGULAR, LONGEST_DESCRIPTION, Broken, Package
 from canarchy_skills.model.paths import base, parent, slug
-from canarchy_skills.model.text.decoding import as_text
-from canarchy_skills.model.text.wording import one_line
+from canarchy_skills.model.text import as_text
+from canarchy_skills.model.wording import one_line
 
 NAME = "agent-skill"
 CODEX_POLICY = "agents/openai.yaml"

@@ -12,7 +12,7 @@ from canarchy_skills.model.errors import Problem
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Broken, Package
 from canarchy_skills.model.paths import base, join, parent, slug
-from canarchy_skills.model.text.wording import one_line
+from canarchy_skills.model.wording import one_line
 
 NAME = "bundle"
 MANIFEST = "bundle.json"

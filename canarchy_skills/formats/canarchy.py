@@ -16,7 +16,7 @@ from canarchy_skills.model.errors import Code, Problem
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import ENTRY, Broken, Package, names_in
 from canarchy_skills.model.paths import base, follow, is_safe, join, normalized, parent, slug, within
-from canarchy_skills.model.text.wording import one_line
+from canarchy_skills.model.wording import one_line
 
 NAME = "canarchy"
 SCHEMA_VERSION = "canarchy.skill.v1"

@@ -9,7 +9,7 @@ from canarchy_skills.model.errors import Code, Problem
 from canarchy_skills.model.lfs_pointer import Pointer
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package
-from canarchy_skills.model.text.decoding import as_text
+from canarchy_skills.model.text import as_text
 
 _SCRIPTS = (".py", ".sh", ".bash", ".zsh", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".ps1", ".bat", ".cmd")
 

@@ -18,8 +18,8 @@ from canarchy_skills.formats.base import Parsed
 from canarchy_skills.formats.contents import lfs_problems
 from canarchy_skills.model.errors import Code, Problem, SkillError
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.text.decoding import decode, with_lines
-from canarchy_skills.model.text.wording import one_line
+from canarchy_skills.model.text import decode, with_lines
+from canarchy_skills.model.wording import one_line
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULL = ("", "~", "null", "Null", "NULL")

@@ -17,7 +17,7 @@ from canarchy_skills.formats.documents import Unreadable, read_yaml
 from canarchy_skills.formats.frontmatter_parts import OPENING, split
 from canarchy_skills.model.errors import Problem
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.text.wording import one_line
+from canarchy_skills.model.wording import one_line
 
 _KEY = re.compile(r"""(?m)^["']?(\w[\w.-]*)["']?[ \t]*:""")
 

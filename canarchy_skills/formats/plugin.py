@@ -15,8 +15,7 @@ from canarchy_skills.formats.base import Folder, Parsed, Surroundings
 from canarchy_skills.formats.documents import as_list, mentions, read_json, text_in
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package
-from canarchy_skills.model.paths import base, folders_of, follow, join, slug
-from canarchy_skills.model.plugin_path import PLUGIN
+from canarchy_skills.model.paths import PLUGIN, base, folders_of, follow, join, slug
 
 ENTRY_FILE = ".marketplace-plugin/plugin.json"
 """Where a plugin's files have its marketplace entry. As a file, the entry is hashed, diffed and audited."""

@@ -23,8 +23,7 @@ from canarchy_skills.model.digest import File
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.limits import MIB, Limits
 from canarchy_skills.model.package import ENTRY
-from canarchy_skills.model.paths import base, folders_of, join, parent
-from canarchy_skills.model.secret_files import is_secret_file
+from canarchy_skills.model.paths import base, folders_of, is_secret_file, join, parent
 
 if TYPE_CHECKING:
     from canarchy_skills.providers.folder.ignores import Ignores

@@ -15,7 +15,7 @@ from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import ENTRY, LONGEST_DESCRIPTION, Package
 from canarchy_skills.model.paths import base, legacy_slug, parent, slug, within
 from canarchy_skills.model.protocols import Read
-from canarchy_skills.model.text.decoding import as_text, decode
+from canarchy_skills.model.text import as_text, decode
 
 
 class Layout(NamedTuple):

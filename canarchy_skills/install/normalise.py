@@ -20,8 +20,8 @@ from canarchy_skills.model.digest import File
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import ENTRY, LONGEST_DESCRIPTION, Package
 from canarchy_skills.model.protocols import Read
-from canarchy_skills.model.text.decoding import as_text, decode
-from canarchy_skills.model.text.wording import one_line
+from canarchy_skills.model.text import as_text, decode
+from canarchy_skills.model.wording import one_line
 
 _NOT_TEXT = re.compile(r"(?m)^(name|description):\s*(?:[\[{]|- |(?:[\d.]+|true|false)[ \t]*$)")
 HIDING_SUFFIX = ".txt"

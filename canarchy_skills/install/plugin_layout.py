@@ -22,8 +22,7 @@ from canarchy_skills.install.copy import Copy
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.kinds import shared_folder
 from canarchy_skills.model.package import ENTRY, Package, is_entry
-from canarchy_skills.model.paths import base, folders_of, follow, join, parent, slug
-from canarchy_skills.model.plugin_path import PLUGIN_MANIFESTS
+from canarchy_skills.model.paths import PLUGIN_MANIFESTS, base, folders_of, follow, join, parent, slug
 from canarchy_skills.model.protocols import Read
 
 _CLAUDE_MANIFEST = PLUGIN_MANIFESTS[0]

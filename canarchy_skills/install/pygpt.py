@@ -12,7 +12,7 @@ from canarchy_skills.install.agents import AGENTS
 from canarchy_skills.install.journal import Rewrite
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.source import Source
-from canarchy_skills.model.text.decoding import decode
+from canarchy_skills.model.text import decode
 
 
 def rewrites(installed: Mapping[Path, str], removed: Collection[Path]) -> list[Rewrite]:

@@ -14,11 +14,11 @@ from canarchy_skills.cache.record_types import GcRoot, PinRecord
 from canarchy_skills.config import Settings, nearest_project
 from canarchy_skills.disk.files import StrPath, absolute
 from canarchy_skills.library.session import Session, SettingsChange
+from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.protocols import Progress, Warn
 from canarchy_skills.model.revision import Revision, parse_digest
 from canarchy_skills.model.source import Source
-from canarchy_skills.model.text.secrets import redact
 from canarchy_skills.net.trust import TrustedOrigins
 from canarchy_skills.references.pin import Pin
 from canarchy_skills.references.reference import Reference, parse

@@ -21,7 +21,7 @@ from canarchy_skills.model.errors import Code, OfflineError, SkillError
 from canarchy_skills.model.protocols import Read
 from canarchy_skills.model.revision import DIGEST_PREFIX, Revision, exact_text
 from canarchy_skills.model.source import STARTER, Source
-from canarchy_skills.model.text.wording import command_hint
+from canarchy_skills.model.wording import command_hint
 from canarchy_skills.references.errors import Failures, in_terms_of, mismatch_error
 from canarchy_skills.references.pin import Pin
 from canarchy_skills.references.reference import Reference

@@ -13,7 +13,7 @@ from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.package import Package
 from canarchy_skills.model.revision import Revision, short
 from canarchy_skills.model.source import Source, owner
-from canarchy_skills.model.text.wording import command_hint
+from canarchy_skills.model.wording import command_hint
 from canarchy_skills.references.pin import Pin, RemoteEntry
 
 

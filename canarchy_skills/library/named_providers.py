@@ -9,10 +9,10 @@ from canarchy_skills.config import PRESETS, ProviderSetting, Settings
 from canarchy_skills.library import provider_index
 from canarchy_skills.library.location import SourceScope
 from canarchy_skills.library.session import Session
+from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.revision import is_commit_id
-from canarchy_skills.model.text.secrets import redact
-from canarchy_skills.model.text.wording import command_hint, counted
+from canarchy_skills.model.wording import command_hint, counted
 from canarchy_skills.references.reference import PROVIDER_NAME, Reference, format_reference, parse
 
 RESERVED_NAMES = ("starter", "builtin")

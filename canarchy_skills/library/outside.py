@@ -16,8 +16,17 @@ from canarchy_skills.discovery.tree import Tree
 from canarchy_skills.formats.contents import has_script_suffix, lenient_text
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.package import Package
-from canarchy_skills.model.paths import base, folders_of, follow, join, parent, slug, within
-from canarchy_skills.model.plugin_path import MANIFEST_MARKS, MARKETPLACE_MARKS
+from canarchy_skills.model.paths import (
+    MANIFEST_MARKS,
+    MARKETPLACE_MARKS,
+    base,
+    folders_of,
+    follow,
+    join,
+    parent,
+    slug,
+    within,
+)
 from canarchy_skills.model.protocols import LIVE
 from canarchy_skills.model.source import Source, escape
 

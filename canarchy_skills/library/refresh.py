@@ -14,8 +14,8 @@ from canarchy_skills.config import ProviderSetting
 from canarchy_skills.library import provider_index
 from canarchy_skills.library.location import SourceScope
 from canarchy_skills.library.session import Session
+from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Fault, SkillError, disk_errors, with_detail
-from canarchy_skills.model.text.secrets import redact
 from canarchy_skills.net.threads import run_parallel
 from canarchy_skills.references.reference import PROVIDER_NAME, parse
 from canarchy_skills.search.index import Index

@@ -12,8 +12,7 @@ from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.kinds import SKILLS
-from canarchy_skills.model.paths import base, normalized, slug, within
-from canarchy_skills.model.plugin_path import PluginPath
+from canarchy_skills.model.paths import PluginPath, base, normalized, slug, within
 from canarchy_skills.model.protocols import Resolved
 from canarchy_skills.model.revision import BRANCHES, TAGS, Revision
 from canarchy_skills.model.source import Source

@@ -12,7 +12,7 @@ from canarchy_skills.library.search_result import SearchResult, result_of
 from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, Fault, SkillError
-from canarchy_skills.model.text.wording import command_hint, one_line
+from canarchy_skills.model.wording import command_hint, one_line
 from canarchy_skills.search.ranking import Match, Ranking, rank
 from canarchy_skills.search.rows import SkillFacts
 from canarchy_skills.security.policy import Policy

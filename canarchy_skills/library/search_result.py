@@ -10,7 +10,7 @@ from typing import Any
 from canarchy_skills.library.lookup.names import Names
 from canarchy_skills.model.revision import short
 from canarchy_skills.model.source import owner
-from canarchy_skills.model.text.hidden import without_hidden
+from canarchy_skills.model.text import without_hidden
 from canarchy_skills.references.reference import format_reference
 from canarchy_skills.search.rows import EntryFacts, Row, Size, SkillFacts
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.digest import File
-from canarchy_skills.model.licenses import license_of
-from canarchy_skills.model.text.decoding import as_text
+from canarchy_skills.model.package import license_of
+from canarchy_skills.model.text import as_text
 from canarchy_skills.security.signature import Signature
 
 

@@ -12,7 +12,7 @@ from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import base, join, normalized, slug, within
-from canarchy_skills.model.text.wording import first_few
+from canarchy_skills.model.wording import first_few
 from canarchy_skills.references.pin import Pin, Route, Superproject
 from canarchy_skills.references.reference import format_reference
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, NamedTuple, Self
 
-from canarchy_skills.model.text.secrets import redact
+from canarchy_skills.model.address import redact
 
 
 class Code(StrEnum):

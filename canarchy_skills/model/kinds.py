@@ -6,7 +6,7 @@ A new kind is a subclass of `Kind`, and a line in `_BY_FORMAT` for the format th
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from canarchy_skills.model.plugin_path import PLUGIN, PluginPath
+from canarchy_skills.model.paths import PLUGIN, PluginPath
 
 # Packages compete for a name, replace each other and meet dependencies only within one namespace.
 SKILLS = "skill"

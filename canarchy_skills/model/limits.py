@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from canarchy_skills.model.errors import LimitExceeded
-from canarchy_skills.model.text.wording import size
+from canarchy_skills.model.wording import size
 
 KIB = 2**10
 MIB = 2**20

@@ -1,12 +1,16 @@
 """A skill as its format describes it, whichever format that is."""
 
+from __future__ import annotations
+
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
+from canarchy_skills.model.digest import File
 from canarchy_skills.model.errors import Fault
 from canarchy_skills.model.kinds import Dependency, Kind, kind_of
 from canarchy_skills.model.paths import base, join
-from canarchy_skills.model.text.wording import one_line
+from canarchy_skills.model.wording import one_line
 
 ENTRY = "SKILL.md"
 """The file by which agents discover a skill."""
@@ -239,3 +243,22 @@ def is_entry(path: str) -> bool:
 def names_in(items: Iterable[str | Mapping[str, Any]]) -> list[str]:
     """Returns the names in a manifest's list, where each item is a name or a mapping that has one."""
     return [item if isinstance(item, str) else item["name"] for item in items]
+
+
+_LICENSE_FILE = r"(?i)(licen[sc]e|copying|unlicense)(-[\w.-]+)?(\.(md|txt|rst))?"
+
+
+def license_files(files: Sequence[File]) -> list[File]:
+    """Returns the files at a skill's top with names such as LICENSE.txt, LICENSE-MIT and COPYING."""
+    return [file for file in files if re.fullmatch(_LICENSE_FILE, file.path)]
+
+
+def license_of(skill: Package, files: Sequence[File]) -> str | None:
+    """Returns the declared licence, or else which files to read. Their text is not guessed at."""
+    return skill.license or pointer_to_license(file.path for file in files)
+
+
+def pointer_to_license(paths: Iterable[str]) -> str | None:
+    """Returns which of a skill's files to read for its licence, if it has any."""
+    names = sorted(path for path in paths if re.fullmatch(_LICENSE_FILE, path))
+    return f"See {', '.join(names)}" if names else None

@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 from itertools import takewhile
+from typing import NamedTuple, Self
 
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
@@ -150,3 +151,67 @@ def legacy_slug(name: str) -> str:
 def lookup_names(name: str, subpath: str) -> tuple[str, str]:
     """Returns the slugs that a skill is found by: that of its own name, then that of its folder."""
     return slug(name), slug(base(subpath))
+
+
+PLUGIN = "plugin"
+"""The name of the format."""
+# In both lists, the first that a folder has is the one that counts.
+PLUGIN_MANIFESTS = (
+    ".claude-plugin/plugin.json",
+    ".codex-plugin/plugin.json",
+    ".github/plugin/plugin.json",
+    "plugin.json",
+)
+MARKETPLACES = (
+    ".claude-plugin/marketplace.json",
+    ".agents/plugins/marketplace.json",
+    ".github/plugin/marketplace.json",
+    ".cursor-plugin/marketplace.json",
+)
+MANIFEST_MARKS = frozenset(path.partition("/")[0] for path in PLUGIN_MANIFESTS)
+"""A folder that has none of these names has no plugin's manifest."""
+MARKETPLACE_MARKS = frozenset(path.partition("/")[0] for path in MARKETPLACES)
+
+_MANIFEST = f"(?:(.+?)/)??({'|'.join(map(re.escape, PLUGIN_MANIFESTS))})"
+_MARKETPLACE = f"(?:(.+)/)?({'|'.join(map(re.escape, MARKETPLACES))})"
+_ENTRY = f"{_MARKETPLACE}/([^/]+)(?:/([0-9a-f]{{40}}|[0-9a-f]{{64}}))?"
+
+
+class PluginPath(NamedTuple):
+    """A plugin's path, in its parts."""
+
+    folder: str
+    file: str
+    """One of `PLUGIN_MANIFESTS` or `MARKETPLACES`."""
+    entry: str = ""
+    """The slug of the entry's name, in a marketplace."""
+    remote_id: str = ""
+
+    @classmethod
+    def parse(cls, path: str) -> Self | None:
+        """Returns the parts of a path, or None if it has no plugin's form."""
+        match = re.fullmatch(_ENTRY, path) or re.fullmatch(_MANIFEST, path)
+        return cls(*match.groups("")) if match else None
+
+    @property
+    def file_in_source(self) -> str:
+        return join(self.folder, self.file)
+
+    def __str__(self) -> str:
+        return "/".join(part for part in self if part)
+
+
+def marketplace_folder(path: str) -> str | None:
+    """Returns the folder whose marketplace is the file at `path`, or None if that is no marketplace's place."""
+    match = re.fullmatch(_MARKETPLACE, path)
+    return (match[1] or "") if match else None
+
+
+_MARKS_OF_A_PUBLIC_FILE = {"example", "sample", "template", "dist", "md"}
+
+
+def is_secret_file(path: str) -> bool:
+    """Whether `path` is an environment file, such as `.env`, `.env.local` or `prod.env`, and no example of one."""
+    name = base(path).lower()
+    is_environment = name.endswith(".env") or name.startswith((".env.", ".env-", ".env_", ".envrc"))
+    return is_environment and _MARKS_OF_A_PUBLIC_FILE.isdisjoint(name.replace("-", ".").replace("_", ".").split("."))

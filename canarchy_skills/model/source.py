@@ -5,7 +5,7 @@ import re
 from typing import Literal, NamedTuple
 from urllib.parse import SplitResult, unquote
 
-from canarchy_skills.model import github
+from canarchy_skills.model import address as github
 from canarchy_skills.model.address import origin_of
 
 Kind = Literal["git", "folder", "archive", "catalog", "site"]

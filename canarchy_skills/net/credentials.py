@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from canarchy_skills.gitconfig.settings import Config
 from canarchy_skills.gitconfig.urls import credential_settings
-from canarchy_skills.model import github
+from canarchy_skills.model import address as github
 from canarchy_skills.net import netrc, tokens
 from canarchy_skills.net.credential_programs import HelperQuitError, from_askpass, from_helpers
 from canarchy_skills.net.login import Login

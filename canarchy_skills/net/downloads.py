@@ -9,12 +9,12 @@ from io import BytesIO
 from typing import IO, TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
-from canarchy_skills.model import github
+from canarchy_skills.model import address
 from canarchy_skills.model.errors import Code, HttpStatusError
 from canarchy_skills.model.source import Source
 from canarchy_skills.net.errors import fetch_error
 from canarchy_skills.net.network import Network
-from canarchy_skills.references.pages import ReleaseAsset, release_asset
+from canarchy_skills.references.web import ReleaseAsset, release_asset
 
 if TYPE_CHECKING:
     from canarchy_skills.net.origin import OriginClient
@@ -43,7 +43,7 @@ def _download_through_api(
     network: Network, source: Source, asset: ReleaseAsset, file: IO[bytes], check_size: CheckSize | None
 ) -> None:
     login, at, _ = urlsplit(source.typed_url).netloc.rpartition("@")
-    client = network.client_for(source, f"https://{login}{at}{github.API}/repos{asset.repository}/releases")
+    client = network.client_for(source, f"https://{login}{at}{address.API}/repos{asset.repository}/releases")
     release = f"tags/{asset.tag}" if asset.tag else "latest"
     listing = BytesIO()
     check_listing_size = partial(network.limits.check, "catalog_bytes", subject=f"The release of {source.address}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from canarchy_skills.model.limits import KIB, Limits
 from canarchy_skills.model.protocols import Progress
-from canarchy_skills.model.text.wording import size
+from canarchy_skills.model.wording import size
 from canarchy_skills.net.errors import silence_error
 
 

@@ -12,8 +12,8 @@ import httpx
 from canarchy_skills.model.address import origin_of
 from canarchy_skills.model.errors import Code, HostTimeout, HttpStatusError, SkillError
 from canarchy_skills.model.limits import KIB, Limits
-from canarchy_skills.model.text.printable import printable
-from canarchy_skills.model.text.wording import command_hint, one_line
+from canarchy_skills.model.text import printable
+from canarchy_skills.model.wording import command_hint, one_line
 from canarchy_skills.net import tokens
 from canarchy_skills.net.access import NEEDS_LOGIN
 from canarchy_skills.net.errors import fetch_error, silence_error

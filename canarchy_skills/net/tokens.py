@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from canarchy_skills.model import github
+from canarchy_skills.model import address
 from canarchy_skills.model.address import origin_of
 from canarchy_skills.net.login import Login
 from canarchy_skills.net.programs import environment, find_program, output_of
@@ -28,12 +28,12 @@ class _Token(NamedTuple):
 def login_origin(url: str) -> str:
     """The origin whose logins serve `url`, as `scheme://host[:port]`."""
     origin = origin_of(url) or ""
-    return github.ORIGIN if origin.removeprefix("https://") in github.LOGIN_HOSTS else origin
+    return address.ORIGIN if origin.removeprefix("https://") in address.LOGIN_HOSTS else origin
 
 
 def is_github(origin: str) -> bool:
     """Whether `origin` is GitHub, or the GitHub Enterprise that GH_HOST names."""
-    return origin in (github.ORIGIN, _origin_in("GH_HOST"))
+    return origin in (address.ORIGIN, _origin_in("GH_HOST"))
 
 
 def from_variables(origin: str) -> Iterator[Login]:
@@ -60,7 +60,7 @@ def how_to_log_in(origin: str) -> str:
     """The ways to give `origin` a login, as the end of a sentence."""
     host = urlsplit(origin).netloc
     ways = [f"set {token.variable}" for token in _tokens() if token.origin == origin][:1]
-    if origin == github.ORIGIN:
+    if origin == address.ORIGIN:
         ways.append("run `gh auth login`")
     elif is_github(origin):
         ways.append(f"run `gh auth login --hostname {host}`")
@@ -70,9 +70,9 @@ def how_to_log_in(origin: str) -> str:
 
 def _tokens() -> list[_Token]:
     """Every variable, in the order that they are tried."""
-    tokens = [_Token(variable, github.ORIGIN, _GITHUB_USER) for variable in _GITHUB_VARIABLES]
+    tokens = [_Token(variable, address.ORIGIN, _GITHUB_USER) for variable in _GITHUB_VARIABLES]
     enterprise = _origin_in("GH_HOST")
-    if enterprise and enterprise != github.ORIGIN:
+    if enterprise and enterprise != address.ORIGIN:
         # These are the variables that `gh` reads for an enterprise in GitHub's cloud, and for one on its own server.
         variables = _GITHUB_VARIABLES if enterprise.endswith(".ghe.com") else _ENTERPRISE_VARIABLES
         tokens += [_Token(variable, enterprise, _GITHUB_USER) for variable in variables]

@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 from canarchy_skills.install.layout import member_names
 from canarchy_skills.library.fetched import Fetched, Patch
 from canarchy_skills.model.package import Package
-from canarchy_skills.model.text.hidden import without_hidden
-from canarchy_skills.model.text.wording import one_line
+from canarchy_skills.model.text import without_hidden
+from canarchy_skills.model.wording import one_line
 from canarchy_skills.project.failures import SkillFailure
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, entries_for
 from canarchy_skills.project.files.manifest import ProjectManifest, Requirement

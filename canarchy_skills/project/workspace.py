@@ -17,7 +17,7 @@ from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import is_safe
 from canarchy_skills.model.source import Source, escape
-from canarchy_skills.model.text.wording import command_hint
+from canarchy_skills.model.wording import command_hint
 from canarchy_skills.references.reference import Reference, parse
 
 RECORD_FOLDER = ".canarchy-skills"

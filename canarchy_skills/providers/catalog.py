@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, HttpStatusError, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.protocols import Resolved
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.source import Source
-from canarchy_skills.model.text.decoding import decode
-from canarchy_skills.model.text.secrets import redact
+from canarchy_skills.model.text import decode
 from canarchy_skills.net.downloads import download_file
 from canarchy_skills.net.errors import fetch_error
 from canarchy_skills.net.network import Network

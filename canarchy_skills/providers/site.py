@@ -9,7 +9,7 @@ from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import check_path
 from canarchy_skills.model.protocols import Entry, Resolved
 from canarchy_skills.model.revision import Revision
-from canarchy_skills.model.text.wording import command_hint
+from canarchy_skills.model.wording import command_hint
 from canarchy_skills.providers import stored
 from canarchy_skills.providers.catalog import download
 

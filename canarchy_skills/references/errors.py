@@ -9,7 +9,7 @@ from typing import TypeVar
 from canarchy_skills.model.errors import AmbiguousRevision, Code, OfflineError, SkillError, disk_errors
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.source import escape
-from canarchy_skills.model.text.wording import command_hint
+from canarchy_skills.model.wording import command_hint
 from canarchy_skills.references.reference import Reference
 
 K = TypeVar("K")

@@ -12,8 +12,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self
 
 from canarchy_skills.model.package import Package
-from canarchy_skills.model.paths import normalized
-from canarchy_skills.model.plugin_path import PluginPath
+from canarchy_skills.model.paths import PluginPath, normalized
 from canarchy_skills.model.revision import Revision, exact_text
 from canarchy_skills.model.source import Source
 from canarchy_skills.references.reference import Reference, at_revision, format_reference, parse

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from canarchy_skills.model import github
+from canarchy_skills.model import address as github
+from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.paths import join, slug
-from canarchy_skills.model.plugin_path import marketplace_folder
+from canarchy_skills.model.paths import join, marketplace_folder, slug
 from canarchy_skills.model.revision import Revision, is_range
 from canarchy_skills.model.source import (
     ARCHIVES,
@@ -23,7 +23,6 @@ from canarchy_skills.model.source import (
     on_disk,
     unescape,
 )
-from canarchy_skills.model.text.secrets import redact
 from canarchy_skills.references.web import on_web, read_query
 
 PROVIDER_NAME = r"[A-Za-z0-9][\w-]+"

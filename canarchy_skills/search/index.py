@@ -17,9 +17,8 @@ from typing import Any, BinaryIO
 from canarchy_skills.disk.files import scratch_folder
 from canarchy_skills.model.kinds import SKILLS
 from canarchy_skills.model.limits import KIB
-from canarchy_skills.model.paths import lookup_names, slug
-from canarchy_skills.model.plugin_path import PLUGIN
-from canarchy_skills.model.text.decoding import valid_utf8
+from canarchy_skills.model.paths import PLUGIN, lookup_names, slug
+from canarchy_skills.model.text import valid_utf8
 from canarchy_skills.search import table
 from canarchy_skills.search.rows import Row, Summary, facts_from_json
 from canarchy_skills.search.table import NO_TEXT, Document, TableBuilder, TextId, WordTable, insert

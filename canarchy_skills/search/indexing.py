@@ -14,12 +14,10 @@ from canarchy_skills.discovery.verification import check_declared_hashes
 from canarchy_skills.formats import frontmatter
 from canarchy_skills.model.digest import File, digest, git_blob_id, sha256
 from canarchy_skills.model.errors import Code, LimitExceeded, OfflineError, SkillError
-from canarchy_skills.model.licenses import pointer_to_license
-from canarchy_skills.model.package import Broken, Found, Package, is_entry
+from canarchy_skills.model.package import Broken, Found, Package, is_entry, pointer_to_license
 from canarchy_skills.model.paths import parent, slug
 from canarchy_skills.model.protocols import Entry, Store
-from canarchy_skills.model.text.decoding import as_text
-from canarchy_skills.model.text.hidden import without_hidden
+from canarchy_skills.model.text import as_text, without_hidden
 from canarchy_skills.search.copies import rank
 from canarchy_skills.search.index import Index, building_index
 from canarchy_skills.search.rows import BrokenFacts, EntryFacts, Row, Size, SkillFacts, Summary

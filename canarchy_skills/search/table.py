@@ -14,7 +14,7 @@ from enum import IntEnum
 from itertools import pairwise
 from typing import NamedTuple
 
-from canarchy_skills.model.text.decoding import valid_utf8
+from canarchy_skills.model.text import valid_utf8
 from canarchy_skills.search.words import TOKENIZER, porter_forms, simplified, split_words, stems, with_parts
 
 

@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.text.decoding import decode
+from canarchy_skills.model.text import decode
 from canarchy_skills.security.policy_file import SignedRule
 
 _OPTION = r'(?i:cert-authority|(?:namespaces|valid-after|valid-before)="[^"]*")'

@@ -18,9 +18,8 @@ from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package, is_entry
 from canarchy_skills.model.paths import base, folders_of, follow, join, parent
 from canarchy_skills.model.protocols import Read
-from canarchy_skills.model.text.decoding import line_at, with_lines
-from canarchy_skills.model.text.printable import EXCERPT_LENGTH, excerpt
-from canarchy_skills.model.text.wording import one_line
+from canarchy_skills.model.text import EXCERPT_LENGTH, excerpt, line_at, with_lines
+from canarchy_skills.model.wording import one_line
 
 Kind = Literal["hook", "mcp-server", "lsp-server", "monitor", "runs-at-load"]
 

@@ -15,8 +15,7 @@ from canarchy_skills.model.digest import File
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package, is_entry
 from canarchy_skills.model.protocols import Read
-from canarchy_skills.model.text.decoding import as_text
-from canarchy_skills.model.text.printable import EXCERPT_LENGTH, excerpt
+from canarchy_skills.model.text import EXCERPT_LENGTH, as_text, excerpt
 from canarchy_skills.security import hidden_text
 from canarchy_skills.security.autorun import Autorun, component_files, files_that_may_run, plugin_configs
 

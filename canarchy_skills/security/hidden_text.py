@@ -17,8 +17,7 @@ from canarchy_skills.formats.contents import has_script_suffix
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package
-from canarchy_skills.model.text.decoding import as_text, line_at, with_lines
-from canarchy_skills.model.text.hidden import hidden_characters, hidden_line
+from canarchy_skills.model.text import as_text, hidden_characters, hidden_line, line_at, with_lines
 
 # The UTF-8 of the blocks that hidden characters are in. Most files have none, and are then not decoded.
 _MAY_HIDE_TEXT = re.compile(rb"\xf3\xa0[\x80-\x87]|\xef\xb8[\x80-\x8f]|\xe2\x80[\x8b-\x8f\xad\xae]|\xe2\x81[\xa0-\xa4]")

@@ -20,7 +20,7 @@ from cryptography.x509.verification import Criticality, ExtensionPolicy, PolicyB
 
 from canarchy_skills.model.digest import File, sha256
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.text.decoding import decode
+from canarchy_skills.model.text import decode
 from canarchy_skills.security.policy_file import SignedRule
 from canarchy_skills.security.signature import OMS_FILE, SignatureError
 

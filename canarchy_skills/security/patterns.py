@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from canarchy_skills.model import github
+from canarchy_skills.model import address as github
 from canarchy_skills.model.address import WEB_SCHEMES, Address
 from canarchy_skills.model.source import file_path, unescape
 

@@ -9,9 +9,9 @@ from typing import Any, Literal, NamedTuple
 
 from canarchy_skills.disk.files import absolute
 from canarchy_skills.disk.toml import Key, TomlFile
+from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import MIB
-from canarchy_skills.model.text.secrets import redact
 from canarchy_skills.security.patterns import Pattern
 
 KeyKind = Literal["certificate", "allowed_signers"]

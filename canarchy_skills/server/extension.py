@@ -38,8 +38,7 @@ from canarchy_skills.model.envelope import plain
 from canarchy_skills.model.errors import Code, SkillError, disk_errors
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import ENTRY, LONGEST_DESCRIPTION
-from canarchy_skills.model.text.decoding import decode
-from canarchy_skills.model.text.printable import printable
+from canarchy_skills.model.text import decode, printable
 from canarchy_skills.project import Project
 from canarchy_skills.server.setup import Setup
 

@@ -21,8 +21,8 @@ from canarchy_skills.library.search import Search
 from canarchy_skills.model.envelope import envelope, plain
 from canarchy_skills.model.errors import Fault, SkillError, disk_errors
 from canarchy_skills.model.protocols import Warn
-from canarchy_skills.model.text.decoding import valid_utf8
-from canarchy_skills.model.text.wording import one_line
+from canarchy_skills.model.text import valid_utf8
+from canarchy_skills.model.wording import one_line
 from canarchy_skills.project.commands.listing import Installed
 from canarchy_skills.server.schemas import envelope_of
 from canarchy_skills.server.setup import Setup

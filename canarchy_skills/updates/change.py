@@ -8,10 +8,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from canarchy_skills.library.fetched import Fetched
-from canarchy_skills.model.licenses import license_files
 from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.package import license_files
 from canarchy_skills.model.revision import Revision
-from canarchy_skills.model.text.printable import excerpt
+from canarchy_skills.model.text import excerpt
 from canarchy_skills.references.pin import Pin, format_pin
 
 if TYPE_CHECKING:

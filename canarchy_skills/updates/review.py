@@ -9,7 +9,7 @@ from typing import NamedTuple
 from canarchy_skills.library.cautions import cautions
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.protocols import Warn
-from canarchy_skills.model.text.wording import command_hint, counted
+from canarchy_skills.model.wording import command_hint, counted
 from canarchy_skills.updates.change import Change
 
 PASS_YES = "Pass --yes to agree."

@@ -2,11 +2,9 @@ import sys
 
 import pytest
 
-from canarchy_skills.model.text.decoding import as_text, decode
-from canarchy_skills.model.text.hidden import hidden_line
-from canarchy_skills.model.text.printable import printable
-from canarchy_skills.model.text.secrets import redact
-from canarchy_skills.model.text.wording import command_hint
+from canarchy_skills.model.address import redact
+from canarchy_skills.model.text import as_text, decode, hidden_line, printable
+from canarchy_skills.model.wording import command_hint
 
 SCOTLAND = "\U0001f3f4\U000e0067\U000e0062\U000e0073\U000e0063\U000e0074\U000e007f"
 

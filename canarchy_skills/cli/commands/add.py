@@ -16,7 +16,7 @@ from canarchy_skills.cli.invocation import Invocation, Outcome
 from canarchy_skills.cli.options import allow_hidden_text
 from canarchy_skills.cli.terminal import Styled, Terminal
 from canarchy_skills.cli.word_lists import WordListCommand, agent_option, split_at_commas
-from canarchy_skills.model.text.wording import command_hint
+from canarchy_skills.model.wording import command_hint
 
 if TYPE_CHECKING:
     from canarchy_skills.project.install.changes import Changes, Options

@@ -15,7 +15,7 @@ from canarchy_skills.cli.invocation import Invocation, Outcome
 from canarchy_skills.cli.options import in_project
 from canarchy_skills.cli.terminal import Styled, Terminal
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.text.wording import counted
+from canarchy_skills.model.wording import counted
 
 if TYPE_CHECKING:
     from canarchy_skills.project.commands.audit import Audit

@@ -16,7 +16,7 @@ from canarchy_skills.cli.options import allow_hidden_text
 from canarchy_skills.cli.terminal import Styled, Terminal
 from canarchy_skills.model.errors import Code, Fault
 from canarchy_skills.model.revision import short
-from canarchy_skills.model.text.wording import command_hint, counted
+from canarchy_skills.model.wording import command_hint, counted
 
 if TYPE_CHECKING:
     from canarchy_skills.bump import Bumped

@@ -16,7 +16,7 @@ from canarchy_skills.cli.invocation import Invocation, Outcome
 from canarchy_skills.cli.options import in_project
 from canarchy_skills.cli.terminal import Styled, Terminal, short_path
 from canarchy_skills.model.revision import short
-from canarchy_skills.model.text.wording import counted, size
+from canarchy_skills.model.wording import counted, size
 
 if TYPE_CHECKING:
     from canarchy_skills.library.fetch import Request

@@ -8,7 +8,7 @@ from canarchy_skills.cli.command import command
 from canarchy_skills.cli.invocation import Invocation, Outcome
 from canarchy_skills.cli.terminal import Styled, Terminal, short_path
 from canarchy_skills.formats import FORMATS
-from canarchy_skills.model.text.wording import command_hint
+from canarchy_skills.model.wording import command_hint
 
 
 @command(

@@ -13,7 +13,7 @@ from canarchy_skills.cli.options import in_project
 from canarchy_skills.cli.terminal import Styled, Terminal, short_path
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.revision import short
-from canarchy_skills.model.text.wording import first_few, shortened
+from canarchy_skills.model.wording import first_few, shortened
 
 if TYPE_CHECKING:
     from canarchy_skills.project.commands.listing import Installed

@@ -9,7 +9,7 @@ from canarchy_skills.cli.completions import complete_installed
 from canarchy_skills.cli.invocation import Invocation, Outcome
 from canarchy_skills.cli.options import with_working_copies
 from canarchy_skills.cli.terminal import Styled, Terminal
-from canarchy_skills.model.text.wording import size
+from canarchy_skills.model.wording import size
 
 
 @command("load", "skills load pdf\nskills load pdf --into data/skills --mount /mnt/data/skills")

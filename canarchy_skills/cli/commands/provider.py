@@ -10,7 +10,7 @@ from canarchy_skills.cli.command import Group, command
 from canarchy_skills.cli.completions import complete_provider
 from canarchy_skills.cli.invocation import Invocation, Outcome
 from canarchy_skills.cli.terminal import Styled, Terminal
-from canarchy_skills.model.text.wording import counted
+from canarchy_skills.model.wording import counted
 from canarchy_skills.references.reference import format_reference
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ from canarchy_skills.cli.command import command
 from canarchy_skills.cli.completions import complete_provider
 from canarchy_skills.cli.invocation import Invocation, Outcome
 from canarchy_skills.cli.terminal import Part, Styled, Terminal
-from canarchy_skills.model.plugin_path import PLUGIN
-from canarchy_skills.model.text import wording
+from canarchy_skills.model import wording
+from canarchy_skills.model.paths import PLUGIN
 
 if TYPE_CHECKING:
     from canarchy_skills.library.search_result import SearchResult

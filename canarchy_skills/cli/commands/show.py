@@ -12,7 +12,7 @@ from canarchy_skills.cli.invocation import Invocation, Outcome
 from canarchy_skills.cli.options import in_project, reference_options
 from canarchy_skills.cli.summary import print_summary
 from canarchy_skills.cli.terminal import Terminal
-from canarchy_skills.model.text.wording import one_line, size
+from canarchy_skills.model.wording import one_line, size
 
 if TYPE_CHECKING:
     from canarchy_skills.library.show import Shown

@@ -9,7 +9,7 @@ import click
 from canarchy_skills.cli.command import command
 from canarchy_skills.cli.invocation import Invocation, Outcome
 from canarchy_skills.cli.terminal import Styled, Terminal
-from canarchy_skills.model.text.wording import counted
+from canarchy_skills.model.wording import counted
 
 
 @command(

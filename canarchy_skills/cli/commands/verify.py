@@ -6,7 +6,7 @@ from canarchy_skills.cli.command import command
 from canarchy_skills.cli.invocation import Invocation, Outcome
 from canarchy_skills.cli.options import in_project
 from canarchy_skills.cli.terminal import Terminal
-from canarchy_skills.model.text.wording import counted
+from canarchy_skills.model.wording import counted
 
 
 @command("verify", "skills verify")

@@ -14,7 +14,7 @@ from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import Code, HttpStatusError, NotGitServerError, SkillError
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.source import Source
-from canarchy_skills.model.text.wording import command_hint
+from canarchy_skills.model.wording import command_hint
 from canarchy_skills.net.threads import run_parallel
 from canarchy_skills.references.reference import Reference, parse
 from canarchy_skills.references.spellings import Alternative, alternatives, is_version, parse_or_none, suggestions

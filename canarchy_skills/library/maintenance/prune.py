@@ -23,7 +23,7 @@ from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.protocols import LIVE
-from canarchy_skills.model.text.wording import counted
+from canarchy_skills.model.wording import counted
 from canarchy_skills.references.errors import Failures
 from canarchy_skills.references.pin import Pin
 

@@ -24,7 +24,7 @@ from canarchy_skills.library.transfer import Transfer, describe, export_file
 from canarchy_skills.library.transfer.export_file import ExportedPin, ExportedScope, ExportManifest
 from canarchy_skills.library.transfer.replay import replay
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.plugin_path import PluginPath
+from canarchy_skills.model.paths import PluginPath
 from canarchy_skills.model.protocols import LIVE, Entry, Store
 from canarchy_skills.model.source import Source
 from canarchy_skills.providers import stored

@@ -11,13 +11,13 @@ from canarchy_skills.install.layout import is_empty, member_names
 from canarchy_skills.library import Library
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
+from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, Fault, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import parent, slug
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.revision import short
-from canarchy_skills.model.text.secrets import redact
-from canarchy_skills.model.text.wording import command_hint
+from canarchy_skills.model.wording import command_hint
 from canarchy_skills.project.commands.candidates import Candidate
 from canarchy_skills.project.commands.names import agents_meant
 from canarchy_skills.project.files.manifest import Requirement, is_name

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from canarchy_skills.library import Library
 from canarchy_skills.model.errors import Code, OfflineError, SkillError
 from canarchy_skills.model.paths import slug
-from canarchy_skills.model.text.wording import first_few
+from canarchy_skills.model.wording import first_few
 from canarchy_skills.project.commands import npx, offers
 from canarchy_skills.project.resolve.lock_check import LockCheck
 from canarchy_skills.project.session import ProjectSession

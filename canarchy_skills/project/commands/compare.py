@@ -11,8 +11,8 @@ from canarchy_skills.library import Library
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched, Patch
 from canarchy_skills.model.errors import Code, Fault, PartialFailure, SkillError
-from canarchy_skills.model.licenses import license_of
 from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.package import license_of
 from canarchy_skills.model.paths import slug
 from canarchy_skills.project.commands.names import these_or_all
 from canarchy_skills.project.failures import SkillFailure, attribute_errors_to, with_skill_names

@@ -9,13 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from canarchy_skills.cache.record_types import PinRecord
-from canarchy_skills.model.licenses import license_of
-from canarchy_skills.model.package import Package
+from canarchy_skills.model.package import Package, license_of
 from canarchy_skills.model.paths import normalized
-from canarchy_skills.model.text.decoding import as_text
-from canarchy_skills.model.text.hidden import without_hidden
-from canarchy_skills.model.text.printable import excerpt
-from canarchy_skills.model.text.wording import one_line
+from canarchy_skills.model.text import as_text, excerpt, without_hidden
+from canarchy_skills.model.wording import one_line
 from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.resolution import with_description
 from canarchy_skills.project.session import ProjectSession

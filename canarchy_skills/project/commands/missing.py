@@ -14,7 +14,7 @@ from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.kinds import PLUGINS, namespace_at
 from canarchy_skills.model.paths import base, folders_of, join, parent, slug, within
 from canarchy_skills.model.revision import Revision
-from canarchy_skills.model.text.wording import first_few
+from canarchy_skills.model.wording import first_few
 from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.files.manifest import is_name
 from canarchy_skills.project.install.changes import Remedy

@@ -13,7 +13,7 @@ from typing import Any
 from canarchy_skills.disk.files import read_if_there
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import base, parent, slug
-from canarchy_skills.model.text.decoding import decode
+from canarchy_skills.model.text import decode
 from canarchy_skills.references.reference import Reference, parse
 
 _HINT = 'It should be UTF-8 JSON like {"version": 1, "skills": {"NAME": {"source": "OWNER/REPO"}}}.'

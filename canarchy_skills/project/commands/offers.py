@@ -12,7 +12,7 @@ from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.package import ENTRY
 from canarchy_skills.model.paths import base, parent, slug, within
 from canarchy_skills.model.protocols import Warn
-from canarchy_skills.model.text.wording import command_hint, first_few
+from canarchy_skills.model.wording import command_hint, first_few
 from canarchy_skills.references.reference import AgentFolders, Reference
 from canarchy_skills.search.copies import agent_folder, best_copies, builds_among, rank
 

@@ -9,7 +9,7 @@ from canarchy_skills.formats.patch import Files
 from canarchy_skills.library.fetched import Patch
 from canarchy_skills.library.patching import files_of, require_patchable
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.text.wording import first_few
+from canarchy_skills.model.wording import first_few
 from canarchy_skills.project.commands.names import installed_name
 from canarchy_skills.project.files import lockfile, patch_files
 from canarchy_skills.project.files.manifest import Requirement

@@ -14,8 +14,8 @@ from canarchy_skills.install.generated import is_package
 from canarchy_skills.model.limits import MIB, Limits
 from canarchy_skills.model.package import ENTRY
 from canarchy_skills.model.paths import base
-from canarchy_skills.model.text.hidden import without_hidden
-from canarchy_skills.model.text.wording import one_line
+from canarchy_skills.model.text import without_hidden
+from canarchy_skills.model.wording import one_line
 from canarchy_skills.project.commands.listing import describe
 from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.session import ProjectSession

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from canarchy_skills.install.plan import Step
 from canarchy_skills.model.errors import Code, Fault
-from canarchy_skills.model.text.wording import first_few
+from canarchy_skills.model.wording import first_few
 from canarchy_skills.project.commands import listing
 from canarchy_skills.project.install.installation import Installation
 from canarchy_skills.project.pipeline import Pipeline

@@ -15,8 +15,7 @@ from canarchy_skills.disk.toml import TomlFile
 from canarchy_skills.formats.contents import lenient_text
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.digest import sha256
-from canarchy_skills.model.text.hidden import hidden_line
-from canarchy_skills.model.text.printable import printable
+from canarchy_skills.model.text import hidden_line, printable
 from canarchy_skills.project import Project
 from canarchy_skills.security.findings import Finding, shell_lines
 

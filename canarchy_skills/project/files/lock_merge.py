@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.revision import short
-from canarchy_skills.model.text.secrets import redact
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lockfile import Lock, LockEntry
 from canarchy_skills.project.files.manifest import ProjectManifest

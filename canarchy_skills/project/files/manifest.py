@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from canarchy_skills.disk.files import read_if_there
 from canarchy_skills.disk.toml import Key, TomlFile
 from canarchy_skills.install.agents import agent_hint, agent_problem, default_agents, is_folder, usual_name
+from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import is_safe, slug
-from canarchy_skills.model.text.secrets import redact
 from canarchy_skills.project.files.patch_files import is_patch_path
 from canarchy_skills.project.workspace import Workspace
 

@@ -8,7 +8,7 @@ from canarchy_skills.install.comparison import NOT_A_FOLDER
 from canarchy_skills.install.plan import Step
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import MIB
-from canarchy_skills.model.text.wording import first_few
+from canarchy_skills.model.wording import first_few
 from canarchy_skills.project.failures import LocalEdits, SkillFailure
 from canarchy_skills.project.install.installation import Installation
 from canarchy_skills.project.workspace import Workspace

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from canarchy_skills.disk.files import may_write_in
 from canarchy_skills.install import journal
+from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import SkillError
-from canarchy_skills.model.text.secrets import redact
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lockfile import Lock
 from canarchy_skills.project.files.manifest import ProjectManifest

@@ -23,8 +23,7 @@ from canarchy_skills.library.patching import files_of
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import ENTRY
-from canarchy_skills.model.paths import base, check_path
-from canarchy_skills.model.secret_files import is_secret_file
+from canarchy_skills.model.paths import base, check_path, is_secret_file
 from canarchy_skills.project.files import history
 from canarchy_skills.project.install.installation import Installation
 from canarchy_skills.project.install.wanted import WantedFolder

@@ -10,11 +10,11 @@ from collections.abc import Collection, Mapping
 from canarchy_skills.config import Settings
 from canarchy_skills.library import Library
 from canarchy_skills.library.fetched import Fetched
+from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, HttpStatusError, SkillError
 from canarchy_skills.model.paths import base, follow, join, legacy_slug, lookup_names, normalized, slug, within
 from canarchy_skills.model.revision import BRANCHES, TAGS, Revision, is_commit_id
 from canarchy_skills.model.source import STARTER, Source
-from canarchy_skills.model.text.secrets import redact
 from canarchy_skills.project.failures import SkillFailure, attribute_errors_to, raise_if_any
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, stale_error

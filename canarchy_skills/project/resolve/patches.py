@@ -1,9 +1,9 @@
 """The resolver's step that gives each skill its patch, and carries the patch over when the skill's pin moves."""
 
 from canarchy_skills.library.fetched import Fetched, Patch
+from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.revision import short
-from canarchy_skills.model.text.secrets import redact
 from canarchy_skills.project.files import patch_files
 from canarchy_skills.project.files.lockfile import LockEntry, stale_patch_error
 from canarchy_skills.project.resolution import Goal, ResolvedSkill, with_description

@@ -8,12 +8,12 @@ from dataclasses import replace
 from canarchy_skills.install.layout import needs
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
+from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.kinds import PLUGINS, SKILLS, Dependency
 from canarchy_skills.model.paths import legacy_slug, lookup_names, slug
 from canarchy_skills.model.revision import Revision, is_commit_id, is_range, short
 from canarchy_skills.model.source import Source
-from canarchy_skills.model.text.secrets import redact
 from canarchy_skills.project.failures import SkillFailure, attribute_errors_to
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, stale_error

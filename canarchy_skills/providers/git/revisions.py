@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from canarchy_skills.model.errors import AmbiguousRevision, Code, SkillError, did_you_mean
 from canarchy_skills.model.protocols import Resolved
 from canarchy_skills.model.revision import Revision, is_commit_id
-from canarchy_skills.model.text.wording import first_few
+from canarchy_skills.model.wording import first_few
 from canarchy_skills.providers.git.repository import BRANCHES_AND_TAGS, Repository
 from canarchy_skills.references.reference import format_reference
 

@@ -17,12 +17,12 @@ from urllib.parse import unquote, urlsplit
 
 from canarchy_skills.gitconfig.settings import Config
 from canarchy_skills.gitconfig.urls import rewrite
-from canarchy_skills.model import github
+from canarchy_skills.model import address as github
 from canarchy_skills.model.address import Address
 from canarchy_skills.model.errors import Code, HttpStatusError, NotGitServerError, SkillError
 from canarchy_skills.model.limits import KIB, Limits
 from canarchy_skills.model.source import Source
-from canarchy_skills.model.text.wording import one_line
+from canarchy_skills.model.wording import one_line
 from canarchy_skills.net import ssh
 from canarchy_skills.net.errors import fetch_error, silence_error
 from canarchy_skills.net.meter import Meter

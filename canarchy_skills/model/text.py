@@ -1,15 +1,49 @@
-"""Finds hidden text: characters that a model reads and a person does not see.
-
-Emoji and some scripts use the same characters, so the patterns allow for those uses. They read hostile text,
-and none may scan the same characters again for each position that it starts from.
-"""
+"""Turns a file's bytes into text, and finds lines in that text."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from re import Match
 
-from canarchy_skills.model.text.decoding import line_at
+from canarchy_skills.model.wording import one_line, shortened
+
+
+def decode(data: bytes) -> str:
+    """Reads UTF-8, with or without a BOM, and makes every line end a newline. Raises `UnicodeDecodeError`."""
+    text = data.decode("utf-8-sig")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def as_text(data: bytes) -> str | None:
+    """Returns the text of a file, or None for a binary one."""
+    if data.count(b"\0") * 100 > len(data):  # Real prose has had a stray NUL in it. Half of UTF-16 is NULs.
+        return None
+    try:
+        return decode(data)
+    except UnicodeDecodeError:
+        return None
+
+
+def valid_utf8(text: str) -> str:
+    """Replaces the lone surrogates that a file's name or a JSON escape can bring, and that SQLite refuses."""
+    return text.encode(errors="replace").decode()
+
+
+def line_at(text: str, position: int) -> int:
+    """Returns the number of the line that `position` is on, from 1."""
+    return text.count("\n", 0, position) + 1
+
+
+def with_lines(matches: Iterable[Match[str]]) -> Iterator[tuple[int, Match[str]]]:
+    """Yields the line of each match in one text, and the match. The text is read once, however many there are."""
+    line = 1
+    position = 0
+    for match in matches:
+        line += match.string.count("\n", position, match.start())
+        position = match.start()
+        yield line, match
+
 
 _FLAG = (  # England, Scotland and Wales, the only flags that are both spelled in tag characters and drawn.
     "\U0001f3f4\U000e0067\U000e0062"
@@ -83,3 +117,24 @@ def replace_hidden(text: str, replacement: Callable[[re.Match[str]], str]) -> st
         parts += [text[position : match.start()], replacement(match)]
         position = match.end()
     return "".join([*parts, text[position:]])
+
+
+EXCERPT_LENGTH = 160
+_CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+
+
+def printable(text: str) -> str:
+    """Returns `text` with each character that a terminal would obey, or would hide, spelled out."""
+    if text.isascii() and text.replace("\n", "").isprintable():
+        return text
+    return re.sub(_CONTROL, _escaped, replace_hidden(text.replace("\r\n", "\n"), _escaped))
+
+
+def _escaped(match: re.Match[str]) -> str:
+    return match[0].encode("unicode_escape").decode()
+
+
+def excerpt(text: str) -> str:
+    """Returns the start of `text`, as one printable line."""
+    line = printable(one_line(text[:1000]))
+    return shortened(line, EXCERPT_LENGTH)

@@ -1,1 +1,0 @@
-"""Text that is not ours: how it is decoded, kept free of secrets, and made safe to show."""
