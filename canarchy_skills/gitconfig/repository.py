@@ -1,4 +1,4 @@
-"""Opens a repository on this machine with dulwich, which would wait for ever on any pipe that the repository names."""
+"""Opens a repository on this machine with dulwich, which would block forever on a FIFO in place of a file."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from dulwich.config import ConfigFile, StackedConfig
 from dulwich.errors import NotGitRepository
 from dulwich.repo import InvalidWorktreeConfiguration, Repo, UnsupportedExtension, UnsupportedVersion
 
+from canarchy_skills.disk.files import named_like
 from canarchy_skills.gitconfig.work_tree import read_regular_file
 from canarchy_skills.model.limits import KIB, MIB
 
@@ -21,7 +22,7 @@ _MOST_STORES = 16
 
 
 class UnreadableRepository(Exception):
-    """There is no repository, or it is of a kind that we cannot read, or it has a pipe in place of a file."""
+    """There is no repository, or it is of a kind that we cannot read, or it has a FIFO in place of a file."""
 
 
 class _GuardedRepo(Repo):
@@ -45,25 +46,30 @@ def open_repository(path: str | Path) -> Repo:
         repo = _GuardedRepo(path)
     except (NotGitRepository, UnsupportedExtension, UnsupportedVersion, InvalidWorktreeConfiguration, ValueError):
         raise UnreadableRepository from None
-    own, common = Path(repo.controldir()), Path(repo.commondir())
-    refuse_special_files([own / "HEAD", own / "index", common / "packed-refs", *common.glob("refs/**/*")])
+    own = Path(repo.controldir())
+    common = Path(repo.commondir())
+    _refuse_special_files([own / "HEAD", own / "index", common / "packed-refs", *common.glob("refs/**/*")])
     object_folders(common)
     return repo
 
 
 def object_folders(common_dir: Path) -> list[Path]:
-    """Returns a repository's object store and those that it borrows from, after checking their packs and lists."""
+    """Returns a repository's object store and its alternates, after checking their packs and loose objects."""
     folders = [common_dir / "objects"]
     for folder in folders:  # The list grows as each store names its alternates.
-        refuse_special_files([*folder.glob("info/*"), *folder.glob("pack/*")])
-        lines = read_regular_file(folder / "info/alternates", _ALTERNATES_BYTES).splitlines()
-        folders += [folder / os.fsdecode(line) for line in lines if line and not line.startswith(b"#")]
-        if len(folders) > _MOST_STORES:
+        for subfolder in named_like(folder, "info|pack|[0-9a-f]{2}"):
+            if subfolder.is_dir():
+                with os.scandir(subfolder) as entries:
+                    _refuse_special_files(entries)
+        listing = read_regular_file(folder / "info/alternates", _ALTERNATES_BYTES + 1)
+        named = [folder / os.fsdecode(line) for line in listing.split(b"\n") if line and not line.startswith(b"#")]
+        folders += filter(os.path.isdir, named)  # Git skips the others too.
+        if len(folders) > _MOST_STORES or len(listing) > _ALTERNATES_BYTES:
             raise UnreadableRepository
     return folders
 
 
-def refuse_special_files(paths: Iterable[Path]) -> None:
-    """Raises if any of these is a pipe or a device."""
-    if any(not path.is_file() and not path.is_dir() and path.exists() for path in paths):
+def _refuse_special_files(paths: Iterable[Path | os.DirEntry[str]]) -> None:
+    """Raises if any of these is a FIFO or a device."""
+    if any(not path.is_file() and not path.is_dir() and os.path.exists(path) for path in paths):
         raise UnreadableRepository

@@ -1,6 +1,7 @@
 """A host that misbehaves gives the right bytes or the right code, and nothing wrong stays in the cache."""
 
 import gzip
+import os
 import time
 from contextlib import suppress
 from itertools import count
@@ -190,6 +191,20 @@ def test_junk_in_a_local_repository_gives_the_right_bytes_or_a_code(repo, fetch,
         except SkillError as error:
             assert error.code in (Code.FETCH_FAILED, Code.REVISION_NOT_FOUND), path
         write_files(path.parent, {path.name: old})
+
+
+@pytest.mark.parametrize("is_alternate", [False, True])
+def test_a_fifo_in_place_of_a_loose_object_is_refused(home, repo, fetch, is_alternate):
+    commit = (repo.path / ".git/refs/heads/main").read_text().strip()
+    objects = repo.path / ".git/objects"
+    if is_alternate:
+        objects = objects.rename(home.path / "borrowed")
+        write_files(repo.path, {".git/objects/info/alternates": f"{objects}\n"})
+    loose = objects / commit[:2] / commit[2:]
+    assert fetch(f"{repo.path}#pdf@main").sha256 == PDF_DIGEST
+    loose.unlink()
+    os.mkfifo(loose)
+    refused(Code.FETCH_FAILED, fetch, f"{repo.path}#pdf@main")
 
 
 def test_junk_in_packed_refs_is_told_as_damage(repo, fetch):

@@ -11,7 +11,7 @@ from dulwich.object_format import get_object_format
 from dulwich.object_store import DiskObjectStore
 from dulwich.objects import ObjectID
 
-from canarchy_skills.gitconfig.repository import UnreadableRepository, object_folders, refuse_special_files
+from canarchy_skills.gitconfig.repository import UnreadableRepository, object_folders
 from canarchy_skills.gitconfig.work_tree import WorkTree
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.net.errors import damaged_repository_error
@@ -24,7 +24,6 @@ def read_object(work_tree: WorkTree, hash_name: str, id: str, limits: Limits) ->
     root = str(work_tree.root)
     try:
         folders = object_folders(work_tree.common_dir)
-        refuse_special_files(folder / id[:2] / id[2:] for folder in folders)
     except UnreadableRepository:
         raise damaged_repository_error(root, "its store of objects is damaged") from None
     for folder in folders:

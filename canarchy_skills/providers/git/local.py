@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -11,6 +12,7 @@ from dulwich.object_store import DiskObjectStore
 from dulwich.objects import ObjectID, hex_to_sha
 
 from canarchy_skills.gitconfig.repository import UnreadableRepository, open_repository
+from canarchy_skills.gitconfig.work_tree import read_regular_file
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.lfs_pointer import Pointer
 from canarchy_skills.model.limits import KIB, Limits
@@ -91,12 +93,9 @@ class LocalRepository:
     def large_file(self, pointer: Pointer, others: Callable[[], list[Pointer]]) -> bytes:
         name = pointer.sha256
         path = Path(self._repo.commondir(), "lfs", "objects", name[:2], name[2:4], name)
-        try:
-            with path.open("rb") as file:
-                return file.read(pointer.size + 1)
-        except FileNotFoundError:
-            hint = "Run `git lfs fetch` there."
-            raise fetch_error(self._address, f"it lacks the Git LFS file {name}", hint) from None
+        if not os.path.isfile(path):
+            raise fetch_error(self._address, f"it lacks the Git LFS file {name}", "Run `git lfs fetch` there.")
+        return read_regular_file(path, pointer.size + 1)
 
     def close(self) -> None:
         self._repo.close()
