@@ -13,7 +13,7 @@ from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.package import Found
 from canarchy_skills.model.paths import MARKETPLACES, PLUGIN_MANIFESTS, parent
 from canarchy_skills.model.source import Source, escape
-from canarchy_skills.providers.folder.ignores import Ignores
+from canarchy_skills.providers.ignores import Ignores
 
 
 class LocalSource(NamedTuple):

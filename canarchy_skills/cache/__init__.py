@@ -24,8 +24,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from canarchy_skills.cache.folders import Folders
-from canarchy_skills.cache.record_types import GcRoot, PinRecord, RefreshRecord
-from canarchy_skills.cache.records import Records, TypedRecords
+from canarchy_skills.cache.records import GcRoot, PinRecord, Records, RefreshRecord, TypedRecords
 from canarchy_skills.disk.files import IGNORE_EVERYTHING, LEFTOVER, may_write_in, named_like, remove, write_atomically
 from canarchy_skills.disk.locks import locked
 from canarchy_skills.model.digest import sha256

@@ -20,11 +20,12 @@ from canarchy_skills.disk.files import (
     may_empty,
     named_like,
     remove,
+    rename,
+    replace,
     scratch_folder,
     walk,
     write_into,
 )
-from canarchy_skills.disk.renames import rename, replace
 from canarchy_skills.model.digest import File, digest
 
 

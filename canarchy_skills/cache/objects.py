@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import MIB
+from canarchy_skills.model.protocols import Store
 
 T = TypeVar("T")
 
@@ -124,3 +125,24 @@ class Objects:
         if self._db:
             self._db.close()
         self._db = None
+
+
+class RecordingStore:
+    """A store that passes everything on to another, and notes in `keys` what was read or written."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.keys: set[str] = set()
+
+    def get(self, key: str) -> bytes | None:
+        value = self._store.get(key)
+        if value is not None:
+            self.keys.add(key)
+        return value
+
+    def missing(self, keys: Collection[str]) -> set[str]:
+        return self._store.missing(keys)
+
+    def put(self, key: str, value: bytes) -> None:
+        self.keys.add(key)
+        self._store.put(key, value)

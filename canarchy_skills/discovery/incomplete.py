@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from canarchy_skills.cache.record_types import PinRecord
+from canarchy_skills.cache.records import PinRecord
 from canarchy_skills.formats import contents
 from canarchy_skills.model.errors import Fault, SkillError
 from canarchy_skills.model.lfs_pointer import MAX_POINTER_BYTES

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from canarchy_skills import formats
-from canarchy_skills.cache.record_types import PinRecord
+from canarchy_skills.cache.records import PinRecord
 from canarchy_skills.discovery.packages import Discovery
 from canarchy_skills.discovery.tree import Selection, Tree
 from canarchy_skills.formats import contents

@@ -7,13 +7,12 @@ import os
 import re
 import stat
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from canarchy_skills.disk.home import expand_home
-from canarchy_skills.disk.renames import replace
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import fits_windows
 
@@ -201,3 +200,52 @@ def remove(path: Path | str) -> None:
             if sys.platform == "win32":  # It refuses to delete a read-only file.
                 os.chmod(path, 0o700)
             os.unlink(path)
+
+
+def has_home() -> bool:
+    return os.path.expanduser("~") != "~"
+
+
+def expand_home(path: str) -> str:
+    """Expands `~`. With no home it would stay a relative path, which a cloned project could supply."""
+    if (path == "~" or path.startswith("~/")) and not has_home():
+        return f"{_stand_in()}{path[1:]}"
+    return os.path.expanduser(path)
+
+
+def _stand_in() -> Path:
+    """Returns a temporary folder that only this user can write to."""
+    import tempfile
+
+    if sys.platform == "win32":  # Its temporary folder is the user's own.
+        return Path(tempfile.gettempdir(), "canarchy-skills-home")
+    folder = Path(tempfile.gettempdir(), f"canarchy-skills-{os.geteuid()}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    status = folder.lstat()
+    if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid() or status.st_mode & 0o022:
+        message = f"You have no home folder, and {folder}, which would stand in for it, is not yours alone."
+        raise SkillError(Code.IO_FAILED, message, "Set HOME to a folder that you may write to.", path=str(folder))
+    return folder
+
+
+_PAUSE_SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 1, 2)
+
+
+def rename(source: Path | str, target: Path | str) -> None:
+    """Moves a file or a folder to a name that is free."""
+    _retry_while_open(lambda: os.rename(source, target))
+
+
+def replace(source: Path | str, target: Path | str) -> None:
+    """Moves a file over whatever file is at `target`."""
+    _retry_while_open(lambda: os.replace(source, target))
+
+
+def _retry_while_open(move: Callable[[], None]) -> None:
+    if sys.platform == "win32":
+        for seconds in _PAUSE_SECONDS:
+            try:
+                return move()
+            except PermissionError:
+                time.sleep(seconds)
+    return move()

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import codecs
 import re
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from canarchy_skills.disk.files import read_if_there
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
@@ -132,17 +133,78 @@ class TomlFile:
         """Returns this file after `change`, with its comments, order, line ends and BOM as they were."""
         import tomlkit
 
-        from canarchy_skills.disk import toml_headings
-
         text = self.text
         if text and not text.endswith("\n"):
             text += "\n"
-        text, headings = toml_headings.take_out(text)
+        text, headings = take_out(text)
         document = tomlkit.parse(text)
         change(document)
-        text = toml_headings.put_back(document.as_string(), headings)
+        text = put_back(document.as_string(), headings)
         raw = self.raw or b""
         line_end = "\r\n" if b"\r\n" in raw else "\n"
         text = text.replace("\n", line_end)
         encoding = "utf-8-sig" if raw.startswith(codecs.BOM_UTF8) else "utf-8"
         return TomlFile(self.path, text.encode(encoding), self._way_out)
+
+
+# Three quotes may end a string of several lines, in which `#` starts no comment.
+_COMMENT_OR_BLANK = re.compile(r"""[ \t]*(#(?!.*('''|\"\"\")).*)?""")
+_END_OF_FILE = "\n"  # As a header, it equals no line.
+
+
+class Heading(NamedTuple):
+    """A table's header, and the lines of comment above it."""
+
+    header: str
+    comments: Sequence[str]
+
+
+def take_out(text: str) -> tuple[str, list[Heading]]:
+    """Returns the text without the comments above its headers, and a heading for each. The text must end its line."""
+    kept: list[str] = []
+    headings = []
+
+    def take_comments(header: str) -> None:
+        start = _start_of_comments(kept)
+        headings.append(Heading(header, kept[start:]))
+        del kept[start:]
+
+    for line in text.split("\n")[:-1]:
+        if line.lstrip().startswith("["):
+            take_comments(line.strip())
+        kept.append(line)
+    take_comments(_END_OF_FILE)
+    return "".join(f"{line}\n" for line in kept), headings
+
+
+def put_back(text: str, headings: Sequence[Heading]) -> str:
+    """Returns the edited text with its comments again. Those of a table that is gone stay where it was."""
+    edited = text.removesuffix("\n").split("\n")
+    still_to_come = Counter(line.strip() for line in edited)
+    waiting = list(reversed(headings))
+    lines: list[str] = []
+    for line in edited:
+        header = line.strip()
+        if header.startswith("["):
+            while waiting and not still_to_come[waiting[-1].header]:
+                lines += waiting.pop().comments
+            if waiting and waiting[-1].header == header:
+                lines += waiting.pop().comments
+        still_to_come[header] -= 1
+        lines.append(line)
+    for heading in reversed(waiting):
+        lines += heading.comments
+    return "\n".join(lines) + "\n"
+
+
+def _start_of_comments(lines: Sequence[str]) -> int:
+    """Returns where the comments for a header start, among the `lines` above it."""
+    gap = len(lines)
+    while gap and _COMMENT_OR_BLANK.fullmatch(lines[gap - 1]):
+        gap -= 1
+    blanks = [number for number in range(gap, len(lines)) if not lines[number].strip()]
+    if blanks:
+        return blanks[0] + 1  # A comment above the blank line is about what comes before.
+    if gap == 0:
+        return len(lines)  # The file's first lines are about the whole file.
+    return gap

@@ -6,7 +6,7 @@ import os
 import sys
 from pathlib import Path
 
-from canarchy_skills.disk.home import expand_home
+from canarchy_skills.disk.files import expand_home
 from canarchy_skills.gitconfig.settings import is_false
 
 # Homebrew's and Apple's Git name the keychain's helper in these. A later one overrides an earlier one.

@@ -12,8 +12,7 @@ from itertools import count
 from pathlib import Path
 
 from canarchy_skills.cache.records import Records
-from canarchy_skills.disk.files import is_link
-from canarchy_skills.disk.renames import replace
+from canarchy_skills.disk.files import is_link, replace
 from canarchy_skills.install import writer
 from canarchy_skills.install.comparison import NOT_A_FOLDER, Comparison, Difference, compare
 from canarchy_skills.install.generated import is_package

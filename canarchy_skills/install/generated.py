@@ -26,7 +26,7 @@ from canarchy_skills.model.package import ENTRY
 from canarchy_skills.model.paths import base, folders_of, is_secret_file, join, parent
 
 if TYPE_CHECKING:
-    from canarchy_skills.providers.folder.ignores import Ignores
+    from canarchy_skills.providers.ignores import Ignores
 
 IGNORE_FILE = ".gitignore"
 
@@ -109,7 +109,7 @@ def ignored(paths: Collection[str], rule_files: Mapping[str, bytes]) -> set[str]
     """Returns the `paths` that Git would ignore, given the text of these `.gitignore` files by path."""
     if not paths or not rule_files:
         return set()
-    from canarchy_skills.providers.folder.rules import is_excluded, parse_rules
+    from canarchy_skills.providers.ignores import is_excluded, parse_rules
 
     rules = {}
     for path, text in rule_files.items():
@@ -157,7 +157,7 @@ def _is_always_generated(path: str, own: OwnPaths) -> bool:
 
 
 def _project_ignores(folder: Path, *, inner_rules: bool) -> Ignores:
-    from canarchy_skills.providers.folder.ignores import Ignores
+    from canarchy_skills.providers.ignores import Ignores
 
     root = next((above for above in folder.parents if os.path.isfile(above / "skills.toml")), None)
     return Ignores(folder, Limits(), root=root, inner_rules=inner_rules)

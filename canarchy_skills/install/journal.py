@@ -24,10 +24,11 @@ from canarchy_skills.disk.files import (
     may_write_in,
     read_if_there,
     remove,
+    rename,
+    replace,
     walk,
     write_atomically,
 )
-from canarchy_skills.disk.renames import rename, replace
 from canarchy_skills.install.comparison import compare
 from canarchy_skills.install.versions import Ownership
 from canarchy_skills.model.digest import sha256

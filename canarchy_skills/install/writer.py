@@ -8,8 +8,16 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from canarchy_skills.disk.files import SCRATCH_PREFIX, is_link, remove, scratch_folder, walk, write_into
-from canarchy_skills.disk.renames import rename, replace
+from canarchy_skills.disk.files import (
+    SCRATCH_PREFIX,
+    is_link,
+    remove,
+    rename,
+    replace,
+    scratch_folder,
+    walk,
+    write_into,
+)
 from canarchy_skills.install.comparison import is_junk
 from canarchy_skills.install.versions import Version
 from canarchy_skills.model.paths import parent

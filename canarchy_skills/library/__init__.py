@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from canarchy_skills.cache import SPARED_DAYS
-from canarchy_skills.cache.record_types import GcRoot, PinRecord
+from canarchy_skills.cache.records import GcRoot, PinRecord
 from canarchy_skills.config import Settings, nearest_project
 from canarchy_skills.disk.files import StrPath, absolute
 from canarchy_skills.library.session import Session, SettingsChange

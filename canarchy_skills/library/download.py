@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import NamedTuple, TypeVar
 
-from canarchy_skills.cache.record_types import PinRecord
+from canarchy_skills.cache.records import PinRecord
 from canarchy_skills.discovery.packages import Discovery, Selected, valid
 from canarchy_skills.discovery.verification import check_declared_hashes, verify_files
 from canarchy_skills.library import remote_plugins

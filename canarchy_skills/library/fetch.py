@@ -11,7 +11,7 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from canarchy_skills.cache import Cache
-from canarchy_skills.cache.record_types import PinRecord
+from canarchy_skills.cache.records import PinRecord
 from canarchy_skills.library import upgrades
 from canarchy_skills.library.fetched import Fetched, Patch
 from canarchy_skills.library.location import AnyLocation, Location, ResolvedLocation, direct_location

@@ -6,7 +6,7 @@ import re
 import time
 
 from canarchy_skills.cache import Cache
-from canarchy_skills.cache.record_types import RefreshRecord
+from canarchy_skills.cache.records import RefreshRecord
 from canarchy_skills.config import PYGPT_CATALOG, ProviderSetting, Settings
 from canarchy_skills.library.location import SourceScope
 from canarchy_skills.library.revisions import RevisionResolver

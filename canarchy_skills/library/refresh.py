@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from canarchy_skills.cache import Cache
-from canarchy_skills.cache.record_types import RefreshRecord
+from canarchy_skills.cache.records import RefreshRecord
 from canarchy_skills.config import ProviderSetting
 from canarchy_skills.library import provider_index
 from canarchy_skills.library.location import SourceScope

@@ -258,7 +258,7 @@ def _backend_class(source: Source, *, is_stored_only: bool) -> Callable[[Source,
 
             return GitBackend
         case "folder":
-            from canarchy_skills.providers.folder.backend import FolderBackend
+            from canarchy_skills.providers.folder import FolderBackend
 
             return FolderBackend
         case "archive":
@@ -270,6 +270,6 @@ def _backend_class(source: Source, *, is_stored_only: bool) -> Callable[[Source,
 
             return CatalogBackend
         case "site":
-            from canarchy_skills.providers.site import SiteBackend
+            from canarchy_skills.providers.catalog import SiteBackend
 
             return SiteBackend

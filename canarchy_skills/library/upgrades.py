@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from canarchy_skills.cache import Cache
-from canarchy_skills.cache.record_types import HIDDEN_TEXT_RULES, PinRecord
+from canarchy_skills.cache.records import HIDDEN_TEXT_RULES, PinRecord
 from canarchy_skills.library.location import ResolvedLocation
 from canarchy_skills.model.package import Package
 from canarchy_skills.model.paths import base, legacy_slug, parent, slug
@@ -27,7 +27,7 @@ def upgraded(cache: Cache, record: PinRecord) -> PinRecord | None:
 
 def in_pinned_edition(location: ResolvedLocation) -> ResolvedLocation:
     """Returns the location in the snapshot that still has it, if it pins a starter skill that has been replaced."""
-    from canarchy_skills.providers.folder.starter import EARLIER_EDITIONS
+    from canarchy_skills.providers.folder import EARLIER_EDITIONS
 
     if location.source.address == STARTER and location.precise in EARLIER_EDITIONS:
         return location.in_snapshot(EARLIER_EDITIONS[location.precise])

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from canarchy_skills.disk.home import expand_home
+from canarchy_skills.disk.files import expand_home
 from canarchy_skills.net.login import Login
 
 _STATEMENT = re.compile(

@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Final
 
 from canarchy_skills.config import Settings, nearest_project
-from canarchy_skills.disk.files import StrPath, absolute
-from canarchy_skills.disk.home import has_home
+from canarchy_skills.disk.files import StrPath, absolute, has_home
 from canarchy_skills.install.agents import AGENTS, agent_problem, is_folder
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError

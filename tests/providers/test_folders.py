@@ -6,7 +6,7 @@ import pytest
 
 from canarchy_skills import Code
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.providers.folder.ignores import Ignores
+from canarchy_skills.providers.ignores import Ignores
 from tests.providers.samples import PDF, PDF_DIGEST, tar_of, under
 from tests.support import Link, Repository, digest, refused, write_files
 

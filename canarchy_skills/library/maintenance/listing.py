@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from canarchy_skills.cache.record_types import RefreshRecord
+from canarchy_skills.cache.records import RefreshRecord
 from canarchy_skills.library import provider_index
 from canarchy_skills.library.location import SourceScope
 from canarchy_skills.library.session import Session

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from canarchy_skills.cache import Cache
-from canarchy_skills.cache.record_types import GcRoot, PinRecord, RefreshRecord
-from canarchy_skills.cache.recording import RecordingStore
+from canarchy_skills.cache.objects import RecordingStore
+from canarchy_skills.cache.records import GcRoot, PinRecord, RefreshRecord
 from canarchy_skills.disk.files import walk
 from canarchy_skills.library import submodules
 from canarchy_skills.library.download import download

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from canarchy_skills.cache import Cache
-from canarchy_skills.cache.recording import RecordingStore
+from canarchy_skills.cache.objects import RecordingStore
 from canarchy_skills.disk import archives
 from canarchy_skills.disk.files import replacing
 from canarchy_skills.library import provider_index

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from canarchy_skills.cache.record_types import GcRoot
-from canarchy_skills.cache.recording import RecordingStore
+from canarchy_skills.cache.objects import RecordingStore
+from canarchy_skills.cache.records import GcRoot
 from canarchy_skills.config import Settings
 from canarchy_skills.disk import archives
 from canarchy_skills.disk.files import hash_file

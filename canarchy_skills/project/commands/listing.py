@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from canarchy_skills.cache.record_types import PinRecord
+from canarchy_skills.cache.records import PinRecord
 from canarchy_skills.model.package import Package, license_of
 from canarchy_skills.model.paths import normalized
 from canarchy_skills.model.text import as_text, excerpt, without_hidden

@@ -18,10 +18,9 @@ from canarchy_skills.model.protocols import Entry, EntryKind, OnArrival, Resolve
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.source import Source
 from canarchy_skills.net.network import Network
-from canarchy_skills.providers.folder import starter
 
 if TYPE_CHECKING:
-    from canarchy_skills.providers.folder.ignores import Ignores
+    from canarchy_skills.providers.ignores import Ignores
 
 
 class FolderBackend:
@@ -31,7 +30,7 @@ class FolderBackend:
     downloaded = False
 
     def __init__(self, source: Source, store: Store, network: Network) -> None:
-        self._root = Path(os.path.realpath(source.path or starter.CURRENT))
+        self._root = Path(os.path.realpath(source.path or CURRENT))
         self._is_starter = not source.path
         self._limits = network.limits
         self._listings: dict[str, Mapping[str, Entry]] = {}
@@ -55,7 +54,7 @@ class FolderBackend:
         return Resolved(hasher.hexdigest())
 
     def open(self, snapshot_id: str) -> Snapshot:
-        root = starter.folder_of(snapshot_id) if self._is_starter else self._root
+        root = folder_of(snapshot_id) if self._is_starter else self._root
         return Snapshot(Entry("folder", str(root)), self._root.name)
 
     def children(self, folder: Entry) -> Mapping[str, Entry]:
@@ -86,7 +85,7 @@ class FolderBackend:
     @cached_property
     def _ignores(self) -> Ignores:
         # dulwich is slow to import, and the starter skills need none of it.
-        from canarchy_skills.providers.folder.ignores import Ignores
+        from canarchy_skills.providers.ignores import Ignores
 
         return Ignores(self._root, self._limits)
 
@@ -118,3 +117,20 @@ def _kind(item: os.DirEntry[str]) -> EntryKind | None:
         is_executable = sys.platform != "win32" and item.stat().st_mode & stat.S_IXUSR != 0
         return "executable" if is_executable else "file"
     return None
+
+
+_PACKAGE = Path(__file__).parents[1]
+
+CURRENT = _PACKAGE / "starter"
+EARLIER_EDITIONS = {
+    "sha256:9c7cec328513b43166ecbad9919f5d56357e1da214361f64db972297f4242000": "0.1.0",
+    "sha256:1cd4d4872e526100f3b00352112e05f3de8b5415d8d3fdac1541ecf59c536815": "0.2.0",
+}
+"""The snapshot id of each replaced edition, by its pin's revision."""
+
+
+def folder_of(snapshot_id: str) -> Path:
+    """Returns the folder that holds a snapshot of the starter skills."""
+    if snapshot_id in EARLIER_EDITIONS.values():
+        return (_PACKAGE / "earlier_starter" / snapshot_id).resolve()
+    return CURRENT.resolve()
