@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import json
 import os
-from importlib import import_module
-from itertools import chain
 
 import click
 
 from canarchy_skills import __version__
+from canarchy_skills.cli import commands
 from canarchy_skills.cli.command import Group
 from canarchy_skills.cli.invocation import Invocation, Outcome
 from canarchy_skills.model.envelope import envelope
@@ -18,60 +17,30 @@ from canarchy_skills.model.errors import Code, SkillError, disk_errors
 _MISUSED = 1
 _FAILED = 3
 
-# The commands, by their section of the help. Each is the `main` of the module of that name in `cli/commands/`.
-_SECTIONS = {
-    "Find and fetch": ["search", "show", "fetch", "bump", "audit"],
-    "Use in a project": [
-        "add",
-        "sync",
-        "update",
-        "patch",
-        "remove",
-        "enable",
-        "disable",
-        "list",
-        "outdated",
-        "diff",
-        "verify",
-    ],
-    "Give to an agent": ["load", "read", "context", "mcp"],
-    "Write your own": ["init", "validate", "pack", "schema"],
-    "Set up": ["provider", "cache", "completion"],
-}
-
 
 class _Skills(Group):
     """The top group. It imports a command only when that is needed, and lists them in sections."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(chain.from_iterable(_SECTIONS.values()))
+        return list(commands.MODULES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return _import_command(cmd_name) if cmd_name in self.list_commands(ctx) else None
+        return commands.load(cmd_name) if cmd_name in commands.MODULES else None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, names in _SECTIONS.items():
+        for title, names in commands.SECTIONS.items():
             rows = []
             for name in names:
-                summary = _import_command(name).get_short_help_str(formatter.width - 14)
+                summary = commands.load(name).get_short_help_str(formatter.width - 14)
                 rows.append((f"{name:<10}", summary))  # Padded, so that all the sections line up.
             with formatter.section(title):
                 formatter.write_dl(rows)
 
 
-def _import_command(name: str) -> click.Command:
-    command: click.Command = import_module(f"canarchy_skills.cli.commands.{name}").main
-    return command
-
-
 @click.group(
     "skills",
     cls=_Skills,
-    examples="""
-    skills search triage
-    skills fetch starter:skill-author
-    skills add anthropics/skills:pdf
-    """,
+    examples=["skills search triage", "skills fetch starter:skill-author", "skills add anthropics/skills:pdf"],
 )
 @click.version_option(__version__, "-V", "--version", message="skills %(version)s")
 def skills() -> None:

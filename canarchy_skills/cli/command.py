@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
@@ -29,9 +28,9 @@ _SYNONYMS = {
 class Command(click.Command):
     """A command that takes the common options, and ends its help with examples."""
 
-    def __init__(self, *arguments: Any, examples: str = "", **options: Any) -> None:
+    def __init__(self, *arguments: Any, examples: Sequence[str] = (), **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self._examples = inspect.cleandoc(examples)
+        self._examples = examples
         self.context_settings["help_option_names"] = ["-h", "--help"]
         self.params += common_options()
 
@@ -43,7 +42,7 @@ class Command(click.Command):
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         if self._examples:
             formatter.write("\nExamples:\n")
-            for line in self._examples.split("\n"):
+            for line in self._examples:
                 formatter.write(f"  {line}\n")
         if ctx.parent and not isinstance(self, Group):
             formatter.write("\nAlso --json, --jsonl, --offline, --cache-dir and --quiet: see `skills --help`.\n")
@@ -82,7 +81,7 @@ class Group(Command, click.Group):
 
 
 def command(
-    name: str, examples: str, group: click.Group | None = None, cls: type[Command] = Command
+    name: str, *examples: str, group: click.Group | None = None, cls: type[Command] = Command
 ) -> Callable[[Callable[..., Any]], click.Command]:
     """Makes a command of a function that takes the `Invocation` and returns an `Outcome`."""
 

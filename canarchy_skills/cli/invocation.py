@@ -6,8 +6,11 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+import click
+
 from canarchy_skills.cli.terminal import Terminal
 from canarchy_skills.model.errors import Fault, PartialFailure
+from canarchy_skills.model.text import printable
 
 if TYPE_CHECKING:
     from canarchy_skills.context import Context
@@ -57,6 +60,13 @@ class Invocation:
     @property
     def may_prompt(self) -> bool:
         return self.mode == "text" and self.terminal.is_interactive
+
+    def confirm(self, question: str, items: Sequence[str]) -> bool:
+        """Lists `items` and asks a yes-or-no question. The default is no."""
+        self.terminal.progress("")
+        for item in items:
+            self.terminal.line(f"  {item}")
+        return click.confirm(printable(question))
 
     def warn(self, text: str) -> None:
         """Keeps a warning for the envelope and, in text mode, prints it now. A repeat is dropped."""

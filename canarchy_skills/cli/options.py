@@ -1,21 +1,85 @@
-"""The options and arguments that several commands take."""
+"""The options and arguments that several commands take, and their shell completion.
+
+Completion never uses the network, and never prints an error.
+"""
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from canarchy_skills.cli.completions import complete_installed
 from canarchy_skills.cli.invocation import Invocation
+from canarchy_skills.model.errors import SkillError
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _FOLDER = click.Path(file_okay=False)
 
+
+def complete_reference(ctx: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:
+    """Offers the cached names of skills, or else has the shell offer files."""
+    if not typed.startswith((".", "/", "~")):
+        items = _matching(ctx, typed, lambda run: run.library.names(typed))
+        if items:
+            return items
+    return [_item(typed, "file")]
+
+
+def complete_installed(ctx: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:
+    return _matching(ctx, typed, lambda run: [skill.name for skill in run.project.skills()])
+
+
+def complete_provider(ctx: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:
+    return _matching(ctx, typed, lambda run: list(run.library.settings.providers))
+
+
+def complete_agent(ctx: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:
+    from canarchy_skills.install.agents import AGENTS
+
+    return _matching(ctx, typed, lambda run: list(AGENTS))
+
+
+def _matching(ctx: click.Context, typed: str, list_words: Callable[[Invocation], list[str]]) -> list[CompletionItem]:
+    """Returns those of the listed words that start with `typed`, or none if they cannot be listed."""
+    run = ctx.obj or Invocation()
+    run.offline = True
+    run.terminal.is_quiet = True
+    try:
+        words = list_words(run)
+    except SkillError:
+        return []
+    prefix = _option_before(typed)
+    return [_item(prefix + word) for word in words if word.startswith(typed) and _needs_no_quotes(word)]
+
+
+def _needs_no_quotes(word: str) -> bool:
+    # A shell puts a completion on the command line unquoted, and a skill's name is untrusted text.
+    return bool(re.fullmatch(r"[\w:./-]+", word))
+
+
+def _option_before(typed: str) -> str:
+    """Returns the `--option=` that `typed` follows, or "". click cuts it off, and a shell replaces the whole word."""
+    line = os.environ.get("COMP_WORDS", "").strip()
+    match = re.search(rf"(--[\w-]+=){re.escape(typed)}$", line)
+    return match[1] if match else ""
+
+
+def _item(word: str, kind: str = "plain") -> CompletionItem:
+    from click.shell_completion import CompletionItem  # Every command imports this module, and few complete.
+
+    return CompletionItem(word, type=kind)
+
+
 allow_hidden_text = click.option(
-    "--allow-hidden-text", is_flag=True, help="Accept instructions that hold invisible characters."
+    "--allow-hidden-text", is_flag=True, help="Accept instructions that contain invisible characters."
 )
 installed_names = click.argument("names", nargs=-1, metavar="NAME...", required=True, shell_complete=complete_installed)
 optional_installed_names = click.argument("names", nargs=-1, metavar="[NAME]...", shell_complete=complete_installed)
@@ -47,24 +111,10 @@ def common_options() -> list[click.Option]:
 
 def in_project(function: F) -> F:
     """Adds `--global` and `--project`, which choose `Invocation.project`."""
-    is_global = click.option(
-        "-g",
-        "--global",
-        "is_global",
-        is_flag=True,
-        expose_value=False,
-        callback=_record,
-        help="Use your own skills, not a project's.",
-    )
-    project = click.option(
-        "--project",
-        "project_folder",
-        metavar="DIR",
-        type=_FOLDER,
-        expose_value=False,
-        callback=_record,
-        help="The project's folder. The default is the nearest.",
-    )
+    option = partial(click.option, expose_value=False, callback=_record)
+    is_global = option("-g", "--global", "is_global", is_flag=True, help="Use your own skills, not a project's.")
+    about_project = "The project's folder. The default is the nearest."
+    project = option("--project", "project_folder", metavar="DIR", type=_FOLDER, help=about_project)
     return is_global(project(function))
 
 

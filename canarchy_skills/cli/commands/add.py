@@ -1,25 +1,95 @@
-"""`skills add`."""
+"""`add` and `remove`, which also take the options that publishers print for `npx skills`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Collection, Sequence
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from canarchy_skills.cli import prompts
-from canarchy_skills.cli.changes import changes_project, render_changes
-from canarchy_skills.cli.command import command
-from canarchy_skills.cli.completions import complete_reference
+from canarchy_skills.cli.command import Command, command
+from canarchy_skills.cli.commands.install import changes_project, render_changes
 from canarchy_skills.cli.invocation import Invocation, Outcome
-from canarchy_skills.cli.options import allow_hidden_text
+from canarchy_skills.cli.options import F, allow_hidden_text, complete_agent, complete_reference, installed_names
 from canarchy_skills.cli.terminal import Styled, Terminal
-from canarchy_skills.cli.word_lists import WordListCommand, agent_option, split_at_commas
-from canarchy_skills.model.wording import command_hint
+from canarchy_skills.model.text import printable
+from canarchy_skills.model.wording import command_hint, one_line
 
 if TYPE_CHECKING:
+    from canarchy_skills.library.search_result import SearchResult
     from canarchy_skills.project.install.changes import Changes, Options
+
+_SKILL = ("--skill", "-s")
+_AGENT = ("--agent", "-a")
+
+
+class _WordListCommand(Command):
+    """A command whose `--skill` and `--agent` take the words after their value too, unless those are references.
+
+    Publishers print `--skill A B` for `npx skills`, and click takes one word for each option.
+    """
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if ctx.resilient_parsing:
+            return super().parse_args(ctx, args)
+        options = [param for param in self.params if isinstance(param, click.Option)]
+        with_value = {name for option in options if not option.is_flag for name in option.opts}
+        further = _further_values(args, with_value)
+        words = [f"{further[position]}={word}" if position in further else word for position, word in enumerate(args)]
+        return super().parse_args(ctx, words)
+
+
+def _agent_option(help: str) -> Callable[[F], F]:
+    """Returns the `--agent` option, whose value is a list."""
+    return click.option(
+        *_AGENT,
+        "agents",
+        metavar="AGENT",
+        multiple=True,
+        callback=_split_at_commas,
+        shell_complete=complete_agent,
+        help=help,
+    )
+
+
+def _split_at_commas(ctx: click.Context, option: click.Parameter, values: Sequence[str]) -> list[str]:
+    """Returns an option's values, with `a,b` as two. A path keeps its commas."""
+    names = []
+    for value in values:
+        names += value.split(",") if re.fullmatch(r"[\w-]+(,[\w-]+)+", value) else [value]
+    return names
+
+
+def _further_values(words: Sequence[str], options_with_value: Collection[str]) -> dict[int, str]:
+    """Returns the position of each word that goes on with an option's list, and the name of that option."""
+    from canarchy_skills.install.agents import AGENTS, usual_name
+
+    further: dict[int, str] = {}
+    has_reference = False
+    option = ""
+    is_value = False
+    for position, word in enumerate(words):
+        if is_value:
+            is_value = False
+        elif word == "--":
+            return further
+        elif word.startswith("-"):
+            option, _, _ = word.partition("=")
+            is_value = word in options_with_value
+        elif option in _SKILL and not re.search(r"^[.~]|[/\\:]", word):
+            further[position] = "--skill"
+        # Until a reference may have come, `codex` in `add --agent claude codex` is a skill of that name.
+        elif option in _AGENT and usual_name(word) in AGENTS and (has_reference or further):
+            further[position] = "--agent"
+        else:
+            has_reference = True
+            option = ""
+    skills = [position for position, name in further.items() if name == "--skill"]
+    if skills and not has_reference:  # In `add --skill pdf team`, the last word has to be the provider.
+        del further[skills[-1]]
+    return further
 
 
 def _or_list(add: Callable[..., Outcome]) -> Callable[..., Outcome]:
@@ -44,15 +114,13 @@ def _or_list(add: Callable[..., Outcome]) -> Callable[..., Outcome]:
 
 @command(
     "add",
-    """
-    skills add anthropics/skills:pdf
-    skills add anthropics/skills --all --agent claude --agent codex
-    skills add anthropics/skills --skill pdf --skill docx
-    skills add trailofbits/skills --plugin c-review
-    skills add pdf@v1.2
-    skills add --from skills-lock.json
-    """,
-    cls=WordListCommand,
+    "skills add anthropics/skills:pdf",
+    "skills add anthropics/skills --all --agent claude --agent codex",
+    "skills add anthropics/skills --skill pdf --skill docx",
+    "skills add trailofbits/skills --plugin c-review",
+    "skills add pdf@v1.2",
+    "skills add --from skills-lock.json",
+    cls=_WordListCommand,
 )
 @click.argument("refs", nargs=-1, metavar="REF...", shell_complete=complete_reference)
 @click.option(
@@ -61,13 +129,13 @@ def _or_list(add: Callable[..., Outcome]) -> Callable[..., Outcome]:
     "skills",
     metavar="NAME",
     multiple=True,
-    callback=split_at_commas,
+    callback=_split_at_commas,
     help="Add this skill, or '*'. May be repeated.",
 )
 @click.option("--plugin", "plugins", metavar="NAME", multiple=True, help="Add a plugin, whole. May be repeated.")
 @click.option("--all", "take_all", is_flag=True, help="Add every skill in the source that is meant for users.")
 @click.option("-l", "--list", "only_list", is_flag=True, help="List those skills, and add nothing.")
-@agent_option("Install for claude, codex and so on, for '*', or in a ./FOLDER. May be repeated.")
+@_agent_option("Install for claude, codex and so on, for '*', or in a ./FOLDER. May be repeated.")
 @click.option("--as", "name", metavar="NAME", help="Install under another name.")
 @click.option("--no-deps", is_flag=True, help="Leave out its dependencies.")
 @click.option(
@@ -82,7 +150,7 @@ def _or_list(add: Callable[..., Outcome]) -> Callable[..., Outcome]:
 @allow_hidden_text
 @_or_list
 @changes_project
-def main(run: Invocation, options: Options, /, refs: tuple[str, ...], **choices: Any) -> Changes:
+def add_command(run: Invocation, options: Options, /, refs: tuple[str, ...], **choices: Any) -> Changes:
     """Fetch, lock and install skills.
 
     On a terminal, a source with several skills offers a checklist.
@@ -93,7 +161,7 @@ def main(run: Invocation, options: Options, /, refs: tuple[str, ...], **choices:
         raise click.UsageError(f"Name the source or the provider that has the plugin, as in {example}.")
     if not refs and not choices["adopt"]:
         raise click.UsageError("Name a skill or a source to add. `skills sync` installs those of skills.toml.")
-    choose = partial(prompts.choose, run.terminal) if run.may_prompt and not options.yes else None
+    choose = partial(_choose, run.terminal) if run.may_prompt and not options.yes else None
     changes = run.project.add(refs, choose=choose, options=options, **choices)
     return _offer_missing_parts(run, options, changes)
 
@@ -112,10 +180,37 @@ def _offer_missing_parts(run: Invocation, options: Options, changes: Changes) ->
     while changes.remedies:
         remedies = changes.remedies
         commands = [run.project.command(*remedy.arguments) for remedy in remedies]
-        run.terminal.progress("")
-        if not prompts.confirm(run.terminal, "Add what is missing too?", commands):
+        if not run.confirm("Add what is missing too?", commands):
             break
         for remedy in remedies:
             render_changes(changes, run.terminal, is_complete=True)
             changes = project.add(remedy.refs, plugins=remedy.plugins, name=remedy.name, options=options)
     return changes
+
+
+def _choose(terminal: Terminal, results: Sequence[SearchResult]) -> list[SearchResult]:
+    """Offers `results` as a checklist, grouped by plugin, and returns those that were ticked."""
+    from canarchy_skills.cli.checklist import Checklist, Item  # prompt_toolkit is slow to import.
+
+    terminal.progress("")
+    results = sorted(results, key=lambda result: (result.plugin is None, result.plugin or ""))
+    items = []
+    for result in results:
+        summary = one_line(result.metadata["summary"])
+        items.append(Item(printable(result.name), printable(summary), printable(result.plugin or "")))
+    ticked = Checklist("Add which skills?", items).ask()
+    return [results[position] for position in ticked]
+
+
+@command("remove", "skills remove pdf docx", "skills remove anthropics/skills", "skills remove pdf --agent claude")
+@installed_names
+@_agent_option("Take them only from this agent. May be repeated.")
+# `npx skills` has this before the names.
+@click.option("-s", "--skill", is_flag=True, hidden=True, expose_value=False)
+@changes_project
+def remove_command(run: Invocation, options: Options, names: tuple[str, ...], agents: list[str]) -> Changes:
+    """Uninstall skills, and what only they needed.
+
+    A source stands for every skill from it, and '*' for all.
+    """
+    return run.project.remove(names, agents=agents, options=options)

@@ -11,9 +11,8 @@ import click
 
 from canarchy_skills.cache import SPARED_DAYS
 from canarchy_skills.cli.command import Group, command
-from canarchy_skills.cli.completions import complete_provider, complete_reference
 from canarchy_skills.cli.invocation import Invocation, Outcome
-from canarchy_skills.cli.options import in_project
+from canarchy_skills.cli.options import complete_provider, complete_reference, in_project
 from canarchy_skills.cli.terminal import Styled, Terminal, short_path
 from canarchy_skills.model.revision import short
 from canarchy_skills.model.wording import counted, size
@@ -27,12 +26,12 @@ if TYPE_CHECKING:
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
-@click.group("cache", cls=Group, examples="skills cache refresh\nskills cache prune --older-than 7d")
-def main() -> None:
+@click.group("cache", cls=Group, examples=["skills cache refresh", "skills cache prune --older-than 7d"])
+def cache_command() -> None:
     """Refresh, check, prune and move the cache."""
 
 
-@command("list", "skills cache list", main)
+@command("list", "skills cache list", group=cache_command)
 def list_(run: Invocation) -> Outcome:
     """List the cached indexes and skills."""
     listing = run.library.list_cache()
@@ -52,15 +51,10 @@ def list_(run: Invocation) -> Outcome:
     return Outcome(listing, render)
 
 
-@command("refresh", "skills cache refresh\nskills cache refresh --provider team", main)
-@click.option(
-    "--provider",
-    metavar="P",
-    shell_complete=complete_provider,
-    help="Only this provider, or any source.",
-)
+@command("refresh", "skills cache refresh", "skills cache refresh --provider team", group=cache_command)
+@click.option("--provider", metavar="P", shell_complete=complete_provider, help="Only this provider, or any source.")
 def refresh(run: Invocation, provider: str | None) -> Outcome:
-    """Move the providers to what their sources hold now."""
+    """Move the providers to what their sources have now."""
     result = run.library.refresh(provider)
 
     def render(terminal: Terminal) -> None:
@@ -93,14 +87,14 @@ def _tally(counts: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {label}" for label, count in counts.items() if count)
 
 
-@command("dir", 'du -sh "$(skills cache dir)"', main)
+@command("dir", 'du -sh "$(skills cache dir)"', group=cache_command)
 def dir_(run: Invocation) -> Outcome:
     """Print where the cache is."""
     path = run.library.settings.cache_dir
     return Outcome({"path": path}, lambda terminal: terminal.line(str(path)))
 
 
-@command("verify", "skills cache verify --repair", main)
+@command("verify", "skills cache verify --repair", group=cache_command)
 @click.option("--repair", is_flag=True, help="Rebuild what is damaged.")
 def verify(run: Invocation, repair: bool) -> Outcome:
     """Check every cached skill against its digest."""
@@ -122,18 +116,18 @@ def _duration(text: str) -> timedelta:
     return timedelta(**{_UNITS[unit]: int(number)})
 
 
-@command("prune", "skills cache prune --older-than 7d\nskills cache prune --all", main)
+@command("prune", "skills cache prune --older-than 7d", "skills cache prune --all", group=cache_command)
 @click.option(
     "--older-than",
     metavar="TIME",
     type=_duration,
-    help=f"Spare what was used within this. The default is {SPARED_DAYS}d.",
+    help=f"Keep what was used within this. The default is {SPARED_DAYS}d.",
 )
-@click.option("--all", "everything", is_flag=True, help="Spare nothing: not even locks and imports.")
+@click.option("--all", "everything", is_flag=True, help="Keep nothing: not even locks and imports.")
 def prune(run: Invocation, older_than: timedelta | None, everything: bool) -> Outcome:
     """Remove what has not been used lately.
 
-    What a project's lock names, and what was imported, is spared.
+    What a project's lock names, and what was imported, is kept.
     """
     pruned = run.library.prune_cache(older_than, everything=everything)
     summary = (
@@ -144,8 +138,9 @@ def prune(run: Invocation, older_than: timedelta | None, everything: bool) -> Ou
 
 @command(
     "export",
-    "skills cache export team.zip --provider team --locked\nskills cache export pdf.zip anthropic:pdf",
-    main,
+    "skills cache export team.zip --provider team --locked",
+    "skills cache export pdf.zip anthropic:pdf",
+    group=cache_command,
 )
 @click.argument("file", type=click.Path(dir_okay=False))
 @click.argument("refs", nargs=-1, metavar="[REF]...", shell_complete=complete_reference)
@@ -162,7 +157,7 @@ def prune(run: Invocation, older_than: timedelta | None, everything: bool) -> Ou
 def export(run: Invocation, file: str, refs: tuple[str, ...], providers: tuple[str, ...], locked: bool) -> Outcome:
     """Write one file for a machine with no network.
 
-    With nothing named, it holds every cached skill.
+    With nothing named, it contains every cached skill.
     """
     locked_pins = run.project.locked_pins() if locked else []
     is_everything = not (refs or locked or providers)
@@ -171,7 +166,7 @@ def export(run: Invocation, file: str, refs: tuple[str, ...], providers: tuple[s
     return _transferred("Exported", "to", transfer)
 
 
-@command("import", "skills cache import team.zip", main)
+@command("import", "skills cache import team.zip", group=cache_command)
 @click.argument("file", type=click.Path(dir_okay=False))
 @click.option("--sha256", metavar="HEX", help="Fail unless the file has this hash, which `export` printed.")
 def import_(run: Invocation, file: str, sha256: str | None) -> Outcome:

@@ -1,14 +1,15 @@
-"""`skills provider` and its commands."""
+"""The commands that set up a machine: `provider` and `completion`."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
 import click
+from click.shell_completion import get_completion_class
 
 from canarchy_skills.cli.command import Group, command
-from canarchy_skills.cli.completions import complete_provider
 from canarchy_skills.cli.invocation import Invocation, Outcome
+from canarchy_skills.cli.options import complete_provider
 from canarchy_skills.cli.terminal import Styled, Terminal
 from canarchy_skills.model.wording import counted
 from canarchy_skills.references.reference import format_reference
@@ -16,14 +17,33 @@ from canarchy_skills.references.reference import format_reference
 if TYPE_CHECKING:
     from canarchy_skills.library.named_providers import ProviderInfo
 
+# Bash cuts words at `:`, which click's own script does not allow for, and `team:pdf` has one.
+_BASH = r"""_skills_completion() {
+    local line=${COMP_LINE:0:COMP_POINT} words kind value
+    read -ra words <<< "$line"
+    [[ $line == *' ' ]] && words+=('')
+    local word=${words[${#words[@]}-1]}
+    local cut=${word%"${word##*[:=]}"}
+    COMPREPLY=()
+    while IFS=, read -r kind value; do
+        case $kind in
+            plain) COMPREPLY+=("${value#"$cut"}") ;;
+            dir) compopt -o dirnames ;;
+            file) compopt -o default ;;
+        esac
+    done < <(COMP_WORDS="${words[*]}" COMP_CWORD=$((${#words[@]} - 1)) _SKILLS_COMPLETE=bash_complete "$1")
+}
+complete -F _skills_completion skills
+"""
 
-@click.group("provider", cls=Group, examples="skills provider add anthropic\nskills provider add team OWNER/REPO")
-def main() -> None:
+
+@click.group("provider", cls=Group, examples=["skills provider add anthropic", "skills provider add team OWNER/REPO"])
+def provider_command() -> None:
     """Name the sources that you search."""
 
 
-@command("list", "skills provider list", main)
-def list_(run: Invocation) -> Outcome:
+@command("list", "skills provider list", group=provider_command)
+def list_providers(run: Invocation) -> Outcome:
     """List the providers. Only active ones are searched."""
     providers = run.library.providers()
 
@@ -50,16 +70,14 @@ def _state(provider: ProviderInfo) -> Styled:
 
 @command(
     "add",
-    """
-    skills provider add anthropic
-    skills provider add team git@git.example.com:team/skills.git --rev stable
-    """,
-    main,
+    "skills provider add anthropic",
+    "skills provider add team git@git.example.com:team/skills.git --rev stable",
+    group=provider_command,
 )
 @click.argument("name", shell_complete=complete_provider)
 @click.argument("source", required=False, type=click.Path(readable=False))
 @click.option("--rev", metavar="REV", help="Follow this branch, tag or range, not the default branch.")
-def add(run: Invocation, name: str, source: str | None, rev: str | None) -> Outcome:
+def add_provider(run: Invocation, name: str, source: str | None, rev: str | None) -> Outcome:
     """Index a source under a name, or activate a preset."""
     added = run.library.add_provider(name, source, rev=rev)
 
@@ -70,9 +88,29 @@ def add(run: Invocation, name: str, source: str | None, rev: str | None) -> Outc
     return Outcome(added, render)
 
 
-@command("remove", "skills provider remove team", main)
+@command("remove", "skills provider remove team", group=provider_command)
 @click.argument("name", shell_complete=complete_provider)
-def remove(run: Invocation, name: str) -> Outcome:
+def remove_provider(run: Invocation, name: str) -> Outcome:
     """Forget a provider. Its pins keep working."""
     removed = run.library.remove_provider(name)
     return Outcome(removed, lambda terminal: terminal.note("Removed ", Styled(removed.name, "bold")))
+
+
+@command(
+    "completion",
+    'eval "$(skills completion bash)"     # in ~/.bashrc',
+    'eval "$(skills completion zsh)"      # in ~/.zshrc, after compinit',
+    "skills completion fish | source      # in config.fish",
+)
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+def completion_command(run: Invocation, shell: str) -> Outcome:
+    """Print the completion script for a shell."""
+    script = _BASH if shell == "bash" else _script_by_click(shell)
+    return Outcome({"shell": shell, "script": script}, lambda terminal: terminal.block(script))
+
+
+def _script_by_click(shell: str) -> str:
+    completer = get_completion_class(shell)
+    assert completer
+    root = click.get_current_context().find_root().command
+    return completer(root, {}, "skills", "_SKILLS_COMPLETE").source()

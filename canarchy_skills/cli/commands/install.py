@@ -1,23 +1,23 @@
-"""What the commands that change a project share: their options, and the report of what changed."""
+"""The commands that change what is installed (but for `add` and `remove`), and what they all share."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from canarchy_skills.cli import prompts
+from canarchy_skills.cli.command import command
 from canarchy_skills.cli.invocation import Invocation, Outcome, with_faults
-from canarchy_skills.cli.options import in_project
+from canarchy_skills.cli.options import complete_installed, in_project, installed_names, optional_installed_names
 from canarchy_skills.cli.terminal import Styled, Terminal, short_path
 from canarchy_skills.model.revision import short
+from canarchy_skills.model.text import printable
 from canarchy_skills.model.wording import counted
 
 if TYPE_CHECKING:
-    from canarchy_skills.project.install.changes import Changes
-
+    from canarchy_skills.project.install.changes import Changes, Options
 
 _MARKS = {
     "added": Styled("+ ", "green"),
@@ -35,15 +35,16 @@ def changes_project(function: Callable[..., Changes]) -> Callable[..., Outcome]:
     """Adds the options of a change to a command, hands them to it as `Options`, and reports its `Changes`."""
 
     @in_project
-    @click.option("-y", "--yes", is_flag=True, help="Agree to dependencies, hooks, servers, outside paths and logins.")
-    @click.option("--force", is_flag=True, help="Move your own files that are in the way to a backup.")
+    @click.option(
+        "-y", "--yes", is_flag=True, help="Approve dependencies, hooks, servers, outside paths and credentials."
+    )
+    @click.option("--force", is_flag=True, help="Back up your conflicting files, and replace them.")
     @click.option("-n", "--dry-run", is_flag=True, help="Say what would change, and change nothing.")
     @wraps(function)
     def wrapper(run: Invocation, /, yes: bool, force: bool, dry_run: bool, **arguments: Any) -> Outcome:
         from canarchy_skills.project.install.changes import Options
 
-        confirm = partial(prompts.confirm, run.terminal) if run.may_prompt else None
-        options = Options(yes=yes, force=force, dry_run=dry_run, confirm=confirm)
+        options = Options(yes=yes, force=force, dry_run=dry_run, confirm=run.confirm if run.may_prompt else None)
         changes, faults = with_faults(lambda: function(run, options, **arguments))
         return Outcome(changes, partial(render_changes, changes, is_complete=not faults), faults)
 
@@ -91,3 +92,55 @@ def _folder_lines(changes: Changes) -> list[str]:
         preposition = "from" if action == "remove" else "in"
         lines.append(f"{verb} {skills} {preposition} {folder}")
     return lines
+
+
+@command("sync", "skills sync", "skills sync --locked")
+@click.option("--locked", is_flag=True, help="Fail if skills.lock would have to change. Use this in CI.")
+@click.option("--keep", metavar="NAME@REV", multiple=True, help="The pin to keep, if a merge has two for a skill.")
+@changes_project
+def sync_command(run: Invocation, options: Options, locked: bool, keep: tuple[str, ...]) -> Changes:
+    """Make the agents' folders match the lock."""
+    choose_pin = partial(_choose_pin, run.terminal) if run.may_prompt else None
+    return run.project.sync(locked=locked, keep=keep, choose_pin=choose_pin, options=options)
+
+
+def _choose_pin(terminal: Terminal, name: str, pins: Sequence[str]) -> int:
+    """Asks which of a merge's two pins of a skill to keep, and returns its position."""
+    for number, pin in enumerate(pins, 1):
+        terminal.line(f"  {number}: {pin}")
+    numbers = [str(number) for number in range(1, len(pins) + 1)]
+    return numbers.index(click.prompt(f"Both sides moved {printable(name)}. Keep which?", type=click.Choice(numbers)))
+
+
+@command("update", "skills update", "skills update pdf --dry-run")
+@optional_installed_names
+@changes_project
+def update_command(run: Invocation, options: Options, names: tuple[str, ...]) -> Changes:
+    """Move skills to the latest of their branch, tag or range."""
+    return run.project.update(names, options=options)
+
+
+@command("patch", "skills patch pdf", "skills patch pdf --drop")
+@click.argument("name", shell_complete=complete_installed)
+@click.option("--drop", is_flag=True, help="Go back to the skill as its author has it.")
+@click.option("--update", is_flag=True, help="Update the skill, and keep the patch's lines where they conflict.")
+@changes_project
+def patch_command(run: Invocation, options: Options, name: str, drop: bool, update: bool) -> Changes:
+    """Save your edits of a skill, to share them and keep them through updates."""
+    return run.project.patch(name, drop=drop, update=update, options=options)
+
+
+@command("enable", "skills enable pdf")
+@installed_names
+@changes_project
+def enable_command(run: Invocation, options: Options, names: tuple[str, ...]) -> Changes:
+    """Put disabled skills back in the agents' folders."""
+    return run.project.set_enabled(names, True, options=options)
+
+
+@command("disable", "skills disable pdf")
+@installed_names
+@changes_project
+def disable_command(run: Invocation, options: Options, names: tuple[str, ...]) -> Changes:
+    """Hide skills from agents, and keep their pins."""
+    return run.project.set_enabled(names, False, options=options)

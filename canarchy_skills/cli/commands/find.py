@@ -1,0 +1,232 @@
+"""The commands that find and fetch skills: `search`, `show` and `fetch`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from canarchy_skills.cli.command import command
+from canarchy_skills.cli.invocation import Invocation, Outcome
+from canarchy_skills.cli.options import complete_provider, complete_reference, in_project, reference_options
+from canarchy_skills.cli.terminal import Part, Styled, Terminal
+from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.paths import PLUGIN
+from canarchy_skills.model.wording import counted, one_line, shell_word, shortened, size
+from canarchy_skills.references.reference import parse
+
+if TYPE_CHECKING:
+    from canarchy_skills.library.fetched import Fetched
+    from canarchy_skills.library.search_result import SearchResult
+    from canarchy_skills.library.show import Shown
+    from canarchy_skills.security.signature import Signature
+
+_WIDEST_LICENSE = 14
+_MOST_WORDS_SHOWN = 3
+_FIELDS = (
+    *("path", "pin", "sha256", "revision", "source_ref", "name", "version", "publisher", "provider", "format"),
+    *("ref", "local_entry_path", "local_manifest_path", "is_cached", "copied_to", "origin"),
+)
+
+
+@command(
+    "search",
+    "skills search j1939 compare",
+    'skills search "find out why a postgres query is slow"',
+    "skills search pdf --provider anthropic",
+    "skills search --provider https://git.example.com/team/skills.git --tag can",
+)
+@click.argument("query", nargs=-1)
+@click.option("--provider", metavar="P", shell_complete=complete_provider, help="Search one provider, or any source.")
+@click.option("--tag", "tags", metavar="T", multiple=True, help="Only skills with this tag. May be repeated.")
+@click.option("--limit", metavar="N", default=20, help="The most results to give. The default is 20.")
+def search_command(
+    run: Invocation, query: tuple[str, ...], provider: str | None, tags: tuple[str, ...], limit: int
+) -> Outcome:
+    """Find the skills that fit a name, a few words or a whole request.
+
+    The best come first. With no query, list them all. SIZE is that of the instructions, then the number of other
+    files. Under MATCHED, a word in brackets is only in the instructions.
+    """
+    search = run.library.search(
+        " ".join(query),
+        provider=provider,
+        tags=tags,
+        limit=limit,
+        count_copies=run.mode != "text",  # In text, copies share a row.
+    )
+
+    def render(terminal: Terminal) -> None:
+        headers = ("skill", "licence", "size", "matched", "about")
+        copies = _providers_of_copies(search.results)
+        rows = [_search_row(result, copies[result.source_ref]) for result in search.results if not result.copy_of]
+        terminal.table(headers, rows, cut=True)
+        if len(rows) == limit and terminal.is_interactive:
+            terminal.note(Styled(f"These are the first {limit}. --limit gives more.", "dim"))
+
+    return Outcome(search, render, search.faults)
+
+
+def _providers_of_copies(results: Sequence[SearchResult]) -> dict[str, list[str]]:
+    """Returns, for each result's `source_ref`, the providers of its copies."""
+    providers: dict[str, list[str]] = {result.source_ref: [] for result in results}
+    for result in results:
+        if result.copy_of:
+            providers[result.copy_of].append(result.provider)
+    return providers
+
+
+def _search_row(result: SearchResult, also_in: Sequence[str]) -> list[Part]:
+    about = result.metadata["summary"]
+    if result.kind == PLUGIN:
+        about = f"(plugin) {about}"
+    if also_in:
+        about = f"(also in {', '.join(also_in)}) {about}"
+    license = shortened(result.license or "-", _WIDEST_LICENSE)  # Many skills give a sentence there.
+    return [Styled(_arguments(result), "bold"), license, _size(result), _matched(result), about]
+
+
+def _arguments(result: SearchResult) -> str:
+    """Returns what to type for a result. A plugin that shares a skill's name has a long path, and a short option."""
+    is_by_path = result.source_ref.startswith(f"{result.provider}:") and "/" in result.source_ref
+    if result.kind == PLUGIN and is_by_path:
+        return f"{result.provider} --plugin {shell_word(result.name)}"
+    return result.source_ref
+
+
+def _size(result: SearchResult) -> str:
+    if not result.size:
+        return "-"
+    files, instruction_bytes = result.size
+    if not instruction_bytes:
+        return counted(files, "file")
+    others = f" +{files - 1}" if files > 1 else ""
+    return size(instruction_bytes) + others
+
+
+def _matched(result: SearchResult) -> str:
+    shown = []
+    for field, words in result.matched.items():
+        shown += [f"({word})" if field == "instructions" else word for word in words]
+    return " ".join(shown[:_MOST_WORDS_SHOWN]) or "-"
+
+
+@command("show", "skills show starter:can-triage", "skills show anthropics/skills:pdf")
+@click.argument("ref", shell_complete=complete_reference)
+@reference_options
+@in_project
+def show_command(run: Invocation, /, ref: str, **options: Any) -> Outcome:
+    """Print a skill's details, files and instructions.
+
+    A bare name means the installed skill, if there is one.
+    """
+    shown = _installed(run, ref, options) or run.library.show(ref, **options)
+
+    def render(terminal: Terminal) -> None:
+        package = shown.package
+        details = [
+            ("about", package.description),
+            ("by", shown.publisher),
+            ("licence", shown.license),
+            ("signed", "; ".join(map(_signed_by, shown.signatures))),
+            ("tags", ", ".join(package.tags)),
+            ("skills", ", ".join(package.members)),
+            ("needs", ", ".join(package.dependencies)),
+            ("compatibility", _in_words(package.compatibility)),
+            ("tools", _in_words(package.required_tools)),
+            ("format", shown.format),
+        ]
+        _print_summary(terminal, shown, details)
+        terminal.line()
+        rows = []
+        for file in shown.files:
+            label = f"{file.path} (executable)" if file.executable else file.path
+            rows.append((size(file.size), label))
+        terminal.table(("size", "file"), rows)
+        terminal.line()
+        terminal.block(shown.instructions)
+
+    return Outcome(shown, render)
+
+
+def _installed(run: Invocation, text: str, options: dict[str, Any]) -> Shown | None:
+    ref = parse(text, skill=options["skill"], plugin=options["plugin"], rev=options["rev"])
+    if ref.source or ref.provider or ref.rev or ref.plugin:
+        return None
+    return run.context().show(text)
+
+
+def _signed_by(signature: Signature) -> str:
+    state = "checked" if signature.is_checked else "not checked"
+    return f"{signature.kind}, by {signature.signer or 'an unknown signer'} ({state})"
+
+
+def _in_words(value: object) -> str:
+    """Returns a value of any shape as one line. A SKILL.md may give its requirements in any."""
+    if isinstance(value, dict):
+        return "; ".join(f"{key} {_in_words(item)}" for key, item in value.items())
+    if isinstance(value, list):
+        return ", ".join(_in_words(item) for item in value)
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return one_line(str(value or ""))
+
+
+@command(
+    "fetch",
+    "skills fetch starter:skill-author",
+    "skills fetch anthropics/skills:pdf@main --to vendor/pdf",
+    "skills fetch https://github.com/anthropics/skills/tree/main/skills/pdf",
+    'cd "$(skills fetch "$PIN" --print path)"',
+)
+@click.argument("refs", nargs=-1, metavar="REF...", required=True, shell_complete=complete_reference)
+@reference_options
+@click.option("--sha256", metavar="HEX", help="Fail unless the skill has this digest.")
+@click.option("--to", metavar="DIR", type=click.Path(), help="Also make a writable copy in DIR (of several: DIR/NAME).")
+@click.option(
+    "--print", "field", metavar="FIELD", type=click.Choice(_FIELDS), help="Print one field, such as path or pin."
+)
+def fetch_command(
+    run: Invocation, /, refs: Sequence[str], field: str | None, sha256: str | None, **options: Any
+) -> Outcome:
+    """Put skills in the cache, and print their pins.
+
+    A pin gives the same bytes on any machine, and needs no network once it is cached.
+
+    \b
+    REF is one of these, each with an optional @REV:
+      NAME, PROVIDER:NAME     a skill in your providers
+      OWNER/REPO[:SKILL]      on GitHub
+      URL[#SKILL]             a repository, an archive, a catalog or a page
+      ./PATH[#SKILL]          a folder, an archive or a SKILL.md here
+    """
+    if len(refs) == 1:
+        skills = [run.library.fetch(refs[0], sha256=sha256, **options)]
+    elif sha256 is None:
+        skills = run.library.fetch_many(refs, **options)
+    else:
+        raise SkillError(Code.INVALID_ARGUMENTS, "--sha256 is the digest of one skill.", "Fetch that one separately.")
+
+    def render(terminal: Terminal) -> None:
+        for fetched in skills:
+            if field:
+                terminal.line(_for_a_shell(getattr(fetched, field)))
+            else:
+                _print_summary(terminal, fetched)
+
+    return Outcome(skills[0] if len(refs) == 1 else {"skills": skills}, render)
+
+
+def _for_a_shell(value: object) -> str:
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return str(value or "")
+
+
+def _print_summary(terminal: Terminal, fetched: Fetched, details: Sequence[tuple[str, object]] = ()) -> None:
+    """Prints a skill's name and version, then `details`, then its pin and where it is."""
+    cached = " (cached)" if fetched.is_cached else ""
+    terminal.line(Styled(fetched.name, "bold"), f" {fetched.version}", Styled(cached, "dim"))
+    location = [("pin", fetched.pin), ("sha256", fetched.sha256), ("path", fetched.path), ("copy", fetched.copied_to)]
+    terminal.fields([*details, ("from", str(fetched.origin or "")), *location])

@@ -1,0 +1,175 @@
+"""The commands that report on skills and change none: `list`, `verify` and `audit`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
+
+import click
+
+from canarchy_skills.cli.command import command
+from canarchy_skills.cli.invocation import Invocation, Outcome
+from canarchy_skills.cli.options import complete_reference, in_project
+from canarchy_skills.cli.terminal import Styled, Terminal, short_path
+from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.revision import short
+from canarchy_skills.model.wording import counted, first_few, shortened
+
+if TYPE_CHECKING:
+    from canarchy_skills.project.commands.audit import Audit
+    from canarchy_skills.project.commands.listing import Installed
+    from canarchy_skills.security.findings import Finding
+
+_WIDEST_LICENSE = 24
+_WIDEST_SOURCE = 40
+_SEVERITY_STYLES = {"severe": "red", "warning": "yellow", "info": "dim"}
+
+
+@command("list", "skills list", "skills list pdf --global")
+@click.argument("query", nargs=-1)
+@click.option("--unmanaged", is_flag=True, help="List the agents' skills that the lock does not install.")
+@in_project
+def list_command(run: Invocation, query: tuple[str, ...], unmanaged: bool) -> Outcome:
+    """List the installed skills."""
+    if unmanaged and query:
+        raise SkillError(Code.INVALID_ARGUMENTS, "--unmanaged takes no query.", "Leave it out, to list them all.")
+    if unmanaged:
+        return _list_unmanaged(run)
+    skills = run.project.skills(" ".join(query))
+    run.project.check_policy()
+    with suppress(SkillError):  # An agent's folder that may not be used does not stop a listing.
+        if missing := run.project.missing():
+            run.warn(f"Missing from an agent's folder: {first_few(missing)}. Run {run.project.command('sync')}.")
+
+    def render(terminal: Terminal) -> None:
+        rows = []
+        for skill in skills:
+            name = Styled(skill.name, "bold" if skill.enabled else "dim")
+            license = shortened(skill.license or "-", _WIDEST_LICENSE)
+            source = shortened(skill.source_ref.removeprefix("github:"), _WIDEST_SOURCE)
+            rows.append((name, source, _revision(skill), license, _about(skill)))
+        terminal.table(("skill", "source", "revision", "licence", "about"), rows, cut=True)
+        if not skills and query:
+            terminal.note("No installed skill matches.")
+        elif not skills:
+            terminal.note("No skills are installed. `skills add REF` adds one.")
+            terminal.note("--global lists your own skills, and --unmanaged those that were installed another way.")
+
+    return Outcome({"skills": skills}, render)
+
+
+def _list_unmanaged(run: Invocation) -> Outcome:
+    skills = run.project.unmanaged()
+
+    def render(terminal: Terminal) -> None:
+        rows = [(Styled(skill.name, "bold"), short_path(skill.path.parent), skill.description) for skill in skills]
+        terminal.table(("skill", "folder", "about"), rows, cut=True)
+        if not skills:
+            terminal.note("The agents' folders have no unmanaged skills.")
+
+    return Outcome({"skills": skills}, render)
+
+
+def _revision(skill: Installed) -> str:
+    _, is_pinned, revision = skill.pin.rpartition("@")
+    return short(revision) if is_pinned else "local"
+
+
+def _about(skill: Installed) -> str:
+    notes = []
+    if not skill.enabled:
+        notes.append("disabled")
+    if skill.required_by:
+        notes.append(f"needed by {', '.join(skill.required_by)}")
+    return f"({'; '.join(notes)}) {skill.description}" if notes else skill.description
+
+
+@command("verify", "skills verify")
+@in_project
+def verify_command(run: Invocation) -> Outcome:
+    """Check the agents' folders against the lock."""
+    result = run.project.verify()
+    _warn_of_unmanaged(run)
+
+    def render(terminal: Terminal) -> None:
+        if not result.faults:
+            terminal.note(f"Verified {counted(len(result.skills), 'skill')}.")
+
+    return Outcome(result, render, result.faults)
+
+
+def _warn_of_unmanaged(run: Invocation) -> None:
+    """Warns if the agents' folders have skills that the lock does not install, and so were not checked."""
+    if skills := run.project.unmanaged():
+        audit = run.project.command("audit", "--unmanaged")
+        run.warn(f"Not checked: {counted(len(skills), 'unmanaged skill')} in the agents' folders. Run {audit}.")
+
+
+@command("audit", "skills audit anthropics/skills:pdf", "skills audit --json")
+@click.argument("refs", nargs=-1, metavar="[REF]...", shell_complete=complete_reference)
+@click.option("--plugin", "plugins", metavar="NAME", multiple=True, help="A plugin in REF. May be repeated.")
+@click.option("--unmanaged", is_flag=True, help="Audit the agents' skills that the lock does not install.")
+@click.option("--accept", is_flag=True, help="Record the findings as accepted, in skills-audit.toml.")
+@in_project
+def audit_command(
+    run: Invocation, refs: tuple[str, ...], plugins: tuple[str, ...], unmanaged: bool, accept: bool
+) -> Outcome:
+    """List what skills can do, before an agent does it.
+
+    With no REF, audit the project. Severe findings give exit status 3.
+    """
+    from canarchy_skills.project.commands.audit import audit, audit_unmanaged
+
+    if unmanaged:
+        if refs or plugins or accept:
+            message = "--unmanaged takes no REF, --plugin or --accept."
+            raise SkillError(Code.INVALID_ARGUMENTS, message, "Audit those separately.")
+        result = audit_unmanaged(project=run.project)
+    else:
+        result = audit(refs, plugins=plugins, accept=accept, project=run.project)
+        if not refs:
+            _warn_of_unmanaged(run)
+        if not result.skills and not result.faults:
+            run.warn("This project has no skills. To audit one before you add it, run `skills audit REF`.")
+    return Outcome(result, partial(_render_audit, result), result.faults)
+
+
+def _render_audit(result: Audit, terminal: Terminal) -> None:
+    """Prints the skills with the most severe findings first, and likewise within each."""
+    by_skill: dict[str, list[Finding]] = {}
+    new = [finding for finding in result.findings if not finding.is_accepted]
+    for finding in sorted(new, key=lambda finding: finding.rank):
+        by_skill.setdefault(finding.skill, []).append(finding)
+    for name, findings in by_skill.items():
+        terminal.line(Styled(name, "bold"))
+        _render_findings(findings, terminal, name_scripts=len(result.skills) == 1)
+    severe = sum(finding.severity == "severe" for finding in new)
+    totals = f"{counted(len(new), 'finding')}, {severe or 'none'} severe"
+    if len(new) < len(result.findings):
+        totals += f", besides {len(result.findings) - len(new):,} accepted in skills-audit.toml"
+    terminal.note(f"Audited {counted(len(result.skills), 'skill')}: {totals}.")
+
+
+def _render_findings(findings: Sequence[Finding], terminal: Terminal, *, name_scripts: bool) -> None:
+    """Prints one skill's findings, with its scripts last, as a count."""
+    scripts = [finding for finding in findings if finding.kind == "script"]
+    others = [finding for finding in findings if finding.kind != "script"]
+    for finding in others:
+        terminal.line(_label(finding.severity), f"{finding.kind:<14} {finding.place}".rstrip())
+        if finding.detail:
+            terminal.line(_detail(finding.detail))
+    if scripts:
+        terminal.line(_label("info"), counted(len(scripts), "script"))
+    if name_scripts:
+        for script in scripts:
+            terminal.line(_detail(script.place))
+
+
+def _detail(text: str) -> Styled:
+    return Styled(f"{'':<11}{text}", "dim")
+
+
+def _label(severity: str) -> Styled:
+    return Styled(f"  {severity:<9}", _SEVERITY_STYLES[severity])
