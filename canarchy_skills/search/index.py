@@ -1,6 +1,7 @@
 """The search index of one snapshot: an SQLite file that is written once, and never changed.
 
-SQLite notices little damage, so the file has a checksum, which is checked whenever it is opened.
+SQLite notices little damage, so the file ends with the CRC-32 of the database, in four bytes, lowest first. That is
+checked whenever it is opened. A database is a whole number of pages, so the file's length tells where it ends.
 """
 
 from __future__ import annotations
@@ -19,15 +20,39 @@ from canarchy_skills.model.kinds import SKILLS
 from canarchy_skills.model.limits import KIB
 from canarchy_skills.model.paths import PLUGIN, lookup_names, slug
 from canarchy_skills.model.text import valid_utf8
-from canarchy_skills.search import table
 from canarchy_skills.search.rows import Row, Summary, facts_from_json
-from canarchy_skills.search.table import NO_TEXT, Document, TableBuilder, TextId, WordTable, insert
+from canarchy_skills.search.table import (
+    NO_TEXT,
+    SCHEMA,
+    Document,
+    TableBuilder,
+    TextId,
+    WordTable,
+    insert,
+    table_in_memory,
+)
 
 VERSION = 8
 """Raise this whenever the tables, or what the library puts in them, change."""
 
 _WITH_LEGACY_SLUGS = 7  # This version has the same tables. Its names lack their combining marks.
 _WITHOUT_WORDS = 3  # This version has the same rows, and no word table that can be used.
+
+
+_ROW_SCHEMA = f"""
+PRAGMA page_size = 16384; -- A row has about 1 kB, and would leave much of a smaller page empty.
+PRAGMA user_version = {VERSION};
+CREATE TABLE rows (key TEXT, alias TEXT, listed INT, name TEXT, subpath TEXT, content TEXT, facts TEXT);
+CREATE INDEX by_key ON rows (key);
+CREATE INDEX by_alias ON rows (alias);
+CREATE INDEX by_listed ON rows (listed);
+CREATE TABLE summary (json TEXT);
+PRAGMA cache_size = -8000; -- In KiB. While an index is built, whatever exceeds this is kept in a temporary file.
+"""
+
+
+_SMALLEST_PAGE = 512
+_CHUNK = 256 * KIB
 
 
 class Index:
@@ -69,18 +94,18 @@ class Index:
         return Summary.from_json(json.loads(text))
 
     def rows(self, namespace: str | None = None) -> list[Row]:
-        """Every row, or those in one namespace."""
+        """Returns every row, or those in one namespace."""
         return _within(namespace, self._rows("1"))
 
     def named(self, name: str, namespace: str | None = None) -> list[Row]:
-        """The skills with this name or, failing that, in a folder of this name. Plugins of this name come last."""
+        """Returns the skills with this name, or else those in a folder of this name, and then its plugins."""
         rows = self._rows("key = ? AND key != ''", slug(name))
         if not _within(SKILLS, rows):
             rows = _within(SKILLS, self._rows("alias = ? AND alias != ''", slug(name))) + rows
         return _within(namespace, rows)
 
     def contents(self) -> dict[str, set[str]]:
-        """The distinct contents under each skill's name."""
+        """Returns the distinct contents under each skill's name."""
         is_skill = "listed AND json_extract(facts, '$.format') IS NOT ?"
         rows = self._query(f"SELECT name, group_concat(content) FROM rows WHERE {is_skill} GROUP BY name", (PLUGIN,))
         return {name: set(contents.split(",")) for name, contents in rows}
@@ -93,10 +118,8 @@ class Index:
         return bool(self._query("SELECT 1 FROM rows WHERE json_type(facts, '$.size.instruction_bytes') = 'null'"))
 
     def words(self) -> WordTable:
-        """The words of the listed rows, which are numbered as `listed_row` takes them."""
+        """Returns the words of the listed rows, which are numbered as `listed_row` takes them."""
         if self._version() == _WITHOUT_WORDS:
-            from canarchy_skills.search.table import table_in_memory  # It is slow to import.
-
             return table_in_memory(document_of(row) for row in self._rows("listed"))
         return WordTable(self._db)
 
@@ -143,20 +166,8 @@ def _within(namespace: str | None, rows: list[Row]) -> list[Row]:
     return [row for row in rows if namespace in (None, row.kind.namespace)]
 
 
-_SCHEMA = f"""
-PRAGMA page_size = 16384; -- A row has about 1 kB, and would leave much of a smaller page empty.
-PRAGMA user_version = {VERSION};
-CREATE TABLE rows (key TEXT, alias TEXT, listed INT, name TEXT, subpath TEXT, content TEXT, facts TEXT);
-CREATE INDEX by_key ON rows (key);
-CREATE INDEX by_alias ON rows (alias);
-CREATE INDEX by_listed ON rows (listed);
-CREATE TABLE summary (json TEXT);
-PRAGMA cache_size = -8000; -- In KiB. While an index is built, whatever exceeds this is kept in a temporary file.
-"""
-
-
 class IndexBuilder:
-    """Takes the contents of `index`, which can be read once the block of `building_index` has ended."""
+    """Fills `index`, which can be read once the block of `building_index` has ended."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self.index = Index(db)
@@ -185,7 +196,7 @@ def building_index() -> Iterator[IndexBuilder]:
     with ExitStack() as on_failure:
         on_failure.callback(db.close)
         try:
-            db.executescript(_SCHEMA + table.SCHEMA)
+            db.executescript(_ROW_SCHEMA + SCHEMA)
             with db:
                 builder = IndexBuilder(db)
                 yield builder
@@ -193,10 +204,6 @@ def building_index() -> Iterator[IndexBuilder]:
         except sqlite3.OperationalError as error:
             raise OSError(None, str(error), "the temporary folder (TMPDIR)") from error
         on_failure.pop_all()
-
-
-_SMALLEST_PAGE = 512
-_CHUNK = 256 * KIB
 
 
 def append_checksum(path: Path) -> None:

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 class _Content(NamedTuple):
-    """What a skill's files come to."""
+    """The hashes and the count of a skill's files, and which of them is its licence."""
 
     hash: str
     """Equal among equal copies. In a source without commits, it is the skill's digest."""
@@ -40,11 +40,11 @@ class _Content(NamedTuple):
 
 
 class _Pending(NamedTuple):
-    """A row that lacks what a search shows."""
+    """A row whose facts are still to be added."""
 
     row: Row
     to_list: tuple[Package, _Content] | None = None
-    """What that is made from. A copy or a broken skill has none, since it is found only by its name."""
+    """What they are made from. A copy or a broken skill has none, since it is found only by its name."""
 
 
 def index_tree(tree: Tree, folder: str, store: Store, *, offline: bool) -> Index:
@@ -52,7 +52,7 @@ def index_tree(tree: Tree, folder: str, store: Store, *, offline: bool) -> Index
     if not tree.children(folder) and folder:
         raise SkillError(Code.NOT_FOUND, f"{tree.address} has no folder {folder}.", "Check the path.")
     with building_index() as builder:
-        instructions = InstructionsIndexer(tree, builder.words)
+        instructions = _InstructionsIndexer(tree, builder.words)
 
         def index_early(file: ManifestFile) -> None:
             if is_entry(file.name):  # Counting its words takes about as long as the next one takes to arrive.
@@ -73,10 +73,10 @@ def index_tree(tree: Tree, folder: str, store: Store, *, offline: bool) -> Index
             if not to_list:
                 builder.add(row)
                 continue
-            skill, content = to_list
-            text, file_bytes = instructions.of_skill(skill)
-            owner = plugin_by_member_folder.get(parent(skill.manifest_in_source))
-            builder.add(row._replace(facts=_facts(skill, content, file_bytes, owner), tags=skill.tags), text)
+            package, content = to_list
+            text, file_bytes = instructions.of_skill(package)
+            owner = plugin_by_member_folder.get(parent(package.manifest_in_source))
+            builder.add(row._replace(facts=_facts(package, content, file_bytes, owner), tags=package.tags), text)
         for plugin in listing.plugins:
             builder.add(_plugin_row(tree, plugin))
         builder.summarise(summary)
@@ -113,28 +113,28 @@ def _skill_rows(tree: Tree, listing: Listing, unmarked: list[Broken]) -> tuple[l
             broken.append(outcome)
             rows.append(_Pending(Row(item.name, item.subpath, None, BrokenFacts(outcome.faults))))
             continue
-        skill, content = outcome
-        row = Row(without_hidden(skill.name), skill.subpath, content.hash)
-        if skill.is_agent_skill and parent(skill.manifest_in_source) in folders_with_unmarked:
+        package, content = outcome
+        row = Row(without_hidden(package.name), package.subpath, content.hash)
+        if package.is_agent_skill and parent(package.manifest_in_source) in folders_with_unmarked:
             rows.append(_Pending(row))  # Its name keeps its meaning for those who depend on it.
             continue
-        original = originals.setdefault((slug(skill.name), content.hash), skill)
-        if original is skill:
+        original = originals.setdefault((slug(package.name), content.hash), package)
+        if original is package:
             rows.append(_Pending(row, outcome))
         else:
             rows.append(_Pending(row))
             reason = f"It is an identical copy of {original.subpath}."
-            skipped.append({"path": skill.manifest_in_source, "reason": reason, "copy_of": original.subpath})
+            skipped.append({"path": package.manifest_in_source, "reason": reason, "copy_of": original.subpath})
     return rows, _summary(len(originals), broken, listing._replace(skipped=skipped))
 
 
-def _facts(skill: Package, content: _Content, instruction_bytes: int | None, plugin: str | None) -> SkillFacts:
+def _facts(package: Package, content: _Content, instruction_bytes: int | None, plugin: str | None) -> SkillFacts:
     return SkillFacts(
-        format=skill.format,
-        publisher=skill.publisher,
-        version=skill.version,
-        metadata=skill.metadata,
-        license=skill.license or content.license_pointer,
+        format=package.format,
+        publisher=package.publisher,
+        version=package.version,
+        metadata=package.metadata,
+        license=package.license or content.license_pointer,
         size=Size(content.file_count, instruction_bytes),
         plugin=plugin,
         git_hash=content.git_hash,
@@ -156,16 +156,16 @@ def _with_content(
         return Broken.of(item, error.faults)
 
 
-def _content(tree: Tree, skill: Package, content_by_folder_id: dict[str, _Content]) -> _Content:
-    folder = tree.find(skill.layout[""]) if skill.layout.keys() == {""} else None
+def _content(tree: Tree, package: Package, content_by_folder_id: dict[str, _Content]) -> _Content:
+    folder = tree.find(package.layout[""]) if package.layout.keys() == {""} else None
     if folder and folder.entry.id in content_by_folder_id:
         return content_by_folder_id[folder.entry.id]
-    selection = tree.select(skill.layout, skill.name)
+    selection = tree.select(package.layout, package.name)
     if tree.snapshot.commit:
         hash = _git_hash(selection.files)
         git_hash = None
     else:
-        hash, git_hash = _digest_and_git_hash(tree, skill.name, selection.files)
+        hash, git_hash = _digest_and_git_hash(tree, package.name, selection.files)
     content = _Content(hash, git_hash, len(selection.files), pointer_to_license(selection.files))
     if folder and not selection.links:  # A link's target can change while its folder does not.
         content_by_folder_id[folder.entry.id] = content
@@ -246,41 +246,41 @@ def _entry_row(entry: CatalogEntry) -> Row:
     return Row(without_hidden(entry.name), "", content, facts)
 
 
-class Instructions(NamedTuple):
+class _Instructions(NamedTuple):
     """A skill's entry: the id of its text in the index, and the size of its file if that is known."""
 
     text: TextId
     file_bytes: int | None
 
 
-class InstructionsIndexer:
-    """Indexes each file once."""
+class _InstructionsIndexer:
+    """Indexes each file once, and one at a time, since together they may not fit in memory."""
 
     def __init__(self, tree: Tree, words: TableBuilder) -> None:
         self._tree = tree
         self._words = words
-        self._by_file_id: dict[str, Instructions] = {}
+        self._by_file_id: dict[str, _Instructions] = {}
 
-    def of_skill(self, skill: Package) -> Instructions:
-        file = _entry(self._tree, skill)
-        return self.of_file(file) if file else Instructions(NO_TEXT, 0)
+    def of_skill(self, package: Package) -> _Instructions:
+        file = _entry(self._tree, package)
+        return self.of_file(file) if file else _Instructions(NO_TEXT, 0)
 
-    def of_file(self, file: Entry) -> Instructions:
+    def of_file(self, file: Entry) -> _Instructions:
         if file.id not in self._by_file_id:
             self._by_file_id[file.id] = self._index(file)
         return self._by_file_id[file.id]
 
-    def _index(self, file: Entry) -> Instructions:
+    def _index(self, file: Entry) -> _Instructions:
         data = read_file(self._tree, file)
         if data is None:
-            return Instructions(NO_TEXT, None)
+            return _Instructions(NO_TEXT, None)
         text = as_text(data) if len(data) <= self._tree.limits.entry_bytes else None
-        return Instructions(self._words.add_text(frontmatter.body(text or "")), len(data))
+        return _Instructions(self._words.add_text(frontmatter.body(text or "")), len(data))
 
 
 def load_entries(tree: Tree, skills: Iterable[Package]) -> list[Entry]:
     """Returns the skills' entries, after one request for those that the store lacks. Offline, it goes without them."""
-    files = [file for skill in skills if (file := _entry(tree, skill))]
+    files = [file for package in skills if (file := _entry(tree, package))]
     try:
         tree.backend.load(files)
     except SkillError as error:
@@ -301,5 +301,5 @@ def read_file(tree: Tree, file: Entry) -> bytes | None:
         return None
 
 
-def _entry(tree: Tree, skill: Package) -> Entry | None:
-    return tree.file(skill.entry_in_source) if skill.entry_in_source else None
+def _entry(tree: Tree, package: Package) -> Entry | None:
+    return tree.file(package.entry_in_source) if package.entry_in_source else None

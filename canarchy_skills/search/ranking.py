@@ -1,7 +1,7 @@
 """Orders skills by how well they fit a query, which may be two words or a page.
 
 An exact name comes first. The others are ordered by BM25F (see `terms`), and the best of them
-get a bonus for the query's phrases, and for a name that the query spells out.
+get a bonus for the query's phrases, and for a name that the query spells out. Weak matches are cut off.
 """
 
 from __future__ import annotations
@@ -10,15 +10,27 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from canarchy_skills.search.spelling import corrections
 from canarchy_skills.search.table import SHORT_FIELDS, Field, WordTable
-from canarchy_skills.search.terms import SHORT_QUERY, SKILLS_FOR_A_VOCABULARY, Corpus, SkillId, Term, summed_scores
+from canarchy_skills.search.terms import (
+    SHORT_QUERY,
+    SKILLS_FOR_A_VOCABULARY,
+    Corpus,
+    SkillId,
+    Term,
+    corrections,
+    summed_scores,
+)
 from canarchy_skills.search.words import split_words, stems, without_stop_words
 
 _MOST_REASONS = 6
 _PHRASE_BONUS = 0.2
 _NAME_BONUS = 0.2
 _CHECKED_FOR_BONUSES = 30
+
+
+_SHARE_OF_BEST = 0.4
+_MOST_OF_THE_WORDS = 2 / 3
+_SHARE_OF_A_PERFECT_SCORE = 0.3
 
 
 class Match(NamedTuple):
@@ -36,7 +48,7 @@ class Ranking(NamedTuple):
     matches: Iterable[Match]
     """Each is worked out when it is asked for, so a caller takes only as many as it needs."""
     warnings: Sequence[str] = ()
-    """One for each typo that was mended."""
+    """One for each typo that was corrected."""
     suggestion: str = ""
     """The query as it may have been meant, if a word of it may be a typo and was left as it is."""
 
@@ -46,13 +58,13 @@ def rank(query: str, tables: Sequence[WordTable], among: Iterable[Match] | None 
     corpus = Corpus(tables)
     words = split_words(query)
     terms = corpus.terms(words)
-    mended, suggested = corrections(corpus, terms)
-    warnings = [f"No skill has {typo!r}, so the search is for {meant!r}." for typo, meant in mended.items()]
+    corrected, suggested = corrections(corpus, terms)
+    warnings = [f"No skill has {typo!r}, so the search is for {meant!r}." for typo, meant in corrected.items()]
     suggestion = ""
     if suggested and len(terms) <= SHORT_QUERY:  # In a sentence, one unknown word matters little.
-        suggestion = " ".join((mended | suggested).get(word, word) for word in words)
-    if mended:
-        words = [part for word in words for part in mended.get(word, word).split()]
+        suggestion = " ".join((corrected | suggested).get(word, word) for word in words)
+    if corrected:
+        words = [part for word in words for part in corrected.get(word, word).split()]
         terms = corpus.terms(words)
 
     scores = summed_scores(terms)
@@ -75,7 +87,7 @@ def _best_first(
     exact = {skill: scores[skill] for skill in corpus.named(words) & scores.keys()}
     yield from in_order(_with_bonuses(corpus, words, terms, exact))
 
-    others = (skill for skill in strong_matches(terms, scores, corpus.size) if skill not in exact)
+    others = (skill for skill in _strong_matches(terms, scores, corpus.size) if skill not in exact)
     ties = (dict.fromkeys(skills, score) for score, skills in groupby(others, key=scores.__getitem__))
     # The first groups of equal scores get bonuses. The second loop goes on with the groups that the first one leaves.
     leaders: dict[SkillId, float] = {}
@@ -103,7 +115,7 @@ def _reasons(terms: list[Term], skill: SkillId) -> dict[str, list[str]]:
 def _with_bonuses(
     corpus: Corpus, words: list[str], terms: list[Term], scores: Mapping[SkillId, float]
 ) -> dict[SkillId, float]:
-    """Raises scores by what takes a reading of each skill's name and description.
+    """Returns the scores with bonuses for phrases and names. These need each skill's text, so few skills get them.
 
     A phrase is two words that are neighbours there and in the query. A name counts by how much of it the query has.
     """
@@ -128,13 +140,13 @@ def _with_bonuses(
     return raised
 
 
-_SHARE_OF_BEST = 0.4
-_MOST_OF_THE_WORDS = 2 / 3
-_SHARE_OF_A_PERFECT_SCORE = 0.3
+def _strong_matches(terms: list[Term], scores: Mapping[SkillId, float], corpus_size: int) -> Iterator[SkillId]:
+    """Yields the skills that are worth showing, by score.
 
-
-def strong_matches(terms: list[Term], scores: Mapping[SkillId, float], corpus_size: int) -> Iterator[SkillId]:
-    """Yields the skills to show, by score."""
+    First, the query must have an answer at all: some skill has every word, or the best one fits well enough.
+    `purple horse dishwasher` has none, although a skill may well mention a horse. Then a skill is shown if it is
+    not far behind the best, or has every word in its name, tags and description.
+    """
     if not scores:
         return
     by_score = sorted(scores, key=scores.__getitem__, reverse=True)

@@ -1,4 +1,4 @@
-"""What an index holds, and the JSON that it is stored as: a row for each skill, and a summary of them all."""
+"""What an index contains, and the JSON that it is stored as: a row for each skill, and a summary of them all."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
@@ -142,7 +142,7 @@ class Summary(NamedTuple):
     faults: Sequence[Fault] = ()
     warnings: Sequence[str] = ()
     skipped: Sequence[Mapping[str, str]] = ()
-    """The `path` of each manifest that was passed over, and the `reason`."""
+    """The `path` of each manifest that was skipped, and the `reason`."""
     broken: Sequence[str] = ()
     """The path of each manifest that could not be read."""
     unreadable: Sequence[Fault] = ()

@@ -1,6 +1,6 @@
 """Which skills have each word, and how often: SQLite tables, which are part of an index's stored format.
 
-They hold plain counts and no scores, so that the statistics of several tables can be added up when a query comes.
+They store plain counts and no scores, so that the statistics of several tables can be added up when a query comes.
 """
 
 from __future__ import annotations
@@ -61,6 +61,13 @@ CREATE VIRTUAL TABLE instructions_totals USING fts5vocab(instructions, row);
 -- FTS5 writes a segment for each batch of rows. With its defaults it would write more, and merge them over and over.
 INSERT INTO instructions (instructions, rank) VALUES ('hashsize', 16000000), ('automerge', 16);
 """
+
+TextId = int
+"""Stands for one text of instructions, which several skills may share."""
+
+NO_TEXT = 0
+_INSTRUCTIONS = f"instructions (rowid, {', '.join(PASSAGES)})"
+_SAMPLE_LENGTH = 600
 
 
 class WordTable:
@@ -136,15 +143,6 @@ def _joined(rows: Iterable[tuple[str]]) -> list[int]:
     for (array,) in rows:
         numbers += json.loads(array)
     return numbers
-
-
-TextId = int
-"""Stands for one text of instructions, which several skills may share."""
-
-NO_TEXT = 0
-
-_INSTRUCTIONS = f"instructions (rowid, {', '.join(PASSAGES)})"
-_SAMPLE_LENGTH = 600
 
 
 class TableBuilder:
