@@ -8,12 +8,13 @@ from typing import NamedTuple
 from canarchy_skills.discovery.packages import Discovery
 from canarchy_skills.disk.files import StrPath, absolute
 from canarchy_skills.gitconfig.work_tree import find_work_tree
-from canarchy_skills.library import Library
+from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.package import Found
 from canarchy_skills.model.paths import MARKETPLACES, PLUGIN_MANIFESTS, parent
 from canarchy_skills.model.source import Source, escape
 from canarchy_skills.providers.ignores import Ignores
+from canarchy_skills.security.policy import Policy
 
 
 class LocalSource(NamedTuple):
@@ -52,7 +53,7 @@ class LocalSource(NamedTuple):
         return SkillError(Code.NOT_FOUND, f"There is no skill in {path}.", hint, path=path)
 
 
-def open_local_source(library: Library, path: StrPath) -> LocalSource:
+def open_local_source(session: Session, path: StrPath) -> LocalSource:
     """Opens `path`. A folder is read as part of its repository, since paths and links count from that root."""
     named = absolute(path)
     if not named.exists():
@@ -68,18 +69,18 @@ def open_local_source(library: Library, path: StrPath) -> LocalSource:
         manifest = named.name
     else:
         archive = Source("archive", escape(str(named)))
-        return LocalSource(library.read_source(archive), named, "")
+        return LocalSource(_discover(session, archive), named, "")
     work_tree = find_work_tree(folder)
     # An ignored folder, such as a build folder, is no part of its repository, so it is read by itself.
-    if work_tree and not Ignores(folder, library.settings.limits).is_folder_ignored:
+    if work_tree and not Ignores(folder, session.limits).is_folder_ignored:
         root = work_tree.root
         repository = Source("folder", escape(str(root)))
-        discovery = library.read_source(repository)
+        discovery = _discover(session, repository)
         scope = "/".join((folder / manifest).relative_to(root).parts)
         if discovery.tree.find(parent(scope) if manifest else scope):
             return LocalSource(discovery, root, scope, in_repository=True)
     alone = Source("folder", escape(str(folder)))
-    return LocalSource(library.read_source(alone), folder, manifest)
+    return LocalSource(_discover(session, alone), folder, manifest)
 
 
 def _plugin_file(path: Path) -> str | None:
@@ -88,3 +89,9 @@ def _plugin_file(path: Path) -> str | None:
         if path.as_posix().endswith(f"/{file}"):
             return file
     return None
+
+
+def _discover(session: Session, source: Source) -> Discovery:
+    """Returns the packages in a source as it is now."""
+    with session.under(Policy()):  # The policy is about using skills. An author may always validate and pack one.
+        return Discovery(session.tree(source, session.revisions.resolve(source).snapshot_id))

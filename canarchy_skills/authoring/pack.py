@@ -46,8 +46,8 @@ class Packed:
 def pack(library: Library, path: StrPath, target: Platform, out: StrPath = ".") -> Packed:
     """Writes the archive of the skill at `path` in the folder `out`. It replaces only one that `pack` wrote."""
     limits = library.settings.limits
-    with library.session():
-        source = open_local_source(library, path)
+    with library.session() as session:
+        source = open_local_source(session, path)
         skill = _only_skill(source)
         if target == "gpt":
             skill = _as_gpt_reads_it(source, skill)

@@ -74,10 +74,10 @@ def validate(library: Library, paths: Sequence[StrPath], *, strict: bool = False
     # Both are keyed by their text, since one file may be met in several formats, skills and arguments.
     faults: dict[str, Fault] = {}
     warnings: dict[str, None] = {}
-    with library.session():
+    with library.session() as session:
         for path in paths:
             try:
-                source = open_local_source(library, path)
+                source = open_local_source(session, path)
                 results = [*_skill_results(source, library.progress), *_plugin_results(source)]
                 if not results:
                     raise source.no_skill_error()

@@ -79,8 +79,8 @@ def bump_pins(
     approvals = SourceApprovals(Workspace.find(library.settings, None, is_global=False), options.agrees)
     moved: list[MovedPin] = []
     faults: list[Fault] = []
-    with library.asking_about_origins(options.agrees):
-        outcomes = Upstream(library, approvals, allow_hidden_text=allow_hidden_text).changes(lookups.values())
+    with library.session() as session, session.trusted_origins.asking(options.agrees):
+        outcomes = Upstream(session, approvals, allow_hidden_text=allow_hidden_text).changes(lookups.values())
         outcomes |= _refusals(outcomes, library, options)
         plans = []
         for file, found in scanned_files:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from canarchy_skills.bump import following
 from canarchy_skills.bump.comments import Comment
 from canarchy_skills.bump.pins import as_reference
-from canarchy_skills.library import Library
-from canarchy_skills.library.fetch import Request
+from canarchy_skills.library.fetch import Request, fetch_each
 from canarchy_skills.library.fetched import Fetched
+from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.revision import DIGEST_PREFIX
@@ -37,8 +37,8 @@ class Lookup(NamedTuple):
 class Upstream:
     """Compares pins with what their sources have now."""
 
-    def __init__(self, library: Library, approvals: SourceApprovals, *, allow_hidden_text: bool) -> None:
-        self._library = library
+    def __init__(self, session: Session, approvals: SourceApprovals, *, allow_hidden_text: bool) -> None:
+        self._session = session
         self._approvals = approvals
         self._allow_hidden_text = allow_hidden_text
 
@@ -54,14 +54,14 @@ class Upstream:
                 versions[lookup] = self._old_version(ref, pinned[lookup])
                 tracked[lookup] = self._tracked(versions[lookup], lookup.comment)
         changes = {}
-        for lookup, outcome in advance(self._library, tracked, self._fetch).items():
+        for lookup, outcome in advance(self._session, tracked, self._fetch).items():
             with errors.catching(lookup):
                 if change := self._change(versions[lookup], tracked[lookup], outcome):
                     changes[lookup] = change
         return {**changes, **errors}
 
     def _fetch(self, requests: Mapping[Lookup, Request]) -> dict[Lookup, Fetched | SkillError]:
-        return dict(zip(requests, self._library.fetch_each(list(requests.values())), strict=True))
+        return dict(zip(requests, fetch_each(self._session, list(requests.values())), strict=True))
 
     def _old_version(self, ref: Reference, pinned: Fetched | SkillError) -> PinnedVersion:
         """Returns what a pin gives or, after a forced push or a new upload of an archive, what its text says."""
@@ -86,8 +86,7 @@ class Upstream:
 
     def _tracked(self, old: PinnedVersion, comment: Comment | None) -> Tracked:
         """Returns a pin with what it follows. One that does not fetch cannot be kept, and takes whatever is there."""
-        with self._library.session() as session:
-            rev = following.followed(session, old.pin.start, comment)
+        rev = following.followed(self._session, old.pin.start, comment)
         follows = Request(old.pin.following(rev), allow_hidden_text=self._allow_hidden_text)
         skill = old.fetch()
         return Tracked(slug(skill.name), old, follows) if skill else Tracked("", None, follows)
@@ -102,9 +101,8 @@ class Upstream:
         if not isinstance(outcome, Moved) or outcome.reason not in ("content", "commit-gone"):
             return None
         new = PinnedVersion.of(outcome.latest)._replace(follows=tracked.follows.ref.rev)
-        change = Change(outcome.latest.name, old, new, self._library.settings.limits, outcome.reason)
-        with self._library.session() as session:
-            return following.with_direction(session, change, old)
+        change = Change(outcome.latest.name, old, new, self._session.settings.limits, outcome.reason)
+        return following.with_direction(self._session, change, old)
 
 
 def _left_error(old: PinnedVersion, tracked: Tracked, outcome: Gone | Relocated) -> SkillError:

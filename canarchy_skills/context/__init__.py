@@ -16,6 +16,7 @@ from canarchy_skills.context.items import BASE_DIR, Item, find, is_installed
 from canarchy_skills.disk.files import StrPath, absolute
 from canarchy_skills.install.copies import update_working_copy
 from canarchy_skills.install.versions import Version
+from canarchy_skills.library.fetch import fetch_all
 from canarchy_skills.model.errors import Code, SkillError, disk_errors
 from canarchy_skills.model.paths import join, within
 from canarchy_skills.model.text import as_text, hidden_line, without_hidden
@@ -142,10 +143,10 @@ class Context:
     @disk_errors()
     def assemble(self, names: Sequence[str], *, budget: int = DEFAULT_BUDGET, disabled: bool = True) -> Assembled:
         """Returns the text of these items and their dependencies. `disabled` lets `names` include disabled ones."""
-        with self._library.session():
+        with self._library.session() as session:
             asked = [find(self.project, name, or_disabled=disabled) for name in names]
             pins = self.project.pins([item.name for item in asked], with_dependencies=True)
-            skills = self._library.fetch_all(list(pins.values()))
+            skills = fetch_all(session, list(pins.values()))
             parts = []
             for name, fetched in zip(pins, skills, strict=True):
                 item = Item(name, fetched, pins[name].allow_hidden_text, self._library.settings.limits)

@@ -12,6 +12,7 @@ from urllib.parse import unquote
 
 from canarchy_skills.formats import agent_skill
 from canarchy_skills.install.layout import member_names
+from canarchy_skills.library.fetch import fetch_each
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.limits import Limits
@@ -140,7 +141,8 @@ def find(project: Project, name: str, *, or_disabled: bool = False, or_needed: b
     if not (row.enabled or or_disabled or is_needed):
         hint = f"{project.command('enable', row.name)} switches it on."
         raise SkillError(Code.DISABLED, f"{row.name} is disabled.", hint)
-    [fetched] = project.library.fetch_each([pin])
+    with project.library.session() as session:
+        [fetched] = fetch_each(session, [pin])
     if isinstance(fetched, SkillError):
         raise SkillError.of([with_skill_names(fault, [installed_as]) for fault in fetched.faults])
     member = None

@@ -7,7 +7,7 @@ Each module of `commands` is imported by the method that uses it, to keep an idl
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING
 from canarchy_skills.disk.files import StrPath, absolute, may_write_in
 from canarchy_skills.disk.locks import locked, locked_folder
 from canarchy_skills.install import journal
-from canarchy_skills.library import Library
-from canarchy_skills.library.fetch import Request
+from canarchy_skills.library import Library, for_project
+from canarchy_skills.library.fetch import Request, fetch_all
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError, disk_errors
 from canarchy_skills.model.paths import slug
@@ -53,7 +53,7 @@ class Project:
     def __init__(self, folder: StrPath | None = None, *, is_global: bool = False, library: Library | None = None):
         library = library or Library()
         self._workspace = Workspace.find(library.settings, folder, is_global)
-        self.library = library.for_project(self.root, is_global=is_global)
+        self.library = for_project(library, self.root, is_global=is_global)
 
     @property
     def root(self) -> Path:
@@ -82,7 +82,7 @@ class Project:
         from canarchy_skills.project.commands.candidates import Selection, adopted_candidates, typed_candidates
         from canarchy_skills.project.commands.names import agents_meant
 
-        with self._changing(options) as session:
+        with self._changing(options, typed=refs) as session:
             if session.state.lock:
                 session.state.require_manifest()
             all_agents = add.choose_agents(session.state, agents)
@@ -96,12 +96,13 @@ class Project:
 
     def offered(self, source: str, *, agents: Sequence[str] = ()) -> list[SearchResult]:
         """Returns the skills that `add` would take from a source with `take_all`."""
+        from canarchy_skills.library.lookup.alternatives import in_our_syntax
         from canarchy_skills.project.commands import add, offers
 
-        with self._reading() as session, self.library.session():
+        with self._reading(typed=[source]) as session:
             all_agents = add.choose_agents(session.state, agents)
-            [text] = self.library.in_our_syntax([source])
-            offered = offers.for_users(self.library, parse(text), offers.agent_folders(all_agents))
+            [text] = in_our_syntax(session.library, [source])
+            offered = offers.for_users(session.library, parse(text), offers.agent_folders(all_agents))
             return [offer.result for offer in offered]
 
     def sync(
@@ -189,8 +190,9 @@ class Project:
         """Warns of each locked skill that the policy refuses, and returns their names. No host is contacted."""
         from canarchy_skills.project.commands import pins
 
-        if not self.library.has_policy():
-            return set()
+        with self.library.session() as library:
+            if library.policy.is_empty:
+                return set()
         with self._reading() as session:
             return pins.refused_by_policy(session)
 
@@ -253,7 +255,8 @@ class Project:
     def fetch(self, names: Sequence[str] | None = None) -> dict[str, Fetched]:
         """Returns these locked skills, or all of them, from the cache. Nothing is installed."""
         pins = self.pins(names)
-        return dict(zip(pins, self.library.fetch_all(list(pins.values())), strict=True))
+        with self.library.session() as library:
+            return dict(zip(pins, fetch_all(library, list(pins.values())), strict=True))
 
     def file(self, name: str) -> Path:
         """Returns the path of a file at the project's root. A link that leads out of the project is refused."""
@@ -264,27 +267,31 @@ class Project:
         return self._workspace.command(*arguments)
 
     @contextmanager
-    def _changing(self, options: Options, merging: Choices | None = None) -> Iterator[ProjectSession]:
+    def _changing(
+        self, options: Options, merging: Choices | None = None, typed: Sequence[str] = ()
+    ) -> Iterator[ProjectSession]:
         """Reads the project, and keeps other commands from changing it meanwhile."""
         exclusive = nullcontext() if options.dry_run else self._exclusive()
         with disk_errors(), exclusive, ExitStack() as reading:
-            session = reading.enter_context(self._reading(options, merging))
-            with self.library.asking_about_origins(options.agrees):
+            session = reading.enter_context(self._reading(options, merging, typed))
+            with session.library.trusted_origins.asking(options.agrees):
                 yield session
             with suppress(SkillError):  # The change is made. The cache's last writes would only save a download.
                 reading.close()
 
     @contextmanager
-    def _reading(self, options: Options = _DEFAULT, merging: Choices | None = None) -> Iterator[ProjectSession]:
+    def _reading(
+        self, options: Options = _DEFAULT, merging: Choices | None = None, typed: Sequence[str] = ()
+    ) -> Iterator[ProjectSession]:
         """Reads the project, once any change that is under way has ended or been undone."""
         with disk_errors():
             if journal.is_open(self._workspace.state_dir):
                 with self._exclusive():
                     pass
-            with self.library.session():
+            with self.library.session(typed=typed) as library:
                 state = State.read(self._workspace, merging)
                 approvals = SourceApprovals(self._workspace, options.agrees)
-                yield ProjectSession(state, self.library, approvals)
+                yield ProjectSession(state, library, approvals)
 
     @contextmanager
     def _exclusive(self) -> Iterator[None]:
@@ -298,3 +305,8 @@ class Project:
         with locked(state_dir / "lock", waiting), locked_folder(self.root, waiting):
             journal.recover(state_dir, self.library.warn)
             yield
+
+
+def read_project(project: Project) -> AbstractContextManager[ProjectSession]:
+    """Opens a session on a project's files as they are now, for the packages that build on `commands`."""
+    return project._reading()

@@ -7,9 +7,9 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import chain
 
-from canarchy_skills.library import Library
-from canarchy_skills.library.fetch import Request
+from canarchy_skills.library.fetch import Request, fetch_all, fetch_each, policy_refusal
 from canarchy_skills.library.fetched import Fetched
+from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.source import Source
 from canarchy_skills.project.approvals import SourceApprovals
@@ -27,7 +27,7 @@ class ProjectSession:
     Its files may be a stranger's, so the local sources in them need approval. What the user types goes to `library`.
     """
 
-    def __init__(self, state: State, library: Library, approvals: SourceApprovals) -> None:
+    def __init__(self, state: State, library: Session, approvals: SourceApprovals) -> None:
         self.state = state
         self.workspace = state.workspace
         self.limits = library.settings.limits
@@ -77,7 +77,7 @@ class ProjectSession:
         """Fetches skills in one batch. Returns each by its installed name, or why it cannot be had."""
         refused = self._refusals({name: [request.ref.source] for name, request in requests.items()})
         approved = {name: request for name, request in requests.items() if name not in refused}
-        results = dict(zip(approved, self.library.fetch_each(list(approved.values())), strict=True))
+        results = dict(zip(approved, fetch_each(self.library, list(approved.values())), strict=True))
         reached = {
             name: _led_to(requests[name], skill) for name, skill in results.items() if isinstance(skill, Fetched)
         }
@@ -93,7 +93,7 @@ class ProjectSession:
         try:
             if self.approvals.unapproved([request.ref.source]):
                 return None
-            return self.library.fetch_all([request])[0]
+            return fetch_all(self.library, [request])[0]
         except SkillError:
             return None
 
@@ -102,7 +102,7 @@ class ProjectSession:
         request = self._request_to_compare(entry)
         if self.approvals.unapproved([request.ref.source]):
             return None
-        error = self.library.refusal(request)
+        error = policy_refusal(self.library, request)
         if entry.via and not error:  # With an empty cache, only the lock says where the submodule is.
             return self.refusal(entry._replace(via=""))
         return error

@@ -6,9 +6,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
-from canarchy_skills.library import Library
-from canarchy_skills.library.fetch import Request
+from canarchy_skills.library import offers
+from canarchy_skills.library.fetch import Request, fetch_each
 from canarchy_skills.library.fetched import Fetched
+from canarchy_skills.library.lookup import in_tree
+from canarchy_skills.library.lookup.alternatives import locate_with_hint
+from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import AmbiguousRevision, Code, LimitExceeded, PluginRenamed, SkillError
 from canarchy_skills.model.kinds import PLUGINS, namespace_at
 from canarchy_skills.model.paths import base, normalized, slug
@@ -63,7 +66,7 @@ Outcome = Unchanged | Moved | Relocated | Gone
 
 
 def advance(
-    library: Library,
+    session: Session,
     pins: Mapping[Key, Tracked],
     fetch_each: Callable[[Mapping[Key, Request]], Mapping[Key, Fetched | SkillError]],
 ) -> dict[Key, Outcome | SkillError]:
@@ -74,15 +77,15 @@ def advance(
         try:
             if old and _has_left(name, old, follows.ref, found):
                 successor = found if isinstance(found, Fetched) else None
-                outcomes[key] = _search(library, name, old, follows.ref) or Gone(successor)
+                outcomes[key] = _search(session, name, old, follows.ref) or Gone(successor)
             else:
-                outcomes[key] = compare(library, old, found) if isinstance(found, Fetched) else found
+                outcomes[key] = compare(session, old, found) if isinstance(found, Fetched) else found
         except SkillError as error:
             outcomes[key] = error
     return outcomes
 
 
-def compare(library: Library, old: PinnedVersion | None, latest: Fetched) -> Unchanged | Moved:
+def compare(session: Session, old: PinnedVersion | None, latest: Fetched) -> Unchanged | Moved:
     """Returns whether a pin must move to `latest`, a later version of its skill. It stays for as long as it can."""
     new = latest.parsed_pin
     if not old or old.sha256 != latest.sha256:
@@ -91,40 +94,40 @@ def compare(library: Library, old: PinnedVersion | None, latest: Fetched) -> Unc
         return Moved(latest, "place")
     if (old.pin.revision, old.pin.via) == (new.revision, new.via):
         return Unchanged(latest)
-    if not _is_served(library, old, tip=new.revision):
+    if not _is_served(session, old, tip=new.revision):
         return Moved(latest, "commit-gone")
     if old.pin.subpath != new.subpath:  # Its marketplace names another commit of the plugin's own source.
         return Moved(latest, "place")
-    if library.has_policy() and not old.fetch():
+    if not session.policy.is_empty and not old.fetch():
         return Moved(latest, "policy")
-    if not _has_same_bundle_dependencies(library, old, latest):
+    if not _has_same_bundle_dependencies(session, old, latest):
         return Moved(latest, "dependencies")
     return Unchanged(latest)
 
 
-def _is_served(library: Library, old: PinnedVersion, tip: str) -> bool:
+def _is_served(session: Session, old: PinnedVersion, tip: str) -> bool:
     """Whether a machine with an empty cache could fetch a pin. A forced push may have taken its commit away."""
     pin = old.pin
-    if pin.source.kind != "git" or (library.settings.offline and not pin.source.is_path):
+    if pin.source.kind != "git" or (session.settings.offline and not pin.source.is_path):
         return old.fetch() is not None
     try:
-        if pin.via and not library.is_reachable(pin.start.source, pin.start.revision):
+        if pin.via and not session.revisions.is_reachable(pin.start.source, pin.start.revision):
             return False
-        return library.is_reachable(pin.source, pin.revision, tip)
+        is_behind_tip = bool(tip) and session.revisions.is_ancestor(pin.source, pin.revision, tip)
+        return is_behind_tip or session.revisions.is_reachable(pin.source, pin.revision)
     except LimitExceeded:
         return old.fetch() is not None  # A host with no filters sends its history with every file.
 
 
-def _has_same_bundle_dependencies(library: Library, old: PinnedVersion, latest: Fetched) -> bool:
+def _has_same_bundle_dependencies(session: Session, old: PinnedVersion, latest: Fetched) -> bool:
     """Whether the bundle around a skill still needs the same. That can change while the skill's files do not."""
     from canarchy_skills.library.bundles import bundle_dependencies  # An idle sync reads no format.
 
-    with library.session() as session:
-        wanted = bundle_dependencies(session, latest)
-        if not wanted and not old.dependencies:
-            return True
-        pinned = old.fetch()
-        return pinned is not None and bundle_dependencies(session, pinned) == wanted
+    wanted = bundle_dependencies(session, latest)
+    if not wanted and not old.dependencies:
+        return True
+    pinned = old.fetch()
+    return pinned is not None and bundle_dependencies(session, pinned) == wanted
 
 
 def _has_left(name: str, old: PinnedVersion, follows: Reference, found: Fetched | SkillError) -> bool:
@@ -154,60 +157,60 @@ def _is_later_version(name: str, old: PinnedVersion, latest: Fetched) -> bool:
     return slug(pinned.name) == new_name or pinned.package.description == latest.package.description
 
 
-def _search(library: Library, name: str, old: PinnedVersion, follows: Reference) -> Relocated | None:
+def _search(session: Session, name: str, old: PinnedVersion, follows: Reference) -> Relocated | None:
     """Looks all over its source for a skill that has left its place."""
     if not follows.source or follows.source.kind in _LISTED_BY_NAME:
         return None
     pinned = old.fetch()
-    for candidate in _possible_names(library, pinned.name if pinned else name, old.pin, pinned, follows):
-        rev, paths = library.skills_named(follows, candidate, namespace_at(old.pin.subpath))
+    for candidate in _possible_names(session, pinned.name if pinned else name, old.pin, pinned, follows):
+        rev, paths = in_tree.skills_named(session, follows, candidate, namespace_at(old.pin.subpath))
         if pinned:
-            paths = [path for path in paths if not _was_another_skill(library, pinned, path, candidate)]
-            paths = paths or _paths_in_submodule(library, pinned.parsed_pin, candidate, rev)
+            paths = [path for path in paths if not _was_another_skill(session, pinned, path, candidate)]
+            paths = paths or _paths_in_submodule(session, pinned.parsed_pin, candidate, rev)
         if paths:
             return Relocated(paths, rev)
     return None
 
 
-def _possible_names(library: Library, name: str, old: Pin, pinned: Fetched | None, follows: Reference) -> Iterator[str]:
+def _possible_names(session: Session, name: str, old: Pin, pinned: Fetched | None, follows: Reference) -> Iterator[str]:
     """Yields the names that a skill may have now, the likeliest first."""
     yield name
     yield base(old.path)  # Authors who tidy their folders often rename each skill after its folder too.
     if namespace_at(old.subpath) == PLUGINS:
         with suppress(SkillError):
-            error = library.locate(follows._replace(skill=None, plugin=name)).error
+            error = locate_with_hint(session, follows._replace(skill=None, plugin=name)).error
             if isinstance(error, PluginRenamed):  # Its marketplace says so.
                 yield error.renamed_to
     elif pinned and pinned.package.description and old.source.kind == "git":
         # Skills may share a description, as from a template. Only a commit can show that this one's was its own.
-        before = _described_as(library, old._replace(route=()).reference, pinned.package.description)
-        now = _described_as(library, follows, pinned.package.description)
+        before = _described_as(session, old._replace(route=()).reference, pinned.package.description)
+        now = _described_as(session, follows, pinned.package.description)
         if len(before) == len(now) == 1:
             yield from now
 
 
-def _described_as(library: Library, ref: Reference, description: str) -> set[str]:
+def _described_as(session: Session, ref: Reference, description: str) -> set[str]:
     """Returns the names of the skills in the source of `ref` that have this description."""
     try:
-        offered = library.offered(ref._replace(skill=None))
+        offered = offers.offered(session, ref._replace(skill=None))
     except SkillError:  # The source has no skills left.
         return set()
     return {result.name for result, _ in offered if result.metadata.get("summary") == description}
 
 
-def _was_another_skill(library: Library, pinned: Fetched, path: str, name: str) -> bool:
+def _was_another_skill(session: Session, pinned: Fetched, path: str, name: str) -> bool:
     """Whether a namesake was at `path` all along, as when two plugins each have a `review`."""
-    before = _fetch(library, pinned.parsed_pin.start._replace(subpath=path).reference)
+    before = _fetch(session, pinned.parsed_pin.start._replace(subpath=path).reference)
     if isinstance(before, SkillError) or before.package.subpath != path:
         return False
     return slug(before.name) == slug(name) and before.sha256 != pinned.sha256
 
 
-def _paths_in_submodule(library: Library, old: Pin, name: str, rev: Revision | None) -> list[str]:
+def _paths_in_submodule(session: Session, old: Pin, name: str, rev: Revision | None) -> list[str]:
     """Returns the path from the superproject at `rev` to the skill `name` in the old pin's submodule, if any."""
     if not old.via:
         return []
-    found = _fetch(library, old._replace(subpath=slug(name) or ".").following(rev))
+    found = _fetch(session, old._replace(subpath=slug(name) or ".").following(rev))
     if isinstance(found, SkillError):
         if found.code != Code.NOT_FOUND:
             raise found
@@ -216,8 +219,8 @@ def _paths_in_submodule(library: Library, old: Pin, name: str, rev: Revision | N
     return [pin.start.subpath] if pin.via and slug(found.name) == slug(name) else []
 
 
-def _fetch(library: Library, ref: Reference) -> Fetched | SkillError:
-    return library.fetch_each([Request(ref, allow_hidden_text=True)])[0]
+def _fetch(session: Session, ref: Reference) -> Fetched | SkillError:
+    return fetch_each(session, [Request(ref, allow_hidden_text=True)])[0]
 
 
 def _folder(pin: Pin) -> str:

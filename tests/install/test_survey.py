@@ -4,12 +4,9 @@ import shutil
 
 import pytest
 
-from canarchy_skills import Options, Project
-from canarchy_skills.project.approvals import SourceApprovals
+from canarchy_skills import Project
+from canarchy_skills.project import read_project
 from canarchy_skills.project.install.ownership import survey
-from canarchy_skills.project.session import ProjectSession
-from canarchy_skills.project.state import State
-from canarchy_skills.project.workspace import Workspace
 from tests.project.user import AGENTS, skill
 from tests.support import read_files, write_files
 
@@ -29,8 +26,8 @@ def test_a_survey_needs_no_resolution(home, host, library, repo, has_receipts):
         shutil.rmtree(home.cwd / ".canarchy-skills")
         shutil.rmtree(library.settings.state_dir)
     host.requests.clear()
-    state = State.read(Workspace.find(library.settings, home.cwd, is_global=False))
-    owned, disk, unmanaged = survey(ProjectSession(state, library, SourceApprovals(state.workspace, Options().agrees)))
+    with read_project(Project(home.cwd, library=library)) as session:
+        owned, disk, unmanaged = survey(session)
     assert {path.name: (ours.skills, disk[path].edits) for path, ours in owned.items()} == {
         "pdf": ({"pdf"}, ["mine.md"]),
         "docx": ({"docx"}, []),

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from canarchy_skills import Code, Library, Settings, SkillError
+from canarchy_skills.library import fetch
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.references.reference import parse
 from tests.support import Executable, everything, make_writable, read_files, refused, skill_md, write_files
@@ -79,7 +80,8 @@ def test_to_never_replaces_the_source_itself(repo, library):
 
 
 def fetch_each(library, refs):
-    results = library.fetch_each([Request(parse(ref)) for ref in refs])
+    with library.session() as session:
+        results = fetch.fetch_each(session, [Request(parse(ref)) for ref in refs])
     return [result.code if isinstance(result, SkillError) else result.name for result in results]
 
 

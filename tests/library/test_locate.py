@@ -2,8 +2,14 @@
 
 import pytest
 
+from canarchy_skills.library.lookup.alternatives import locate_with_hint
 from canarchy_skills.references.reference import parse
 from tests.support import refused, skill_md
+
+
+def locate(library, ref):
+    with library.session() as session:
+        return locate_with_hint(session, ref)
 
 
 @pytest.fixture
@@ -25,7 +31,7 @@ def repo(repo):
     ],
 )
 def test_the_candidates_agree_with_a_fetch(library, repo, ending, paths, code):
-    refs, error = library.locate(parse(repo.url + ending))
+    refs, error = locate(library, parse(repo.url + ending))
     assert [ref.skill for ref in refs] == paths
     if code:
         assert error.faults == refused(code, library.fetch, repo.url + ending).faults
@@ -36,7 +42,7 @@ def test_the_candidates_agree_with_a_fetch(library, repo, ending, paths, code):
 @pytest.mark.parametrize("ending", ["#pdf", "#skills/pdf"])
 def test_no_file_is_downloaded_until_the_fetch(library, host, repo, warnings, ending):
     blob = repo.git("rev-parse", "HEAD:skills/pdf/data.txt").encode()
-    library.locate(parse(repo.url + ending))
+    locate(library, parse(repo.url + ending))
     assert not warnings
     assert not any(blob in request.body for request in host.requests)
     library.fetch(repo.url + ending)
@@ -44,4 +50,4 @@ def test_no_file_is_downloaded_until_the_fetch(library, host, repo, warnings, en
 
 
 def test_a_missing_source_is_an_error_and_not_an_empty_answer(library, host):
-    refused("SKILL_FETCH_FAILED", library.locate, parse(f"{host.url}/no/such.git#pdf"))
+    refused("SKILL_FETCH_FAILED", locate, library, parse(f"{host.url}/no/such.git#pdf"))

@@ -9,7 +9,7 @@ from datetime import timedelta
 import pytest
 
 from canarchy_skills import Library, Settings
-from canarchy_skills.library.fetch import Request
+from canarchy_skills.library.fetch import Request, fetch_each
 from canarchy_skills.references.reference import parse
 from tests.support import Executable, Link, digest, read_files, refused, skill_md, write_files
 from tests.support.plugins import ENTRY_FILE, HOOKS, MANIFEST, MARKETPLACE, marketplace, plugin_files
@@ -231,7 +231,8 @@ def test_a_plugin_that_the_marketplace_does_not_list_has_its_name(library, repo)
 def test_a_plugin_that_cannot_be_had_does_not_take_its_marketplace_with_it(library, repo, refusing_url, kind):
     lost = {"name": "lost", "source": {"source": kind, "url": f"{refusing_url}/lost.git"}}
     repo.commit({MARKETPLACE: marketplace(lost, {"name": "kit", "source": "./kit"}), **plugin_files("kit", "kit")})
-    error, fetched = library.fetch_each([Request(parse(repo.url, plugin=name)) for name in ("lost", "kit")])
+    with library.session() as session:
+        error, fetched = fetch_each(session, [Request(parse(repo.url, plugin=name)) for name in ("lost", "kit")])
     assert (error.code, error.detail["plugin"]) == ("SKILL_FETCH_FAILED", "lost")
     assert fetched.sha256 == repo.digest("kit")
 

@@ -3,6 +3,7 @@
 import pytest
 
 from canarchy_skills import Library, Settings
+from canarchy_skills.library.offers import offered
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.references.reference import parse
 from tests.support import refused, skill_md
@@ -29,7 +30,8 @@ def test_counts_and_offers_are_about_skills(library, repo):
     repo.commit(plugin_files("kit", "kit"))
     library.add_provider("team", repo.url)
     assert library.refresh("team").skill_count == 1
-    assert [result.name for result, _ in library.offered(parse(repo.url))] == ["review"]
+    with library.session() as session:
+        assert [result.name for result, _ in offered(session, parse(repo.url))] == ["review"]
     assert library.fetch(repo.url).name == library.fetch(f"{repo.url}#kit").name == "review"
 
 

@@ -74,8 +74,8 @@ def diff_command(run: Invocation, names: Sequence[str], local: bool, base: str |
     elif len(names) == 2 and all(map(_is_reference, names)):
         from canarchy_skills.project.commands import compare
 
-        run.library.trust_typed(names)
-        skills, faults = with_faults(lambda: compare.references(run.library, *names))
+        with run.library.session(typed=names) as session:
+            skills, faults = with_faults(lambda: compare.references(session, *names))
     elif markdown:
         hint = "Update first, and then run `skills diff --base HEAD --markdown`."
         raise SkillError(Code.INVALID_ARGUMENTS, "--markdown needs --base, --local or two references.", hint)

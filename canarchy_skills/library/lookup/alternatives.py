@@ -9,13 +9,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from canarchy_skills.library.lookup.locate import has_path, locate
+from canarchy_skills.library.lookup.locate import Candidates, has_path, locate
 from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import Code, HttpStatusError, NotGitServerError, SkillError
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.wording import command_hint
 from canarchy_skills.net.threads import run_parallel
+from canarchy_skills.references.errors import in_terms_of
 from canarchy_skills.references.reference import Reference, parse
 from canarchy_skills.references.spellings import Alternative, alternatives, is_version, parse_or_none, suggestions
 
@@ -76,6 +77,14 @@ def _alternatives_after(error: SkillError, text: str) -> list[Alternative]:
     is_refused_ssh = error.code == Code.FETCH_FAILED and re.match(r"(git\+)?ssh://|\w+@", text)
     is_missing = error.code in _MISSING or status in (400, 403, 404) or isinstance(error, NotGitServerError)
     return others if is_missing or is_refused_ssh else []
+
+
+def locate_with_hint(session: Session, ref: Reference, *, prefetch: bool = False) -> Candidates:
+    """Returns what `locate` does. An error names `ref` as it was typed, and suggests our syntax if that would work."""
+    try:
+        return locate(session, ref, prefetch=prefetch)
+    except SkillError as error:
+        raise with_syntax_hint(session, in_terms_of(ref, error), ref) from None
 
 
 def with_syntax_hint(session: Session, error: SkillError, ref: Reference) -> SkillError:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from canarchy_skills.install.agents import default_agents
 from canarchy_skills.install.layout import is_empty, member_names
-from canarchy_skills.library import Library
-from canarchy_skills.library.fetch import Request
+from canarchy_skills.library.fetch import Request, fetch_all
 from canarchy_skills.library.fetched import Fetched
+from canarchy_skills.library.session import Session
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, Fault, SkillError
 from canarchy_skills.model.limits import Limits
@@ -81,7 +81,7 @@ def fetch_candidates(
         requests.append(Request(candidate.ref._replace(agents=agents), None, allow_hidden_text))
     additions: dict[str, Addition] = {}
     taken: dict[str, Fault] = {}
-    for candidate, fetched in zip(candidates, session.library.fetch_all(requests), strict=True):
+    for candidate, fetched in zip(candidates, fetch_all(session.library, requests), strict=True):
         name = _installed_name(candidate, fetched)
         _refuse_empty(fetched, session.limits)
         if name in additions and additions[name].fetched.pin != fetched.pin:
@@ -187,7 +187,7 @@ def _installed_name(candidate: Candidate, fetched: Fetched) -> str:
     return slug(name)
 
 
-def _addition(state: State, library: Library, name: str, typed: Reference, fetched: Fetched, flags: Flags) -> Addition:
+def _addition(state: State, library: Session, name: str, typed: Reference, fetched: Fetched, flags: Flags) -> Addition:
     """Returns the skill's requirement, merged with what the project has under that name."""
     workspace = state.workspace
     ref = _portable_ref(workspace, fetched, typed.text)
@@ -240,7 +240,7 @@ def _portable_ref(workspace: Workspace, fetched: Fetched, typed: str) -> str:
     return format_reference(workspace.portable(start.source.address, typed), path, fetched.requested)
 
 
-def _is_same_skill(library: Library, old: Reference, fetched: Fetched) -> bool:
+def _is_same_skill(library: Session, old: Reference, fetched: Fetched) -> bool:
     """Whether `old`, a pin or a requirement that is not locked yet, means this skill at whatever revision."""
     if not old.source:
         return False

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from canarchy_skills.disk.files import walk
 from canarchy_skills.gitconfig.work_tree import read_regular_file
 from canarchy_skills.install.generated import is_package
-from canarchy_skills.library import Library
-from canarchy_skills.library.fetch import Request
+from canarchy_skills.library.fetch import Request, fetch_each
 from canarchy_skills.library.fetched import Fetched
+from canarchy_skills.library.session import Session
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.errors import Code, Fault, SkillError, disk_errors
 from canarchy_skills.model.limits import MIB, Limits
@@ -60,17 +60,16 @@ def audit(
     of its skills as read, and they are no faults from then on.
     """
     project = project or Project()
-    library = project.library
     names = []
     findings = []
-    with library.session():
+    with project.library.session(typed=refs) as library:
         targets, faults = _targets(project, refs, plugins)
         installed_names = [target.installed_name for target in targets if target.installed_name]
         if accept and len(installed_names) < len(targets):
             hint = "Add the skill first, and then give its installed name, or none."
             raise SkillError(Code.INVALID_ARGUMENTS, "Only the findings of installed skills can be accepted.", hint)
         record = accepted.read(project) if installed_names or accept else {}
-        results = library.fetch_each([target.request._replace(allow_hidden_text=True) for target in targets])
+        results = fetch_each(library, [target.request._replace(allow_hidden_text=True) for target in targets])
         commits = CommitCheck(library)
         for (installed_name, request), fetched in zip(targets, results, strict=True):
             if isinstance(fetched, SkillError):
@@ -117,7 +116,6 @@ def audit_unmanaged(*, project: Project | None = None) -> Audit:
 
 def _targets(project: Project, refs: Sequence[str], plugins: Sequence[str]) -> tuple[list[_Target], list[Fault]]:
     """Returns what to audit, and the faults of the installed skills that cannot be."""
-    project.library.trust_typed(refs)
     if plugins:
         return [_Target("", Request(ref)) for ref in parse_plugins(refs, plugins)], []
     if refs:
@@ -176,7 +174,7 @@ def _faults(name: str, findings: Sequence[Finding], accept_command: str = "") ->
 class CommitCheck:
     """Asks about each commit once, however many skills are pinned at it."""
 
-    def __init__(self, library: Library) -> None:
+    def __init__(self, library: Session) -> None:
         self._library = library
         self._is_reachable: dict[tuple[Source, str], bool] = {}
 
@@ -196,7 +194,7 @@ class CommitCheck:
             message = f"Offline: whether {source.address} has a branch or tag with the pinned commit was not checked."
             self._library.warn(message)
             return True
-        return self._library.is_reachable(source, commit)
+        return self._library.revisions.is_reachable(source, commit)
 
 
 def _commits(fetched: Fetched) -> list[SourceRevision]:

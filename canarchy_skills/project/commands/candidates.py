@@ -7,7 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from canarchy_skills.library import Library
+from canarchy_skills.library.lookup.alternatives import in_our_syntax, locate_with_hint
+from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import Code, OfflineError, SkillError
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.wording import first_few
@@ -49,7 +50,7 @@ def typed_candidates(
     session: ProjectSession, texts: Sequence[str], selection: Selection, name: str | None
 ) -> list[Candidate]:
     """Returns the skills that the typed references mean. `name` is what `--as` gave."""
-    texts = session.library.in_our_syntax(texts)
+    texts = in_our_syntax(session.library, texts)
     plugins = selection.plugins
     take_all = selection.take_all or "*" in selection.skills
     skills = [skill for skill in selection.skills if skill != "*"]
@@ -93,7 +94,7 @@ def _candidates_for(session: ProjectSession, ref: Reference, selection: Selectio
     return _expand(session.state, session.library, ref, selection)
 
 
-def _named_after_source(state: State, library: Library, texts: Sequence[str]) -> list[Candidate]:
+def _named_after_source(state: State, library: Session, texts: Sequence[str]) -> list[Candidate]:
     """Returns the skills of `SOURCE NAME[@REV]…`, as `gh skill install` takes them, if the source has all those."""
     if len(texts) < 2:
         return []
@@ -103,7 +104,7 @@ def _named_after_source(state: State, library: Library, texts: Sequence[str]) ->
     whole = _only_skill(library, place)  # This reads every manifest in one request, for the names too.
     try:
         refs = [parse(texts[0], skill=name.skill, rev=name.rev.text if name.rev else None) for name in names]
-        located = [library.locate(ref).refs for ref in refs]
+        located = [locate_with_hint(library, ref).refs for ref in refs]
     except SkillError:  # The names are then references of their own, whose fetches say what is wrong.
         return []
     if not all(located):
@@ -114,21 +115,21 @@ def _named_after_source(state: State, library: Library, texts: Sequence[str]) ->
     return [Candidate(ref, ref) for ref in refs]
 
 
-def _is_known(state: State, library: Library, name: Reference) -> bool:
+def _is_known(state: State, library: Session, name: Reference) -> bool:
     """Whether a bare name means an installed skill, or one of a provider."""
     return slug(name.skill or "") in state.lock or _only_skill(library, name) is not None
 
 
-def _only_skill(library: Library, ref: Reference) -> Reference | None:
+def _only_skill(library: Session, ref: Reference) -> Reference | None:
     """Returns the skill that `ref` means, or None unless it surely means one."""
     with suppress(SkillError):
-        candidates = library.locate(ref).refs
+        candidates = locate_with_hint(library, ref).refs
         if len(candidates) == 1:
             return candidates[0]
     return None
 
 
-def _named_candidate(library: Library, text: str, skill: str, agents: AgentFolders) -> Candidate:
+def _named_candidate(library: Session, text: str, skill: str, agents: AgentFolders) -> Candidate:
     """Returns the skill that `--skill` names in a source, or in a folder of one such as `OWNER/REPO/skills`."""
     place = parse(text)
     if place.source and place.skill:
@@ -155,7 +156,7 @@ def _installed_candidate(session: ProjectSession, typed: Reference) -> Candidate
     return Candidate(ref, typed._replace(text=entry.named_source), name)
 
 
-def _expand(state: State, library: Library, ref: Reference, selection: Selection) -> list[Candidate]:
+def _expand(state: State, library: Session, ref: Reference, selection: Selection) -> list[Candidate]:
     """Returns the one skill that `ref` means or, if it means several, all of them or the chosen ones."""
     is_provider = _is_bare_name(ref) and (ref.skill or "").lower() in library.settings.providers
     if selection.take_all:
@@ -169,7 +170,7 @@ def _expand(state: State, library: Library, ref: Reference, selection: Selection
     if not (is_provider or is_whole_source or is_folder_to_pick_from):
         return [Candidate(ref, ref)]
     try:
-        located, error = library.locate(ref, prefetch=True)
+        located, error = locate_with_hint(library, ref, prefetch=True)
     except OfflineError:  # The cache may have the skill without the rest of its source.
         return [Candidate(ref, ref)]
     means_several = not located if is_provider else len(located) > 1  # A skill's name wins over a provider's.
@@ -190,7 +191,7 @@ def _expand(state: State, library: Library, ref: Reference, selection: Selection
 
 
 def _not_in_plugins(
-    state: State, library: Library, offered: Sequence[offers.Offer], typed: Reference
+    state: State, library: Session, offered: Sequence[offers.Offer], typed: Reference
 ) -> list[Candidate]:
     """Returns these skills as candidates, less those that the project has as parts of their source's plugins."""
     plugins = [entry for entry in state.lock.values() if not entry.kind.claims_folder]

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from canarchy_skills.library import Library
-from canarchy_skills.library.fetch import Request
+from canarchy_skills.library.fetch import Request, fetch_all
 from canarchy_skills.library.fetched import Fetched, Patch
+from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import Code, Fault, PartialFailure, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import license_of
@@ -52,9 +52,9 @@ class Comparison:
     """The folder that was edited."""
 
 
-def references(library: Library, old_ref: str, new_ref: str) -> list[Comparison]:
+def references(library: Session, old_ref: str, new_ref: str) -> list[Comparison]:
     """Returns how one skill differs from another, or nothing if they have the same files."""
-    old, new = library.fetch_all([Request(parse(ref), allow_hidden_text=True) for ref in (old_ref, new_ref)])
+    old, new = fetch_all(library, [Request(parse(ref), allow_hidden_text=True) for ref in (old_ref, new_ref)])
     if old.sha256 == new.sha256:
         return []
     return [

@@ -146,11 +146,10 @@ def _cached_skill(session: ProjectSession, entry: LockEntry) -> tuple[Package, P
     record = _cached_record(session, entry)
     if not record:
         return None
-    with session.library.session() as operation:
-        return record.package, operation.cache.folders.path(record.sha256)
+    return record.package, session.library.cache.folders.path(record.sha256)
 
 
 def _cached_record(session: ProjectSession, entry: LockEntry) -> PinRecord | None:
     """Returns what the cache recorded for the entry's pin. None of its files is read."""
     pin = session.pin(entry)
-    return session.library.cached_record(str(pin._replace(subpath=normalized(pin.subpath) or ".")))
+    return session.library.cache.pins.get(str(pin._replace(subpath=normalized(pin.subpath) or ".")))

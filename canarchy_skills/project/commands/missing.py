@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 
-from canarchy_skills.library import Library
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.outside import Outside, Sibling, Use, position_of
+from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.kinds import PLUGINS, namespace_at
 from canarchy_skills.model.paths import base, folders_of, join, parent, slug, within
@@ -28,7 +28,7 @@ _Advice = Remedy | str
 
 def warn(
     workspace: Workspace,
-    library: Library,
+    library: Session,
     entries: Sequence[LockEntry],
     resolved: ResolvedSkills,
     added: Collection[str],
@@ -41,20 +41,19 @@ def warn(
     installed = _Installed(entries, resolved)
     agent_options = [word for agent in agents for word in ("--agent", agent)]
     remedies = []
-    with library.session() as session:
-        outside_of = cache(lambda source, snapshot_id: Outside(session.shared_tree(source, snapshot_id)))
-        for name, fetched in sorted(installed.skills.items()):
-            if name not in added or fetched.package.kind.is_container:
-                continue
-            gaps: list[tuple[Use, _Advice]] = []
-            with suppress(SkillError, OSError):  # This is advice, and must not stop an add.
-                source, snapshot_id, _ = position_of(fetched)
-                gaps += _gaps(fetched, outside_of(source, snapshot_id), installed)
-            for advice, labels in _labels_by_advice(gaps).items():
-                if isinstance(advice, Remedy):
-                    remedies.append(advice)
-                    advice = f"For that, run {workspace.command(*advice.arguments, *agent_options)}."
-                library.warn(f"{name} uses what is outside its folder: {first_few(list(labels))}. {advice}")
+    outside_of = cache(lambda source, snapshot_id: Outside(library.shared_tree(source, snapshot_id)))
+    for name, fetched in sorted(installed.skills.items()):
+        if name not in added or fetched.package.kind.is_container:
+            continue
+        gaps: list[tuple[Use, _Advice]] = []
+        with suppress(SkillError, OSError):  # This is advice, and must not stop an add.
+            source, snapshot_id, _ = position_of(fetched)
+            gaps += _gaps(fetched, outside_of(source, snapshot_id), installed)
+        for advice, labels in _labels_by_advice(gaps).items():
+            if isinstance(advice, Remedy):
+                remedies.append(advice)
+                advice = f"For that, run {workspace.command(*advice.arguments, *agent_options)}."
+            library.warn(f"{name} uses what is outside its folder: {first_few(list(labels))}. {advice}")
     return sorted(dict.fromkeys(remedies), key=lambda remedy: bool(remedy.plugins))
 
 

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from canarchy_skills.install.agents import SHARED, build_folders
-from canarchy_skills.library import Library
+from canarchy_skills.library.offers import offered
+from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.package import ENTRY
 from canarchy_skills.model.paths import base, parent, slug, within
@@ -47,7 +48,7 @@ class Offer(NamedTuple):
         return parent(self.manifest_path)
 
 
-def for_users(library: Library, ref: Reference, agents: AgentFolders, asked_for: Sequence[str] = ()) -> list[Offer]:
+def for_users(library: Session, ref: Reference, agents: AgentFolders, asked_for: Sequence[str] = ()) -> list[Offer]:
     """Returns what `--all`, `--list` and the checklist offer of a source.
 
     It warns of what they leave out, except for the skills that were `asked_for` by name.
@@ -82,7 +83,7 @@ def one_of_each_name(offers: Sequence[Offer], warn: Warn) -> list[Offer]:
     return kept
 
 
-def named(library: Library, place: Reference, name: str, agents: AgentFolders) -> list[Offer]:
+def named(library: Session, place: Reference, name: str, agents: AgentFolders) -> list[Offer]:
     """Returns the skills of this name in a source, a folder or a provider. Of builds for several agents it is one."""
     copies = _by_name(_all_in(library, place)).get(slug(name), [])
     return best_copies(copies, agents, library.warn)
@@ -93,8 +94,8 @@ def agent_folders(agents: Sequence[str]) -> AgentFolders:
     return AgentFolders(tuple((agent, tuple(build_folders(agent))) for agent in agents), SHARED)
 
 
-def _all_in(library: Library, place: Reference) -> list[Offer]:
-    return [Offer(result, ref) for result, ref in library.offered(place)]
+def _all_in(library: Session, place: Reference) -> list[Offer]:
+    return [Offer(result, ref) for result, ref in offered(library, place)]
 
 
 def _without_parts(offers: Sequence[Offer]) -> list[Offer]:

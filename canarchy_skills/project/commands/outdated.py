@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from canarchy_skills.library import Library
 from canarchy_skills.library.fetched import Fetched
+from canarchy_skills.library.releases import newer_release
+from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import Code
 from canarchy_skills.model.revision import is_range
 from canarchy_skills.project.commands.names import these_or_all
@@ -128,12 +129,12 @@ def _preview(session: ProjectSession, words: Sequence[str]) -> Goal:
     return Goal(manifest._replace(skills=requirements), update=these_or_all(session, words), patches_win=True)
 
 
-def _newer_release(library: Library, name: str, latest: Fetched) -> NewerRelease | None:
+def _newer_release(library: Session, name: str, latest: Fetched) -> NewerRelease | None:
     """Returns the newest release, if a skill's tag or range keeps `update` from it."""
     named = latest.parsed_pin.start
     if not latest.tag or (library.settings.offline and not named.source.is_path):
         return None
-    newest = library.newer_release(named.source, latest.tag)
+    newest = newer_release(library.revisions, named.source, latest.tag)
     if not newest:
         return None
     rev = f"^{newest.version}" if is_range(latest.requested) else newest.tag

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from canarchy_skills.formats.patch import Files
 from canarchy_skills.library.fetched import Patch
-from canarchy_skills.library.patching import files_of, require_patchable
+from canarchy_skills.library.patching import files_of, patched, require_patchable
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.wording import first_few
 from canarchy_skills.project.commands.names import installed_name
@@ -51,7 +51,7 @@ def save(session: ProjectSession, typed: str, options: Options) -> Changes:
     path = requirement.patch or patch_files.free_path(workspace, name, state.manifest.patch_paths)
     session.limits.check("file_bytes", len(data), path)
     patch = Patch(path, data)
-    if session.library.patched(unpatched, patch, allow_hidden_text=True).package.name != skill.fetched.package.name:
+    if patched(session.library, unpatched, patch, allow_hidden_text=True).package.name != skill.fetched.package.name:
         raise name_change_error(name)
     requirements = {name: requirement._replace(patch=path)}
     saved = _saved_files(original, files)

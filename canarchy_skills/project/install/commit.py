@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from pathlib import Path
 
+from canarchy_skills.cache.records import GcRoot
 from canarchy_skills.disk.files import may_write_in
 from canarchy_skills.install import journal
 from canarchy_skills.model.address import redact
@@ -102,4 +103,6 @@ def _dropped_patches(old: ProjectManifest, new: ProjectManifest) -> list[Path]:
 def _keep_in_cache(session: ProjectSession, lock_path: Path, lock: Lock) -> None:
     """Tells `cache prune` which pins the project uses."""
     with suppress(OSError, SkillError):  # The change is made. Without this, `prune` only spares less.
-        session.library.add_gc_root(lock_path, [session.pin(entry) for entry in lock.values()])
+        pins = [session.pin(entry) for entry in lock.values()]
+        references = sorted(text for pin in pins for text in (str(pin), pin.via) if text)
+        session.library.cache.gc_roots.put(str(lock_path), GcRoot(str(lock_path), references))

@@ -8,8 +8,11 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 
 from canarchy_skills.config import Settings
-from canarchy_skills.library import Library
 from canarchy_skills.library.fetched import Fetched
+from canarchy_skills.library.lookup import in_tree
+from canarchy_skills.library.lookup.alternatives import locate_with_hint
+from canarchy_skills.library.session import Session
+from canarchy_skills.library.submodules import pin_behind
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, HttpStatusError, SkillError
 from canarchy_skills.model.paths import base, follow, join, legacy_slug, lookup_names, normalized, slug, within
@@ -160,7 +163,7 @@ class LockCheck:
             return True
         self._session.approvals.require_approval([pin.start.source])
         try:
-            return str(self._library.pin_behind(pin.start)) == str(pin)
+            return str(pin_behind(self._library, pin.start)) == str(pin)
         except SkillError as error:
             if error.code in (Code.NOT_FOUND, Code.REVISION_NOT_FOUND) and not isinstance(error, HttpStatusError):
                 return False
@@ -169,7 +172,7 @@ class LockCheck:
     def _is_branch_or_tag(self, source: Source, rev: Revision) -> bool:
         # Only the host can tell the tag 2024 from a short id. It is asked once on each machine.
         self._session.approvals.require_approval([source])
-        answer = self._library.is_branch_or_tag(source, rev)
+        answer = self._library.revisions.is_branch_or_tag(source, rev)
         if answer is None:  # The host is out of reach, or has the name no more. The pin may be good all the same.
             return rev.text.isdecimal()
         return answer
@@ -186,7 +189,7 @@ def dependencies_to_record(workspace: Workspace, required: Collection[str], lock
     return refs
 
 
-def is_skill_of(library: Library, pinned: Fetched, ref: Reference) -> bool:
+def is_skill_of(library: Session, pinned: Fetched, ref: Reference) -> bool:
     """Whether a pin gave the skill that `ref` names, and not one beside it or inside it.
 
     A skill in the source that `ref` names is checked without that source's index, which an export does not carry.
@@ -206,19 +209,19 @@ def is_skill_of(library: Library, pinned: Fetched, ref: Reference) -> bool:
         return True
     if pinned.source.kind == "archive":
         paths.append(paths[0].partition("/")[2] or paths[0])  # Without the archive's wrapper folder.
-    path, subpaths = library.skills_at(pinned, paths)
+    path, subpaths = in_tree.skills_at(library, pinned.source, pinned.snapshot_id, paths)
     if len(subpaths) == 1:
         return subpaths == [skill.subpath]
     return has_name or (path is not None and within(skill.manifest_in_source, path) is not None)
 
 
-def _leads_to(library: Library, pin: Pin, ref: Reference) -> bool:
+def _leads_to(library: Session, pin: Pin, ref: Reference) -> bool:
     """Whether `ref` means the pinned skill and no other, at the pin's revision."""
     paths = _possible_paths(ref)
     start = pin.start if paths else pin._replace(route=())
     words = [path if path == ref.skill else f"./{path}" for path in paths]  # As it is written, it may be a name.
     for word in words or [ref.skill or ""]:
-        if candidates := library.locate(start.reference._replace(text=ref.text, skill=word)).refs:
+        if candidates := locate_with_hint(library, start.reference._replace(text=ref.text, skill=word)).refs:
             return len(candidates) == 1 and Pin(start.source, candidates[0].skill or ".", "").path == start.path
     return False
 

@@ -1,6 +1,7 @@
 """The resolver's step that gives each skill its patch, and carries the patch over when the skill's pin moves."""
 
 from canarchy_skills.library.fetched import Fetched, Patch
+from canarchy_skills.library.patching import patched
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.revision import short
@@ -41,7 +42,7 @@ def _patched(session: ProjectSession, skill: ResolvedSkill, patch: Patch, *, pat
         if not patch.data:
             session.library.warn(f"The new version of {name} has all the edits of {patch.path}, which ends that patch.")
             return skill
-    fetched = session.library.patched(skill.fetched, patch, allow_hidden_text=skill.entry.allow_hidden_text)
+    fetched = patched(session.library, skill.fetched, patch, allow_hidden_text=skill.entry.allow_hidden_text)
     entry = with_description(skill.entry._replace(patch=patch.path, patch_sha256=patch.sha256), fetched.package)
     return skill._replace(entry=entry, fetched=fetched)
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from canarchy_skills.install.layout import needs
-from canarchy_skills.library.fetch import Request
+from canarchy_skills.library.fetch import Request, fetch_all
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, SkillError
@@ -287,8 +287,7 @@ class Resolver:
     def _bundle_dependencies(self, fetched: Fetched) -> Sequence[str]:
         from canarchy_skills.library.bundles import bundle_dependencies  # An idle sync reads no format.
 
-        with self._library.session() as operation:
-            return bundle_dependencies(operation, fetched)
+        return bundle_dependencies(self._library, fetched)
 
     def _dependency_name(self, declared: Dependency, dependent: ResolvedSkill) -> str:
         """Returns the name to install a dependency under. While its dependent's pin stays, so does a legacy slug."""
@@ -380,7 +379,7 @@ class Resolver:
         if declared.namespace == PLUGINS:
             ref = ref._replace(skill=declared.folder if source else None, plugin=declared.name)
         try:
-            [fetched] = self._library.fetch_all([Request(ref, None, dependent.entry.allow_hidden_text)])
+            [fetched] = fetch_all(self._library, [Request(ref, None, dependent.entry.allow_hidden_text)])
         except SkillError as error:
             if error.code == Code.NOT_FOUND:
                 return None
