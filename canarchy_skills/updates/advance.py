@@ -6,11 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
-from canarchy_skills.library import offers
 from canarchy_skills.library.fetch import Request, fetch_each
 from canarchy_skills.library.fetched import Fetched
-from canarchy_skills.library.lookup import in_tree
-from canarchy_skills.library.lookup.alternatives import locate_with_hint
 from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import AmbiguousRevision, Code, LimitExceeded, PluginRenamed, SkillError
 from canarchy_skills.model.kinds import PLUGINS, namespace_at
@@ -159,6 +156,8 @@ def _is_later_version(name: str, old: PinnedVersion, latest: Fetched) -> bool:
 
 def _search(session: Session, name: str, old: PinnedVersion, follows: Reference) -> Relocated | None:
     """Looks all over its source for a skill that has left its place."""
+    from canarchy_skills.library.lookup import in_tree
+
     if not follows.source or follows.source.kind in _LISTED_BY_NAME:
         return None
     pinned = old.fetch()
@@ -174,6 +173,8 @@ def _search(session: Session, name: str, old: PinnedVersion, follows: Reference)
 
 def _possible_names(session: Session, name: str, old: Pin, pinned: Fetched | None, follows: Reference) -> Iterator[str]:
     """Yields the names that a skill may have now, the likeliest first."""
+    from canarchy_skills.library.lookup.alternatives import locate_with_hint
+
     yield name
     yield base(old.path)  # Authors who tidy their folders often rename each skill after its folder too.
     if namespace_at(old.subpath) == PLUGINS:
@@ -191,6 +192,8 @@ def _possible_names(session: Session, name: str, old: Pin, pinned: Fetched | Non
 
 def _described_as(session: Session, ref: Reference, description: str) -> set[str]:
     """Returns the names of the skills in the source of `ref` that have this description."""
+    from canarchy_skills.library import offers
+
     try:
         offered = offers.offered(session, ref._replace(skill=None))
     except SkillError:  # The source has no skills left.

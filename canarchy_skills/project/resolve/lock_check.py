@@ -9,10 +9,7 @@ from collections.abc import Collection, Mapping
 
 from canarchy_skills.config import Settings
 from canarchy_skills.library.fetched import Fetched
-from canarchy_skills.library.lookup import in_tree
-from canarchy_skills.library.lookup.alternatives import locate_with_hint
 from canarchy_skills.library.session import Session
-from canarchy_skills.library.submodules import pin_behind
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, HttpStatusError, SkillError
 from canarchy_skills.model.paths import base, follow, join, legacy_slug, lookup_names, normalized, slug, within
@@ -159,6 +156,8 @@ class LockCheck:
 
     def _has_true_route(self, pin: Pin) -> bool:
         """Whether the start of a pin's route does lead to the pin."""
+        from canarchy_skills.library.submodules import pin_behind
+
         if not pin.route:
             return True
         self._session.approvals.require_approval([pin.start.source])
@@ -194,6 +193,8 @@ def is_skill_of(library: Session, pinned: Fetched, ref: Reference) -> bool:
 
     A skill in the source that `ref` names is checked without that source's index, which an export does not carry.
     """
+    from canarchy_skills.library.lookup import in_tree
+
     skill = pinned.package
     pin = pinned.parsed_pin
     paths = _possible_paths(ref)
@@ -217,6 +218,8 @@ def is_skill_of(library: Session, pinned: Fetched, ref: Reference) -> bool:
 
 def _leads_to(library: Session, pin: Pin, ref: Reference) -> bool:
     """Whether `ref` means the pinned skill and no other, at the pin's revision."""
+    from canarchy_skills.library.lookup.alternatives import locate_with_hint
+
     paths = _possible_paths(ref)
     start = pin.start if paths else pin._replace(route=())
     words = [path if path == ref.skill else f"./{path}" for path in paths]  # As it is written, it may be a name.

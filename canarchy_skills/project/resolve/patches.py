@@ -1,7 +1,6 @@
 """The resolver's step that gives each skill its patch, and carries the patch over when the skill's pin moves."""
 
 from canarchy_skills.library.fetched import Fetched, Patch
-from canarchy_skills.library.patching import patched
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.revision import short
@@ -32,6 +31,8 @@ def require_pinned(entry: LockEntry) -> None:
 
 
 def _patched(session: ProjectSession, skill: ResolvedSkill, patch: Patch, *, patch_wins: bool) -> ResolvedSkill:
+    from canarchy_skills.library.patching import patched
+
     name = skill.entry.name
     old = _made_for(session.state, name, patch)
     has_moved = old and old.revision and old.sha256 != skill.entry.sha256
