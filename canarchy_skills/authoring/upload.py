@@ -79,7 +79,7 @@ def _with_entry(skill: Package, original: Upload, limits: Limits, warn: Warn) ->
     [copy] = copies(skill, slug(skill.name), listing, read, limits)
     if skill.members:
         warn(f"{skill.name} is a bundle. Only its skill {copy.name} is packed.")
-    files = {file.path: copy.read(file.path, read) for file in copy.files}
+    files = {file.path: copy.read(file.path) for file in copy.files}
     return Upload(copy.name, files, frozenset(file.path for file in copy.files if file.executable))
 
 

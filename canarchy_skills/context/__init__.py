@@ -14,8 +14,8 @@ from canarchy_skills.context import assembly
 from canarchy_skills.context.assembly import Assembled
 from canarchy_skills.context.items import BASE_DIR, Item, find, is_installed
 from canarchy_skills.disk.files import StrPath, absolute
-from canarchy_skills.install.copies import update_working_copy
-from canarchy_skills.install.versions import Version
+from canarchy_skills.install.copy import Copy
+from canarchy_skills.install.writable import update_working_copy
 from canarchy_skills.library.fetch import fetch_all
 from canarchy_skills.model.errors import Code, SkillError, disk_errors
 from canarchy_skills.model.paths import join, within
@@ -164,7 +164,7 @@ class Context:
         item_dir = item.fetched.path
         if self._into:
             item_dir = self._into / item.name
-            version = Version(item.skill, item.fetched.listing, item.fetched.read)
+            version = Copy(item.skill, item.fetched.listing, item.fetched.read)
             update_working_copy(item_dir, version, self._library.settings.state_dir, self._library.warn)
         host_dir = item_dir / top
         if self._mount:

@@ -1,8 +1,8 @@
-"""Copies of skills on disk. `comparison` reads a folder and `writer` writes one, for every kind of copy.
+"""Copies of skills on disk. A `Copy` is what a folder should contain, and `comparison` says how a folder differs.
 
-| Copy | Policy | An edit | A missing file or a wrong mode | Generated files |
-|---|---|---|---|---|
-| an agent's folder | `plan`, then `journal` | is a conflict | is repaired | move to the new folder |
-| `load --into` | `copies.keeping_edits` | stays, or is renamed | is repaired | stay |
-| `fetch --to` | `copies.refusing_edits` | is a conflict | is a conflict, but part of a copy is completed | stay |
+| Copy | Policy | An edit | A missing file | A changed mode | Generated files |
+|---|---|---|---|---|---|
+| an agent's folder | `plan`, then `journal` | is a conflict | is repaired | is repaired | move to the new folder |
+| `load --into` | `writable.keeping_edits` | stays, or is renamed | is repaired | stays | stay |
+| `fetch --to` | `writable.refusing_edits` | is a conflict | is completed | is a conflict | stay |
 """

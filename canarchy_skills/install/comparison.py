@@ -4,8 +4,6 @@ An edit is a file that no known version has with those bytes. These are not edit
 conversions of line ends, what the OS leaves, generated files, and a skill's own secret file that the user filled in.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import stat
@@ -13,11 +11,11 @@ import sys
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from enum import Enum
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from canarchy_skills.disk.files import hash_file, is_link, walk
+from canarchy_skills.install.copy import Copy, Hashes, hashes
 from canarchy_skills.install.generated import OwnPaths, generated_files, is_package, outermost
-from canarchy_skills.install.versions import UNOWNED, Hashes, Ownership, Version, hashes
 from canarchy_skills.model.digest import File, digest, sha256
 from canarchy_skills.model.errors import Fault, SkillError, disk_errors
 from canarchy_skills.model.limits import MIB
@@ -28,6 +26,39 @@ NOT_A_FOLDER = ""
 
 _LARGEST_TEXT = 128 * MIB
 _APPLE_DOUBLE = b"\x00\x05\x16\x07"
+
+
+class Ownership(NamedTuple):
+    """The files that we may have written in a folder, and for which skills."""
+
+    skills: frozenset[str] = frozenset()
+    files: Hashes = frozenset()
+    """Empty if the skill is unavailable, and we have no receipt."""
+    proven: Hashes = frozenset()
+    """Those of `files` that are more than claimed."""
+    copies: tuple[Copy, ...] = ()
+    """The versions whose bytes can be read."""
+
+    @classmethod
+    def of_copy(cls, skill: str, copy: Copy) -> Self:
+        files = copy.in_any_form
+        return cls(frozenset([skill]), files, files, (copy,))
+
+    @classmethod
+    def of_hashes(cls, skill: str, files: Iterable[tuple[str, str]], *, is_proof: bool) -> Self:
+        files = frozenset(files)
+        return cls(frozenset([skill]), files, files if is_proof else frozenset())
+
+    def combined_with(self, other: Self) -> Self:
+        return self._replace(
+            skills=self.skills | other.skills,
+            files=self.files | other.files,
+            proven=self.proven | other.proven,
+            copies=self.copies + other.copies,
+        )
+
+
+UNOWNED = Ownership()
 
 
 class Difference(Enum):
@@ -83,7 +114,7 @@ _NOT_A_FOLDER = Comparison({NOT_A_FOLDER: FileOnDisk()}, {NOT_A_FOLDER: Differen
 
 def compare(
     folder: Path,
-    wanted: Version | None = None,
+    wanted: Copy | None = None,
     ours: Ownership = UNOWNED,
     *,
     belongs_at: Path | None = None,
@@ -130,7 +161,7 @@ def is_junk(path: str, entry: os.DirEntry[str]) -> bool:
 
 
 def _compare_folder(
-    folder: Path, wanted: Version | None, ours: Ownership, place: Path, skip: Callable[[str], bool]
+    folder: Path, wanted: Copy | None, ours: Ownership, place: Path, skip: Callable[[str], bool]
 ) -> Comparison:
     wanted_hashes = wanted.in_any_form if wanted else frozenset()
     expected = wanted_hashes | ours.files
@@ -187,9 +218,7 @@ def _has_modes(entries: Iterable[os.DirEntry[str]]) -> bool:
     return sys.platform != "win32" and any(mode != 0o777 for mode in modes)
 
 
-def _known_hash(
-    entry: os.DirEntry[str], path: str, wanted: Version | None, wanted_hashes: Hashes, ours: Ownership
-) -> str:
+def _known_hash(entry: os.DirEntry[str], path: str, wanted: Copy | None, wanted_hashes: Hashes, ours: Ownership) -> str:
     """Returns a file's hash, or that of the wanted or else known text which Git would have converted into it."""
     file_hash = hash_file(entry.path)
     is_known = (path, file_hash) in wanted_hashes or (path, file_hash) in ours.files
@@ -199,9 +228,9 @@ def _known_hash(
     if b"\0" in data[:8000]:  # Git's test for a binary file.
         return file_hash
     text = _as_git_stores_it(data)
-    for version in (wanted, *ours.versions) if wanted else ours.versions:
-        for file in version.files:
-            if file.path == path and _as_git_stores_it(version.read(path)) == text:
+    for copy in filter(None, (wanted, *ours.copies)):
+        for file in copy.files:
+            if file.path == path and _as_git_stores_it(copy.read(path)) == text:
                 return file.sha256
     # A receipt has only hashes, which can be matched if the text had one kind of line end throughout.
     for expected in (wanted_hashes, ours.files):

@@ -1,28 +1,49 @@
-"""One folder as it is installed for an agent."""
+"""One folder of a skill as we write it: for an agent, or for `fetch --to` and `load --into`."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple, Self
 
+from canarchy_skills.disk.files import write_into
 from canarchy_skills.model.digest import File
+from canarchy_skills.model.package import Package
 from canarchy_skills.model.paths import join
 from canarchy_skills.model.protocols import Read
+
+Hashes = frozenset[tuple[str, str]]
+"""Files, each as its path and its SHA-256. A path may come with several hashes."""
+
+
+def hashes(files: Iterable[File]) -> Hashes:
+    return frozenset((file.path, file.sha256) for file in files)
 
 
 class Copy(NamedTuple):
     """The files of that folder. Most are the package's own, and the others are in `written`."""
 
-    name: str
+    package: Package
     files: Sequence[File]
+    read_package: Read
+    name: str = ""
+    """Its name in an agent's folder."""
     top: str = ""
     """The folder in the package that the files' paths count from."""
     written: Mapping[str, bytes] = {}
     """The files that were generated or changed, by path."""
-    unmended: Sequence[File] = ()
-    """The files that `mending` replaced. Earlier releases and other installers wrote these."""
+    other_forms: Sequence[File] = ()
+    """What another release or installer may have written for this same version."""
 
-    def read(self, path: str, read_package: Read) -> bytes:
+    @property
+    def in_any_form(self) -> Hashes:
+        return hashes([*self.files, *self.other_forms])
+
+    @property
+    def paths(self) -> set[str]:
+        return {file.path for file in self.files}
+
+    def read(self, path: str) -> bytes:
         """Returns the bytes of one of its files."""
-        return self.written[path] if path in self.written else read_package(join(self.top, path))
+        return self.written[path] if path in self.written else self.read_package(join(self.top, path))
 
     def with_files(self, written: Mapping[str, bytes], without: Collection[str] = ()) -> Self:
         """Returns it with these files, and less the paths in `without`.
@@ -34,3 +55,9 @@ class Copy(NamedTuple):
         files = [file for file in kept if file.path not in without]
         files += [File.of(path, data) for path, data in written.items()]
         return self._replace(files=sorted(files), written={**self.written, **written})
+
+    def write_to(self, folder: Path, without: Collection[str] = ()) -> None:
+        """Fills a new folder that nothing else can see yet."""
+        for file in self.files:
+            if file.path not in without:
+                write_into(folder, file.path, self.read(file.path), file.executable)

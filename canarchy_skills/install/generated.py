@@ -2,12 +2,10 @@
 
 They are `node_modules` and `.venv`, the lock that installing those writes, what Windows' Explorer leaves, the skill's
 secret files once filled in, and what the project or the skill's own `.gitignore` files ignore. A skill writes those
-rules itself, so they never cover its own paths. No rule covers what an agent would run by itself.
+rules itself, so they never cover its own paths. No rule covers a hook, a server or another autorun.
 
 An idle sync seldom meets such a file, so the rules' parser and the scanner are imported where they are used.
 """
-
-from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterable, Mapping, Set
@@ -15,18 +13,14 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from canarchy_skills.formats.contents import has_script_suffix
-from canarchy_skills.install.versions import Hashes, Version
+from canarchy_skills.install.copy import Copy, Hashes
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.limits import MIB, Limits
 from canarchy_skills.model.package import ENTRY
 from canarchy_skills.model.paths import base, folders_of, is_secret_file, join, parent
-
-if TYPE_CHECKING:
-    from canarchy_skills.providers.ignores import Ignores
 
 IGNORE_FILE = ".gitignore"
 
@@ -64,7 +58,7 @@ class OwnPaths:
 
 
 def generated_files(
-    folder: Path, place: Path, present: Set[str], unexpected: set[str], own: OwnPaths, wanted: Version | None
+    folder: Path, place: Path, present: Set[str], unexpected: set[str], own: OwnPaths, wanted: Copy | None
 ) -> tuple[set[str], set[str]]:
     """Returns the `unexpected` files that are generated, and those that only the installed version ignores.
 
@@ -100,9 +94,9 @@ def is_data(path: str) -> bool:
     return not has_script_suffix(path) and not path.lower().endswith(".md")
 
 
-def ignore_files(version: Version) -> dict[str, bytes]:
-    """Returns the text of each `.gitignore` in a version, by path."""
-    return {file.path: version.read(file.path) for file in version.files if base(file.path) == IGNORE_FILE}
+def ignore_files(copy: Copy) -> dict[str, bytes]:
+    """Returns the text of each `.gitignore` in a copy, by path."""
+    return {file.path: copy.read(file.path) for file in copy.files if base(file.path) == IGNORE_FILE}
 
 
 def ignored(paths: Collection[str], rule_files: Mapping[str, bytes]) -> set[str]:
@@ -131,20 +125,12 @@ def ignored_by_project(folder: Path, paths: Collection[str]) -> set[str]:
 
     A rule that ignores the whole folder says nothing about any one file, and does not count.
     """
-    if not paths:
-        return set()
-    ignores = _project_ignores(folder, inner_rules=False)
-    return {path for path in paths if ignores.excludes(str(folder / path), is_folder=False)}
+    return _ignored_by_git(folder, paths, inner_rules=False)
 
 
 def left_out_of_commits(folder: Path, paths: Collection[str]) -> set[str]:
     """Returns the `paths` that `git add` would skip while it commits the rest of `folder`."""
-    if not paths:
-        return set()
-    ignores = _project_ignores(folder, inner_rules=True)
-    if ignores.is_folder_ignored:
-        return set()
-    return {path for path in paths if ignores.excludes(str(folder / path), is_folder=False)}
+    return _ignored_by_git(folder, paths, inner_rules=True)
 
 
 def outermost(paths: Iterable[str], shared_folders: Collection[str]) -> list[str]:
@@ -156,11 +142,16 @@ def _is_always_generated(path: str, own: OwnPaths) -> bool:
     return is_package(path) or base(path) in _EXPLORER_FILES or own.have_manifest_for(path)
 
 
-def _project_ignores(folder: Path, *, inner_rules: bool) -> Ignores:
+def _ignored_by_git(folder: Path, paths: Collection[str], *, inner_rules: bool) -> set[str]:
+    if not paths:
+        return set()
     from canarchy_skills.providers.ignores import Ignores
 
     root = next((above for above in folder.parents if os.path.isfile(above / "skills.toml")), None)
-    return Ignores(folder, Limits(), root=root, inner_rules=inner_rules)
+    ignores = Ignores(folder, Limits(), root=root, inner_rules=inner_rules)
+    if inner_rules and ignores.is_folder_ignored:
+        return set()
+    return {path for path in paths if ignores.excludes(str(folder / path), is_folder=False)}
 
 
 def _ignored_by_installed_version(
@@ -174,8 +165,8 @@ def _ignored_by_installed_version(
     return ignored(added, {path: (folder / path).read_bytes() for path in intact})
 
 
-def _run_by_agents(folder: Path, paths: Collection[str], wanted: Version | None) -> set[str]:
-    """Returns the `paths` that an agent would find or run by itself, beside the wanted version's files."""
+def _run_by_agents(folder: Path, paths: Collection[str], wanted: Copy | None) -> set[str]:
+    """Returns the `paths` that an agent would discover or run automatically, beside the wanted version's files."""
     added = {path for path in paths if not is_secret_file(path)}  # A hook may read one, and it is still the user's.
     if not added or not wanted:
         return set()

@@ -2,7 +2,7 @@
 
 Everything new is built in a stage on the same disk, then swapped in by renames. The journal lists the swaps, and
 its file's name says how far they got, so neither going on nor going back needs room on the disk. It lives in the
-user's state folder, where a cloned project cannot plant one. Undoing leaves alone what the user has changed since.
+user's state folder, where a cloned project cannot plant one. Undoing keeps what the user has changed since.
 
 What was swapped out is deleted only if it is still as it was when the change was planned.
 What is carried from an old folder moves last, once the change is done, and before the stage is cleared away.
@@ -11,7 +11,7 @@ What is carried from an old folder moves last, once the change is done, and befo
 import errno
 import json
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -29,8 +29,8 @@ from canarchy_skills.disk.files import (
     walk,
     write_atomically,
 )
-from canarchy_skills.install.comparison import compare
-from canarchy_skills.install.versions import Ownership
+from canarchy_skills.install.comparison import Ownership, compare
+from canarchy_skills.install.copy import Copy, hashes
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import is_os_junk
@@ -53,13 +53,13 @@ class Swap(NamedTuple):
     path: Path
     found: Snapshot
     """What was there when the swap was planned, less what is carried."""
-    build: Callable[[Path], None] | None
-    """Fills the folder that takes the path's place. None removes it."""
-    files: Mapping[str, str]
-    """The SHA-256 of each file that it writes."""
     backup: Path | None
     carried: Mapping[str, Path]
     """Where to move files and folders of the old folder, by their paths in it."""
+    copy: Copy | None = None
+    """What takes the path's place. None removes it."""
+    without: Collection[str] = ()
+    """The copy's paths that are not written, as something is carried there."""
 
 
 class Rewrite(NamedTuple):
@@ -77,7 +77,7 @@ class _Move(NamedTuple):
     old: str
     new: str
     content: Mapping[str, str] | str
-    """What `new` was built to hold: a folder's hashes, which are none for a removal, or a file's hash."""
+    """What `new` was built with: a folder's hashes, which are none for a removal, or a file's hash."""
     backup: str = ""
     carried: Mapping[str, str] = {}
     """Releases up to 0.2.0 left this out where it was empty."""
@@ -126,10 +126,10 @@ def apply(state_dir: Path, swaps: Sequence[Swap], rewrites: Sequence[Rewrite], w
         for swap, move in zip(swaps, folders, strict=True):
             _swap_folder(move)
             if snapshot(Path(move.old), swap.carried) != swap.found:
-                raise _changed_error(swap.path)
+                raise changed_error(swap.path)
         for rewrite, move in zip(rewrites, files, strict=True):
             if read_if_there(rewrite.path) != rewrite.old:
-                raise _changed_error(rewrite.path)
+                raise changed_error(rewrite.path)
             replace(move.new, move.path)
         rename(state_dir / _SWAPPING, state_dir / _DONE)
         recover(state_dir, warn)
@@ -157,7 +157,7 @@ def recover(state_dir: Path, warn: Warn) -> None:
         if phase == _SWAPPING and not isinstance(move.content, str) and os.path.lexists(move.old):
             _set_aside(move.old, move.path, state_dir / "uncarried", warn)  # It could not go back, and may have edits.
     for stage in {state_dir / "tmp", *(Path(move.new).parent for move in moves)}:
-        with suppress(OSError):  # Litter must not fail a change that is made, nor every later command.
+        with suppress(OSError):  # A leftover stage must not fail a change that is made, nor every later command.
             remove(stage)
     for folder in journal["made"]:
         with suppress(OSError):
@@ -165,16 +165,13 @@ def recover(state_dir: Path, warn: Warn) -> None:
     (state_dir / _DONE).unlink()
 
 
-def _changed_error(path: Path) -> SkillError:
+def changed_error(path: Path) -> SkillError:
     return SkillError(Code.CONFLICT, f"{path} changed while this command ran.", "Run it again.")
 
 
 def _phase(state_dir: Path) -> str | None:
     """Returns the name of the journal's file, or None if there is no journal."""
-    for phase in (_STAGING, _SWAPPING, _DONE):
-        if (state_dir / phase).exists():
-            return phase
-    return None
+    return next((phase for phase in (_STAGING, _SWAPPING, _DONE) if (state_dir / phase).exists()), None)
 
 
 def _folder_moves(swaps: Sequence[Swap], stage_name: str) -> list[_Move]:
@@ -185,7 +182,8 @@ def _folder_moves(swaps: Sequence[Swap], stage_name: str) -> list[_Move]:
         old = stages[swap.path.parent] / f"old-{number}"
         new = stages[swap.path.parent] / f"new-{number}"
         carried = {path: str(destination) for path, destination in swap.carried.items()}
-        moves.append(_Move(str(swap.path), str(old), str(new), swap.files, str(swap.backup or ""), carried))
+        files = dict(hashes(swap.copy.files)) if swap.copy else {}
+        moves.append(_Move(str(swap.path), str(old), str(new), files, str(swap.backup or ""), carried))
     return moves
 
 
@@ -226,8 +224,8 @@ def _stage_folder(swap: Swap, move: _Move) -> None:
     _require_removable(swap)
     swap.path.parent.mkdir(parents=True, exist_ok=True)
     Path(move.new).mkdir(parents=True)
-    if swap.build:
-        swap.build(Path(move.new))
+    if swap.copy:
+        swap.copy.write_to(Path(move.new), swap.without)
     if swap.backup:
         swap.backup.parent.mkdir(parents=True)
         if swap.path.is_dir() and not swap.path.is_symlink():
@@ -237,7 +235,7 @@ def _stage_folder(swap: Swap, move: _Move) -> None:
 
 
 def _copy_file(source: StrPath, target: StrPath) -> None:
-    """Copies a file or a link. A socket or a pipe that a skill's script has left holds nothing to copy."""
+    """Copies a file or a link. A socket or a pipe that a skill's script has left has nothing to copy."""
     import shutil
 
     if os.path.isfile(source) or os.path.islink(source):
@@ -245,7 +243,7 @@ def _copy_file(source: StrPath, target: StrPath) -> None:
 
 
 def _move_across_disks(source: StrPath, target: StrPath) -> None:
-    import shutil  # An idle sync does not need it.
+    import shutil
 
     shutil.move(source, target, copy_function=_copy_file)
 

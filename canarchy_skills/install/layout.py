@@ -1,7 +1,7 @@
 """Lays a package out as the folders that agents discover, each with a `SKILL.md` that they can read.
 
-That file may be generated, or get another name written into it, and `mending` then repairs it. Most skills need
-none of this, so the modules that import `yaml` are imported where they are used: an idle sync never loads it.
+That file may be generated, or get another name written into it, and is then normalised. Most skills need none of
+this, so the modules that import `yaml` are imported where they are used: an idle sync never loads it.
 """
 
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from canarchy_skills.formats.frontmatter_parts import split
 from canarchy_skills.install.copy import Copy
-from canarchy_skills.install.normalise import mended
+from canarchy_skills.install.normalise import normalised
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import ENTRY, LONGEST_DESCRIPTION, Package
@@ -26,20 +26,17 @@ class Layout(NamedTuple):
     whole: Sequence[Copy]
     """For one that loads plugins."""
 
-    def for_agent(self, *, loads_plugins: bool) -> Sequence[Copy]:
-        return self.whole if loads_plugins else self.flat
-
 
 def lay_out(package: Package, name: str, files: Sequence[File], read: Read, limits: Limits) -> Layout:
     """Returns the folders for a package that is installed as `name`."""
     skills = []
     if package.members or not package.kind.has_shared_files:
-        skills = [mended(copy, package, read, limits) for copy in copies(package, name, files, read, limits)]
+        skills = [normalised(copy, limits) for copy in copies(package, name, files, read, limits)]
     if package.kind.has_shared_files:
         from canarchy_skills.install import plugin_layout
 
-        if shared := plugin_layout.shared_files(package, name, skills, files, read):
-            return Layout(plugin_layout.flat(package, shared, skills, read), [plugin_layout.whole(shared, skills)])
+        if shared := plugin_layout.shared_files(Copy(package, files, read, name), skills):
+            return Layout(plugin_layout.flat(shared, skills), [plugin_layout.whole(shared, skills)])
     return Layout(skills, skills)
 
 
@@ -50,72 +47,68 @@ def is_empty(package: Package, files: Sequence[File], read: Read, limits: Limits
     return not lay_out(package, slug(package.name), files, read, limits).whole
 
 
-def copies(skill: Package, name: str, files: Sequence[File], read: Read, limits: Limits) -> list[Copy]:
+def copies(package: Package, name: str, files: Sequence[File], read: Read, limits: Limits) -> list[Copy]:
     """Returns a folder for a skill, or for each member of a container, before any of them is normalised."""
-    if skill.members:
-        names = member_names(skill, name)
-        return [_member_copy(skill, member, installed, files, read, limits) for installed, member in names.items()]
-    if skill.discoverable and name == slug(skill.name):
-        return [Copy(name, files)]
-    if skill.discoverable:
+    whole = Copy(package, files, read, name)
+    if package.members:
+        return [
+            _member_copy(whole, member, installed, limits) for installed, member in member_names(package, name).items()
+        ]
+    if package.discoverable and name == slug(package.name):
+        return [whole]
+    if package.discoverable:
         text = _renamed_entry(read(ENTRY), name, limits)
-    elif skill.is_agent_skill and _has_frontmatter(read(skill.manifest)):
-        text = _renamed_entry(read(skill.manifest), name, limits)
+    elif package.is_agent_skill and split(decode(read(package.manifest))):
+        text = _renamed_entry(read(package.manifest), name, limits)
     else:
-        present = {file.path for file in files}
-        optional_mounts = [path for path in skill.optional_mounts if path in present]
-        mounts = {path: read(path) for path in (*skill.mounts, *optional_mounts)}
-        text = _generated_entry(name, skill.description, mounts, explicit_only=skill.explicit_only)
-    return [Copy(name, files).with_files({ENTRY: text.encode()})]
+        present = whole.paths
+        optional_mounts = [path for path in package.optional_mounts if path in present]
+        mounts = {path: read(path) for path in (*package.mounts, *optional_mounts)}
+        text = _generated_entry(name, package.description, mounts, explicit_only=package.explicit_only)
+    return [whole.with_files({ENTRY: text.encode()})]
 
 
-def member_names(skill: Package, name: str) -> dict[str, str]:
+def member_names(package: Package, name: str) -> dict[str, str]:
     """Returns a container's members, by the names that they are installed under.
 
     A container that is installed under a `name` other than its own puts that name before theirs.
     """
-    prefix = "" if name in (slug(skill.name), legacy_slug(skill.name)) else f"{name}-"
-    return {prefix + member: member for member in skill.members}
+    prefix = "" if name in (slug(package.name), legacy_slug(package.name)) else f"{name}-"
+    return {prefix + member: member for member in package.members}
 
 
-def needs(skill: Package, read: Read, limits: Limits) -> list[str]:
+def needs(package: Package, read: Read, limits: Limits) -> list[str]:
     """Returns a skill's dependencies, and those of its members that no other member meets."""
-    dependencies = list(skill.dependencies)
-    if not skill.members:
+    dependencies = list(package.dependencies)
+    if not package.members:
         return dependencies
     from canarchy_skills.formats import agent_skill
 
-    for entry in skill.members.values():
+    for entry in package.members.values():
         declared = agent_skill.dependencies(agent_skill.read(read(entry), limits).values)
-        dependencies += [name for name in declared if slug(name) not in skill.members]
+        dependencies += [name for name in declared if slug(name) not in package.members]
     return dependencies
 
 
-def _member_copy(skill: Package, member: str, name: str, files: Sequence[File], read: Read, limits: Limits) -> Copy:
+def _member_copy(container: Copy, member: str, name: str, limits: Limits) -> Copy:
     """Returns the folder for one member of a container, installed as `name`."""
     from canarchy_skills.formats import agent_skill
 
-    entry = skill.members[member]
+    package = container.package
+    entry = package.members[member]
     top = parent(entry)
-    member_files = []
-    for file in files:
-        path = within(file.path, top)
-        if path:
-            member_files.append(file._replace(path=path))
-    data = read(entry)
+    files = [file._replace(path=path) for file in container.files if (path := within(file.path, top))]
+    copy = container._replace(name=name, files=files, top=top)
+    data = container.read(entry)
     parsed = agent_skill.read(data, limits)
     if not parsed.is_valid:
-        description = f"Part of {skill.name}. {skill.description}"
+        description = f"Part of {package.name}. {package.description}"
         text = _generated_entry(name, description, {ENTRY: data}, explicit_only=False)
     elif name != member or base(entry) != ENTRY or not parsed.values.get("name"):
         text = _renamed_entry(data, name, limits)
     else:
-        return Copy(name, member_files, top)
-    return Copy(name, member_files, top).with_files({ENTRY: text.encode()})
-
-
-def _has_frontmatter(data: bytes) -> bool:
-    return split(decode(data)) is not None
+        return copy
+    return copy.with_files({ENTRY: text.encode()})
 
 
 def _renamed_entry(data: bytes, name: str, limits: Limits) -> str:

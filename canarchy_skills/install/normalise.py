@@ -1,4 +1,4 @@
-"""Mends an installed copy that agents would skip, would list twice, or would find no description in.
+"""Normalises an installed copy that agents would skip, would list twice, or would find no description in.
 
 Each of these makes Codex, OpenCode or Gemini CLI pass over a `SKILL.md` that we can read: a BOM, anything before the
 opening `---`, a longer closing line, lines that end in CR alone, YAML that is not valid, a name or a description that
@@ -6,8 +6,6 @@ YAML reads as a number or a list, and `metadata` that is not a mapping. The spec
 
 Most skills need nothing, and that is told without importing `yaml`.
 """
-
-from __future__ import annotations
 
 import re
 from codecs import BOM_UTF8
@@ -27,53 +25,52 @@ _NOT_TEXT = re.compile(r"(?m)^(name|description):\s*(?:[\[{]|- |(?:[\d.]+|true|f
 HIDING_SUFFIX = ".txt"
 
 
-def mended(copy: Copy, skill: Package, read: Read, limits: Limits) -> Copy:
-    """Returns one of a skill's copies as agents need it. Most are returned as they are."""
-    data = copy.read(ENTRY, read)
-    entry = data
-    if not _is_plainly_sound(data, copy.name, skill):
-        entry = _mended_entry(data, copy.name, _fuller_description(skill, read, limits), limits)
-    if entry != data:
-        copy = _fixed(copy, {ENTRY: entry})
-    return with_hidden_entries(copy, _entries_of_parts(copy, skill), read)
+def normalised(copy: Copy, limits: Limits) -> Copy:
+    """Returns a copy as agents need it. Most are returned as they are."""
+    data = copy.read(ENTRY)
+    if not _is_surely_normal(data, copy.name, copy.package):
+        entry = _normalised_entry(data, copy.name, _fuller_description(copy.package, copy.read_package, limits), limits)
+        if entry != data:
+            copy = _fixed(copy, {ENTRY: entry})
+    return with_hidden_entries(copy, _entries_of_parts(copy))
 
 
 def nested_entries(copy: Copy) -> list[File]:
-    """Returns each `SKILL.md` below a copy's top. An agent that looks deep takes it for another skill."""
+    """Returns each `SKILL.md` below a copy's top. An agent that looks deep takes it for another package."""
     ending = f"/{ENTRY.lower()}"
     return [file for file in copy.files if file.path.lower().endswith(ending)]
 
 
-def with_hidden_entries(copy: Copy, paths: Collection[str], read: Read) -> Copy:
+def with_hidden_entries(copy: Copy, paths: Collection[str]) -> Copy:
     """Returns a copy in which these nested entries have a name that no agent looks for."""
     if not paths:
         return copy
-    return _fixed(copy, {path + HIDING_SUFFIX: copy.read(path, read) for path in paths}, without=paths)
+    return _fixed(copy, {path + HIDING_SUFFIX: copy.read(path) for path in paths}, without=paths)
 
 
-def other_forms(copy: Copy) -> list[File]:
-    """Returns the files that another install of this pin may have written: unmended, or with more entries hidden."""
+def with_hidden_forms(copy: Copy) -> Copy:
+    """Returns a copy whose `other_forms` include its nested entries as hidden, as another install may have them."""
     hidden = [file._replace(path=file.path + HIDING_SUFFIX) for file in nested_entries(copy)]
-    return [*copy.unmended, *hidden]
+    return copy._replace(other_forms=[*copy.other_forms, *hidden])
 
 
 def _fixed(copy: Copy, written: Mapping[str, bytes], without: Collection[str] = ()) -> Copy:
-    """Returns `copy.with_files`, which remembers the files that it had before."""
+    """Returns `copy.with_files`, with the files that it had before among its `other_forms`."""
     fixed = copy.with_files(written, without)
-    return fixed._replace(unmended=[*copy.unmended, *sorted(set(copy.files) - set(fixed.files))])
+    return fixed._replace(other_forms=[*copy.other_forms, *sorted(set(copy.files) - set(fixed.files))])
 
 
-def _is_plainly_sound(data: bytes, name: str, skill: Package) -> bool:
+def _is_surely_normal(data: bytes, name: str, package: Package) -> bool:
     """Whether a `SKILL.md` is sure to need nothing. If its YAML were not valid, the skill would have a warning."""
     parts = split_bytes(data)
-    if not parts or not parts.is_plain or skill.warnings:
+    if not parts or not parts.is_plain or package.warnings:
         return False
     yaml = parts.yaml.replace("\r\n", "\n")
-    if not skill.is_agent_skill:  # Its warnings and metadata are its manifest's, so the text itself has to tell.
+    if not package.is_agent_skill:  # Its warnings and metadata are its manifest's, so the text itself has to tell.
         lines = yaml.splitlines()
-        return skill.discoverable and f"name: {name}" in lines and all(map(_is_line_of_words, lines))
-    has_name = skill.metadata.get("name") == name
-    return has_name and _is_mapping(skill.metadata.get("metadata")) and not _NOT_TEXT.search(yaml)
+        return package.discoverable and f"name: {name}" in lines and all(map(_is_line_of_words, lines))
+    has_name = package.metadata.get("name") == name
+    return has_name and _is_mapping(package.metadata.get("metadata")) and not _NOT_TEXT.search(yaml)
 
 
 def _is_line_of_words(line: str) -> bool:
@@ -86,7 +83,7 @@ def _is_mapping(value: object) -> bool:
     return value is None or isinstance(value, dict)
 
 
-def _mended_entry(data: bytes, name: str, description: str | None, limits: Limits) -> bytes:
+def _normalised_entry(data: bytes, name: str, description: str | None, limits: Limits) -> bytes:
     """Returns a `SKILL.md` with as little changed as can be. A `description` replaces its own."""
     from canarchy_skills.formats import frontmatter
 
@@ -111,14 +108,14 @@ def _mended_entry(data: bytes, name: str, description: str | None, limits: Limit
     return text.encode()
 
 
-def _fuller_description(skill: Package, read: Read, limits: Limits) -> str | None:
+def _fuller_description(package: Package, read: Read, limits: Limits) -> str | None:
     """Returns a description for a GPT skill that has none: its entry's own, or else that file's first paragraph."""
-    is_made_of_name = skill.description.partition(": ")[0] == skill.name
-    if not skill.is_gpt or skill.discoverable or not is_made_of_name or not skill.entry:
+    is_made_of_name = package.description.partition(": ")[0] == package.name
+    if not package.is_gpt or package.discoverable or not is_made_of_name or not package.entry:
         return None
     from canarchy_skills.formats import agent_skill, frontmatter
 
-    data = read(skill.entry)
+    data = read(package.entry)
     parsed = agent_skill.read(data, limits)
     if parsed.is_valid:
         about = parsed.values["description"]
@@ -126,22 +123,18 @@ def _fuller_description(skill: Package, read: Read, limits: Limits) -> str | Non
         about = agent_skill.opening_words(frontmatter.body(as_text(data) or ""))
     if not about:
         return None
-    return one_line(f"{skill.description}. {about}")[:LONGEST_DESCRIPTION]
+    return one_line(f"{package.description}. {about}")[:LONGEST_DESCRIPTION]
 
 
-def _entries_of_parts(copy: Copy, skill: Package) -> list[str]:
+def _entries_of_parts(copy: Copy) -> list[str]:
     """Returns the nested entries that are parts of this skill, and no skills of their own."""
-    if skill.is_agent_skill or skill.kind.is_container:
+    package = copy.package
+    if package.is_agent_skill or package.kind.is_container:
         return []
-    nested = [file.path for file in nested_entries(copy)]
-    return nested if skill.is_gpt else [path for path in nested if path in skill.mounts]
+    return [file.path for file in nested_entries(copy) if package.is_gpt or file.path in package.mounts]
 
 
-_FIELD_START = re.compile(rb"(?m)^(?=[^\s-])")
-_NAME = (b"name", 1)
-
-
-def without_mends(edited: bytes, *, installed: bytes, source: bytes) -> bytes:
+def denormalised(edited: bytes, *, installed: bytes, source: bytes) -> bytes:
     """Returns `edited` with the source's own text for each part of the frontmatter that is as it was installed.
 
     If the source does not start with frontmatter, the edits rest on the one that it was given. Only its name is undone.
@@ -157,7 +150,7 @@ def without_mends(edited: bytes, *, installed: bytes, source: bytes) -> bytes:
     result = []
     for key, text in edited_parts:
         is_unedited = text == as_installed.get(key)
-        if is_unedited and (key == _NAME or not is_irregular):
+        if is_unedited and (key == (b"name", 1) or not is_irregular):
             text = in_source.get(key, b"")
         result.append(text)
     return b"".join(result)
@@ -172,7 +165,7 @@ def _parts(data: bytes) -> list[tuple[object, bytes]]:
     opening, fields, closing, body = (part.encode(errors="surrogateescape") for part in sections)
     parts: list[tuple[object, bytes]] = [("opening", data.removesuffix(without_bom) + opening)]
     seen: Counter[bytes] = Counter()
-    for field in _FIELD_START.split(fields):
+    for field in re.split(rb"(?m)^(?=[^\s-])", fields):
         name = field.partition(b":")[0].strip()
         seen[name] += 1  # A name may be there twice.
         parts.append(((name, seen[name]), field))

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from canarchy_skills.install.comparison import Comparison
-from canarchy_skills.install.versions import Ownership, Version, hashes
+from canarchy_skills.install.comparison import Comparison, Ownership
+from canarchy_skills.install.copy import Copy, hashes
 
 
 class Step(NamedTuple):
@@ -21,7 +21,7 @@ class Step(NamedTuple):
 
 
 def plan(
-    wanted: Mapping[Path, Version], owned: Mapping[Path, Ownership], disk: Mapping[Path, Comparison | None]
+    wanted: Mapping[Path, Copy], owned: Mapping[Path, Ownership], disk: Mapping[Path, Comparison | None]
 ) -> list[Step]:
     """Returns the steps. `disk` covers every folder that is wanted or owned."""
     steps = []

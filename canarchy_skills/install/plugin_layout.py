@@ -7,8 +7,6 @@
 A plugin of nothing but self-contained skills is only those skills, in every folder.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from codecs import BOM_UTF8
@@ -19,11 +17,9 @@ from canarchy_skills.formats import plugin as plugin_format
 from canarchy_skills.formats.contents import has_script_suffix, lenient_text
 from canarchy_skills.formats.documents import as_list
 from canarchy_skills.install.copy import Copy
-from canarchy_skills.model.digest import File
 from canarchy_skills.model.kinds import shared_folder
-from canarchy_skills.model.package import ENTRY, Package, is_entry
+from canarchy_skills.model.package import ENTRY, is_entry
 from canarchy_skills.model.paths import PLUGIN_MANIFESTS, base, folders_of, follow, join, parent, slug
-from canarchy_skills.model.protocols import Read
 
 _CLAUDE_MANIFEST = PLUGIN_MANIFESTS[0]
 _MARKETPLACE_FIELDS = ("strict", "category", "tags", "relevance", "policy")
@@ -33,15 +29,16 @@ _PACKAGING = re.compile(
 )
 
 
-def shared_files(plugin: Package, name: str, skills: Sequence[Copy], files: Sequence[File], read: Read) -> Copy | None:
+def shared_files(plugin: Copy, skills: Sequence[Copy]) -> Copy | None:
     """Returns all of a plugin's files with a manifest for Claude Code, or None if it is nothing but its `skills`."""
-    manifest = _manifest(plugin, name, files, read)
-    has_more = _has_more_than_skills(plugin, manifest, files)
-    if not has_more and not any(_needs_plugin_files(skill, plugin, read) for skill in skills):
+    manifest = _manifest(plugin)
+    if not _has_more_than_skills(plugin, manifest) and not any(map(_needs_plugin_files, skills)):
         return None
-    if _is_usable_as_it_is(plugin.manifest, read(plugin.manifest), manifest):
-        return Copy(name, files)
-    return Copy(name, files).with_files({_CLAUDE_MANIFEST: _manifest_file(manifest)})
+    if plugin.package.manifest == _CLAUDE_MANIFEST:
+        data = plugin.read(_CLAUDE_MANIFEST)
+        if _fields(data) == manifest and not data.startswith(BOM_UTF8):
+            return plugin
+    return plugin.with_files({_CLAUDE_MANIFEST: _manifest_file(manifest)})
 
 
 def whole(shared: Copy, skills: Sequence[Copy]) -> Copy:
@@ -51,40 +48,36 @@ def whole(shared: Copy, skills: Sequence[Copy]) -> Copy:
     return shared.with_files(entries)
 
 
-def flat(plugin: Package, shared: Copy, skills: Sequence[Copy], read: Read) -> list[Copy]:
+def flat(shared: Copy, skills: Sequence[Copy]) -> list[Copy]:
     """Returns the folders for any other agent: the shared files, and each skill."""
     shared = shared._replace(name=shared_folder(shared.name)).with_files({}, without=_entries(shared))
     folders = [shared]
     for skill in skills:
-        needs_note = _needs_plugin_files(skill, plugin, read)
+        needs_note = _needs_plugin_files(skill)
         if not skill.top:  # It is the plugin's whole folder, which may have other skills in it.
-            skill = skill.with_files({ENTRY: skill.read(ENTRY, read)}, without=_entries(skill))
-        folders.append(_with_note(skill, shared.name, read) if needs_note else skill)
+            skill = skill.with_files({ENTRY: skill.read(ENTRY)}, without=_entries(skill))
+        folders.append(_with_note(skill, shared.name) if needs_note else skill)
     return folders
-
-
-def _is_usable_as_it_is(path: str, data: bytes, wanted: Mapping[str, Any]) -> bool:
-    """Whether Claude Code would find a plugin's own manifest, and read the `wanted` fields in it."""
-    return path == _CLAUDE_MANIFEST and _fields(data) == wanted and not data.startswith(BOM_UTF8)
 
 
 def _entries(copy: Copy) -> set[str]:
     return {file.path for file in copy.files if is_entry(file.path)}
 
 
-def _manifest(plugin: Package, name: str, files: Sequence[File], read: Read) -> dict[str, Any]:
+def _manifest(plugin: Copy) -> dict[str, Any]:
     """Returns the manifest for Claude Code: the plugin's own, with what its marketplace's entry adds."""
-    own = {} if plugin.manifest == plugin_format.ENTRY_FILE else _fields(read(plugin.manifest))
-    has_entry = any(file.path == plugin_format.ENTRY_FILE for file in files)
-    entry = _fields(read(plugin_format.ENTRY_FILE)) if has_entry else {}
+    path = plugin.package.manifest
+    own = {} if path == plugin_format.ENTRY_FILE else _fields(plugin.read(path))
+    has_entry = any(file.path == plugin_format.ENTRY_FILE for file in plugin.files)
+    entry = _fields(plugin.read(plugin_format.ENTRY_FILE)) if has_entry else {}
     manifest = {key: value for key, value in entry.items() if key not in _MARKETPLACE_FIELDS} | own
     for key in own.keys() & entry.keys() & (plugin_format.COMPONENTS | {"skills"}):
         manifest[key] = _merged(key, own[key], entry[key])
     if "defaultEnabled" in manifest and not manifest["defaultEnabled"]:
         del manifest["defaultEnabled"]  # To add it is to ask for it.
     manifest.pop("dependencies", None)  # We install those, and Claude Code would look for them in a marketplace.
-    if slug(str(manifest.get("name", ""))) != name:
-        manifest["name"] = name
+    if slug(str(manifest.get("name", ""))) != plugin.name:
+        manifest["name"] = plugin.name
     return manifest
 
 
@@ -108,31 +101,31 @@ def _fields(data: bytes) -> dict[str, Any]:
     return dict(json.loads(lenient_text(data)))
 
 
-def _has_more_than_skills(plugin: Package, manifest: Mapping[str, Any], files: Sequence[File]) -> bool:
+def _has_more_than_skills(plugin: Copy, manifest: Mapping[str, Any]) -> bool:
     if any(manifest.get(field) for field in plugin_format.COMPONENTS):
         return True
-    skill_folders = {parent(entry) for entry in plugin.members.values()}
-    outside = [file.path for file in files if skill_folders.isdisjoint(folders_of([file.path]))]
+    skill_folders = {parent(entry) for entry in plugin.package.members.values()}
+    outside = [file.path for file in plugin.files if skill_folders.isdisjoint(folders_of([file.path]))]
     return any(not _PACKAGING.fullmatch(path) for path in outside)
 
 
-def _needs_plugin_files(skill: Copy, plugin: Package, read: Read) -> bool:
+def _needs_plugin_files(skill: Copy) -> bool:
     """Whether a skill names the plugin's root or one of its agents, or has a path that climbs above its siblings."""
-    agents = [base(path).removesuffix(".md") for path in plugin.metadata["agents"]]
+    agents = [base(path).removesuffix(".md") for path in skill.package.metadata["agents"]]
     for file in skill.files:
         if file.path.lower().endswith(".md") or has_script_suffix(file.path):
             way_out = "../" * (file.path.count("/") + 2)
-            text = lenient_text(skill.read(file.path, read))
+            text = lenient_text(skill.read(file.path))
             if any(sign in text for sign in ("PLUGIN_ROOT", way_out, *agents)):
                 return True
     return False
 
 
-def _with_note(skill: Copy, shared: str, read: Read) -> Copy:
+def _with_note(skill: Copy, shared: str) -> Copy:
     """Returns a skill whose `SKILL.md` ends by saying where the rest of its plugin is."""
     note = (
         f"\n\n---\n\nThis skill is part of a plugin, whose files are in `../{shared}/`, counted from this folder. "
         f"That is `${{CLAUDE_PLUGIN_ROOT}}`. Run this skill's scripts, and follow any path that leaves this folder, "
         f"from `../{join(shared, skill.top)}/`.\n"
     )
-    return skill.with_files({ENTRY: skill.read(ENTRY, read).rstrip() + note.encode()})
+    return skill.with_files({ENTRY: skill.read(ENTRY).rstrip() + note.encode()})

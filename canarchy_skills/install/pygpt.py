@@ -1,7 +1,5 @@
 """PyGPT's `.registry.json`. PyGPT treats a skill as disabled unless that file says otherwise."""
 
-from __future__ import annotations
-
 import json
 import time
 from collections.abc import Collection, Mapping
@@ -28,7 +26,7 @@ def rewrites(installed: Mapping[Path, str], removed: Collection[Path]) -> list[R
         return [Rewrite(path, old, _edited(old, sources, removed_names))]
     except (ValueError, TypeError, AttributeError, RecursionError):
         message = f"{path} is not a registry that we can read."
-        raise SkillError(Code.CONFIG_INVALID, message, "Mend its JSON, or let PyGPT write it again.") from None
+        raise SkillError(Code.CONFIG_INVALID, message, "Fix its JSON, or let PyGPT write it again.") from None
 
 
 def _edited(registry: bytes | None, sources: Mapping[str, str], removed: Collection[str]) -> bytes | None:

@@ -7,7 +7,7 @@ import json
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from canarchy_skills.disk.files import read_if_there
 
@@ -20,14 +20,6 @@ class Receipt(NamedTuple):
     skill: str
     files: Mapping[str, str]
     """The SHA-256 of each file, by path."""
-
-    def to_json(self) -> dict[str, Any]:
-        return {"skill": self.skill, "files": self.files}
-
-    @classmethod
-    def from_json(cls, values: Any) -> Self:
-        files = {path: file_hash for path, file_hash in values["files"].items() if isinstance(file_hash, str)}
-        return cls(str(values["skill"]), files)
 
 
 class InstallRecords(NamedTuple):
@@ -51,7 +43,7 @@ def read(folder: Path) -> InstallRecords:
     with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
         document = json.loads(raw or b"")
         if document["version"] == _VERSION:
-            receipts = {Path(name): Receipt.from_json(values) for name, values in document["folders"].items()}
+            receipts = {Path(name): _receipt(values) for name, values in document["folders"].items()}
             unmanaged = frozenset(map(Path, document.get("unmanaged", ())))
             named_folders = frozenset(map(Path, document.get("named_folders", ())))
             return InstallRecords(path, raw, receipts, frozenset(document["confirmed"]), unmanaged, named_folders)
@@ -66,7 +58,7 @@ def render(
 ) -> bytes:
     document = {
         "version": _VERSION,
-        "folders": {folder: receipt.to_json() for folder, receipt in receipts.items()},
+        "folders": {folder: {"skill": receipt.skill, "files": receipt.files} for folder, receipt in receipts.items()},
         "confirmed": sorted(approved_sources),
     }
     if unmanaged:
@@ -74,3 +66,8 @@ def render(
     if named_folders:
         document["named_folders"] = sorted(map(str, named_folders))
     return json.dumps(document, sort_keys=True).encode()
+
+
+def _receipt(values: Any) -> Receipt:
+    files = {path: file_hash for path, file_hash in values["files"].items() if isinstance(file_hash, str)}
+    return Receipt(str(values["skill"]), files)

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from canarchy_skills.cache import Cache
 from canarchy_skills.cache.records import Records
-from canarchy_skills.disk.files import is_link, may_write_in
-from canarchy_skills.install import copies
-from canarchy_skills.install.versions import Version
+from canarchy_skills.disk.files import may_write_in
+from canarchy_skills.install import writable
+from canarchy_skills.install.copy import Copy
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.errors import Code, SkillError
@@ -35,7 +35,7 @@ class Copier:
 
     def copy(self, fetched: Fetched, folder: Path) -> Fetched:
         """Makes `folder` a copy of the skill, and returns the skill with `copied_to` set."""
-        copies.copy(_followed(folder), _version(fetched), self._policy(fetched, folder))
+        writable.write(writable.followed(folder), _as_copy(fetched), self._policy(fetched, folder))
         receipt = {"skill": _receipt_keys(fetched), "files": [file.to_row() for file in fetched.listing]}
         with suppress(OSError):  # The copy is made. Without a receipt, only the cache can vouch for it.
             self._receipts.put(os.path.realpath(folder), receipt)
@@ -50,13 +50,14 @@ class Copier:
             if first.sha256 != fetched.sha256:
                 message = f"{first.ref} and {fetched.ref} would both be copied to {folder}."
                 raise SkillError(Code.CONFLICT, message, "Fetch one of them separately.", path=str(folder))
-            self._policy(fetched, folder)(_followed(folder), _version(fetched))  # It refuses a folder that is taken.
+            refuse_if_taken = self._policy(fetched, folder)
+            refuse_if_taken(writable.followed(folder), _as_copy(fetched))
         for folder, fetched in by_folder.items():
             self.copy(fetched, folder)
         return [replace(fetched, copied_to=folder) for folder, fetched in zip(folders, skills, strict=True)]
 
-    def _policy(self, fetched: Fetched, folder: Path) -> copies.Policy:
-        return partial(copies.refusing_edits, revisions=partial(self._revisions, fetched, folder))
+    def _policy(self, fetched: Fetched, folder: Path) -> writable.Policy:
+        return partial(writable.refusing_edits, revisions=partial(self._revisions, fetched, folder))
 
     def _revisions(self, fetched: Fetched, folder: Path) -> list[Sequence[File]]:
         """Returns the files of each revision from the skill's source that has its place or its name."""
@@ -80,13 +81,8 @@ class Copier:
         return revisions
 
 
-def _version(fetched: Fetched) -> Version:
-    return Version(fetched.package, fetched.listing, fetched.read)
-
-
-def _followed(folder: Path) -> Path:
-    """Returns the folder that a link leads to. The user named the link, so it is followed."""
-    return folder.resolve() if is_link(folder) and folder.is_dir() else folder
+def _as_copy(fetched: Fetched) -> Copy:
+    return Copy(fetched.package, fetched.listing, fetched.read)
 
 
 def _keys(source: str, pin: Pin, skill: Package) -> list[str]:

@@ -11,11 +11,10 @@ from typing import TypeVar
 from canarchy_skills.model.errors import Code, Fault, PartialFailure, SkillError
 from canarchy_skills.model.source import STARTER
 from canarchy_skills.project.failures import SkillFailure, attribute_errors_to, raise_if_any
-from canarchy_skills.project.install import checks
 from canarchy_skills.project.install.changes import Changes, Options
 from canarchy_skills.project.install.commit import commit
 from canarchy_skills.project.install.installation import Installation, plan_installation
-from canarchy_skills.project.install.proposal import Proposal, propose, to_review
+from canarchy_skills.project.install.proposal import Proposal, failed_checks, propose, to_review
 from canarchy_skills.project.resolution import Goal, Resolution
 from canarchy_skills.project.resolve.pruning import faults_of, prune
 from canarchy_skills.project.resolve.resolver import Resolver, require_same_lock
@@ -86,7 +85,7 @@ class Pipeline:
         while True:
             installation = self.plan()
             proposal = propose(self._session, self._goal.manifest, self.resolution, installation, about)
-            failures = checks.before_installing(self._session.workspace, proposal.installation, force=options.force)
+            failures = failed_checks(self._session.workspace, proposal.installation, force=options.force)
             if not failures:
                 return proposal
             if any(failure.name in self._goal.leaving for failure in failures):

@@ -58,7 +58,7 @@ class _Served(NamedTuple):
         return f"skill://{self.name}/{quote(path)}"
 
     def read(self, path: str) -> bytes:
-        return self.copy.read(path, self.fetched.read)
+        return self.copy.read(path)
 
     def entry(self) -> types.Skill:
         """Returns the skill as it is listed. Raises `ValueError` if the extension would refuse it."""

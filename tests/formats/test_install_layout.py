@@ -16,7 +16,7 @@ def installed(sources):
     def install(files, name="notes"):
         fetched, folders = sources.show(files), {}
         for copy in copies(fetched.package, name, fetched.listing, fetched.read, Limits()):
-            written = {file.path: copy.read(file.path, fetched.read) for file in copy.files}
+            written = {file.path: copy.read(file.path) for file in copy.files}
             assert list(copy.files) == [File.of(file.path, written[file.path], file.executable) for file in copy.files]
             folders[copy.name] = {path: data.decode() for path, data in written.items()}
         return folders

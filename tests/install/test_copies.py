@@ -65,6 +65,41 @@ def test_a_copy_follows_a_change_of_mode_alone(refresh, repo):
     assert not (refresh() / "run.sh").stat().st_mode & 0o100
 
 
+def test_a_working_copy_keeps_the_users_mode_until_the_skill_changes_that_mode(project, repo):
+    def is_executable_after(changes):
+        repo.commit(changes)
+        project.update()
+        return bool((Context(project, into="work").load("pdf").host_dir / "run.sh").stat().st_mode & 0o100)
+
+    script = Context(project, into="work").load("pdf").host_dir / "run.sh"
+    script.chmod(0o755)
+    assert is_executable_after(NEWER)
+    assert is_executable_after({"run.sh": "#!/bin/bash\n"})
+    assert script.read_text() == "#!/bin/bash\n"
+    assert is_executable_after({"run.sh": Executable("#!/bin/bash\n")})
+    assert not is_executable_after({"run.sh": "#!/bin/bash\n"})
+
+
+def test_into_fills_and_updates_the_empty_folder_that_a_link_leads_to(home, project, repo):
+    (home.cwd / "real").mkdir()
+    write_files(home.cwd, {"work/pdf": Link("../real")})
+    Context(project, into="work").load("pdf")
+    repo.commit(NEWER)
+    project.update()
+    assert Context(project, into="work").load("pdf").host_dir == home.cwd / "work/pdf"
+    assert read_files(home.cwd / "real") == repo.files("")
+
+
+def test_into_does_not_follow_a_link_to_another_working_copy(home, project, repo):
+    other = Context(project, into="other").load("pdf").host_dir
+    before = everything(other)
+    write_files(home.cwd, {"work/pdf": Link("../other/pdf")})
+    repo.commit(NEWER)
+    project.update()
+    refused("SKILL_CONFLICT", Context(project, into="work").load, "pdf")
+    assert everything(other) == before
+
+
 @pytest.mark.parametrize("left", LEFT_BY_USE)
 def test_what_using_a_skill_leaves_is_no_edit_and_stays(refresh, repo, warnings, left):
     copy = write_files(refresh(), LEFT_BY_USE[left])

@@ -6,7 +6,8 @@ import pytest
 
 from canarchy_skills import Project
 from canarchy_skills.project import read_project
-from canarchy_skills.project.install.ownership import survey
+from canarchy_skills.project.pipeline import Pipeline
+from canarchy_skills.project.resolution import Goal
 from tests.project.user import AGENTS, skill
 from tests.support import read_files, write_files
 
@@ -20,19 +21,19 @@ def repo(host, home, library):
 
 
 @pytest.mark.parametrize("has_receipts", [True, False])
-def test_a_survey_needs_no_resolution(home, host, library, repo, has_receipts):
+def test_owners_and_edits_are_found_with_no_request(home, host, library, repo, has_receipts):
     folder = write_files(home.cwd, {f"{AGENTS}/pdf/mine.md": "Mine.\n"} | skill("own", under=AGENTS)) / AGENTS
     if not has_receipts:
         shutil.rmtree(home.cwd / ".canarchy-skills")
         shutil.rmtree(library.settings.state_dir)
     host.requests.clear()
     with read_project(Project(home.cwd, library=library)) as session:
-        owned, disk, unmanaged = survey(session)
-    assert {path.name: (ours.skills, disk[path].edits) for path, ours in owned.items()} == {
+        installation = Pipeline(session, Goal(session.state.manifest)).plan()
+    assert {path.name: (ours.skills, installation.disk[path].edits) for path, ours in installation.owned.items()} == {
         "pdf": ({"pdf"}, ["mine.md"]),
         "docx": ({"docx"}, []),
     }
-    assert (unmanaged, host.requests) == ({folder / "own"}, [])
+    assert (installation.unmanaged, host.requests) == ([folder / "own"], [])
 
 
 @pytest.mark.parametrize("unreadable", ["pdf", "pdf/notes", "pdf/SKILL.md"])

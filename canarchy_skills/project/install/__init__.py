@@ -1,1 +1,1 @@
-"""Makes the agents' folders and the project's files match a resolution. Start at `apply`."""
+"""Makes the agents' folders and the project's files match a resolution: `installation`, `proposal`, then `commit`."""

@@ -47,7 +47,7 @@ class Backup(NamedTuple):
 
 
 class SavedFile(NamedTuple):
-    """A file that a patch holds, by its path in the skill."""
+    """A file in a patch, by its path in the skill."""
 
     path: str
     action: str

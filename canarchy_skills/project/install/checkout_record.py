@@ -8,8 +8,6 @@
 A repository could commit this folder, so it is only a claim. See `ownership` for what proves one.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -66,7 +64,7 @@ def rewrites(
     folder = location(workspace)
     if folder is None or not may_write_in(folder):
         return []
-    # What is set aside here may hold secrets, so it needs the `.gitignore` even if nothing stays installed.
+    # What is set aside here may contain secrets, so it needs the `.gitignore` even if nothing stays installed.
     sets_files_aside = any(folder in place.parents for swap in swaps for place in swap.carried.values())
     if not (installed or sets_files_aside or folder.exists()):
         return []

@@ -1,56 +1,63 @@
-"""The last step of a command, and the only one that writes: it makes all of a change, or none."""
+"""The last step of a command, and the only one that writes: it makes all of a change, or none.
 
-from __future__ import annotations
+What using a skill left in its folder is carried over an update, set aside while the skill is disabled, and else
+backed up.
+"""
 
+import os
+import time
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from canarchy_skills.cache.records import GcRoot
-from canarchy_skills.disk.files import may_write_in
-from canarchy_skills.install import journal
+from canarchy_skills.disk.files import may_write_in, read_if_there, walk
+from canarchy_skills.install import journal, receipts
+from canarchy_skills.install.comparison import compare
+from canarchy_skills.install.journal import Rewrite, Swap, snapshot
+from canarchy_skills.install.plan import Step
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import SkillError
-from canarchy_skills.project.files import lockfile
+from canarchy_skills.project.files import lockfile, patch_files
 from canarchy_skills.project.files.lockfile import Lock
 from canarchy_skills.project.files.manifest import ProjectManifest
-from canarchy_skills.project.install import rewrites
+from canarchy_skills.project.install import checkout_record
 from canarchy_skills.project.install.changes import Backup, Changes
+from canarchy_skills.project.install.installation import Installation
 from canarchy_skills.project.install.proposal import Proposal
-from canarchy_skills.project.install.swaps import swaps_for
-from canarchy_skills.project.resolution import Goal, Resolution, to_lock
+from canarchy_skills.project.resolution import Goal, Resolution, ResolvedSkills, to_lock
 from canarchy_skills.project.resolve.lock_check import dependencies_to_record
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State, enabled
-from canarchy_skills.project.workspace import is_real_path
+from canarchy_skills.project.workspace import Workspace, is_real_path
+
+_ATTRIBUTES = (
+    b"# Line ends are part of what a patch changes, so Git must not convert them.\n*.patch -text\n*.diff -text\n"
+)
 
 
 def commit(session: ProjectSession, goal: Goal, proposal: Proposal, *, dry_run: bool) -> Changes:
     """Writes the proposal, and returns what it did. A frozen goal rewrites neither skills.toml nor the lock."""
-    state = session.state
-    workspace = state.workspace
+    workspace = session.workspace
     library = session.library
     resolution = proposal.resolution
     installation = proposal.installation
-    skills = resolution.skills
-    lock = resolution.lock
-    manifest = goal.manifest
-    if not goal.frozen:
-        manifest = _updated_manifest(state, _without_skipped_additions(state, goal, resolution), resolution)
-    session.approvals.approve(skill.fetched.source for skill in skills.values())
-    for path in _differing_folders(proposal):
+    manifest = goal.manifest if goal.frozen else _updated_manifest(session.state, goal, resolution)
+    session.approvals.approve(skill.fetched.source for skill in resolution.skills.values())
+    differing = set(proposal.unrelated)
+    if not resolution.skills and not resolution.causes:  # Only the receipts can tell.
+        differing.update(filter(installation.has_changed_file, installation.skipped))
+    for path in sorted(differing):
         library.warn(f"{path} differs from the lock, and was left as it is.")
 
-    are_enabled = enabled(manifest, lock)
-    not_installing = lock.keys() - (skills.keys() & are_enabled)
-    files = rewrites.project_files(state, manifest, resolution, installation, keep_lock=goal.frozen)
-    dropped_patches = _dropped_patches(state.manifest, manifest)
-    swaps = swaps_for(workspace, installation, not_installing, dropped_patches, library.settings.state_dir)
+    files = _project_files(session.state, manifest, proposal, keep_lock=goal.frozen)
+    swaps = _swaps(session, manifest, proposal)
     if not dry_run:
         if swaps or files or may_write_in(workspace.state_dir):  # With nothing to do, a read-only home will do.
-            records = rewrites.records(state, resolution, installation, swaps, session.approvals.granted)
+            records = _records(session, proposal, swaps)
             installation.require_unchanged()
             journal.apply(workspace.state_dir, swaps, files + records, library.warn)
-        _keep_in_cache(session, workspace.root / lockfile.FILENAME, lock)
+        _keep_in_cache(session, workspace.root / lockfile.FILENAME, resolution.lock)
 
     return Changes(
         project=workspace.root,
@@ -59,33 +66,21 @@ def commit(session: ProjectSession, goal: Goal, proposal: Proposal, *, dry_run: 
         steps=installation.steps,
         files=[rewrite.path for rewrite in files],
         backups=[Backup(swap.path, swap.backup) for swap in swaps if swap.backup],
-        count=len(are_enabled),
+        count=len(enabled(manifest, resolution.lock)),
     )
 
 
-def _differing_folders(proposal: Proposal) -> list[Path]:
-    """Returns the folders that the user has changed, and that neither a step nor an error is about."""
-    differing = set(proposal.unrelated)
-    if not proposal.resolution.skills and not proposal.resolution.causes:  # Only the receipts can tell.
-        differing.update(filter(proposal.installation.has_changed_file, proposal.installation.left_alone))
-    return sorted(differing)
-
-
-def _without_skipped_additions(state: State, goal: Goal, resolution: Resolution) -> ProjectManifest:
-    """Returns the goal's manifest, less its edits for the skills that `add` has left out."""
-    left_out = resolution.skipped.intersection(goal.essential)
-    earlier = {name: state.manifest.skills[name] for name in left_out if name in state.manifest.skills}
-    return goal.manifest.changed(earlier, drop=left_out.difference(earlier))
-
-
-def _updated_manifest(state: State, manifest: ProjectManifest, resolution: Resolution) -> ProjectManifest:
-    """Returns the manifest with each skill's present place and patch, and the dependencies that it must name."""
+def _updated_manifest(state: State, goal: Goal, resolution: Resolution) -> ProjectManifest:
+    """Returns the goal's manifest with each skill's present place and patch, and the dependencies that it must name."""
+    not_added = resolution.skipped.intersection(goal.essential)
+    earlier = {name: state.manifest.skills[name] for name in not_added if name in state.manifest.skills}
+    manifest = goal.manifest.changed(earlier, drop=not_added.difference(earlier))
     current = {}
     for name, requirement in manifest.skills.items():
         if skill := resolution.skills.get(name):
             current[name] = requirement._replace(ref=skill.new_ref or requirement.ref, patch=skill.entry.patch)
     dependencies = dependencies_to_record(state.workspace, manifest.skills, to_lock(resolution.skills))
-    # An entry that was left alone was not checked either, so it keeps the line that it has and gains none.
+    # An entry that was skipped was not checked either, so it keeps the line that it has and gains none.
     unchecked = lockfile.entries_for(state.lock, resolution.skipped)
     needs_are_unknown = any(name not in state.lock for name in resolution.skipped)
     for name, ref in manifest.dependencies.items():
@@ -94,10 +89,165 @@ def _updated_manifest(state: State, manifest: ProjectManifest, resolution: Resol
     return manifest.changed(current).with_dependencies(dependencies)
 
 
-def _dropped_patches(old: ProjectManifest, new: ProjectManifest) -> list[Path]:
-    """Returns the patch files that skills.toml stops naming."""
-    files = [old.workspace.root / path for path in sorted(old.patch_paths - new.patch_paths)]
-    return [file for file in files if file.is_file() and is_real_path(file)]
+def _project_files(state: State, manifest: ProjectManifest, proposal: Proposal, *, keep_lock: bool) -> list[Rewrite]:
+    """Returns the changes to skills.toml, the lock, the patches and PyGPT's registry."""
+    workspace = state.workspace
+    resolution = proposal.resolution
+    installation = proposal.installation
+    rewrites = [Rewrite(manifest.file.path, state.manifest.file.raw, manifest.file.raw)]
+    is_missing = state.lock_bytes is None and not resolution.skipped
+    if not keep_lock and (resolution.lock != state.lock or state.has_merge_conflict or is_missing):
+        lock_bytes = lockfile.render(resolution.lock.values())
+        rewrites.append(Rewrite(workspace.root / lockfile.FILENAME, state.lock_bytes, lock_bytes))
+    rewrites += _patches(workspace, resolution.skills)
+    if workspace.is_global:
+        from canarchy_skills.install import pygpt
+
+        sources = {path: folder.entry.source_ref for path, folder in installation.installed.items()}
+        rewrites += pygpt.rewrites(sources, removed=installation.owned.keys() - sources.keys() - installation.skipped)
+    return [rewrite for rewrite in rewrites if rewrite.old != rewrite.new]
+
+
+def _patches(workspace: Workspace, skills: ResolvedSkills) -> list[Rewrite]:
+    """Returns the writes of the patches that are new or changed."""
+    by_path = {}
+    for skill in skills.values():
+        patch = skill.fetched.patch
+        if not patch:
+            continue
+        file = patch_files.location(workspace, patch.path)
+        old = read_if_there(file)
+        if old is not None and patch_files.from_bytes(patch.path, old) == patch:
+            continue
+        by_path[file] = Rewrite(file, old, patch.data)
+        attributes = file.with_name(".gitattributes")
+        if b"\r" in patch.data and not os.path.lexists(attributes):
+            by_path[attributes] = Rewrite(attributes, None, _ATTRIBUTES)
+    return list(by_path.values())
+
+
+def _records(session: ProjectSession, proposal: Proposal, swaps: Sequence[Swap]) -> list[Rewrite]:
+    """Returns the changes to our receipts: the user's own, and the checkout's."""
+    state = session.state
+    workspace = state.workspace
+    resolution = proposal.resolution
+    installation = proposal.installation
+    old = state.records
+    skipped = installation.skipped
+    installed = {path: folder.receipt for path, folder in installation.installed.items()}
+    # Another profile's folder, such as an earlier CLAUDE_CONFIG_DIR, waits until it is in use again.
+    kept = {
+        path: receipt
+        for path, receipt in old.receipts.items()
+        if path in skipped or not state.may_install_in(path.parent)
+    }
+    by_name = {str(path): receipt for path, receipt in (kept | installed).items()}
+    named_folders = old.named_folders.intersection(path.parent for path in kept)
+    if workspace.is_global:
+        named_folders |= {path.parent for path in installed} - workspace.all_agent_folders
+    approved = old.approved_sources | session.approvals.granted
+    rewrites = [Rewrite(old.path, old.raw, receipts.render(by_name, approved, installation.unmanaged, named_folders))]
+
+    claims = checkout_record.read_receipts(state) if skipped else {}
+    kept_claims = {path: receipt for path, receipt in (claims | kept).items() if path in skipped}
+    lock = dict(resolution.lock)
+    if resolution.skipped:  # Their folders may be behind the lock.
+        lock |= Resolution.of(resolution.skills, resolution.skipped, checkout_record.read_lock(workspace)).lock
+    rewrites += checkout_record.rewrites(workspace, kept_claims | installed, lock, swaps)
+    return [rewrite for rewrite in rewrites if rewrite.old != rewrite.new]
+
+
+def _swaps(session: ProjectSession, manifest: ProjectManifest, proposal: Proposal) -> list[Swap]:
+    """Returns the swaps that restore what was set aside, take the steps, and back up the patches that are dropped."""
+    workspace = session.workspace
+    resolution = proposal.resolution
+    installation = proposal.installation
+    not_installing = resolution.lock.keys() - (resolution.skills.keys() & enabled(manifest, resolution.lock))
+    disabled_dir = _disabled_dir(workspace)
+    backups = (
+        session.library.settings.state_dir / "backups" / f"{time.strftime('%Y-%m-%d-%H%M%S')}-{os.urandom(2).hex()}"
+    )
+    swaps: list[Swap] = []
+
+    def next_backup(path: Path) -> Path:
+        return backups / str(len(swaps) + 1) / path.name  # Numbered, as each agent has a folder of the same name.
+
+    def destinations(folder: Path) -> dict[str, Path]:
+        """Returns where each of a folder's generated files is carried to. Those of a removed skill are not carried."""
+        contents = installation.disk[folder]
+        generated = contents.generated if contents else ()
+        if folder in installation.wanted:
+            return {path: folder / path for path in generated}
+        for name in sorted(installation.owned[folder].skills & not_installing):
+            if disabled_dir and _is_free(place := disabled_dir / name / _relative(workspace, folder)):
+                return {path: place / path for path in generated}
+        return {}
+
+    if disabled_dir and disabled_dir.is_dir():
+        waiting = {folder.entry.name for path, folder in installation.wanted.items() if path in installation.skipped}
+        for kept in sorted(disabled_dir.glob("*")):
+            if kept.name not in not_installing and kept.name not in waiting:
+                swaps.append(_restoring_swap(workspace, installation, kept, next_backup(kept)))
+    restored = {destination for swap in swaps for destination in swap.carried.values()}
+
+    for step in installation.steps:
+        carried = destinations(step.path)
+        backup = next_backup(step.path) if _needs_backup(installation, step, carried) else None
+        swap = Swap(step.path, snapshot(step.path, carried), backup, carried)
+        if wanted := installation.wanted.get(step.path):
+            returning = [path.relative_to(step.path).as_posix() for path in restored if step.path in path.parents]
+            swap = swap._replace(copy=wanted.copy, without={*carried, *returning})
+        swaps.append(swap)
+
+    for path in sorted(session.state.manifest.patch_paths - manifest.patch_paths):
+        file = workspace.root / path
+        if file.is_file() and is_real_path(file):
+            swaps.append(Swap(file, snapshot(file, ()), next_backup(file), {}))
+    return swaps
+
+
+def _needs_backup(installation: Installation, step: Step, carried: Collection[str]) -> bool:
+    """Whether a step would otherwise destroy bytes that cannot be had again."""
+    contents = installation.disk[step.path]
+    if contents is None:
+        return False
+    is_between_agents = contents.link_to != step.path and contents.link_to in installation.disk
+    if contents.is_broken_link and not is_between_agents:  # It may lead to a disk that is away.
+        return True
+    is_all_carried = not contents.no_longer_ignored and all(path in carried for path in contents.generated)
+    return bool(step.edits) or not is_all_carried or contents.has_unverified_files
+
+
+def _restoring_swap(workspace: Workspace, installation: Installation, kept: Path, backup: Path) -> Swap:
+    """Returns the swap that moves a skill's set-aside files back into its folders, and the rest into a backup."""
+    carried = {}
+    for path, wanted in installation.wanted_for(kept.name).items():
+        relative = _relative(workspace, path)
+        if not is_real_path(kept / relative):
+            continue
+        if contents := compare(kept / relative, wanted.copy, belongs_at=path):
+            free = [name for name in contents.generated if _is_free(path / name)]
+            carried.update({f"{relative}/{name}": path / name for name in free})
+    has_more = not carried or any(path not in carried for path, _ in walk(kept, whole=carried.__contains__))
+    return Swap(kept, snapshot(kept, carried), backup if has_more else None, carried)
+
+
+def _disabled_dir(workspace: Workspace) -> Path | None:
+    """Returns the folder for the generated files of disabled skills, if there is one that we may use."""
+    parent = workspace.state_dir.resolve() if workspace.is_global else checkout_record.location(workspace)
+    if parent is None:
+        return None
+    folder = parent / "disabled"
+    return folder if is_real_path(folder) and may_write_in(folder) else None
+
+
+def _is_free(path: Path) -> bool:
+    """Whether something may be moved to `path`. A cloned project's link on the way there could lead anywhere."""
+    return not os.path.lexists(path) and is_real_path(path)
+
+
+def _relative(workspace: Workspace, path: Path) -> str:
+    return path.relative_to(path.anchor if workspace.is_global else workspace.root).as_posix()
 
 
 def _keep_in_cache(session: ProjectSession, lock_path: Path, lock: Lock) -> None:

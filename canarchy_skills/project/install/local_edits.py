@@ -1,13 +1,12 @@
 """Reads the user's edits out of the agents' folders, as changes to the skill's own files."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from canarchy_skills.formats.patch import FileContent, Files
 from canarchy_skills.install.comparison import NOT_A_FOLDER, Comparison, Difference
+from canarchy_skills.install.copy import hashes
 from canarchy_skills.install.generated import (
     IGNORE_FILE,
     ignore_files,
@@ -17,8 +16,7 @@ from canarchy_skills.install.generated import (
     is_package,
     left_out_of_commits,
 )
-from canarchy_skills.install.normalise import HIDING_SUFFIX, without_mends
-from canarchy_skills.install.versions import hashes
+from canarchy_skills.install.normalise import HIDING_SUFFIX, denormalised
 from canarchy_skills.library.patching import files_of
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
@@ -78,12 +76,12 @@ def paired(wanted: WantedFolder, edits: Edits) -> Iterator[tuple[str, FileConten
     """Yields each path of `edits` in order, with the file that is wanted there and the one that is there."""
     files = {file.path: file for file in wanted.copy.files}
     for path, found in sorted(edits.items()):
-        yield path, FileContent(wanted.read(path), files[path].executable) if path in files else None, found
+        yield path, FileContent(wanted.copy.read(path), files[path].executable) if path in files else None, found
 
 
 def unsaved_files(installation: Installation, name: str) -> list[str]:
-    """Returns what the user has in a skill's folders that no patch holds, installed packages aside."""
-    folders = [installation.disk[path] for path in _folders_of(installation, name)]
+    """Returns what the user has in a skill's folders that is in no patch, installed packages aside."""
+    folders = [installation.disk[path] for path in installation.wanted_for(name)]
     generated = {path for contents in folders if contents for path in contents.generated if not is_package(path)}
     return sorted(generated | _exposed_secrets(installation, name))
 
@@ -105,23 +103,19 @@ def edited_files(workspace: Workspace, installation: Installation, name: str, li
     secrets = _exposed_secrets(installation, name)
     if not edits and not secrets:
         return None
-    wanted = installation.wanted[[*first_folders.values(), *_folders_of(installation, name)][0]]
+    wanted = installation.wanted[[*first_folders.values(), *installation.wanted_for(name)][0]]
     if ENTRY in edits and ENTRY in wanted.copy.written:
         entry = _as_in_source(wanted, edits.pop(ENTRY))
-        edits[wanted.fetched.package.manifest] = entry
+        edits[wanted.copy.package.manifest] = entry
     for path in edits.keys() & wanted.copy.written.keys():  # A hidden entry has its own name in the source.
         edits[path.removesuffix(HIDING_SUFFIX)] = edits.pop(path)
     files = {path: file for path, file in {**files_of(wanted.fetched), **edits}.items() if file is not None}
     return _ignoring(secrets, files)
 
 
-def _folders_of(installation: Installation, name: str) -> list[Path]:
-    return [path for path, wanted in installation.wanted.items() if wanted.entry.name == name]
-
-
 def _exposed_secrets(installation: Installation, name: str) -> set[str]:
     """Returns the secret files that the user has added to a skill, and that no rule keeps out of Git yet."""
-    folders = _folders_of(installation, name)
+    folders = installation.wanted_for(name)
     return {path for step in installation.steps if step.path in folders for path in step.edits if is_secret_file(path)}
 
 
@@ -171,19 +165,19 @@ def _edits_in(folder: Path, wanted: WantedFolder, contents: Comparison, limits: 
         if is_secret_file(path):
             continue
         if not on_disk.is_regular:
-            message = f"{folder / path} is a link, or something else that a patch cannot hold."
+            message = f"{folder / path} is a link, or something else that cannot be in a patch."
             raise SkillError(Code.UNSAFE, message, "Put the file itself there.", path=str(folder / path))
         old = installed.get(path)
         executable = bool(old and old.executable) if on_disk.executable is None else on_disk.executable
         if difference is Difference.MODE:
-            edits[path] = FileContent(wanted.read(path), executable)
+            edits[path] = FileContent(wanted.copy.read(path), executable)
             continue
         size = (folder / path).stat().st_size
         total_bytes += size
         limits.check("file_bytes", size, str(folder / path))
         limits.check("skill_bytes", total_bytes, str(folder))
         data = (folder / path).read_bytes()
-        edits[path] = FileContent(_with_line_ends_of(wanted.read(path), data) if old else data, executable)
+        edits[path] = FileContent(_with_line_ends_of(wanted.copy.read(path), data) if old else data, executable)
     return edits
 
 
@@ -200,16 +194,16 @@ def _with_line_ends_of(original: bytes, edited: bytes) -> bytes:
 
 def _as_in_source(wanted: WantedFolder, entry: FileContent | None) -> FileContent | None:
     """Returns an edited `SKILL.md` without what installing changed in it. A generated one is refused."""
-    skill = wanted.fetched.package
-    if not skill.is_agent_skill:
+    package = wanted.copy.package
+    if not package.is_agent_skill:
         message = f"The {ENTRY} of {wanted.entry.name} is generated, so edits of it cannot be kept."
-        hint = f"Make them in {', '.join(skill.mounts) or 'its other files'} beside it, and undo them in {ENTRY}."
+        hint = f"Make them in {', '.join(package.mounts) or 'its other files'} beside it, and undo them in {ENTRY}."
         raise SkillError(Code.CONFLICT, message, hint)
     if entry is None:
         return None
-    source = wanted.fetched.read(skill.manifest)
-    unmended = without_mends(entry.data, installed=wanted.read(ENTRY), source=source)
-    return entry._replace(data=_with_line_ends_of(source, unmended))
+    source = wanted.fetched.read(package.manifest)
+    restored = denormalised(entry.data, installed=wanted.copy.read(ENTRY), source=source)
+    return entry._replace(data=_with_line_ends_of(source, restored))
 
 
 def _without_private_files(folder: Path, wanted: WantedFolder, edits: Edits, all_edits: Edits) -> Edits:
@@ -217,15 +211,15 @@ def _without_private_files(folder: Path, wanted: WantedFolder, edits: Edits, all
 
     Raises for a file that the project ignores, which is an edit only if an agent acts on it.
     """
-    own = {file.path for file in wanted.copy.files}
-    rules = ignore_files(wanted.version)
+    own = wanted.copy.paths
+    rules = ignore_files(wanted.copy)
     rules |= {path: file.data if file else b"" for path, file in all_edits.items() if base(path) == IGNORE_FILE}
     private = ignored(edits.keys() - own, rules)
     kept = {path: file for path, file in edits.items() if path not in private}
     written = [path for path, file in kept.items() if file and (path not in own or is_data(path))]
-    if withheld := sorted(ignored_by_project(folder, written)):
-        file = folder / withheld[0]
-        message = f"The project ignores {file}, so it may hold secrets, and is neither shown nor saved."
+    if ignored_files := sorted(ignored_by_project(folder, written)):
+        file = folder / ignored_files[0]
+        message = f"The project ignores {file}, so it may contain secrets, and is neither shown nor saved."
         raise SkillError(
             Code.CONFLICT, message, "Undo that edit or, to share it, have Git track the file.", path=str(file)
         )

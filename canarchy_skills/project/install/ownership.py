@@ -1,4 +1,4 @@
-"""Works out who owns each folder in the agents' folders, and whether it is edited. Start at `survey`.
+"""Works out who owns each folder in the agents' folders, and whether it is edited.
 
 A receipt in the user's state folder proves that files are ours, and so do the same bytes from a pin, which can be
 fetched again. The checkout's own record and a bare digest could be a stranger's, so they only claim it: such a folder
@@ -7,75 +7,28 @@ goes to a backup. A new kind of evidence is a function in `_EVIDENCE`.
 An idle sync never reads Git's history, so `history` is imported where it is used.
 """
 
-from __future__ import annotations
-
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from canarchy_skills.disk.files import is_link
-from canarchy_skills.install.comparison import Comparison, compare, files_with_digest
-from canarchy_skills.install.versions import UNOWNED, Ownership, Version, hashes
+from canarchy_skills.install.comparison import UNOWNED, Comparison, Ownership, compare, files_with_digest
+from canarchy_skills.install.copy import Copy, hashes
+from canarchy_skills.install.normalise import with_hidden_forms
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, by_folder_name
 from canarchy_skills.project.install import checkout_record
-from canarchy_skills.project.install.wanted import SourceFolders, WantedFolder, copies_of, version_of
-from canarchy_skills.project.resolution import ResolvedSkill
+from canarchy_skills.project.install.wanted import SourceFolders, Target, copies_of
 from canarchy_skills.project.session import ProjectSession
-from canarchy_skills.project.state import folders_by_skill
 
 _MOST_PINS = 3
 """How many pins from Git's history are fetched to compare one folder with."""
 
 
-class Target(NamedTuple):
-    """What a command is about to install, as far as that bears on ownership."""
-
-    agent_folders: Sequence[Path]
-    folders_by_skill: Mapping[str, Sequence[Path]]
-    """Each locked skill's agents' folders, before the change and after it."""
-    resolved: Mapping[str, ResolvedSkill] = {}
-    wanted: Mapping[Path, WantedFolder] = {}
-    staying: Collection[str] = ()
-    """The locked skills that keep their pins and their folders."""
-    leaving: Collection[str] = ()
-    """The enabled skills that lose a folder."""
-    skipped: Collection[str] = ()
-    """The skills whose folders will not be touched, so that nothing is fetched for them."""
-    skipped_folder_names: Collection[str] = ()
-
-
-class Survey(NamedTuple):
-    """The folders that are ours or wanted, and the others."""
-
-    owned: Mapping[Path, Ownership]
-    disk: Mapping[Path, Comparison | None]
-    """What is in each folder that is owned or wanted."""
-    unmanaged: frozenset[Path]
-    """The other folders in the agents' folders, which are the user's own."""
-
-
-def survey(session: ProjectSession, target: Target | None = None) -> Survey:
-    """Returns the project's folders, with their owners and edits. Without a `target`, they are taken as locked.
-
-    An installed folder is read once, and its receipt is enough: a pin is fetched only for a folder that is in doubt.
-    """
-    state = session.state
-    target = target or Target(state.manifest.agent_folders(), folders_by_skill(state.manifest, state.lock))
-    inquiry = _Inquiry(session, target)
-    for evidence in _EVIDENCE:
-        for path, ours in evidence(inquiry):
-            inquiry.add(path, ours)
-    inquiry.disown_source_folders()
-    disk = {path: inquiry.comparison(path) for path in {*target.wanted, *inquiry.owned}}
-    return Survey(inquiry.owned, disk, frozenset(inquiry.other_folders()))
-
-
-class _Inquiry:
-    """What the evidence has shown so far. A folder is read when asked about, and again only after new evidence."""
+class Survey:
+    """The owners of a project's folders, by all the evidence. A pin is fetched only for a folder that is in doubt."""
 
     def __init__(self, session: ProjectSession, target: Target) -> None:
         self.state = session.state
@@ -83,26 +36,23 @@ class _Inquiry:
         self.owned: dict[Path, Ownership] = {}
         self.source_entries = [*session.state.lock.values(), *(skill.entry for skill in target.resolved.values())]
         """The entries whose local sources are never ours."""
-        self._session = session
+        self.session = session
         self._comparisons: dict[Path, Comparison | None] = {}
         self._source_skills = [skill.fetched for skill in target.resolved.values()]
-
-    def add(self, path: Path, ours: Ownership) -> None:
-        self.owned[path] = self.owned[path] | ours if path in self.owned else ours
-        self._comparisons.pop(path, None)
-
-    def disown_source_folders(self) -> None:
-        """Gives up the folders that local skills are read from, whatever they match."""
-        source_folders = SourceFolders(self.state.workspace, self.source_entries, self._source_skills)
+        for evidence in _EVIDENCE:
+            for path, ours in evidence(self):
+                self.owned[path] = self.owned.get(path, UNOWNED).combined_with(ours)
+                self._comparisons.pop(path, None)
+        source_folders = SourceFolders(session.workspace, self.source_entries, self._source_skills)
         for path in [path for path in self.owned if path in source_folders]:
             del self.owned[path]
             self._comparisons.pop(path, None)
 
     def comparison(self, path: Path) -> Comparison | None:
+        """Returns what is in a folder. It is read once, and again only after new evidence."""
         if path not in self._comparisons:
             wanted = self.target.wanted.get(path)
-            version = wanted.version if wanted else None
-            self._comparisons[path] = compare(path, version, self.owned.get(path, UNOWNED))
+            self._comparisons[path] = compare(path, wanted.copy if wanted else None, self.owned.get(path, UNOWNED))
         return self._comparisons[path]
 
     def is_unverified(self, path: Path) -> bool:
@@ -113,18 +63,15 @@ class _Inquiry:
         """Returns the folders that the lock says an entry has."""
         return [folder / name for folder in self.target.folders_by_skill[entry.name] for name in entry.folder_names]
 
-    def versions(self, name: str, fetched: Fetched, agent_folders: Sequence[Path]) -> dict[Path, Version]:
+    def copies(self, name: str, fetched: Fetched, agent_folders: Sequence[Path]) -> dict[Path, Copy]:
         """Returns what installing a skill would have written in each of its folders."""
-        copies = copies_of(self.state.workspace, name, fetched, agent_folders, self._session.limits)
-        return {path: version_of(fetched, copy) for path, copy in copies.items()}
-
-    def fetch(self, entry: LockEntry) -> Fetched | None:
-        return self._session.try_fetch(entry)
+        copies = copies_of(self.session, name, fetched, agent_folders)
+        return {path: with_hidden_forms(copy) for path, copy in copies.items()}
 
     @cached_property
     def locked_pins(self) -> list[tuple[LockEntry, Fetched | None]]:
-        """The lock's entries that receipts do not account for, each with its skill unless that is out of reach."""
-        pins = [(entry, self.fetch(entry)) for entry in self.state.lock.values() if self._needs_pin(entry)]
+        """The lock's entries that receipts do not account for, each with its skill unless that is unavailable."""
+        pins = [(entry, self.session.try_fetch(entry)) for entry in self.state.lock.values() if self._needs_pin(entry)]
         self._source_skills += [fetched for _, fetched in pins if fetched]
         return pins
 
@@ -142,7 +89,8 @@ class _Inquiry:
         if others and self.last_installed == self.state.lock:  # Those that were the user's then still are.
             others = [path for path in others if path not in self.state.records.unmanaged]
         unverified = sorted(filter(self.is_unverified, {*self.target.wanted, *self.owned}))
-        return [path for path in (*unverified, *others) if not is_link(path) and not self._is_skipped(path)]
+        folders = [path for path in (*unverified, *others) if not is_link(path)]
+        return [path for path in folders if not self.target.skips(path, self.owned.get(path, UNOWNED))]
 
     @cached_property
     def _unwanted_folders(self) -> list[Path]:
@@ -152,10 +100,6 @@ class _Inquiry:
                 names = set(os.listdir(folder)).difference(self.target.skipped_folder_names)
                 paths |= {folder / name for name in names if not name.startswith(".")}
         return sorted(filter(os.path.isdir, paths - self.target.wanted.keys()))
-
-    def _is_skipped(self, path: Path) -> bool:
-        skills = self.owned.get(path, UNOWNED).skills
-        return path.name in self.target.skipped_folder_names or not skills.isdisjoint(self.target.skipped)
 
     def _needs_pin(self, entry: LockEntry) -> bool:
         if entry.name in self.target.staying or entry.name in self.target.skipped:
@@ -168,83 +112,82 @@ class _Inquiry:
         return not is_claimed or any(map(self.is_unverified, present))
 
 
-_Findings = Iterator[tuple[Path, Ownership]]
+_Evidence = Iterator[tuple[Path, Ownership]]
 
 
-def _receipts(inquiry: _Inquiry) -> _Findings:
+def _receipts(survey: Survey) -> _Evidence:
     """What this user installed."""
-    for path, receipt in inquiry.state.records.receipts.items():
-        if inquiry.state.may_install_in(path.parent):
+    for path, receipt in survey.state.records.receipts.items():
+        if survey.state.may_install_in(path.parent):
             yield path, Ownership.of_hashes(receipt.skill, receipt.files.items(), is_proof=True)
 
 
-def _checkout_receipts(inquiry: _Inquiry) -> _Findings:
+def _checkout_receipts(survey: Survey) -> _Evidence:
     """What the checkout's record says that someone installed."""
-    for path, receipt in checkout_record.read_receipts(inquiry.state).items():
+    for path, receipt in checkout_record.read_receipts(survey.state).items():
         files = [(name, file_hash) for name, file_hash in receipt.files.items() if file_hash]
         yield path, Ownership.of_hashes(receipt.skill, files, is_proof=False)
 
 
-def _wanted_pins(inquiry: _Inquiry) -> _Findings:
+def _wanted_pins(survey: Survey) -> _Evidence:
     """The wanted pin, as another release or installer has written it."""
-    for path, wanted in inquiry.target.wanted.items():
-        version = wanted.version
-        others = hashes(version.other_forms)
-        comparison = inquiry.comparison(path) if others else None
+    for path, wanted in survey.target.wanted.items():
+        others = hashes(wanted.copy.other_forms)
+        comparison = survey.comparison(path) if others else None
         if comparison and any((name, file.sha256) in others for name, file in comparison.files.items()):
-            yield path, Ownership.of_version(wanted.entry.name, version)
+            yield path, Ownership.of_copy(wanted.entry.name, wanted.copy)
 
 
-def _locked_pins(inquiry: _Inquiry) -> _Findings:
-    """The pin in the lock or, if that is out of reach, its digest."""
-    were_enabled = set(inquiry.state.enabled)
-    for entry, fetched in inquiry.locked_pins:
+def _locked_pins(survey: Survey) -> _Evidence:
+    """The pin in the lock or, if that is unavailable, its digest."""
+    were_enabled = set(survey.state.enabled)
+    for entry, fetched in survey.locked_pins:
         if fetched:
-            versions = inquiry.versions(entry.name, fetched, inquiry.target.folders_by_skill[entry.name])
-            found = {path: Ownership.of_version(entry.name, version) for path, version in versions.items()}
+            copies = survey.copies(entry.name, fetched, survey.target.folders_by_skill[entry.name])
+            found = {path: Ownership.of_copy(entry.name, copy) for path, copy in copies.items()}
         else:
-            is_proof = entry.name in inquiry.target.leaving
-            found = {path: _by_digest(entry, path, is_proof=is_proof) for path in inquiry.folders_of(entry)}
+            is_proof = entry.name in survey.target.leaving
+            found = {path: _by_digest(entry, path, is_proof=is_proof) for path in survey.folders_of(entry)}
         for path, ours in found.items():
             if entry.name in were_enabled or _accounts_for(path, ours):  # The user may use a disabled skill's place.
                 yield path, ours
 
 
-def _committed_files(inquiry: _Inquiry) -> _Findings:
-    """What HEAD has of a skill that is leaving, and out of reach. Git may have converted it, and so its digest."""
-    for entry, fetched in inquiry.locked_pins:
-        if not fetched and entry.name in inquiry.target.leaving:
+def _committed_files(survey: Survey) -> _Evidence:
+    """What HEAD has of a skill that is leaving, and unavailable. Git may have converted it, and so its digest."""
+    for entry, fetched in survey.locked_pins:
+        if not fetched and entry.name in survey.target.leaving:
             from canarchy_skills.project.files import history
 
-            for path in filter(inquiry.is_unverified, inquiry.folders_of(entry)):
-                files = history.committed_files(inquiry.state.workspace, path)
+            for path in filter(survey.is_unverified, survey.folders_of(entry)):
+                files = history.committed_files(survey.state.workspace, path)
                 yield path, Ownership.of_hashes(entry.name, files, is_proof=False)
 
 
-def _last_installed_pins(inquiry: _Inquiry) -> _Findings:
+def _last_installed_pins(survey: Survey) -> _Evidence:
     """The pin that the checkout's record says was installed, as before a pull."""
-    folders = inquiry.in_doubt()
-    entries = by_folder_name(inquiry.last_installed) if folders else {}
+    folders = survey.in_doubt()
+    entries = by_folder_name(survey.last_installed) if folders else {}
     for path in folders:
         if path.name in entries:
-            yield from _earlier_pin(inquiry, path, [entries[path.name]])
+            yield from _earlier_pin(survey, path, [entries[path.name]])
 
 
-def _pins_in_history(inquiry: _Inquiry) -> _Findings:
+def _pins_in_history(survey: Survey) -> _Evidence:
     """A pin that an earlier commit's lock has, as after only the lock is reverted."""
-    folders = inquiry.in_doubt()
+    folders = survey.in_doubt()
     if not folders:
         return
     from canarchy_skills.project.files import history
 
     # Git knows nothing of an ignored folder, which the user may have filled since. A record would have listed it.
-    has_record = checkout_record.exists(inquiry.state.workspace)
+    has_record = checkout_record.exists(survey.state.workspace)
     entries: dict[Path, list[LockEntry]] = {}
-    for earlier in history.earlier_entries(inquiry.state.workspace, folders):
+    for earlier in history.earlier_entries(survey.state.workspace, folders):
         if earlier.is_committed or not has_record:
             entries.setdefault(earlier.folder, []).append(earlier.entry)
     for path, candidates in entries.items():
-        yield from _earlier_pin(inquiry, path, candidates)
+        yield from _earlier_pin(survey, path, candidates)
 
 
 _EVIDENCE = (
@@ -259,22 +202,22 @@ _EVIDENCE = (
 """The cheapest first. Those that fetch or read history look only at what the ones before have left in doubt."""
 
 
-def _earlier_pin(inquiry: _Inquiry, path: Path, candidates: Iterable[LockEntry]) -> _Findings:
+def _earlier_pin(survey: Survey, path: Path, candidates: Iterable[LockEntry]) -> _Evidence:
     """Yields the first pin, other than the lock's, of which a folder is an unedited copy."""
-    lock = inquiry.state.lock
+    lock = survey.state.lock
     by_pin: dict[str, LockEntry] = {}
     for entry in candidates:
         is_current = entry.name in lock and lock[entry.name].pin_and_patch == entry.pin_and_patch
         if entry.revision and not is_current:
             by_pin.setdefault(entry.pin, entry)
     for entry in list(by_pin.values())[:_MOST_PINS]:
-        if fetched := inquiry.fetch(entry):
-            version = inquiry.versions(entry.name, fetched, [path.parent]).get(path)
-            ours = Ownership.of_version(entry.name, version) if version else UNOWNED
+        if fetched := survey.session.try_fetch(entry):
+            copy = survey.copies(entry.name, fetched, [path.parent]).get(path)
+            ours = Ownership.of_copy(entry.name, copy) if copy else UNOWNED
         else:
             ours = _by_digest(entry, path, is_proof=False)
         if ours.files and _accounts_for(path, ours):
-            inquiry.source_entries.append(entry)
+            survey.source_entries.append(entry)
             yield path, ours
             return
 

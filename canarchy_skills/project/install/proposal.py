@@ -1,12 +1,19 @@
-"""What a command is about to change, as its checks, its review and its commit see it."""
+"""What a command is about to change, the checks that it must pass, and what of it the user reviews."""
 
-from __future__ import annotations
-
-from collections.abc import Collection, Mapping, Sequence
+import os
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from canarchy_skills.install.comparison import NOT_A_FOLDER
+from canarchy_skills.install.copy import Copy
+from canarchy_skills.install.plan import Step
+from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.limits import MIB
+from canarchy_skills.model.wording import first_few
+from canarchy_skills.project.failures import LocalEdits, SkillFailure
 from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.install.changes import SkillChange, changed_skills
 from canarchy_skills.project.install.installation import Installation
@@ -14,6 +21,7 @@ from canarchy_skills.project.lock_changes import lock_changes, resolved_version
 from canarchy_skills.project.resolution import Resolution
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import folders_lost
+from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.updates.change import Change
 
 
@@ -42,22 +50,15 @@ def propose(
     skills = changed_skills(state, manifest, resolution.lock, changes)
     unrelated: set[Path] = set()
     if about is not None:
-        unrelated = _unrelated_changes(installation, {*about, *(change.name for change in skills)})
-    if unrelated:
-        unrelated -= _taken_from_an_agent(installation, folders_lost(state, manifest, resolution.lock))
-    return Proposal(resolution, changes, skills, installation.leaving_alone(unrelated), unrelated)
-
-
-def _unrelated_changes(installation: Installation, about: Collection[str]) -> set[Path]:
-    """Returns the folders that the user has changed, of skills that the command is not about."""
-    changed = [step.path for step in installation.steps if step.edits or step.action == "repair"]
-    return {path for path in changed if installation.skills_of(path).isdisjoint(about)}
-
-
-def _taken_from_an_agent(installation: Installation, lost: Mapping[str, set[Path]]) -> set[Path]:
-    """Returns the copies that are in the agents' folders that their skills have `lost`."""
-    paths = [step.path for step in installation.steps]
-    return {path for path in paths for name in installation.skills_of(path) if path.parent in lost.get(name, ())}
+        related = {*about, *(change.name for change in skills)}
+        changed = [step.path for step in installation.steps if step.edits or step.action == "repair"]
+        unrelated = {path for path in changed if installation.skills_of(path).isdisjoint(related)}
+    if unrelated:  # A command that takes a skill from an agent is about that copy.
+        lost = folders_lost(state, manifest, resolution.lock)
+        unrelated -= {
+            path for path in unrelated for name in installation.skills_of(path) if path.parent in lost.get(name, ())
+        }
+    return Proposal(resolution, changes, skills, installation.skipping(unrelated), unrelated)
 
 
 def to_review(session: ProjectSession, proposal: Proposal) -> list[Change]:
@@ -69,11 +70,71 @@ def to_review(session: ProjectSession, proposal: Proposal) -> list[Change]:
         if change.action and change.new
     }
     installation = proposal.installation
-    wanted = installation.wanted
-    if any(step.path in wanted and wanted[step.path].copy.written for step in installation.steps):
-        from canarchy_skills.project.install.activation import activations  # An idle sync needs none of its patterns.
+    rewritten: dict[str, list[Path]] = {}
+    for step in installation.steps:
+        if (wanted := installation.wanted.get(step.path)) and wanted.copy.written:
+            rewritten.setdefault(wanted.entry.name, []).append(step.path)
+    for name, paths in rewritten.items():
+        from canarchy_skills.install.autorun import activated_autoruns
 
-        for name, autoruns in activations(installation, limits).items():
-            version = resolved_version(session, proposal.resolution.skills[name])
+        skill = proposal.resolution.skills[name]
+        source = Copy(skill.fetched.package, skill.fetched.listing, skill.fetched.read)
+        folders = {path: wanted.copy for path, wanted in installation.wanted_for(name).items()}
+        if autoruns := activated_autoruns(source, folders, paths, limits):
+            version = resolved_version(session, skill)
             incoming[name] = replace(incoming.get(name, Change(name, version, version, limits)), activated=autoruns)
     return list(incoming.values())
+
+
+def failed_checks(workspace: Workspace, installation: Installation, *, force: bool) -> list[SkillFailure]:
+    """Returns a failure for each skill whose steps may not be taken. Raises for a problem that all of them have."""
+    for folder in sorted({step.path.parent for step in installation.steps}):
+        _refuse_file_in_place_of(folder)
+    failures = []
+    for step in installation.steps:
+        found = installation.disk[step.path]
+        if found and found.error:  # It could not be backed up either.
+            error = SkillError.of([found.error])
+        elif step.edits and not force:
+            error = _edits_error(workspace, installation, step)
+        else:
+            continue
+        failures += [SkillFailure(name, error) for name in sorted(installation.skills_of(step.path))]
+    return failures
+
+
+def _refuse_file_in_place_of(folder: Path) -> None:
+    for path in (folder, *folder.parents):
+        if os.path.isfile(path):
+            hint = "Move it away. Where Git may not make links, as on Windows, it checks out a link as such a file."
+            raise SkillError(Code.IO_FAILED, f"{path} is a file, and skills need a folder there.", hint, path=str(path))
+
+
+def _edits_error(workspace: Workspace, installation: Installation, step: Step) -> LocalEdits:
+    owned = installation.owned.get(step.path)
+    wanted = installation.wanted.get(step.path)
+    if not owned or NOT_A_FOLDER in step.edits:
+        problem = "is not a folder that we installed"
+        advice = "Move it away, or choose another name with --as."
+    elif not owned.files:
+        problem = "could not be checked for your changes, as the locked skill is unavailable"
+        advice = "Try again when its source can be read."
+    elif unmerged := [path for path in step.edits if _has_conflict_markers(step.path / path)]:
+        problem = f"has Git's conflict markers in {first_few(unmerged)}"
+        advice = "An installed copy need not be merged by hand."
+    else:
+        problem = f"has changes that we did not make: {first_few(step.edits)}"
+        advice = "Move it away."
+        if wanted and wanted.entry.revision and wanted.fetched.package.kind.is_patchable:
+            diff = workspace.command("diff", "--local", wanted.entry.name)
+            patch = workspace.command("patch", wanted.entry.name)
+            advice = f"{diff} shows them, and {patch} keeps them. Or else move the folder away."
+    hint = f"{advice} --force moves it to a backup, and goes on."
+    return LocalEdits(Code.CONFLICT, f"{step.path} {problem}.", hint, path=str(step.path), files=step.edits)
+
+
+def _has_conflict_markers(file: Path) -> bool:
+    from canarchy_skills.gitconfig.work_tree import read_regular_file
+
+    text = b"" if file.is_symlink() else read_regular_file(file, MIB)
+    return {b"<", b">"} <= set(re.findall(rb"(?m)^([<>])\1{6} ", text))

@@ -1,4 +1,4 @@
-"""Works out what each agent's folder should contain."""
+"""Works out what each agent's folder should contain after a command, and which skills the command skips."""
 
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -6,17 +6,19 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from canarchy_skills.disk.files import StrPath
-from canarchy_skills.install.copy import Copy
+from canarchy_skills.install.comparison import Ownership
+from canarchy_skills.install.copy import Copy, hashes
 from canarchy_skills.install.layout import lay_out
-from canarchy_skills.install.normalise import nested_entries, other_forms, with_hidden_entries
+from canarchy_skills.install.normalise import nested_entries, with_hidden_entries, with_hidden_forms
 from canarchy_skills.install.receipts import Receipt
-from canarchy_skills.install.versions import Version, hashes
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.limits import Limits
 from canarchy_skills.project.failures import SkillFailure, attribute_errors_to
-from canarchy_skills.project.files.lockfile import LockEntry
-from canarchy_skills.project.resolution import ResolvedSkill
+from canarchy_skills.project.files.lockfile import Lock, LockEntry, reachable
+from canarchy_skills.project.files.manifest import ProjectManifest
+from canarchy_skills.project.resolution import Resolution, ResolvedSkill
+from canarchy_skills.project.session import ProjectSession
+from canarchy_skills.project.state import State, enabled, folders_by_skill
 from canarchy_skills.project.workspace import Workspace
 
 
@@ -31,17 +33,68 @@ class WantedFolder(NamedTuple):
     def receipt(self) -> Receipt:
         return Receipt(self.entry.name, dict(hashes(self.copy.files)))
 
-    @property
-    def version(self) -> Version:
-        return version_of(self.fetched, self.copy)
 
-    def read(self, path: str) -> bytes:
-        return self.copy.read(path, self.fetched.read)
+class Target:
+    """What a command is about to install. Where two skills want one folder, the newcomer is among the `failures`."""
 
+    def __init__(self, session: ProjectSession, manifest: ProjectManifest, resolution: Resolution) -> None:
+        state = session.state
+        lock = resolution.lock
+        self._session = session
+        self.resolved = resolution.skills
+        self.agent_folders = manifest.agent_folders()
+        by_skill = folders_by_skill(manifest, lock)
+        self.folders_by_skill = _with_old_folders(state, manifest, by_skill)
+        """Each locked skill's agents' folders, before the change and after it."""
 
-def version_of(fetched: Fetched, copy: Copy) -> Version:
-    """Returns one of a skill's folders as we would install it."""
-    return Version(fetched.package, copy.files, lambda path: copy.read(path, fetched.read), other_forms(copy))
+        are_enabled = enabled(manifest, lock)
+        skills = [self.resolved[name] for name in are_enabled if name in self.resolved]
+        kept = {skill.entry.name for skill in skills if _keeps_pin(state.lock, skill.entry)}
+        self.wanted: dict[Path, WantedFolder] = {}
+        self.failures: list[SkillFailure] = []
+        for skill in sorted(skills, key=lambda skill: skill.entry.name not in kept):
+            with attribute_errors_to(skill.entry.name, self.failures):
+                self._want(skill, by_skill[skill.entry.name])
+        places = {lock[name].place for name in are_enabled}
+        self.wanted = {path: _hiding_installed_skills(folder, places) for path, folder in self.wanted.items()}
+
+        in_same_folders = {
+            name for name in self.resolved.keys() & are_enabled if self.folders_by_skill[name] == by_skill[name]
+        }
+        self.staying = {
+            name for name in kept & in_same_folders if state.lock[name].patch_sha256 == lock[name].patch_sha256
+        }
+        """The locked skills that keep their pins, their patches and their folders."""
+        self.leaving = set(state.enabled) - in_same_folders
+        """The enabled skills that lose a folder."""
+        self.disabled = set(reachable(lock, manifest.skills)).difference(are_enabled)
+        being_disabled = set(enabled(state.manifest, lock)).difference(are_enabled)
+        self.skipped = {*resolution.skipped, *lock} - self.resolved.keys() - being_disabled
+        """The skills that are not resolved. Their folders are not touched, and nothing is fetched for them."""
+        self.skipped_folder_names = {
+            folder for name in self.skipped.intersection(are_enabled) for folder in lock[name].folder_names
+        }
+
+    def skips(self, folder: Path, ours: Ownership) -> bool:
+        """Whether a folder belongs to a skipped skill."""
+        return folder.name in self.skipped_folder_names or not self.skipped.isdisjoint(ours.skills)
+
+    def _want(self, skill: ResolvedSkill, agent_folders: Sequence[Path]) -> None:
+        name = skill.entry.name
+        workspace = self._session.workspace
+        source_folders = SourceFolders(workspace, [skill.entry], [skill.fetched])
+        _refuse_installing_into_itself(name, skill.fetched, agent_folders)
+        for folder in set(agent_folders) - workspace.all_agent_folders:
+            if folder in source_folders:
+                message = f"Skills cannot go in {folder}, as {name} is read from there."
+                raise SkillError(Code.UNSAFE, message, "Name a folder of its own, such as ./tools/skills.")
+        for path, copy in copies_of(self._session, name, skill.fetched, agent_folders).items():
+            if path in source_folders:  # A skill that is read from an agent's folder is installed already.
+                continue
+            first = self.wanted.setdefault(path, WantedFolder(skill.entry, skill.fetched, copy))
+            if list(first.copy.files) != list(copy.files):
+                message = f"{first.entry.name} and {name} would both install a skill named {copy.name}."
+                raise SkillError(Code.CONFLICT, message, "Disable one, or add it under another name with --as.")
 
 
 class SourceFolders:
@@ -68,73 +121,46 @@ class SourceFolders:
         return bool(self._identities) and _identity(folder) in self._identities
 
 
-def wanted_folders(
-    workspace: Workspace,
-    folders_by_skill: Mapping[str, Sequence[Path]],
-    skills: Iterable[ResolvedSkill],
-    places: Collection[PurePosixPath],
-    limits: Limits,
-) -> tuple[dict[Path, WantedFolder], list[SkillFailure]]:
-    """Returns the folders of these skills by path, and the failures. Where two want one folder, the later fails.
-
-    `places` has the `place` of every enabled skill, resolved or not.
-    """
-    wanted: dict[Path, WantedFolder] = {}
-    failures: list[SkillFailure] = []
-    for skill in skills:
-        name = skill.entry.name
-        agent_folders = folders_by_skill[name]
-        named_folders = set(agent_folders) - workspace.all_agent_folders
-        source_folders = SourceFolders(workspace, [skill.entry], [skill.fetched])
-        with attribute_errors_to(name, failures):
-            _refuse_installing_into_itself(name, skill.fetched, agent_folders)
-            _refuse_installing_among_sources(name, source_folders, named_folders)
-            for path, copy in copies_of(workspace, name, skill.fetched, agent_folders, limits).items():
-                if path in source_folders:  # A skill that is read from an agent's folder is installed already.
-                    continue
-                first = wanted.setdefault(path, WantedFolder(skill.entry, skill.fetched, copy))
-                if list(first.copy.files) != list(copy.files):
-                    message = f"{first.entry.name} and {name} would both install a skill named {copy.name}."
-                    raise SkillError(Code.CONFLICT, message, "Disable one, or add it under another name with --as.")
-    return {path: _hiding_installed_skills(folder, places) for path, folder in wanted.items()}, failures
-
-
-def copies_of(
-    workspace: Workspace, name: str, fetched: Fetched, agent_folders: Sequence[Path], limits: Limits
-) -> dict[Path, Copy]:
+def copies_of(session: ProjectSession, name: str, fetched: Fetched, agent_folders: Sequence[Path]) -> dict[Path, Copy]:
     """Returns the folders that a skill becomes in these agents' folders, by path."""
-    layout = lay_out(fetched.package, name, fetched.listing, fetched.read, limits)
+    layout = lay_out(fetched.package, name, fetched.listing, fetched.read, session.limits)
     return {
         folder / copy.name: copy
         for folder in agent_folders
-        for copy in layout.for_agent(loads_plugins=folder == workspace.plugin_folder)
+        for copy in (layout.whole if folder == session.workspace.plugin_folder else layout.flat)
     }
+
+
+def _keeps_pin(old_lock: Lock, entry: LockEntry) -> bool:
+    return entry.name in old_lock and old_lock[entry.name].pin == entry.pin
+
+
+def _with_old_folders(
+    state: State, manifest: ProjectManifest, by_skill: Mapping[str, list[Path]]
+) -> Mapping[str, list[Path]]:
+    """Returns each skill's agents' folders, followed by those that it has only in `state`."""
+    if manifest is state.manifest and by_skill.keys() == state.lock.keys():
+        return by_skill
+    old = folders_by_skill(state.manifest, state.lock)
+    return {name: list(dict.fromkeys(by_skill.get(name, []) + old.get(name, []))) for name in {*old, *by_skill}}
 
 
 def _hiding_installed_skills(folder: WantedFolder, places: Collection[PurePosixPath]) -> WantedFolder:
     """Hides each skill inside a folder that is at one of `places`, since agents find that in a folder of its own."""
     top = folder.entry.place / folder.copy.top
     repeats = [file.path for file in nested_entries(folder.copy) if (top / file.path).parent in places]
-    return folder._replace(copy=with_hidden_entries(folder.copy, repeats, folder.fetched.read))
+    return folder._replace(copy=with_hidden_forms(with_hidden_entries(folder.copy, repeats)))
 
 
 def _refuse_installing_into_itself(name: str, fetched: Fetched, agent_folders: Sequence[Path]) -> None:
     # Otherwise each sync would copy the last one's copy.
-    skill = fetched.package
+    package = fetched.package
     if fetched.source.kind == "folder" and fetched.source.path and fetched.parsed_pin.has_own_files:
-        source = Path(
-            fetched.source.path, skill.in_source("") if skill.kind.has_shared_files else skill.subpath
-        ).resolve()
+        top = package.in_source("") if package.kind.has_shared_files else package.subpath
+        source = Path(fetched.source.path, top).resolve()
         if any(folder.is_relative_to(source) for folder in agent_folders):
-            message = f"{name} is the folder {source}, which holds the place where it would be installed."
+            message = f"{name} is the folder {source}, which contains the place where it would be installed."
             raise SkillError(Code.CONFLICT, message, "Keep the skill in a folder of its own, or use --global.")
-
-
-def _refuse_installing_among_sources(name: str, sources: SourceFolders, named_folders: Collection[Path]) -> None:
-    for folder in named_folders:
-        if folder in sources:
-            message = f"Skills cannot go in {folder}, as {name} is read from there."
-            raise SkillError(Code.UNSAFE, message, "Name a folder of its own, such as ./tools/skills.")
 
 
 def _identity(path: StrPath) -> tuple[int, int] | None:
