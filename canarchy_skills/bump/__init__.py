@@ -23,10 +23,9 @@ from canarchy_skills.model.errors import Code, Fault, PartialFailure, SkillError
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.wording import command_hint
-from canarchy_skills.project.approvals import SourceApprovals
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.install.changes import Options
-from canarchy_skills.project.workspace import Workspace
+from canarchy_skills.project.workspace import SourceApprovals, Workspace
 from canarchy_skills.updates import review
 from canarchy_skills.updates.change import Change
 from canarchy_skills.updates.file_diff import FileDiff

@@ -16,7 +16,7 @@ from canarchy_skills.model.paths import slug
 from canarchy_skills.model.revision import DIGEST_PREFIX
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.wording import command_hint
-from canarchy_skills.project.approvals import SourceApprovals
+from canarchy_skills.project.workspace import SourceApprovals
 from canarchy_skills.references.errors import Failures
 from canarchy_skills.references.pin import Pin
 from canarchy_skills.references.reference import Reference, format_reference

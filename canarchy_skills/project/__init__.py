@@ -20,7 +20,6 @@ from canarchy_skills.library.fetch import Request, fetch_all
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError, disk_errors
 from canarchy_skills.model.paths import slug
-from canarchy_skills.project.approvals import SourceApprovals
 from canarchy_skills.project.failures import SkillFailure
 from canarchy_skills.project.files.lock_merge import Choices, ChoosePin
 from canarchy_skills.project.install.changes import Changes, Options
@@ -28,16 +27,15 @@ from canarchy_skills.project.pipeline import install
 from canarchy_skills.project.resolution import Goal
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
-from canarchy_skills.project.workspace import Workspace
+from canarchy_skills.project.workspace import SourceApprovals, Workspace
 from canarchy_skills.references.reference import parse
 
 if TYPE_CHECKING:
     from canarchy_skills.library.search_result import SearchResult
     from canarchy_skills.project.commands.candidates import Choose
-    from canarchy_skills.project.commands.compare import Comparison
-    from canarchy_skills.project.commands.listing import Installed
-    from canarchy_skills.project.commands.outdated import OutdatedSkills, SkillDiff
-    from canarchy_skills.project.commands.unmanaged import Unmanaged
+    from canarchy_skills.project.commands.diff import Comparison
+    from canarchy_skills.project.commands.listing import Installed, Unmanaged
+    from canarchy_skills.project.commands.update import OutdatedSkills, SkillDiff
     from canarchy_skills.project.commands.verify import Verification
 
 _DEFAULT = Options()
@@ -78,7 +76,7 @@ class Project:
 
         With `skills` or `plugins`, the one reference is the source that has them.
         """
-        from canarchy_skills.project.commands import add, offers
+        from canarchy_skills.project.commands import add, candidates
         from canarchy_skills.project.commands.candidates import Selection, adopted_candidates, typed_candidates
         from canarchy_skills.project.commands.names import agents_meant
 
@@ -86,23 +84,23 @@ class Project:
             if session.state.lock:
                 session.state.require_manifest()
             all_agents = add.choose_agents(session.state, agents)
-            selection = Selection(skills, plugins, take_all, choose, offers.agent_folders(all_agents))
+            selection = Selection(skills, plugins, take_all, choose, candidates.agent_folders(all_agents))
             flags = add.Flags(no_deps, allow_hidden_text, options.force, agents_meant(session.workspace, agents))
-            candidates = typed_candidates(session, refs, selection, name)
+            chosen = typed_candidates(session, refs, selection, name)
             if adopt:
-                candidates += adopted_candidates(session, absolute(adopt))
-            batch = add.fetch_candidates(session, candidates, flags, selection.agents)
+                chosen += adopted_candidates(session, absolute(adopt))
+            batch = add.fetch_candidates(session, chosen, flags, selection.agents)
             return add.install_batch(session, batch, agents, options, take_all=take_all or "*" in skills)
 
     def offered(self, source: str, *, agents: Sequence[str] = ()) -> list[SearchResult]:
         """Returns the skills that `add` would take from a source with `take_all`."""
         from canarchy_skills.library.lookup.alternatives import in_our_syntax
-        from canarchy_skills.project.commands import add, offers
+        from canarchy_skills.project.commands import add, candidates
 
         with self._reading(typed=[source]) as session:
             all_agents = add.choose_agents(session.state, agents)
             [text] = in_our_syntax(session.library, [source])
-            offered = offers.for_users(session.library, parse(text), offers.agent_folders(all_agents))
+            offered = candidates.for_users(session.library, parse(text), candidates.agent_folders(all_agents))
             return [offer.result for offer in offered]
 
     def sync(
@@ -138,10 +136,10 @@ class Project:
 
     def set_enabled(self, names: Sequence[str], on: bool, *, options: Options = _DEFAULT) -> Changes:
         """Enables or disables skills. A disabled skill stays locked, and leaves the agents' folders."""
-        from canarchy_skills.project.commands import enable
+        from canarchy_skills.project.commands import remove
 
         with self._changing(options) as session:
-            return enable.set_enabled(session, names, on, options)
+            return remove.set_enabled(session, names, on, options)
 
     def patch(self, name: str, *, drop: bool = False, update: bool = False, options: Options = _DEFAULT) -> Changes:
         """Saves the edits of an installed skill as its patch.
@@ -175,7 +173,7 @@ class Project:
 
     def unmanaged(self) -> list[Unmanaged]:
         """Returns the skills in the agents' folders that the lock does not install."""
-        from canarchy_skills.project.commands.unmanaged import unmanaged_skills
+        from canarchy_skills.project.commands.listing import unmanaged_skills
 
         with self._reading() as session:
             return unmanaged_skills(session)
@@ -205,31 +203,31 @@ class Project:
 
     def outdated(self, names: Sequence[str] = ()) -> OutdatedSkills:
         """Returns the skills that `update` would change."""
-        from canarchy_skills.project.commands import outdated
+        from canarchy_skills.project.commands import update
 
         with self._reading() as session:
-            return outdated.outdated(session, names)
+            return update.outdated(session, names)
 
     def diff(self, names: Sequence[str] = ()) -> list[SkillDiff]:
         """Returns what `update` would change in each file."""
-        from canarchy_skills.project.commands import outdated
+        from canarchy_skills.project.commands import update
 
         with self._reading() as session:
-            return outdated.diff(session, names)
+            return update.diff(session, names)
 
     def diff_local(self, names: Sequence[str] = ()) -> list[Comparison]:
         """Returns the edits in the agents' folders that no patch holds yet."""
-        from canarchy_skills.project.commands import compare
+        from canarchy_skills.project.commands import diff
 
         with self._reading() as session:
-            return compare.local(session, names)
+            return diff.local(session, names)
 
     def diff_base(self, revision: str, names: Sequence[str] = ()) -> list[Comparison]:
         """Returns what the lock's change since a revision of the project's Git repository does."""
-        from canarchy_skills.project.commands import compare
+        from canarchy_skills.project.commands import diff
 
         with self._reading() as session:
-            return compare.since(session, revision, {slug(name) for name in names})
+            return diff.since(session, revision, {slug(name) for name in names})
 
     def pins(self, names: Sequence[str] | None = None, *, with_dependencies: bool = False) -> dict[str, Request]:
         """Returns the requests for these locked skills, or all, by installed name. They must satisfy skills.toml."""

@@ -15,9 +15,9 @@ from canarchy_skills.project.install.changes import Changes, Options
 from canarchy_skills.project.install.commit import commit
 from canarchy_skills.project.install.installation import Installation, plan_installation
 from canarchy_skills.project.install.proposal import Proposal, failed_checks, propose, to_review
+from canarchy_skills.project.pruning import faults_of, prune
 from canarchy_skills.project.resolution import Goal, Resolution
-from canarchy_skills.project.resolve.pruning import faults_of, prune
-from canarchy_skills.project.resolve.resolver import Resolver, require_same_lock
+from canarchy_skills.project.resolver import Resolver, require_same_lock
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.updates import review
 from canarchy_skills.updates.change import Change

@@ -12,11 +12,11 @@ from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.source import Source
-from canarchy_skills.project.approvals import SourceApprovals
 from canarchy_skills.project.failures import SkillFailure
 from canarchy_skills.project.files import patch_files
 from canarchy_skills.project.files.lockfile import LockEntry, stale_patch_error
 from canarchy_skills.project.state import State
+from canarchy_skills.project.workspace import SourceApprovals
 from canarchy_skills.references.pin import Pin
 from canarchy_skills.references.reference import Reference
 

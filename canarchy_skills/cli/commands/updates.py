@@ -20,7 +20,7 @@ from canarchy_skills.model.wording import command_hint, counted
 
 if TYPE_CHECKING:
     from canarchy_skills.bump import Bumped
-    from canarchy_skills.project.commands.compare import Comparison
+    from canarchy_skills.project.commands.diff import Comparison
     from canarchy_skills.updates.file_diff import FileDiff
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
@@ -72,7 +72,7 @@ def diff_command(run: Invocation, names: Sequence[str], local: bool, base: str |
     elif base is not None:
         skills, faults = with_faults(lambda: run.project.diff_base(base, names))
     elif len(names) == 2 and all(map(_is_reference, names)):
-        from canarchy_skills.project.commands import compare
+        from canarchy_skills.project.commands import diff as compare
 
         with run.library.session(typed=names) as session:
             skills, faults = with_faults(lambda: compare.references(session, *names))

@@ -22,9 +22,9 @@ from canarchy_skills.project.commands.candidates import Candidate
 from canarchy_skills.project.commands.names import agents_meant
 from canarchy_skills.project.files.manifest import Requirement, is_name
 from canarchy_skills.project.install.changes import Changes, Options
+from canarchy_skills.project.lock_check import is_skill_of
 from canarchy_skills.project.pipeline import Pipeline
 from canarchy_skills.project.resolution import Goal
-from canarchy_skills.project.resolve.lock_check import is_skill_of
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State, enabled
 from canarchy_skills.project.workspace import Workspace

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from canarchy_skills.install.agents import SHARED, build_folders
 from canarchy_skills.library.lookup.alternatives import in_our_syntax, locate_with_hint
+from canarchy_skills.library.offers import offered
 from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import Code, OfflineError, SkillError
-from canarchy_skills.model.paths import slug
-from canarchy_skills.model.wording import first_few
-from canarchy_skills.project.commands import npx, offers
-from canarchy_skills.project.resolve.lock_check import LockCheck
+from canarchy_skills.model.package import ENTRY
+from canarchy_skills.model.paths import base, parent, slug, within
+from canarchy_skills.model.protocols import Warn
+from canarchy_skills.model.wording import command_hint, first_few
+from canarchy_skills.project.commands import npx
+from canarchy_skills.project.lock_check import LockCheck
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
 from canarchy_skills.references.reference import AgentFolders, Reference, parse, parse_plugins
+from canarchy_skills.search.copies import agent_folder, best_copies, builds_among, rank
 
 if TYPE_CHECKING:
     from canarchy_skills.library.search_result import SearchResult
@@ -134,7 +140,7 @@ def _named_candidate(library: Session, text: str, skill: str, agents: AgentFolde
     place = parse(text)
     if place.source and place.skill:
         with suppress(SkillError):  # `parse` says more of what may have been meant.
-            found = offers.named(library, place, skill, agents)
+            found = named(library, place, skill, agents)
             if len(found) == 1:
                 return Candidate(found[0].ref, place)
     ref = parse(text, skill=skill)
@@ -162,8 +168,8 @@ def _expand(state: State, library: Session, ref: Reference, selection: Selection
     if selection.take_all:
         if not ref.source and not is_provider:
             raise SkillError(Code.INVALID_ARGUMENTS, f"{ref.text} is one skill.", "--all takes a source or a provider.")
-        offered = offers.for_users(library, ref, selection.agents, selection.skills)
-        return _not_in_plugins(state, library, offers.one_of_each_name(offered, library.warn), ref)
+        offered = for_users(library, ref, selection.agents, selection.skills)
+        return _not_in_plugins(state, library, one_of_each_name(offered, library.warn), ref)
 
     is_whole_source = ref.source and not ref.skill
     is_folder_to_pick_from = ref.source and selection.choose and "/" in (ref.skill or "")
@@ -177,7 +183,7 @@ def _expand(state: State, library: Session, ref: Reference, selection: Selection
     if not error or not means_several:
         return [Candidate(ref, ref)]
 
-    offered = offers.for_users(library, ref, selection.agents)
+    offered = for_users(library, ref, selection.agents)
     if len(offered) == 1 and not is_provider:
         return [Candidate(offered[0].ref, ref)]
     if not selection.choose:
@@ -190,9 +196,7 @@ def _expand(state: State, library: Session, ref: Reference, selection: Selection
     return _not_in_plugins(state, library, ticked, ref)
 
 
-def _not_in_plugins(
-    state: State, library: Session, offered: Sequence[offers.Offer], typed: Reference
-) -> list[Candidate]:
+def _not_in_plugins(state: State, library: Session, offered: Sequence[Offer], typed: Reference) -> list[Candidate]:
     """Returns these skills as candidates, less those that the project has as parts of their source's plugins."""
     plugins = [entry for entry in state.lock.values() if not entry.kind.claims_folder]
     by_member = {member: plugin for plugin in plugins for member in plugin.members}
@@ -208,3 +212,121 @@ def _not_in_plugins(
     if left_out:
         library.warn(f"Left out, as the project has them in a plugin: {first_few(left_out)}.")
     return candidates
+
+
+_TEMPLATE_PATH = re.compile(r"(?i)templates?(/.*)?|(.*/)?[_.]template")
+_TEMPLATE_NAMES = {"template-skill", "skill-template", "your-skill-name"}
+_SAMPLE_PATH = re.compile(r"(?i)(docs?|examples?|samples?)/.*")
+_MOST_NAMES_SHOWN = 5
+
+
+class Offer(NamedTuple):
+    """A skill in a source, and a reference to it."""
+
+    result: SearchResult
+    ref: Reference
+
+    @property
+    def name(self) -> str:
+        """The name that it would be installed under."""
+        return slug(self.result.name)
+
+    @property
+    def manifest_path(self) -> str:
+        """Where its manifest is in its source. A catalog's entry has none."""
+        return self.result.metadata.get("manifest_path") or ""
+
+    @property
+    def subpath(self) -> str:
+        """The folder of its manifest."""
+        return parent(self.manifest_path)
+
+
+def for_users(library: Session, ref: Reference, agents: AgentFolders, asked_for: Sequence[str] = ()) -> list[Offer]:
+    """Returns what `--all`, `--list` and the checklist offer of a source.
+
+    It warns of what they leave out, except for the skills that were `asked_for` by name.
+    """
+    by_name = _by_name(_without_parts(_all_in(library, ref)))
+    if not by_name:
+        hint = "Check the address. After # goes a folder, and after @ a branch or a tag."
+        raise SkillError(Code.NOT_FOUND, f"{ref.text} holds no skill.", hint)
+    offers = [offer for copies in by_name.values() for offer in copies if not _is_internal(offer)]
+    offers = [offer for offer in offers if not _is_template(offer)] or offers
+    offers = _without_development_skills(offers)
+    kept = _by_name(offers)
+    left_out = sorted(by_name.keys() - kept.keys() - set(map(slug, asked_for)))
+    names = first_few(left_out, _MOST_NAMES_SHOWN)
+    hint = "--skill NAME adds one all the same."
+    if not kept and not asked_for:
+        raise SkillError(Code.NOT_FOUND, f"{ref.text} holds only internal skills: {names}.", hint)
+    if left_out:
+        library.warn(f"Left out, as internal, a template or for work on {ref.text} itself: {names}. {hint}")
+    return [offer for copies in kept.values() for offer in best_copies(copies, agents, library.warn)]
+
+
+def one_of_each_name(offers: Sequence[Offer], warn: Warn) -> list[Offer]:
+    """Keeps the one that ranks first of the differing skills that share a name."""
+    kept = []
+    for name, copies in _by_name(offers).items():
+        first, *others = sorted(copies, key=rank)
+        kept.append(first)
+        for other in others:
+            command = command_hint("add", other.result.source_ref, "--as", "NAME")
+            warn(f"Several skills are called {name}, and only one is added. For another, run {command}.")
+    return kept
+
+
+def named(library: Session, place: Reference, name: str, agents: AgentFolders) -> list[Offer]:
+    """Returns the skills of this name in a source, a folder or a provider. Of builds for several agents it is one."""
+    copies = _by_name(_all_in(library, place)).get(slug(name), [])
+    return best_copies(copies, agents, library.warn)
+
+
+def agent_folders(agents: Sequence[str]) -> AgentFolders:
+    """Returns where a source may keep its builds for these agents."""
+    return AgentFolders(tuple((agent, tuple(build_folders(agent))) for agent in agents), SHARED)
+
+
+def _all_in(library: Session, place: Reference) -> list[Offer]:
+    return [Offer(result, ref) for result, ref in offered(library, place)]
+
+
+def _without_parts(offers: Sequence[Offer]) -> list[Offer]:
+    """Drops each `SKILL.md` inside a GPT skill, which is installed with that skill."""
+    gpt_folders = {offer.subpath for offer in offers if base(offer.manifest_path) == "MANIFEST.json"}
+
+    def is_part(offer: Offer) -> bool:
+        is_inside = any(within(offer.subpath, folder) for folder in gpt_folders)
+        return is_inside and base(offer.manifest_path) == ENTRY
+
+    return [offer for offer in offers if not is_part(offer)]
+
+
+def _by_name(offers: Sequence[Offer]) -> dict[str, list[Offer]]:
+    by_name: dict[str, list[Offer]] = {}
+    for offer in offers:
+        by_name.setdefault(offer.name, []).append(offer)
+    return by_name
+
+
+def _is_internal(offer: Offer) -> bool:
+    extra = offer.result.metadata.get("metadata")
+    return isinstance(extra, Mapping) and str(extra.get("internal")).lower() == "true"
+
+
+def _is_template(offer: Offer) -> bool:
+    return offer.name in _TEMPLATE_NAMES or bool(_TEMPLATE_PATH.fullmatch(offer.subpath))
+
+
+def _without_development_skills(offers: list[Offer]) -> list[Offer]:
+    """Drops the skills in the repository's own agents' folders, if it publishes others elsewhere.
+
+    Those that a plugin lists, or that are built for several agents, are published there.
+    """
+    in_agent_folders = {offer.name for offer in offers if agent_folder(offer)}
+    elsewhere = [offer for offer in offers if offer.name not in in_agent_folders]
+    if all(_SAMPLE_PATH.fullmatch(offer.subpath) for offer in elsewhere):
+        return offers
+    built = {name for name, copies in _by_name(offers).items() if builds_among(copies)}
+    return [offer for offer in offers if not agent_folder(offer) or offer.result.plugin or offer.name in built]

@@ -15,9 +15,9 @@ from canarchy_skills.project.files import lockfile, patch_files
 from canarchy_skills.project.files.manifest import Requirement
 from canarchy_skills.project.install.changes import Changes, Options, SavedFile
 from canarchy_skills.project.install.local_edits import edited_files, name_change_error, unsaved_files
+from canarchy_skills.project.patches import require_pinned
 from canarchy_skills.project.pipeline import Pipeline
 from canarchy_skills.project.resolution import Goal
-from canarchy_skills.project.resolve.patches import require_pinned
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
 from canarchy_skills.updates import edits

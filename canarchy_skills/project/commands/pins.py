@@ -9,7 +9,7 @@ from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.project.commands.names import installed_name
 from canarchy_skills.project.failures import SkillFailure, attribute_errors_to, raise_if_any
 from canarchy_skills.project.files import lockfile
-from canarchy_skills.project.resolve.lock_check import LockCheck
+from canarchy_skills.project.lock_check import LockCheck
 from canarchy_skills.project.session import ProjectSession
 
 

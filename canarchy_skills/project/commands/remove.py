@@ -10,6 +10,7 @@ from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lockfile import Lock
 from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.install.changes import Changes, Options
+from canarchy_skills.project.lock_check import LockCheck
 from canarchy_skills.project.pipeline import Pipeline, install
 from canarchy_skills.project.resolution import Goal
 from canarchy_skills.project.session import ProjectSession
@@ -116,3 +117,22 @@ def _loses_an_inner_skill(state: State, manifest: ProjectManifest) -> bool:
     going = set(state.enabled) - staying
     places = {state.lock[name].place for name in staying}
     return any(not places.isdisjoint(state.lock[name].place.parents) for name in going)
+
+
+def set_enabled(session: ProjectSession, words: Sequence[str], on: bool, options: Options) -> Changes:
+    """Puts these skills back in the agents' folders, or takes them out: all of them, or none."""
+    state = session.state
+    are_enabled = set(state.enabled)
+    requirements = {}
+    # A dependency that is switched gains a line in skills.toml, and so outlives what needed it.
+    for name in sorted(skills_meant(session, words, with_dependencies=False)):
+        if name not in state.manifest.skills:  # A dependency needs a line of its own to be switched.
+            if (name in are_enabled) == on:
+                continue
+            LockCheck(session).require([name])
+        requirements[name] = state.requirement_for(name)._replace(enabled=on)
+    manifest = state.manifest.changed(requirements)
+    if not on:
+        return uninstall(session, manifest, options)
+    state.require_manifest()
+    return install(session, Goal(manifest, essential=requirements), options)

@@ -2,14 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
 
-from canarchy_skills.model.revision import exact_text
+from canarchy_skills.library.fetched import Fetched
+from canarchy_skills.library.releases import newer_release
+from canarchy_skills.library.session import Session
+from canarchy_skills.model.errors import Code
+from canarchy_skills.model.revision import exact_text, is_range
 from canarchy_skills.project.commands.names import these_or_all
+from canarchy_skills.project.failures import SkillFailure, attribute_errors_to
 from canarchy_skills.project.install.changes import Changes, Options
-from canarchy_skills.project.pipeline import install
-from canarchy_skills.project.resolution import Goal
+from canarchy_skills.project.install.installation import Installation, plan_installation
+from canarchy_skills.project.install.local_edits import installed_differences, paired
+from canarchy_skills.project.pipeline import Pipeline, install
+from canarchy_skills.project.resolution import Goal, Resolution, lock_changes
 from canarchy_skills.project.session import ProjectSession
+from canarchy_skills.updates.change import Change, Reason
+from canarchy_skills.updates.file_diff import FileDiff, file_diff
 
 
 def update(session: ProjectSession, words: Sequence[str], options: Options) -> Changes:
@@ -28,3 +39,150 @@ def _warn_of_fixed_commits(session: ProjectSession, names: Collection[str]) -> N
         if ref.source and ref.source.kind == "git" and exact_text(ref.rev):
             add = session.workspace.command("add", f"{name}@HEAD")
             session.library.warn(f"{name} stays, as skills.toml names its commit. {add} follows the default branch.")
+
+
+_NOTES: dict[Reason | None, str] = {
+    "commit-gone": "has the same files, but its locked commit is gone",
+    "policy": "has the same files, but the policy refuses its locked commit",
+    "dependencies": "has the same files, but its bundle has other dependencies",
+}
+
+
+@dataclass(frozen=True)
+class Outdated:
+    """A skill that would change. `revision` is None for a dependency that would come, `latest` for one to go."""
+
+    name: str
+    revision: str | None
+    latest: str | None
+    moved_to: str | None
+    """Its new folder in its source, if it has one."""
+    is_commit_gone: bool
+    """Whether only its pin would change, because a forced push has taken the locked commit away."""
+    note: str = field(repr=False)
+    """What a person should know beyond the revisions, or nothing."""
+
+    @classmethod
+    def of(cls, change: Change, **more_fields: Any) -> Self:
+        note = f"moved to {change.moved_to}" if change.moved_to else _NOTES.get(change.reason, "")
+        return cls(change.name, *change.revisions, change.moved_to, change.reason == "commit-gone", note, **more_fields)
+
+
+@dataclass(frozen=True)
+class SkillDiff(Outdated):
+    files: Sequence[FileDiff]
+
+
+@dataclass(frozen=True)
+class NewerRelease:
+    """A release that `update` does not take, because the skill is held at a tag or a range."""
+
+    name: str
+    held_at: str
+    tag: str
+    ref: str
+    """What `add` takes to move the skill there."""
+
+
+class OutdatedSkills(list[Outdated]):
+    """The skills that an update would change, and in `newer_releases` those that it would leave behind."""
+
+    def __init__(self, skills: Iterable[Outdated], newer_releases: Sequence[NewerRelease]) -> None:
+        super().__init__(skills)
+        self.newer_releases = newer_releases
+
+
+def outdated(session: ProjectSession, words: Sequence[str]) -> OutdatedSkills:
+    """Returns the skills whose pins an update of these, or of all, would change."""
+    goal = _preview(session, words)
+    pipeline = Pipeline(session, goal)
+    skills = pipeline.resolution.skills
+    releases = []
+    failures: list[SkillFailure] = []
+    for name in sorted(skills.keys() & goal.requirements.keys() & set(goal.update)):
+        with attribute_errors_to(name, failures):
+            if release := _newer_release(session.library, name, skills[name].fetched):
+                releases.append(release)
+    pipeline.skip(failures)
+    for release in releases:
+        add = session.workspace.command("add", release.ref)
+        session.library.warn(
+            f"{release.name} is held at {release.held_at}. The newest release is {release.tag}: {add} takes it."
+        )
+    rows = map(Outdated.of, _pin_changes(session, pipeline.resolution))
+    return pipeline.finish(OutdatedSkills(rows, releases))
+
+
+def diff(session: ProjectSession, words: Sequence[str]) -> list[SkillDiff]:
+    """Returns what `outdated` does, with the changes to each file."""
+    state = session.state
+    pipeline = Pipeline(session, _preview(session, words))
+    new_lock = pipeline.resolution.lock
+    differing = [old for name, old in state.lock.items() if name not in new_lock or new_lock[name].sha256 != old.sha256]
+    requests = {entry.name: session.request(entry, allow_hidden_text=True) for entry in differing if entry.revision}
+    pinned, unavailable = session.fetch_all(requests)
+    pipeline.skip([failure for failure in unavailable if failure.error.code in (Code.POLICY_DENIED, Code.UNSAFE)])
+    lost = requests.keys() - pinned.keys()
+    installation = plan_installation(session, state.manifest, pipeline.resolution) if lost else None
+
+    diffs = []
+    failures: list[SkillFailure] = []
+    for change in _pin_changes(session, pipeline.resolution):
+        name = change.name
+        with attribute_errors_to(name, failures):
+            if installation and name in lost:
+                session.library.warn(f"The locked version of {name} cannot be fetched, so its installed copy is used.")
+                files = _against_installed(change, installation)
+            else:
+                files = _against_pinned(change, pinned.get(name))
+            diffs.append(SkillDiff.of(change, files=files))
+    pipeline.skip(failures)
+    return pipeline.finish(diffs)
+
+
+def _preview(session: ProjectSession, words: Sequence[str]) -> Goal:
+    """Returns the goal of an update, but allows hidden text and clashes with patches, which a reader needs to see."""
+    session.state.require_manifest()
+    manifest = session.state.manifest
+    requirements = {name: skill._replace(allow_hidden_text=True) for name, skill in manifest.skills.items()}
+    return Goal(manifest._replace(skills=requirements), update=these_or_all(session, words), patches_win=True)
+
+
+def _newer_release(library: Session, name: str, latest: Fetched) -> NewerRelease | None:
+    """Returns the newest release, if a skill's tag or range keeps `update` from it."""
+    named = latest.parsed_pin.start
+    if not latest.tag or (library.settings.offline and not named.source.is_path):
+        return None
+    newest = newer_release(library.revisions, named.source, latest.tag)
+    if not newest:
+        return None
+    rev = f"^{newest.version}" if is_range(latest.requested) else newest.tag
+    return NewerRelease(name, str(latest.requested), newest.tag, f"{name}@{rev}")
+
+
+def _pin_changes(session: ProjectSession, resolution: Resolution) -> list[Change]:
+    changes = lock_changes(session, session.state.lock, resolution.lock, resolution.skills)
+    return [change for change in changes if change.action in ("added", "removed", "updated")]
+
+
+def _against_pinned(change: Change, pinned: Fetched | None) -> list[FileDiff]:
+    """Compares both sides without their patch, which would hide the author's lines where it clashes with them."""
+    new = change.new_skill
+    if new and change.old and change.old.sha256 == new.sha256:
+        return []
+    return change.between(pinned, new and (new.unpatched or new)).files
+
+
+def _against_installed(change: Change, installation: Installation) -> list[FileDiff]:
+    """Compares a skill's folders with what an update would install there. If it has none, every file is new."""
+    name = change.name
+    folders = {folder: wanted for folder, wanted in installation.wanted.items() if wanted.entry.name == name}
+    if not folders:
+        return _against_pinned(change, None)
+    diffs: dict[str, FileDiff] = {}
+    for folder, wanted in folders.items():
+        for path, new, old in paired(wanted, installed_differences(installation, folder, change.limits)):
+            shown = path if folder.name == name else f"{folder.name}/{path}"
+            if shown not in diffs:  # Several agents may have the same folder.
+                diffs[shown] = file_diff(name, shown, old, new)
+    return list(diffs.values())

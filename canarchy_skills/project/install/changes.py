@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from canarchy_skills.install.plan import Step
-from canarchy_skills.project.approvals import Confirm
 from canarchy_skills.project.files.lockfile import Lock
 from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.state import State, enabled
+from canarchy_skills.project.workspace import Confirm
 from canarchy_skills.updates.change import Change
 
 

@@ -25,8 +25,8 @@ from canarchy_skills.project.install import checkout_record
 from canarchy_skills.project.install.changes import Backup, Changes
 from canarchy_skills.project.install.installation import Installation
 from canarchy_skills.project.install.proposal import Proposal
+from canarchy_skills.project.lock_check import dependencies_to_record
 from canarchy_skills.project.resolution import Goal, Resolution, ResolvedSkills, to_lock
-from canarchy_skills.project.resolve.lock_check import dependencies_to_record
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State, enabled
 from canarchy_skills.project.workspace import Workspace, is_real_path

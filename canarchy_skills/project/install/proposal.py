@@ -17,8 +17,7 @@ from canarchy_skills.project.failures import LocalEdits, SkillFailure
 from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.install.changes import SkillChange, changed_skills
 from canarchy_skills.project.install.installation import Installation
-from canarchy_skills.project.lock_changes import lock_changes, resolved_version
-from canarchy_skills.project.resolution import Resolution
+from canarchy_skills.project.resolution import Resolution, lock_changes, resolved_version
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import folders_lost
 from canarchy_skills.project.workspace import Workspace

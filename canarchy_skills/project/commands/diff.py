@@ -21,9 +21,8 @@ from canarchy_skills.project.files.earlier_files import EarlierFiles, files_at
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, stale_error
 from canarchy_skills.project.install.installation import Installation
 from canarchy_skills.project.install.local_edits import edited_folders, paired
-from canarchy_skills.project.lock_changes import lock_changes
 from canarchy_skills.project.pipeline import Pipeline
-from canarchy_skills.project.resolution import Goal
+from canarchy_skills.project.resolution import Goal, lock_changes
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.references.errors import Failures

@@ -18,17 +18,17 @@ from canarchy_skills.project.failures import SkillFailure, attribute_errors_to
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, stale_error
 from canarchy_skills.project.files.manifest import Requirement, is_name
-from canarchy_skills.project.lock_changes import locked_version
+from canarchy_skills.project.lock_check import LockCheck
+from canarchy_skills.project.patches import with_patch
 from canarchy_skills.project.resolution import (
     Goal,
     Resolution,
     ResolvedSkill,
     ResolvedSkills,
+    locked_version,
     to_lock,
     with_description,
 )
-from canarchy_skills.project.resolve.lock_check import LockCheck
-from canarchy_skills.project.resolve.patches import with_patch
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.references.pin import format_pin

@@ -1,1 +1,0 @@
-"""Turns the requirements of skills.toml into a lock. Start at `resolver`."""
