@@ -1,9 +1,10 @@
-"""What is wrong with a skill's files, and what will trouble some of the people who install them."""
+"""Finds the errors in a skill's files, and what would fail for some of the people who install them."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from typing import NamedTuple
 
 from canarchy_skills.discovery.tree import Selection, Tree
 from canarchy_skills.discovery.verification import verify_files
@@ -21,6 +22,15 @@ from canarchy_skills.security import hidden_text
 _SAMPLE = re.compile(r"(?i)template|example|sample|fixture|(?:^|/)assets/")
 
 
+class Result(NamedTuple):
+    """All that is wrong with a skill in one of its formats, or with a plugin. The paths are the source's."""
+
+    name: str
+    path: str
+    format: str
+    problems: Sequence[Problem]
+
+
 class FileChecker:
     """Checks the skills of one tree, and identical ones once. A repository may have a copy of each for every agent."""
 
@@ -28,48 +38,48 @@ class FileChecker:
         self._tree = tree
         self._known: dict[Hashable, list[Problem]] = {}
 
-    def problems(self, skill: Package) -> list[Problem]:
+    def problems(self, package: Package) -> list[Problem]:
         """Returns what is wrong with a skill's files. Raises for anything else that would stop a fetch."""
-        selection = self._tree.select(skill.layout, skill.name)
-        key = self._key(skill, selection)
+        selection = self._tree.select(package.layout, package.name)
+        key = self._key(package, selection)
         if key is None:
-            return self._check(skill, selection)
+            return self._check(package, selection)
         if key not in self._known:
-            found = self._check(skill, selection)
-            self._known[key] = [problem.at(within(problem.path, skill.layout[""]) or "") for problem in found]
-        return [problem.at(skill.in_source(problem.path)) for problem in self._known[key]]
+            found = self._check(package, selection)
+            self._known[key] = [problem.at(within(problem.path, package.layout[""]) or "") for problem in found]
+        return [problem.at(package.in_source(problem.path)) for problem in self._known[key]]
 
-    def _check(self, skill: Package, selection: Selection) -> list[Problem]:
-        found = list(problems(self._tree, skill, selection))
+    def _check(self, package: Package, selection: Selection) -> list[Problem]:
+        found = list(problems(self._tree, package, selection))
         if not any(problem.code for problem in found):
             # So that nothing passes here and then fails to be fetched.
-            verify_files(self._tree, skill, selection, LIVE)
+            verify_files(self._tree, package, selection, LIVE)
         return found
 
-    def _key(self, skill: Package, selection: Selection) -> Hashable | None:
+    def _key(self, package: Package, selection: Selection) -> Hashable | None:
         """Returns all that a skill's problems depend on, or None if they may also depend on where it is."""
-        if not skill.is_agent_skill or selection.left_out or hidden_line(skill.subpath):
+        if not package.is_agent_skill or selection.left_out or hidden_line(package.subpath):
             return None
         try:
             files = [File.of(path, self._tree.read(entry, path)) for path, entry in selection.files.items()]
         except SkillError:
             return None  # The check reports that file by its path.
-        return skill.name, skill.manifest, digest(files)
+        return package.name, package.manifest, digest(files)
 
 
-def problems(tree: Tree, skill: Package, selection: Selection) -> Iterator[Problem]:
+def problems(tree: Tree, package: Package, selection: Selection) -> Iterator[Problem]:
     """Yields the errors and warnings in the names, contents and links of a skill's files."""
     for message in selection.left_out:
-        yield Problem(None, message, "Put the files themselves there.").at(skill.manifest_in_source)
+        yield Problem(None, message, "Put the files themselves there.").at(package.manifest_in_source)
     for problem in _in_names(selection.files):
-        yield problem.at(skill.in_source(problem.path))
+        yield problem.at(package.in_source(problem.path))
     for path, entry in sorted(selection.files.items()):
         try:
-            for problem in _in_content(tree, skill, path, tree.backend.read(entry)):
-                yield problem.at(skill.in_source(path))
+            for problem in _in_content(tree, package, path, tree.backend.read(entry)):
+                yield problem.at(package.in_source(path))
         except SkillError as error:
-            yield from (fault.as_problem(skill.in_source(path)) for fault in error.faults)
-    yield from _dead_links(tree, skill, selection)
+            yield from (fault.as_problem(package.in_source(path)) for fault in error.faults)
+    yield from _dead_links(tree, package, selection)
 
 
 def hidden_text_problem(line: int, *, is_refused: bool) -> Problem:
@@ -90,13 +100,15 @@ def _in_names(paths: Collection[str]) -> Iterator[Problem]:
         if not fits_windows(base(path)):
             yield Problem(None, "Windows forbids this name.", "Rename it.", path=path)
         if path in paths and is_secret_file(path):
-            yield Problem(None, "this file usually holds secrets.", "Remove it, or list it in .gitignore.", path=path)
+            yield Problem(
+                None, "this file usually contains secrets.", "Remove it, or list it in .gitignore.", path=path
+            )
 
 
-def _dead_links(tree: Tree, skill: Package, selection: Selection) -> Iterator[Problem]:
+def _dead_links(tree: Tree, package: Package, selection: Selection) -> Iterator[Problem]:
     """Yields the links to nothing in the files that an agent is led to. A changelog's links mislead no agent."""
     present = {*selection.files, *folders_of(selection.files)}
-    mounted = {path for path in (*skill.mounts, *skill.members.values()) if path in selection.files}
+    mounted = {path for path in (*package.mounts, *package.members.values()) if path in selection.files}
     instructions = "\n".join(_text(tree, selection.files[path]) for path in mounted)
     hint = "Add the file, or correct the link. Files that Git ignores are not part of a skill."
     for path, entry in sorted(selection.files.items()):
@@ -105,7 +117,7 @@ def _dead_links(tree: Tree, skill: Package, selection: Selection) -> Iterator[Pr
         if path in mounted or (is_reference and (parent(path) or path in instructions)):
             for line, target in links_to_nothing(path, _text(tree, entry), present):
                 problem = Problem(None, f"the link to {target} leads to no file in the skill.", hint, line=line)
-                yield problem.at(skill.in_source(path))
+                yield problem.at(package.in_source(path))
 
 
 def _text(tree: Tree, entry: Entry) -> str:
@@ -116,16 +128,16 @@ def _text(tree: Tree, entry: Entry) -> str:
         return ""
 
 
-def _in_content(tree: Tree, skill: Package, path: str, data: bytes) -> Iterator[Problem]:
+def _in_content(tree: Tree, package: Package, path: str, data: bytes) -> Iterator[Problem]:
     file = File.of(path, data)
-    yield from contents.problems(skill, file, data, tree.limits)
+    yield from contents.problems(package, file, data, tree.limits)
     yield from contents.lfs_problems(data)
-    if skill.is_agent_skill and path.lower() == bundle.MANIFEST:
+    if package.is_agent_skill and path.lower() == bundle.MANIFEST:
         yield from bundle.syntax_errors(data, tree.limits)
-    hidden = hidden_text.first_occurrence(skill, file, data)
+    hidden = hidden_text.first_occurrence(package, file, data)
     if hidden:
         yield hidden_text_problem(hidden.line, is_refused=hidden.is_refused)
-    if path.lower().endswith(".md") or skill.is_instruction(path):
+    if path.lower().endswith(".md") or package.is_instruction(path):
         for line, target in links_out(path, as_text(data) or ""):
             hint = "Only the skill's own files are installed. Move the file in, or link to a URL."
             yield Problem(None, f"the link to {target} leaves the skill.", hint, line=line)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from canarchy_skills import formats
-from canarchy_skills.authoring.placeholders import DESCRIPTION, STEPS
+from canarchy_skills.discovery.tree import Tree
 from canarchy_skills.disk.files import StrPath, absolute, write_atomically
 from canarchy_skills.formats import agent_skill, bundle, canarchy, frontmatter, gpt
 from canarchy_skills.formats.base import Parsed
@@ -18,14 +18,28 @@ from canarchy_skills.formats.documents import text_in
 from canarchy_skills.gitconfig.reader import read_config
 from canarchy_skills.gitconfig.work_tree import WorkTree, find_work_tree
 from canarchy_skills.library import Library
-from canarchy_skills.model.errors import Code, SkillError, disk_errors
+from canarchy_skills.model.errors import Code, Problem, SkillError, disk_errors
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.package import ENTRY
+from canarchy_skills.model.package import ENTRY, Package
 from canarchy_skills.model.paths import fits_windows
 from canarchy_skills.model.source import owner
+from canarchy_skills.model.text import as_text
+from canarchy_skills.model.wording import one_line
 from canarchy_skills.references.reference import parse
 
-# Each placeholder that starts a line stands for a whole line, with its line end.
+# The text that `init` writes for an author to replace.
+_SUMMARY = "Say what this skill does."
+_DESCRIPTION = f"{_SUMMARY} Use when asked for it, in the words that people really use."
+_STEPS = """\
+1. Give the steps in order, with exact commands.
+2. Say what the result looks like, and how to check it.
+"""
+# The manifest fields that `init` fills with a placeholder, by format.
+_PLACEHOLDER_FIELDS = {
+    "canarchy": {"skill.summary": _SUMMARY, "skill.description": _DESCRIPTION},
+    "bundle": {"description": _DESCRIPTION},
+}
+# Each {field} that starts a line stands for a whole line, with its line end.
 _CANARCHY = """\
 schema_version: "canarchy.skill.v1"
 skill:
@@ -71,7 +85,7 @@ def init(library: Library, path: StrPath, format: str = "canarchy") -> Started:
 
 
 def _check_name(name: str, format: str) -> None:
-    problems = agent_skill.published_rules(Parsed({"name": name, "description": DESCRIPTION}), None)
+    problems = agent_skill.published_rules(Parsed({"name": name, "description": _DESCRIPTION}), None)
     must_be_ascii = format == gpt.NAME
     if not problems and fits_windows(name) and (name.isascii() or not must_be_ascii):
         return
@@ -91,10 +105,10 @@ def _files(folder: Path, format: str, limits: Limits) -> dict[str, str]:
     existing = _manifests_in(folder / prefix, agent_skill.NAME)
     if not existing:
         entry = prefix + ENTRY
-        return {entry: _new_entry(folder.name), **_new_manifest(format, folder, entry, DESCRIPTION)}
+        return {entry: _new_entry(folder.name), **_new_manifest(format, folder, entry, _DESCRIPTION)}
     entry = prefix + existing[0]
     written = agent_skill.read((folder / entry).read_bytes(), limits).values.get("description")
-    return _new_manifest(format, folder, entry, text_in(written) or DESCRIPTION)
+    return _new_manifest(format, folder, entry, text_in(written) or _DESCRIPTION)
 
 
 def _manifests_in(folder: Path, format: str) -> list[str]:
@@ -108,9 +122,9 @@ def _has_text(path: Path, text: str) -> bool:
 
 
 def _new_entry(name: str) -> str:
-    head = f"{frontmatter.line('name', name)}description: {DESCRIPTION}\n"
+    head = f"{frontmatter.line('name', name)}description: {_DESCRIPTION}\n"
     title = name.replace("-", " ").capitalize()
-    return f"---\n{head}---\n\n# {title}\n\n{STEPS}"
+    return f"---\n{head}---\n\n# {title}\n\n{_STEPS}"
 
 
 def _new_manifest(format: str, folder: Path, entry: str, description: str) -> dict[str, str]:
@@ -160,3 +174,25 @@ def _origin(work_tree: WorkTree) -> str:
         if source and not source.path:
             return source.address
     return "local"
+
+
+def leftover_placeholders(tree: Tree, package: Package, manifest: Parsed) -> Iterator[Problem]:
+    """Yields a warning for each placeholder that a manifest still has after its instructions were written."""
+    for field, placeholder in _PLACEHOLDER_FIELDS.get(package.format, {}).items():
+        value = package.metadata.get(field.removeprefix("skill."), "")
+        if one_line(value) == placeholder and _is_edited(tree, package):
+            message = f"{field} is still the placeholder that `skills init` wrote."
+            yield manifest.warning(field, message, "Say what the skill does: `skills search` shows this text.")
+
+
+def _is_edited(tree: Tree, package: Package) -> bool:
+    """Whether any of the skill's instructions differ from what `init` wrote."""
+    for path in (*package.mounts, *package.members.values()):
+        node = tree.find(package.in_source(path))
+        if not node:
+            return True
+        text = as_text(tree.read(node.entry, path)) or ""
+        _title, _, steps = frontmatter.body(text).partition("\n")
+        if _DESCRIPTION not in one_line(text) or one_line(steps) != one_line(_STEPS):
+            return True
+    return False

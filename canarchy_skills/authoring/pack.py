@@ -1,30 +1,34 @@
-"""`pack`: one skill as the archive that Claude or a GPT project takes."""
+"""`pack`: one skill, of any format, as the archive that Claude or a GPT project takes."""
 
 from __future__ import annotations
 
 import io
+import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from canarchy_skills import formats
 from canarchy_skills.authoring import file_checks
 from canarchy_skills.authoring.local_source import LocalSource, open_local_source
-from canarchy_skills.authoring.upload import Upload, for_claude, for_gpt
 from canarchy_skills.discovery.packages import valid
 from canarchy_skills.discovery.tree import Selection, Tree
 from canarchy_skills.discovery.verification import verify_files
 from canarchy_skills.disk.archives import write_zip
 from canarchy_skills.disk.files import StrPath, absolute, write_atomically
-from canarchy_skills.formats import gpt
+from canarchy_skills.formats import agent_skill, canarchy, frontmatter, gpt
+from canarchy_skills.formats.contents import has_script_suffix
+from canarchy_skills.install.layout import copies
 from canarchy_skills.library import Library
-from canarchy_skills.model.digest import sha256
-from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.package import Package
-from canarchy_skills.model.paths import base, is_secret_file, join, parent, slug
+from canarchy_skills.model.digest import File, sha256
+from canarchy_skills.model.errors import Code, Problem, SkillError
+from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.package import ENTRY, Package
+from canarchy_skills.model.paths import base, follow, is_secret_file, join, normalized, parent, slug
 from canarchy_skills.model.protocols import LIVE, Warn
+from canarchy_skills.model.text import as_text, decode
 
 Platform = Literal["claude", "gpt"]
 
@@ -43,26 +47,34 @@ class Packed:
     files: Sequence[str]
 
 
+class _Upload(NamedTuple):
+    """The files of one archive, by path."""
+
+    name: str
+    files: Mapping[str, bytes]
+    executables: frozenset[str]
+
+
 def pack(library: Library, path: StrPath, target: Platform, out: StrPath = ".") -> Packed:
     """Writes the archive of the skill at `path` in the folder `out`. It replaces only one that `pack` wrote."""
     limits = library.settings.limits
     with library.session() as session:
         source = open_local_source(session, path)
-        skill = _only_skill(source)
+        package = _only_skill(source)
         if target == "gpt":
-            skill = _as_gpt_reads_it(source, skill)
-            upload = for_gpt(skill, _read(source, skill, library.warn), limits, library.warn)
+            package = _as_gpt_reads_it(source, package)
+            upload = _for_gpt(package, _read(source, package, library.warn), limits, library.warn)
             data = _sealed_zip(upload, wrapper="")
             archive = absolute(out) / f"{upload.name}.zip"
         else:
-            upload = for_claude(skill, _read(source, skill, library.warn), limits, library.warn)
+            upload = _for_claude(package, _read(source, package, library.warn), limits, library.warn)
             data = _sealed_zip(upload, wrapper=upload.name)
             archive = absolute(out) / f"{upload.name}.skill"
         if os.path.lexists(archive) and not (archive.is_file() and _is_sealed(archive.read_bytes())):
             message = f"{archive} is there already, and is not as `skills pack` wrote it."
             raise SkillError(Code.CONFLICT, message, "Move it away, or choose a folder with --out.", path=str(archive))
         write_atomically(archive, data)
-        if "" in skill.layout and archive.resolve().is_relative_to((source.root / skill.layout[""]).resolve()):
+        if "" in package.layout and archive.resolve().is_relative_to((source.root / package.layout[""]).resolve()):
             library.warn(f"{archive.name} is inside the skill, where a fetch takes it along. --out puts it elsewhere.")
     return Packed(upload.name, target, archive, len(data), sorted(upload.files))
 
@@ -75,44 +87,36 @@ def _only_skill(source: LocalSource) -> Package:
         raise source.no_skill_error()
     if len(items) > 1:
         raise _ambiguous_error(source, [item.subpath for item in items])
-    skill = valid(items[0])
-    if len(skill.members) > 1:
-        raise _ambiguous_error(source, [parent(skill.in_source(entry)) for entry in skill.members.values()])
-    return skill
+    package = valid(items[0])
+    if len(package.members) > 1:
+        raise _ambiguous_error(source, [parent(package.in_source(entry)) for entry in package.members.values()])
+    return package
 
 
 def _ambiguous_error(source: LocalSource, paths: Sequence[str]) -> SkillError:
     choices = [source.display_path(path) for path in paths]
-    message = f"An archive holds one skill, and {source.display_path(source.scope)} has {len(choices):,}."
+    message = f"An archive contains one skill, and {source.display_path(source.scope)} has {len(choices):,}."
     return SkillError(Code.AMBIGUOUS, message, f"Pack each on its own, such as {choices[0]}.", choices=choices)
 
 
-def _as_gpt_reads_it(source: LocalSource, skill: Package) -> Package:
+def _as_gpt_reads_it(source: LocalSource, package: Package) -> Package:
     """Returns the skill as its own `MANIFEST.json` describes it, if it has one, whichever format claimed the folder."""
-    if "" not in skill.layout:
-        return skill
-    folder = source.discovery.folders.folder(formats.load(gpt.NAME), skill.layout[""])
+    if "" not in package.layout:
+        return package
+    folder = source.discovery.folders.folder(formats.load(gpt.NAME), package.layout[""])
     if not folder.parsed:
-        return skill
+        return package
     return valid(gpt.build(folder)[0])
 
 
-def _read(source: LocalSource, skill: Package, warn: Warn) -> Upload:
+def _read(source: LocalSource, package: Package, warn: Warn) -> _Upload:
     """Returns the skill's files once they are checked, without secret files or any archive that `pack` wrote before."""
     tree = source.discovery.tree
-    selection = _without_secrets(tree, skill, tree.select(skill.layout, skill.name), warn)
-    listing = verify_files(tree, skill, selection, LIVE).files
-    faults = []
-    warnings = list(skill.warnings)
-    for problem in file_checks.problems(tree, skill, selection):
-        shown = problem.at(source.display_path(problem.path))
-        if problem.code:
-            faults.append(shown.fault())
-        else:
-            warnings.append(shown.text)
-    if faults:
-        raise SkillError.of(faults)
-    for warning in warnings:
+    selection = _without_secrets(tree, package, tree.select(package.layout, package.name), warn)
+    listing = verify_files(tree, package, selection, LIVE).files
+    problems = file_checks.problems(tree, package, selection)
+    warnings = _warnings(problem.at(source.display_path(problem.path)) for problem in problems)
+    for warning in (*package.warnings, *warnings):
         warn(warning)
 
     files = {}
@@ -120,24 +124,32 @@ def _read(source: LocalSource, skill: Package, warn: Warn) -> Upload:
         data = tree.backend.read(entry)
         if not _is_sealed(data):
             files[path] = data
-        elif base(path).rpartition(".")[0] != slug(skill.name):
+        elif base(path).rpartition(".")[0] != slug(package.name):
             warn(f"{path} is left out: `skills pack` wrote it.")
-    return Upload(skill.name, files, frozenset(file.path for file in listing if file.executable))
+    return _Upload(package.name, files, frozenset(file.path for file in listing if file.executable))
 
 
-def _without_secrets(tree: Tree, skill: Package, selection: Selection, warn: Warn) -> Selection:
+def _warnings(found: Iterable[Problem]) -> list[str]:
+    """Returns the text of each warning, or raises the errors if there are any."""
+    problems = list(found)
+    if faults := [problem.fault() for problem in problems if problem.code]:
+        raise SkillError.of(faults)
+    return [problem.text for problem in problems]
+
+
+def _without_secrets(tree: Tree, package: Package, selection: Selection, warn: Warn) -> Selection:
     """Leaves out each secret file, and each link to one."""
     files = {}
     for path, entry in sorted(selection.files.items()):
-        target = tree.find(skill.in_source(path))
+        target = tree.find(package.in_source(path))
         if is_secret_file(path) or (target and is_secret_file(target.path)):
-            warn(f"{path} is left out: such a file usually holds secrets.")
+            warn(f"{path} is left out: such a file usually contains secrets.")
         else:
             files[path] = entry
     return selection._replace(files=files)
 
 
-def _sealed_zip(upload: Upload, wrapper: str) -> bytes:
+def _sealed_zip(upload: _Upload, wrapper: str) -> bytes:
     """Returns a ZIP whose comment is the hash of the rest, so that we know our own output while it is unchanged."""
     buffer = io.BytesIO()
     members = [(join(wrapper, path), data, path in upload.executables) for path, data in sorted(upload.files.items())]
@@ -149,3 +161,85 @@ def _sealed_zip(upload: Upload, wrapper: str) -> bytes:
 def _is_sealed(data: bytes) -> bool:
     """Whether `data` is an archive that `pack` wrote, and that nobody has changed since."""
     return data[-_SEAL_SIZE:-64] == _SEAL and data[-64:] == sha256(data[:-_SEAL_SIZE]).encode()
+
+
+def _for_claude(package: Package, original: _Upload, limits: Limits, warn: Warn) -> _Upload:
+    """Returns the files with a `SKILL.md` that meets the Agent Skills specification, or raises why it does not."""
+    upload = _with_entry(package, original, limits, warn)
+    name = agent_skill.published_name(upload.name)
+    entry = upload.files[ENTRY]
+    if agent_skill.read(entry, limits).values.get("name") != name:
+        entry = frontmatter.with_field(decode(entry), "name", name, limits).encode()
+        warn(f"The packed {ENTRY} has the name {name}, since a name must be its folder's.")
+    parsed = agent_skill.read(entry, limits)
+    problems = [*agent_skill.strictly(parsed), *agent_skill.published_rules(parsed, None)]
+    for warning in _warnings(problem.at(ENTRY) for problem in problems):
+        warn(warning)
+    for key in sorted(agent_skill.DOCUMENTED & parsed.values.keys()):
+        warn(f"{ENTRY}:{parsed.lines.get(key, 1)}: {key} is for other agents, and an upload to Claude may refuse it.")
+    return _without_stale_manifest(package, upload._replace(name=name, files={**upload.files, ENTRY: entry}), warn)
+
+
+def _for_gpt(package: Package, original: _Upload, limits: Limits, warn: Warn) -> _Upload:
+    """Returns the files with a GPT `MANIFEST.json`, which is generated if the skill has none."""
+    if gpt.is_core(package):
+        message = f"{package.name} is the system's core, and not a skill for it."
+        raise SkillError(Code.INVALID_ARGUMENTS, message, "Zip SYSTEM_CORE/ and SKILLS/ as GPT.SKILLS.zip.")
+    if package.format == gpt.NAME:
+        return original
+    upload = _with_entry(package, original, limits, warn)
+    upload = _without_stale_manifest(package, upload, warn)
+    if gpt.MANIFEST in upload.files:
+        message = f"{package.name} has a {gpt.MANIFEST} with no skill_name, where the archive needs its own."
+        raise SkillError(Code.CONFLICT, message, "Rename that file, or add skill_name and version to it.")
+    if not upload.name.isascii():
+        message = f"A GPT skill's name is a-z, 0-9, _ and - only, and this is {upload.name}."
+        raise SkillError(Code.MANIFEST_INVALID, message, f"Rename the skill, or give it a {gpt.MANIFEST}.")
+    fields = {"skill_name": upload.name, "version": package.version or "0.1.0", **gpt.FALLBACK}
+    manifest = _json_file(fields | _file_lists(upload.files))
+    if len(manifest) > limits.manifest_bytes:
+        manifest = _json_file(fields)  # The lists are optional: what they leave out is unpacked all the same.
+    return upload._replace(files={**upload.files, gpt.MANIFEST: manifest})
+
+
+def _json_file(fields: Mapping[str, object]) -> bytes:
+    return json.dumps(fields, indent=2, ensure_ascii=False).encode() + b"\n"
+
+
+def _with_entry(package: Package, original: _Upload, limits: Limits, warn: Warn) -> _Upload:
+    """Returns the copy that agents get, which always has a `SKILL.md`."""
+    listing = [File.of(path, data, path in original.executables) for path, data in original.files.items()]
+    read = original.files.__getitem__
+    [copy] = copies(package, slug(package.name), listing, read, limits)
+    if package.members:
+        warn(f"{package.name} is a bundle. Only its skill {copy.name} is packed.")
+    files = {file.path: copy.read(file.path) for file in copy.files}
+    return _Upload(copy.name, files, frozenset(file.path for file in copy.files if file.executable))
+
+
+def _without_stale_manifest(package: Package, upload: _Upload, warn: Warn) -> _Upload:
+    """Leaves out a CANarchy manifest whose entry path or hash is no longer true: it would invalidate the archive."""
+    if package.format != canarchy.NAME or not package.entry:
+        return upload
+    declared_folder = parent(normalized(package.metadata["manifest_path"]))
+    declared_entry = follow("", package.metadata["entry_path"])
+    is_in_place = package.entry in upload.files and follow(declared_folder, package.entry) == declared_entry
+    if is_in_place and package.entry_sha256 in (None, sha256(upload.files[package.entry])):
+        return upload
+    warn(f"{package.manifest} is left out: its entry.path or provenance.sha256 would not be true in the archive.")
+    return upload._replace(files={path: data for path, data in upload.files.items() if path != package.manifest})
+
+
+def _file_lists(files: Mapping[str, bytes]) -> dict[str, list[str]]:
+    """Returns the fields of a GPT manifest that sort the files into references, scripts and assets."""
+    lists: dict[str, list[str]] = {"support_files": [], "tool_files": [], "asset_files": []}
+    for path, data in sorted(files.items()):
+        if path == ENTRY or ".." in path or not follow("", path):  # A manifest may not list these.
+            continue
+        if path.startswith("assets/") or as_text(data) is None:
+            lists["asset_files"].append(path)
+        elif has_script_suffix(path):
+            lists["tool_files"].append(path)
+        else:
+            lists["support_files"].append(path)
+    return lists

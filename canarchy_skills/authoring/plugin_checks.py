@@ -1,4 +1,4 @@
-"""What would make `add` fail for a plugin, or give its users less than its author meant.
+"""Finds what would make `add` fail for a plugin, or give its users less than its author meant.
 
 No other source is contacted, so of a remote entry only the form is checked.
 """
@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 
-from canarchy_skills.authoring.file_checks import hidden_text_problem
-from canarchy_skills.authoring.local_plugins import LocalPlugin, problems_of
-from canarchy_skills.discovery.marketplace import MarketplaceEntry
+from canarchy_skills.authoring.file_checks import Result, hidden_text_problem
+from canarchy_skills.discovery.marketplace import MarketplaceEntry, MarketplaceError
 from canarchy_skills.discovery.packages import Discovery, Selected
+from canarchy_skills.discovery.plugins import ListedPlugin, PluginFinder
 from canarchy_skills.discovery.verification import verify_files
 from canarchy_skills.formats import plugin as plugin_format
 from canarchy_skills.formats.base import Parsed
@@ -18,27 +18,89 @@ from canarchy_skills.formats.documents import as_list, read_json
 from canarchy_skills.install.layout import is_empty
 from canarchy_skills.model.errors import Code, Problem, SkillError, did_you_mean
 from canarchy_skills.model.package import Package, is_entry
-from canarchy_skills.model.paths import folders_of, follow, slug
+from canarchy_skills.model.paths import (
+    PLUGIN,
+    PluginPath,
+    base,
+    folders_of,
+    follow,
+    marketplace_folder,
+    slug,
+)
 from canarchy_skills.model.protocols import LIVE
 
 _PATH_FIELDS = ("skills", "agents", "commands", "hooks", "mcpServers", "lspServers", "outputStyles", "workflows")
 
 
-def problems(discovery: Discovery, plugin: LocalPlugin) -> list[Problem]:
+def plugin_results(discovery: Discovery, scope: str) -> Iterator[Result]:
+    """Checks the entries of the marketplaces at `scope`, and then each plugin under it that no entry stands for."""
+    finder = discovery.plugins
+    entries: dict[tuple[str, str | None], ListedPlugin] = {}  # A repository may list a plugin once for each agent.
+    for path in _marketplace_paths(finder, scope):
+        file = path.file_in_source
+        try:
+            marketplace = finder.marketplace(file)
+        except SkillError as error:
+            yield Result(base(file), file, PLUGIN, _problems_of(error, file))
+            continue
+        for name, problem in marketplace.skipped:
+            yield Result(name, file, PLUGIN, [problem])
+        for key, entry in marketplace.entries.items():
+            listed = ListedPlugin.of_entry(path, entry)
+            entries.setdefault((key, listed.local_folder), listed)
+    for listed in entries.values():
+        yield Result(listed.name, listed.subpath, PLUGIN, _problems(discovery, listed))
+
+    taken_folders = {folder for _, folder in entries}
+    named = PluginPath.parse(scope)
+    for path in [named] if named else finder.manifests(scope):
+        try:
+            plugin = finder.at(str(path))
+        except SkillError as error:
+            name = base(path.folder) or discovery.tree.snapshot.name
+            yield Result(name, str(path), PLUGIN, _problems_of(error, str(path)))
+            continue
+        if plugin and path.folder not in taken_folders:
+            taken_folders.add(path.folder)
+            yield Result(plugin.name, plugin.subpath, PLUGIN, _problems(discovery, plugin))
+
+
+def _marketplace_paths(finder: PluginFinder, scope: str) -> list[PluginPath]:
+    """Returns the marketplace that `scope` is, or those in that folder."""
+    folder = marketplace_folder(scope)
+    if folder is None:
+        return list(finder.marketplace_paths(scope))
+    return [path for path in finder.marketplace_paths(folder) if path.file_in_source == scope]
+
+
+def _at_definition(plugin: ListedPlugin, problem: Problem) -> Problem:
+    """Returns `problem` as one with the plugin's entry or, if it has none, with its manifest."""
+    return problem._replace(path=plugin.path.file_in_source, line=plugin.entry.line if plugin.entry else 1)
+
+
+def _problems_of(error: SkillError, path: str) -> list[Problem]:
+    """Returns an error as an author's problems. One that is about no file is put at `path`."""
+    problems = [fault.as_problem(path) for fault in error.faults]
+    if isinstance(error, MarketplaceError):  # Users are told to ask the marketplace's owner, which an author is.
+        return [problem._replace(hint="Correct it in the marketplace's file.") for problem in problems]
+    return problems
+
+
+def _problems(discovery: Discovery, plugin: ListedPlugin) -> list[Problem]:
     """Returns the errors and warnings of a plugin. Those of its skills are found as any skill's are."""
-    entry = plugin.listed.entry
-    folder = plugin.listed.local_folder
+    entry = plugin.entry
+    folder = plugin.local_folder
     if folder is None:
         assert entry, "a manifest's plugin is in that manifest's folder"
-        return [plugin.at_definition(problem) for problem in _in_source_field(entry)]
+        return [_at_definition(plugin, problem) for problem in _in_source_field(entry)]
     try:
-        selected = discovery.select_in(folder, plugin.listed)
-        return [*_in_files(plugin, selected), *_in_fields(plugin, selected)]
+        selected = discovery.select_in(folder, plugin)
+        return [*_in_files(plugin, selected), *_in_fields(discovery.plugins, plugin, selected)]
     except SkillError as error:
-        definition = plugin.listed.path.file_in_source
+        definition = plugin.path.file_in_source
         return [
-            plugin.at_definition(problem) if entry and problem.path == definition else problem
-            for problem in problems_of(error, definition)
+            _at_definition(plugin, problem) if entry and problem.path == definition else problem
+            for problem in _problems_of(error, definition)
         ]
 
 
@@ -57,34 +119,36 @@ def _in_source_field(entry: MarketplaceEntry) -> Iterator[Problem]:
         yield Problem(None, message, "Give a path that starts with ./, or an address.", "source")
 
 
-def _in_files(plugin: LocalPlugin, selected: Selected) -> Iterator[Problem]:
+def _in_files(plugin: ListedPlugin, selected: Selected) -> Iterator[Problem]:
     """Reads the plugin as `add` does. Yields an error if it hides text or is empty, and raises its other errors."""
-    skill, tree, selection, added = selected
-    record = verify_files(tree, skill, selection, LIVE, added)
+    package, tree, selection, added = selected
+    record = verify_files(tree, package, selection, LIVE, added)
     for path, line in record.hidden_text:
         problem = hidden_text_problem(line, is_refused=True)
-        yield plugin.at_definition(problem) if path in added else problem.at(skill.in_source(path))
+        yield _at_definition(plugin, problem) if path in added else problem.at(package.in_source(path))
 
     def read(path: str) -> bytes:
         return added.get(path) or tree.read(selection.files[path], path)
 
-    if is_empty(skill, record.files, read, tree.limits):
+    if is_empty(package, record.files, read, tree.limits):
         hint = "Put skills/, agents/ and commands/ at the plugin's top, and not in the manifest's folder."
-        yield plugin.at_definition(Problem(Code.NOT_FOUND, f"{skill.name} has nothing to install.", hint))
+        yield _at_definition(plugin, Problem(Code.NOT_FOUND, f"{package.name} has nothing to install.", hint))
 
 
-def _in_fields(plugin: LocalPlugin, selected: Selected) -> Iterator[Problem]:
+def _in_fields(finder: PluginFinder, plugin: ListedPlugin, selected: Selected) -> Iterator[Problem]:
     """Yields a warning for each path and dependency, in the manifest or the entry, that leads to nothing."""
-    skill, tree, selection, _ = selected
+    package, tree, selection, _ = selected
     present = {"", *selection.files, *folders_of(selection.files)}
-    if skill.manifest != plugin_format.ENTRY_FILE:
-        manifest = read_json(tree.read(selection.files[skill.manifest], skill.manifest), tree.limits)
-        for problem in _in_paths(manifest, skill.manifest, present):
-            yield problem.at(skill.manifest_in_source)
-    entry = plugin.listed.entry
+    if package.manifest != plugin_format.ENTRY_FILE:
+        manifest = read_json(tree.read(selection.files[package.manifest], package.manifest), tree.limits)
+        for problem in _in_paths(manifest, package.manifest, present):
+            yield problem.at(package.manifest_in_source)
+    entry = plugin.entry
     if entry:
-        in_entry = _in_paths(Parsed(entry.fields), plugin.listed.path.file, present)
-        yield from map(plugin.at_definition, [*in_entry, *_unlisted_dependencies(skill, plugin.siblings)])
+        siblings = finder.marketplace(plugin.path.file_in_source).entries
+        in_entry = _in_paths(Parsed(entry.fields), plugin.path.file, present)
+        for problem in (*in_entry, *_unlisted_dependencies(package, siblings)):
+            yield _at_definition(plugin, problem)
 
 
 def _in_paths(definition: Parsed, file: str, present: Collection[str]) -> Iterator[Problem]:
@@ -105,9 +169,9 @@ def _in_paths(definition: Parsed, file: str, present: Collection[str]) -> Iterat
                 yield definition.warning(field, message, f"Write ./{item}.")
 
 
-def _unlisted_dependencies(skill: Package, listed: Collection[str]) -> Iterator[Problem]:
-    for name in skill.dependencies:
-        if slug(name) not in listed and not skill.dependency(name).is_from_elsewhere:
-            message = f"{skill.name} depends on {name}, which this marketplace does not list."
+def _unlisted_dependencies(package: Package, listed: Collection[str]) -> Iterator[Problem]:
+    for name in package.dependencies:
+        if slug(name) not in listed and not package.dependency(name).is_from_elsewhere:
+            message = f"{package.name} depends on {name}, which this marketplace does not list."
             hint = f"{did_you_mean(name, listed)}`add` fails for those who have it from nowhere else."
             yield Problem(None, message, hint, "dependencies")

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import NamedTuple
 
-from canarchy_skills.authoring import placeholders, plugin_checks
-from canarchy_skills.authoring.file_checks import FileChecker
-from canarchy_skills.authoring.local_plugins import BrokenPlugin, local_plugins
+from canarchy_skills.authoring.file_checks import FileChecker, Result
+from canarchy_skills.authoring.init import leftover_placeholders
 from canarchy_skills.authoring.local_source import LocalSource, open_local_source
+from canarchy_skills.authoring.plugin_checks import plugin_results
 from canarchy_skills.disk.files import StrPath
 from canarchy_skills.formats import agent_skill, canarchy, gpt
 from canarchy_skills.formats.base import Parsed
@@ -58,15 +58,6 @@ class _Manifest(NamedTuple):
         return parent(self.item.manifest_in_source)
 
 
-class _Result(NamedTuple):
-    """All that is wrong with a skill in one of its formats, or with a plugin. The paths are the source's."""
-
-    name: str
-    path: str
-    format: str
-    problems: Sequence[Problem]
-
-
 def validate(library: Library, paths: Sequence[StrPath], *, strict: bool = False) -> Report:
     """Checks the skills and plugins at `paths`. Warnings go to `library.warn` or, with `strict`, are faults too."""
     skills: dict[str, Checked] = {}
@@ -78,7 +69,7 @@ def validate(library: Library, paths: Sequence[StrPath], *, strict: bool = False
         for path in paths:
             try:
                 source = open_local_source(session, path)
-                results = [*_skill_results(source, library.progress), *_plugin_results(source)]
+                results = [*_skill_results(source, library.progress), *plugin_results(source.discovery, source.scope)]
                 if not results:
                     raise source.no_skill_error()
             except SkillError as error:
@@ -109,21 +100,12 @@ def _merged(first: Checked, second: Checked) -> Checked:
     return Checked(first.name, first.path, formats, first.is_valid and second.is_valid)
 
 
-def _plugin_results(source: LocalSource) -> Iterator[_Result]:
-    for plugin in local_plugins(source.discovery.plugins, source.scope):
-        if isinstance(plugin, BrokenPlugin):
-            yield _Result(plugin.name, plugin.file, PLUGIN, plugin.problems)
-        else:
-            problems = plugin_checks.problems(source.discovery, plugin)
-            yield _Result(plugin.listed.name, plugin.listed.subpath, PLUGIN, problems)
-
-
-def _skill_results(source: LocalSource, progress: Callable[[str], None]) -> Iterator[_Result]:
+def _skill_results(source: LocalSource, progress: Callable[[str], None]) -> Iterator[Result]:
     files = FileChecker(source.discovery.tree)
     for manifest in _manifests(source):
         item = manifest.item
         progress(f"Checking {item.name}")
-        yield _Result(item.name, item.subpath, item.format, _all_problems(source, files, manifest))
+        yield Result(item.name, item.subpath, item.format, _all_problems(source, files, manifest))
 
 
 def _manifests(source: LocalSource) -> list[_Manifest]:
@@ -202,40 +184,36 @@ def _all_problems(source: LocalSource, files: FileChecker, manifest: _Manifest) 
         problems += _in_files(files, item, manifest.parsed)
         problems += [problem.at(path) for problem in _in_core_zip(source, item)]
         if not any(problem.code for problem in problems):
-            problems += [problem.at(path) for problem in placeholders.left_over(tree, item, manifest.parsed)]
+            problems += [problem.at(path) for problem in leftover_placeholders(tree, item, manifest.parsed)]
     return sorted(problems, key=lambda found: (found.path != path, found.path, found.line))
 
 
-def _in_files(files: FileChecker, skill: Package, parsed: Parsed) -> list[Problem]:
-    manifest = skill.manifest_in_source
+def _in_files(files: FileChecker, package: Package, parsed: Parsed) -> Iterator[Problem]:
+    manifest = package.manifest_in_source
     try:
-        problems = files.problems(skill)
+        for problem in files.problems(package):
+            if problem.field:  # A file that contradicts a field is fixed in the manifest.
+                yield parsed.problem(problem.field, problem.message, problem.hint, problem.code).at(manifest)
+            else:
+                yield problem
     except SkillError as error:
-        return [fault.as_problem(manifest) for fault in error.faults]
-    results = []
-    for problem in problems:
-        if problem.field:  # A file that contradicts a field is put right in the manifest.
-            at_field = parsed.problem(problem.field, problem.message, problem.hint, problem.code)
-            results.append(at_field.at(manifest))
-        else:
-            results.append(problem)
-    return results
+        yield from (fault.as_problem(manifest) for fault in error.faults)
 
 
-def _in_core_zip(source: LocalSource, skill: Package) -> Iterator[Problem]:
+def _in_core_zip(source: LocalSource, package: Package) -> Iterator[Problem]:
     """Yields what is wrong with the top of a GPT core's ZIP. It reads the ZIP, since a tree has no empty folders."""
     archive = source.discovery.tree.snapshot.packaging
-    if archive and archive.is_zip and gpt.is_core(skill):
+    if archive and archive.is_zip and gpt.is_core(package):
         with zipfile.ZipFile(source.root) as file:
             yield from gpt.core_zip_problems(archive.filename, file.namelist())
 
 
-def _wrong_manifest_path(source: LocalSource, skill: Package, parsed: Parsed) -> Iterator[Problem]:
+def _wrong_manifest_path(source: LocalSource, package: Package, parsed: Parsed) -> Iterator[Problem]:
     """Yields a warning for a CANarchy manifest that was moved. We can read it, but other tools trust its paths."""
-    if skill.format != canarchy.NAME or not source.in_repository:
+    if package.format != canarchy.NAME or not source.in_repository:
         return
-    declared = follow("", skill.metadata["manifest_path"])
-    real = skill.manifest_in_source
+    declared = follow("", package.metadata["manifest_path"])
+    real = package.manifest_in_source
     if not f"/{real}".endswith(f"/{declared}"):
         message = f"provenance.manifest_path is {declared}, and this file is {real}."
         yield parsed.warning("provenance.manifest_path", message, "Correct it, and entry.path.").at(real)

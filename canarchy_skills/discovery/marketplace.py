@@ -5,15 +5,16 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
-from canarchy_skills.formats.documents import mapping_in, read_json
+from canarchy_skills.formats.documents import mapping_in, object_lines, read_json, text_in
 from canarchy_skills.model.errors import Code, Fault, PartUnavailable, Problem, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import follow, join, slug
 from canarchy_skills.model.revision import Revision, is_commit_id
 from canarchy_skills.model.source import Source
-from canarchy_skills.model.wording import one_line
+from canarchy_skills.model.text import decode
 from canarchy_skills.references.reference import parse
 
 _GIT_KINDS = ("github", "url", "git-subdir")
@@ -51,6 +52,8 @@ class MarketplaceEntry(NamedTuple):
     """The folder under which a bare name is."""
     marketplace: str
     """The name of the marketplace that it is in."""
+    line: int
+    """Where it starts in the marketplace's file."""
 
     @property
     def kind(self) -> object:
@@ -133,6 +136,8 @@ class Marketplace(NamedTuple):
     renames: Mapping[str, Any]
     """The new name of each plugin that had another."""
     warnings: Sequence[str]
+    skipped: Sequence[tuple[str, Problem]]
+    """The name of each item that gives no entry, and what its author is told."""
 
 
 def read_marketplace(path: str, data: bytes, limits: Limits) -> Marketplace:
@@ -143,20 +148,28 @@ def read_marketplace(path: str, data: bytes, limits: Limits) -> Marketplace:
         raise SkillError.of([problem.at(path).fault() for problem in document.problems])
     plugins = document.values.get("plugins")
     if not isinstance(plugins, list):
-        problem = Problem(Code.MANIFEST_INVALID, "plugins is missing, or is no list.", field="plugins", path=path)
-        raise MarketplaceError(Code.MANIFEST_INVALID, problem.text, problem)
+        no_list = Problem(Code.MANIFEST_INVALID, "plugins is missing, or is no list.", field="plugins", path=path)
+        raise MarketplaceError(Code.MANIFEST_INVALID, no_list.text, no_list)
     limits.check("source_skills", len(plugins), path)
 
     plugin_root = str(mapping_in(document.values.get("metadata")).get("pluginRoot") or "")
     title = str(document.values.get("name", ""))
     entries: dict[str, MarketplaceEntry] = {}
     warnings = []
+    skipped = []
+    lines = iter(object_lines(decode(data), "plugins"))
     for number, item in enumerate(plugins, 1):
+        line = next(lines, 1) if isinstance(item, dict) else 1
         fields = dict(mapping_in(item))
         source = fields.pop("source", None)
-        name = fields.get("name")
-        if isinstance(name, str) and slug(name):
-            entries.setdefault(slug(name), MarketplaceEntry(one_line(name), fields, source, plugin_root, title))
-        else:
+        name = text_in(fields.get("name"))
+        problem = partial(Problem, Code.MANIFEST_INVALID, field="plugins", line=line, path=path)
+        if not slug(name):
             warnings.append(f"Not indexed: entry {number} of {path}, because it has no name.")
-    return Marketplace(entries, mapping_in(document.values.get("renames")), warnings)
+            name = f"entry {number}"
+            skipped.append((name, problem(f"{name} has no name.", "Give it a `name` and a `source`.")))
+        elif slug(name) in entries:
+            skipped.append((name, problem(f"{name} is listed twice, and only the first can be added.", "Rename one.")))
+        else:
+            entries[slug(name)] = MarketplaceEntry(name, fields, source, plugin_root, title, line)
+    return Marketplace(entries, mapping_in(document.values.get("renames")), warnings, skipped)

@@ -117,7 +117,7 @@ class PluginFinder:
             return None
         if not path.entry:
             return self._of_manifest(path)
-        marketplace = self._marketplace(path.file_in_source)
+        marketplace = self.marketplace(path.file_in_source)
         entry = marketplace.entries.get(slug(path.entry))
         if entry:
             return ListedPlugin.of_entry(path, entry)
@@ -129,8 +129,8 @@ class PluginFinder:
     def named(self, top: str, name: str) -> ListedPlugin:
         """Returns the plugin of this name: from the first marketplace in `top` that has it, or else by its manifest."""
         marketplaces = []
-        for path in self._marketplace_paths(top):
-            marketplace = self._marketplace(path.file_in_source)
+        for path in self.marketplace_paths(top):
+            marketplace = self.marketplace(path.file_in_source)
             if entry := marketplace.entries.get(slug(name)):
                 return ListedPlugin.of_entry(path, entry)
             marketplaces.append(marketplace)
@@ -225,9 +225,9 @@ class PluginFinder:
         entries: dict[str, ListedPlugin] = {}
         unreadable = []
         warnings: list[str] = []
-        for path in self._marketplace_paths(top):
+        for path in self.marketplace_paths(top):
             try:
-                marketplace = self._marketplace(path.file_in_source)
+                marketplace = self.marketplace(path.file_in_source)
             except SkillError as error:
                 unreadable.append(_own_fault(error))
                 continue
@@ -301,10 +301,11 @@ class PluginFinder:
             raise SkillError.of([problem.at(path.file_in_source).fault() for problem in parsed.problems])
         return parsed.values if parsed else None
 
-    def _marketplace_paths(self, top: str) -> Iterator[PluginPath]:
+    def marketplace_paths(self, top: str) -> Iterator[PluginPath]:
         return (PluginPath(top, file) for file in MARKETPLACES if self.tree.file(join(top, file)))
 
-    def _marketplace(self, path: str) -> Marketplace:
+    def marketplace(self, path: str) -> Marketplace:
+        """Reads one of the files that `marketplace_paths` gave."""
         if path not in self._marketplaces:
             file = self.tree.file(path)
             assert file, "callers have seen that it is there"

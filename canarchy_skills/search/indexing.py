@@ -197,9 +197,10 @@ def _summary(skill_count: int, broken: list[Broken], listing: Listing) -> Summar
         if item.has_strict_manifest:
             faults += list(item.faults)
             continue
-        message = item.faults[0].message
-        prefix = "" if message.startswith(item.manifest_in_source) else f"{item.subpath}: "
-        warnings.append(f"Not indexed: {prefix}{message}")
+        fault = item.faults[0]
+        names_manifest = fault.problem and fault.problem.path == item.manifest_in_source
+        prefix = "" if names_manifest else f"{item.subpath}: "
+        warnings.append(f"Not indexed: {prefix}{fault.message}")
     warnings += [f"Not indexed: {fault.message}" for fault in listing.unreadable]
     warnings += listing.warnings
     broken_paths = [item.manifest_in_source for item in broken]

@@ -113,7 +113,7 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="Other systems can
         ({"SKILL.md": "---\nname: notes\ndescription: A #1\n---\n"}, "SKILL.md:3: YAML would take part"),
         ({"SKILL.md": None, "skill.md": skill_md("notes")}, "skill.md:1: most agents look only for SKILL.md"),
         ({"key": Link("../../elsewhere")}, "SKILL.md:1: key in notes is left out"),
-        ({".env": "A=1"}, ".env:1: this file usually holds secrets"),
+        ({".env": "A=1"}, ".env:1: this file usually contains secrets"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
