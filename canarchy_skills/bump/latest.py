@@ -11,13 +11,12 @@ from canarchy_skills.bump.pins import as_reference
 from canarchy_skills.library.fetch import Request, fetch_each
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.session import Session
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, Failures, SkillError
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.revision import DIGEST_PREFIX
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.wording import command_hint
 from canarchy_skills.project.workspace import SourceApprovals
-from canarchy_skills.references.errors import Failures
 from canarchy_skills.references.pin import Pin
 from canarchy_skills.references.reference import Reference, format_reference
 from canarchy_skills.updates.advance import Gone, Moved, Outcome, Relocated, Tracked, advance

@@ -10,10 +10,9 @@ from urllib.parse import urlsplit
 from canarchy_skills.discovery.tree import Tree
 from canarchy_skills.gitconfig.syntax import parse_config
 from canarchy_skills.model.address import WEB_SCHEMES, Address, origin_of, redact
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, SkillError, local_source_error
 from canarchy_skills.model.paths import follow
 from canarchy_skills.model.source import Source, escape
-from canarchy_skills.references.errors import local_source_error
 from canarchy_skills.references.reference import format_reference, parse
 
 FILENAME = ".gitmodules"

@@ -35,9 +35,8 @@ from canarchy_skills.model.paths import (
 )
 from canarchy_skills.model.protocols import Entry
 from canarchy_skills.model.wording import command_hint, one_line
-from canarchy_skills.references.errors import ambiguous_error
 from canarchy_skills.references.pin import RemoteEntry
-from canarchy_skills.references.reference import format_reference
+from canarchy_skills.references.reference import ambiguous_error, format_reference
 
 _FAULTS_OF_A_FILE = (Code.MANIFEST_INVALID, Code.LIMIT_EXCEEDED)
 

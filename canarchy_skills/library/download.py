@@ -15,11 +15,10 @@ from canarchy_skills.library.location import ResolvedLocation
 from canarchy_skills.library.lookup import in_tree
 from canarchy_skills.library.session import Session
 from canarchy_skills.model.digest import File
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, Failures, SkillError
 from canarchy_skills.model.protocols import Backend, Entry
 from canarchy_skills.model.revision import DIGEST_PREFIX
 from canarchy_skills.model.source import Source
-from canarchy_skills.references.errors import Failures
 
 K = TypeVar("K")
 

@@ -17,14 +17,13 @@ from canarchy_skills.library.fetched import Fetched, Patch
 from canarchy_skills.library.location import AnyLocation, Location, ResolvedLocation, direct_location
 from canarchy_skills.library.lookup.resolve import resolve
 from canarchy_skills.library.session import Session
-from canarchy_skills.model.errors import Code, OfflineError, SkillError
+from canarchy_skills.model.errors import Code, Failures, OfflineError, SkillError, mismatch_error
 from canarchy_skills.model.protocols import Read
 from canarchy_skills.model.revision import DIGEST_PREFIX, Revision, exact_text
 from canarchy_skills.model.source import STARTER, Source
 from canarchy_skills.model.wording import command_hint
-from canarchy_skills.references.errors import Failures, in_terms_of, mismatch_error
 from canarchy_skills.references.pin import Pin
-from canarchy_skills.references.reference import Reference
+from canarchy_skills.references.reference import Reference, in_terms_of
 
 if TYPE_CHECKING:
     from canarchy_skills.library.download import VerifiedSkill

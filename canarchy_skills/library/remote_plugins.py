@@ -9,9 +9,8 @@ from canarchy_skills.discovery.plugins import Elsewhere, ListedPlugin
 from canarchy_skills.discovery.tree import Tree
 from canarchy_skills.library.revisions import RevisionResolver
 from canarchy_skills.library.session import Session
-from canarchy_skills.model.errors import Code, PartUnavailable, SkillError
+from canarchy_skills.model.errors import Code, PartUnavailable, SkillError, local_source_error, mismatch_error
 from canarchy_skills.model.source import Source
-from canarchy_skills.references.errors import local_source_error, mismatch_error
 from canarchy_skills.references.pin import RemoteEntry
 
 

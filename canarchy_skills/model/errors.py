@@ -6,13 +6,17 @@ An error's `message` and `detail` are output. To tell errors apart, use their cl
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 from canarchy_skills.model.address import redact
+
+K = TypeVar("K")
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 class Code(StrEnum):
@@ -218,12 +222,58 @@ class AmbiguousRevision(SkillError):
         self.revisions = revisions
 
 
+class AmbiguousName(SkillError):
+    """A reference may mean several skills. Each of `choices` is a reference to one of them."""
+
+    def __init__(self, message: str, hint: str, choices: list[str]) -> None:
+        super().__init__(Code.AMBIGUOUS, message, hint, choices=choices)
+        self.choices = choices
+
+
 class PluginRenamed(SkillError):
     """A marketplace says that a plugin now has another name."""
 
     def __init__(self, message: str, hint: str, renamed_to: str) -> None:
         super().__init__(Code.NOT_FOUND, message, hint, renamed_to=renamed_to)
         self.renamed_to = renamed_to
+
+
+class Failures(dict[K, SkillError]):
+    """The error of each item of a batch that has failed. The batch goes on with the others."""
+
+    @contextmanager
+    def catching(self, key: K) -> Iterator[None]:
+        """Records an error in the block as this item's."""
+        try:
+            with disk_errors():
+                yield
+        except SkillError as error:
+            self[key] = error
+
+    def map(self, step: Callable[[T], R], items: Mapping[K, T]) -> dict[K, R]:
+        """Returns what `step` gives for each item, without the items for which it fails."""
+        results = {}
+        for key, item in items.items():
+            with self.catching(key):
+                results[key] = step(item)
+        return results
+
+
+def mismatch_error(subject: str, promise: str, expected: str | None, actual: str | None) -> SkillError:
+    """Returns the error for bytes whose hash is not the one that `promise` gave."""
+    return SkillError(
+        Code.INTEGRITY_MISMATCH,
+        f"{subject} differs from {promise}: its SHA-256 is {actual}, not {expected}.",
+        "The source has changed, or the expected hash was altered. Find out which before you trust either.",
+        expected=expected,
+        actual=actual,
+    )
+
+
+def local_source_error(subject: str, referrer: str) -> SkillError:
+    """Returns the error for a remote catalog, marketplace or repository that names a source on this machine."""
+    message = f"{subject}, which is on this machine."
+    return SkillError(Code.UNSAFE, message, f"A remote {referrer} may name only remote sources.")
 
 
 def _redacted(value: Any) -> Any:

@@ -8,7 +8,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 from canarchy_skills.model import address as github
 from canarchy_skills.model.address import redact
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import AmbiguousName, AmbiguousRevision, Code, OfflineError, SkillError
 from canarchy_skills.model.paths import join, marketplace_folder, slug
 from canarchy_skills.model.revision import Revision, is_range
 from canarchy_skills.model.source import (
@@ -23,11 +23,13 @@ from canarchy_skills.model.source import (
     on_disk,
     unescape,
 )
+from canarchy_skills.model.wording import command_hint
 from canarchy_skills.references.web import on_web, read_query
 
 PROVIDER_NAME = r"[A-Za-z0-9][\w-]+"
 
 _LONGEST = 8192
+_MOST_CHOICES_SHOWN = 10
 _UNPRINTABLE = "[\x00-\x1f\x7f\ud800-\udfff]"
 _USER_AT_HOST = r"[^@/:\s]+@(?!sha256:)[^/:\s]+"
 _HOST_WITH_A_DOT = r"[^@/:\s.]+\.[^@/:\s]+"
@@ -128,6 +130,29 @@ def at_revision(source: Source, rev: Revision | None) -> Source:
     if source.kind == "folder" and source.path:
         return source._replace(kind="git")
     raise _invalid_error(f"{source.address} has no commits, so it has no revision {rev}.", "Leave out the @REV.")
+
+
+def in_terms_of(ref: Reference, error: SkillError) -> SkillError:
+    """Returns the error with `ref` named in an offline miss, and among the choices for an ambiguous revision."""
+    if isinstance(error, OfflineError):
+        return error.reworded(f"The cache does not have {ref.text}, and we are offline.")
+    if isinstance(error, AmbiguousRevision) and ref.skill and not ref.tail:
+        return error.with_detail(choices=[f"{_before_skill(ref)}{escape(ref.skill)}@{rev}" for rev in error.revisions])
+    return error
+
+
+def _before_skill(ref: Reference) -> str:
+    if ref.source:
+        return f"{ref.source.address}#"
+    return f"{ref.provider}:" if ref.provider else ""
+
+
+def ambiguous_error(word: str, choices: list[str], provider: str | None = None) -> SkillError:
+    lines = ["Name one:", *choices[:_MOST_CHOICES_SHOWN]]
+    if len(choices) > _MOST_CHOICES_SHOWN:
+        search = command_hint("search", "--provider", provider) if provider else command_hint("search", slug(word))
+        lines.append(f"and {len(choices) - _MOST_CHOICES_SHOWN} more: see {search}, or add --json")
+    return AmbiguousName(f"{word} could mean {len(choices)} skills.", "\n  ".join(lines), choices)
 
 
 def _has_control_character(text: str) -> bool:

@@ -16,8 +16,7 @@ from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.wording import command_hint
 from canarchy_skills.net.threads import run_parallel
-from canarchy_skills.references.errors import in_terms_of
-from canarchy_skills.references.reference import Reference, parse
+from canarchy_skills.references.reference import Reference, in_terms_of, parse
 from canarchy_skills.references.spellings import Alternative, alternatives, is_version, parse_or_none, suggestions
 
 _MISSING = (Code.INVALID_ARGUMENTS, Code.NOT_FOUND, Code.REVISION_NOT_FOUND, Code.PROVIDER_NOT_FOUND)

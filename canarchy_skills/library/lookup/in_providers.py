@@ -17,14 +17,13 @@ from canarchy_skills.library.location import (
 from canarchy_skills.library.lookup.names import Names, is_path, not_in_index_error
 from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
-from canarchy_skills.model.errors import Code, SkillError, did_you_mean
+from canarchy_skills.model.errors import Code, SkillError, did_you_mean, local_source_error
 from canarchy_skills.model.kinds import PLUGINS, SKILLS
 from canarchy_skills.model.paths import join, normalized, within
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.revision import Revision, exact_text, is_range
 from canarchy_skills.model.source import Source
-from canarchy_skills.references.errors import ambiguous_error, local_source_error
-from canarchy_skills.references.reference import Reference, at_revision, parse
+from canarchy_skills.references.reference import Reference, ambiguous_error, at_revision, parse
 from canarchy_skills.search.rows import EntryFacts, Row
 from canarchy_skills.security.policy import Policy
 

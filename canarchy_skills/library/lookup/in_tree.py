@@ -19,8 +19,7 @@ from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.revision import Revision, exact_text
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.wording import command_hint
-from canarchy_skills.references.errors import ambiguous_error
-from canarchy_skills.references.reference import Reference, format_reference
+from canarchy_skills.references.reference import Reference, ambiguous_error, format_reference
 from canarchy_skills.search.rows import Row
 
 if TYPE_CHECKING:

@@ -11,9 +11,8 @@ from canarchy_skills.library.location import ResolvedLocation, SourceScope
 from canarchy_skills.library.lookup import in_providers, in_tree
 from canarchy_skills.library.lookup.resolve import resolve
 from canarchy_skills.library.session import Session
-from canarchy_skills.model.errors import Code, HttpStatusError, SkillError
+from canarchy_skills.model.errors import AmbiguousName, Code, HttpStatusError, SkillError
 from canarchy_skills.model.revision import exact_text
-from canarchy_skills.references.errors import AmbiguousName
 from canarchy_skills.references.pin import Pin
 from canarchy_skills.references.reference import Reference, parse
 

@@ -11,8 +11,7 @@ from canarchy_skills.model.paths import slug
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.source import MANIFESTS, escape
 from canarchy_skills.model.wording import command_hint, first_few
-from canarchy_skills.references.errors import ambiguous_error
-from canarchy_skills.references.reference import AgentFolders, format_reference
+from canarchy_skills.references.reference import AgentFolders, ambiguous_error, format_reference
 from canarchy_skills.search.copies import best_copies, rank
 from canarchy_skills.search.rows import BrokenFacts, EntryFacts, Row, SkillFacts
 

@@ -2,9 +2,9 @@
 
 from canarchy_skills.library.location import AnyLocation, ResolvedLocation
 from canarchy_skills.library.session import Session
+from canarchy_skills.model.errors import mismatch_error
 from canarchy_skills.model.paths import join
 from canarchy_skills.model.revision import Revision, is_range
-from canarchy_skills.references.errors import mismatch_error
 
 
 def resolve(session: Session, location: AnyLocation, is_pinned: bool) -> ResolvedLocation:

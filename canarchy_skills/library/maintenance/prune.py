@@ -21,10 +21,9 @@ from canarchy_skills.library.location import ResolvedLocation, SourceScope, pin_
 from canarchy_skills.library.maintenance.listing import refreshed_providers
 from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, Failures, SkillError
 from canarchy_skills.model.protocols import LIVE
 from canarchy_skills.model.wording import counted
-from canarchy_skills.references.errors import Failures
 from canarchy_skills.references.pin import Pin
 
 

@@ -23,12 +23,11 @@ from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
 from canarchy_skills.library.transfer import Transfer, describe, export_file
 from canarchy_skills.library.transfer.export_file import ExportedPin, ExportedScope, ExportManifest
 from canarchy_skills.library.transfer.replay import replay
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, Failures, SkillError
 from canarchy_skills.model.paths import PluginPath
 from canarchy_skills.model.protocols import LIVE, Entry, Store
 from canarchy_skills.model.source import Source
 from canarchy_skills.providers import stored
-from canarchy_skills.references.errors import Failures
 from canarchy_skills.references.reference import parse
 
 _OnFailure = Callable[[str, SkillError], None]

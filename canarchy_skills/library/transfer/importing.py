@@ -21,9 +21,8 @@ from canarchy_skills.library.transfer import Transfer, describe, export_file
 from canarchy_skills.library.transfer.export_file import ExportedPin, ExportManifest, ExportStore
 from canarchy_skills.library.transfer.replay import replay
 from canarchy_skills.model.digest import sha256
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, Failures, SkillError, mismatch_error
 from canarchy_skills.model.revision import Revision
-from canarchy_skills.references.errors import Failures, mismatch_error
 
 # Any other error, such as a limit or a full disk, is better told in its own words.
 _SIGNS_OF_DAMAGE = (

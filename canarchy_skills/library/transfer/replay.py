@@ -14,11 +14,10 @@ from canarchy_skills.library.location import ResolvedLocation, SourceScope, pin_
 from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
 from canarchy_skills.library.transfer.export_file import ExportedPin, ExportManifest
-from canarchy_skills.model.errors import Code, InvalidPackage, LimitExceeded, SkillError
+from canarchy_skills.model.errors import Code, Failures, InvalidPackage, LimitExceeded, SkillError, mismatch_error
 from canarchy_skills.model.package import Package
 from canarchy_skills.model.protocols import LIVE
 from canarchy_skills.model.source import Source
-from canarchy_skills.references.errors import Failures, mismatch_error
 from canarchy_skills.search.indexing import checked_listing, load_entries, read_file
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from canarchy_skills.library.fetch import Request, fetch_all
 from canarchy_skills.library.fetched import Fetched, Patch
 from canarchy_skills.library.session import Session
-from canarchy_skills.model.errors import Code, Fault, PartialFailure, SkillError
+from canarchy_skills.model.errors import Code, Failures, Fault, PartialFailure, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import license_of
 from canarchy_skills.model.paths import slug
@@ -25,7 +25,6 @@ from canarchy_skills.project.pipeline import Pipeline
 from canarchy_skills.project.resolution import Goal, lock_changes
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.workspace import Workspace
-from canarchy_skills.references.errors import Failures
 from canarchy_skills.references.reference import parse
 from canarchy_skills.security.findings import Finding
 from canarchy_skills.updates.change import Change, PinnedVersion
