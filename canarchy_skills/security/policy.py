@@ -1,6 +1,6 @@
 """Whose skills may be used, and who must have signed them. docs/policy.md has the rules.
 
-`table` reads a `[policy]`, `patterns` matches sources, and `oms` and `sshsig` check the two kinds of signature.
+`policy_file` reads a `[policy]` and matches sources, and `oms` and `sshsig` check the two kinds of signature.
 Where there is no policy, none of them is imported.
 """
 
