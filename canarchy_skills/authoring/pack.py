@@ -19,14 +19,13 @@ from canarchy_skills.discovery.verification import verify_files
 from canarchy_skills.disk.archives import write_zip
 from canarchy_skills.disk.files import StrPath, absolute, write_atomically
 from canarchy_skills.formats import agent_skill, canarchy, frontmatter, gpt
-from canarchy_skills.formats.contents import has_script_suffix
 from canarchy_skills.install.layout import copies
 from canarchy_skills.library import Library
 from canarchy_skills.model.digest import File, sha256
 from canarchy_skills.model.errors import Code, Problem, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import ENTRY, Package
-from canarchy_skills.model.paths import base, follow, is_secret_file, join, normalized, parent, slug
+from canarchy_skills.model.paths import base, follow, has_script_suffix, is_secret_file, join, normalized, parent, slug
 from canarchy_skills.model.protocols import LIVE, Warn
 from canarchy_skills.model.text import as_text, decode
 

@@ -11,17 +11,6 @@ from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package
 from canarchy_skills.model.text import as_text
 
-_SCRIPTS = (".py", ".sh", ".bash", ".zsh", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".ps1", ".bat", ".cmd")
-
-
-def has_script_suffix(path: str) -> bool:
-    return path.lower().endswith(_SCRIPTS)
-
-
-def lenient_text(data: bytes) -> str:
-    """Returns a file as a shell or an agent would take it, whatever stray bytes it has."""
-    return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
-
 
 def lfs_problems(data: bytes) -> Iterator[Problem]:
     """Yields an error for a file that Git LFS has not replaced by its content."""

@@ -10,13 +10,12 @@ from typing import Any
 
 from canarchy_skills.formats import agent_skill
 from canarchy_skills.formats.base import Folder, Parsed
-from canarchy_skills.formats.contents import has_script_suffix
 from canarchy_skills.formats.documents import json_with
 from canarchy_skills.formats.fields import Field, Rule, exactly, manifest_schema, texts, validate
 from canarchy_skills.model.errors import Code, Problem
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import ENTRY, Broken, Package
-from canarchy_skills.model.paths import follow, is_os_junk, is_safe, join, normalized
+from canarchy_skills.model.paths import follow, has_script_suffix, is_os_junk, is_safe, join, normalized
 
 NAME = "gpt"
 MANIFEST = "MANIFEST.json"

@@ -8,7 +8,6 @@ from functools import cache
 from pathlib import Path
 
 from canarchy_skills.formats import frontmatter
-from canarchy_skills.formats.contents import lenient_text
 from canarchy_skills.formats.frontmatter_parts import split
 from canarchy_skills.gitconfig.work_tree import read_regular_file
 from canarchy_skills.install.copy import Copy
@@ -18,6 +17,7 @@ from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package, is_entry
 from canarchy_skills.model.paths import base, join, slug
 from canarchy_skills.model.protocols import Read
+from canarchy_skills.model.text import lenient_text
 from canarchy_skills.security.autorun import Autorun, autoruns, in_instructions
 
 

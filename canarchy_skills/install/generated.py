@@ -14,13 +14,12 @@ from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 
-from canarchy_skills.formats.contents import has_script_suffix
 from canarchy_skills.install.copy import Copy, Hashes
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.limits import MIB, Limits
 from canarchy_skills.model.package import ENTRY
-from canarchy_skills.model.paths import base, folders_of, is_secret_file, join, parent
+from canarchy_skills.model.paths import base, folders_of, has_script_suffix, is_secret_file, join, parent
 
 IGNORE_FILE = ".gitignore"
 

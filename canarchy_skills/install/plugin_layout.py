@@ -14,12 +14,21 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from canarchy_skills.formats import plugin as plugin_format
-from canarchy_skills.formats.contents import has_script_suffix, lenient_text
 from canarchy_skills.formats.documents import as_list
 from canarchy_skills.install.copy import Copy
 from canarchy_skills.model.kinds import shared_folder
 from canarchy_skills.model.package import ENTRY, is_entry
-from canarchy_skills.model.paths import PLUGIN_MANIFESTS, base, folders_of, follow, join, parent, slug
+from canarchy_skills.model.paths import (
+    PLUGIN_MANIFESTS,
+    base,
+    folders_of,
+    follow,
+    has_script_suffix,
+    join,
+    parent,
+    slug,
+)
+from canarchy_skills.model.text import lenient_text
 
 _CLAUDE_MANIFEST = PLUGIN_MANIFESTS[0]
 _MARKETPLACE_FIELDS = ("strict", "category", "tags", "relevance", "policy")

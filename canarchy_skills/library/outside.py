@@ -13,7 +13,6 @@ from urllib.parse import unquote
 from canarchy_skills.discovery.folders import is_under_test_folder
 from canarchy_skills.discovery.packages import Discovery
 from canarchy_skills.discovery.tree import Tree
-from canarchy_skills.formats.contents import has_script_suffix, lenient_text
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.package import Package
 from canarchy_skills.model.paths import (
@@ -22,6 +21,7 @@ from canarchy_skills.model.paths import (
     base,
     folders_of,
     follow,
+    has_script_suffix,
     join,
     parent,
     slug,
@@ -29,6 +29,7 @@ from canarchy_skills.model.paths import (
 )
 from canarchy_skills.model.protocols import LIVE
 from canarchy_skills.model.source import Source, escape
+from canarchy_skills.model.text import lenient_text
 
 _PATH_FROM_ROOT = re.compile(r"""PLUGIN_ROOT(?::-[^}\n]{0,80})?[}%"]{0,2}[/\\](\w[\w./\\-]*)""")
 _RELATIVE_PATH = re.compile(r"\.\./[\w./%-]+")

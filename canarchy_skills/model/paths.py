@@ -64,6 +64,13 @@ def is_os_junk(path: str) -> bool:
     return bool(re.search(r"(^|/)(\.DS_Store|__pycache__/[^/]*\.pyc)$", path))
 
 
+_SCRIPTS = (".py", ".sh", ".bash", ".zsh", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".ps1", ".bat", ".cmd")
+
+
+def has_script_suffix(path: str) -> bool:
+    return path.lower().endswith(_SCRIPTS)
+
+
 def join(folder: str, path: str) -> str:
     if folder and path:
         return f"{folder}/{path}"

@@ -25,6 +25,11 @@ def as_text(data: bytes) -> str | None:
         return None
 
 
+def lenient_text(data: bytes) -> str:
+    """Returns a file as a shell or an agent would take it, whatever stray bytes it has."""
+    return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+
+
 def valid_utf8(text: str) -> str:
     """Replaces the lone surrogates that a file's name or a JSON escape can bring, and that SQLite refuses."""
     return text.encode(errors="replace").decode()

@@ -11,14 +11,13 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from canarchy_skills.formats import agent_skill
-from canarchy_skills.formats.contents import lenient_text
 from canarchy_skills.formats.documents import as_list, mapping_in, mentions, read_yaml_file, text_in
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package, is_entry
 from canarchy_skills.model.paths import base, folders_of, follow, join, parent
 from canarchy_skills.model.protocols import Read
-from canarchy_skills.model.text import EXCERPT_LENGTH, excerpt, line_at, with_lines
+from canarchy_skills.model.text import EXCERPT_LENGTH, excerpt, lenient_text, line_at, with_lines
 from canarchy_skills.model.wording import one_line
 
 Kind = Literal["hook", "mcp-server", "lsp-server", "monitor", "runs-at-load"]

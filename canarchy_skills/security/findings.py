@@ -8,14 +8,14 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from canarchy_skills.formats import agent_skill
-from canarchy_skills.formats.contents import has_script_suffix, lenient_text
 from canarchy_skills.formats.fields import FLAGS
 from canarchy_skills.formats.markdown import links_out
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package, is_entry
+from canarchy_skills.model.paths import has_script_suffix
 from canarchy_skills.model.protocols import Read
-from canarchy_skills.model.text import EXCERPT_LENGTH, as_text, excerpt
+from canarchy_skills.model.text import EXCERPT_LENGTH, as_text, excerpt, lenient_text
 from canarchy_skills.security import hidden_text
 from canarchy_skills.security.autorun import Autorun, component_files, files_that_may_run, plugin_configs
 

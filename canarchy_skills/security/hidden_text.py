@@ -13,10 +13,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from canarchy_skills.formats import agent_skill
-from canarchy_skills.formats.contents import has_script_suffix
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package
+from canarchy_skills.model.paths import has_script_suffix
 from canarchy_skills.model.text import as_text, hidden_characters, hidden_line, line_at, with_lines
 
 # The UTF-8 of the blocks that hidden characters are in. Most files have none, and are then not decoded.

@@ -12,10 +12,9 @@ from typing import NamedTuple
 
 from canarchy_skills.disk.files import write_atomically
 from canarchy_skills.disk.toml import TomlFile
-from canarchy_skills.formats.contents import lenient_text
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.digest import sha256
-from canarchy_skills.model.text import hidden_line, printable
+from canarchy_skills.model.text import hidden_line, lenient_text, printable
 from canarchy_skills.project import Project
 from canarchy_skills.security.findings import Finding, shell_lines
 
