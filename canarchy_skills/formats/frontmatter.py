@@ -14,7 +14,7 @@ from typing import Any
 
 from canarchy_skills.formats.base import Parsed
 from canarchy_skills.formats.documents import Unreadable, read_yaml
-from canarchy_skills.formats.frontmatter_parts import OPENING, split
+from canarchy_skills.formats.markdown import OPENING, split_frontmatter
 from canarchy_skills.model.errors import Problem
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.wording import one_line
@@ -26,13 +26,13 @@ COMMENT_FIRST = Problem(None, "a comment comes before the frontmatter.", "Move i
 
 def body(text: str) -> str:
     """Returns a file without its frontmatter."""
-    parts = split(text)
+    parts = split_frontmatter(text)
     return parts.body.lstrip("\n") if parts else text
 
 
 def read(text: str, limits: Limits) -> Parsed:
     """Returns the fields of a file's frontmatter, or raises `Unreadable` if it has none."""
-    parts = split(text)
+    parts = split_frontmatter(text)
     if not parts:
         problem = "the frontmatter has no closing `---`." if OPENING.match(text) else "there is no frontmatter."
         raise Unreadable(problem, "Start the file with a `---` line, `name:` and `description:` lines, and `---`.")
@@ -126,7 +126,7 @@ def _written(value: object) -> str:
 
 def with_field(text: str, key: str, value: object, limits: Limits) -> str:
     """Returns a file that has frontmatter, with this value for `key` and as little else changed as can be."""
-    parts = split(text)
+    parts = split_frontmatter(text)
     assert parts
     old = re.search(rf"""(?m)^["']?{key}["']?[ \t]*:.*\n(?:[ \t]+\S.*\n)*""", parts.yaml)
     start, end = old.span() if old else (0, 0)
@@ -140,7 +140,7 @@ def with_field(text: str, key: str, value: object, limits: Limits) -> str:
 
 def as_valid_yaml(text: str, limits: Limits) -> str:
     """Returns a file whose frontmatter any YAML reader takes, between plain `---` lines. Sound fields stay as typed."""
-    parts = split(text)
+    parts = split_frontmatter(text)
     assert parts
     yaml = parts.yaml
     if _strict_values(yaml, limits) is None:

@@ -1,12 +1,13 @@
-"""What a skill's Markdown points at: links that lead out of the skill or to nothing, and `@path` imports.
+"""A Markdown file's structure: its frontmatter's bounds, its links and its `@path` imports.
 
-Code spans and fenced blocks are skipped: a link there is only an example.
+Links in code spans and fenced blocks are examples, and are skipped. Nothing here imports `yaml`, which is slow.
 """
 
 from __future__ import annotations
 
 import re
 from collections.abc import Container, Iterator
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from canarchy_skills.model.paths import follow, parent
@@ -92,3 +93,41 @@ def _prose(text: str, containing: str = "") -> Iterator[tuple[int, str]]:
             open_fence = fence[1]
         elif containing in line:
             yield number, _CODE.sub("`", line)
+
+
+# Generators and licence checkers put comments first. After those, only a field tells `---` from a horizontal rule.
+OPENING = re.compile(r"(?s)[ \t\r\n]*(?:(?:<!--.*?-->[ \t\r\n]*)++(?=---[ \t]*\r?\n[\w-]+:))?---[ \t]*\r?\n")
+_CLOSING = re.compile(r"\n---+[ \t]*(?:\r?\n|\Z)")
+
+
+class Parts(NamedTuple):
+    """A file with frontmatter. Joined, the parts are its text."""
+
+    opening: str
+    yaml: str
+    closing: str
+    body: str
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether every agent would split the file here: at a first and a second line of just `---`."""
+        has_plain_lines = self.opening.rstrip() == self.closing.rstrip() == "---"
+        return has_plain_lines and not re.search(r"(?m)^---|\r(?!\n)", self.yaml)
+
+
+def split_frontmatter(text: str) -> Parts | None:
+    """Returns the parts of a file, or None if it has no frontmatter."""
+    opening = OPENING.match(text)
+    if not opening:
+        return None
+    closing = _CLOSING.search(text, opening.end() - 1)
+    if not closing:
+        return None
+    start = opening.end()
+    end = closing.start() + 1
+    return Parts(text[:start], text[start:end], text[end : closing.end()], text[closing.end() :])
+
+
+def split_frontmatter_bytes(data: bytes) -> Parts | None:
+    """Splits a file as it is on disk, with its own line ends and any bytes that are not UTF-8."""
+    return split_frontmatter(data.decode(errors="surrogateescape"))

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from canarchy_skills.formats import frontmatter
-from canarchy_skills.formats.frontmatter_parts import split
+from canarchy_skills.formats.markdown import split_frontmatter
 from canarchy_skills.gitconfig.work_tree import read_regular_file
 from canarchy_skills.install.copy import Copy
 from canarchy_skills.install.layout import lay_out
@@ -68,4 +68,4 @@ def _is_live(autorun: Autorun, data: bytes, limits: Limits) -> bool:
     if autorun.kind == "runs-at-load":
         return True
     text = lenient_text(data)
-    return data.startswith(b"---") and bool(split(text)) and frontmatter.as_valid_yaml(text, limits) == text
+    return data.startswith(b"---") and bool(split_frontmatter(text)) and frontmatter.as_valid_yaml(text, limits) == text

@@ -7,7 +7,7 @@ this, so the modules that import `yaml` are imported where they are used: an idl
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from canarchy_skills.formats.frontmatter_parts import split
+from canarchy_skills.formats.markdown import split_frontmatter
 from canarchy_skills.install.copy import Copy
 from canarchy_skills.install.normalise import normalised
 from canarchy_skills.model.digest import File
@@ -58,7 +58,7 @@ def copies(package: Package, name: str, files: Sequence[File], read: Read, limit
         return [whole]
     if package.discoverable:
         text = _renamed_entry(read(ENTRY), name, limits)
-    elif package.is_agent_skill and split(decode(read(package.manifest))):
+    elif package.is_agent_skill and split_frontmatter(decode(read(package.manifest))):
         text = _renamed_entry(read(package.manifest), name, limits)
     else:
         present = whole.paths

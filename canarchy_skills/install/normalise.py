@@ -12,7 +12,7 @@ from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Collection, Mapping
 
-from canarchy_skills.formats.frontmatter_parts import split, split_bytes
+from canarchy_skills.formats.markdown import split_frontmatter, split_frontmatter_bytes
 from canarchy_skills.install.copy import Copy
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.limits import Limits
@@ -62,7 +62,7 @@ def _fixed(copy: Copy, written: Mapping[str, bytes], without: Collection[str] = 
 
 def _is_surely_normal(data: bytes, name: str, package: Package) -> bool:
     """Whether a `SKILL.md` is sure to need nothing. If its YAML were not valid, the skill would have a warning."""
-    parts = split_bytes(data)
+    parts = split_frontmatter_bytes(data)
     if not parts or not parts.is_plain or package.warnings:
         return False
     yaml = parts.yaml.replace("\r\n", "\n")
@@ -90,7 +90,7 @@ def _normalised_entry(data: bytes, name: str, description: str | None, limits: L
     original = decode(data)
     values = frontmatter.read(original, limits).values
     text = frontmatter.as_valid_yaml(original, limits)
-    parts = split(text)
+    parts = split_frontmatter(text)
     assert parts
     changes = {key: values[key] for key in _NOT_TEXT.findall(parts.yaml) if key in values}
     if values.get("name") != name:
@@ -102,7 +102,7 @@ def _normalised_entry(data: bytes, name: str, description: str | None, limits: L
     for key, value in changes.items():
         text = frontmatter.with_field(text, key, value, limits)
     without_bom = data.removeprefix(BOM_UTF8)
-    as_written = split_bytes(without_bom)
+    as_written = split_frontmatter_bytes(without_bom)
     if text == original and as_written and as_written.is_plain:
         return without_bom  # With its own line ends.
     return text.encode()
@@ -159,7 +159,7 @@ def denormalised(edited: bytes, *, installed: bytes, source: bytes) -> bytes:
 def _parts(data: bytes) -> list[tuple[object, bytes]]:
     """Cuts a file into its opening, each field, its closing line and its body, with a key for each."""
     without_bom = data.removeprefix(BOM_UTF8)
-    sections = split_bytes(without_bom)
+    sections = split_frontmatter_bytes(without_bom)
     if not sections:
         return []
     opening, fields, closing, body = (part.encode(errors="surrogateescape") for part in sections)
