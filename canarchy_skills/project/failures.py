@@ -44,8 +44,5 @@ def identity(fault: Fault) -> tuple[str, str, str]:
 
 
 def with_skill_names(fault: Fault, names: Sequence[str]) -> Fault:
-    """Returns the fault with the skills that it concerns in its message and its detail."""
-    subject = ", ".join(names)
-    is_named_already = fault.message.startswith((f"{subject} ", f"{subject}: ", f"{subject}'s "))
-    message = fault.message if is_named_already else f"{subject}: {fault.message}"
-    return replace(fault, message=message, detail={"skills": names, **fault.detail})
+    """Returns the fault with the skills that it concerns before its message, and in its detail."""
+    return replace(fault, message=f"{', '.join(names)}: {fault.message}", detail={"skills": names, **fault.detail})

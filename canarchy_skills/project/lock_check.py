@@ -14,167 +14,183 @@ from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, HttpStatusError, SkillError
 from canarchy_skills.model.paths import base, follow, join, legacy_slug, lookup_names, normalized, slug, within
 from canarchy_skills.model.revision import BRANCHES, TAGS, Revision, is_commit_id
-from canarchy_skills.model.source import STARTER, Source
+from canarchy_skills.model.source import STARTER
 from canarchy_skills.project.failures import SkillFailure, attribute_errors_to, raise_if_any
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, stale_error
 from canarchy_skills.project.files.manifest import Requirement
 from canarchy_skills.project.session import ProjectSession
+from canarchy_skills.project.state import State
 from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.references.pin import Pin
 from canarchy_skills.references.reference import Reference, parse
 
 
-class LockCheck:
-    """Compares one project's lock entries with its skills.toml."""
+def require(session: ProjectSession, names: Collection[str]) -> None:
+    """Raises unless these entries satisfy skills.toml. It is for commands that use pins without resolving."""
+    raise_if_any(check(session, names))
 
-    def __init__(self, session: ProjectSession) -> None:
-        self._workspace = session.workspace
-        self._manifest = session.state.manifest
-        self._lock = session.state.lock
-        self._session = session
-        self._library = session.library
 
-    def require(self, names: Collection[str]) -> None:
-        """Raises unless these entries satisfy skills.toml. It is for commands that use pins without resolving."""
-        raise_if_any(self.check(names))
+def check(session: ProjectSession, names: Collection[str]) -> list[SkillFailure]:
+    """Raises if any of these entries is stale. Returns a failure for each that could not be checked."""
+    state = session.state
+    skills = state.manifest.skills
+    roots = {name: skills[name] for name in state.with_dependents(names, up_to=skills) if name in skills}
+    satisfied, unchecked = satisfied_entries(session, roots)
+    # An entry that could not be checked cannot vouch for its dependencies.
+    failures = [
+        SkillFailure(name, error)
+        for dependent, error in unchecked
+        for name in lockfile.reachable(state.lock, [dependent], without=satisfied)
+        if name in names
+    ]
+    stale = set(names) - satisfied - {failure.name for failure in failures}
 
-    def check(self, names: Collection[str]) -> list[SkillFailure]:
-        """Raises if any of these entries is stale. Returns a failure for each that could not be checked."""
-        skills = self._manifest.skills
-        with_dependents = lockfile.with_dependents(lockfile.dependents(self._lock), names, up_to=skills)
-        satisfied, unread = self.satisfied({name: skills[name] for name in with_dependents if name in skills})
-        # An entry that could not be checked cannot vouch for its dependencies.
-        failures = [
-            SkillFailure(name, failure.error)
-            for failure in unread
-            for name in lockfile.reachable(self._lock, [failure.name], without=satisfied)
-            if name in names
-        ]
-        stale = set(names) - satisfied - {failure.name for failure in failures}
+    to_fetch = [name for name in names if name in satisfied and not _is_spelled_out(session, name)]
+    requests = {name: session.request(state.lock[name], allow_hidden_text=True) for name in to_fetch}
+    pinned, unfetched = session.fetch_all(requests)
+    stale.update(name for name, fetched in pinned.items() if not matches_entry(session, name, fetched))
+    if stale:
+        raise stale_error(session.workspace, sorted(stale))
+    return failures + unfetched
 
-        # Only a pin whose path skills.toml does not spell out has to be fetched.
-        requests = {}
-        for name in names:
-            if name not in satisfied:
-                continue
-            entry = self._lock[name]
-            pin = self._session.pin(entry)
-            if pin.route or not all(_spells_out(ref, pin) for ref in self._references_for(name)):
-                requests[name] = self._session.request(entry, allow_hidden_text=True)
-        pinned, unfetched = self._session.fetch_all(requests)
-        stale.update(name for name, fetched in pinned.items() if not self.matches_entry(name, fetched))
-        if stale:
-            raise stale_error(self._workspace, sorted(stale))
-        return failures + unfetched
 
-    def satisfied(
-        self, requirements: Mapping[str, Requirement], moving: Collection[str] = ()
-    ) -> tuple[set[str], list[SkillFailure]]:
-        """Returns the entries that these requirements reach, and whose source and commit skills.toml allows.
+def require_unchanged(state: State, new: Lock) -> None:
+    """Raises if `new` differs from the lock, which may still list an entry's members by their legacy slugs."""
+    changed = state.lock.keys() ^ new.keys()
+    for name in state.lock.keys() & new.keys():
+        old, entry = state.lock[name], new[name]
+        if old != entry and old != entry._replace(members=tuple(dict.fromkeys(map(legacy_slug, entry.members)))):
+            changed.add(name)
+    if changed:
+        raise stale_error(state.workspace, sorted(changed))
 
-        The skills in `moving` are about to get new pins. Their dependencies count as reached, but being in the
-        same source as one of them does not satisfy a dependency. An entry that cannot be checked is a failure.
-        """
-        lock = self._lock
-        reached = set(lockfile.reachable(lock, [*requirements, *moving])).difference(moving)
-        written = dict(self._manifest.dependencies)
-        written.update({name: requirement.ref for name, requirement in requirements.items()})
-        queue = [name for name in reached if name in written or lock[name].source_ref == STARTER]
-        satisfied = set()
-        failures: list[SkillFailure] = []
-        seen = set(queue)
-        for name in queue:
-            entry = lock[name]
-            with attribute_errors_to(name, failures):
-                if self._has_source_and_commit(entry, written.get(name, entry.ref)):
-                    satisfied.add(name)
-                    unseen = reached.intersection(entry.dependencies) - seen
-                    beside = [other for other in unseen if _is_beside(self._workspace, lock[other], entry)]
-                    seen.update(beside)
-                    queue += beside
-        return satisfied, failures
 
-    def matches_requirement(self, requirement: Requirement, pinned: Fetched) -> bool:
-        """Whether a pin gave the skill that the requirement names."""
-        return all(is_skill_of(self._library, pinned, ref) for ref in self._checkable(requirement.ref))
+def satisfied_entries(
+    session: ProjectSession, requirements: Mapping[str, Requirement], moving: Collection[str] = ()
+) -> tuple[set[str], list[SkillFailure]]:
+    """Returns the entries that these requirements reach, and whose source and commit skills.toml allows.
 
-    def matches_entry(self, name: str, pinned: Fetched) -> bool:
-        """Whether a pin gave the skill that skills.toml, or else a dependent, means by this installed name."""
-        return all(is_skill_of(self._library, pinned, ref) for ref in self._references_for(name))
+    The skills in `moving` are about to get new pins. Their dependencies count as reached, but being in the
+    same source as one of them does not satisfy a dependency. An entry that cannot be checked is a failure.
+    """
+    lock = session.state.lock
+    reached = set(lockfile.reachable(lock, [*requirements, *moving])).difference(moving)
+    written = dict(session.state.manifest.dependencies)
+    written.update({name: requirement.ref for name, requirement in requirements.items()})
+    queue = [name for name in reached if name in written or lock[name].source_ref == STARTER]
+    satisfied = set()
+    failures: list[SkillFailure] = []
+    seen = set(queue)
+    for name in queue:
+        entry = lock[name]
+        with attribute_errors_to(name, failures):
+            if _has_source_and_commit(session, entry, written.get(name, entry.ref)):
+                satisfied.add(name)
+                unseen = reached.intersection(entry.dependencies) - seen
+                beside = [other for other in unseen if _is_beside(session.workspace, lock[other], entry)]
+                seen.update(beside)
+                queue += beside
+    return satisfied, failures
 
-    def _references_for(self, name: str) -> list[Reference]:
-        """Returns the references that a lock entry must match."""
-        if name in self._manifest.skills:
-            return self._checkable(self._manifest.skills[name].ref)
-        if name in self._manifest.dependencies:
-            return self._checkable(self._manifest.dependencies[name])
-        return [self._workspace.parse(self._lock[name].ref), Reference(name, skill=name)]
 
-    def _checkable(self, text: str) -> list[Reference]:
-        """Returns the reference, with its path from the source's root. One that may lead anywhere gives none."""
-        ref = self._workspace.parse(text)
-        origin = ref if ref.source else _provider_source(self._library.settings, ref.provider)
-        if not origin or not origin.source or origin.source.kind == "catalog":
-            return []
-        scope = normalized(origin.skill or "")
-        paths = _possible_paths(ref)
-        if not ref.source and paths and paths[0] and within(paths[0], scope) is None:
-            return [ref._replace(skill=f"./{join(scope, paths[0])}")]
-        return [ref]
+def matches_requirement(session: ProjectSession, requirement: Requirement, pinned: Fetched) -> bool:
+    """Whether a pin gave the skill that the requirement names."""
+    return all(is_skill_of(session.library, pinned, ref) for ref in _checkable(session, requirement.ref))
 
-    def _has_source_and_commit(self, entry: LockEntry, written: str) -> bool:
-        """Whether the entry's pin is one that the reference `written` could have led to."""
-        if entry.ref != written and entry.ref != redact(written):
-            return False
-        pin = self._session.pin(entry)
-        return self._could_start_at(pin.start, entry, written) and self._has_true_route(pin)
 
-    def _could_start_at(self, start: Pin, entry: LockEntry, written: str) -> bool:
-        """Whether the reference `written` allows the source and the revision at which the entry's route starts."""
-        ref = self._session.reference(written)
-        if ref.tail and written == entry.named_source:  # The address of a raw file was locked as that one file.
-            return True
-        source = (_provider_source(self._library.settings, ref.provider) or ref).source
-        if source and source.kind != "catalog" and source.identity != start.source.identity:
-            if ref.provider:
-                self._library.warn(
-                    f"{ref.provider} is {source.address} here, and {entry.name} is locked to {entry.named_source}. "
-                    "Write the full source in skills.toml, so that every machine agrees."
-                )
-            return False
-        rev = _revision_in(ref)
-        if not start.revision or not rev or rev.text == start.revision or rev.abbreviates(start.revision):
-            return True
-        if rev.is_exact:
-            return False
-        if rev.kind == "range":
-            return _is_in_range(entry.tag, rev)
-        if rev.may_be_commit:
-            return self._is_branch_or_tag(start.source, rev)
+def matches_entry(session: ProjectSession, name: str, pinned: Fetched) -> bool:
+    """Whether a pin gave the skill that skills.toml, or else a dependent, means by this installed name."""
+    return all(is_skill_of(session.library, pinned, ref) for ref in _references_for(session, name))
+
+
+def _is_spelled_out(session: ProjectSession, name: str) -> bool:
+    """Whether the project's files alone show that an entry pins the right skill, so that it need not be fetched."""
+    pin = session.pin(session.state.lock[name])
+    return not pin.route and all(_spells_out(ref, pin) for ref in _references_for(session, name))
+
+
+def _references_for(session: ProjectSession, name: str) -> list[Reference]:
+    """Returns the references that a lock entry must match."""
+    manifest = session.state.manifest
+    if name in manifest.skills:
+        return _checkable(session, manifest.skills[name].ref)
+    if name in manifest.dependencies:
+        return _checkable(session, manifest.dependencies[name])
+    return [session.workspace.parse(session.state.lock[name].ref), Reference(name, skill=name)]
+
+
+def _checkable(session: ProjectSession, text: str) -> list[Reference]:
+    """Returns the reference, with its path from the source's root. One that may lead anywhere gives none."""
+    ref = session.workspace.parse(text)
+    origin = ref if ref.source else _provider_source(session.library.settings, ref.provider)
+    if not origin or not origin.source or origin.source.kind == "catalog":
+        return []
+    scope = normalized(origin.skill or "")
+    paths = _possible_paths(ref)
+    if not ref.source and paths and paths[0] and within(paths[0], scope) is None:
+        return [ref._replace(skill=f"./{join(scope, paths[0])}")]
+    return [ref]
+
+
+def _has_source_and_commit(session: ProjectSession, entry: LockEntry, written: str) -> bool:
+    """Whether the entry's pin is one that the reference `written` could have led to."""
+    if entry.ref != written and entry.ref != redact(written):
+        return False
+    ref = session.reference(written)
+    is_raw_file = bool(ref.tail) and written == entry.named_source  # Its address was locked as that one file.
+    is_allowed = is_raw_file or (_allows_source(session, ref, entry) and _allows_revision(session, ref, entry))
+    return is_allowed and _has_true_route(session, session.pin(entry))
+
+
+def _allows_source(session: ProjectSession, ref: Reference, entry: LockEntry) -> bool:
+    """Whether the entry's route starts in the source of `ref`. A catalog may lead anywhere."""
+    source = (_provider_source(session.library.settings, ref.provider) or ref).source
+    if not source or source.kind == "catalog" or source.identity == session.pin(entry).start.source.identity:
         return True
+    if ref.provider:
+        session.warn(
+            f"{ref.provider} is {source.address} here, and {entry.name} is locked to {entry.named_source}. "
+            "Write the full source in skills.toml, so that every machine agrees."
+        )
+    return False
 
-    def _has_true_route(self, pin: Pin) -> bool:
-        """Whether the start of a pin's route does lead to the pin."""
-        from canarchy_skills.library.submodules import pin_behind
 
-        if not pin.route:
-            return True
-        self._session.approvals.require_approval([pin.start.source])
-        try:
-            return str(pin_behind(self._library, pin.start)) == str(pin)
-        except SkillError as error:
-            if error.code in (Code.NOT_FOUND, Code.REVISION_NOT_FOUND) and not isinstance(error, HttpStatusError):
-                return False
-            raise
+def _allows_revision(session: ProjectSession, ref: Reference, entry: LockEntry) -> bool:
+    """Whether the entry's route starts at a revision that `ref` allows. A branch or a tag allows any."""
+    rev = _revision_in(ref)
+    if not rev:
+        return True
+    start = session.pin(entry).start
+    if not start.revision or rev.text == start.revision or rev.abbreviates(start.revision):
+        return True
+    if rev.is_exact:
+        return False
+    if rev.kind == "range":
+        return _is_in_range(entry.tag, rev)
+    if not rev.may_be_commit:
+        return True
+    # Only the host can tell the tag 2024 from a short id. It is asked once on each machine.
+    session.approvals.require_approval([start.source])
+    is_branch_or_tag = session.library.revisions.is_branch_or_tag(start.source, rev)
+    if is_branch_or_tag is None:  # The host is unreachable, or has the name no more. The pin may still be good.
+        return rev.text.isdecimal()
+    return is_branch_or_tag
 
-    def _is_branch_or_tag(self, source: Source, rev: Revision) -> bool:
-        # Only the host can tell the tag 2024 from a short id. It is asked once on each machine.
-        self._session.approvals.require_approval([source])
-        answer = self._library.revisions.is_branch_or_tag(source, rev)
-        if answer is None:  # The host is out of reach, or has the name no more. The pin may be good all the same.
-            return rev.text.isdecimal()
-        return answer
+
+def _has_true_route(session: ProjectSession, pin: Pin) -> bool:
+    """Whether the start of a pin's route does lead to the pin."""
+    from canarchy_skills.library.submodules import pin_behind
+
+    if not pin.route:
+        return True
+    session.approvals.require_approval([pin.start.source])
+    try:
+        return str(pin_behind(session.library, pin.start)) == str(pin)
+    except SkillError as error:
+        if error.code in (Code.NOT_FOUND, Code.REVISION_NOT_FOUND) and not isinstance(error, HttpStatusError):
+            return False
+        raise
 
 
 def dependencies_to_record(workspace: Workspace, required: Collection[str], lock: Lock) -> dict[str, str]:
@@ -195,25 +211,25 @@ def is_skill_of(library: Session, pinned: Fetched, ref: Reference) -> bool:
     """
     from canarchy_skills.library.lookup import in_tree
 
-    skill = pinned.package
+    package = pinned.package
     pin = pinned.parsed_pin
     paths = _possible_paths(ref)
     if paths and _spells_out(ref, pin.start):
         return True
-    if (paths and pin.via) or (skill.kind.yields_to_skills and (ref.source or ref.provider)):
+    if (paths and pin.via) or (package.kind.yields_to_skills and (ref.source or ref.provider)):
         return _leads_to(library, pin, ref)
-    names = lookup_names(pinned.name, skill.subpath)
+    names = lookup_names(pinned.name, package.subpath)
     has_name = slug(ref.skill or "") in (*names, *map(legacy_slug, names))
     if not paths:
         return has_name or not ref.skill
-    if paths[0] in (skill.manifest_in_source, skill.entry_in_source):
+    if paths[0] in (package.manifest_in_source, package.entry_in_source):
         return True
     if pinned.source.kind == "archive":
         paths.append(paths[0].partition("/")[2] or paths[0])  # Without the archive's wrapper folder.
     path, subpaths = in_tree.skills_at(library, pinned.source, pinned.snapshot_id, paths)
     if len(subpaths) == 1:
-        return subpaths == [skill.subpath]
-    return has_name or (path is not None and within(skill.manifest_in_source, path) is not None)
+        return subpaths == [package.subpath]
+    return has_name or (path is not None and within(package.manifest_in_source, path) is not None)
 
 
 def _leads_to(library: Session, pin: Pin, ref: Reference) -> bool:

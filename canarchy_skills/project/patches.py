@@ -41,7 +41,7 @@ def _patched(session: ProjectSession, skill: ResolvedSkill, patch: Patch, *, pat
     if base:
         patch = _carried_over(session, patch, base.unpatched or base, skill, patch_wins=patch_wins)
         if not patch.data:
-            session.library.warn(f"The new version of {name} has all the edits of {patch.path}, which ends that patch.")
+            session.warn(f"The new version of {name} has all the edits of {patch.path}, which ends that patch.")
             return skill
     fetched = patched(session.library, skill.fetched, patch, allow_hidden_text=skill.entry.allow_hidden_text)
     entry = with_description(skill.entry._replace(patch=patch.path, patch_sha256=patch.sha256), fetched.package)
@@ -84,5 +84,5 @@ def _carried_over(
         if not patch_wins:
             hint = f"{keep} To take the author's version, run {command('patch', name, '--drop')} and try again."
             raise SkillError(Code.CONFLICT, problem, hint, path=patch.path, clashes=merged.clashes)
-        session.library.warn(f"{problem} {keep}")
+        session.warn(f"{problem} {keep}")
     return Patch(patch.path, edits.as_patch(theirs, merged.files))

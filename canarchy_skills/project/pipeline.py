@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from canarchy_skills.model.errors import Code, Fault, PartialFailure, SkillError
 from canarchy_skills.model.source import STARTER
+from canarchy_skills.project import lock_check
 from canarchy_skills.project.failures import SkillFailure, attribute_errors_to, raise_if_any
 from canarchy_skills.project.install.changes import Changes, Options
 from canarchy_skills.project.install.commit import commit
@@ -17,7 +18,7 @@ from canarchy_skills.project.install.installation import Installation, plan_inst
 from canarchy_skills.project.install.proposal import Proposal, failed_checks, propose, to_review
 from canarchy_skills.project.pruning import faults_of, prune
 from canarchy_skills.project.resolution import Goal, Resolution
-from canarchy_skills.project.resolver import Resolver, require_same_lock
+from canarchy_skills.project.resolver import Resolver
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.updates import review
 from canarchy_skills.updates.change import Change
@@ -40,16 +41,19 @@ class Pipeline:
         self._session = session
         self._goal = goal
         self._resolver = Resolver(session, goal)
+        self._incoming: list[Change] = []
+        """The changes that the user is told of, less those that have failed or been refused since."""
         skills, failures = self._resolver.resolve()
         self.resolution = Resolution.of(skills, goal.skipped, state.lock)
         self.skip(failures)
         if goal.frozen:
-            require_same_lock(state.workspace, state.lock, self.resolution.lock)
+            lock_check.require_unchanged(state, self.resolution.lock)
 
     def skip(self, failures: Sequence[SkillFailure]) -> None:
         """Goes on without these skills and their dependents, or with their pins if an update is what failed."""
         while failures:
             pruned = prune(self._state, self._goal, self.resolution, failures)
+            self._incoming = [change for change in self._incoming if change.name in pruned.skills]
             skills, failures = self._resolver.fall_back(pruned)
             self.resolution = Resolution.of(skills, pruned.skipped, self._state.lock, pruned.causes)
 
@@ -64,10 +68,18 @@ class Pipeline:
     def install(self, options: Options, about: Collection[str] | None = ()) -> Changes:
         """Plans, checks, reviews and commits.
 
-        A folder that the user changed is left alone, unless its skill changes in the lock, leaves that agent, or is in
+        A folder that the user changed is kept, unless its skill changes in the lock, leaves that agent, or is in
         `about`, where None means every skill.
         """
-        proposal = self._reviewed(self._checked(options, about), options, about)
+        proposal = self._checked(options, about)
+        self._review(proposal, options)
+        while proposal.resolution is not self.resolution:  # The review has skipped some skills.
+            proposal = self._checked(options, about)
+            self._skip_unreviewed(proposal)
+        for change in self._incoming:
+            # After a dry run, a skill's name still means the old pin or none, so the hint gives the new pin.
+            audit = None if options.dry_run else self._session.workspace.command("audit", change.name)
+            review.warn_of_gains(change, self._session.warn, audit)
         return commit(self._session, self._goal, proposal, dry_run=options.dry_run)
 
     def faults(self) -> list[Fault]:
@@ -92,49 +104,25 @@ class Pipeline:
                 raise_if_any(failures)
             self.skip(failures)
 
-    def _reviewed(self, proposal: Proposal, options: Options, about: Collection[str] | None) -> Proposal:
-        """Warns of what comes in, asks one question, and returns the part of the change that the user agrees to.
-
-        A dry run only warns.
-        """
-        warn = self._session.library.warn
-        changes = to_review(self._session, proposal)
+    def _review(self, proposal: Proposal, options: Options) -> None:
+        """Warns of what comes in, asks one question, and skips what the user refuses. A dry run only warns."""
+        self._incoming = to_review(self._session, proposal)
         failures: list[SkillFailure] = []
-        for change in changes:
+        for change in self._incoming:
             with attribute_errors_to(change.name, failures):
-                review.warn_of_risks(change, warn)
-        changes = self._without(changes, failures)
-
-        dependencies = [change for change in changes if self._is_unasked(change)]
-        if not options.dry_run and (refusal := review.ask_consent(changes, dependencies, options.agrees)):
-            changes = self._without(changes, [SkillFailure(change.name, refusal.error) for change in refusal.changes])
-        while proposal.resolution is not self.resolution:
-            proposal = self._checked(options, about)
-            changes = self._without(changes, self._unreviewed(proposal, changes))
-
-        for change in changes:
-            # After a dry run, a skill's name still means the old pin or none, so the hint gives the new pin.
-            audit = None if options.dry_run else self._session.workspace.command("audit", change.name)
-            review.warn_of_gains(change, warn, audit)
-        return proposal
-
-    def _unreviewed(self, proposal: Proposal, agreed: Sequence[Change]) -> list[SkillFailure]:
-        """Returns a failure for each pin that was fallen back on after the one question, and that needs consent."""
-        names = {change.name for change in self._still_wanted(agreed)}
-        error = SkillError(Code.CONFIRMATION_REQUIRED, "Installing it would activate an autorun.", review.PASS_YES)
-        changes = to_review(self._session, proposal)
-        return [SkillFailure(change.name, error) for change in changes if change.name not in names]
-
-    def _without(self, changes: Sequence[Change], failures: Sequence[SkillFailure]) -> list[Change]:
-        """Skips the skills that failed, and returns the changes that are still to be made."""
+                review.warn_of_risks(change, self._session.warn)
         self.skip(failures)
-        failed = {failure.name for failure in failures}
-        return [change for change in self._still_wanted(changes) if change.name not in failed]
 
-    def _still_wanted(self, changes: Sequence[Change]) -> list[Change]:
-        """Returns the changes whose skills have neither been skipped nor fallen back on their pins."""
-        fetched = {name: skill.fetched for name, skill in self.resolution.skills.items()}
-        return [change for change in changes if fetched.get(change.name) is change.new_skill]
+        dependencies = [change for change in self._incoming if self._is_unasked(change)]
+        if not options.dry_run and (refusal := review.ask_consent(self._incoming, dependencies, options.agrees)):
+            self.skip([SkillFailure(change.name, refusal.error) for change in refusal.changes])
+
+    def _skip_unreviewed(self, proposal: Proposal) -> None:
+        """Skips each skill that fell back on its pin after the one question, if that pin needs consent too."""
+        reviewed = {change.name for change in self._incoming}
+        names = [change.name for change in to_review(self._session, proposal) if change.name not in reviewed]
+        error = SkillError(Code.CONFIRMATION_REQUIRED, "Installing it would activate an autorun.", review.PASS_YES)
+        self.skip([SkillFailure(name, error) for name in names])
 
     def _is_unasked(self, change: Change) -> bool:
         """Whether a change brings a dependency that skills.toml does not name, and that is no starter skill."""

@@ -19,7 +19,6 @@ from canarchy_skills.project.failures import (
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.resolution import Cause, Goal, Resolution, ResolvedSkills, to_lock
 from canarchy_skills.project.state import State
-from canarchy_skills.updates.review import PASS_YES
 
 _SOURCE_CODES = (Code.FETCH_FAILED, Code.AUTH_FAILED, Code.NOT_FOUND, Code.REVISION_NOT_FOUND)
 _CONTENT_CODES = (
@@ -32,39 +31,45 @@ _CONTENT_CODES = (
 
 
 def prune(state: State, goal: Goal, resolution: Resolution, failures: Sequence[SkillFailure]) -> Resolution:
-    """Returns the resolution without the results that these failures spoil. It reads and fetches nothing.
+    """Returns the resolution without the results that these failures invalidate. It reads and fetches nothing.
 
     What is neither resolved nor skipped afterwards must fall back on its pin. Raises if an essential skill is affected.
     """
-    old_edges = lockfile.dependents({name: entry for name, entry in state.lock.items() if name not in goal.leaving})
-    new_edges = lockfile.dependents(to_lock(resolution.skills))
-    causes = []
-    for failure in failures:
-        old_dependents = lockfile.with_dependents(old_edges, [failure.name])
-        causes.append(Cause(failure, frozenset(lockfile.with_dependents(new_edges, old_dependents))))
+    causes = _causes(state, goal, resolution, failures)
     raise_if_any(cause.failure for cause in causes if _is_fatal(goal, cause))
     failed = {failure.name for failure in failures}
     is_nothing_added = goal.essential and resolution.skipped.union(failed).issuperset(goal.essential)
     if is_nothing_added or resolution.skipped.issuperset(failed):
         raise_if_any([*(cause.failure for cause in resolution.causes), *failures])
 
-    given_up = resolution.affected
+    affected_earlier = resolution.affected
     skipped = set(resolution.skipped)
     for cause in causes:
-        if cause.failure.name in given_up or not _may_fall_back(goal, resolution, cause.failure):
+        if cause.failure.name in affected_earlier or not _may_fall_back(goal, resolution, cause.failure):
             skipped |= cause.affected
     # A skill is reported once, for the first step that failed.
-    new_causes = [cause for cause in causes if cause.failure.name not in given_up]
+    new_causes = [cause for cause in causes if cause.failure.name not in affected_earlier]
 
-    affected = given_up.union(*(cause.affected for cause in new_causes))
-    spoiled = skipped | failed
-    spoiled |= {name for name, skill in resolution.skills.items() if name in affected and skill.is_fresh}
-    spoiled |= _moved_dependencies(state, goal, resolution.skills, affected)
-    usable = {name: skill for name, skill in resolution.skills.items() if name not in spoiled}
-    needed = lockfile.reachable(to_lock(usable), goal.requirements)
-    return Resolution.of(
-        {name: usable[name] for name in needed}, skipped, state.lock, [*resolution.causes, *new_causes]
-    )
+    affected = affected_earlier.union(*(cause.affected for cause in new_causes))
+    updated = {name for name, skill in resolution.skills.items() if name in affected and skill.is_fresh}
+    invalid = skipped | failed | updated | _moved_dependencies(state, goal, resolution.skills, affected)
+    valid = {name: skill for name, skill in resolution.skills.items() if name not in invalid}
+    needed = {name: valid[name] for name in lockfile.reachable(to_lock(valid), goal.requirements)}
+    return Resolution.of(needed, skipped, state.lock, [*resolution.causes, *new_causes])
+
+
+def _causes(state: State, goal: Goal, resolution: Resolution, failures: Sequence[SkillFailure]) -> list[Cause]:
+    """Returns each failure with the skills that depend on its skill, in the old lock or in the new."""
+    old_edges = lockfile.dependents({name: entry for name, entry in state.lock.items() if name not in goal.leaving})
+    new_edges = lockfile.dependents(to_lock(resolution.skills))
+    causes = []
+    for failure in failures:
+        affected = lockfile.with_dependents(old_edges, [failure.name])
+        # A new dependent of a requirement that could not be resolved was never given its update, so its pin will do.
+        if failure.name in resolution.skills or failure.name not in goal.requirements:
+            affected = lockfile.with_dependents(new_edges, affected)
+        causes.append(Cause(failure, frozenset(affected)))
+    return causes
 
 
 def _is_fatal(goal: Goal, cause: Cause) -> bool:
@@ -106,7 +111,7 @@ def faults_of(state: State, goal: Goal, resolution: Resolution) -> list[Fault]:
             names.update(affected)
     for fault, error, names in by_fault.values():
         advice = _advice(state, goal, resolution, error, sorted(names))
-        hint = f"{fault.hint.removesuffix(PASS_YES).rstrip()} {advice}".rstrip()
+        hint = f"{fault.hint} {advice}".strip()
         faults.append(with_skill_names(replace(fault, hint=hint), sorted(names)))
     return faults
 
@@ -120,7 +125,7 @@ def _advice(state: State, goal: Goal, resolution: Resolution, error: SkillError,
     if isinstance(error, LocalEdits):
         return f"For that, run {command(*again, '--force')}."
     if error.code == Code.CONFIRMATION_REQUIRED:
-        return f"To agree, run {command(*again, '--yes')}."
+        return f"For that, run {command(*again, '--yes')}."
     if error.code in _CONTENT_CODES:
         return f"Once that is fixed, run {command(*again)}."
     if error.code == Code.REVISION_NOT_FOUND and locked and not goal.update:

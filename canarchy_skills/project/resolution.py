@@ -1,4 +1,4 @@
-"""What the resolver is asked for, and what it returns."""
+"""What the resolver is asked for, what it returns, and how that differs from the lock."""
 
 from __future__ import annotations
 
@@ -91,13 +91,13 @@ def to_lock(skills: ResolvedSkills) -> Lock:
     return {name: skill.entry for name, skill in skills.items()}
 
 
-def with_description(entry: LockEntry, skill: Package) -> LockEntry:
-    """Returns the entry with the fields that `list` shows taken from the skill."""
+def with_description(entry: LockEntry, package: Package) -> LockEntry:
+    """Returns the entry with the fields that `list` shows taken from the package."""
     return entry._replace(
-        format=skill.format,
-        description=one_line(without_hidden(skill.description)),
-        explicit_only=skill.explicit_only,
-        members=tuple(member_names(skill, entry.name)),
+        format=package.format,
+        description=one_line(without_hidden(package.description)),
+        explicit_only=package.explicit_only,
+        members=tuple(member_names(package, entry.name)),
     )
 
 

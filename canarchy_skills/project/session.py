@@ -32,17 +32,18 @@ class ProjectSession:
         self.workspace = state.workspace
         self.limits = library.settings.limits
         self.library = library
+        self.warn = library.warn
         self.approvals = approvals
 
     def reference(self, text: str) -> Reference:
-        """Parses a reference, and puts back the login that skills.toml gives its source and the lock leaves out."""
+        """Parses a reference, and restores the credentials that skills.toml has and the lock leaves out."""
         ref = self.workspace.parse(text)
-        if not ref.source or ref.source.typed_url or ref.source.address not in self._urls_with_logins:
-            return ref
-        return ref._replace(source=ref.source._replace(typed_url=self._urls_with_logins[ref.source.address]))
+        if ref.source and not ref.source.typed_url and (url := self._urls_with_credentials.get(ref.source.address)):
+            return ref._replace(source=ref.source._replace(typed_url=url))
+        return ref
 
     def pin(self, entry: LockEntry) -> Pin:
-        """Returns an entry's pin, with the logins that skills.toml gives its sources."""
+        """Returns an entry's pin, with the credentials that skills.toml gives its sources."""
         return Pin.parse(entry.pin, entry.via, self.reference)
 
     def request(self, entry: LockEntry, *, allow_hidden_text: bool) -> Request:
@@ -74,7 +75,7 @@ class ProjectSession:
         return fetched, failures
 
     def fetch_each(self, requests: Mapping[str, Request]) -> dict[str, Fetched | SkillError]:
-        """Fetches skills in one batch. Returns each by its installed name, or why it cannot be had."""
+        """Fetches skills in one batch. Returns each by its installed name, or its error."""
         refused = self._refusals({name: [request.ref.source] for name, request in requests.items()})
         approved = {name: request for name, request in requests.items() if name not in refused}
         results = dict(zip(approved, fetch_each(self.library, list(approved.values())), strict=True))
@@ -83,12 +84,8 @@ class ProjectSession:
         }
         return {**results, **refused, **self._refusals(reached)}
 
-    def require_approved(self, fetched: Fetched) -> None:
-        """Asks about the sources that a lookup by name has led to: a submodule's, or a marketplace entry's."""
-        self.approvals.require_approval(fetched.parsed_pin.sources)
-
     def try_fetch(self, entry: LockEntry) -> Fetched | None:
-        """Returns what a pin gives, to compare with. None if that is out of reach, or would need a question."""
+        """Returns what a pin gives, to compare with. None if it is unavailable, or needs approval."""
         request = self._request_to_compare(entry)
         try:
             if self.approvals.unapproved([request.ref.source]):
@@ -122,7 +119,7 @@ class ProjectSession:
         return {}
 
     @cached_property
-    def _urls_with_logins(self) -> dict[str, str]:
+    def _urls_with_credentials(self) -> dict[str, str]:
         manifest = self.state.manifest
         refs = [*manifest.dependencies.values(), *(requirement.ref for requirement in manifest.skills.values())]
         sources = [self.workspace.parse(ref).source for ref in refs]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Final
@@ -20,6 +20,8 @@ from canarchy_skills.project.workspace import Workspace, is_real_path, state_fol
 
 
 class State:
+    """The project's files, and what follows from them."""
+
     def __init__(
         self,
         workspace: Workspace,
@@ -77,6 +79,10 @@ class State:
         strict = {name for name, requirement in skills.items() if not requirement.allow_hidden_text}
         return set(lockfile.reachable(self.lock, skills, without=strict))
 
+    def with_dependents(self, names: Iterable[str], up_to: Container[str] = ()) -> list[str]:
+        """Returns `names`, and then all that depend on them in the lock. No path goes on from a skill in `up_to`."""
+        return lockfile.with_dependents(self.required_by, names, up_to)
+
     def may_install_in(self, folder: Path) -> bool:
         """Whether a real folder could be an agent's, so that our receipts for it count."""
         if self.workspace.may_install_in(folder) or folder in self.known_agent_folders:
@@ -95,7 +101,7 @@ class State:
         if name in self.manifest.skills:
             return self.manifest.skills[name]
         requirement = Requirement(self.lock[name].ref, allow_hidden_text=name in self.may_hide_text)
-        needed_by = sorted(self.manifest.skills.keys() & lockfile.with_dependents(self.required_by, [name]))
+        needed_by = sorted(self.manifest.skills.keys() & self.with_dependents([name]))
         if not needed_by or any(self.manifest.skills[other].agents is None for other in needed_by):
             return requirement
         agents = [agent for other in needed_by for agent in self.manifest.agents_of(other)]

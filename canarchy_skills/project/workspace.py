@@ -1,4 +1,4 @@
-"""Where a project is, which of its folders we may write to, and how its files name local paths."""
+"""Where a project is, which folders we may write to, and which local sources it may read."""
 
 from __future__ import annotations
 
@@ -125,7 +125,7 @@ class Workspace:
         return source_ref
 
     def _refuse_nesting(self, folder: Path, others: Iterable[Path]) -> None:
-        """Raises if a folder is in, or holds, one of the `others` or one of our own files."""
+        """Raises if a folder is in, or contains, one of the `others` or one of our own files."""
         own_files = {self.root / name for name in (RECORD_FOLDER, "skills.toml", "skills.lock")}
         ours = Path(str(folder).lower())  # Most Macs take a path in any letter case.
         for other in sorted(own_files | ({*others} - {folder})):
@@ -183,7 +183,7 @@ Confirm = Callable[[str, Sequence[str]], bool]
 
 
 class SourceApprovals:
-    """The local sources that the user has agreed to, during this command or an earlier one."""
+    """The sources on this machine and outside the project that the user lets it read. It may be a stranger's."""
 
     def __init__(self, workspace: Workspace, confirm: Confirm) -> None:
         self._workspace = workspace

@@ -122,3 +122,17 @@ def test_a_refused_local_source_is_asked_about_once(user, new_user, tmp_path):
     questions = []
     failure = partly(clone.update, confirm=lambda question, items: questions.append(question))
     assert len(questions) == 1 and failure.detail["skills"] == ["far"] and clone.installed() == ["skill-author"]
+
+
+@pytest.mark.parametrize("failing", ["lookup", "patch"])
+def test_a_new_dependent_is_updated_beside_a_required_skill_that_stays_at_its_pin(user, repo, failing):
+    user.add([f"{repo.url}#pdf", f"{repo.url}#docx"])
+    user.edit(f"{AGENTS}/pdf/SKILL.md", "One.", "Ours.")
+    user.patch("pdf")
+    pinned = user.locked()["pdf"]
+    broken = {"lookup": skill("pdf", "Hidden \U000e0041\U000e0042.\n"), "patch": skill("pdf", "Theirs.\n")}
+    repo.commit(broken[failing] | skill("docx", needs=["pdf"]))
+    failure = partly(user.update)
+    assert [fault.detail["skills"] for fault in failure.faults] == [["pdf"]]
+    assert changed(failure.result) == ["docx"] and user.locked()["docx"]["dependencies"] == ["pdf"]
+    assert user.locked()["pdf"] == pinned and user.verify().faults == []

@@ -134,8 +134,8 @@ def install_batch(
     state = session.state
     additions = batch.additions
     agents = choose_agents(state, typed_agents)
-    _warn_of_unused_parts(session.workspace, additions, agents, session.library.warn)
-    _warn_of_a_project_in_the_home(state, session.library.warn)
+    _warn_of_unused_parts(session.workspace, additions, agents, session.warn)
+    _warn_of_a_project_in_the_home(state, session.warn)
     if batch.taken and not (take_all and additions):
         raise SkillError.of(batch.taken)
     requirements = {name: addition.requirement for name, addition in additions.items()}

@@ -17,8 +17,8 @@ from canarchy_skills.model.package import ENTRY
 from canarchy_skills.model.paths import base, parent, slug, within
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.wording import command_hint, first_few
+from canarchy_skills.project import lock_check
 from canarchy_skills.project.commands import npx
-from canarchy_skills.project.lock_check import LockCheck
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
 from canarchy_skills.references.reference import AgentFolders, Reference, parse, parse_plugins
@@ -87,7 +87,7 @@ def adopted_candidates(session: ProjectSession, npx_lock: Path) -> list[Candidat
     for name in refs:
         if "." in name:
             advice = "Delete its folder from `npx skills`, which has a dot."
-            session.library.warn(f"{name} is installed as {slug(name)}. {advice}")
+            session.warn(f"{name} is installed as {slug(name)}. {advice}")
     return [Candidate(ref, ref, name) for name, ref in refs.items()]
 
 
@@ -154,7 +154,7 @@ def _is_bare_name(ref: Reference) -> bool:
 def _installed_candidate(session: ProjectSession, typed: Reference) -> Candidate:
     """Returns an installed skill from its own source, at the revision that was typed if any."""
     name = slug(typed.skill or "")
-    LockCheck(session).require([name])
+    lock_check.require(session, [name])
     entry = session.state.lock[name]
     pin = session.pin(entry)
     session.approvals.require_approval([pin.start.source])

@@ -54,7 +54,7 @@ class Described(NamedTuple):
 def installed(session: ProjectSession) -> list[Installed]:
     """Returns every locked skill by name, and warns where the lock is behind."""
     state = session.state
-    warn = session.library.warn
+    warn = session.warn
     unlocked = [name for name in state.manifest.skills if name not in state.lock]
     if unlocked:
         warn(f"{', '.join(unlocked)}: in skills.toml, and not installed yet. Run {state.workspace.command('sync')}.")
@@ -121,9 +121,9 @@ def matching(session: ProjectSession, query: str) -> list[Installed]:
     words = table_in_memory(_document(row, _cached_skill(session, session.state.lock[row.name])) for row in rows)
     ranking = rank(query, [words])
     for warning in ranking.warnings:
-        session.library.warn(warning)
+        session.warn(warning)
     if ranking.suggestion:
-        session.library.warn(f"Did you mean {ranking.suggestion}?")
+        session.warn(f"Did you mean {ranking.suggestion}?")
     return [rows[match.number] for match in ranking.matches]
 
 

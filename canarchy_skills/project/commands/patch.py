@@ -37,9 +37,9 @@ def save(session: ProjectSession, typed: str, options: Options) -> Changes:
     installation = pipeline.plan()
     files = edited_files(workspace, installation, name, session.limits)
     if unsaved := unsaved_files(installation, name):
-        session.library.warn(f"Left out of the patch, as secret or ignored, and kept in place: {first_few(unsaved)}.")
+        session.warn(f"Left out of the patch, as secret or ignored, and kept in place: {first_few(unsaved)}.")
     if files is None:
-        session.library.warn(f"{name} has no new edits. Edit its files in an agent's folder, and run this again.")
+        session.warn(f"{name} has no new edits. Edit its files in an agent's folder, and run this again.")
         return _change(session, name, {}, options)
 
     requirement = state.requirement_for(name)  # A dependency gains a line of its own, to name its patch.
@@ -93,7 +93,7 @@ def _patched_requirement(state: State, name: str) -> Requirement:
 
 def _others(state: State, name: str) -> set[str]:
     """Returns the required skills that have nothing to do with `name`, whose failures must not stand in the way."""
-    above = lockfile.with_dependents(state.required_by, [name], up_to=state.manifest.skills)
+    above = state.with_dependents([name], up_to=state.manifest.skills)
     return state.manifest.skills.keys() - {name, *lockfile.reachable(state.lock, above)}
 
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.project import lock_check
 from canarchy_skills.project.commands.names import installed_name
 from canarchy_skills.project.failures import SkillFailure, attribute_errors_to, raise_if_any
 from canarchy_skills.project.files import lockfile
-from canarchy_skills.project.lock_check import LockCheck
 from canarchy_skills.project.session import ProjectSession
 
 
@@ -38,7 +38,7 @@ def to_export(session: ProjectSession) -> list[Request]:
 
 def checked(session: ProjectSession, names: Sequence[str]) -> tuple[dict[str, Request], list[SkillFailure]]:
     """Returns the request for each pin that satisfies skills.toml and has an approved source, and the failures."""
-    failures = LockCheck(session).check(names)
+    failures = lock_check.check(session, names)
     unchecked = {failure.name for failure in failures}
     requests = {}
     for name in names:
@@ -54,8 +54,8 @@ def refused_by_policy(session: ProjectSession) -> set[str]:
     refused = set()
     for name, entry in sorted(session.state.lock.items()):
         if error := session.refusal(entry):
-            going = sorted(lockfile.with_dependents(session.state.required_by, [name]))
+            going = sorted(session.state.with_dependents([name]))
             remove = session.workspace.command("remove", *going)
-            session.library.warn(f"{name}: {error.message} {remove} uninstalls it.")
+            session.warn(f"{name}: {error.message} {remove} uninstalls it.")
             refused.add(name)
     return refused

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.project import lock_check
 from canarchy_skills.project.commands.names import EVERY_AGENT, agents_meant, skills_meant
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lockfile import Lock
 from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.install.changes import Changes, Options
-from canarchy_skills.project.lock_check import LockCheck
 from canarchy_skills.project.pipeline import Pipeline, install
 from canarchy_skills.project.resolution import Goal
 from canarchy_skills.project.session import ProjectSession
@@ -101,7 +101,7 @@ def uninstall(session: ProjectSession, manifest: ProjectManifest, options: Optio
         return pipeline.finish(changes)
     if names := ", ".join(sorted(pipeline.resolution.affected & missing)):
         sync = state.workspace.command("sync")
-        session.library.warn(f"{names} could not be installed offline. Run {sync} when you have a network.")
+        session.warn(f"{names} could not be installed offline. Run {sync} when you have a network.")
     return changes
 
 
@@ -129,7 +129,7 @@ def set_enabled(session: ProjectSession, words: Sequence[str], on: bool, options
         if name not in state.manifest.skills:  # A dependency needs a line of its own to be switched.
             if (name in are_enabled) == on:
                 continue
-            LockCheck(session).require([name])
+            lock_check.require(session, [name])
         requirements[name] = state.requirement_for(name)._replace(enabled=on)
     manifest = state.manifest.changed(requirements)
     if not on:

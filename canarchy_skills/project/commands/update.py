@@ -38,7 +38,7 @@ def _warn_of_fixed_commits(session: ProjectSession, names: Collection[str]) -> N
         ref = session.workspace.parse(session.state.manifest.skills[name].ref)
         if ref.source and ref.source.kind == "git" and exact_text(ref.rev):
             add = session.workspace.command("add", f"{name}@HEAD")
-            session.library.warn(f"{name} stays, as skills.toml names its commit. {add} follows the default branch.")
+            session.warn(f"{name} stays, as skills.toml names its commit. {add} follows the default branch.")
 
 
 _NOTES: dict[Reason | None, str] = {
@@ -106,7 +106,7 @@ def outdated(session: ProjectSession, words: Sequence[str]) -> OutdatedSkills:
     pipeline.skip(failures)
     for release in releases:
         add = session.workspace.command("add", release.ref)
-        session.library.warn(
+        session.warn(
             f"{release.name} is held at {release.held_at}. The newest release is {release.tag}: {add} takes it."
         )
     rows = map(Outdated.of, _pin_changes(session, pipeline.resolution))
@@ -131,7 +131,7 @@ def diff(session: ProjectSession, words: Sequence[str]) -> list[SkillDiff]:
         name = change.name
         with attribute_errors_to(name, failures):
             if installation and name in lost:
-                session.library.warn(f"The locked version of {name} cannot be fetched, so its installed copy is used.")
+                session.warn(f"The locked version of {name} cannot be fetched, so its installed copy is used.")
                 files = _against_installed(change, installation)
             else:
                 files = _against_pinned(change, pinned.get(name))

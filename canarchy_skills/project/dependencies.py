@@ -1,0 +1,137 @@
+"""Reads what a skill depends on, and finds each dependency: among the resolved skills, beside it, or in a provider."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from canarchy_skills.install.layout import needs
+from canarchy_skills.library.fetch import Request, fetch_all
+from canarchy_skills.library.fetched import Fetched
+from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.kinds import PLUGINS, SKILLS, Dependency
+from canarchy_skills.model.paths import legacy_slug, lookup_names, slug
+from canarchy_skills.model.revision import Revision, is_commit_id
+from canarchy_skills.model.source import Source
+from canarchy_skills.project.files.lockfile import Lock
+from canarchy_skills.project.files.manifest import Requirement, is_name
+from canarchy_skills.project.resolution import (
+    ResolvedSkill,
+    ResolvedSkills,
+)
+from canarchy_skills.project.session import ProjectSession
+from canarchy_skills.references.reference import Reference, format_reference
+
+
+class Need(NamedTuple):
+    """A dependency, and the skill that declares it."""
+
+    declared: Dependency
+    dependent: ResolvedSkill
+
+    def installed_name(self, resolved: ResolvedSkills, old_lock: Lock) -> str:
+        """Returns the name of the resolved skill that meets this need, or else the name to install it under."""
+        if name := self._met_by(resolved):
+            return name
+        legacy = legacy_slug(self.declared.name)
+        if not self.dependent.is_fresh and legacy in old_lock[self.dependent.entry.name].dependencies:
+            return legacy  # It stays for as long as its dependent's pin does.
+        return slug(self.declared.name)
+
+    def _met_by(self, resolved: ResolvedSkills) -> str | None:
+        """Returns the skill that has the declared name as its installed name, its own name, or a member's."""
+        wanted = slug(self.declared.name)
+        namespace = self.declared.namespace
+        if namespace == SKILLS and wanted in resolved:
+            return wanted
+        for name in sorted(resolved):
+            fetched = resolved[name].fetched
+            package = fetched.package
+            if namespace == SKILLS and (wanted == slug(package.name) or wanted in package.members):
+                return name
+            if namespace == package.kind.namespace and wanted in (name, slug(fetched.name)):
+                return name
+        if wanted in resolved:
+            raise self.missing_error("A skill has that plugin's name. Add the plugin first, with --as.")
+        return None
+
+    def requirement(self, ref: str) -> Requirement:
+        """Returns the requirement for the dependency at `ref`, which may have hidden text if its dependent may."""
+        return Requirement(ref, allow_hidden_text=self.dependent.entry.allow_hidden_text)
+
+    def missing_error(self, hint: str) -> SkillError:
+        name = self.dependent.entry.name
+        message = f"{name} depends on {self.declared.name}, which is not available."
+        return SkillError(Code.DEPENDENCY_MISSING, message, hint, dependency=self.declared.name, required_by=name)
+
+
+def needs_of(session: ProjectSession, skill: ResolvedSkill, resolved: ResolvedSkills) -> list[Need]:
+    """Returns a skill's own dependencies, and those of the bundle that it was taken out of."""
+    if skill.entry.no_deps:
+        return []
+    package = skill.fetched.package
+    own = [Need(package.dependency(name), skill) for name in needs(package, skill.fetched.read, session.limits)]
+    if not skill.is_fresh:
+        # A pin that stays gains no dependency, so its bundle is read only if the lock has more than its own.
+        lock = session.state.lock
+        if {need.installed_name(resolved, lock) for need in own}.issuperset(lock[skill.entry.name].dependencies):
+            return own
+    from canarchy_skills.library.bundles import bundle_dependencies  # An idle sync reads no format.
+
+    return own + [Need(Dependency(name), skill) for name in bundle_dependencies(session.library, skill.fetched)]
+
+
+def find_beside(session: ProjectSession, need: Need) -> tuple[str, Fetched] | None:
+    """Returns a dependency's reference and skill, if its dependent's own commit has it."""
+    if need.declared.is_from_elsewhere:
+        return None
+    dependent = need.dependent
+    revision = dependent.fetched.revision
+    commit = Revision.of(revision) if is_commit_id(revision) else None
+    beside = _fetch_by_name(session, need, dependent.fetched.source, commit)
+    if not beside:
+        return None
+    session.approvals.require_approval(beside.parsed_pin.sources)  # It may be in a submodule, or a remote plugin.
+    followed = _followed_revision(session, dependent) if commit else None
+    tag = dependent.fetched.tag if dependent.is_fresh else dependent.entry.tag
+    text = format_reference(dependent.entry.source_ref, beside.parsed_pin.start.path, followed)
+    return text, replace(beside, requested=followed, tag=tag)
+
+
+def find_in_providers(session: ProjectSession, need: Need) -> tuple[str, Fetched]:
+    """Returns the reference and skill that the active providers have for a dependency."""
+    provided = _fetch_by_name(session, need)
+    if not provided:
+        raise need.missing_error("Add it to the project first, add a provider that has it, or pass --no-deps.")
+    start = provided.parsed_pin.start
+    address = session.workspace.portable(start.source.address, "")
+    return format_reference(address, start.path, provided.requested), provided
+
+
+def _followed_revision(session: ProjectSession, skill: ResolvedSkill) -> Revision | None:
+    """Returns the branch or tag that a skill follows, which the dependencies beside it follow too."""
+    if skill.entry.via:  # Its own source has only the commit that the superproject records.
+        return Revision.of(skill.fetched.revision if skill.is_fresh else skill.entry.revision)
+    return skill.fetched.requested if skill.is_fresh else session.workspace.parse(skill.entry.ref).rev
+
+
+def _fetch_by_name(
+    session: ProjectSession, need: Need, source: Source | None = None, rev: Revision | None = None
+) -> Fetched | None:
+    """Returns the package with a dependency's name in a source, or else in the providers. None if there is none."""
+    declared, dependent = need
+    name = slug(declared.name)
+    if not is_name(name):
+        return None
+    ref = Reference(declared.name, source, skill=name, rev=rev)
+    if declared.namespace == PLUGINS:
+        ref = ref._replace(skill=declared.folder if source else None, plugin=declared.name)
+    try:
+        [fetched] = fetch_all(session.library, [Request(ref, None, dependent.entry.allow_hidden_text)])
+    except SkillError as error:
+        if error.code == Code.NOT_FOUND:
+            return None
+        raise error.with_hint(f"{dependent.entry.name} depends on {ref.text}.") from None
+    if fetched.package.kind.namespace != declared.namespace:
+        return None
+    return fetched if name in lookup_names(fetched.name, fetched.package.subpath) else None
