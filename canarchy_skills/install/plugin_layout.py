@@ -16,8 +16,7 @@ from typing import Any
 from canarchy_skills.formats import plugin as plugin_format
 from canarchy_skills.formats.documents import as_list
 from canarchy_skills.install.copy import Copy
-from canarchy_skills.model.kinds import shared_folder
-from canarchy_skills.model.package import ENTRY, is_entry
+from canarchy_skills.model.package import ENTRY, is_entry, shared_folder
 from canarchy_skills.model.paths import (
     PLUGIN_MANIFESTS,
     base,

@@ -14,7 +14,7 @@ from canarchy_skills.disk.files import absolute
 from canarchy_skills.library import provider_index
 from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import SkillError
-from canarchy_skills.model.kinds import PLUGINS
+from canarchy_skills.model.package import PLUGINS
 from canarchy_skills.references.reference import format_reference, parse
 
 # Claude Code keeps these names for Anthropic's own repositories.

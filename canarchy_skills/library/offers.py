@@ -9,7 +9,7 @@ from canarchy_skills.library.search_result import SearchResult, result_of
 from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.kinds import SKILLS
+from canarchy_skills.model.package import SKILLS
 from canarchy_skills.model.paths import normalized, slug
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.references.pin import Route

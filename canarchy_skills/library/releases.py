@@ -11,7 +11,7 @@ from canarchy_skills.library.revisions import RevisionResolver
 from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.kinds import SKILLS
+from canarchy_skills.model.package import SKILLS
 from canarchy_skills.model.paths import PluginPath, base, normalized, slug, within
 from canarchy_skills.model.protocols import Resolved
 from canarchy_skills.model.revision import BRANCHES, TAGS, Revision

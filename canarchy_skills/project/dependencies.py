@@ -9,7 +9,7 @@ from canarchy_skills.install.layout import needs
 from canarchy_skills.library.fetch import Request, fetch_all
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.kinds import PLUGINS, SKILLS, Dependency
+from canarchy_skills.model.package import PLUGINS, SKILLS, Dependency
 from canarchy_skills.model.paths import legacy_slug, lookup_names, slug
 from canarchy_skills.model.revision import Revision, is_commit_id
 from canarchy_skills.model.source import Source

@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from canarchy_skills.disk.files import scratch_folder
-from canarchy_skills.model.kinds import SKILLS
 from canarchy_skills.model.limits import KIB
+from canarchy_skills.model.package import SKILLS
 from canarchy_skills.model.paths import PLUGIN, lookup_names, slug
 from canarchy_skills.model.text import valid_utf8
 from canarchy_skills.search.rows import Row, Summary, facts_from_json

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from canarchy_skills.model.errors import Fault, SkillError
-from canarchy_skills.model.kinds import SKILL, Kind, kind_of
+from canarchy_skills.model.package import SKILL, Kind, kind_of
 
 
 class Size(NamedTuple):

@@ -10,7 +10,7 @@ from canarchy_skills.library.fetch import Request, fetch_each
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import AmbiguousRevision, Code, LimitExceeded, PluginRenamed, SkillError
-from canarchy_skills.model.kinds import PLUGINS, namespace_at
+from canarchy_skills.model.package import PLUGINS, namespace_at
 from canarchy_skills.model.paths import base, normalized, slug
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.references.pin import Pin

@@ -18,7 +18,7 @@ from canarchy_skills.library.lookup.names import Names, is_path, not_in_index_er
 from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean, local_source_error
-from canarchy_skills.model.kinds import PLUGINS, SKILLS
+from canarchy_skills.model.package import PLUGINS, SKILLS
 from canarchy_skills.model.paths import join, normalized, within
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.revision import Revision, exact_text, is_range

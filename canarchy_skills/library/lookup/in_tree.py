@@ -12,8 +12,7 @@ from canarchy_skills.library.lookup.names import Names, distinct_copies, not_in_
 from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
-from canarchy_skills.model.kinds import SKILLS
-from canarchy_skills.model.package import Package
+from canarchy_skills.model.package import SKILLS, Package
 from canarchy_skills.model.paths import base, is_mark, join, legacy_slug, normalized, parent, slug, within
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.revision import Revision, exact_text

@@ -5,8 +5,7 @@ from __future__ import annotations
 from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
-from canarchy_skills.model.kinds import PLUGINS
-from canarchy_skills.model.package import IRREGULAR
+from canarchy_skills.model.package import IRREGULAR, PLUGINS
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.source import MANIFESTS, escape

@@ -11,7 +11,7 @@ from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.outside import Outside, Sibling, Use, position_of
 from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import SkillError
-from canarchy_skills.model.kinds import PLUGINS, namespace_at
+from canarchy_skills.model.package import PLUGINS, namespace_at
 from canarchy_skills.model.paths import base, folders_of, join, parent, slug, within
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.wording import first_few

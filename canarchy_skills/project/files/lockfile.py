@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from canarchy_skills.disk.toml import TomlFile
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.kinds import Kind, kind_of
+from canarchy_skills.model.package import Kind, kind_of
 from canarchy_skills.model.paths import legacy_slug, slug
 from canarchy_skills.project.files.manifest import is_name, patch_path, unsafe_name_error
 from canarchy_skills.project.workspace import Workspace
