@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from canarchy_skills.model.errors import PartialFailure as PartialFailure
     from canarchy_skills.model.errors import SkillError as SkillError
     from canarchy_skills.project import Project as Project
+    from canarchy_skills.project.commands.audit import Audit as Audit
     from canarchy_skills.project.commands.listing import Installed as Installed
     from canarchy_skills.project.install.changes import Changes as Changes
     from canarchy_skills.project.install.changes import Options as Options
@@ -48,6 +49,7 @@ _EXPORTS = {
     "library.search_result": ["SearchResult"],
     "model.errors": ["Code", "Fault", "PartialFailure", "SkillError"],
     "project": ["Project"],
+    "project.commands.audit": ["Audit"],
     "project.install.changes": ["Changes", "Options"],
     "project.commands.listing": ["Installed"],
 }

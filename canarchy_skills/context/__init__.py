@@ -12,15 +12,17 @@ from typing import TYPE_CHECKING
 
 from canarchy_skills.context import assembly
 from canarchy_skills.context.assembly import Assembled
-from canarchy_skills.context.items import BASE_DIR, Item, find, is_installed
+from canarchy_skills.context.items import BASE_DIR, Item, find
 from canarchy_skills.disk.files import StrPath, absolute
 from canarchy_skills.install.copy import Copy
 from canarchy_skills.install.writable import update_working_copy
+from canarchy_skills.library import Strings, as_list
 from canarchy_skills.library.fetch import fetch_all
-from canarchy_skills.model.errors import Code, SkillError, disk_errors
-from canarchy_skills.model.paths import join, within
-from canarchy_skills.model.text import as_text, hidden_line, without_hidden
-from canarchy_skills.project import Project
+from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.paths import join, slug, within
+from canarchy_skills.model.text import as_text, without_hidden
+from canarchy_skills.project import Project, read_project
+from canarchy_skills.project.commands import listing, pins
 
 if TYPE_CHECKING:
     from canarchy_skills.library.show import Shown
@@ -73,15 +75,14 @@ class Context:
         self._into = absolute(into) if into else None
         self._mount = mount
 
-    @disk_errors()
     def load(self, name: str) -> Loaded:
         """Returns an enabled skill's instructions, and a list of its other files. `name` may be one in a bundle."""
-        with self._library.session():
-            item = find(self.project, name)
+        with read_project(self.project) as session:
+            item = find(session, name)
             host_dir, base_dir = self._folders(item, item.top)
             mounts = item.mounts(self._library.warn)
             instructions = assembly.with_plugin_root(assembly.join_files(mounts), item, self._base_dir)
-            others = [member for member in item.skill.members if member != item.member]
+            others = [member for member in item.package.members if member != item.member]
             if others and (not item.member or item.is_namesake):
                 member_list = assembly.member_list(item, others)
                 instructions = f"{instructions}\n{member_list}" if instructions else member_list
@@ -99,7 +100,6 @@ class Context:
             resources=resources,
         )
 
-    @disk_errors()
     def read(self, name: str, path: str | None = None) -> Read:
         """Returns one of a skill's files. Without `path`, `name` is a link: `NAME:PATH`."""
         is_link = path is None
@@ -107,8 +107,8 @@ class Context:
             name, _, path = name.partition(":")
         if not path:
             raise SkillError(Code.INVALID_ARGUMENTS, "Name a file to read.", "Write NAME PATH, or NAME:PATH.")
-        with self._library.session():
-            item = find(self.project, name, or_needed=True)
+        with read_project(self.project) as session:
+            item = find(session, name, or_needed=True)
             path_in_item = item.file(path, is_link=is_link)
             data = item.fetched.read(path_in_item)
         shown = within(path_in_item, item.top) or path_in_item
@@ -116,43 +116,41 @@ class Context:
         if text is None:
             return Read(shown, binary=True, text=None)
         item.limits.check("entry_bytes", len(data), f"{shown}, as text for an agent,")
-        line = None if item.allows_hidden_text else hidden_line(text)
-        if line:
+        if line := item.hidden_line(text):
             self._library.warn(f"{shown}:{line} has hidden text, which was taken out.")
             text = without_hidden(text)
         return Read(shown, binary=False, text=text)
 
-    @disk_errors()
     def show(self, name: str) -> Shown | None:
         """Returns an installed skill at its locked version, with its patch. None if `name` is not installed."""
         from canarchy_skills.library.policy_check import signatures_of
         from canarchy_skills.library.show import shown
 
-        with self._library.session() as session:
-            if not is_installed(self.project, name):
+        with read_project(self.project) as session:
+            if not any(slug(name) in (row.name, *row.holds) for row in listing.installed(session)):
                 return None
-            item = find(self.project, name, or_disabled=True)
-            return shown(item.fetched, signatures_of(session, item.fetched), item.member)
+            item = find(session, name, or_disabled=True)
+            return shown(item.fetched, signatures_of(session.library, item.fetched), item.member)
 
     def index(self, *, budget: int = DEFAULT_BUDGET) -> Assembled:
         """Returns one line for each enabled skill that a model may choose by itself."""
-        rows = [row for row in self.project.usable_skills() if not row.explicit_only]
+        with read_project(self.project) as session:
+            rows = [row for row in pins.usable(session) if not row.explicit_only]
         parts = [assembly.Part(row.name, "line", assembly.index_line(row.name, row.description)) for row in rows]
         return assembly.within_budget(parts, budget, "", self._library.warn)
 
-    @disk_errors()
-    def assemble(self, names: Sequence[str], *, budget: int = DEFAULT_BUDGET, disabled: bool = True) -> Assembled:
+    def assemble(self, names: Strings, *, budget: int = DEFAULT_BUDGET, disabled: bool = True) -> Assembled:
         """Returns the text of these items and their dependencies. `disabled` lets `names` include disabled ones."""
-        with self._library.session() as session:
-            asked = [find(self.project, name, or_disabled=disabled) for name in names]
-            pins = self.project.pins([item.name for item in asked], with_dependencies=True)
-            skills = fetch_all(session, list(pins.values()))
+        with read_project(self.project) as session:
+            asked = [find(session, name, or_disabled=disabled) for name in as_list(names)]
+            requests = pins.named(session, [item.name for item in asked], with_dependencies=True)
+            skills = fetch_all(session.library, list(requests.values()))
             parts = []
-            for name, fetched in zip(pins, skills, strict=True):
-                item = Item(name, fetched, pins[name].allow_hidden_text, self._library.settings.limits)
+            for name, fetched in zip(requests, skills, strict=True):
+                item = Item(name, fetched, requests[name].allow_hidden_text, session.limits)
                 asked_members = {other.member for other in asked if other.name == name and other.member}
                 text = assembly.item_text(item, asked_members, self._base_dir, self._library.warn)
-                parts.append(assembly.Part(name, item.skill.category, text))
+                parts.append(assembly.Part(name, item.package.category, text))
         return assembly.within_budget(parts, budget, "\n", self._library.warn)
 
     def _base_dir(self, item: Item, top: str) -> str:
@@ -164,7 +162,7 @@ class Context:
         item_dir = item.fetched.path
         if self._into:
             item_dir = self._into / item.name
-            version = Copy(item.skill, item.fetched.listing, item.fetched.read)
+            version = Copy(item.package, item.fetched.listing, item.fetched.read)
             update_working_copy(item_dir, version, self._library.settings.state_dir, self._library.warn)
         host_dir = item_dir / top
         if self._mount:

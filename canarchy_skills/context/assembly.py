@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from canarchy_skills.context.imports import Importer
 from canarchy_skills.context.items import BASE_DIR, Item
 from canarchy_skills.formats.agent_skill import flag
 from canarchy_skills.formats.documents import text_in
+from canarchy_skills.formats.markdown import imports
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.package import LONGEST_DESCRIPTION
-from canarchy_skills.model.paths import parent
+from canarchy_skills.model.paths import follow, parent
 from canarchy_skills.model.protocols import Warn
-from canarchy_skills.model.wording import first_few
+from canarchy_skills.model.wording import command_hint, first_few
 
 _NAMES_IN_NOTE = 20
+_IMPORT_DEPTH = 4
 
 
 class Part(NamedTuple):
@@ -67,7 +69,7 @@ def member_list(item: Item, members: Collection[str]) -> str:
         return ""
     lines = [f"Skills in {item.name}, to read when a task calls for one:\n"]
     for name in members:
-        path = item.skill.members[name]
+        path = item.package.members[name]
         description = item.frontmatter(path).get("description")
         label = f"[{name}]({item.name}:{path.replace(' ', '%20')})"
         if item.is_explicit_only(path):
@@ -78,13 +80,13 @@ def member_list(item: Item, members: Collection[str]) -> str:
 
 def item_text(item: Item, asked_members: Collection[str], base_dir: Callable[[Item, str], str], warn: Warn) -> str:
     """Returns an item's instructions and its active skills in full, with their imports, and a line for each other."""
-    members = item.skill.members
+    members = item.package.members
     active = {}
     for name, path in members.items():
         if name in asked_members or len(members) == 1 or flag(item.frontmatter(path).get("activate")):
             active[name] = path
     roots = item.mounts(warn) | {path: item.text(path) or "" for path in active.values()}
-    importer = Importer(item, roots, warn)
+    importer = _Importer(item, roots, warn)
     sections = [f"# {item.name}\n"]
     for path in roots:
         text = importer.expanded(path).rstrip()
@@ -101,7 +103,7 @@ def item_text(item: Item, asked_members: Collection[str], base_dir: Callable[[It
 
 def with_plugin_root(text: str, item: Item, base_dir: Callable[[Item, str], str]) -> str:
     """Returns a plugin's instructions with its folder in place of the variable that Claude Code would replace."""
-    variable = item.skill.kind.root_variable
+    variable = item.package.kind.root_variable
     if variable and variable in text:
         return text.replace(variable, base_dir(item, ""))
     return text
@@ -141,3 +143,85 @@ def _left_out_note(left_out: Sequence[Part]) -> str:
         return ""
     names = first_few([part.name for part in left_out], _NAMES_IN_NOTE)
     return f"Left out for lack of room: {names}.\n"
+
+
+class _Importer:
+    """Expands each `@path` in an item's instructions to another of its files.
+
+    A file is imported once, at the shallowest place that names it, so cycles end and nothing multiplies.
+    """
+
+    def __init__(self, item: Item, roots: dict[str, str], warn: Warn) -> None:
+        self._item = item
+        self._warn = warn
+        self._texts = dict(roots)
+        self._imported_at: dict[tuple[str, int], list[str]] = {}  # By the importing file and its line.
+        level = list(roots)
+        for depth in range(1, _IMPORT_DEPTH + 2):  # The last round only warns.
+            next_level = []
+            for path in level:
+                next_level += self._take_imports(path, is_too_deep=depth > _IMPORT_DEPTH)
+            level = next_level
+
+    def expanded(self, path: str) -> str:
+        """Returns a file's text, with each imported file after the line that names it."""
+        lines = []
+        for number, line in enumerate(self._texts[path].split("\n"), 1):
+            imported = self._imported_at.get((path, number), [])
+            if not imported or not _is_only_an_import(line):
+                lines.append(line)
+            lines += [self.expanded(other).rstrip("\n") for other in imported]
+        return "\n".join(lines)
+
+    def _take_imports(self, importer: str, is_too_deep: bool) -> list[str]:
+        """Reads the files that `importer` is the first to name, and returns their paths."""
+        lines = self._texts[importer].split("\n")
+        import_lines = {number for number, line in enumerate(lines, 1) if _is_only_an_import(line)}
+        taken = []
+        for number, typed in dict.fromkeys(imports(self._texts[importer])):
+            not_imported = f"{self._item.name}: @{typed} in {importer} was not imported:"
+            path = self._find_file(importer, typed)
+            if not path:
+                if number in import_lines and re.search(r"\.\w|/", typed):  # Not a handle or a decorator.
+                    self._warn(f"{not_imported} the item has no such file.")
+                continue
+            if path in self._texts:
+                continue
+            if is_too_deep:
+                self._warn(f"{not_imported} imports go {_IMPORT_DEPTH} deep.")
+                continue
+            text = self._checked_text(path)
+            if text is None:
+                self._warn(f"{not_imported} it is not text.")
+                continue
+            self._texts[path] = text
+            self._imported_at.setdefault((importer, number), []).append(path)
+            taken.append(path)
+        return taken
+
+    def _find_file(self, importer: str, typed: str) -> str | None:
+        """Returns the file that an import means: beside its importer or at the top, perhaps less end punctuation."""
+        for spelling in (typed, typed.rstrip(".,;:!?)*\"'")):
+            for start in (parent(importer), ""):
+                path = follow(start, spelling)
+                if path and (existing := self._item.existing(path)):
+                    return existing
+        return None
+
+    def _checked_text(self, path: str) -> str | None:
+        """Returns a file's text, which must pass the same checks as instructions do. None if it is binary."""
+        item = self._item
+        text = item.text(path)
+        if text is None:
+            return None
+        item.limits.check("entry_bytes", len(text), f"{path}, which {item.name} imports,")
+        if line := item.hidden_line(text):
+            message = f"{path}:{line}, which {item.name} imports, has hidden text."
+            audit = command_hint("audit", item.fetched.pin)
+            hint = f"{audit} shows where. If you trust it, add it again with --allow-hidden-text."
+            raise SkillError(Code.UNSAFE, message, hint, path=path, line=line)
+        return text
+
+
+def _is_only_an_import(line: str) -> bool:
+    return line.lstrip().startswith("@") and len(line.split(maxsplit=1)) == 1

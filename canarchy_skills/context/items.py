@@ -19,11 +19,12 @@ from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package
 from canarchy_skills.model.paths import follow, join, parent, slug
 from canarchy_skills.model.protocols import Warn
-from canarchy_skills.model.text import as_text
-from canarchy_skills.project import Project
+from canarchy_skills.model.text import as_text, hidden_line
+from canarchy_skills.project.commands import listing, pins
 from canarchy_skills.project.commands.listing import Installed
 from canarchy_skills.project.failures import with_skill_names
 from canarchy_skills.project.files.lockfile import with_dependents
+from canarchy_skills.project.session import ProjectSession
 
 BASE_DIR = "{baseDir}"
 
@@ -40,13 +41,13 @@ class Item:
     """The skill in a bundle that was asked for."""
 
     @property
-    def skill(self) -> Package:
+    def package(self) -> Package:
         return self.fetched.package
 
     @property
     def top(self) -> str:
         """The folder that the skill's own paths count from."""
-        return parent(self.skill.members[self.member]) if self.member else ""
+        return parent(self.package.members[self.member]) if self.member else ""
 
     @property
     def is_namesake(self) -> bool:
@@ -57,11 +58,15 @@ class Item:
         """Returns a file's text, or None if it is binary."""
         return as_text(self.fetched.read(path))
 
+    def hidden_line(self, text: str) -> int | None:
+        """Returns the first line of a file's text that has hidden text, unless the project allows that."""
+        return None if self.allows_hidden_text else hidden_line(text)
+
     def mounts(self, warn: Warn) -> dict[str, str]:
         """Returns the text of each file that loading reads, in order."""
-        paths = [*self.skill.mounts, *self.skill.optional_mounts]
+        paths = [*self.package.mounts, *self.package.optional_mounts]
         if self.member:
-            paths = [self.skill.members[self.member]]
+            paths = [self.package.members[self.member]]
         texts = {}
         for path in dict.fromkeys(paths):
             text = self.text(path) if self.existing(path) == path else None
@@ -106,7 +111,7 @@ class Item:
     def _file(self, typed: str) -> str:
         """Returns the file that `typed` means, counted from `top`."""
         relative = typed.removeprefix(f"{BASE_DIR}/")
-        variable = self.skill.kind.root_variable
+        variable = self.package.kind.root_variable
         if variable and typed.startswith(f"{variable}/"):
             relative = posixpath.relpath(typed.removeprefix(variable), f"/{self.top}")
         path = follow(self.top, relative)
@@ -126,34 +131,28 @@ class Item:
         return folded | exact
 
 
-def find(project: Project, name: str, *, or_disabled: bool = False, or_needed: bool = False) -> Item:
+def find(session: ProjectSession, name: str, *, or_disabled: bool = False, or_needed: bool = False) -> Item:
     """Returns the installed item of this name, or the bundle that has a skill of this name.
 
     Where a plugin and one of its skills share the name, it means that skill.
     `or_needed` allows a disabled item that an enabled one depends on, since that one's context links to it.
     """
-    rows = {row.name: row for row in project.skills()}
+    rows = {row.name: row for row in listing.installed(session)}
     bundle = _bundle_with(rows, slug(name))
-    [(installed_as, pin)] = project.pins([bundle or name]).items()
+    [(installed_as, pin)] = pins.named(session, [bundle or name]).items()
     row = rows[installed_as]
-    required_by = {other.name: other.required_by for other in rows.values()}
-    is_needed = or_needed and any(rows[other].enabled for other in with_dependents(required_by, [row.name]))
+    dependents = with_dependents(session.state.required_by, [row.name])
+    is_needed = or_needed and any(rows[other].enabled for other in dependents)
     if not (row.enabled or or_disabled or is_needed):
-        hint = f"{project.command('enable', row.name)} switches it on."
+        hint = f"{session.workspace.command('enable', row.name)} enables it."
         raise SkillError(Code.DISABLED, f"{row.name} is disabled.", hint)
-    with project.library.session() as session:
-        [fetched] = fetch_each(session, [pin])
+    [fetched] = fetch_each(session.library, [pin])
     if isinstance(fetched, SkillError):
         raise SkillError.of([with_skill_names(fault, [installed_as]) for fault in fetched.faults])
     member = None
     if bundle or fetched.package.kind.yields_to_skills:
         member = member_names(fetched.package, installed_as).get(slug(name))
-    return Item(installed_as, fetched, pin.allow_hidden_text, project.library.settings.limits, member)
-
-
-def is_installed(project: Project, name: str) -> bool:
-    """Whether the project has an item of this name, or a bundle with such a skill."""
-    return any(slug(name) in (row.name, *row.holds) for row in project.skills())
+    return Item(installed_as, fetched, pin.allow_hidden_text, session.limits, member)
 
 
 def _bundle_with(rows: Mapping[str, Installed], name: str) -> str | None:

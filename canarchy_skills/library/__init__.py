@@ -34,6 +34,9 @@ if TYPE_CHECKING:
     from canarchy_skills.library.show import Shown
     from canarchy_skills.library.transfer import Transfer
 
+Strings = str | Sequence[str]
+"""One name or reference, or several."""
+
 
 class _SharedSettings:
     """The settings of a library, and of those that `for_project` makes of it."""
@@ -270,6 +273,11 @@ def for_project(library: Library, root: Path, *, is_global: bool) -> Library:
     view._project = root
     view._is_global = is_global
     return view
+
+
+def as_list(values: Strings) -> list[str]:
+    """Returns one string or several as a list, so that a lone string is never iterated by character."""
+    return [values] if isinstance(values, str) else list(values)
 
 
 def _digest(text: str | None) -> str | None:

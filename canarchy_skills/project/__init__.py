@@ -8,19 +8,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from canarchy_skills.disk.files import StrPath, absolute, may_write_in
 from canarchy_skills.disk.locks import locked, locked_folder
 from canarchy_skills.install import journal
-from canarchy_skills.library import Library, for_project
-from canarchy_skills.library.fetch import Request, fetch_all
-from canarchy_skills.library.fetched import Fetched
+from canarchy_skills.library import Library, Strings, as_list, for_project
 from canarchy_skills.model.errors import Code, SkillError, disk_errors
 from canarchy_skills.model.paths import slug
-from canarchy_skills.project.failures import SkillFailure
 from canarchy_skills.project.files.lock_merge import Choices, ChoosePin
 from canarchy_skills.project.install.changes import Changes, Options
 from canarchy_skills.project.pipeline import install
@@ -32,6 +29,7 @@ from canarchy_skills.references.reference import parse
 
 if TYPE_CHECKING:
     from canarchy_skills.library.search_result import SearchResult
+    from canarchy_skills.project.commands.audit import Audit
     from canarchy_skills.project.commands.candidates import Choose
     from canarchy_skills.project.commands.diff import Comparison
     from canarchy_skills.project.commands.listing import Installed, Unmanaged
@@ -55,16 +53,17 @@ class Project:
 
     @property
     def root(self) -> Path:
+        """The folder that has skills.toml and skills.lock."""
         return self._workspace.root
 
     def add(
         self,
-        refs: Sequence[str] = (),
+        refs: Strings = (),
         *,
-        skills: Sequence[str] = (),
-        plugins: Sequence[str] = (),
+        skills: Strings = (),
+        plugins: Strings = (),
         take_all: bool = False,
-        agents: Sequence[str] = (),
+        agents: Strings = (),
         name: str | None = None,
         no_deps: bool = False,
         allow_hidden_text: bool = False,
@@ -80,11 +79,14 @@ class Project:
         from canarchy_skills.project.commands.candidates import Selection, adopted_candidates, typed_candidates
         from canarchy_skills.project.commands.names import agents_meant
 
+        refs = as_list(refs)
+        skills = as_list(skills)
+        agents = as_list(agents)
         with self._changing(options, typed=refs) as session:
             if session.state.lock:
                 session.state.require_manifest()
             all_agents = add.choose_agents(session.state, agents)
-            selection = Selection(skills, plugins, take_all, choose, candidates.agent_folders(all_agents))
+            selection = Selection(skills, as_list(plugins), take_all, choose, candidates.agent_folders(all_agents))
             flags = add.Flags(no_deps, allow_hidden_text, options.force, agents_meant(session.workspace, agents))
             chosen = typed_candidates(session, refs, selection, name)
             if adopt:
@@ -92,13 +94,13 @@ class Project:
             batch = add.fetch_candidates(session, chosen, flags, selection.agents)
             return add.install_batch(session, batch, agents, options, take_all=take_all or "*" in skills)
 
-    def offered(self, source: str, *, agents: Sequence[str] = ()) -> list[SearchResult]:
+    def offered(self, source: str, *, agents: Strings = ()) -> list[SearchResult]:
         """Returns the skills that `add` would take from a source with `take_all`."""
         from canarchy_skills.library.lookup.alternatives import in_our_syntax
         from canarchy_skills.project.commands import add, candidates
 
         with self._reading(typed=[source]) as session:
-            all_agents = add.choose_agents(session.state, agents)
+            all_agents = add.choose_agents(session.state, as_list(agents))
             [text] = in_our_syntax(session.library, [source])
             offered = candidates.for_users(session.library, parse(text), candidates.agent_folders(all_agents))
             return [offer.result for offer in offered]
@@ -107,7 +109,7 @@ class Project:
         self,
         *,
         locked: bool = False,
-        keep: Sequence[str] = (),
+        keep: Strings = (),
         choose_pin: ChoosePin | None = None,
         options: Options = _DEFAULT,
     ) -> Changes:
@@ -116,30 +118,30 @@ class Project:
         It merges a lock that Git left in conflict. Where both sides moved a skill, `keep` says which pin stays,
         as `NAME@REVISION`, or else `choose_pin` does.
         """
-        with self._changing(options, None if locked else Choices(keep, choose_pin)) as session:
+        with self._changing(options, None if locked else Choices(as_list(keep), choose_pin)) as session:
             session.state.require_manifest()
             return install(session, Goal(session.state.manifest, frozen=locked), options, about=None)
 
-    def update(self, names: Sequence[str] = (), *, options: Options = _DEFAULT) -> Changes:
+    def update(self, names: Strings = (), *, options: Options = _DEFAULT) -> Changes:
         """Moves the pins of these skills, or of all, to the latest that skills.toml allows."""
         from canarchy_skills.project.commands import update
 
         with self._changing(options) as session:
-            return update.update(session, names, options)
+            return update.update(session, as_list(names), options)
 
-    def remove(self, names: Sequence[str], *, agents: Sequence[str] = (), options: Options = _DEFAULT) -> Changes:
+    def remove(self, names: Strings, *, agents: Strings = (), options: Options = _DEFAULT) -> Changes:
         """Removes these skills, and the dependencies that nothing else needs. `agents` limits that to some agents."""
         from canarchy_skills.project.commands import remove
 
         with self._changing(options) as session:
-            return remove.remove(session, names, agents, options)
+            return remove.remove(session, as_list(names), as_list(agents), options)
 
-    def set_enabled(self, names: Sequence[str], on: bool, *, options: Options = _DEFAULT) -> Changes:
+    def set_enabled(self, names: Strings, on: bool, *, options: Options = _DEFAULT) -> Changes:
         """Enables or disables skills. A disabled skill stays locked, and leaves the agents' folders."""
         from canarchy_skills.project.commands import remove
 
         with self._changing(options) as session:
-            return remove.set_enabled(session, names, on, options)
+            return remove.set_enabled(session, as_list(names), on, options)
 
     def patch(self, name: str, *, drop: bool = False, update: bool = False, options: Options = _DEFAULT) -> Changes:
         """Saves the edits of an installed skill as its patch.
@@ -164,35 +166,12 @@ class Project:
         with self._reading() as session:
             return listing.matching(session, query)
 
-    def missing(self) -> list[str]:
-        """Returns the enabled skills that are missing from an agent's folder, as after a clone."""
-        from canarchy_skills.project.commands import listing
-
-        with self._reading() as session:
-            return listing.missing(session)
-
     def unmanaged(self) -> list[Unmanaged]:
         """Returns the skills in the agents' folders that the lock does not install."""
         from canarchy_skills.project.commands.listing import unmanaged_skills
 
         with self._reading() as session:
             return unmanaged_skills(session)
-
-    def usable_skills(self, query: str = "") -> list[Installed]:
-        """Returns the skills that an agent may be offered: those of `skills` that are enabled, and not refused."""
-        with self.library.session():
-            refused = self.check_policy()
-            return [row for row in self.skills(query) if row.enabled and row.name not in refused]
-
-    def check_policy(self) -> set[str]:
-        """Warns of each locked skill that the policy refuses, and returns their names. No host is contacted."""
-        from canarchy_skills.project.commands import pins
-
-        with self.library.session() as library:
-            if library.policy.is_empty:
-                return set()
-        with self._reading() as session:
-            return pins.refused_by_policy(session)
 
     def verify(self) -> Verification:
         """Compares the agents' folders with the lock's pins. See the result's `faults`."""
@@ -201,68 +180,53 @@ class Project:
         with self._reading() as session:
             return verify.verify(session)
 
-    def outdated(self, names: Sequence[str] = ()) -> OutdatedSkills:
+    def audit(self, refs: Strings = (), *, plugins: Strings = (), accept: bool = False) -> Audit:
+        """Audits references and installed names or, given none, the whole project. Nothing is installed.
+
+        With `plugins`, the one reference is the source that has them. With `accept`, the project records the findings
+        of its skills as read, and they are no faults from then on.
+        """
+        from canarchy_skills.project.commands import audit
+
+        refs = as_list(refs)
+        with self.library.session(typed=refs) as library, ExitStack() as stack:
+            open_project = cache(lambda: stack.enter_context(self._reading()))
+            return audit.audit(library, open_project, refs, as_list(plugins), accept=accept)
+
+    def audit_unmanaged(self) -> Audit:
+        """Audits the skills in the agents' folders that the lock does not install."""
+        from canarchy_skills.project.commands import audit
+
+        with self._reading() as session:
+            return audit.audit_unmanaged(session)
+
+    def outdated(self, names: Strings = ()) -> OutdatedSkills:
         """Returns the skills that `update` would change."""
         from canarchy_skills.project.commands import update
 
         with self._reading() as session:
-            return update.outdated(session, names)
+            return update.outdated(session, as_list(names))
 
-    def diff(self, names: Sequence[str] = ()) -> list[SkillDiff]:
+    def diff(self, names: Strings = ()) -> list[SkillDiff]:
         """Returns what `update` would change in each file."""
         from canarchy_skills.project.commands import update
 
         with self._reading() as session:
-            return update.diff(session, names)
+            return update.diff(session, as_list(names))
 
-    def diff_local(self, names: Sequence[str] = ()) -> list[Comparison]:
-        """Returns the edits in the agents' folders that no patch holds yet."""
+    def diff_local(self, names: Strings = ()) -> list[Comparison]:
+        """Returns the edits in the agents' folders that are not in a patch yet."""
         from canarchy_skills.project.commands import diff
 
         with self._reading() as session:
-            return diff.local(session, names)
+            return diff.local(session, as_list(names))
 
-    def diff_base(self, revision: str, names: Sequence[str] = ()) -> list[Comparison]:
+    def diff_base(self, revision: str, names: Strings = ()) -> list[Comparison]:
         """Returns what the lock's change since a revision of the project's Git repository does."""
         from canarchy_skills.project.commands import diff
 
         with self._reading() as session:
-            return diff.since(session, revision, {slug(name) for name in names})
-
-    def pins(self, names: Sequence[str] | None = None, *, with_dependencies: bool = False) -> dict[str, Request]:
-        """Returns the requests for these locked skills, or all, by installed name. They must satisfy skills.toml."""
-        from canarchy_skills.project.commands import pins
-
-        with self._reading() as session:
-            return pins.named(session, names, with_dependencies=with_dependencies)
-
-    def readable_pins(self) -> tuple[dict[str, Request], list[SkillFailure]]:
-        """Returns what `pins` does, with a failure in place of each pin that could not be checked."""
-        from canarchy_skills.project.commands import pins
-
-        with self._reading() as session:
-            return pins.checked(session, list(session.state.lock))
-
-    def locked_pins(self) -> list[Request]:
-        """Returns what another machine needs to sync: every pin but those of the project's own folders."""
-        from canarchy_skills.project.commands import pins
-
-        with self._reading() as session:
-            return pins.to_export(session)
-
-    def fetch(self, names: Sequence[str] | None = None) -> dict[str, Fetched]:
-        """Returns these locked skills, or all of them, from the cache. Nothing is installed."""
-        pins = self.pins(names)
-        with self.library.session() as library:
-            return dict(zip(pins, fetch_all(library, list(pins.values())), strict=True))
-
-    def file(self, name: str) -> Path:
-        """Returns the path of a file at the project's root. A link that leads out of the project is refused."""
-        return self._workspace.file(name)
-
-    def command(self, *arguments: str) -> str:
-        """Returns a `skills` command for a hint, with the option that makes it act on this project."""
-        return self._workspace.command(*arguments)
+            return diff.since(session, revision, {slug(name) for name in as_list(names)})
 
     @contextmanager
     def _changing(
@@ -308,3 +272,8 @@ class Project:
 def read_project(project: Project) -> AbstractContextManager[ProjectSession]:
     """Opens a session on a project's files as they are now, for the packages that build on `commands`."""
     return project._reading()
+
+
+def project_command(project: Project, *arguments: str) -> str:
+    """Returns a `skills` command for a hint, with the option that makes it act on this project."""
+    return project._workspace.command(*arguments)

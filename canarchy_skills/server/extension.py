@@ -32,6 +32,7 @@ from mcp.types import (
 from canarchy_skills.formats import agent_skill, frontmatter
 from canarchy_skills.install.copy import Copy
 from canarchy_skills.install.layout import copies
+from canarchy_skills.library.fetch import fetch_all
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.digest import File, sha256
 from canarchy_skills.model.envelope import plain
@@ -39,7 +40,8 @@ from canarchy_skills.model.errors import Code, SkillError, disk_errors
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import ENTRY, LONGEST_DESCRIPTION
 from canarchy_skills.model.text import decode, printable
-from canarchy_skills.project import Project
+from canarchy_skills.project import Project, read_project
+from canarchy_skills.project.commands import pins
 from canarchy_skills.server.setup import Setup
 
 T = TypeVar("T")
@@ -179,7 +181,10 @@ def _all_served(project: Project, names: list[str]) -> list[_Served]:
 def _served(project: Project, names: list[str]) -> Iterator[_Served]:
     """Yields each of the named skills, or a bundle's members, in a form that the extension accepts."""
     limits = project.library.settings.limits
-    for name, fetched in project.fetch(names).items():
+    with read_project(project) as session:
+        requests = pins.named(session, names)
+        skills = fetch_all(session.library, list(requests.values()))
+    for name, fetched in zip(requests, skills, strict=True):
         for copy in copies(fetched.package, name, fetched.listing, fetched.read, limits):
             served = _Served(_mcp_name(copy.name), fetched, copy)
             if served.refusal():

@@ -14,7 +14,8 @@ from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import normalized, within
 from canarchy_skills.model.protocols import Warn
-from canarchy_skills.project import Project
+from canarchy_skills.project import Project, read_project
+from canarchy_skills.project.commands import pins
 from canarchy_skills.references.reference import Reference, parse
 
 
@@ -66,6 +67,6 @@ def _is_in_a_provider(library: Library, ref: Reference) -> bool:
 
 def _is_pinned(project: Project, ref: Reference) -> bool:
     """Whether `ref` is one of the project's pins, however it is spelled."""
-    with suppress(SkillError):
-        return any(pin.ref._replace(text="") == ref._replace(text="") for pin in project.pins().values())
+    with suppress(SkillError), read_project(project) as session:
+        return any(pin.ref._replace(text="") == ref._replace(text="") for pin in pins.named(session).values())
     return False

@@ -23,6 +23,8 @@ from canarchy_skills.model.errors import Fault, SkillError, disk_errors
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.text import valid_utf8
 from canarchy_skills.model.wording import one_line
+from canarchy_skills.project import read_project
+from canarchy_skills.project.commands import pins
 from canarchy_skills.project.commands.listing import Installed
 from canarchy_skills.server.schemas import envelope_of
 from canarchy_skills.server.setup import Setup
@@ -68,7 +70,8 @@ def add_tools(server: MCPServer[Any], setup: Setup) -> None:
     ) -> SkillList:
         """List the installed skills and what each is for. Call this when a task may have a skill.
         Load a skill marked explicit_only only if the user names it. If the list is truncated, give a query."""
-        rows = context.project.usable_skills(query)
+        with read_project(context.project) as session:
+            rows = pins.usable(session, query)
         shown = _fitting(rows, context.project.library.warn, "Give a query to narrow them.")
         if not rows and not query:
             context.project.library.warn("No skills are installed. skills_search finds some for the user to add.")

@@ -1,13 +1,13 @@
 import pytest
 
-from canarchy_skills.project.commands.audit import audit
+from canarchy_skills import Project
 from tests.support import Executable, skill_md, write_files
 from tests.support.plugins import plugin_files
 
 
 def findings(home, files):
     write_files(home.cwd / "one", {"SKILL.md": skill_md("one"), **files})
-    return [(f.kind, f.severity, f.path, f.line) for f in audit(["./one"]).findings]
+    return [(f.kind, f.severity, f.path, f.line) for f in Project().audit(["./one"]).findings]
 
 
 def test_each_kind_is_found_with_its_place(home):

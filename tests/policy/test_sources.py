@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from canarchy_skills import Library, Project
+from canarchy_skills import Context, Library, Project
 from tests.support import Link, Response, refused, skill_md, write_files
 from tests.support.submodules import record_submodule
 
@@ -260,7 +260,7 @@ def test_a_denied_submodule_is_not_offered_with_an_empty_cache(set_policy, host,
     Project().add([f"{outer.url}#inner/skills/pdf"])
     Library().prune_cache(everything=True)
     set_policy(f'deny = ["{repo.url}"]')
-    assert not Project().usable_skills()
+    assert not Context().index().items
 
 
 def test_a_link_to_a_large_file_does_not_lead_to_a_denied_host(set_policy, host, new_host, repo):

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from canarchy_skills import Library, Project, Settings, SkillError
+from canarchy_skills import Context, Library, Project, Settings, SkillError
 from tests.support import Repository, refused
 from tests.support.plugins import MARKETPLACE, marketplace
 from tests.support.repository import git_environment
@@ -230,7 +230,7 @@ def test_a_patch_from_before_the_rule_is_refused_and_can_be_dropped(home, repo, 
     home.fails(DENIED, "patch", "pdf")
     home.ok("patch", "pdf", env=no_policy)
     home.fails(DENIED, "load", "pdf")
-    assert not Project().usable_skills()
+    assert not Context().index().items
     home.ok("patch", "pdf", "--drop")
     assert not Project().verify().faults
 

@@ -173,13 +173,13 @@ def _offer_missing_parts(run: Invocation, options: Options, changes: Changes) ->
     """
     if not run.may_prompt or options.yes or options.dry_run:
         return changes
-    from canarchy_skills.project import Project
+    from canarchy_skills.project import Project, project_command
 
     library = run.library.for_untrusted_input()  # The remedies' addresses come from a source.
     project = Project(run.project_folder, is_global=run.is_global, library=library)
     while changes.remedies:
         remedies = changes.remedies
-        commands = [run.project.command(*remedy.arguments) for remedy in remedies]
+        commands = [project_command(project, *remedy.arguments) for remedy in remedies]
         if not run.confirm("Add what is missing too?", commands):
             break
         for remedy in remedies:

@@ -159,7 +159,13 @@ def export(run: Invocation, file: str, refs: tuple[str, ...], providers: tuple[s
 
     With nothing named, it contains every cached skill.
     """
-    locked_pins = run.project.locked_pins() if locked else []
+    locked_pins: Sequence[Request] = ()
+    if locked:
+        from canarchy_skills.project import read_project
+        from canarchy_skills.project.commands import pins
+
+        with read_project(run.project) as session:
+            locked_pins = pins.to_export(session)
     is_everything = not (refs or locked or providers)
     selection: Sequence[Request | str] | None = None if is_everything else [*refs, *locked_pins]
     transfer = run.library.export_cache(file, selection, providers=providers)

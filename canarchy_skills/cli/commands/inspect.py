@@ -38,10 +38,7 @@ def list_command(run: Invocation, query: tuple[str, ...], unmanaged: bool) -> Ou
     if unmanaged:
         return _list_unmanaged(run)
     skills = run.project.skills(" ".join(query))
-    run.project.check_policy()
-    with suppress(SkillError):  # An agent's folder that may not be used does not stop a listing.
-        if missing := run.project.missing():
-            run.warn(f"Missing from an agent's folder: {first_few(missing)}. Run {run.project.command('sync')}.")
+    _warn_of_unusable(run)
 
     def render(terminal: Terminal) -> None:
         rows = []
@@ -58,6 +55,19 @@ def list_command(run: Invocation, query: tuple[str, ...], unmanaged: bool) -> Ou
             terminal.note("--global lists your own skills, and --unmanaged those that were installed another way.")
 
     return Outcome({"skills": skills}, render)
+
+
+def _warn_of_unusable(run: Invocation) -> None:
+    """Warns of the locked skills that the policy refuses, and of those that are missing from an agent's folder."""
+    from canarchy_skills.project import read_project
+    from canarchy_skills.project.commands import listing, pins
+
+    with read_project(run.project) as session:
+        pins.refused_by_policy(session)
+        with suppress(SkillError, OSError):  # An agent's folder that may not be used does not stop a listing.
+            if missing := listing.missing(session):
+                sync = session.workspace.command("sync")
+                run.warn(f"Missing from an agent's folder: {first_few(missing)}. Run {sync}.")
 
 
 def _list_unmanaged(run: Invocation) -> Outcome:
@@ -102,8 +112,10 @@ def verify_command(run: Invocation) -> Outcome:
 
 def _warn_of_unmanaged(run: Invocation) -> None:
     """Warns if the agents' folders have skills that the lock does not install, and so were not checked."""
+    from canarchy_skills.project import project_command
+
     if skills := run.project.unmanaged():
-        audit = run.project.command("audit", "--unmanaged")
+        audit = project_command(run.project, "audit", "--unmanaged")
         run.warn(f"Not checked: {counted(len(skills), 'unmanaged skill')} in the agents' folders. Run {audit}.")
 
 
@@ -120,15 +132,13 @@ def audit_command(
 
     With no REF, audit the project. Severe findings give exit status 3.
     """
-    from canarchy_skills.project.commands.audit import audit, audit_unmanaged
-
     if unmanaged:
         if refs or plugins or accept:
             message = "--unmanaged takes no REF, --plugin or --accept."
             raise SkillError(Code.INVALID_ARGUMENTS, message, "Audit those separately.")
-        result = audit_unmanaged(project=run.project)
+        result = run.project.audit_unmanaged()
     else:
-        result = audit(refs, plugins=plugins, accept=accept, project=run.project)
+        result = run.project.audit(refs, plugins=plugins, accept=accept)
         if not refs:
             _warn_of_unmanaged(run)
         if not result.skills and not result.faults:

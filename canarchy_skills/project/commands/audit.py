@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -22,10 +22,11 @@ from canarchy_skills.model.package import ENTRY, Package
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.source import Source
-from canarchy_skills.project import Project
+from canarchy_skills.project.commands import listing, pins
 from canarchy_skills.project.failures import with_skill_names
 from canarchy_skills.project.files import accepted_findings as accepted
 from canarchy_skills.project.files.lockfile import with_dependents
+from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.references.pin import SourceRevision
 from canarchy_skills.references.reference import parse, parse_plugins
 from canarchy_skills.security.autorun import autoruns
@@ -51,56 +52,52 @@ class _Target(NamedTuple):
     request: Request
 
 
-def audit(
-    refs: Sequence[str] = (), *, plugins: Sequence[str] = (), accept: bool = False, project: Project | None = None
-) -> Audit:
-    """Audits references and installed names or, given none, the whole project. Nothing is installed.
+OpenProject = Callable[[], ProjectSession]
 
-    With `plugins`, the one reference is the source that has them. With `accept`, the project records the findings
-    of its skills as read, and they are no faults from then on.
-    """
-    project = project or Project()
+
+def audit(
+    library: Session, open_project: OpenProject, refs: Sequence[str], plugins: Sequence[str], *, accept: bool
+) -> Audit:
+    """Audits references, installed names or the whole project. A reference is audited without reading the project."""
     names = []
     findings = []
-    with project.library.session(typed=refs) as library:
-        targets, faults = _targets(project, refs, plugins)
-        installed_names = [target.installed_name for target in targets if target.installed_name]
-        if accept and len(installed_names) < len(targets):
-            hint = "Add the skill first, and then give its installed name, or none."
-            raise SkillError(Code.INVALID_ARGUMENTS, "Only the findings of installed skills can be accepted.", hint)
-        record = accepted.read(project) if installed_names or accept else {}
-        results = fetch_each(library, [target.request._replace(allow_hidden_text=True) for target in targets])
-        commits = CommitCheck(library)
-        for (installed_name, request), fetched in zip(targets, results, strict=True):
-            if isinstance(fetched, SkillError):
-                faults += _unread_faults(project, installed_name, fetched)
-                continue
-            name = installed_name or fetched.name
-            skill_findings = findings_of(name, fetched, library.settings.limits)
-            try:
-                skill_findings = [*commits.findings(name, fetched), *skill_findings]
-            except SkillError as error:
-                faults += _unread_faults(project, installed_name, error)
-            if request.allow_hidden_text:
-                skill_findings = [_with_hidden_text_allowed(finding) for finding in skill_findings]
-            if accept:
-                record[name] = accepted.entries_for(skill_findings, fetched)
-            if installed_name in record:
-                skill_findings = accepted.marked(skill_findings, fetched, record[name])
-            names.append(name)
-            findings += skill_findings
-            accept_command = project.command("audit", "--accept", name) if installed_name else ""
-            faults += _faults(name, skill_findings, accept_command)
+    targets, faults = _targets(open_project, refs, plugins)
+    installed_names = [target.installed_name for target in targets if target.installed_name]
+    if accept and len(installed_names) < len(targets):
+        hint = "Add the skill first, and then give its installed name, or none."
+        raise SkillError(Code.INVALID_ARGUMENTS, "Only the findings of installed skills can be accepted.", hint)
+    record = accepted.read(open_project().workspace) if installed_names or accept else {}
+    results = fetch_each(library, [target.request._replace(allow_hidden_text=True) for target in targets])
+    commits = CommitCheck(library)
+    for (installed_name, request), fetched in zip(targets, results, strict=True):
+        if isinstance(fetched, SkillError):
+            faults += _unread_faults(open_project, installed_name, fetched)
+            continue
+        name = installed_name or fetched.name
+        skill_findings = findings_of(name, fetched, library.settings.limits)
+        try:
+            skill_findings = [*commits.findings(name, fetched), *skill_findings]
+        except SkillError as error:
+            faults += _unread_faults(open_project, installed_name, error)
+        if request.allow_hidden_text:
+            skill_findings = [_with_hidden_text_allowed(finding) for finding in skill_findings]
         if accept:
-            accepted.write(project, record)
+            record[name] = accepted.entries_for(skill_findings, fetched)
+        if installed_name in record:
+            skill_findings = accepted.marked(skill_findings, fetched, record[name])
+        names.append(name)
+        findings += skill_findings
+        accept_command = open_project().workspace.command("audit", "--accept", name) if installed_name else ""
+        faults += _faults(name, skill_findings, accept_command)
+    if accept:
+        accepted.write(open_project().state, record)
     return Audit(names, findings, faults)
 
 
-def audit_unmanaged(*, project: Project | None = None) -> Audit:
+def audit_unmanaged(session: ProjectSession) -> Audit:
     """Audits the skills in the agents' folders that the lock does not install."""
-    project = project or Project()
-    library = project.library
-    skills = project.unmanaged()
+    library = session.library
+    skills = listing.unmanaged_skills(session)
     namesakes = Counter(skill.name for skill in skills)
     names = []
     findings = []
@@ -114,38 +111,41 @@ def audit_unmanaged(*, project: Project | None = None) -> Audit:
     return Audit(names, findings, faults)
 
 
-def _targets(project: Project, refs: Sequence[str], plugins: Sequence[str]) -> tuple[list[_Target], list[Fault]]:
+def _targets(
+    open_project: OpenProject, refs: Sequence[str], plugins: Sequence[str]
+) -> tuple[list[_Target], list[Fault]]:
     """Returns what to audit, and the faults of the installed skills that cannot be."""
     if plugins:
         return [_Target("", Request(ref)) for ref in parse_plugins(refs, plugins)], []
     if refs:
-        return [_typed_target(project, ref) for ref in refs], []
-    return _installed_targets(project)
+        return [_typed_target(open_project, ref) for ref in refs], []
+    return _installed_targets(open_project)
 
 
-def _installed_targets(project: Project) -> tuple[list[_Target], list[Fault]]:
+def _installed_targets(open_project: OpenProject) -> tuple[list[_Target], list[Fault]]:
     """Returns what to fetch for each installed skill, and the faults of those whose pins could not be checked."""
-    requests, failures = project.readable_pins()
-    faults = [fault for name, error in failures for fault in _unread_faults(project, name, error)]
+    session = open_project()
+    requests, failures = pins.checked(session, list(session.state.lock))
+    faults = [fault for name, error in failures for fault in _unread_faults(open_project, name, error)]
     return [_Target(name, request) for name, request in requests.items()], faults
 
 
-def _typed_target(project: Project, text: str) -> _Target:
+def _typed_target(open_project: OpenProject, text: str) -> _Target:
     """Returns the installed skill of this name, if there is one, and else the skill that the reference means."""
     ref = parse(text)
     is_bare_name = not (ref.source or ref.provider or ref.rev)
-    if is_bare_name and any(row.name == slug(text) for row in project.skills()):
-        [(name, request)] = project.pins([text]).items()
+    if is_bare_name and any(row.name == slug(text) for row in listing.installed(open_project())):
+        [(name, request)] = pins.named(open_project(), [text]).items()
         return _Target(name, request)
     return _Target("", Request(ref))
 
 
-def _unread_faults(project: Project, installed_name: str, error: SkillError) -> list[Fault]:
+def _unread_faults(open_project: OpenProject, installed_name: str, error: SkillError) -> list[Fault]:
     """Returns an error as the faults of an installed skill. For a reference that was typed, raises it."""
     if not installed_name:
         raise error
-    required_by = {row.name: row.required_by for row in project.skills()}
-    remove = project.command("remove", *with_dependents(required_by, [installed_name]))
+    state = open_project().state
+    remove = state.workspace.command("remove", *with_dependents(state.required_by, [installed_name]))
     advice = f"If it is gone for good, run {remove}."
     if error.code == Code.POLICY_DENIED:
         advice = f"{remove} uninstalls it."

@@ -7,13 +7,16 @@ from collections.abc import Sequence
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.project import lock_check
+from canarchy_skills.project.commands.listing import Installed, matching
 from canarchy_skills.project.commands.names import installed_name
 from canarchy_skills.project.failures import SkillFailure, attribute_errors_to, raise_if_any
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.session import ProjectSession
 
 
-def named(session: ProjectSession, words: Sequence[str] | None, *, with_dependencies: bool) -> dict[str, Request]:
+def named(
+    session: ProjectSession, words: Sequence[str] | None = None, *, with_dependencies: bool = False
+) -> dict[str, Request]:
     """Returns the requests for the skills with these names, or for all that are locked."""
     lock = session.state.lock
     names = list(lock) if words is None else [installed_name(session, word) for word in words]
@@ -51,6 +54,8 @@ def checked(session: ProjectSession, names: Sequence[str]) -> tuple[dict[str, Re
 
 def refused_by_policy(session: ProjectSession) -> set[str]:
     """Warns of each locked skill that the policy refuses, and returns their names."""
+    if session.library.policy.is_empty:
+        return set()
     refused = set()
     for name, entry in sorted(session.state.lock.items()):
         if error := session.refusal(entry):
@@ -59,3 +64,9 @@ def refused_by_policy(session: ProjectSession) -> set[str]:
             session.warn(f"{name}: {error.message} {remove} uninstalls it.")
             refused.add(name)
     return refused
+
+
+def usable(session: ProjectSession, query: str = "") -> list[Installed]:
+    """Returns the skills that an agent may be offered: those that match `query`, are enabled, and are not refused."""
+    refused = refused_by_policy(session)
+    return [row for row in matching(session, query) if row.enabled and row.name not in refused]

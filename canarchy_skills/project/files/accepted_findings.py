@@ -15,7 +15,8 @@ from canarchy_skills.disk.toml import TomlFile
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.text import hidden_line, lenient_text, printable
-from canarchy_skills.project import Project
+from canarchy_skills.project.state import State
+from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.security.findings import Finding, shell_lines
 
 FILENAME = "skills-audit.toml"
@@ -44,9 +45,9 @@ class Entry(NamedTuple):
         }
 
 
-def read(project: Project) -> dict[str, list[Entry]]:
+def read(workspace: Workspace) -> dict[str, list[Entry]]:
     """Returns the project's entries by skill."""
-    path = project.file(FILENAME)
+    path = workspace.file(FILENAME)
     way_out = "Correct that line, or delete the file and accept the findings again."
     file = TomlFile(path, path.read_bytes() if path.is_file() else None, way_out)
     file.check_version(_VERSION)
@@ -61,12 +62,12 @@ def read(project: Project) -> dict[str, list[Entry]]:
     return record
 
 
-def write(project: Project, record: Mapping[str, Sequence[Entry]]) -> None:
+def write(state: State, record: Mapping[str, Sequence[Entry]]) -> None:
     """Writes the entries of the skills that are still installed. With none, no file is started."""
     import tomlkit
 
-    path = project.file(FILENAME)
-    entries = sorted(entry for row in project.skills() for entry in record.get(row.name, ()))
+    path = state.workspace.file(FILENAME)
+    entries = sorted(entry for name in state.lock for entry in record.get(name, ()))
     document = tomlkit.document()
     document.add(tomlkit.comment(_HEADER))
     document["version"] = _VERSION
