@@ -1,6 +1,6 @@
 """Skills over MCP: `skills/list`, `skills/get`, and each file as a `skill://NAME/PATH` resource.
 
-The extension is stricter than agents are about names and frontmatter. A skill that falls short is served
+The extension is stricter than agents are about names and frontmatter. A skill that it would refuse is served
 with its frontmatter written out again, and every other file byte for byte.
 """
 
@@ -33,7 +33,6 @@ from canarchy_skills.formats import agent_skill, frontmatter
 from canarchy_skills.install.copy import Copy
 from canarchy_skills.install.layout import copies
 from canarchy_skills.library.fetch import fetch_all
-from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.digest import File, sha256
 from canarchy_skills.model.envelope import plain
 from canarchy_skills.model.errors import Code, SkillError, disk_errors
@@ -53,14 +52,10 @@ class _Served(NamedTuple):
     """A skill under the name, and with the files, that a client sees."""
 
     name: str
-    fetched: Fetched
     copy: Copy
 
     def uri(self, path: str = ENTRY) -> str:
         return f"skill://{self.name}/{quote(path)}"
-
-    def read(self, path: str) -> bytes:
-        return self.copy.read(path)
 
     def entry(self) -> types.Skill:
         """Returns the skill as it is listed. Raises `ValueError` if the extension would refuse it."""
@@ -68,7 +63,7 @@ class _Served(NamedTuple):
             types.SkillResource(uri=self.uri(file.path), digest=f"sha256:{file.sha256}", size=file.size)
             for file in self.copy.files
         ]
-        return types.Skill(uri=self.uri(), frontmatter=parse_frontmatter(self.read(ENTRY)), resources=files)
+        return types.Skill(uri=self.uri(), frontmatter=parse_frontmatter(self.copy.read(ENTRY)), resources=files)
 
     def refusal(self) -> str | None:
         """Returns why the extension would refuse this skill, if it would."""
@@ -115,7 +110,7 @@ class SkillsExtension(Skills):
     async def read_resource(self, ctx: Any, params: ReadResourceRequestParams) -> ReadResourceResult | None:
         def read(project: Project) -> ReadResourceResult:
             served, path = _locate(project, params.uri)
-            return ReadResourceResult(contents=[_contents(params.uri, path, served.read(path))])
+            return ReadResourceResult(contents=[_contents(params.uri, path, served.copy.read(path))])
 
         return await self._run(read) if params.uri.startswith("skill://") else None
 
@@ -186,7 +181,7 @@ def _served(project: Project, names: list[str]) -> Iterator[_Served]:
         skills = fetch_all(session.library, list(requests.values()))
     for name, fetched in zip(requests, skills, strict=True):
         for copy in copies(fetched.package, name, fetched.listing, fetched.read, limits):
-            served = _Served(_mcp_name(copy.name), fetched, copy)
+            served = _Served(_mcp_name(copy.name), copy)
             if served.refusal():
                 served = _rewritten(served, limits)
                 if reason := served.refusal():
@@ -196,8 +191,8 @@ def _served(project: Project, names: list[str]) -> Iterator[_Served]:
 
 
 def _rewritten(served: _Served, limits: Limits) -> _Served:
-    """Returns `served` with the frontmatter of its SKILL.md written anew."""
-    original = served.read(ENTRY)
+    """Returns `served` with the frontmatter of its SKILL.md rewritten."""
+    original = served.copy.read(ENTRY)
     values = agent_skill.read(original, limits).values
     fields: dict[str, Any] = {key: frontmatter.flag_restored(value) for key, value in values.items()}
     fields["name"] = served.name
