@@ -12,8 +12,6 @@ from importlib import import_module
 
 TYPE_CHECKING = False  # Each name is imported on first use, so that the command line starts quickly.
 if TYPE_CHECKING:
-    from canarchy_skills.bump import Bumped as Bumped
-    from canarchy_skills.bump import bump_pins as bump_pins
     from canarchy_skills.config import Settings as Settings
     from canarchy_skills.context import Context as Context
     from canarchy_skills.context import Loaded as Loaded
@@ -30,6 +28,8 @@ if TYPE_CHECKING:
     from canarchy_skills.model.errors import SkillError as SkillError
     from canarchy_skills.project import Project as Project
     from canarchy_skills.project.commands.audit import Audit as Audit
+    from canarchy_skills.project.commands.bump import Bumped as Bumped
+    from canarchy_skills.project.commands.bump import bump_pins as bump_pins
     from canarchy_skills.project.commands.listing import Installed as Installed
     from canarchy_skills.project.install.changes import Changes as Changes
     from canarchy_skills.project.install.changes import Options as Options
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 
 _EXPORTS = {
-    "bump": ["Bumped", "bump_pins"],
+    "project.commands.bump": ["Bumped", "bump_pins"],
     "config": ["Settings"],
     "context": ["Context", "Loaded"],
     "library": ["Library"],

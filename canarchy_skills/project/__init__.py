@@ -18,7 +18,7 @@ from canarchy_skills.install import journal
 from canarchy_skills.library import Library, Strings, as_list, for_project
 from canarchy_skills.model.errors import Code, SkillError, disk_errors
 from canarchy_skills.model.paths import slug
-from canarchy_skills.project.files.lock_merge import Choices, ChoosePin
+from canarchy_skills.project.files.lockfile import Choices, ChoosePin
 from canarchy_skills.project.install.changes import Changes, Options
 from canarchy_skills.project.pipeline import install
 from canarchy_skills.project.resolution import Goal

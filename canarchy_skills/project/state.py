@@ -13,7 +13,7 @@ from canarchy_skills.install import receipts
 from canarchy_skills.install.agents import AGENTS, is_folder
 from canarchy_skills.install.receipts import InstallRecords, Receipt
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.project.files import lock_merge, lockfile
+from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lockfile import Lock, LockEntry
 from canarchy_skills.project.files.manifest import ProjectManifest, Requirement
 from canarchy_skills.project.workspace import Workspace, is_real_path, state_folder_name
@@ -40,11 +40,13 @@ class State:
         """The entries of both sides of that conflict, with those that `lock` did not take."""
 
     @classmethod
-    def read(cls, workspace: Workspace, merging: lock_merge.Choices | None = None) -> State:
+    def read(cls, workspace: Workspace, merging: lockfile.Choices | None = None) -> State:
         """Reads the project. A lock with a merge conflict is refused, unless `merging` is given."""
         manifest = ProjectManifest.read(workspace)
         raw = read_if_there(workspace.file(lockfile.FILENAME))
         if merging is not None and raw and lockfile.has_conflict(raw):
+            from canarchy_skills.project.files import lock_merge
+
             lock, merged_entries = lock_merge.merged(workspace, manifest, raw, merging)
             return cls(workspace, manifest, lock, raw, merged_entries)
         lock = lockfile.with_current_names(lockfile.parse(workspace, raw), manifest.skills)

@@ -1,7 +1,5 @@
 """Decides where a pin moves, and why. `update`, `outdated`, `diff` and `bump` all ask `advance`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple, TypeVar

@@ -33,7 +33,7 @@ class PinnedVersion(NamedTuple):
     sha256: str
     """Empty if it is not known."""
     fetch: Callable[[], Fetched | None]
-    """Returns the skill, or None if it is out of reach."""
+    """Returns the skill, or None if it is unavailable."""
     follows: Revision | None = None
     """The branch, tag or range that was asked for."""
     tag: str | None = None
@@ -162,7 +162,7 @@ class Change:
         if {file.sha256 for file in license_files(old.listing)} == {file.sha256 for file in new_files}:
             return ""
         if not new_files:
-            return ": a file that held it is gone"
+            return ": a file that had it is gone"
         return f": see {', '.join(file.path for file in new_files)}"
 
 

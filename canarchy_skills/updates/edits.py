@@ -1,14 +1,21 @@
-"""Writes the difference between two versions of a skill as a patch, and carries it over to a third."""
+"""Writes the difference between two versions of a skill as a patch, and carries it over to a third.
 
-from __future__ import annotations
+libgit2 compares and merges the lines. It has Git's own algorithms, and so Git's results and speed.
+"""
 
 import base64
+import os
+import re
 import string
+import tempfile
 import zlib
+from contextlib import suppress
+from functools import cache
+from importlib import import_module
 from typing import NamedTuple, TypeVar
 
-from canarchy_skills.formats.patch import FileContent, Files, blob_id
-from canarchy_skills.updates import line_diff
+from canarchy_skills.formats.patch import FileContent, Files, blob_id, lines_of
+from canarchy_skills.model.errors import Code, SkillError
 
 T = TypeVar("T")
 
@@ -44,6 +51,17 @@ def merge(base: Files, ours: Files, theirs: Files) -> Merged:
     return Merged(files, clashes)
 
 
+def hunks(old: bytes, new: bytes) -> bytes:
+    """Returns a unified diff from its first `@@` line on. Equal texts have none."""
+    _load_pygit2()
+    import pygit2
+
+    patch = pygit2.Patch.create_from(old, new, flag=pygit2.enums.DiffOption.FORCE_TEXT)
+    _, first_mark, rest = (patch.data or b"").partition(b"\n@@ ")
+    # After `@@ … @@` comes a guess at the enclosing function, which may be cut in the middle of a character.
+    return re.sub(rb"(?m)^(@@ [^@]*@@).*", rb"\1", first_mark[1:] + rest)
+
+
 def _renames(base: Files, ours: Files, theirs: Files) -> dict[str, str]:
     """Returns the new path of each file that we still have, and that they moved without changing it."""
     gone = _paths_by_content(base, base.keys() - theirs.keys())
@@ -76,8 +94,8 @@ def _merge_file(
         return FileContent(_changed_one(base.data, ours.data, theirs.data), executable), True
     if _is_binary(base, ours, theirs):
         return FileContent(ours.data, executable), False
-    merged = line_diff.merge(base.data, ours.data, theirs.data)
-    return FileContent(merged.data, executable), merged.is_clean
+    data, is_clean = _merge_lines(base.data, ours.data, theirs.data)
+    return FileContent(data, executable), is_clean
 
 
 def _changed_one(base: T, ours: T, theirs: T) -> T:
@@ -108,7 +126,7 @@ def _file_patch(path: str, old: FileContent | None, new: FileContent | None) -> 
         return head.encode()
     if _is_binary(before, after):
         return head.encode() + b"index %s..%s\nGIT binary patch\n" % (blob_id(old), blob_id(new)) + _literal(after.data)
-    return f"{head}--- {old_name}\n+++ {new_name}\n".encode() + line_diff.hunks(before.data, after.data)
+    return f"{head}--- {old_name}\n+++ {new_name}\n".encode() + hunks(before.data, after.data)
 
 
 def _mode(file: FileContent) -> str:
@@ -129,3 +147,46 @@ def _literal(data: bytes) -> bytes:
         piece = packed[start : start + len(_LENGTH_LETTERS)]
         lines.append(_LENGTH_LETTERS[len(piece) - 1].encode() + base64.b85encode(piece, pad=True))
     return b"\n".join(lines) + b"\n\n"
+
+
+def _merge_lines(base: bytes, ours: bytes, theirs: bytes) -> tuple[bytes, bool]:
+    """Returns what `git merge-file --ours` makes of three versions of a text, and whether the merge was clean."""
+    _load_pygit2()
+    import pygit2
+
+    with tempfile.TemporaryDirectory() as folder:
+        # This repository is only a place for the three texts, so no Git setting has a say.
+        objects = pygit2.Odb()
+        objects.add_backend(pygit2.OdbBackendLoose(folder, 1, False), 1)
+        repository = pygit2.Repository()
+        repository.set_odb(objects)
+        blobs = [repository.create_blob(_in_hex(text)) for text in (base, ours, theirs)]
+        ancestor, left, right = (pygit2.IndexEntry("text", blob, pygit2.enums.FileMode.BLOB) for blob in blobs)
+        result = repository.merge_file_from_index(ancestor, left, right, use_deprecated=False)
+    kept = re.sub(r"(?m)^<{7}.*\n|^={7}\n[^>]*>{7}.*\n", "", result.contents)
+    return bytes.fromhex(kept), result.automergeable
+
+
+@cache
+def _load_pygit2() -> None:
+    """Imports pygit2, or raises an error that says why this machine cannot."""
+    with suppress(Exception):
+        import_module("pygit2")
+        return
+    # pygit2 loads the system's certificates as it is imported, and fails where there are none. We use none of them.
+    from unittest.mock import patch
+
+    import certifi
+
+    try:
+        with patch.dict(os.environ, SSL_CERT_FILE=certifi.where()):
+            import_module("pygit2")
+    except Exception as error:
+        message = f"Comparing and merging lines needs pygit2, which cannot be loaded: {error}."
+        hint = "Install pygit2 1.19 or later beside `skills`. Where it has no wheel, that needs libgit2 and a compiler."
+        raise SkillError(Code.CONFIG_INVALID, message, hint) from None
+
+
+def _in_hex(text: bytes) -> bytes:
+    """Spells each line in hex, so that any encoding passes, and no line can be taken for a conflict's marker."""
+    return "".join(f"{line.hex()}\n" for line in lines_of(text)).encode()

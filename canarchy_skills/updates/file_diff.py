@@ -3,16 +3,14 @@
 Interpreters run files that are not clean UTF-8, so no stray byte may keep a line out of the diff.
 """
 
-from __future__ import annotations
-
 import codecs
-from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from canarchy_skills.formats.patch import FileContent
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.digest import File
+from canarchy_skills.updates import edits
 
 _SHELL_SUFFIXES = {".sh", ".bash", ".zsh", ".ksh", ".fish", ".command"}
 _TEXT_SUFFIXES = {
@@ -33,8 +31,8 @@ class FileDiff(NamedTuple):
 
 def file_diffs(name: str, old: Fetched | None, new: Fetched | None) -> list[FileDiff]:
     """Returns a diff for each file that differs, with the skill's instructions first."""
-    old_files = _files_by_path(old)
-    new_files = _files_by_path(new)
+    old_files = {file.path: file for file in old.listing} if old else {}
+    new_files = {file.path: file for file in new.listing} if new else {}
     instructions = {side.package.entry for side in (old, new) if side}
     diffs = []
     for path in sorted({*old_files, *new_files}, key=lambda path: (path not in instructions, path)):
@@ -57,10 +55,6 @@ def file_diff(name: str, path: str, old: FileContent | None, new: FileContent | 
     if status != "removed" and after.executable != before.executable:
         text = f"It is {'now' if after.executable else 'no longer'} executable.\n{text}"
     return FileDiff(path, status, text or "Its text is the same.\n")
-
-
-def _files_by_path(skill: Fetched | None) -> Mapping[str, File]:
-    return {file.path: file for file in skill.listing} if skill else {}
 
 
 def _content(skill: Fetched | None, file: File | None) -> FileContent | None:
@@ -128,9 +122,7 @@ def _lines(text: str) -> bytes:
 
 
 def _unified(path: str, before: bytes, after: bytes) -> str:
-    from canarchy_skills.updates import line_diff  # `outdated` compares no lines.
-
-    hunks = line_diff.hunks(before, after)
+    hunks = edits.hunks(before, after)
     if not hunks:
         return ""
     # Bytes are spelled out only after the comparison, so that the byte E9 differs from the four letters \xe9.

@@ -1,7 +1,5 @@
 """Tells the user what a change brings, and asks before installing a dependency or an autorun."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple

@@ -2,7 +2,7 @@
 
 import pytest
 
-from canarchy_skills.bump.pins import scan
+from canarchy_skills.updates.written_pins import scan
 
 COMMIT = "1a" * 20
 DIGEST = "2b" * 32

@@ -29,7 +29,7 @@ def test_owners_and_edits_are_found_with_no_request(home, host, library, repo, h
     host.requests.clear()
     with read_project(Project(home.cwd, library=library)) as session:
         installation = Pipeline(session, Goal(session.state.manifest)).plan()
-    assert {path.name: (ours.skills, installation.disk[path].edits) for path, ours in installation.owned.items()} == {
+    assert {path.name: (installation.skills_of(path), found.edits) for path, found in installation.disk.items()} == {
         "pdf": ({"pdf"}, ["mine.md"]),
         "docx": ({"docx"}, []),
     }

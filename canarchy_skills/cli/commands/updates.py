@@ -19,7 +19,7 @@ from canarchy_skills.model.text import excerpt, printable
 from canarchy_skills.model.wording import command_hint, counted
 
 if TYPE_CHECKING:
-    from canarchy_skills.bump import Bumped
+    from canarchy_skills.project.commands.bump import Bumped
     from canarchy_skills.project.commands.diff import Comparison
     from canarchy_skills.updates.file_diff import FileDiff
 
@@ -136,7 +136,7 @@ def bump_command(
     in a comment beside or above it, such as `# @main` or `# ^1.2`. Without one, the pin of a release goes
     to the newest release, and any other follows the default branch.
     """
-    from canarchy_skills.bump import bump_pins
+    from canarchy_skills.project.commands.bump import bump_pins
     from canarchy_skills.project.install.changes import Options
 
     options = Options(yes=yes, dry_run=check or diff, confirm=run.confirm if run.may_prompt else None)

@@ -17,7 +17,7 @@ from canarchy_skills.model.paths import slug
 from canarchy_skills.project.commands.names import these_or_all
 from canarchy_skills.project.failures import SkillFailure, attribute_errors_to, with_skill_names
 from canarchy_skills.project.files import lockfile, patch_files
-from canarchy_skills.project.files.earlier_files import EarlierFiles, files_at
+from canarchy_skills.project.files.history import ReadEarlier, files_at
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, stale_error
 from canarchy_skills.project.install.installation import Installation
 from canarchy_skills.project.install.local_edits import edited_folders, paired
@@ -79,8 +79,8 @@ def since(session: ProjectSession, revision: str, names: Collection[str]) -> lis
     """Returns what the lock's change since a revision of the project does to these skills, or to all."""
     limits = session.limits
     new_lock = session.state.lock
-    with files_at(session.workspace, revision, limits) as earlier:
-        old_lock = _earlier_lock(session.workspace, earlier, revision)
+    with files_at(session.workspace, revision, limits) as read_earlier:
+        old_lock = _earlier_lock(session.workspace, read_earlier, revision)
         if unknown := sorted(set(names) - {*old_lock, *new_lock}):
             message = f"{', '.join(unknown)} is not in skills.lock, now or at {revision}."
             raise SkillError(Code.NOT_INSTALLED, message, f"{session.workspace.command('list')} shows what is.")
@@ -89,7 +89,7 @@ def since(session: ProjectSession, revision: str, names: Collection[str]) -> lis
         ]
         to_read = [change.name for change in changes if _has_files_to_show(change)]
         old_entries = [old_lock[name] for name in to_read if name in old_lock and old_lock[name].revision]
-        old_side = _fetch(session, old_entries, partial(_earlier_patch, earlier, revision))
+        old_side = _fetch(session, old_entries, partial(_earlier_patch, read_earlier, revision))
     new_side = _fetch(session, [new_lock[name] for name in to_read], partial(_current_patch, session.workspace, limits))
 
     comparisons = []
@@ -130,8 +130,8 @@ def _has_files_to_show(change: Change) -> bool:
     return bool(change.new.pin.revision or change.action)
 
 
-def _earlier_lock(workspace: Workspace, earlier: EarlierFiles, revision: str) -> Lock:
-    raw = earlier.read(lockfile.FILENAME)
+def _earlier_lock(workspace: Workspace, read_earlier: ReadEarlier, revision: str) -> Lock:
+    raw = read_earlier(lockfile.FILENAME)
     try:
         return lockfile.parse(workspace, raw)
     except SkillError as error:
@@ -139,8 +139,8 @@ def _earlier_lock(workspace: Workspace, earlier: EarlierFiles, revision: str) ->
         raise SkillError(error.code, message, "Compare with another revision.", **error.detail) from None
 
 
-def _earlier_patch(earlier: EarlierFiles, revision: str, entry: LockEntry) -> Patch:
-    patch = patch_files.from_bytes(entry.patch, earlier.read(entry.patch) or b"")
+def _earlier_patch(read_earlier: ReadEarlier, revision: str, entry: LockEntry) -> Patch:
+    patch = patch_files.from_bytes(entry.patch, read_earlier(entry.patch) or b"")
     if patch.sha256 != entry.patch_sha256:
         message = f"At {revision}, {entry.patch} is not the patch that skills.lock names."
         raise SkillError(Code.INTEGRITY_MISMATCH, message, "Compare with another revision.", path=entry.patch)

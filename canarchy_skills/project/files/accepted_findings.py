@@ -1,14 +1,14 @@
 """`skills-audit.toml`: the findings that a project has read and accepted.
 
-An entry holds a hash of its line and not the line's number. So it outlasts edits elsewhere, and no edit of that line.
+An entry has a hash of its line and not the line's number. So it outlasts edits elsewhere, and no edit of that line.
 """
-
-from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
+
+import tomlkit
 
 from canarchy_skills.disk.files import write_atomically
 from canarchy_skills.disk.toml import TomlFile
@@ -34,16 +34,6 @@ class Entry(NamedTuple):
     detail: str
     sha256: str
 
-    def to_toml(self) -> dict[str, str]:
-        return {
-            "skill": self.skill,
-            "kind": self.kind,
-            "severity": self.severity,
-            "path": self.path,
-            "detail": self.detail,
-            "sha256": self.sha256,
-        }
-
 
 def read(workspace: Workspace) -> dict[str, list[Entry]]:
     """Returns the project's entries by skill."""
@@ -64,15 +54,13 @@ def read(workspace: Workspace) -> dict[str, list[Entry]]:
 
 def write(state: State, record: Mapping[str, Sequence[Entry]]) -> None:
     """Writes the entries of the skills that are still installed. With none, no file is started."""
-    import tomlkit
-
     path = state.workspace.file(FILENAME)
     entries = sorted(entry for name in state.lock for entry in record.get(name, ()))
     document = tomlkit.document()
     document.add(tomlkit.comment(_HEADER))
     document["version"] = _VERSION
     if entries:
-        document["accepted"] = [entry.to_toml() for entry in entries]
+        document["accepted"] = [entry._asdict() for entry in entries]
     if entries or path.exists():
         write_atomically(path, document.as_string().encode(), durable=True)
 

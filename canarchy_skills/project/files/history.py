@@ -1,28 +1,87 @@
-"""Reads what the project's Git history says of an installed folder: its files, and the pins that it may be from."""
-
-from __future__ import annotations
+"""Reads the project's own Git repository, without the git program: earlier files, and the pins that a folder had."""
 
 import os
+import re
 import stat
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import NamedTuple, cast
 
+from dulwich.errors import NotTreeError
+from dulwich.graph import find_merge_base
+from dulwich.object_store import iter_tree_contents, tree_lookup_path
+from dulwich.objects import Commit, ObjectID, RawObjectID, ShaFile, SubmoduleEncountered
+from dulwich.objectspec import AmbiguousShortId, parse_commit
+from dulwich.repo import Repo
+
+from canarchy_skills.gitconfig.repository import UnreadableRepository, open_repository
 from canarchy_skills.gitconfig.work_tree import find_work_tree
 from canarchy_skills.model.digest import sha256
-from canarchy_skills.model.errors import SkillError
+from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.paths import is_safe
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.workspace import Workspace
 
-if TYPE_CHECKING:
-    from dulwich.objects import Commit, ObjectID, Tree
-    from dulwich.repo import Repo
-
 _MOST_COMMITS = 200
+
+
+_STEP = r"([~^])(\d{0,6})"
+
+
+ReadEarlier = Callable[[str], bytes | None]
+"""Returns a file of the project as an earlier commit has it, or None if that has no plain file there."""
+
+
+class Repository:
+    """The repository that a project is in, whose work tree starts at `top`."""
+
+    def __init__(self, repo: Repo, top: Path) -> None:
+        self.repo = repo
+        self._top = top
+        self.object = cache(self._read_object)  # Most commits share their trees with a neighbour.
+
+    def name_of(self, path: Path) -> bytes:
+        """Returns a path of the work tree as Git spells it."""
+        return os.fsencode(path.relative_to(self._top).as_posix())
+
+    def find(self, commit: Commit, path: Path) -> tuple[int, ObjectID] | None:
+        """Returns the mode and the id of what a commit has at `path`, or None if it has nothing there."""
+        try:
+            return tree_lookup_path(self.object, commit.tree, self.name_of(path))
+        except (KeyError, NotTreeError, SubmoduleEncountered):
+            return None
+
+    def read(self, commit: Commit, path: Path) -> bytes | None:
+        """Returns a file's bytes, or None if the commit has no plain file there."""
+        found = self.find(commit, path)
+        return self.object(found[1]).as_raw_string() if found and stat.S_ISREG(found[0]) else None
+
+    def _read_object(self, object_id: ObjectID | RawObjectID) -> ShaFile:
+        try:
+            return self.repo.object_store[object_id]
+        except KeyError:
+            hint = "Clone it with no --filter. In GitHub Actions, leave `filter` and `sparse-checkout` out."
+            raise SkillError(Code.REVISION_NOT_FOUND, "This clone lacks the files of that revision.", hint) from None
+
+
+@contextmanager
+def open_history(workspace: Workspace) -> Iterator[Repository]:
+    work_tree = find_work_tree(workspace.root)
+    if not work_tree:
+        message = f"{workspace.root} is not in a Git repository."
+        raise SkillError(Code.INVALID_ARGUMENTS, message, "--base takes a revision of the project's own repository.")
+    try:
+        repo = open_repository(work_tree.root)
+    except UnreadableRepository:
+        message = f"The repository at {work_tree.root} cannot be read."
+        raise SkillError(Code.FETCH_FAILED, message, "Check it with `git status`, or use a fresh clone.") from None
+    with repo:
+        yield Repository(repo, work_tree.root)
 
 
 class EarlierEntry(NamedTuple):
@@ -38,92 +97,96 @@ def earlier_entries(workspace: Workspace, folders: Collection[Path]) -> list[Ear
     """Returns the entries for these folders, the latest first. A project that is not in Git has none."""
     entries: list[EarlierEntry] = []
     # dulwich has many errors for a repository that it cannot read. With no history, a folder stays the user's.
-    with suppress(Exception), _open_history(workspace) as history:
-        for entry in history.entries_while_unchanged(folders):
+    with suppress(Exception), open_history(workspace) as history:
+        for entry in _entries_while_unchanged(workspace, history, folders):
             entries.append(entry)  # One by one, to keep what was found before a damaged commit.
     return list(dict.fromkeys(entries))
 
 
 def committed_files(workspace: Workspace, folder: Path) -> frozenset[tuple[str, str]]:
-    """Returns the path and SHA-256 of each file that HEAD has in a folder."""
-    with suppress(Exception), _open_history(workspace) as history:  # As above.
-        return history.files_at_head(folder)
+    """Returns the path and SHA-256 of each file that HEAD has in a project's folder."""
+    with suppress(Exception), open_history(workspace) as history:  # As above.
+        repo = history.repo
+        if not workspace.is_global and (found := history.find(parse_commit(repo, repo.head()), folder)):
+            files = iter_tree_contents(repo.object_store, found[1])
+            return frozenset((os.fsdecode(file.path), sha256(repo[file.sha].as_raw_string())) for file in files)
     return frozenset()
 
 
 @contextmanager
-def _open_history(workspace: Workspace) -> Iterator[_History]:
-    work_tree = None if workspace.is_global else find_work_tree(workspace.root)
-    if not work_tree:
-        raise LookupError(f"{workspace.root} is no project in a Git repository")
-    from canarchy_skills.gitconfig.repository import open_repository  # dulwich is slow to import.
+def files_at(workspace: Workspace, revision: str, limits: Limits) -> Iterator[ReadEarlier]:
+    """Opens the commit at which HEAD left a branch, tag or commit id, which `~N` and `^N` may follow."""
+    with open_history(workspace) as history:
+        repo = history.repo
+        commit = _commit(repo, revision)
+        # What that revision has gained since is no change of ours. A shallow clone may not reach back to the fork.
+        with suppress(KeyError):  # HEAD may have no commit yet.
+            if shared := find_merge_base(repo, [commit.id, repo.head()]):
+                commit = parse_commit(repo, shared[-1])
 
-    with open_repository(work_tree.root) as repo:
-        yield _History(repo, work_tree.root, workspace)
+        def read(path: str) -> bytes | None:
+            data = history.read(commit, workspace.root / path)
+            limits.check("file_bytes", len(data or b""), path)
+            return data
+
+        yield read
 
 
-class _History:
-    """The repository that a project is in, whose work tree starts at `top`."""
+def _entries_while_unchanged(
+    workspace: Workspace, history: Repository, folders: Collection[Path]
+) -> Iterator[EarlierEntry]:
+    """Goes back from HEAD for as long as any of the folders is unchanged."""
 
-    def __init__(self, repo: Repo, top: Path, workspace: Workspace) -> None:
-        self._repo = repo
-        self._top = top
-        self._workspace = workspace
-        # Most commits share their trees and their lock with a neighbour.
-        self._tree = cache(self._read_tree)
-        self._entries_by_folder = cache(self._read_entries)
+    @cache
+    def entries_by_folder(lock: bytes | None) -> dict[str, LockEntry]:
+        with suppress(SkillError):
+            return lockfile.by_folder_name(lockfile.parse(workspace, lock))
+        return {}
 
-    def files_at_head(self, folder: Path) -> frozenset[tuple[str, str]]:
-        from dulwich.object_store import iter_tree_contents
+    repo = history.repo
+    head = parse_commit(repo, repo.head())
+    at_head = {folder: history.find(head, folder) for folder in folders}
+    queue = deque([(head.id, list(folders))])
+    seen: set[ObjectID] = set()
+    while queue and len(seen) < _MOST_COMMITS:
+        commit_id, followed = queue.popleft()
+        if commit_id in seen or commit_id not in repo.object_store:  # A shallow clone ends here.
+            continue
+        seen.add(commit_id)
+        commit = cast(Commit, repo[commit_id])
+        unchanged = [folder for folder in followed if history.find(commit, folder) == at_head[folder]]
+        if not unchanged:
+            continue
+        entries = entries_by_folder(history.read(commit, workspace.root / lockfile.FILENAME))
+        for folder in unchanged:
+            if folder.name in entries:
+                yield EarlierEntry(folder, entries[folder.name], at_head[folder] is not None)
+        queue.extend((parent, unchanged) for parent in commit.parents)
 
-        repo = self._repo
-        tree_id = self._find(self._commit(repo.head()), folder)
-        files = iter_tree_contents(repo.object_store, tree_id)
-        return frozenset((os.fsdecode(file.path), sha256(repo[file.sha].as_raw_string())) for file in files)
 
-    def entries_while_unchanged(self, folders: Collection[Path]) -> Iterator[EarlierEntry]:
-        """Goes back from HEAD for as long as any of the folders is unchanged."""
-        head = self._commit(self._repo.head())
-        at_head = {folder: self._find(head, folder) for folder in folders}
-        queue = deque([(head.id, list(folders))])
-        seen: set[ObjectID] = set()
-        while queue and len(seen) < _MOST_COMMITS:
-            commit_id, followed = queue.popleft()
-            if commit_id in seen or commit_id not in self._repo.object_store:  # A shallow clone ends here.
-                continue
-            seen.add(commit_id)
-            commit = self._commit(commit_id)
-            unchanged = [folder for folder in followed if self._find(commit, folder) == at_head[folder]]
-            if not unchanged:
-                continue
-            entries = self._entries_by_folder(self._find(commit, self._workspace.root / lockfile.FILENAME))
-            for folder in unchanged:
-                if folder.name in entries:
-                    yield EarlierEntry(folder, entries[folder.name], at_head[folder] is not None)
-            queue.extend((parent, unchanged) for parent in commit.parents)
+def _commit(repo: Repo, revision: str) -> Commit:
+    match = re.fullmatch(rf"([^~^]+)((?:{_STEP})*)", revision)
+    if not match or not is_safe(match[1]):
+        raise _unknown_error(repo, revision)
+    try:
+        commit = parse_commit(repo, os.fsencode("HEAD" if match[1] == "@" else match[1]))
+        for mark, digits in re.findall(_STEP, match[2]):
+            number = int(digits or 1)
+            if mark == "~":
+                for _ in range(number):
+                    commit = parse_commit(repo, commit.parents[0])
+            elif number:
+                commit = parse_commit(repo, commit.parents[number - 1])
+    except AmbiguousShortId:
+        raise SkillError(Code.AMBIGUOUS, f"{revision} starts several ids.", "Give more of it.") from None
+    except (LookupError, ValueError):
+        raise _unknown_error(repo, revision) from None
+    return commit
 
-    def _find(self, commit: Commit, path: Path) -> ObjectID | None:
-        """Returns the id of what a commit has at `path`, or None if it has nothing there."""
-        mode = stat.S_IFDIR
-        found: ObjectID = commit.tree
-        for name in map(os.fsencode, path.relative_to(self._top).parts):
-            if not stat.S_ISDIR(mode) or name not in self._tree(found):
-                return None
-            mode, found = self._tree(found)[name]
-        return found
 
-    def _commit(self, commit_id: ObjectID) -> Commit:
-        return cast("Commit", self._repo[commit_id])
-
-    def _read_tree(self, tree_id: ObjectID) -> Tree:
-        return cast("Tree", self._repo[tree_id])
-
-    def _read_entries(self, lock_id: ObjectID | None) -> dict[str, LockEntry]:
-        """Returns a committed lock's entries by the names of their folders. A damaged lock has none."""
-        if lock_id is None:
-            return {}
-        try:
-            lock = lockfile.parse(self._workspace, self._repo[lock_id].as_raw_string())
-        except SkillError:
-            return {}
-        return lockfile.by_folder_name(lock)
+def _unknown_error(repo: Repo, revision: str) -> SkillError:
+    if repo.get_shallow():
+        hint = "This clone is shallow. Run `git fetch --unshallow`, or give actions/checkout `fetch-depth: 0`."
+    else:
+        hint = "Give a branch, a tag or a commit id, such as origin/main or HEAD~1. `git fetch` brings new ones."
+    return SkillError(Code.REVISION_NOT_FOUND, f"The project's repository has no revision {revision}.", hint)

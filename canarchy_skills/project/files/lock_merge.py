@@ -1,27 +1,42 @@
-"""Merges the two sides of a skills.lock that Git left in conflict, skill by skill."""
+"""Merges the two sides of a skills.lock that Git left in conflict, skill by skill.
 
+Git merges by lines, so its markers cut through tables and mix them. Each side is therefore read as a whole file,
+from Git's index. Only where that has none are the sides rebuilt from the markers.
+"""
+
+import io
 import re
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from dulwich.index import ConflictedIndexEntry
+from dulwich.objects import ObjectID
+from dulwich.repo import Repo
 
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.revision import short
 from canarchy_skills.project.files import lockfile
-from canarchy_skills.project.files.lockfile import Lock, LockEntry
+from canarchy_skills.project.files.history import open_history
+from canarchy_skills.project.files.lockfile import Choices, Lock, LockEntry
 from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.workspace import Workspace
 
-ChoosePin = Callable[[str, Sequence[str]], int]
-"""Given a skill's name and a description of each side's pin, returns the position of the one to keep."""
+_MARKER = re.compile(rb"(<{7,}|\|{7,}|={7,}|>{7,})(?: (.*))?")
+_REVISION = re.compile(rb'(?m)^revision = "(.*)"')
+
+_Part = Literal["both", "ours", "base", "theirs"]
+_PART_AFTER: dict[bytes, _Part] = {b"<": "ours", b"|": "base", b"=": "theirs", b">": "both"}
 
 
-class Choices(NamedTuple):
-    """How to settle a skill that both sides moved."""
+class _Line(NamedTuple):
+    """A line of the conflicted file that is no marker."""
 
-    keep: Sequence[str] = ()
-    """Each is `NAME@REVISION`, where the revision may be cut short."""
-    ask: ChoosePin | None = None
+    text: bytes
+    part: _Part
+    conflict: int | None
+    """The number of the conflict that it is in. None if Git merged it cleanly."""
 
 
 def merged(
@@ -31,32 +46,102 @@ def merged(
 
     The resolver then drops the skills that skills.toml does not ask for.
     """
-    from canarchy_skills.project.files import lock_sides  # It brings dulwich.
-
-    from_git = lock_sides.from_index(workspace.root / lockfile.FILENAME, conflicted)
-    if not from_git and lock_sides.may_mix_tables(conflicted):
+    from_git = _sides_in_index(workspace, conflicted)
+    base, ours, theirs = from_git or (
+        None,
+        _side(workspace, conflicted, "ours"),
+        _side(workspace, conflicted, "theirs"),
+    )
+    entries = _entries(workspace, ours) + _entries(workspace, theirs)
+    # Where two skills have one revision, the markers can give one the other's `sha256`.
+    if not from_git and len({(entry.pin, entry.sha256) for entry in entries}) > len({entry.pin for entry in entries}):
         raise _mixed_error(workspace)
-    sides = from_git or lock_sides.from_markers(conflicted)
-    entries = _entries(workspace, sides.ours) + _entries(workspace, sides.theirs)
-    if not from_git and _has_pin_with_two_digests(entries):
-        raise _mixed_error(workspace)
-    candidates = _candidates_by_name(manifest, entries, lockfile.parse(workspace, sides.base))
-    lock = _chosen(workspace, candidates, choices, lock_sides.labels(conflicted))
+    candidates = _candidates_by_name(manifest, entries, lockfile.parse(workspace, base))
+    lock = _chosen(workspace, candidates, choices, _labels(conflicted))
     if not from_git:
         _require_every_pin(workspace, manifest, lock)
     return lock, entries
+
+
+def _sides_in_index(workspace: Workspace, conflicted: bytes) -> tuple[bytes | None, bytes, bytes] | None:
+    """Returns the base, our side and theirs, if Git's index still has them."""
+    try:
+        with open_history(workspace) as history:
+            ids = _merged_blobs(history.repo, history.name_of(workspace.root / lockfile.FILENAME))
+            base, ours, theirs = (history.object(blob).as_raw_string() if blob else None for blob in ids)
+    except Exception:  # dulwich has many errors for a repository that it cannot read, and the markers will do.
+        return None
+    if not ours or not theirs:
+        return None
+    versions = [ours, theirs, base or b""]
+    if any(map(lockfile.has_conflict, versions)):
+        return None  # After a criss-cross merge, the base has markers of its own.
+    if not {*_REVISION.findall(conflicted)} <= {*_REVISION.findall(b"\n".join(versions))}:
+        return None  # These are from another merge.
+    return base, ours, theirs
+
+
+def _merged_blobs(repo: Repo, name: bytes) -> list[ObjectID | None]:
+    """Returns the ids of a file's base, of our side and of theirs."""
+    entry = repo.open_index()[name]
+    if isinstance(entry, ConflictedIndexEntry):
+        return [stage.sha if stage else None for stage in (entry.ancestor, entry.this, entry.other)]
+    # `git add` moves them to the index's "resolve undo" extension, which dulwich does not parse. A record there is
+    # the path, three modes, and a binary id for each mode that is not 0.
+    index = Path(repo.index_path()).read_bytes()
+    record = re.search(rb"(?s)REUC.*?" + re.escape(name) + rb"\0(\d+)\0(\d+)\0(\d+)\0", index)
+    if not record:
+        return [None, None, None]
+    ids = io.BytesIO(index[record.end() :])
+    size = len(entry.sha) // 2
+    return [None if mode == b"0" else ObjectID(ids.read(size).hex().encode()) for mode in record.groups()]
+
+
+def _side(workspace: Workspace, conflicted: bytes, side: _Part) -> bytes:
+    """Rebuilds one side from the markers. Raises if they may give a skill another's pin.
+
+    Git can take one skill's table for an edit of another's, as they share their `source_ref`. If it then merges the
+    lines on one side of that cleanly, a table's `ref` and its `subpath` are no longer in the same conflict.
+    """
+    lines = [line for line in _lines(conflicted) if line.part in ("both", side)]
+    conflict_of_ref = None
+    for line in lines:
+        if line.text.startswith(b"ref = "):
+            conflict_of_ref = line.conflict
+        elif line.text.startswith(b"subpath = ") and line.conflict != conflict_of_ref:
+            raise _mixed_error(workspace)
+    return b"\n".join(line.text for line in lines)
+
+
+def _lines(conflicted: bytes) -> Iterator[_Line]:
+    part: _Part = "both"
+    conflicts = 0
+    width = 0  # Markers of another width belong to a conflict within the base.
+    for text in conflicted.splitlines():
+        marker = _MARKER.fullmatch(text)
+        if marker and width in (0, len(marker[1])):
+            width = len(marker[1])
+            part = _PART_AFTER[text[:1]]
+            if part == "ours":
+                conflicts += 1
+        else:
+            yield _Line(text, part, None if part == "both" else conflicts)
+
+
+def _labels(conflicted: bytes) -> tuple[str, str]:
+    """Returns what the first conflict's markers call our side and theirs, such as `HEAD` and a branch."""
+    found: dict[bytes, str] = {}
+    for line in conflicted.splitlines():
+        marker = _MARKER.fullmatch(line)
+        if marker and marker[2]:
+            found.setdefault(line[:1], marker[2].decode(errors="replace"))
+    return found.get(b"<", "one side"), found.get(b">", "the other")
 
 
 def _entries(workspace: Workspace, side: bytes) -> list[LockEntry]:
     """Reads one side a table at a time, since Git may have put both sides' tables for a new skill in it."""
     head, *tables = re.split(rb"(?m)^(?=\[\[skill\]\])", side)
     return [entry for table in tables for entry in lockfile.parse(workspace, head + table).values()]
-
-
-def _has_pin_with_two_digests(entries: Sequence[LockEntry]) -> bool:
-    """Whether a `sha256` has come from another skill's table, as it can where the two have one revision."""
-    digests = {entry.pin: entry.sha256 for entry in entries}
-    return any(digests[entry.pin] != entry.sha256 for entry in entries)
 
 
 def _candidates_by_name(
@@ -68,7 +153,9 @@ def _candidates_by_name(
         by_name.setdefault(entry.name, []).append(entry)
     candidates = {}
     for name in sorted(by_name):
-        ours, *others = _asked_for(manifest, by_name[name]) or by_name[name]
+        written = manifest.skills[name].ref if name in manifest.skills else manifest.dependencies.get(name, "")
+        asked_for = [entry for entry in by_name[name] if entry.ref == redact(written)]
+        ours, *others = asked_for or by_name[name]
         theirs = next((other for other in others if other.pin != ours.pin), ours)
         base_pin = base[name].pin if name in base else None
         if ours.pin == base_pin:
@@ -80,21 +167,16 @@ def _candidates_by_name(
     return candidates
 
 
-def _asked_for(manifest: ProjectManifest, entries: Sequence[LockEntry]) -> list[LockEntry]:
-    """Returns those of one skill's entries that have the reference in skills.toml."""
-    name = entries[0].name
-    written = manifest.skills[name].ref if name in manifest.skills else manifest.dependencies.get(name, "")
-    return [entry for entry in entries if entry.ref == redact(written)]
-
-
 def _chosen(
     workspace: Workspace, candidates: dict[str, list[LockEntry]], choices: Choices, labels: Sequence[str]
 ) -> Lock:
     """Returns one of each skill's candidates. Raises for those that `choices` does not settle."""
     lock = {}
     undecided = []
+    keep = [text.partition("@") for text in choices.keep]
     for name, entries in candidates.items():
-        kept = [entry for entry in entries if any(_names_pin(text, entry) for text in choices.keep)]
+        starts = tuple(short(revision) for skill, _, revision in keep if skill == name and revision)
+        kept = [entry for entry in entries if short(entry.revision).startswith(starts)]
         if len(entries) == 1:
             lock[name] = entries[0]
         elif len(kept) == 1:
@@ -120,11 +202,6 @@ def _require_every_pin(workspace: Workspace, manifest: ProjectManifest, lock: Lo
             f"skills.toml, run {workspace.command('sync')}, and add it again."
         )
         raise SkillError(Code.CONFLICT, message, hint, skills=missing)
-
-
-def _names_pin(text: str, entry: LockEntry) -> bool:
-    name, _, revision = text.partition("@")
-    return name == entry.name and bool(revision) and short(entry.revision).startswith(short(revision))
 
 
 def _descriptions(pair: Sequence[LockEntry], labels: Sequence[str]) -> list[str]:

@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
@@ -112,7 +112,20 @@ class LockEntry(NamedTuple):
 Lock = Mapping[str, LockEntry]
 """Entries by installed name."""
 
-_KEYS = tuple(LockEntry("", "", "", "").to_toml())
+
+ChoosePin = Callable[[str, Sequence[str]], int]
+"""Given a skill's name and a description of each side's pin, returns the position of the one to keep."""
+
+
+class Choices(NamedTuple):
+    """How to settle a skill that both sides of a merge moved."""
+
+    keep: Sequence[str] = ()
+    """Each is `NAME@REVISION`, where the revision may be cut short."""
+    ask: ChoosePin | None = None
+
+
+_EMPTY_TABLE = LockEntry("", "", "", "").to_toml()
 
 
 def has_conflict(raw: bytes) -> bool:
@@ -225,32 +238,17 @@ def _toml_value(value: object) -> str:
 def _read_entry(file: TomlFile, table: Any, number: int) -> LockEntry:
     if not isinstance(table, dict):
         raise file.invalid("each skill must be a [[skill]] table", "skill")
-    file.check_keys(table, _KEYS, number)
+    file.check_keys(table, tuple(_EMPTY_TABLE), number)
     name = unicodedata.normalize("NFC", file.get(table, "name", str, "", number))
     dependencies = file.texts(table, "dependencies", number)
     members = file.texts(table, "holds", number)
     for folder in (name, *members):
         if not is_name(folder) or folder != slug(folder):
             raise unsafe_name_error(file, folder, number, "name")
-    return LockEntry(
-        name=name,
-        ref=file.get(table, "ref", str, "", number),
-        source_ref=file.get(table, "source_ref", str, "", number),
-        subpath=file.get(table, "subpath", str, "", number),
-        revision=file.get(table, "revision", str, "", number),
-        sha256=file.get(table, "sha256", str, "", number),
-        dependencies=dependencies,
-        no_deps=file.get(table, "no_deps", bool, False, number),
-        allow_hidden_text=file.get(table, "allow_hidden_text", bool, False, number),
-        format=file.get(table, "format", str, "", number),
-        description=file.get(table, "description", str, "", number),
-        explicit_only=file.get(table, "explicit_only", bool, False, number),
-        members=members,
-        patch=patch_path(file, table, number),
-        patch_sha256=file.get(table, "patch_sha256", str, "", number),
-        via=file.get(table, "via", str, "", number),
-        tag=file.get(table, "tag", str, "", number),
-    )
+    scalars = {key: empty for key, empty in _EMPTY_TABLE.items() if isinstance(empty, str | bool)}
+    fields: dict[str, Any] = {key: file.get(table, key, type(empty), empty, number) for key, empty in scalars.items()}
+    patch = patch_path(file, table, number)
+    return LockEntry(**fields)._replace(name=name, dependencies=dependencies, members=members, patch=patch)
 
 
 def _check_pin(workspace: Workspace, file: TomlFile, entry: LockEntry, number: int) -> None:

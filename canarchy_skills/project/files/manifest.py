@@ -128,7 +128,7 @@ class ProjectManifest(NamedTuple):
         return edited
 
     def with_dependencies(self, dependencies: Mapping[str, str]) -> ProjectManifest:
-        """Returns the manifest with just these dependencies. A line that says the same keeps its login."""
+        """Returns the manifest with just these dependencies. A line that says the same keeps its credentials."""
         old = {name: redact(ref) for name, ref in self.dependencies.items()}
         if old == dependencies:
             return self

@@ -1,7 +1,5 @@
 """Where a project keeps its patches, and how they are read."""
 
-from __future__ import annotations
-
 import codecs
 import os
 from collections.abc import Collection

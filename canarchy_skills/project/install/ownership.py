@@ -176,7 +176,7 @@ def _last_installed_pins(survey: Survey) -> _Evidence:
 def _pins_in_history(survey: Survey) -> _Evidence:
     """A pin that an earlier commit's lock has, as after only the lock is reverted."""
     folders = survey.in_doubt()
-    if not folders:
+    if not folders or survey.state.workspace.is_global:
         return
     from canarchy_skills.project.files import history
 

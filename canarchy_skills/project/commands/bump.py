@@ -1,8 +1,4 @@
-"""`bump`: moves the pins in any text file to what their sources have now.
-
-`pins` finds them in a file's text, `latest` asks their sources, `review` reports what comes in and asks
-for consent, `edits` spells the new text, and `text_file` writes it. A pin in trouble stays, and the others move.
-"""
+"""`bump`: moves the pins in any text file to what their sources have now. A pin that fails does not stop others."""
 
 from __future__ import annotations
 
@@ -11,11 +7,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from canarchy_skills.bump import edits
-from canarchy_skills.bump.comments import Comment
-from canarchy_skills.bump.latest import Lookup, Upstream
-from canarchy_skills.bump.pins import Pin, Scan, scan
-from canarchy_skills.bump.text_file import TextFile
 from canarchy_skills.disk.files import StrPath, absolute
 from canarchy_skills.library import Library
 from canarchy_skills.model.address import redact
@@ -27,8 +18,10 @@ from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.install.changes import Options
 from canarchy_skills.project.workspace import SourceApprovals, Workspace
 from canarchy_skills.updates import review
+from canarchy_skills.updates.bump import Lookup, cautions, check_own_digest, edits_for, find_changes, moved_pin
 from canarchy_skills.updates.change import Change
 from canarchy_skills.updates.file_diff import FileDiff
+from canarchy_skills.updates.written_pins import Comment, Scan, TextFile, WrittenPin, scan
 
 _DEFAULT = Options()
 
@@ -79,7 +72,9 @@ def bump_pins(
     moved: list[MovedPin] = []
     faults: list[Fault] = []
     with library.session() as session, session.trusted_origins.asking(options.agrees):
-        outcomes = Upstream(session, approvals, allow_hidden_text=allow_hidden_text).changes(lookups.values())
+        outcomes = find_changes(
+            session, lookups.values(), approvals.require_approval, allow_hidden_text=allow_hidden_text
+        )
         outcomes |= _refusals(outcomes, library, options)
         plans = []
         for file, found in scanned_files:
@@ -89,14 +84,14 @@ def bump_pins(
             plans.append((file, found, moves, described))
     # Closing the session writes to the cache, which can fail. No file may have changed by then.
     for file, found, moves, described in plans:
-        changes = edits.edits_for(found, moves)
+        changes = edits_for(found, moves)
         try:
             if changes and not options.dry_run:
                 file.rewrite(changes)
         except SkillError as error:
             faults += error.faults
             continue
-        for line, text in edits.cautions(found, moves, changes):
+        for line, text in cautions(found, moves, changes):
             library.warn(f"{file.path}:{line}: {text}")
         moved += described
     result = Bumped(moved, len(pins), options.dry_run)
@@ -139,8 +134,10 @@ def _refusals(
     return {lookup: refusal.error for lookup, key in keys.items() if refusal and distinct[key].autoruns}
 
 
-def _moves_in(path: Path, outcomes: Mapping[Pin, Change | SkillError | None]) -> tuple[dict[Pin, Change], list[Fault]]:
-    """Returns the moves of one file's pins, and a fault for each pin that is in trouble."""
+def _moves_in(
+    path: Path, outcomes: Mapping[WrittenPin, Change | SkillError | None]
+) -> tuple[dict[WrittenPin, Change], list[Fault]]:
+    """Returns the moves of one file's pins, and a fault for each pin that failed."""
     moves = {}
     faults = []
     for pin, outcome in outcomes.items():
@@ -148,7 +145,7 @@ def _moves_in(path: Path, outcomes: Mapping[Pin, Change | SkillError | None]) ->
             if isinstance(outcome, SkillError):
                 raise SkillError.of(outcome.faults)
             if outcome:
-                edits.check_own_digest(pin, outcome)
+                check_own_digest(pin, outcome)
                 moves[pin] = outcome
         except SkillError as error:
             code = Code.CONFIG_INVALID if error.code == Code.INVALID_ARGUMENTS else error.code  # The file is at fault.
@@ -158,13 +155,13 @@ def _moves_in(path: Path, outcomes: Mapping[Pin, Change | SkillError | None]) ->
     return moves, faults
 
 
-def _describe(path: Path, pin: Pin, change: Change, with_diffs: bool) -> MovedPin:
+def _describe(path: Path, pin: WrittenPin, change: Change, with_diffs: bool) -> MovedPin:
     return MovedPin(
         path=path,
         line=pin.line,
         name=change.name,
         previous=redact(pin.span.text),
-        pin=redact(edits.moved_pin(pin, change)),
+        pin=redact(moved_pin(pin, change)),
         sha256=change.version.sha256,
         files=change.files if with_diffs else [],
         previous_tag=change.old.tag if change.old else None,

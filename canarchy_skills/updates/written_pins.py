@@ -1,19 +1,20 @@
-"""Finds the pins in a file's text, whatever its language, and what is written around each.
+"""Finds the pins in a text file, whatever its language, and the digests and comments around each.
 
 A pin is known by its end: an `@`, then a full commit id or a digest. Actions, images and packages are pinned that way
 too, so it must also name a skill (`SOURCE#PATH`, `OWNER/REPO:SKILL`) or start with `github:`.
 """
 
-from __future__ import annotations
-
+import codecs
 import re
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
 
-from canarchy_skills.bump import comments
-from canarchy_skills.bump.comments import Comment
+from canarchy_skills.disk.files import write_atomically
+from canarchy_skills.model.errors import Code, SkillError, disk_errors
+from canarchy_skills.model.limits import Limits
 from canarchy_skills.references.reference import Reference, parse
 
 _LONGEST_PIN = 8192
@@ -36,6 +37,30 @@ _RUNS_SKILLS = re.compile(r"\bskills\W+(?:fetch|show|add|audit)\b")
 _FETCH_OF_A_LITERAL = re.compile(r"""\bfetch(?:\s+["']?|\(["']|["'], ?["'])[\w./~][^\s$%{]*+(?![$%{])""")
 
 
+_COMMENT_START = re.compile(r"\s(?:#+|//|<!--)")
+_NAMED = re.compile(r"(?:@|(?:branch|tag|range|rev|track|follow) ?[:=] ?@?)(\S+)")
+_LONE_WORD = re.compile(r"(?:(?:branch|tag|track|follow) )?(\w[\w./+-]*)")
+_VERSION = r"v?\d(?:[\w.*+-]*[\w*])?"
+_COMPARISON = rf"[~^<>=]{{1,2}} ?{_VERSION}"
+_WILDCARD = r"v?\d+(?:\.\d+)?(?:\.[xX*]){1,2}(?!\w)"
+_RANGE = re.compile(
+    rf"(?<![^\s(`'\"])(?:{_COMPARISON}|{_WILDCARD}|{_VERSION} - {_VERSION}|{_VERSION}(?= ?\|\|))"
+    rf"(?:(?:, ?| )(?:{_COMPARISON}|!={_VERSION})| ?\|\| ?(?:{_COMPARISON}|{_VERSION}))*"
+)
+_QUANTITY = re.compile(r"[~<>=]* ?\d+(?: - \d+)?")
+
+
+_UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+
+
+class Comment(NamedTuple):
+    """The revision that a pin's comment seems to name."""
+
+    rev: str
+    is_certain: bool
+    """False for what may be prose. That counts only if the repository has such a branch, tag or release."""
+
+
 class Span(NamedTuple):
     """Some of a file's text."""
 
@@ -47,7 +72,7 @@ class Span(NamedTuple):
         return self.start + len(self.text)
 
 
-class Pin(NamedTuple):
+class WrittenPin(NamedTuple):
     """A pin as a file has it."""
 
     span: Span
@@ -62,7 +87,7 @@ class Pin(NamedTuple):
 class Scan(NamedTuple):
     """What a file has."""
 
-    pins: Sequence[Pin]
+    pins: Sequence[WrittenPin]
     loose_digests: Sequence[Span]
     """The SHA-256 values that no command ties to a reference, such as those of variables."""
     unread_lines: Sequence[int]
@@ -71,12 +96,53 @@ class Scan(NamedTuple):
     """Whether any `--sha256` takes its value from a variable."""
 
 
+class TextFile(NamedTuple):
+    """A file as it was read. Rewriting it changes a few spans, and keeps every other byte."""
+
+    path: Path
+    data: bytes
+
+    @classmethod
+    def read(cls, path: Path, limits: Limits) -> Self:
+        if not path.is_file():
+            raise SkillError(Code.INVALID_ARGUMENTS, f"{path} is not a file.", "Name the files that have pins.")
+        limits.check("file_bytes", path.stat().st_size, str(path))
+        return cls(path, path.read_bytes())
+
+    def text(self) -> str:
+        try:
+            return self.data.decode(*self._codec)
+        except UnicodeDecodeError:
+            message = f"{self.path} starts as UTF-16, and is cut short."
+            raise SkillError(Code.INVALID_ARGUMENTS, message, "Save it again, or leave it out.") from None
+
+    @disk_errors()
+    def rewrite(self, edits: Mapping[Span, str]) -> None:
+        """Puts new text in place of each span, in one step. A link stays a link, and owner and mode are kept."""
+        text = self.text()
+        pieces = []
+        copied_to = 0
+        for span in sorted(edits):
+            pieces += [text[copied_to : span.start], edits[span]]
+            copied_to = span.end
+        pieces.append(text[copied_to:])
+        if self.path.read_bytes() != self.data:
+            raise SkillError(Code.CONFLICT, f"{self.path} was edited meanwhile.", "Run the command again.")
+        write_atomically(self.path, "".join(pieces).encode(*self._codec), durable=True)
+
+    @property
+    def _codec(self) -> tuple[str, str]:
+        """An encoding and an error handler that give back the same bytes. Latin-1 and its like pass as bad UTF-8."""
+        encoding = _UTF_16.get(self.data[:2])
+        return (encoding, "surrogatepass") if encoding else ("utf-8", "surrogateescape")
+
+
 def scan(text: str) -> Scan:
     """Returns the pins and the digests in a file's text."""
     # The pre-commit hook is given every text file, and few have a pin.
     if not _REVISION.search(text) and not _SHORT_COMMIT.search(text):
         return Scan([], [], [], has_variable_sha256=False)
-    pins: list[Pin] = []
+    pins: list[WrittenPin] = []
     loose_digests = []
     unread_lines = []
     line_starts = [0, *(match.end() for match in re.finditer(r"\r\n|\r|\n", text))]
@@ -88,10 +154,10 @@ def scan(text: str) -> Scan:
             continue
         commands = list(_commands(line))
         pinned_to = max((spans[-1].end for _, spans in commands if spans), default=line.end)
-        code, *remarks = comments.START.split(line.text[pinned_to - line.start :])
+        code, *remarks = _COMMENT_START.split(line.text[pinned_to - line.start :])
         comment_start = pinned_to + len(code)
-        beside = comments.beside(remarks)
-        above = comments.above(_comments_above(text, line_starts, line.start))
+        beside = _comment_beside(remarks)
+        above = _comment_above(_remarks_above(text, line_starts, line.start))
         for command, spans in commands:
             digests = list(_spans(_DIGEST, command))
             has_option = "--sha256" in command.text and len(spans) == 1
@@ -104,8 +170,8 @@ def scan(text: str) -> Scan:
                 # Of several commands on continued lines, the comment is about the one that it follows.
                 is_commented = comment_start <= command.end or bisect_right(line_starts, comment_start) == number
                 if _is_pin(span.text) and not _continues_a_variable(text, span):
-                    comment = comments.surest([beside if is_commented else None, above])
-                    pins.append(Pin(span, number, comment, has_option, own_digest))
+                    comment = _surest([beside if is_commented else None, above])
+                    pins.append(WrittenPin(span, number, comment, has_option, own_digest))
                 elif runs_skills or _names_a_skill(span.text):
                     unread_lines.append(number)
     return Scan(pins, loose_digests, unread_lines, bool(re.search(r'--sha256[\s="]+[$%]', text)))
@@ -113,11 +179,11 @@ def scan(text: str) -> Scan:
 
 def as_reference(text: str) -> Reference:
     """Parses a pin as a file has it."""
-    return parse(_without_variable_login(text))
+    return parse(_without_variable_credentials(text))
 
 
-def _without_variable_login(text: str) -> str:
-    """Returns an address without a login such as `x:${TOKEN}@`. The user's own logins then apply."""
+def _without_variable_credentials(text: str) -> str:
+    """Returns an address without credentials such as `x:${TOKEN}@`. The user's own credentials then apply."""
     return re.sub(r"(?<=://)[^/@$]*\$[^/@]*@", "", text)
 
 
@@ -163,7 +229,7 @@ def _after_last(text: str, characters: str) -> str:
 
 
 def _is_pin(text: str) -> bool:
-    has_placeholder = re.search(r"[${}]|%\w+%[/#]|%s", _without_variable_login(text))
+    has_placeholder = re.search(r"[${}]|%\w+%[/#]|%s", _without_variable_credentials(text))
     return bool(_START.match(text)) and _names_a_skill(text) and not has_placeholder
 
 
@@ -177,11 +243,11 @@ def _names_a_skill(text: str) -> bool:
     return "#" in text[1:] or text.startswith("github:") or bool(is_shorthand)
 
 
-def _comments_above(text: str, line_starts: Sequence[int], start: int) -> Iterator[str]:
+def _remarks_above(text: str, line_starts: Sequence[int], start: int) -> Iterator[str]:
     """Yields the comments on the lines right above `start`, nearest first. One with a pin or a digest ends them."""
     for number in reversed(range(1, bisect_right(line_starts, start))):
         line = text[line_starts[number - 1] : line_starts[number]]
-        code, *remarks = comments.START.split(" " + line.lstrip("\ufeff"))
+        code, *remarks = _COMMENT_START.split(" " + line.lstrip("\ufeff"))
         if code.strip() or not remarks or _REVISION.search(line) or _DIGEST.search(line):
             return
         yield from remarks
@@ -199,3 +265,35 @@ def _is_about_another_reference(command: str) -> bool:
     if command.lstrip().startswith(("#", "//")) or _FETCH_OF_A_LITERAL.search(command):
         return True
     return "fetch -" in command and not re.search(r"[${%]", command)
+
+
+def _comment_beside(remarks: Sequence[str]) -> Comment | None:
+    """Returns what the comments at the end of a pin's line name. Here a lone word may be a branch or a tag."""
+    words = [_LONE_WORD.fullmatch(_bare(remark)) for remark in remarks]
+    return _surest([_comment_above(remarks), *(Comment(word[1], is_certain=False) for word in words if word)])
+
+
+def _comment_above(remarks: Iterable[str]) -> Comment | None:
+    """Returns what the comments above a pin's line name. A lone word there is a heading."""
+    return _surest(_parse_comment(_bare(remark)) for remark in remarks)
+
+
+def _surest(comments: Iterable[Comment | None]) -> Comment | None:
+    """Returns the first comment that is certain, or else the first."""
+    return max(filter(None, comments), key=lambda comment: comment.is_certain, default=None)
+
+
+def _bare(remark: str) -> str:
+    return remark.strip().removesuffix("-->").strip()
+
+
+def _parse_comment(text: str) -> Comment | None:
+    named = _NAMED.match(text)
+    rest = text[named.start(1) :] if named else text
+    if rest == "*" or _RANGE.fullmatch(rest) or (named and named[1] == rest):
+        return Comment(rest, is_certain=True)
+    if found := _RANGE.search(rest):
+        may_be_prose = found.start() > 0 or _QUANTITY.fullmatch(found[0])  # As in "~5 minutes".
+        if not named or found.start() == 0:
+            return Comment(found[0], is_certain=not may_be_prose)
+    return Comment(named[1].rstrip(".,;:"), is_certain=False) if named else None

@@ -1,0 +1,252 @@
+"""Moves the pins that a text file has: what each follows, where `advance` takes it, and the file's new text."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from canarchy_skills.formats.releases import Release
+from canarchy_skills.library.fetch import Request, fetch_each
+from canarchy_skills.library.fetched import Fetched
+from canarchy_skills.library.releases import has_release, newer_release, release_at
+from canarchy_skills.library.session import Session
+from canarchy_skills.model.errors import Code, Failures, LimitExceeded, SkillError
+from canarchy_skills.model.paths import PluginPath, slug
+from canarchy_skills.model.revision import DIGEST_PREFIX, TAGS, Revision, is_range
+from canarchy_skills.model.source import Source
+from canarchy_skills.model.wording import command_hint
+from canarchy_skills.references.pin import Pin
+from canarchy_skills.references.reference import Reference, format_reference
+from canarchy_skills.updates.advance import Gone, Moved, Outcome, Relocated, Tracked, advance
+from canarchy_skills.updates.change import Change, PinnedVersion
+from canarchy_skills.updates.written_pins import Comment, Scan, Span, WrittenPin, as_reference
+
+# A pin that fails in one of these ways is left as it is: the next try may show that its skill has not changed.
+_TRANSIENT = (Code.FETCH_FAILED, Code.AUTH_FAILED, Code.CACHE_MISS, Code.IO_FAILED)
+
+
+class Lookup(NamedTuple):
+    """A pin to look up, and the comment that says which branch, tag or range it follows."""
+
+    pin: str
+    comment: Comment | None
+
+
+def find_changes(
+    session: Session,
+    lookups: Iterable[Lookup],
+    require_approval: Callable[[Iterable[Source]], None],
+    *,
+    allow_hidden_text: bool,
+) -> dict[Lookup, Change | SkillError]:
+    """Returns the change of each pin that moves, and an error where that cannot be known. The pins share requests.
+
+    `require_approval` raises for a local source that the user has not agreed to read.
+    """
+
+    def fetch(requests: Mapping[Lookup, Request]) -> dict[Lookup, Fetched | SkillError]:
+        return dict(zip(requests, fetch_each(session, list(requests.values())), strict=True))
+
+    errors = Failures[Lookup]()
+    refs = errors.map(as_reference, {lookup: lookup.pin for lookup in lookups})
+    pinned = fetch({lookup: Request(ref, allow_hidden_text=True) for lookup, ref in refs.items()})
+    versions = {}
+    tracked = {}
+    for lookup, ref in refs.items():
+        with errors.catching(lookup):
+            old = versions[lookup] = _old_version(ref, pinned[lookup], require_approval)
+            rev = _followed(session, old.pin.start, lookup.comment)
+            follows = Request(old.pin.following(rev), allow_hidden_text=allow_hidden_text)
+            skill = old.fetch()  # A pin that does not fetch cannot be kept, and takes whatever is there.
+            tracked[lookup] = Tracked(slug(skill.name), old, follows) if skill else Tracked("", None, follows)
+    changes = {}
+    for lookup, outcome in advance(session, tracked, fetch).items():
+        with errors.catching(lookup):
+            if change := _change(session, versions[lookup], tracked[lookup], outcome):
+                changes[lookup] = change
+    return {**changes, **errors}
+
+
+def moved_pin(pin: WrittenPin, change: Change) -> str:
+    """Returns the pin at its new revision, spelled as it was."""
+    address, _, _ = pin.span.text.rpartition("@")
+    ref = as_reference(pin.span.text)
+    new = change.version
+    plugin = PluginPath.parse(new.pin.subpath)
+    if plugin and plugin.entry and PluginPath.parse(ref.skill or ""):
+        # An entry that is kept in another source has that source's commit at the end of its path.
+        address = re.sub(r"/(?:[0-9a-f]{64}|[0-9a-f]{40})$", "", address)
+        if plugin.remote_id:
+            address += f"/{plugin.remote_id}"
+    if ref.rev and ref.rev.kind == "digest":
+        return f"{address}@{DIGEST_PREFIX}{new.sha256}"
+    return f"{address}@{new.pin.start.revision}"
+
+
+def check_own_digest(pin: WrittenPin, change: Change) -> None:
+    """Refuses to move a pin whose `--sha256` is not its own. That check fails today, and must not be made to pass."""
+    if pin.digest and change.old_digest not in ("", pin.digest.text.lower()):
+        message = f"Its --sha256 is {pin.digest.text}, and the pinned skill has {change.old_digest}."
+        raise SkillError(Code.INTEGRITY_MISMATCH, message, "Correct the one that is wrong.")
+
+
+def edits_for(scan: Scan, moves: Mapping[WrittenPin, Change]) -> dict[Span, str]:
+    """Returns the new text for each span of a file that changes."""
+    new_digests = _new_digests(scan, moves)
+    edits = {span: new_digests[span.text.lower()] for span in scan.loose_digests if span.text.lower() in new_digests}
+    for pin, change in moves.items():
+        edits[pin.span] = moved_pin(pin, change)
+        if pin.digest and pin.digest.text.lower() != change.version.sha256:
+            edits[pin.digest] = change.version.sha256
+    return edits
+
+
+def cautions(scan: Scan, moves: Mapping[WrittenPin, Change], edits: Mapping[Span, str]) -> Iterator[tuple[int, str]]:
+    """Yields a line and a warning for each digest or comment that may no longer fit a pin that moves."""
+    changed = {span.text.lower() for span in scan.loose_digests if span in edits}
+    left = {span.text.lower() for span in scan.loose_digests} - changed
+    for pin, change in moves.items():
+        name = change.name
+        new = change.version
+        old_digest = change.old_digest
+        may_be_checked = pin.has_sha256_option or scan.has_variable_sha256 or (not old_digest and bool(left))
+        is_unaccounted = may_be_checked and not pin.digest and old_digest not in changed
+        may_be_stale = is_unaccounted or old_digest in left
+        if may_be_stale and old_digest != new.sha256:
+            yield pin.line, f"If a variable has the digest of {name}, set it to {new.sha256}."
+        if pin.comment and new.pin.source.kind == "git" and pin.comment.rev != str(new.follows):
+            followed = str(new.follows or "the default branch").removeprefix(TAGS)
+            yield pin.line, f"{name} follows {followed}, and not {pin.comment.rev}, which its comment says."
+
+
+def _new_digests(scan: Scan, moves: Mapping[WrittenPin, Change]) -> dict[str, str]:
+    """Returns the new digest for each old one, where every pin of that skill in the file agrees on it."""
+    staying = {pin.span.text.rpartition("@")[0] for pin in scan.pins if pin not in moves}
+    outcomes: dict[str, set[str]] = {}
+    for pin, change in moves.items():
+        if old_digest := change.old_digest:
+            outcomes.setdefault(old_digest, set()).add(change.version.sha256)
+            if pin.span.text.rpartition("@")[0] in staying:
+                outcomes[old_digest].add(old_digest)
+    return {old: min(new) for old, new in outcomes.items() if len(new) == 1 and old not in new}
+
+
+def _old_version(
+    ref: Reference, pinned: Fetched | SkillError, require_approval: Callable[[Iterable[Source]], None]
+) -> PinnedVersion:
+    """Returns what a pin gives or, after a forced push or a new upload of an archive, what its text says."""
+    if not ref.source or not ref.rev or ref.tail:
+        raise SkillError(Code.INVALID_ARGUMENTS, f"{ref.text} is not a pin.", "`skills fetch` prints the pin.")
+    if isinstance(pinned, Fetched):
+        return PinnedVersion.of(pinned)
+    if pinned.code in _TRANSIENT:
+        raise pinned
+    try:
+        require_approval([ref.source])  # A stranger may have guessed the path of a local source.
+    except SkillError as error:
+        message = f"The pin does not match {ref.source.address}, which is on this machine and outside the project."
+        hint = "If you trust the file with what is there now, pass --yes."
+        raise SkillError(error.code, message, hint, **error.detail) from None
+    digest = ref.rev.text.removeprefix(DIGEST_PREFIX) if ref.rev.kind == "digest" else ""
+    return PinnedVersion(Pin(ref.source, ref.skill or "", ref.rev.text), ref.source.address, digest, lambda: None)
+
+
+def _change(session: Session, old: PinnedVersion, tracked: Tracked, outcome: Outcome | SkillError) -> Change | None:
+    """Returns the change that an outcome means for a pin in a file, or None if the pin stays."""
+    if isinstance(outcome, SkillError):
+        raise outcome
+    if isinstance(outcome, Gone | Relocated):
+        raise _left_error(old, tracked, outcome)
+    # A script gets only the skill's files, so no other reason concerns it.
+    if not isinstance(outcome, Moved) or outcome.reason not in ("content", "commit-gone"):
+        return None
+    new = PinnedVersion.of(outcome.latest)._replace(follows=tracked.follows.ref.rev)
+    return _with_direction(session, Change(outcome.latest.name, old, new, session.settings.limits, outcome.reason), old)
+
+
+def _left_error(old: PinnedVersion, tracked: Tracked, outcome: Gone | Relocated) -> SkillError:
+    choices = []
+    hint = "The pin still gives the old skill. Keep it, or take it out."
+    if isinstance(outcome, Relocated):
+        choices = [format_reference(old.pin.start.source.address, path, outcome.rev) for path in outcome.paths]
+        commands = " or ".join(command_hint("fetch", choice, "--print", "pin") for choice in choices)
+        hint = f"It seems to have moved. For its new pin, run {commands}."
+    message = f"{tracked.name} is no longer at {tracked.follows.ref.text}."
+    return SkillError(Code.NOT_FOUND, message, hint, choices=choices)
+
+
+def _followed(session: Session, pin: Pin, comment: Comment | None) -> Revision | None:
+    """Returns what the comment names, or else the newest release if the pin is of one. None is the source's default."""
+    source = pin.source
+    if source.kind != "git":
+        return None
+    if comment and (comment.is_certain or _exists(session, source, pin.path, comment.rev)):
+        return Revision.parse(comment.rev)
+    release = None if _is_offline(session, source) else release_at(session, source, pin.path, pin.revision)
+    if not release:
+        return None
+    return Revision.of(TAGS + session.revisions.releases(source).successor(release).tag)
+
+
+def _with_direction(session: Session, change: Change, old: PinnedVersion) -> Change:
+    """Adds to a change which release it leaves, and whether it goes back. Raises if its branch was a wrong guess."""
+    new = change.version
+    pin = old.pin.start
+    if pin.source.kind != "git":
+        return change
+    if _is_offline(session, pin.source):
+        if new.follows:
+            return change
+        message = f"Offline, we cannot tell whether the pin of {change.name} follows releases or the default branch."
+        raise SkillError(Code.CACHE_MISS, message, "Run it online, or say what to follow with --rev.")
+    if not new.follows and change.old_skill and _is_on_another_branch(session, old.pin, new.pin):
+        message = f"The pin of {change.name} is not from the default branch, so moving it there could undo changes."
+        hint = "Put `# branch: NAME` after the pin to say what it follows, or pass --rev HEAD for the default branch."
+        raise SkillError(Code.AMBIGUOUS, message, hint)
+    release = release_at(session, pin.source, pin.path, pin.revision)
+    is_back = bool(new.follows) and _is_downgrade(session, pin, release, new)
+    return replace(change, old=old._replace(tag=release.tag if release else None), is_downgrade=is_back)
+
+
+def _is_offline(session: Session, source: Source) -> bool:
+    """Whether a repository's tags cannot be listed, because we are offline."""
+    return session.settings.offline and not source.is_path
+
+
+def _is_on_another_branch(session: Session, old: Pin, new: Pin) -> bool:
+    """Whether only other branches and tags than that of `new` lead to `old`. Too long a history counts as no."""
+    if old.via or old.source.identity != new.source.identity:
+        return False
+    revisions = session.revisions
+    try:
+        if revisions.is_ancestor(old.source, old.revision, new.revision):
+            return False
+        return revisions.is_reachable(old.source, old.revision)
+    except LimitExceeded:
+        return False
+
+
+def _is_downgrade(session: Session, old: Pin, old_release: Release | None, new: PinnedVersion) -> bool:
+    """Whether `new` is an earlier version than `old`: by their releases, or else by their history."""
+    release = Release.of(new.tag) if new.tag else None
+    if old_release and release and old_release.series == release.series:
+        return old_release.is_after(release)
+    revisions = session.revisions
+    source = old.source
+    commit = new.pin.start.revision
+    newer = newer_release(revisions, source, new.tag) if new.tag else None
+    marks = [commit, revisions.refs(source)[TAGS + newer.tag]] if newer else [commit]
+    try:
+        if revisions.is_ancestor(source, old.revision, commit):
+            return False
+        return any(revisions.is_ancestor(source, mark, old.revision) for mark in marks)
+    except SkillError as error:
+        if error.code not in (Code.LIMIT_EXCEEDED, Code.REVISION_NOT_FOUND):  # Too long a history, or a lost commit.
+            raise
+        return False
+
+
+def _exists(session: Session, source: Source, path: str, rev: str) -> bool:
+    if session.revisions.has_ref(source, rev):
+        return True
+    return is_range(Revision.of(rev)) and has_release(session, source, path, rev)
