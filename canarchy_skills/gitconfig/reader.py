@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from canarchy_skills.gitconfig.locations import expand_path, home_folder, system_files, user_files
-from canarchy_skills.gitconfig.settings import Config, Setting, key_of
-from canarchy_skills.gitconfig.syntax import parse_config
-from canarchy_skills.gitconfig.variables import settings_in_variables
+from canarchy_skills.gitconfig.globs import compile_glob
+from canarchy_skills.gitconfig.settings import Config, Setting, expand_path, home_folder, is_false
+from canarchy_skills.gitconfig.syntax import key_of, parse_config, settings_in_variables
 from canarchy_skills.gitconfig.work_tree import (
     WorkTree,
     find_work_tree,
@@ -30,6 +30,13 @@ _MAX_DEPTH = 10  # Git's own limit.
 _MAX_INCLUDES = 1000
 _MAX_BYTES = 4 * 2**20
 _INCLUDE = r"include\.path|includeif\.(.*)\.path"
+# Homebrew's and Apple's Git name the keychain's helper in these. A later one overrides an earlier one.
+_MACOS_CONFIGS = (
+    "/Applications/Xcode.app/Contents/Developer/usr/share/git-core/gitconfig",
+    "/Library/Developer/CommandLineTools/usr/share/git-core/gitconfig",
+    "/usr/local/etc/gitconfig",
+    "/opt/homebrew/etc/gitconfig",
+)
 
 
 def read_config(work_tree: WorkTree | None) -> Config:
@@ -38,7 +45,7 @@ def read_config(work_tree: WorkTree | None) -> Config:
     branch = work_tree.branch() if work_tree else None
     settings = _Reader(git_dirs, branch, []).read(work_tree)
     if any(setting.key.startswith("includeif.hasconfig:") for setting in settings):
-        # That condition also sees the remotes that come after it, so it takes a second reading.
+        # That condition also sees the remotes that come after it, so it takes a second pass.
         urls = [setting.value or "" for setting in settings if re.fullmatch(r"remote\..+\.url", setting.key)]
         settings = _Reader(git_dirs, branch, urls).read(work_tree)
     return Config(settings)
@@ -82,7 +89,7 @@ class _Reader:
 
     def read(self, work_tree: WorkTree | None) -> list[Setting]:
         written: list[Setting] = []
-        for file in (*system_files(), *user_files()):
+        for file in (*_system_files(), *_user_files()):
             with suppress(PermissionError):  # Git does without, as under `sudo` with another user's HOME.
                 written += self._parse(file, from_repository=False)
         if work_tree:
@@ -128,8 +135,6 @@ class _Reader:
 
     def _is_met(self, condition: str, file: Path | None) -> bool:
         """Whether the condition of an `includeIf` in `file` is true. An unknown one is false, as in Git."""
-        from canarchy_skills.gitconfig.globs import compile_glob  # It is slow to import, and few configs need it.
-
         kind, _, pattern = condition.partition(":")
         if kind == "hasconfig" and pattern.startswith("remote.*.url:"):
             glob = compile_glob(os.fsencode(pattern.removeprefix("remote.*.url:")))
@@ -175,5 +180,32 @@ def _spellings(folder: Path) -> list[Path]:
 
 
 def _too_large_error(file: Path | None) -> SkillError:
-    message = f"Git's config is too large, or its includes go round in a circle, at {file or 'GIT_CONFIG_COUNT'}."
+    message = f"Git's config is too large, or its includes form a cycle, at {file or 'GIT_CONFIG_COUNT'}."
     return SkillError(Code.CONFIG_INVALID, message, "Remove the `include` or `includeIf` that leads there.")
+
+
+def _system_files() -> list[Path]:
+    """The configs of the whole machine, in the order that they are read. Any of them may be missing."""
+    if not is_false(os.environ.get("GIT_CONFIG_NOSYSTEM", "false")):
+        return []
+    if "GIT_CONFIG_SYSTEM" in os.environ:
+        return [Path(os.environ["GIT_CONFIG_SYSTEM"])]
+    if sys.platform == "win32":
+        from dulwich.config import get_win_system_paths  # It is slow to import.
+
+        return [Path(path) for path in get_win_system_paths()]
+    if sys.platform == "darwin":
+        return [Path(path) for path in (*_MACOS_CONFIGS, "/etc/gitconfig")]
+    return [Path("/etc/gitconfig")]
+
+
+def _user_files() -> list[Path]:
+    """The user's own configs, in the order that they are read."""
+    if "GIT_CONFIG_GLOBAL" in os.environ:
+        return [Path(os.environ["GIT_CONFIG_GLOBAL"])]
+    return [user_folder() / "config", home_folder() / ".gitconfig"]
+
+
+def user_folder() -> Path:
+    """The folder of the user's `config` and `ignore` files."""
+    return Path(os.environ.get("XDG_CONFIG_HOME") or home_folder() / ".config", "git")

@@ -61,9 +61,11 @@ def find_work_tree(folder: Path) -> WorkTree | None:
         if work_tree.is_intact():
             return work_tree
         if work_tree.git_dir != above / ".git":
-            raise _lost_repository_error(above / ".git")
-        if nearest_stray is None:
-            nearest_stray = work_tree
+            file = above / ".git"
+            message = f"{file} leads to no repository, so there is no telling which files Git ignores."
+            hint = "If a worktree was moved, run `git worktree repair` in its repository. In a copy, delete that file."
+            raise SkillError(Code.FETCH_FAILED, message, hint, path=str(file))
+        nearest_stray = nearest_stray or work_tree
     return nearest_stray
 
 
@@ -80,25 +82,16 @@ def read_regular_file(path: Path, at_most: int) -> bytes:
 def refuse_network_path(path: str, file: Path) -> None:
     """Refuses a path in a repository's `file` that leads to a share, other than the one that the file is on.
 
-    Windows sends the user's login to whichever machine such a path names, as soon as the path is looked at.
+    Windows sends the user's credentials to whichever machine such a path names, as soon as the path is looked at.
     """
     if sys.platform != "win32" or not path.replace("\\", "/").startswith(("//", "/??/")):
         return
     share = PureWindowsPath(path).drive.lower()
     if not share or share != PureWindowsPath(file).drive.lower():
-        message = f"{file} names a path on another machine, to which Windows would send your login."
+        message = f"{file} names a path on another machine, to which Windows would send your credentials."
         raise SkillError(Code.UNSAFE, message, "Remove that path from the file.", path=str(file))
 
 
 def _first_line(path: Path) -> str:
     line = read_regular_file(path, _LINE_BYTES).partition(b"\n")[0]
     return os.fsdecode(line.partition(b"\0")[0].rstrip(b"\r"))
-
-
-def _lost_repository_error(file: Path) -> SkillError:
-    return SkillError(
-        Code.FETCH_FAILED,
-        f"{file} leads to no repository, so there is no telling which files Git ignores.",
-        "If a worktree was moved, run `git worktree repair` in its repository. If this is a copy, delete that file.",
-        path=str(file),
-    )

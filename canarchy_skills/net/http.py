@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
+import os
+import re
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from ipaddress import ip_address, ip_network
 from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
 
 import httpx
 
 from canarchy_skills.gitconfig.settings import Config
+from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.net import pinned_keys, tls
-from canarchy_skills.net.login import Login
-from canarchy_skills.net.proxies import open_proxy, proxy_address
+from canarchy_skills.net import tls
+from canarchy_skills.net.credentials import Credential, stored_credentials
 from canarchy_skills.net.threads import Task
 
 _HEAD_START_SECONDS = 0.01  # Time for a request to leave, before other work competes with it.
+# Desktops write `socks://` for a proxy that speaks version 5.
+_SCHEMES = {"http": "http", "https": "https", "socks": "socks5", "socks5": "socks5", "socks5h": "socks5h"}
+_DEFAULT_PORT = 1080  # It is curl's, for an HTTP proxy too.
 
 
 class _Route(NamedTuple):
@@ -31,12 +39,12 @@ class _Route(NamedTuple):
 
 
 class Client:
-    """Sends single requests, from any thread. Redirects, logins and retries are left to `OriginClient`."""
+    """Sends single requests, from any thread. Redirects, credentials and retries are left to `OriginClient`."""
 
     def __init__(self, limits: Limits, while_waiting: Callable[[], bool]) -> None:
         self.limits = limits
-        self.shared_logins: dict[str, Login] = {}
-        """By `tokens.login_origin`, the login that was typed into a catalog's address. It serves the entries there."""
+        self.shared_credentials: dict[str, Credential] = {}
+        """By `credential_origin`, what was typed into a catalog's address. It serves the entries there."""
         self._while_waiting = while_waiting
         self._pools: dict[_Route, httpx.Client] = {}
         self._lock = threading.Lock()
@@ -47,10 +55,10 @@ class Client:
         `settings` are Git's `http.*` for the request, and `config` is all of the user's Git config.
         """
         certificates = tls.for_host(settings) if request.url.scheme == "https" else None
-        pinned_key = settings.text(pinned_keys.KEY) or ""
+        pinned_key = settings.text(tls.PINNED_KEY) or ""
         route = _Route(proxy_address(settings, request.url), tls.for_proxy(settings), certificates, pinned_key)
         if pinned_key and certificates:
-            check = pinned_keys.KeyCheck(pinned_key, request.url.host, is_proxied=bool(route.proxy))
+            check = tls.KeyCheck(pinned_key, request.url.host, is_proxied=bool(route.proxy))
             request.extensions["trace"] = check
         with self._lock:
             if route not in self._pools:
@@ -69,8 +77,77 @@ class Client:
             pool.close()
 
     def _open_pool(self, route: _Route, config: Config) -> httpx.Client:
-        proxy = open_proxy(route.proxy, config, route.proxy_certificates) if route.proxy else None
+        proxy = _open_proxy(route.proxy, config, route.proxy_certificates) if route.proxy else None
         context = tls.context(route.certificates, config) if route.certificates else tls.empty_context()
         timeout = httpx.Timeout(self.limits.silence_seconds, connect=self.limits.connect_seconds)
         transport = httpx.HTTPTransport(verify=context, proxy=proxy)
         return httpx.Client(transport=transport, timeout=timeout, trust_env=False)
+
+
+def proxy_address(settings: Config, url: httpx.URL) -> str:
+    """The proxy that Git would use for `url`, or "" for none. `settings` are its `http.*` for that URL."""
+    if _is_exempt(url.host):
+        return ""
+    configured = settings.text("http.proxy")
+    if configured is not None:
+        return configured
+    for name in (f"{url.scheme}_proxy", f"{url.scheme.upper()}_PROXY", "all_proxy", "ALL_PROXY"):
+        if name in os.environ:
+            return os.environ[name]
+    return _system_proxy(url)
+
+
+def _open_proxy(address: str, config: Config, certificates: tls.Certificates) -> httpx.Proxy:
+    """The proxy at `address`, with its credentials. For a user name alone, the password is looked up."""
+    try:
+        parts = urlsplit(address.strip() if "://" in address else f"http://{address.strip()}")
+        scheme = _SCHEMES[parts.scheme]
+        port = parts.port or (443 if scheme == "https" else _DEFAULT_PORT)
+        url = httpx.URL(scheme=scheme, host=parts.hostname or "", port=port)
+    except (KeyError, ValueError, httpx.InvalidURL):
+        raise _bad_proxy_error() from None
+    if not url.host:
+        raise _bad_proxy_error()
+    auth = (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
+    if auth and parts.password is None:
+        stored = next(stored_credentials(config, parts.geturl(), [], quietly=False, askpass=True), None)
+        if stored:
+            auth = (stored.user, stored.password)
+    context = tls.context(certificates, config) if scheme == "https" else None
+    return httpx.Proxy(url, auth=auth, ssl_context=context)
+
+
+def _is_exempt(host: str) -> bool:
+    """Whether NO_PROXY lists `host`: by a name that it ends in, by its address, or by a range of addresses."""
+    listed = os.environ.get("no_proxy", os.environ.get("NO_PROXY", ""))
+    entries = re.findall(r"[^\s,]+", listed.lower())
+    if "*" in entries:
+        return True
+    try:
+        address = ip_address(host)
+    except ValueError:
+        return any(f".{host.rstrip('.')}".endswith(f".{entry.strip('.')}") for entry in entries)
+    for entry in entries:
+        with suppress(ValueError):
+            if address in ip_network(re.sub(r"[][]", "", entry), strict=False):
+                return True
+    return False
+
+
+def _system_proxy(url: httpx.URL) -> str:
+    """The proxy in the network settings of Windows or macOS."""
+    if sys.platform not in ("darwin", "win32"):
+        return ""
+    from urllib.request import getproxies, proxy_bypass
+
+    proxy = getproxies().get(url.scheme, "")
+    return "" if not proxy or proxy_bypass(url.host) else proxy
+
+
+def _bad_proxy_error() -> SkillError:
+    # The address is not quoted: it may contain a password.
+    hint = (
+        "HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and Git's http.proxy take an http://, https:// or socks5:// address, "
+        "such as http://proxy:3128."
+    )
+    return SkillError(Code.CONFIG_INVALID, "The address of your proxy is not valid.", hint)

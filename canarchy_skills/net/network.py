@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
+import json
 import threading
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
+from urllib.parse import unquote, urlsplit
 
+from canarchy_skills.gitconfig.settings import Config, rewrite
+from canarchy_skills.model.address import API
+from canarchy_skills.model.errors import Code, HttpStatusError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.protocols import Progress
 from canarchy_skills.model.source import Source
-from canarchy_skills.net.errors import cache_miss_error
+from canarchy_skills.net.errors import cache_miss_error, fetch_error
 from canarchy_skills.net.meter import Meter
 from canarchy_skills.net.trust import TrustedOrigins
+from canarchy_skills.references.web import ReleaseAsset, release_asset
 
 if TYPE_CHECKING:
-    from canarchy_skills.gitconfig.settings import Config
     from canarchy_skills.net.http import Client
-    from canarchy_skills.net.origin import OriginClient
+    from canarchy_skills.net.origin import CheckSize, OriginClient
 
 
 class Network:
-    """One operation's access to hosts.
+    """One session's access to hosts.
 
     `while_waiting` is called again and again while an HTTP answer is awaited, until it returns False.
     `check_destination` raises if a mirror, a redirect or a link may not take a source to an address.
@@ -59,12 +64,21 @@ class Network:
         return Meter(source.address, self.limits, self.progress)
 
     def git_config(self, source: Source) -> Config:
-        """The user's own Git settings, as they apply to `source`."""
-        from canarchy_skills.net.git_settings import config_for  # A cached source needs none of it.
+        """The settings with which `git clone` would fetch `source`. None is a repository's, which may be hostile."""
+        from canarchy_skills.gitconfig.reader import read_users_config  # A cached source needs none of it.
 
         if source not in self._git_configs:
-            self._git_configs[source] = config_for(source, self._working_folder)
+            self._git_configs[source] = read_users_config(self._working_folder, _spellings(source))
         return self._git_configs[source]
+
+    def mirror(self, source: Source) -> str | None:
+        """Where `url.<base>.insteadOf` sends a repository, if anywhere. Raises if it may not go there."""
+        for spelling in _spellings(source):
+            rewritten = rewrite(self.git_config(source), spelling)
+            if rewritten and rewritten != spelling:
+                self.check_destination(source, rewritten)
+                return rewritten
+        return None
 
     def client_for(self, source: Source, url: str | None = None) -> OriginClient:
         """Returns an HTTP client for `source`, or for its mirror at `url`."""
@@ -83,6 +97,44 @@ class Network:
         is_git = source.kind == "git"
         return OriginClient(self._client, url, meter, config, check_address, self._trusted, is_git=is_git)
 
+    def download(self, source: Source, client: OriginClient, url: str, file: IO[bytes], check: CheckSize | None) -> str:
+        """Fills `file` from `url` with the client of `source`. Returns the base of the file's relative addresses."""
+        asset = release_asset(urlsplit(url))
+        if not asset:
+            return client.download(url, file, check)
+        try:
+            client.download(url, file, check)
+        except HttpStatusError as error:
+            # GitHub gives a private release's files only to a browser's session, or through its API.
+            if error.status != 404 or not url.startswith("https://") or not client.has_tried_credentials:
+                raise
+            self._download_through_api(source, asset, file, check)
+        return url  # The redirects end at a signed address that soon expires, and has no neighbours.
+
     def close(self) -> None:
         if self._client:
             self._client.close()
+
+    def _download_through_api(
+        self, source: Source, asset: ReleaseAsset, file: IO[bytes], check: CheckSize | None
+    ) -> None:
+        userinfo, at, _ = urlsplit(source.typed_url).netloc.rpartition("@")
+        client = self.client_for(source, f"https://{userinfo}{at}{API}/repos{asset.repository}/releases")
+        release = f"tags/{asset.tag}" if asset.tag else "latest"
+        check_listing_size = partial(self.limits.check, "catalog_bytes", subject=f"The release of {source.address}")
+        listing = client.read(f"{client.url}/{release}", check_listing_size)
+        try:
+            ids = {item["name"]: int(item["id"]) for item in json.loads(listing)["assets"]}
+        except (KeyError, TypeError, ValueError, OverflowError, RecursionError):
+            raise fetch_error(source.address, "GitHub's list of the release's files is malformed") from None
+        name = unquote(asset.name)
+        if name not in ids:
+            message = f"Cannot read {source.address}: the release has no such file."
+            raise HttpStatusError(Code.FETCH_FAILED, message, "Check the file's name.", 404)
+        client.download(f"{client.url}/assets/{ids[name]}", file, check, {"Accept": "application/octet-stream"})
+
+
+def _spellings(source: Source) -> list[str]:
+    """The ways in which a config may write the address of `source`."""
+    spellings = [source.url, f"{source.url}.git"]
+    return [source.typed_url, *spellings] if source.typed_url else spellings

@@ -6,33 +6,38 @@ import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
+from io import BytesIO
 from typing import IO, NamedTuple, TypeVar
 
 import httpx
 import socksio
 
-from canarchy_skills.gitconfig.settings import Config, is_false
-from canarchy_skills.gitconfig.urls import http_settings
+from canarchy_skills.gitconfig.settings import Config, http_settings, is_false
 from canarchy_skills.model.address import origin_of
 from canarchy_skills.model.errors import SkillError
-from canarchy_skills.net import pinned_keys, refusals, tokens
-from canarchy_skills.net.access import NEEDS_LOGIN, Access
-from canarchy_skills.net.cookies import cookies_for
+from canarchy_skills.model.text import printable
+from canarchy_skills.model.wording import one_line
+from canarchy_skills.net import refusals
+from canarchy_skills.net.access import NEEDS_CREDENTIALS, Access
+from canarchy_skills.net.credentials import cookies_for, credential_origin, how_to_authenticate
 from canarchy_skills.net.errors import fetch_error, silence_error
-from canarchy_skills.net.http import Client
+from canarchy_skills.net.http import Client, proxy_address
 from canarchy_skills.net.meter import Meter
-from canarchy_skills.net.proxies import proxy_address
 from canarchy_skills.net.refusals import ThrottledError, TransientError, WrongGuessError
+from canarchy_skills.net.tls import PINNED_KEY
 from canarchy_skills.net.trust import TrustedOrigins
 
 T = TypeVar("T")
+CheckSize = Callable[[int], None]
 
 # Some hosts serve Git's protocol only to an agent whose name starts with `git/`.
 _USER_AGENT = "git/2 (canarchy-skills)"
-# These hold no secret, so they may follow a redirect to another origin.
+# These contain no secret, so they may follow a redirect to another origin.
 _PUBLIC_HEADERS = ("accept", "content-encoding", "content-type", "git-protocol")
 _MAX_REDIRECTS = 10
 _FIRST_PAUSE_SECONDS = 0.25
+_MAX_SHOWN = 600
+_SHORTEST_SECRET = 4  # Hiding the `1` of `?raw=1` would only garble the text.
 
 
 class Response(NamedTuple):
@@ -84,29 +89,32 @@ class OriginClient:
         except (httpx.InvalidURL, UnicodeError):
             raise fetch_error(self._address, "the address is malformed") from None
         self.url = str(self._source_url.copy_with(userinfo=b""))
-        """The address, without any login that was typed into it."""
+        """The address, without any credentials that were typed into it."""
         self._settings = http_settings(config, url)
         self._access = self._new_access(is_trusted=is_git and trusted.includes(url, config))
         self._earlier_secrets: list[str] = []
         self._access_after_move: dict[str | None, Access] = {}
         self._explanation = ""
-        """Why a login was forbidden. It is kept, since the logins after it may get a less telling answer."""
+        """Why a credential was forbidden. It is kept, since those after it may get a less telling answer."""
 
     @property
-    def has_tried_login(self) -> bool:
-        """Whether the source's own origin has been sent a login."""
-        return self._access.has_tried_login
+    def has_tried_credentials(self) -> bool:
+        """Whether the source's own origin has been sent credentials."""
+        return self._access.has_tried_credentials
 
-    def share_login(self) -> None:
-        """Lets later sources at the same origin use this one's login."""
-        if self._access.login:
-            self._client.shared_logins[tokens.login_origin(self.url)] = self._access.login
+    def share_credential(self) -> None:
+        """Lets later sources at the same origin use this one's credential."""
+        if self._access.credential:
+            self._client.shared_credentials[credential_origin(self.url)] = self._access.credential
 
     def sanitized(self, text: str) -> str:
-        """A host's words as one short line, without any secret that it was sent."""
+        """A host's message as one short line, without any secret that it was sent."""
         secrets = [value for _, value in self._source_url.params.multi_items()]
         secrets += [cookie.partition("=")[2] for cookie in cookies_for(self._settings, self._source_url)]
-        return refusals.sanitized(text, secrets + self._sent_secrets())
+        for secret in sorted(secrets + self._sent_secrets(), key=len, reverse=True):
+            if len(secret) >= _SHORTEST_SECRET:
+                text = text.replace(secret, "***")
+        return printable(one_line(text[:_MAX_SHOWN]))
 
     def request(
         self,
@@ -119,7 +127,7 @@ class OriginClient:
     ) -> T:
         """GETs `url`, or POSTs `body` to it. `consume` is called again if the response breaks off.
 
-        A guess is a request that the host may not understand. It logs in and waits if the host asks for that.
+        A guess is a request that the host may not understand. It authenticates and waits if the host asks for that.
         Any other answer but a success, a redirect too, raises `WrongGuessError`.
         """
         request = _Request(url, body, headers, is_guess)
@@ -135,8 +143,19 @@ class OriginClient:
                     raise fetch_error(self._address, error, self._retry_hint(error)) from None
                 time.sleep(error.retry_after or _FIRST_PAUSE_SECONDS * 2 ** (tries - 1))
 
+    def read(self, url: str, check: CheckSize, headers: Mapping[str, str] = {}, body: bytes | None = None) -> bytes:
+        """Returns a response's body, calling `check` with its size as it grows."""
+        file = BytesIO()
+        self.download(url, file, check, headers, body)
+        return file.getvalue()
+
     def download(
-        self, url: str, file: IO[bytes], check: Callable[[int], None] | None = None, headers: Mapping[str, str] = {}
+        self,
+        url: str,
+        file: IO[bytes],
+        check: CheckSize | None,
+        headers: Mapping[str, str] = {},
+        body: bytes | None = None,
     ) -> str:
         """Fills `file`, calling `check` with its size as it grows. Returns where the redirects ended."""
 
@@ -150,10 +169,10 @@ class OriginClient:
             file.seek(0)
             return response.url
 
-        return self.request(url, save, headers=headers)
+        return self.request(url, save, body, headers)
 
     def _new_access(self, *, is_trusted: bool) -> Access:
-        shared = self._client.shared_logins.get(tokens.login_origin(self.url))
+        shared = self._client.shared_credentials.get(credential_origin(self.url))
         return Access(self._source_url, self._config, is_git=self._is_git, is_trusted=is_trusted, shared=shared)
 
     def _sent_secrets(self) -> list[str]:
@@ -164,16 +183,16 @@ class OriginClient:
         hint = f"It asks us to wait {error.retry_after:.0f} s. Try again then." if error.retry_after else ""
         if not isinstance(error, ThrottledError) or not self._access.is_anonymous:
             return hint
-        ways = tokens.how_to_log_in(tokens.login_origin(self.url))
+        ways = how_to_authenticate(credential_origin(self.url))
         return f"{hint or 'Try again later.'} To be limited less, log in: {ways}."
 
     def _attempt_past_throttling(self, request: _Request, consume: Callable[[Response], T]) -> T:
-        """Makes the request, and once more with a login if the host limits anonymous ones."""
+        """Makes the request, and once more with credentials if the host limits anonymous ones."""
         try:
             return self._attempt(request, consume)
         except ThrottledError:
             access = self._access_to(httpx.URL(request.url))
-            if not access or not access.log_in():
+            if not access or not access.authenticate():
                 raise
         return self._attempt(request, consume)
 
@@ -204,14 +223,14 @@ class OriginClient:
         return error
 
     def _may_lack_trust(self, response: httpx.Response) -> bool:
-        """Whether the source's own origin turned down a request that credentials were withheld from."""
-        is_refusal = response.status_code in (*NEEDS_LOGIN, 403, 404)
+        """Whether the source's own origin refused a request that credentials were withheld from."""
+        is_refusal = response.status_code in (*NEEDS_CREDENTIALS, 403, 404)
         return is_refusal and _may_share_secrets(self._source_url, response.url) and self._access.withholds_credentials
 
     def _follow_with_consent(self, request: _Request) -> httpx.Response:
-        """Returns the last response. If an untrusted origin asks for a login, the user may trust it and start over."""
+        """Returns the last response. If an untrusted origin asks for credentials, the user may trust it."""
         response = self._follow(request)
-        needs_consent = response.status_code in NEEDS_LOGIN and self._may_lack_trust(response)
+        needs_consent = response.status_code in NEEDS_CREDENTIALS and self._may_lack_trust(response)
         if not needs_consent or not self._trusted.ask(self.url):
             return response
         _discard(response)
@@ -221,7 +240,7 @@ class OriginClient:
         return self._follow(request)
 
     def _follow(self, request: _Request) -> httpx.Response:
-        """Returns the last response, after following redirects and trying each login that the host asks for."""
+        """Returns the last response, after following redirects and trying each credential that the host asks for."""
         method = "GET" if request.body is None else "POST"
         first_url = httpx.URL(request.url)
         url = first_url
@@ -252,7 +271,7 @@ class OriginClient:
         return self._access if _may_share_secrets(self._source_url, url) else None
 
     def _note_move(self, url: httpx.URL) -> None:
-        """Gives a redirect's origin the logins that the user has for it, if a repository moved or http became https."""
+        """Gives a redirect's origin the user's credentials for it, if a repository moved or http became https."""
         if _origin(url) in (_origin(self._source_url), *self._access_after_move):
             return
         is_upgrade = _may_share_secrets(self._source_url, url)
@@ -275,8 +294,8 @@ class OriginClient:
         if _origin(url) == _origin(self._source_url):
             return self._settings
         # A key that is pinned for the source's host says nothing of another host's.
-        inherited = self._settings.without(pinned_keys.KEY)
-        own = [setting for setting in self._config.settings if "://" in setting.key or setting.key == pinned_keys.KEY]
+        inherited = self._settings.without(PINNED_KEY)
+        own = [setting for setting in self._config.settings if "://" in setting.key or setting.key == PINNED_KEY]
         return Config([*inherited.settings, *http_settings(Config(own), str(url)).settings])
 
     def _headers_for(self, url: httpx.URL, first_url: httpx.URL, headers: Mapping[str, str]) -> httpx.Headers:

@@ -12,18 +12,15 @@ import httpx
 from canarchy_skills.model.address import origin_of
 from canarchy_skills.model.errors import Code, HostTimeout, HttpStatusError, SkillError
 from canarchy_skills.model.limits import KIB, Limits
-from canarchy_skills.model.text import printable
-from canarchy_skills.model.wording import command_hint, one_line
-from canarchy_skills.net import tokens
-from canarchy_skills.net.access import NEEDS_LOGIN
+from canarchy_skills.model.wording import command_hint
+from canarchy_skills.net.access import NEEDS_CREDENTIALS
+from canarchy_skills.net.credentials import credential_origin, how_to_authenticate
 from canarchy_skills.net.errors import fetch_error, silence_error
 
 PROXY_HINT = (
-    "Check HTTPS_PROXY, HTTP_PROXY and Git's http.proxy, which may hold a login. "
+    "Check HTTPS_PROXY, HTTP_PROXY and Git's http.proxy, which may include credentials. "
     "NO_PROXY lists the hosts that need no proxy."
 )
-_MAX_SHOWN = 600
-_SHORTEST_SECRET = 4  # Hiding the `1` of `?raw=1` would only garble the text.
 
 
 class TransientError(Exception):
@@ -35,7 +32,7 @@ class TransientError(Exception):
 
 
 class ThrottledError(TransientError):
-    """The host is limiting requests, which it may not do for someone who has logged in."""
+    """The host is limiting requests, which it may not do for authenticated ones."""
 
 
 class WrongGuessError(Exception):
@@ -45,26 +42,25 @@ class WrongGuessError(Exception):
 def is_answer_to_guess(response: httpx.Response) -> bool:
     """Whether a host would answer so to a request that it understood: with the data, "log in" or "wait"."""
     status = response.status_code
-    return status in (200, 429, *NEEDS_LOGIN) or (status >= 500 and "retry-after" in response.headers)
+    return status in (200, 429, *NEEDS_CREDENTIALS) or (status >= 500 and "retry-after" in response.headers)
 
 
 def status_error(response: httpx.Response, address: str, source_url: str, explanation: str, proxy: str) -> Exception:
-    """The error for a response to a request for `address`, whose logins are for the URL `source_url`.
+    """The error for a response to a request for `address`, whose credentials are for the URL `source_url`.
 
     `proxy` is the address of the one that the request went through, or "".
     """
     status = response.status_code
-    # Plain http is not tunnelled, so a proxy can answer in the host's place. Some refuse a login with 401.
+    # Plain http is not tunnelled, so a proxy can answer in the host's place. Some refuse credentials with 401.
     may_be_from_proxy = bool(proxy) and response.url.scheme == "http" and not proxy.startswith("socks")
+    sender = "the host"
+    hint = _status_hint(response, source_url)
     if status == 407:
         sender = "the proxy"
         hint = PROXY_HINT
     elif may_be_from_proxy:
         sender = "the host or the proxy"
-        hint = f"{_status_hint(response, source_url)} {PROXY_HINT}"
-    else:
-        sender = "the host"
-        hint = _status_hint(response, source_url)
+        hint = f"{hint} {PROXY_HINT}"
     reason = f"{sender} answered {status} {httpx.codes.get_reason_phrase(status)}".strip()
     retry_after = _parse_retry_after(response.headers.get("retry-after", ""))
     if status == 429:
@@ -74,7 +70,7 @@ def status_error(response: httpx.Response, address: str, source_url: str, explan
     message = f"Cannot read {address}: {reason}."
     if explanation:
         message += f" It says: {explanation}"
-    code = Code.AUTH_FAILED if status in (*NEEDS_LOGIN, 403, 407) else Code.FETCH_FAILED
+    code = Code.AUTH_FAILED if status in (*NEEDS_CREDENTIALS, 403, 407) else Code.FETCH_FAILED
     return HttpStatusError(code, message, hint, status)
 
 
@@ -82,7 +78,7 @@ def untrusted_hint(address: str, url: str, status: int) -> str:
     """How to have unscoped credentials sent to the repository `address`, which answered from `url` without them."""
     origin = origin_of(url)
     ways = f"name it once, as in {command_hint('search', '--provider', address)}"
-    if status in NEEDS_LOGIN:
+    if status in NEEDS_CREDENTIALS:
         ways += ", or pass --yes to add, sync, update or bump"
     return (
         f"You never named {origin}, so it got no askpass answer and no http.extraHeader that lacks a URL. "
@@ -125,22 +121,14 @@ def plain_text(response: httpx.Response, chunks: Iterable[bytes]) -> str:
     return body.decode(errors="replace")
 
 
-def sanitized(text: str, secrets: Iterable[str]) -> str:
-    """A host's words as one short line, without any of the `secrets` that it was sent."""
-    for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
-            text = text.replace(secret, "***")
-    return printable(one_line(text[:_MAX_SHOWN]))
-
-
 def _tls_hint(error: Exception, proxy: str) -> str:
     """What to do about a TLS error, or "" for any other."""
     if "CERTIFICATE_VERIFY_FAILED" in str(error):
         hint = (
-            "For a company's own authority, set SSL_CERT_FILE or Git's http.sslCAInfo to its certificate. "
+            "For a company's own CA, set SSL_CERT_FILE or Git's http.sslCAInfo to its certificate. "
             "Checks cannot be switched off."
         )
-        for_proxy = "The proxy's own authority goes in http.proxySSLCAInfo."
+        for_proxy = "The proxy's own CA certificate goes in http.proxySSLCAInfo."
     elif "_ALERT_" in str(error):
         hint = "If the host wants a client certificate, name it in Git's http.sslCert and http.sslKey."
         for_proxy = "One for the proxy goes in http.proxySSLCert and http.proxySSLKey."
@@ -150,15 +138,15 @@ def _tls_hint(error: Exception, proxy: str) -> str:
 
 
 def _status_hint(response: httpx.Response, source_url: str) -> str:
-    if response.status_code not in (*NEEDS_LOGIN, 403, 404):
+    if response.status_code not in (*NEEDS_CREDENTIALS, 403, 404):
         return "Check the address."
-    origin = tokens.login_origin(str(response.url))
-    if httpx.URL(origin).netloc != httpx.URL(tokens.login_origin(source_url)).netloc:
-        return f"That answer is from {origin}, which gets no login meant for another host. Use the address there."
+    origin = credential_origin(str(response.url))
+    if httpx.URL(origin).netloc != httpx.URL(credential_origin(source_url)).netloc:
+        return f"That answer is from {origin}, which gets no credentials meant for another host. Use the address there."
     schemes = {challenge.partition(" ")[0].lower() for challenge in response.headers.get_list("www-authenticate")}
     if schemes and schemes <= {"negotiate", "ntlm", "digest"}:
-        return "The host offers only Kerberos, NTLM or Digest logins, which are not supported. Use its SSH address."
-    ways = tokens.how_to_log_in(origin)
+        return "The host offers only Kerberos, NTLM or Digest authentication, which we lack. Use its SSH address."
+    ways = how_to_authenticate(origin)
     if response.url.path.endswith("/info/refs"):
         ways += ", or use SSH"
     return (
@@ -167,7 +155,7 @@ def _status_hint(response: httpx.Response, source_url: str) -> str:
 
 
 def _parse_retry_after(header: str) -> float:
-    """The seconds to wait, from a header that holds a number or a date. It is 0 for anything else."""
+    """The seconds to wait, from a header with a number or a date. It is 0 for anything else."""
     try:
         if header.isdigit():
             return float(header)

@@ -33,7 +33,7 @@ class Task(Generic[T]):
     def wait(self, seconds: float | None = None) -> None:
         """Waits for the work to end. Raises `TimeoutError` if it is not done in time."""
         self._thread.join(seconds)
-        if self._thread.is_alive():
+        if self.is_running:
             raise TimeoutError
 
     def result(self, seconds: float | None = None) -> T:

@@ -23,13 +23,13 @@ from canarchy_skills.references.reference import parse
 if TYPE_CHECKING:
     from canarchy_skills.gitconfig.settings import Config
 
-_QUESTION = "This host asks for a login, and you never named it. Send it your http.extraHeader or askpass credentials?"
+_QUESTION = "This host asks for credentials, and you never named it. Send it your http.extraHeader or askpass answers?"
 
 
 class TrustedOrigins:
     """The origins that the user typed, agreed to or configured, and that of the Git remote of `project`.
 
-    `chosen` holds those that this process has added, for when the state folder cannot be written.
+    `chosen` has those that this process has added, for when the state folder cannot be written.
     """
 
     def __init__(self, settings: Settings, project: Path, chosen: set[str]) -> None:

@@ -13,12 +13,10 @@ from typing import IO
 from urllib.parse import unquote, urlsplit
 
 from canarchy_skills.disk import archives
-from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import follow, is_os_junk, unsafe_path_error, within
 from canarchy_skills.model.protocols import Entry, Packaging, Resolved
 from canarchy_skills.model.revision import Revision
-from canarchy_skills.net.downloads import download_file
 from canarchy_skills.net.errors import fetch_error
 from canarchy_skills.providers import stored
 
@@ -50,17 +48,14 @@ class ArchiveBackend(stored.StoredBackend):
     @contextmanager
     def _open_file(self) -> Iterator[IO[bytes]]:
         """Opens the source, after downloading it if it is a URL."""
-        path = self._source.path
-        if path:
-            if not Path(path).is_file():
-                raise SkillError(Code.NOT_FOUND, f"There is no file {path}.", "Check the path.")
+        if path := self._local_file():
             with open(path, "rb") as file:
                 yield file
         else:
             client = self._network.client_for(self._source)
             self.downloaded = True
             with TemporaryFile() as file:
-                download_file(self._network, self._source, client, client.url, file, check_size=None)
+                self._network.download(self._source, client, client.url, file, check=None)
                 yield file
 
     def _store_lone_file(self, file: IO[bytes], path: Path) -> str:

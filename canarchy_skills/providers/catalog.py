@@ -1,8 +1,9 @@
-"""Finds, downloads and parses a catalog's JSON."""
+"""The back ends for a catalog's JSON, and for a skill whose files a site's index lists one by one."""
 
 from __future__ import annotations
 
 import json
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,12 +15,9 @@ from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import check_path
 from canarchy_skills.model.protocols import Entry, Resolved
 from canarchy_skills.model.revision import Revision
-from canarchy_skills.model.source import Source
 from canarchy_skills.model.text import decode
 from canarchy_skills.model.wording import command_hint
-from canarchy_skills.net.downloads import download_file
 from canarchy_skills.net.errors import fetch_error
-from canarchy_skills.net.network import Network
 from canarchy_skills.providers import stored
 
 _WELL_KNOWN_FOLDERS = ("/.well-known/agent-skills", "/.well-known/skills")
@@ -37,49 +35,84 @@ class Catalog(NamedTuple):
         entries: list[Any] = _skills_of(self.document)
         return entries
 
-    def to_json(self) -> list[Any]:
-        return [self.url, self.document]
 
-    @classmethod
-    def from_json(cls, value: Any) -> Catalog:
-        url, document = value
-        return cls(url, document)
+class CatalogBackend(stored.StoredBackend):
+    """Keeps a catalog in the store. Its snapshot id is the hash of its address and JSON."""
+
+    def resolve(self, rev: Revision | None, tail: str | None) -> Resolved:
+        return Resolved(self._keep(self._read_catalog()))
+
+    def catalog(self, snapshot_id: str) -> Catalog:
+        """Returns the stored catalog or, if the store has lost it, the catalog as it is now."""
+        data = stored.get(self._store, snapshot_id)
+        return Catalog(*json.loads(data)) if data else self._read_catalog()
+
+    def keep_bundled(self) -> str:
+        """Stores the small catalog that stands in for PyGPT's when that cannot be had, and returns its snapshot id."""
+        return self._keep(_parse(Path(__file__).with_name("fallback_catalog.json").read_bytes(), "", Limits()))
+
+    def _keep(self, catalog: Catalog) -> str:
+        return stored.put(self._store, json.dumps([catalog.url, catalog.document]).encode())
+
+    def _read_catalog(self, url: str | None = None) -> Catalog:
+        """Returns the catalog that the source is or, for a source that a catalog lists, the one at `url`."""
+        limits = self._network.limits
+        check_size = partial(limits.check, "catalog_bytes", subject=self._source.address)
+        if path := self._local_file():
+            check_size(path.stat().st_size)
+            return _parse(path.read_bytes(), str(self._source.path), limits)
+        client = self._network.client_for(self._source)
+        client.share_credential()
+
+        def download(address: str) -> Catalog:
+            body = BytesIO()
+            final_url = self._network.download(self._source, client, address, body, check_size)
+            return _parse(body.getvalue(), final_url, limits)
+
+        *guesses, last = [url] if url else _addresses_to_try(client.url)
+        for address in guesses:
+            try:
+                return download(address)
+            except SkillError as error:
+                # An error with no status counts as a 404: some sites answer every unknown address with a page.
+                if error.code != Code.FETCH_FAILED or (isinstance(error, HttpStatusError) and error.status != 404):
+                    raise
+        return download(last)
 
 
-def download(source: Source, network: Network, url: str | None = None) -> Catalog:
-    """Returns the catalog that `source` is or, for a source that a catalog lists, the one at `url`."""
+class SiteBackend(CatalogBackend):
+    """Downloads the files under `.well-known/…/NAME/` that the version 0.1 index beside that folder lists."""
 
-    def check_size(size: int) -> None:
-        network.limits.check("catalog_bytes", size, source.address)
+    def resolve(self, rev: Revision | None, tail: str | None) -> Resolved:
+        client = self._network.client_for(self._source)
+        limits = self._network.limits
+        folder, _, name = client.url.rpartition("/")
+        paths = self._listed_paths(folder, name)
+        limits.check("skill_files", len(paths), self._source.address)
+        total_bytes = 0
 
-    def read(address: str) -> Catalog:
-        body = BytesIO()
-        final_url = download_file(network, source, client, address, body, check_size)
-        return _parse(body.getvalue(), final_url, network.limits)
+        def check_size(size: int) -> None:
+            limits.check("file_bytes", size, f"A file in {self._source.address}")
+            limits.check("skill_bytes", total_bytes + size, self._source.address)
 
-    if source.path:
-        path = Path(source.path)
-        if not path.is_file():
-            raise SkillError(Code.NOT_FOUND, f"There is no file {source.path}.", "Check the path.")
-        check_size(path.stat().st_size)
-        return _parse(path.read_bytes(), source.path, network.limits)
+        self.downloaded = True
+        files = {}
+        for path in paths:
+            check_path(path, limits)
+            data = client.read(f"{client.url}/{quote(path)}", check_size)
+            files[path] = Entry("file", stored.put(self._store, data))
+            total_bytes += len(data)
+        return Resolved(stored.put_listing(self._store, unquote(name), files))
 
-    client = network.client_for(source)
-    client.share_login()
-    addresses = [url] if url else _addresses_to_try(client.url)
-    for address in addresses[:-1]:
-        try:
-            return read(address)
-        except SkillError as error:
-            # An error with no status counts as a 404: some sites answer every unknown address with a page.
-            if error.code != Code.FETCH_FAILED or (isinstance(error, HttpStatusError) and error.status != 404):
-                raise
-    return read(addresses[-1])
-
-
-def bundled() -> Catalog:
-    """Returns the small catalog that stands in for PyGPT's when that cannot be had."""
-    return _parse(Path(__file__).with_name("bundled.json").read_bytes(), "", Limits())
+    def _listed_paths(self, folder: str, name: str) -> list[str]:
+        entries = self._read_catalog(f"{folder}/index.json").raw_entries
+        named = [entry for entry in entries if isinstance(entry, dict) and entry.get("name") == unquote(name)]
+        paths = named[0].get("files") if named else None
+        if not isinstance(paths, list) or not all(isinstance(path, str) for path in paths):
+            message = f"{folder}/index.json lists no files for {name}."
+            hint = f"{command_hint('search', '--provider', folder)} shows what it has."
+            raise SkillError(Code.NOT_FOUND, message, hint)
+        return paths
 
 
 def _addresses_to_try(address: str) -> list[str]:
@@ -119,64 +152,5 @@ def _skills_of(document: Any) -> Any:
 
 
 def _without_secrets(fields: dict[str, Any]) -> dict[str, Any]:
-    """Drops any login from an object's addresses, because a catalog is cached and shown in searches."""
+    """Drops any credentials from an object's addresses, because a catalog is cached and shown in searches."""
     return {key: redact(value) if isinstance(value, str) else value for key, value in fields.items()}
-
-
-class CatalogBackend(stored.StoredBackend):
-    def resolve(self, rev: Revision | None, tail: str | None) -> Resolved:
-        return Resolved(self._keep(download(self._source, self._network)))
-
-    def catalog(self, snapshot_id: str) -> Catalog:
-        """Returns the stored catalog or, if the store has lost it, the catalog as it is now."""
-        data = stored.get(self._store, snapshot_id)
-        if data:
-            return Catalog.from_json(json.loads(data))
-        return download(self._source, self._network)
-
-    def keep_bundled(self) -> str:
-        """Stores the bundled catalog, and returns its snapshot id."""
-        return self._keep(bundled())
-
-    def _keep(self, catalog: Catalog) -> str:
-        return stored.put(self._store, json.dumps(catalog.to_json()).encode())
-
-
-class SiteBackend(stored.StoredBackend):
-    """Downloads the files under `.well-known/…/NAME/` that the index beside that folder lists."""
-
-    def resolve(self, rev: Revision | None, tail: str | None) -> Resolved:
-        client = self._network.client_for(self._source)
-        limits = self._network.limits
-        folder, _, name = client.url.rpartition("/")
-        paths = self._listed_paths(folder, name)
-        limits.check("skill_files", len(paths), self._source.address)
-        total_bytes = 0
-
-        def check_size(size: int) -> None:
-            limits.check("file_bytes", size, f"A file in {self._source.address}")
-            limits.check("skill_bytes", total_bytes + size, self._source.address)
-
-        self.downloaded = True
-        files = {}
-        for path in paths:
-            check_path(path, limits)
-            body = BytesIO()
-            client.download(f"{client.url}/{quote(path)}", body, check_size)
-            data = body.getvalue()
-            files[path] = Entry("file", stored.put(self._store, data))
-            total_bytes += len(data)
-        return Resolved(stored.put_listing(self._store, unquote(name), files))
-
-    def _listed_paths(self, folder: str, name: str) -> list[str]:
-        index = download(self._source, self._network, f"{folder}/index.json")
-        paths = None
-        for entry in index.raw_entries:
-            if isinstance(entry, dict) and entry.get("name") == unquote(name):
-                paths = entry.get("files")
-                break
-        if not isinstance(paths, list) or not all(isinstance(path, str) for path in paths):
-            message = f"{folder}/index.json lists no files for {name}."
-            hint = f"{command_hint('search', '--provider', folder)} shows what it has."
-            raise SkillError(Code.NOT_FOUND, message, hint)
-        return paths

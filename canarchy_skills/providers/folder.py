@@ -1,4 +1,8 @@
-"""The back end for a folder on this machine, which is read as it is now. The built-in `starter` skills are one."""
+"""The back end for a folder on this machine, which is read as it is now, without the files that Git ignores.
+
+The built-in skills are such a folder: `starter/` has today's editions. Their pins are digests, so an edition that is
+replaced moves, unchanged, to `earlier_starter/RELEASE/`. That release is its snapshot id. Only a pin leads there.
+"""
 
 from __future__ import annotations
 
@@ -21,6 +25,12 @@ from canarchy_skills.net.network import Network
 
 if TYPE_CHECKING:
     from canarchy_skills.providers.ignores import Ignores
+_PACKAGE = Path(__file__).parents[1]
+EARLIER_EDITIONS = {
+    "sha256:9c7cec328513b43166ecbad9919f5d56357e1da214361f64db972297f4242000": "0.1.0",
+    "sha256:1cd4d4872e526100f3b00352112e05f3de8b5415d8d3fdac1541ecf59c536815": "0.2.0",
+}
+"""The snapshot id of each replaced edition, by its pin's revision."""
 
 
 class FolderBackend:
@@ -30,7 +40,7 @@ class FolderBackend:
     downloaded = False
 
     def __init__(self, source: Source, store: Store, network: Network) -> None:
-        self._root = Path(os.path.realpath(source.path or CURRENT))
+        self._root = Path(os.path.realpath(source.path or _PACKAGE / "starter"))
         self._is_starter = not source.path
         self._limits = network.limits
         self._listings: dict[str, Mapping[str, Entry]] = {}
@@ -54,7 +64,9 @@ class FolderBackend:
         return Resolved(hasher.hexdigest())
 
     def open(self, snapshot_id: str) -> Snapshot:
-        root = folder_of(snapshot_id) if self._is_starter else self._root
+        root = self._root
+        if self._is_starter and snapshot_id in EARLIER_EDITIONS.values():
+            root = (_PACKAGE / "earlier_starter" / snapshot_id).resolve()
         return Snapshot(Entry("folder", str(root)), self._root.name)
 
     def children(self, folder: Entry) -> Mapping[str, Entry]:
@@ -98,13 +110,8 @@ def _fingerprint(entry: Entry) -> bytes:
 
 def _scan(folder: str) -> dict[str, Entry]:
     """The files, links and folders in `folder`, by name."""
-    entries = {}
     with os.scandir(folder) as items:
-        for item in items:
-            kind = _kind(item)
-            if kind:
-                entries[item.name] = Entry(kind, item.path)
-    return entries
+        return {item.name: Entry(kind, item.path) for item in items if (kind := _kind(item))}
 
 
 def _kind(item: os.DirEntry[str]) -> EntryKind | None:
@@ -117,20 +124,3 @@ def _kind(item: os.DirEntry[str]) -> EntryKind | None:
         is_executable = sys.platform != "win32" and item.stat().st_mode & stat.S_IXUSR != 0
         return "executable" if is_executable else "file"
     return None
-
-
-_PACKAGE = Path(__file__).parents[1]
-
-CURRENT = _PACKAGE / "starter"
-EARLIER_EDITIONS = {
-    "sha256:9c7cec328513b43166ecbad9919f5d56357e1da214361f64db972297f4242000": "0.1.0",
-    "sha256:1cd4d4872e526100f3b00352112e05f3de8b5415d8d3fdac1541ecf59c536815": "0.2.0",
-}
-"""The snapshot id of each replaced edition, by its pin's revision."""
-
-
-def folder_of(snapshot_id: str) -> Path:
-    """Returns the folder that holds a snapshot of the starter skills."""
-    if snapshot_id in EARLIER_EDITIONS.values():
-        return (_PACKAGE / "earlier_starter" / snapshot_id).resolve()
-    return CURRENT.resolve()

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from pathlib import Path
 
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
@@ -20,31 +20,6 @@ from canarchy_skills.net.network import Network
 
 TOO_LARGE = "too large"
 """The id of a file past the limit. It harms only the skill that it is in."""
-
-
-class _Listing(NamedTuple):
-    """All the files of one snapshot, by path. Its bytes are hashed, so they must never change."""
-
-    name: str
-    files: Mapping[str, Entry]
-    packaging: Packaging | None
-
-    def to_stored(self) -> bytes:
-        files = {path: [entry.kind, entry.id] for path, entry in self.files.items()}
-        packaging = None
-        if archive := self.packaging:
-            packaging = [archive.filename, archive.is_zip, archive.wrapper, archive.has_backslashes]
-        return json.dumps({"files": files, "name": self.name, "packaging": packaging}, sort_keys=True).encode()
-
-    @classmethod
-    def from_stored(cls, data: bytes) -> _Listing:
-        document = json.loads(data)
-        files = {path: Entry(kind=kind, id=id) for path, (kind, id) in document["files"].items()}
-        packaging = None
-        if document["packaging"]:
-            filename, is_zip, wrapper, has_backslashes = document["packaging"]
-            packaging = Packaging(filename=filename, is_zip=is_zip, wrapper=wrapper, has_backslashes=has_backslashes)
-        return cls(document["name"], files, packaging)
 
 
 def put(store: Store, data: bytes) -> str:
@@ -63,19 +38,26 @@ def get(store: Store, id: str) -> bytes | None:
 
 
 def put_listing(store: Store, name: str, files: Mapping[str, Entry], packaging: Packaging | None = None) -> str:
-    """Stores a listing, and returns its snapshot id. No path may be both a file and a folder."""
+    """Stores a listing, and returns its snapshot id. No path may be both a file and a folder.
+
+    The listing's bytes are hashed, so their format must never change.
+    """
     for path in files:
         ancestor = path
         while ancestor:
             ancestor = parent(ancestor)
             if ancestor in files:
                 raise path_conflict_error(ancestor)
-    return put(store, _Listing(name, files, packaging).to_stored())
+    rows = {path: [entry.kind, entry.id] for path, entry in files.items()}
+    packed = None
+    if packaging:
+        packed = [packaging.filename, packaging.is_zip, packaging.wrapper, packaging.has_backslashes]
+    return put(store, json.dumps({"files": rows, "name": name, "packaging": packed}, sort_keys=True).encode())
 
 
 def path_conflict_error(path: str) -> SkillError:
     hint = "Tools would disagree on which one counts. Its author must pack it again."
-    return SkillError(Code.UNSAFE, f"The source holds two different things at {path!r}.", hint, path=path)
+    return SkillError(Code.UNSAFE, f"The source has two different things at {path!r}.", hint, path=path)
 
 
 class StoredBackend:
@@ -97,7 +79,11 @@ class StoredBackend:
         raise cache_miss_error(self._source.address)
 
     def open(self, snapshot_id: str) -> Snapshot:
-        return self._snapshot(snapshot_id)
+        listing = json.loads(self._get(snapshot_id))
+        files = {path: Entry(kind, id) for path, (kind, id) in listing["files"].items()}
+        self._folders.update(folders_from(files, f"{snapshot_id}/"))
+        packaging = Packaging(*listing["packaging"]) if listing["packaging"] else None
+        return Snapshot(Entry("folder", f"{snapshot_id}/"), listing["name"], packaging=packaging)
 
     def children(self, folder: Entry) -> Mapping[str, Entry]:
         return self._folders.get(folder.id, {})
@@ -113,10 +99,12 @@ class StoredBackend:
     def close(self) -> None:
         pass
 
-    def _snapshot(self, snapshot_id: str) -> Snapshot:
-        listing = _Listing.from_stored(self._get(snapshot_id))
-        self._folders.update(folders_from(listing.files, f"{snapshot_id}/"))
-        return Snapshot(Entry("folder", f"{snapshot_id}/"), listing.name, packaging=listing.packaging)
+    def _local_file(self) -> Path | None:
+        """Returns the file that the source is, or None if it is a URL."""
+        path = self._source.path
+        if path and not Path(path).is_file():
+            raise SkillError(Code.NOT_FOUND, f"There is no file {path}.", "Check the path.")
+        return Path(path) if path else None
 
     def _get(self, id: str) -> bytes:
         data = get(self._store, id)
@@ -129,7 +117,7 @@ class StoredBackend:
 
 
 def folders_from(files: Mapping[str, Entry], prefix: str = "") -> dict[str, dict[str, Entry]]:
-    """Returns the children of each folder that holds these files, by the folder's id: `prefix` and its path."""
+    """Returns the children of each folder that contains these files, by the folder's id: `prefix` and its path."""
     entries = {**files, **{path: Entry("folder", prefix + path) for path in folders_of(files)}}
     folders: dict[str, dict[str, Entry]] = {}
     for path, entry in sorted(entries.items()):

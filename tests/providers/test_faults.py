@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from canarchy_skills import Code, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.providers.git.pack import Unpacked
-from canarchy_skills.providers.git.packets import ProtocolError
+from canarchy_skills.providers.git.protocol import ProtocolError
 from tests.providers import samples
 from tests.providers.samples import BLOB, ID_DELTA, OFFSET_DELTA, PDF, PDF_DIGEST, pack_entry, pack_of, zip_of
 from tests.support import Response, refused, skill_md, write_files

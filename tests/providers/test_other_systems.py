@@ -7,7 +7,7 @@ import pytest
 
 from canarchy_skills import Code
 from canarchy_skills.disk import files
-from canarchy_skills.gitconfig import locations, reader, work_tree
+from canarchy_skills.gitconfig import reader, work_tree
 from canarchy_skills.net import programs
 from tests.support import Executable, Repository, refused, write_files
 
@@ -54,8 +54,8 @@ def test_a_repository_cannot_lead_windows_to_a_share(home, monkeypatch, share, p
 
 def test_the_system_configs_of_macos_are_read_unless_git_is_told_not_to(home, monkeypatch):
     (config := home.path / "apple").write_text("[credential]\n\thelper = osxkeychain\n")
-    monkeypatch.setattr(locations, "sys", SimpleNamespace(platform="darwin"))
-    monkeypatch.setattr(locations, "_MACOS_CONFIGS", (home.path / "absent", config))
+    monkeypatch.setattr(reader, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(reader, "_MACOS_CONFIGS", (home.path / "absent", config))
     assert reader.read_config(None).values("credential.helper") == []
     monkeypatch.delenv("GIT_CONFIG_NOSYSTEM")
     assert "osxkeychain" in reader.read_config(None).values("credential.helper")

@@ -4,23 +4,31 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Mapping
+from typing import TYPE_CHECKING
 
 from canarchy_skills.model.digest import sha256
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import AmbiguousRevision, Code, SkillError, did_you_mean
 from canarchy_skills.model.lfs_pointer import Pointer
 from canarchy_skills.model.protocols import Entry, OnArrival, Resolved, Snapshot, Store
-from canarchy_skills.model.revision import TAGS, Revision
+from canarchy_skills.model.revision import TAGS, Revision, is_commit_id
 from canarchy_skills.model.source import Source
+from canarchy_skills.model.wording import first_few
 from canarchy_skills.net.errors import object_error
 from canarchy_skills.net.network import Network
 from canarchy_skills.providers import stored
-from canarchy_skills.providers.git import revisions
-from canarchy_skills.providers.git.objects import BLOB, COMMIT, TREE, Object
-from canarchy_skills.providers.git.repository import BRANCHES_AND_TAGS, Repository
+from canarchy_skills.providers.git.objects import BLOB, BRANCHES_AND_TAGS, COMMIT, TREE, Object, peel
+from canarchy_skills.references.reference import format_reference
+
+if TYPE_CHECKING:
+    from canarchy_skills.providers.git.local import LocalRepository
+    from canarchy_skills.providers.git.remote import RemoteRepository
+
+    Repository = LocalRepository | RemoteRepository
 
 _KEY_PREFIX = "git:"
 _TAGS_PREFIX = "tags:"
-"""Before a commit's id, the store's key for the ids of its annotated tags, which may hold its signatures."""
+"""Before a commit's id, the store's key for the ids of its annotated tags, which may carry its signatures."""
+_NAMES_IN_A_HINT = 8
 
 
 class GitBackend:
@@ -46,7 +54,27 @@ class GitBackend:
         self._newly_stored: set[str] = set()
 
     def resolve(self, rev: Revision | None, tail: str | None) -> Resolved:
-        return revisions.resolve(self._connect(), self._address, rev, tail)
+        """Resolves `tail`, which is a browser's `REV/PATH`, or else `rev`, or else the default branch."""
+        repository = self._connect()
+        candidates = _leading_parts(tail) if tail else [str(rev or "HEAD")]
+        refs = repository.refs([name for candidate in candidates for name in _ref_names(candidate)])
+        with_a_ref = (candidate for candidate in candidates if refs.keys() & _ref_names(candidate))
+        requested = next(with_a_ref, candidates[-1])  # The last may be a commit's id.
+        path = tail[len(requested) + 1 :] if tail else None
+
+        matches = {name: refs[name] for name in _ref_names(requested) if name in refs}
+        if Revision.of(requested).may_be_commit:  # Even where a ref has that name: anyone who can push could plant one.
+            matches |= {id: id for id in sorted(repository.history()) if id.startswith(requested.lower())}
+        if not matches:
+            raise self._revision_not_found_error(requested)
+        names = list(matches)
+        if len(set(matches.values())) > 1:
+            message = f"{requested} names several commits in {self._address}."
+            hint = f"Write one of these after the @: {', '.join(names)}."
+            choices = [format_reference(self._address, path, name) for name in names]
+            raise AmbiguousRevision(message, hint, choices, names)
+        ref = None if is_commit_id(names[0]) else names[0]
+        return Resolved(matches[names[0]], ref, path)
 
     def refs(self) -> dict[str, str]:
         """Returns the commit of every branch and tag, by its full name."""
@@ -59,10 +87,19 @@ class GitBackend:
         self._opened_commits |= ids
 
     def open(self, snapshot_id: str) -> Snapshot:
-        self.expect([snapshot_id])
-        snapshot = self._snapshot(snapshot_id)
-        self.tags(str(snapshot.commit))  # Reading them makes an export carry them, and `prune` keep them.
-        return snapshot
+        """Returns the snapshot of a commit, or of the commit that an annotated tag leads to."""
+
+        def get(id: str) -> Object | None:
+            self.expect([id])
+            return self._get_commit_or_tree(id)
+
+        id, target = peel(snapshot_id, get)
+        if not target or target.type != COMMIT or not target.links("tree"):
+            hint = "Check the id. A force-push can remove a commit; `skills cache export FILE` keeps a copy."
+            raise SkillError(Code.REVISION_NOT_FOUND, f"{self._address} has no commit {id}.", hint)
+        self.tags(id)  # Reading them makes an export carry them, and `prune` keep them.
+        name = re.split(r"[/:\\]", self._address)[-1].removesuffix(".git")
+        return Snapshot(Entry("folder", target.links("tree")[0]), name, commit=id)
 
     def children(self, folder: Entry) -> Mapping[str, Entry]:
         tree = self._require(TREE, folder.id, self._get_commit_or_tree(folder.id))
@@ -94,15 +131,11 @@ class GitBackend:
         blob = self._get(entry.id) or self._download_blob(entry.id)
         data = self._require(BLOB, entry.id, blob).data
         pointer = Pointer.parse(data) if entry.is_file else None
-        if pointer:
-            return self._large_file(pointer)
-        return data
+        return self._large_file(pointer) if pointer else data
 
     def reaches(self, commit: str) -> bool:
         """Whether a branch or a tag leads to `commit`. GitHub also serves the commits of forks."""
-        if commit in self._connect().refs(BRANCHES_AND_TAGS).values():
-            return True
-        return commit in self._connect().history()
+        return commit in self.refs().values() or commit in self._connect().history()
 
     def is_ancestor(self, commit: str, tip: str) -> bool:
         """Whether a ref's tip leads to `commit`. The commits on the way are stored, so asking again is free."""
@@ -155,19 +188,11 @@ class GitBackend:
             queue += parents
         return False
 
-    def _snapshot(self, id: str) -> Snapshot:
-        """The snapshot of a commit, or of the commit that an annotated tag leads to."""
-        target = self._get_commit_or_tree(id)
-        while target and (tagged_id := target.tagged_id()):
-            id = tagged_id
-            self.expect([id])
-            target = self._get_commit_or_tree(id)
-        if not target or target.type != COMMIT or not target.links("tree"):
-            hint = "Check the id. A force-push can remove a commit; `skills cache export FILE` keeps a copy."
-            raise SkillError(Code.REVISION_NOT_FOUND, f"{self._address} has no commit {id}.", hint)
-        root = Entry("folder", target.links("tree")[0])
-        name = re.split(r"[/:\\]", self._address)[-1].removesuffix(".git")
-        return Snapshot(root, name, commit=id)
+    def _revision_not_found_error(self, requested: str) -> SkillError:
+        names = list(dict.fromkeys(name.split("/", 2)[2] for name in self.refs()))
+        missing = "default branch" if requested == "HEAD" else f"branch, tag or commit {requested}"
+        hint = did_you_mean(requested, names) or f"It has {first_few(names, _NAMES_IN_A_HINT) or 'no commits'}."
+        return SkillError(Code.REVISION_NOT_FOUND, f"{self._address} has no {missing}.", hint)
 
     def _get(self, id: str) -> Object | None:
         """An object that the repository has sent, which is then stored, or one that was stored before."""
@@ -233,13 +258,8 @@ class GitBackend:
 
     def _loaded_pointers(self) -> list[Pointer]:
         """The Git LFS pointers among the files that are about to be read."""
-        pointers = []
-        for id in self._loaded_blobs:
-            blob = self._get(id)
-            pointer = Pointer.parse(blob.data) if blob else None
-            if pointer:
-                pointers.append(pointer)
-        return pointers
+        blobs = filter(None, map(self._get, self._loaded_blobs))
+        return [pointer for blob in blobs if (pointer := Pointer.parse(blob.data))]
 
     def _connect(self) -> Repository:
         """The repository, which is opened on first use."""
@@ -250,12 +270,8 @@ class GitBackend:
 
 
 def _open_repository(source: Source, network: Network) -> Repository:
-    # Each of these is slow to import, and a source that is cached needs none.
-    from canarchy_skills.net import git_settings
-
-    mirror = git_settings.mirror(network.git_config(source), source)
-    if mirror:
-        network.check_destination(source, mirror)
+    """Opens `source` or its mirror. Each kind of repository is slow to import, and a cached source needs neither."""
+    mirror = network.mirror(source)
     path = Source("git", mirror).path if mirror else source.path
     if path:
         from canarchy_skills.providers.git.local import LocalRepository
@@ -264,3 +280,17 @@ def _open_repository(source: Source, network: Network) -> Repository:
     from canarchy_skills.providers.git.remote import RemoteRepository
 
     return RemoteRepository(source, mirror, network)
+
+
+def _leading_parts(tail: str) -> list[str]:
+    """`a/b/c`, `a/b` and `a`. A branch's name may have slashes, so any of them could be the revision."""
+    parts = tail.split("/")
+    fewest = 3 if tail.startswith(BRANCHES_AND_TAGS) else 1  # `refs/heads` is no name on its own.
+    return ["/".join(parts[:end]) for end in range(len(parts), fewest - 1, -1)]
+
+
+def _ref_names(name: str) -> list[str]:
+    """The full names of the refs that `name` could mean."""
+    if name == "HEAD" or name.startswith("refs/"):
+        return [name]
+    return [prefix + name for prefix in BRANCHES_AND_TAGS]

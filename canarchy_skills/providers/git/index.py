@@ -16,7 +16,7 @@ from typing import NamedTuple
 from canarchy_skills.gitconfig.work_tree import WorkTree, read_regular_file
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.providers.git.pack_stream import read_offset
+from canarchy_skills.providers.git.pack import read_offset
 
 _HEADER_BYTES = 12
 _STAT_BYTES = 40

@@ -5,25 +5,25 @@ from __future__ import annotations
 import os
 import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from dulwich.object_format import get_object_format
 from dulwich.object_store import DiskObjectStore
 from dulwich.objects import ObjectID, hex_to_sha
 
-from canarchy_skills.gitconfig.repository import UnreadableRepository, open_repository
-from canarchy_skills.gitconfig.work_tree import read_regular_file
+from canarchy_skills.gitconfig.repository import UnreadableRepository, object_folders, open_repository
+from canarchy_skills.gitconfig.work_tree import WorkTree, read_regular_file
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.lfs_pointer import Pointer
 from canarchy_skills.model.limits import KIB, Limits
 from canarchy_skills.net.errors import damaged_repository_error, fetch_error
-from canarchy_skills.providers.git.objects import COMMIT, Object, OnObject
-from canarchy_skills.providers.git.pack_stream import declared_size
-from canarchy_skills.providers.git.repository import BRANCHES_AND_TAGS
+from canarchy_skills.providers.git.objects import BRANCHES_AND_TAGS, COMMIT, Object, OnObject, peel
+from canarchy_skills.providers.git.pack import declared_size
 
 
 class LocalRepository:
-    """A `Repository` on disk. All its objects are at hand, so there is nothing to load."""
+    """Has the methods of `RemoteRepository`. All its objects are on disk, so there is nothing to load."""
 
     def __init__(self, address: str, path: str, limits: Limits) -> None:
         self._address = address
@@ -32,7 +32,7 @@ class LocalRepository:
         self._annotated_tags: dict[str, set[str]] = {}
         if not Path(path).exists():
             path = f"{path}.git"  # Git tries that too. A mirror's folder often has the suffix that an address lacks.
-        with self._reading():
+        with self._reporting_damage():
             try:
                 self._repo = open_repository(path)
             except UnreadableRepository:
@@ -40,9 +40,9 @@ class LocalRepository:
                 raise fetch_error(address, "it is not a Git repository that we can open", hint) from None
 
     def refs(self, prefixes: Sequence[str]) -> dict[str, str]:
-        with self._reading():
+        with self._reporting_damage():
             refs = {name.decode(errors="replace"): id.decode() for name, id in self._repo.get_refs().items()}
-        commits = {name: self._peel(id) for name, id in refs.items() if name.startswith(tuple(prefixes))}
+        commits = {name: peel(id, self.get)[0] for name, id in refs.items() if name.startswith(tuple(prefixes))}
         for name, commit in commits.items():
             if refs[name] != commit:
                 self._annotated_tags.setdefault(commit, set()).add(refs[name])
@@ -55,15 +55,14 @@ class LocalRepository:
         pass
 
     def get(self, id: str) -> Object | None:
-        with self._reading():
+        with self._reporting_damage():
             try:
-                if stored_size(self._repo.object_store, id) > self._limits.file_bytes:
+                if _stored_size(self._repo.object_store, id) > self._limits.file_bytes:
                     self.skipped_large = True
                     return None
-                type, data = self._repo.object_store.get_raw(ObjectID(id.encode()))
+                candidate = Object(*self._repo.object_store.get_raw(ObjectID(id.encode())))
             except (KeyError, ValueError, AssertionError):
                 return None
-        candidate = Object(type, data)
         return candidate if candidate.id(len(id)) == id else None
 
     def load_trees(self, commits: Collection[str]) -> None:
@@ -101,7 +100,7 @@ class LocalRepository:
         self._repo.close()
 
     @contextmanager
-    def _reading(self) -> Iterator[None]:
+    def _reporting_damage(self) -> Iterator[None]:
         """Reports an unexpected error as damage to the repository, which dulwich shows as almost any error."""
         try:
             yield
@@ -110,16 +109,30 @@ class LocalRepository:
         except Exception as error:
             raise damaged_repository_error(self._address, f"it is damaged ({error!r:.200})") from None
 
-    def _peel(self, id: str) -> str:
-        """Follows annotated tags from `id`, and returns the id that they end at."""
-        target = self.get(id)
-        while target and (tagged_id := target.tagged_id()):
-            id = tagged_id
-            target = self.get(id)
-        return id
+
+def read_object(work_tree: WorkTree, hash_name: str, id: str, limits: Limits) -> Object | None:
+    """Returns an object of a work tree's repository, or None if it is not on this machine, as in a partial clone.
+
+    Only the object stores are opened, so this works whatever extensions the repository has.
+    """
+    root = str(work_tree.root)
+    try:
+        folders = object_folders(work_tree.common_dir)
+    except UnreadableRepository:
+        raise damaged_repository_error(root, "its store of objects is damaged") from None
+    for folder in folders:
+        with closing(DiskObjectStore(folder, object_format=get_object_format(hash_name))) as store:
+            try:
+                size = _stored_size(store, id)
+                if 0 < size <= limits.file_bytes:
+                    return Object(*store.get_raw(ObjectID(id.encode())))
+            except Exception:  # dulwich shows damage as almost any error.
+                raise damaged_repository_error(root, f"its object {id} is damaged") from None
+        limits.check("file_bytes", size, f"The Git object {id}")
+    return None
 
 
-def stored_size(store: DiskObjectStore, id: str) -> int:
+def _stored_size(store: DiskObjectStore, id: str) -> int:
     """The size that an object declares, or 0 if it is not there. dulwich would inflate it whole to find out."""
     for pack in store.packs:
         with suppress(KeyError):

@@ -9,8 +9,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from dulwich.errors import ObjectFormatException
+from dulwich.objects import parse_tree
 
 from canarchy_skills.model.protocols import Entry, EntryKind
+from canarchy_skills.model.revision import BRANCHES, TAGS
 
 # The types, numbered as in a pack.
 COMMIT = 1
@@ -21,6 +23,7 @@ TAG = 4
 _TYPE_NAMES = {COMMIT: b"commit", TREE: b"tree", BLOB: b"blob", TAG: b"tag"}
 _FILE_TYPE_BITS = 0o170000
 _KINDS: dict[int, EntryKind] = {stat.S_IFDIR: "folder", stat.S_IFLNK: "link", 0o160000: "submodule"}
+BRANCHES_AND_TAGS = (BRANCHES, TAGS)
 
 
 class Object(NamedTuple):
@@ -58,8 +61,6 @@ class Object(NamedTuple):
 
     def entries(self, hex_length: int) -> dict[str, Entry]:
         """A tree's entries by name. Raises `ValueError` for a malformed one."""
-        from dulwich.objects import parse_tree  # It is slow to import, and the first request needs none of it.
-
         entries = {}
         try:
             for name, mode, id in parse_tree(self.data, hex_length // 2):
@@ -74,3 +75,12 @@ class Object(NamedTuple):
 
 OnObject = Callable[[str, Object], None]
 """Takes an object that has just been unpacked, after its id."""
+
+
+def peel(id: str, get: Callable[[str], Object | None]) -> tuple[str, Object | None]:
+    """Follows annotated tags from `id`, and returns the id and the object that they end at."""
+    target = get(id)
+    while target and (tagged_id := target.tagged_id()):
+        id = tagged_id
+        target = get(id)
+    return id, target

@@ -8,28 +8,117 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import chain, islice
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.revision import is_commit_id
 from canarchy_skills.net.errors import fetch_error
-from canarchy_skills.providers.git.packets import (
-    DELIMITER,
-    FLUSH,
-    PacketReader,
-    ProtocolError,
-    RefusedError,
-    encode_lines,
-)
-from canarchy_skills.providers.git.transports import Transport
 
 T = TypeVar("T")
+Consume = Callable[[Iterator[bytes]], T]
 
 _MAX_CAPABILITIES = 100
 _REF_LENGTH = 100  # A longer line counts as several refs, so that their number bounds their memory.
 _SHA256 = "object-format=sha256"
 _USUAL_CAPABILITIES = frozenset({"version 2", "shallow", "filter"})  # GitHub, GitLab and Gitea have these.
 _BEFORE_THE_PACK = (b"packfile\n", b"packfile", b"NAK\n", b"NAK")
+_FLUSH = b"0000"
+_DELIMITER = b"0001"
+_LENGTH_BYTES = 4
+# While a pack is sent, a packet's first byte says which band it belongs to.
+_DATA_BAND = b"\1"
+_ERROR_BAND = b"\3"
+
+
+class ProtocolError(Exception):
+    """An answer that is cut short, altered, or not Git's at all."""
+
+
+class RefusedError(Exception):
+    """The host will not do what was asked."""
+
+
+class Transport(Protocol):
+    """Carries requests to one repository. Each answer is handed to `consume` as it arrives."""
+
+    @property
+    def is_open(self) -> bool:
+        """Whether `request` can be called without a `handshake` first."""
+
+    def handshake(self, consume: Consume[T]) -> T:
+        """Connects, and reads the host's advertisement."""
+
+    def request(self, body: bytes, consume: Consume[T]) -> T: ...
+
+    def close(self) -> None: ...
+
+
+def encode_packet(text: str) -> bytes:
+    """A packet is four hex digits of length, which counts those four, then its data."""
+    data = text.encode()
+    return b"%04x%b" % (len(data) + _LENGTH_BYTES, data)
+
+
+def _encode_lines(lines: Iterable[str]) -> bytes:
+    """A packet for each line."""
+    return b"".join(encode_packet(f"{line}\n") for line in lines)
+
+
+class _PacketReader:
+    """Reads an answer one packet at a time."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = chunks
+        self._buffer = bytearray()
+
+    def is_at_end(self) -> bool:
+        return not self._fill(1)
+
+    def read(self) -> bytes | None:
+        """The next packet, or None at the end of a section. An error packet raises `RefusedError`."""
+        try:
+            length = int(self._take(_LENGTH_BYTES), 16)
+        except ValueError:
+            raise ProtocolError("its answer is not Git's protocol") from None
+        if length < _LENGTH_BYTES:
+            return None
+        data = self._take(length - _LENGTH_BYTES)
+        if data.startswith((b"ERR ", _ERROR_BAND)):
+            reason = data.removeprefix(b"ERR ")[:500].decode(errors="replace")
+            raise RefusedError(reason.strip("\3\0\n "))
+        return data
+
+    def lines(self) -> Iterator[str]:
+        """Yields the rest of this section as text."""
+        while (data := self.read()) is not None:
+            yield data.decode(errors="replace").removesuffix("\n")
+
+    def data_band(self) -> Iterator[bytes]:
+        """Yields the pack, without the progress and keep-alive packets sent between its parts."""
+        while (data := self.read()) is not None:
+            if data.startswith(_DATA_BAND):
+                yield data[1:]
+
+    def unframed(self) -> Iterator[bytes]:
+        """Yields the pack from a host that does not cut it into packets."""
+        yield bytes(self._buffer)
+        yield from self._chunks
+
+    def _take(self, count: int) -> bytes:
+        if not self._fill(count):
+            raise ProtocolError("its answer is cut short")
+        taken = bytes(self._buffer[:count])
+        del self._buffer[:count]
+        return taken
+
+    def _fill(self, count: int) -> bool:
+        """Buffers `count` bytes, and returns whether the answer had that many left."""
+        while len(self._buffer) < count:
+            chunk = next(self._chunks, None)
+            if chunk is None:
+                return False
+            self._buffer += chunk
+        return True
 
 
 class UploadPackClient:
@@ -76,7 +165,7 @@ class UploadPackClient:
         if self._has_advertisement and self._transport.is_open:
             return
         try:
-            self._transport.handshake(lambda chunks: self._read_advertisement(PacketReader(chunks)))
+            self._transport.handshake(lambda chunks: self._read_advertisement(_PacketReader(chunks)))
         except RefusedError as error:
             raise fetch_error(self._address, error, "The repository is missing, or private.") from None
         self._has_advertisement = True
@@ -92,12 +181,10 @@ class UploadPackClient:
                 raise fetch_error(self._address, error) from None
         return {name: id for name, id in self._refs.items() if name.startswith(tuple(prefixes))}
 
-    def fetch(
-        self, wants: Collection[str], depth: int | None, filter: str | None, unpack: Callable[[Iterator[bytes]], T]
-    ) -> T:
+    def fetch(self, wants: Collection[str], depth: int | None, filter: str | None, unpack: Consume[T]) -> T:
         """Asks for a pack, and returns what `unpack` makes of it. Raises `RefusedError`."""
 
-        def read_pack(packets: PacketReader) -> T:
+        def read_pack(packets: _PacketReader) -> T:
             if packets.is_at_end():  # That is how Git before 2.22 refuses an id.
                 raise RefusedError("it hung up")
             while packets.read() not in _BEFORE_THE_PACK:
@@ -131,20 +218,20 @@ class UploadPackClient:
         options.append("thin-pack")
         offered = [option for option in options if option in self._capabilities]
         lines[0] = " ".join([lines[0], *offered])
-        return encode_lines(lines) + FLUSH + encode_lines(["done"])
+        return _encode_lines(lines) + _FLUSH + _encode_lines(["done"])
 
     def _v2_command(self, name: str, arguments: list[str]) -> bytes:
         header = [f"command={name}"]
         if _SHA256 in self._capabilities:
             header.append(_SHA256)
-        return encode_lines(header) + DELIMITER + encode_lines(arguments) + FLUSH
+        return _encode_lines(header) + _DELIMITER + _encode_lines(arguments) + _FLUSH
 
-    def _request(self, request: bytes, consume: Callable[[PacketReader], T]) -> T:
+    def _request(self, request: bytes, consume: Callable[[_PacketReader], T]) -> T:
         if not self._transport.is_open:
             self.handshake()
-        return self._transport.request(request, lambda chunks: consume(PacketReader(chunks)))
+        return self._transport.request(request, lambda chunks: consume(_PacketReader(chunks)))
 
-    def _read_advertisement(self, packets: PacketReader) -> None:
+    def _read_advertisement(self, packets: _PacketReader) -> None:
         """Reads what a host says first: its capabilities and, before version 2, all its refs."""
         lines = packets.lines()
         first_line = next(lines, "")

@@ -6,23 +6,26 @@ handshake before them, which saves a round trip. After a wrong guess, the handsh
 
 from __future__ import annotations
 
+import json
+import subprocess
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from typing import TypeVar
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
 
-from canarchy_skills.model.errors import HttpStatusError, SkillError
+from canarchy_skills.model.errors import HttpStatusError, PartUnavailable, SkillError
 from canarchy_skills.model.lfs_pointer import Pointer
+from canarchy_skills.model.limits import MIB
 from canarchy_skills.model.source import Source
-from canarchy_skills.net.errors import fetch_error
+from canarchy_skills.net.errors import fetch_error, object_error
 from canarchy_skills.net.network import Network
+from canarchy_skills.net.origin import OriginClient
+from canarchy_skills.net.programs import environment
 from canarchy_skills.net.refusals import WrongGuessError
-from canarchy_skills.providers.git.lfs import LfsClient
-from canarchy_skills.providers.git.objects import Object, OnObject
+from canarchy_skills.providers.git.objects import BRANCHES_AND_TAGS, Object, OnObject
 from canarchy_skills.providers.git.pack import Unpacked
-from canarchy_skills.providers.git.packets import ProtocolError, RefusedError
-from canarchy_skills.providers.git.protocol import UploadPackClient
-from canarchy_skills.providers.git.repository import BRANCHES_AND_TAGS
-from canarchy_skills.providers.git.transports import Transport, github_over_ssh, transport_for
+from canarchy_skills.providers.git.protocol import ProtocolError, RefusedError, Transport, UploadPackClient
+from canarchy_skills.providers.git.transports import HttpTransport, SshTransport, github_over_ssh, transport_for
 
 T = TypeVar("T")
 
@@ -31,10 +34,46 @@ _NO_BLOBS = "blob:none"
 _EVERYTHING = None
 _WIDER_FILTER = {_NO_TREES: _NO_BLOBS, _NO_BLOBS: _EVERYTHING}
 _DEPTHS = (1, 64, 4096, None)
+_LFS_MEDIA_TYPE = "application/vnd.git-lfs+json"
+_LFS_BATCH_SIZE = 100  # GitHub answers no more at once.
+_MAX_LFS_BATCH_BYTES = 8 * MIB
+# What comes of a server that does not answer, or of JSON that has another shape than the API's.
+_BAD_LFS_ANSWER = (KeyError, TypeError, ValueError, AttributeError, RecursionError, subprocess.TimeoutExpired)
+
+
+class _PackRequest(NamedTuple):
+    """What to ask a host for, and how to unpack it: `skills` and `report` are as for `load_blobs`."""
+
+    wants: Collection[str]
+    depth: int | None = None
+    filter: str | None = None
+    skills: int | None = None
+    report: OnObject | None = None
+
+
+class _LfsServer(NamedTuple):
+    """A repository's Git LFS server, and the headers that it requires."""
+
+    client: OriginClient
+    url: str
+    headers: dict[str, str]
+
+    def actions(self, pointers: list[Pointer]) -> dict[str, Any]:
+        """Asks the batch API how to download each file, and returns the answers by hash."""
+
+        def check_size(size: int) -> None:
+            if size > _MAX_LFS_BATCH_BYTES:
+                raise ValueError("too large")
+
+        objects = [{"oid": pointer.sha256, "size": pointer.size} for pointer in pointers]
+        request = json.dumps({"operation": "download", "transfers": ["basic"], "objects": objects}).encode()
+        headers = {**self.headers, "Accept": _LFS_MEDIA_TYPE, "Content-Type": _LFS_MEDIA_TYPE}
+        answer = json.loads(self.client.read(f"{self.url}/objects/batch", check_size, headers, request))
+        return {item["oid"]: item.get("actions") for item in answer["objects"]}
 
 
 class RemoteRepository:
-    """A `Repository` on a host."""
+    """A repository on a host. Load objects before getting them, so that many share one request."""
 
     def __init__(self, source: Source, mirror: str | None, network: Network) -> None:
         self._address = source.address
@@ -46,35 +85,42 @@ class RemoteRepository:
         self._commits_with_blobs: set[str] = set()
         self._history: set[str] | None = None
         self._tips_with_ancestors: set[str] = set()
+        self._lfs_actions: dict[str, Any] = {}
 
     @property
     def skipped_large(self) -> bool:
+        """Whether an object was too large to keep, which is then why one is missing."""
         return self._objects.skipped_large
 
     def refs(self, prefixes: Sequence[str]) -> dict[str, str]:
+        """The commit of each ref that starts with one of `prefixes`."""
         # An empty list is no proof that the host understood.
         return self._guess(lambda: self._client.refs(prefixes)) or self._connect().refs(prefixes)
 
     def history(self) -> set[str]:
+        """Every commit that HEAD, a branch or a tag reaches."""
         if self._history is None:
             self._history = self._fetch_tips(self._all_tips(), None, _NO_TREES)
         return self._history
 
     def load_ancestors(self, tip: str) -> None:
+        """Loads every commit that a ref's tip reaches."""
         if tip not in self._tips_with_ancestors:
             self._fetch_tips({self._connect().tips.get(tip, tip)}, None, _NO_TREES)
             self._tips_with_ancestors.add(tip)
 
     def listed_tags(self, commit: str) -> Collection[str]:
+        """The ids of the annotated tags that lead to `commit`, among the refs that have been listed so far."""
         return self._client.annotated_tags.get(commit, ())
 
     def load_tags(self, ids: Collection[str]) -> None:
         self._fetch_tips(set(ids), 1, _NO_TREES)
 
     def load_trees(self, commits: Collection[str]) -> None:
+        """Loads these commits and all their trees."""
         if all(len(commit) == self._client.hex_length for commit in commits):
-            arrived = self._guess(lambda: self._fetch_pack(self._wants_for(commits), 1, _NO_BLOBS))
-            if arrived:
+            request = _PackRequest(self._wants_for(commits), 1, _NO_BLOBS)
+            if self._guess(lambda: self._fetch_pack(request)):
                 return
         filter = _NO_BLOBS if self._connect().can_filter else _EVERYTHING
         self._load_commits(commits, filter)
@@ -82,24 +128,47 @@ class RemoteRepository:
     def load_blobs(
         self, ids: Collection[str], commits: Collection[str], skills: int | None, report: OnObject | None
     ) -> None:
+        """Loads blobs that are in `commits`, and are the files of at most `skills` skills. `report` gets each."""
         missing = [id for id in ids if id not in self._objects]
         if not missing or self._commits_with_blobs.issuperset(commits):
             return
-        if self._guess(lambda: self._fetch_pack(missing, skills=skills, report=report)) is not None:
+        request = _PackRequest(missing, skills=skills, report=report)
+        if self._guess(lambda: self._fetch_pack(request)) is not None:
             return
         if self._connect().can_filter:
             with suppress(RefusedError):
-                self._fetch(missing, skills=skills, report=report)
+                self._fetch(request)
                 return
         # This host does not send blobs by id.
         self._load_commits(commits, _EVERYTHING)
 
     def get(self, id: str) -> Object | None:
+        """The object with this id, or None if it is missing, damaged or not loaded."""
         return self._objects.get(id)
 
     def large_file(self, pointer: Pointer, others: Callable[[], list[Pointer]]) -> bytes:
+        """The content of a Git LFS file, not yet checked. Where to get the `others` is asked in the same request."""
         self._connect()  # The handshake may be redirected, and the large files go with it.
-        return self._lfs.download(pointer, others)
+
+        def check_size(size: int) -> None:
+            if size > pointer.size:
+                raise object_error(self._address, pointer.sha256, "a Git LFS file is larger than its pointer says")
+
+        try:
+            server = self._lfs_server
+            if pointer.sha256 not in self._lfs_actions:
+                unknown = [other for other in others() if other.sha256 not in self._lfs_actions]
+                distinct = list(dict.fromkeys([pointer, *unknown]))
+                self._lfs_actions |= server.actions(distinct[:_LFS_BATCH_SIZE])
+            action = self._lfs_actions[pointer.sha256]["download"]
+            return server.client.read(action["href"], check_size, action.get("header") or {})
+        except _BAD_LFS_ANSWER:
+            hint = "Its author may not have run `git lfs push`, or the host's quota may be spent."
+            reason = f"it does not offer the Git LFS file {pointer.sha256}"
+            raise object_error(self._address, pointer.sha256, reason, hint) from None
+        except HttpStatusError as error:
+            detail = {**error.detail, "object": pointer.sha256}
+            raise PartUnavailable(error.code, error.message, error.hint, **detail) from None
 
     def close(self) -> None:
         self._transport.close()
@@ -108,7 +177,21 @@ class RemoteRepository:
     def _use(self, transport: Transport) -> None:
         self._transport = transport
         self._client = UploadPackClient(transport, self._address, self._network.limits)
-        self._lfs = LfsClient(self._source, transport, self._network)
+
+    @cached_property
+    def _lfs_server(self) -> _LfsServer:
+        transport = self._transport
+        if isinstance(transport, HttpTransport):
+            return _LfsServer(transport.client, f"{transport.url.removesuffix('.git')}.git/info/lfs", {})
+        if not isinstance(transport, SshTransport):
+            raise fetch_error(self._address, "Git LFS files are not served over git://", "Use https or SSH.")
+        # Over SSH, the host only grants access. The files come by HTTP.
+        command = transport.command("git-lfs-authenticate", "download")
+        seconds = self._network.limits.silence_seconds
+        process = subprocess.run(command, input=b"", capture_output=True, env=environment(), timeout=seconds)
+        grant = json.loads(process.stdout)
+        client = self._network.client_for(self._source, grant["href"])
+        return _LfsServer(client, grant["href"], grant.get("header") or {})
 
     def _guess(self, ask: Callable[[], T]) -> T | None:
         """Returns what `ask` gets with no handshake, or None if it is too late for that or the guess is wrong."""
@@ -121,13 +204,12 @@ class RemoteRepository:
         try:
             self._client.handshake()
         except HttpStatusError as error:
-            is_turned_down = error.status in (401, 403, 404)
-            if not is_turned_down or not self._change_to_ssh():
+            if error.status not in (401, 403, 404) or not self._change_to_ssh():
                 raise
         return self._client
 
     def _change_to_ssh(self) -> bool:
-        """Tries the user's SSH key, once, on a repository on GitHub. Returns whether it was let in."""
+        """Tries the user's SSH key, once, on a repository on GitHub. Returns whether it was accepted."""
         over_ssh = github_over_ssh(self._source, self._network) if self._may_try_ssh else None
         self._may_try_ssh = False
         if over_ssh is None:
@@ -156,7 +238,7 @@ class RemoteRepository:
         if not self._client.takes_any_id and not commits.issubset(self._client.tips):
             return False
         try:
-            self._fetch(self._wants_for(commits), depth=1, filter=filter)
+            self._fetch(_PackRequest(self._wants_for(commits), 1, filter))
         except RefusedError:
             return False
         return True
@@ -189,41 +271,27 @@ class RemoteRepository:
         if not tips:
             return set()
         try:
-            return self._fetch(tips, depth, filter)
+            return self._fetch(_PackRequest(tips, depth, filter))
         except RefusedError as error:
             raise fetch_error(self._address, error) from None
 
-    def _fetch(
-        self,
-        wants: Collection[str],
-        depth: int | None = None,
-        filter: str | None = None,
-        skills: int | None = None,
-        report: OnObject | None = None,
-    ) -> set[str]:
+    def _fetch(self, request: _PackRequest) -> set[str]:
         """Fetches one pack, and returns the commits in it. A filter that is refused gives way to a wider one."""
         self._connect()
         try:
-            return self._fetch_pack(wants, depth, filter, skills, report)
+            return self._fetch_pack(request)
         except RefusedError as refusal:
-            if not filter or "filter" not in str(refusal):
+            if not request.filter or "filter" not in str(refusal):
                 raise
-        return self._fetch(wants, depth, _WIDER_FILTER[filter], skills, report)
+        return self._fetch(request._replace(filter=_WIDER_FILTER[request.filter]))
 
-    def _fetch_pack(
-        self,
-        wants: Collection[str],
-        depth: int | None = None,
-        filter: str | None = None,
-        skills: int | None = None,
-        report: OnObject | None = None,
-    ) -> set[str]:
+    def _fetch_pack(self, request: _PackRequest) -> set[str]:
         """Makes one request for a pack, and returns the commits in it."""
 
         def unpack(chunks: Iterator[bytes]) -> set[str]:
-            commits = self._objects.add(chunks, self._client.hex_length, skills, report)
-            if not self.skipped_large and not all(id in self._objects for id in wants):
+            commits = self._objects.add(chunks, self._client.hex_length, request.skills, request.report)
+            if not self.skipped_large and not all(id in self._objects for id in request.wants):
                 raise ProtocolError("it did not send what was asked for, or sent it altered")
             return commits
 
-        return self._client.fetch(wants, depth, filter, unpack)
+        return self._client.fetch(request.wants, request.depth, request.filter, unpack)

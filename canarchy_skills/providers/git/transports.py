@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gzip
+import os
 import re
 import socket
 import subprocess
@@ -11,55 +12,38 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
+from pathlib import PureWindowsPath
 from tempfile import TemporaryFile
-from typing import Protocol, TypeVar
+from typing import TypeVar
 from urllib.parse import unquote, urlsplit
 
-from canarchy_skills.gitconfig.settings import Config
-from canarchy_skills.gitconfig.urls import rewrite
-from canarchy_skills.model import address as github
-from canarchy_skills.model.address import Address
+from canarchy_skills.gitconfig.settings import Config, rewrite
+from canarchy_skills.model.address import HOST, Address
 from canarchy_skills.model.errors import Code, HttpStatusError, NotGitServerError, SkillError
 from canarchy_skills.model.limits import KIB, Limits
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.wording import one_line
-from canarchy_skills.net import ssh
 from canarchy_skills.net.errors import fetch_error, silence_error
 from canarchy_skills.net.meter import Meter
 from canarchy_skills.net.network import Network
 from canarchy_skills.net.origin import OriginClient, Response
-from canarchy_skills.net.programs import environment
+from canarchy_skills.net.programs import environment, may_prompt, shell_command, words_of
 from canarchy_skills.net.refusals import ThrottledError, TransientError, WrongGuessError
 from canarchy_skills.net.threads import Task
-from canarchy_skills.providers.git.packets import ProtocolError, RefusedError, encode_packet
+from canarchy_skills.providers.git.protocol import Consume, ProtocolError, RefusedError, Transport, encode_packet
 
 T = TypeVar("T")
-Consume = Callable[[Iterator[bytes]], T]
 
 _DAEMON_PORT = 9418
 _PROMPT_SECONDS = 600
-_UNASKED_CONNECT_SECONDS = 5  # Many firewalls drop SSH in silence, and the address may just be mistyped.
+_FALLBACK_CONNECT_SECONDS = 5  # Many firewalls drop SSH in silence, and the address may just be mistyped.
 # GitHub's words are "temporarily limiting some unauthenticated downloads".
 _THROTTLED = r"(?i)temporarily limiting|unauthenticated|rate.?limit|too many requests"
 _OTHER_KINDS_HINT = (
     "It was tried as a Git repository. If it is a file, put `archive+` or `catalog+` before the address, "
     "with any query kept."
 )
-
-
-class Transport(Protocol):
-    """Carries requests to one repository. Each answer is handed to `consume` as it arrives."""
-
-    @property
-    def is_open(self) -> bool:
-        """Whether `request` can be called without a `handshake` first."""
-
-    def handshake(self, consume: Consume[T]) -> T:
-        """Connects, and reads the host's advertisement."""
-
-    def request(self, body: bytes, consume: Consume[T]) -> T: ...
-
-    def close(self) -> None: ...
+_PUTTY_VARIANTS = ("plink", "putty", "tortoiseplink")
 
 
 def transport_for(source: Source, mirror: str | None, network: Network) -> Transport:
@@ -69,27 +53,27 @@ def transport_for(source: Source, mirror: str | None, network: Network) -> Trans
         return HttpTransport(network.client_for(source, mirror), source.address)
     if url.startswith("git://"):
         return DaemonTransport(url, network.limits, network.meter(source))
-    if ssh.is_ssh(url):
+    if _is_ssh(url):
         return SshTransport(url, network.limits, network.meter(source), network.git_config(source))
     hint = "An insteadOf in your Git config must lead to https, http, ssh, git, file or an absolute path."
     raise SkillError(Code.CONFIG_INVALID, f"The mirror of {source.address} is not an address that we read.", hint)
 
 
 def github_over_ssh(source: Source, network: Network) -> Transport | None:
-    """The transport for a user whose only login to GitHub is an SSH key, if `source` is there and has no login."""
+    """The transport for a user whose only credential for GitHub is an SSH key, if `source` is there and has none."""
     if not source.address.startswith("github:") or source.typed_url:
         return None
-    url = f"git@{github.HOST}:{source.address.removeprefix('github:')}.git"
+    url = f"git@{HOST}:{source.address.removeprefix('github:')}.git"
     config = network.git_config(Source("git", url))  # An `includeIf` may choose the key by this address.
     mirror = rewrite(config, url)
     if mirror:
-        if not ssh.is_ssh(mirror):
+        if not _is_ssh(mirror):
             return None
         network.check_destination(source, mirror)
         url = mirror
-    seconds = min(network.limits.connect_seconds, _UNASKED_CONNECT_SECONDS)
+    seconds = min(network.limits.connect_seconds, _FALLBACK_CONNECT_SECONDS)
     limits = network.limits._replace(connect_seconds=seconds)
-    return SshTransport(url, limits, network.meter(source), config, is_unasked=True)
+    return SshTransport(url, limits, network.meter(source), config, is_fallback=True)
 
 
 class HttpTransport:
@@ -113,7 +97,7 @@ class HttpTransport:
                 hint = f"If it is a login page, the host needs a token. {_OTHER_KINDS_HINT}"
                 reason = f"it answered with {content}, not with Git's protocol"
                 raise fetch_error(self._address, reason, hint, NotGitServerError)
-            if "/info/refs" in response.url:  # The repository may have moved. Its login stays with the old origin.
+            if "/info/refs" in response.url:  # The repository may have moved. Credentials stay with the old origin.
                 self.url = response.url.rpartition("/info/refs")[0]
             result = self._read_to_end(response, consume)
             self._is_guessing = False
@@ -247,39 +231,39 @@ class DaemonTransport(_StreamTransport):
         return self._socket.recv(64 * KIB)
 
     def _connection_error(self, error: Exception) -> SkillError:
-        if isinstance(error, OSError) and error.strerror:
-            return fetch_error(self._address, error.strerror)
-        return fetch_error(self._address, error)
+        return fetch_error(self._address, getattr(error, "strerror", None) or error)
 
 
 class SshTransport(_StreamTransport):
     """The pipes of the user's own `ssh`. Pipes have no timeout that works on every system, so a thread does the I/O.
 
-    Where the user did not ask for SSH, it is given no way to prompt, and little time to answer.
+    As a fallback from https, it is given no way to prompt, and little time to answer.
     """
 
-    def __init__(self, url: str, limits: Limits, meter: Meter, config: Config, is_unasked: bool = False) -> None:
+    def __init__(self, url: str, limits: Limits, meter: Meter, config: Config, is_fallback: bool = False) -> None:
         super().__init__(url, limits, meter)
         self._config = config
-        self._is_unasked = is_unasked
-        self._prompts = ssh.ssh_may_prompt() and not is_unasked
+        self._is_fallback = is_fallback
+        uses_askpass = os.environ.get("SSH_ASKPASS_REQUIRE") in ("force", "prefer")
+        self._prompts = (may_prompt() or uses_askpass) and not is_fallback
 
     def command(self, program: str, *arguments: str) -> list[str]:
         """The `ssh` call that runs `program` on the repository."""
         address = Address.parse(self._url)
         assert address  # Only an SSH address gets this transport.
-        host = ssh.destination(address)
-        path = ssh.remote_path(address)
+        user = unquote(address.user) if address.is_url else address.user
+        host = f"{user}@{address.host}" if user else address.host
+        path = re.sub("^/~", "~", unquote(address.path)) if address.is_url else address.path
         if host.startswith("-") or path.startswith("-") or re.search(r"[^\w.@:+-]", host):
             raise SkillError(Code.UNSAFE, f"{self._address} could be taken for an option or a command.", "Check it.")
         quoted_path = "'" + path.replace("'", r"'\''") + "'"  # Git's own shell takes no other kind of quoting.
-        call = ssh.ssh_call(self._config, address, self._limits.connect_seconds, self._prompts)
+        call = _ssh_call(self._config, host, address.port, self._limits.connect_seconds, self._prompts)
         return [*call, " ".join([program, quoted_path, *arguments])]
 
     def _connect(self) -> None:
         self._stderr = self._cleanup.enter_context(TemporaryFile())  # noqa: SIM115
         variables = environment() | {"GIT_PROTOCOL": "version=2"}
-        if self._is_unasked:
+        if self._is_fallback:
             variables["SSH_ASKPASS_REQUIRE"] = "never"
         try:
             self._process = subprocess.Popen(
@@ -289,7 +273,7 @@ class SshTransport(_StreamTransport):
                 stderr=self._stderr,
                 bufsize=0,
                 env=variables,
-                start_new_session=self._is_unasked,  # That takes the terminal from a jump host's `ssh` too.
+                start_new_session=self._is_fallback,  # That takes the terminal from a jump host's `ssh` too.
             )
         except (OSError, ValueError) as error:
             raise fetch_error(self._address, f"ssh did not start ({error})", "Install OpenSSH, or use https.") from None
@@ -300,7 +284,7 @@ class SshTransport(_StreamTransport):
     def _first_timeout(self) -> float:
         if self._prompts:
             return _PROMPT_SECONDS  # A person may be asked for a passphrase. That is not the host's silence.
-        if self._is_unasked:
+        if self._is_fallback:
             return min(self._limits.silence_seconds, 2 * self._limits.connect_seconds)
         return self._limits.silence_seconds
 
@@ -342,3 +326,61 @@ def _port_hint(address: str) -> str:
         return ""
     with_scheme = f"ssh://{address}" if "@" in address else f"https://{address} or ssh://{address}"
     return f"The number was read as a folder, as Git reads it. For a port, write {with_scheme}. "
+
+
+def _is_ssh(url: str) -> bool:
+    """Whether `url` has an SSH scheme, or is written as scp does."""
+    address = Address.parse(url)
+    return address is not None and address.scheme == "ssh"
+
+
+def _ssh_call(config: Config, host: str, port: int | None, connect_seconds: float, prompts: bool) -> list[str]:
+    """The call of the user's `ssh`, or of the program that Git uses in its place, up to the remote command."""
+    command = os.environ.get("GIT_SSH_COMMAND") or config.text("core.sshcommand")
+    if command:
+        call = shell_command(command)
+        program = next(iter(words_of(command)), "")
+    else:
+        program = os.environ.get("GIT_SSH") or "ssh"
+        call = [program]
+
+    openssh_options = ["-p", str(port)] if port else []
+    openssh_options += ["-o", "SendEnv=GIT_PROTOCOL", "-o", f"ConnectTimeout={connect_seconds}"]
+    if not prompts:
+        openssh_options += ["-o", "BatchMode=yes"]
+    variant = _ssh_variant(config, program)
+    if variant is None:
+        # As Git does, we ask a program with an unknown name for its settings, which only OpenSSH would print.
+        variant = "ssh" if _succeeds([*call, "-G", *openssh_options, host], connect_seconds) else "simple"
+
+    if variant in _PUTTY_VARIANTS:
+        if variant == "tortoiseplink" or not prompts:
+            call.append("-batch")
+        if port:
+            call += ["-P", str(port)]
+    elif variant != "simple":
+        call += openssh_options
+    elif port:
+        hint = "If it takes OpenSSH's options, run `git config --global ssh.variant ssh`."
+        raise SkillError(Code.CONFIG_INVALID, "Your SSH command cannot be given a port.", hint)
+    return [*call, host]
+
+
+def _ssh_variant(config: Config, program: str) -> str | None:
+    """Which kind of options the program takes, if the user or its name says."""
+    variant = os.environ.get("GIT_SSH_VARIANT") or config.text("ssh.variant")
+    if variant and variant != "auto":
+        return variant
+    name = PureWindowsPath(program).name.lower().removesuffix(".exe")
+    return name if name in ("ssh", "plink", "tortoiseplink") else None
+
+
+def _succeeds(call: list[str], seconds: float) -> bool:
+    null = subprocess.DEVNULL
+    try:
+        process = subprocess.run(
+            call, stdin=null, stdout=null, stderr=null, env=environment(), timeout=seconds, start_new_session=True
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+    return process.returncode == 0
