@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from canarchy_skills.library.named_providers import ProviderInfo as ProviderInfo
     from canarchy_skills.library.refresh import Refresh as Refresh
     from canarchy_skills.library.search import Search as Search
-    from canarchy_skills.library.search_result import SearchResult as SearchResult
+    from canarchy_skills.library.search import SearchResult as SearchResult
     from canarchy_skills.library.show import Shown as Shown
     from canarchy_skills.model.errors import Code as Code
     from canarchy_skills.model.errors import Fault as Fault

@@ -94,4 +94,5 @@ def _plugin_file(path: Path) -> str | None:
 def _discover(session: Session, source: Source) -> Discovery:
     """Returns the packages in a source as it is now."""
     with session.under(Policy()):  # The policy is about using skills. An author may always validate and pack one.
-        return Discovery(session.tree(source, session.revisions.resolve(source).snapshot_id))
+        opened = session.open(source)
+        return opened.discovery(opened.resolve().snapshot_id)

@@ -195,7 +195,7 @@ class Library:
 
     def names(self, start: str = "") -> list[str]:
         """The references that begin with `start`, as `NAME` and as `PROVIDER:NAME`, for completion."""
-        from canarchy_skills.library.completions import completions
+        from canarchy_skills.library.search import completions
 
         with self.session() as session:
             return completions(session, start)

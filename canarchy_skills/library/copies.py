@@ -85,8 +85,8 @@ def _as_copy(fetched: Fetched) -> Copy:
     return Copy(fetched.package, fetched.listing, fetched.read)
 
 
-def _keys(source: str, pin: Pin, skill: Package) -> list[str]:
-    return [f"{source} at {pin.path}", f"{source} named {skill.name}"]
+def _keys(source: str, pin: Pin, package: Package) -> list[str]:
+    return [f"{source} at {pin.path}", f"{source} named {package.name}"]
 
 
 def _receipt_keys(fetched: Fetched) -> list[str]:

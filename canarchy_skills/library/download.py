@@ -4,21 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple, TypeVar
 
 from canarchy_skills.cache.records import PinRecord
+from canarchy_skills.discovery import gitmodules
+from canarchy_skills.discovery.marketplace import Place
 from canarchy_skills.discovery.packages import Discovery, Selected, valid
+from canarchy_skills.discovery.plugins import Elsewhere, ListedPlugin
+from canarchy_skills.discovery.tree import Tree
 from canarchy_skills.discovery.verification import check_declared_hashes, verify_files
-from canarchy_skills.library import remote_plugins
+from canarchy_skills.library import in_tree
 from canarchy_skills.library.location import ResolvedLocation
-from canarchy_skills.library.lookup import in_tree
-from canarchy_skills.library.session import Session
+from canarchy_skills.library.session import OpenSource, Session
 from canarchy_skills.model.digest import File
-from canarchy_skills.model.errors import Code, Failures, SkillError
+from canarchy_skills.model.errors import Code, Failures, PartUnavailable, SkillError, local_source_error, mismatch_error
 from canarchy_skills.model.protocols import Backend, Entry
 from canarchy_skills.model.revision import DIGEST_PREFIX
 from canarchy_skills.model.source import Source
+from canarchy_skills.references.pin import RemoteEntry
 
 K = TypeVar("K")
 
@@ -44,7 +48,7 @@ class VerifiedSkill(NamedTuple):
             yield file, data
 
 
-class _Opened(NamedTuple):
+class _Target(NamedTuple):
     """A location, and the snapshot that it is in."""
 
     location: ResolvedLocation
@@ -59,29 +63,28 @@ def download(
     """Returns the skill at each location, or puts its error in `failures`. The locations share a source."""
     if not locations:
         return {}
-    source = next(iter(locations.values())).source
-    reading = partial(session.outages.reading, source)
-    discovery_of = cache(lambda snapshot_id: Discovery(session.tree(source, snapshot_id)))
+    opened = session.open(next(iter(locations.values())).source)
+    discovery_of = cache(opened.discovery)
 
-    opened: dict[K, _Opened] = {}
-    session.expect_snapshots(source, [location.snapshot_id for location in locations.values()])
+    targets: dict[K, _Target] = {}
+    opened.expect([location.snapshot_id for location in locations.values()])
     for key, location in locations.items():
-        with failures.catching(key), reading():
+        with failures.catching(key), opened.reading():
             discovery = discovery_of(location.snapshot_id)
-            opened[key] = _Opened(location, discovery, _likely_files(session, location, discovery))
+            targets[key] = _Target(location, discovery, _likely_files(session, location, discovery))
 
     chosen: dict[K, Selected] = {}
-    _prefetch(session, source, [item.likely_files for item in opened.values()])
-    for key, item in opened.items():
-        with failures.catching(key), reading():
-            chosen[key] = _select(session, item)
+    _prefetch(opened, [target.likely_files for target in targets.values()])
+    for key, target in targets.items():
+        with failures.catching(key), opened.reading():
+            chosen[key] = _select(session, target)
 
     skills = {}
-    own = [selected for key, selected in chosen.items() if selected.tree is opened[key].discovery.tree]
-    _prefetch(session, source, [selected.selection.files.values() for selected in own])
+    own = [selected for key, selected in chosen.items() if selected.tree is targets[key].discovery.tree]
+    _prefetch(opened, [selected.selection.files.values() for selected in own])
     for key, selected in chosen.items():
-        with failures.catching(key), reading():
-            skills[key] = _verify(selected, opened[key].discovery, locations[key].snapshot_id)
+        with failures.catching(key), opened.reading():
+            skills[key] = _verify(selected, targets[key].discovery, locations[key].snapshot_id)
     return skills
 
 
@@ -91,21 +94,21 @@ def _likely_files(session: Session, location: ResolvedLocation, discovery: Disco
     return list(discovery.likely_files(in_tree.path_in(discovery.tree, location)))
 
 
-def _prefetch(session: Session, source: Source, files_by_skill: Sequence[Collection[Entry]]) -> None:
+def _prefetch(opened: OpenSource, files_by_skill: Sequence[Collection[Entry]]) -> None:
     """Loads several skills' files in one request. Its failure is no skill's in particular: each loads what it lacks."""
     if len(files_by_skill) > 1:
-        with suppress(SkillError), session.outages.reading(source):
-            session.backend(source).load([file for files in files_by_skill for file in files], len(files_by_skill))
+        with suppress(SkillError), opened.reading():
+            opened.backend.load([file for files in files_by_skill for file in files], len(files_by_skill))
 
 
-def _select(session: Session, opened: _Opened) -> Selected:
+def _select(session: Session, target: _Target) -> Selected:
     """Returns the package at a location, and which files it has."""
-    location, discovery, likely_files = opened
+    location, discovery, likely_files = target
     discovery.tree.backend.load(likely_files, 1)
     selected = discovery.select(in_tree.find(session, location, discovery, session.warn))
     if isinstance(selected, Selected):
         return selected
-    return remote_plugins.follow(session, location.source, discovery.tree, selected)
+    return _follow_plugin(session, location.source, discovery.tree, selected)
 
 
 def _verify(selected: Selected, discovery: Discovery, snapshot_id: str) -> VerifiedSkill:
@@ -117,3 +120,55 @@ def _verify(selected: Selected, discovery: Discovery, snapshot_id: str) -> Verif
         revision = discovery.tree.snapshot.commit or f"{DIGEST_PREFIX}{record.sha256}"
         record = record._replace(source_ref=discovery.tree.address, revision=revision)
     return VerifiedSkill(record, selected.tree.backend, selected.selection.files, selected.added)
+
+
+def _follow_plugin(session: Session, source: Source, tree: Tree, elsewhere: Elsewhere) -> Selected:
+    """Downloads the files of a plugin that `tree`, a snapshot of `source`, lists and does not have."""
+    plugin, place, submodule = elsewhere
+    remote = place.remote or gitmodules.submodule_source(source, tree, submodule, place.commit or "", is_outermost=True)
+    if remote.path and not source.path:
+        raise local_source_error(f"{source.address} sends {plugin.name} to {remote.address}", "marketplace")
+    try:
+        with session.open(remote).reading():
+            # Another thread may be reading that source for a skill, so this opens it in a session of its own.
+            inner = session.cleanup.enter_context(session.nested())
+            return _select_remote(inner.open(remote), plugin, place)
+    except SkillError as error:
+        named = error.with_detail(plugin=plugin.name)
+        if error.code in (Code.FETCH_FAILED, Code.AUTH_FAILED):  # It is no outage of the marketplace.
+            raise PartUnavailable(named.code, named.message, named.hint, **named.detail) from None
+        raise named from None
+
+
+def _select_remote(remote: OpenSource, plugin: ListedPlugin, place: Place) -> Selected:
+    """Returns the files of a plugin in another source than its marketplace, and downloads them."""
+    remote_id = _commit(remote, plugin, place) if remote.source.kind == "git" else _archive(remote, plugin, place)
+    discovery = remote.discovery(remote_id)
+    pinned = plugin._replace(path=plugin.path._replace(remote_id=remote_id))
+    selected = discovery.select_in(place.folder, pinned)
+    remote.backend.load(selected.selection.files.values(), 1)
+    hop = RemoteEntry(remote.source, discovery.tree.snapshot.commit or "")
+    metadata = {**selected.package.metadata, **hop.to_json()}
+    return selected._replace(package=selected.package._replace(metadata=metadata))
+
+
+def _commit(remote: OpenSource, plugin: ListedPlugin, place: Place) -> str:
+    """Returns the commit that the marketplace lists. If it lists none, that of the pin, or else the latest."""
+    pinned = plugin.path.remote_id
+    if place.commit and pinned not in ("", place.commit):
+        raise plugin.other_commit_error(place.commit)
+    return place.commit or pinned or remote.resolve(place.ref).snapshot_id
+
+
+def _archive(remote: OpenSource, plugin: ListedPlugin, place: Place) -> str:
+    """Returns the snapshot of an entry's archive, after checking the download against the entry and the pin."""
+    pinned = plugin.path.remote_id
+    if pinned and remote.session.settings.offline:
+        return pinned
+    resolved = remote.resolve(is_pinned=bool(pinned))
+    address = remote.source.address
+    if place.download_sha256 not in (None, resolved.download_sha256):
+        raise mismatch_error(address, "its marketplace's entry", place.download_sha256, resolved.download_sha256)
+    if pinned not in ("", resolved.snapshot_id):
+        raise mismatch_error(address, f"the pin of {plugin.name}", pinned, resolved.snapshot_id)
+    return resolved.snapshot_id

@@ -15,8 +15,7 @@ from canarchy_skills.cache.records import PinRecord
 from canarchy_skills.library import upgrades
 from canarchy_skills.library.fetched import Fetched, Patch
 from canarchy_skills.library.location import AnyLocation, Location, ResolvedLocation, direct_location
-from canarchy_skills.library.lookup.resolve import resolve
-from canarchy_skills.library.session import Session
+from canarchy_skills.library.session import OpenSource, Session
 from canarchy_skills.model.errors import Code, Failures, OfflineError, SkillError, mismatch_error
 from canarchy_skills.model.protocols import Read
 from canarchy_skills.model.revision import DIGEST_PREFIX, Revision, exact_text
@@ -87,7 +86,7 @@ def fetch_all(session: Session, requests: Sequence[Request]) -> list[Fetched]:
 def policy_refusal(session: Session, request: Request) -> SkillError | None:
     """Returns why the policy refuses a pin, as far as the cache can tell. No host is contacted."""
     try:
-        with session.as_last_seen() as offline:
+        with session.nested(offline=True, quiet=True) as offline:
             fetch_all(offline, [request])
     except SkillError as error:
         if error.code in (Code.POLICY_DENIED, Code.CONFIG_INVALID):
@@ -128,7 +127,7 @@ class _Batch:
 
     def error(self, request: Request) -> SkillError:
         """Returns why a request has failed, in terms of what was typed."""
-        from canarchy_skills.library.lookup.alternatives import with_syntax_hint
+        from canarchy_skills.library.alternatives import with_syntax_hint
 
         error = self.failures[request]
         if request in self._damaged and isinstance(error, OfflineError):
@@ -140,15 +139,14 @@ class _Batch:
         skills, misses = self._from_cache(locations)
         if not misses:
             return skills
-        from canarchy_skills.net.threads import run_parallel
-
         by_source: dict[Source, dict[Request, AnyLocation]] = defaultdict(dict)
         for request, location in misses.items():
             with self.failures.catching(request):
-                self._session.backend(location.source)  # Opened here, so that the threads share one network.
+                self._session.policy.check(location.source)
                 by_source[location.source][request] = location
         in_submodules: dict[Request, ResolvedLocation] = {}
-        for found, inner in run_parallel([partial(self._from_source, *group) for group in by_source.items()]):
+        groups = [(self._session.open(source), group) for source, group in by_source.items()]
+        for found, inner in self._session.run_parallel([partial(self._from_source, *group) for group in groups]):
             skills |= found
             in_submodules |= inner
         return skills | self._obtain(in_submodules)
@@ -177,13 +175,15 @@ class _Batch:
         return hits, misses
 
     def _from_source(
-        self, source: Source, locations: Mapping[Request, AnyLocation]
+        self, opened: OpenSource, locations: Mapping[Request, AnyLocation]
     ) -> tuple[dict[Request, _Obtained], dict[Request, ResolvedLocation]]:
         """Returns the skills that one source has, and the locations that lead on into its submodules."""
+        from canarchy_skills.library import lookup
+
         resolved = {}
         for request, location in locations.items():
             with self.failures.catching(request):
-                resolved[request] = resolve(self._session, location, request.is_pinned)
+                resolved[request] = lookup.resolve(self._session, location, request.is_pinned)
         skills, misses = self._from_cache(resolved)
         if not misses:
             return skills, {}
@@ -192,9 +192,9 @@ class _Batch:
 
         here = {}
         in_submodules = {}
-        self._session.expect_snapshots(source, [location.snapshot_id for location in misses.values()])
+        opened.expect([location.snapshot_id for location in misses.values()])
         for request, location in misses.items():
-            with self.failures.catching(request), self._session.outages.reading(source):
+            with self.failures.catching(request), opened.reading():
                 if inner := submodules.step_inside(self._session, location):
                     in_submodules[request] = inner
                 else:
@@ -225,9 +225,9 @@ class _Batch:
 def _locate(session: Session, ref: Reference) -> AnyLocation:
     if location := direct_location(ref):
         return location
-    from canarchy_skills.library.lookup import in_providers
+    from canarchy_skills.library import lookup
 
-    return in_providers.follow(session, ref, session.warn)
+    return lookup.follow(session, ref, session.warn)
 
 
 def _recorded(cache: Cache, location: AnyLocation) -> PinRecord | None:
@@ -252,7 +252,7 @@ def _check(session: Session, request: Request, skill: _Obtained) -> None:
 
         check_complete(record, skill.pin.end.source, read, session.limits)
     if request.ref.source == location.source and not exact_text(request.ref.rev):
-        from canarchy_skills.library.lookup import in_tree
+        from canarchy_skills.library import in_tree
 
         in_tree.warn_of_shadowed_name(session, request.ref, location, record.package)
 

@@ -18,7 +18,7 @@ from canarchy_skills.references.pin import Pin, RemoteEntry
 
 
 class Patch(NamedTuple):
-    """A project's edits of a skill. `model/patch.py` has the format."""
+    """A project's edits of a skill. `formats/patch.py` has the format."""
 
     path: str
     """Its file, from the project's root."""
@@ -56,7 +56,7 @@ class Fetched:
     tag: str | None = field(repr=False)
     """The tag that the revision asked for came to, if any."""
     patch: Patch | None = field(default=None, repr=False)
-    """With one, the paths, `skill` and `listing` are those of the patched skill. `sha256` is still the pin's."""
+    """With one, the paths, `package` and `listing` are those of the patched skill. `sha256` is still the pin's."""
     unpatched: Fetched | None = field(default=None, repr=False)
 
     def read(self, path: str) -> bytes:

@@ -1,4 +1,7 @@
-"""Finds what a skill uses from the rest of its source. A mention counts only if the source has what it names."""
+"""Finds what a skill uses from the rest of its source: its bundle's dependencies, and the files that it mentions.
+
+A mention counts only if the source has what it names.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,10 @@ from urllib.parse import unquote
 from canarchy_skills.discovery.folders import is_under_test_folder
 from canarchy_skills.discovery.packages import Discovery
 from canarchy_skills.discovery.tree import Tree
+from canarchy_skills.formats import bundle
 from canarchy_skills.library.fetched import Fetched
+from canarchy_skills.library.session import Session
+from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.package import Package
 from canarchy_skills.model.paths import (
     MANIFEST_MARKS,
@@ -73,6 +79,24 @@ class Position(NamedTuple):
     source: Source
     snapshot_id: str
     folder: str
+
+
+def bundle_dependencies(session: Session, fetched: Fetched) -> Sequence[str]:
+    """Returns the dependencies of the bundle that a skill is a member of, if there is one."""
+    folder = bundle.folder_around(fetched.package.subpath)
+    if folder is None or fetched.package.kind.is_container:
+        return ()
+    try:
+        tree = session.open(fetched.source).shared_tree(fetched.snapshot_id)
+        manifests = bundle.wants(tree.children(folder))
+    except SkillError:  # A cached pin outlives its source, and most skills are in no bundle.
+        return ()
+    if not manifests:
+        return ()
+    for found in Discovery(tree).at(folder):
+        if isinstance(found, Package) and found.format == bundle.NAME:
+            return found.dependencies
+    return ()
 
 
 def position_of(fetched: Fetched) -> Position:

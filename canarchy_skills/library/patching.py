@@ -23,10 +23,10 @@ def files_of(fetched: Fetched) -> Files:
     return {file.path: FileContent(fetched.read(file.path), file.executable) for file in fetched.listing}
 
 
-def require_patchable(skill: Package) -> None:
+def require_patchable(package: Package) -> None:
     """Raises for a plugin or a bundle, whose folders are laid out anew for each agent."""
-    if not skill.kind.is_patchable:
-        message = f"{skill.name} is a {skill.kind.name}, and only a single skill can be patched."
+    if not package.kind.is_patchable:
+        message = f"{package.name} is a {package.kind.name}, and only a single skill can be patched."
         raise SkillError(Code.INVALID_ARGUMENTS, message, "Add the skill that you want to edit by itself.")
 
 
@@ -44,8 +44,8 @@ def patched(session: Session, original: Fetched, patch: Patch, *, allow_hidden_t
     tree = Tree(patch.path, backend, Snapshot(Entry("folder", ""), original.name), limits)
     manifest = original.package.manifest
     try:
-        skill = _described(tree, original.package, is_same_manifest=files.get(manifest) == before[manifest])
-        record = verify_files(tree, skill, Selection(backend.entries, [], []), "")
+        package = _described(tree, original.package, is_same_manifest=files.get(manifest) == before[manifest])
+        record = verify_files(tree, package, Selection(backend.entries, [], []), "")
     except SkillError as error:
         raise error.reworded(f"With {patch.path}: {error.message}") from None
     if record.hidden_text and not allow_hidden_text:
@@ -69,11 +69,11 @@ def _described(tree: Tree, old: Package, *, is_same_manifest: bool) -> Package:
         if not is_same_manifest:
             raise SkillError(Code.MANIFEST_INVALID, f"{old.manifest} cannot be patched.", "Edit its other files.")
         return old._replace(entry_sha256=None)
-    skills = [valid(found) for found in Discovery(tree).folders.at("")]
-    if [skill.format for skill in skills] != [old.format]:
+    packages = [valid(found) for found in Discovery(tree).folders.at("")]
+    if [package.format for package in packages] != [old.format]:
         hint = f"Keep {old.manifest}, and add no other manifest."
         raise SkillError(Code.MANIFEST_INVALID, "the files are no longer one skill of the same format.", hint)
-    return skills[0]._replace(subpath=old.subpath, layout=old.layout)
+    return packages[0]._replace(subpath=old.subpath, layout=old.layout)
 
 
 def _refuse_clashing_paths(patch: Patch, paths: Collection[str], old_paths: Collection[str]) -> None:

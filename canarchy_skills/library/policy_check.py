@@ -78,7 +78,7 @@ def signatures_of(session: Session, fetched: Fetched) -> list[Signature]:
         claimed.append(Signature("files", _claimed_signer(candidate.read(OMS_FILE)), is_checked=False))
     if candidate.source.kind == "git":
         with session.nested(offline=True) as offline, suppress(SkillError):
-            for signed in _signed_objects(offline.repository(candidate.source), candidate):
+            for signed in _signed_objects(offline.open(candidate.source).repository, candidate):
                 claimed.append(Signature(signed.kind, _claimed_signer(signed), is_checked=False))
     checked_kinds = {signature.kind for signature in checked}
     return checked + [signature for signature in claimed if signature.kind not in checked_kinds]
@@ -124,20 +124,21 @@ def _check_revision(session: Session, rule: SignedRule, candidate: _Candidate) -
     signers = allowed_signers.read(rule)
     if candidate.source.kind != "git":
         raise SignatureError("it is not read from a Git commit")
-    backend = session.repository(candidate.source)
+    opened = session.open(candidate.source)
+    backend = opened.repository
     try:
         return _first_good(backend, candidate, signers)
     except SignatureError as error:
         if not candidate.requested:  # No tag counts for the default branch.
             raise
-        if session.settings.offline and not candidate.source.is_path:
+        if opened.is_offline:
             raise SignatureError(f"{error} (offline, only the tags in the cache count)") from None
     backend.load_tags([candidate.revision])
     return _first_good(backend, candidate, signers)
 
 
 def _first_good(backend: GitBackend, candidate: _Candidate, signers: Sequence[AllowedSigner]) -> Signature:
-    """Returns the first signature of the commit or its cached tags that holds, or raises with why none does."""
+    """Returns the first signature of the commit or its cached tags that is valid, or raises with why none is."""
     from canarchy_skills.security import sshsig
 
     reasons = []

@@ -11,12 +11,11 @@ from functools import partial
 from canarchy_skills.cache import Cache
 from canarchy_skills.cache.records import RefreshRecord
 from canarchy_skills.config import ProviderSetting
-from canarchy_skills.library import provider_index
+from canarchy_skills.library import named_providers
 from canarchy_skills.library.location import SourceScope
 from canarchy_skills.library.session import Session
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Fault, SkillError, disk_errors, with_detail
-from canarchy_skills.net.threads import run_parallel
 from canarchy_skills.references.reference import PROVIDER_NAME, parse
 from canarchy_skills.search.index import Index
 
@@ -32,7 +31,7 @@ class Refreshed:
     changed: Sequence[str]
     removed: Sequence[str]
     skipped: Sequence[Mapping[str, str]]
-    """Manifests that are passed over: the `path`, the `reason`, and for an identical copy what it is a `copy_of`."""
+    """Manifests that are skipped: the `path`, the `reason`, and for an identical copy what it is a `copy_of`."""
     broken: Sequence[str]
     """Manifests that could not be read. The faults and the warnings say why."""
 
@@ -49,20 +48,19 @@ class Refresh:
 
 
 def refresh(session: Session, provider: str | None, activate: bool) -> Refresh:
-    """Refreshes one provider or source, or else all active providers side by side. One's failure stops no other."""
+    """Refreshes one provider or source, or else all active providers in parallel. A failure stops no other."""
     if provider:
         names = [provider]
     else:
-        active = provider_index.usable_providers(session)
+        active = named_providers.usable_providers(session)
         names = [setting.name for setting in active if setting.name != "starter"]
     if not names:
-        session.warn(provider_index.more_providers_advice(session))
+        session.warn(named_providers.more_providers_advice(session))
     session.cache.check_writable()
-    session.open_shared_parts()
 
     done = []
     faults: list[Fault] = []
-    for refreshed, its_faults in run_parallel([partial(_try_refresh, session, name) for name in names]):
+    for refreshed, its_faults in session.run_parallel([partial(_try_refresh, session, name) for name in names]):
         if refreshed:
             done.append(refreshed)
         faults += its_faults
@@ -72,7 +70,7 @@ def refresh(session: Session, provider: str | None, activate: bool) -> Refresh:
         if activate and not named.disabled:
             _activate(session, named)
         else:
-            session.warn(provider_index.activation_advice(named.name))
+            session.warn(named_providers.activation_advice(named.name))
     only = done[0].provider if len(done) == len(names) == 1 else None
     return Refresh(only, sum(refreshed.skill_count for refreshed in done), done, faults)
 
@@ -99,16 +97,16 @@ def _try_refresh(outer: Session, name: str) -> tuple[Refreshed | None, list[Faul
 
 def _scope_named(session: Session, name: str) -> SourceScope:
     if re.fullmatch(PROVIDER_NAME, name):
-        return provider_index.provider_scope(session, provider_index.provider_named(session.settings, name))
-    return provider_index.scope_of(session.revisions, parse(name))
+        return named_providers.provider_scope(session, named_providers.provider_named(session.settings, name))
+    return named_providers.scope_of(session, parse(name))
 
 
 def _refresh(session: Session, scope: SourceScope) -> tuple[Refreshed, list[Fault]]:
     previous = session.cache.refreshed.get(scope.key)
     before = _contents_at(session.cache, previous) if previous else {}
-    index = provider_index.refresh(session, scope)
+    index = named_providers.current_index(session, scope)
     if not scope.provider:  # So that the next refresh of this source can say what is new.
-        provider_index.record_refresh(session.cache, index)
+        named_providers.record_refresh(session.cache, index)
     after = index.db.contents()
     if previous and previous.index_name == index.path.name:  # Nothing changed, even if the file had to be rebuilt.
         before = after

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 
-from canarchy_skills.formats.releases import Release, Releases, is_in_range, is_release_range
+from canarchy_skills.formats.releases import Release, is_in_range, is_release_range
 from canarchy_skills.library.location import SourceScope
-from canarchy_skills.library.revisions import RevisionResolver
-from canarchy_skills.library.session import Session
+from canarchy_skills.library.session import OpenSource
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.package import SKILLS
@@ -20,96 +19,92 @@ from canarchy_skills.model.source import Source
 _TAGS_IN_A_HINT = 5
 
 
-def resolve(session: Session, source: Source, rev: Revision, path: str) -> Resolved:
+def resolve(opened: OpenSource, rev: Revision, path: str) -> Resolved:
     """Returns what a range means now for the skill with this path or name."""
-    if session.settings.offline and _last_seen_ref(session.revisions, source, rev):
-        return session.revisions.resolve(source, rev)
-    return session.revisions.answer(source, rev, path, lambda: _newest(session, source, rev, path))
+    if opened.session.settings.offline and _last_seen_ref(opened, rev):
+        return opened.resolve(rev)
+    return opened.answer(rev, path, lambda: _newest(opened, rev, path))
 
 
-def tag_at(revisions: RevisionResolver, source: Source, rev: Revision, path: str, commit: str) -> str | None:
+def tag_at(opened: OpenSource, rev: Revision, path: str, commit: str) -> str | None:
     """Returns the tag by which a range once led to `commit`. The host is asked only if that is not on record."""
-    recorded = revisions.last_answer(source, rev, path) or _last_seen_ref(revisions, source, rev)
+    recorded = opened.last_answer(rev, path) or _last_seen_ref(opened, rev)
     if recorded and recorded.snapshot_id == commit:
         return recorded.tag
-    refs = revisions.refs(source)
+    refs = opened.refs()
     tags = [ref.removeprefix(TAGS) for ref in refs if ref.startswith(TAGS) and refs[ref] == commit]
     return max((tag for tag in tags if is_in_range(tag, rev.text)), key=len, default=None)
 
 
-def newer_release(revisions: RevisionResolver, source: Source, tag: str) -> Release | None:
+def newer_release(opened: OpenSource, tag: str) -> Release | None:
     """Returns the newest release in the series of `tag`, if that is a later version at another commit."""
-    held = Release.of(tag)
-    if not held:
+    current = Release.of(tag)
+    if not current:
         return None
-    newest = revisions.releases(source).newest(held.series, "*")
-    if not newest or not newest.is_after(held):
+    newest = opened.releases().newest(current.series, "*")
+    if not newest or not newest.is_after(current):
         return None
-    refs = revisions.refs(source)
+    refs = opened.refs()
     return None if refs[TAGS + newest.tag] == refs.get(TAGS + tag) else newest
 
 
-def release_at(session: Session, source: Source, path: str, commit: str) -> Release | None:
+def release_at(opened: OpenSource, path: str, commit: str) -> Release | None:
     """Returns the release of the skill with this path or name that is tagged at `commit`, if there is one."""
-    refs = session.revisions.refs(source)
-    releases = session.revisions.releases(source)
+    refs = opened.refs()
+    releases = opened.releases()
     tagged = [it for series in releases.series.values() for it in series if refs[TAGS + it.tag] == commit]
     if not tagged:
         return None
-    names = _series_for(session, source, releases, normalized(path))
+    names = _series_for(opened, path)
     return next((release for series in names for release in tagged if release.series == series), None)
 
 
-def has_release(session: Session, source: Source, path: str, wanted: str) -> bool:
+def has_release(opened: OpenSource, path: str, wanted: str) -> bool:
     """Whether `wanted` is a range, and the skill with this path or name has a release in it."""
-    releases = session.revisions.releases(source)
-    names = _series_for(session, source, releases, normalized(path))
-    return is_release_range(wanted) and any(releases.newest(series, wanted) for series in names)
+    releases = opened.releases()
+    return is_release_range(wanted) and any(releases.newest(series, wanted) for series in _series_for(opened, path))
 
 
-def _last_seen_ref(revisions: RevisionResolver, source: Source, rev: Revision) -> Resolved | None:
+def _last_seen_ref(opened: OpenSource, rev: Revision) -> Resolved | None:
     """Returns the real branch or tag that had the range's name when it was last asked for, whatever the skill."""
-    seen = revisions.last_answer(source, rev)
+    seen = opened.last_answer(rev)
     return seen if seen and seen.ref in (BRANCHES + rev.text, TAGS + rev.text) else None
 
 
-def _newest(session: Session, source: Source, rev: Revision, path: str) -> Resolved:
-    if session.revisions.has_ref(source, rev.text):
-        return session.revisions.resolve(source, rev)
+def _newest(opened: OpenSource, rev: Revision, path: str) -> Resolved:
+    if opened.has_ref(rev.text):
+        return opened.resolve(rev)
     if not is_release_range(rev.text):
         hint = "A range looks like ^1.2, ~1.2, >=1.2,<2 or *."
         raise SkillError(Code.INVALID_ARGUMENTS, f"{rev.text!r} is not a range of versions.", hint)
-    releases = session.revisions.releases(source)
+    releases = opened.releases()
     tried = []
-    for series in _series_for(session, source, releases, normalized(path)):
+    for series in _series_for(opened, path):
         release = releases.newest(series, rev.text)
         if release:
             ref = TAGS + release.tag
-            return Resolved(session.revisions.refs(source)[ref], ref)
+            return Resolved(opened.refs()[ref], ref)
         tried += releases.series.get(series, [])[:_TAGS_IN_A_HINT]
-    raise _no_release_error(source, rev, path, tried)
+    raise _no_release_error(opened.source, rev, path, tried)
 
 
-def _series_for(session: Session, source: Source, releases: Releases, path: str) -> Iterator[str]:
+def _series_for(opened: OpenSource, path: str) -> Iterator[str]:
     """Yields the series that may be a skill's: its own, its plugin's, and last those of the whole repository."""
-    if releases.series.keys() - {""}:
+    path = normalized(path)
+    if opened.releases().series.keys() - {""}:
         plugin = PluginPath.parse(path)
         own_name = (plugin.entry or plugin.folder) if plugin else path
-        yield from _names_of_folder(own_name)
-        yield from _declared_names(session, source, path)
+        yield from filter(None, (slug(own_name), slug(base(own_name))))
+        yield from _declared_names(opened, path)
     yield ""
-    yield slug(base(source.address).removesuffix(".git"))
+    yield slug(base(opened.source.address).removesuffix(".git"))
 
 
-def _names_of_folder(folder: str) -> list[str]:
-    return [name for name in (slug(folder), slug(base(folder))) if name]
-
-
-def _declared_names(session: Session, source: Source, path: str) -> list[str]:
+def _declared_names(opened: OpenSource, path: str) -> list[str]:
     """Returns what a skill and the plugins around it call themselves on the default branch, and then their folders."""
     names: list[tuple[int, str]] = []  # Each comes after the length of its path: the longer, the nearer to the skill.
     with suppress(SkillError):  # A repository may have tags and no default branch.
-        index = SourceIndex.of(session, SourceScope(source), session.revisions.resolve(source).snapshot_id)
+        index = SourceIndex(opened.session, SourceScope(opened.source), opened.resolve().snapshot_id)
         rows = index.db.rows()
         meant = index.db.named(path, SKILLS) if path else index.db.rows(SKILLS)
         if len(meant) == 1 and "/" not in path:  # It was asked for by its name, or as the only skill.

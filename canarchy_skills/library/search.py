@@ -1,23 +1,53 @@
-"""Searches the providers' indexes."""
+"""Searches the providers' indexes, and describes their rows as results."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import Any
 
-from canarchy_skills.library import provider_index
-from canarchy_skills.library.lookup.in_providers import is_denied_entry
-from canarchy_skills.library.lookup.names import Names
-from canarchy_skills.library.search_result import SearchResult, result_of
+from canarchy_skills.library import named_providers
+from canarchy_skills.library.lookup import is_denied_entry
+from canarchy_skills.library.names import Names
 from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, Fault, SkillError
+from canarchy_skills.model.revision import short
+from canarchy_skills.model.source import owner
+from canarchy_skills.model.text import without_hidden
 from canarchy_skills.model.wording import command_hint, one_line
+from canarchy_skills.references.reference import format_reference
 from canarchy_skills.search.ranking import Match, Ranking, rank
-from canarchy_skills.search.rows import SkillFacts
+from canarchy_skills.search.rows import EntryFacts, Row, Size, SkillFacts
 from canarchy_skills.security.policy import Policy
 
 _LONGEST_QUOTE = 80
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    """`source_ref` is a reference that fetches it. A catalog's entry has no `revision` or `pin` yet."""
+
+    provider: str
+    name: str
+    publisher: str | None
+    version: str | None
+    source_ref: str
+    revision: str | None
+    pin: str | None
+    metadata: Mapping[str, Any]
+    license: str | None = None
+    size: Size | None = None
+    matched: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The query's words that it was found by, under "name", "tags", "description" and "instructions"."""
+    copy_of: str | None = None
+    """The `source_ref` of an earlier result that has the same name and files."""
+    kind: str = "skill"
+    """Or "plugin"."""
+    plugin: str | None = None
+    """The name of the plugin that a skill belongs to."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +88,7 @@ def search(
     elif question:
         session.warn(question)
     if not provider:
-        advice = provider_index.more_providers_advice(session)
+        advice = named_providers.more_providers_advice(session)
         if advice:
             session.warn(advice)
     return Search(query, len(results), limit, results, faults)
@@ -66,12 +96,12 @@ def search(
 
 def _readable_indexes(session: Session, provider: str | None) -> tuple[list[SourceIndex], list[Fault]]:
     """Returns the open index of `provider`, or else those of the active providers, and the faults of any that fail."""
-    names = [provider] if provider else [setting.name for setting in provider_index.usable_providers(session)]
+    names = [provider] if provider else [setting.name for setting in named_providers.usable_providers(session)]
     indexes = []
     faults: list[Fault] = []
     for name in names:
         try:
-            index = provider_index.provider_or_source(session, name)
+            index = named_providers.provider_or_source(session, name)
             _ = index.db  # Opening it may build it, which may fail.
             indexes.append(index)
         except SkillError as error:
@@ -143,3 +173,53 @@ def _reasons_for_no_match(index: SourceIndex, query: str) -> Iterator[str]:
 
 def _shortened(query: str) -> str:
     return query if len(query) <= _LONGEST_QUOTE else f"{one_line(query)[:_LONGEST_QUOTE]}…"
+
+
+def result_of(names: Names, row: Row) -> SearchResult:
+    assert isinstance(row.facts, SkillFacts | EntryFacts), "only listed rows are shown"
+    # A model may be the one searching, and it has not agreed to hidden text.
+    shown = json.dumps([row.facts.publisher, row.facts.version, row.facts.metadata], ensure_ascii=False)
+    publisher, version, metadata = json.loads(without_hidden(shown))
+    own = row.facts if isinstance(row.facts, SkillFacts) else None  # A catalog does not know its skills' files.
+    address = names.index.scope.source.address
+    revision = names.index.revision_of(row)
+    if not version:
+        version = short(revision) if revision else None
+    return SearchResult(
+        provider=names.index.label,
+        name=row.name,
+        publisher=publisher or owner(address),
+        version=version,
+        source_ref=names.reference(row),
+        revision=revision,
+        pin=_pin(address, row, metadata, revision),
+        metadata=metadata,
+        license=without_hidden(own.license) if own and own.license else None,
+        size=own.size if own else None,
+        kind=row.kind.namespace,
+        plugin=own.plugin if own else None,
+    )
+
+
+def _pin(address: str, row: Row, metadata: Mapping[str, Any], revision: str | None) -> str | None:
+    """Returns a row's pin, if that is known. A remote plugin's also takes the commit that its entry lists."""
+    subpath = row.subpath
+    if row.kind.remote_address(metadata):
+        if not metadata["revision"]:
+            return None
+        subpath += f"/{metadata['revision']}"
+    return format_reference(address, subpath, revision) if revision else None
+
+
+def completions(session: Session, start: str) -> list[str]:
+    """Returns the references that begin with `start`, as `NAME` and as `PROVIDER:NAME`."""
+    references: set[str] = set()
+    for provider in session.settings.providers.values():
+        if not provider.active and not start.startswith(f"{provider.name}:"):
+            continue
+        with suppress(SkillError):
+            names = named_providers.last_refreshed(session, provider).db.names()
+            references.update(f"{provider.name}:{name}" for name in names)
+            if start:
+                references.update(names)
+    return sorted(reference for reference in references if reference.startswith(start))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from functools import cached_property
@@ -17,6 +16,7 @@ from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.protocols import LIVE
 from canarchy_skills.model.revision import DIGEST_PREFIX
+from canarchy_skills.model.source import Source
 from canarchy_skills.search.index import VERSION, Index
 from canarchy_skills.search.rows import Row
 
@@ -40,7 +40,7 @@ _EARLIER = (
 )
 
 
-class SourceIndex(ABC):
+class SourceIndex:
     """The skills of a scope at one snapshot. Nothing is opened or built until `db` is used."""
 
     def __init__(self, session: Session, scope: SourceScope, snapshot_id: str) -> None:
@@ -48,12 +48,10 @@ class SourceIndex(ABC):
         self.scope = scope
         self.snapshot_id = snapshot_id
 
-    @staticmethod
-    def of(session: Session, scope: SourceScope, snapshot_id: str) -> SourceIndex:
-        """Returns the kind of index that the scope's source has."""
-        if scope.source.kind == "catalog":
-            return CatalogIndex(session, scope, snapshot_id)
-        return TreeIndex(session, scope, snapshot_id)
+    @property
+    def is_catalog(self) -> bool:
+        """Whether its rows are entries that lead to other sources, and not skills that its own source has."""
+        return self.scope.source.kind == "catalog"
 
     @property
     def label(self) -> str:
@@ -67,7 +65,7 @@ class SourceIndex(ABC):
     @property
     def db(self) -> Index:
         """The open index. It is built first if its file is missing or damaged."""
-        return self._session.index((self.scope, self.snapshot_id), self._open_or_build)
+        return self._session.open(self.scope.source).index((self.scope, self.snapshot_id), self._open_or_build)
 
     @cached_property
     def path(self) -> Path:
@@ -83,13 +81,26 @@ class SourceIndex(ABC):
                     return path
         return self.path
 
-    @abstractmethod
     def revision_of(self, row: Row) -> str | None:
-        """Returns the commit or digest that pins a row's skill, if that is known."""
+        """Returns the commit or digest that pins a row's skill, or None if only a fetch can tell."""
+        if self.commit:
+            return self.commit
+        has_digest = not self.is_catalog and row.kind.claims_folder and row.subpath and row.content
+        return f"{DIGEST_PREFIX}{row.content}" if has_digest else None
 
-    @abstractmethod
     def build(self) -> Index:
         """Reads the source into a new index that is not saved, which the caller closes."""
+        from canarchy_skills.search import indexing  # It brings the formats, which a saved index does not need.
+
+        session = self._session
+        source = self.scope.source
+        session.progress(f"Indexing {source.address}")
+        if self.is_catalog:
+            catalog = catalog_backend(session, source).catalog(self.snapshot_id)
+            session.limits.check("source_skills", len(catalog.raw_entries), source.address)
+            return indexing.index_catalog(catalog)
+        tree = session.open(source).tree(self.snapshot_id)
+        return indexing.index_tree(tree, self.scope.folder, session.store, offline=session.settings.offline)
 
     def complete(self) -> None:
         """Builds a saved index again if it was made without some instructions. Call it before `db` is used."""
@@ -129,50 +140,14 @@ class SourceIndex(ABC):
         source = self.scope.source
         state = self.snapshot_id
         if state == LIVE:
-            state = self._session.backend(source).resolve(None, None).snapshot_id
+            state = self._session.open(source).backend.resolve(None, None).snapshot_id
         limits = _limits_in_key(self._session.limits, edition)
         key = (edition.index_version, dict(edition.formats), limits, source.address, self.scope.folder, state)
         return self._session.cache.index_path(ascii(key))
 
 
-class TreeIndex(SourceIndex):
-    """The index of a source that has the skills' files: a repository, a folder or an archive."""
-
-    def revision_of(self, row: Row) -> str | None:
-        if self.commit:
-            return self.commit
-        if not row.kind.claims_folder:  # Its files are not read until it is fetched.
-            return None
-        return f"{DIGEST_PREFIX}{row.content}" if row.subpath and row.content else None
-
-    def build(self) -> Index:
-        from canarchy_skills.search import indexing  # It brings the formats, which a saved index does not need.
-
-        session = self._session
-        session.progress(f"Indexing {self.scope.source.address}")
-        tree = session.tree(self.scope.source, self.snapshot_id)
-        return indexing.index_tree(tree, self.scope.folder, session.store, offline=session.settings.offline)
-
-
-class CatalogIndex(SourceIndex):
-    """The index of a catalog, whose rows lead to other sources."""
-
-    def revision_of(self, row: Row) -> None:
-        """An entry has no revision until it is fetched."""
-
-    def build(self) -> Index:
-        from canarchy_skills.search import indexing
-
-        source = self.scope.source
-        self._session.progress(f"Indexing {source.address}")
-        catalog = catalog_backend(self._session, self.scope).catalog(self.snapshot_id)
-        self._session.limits.check("source_skills", len(catalog.raw_entries), source.address)
-        return indexing.index_catalog(catalog)
-
-
-def catalog_backend(session: Session, scope: SourceScope) -> CatalogBackend:
-    """Returns the back end of a scope whose source is a catalog."""
-    return cast("CatalogBackend", session.backend(scope.source))
+def catalog_backend(session: Session, source: Source) -> CatalogBackend:
+    return cast("CatalogBackend", session.open(source).backend)
 
 
 def _open_saved(path: Path, edition: _Edition) -> Index | None:

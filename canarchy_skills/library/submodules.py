@@ -42,7 +42,7 @@ def index_inside(session: Session, index: SourceIndex) -> tuple[SourceIndex, Rou
     inner = innermost(session, location)
     if not inner.route:
         return index, ()
-    return SourceIndex.of(session, inner.scope, inner.snapshot_id), inner.route
+    return SourceIndex(session, inner.scope, inner.snapshot_id), inner.route
 
 
 def skill_indexes(session: Session, index: SourceIndex) -> list[tuple[SourceIndex, Route]]:
@@ -53,7 +53,7 @@ def skill_indexes(session: Session, index: SourceIndex) -> list[tuple[SourceInde
     indexes = []
     for path in _for_skills(_paths_in(session, index), index):
         try:
-            outer = SourceIndex.of(session, index.scope._replace(folder=path), index.snapshot_id)
+            outer = SourceIndex(session, index.scope._replace(folder=path), index.snapshot_id)
             inner, route = index_inside(session, outer)
             inner.db.summary()
         except SkillError as error:
@@ -84,7 +84,7 @@ def _for_skills(paths: list[str], index: SourceIndex) -> list[str]:
 def _paths_in(session: Session, index: SourceIndex) -> list[str]:
     if index.commit:
         with suppress(SkillError):  # An index outlives the trees that it was made from.
-            return _submodules_under(session.tree(index.scope.source, index.snapshot_id), index.scope.folder)
+            return _submodules_under(session.open(index.scope.source).tree(index.snapshot_id), index.scope.folder)
     return []
 
 
@@ -119,7 +119,7 @@ def step_inside(session: Session, location: ResolvedLocation) -> ResolvedLocatio
     """
     if location.source.kind != "git":
         return None
-    tree = session.shared_tree(location.source, location.snapshot_id)
+    tree = session.open(location.source).shared_tree(location.snapshot_id)
     path = location.selector.path
     crossing = tree.submodule_on(path)
     if not crossing and location.selector.name and not tree.find(path):
@@ -151,7 +151,7 @@ def _places_of_name(session: Session, tree: Tree, location: ResolvedLocation) ->
     namesakes = _named(paths, name)
     if namesakes or not paths or location.route or _is_name_of_a_skill(session, location):
         return namesakes
-    index = SourceIndex.of(session, location.scope, location.snapshot_id)
+    index = SourceIndex(session, location.scope, location.snapshot_id)
     places = []
     for inner, route in skill_indexes(session, index):
         pins = [pin_in(inner, row.subpath, route) for row in inner.db.named(name) if row.is_listed]
@@ -163,7 +163,7 @@ def _is_name_of_a_skill(session: Session, location: ResolvedLocation) -> bool:
     """Whether the location is one word that names a skill here. A library's submodule may well have that name too."""
     if not location.selector.name:
         return False
-    return bool(SourceIndex.of(session, location.scope, location.snapshot_id).db.named(location.selector.name))
+    return bool(SourceIndex(session, location.scope, location.snapshot_id).db.named(location.selector.name))
 
 
 def _route_into(location: ResolvedLocation, path: str) -> Route:

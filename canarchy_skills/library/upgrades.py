@@ -5,17 +5,12 @@ A cached pin passes through `upgraded`, so this module imports the formats only 
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from canarchy_skills.cache import Cache
 from canarchy_skills.cache.records import HIDDEN_TEXT_RULES, PinRecord
 from canarchy_skills.library.location import ResolvedLocation
 from canarchy_skills.model.package import Package
 from canarchy_skills.model.paths import base, legacy_slug, parent, slug
 from canarchy_skills.model.source import STARTER
-
-if TYPE_CHECKING:
-    pass
 
 
 def upgraded(cache: Cache, record: PinRecord) -> PinRecord | None:
@@ -34,9 +29,9 @@ def in_pinned_edition(location: ResolvedLocation) -> ResolvedLocation:
     return location
 
 
-def _has_legacy_members(skill: Package) -> bool:
+def _has_legacy_members(package: Package) -> bool:
     """Whether an earlier release left the combining marks out of a member's name."""
-    names = {member: base(parent(entry)) or skill.name for member, entry in skill.members.items()}
+    names = {member: base(parent(entry)) or package.name for member, entry in package.members.items()}
     return any(member != slug(name) and member == legacy_slug(name) for member, name in names.items())
 
 

@@ -28,7 +28,7 @@ from canarchy_skills.project.workspace import SourceApprovals, Workspace
 from canarchy_skills.references.reference import parse
 
 if TYPE_CHECKING:
-    from canarchy_skills.library.search_result import SearchResult
+    from canarchy_skills.library.search import SearchResult
     from canarchy_skills.project.commands.audit import Audit
     from canarchy_skills.project.commands.candidates import Choose
     from canarchy_skills.project.commands.diff import Comparison
@@ -96,7 +96,7 @@ class Project:
 
     def offered(self, source: str, *, agents: Strings = ()) -> list[SearchResult]:
         """Returns the skills that `add` would take from a source with `take_all`."""
-        from canarchy_skills.library.lookup.alternatives import in_our_syntax
+        from canarchy_skills.library.alternatives import in_our_syntax
         from canarchy_skills.project.commands import add, candidates
 
         with self._reading(typed=[source]) as session:

@@ -76,7 +76,7 @@ def needs_of(session: ProjectSession, skill: ResolvedSkill, resolved: ResolvedSk
         lock = session.state.lock
         if {need.installed_name(resolved, lock) for need in own}.issuperset(lock[skill.entry.name].dependencies):
             return own
-    from canarchy_skills.library.bundles import bundle_dependencies  # An idle sync reads no format.
+    from canarchy_skills.library.outside import bundle_dependencies  # An idle sync reads no format.
 
     return own + [Need(Dependency(name), skill) for name in bundle_dependencies(session.library, skill.fetched)]
 

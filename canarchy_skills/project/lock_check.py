@@ -172,7 +172,7 @@ def _allows_revision(session: ProjectSession, ref: Reference, entry: LockEntry) 
         return True
     # Only the host can tell the tag 2024 from a short id. It is asked once on each machine.
     session.approvals.require_approval([start.source])
-    is_branch_or_tag = session.library.revisions.is_branch_or_tag(start.source, rev)
+    is_branch_or_tag = session.library.open(start.source).is_branch_or_tag(rev)
     if is_branch_or_tag is None:  # The host is unreachable, or has the name no more. The pin may still be good.
         return rev.text.isdecimal()
     return is_branch_or_tag
@@ -209,7 +209,7 @@ def is_skill_of(library: Session, pinned: Fetched, ref: Reference) -> bool:
 
     A skill in the source that `ref` names is checked without that source's index, which an export does not carry.
     """
-    from canarchy_skills.library.lookup import in_tree
+    from canarchy_skills.library import locate
 
     package = pinned.package
     pin = pinned.parsed_pin
@@ -226,7 +226,7 @@ def is_skill_of(library: Session, pinned: Fetched, ref: Reference) -> bool:
         return True
     if pinned.source.kind == "archive":
         paths.append(paths[0].partition("/")[2] or paths[0])  # Without the archive's wrapper folder.
-    path, subpaths = in_tree.skills_at(library, pinned.source, pinned.snapshot_id, paths)
+    path, subpaths = locate.skills_at(library, pinned.source, pinned.snapshot_id, paths)
     if len(subpaths) == 1:
         return subpaths == [package.subpath]
     return has_name or (path is not None and within(package.manifest_in_source, path) is not None)
@@ -234,7 +234,7 @@ def is_skill_of(library: Session, pinned: Fetched, ref: Reference) -> bool:
 
 def _leads_to(library: Session, pin: Pin, ref: Reference) -> bool:
     """Whether `ref` means the pinned skill and no other, at the pin's revision."""
-    from canarchy_skills.library.lookup.alternatives import locate_with_hint
+    from canarchy_skills.library.alternatives import locate_with_hint
 
     paths = _possible_paths(ref)
     start = pin.start if paths else pin._replace(route=())

@@ -23,7 +23,7 @@ _WEB_ADDRESS = r"(https?://[^/]+|[\w-]+(?:\.[\w-]+)+)/([^?]+)"
 _SITE = r"(?!.*(?:\?|\.git(?:/|$)|github\.com/))https?://[^/]+/.*"
 _MOST_PARTS_OF_A_REPOSITORY = 6
 
-_SWAPPED_HINT = "# names a skill, and @ names a revision. Write {}."
+_SWAPPED_HINT = "A revision goes after @, and a skill before it: write {}."
 _FOLDER_HINT = "For a folder in a repository, write {}."
 _PAGE_HINT = "For that page of a repository, write {}."
 _RENAMED_HINT = "`npx skills` takes that name to mean {}."

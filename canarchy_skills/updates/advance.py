@@ -106,17 +106,17 @@ def _is_served(session: Session, old: PinnedVersion, tip: str) -> bool:
     if pin.source.kind != "git" or (session.settings.offline and not pin.source.is_path):
         return old.fetch() is not None
     try:
-        if pin.via and not session.revisions.is_reachable(pin.start.source, pin.start.revision):
+        if pin.via and not session.open(pin.start.source).is_reachable(pin.start.revision):
             return False
-        is_behind_tip = bool(tip) and session.revisions.is_ancestor(pin.source, pin.revision, tip)
-        return is_behind_tip or session.revisions.is_reachable(pin.source, pin.revision)
+        is_behind_tip = bool(tip) and session.open(pin.source).is_ancestor(pin.revision, tip)
+        return is_behind_tip or session.open(pin.source).is_reachable(pin.revision)
     except LimitExceeded:
         return old.fetch() is not None  # A host with no filters sends its history with every file.
 
 
 def _has_same_bundle_dependencies(session: Session, old: PinnedVersion, latest: Fetched) -> bool:
     """Whether the bundle around a skill still needs the same. That can change while the skill's files do not."""
-    from canarchy_skills.library.bundles import bundle_dependencies  # An idle sync reads no format.
+    from canarchy_skills.library.outside import bundle_dependencies  # An idle sync reads no format.
 
     wanted = bundle_dependencies(session, latest)
     if not wanted and not old.dependencies:
@@ -154,13 +154,13 @@ def _is_later_version(name: str, old: PinnedVersion, latest: Fetched) -> bool:
 
 def _search(session: Session, name: str, old: PinnedVersion, follows: Reference) -> Relocated | None:
     """Looks all over its source for a skill that has left its place."""
-    from canarchy_skills.library.lookup import in_tree
+    from canarchy_skills.library import locate
 
     if not follows.source or follows.source.kind in _LISTED_BY_NAME:
         return None
     pinned = old.fetch()
     for candidate in _possible_names(session, pinned.name if pinned else name, old.pin, pinned, follows):
-        rev, paths = in_tree.skills_named(session, follows, candidate, namespace_at(old.pin.subpath))
+        rev, paths = locate.skills_named(session, follows, candidate, namespace_at(old.pin.subpath))
         if pinned:
             paths = [path for path in paths if not _was_another_skill(session, pinned, path, candidate)]
             paths = paths or _paths_in_submodule(session, pinned.parsed_pin, candidate, rev)
@@ -171,7 +171,7 @@ def _search(session: Session, name: str, old: PinnedVersion, follows: Reference)
 
 def _possible_names(session: Session, name: str, old: Pin, pinned: Fetched | None, follows: Reference) -> Iterator[str]:
     """Yields the names that a skill may have now, the likeliest first."""
-    from canarchy_skills.library.lookup.alternatives import locate_with_hint
+    from canarchy_skills.library.alternatives import locate_with_hint
 
     yield name
     yield base(old.path)  # Authors who tidy their folders often rename each skill after its folder too.
@@ -190,10 +190,10 @@ def _possible_names(session: Session, name: str, old: Pin, pinned: Fetched | Non
 
 def _described_as(session: Session, ref: Reference, description: str) -> set[str]:
     """Returns the names of the skills in the source of `ref` that have this description."""
-    from canarchy_skills.library import offers
+    from canarchy_skills.library import locate
 
     try:
-        offered = offers.offered(session, ref._replace(skill=None))
+        offered = locate.offered(session, ref._replace(skill=None))
     except SkillError:  # The source has no skills left.
         return set()
     return {result.name for result, _ in offered if result.metadata.get("summary") == description}

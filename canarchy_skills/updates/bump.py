@@ -182,10 +182,10 @@ def _followed(session: Session, pin: Pin, comment: Comment | None) -> Revision |
         return None
     if comment and (comment.is_certain or _exists(session, source, pin.path, comment.rev)):
         return Revision.parse(comment.rev)
-    release = None if _is_offline(session, source) else release_at(session, source, pin.path, pin.revision)
+    release = None if _is_offline(session, source) else release_at(session.open(source), pin.path, pin.revision)
     if not release:
         return None
-    return Revision.of(TAGS + session.revisions.releases(source).successor(release).tag)
+    return Revision.of(TAGS + session.open(source).releases().successor(release).tag)
 
 
 def _with_direction(session: Session, change: Change, old: PinnedVersion) -> Change:
@@ -203,7 +203,7 @@ def _with_direction(session: Session, change: Change, old: PinnedVersion) -> Cha
         message = f"The pin of {change.name} is not from the default branch, so moving it there could undo changes."
         hint = "Put `# branch: NAME` after the pin to say what it follows, or pass --rev HEAD for the default branch."
         raise SkillError(Code.AMBIGUOUS, message, hint)
-    release = release_at(session, pin.source, pin.path, pin.revision)
+    release = release_at(session.open(pin.source), pin.path, pin.revision)
     is_back = bool(new.follows) and _is_downgrade(session, pin, release, new)
     return replace(change, old=old._replace(tag=release.tag if release else None), is_downgrade=is_back)
 
@@ -217,11 +217,11 @@ def _is_on_another_branch(session: Session, old: Pin, new: Pin) -> bool:
     """Whether only other branches and tags than that of `new` lead to `old`. Too long a history counts as no."""
     if old.via or old.source.identity != new.source.identity:
         return False
-    revisions = session.revisions
+    opened = session.open(old.source)
     try:
-        if revisions.is_ancestor(old.source, old.revision, new.revision):
+        if opened.is_ancestor(old.revision, new.revision):
             return False
-        return revisions.is_reachable(old.source, old.revision)
+        return opened.is_reachable(old.revision)
     except LimitExceeded:
         return False
 
@@ -231,15 +231,14 @@ def _is_downgrade(session: Session, old: Pin, old_release: Release | None, new: 
     release = Release.of(new.tag) if new.tag else None
     if old_release and release and old_release.series == release.series:
         return old_release.is_after(release)
-    revisions = session.revisions
-    source = old.source
+    opened = session.open(old.source)
     commit = new.pin.start.revision
-    newer = newer_release(revisions, source, new.tag) if new.tag else None
-    marks = [commit, revisions.refs(source)[TAGS + newer.tag]] if newer else [commit]
+    newer = newer_release(opened, new.tag) if new.tag else None
+    marks = [commit, opened.refs()[TAGS + newer.tag]] if newer else [commit]
     try:
-        if revisions.is_ancestor(source, old.revision, commit):
+        if opened.is_ancestor(old.revision, commit):
             return False
-        return any(revisions.is_ancestor(source, mark, old.revision) for mark in marks)
+        return any(opened.is_ancestor(mark, old.revision) for mark in marks)
     except SkillError as error:
         if error.code not in (Code.LIMIT_EXCEEDED, Code.REVISION_NOT_FOUND):  # Too long a history, or a lost commit.
             raise
@@ -247,6 +246,6 @@ def _is_downgrade(session: Session, old: Pin, old_release: Release | None, new: 
 
 
 def _exists(session: Session, source: Source, path: str, rev: str) -> bool:
-    if session.revisions.has_ref(source, rev):
+    if session.open(source).has_ref(rev):
         return True
-    return is_range(Revision.of(rev)) and has_release(session, source, path, rev)
+    return is_range(Revision.of(rev)) and has_release(session.open(source), path, rev)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from canarchy_skills.library.cautions import cautions
+from canarchy_skills.library.delivery import cautions
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.wording import command_hint, counted

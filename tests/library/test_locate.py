@@ -2,7 +2,7 @@
 
 import pytest
 
-from canarchy_skills.library.lookup.alternatives import locate_with_hint
+from canarchy_skills.library.alternatives import locate_with_hint
 from canarchy_skills.references.reference import parse
 from tests.support import refused, skill_md
 

@@ -262,7 +262,7 @@ def test_a_commit_that_no_ref_reaches_is_told_apart(repo, new_library):
     stray = repo.git("commit-tree", "-m", "From a fork", "HEAD^{tree}")
     repo.git("update-ref", "refs/pull/1/head", stray)
     with new_library().session() as session:
-        provider = session.backend(Source("git", repo.url))
+        provider = session.open(Source("git", repo.url)).backend
         assert [provider.reaches(commit) for commit in (old, tip, stray)] == [True, True, False]
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from canarchy_skills.cache.records import RefreshRecord
-from canarchy_skills.library import provider_index
+from canarchy_skills.library import named_providers
 from canarchy_skills.library.location import SourceScope
 from canarchy_skills.library.session import Session
 
@@ -69,10 +69,10 @@ def refreshed_providers(session: Session) -> dict[SourceScope, RefreshRecord]:
     """Returns the last refresh of each provider that has had one. No host is contacted."""
     refreshes = {}
     for name, provider in session.settings.providers.items():
-        ref = provider_index.configured_source(session.settings, provider)
+        ref = named_providers.configured_source(session.settings, provider)
         if not ref or ref.tail:
             continue
-        scope = provider_index.scope_of(session.revisions, ref, name)
+        scope = named_providers.scope_of(session, ref, name)
         if record := session.cache.refreshed.get(scope.key):
             refreshes[scope] = record
     return refreshes

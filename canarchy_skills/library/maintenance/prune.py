@@ -101,7 +101,7 @@ def _read_indexes(session: Session, providers: Mapping[SourceScope, RefreshRecor
     for scope, refresh in providers.items():
         if refresh.snapshot_id != LIVE:
             with suppress(SkillError):
-                SourceIndex.of(session, scope, refresh.snapshot_id).build().close()
+                SourceIndex(session, scope, refresh.snapshot_id).build().close()
 
 
 def _read_superprojects(session: Session, pins: set[str]) -> None:

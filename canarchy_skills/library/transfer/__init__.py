@@ -36,7 +36,7 @@ def describe(session: Session, manifest: ExportManifest, path: Path) -> Transfer
     providers = []
     skill_count = 0
     for exported in manifest.scopes:
-        index = SourceIndex.of(session, exported.scope, exported.snapshot_id)
+        index = SourceIndex(session, exported.scope, exported.snapshot_id)
         if exported.is_whole or exported.scope.provider:
             providers.append(index.label)
         if exported.is_whole:

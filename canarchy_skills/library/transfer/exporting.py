@@ -14,12 +14,12 @@ from canarchy_skills.cache import Cache
 from canarchy_skills.cache.objects import RecordingStore
 from canarchy_skills.disk import archives
 from canarchy_skills.disk.files import replacing
-from canarchy_skills.library import provider_index
+from canarchy_skills.library import named_providers
 from canarchy_skills.library.fetch import Request, fetch_each
 from canarchy_skills.library.fetched import Fetched
-from canarchy_skills.library.lookup.names import Names
+from canarchy_skills.library.names import Names
 from canarchy_skills.library.session import IndexKey, Session
-from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
+from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.library.transfer import Transfer, describe, export_file
 from canarchy_skills.library.transfer.export_file import ExportedPin, ExportedScope, ExportManifest
 from canarchy_skills.library.transfer.replay import replay
@@ -64,7 +64,7 @@ def _request(ref: str) -> Request:
 
 
 def _whole_index(session: Session, provider_or_source: str) -> SourceIndex:
-    index = provider_index.provider_or_source(session, provider_or_source)
+    index = named_providers.provider_or_source(session, provider_or_source)
     if index.snapshot_id == LIVE:
         raise SkillError(Code.INVALID_ARGUMENTS, f"{index.label} is a local folder.", "Copy it, or export its skills.")
     return index
@@ -87,7 +87,7 @@ def _gather(
     session.used_indexes.clear()
     skills = _fetch(session, requests, on_failure)
     for index in whole:
-        if isinstance(index, CatalogIndex):
+        if index.is_catalog:
             entries = map(Names(index).reference, index.db.rows())
             skills += _fetch(session, [_request(entry) for entry in entries], partial(_leave_out, session))
     scopes = {(index.scope, index.snapshot_id): ExportedScope(index.scope, index.snapshot_id, True) for index in whole}
@@ -118,7 +118,7 @@ def _contents(
             pins.append(_exported_pin(recording, skill))
         except SkillError as error:
             on_failure(skill.pin, error)
-    seen = session.revisions.last_known()
+    seen = session.last_known()
     manifest = ExportManifest.of(pins, scopes, seen)
     failures = Failures[ExportedPin]()
     with session.nested(recording, stored_only=manifest.local_sources) as recorded:
@@ -141,7 +141,7 @@ def _load_tags(session: Session, skills: Sequence[Fetched], whole: Sequence[Sour
         commits[index.scope.source].add(index.snapshot_id)
     for source, ids in commits.items():
         if source.kind == "git":
-            repository = session.repository(source)
+            repository = session.open(source).repository
             with suppress(SkillError):  # An export is also how to keep skills whose source is gone.
                 repository.load_tags(ids)
 
@@ -157,8 +157,8 @@ def _indexes_for_names(session: Session, skills: list[Fetched]) -> Iterator[Inde
             if scope.source in sources or scope.source.kind == "catalog":
                 yield scope, snapshot_id
         elif scope.provider in providers:
-            provider = provider_index.provider_named(session.settings, scope.provider)
-            if scope == provider_index.provider_scope(session, provider):
+            provider = named_providers.provider_named(session.settings, scope.provider)
+            if scope == named_providers.provider_scope(session, provider):
                 yield scope, snapshot_id
             else:  # `PROVIDER:NAME@REV` must not move the provider to that revision.
                 yield scope._replace(provider=None), snapshot_id

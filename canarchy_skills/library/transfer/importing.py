@@ -14,7 +14,7 @@ from canarchy_skills.cache.records import GcRoot
 from canarchy_skills.config import Settings
 from canarchy_skills.disk import archives
 from canarchy_skills.disk.files import hash_file
-from canarchy_skills.library import named_providers, policy_check, provider_index
+from canarchy_skills.library import named_providers, policy_check
 from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.library.transfer import Transfer, describe, export_file
@@ -56,7 +56,7 @@ def import_cache(session: Session, path: Path, expected_sha256: str | None) -> T
         session.cache.seen.put(key, resolved)
     with session.nested(offline=True) as offline:
         for scope, snapshot_id, _ in manifest.scopes:
-            provider_index.record_refresh(offline.cache, SourceIndex.of(offline, scope, snapshot_id))
+            named_providers.record_refresh(offline.cache, SourceIndex(offline, scope, snapshot_id))
             if scope.provider:
                 provider = named_providers.setting_for(scope)
                 session.reconfigure(partial(Settings.with_provider, provider=provider, switch_on=False))

@@ -12,7 +12,7 @@ from canarchy_skills.library import submodules
 from canarchy_skills.library.download import VerifiedSkill, download
 from canarchy_skills.library.location import ResolvedLocation, SourceScope, pin_location
 from canarchy_skills.library.session import Session
-from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
+from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.library.transfer.export_file import ExportedPin, ExportManifest
 from canarchy_skills.model.errors import Code, Failures, InvalidPackage, LimitExceeded, SkillError, mismatch_error
 from canarchy_skills.model.package import Package
@@ -57,11 +57,11 @@ def _as_pinned(skill: VerifiedSkill, exported: ExportedPin) -> VerifiedSkill:
 
 def _read_scope(session: Session, scope: SourceScope, snapshot_id: str, *, every_file: bool) -> None:
     """Reads all that a scope's index is made from and, with `every_file`, the rest of its skills' files too."""
-    index = SourceIndex.of(session, scope, snapshot_id)
-    if isinstance(index, CatalogIndex):
+    index = SourceIndex(session, scope, snapshot_id)
+    if index.is_catalog:
         index.build().close()
         return
-    tree = session.tree(scope.source, snapshot_id)
+    tree = session.open(scope.source).tree(snapshot_id)
     discovery = Discovery(tree)  # It gets no store: what was parsed before cannot be checked against anything.
     listing = checked_listing(discovery, scope.folder, offline=session.settings.offline, every_file=every_file)
     chosen = []

@@ -194,7 +194,7 @@ class CommitCheck:
             message = f"Offline: whether {source.address} has a branch or tag with the pinned commit was not checked."
             self._library.warn(message)
             return True
-        return self._library.revisions.is_reachable(source, commit)
+        return self._library.open(source).is_reachable(commit)
 
 
 def _commits(fetched: Fetched) -> list[SourceRevision]:

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from canarchy_skills.install.agents import SHARED, build_folders
-from canarchy_skills.library.lookup.alternatives import in_our_syntax, locate_with_hint
-from canarchy_skills.library.offers import offered
+from canarchy_skills.library.alternatives import in_our_syntax, locate_with_hint
+from canarchy_skills.library.locate import offered
 from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import Code, OfflineError, SkillError
 from canarchy_skills.model.package import ENTRY
@@ -25,7 +25,7 @@ from canarchy_skills.references.reference import AgentFolders, Reference, parse,
 from canarchy_skills.search.copies import agent_folder, best_copies, builds_among, rank
 
 if TYPE_CHECKING:
-    from canarchy_skills.library.search_result import SearchResult
+    from canarchy_skills.library.search import SearchResult
 
 Choose = Callable[[Sequence["SearchResult"]], Sequence["SearchResult"]]
 """Picks some of a source's skills."""

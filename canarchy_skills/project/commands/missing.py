@@ -41,7 +41,7 @@ def warn(
     installed = _Installed(entries, resolved)
     agent_options = [word for agent in agents for word in ("--agent", agent)]
     remedies = []
-    outside_of = cache(lambda source, snapshot_id: Outside(library.shared_tree(source, snapshot_id)))
+    outside_of = cache(lambda source, snapshot_id: Outside(library.open(source).shared_tree(snapshot_id)))
     for name, fetched in sorted(installed.skills.items()):
         if name not in added or fetched.package.kind.is_container:
             continue

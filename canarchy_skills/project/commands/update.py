@@ -153,7 +153,7 @@ def _newer_release(library: Session, name: str, latest: Fetched) -> NewerRelease
     named = latest.parsed_pin.start
     if not latest.tag or (library.settings.offline and not named.source.is_path):
         return None
-    newest = newer_release(library.revisions, named.source, latest.tag)
+    newest = newer_release(library.open(named.source), latest.tag)
     if not newest:
         return None
     rev = f"^{newest.version}" if is_range(latest.requested) else newest.tag

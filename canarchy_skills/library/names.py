@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from canarchy_skills.library.session import Session
-from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
+from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.package import IRREGULAR, PLUGINS
 from canarchy_skills.model.paths import slug
@@ -122,7 +122,7 @@ def not_in_index_error(session: Session, index: SourceIndex, word: str) -> Skill
     else:
         hint = "A skill is a folder with a SKILL.md, a *.skill.yaml, a MANIFEST.json or a bundle.json."
         error = SkillError(Code.NOT_FOUND, f"{label} holds no skill.", hint)
-    if isinstance(index, CatalogIndex) and summary.warnings:
+    if index.is_catalog and summary.warnings:
         refresh = command_hint("cache", "refresh", "--provider", label)
         advice = f"It has entries that cannot be read, and {refresh} says why."
     else:

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from canarchy_skills.library import provider_index
 from canarchy_skills.library.location import ResolvedLocation, SourceScope
-from canarchy_skills.library.lookup.names import Names, distinct_copies, not_in_index_error
+from canarchy_skills.library.names import Names, distinct_copies, not_in_index_error
 from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
@@ -16,7 +14,6 @@ from canarchy_skills.model.package import SKILLS, Package
 from canarchy_skills.model.paths import base, is_mark, join, legacy_slug, normalized, parent, slug, within
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.revision import Revision, exact_text
-from canarchy_skills.model.source import Source
 from canarchy_skills.model.wording import command_hint
 from canarchy_skills.references.reference import Reference, ambiguous_error, format_reference
 from canarchy_skills.search.rows import Row
@@ -88,7 +85,7 @@ def _is_folder_of_one_skill(session: Session, location: ResolvedLocation, discov
 
 
 def _index_under(session: Session, location: ResolvedLocation, folder: str) -> SourceIndex:
-    return SourceIndex.of(session, location.scope._replace(folder=folder), location.snapshot_id)
+    return SourceIndex(session, location.scope._replace(folder=folder), location.snapshot_id)
 
 
 def _read_row(discovery: Discovery, row: Row) -> Discovered:
@@ -121,45 +118,19 @@ def _no_such_path_error(discovery: Discovery, path: str, rev: Revision | None) -
     return SkillError(Code.NOT_FOUND, f"{tree.address} has no skill at {path}.", hint)
 
 
-def warn_of_shadowed_name(session: Session, ref: Reference, location: ResolvedLocation, skill: Package) -> None:
+def warn_of_shadowed_name(session: Session, ref: Reference, location: ResolvedLocation, package: Package) -> None:
     """Warns if `SOURCE#WORD` gave the top folder WORD, as pins need it to, while another skill has that name."""
     word = ref.skill or ""
-    if word != skill.subpath or not _is_plain_name(word) or slug(word) == slug(skill.name):
+    if word != package.subpath or not _is_plain_name(word) or slug(word) == slug(package.name):
         return
-    index = SourceIndex.of(session, SourceScope(location.source), location.snapshot_id)
+    index = SourceIndex(session, SourceScope(location.source), location.snapshot_id)
     with suppress(SkillError):
         shadowed = [row for row in index.db.named(word, SKILLS) if slug(row.name) == slug(word)]
         if shadowed:
             given = format_reference(location.source.address, f"./{word}", ref.rev)
             named = format_reference(location.source.address, f"./{shadowed[0].subpath}", ref.rev)
-            session.warn(f"{word} is read as the folder that holds {skill.name}: {given}. The skill {word} is {named}.")
+            session.warn(f"{word} is read as the folder of {package.name}: {given}. The skill {word} is {named}.")
 
 
 def _is_plain_name(word: str) -> bool:
     return bool(word) and all(character.isalnum() or character in " _-" or is_mark(character) for character in word)
-
-
-def skills_at(session: Session, source: Source, snapshot_id: str, paths: Sequence[str]) -> tuple[str | None, list[str]]:
-    """Returns the first of `paths` that a snapshot has, and the subpaths of the skills that `find` sees there."""
-    from canarchy_skills.discovery.packages import Discovery  # It brings the formats, which a search does not need.
-
-    try:
-        tree = session.tree(source, snapshot_id)
-    except SkillError:
-        if source.kind == "git":
-            raise
-        return paths[-1], []  # The cache outlives a folder or an archive.
-    for path in paths:
-        if tree.find(path):
-            return path, [item.subpath for item in Discovery(tree).at(path)]
-    return None, []
-
-
-def skills_named(session: Session, ref: Reference, name: str, namespace: str) -> tuple[Revision | None, list[str]]:
-    """Returns the revision that `ref` follows, and where its source has packages that call themselves `name`."""
-    scope = provider_index.scope_of(session.revisions, ref)._replace(folder="")
-    followed = scope if scope.source.kind == "git" else scope._replace(rev=None)
-    snapshot_id = provider_index.resolve_scope(session, followed, ref.skill or "").snapshot_id
-    index = SourceIndex.of(session, scope, snapshot_id)
-    rows = [row for row in index.db.named(name, namespace) if slug(row.name) == slug(name)]
-    return scope.rev, [row.subpath for row in distinct_copies(rows)]

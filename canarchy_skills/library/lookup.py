@@ -1,11 +1,14 @@
-"""Follows a reference through providers and catalogs, until only a source is left."""
+"""Takes a reference to one snapshot of one source: through providers and catalogs, and then to its revision.
+
+`in_tree` picks the skill there. A fetch takes these steps for many references at once, and `locate` takes them for one.
+"""
 
 from __future__ import annotations
 
 import os
 from itertools import product
 
-from canarchy_skills.library import provider_index
+from canarchy_skills.library import named_providers
 from canarchy_skills.library.location import (
     AnyLocation,
     Location,
@@ -14,10 +17,10 @@ from canarchy_skills.library.location import (
     SourceScope,
     direct_location,
 )
-from canarchy_skills.library.lookup.names import Names, is_path, not_in_index_error
+from canarchy_skills.library.names import Names, is_path, not_in_index_error
 from canarchy_skills.library.session import Session
-from canarchy_skills.library.source_index import CatalogIndex, SourceIndex
-from canarchy_skills.model.errors import Code, SkillError, did_you_mean, local_source_error
+from canarchy_skills.library.source_index import SourceIndex
+from canarchy_skills.model.errors import Code, SkillError, did_you_mean, local_source_error, mismatch_error
 from canarchy_skills.model.package import PLUGINS, SKILLS
 from canarchy_skills.model.paths import join, normalized, within
 from canarchy_skills.model.protocols import Warn
@@ -33,13 +36,13 @@ def follow(session: Session, ref: Reference, warn: Warn) -> AnyLocation:
     if ref.tail or direct_location(ref):
         return _locate_in_source(session, ref)
     if ref.source:
-        index = provider_index.refresh(session, SourceScope(ref.source))
+        index = named_providers.current_index(session, SourceScope(ref.source))
     elif ref.provider:
         index = _index_of_provider(session, ref.provider, ref)
     else:
         index = _only_index_with(session, ref)
     if not exact_text(ref.rev or index.scope.rev):
-        session.revisions.warn_if_offline(index.scope.source, index.snapshot_id)
+        session.open(index.scope.source).warn_if_offline(index.snapshot_id)
     location = _locate_plugin(index, ref.plugin, ref.rev) if ref.plugin else _locate_in(session, index, ref, warn)
     rev = index.scope.rev
     if not is_range(rev) or isinstance(location, Location):
@@ -49,21 +52,39 @@ def follow(session: Session, ref: Reference, warn: Warn) -> AnyLocation:
     path = index.scope.folder
     if ref.rev:  # Without a range of its own, it has its provider's.
         path = join(path, ref.plugin or ref.skill or "")
-    tag = releases.tag_at(session.revisions, index.scope.source, rev, path, index.snapshot_id)
+    tag = releases.tag_at(session.open(index.scope.source), rev, path, index.snapshot_id)
     return location._replace(tag=tag)
+
+
+def resolve(session: Session, location: AnyLocation, is_pinned: bool) -> ResolvedLocation:
+    """Returns the location in the snapshot that its revision means now."""
+    if isinstance(location, ResolvedLocation):
+        return location
+    source, selector, requested, provider, download_sha256 = location
+    is_git = source.kind == "git"
+    scope = SourceScope(source, selector.folder, requested if is_git else None)
+    word = selector.plugin or selector.path_or_name or ""
+    resolved = named_providers.resolve_scope(session, scope, word, is_pinned=is_pinned)
+    if download_sha256 not in (None, resolved.download_sha256):
+        raise mismatch_error(source.address, "its site's index", download_sha256, resolved.download_sha256)
+    if resolved.ref and requested and requested.may_be_commit:
+        # Spelled out, a tag such as 2024 can be told from a short id with no host to ask.
+        requested = Revision.of(resolved.ref)
+    precise = resolved.snapshot_id if is_git else location.precise
+    return ResolvedLocation(source, selector, resolved.snapshot_id, precise, requested, provider, resolved.tag)
 
 
 def _locate_in_source(session: Session, ref: Reference) -> Location:
     """Returns the location of a reference that names a source other than a catalog."""
     if location := direct_location(ref):
         return location
-    scope = provider_index.scope_of(session.revisions, ref)
+    scope = named_providers.scope_of(session, ref)
     return Location(scope.source, Selector(ref.skill, scope.folder, ref.plugin, agents=ref.agents), scope.rev)
 
 
 def _locate_plugin(index: SourceIndex, name: str, rev: Revision | None) -> ResolvedLocation:
     scope = index.scope
-    if isinstance(index, CatalogIndex):
+    if index.is_catalog:
         hint = "For a marketplace, name the repository or the folder that has it, and not its file."
         raise SkillError(Code.NOT_FOUND, f"{index.label} is a catalog of skills, and has no plugins.", hint)
     selector = Selector(folder=scope.folder, plugin=name)
@@ -73,14 +94,14 @@ def _locate_plugin(index: SourceIndex, name: str, rev: Revision | None) -> Resol
 
 def _index_of_provider(session: Session, name: str, ref: Reference) -> SourceIndex:
     rev = ref.rev
-    provider = provider_index.provider_named(session.settings, name)
-    scope = provider_index.provider_scope(session, provider)
+    provider = named_providers.provider_named(session.settings, name)
+    scope = named_providers.provider_scope(session, provider)
     # A digest is the skill's own, and so is any revision after a catalog's entry.
     if not rev or rev.kind == "digest" or scope.source.kind == "catalog":
-        return provider_index.last_refreshed(session, provider)
+        return named_providers.last_refreshed(session, provider)
     scope = scope._replace(source=at_revision(scope.source, rev), rev=rev)
-    resolved = provider_index.resolve_scope(session, scope, ref.plugin or ref.skill or "")
-    return SourceIndex.of(session, scope, resolved.snapshot_id)
+    resolved = named_providers.resolve_scope(session, scope, ref.plugin or ref.skill or "")
+    return SourceIndex(session, scope, resolved.snapshot_id)
 
 
 def _only_index_with(session: Session, ref: Reference) -> SourceIndex:
@@ -90,14 +111,14 @@ def _only_index_with(session: Session, ref: Reference) -> SourceIndex:
     """
     name = ref.plugin or ref.skill or ""
     settings = session.settings
-    refused = provider_index.refusals(session)
-    active = provider_index.active_providers(settings)
+    refused = named_providers.refusals(session)
+    active = named_providers.active_providers(settings)
     rounds = [[provider for provider in active if provider.name not in refused]]
     if settings.default_provider and settings.default_provider not in refused:
-        rounds.insert(0, [provider_index.provider_named(settings, settings.default_provider)])
+        rounds.insert(0, [named_providers.provider_named(settings, settings.default_provider)])
     namespaces = [PLUGINS] if ref.plugin else [SKILLS, PLUGINS]
     for namespace, providers in product(namespaces, rounds):
-        indexes = [provider_index.last_refreshed(session, provider) for provider in providers]
+        indexes = [named_providers.last_refreshed(session, provider) for provider in providers]
         if index := _only_one_with(indexes, name, namespace):
             return _index_of_provider(session, index.label, ref) if ref.rev else index
     for provider in active:
@@ -105,7 +126,7 @@ def _only_index_with(session: Session, ref: Reference) -> SourceIndex:
             message = f"No allowed provider has {name}, and {provider.name} may not be asked. {error.message}"
             raise error.reworded(message)
     nearest = did_you_mean(name, (known for index in indexes for known in index.db.names()))
-    advice = provider_index.more_providers_advice(session) or "`skills search WORD` looks through descriptions too."
+    advice = named_providers.more_providers_advice(session) or "`skills search WORD` looks through descriptions too."
     error = SkillError(Code.NOT_FOUND, f"No active provider has a skill named {name}.", nearest + advice)
     for index in indexes:
         error = index.db.summary().with_cause(error)
@@ -119,11 +140,8 @@ def _only_one_with(indexes: list[SourceIndex], name: str, namespace: str) -> Sou
         rows = index.db.named(name, namespace)
         if rows:
             matches.setdefault(index.scope.key, (index, rows))  # Two providers may name one scope.
-    if not matches:
-        return None
-    if len(matches) == 1:
-        [(index, _)] = matches.values()
-        return index
+    if len(matches) <= 1:
+        return next((index for index, _ in matches.values()), None)
     choices: list[str] = []
     for index, rows in matches.values():
         listed = [row for row in rows if row.is_listed]
@@ -136,7 +154,7 @@ def _locate_in(session: Session, index: SourceIndex, ref: Reference, warn: Warn)
     word = ref.skill or ""
     rev = ref.rev
     scope = index.scope
-    if is_path(word) and not isinstance(index, CatalogIndex):
+    if is_path(word) and not index.is_catalog:
         selector = Selector(_from_folder(scope.folder, word), scope.folder)
         precise = index.commit
     else:
