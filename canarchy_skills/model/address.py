@@ -65,26 +65,26 @@ def origin_of(text: str) -> str | None:
     return address.origin if address else None
 
 
-HOST = "github.com"
-ORIGIN = f"https://{HOST}"
-API = "api.github.com"
-CODELOAD = "codeload.github.com"
-GIST = "gist.github.com"
-OBJECTS = "objects.githubusercontent.com"
-RAW = "raw.githubusercontent.com"
+GITHUB = "github.com"
+GITHUB_ORIGIN = f"https://{GITHUB}"
+GITHUB_API = "api.github.com"
+GITHUB_CODELOAD = "codeload.github.com"
+GITHUB_GIST = "gist.github.com"
+GITHUB_OBJECTS = "objects.githubusercontent.com"
+GITHUB_RAW = "raw.githubusercontent.com"
 
-PAGE_HOSTS = (HOST, f"www.{HOST}")
-LOGIN_HOSTS = (RAW, CODELOAD, API)
-"""These serve a private repository's files and archives, for the login of `HOST`."""
-REPOSITORY_PREFIXES = {
-    RAW: "",
-    CODELOAD: "",
-    API: "/repos",
+GITHUB_PAGE_HOSTS = (GITHUB, f"www.{GITHUB}")
+GITHUB_CREDENTIAL_HOSTS = (GITHUB_RAW, GITHUB_CODELOAD, GITHUB_API)
+"""These serve a private repository's files and archives, for the login of `GITHUB`."""
+GITHUB_PREFIXES = {
+    GITHUB_RAW: "",
+    GITHUB_CODELOAD: "",
+    GITHUB_API: "/repos",
     "raw.github.com": "",
     "ssh.github.com": "",
     "media.githubusercontent.com": "/media",
 }
-"""The other hosts that serve the repositories of `HOST`, and what each puts before `/OWNER/REPO`."""
+"""The other hosts that serve the repositories of `GITHUB`, and what each puts before `/OWNER/REPO`."""
 
 
 # These patterns stay strings: most runs use few of them, and `re` compiles each on first use.

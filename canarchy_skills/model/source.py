@@ -5,8 +5,7 @@ import re
 from typing import Literal, NamedTuple
 from urllib.parse import SplitResult, unquote
 
-from canarchy_skills.model import address as github
-from canarchy_skills.model.address import origin_of
+from canarchy_skills.model.address import GITHUB_ORIGIN, origin_of
 
 Kind = Literal["git", "folder", "archive", "catalog", "site"]
 
@@ -33,7 +32,7 @@ class Source(NamedTuple):
     def url(self) -> str:
         """The address as a client takes it, without secrets."""
         if self.address.startswith("github:"):
-            return f"{github.ORIGIN}/{self.address.removeprefix('github:')}"
+            return f"{GITHUB_ORIGIN}/{self.address.removeprefix('github:')}"
         return re.sub(r"^(git|archive|catalog)\+", "", self.address)
 
     @property

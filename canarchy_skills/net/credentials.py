@@ -23,7 +23,7 @@ import httpx
 
 from canarchy_skills.disk.files import expand_home
 from canarchy_skills.gitconfig.settings import Config, credential_settings, expand_path, is_false
-from canarchy_skills.model.address import HOST, LOGIN_HOSTS, ORIGIN, REPOSITORY_PREFIXES, origin_of
+from canarchy_skills.model.address import GITHUB, GITHUB_CREDENTIAL_HOSTS, GITHUB_ORIGIN, GITHUB_PREFIXES, origin_of
 from canarchy_skills.model.source import host_and_port
 from canarchy_skills.net.programs import environment, find_program, may_prompt, output_of, shell_command
 
@@ -92,7 +92,9 @@ def stored_credentials(
     with suppress(_HelperQuitError):
         yield from _from_helpers(config, url, challenges, quietly)
         # Helpers may know GitHub's credentials under another host than that of `url`, or another path.
-        if origin == ORIGIN and (host != HOST or credential_settings(config, url).flag("credential.usehttppath")):
+        if origin == GITHUB_ORIGIN and (
+            host != GITHUB or credential_settings(config, url).flag("credential.usehttppath")
+        ):
             yield from _from_helpers(config, _github_clone_url(url), challenges, quietly=True)
         yield from _from_gh(origin)
         if askpass:
@@ -102,19 +104,19 @@ def stored_credentials(
 def credential_origin(url: str) -> str:
     """The origin whose credentials serve `url`, as `scheme://host[:port]`."""
     origin = origin_of(url) or ""
-    return ORIGIN if origin.removeprefix("https://") in LOGIN_HOSTS else origin
+    return GITHUB_ORIGIN if origin.removeprefix("https://") in GITHUB_CREDENTIAL_HOSTS else origin
 
 
 def is_github(origin: str) -> bool:
     """Whether `origin` is GitHub, or the GitHub Enterprise that GH_HOST names."""
-    return origin in (ORIGIN, _origin_in("GH_HOST"))
+    return origin in (GITHUB_ORIGIN, _origin_in("GH_HOST"))
 
 
 def how_to_authenticate(origin: str) -> str:
     """The ways to authenticate to `origin`, as the end of a sentence."""
     host = urlsplit(origin).netloc
     ways = [f"set {token.variable}" for token in _tokens() if token.origin == origin][:1]
-    if origin == ORIGIN:
+    if origin == GITHUB_ORIGIN:
         ways.append("run `gh auth login`")
     elif is_github(origin):
         ways.append(f"run `gh auth login --hostname {host}`")
@@ -181,9 +183,9 @@ def _from_gh(origin: str) -> Iterator[Credential]:
 
 def _tokens() -> list[_Token]:
     """Every variable, in the order that they are tried."""
-    tokens = [_Token(variable, ORIGIN, _GITHUB_USER) for variable in _GITHUB_VARIABLES]
+    tokens = [_Token(variable, GITHUB_ORIGIN, _GITHUB_USER) for variable in _GITHUB_VARIABLES]
     enterprise = _origin_in("GH_HOST")
-    if enterprise and enterprise != ORIGIN:
+    if enterprise and enterprise != GITHUB_ORIGIN:
         # These are the variables that `gh` reads for an enterprise in GitHub's cloud, and for one on its own server.
         variables = _GITHUB_VARIABLES if enterprise.endswith(".ghe.com") else _ENTERPRISE_VARIABLES
         tokens += [_Token(variable, enterprise, _GITHUB_USER) for variable in variables]
@@ -244,9 +246,9 @@ def _text_of(path: str) -> str:
 def _github_clone_url(url: str) -> str:
     """The address under which a helper may know the repository that a URL on GitHub belongs to."""
     parts = urlsplit(url)
-    path = parts.path.removeprefix(REPOSITORY_PREFIXES.get(parts.hostname or "", ""))
+    path = parts.path.removeprefix(GITHUB_PREFIXES.get(parts.hostname or "", ""))
     repository = "/".join(path.split("/")[:3])
-    return f"{ORIGIN}{repository.removesuffix('.git')}.git"
+    return f"{GITHUB_ORIGIN}{repository.removesuffix('.git')}.git"
 
 
 def _from_helpers(

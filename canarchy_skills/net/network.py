@@ -11,7 +11,7 @@ from typing import IO, TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
 from canarchy_skills.gitconfig.settings import Config, rewrite
-from canarchy_skills.model.address import API
+from canarchy_skills.model.address import GITHUB_API
 from canarchy_skills.model.errors import Code, HttpStatusError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.protocols import Progress
@@ -105,7 +105,7 @@ class Network:
         try:
             client.download(url, file, check)
         except HttpStatusError as error:
-            # GitHub gives a private release's files only to a browser's session, or through its API.
+            # GitHub gives a private release's files only to a browser's session, or through its GITHUB_API.
             if error.status != 404 or not url.startswith("https://") or not client.has_tried_credentials:
                 raise
             self._download_through_api(source, asset, file, check)
@@ -119,7 +119,7 @@ class Network:
         self, source: Source, asset: ReleaseAsset, file: IO[bytes], check: CheckSize | None
     ) -> None:
         userinfo, at, _ = urlsplit(source.typed_url).netloc.rpartition("@")
-        client = self.client_for(source, f"https://{userinfo}{at}{API}/repos{asset.repository}/releases")
+        client = self.client_for(source, f"https://{userinfo}{at}{GITHUB_API}/repos{asset.repository}/releases")
         release = f"tags/{asset.tag}" if asset.tag else "latest"
         check_listing_size = partial(self.limits.check, "catalog_bytes", subject=f"The release of {source.address}")
         listing = client.read(f"{client.url}/{release}", check_listing_size)

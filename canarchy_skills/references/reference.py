@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from canarchy_skills.model import address as github
-from canarchy_skills.model.address import redact
+from canarchy_skills.model.address import GITHUB_GIST, redact
 from canarchy_skills.model.errors import AmbiguousName, AmbiguousRevision, Code, OfflineError, SkillError
 from canarchy_skills.model.paths import join, marketplace_folder, slug
 from canarchy_skills.model.revision import Revision, is_range
@@ -326,7 +325,7 @@ def _web_reference(text: str, url: SplitResult, forced_kind: str | None, parts: 
             tail += f"@{unquote(parts.rev)}"
         return Reference(text, source, tail=tail)
     has_front_page_anchor = source.kind == "git" and ("tab=" in url.query or parts.skill == "readme")
-    if url.hostname == github.GIST and (parts.skill or "").startswith("file-"):
+    if url.hostname == GITHUB_GIST and (parts.skill or "").startswith("file-"):
         has_front_page_anchor = True
     has_anchor = (skill and not names_a_source) or (has_front_page_anchor and not parts.rev)
     skill = _either(skill, None if has_anchor else parts.skill)

@@ -8,9 +8,16 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import SplitResult, unquote
 
-from canarchy_skills.model import address
-from canarchy_skills.model import address as github
-from canarchy_skills.model.address import SECRET_PARAMETER
+from canarchy_skills.model.address import (
+    GITHUB,
+    GITHUB_API,
+    GITHUB_CODELOAD,
+    GITHUB_OBJECTS,
+    GITHUB_PAGE_HOSTS,
+    GITHUB_PREFIXES,
+    GITHUB_RAW,
+    SECRET_PARAMETER,
+)
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import MARKETPLACES
 from canarchy_skills.model.revision import BRANCHES, TAGS, Revision
@@ -58,17 +65,17 @@ def on_web(url: SplitResult, forced: str | None, *, names_a_source: bool) -> Tar
         read_query(url.query)
         repository, folder = _repository_and_folder(url)
         return Target(_repository(url, repository), folder=folder)
-    if kind == "catalog" and url.hostname in github.PAGE_HOSTS and not release_asset(url):
+    if kind == "catalog" and url.hostname in GITHUB_PAGE_HOSTS and not release_asset(url):
         # PyGPT writes its catalog's address with no branch.
         path = re.sub(r"^(/[^/]+/[^/]+)", r"\1/HEAD", url.path)
-        return Target(_source(kind, url._replace(netloc=github.RAW, path=path)))
+        return Target(_source(kind, url._replace(netloc=GITHUB_RAW, path=path)))
     return Target(_source(kind, url))
 
 
 def _repository_and_folder(url: SplitResult) -> tuple[str, str]:
     """Cuts the path of an address where its repository ends, on the one host where the address alone tells that."""
     path = url.path.rstrip("/")
-    if url.hostname not in github.PAGE_HOSTS:
+    if url.hostname not in GITHUB_PAGE_HOSTS:
         return path, ""
     match = re.fullmatch(rf"(/[^/]+/[^/]+)/+(?!(?:{_GITHUB_SECTIONS})(?:/|$))([^/].*)", path)
     if match:
@@ -110,16 +117,16 @@ def _without_repository(url: SplitResult) -> Target | None:
 
 def _is_github_archive(url: SplitResult) -> bool:
     """Whether an address is that of one of GitHub's archives that have no suffix."""
-    if url.hostname in (github.HOST, github.API):
-        prefix = github.REPOSITORY_PREFIXES.get(url.hostname, "")
+    if url.hostname in (GITHUB, GITHUB_API):
+        prefix = GITHUB_PREFIXES.get(url.hostname, "")
         return bool(re.match(f"{prefix}/[^/]+/[^/]+/(zipball|tarball)(/|$)", url.path))
-    return url.hostname in (github.CODELOAD, github.OBJECTS)
+    return url.hostname in (GITHUB_CODELOAD, GITHUB_OBJECTS)
 
 
 def _apparent_kind(url: SplitResult) -> Kind:
     """Returns the kind of source that an address looks like."""
     path = url.path.rstrip("/").lower()
-    if url.hostname in github.PAGE_HOSTS and path.count("/") <= 2:  # A repository may be named like a file.
+    if url.hostname in GITHUB_PAGE_HOSTS and path.count("/") <= 2:  # A repository may be named like a file.
         return "git"
     if path.endswith(ARCHIVES):
         return "archive"
@@ -140,7 +147,7 @@ def _repository(url: SplitResult, path: str) -> Source:
     """Returns the repository at `path` on the host of `url`."""
     if reserved_page(url._replace(path=path)):  # A subgroup named `tree` must not read back as a page.
         path += ".git"
-    netloc = url.netloc.replace(github.RAW, github.HOST)
+    netloc = url.netloc.replace(GITHUB_RAW, GITHUB)
     return _source("git", url._replace(netloc=netloc, path=path, query=""))
 
 
@@ -151,7 +158,7 @@ def _source(kind: Kind, url: SplitResult) -> Source:
     public = _without_secrets(url)
     has_secret = "@" in url.netloc or public.query != url.query
     typed_url = url.geturl() if has_secret else ""
-    if kind == "git" and url.scheme == "https" and public.netloc in github.PAGE_HOSTS:
+    if kind == "git" and url.scheme == "https" and public.netloc in GITHUB_PAGE_HOSTS:
         address = _github_address(public)
     elif _needs_prefix(kind, url):
         address = f"{kind}+{public.geturl()}"
@@ -267,12 +274,12 @@ _BITBUCKET_SERVER = (
 
 # The layouts to try, in order.
 _RESERVED_BY_HOST = {
-    **dict.fromkeys(address.PAGE_HOSTS, (_GITLAB, _GITHUB)),
-    address.RAW: (_RAW_GITHUB,),
+    **dict.fromkeys(GITHUB_PAGE_HOSTS, (_GITLAB, _GITHUB)),
+    GITHUB_RAW: (_RAW_GITHUB,),
 }
 _RESERVED_ELSEWHERE = (_GITLAB, _GITHUB_ENTERPRISE)
 _LIKELY_BY_HOST = {
-    **dict.fromkeys(address.PAGE_HOSTS, (_GITHUB_HISTORY, _GITHUB_PULL_REQUEST)),
+    **dict.fromkeys(GITHUB_PAGE_HOSTS, (_GITHUB_HISTORY, _GITHUB_PULL_REQUEST)),
     **dict.fromkeys(BITBUCKET_HOSTS, (_BITBUCKET, _BITBUCKET_COMMITS)),
     "huggingface.co": (_HUGGING_FACE, _ANY_COMMIT),
 }
@@ -311,7 +318,7 @@ class ReleaseAsset(NamedTuple):
 
 def release_asset(url: SplitResult) -> ReleaseAsset | None:
     """Returns the release's file that an http(s) address downloads, if it is such an address."""
-    if url.hostname not in address.PAGE_HOSTS:
+    if url.hostname not in GITHUB_PAGE_HOSTS:
         return None
     match = re.fullmatch(_GITHUB_RELEASE_ASSET, url.path)
     if not match:
@@ -332,8 +339,8 @@ def likely_page(url: SplitResult) -> Page | None:
 
 def download_url(url: SplitResult, page: Page) -> SplitResult:
     """Returns the address that gives the bytes of the file that `page`, which is at `url`, shows."""
-    if url.hostname in address.PAGE_HOSTS:
-        return url._replace(netloc=address.RAW, path=f"{page.repository}/{page.tail}")
+    if url.hostname in GITHUB_PAGE_HOSTS:
+        return url._replace(netloc=GITHUB_RAW, path=f"{page.repository}/{page.tail}")
     return url._replace(path=page.download)
 
 

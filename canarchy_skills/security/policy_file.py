@@ -19,21 +19,20 @@ from urllib.parse import unquote
 
 from canarchy_skills.disk.files import absolute
 from canarchy_skills.disk.toml import Key, TomlFile
-from canarchy_skills.model import address as github
-from canarchy_skills.model.address import WEB_SCHEMES, Address, redact
+from canarchy_skills.model.address import GITHUB, GITHUB_ORIGIN, GITHUB_PREFIXES, WEB_SCHEMES, Address, redact
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import MIB
 from canarchy_skills.model.source import file_path, unescape
 
 _UNENCRYPTED = ("http", "git")
 _OTHER_NAMES = {
-    **dict.fromkeys(github.REPOSITORY_PREFIXES, github.HOST),
+    **dict.fromkeys(GITHUB_PREFIXES, GITHUB),
     "altssh.gitlab.com": "gitlab.com",
     "altssh.bitbucket.org": "bitbucket.org",
     "ssh.dev.azure.com": "dev.azure.com",
 }
 # What these hosts put before a repository's path, and what other hosts' APIs may.
-_KNOWN_ROUTES = {**github.REPOSITORY_PREFIXES, "ssh.dev.azure.com": "/v3"}
+_KNOWN_ROUTES = {**GITHUB_PREFIXES, "ssh.dev.azure.com": "/v3"}
 _POSSIBLE_ROUTE = r"^(api/v\d/(repos|projects)|repos|media|v3)/"
 
 
@@ -51,7 +50,7 @@ class _Address(NamedTuple):
     def parse(cls, text: str) -> _Address:
         """Reads a source's address or a URL. Raises `ValueError` for anything else."""
         text = re.sub(r"(?i)^(git|archive|catalog)\+", "", text)
-        text = re.sub(r"(?i)^github:", f"{github.ORIGIN}/", text)
+        text = re.sub(r"(?i)^github:", f"{GITHUB_ORIGIN}/", text)
         if text.startswith("file://"):
             return cls("file", "", None, file_path(re.sub("^file://(localhost/|/)?", "file:///", text)))
         if os.path.isabs(text):
@@ -100,7 +99,7 @@ class Pattern(NamedTuple):
         address = _Address.parse(url)
         if address.scheme == "file":
             return cls(text, address)
-        is_inside_a_repository = address.host == github.HOST and len(address.top()) > 2
+        is_inside_a_repository = address.host == GITHUB and len(address.top()) > 2
         if is_inside_a_repository or re.search(r"[#?\s]", text) or re.search("[@:]", address.path):
             raise ValueError(text)
         return cls(text, address, is_for_any_port=bool(starred_ports) or address.host.endswith("*"))

@@ -18,7 +18,7 @@ from typing import TypeVar
 from urllib.parse import unquote, urlsplit
 
 from canarchy_skills.gitconfig.settings import Config, rewrite
-from canarchy_skills.model.address import HOST, Address
+from canarchy_skills.model.address import GITHUB, Address
 from canarchy_skills.model.errors import Code, HttpStatusError, NotGitServerError, SkillError
 from canarchy_skills.model.limits import KIB, Limits
 from canarchy_skills.model.source import Source
@@ -63,7 +63,7 @@ def github_over_ssh(source: Source, network: Network) -> Transport | None:
     """The transport for a user whose only credential for GitHub is an SSH key, if `source` is there and has none."""
     if not source.address.startswith("github:") or source.typed_url:
         return None
-    url = f"git@{HOST}:{source.address.removeprefix('github:')}.git"
+    url = f"git@{GITHUB}:{source.address.removeprefix('github:')}.git"
     config = network.git_config(Source("git", url))  # An `includeIf` may choose the key by this address.
     mirror = rewrite(config, url)
     if mirror:
@@ -321,7 +321,7 @@ class SshTransport(_StreamTransport):
 
 
 def _port_hint(address: str) -> str:
-    """Returns a sentence for `HOST:NUMBER/PATH`, or "" for any other address. It ends in a space, to lead a hint."""
+    """Returns a sentence for `GITHUB:NUMBER/PATH`, or "" for any other address. It ends in a space, to lead a hint."""
     if not re.match(r"[^/:]+:\d+/", address):
         return ""
     with_scheme = f"ssh://{address}" if "@" in address else f"https://{address} or ssh://{address}"
