@@ -18,15 +18,7 @@ from canarchy_skills.formats.documents import as_list, read_json
 from canarchy_skills.install.layout import is_empty
 from canarchy_skills.model.errors import Code, Problem, SkillError, did_you_mean
 from canarchy_skills.model.package import Package, is_entry
-from canarchy_skills.model.paths import (
-    PLUGIN,
-    PluginPath,
-    base,
-    folders_of,
-    follow,
-    marketplace_folder,
-    slug,
-)
+from canarchy_skills.model.paths import PLUGIN, PluginPath, base, folders_of, follow, marketplace_folder, slug
 from canarchy_skills.model.protocols import LIVE
 
 _PATH_FIELDS = ("skills", "agents", "commands", "hooks", "mcpServers", "lspServers", "outputStyles", "workflows")

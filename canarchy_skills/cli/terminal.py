@@ -152,7 +152,7 @@ class Terminal:
 
 
 def short_path(path: object) -> str:
-    """Returns a path for reading: from the working folder or the home folder, where it is in one."""
+    """Returns a path for display: relative to the working folder or the home folder, if it is in one."""
     text = str(path)
     with suppress(FileNotFoundError):  # The working folder may have been deleted.
         here = os.getcwd() + os.sep

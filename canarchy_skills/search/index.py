@@ -38,7 +38,6 @@ VERSION = 8
 _WITH_LEGACY_SLUGS = 7  # This version has the same tables. Its names lack their combining marks.
 _WITHOUT_WORDS = 3  # This version has the same rows, and no word table that can be used.
 
-
 _ROW_SCHEMA = f"""
 PRAGMA page_size = 16384; -- A row has about 1 kB, and would leave much of a smaller page empty.
 PRAGMA user_version = {VERSION};
@@ -49,7 +48,6 @@ CREATE INDEX by_listed ON rows (listed);
 CREATE TABLE summary (json TEXT);
 PRAGMA cache_size = -8000; -- In KiB. While an index is built, whatever exceeds this is kept in a temporary file.
 """
-
 
 _SMALLEST_PAGE = 512
 _CHUNK = 256 * KIB

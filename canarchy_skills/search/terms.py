@@ -15,7 +15,6 @@ from canarchy_skills.search.words import STOP_WORDS, porter_forms, spellings, st
 SkillId = int
 """A skill's place among all that are searched: the tables' numbers, one table after another."""
 
-
 SHORT_QUERY = 4
 """Up to this many words are a list of keywords, and more are a sentence."""
 
