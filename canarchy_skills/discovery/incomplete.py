@@ -9,8 +9,8 @@ from collections.abc import Iterator
 
 from canarchy_skills.cache.records import PinRecord
 from canarchy_skills.formats import contents
+from canarchy_skills.model.digest import MAX_POINTER_BYTES
 from canarchy_skills.model.errors import Fault, SkillError
-from canarchy_skills.model.lfs_pointer import MAX_POINTER_BYTES
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.protocols import Read
 from canarchy_skills.model.source import Source

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from canarchy_skills.model.digest import File
+from canarchy_skills.model.digest import File, Pointer
 from canarchy_skills.model.errors import Code, Problem
-from canarchy_skills.model.lfs_pointer import Pointer
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package
 from canarchy_skills.model.text import as_text

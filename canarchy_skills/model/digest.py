@@ -1,11 +1,16 @@
-"""A skill's digest: the SHA-256 of a listing with one line a file.
+"""The hashes that identify content: a file's, a Git blob's, an LFS pointer's and a skill's.
+
+A skill's digest is the SHA-256 of a listing with one line a file.
 
     <SHA-256 of the file, hex> <x if executable, else -> <path inside the skill>\\n
 
 Lines are sorted by the UTF-8 bytes of the path. Pins and locks depend on this, so it never changes.
 """
 
+from __future__ import annotations
+
 import hashlib
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -50,3 +55,24 @@ def digest(files: Iterable[File]) -> str:
         mode = "x" if file.executable else "-"
         lines.append(f"{file.sha256} {mode} {file.path}\n")
     return sha256("".join(lines).encode())
+
+
+MAX_POINTER_BYTES = 1024
+_FIRST_LINE = b"version https://git-lfs.github.com/spec/v1"
+
+
+class Pointer(NamedTuple):
+    """The small file that Git LFS commits in place of a large one: the hash and size of that file."""
+
+    sha256: str
+    size: int
+
+    @classmethod
+    def parse(cls, data: bytes) -> Pointer | None:
+        """Returns the pointer in a blob, or None for an ordinary file."""
+        if len(data) > MAX_POINTER_BYTES or not data.startswith(_FIRST_LINE):
+            return None
+        match = re.search(rb"\noid sha256:([0-9a-f]{64})\r?\nsize (\d+)\s*\Z", data)
+        if match is None:
+            return None
+        return cls(match[1].decode(), int(match[2]))

@@ -6,9 +6,8 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from canarchy_skills.model.digest import sha256
+from canarchy_skills.model.digest import Pointer, sha256
 from canarchy_skills.model.errors import AmbiguousRevision, Code, SkillError, did_you_mean
-from canarchy_skills.model.lfs_pointer import Pointer
 from canarchy_skills.model.protocols import Entry, OnArrival, Resolved, Snapshot, Store
 from canarchy_skills.model.revision import TAGS, Revision, is_commit_id
 from canarchy_skills.model.source import Source

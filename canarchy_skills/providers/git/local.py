@@ -14,8 +14,8 @@ from dulwich.objects import ObjectID, hex_to_sha
 
 from canarchy_skills.gitconfig.repository import UnreadableRepository, object_folders, open_repository
 from canarchy_skills.gitconfig.work_tree import WorkTree, read_regular_file
+from canarchy_skills.model.digest import Pointer
 from canarchy_skills.model.errors import SkillError
-from canarchy_skills.model.lfs_pointer import Pointer
 from canarchy_skills.model.limits import KIB, Limits
 from canarchy_skills.net.errors import damaged_repository_error, fetch_error
 from canarchy_skills.providers.git.objects import BRANCHES_AND_TAGS, COMMIT, Object, OnObject, peel

@@ -13,8 +13,8 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
+from canarchy_skills.model.digest import Pointer
 from canarchy_skills.model.errors import HttpStatusError, PartUnavailable, SkillError
-from canarchy_skills.model.lfs_pointer import Pointer
 from canarchy_skills.model.limits import MIB
 from canarchy_skills.model.source import Source
 from canarchy_skills.net.errors import fetch_error, object_error
