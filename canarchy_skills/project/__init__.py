@@ -12,7 +12,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from canarchy_skills.disk.files import StrPath, absolute, may_write_in
+from canarchy_skills.disk.files import StrPath, may_write_in
 from canarchy_skills.disk.locks import locked, locked_folder
 from canarchy_skills.install import journal
 from canarchy_skills.library import Library, Strings, as_list, for_project
@@ -25,15 +25,14 @@ from canarchy_skills.project.resolution import Goal
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
 from canarchy_skills.project.workspace import SourceApprovals, Workspace
-from canarchy_skills.references.reference import parse
 
 if TYPE_CHECKING:
     from canarchy_skills.library.search import SearchResult
     from canarchy_skills.project.commands.audit import Audit
     from canarchy_skills.project.commands.candidates import Choose
-    from canarchy_skills.project.commands.diff import Comparison
+    from canarchy_skills.project.commands.diff import Comparison, SkillDiff
     from canarchy_skills.project.commands.listing import Installed, Unmanaged
-    from canarchy_skills.project.commands.update import OutdatedSkills, SkillDiff
+    from canarchy_skills.project.commands.update import OutdatedSkills
     from canarchy_skills.project.commands.verify import Verification
 
 _DEFAULT = Options()
@@ -75,35 +74,20 @@ class Project:
 
         With `skills` or `plugins`, the one reference is the source that has them.
         """
-        from canarchy_skills.project.commands import add, candidates
-        from canarchy_skills.project.commands.candidates import Selection, adopted_candidates, typed_candidates
-        from canarchy_skills.project.commands.names import agents_meant
+        from canarchy_skills.project.commands.add import add
+        from canarchy_skills.project.commands.candidates import Selection
 
-        refs = as_list(refs)
-        skills = as_list(skills)
+        selection = Selection(as_list(refs), as_list(skills), as_list(plugins), take_all, name, adopt, choose)
         agents = as_list(agents)
-        with self._changing(options, typed=refs) as session:
-            if session.state.lock:
-                session.state.require_manifest()
-            all_agents = add.choose_agents(session.state, agents)
-            selection = Selection(skills, as_list(plugins), take_all, choose, candidates.agent_folders(all_agents))
-            flags = add.Flags(no_deps, allow_hidden_text, options.force, agents_meant(session.workspace, agents))
-            chosen = typed_candidates(session, refs, selection, name)
-            if adopt:
-                chosen += adopted_candidates(session, absolute(adopt))
-            batch = add.fetch_candidates(session, chosen, flags, selection.agents)
-            return add.install_batch(session, batch, agents, options, take_all=take_all or "*" in skills)
+        with self._changing(options, typed=selection.refs) as session:
+            return add(session, selection, options, agents=agents, no_deps=no_deps, allow_hidden_text=allow_hidden_text)
 
     def offered(self, source: str, *, agents: Strings = ()) -> list[SearchResult]:
         """Returns the skills that `add` would take from a source with `take_all`."""
-        from canarchy_skills.library.alternatives import in_our_syntax
-        from canarchy_skills.project.commands import add, candidates
+        from canarchy_skills.project.commands.candidates import offered_in
 
         with self._reading(typed=[source]) as session:
-            all_agents = add.choose_agents(session.state, as_list(agents))
-            [text] = in_our_syntax(session.library, [source])
-            offered = candidates.for_users(session.library, parse(text), candidates.agent_folders(all_agents))
-            return [offer.result for offer in offered]
+            return offered_in(session, source, as_list(agents))
 
     def sync(
         self,
@@ -209,10 +193,10 @@ class Project:
 
     def diff(self, names: Strings = ()) -> list[SkillDiff]:
         """Returns what `update` would change in each file."""
-        from canarchy_skills.project.commands import update
+        from canarchy_skills.project.commands import diff
 
         with self._reading() as session:
-            return update.diff(session, as_list(names))
+            return diff.of_update(session, as_list(names))
 
     def diff_local(self, names: Strings = ()) -> list[Comparison]:
         """Returns the edits in the agents' folders that are not in a patch yet."""

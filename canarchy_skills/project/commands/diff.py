@@ -1,4 +1,4 @@
-"""The other forms of `diff`: an earlier lock with today's, the agents' folders with the lock, and two references."""
+"""`diff`: compares the lock with its update, with an earlier lock or with the agents' folders, or two references."""
 
 from __future__ import annotations
 
@@ -15,12 +15,13 @@ from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import license_of
 from canarchy_skills.model.paths import slug
 from canarchy_skills.project.commands.names import these_or_all
+from canarchy_skills.project.commands.update import Outdated, pin_changes, preview
 from canarchy_skills.project.failures import SkillFailure, attribute_errors_to, with_skill_names
 from canarchy_skills.project.files import lockfile, patch_files
 from canarchy_skills.project.files.history import ReadEarlier, files_at
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, stale_error
-from canarchy_skills.project.install.installation import Installation
-from canarchy_skills.project.install.local_edits import edited_folders, paired
+from canarchy_skills.project.install.installation import Installation, plan_installation
+from canarchy_skills.project.install.local_edits import edited_folders, installed_differences, paired
 from canarchy_skills.project.pipeline import Pipeline
 from canarchy_skills.project.resolution import Goal, lock_changes
 from canarchy_skills.project.session import ProjectSession
@@ -33,7 +34,7 @@ from canarchy_skills.updates.file_diff import FileDiff, file_diff
 
 @dataclass(frozen=True)
 class Comparison:
-    """What these forms of `diff` report of a change."""
+    """What the other forms of `diff` report of a change."""
 
     name: str
     action: str
@@ -50,6 +51,40 @@ class Comparison:
     """The folder that was edited."""
 
 
+@dataclass(frozen=True)
+class SkillDiff(Outdated):
+    """A skill that an update would change, with the changes to each file."""
+
+    files: Sequence[FileDiff]
+
+
+def of_update(session: ProjectSession, words: Sequence[str]) -> list[SkillDiff]:
+    """Returns what `outdated` does, with the changes to each file."""
+    state = session.state
+    pipeline = Pipeline(session, preview(session, words))
+    new_lock = pipeline.resolution.lock
+    differing = [old for name, old in state.lock.items() if name not in new_lock or new_lock[name].sha256 != old.sha256]
+    requests = {entry.name: session.request(entry, allow_hidden_text=True) for entry in differing if entry.revision}
+    pinned, unavailable = session.fetch_all(requests)
+    pipeline.skip([failure for failure in unavailable if failure.error.code in (Code.POLICY_DENIED, Code.UNSAFE)])
+    lost = requests.keys() - pinned.keys()
+    installation = plan_installation(session, state.manifest, pipeline.resolution) if lost else None
+
+    diffs = []
+    failures: list[SkillFailure] = []
+    for change in pin_changes(session, pipeline.resolution):
+        name = change.name
+        with attribute_errors_to(name, failures):
+            if installation and name in lost:
+                session.warn(f"The locked version of {name} cannot be fetched, so its installed copy is used.")
+                files = _against_installed(change, installation)
+            else:
+                files = _against_pinned(change, pinned.get(name))
+            diffs.append(SkillDiff.of(change, files=files))
+    pipeline.skip(failures)
+    return pipeline.finish(diffs)
+
+
 def references(library: Session, old_ref: str, new_ref: str) -> list[Comparison]:
     """Returns how one skill differs from another, or nothing if they have the same files."""
     old, new = fetch_all(library, [Request(parse(ref), allow_hidden_text=True) for ref in (old_ref, new_ref)])
@@ -61,7 +96,7 @@ def references(library: Session, old_ref: str, new_ref: str) -> list[Comparison]
 
 
 def local(session: ProjectSession, words: Sequence[str]) -> list[Comparison]:
-    """Returns the edits in each folder of these skills, or of all, that no patch holds yet."""
+    """Returns the edits in each folder of these skills, or of all, that are in no patch yet."""
     session.state.require_manifest()
     names = these_or_all(session, words)
     pipeline = Pipeline(session, Goal(session.state.manifest, frozen=True))
@@ -112,6 +147,29 @@ def since(session: ProjectSession, revision: str, names: Collection[str]) -> lis
     return comparisons
 
 
+def _against_pinned(change: Change, pinned: Fetched | None) -> list[FileDiff]:
+    """Compares both sides without their patch, which would hide the author's lines where it clashes with them."""
+    new = change.new_skill
+    if new and change.old and change.old.sha256 == new.sha256:
+        return []
+    return change.between(pinned, new and (new.unpatched or new)).files
+
+
+def _against_installed(change: Change, installation: Installation) -> list[FileDiff]:
+    """Compares a skill's folders with what an update would install there. If it has none, every file is new."""
+    name = change.name
+    folders = {folder: wanted for folder, wanted in installation.wanted.items() if wanted.entry.name == name}
+    if not folders:
+        return _against_pinned(change, None)
+    diffs: dict[str, FileDiff] = {}
+    for folder, wanted in folders.items():
+        for path, new, old in paired(wanted, installed_differences(installation, folder, change.limits)):
+            shown = path if folder.name == name else f"{folder.name}/{path}"
+            if shown not in diffs:  # Several agents may have the same folder.
+                diffs[shown] = file_diff(name, shown, old, new)
+    return list(diffs.values())
+
+
 def _edits(workspace: Workspace, installation: Installation, name: str, limits: Limits) -> list[Comparison]:
     """Returns a comparison for each of a skill's folders that has edits."""
     comparisons = []
@@ -157,7 +215,7 @@ def _current_patch(workspace: Workspace, limits: Limits, entry: LockEntry) -> Pa
 def _fetch(
     session: ProjectSession, entries: Sequence[LockEntry], read_patch: Callable[[LockEntry], Patch]
 ) -> Mapping[str, Fetched | SkillError]:
-    """Returns each entry's skill with its patch, or why it cannot be had."""
+    """Returns each entry's skill with its patch, or its error."""
     requests = {}
     errors = Failures[str]()
     for entry in entries:

@@ -1,4 +1,4 @@
-"""`list`: the installed skills, as the cache describes them, or else the lock."""
+"""`list`: the locked skills as the cache describes them, and the unmanaged ones, which the lock does not install."""
 
 from __future__ import annotations
 
@@ -27,6 +27,9 @@ if TYPE_CHECKING:
     from canarchy_skills.search.table import Document
 
 
+_MARKS_OF_A_SKILL = (ENTRY.lower(), "plugin.json")
+
+
 @dataclass(frozen=True)
 class Installed:
     """One skill in the lock."""
@@ -44,6 +47,15 @@ class Installed:
     """The installed names of a bundle's skills."""
     license: str | None = None
     """None also for a skill that is not cached."""
+
+
+@dataclass(frozen=True)
+class Unmanaged:
+    """A folder in an agent's folder that has a skill, and is not in the lock."""
+
+    name: str
+    description: str
+    path: Path
 
 
 class Described(NamedTuple):
@@ -135,11 +147,11 @@ def _document(row: Installed, cached: tuple[Package, Path] | None) -> Document:
     tags = list(row.holds)
     instructions = ""
     if cached:
-        skill, folder = cached
-        tags += skill.tags
-        if skill.entry:
+        package, folder = cached
+        tags += package.tags
+        if package.entry:
             with suppress(OSError):
-                instructions = frontmatter.body(as_text((folder / skill.entry).read_bytes()) or "")
+                instructions = frontmatter.body(as_text((folder / package.entry).read_bytes()) or "")
     return Document(row.name, " ".join(tags), row.description, instructions)
 
 
@@ -160,18 +172,6 @@ def _cached_record(session: ProjectSession, entry: LockEntry) -> PinRecord | Non
     return session.library.cache.pins.get(str(pin._replace(subpath=normalized(pin.subpath) or ".")))
 
 
-_MARKS_OF_A_SKILL = (ENTRY.lower(), "plugin.json")
-
-
-@dataclass(frozen=True)
-class Unmanaged:
-    """A folder in an agent's folder that holds a skill, and is not in the lock."""
-
-    name: str
-    description: str
-    path: Path
-
-
 def unmanaged_skills(session: ProjectSession) -> list[Unmanaged]:
     """Returns the unmanaged skills by name. One that is linked into several agents' folders is listed once."""
     seen = set(_managed_folders(session))
@@ -179,7 +179,7 @@ def unmanaged_skills(session: ProjectSession) -> list[Unmanaged]:
     skills = []
     for path in sorted(paths, key=lambda path: (path.name, is_link(path), path)):
         real = Path(os.path.realpath(path))
-        if real not in seen and _holds_a_skill(path):
+        if real not in seen and _has_a_skill(path):
             seen.add(real)
             skills.append(Unmanaged(path.name, _description(path, session.limits), path))
     return skills
@@ -209,7 +209,7 @@ def _names_in(workspace: Workspace, agent_folder: Path, entry: LockEntry) -> Seq
     )
 
 
-def _holds_a_skill(folder: Path) -> bool:
+def _has_a_skill(folder: Path) -> bool:
     if os.path.isfile(folder / ENTRY):
         return True
     if not os.path.isdir(folder) or not os.access(folder, os.R_OK | os.X_OK):
@@ -223,7 +223,7 @@ def _holds_a_skill(folder: Path) -> bool:
 
 
 def _description(folder: Path, limits: Limits) -> str:
-    from canarchy_skills.formats import agent_skill
+    from canarchy_skills.formats import agent_skill  # It brings YAML, which a plain listing does not need.
     from canarchy_skills.gitconfig.work_tree import read_regular_file
 
     description = agent_skill.read(read_regular_file(folder / ENTRY, MIB), limits).values.get("description")

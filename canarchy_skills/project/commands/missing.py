@@ -9,17 +9,17 @@ from functools import cache
 
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.outside import Outside, Sibling, Use, position_of
-from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.package import PLUGINS, namespace_at
 from canarchy_skills.model.paths import base, folders_of, join, parent, slug, within
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.wording import first_few
 from canarchy_skills.project.files.lockfile import LockEntry
-from canarchy_skills.project.files.manifest import is_name
+from canarchy_skills.project.files.manifest import ProjectManifest, is_name
 from canarchy_skills.project.install.changes import Remedy
-from canarchy_skills.project.resolution import ResolvedSkills
-from canarchy_skills.project.workspace import Workspace
+from canarchy_skills.project.resolution import Resolution, ResolvedSkills
+from canarchy_skills.project.session import ProjectSession
+from canarchy_skills.project.state import enabled
 from canarchy_skills.references.reference import format_reference
 
 _Advice = Remedy | str
@@ -27,21 +27,20 @@ _Advice = Remedy | str
 
 
 def warn(
-    workspace: Workspace,
-    library: Session,
-    entries: Sequence[LockEntry],
-    resolved: ResolvedSkills,
+    session: ProjectSession,
+    manifest: ProjectManifest,
+    resolution: Resolution,
     added: Collection[str],
     agents: Sequence[str],
 ) -> list[Remedy]:
-    """Warns of what each `added` skill lacks in a project that has `entries`, with commands that name `agents`.
+    """Warns of what each `added` skill lacks in the resolved project, with commands that name `agents`.
 
     Returns the remedies. Plugins are last, since they take in their skills.
     """
-    installed = _Installed(entries, resolved)
+    installed = _Installed([resolution.lock[name] for name in enabled(manifest, resolution.lock)], resolution.skills)
     agent_options = [word for agent in agents for word in ("--agent", agent)]
     remedies = []
-    outside_of = cache(lambda source, snapshot_id: Outside(library.open(source).shared_tree(snapshot_id)))
+    outside_of = cache(lambda source, snapshot_id: Outside(session.library.open(source).shared_tree(snapshot_id)))
     for name, fetched in sorted(installed.skills.items()):
         if name not in added or fetched.package.kind.is_container:
             continue
@@ -52,8 +51,8 @@ def warn(
         for advice, labels in _labels_by_advice(gaps).items():
             if isinstance(advice, Remedy):
                 remedies.append(advice)
-                advice = f"For that, run {workspace.command(*advice.arguments, *agent_options)}."
-            library.warn(f"{name} uses what is outside its folder: {first_few(list(labels))}. {advice}")
+                advice = f"For that, run {session.workspace.command(*advice.arguments, *agent_options)}."
+            session.warn(f"{name} uses what is outside its folder: {first_few(list(labels))}. {advice}")
     return sorted(dict.fromkeys(remedies), key=lambda remedy: bool(remedy.plugins))
 
 

@@ -14,6 +14,7 @@ from canarchy_skills.model.paths import base, slug
 from canarchy_skills.project.commands.listing import describe
 from canarchy_skills.project.files.lockfile import LockEntry, reachable
 from canarchy_skills.project.session import ProjectSession
+from canarchy_skills.project.state import State
 from canarchy_skills.project.workspace import Workspace, current_folder
 from canarchy_skills.references.reference import Reference, parse
 
@@ -34,6 +35,13 @@ def agents_meant(workspace: Workspace, words: Iterable[str]) -> list[str]:
         if problem := agent_problem(agent, workspace.is_global):
             raise SkillError(Code.INVALID_ARGUMENTS, f"{problem}.", agent_hint(agent, workspace.is_global))
     return agents
+
+
+def with_project_agents(state: State, asked: Sequence[str]) -> list[str]:
+    """Returns the project's agents, then those asked for. A new project gets the default only if none are."""
+    is_new = state.manifest.agents is None and not state.lock
+    current = () if is_new and asked else state.manifest.project_agents
+    return list(dict.fromkeys([*current, *asked]))
 
 
 def _folder_meant(workspace: Workspace, typed: str) -> str:

@@ -24,7 +24,7 @@ from canarchy_skills.updates import edits
 
 
 def save(session: ProjectSession, typed: str, options: Options) -> Changes:
-    """Makes the skill's patch hold all that differs between its pin and its folders."""
+    """Saves all that differs between a skill's pin and its folders as its patch."""
     name = _named(session, typed)
     state = session.state
     workspace = state.workspace

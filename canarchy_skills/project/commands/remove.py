@@ -1,4 +1,4 @@
-"""`remove`, which needs no source. The sources of the other skills are read only to install what is missing."""
+"""`remove`, `disable` and `enable`. Uninstalling needs no source: one is read only to install what is missing."""
 
 from __future__ import annotations
 
@@ -22,8 +22,26 @@ def remove(session: ProjectSession, words: Sequence[str], agents: Sequence[str],
     """Removes these skills from some agents or from all, unless one that stays depends on them."""
     names = skills_meant(session, words)
     if not agents or any(agent in EVERY_AGENT for agent in agents):
-        return uninstall(session, _without(session.state, names), options)
+        return _uninstall(session, _without(session.state, names), options)
     return _remove_from_agents(session, names, agents_meant(session.workspace, agents), options)
+
+
+def set_enabled(session: ProjectSession, words: Sequence[str], on: bool, options: Options) -> Changes:
+    """Puts these skills back in the agents' folders, or takes them out: all of them, or none."""
+    state = session.state
+    are_enabled = set(state.enabled)
+    requirements = {}
+    for name in sorted(skills_meant(session, words, with_dependencies=False)):
+        if name not in state.manifest.skills:  # A dependency gains a line of its own, and so outlives its dependents.
+            if (name in are_enabled) == on:
+                continue
+            lock_check.require(session, [name])
+        requirements[name] = state.requirement_for(name)._replace(enabled=on)
+    manifest = state.manifest.changed(requirements)
+    if not on:
+        return _uninstall(session, manifest, options)
+    state.require_manifest()
+    return install(session, Goal(manifest, essential=requirements), options)
 
 
 def _remove_from_agents(
@@ -83,7 +101,7 @@ def _needed_error(name: str, dependents: Sequence[str], hint: str) -> SkillError
     return SkillError(Code.CONFLICT, f"{name} is needed by {', '.join(dependents)}.", hint, required_by=dependents)
 
 
-def uninstall(session: ProjectSession, manifest: ProjectManifest, options: Options) -> Changes:
+def _uninstall(session: ProjectSession, manifest: ProjectManifest, options: Options) -> Changes:
     """Uninstalls what the new manifest drops or disables. Offline, a skill that stays missing is only a warning."""
     state = session.state
     state.require_manifest()
@@ -117,22 +135,3 @@ def _loses_an_inner_skill(state: State, manifest: ProjectManifest) -> bool:
     going = set(state.enabled) - staying
     places = {state.lock[name].place for name in staying}
     return any(not places.isdisjoint(state.lock[name].place.parents) for name in going)
-
-
-def set_enabled(session: ProjectSession, words: Sequence[str], on: bool, options: Options) -> Changes:
-    """Puts these skills back in the agents' folders, or takes them out: all of them, or none."""
-    state = session.state
-    are_enabled = set(state.enabled)
-    requirements = {}
-    # A dependency that is switched gains a line in skills.toml, and so outlives what needed it.
-    for name in sorted(skills_meant(session, words, with_dependencies=False)):
-        if name not in state.manifest.skills:  # A dependency needs a line of its own to be switched.
-            if (name in are_enabled) == on:
-                continue
-            lock_check.require(session, [name])
-        requirements[name] = state.requirement_for(name)._replace(enabled=on)
-    manifest = state.manifest.changed(requirements)
-    if not on:
-        return uninstall(session, manifest, options)
-    state.require_manifest()
-    return install(session, Goal(manifest, essential=requirements), options)

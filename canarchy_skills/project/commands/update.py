@@ -1,45 +1,22 @@
-"""`update`: moves pins to the latest that skills.toml allows."""
+"""`update` moves pins to the latest that skills.toml allows, and `outdated` says which it would move."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.releases import newer_release
 from canarchy_skills.library.session import Session
-from canarchy_skills.model.errors import Code
 from canarchy_skills.model.revision import exact_text, is_range
 from canarchy_skills.project.commands.names import these_or_all
 from canarchy_skills.project.failures import SkillFailure, attribute_errors_to
 from canarchy_skills.project.install.changes import Changes, Options
-from canarchy_skills.project.install.installation import Installation, plan_installation
-from canarchy_skills.project.install.local_edits import installed_differences, paired
 from canarchy_skills.project.pipeline import Pipeline, install
 from canarchy_skills.project.resolution import Goal, Resolution, lock_changes
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.updates.change import Change, Reason
-from canarchy_skills.updates.file_diff import FileDiff, file_diff
-
-
-def update(session: ProjectSession, words: Sequence[str], options: Options) -> Changes:
-    """Updates the skills that these words mean, or all of them."""
-    session.state.require_manifest()
-    names = these_or_all(session, words)
-    if words:
-        _warn_of_fixed_commits(session, names)
-    return install(session, Goal(session.state.manifest, update=names), options)
-
-
-def _warn_of_fixed_commits(session: ProjectSession, names: Collection[str]) -> None:
-    """Says why an update cannot move those of these skills whose line in skills.toml names a commit."""
-    for name in sorted(session.state.manifest.skills.keys() & names):
-        ref = session.workspace.parse(session.state.manifest.skills[name].ref)
-        if ref.source and ref.source.kind == "git" and exact_text(ref.rev):
-            add = session.workspace.command("add", f"{name}@HEAD")
-            session.warn(f"{name} stays, as skills.toml names its commit. {add} follows the default branch.")
-
 
 _NOTES: dict[Reason | None, str] = {
     "commit-gone": "has the same files, but its locked commit is gone",
@@ -69,13 +46,8 @@ class Outdated:
 
 
 @dataclass(frozen=True)
-class SkillDiff(Outdated):
-    files: Sequence[FileDiff]
-
-
-@dataclass(frozen=True)
 class NewerRelease:
-    """A release that `update` does not take, because the skill is held at a tag or a range."""
+    """A release that `update` does not take, because a tag or a range constrains the skill."""
 
     name: str
     held_at: str
@@ -92,9 +64,22 @@ class OutdatedSkills(list[Outdated]):
         self.newer_releases = newer_releases
 
 
+def update(session: ProjectSession, words: Sequence[str], options: Options) -> Changes:
+    """Updates the skills that these words mean, or all of them."""
+    manifest = session.state.manifest
+    session.state.require_manifest()
+    names = these_or_all(session, words)
+    for name in sorted(manifest.skills.keys() & names) if words else ():
+        ref = session.workspace.parse(manifest.skills[name].ref)
+        if ref.source and ref.source.kind == "git" and exact_text(ref.rev):
+            add = session.workspace.command("add", f"{name}@HEAD")
+            session.warn(f"{name} stays, as skills.toml names its commit. {add} follows the default branch.")
+    return install(session, Goal(manifest, update=names), options)
+
+
 def outdated(session: ProjectSession, words: Sequence[str]) -> OutdatedSkills:
     """Returns the skills whose pins an update of these, or of all, would change."""
-    goal = _preview(session, words)
+    goal = preview(session, words)
     pipeline = Pipeline(session, goal)
     skills = pipeline.resolution.skills
     releases = []
@@ -107,40 +92,13 @@ def outdated(session: ProjectSession, words: Sequence[str]) -> OutdatedSkills:
     for release in releases:
         add = session.workspace.command("add", release.ref)
         session.warn(
-            f"{release.name} is held at {release.held_at}. The newest release is {release.tag}: {add} takes it."
+            f"{release.name} is constrained to {release.held_at}. The newest release is {release.tag}: {add} takes it."
         )
-    rows = map(Outdated.of, _pin_changes(session, pipeline.resolution))
+    rows = map(Outdated.of, pin_changes(session, pipeline.resolution))
     return pipeline.finish(OutdatedSkills(rows, releases))
 
 
-def diff(session: ProjectSession, words: Sequence[str]) -> list[SkillDiff]:
-    """Returns what `outdated` does, with the changes to each file."""
-    state = session.state
-    pipeline = Pipeline(session, _preview(session, words))
-    new_lock = pipeline.resolution.lock
-    differing = [old for name, old in state.lock.items() if name not in new_lock or new_lock[name].sha256 != old.sha256]
-    requests = {entry.name: session.request(entry, allow_hidden_text=True) for entry in differing if entry.revision}
-    pinned, unavailable = session.fetch_all(requests)
-    pipeline.skip([failure for failure in unavailable if failure.error.code in (Code.POLICY_DENIED, Code.UNSAFE)])
-    lost = requests.keys() - pinned.keys()
-    installation = plan_installation(session, state.manifest, pipeline.resolution) if lost else None
-
-    diffs = []
-    failures: list[SkillFailure] = []
-    for change in _pin_changes(session, pipeline.resolution):
-        name = change.name
-        with attribute_errors_to(name, failures):
-            if installation and name in lost:
-                session.warn(f"The locked version of {name} cannot be fetched, so its installed copy is used.")
-                files = _against_installed(change, installation)
-            else:
-                files = _against_pinned(change, pinned.get(name))
-            diffs.append(SkillDiff.of(change, files=files))
-    pipeline.skip(failures)
-    return pipeline.finish(diffs)
-
-
-def _preview(session: ProjectSession, words: Sequence[str]) -> Goal:
+def preview(session: ProjectSession, words: Sequence[str]) -> Goal:
     """Returns the goal of an update, but allows hidden text and clashes with patches, which a reader needs to see."""
     session.state.require_manifest()
     manifest = session.state.manifest
@@ -160,29 +118,7 @@ def _newer_release(library: Session, name: str, latest: Fetched) -> NewerRelease
     return NewerRelease(name, str(latest.requested), newest.tag, f"{name}@{rev}")
 
 
-def _pin_changes(session: ProjectSession, resolution: Resolution) -> list[Change]:
+def pin_changes(session: ProjectSession, resolution: Resolution) -> list[Change]:
+    """Returns the changes of a resolution that are not only to a patch or to a skill's options."""
     changes = lock_changes(session, session.state.lock, resolution.lock, resolution.skills)
     return [change for change in changes if change.action in ("added", "removed", "updated")]
-
-
-def _against_pinned(change: Change, pinned: Fetched | None) -> list[FileDiff]:
-    """Compares both sides without their patch, which would hide the author's lines where it clashes with them."""
-    new = change.new_skill
-    if new and change.old and change.old.sha256 == new.sha256:
-        return []
-    return change.between(pinned, new and (new.unpatched or new)).files
-
-
-def _against_installed(change: Change, installation: Installation) -> list[FileDiff]:
-    """Compares a skill's folders with what an update would install there. If it has none, every file is new."""
-    name = change.name
-    folders = {folder: wanted for folder, wanted in installation.wanted.items() if wanted.entry.name == name}
-    if not folders:
-        return _against_pinned(change, None)
-    diffs: dict[str, FileDiff] = {}
-    for folder, wanted in folders.items():
-        for path, new, old in paired(wanted, installed_differences(installation, folder, change.limits)):
-            shown = path if folder.name == name else f"{folder.name}/{path}"
-            if shown not in diffs:  # Several agents may have the same folder.
-                diffs[shown] = file_diff(name, shown, old, new)
-    return list(diffs.values())

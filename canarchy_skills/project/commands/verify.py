@@ -44,8 +44,8 @@ def _mismatch_fault(workspace: Workspace, installation: Installation, step: Step
     else:
         phrases = ["it should not be there"]
     if step.edits:
-        hint = f"{workspace.command('sync', '--force')} backs it up and mends it."
+        hint = f"{workspace.command('sync', '--force')} backs it up and fixes it."
     else:
-        hint = f"{workspace.command('sync')} mends it."
+        hint = f"{workspace.command('sync')} fixes it."
     detail = {"path": str(step.path), "differences": phrases}
     return Fault(Code.INTEGRITY_MISMATCH, f"{step.path}: {first_few(phrases)}.", hint, detail)
