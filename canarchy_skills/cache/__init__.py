@@ -6,6 +6,7 @@
     v1/seen/              what each branch or tag meant when it was last asked for
     v1/refreshed/         the same for providers, which move only on a refresh
     v1/patched/           the pins that each patched skill was made from
+    v1/executables/       the executable files of each patched skill
     v1/holds/             GC roots: what locks and imports need, for `prune` to spare
     v1/indexes/           one search index for each snapshot of a source
     v1/objects.db         what back ends downloaded, and what formats parsed from it
@@ -56,6 +57,8 @@ class Cache:
         self.gc_roots = self._records("holds", GcRoot.to_json, GcRoot.from_json)
         self.patched = self._records("patched", list, list)
         """By the digest of each patched skill, the pins that it was made from."""
+        self.executables = Records(self.root / "executables", self.scratch, self.writable)
+        """By the digest of each patched skill, its executable files. On Windows, its folder does not show them."""
 
     def _records(self, folder: str, to_json: Callable[[T], Any], from_json: Callable[[Any], T]) -> TypedRecords[T]:
         return TypedRecords(self.root / folder, self.scratch, self.writable, to_json, from_json)

@@ -27,7 +27,7 @@ _FOLDER = click.Path(file_okay=False)
 def complete_reference(ctx: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:
     """Offers the cached names of skills, or else has the shell offer files."""
     if not typed.startswith((".", "/", "~")):
-        items = _matching(ctx, typed, lambda run: run.library.names(typed))
+        items = _matching(ctx, typed, lambda run: _cached_names(run, typed))
         if items:
             return items
     return [_item(typed, "file")]
@@ -45,6 +45,13 @@ def complete_agent(ctx: click.Context, parameter: click.Parameter, typed: str) -
     from canarchy_skills.install.agents import AGENTS
 
     return _matching(ctx, typed, lambda run: list(AGENTS))
+
+
+def _cached_names(run: Invocation, start: str) -> list[str]:
+    from canarchy_skills.library.search import completions
+
+    with run.library.session() as session:
+        return completions(session, start)
 
 
 def _matching(ctx: click.Context, typed: str, list_words: Callable[[Invocation], list[str]]) -> list[CompletionItem]:

@@ -1,9 +1,12 @@
-"""Search, fetch and refresh: the one place that joins back ends, catalogs, formats and the cache."""
+"""Search, fetch and refresh: the one place that joins back ends, catalogs, formats and the cache.
+
+Each method of `Library` imports its own module, to keep a cached fetch quick.
+"""
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from copy import copy
 from pathlib import Path
@@ -25,9 +28,7 @@ if TYPE_CHECKING:
 
     from canarchy_skills.library.fetch import Request
     from canarchy_skills.library.fetched import Fetched
-    from canarchy_skills.library.maintenance.listing import CacheListing
-    from canarchy_skills.library.maintenance.prune import Pruned
-    from canarchy_skills.library.maintenance.verify import CacheCheck
+    from canarchy_skills.library.maintenance import CacheCheck, CacheListing, Pruned
     from canarchy_skills.library.named_providers import ProviderInfo
     from canarchy_skills.library.refresh import Refresh
     from canarchy_skills.library.search import Search
@@ -50,7 +51,7 @@ class Library:
     """The skills that this machine can reach. Each method returns a value or raises `SkillError`.
 
     `warn` is given each warning, which otherwise goes to the `canarchy_skills` logger. `progress` is given
-    a line about what is under way. Each method imports its own code, to keep a cached fetch quick.
+    a line about what is under way.
     """
 
     def __init__(self, settings: Settings | None = None, *, warn: Warn | None = None, progress: Progress | None = None):
@@ -59,12 +60,13 @@ class Library:
         self._is_global = False
         self._is_input_trusted = True
         self._chosen_origins: set[str] = set()
-        self.progress = progress or _ignore
+        self.progress = progress or (lambda text: None)
         self._warn = warn or _log
         self._this_thread = threading.local()
 
     @property
     def settings(self) -> Settings:
+        """The settings in use. Adding or removing a provider changes them."""
         return self._shared.settings
 
     @settings.setter
@@ -72,31 +74,32 @@ class Library:
         self._shared.settings = settings
 
     def for_untrusted_input(self) -> Library:
-        """Returns this library for references that the user did not type, such as a model's."""
+        """Returns this library for references that the user did not type, such as a model's. No origin gains trust."""
         view = copy(self)
         view._is_input_trusted = False
         return view
 
     def warn(self, text: str) -> None:
+        """Reports a warning, with any credentials in it redacted."""
         self._warn(redact(text))
 
     @contextmanager
-    def session(self, *, typed: Iterable[object] = (), alone: bool = False) -> Iterator[Session]:
-        """Make the calls in this block one operation, which others' `prune` waits for.
+    def session(self, *, typed: Strings = (), alone: bool = False) -> Iterator[Session]:
+        """Makes the calls in this block share connections, and see each branch at one commit. `prune` waits for it.
 
-        They share connections, and see each branch at one commit. `typed` has references that the user typed, whose
-        origins may get unscoped credentials from now on. A parsed one may come from anywhere, and is skipped.
+        `typed` has references that the user typed, whose origins may get unscoped credentials from now on.
+        With `alone`, the cache is locked exclusively.
         """
         trusted = self._trusted_origins()
-        for ref in typed:
-            if self._is_input_trusted and isinstance(ref, str):
+        if self._is_input_trusted:
+            for ref in as_list(typed):
                 trusted.add_typed(ref)
         outer: Session | None = getattr(self._this_thread, "session", None)
         if outer and (outer.is_alone or not alone):
             with outer.under(self._policy()):
                 yield outer
             return
-        # The outer operation unlocks first. Otherwise it would wait for itself, or two of them for each other.
+        # The outer session unlocks first. Otherwise it would wait for itself, or two of them for each other.
         with outer.paused() if outer else nullcontext():
             policy = self._policy()
             session = Session(self.settings, policy, self.warn, self.progress, self._change_settings, trusted)
@@ -132,17 +135,17 @@ class Library:
         to: StrPath | None = None,
         allow_hidden_text: bool = False,
     ) -> Fetched:
-        """Bring one skill or plugin into the cache, and with `to` make a writable copy of it."""
+        """Brings one skill or plugin into the cache, and with `to` makes a writable copy of it."""
         from canarchy_skills.library import delivery
         from canarchy_skills.library.fetch import Request
 
         request = Request(parse(ref, skill=skill, plugin=plugin, rev=rev), _digest(sha256), allow_hidden_text)
-        with self.session(typed=[ref]) as session:
+        with self.session(typed=ref) as session:
             return delivery.deliver_one(session, request, to)
 
     def fetch_many(
         self,
-        refs: Sequence[str],
+        refs: Strings,
         *,
         skill: str | None = None,
         plugin: str | None = None,
@@ -150,10 +153,11 @@ class Library:
         to: StrPath | None = None,
         allow_hidden_text: bool = False,
     ) -> list[Fetched]:
-        """Do as `fetch` does for each reference, with shared requests. Each copy is `to`/NAME."""
+        """Does as `fetch` does for each reference, with shared requests. Each copy is `to`/NAME."""
         from canarchy_skills.library import delivery
         from canarchy_skills.library.fetch import Request
 
+        refs = as_list(refs)
         requests = [Request(parse(ref, skill=skill, plugin=plugin, rev=rev), None, allow_hidden_text) for ref in refs]
         with self.session(typed=refs) as session:
             return delivery.deliver_many(session, requests, to)
@@ -167,7 +171,7 @@ class Library:
         rev: str | None = None,
         allow_hidden_text: bool = False,
     ) -> Shown:
-        """Fetch a skill, with its metadata, files and instructions."""
+        """Fetches a skill, and returns it with its metadata, files and instructions."""
         from canarchy_skills.library.policy_check import signatures_of
         from canarchy_skills.library.show import shown
 
@@ -180,88 +184,88 @@ class Library:
         query: str = "",
         *,
         provider: str | None = None,
-        tags: Sequence[str] = (),
+        tags: Strings = (),
         limit: int = 20,
         count_copies: bool = True,
     ) -> Search:
-        """Search the active providers, or `provider`: a provider's name or any source.
+        """Searches the active providers, or `provider`: a provider's name or any source.
 
         Without `count_copies`, a result that is a copy of an earlier one does not count towards `limit`.
         """
         from canarchy_skills.library import search
 
-        with self.session(typed=[provider]) as session:
-            return search.search(session, redact(query), provider, tags, limit, count_copies)
-
-    def names(self, start: str = "") -> list[str]:
-        """The references that begin with `start`, as `NAME` and as `PROVIDER:NAME`, for completion."""
-        from canarchy_skills.library.search import completions
-
-        with self.session() as session:
-            return completions(session, start)
+        with self.session(typed=provider or ()) as session:
+            return search.search(session, redact(query), provider, as_list(tags), limit, count_copies)
 
     def providers(self) -> list[ProviderInfo]:
+        """Returns the presets and the configured providers."""
         from canarchy_skills.library import named_providers
 
         with self.session() as session:
             return [named_providers.describe(session, provider) for provider in session.settings.providers.values()]
 
     def add_provider(self, name: str, source: str | None = None, *, rev: str | None = None) -> ProviderInfo:
-        """Index a source and give it a name. Without `source`, make a preset active."""
+        """Indexes a source and gives it a name. Without `source`, makes a preset active."""
         from canarchy_skills.library import named_providers
 
-        with self.session(typed=[source]) as session:
+        with self.session(typed=source or ()) as session:
             return named_providers.add(session, name, source, rev)
 
     def remove_provider(self, name: str) -> ProviderInfo:
+        """Removes a provider from the config."""
         from canarchy_skills.library import named_providers
 
         with self.session() as session:
             return named_providers.remove(session, name)
 
     def refresh(self, provider: str | None = None, *, activate: bool = True) -> Refresh:
-        """Move the active providers, or one, to what their sources have now. See the result's `faults`.
+        """Moves the active providers, or one, to what their sources have now. See the result's `faults`.
 
         With `activate`, a preset that is named becomes active in the config, unless the user has disabled it.
         """
         from canarchy_skills.library.refresh import refresh
 
-        with self.session(typed=[provider]) as session:
+        with self.session(typed=provider or ()) as session:
             return refresh(session, provider, activate)
 
     def list_cache(self) -> CacheListing:
-        from canarchy_skills.library.maintenance.listing import list_cache
+        """Returns the indexes and the skills in the cache."""
+        from canarchy_skills.library.maintenance import list_cache
 
         with self.session() as session:
             return list_cache(session)
 
     def verify_cache(self, *, repair: bool = False) -> CacheCheck:
-        from canarchy_skills.library.maintenance.verify import verify
+        """Checks the cache for damage, and with `repair` rebuilds what is damaged. See the result's `faults`."""
+        from canarchy_skills.library.maintenance import verify_cache
 
         with self.session() as session:
-            return verify(session, repair)
+            return verify_cache(session, repair=repair)
 
     def prune_cache(self, older_than: timedelta | None = None, *, everything: bool = False) -> Pruned:
-        """Remove what has not been used for `older_than` (`SPARED_DAYS`), unless a lock or an import needs it."""
-        from canarchy_skills.library.maintenance.prune import prune
+        """Removes what has not been used for `older_than` (`SPARED_DAYS`), unless a lock or an import needs it."""
+        from canarchy_skills.library.maintenance import prune_cache
 
         seconds = SPARED_DAYS * 86400 if older_than is None else older_than.total_seconds()
         # It contacts no host, and must spare what other projects need, whatever this one's policy denies.
         with self.session(alone=True) as session, session.under(Policy()):
-            return prune(session, seconds, everything)
+            return prune_cache(session, seconds, everything=everything)
 
     def export_cache(
-        self, file: StrPath, refs: Sequence[Request | str] | None = None, *, providers: Sequence[str] = ()
+        self, file: StrPath, refs: str | Sequence[Request | str] | None = None, *, providers: Strings = ()
     ) -> Transfer:
-        """Write skills and whole providers to one file. With neither, write every cached skill."""
-        from canarchy_skills.library.transfer.exporting import export_cache
+        """Writes skills and whole providers to one file. With neither, writes every cached skill."""
+        from canarchy_skills.library.transfer import export_cache
 
-        with self.session(typed=[*(refs or ()), *providers]) as session:
+        refs = [refs] if isinstance(refs, str) else refs
+        providers = as_list(providers)
+        typed = [ref for ref in refs or () if isinstance(ref, str)]  # A `Request` is from a lock.
+        with self.session(typed=typed + providers) as session:
             return export_cache(session, absolute(file), refs, providers)
 
     def import_cache(self, file: StrPath, *, sha256: str | None = None) -> Transfer:
-        """Check an export, and add what it carries. `sha256` is the file's, as `export_cache` gave it."""
-        from canarchy_skills.library.transfer.importing import import_cache
+        """Checks an export, and adds what it carries. `sha256` is the file's, as `export_cache` gave it."""
+        from canarchy_skills.library.transfer import import_cache
 
         with self.session() as session:
             return import_cache(session, absolute(file), _digest(sha256))
@@ -282,10 +286,6 @@ def as_list(values: Strings) -> list[str]:
 
 def _digest(text: str | None) -> str | None:
     return None if text is None else parse_digest(text)
-
-
-def _ignore(text: str) -> None:
-    pass
 
 
 def _log(text: str) -> None:

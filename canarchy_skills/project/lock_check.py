@@ -180,10 +180,10 @@ def _allows_revision(session: ProjectSession, ref: Reference, entry: LockEntry) 
 
 def _has_true_route(session: ProjectSession, pin: Pin) -> bool:
     """Whether the start of a pin's route does lead to the pin."""
-    from canarchy_skills.library.submodules import pin_behind
-
     if not pin.route:
         return True
+    from canarchy_skills.library.submodules import pin_behind
+
     session.approvals.require_approval([pin.start.source])
     try:
         return str(pin_behind(session.library, pin.start)) == str(pin)
@@ -209,8 +209,6 @@ def is_skill_of(library: Session, pinned: Fetched, ref: Reference) -> bool:
 
     A skill in the source that `ref` names is checked without that source's index, which an export does not carry.
     """
-    from canarchy_skills.library import locate
-
     package = pinned.package
     pin = pinned.parsed_pin
     paths = _possible_paths(ref)
@@ -226,6 +224,8 @@ def is_skill_of(library: Session, pinned: Fetched, ref: Reference) -> bool:
         return True
     if pinned.source.kind == "archive":
         paths.append(paths[0].partition("/")[2] or paths[0])  # Without the archive's wrapper folder.
+    from canarchy_skills.library import locate
+
     path, subpaths = locate.skills_at(library, pinned.source, pinned.snapshot_id, paths)
     if len(subpaths) == 1:
         return subpaths == [package.subpath]

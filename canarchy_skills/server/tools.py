@@ -14,7 +14,7 @@ from pydantic import Field
 from canarchy_skills.context import DEFAULT_BUDGET, Context, Loaded, Read
 from canarchy_skills.context.assembly import Assembled
 from canarchy_skills.library.fetched import Fetched
-from canarchy_skills.library.maintenance.listing import CacheListing
+from canarchy_skills.library.maintenance import CacheListing
 from canarchy_skills.library.named_providers import ProviderInfo
 from canarchy_skills.library.refresh import Refresh
 from canarchy_skills.library.search import Search

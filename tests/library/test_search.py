@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from canarchy_skills.library.search import completions
 from tests.support import refused, skill_md, write_files
 
 SKILLS = {
@@ -106,5 +107,6 @@ def test_a_provider_that_fails_hides_no_other(search, library, home):
 
 
 def test_completion_offers_names_with_and_without_their_provider(search, library):
-    assert library.names("pd") == ["pdf", "pdf-forms"]
-    assert library.names("team:sc") == ["team:scanner"]
+    with library.session() as session:
+        assert completions(session, "pd") == ["pdf", "pdf-forms"]
+        assert completions(session, "team:sc") == ["team:scanner"]

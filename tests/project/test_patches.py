@@ -9,7 +9,7 @@ import anyio
 import pytest
 from mcp import Client, StdioServerParameters
 
-from canarchy_skills import PartialFailure
+from canarchy_skills import Library, PartialFailure, Settings
 from canarchy_skills.formats.patch import FileContent
 from canarchy_skills.updates import edits
 from tests.project.user import AGENTS, CLAUDE, skill
@@ -374,3 +374,12 @@ def test_cache_verify_finds_and_repairs_a_damaged_patched_skill(patched, damage)
     assert home.ok("cache", "verify").data["damaged"] == []
     assert "Our step." in home.ok("load", "pdf", "--offline").stdout
     assert read_files(folder) == whole
+
+
+def test_a_patch_that_changes_a_mode_is_no_damage_where_files_have_no_modes(patched, monkeypatch):
+    (patched.root / PDF / "run.sh").chmod(0o644)
+    patched.patch("pdf")
+    monkeypatch.setattr("canarchy_skills.cache.folders.has_mode", lambda entry, executable: True)  # As on Windows.
+    settings = Settings.load(cache_dir=patched.home.ok("cache", "dir").data["path"])
+    check = Library(settings).verify_cache()
+    assert (check.checked, check.damaged) == (2, [])

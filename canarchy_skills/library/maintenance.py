@@ -1,4 +1,4 @@
-"""Deletes from the cache what no lock, import or provider needs, and nobody has used lately."""
+"""`cache list`, `cache verify` and `cache prune`."""
 
 from __future__ import annotations
 
@@ -8,23 +8,151 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from canarchy_skills.cache import Cache
 from canarchy_skills.cache.objects import RecordingStore
 from canarchy_skills.cache.records import GcRoot, PinRecord, RefreshRecord
-from canarchy_skills.disk.files import walk
-from canarchy_skills.library import submodules
+from canarchy_skills.disk.files import remove, walk
+from canarchy_skills.library import named_providers, submodules
 from canarchy_skills.library.download import download
+from canarchy_skills.library.fetch import Request, fetch_each
 from canarchy_skills.library.location import ResolvedLocation, SourceScope, pin_location
-from canarchy_skills.library.maintenance.listing import refreshed_providers
 from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex
-from canarchy_skills.model.errors import Code, Failures, SkillError
+from canarchy_skills.model.errors import Code, Failures, Fault, SkillError
 from canarchy_skills.model.protocols import LIVE
 from canarchy_skills.model.wording import counted
 from canarchy_skills.references.pin import Pin
+from canarchy_skills.references.reference import parse
+from canarchy_skills.search import index
+
+
+@dataclass(frozen=True)
+class CachedIndex:
+    """A provider's index, as its last refresh left it."""
+
+    provider: str
+    repo: str
+    commit: str | None
+    generated_at: str
+    skill_count: int
+    cache_dir: Path
+
+
+@dataclass(frozen=True)
+class CachedSkill:
+    """A cached pin, and its folder."""
+
+    name: str
+    source_ref: str
+    revision: str
+    sha256: str
+    pin: str
+    path: Path
+
+
+@dataclass(frozen=True)
+class CacheListing:
+    """What the cache has. `entries` are the indexes, and `count` is their number."""
+
+    count: int
+    entries: Sequence[CachedIndex]
+    skills: Sequence[CachedSkill]
+
+
+def list_cache(session: Session) -> CacheListing:
+    """Returns the indexes and the skills in the cache."""
+    cache = session.cache
+    indexes = [
+        CachedIndex(
+            provider=str(scope.provider),
+            repo=scope.source.address.removeprefix("github:"),
+            commit=refresh.snapshot_id if scope.source.kind == "git" else None,
+            generated_at=refresh.generated_at,
+            skill_count=refresh.skill_count,
+            cache_dir=cache.indexes,
+        )
+        for scope, refresh in _refreshed_providers(session).items()
+    ]
+    skills = []
+    for record in cache.all_pins():
+        path = cache.folders.path(record.sha256)
+        skills.append(
+            CachedSkill(record.package.name, record.source_ref, record.revision, record.sha256, record.pin, path)
+        )
+    return CacheListing(len(indexes), indexes, skills)
+
+
+def _refreshed_providers(session: Session) -> dict[SourceScope, RefreshRecord]:
+    """Returns the last refresh of each provider that has had one. No host is contacted."""
+    refreshes = {}
+    for name, provider in session.settings.providers.items():
+        ref = named_providers.configured_source(session.settings, provider)
+        if not ref or ref.tail:
+            continue
+        scope = named_providers.scope_of(session, ref, name)
+        if record := session.cache.refreshed.get(scope.key):
+            refreshes[scope] = record
+    return refreshes
+
+
+@dataclass(frozen=True)
+class CacheCheck:
+    """How many skills were checked, and the pins and files that are damaged or were repaired."""
+
+    checked: int
+    damaged: Sequence[str]
+    repaired: Sequence[str]
+    faults: Sequence[Fault] = field(repr=False)
+
+
+def verify_cache(session: Session, *, repair: bool) -> CacheCheck:
+    """Checks every skill, record and index. A repair deletes the damaged files, and fetches the skills again.
+
+    A patched skill is only deleted: its patch is in a project, whose next use of the skill applies it again.
+    """
+    cache = session.cache
+    records = cache.all_pins()
+    damaged_pins = [record.pin for record in records if not cache.folders.is_intact(record.files)]
+    stores = (cache.pins, cache.seen, cache.refreshed, cache.patched, cache.executables, cache.gc_roots, cache.latest)
+    damaged_files = [path for store in stores for path in store.damaged()]
+    damaged_files += [path for path in cache.index_paths() if not index.is_intact(path)]
+    patched_folders = [cache.folders.path(digest) for digest in _damaged_patched_skills(cache)]
+    damaged = [*damaged_pins, *map(str, [*patched_folders, *damaged_files])]
+    if not repair:
+        hint = "`skills cache verify --repair` rebuilds it, as the next fetch of it would."
+        faults = [Fault(Code.INTEGRITY_MISMATCH, f"{name} is damaged.", hint, {"entry": name}) for name in damaged]
+        return CacheCheck(len(records), damaged, [], faults)
+
+    for path in damaged_files:
+        remove(path)
+    faults = []
+    failed = []
+    requests = [Request(parse(pin), allow_hidden_text=True) for pin in damaged_pins]
+    for pin, result in zip(damaged_pins, fetch_each(session, requests), strict=True):
+        if isinstance(result, SkillError):
+            faults += result.faults
+            failed.append(pin)
+    for digest in _damaged_patched_skills(cache):  # A file that it shares with its original has just been repaired.
+        cache.check_writable()
+        cache.folders.discard(digest)
+        cache.patched.delete(digest)
+    return CacheCheck(len(records), failed, [name for name in damaged if name not in failed], faults)
+
+
+def _damaged_patched_skills(cache: Cache) -> list[str]:
+    """Returns the digests of the patched skills whose folders do not match."""
+    damaged = []
+    for digest, pins in cache.patched.items():
+        executables = cache.executables.get(digest)
+        if executables is None:  # 0.2.0 did not record them.
+            originals = filter(None, map(cache.pins.get, pins))
+            executables = [file.path for record in originals for file in record.files if file.executable]
+        if not cache.folders.has_digest(digest, executables):
+            damaged.append(digest)
+    return damaged
 
 
 @dataclass(frozen=True)
@@ -36,19 +164,18 @@ class Pruned:
     freed_bytes: int
 
 
-def prune(session: Session, unused_seconds: float, everything: bool) -> Pruned:
-    """Removes what nothing needs and nobody has used lately, or `everything`. The operation has the cache alone."""
+def prune_cache(session: Session, unused_seconds: float, *, everything: bool) -> Pruned:
+    """Removes what nothing needs and nobody has used lately, or `everything`. The session must be `alone`."""
     cache = session.cache
     size_before = _size(cache.root)
     records = cache.all_pins()
-    if everything:
-        cutoff = math.inf
-        roots = {}
-        providers = {}
-    else:
+    cutoff = math.inf
+    roots = {}
+    providers = {}
+    if not everything:
         cutoff = time.time() - unused_seconds
         roots = {key: root for key, root in cache.gc_roots.items() if not root.lock or os.path.exists(root.lock)}
-        providers = refreshed_providers(session)
+        providers = _refreshed_providers(session)
 
     rooted = _rooted_pins(records, roots.values())
     unused = [record for record in records if record.pin not in rooted and cache.pins.used_at(record.pin) <= cutoff]
@@ -117,6 +244,7 @@ def _keep_only_skills(cache: Cache, records: list[PinRecord]) -> None:
     patched = {digest for digest, originals in cache.patched.items() if pins.intersection(originals)}
     cache.pins.keep_only(pins)
     cache.patched.keep_only(patched)
+    cache.executables.keep_only(patched)
     cache.folders.keep_only({record.sha256 for record in records} | patched)
 
 
