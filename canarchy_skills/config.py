@@ -71,6 +71,9 @@ class Settings(NamedTuple):
         file.check_version(_VERSION)
         file.check_keys(file.values, ("version", "default_provider", "providers", "limits", "policy"))
         default = _variable("DEFAULT_PROVIDER") or file.get(file.values, "default_provider", str, "")
+        policy_files = [absolute(_variable("POLICY"))] if _variable("POLICY") else []
+        if "policy" in file.values:
+            policy_files.append(file.path)
         return cls(
             config_file=file.path,
             cache_dir=absolute(cache_dir or _variable("CACHE") or _user_folder("cache")),
@@ -79,7 +82,7 @@ class Settings(NamedTuple):
             default_provider=default.lower() or None,
             limits=_limits(file),
             offline=offline or _variable("OFFLINE").lower() not in ("", "0", "false", "no", "off"),
-            policy_files=_policy_files(file),
+            policy_files=tuple(policy_files),
         )
 
     def with_provider(self, provider: ProviderSetting, *, switch_on: bool = True) -> Self:
@@ -112,13 +115,6 @@ def nearest_project() -> Path | None:
         if os.path.exists(folder / "skills.toml") or os.path.exists(folder / ".git"):
             return folder
     return None
-
-
-def _policy_files(config: TomlFile) -> tuple[Path, ...]:
-    files = [absolute(_variable("POLICY"))] if _variable("POLICY") else []
-    if "policy" in config.values:
-        files.append(config.path)
-    return tuple(files)
 
 
 def _write(document: "TOMLDocument", name: str, fields: Mapping[str, object] | None) -> None:
@@ -173,7 +169,13 @@ def _providers(file: TomlFile) -> dict[str, ProviderSetting]:
         table = file.get(tables, written, dict, {}, "providers")
         defaults = providers.get(name) or ProviderSetting(name, "")
         providers[name] = _configured_provider(file, written, table, defaults)
-    providers["github"] = _with_github_variables(providers["github"])
+    source = _variable("GITHUB_REPO")
+    rev = _variable("GITHUB_REF")
+    if source or rev:
+        github = providers["github"]
+        providers["github"] = github._replace(
+            source=source or github.source, rev=rev or github.rev, active=True, disabled=False
+        )
     return providers
 
 
@@ -196,14 +198,6 @@ def _configured_provider(
         auto_refresh=file.get(table, "auto_refresh", bool, defaults.auto_refresh, *above),
         disabled=not enabled,
     )
-
-
-def _with_github_variables(github: ProviderSetting) -> ProviderSetting:
-    repository = _variable("GITHUB_REPO")
-    rev = _variable("GITHUB_REF")
-    if not repository and not rev:
-        return github
-    return github._replace(source=repository or github.source, rev=rev or github.rev, active=True, disabled=False)
 
 
 def _canarchy_provider() -> ProviderSetting:

@@ -75,7 +75,7 @@ class Folders:
                     write_into(new, file.path, data, file.executable, read_only=True)
                 files.append(file)
             self._move_into_place(new, files)
-        with suppress(PermissionError):  # The records may be another user's, and the skill is whole without one.
+        with suppress(PermissionError):  # The records may be another user's, and the skill is complete without one.
             self._latest.put(name, digest(files))
 
     def may_discard(self, sha256: str) -> bool:
@@ -128,15 +128,15 @@ class Folders:
             return {}
         return _files_in(self.path(sha256)) if sha256 else {}
 
-    def _repair_shared_files(self, damaged: Path, whole: Path, files: Iterable[File]) -> None:
-        """Gives each folder that shares a damaged file with the folder `damaged` the right one, from `whole`."""
+    def _repair_shared_files(self, damaged: Path, intact: Path, files: Iterable[File]) -> None:
+        """Gives each folder that shares a damaged file with the folder `damaged` the right one, from `intact`."""
         on_disk = _files_in(damaged)
         for file in files:
             entry = on_disk.get(file.path)
             with suppress(OSError):  # What is left is repaired when it is used.
                 if entry and entry.stat(follow_symlinks=False).st_nlink > 1 and not matches(entry, file):
                     for link in self._links_to(entry, file.path):
-                        self._relink(link, whole / file.path)
+                        self._relink(link, intact / file.path)
 
     def _links_to(self, entry: os.DirEntry[str], path: str) -> list[Path]:
         """Returns the file at `path` in each folder where it is the same file as `entry`."""

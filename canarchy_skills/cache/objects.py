@@ -128,7 +128,10 @@ class Objects:
 
 
 class RecordingStore:
-    """A store that passes everything on to another, and notes in `keys` what was read or written."""
+    """Wraps a store, and records in `keys` what was read or written.
+
+    This is how `prune`, `export` and `import` find the objects that a skill needs, without knowing Git.
+    """
 
     def __init__(self, store: Store) -> None:
         self._store = store

@@ -1,4 +1,7 @@
-"""Small facts by key, one file each: the SHA-256 of the JSON, a line break, then the JSON."""
+"""The cache's records, and the JSON that each kind is stored as.
+
+A record is a small fact by key, in a file of its own: the SHA-256 of the JSON, a line break, then the JSON.
+"""
 
 from __future__ import annotations
 
@@ -17,6 +20,8 @@ from canarchy_skills.model.source import Source, on_disk
 from canarchy_skills.references.pin import Pin, format_pin
 
 T = TypeVar("T")
+HIDDEN_TEXT_RULES = 3
+"""Raise this whenever `hidden_text.refused_line` finds more, so that cached skills are searched again."""
 
 
 class Records:
@@ -40,7 +45,7 @@ class Records:
             write_atomically(self._path(key), content, scratch=self._scratch)
 
     def touch(self, key: str) -> None:
-        """Note that the record was used."""
+        """Marks the record as used now."""
         with suppress(OSError):
             os.utime(self._path(key))
 
@@ -95,10 +100,6 @@ def _read(path: Path) -> Any:
     """Returns a file's JSON, or None if the file is missing or fails its checksum."""
     checksum, _, body = (read_if_there(path) or b"").partition(b"\n")
     return json.loads(body) if checksum == sha256(body).encode() else None
-
-
-HIDDEN_TEXT_RULES = 3
-"""Raise this whenever `hidden_text.refused_line` finds more, so that cached skills are searched again."""
 
 
 class PinRecord(NamedTuple):

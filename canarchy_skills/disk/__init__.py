@@ -1,1 +1,1 @@
-"""Writing to disk safely, and reading and writing archives."""
+"""Safe reads and writes of files, locks, TOML files and archives."""

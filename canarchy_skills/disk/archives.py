@@ -134,7 +134,7 @@ def _tar_members(file: IO[bytes], name: str, packed: int, limits: Limits) -> Ite
             return super()._proc_member(archive)  # type: ignore[misc,no-any-return]
 
         def _proc_sparse(self, *_: object) -> NoReturn:
-            raise ValueError("it holds a sparse file")
+            raise ValueError("it contains a sparse file")
 
         _proc_gnusparse_00 = _proc_gnusparse_01 = _proc_gnusparse_10 = _proc_sparse
 

@@ -1,4 +1,4 @@
-"""Files and folders that appear whole or not at all."""
+"""Files and folders: paths under the home folder, guarded reads, and writes that appear whole or not at all."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ LEFTOVER = rf"{re.escape(SCRATCH_PREFIX)}[0-9a-f]{{12}}|\..+\.[0-9a-f]{{12}}\.tm
 """The names that `scratch_folder` and `replacing` leave behind when they are killed."""
 IGNORE_EVERYTHING = b"# Written by `skills`. Nothing here belongs in Git.\n*\n"
 """The `.gitignore` of a folder that is all ours."""
+_RENAME_PAUSE_SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 1, 2)
 
 
 def absolute(path: StrPath) -> Path:
@@ -32,11 +33,47 @@ def absolute(path: StrPath) -> Path:
     return Path(os.path.abspath(expand_home(os.fspath(path))))
 
 
+def has_home() -> bool:
+    return os.path.expanduser("~") != "~"
+
+
+def expand_home(path: str) -> str:
+    """Expands `~`. With no home it would stay a relative path, which a cloned project could supply."""
+    if (path == "~" or path.startswith("~/")) and not has_home():
+        return f"{_temporary_home()}{path[1:]}"
+    return os.path.expanduser(path)
+
+
+def _temporary_home() -> Path:
+    """Returns a temporary folder that only this user can write to."""
+    import tempfile
+
+    if sys.platform == "win32":  # Its temporary folder is the user's own.
+        return Path(tempfile.gettempdir(), "canarchy-skills-home")
+    folder = Path(tempfile.gettempdir(), f"canarchy-skills-{os.geteuid()}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    status = folder.lstat()
+    if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid() or status.st_mode & 0o022:
+        message = f"You have no home folder, and {folder}, which would stand in for it, is not yours alone."
+        raise SkillError(Code.IO_FAILED, message, "Set HOME to a folder that you may write to.", path=str(folder))
+    return folder
+
+
 def read_if_there(path: Path) -> bytes | None:
     try:
         return path.read_bytes()
     except (FileNotFoundError, NotADirectoryError):
         return None
+
+
+def read_regular_file(path: Path, at_most: int) -> bytes:
+    """The first bytes of an untrusted file. A missing file, a FIFO and a device read as empty."""
+    if not os.path.isfile(path):
+        return b""
+    # Some files under /proc have no size, and make a reader wait.
+    size = min(os.path.getsize(path), at_most)
+    with path.open("rb") as file:
+        return file.read(size)
 
 
 def may_write_in(folder: Path) -> bool:
@@ -54,7 +91,8 @@ def replacing(path: Path, *, durable: bool = False, scratch: Path | None = None)
     `scratch` is the folder for the unfinished file, if that is not to be beside `path`.
     """
     path = Path(os.path.realpath(path))
-    _refuse_special_file(path)
+    if os.path.exists(path) and not path.is_file() and not path.is_dir():  # Root could replace even /dev/null.
+        raise SkillError(Code.IO_FAILED, f"{path} is not a regular file.", "Name a file to write to.", path=str(path))
     path.parent.mkdir(parents=True, exist_ok=True)
     if scratch:
         scratch.mkdir(parents=True, exist_ok=True)
@@ -82,15 +120,30 @@ def _copy_owner_and_mode(original: os.stat_result, descriptor: int, path: Path) 
     os.chmod(path, original.st_mode)  # Last, since a change of owner clears the set-id bits.
 
 
-def _refuse_special_file(path: Path) -> None:
-    """Raises for a device or a pipe. For root, a rename would replace even /dev/null."""
-    if os.path.exists(path) and not path.is_file() and not path.is_dir():
-        raise SkillError(Code.IO_FAILED, f"{path} is not a regular file.", "Name a file to write to.", path=str(path))
-
-
 def write_atomically(path: Path, data: bytes, *, durable: bool = False, scratch: Path | None = None) -> None:
     with replacing(path, durable=durable, scratch=scratch) as file:
         file.write(data)
+
+
+def rename(source: Path | str, target: Path | str) -> None:
+    """Moves a file or a folder to a name that is free."""
+    _retry_while_open(lambda: os.rename(source, target))
+
+
+def replace(source: Path | str, target: Path | str) -> None:
+    """Moves a file over whatever file is at `target`."""
+    _retry_while_open(lambda: os.replace(source, target))
+
+
+def _retry_while_open(move: Callable[[], None]) -> None:
+    """Windows refuses to move a file, or its folder, while a virus scanner or any other program has it open."""
+    if sys.platform == "win32":
+        for seconds in _RENAME_PAUSE_SECONDS:
+            try:
+                return move()
+            except PermissionError:
+                time.sleep(seconds)
+    return move()
 
 
 @contextmanager
@@ -123,12 +176,9 @@ def write_into(folder: Path, path: str, data: bytes, executable: bool, *, read_o
 
 
 def _unusable_name_error(path: str) -> SkillError:
-    return SkillError(
-        Code.IO_FAILED,
-        f"This disk cannot hold {path}: it forbids the name, or cannot tell it from another in the skill.",
-        "Ask the skill's author to rename the file. `skills validate` finds such names.",
-        path=path,
-    )
+    message = f"This disk cannot store {path}: it forbids the name, or cannot tell it from another in the skill."
+    hint = "Ask the skill's author to rename the file. `skills validate` finds such names."
+    return SkillError(Code.IO_FAILED, message, hint, path=path)
 
 
 def walk(
@@ -200,52 +250,3 @@ def remove(path: Path | str) -> None:
             if sys.platform == "win32":  # It refuses to delete a read-only file.
                 os.chmod(path, 0o700)
             os.unlink(path)
-
-
-def has_home() -> bool:
-    return os.path.expanduser("~") != "~"
-
-
-def expand_home(path: str) -> str:
-    """Expands `~`. With no home it would stay a relative path, which a cloned project could supply."""
-    if (path == "~" or path.startswith("~/")) and not has_home():
-        return f"{_stand_in()}{path[1:]}"
-    return os.path.expanduser(path)
-
-
-def _stand_in() -> Path:
-    """Returns a temporary folder that only this user can write to."""
-    import tempfile
-
-    if sys.platform == "win32":  # Its temporary folder is the user's own.
-        return Path(tempfile.gettempdir(), "canarchy-skills-home")
-    folder = Path(tempfile.gettempdir(), f"canarchy-skills-{os.geteuid()}")
-    folder.mkdir(mode=0o700, exist_ok=True)
-    status = folder.lstat()
-    if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid() or status.st_mode & 0o022:
-        message = f"You have no home folder, and {folder}, which would stand in for it, is not yours alone."
-        raise SkillError(Code.IO_FAILED, message, "Set HOME to a folder that you may write to.", path=str(folder))
-    return folder
-
-
-_PAUSE_SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 1, 2)
-
-
-def rename(source: Path | str, target: Path | str) -> None:
-    """Moves a file or a folder to a name that is free."""
-    _retry_while_open(lambda: os.rename(source, target))
-
-
-def replace(source: Path | str, target: Path | str) -> None:
-    """Moves a file over whatever file is at `target`."""
-    _retry_while_open(lambda: os.replace(source, target))
-
-
-def _retry_while_open(move: Callable[[], None]) -> None:
-    if sys.platform == "win32":
-        for seconds in _PAUSE_SECONDS:
-            try:
-                return move()
-            except PermissionError:
-                time.sleep(seconds)
-    return move()

@@ -19,9 +19,7 @@ def locked(path: Path, waiting: Callable[[], None], *, shared: bool = False) -> 
     access = os.O_RDONLY if shared else os.O_RDWR
     descriptor = os.open(path, os.O_CREAT | access, 0o666)
     try:
-        if not _try_lock(descriptor, shared):
-            waiting()
-            _wait_for_lock(descriptor, shared)
+        _acquire(descriptor, waiting, shared)
         yield
     finally:
         os.close(descriptor)
@@ -30,13 +28,11 @@ def locked(path: Path, waiting: Callable[[], None], *, shared: bool = False) -> 
 @contextmanager
 def locked_folder(folder: Path, waiting: Callable[[], None]) -> Iterator[None]:
     """Locks a folder itself, which every user who can read it can do. Windows and NFS cannot, and get no lock."""
-    with ExitStack() as held:
+    with ExitStack() as cleanup:
         with suppress(OSError):
             descriptor = os.open(folder, os.O_RDONLY)
-            held.callback(os.close, descriptor)
-            if not _try_lock(descriptor, shared=False):
-                waiting()
-                _wait_for_lock(descriptor, shared=False)
+            cleanup.callback(os.close, descriptor)
+            _acquire(descriptor, waiting, shared=False)
         yield
 
 
@@ -55,7 +51,7 @@ if sys.platform == "win32":
     _kernel32 = ctypes.WinDLL("kernel32", use_last_error=True)
 
     def _try_lock(descriptor: int, shared: bool) -> bool:
-        """Locks the file's first byte, which need not exist. Returns False if another process is in the way."""
+        """Locks the file's first byte, which need not exist. Returns False if another process has it."""
         handle = wintypes.HANDLE(msvcrt.get_osfhandle(descriptor))
         flags = _LOCKFILE_FAIL_IMMEDIATELY
         if not shared:
@@ -68,7 +64,10 @@ if sys.platform == "win32":
             raise ctypes.WinError(error)
         return False
 
-    def _wait_for_lock(descriptor: int, shared: bool) -> None:
+    def _acquire(descriptor: int, waiting: Callable[[], None], shared: bool) -> None:
+        if _try_lock(descriptor, shared):
+            return
+        waiting()
         # LockFileEx can wait too, but Ctrl-C would not interrupt it.
         while not _try_lock(descriptor, shared):
             time.sleep(_RETRY_SECONDS)
@@ -76,16 +75,10 @@ if sys.platform == "win32":
 else:
     import fcntl
 
-    def _try_lock(descriptor: int, shared: bool) -> bool:
-        """Locks the file. Returns False if another process is in the way."""
+    def _acquire(descriptor: int, waiting: Callable[[], None], shared: bool) -> None:
+        mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
         try:
-            fcntl.flock(descriptor, _mode(shared) | fcntl.LOCK_NB)
+            fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
         except BlockingIOError:
-            return False
-        return True
-
-    def _wait_for_lock(descriptor: int, shared: bool) -> None:
-        fcntl.flock(descriptor, _mode(shared))
-
-    def _mode(shared: bool) -> int:
-        return fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+            waiting()
+            fcntl.flock(descriptor, mode)

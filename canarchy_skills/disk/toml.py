@@ -27,26 +27,27 @@ _KINDS = {
     list: "a list",
     dict: "a table",
 }
+# Three quotes may end a string of several lines, in which `#` starts no comment.
+_COMMENT_OR_BLANK = re.compile(r"""[ \t]*(#(?!.*('''|\"\"\")).*)?""")
+_END_OF_FILE = "\n"  # As a header, it equals no line.
 
 
 class TomlFile:
     """A file's bytes and values. One that does not exist is empty, and `raw` is None.
 
-    `way_out` is the hint for any mistake in a file that is not to be mended by hand.
+    `hint` replaces the hint for any mistake, in a file that is not to be fixed by hand.
     """
 
-    def __init__(self, path: Path, raw: bytes | None, way_out: str = "") -> None:
+    def __init__(self, path: Path, raw: bytes | None, hint: str = "") -> None:
         self.path = path
         self.raw = raw
-        self._way_out = way_out
-        self.values: dict[str, Any] = {}
+        self._hint = hint
         try:
             self.text = decode(raw or b"")
         except UnicodeDecodeError:
             message = f"{path} is not UTF-8."
             raise SkillError(Code.CONFIG_INVALID, message, "Save it as UTF-8.", path=str(path)) from None
-        if self.text:
-            self.values = self._parse()
+        self.values = self._parse() if self.text else {}
 
     @classmethod
     def read(cls, path: Path) -> TomlFile:
@@ -60,12 +61,12 @@ class TomlFile:
         except (ValueError, RecursionError) as error:
             raise self._syntax_error(str(error)) from None
 
-    def _syntax_error(self, complaint: str) -> SkillError:
-        """Returns the error for tomllib's `complaint`, naming the real cause where it is a common one."""
+    def _syntax_error(self, message: str) -> SkillError:
+        """Returns the error for tomllib's `message`, naming the real cause where it is a common one."""
         if marker := re.search(r"(?m)^(<{7}|>{7})", self.text):
-            hint = self._way_out or "Keep the lines that you want, and delete Git's <<<<<<<, ======= and >>>>>>>."
+            hint = self._hint or "Keep the lines that you want, and delete Git's <<<<<<<, ======= and >>>>>>>."
             return self._error("a merge conflict is not resolved", line_at(self.text, marker.start()), hint)
-        problem, _, location = complaint.partition(" (at ")
+        problem, _, location = message.partition(" (at ")
         number = re.match(r"line (\d+)", location)
         last_line = self.text.rstrip().count("\n") + 1
         line = int(number[1]) if number else last_line
@@ -117,7 +118,7 @@ class TomlFile:
     def _find(self, key: str, position: int, starts_a_line: bool) -> int:
         """Returns where `key` is next written, from the line of `position` on, or else `position`."""
         patterns = [rf"(?m)^[^#\n]*?(?<![\w-])({re.escape(key)})(?:[\"']|[ \t]*[=.\]])"]
-        if starts_a_line:  # Tried first, as a value on an earlier line may hold the same word.
+        if starts_a_line:  # Tried first, as a value on an earlier line may contain the same word.
             patterns.insert(0, rf"(?m)^[ \t]*(?:\[+(?:[\w-]+\.)?)?[\"']?({re.escape(key)})[\"']?[ \t]*[=.\]]")
         line_start = self.text.rfind("\n", 0, position) + 1
         for pattern in patterns:
@@ -127,7 +128,7 @@ class TomlFile:
 
     def _error(self, problem: str, line: int, hint: str = "", code: str = Code.CONFIG_INVALID) -> SkillError:
         message = f"{self.path}:{line}: {problem.rstrip('.')}."
-        return SkillError(code, message, hint or self._way_out or "Correct that line.", path=str(self.path), line=line)
+        return SkillError(code, message, hint or self._hint or "Correct that line.", path=str(self.path), line=line)
 
     def edited(self, change: Callable[[TOMLDocument], object]) -> TomlFile:
         """Returns this file after `change`, with its comments, order, line ends and BOM as they were."""
@@ -136,37 +137,36 @@ class TomlFile:
         text = self.text
         if text and not text.endswith("\n"):
             text += "\n"
-        text, headings = take_out(text)
+        text, headings = _take_out_headings(text)
         document = tomlkit.parse(text)
         change(document)
-        text = put_back(document.as_string(), headings)
+        text = _put_back_headings(document.as_string(), headings)
         raw = self.raw or b""
         line_end = "\r\n" if b"\r\n" in raw else "\n"
         text = text.replace("\n", line_end)
         encoding = "utf-8-sig" if raw.startswith(codecs.BOM_UTF8) else "utf-8"
-        return TomlFile(self.path, text.encode(encoding), self._way_out)
+        return TomlFile(self.path, text.encode(encoding), self._hint)
 
 
-# Three quotes may end a string of several lines, in which `#` starts no comment.
-_COMMENT_OR_BLANK = re.compile(r"""[ \t]*(#(?!.*('''|\"\"\")).*)?""")
-_END_OF_FILE = "\n"  # As a header, it equals no line.
-
-
-class Heading(NamedTuple):
+class _Heading(NamedTuple):
     """A table's header, and the lines of comment above it."""
 
     header: str
     comments: Sequence[str]
 
 
-def take_out(text: str) -> tuple[str, list[Heading]]:
-    """Returns the text without the comments above its headers, and a heading for each. The text must end its line."""
+def _take_out_headings(text: str) -> tuple[str, list[_Heading]]:
+    """Returns the text without the comments above its headers, and a heading for each. The text must end its line.
+
+    To tomlkit those comments end the table before: it would add that table's new keys below them, and delete them
+    with it. The comments that end the file are taken out too.
+    """
     kept: list[str] = []
     headings = []
 
     def take_comments(header: str) -> None:
         start = _start_of_comments(kept)
-        headings.append(Heading(header, kept[start:]))
+        headings.append(_Heading(header, kept[start:]))
         del kept[start:]
 
     for line in text.split("\n")[:-1]:
@@ -177,7 +177,7 @@ def take_out(text: str) -> tuple[str, list[Heading]]:
     return "".join(f"{line}\n" for line in kept), headings
 
 
-def put_back(text: str, headings: Sequence[Heading]) -> str:
+def _put_back_headings(text: str, headings: Sequence[_Heading]) -> str:
     """Returns the edited text with its comments again. Those of a table that is gone stay where it was."""
     edited = text.removesuffix("\n").split("\n")
     still_to_come = Counter(line.strip() for line in edited)

@@ -13,13 +13,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from canarchy_skills.disk.files import read_regular_file
 from canarchy_skills.gitconfig.globs import compile_glob
 from canarchy_skills.gitconfig.settings import Config, Setting, expand_path, home_folder, is_false
 from canarchy_skills.gitconfig.syntax import key_of, parse_config, settings_in_variables
 from canarchy_skills.gitconfig.work_tree import (
     WorkTree,
     find_work_tree,
-    read_regular_file,
     refuse_network_path,
     work_tree_at,
 )

@@ -12,8 +12,7 @@ from dulwich.config import ConfigFile, StackedConfig
 from dulwich.errors import NotGitRepository
 from dulwich.repo import InvalidWorktreeConfiguration, Repo, UnsupportedExtension, UnsupportedVersion
 
-from canarchy_skills.disk.files import named_like
-from canarchy_skills.gitconfig.work_tree import read_regular_file
+from canarchy_skills.disk.files import named_like, read_regular_file
 from canarchy_skills.model.limits import KIB, MIB
 
 _CONFIG_BYTES = 4 * MIB

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
+from canarchy_skills.disk.files import read_regular_file
 from canarchy_skills.model.errors import Code, SkillError
 
 _LINE_BYTES = 8192
@@ -67,16 +68,6 @@ def find_work_tree(folder: Path) -> WorkTree | None:
             raise SkillError(Code.FETCH_FAILED, message, hint, path=str(file))
         nearest_stray = nearest_stray or work_tree
     return nearest_stray
-
-
-def read_regular_file(path: Path, at_most: int) -> bytes:
-    """The first bytes of a file that a repository names. A missing file, a pipe and a device read as empty."""
-    if not os.path.isfile(path):
-        return b""
-    # Some files under /proc have no size, and make a reader wait.
-    size = min(os.path.getsize(path), at_most)
-    with path.open("rb") as file:
-        return file.read(size)
 
 
 def refuse_network_path(path: str, file: Path) -> None:

@@ -14,6 +14,7 @@ from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 
+from canarchy_skills.disk.files import read_regular_file
 from canarchy_skills.install.copy import Copy, Hashes
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.errors import SkillError
@@ -169,7 +170,6 @@ def _run_by_agents(folder: Path, paths: Collection[str], wanted: Copy | None) ->
     added = {path for path in paths if not is_secret_file(path)}  # A hook may read one, and it is still the user's.
     if not added or not wanted:
         return set()
-    from canarchy_skills.gitconfig.work_tree import read_regular_file
     from canarchy_skills.security.autorun import autoruns, named_by
 
     def read(path: str) -> bytes:

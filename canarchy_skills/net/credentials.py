@@ -251,9 +251,7 @@ def _github_clone_url(url: str) -> str:
     return f"{GITHUB_ORIGIN}{repository.removesuffix('.git')}.git"
 
 
-def _from_helpers(
-    config: Config, url: str, challenges: Sequence[str] = (), quietly: bool = False
-) -> Iterator[Credential]:
+def _from_helpers(config: Config, url: str, challenges: Sequence[str], quietly: bool) -> Iterator[Credential]:
     """Yields each helper's credential for `url`."""
     settings = credential_settings(config, url)
     parts = urlsplit(url)

@@ -145,7 +145,7 @@ def _status_hint(response: httpx.Response, source_url: str) -> str:
         return f"That answer is from {origin}, which gets no credentials meant for another host. Use the address there."
     schemes = {challenge.partition(" ")[0].lower() for challenge in response.headers.get_list("www-authenticate")}
     if schemes and schemes <= {"negotiate", "ntlm", "digest"}:
-        return "The host offers only Kerberos, NTLM or Digest authentication, which we lack. Use its SSH address."
+        return "The host offers only Kerberos, NTLM or Digest, which are not supported. Use its SSH address."
     ways = how_to_authenticate(origin)
     if response.url.path.endswith("/info/refs"):
         ways += ", or use SSH"

@@ -16,10 +16,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from canarchy_skills.disk.files import read_regular_file
 from canarchy_skills.gitconfig.globs import Glob, compile_glob
 from canarchy_skills.gitconfig.reader import read_config, user_folder
 from canarchy_skills.gitconfig.settings import expand_path
-from canarchy_skills.gitconfig.work_tree import WorkTree, find_work_tree, read_regular_file, work_tree_at
+from canarchy_skills.gitconfig.work_tree import WorkTree, find_work_tree, work_tree_at
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.net.errors import damaged_repository_error
 from canarchy_skills.providers.git.index import IndexEntry, read_index

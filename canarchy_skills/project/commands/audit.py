@@ -9,8 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from canarchy_skills.disk.files import walk
-from canarchy_skills.gitconfig.work_tree import read_regular_file
+from canarchy_skills.disk.files import read_regular_file, walk
 from canarchy_skills.install.generated import is_package
 from canarchy_skills.library.fetch import Request, fetch_each
 from canarchy_skills.library.fetched import Fetched

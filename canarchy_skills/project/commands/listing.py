@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from canarchy_skills.cache.records import PinRecord
-from canarchy_skills.disk.files import is_link, walk
+from canarchy_skills.disk.files import is_link, read_regular_file, walk
 from canarchy_skills.install.generated import is_package
 from canarchy_skills.model.limits import MIB, Limits
 from canarchy_skills.model.package import ENTRY, Package, license_of
@@ -224,7 +224,6 @@ def _has_a_skill(folder: Path) -> bool:
 
 def _description(folder: Path, limits: Limits) -> str:
     from canarchy_skills.formats import agent_skill  # It brings YAML, which a plain listing does not need.
-    from canarchy_skills.gitconfig.work_tree import read_regular_file
 
     description = agent_skill.read(read_regular_file(folder / ENTRY, MIB), limits).values.get("description")
     return one_line(without_hidden(description)) if isinstance(description, str) else ""

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from canarchy_skills.disk.files import read_regular_file
 from canarchy_skills.install.comparison import NOT_A_FOLDER
 from canarchy_skills.install.copy import Copy
 from canarchy_skills.install.plan import Step
@@ -133,7 +134,6 @@ def _edits_error(workspace: Workspace, installation: Installation, step: Step) -
 
 
 def _has_conflict_markers(file: Path) -> bool:
-    from canarchy_skills.gitconfig.work_tree import read_regular_file
 
     text = b"" if file.is_symlink() else read_regular_file(file, MIB)
     return {b"<", b">"} <= set(re.findall(rb"(?m)^([<>])\1{6} ", text))

@@ -13,7 +13,8 @@ from io import BytesIO
 from pathlib import Path
 from typing import NamedTuple
 
-from canarchy_skills.gitconfig.work_tree import WorkTree, read_regular_file
+from canarchy_skills.disk.files import read_regular_file
+from canarchy_skills.gitconfig.work_tree import WorkTree
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.providers.git.pack import read_offset

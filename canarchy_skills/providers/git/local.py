@@ -12,8 +12,9 @@ from dulwich.object_format import get_object_format
 from dulwich.object_store import DiskObjectStore
 from dulwich.objects import ObjectID, hex_to_sha
 
+from canarchy_skills.disk.files import read_regular_file
 from canarchy_skills.gitconfig.repository import UnreadableRepository, object_folders, open_repository
-from canarchy_skills.gitconfig.work_tree import WorkTree, read_regular_file
+from canarchy_skills.gitconfig.work_tree import WorkTree
 from canarchy_skills.model.digest import Pointer
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.limits import KIB, Limits
