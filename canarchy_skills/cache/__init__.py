@@ -85,7 +85,7 @@ class Cache:
 
     @contextmanager
     def in_use(self, waiting: Callable[[], None], *, alone: bool = False) -> Iterator[None]:
-        """Takes the cache's lock for the block. `waiting` is called if another process is in the way."""
+        """Takes the cache's lock for the block. `waiting` is called if another process has it."""
         if alone:
             self.check_writable()
         if not self.writable:
@@ -96,7 +96,7 @@ class Cache:
             tag = self.root / "CACHEDIR.TAG"
             if is_new:
                 write_atomically(tag, _BACKUP_TOOLS_SKIP_THIS, scratch=self.scratch)
-            # Only a folder that we made has the tag. Another `v1` may hold the user's files, which Git must see.
+            # Only a folder that we made has the tag. Another `v1` may contain the user's files, which Git must see.
             if not (self.root / ".gitignore").exists() and tag.exists():
                 with suppress(PermissionError):  # The scratch folder may be another user's.
                     write_atomically(self.root / ".gitignore", IGNORE_EVERYTHING, scratch=self.scratch)

@@ -20,7 +20,7 @@ NEEDS_CREDENTIALS = (401, 203)
 
 
 class Access:
-    """The headers and credentials that one source sends to the origin of `url`, which may include some.
+    """The headers and credentials that one source sends to the origin of `url`. Any in `url` are tried first.
 
     As with Git, stored credentials are tried only once the host asks: a stale token then harms no public source.
 

@@ -64,7 +64,7 @@ class Network:
         return Meter(source.address, self.limits, self.progress)
 
     def git_config(self, source: Source) -> Config:
-        """The settings with which `git clone` would fetch `source`. None is a repository's, which may be hostile."""
+        """The settings with which `git clone` would fetch `source`. No repository's config is read."""
         from canarchy_skills.gitconfig.reader import read_users_config  # A cached source needs none of it.
 
         if source not in self._git_configs:
@@ -105,7 +105,7 @@ class Network:
         try:
             client.download(url, file, check)
         except HttpStatusError as error:
-            # GitHub gives a private release's files only to a browser's session, or through its GITHUB_API.
+            # GitHub gives a private release's files only to a browser's session, or through its API.
             if error.status != 404 or not url.startswith("https://") or not client.has_tried_credentials:
                 raise
             self._download_through_api(source, asset, file, check)

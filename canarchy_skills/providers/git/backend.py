@@ -175,7 +175,7 @@ class GitBackend:
             self._repository.close()
 
     def _leads_to(self, tip: str, commit: str) -> bool:
-        """Whether the commits at hand lead from `tip` to `commit`. It asks for none, and stores those that it reads."""
+        """Whether the loaded commits lead from `tip` to `commit`. It requests none, and stores those that it reads."""
         queue = [tip]
         seen = {tip}
         for id in queue:
