@@ -19,14 +19,12 @@ from canarchy_skills.model.protocols import Read
 from canarchy_skills.model.revision import TAGS, Revision, is_range, short
 from canarchy_skills.model.source import Source, escape
 from canarchy_skills.references.pin import Pin
-from canarchy_skills.security import allowed_signers
-from canarchy_skills.security import signature as signed_objects
-from canarchy_skills.security.allowed_signers import AllowedSigner
 from canarchy_skills.security.policy_file import SignedRule
-from canarchy_skills.security.signature import OMS_FILE, Signature, SignatureError, SignedObject
+from canarchy_skills.security.signature import OMS_FILE, Signature, SignatureError, SignedObject, name_in_tag
 
 if TYPE_CHECKING:
     from canarchy_skills.providers.git.backend import GitBackend
+    from canarchy_skills.security.sshsig import AllowedSigner
 
 
 class _Candidate(NamedTuple):
@@ -121,7 +119,9 @@ def _check_files(rule: SignedRule, candidate: _Candidate) -> Signature:
 
 def _check_revision(session: Session, rule: SignedRule, candidate: _Candidate) -> Signature:
     """Returns the SSH signature that meets a rule. The host is asked for its tags only if the cache has none."""
-    signers = allowed_signers.read(rule)
+    from canarchy_skills.security import sshsig
+
+    signers = sshsig.allowed_signers(rule)
     if candidate.source.kind != "git":
         raise SignatureError("it is not read from a Git commit")
     opened = session.open(candidate.source)
@@ -155,10 +155,10 @@ def _first_good(backend: GitBackend, candidate: _Candidate, signers: Sequence[Al
 
 def _signed_objects(backend: GitBackend, candidate: _Candidate) -> list[SignedObject]:
     """Returns those of the skill's commit, and of the cached tags that named it, that have an SSH signature."""
-    candidates = [signed_objects.of_commit(backend.commit(candidate.revision).data, candidate.revision)]
+    candidates = [SignedObject.of_commit(backend.commit(candidate.revision).data, candidate.revision)]
     for tag in backend.tags(candidate.revision):
-        if _is_named_by(candidate, signed_objects.tag_name(tag.data)):
-            candidates.append(signed_objects.of_tag(tag.data))
+        if _is_named_by(candidate, name_in_tag(tag.data)):
+            candidates.append(SignedObject.of_tag(tag.data))
     return [signed for signed in candidates if signed]
 
 

@@ -1,4 +1,4 @@
-"""What the two kinds of signature share."""
+"""Who signed a skill, and the signed parts of Git's commits and tags. Nothing here needs `cryptography`."""
 
 from __future__ import annotations
 
@@ -32,6 +32,24 @@ class SignedObject(NamedTuple):
     armored: bytes
     """The signature, between its BEGIN and END lines."""
 
+    @classmethod
+    def of_commit(cls, data: bytes, commit_id: str) -> SignedObject | None:
+        """Returns None unless the commit has an SSH signature: a header whose further lines start with a space."""
+        own_header = b"gpgsig " if len(commit_id) == 40 else b"gpgsig-sha256 "
+        header, separator, message = data.partition(b"\n\n")
+        fields = re.split(rb"\n(?! )", header)
+        signatures = [field.removeprefix(own_header) for field in fields if field.startswith(own_header)]
+        if len(signatures) != 1 or not signatures[0].startswith(_BEGIN):
+            return None
+        signed_fields = [field for field in fields if not field.startswith((b"gpgsig ", b"gpgsig-sha256 "))]
+        return cls("commit", b"\n".join(signed_fields) + separator + message, signatures[0])
+
+    @classmethod
+    def of_tag(cls, data: bytes) -> SignedObject | None:
+        """Returns None unless the tag has an SSH signature, which ends its message."""
+        payload, found, rest = data.rpartition(b"\n" + _BEGIN)
+        return cls("tag", payload + b"\n", _BEGIN + rest) if found else None
+
     @property
     def time(self) -> int:
         """When its committer or tagger says that it was made, or 0. Git judges a key as of then."""
@@ -40,25 +58,7 @@ class SignedObject(NamedTuple):
         return int(date[1]) if date else 0
 
 
-def of_commit(data: bytes, commit_id: str) -> SignedObject | None:
-    """Returns None unless the commit has an SSH signature. It is a header, whose further lines start with a space."""
-    own_header = b"gpgsig " if len(commit_id) == 40 else b"gpgsig-sha256 "
-    header, separator, message = data.partition(b"\n\n")
-    fields = re.split(rb"\n(?! )", header)
-    signatures = [field.removeprefix(own_header) for field in fields if field.startswith(own_header)]
-    if len(signatures) != 1 or not signatures[0].startswith(_BEGIN):
-        return None
-    signed_fields = [field for field in fields if not field.startswith((b"gpgsig ", b"gpgsig-sha256 "))]
-    return SignedObject("commit", b"\n".join(signed_fields) + separator + message, signatures[0])
-
-
-def of_tag(data: bytes) -> SignedObject | None:
-    """Returns None unless the tag has an SSH signature, which ends its message."""
-    payload, found, rest = data.rpartition(b"\n" + _BEGIN)
-    return SignedObject("tag", payload + b"\n", _BEGIN + rest) if found else None
-
-
-def tag_name(data: bytes) -> str:
+def name_in_tag(data: bytes) -> str:
     """Returns the name inside a tag. It is signed, and the name of the ref that leads to it is not."""
     return _field(data, b"tag").decode(errors="replace")
 
