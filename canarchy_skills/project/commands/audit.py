@@ -1,4 +1,4 @@
-"""What a skill can do, and where its commit came from. An audit points at lines to read: it proves nothing safe."""
+"""`audit`: what a skill can do, and where its commit came from. It points at lines to read, and proves nothing safe."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,13 +25,15 @@ from canarchy_skills.model.source import Source
 from canarchy_skills.project.commands import listing, pins
 from canarchy_skills.project.failures import with_skill_names
 from canarchy_skills.project.files import accepted_findings as accepted
-from canarchy_skills.project.files.lockfile import with_dependents
 from canarchy_skills.project.session import ProjectSession
-from canarchy_skills.references.pin import SourceRevision
 from canarchy_skills.references.reference import parse, parse_plugins
 from canarchy_skills.security.autorun import autoruns
 from canarchy_skills.security.findings import Finding, findings_in
 from canarchy_skills.updates.change import findings_of
+
+_MOST_BYTES = 32 * MIB
+
+OpenProject = Callable[[], ProjectSession]
 
 
 @dataclass(frozen=True)
@@ -51,9 +54,6 @@ class _Target(NamedTuple):
     request: Request
 
 
-OpenProject = Callable[[], ProjectSession]
-
-
 def audit(
     library: Session, open_project: OpenProject, refs: Sequence[str], plugins: Sequence[str], *, accept: bool
 ) -> Audit:
@@ -67,7 +67,7 @@ def audit(
         raise SkillError(Code.INVALID_ARGUMENTS, "Only the findings of installed skills can be accepted.", hint)
     record = accepted.read(open_project().workspace) if installed_names or accept else {}
     results = fetch_each(library, [target.request._replace(allow_hidden_text=True) for target in targets])
-    commits = CommitCheck(library)
+    is_reachable = cache(partial(_is_reachable, library))  # Many skills may be pinned at one commit.
     for (installed_name, request), fetched in zip(targets, results, strict=True):
         if isinstance(fetched, SkillError):
             faults += _unread_faults(open_project, installed_name, fetched)
@@ -75,11 +75,14 @@ def audit(
         name = installed_name or fetched.name
         skill_findings = findings_of(name, fetched, library.settings.limits)
         try:
-            skill_findings = [*commits.findings(name, fetched), *skill_findings]
+            skill_findings = [*_commit_findings(name, fetched, is_reachable), *skill_findings]
         except SkillError as error:
             faults += _unread_faults(open_project, installed_name, error)
-        if request.allow_hidden_text:
-            skill_findings = [_with_hidden_text_allowed(finding) for finding in skill_findings]
+        if request.allow_hidden_text:  # The project has seen it, and allowed it.
+            skill_findings = [
+                finding._replace(severity="warning") if finding.kind == "hidden-text" else finding
+                for finding in skill_findings
+            ]
         if accept:
             record[name] = accepted.entries_for(skill_findings, fetched)
         if installed_name in record:
@@ -95,7 +98,6 @@ def audit(
 
 def audit_unmanaged(session: ProjectSession) -> Audit:
     """Audits the skills in the agents' folders that the lock does not install."""
-    library = session.library
     skills = listing.unmanaged_skills(session)
     namesakes = Counter(skill.name for skill in skills)
     names = []
@@ -103,7 +105,7 @@ def audit_unmanaged(session: ProjectSession) -> Audit:
     faults = []
     for skill in skills:
         name = skill.name if namesakes[skill.name] == 1 else str(skill.path)
-        skill_findings = findings_in_folder(name, skill.path, library.settings.limits, library.warn)
+        skill_findings = _findings_in_folder(name, skill.path, session.limits, session.warn)
         names.append(name)
         findings += skill_findings
         faults += _faults(name, skill_findings)
@@ -118,11 +120,6 @@ def _targets(
         return [_Target("", Request(ref)) for ref in parse_plugins(refs, plugins)], []
     if refs:
         return [_typed_target(open_project, ref) for ref in refs], []
-    return _installed_targets(open_project)
-
-
-def _installed_targets(open_project: OpenProject) -> tuple[list[_Target], list[Fault]]:
-    """Returns what to fetch for each installed skill, and the faults of those whose pins could not be checked."""
     session = open_project()
     requests, failures = pins.checked(session, list(session.state.lock))
     faults = [fault for name, error in failures for fault in _unread_faults(open_project, name, error)]
@@ -144,18 +141,11 @@ def _unread_faults(open_project: OpenProject, installed_name: str, error: SkillE
     if not installed_name:
         raise error
     state = open_project().state
-    remove = state.workspace.command("remove", *with_dependents(state.required_by, [installed_name]))
+    remove = state.workspace.command("remove", *state.with_dependents([installed_name]))
     advice = f"If it is gone for good, run {remove}."
     if error.code == Code.POLICY_DENIED:
         advice = f"{remove} uninstalls it."
     return [with_skill_names(replace(fault, hint=f"{fault.hint} {advice}"), [installed_name]) for fault in error.faults]
-
-
-def _with_hidden_text_allowed(finding: Finding) -> Finding:
-    """Lowers hidden text to a warning, for a skill whose project has seen it and allowed it."""
-    if finding.kind == "hidden-text":
-        return finding._replace(severity="warning")
-    return finding
 
 
 def _faults(name: str, findings: Sequence[Finding], accept_command: str = "") -> list[Fault]:
@@ -170,57 +160,39 @@ def _faults(name: str, findings: Sequence[Finding], accept_command: str = "") ->
     return [Fault(Code.UNSAFE, message, hint, {"skill": name})]
 
 
-class CommitCheck:
-    """Asks about each commit once, however many skills are pinned at it."""
-
-    def __init__(self, library: Session) -> None:
-        self._library = library
-        self._is_reachable: dict[tuple[Source, str], bool] = {}
-
-    def findings(self, name: str, fetched: Fetched) -> list[Finding]:
-        """Returns a finding for each commit of the skill called `name` that its repository does not reach."""
-        findings = []
-        for source, commit in _commits(fetched):
-            if (source, commit) not in self._is_reachable:
-                self._is_reachable[source, commit] = self._ask(source, commit)
-            if not self._is_reachable[source, commit]:
-                detail = f"No branch or tag of {source.address} reaches {commit}. It may be from a fork."
-                findings.append(Finding(name, "unreachable-commit", "severe", None, None, detail))
-        return findings
-
-    def _ask(self, source: Source, commit: str) -> bool:
-        if self._library.settings.offline and not source.is_path:
-            message = f"Offline: whether {source.address} has a branch or tag with the pinned commit was not checked."
-            self._library.warn(message)
-            return True
-        return self._library.open(source).is_reachable(commit)
-
-
-def _commits(fetched: Fetched) -> list[SourceRevision]:
-    """Returns the commit of a remote entry's files, and the one that the skill is pinned at. An archive has none."""
+def _commit_findings(name: str, fetched: Fetched, is_reachable: Callable[[Source, str], bool]) -> list[Finding]:
+    """Returns a finding for the pinned commit, and for a remote entry's, if its repository does not reach it."""
     pin = fetched.parsed_pin
-    revisions = dict.fromkeys([pin.end, SourceRevision(pin.source, pin.revision)])
-    return [each for each in revisions if each.source.kind == "git"]
+    findings = []
+    for source, commit in dict.fromkeys([pin.end, (pin.source, pin.revision)]):
+        if source.kind == "git" and not is_reachable(source, commit):
+            detail = f"No branch or tag of {source.address} reaches {commit}. It may be from a fork."
+            findings.append(Finding(name, "unreachable-commit", "severe", None, None, detail))
+    return findings
 
 
-_MOST_BYTES = 32 * MIB
+def _is_reachable(library: Session, source: Source, commit: str) -> bool:
+    if library.open(source).is_offline:
+        library.warn(f"Offline: whether {source.address} has a branch or tag with the pinned commit was not checked.")
+        return True
+    return library.open(source).is_reachable(commit)
 
 
 @disk_errors()
-def findings_in_folder(name: str, folder: Path, limits: Limits, warn: Warn) -> list[Finding]:
+def _findings_in_folder(name: str, folder: Path, limits: Limits, warn: Warn) -> list[Finding]:
     """Returns the findings in every file but installed packages, and warns of anything that was not read."""
     files = []
     for path, entry in sorted(walk(folder, whole=is_package)):
         if is_package(path) or not entry.is_file():
-            warn(f"{entry.path} was not read: it holds installed packages, or is no regular file.")
+            warn(f"{entry.path} was not read: it has installed packages, or is no regular file.")
             continue
         status = os.stat(entry)
         if status.st_size > _MOST_BYTES:
             warn(f"Only the first {_MOST_BYTES // MIB} MiB of {entry.path} were read.")
         files.append(File(path, "", bool(status.st_mode & 0o100), status.st_size))
-    skill = Package(name, "", "agent-skill", subpath=".", layout={}, manifest=ENTRY, entry=ENTRY, metadata={})
+    package = Package(name, "", "agent-skill", subpath=".", layout={}, manifest=ENTRY, entry=ENTRY, metadata={})
 
     def read(path: str) -> bytes:
         return read_regular_file(folder / path, _MOST_BYTES)
 
-    return findings_in(name, skill, files, read, autoruns(skill, files, read, limits), limits)
+    return findings_in(name, package, files, read, autoruns(package, files, read, limits), limits)
