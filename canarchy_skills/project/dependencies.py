@@ -15,10 +15,7 @@ from canarchy_skills.model.revision import Revision, is_commit_id
 from canarchy_skills.model.source import Source
 from canarchy_skills.project.files.lockfile import Lock
 from canarchy_skills.project.files.manifest import Requirement, is_name
-from canarchy_skills.project.resolution import (
-    ResolvedSkill,
-    ResolvedSkills,
-)
+from canarchy_skills.project.resolution import ResolvedSkill, ResolvedSkills
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.references.reference import Reference, format_reference
 

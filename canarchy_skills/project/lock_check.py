@@ -66,6 +66,20 @@ def require_unchanged(state: State, new: Lock) -> None:
         raise stale_error(state.workspace, sorted(changed))
 
 
+def dependencies_to_record(workspace: Workspace, required: Collection[str], lock: Lock) -> dict[str, str]:
+    """Returns the dependencies that skills.toml must name, as nothing else in it justifies their source."""
+    refs = {}
+    for dependent in lock.values():
+        for name in dependent.dependencies:
+            entry = lock[name]
+            if name not in required and entry.source_ref != STARTER and not _is_beside(workspace, entry, dependent):
+                refs[name] = entry.ref
+    return refs
+
+
+# The source and the commit
+
+
 def satisfied_entries(
     session: ProjectSession, requirements: Mapping[str, Requirement], moving: Collection[str] = ()
 ) -> tuple[set[str], list[SkillFailure]]:
@@ -92,45 +106,6 @@ def satisfied_entries(
                 seen.update(beside)
                 queue += beside
     return satisfied, failures
-
-
-def matches_requirement(session: ProjectSession, requirement: Requirement, pinned: Fetched) -> bool:
-    """Whether a pin gave the skill that the requirement names."""
-    return all(is_skill_of(session.library, pinned, ref) for ref in _checkable(session, requirement.ref))
-
-
-def matches_entry(session: ProjectSession, name: str, pinned: Fetched) -> bool:
-    """Whether a pin gave the skill that skills.toml, or else a dependent, means by this installed name."""
-    return all(is_skill_of(session.library, pinned, ref) for ref in _references_for(session, name))
-
-
-def _is_spelled_out(session: ProjectSession, name: str) -> bool:
-    """Whether the project's files alone show that an entry pins the right skill, so that it need not be fetched."""
-    pin = session.pin(session.state.lock[name])
-    return not pin.route and all(_spells_out(ref, pin) for ref in _references_for(session, name))
-
-
-def _references_for(session: ProjectSession, name: str) -> list[Reference]:
-    """Returns the references that a lock entry must match."""
-    manifest = session.state.manifest
-    if name in manifest.skills:
-        return _checkable(session, manifest.skills[name].ref)
-    if name in manifest.dependencies:
-        return _checkable(session, manifest.dependencies[name])
-    return [session.workspace.parse(session.state.lock[name].ref), Reference(name, skill=name)]
-
-
-def _checkable(session: ProjectSession, text: str) -> list[Reference]:
-    """Returns the reference, with its path from the source's root. One that may lead anywhere gives none."""
-    ref = session.workspace.parse(text)
-    origin = ref if ref.source else _provider_source(session.library.settings, ref.provider)
-    if not origin or not origin.source or origin.source.kind == "catalog":
-        return []
-    scope = normalized(origin.skill or "")
-    paths = _possible_paths(ref)
-    if not ref.source and paths and paths[0] and within(paths[0], scope) is None:
-        return [ref._replace(skill=f"./{join(scope, paths[0])}")]
-    return [ref]
 
 
 def _has_source_and_commit(session: ProjectSession, entry: LockEntry, written: str) -> bool:
@@ -193,15 +168,80 @@ def _has_true_route(session: ProjectSession, pin: Pin) -> bool:
         raise
 
 
-def dependencies_to_record(workspace: Workspace, required: Collection[str], lock: Lock) -> dict[str, str]:
-    """Returns the dependencies that skills.toml must name, as nothing else in it justifies their source."""
-    refs = {}
-    for dependent in lock.values():
-        for name in dependent.dependencies:
-            entry = lock[name]
-            if name not in required and entry.source_ref != STARTER and not _is_beside(workspace, entry, dependent):
-                refs[name] = entry.ref
-    return refs
+def _is_beside(workspace: Workspace, dependency: LockEntry, dependent: LockEntry) -> bool:
+    """Whether a dependency is in its dependent's source and, if that was asked for by a commit id, in that commit."""
+    if not dependency.has_same_source(dependent, workspace):
+        return False
+    rev = _revision_in(workspace.parse(dependent.ref))
+    if dependent.via or (rev and rev.abbreviates(dependent.revision)):
+        return dependency.revision == dependent.revision
+    return True
+
+
+def _provider_source(settings: Settings, name: str | None) -> Reference | None:
+    provider = settings.providers.get(name or "")
+    if not provider:
+        return None
+    return parse(provider.source, base=str(settings.config_file.parent))
+
+
+def _revision_in(ref: Reference) -> Revision | None:
+    """Returns what follows `@`, or the commit id in a browser's URL."""
+    if ref.rev:
+        return ref.rev
+    first = (ref.tail or "").partition("/")[0]
+    return Revision.of(first) if is_commit_id(first) else None
+
+
+def _is_in_range(tag: str, rev: Revision) -> bool:
+    """Whether a locked tag is in a range. There is none where a real branch or tag has the range's name."""
+    if not tag:
+        return not any(character in rev.text for character in "^~* ")  # Git allows none of these in a name.
+    from canarchy_skills.formats.releases import is_in_range  # `packaging` is slow to import.
+
+    return is_in_range(tag, rev.text)
+
+
+# The skill
+
+
+def matches_requirement(session: ProjectSession, requirement: Requirement, pinned: Fetched) -> bool:
+    """Whether a pin gave the skill that the requirement names."""
+    return all(is_skill_of(session.library, pinned, ref) for ref in _checkable(session, requirement.ref))
+
+
+def matches_entry(session: ProjectSession, name: str, pinned: Fetched) -> bool:
+    """Whether a pin gave the skill that skills.toml, or else a dependent, means by this installed name."""
+    return all(is_skill_of(session.library, pinned, ref) for ref in _references_for(session, name))
+
+
+def _is_spelled_out(session: ProjectSession, name: str) -> bool:
+    """Whether the project's files alone show that an entry pins the right skill, so that it need not be fetched."""
+    pin = session.pin(session.state.lock[name])
+    return not pin.route and all(_spells_out(ref, pin) for ref in _references_for(session, name))
+
+
+def _references_for(session: ProjectSession, name: str) -> list[Reference]:
+    """Returns the references that a lock entry must match."""
+    manifest = session.state.manifest
+    if name in manifest.skills:
+        return _checkable(session, manifest.skills[name].ref)
+    if name in manifest.dependencies:
+        return _checkable(session, manifest.dependencies[name])
+    return [session.workspace.parse(session.state.lock[name].ref), Reference(name, skill=name)]
+
+
+def _checkable(session: ProjectSession, text: str) -> list[Reference]:
+    """Returns the reference, with its path from the source's root. One that may lead anywhere gives none."""
+    ref = session.workspace.parse(text)
+    origin = ref if ref.source else _provider_source(session.library.settings, ref.provider)
+    if not origin or not origin.source or origin.source.kind == "catalog":
+        return []
+    scope = normalized(origin.skill or "")
+    paths = _possible_paths(ref)
+    if not ref.source and paths and paths[0] and within(paths[0], scope) is None:
+        return [ref._replace(skill=f"./{join(scope, paths[0])}")]
+    return [ref]
 
 
 def is_skill_of(library: Session, pinned: Fetched, ref: Reference) -> bool:
@@ -245,31 +285,6 @@ def _leads_to(library: Session, pin: Pin, ref: Reference) -> bool:
     return False
 
 
-def _is_beside(workspace: Workspace, dependency: LockEntry, dependent: LockEntry) -> bool:
-    """Whether a dependency is in its dependent's source and, if that was asked for by a commit id, in that commit."""
-    if not dependency.has_same_source(dependent, workspace):
-        return False
-    rev = _revision_in(workspace.parse(dependent.ref))
-    if dependent.via or (rev and rev.abbreviates(dependent.revision)):
-        return dependency.revision == dependent.revision
-    return True
-
-
-def _provider_source(settings: Settings, name: str | None) -> Reference | None:
-    provider = settings.providers.get(name or "")
-    if not provider:
-        return None
-    return parse(provider.source, base=str(settings.config_file.parent))
-
-
-def _revision_in(ref: Reference) -> Revision | None:
-    """Returns what follows `@`, or the commit id in a browser's URL."""
-    if ref.rev:
-        return ref.rev
-    first = (ref.tail or "").partition("/")[0]
-    return Revision.of(first) if is_commit_id(first) else None
-
-
 def _possible_paths(ref: Reference) -> list[str]:
     """Returns the paths that `ref` may mean, the likeliest first. To a provider or a catalog, a word is a name."""
     word = ref.skill or ""
@@ -289,12 +304,3 @@ def _spells_out(ref: Reference, pin: Pin) -> bool:
     if paths:
         return paths[0] in (normalized(pin.subpath), normalized(pin.path))
     return slug(ref.skill or "") == slug(base(pin.subpath))
-
-
-def _is_in_range(tag: str, rev: Revision) -> bool:
-    """Whether a locked tag is in a range. There is none where a real branch or tag has the range's name."""
-    if not tag:
-        return not any(character in rev.text for character in "^~* ")  # Git allows none of these in a name.
-    from canarchy_skills.formats.releases import is_in_range  # `packaging` is slow to import.
-
-    return is_in_range(tag, rev.text)

@@ -1,6 +1,8 @@
 """The resolver's step that gives each skill its patch, and carries the patch over when the skill's pin moves."""
 
+from canarchy_skills.formats.patch import applied
 from canarchy_skills.library.fetched import Fetched, Patch
+from canarchy_skills.library.patching import files_of, patched
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.revision import short
@@ -9,43 +11,36 @@ from canarchy_skills.project.files.lockfile import LockEntry, stale_patch_error
 from canarchy_skills.project.resolution import Goal, ResolvedSkill, with_description
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
+from canarchy_skills.updates import edits
 
 
 def with_patch(session: ProjectSession, goal: Goal, skill: ResolvedSkill) -> ResolvedSkill:
-    """Returns a required skill with the patch that skills.toml names, if any."""
+    """Returns a required skill with the patch that skills.toml names."""
     name = skill.entry.name
     path = goal.requirements[name].patch
-    if not path:
-        return skill
     require_pinned(skill.entry)
     patch = goal.new_patches.get(name) or patch_files.read(session.workspace, path, session.limits)
     if goal.frozen and patch.sha256 != session.state.lock[name].patch_sha256:
         raise stale_patch_error(session.workspace, name)
-    return _patched(session, skill, patch, patch_wins=goal.patches_win)
 
-
-def require_pinned(entry: LockEntry) -> None:
-    if not entry.revision:
-        message = f"{entry.name} is one of the project's own folders, which take no patch."
-        raise SkillError(Code.INVALID_ARGUMENTS, message, f"Edit {entry.pin} itself.")
-
-
-def _patched(session: ProjectSession, skill: ResolvedSkill, patch: Patch, *, patch_wins: bool) -> ResolvedSkill:
-    from canarchy_skills.library.patching import patched
-
-    name = skill.entry.name
     old = _made_for(session.state, name, patch)
     has_moved = old and old.revision and old.sha256 != skill.entry.sha256
     # If a forced push has taken the old version away, the patch may still fit the new one as it is.
     base = session.try_fetch(old) if old and has_moved else None
     if base:
-        patch = _carried_over(session, patch, base.unpatched or base, skill, patch_wins=patch_wins)
+        patch = _carried_over(session, patch, base.unpatched or base, skill, patch_wins=goal.patches_win)
         if not patch.data:
             session.warn(f"The new version of {name} has all the edits of {patch.path}, which ends that patch.")
             return skill
     fetched = patched(session.library, skill.fetched, patch, allow_hidden_text=skill.entry.allow_hidden_text)
     entry = with_description(skill.entry._replace(patch=patch.path, patch_sha256=patch.sha256), fetched.package)
     return skill._replace(entry=entry, fetched=fetched)
+
+
+def require_pinned(entry: LockEntry) -> None:
+    if not entry.revision:
+        message = f"{entry.name} is one of the project's own folders, which take no patch."
+        raise SkillError(Code.INVALID_ARGUMENTS, message, f"Edit {entry.pin} itself.")
 
 
 def _made_for(state: State, name: str, patch: Patch) -> LockEntry | None:
@@ -60,10 +55,6 @@ def _carried_over(
     session: ProjectSession, patch: Patch, base: Fetched, skill: ResolvedSkill, *, patch_wins: bool
 ) -> Patch:
     """Returns the patch that makes the same edits to `skill` as `patch` makes to `base`."""
-    from canarchy_skills.formats.patch import applied
-    from canarchy_skills.library.patching import files_of  # An idle sync needs none of these.
-    from canarchy_skills.updates import edits
-
     name = skill.entry.name
     before = files_of(base)
     theirs = files_of(skill.fetched)

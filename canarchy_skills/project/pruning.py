@@ -9,13 +9,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from canarchy_skills.model.errors import Code, Fault, SkillError
-from canarchy_skills.project.failures import (
-    LocalEdits,
-    SkillFailure,
-    identity,
-    raise_if_any,
-    with_skill_names,
-)
+from canarchy_skills.project.failures import LocalEdits, SkillFailure, identity, raise_if_any, with_skill_names
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.resolution import Cause, Goal, Resolution, ResolvedSkills, to_lock
 from canarchy_skills.project.state import State

@@ -15,7 +15,6 @@ from canarchy_skills.project.failures import SkillFailure, attribute_errors_to
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lockfile import LockEntry, stale_error
 from canarchy_skills.project.files.manifest import Requirement
-from canarchy_skills.project.patches import with_patch
 from canarchy_skills.project.resolution import (
     Goal,
     Resolution,
@@ -218,10 +217,13 @@ class Resolver:
         return with_description(entry._replace(revision=fetched.revision, sha256=fetched.sha256), fetched.package)
 
     def _with_patches(self, required: ResolvedSkills) -> ResolvedSkills:
-        patched = {}
-        for name, skill in required.items():
-            with attribute_errors_to(name, self._failures):
-                patched[name] = with_patch(self._session, self._goal, skill)
+        patched = dict(required)
+        for name in required:
+            if self._requirements[name].patch:
+                from canarchy_skills.project.patches import with_patch  # Most projects have none.
+
+                with attribute_errors_to(name, self._failures):
+                    patched[name] = with_patch(self._session, self._goal, required[name])
         return {name: patched[name] for name in self._unaffected(patched)}
 
     def _with_dependencies(self, required: ResolvedSkills, earlier: ResolvedSkills) -> ResolvedSkills:

@@ -191,7 +191,7 @@ def _is_same_skill(session: ProjectSession, name: str, fetched: Fetched) -> bool
     pin = fetched.parsed_pin
     if Pin(old.source, old.skill or ".", "").place == pin.place:
         return True
-    may_be_a_name = pin.start != pin or not old.rev
+    may_be_a_name = bool(pin.via) or not old.rev
     is_same_source = old.source.identity == pin.start.source.identity
     return may_be_a_name and is_same_source and is_skill_of(session.library, fetched, old)
 
