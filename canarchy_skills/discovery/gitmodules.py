@@ -1,4 +1,4 @@
-"""Reads a submodule's source from `.gitmodules`. That file is a stranger's, so it may name only a repository."""
+"""Reads a submodule's source from `.gitmodules`. That file is untrusted, so it may name only a repository."""
 
 from __future__ import annotations
 
@@ -19,8 +19,6 @@ FILENAME = ".gitmodules"
 
 _HINT = "Tell the repository's owner, or fetch the skill from the submodule's own address."
 _LOCAL_ADDRESS = r"file://.+|/.+|[A-Za-z]:[/\\].+"
-# The host, if there is one, and the path on it.
-_ROOT_AND_PATH = r"(\w+://[^/]*/?|[^/\\]{2,}?:/?|(?:[A-Za-z]:)?[/\\])(.*)"
 
 
 def submodule_source(superproject: Source, tree: Tree, path: str, commit: str, *, is_outermost: bool) -> Source:
@@ -33,7 +31,7 @@ def submodule_source(superproject: Source, tree: Tree, path: str, commit: str, *
     is_relative = written.startswith(("./", "../"))
     base = _cloned_from(superproject) if is_relative and is_outermost else superproject
     if is_relative:
-        address = _relative_to(base, written)
+        address = relative_address(base, written)
     elif _is_remote(written):
         address = written
     elif not re.fullmatch(_LOCAL_ADDRESS, written):
@@ -45,7 +43,7 @@ def submodule_source(superproject: Source, tree: Tree, path: str, commit: str, *
     source = _repository_at(address, commit) if address else None
     if not source or (source.path and not superproject.path):
         raise SkillError(Code.UNSAFE, f"{subject}, which is not a repository's address.", _HINT)
-    return source._replace(typed_url=_with_shared_login(source, base))
+    return source._replace(typed_url=_with_shared_credentials(source, base))
 
 
 def _is_remote(url: str) -> bool:
@@ -81,17 +79,20 @@ def _cloned_from(repository: Source) -> Source:
     if not url:
         return repository
     if url.startswith("file://") or _is_remote(url):
-        return Source("git", url, typed_url=url)  # Its login is dropped when the submodule's address is parsed.
+        return Source("git", url, typed_url=url)  # Parsing the submodule's address drops any credentials.
     return Source("git", escape(os.path.abspath(os.path.join(repository.path, url))))
 
 
-def _relative_to(superproject: Source, relative: str) -> str | None:
+def relative_address(superproject: Source, relative: str) -> str | None:
     """Returns where `relative` leads from a repository. Unlike in Git, too many `..` do not lead to another host."""
-    match = re.fullmatch(_ROOT_AND_PATH, superproject.url)
-    if not match or re.search("[#?]", relative):
+    if re.search("[#?]", relative):
         return None
-    root, folder = match.groups()
-    path = follow(folder.replace("\\", "/"), escape(relative) if superproject.is_path else relative)
+    url = f"{superproject.url.rstrip('/')}/"
+    remote = Address.parse(url)
+    whole_path = remote.path if remote else re.sub(r"^file://[^/]*", "", url)
+    folder = whole_path.replace("\\", "/").removeprefix("/")
+    root = url[: len(url) - len(folder)]
+    path = follow(folder.rstrip("/"), escape(relative) if superproject.is_path else relative)
     return root + path if path else None
 
 
@@ -105,8 +106,8 @@ def _repository_at(address: str, commit: str) -> Source | None:
     return ref.source if is_repository else None
 
 
-def _with_shared_login(submodule: Source, superproject: Source) -> str:
-    """Returns the submodule's address with the login typed for its superproject, or "" if that is another origin's."""
+def _with_shared_credentials(submodule: Source, superproject: Source) -> str:
+    """Returns the submodule's address with its superproject's typed credentials, or "" for another origin."""
     typed = urlsplit(superproject.typed_url)
     url = urlsplit(submodule.url)
     if "@" not in typed.netloc or typed.scheme not in WEB_SCHEMES or submodule.origin != origin_of(typed.geturl()):
