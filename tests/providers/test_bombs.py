@@ -112,7 +112,10 @@ def test_an_archive_or_a_catalog(home, capped, name):
 
 def test_a_zip_that_understates_its_size(home, capped):
     (home.cwd / "pdf.zip").write_bytes(zip_bomb(1, 4096, declared=100))
-    assert capped("fetch", "pdf.zip")["errors"][0]["code"] == Code.FETCH_FAILED
+    [error] = capped("fetch", "pdf.zip")["errors"]
+    assert error["code"] == Code.FETCH_FAILED
+    # The checksum of the declared 100 bytes is wrong. A reader that went on would run out of memory first.
+    assert "Bad CRC-32" in error["message"]
 
 
 @pytest.mark.parametrize("name", PACKS)
