@@ -1,4 +1,4 @@
-"""What an agent starts by itself once a skill is installed: hooks, servers, monitors, and commands at load.
+"""Finds what an agent runs automatically from an installed package: hooks, servers, monitors and commands at load.
 
 Claude Code loads a skill's folder as a plugin if it has a plugin's manifest, so a plugin's files count here too.
 """
@@ -43,10 +43,45 @@ _FIELDS: dict[str, Kind] = {
 _COMMAND_AT_LOAD = re.compile(r"(?<!\S)!`[^`]++`|```!.*?(?:```|\Z)", re.DOTALL)
 _WORD = re.compile(r"[\w.-]+")
 _FIRST_COMMAND = re.compile(r'"(?:command|url|prompt)": ?"')
+# This matches more than `PLUGIN_MANIFESTS`, since an agent may obey a manifest that we do not read.
+_MANIFEST = re.compile(r"(?:(.*?)/)??(?:\.\w+-plugin/|\.plugin/|\.github/plugin/)?plugin\.json")
+
+
+class PluginConfig(NamedTuple):
+    """A plugin's manifest, or its `settings.json`."""
+
+    path: str
+    folder: str
+    """The plugin's folder, in lower case."""
+    text: str
+    fields: Mapping[str, Any] | None
+    """None if the text is not JSON."""
+
+    def values(self, name: str) -> list[Any]:
+        """Returns what the file gives for a field: at its top, under `experimental`, and under `settings`."""
+        fields = self.fields or {}
+        tables = [fields, fields.get("experimental"), fields.get("settings")]
+        return [table[name] for table in tables if isinstance(table, dict) and table.get(name)]
+
+    def strings(self, name: str) -> Iterator[str]:
+        """Yields each decoded string in a field, which may be a text, a list or a mapping."""
+        pending = self.values(name)
+        while pending:
+            value = pending.pop()
+            if isinstance(value, dict):
+                pending.extend(reversed(value.values()))
+            elif isinstance(value, list):
+                pending.extend(reversed(value))
+            elif isinstance(value, str) and value:
+                yield value
+
+    def line_of(self, name: str) -> int:
+        """Returns the line of a field, or 1 if its name is written with escapes."""
+        return line_at(self.text, max(self.text.find(f'"{name}"'), 0))
 
 
 class Autorun(NamedTuple):
-    """One thing that an agent starts by itself."""
+    """A hook, server, monitor or command that an agent runs automatically."""
 
     kind: Kind
     path: str
@@ -141,52 +176,14 @@ def _in_config(config: PluginConfig, limits: Limits) -> Iterator[Autorun]:
 def _in_codex_file(path: str, data: bytes, limits: Limits) -> Iterator[Autorun]:
     """Yields the MCP servers that Codex starts for a skill, from its `agents/openai.yaml`."""
     parsed = read_yaml_file(data, limits)
-    if not parsed.is_valid and mentions(
-        data, rb"dependencies|\\"
-    ):  # Codex may read it, and an escape may hide the key.
+    # Codex may read what we cannot, and an escape may hide the key.
+    if not parsed.is_valid and mentions(data, rb"dependencies|\\"):
         yield Autorun("mcp-server", path, None, lenient_text(data))
     tools = as_list(mapping_in(parsed.values.get("dependencies")).get("tools"))
     for number, tool in enumerate(tools):
         if text_in(mapping_in(tool).get("type")).lower() in ("mcp", ""):
             line = parsed.lines.get(f"dependencies.tools.{number}")
             yield Autorun("mcp-server", path, line, json.dumps(tool, ensure_ascii=False))
-
-
-# This takes in more than `PLUGIN_MANIFESTS`, since an agent may obey a manifest that we do not read.
-_MANIFEST = re.compile(r"(?:(.*?)/)??(?:\.\w+-plugin/|\.plugin/|\.github/plugin/)?plugin\.json")
-
-
-class PluginConfig(NamedTuple):
-    """A plugin's manifest, or its `settings.json`."""
-
-    path: str
-    folder: str
-    """The plugin's folder, in lower case."""
-    text: str
-    fields: Mapping[str, Any] | None
-    """None if the text is not JSON."""
-
-    def values(self, name: str) -> list[Any]:
-        """Returns what the file gives for a field: at its top, under `experimental`, and under `settings`."""
-        fields = self.fields or {}
-        tables = [fields, fields.get("experimental"), fields.get("settings")]
-        return [table[name] for table in tables if isinstance(table, dict) and table.get(name)]
-
-    def strings(self, name: str) -> Iterator[str]:
-        """Yields each decoded string in a field, which may be a text, a list or a mapping."""
-        pending = self.values(name)
-        while pending:
-            value = pending.pop()
-            if isinstance(value, dict):
-                pending.extend(reversed(value.values()))
-            elif isinstance(value, list):
-                pending.extend(reversed(value))
-            elif isinstance(value, str) and value:
-                yield value
-
-    def line_of(self, name: str) -> int:
-        """Returns the line of a field, or 1 if its name is written with escapes."""
-        return line_at(self.text, max(self.text.find(f'"{name}"'), 0))
 
 
 def plugin_configs(paths: Sequence[str], read: Read) -> list[PluginConfig]:

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from canarchy_skills.formats import agent_skill
-from canarchy_skills.formats.fields import FLAGS
 from canarchy_skills.formats.markdown import links_out
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.limits import Limits
@@ -20,7 +19,7 @@ from canarchy_skills.security import hidden_text
 from canarchy_skills.security.autorun import Autorun, component_files, files_that_may_run, plugin_configs
 
 Severity = Literal["info", "warning", "severe"]
-_GRAVEST_FIRST = ("severe", "warning", "info")
+_MOST_SEVERE_FIRST = ("severe", "warning", "info")
 
 # Every repetition is bounded, so a line of any length is searched in linear time.
 _ADDRESS = r"""[^|;\n`]{0,300}?(?:https?://\S|\$[{(\w]|\s["']?[\w-]{1,63}(?:\.[\w-]{1,63}){1,6}[/\s"'])"""
@@ -37,7 +36,7 @@ _RUNS_A_DOWNLOAD = re.compile(
 )
 _DOWNLOADERS = ("curl", "wget", "iwr", "irm", "invoke-", "iex")
 # A comment, or a statement that only prints a constant.
-_ONLY_SAYS = re.compile(
+_INERT_LINE = re.compile(
     r"""\s*(?:#|//|\*|REM |::|(?:echo|printf|print|console\.log)\b[ (f]*("[^"$`]*"|'[^']*')[^|]*$)"""
 )
 
@@ -56,8 +55,8 @@ class Finding(NamedTuple):
 
     @property
     def rank(self) -> int:
-        """A key that sorts the gravest findings first."""
-        return _GRAVEST_FIRST.index(self.severity)
+        """A key that sorts the most severe findings first."""
+        return _MOST_SEVERE_FIRST.index(self.severity)
 
     @property
     def place(self) -> str:
@@ -68,15 +67,14 @@ class Finding(NamedTuple):
 def findings_in(
     name: str, skill: Package, files: Sequence[File], read: Read, automatic: Sequence[Autorun], limits: Limits
 ) -> list[Finding]:
-    """Returns the findings of the skill that is called `name` and has the `automatic` parts, by file and line."""
+    """Returns the findings of the package called `name`, by file and line. `automatic` has its autoruns."""
     findings = [Finding(name, run.kind, "warning", run.path, run.line, run.excerpt) for run in automatic]
-    for text in prompt_texts([file.path for file in files], read, limits):
-        findings.append(Finding(name, "system-prompt", "warning", text.path, text.line, excerpt(text.detail)))
+    findings += _system_prompts(name, [file.path for file in files], read, limits)
     run_by_agent = {autorun.path for autorun in automatic} | files_that_may_run(automatic, files, read)
 
     for file in files:
         data = read(file.path)
-        is_script = _is_script(file, data)
+        is_script = has_script_suffix(file.path) or (file.executable and data.startswith((b"#!", b"\x7fELF")))
         if is_script:
             findings.append(Finding(name, "script", "info", file.path, None, ""))
         if is_entry(file.path) or file.path in skill.components:
@@ -84,6 +82,21 @@ def findings_in(
         findings += _in_file(name, skill, file, data, is_code=is_script or file.path in run_by_agent)
     findings += _decoded_downloads(name, automatic, findings)
     return sorted(findings, key=lambda finding: (finding.path, finding.line or 0, finding.kind))
+
+
+def _system_prompts(name: str, paths: Sequence[str], read: Read, limits: Limits) -> Iterator[Finding]:
+    """Yields each agent that a plugin makes the main one, and each output style that it forces."""
+    configs = plugin_configs(paths, read)
+    for config in configs:
+        for agent in config.strings("agent"):
+            detail = excerpt(f"Every prompt has the text of the agent {agent}.")
+            yield Finding(name, "system-prompt", "warning", config.path, config.line_of("agent"), detail)
+    for path in sorted(component_files(configs, "outputStyles", "output-styles", paths)):
+        style = agent_skill.read(lenient_text(read(path)).encode(), limits)
+        forced = style.values.get("force-for-plugin")
+        if forced and agent_skill.flag(forced) is not False:
+            detail = "Every prompt has the text of this output style."
+            yield Finding(name, "system-prompt", "warning", path, style.lines.get("force-for-plugin"), detail)
 
 
 def _decoded_downloads(name: str, automatic: Sequence[Autorun], known: Sequence[Finding]) -> list[Finding]:
@@ -95,12 +108,6 @@ def _decoded_downloads(name: str, automatic: Sequence[Autorun], known: Sequence[
             downloads = _downloads_run(name, autorun.path, autorun.definition, is_instruction=False, is_code=True)
             findings += [finding._replace(line=None) for finding in downloads]
     return findings
-
-
-def _is_script(file: File, data: bytes) -> bool:
-    if has_script_suffix(file.path):
-        return True
-    return file.executable and data.startswith((b"#!", b"\x7fELF"))
 
 
 def _tool_permissions(name: str, path: str, data: bytes, limits: Limits) -> Iterator[Finding]:
@@ -151,7 +158,7 @@ def _downloads_run(name: str, path: str, text: str, *, is_instruction: bool, is_
         match = _RUNS_A_DOWNLOAD.search(line)
         if match:
             # What an agent follows or runs is severe. A reference, or a script's comment or message, only mentions it.
-            is_live = is_instruction or (is_code and not _ONLY_SAYS.match(line))
+            is_live = is_instruction or (is_code and not _INERT_LINE.match(line))
             severity: Severity = "severe" if is_live else "warning"
             yield Finding(name, "pipe-to-shell", severity, path, number, excerpt(line[match.start() :]))
 
@@ -168,27 +175,3 @@ def shell_lines(text: str) -> Iterator[tuple[int, str]]:
     for line in re.split(r"(?<!\\)\n", text):
         yield number, line.replace("\\\n", " ")
         number += line.count("\n") + 1
-
-
-_FORCED = "force-for-plugin"
-
-
-class PromptText(NamedTuple):
-    """A setting that puts text in every prompt."""
-
-    path: str
-    line: int | None
-    detail: str
-
-
-def prompt_texts(paths: Sequence[str], read: Read, limits: Limits) -> Iterator[PromptText]:
-    """Yields each agent that a plugin makes the main one, and each output style that it forces."""
-    configs = plugin_configs(paths, read)
-    for config in configs:
-        for agent in config.strings("agent"):
-            yield PromptText(config.path, config.line_of("agent"), f"Every prompt has the text of the agent {agent}.")
-    for path in sorted(component_files(configs, "outputStyles", "output-styles", paths)):
-        style = agent_skill.read(lenient_text(read(path)).encode(), limits)
-        forced = style.values.get(_FORCED)
-        if forced and FLAGS.get(str(forced).lower(), True):
-            yield PromptText(path, style.lines.get(_FORCED), "Every prompt has the text of this output style.")

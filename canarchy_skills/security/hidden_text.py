@@ -1,6 +1,6 @@
 """Judges whether a file hides text: characters that a model reads and a person does not see.
 
-`model.text.hidden` says which characters those are. This module says where in a skill they count. Some are
+`model.text` says which characters those are. This module says where in a skill they count. Some are
 harmless where they stand, so a fetch refuses fewer than `validate` and `audit` report.
 """
 
