@@ -37,21 +37,20 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 
 _EXPORTS = {
-    "project.commands.bump": ["Bumped", "bump_pins"],
-    "config": ["Settings"],
-    "context": ["Context", "Loaded"],
-    "library": ["Library"],
-    "library.show": ["Shown"],
-    "library.fetched": ["Fetched"],
-    "library.named_providers": ["ProviderInfo"],
-    "library.refresh": ["Refresh"],
-    "library.search": ["Search"],
-    "library.search_result": ["SearchResult"],
-    "model.errors": ["Code", "Fault", "PartialFailure", "SkillError"],
-    "project": ["Project"],
-    "project.commands.audit": ["Audit"],
-    "project.install.changes": ["Changes", "Options"],
-    "project.commands.listing": ["Installed"],
+    "canarchy_skills.config": ["Settings"],
+    "canarchy_skills.context": ["Context", "Loaded"],
+    "canarchy_skills.library": ["Library"],
+    "canarchy_skills.library.fetched": ["Fetched"],
+    "canarchy_skills.library.named_providers": ["ProviderInfo"],
+    "canarchy_skills.library.refresh": ["Refresh"],
+    "canarchy_skills.library.search": ["Search", "SearchResult"],
+    "canarchy_skills.library.show": ["Shown"],
+    "canarchy_skills.model.errors": ["Code", "Fault", "PartialFailure", "SkillError"],
+    "canarchy_skills.project": ["Project"],
+    "canarchy_skills.project.commands.audit": ["Audit"],
+    "canarchy_skills.project.commands.bump": ["Bumped", "bump_pins"],
+    "canarchy_skills.project.commands.listing": ["Installed"],
+    "canarchy_skills.project.install.changes": ["Changes", "Options"],
 }
 __all__ = sorted(name for names in _EXPORTS.values() for name in names)
 
@@ -59,5 +58,5 @@ __all__ = sorted(name for names in _EXPORTS.values() for name in names)
 def __getattr__(name: str) -> object:
     for module, names in _EXPORTS.items():
         if name in names:
-            return getattr(import_module(f"{__name__}.{module}"), name)
+            return getattr(import_module(module), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

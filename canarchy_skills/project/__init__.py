@@ -6,7 +6,7 @@ Each module of `commands` is imported by the method that uses it, to keep an idl
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import cache, partial
 from pathlib import Path
@@ -86,7 +86,7 @@ class Project:
         """Returns the skills that `add` would take from a source with `take_all`."""
         from canarchy_skills.project.commands.candidates import offered_in
 
-        with self._reading(typed=[source]) as session:
+        with self._reading(typed=source) as session:
             return offered_in(session, source, as_list(agents))
 
     def sync(
@@ -214,7 +214,7 @@ class Project:
 
     @contextmanager
     def _changing(
-        self, options: Options, merging: Choices | None = None, typed: Sequence[str] = ()
+        self, options: Options, merging: Choices | None = None, typed: Strings = ()
     ) -> Iterator[ProjectSession]:
         """Reads the project, and keeps other commands from changing it meanwhile."""
         exclusive = nullcontext() if options.dry_run else self._exclusive()
@@ -227,7 +227,7 @@ class Project:
 
     @contextmanager
     def _reading(
-        self, options: Options = _DEFAULT, merging: Choices | None = None, typed: Sequence[str] = ()
+        self, options: Options = _DEFAULT, merging: Choices | None = None, typed: Strings = ()
     ) -> Iterator[ProjectSession]:
         """Reads the project, once any change that is under way has ended or been undone."""
         with disk_errors():

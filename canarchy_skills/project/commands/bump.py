@@ -54,7 +54,7 @@ class Bumped:
 
 @disk_errors()
 def bump_pins(
-    files: Sequence[StrPath],
+    files: StrPath | Sequence[StrPath],
     *,
     rev: str | None = None,
     with_diffs: bool = False,
@@ -64,6 +64,7 @@ def bump_pins(
 ) -> Bumped:
     """Moves each pin in `files` whose skill has changed. If some cannot be moved, raises `PartialFailure`."""
     library = library or Library()
+    files = [files] if isinstance(files, str | os.PathLike) else files
     override = Comment(Revision.parse(rev).text, is_certain=True) if rev is not None else None
     scanned_files = _read(files, library)
     pins = [pin for _, found in scanned_files for pin in found.pins]
