@@ -10,7 +10,8 @@ import pytest
 import yaml
 
 from canarchy_skills import formats
-from canarchy_skills.formats import agent_skill, frontmatter
+from canarchy_skills.formats import agent_skill
+from canarchy_skills.formats.markdown import split_frontmatter
 from canarchy_skills.model.limits import Limits
 from tests.support import canarchy_manifest, skill_md
 
@@ -105,7 +106,7 @@ def test_the_schema_agrees_with_the_validator_on_each_fixture(case):
     [manifest] = [path for path in (FIXTURES / case).rglob("*") if formats.load(format).wants([path.name])]
     text = manifest.read_text(encoding="utf-8")
     if format == "agent-skill":
-        text = parts.yaml if (parts := frontmatter.split(text)) else ""
+        text = parts.yaml if (parts := split_frontmatter(text)) else ""
     beyond_a_schema = ("canarchy/invalid/absent-entry", "gpt/invalid/overlapping-lists")
     assert fits_schema(format, yaml.safe_load(text)) == (CASES[case][0] == "none" or case in beyond_a_schema)
 
