@@ -35,8 +35,8 @@ class LocalSource(NamedTuple):
     def skills(self) -> list[Found]:
         """Returns the skills that an index of the scope would list, valid or not."""
         if self.is_file:
-            return self.discovery.folders.at(self.scope)
-        return self.discovery.folders.under(self.scope)[0]
+            return self.discovery.claimed_at(self.scope)
+        return self.discovery.claimed_under(self.scope)[0]
 
     def display_path(self, path: str) -> str:
         """Returns a path in the source, as an editor started in the working folder would open it."""

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from canarchy_skills import formats
 from canarchy_skills.authoring import file_checks
 from canarchy_skills.authoring.local_source import LocalSource, open_local_source
 from canarchy_skills.discovery.packages import valid
@@ -80,8 +79,8 @@ def pack(library: Library, path: StrPath, target: Platform, out: StrPath = ".") 
 
 def _only_skill(source: LocalSource) -> Package:
     """Returns the one valid skill that the author named, or raises why there is not exactly one."""
-    folders = source.discovery.folders
-    items = folders.at(source.scope) or source.skills() or folders.named_bundle(source.scope)
+    discovery = source.discovery
+    items = discovery.claimed_at(source.scope) or source.skills() or discovery.named_bundle(source.scope)
     if not items:
         raise source.no_skill_error()
     if len(items) > 1:
@@ -102,7 +101,7 @@ def _as_gpt_reads_it(source: LocalSource, package: Package) -> Package:
     """Returns the skill as its own `MANIFEST.json` describes it, if it has one, whichever format claimed the folder."""
     if "" not in package.layout:
         return package
-    folder = source.discovery.folders.folder(formats.load(gpt.NAME), package.layout[""])
+    folder = source.discovery.manifests.folder(gpt.NAME, package.layout[""])
     if not folder.parsed:
         return package
     return valid(gpt.build(folder)[0])

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import NamedTuple
 
+from canarchy_skills import formats
 from canarchy_skills.authoring.file_checks import FileChecker, Result
 from canarchy_skills.authoring.init import leftover_placeholders
 from canarchy_skills.authoring.local_source import LocalSource, open_local_source
@@ -124,35 +125,35 @@ def _manifests(source: LocalSource) -> list[_Manifest]:
 
 def _in_skill_folders(source: LocalSource) -> Iterator[_Manifest]:
     """Yields what each format makes of each folder that any format has claimed."""
-    finder = source.discovery.folders
+    discovery = source.discovery
     items = source.skills()
     folders = {parent(item.manifest_in_source) for item in items}
     folders |= {item.layout[""] for item in items if isinstance(item, Package) and "" in item.layout}
-    for format, path in product(finder.formats, folders):
-        folder = finder.folder(format, path)
+    for format, path in product(formats.FORMATS, folders):
+        folder = discovery.manifests.folder(format, path)
         if not folder.parsed:
             continue
-        for item in format.build(folder):
+        for item in formats.load(format).build(folder):
             manifest = base(item.manifest_in_source)
-            yield _Manifest(item, folder.parsed[manifest], format.review(folder, manifest))
+            yield _Manifest(item, folder.parsed[manifest], formats.load(format).review(folder, manifest))
     for item in items:
-        if isinstance(item, Broken) and not finder.is_file(item.manifest_in_source):  # A link that leads nowhere.
+        if isinstance(item, Broken) and not discovery.tree.file(item.manifest_in_source):  # A link that leads nowhere.
             yield _Manifest.of_broken(item)
 
 
 def _unclaimed(source: LocalSource, *, has_skills: bool) -> Iterator[_Manifest]:
     """Yields the manifests that claim no folder: unmarked ones, and a named bundle that has no kind."""
-    finder = source.discovery.folders
+    discovery = source.discovery
     if source.is_file:
         top = parent(source.scope)
-        invalid = finder.unmarked([top])
+        invalid = discovery.unmarked([top])
     else:
         top = source.scope
-        invalid = finder.unmarked_under(top)
+        invalid = discovery.unmarked_under(top)
     yield from map(_Manifest.of_broken, invalid)
     if not has_skills:
-        for item in finder.named_bundle(top):
-            [parsed] = finder.parsed_as(item.format, top).values()
+        for item in discovery.named_bundle(top):
+            [parsed] = discovery.manifests.folder(item.format, top).parsed.values()
             yield _Manifest(item, parsed, parsed.problems)
 
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from canarchy_skills.discovery.folders import is_under_test_folder
 from canarchy_skills.discovery.marketplace import (
     Marketplace,
     MarketplaceEntry,
@@ -14,7 +13,7 @@ from canarchy_skills.discovery.marketplace import (
     Place,
     read_marketplace,
 )
-from canarchy_skills.discovery.tree import Selection, Tree
+from canarchy_skills.discovery.tree import Selection, Tree, is_under_test_folder
 from canarchy_skills.formats import plugin as plugin_format
 from canarchy_skills.formats.base import Surroundings
 from canarchy_skills.formats.plugin import Definition
@@ -266,14 +265,14 @@ class PluginFinder:
         folder = plugin.local_folder
         definition = Definition(plugin.name, folder or "", None, {}, plugin.entry.fields if plugin.entry else {})
         if folder is None:
-            described = plugin_format.describe(definition, plugin.subpath, self._source)
+            described = plugin_format.describe(definition, plugin.subpath)
             return described._replace(layout={}, metadata={**described.metadata, **_remote_fields(plugin)})
         try:
             definition = self._define(plugin, folder)
         except SkillError as error:
             if error.code not in _FAULTS_OF_A_FILE:
                 raise
-        described = plugin_format.describe(definition, plugin.subpath, self._source)
+        described = plugin_format.describe(definition, plugin.subpath)
         members = plugin_format.members(definition, self._source)
         return described._replace(
             layout=described.layout if self.tree.children(folder) else {},

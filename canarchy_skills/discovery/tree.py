@@ -12,6 +12,7 @@ from canarchy_skills.model.protocols import Backend, Entry, Snapshot
 
 _MOST_HOPS = 40  # As on Linux.
 _LONGEST_TARGET = 4096
+TEST_FOLDERS = {"test", "tests", "__tests__", "testdata", "fixture", "fixtures", "__fixtures__", "test-fixtures"}
 
 
 class Node(NamedTuple):
@@ -209,3 +210,9 @@ class Tree:
             target = self.backend.read(link)[: _LONGEST_TARGET + 1].decode(errors="surrogateescape")
             self._targets[link.id] = "" if target.startswith("/") or len(target) > _LONGEST_TARGET else target
         return self._targets[link.id]
+
+
+def is_under_test_folder(path: str, top: str) -> bool:
+    """Whether a folder between `top` and `path` has a test folder's name."""
+    above = (within(path, top) or "").lower().split("/")[:-1]
+    return not TEST_FOLDERS.isdisjoint(above)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from canarchy_skills import formats
 from canarchy_skills.cache.records import PinRecord
 from canarchy_skills.discovery.packages import Discovery
 from canarchy_skills.discovery.tree import Selection, Tree
@@ -75,7 +74,7 @@ def check_declared_hashes(discovery: Discovery, items: list[Found]) -> list[Foun
 
 def _check_declared_hash(discovery: Discovery, skill: Package, data: bytes) -> None:
     manifest = skill.manifest_in_source
-    lines = discovery.folders.parsed(formats.load(skill.format), parent(manifest))[base(manifest)].lines
+    lines = discovery.manifests.folder(skill.format, parent(manifest)).parsed[base(manifest)].lines
     faults = []
     for problem in contents.problems(skill, File.of(skill.entry or "", data), data, discovery.tree.limits):
         if problem.code == Code.INTEGRITY_MISMATCH:

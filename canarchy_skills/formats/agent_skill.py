@@ -9,7 +9,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from canarchy_skills.formats import frontmatter
-from canarchy_skills.formats.base import Folder, Parsed, Surroundings, spelling_of
+from canarchy_skills.formats.base import Folder, Parsed, Surroundings, common_metadata, spelling_of
 from canarchy_skills.formats.documents import (
     errors_as_problems,
     mapping_in,
@@ -20,8 +20,8 @@ from canarchy_skills.formats.documents import (
 from canarchy_skills.formats.fields import FLAGS, Field, Rule, manifest_schema, validate
 from canarchy_skills.model.errors import Code, Problem
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.package import ENTRY, IRREGULAR, LONGEST_DESCRIPTION, Broken, Package
-from canarchy_skills.model.paths import base, parent, slug
+from canarchy_skills.model.package import ENTRY, IRREGULAR, LONGEST_DESCRIPTION, Found, Package
+from canarchy_skills.model.paths import parent, slug
 from canarchy_skills.model.text import as_text
 from canarchy_skills.model.wording import one_line
 
@@ -124,29 +124,27 @@ def read(data: bytes, limits: Limits) -> Parsed:
     return parsed._replace(problems=[*parsed.problems, problem])
 
 
-def build(folder: Folder) -> list[Package | Broken]:
-    manifests = [name for name in folder.parsed if name != CODEX_POLICY]
-    if not manifests:
+def build(folder: Folder) -> list[Found]:
+    manifest = entry_name(folder.parsed)
+    if not manifest:
         return []
-    manifest = manifests[0]
     parsed = folder.parsed[manifest]
     values = parsed.values
     name = text_in(values.get("name"))
     if not parsed.is_valid:
-        return [folder.broken(NAME, name, manifest, parsed.problems)]
+        return [folder.broken(name, manifest, parsed.problems)]
     is_irregular = not parsed.lines or frontmatter.COMMENT_FIRST in parsed.problems
     if is_irregular and _is_inside_a_skill(folder):
-        return [folder.broken(NAME, name, manifest, strictly(parsed))]
+        return [folder.broken(name, manifest, strictly(parsed))]
     extra = mapping_in(values.get("metadata"))
     description = text_in(values["description"])
     tags = list(dict.fromkeys([*_words(values.get("tags")), *_words(extra.get("tags"))]))
-    common = folder.metadata(manifest, manifest, description, tags)
+    common = common_metadata(folder.path, manifest, manifest, description, tags)
     if is_irregular:
         common[IRREGULAR] = True
     codex_policy = folder.parsed.get(CODEX_POLICY, _NO_POLICY)
     has_name = bool(slug(name))
-    skill = folder.skill(
-        NAME,
+    package = folder.package(
         manifest,
         parsed.problems,
         name=name if has_name else folder.name,
@@ -161,7 +159,7 @@ def build(folder: Folder) -> list[Package | Broken]:
         discoverable=manifest == ENTRY and has_name,
         mounts=[manifest],
     )
-    return [skill]
+    return [package]
 
 
 def _is_inside_a_skill(folder: Folder) -> bool:
@@ -187,11 +185,21 @@ def is_explicit_only(frontmatter: Mapping[str, Any], codex: Mapping[str, Any]) -
 
 def beside(source: Surroundings, path: str) -> Package | None:
     """Returns the skill of the valid `SKILL.md` in a folder that another format has claimed."""
-    folder = Folder(path, base(path), source.parsed_as(NAME, path), source)
-    for item in build(folder):
+    for item in build(source.folder(NAME, path)):
         if isinstance(item, Package) and not item.is_irregular:
             return item
     return None
+
+
+def with_companion(package: Package, companion: Package | None) -> Package:
+    """Returns another format's package, with what the `SKILL.md` beside its manifest says to agents."""
+    if not companion:
+        return package
+    return package._replace(
+        dependencies=[*package.dependencies, *companion.dependencies],
+        explicit_only=companion.explicit_only,
+        discoverable=companion.discoverable,
+    )
 
 
 def review(folder: Folder, manifest: str) -> list[Problem]:
@@ -219,7 +227,7 @@ def strictly(parsed: Parsed) -> list[Problem]:
 
 def _has_gpt_name(folder: Folder, parsed: Parsed) -> bool:
     """Whether the name is that of a GPT manifest beside it, which may have underscores and must be repeated as is."""
-    manifests = folder.source.parsed_as("gpt", folder.path).values()
+    manifests = folder.source.folder("gpt", folder.path).parsed.values()
     if "name" not in parsed.values:
         return False
     return any(manifest.values.get("skill_name") == parsed.values["name"] for manifest in manifests)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from canarchy_skills.model.errors import Code, Problem
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.package import Broken, Package
+from canarchy_skills.model.package import Broken, Found, Package
 from canarchy_skills.model.paths import join
 from canarchy_skills.model.protocols import Entry, Packaging
 
@@ -56,11 +56,11 @@ class Surroundings(Protocol):
 
     def is_file(self, path: str) -> bool: ...
 
-    def parsed_as(self, format_name: str, folder: str) -> Mapping[str, Parsed]:
-        """Returns what a format makes of the files that it wants in `folder`."""
+    def folder(self, format: str, path: str) -> Folder:
+        """Returns a folder as one format sees it."""
 
-    def parsed_everywhere(self, format_name: str) -> Mapping[str, Mapping[str, Parsed]]:
-        """Returns the same for every folder. This reads the whole source."""
+    def every_folder(self, format: str) -> list[Folder]:
+        """Returns each folder with a file that the format wants. This reads the whole source."""
 
     def once(self, question: Callable[[Surroundings], Answer]) -> Answer:
         """Returns `question(self)`, which is worked out only the first time that it is asked of this source."""
@@ -69,6 +69,7 @@ class Surroundings(Protocol):
 class Folder(NamedTuple):
     """One folder of a source, as one format sees it."""
 
+    format: str
     path: str
     name: str
     parsed: Mapping[str, Parsed]
@@ -80,43 +81,49 @@ class Folder(NamedTuple):
         """The folder as a pin names it."""
         return self.path or "."
 
-    def warnings(self, manifest: str, problems: Sequence[Problem]) -> list[str]:
-        """Returns the messages of those `problems` that are only warnings."""
-        return [problem.at(join(self.path, manifest)).text for problem in problems if not problem.code]
+    def children(self, path: str = "") -> Mapping[str, Entry]:
+        """Returns the entries of this folder, or of one inside it."""
+        return self.source.children(join(self.path, path))
 
-    def metadata(self, manifest: str, entry: str | None, description: str, tags: Sequence[str]) -> dict[str, Any]:
-        """Returns CANarchy's fields for a format that lacks them, so that scripts can read every skill alike."""
-        return {
-            "summary": description,
-            "description": description,
-            "tags": tags,
-            "domains": [],
-            "capabilities": [],
-            "provider_kind": "repository",
-            "source_ref": None,
-            "revision": None,
-            "manifest_path": join(self.path, manifest),
-            "entry_path": join(self.path, entry) if entry else None,
-            "entry_format": "markdown",
-            "compatibility": {},
-        }
+    def has_file(self, path: str) -> bool:
+        return self.source.is_file(join(self.path, path))
 
-    def skill(self, format: str, manifest: str, problems: Sequence[Problem], **fields: Any) -> Package:
-        """Returns the skill that is this whole folder. `fields` are those of `Skill` that its manifest gives."""
+    def package(self, manifest: str, problems: Sequence[Problem], **fields: Any) -> Package:
+        """Returns the package that is this whole folder. `fields` are those of `Package` that its manifest gives."""
+        warnings = [problem.at(join(self.path, manifest)).text for problem in problems if not problem.code]
         layout = {"": self.path}
-        warnings = self.warnings(manifest, problems)
         return Package(
-            format=format, subpath=self.subpath, layout=layout, manifest=manifest, warnings=warnings, **fields
+            format=self.format, subpath=self.subpath, layout=layout, manifest=manifest, warnings=warnings, **fields
         )
 
-    def broken(self, format: str, name: object, manifest: str, problems: Sequence[Problem]) -> Broken:
+    def broken(self, name: object, manifest: str, problems: Sequence[Problem]) -> Broken:
         """Returns an invalid `manifest` with its errors. The folder's name stands in for a `name` that is no text."""
         if not name or not isinstance(name, str):
             name = self.name
         path = join(self.path, manifest)
         by_line = sorted(problems, key=lambda problem: problem.line)
         faults = [problem.at(path).fault() for problem in by_line if problem.code]
-        return Broken(name, format, self.subpath, path, faults)
+        return Broken(name, self.format, self.subpath, path, faults)
+
+
+def common_metadata(
+    folder: str, manifest: str, entry: str | None, description: str, tags: Sequence[str]
+) -> dict[str, Any]:
+    """Returns CANarchy's fields for a format that lacks them, so that scripts can read every skill alike."""
+    return {
+        "summary": description,
+        "description": description,
+        "tags": tags,
+        "domains": [],
+        "capabilities": [],
+        "provider_kind": "repository",
+        "source_ref": None,
+        "revision": None,
+        "manifest_path": join(folder, manifest),
+        "entry_path": join(folder, entry) if entry else None,
+        "entry_format": "markdown",
+        "compatibility": {},
+    }
 
 
 def spelling_of(wanted: str, names: Iterable[str]) -> str | None:
@@ -141,7 +148,7 @@ class Format(Protocol):
     def parse(self, name: str, data: bytes, limits: Limits) -> Parsed | None:
         """Reads one file. None means that it belongs to some other tool."""
 
-    def build(self, folder: Folder) -> Sequence[Package | Broken]:
+    def build(self, folder: Folder) -> Sequence[Found]:
         """Returns the skills of a folder. A format that returns any claims the folder."""
 
     def review(self, folder: Folder, manifest: str) -> Sequence[Problem]:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
-from canarchy_skills.formats.base import Folder, Parsed, spelling_of
+from canarchy_skills.formats.base import Folder, Parsed, common_metadata, spelling_of
 from canarchy_skills.formats.documents import json_with, mentions, read_json
 from canarchy_skills.formats.fields import Field, Rule, manifest_schema, texts, validate
 from canarchy_skills.model.errors import Problem
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.package import Broken, Package
+from canarchy_skills.model.package import ENTRY, Found
 from canarchy_skills.model.paths import base, join, parent, slug
 from canarchy_skills.model.wording import one_line
 
@@ -60,35 +60,34 @@ def syntax_errors(data: bytes, limits: Limits) -> Sequence[Problem]:
     return read_json(data, limits).problems
 
 
-def build(folder: Folder) -> list[Package | Broken]:
+def build(folder: Folder) -> list[Found]:
     return _build(folder, is_named=False)
 
 
-def build_named(folder: Folder) -> list[Package | Broken]:
+def build_named(folder: Folder) -> list[Found]:
     """Returns the item in a folder that the user named, which may have no kind: a manifest is enough.
 
     Its pin names the manifest, because a folder's name can also be read as the name of some other skill.
     """
     [(manifest, parsed)] = folder.parsed.items()
-    is_alone = len(folder.source.children(folder.path)) == 1
+    is_alone = len(folder.children()) == 1
     if is_alone and parsed.problems:  # With nothing else to go by, any field that is not ours makes it another tool's.
         return []
     return [item._replace(subpath=join(folder.path, manifest)) for item in _build(folder, is_named=True)]
 
 
-def _build(folder: Folder, *, is_named: bool) -> list[Package | Broken]:
+def _build(folder: Folder, *, is_named: bool) -> list[Found]:
     [(manifest, parsed)] = folder.parsed.items()
     values = parsed.values.get("fields", {})
-    names = _by_lower_case(folder.source.children(folder.path))
-    entry = _if_file(folder, names.get("agents.md"))
-    script = _if_file(folder, names.get("index.ts"))
-    skills_folder = _if_folder(folder, names.get("skills"))
-    ui_folder = _if_folder(folder, names.get("ui"))
+    entry = _file(folder, "agents.md")
+    script = _file(folder, "index.ts")
+    skills_folder = _subfolder(folder, "skills")
+    ui_folder = _subfolder(folder, "ui")
     is_recognised = any([entry, script, skills_folder, ui_folder, parsed.values.get("stands_alone")])
     if not is_recognised and not is_named:
         return []
     if not parsed.is_valid:
-        return [folder.broken(NAME, values.get("name"), manifest, parsed.problems)]
+        return [folder.broken(values.get("name"), manifest, parsed.problems)]
 
     if entry:
         kind = "project"
@@ -103,8 +102,7 @@ def _build(folder: Folder, *, is_named: bool) -> list[Package | Broken]:
     name = one_line(values["name"])
     description = one_line(values.get("description", ""))
     members = _members(folder, skills_folder) if skills_folder else {}
-    skill = folder.skill(
-        NAME,
+    package = folder.package(
         manifest,
         parsed.problems,
         name=name,
@@ -112,7 +110,7 @@ def _build(folder: Folder, *, is_named: bool) -> list[Package | Broken]:
         entry=entry,
         metadata={
             **values,
-            **folder.metadata(manifest, entry, description, []),
+            **common_metadata(folder.path, manifest, entry, description, []),
             "kind": kind,
             "slug": slug(name),
             "skills": list(members),
@@ -122,7 +120,7 @@ def _build(folder: Folder, *, is_named: bool) -> list[Package | Broken]:
         mounts=[entry] if entry else [],
         members=members,
     )
-    return [skill]
+    return [package]
 
 
 def folder_around(subpath: str) -> str | None:
@@ -138,31 +136,20 @@ def review(folder: Folder, manifest: str) -> Sequence[Problem]:
 def _members(folder: Folder, skills_folder: str) -> dict[str, str]:
     """Returns the path of each `SKILL.md` that is one folder below `skills_folder`, by that folder's slug."""
     members: dict[str, str] = {}
-    for name in sorted(folder.source.children(join(folder.path, skills_folder))):
-        member_folder = f"{skills_folder}/{name}"
-        names = _by_lower_case(folder.source.children(join(folder.path, member_folder)))
-        if not slug(name) or "skill.md" not in names:
-            continue
-        entry = _if_file(folder, f"{member_folder}/{names['skill.md']}")
-        if entry:
+    for name in sorted(folder.children(skills_folder)):
+        entry = _file(folder, ENTRY, inside=f"{skills_folder}/{name}")
+        if entry and slug(name):
             members.setdefault(slug(name), entry)
     return members
 
 
-def _by_lower_case(names: Iterable[str]) -> dict[str, str]:
-    """Returns each name under its lower case. Of two spellings, the first in sort order wins."""
-    return {name.lower(): name for name in sorted(names, reverse=True)}
+def _file(folder: Folder, wanted: str, inside: str = "") -> str | None:
+    """Returns the path of the file that is called `wanted` in any letter case, if there is one."""
+    name = spelling_of(wanted, folder.children(inside))
+    return join(inside, name) if name and folder.has_file(join(inside, name)) else None
 
 
-def _if_file(folder: Folder, path: str | None) -> str | None:
-    """Returns `path` if it is a file in `folder`."""
-    if path and folder.source.is_file(join(folder.path, path)):
-        return path
-    return None
-
-
-def _if_folder(folder: Folder, path: str | None) -> str | None:
-    """Returns `path` if it is a folder in `folder`, and is not empty."""
-    if path and folder.source.children(join(folder.path, path)):
-        return path
-    return None
+def _subfolder(folder: Folder, wanted: str) -> str | None:
+    """Returns the name of the subfolder that is called `wanted` in any letter case, unless it is absent or empty."""
+    name = spelling_of(wanted, folder.children())
+    return name if name and folder.children(name) else None

@@ -14,7 +14,7 @@ from canarchy_skills.formats.documents import errors_as_problems, mentions, read
 from canarchy_skills.formats.fields import FLAGS, Field, Rule, exactly, manifest_schema, section, texts, validate
 from canarchy_skills.model.errors import Code, Problem
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.package import ENTRY, Broken, Package, names_in
+from canarchy_skills.model.package import ENTRY, Found, names_in
 from canarchy_skills.model.paths import base, follow, is_safe, join, normalized, parent, slug, within
 from canarchy_skills.model.wording import one_line
 
@@ -168,7 +168,7 @@ def _read(data: bytes, limits: Limits) -> Parsed:
     return parsed
 
 
-def build(folder: Folder) -> list[Package | Broken]:
+def build(folder: Folder) -> list[Found]:
     return [_build(folder, manifest, parsed) for manifest, parsed in folder.parsed.items()]
 
 
@@ -176,59 +176,48 @@ def review(folder: Folder, manifest: str) -> list[Problem]:
     parsed = folder.parsed[manifest]
     problems = list(parsed.problems)
     declared = parsed.values.get("entry", {}).get("path")
-    if declared and not _entry(folder.source, folder.path, parsed):
+    if declared and not _entry(folder, parsed):
         hint = "Add the file, or correct the path: it counts from the repository's root."
         problems.append(parsed.problem("entry.path", f"entry.path names {declared}, which is not a file here.", hint))
     return problems
 
 
-def _build(folder: Folder, manifest: str, parsed: Parsed) -> Package | Broken:
+def _build(folder: Folder, manifest: str, parsed: Parsed) -> Found:
     values = parsed.values
     problems = review(folder, manifest)
-    entry_in_source = _entry(folder.source, folder.path, parsed)
+    entry_in_source = _entry(folder, parsed)
     is_only_manifest = len(folder.parsed) == 1
     if not entry_in_source or any(problem.code for problem in problems):
         name = values.get("skill", {}).get("name") or re.sub(r"(?i)\.?skill\.ya?ml$", "", manifest)
-        broken = folder.broken(NAME, name, manifest, problems)
+        broken = folder.broken(name, manifest, problems)
         return broken if is_only_manifest else broken._replace(subpath=broken.manifest_in_source)
 
-    if is_only_manifest and within(entry_in_source, folder.path) is not None:
-        subpath = folder.subpath
-        top = folder.path
-        layout = {"": top}
-    else:
-        subpath = join(folder.path, manifest)
-        top = parent(entry_in_source)
-        layout = _layout_around_entry(folder, manifest, entry_in_source)
+    is_whole_folder = is_only_manifest and within(entry_in_source, folder.path) is not None
+    top = folder.path if is_whole_folder else parent(entry_in_source)
     entry = within(entry_in_source, top)
     assert entry
-    companion = None
-    if "" in layout or entry == ENTRY:
-        companion = agent_skill.beside(folder.source, top)
-    dependencies = names_in(values.get("dependencies", ()))
-    if companion:
-        dependencies += companion.dependencies
     about = values["skill"]
     provenance = values["provenance"]
-    return Package(
+    package = folder.package(
+        manifest,
+        [*problems, *_deprecation(parsed)],
         name=about["name"].strip(),
         description=one_line(about["description"]),
-        format=NAME,
-        subpath=subpath,
-        layout=layout,
-        manifest=manifest,
         entry=entry,
         metadata=_metadata(values),
         version=provenance.get("version"),
         publisher=values["provider"]["name"],
         tags=about["tags"],
-        dependencies=dependencies,
-        explicit_only=bool(companion and companion.explicit_only),
-        discoverable=bool(companion and companion.discoverable),
+        dependencies=names_in(values.get("dependencies", ())),
         mounts=[entry],
         entry_sha256=provenance.get("sha256", "").lower() or None,
-        warnings=folder.warnings(manifest, [*problems, *_deprecation(parsed)]),
     )
+    if not is_whole_folder:
+        layout = _layout_around_entry(folder, manifest, entry_in_source)
+        package = package._replace(subpath=package.manifest_in_source, layout=layout)
+    if "" in package.layout or entry == ENTRY:
+        return agent_skill.with_companion(package, agent_skill.beside(folder.source, top))
+    return package
 
 
 def _layout_around_entry(folder: Folder, manifest: str, entry: str) -> dict[str, str]:
@@ -257,7 +246,7 @@ def _metadata(values: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _entry(source: Surroundings, manifest_folder: str, parsed: Parsed) -> str | None:
+def _entry(folder: Folder, parsed: Parsed) -> str | None:
     """Returns the path of a manifest's entry in the source, or None if there is no such file.
 
     `entry.path` counts from the repository's root. A skill may have been moved or copied with its manifest, though,
@@ -269,8 +258,8 @@ def _entry(source: Surroundings, manifest_folder: str, parsed: Parsed) -> str | 
     declared_manifest = parsed.values.get("provenance", {}).get("manifest_path", "")
     declared_folder = parent(normalized(declared_manifest))
     from_manifest = posixpath.relpath(f"/{declared}", f"/{declared_folder}")
-    for path in (follow(manifest_folder, from_manifest), follow("", declared)):
-        if path and source.is_file(path):
+    for path in (follow(folder.path, from_manifest), follow("", declared)):
+        if path and folder.source.is_file(path):
             return path
     return None
 
@@ -278,11 +267,10 @@ def _entry(source: Surroundings, manifest_folder: str, parsed: Parsed) -> str | 
 def _skills_per_folder(source: Surroundings) -> Counter[str]:
     """Counts, for each folder of the source, the skills that have their manifest or their entry in it."""
     counts = Counter[str]()
-    for manifest_folder, manifests in source.parsed_everywhere(NAME).items():
-        for parsed in manifests.values():
-            entry = _entry(source, manifest_folder, parsed)
-            entry_folder = parent(entry) if entry else manifest_folder
-            counts.update({manifest_folder, entry_folder})
+    for folder in source.every_folder(NAME):
+        for parsed in folder.parsed.values():
+            entry = _entry(folder, parsed)
+            counts.update({folder.path, parent(entry) if entry else folder.path})
     return counts
 
 

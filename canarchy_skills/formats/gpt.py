@@ -9,13 +9,13 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from canarchy_skills.formats import agent_skill
-from canarchy_skills.formats.base import Folder, Parsed
+from canarchy_skills.formats.base import Folder, Parsed, common_metadata
 from canarchy_skills.formats.documents import json_with
 from canarchy_skills.formats.fields import Field, Rule, exactly, manifest_schema, texts, validate
 from canarchy_skills.model.errors import Code, Problem
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.package import ENTRY, Broken, Package
-from canarchy_skills.model.paths import follow, has_script_suffix, is_os_junk, is_safe, join, normalized
+from canarchy_skills.model.package import ENTRY, Found, Package
+from canarchy_skills.model.paths import follow, has_script_suffix, is_os_junk, is_safe, normalized
 
 NAME = "gpt"
 MANIFEST = "MANIFEST.json"
@@ -98,13 +98,13 @@ def _contradictions(parsed: Parsed) -> Iterator[Problem]:
             yield parsed.problem("load_sequence", message, "Move it to tool_files.")
 
 
-def build(folder: Folder) -> list[Package | Broken]:
+def build(folder: Folder) -> list[Found]:
     parsed = folder.parsed[MANIFEST]
     values = parsed.values
     name = values.get("skill_name") or values.get("system_name")
     problems = _problems(folder, parsed)
     if not name or any(problem.code for problem in problems):
-        return [folder.broken(NAME, name, MANIFEST, problems)]
+        return [folder.broken(name, MANIFEST, problems)]
     entry = follow("", values["primary_file"])
     tags = values.get("capabilities", [])
     companion = agent_skill.beside(folder.source, folder.path)
@@ -114,24 +114,20 @@ def build(folder: Folder) -> list[Package | Broken]:
         description = f"{name}: {', '.join(tags)}"
     else:
         description = name
-    skill = folder.skill(
-        NAME,
+    package = folder.package(
         MANIFEST,
         problems,
         name=name,
         description=description,
         entry=entry,
-        metadata={**folder.metadata(MANIFEST, entry, description, tags), **values},
+        metadata={**common_metadata(folder.path, MANIFEST, entry, description, tags), **values},
         version=values["version"],
         tags=tags,
-        dependencies=companion.dependencies if companion else (),
-        explicit_only=bool(companion and companion.explicit_only),
-        discoverable=bool(companion and companion.discoverable),
         mounts=_paths(values, "load_sequence"),
         optional_mounts=_paths(values, "optional_load_sequence"),
         text_files=_paths(values, "tool_files"),
     )
-    return [skill]
+    return [agent_skill.with_companion(package, companion)]
 
 
 def review(folder: Folder, manifest: str) -> list[Problem]:
@@ -177,7 +173,7 @@ def _absent_files(folder: Folder, parsed: Parsed) -> Iterator[Problem]:
     """Yields a problem for each file that the manifest lists and the folder lacks."""
     for field in ("load_sequence", *_NEVER_MOUNTED, "asset_files"):
         for path in _paths(parsed.values, field):
-            if folder.source.is_file(join(folder.path, path)):
+            if folder.has_file(path):
                 continue
             if field == "optional_load_sequence":
                 yield parsed.warning(field, f"{path} is not here, and is not mounted.", "Add the file.")

@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from canarchy_skills.formats import agent_skill
-from canarchy_skills.formats.base import Folder, Parsed, Surroundings
+from canarchy_skills.formats.base import Parsed, Surroundings, common_metadata
 from canarchy_skills.formats.documents import as_list, mentions, read_json, text_in
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package
@@ -133,10 +133,10 @@ def _names_by_entry(plugin: Definition, source: Surroundings) -> dict[str, str]:
     return names
 
 
-def describe(plugin: Definition, subpath: str, source: Surroundings) -> Package:
+def describe(plugin: Definition, subpath: str) -> Package:
     """Returns the plugin as its manifest and its entry describe it, which takes none of its files."""
     manifest = plugin.manifest or ENTRY_FILE
-    common = Folder(plugin.folder, plugin.name, {}, source).metadata(manifest, None, plugin.description, plugin.tags)
+    common = common_metadata(plugin.folder, manifest, None, plugin.description, plugin.tags)
     links = {key: plugin.fields[key] for key in ("homepage", "license") if text_in(plugin.fields.get(key))}
     return Package(
         name=plugin.name,
@@ -169,7 +169,7 @@ def build(plugin: Definition, subpath: str, source: Surroundings, paths: Collect
         for entry, name in _names_by_entry(plugin, source).items()
         if name in skills and skills[name] != entry
     ]
-    described = describe(plugin, subpath, source)
+    described = describe(plugin, subpath)
     return described._replace(
         metadata={
             **described.metadata,

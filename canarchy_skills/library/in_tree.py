@@ -81,7 +81,7 @@ def _is_folder_of_one_skill(session: Session, location: ResolvedLocation, discov
     if not discovery.tree.children(path):
         return False
     skills = _index_under(session, location, path).db.rows(SKILLS)
-    return len(distinct_copies(skills)) == 1 or bool(discovery.folders.named_bundle(path))
+    return len(distinct_copies(skills)) == 1 or bool(discovery.named_bundle(path))
 
 
 def _index_under(session: Session, location: ResolvedLocation, folder: str) -> SourceIndex:

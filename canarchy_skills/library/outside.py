@@ -13,9 +13,8 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from canarchy_skills.discovery.folders import is_under_test_folder
 from canarchy_skills.discovery.packages import Discovery
-from canarchy_skills.discovery.tree import Tree
+from canarchy_skills.discovery.tree import Tree, is_under_test_folder
 from canarchy_skills.formats import bundle
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.session import Session

@@ -70,7 +70,7 @@ def _described(tree: Tree, old: Package, *, is_same_manifest: bool) -> Package:
         if not is_same_manifest:
             raise SkillError(Code.MANIFEST_INVALID, f"{old.manifest} cannot be patched.", "Edit its other files.")
         return old._replace(entry_sha256=None)
-    packages = [valid(found) for found in Discovery(tree).folders.at("")]
+    packages = [valid(found) for found in Discovery(tree).claimed_at("")]
     if [package.format for package in packages] != [old.format]:
         hint = f"Keep {old.manifest}, and add no other manifest."
         raise SkillError(Code.MANIFEST_INVALID, "the files are no longer one skill of the same format.", hint)

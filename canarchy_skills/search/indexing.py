@@ -60,7 +60,7 @@ def index_tree(tree: Tree, folder: str, store: Store, *, offline: bool) -> Index
 
         discovery = Discovery(tree, store, index_early)
         listing = checked_listing(discovery, folder, offline=offline)
-        rows, summary = _skill_rows(tree, listing, discovery.folders.unmarked_under(folder))
+        rows, summary = _skill_rows(tree, listing, discovery.unmarked_under(folder))
         del discovery  # It has every parsed manifest, which is a tenth of the memory that a large source takes.
 
         load_entries(tree, (to_list[0] for _, to_list in rows if to_list))
