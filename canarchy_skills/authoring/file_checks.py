@@ -9,6 +9,7 @@ from typing import NamedTuple
 from canarchy_skills.discovery.tree import Selection, Tree
 from canarchy_skills.discovery.verification import verify_files
 from canarchy_skills.formats import bundle, contents
+from canarchy_skills.formats.base import lfs_problems
 from canarchy_skills.formats.markdown import links_out, links_to_nothing
 from canarchy_skills.model.digest import File, digest
 from canarchy_skills.model.errors import Code, Problem, SkillError
@@ -131,7 +132,7 @@ def _text(tree: Tree, entry: Entry) -> str:
 def _in_content(tree: Tree, package: Package, path: str, data: bytes) -> Iterator[Problem]:
     file = File.of(path, data)
     yield from contents.problems(package, file, data, tree.limits)
-    yield from contents.lfs_problems(data)
+    yield from lfs_problems(data)
     if package.is_agent_skill and path.lower() == bundle.MANIFEST:
         yield from bundle.syntax_errors(data, tree.limits)
     hidden = hidden_text.first_occurrence(package, file, data)

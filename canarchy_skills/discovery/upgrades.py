@@ -1,4 +1,7 @@
-"""Keeps usable the stores and exports that an earlier release filled under other rules."""
+"""Keeps usable the stores and exports that an earlier release filled under other rules.
+
+`library.upgrades` does the same for a pin's record, and `model.paths.legacy_slug` reads the names in earlier pins.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,7 @@ def without_absent_files(tree: Tree, items: list[Found], *, every_file: bool) ->
     With `every_file` the caller goes on to read them all, and otherwise only what an index needs.
     """
     return [
-        _as_far_as_stored(tree, item, every_file) if isinstance(item, Package) and _was_refused(item) else item
+        _limited_to_store(tree, item, every_file) if isinstance(item, Package) and _was_refused(item) else item
         for item in items
     ]
 
@@ -32,7 +35,7 @@ def _was_refused(skill: Package) -> bool:
     return has_npm_range or any(isinstance(name, dict) for name in names)
 
 
-def _as_far_as_stored(tree: Tree, skill: Package, every_file: bool) -> Found:
+def _limited_to_store(tree: Tree, skill: Package, every_file: bool) -> Found:
     needs_every_file = every_file or not tree.snapshot.commit
     try:
         for path, entry in tree.select(skill.layout, skill.name).files.items():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from canarchy_skills.cache.records import PinRecord
 from canarchy_skills.discovery.packages import Discovery
@@ -12,6 +12,7 @@ from canarchy_skills.model.digest import File, digest
 from canarchy_skills.model.errors import Code, Fault, InvalidPackage, LimitExceeded
 from canarchy_skills.model.package import Broken, Found, Package
 from canarchy_skills.model.paths import base, parent
+from canarchy_skills.model.protocols import Entry
 from canarchy_skills.model.revision import DIGEST_PREFIX
 from canarchy_skills.security import hidden_text
 
@@ -53,32 +54,31 @@ def verify_files(
 
 def check_declared_hashes(discovery: Discovery, items: list[Found]) -> list[Found]:
     """Returns `items`, with each skill whose manifest declares the wrong hash for its entry as a broken one."""
-    tree = discovery.tree
     declaring = []
     for position, item in enumerate(items):
         if isinstance(item, Package) and item.entry_sha256:
-            node = tree.find(item.entry_in_source or "")
+            node = discovery.tree.find(item.entry_in_source or "")
             if node:
                 declaring.append((position, item, node.entry))
-    tree.backend.load([entry for _, _, entry in declaring])
+    discovery.tree.backend.load([entry for _, _, entry in declaring])
     checked = list(items)
-    for position, skill, entry in declaring:
-        try:
-            _check_declared_hash(discovery, skill, tree.read(entry, f"{skill.entry} in {skill.name}"))
-        except (InvalidPackage, LimitExceeded) as error:
-            if isinstance(error, LimitExceeded) and error.limit not in ("file_bytes", "entry_bytes"):
-                raise
-            checked[position] = Broken.of(skill, error.faults)
+    for position, package, entry in declaring:
+        if faults := _hash_faults(discovery, package, entry):
+            checked[position] = Broken.of(package, faults)
     return checked
 
 
-def _check_declared_hash(discovery: Discovery, skill: Package, data: bytes) -> None:
-    manifest = skill.manifest_in_source
-    lines = discovery.manifests.folder(skill.format, parent(manifest)).parsed[base(manifest)].lines
-    faults = []
-    for problem in contents.problems(skill, File.of(skill.entry or "", data), data, discovery.tree.limits):
-        if problem.code == Code.INTEGRITY_MISMATCH:
-            line = lines.get(problem.field or "", 1)
-            faults.append(problem._replace(line=line).at(manifest).fault())
-    if faults:
-        raise InvalidPackage(faults)
+def _hash_faults(discovery: Discovery, package: Package, entry: Entry) -> Sequence[Fault]:
+    """Returns the fault of an entry that is too large, or that has another hash than its manifest declares."""
+    tree = discovery.tree
+    try:
+        data = tree.read(entry, f"{package.entry} in {package.name}")
+        problems = list(contents.problems(package, File.of(package.entry or "", data), data, tree.limits))
+    except LimitExceeded as error:
+        if error.limit not in ("file_bytes", "entry_bytes"):
+            raise
+        return error.faults
+    manifest = package.manifest_in_source
+    lines = discovery.manifests.folder(package.format, parent(manifest)).parsed[base(manifest)].lines
+    mismatches = [problem for problem in problems if problem.code == Code.INTEGRITY_MISMATCH]
+    return [problem._replace(line=lines.get(problem.field or "", 1)).at(manifest).fault() for problem in mismatches]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from canarchy_skills.model.digest import Pointer
 from canarchy_skills.model.errors import Code, Problem
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Broken, Found, Package
@@ -124,6 +125,13 @@ def common_metadata(
         "entry_format": "markdown",
         "compatibility": {},
     }
+
+
+def lfs_problems(data: bytes) -> Iterator[Problem]:
+    """Yields an error for a file that Git LFS has not replaced by its content."""
+    if Pointer.parse(data):
+        hint = "Run `git lfs pull` in the checkout that it comes from, or fetch the skill by its repository's URL."
+        yield Problem(Code.FETCH_FAILED, "this is a Git LFS pointer, and not the file's content.", hint)
 
 
 def spelling_of(wanted: str, names: Iterable[str]) -> str | None:

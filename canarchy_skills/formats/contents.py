@@ -1,21 +1,17 @@
-"""What a skill's files are, and the rules of its format that only their bytes can settle."""
+"""The rules for a package that only the bytes of its files can settle."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from canarchy_skills.model.digest import File, Pointer
-from canarchy_skills.model.errors import Code, Problem
+from canarchy_skills.formats.base import lfs_problems
+from canarchy_skills.model.digest import MAX_POINTER_BYTES, File
+from canarchy_skills.model.errors import Code, Problem, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package
+from canarchy_skills.model.protocols import Read
+from canarchy_skills.model.source import Source
 from canarchy_skills.model.text import as_text
-
-
-def lfs_problems(data: bytes) -> Iterator[Problem]:
-    """Yields an error for a file that Git LFS has not replaced by its content."""
-    if Pointer.parse(data):
-        hint = "Run `git lfs pull` in the checkout that it comes from, or fetch the skill by its repository's URL."
-        yield Problem(Code.FETCH_FAILED, "this is a Git LFS pointer, and not the file's content.", hint)
 
 
 def problems(skill: Package, file: File, data: bytes, limits: Limits) -> Iterator[Problem]:
@@ -33,3 +29,21 @@ def problems(skill: Package, file: File, data: bytes, limits: Limits) -> Iterato
             f"If the change was meant, set provenance.sha256 to {file.sha256}.",
             "provenance.sha256",
         )
+
+
+def check_complete(package: Package, files: Sequence[File], source: Source, read: Read, limits: Limits) -> None:
+    """Raises if a skill would lack its bundle's dependencies, or the content of its large files from `source`.
+
+    Earlier releases delivered such skills, so this is not for a pin, which still gives its bytes.
+    """
+    found = []
+    for file in files:
+        if package.is_agent_skill and file.path.lower() == "bundle.json":
+            from canarchy_skills.formats import bundle  # It imports `yaml`, and few skills have such a file.
+
+            found += [(file, problem) for problem in bundle.syntax_errors(read(file.path), limits)]
+    for file in files:
+        if source.kind != "git" and file.size <= MAX_POINTER_BYTES:  # A repository's pointers have been replaced.
+            found += [(file, problem) for problem in lfs_problems(read(file.path))]
+    if found:
+        raise SkillError.of(problem.at(package.in_source(file.path)).fault() for file, problem in found)

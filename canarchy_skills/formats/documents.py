@@ -14,8 +14,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from canarchy_skills.formats.base import Parsed
-from canarchy_skills.formats.contents import lfs_problems
+from canarchy_skills.formats.base import Parsed, lfs_problems
 from canarchy_skills.model.errors import Code, Problem, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.text import decode, with_lines

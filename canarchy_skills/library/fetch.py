@@ -248,9 +248,9 @@ def _check(session: Session, request: Request, skill: _Obtained) -> None:
         policy_check.check(session, skill.pin, record.files, read, location.requested, location.tag)
     _check_terms(request, location, record)
     if not request.is_pinned:
-        from canarchy_skills.discovery.incomplete import check_complete
+        from canarchy_skills.formats.contents import check_complete
 
-        check_complete(record, skill.pin.end.source, read, session.limits)
+        check_complete(record.package, record.files, skill.pin.end.source, read, session.limits)
     if request.ref.source == location.source and not exact_text(request.ref.rev):
         from canarchy_skills.library import in_tree
 
