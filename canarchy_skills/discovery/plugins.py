@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from canarchy_skills.discovery.marketplace import (
@@ -37,8 +37,6 @@ from canarchy_skills.model.wording import command_hint, one_line
 from canarchy_skills.references.pin import RemoteEntry
 from canarchy_skills.references.reference import ambiguous_error, format_reference
 
-_FAULTS_OF_A_FILE = (Code.MANIFEST_INVALID, Code.LIMIT_EXCEEDED)
-
 
 class ListedPlugin(NamedTuple):
     """A plugin that a tree has or lists. Its files have not been looked at."""
@@ -56,13 +54,15 @@ class ListedPlugin(NamedTuple):
     def subpath(self) -> str:
         return str(self.path)
 
+    def place(self) -> Place:
+        """Returns where its files are. Raises if its entry is faulty."""
+        return self.entry.place() if self.entry else Place("")
+
     @property
     def local_folder(self) -> str | None:
         """Its folder in the tree that lists it. None if it is elsewhere, or its entry is faulty."""
-        if not self.entry:
-            return self.path.folder
         try:
-            place = self.entry.place()
+            place = self.place()
         except SkillError:
             return None
         return None if place.remote else join(self.path.folder, place.folder)
@@ -189,7 +189,7 @@ class PluginFinder:
 
     def place(self, plugin: ListedPlugin) -> str | Elsewhere:
         """Returns the folder of this tree that has a plugin's files, or the other source that has them."""
-        place = plugin.entry.place() if plugin.entry else Place("")
+        place = plugin.place()
         if place.remote:
             return Elsewhere(plugin, place)
         folder = join(plugin.path.folder, place.folder)
@@ -221,31 +221,22 @@ class PluginFinder:
     def _scan(self, top: str) -> _Scan:
         """Returns the entries of the marketplaces in `top`, and the plugins under it that no entry stands for."""
         entries: dict[str, ListedPlugin] = {}
-        unreadable = []
+        unreadable: list[Fault] = []
         warnings: list[str] = []
         for path in self.marketplace_paths(top):
-            try:
+            with _collecting(unreadable):
                 marketplace = self.marketplace(path.file_in_source)
-            except SkillError as error:
-                unreadable.append(_own_fault(error))
-                continue
-            warnings += marketplace.warnings
-            for key, entry in marketplace.entries.items():
-                entries.setdefault(key, ListedPlugin.of_entry(path, entry))
+                warnings += marketplace.warnings
+                for key, entry in marketplace.entries.items():
+                    entries.setdefault(key, ListedPlugin.of_entry(path, entry))
         plugins = list(entries.values())
         taken_folders = {plugin.local_folder for plugin in plugins}
         for path in self._manifests_under(top):
-            if path.folder in taken_folders:
-                continue
-            try:
-                plugin = self._of_manifest(path)
-            except SkillError as error:
-                unreadable.append(_own_fault(error))
-                continue
-            if plugin:
-                taken_folders.add(path.folder)
-                if slug(plugin.name) not in entries:
-                    plugins.append(plugin)
+            with _collecting(unreadable):
+                if path.folder not in taken_folders and (plugin := self._of_manifest(path)):
+                    taken_folders.add(path.folder)
+                    if slug(plugin.name) not in entries:
+                        plugins.append(plugin)
         return _Scan(plugins, unreadable, warnings)
 
     def _define(self, plugin: ListedPlugin, folder: str) -> Definition:
@@ -267,11 +258,8 @@ class PluginFinder:
         if folder is None:
             described = plugin_format.describe(definition, plugin.subpath)
             return described._replace(layout={}, metadata={**described.metadata, **_remote_fields(plugin)})
-        try:
+        with _collecting([]):
             definition = self._define(plugin, folder)
-        except SkillError as error:
-            if error.code not in _FAULTS_OF_A_FILE:
-                raise
         described = plugin_format.describe(definition, plugin.subpath)
         members = plugin_format.members(definition, self._source)
         return described._replace(
@@ -346,17 +334,21 @@ def _is_in_manifest_folder(path: PluginPath) -> bool:
     return path.file == "plugin.json" and is_agents_folder
 
 
-def _own_fault(error: SkillError) -> Fault:
-    """Returns the fault of an invalid or oversized file. Any other error, such as a host's, is raised again."""
-    if error.code not in _FAULTS_OF_A_FILE:
-        raise error
-    return error.faults[0]
+@contextmanager
+def _collecting(unreadable: list[Fault]) -> Iterator[None]:
+    """Appends the fault of an invalid or oversized file. Any other error, such as a host's, is raised."""
+    try:
+        yield
+    except SkillError as error:
+        if error.code not in (Code.MANIFEST_INVALID, Code.LIMIT_EXCEEDED):
+            raise
+        unreadable.append(error.faults[0])
 
 
 def _remote_fields(plugin: ListedPlugin) -> dict[str, str | None]:
     """Returns the source and the commit that a remote entry lists, as fields of the metadata."""
     with suppress(SkillError):
-        place = plugin.entry.place() if plugin.entry else None
-        if place and place.remote:
+        place = plugin.place()
+        if place.remote:
             return RemoteEntry(place.remote, place.commit or "").to_json()
     return {}
