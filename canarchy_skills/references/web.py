@@ -1,4 +1,9 @@
-"""Decides which source an http(s) address means, and spells that source's address without secrets."""
+"""Decides which source an http(s) address means, and spells that source's address without secrets.
+
+People copy the addresses of a repository's pages from a browser. A *reserved* layout always means a page, so no
+source's address has one. A *likely* layout means a page too, except in a pin: an existing pin may have such an address
+as its source, and must keep its meaning. So a new layout is likely.
+"""
 
 from __future__ import annotations
 
@@ -27,6 +32,89 @@ _DIRECTORY_HOSTS = ("skills.sh", "www.skills.sh")
 # The pages of a repository on GitHub that show none of its files.
 _GITHUB_SECTIONS = "issues|pulls?|releases|tags|branches|commits?|compare|wiki|actions|discussions|settings|tree|blob"
 
+# These say how a page is drawn, or where its visitor came from.
+_HARMLESS = (
+    r"tab|plain|raw|inline|ref_type|refName|display|lang|locale|ts|w|diff|view|style|whitespace|show-outdated"
+    r"|short_path|search|files|blame|fileviewer|_a|anchor|line(End|Style|StartColumn|EndColumn)?"
+    r"|(utm|mc|pk|mtm)_\w+|(fb|g|d|ms|tw)clid|_gl?a?|trk|ref_src|referrer|WT\.mc_id"
+)
+_NAMES_FOR_A_REVISION = ("ref", "rev", "h", "id", "at", "branch", "tag", "commit", "sha")
+_AZURE_PREFIXES = {"GB": BRANCHES, "GT": TAGS, "GC": ""}
+
+_BITBUCKET_HOSTS = ("bitbucket.org", "www.bitbucket.org")
+
+# Each layout matches the whole path of an address. `view` is the word that says how the page shows its content.
+_OWNER_AND_NAME = r"(?P<repository>/[^/]+/[^/]+)"
+_UNDER_ANY_PATH = r"(?P<repository>(?:/[^/]+){2,}?)"
+_COMMIT = r"(?P<tail>[0-9a-f]{7,64})"
+
+_GITLAB = r"(?P<repository>.+?)/-/(?P<view>tree|blob|raw|commit)/(?P<tail>.+)"
+_GITHUB = rf"{_OWNER_AND_NAME}/(?P<view>tree|blob|raw|commit|releases/tag)/(?P<tail>.+)"
+_GITHUB_ENTERPRISE = rf"{_OWNER_AND_NAME}/(?P<view>tree|blob)/(?P<tail>.+)"
+_RAW_GITHUB = rf"{_OWNER_AND_NAME}/(?P<view>)(?P<tail>.+)"
+
+_GITHUB_HISTORY = rf"{_OWNER_AND_NAME}/(?P<view>blame|edit|commits)/(?P<tail>.+)"
+_GITHUB_PULL_REQUEST = rf"{_OWNER_AND_NAME}/pull/\d+/(?P<view>commits)/{_COMMIT}"
+_GITLAB_HISTORY = r"(?P<repository>.+?)/-/(?P<view>blame|edit|commits)/(?P<tail>.+)"
+_GITLAB_TAG = r"(?P<repository>.+?)/-/(?P<view>tags|releases)/(?P<tail>[^/]+)"
+_GITEA = rf"{_UNDER_ANY_PATH}/(?P<view>src|raw|media|blame|commits)/(?P<kind>branch|tag|commit)/(?P<tail>.+)"
+_ANY_COMMIT = rf"{_UNDER_ANY_PATH}/(?P<view>commit)/{_COMMIT}"
+_ANY_RELEASE = rf"{_UNDER_ANY_PATH}/(?P<view>releases)/(?P<kind>tag)/(?P<tail>.+)"
+_BITBUCKET = rf"{_OWNER_AND_NAME}/(?P<view>src|raw|annotate|branch)(?:/(?P<tail>.+))?"
+_BITBUCKET_COMMITS = rf"{_OWNER_AND_NAME}/(?P<view>commits)/(?:(?P<kind>branch|tag)/)?(?P<tail>.+)"
+_HUGGING_FACE = r"(?P<repository>/(?:spaces|datasets)/[^/]+/[^/]+)/(?P<view>tree|blob)/(?P<tail>.+)"
+
+_GITHUB_RELEASE_ASSET = rf"{_OWNER_AND_NAME}/releases/(?:latest/download|download/(?P<tag>.+))/(?P<name>[^/]+)"
+
+_AZURE = r"(?P<repository>.*?/_git/[^/]+)(?:/commit/(?P<commit>[0-9a-f]{7,64}))?"
+_BITBUCKET_SERVER = (
+    r"(?P<root>.*?)/(?P<owners>projects|users)/(?P<owner>[^/]+)/repos/(?P<name>[^/]+)"
+    r"(?:/(?P<view>browse|raw)(?:/(?P<path>.+))?|/commits/(?P<commit>[0-9a-f]{7,64}))?"
+)
+
+# The layouts to try, in order.
+_RESERVED_BY_HOST = {
+    **dict.fromkeys(GITHUB_PAGE_HOSTS, (_GITLAB, _GITHUB)),
+    GITHUB_RAW: (_RAW_GITHUB,),
+}
+_RESERVED_ELSEWHERE = (_GITLAB, _GITHUB_ENTERPRISE)
+_LIKELY_BY_HOST = {
+    **dict.fromkeys(GITHUB_PAGE_HOSTS, (_GITHUB_HISTORY, _GITHUB_PULL_REQUEST)),
+    **dict.fromkeys(_BITBUCKET_HOSTS, (_BITBUCKET, _BITBUCKET_COMMITS)),
+    "huggingface.co": (_HUGGING_FACE, _ANY_COMMIT),
+}
+_LIKELY_ELSEWHERE = (_GITLAB_HISTORY, _GITLAB_TAG, _GITEA, _ANY_COMMIT, _ANY_RELEASE)
+
+# A branch and a tag may share a name, so a page that says which it shows gets the ref's full name.
+_REF_PREFIXES = {"branch": BRANCHES, "tag": TAGS}
+_VIEWS_OF_BYTES = ("raw", "media")
+
+
+class _Page(NamedTuple):
+    """A page that shows a folder, a file or a revision of a repository. Its paths are still percent-encoded."""
+
+    repository: str
+    """The path to clone from its host, such as `/owner/repo`."""
+    download: str
+    """The path that gives the bytes of the file that it shows."""
+    tail: str | None = None
+    """`REV/PATH`. A branch may have slashes, so only the host can tell where `REV` ends."""
+    path: str | None = None
+    """What it shows, on a host that keeps the revision apart."""
+    commit: str | None = None
+    parameters: tuple[str, ...] = ()
+    """The names in its query that say what it shows."""
+    is_folder: bool = False
+
+
+class ReleaseAsset(NamedTuple):
+    """A file that is attached to a release on GitHub. Its parts are still percent-encoded."""
+
+    repository: str
+    tag: str | None
+    """None for the latest release."""
+    name: str
+
 
 class Target(NamedTuple):
     """A source, and whatever else its http(s) address says."""
@@ -52,13 +140,15 @@ def on_web(url: SplitResult, forced: str | None, *, names_a_source: bool) -> Tar
     if forced == "catalog":
         return Target(_source("catalog", url))
     kind = "git" if forced == "git" else _apparent_kind(url)
-    page = reserved_page(url)
+    page = _reserved_page(url)
     if not page and (not names_a_source or (kind == "git" and url.query)):  # A repository's pin has no query.
-        page = likely_page(url)
+        page = _likely_page(url)
     if page and (kind == "git" or _needs_repository(page)):
         return _shown_on(url, page)
+    if page and url.hostname in GITHUB_PAGE_HOSTS:
+        return Target(_source(kind, url._replace(netloc=GITHUB_RAW, path=f"{page.repository}/{page.tail}")))
     if page:
-        return Target(_source(kind, download_url(url, page)))
+        return Target(_source(kind, url._replace(path=page.download)))
     if kind == "git" and not forced and (target := _without_repository(url)):
         return target
     if kind == "git":
@@ -83,11 +173,11 @@ def _repository_and_folder(url: SplitResult) -> tuple[str, str]:
     return path, ""
 
 
-def _shown_on(url: SplitResult, page: Page) -> Target:
+def _shown_on(url: SplitResult, page: _Page) -> Target:
     """Returns the repository of a page, with the revision and the path that it shows."""
     source = _repository(url, page.repository)
     query = read_query(url.query, page.parameters)
-    rev = azure_revision(query["version"]) if query.get("version") else query.get("at")
+    rev = _azure_revision(query["version"]) if query.get("version") else query.get("at")
     if page.tail:
         tail = unquote(page.tail)
         # Bitbucket puts a commit in the path of a branch with slashes, and the branch's name in the query.
@@ -137,7 +227,7 @@ def _apparent_kind(url: SplitResult) -> Kind:
     return "git"
 
 
-def _needs_repository(page: Page) -> bool:
+def _needs_repository(page: _Page) -> bool:
     """Whether a page cannot be had as one download. A skill's file, or a marketplace's, stands for its folder."""
     shown = page.tail or page.path
     return page.is_folder or not shown or shown.lower().endswith((".md", *MANIFESTS, *MARKETPLACES))
@@ -145,7 +235,7 @@ def _needs_repository(page: Page) -> bool:
 
 def _repository(url: SplitResult, path: str) -> Source:
     """Returns the repository at `path` on the host of `url`."""
-    if reserved_page(url._replace(path=path)):  # A subgroup named `tree` must not read back as a page.
+    if _reserved_page(url._replace(path=path)):  # A subgroup named `tree` must not read back as a page.
         path += ".git"
     netloc = url.netloc.replace(GITHUB_RAW, GITHUB)
     return _source("git", url._replace(netloc=netloc, path=path, query=""))
@@ -185,19 +275,9 @@ def _needs_prefix(kind: Kind, url: SplitResult) -> bool:
     """Whether `url` alone would be read as another source than this kind at this address."""
     if _apparent_kind(url) != kind:
         return True
-    if kind == "archive" and reserved_page(url):
+    if kind == "archive" and _reserved_page(url):
         return bool(re.search(r"(?i)/(tree|blob)/|\.md/*$", url.path))
     return False
-
-
-# These say how a page is drawn, or where its visitor came from.
-_HARMLESS = (
-    r"tab|plain|raw|inline|ref_type|refName|display|lang|locale|ts|w|diff|view|style|whitespace|show-outdated"
-    r"|short_path|search|files|blame|fileviewer|_a|anchor|line(End|Style|StartColumn|EndColumn)?"
-    r"|(utm|mc|pk|mtm)_\w+|(fb|g|d|ms|tw)clid|_gl?a?|trk|ref_src|referrer|WT\.mc_id"
-)
-_NAMES_FOR_A_REVISION = ("ref", "rev", "h", "id", "at", "branch", "tag", "commit", "sha")
-_AZURE_PREFIXES = {"GB": BRANCHES, "GT": TAGS, "GC": ""}
 
 
 def read_query(query: str, understood: Collection[str] = ()) -> dict[str, str]:
@@ -220,7 +300,7 @@ def read_query(query: str, understood: Collection[str] = ()) -> dict[str, str]:
     return values
 
 
-def azure_revision(version: str) -> str:
+def _azure_revision(version: str) -> str:
     """Returns the revision that Azure DevOps writes as `GBBRANCH`, `GTTAG` or `GCCOMMIT`."""
     if not re.fullmatch(r"(?i)G[BT].+|GC[0-9a-f]{4,64}", version):
         hint = "It starts with GB for a branch, GT for a tag or GC for a commit, as in version=GBmain."
@@ -241,81 +321,6 @@ def _unknown_parameter_error(name: str, value: str) -> SkillError:
     return SkillError(Code.INVALID_ARGUMENTS, message, hint)
 
 
-BITBUCKET_HOSTS = ("bitbucket.org", "www.bitbucket.org")
-
-# Each layout matches the whole path of an address. `view` is the word that says how the page shows its content.
-_OWNER_AND_NAME = r"(?P<repository>/[^/]+/[^/]+)"
-_UNDER_ANY_PATH = r"(?P<repository>(?:/[^/]+){2,}?)"
-_COMMIT = r"(?P<tail>[0-9a-f]{7,64})"
-
-_GITLAB = r"(?P<repository>.+?)/-/(?P<view>tree|blob|raw|commit)/(?P<tail>.+)"
-_GITHUB = rf"{_OWNER_AND_NAME}/(?P<view>tree|blob|raw|commit|releases/tag)/(?P<tail>.+)"
-_GITHUB_ENTERPRISE = rf"{_OWNER_AND_NAME}/(?P<view>tree|blob)/(?P<tail>.+)"
-_RAW_GITHUB = rf"{_OWNER_AND_NAME}/(?P<view>)(?P<tail>.+)"
-
-_GITHUB_HISTORY = rf"{_OWNER_AND_NAME}/(?P<view>blame|edit|commits)/(?P<tail>.+)"
-_GITHUB_PULL_REQUEST = rf"{_OWNER_AND_NAME}/pull/\d+/(?P<view>commits)/{_COMMIT}"
-_GITLAB_HISTORY = r"(?P<repository>.+?)/-/(?P<view>blame|edit|commits)/(?P<tail>.+)"
-_GITLAB_TAG = r"(?P<repository>.+?)/-/(?P<view>tags|releases)/(?P<tail>[^/]+)"
-_GITEA = rf"{_UNDER_ANY_PATH}/(?P<view>src|raw|media|blame|commits)/(?P<kind>branch|tag|commit)/(?P<tail>.+)"
-_ANY_COMMIT = rf"{_UNDER_ANY_PATH}/(?P<view>commit)/{_COMMIT}"
-_ANY_RELEASE = rf"{_UNDER_ANY_PATH}/(?P<view>releases)/(?P<kind>tag)/(?P<tail>.+)"
-_BITBUCKET = rf"{_OWNER_AND_NAME}/(?P<view>src|raw|annotate|branch)(?:/(?P<tail>.+))?"
-_BITBUCKET_COMMITS = rf"{_OWNER_AND_NAME}/(?P<view>commits)/(?:(?P<kind>branch|tag)/)?(?P<tail>.+)"
-_HUGGING_FACE = r"(?P<repository>/(?:spaces|datasets)/[^/]+/[^/]+)/(?P<view>tree|blob)/(?P<tail>.+)"
-
-_GITHUB_RELEASE_ASSET = rf"{_OWNER_AND_NAME}/releases/(?:latest/download|download/(?P<tag>.+))/(?P<name>[^/]+)"
-
-_AZURE = r"(?P<repository>.*?/_git/[^/]+)(?:/commit/(?P<commit>[0-9a-f]{7,64}))?"
-_BITBUCKET_SERVER = (
-    r"(?P<root>.*?)/(?P<owners>projects|users)/(?P<owner>[^/]+)/repos/(?P<name>[^/]+)"
-    r"(?:/(?P<view>browse|raw)(?:/(?P<path>.+))?|/commits/(?P<commit>[0-9a-f]{7,64}))?"
-)
-
-# The layouts to try, in order.
-_RESERVED_BY_HOST = {
-    **dict.fromkeys(GITHUB_PAGE_HOSTS, (_GITLAB, _GITHUB)),
-    GITHUB_RAW: (_RAW_GITHUB,),
-}
-_RESERVED_ELSEWHERE = (_GITLAB, _GITHUB_ENTERPRISE)
-_LIKELY_BY_HOST = {
-    **dict.fromkeys(GITHUB_PAGE_HOSTS, (_GITHUB_HISTORY, _GITHUB_PULL_REQUEST)),
-    **dict.fromkeys(BITBUCKET_HOSTS, (_BITBUCKET, _BITBUCKET_COMMITS)),
-    "huggingface.co": (_HUGGING_FACE, _ANY_COMMIT),
-}
-_LIKELY_ELSEWHERE = (_GITLAB_HISTORY, _GITLAB_TAG, _GITEA, _ANY_COMMIT, _ANY_RELEASE)
-
-# A branch and a tag may share a name, so a page that says which it shows gets the ref's full name.
-_REF_PREFIXES = {"branch": BRANCHES, "tag": TAGS}
-_VIEWS_OF_BYTES = ("raw", "media")
-
-
-class Page(NamedTuple):
-    """A page that shows a folder, a file or a revision of a repository. Its paths are still percent-encoded."""
-
-    repository: str
-    """The path to clone from its host, such as `/owner/repo`."""
-    download: str
-    """The path that gives the bytes of the file that it shows."""
-    tail: str | None = None
-    """`REV/PATH`. A branch may have slashes, so only the host can tell where `REV` ends."""
-    path: str | None = None
-    """What it shows, on a host that keeps the revision apart."""
-    commit: str | None = None
-    parameters: tuple[str, ...] = ()
-    """The names in its query that say what it shows."""
-    is_folder: bool = False
-
-
-class ReleaseAsset(NamedTuple):
-    """A file that is attached to a release on GitHub. Its parts are still percent-encoded."""
-
-    repository: str
-    tag: str | None
-    """None for the latest release."""
-    name: str
-
-
 def release_asset(url: SplitResult) -> ReleaseAsset | None:
     """Returns the release's file that an http(s) address downloads, if it is such an address."""
     if url.hostname not in GITHUB_PAGE_HOSTS:
@@ -326,36 +331,29 @@ def release_asset(url: SplitResult) -> ReleaseAsset | None:
     return ReleaseAsset(match["repository"], match["tag"], match["name"])
 
 
-def reserved_page(url: SplitResult) -> Page | None:
+def _reserved_page(url: SplitResult) -> _Page | None:
     """Returns the page that an http(s) address is, if it has a reserved layout."""
     return _first_match(url, _RESERVED_BY_HOST.get(url.hostname or "", _RESERVED_ELSEWHERE))
 
 
-def likely_page(url: SplitResult) -> Page | None:
+def _likely_page(url: SplitResult) -> _Page | None:
     """Returns the page that an http(s) address is, if it has a likely layout."""
     layouts = _LIKELY_BY_HOST.get(url.hostname or "", _LIKELY_ELSEWHERE)
     return _azure_page(url) or _bitbucket_server_page(url) or _first_match(url, layouts)
 
 
-def download_url(url: SplitResult, page: Page) -> SplitResult:
-    """Returns the address that gives the bytes of the file that `page`, which is at `url`, shows."""
-    if url.hostname in GITHUB_PAGE_HOSTS:
-        return url._replace(netloc=GITHUB_RAW, path=f"{page.repository}/{page.tail}")
-    return url._replace(path=page.download)
-
-
-def _first_match(url: SplitResult, layouts: tuple[str, ...]) -> Page | None:
+def _first_match(url: SplitResult, layouts: tuple[str, ...]) -> _Page | None:
     path = url.path.rstrip("/")
     if path.endswith(".git"):
         return None
     for layout in layouts:
         if match := re.fullmatch(layout, path):
             prefix = _REF_PREFIXES.get(match.groupdict().get("kind", ""), "")
-            return Page(
+            return _Page(
                 repository=match["repository"],
                 download=_raw_path(url, match),
                 tail=prefix + match["tail"] if match["tail"] else None,
-                parameters=("at",) if url.hostname in BITBUCKET_HOSTS else (),
+                parameters=("at",) if url.hostname in _BITBUCKET_HOSTS else (),
                 is_folder=match["view"] in ("tree", "tags", "releases"),
             )
     return None
@@ -368,15 +366,15 @@ def _raw_path(url: SplitResult, match: re.Match[str]) -> str:
     return f"{url.path[: match.start('view')]}raw{url.path[match.end('view') :]}"
 
 
-def _azure_page(url: SplitResult) -> Page | None:
+def _azure_page(url: SplitResult) -> _Page | None:
     """`…/_git/REPO?path=/PATH&version=GBBRANCH`, on any host."""
     match = re.fullmatch(_AZURE, url.path.rstrip("/"))
     if not match or not (url.query or match["commit"]):
         return None
-    return Page(match["repository"], url.path, commit=match["commit"], parameters=("path", "version"))
+    return _Page(match["repository"], url.path, commit=match["commit"], parameters=("path", "version"))
 
 
-def _bitbucket_server_page(url: SplitResult) -> Page | None:
+def _bitbucket_server_page(url: SplitResult) -> _Page | None:
     """`…/projects/KEY/repos/REPO/browse/PATH?at=REV`, which is cloned from `…/scm/key/REPO.git`."""
     match = re.fullmatch(_BITBUCKET_SERVER, url.path.rstrip("/"))
     if not match or not (match["view"] or match["commit"] or re.search(r"(^|&)at=", url.query)):
@@ -385,4 +383,4 @@ def _bitbucket_server_page(url: SplitResult) -> Page | None:
     if match["owners"] == "users":
         owner = f"~{owner}"
     repository = f"{match['root']}/scm/{owner}/{match['name']}.git"
-    return Page(repository, _raw_path(url, match), path=match["path"], commit=match["commit"], parameters=("at",))
+    return _Page(repository, _raw_path(url, match), path=match["path"], commit=match["commit"], parameters=("at",))
