@@ -22,29 +22,29 @@ def without_absent_files(tree: Tree, items: list[Found], *, every_file: bool) ->
     ]
 
 
-def _was_refused(skill: Package) -> bool:
+def _was_refused(package: Package) -> bool:
     """Whether version 2 refused a manifest: an irregular `SKILL.md`, an npm range, or a mapping in a list of names."""
-    if skill.is_irregular:
+    if package.is_irregular:
         return True
-    if not skill.has_strict_manifest:
+    if not package.has_strict_manifest:
         return False
     from canarchy_skills.formats import ranges  # It imports `packaging`, which is slow.
 
-    names = [*skill.metadata.get("dependencies", ()), *skill.metadata.get("required_tools", ())]
-    has_npm_range = any(not ranges.is_pep_440(text) for text in skill.version_ranges.values())
+    names = [*package.metadata.get("dependencies", ()), *package.metadata.get("required_tools", ())]
+    has_npm_range = any(not ranges.is_pep_440(text) for text in package.version_ranges.values())
     return has_npm_range or any(isinstance(name, dict) for name in names)
 
 
-def _limited_to_store(tree: Tree, skill: Package, every_file: bool) -> Found:
+def _limited_to_store(tree: Tree, package: Package, every_file: bool) -> Found:
     needs_every_file = every_file or not tree.snapshot.commit
     try:
-        for path, entry in tree.select(skill.layout, skill.name).files.items():
-            if needs_every_file or (path == skill.entry and skill.entry_sha256):
+        for path, entry in tree.select(package.layout, package.name).files.items():
+            if needs_every_file or (path == package.entry and package.entry_sha256):
                 tree.read(entry, path)
     except SkillError as error:
         if error.code != Code.CACHE_MISS:
-            return skill  # The caller meets the same fault, and knows what to do with it.
+            return package  # The caller meets the same fault, and knows what to do with it.
         if needs_every_file:
-            return Broken.of(skill, error.faults)
-        return skill._replace(entry_sha256=None)  # A fetch checks it.
-    return skill
+            return Broken.of(package, error.faults)
+        return package._replace(entry_sha256=None)  # A fetch checks it.
+    return package

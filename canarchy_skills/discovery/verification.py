@@ -18,7 +18,7 @@ from canarchy_skills.security import hidden_text
 
 
 def verify_files(
-    tree: Tree, skill: Package, selection: Selection, snapshot_id: str, added: Mapping[str, bytes] = {}
+    tree: Tree, package: Package, selection: Selection, snapshot_id: str, added: Mapping[str, bytes] = {}
 ) -> PinRecord:
     """Reads, hashes and checks each of a skill's files, and returns the record of its pin.
 
@@ -27,29 +27,29 @@ def verify_files(
     files = []
     hidden_lines = []
     faults = []
-    warnings = [*skill.warnings, *selection.left_out]
+    warnings = [*package.warnings, *selection.left_out]
     total_bytes = 0
     for path in sorted({*selection.files, *added}):
         entry = selection.files.get(path)
-        data = tree.read(entry, f"{path} in {skill.name}") if entry else added[path]
+        data = tree.read(entry, f"{path} in {package.name}") if entry else added[path]
         total_bytes += len(data)
-        tree.limits.check("skill_bytes", total_bytes, skill.name)
+        tree.limits.check("skill_bytes", total_bytes, package.name)
         file = File.of(path, data, entry is not None and entry.kind == "executable")
         files.append(file)
-        for problem in contents.problems(skill, file, data, tree.limits):
+        for problem in contents.problems(package, file, data, tree.limits):
             if problem.code:
-                faults.append(problem.at(skill.in_source(path)).fault())
+                faults.append(problem.at(package.in_source(path)).fault())
             else:
-                warnings.append(problem.at(skill.in_source(path)).text)
-        if line := hidden_text.refused_line(skill, file, data):
+                warnings.append(problem.at(package.in_source(path)).text)
+        if line := hidden_text.refused_line(package, file, data):
             hidden_lines.append((path, line))
-    for path in {skill.manifest, *skill.mounts, *skill.members.values()} - selection.files.keys() - added.keys():
-        message = f"{skill.name} needs {path}, which is behind a link that was left out."
+    for path in {package.manifest, *package.mounts, *package.members.values()} - selection.files.keys() - added.keys():
+        message = f"{package.name} needs {path}, which is behind a link that was left out."
         faults.append(Fault(Code.MANIFEST_INVALID, message, "Put the file itself there.", {"path": path}))
     if faults:
         raise InvalidPackage(faults)
     revision = tree.snapshot.commit or f"{DIGEST_PREFIX}{digest(files)}"
-    return PinRecord(tree.address, revision, snapshot_id, skill._replace(warnings=warnings), files, hidden_lines)
+    return PinRecord(tree.address, revision, snapshot_id, package._replace(warnings=warnings), files, hidden_lines)
 
 
 def check_declared_hashes(discovery: Discovery, items: list[Found]) -> list[Found]:

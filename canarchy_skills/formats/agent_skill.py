@@ -1,4 +1,4 @@
-"""Agent Skills' `SKILL.md`. Read leniently, as agents do; `published_rules` is the strict reading."""
+"""Agent Skills' `SKILL.md`. Read leniently, as agents do; `published_rules` applies the specification."""
 
 from __future__ import annotations
 

@@ -14,18 +14,18 @@ from canarchy_skills.model.source import Source
 from canarchy_skills.model.text import as_text
 
 
-def problems(skill: Package, file: File, data: bytes, limits: Limits) -> Iterator[Problem]:
-    """Yields what is wrong with one file of `skill`. Instructions that are past the limit raise an error."""
-    if file.path in (*skill.mounts, *skill.optional_mounts, *skill.members.values()):
-        limits.check("entry_bytes", file.size, f"{file.path} in {skill.name}")
-    if file.path in (*skill.mounts, *skill.text_files) and as_text(data) is None:
+def problems(package: Package, file: File, data: bytes, limits: Limits) -> Iterator[Problem]:
+    """Yields what is wrong with one file of `package`. Instructions that are past the limit raise an error."""
+    if file.path in (*package.mounts, *package.optional_mounts, *package.members.values()):
+        limits.check("entry_bytes", file.size, f"{file.path} in {package.name}")
+    if file.path in (*package.mounts, *package.text_files) and as_text(data) is None:
         yield Problem(Code.MANIFEST_INVALID, "the file is not UTF-8 text.", "Save it with the UTF-8 encoding.")
-    if file.path in skill.optional_mounts and as_text(data) is None:
+    if file.path in package.optional_mounts and as_text(data) is None:
         yield Problem(None, "the file is not UTF-8 text, and is not mounted.")
-    if file.path == skill.entry and skill.entry_sha256 not in (None, file.sha256):
+    if file.path == package.entry and package.entry_sha256 not in (None, file.sha256):
         yield Problem(
             Code.INTEGRITY_MISMATCH,
-            f"provenance.sha256 is {skill.entry_sha256}, and the SHA-256 of {file.path} is {file.sha256}.",
+            f"provenance.sha256 is {package.entry_sha256}, and the SHA-256 of {file.path} is {file.sha256}.",
             f"If the change was meant, set provenance.sha256 to {file.sha256}.",
             "provenance.sha256",
         )

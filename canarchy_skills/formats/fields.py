@@ -42,11 +42,11 @@ class Field(NamedTuple):
     items: Field | None = None
     """The shape of a list's items."""
     fields: Mapping[str, Field] | None = None
-    """A mapping without these may hold anything."""
+    """A mapping without these may contain anything."""
     short: Callable[[str], dict[str, str]] | None = None
     """What a plain value stands for, where a mapping may be written as one."""
     key: str | None = None
-    """A text may also be given as a mapping that holds it under this key. The mapping is kept as it is."""
+    """A text may also be given as a mapping that has it under this key. The mapping is kept as it is."""
     fewest: int = 0
     most: int | None = None
     """The most items of a list, or characters of a text."""

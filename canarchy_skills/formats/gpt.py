@@ -135,9 +135,9 @@ def review(folder: Folder, manifest: str) -> list[Problem]:
     return [*_problems(folder, parsed), *_misnamed_folder(folder, parsed)]
 
 
-def is_core(skill: Package) -> bool:
-    """Whether `skill` is the system's core, and not one of the skills that run on it."""
-    return skill.is_gpt and "system_name" in skill.metadata
+def is_core(package: Package) -> bool:
+    """Whether `package` is the system's core, and not one of the skills that run on it."""
+    return package.is_gpt and "system_name" in package.metadata
 
 
 def core_zip_problems(filename: str, entries: Collection[str]) -> Iterator[Problem]:

@@ -1,6 +1,6 @@
 """A patch: edits of a skill's files in the format of `git diff`, with paths that count from the skill's top.
 
-It may be a stranger's, so it is read strictly, and a hunk applies only where all of its lines match.
+It may be untrusted, so it is read strictly, and a hunk applies only where all of its lines match.
 Renames, links and binary deltas, which we never write, are refused.
 """
 

@@ -1,4 +1,4 @@
-"""The parts of a remote address, written as a URL or as scp writes it."""
+"""Remote addresses: their parts, GitHub's hosts, and the redaction of their secrets."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ GITHUB_RAW = "raw.githubusercontent.com"
 
 GITHUB_PAGE_HOSTS = (GITHUB, f"www.{GITHUB}")
 GITHUB_CREDENTIAL_HOSTS = (GITHUB_RAW, GITHUB_CODELOAD, GITHUB_API)
-"""These serve a private repository's files and archives, for the login of `GITHUB`."""
+"""These serve a private repository's files and archives, with the credentials of `GITHUB`."""
 GITHUB_PREFIXES = {
     GITHUB_RAW: "",
     GITHUB_CODELOAD: "",
@@ -96,26 +96,26 @@ _SECRET_WORD = (
 _SECRET_NAME = r"sig|pass|pw|code|sas|sid|otp|x-(?:amz|goog)-[\w-]++"
 SECRET_PARAMETER = rf"(?=[\w.-]++=)(?i:[\w.-]*?(?:{_SECRET_WORD})[\w.-]*+|{_SECRET_NAME})="
 _PORT = r"\d++[.,:;)'`]*+(?:[/#?\s]|$)"
-# A password that was not percent-encoded may hold any character, so it runs to the last `@` before a path.
+# A password that was not percent-encoded may contain any character, so it runs to the last `@` before a path.
 _PASSWORD = rf":(?!{_PORT})(?:(?!://)[^\n@])*+@(?:[^\s/#@]*+@)*+"
-_LOGIN = rf"(?i)((?:ssh)?://)(?:([^\s/:@#?\[]*+){_PASSWORD}|([^\s/#?]*)@)"
+_USERINFO = rf"(?i)((?:ssh)?://)(?:([^\s/:@#?\[]*+){_PASSWORD}|([^\s/#?]*)@)"
 
 
 def redact(text: str) -> str:
-    """Returns `text` without the logins and tokens of the addresses in it."""
+    """Returns `text` without the credentials and tokens in the addresses in it."""
     if "://" not in text:
         return text
     if "@" in text:
-        text = re.sub(_LOGIN, _without_login, text)
+        text = re.sub(_USERINFO, _without_userinfo, text)
     if "=" not in text:
         return text
     return re.sub(rf"(?<=[?&])({SECRET_PARAMETER})[^\s&#]*", r"\1***", text)
 
 
-def _without_login(match: re.Match[str]) -> str:
-    """Returns what stays of a match of `_LOGIN`. An SSH user's name is no secret."""
-    scheme, user_before_password, whole_login = match.groups("")
-    user = (user_before_password or whole_login).partition(":")[0]
+def _without_userinfo(match: re.Match[str]) -> str:
+    """Returns what stays of a match of `_USERINFO`. An SSH user's name is no secret."""
+    scheme, user_before_password, userinfo = match.groups("")
+    user = (user_before_password or userinfo).partition(":")[0]
     if user and scheme.lower() == "ssh://":
         return f"{scheme}{user}@"
     return scheme

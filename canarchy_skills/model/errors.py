@@ -20,7 +20,7 @@ R = TypeVar("R")
 
 
 class Code(StrEnum):
-    """The kinds of fault. Programs match on these values, which docs/errors.md explains."""
+    """The kinds of error. Programs match on these values, which docs/errors.md explains."""
 
     INVALID_ARGUMENTS = "INVALID_ARGUMENTS"
     MANIFEST_INVALID = "SKILL_MANIFEST_INVALID"
@@ -277,7 +277,7 @@ def local_source_error(subject: str, referrer: str) -> SkillError:
 
 
 def _redacted(value: Any) -> Any:
-    """Returns a value of an error's `detail` without the logins and tokens of the addresses in it."""
+    """Returns a value of an error's `detail` without the credentials and tokens in the addresses in it."""
     if isinstance(value, list):
         return [_redacted(item) for item in value]
     return redact(value) if isinstance(value, str) else value

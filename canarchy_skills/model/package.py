@@ -42,7 +42,7 @@ class Kind:
     claims_folder = True
     """Whether its subpath is among its own files, which an index reads. Otherwise it names only its definition."""
     is_container = False
-    """Whether it holds skills. It may have none yet."""
+    """Whether it contains skills. It may have none yet."""
     is_patchable = True
     """Whether an edit of an installed file is an edit of the package's file at that path."""
     has_shared_files = False
@@ -151,7 +151,7 @@ _STRICT_FORMAT = "canarchy"
 
 
 class Package(NamedTuple):
-    """One valid skill, or one item that holds skills.
+    """One valid skill, bundle or plugin.
 
     Paths count from the skill's own top, except where a field says that they are the source's.
     """
@@ -356,9 +356,9 @@ class Broken(NamedTuple):
         return self.format == _STRICT_FORMAT
 
     @classmethod
-    def of(cls, skill: Package, faults: Sequence[Fault]) -> Self:
-        """Returns what `skill` becomes when its files turn out to have `faults`."""
-        return cls(skill.name, skill.format, skill.subpath, skill.manifest_in_source, faults)
+    def of(cls, package: Package, faults: Sequence[Fault]) -> Self:
+        """Returns what `package` becomes when its files turn out to have `faults`."""
+        return cls(package.name, package.format, package.subpath, package.manifest_in_source, faults)
 
 
 Found = Package | Broken
@@ -382,9 +382,9 @@ def license_files(files: Sequence[File]) -> list[File]:
     return [file for file in files if re.fullmatch(_LICENSE_FILE, file.path)]
 
 
-def license_of(skill: Package, files: Sequence[File]) -> str | None:
+def license_of(package: Package, files: Sequence[File]) -> str | None:
     """Returns the declared licence, or else which files to read. Their text is not guessed at."""
-    return skill.license or pointer_to_license(file.path for file in files)
+    return package.license or pointer_to_license(file.path for file in files)
 
 
 def pointer_to_license(paths: Iterable[str]) -> str | None:

@@ -1,4 +1,4 @@
-"""Paths inside a source or a skill: relative, with `/`, and empty for the root."""
+"""Paths inside a source or a package, which are relative, with `/`, and empty for the root. Also names' slugs."""
 
 from __future__ import annotations
 
@@ -185,7 +185,14 @@ _ENTRY = f"{_MARKETPLACE}/([^/]+)(?:/([0-9a-f]{{40}}|[0-9a-f]{{64}}))?"
 
 
 class PluginPath(NamedTuple):
-    """A plugin's path, in its parts."""
+    """The path by which a reference names a plugin: the file that defines it, and never its folder.
+
+        FOLDER/.claude-plugin/plugin.json                 a plugin with a manifest of its own
+        FOLDER/.claude-plugin/marketplace.json/NAME       a marketplace's entry
+        FOLDER/.claude-plugin/marketplace.json/NAME/ID    an entry in another source, and the commit or snapshot there
+
+    No skill is at such a path, since a file has nothing below it. Pins depend on this, so it never changes.
+    """
 
     folder: str
     file: str

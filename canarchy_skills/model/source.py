@@ -1,4 +1,4 @@
-"""A source of skills, and the sources on this machine. `web.py` has those at http(s) addresses."""
+"""A source of skills, and the sources on this machine. `references.web` has those at http(s) addresses."""
 
 import os
 import re
@@ -17,12 +17,12 @@ REPOSITORY = r"([A-Za-z0-9][\w-]*/[\w.-]+?)(?:\.git)*"
 
 
 class Source(NamedTuple):
-    """Where skills come from. `address` is the `source_ref`: it holds no secret."""
+    """Where skills come from. `address` is the `source_ref`: it has no secret."""
 
     kind: Kind
     address: str
     typed_url: str = ""
-    """The address with its login or token, where it was given one. It goes to that host alone."""
+    """The address with its credentials or token, where it was given one. It goes to that host alone."""
 
     def __repr__(self) -> str:
         # Leaves out `typed_url`, so that a log or a traceback shows no secret.
@@ -76,7 +76,7 @@ def _kind_on_disk(path: str) -> Kind:
 
 
 def host_and_port(url: SplitResult) -> str:
-    """Returns the `HOST[:PORT]` of a URL as it is written, without any login."""
+    """Returns the `HOST[:PORT]` of a URL as it is written, without any credentials."""
     return url.netloc.rpartition("@")[2]
 
 

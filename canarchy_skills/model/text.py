@@ -1,4 +1,8 @@
-"""Turns a file's bytes into text, and finds lines in that text."""
+"""Untrusted text: how it is decoded, searched for hidden characters, and made safe to show.
+
+Hidden text is characters that a model reads and a person does not see. Emoji and some scripts use the same ones, so
+the patterns allow for those uses. None may scan the same characters again for each position that it starts from.
+"""
 
 from __future__ import annotations
 
@@ -77,7 +81,7 @@ _RARE_SELECTOR = (
     "(?!\u20e3)"  # A keycap.
 )
 # One may be a real variant, or be left over from a deleted emoji. Eight close together are enough to spell a letter.
-# Only the first is matched, so that the visible text between them is left alone.
+# Only the first is matched, so that the visible text between them is kept.
 _SELECTOR_CODE = f"{_RARE_SELECTOR}(?=(?>(?s:.){{0,20}}?{_RARE_SELECTOR}){{7}})"
 # Pasted text may repeat one zero-width character. It takes two kinds to spell something.
 _ZERO_WIDTH_CODE = f"(?<![{_ZERO_WIDTH}])(?P<first>[{_ZERO_WIDTH}])(?P=first)*+[{_ZERO_WIDTH}]{{7,}}"

@@ -69,10 +69,10 @@ class Pin(NamedTuple):
     """The hops in the order taken. Only the skill's metadata names a `RemoteEntry`, so a parsed pin has none."""
 
     @classmethod
-    def of(cls, source: Source, skill: Package, revision: str, route: Route = ()) -> Self:
+    def of(cls, source: Source, package: Package, revision: str, route: Route = ()) -> Self:
         """Returns the pin of a skill that `route` led to in `source`."""
-        entry = RemoteEntry.from_json(skill.metadata) if skill.kind.remote_address(skill.metadata) else None
-        return cls(source, skill.subpath, revision, (*route, entry) if entry else route)
+        entry = RemoteEntry.from_json(package.metadata) if package.kind.remote_address(package.metadata) else None
+        return cls(source, package.subpath, revision, (*route, entry) if entry else route)
 
     @classmethod
     def parse(cls, text: str, via: str | None = None, read: Callable[[str], Reference] = parse) -> Self:

@@ -190,7 +190,7 @@ def _url(text: str) -> Reference | None:
     if not match:
         return None
     forced_kind, origin, rest = match.groups()
-    parts = _split(rest)  # Apart from the origin, where an `@` ends a login.
+    parts = _split(rest)  # Apart from the origin, where an `@` ends the credentials.
     url = _split_url(origin + parts.address)
     if url.scheme in ("file", "ssh", "git"):
         read_query(url.query)

@@ -16,10 +16,10 @@ from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.source import Source
 from canarchy_skills.references.reference import Reference, parse
 
-# A login or an SSH user comes before the path, and `/@scope` is part of it. Any other `@` or `#` ends the address.
+# Credentials or an SSH user precede the path, and `/@scope` is part of it. Any other `@` or `#` ends the address.
 _ADDRESS = r"(?:[\w+]+://[^/]*|[^@/:\s]+@[^/:\s]+(?=:))?(?:[^#@]|(?<=/)@)*"
 _WEB_ADDRESS = r"(https?://[^/]+|[\w-]+(?:\.[\w-]+)+)/([^?]+)"
-# A site needs its scheme. Without one, `skill.zip` or `notes.md` would be a stranger's domain.
+# A site needs its scheme. Without one, `skill.zip` or `notes.md` would be someone else's domain.
 _SITE = r"(?!.*(?:\?|\.git(?:/|$)|github\.com/))https?://[^/]+/.*"
 _MOST_PARTS_OF_A_REPOSITORY = 6
 
@@ -80,7 +80,7 @@ class Alternative(NamedTuple):
     """What a text may mean, in our spelling."""
 
     text: str
-    """It has any login that was typed, which `ref.text` leaves out."""
+    """It has any credentials that were typed, which `ref.text` leaves out."""
     ref: Reference
     hint: str
 

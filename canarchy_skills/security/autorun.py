@@ -104,11 +104,11 @@ class Autorun(NamedTuple):
         return excerpt(line)
 
 
-def autoruns(skill: Package, files: Sequence[File], read: Read, limits: Limits) -> list[Autorun]:
+def autoruns(package: Package, files: Sequence[File], read: Read, limits: Limits) -> list[Autorun]:
     """Returns everything in a skill that an agent may run without being asked to."""
     paths = [file.path for file in files]
     configs = plugin_configs(paths, read)
-    member_folders = {parent(entry).lower() for entry in skill.members.values()}
+    member_folders = {parent(entry).lower() for entry in package.members.values()}
     default_files = {}
     for folder in {""} | member_folders | {config.folder for config in configs}:
         for name, kind in _DEFAULT_FILES.items():
@@ -116,7 +116,7 @@ def autoruns(skill: Package, files: Sequence[File], read: Read, limits: Limits) 
     skill_folders = {""} | {parent(path).lower() for path in paths if is_entry(path)}
     codex_files = {join(folder, agent_skill.CODEX_POLICY) for folder in skill_folders}
     decoded = {config.path for config in configs if config.fields is not None}
-    instructions = set(filter(skill.is_instruction, paths)) - decoded
+    instructions = set(filter(package.is_instruction, paths)) - decoded
     instructions |= component_files(configs, "commands", "commands", paths)
 
     results: list[Autorun] = []

@@ -65,7 +65,7 @@ class Finding(NamedTuple):
 
 
 def findings_in(
-    name: str, skill: Package, files: Sequence[File], read: Read, automatic: Sequence[Autorun], limits: Limits
+    name: str, package: Package, files: Sequence[File], read: Read, automatic: Sequence[Autorun], limits: Limits
 ) -> list[Finding]:
     """Returns the findings of the package called `name`, by file and line. `automatic` has its autoruns."""
     findings = [Finding(name, run.kind, "warning", run.path, run.line, run.excerpt) for run in automatic]
@@ -77,9 +77,9 @@ def findings_in(
         is_script = has_script_suffix(file.path) or (file.executable and data.startswith((b"#!", b"\x7fELF")))
         if is_script:
             findings.append(Finding(name, "script", "info", file.path, None, ""))
-        if is_entry(file.path) or file.path in skill.components:
+        if is_entry(file.path) or file.path in package.components:
             findings += _tool_permissions(name, file.path, data, limits)
-        findings += _in_file(name, skill, file, data, is_code=is_script or file.path in run_by_agent)
+        findings += _in_file(name, package, file, data, is_code=is_script or file.path in run_by_agent)
     findings += _decoded_downloads(name, automatic, findings)
     return sorted(findings, key=lambda finding: (finding.path, finding.line or 0, finding.kind))
 
@@ -119,9 +119,9 @@ def _tool_permissions(name: str, path: str, data: bytes, limits: Limits) -> Iter
         yield Finding(name, "allowed-tools", "warning", path, frontmatter.lines.get("allowed-tools"), excerpt(detail))
 
 
-def _in_file(name: str, skill: Package, file: File, data: bytes, *, is_code: bool) -> Iterator[Finding]:
+def _in_file(name: str, package: Package, file: File, data: bytes, *, is_code: bool) -> Iterator[Finding]:
     """Yields a file's links out of the skill, the downloads that it runs, and its hidden text."""
-    is_instruction = skill.is_instruction(file.path)
+    is_instruction = package.is_instruction(file.path)
     is_markdown = file.path.lower().endswith(".md")
     is_script = has_script_suffix(file.path) or data.startswith(b"#!")
     # A shell runs a script whatever stray bytes it has, so those do not excuse it.
@@ -135,7 +135,7 @@ def _in_file(name: str, skill: Package, file: File, data: bytes, *, is_code: boo
     hidden = hidden_text.affected_lines(text) if is_text else {}  # An image that a hook names has them by chance.
     for number, position in hidden.items():
         yield Finding(name, "hidden-text", "severe", file.path, number, _excerpt_around(text, position))
-    if not hidden and (refused := hidden_text.refused_line(skill, file, data)):
+    if not hidden and (refused := hidden_text.refused_line(package, file, data)):
         detail = "It is in the file's name, is an escape in a field, or is among bytes that are not text."
         yield Finding(name, "hidden-text", "severe", file.path, refused, detail)
 

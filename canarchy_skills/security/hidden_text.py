@@ -30,19 +30,19 @@ class Occurrence(NamedTuple):
     is_refused: bool
 
 
-def refused_line(skill: Package, file: File, data: bytes) -> int | None:
+def refused_line(package: Package, file: File, data: bytes) -> int | None:
     """Returns the line of the hidden text for which a fetch refuses this file, if it has any.
 
     Every file and its name count, since an agent may be led to read any of them.
     """
     if hidden_line(file.path):
         return 1
-    return _line_in_content(skill, file.path, data) or _line_in_fields(skill, file.path, data)
+    return _line_in_content(package, file.path, data) or _line_in_fields(package, file.path, data)
 
 
-def first_occurrence(skill: Package, file: File, data: bytes) -> Occurrence | None:
+def first_occurrence(package: Package, file: File, data: bytes) -> Occurrence | None:
     """Returns the hidden text that a fetch refuses or, failing that, the first that it lets pass."""
-    line = refused_line(skill, file, data)
+    line = refused_line(package, file, data)
     if line:
         return Occurrence(line, is_refused=True)
     line = hidden_line(as_text(data) or "")
@@ -59,14 +59,14 @@ def affected_lines(text: str) -> dict[int, int]:
     return positions
 
 
-def _line_in_content(skill: Package, path: str, data: bytes) -> int | None:
+def _line_in_content(package: Package, path: str, data: bytes) -> int | None:
     if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):  # It is binary to us, and text to an agent's own tools.
         with suppress(UnicodeDecodeError):
             data = data.decode("utf-16").encode()
     if data.isascii() or not _MAY_HIDE_TEXT.search(data):
         return None
     text = data.decode(errors="replace")
-    is_prose = skill.is_instruction(path) or path.lower().endswith(".md")
+    is_prose = package.is_instruction(path) or path.lower().endswith(".md")
     is_binary = not is_prose and as_text(data) is None
     is_script = not is_prose and has_script_suffix(path)
     for match in hidden_characters(text):
@@ -80,11 +80,11 @@ def _line_in_content(skill: Package, path: str, data: bytes) -> int | None:
     return None
 
 
-def _line_in_fields(skill: Package, path: str, data: bytes) -> int | None:
+def _line_in_fields(package: Package, path: str, data: bytes) -> int | None:
     """Finds escapes in a manifest or frontmatter, which become hidden characters only once they are parsed."""
-    if path == skill.manifest:
-        return hidden_line(json.dumps([skill.name, skill.metadata], ensure_ascii=False))
-    if not skill.is_instruction(path) or not re.search(rb"\\[uU]", data):
+    if path == package.manifest:
+        return hidden_line(json.dumps([package.name, package.metadata], ensure_ascii=False))
+    if not package.is_instruction(path) or not re.search(rb"\\[uU]", data):
         return None
     fields = agent_skill.read(data, Limits()).values
     return hidden_line(json.dumps(fields, ensure_ascii=False))

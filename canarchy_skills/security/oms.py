@@ -79,10 +79,10 @@ def _check_chain(
 ) -> None:
     subject = certificate.subject.rfc4514_string()
     # The library's own rules for extensions are those of the web, where a certificate must be for TLS.
-    authority = ExtensionPolicy.permit_all()
-    authority = authority.require_present(x509.BasicConstraints, Criticality.AGNOSTIC, _require_authority)
-    authority = authority.may_be_present(x509.KeyUsage, Criticality.AGNOSTIC, _require_certificate_signing)
-    builder = PolicyBuilder().extension_policies(ca_policy=authority, ee_policy=ExtensionPolicy.permit_all())
+    ca_policy = ExtensionPolicy.permit_all()
+    ca_policy = ca_policy.require_present(x509.BasicConstraints, Criticality.AGNOSTIC, _require_ca)
+    ca_policy = ca_policy.may_be_present(x509.KeyUsage, Criticality.AGNOSTIC, _require_certificate_signing)
+    builder = PolicyBuilder().extension_policies(ca_policy=ca_policy, ee_policy=ExtensionPolicy.permit_all())
     # A signature has no date, so the chain is judged as of the day that its certificate began.
     verifier = builder.store(Store(roots)).time(certificate.not_valid_before_utc).build_client_verifier()
     try:
@@ -93,9 +93,9 @@ def _check_chain(
         raise SignatureError(f"the certificate of {subject} may not sign")
 
 
-def _require_authority(_policy: object, _certificate: object, constraints: x509.BasicConstraints) -> None:
+def _require_ca(_policy: object, _certificate: object, constraints: x509.BasicConstraints) -> None:
     if not constraints.ca:
-        raise ValueError("the issuer is no authority")
+        raise ValueError("the issuer is not a CA")
 
 
 def _require_certificate_signing(_policy: object, _certificate: object, usage: x509.KeyUsage | None) -> None:

@@ -37,7 +37,7 @@ _POSSIBLE_ROUTE = r"^(api/v\d/(repos|projects)|repos|media|v3)/"
 
 
 class _Address(NamedTuple):
-    """An address without its login, its query, or any choice of spelling in its host."""
+    """An address without its credentials, its query, or any choice of spelling in its host."""
 
     scheme: str
     """It is "file" for a path, whose host is empty."""
@@ -63,7 +63,7 @@ class _Address(NamedTuple):
         path = address.path if address.is_url else f"/{address.path}"
         return cls(address.scheme, _OTHER_NAMES.get(host, host), port, path.removeprefix(_KNOWN_ROUTES.get(host, "")))
 
-    def readings(self) -> list[list[str]]:
+    def interpretations(self) -> list[list[str]]:
         """Returns each path that a host could take this one for, as its parts."""
         if self.scheme == "file":
             return [_parts(Path(os.path.realpath(self.path)).as_posix())]
@@ -73,7 +73,7 @@ class _Address(NamedTuple):
 
     def top(self) -> list[str]:
         """Returns the parts of a pattern's path. A last `*` adds nothing, as a pattern covers all that is under it."""
-        parts = self.readings()[0]
+        parts = self.interpretations()[0]
         return parts[:-1] if parts[-1:] == ["*"] else parts
 
 
@@ -105,7 +105,7 @@ class Pattern(NamedTuple):
         return cls(text, address, is_for_any_port=bool(starred_ports) or address.host.endswith("*"))
 
     def may_mean(self, address: str) -> bool:
-        """Whether any reading of an address matches: in any letter case, by any transport, or through an API."""
+        """Whether any interpretation of an address matches: in any letter case, by any transport, or through an API."""
         theirs = _parsed(address)
         if not self.address or not theirs:
             return True
@@ -114,7 +114,7 @@ class Pattern(NamedTuple):
         is_other_service = is_same_protocol and ours.port not in (None, theirs.port)
         if not _is_same_host(ours, theirs) or is_other_service:
             return False
-        paths = ["/".join(parts) for parts in theirs.readings()]
+        paths = ["/".join(parts) for parts in theirs.interpretations()]
         if theirs.scheme == "file":  # A link in a denied folder is denied, wherever it leads.
             paths.append("/".join(_parts(Path(theirs.path).as_posix())))
         else:
@@ -123,7 +123,7 @@ class Pattern(NamedTuple):
         return any(_matches(f"{path}/".casefold(), f"{wanted}*".casefold()) for path in paths)
 
     def surely_means(self, address: str) -> bool:
-        """Whether every reading of an address matches, at the same port, and by a transport that is no weaker."""
+        """Whether every interpretation of an address matches, at the same port and by no weaker transport."""
         if not self.address:
             return True
         ours = self.address
@@ -135,7 +135,9 @@ class Pattern(NamedTuple):
         if theirs.scheme in _UNENCRYPTED and ours.scheme not in _UNENCRYPTED:
             return False
         wanted = ours.top()
-        return all(len(parts) >= len(wanted) and all(map(_matches, parts, wanted)) for parts in theirs.readings())
+        return all(
+            len(parts) >= len(wanted) and all(map(_matches, parts, wanted)) for parts in theirs.interpretations()
+        )
 
 
 def _parsed(address: str) -> _Address | None:
@@ -247,7 +249,7 @@ def read_file(path: Path) -> Table:
 
 
 def read_manifest(path: Path, project_root: Path | None) -> Table | None:
-    """Reads a `skills.toml`. A project's may be a stranger's, so its keys must be inside `project_root`."""
+    """Reads a `skills.toml`. A project's may be untrusted, so its keys must be inside `project_root`."""
     file = TomlFile.read(path)
     return _read(file, project_root) if "policy" in file.values else None
 

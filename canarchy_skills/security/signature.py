@@ -20,7 +20,7 @@ class Signature:
 
 
 class SignatureError(Exception):
-    """A signature is missing or does not hold. The text says why, to follow a colon."""
+    """A signature is missing or invalid. The text says why, to follow a colon."""
 
 
 _BEGIN = b"-----BEGIN SSH SIGNATURE-----"

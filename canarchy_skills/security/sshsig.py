@@ -39,7 +39,7 @@ class AllowedSigner(NamedTuple):
     principals: str
     """Patterns of the names that the key may sign as."""
     key: bytes
-    is_authority: bool
+    is_ca: bool
     """Whether the key signs other keys' certificates, and nothing itself."""
     namespaces: str
     valid_after: float
@@ -83,7 +83,7 @@ def _parse(line: str) -> AllowedSigner:
     return AllowedSigner(
         principals=match["principals"].strip('"'),
         key=key,
-        is_authority="cert-authority" in options,
+        is_ca="cert-authority" in options,
         namespaces=options.get("namespaces", "*"),
         valid_after=_time(options["valid-after"]) if "valid-after" in options else 0,
         valid_before=_time(options["valid-before"]) if "valid-before" in options else math.inf,
@@ -143,7 +143,7 @@ def verify(signed: SignedObject, signers: Sequence[AllowedSigner]) -> str:
         _check_signature(envelope, signed.payload)
         principal = _principal(envelope.key, signers, signed.time or time.time())
     except (ValueError, KeyError, InvalidSignature, UnsupportedAlgorithm):
-        raise SignatureError(f"the signature of its {signed.kind} does not hold") from None
+        raise SignatureError(f"the signature of its {signed.kind} is invalid") from None
     if not principal:
         raise SignatureError(f"its {signed.kind} is signed by {claimed_signer(signed)}, which is no allowed signer")
     return principal
@@ -163,8 +163,8 @@ def _principal(key: bytes, signers: Sequence[AllowedSigner], when: float) -> str
 
 
 def _names(signer: AllowedSigner, key: bytes, when: float) -> list[str]:
-    """Returns the names that one line gives a key: its own, or those in a certificate that its authority issued."""
-    if not signer.is_authority:
+    """Returns the names that one line gives a key: its own, or those in a certificate that its CA issued."""
+    if not signer.is_ca:
         return signer.principals.split(",") if signer.key == key else []
     certificate = _load(key)
     if not isinstance(certificate, serialization.SSHCertificate):
