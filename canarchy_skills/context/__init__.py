@@ -123,14 +123,13 @@ class Context:
 
     def show(self, name: str) -> Shown | None:
         """Returns an installed skill at its locked version, with its patch. None if `name` is not installed."""
-        from canarchy_skills.library.policy_check import signatures_of
         from canarchy_skills.library.show import shown
 
         with read_project(self.project) as session:
             if not any(slug(name) in (row.name, *row.holds) for row in listing.installed(session)):
                 return None
             item = find(session, name, or_disabled=True)
-            return shown(item.fetched, signatures_of(session.library, item.fetched), item.member)
+            return shown(session.library, item.fetched, item.member)
 
     def index(self, *, budget: int = DEFAULT_BUDGET) -> Assembled:
         """Returns one line for each enabled skill that a model may choose by itself."""

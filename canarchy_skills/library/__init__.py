@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -99,16 +99,13 @@ class Library:
             with outer.under(self._policy()):
                 yield outer
             return
-        # The outer session unlocks first. Otherwise it would wait for itself, or two of them for each other.
-        with outer.paused() if outer else nullcontext():
-            policy = self._policy()
-            session = Session(self.settings, policy, self.warn, self.progress, self._change_settings, trusted)
-            self._this_thread.session = session
-            try:
-                with session.running(alone=alone):
-                    yield session
-            finally:
-                self._this_thread.session = outer
+        session = Session(self.settings, self._policy(), self.warn, self.progress, self._change_settings, trusted)
+        self._this_thread.session = session
+        try:
+            with session.running(alone=alone, outer=outer):
+                yield session
+        finally:
+            self._this_thread.session = outer
 
     def _policy(self) -> Policy:
         project = self._project
@@ -172,12 +169,11 @@ class Library:
         allow_hidden_text: bool = False,
     ) -> Shown:
         """Fetches a skill, and returns it with its metadata, files and instructions."""
-        from canarchy_skills.library.policy_check import signatures_of
         from canarchy_skills.library.show import shown
 
         with self.session() as session:
             fetched = self.fetch(ref, skill=skill, plugin=plugin, rev=rev, allow_hidden_text=allow_hidden_text)
-            return shown(fetched, signatures_of(session, fetched))
+            return shown(session, fetched)
 
     def search(
         self,

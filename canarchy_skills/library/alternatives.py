@@ -27,7 +27,7 @@ from canarchy_skills.references.spellings import Alternative, alternatives, is_v
 _MISSING = (Code.INVALID_ARGUMENTS, Code.NOT_FOUND, Code.REVISION_NOT_FOUND, Code.PROVIDER_NOT_FOUND)
 _UNREACHABLE = (Code.FETCH_FAILED, Code.AUTH_FAILED, Code.CACHE_MISS)
 _MOST_SHOWN_OF_A_ROW = 2
-_GITHUB_SHORTHAND = re.compile(r"^([\w-]+/[\w.-]+)#([\w-]+)$")
+_GITHUB_SHORTHAND = re.compile(r"^(?:github:)?([\w-]+/[\w.-]+)#([\w-]+)$")
 """`OWNER/REPO#NAME`, which is usually written with a colon."""
 # Claude Code keeps these names for Anthropic's own repositories.
 _OFFICIAL = {
@@ -39,7 +39,7 @@ _OFFICIAL = {
 
 
 def in_our_syntax(session: Session, texts: Sequence[str]) -> list[str]:
-    """Returns the texts. Each that names nothing gives way to its first alternative that exists, with a warning."""
+    """Returns the texts. One that names nothing is replaced by its first alternative that exists, with a warning."""
     by_source: dict[Source | None, list[str]] = defaultdict(list)
     for text in texts:
         if alternatives(text.strip()):

@@ -1,12 +1,11 @@
-"""Brings skills into the cache: locate, resolve, look for a cache hit, download, check, store.
+"""Brings skills into the cache: locate, look in the cache, resolve, download, check, store.
 
 Each request ends in a skill or in an error of its own. The requests to one source share their downloads.
-
-A cached pin stops at the cache hit, so `lookup`, `download` and the formats are imported only where they are used.
+A cached pin stops at the second step, so the later steps import their modules when they are reached.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -27,6 +26,8 @@ from canarchy_skills.references.reference import Reference, in_terms_of
 if TYPE_CHECKING:
     from canarchy_skills.library.download import VerifiedSkill
 
+T = TypeVar("T")
+R = TypeVar("R")
 L = TypeVar("L", bound=AnyLocation)
 
 _USUAL_SHORT_ID = 7
@@ -104,26 +105,14 @@ class _Batch:
         self._damaged: set[Request] = set()  # The cache has a record of each, and a folder that does not match.
 
     def obtain_and_check(self, requests: Sequence[Request]) -> dict[Request, _Obtained]:
-        """Returns the skills that may be delivered. None is stored yet."""
-        locations = self.failures.map(partial(_locate, self._session), {each: each.ref for each in requests})
+        """Returns the skills that may be delivered, in order. None is stored yet."""
+        locations = self.failures.map(self._locate, {request: request.ref for request in requests})
         skills = self._obtain(locations)
-        checked = {}
-        for request in locations:
-            if request in skills:
-                with self.failures.catching(request):
-                    _check(self._session, request, skills[request])
-                    checked[request] = skills[request]
-        return checked
+        return self._each(self._checked, {request: skills[request] for request in locations if request in skills})
 
     def store(self, skills: Mapping[Request, _Obtained]) -> dict[Request, Fetched]:
         """Stores the skills that were downloaded, and applies the patches."""
-        stored = {}
-        for request, skill in skills.items():
-            with self.failures.catching(request):
-                is_cached = self._write(request, skill)
-                fetched = _describe(self._cache, request, skill, is_cached)
-                stored[request] = _with_patch(self._session, request, fetched)
-        return stored
+        return self._each(self._stored, skills)
 
     def error(self, request: Request) -> SkillError:
         """Returns why a request has failed, in terms of what was typed."""
@@ -133,6 +122,17 @@ class _Batch:
         if request in self._damaged and isinstance(error, OfflineError):
             return _damaged_error(request, "we are offline", "Fetch it once with a network.")
         return with_syntax_hint(self._session, in_terms_of(request.ref, error), request.ref)
+
+    def _each(self, step: Callable[[Request, T], R], items: Mapping[Request, T]) -> dict[Request, R]:
+        """Returns what a step gives for each request that passes it."""
+        return self.failures.map(lambda request: step(request, items[request]), {each: each for each in items})
+
+    def _locate(self, ref: Reference) -> AnyLocation:
+        if location := direct_location(ref):
+            return location
+        from canarchy_skills.library import lookup
+
+        return lookup.follow(self._session, ref, self._session.warn)
 
     def _obtain(self, locations: Mapping[Request, AnyLocation]) -> dict[Request, _Obtained]:
         """Returns each skill from the cache or else from its source. Different sources are read in parallel."""
@@ -180,10 +180,7 @@ class _Batch:
         """Returns the skills that one source has, and the locations that lead on into its submodules."""
         from canarchy_skills.library import lookup
 
-        resolved = {}
-        for request, location in locations.items():
-            with self.failures.catching(request):
-                resolved[request] = lookup.resolve(self._session, location, request.is_pinned)
+        resolved = self._each(lambda request, at: lookup.resolve(self._session, at, request.is_pinned), locations)
         skills, misses = self._from_cache(resolved)
         if not misses:
             return skills, {}
@@ -202,6 +199,36 @@ class _Batch:
         for request, skill in download(self._session, here, self.failures).items():
             skills[request] = _Obtained(misses[request], skill.record, skill)
         return skills, in_submodules
+
+    def _checked(self, request: Request, skill: _Obtained) -> _Obtained:
+        """Returns a skill, or raises if it must not be delivered. Cache hits pass through here too."""
+        session = self._session
+        location, record, _ = skill
+        read = skill.reader(self._cache)
+        if not session.policy.is_empty:  # A cache hit opens no back end, so this is its only check against the policy.
+            from canarchy_skills.library import policy_check
+
+            policy_check.check(session, skill.pin, record.files, read, location.requested, location.tag)
+        _check_terms(request, location, record)
+        if not request.is_pinned:
+            from canarchy_skills.formats.contents import check_complete
+
+            check_complete(record.package, record.files, skill.pin.end.source, read, session.limits)
+        if request.ref.source == location.source and not exact_text(request.ref.rev):
+            from canarchy_skills.library import lookup
+
+            lookup.warn_of_shadowed_name(session, request.ref, location, record.package)
+        return skill
+
+    def _stored(self, request: Request, skill: _Obtained) -> Fetched:
+        """Returns a skill once it is in the cache, with its patch applied."""
+        is_cached = self._write(request, skill)
+        fetched = _describe(self._cache, request, skill, is_cached)
+        if not request.patch:
+            return fetched
+        from canarchy_skills.library.patching import patched
+
+        return patched(self._session, fetched, request.patch, allow_hidden_text=request.allow_hidden_text)
 
     def _write(self, request: Request, skill: _Obtained) -> bool:
         """Writes a downloaded skill's folder and then its record. Returns whether the cache had the skill already."""
@@ -222,39 +249,12 @@ class _Batch:
         return not skill.download.backend.downloaded
 
 
-def _locate(session: Session, ref: Reference) -> AnyLocation:
-    if location := direct_location(ref):
-        return location
-    from canarchy_skills.library import lookup
-
-    return lookup.follow(session, ref, session.warn)
-
-
 def _recorded(cache: Cache, location: AnyLocation) -> PinRecord | None:
-    """Returns the record of the pin that a location spells, unless a catalog's hash has yet to be checked."""
+    """Returns the cached record of a location that is a pin, unless a catalog's hash has yet to be checked."""
     has_unchecked_hash = isinstance(location, Location) and location.download_sha256
     if not location.precise or location.selector.plugin or has_unchecked_hash:
         return None
     return cache.pins.get(str(Pin(location.source, location.selector.path or ".", location.precise)))
-
-
-def _check(session: Session, request: Request, skill: _Obtained) -> None:
-    """Refuses a skill that must not be delivered. Every skill passes through here, cache hits included."""
-    location, record, _ = skill
-    read = skill.reader(session.cache)
-    if not session.policy.is_empty:  # A cache hit opens no back end, so this is its only check against the policy.
-        from canarchy_skills.library import policy_check
-
-        policy_check.check(session, skill.pin, record.files, read, location.requested, location.tag)
-    _check_terms(request, location, record)
-    if not request.is_pinned:
-        from canarchy_skills.formats.contents import check_complete
-
-        check_complete(record.package, record.files, skill.pin.end.source, read, session.limits)
-    if request.ref.source == location.source and not exact_text(request.ref.rev):
-        from canarchy_skills.library import in_tree
-
-        in_tree.warn_of_shadowed_name(session, request.ref, location, record.package)
 
 
 def _check_terms(request: Request, location: ResolvedLocation, record: PinRecord) -> None:
@@ -301,14 +301,6 @@ def _describe(cache: Cache, request: Request, skill: _Obtained, is_cached: bool)
         requested=requested,
         tag=location.tag,
     )
-
-
-def _with_patch(session: Session, request: Request, fetched: Fetched) -> Fetched:
-    if not request.patch:
-        return fetched
-    from canarchy_skills.library.patching import patched
-
-    return patched(session, fetched, request.patch, allow_hidden_text=request.allow_hidden_text)
 
 
 def _damaged_error(request: Request, obstacle: str, hint: str) -> SkillError:

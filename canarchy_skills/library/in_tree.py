@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
-from canarchy_skills.library.location import ResolvedLocation, SourceScope
+from canarchy_skills.discovery.packages import Discovered, Discovery
+from canarchy_skills.discovery.tree import Tree
+from canarchy_skills.library.location import ResolvedLocation
 from canarchy_skills.library.names import Names, distinct_copies, not_in_index_error
 from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
-from canarchy_skills.model.package import SKILLS, Package
-from canarchy_skills.model.paths import base, is_mark, join, legacy_slug, normalized, parent, slug, within
+from canarchy_skills.model.package import SKILLS
+from canarchy_skills.model.paths import base, join, legacy_slug, normalized, parent, slug, within
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.revision import Revision, exact_text
 from canarchy_skills.model.wording import command_hint
-from canarchy_skills.references.reference import Reference, ambiguous_error, format_reference
+from canarchy_skills.references.reference import ambiguous_error, format_reference
 from canarchy_skills.search.rows import Row
-
-if TYPE_CHECKING:
-    from canarchy_skills.discovery.packages import Discovered, Discovery
-    from canarchy_skills.discovery.tree import Tree
 
 
 def path_in(tree: Tree, location: ResolvedLocation) -> str:
@@ -116,21 +113,3 @@ def _no_such_path_error(discovery: Discovery, path: str, rev: Revision | None) -
     nearest = did_you_mean(first_missing, tree.children(above))
     hint = f"{nearest}{command_hint('search', '--provider', tree.address)} lists its skills."
     return SkillError(Code.NOT_FOUND, f"{tree.address} has no skill at {path}.", hint)
-
-
-def warn_of_shadowed_name(session: Session, ref: Reference, location: ResolvedLocation, package: Package) -> None:
-    """Warns if `SOURCE#WORD` gave the top folder WORD, as pins need it to, while another skill has that name."""
-    word = ref.skill or ""
-    if word != package.subpath or not _is_plain_name(word) or slug(word) == slug(package.name):
-        return
-    index = SourceIndex(session, SourceScope(location.source), location.snapshot_id)
-    with suppress(SkillError):
-        shadowed = [row for row in index.db.named(word, SKILLS) if slug(row.name) == slug(word)]
-        if shadowed:
-            given = format_reference(location.source.address, f"./{word}", ref.rev)
-            named = format_reference(location.source.address, f"./{shadowed[0].subpath}", ref.rev)
-            session.warn(f"{word} is read as the folder of {package.name}: {given}. The skill {word} is {named}.")
-
-
-def _is_plain_name(word: str) -> bool:
-    return bool(word) and all(character.isalnum() or character in " _-" or is_mark(character) for character in word)

@@ -119,7 +119,7 @@ def offered(session: Session, ref: Reference) -> list[tuple[SearchResult, Refere
     if advice := submodules.advice(session, index, "", searched):
         session.warn(f"{index.label}: {advice}")
     if not offers and (advice := plugin_advice(index)):
-        raise SkillError(Code.NOT_FOUND, f"{index.label} holds plugins, and no skill by itself.", advice)
+        raise SkillError(Code.NOT_FOUND, f"{index.label} contains plugins, and no skill by itself.", advice)
     return offers
 
 

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from itertools import product
 
 from canarchy_skills.library import named_providers
@@ -21,12 +22,12 @@ from canarchy_skills.library.names import Names, is_path, not_in_index_error
 from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean, local_source_error, mismatch_error
-from canarchy_skills.model.package import PLUGINS, SKILLS
-from canarchy_skills.model.paths import join, normalized, within
+from canarchy_skills.model.package import PLUGINS, SKILLS, Package
+from canarchy_skills.model.paths import is_mark, join, normalized, slug, within
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.revision import Revision, exact_text, is_range
 from canarchy_skills.model.source import Source
-from canarchy_skills.references.reference import Reference, ambiguous_error, at_revision, parse
+from canarchy_skills.references.reference import Reference, ambiguous_error, at_revision, format_reference, parse
 from canarchy_skills.search.rows import EntryFacts, Row
 from canarchy_skills.security.policy import Policy
 
@@ -218,3 +219,21 @@ def _entry_reference(catalog: Source, name: str, address: str) -> Reference:
     if ref.source.path and not catalog.path:
         raise local_source_error(f"{catalog.address} sends {name} to {address}", "catalog")
     return ref
+
+
+def warn_of_shadowed_name(session: Session, ref: Reference, location: ResolvedLocation, package: Package) -> None:
+    """Warns if `SOURCE#WORD` gave the top folder WORD, as pins need it to, while another skill has that name."""
+    word = ref.skill or ""
+    if word != package.subpath or not _is_plain_name(word) or slug(word) == slug(package.name):
+        return
+    index = SourceIndex(session, SourceScope(location.source), location.snapshot_id)
+    with suppress(SkillError):
+        shadowed = [row for row in index.db.named(word, SKILLS) if slug(row.name) == slug(word)]
+        if shadowed:
+            given = format_reference(location.source.address, f"./{word}", ref.rev)
+            named = format_reference(location.source.address, f"./{shadowed[0].subpath}", ref.rev)
+            session.warn(f"{word} is read as the folder of {package.name}: {given}. The skill {word} is {named}.")
+
+
+def _is_plain_name(word: str) -> bool:
+    return bool(word) and all(character.isalnum() or character in " _-" or is_mark(character) for character in word)

@@ -247,7 +247,7 @@ def add(session: Session, name: str, source: str | None, rev: str | None) -> Pro
         broken = counted(len(summary.broken), "skill")
         session.warn(f"{broken} could not be indexed. `skills cache refresh --provider {name}` says why.")
     elif not summary.skill_count and not index.db.rows():  # A marketplace may list only remote plugins.
-        session.warn(f"{scope.key} holds no skill.")
+        session.warn(f"{scope.key} contains no skill.")
     if scope.source.typed_url:
         session.warn("The address was saved without its secret. Later, use ~/.netrc or a Git credential helper.")
     session.reconfigure(lambda settings: settings.with_provider(provider))
@@ -255,7 +255,7 @@ def add(session: Session, name: str, source: str | None, rev: str | None) -> Pro
 
 
 def setting_for(scope: SourceScope) -> ProviderSetting:
-    """Returns what the config says of the active provider that names this scope."""
+    """Returns the config entry of an active provider for this scope."""
     source = format_reference(scope.source.address, scope.folder)
     return ProviderSetting(str(scope.provider), source, scope.rev.text if scope.rev else None, active=True)
 

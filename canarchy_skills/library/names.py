@@ -121,7 +121,7 @@ def not_in_index_error(session: Session, index: SourceIndex, word: str) -> Skill
         error = SkillError(Code.NOT_FOUND, f"{label} has no skill {word}.", hint)
     else:
         hint = "A skill is a folder with a SKILL.md, a *.skill.yaml, a MANIFEST.json or a bundle.json."
-        error = SkillError(Code.NOT_FOUND, f"{label} holds no skill.", hint)
+        error = SkillError(Code.NOT_FOUND, f"{label} contains no skill.", hint)
     if index.is_catalog and summary.warnings:
         refresh = command_hint("cache", "refresh", "--provider", label)
         advice = f"It has entries that cannot be read, and {refresh} says why."

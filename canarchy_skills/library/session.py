@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, TypeVar, cast
@@ -40,7 +40,6 @@ IndexKey = tuple[SourceScope, str]
 # What reading a host's answers takes, in the order of use. Importing it takes about as long as a request.
 _NEEDED_FOR_ANSWERS = (
     "canarchy_skills.library.submodules",
-    "dulwich.objects",
     "dulwich.pack",
     "canarchy_skills.library.download",
 )
@@ -110,34 +109,19 @@ class Session:
             yield inner
 
     @contextmanager
-    def running(self, *, alone: bool = False) -> Iterator[None]:
-        """Locks the cache for the block, and closes everything after it. With `alone`, the lock is exclusive."""
-        self.is_alone = alone
-        with disk_errors(), self._cache_lock, self.cleanup:
-            self._lock_cache()
-            yield
+    def running(self, *, alone: bool = False, outer: Session | None = None) -> Iterator[None]:
+        """Locks the cache for the block, and closes everything after it. With `alone`, the lock is exclusive.
 
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        """Unlocks the cache for the block, and forgets whatever a `prune` could remove."""
-        # A commit can be fetched again. The snapshot of an archive or a catalog is a download in the cache.
-        repositories = [source for source in self._sources if source.kind == "git"]
-        for key in list(self._answers):
-            if not any(is_about(key, source) for source in repositories):
-                del self._answers[key]
-        self._sources.clear()
-        self._objects = None
-        self._network = None
-        self.cleanup.close()
-        self._cache_lock.close()
-        try:
-            yield
-        finally:
+        This thread's `outer` session unlocks meanwhile. Otherwise it would wait for itself, or two for each other.
+        """
+        self.is_alone = alone
+        with outer._paused() if outer else nullcontext(), disk_errors(), self._cache_lock, self.cleanup:
             self._lock_cache()
+            yield
 
     @contextmanager
     def under(self, policy: Policy) -> Iterator[None]:
-        """Applies another policy during the block."""
+        """Applies another policy during the block, for a caller that joins a running session."""
         previous = self.policy
         if policy != previous:  # An equal one has read its files already.
             self.policy = policy
@@ -193,6 +177,24 @@ class Session:
         if len(tasks) > 1:
             _ = self.store, self.network  # Otherwise each thread might open its own.
         return run_parallel(tasks)
+
+    @contextmanager
+    def _paused(self) -> Iterator[None]:
+        """Unlocks the cache for the block, and forgets whatever a `prune` could remove."""
+        # A commit can be fetched again. The snapshot of an archive or a catalog is a download in the cache.
+        repositories = [source for source in self._sources if source.kind == "git"]
+        for key in list(self._answers):
+            if not any(is_about(key, source) for source in repositories):
+                del self._answers[key]
+        self._sources.clear()
+        self._objects = None
+        self._network = None
+        self.cleanup.close()
+        self._cache_lock.close()
+        try:
+            yield
+        finally:
+            self._lock_cache()
 
     def _import_next(self) -> bool:
         """Imports one of the modules that will be needed, and returns whether there was one left."""

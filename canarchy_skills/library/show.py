@@ -7,6 +7,8 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from canarchy_skills.library.fetched import Fetched
+from canarchy_skills.library.policy_check import signatures_of
+from canarchy_skills.library.session import Session
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.package import license_of
 from canarchy_skills.model.text import as_text
@@ -34,7 +36,7 @@ class Shown(Fetched):
         }
 
 
-def shown(fetched: Fetched, signatures: Sequence[Signature], member: str | None = None) -> Shown:
+def shown(session: Session, fetched: Fetched, member: str | None = None) -> Shown:
     """Returns a skill with its entry's text or, for a `member` of a container, with that member's."""
     entry = fetched.package.members[member] if member else fetched.package.entry
     instructions = as_text(fetched.read(entry)) if entry else None
@@ -45,5 +47,5 @@ def shown(fetched: Fetched, signatures: Sequence[Signature], member: str | None 
         files=fetched.listing,
         instructions=instructions or "",
         license=license_of(fetched.package, fetched.listing),
-        signatures=signatures,
+        signatures=signatures_of(session, fetched),
     )

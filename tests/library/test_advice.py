@@ -17,7 +17,7 @@ def test_a_folder_that_hides_a_name_wins_with_a_warning(library, repo, warnings)
     names = [library.fetch(ref).name for ref in (fetched.pin, this, "team:alpha", that)]
     assert names == ["alpha", "alpha", "alpha", "pdf"]
     assert [text for text in warnings if "read as the folder" in text] == [
-        f"pdf is read as the folder that holds alpha: {this}. The skill pdf is {that}."
+        f"pdf is read as the folder of alpha: {this}. The skill pdf is {that}."
     ] * 2
 
 

@@ -167,7 +167,7 @@ def test_a_provider_of_one_folder_finds_no_name_outside_it(library, repo):
 
 @pytest.mark.parametrize(
     ("ref", "code", "hint"),
-    [("team/skills@pdf", "SKILL_REVISION_NOT_FOUND", "team/skills#pdf"), ("my/pdf", "SKILL_FETCH_FAILED", "./my/pdf")],
+    [("team/skills@pdf", "SKILL_REVISION_NOT_FOUND", "team/skills:pdf"), ("my/pdf", "SKILL_FETCH_FAILED", "./my/pdf")],
 )
 def test_a_habit_from_elsewhere_gets_the_right_spelling(library, home, host, repo, ref, code, hint):
     repo.commit(skills("pdf"))

@@ -27,9 +27,9 @@ def hint_for(library, text, **flags):
 @pytest.mark.parametrize(
     ("theirs", "ours"),
     [
-        ("team/skills@pdf", "team/skills#pdf"),
+        ("team/skills@pdf", "team/skills:pdf"),
         ("team/skills@ PDF", "team/skills:pdf"),
-        ("github:team/skills@pdf", "github:team/skills#pdf"),
+        ("github:team/skills@pdf", "team/skills:pdf"),
         ("team/skills#feature/x", "team/skills@feature/x"),
         ("team/skills#main@pdf", "team/skills#pdf@main"),
         ("github:team/skills#main:skills/pdf", "github:team/skills#skills/pdf@main"),
