@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from canarchy_skills.discovery.tree import Tree
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.package import Broken, Found, Package
+from canarchy_skills.model.package import CANARCHY, Broken, Found, Package
 
 
 def without_absent_files(tree: Tree, items: list[Found], *, every_file: bool) -> list[Found]:
@@ -26,7 +26,7 @@ def _was_refused(package: Package) -> bool:
     """Whether version 2 refused a manifest: an irregular `SKILL.md`, an npm range, or a mapping in a list of names."""
     if package.is_irregular:
         return True
-    if not package.has_strict_manifest:
+    if package.format != CANARCHY:
         return False
     from canarchy_skills.formats import ranges  # It imports `packaging`, which is slow.
 

@@ -14,11 +14,11 @@ from canarchy_skills.formats.documents import errors_as_problems, mentions, read
 from canarchy_skills.formats.fields import FLAGS, Field, Rule, exactly, manifest_schema, section, texts, validate
 from canarchy_skills.model.errors import Code, Problem
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.package import ENTRY, Found, names_in
+from canarchy_skills.model.package import CANARCHY, ENTRY, Found, names_in
 from canarchy_skills.model.paths import base, follow, is_safe, join, normalized, parent, slug, within
 from canarchy_skills.model.wording import one_line
 
-NAME = "canarchy"
+NAME = CANARCHY
 SCHEMA_VERSION = "canarchy.skill.v1"
 
 

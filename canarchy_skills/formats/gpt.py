@@ -14,10 +14,10 @@ from canarchy_skills.formats.documents import json_with
 from canarchy_skills.formats.fields import Field, Rule, exactly, manifest_schema, texts, validate
 from canarchy_skills.model.errors import Code, Problem
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.package import ENTRY, Found, Package
+from canarchy_skills.model.package import ENTRY, GPT, Found, Package
 from canarchy_skills.model.paths import follow, has_script_suffix, is_os_junk, is_safe, normalized
 
-NAME = "gpt"
+NAME = GPT
 MANIFEST = "MANIFEST.json"
 
 _PATH = Rule(
@@ -137,7 +137,7 @@ def review(folder: Folder, manifest: str) -> list[Problem]:
 
 def is_core(package: Package) -> bool:
     """Whether `package` is the system's core, and not one of the skills that run on it."""
-    return package.is_gpt and "system_name" in package.metadata
+    return package.format == NAME and "system_name" in package.metadata
 
 
 def core_zip_problems(filename: str, entries: Collection[str]) -> Iterator[Problem]:

@@ -28,6 +28,13 @@ def allows(text: str, version: str) -> bool:
     return any(specifiers.contains(version, prereleases=True) for specifiers in _alternatives(text))
 
 
+def split_comparisons(text: str) -> list[str]:
+    """Returns the comparisons in an npm range that has no `||`. `1 - 2` gives two."""
+    text = re.sub(r"(\S+)\s+-\s+(\S+)", r">=\1 <=\2", text)
+    text = re.sub(r"(?<=[<>=~^])\s+", "", text)
+    return text.replace(",", " ").split()
+
+
 def _alternatives(text: str) -> list[SpecifierSet]:
     """Returns the specifiers of each side of `||`, or nothing if the text is not a range."""
     if is_pep_440(text):
@@ -40,9 +47,7 @@ def _alternatives(text: str) -> list[SpecifierSet]:
 
 def _specifiers(text: str) -> SpecifierSet:
     """Returns the specifiers of an npm range that has no `||`, or raises `ValueError`."""
-    text = re.sub(r"(\S+)\s+-\s+(\S+)", r">=\1 <=\2", text)
-    text = re.sub(r"(?<=[<>=~^])\s+", "", text)
-    comparisons = text.replace(",", " ").split()
+    comparisons = split_comparisons(text)
     if not comparisons:
         raise ValueError("the range is empty")
     return SpecifierSet(",".join(_translated(comparison) for comparison in comparisons))

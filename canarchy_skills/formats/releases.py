@@ -54,11 +54,9 @@ def parse_range(text: str) -> Test:
 
 def _alternative(text: str) -> Test:
     """Reads a range with no `||`. A pre-release is in it only if it names a pre-release of the same version."""
-    text = re.sub(r"(\S+)\s+-\s+(\S+)", r">=\1 <=\2", text)
-    text = re.sub(r"(?<=[<>=~^])\s+", "", text)
     tests = []
     previewed = set()
-    for word in text.replace(",", " ").split():
+    for word in ranges.split_comparisons(text):
         match = _COMPARISON.fullmatch(word)
         if not match:
             raise ValueError(f"{word} is not a comparison")

@@ -16,7 +16,7 @@ from canarchy_skills.formats.markdown import split_frontmatter, split_frontmatte
 from canarchy_skills.install.copy import Copy
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.package import ENTRY, LONGEST_DESCRIPTION, Package
+from canarchy_skills.model.package import ENTRY, GPT, LONGEST_DESCRIPTION, Package
 from canarchy_skills.model.protocols import Read
 from canarchy_skills.model.text import as_text, decode
 from canarchy_skills.model.wording import one_line
@@ -111,7 +111,7 @@ def _normalised_entry(data: bytes, name: str, description: str | None, limits: L
 def _fuller_description(package: Package, read: Read, limits: Limits) -> str | None:
     """Returns a description for a GPT skill that has none: its entry's own, or else that file's first paragraph."""
     is_made_of_name = package.description.partition(": ")[0] == package.name
-    if not package.is_gpt or package.discoverable or not is_made_of_name or not package.entry:
+    if package.format != GPT or package.discoverable or not is_made_of_name or not package.entry:
         return None
     from canarchy_skills.formats import agent_skill, frontmatter
 
@@ -131,7 +131,7 @@ def _entries_of_parts(copy: Copy) -> list[str]:
     package = copy.package
     if package.is_agent_skill or package.kind.is_container:
         return []
-    return [file.path for file in nested_entries(copy) if package.is_gpt or file.path in package.mounts]
+    return [file.path for file in nested_entries(copy) if package.format == GPT or file.path in package.mounts]
 
 
 def denormalised(edited: bytes, *, installed: bytes, source: bytes) -> bytes:

@@ -147,7 +147,9 @@ IRREGULAR = "irregular"
 """The key that is true in the metadata of a `SKILL.md` that is plain Markdown, or has comments first."""
 LONGEST_DESCRIPTION = 1024
 """The specification's limit, which a description that we write keeps to."""
-_STRICT_FORMAT = "canarchy"
+CANARCHY = "canarchy"
+"""The one strict format: every field has a checked shape, and every fault is an error."""
+GPT = "gpt"
 
 
 class Package(NamedTuple):
@@ -202,16 +204,6 @@ class Package(NamedTuple):
         return self.format == "agent-skill"
 
     @property
-    def is_gpt(self) -> bool:
-        """Whether its manifest is a `MANIFEST.json`."""
-        return self.format == "gpt"
-
-    @property
-    def has_strict_manifest(self) -> bool:
-        """Whether its manifest is CANarchy's, in which every field has a checked shape."""
-        return self.format == _STRICT_FORMAT
-
-    @property
     def category(self) -> str:
         """What a container is, such as "project" or "connector". Anything else is a "skill"."""
         return str(self.metadata["kind"] or self.format) if self.kind.is_container else "skill"
@@ -241,25 +233,21 @@ class Package(NamedTuple):
         return self.metadata["compatibility"]
 
     @property
-    def platforms(self) -> Sequence[str]:
-        """The operating systems that a strict manifest is limited to, as typed. Empty means any."""
-        if not self.has_strict_manifest:
-            return ()
-        return list(self.metadata["compatibility"].get("platforms", ()))
+    def requirements(self) -> Mapping[str, Any]:
+        """The checked `compatibility` of a CANarchy manifest. Other formats' is free text, and gives none."""
+        return self.metadata["compatibility"] if self.format == CANARCHY else {}
 
     @property
     def version_ranges(self) -> dict[str, str]:
-        """The ranges that a strict manifest asks of "python" and "canarchy". One that allows anything is left out."""
-        if not self.has_strict_manifest:
-            return {}
-        declared = self.metadata["compatibility"]
-        return {program: declared[program] for program in ("python", "canarchy") if declared.get(program, "*") != "*"}
+        """The ranges that it requires of "python" and "canarchy". One that allows anything is left out."""
+        ranges = {program: self.requirements.get(program, "*") for program in ("python", "canarchy")}
+        return {program: wanted for program, wanted in ranges.items() if wanted != "*"}
 
     @property
     def required_tools(self) -> object:
         """The tools that an agent must have: a strict manifest's names, or whatever a `SKILL.md` gives."""
         tools = self.metadata.get("required_tools", [])
-        return names_in(tools) if self.has_strict_manifest else tools
+        return names_in(tools) if self.format == CANARCHY else tools
 
     @property
     def components(self) -> Sequence[str]:
@@ -349,11 +337,6 @@ class Broken(NamedTuple):
     manifest_in_source: str
     faults: Sequence[Fault]
     entry_in_source: None = None
-
-    @property
-    def has_strict_manifest(self) -> bool:
-        """Whether its manifest is CANarchy's, whose faults are errors. Other formats are read leniently."""
-        return self.format == _STRICT_FORMAT
 
     @classmethod
     def of(cls, package: Package, faults: Sequence[Fault]) -> Self:

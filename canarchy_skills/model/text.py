@@ -98,7 +98,7 @@ def _may_hide_text(text: str) -> bool:
     return text.count("\ufe0f") >= 8 or bool(re.search(_INVISIBLE, text))
 
 
-def hidden_characters(text: str) -> Iterator[re.Match[str]]:
+def hidden_characters(text: str) -> Iterator[Match[str]]:
     """Yields each match of hidden text in `text`."""
     if not _may_hide_text(text):
         return
@@ -115,17 +115,14 @@ def hidden_line(text: str) -> int | None:
 
 
 def without_hidden(text: str) -> str:
-    return replace_hidden(text, lambda hidden: "")
+    return _replace_hidden(text, lambda hidden: "")
 
 
-def replace_hidden(text: str, replacement: Callable[[re.Match[str]], str]) -> str:
-    """Returns `text` with what `replacement` gives in place of each match of hidden text."""
-    parts = []
-    position = 0
-    for match in hidden_characters(text):
-        parts += [text[position : match.start()], replacement(match)]
-        position = match.end()
-    return "".join([*parts, text[position:]])
+def _replace_hidden(text: str, replacement: Callable[[Match[str]], str]) -> str:
+    """Returns `text` with what `replacement` gives in place of each match of hidden text. A flag is kept."""
+    if not _may_hide_text(text):
+        return text
+    return re.sub(_HIDDEN, lambda match: match[1] or replacement(match), text)
 
 
 EXCERPT_LENGTH = 160
@@ -136,10 +133,10 @@ def printable(text: str) -> str:
     """Returns `text` with each character that a terminal would obey, or would hide, spelled out."""
     if text.isascii() and text.replace("\n", "").isprintable():
         return text
-    return re.sub(_CONTROL, _escaped, replace_hidden(text.replace("\r\n", "\n"), _escaped))
+    return re.sub(_CONTROL, _escaped, _replace_hidden(text.replace("\r\n", "\n"), _escaped))
 
 
-def _escaped(match: re.Match[str]) -> str:
+def _escaped(match: Match[str]) -> str:
     return match[0].encode("unicode_escape").decode()
 
 

@@ -14,7 +14,7 @@ from canarchy_skills.discovery.verification import check_declared_hashes
 from canarchy_skills.formats import frontmatter
 from canarchy_skills.model.digest import File, digest, git_blob_id, sha256
 from canarchy_skills.model.errors import Code, LimitExceeded, OfflineError, SkillError
-from canarchy_skills.model.package import Broken, Found, Package, is_entry, pointer_to_license
+from canarchy_skills.model.package import CANARCHY, Broken, Found, Package, is_entry, pointer_to_license
 from canarchy_skills.model.paths import parent, slug
 from canarchy_skills.model.protocols import Entry, Store
 from canarchy_skills.model.text import as_text, without_hidden
@@ -194,7 +194,7 @@ def _summary(skill_count: int, broken: list[Broken], listing: Listing) -> Summar
     warnings = []
     for item in broken:
         # A CANarchy manifest is a contract. The other formats are read as leniently as agents read them.
-        if item.has_strict_manifest:
+        if item.format == CANARCHY:
             faults += list(item.faults)
             continue
         fault = item.faults[0]
