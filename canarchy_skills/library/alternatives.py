@@ -15,7 +15,7 @@ from canarchy_skills.discovery.packages import Discovery
 from canarchy_skills.disk.files import absolute
 from canarchy_skills.library import named_providers
 from canarchy_skills.library.locate import Candidates, has_path, locate
-from canarchy_skills.library.session import Session
+from canarchy_skills.library.session import OpenSource, Session
 from canarchy_skills.model.errors import Code, HttpStatusError, NotGitServerError, SkillError
 from canarchy_skills.model.package import PLUGINS
 from canarchy_skills.model.revision import Revision
@@ -118,19 +118,19 @@ def _to_suggest(session: Session, error: SkillError, ref: Reference) -> list[Alt
     elsewhere = [other for other in others if other.source.address != address]
     if not ref.source or error.code not in _MISSING or isinstance(error, HttpStatusError):
         return plausible + elsewhere
-    for other in others:  # The source is there, so it can say which one exists.
-        with_credentials = other.ref._replace(source=other.source._replace(typed_url=ref.source.typed_url))
-        if other not in elsewhere and _seems_to_exist(session, with_credentials):
+    for other in others:
+        if other in elsewhere:
+            continue
+        if not other.ref.rev and error.code == Code.REVISION_NOT_FOUND:  # Looking for the skill would take requests.
+            return [other._replace(hint="@ names a revision, so for a skill write {}.")]
+        if other.ref.tail or (other.ref.rev and _has_revision(session.open(ref.source), other.ref.rev)):
             return [other]
     return [other for other in plausible if other.ref.source]
 
 
-def _seems_to_exist(session: Session, ref: Reference) -> bool:
-    """Whether a source has the revision that `ref` names or, if it names none, its skill. That is enough for a hint."""
-    if not ref.rev:
-        return _exists(session, ref)
+def _has_revision(opened: OpenSource, rev: Revision) -> bool:
     with suppress(SkillError):
-        return bool(ref.source and ref.source.kind == "git" and session.open(ref.source).resolve(ref.rev))
+        return opened.source.kind == "git" and bool(opened.resolve(rev))
     return False
 
 

@@ -125,7 +125,11 @@ class _Batch:
 
     def _each(self, step: Callable[[Request, T], R], items: Mapping[Request, T]) -> dict[Request, R]:
         """Returns what a step gives for each request that passes it."""
-        return self.failures.map(lambda request: step(request, items[request]), {each: each for each in items})
+        results = {}
+        for request, item in items.items():
+            with self.failures.catching(request):
+                results[request] = step(request, item)
+        return results
 
     def _locate(self, ref: Reference) -> AnyLocation:
         if location := direct_location(ref):

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from canarchy_skills.library import in_tree, lookup, named_providers, submodules
 from canarchy_skills.library.location import ResolvedLocation, SourceScope
-from canarchy_skills.library.lookup import is_denied_entry
 from canarchy_skills.library.names import Names, distinct_copies, plugin_advice
 from canarchy_skills.library.search import SearchResult, result_of
 from canarchy_skills.library.session import Session, ignore
@@ -62,8 +61,9 @@ def has_path(session: Session, ref: Reference) -> bool:
     location = _resolved(session, ref)
     if not location.selector.path:
         return True
-    with session.open(location.source).reading():
-        tree = session.open(location.source).tree(location.snapshot_id)
+    opened = session.open(location.source)
+    with opened.reading():
+        tree = opened.tree(location.snapshot_id)
         path = in_tree.path_in(tree, location)
         return bool(tree.find(path) or tree.submodule_on(path))
 
@@ -132,7 +132,7 @@ def _offers_in(
     names = Names(index)
     offers = []
     for row in _installable(names):
-        if is_denied_entry(session.policy, index.scope, row):
+        if lookup.is_denied_entry(session.policy, index.scope, row):
             session.warn(f"{row.name} is left out: the policy refuses its source.")
             continue
         result = result_of(names, row)

@@ -149,3 +149,9 @@ def test_a_folder_without_its_dot_is_given_one(home, library, repo, monkeypatch)
     write_files(home.cwd, {"mine/pdf/SKILL.md": skill_md("pdf")})
     assert "write ./mine/pdf." in hint_for(library, "mine/pdf")
     assert "folder here" not in hint_for(library, "other/pdf")
+
+
+@pytest.mark.parametrize(("ending", "most"), [("#nope", 7), ("#main", 4), ("#main@pdf", 5), ("@pdf", 4)])
+def test_a_hint_looks_up_no_more_than_a_revision(library, host, repo, ending, most):
+    hint_for(library, repo.url + ending)
+    assert len(host.requests) <= most
