@@ -71,7 +71,7 @@ class Context:
         if mount and not into:
             raise SkillError(Code.INVALID_ARGUMENTS, "--mount says where a sandbox sees --into.", "Give both.")
         self.project = project or Project()
-        self._library = self.project.library
+        self._warn = self.project.library.warn
         self._into = absolute(into) if into else None
         self._mount = mount
 
@@ -80,7 +80,7 @@ class Context:
         with read_project(self.project) as session:
             item = find(session, name)
             host_dir, base_dir = self._folders(item, item.top)
-            mounts = item.mounts(self._library.warn)
+            mounts = item.mounts(self._warn)
             instructions = assembly.with_plugin_root(assembly.join_files(mounts), item, self._base_dir)
             others = [member for member in item.package.members if member != item.member]
             if others and (not item.member or item.is_namesake):
@@ -117,7 +117,7 @@ class Context:
             return Read(shown, binary=True, text=None)
         item.limits.check("entry_bytes", len(data), f"{shown}, as text for an agent,")
         if line := item.hidden_line(text):
-            self._library.warn(f"{shown}:{line} has hidden text, which was taken out.")
+            self._warn(f"{shown}:{line} has hidden text, which was taken out.")
             text = without_hidden(text)
         return Read(shown, binary=False, text=text)
 
@@ -136,7 +136,7 @@ class Context:
         with read_project(self.project) as session:
             rows = [row for row in pins.usable(session) if not row.explicit_only]
         parts = [assembly.Part(row.name, "line", assembly.index_line(row.name, row.description)) for row in rows]
-        return assembly.within_budget(parts, budget, "", self._library.warn)
+        return assembly.within_budget(parts, budget, "", self._warn)
 
     def assemble(self, names: Strings, *, budget: int = DEFAULT_BUDGET, disabled: bool = True) -> Assembled:
         """Returns the text of these items and their dependencies. `disabled` lets `names` include disabled ones."""
@@ -148,9 +148,9 @@ class Context:
             for name, fetched in zip(requests, skills, strict=True):
                 item = Item(name, fetched, requests[name].allow_hidden_text, session.limits)
                 asked_members = {other.member for other in asked if other.name == name and other.member}
-                text = assembly.item_text(item, asked_members, self._base_dir, self._library.warn)
+                text = assembly.item_text(item, asked_members, self._base_dir, self._warn)
                 parts.append(assembly.Part(name, item.package.category, text))
-        return assembly.within_budget(parts, budget, "\n", self._library.warn)
+        return assembly.within_budget(parts, budget, "\n", self._warn)
 
     def _base_dir(self, item: Item, top: str) -> str:
         _, base_dir = self._folders(item, top)
@@ -161,8 +161,8 @@ class Context:
         item_dir = item.fetched.path
         if self._into:
             item_dir = self._into / item.name
-            version = Copy(item.package, item.fetched.listing, item.fetched.read)
-            update_working_copy(item_dir, version, self._library.settings.state_dir, self._library.warn)
+            copy = Copy(item.package, item.fetched.listing, item.fetched.read)
+            update_working_copy(item_dir, copy, self.project.library.settings.state_dir, self._warn)
         host_dir = item_dir / top
         if self._mount:
             return host_dir, str(PurePosixPath(self._mount, join(item.name, top)))

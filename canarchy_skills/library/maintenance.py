@@ -76,12 +76,10 @@ def list_cache(session: Session) -> CacheListing:
         )
         for scope, refresh in _refreshed_providers(session).items()
     ]
-    skills = []
-    for record in cache.all_pins():
-        path = cache.folders.path(record.sha256)
-        skills.append(
-            CachedSkill(record.package.name, record.source_ref, record.revision, record.sha256, record.pin, path)
-        )
+    skills = [
+        CachedSkill(row.package.name, row.source_ref, row.revision, row.sha256, row.pin, cache.folders.path(row.sha256))
+        for row in cache.all_pins()
+    ]
     return CacheListing(len(indexes), indexes, skills)
 
 

@@ -160,7 +160,8 @@ def _refuse(ref: str, error: SkillError) -> None:
 
 
 def _skip(session: Session, ref: str, error: SkillError) -> None:
-    if error.code in (Code.CONFIG_INVALID, Code.IO_FAILED):  # These are no fault of any skill.
+    """Warns that a skill is not exported."""
+    if error.code in (Code.CONFIG_INVALID, Code.IO_FAILED):  # These concern every skill.
         raise error
     session.warn(f"{ref} is not exported: {error.message}")
 
@@ -211,9 +212,9 @@ def _indexes_for_names(session: Session, skills: list[Fetched]) -> Iterator[Inde
 
 
 def _exported_pin(store: Store, skill: Fetched) -> ExportedPin:
+    """Returns a skill's entry in the manifest. A local folder has no objects, so its files are put in `store`."""
     if skill.source.kind != "folder":
         return ExportedPin(skill.parsed_pin, skill.sha256, skill.snapshot_id)
-    # A folder has no objects, so a snapshot of the skill's own files stands in for it.
     files = {}
     files_in_folder = skill.listing if skill.parsed_pin.has_own_files else []
     for file in files_in_folder:
@@ -252,9 +253,8 @@ def import_cache(session: Session, path: Path, expected_sha256: str | None) -> T
     with session.nested(offline=True) as offline:
         for scope, snapshot_id, _ in manifest.scopes:
             named_providers.record_refresh(offline.cache, SourceIndex(offline, scope, snapshot_id))
-            if scope.provider:
-                provider = named_providers.setting_for(scope)
-                session.reconfigure(partial(Settings.with_provider, provider=provider, switch_on=False))
+        for provider in providers:
+            session.reconfigure(partial(Settings.with_provider, provider=provider, switch_on=False))
         return _describe(offline, manifest, path)
 
 
@@ -266,10 +266,9 @@ def _reporting_damage(path: Path) -> Iterator[None]:
     except (SkillError, LookupError, TypeError, AttributeError, ValueError) as error:
         if isinstance(error, SkillError) and error.code not in _SIGNS_OF_DAMAGE:
             raise
+        message = f"{path} is not an export, or is damaged or altered."
         hint = "Nothing was imported. Export it again, and copy it whole."
-        raise SkillError(
-            Code.INTEGRITY_MISMATCH, f"{path} is not an export, or is damaged or altered.", hint
-        ) from error
+        raise SkillError(Code.INTEGRITY_MISMATCH, message, hint) from error
 
 
 def _import_skills(session: Session, manifest: ExportManifest, store: ExportStore) -> None:
