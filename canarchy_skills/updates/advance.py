@@ -132,7 +132,7 @@ def _has_left(name: str, old: PinnedVersion, follows: Reference, found: Fetched 
         is_old_path = follows.source and follows.skill and normalized(follows.skill) == _folder(old.pin)
         has_lost_its_path = is_old_path and _folder(found.parsed_pin) != _folder(old.pin)
         return has_lost_its_path or not _is_later_version(name, old, found)
-    if follows.source and found.code == Code.AMBIGUOUS:  # Its folder holds several skills now.
+    if follows.source and found.code == Code.AMBIGUOUS:  # Its folder has several skills now.
         return not isinstance(found, AmbiguousRevision) and follows.source.kind not in _LISTED_BY_NAME
     return found.code == Code.NOT_FOUND and bool(follows.source or follows.provider)
 

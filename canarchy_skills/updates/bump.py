@@ -1,8 +1,9 @@
 """Moves the pins that a text file has: what each follows, where `advance` takes it, and the file's new text."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import NamedTuple
 
 from canarchy_skills.formats.releases import Release
@@ -10,16 +11,20 @@ from canarchy_skills.library.fetch import Request, fetch_each
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.releases import has_release, newer_release, release_at
 from canarchy_skills.library.session import Session
-from canarchy_skills.model.errors import Code, Failures, LimitExceeded, SkillError
+from canarchy_skills.model.address import redact
+from canarchy_skills.model.errors import Code, Failures, Fault, LimitExceeded, SkillError
 from canarchy_skills.model.paths import PluginPath, slug
+from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.revision import DIGEST_PREFIX, TAGS, Revision, is_range
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.wording import command_hint
 from canarchy_skills.references.pin import Pin
 from canarchy_skills.references.reference import Reference, format_reference
+from canarchy_skills.updates import review
 from canarchy_skills.updates.advance import Gone, Moved, Outcome, Relocated, Tracked, advance
 from canarchy_skills.updates.change import Change, PinnedVersion
-from canarchy_skills.updates.written_pins import Comment, Scan, Span, WrittenPin, as_reference
+from canarchy_skills.updates.file_diff import FileDiff
+from canarchy_skills.updates.written_pins import Comment, Scan, Span, TextFile, WrittenPin, as_reference
 
 # A pin that fails in one of these ways is left as it is: the next try may show that its skill has not changed.
 _TRANSIENT = (Code.FETCH_FAILED, Code.AUTH_FAILED, Code.CACHE_MISS, Code.IO_FAILED)
@@ -30,6 +35,75 @@ class Lookup(NamedTuple):
 
     pin: str
     comment: Comment | None
+
+
+@dataclass(frozen=True)
+class MovedPin:
+    """What `bump` reports of a change: a pin that moved, or would."""
+
+    path: Path
+    line: int
+    name: str
+    previous: str
+    pin: str
+    sha256: str
+    files: Sequence[FileDiff]
+    """The changes to the skill's files, if they were asked for."""
+    previous_tag: str | None = None
+    tag: str | None = None
+    is_downgrade: bool = False
+
+
+class FileUpdate:
+    """The moves of one file's pins, and a fault for each pin that failed."""
+
+    def __init__(self, file: TextFile, outcomes: Mapping[WrittenPin, Change | SkillError], *, with_diffs: bool) -> None:
+        self._file = file
+        self._moves: dict[WrittenPin, Change] = {}
+        self.faults: list[Fault] = []
+        for pin, outcome in outcomes.items():
+            if isinstance(outcome, SkillError):
+                self._fail(pin, outcome)
+            elif pin.digest and outcome.old_digest not in ("", pin.digest.text.lower()):
+                # That check fails today, and must not be made to pass.
+                message = f"Its --sha256 is {pin.digest.text}, and the pinned skill has {outcome.old_digest}."
+                self._fail(pin, SkillError(Code.INTEGRITY_MISMATCH, message, "Correct the one that is wrong."))
+            else:
+                self._moves[pin] = outcome
+        self.moved = [self._describe(pin, change, with_diffs) for pin, change in self._moves.items()]
+
+    def apply(self, warn: Warn, *, dry_run: bool) -> None:
+        """Rewrites the file, and warns of what may no longer fit. If it cannot be written, no pin has moved."""
+        edits = _edits_for(self._file.scan, self._moves)
+        try:
+            if edits and not dry_run:
+                self._file.rewrite(edits)
+        except SkillError as error:
+            self.faults += error.faults
+            self.moved = []
+            return
+        for line, text in _cautions(self._file.scan, self._moves, edits):
+            warn(f"{self._file.path}:{line}: {text}")
+
+    def _fail(self, pin: WrittenPin, error: SkillError) -> None:
+        path = self._file.path
+        code = Code.CONFIG_INVALID if error.code == Code.INVALID_ARGUMENTS else error.code  # The file is at fault.
+        detail = error.detail | {"file": str(path), "file_line": pin.line}
+        self.faults.append(Fault(code, f"{path}:{pin.line}: {error.message}", error.hint, detail))
+
+    def _describe(self, pin: WrittenPin, change: Change, with_diffs: bool) -> MovedPin:
+        return MovedPin(
+            path=self._file.path,
+            line=pin.line,
+            name=change.name,
+            previous=redact(pin.span.text),
+            pin=redact(_moved_pin(pin, change)),
+            sha256=change.version.sha256,
+            files=change.files if with_diffs else [],
+            previous_tag=change.old.tag if change.old else None,
+            tag=change.version.tag,
+            is_downgrade=change.is_downgrade,
+        )
 
 
 def find_changes(
@@ -67,7 +141,27 @@ def find_changes(
     return {**changes, **errors}
 
 
-def moved_pin(pin: WrittenPin, change: Change) -> str:
+def refusals(
+    outcomes: Mapping[Lookup, Change | SkillError], warn: Warn, confirm: Callable[[str, Sequence[str]], bool] | None
+) -> dict[Lookup, SkillError]:
+    """Reports what the new skills can do. Returns an error for each that needs consent, and has not got it.
+
+    With no `confirm`, as in a dry run, nothing needs consent.
+    """
+    changes = {lookup: change for lookup, change in outcomes.items() if isinstance(change, Change)}
+    # Pins that are spelled differently need one review if they go from the same files to the same pin.
+    keys = {lookup: (change.old_digest, change.version.text) for lookup, change in changes.items()}
+    distinct = {keys[lookup]: replace(change, name=slug(change.name)) for lookup, change in changes.items()}
+    for change in distinct.values():
+        review.warn_of_risks(change, warn)
+    refusal = review.ask_consent(list(distinct.values()), (), confirm) if confirm else None
+    for change in distinct.values():
+        if not (refusal and change.autoruns):
+            review.warn_of_gains(change, warn)
+    return {lookup: refusal.error for lookup, key in keys.items() if refusal and distinct[key].autoruns}
+
+
+def _moved_pin(pin: WrittenPin, change: Change) -> str:
     """Returns the pin at its new revision, spelled as it was."""
     address, _, _ = pin.span.text.rpartition("@")
     ref = as_reference(pin.span.text)
@@ -83,25 +177,18 @@ def moved_pin(pin: WrittenPin, change: Change) -> str:
     return f"{address}@{new.pin.start.revision}"
 
 
-def check_own_digest(pin: WrittenPin, change: Change) -> None:
-    """Refuses to move a pin whose `--sha256` is not its own. That check fails today, and must not be made to pass."""
-    if pin.digest and change.old_digest not in ("", pin.digest.text.lower()):
-        message = f"Its --sha256 is {pin.digest.text}, and the pinned skill has {change.old_digest}."
-        raise SkillError(Code.INTEGRITY_MISMATCH, message, "Correct the one that is wrong.")
-
-
-def edits_for(scan: Scan, moves: Mapping[WrittenPin, Change]) -> dict[Span, str]:
+def _edits_for(scan: Scan, moves: Mapping[WrittenPin, Change]) -> dict[Span, str]:
     """Returns the new text for each span of a file that changes."""
     new_digests = _new_digests(scan, moves)
     edits = {span: new_digests[span.text.lower()] for span in scan.loose_digests if span.text.lower() in new_digests}
     for pin, change in moves.items():
-        edits[pin.span] = moved_pin(pin, change)
+        edits[pin.span] = _moved_pin(pin, change)
         if pin.digest and pin.digest.text.lower() != change.version.sha256:
             edits[pin.digest] = change.version.sha256
     return edits
 
 
-def cautions(scan: Scan, moves: Mapping[WrittenPin, Change], edits: Mapping[Span, str]) -> Iterator[tuple[int, str]]:
+def _cautions(scan: Scan, moves: Mapping[WrittenPin, Change], edits: Mapping[Span, str]) -> Iterator[tuple[int, str]]:
     """Yields a line and a warning for each digest or comment that may no longer fit a pin that moves."""
     changed = {span.text.lower() for span in scan.loose_digests if span in edits}
     left = {span.text.lower() for span in scan.loose_digests} - changed

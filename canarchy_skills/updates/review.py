@@ -11,7 +11,6 @@ from canarchy_skills.model.wording import command_hint, counted
 from canarchy_skills.updates.change import Change
 
 PASS_YES = "Pass --yes to agree."
-"""The end of a hint about consent. A project replaces it with the whole command to run."""
 
 _ABILITIES = ("script", "allowed-tools", "system-prompt")
 _WORDS = {
@@ -61,7 +60,7 @@ def ask_consent(
     if dependencies:
         questions.append(f"install {counted(len(dependencies), 'more skill')}")
     if with_autoruns:
-        questions.append("let agents run these by themselves")
+        questions.append("let agents run these automatically")
     items = [_with_source(change) for change in dependencies]
     for change in with_autoruns:
         items += [f"{change.name}: {run.kind} in {run.path}: {run.excerpt}" for run in change.autoruns]
@@ -83,7 +82,7 @@ def _consent_error(dependencies: Sequence[Change], with_autoruns: Sequence[Chang
         sentences.append(f"{name} {verb} {kinds} in {paths}.")
         runs += [{"skill": name, "kind": run.kind, "path": run.path, "line": run.line} for run in change.autoruns]
     if with_autoruns:
-        sentences.append("An agent runs those by itself.")
+        sentences.append("An agent runs those automatically.")
         advice = f"{_audit_command(with_autoruns)} shows them."
     else:
         advice = "A skill that is added with --no-deps comes without them."

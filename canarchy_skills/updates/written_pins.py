@@ -10,7 +10,7 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from canarchy_skills.disk.files import write_atomically
 from canarchy_skills.model.errors import Code, SkillError, disk_errors
@@ -96,45 +96,37 @@ class Scan(NamedTuple):
     """Whether any `--sha256` takes its value from a variable."""
 
 
-class TextFile(NamedTuple):
-    """A file as it was read. Rewriting it changes a few spans, and keeps every other byte."""
+class TextFile:
+    """A file as it was read, with its pins. Rewriting it changes a few spans, and keeps every other byte."""
 
-    path: Path
-    data: bytes
-
-    @classmethod
-    def read(cls, path: Path, limits: Limits) -> Self:
+    def __init__(self, path: Path, limits: Limits) -> None:
         if not path.is_file():
             raise SkillError(Code.INVALID_ARGUMENTS, f"{path} is not a file.", "Name the files that have pins.")
         limits.check("file_bytes", path.stat().st_size, str(path))
-        return cls(path, path.read_bytes())
-
-    def text(self) -> str:
+        self.path = path
+        self._data = path.read_bytes()
+        # Each pair gives back the same bytes. Latin-1 and its like pass as bad UTF-8.
+        encoding = _UTF_16.get(self._data[:2])
+        self._codec = (encoding, "surrogatepass") if encoding else ("utf-8", "surrogateescape")
         try:
-            return self.data.decode(*self._codec)
+            self._text = self._data.decode(*self._codec)
         except UnicodeDecodeError:
-            message = f"{self.path} starts as UTF-16, and is cut short."
+            message = f"{path} starts as UTF-16, and is cut short."
             raise SkillError(Code.INVALID_ARGUMENTS, message, "Save it again, or leave it out.") from None
+        self.scan = scan(self._text)
 
     @disk_errors()
     def rewrite(self, edits: Mapping[Span, str]) -> None:
         """Puts new text in place of each span, in one step. A link stays a link, and owner and mode are kept."""
-        text = self.text()
         pieces = []
         copied_to = 0
         for span in sorted(edits):
-            pieces += [text[copied_to : span.start], edits[span]]
+            pieces += [self._text[copied_to : span.start], edits[span]]
             copied_to = span.end
-        pieces.append(text[copied_to:])
-        if self.path.read_bytes() != self.data:
+        pieces.append(self._text[copied_to:])
+        if self.path.read_bytes() != self._data:
             raise SkillError(Code.CONFLICT, f"{self.path} was edited meanwhile.", "Run the command again.")
         write_atomically(self.path, "".join(pieces).encode(*self._codec), durable=True)
-
-    @property
-    def _codec(self) -> tuple[str, str]:
-        """An encoding and an error handler that give back the same bytes. Latin-1 and its like pass as bad UTF-8."""
-        encoding = _UTF_16.get(self.data[:2])
-        return (encoding, "surrogatepass") if encoding else ("utf-8", "surrogateescape")
 
 
 def scan(text: str) -> Scan:

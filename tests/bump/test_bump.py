@@ -231,7 +231,7 @@ def test_a_digest_that_cannot_move_is_reported(repo, script, bump, warnings):
     change(repo, "b")
     assert failure(bump).code == Code.INTEGRITY_MISMATCH
     assert script.read_text().startswith(wrong)
-    assert warnings == [f"{script}:2: If a variable holds the digest of b, set it to {repo.digest('skills/b')}."]
+    assert warnings == [f"{script}:2: If a variable has the digest of b, set it to {repo.digest('skills/b')}."]
 
 
 def test_a_pin_in_trouble_stays_and_the_others_move(repo, script, bump, refusing_url):

@@ -238,7 +238,7 @@ def test_one_question_lists_the_dependencies_and_what_runs(user, repo):
     asked = []
     user.add([f"{repo.url}#pdf"], confirm=lambda question, items: not asked.append((question, items)))
     items = [f"docx from {repo.url}", f"docx: mcp-server in .mcp.json: {json.dumps(SERVERS)}"]
-    assert asked == [("Install 1 more skill, and let agents run these by themselves?", items)]
+    assert asked == [("Install 1 more skill, and let agents run these automatically?", items)]
 
 
 def test_an_audit_reports_hooks_and_servers_and_what_they_download(home):

@@ -224,7 +224,7 @@ def test_with_its_source_out_of_reach_a_committed_folder_is_known_by_its_digest_
     other.write(read_files(user.root))
     other.write({".canarchy-skills": None})
     if name == "renamed":
-        assert "out of reach" in other.fails("SKILL_CONFLICT", "remove", [name]).message
+        assert "unavailable" in other.fails("SKILL_CONFLICT", "remove", [name]).message
     assert len(other.remove([name], force=name == "renamed").backups) == (name == "renamed")
     assert other.installed() == []
 

@@ -1,4 +1,4 @@
-"""Patches together with mended copies, moves, held-back skills, merges of the project, and a pruned cache."""
+"""Patches together with normalised copies, moves, skipped skills, merges of the project, and a pruned cache."""
 
 import pytest
 

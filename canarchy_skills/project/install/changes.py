@@ -6,11 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from canarchy_skills.install.plan import Step
-from canarchy_skills.project.files.lockfile import Lock
-from canarchy_skills.project.files.manifest import ProjectManifest
-from canarchy_skills.project.state import State, enabled
 from canarchy_skills.project.workspace import Confirm
-from canarchy_skills.updates.change import Change
 
 
 class Options(NamedTuple):
@@ -87,28 +83,5 @@ class Changes:
     """After a `patch` that saves edits, every file in the patch."""
 
     def to_json(self) -> dict[str, Any]:
-        fields = {
-            "project": self.project,
-            "dry_run": self.dry_run,
-            "skills": self.skills,
-            "steps": self.steps,
-            "files": self.files,
-            "backups": self.backups,
-            "count": self.count,
-        }
-        return fields | {"saved": self.saved} if self.saved else fields
-
-
-def changed_skills(state: State, manifest: ProjectManifest, lock: Lock, changes: Sequence[Change]) -> list[SkillChange]:
-    """Returns what happens to each skill as a project goes from `state` to this manifest and lock, by `changes`."""
-    rows = {}
-    are_enabled = set(enabled(manifest, lock))
-    for name in lock.keys() & are_enabled.symmetric_difference(state.enabled):
-        revision = lock[name].revision or None
-        action = "enabled" if name in are_enabled else "disabled"
-        rows[name] = SkillChange(name, action, lock[name].pin, revision, revision)
-    for change in changes:
-        if change.action:
-            previous, revision = change.revisions
-            rows[change.name] = SkillChange(change.name, change.action, change.version.text, revision, previous)
-    return sorted(rows.values())
+        omitted = ("remedies",) if self.saved else ("remedies", "saved")
+        return {name: value for name, value in vars(self).items() if name not in omitted}

@@ -15,12 +15,13 @@ from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import MIB
 from canarchy_skills.model.wording import first_few
 from canarchy_skills.project.failures import LocalEdits, SkillFailure
+from canarchy_skills.project.files.lockfile import Lock
 from canarchy_skills.project.files.manifest import ProjectManifest
-from canarchy_skills.project.install.changes import SkillChange, changed_skills
+from canarchy_skills.project.install.changes import SkillChange
 from canarchy_skills.project.install.installation import Installation
 from canarchy_skills.project.resolution import Resolution, lock_changes, resolved_version
 from canarchy_skills.project.session import ProjectSession
-from canarchy_skills.project.state import folders_lost
+from canarchy_skills.project.state import State, enabled, folders_lost
 from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.updates.change import Change
 
@@ -47,7 +48,7 @@ def propose(
     """Returns the proposal of a command that is `about` these skills, or about all if that is None."""
     state = session.state
     changes = lock_changes(session, state.lock, resolution.lock, resolution.skills)
-    skills = changed_skills(state, manifest, resolution.lock, changes)
+    skills = _changed_skills(state, manifest, resolution.lock, changes)
     unrelated: set[Path] = set()
     if about is not None:
         related = {*about, *(change.name for change in skills)}
@@ -55,9 +56,9 @@ def propose(
         unrelated = {path for path in changed if installation.skills_of(path).isdisjoint(related)}
     if unrelated:  # A command that takes a skill from an agent is about that copy.
         lost = folders_lost(state, manifest, resolution.lock)
-        unrelated -= {
-            path for path in unrelated for name in installation.skills_of(path) if path.parent in lost.get(name, ())
-        }
+        for path in list(unrelated):
+            if any(path.parent in lost.get(name, ()) for name in installation.skills_of(path)):
+                unrelated.remove(path)
     return Proposal(resolution, changes, skills, installation.skipping(unrelated), unrelated)
 
 
@@ -84,6 +85,23 @@ def to_review(session: ProjectSession, proposal: Proposal) -> list[Change]:
             version = resolved_version(session, skill)
             incoming[name] = replace(incoming.get(name, Change(name, version, version, limits)), activated=autoruns)
     return list(incoming.values())
+
+
+def _changed_skills(
+    state: State, manifest: ProjectManifest, lock: Lock, changes: Sequence[Change]
+) -> list[SkillChange]:
+    """Returns what happens to each skill as a project goes from `state` to this manifest and lock, by `changes`."""
+    rows = {}
+    are_enabled = set(enabled(manifest, lock))
+    for name in lock.keys() & are_enabled.symmetric_difference(state.enabled):
+        revision = lock[name].revision or None
+        action = "enabled" if name in are_enabled else "disabled"
+        rows[name] = SkillChange(name, action, lock[name].pin, revision, revision)
+    for change in changes:
+        if change.action:
+            previous, revision = change.revisions
+            rows[change.name] = SkillChange(change.name, change.action, change.version.text, revision, previous)
+    return sorted(rows.values())
 
 
 def failed_checks(workspace: Workspace, installation: Installation, *, force: bool) -> list[SkillFailure]:

@@ -14,7 +14,7 @@ from canarchy_skills.install.receipts import Receipt
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.project.failures import SkillFailure, attribute_errors_to
-from canarchy_skills.project.files.lockfile import Lock, LockEntry, reachable
+from canarchy_skills.project.files.lockfile import LockEntry, reachable
 from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.resolution import Resolution, ResolvedSkill
 from canarchy_skills.project.session import ProjectSession
@@ -48,32 +48,27 @@ class Target:
         """Each locked skill's agents' folders, before the change and after it."""
 
         are_enabled = enabled(manifest, lock)
-        skills = [self.resolved[name] for name in are_enabled if name in self.resolved]
-        kept = {skill.entry.name for skill in skills if _keeps_pin(state.lock, skill.entry)}
+        installing = [name for name in are_enabled if name in self.resolved]
+        pinned = {name for name in state.lock.keys() & installing if state.lock[name].pin == lock[name].pin}
         self.wanted: dict[Path, WantedFolder] = {}
         self.failures: list[SkillFailure] = []
-        for skill in sorted(skills, key=lambda skill: skill.entry.name not in kept):
-            with attribute_errors_to(skill.entry.name, self.failures):
-                self._want(skill, by_skill[skill.entry.name])
+        for name in sorted(installing, key=lambda name: name not in pinned):
+            with attribute_errors_to(name, self.failures):
+                self._want(self.resolved[name], by_skill[name])
         places = {lock[name].place for name in are_enabled}
         self.wanted = {path: _hiding_installed_skills(folder, places) for path, folder in self.wanted.items()}
 
-        in_same_folders = {
-            name for name in self.resolved.keys() & are_enabled if self.folders_by_skill[name] == by_skill[name]
-        }
-        self.staying = {
-            name for name in kept & in_same_folders if state.lock[name].patch_sha256 == lock[name].patch_sha256
-        }
+        in_place = {name for name in installing if self.folders_by_skill[name] == by_skill[name]}
+        self.staying = {name for name in pinned & in_place if state.lock[name].patch_sha256 == lock[name].patch_sha256}
         """The locked skills that keep their pins, their patches and their folders."""
-        self.leaving = set(state.enabled) - in_same_folders
+        self.leaving = set(state.enabled) - in_place
         """The enabled skills that lose a folder."""
         self.disabled = set(reachable(lock, manifest.skills)).difference(are_enabled)
         being_disabled = set(enabled(state.manifest, lock)).difference(are_enabled)
         self.skipped = {*resolution.skipped, *lock} - self.resolved.keys() - being_disabled
         """The skills that are not resolved. Their folders are not touched, and nothing is fetched for them."""
-        self.skipped_folder_names = {
-            folder for name in self.skipped.intersection(are_enabled) for folder in lock[name].folder_names
-        }
+        skipped_entries = [lock[name] for name in are_enabled if name in self.skipped]
+        self.skipped_folder_names = {folder for entry in skipped_entries for folder in entry.folder_names}
 
     def skips(self, folder: Path, ours: Ownership) -> bool:
         """Whether a folder belongs to a skipped skill."""
@@ -129,10 +124,6 @@ def copies_of(session: ProjectSession, name: str, fetched: Fetched, agent_folder
         for folder in agent_folders
         for copy in (layout.whole if folder == session.workspace.plugin_folder else layout.flat)
     }
-
-
-def _keeps_pin(old_lock: Lock, entry: LockEntry) -> bool:
-    return entry.name in old_lock and old_lock[entry.name].pin == entry.pin
 
 
 def _with_old_folders(

@@ -1,4 +1,4 @@
-"""What agents would skip is mended in the installed copy, and only there."""
+"""What agents would skip is normalised in the installed copy, and only there."""
 
 import json
 import shutil
