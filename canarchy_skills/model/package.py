@@ -1,6 +1,7 @@
 """A package as its format describes it, and what differs between the kinds of package.
 
-A new kind is a subclass of `Kind`, and a line in `_BY_FORMAT` for the format that reads it.
+A new kind is a subclass of `Kind`, and a line in `_BY_FORMAT` for the format that reads it. One that claims no
+folder also needs a finder, as `discovery.plugins` is.
 """
 
 from __future__ import annotations
