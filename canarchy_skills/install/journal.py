@@ -11,6 +11,7 @@ What is carried from an old folder moves last, once the change is done, and befo
 import errno
 import json
 import os
+import shutil
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -219,8 +220,6 @@ def _is_mount(folder: Path) -> bool:
 
 
 def _stage_folder(swap: Swap, move: _Move) -> None:
-    import shutil
-
     _require_removable(swap)
     swap.path.parent.mkdir(parents=True, exist_ok=True)
     Path(move.new).mkdir(parents=True)
@@ -236,15 +235,11 @@ def _stage_folder(swap: Swap, move: _Move) -> None:
 
 def _copy_file(source: StrPath, target: StrPath) -> None:
     """Copies a file or a link. A socket or a pipe that a skill's script has left has nothing to copy."""
-    import shutil
-
     if os.path.isfile(source) or os.path.islink(source):
         shutil.copy2(source, target, follow_symlinks=False)
 
 
 def _move_across_disks(source: StrPath, target: StrPath) -> None:
-    import shutil
-
     shutil.move(source, target, copy_function=_copy_file)
 
 

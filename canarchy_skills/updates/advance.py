@@ -103,7 +103,7 @@ def compare(session: Session, old: PinnedVersion | None, latest: Fetched) -> Unc
 def _is_served(session: Session, old: PinnedVersion, tip: str) -> bool:
     """Whether a machine with an empty cache could fetch a pin. A forced push may have taken its commit away."""
     pin = old.pin
-    if pin.source.kind != "git" or (session.settings.offline and not pin.source.is_path):
+    if pin.source.kind != "git" or session.open(pin.source).is_offline:
         return old.fetch() is not None
     try:
         if pin.via and not session.open(pin.start.source).is_reachable(pin.start.revision):
@@ -116,7 +116,7 @@ def _is_served(session: Session, old: PinnedVersion, tip: str) -> bool:
 
 def _has_same_bundle_dependencies(session: Session, old: PinnedVersion, latest: Fetched) -> bool:
     """Whether the bundle around a skill still needs the same. That can change while the skill's files do not."""
-    from canarchy_skills.library.outside import bundle_dependencies  # An idle sync reads no format.
+    from canarchy_skills.library.outside import bundle_dependencies
 
     wanted = bundle_dependencies(session, latest)
     if not wanted and not old.dependencies:

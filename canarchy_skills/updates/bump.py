@@ -264,15 +264,16 @@ def _left_error(old: PinnedVersion, tracked: Tracked, outcome: Gone | Relocated)
 
 def _followed(session: Session, pin: Pin, comment: Comment | None) -> Revision | None:
     """Returns what the comment names, or else the newest release if the pin is of one. None is the source's default."""
-    source = pin.source
-    if source.kind != "git":
+    if pin.source.kind != "git":
         return None
-    if comment and (comment.is_certain or _exists(session, source, pin.path, comment.rev)):
-        return Revision.parse(comment.rev)
-    release = None if _is_offline(session, source) else release_at(session.open(source), pin.path, pin.revision)
-    if not release:
-        return None
-    return Revision.of(TAGS + session.open(source).releases().successor(release).tag)
+    opened = session.open(pin.source)
+    if comment:
+        rev = comment.rev
+        is_meant = comment.is_certain or opened.has_ref(rev)
+        if is_meant or (is_range(Revision.of(rev)) and has_release(opened, pin.path, rev)):
+            return Revision.parse(rev)
+    release = None if opened.is_offline else release_at(opened, pin.path, pin.revision)
+    return Revision.of(TAGS + opened.releases().successor(release).tag) if release else None
 
 
 def _with_direction(session: Session, change: Change, old: PinnedVersion) -> Change:
@@ -281,7 +282,7 @@ def _with_direction(session: Session, change: Change, old: PinnedVersion) -> Cha
     pin = old.pin.start
     if pin.source.kind != "git":
         return change
-    if _is_offline(session, pin.source):
+    if session.open(pin.source).is_offline:
         if new.follows:
             return change
         message = f"Offline, we cannot tell whether the pin of {change.name} follows releases or the default branch."
@@ -293,11 +294,6 @@ def _with_direction(session: Session, change: Change, old: PinnedVersion) -> Cha
     release = release_at(session.open(pin.source), pin.path, pin.revision)
     is_back = bool(new.follows) and _is_downgrade(session, pin, release, new)
     return replace(change, old=old._replace(tag=release.tag if release else None), is_downgrade=is_back)
-
-
-def _is_offline(session: Session, source: Source) -> bool:
-    """Whether a repository's tags cannot be listed, because we are offline."""
-    return session.settings.offline and not source.is_path
 
 
 def _is_on_another_branch(session: Session, old: Pin, new: Pin) -> bool:
@@ -330,9 +326,3 @@ def _is_downgrade(session: Session, old: Pin, old_release: Release | None, new: 
         if error.code not in (Code.LIMIT_EXCEEDED, Code.REVISION_NOT_FOUND):  # Too long a history, or a lost commit.
             raise
         return False
-
-
-def _exists(session: Session, source: Source, path: str, rev: str) -> bool:
-    if session.open(source).has_ref(rev):
-        return True
-    return is_range(Revision.of(rev)) and has_release(session.open(source), path, rev)

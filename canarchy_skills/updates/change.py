@@ -51,7 +51,7 @@ class PinnedVersion(NamedTuple):
         return format_pin(self.source_ref, self.pin.subpath, self.pin.revision)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Change:
     """How one skill differs between two versions. `old` is None if it is added, and `new` if it is removed."""
 

@@ -14,9 +14,10 @@ def recorded(name):
     return json.loads((Path(__file__).parent / "v1" / f"{name}.json").read_text("utf-8"))
 
 
-def without_checkout_record(snapshot):
-    """The first release kept no record in the project."""
-    return {path: lines for path, lines in snapshot.items() if not path.startswith("work/.canarchy-skills/")}
+def without_later_records(snapshot):
+    """The first release kept no record in the project, and none of a working copy's modes."""
+    later = ("work/.canarchy-skills/", "/loaded/v1/modes/")
+    return {path: lines for path, lines in snapshot.items() if not any(folder in path for folder in later)}
 
 
 @pytest.fixture
@@ -37,7 +38,7 @@ def restored(scenario, home, library):
 
 def test_the_same_commands_store_the_same_bytes_and_print_the_same_json(scenario):
     output = scenario.install()
-    assert without_checkout_record(scenario.snapshot()) == recorded("project")
+    assert without_later_records(scenario.snapshot()) == recorded("project")
     assert_same_values(output + scenario.use(), recorded("output"))
 
 
@@ -46,7 +47,7 @@ def test_the_lock_and_skills_toml_open_whole(restored, home):
     assert without_additions(home.ok("list").data, listed) == listed
     home.ok("verify")
     assert home.ok("sync", "--locked").data["steps"] == []
-    assert without_checkout_record(restored.snapshot()) == recorded("project")
+    assert without_later_records(restored.snapshot()) == recorded("project")
 
 
 def test_the_config_opens_whole(restored, home):
@@ -62,7 +63,7 @@ def test_receipts_still_say_which_folders_are_ours(restored, home):
     assert (home.cwd / ".claude/skills/style/SKILL.md").read_text() == edited
 
 
-def test_a_working_copys_receipt_still_lets_it_be_mended(restored, home):
+def test_a_working_copys_receipt_still_lets_it_be_repaired(restored, home):
     script = home.cwd / "copies/pdf/run.sh"
     script.unlink()
     assert home.ok("load", "pdf", "--into", "copies").warnings == []
@@ -84,7 +85,7 @@ def test_a_kill_at_the_same_moment_leaves_the_same_moves_in_the_journal(restored
         return [move[:5] for move in moves if "/.canarchy-skills/" not in move[0]]  # The first release had five fields.
 
     restored.interrupt(faults)
-    now = without_checkout_record(restored.snapshot())
+    now = without_later_records(restored.snapshot())
     then = recorded("interrupted")
     assert take_moves(now) == take_moves(then)
     assert now == then
