@@ -135,9 +135,10 @@ def _in_content(tree: Tree, package: Package, path: str, data: bytes) -> Iterato
     yield from lfs_problems(data)
     if package.is_agent_skill and path.lower() == bundle.MANIFEST:
         yield from bundle.syntax_errors(data, tree.limits)
-    hidden = hidden_text.first_occurrence(package, file, data)
-    if hidden:
-        yield hidden_text_problem(hidden.line, is_refused=hidden.is_refused)
+    if line := hidden_text.refused_line(package, file, data):
+        yield hidden_text_problem(line, is_refused=True)
+    elif line := hidden_line(as_text(data) or ""):
+        yield hidden_text_problem(line, is_refused=False)
     if path.lower().endswith(".md") or package.is_instruction(path):
         for line, target in links_out(path, as_text(data) or ""):
             hint = "Only the skill's own files are installed. Move the file in, or link to a URL."

@@ -98,21 +98,17 @@ def read_entry(catalog: Catalog, raw: Any) -> CatalogEntry:
     name = _text(fields, "name")
     if not name:
         raise ValueError("it has no name")
+    link = next(filter(None, (read_link(catalog, fields) for read_link in CATALOG_FORMATS)), None)
+    if not link:
+        raise ValueError("it has no url")
     return CatalogEntry(
         name=name,
         description=_text(fields, "description") or "",
         author=_text(fields, "author"),
         standard=_text(fields, "standard"),
         version=_text(fields, "version"),
-        link=_link(catalog, fields),
+        link=link,
     )
-
-
-def _link(catalog: Catalog, fields: Fields) -> Link:
-    for read_link in CATALOG_FORMATS:
-        if link := read_link(catalog, fields):
-            return link
-    raise ValueError("it has no url")
 
 
 def _address(fields: Fields) -> str | None:

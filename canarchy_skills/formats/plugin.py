@@ -42,29 +42,6 @@ class Definition(NamedTuple):
     marketplace: str = ""
     """The name of the marketplace that lists it."""
 
-    @property
-    def fields(self) -> dict[str, Any]:
-        """The fields of both. Where both have one, this has the manifest's."""
-        return {**self.entry_fields, **self.own_fields}
-
-    @property
-    def description(self) -> str:
-        return text_in(self.fields.get("description"))
-
-    @property
-    def version(self) -> str | None:
-        return text_in(self.fields.get("version")) or None
-
-    @property
-    def publisher(self) -> str | None:
-        author = self.fields.get("author")
-        return text_in(author.get("name") if isinstance(author, dict) else author) or None
-
-    @property
-    def tags(self) -> list[str]:
-        words = [word for field in ("keywords", "tags", "category") for word in as_list(self.fields.get(field))]
-        return list(dict.fromkeys(word for word in map(text_in, words) if word))
-
     def values(self, field: str) -> list[Any]:
         """Returns the items that the manifest, and then the entry, give for a field."""
         return [*as_list(self.own_fields.get(field)), *as_list(self.entry_fields.get(field))]
@@ -136,20 +113,25 @@ def _names_by_entry(plugin: Definition, source: Surroundings) -> dict[str, str]:
 def describe(plugin: Definition, subpath: str) -> Package:
     """Returns the plugin as its manifest and its entry describe it, which takes none of its files."""
     manifest = plugin.manifest or ENTRY_FILE
-    common = common_metadata(plugin.folder, manifest, None, plugin.description, plugin.tags)
-    links = {key: plugin.fields[key] for key in ("homepage", "license") if text_in(plugin.fields.get(key))}
+    fields = {**plugin.entry_fields, **plugin.own_fields}
+    description = text_in(fields.get("description"))
+    author = fields.get("author")
+    words = [word for field in ("keywords", "tags", "category") for word in as_list(fields.get(field))]
+    tags = list(dict.fromkeys(word for word in map(text_in, words) if word))
+    common = common_metadata(plugin.folder, manifest, None, description, tags)
+    links = {key: fields[key] for key in ("homepage", "license") if text_in(fields.get(key))}
     return Package(
         name=plugin.name,
-        description=plugin.description,
+        description=description,
         format=PLUGIN,
         subpath=subpath,
         layout={"": plugin.folder},
         manifest=manifest,
         entry=None,
         metadata={"name": plugin.name, **links, **common, "kind": PLUGIN},
-        version=plugin.version,
-        publisher=plugin.publisher,
-        tags=plugin.tags,
+        version=text_in(fields.get("version")) or None,
+        publisher=text_in(author.get("name") if isinstance(author, dict) else author) or None,
+        tags=tags,
     )
 
 

@@ -10,7 +10,6 @@ import json
 import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from contextlib import suppress
-from typing import NamedTuple
 
 from canarchy_skills.formats import agent_skill
 from canarchy_skills.model.digest import File
@@ -25,11 +24,6 @@ _NOISE = re.compile("[\ufffd\x00-\x08\x0e-\x1f]")
 _BIDI_OVERRIDES = "\u202d\u202e"
 
 
-class Occurrence(NamedTuple):
-    line: int
-    is_refused: bool
-
-
 def refused_line(package: Package, file: File, data: bytes) -> int | None:
     """Returns the line of the hidden text for which a fetch refuses this file, if it has any.
 
@@ -38,17 +32,6 @@ def refused_line(package: Package, file: File, data: bytes) -> int | None:
     if hidden_line(file.path):
         return 1
     return _line_in_content(package, file.path, data) or _line_in_fields(package, file.path, data)
-
-
-def first_occurrence(package: Package, file: File, data: bytes) -> Occurrence | None:
-    """Returns the hidden text that a fetch refuses or, failing that, the first that it lets pass."""
-    line = refused_line(package, file, data)
-    if line:
-        return Occurrence(line, is_refused=True)
-    line = hidden_line(as_text(data) or "")
-    if line:
-        return Occurrence(line, is_refused=False)
-    return None
 
 
 def affected_lines(text: str) -> dict[int, int]:
