@@ -14,7 +14,7 @@ from canarchy_skills.discovery.packages import Discovery, Selected, valid
 from canarchy_skills.discovery.plugins import Elsewhere, ListedPlugin
 from canarchy_skills.discovery.tree import Tree
 from canarchy_skills.discovery.verification import check_declared_hashes, verify_files
-from canarchy_skills.library import in_tree
+from canarchy_skills.library import locate
 from canarchy_skills.library.location import ResolvedLocation
 from canarchy_skills.library.session import OpenSource, Session
 from canarchy_skills.model.digest import File
@@ -91,7 +91,7 @@ def download(
 def _likely_files(session: Session, location: ResolvedLocation, discovery: Discovery) -> Sequence[Entry]:
     if session.settings.offline or location.selector.plugin:  # The cache keeps only what proved to be needed.
         return []
-    return list(discovery.likely_files(in_tree.path_in(discovery.tree, location)))
+    return list(discovery.likely_files(locate.path_in(discovery.tree, location)))
 
 
 def _prefetch(opened: OpenSource, files_by_skill: Sequence[Collection[Entry]]) -> None:
@@ -105,7 +105,7 @@ def _select(session: Session, target: _Target) -> Selected:
     """Returns the package at a location, and which files it has."""
     location, discovery, likely_files = target
     discovery.tree.backend.load(likely_files, 1)
-    selected = discovery.select(in_tree.find(session, location, discovery, session.warn))
+    selected = discovery.select(locate.find(session, location, discovery, session.warn))
     if isinstance(selected, Selected):
         return selected
     return _follow_plugin(session, location.source, discovery.tree, selected)

@@ -1,6 +1,6 @@
 """Takes a reference to one snapshot of one source: through providers and catalogs, and then to its revision.
 
-`in_tree` picks the skill there. A fetch takes these steps for many references at once, and `locate` takes them for one.
+`locate.py` picks the skill in that snapshot.
 """
 
 from __future__ import annotations
@@ -18,15 +18,15 @@ from canarchy_skills.library.location import (
     SourceScope,
     direct_location,
 )
-from canarchy_skills.library.names import Names, is_path, not_in_index_error
 from canarchy_skills.library.session import Session
-from canarchy_skills.library.source_index import SourceIndex
+from canarchy_skills.library.source_index import SourceIndex, is_path
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean, local_source_error, mismatch_error
 from canarchy_skills.model.package import PLUGINS, SKILLS, Package
 from canarchy_skills.model.paths import is_mark, join, normalized, slug, within
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.revision import Revision, exact_text, is_range
 from canarchy_skills.model.source import Source
+from canarchy_skills.model.wording import command_hint
 from canarchy_skills.references.reference import Reference, ambiguous_error, at_revision, format_reference, parse
 from canarchy_skills.search.rows import EntryFacts, Row
 from canarchy_skills.security.policy import Policy
@@ -146,7 +146,7 @@ def _only_one_with(indexes: list[SourceIndex], name: str, namespace: str) -> Sou
     choices: list[str] = []
     for index, rows in matches.values():
         listed = [row for row in rows if row.is_listed]
-        choices += map(Names(index).reference, listed or rows[:1])
+        choices += map(index.reference, listed or rows[:1])
     raise ambiguous_error(name, sorted(choices))
 
 
@@ -162,7 +162,7 @@ def _locate_in(session: Session, index: SourceIndex, ref: Reference, warn: Warn)
         rows = index.db.named(word) if word else index.db.rows()
         if not rows:
             raise not_in_index_error(session, index, word)
-        row = Names(index).choose(rows, word, warn, ref.agents)
+        row = index.choose(rows, word, warn, ref.agents)
         if isinstance(row.facts, EntryFacts):
             return _follow_entry(session, scope, row.name, row.facts, rev)
         selector = Selector(row.subpath)
@@ -171,6 +171,27 @@ def _locate_in(session: Session, index: SourceIndex, ref: Reference, warn: Warn)
     if rev and at_revision(scope.source, rev).kind != "git":  # A Git revision has chosen the index already.
         return location._replace(requested=rev, precise=exact_text(rev) or location.precise)
     return location
+
+
+def not_in_index_error(session: Session, index: SourceIndex, word: str) -> SkillError:
+    """Returns the error for an index that has no skill `word` or, without a word, none at all."""
+    from canarchy_skills.library import submodules  # A search needs nothing of them.
+
+    label = index.label
+    summary = index.db.summary()
+    if word:
+        nearest = did_you_mean(word, index.db.names())
+        hint = f"{nearest}{command_hint('search', '--provider', label)} lists what it has."
+        error = SkillError(Code.NOT_FOUND, f"{label} has no skill {word}.", hint)
+    else:
+        hint = "A skill is a folder with a SKILL.md, a *.skill.yaml, a MANIFEST.json or a bundle.json."
+        error = SkillError(Code.NOT_FOUND, f"{label} contains no skill.", hint)
+    if index.is_catalog and summary.warnings:
+        refresh = command_hint("cache", "refresh", "--provider", label)
+        advice = f"It has entries that cannot be read, and {refresh} says why."
+    else:
+        advice = submodules.advice(session, index, word)
+    return summary.with_cause(error.with_hint(advice) if advice else error)
 
 
 def _from_folder(folder: str, path: str) -> str:

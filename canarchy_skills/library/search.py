@@ -10,7 +10,6 @@ from typing import Any
 
 from canarchy_skills.library import named_providers
 from canarchy_skills.library.lookup import is_denied_entry
-from canarchy_skills.library.names import Names
 from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, Fault, SkillError
@@ -126,11 +125,10 @@ def _is_denied(policy: Policy, indexes: list[SourceIndex], match: Match) -> bool
 
 
 def _results(indexes: list[SourceIndex], matches: Iterable[Match]) -> Iterator[SearchResult]:
-    names = [Names(index) for index in indexes]
     first_copies: dict[tuple[str, str | None], str] = {}
     for position, number, words in matches:
         row = indexes[position].db.listed_row(number)
-        result = result_of(names[position], row)
+        result = result_of(indexes[position], row)
         git_hash = row.facts.git_hash if isinstance(row.facts, SkillFacts) else None
         identity = (row.name, git_hash or row.content)
         copy_of = first_copies.get(identity)
@@ -175,22 +173,22 @@ def _shortened(query: str) -> str:
     return query if len(query) <= _LONGEST_QUOTE else f"{one_line(query)[:_LONGEST_QUOTE]}…"
 
 
-def result_of(names: Names, row: Row) -> SearchResult:
+def result_of(index: SourceIndex, row: Row) -> SearchResult:
     assert isinstance(row.facts, SkillFacts | EntryFacts), "only listed rows are shown"
     # A model may be the one searching, and it has not agreed to hidden text.
     shown = json.dumps([row.facts.publisher, row.facts.version, row.facts.metadata], ensure_ascii=False)
     publisher, version, metadata = json.loads(without_hidden(shown))
     own = row.facts if isinstance(row.facts, SkillFacts) else None  # A catalog does not know its skills' files.
-    address = names.index.scope.source.address
-    revision = names.index.revision_of(row)
+    address = index.scope.source.address
+    revision = index.revision_of(row)
     if not version:
         version = short(revision) if revision else None
     return SearchResult(
-        provider=names.index.label,
+        provider=index.label,
         name=row.name,
         publisher=publisher or owner(address),
         version=version,
-        source_ref=names.reference(row),
+        source_ref=index.reference(row),
         revision=revision,
         pin=_pin(address, row, metadata, revision),
         metadata=metadata,

@@ -1,4 +1,4 @@
-"""The index of a source or a catalog at one snapshot: where its file is, and opening or building it."""
+"""The index of a source or a catalog at one snapshot: opening or building it, and what the names in it mean."""
 
 from __future__ import annotations
 
@@ -14,14 +14,22 @@ from canarchy_skills.library.location import SourceScope
 from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.protocols import LIVE
+from canarchy_skills.model.package import IRREGULAR, PLUGINS
+from canarchy_skills.model.paths import slug
+from canarchy_skills.model.protocols import LIVE, Warn
 from canarchy_skills.model.revision import DIGEST_PREFIX
-from canarchy_skills.model.source import Source
+from canarchy_skills.model.source import MANIFESTS, Source, escape
+from canarchy_skills.model.wording import first_few
+from canarchy_skills.references.reference import AgentFolders, ambiguous_error, format_reference
+from canarchy_skills.search.copies import best_copies, rank
 from canarchy_skills.search.index import VERSION, Index
-from canarchy_skills.search.rows import Row
+from canarchy_skills.search.rows import BrokenFacts, EntryFacts, Row, SkillFacts
 
 if TYPE_CHECKING:
     from canarchy_skills.providers.catalog import CatalogBackend
+
+_MOST_PLUGINS_SHOWN = 5
+_RowKey = tuple[str, str | None]
 
 
 class _Edition(NamedTuple):
@@ -47,6 +55,7 @@ class SourceIndex:
         self._session = session
         self.scope = scope
         self.snapshot_id = snapshot_id
+        self._by_name: dict[str, set[_RowKey]] = {}
 
     @property
     def is_catalog(self) -> bool:
@@ -111,6 +120,55 @@ class SourceIndex:
             is_partial = saved.lacks_instructions()
         if is_partial:
             self._build_and_save().close()
+
+    def choose(self, rows: list[Row], name: str, warn: Warn, agents: AgentFolders | None = None) -> Row:
+        """Returns the one skill among the rows of `name` or, without a name, the only one. A broken one raises."""
+        copies = distinct_copies(rows)
+        row, *rivals = best_copies(copies, agents, warn) if name else copies
+        if rivals:
+            error = ambiguous_error(name or self.label, [self.reference(copy) for copy in copies], self.label)
+            advice = "" if name else self.plugin_advice()
+            raise error.with_hint(advice) if advice else error
+        if isinstance(row.facts, BrokenFacts):
+            raise SkillError.of(row.facts.faults)
+        others = [copy.subpath for copy in copies if copy != row]
+        if others and rank(row).is_canonical:
+            warn(f"{self.label} has differing copies of {name}. Using {row.subpath}, not {', '.join(others)}.")
+        return row
+
+    def reference(self, row: Row) -> str:
+        """Returns the shortest reference that means this row and no other."""
+        scope = self.scope
+        if isinstance(row.facts, EntryFacts) and self._candidates(row.name) != {_key(row)}:
+            return row.facts.reference
+        if not scope.provider:
+            return format_reference(scope.source.address, row.subpath or row.name, scope.rev)
+        if self._candidates(row.name) == {_key(row)}:
+            name = slug(row.name) if is_path(row.name) else row.name
+            return f"{scope.provider}:{escape(name)}"
+        # Without the dot, a top folder would be read as a name, and `github:a/b` as a repository.
+        needs_dot = row.subpath != "." and (scope.provider == "github" or not is_path(row.subpath))
+        prefix = "./" if needs_dot else ""
+        return f"{scope.provider}:{prefix}{escape(row.subpath)}"
+
+    def is_shadowed(self, row: Row) -> bool:
+        """Whether another copy of this skill wins the name."""
+        candidates = self._candidates(row.name)
+        if len(candidates) == 1:
+            return candidates != {_key(row)}
+        return _is_irregular(row) and _key(row) not in candidates
+
+    def plugin_advice(self) -> str:
+        """Returns a sentence that names its plugins, or nothing if it has none."""
+        names = sorted(row.name for row in self.db.rows(PLUGINS))
+        return f"--plugin NAME takes a whole plugin: {first_few(names, _MOST_PLUGINS_SHOWN)}." if names else ""
+
+    def _candidates(self, name: str) -> set[_RowKey]:
+        """Returns the rows that a name may mean. A plugin has only the names that no skill has."""
+        key = slug(name)
+        if key not in self._by_name:  # Each of a name's copies asks, and there may be thousands.
+            self._by_name[key] = set(map(_key, best_copies(distinct_copies(self.db.named(name)))))
+        return self._by_name[key]
 
     def _open_or_build(self) -> Index:
         if saved := _open_saved(self.path, _CURRENT):
@@ -180,3 +238,33 @@ def _limits_in_key(limits: Limits, edition: _Edition) -> list[int]:
         limits.catalog_bytes,
         limits.inflation,
     ]
+
+
+def distinct_copies(rows: list[Row]) -> list[Row]:
+    """Returns one row for each distinct content.
+
+    A broken or irregular copy is often a draft or a template, so it counts only if it would win, or is all there is.
+    """
+    rows = [row for row in rows if not row.kind.yields_to_skills] or rows
+    irregular = {row.content for row in rows if _is_irregular(row)}  # Of identical copies, only one has facts.
+    readable = {row.content for row in rows if row.content}
+    counted = (readable - irregular) or readable
+    distinct: dict[str, Row] = {}
+    for row in rows:
+        if row.content in counted or rank(row).is_canonical:
+            distinct.setdefault(row.content or row.subpath, row)
+    return list(distinct.values()) or rows[:1]
+
+
+def _key(row: Row) -> _RowKey:
+    """Returns what tells a row from the others of its name. A catalog's rows have no subpath."""
+    return row.subpath, row.content
+
+
+def _is_irregular(row: Row) -> bool:
+    return isinstance(row.facts, SkillFacts) and row.facts.metadata.get(IRREGULAR) is True
+
+
+def is_path(word: str) -> bool:
+    """Whether the word after `PROVIDER:` is a path, and not a name."""
+    return word.startswith(".") or "/" in word or word.lower().endswith(MANIFESTS)

@@ -28,7 +28,6 @@ from canarchy_skills.library.export_file import ExportedPin, ExportedScope, Expo
 from canarchy_skills.library.fetch import Request, fetch_each
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.location import ResolvedLocation, SourceScope, pin_location
-from canarchy_skills.library.names import Names
 from canarchy_skills.library.session import IndexKey, Session
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.digest import sha256
@@ -100,7 +99,7 @@ def _gather(
     skills = _fetch(session, requests, on_failure)
     for index in whole:
         if index.is_catalog:
-            entries = map(Names(index).reference, index.db.rows())
+            entries = map(index.reference, index.db.rows())
             skills += _fetch(session, [_request(entry) for entry in entries], partial(_skip, session))
     is_whole = {(index.scope, index.snapshot_id): True for index in whole}
     for key in _indexes_for_names(session, skills):
