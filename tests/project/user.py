@@ -7,6 +7,9 @@ from unittest import mock
 import pytest
 
 from canarchy_skills import Library, Options, Project
+from canarchy_skills.library.fetch import fetch_all
+from canarchy_skills.project import read_project
+from canarchy_skills.project.commands import listing, pins
 from tests.support import Executable, everything, read_files, refused, skill_md, write_files
 
 AGENTS, CLAUDE = ".agents/skills", ".claude/skills"
@@ -16,6 +19,15 @@ def skill(name, body="One.\n", *, script=False, needs=None, under="skills"):
     files = {"SKILL.md": skill_md(name, body=body, **{"depends-on": needs}), "notes/more.md": "More.\nAnd more.\n"}
     files |= {"run.sh": Executable("#!/bin/sh\n")} if script else {}
     return {f"{under}/{name}/{path}": content for path, content in files.items()}
+
+
+def fetch_locked(session, names=None):
+    requests = pins.named(session, names)
+    return dict(zip(requests, fetch_all(session.library, list(requests.values())), strict=True))
+
+
+READERS = {"fetch": fetch_locked, "pins": pins.named, "locked_pins": pins.to_export, "missing": listing.missing}
+"""How `load`, `cache export` and `list` read a project. `User` has these as methods too."""
 
 
 class User:
@@ -35,7 +47,10 @@ class User:
             with mock.patch.dict(os.environ, self.home.env, clear=True), pytest.MonkeyPatch.context() as patch:
                 patch.chdir(self.root)
                 project = Project(is_global=self.is_global, library=Library(warn=self.warnings.append))
-                return getattr(project, method)(*arguments, **keywords)
+                if method not in READERS:
+                    return getattr(project, method)(*arguments, **keywords)
+                with read_project(project) as session:
+                    return READERS[method](session, *arguments)
 
         return call
 
