@@ -101,6 +101,8 @@ class Fault:
     detail: Mapping[str, Any]
     problem: Problem | None = field(default=None, repr=False, compare=False)
     """The problem in a file that it reports, if any. It is neither printed nor stored."""
+    subject: str = field(default="", repr=False, compare=False)
+    """The installed skill whose name the message starts with, if any. It is not printed or stored either."""
 
     def as_problem(self, path: str) -> Problem:
         """Returns the problem that it reports. If it is about no file, it is put at the top of `path`."""
@@ -154,6 +156,10 @@ class SkillError(Exception):
         """Returns the same error, with `hint` before its own."""
         first, *rest = self.faults
         return self._with_faults(replace(first, hint=f"{hint} {self.hint}"), *rest)
+
+    def about(self, subject: str) -> Self:
+        """Returns the same error, marked as one whose message starts with this skill's name."""
+        return self._with_faults(*(replace(fault, subject=subject) for fault in self.faults))
 
     def with_detail(self, **detail: object) -> Self:
         """Returns the same error, with more in the `detail` of each fault."""

@@ -59,7 +59,8 @@ class Need(NamedTuple):
     def missing_error(self, hint: str) -> SkillError:
         name = self.dependent.entry.name
         message = f"{name} depends on {self.declared.name}, which is not available."
-        return SkillError(Code.DEPENDENCY_MISSING, message, hint, dependency=self.declared.name, required_by=name)
+        error = SkillError(Code.DEPENDENCY_MISSING, message, hint, dependency=self.declared.name, required_by=name)
+        return error.about(name)
 
 
 def needs_of(session: ProjectSession, skill: ResolvedSkill, resolved: ResolvedSkills) -> list[Need]:

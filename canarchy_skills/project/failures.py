@@ -44,5 +44,7 @@ def identity(fault: Fault) -> tuple[str, str, str]:
 
 
 def with_skill_names(fault: Fault, names: Sequence[str]) -> Fault:
-    """Returns the fault with the skills that it concerns before its message, and in its detail."""
-    return replace(fault, message=f"{', '.join(names)}: {fault.message}", detail={"skills": names, **fault.detail})
+    """Returns the fault with the skills that it concerns in its message and its detail."""
+    subject = ", ".join(names)
+    message = fault.message if fault.subject == subject else f"{subject}: {fault.message}"
+    return replace(fault, message=message, detail={"skills": names, **fault.detail})

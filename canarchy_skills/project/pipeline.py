@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import TypeVar
 
-from canarchy_skills.model.errors import Code, Fault, PartialFailure, SkillError
+from canarchy_skills.model.errors import Fault, PartialFailure
 from canarchy_skills.model.source import STARTER
 from canarchy_skills.project import lock_check
 from canarchy_skills.project.failures import SkillFailure, attribute_errors_to, raise_if_any
@@ -121,7 +121,7 @@ class Pipeline:
         """Skips each skill that fell back on its pin after the one question, if that pin needs consent too."""
         reviewed = {change.name for change in self._incoming}
         names = [change.name for change in to_review(self._session, proposal) if change.name not in reviewed]
-        error = SkillError(Code.CONFIRMATION_REQUIRED, "Installing it would activate an autorun.", review.PASS_YES)
+        error = review.ConsentRequired("Installing it would activate an autorun.")
         self.skip([SkillFailure(name, error) for name in names])
 
     def _is_unasked(self, change: Change) -> bool:

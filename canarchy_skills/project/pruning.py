@@ -13,6 +13,7 @@ from canarchy_skills.project.failures import LocalEdits, SkillFailure, identity,
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.resolution import Cause, Goal, Resolution, ResolvedSkills, to_lock
 from canarchy_skills.project.state import State
+from canarchy_skills.updates.review import ConsentRequired
 
 _SOURCE_CODES = (Code.FETCH_FAILED, Code.AUTH_FAILED, Code.NOT_FOUND, Code.REVISION_NOT_FOUND)
 _CONTENT_CODES = (
@@ -105,7 +106,8 @@ def faults_of(state: State, goal: Goal, resolution: Resolution) -> list[Fault]:
             names.update(affected)
     for fault, error, names in by_fault.values():
         advice = _advice(state, goal, resolution, error, sorted(names))
-        hint = f"{fault.hint} {advice}".strip()
+        own_hint = error.advice if isinstance(error, ConsentRequired) else fault.hint
+        hint = f"{own_hint} {advice}".strip()
         faults.append(with_skill_names(replace(fault, hint=hint), sorted(names)))
     return faults
 
@@ -119,7 +121,7 @@ def _advice(state: State, goal: Goal, resolution: Resolution, error: SkillError,
     if isinstance(error, LocalEdits):
         return f"For that, run {command(*again, '--force')}."
     if error.code == Code.CONFIRMATION_REQUIRED:
-        return f"For that, run {command(*again, '--yes')}."
+        return f"To agree, run {command(*again, '--yes')}."
     if error.code in _CONTENT_CODES:
         return f"Once that is fixed, run {command(*again)}."
     if error.code == Code.REVISION_NOT_FOUND and locked and not goal.update:

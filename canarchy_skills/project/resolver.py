@@ -287,7 +287,7 @@ class Resolver:
         if self._is_falling_back:
             message = f"{dependent.name} would move {name}, which a skipped skill depends on too."
             hint = f"{self._workspace.command('update', dependent.name)} moves them all the same."
-            raise SkillError(Code.CONFLICT, message, hint)
+            raise SkillError(Code.CONFLICT, message, hint).about(dependent.name)
         if self._goal.frozen:
             raise stale_error(self._workspace, [name])
         if not moves_along and (recorded := self._state.manifest.dependencies.get(name)):

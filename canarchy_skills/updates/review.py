@@ -10,8 +10,6 @@ from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.wording import command_hint, counted
 from canarchy_skills.updates.change import Change
 
-PASS_YES = "Pass --yes to agree."
-
 _ABILITIES = ("script", "allowed-tools", "system-prompt")
 _WORDS = {
     "hook": "hooks",
@@ -22,6 +20,14 @@ _WORDS = {
     "allowed-tools": "tool permissions",
     "system-prompt": "text for every prompt",
 }
+
+
+class ConsentRequired(SkillError):
+    """A change needs consent. `advice` is its hint without the way to agree, for a caller that knows the command."""
+
+    def __init__(self, message: str, advice: str = "", **detail: object) -> None:
+        super().__init__(Code.CONFIRMATION_REQUIRED, message, f"{advice} Pass --yes to agree.".lstrip(), **detail)
+        self.advice = advice
 
 
 class Refusal(NamedTuple):
@@ -88,8 +94,8 @@ def _consent_error(dependencies: Sequence[Change], with_autoruns: Sequence[Chang
         advice = "A skill that is added with --no-deps comes without them."
     versions = {change.name: change.version for change in (*dependencies, *with_autoruns)}
     skills = [{"name": name, "source_ref": new.source_ref, "pin": new.text} for name, new in versions.items()]
-    hint = f"{advice} {PASS_YES}"
-    return SkillError(Code.CONFIRMATION_REQUIRED, " ".join(sentences), hint, skills=skills, runs=runs)
+    error = ConsentRequired(" ".join(sentences), advice, skills=skills, runs=runs)
+    return error if dependencies else error.about(with_autoruns[0].name)
 
 
 def _audit_command(changes: Sequence[Change]) -> str:

@@ -158,7 +158,7 @@ def _against_pinned(change: Change, pinned: Fetched | None) -> list[FileDiff]:
 def _against_installed(change: Change, installation: Installation) -> list[FileDiff]:
     """Compares a skill's folders with what an update would install there. If it has none, every file is new."""
     name = change.name
-    folders = {folder: wanted for folder, wanted in installation.wanted.items() if wanted.entry.name == name}
+    folders = installation.wanted_for(name)
     if not folders:
         return _against_pinned(change, None)
     diffs: dict[str, FileDiff] = {}

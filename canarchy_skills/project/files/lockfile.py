@@ -183,7 +183,7 @@ def stale_error(workspace: Workspace, names: list[str]) -> SkillError:
 def stale_patch_error(workspace: Workspace, name: str) -> SkillError:
     message = f"{name} has another patch than the one that skills.lock records."
     hint = f"Run {workspace.command('sync')}, and commit the new skills.lock."
-    return SkillError(Code.LOCK_STALE, message, hint, skills=[name])
+    return SkillError(Code.LOCK_STALE, message, hint, skills=[name]).about(name)
 
 
 def reachable(lock: Lock, roots: Iterable[str], without: Container[str] = ()) -> list[str]:
