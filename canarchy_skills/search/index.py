@@ -17,8 +17,8 @@ from typing import Any, BinaryIO
 
 from canarchy_skills.disk.files import scratch_folder
 from canarchy_skills.model.limits import KIB
-from canarchy_skills.model.package import SKILLS
-from canarchy_skills.model.paths import PLUGIN, lookup_names, slug
+from canarchy_skills.model.package import SKILLS, kind_of
+from canarchy_skills.model.paths import lookup_names, slug
 from canarchy_skills.model.text import valid_utf8
 from canarchy_skills.search.rows import Row, Summary, facts_from_json
 from canarchy_skills.search.table import (
@@ -103,10 +103,13 @@ class Index:
         return _within(namespace, rows)
 
     def contents(self) -> dict[str, set[str]]:
-        """Returns the distinct contents under each skill's name."""
-        is_skill = "listed AND json_extract(facts, '$.format') IS NOT ?"
-        rows = self._query(f"SELECT name, group_concat(content) FROM rows WHERE {is_skill} GROUP BY name", (PLUGIN,))
-        return {name: set(contents.split(",")) for name, contents in rows}
+        """Returns the distinct contents under each skill's name. A kind that claims no folder has none."""
+        rows = self._query("SELECT name, content, json_extract(facts, '$.format') FROM rows WHERE listed")
+        contents: dict[str, set[str]] = {}
+        for name, content, format in rows:
+            if kind_of(format or "").claims_folder:  # A catalog's entry has no format.
+                contents.setdefault(name, set()).add(content)
+        return contents
 
     def names(self) -> list[str]:
         return [key for (key,) in self._query("SELECT DISTINCT key FROM rows WHERE key != ''")]
