@@ -81,7 +81,10 @@ def advance(
 
 
 def compare(session: Session, old: PinnedVersion | None, latest: Fetched) -> Unchanged | Moved:
-    """Returns whether a pin must move to `latest`, a later version of its skill. It stays for as long as it can."""
+    """Returns whether a pin must move to `latest`, a later version of its skill. It stays for as long as it can.
+
+    `Unchanged` promises equal files. To skip an update that has other files, raise `SkillError`.
+    """
     new = latest.parsed_pin
     if not old or old.sha256 != latest.sha256:
         return Moved(latest, "content")
