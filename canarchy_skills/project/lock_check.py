@@ -33,6 +33,14 @@ def require(session: ProjectSession, names: Collection[str]) -> None:
 
 def check(session: ProjectSession, names: Collection[str]) -> list[SkillFailure]:
     """Raises if any of these entries is stale. Returns a failure for each that could not be checked."""
+    stale, failures = stale_and_unchecked(session, names)
+    if stale:
+        raise stale_error(session.workspace, stale)
+    return failures
+
+
+def stale_and_unchecked(session: ProjectSession, names: Collection[str]) -> tuple[list[str], list[SkillFailure]]:
+    """Returns the entries that do not satisfy skills.toml, and a failure for each that could not be checked."""
     state = session.state
     skills = state.manifest.skills
     roots = {name: skills[name] for name in state.with_dependents(names, up_to=skills) if name in skills}
@@ -50,9 +58,7 @@ def check(session: ProjectSession, names: Collection[str]) -> list[SkillFailure]
     requests = {name: session.request(state.lock[name], allow_hidden_text=True) for name in to_fetch}
     pinned, unfetched = session.fetch_all(requests)
     stale.update(name for name, fetched in pinned.items() if not matches_entry(session, name, fetched))
-    if stale:
-        raise stale_error(session.workspace, sorted(stale))
-    return failures + unfetched
+    return sorted(stale), failures + unfetched
 
 
 def require_unchanged(state: State, new: Lock) -> None:

@@ -33,6 +33,7 @@ from canarchy_skills.formats import agent_skill, frontmatter
 from canarchy_skills.install.copy import Copy
 from canarchy_skills.install.layout import copies
 from canarchy_skills.library.fetch import fetch_all
+from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.digest import File, sha256
 from canarchy_skills.model.envelope import plain
 from canarchy_skills.model.errors import Code, SkillError, disk_errors
@@ -41,6 +42,7 @@ from canarchy_skills.model.package import ENTRY, LONGEST_DESCRIPTION
 from canarchy_skills.model.text import decode, printable
 from canarchy_skills.project import Project, read_project
 from canarchy_skills.project.commands import pins
+from canarchy_skills.project.failures import attribute_errors_to
 from canarchy_skills.server.setup import Setup
 
 T = TypeVar("T")
@@ -153,41 +155,39 @@ def _locate(project: Project, uri: str) -> tuple[_Served, str]:
     rows = [row for row in project.skills() if row.enabled]
     # The name is that of an installed skill, or of a member of an installed bundle.
     candidates = [row.name for row in rows if name in map(_mcp_name, (row.name, *row.holds))]
-    for served in _served(project, sorted(candidates)):
-        if served.name == name and any(file.path == path for file in served.copy.files):
-            return served, path
+    with read_project(project) as session:
+        requests = pins.named(session, sorted(candidates))
+        skills = fetch_all(session.library, list(requests.values()))
+    for installed_name, fetched in zip(requests, skills, strict=True):
+        for served in _served(installed_name, fetched, session.limits):
+            if served.name == name and any(file.path == path for file in served.copy.files):
+                return served, path
     raise SkillError(Code.NOT_FOUND, f"No enabled skill has {uri}.", "skills/list gives what there is.")
 
 
 def _all_served(project: Project, names: list[str]) -> list[_Served]:
     """Returns the skills that can be fetched and served, and warns of each that cannot."""
-    try:
-        return list(_served(project, names))
-    except SkillError as error:
-        if len(names) <= 1:
-            project.library.warn(error.message)
-            return []
+    with read_project(project) as session:
+        skills, failures = pins.available(session, names)
     served = []
-    for name in names:
-        served += _all_served(project, [name])
+    for name, fetched in skills.items():
+        with attribute_errors_to(name, failures):
+            served += list(_served(name, fetched, session.limits))  # A bundle is served whole, or not at all.
+    for failure in failures:
+        project.library.warn(failure.error.message)
     return served
 
 
-def _served(project: Project, names: list[str]) -> Iterator[_Served]:
-    """Yields each of the named skills, or a bundle's members, in a form that the extension accepts."""
-    limits = project.library.settings.limits
-    with read_project(project) as session:
-        requests = pins.named(session, names)
-        skills = fetch_all(session.library, list(requests.values()))
-    for name, fetched in zip(requests, skills, strict=True):
-        for copy in copies(fetched.package, name, fetched.listing, fetched.read, limits):
-            served = _Served(_mcp_name(copy.name), copy)
-            if served.refusal():
-                served = _rewritten(served, limits)
-                if reason := served.refusal():
-                    message = f"{copy.name} cannot be served as a resource: {reason}"
-                    raise SkillError(Code.MANIFEST_INVALID, message, "The tool load_skill still gives it.")
-            yield served
+def _served(name: str, fetched: Fetched, limits: Limits) -> Iterator[_Served]:
+    """Yields an installed skill, or a bundle's members, in a form that the extension accepts."""
+    for copy in copies(fetched.package, name, fetched.listing, fetched.read, limits):
+        served = _Served(_mcp_name(copy.name), copy)
+        if served.refusal():
+            served = _rewritten(served, limits)
+            if reason := served.refusal():
+                message = f"{copy.name} cannot be served as a resource: {reason}"
+                raise SkillError(Code.MANIFEST_INVALID, message, "The tool load_skill still gives it.")
+        yield served
 
 
 def _rewritten(served: _Served, limits: Limits) -> _Served:

@@ -228,6 +228,23 @@ async def test_a_skill_that_the_extension_refuses_does_not_hide_the_others(home)
             await skills.get_skill("skill://huge/SKILL.md")
 
 
+async def test_a_stale_entry_hides_no_other_skill_and_costs_no_request(home, host, repo):
+    home.ok("add", *(f"{repo.url}#skills/{name}" for name in ("pdf", "quiet", "loose", "off")))
+
+    async def names_and_requests():
+        home.ok("cache", "prune", "--all")
+        async with connected(home) as (_, _, skills):
+            before = len(host.requests)
+            listed = (await skills.list_skills()).skills
+            return [skill.name for skill in listed], len(host.requests) - before
+
+    names, requests = await names_and_requests()
+    assert names == ["loose-name", "off", "pdf", "quiet"]
+    manifest = home.cwd / "skills.toml"
+    manifest.write_text(manifest.read_text().replace("#skills/off", "#skills/other"))
+    assert await names_and_requests() == (["loose-name", "pdf", "quiet"], requests)
+
+
 async def test_a_model_may_name_only_the_providers_and_the_projects_pins(home, host, repo):
     stranger = host.repository("other/skills")
     stranger.commit({"a/SKILL.md": skill_md("a"), "b/SKILL.md": skill_md("b")})

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from canarchy_skills.library.fetch import Request
+from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.project import lock_check
 from canarchy_skills.project.commands.listing import Installed, matching
@@ -42,14 +43,28 @@ def to_export(session: ProjectSession) -> list[Request]:
 def checked(session: ProjectSession, names: Sequence[str]) -> tuple[dict[str, Request], list[SkillFailure]]:
     """Returns the request for each pin that satisfies skills.toml and has an approved source, and the failures."""
     failures = lock_check.check(session, names)
+    requests = _requests(session, names, failures)
+    session.approvals.require_approval(request.ref.source for request in requests.values())
+    return requests, failures
+
+
+def available(session: ProjectSession, names: Sequence[str]) -> tuple[dict[str, Fetched], list[SkillFailure]]:
+    """Fetches these skills in one batch. One that is stale, unapproved or unavailable is a failure of its own."""
+    stale, failures = lock_check.stale_and_unchecked(session, names)
+    failures += [SkillFailure(name, lockfile.stale_error(session.workspace, [name])) for name in stale]
+    skills, unfetched = session.fetch_all(_requests(session, names, failures))
+    return skills, failures + unfetched
+
+
+def _requests(session: ProjectSession, names: Sequence[str], failures: list[SkillFailure]) -> dict[str, Request]:
+    """Returns the request for each skill that has not failed. A stale patch is added to `failures`."""
     unchecked = {failure.name for failure in failures}
     requests = {}
     for name in names:
         if name not in unchecked:
             with attribute_errors_to(name, failures):
                 requests[name] = session.patched_request(session.state.lock[name])
-    session.approvals.require_approval(request.ref.source for request in requests.values())
-    return requests, failures
+    return requests
 
 
 def refused_by_policy(session: ProjectSession) -> set[str]:
