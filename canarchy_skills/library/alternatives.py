@@ -44,9 +44,13 @@ def in_our_syntax(session: Session, texts: Sequence[str]) -> list[str]:
     for text in texts:
         if alternatives(text.strip()):
             ref = parse_or_none(text)
-            by_source[ref.source if ref else None].append(text)
+            source = ref.source if ref else None
+            by_source[None if source and source.kind == "catalog" else source].append(text)
+    # A provider or a catalog may lead to any of the other sources, and a connection serves one thread.
+    indirect = by_source.pop(None, [])
+    results = session.run_parallel([partial(_worth_trying, session, group) for group in by_source.values()])
     meant = {}
-    for to_try in session.run_parallel([partial(_worth_trying, session, group) for group in by_source.values()]):
+    for to_try in [*results, _worth_trying(session, indirect)]:
         for text, others in to_try.items():
             if found := next((other for other in others if _exists(session, other.ref)), None):
                 session.warn(f"{text} is read as {found.text}.")
@@ -150,8 +154,6 @@ def _marketplace_hint(session: Session, error: SkillError, ref: Reference) -> st
     plugin, marketplace = match.groups()
     if is_version(marketplace) or Revision.of(marketplace).may_be_commit or marketplace in ("main", "master"):
         return ""
-    # It brings the formats.
-
     if arguments := _add_arguments(session, plugin, marketplace):
         return f"@ names a revision. For {plugin} from {marketplace}, run {command_hint('add', *arguments)}."
     command = command_hint("add", "OWNER/REPO", "--plugin", plugin)

@@ -54,7 +54,6 @@ class _Target(NamedTuple):
     location: ResolvedLocation
     discovery: Discovery
     likely_files: Sequence[Entry]
-    """A guess at the skill's files, made before its manifest is read."""
 
 
 def download(
@@ -71,7 +70,7 @@ def download(
     for key, location in locations.items():
         with failures.catching(key), opened.reading():
             discovery = discovery_of(location.snapshot_id)
-            targets[key] = _Target(location, discovery, _likely_files(session, location, discovery))
+            targets[key] = _Target(location, discovery, locate.likely_files(session, location, discovery))
 
     chosen: dict[K, Selected] = {}
     _prefetch(opened, [target.likely_files for target in targets.values()])
@@ -86,12 +85,6 @@ def download(
         with failures.catching(key), opened.reading():
             skills[key] = _verify(selected, targets[key].discovery, locations[key].snapshot_id)
     return skills
-
-
-def _likely_files(session: Session, location: ResolvedLocation, discovery: Discovery) -> Sequence[Entry]:
-    if session.settings.offline or location.selector.plugin:  # The cache keeps only what proved to be needed.
-        return []
-    return list(discovery.likely_files(locate.path_in(discovery.tree, location)))
 
 
 def _prefetch(opened: OpenSource, files_by_skill: Sequence[Collection[Entry]]) -> None:

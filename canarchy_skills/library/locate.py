@@ -16,7 +16,7 @@ from canarchy_skills.library.source_index import SourceIndex, distinct_copies
 from canarchy_skills.model.errors import AmbiguousName, Code, HttpStatusError, SkillError, did_you_mean
 from canarchy_skills.model.package import SKILLS
 from canarchy_skills.model.paths import base, join, legacy_slug, normalized, parent, slug, within
-from canarchy_skills.model.protocols import Warn
+from canarchy_skills.model.protocols import Entry, Warn
 from canarchy_skills.model.revision import Revision, exact_text
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.wording import command_hint
@@ -40,12 +40,12 @@ def locate(session: Session, ref: Reference, *, prefetch: bool = False) -> Candi
     Only manifests are downloaded. With `prefetch`, the files at a path come along, which saves a fetch one request.
     """
     try:
-        location = _resolved(session, ref)
-        with session.open(location.source).reading():
-            location = submodules.innermost(session, location)
-            discovery = session.open(location.source).discovery(location.snapshot_id)
-            if prefetch and not session.settings.offline:
-                discovery.tree.backend.load(discovery.likely_files(path_in(discovery.tree, location)))
+        location = submodules.innermost(session, _resolved(session, ref))
+        opened = session.open(location.source)
+        with opened.reading():
+            discovery = opened.discovery(location.snapshot_id)
+            if prefetch:
+                discovery.tree.backend.load(likely_files(session, location, discovery), skills=1)
             found = find(session, location, discovery, ignore)
     except AmbiguousName as error:
         return Candidates([parse(choice) for choice in error.choices], error)
@@ -75,6 +75,13 @@ def has_path(session: Session, ref: Reference) -> bool:
 def _resolved(session: Session, ref: Reference) -> ResolvedLocation:
     # A warning about the choice among copies is for the fetch to give.
     return lookup.resolve(session, lookup.follow(session, ref, ignore), is_pinned=bool(exact_text(ref.rev)))
+
+
+def likely_files(session: Session, location: ResolvedLocation, discovery: Discovery) -> list[Entry]:
+    """Guesses the files of the skill at a location, before its manifest is read."""
+    if session.settings.offline or location.selector.plugin:  # The cache keeps only what proved to be needed.
+        return []
+    return discovery.likely_files(path_in(discovery.tree, location))
 
 
 def path_in(tree: Tree, location: ResolvedLocation) -> str:

@@ -22,9 +22,9 @@ _MOST_SHOWN = 10
 
 def innermost(session: Session, location: ResolvedLocation) -> ResolvedLocation:
     """Returns a location as seen from the last submodule on its way."""
-    while inner := step_inside(session, location):
-        location = inner
-    return location
+    with session.open(location.source).reading():
+        inner = step_inside(session, location)
+    return innermost(session, inner) if inner else location
 
 
 def pin_behind(session: Session, start: Pin) -> Pin:

@@ -7,6 +7,7 @@ import pytest
 from canarchy_skills import Code, Library, Settings, SkillError
 from canarchy_skills.library import fetch
 from canarchy_skills.library.fetch import Request
+from canarchy_skills.library.locate import locate
 from canarchy_skills.references.reference import parse
 from tests.support import Executable, everything, make_writable, read_files, refused, skill_md, write_files
 
@@ -110,3 +111,11 @@ def test_a_skill_past_a_limit_does_not_fail_those_downloaded_with_it(home, repo)
     settings = Settings.load()
     library = Library(settings._replace(limits=settings.limits._replace(skill_bytes=300_000, file_bytes=300_000)))
     assert fetch_each(library, [f"{repo.url}#{name}" for name in "abc"]) == [Code.LIMIT_EXCEEDED, "b", "c"]
+
+
+def test_files_that_come_along_with_a_lookup_are_bounded_as_one_skill(home, repo):
+    settings = Settings.load()
+    repo.commit({"big/SKILL.md": skill_md("big"), **{f"big/{number}": str(number) * 900 for number in range(9)}})
+    library = Library(settings._replace(limits=settings.limits._replace(skill_bytes=3000, file_bytes=1000)))
+    with library.session() as session:
+        refused(Code.LIMIT_EXCEEDED, locate, session, parse(f"{repo.url}#big"), prefetch=True)

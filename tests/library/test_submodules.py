@@ -3,7 +3,10 @@
 import pytest
 
 from canarchy_skills import Code
+from canarchy_skills.library.locate import locate
+from canarchy_skills.references.reference import parse
 from tests.support import Link, refused, skill_md
+from tests.support.server import Response
 from tests.support.submodules import record_submodule
 
 
@@ -123,3 +126,12 @@ def test_the_login_in_a_clones_remote_serves_its_submodule_and_is_not_in_the_pin
     repo.git("remote", "add", "origin", repo.url.replace("://", "://me:s3cret@"))
     host.password = "s3cret"
     assert library.fetch(f"{repo.path}#lib/skills/pdf@main").pin == f"{inner.url}#skills/pdf@{head(inner)}"
+
+
+def test_a_submodule_that_fails_is_no_outage_of_its_superproject(library, host, repo, inner):
+    repo.commit({"skills/notes/SKILL.md": skill_md("notes")})
+    record_submodule(repo, "vendor/lib", inner.url, head(inner))
+    host.intercept = lambda request, answer: Response(400) if "/inner" in request.path else answer()
+    with library.session() as session:
+        refused(Code.FETCH_FAILED, locate, session, parse(f"{repo.url}#vendor/lib/skills/pdf"))
+        assert library.fetch(f"{repo.url}#skills/notes").name == "notes"
