@@ -99,11 +99,12 @@ def locate_with_hint(session: Session, ref: Reference, *, prefetch: bool = False
     try:
         return locate(session, ref, prefetch=prefetch)
     except SkillError as error:
-        raise with_syntax_hint(session, in_terms_of(ref, error), ref) from None
+        raise with_syntax_hint(session, error, ref) from None
 
 
 def with_syntax_hint(session: Session, error: SkillError, ref: Reference) -> SkillError:
-    """Returns the error of `ref`, with a hint if that seems to be spelled for another tool."""
+    """Returns the error in terms of `ref`, with a hint if that seems to be spelled for another tool."""
+    error = in_terms_of(ref, error)
     by_hint: dict[str, list[str]] = defaultdict(list)
     for other in _to_suggest(session, error, ref):
         by_hint[other.hint].append(_GITHUB_SHORTHAND.sub(r"\1:\2", other.ref.text))

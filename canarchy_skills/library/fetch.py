@@ -21,7 +21,7 @@ from canarchy_skills.model.revision import DIGEST_PREFIX, Revision, exact_text
 from canarchy_skills.model.source import STARTER, Source
 from canarchy_skills.model.wording import command_hint
 from canarchy_skills.references.pin import Pin
-from canarchy_skills.references.reference import Reference, in_terms_of
+from canarchy_skills.references.reference import Reference
 
 if TYPE_CHECKING:
     from canarchy_skills.library.download import VerifiedSkill
@@ -121,7 +121,7 @@ class _Batch:
         error = self.failures[request]
         if request in self._damaged and isinstance(error, OfflineError):
             return _damaged_error(request, "we are offline", "Fetch it once with a network.")
-        return with_syntax_hint(self._session, in_terms_of(request.ref, error), request.ref)
+        return with_syntax_hint(self._session, error, request.ref)
 
     def _each(self, step: Callable[[Request, T], R], items: Mapping[Request, T]) -> dict[Request, R]:
         """Returns what a step gives for each request that passes it."""

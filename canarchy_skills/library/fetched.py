@@ -33,7 +33,7 @@ class Patch(NamedTuple):
 class Fetched:
     """A skill in the cache. `path` is its read-only folder, and `pin` gives these bytes on any machine."""
 
-    PRINTED: ClassVar = (
+    PRINTED: ClassVar[Sequence[str]] = (
         *("ref", "provider", "name", "publisher", "version", "format", "source_ref", "revision", "sha256", "pin"),
         *("path", "local_manifest_path", "local_entry_path", "is_cached", "copied_to"),
     )

@@ -19,21 +19,13 @@ from canarchy_skills.security.signature import Signature
 class Shown(Fetched):
     """A fetched skill, with its metadata, its files and the text of its entry."""
 
+    PRINTED = (*Fetched.PRINTED, "metadata", "files", "instructions", "license", "signatures")
+
     metadata: Mapping[str, Any]
     files: Sequence[File]
     instructions: str
     license: str | None
     signatures: Sequence[Signature]
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            **super().to_json(),
-            "metadata": self.metadata,
-            "files": self.files,
-            "instructions": self.instructions,
-            "license": self.license,
-            "signatures": self.signatures,
-        }
 
 
 def shown(session: Session, fetched: Fetched, member: str | None = None) -> Shown:
