@@ -235,7 +235,7 @@ class Project:
                 with self._exclusive():
                     pass
             with self.library.session(typed=typed) as library:
-                state = State.read(self._workspace, merging)
+                state = State(self._workspace, merging)
                 approvals = SourceApprovals(self._workspace, options.agrees)
                 yield ProjectSession(state, library, approvals)
 

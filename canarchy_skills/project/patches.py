@@ -45,7 +45,7 @@ def require_pinned(entry: LockEntry) -> None:
 
 def _made_for(state: State, name: str, patch: Patch) -> LockEntry | None:
     """Returns the entry that a patch was written against. In a merge, that may be the side whose pin lost."""
-    for entry in [state.lock.get(name), *state.merged_entries]:
+    for entry in [state.lock.get(name), *(state.merged_entries or ())]:
         if entry and entry.name == name and entry.patch_sha256 == patch.sha256:
             return entry
     return state.lock.get(name)

@@ -99,7 +99,8 @@ def faults_of(state: State, goal: Goal, resolution: Resolution) -> list[Fault]:
     by_fault: dict[tuple[str, ...], tuple[Fault, SkillError, set[str]]] = {}
     for failure, affected in resolution.causes:
         if _is_left_out(goal, failure):
-            faults += failure.error.faults
+            for fault in failure.error.faults:  # Its path names the skill, but not those that depend on it.
+                faults.append(with_skill_names(fault, sorted(affected)) if len(affected) > 1 else fault)
             continue
         for fault in failure.error.faults:
             _, _, names = by_fault.setdefault(identity(fault), (fault, failure.error, set()))

@@ -22,35 +22,19 @@ from canarchy_skills.project.workspace import Workspace, is_real_path, state_fol
 class State:
     """The project's files, and what follows from them."""
 
-    def __init__(
-        self,
-        workspace: Workspace,
-        manifest: ProjectManifest,
-        lock: Lock,
-        lock_bytes: bytes | None,
-        merged_entries: Sequence[LockEntry] | None = None,
-    ) -> None:
-        self.workspace: Final = workspace
-        self.manifest: Final = manifest
-        self.lock: Final = lock
-        self.lock_bytes: Final = lock_bytes
-        self.has_merge_conflict: Final = merged_entries is not None
-        """Whether Git left the lock in conflict. `lock` then has both sides' pins."""
-        self.merged_entries: Final = merged_entries or ()
-        """The entries of both sides of that conflict, with those that `lock` did not take."""
-
-    @classmethod
-    def read(cls, workspace: Workspace, merging: lockfile.Choices | None = None) -> State:
+    def __init__(self, workspace: Workspace, merging: lockfile.Choices | None = None) -> None:
         """Reads the project. A lock with a merge conflict is refused, unless `merging` is given."""
-        manifest = ProjectManifest.read(workspace)
-        raw = read_if_there(workspace.file(lockfile.FILENAME))
-        if merging is not None and raw and lockfile.has_conflict(raw):
+        self.workspace: Final = workspace
+        self.manifest: Final = ProjectManifest.read(workspace)
+        self.lock_bytes: Final = read_if_there(workspace.file(lockfile.FILENAME))
+        self.merged_entries: Sequence[LockEntry] | None = None
+        """If Git left the lock in conflict, the entries of both sides, with those that `lock` did not take."""
+        if merging is not None and self.lock_bytes and lockfile.has_conflict(self.lock_bytes):
             from canarchy_skills.project.files import lock_merge
 
-            lock, merged_entries = lock_merge.merged(workspace, manifest, raw, merging)
-            return cls(workspace, manifest, lock, raw, merged_entries)
-        lock = lockfile.with_current_names(lockfile.parse(workspace, raw), manifest.skills)
-        return cls(workspace, manifest, lock, raw)
+            self.lock, self.merged_entries = lock_merge.merged(workspace, self.manifest, self.lock_bytes, merging)
+        else:
+            self.lock = lockfile.with_current_names(lockfile.parse(workspace, self.lock_bytes), self.manifest.skills)
 
     @cached_property
     def records(self) -> InstallRecords:

@@ -166,10 +166,6 @@ def is_real_path(path: Path) -> bool:
     return _real(path) == path
 
 
-def current_folder() -> Path:
-    return _real(Path.cwd())
-
-
 def _nearest_root() -> Path:
     return _real(nearest_project() or Path.cwd())
 

@@ -198,3 +198,13 @@ def test_edits_of_an_irregular_file_are_kept_under_another_name_and_through_an_u
     repo.commit({"notes/SKILL.md": f"{text}{middle}\nNewer.\n"})
     home.ok("update")
     assert entry.read_text() == edited.replace("Last.", "Newer.")
+
+
+def test_an_inner_skill_appears_once_however_its_source_is_spelled(user, repo):
+    repo.commit({"outer/SKILL.md": skill_md("outer"), "outer/inner/SKILL.md": skill_md("inner")})
+    assert repo.url.endswith(".git")
+    user.add([f"{repo.url}#outer"])
+    user.add([f"{repo.url.removesuffix('.git')}#outer/inner"])
+    assert sorted(user.files("outer")) == ["SKILL.md", "inner/SKILL.md.txt"]
+    user.remove(["inner"])
+    assert sorted(user.files("outer")) == ["SKILL.md", "inner/SKILL.md"]

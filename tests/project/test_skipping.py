@@ -136,3 +136,12 @@ def test_a_new_dependent_is_updated_beside_a_required_skill_that_stays_at_its_pi
     assert [fault.detail["skills"] for fault in failure.faults] == [["pdf"]]
     assert changed(failure.result) == ["docx"] and user.locked()["docx"]["dependencies"] == ["pdf"]
     assert user.locked()["pdf"] == pinned and user.verify().faults == []
+
+
+def test_add_all_names_the_dependents_of_a_skill_that_it_leaves_out(user, repo):
+    repo.commit(skill("report", needs=["pdf"]))
+    user.write({f"{AGENTS}/pdf/SKILL.md": skill_md("pdf", body="Mine.\n")})
+    failure = partly(user.add, [repo.url], take_all=True, agents=["codex"])
+    assert [change.name for change in failure.result.skills] == ["docx"]
+    assert (failure.code, failure.detail["skills"]) == (Code.CONFLICT, ["pdf", "report"])
+    assert "Mine." in user.read(f"{AGENTS}/pdf/SKILL.md")

@@ -56,8 +56,9 @@ def add(
         session.warn("This starts a project in your home folder. For skills that every project sees, pass --global.")
     if taken and not (selection.is_all and added):
         raise SkillError.of(taken)
-    manifest = state.manifest.changed(additions.requirements, _replaced_by_plugins(state, added), all_agents)
-    goal = Goal(manifest, added=additions.new_pins, essential=added, skips_occupied=selection.is_all)
+    replaced = _replaced_by_plugins(state, added)  # These would be lost if their plugin were left out.
+    manifest = state.manifest.changed(additions.requirements, replaced, all_agents)
+    goal = Goal(manifest, added=additions.new_pins, essential=added, skips_occupied=selection.is_all and not replaced)
     pipeline = Pipeline(session, goal)
     changes = pipeline.install(options, about=added)
     # After a dry run, skills.toml does not have the agents that were asked for.

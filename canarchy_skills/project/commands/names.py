@@ -15,7 +15,7 @@ from canarchy_skills.project.commands.listing import describe
 from canarchy_skills.project.files.lockfile import LockEntry, reachable
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
-from canarchy_skills.project.workspace import Workspace, current_folder
+from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.references.reference import Reference, parse
 
 EVERY_AGENT = ("*", "all")
@@ -51,7 +51,7 @@ def _folder_meant(workspace: Workspace, typed: str) -> str:
         if Path.home() in folder.parents:
             return f"~/{folder.relative_to(Path.home()).as_posix()}"
         return folder.as_posix()
-    here = current_folder()
+    here = Path.cwd().resolve()
     start = here if here.is_relative_to(workspace.root) else workspace.root
     folder = Path(os.path.normpath(absolute(typed) if typed.startswith("~") else start / typed))
     if workspace.root in folder.parents:

@@ -133,5 +133,5 @@ def _loses_an_inner_skill(state: State, manifest: ProjectManifest) -> bool:
     """Whether a skill that goes is inside one that stays, whose copy must then stop hiding it."""
     staying = set(enabled(manifest, state.lock))
     going = set(state.enabled) - staying
-    places = {state.lock[name].place for name in staying}
-    return any(not places.isdisjoint(state.lock[name].place.parents) for name in going)
+    places = {state.lock[name].place(state.workspace) for name in staying}
+    return any(not places.isdisjoint(state.lock[name].place(state.workspace).parents) for name in going)

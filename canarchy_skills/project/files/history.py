@@ -28,10 +28,7 @@ from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.workspace import Workspace
 
 _MOST_COMMITS = 200
-
-
 _STEP = r"([~^])(\d{0,6})"
-
 
 ReadEarlier = Callable[[str], bytes | None]
 """Returns a file of the project as an earlier commit has it, or None if that has no plain file there."""
@@ -93,14 +90,11 @@ class EarlierEntry(NamedTuple):
     """False if neither commit has the folder."""
 
 
-def earlier_entries(workspace: Workspace, folders: Collection[Path]) -> list[EarlierEntry]:
-    """Returns the entries for these folders, the latest first. A project that is not in Git has none."""
-    entries: list[EarlierEntry] = []
+def earlier_entries(workspace: Workspace, folders: Collection[Path]) -> Iterator[EarlierEntry]:
+    """Yields the entries for these folders, the latest first. A project that is not in Git has none."""
     # dulwich has many errors for a repository that it cannot read. With no history, a folder stays the user's.
     with suppress(Exception), open_history(workspace) as history:
-        for entry in _entries_while_unchanged(workspace, history, folders):
-            entries.append(entry)  # One by one, to keep what was found before a damaged commit.
-    return list(dict.fromkeys(entries))
+        yield from _entries_while_unchanged(workspace, history, folders)
 
 
 def committed_files(workspace: Workspace, folder: Path) -> frozenset[tuple[str, str]]:

@@ -67,10 +67,9 @@ class LockEntry(NamedTuple):
         """Whether both pins are in one source, however each spells it."""
         return self.parsed_pin(workspace).source.identity == other.parsed_pin(workspace).source.identity
 
-    @property
-    def place(self) -> PurePosixPath:
-        """Its source and its subpath as one path. The place of a skill that is inside it is below this."""
-        return PurePosixPath(self.source_ref, self.subpath)
+    def place(self, workspace: Workspace) -> PurePosixPath:
+        """Returns its source, in any spelling, and its subpath as one path. A skill inside it is below this."""
+        return PurePosixPath(self.parsed_pin(workspace).source.identity, self.subpath)
 
     @property
     def named_source(self) -> str:
@@ -182,8 +181,7 @@ def stale_error(workspace: Workspace, names: list[str]) -> SkillError:
 
 def stale_patch_error(workspace: Workspace, name: str) -> SkillError:
     message = f"{name} has another patch than the one that skills.lock records."
-    hint = f"Run {workspace.command('sync')}, and commit the new skills.lock."
-    return SkillError(Code.LOCK_STALE, message, hint, skills=[name]).about(name)
+    return stale_error(workspace, [name]).reworded(message).about(name)
 
 
 def reachable(lock: Lock, roots: Iterable[str], without: Container[str] = ()) -> list[str]:

@@ -96,7 +96,7 @@ def _project_files(state: State, manifest: ProjectManifest, proposal: Proposal, 
     installation = proposal.installation
     rewrites = [Rewrite(manifest.file.path, state.manifest.file.raw, manifest.file.raw)]
     is_missing = state.lock_bytes is None and not resolution.skipped
-    if not keep_lock and (resolution.lock != state.lock or state.has_merge_conflict or is_missing):
+    if not keep_lock and (resolution.lock != state.lock or state.merged_entries is not None or is_missing):
         lock_bytes = lockfile.render(resolution.lock.values())
         rewrites.append(Rewrite(workspace.root / lockfile.FILENAME, state.lock_bytes, lock_bytes))
     rewrites += _patches(workspace, resolution.skills)

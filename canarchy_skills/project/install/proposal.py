@@ -152,6 +152,5 @@ def _edits_error(workspace: Workspace, installation: Installation, step: Step) -
 
 
 def _has_conflict_markers(file: Path) -> bool:
-
     text = b"" if file.is_symlink() else read_regular_file(file, MIB)
     return {b"<", b">"} <= set(re.findall(rb"(?m)^([<>])\1{6} ", text))

@@ -1,7 +1,7 @@
 """Works out what each agent's folder should contain after a command, and which skills the command skips."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -55,8 +55,9 @@ class Target:
         for name in sorted(installing, key=lambda name: name not in pinned):
             with attribute_errors_to(name, self.failures):
                 self._want(self.resolved[name], by_skill[name])
-        places = {lock[name].place for name in are_enabled}
-        self.wanted = {path: _hiding_installed_skills(folder, places) for path, folder in self.wanted.items()}
+        places = {lock[name].place(state.workspace) for name in are_enabled}
+        for path, folder in self.wanted.items():
+            self.wanted[path] = _hiding_installed_skills(state.workspace, folder, places)
 
         in_place = {name for name in installing if self.folders_by_skill[name] == by_skill[name]}
         self.staying = {name for name in pinned & in_place if state.lock[name].patch_sha256 == lock[name].patch_sha256}
@@ -136,10 +137,13 @@ def _with_old_folders(
     return {name: list(dict.fromkeys(by_skill.get(name, []) + old.get(name, []))) for name in {*old, *by_skill}}
 
 
-def _hiding_installed_skills(folder: WantedFolder, places: Collection[PurePosixPath]) -> WantedFolder:
+def _hiding_installed_skills(workspace: Workspace, folder: WantedFolder, places: Set[PurePosixPath]) -> WantedFolder:
     """Hides each skill inside a folder that is at one of `places`, since agents find that in a folder of its own."""
-    top = folder.entry.place / folder.copy.top
-    repeats = [file.path for file in nested_entries(folder.copy) if (top / file.path).parent in places]
+    nested = nested_entries(folder.copy)
+    if not nested:
+        return folder
+    top = folder.entry.place(workspace) / folder.copy.top
+    repeats = [file.path for file in nested if (top / file.path).parent in places]
     return folder._replace(copy=with_hidden_forms(with_hidden_entries(folder.copy, repeats)))
 
 
