@@ -1,6 +1,6 @@
 """The contracts of a back end and of a store, for layers that do not import each other."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
 from canarchy_skills.model.revision import TAGS, Revision
@@ -113,5 +113,7 @@ class Store(Protocol):
 
 Warn = Callable[[str], None]
 Progress = Callable[[str], None]
+Confirm = Callable[[str, Sequence[str]], bool]
+"""Puts a question about a list of things to the user, and returns whether they agree."""
 Read = Callable[[str], bytes]
 """Returns one of a skill's files, by its path in the skill."""

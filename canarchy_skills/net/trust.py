@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +18,7 @@ from urllib.parse import quote
 from canarchy_skills.config import PRESETS, Settings
 from canarchy_skills.model.address import origin_of
 from canarchy_skills.model.errors import SkillError
+from canarchy_skills.model.protocols import Confirm
 from canarchy_skills.references.reference import parse
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ class TrustedOrigins:
         self._project = project
         self._chosen = chosen
         self._declined: set[str] = set()
-        self._confirm: Callable[[str, Sequence[str]], bool] | None = None
+        self._confirm: Confirm | None = None
         self._asking = threading.Lock()
 
     def add_typed(self, reference: str) -> None:
@@ -54,7 +55,7 @@ class TrustedOrigins:
         return origin in self._providers or origin in _mirrors(git_config) or origin == self._remote
 
     @contextmanager
-    def asking(self, confirm: Callable[[str, Sequence[str]], bool]) -> Iterator[None]:
+    def asking(self, confirm: Confirm) -> Iterator[None]:
         """Lets `ask` put its question to `confirm` during the block. At other times the answer is no."""
         previous = self._confirm
         self._confirm = confirm

@@ -15,7 +15,9 @@ from canarchy_skills.project.failures import SkillFailure, attribute_errors_to, 
 from canarchy_skills.project.install.changes import Changes, Options
 from canarchy_skills.project.install.commit import commit
 from canarchy_skills.project.install.installation import Installation, plan_installation
+from canarchy_skills.project.install.ownership import Comparisons
 from canarchy_skills.project.install.proposal import Proposal, failed_checks, propose, to_review
+from canarchy_skills.project.install.wanted import Target
 from canarchy_skills.project.pruning import faults_of, prune
 from canarchy_skills.project.resolution import Goal, Resolution
 from canarchy_skills.project.resolver import Resolver
@@ -41,6 +43,7 @@ class Pipeline:
         self._session = session
         self._goal = goal
         self._resolver = Resolver(session, goal)
+        self._comparisons: Comparisons = {}
         self._incoming: list[Change] = []
         """The changes that the user is told of, less those that have failed or been refused since."""
         skills, failures = self._resolver.resolve()
@@ -60,7 +63,11 @@ class Pipeline:
     def plan(self) -> Installation:
         """Returns the steps that install the skills which can be planned."""
         while True:
-            installation = plan_installation(self._session, self._goal.manifest, self.resolution)
+            target = Target(self._session, self._goal.manifest, self.resolution)
+            if target.failures:
+                self.skip(target.failures)
+                continue
+            installation = plan_installation(self._session, target, self._comparisons)
             if not installation.failures:
                 return installation
             self.skip(installation.failures)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -16,6 +16,7 @@ from canarchy_skills.install.agents import AGENTS, agent_problem, is_folder
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import is_safe
+from canarchy_skills.model.protocols import Confirm
 from canarchy_skills.model.source import Source, escape
 from canarchy_skills.model.wording import command_hint
 from canarchy_skills.references.reference import Reference, parse
@@ -172,10 +173,6 @@ def _nearest_root() -> Path:
 
 def _real(path: StrPath) -> Path:
     return Path(os.path.realpath(path))
-
-
-Confirm = Callable[[str, Sequence[str]], bool]
-"""Puts a question about a list of things to the user, and returns whether they agree."""
 
 
 class SourceApprovals:

@@ -14,7 +14,7 @@ from canarchy_skills.library.session import Session
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, Failures, Fault, LimitExceeded, SkillError
 from canarchy_skills.model.paths import PluginPath, slug
-from canarchy_skills.model.protocols import Warn
+from canarchy_skills.model.protocols import Confirm, Warn
 from canarchy_skills.model.revision import DIGEST_PREFIX, TAGS, Revision, is_range
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.wording import command_hint
@@ -142,7 +142,7 @@ def find_changes(
 
 
 def refusals(
-    outcomes: Mapping[Lookup, Change | SkillError], warn: Warn, confirm: Callable[[str, Sequence[str]], bool] | None
+    outcomes: Mapping[Lookup, Change | SkillError], warn: Warn, confirm: Confirm | None
 ) -> dict[Lookup, SkillError]:
     """Reports what the new skills can do. Returns an error for each that needs consent, and has not got it.
 

@@ -1,12 +1,12 @@
 """Tells the user what a change brings, and asks before installing a dependency or an autorun."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from canarchy_skills.library.delivery import cautions
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.protocols import Warn
+from canarchy_skills.model.protocols import Confirm, Warn
 from canarchy_skills.model.wording import command_hint, counted
 from canarchy_skills.updates.change import Change
 
@@ -57,9 +57,7 @@ def warn_of_gains(change: Change, warn: Warn, audit: str | None = None) -> None:
         warn(f"{change.name} {verb} {_in_words(kinds)}. See {audit or _audit_command([change])}.")
 
 
-def ask_consent(
-    changes: Sequence[Change], dependencies: Sequence[Change], confirm: Callable[[str, Sequence[str]], bool]
-) -> Refusal | None:
+def ask_consent(changes: Sequence[Change], dependencies: Sequence[Change], confirm: Confirm) -> Refusal | None:
     """Asks one question about the new `dependencies` and the autoruns of `changes`, if there are any."""
     with_autoruns = [change for change in changes if change.autoruns]
     questions = []

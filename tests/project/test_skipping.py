@@ -4,10 +4,12 @@ import cProfile
 import pstats
 import shutil
 from collections import Counter
+from unittest import mock
 
 import pytest
 
 from canarchy_skills import Code, PartialFailure
+from canarchy_skills.project.install import ownership
 from tests.project.user import AGENTS, skill
 from tests.support import skill_md
 
@@ -145,3 +147,11 @@ def test_add_all_names_the_dependents_of_a_skill_that_it_leaves_out(user, repo):
     assert [change.name for change in failure.result.skills] == ["docx"]
     assert (failure.code, failure.detail["skills"]) == (Code.CONFLICT, ["pdf", "report"])
     assert "Mine." in user.read(f"{AGENTS}/pdf/SKILL.md")
+
+
+def test_no_folder_is_read_again_because_another_is_edited(user, repo):
+    user.add([repo.url], take_all=True, agents=["codex"])
+    user.edit(f"{AGENTS}/pdf/SKILL.md", "One.", "Mine.")
+    with mock.patch.object(ownership, "compare", wraps=ownership.compare) as compare:
+        assert partly(user.sync).detail["skills"] == ["pdf"]
+    assert [call.args[0].name for call in compare.call_args_list].count("docx") == 1

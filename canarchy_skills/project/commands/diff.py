@@ -22,6 +22,7 @@ from canarchy_skills.project.files.history import ReadEarlier, files_at
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, stale_error
 from canarchy_skills.project.install.installation import Installation, plan_installation
 from canarchy_skills.project.install.local_edits import edited_folders, installed_differences, paired
+from canarchy_skills.project.install.wanted import Target
 from canarchy_skills.project.pipeline import Pipeline
 from canarchy_skills.project.resolution import Goal, lock_changes
 from canarchy_skills.project.session import ProjectSession
@@ -68,7 +69,9 @@ def of_update(session: ProjectSession, words: Sequence[str]) -> list[SkillDiff]:
     pinned, unavailable = session.fetch_all(requests)
     pipeline.skip([failure for failure in unavailable if failure.error.code in (Code.POLICY_DENIED, Code.UNSAFE)])
     lost = requests.keys() - pinned.keys()
-    installation = plan_installation(session, state.manifest, pipeline.resolution) if lost else None
+    installation = (
+        plan_installation(session, Target(session, state.manifest, pipeline.resolution), {}) if lost else None
+    )
 
     diffs = []
     failures: list[SkillFailure] = []

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from canarchy_skills.install.plan import Step
-from canarchy_skills.project.workspace import Confirm
+from canarchy_skills.model.protocols import Confirm
 
 
 class Options(NamedTuple):

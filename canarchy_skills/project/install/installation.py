@@ -9,10 +9,8 @@ from canarchy_skills.install.journal import changed_error
 from canarchy_skills.install.plan import Step, plan
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.project.failures import SkillFailure
-from canarchy_skills.project.files.manifest import ProjectManifest
-from canarchy_skills.project.install.ownership import Survey
+from canarchy_skills.project.install.ownership import Comparisons, Survey
 from canarchy_skills.project.install.wanted import Target, WantedFolder
-from canarchy_skills.project.resolution import Resolution
 from canarchy_skills.project.session import ProjectSession
 
 
@@ -63,11 +61,10 @@ class Installation(NamedTuple):
                 raise changed_error(step.path)
 
 
-def plan_installation(session: ProjectSession, manifest: ProjectManifest, resolution: Resolution) -> Installation:
-    """Returns what it takes to go from the project as it was read to this manifest and resolution."""
-    target = Target(session, manifest, resolution)
+def plan_installation(session: ProjectSession, target: Target, comparisons: Comparisons) -> Installation:
+    """Returns what it takes to go from the project as it was read to the target."""
     wanted = target.wanted
-    survey = Survey(session, target)
+    survey = Survey(session, target, comparisons)
     disk = {path: survey.comparison(path) for path in {*wanted, *survey.owned}}
     steps = plan({path: folder.copy for path, folder in wanted.items()}, survey.owned, disk)
     installation = Installation(wanted, survey.owned, disk, steps, survey.other_folders())
@@ -83,4 +80,4 @@ def plan_installation(session: ProjectSession, manifest: ProjectManifest, resolu
             message = f"{step.path} is the folder of a skill that was skipped."
             error = SkillError(Code.CONFLICT, message, "Fix that skill first.", path=str(step.path))
             clashes.append(SkillFailure(wanted[step.path].entry.name, error))
-    return installation.skipping(skipped - wanted.keys())._replace(failures=target.failures or clashes)
+    return installation.skipping(skipped - wanted.keys())._replace(failures=clashes)

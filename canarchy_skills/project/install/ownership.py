@@ -8,7 +8,7 @@ An idle sync never reads Git's history, so `history` is imported where it is use
 """
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -26,34 +26,37 @@ from canarchy_skills.project.session import ProjectSession
 _MOST_PINS = 3
 """How many pins from Git's history are fetched to compare one folder with."""
 
+Comparisons = dict[Hashable, Comparison | None]
+"""The folders that a command has read, by path and by what each was compared with."""
+
 
 class Survey:
     """The owners of a project's folders, by all the evidence. A pin is fetched only for a folder that is in doubt."""
 
-    def __init__(self, session: ProjectSession, target: Target) -> None:
+    def __init__(self, session: ProjectSession, target: Target, comparisons: Comparisons) -> None:
         self.state = session.state
         self.target = target
         self.owned: dict[Path, Ownership] = {}
         self.source_entries = [*session.state.lock.values(), *(skill.entry for skill in target.resolved.values())]
         """The entries whose local sources are never ours."""
         self.session = session
-        self._comparisons: dict[Path, Comparison | None] = {}
+        self._comparisons = comparisons
         self._source_skills = [skill.fetched for skill in target.resolved.values()]
         for evidence in _EVIDENCE:
             for path, ours in evidence(self):
                 self.owned[path] = self.owned.get(path, UNOWNED).combined_with(ours)
-                self._comparisons.pop(path, None)
         source_folders = SourceFolders(session.workspace, self.source_entries, self._source_skills)
-        for path in [path for path in self.owned if path in source_folders]:
-            del self.owned[path]
-            self._comparisons.pop(path, None)
+        self.owned = {path: ours for path, ours in self.owned.items() if path not in source_folders}
 
     def comparison(self, path: Path) -> Comparison | None:
-        """Returns what is in a folder. It is read once, and again only after new evidence."""
-        if path not in self._comparisons:
-            wanted = self.target.wanted.get(path)
-            self._comparisons[path] = compare(path, wanted.copy if wanted else None, self.owned.get(path, UNOWNED))
-        return self._comparisons[path]
+        """Returns what is in a folder. It is read again only for new evidence, or for another wanted version."""
+        copy = self.target.wanted[path].copy if path in self.target.wanted else None
+        ours = self.owned.get(path, UNOWNED)
+        wanted_files = (tuple(copy.files), tuple(copy.other_forms)) if copy else None
+        key = (path, wanted_files, ours.files, ours.proven, len(ours.copies))
+        if key not in self._comparisons:
+            self._comparisons[key] = compare(path, copy, ours)
+        return self._comparisons[key]
 
     def is_unverified(self, path: Path) -> bool:
         comparison = self.comparison(path)
