@@ -125,8 +125,9 @@ def _advice(state: State, goal: Goal, resolution: Resolution, error: SkillError,
         return f"To agree, run {command(*again, '--yes')}."
     if error.code in _CONTENT_CODES:
         return f"Once that is fixed, run {command(*again)}."
-    if error.code == Code.REVISION_NOT_FOUND and locked and not goal.update:
-        return f"{command('update', *locked)} takes what the source has now."
+    not_updated = [name for name in locked if name not in goal.update]
+    if error.code == Code.REVISION_NOT_FOUND and not_updated:
+        return f"{command('update', *not_updated)} takes what the source has now."
     if error.code == Code.POLICY_DENIED and not resolution.skipped.isdisjoint(locked):  # Not only a newer revision.
         return f"Agents can read any copy that is installed until you run {command('remove', *locked)}."
     if error.code in _SOURCE_CODES and named:

@@ -191,7 +191,20 @@ def test_with_no_locked_version_and_no_copy_diff_shows_every_file(user, new_user
     clone.take_files_from(user)
     added = [("SKILL.md", "added"), ("notes/more.md", "added")]
     assert [[(file.path, file.status) for file in row.files] for row in clone.diff()] == [added, added]
-    assert "The locked version of alpha cannot be fetched" in clone.warnings[0]
+    assert clone.warnings == [
+        f"The locked version of {name} cannot be fetched, so every file is shown as new." for name in ("alpha", "beta")
+    ]
+
+
+@pytest.mark.parametrize("command", ["diff", "outdated", "update"])
+def test_a_skill_that_was_not_named_and_lost_its_commit_is_offered_an_update(user, new_user, repo, command):
+    user.add([repo.url], take_all=True)
+    force_push(repo, collect=True)
+    teammate = new_user()
+    teammate.take_files_from(user)
+    failure = partly(getattr(teammate, command), ["alpha"])
+    assert failure.detail["skills"] == ["beta"] and "skills remove" not in failure.hint
+    assert "`skills update beta` takes what the source has now." in failure.hint
 
 
 def test_after_a_forced_push_diff_compares_each_member_of_a_bundle(user, repo, later):

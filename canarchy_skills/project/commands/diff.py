@@ -79,7 +79,9 @@ def of_update(session: ProjectSession, words: Sequence[str]) -> list[SkillDiff]:
         name = change.name
         with attribute_errors_to(name, failures):
             if installation and name in lost:
-                session.warn(f"The locked version of {name} cannot be fetched, so its installed copy is used.")
+                has_copy = any(installation.disk[folder] for folder in installation.wanted_for(name))
+                instead = "its installed copy is used" if has_copy else "every file is shown as new"
+                session.warn(f"The locked version of {name} cannot be fetched, so {instead}.")
                 files = _against_installed(change, installation)
             else:
                 files = _against_pinned(change, pinned.get(name))
