@@ -67,8 +67,9 @@ def bump_pins(
 def _read(names: Sequence[StrPath], library: Library) -> list[TextFile]:
     """Reads each file once, by however many names it is given."""
     files = {}
-    for path in map(Path, names):
-        real = os.path.realpath(absolute(path))
+    for name in names:
+        real = os.path.realpath(absolute(name))
+        path = Path(name)
         if path.name == lockfile.FILENAME:
             library.warn(f"{path} is left as it is. {command_hint('update')} moves its pins.")
         elif real not in files:
