@@ -87,6 +87,27 @@ AGENTS = {
     "pygpt": Agent(None, _pygpt_folder, has_profiles=True),
 }
 
+_CLAUDE = AGENTS["claude"]
+_CODEX = Agent(".codex/skills", lambda: absolute(os.environ.get("CODEX_HOME") or "~/.codex") / "skills")
+_GEMINI = Agent(".gemini/skills", lambda: absolute(os.environ.get("GEMINI_CLI_HOME") or "~") / ".gemini/skills")
+
+
+def _in_config(folder: str) -> Callable[[], Path]:
+    return lambda: absolute(os.environ.get("XDG_CONFIG_HOME") or "~/.config") / folder
+
+
+# What these agents read besides the folders that we install in. The first is the agent's own.
+_ALSO_READ = {
+    "codex": [_CODEX],
+    "cursor": [_own(".cursor/skills"), _CLAUDE, _CODEX],
+    "gemini": [_GEMINI],
+    "copilot": [Agent(".github/skills", _in_home(".copilot/skills")), _CLAUDE],
+    "opencode": [Agent(".opencode/skills", _in_config("opencode/skills")), _CLAUDE],
+    "windsurf": [Agent(".windsurf/skills", _in_home(".codeium/windsurf/skills"))],
+    "amp": [Agent(None, _in_config("agents/skills"))],
+    "goose": [Agent(".goose/skills", _in_config("goose/skills"))],
+}
+
 # What `npx skills` calls them, and so publishers too.
 _SPELLINGS = {
     "claude-code": "claude",
@@ -145,6 +166,31 @@ def _is_in_use(agent: Agent, root: Path, is_global: bool) -> bool:
     if agent.global_folder().parent.is_dir():
         return True
     return not is_global and agent.project_folder is not None and (root / agent.project_folder).parent.is_dir()
+
+
+def folders_read(name: str, root: Path | None) -> list[Path]:
+    """Returns every folder that an agent reads in the project at `root` or, with None, for global skills."""
+    if is_folder(name):
+        if _is_full_path(name):
+            return [] if root else [absolute(name)]
+        return [root / name] if root else []
+    places = [AGENTS[name], *_ALSO_READ.get(name, ())]
+    if root is None:
+        return [place.global_folder() for place in places]
+    return [root / place.project_folder for place in places if place.project_folder]
+
+
+def agents_in_use(root: Path | None) -> list[str]:
+    """Returns the agents that have a folder of their own in the home, or skills of their own in this project."""
+    names = []
+    for name, agent in AGENTS.items():
+        own = _ALSO_READ.get(name, [agent])[0]
+        in_home = own.global_folder()
+        is_in_home = in_home != Path.home() / SHARED and in_home.parent.is_dir()
+        has_skills = root and own.project_folder not in (None, SHARED) and (root / str(own.project_folder)).is_dir()
+        if is_in_home or has_skills:
+            names.append(name)
+    return names
 
 
 def build_folders(name: str) -> list[str]:
