@@ -67,17 +67,21 @@ class Project:
         no_deps: bool = False,
         allow_hidden_text: bool = False,
         adopt: StrPath | None = None,
+        unmanaged: bool = False,
         choose: Choose | None = None,
         options: Options = _DEFAULT,
     ) -> Changes:
-        """Fetches, records and installs skills. `adopt` names a `skills-lock.json` to take skills from as well.
+        """Fetches, records and installs skills.
 
-        With `skills` or `plugins`, the one reference is the source that has them.
+        With `skills` or `plugins`, the one reference is the source that has them. `adopt` names a `skills-lock.json`
+        whose skills to take over, and `unmanaged` takes over those in the agents' folders.
         """
         from canarchy_skills.project.commands.add import add
         from canarchy_skills.project.commands.candidates import Selection
 
-        selection = Selection(as_list(refs), as_list(skills), as_list(plugins), take_all, name, adopt, choose)
+        selection = Selection(
+            as_list(refs), as_list(skills), as_list(plugins), take_all, name, adopt, choose, unmanaged
+        )
         agents = as_list(agents)
         with self._changing(options, typed=selection.refs) as session:
             return add(session, selection, options, agents=agents, no_deps=no_deps, allow_hidden_text=allow_hidden_text)

@@ -16,7 +16,7 @@ from canarchy_skills.project.install.changes import Changes, Options
 from canarchy_skills.project.install.commit import commit
 from canarchy_skills.project.install.installation import Installation, plan_installation
 from canarchy_skills.project.install.ownership import Comparisons
-from canarchy_skills.project.install.proposal import Proposal, failed_checks, propose, to_review
+from canarchy_skills.project.install.proposal import Proposal, failed_checks, preserving, propose, to_review
 from canarchy_skills.project.install.wanted import Target
 from canarchy_skills.project.pruning import faults_of, prune
 from canarchy_skills.project.resolution import Goal, Resolution
@@ -104,6 +104,8 @@ class Pipeline:
         while True:
             installation = self.plan()
             proposal = propose(self._session, self._goal.manifest, self.resolution, installation, about)
+            if self._goal.adopted:
+                proposal = preserving(proposal, self._goal.adopted)
             failures = failed_checks(self._session.workspace, proposal.installation, force=options.force)
             if not failures:
                 return proposal

@@ -68,7 +68,8 @@ def _causes(state: State, goal: Goal, resolution: Resolution, failures: Sequence
 
 
 def _is_fatal(goal: Goal, cause: Cause) -> bool:
-    return not _is_left_out(goal, cause.failure) and not cause.affected.isdisjoint(goal.essential)
+    required = cause.affected.difference(goal.adopted)
+    return not _is_left_out(goal, cause.failure) and not required.isdisjoint(goal.essential)
 
 
 def _is_left_out(goal: Goal, failure: SkillFailure) -> bool:
@@ -106,6 +107,9 @@ def faults_of(state: State, goal: Goal, resolution: Resolution) -> list[Fault]:
             _, _, names = by_fault.setdefault(identity(fault), (fault, failure.error, set()))
             names.update(affected)
     for fault, error, names in by_fault.values():
+        if not names.isdisjoint(goal.adopted):  # They stay unmanaged, so no other command would fix them.
+            faults.append(with_skill_names(fault, sorted(names)))
+            continue
         advice = _advice(state, goal, resolution, error, sorted(names))
         own_hint = error.advice if isinstance(error, ConsentRequired) else fault.hint
         hint = f"{own_hint} {advice}".strip()

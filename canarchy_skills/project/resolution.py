@@ -38,6 +38,8 @@ class Goal(NamedTuple):
     """The skills whose failure, or that of a dependency, fails the whole command."""
     skips_occupied: bool = False
     """Whether an essential skill is left out if the user's files are in its folder."""
+    adopted: Collection[str] = ()
+    """The essential skills that are taken over: each is left out if it fails, and none of its files is rewritten."""
     leaving: Collection[str] = ()
     """The skills that are being uninstalled, all or none."""
 

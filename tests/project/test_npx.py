@@ -1,11 +1,12 @@
 """Moving over from `npx skills`, whose lock and folders are laid out here as its version 1.7 leaves them."""
 
 import json
+import shutil
 
 import pytest
 
 from tests.project.user import AGENTS, CLAUDE, skill
-from tests.support import Link
+from tests.support import Link, refused
 
 LOCK = "skills-lock.json"
 
@@ -45,19 +46,52 @@ def test_each_kind_of_entry_is_taken_over_and_matching_folders_are_adopted(user,
     assert user.installed(AGENTS) == user.installed(CLAUDE) == ["docx", "kit", "own"]
 
 
-def test_a_folder_that_differs_from_upstream_needs_force(user, repo, pdf):
+def test_a_skill_that_is_behind_is_pinned_where_it_is_with_no_question(user, repo, pdf):
+    installed = repo.git("rev-parse", "HEAD").strip()
     repo.commit(skill("pdf", "Two.\n"))
     user.write(npx_lock(pdf=pdf))
-    user.fails("SKILL_CONFLICT", "add", adopt=LOCK)
+    assert not user.add(adopt=LOCK).steps
+    assert user.locked()["pdf"]["revision"] == installed
+    assert not user.add(adopt=LOCK).skills
+
+
+def test_edits_need_consent_or_force(user, repo, pdf):
+    user.edit(f"{AGENTS}/pdf/SKILL.md", "One.", "Mine.")
+    user.write(npx_lock(pdf=pdf))
+    assert "--yes" in user.fails("SKILL_CONFLICT", "add", adopt=LOCK).hint
     [(_, backup)] = user.add(adopt=LOCK, force=True).backups
-    assert "One." in (backup / "SKILL.md").read_text()
+    assert "Mine." in (backup / "SKILL.md").read_text()
     assert user.files("pdf", CLAUDE) == repo.files("skills/pdf")
 
 
-def test_a_name_with_a_dot_is_pointed_out(user, pdf):
-    user.write(npx_lock(**{"pdf.js": pdf}))
+def test_each_entry_fails_by_itself(user, repo, pdf):
+    repo.commit(skill("needy", needs="nowhere"))
+    gone = {"source": "team/gone", "sourceType": "github"}
+    user.write(npx_lock(pdf=pdf, gone=gone, bad={"source": 1}, needy={"source": "team/skills"}))
+    error = refused(None, user.add, adopt=LOCK)
+    assert sorted(name for fault in error.faults for name in fault.detail["skills"]) == ["bad", "gone", "needy"]
+    assert [it.name for it in error.result.takeovers if it.pin] == list(user.requirements()) == ["pdf"]
+    assert not user.verify().faults
+
+
+@pytest.mark.parametrize("folder", ["skills", "skills/pdf"])
+@pytest.mark.parametrize("path", [None, "pdf/SKILL.md", "skills/pdf/SKILL.md"])
+@pytest.mark.parametrize("is_installed", [True, False])
+def test_a_source_may_have_a_folder(user, pdf, folder, path, is_installed):
+    if not is_installed:
+        shutil.rmtree(user.root / AGENTS)
+    user.write(npx_lock(pdf={"source": f"team/skills/{folder}", "sourceType": "github", "skillPath": path}))
     user.add(adopt=LOCK)
-    assert user.warnings[0].startswith("pdf.js is installed as pdf-js.")
+    assert user.requirements() == {"pdf": "github:team/skills#skills/pdf"}
+
+
+def test_a_folder_with_a_dot_is_taken_over_once_it_is_renamed(user, repo, pdf):
+    repo.commit(skill("pdf.js"))
+    user.write(skill("pdf.js", under=AGENTS) | npx_lock(**{"pdf.js": pdf | {"skillPath": "skills/pdf.js/SKILL.md"}}))
+    assert "to pdf-js" in user.fails("SKILL_CONFLICT", "add", adopt=LOCK).hint
+    (user.root / AGENTS / "pdf.js").rename(user.root / AGENTS / "pdf-js")
+    user.add(adopt=LOCK)
+    assert user.files("pdf-js") == repo.files("skills/pdf.js")
 
 
 @pytest.mark.parametrize(

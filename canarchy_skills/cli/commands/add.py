@@ -119,6 +119,7 @@ def _or_list(add: Callable[..., Outcome]) -> Callable[..., Outcome]:
     "skills add anthropics/skills --skill pdf --skill docx",
     "skills add trailofbits/skills --plugin c-review",
     "skills add pdf@v1.2",
+    "skills add --unmanaged --global",
     "skills add --from skills-lock.json",
     cls=_WordListCommand,
 )
@@ -138,6 +139,7 @@ def _or_list(add: Callable[..., Outcome]) -> Callable[..., Outcome]:
 @_agent_option("Install for claude, codex and so on, for '*', or in a ./FOLDER. May be repeated.")
 @click.option("--as", "name", metavar="NAME", help="Install under another name.")
 @click.option("--no-deps", is_flag=True, help="Leave out its dependencies.")
+@click.option("--unmanaged", is_flag=True, help="Take over the skills that other installers or you put there.")
 @click.option(
     "--from",
     "adopt",
@@ -159,7 +161,7 @@ def add_command(run: Invocation, options: Options, /, refs: tuple[str, ...], **c
     if not refs and choices["plugins"]:
         example = command_hint("add", "OWNER/REPO", "--plugin", choices["plugins"][0])
         raise click.UsageError(f"Name the source or the provider that has the plugin, as in {example}.")
-    if not refs and not choices["adopt"]:
+    if not refs and not choices["adopt"] and not choices["unmanaged"]:
         raise click.UsageError("Name a skill or a source to add. `skills sync` installs those of skills.toml.")
     choose = partial(_choose, run.terminal) if run.may_prompt and not options.yes else None
     changes = run.project.add(refs, choose=choose, options=options, **choices)

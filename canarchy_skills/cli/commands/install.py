@@ -14,10 +14,10 @@ from canarchy_skills.cli.options import complete_installed, in_project, installe
 from canarchy_skills.cli.terminal import Styled, Terminal, short_path
 from canarchy_skills.model.revision import short
 from canarchy_skills.model.text import printable
-from canarchy_skills.model.wording import counted
+from canarchy_skills.model.wording import counted, first_few
 
 if TYPE_CHECKING:
-    from canarchy_skills.project.install.changes import Changes, Options
+    from canarchy_skills.project.install.changes import Changes, Options, SkillChange
 
 _MARKS = {
     "added": Styled("+ ", "green"),
@@ -53,8 +53,11 @@ def changes_project(function: Callable[..., Changes]) -> Callable[..., Outcome]:
 
 def render_changes(changes: Changes, terminal: Terminal, *, is_complete: bool) -> None:
     say = terminal.line if changes.dry_run else terminal.note  # A dry run's report is its result, even with --quiet.
+    takeovers = {it.name: it for it in changes.takeovers or () if it.paths and it.pin}
     for skill in changes.skills:
         detail = _skill_detail(skill.action, skill.previous, skill.revision)
+        if takeover := takeovers.get(skill.name):
+            detail = _takeover_detail(skill, takeover.edits)
         say(_MARKS[skill.action], Styled(skill.name, "bold"), Styled(f" {detail}", "dim"))
     for file in changes.saved:
         say(f"  {file.action} {file.path}")
@@ -77,6 +80,14 @@ def _skill_detail(action: str, previous: str | None, current: str | None) -> str
     revisions = [previous] if previous == current else [previous, current]
     move = " -> ".join(short(revision) for revision in revisions if revision)
     return f"{action} {move}".strip()
+
+
+def _takeover_detail(skill: SkillChange, edits: Sequence[str]) -> str:
+    """Returns where a skill that is taken over came from."""
+    source, _, _ = skill.pin.partition("#")
+    at = f" at {short(skill.revision)}" if skill.revision else ""
+    edited = f", with your edits in {first_few(edits)}" if edits else ""
+    return f"from {source}{at}{edited}"
 
 
 def _folder_lines(changes: Changes) -> list[str]:

@@ -15,6 +15,7 @@ from canarchy_skills.model.paths import parent, slug
 from canarchy_skills.model.revision import short
 from canarchy_skills.model.wording import command_hint
 from canarchy_skills.project.commands import missing
+from canarchy_skills.project.commands.adopt import Adopted, Adoption, adopt, agents_with
 from canarchy_skills.project.commands.candidates import Candidate, Selection, Selector
 from canarchy_skills.project.commands.names import agents_meant, with_project_agents
 from canarchy_skills.project.files.manifest import Requirement, is_name
@@ -48,6 +49,12 @@ def add(
     additions = _Additions(session, asked, force=options.force)
     for candidate, fetched in _fetch(session, Selector(session, all_agents), selection, allow_hidden_text):
         additions.include(candidate, fetched)
+    adoption = Adoption()
+    if selection.adopt or selection.unmanaged:
+        adoption = adopt(session, selection, options, allow_hidden_text=allow_hidden_text)
+    adopted = {name: skill for name, skill in adoption.skills.items() if name not in additions.fetched}
+    for name, skill in adopted.items():
+        additions.include_adopted(name, skill, all_agents)
     added = additions.fetched
     taken = list(additions.taken.values())
 
@@ -56,14 +63,26 @@ def add(
         session.warn("This starts a project in your home folder. For skills that every project sees, pass --global.")
     if taken and not (selection.is_all and added):
         raise SkillError.of(taken)
+    if adoption.report is not None and not added:
+        return _nothing_adopted(session, adoption, options)
     replaced = _replaced_by_plugins(state, added)  # These would be lost if their plugin were left out.
     manifest = state.manifest.changed(additions.requirements, replaced, all_agents)
     goal = Goal(manifest, added=additions.new_pins, essential=added, skips_occupied=selection.is_all and not replaced)
-    pipeline = Pipeline(session, goal)
+    patches = {name: skill.patch for name, skill in adopted.items() if skill.patch}
+    pipeline = Pipeline(session, goal._replace(adopted=adopted, new_patches=patches))
     changes = pipeline.install(options, about=added)
     # After a dry run, skills.toml does not have the agents that were asked for.
     remedies = missing.warn(session, manifest, pipeline.resolution, added, agents if options.dry_run else ())
-    return pipeline.finish(replace(changes, remedies=remedies), taken)
+    takeovers = adoption.report_after(pipeline.resolution)
+    return pipeline.finish(replace(changes, remedies=remedies, takeovers=takeovers), [*taken, *adoption.faults])
+
+
+def _nothing_adopted(session: ProjectSession, adoption: Adoption, options: Options) -> Changes:
+    """Returns the result of an `add` that has found nothing to take over, and so starts no project."""
+    if adoption.faults:
+        raise SkillError.of(adoption.faults)
+    count = len(session.state.enabled)
+    return Changes(session.workspace.root, options.dry_run, (), (), (), (), count, takeovers=adoption.report)
 
 
 class _Additions:
@@ -109,6 +128,20 @@ class _Additions:
             session.warn(f"{name} stays at {short(locked.revision)}. {update} moves it to the latest.")
         if previous and not previous.enabled:
             session.warn(f"{name} is disabled. {session.workspace.command('enable', name)} installs it.")
+
+    def include_adopted(self, name: str, skill: Adopted, project_agents: Sequence[str]) -> None:
+        """Makes a requirement of a skill that is taken over. It stays with the agents that have it."""
+        self.include(skill.candidate, skill.fetched)
+        if name not in self.fetched:
+            return
+        self.new_pins[name] = skill.fetched
+        requirement = self.requirements[name]._replace(patch=skill.patch.path if skill.patch else "")
+        if skill.folders:
+            agents = [*agents_with(self._session, skill.folders, project_agents), *(self._asked.agents or ())]
+            folders_of = self._session.workspace.agent_folders
+            if set(folders_of(agents)) != set(folders_of(project_agents)):
+                requirement = requirement._replace(agents=tuple(dict.fromkeys(agents)))
+        self.requirements[name] = requirement
 
     def _merged(self, previous: Requirement, ref: str) -> Requirement:
         """Returns `previous` at `ref`, with the options that were asked for."""

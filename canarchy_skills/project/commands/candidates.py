@@ -1,14 +1,13 @@
-"""Works out which skills an `add` means: from references, whole sources, and another installer's lock."""
+"""Works out which skills an `add` means: from references and whole sources."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
-from canarchy_skills.disk.files import StrPath, absolute
+from canarchy_skills.disk.files import StrPath
 from canarchy_skills.install.agents import SHARED, build_folders
 from canarchy_skills.library.alternatives import in_our_syntax, locate_with_hint
 from canarchy_skills.library.locate import offered
@@ -19,7 +18,6 @@ from canarchy_skills.model.paths import base, parent, slug, within
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.wording import command_hint, first_few
 from canarchy_skills.project import lock_check
-from canarchy_skills.project.commands import npx
 from canarchy_skills.project.commands.names import agents_meant, with_project_agents
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.references.reference import AgentFolders, Reference, parse, parse_plugins
@@ -56,6 +54,8 @@ class Selection(NamedTuple):
     adopt: StrPath | None
     """A lock of `npx skills`."""
     choose: Choose | None
+    unmanaged: bool = False
+    """Whether to take over the skills that are in the agents' folders already."""
 
     @property
     def is_all(self) -> bool:
@@ -106,7 +106,7 @@ class Selector:
         """Where a source may keep its builds for these agents."""
 
     def candidates(self, selection: Selection) -> list[Candidate]:
-        """Returns the skills that the typed references mean, and then those to adopt."""
+        """Returns the skills that the typed references mean."""
         texts = in_our_syntax(self._library, selection.refs)
         if selection.plugins and selection.is_all:
             raise SkillError(Code.INVALID_ARGUMENTS, "--all is about skills.", "Add the plugins separately.")
@@ -124,8 +124,6 @@ class Selector:
             if len(candidates) != 1:
                 raise SkillError(Code.INVALID_ARGUMENTS, "--as names one skill.", "Add the others separately.")
             candidates = [candidates[0]._replace(name=selection.name)]
-        if selection.adopt:
-            candidates += self._adopted(absolute(selection.adopt))
         return candidates
 
     def for_users(self, ref: Reference, asked_for: Sequence[str] = ()) -> list[Offer]:
@@ -262,16 +260,6 @@ class Selector:
         if left_out:
             self._library.warn(f"Left out, as the project has them in a plugin: {first_few(left_out)}.")
         return candidates
-
-    def _adopted(self, npx_lock: Path) -> list[Candidate]:
-        """Returns the skills in a lock of `npx skills`."""
-        refs = npx.read(npx_lock)
-        self._session.approvals.require_approval(ref.source for ref in refs.values())
-        for name in refs:
-            if "." in name:
-                advice = "Delete its folder from `npx skills`, which has a dot."
-                self._library.warn(f"{name} is installed as {slug(name)}. {advice}")
-        return [Candidate(ref, ref, name) for name, ref in refs.items()]
 
 
 def _is_bare_name(ref: Reference) -> bool:

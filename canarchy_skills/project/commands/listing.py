@@ -174,15 +174,18 @@ def _cached_record(session: ProjectSession, entry: LockEntry) -> PinRecord | Non
 
 def unmanaged_skills(session: ProjectSession) -> list[Unmanaged]:
     """Returns the unmanaged skills by name. One that is linked into several agents' folders is listed once."""
-    seen = set(_managed_folders(session))
+    distinct: dict[str, Path] = {}
+    for path in unmanaged_folders(session):
+        distinct.setdefault(os.path.realpath(path), path)
+    return [Unmanaged(path.name, _description(path, session.limits), path) for path in distinct.values()]
+
+
+def unmanaged_folders(session: ProjectSession) -> list[Path]:
+    """Returns each folder or link that has an unmanaged skill, by name. Of one name, the links come last."""
+    managed = set(_managed_folders(session))
     paths = [path for folder in session.state.known_agent_folders for path in folder.glob("*")]
-    skills = []
-    for path in sorted(paths, key=lambda path: (path.name, is_link(path), path)):
-        real = Path(os.path.realpath(path))
-        if real not in seen and _has_a_skill(path):
-            seen.add(real)
-            skills.append(Unmanaged(path.name, _description(path, session.limits), path))
-    return skills
+    paths = [path for path in paths if Path(os.path.realpath(path)) not in managed and _has_a_skill(path)]
+    return sorted(paths, key=lambda path: (path.name, is_link(path), path))
 
 
 def _managed_folders(session: ProjectSession) -> Iterator[Path]:

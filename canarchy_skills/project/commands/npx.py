@@ -1,41 +1,61 @@
 """The locks of `npx skills`: a project's `skills-lock.json`, and the global `.skill-lock.json`.
 
-Neither records a commit, so each skill is taken as its branch is now.
+Neither records a commit, only where each skill is and the branch or tag that it follows.
 """
 
 from __future__ import annotations
 
 import json
+import os
 import re
 from pathlib import Path
 from typing import Any
 
 from canarchy_skills.disk.files import read_if_there
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.paths import base, parent, slug
+from canarchy_skills.model.paths import base, join, parent, slug, within
 from canarchy_skills.model.text import decode
-from canarchy_skills.references.reference import Reference, parse
+from canarchy_skills.project.files.manifest import is_name
+from canarchy_skills.project.workspace import Workspace
+from canarchy_skills.references.reference import Reference, format_reference, parse
 
 _HINT = 'It should be UTF-8 JSON like {"version": 1, "skills": {"NAME": {"source": "OWNER/REPO"}}}.'
 
 
-def read(path: Path) -> dict[str, Reference]:
-    """Returns the reference of each skill in the file, by name."""
+def location(workspace: Workspace) -> Path:
+    """Returns where `npx skills` keeps its lock for a project, or for the global skills."""
+    if not workspace.is_global:
+        return workspace.root / "skills-lock.json"
+    state = os.environ.get("XDG_STATE_HOME")
+    return (Path(state, "skills") if state else Path.home() / ".agents") / ".skill-lock.json"
+
+
+def leaves_out(path: str) -> bool:
+    """Whether `npx skills` installs a skill without this file."""
+    return not {"metadata.json", "__pycache__", "__pypackages__"}.isdisjoint(path.split("/"))
+
+
+def read(path: Path) -> dict[str, Reference | SkillError]:
+    """Returns the reference of each skill in the file, or what is wrong with its entry, by installed name."""
     data = read_if_there(path)
     if data is None:
         raise SkillError(Code.NOT_FOUND, f"There is no file {path}.", "Check the path.")
     try:
         skills = json.loads(decode(data))["skills"]
-        return {_folder_name(name): _reference(name, entry, str(path.parent)) for name, entry in skills.items()}
+        return {slug(name) if is_name(name) else name: _entry(path, name, entry) for name, entry in skills.items()}
     except json.JSONDecodeError as error:
         raise SkillError(Code.CONFIG_INVALID, f"{path}:{error.lineno}: {error.msg}.", _HINT) from None
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise SkillError(Code.CONFIG_INVALID, f"{path}: not a lock of `npx skills`.", _HINT) from None
 
 
-def _folder_name(name: str) -> str:
-    """Returns the folder of a skill whose name is a title, such as `PDF Tools`. Any other name is checked later."""
-    return slug(name) if re.fullmatch(r"\w[^/\\]*[ :][^/\\]*", name) else name
+def _entry(path: Path, name: str, entry: Any) -> Reference | SkillError:
+    try:
+        return _reference(name, entry, str(path.parent))
+    except SkillError as error:
+        return error
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return SkillError(Code.CONFIG_INVALID, f"{path} has no source for it.", _HINT)
 
 
 def _reference(name: str, entry: Any, folder: str) -> Reference:
@@ -43,15 +63,25 @@ def _reference(name: str, entry: Any, folder: str) -> Reference:
     whole = parse(address, base=folder)
     if not whole.source:
         raise ValueError(f"{address} is no source")
-    if whole.tail or whole.skill or whole.source.kind == "site":
+    if whole.tail or whole.source.kind == "site":
         return whole
     if whole.source.kind == "archive":
-        return whole if whole.source.address.lower().endswith(".md") else whole._replace(skill=name)
+        return whole if whole.skill or whole.source.address.lower().endswith(".md") else whole._replace(skill=name)
     path = (entry.get("skillPath") or "").replace("\\", "/")
     is_manifest = base(path).lower() == "skill.md"
     if is_manifest:
         path = parent(path) or "."
+    if whole.skill:
+        path = _under(whole.skill, path or name)
+        address = format_reference(whole.source.typed_url or whole.source.address, None, whole.rev)
     return parse(address, skill=path or name, rev=entry.get("ref") or None, base=folder)
+
+
+def _under(folder: str, path: str) -> str:
+    """Returns the path of a skill whose source has a folder. Its own path may count from that, or from the root."""
+    if within(path, folder) is not None:
+        return path
+    return folder if path in (".", base(folder)) else join(folder, path)
 
 
 def _address(name: str, entry: Any) -> str:

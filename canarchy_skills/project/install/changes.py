@@ -65,6 +65,19 @@ class Remedy(NamedTuple):
         return [*arguments, "--as", self.name] if self.name else arguments
 
 
+class Takeover(NamedTuple):
+    """What `add` made of a skill from another installer."""
+
+    name: str
+    paths: Sequence[Path]
+    pin: str | None
+    """None if it stays unmanaged."""
+    edits: Sequence[str]
+    """The files in its patch."""
+    reason: str | None
+    """Why it stays unmanaged."""
+
+
 @dataclass(frozen=True)
 class Changes:
     """What a command did or, with `dry_run`, would do: to the lock's `skills`, to folders, and to files."""
@@ -81,7 +94,9 @@ class Changes:
     """After an `add`, the further ones that would bring what its skills use from outside their folders."""
     saved: Sequence[SavedFile] = ()
     """After a `patch` that saves edits, every file in the patch."""
+    takeovers: Sequence[Takeover] | None = None
+    """After an `add` of other installers' skills, each one that it considered."""
 
     def to_json(self) -> dict[str, Any]:
         omitted = ("remedies",) if self.saved else ("remedies", "saved")
-        return {name: value for name, value in vars(self).items() if name not in omitted}
+        return {name: value for name, value in vars(self).items() if name not in omitted and value is not None}

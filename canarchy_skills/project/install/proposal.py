@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from canarchy_skills.disk.files import read_regular_file
+from canarchy_skills.disk.files import hash_file, read_regular_file
 from canarchy_skills.install.comparison import NOT_A_FOLDER
-from canarchy_skills.install.copy import Copy
+from canarchy_skills.install.copy import Copy, hashes
 from canarchy_skills.install.plan import Step
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import MIB
@@ -60,6 +60,21 @@ def propose(
             if any(path.parent in lost.get(name, ()) for name in installation.skills_of(path)):
                 unrelated.remove(path)
     return Proposal(resolution, changes, skills, installation.skipping(unrelated), unrelated)
+
+
+def preserving(proposal: Proposal, names: Collection[str]) -> Proposal:
+    """Returns the proposal without the steps that would rewrite a file of these skills, as to normalise it."""
+    installation = proposal.installation
+    kept = set()
+    for step in installation.steps:
+        wanted = installation.wanted.get(step.path)
+        found = installation.disk[step.path]
+        if not wanted or wanted.entry.name not in names or not found or found.link_to or step.edits:
+            continue
+        on_disk = {(path, hash_file(step.path / path)) for path in found.files}  # With their own line ends.
+        if not on_disk <= hashes(wanted.copy.files):
+            kept.add(step.path)
+    return proposal._replace(installation=installation.skipping(kept), unrelated={*proposal.unrelated, *kept})
 
 
 def to_review(session: ProjectSession, proposal: Proposal) -> list[Change]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from canarchy_skills.model.digest import Pointer, sha256
@@ -143,6 +144,16 @@ class GitBackend:
         self._connect().load_ancestors(tip)
         return self._leads_to(tip, commit)
 
+    def recent_commits(self, tip: str, count: int) -> list[str]:
+        """Returns the `count` commits nearest to a ref's tip, in that order. One request has all their trees."""
+        if count == 1:
+            return [tip]
+        repository = self._connect()
+        repository.load_recent(tip, count)
+        commits = list(islice(_ancestry(tip, repository.get), count))
+        self._commits_with_trees.update(commits)
+        return commits
+
     def commit(self, id: str) -> Object:
         """Returns a commit's own object, which is downloaded if the store has lost it."""
         self.open(id)
@@ -266,6 +277,18 @@ class GitBackend:
         if self._repository is None:
             self._repository = _open_repository(self._source, self._network)
         return self._repository
+
+
+def _ancestry(tip: str, get: Callable[[str], Object | None]) -> Iterator[str]:
+    """Yields `tip` and its ancestors, the nearest first, as far as `get` has them."""
+    queue = [tip]
+    seen = {tip}
+    for id in queue:
+        if commit := get(id):
+            yield id
+            parents = [parent for parent in commit.links("parent") if parent not in seen]
+            seen.update(parents)
+            queue += parents
 
 
 def _open_repository(source: Source, network: Network) -> Repository:

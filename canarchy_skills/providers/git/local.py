@@ -77,6 +77,9 @@ class LocalRepository:
     def load_ancestors(self, tip: str) -> None:
         pass
 
+    def load_recent(self, tip: str, depth: int) -> None:
+        pass
+
     def history(self) -> set[str]:
         commits: set[str] = set()
         pending = list(self.refs(["HEAD", *BRANCHES_AND_TAGS]).values())

@@ -34,6 +34,7 @@ _NO_BLOBS = "blob:none"
 _EVERYTHING = None
 _WIDER_FILTER = {_NO_TREES: _NO_BLOBS, _NO_BLOBS: _EVERYTHING}
 _DEPTHS = (1, 64, 4096, None)
+_DEPTH_WITH_FILES = 64
 _LFS_MEDIA_TYPE = "application/vnd.git-lfs+json"
 _LFS_BATCH_SIZE = 100  # GitHub answers no more at once.
 _MAX_LFS_BATCH_BYTES = 8 * MIB
@@ -85,6 +86,7 @@ class RemoteRepository:
         self._commits_with_blobs: set[str] = set()
         self._history: set[str] | None = None
         self._tips_with_ancestors: set[str] = set()
+        self._depths: dict[str, int] = {}
         self._lfs_actions: dict[str, Any] = {}
 
     @property
@@ -108,6 +110,14 @@ class RemoteRepository:
         if tip not in self._tips_with_ancestors:
             self._fetch_tips({self._connect().tips.get(tip, tip)}, None, _NO_TREES)
             self._tips_with_ancestors.add(tip)
+
+    def load_recent(self, tip: str, depth: int) -> None:
+        """Loads the commits within `depth` of a ref's tip, and their trees."""
+        if not self._connect().can_filter:  # This host sends every file with them.
+            depth = min(depth, _DEPTH_WITH_FILES)
+        if depth > self._depths.get(tip, 0):
+            self._fetch_tips(self._wants_for([tip]), depth, _NO_BLOBS)
+            self._depths[tip] = depth
 
     def listed_tags(self, commit: str) -> Collection[str]:
         """The ids of the annotated tags that lead to `commit`, among the refs that have been listed so far."""

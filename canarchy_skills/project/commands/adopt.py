@@ -1,0 +1,294 @@
+"""`add --unmanaged` and `add --from`: decides, skill by skill, which of other installers' skills are taken over."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from canarchy_skills.disk.files import absolute, hash_file, is_link
+from canarchy_skills.formats import agent_skill
+from canarchy_skills.install.agents import AGENTS, agent_problem
+from canarchy_skills.install.comparison import Ownership
+from canarchy_skills.install.plan import Step
+from canarchy_skills.library.fetch import Request, fetch_each
+from canarchy_skills.library.fetched import Fetched, Patch
+from canarchy_skills.library.patching import files_of, require_patchable
+from canarchy_skills.library.search import _readable_indexes
+from canarchy_skills.library.source_index import SourceIndex
+from canarchy_skills.model.errors import Code, Failures, Fault, SkillError
+from canarchy_skills.model.package import SKILLS
+from canarchy_skills.model.paths import slug
+from canarchy_skills.model.revision import short
+from canarchy_skills.model.wording import counted, first_few
+from canarchy_skills.project.commands import npx
+from canarchy_skills.project.commands.candidates import Candidate, Selection
+from canarchy_skills.project.commands.listing import unmanaged_folders
+from canarchy_skills.project.commands.origins import Lead, Origin, compare_with, instructions, trace
+from canarchy_skills.project.failures import with_skill_names
+from canarchy_skills.project.files import patch_files
+from canarchy_skills.project.files.lockfile import LockEntry
+from canarchy_skills.project.files.manifest import is_name
+from canarchy_skills.project.install.changes import Options, Takeover
+from canarchy_skills.project.install.installation import Installation
+from canarchy_skills.project.install.local_edits import edited_files
+from canarchy_skills.project.install.wanted import WantedFolder
+from canarchy_skills.project.resolution import Resolution
+from canarchy_skills.project.session import ProjectSession
+from canarchy_skills.references.pin import Pin
+from canarchy_skills.references.reference import Reference
+from canarchy_skills.updates import edits
+from canarchy_skills.updates.review import ConsentRequired
+
+
+class Adopted(NamedTuple):
+    """A skill to take over."""
+
+    candidate: Candidate
+    fetched: Fetched
+    folders: Sequence[Path] = ()
+    """Its copies, and the links to them. A lock may have a skill that is not installed."""
+    edits: Sequence[str] = ()
+    patch: Patch | None = None
+
+
+class Adoption(NamedTuple):
+    """What is taken over, by installed name, and what became of every skill that was considered."""
+
+    skills: Mapping[str, Adopted] = {}
+    report: Sequence[Takeover] | None = None
+    faults: Sequence[Fault] = ()
+
+    def report_after(self, resolution: Resolution) -> list[Takeover] | None:
+        """Returns the report, with the reason for each skill that has failed to install since."""
+        if self.report is None:
+            return None
+        reasons = {name: failure.error.message for failure, affected in resolution.causes for name in affected}
+        return [
+            it._replace(pin=None, edits=(), reason=reasons[it.name]) if it.name in reasons else it for it in self.report
+        ]
+
+
+class _NoMatch(SkillError):
+    """A folder is no copy of any skill that we could install in its place."""
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(Code.CONFLICT, message, hint)
+
+
+def adopt(session: ProjectSession, selection: Selection, options: Options, *, allow_hidden_text: bool) -> Adoption:
+    """Finds the origin of each skill, and asks. Nothing is written."""
+    adopter = _Adopter(session, selection, options, allow_hidden_text)
+    skills = adopter.skills()
+    for name, error in adopter.failures.items():
+        if selection.unmanaged and isinstance(error, _NoMatch):
+            session.warn(f"{name} stays as it is. {error.message} {error.hint}".strip())
+    if not options.dry_run:
+        skills = adopter.agreed(skills)
+
+    report = [_taken(name, skill) for name, skill in skills.items()]
+    faults = []
+    for name, error in adopter.failures.items():
+        report.append(Takeover(name, adopter.folders.get(name, []), None, [], error.message))
+        if not (selection.unmanaged and isinstance(error, _NoMatch)):  # Most users have skills of their own.
+            faults += [with_skill_names(fault, [name]) for fault in error.faults]
+    return Adoption(skills, sorted(report), faults)
+
+
+def agents_with(session: ProjectSession, folders: Iterable[Path], preferred: Sequence[str]) -> list[str]:
+    """Returns an agent for each of a skill's folders or, where no agent installs there, the name of that folder."""
+    workspace = session.workspace
+    by_folder: dict[Path, str] = {}
+    for agent in [*preferred, *AGENTS]:
+        if not agent_problem(agent, workspace.is_global):
+            with suppress(SkillError):  # It is a link out of the project.
+                by_folder.setdefault(workspace.agent_folders([agent])[0], agent)
+    top, prefix = (Path.home().resolve(), "~") if workspace.is_global else (workspace.root, ".")
+    agents = []
+    for folder in dict.fromkeys(path.parent for path in folders):
+        spelled = f"{prefix}/{folder.relative_to(top).as_posix()}" if top in folder.parents else folder.as_posix()
+        agents.append(by_folder.get(folder, spelled))
+    return agents
+
+
+class _Adopter:
+    """One command's candidates. A skill that fails a step is in `failures`, and the others go on."""
+
+    def __init__(self, session: ProjectSession, selection: Selection, options: Options, allow_hidden_text: bool):
+        self._session = session
+        self._options = options
+        self._is_unmanaged = selection.unmanaged
+        self._allow_hidden_text = allow_hidden_text
+        self.failures = Failures[str]()
+        self.folders: dict[str, list[Path]] = {}
+        """The unmanaged folders by the name that they would be installed under, links last."""
+        for path in unmanaged_folders(session):
+            self.folders.setdefault(slug(path.name), []).append(path)
+
+        lock_path = absolute(selection.adopt) if selection.adopt else npx.location(session.workspace)
+        self._recorded = npx.read(lock_path) if selection.adopt or os.path.lexists(lock_path) else {}
+        self._names = list(self.folders) if selection.unmanaged else []
+        if selection.adopt:
+            self._names += [name for name in self._recorded if name not in session.state.manifest.skills]
+
+    def skills(self) -> dict[str, Adopted]:
+        """Returns the skills that can be taken over."""
+        library = self._session.library
+        names = sorted(set(self._names))
+        refs = self._recorded_refs(names)
+        names = [name for name in names if name not in self.failures]
+        copies = self.failures.map(self._copy_to_trace, {name: name for name in names})
+        to_trace = {name: folder for name, folder in copies.items() if folder}
+
+        leads = [Lead(folder, refs[name], is_recorded=True) for name, folder in to_trace.items() if name in refs]
+        unrecorded = [folder for name, folder in to_trace.items() if name not in refs]
+        indexes, faults = _readable_indexes(library, None) if unrecorded else ([], [])
+        for fault in faults:
+            self._session.warn(f"Not searched: {fault.message}")
+        leads += [lead for folder in unrecorded for lead in self._namesakes(folder, indexes)]
+        origins = trace(library, leads, allow_hidden_text=self._allow_hidden_text)
+
+        skills = {}
+        for name, folder in to_trace.items():
+            with self.failures.catching(name):
+                origin = origins.get(folder) or _no_match_error([lead for lead in leads if lead.folder == folder])
+                if isinstance(origin, SkillError):
+                    raise origin
+                skills[name] = self._adopted(name, folder, origin, refs.get(name))
+        absent = {name: Request(refs[name], None, self._allow_hidden_text) for name in copies if name not in to_trace}
+        for name, fetched in zip(absent, fetch_each(library, list(absent.values())), strict=True):
+            if isinstance(fetched, SkillError):
+                self.failures[name] = fetched
+            else:
+                skills[name] = Adopted(Candidate(refs[name], refs[name], name), fetched)
+        return skills
+
+    def agreed(self, skills: Mapping[str, Adopted]) -> dict[str, Adopted]:
+        """Returns those that the user agrees to. Naming a lock is consent to its skills, but not to any patch."""
+        agrees = self._options.agrees
+        items = {name: f"{name}: {_describe(skill)}" for name, skill in skills.items()}
+        question = f"Take over {counted(len(skills), 'skill')}?"
+        if self._is_unmanaged and skills and not agrees(question, list(items.values())):
+            found = [_taken(name, skill) for name, skill in skills.items()]
+            raise ConsentRequired(f"This takes over {first_few(list(skills))}.", "--dry-run shows them.", skills=found)
+        patched = [name for name, skill in skills.items() if skill.patch]
+        if not patched or agrees("Keep these edits as patches?", [items[name] for name in patched]):
+            return dict(skills)
+        for name in patched:
+            message = f"It has edits in {first_few(skills[name].edits)}."
+            hint = "--yes keeps them as a patch. --force moves the folder to a backup."
+            self.failures[name] = _NoMatch(message, hint)
+        return {name: skill for name, skill in skills.items() if name not in patched}
+
+    def _recorded_refs(self, names: Sequence[str]) -> dict[str, Reference]:
+        """Returns the references that the other installer's lock has for these skills, and that may be read."""
+        approvals = self._session.approvals
+        recorded = {name: self._recorded[name] for name in names if name in self._recorded}
+        with suppress(SkillError):  # One question for all. Each refusal is raised again below.
+            approvals.require_approval(ref.source for ref in recorded.values() if isinstance(ref, Reference))
+        refs = {}
+        for name, ref in recorded.items():
+            with self.failures.catching(name):
+                if isinstance(ref, SkillError):
+                    raise ref
+                approvals.require_approval([ref.source])
+                refs[name] = ref
+        return refs
+
+    def _copy_to_trace(self, name: str) -> Path | None:
+        """Returns the folder whose origin decides, or None for a recorded skill that has no copy."""
+        state = self._session.state
+        if name in state.manifest.skills or (name in state.lock and name not in self._recorded):
+            raise _NoMatch("A skill of that name is managed already.")
+        if not is_name(name):
+            raise SkillError(Code.UNSAFE, f"{name!r} is not a safe name for a skill.", "Add it with --as.")
+        folders = self.folders.get(name, [])
+        if folders and not is_link(folders[0]):
+            return folders[0]
+        if name not in self._recorded:
+            raise _NoMatch(f"It is a link to {os.path.realpath(folders[0])}.")
+        return None
+
+    def _namesakes(self, folder: Path, indexes: Sequence[SourceIndex]) -> list[Lead]:
+        """Returns the providers' skills that have the name of a folder, or of the skill in it."""
+        declared = agent_skill.read(instructions(folder), self._session.limits).values.get("name")
+        names = [folder.name, declared] if isinstance(declared, str) else [folder.name]
+        refs = []
+        for index in indexes:
+            source, _, rev, _ = index.scope
+            for row in (row for name in names for row in index.db.named(name, SKILLS) if row.is_listed):
+                path = row.name if index.is_catalog else row.subpath
+                refs.append(Pin(source, path, "").following(rev))
+        return [Lead(folder, ref, is_recorded=False) for ref in dict.fromkeys(refs)]
+
+    def _adopted(self, name: str, folder: Path, origin: Origin, recorded: Reference | None) -> Adopted:
+        """Returns a traced skill with its patch, and with those of its other folders that have the same files."""
+        fetched = origin.fetched
+        if folder.name != slug(fetched.name):  # Installing it under another name would rewrite its `SKILL.md`.
+            message = f"It is {fetched.name} from {fetched.source_ref}, in a folder of another name."
+            raise _NoMatch(message, f"Rename {folder} to {slug(fetched.name)}, and run this again.")
+        copies = [folder]
+        for other in self.folders[name][1:]:
+            is_same = Path(os.path.realpath(other)) in copies if is_link(other) else _has_same_files(other, origin)
+            if is_same and other.name == name:
+                copies.append(other)
+            else:
+                self._session.warn(f"{other} stays as it is. It differs from {folder}.")
+        ref = recorded or fetched.parsed_pin.reference
+        patch = self._patch(name, folder, origin) if origin.edits and not self._options.force else None
+        return Adopted(Candidate(ref, ref, name), fetched, copies, origin.edits if patch else (), patch)
+
+    def _patch(self, name: str, folder: Path, origin: Origin) -> Patch | None:
+        """Returns the edits of a folder as `skills patch` would save them."""
+        session = self._session
+        _, fetched, copy, comparison = origin
+        if fetched.source.kind != "git":
+            message = f"It differs from {fetched.source_ref}, which has no history, in {first_few(origin.edits)}."
+            raise _NoMatch(message, "--force moves the folder to a backup, and installs what the source has now.")
+        if links := [path for path, file in comparison.files.items() if not file.is_regular]:
+            message = f"It has links, which we would install as files: {first_few(links)}."
+            raise _NoMatch(message, "--force moves the folder to a backup, and installs it so.")
+        require_patchable(fetched.package)
+        entry = LockEntry(name, fetched.ref, fetched.source_ref, fetched.package.subpath)
+        installation = Installation(
+            wanted={folder: WantedFolder(entry, fetched, copy)},
+            owned={folder: Ownership.of_copy(name, copy)},
+            disk={folder: comparison},
+            steps=[Step("replace", folder, comparison.edits)],
+            unmanaged=(),
+        )
+        files = edited_files(session.workspace, installation, name, session.limits)
+        data = edits.as_patch(files_of(fetched), files) if files else b""
+        path = patch_files.free_path(session.workspace, name, session.state.manifest.patch_paths)
+        session.limits.check("file_bytes", len(data), path)
+        return Patch(path, data) if data else None
+
+
+def _has_same_files(folder: Path, origin: Origin) -> bool:
+    """Whether a second copy has what the traced one has. Added files are not hashed, so they are read here."""
+    other = compare_with(folder, origin.fetched)
+    first = origin.folder
+    return other.edits == origin.edits and all(_hash(folder / path) == _hash(first / path) for path in other.edits)
+
+
+def _hash(path: Path) -> str | None:
+    return hash_file(path) if path.is_file() else None
+
+
+def _no_match_error(leads: Sequence[Lead]) -> SkillError:
+    sources = list(dict.fromkeys(lead.ref.source.address for lead in leads if lead.ref.source))
+    if sources:
+        return _NoMatch(f"Its files match no recent version of its namesake in {first_few(sources)}.")
+    return _NoMatch("No lock and no provider has it.")
+
+
+def _describe(skill: Adopted) -> str:
+    fetched = skill.fetched
+    edited = f", with edits in {first_few(skill.edits)}" if skill.edits else ""
+    return f"{fetched.source_ref} at {short(fetched.revision)}{edited}"
+
+
+def _taken(name: str, skill: Adopted) -> Takeover:
+    return Takeover(name, skill.folders, skill.fetched.pin, skill.edits, None)

@@ -1,0 +1,139 @@
+"""Works out where an unmanaged skill came from: which source, at which commit, and with which edits."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from canarchy_skills.disk.files import read_regular_file
+from canarchy_skills.install.comparison import Comparison, Difference, compare
+from canarchy_skills.install.copy import Copy
+from canarchy_skills.library import lookup
+from canarchy_skills.library.fetch import Request, fetch_each
+from canarchy_skills.library.fetched import Fetched
+from canarchy_skills.library.history import Sought, Version, closest_versions, lines_apart
+from canarchy_skills.library.location import ResolvedLocation
+from canarchy_skills.library.session import Session, ignore
+from canarchy_skills.model.errors import Code, Failures, SkillError
+from canarchy_skills.model.limits import MIB
+from canarchy_skills.model.package import ENTRY
+from canarchy_skills.model.revision import exact_text
+from canarchy_skills.project.commands import npx
+from canarchy_skills.references.reference import Reference
+
+_FEWEST_LINES = 20
+_MOST_LINES_APART = 0.2
+"""An edited `SKILL.md` shows its origin if it has that many lines of text, and differs by at most this share."""
+
+
+class Lead(NamedTuple):
+    """A folder, and a skill that it may be a copy of."""
+
+    folder: Path
+    ref: Reference
+    is_recorded: bool
+    """Whether an installer's lock says so. Otherwise only the content can show it."""
+
+
+class Origin(NamedTuple):
+    """The version of a skill that a folder was copied from, and how the folder differs from that."""
+
+    folder: Path
+    fetched: Fetched
+    copy: Copy
+    """The files that were copied, just as their source has them."""
+    comparison: Comparison
+
+    @property
+    def edits(self) -> list[str]:
+        """The files that the user has changed, added or deleted."""
+        deleted = [path for path, how in self.comparison.differences.items() if how is Difference.MISSING]
+        return sorted([*self.comparison.edits, *deleted])
+
+
+def compare_with(folder: Path, fetched: Fetched) -> Origin:
+    """Compares a folder with a skill's own files, less those that `npx skills` has left out of it."""
+    files = [file for file in fetched.listing if not npx.leaves_out(file.path) or (folder / file.path).exists()]
+    copy = Copy(fetched.package, files, fetched.read, folder.name)
+    return Origin(folder, fetched, copy, _read(folder, copy))
+
+
+def trace(session: Session, leads: Sequence[Lead], *, allow_hidden_text: bool) -> dict[Path, Origin | SkillError]:
+    """Returns the origin of each folder that has one among its leads, or else the error that may have hidden it."""
+    failures = Failures[Lead]()
+    versions = _versions(session, leads, failures)
+    matched = {lead.folder for lead, (_, version) in versions.items() if not version.differing}
+    requests = {}
+    for lead in leads:
+        if lead in versions:
+            _, version = versions[lead]
+            if lead.folder not in matched or not version.differing:
+                requests[lead] = Request(version.pin.reference, None, allow_hidden_text)
+        elif lead not in failures and lead.folder not in matched:
+            requests[lead] = Request(lead.ref, None, allow_hidden_text)
+
+    origins: dict[Path, list[Origin]] = {}
+    for lead, fetched in zip(requests, fetch_each(session, list(requests.values())), strict=True):
+        with failures.catching(lead):
+            if isinstance(fetched, SkillError):
+                raise fetched
+            if lead in versions:  # It is pinned at that commit, and follows the branch.
+                fetched = replace(fetched, requested=versions[lead][0].requested)
+            origin = compare_with(lead.folder, fetched)
+            if lead.is_recorded or not origin.edits or _is_nearly_the_same(lead.folder, fetched):
+                origins.setdefault(lead.folder, []).append(origin)
+
+    results: dict[Path, Origin | SkillError] = {}
+    for lead, error in failures.items():
+        if lead.is_recorded or error.code != Code.NOT_FOUND:
+            results.setdefault(lead.folder, error)
+    for folder, candidates in origins.items():
+        results[folder] = min(candidates, key=lambda origin: (len(origin.edits), _lines_apart(folder, origin.fetched)))
+    return results
+
+
+def _versions(
+    session: Session, leads: Sequence[Lead], failures: Failures[Lead]
+) -> Mapping[Lead, tuple[ResolvedLocation, Version]]:
+    """Returns the closest version for each lead to a branch of a repository that has had the skill."""
+    sought = {}
+    for lead in leads:
+        with failures.catching(lead):
+            location = lookup.resolve(session, lookup.follow(session, lead.ref, ignore), is_pinned=False)
+            if location.source.kind == "git" and not location.tag and not exact_text(location.requested):
+                sought[lead] = Sought(lead.folder, tuple(_read(lead.folder).files), location)
+    closest = closest_versions(session, list(sought.values()), npx.leaves_out)
+    versions = {}
+    for lead, item in sought.items():
+        result = closest.get(item)
+        if isinstance(result, SkillError):
+            failures[lead] = result
+        elif result:
+            versions[lead] = item.location, result
+    return versions
+
+
+def _read(folder: Path, copy: Copy | None = None) -> Comparison:
+    comparison = compare(folder, copy)
+    if comparison is None:
+        raise SkillError(Code.NOT_FOUND, f"{folder} was removed meanwhile.", "Try again.")
+    if comparison.error:
+        raise SkillError.of([comparison.error])
+    return comparison
+
+
+def _is_nearly_the_same(folder: Path, fetched: Fetched) -> bool:
+    """Whether a folder's instructions are too like a skill's to have been written apart."""
+    lines = [line for line in instructions(fetched.path).splitlines() if line.strip()]
+    return len(lines) >= _FEWEST_LINES and _lines_apart(folder, fetched) <= _MOST_LINES_APART * len(lines)
+
+
+def _lines_apart(folder: Path, fetched: Fetched) -> int:
+    return lines_apart(instructions(folder), instructions(fetched.path))
+
+
+def instructions(folder: Path) -> bytes:
+    """Returns a folder's `SKILL.md`, or nothing if it has none."""
+    return read_regular_file(folder / ENTRY, 2 * MIB)
