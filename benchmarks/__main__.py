@@ -18,6 +18,7 @@ from tests.support.cli import SKILLS
 
 from . import link, report
 from .bench import Bench, Failed
+from .featured import featured
 from .large import large
 from .quality import quality
 from .rows import ROWS
@@ -26,7 +27,7 @@ from .sources import generated, local
 # Sized like three public repositories, of 3, 12 and 41 MB: name, skills, and references in each.
 _GENERATED = [("small", 18, 50), ("medium", 300, 10), ("large", 6000, 1)]
 _ROWS = ROWS | {"large": large}
-_ROW_NAMES = [*_ROWS, "quality"]
+_ROW_NAMES = [*_ROWS, "featured", "quality"]
 
 
 def main():
@@ -56,7 +57,9 @@ def _measure(bench, options):
         return given or [generated(bench.host, *shape) for shape in _GENERATED]
 
     measures = _ROWS | {"quality": lambda bench, _: quality(bench, options.providers)}
-    default = _ROW_NAMES if options.providers else _ROWS
+    measures["featured"] = lambda bench, _: featured(bench, options.featured)
+    inputs = {"featured": options.featured, "quality": options.providers}
+    default = [name for name in _ROW_NAMES if inputs.get(name, True)]
     results = {name: [] for name in options.only or default}
     failures = {}
     for name, rows in results.items():
@@ -98,6 +101,7 @@ def _parse_arguments():
     add("sources", nargs="*", type=_source, metavar="REPO#PATH", help="local repositories, the largest last")
     add("--only", type=_rows, metavar="ROW,…", help=", ".join(_ROW_NAMES))
     add("--providers", nargs="+", type=_repository, metavar="REPO", help="local repositories, for the quality row")
+    add("--featured", type=_repository, metavar="FOLDER", help="has OWNER/REPO.git of each featured repository")
     add("--runs", type=_runs, default=3, metavar="N", help="how many runs a median is of (default: 3)")
     add("--skills", type=_program, default=str(SKILLS), metavar="PATH", help="the command under test")
     add("--npm-skills", type=_program, metavar="PATH", help="npm's `skills`; needs Node 22 on PATH")

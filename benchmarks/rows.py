@@ -47,8 +47,8 @@ def fetch(bench, sources):
 
         samples = bench.medians(turn)
         goals = [
-            _times(samples, "skills", tools.PARTIAL, limit=1, aim=0.7),
-            _times(samples, "skills", tools.TUNED, limit=1, aim=0.8),
+            times(samples, "skills", tools.PARTIAL, limit=1, aim=0.7),
+            times(samples, "skills", tools.TUNED, limit=1, aim=0.8),
         ]
         return Row(f"Cold fetch of {source.name} from {source.title}", samples, goals)
 
@@ -61,14 +61,14 @@ def tls(bench, sources):
     with bench.with_tls() as secure:
         source = replace(source, repository=secure.host.serve(source.title, source.repository.path))
         samples = _from_empty_homes(secure, source, {"skills": tools.skills, tools.TUNED: tools.tuned_clone})
-    goal = _times(samples, "skills", tools.TUNED, limit=1, aim=0.8)
+    goal = times(samples, "skills", tools.TUNED, limit=1, aim=0.8)
     yield Row(f"Cold fetch of {source.name} from {source.title}, with TLS", samples, [goal])
 
 
 def add(bench, sources):
     for source in sources():
         samples = _from_empty_homes(bench, source, {"skills": tools.skills_add, tools.PARTIAL: tools.partial_clone})
-        goal = _times(samples, "skills", tools.PARTIAL, limit=0.9, aim=0.6)
+        goal = times(samples, "skills", tools.PARTIAL, limit=0.9, aim=0.6)
         yield Row(f"Cold add of {source.name} from {source.title}", samples, [goal])
 
 
@@ -101,7 +101,7 @@ def ten_pins(bench, _):
         fetch_pins(filled_home, ten)
         cached = bench.medians(cached_turn, runs=5 * bench.runs)
     for state, samples in {"cold": cold, "cached": cached}.items():
-        yield Row(f"Ten pins from one repository, {state}", samples, [_times(samples, *batches, limit=1.3, aim=1.1)])
+        yield Row(f"Ten pins from one repository, {state}", samples, [times(samples, *batches, limit=1.3, aim=1.1)])
 
 
 def index(bench, sources):
@@ -116,7 +116,7 @@ def index(bench, sources):
             yield tools.SHALLOW, tools.shallow_clone(bench, home, source)
 
     samples = bench.medians(turn)
-    goal = _times(samples, "skills", tools.SHALLOW, limit=0.4, aim=0.2)
+    goal = times(samples, "skills", tools.SHALLOW, limit=0.4, aim=0.2)
     yield Row(f"Cold index of {source.title}", samples, [goal])
 
 
@@ -164,7 +164,7 @@ def pin(bench, sources):
 
     with bench.home() as home:
         _, fetched = bench.skills(home, "fetch", source.reference)
-        yield _beside_python(bench, home, "Cached pin", fetch_pin, limit=7, aim=4)
+        yield beside_python(bench, home, "Cached pin", fetch_pin, limit=7, aim=4)
 
 
 def search(bench, _):
@@ -181,7 +181,7 @@ def search(bench, _):
     with bench.home() as home:
         _, count = _add_provider(bench, home, source)
         title = f"Search in {count:,} skills"
-        yield _beside_python(bench, home, title, search_for_words, limit=10, aim=6)
+        yield beside_python(bench, home, title, search_for_words, limit=10, aim=6)
 
 
 def sync(bench, _):
@@ -195,7 +195,7 @@ def sync(bench, _):
     with bench.home() as home:
         bench.skills(home, "add", source.repository.url, "--all", "--yes")
         require(len(list(home.cwd.glob(".agents/skills/*/SKILL.md"))) == 18, "some skills are not installed")
-        yield _beside_python(bench, home, "Sync of 18 skills with nothing to do", sync_again, limit=10, aim=6)
+        yield beside_python(bench, home, "Sync of 18 skills with nothing to do", sync_again, limit=10, aim=6)
 
 
 def cache_size(bench, _):
@@ -236,7 +236,7 @@ def diff(bench, _):
         _change(source, {"long.md": "\n".join(new)})
         bench.skills(home, "outdated")  # So that neither command pays for the download.
         samples = bench.medians(turn)
-    goal = _times(samples, "diff", "outdated", limit=3, aim=1.5)
+    goal = times(samples, "diff", "outdated", limit=3, aim=1.5)
     yield Row("Diff of 8,000 lines with every other one changed", samples, [goal])
 
 
@@ -258,7 +258,7 @@ def cold_sync(bench, _):
                 yield name, sample
 
     samples = bench.medians(turn)
-    yield Row("Cold sync from 10 repositories", samples, [_times(samples, *projects, limit=3, aim=1.5)])
+    yield Row("Cold sync from 10 repositories", samples, [times(samples, *projects, limit=3, aim=1.5)])
 
 
 def scale(bench, _):
@@ -272,7 +272,7 @@ def scale(bench, _):
                 yield f"{count:,} skills", sample
 
     samples = bench.medians(turn)
-    goals = [_times(samples, *samples, limit=12), _memory(samples["60,000 skills"], limit=500)]
+    goals = [times(samples, *samples, limit=12), _memory(samples["60,000 skills"], limit=500)]
     yield Row("Index of 60,000 generated skills", samples, goals)
 
 
@@ -326,7 +326,7 @@ def _search_for(bench, home, source):
     return sample
 
 
-def _beside_python(bench, home, title, work, limit, aim):
+def beside_python(bench, home, title, work, limit, aim):
     """A row for work without a network.
 
     Such runs are short, and a shared machine's speed changes from second to second. So there are more of them, and each
@@ -346,7 +346,7 @@ def _beside_python(bench, home, title, work, limit, aim):
     return Row(title, samples, [Goal(f"times {_PYTHON}", median(ratios), limit, aim)])
 
 
-def _times(samples, name, baseline, limit, aim=None):
+def times(samples, name, baseline, limit, aim=None):
     return Goal(f"times {baseline}", samples[name].seconds / samples[baseline].seconds, limit, aim)
 
 

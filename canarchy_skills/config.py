@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _APPLICATION = "canarchy-skills"
 _VERSION = 1
+FEATURED = "featured"
 PYGPT_CATALOG = "https://raw.githubusercontent.com/szczyglis-dev/py-gpt-addons/HEAD/skills.json"
 
 
@@ -62,6 +63,8 @@ class Settings(NamedTuple):
     """The files that have this machine's `[policy]`. They are read when a skill is needed."""
     working_folder: Path = Path()
     """Where `git clone` would be run. Git's `includeIf "gitdir:…"` is judged from there."""
+    featured: bool | None = None
+    """Whether a search covers the featured repositories. None means that it does until the user has a provider."""
 
     @classmethod
     @disk_errors()
@@ -69,7 +72,7 @@ class Settings(NamedTuple):
         """Returns this user's settings. An argument wins over a variable, and a variable over a file."""
         file = TomlFile.read(absolute(_variable("CONFIG") or _user_folder("config") / "config.toml"))
         file.check_version(_VERSION)
-        file.check_keys(file.values, ("version", "default_provider", "providers", "limits", "policy"))
+        file.check_keys(file.values, ("version", "default_provider", FEATURED, "providers", "limits", "policy"))
         default = _variable("DEFAULT_PROVIDER") or file.get(file.values, "default_provider", str, "")
         policy_files = [absolute(_variable("POLICY"))] if _variable("POLICY") else []
         if "policy" in file.values:
@@ -81,29 +84,59 @@ class Settings(NamedTuple):
             providers=_providers(file),
             default_provider=default.lower() or None,
             limits=_limits(file),
-            offline=offline or _variable("OFFLINE").lower() not in ("", "0", "false", "no", "off"),
+            offline=offline or bool(_switch("OFFLINE")),
             policy_files=tuple(policy_files),
+            featured=_featured(file),
         )
+
+    @property
+    def has_own_providers(self) -> bool:
+        return any(provider.active and provider.name != "starter" for provider in self.providers.values())
+
+    @property
+    def searches_featured(self) -> bool:
+        """Whether a search that names no provider covers the featured repositories."""
+        return not self.has_own_providers if self.featured is None else self.featured
+
+    @property
+    def offers_featured(self) -> bool:
+        """Whether the featured repositories are listed and suggested, as they are until the user switches them off."""
+        return self.featured is not False and self.means_featured(FEATURED)
+
+    def means_featured(self, name: str | None) -> bool:
+        """Whether a name means the featured repositories. A provider that the config gives that name keeps it."""
+        return (name or "").lower() == FEATURED and FEATURED not in self.providers
+
+    def with_featured(self, is_on: bool) -> Self:
+        """Writes to the config whether a search covers the featured repositories."""
+        return self._edited(lambda document: document.update({FEATURED: is_on}))
 
     def with_provider(self, provider: ProviderSetting, *, switch_on: bool = True) -> Self:
         """Writes a provider to the config. Without `switch_on`, one that is disabled there stays so."""
         fields = {"source": provider.source, "rev": provider.rev}
         if switch_on:
             fields["enabled"] = None  # It is on where the key is absent.
-        return self._edited(provider.name, fields)
+        return self._edited(lambda document: _write(document, provider.name, fields))
 
     def without_provider(self, name: str) -> Self:
         """Takes a provider out of the config, and switches it off there if CANarchy's settings name it too."""
-        settings = self._edited(name, None)
+        settings = self._edited(lambda document: _write(document, name, None))
         if name in settings.providers and settings.providers[name].active:
-            return self._edited(name, {"enabled": False})
+            return self._edited(lambda document: _write(document, name, {"enabled": False}))
         return settings
 
-    def _edited(self, name: str, fields: Mapping[str, object] | None) -> Self:
-        """Writes a provider's fields to the config file, and returns the settings that result."""
+    def _edited(self, change: Callable[["TOMLDocument"], None]) -> Self:
+        """Changes the config file, and returns the settings that result."""
+
+        def edit(document: "TOMLDocument") -> None:
+            if not document:
+                document["version"] = _VERSION
+            change(document)
+
         with locked(self.state_dir / "config.lock", lambda: None):
-            file = TomlFile.read(self.config_file).edited(lambda document: _write(document, name, fields))
-            settings = self._replace(providers=_providers(file))  # What cannot be read back is not written.
+            file = TomlFile.read(self.config_file).edited(edit)
+            # What cannot be read back is not written.
+            settings = self._replace(providers=_providers(file), featured=_featured(file))
             write_atomically(file.path, file.raw or b"", durable=True)
         return settings
 
@@ -122,8 +155,6 @@ def _write(document: "TOMLDocument", name: str, fields: Mapping[str, object] | N
     import tomlkit
     from tomlkit.items import InlineTable
 
-    if not document:
-        document["version"] = _VERSION
     providers = document.setdefault("providers", tomlkit.table(is_super_table=True))
     for written in providers:
         if written.lower() == name:
@@ -155,6 +186,18 @@ def _user_folder(kind: Literal["config", "cache", "state"]) -> Path:
 
 def _variable(name: str) -> str:
     return os.environ.get(f"CANARCHY_SKILLS_{name}", "").strip()
+
+
+def _switch(name: str) -> bool | None:
+    """Returns whether a variable says yes, or None if it is not set."""
+    value = _variable(name).lower()
+    return value not in ("0", "false", "no", "off") if value else None
+
+
+def _featured(file: TomlFile) -> bool | None:
+    written = file.get(file.values, FEATURED, bool, False) if FEATURED in file.values else None
+    switch = _switch("FEATURED")
+    return written if switch is None else switch
 
 
 def _providers(file: TomlFile) -> dict[str, ProviderSetting]:

@@ -25,7 +25,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from canarchy_skills.cache.folders import Folders
-from canarchy_skills.cache.records import GcRoot, PinRecord, Records, RefreshRecord, TypedRecords
+from canarchy_skills.cache.records import FeaturedRecord, GcRoot, PinRecord, Records, RefreshRecord, TypedRecords
 from canarchy_skills.disk.files import IGNORE_EVERYTHING, LEFTOVER, may_write_in, named_like, remove, write_atomically
 from canarchy_skills.disk.locks import locked
 from canarchy_skills.model.digest import sha256
@@ -54,6 +54,8 @@ class Cache:
         self.pins = self._records("pins", PinRecord.to_json, PinRecord.from_json)
         self.seen = self._records("seen", Resolved.to_json, Resolved.from_json)
         self.refreshed = self._records("refreshed", RefreshRecord.to_json, RefreshRecord.from_json)
+        self.featured = self._records("featured", FeaturedRecord.all_to_json, FeaturedRecord.all_from_json)
+        """One record, by address. It is apart from `refreshed`, so that a search never moves a user's provider."""
         self.gc_roots = self._records("holds", GcRoot.to_json, GcRoot.from_json)
         self.patched = self._records("patched", list, list)
         """By the digest of each patched skill, the pins that it was made from."""

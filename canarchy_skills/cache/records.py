@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Self, TypeVar
@@ -177,6 +177,27 @@ class RefreshRecord(NamedTuple):
     @classmethod
     def from_json(cls, value: Any) -> Self:
         return cls(value["version"], value["index"], value["skill_count"], value["generated_at"])
+
+
+class FeaturedRecord(NamedTuple):
+    """What came of the last attempt to read a featured repository."""
+
+    commit: str | None
+    """That of its index. None if it has none."""
+    skill_count: int
+    checked_at: float
+    valid_seconds: float
+    """How long after `checked_at` the next attempt is due."""
+    problem: str = ""
+    """Why the attempt failed. It is empty for a repository that is gone."""
+
+    @staticmethod
+    def all_to_json(records: Mapping[str, FeaturedRecord]) -> dict[str, Any]:
+        return {address: record._asdict() for address, record in records.items()}
+
+    @classmethod
+    def all_from_json(cls, value: Any) -> dict[str, Self]:
+        return {address: cls(**fields) for address, fields in value.items()}
 
 
 class GcRoot(NamedTuple):

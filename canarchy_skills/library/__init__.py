@@ -194,17 +194,17 @@ class Library:
             return search.search(session, redact(query), provider, as_list(tags), limit, count_copies)
 
     def providers(self) -> list[ProviderInfo]:
-        """Returns the presets and the configured providers."""
+        """Returns the presets, the configured providers and `featured`."""
         from canarchy_skills.library import named_providers
 
         with self.session() as session:
-            return [named_providers.describe(session, provider) for provider in session.settings.providers.values()]
+            return named_providers.describe_all(session)
 
     def add_provider(self, name: str, source: str | None = None, *, rev: str | None = None) -> ProviderInfo:
-        """Indexes a source and gives it a name. Without `source`, makes a preset active."""
+        """Indexes a source and gives it a name. Without `source`, `name` is a preset, `featured` or the source."""
         from canarchy_skills.library import named_providers
 
-        with self.session(typed=source or ()) as session:
+        with self.session(typed=source or name) as session:
             return named_providers.add(session, name, source, rev)
 
     def remove_provider(self, name: str) -> ProviderInfo:

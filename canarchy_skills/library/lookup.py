@@ -128,6 +128,9 @@ def _only_index_with(session: Session, ref: Reference) -> SourceIndex:
             raise error.reworded(message)
     nearest = did_you_mean(name, (known for index in indexes for known in index.db.names()))
     advice = named_providers.more_providers_advice(session) or "`skills search WORD` looks through descriptions too."
+    if settings.searches_featured:
+        advice = f"{command_hint('search', name)} looks in the featured repositories too, and gives a reference to use."
+    advice += named_providers.age_advice(session, indexes)
     error = SkillError(Code.NOT_FOUND, f"No active provider has a skill named {name}.", nearest + advice)
     for index in indexes:
         error = index.db.summary().with_cause(error)
@@ -182,6 +185,7 @@ def not_in_index_error(session: Session, index: SourceIndex, word: str) -> Skill
     if word:
         nearest = did_you_mean(word, index.db.names())
         hint = f"{nearest}{command_hint('search', '--provider', label)} lists what it has."
+        hint += named_providers.age_advice(session, [index])
         error = SkillError(Code.NOT_FOUND, f"{label} has no skill {word}.", hint)
     else:
         hint = "A skill is a folder with a SKILL.md, a *.skill.yaml, a MANIFEST.json or a bundle.json."

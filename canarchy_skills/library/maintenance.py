@@ -115,7 +115,7 @@ def verify_cache(session: Session, *, repair: bool) -> CacheCheck:
     records = cache.all_pins()
     damaged_pins = [record.pin for record in records if not cache.folders.is_intact(record.files)]
     stores = (cache.pins, cache.seen, cache.refreshed, cache.patched, cache.executables, cache.gc_roots, cache.latest)
-    damaged_files = [path for store in stores for path in store.damaged()]
+    damaged_files = [path for store in (*stores, cache.featured) for path in store.damaged()]
     damaged_files += [path for path in cache.index_paths() if not index.is_intact(path)]
     patched_folders = [cache.folders.path(digest) for digest in _damaged_patched_skills(cache)]
     damaged = [*damaged_pins, *map(str, [*patched_folders, *damaged_files])]
@@ -195,6 +195,7 @@ def prune_cache(session: Session, unused_seconds: float, *, everything: bool) ->
     session.objects.keep_only(object_keys)
     if everything:
         cache.seen.keep_only(set())
+        cache.featured.keep_only(set())
     cache.clear_scratch()  # With nobody else in the cache, whatever is half-built was left by a killed process.
     return Pruned(sorted(removed), len(kept), max(size_before - _size(cache.root), 0))
 

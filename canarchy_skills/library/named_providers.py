@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import re
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from canarchy_skills.cache import Cache
 from canarchy_skills.cache.records import RefreshRecord
-from canarchy_skills.config import PRESETS, PYGPT_CATALOG, ProviderSetting, Settings
+from canarchy_skills.config import FEATURED, PRESETS, PYGPT_CATALOG, ProviderSetting, Settings
+from canarchy_skills.library import featured
 from canarchy_skills.library.location import SourceScope
 from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex, catalog_backend
-from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.paths import join, normalized
 from canarchy_skills.model.protocols import LIVE, Resolved
@@ -41,8 +43,13 @@ class ProviderInfo:
 
 def provider_named(settings: Settings, name: str, advice: str = "") -> ProviderSetting:
     """Returns the provider with this name. `advice` replaces the usual hint for an unknown one."""
+    if settings.means_featured(name):
+        hint = "Use the reference that `skills search --provider featured` gives, which is OWNER/REPO:SKILL."
+        raise SkillError(Code.PROVIDER_NOT_FOUND, "featured is only for searching.", hint)
     if name.lower() not in settings.providers:
-        hint = did_you_mean(name, settings.providers) + (advice or f"`skills provider add {name} SOURCE` adds one.")
+        hint = did_you_mean(name, [*settings.providers, FEATURED]) + (
+            advice or f"`skills provider add {name} SOURCE` adds one."
+        )
         raise SkillError(Code.PROVIDER_NOT_FOUND, f"There is no provider {name}.", hint)
     return settings.providers[name.lower()]
 
@@ -170,17 +177,34 @@ def _fallback_catalog(session: Session, scope: SourceScope, error: SkillError) -
 
 def more_providers_advice(session: Session) -> str:
     """Returns advice for someone who has only the starter skills, and an empty string for anyone else."""
-    if any(provider.name != "starter" for provider in active_providers(session.settings)):
+    if session.settings.has_own_providers:
         return ""
     for preset in session.settings.providers.values():
         if preset.active or preset.disabled:
             continue
         if session.cache.refreshed.get(provider_scope(session, preset).key):
             return f"Only the starter skills are active. {activation_advice(preset.name)}"
-    return (
-        "Only the starter skills are active. For more, run `skills provider add anthropic`, "
-        "or `skills provider add github` for CANarchy's."
-    )
+    if os.path.isdir(os.path.expanduser("~/.canarchy")):
+        return "Only the starter skills are active. For CANarchy's, run `skills provider add github`."
+    return "Only the starter skills are active. For more, run `skills provider add OWNER/REPO`."
+
+
+def age_advice(session: Session, indexes: Sequence[SourceIndex]) -> str:
+    """Returns how old the oldest of these providers' indexes is, and how to refresh it. Others have no age."""
+    from datetime import UTC, datetime
+
+    refreshed = []
+    for index in indexes:
+        record = session.cache.refreshed.get(index.scope.key)
+        if index.scope.provider and record and record.snapshot_id == index.snapshot_id != LIVE:
+            refreshed.append((datetime.fromisoformat(record.generated_at), index.label))
+    if not refreshed:
+        return ""
+    when, name = min(refreshed)
+    days = (datetime.now(UTC) - when).days
+    age = f"{counted(days, 'day')} ago" if days > 0 else "less than a day ago"
+    only = ("--provider", name) if len(refreshed) == 1 else ()
+    return f" {name} was last refreshed {age}: {command_hint('cache', 'refresh', *only)} gets what is new."
 
 
 def activation_advice(name: str) -> str:
@@ -214,6 +238,18 @@ def describe(session: Session, provider: ProviderSetting) -> ProviderInfo:
     )
 
 
+def describe_all(session: Session) -> list[ProviderInfo]:
+    providers = [describe(session, provider) for provider in session.settings.providers.values()]
+    return [*providers, _describe_featured(session)] if session.settings.offers_featured else providers
+
+
+def _describe_featured(session: Session) -> ProviderInfo:
+    is_refused = all(map(session.policy.refusal, featured.repositories()))
+    is_active = session.settings.searches_featured
+    count = featured.skill_count(session)
+    return ProviderInfo(FEATURED, True, is_active, FEATURED, f"builtin:{FEATURED}", None, None, count, is_refused)
+
+
 def _without_revision(ref: Reference) -> str:
     """Returns a provider's source as it is shown and compared. Only its host could take a browser's address apart."""
     if ref.source and not ref.tail:
@@ -222,12 +258,17 @@ def _without_revision(ref: Reference) -> str:
 
 
 def add(session: Session, name: str, source: str | None, rev: str | None) -> ProviderInfo:
-    """Indexes a source, and then saves it in the config under `name`. Without a source, activates a known one."""
-    if not source and "/" in name:
-        hint = f"Give it a name too, as in {command_hint('provider', 'add', 'team', redact(name))}."
-        raise SkillError(Code.INVALID_ARGUMENTS, f"{redact(name)} is a source, and not a provider's name.", hint)
+    """Indexes a source, and then saves it in the config under `name`.
+
+    Without a source, `name` is a known provider to activate, or else is the source, and gets a name from its address.
+    """
+    if session.settings.means_featured(name) and not source and not rev:
+        return _add_featured(session)
+    if not source and re.search(r"[/\\:.]", name):
+        source = name
+        name = _name_for(session.settings, scope_of(session, parse(source, rev=rev)))
     name = name.lower()
-    if not re.fullmatch(PROVIDER_NAME, name) or name in RESERVED_NAMES:
+    if not re.fullmatch(PROVIDER_NAME, name) or name in RESERVED_NAMES or session.settings.means_featured(name):
         hint = "A name has two or more letters, digits, - or _, as in `skills provider add team OWNER/REPO`."
         raise SkillError(Code.INVALID_ARGUMENTS, f"{name} cannot be a provider's name.", hint)
     if source:
@@ -250,8 +291,52 @@ def add(session: Session, name: str, source: str | None, rev: str | None) -> Pro
         session.warn(f"{scope.key} contains no skill.")
     if scope.source.typed_url:
         session.warn("The address was saved without its secret. Later, use ~/.netrc or a Git credential helper.")
-    session.reconfigure(lambda settings: settings.with_provider(provider))
+    activate(session, provider)
     return describe(session, session.settings.providers[name])
+
+
+def activate(session: Session, provider: ProviderSetting, *, switch_on: bool = True) -> None:
+    """Saves a provider in the config, and warns if that ends the searching of the featured repositories."""
+    searched_featured = session.settings.searches_featured
+    session.reconfigure(lambda settings: settings.with_provider(provider, switch_on=switch_on))
+    if searched_featured and not session.settings.searches_featured:
+        session.warn(
+            "A search now covers your providers in place of featured. `skills provider add featured` keeps it."
+        )
+
+
+def _name_for(settings: Settings, scope: SourceScope) -> str:
+    """Returns the name that a scope has already, or else its owner's, or that and its own. A local one has its own."""
+    wanted = setting_for(scope).source
+    for provider in active_providers(settings):
+        ref = configured_source(settings, provider)
+        if ref and _without_revision(ref) == wanted:
+            return provider.name
+    address = scope.source.address.removesuffix(".git").partition("?")[0]
+    parts = [re.sub(r"[^a-z0-9_]+", "-", part).strip("-_") for part in re.split(r"[/\\:]+", address.lower())]
+    owner, own = ["", *parts][-2:]
+    names = [own if scope.source.path else owner, f"{owner}-{own}"]
+    for name in names:
+        known = settings.providers.get(name)
+        is_free = known.source == wanted if known else name not in (*RESERVED_NAMES, FEATURED)
+        if is_free and re.fullmatch(PROVIDER_NAME, name):
+            return name
+    hint = f"Give it one, as in {command_hint('provider', 'add', 'team', wanted)}."
+    raise SkillError(Code.INVALID_ARGUMENTS, f"No free name can be made from {wanted}.", hint)
+
+
+def _add_featured(session: Session) -> ProviderInfo:
+    problem = featured.open_featured(session).problem
+    if problem:
+        session.warn(problem)
+    return _switch_featured(session, is_on=True)
+
+
+def _switch_featured(session: Session, *, is_on: bool) -> ProviderInfo:
+    session.reconfigure(lambda settings: settings.with_featured(is_on))
+    if session.settings.featured != is_on:
+        session.warn("That has no effect while CANARCHY_SKILLS_FEATURED is set.")
+    return _describe_featured(session)
 
 
 def setting_for(scope: SourceScope) -> ProviderSetting:
@@ -274,6 +359,8 @@ def check_name_is_free(settings: Settings, provider: ProviderSetting, hint: str)
 
 def remove(session: Session, name: str) -> ProviderInfo:
     """Takes a provider out of the config. A preset stays known, and becomes inactive."""
+    if session.settings.means_featured(name):
+        return _switch_featured(session, is_on=False)
     provider = provider_named(session.settings, name, "`skills provider list` shows them.")
     if provider.name == "starter":
         raise SkillError(Code.INVALID_ARGUMENTS, "starter is built in.", "It cannot be removed.")

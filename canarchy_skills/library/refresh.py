@@ -10,14 +10,17 @@ from functools import partial
 
 from canarchy_skills.cache import Cache
 from canarchy_skills.cache.records import RefreshRecord
-from canarchy_skills.config import ProviderSetting
-from canarchy_skills.library import named_providers
+from canarchy_skills.config import FEATURED, ProviderSetting
+from canarchy_skills.library import featured, named_providers
 from canarchy_skills.library.location import SourceScope
 from canarchy_skills.library.session import Session
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Fault, SkillError, disk_errors, with_detail
 from canarchy_skills.references.reference import PROVIDER_NAME, parse
 from canarchy_skills.search.index import Index
+from canarchy_skills.search.rows import Summary
+
+_Contents = Mapping[str, set[str]]
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,9 @@ def refresh(session: Session, provider: str | None, activate: bool) -> Refresh:
     else:
         active = named_providers.usable_providers(session)
         names = [setting.name for setting in active if setting.name != "starter"]
+        # Until a search has indexed it, there is nothing to refresh.
+        if session.settings.searches_featured and featured.skill_count(session) and FEATURED not in names:
+            names.append(FEATURED)
     if not names:
         session.warn(named_providers.more_providers_advice(session))
     session.cache.check_writable()
@@ -80,7 +86,7 @@ def _activate(session: Session, preset: ProviderSetting) -> None:
     name = preset.name
     try:
         with disk_errors():
-            session.reconfigure(lambda settings: settings.with_provider(preset, switch_on=False))
+            named_providers.activate(session, preset, switch_on=False)
     except SkillError as error:
         session.warn(f"{name} could not be made active. {error.message}")
     else:
@@ -90,6 +96,8 @@ def _activate(session: Session, preset: ProviderSetting) -> None:
 def _try_refresh(outer: Session, name: str) -> tuple[Refreshed | None, list[Fault]]:
     try:
         with outer.nested() as session:  # Two providers may be one repository, and a connection serves one thread.
+            if session.settings.means_featured(name):
+                return _refresh_featured(session), []
             return _refresh(session, _scope_named(session, name))
     except SkillError as error:
         return None, with_detail(error.faults, provider=redact(name))
@@ -113,9 +121,25 @@ def _refresh(session: Session, scope: SourceScope) -> tuple[Refreshed, list[Faul
     summary = index.db.summary()
     for warning in summary.warnings:
         session.warn(f"{index.label}: {warning}")
-    refreshed = Refreshed(
-        provider=index.label,
-        commit=index.commit,
+    refreshed = _compared(index.label, index.commit, summary, before, after)
+    return refreshed, with_detail(summary.faults, provider=index.label)
+
+
+def _refresh_featured(session: Session) -> Refreshed:
+    """Its skills are named as OWNER/REPO:NAME. Their publishers' faults are not the user's, and are left out."""
+    with session.nested(offline=True) as offline:
+        before = featured.open_featured(offline).contents()
+    now = featured.open_featured(session, refresh=True)
+    now.require_any(session)
+    if now.problem:
+        session.warn(now.problem)
+    return _compared(FEATURED, None, Summary(featured.skill_count(session) or 0), before, now.contents())
+
+
+def _compared(provider: str, commit: str | None, summary: Summary, before: _Contents, after: _Contents) -> Refreshed:
+    return Refreshed(
+        provider=provider,
+        commit=commit,
         skill_count=summary.skill_count,
         added=sorted(after.keys() - before.keys()),
         changed=sorted(name for name in after.keys() & before.keys() if before[name] != after[name]),
@@ -123,7 +147,6 @@ def _refresh(session: Session, scope: SourceScope) -> tuple[Refreshed, list[Faul
         skipped=summary.skipped,
         broken=summary.broken,
     )
-    return refreshed, with_detail(summary.faults, provider=index.label)
 
 
 def _contents_at(cache: Cache, record: RefreshRecord) -> dict[str, set[str]]:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from canarchy_skills.library import named_providers
+from canarchy_skills.library import featured, named_providers
 from canarchy_skills.library.lookup import is_denied_entry
 from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex
@@ -18,6 +18,7 @@ from canarchy_skills.model.source import owner
 from canarchy_skills.model.text import without_hidden
 from canarchy_skills.model.wording import command_hint, one_line
 from canarchy_skills.references.reference import format_reference
+from canarchy_skills.search.arrangement import arranged
 from canarchy_skills.search.ranking import Match, Ranking, rank
 from canarchy_skills.search.rows import EntryFacts, Row, Size, SkillFacts
 from canarchy_skills.security.policy import Policy
@@ -67,10 +68,10 @@ def search(
     """Searches `provider`, or else every active provider that can be read."""
     if limit < 1:
         raise SkillError(Code.INVALID_ARGUMENTS, f"The limit is {limit}.", "Give a limit of 1 or more.")
-    indexes, faults = _readable_indexes(session, provider)
+    indexes, faults = searched_indexes(session, provider)
     if query.strip():
         among = _by_name(indexes, tags) if tags else None
-        ranking = rank(query, [index.db.words() for index in indexes], among)
+        ranking = _ranked(query, indexes, among)
     else:
         ranking = Ranking(_by_name(indexes, tags))
     allowed = (match for match in ranking.matches if not _is_denied(session.policy, indexes, match))
@@ -81,20 +82,41 @@ def search(
     question = f"Did you mean {_shortened(ranking.suggestion)}?" if ranking.suggestion else ""
     if not results:
         session.warn(f"{_no_match_message(query, tags)} {question}".rstrip())
-        for index in indexes:
-            for reason in _reasons_for_no_match(index, query):
-                session.warn(reason)
+        for reason in dict.fromkeys(reason for index in indexes for reason in _reasons_for_no_match(index, query)):
+            session.warn(reason)
+        if not _covers_featured(session, provider) and session.settings.offers_featured:
+            session.warn("`--provider featured` searches the skills of well-known publishers.")
     elif question:
         session.warn(question)
-    if not provider:
+    if not provider and not session.settings.searches_featured:
         advice = named_providers.more_providers_advice(session)
         if advice:
             session.warn(advice)
     return Search(query, len(results), limit, results, faults)
 
 
-def _readable_indexes(session: Session, provider: str | None) -> tuple[list[SourceIndex], list[Fault]]:
-    """Returns the open index of `provider`, or else those of the active providers, and the faults of any that fail."""
+def searched_indexes(session: Session, provider: str | None = None) -> tuple[list[SourceIndex], list[Fault]]:
+    """Returns the open indexes that a search covers, and the faults of any provider that cannot be read.
+
+    They are those of `provider`, or else the active providers' and then, if it is searched, those of `featured`.
+    """
+    indexes, faults = ([], []) if session.settings.means_featured(provider) else _own_indexes(session, provider)
+    if _covers_featured(session, provider):
+        opened = featured.open_featured(session)
+        if provider:
+            opened.require_any(session)
+        if opened.problem:
+            session.warn(opened.problem)
+        own = {index.scope.key for index in indexes}
+        indexes += [index for index in opened.indexes if index.scope.key not in own]
+    return indexes, faults
+
+
+def _covers_featured(session: Session, provider: str | None) -> bool:
+    return session.settings.means_featured(provider) if provider else session.settings.searches_featured
+
+
+def _own_indexes(session: Session, provider: str | None) -> tuple[list[SourceIndex], list[Fault]]:
     names = [provider] if provider else [setting.name for setting in named_providers.usable_providers(session)]
     indexes = []
     faults: list[Fault] = []
@@ -108,6 +130,14 @@ def _readable_indexes(session: Session, provider: str | None) -> tuple[list[Sour
                 raise
             faults += error.faults
     return indexes, faults
+
+
+def _ranked(query: str, indexes: list[SourceIndex], among: list[Match] | None) -> Ranking:
+    tables = [index.db.words() for index in indexes]
+    own_count = sum(not isinstance(index, featured.FeaturedIndex) for index in indexes)
+    ranking = rank(query, tables, among, preferred=own_count)
+    publishers = [index.prefix or "" for index in indexes]
+    return ranking._replace(matches=arranged(ranking.matches, tables, publishers, own_count))
 
 
 def _by_name(indexes: list[SourceIndex], tags: Sequence[str]) -> list[Match]:

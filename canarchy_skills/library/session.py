@@ -70,6 +70,7 @@ class Session:
         self.is_alone = False  # Whether it has the cache's lock exclusively.
         self.used_indexes: dict[IndexKey, None] = {}  # A set that keeps its order.
         self._change_settings = change_settings
+        self._is_anonymous = False
         self._cache_lock = ExitStack()
         self._objects: Objects | None = None
         self._store: Store | None = None
@@ -108,6 +109,19 @@ class Session:
         with disk_errors(), inner.cleanup:
             yield inner
 
+    def anonymous(self, silence_seconds: int) -> Session:
+        """Returns a quiet session that sends no credentials, and waits at most that long. It ends with this one."""
+        limits = self.limits._replace(
+            connect_seconds=min(self.limits.connect_seconds, silence_seconds),
+            silence_seconds=min(self.limits.silence_seconds, silence_seconds),
+        )
+        settings = self.settings._replace(limits=limits)
+        inner = Session(settings, self.policy, ignore, ignore, self._change_settings, self.trusted_origins)
+        inner._is_anonymous = True
+        inner._store = self.store
+        self.cleanup.enter_context(inner.cleanup)
+        return inner
+
     @contextmanager
     def running(self, *, alone: bool = False, outer: Session | None = None) -> Iterator[None]:
         """Locks the cache for the block, and closes everything after it. With `alone`, the lock is exclusive.
@@ -132,7 +146,8 @@ class Session:
 
     def reconfigure(self, change: SettingsChange) -> None:
         """Changes the providers, for the library as well as for this session."""
-        self.settings = self.settings._replace(providers=self._change_settings(change).providers)
+        changed = self._change_settings(change)
+        self.settings = self.settings._replace(providers=changed.providers, featured=changed.featured)
 
     def last_known(self) -> dict[str, Resolved]:
         """Returns the latest answer for every revision that this machine has resolved, by its record's key."""
@@ -165,7 +180,7 @@ class Session:
                 self._import_next,
                 lambda source, address: self.policy.check_destination(source, address),
                 self.settings.working_folder,
-                self.trusted_origins,
+                None if self._is_anonymous else self.trusted_origins,
             )
             self.cleanup.callback(self._network.close)
         return self._network

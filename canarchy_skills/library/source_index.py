@@ -68,6 +68,11 @@ class SourceIndex:
         return self.scope.provider or self.scope.key
 
     @property
+    def prefix(self) -> str | None:
+        """What comes before the colon in a reference to one of its skills, if it has such references."""
+        return self.scope.provider
+
+    @property
     def commit(self) -> str | None:
         return self.snapshot_id if self.scope.source.kind == "git" else None
 
@@ -111,6 +116,13 @@ class SourceIndex:
         tree = session.open(source).tree(self.snapshot_id)
         return indexing.index_tree(tree, self.scope.folder, session.store, offline=session.settings.offline)
 
+    def open_saved(self) -> bool:
+        """Opens its file as `db`, and returns whether there is a sound one. Nothing is built."""
+        saved = _open_saved(self.path, _CURRENT)
+        if saved:
+            self._session.open(self.scope.source).index((self.scope, self.snapshot_id), lambda: saved)
+        return saved is not None
+
     def complete(self) -> None:
         """Builds a saved index again if it was made without some instructions. Call it before `db` is used."""
         saved = _open_saved(self.path, _CURRENT)
@@ -141,15 +153,15 @@ class SourceIndex:
         scope = self.scope
         if isinstance(row.facts, EntryFacts) and self._candidates(row.name) != {_key(row)}:
             return row.facts.reference
-        if not scope.provider:
+        if not self.prefix:
             return format_reference(scope.source.address, row.subpath or row.name, scope.rev)
         if self._candidates(row.name) == {_key(row)}:
             name = slug(row.name) if is_path(row.name) else row.name
-            return f"{scope.provider}:{escape(name)}"
+            return f"{self.prefix}:{escape(name)}"
         # Without the dot, a top folder would be read as a name, and `github:a/b` as a repository.
-        needs_dot = row.subpath != "." and (scope.provider == "github" or not is_path(row.subpath))
-        prefix = "./" if needs_dot else ""
-        return f"{scope.provider}:{prefix}{escape(row.subpath)}"
+        needs_dot = row.subpath != "." and (self.prefix == "github" or not is_path(row.subpath))
+        dot = "./" if needs_dot else ""
+        return f"{self.prefix}:{dot}{escape(row.subpath)}"
 
     def is_shadowed(self, row: Row) -> bool:
         """Whether another copy of this skill wins the name."""

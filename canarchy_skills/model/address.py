@@ -119,3 +119,9 @@ def _without_userinfo(match: re.Match[str]) -> str:
     if user and scheme.lower() == "ssh://":
         return f"{scheme}{user}@"
     return scheme
+
+
+def is_ssh(url: str) -> bool:
+    """Whether `url` has an SSH scheme, or is written as scp does."""
+    address = Address.parse(url)
+    return address is not None and address.scheme == "ssh"

@@ -212,6 +212,14 @@ class HostTimeout(SkillError):
     """A host did not answer in time."""
 
 
+class HostThrottled(SkillError):
+    """A host is limiting requests. `retry_after` is how many seconds it asks us to wait, or 0."""
+
+    def __init__(self, message: str, hint: str, retry_after: float) -> None:
+        super().__init__(Code.FETCH_FAILED, message, hint)
+        self.retry_after = retry_after
+
+
 class PartUnavailable(SkillError):
     """One object or one plugin cannot be read. Its source does answer, so its other skills can be."""
 

@@ -24,15 +24,24 @@ class Access:
 
     As with Git, stored credentials are tried only once the host asks: a stale token then harms no public source.
 
-    Only an origin that `is_trusted` gets unscoped credentials: see `net/trust.py`.
+    Only an origin that `is_trusted` gets unscoped credentials: see `net/trust.py`. Without `may_log_in`, no stored
+    credential is looked up.
     """
 
     def __init__(
-        self, url: httpx.URL, config: Config, *, is_git: bool, is_trusted: bool, shared: Credential | None = None
+        self,
+        url: httpx.URL,
+        config: Config,
+        *,
+        is_git: bool,
+        is_trusted: bool,
+        may_log_in: bool,
+        shared: Credential | None = None,
     ) -> None:
         self._url = url
         self._config = config
         self._is_git = is_git
+        self._may_log_in = may_log_in
         self.is_trusted = is_trusted
         settings = http_settings(config if is_trusted else config.without("http.extraheader"), str(url))
         self._extra_headers = _parse_headers(settings.values("http.extraheader"))
@@ -125,6 +134,8 @@ class Access:
             yield self._typed  # A name with no password may be a token.
             if self._typed.password:
                 return
+        if not self._may_log_in:
+            return
         yield from stored_credentials(
             self._config, str(self._url), challenges, quietly=quietly, askpass=self.is_trusted
         )

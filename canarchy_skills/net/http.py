@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
@@ -41,13 +42,20 @@ class _Route(NamedTuple):
 class Client:
     """Sends single requests, from any thread. Redirects, credentials and retries are left to `OriginClient`."""
 
-    def __init__(self, limits: Limits, while_waiting: Callable[[], bool]) -> None:
+    def __init__(self, limits: Limits, while_waiting: Callable[[], bool], *, is_anonymous: bool) -> None:
         self.limits = limits
         self.shared_credentials: dict[str, Credential] = {}
         """By `credential_origin`, what was typed into a catalog's address. It serves the entries there."""
         self._while_waiting = while_waiting
         self._pools: dict[_Route, httpx.Client] = {}
+        self._is_anonymous = is_anonymous
+        self._paused_until: dict[str, float] = {}  # By host.
         self._lock = threading.Lock()
+
+    def pause(self, host: str, seconds: float) -> None:
+        """Makes every thread's next request to a host wait."""
+        with self._lock:
+            self._paused_until[host] = max(self._paused_until.get(host, 0), time.monotonic() + seconds)
 
     def send(self, request: httpx.Request, settings: Config, config: Config) -> httpx.Response:
         """Returns the response once its headers are here. The caller reads the body, and closes it.
@@ -55,6 +63,8 @@ class Client:
         `settings` are Git's `http.*` for the request, and `config` is all of the user's Git config.
         """
         certificates = tls.for_host(settings) if request.url.scheme == "https" else None
+        if certificates and self._is_anonymous:
+            certificates = certificates._replace(client_certificate="", client_key="")
         pinned_key = settings.text(tls.PINNED_KEY) or ""
         route = _Route(proxy_address(settings, request.url), tls.for_proxy(settings), certificates, pinned_key)
         if pinned_key and certificates:
@@ -64,6 +74,8 @@ class Client:
             if route not in self._pools:
                 self._pools[route] = self._open_pool(route, config)
             pool = self._pools[route]
+        if request.url.host in self._paused_until:
+            time.sleep(max(self._paused_until[request.url.host] - time.monotonic(), 0))
         sending = Task(lambda: pool.send(request, stream=True))
         with suppress(TimeoutError):
             return sending.result(_HEAD_START_SECONDS)
@@ -77,7 +89,9 @@ class Client:
             pool.close()
 
     def _open_pool(self, route: _Route, config: Config) -> httpx.Client:
-        proxy = _open_proxy(route.proxy, config, route.proxy_certificates) if route.proxy else None
+        proxy = (
+            _open_proxy(route.proxy, config, route.proxy_certificates, not self._is_anonymous) if route.proxy else None
+        )
         context = tls.context(route.certificates, config) if route.certificates else tls.empty_context()
         timeout = httpx.Timeout(self.limits.silence_seconds, connect=self.limits.connect_seconds)
         transport = httpx.HTTPTransport(verify=context, proxy=proxy)
@@ -97,7 +111,7 @@ def proxy_address(settings: Config, url: httpx.URL) -> str:
     return _system_proxy(url)
 
 
-def _open_proxy(address: str, config: Config, certificates: tls.Certificates) -> httpx.Proxy:
+def _open_proxy(address: str, config: Config, certificates: tls.Certificates, may_prompt: bool) -> httpx.Proxy:
     """The proxy at `address`, with its credentials. For a user name alone, the password is looked up."""
     try:
         parts = urlsplit(address.strip() if "://" in address else f"http://{address.strip()}")
@@ -110,7 +124,7 @@ def _open_proxy(address: str, config: Config, certificates: tls.Certificates) ->
         raise _bad_proxy_error()
     auth = (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
     if auth and parts.password is None:
-        stored = next(stored_credentials(config, parts.geturl(), [], quietly=False, askpass=True), None)
+        stored = next(stored_credentials(config, parts.geturl(), [], quietly=not may_prompt, askpass=may_prompt), None)
         if stored:
             auth = (stored.user, stored.password)
     context = tls.context(certificates, config) if scheme == "https" else None

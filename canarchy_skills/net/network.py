@@ -11,7 +11,7 @@ from typing import IO, TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
 from canarchy_skills.gitconfig.settings import Config, rewrite
-from canarchy_skills.model.address import GITHUB_API
+from canarchy_skills.model.address import GITHUB_API, is_ssh
 from canarchy_skills.model.errors import Code, HttpStatusError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.protocols import Progress
@@ -31,6 +31,7 @@ class Network:
 
     `while_waiting` is called again and again while an HTTP answer is awaited, until it returns False.
     `check_destination` raises if a mirror, a redirect or a link may not take a source to an address.
+    Without `trusted` it is anonymous: it looks up no credentials, prompts for none, and does not use SSH.
     """
 
     def __init__(
@@ -41,9 +42,10 @@ class Network:
         while_waiting: Callable[[], bool],
         check_destination: Callable[[Source, str], None],
         working_folder: Path,
-        trusted: TrustedOrigins,
+        trusted: TrustedOrigins | None,
     ) -> None:
         self.check_destination = check_destination
+        self.is_anonymous = trusted is None
         self.limits = limits
         self.offline = offline
         self.progress = progress
@@ -76,6 +78,8 @@ class Network:
         for spelling in _spellings(source):
             rewritten = rewrite(self.git_config(source), spelling)
             if rewritten and rewritten != spelling:
+                if self.is_anonymous and is_ssh(rewritten):
+                    return None
                 self.check_destination(source, rewritten)
                 return rewritten
         return None
@@ -89,7 +93,7 @@ class Network:
         self.start_reading(source)
         with self._lock:
             if self._client is None:
-                self._client = Client(self.limits, self._while_waiting)
+                self._client = Client(self.limits, self._while_waiting, is_anonymous=self.is_anonymous)
         url = url or source.typed_url or source.url
         check_address = partial(self.check_destination, source)
         config = self.git_config(source)

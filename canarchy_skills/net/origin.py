@@ -14,12 +14,12 @@ import socksio
 
 from canarchy_skills.gitconfig.settings import Config, http_settings, is_false
 from canarchy_skills.model.address import origin_of
-from canarchy_skills.model.errors import SkillError
+from canarchy_skills.model.errors import HostThrottled, SkillError
 from canarchy_skills.model.text import printable
 from canarchy_skills.model.wording import one_line
 from canarchy_skills.net import refusals
 from canarchy_skills.net.access import NEEDS_CREDENTIALS, Access
-from canarchy_skills.net.credentials import cookies_for, credential_origin, how_to_authenticate
+from canarchy_skills.net.credentials import Credential, cookies_for, credential_origin, how_to_authenticate
 from canarchy_skills.net.errors import fetch_error, silence_error
 from canarchy_skills.net.http import Client, proxy_address
 from canarchy_skills.net.meter import Meter
@@ -62,7 +62,8 @@ class OriginClient:
     """Makes the requests for one source. Each secret goes to the origin that it is for, and nowhere else.
 
     `check_address` raises for an address that may not be contacted.
-    Unscoped credentials go only to a repository, and only if `trusted` includes its origin.
+    Unscoped credentials go only to a repository, and only if `trusted` includes its origin. Without `trusted`, no
+    stored credential is sent either.
     """
 
     def __init__(
@@ -72,7 +73,7 @@ class OriginClient:
         meter: Meter,
         config: Config,
         check_address: Callable[[str], None],
-        trusted: TrustedOrigins,
+        trusted: TrustedOrigins | None,
         *,
         is_git: bool,
     ) -> None:
@@ -91,7 +92,8 @@ class OriginClient:
         self.url = str(self._source_url.copy_with(userinfo=b""))
         """The address, without any credentials that were typed into it."""
         self._settings = http_settings(config, url)
-        self._access = self._new_access(is_trusted=is_git and trusted.includes(url, config))
+        self._access = self._new_access(is_trusted=bool(is_git and trusted and trusted.includes(url, config)))
+        self._has_answered = False
         self._earlier_secrets: list[str] = []
         self._access_after_move: dict[str | None, Access] = {}
         self._explanation = ""
@@ -140,8 +142,11 @@ class OriginClient:
                 if is_guess and not error.retry_after and not isinstance(error, ThrottledError):
                     raise WrongGuessError from None
                 if tries >= self._limits.tries or error.retry_after > self._limits.silence_seconds:
-                    raise fetch_error(self._address, error, self._retry_hint(error)) from None
-                time.sleep(error.retry_after or _FIRST_PAUSE_SECONDS * 2 ** (tries - 1))
+                    raise self._final_error(error) from None
+                seconds = error.retry_after or _FIRST_PAUSE_SECONDS * 2 ** (tries - 1)
+                if isinstance(error, ThrottledError):
+                    self._client.pause(httpx.URL(url).host, seconds)
+                time.sleep(seconds)
 
     def read(self, url: str, check: CheckSize, headers: Mapping[str, str] = {}, body: bytes | None = None) -> bytes:
         """Returns a response's body, calling `check` with its size as it grows."""
@@ -173,11 +178,23 @@ class OriginClient:
 
     def _new_access(self, *, is_trusted: bool) -> Access:
         shared = self._client.shared_credentials.get(credential_origin(self.url))
-        return Access(self._source_url, self._config, is_git=self._is_git, is_trusted=is_trusted, shared=shared)
+        return self._access_for(self._source_url, is_trusted, shared)
+
+    def _access_for(self, url: httpx.URL, is_trusted: bool, shared: Credential | None = None) -> Access:
+        may_log_in = self._trusted is not None
+        return Access(
+            url, self._config, is_git=self._is_git, is_trusted=is_trusted, may_log_in=may_log_in, shared=shared
+        )
 
     def _sent_secrets(self) -> list[str]:
         accesses = [self._access, *self._access_after_move.values()]
         return self._earlier_secrets + [secret for access in accesses for secret in access.secrets()]
+
+    def _final_error(self, error: TransientError) -> SkillError:
+        failure = fetch_error(self._address, error, self._retry_hint(error))
+        if isinstance(error, ThrottledError):
+            return HostThrottled(failure.message, failure.hint, error.retry_after)
+        return failure
 
     def _retry_hint(self, error: TransientError) -> str:
         hint = f"It asks us to wait {error.retry_after:.0f} s. Try again then." if error.retry_after else ""
@@ -203,6 +220,7 @@ class OriginClient:
                 if response.status_code != 200:
                     raise self._status_error(response)
                 self._explanation = ""
+                self._has_answered = True
                 content_type = response.headers.get("content-type", "")
                 return consume(Response(str(response.url), content_type, self._chunks(response)))
         except TimeoutError:
@@ -216,6 +234,8 @@ class OriginClient:
             raise refusals.connection_error(error, self._address, proxy, self._limits) from None
 
     def _status_error(self, response: httpx.Response) -> Exception:
+        if response.status_code == 401 and self._has_answered and not self._trusted:
+            return ThrottledError("the host is limiting anonymous downloads")  # That is one of GitHub's ways to say so.
         explanation = self._explanation or self._explanation_in(response)
         error = refusals.status_error(response, self._address, self.url, explanation, self._proxy_for(response.url))
         if isinstance(error, SkillError) and self._may_lack_trust(response):
@@ -231,7 +251,7 @@ class OriginClient:
         """Returns the last response. If an untrusted origin asks for credentials, the user may trust it."""
         response = self._follow(request)
         needs_consent = response.status_code in NEEDS_CREDENTIALS and self._may_lack_trust(response)
-        if not needs_consent or not self._trusted.ask(self.url):
+        if not needs_consent or not self._trusted or not self._trusted.ask(self.url):
             return response
         _discard(response)
         self._earlier_secrets = self._sent_secrets()
@@ -283,8 +303,7 @@ class OriginClient:
         typed = self._source_url.userinfo if is_upgrade else b""
         new_url = url.copy_with(userinfo=typed, path=url.path.removesuffix("/info/refs"), query=None)
         is_trusted = self._access.is_trusted and is_upgrade
-        access = Access(new_url, self._config, is_git=self._is_git, is_trusted=is_trusted)
-        self._access_after_move[_origin(url)] = access
+        self._access_after_move[_origin(url)] = self._access_for(new_url, is_trusted)
 
     def _proxy_for(self, url: httpx.URL) -> str:
         return proxy_address(self._settings_for(url), url)

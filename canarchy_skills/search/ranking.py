@@ -52,8 +52,11 @@ class Ranking(NamedTuple):
     """The query as it may have been meant, if a word of it may be a typo and was left as it is."""
 
 
-def rank(query: str, tables: Sequence[WordTable], among: Iterable[Match] | None = None) -> Ranking:
-    """Returns the skills that fit, of all or of those `among`. The order is as if they were all in one table."""
+def rank(query: str, tables: Sequence[WordTable], among: Iterable[Match] | None = None, preferred: int = 0) -> Ranking:
+    """Returns the skills that fit, of all or of those `among`. The order is as if they were all in one table.
+
+    The skills of the first `preferred` tables win ties.
+    """
     corpus = Corpus(tables)
     words = split_words(query)
     terms = corpus.terms(words)
@@ -70,18 +73,23 @@ def rank(query: str, tables: Sequence[WordTable], among: Iterable[Match] | None 
     if among is not None:
         allowed = {corpus.skill(match.table, match.number) for match in among}
         scores = {skill: score for skill, score in scores.items() if skill in allowed}
-    skills = _best_first(corpus, words, terms, scores)
+    skills = _best_first(corpus, words, terms, scores, corpus.skill(preferred, 0))
     matches = (Match(*corpus.locate(skill), _reasons(terms, skill)) for skill in skills)
     return Ranking(matches, warnings, suggestion)
 
 
 def _best_first(
-    corpus: Corpus, words: list[str], terms: list[Term], scores: Mapping[SkillId, float]
+    corpus: Corpus, words: list[str], terms: list[Term], scores: Mapping[SkillId, float], first_other: SkillId
 ) -> Iterator[SkillId]:
-    """Yields the exact names, and then the strong matches. Ties go by name, and then by the order of the tables."""
+    """Yields the exact names, and then the strong matches.
+
+    Ties go to the skills before `first_other`, then by name, and then by the order of the tables.
+    """
 
     def in_order(scored: Mapping[SkillId, float]) -> list[SkillId]:
-        return sorted(scored, key=lambda skill: (-scored[skill], corpus.name_and_description(skill), skill))
+        return sorted(
+            scored, key=lambda skill: (-scored[skill], skill >= first_other, corpus.name_and_description(skill), skill)
+        )
 
     exact = {skill: scores[skill] for skill in corpus.named(words) & scores.keys()}
     yield from in_order(_with_bonuses(corpus, words, terms, exact))

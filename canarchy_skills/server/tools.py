@@ -113,7 +113,8 @@ def add_tools(server: MCPServer[Any], setup: Setup) -> None:
         context: Context, query: str = "", provider: _Provider = None, limit: Annotated[int, Field(le=100)] = 20
     ) -> Search:
         """Search the providers for skills, installed or not. The query is a name, a few words or the whole task.
-        The best come first. A result's source_ref can be given to skills_fetch."""
+        The best come first. A result's source_ref can be given to skills_fetch, unless its provider is featured:
+        only the user can add those."""
         if provider:
             provider = setup.permitted(context.project, provider)
         search = context.project.library.search(query, provider=provider, limit=limit)

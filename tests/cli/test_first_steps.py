@@ -44,10 +44,16 @@ def test_search_shows_what_to_type_for_a_plugin_that_has_a_skills_name(home, mar
     assert [home.ok("fetch", *shlex.split(text)).data["format"] for text in typed] == ["plugin", "agent-skill"]
 
 
-def test_a_source_given_as_a_providers_name_gets_the_whole_command(home, repo):
-    repo.commit({"pdf/SKILL.md": skill_md("pdf")})
-    [arguments] = offered_commands(home.fails("INVALID_ARGUMENTS", "provider", "add", repo.url).error["hint"])
-    assert home.ok(*arguments).data["skill_count"] == 1
+def test_a_source_given_alone_is_named_after_its_owner(home, host):
+    sources = [host.repository(name) for name in ("Acme/skills", "Acme/more.skills", "github/copilot", "featured/x")]
+    for source in sources:
+        source.commit({"pdf/SKILL.md": skill_md("pdf")})
+    home.instead_of("https://github.com/", f"{host.url}/")
+    write_files(home.cwd, {"Our Skills/pdf/SKILL.md": skill_md("pdf")})
+    typed = ["Acme/skills", sources[1].url, "github/copilot", "featured/x", "./Our Skills", "Acme/skills"]
+    names = [home.ok("provider", "add", text).data["name"] for text in typed]
+    assert names == ["acme", "acme-more-skills", "github-copilot", "featured-x", "our-skills", "acme"]
+    assert home.ok("fetch", "acme:pdf").data["source_ref"].startswith("github:")
 
 
 def test_a_plugin_without_a_source_is_told_what_it_lacks(home):
@@ -79,12 +85,12 @@ def test_a_long_hook_is_shown_from_its_command(home, market):
 def test_a_narrow_terminal_gets_a_hints_command_on_one_line(home):
     screen, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 40))
-    subprocess.run([home.program, "provider", "add", "acme/skills"], cwd=home.cwd, env=home.env, stderr=terminal)
+    subprocess.run([home.program, "provider", "add", "unheard-of"], cwd=home.cwd, env=home.env, stderr=terminal)
     shown = os.read(screen, 4096).decode()
     os.close(terminal)
     os.close(screen)
     assert shown.count("\n") > 2
-    assert "`skills provider add team acme/skills`" in shown
+    assert "`skills provider add unheard-of SOURCE`" in shown
 
 
 def test_the_audit_that_add_points_to_names_the_scripts(home):

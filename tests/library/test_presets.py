@@ -23,6 +23,8 @@ def found(home):
 
 
 def test_a_preset_refreshed_by_name_is_searched_until_it_is_removed(home):
+    assert "CANarchy" not in home.ok("search", "j1939").warnings[-1]
+    (home.path / ".canarchy").mkdir()
     assert "`skills provider add github`" in home.ok("search", "j1939").warnings[-1]
     assert "now active" in home.ok("cache", "refresh", "--provider", "github").warnings[0]
     assert (is_active(home), found(home)) == (True, ["github:j1939"])

@@ -26,7 +26,7 @@ def test_a_preset_answers_to_its_name_and_is_otherwise_left_alone(library, githu
     assert states == {"starter": True, "github": False, "anthropic": False, "openai": False, "pygpt": False}
     assert (library.search("pdf").count, library.refresh().providers) == (0, [])
     hints = [*warnings[-2:], refused("SKILL_NOT_FOUND", library.fetch, "pdf").hint]
-    assert all("`skills provider add anthropic`" in hint for hint in hints)
+    assert all("`skills provider add OWNER/REPO`" in hint for hint in hints)
     assert github.requests == []
 
     fetched = library.fetch("anthropic:pdf")

@@ -59,6 +59,7 @@ class Home:
             "XDG_DATA_HOME": str(self.path / ".local/share"),
             "XDG_STATE_HOME": str(self.path / ".local/state"),
             "GIT_CONFIG_NOSYSTEM": "1",
+            "CANARCHY_SKILLS_FEATURED": "0",  # A test that stands in for GitHub takes this out.
             # A refusal from a stand-in for GitHub leads on to `gh` and `ssh`, which must not be the real ones.
             "PATH": f"{_PROGRAMS}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
             "GIT_SSH": str(_PROGRAMS / "ssh-to-nowhere"),

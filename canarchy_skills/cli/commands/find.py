@@ -11,6 +11,7 @@ from canarchy_skills.cli.command import command
 from canarchy_skills.cli.invocation import Invocation, Outcome
 from canarchy_skills.cli.options import complete_provider, complete_reference, in_project, reference_options
 from canarchy_skills.cli.terminal import Part, Styled, Terminal
+from canarchy_skills.config import FEATURED
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import PLUGIN
 from canarchy_skills.model.wording import counted, one_line, shell_word, shortened, size
@@ -32,7 +33,7 @@ _FIELDS = (
 
 @command(
     "search",
-    "skills search j1939 compare",
+    "skills search nextjs postgres",
     'skills search "find out why a postgres query is slow"',
     "skills search pdf --provider anthropic",
     "skills search --provider https://git.example.com/team/skills.git --tag can",
@@ -45,6 +46,9 @@ def search_command(
     run: Invocation, query: tuple[str, ...], provider: str | None, tags: tuple[str, ...], limit: int
 ) -> Outcome:
     """Find the skills that fit a name, a few words or a whole request.
+
+    Until you add a provider, it searches `featured`: well-known publishers' repositories, which are indexed from
+    GitHub. The query stays on this machine.
 
     The best come first. With no query, list them all. SIZE is that of the instructions, then the number of other
     files. Under MATCHED, a word in brackets is only in the instructions.
@@ -73,8 +77,13 @@ def _providers_of_copies(results: Sequence[SearchResult]) -> dict[str, list[str]
     providers: dict[str, list[str]] = {result.source_ref: [] for result in results}
     for result in results:
         if result.copy_of:
-            providers[result.copy_of].append(result.provider)
+            providers[result.copy_of].append(_origin(result))
     return providers
+
+
+def _origin(result: SearchResult) -> str:
+    """Returns a result's provider or, for a featured one, its repository."""
+    return result.source_ref.partition(":")[0] if result.provider == FEATURED else result.provider
 
 
 def _search_row(result: SearchResult, also_in: Sequence[str]) -> list[Part]:
@@ -89,9 +98,10 @@ def _search_row(result: SearchResult, also_in: Sequence[str]) -> list[Part]:
 
 def _arguments(result: SearchResult) -> str:
     """Returns what to type for a result. A plugin that shares a skill's name has a long path, and a short option."""
-    is_by_path = result.source_ref.startswith(f"{result.provider}:") and "/" in result.source_ref
+    origin = _origin(result)
+    is_by_path = result.source_ref.startswith(f"{origin}:") and "/" in result.source_ref.removeprefix(origin)
     if result.kind == PLUGIN and is_by_path:
-        return f"{result.provider} --plugin {shell_word(result.name)}"
+        return f"{origin} --plugin {shell_word(result.name)}"
     return result.source_ref
 
 

@@ -70,7 +70,8 @@ def _state(provider: ProviderInfo) -> Styled:
 
 @command(
     "add",
-    "skills provider add anthropic",
+    "skills provider add anthropics/skills",
+    "skills provider add featured",
     "skills provider add team git@git.example.com:team/skills.git --rev stable",
     group=provider_command,
 )
@@ -78,7 +79,11 @@ def _state(provider: ProviderInfo) -> Styled:
 @click.argument("source", required=False, type=click.Path(readable=False))
 @click.option("--rev", metavar="REV", help="Follow this branch, tag or range, not the default branch.")
 def add_provider(run: Invocation, name: str, source: str | None, rev: str | None) -> Outcome:
-    """Index a source under a name, or activate a preset."""
+    """Index a source under a name, or activate a preset.
+
+    A source that is given alone is named after its owner. `featured` keeps the built-in list of publishers in your
+    searches, which otherwise ends with your first provider.
+    """
     added = run.library.add_provider(name, source, rev=rev)
 
     def render(terminal: Terminal) -> None:
@@ -91,7 +96,7 @@ def add_provider(run: Invocation, name: str, source: str | None, rev: str | None
 @command("remove", "skills provider remove team", group=provider_command)
 @click.argument("name", shell_complete=complete_provider)
 def remove_provider(run: Invocation, name: str) -> Outcome:
-    """Forget a provider. Its pins keep working."""
+    """Forget a provider, or switch `featured` off. Pins keep working."""
     removed = run.library.remove_provider(name)
     return Outcome(removed, lambda terminal: terminal.note("Removed ", Styled(removed.name, "bold")))
 

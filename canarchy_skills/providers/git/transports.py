@@ -18,7 +18,7 @@ from typing import TypeVar
 from urllib.parse import unquote, urlsplit
 
 from canarchy_skills.gitconfig.settings import Config, rewrite
-from canarchy_skills.model.address import GITHUB, Address
+from canarchy_skills.model.address import GITHUB, Address, is_ssh
 from canarchy_skills.model.errors import Code, HttpStatusError, NotGitServerError, SkillError
 from canarchy_skills.model.limits import KIB, Limits
 from canarchy_skills.model.source import Source
@@ -53,7 +53,7 @@ def transport_for(source: Source, mirror: str | None, network: Network) -> Trans
         return HttpTransport(network.client_for(source, mirror), source.address)
     if url.startswith("git://"):
         return DaemonTransport(url, network.limits, network.meter(source))
-    if _is_ssh(url):
+    if is_ssh(url):
         return SshTransport(url, network.limits, network.meter(source), network.git_config(source))
     hint = "An insteadOf in your Git config must lead to https, http, ssh, git, file or an absolute path."
     raise SkillError(Code.CONFIG_INVALID, f"The mirror of {source.address} is not an address that we read.", hint)
@@ -61,13 +61,13 @@ def transport_for(source: Source, mirror: str | None, network: Network) -> Trans
 
 def github_over_ssh(source: Source, network: Network) -> Transport | None:
     """The transport for a user whose only credential for GitHub is an SSH key, if `source` is there and has none."""
-    if not source.address.startswith("github:") or source.typed_url:
+    if not source.address.startswith("github:") or source.typed_url or network.is_anonymous:
         return None
     url = f"git@{GITHUB}:{source.address.removeprefix('github:')}.git"
     config = network.git_config(Source("git", url))  # An `includeIf` may choose the key by this address.
     mirror = rewrite(config, url)
     if mirror:
-        if not _is_ssh(mirror):
+        if not is_ssh(mirror):
             return None
         network.check_destination(source, mirror)
         url = mirror
@@ -326,12 +326,6 @@ def _port_hint(address: str) -> str:
         return ""
     with_scheme = f"ssh://{address}" if "@" in address else f"https://{address} or ssh://{address}"
     return f"The number was read as a folder, as Git reads it. For a port, write {with_scheme}. "
-
-
-def _is_ssh(url: str) -> bool:
-    """Whether `url` has an SSH scheme, or is written as scp does."""
-    address = Address.parse(url)
-    return address is not None and address.scheme == "ssh"
 
 
 def _ssh_call(config: Config, host: str, port: int | None, connect_seconds: float, prompts: bool) -> list[str]:

@@ -1,0 +1,203 @@
+"""`featured`: the built-in list of publishers' repositories, and their indexes.
+
+It is only for searching, so it is not among the settings' providers, where names are looked up. The user did not choose
+these repositories. So they are read anonymously, and one that cannot be read is at most a warning.
+"""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from canarchy_skills.cache.records import FeaturedRecord
+from canarchy_skills.config import FEATURED
+from canarchy_skills.library.location import SourceScope
+from canarchy_skills.library.session import Session
+from canarchy_skills.library.source_index import SourceIndex
+from canarchy_skills.model.errors import Code, HostThrottled, HostTimeout, HttpStatusError, SkillError, disk_errors
+from canarchy_skills.model.protocols import Progress
+from canarchy_skills.model.source import Source
+from canarchy_skills.net.errors import cache_miss_error
+
+_MINUTE = 60
+_HOUR = 60 * _MINUTE
+_WEEK = 7 * 24 * _HOUR
+_FIRST_ANSWER_SECONDS = 4
+_SILENCE_SECONDS = 10
+_GONE = (401, 404, 410, 451)  # GitHub answers 401 for a repository that is deleted or private.
+_NEVER_READ = FeaturedRecord(commit=None, skill_count=0, checked_at=0, valid_seconds=0)
+
+
+class FeaturedIndex(SourceIndex):
+    """The index of a featured repository. Its references name the repository, so they work on any machine."""
+
+    @property
+    def prefix(self) -> str:
+        return self.scope.source.address.removeprefix("github:")
+
+
+class Featured(NamedTuple):
+    """The indexes that can be searched, in the order of the list."""
+
+    indexes: Sequence[FeaturedIndex]
+    problem: str
+    """Says that some repositories are missing or out of date, and why. It is empty if none is."""
+
+    def contents(self) -> dict[str, set[str]]:
+        """Returns the distinct contents under each OWNER/REPO:NAME."""
+        return {f"{index.prefix}:{name}": own for index in self.indexes for name, own in index.db.contents().items()}
+
+    def require_any(self, session: Session) -> None:
+        """Raises if there is nothing to search."""
+        if self.indexes:
+            return
+        if not _allowed(session):
+            session.policy.check(repositories()[0])
+        if session.settings.offline:
+            raise cache_miss_error(FEATURED)
+        raise SkillError(Code.FETCH_FAILED, self.problem, "Check your connection, then try again.")
+
+
+def repositories() -> list[Source]:
+    lines = Path(__file__).with_name("featured.txt").read_text(encoding="utf-8").splitlines()
+    return [Source("git", f"github:{line}") for line in map(str.strip, lines) if line and not line.startswith("#")]
+
+
+def skill_count(session: Session) -> int | None:
+    """Returns how many skills were indexed, or None if no repository has been. No host is contacted."""
+    records = session.cache.featured.get(FEATURED) or {}
+    indexed = [records.get(source.address, _NEVER_READ) for source in _allowed(session)]
+    return sum(record.skill_count for record in indexed) or None
+
+
+def open_featured(outer: Session, *, refresh: bool = False) -> Featured:
+    """Opens the index of each repository that the policy allows. Those that are due are read first, or else all."""
+    session = outer.anonymous(_SILENCE_SECONDS)
+    saved = session.cache.featured.get(FEATURED) or {}
+    records = {source: saved.get(source.address, _NEVER_READ) for source in _allowed(session)}
+    indexes = {source: _index(session, source, record.commit) for source, record in records.items() if record.commit}
+    for source, index in list(indexes.items()):
+        if not index.open_saved():  # It is pruned, damaged, or of another release.
+            del indexes[source]
+            records[source] = _NEVER_READ
+
+    due = [source for source, record in records.items() if refresh or _is_due(record)]
+    if not session.cache.writable:  # A newer index could not be kept.
+        due = [source for source in due if source not in indexes]
+    if session.settings.offline:
+        reasons = ["We are offline." for source in due if refresh or source not in indexes]
+        return Featured(list(indexes.values()), _problem(reasons, len(records), "refreshed" if refresh else "searched"))
+
+    outcomes = _Download(session, due, outer.progress).run() if due else {}
+    indexes |= {source: outcome for source, outcome in outcomes.items() if isinstance(outcome, FeaturedIndex)}
+    for source, outcome in outcomes.items():
+        records[source] = _after(records[source], outcome, is_host_known=bool(indexes))
+        if not records[source].commit:
+            indexes.pop(source, None)
+    if outcomes:
+        session.cache.featured.put(FEATURED, saved | {source.address: record for source, record in records.items()})
+
+    missing = [record.problem for record in records.values() if record.problem and not record.commit]
+    outdated = [records[source].problem for source in outcomes if records[source].problem]
+    problem = _problem(missing, len(records), "searched") or _problem(outdated, len(records), "refreshed")
+    return Featured([indexes[source] for source in records if source in indexes], problem)
+
+
+def _allowed(session: Session) -> list[Source]:
+    return [source for source in repositories() if not session.policy.refusal(source)]
+
+
+def _index(session: Session, source: Source, commit: str) -> FeaturedIndex:
+    return FeaturedIndex(session, SourceScope(source, provider=FEATURED), commit)
+
+
+def _is_due(record: FeaturedRecord) -> bool:
+    return not 0 <= time.time() - record.checked_at < record.valid_seconds  # The clock may have been put back.
+
+
+def _after(record: FeaturedRecord, outcome: FeaturedIndex | SkillError, *, is_host_known: bool) -> FeaturedRecord:
+    """Returns a repository's record after an attempt to read it.
+
+    It counts as gone only if the host has served another, since a proxy may give the same answer for all.
+    """
+    now = time.time()
+    if isinstance(outcome, FeaturedIndex):
+        return FeaturedRecord(outcome.snapshot_id, outcome.db.summary().skill_count, now, _WEEK)
+    if is_host_known and _is_gone(outcome):
+        return FeaturedRecord(None, 0, now, _WEEK)
+    wait: float = _HOUR if record.commit else 0
+    if isinstance(outcome, HostThrottled):
+        wait = min(max(wait, _MINUTE, outcome.retry_after), _WEEK)
+    return record._replace(checked_at=now, valid_seconds=wait, problem=outcome.message)
+
+
+def _is_gone(error: SkillError) -> bool:
+    """Whether a repository is missing or empty, or is too large to index."""
+    if isinstance(error, HttpStatusError):
+        return error.status in _GONE
+    return error.code in (Code.REVISION_NOT_FOUND, Code.LIMIT_EXCEEDED)
+
+
+def _problem(reasons: Sequence[str], total: int, verb: str) -> str:
+    if not reasons:
+        return ""
+    which = "The" if len(reasons) == total else f"{len(reasons)} of the {total}"
+    return f"{which} featured repositories could not be {verb}. {reasons[0]}"
+
+
+class _Download:
+    """Indexes repositories a few at a time. None starts once their host is silent, or limits us."""
+
+    def __init__(self, session: Session, sources: list[Source], progress: Progress) -> None:
+        self._session = session
+        self._progress = progress
+        self._sources = sources
+        self._outcomes: dict[Source, FeaturedIndex | SkillError] = {}
+        self._answered = threading.Event()
+        self._stopped_by: SkillError | None = None
+
+    def run(self) -> dict[Source, FeaturedIndex | SkillError]:
+        from canarchy_skills.net.threads import Task
+
+        self._report()
+        jobs = [partial(self._read, source) for source in self._sources]
+        work = Task(lambda: self._session.run_parallel(list(jobs)))
+        # A socket's timeouts would not do: they miss a lookup that hangs, and a short one would end a slow download.
+        if not self._answered.wait(_FIRST_ANSWER_SECONDS):
+            message = f"Their host did not answer in {_FIRST_ANSWER_SECONDS} s."
+            self._stopped_by = HostTimeout(Code.FETCH_FAILED, message, "")
+            return dict.fromkeys(self._sources, self._stopped_by)
+        work.result()
+        return self._outcomes
+
+    def _read(self, source: Source) -> None:
+        try:
+            with disk_errors():
+                self._outcomes[source] = self._build(source)
+        except SkillError as error:
+            self._outcomes[source] = error
+            if isinstance(error, HostThrottled | HostTimeout):
+                self._stopped_by = error
+
+    def _build(self, source: Source) -> FeaturedIndex:
+        self._check_not_stopped()
+        try:
+            commit = self._session.open(source).resolve().snapshot_id
+        finally:
+            self._answered.set()
+        self._check_not_stopped()
+        index = _index(self._session, source, commit)
+        _ = index.db
+        self._report()
+        return index
+
+    def _check_not_stopped(self) -> None:
+        if self._stopped_by:
+            raise self._stopped_by.copy()
+
+    def _report(self) -> None:
+        self._progress(f"Indexing the featured repositories on GitHub ({len(self._outcomes)} of {len(self._sources)})")
