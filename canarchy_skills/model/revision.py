@@ -90,6 +90,13 @@ def is_commit_id(text: str) -> bool:
     return bool(re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", text))
 
 
+def move_labels(previous: str | None, current: str | None, previous_tag: str | None, tag: str | None) -> list[str]:
+    """Names both ends of a pin's move: each by its tag, or else by its short revision. A missing end is empty."""
+    if tag and tag == previous_tag and previous != current:  # The tag itself has moved.
+        return [f"{tag} ({short(revision or '')})" for revision in (previous, current)]
+    return [previous_tag or short(previous or ""), tag or short(current or "")]
+
+
 def short(revision: str) -> str:
     """The start of a commit id or a digest, for people to read."""
     return revision.removeprefix(DIGEST_PREFIX)[:12]

@@ -126,7 +126,7 @@ def locked_version(session: ProjectSession, entry: LockEntry) -> PinnedVersion:
         sha256=entry.sha256,
         fetch=cache(partial(session.try_fetch, entry)),
         follows=session.reference(entry.ref).rev,
-        tag=entry.tag or None,
+        tag=entry.known_tag(session.workspace),
         patch_sha256=entry.patch_sha256,
         dependencies=entry.dependencies,
     )

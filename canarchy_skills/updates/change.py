@@ -37,7 +37,7 @@ class PinnedVersion(NamedTuple):
     follows: Revision | None = None
     """The branch, tag or range that was asked for."""
     tag: str | None = None
-    """The tag that it came to. A lock records one only where `follows` is a range."""
+    """The tag that it came to, if that is known."""
     patch_sha256: str = ""
     dependencies: Sequence[str] = ()
 
@@ -97,6 +97,11 @@ class Change:
         old = self.old.pin.revision if self.old else ""
         new = self.new.pin.revision if self.new else ""
         return old or None, new or None
+
+    @property
+    def tags(self) -> tuple[str | None, str | None]:
+        """The old tag and the new, where they are known."""
+        return self.old.tag if self.old else None, self.new.tag if self.new else None
 
     @property
     def old_digest(self) -> str:

@@ -141,7 +141,7 @@ def test_the_pin_of_a_release_goes_to_the_newest_release(home, repo, script):
     first = home.ok("bump", script, "--diff").data["pins"][0]
     assert (first["previous_tag"], first["tag"], first["is_downgrade"]) == ("v1.1.0", "v2.0.0", False)
     printed = home.run("bump", script).stdout
-    assert f"a v1.1.0 ({pins['v1.1.0'][-40:-28]}) -> v2.0.0 ({pins['v2.0.0'][-40:-28]})\n" in printed
+    assert "a v1.1.0 -> v2.0.0\n" in printed
     assert script.read_text() == "".join(f"{pins[new]}{comment}\n" for _, comment, new in moves)
 
 

@@ -84,7 +84,7 @@ def _list_unmanaged(run: Invocation) -> Outcome:
 
 def _revision(skill: Installed) -> str:
     _, is_pinned, revision = skill.pin.rpartition("@")
-    return short(revision) if is_pinned else "local"
+    return skill.tag or (short(revision) if is_pinned else "local")
 
 
 def _about(skill: Installed) -> str:

@@ -12,7 +12,7 @@ from canarchy_skills.cli.command import command
 from canarchy_skills.cli.invocation import Invocation, Outcome, with_faults
 from canarchy_skills.cli.options import complete_installed, in_project, installed_names, optional_installed_names
 from canarchy_skills.cli.terminal import Styled, Terminal, short_path
-from canarchy_skills.model.revision import short
+from canarchy_skills.model.revision import move_labels, short
 from canarchy_skills.model.text import printable
 from canarchy_skills.model.wording import counted, first_few
 
@@ -55,7 +55,7 @@ def render_changes(changes: Changes, terminal: Terminal, *, is_complete: bool) -
     say = terminal.line if changes.dry_run else terminal.note  # A dry run's report is its result, even with --quiet.
     takeovers = {it.name: it for it in changes.takeovers or () if it.paths and it.pin}
     for skill in changes.skills:
-        detail = _skill_detail(skill.action, skill.previous, skill.revision)
+        detail = _skill_detail(skill)
         if takeover := takeovers.get(skill.name):
             detail = _takeover_detail(skill, takeover.edits)
         say(_MARKS[skill.action], Styled(skill.name, "bold"), Styled(f" {detail}", "dim"))
@@ -73,13 +73,12 @@ def render_changes(changes: Changes, terminal: Terminal, *, is_complete: bool) -
         say(f"Nothing to do: {counted(changes.count, 'skill')} in place.")
 
 
-def _skill_detail(action: str, previous: str | None, current: str | None) -> str:
-    """Returns what happened to a skill, such as `removed` or `updated 1a2b -> 3c4d`."""
-    if action not in ("added", "updated"):
-        return action
-    revisions = [previous] if previous == current else [previous, current]
-    move = " -> ".join(short(revision) for revision in revisions if revision)
-    return f"{action} {move}".strip()
+def _skill_detail(skill: SkillChange) -> str:
+    """Returns what happened to a skill, such as `removed` or `updated v1.1.0 -> v1.2.0`."""
+    if skill.action not in ("added", "updated"):
+        return skill.action
+    labels = move_labels(skill.previous, skill.revision, skill.previous_tag, skill.tag)
+    return f"{skill.action} {' -> '.join(filter(None, dict.fromkeys(labels)))}".strip()
 
 
 def _takeover_detail(skill: SkillChange, edits: Sequence[str]) -> str:

@@ -14,13 +14,14 @@ from canarchy_skills.cli.invocation import Invocation, Outcome, with_faults
 from canarchy_skills.cli.options import allow_hidden_text, in_project, optional_installed_names
 from canarchy_skills.cli.terminal import Styled, Terminal
 from canarchy_skills.model.errors import Code, Fault, SkillError
-from canarchy_skills.model.revision import short
+from canarchy_skills.model.revision import move_labels
 from canarchy_skills.model.text import excerpt, printable
 from canarchy_skills.model.wording import command_hint, counted
 
 if TYPE_CHECKING:
     from canarchy_skills.project.commands.bump import Bumped
     from canarchy_skills.project.commands.diff import Comparison
+    from canarchy_skills.updates.bump import MovedPin
     from canarchy_skills.updates.file_diff import FileDiff
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
@@ -29,19 +30,24 @@ _MOST_BYTES = 60_000
 """GitHub takes 65,536 characters. The rest is room for our last line, and for some of the user's own."""
 
 
-@command("outdated", "skills outdated")
+@command("outdated", "skills outdated", "skills outdated --check")
 @optional_installed_names
+@click.option("--check", is_flag=True, help="Fail if there is an update. Use this in CI.")
 @in_project
-def outdated_command(run: Invocation, names: Sequence[str]) -> Outcome:
+def outdated_command(run: Invocation, names: Sequence[str], check: bool) -> Outcome:
     """List the skills that an update would change."""
     skills, faults = with_faults(lambda: run.project.outdated(names))
+    if check and skills:
+        from canarchy_skills.project import project_command
+
+        hint = f"Run {project_command(run.project, 'update', *names)}."
+        faults = [*faults, Fault(Code.OUTDATED, f"An update would change {counted(len(skills), 'skill')}.", hint, {})]
 
     def render(terminal: Terminal) -> None:
         rows = []
         for skill in skills:
-            locked = short(skill.revision or "(new)")
-            latest = short(skill.latest or "(gone)")
-            rows.append((Styled(skill.name, "bold"), locked, latest, skill.note))
+            locked, latest = move_labels(skill.revision, skill.latest, skill.tag, skill.latest_tag)
+            rows.append((Styled(skill.name, "bold"), locked or "(new)", latest or "(gone)", skill.note))
         terminal.table(("skill", "locked", "latest", ""), rows)
         if not skills and not faults:
             terminal.note(_no_updates(run))
@@ -101,8 +107,12 @@ def _update_diff(run: Invocation, names: Sequence[str]) -> Outcome:
 
     def render(terminal: Terminal) -> None:
         for skill in skills:
-            if skill.note:
-                terminal.line(Styled(skill.name, "bold"), Styled(f" {skill.note}", "dim"))
+            heading = skill.note
+            if skill.tag or skill.latest_tag:
+                labels = move_labels(skill.revision, skill.latest, skill.tag, skill.latest_tag)
+                heading = f"{' -> '.join(filter(None, labels))} {heading}".rstrip()
+            if heading:
+                terminal.line(Styled(skill.name, "bold"), Styled(f" {heading}", "dim"))
             _print_files(terminal, skill.name, skill.files)
         if not skills and not faults:
             terminal.note(_no_updates(run))
@@ -158,15 +168,16 @@ def _outdated_fault(bumped: Bumped, rev: str | None) -> Fault:
     return Fault(Code.OUTDATED, f"{counted(len(bumped.pins), 'pin')} would move.", f"Run {again}.", {})
 
 
-def _revision(pin: str, tag: str | None) -> str:
-    revision = short(pin.rpartition("@")[2])
-    return f"{tag} ({revision})" if tag else revision
+def _move(skill: MovedPin | Comparison) -> str:
+    """Returns a move between two pins, such as `v1.1.0 -> v1.2.0`."""
+    previous, current = (pin.rpartition("@")[2] if pin and "@" in pin else None for pin in (skill.previous, skill.pin))
+    return " -> ".join(filter(None, move_labels(previous, current, skill.previous_tag, skill.tag)))
 
 
 def _render_bumped(bumped: Bumped, terminal: Terminal, *, is_complete: bool) -> None:
     say = terminal.line if bumped.dry_run else terminal.note  # A dry run's report is its result, even with --quiet.
     for pin in bumped.pins:
-        move = f" {_revision(pin.previous, pin.previous_tag)} -> {_revision(pin.pin, pin.tag)}"
+        move = f" {_move(pin)}"
         downgrade = Styled(", a downgrade" if pin.is_downgrade else "", "yellow")
         place = f"{pin.path}:{pin.line} "
         say(Styled("~ ", "yellow"), place, Styled(pin.name, "bold"), Styled(move, "dim"), downgrade)
@@ -181,6 +192,8 @@ def _render_bumped(bumped: Bumped, terminal: Terminal, *, is_complete: bool) -> 
 def _facts(skill: Comparison) -> list[str]:
     """Returns the lines that say where a skill comes from, and what to know before its files."""
     lines = []
+    if skill.previous != skill.pin and (skill.previous_tag or skill.tag):
+        lines.append(_move(skill))
     if skill.path:
         lines.append(f"in   {skill.path}")
     if skill.previous and skill.previous != skill.pin:

@@ -50,6 +50,8 @@ class Comparison:
     files: Sequence[FileDiff]
     path: Path | None = None
     """The folder that was edited."""
+    previous_tag: str | None = None
+    tag: str | None = None
 
 
 @dataclass(frozen=True)
@@ -236,12 +238,12 @@ def _comparison(change: Change, notes: Sequence[str]) -> Comparison:
     pin = change.new.text if change.new else None
     new = change.new_skill
     if not new:
-        return Comparison(change.name, action, previous, pin, notes, [], [])
+        return Comparison(change.name, action, previous, pin, notes, [], [], None, *change.tags)
     if not change.old_skill:
         notes = [*notes, f"Its licence: {license_of(new.package, new.listing) or 'none is stated'}."]
     elif change.license_change:
         notes = [*notes, f"Its licence has changed{change.license_change}."]
-    return Comparison(change.name, action, previous, pin, notes, change.new_findings, change.files)
+    return Comparison(change.name, action, previous, pin, notes, change.new_findings, change.files, None, *change.tags)
 
 
 def _entry_notes(change: Change, before: LockEntry | None, after: LockEntry | None) -> list[str]:

@@ -20,7 +20,7 @@ from canarchy_skills.model.wording import one_line
 from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.resolution import with_description
 from canarchy_skills.project.session import ProjectSession
-from canarchy_skills.project.state import folders_by_skill, lacking_a_folder
+from canarchy_skills.project.state import State, folders_by_skill, lacking_a_folder
 from canarchy_skills.project.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -47,6 +47,7 @@ class Installed:
     """The installed names of a bundle's skills."""
     license: str | None = None
     """None also for a skill that is not cached."""
+    tag: str | None = None
 
 
 @dataclass(frozen=True)
@@ -75,9 +76,7 @@ def installed(session: ProjectSession) -> list[Installed]:
     if edited:
         warn(f"skills.lock describes {', '.join(edited)} wrongly. {state.workspace.command('sync')} corrects it.")
     are_enabled = set(state.enabled)
-    return [
-        _row(entry, license, entry.name in are_enabled, state.required_by[entry.name]) for entry, license in described
-    ]
+    return [_row(state, entry, license, entry.name in are_enabled) for entry, license in described]
 
 
 def missing(session: ProjectSession) -> list[str]:
@@ -105,7 +104,7 @@ def describe(session: ProjectSession, entry: LockEntry) -> Described:
     return Described(with_description(entry, patched.package), license_of(patched.package, patched.listing))
 
 
-def _row(entry: LockEntry, license: str | None, is_enabled: bool, required_by: Sequence[str]) -> Installed:
+def _row(state: State, entry: LockEntry, license: str | None, is_enabled: bool) -> Installed:
     return Installed(
         name=entry.name,
         description=one_line(without_hidden(entry.description)),
@@ -114,10 +113,11 @@ def _row(entry: LockEntry, license: str | None, is_enabled: bool, required_by: S
         format=entry.format,
         pin=entry.pin,
         sha256=entry.sha256 or None,
-        required_by=required_by,
+        required_by=state.required_by[entry.name],
         holds=list(entry.members),
         source_ref=entry.named_source,
         license=excerpt(without_hidden(license)) if license else None,
+        tag=entry.known_tag(state.workspace),
     )
 
 

@@ -36,13 +36,24 @@ class Outdated:
     """Its new folder in its source, if it has one."""
     is_commit_gone: bool
     """Whether only its pin would change, because a forced push has taken the locked commit away."""
+    tag: str | None
+    """The tag of `revision`, if that is known."""
+    latest_tag: str | None
     note: str = field(repr=False)
     """What a person should know beyond the revisions, or nothing."""
 
     @classmethod
     def of(cls, change: Change, **more_fields: Any) -> Self:
         note = f"moved to {change.moved_to}" if change.moved_to else _NOTES.get(change.reason, "")
-        return cls(change.name, *change.revisions, change.moved_to, change.reason == "commit-gone", note, **more_fields)
+        return cls(
+            change.name,
+            *change.revisions,
+            change.moved_to,
+            change.reason == "commit-gone",
+            *change.tags,
+            note,
+            **more_fields,
+        )
 
 
 @dataclass(frozen=True)

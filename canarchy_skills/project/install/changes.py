@@ -33,6 +33,8 @@ class SkillChange(NamedTuple):
     pin: str
     revision: str | None
     previous: str | None
+    previous_tag: str | None = None
+    tag: str | None = None
 
 
 class Backup(NamedTuple):

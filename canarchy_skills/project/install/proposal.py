@@ -111,11 +111,14 @@ def _changed_skills(
     for name in lock.keys() & are_enabled.symmetric_difference(state.enabled):
         revision = lock[name].revision or None
         action = "enabled" if name in are_enabled else "disabled"
-        rows[name] = SkillChange(name, action, lock[name].pin, revision, revision)
+        tag = lock[name].known_tag(state.workspace)
+        rows[name] = SkillChange(name, action, lock[name].pin, revision, revision, tag, tag)
     for change in changes:
         if change.action:
             previous, revision = change.revisions
-            rows[change.name] = SkillChange(change.name, change.action, change.version.text, revision, previous)
+            rows[change.name] = SkillChange(
+                change.name, change.action, change.version.text, revision, previous, *change.tags
+            )
     return sorted(rows.values())
 
 
