@@ -1,6 +1,7 @@
 """`add --unmanaged` takes over the skills that are there, at the commits that they were copied from."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -199,3 +200,19 @@ def test_global_skills_are_taken_over_by_the_command(home, repo, lock):
     home.ok("add", "--unmanaged", "-g", "--yes")
     home.ok("verify", "-g")
     assert [path.name for path in (top / AGENTS).iterdir()] == ["docx"]
+
+
+@pytest.mark.parametrize(("scope", "agent"), [(["--global"], "~/.codex/skills"), ([], "./.codex/skills")])
+def test_a_skill_stays_in_a_folder_that_an_agent_only_reads(home, repo, scope, agent):
+    top = home.path if scope else home.cwd
+    write_files(top, skill("docx", under=".codex/skills"))
+    write_files(home.path, skill("built-in", under=".codex/skills/.system"))
+    home.ok("provider", "add", "team", repo.url)
+    assert [row["name"] for row in home.ok("list", "--unmanaged", *scope).data["skills"]] == ["docx"]
+    changes = home.ok("add", "--unmanaged", "--yes", *scope).data
+    assert not changes["steps"]
+    assert f'agents = ["{agent}"]' in Path(changes["project"], "skills.toml").read_text()
+    repo.commit(skill("docx", "Two.\n"))
+    home.ok("update", *scope)
+    assert "Two." in (top / ".codex/skills/docx/SKILL.md").read_text()
+    assert not (top / AGENTS).exists()

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from canarchy_skills.cache.records import PinRecord
 from canarchy_skills.disk.files import is_link, read_regular_file, walk
+from canarchy_skills.install.agents import AGENTS, folders_read
 from canarchy_skills.install.generated import is_package
 from canarchy_skills.model.limits import MIB, Limits
 from canarchy_skills.model.package import ENTRY, Package, license_of
@@ -183,9 +184,21 @@ def unmanaged_skills(session: ProjectSession) -> list[Unmanaged]:
 def unmanaged_folders(session: ProjectSession) -> list[Path]:
     """Returns each folder or link that has an unmanaged skill, by name. Of one name, the links come last."""
     managed = set(_managed_folders(session))
-    paths = [path for folder in session.state.known_agent_folders for path in folder.glob("*")]
+    if session.workspace.is_global:  # Codex keeps its built-in skills there.
+        managed.update((folder / ".system").resolve() for folder in folders_read("codex", None))
+    paths = [path for folder in _folders_read(session) for path in folder.glob("*")]
     paths = [path for path in paths if Path(os.path.realpath(path)) not in managed and _has_a_skill(path)]
     return sorted(paths, key=lambda path: (path.name, is_link(path), path))
+
+
+def _folders_read(session: ProjectSession) -> set[Path]:
+    """Returns the real folders that skills are installed in, and the others that some agent reads."""
+    workspace = session.workspace
+    root = None if workspace.is_global else workspace.root
+    read = {Path(os.path.realpath(folder)) for agent in AGENTS for folder in folders_read(agent, root)}
+    if root:  # A cloned project's link may lead anywhere.
+        read = set(filter(workspace.may_install_in, read))
+    return session.state.known_agent_folders | read
 
 
 def _managed_folders(session: ProjectSession) -> Iterator[Path]:
