@@ -9,11 +9,11 @@ from typing import NamedTuple
 from canarchy_skills import formats
 from canarchy_skills.discovery.manifests import ManifestFile, Manifests, OnDownload
 from canarchy_skills.discovery.plugins import Elsewhere, ListedPlugin, PluginFinder
-from canarchy_skills.discovery.tree import TEST_FOLDERS, Selection, Tree, is_under_test_folder
+from canarchy_skills.discovery.tree import Selection, Tree, is_under_test_folder
 from canarchy_skills.formats import bundle, unmarked
 from canarchy_skills.model.errors import Code, Fault, InvalidPackage, Problem, SkillError
 from canarchy_skills.model.package import Broken, Found, Package, is_entry
-from canarchy_skills.model.paths import base, is_safe, join, parent, slug, unsafe_path_error, within
+from canarchy_skills.model.paths import TEST_FOLDERS, base, is_safe, join, parent, slug, unsafe_path_error, within
 from canarchy_skills.model.protocols import Entry, Store
 
 _DANGLING_LINK = Problem(

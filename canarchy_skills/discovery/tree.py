@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 from canarchy_skills.model.errors import LimitExceeded
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.paths import check_path, follow, join, parent, unsafe_path_error, within
+from canarchy_skills.model.paths import TEST_FOLDERS, check_path, follow, join, parent, unsafe_path_error, within
 from canarchy_skills.model.protocols import Backend, Entry, Snapshot
 
 _MOST_HOPS = 40  # As on Linux.
 _LONGEST_TARGET = 4096
-TEST_FOLDERS = {"test", "tests", "__tests__", "testdata", "fixture", "fixtures", "__fixtures__", "test-fixtures"}
 
 
 class Node(NamedTuple):

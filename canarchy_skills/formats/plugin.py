@@ -7,7 +7,8 @@ skills in and around it keep their names and paths.
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from itertools import count
 from typing import Any, NamedTuple
 
 from canarchy_skills.formats import agent_skill
@@ -15,7 +16,7 @@ from canarchy_skills.formats.base import Parsed, Surroundings, common_metadata
 from canarchy_skills.formats.documents import as_list, mentions, read_json, text_in
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package
-from canarchy_skills.model.paths import PLUGIN, base, folders_of, follow, join, slug
+from canarchy_skills.model.paths import PLUGIN, base, folders_of, follow, join, parent, slug
 
 ENTRY_FILE = ".marketplace-plugin/plugin.json"
 """Where a plugin's files have its marketplace entry. As a file, the entry is hashed, diffed and audited."""
@@ -84,11 +85,33 @@ def added_files(plugin: Definition) -> dict[str, bytes]:
 
 
 def members(plugin: Definition, source: Surroundings) -> dict[str, str]:
-    """Returns the path of each skill's `SKILL.md` in the plugin, by the slug of the skill's folder. The first wins."""
+    """Returns the path of each skill's `SKILL.md` in the plugin, by the slug of the skill's folder.
+
+    If that is taken by a skill with other files, the name of the folder above goes before it.
+    """
+    names = _names_by_entry(plugin, source)
     entries: dict[str, str] = {}
-    for entry, name in _names_by_entry(plugin, source).items():
+    for entry, name in names.items():
         entries.setdefault(name, entry)
+    for entry, name in names.items():
+        if entry != entries[name] and not _are_twins(plugin, source, entry, entries[name]):
+            longer = _longer_names(parent(entry), plugin.name)
+            entries[next(other for other in longer if other not in entries)] = entry
     return entries
+
+
+def _are_twins(plugin: Definition, source: Surroundings, *entries: str) -> bool:
+    first, second = (source.children(join(plugin.folder, parent(entry))) for entry in entries)
+    return first == second
+
+
+def _longer_names(folder: str, plugin_name: str) -> Iterator[str]:
+    """Yields names for a skill's folder: with more and more of its path, and then with a number."""
+    *above, name = [plugin_name, *(part for part in folder.split("/") if part != "skills")]
+    for part in reversed(above):
+        name = f"{slug(part)}-{slug(name)}"
+        yield slug(name)
+    yield from (slug(f"{name}-{number}") for number in count(2))
 
 
 def _names_by_entry(plugin: Definition, source: Surroundings) -> dict[str, str]:
@@ -144,12 +167,6 @@ def build(plugin: Definition, subpath: str, source: Surroundings, paths: Collect
         f"{plugin.name} asks for {item.name} {item.version}. It gets the marketplace's version."
         for item in dependencies
         if item.version
-    ]
-    warnings += [
-        f"{plugin.name} has several skills called {name}. An agent that gets its skills one by one gets "
-        f"{skills[name]}, and not {entry}. To have both, add that one by its path, with --as."
-        for entry, name in _names_by_entry(plugin, source).items()
-        if name in skills and skills[name] != entry
     ]
     described = describe(plugin, subpath)
     return described._replace(

@@ -6,9 +6,12 @@ from typing import NamedTuple, Self
 
 from canarchy_skills.disk.files import write_into
 from canarchy_skills.model.digest import File
-from canarchy_skills.model.package import Package
+from canarchy_skills.model.package import Package, is_entry
 from canarchy_skills.model.paths import join
 from canarchy_skills.model.protocols import Read
+
+HIDING_SUFFIX = ".txt"
+"""What is added to the name of a `SKILL.md` that agents must not list."""
 
 Hashes = frozenset[tuple[str, str]]
 """Files, each as its path and its SHA-256. A path may come with several hashes."""
@@ -55,6 +58,18 @@ class Copy(NamedTuple):
         files = [file for file in kept if file.path not in without]
         files += [File.of(path, data) for path, data in written.items()]
         return self._replace(files=sorted(files), written={**self.written, **written})
+
+    def fixed(self, written: Mapping[str, bytes], without: Collection[str] = ()) -> Self:
+        """Returns `with_files`, with the files that it had before among its `other_forms`."""
+        if not written and not without:
+            return self
+        fixed = self.with_files(written, without)
+        return fixed._replace(other_forms=[*self.other_forms, *sorted(set(self.files) - set(fixed.files))])
+
+    def listing_only(self, entries: Collection[str]) -> Self:
+        """Returns it with every other `SKILL.md` hidden. An agent that looks deep would list each as a skill."""
+        others = {file.path for file in self.files if is_entry(file.path) and file.path not in entries}
+        return self.fixed({path + HIDING_SUFFIX: self.read(path) for path in others}, without=others)
 
     def write_to(self, folder: Path, without: Collection[str] = ()) -> None:
         """Fills a new folder that nothing else can see yet."""

@@ -37,14 +37,17 @@ def lay_out(package: Package, name: str, files: Sequence[File], read: Read, limi
 
         if shared := plugin_layout.shared_files(Copy(package, files, read, name), skills):
             return Layout(plugin_layout.flat(shared, skills), [plugin_layout.whole(shared, skills)])
+    skills = [skill.listing_only([ENTRY]) for skill in skills]
     return Layout(skills, skills)
 
 
 def is_empty(package: Package, files: Sequence[File], read: Read, limits: Limits) -> bool:
-    """Whether a package is a container that would install nothing, and bring no dependency."""
-    if not package.kind.is_container or package.members or package.dependencies:
+    """Whether a package is a plugin that has nothing for an agent to load, and brings no dependency."""
+    if not package.kind.has_shared_files or package.members or package.dependencies:
         return False
-    return not lay_out(package, slug(package.name), files, read, limits).whole
+    from canarchy_skills.install.claude_plugin import has_components
+
+    return not any(map(has_components, lay_out(package, slug(package.name), files, read, limits).whole))
 
 
 def copies(package: Package, name: str, files: Sequence[File], read: Read, limits: Limits) -> list[Copy]:

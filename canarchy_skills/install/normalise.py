@@ -1,4 +1,4 @@
-"""Normalises an installed copy that agents would skip, would list twice, or would find no description in.
+"""Normalises an installed copy that agents would skip, or would find no description in.
 
 Each of these makes Codex, OpenCode or Gemini CLI pass over a `SKILL.md` that we can read: a BOM, anything before the
 opening `---`, a longer closing line, lines that end in CR alone, YAML that is not valid, a name or a description that
@@ -10,11 +10,9 @@ Most skills need nothing, and that is told without importing `yaml`.
 import re
 from codecs import BOM_UTF8
 from collections import Counter
-from collections.abc import Collection, Mapping
 
 from canarchy_skills.formats.markdown import split_frontmatter, split_frontmatter_bytes
 from canarchy_skills.install.copy import Copy
-from canarchy_skills.model.digest import File
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import ENTRY, GPT, LONGEST_DESCRIPTION, Package
 from canarchy_skills.model.protocols import Read
@@ -22,7 +20,6 @@ from canarchy_skills.model.text import as_text, decode
 from canarchy_skills.model.wording import one_line
 
 _NOT_TEXT = re.compile(r"(?m)^(name|description):\s*(?:[\[{]|- |(?:[\d.]+|true|false)[ \t]*$)")
-HIDING_SUFFIX = ".txt"
 
 
 def normalised(copy: Copy, limits: Limits) -> Copy:
@@ -31,33 +28,8 @@ def normalised(copy: Copy, limits: Limits) -> Copy:
     if not _is_surely_normal(data, copy.name, copy.package):
         entry = _normalised_entry(data, copy.name, _fuller_description(copy.package, copy.read_package, limits), limits)
         if entry != data:
-            copy = _fixed(copy, {ENTRY: entry})
-    return with_hidden_entries(copy, _entries_of_parts(copy))
-
-
-def nested_entries(copy: Copy) -> list[File]:
-    """Returns each `SKILL.md` below a copy's top. An agent that looks deep takes it for another package."""
-    ending = f"/{ENTRY.lower()}"
-    return [file for file in copy.files if file.path.lower().endswith(ending)]
-
-
-def with_hidden_entries(copy: Copy, paths: Collection[str]) -> Copy:
-    """Returns a copy in which these nested entries have a name that no agent looks for."""
-    if not paths:
-        return copy
-    return _fixed(copy, {path + HIDING_SUFFIX: copy.read(path) for path in paths}, without=paths)
-
-
-def with_hidden_forms(copy: Copy) -> Copy:
-    """Returns a copy whose `other_forms` include its nested entries as hidden, as another install may have them."""
-    hidden = [file._replace(path=file.path + HIDING_SUFFIX) for file in nested_entries(copy)]
-    return copy._replace(other_forms=[*copy.other_forms, *hidden])
-
-
-def _fixed(copy: Copy, written: Mapping[str, bytes], without: Collection[str] = ()) -> Copy:
-    """Returns `copy.with_files`, with the files that it had before among its `other_forms`."""
-    fixed = copy.with_files(written, without)
-    return fixed._replace(other_forms=[*copy.other_forms, *sorted(set(copy.files) - set(fixed.files))])
+            return copy.fixed({ENTRY: entry})
+    return copy
 
 
 def _is_surely_normal(data: bytes, name: str, package: Package) -> bool:
@@ -124,14 +96,6 @@ def _fuller_description(package: Package, read: Read, limits: Limits) -> str | N
     if not about:
         return None
     return one_line(f"{package.description}. {about}")[:LONGEST_DESCRIPTION]
-
-
-def _entries_of_parts(copy: Copy) -> list[str]:
-    """Returns the nested entries that are parts of this skill, and no skills of their own."""
-    package = copy.package
-    if package.is_agent_skill or package.kind.is_container:
-        return []
-    return [file.path for file in nested_entries(copy) if package.format == GPT or file.path in package.mounts]
 
 
 def denormalised(edited: bytes, *, installed: bytes, source: bytes) -> bytes:

@@ -7,7 +7,6 @@
 A plugin of nothing but self-contained skills is only those skills, in every folder.
 """
 
-import json
 import re
 from codecs import BOM_UTF8
 from collections.abc import Mapping, Sequence
@@ -15,21 +14,12 @@ from typing import Any
 
 from canarchy_skills.formats import plugin as plugin_format
 from canarchy_skills.formats.documents import as_list
+from canarchy_skills.install.claude_plugin import MANIFEST, json_file, read_fields, translated
 from canarchy_skills.install.copy import Copy
-from canarchy_skills.model.package import ENTRY, is_entry, shared_folder
-from canarchy_skills.model.paths import (
-    PLUGIN_MANIFESTS,
-    base,
-    folders_of,
-    follow,
-    has_script_suffix,
-    join,
-    parent,
-    slug,
-)
+from canarchy_skills.model.package import ENTRY, shared_folder
+from canarchy_skills.model.paths import base, folders_of, follow, has_script_suffix, join, parent, slug
 from canarchy_skills.model.text import lenient_text
 
-_CLAUDE_MANIFEST = PLUGIN_MANIFESTS[0]
 _MARKETPLACE_FIELDS = ("strict", "category", "tags", "relevance", "policy")
 # What a plugin may have beside its skills, and still be nothing but them.
 _PACKAGING = re.compile(
@@ -42,42 +32,52 @@ def shared_files(plugin: Copy, skills: Sequence[Copy]) -> Copy | None:
     manifest = _manifest(plugin)
     if not _has_more_than_skills(plugin, manifest) and not any(map(_needs_plugin_files, skills)):
         return None
-    if plugin.package.manifest == _CLAUDE_MANIFEST:
-        data = plugin.read(_CLAUDE_MANIFEST)
-        if _fields(data) == manifest and not data.startswith(BOM_UTF8):
-            return plugin
-    return plugin.with_files({_CLAUDE_MANIFEST: _manifest_file(manifest)})
+    has_own = plugin.package.manifest == MANIFEST and not plugin.read(MANIFEST).startswith(BOM_UTF8)
+    if not has_own or read_fields(plugin, MANIFEST) != manifest:
+        plugin = plugin.with_files({MANIFEST: _manifest_file(manifest)})
+    return translated(plugin)
 
 
 def whole(shared: Copy, skills: Sequence[Copy]) -> Copy:
     """Returns the one folder for an agent that loads plugins."""
     # OpenCode reads both folders, and takes two skills for one only if they have one name.
     entries = {join(skill.top, ENTRY): skill.written[ENTRY] for skill in skills if ENTRY in skill.written}
-    return shared.with_files(entries)
+    plugin = shared.fixed(entries)
+    folders = []
+    for member, skill in zip(shared.package.members, skills, strict=True):
+        folder = skill.top
+        if folder and slug(base(folder)) != member:  # Claude Code loads one skill for each folder's name.
+            folder = join(parent(folder), member)
+            plugin = _with_skill_at(plugin, skill, folder)
+        folders.append(folder)
+    return plugin.listing_only({*(join(folder, ENTRY) for folder in folders), *shared.package.components})
 
 
 def flat(shared: Copy, skills: Sequence[Copy]) -> list[Copy]:
     """Returns the folders for any other agent: the shared files, and each skill."""
-    shared = shared._replace(name=shared_folder(shared.name)).with_files({}, without=_entries(shared))
-    folders = [shared]
-    for skill in skills:
-        needs_note = _needs_plugin_files(skill)
-        if not skill.top:  # It is the plugin's whole folder, which may have other skills in it.
-            skill = skill.with_files({ENTRY: skill.read(ENTRY)}, without=_entries(skill))
-        folders.append(_with_note(skill, shared.name) if needs_note else skill)
-    return folders
+    name = shared_folder(shared.name)
+    rest = shared._replace(name=name).with_files({}, without=set(shared.package.members.values()))
+    noted = [_with_note(skill, name) if _needs_plugin_files(skill) else skill for skill in skills]
+    return [rest.listing_only([]), *(skill.listing_only([ENTRY]) for skill in noted)]
 
 
-def _entries(copy: Copy) -> set[str]:
-    return {file.path for file in copy.files if is_entry(file.path)}
+def _with_skill_at(plugin: Copy, skill: Copy, folder: str) -> Copy:
+    """Returns a plugin that has, and declares, a copy of one of its skills in `folder`."""
+    manifest = read_fields(plugin, MANIFEST)
+    manifest["skills"] = [*as_list(manifest.get("skills")), f"./{folder}"]
+    written = {join(folder, file.path): skill.read(file.path) for file in skill.files}
+    plugin = plugin.fixed({**written, MANIFEST: json_file(manifest)})
+    executables = {join(folder, file.path) for file in skill.files if file.executable}
+    files = [file._replace(executable=True) if file.path in executables else file for file in plugin.files]
+    return plugin._replace(files=files)
 
 
 def _manifest(plugin: Copy) -> dict[str, Any]:
     """Returns the manifest for Claude Code: the plugin's own, with what its marketplace's entry adds."""
     path = plugin.package.manifest
-    own = {} if path == plugin_format.ENTRY_FILE else _fields(plugin.read(path))
+    own = {} if path == plugin_format.ENTRY_FILE else read_fields(plugin, path)
     has_entry = any(file.path == plugin_format.ENTRY_FILE for file in plugin.files)
-    entry = _fields(plugin.read(plugin_format.ENTRY_FILE)) if has_entry else {}
+    entry = read_fields(plugin, plugin_format.ENTRY_FILE) if has_entry else {}
     manifest = {key: value for key, value in entry.items() if key not in _MARKETPLACE_FIELDS} | own
     for key in own.keys() & entry.keys() & (plugin_format.COMPONENTS | {"skills"}):
         manifest[key] = _merged(key, own[key], entry[key])
@@ -93,8 +93,7 @@ def _manifest_file(manifest: Mapping[str, Any]) -> bytes:
     # Claude Code reads hooks/hooks.json unasked, and loads no hook at all if the manifest names it again.
     declared = as_list(manifest.get("hooks"))
     hooks = [item for item in declared if not isinstance(item, str) or follow("", item) != "hooks/hooks.json"]
-    fields = manifest if hooks == declared else {**manifest, "hooks": hooks}
-    return f"{json.dumps(fields, ensure_ascii=False, indent=2)}\n".encode()
+    return json_file(manifest if hooks == declared else {**manifest, "hooks": hooks})
 
 
 def _merged(field: str, own: Any, added: Any) -> Any:
@@ -102,11 +101,6 @@ def _merged(field: str, own: Any, added: Any) -> Any:
         return added | own
     items = as_list(own)
     return [*items, *(item for item in as_list(added) if item not in items)]
-
-
-def _fields(data: bytes) -> dict[str, Any]:
-    """Returns the fields of a manifest, which was found to be valid when it was fetched."""
-    return dict(json.loads(lenient_text(data)))
 
 
 def _has_more_than_skills(plugin: Copy, manifest: Mapping[str, Any]) -> bool:

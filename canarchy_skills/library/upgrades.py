@@ -12,6 +12,9 @@ from canarchy_skills.model.package import Package
 from canarchy_skills.model.paths import base, legacy_slug, parent, slug
 from canarchy_skills.model.source import STARTER
 
+_DROPPED_MEMBER = "An agent that gets its skills one by one gets"
+"""From the warning that 0.2.0 stored, which is its only record of this."""
+
 
 def upgraded(cache: Cache, record: PinRecord) -> PinRecord | None:
     """Returns an intact skill's record as this release would write it, or None if that takes its source."""
@@ -30,7 +33,9 @@ def in_pinned_edition(location: ResolvedLocation) -> ResolvedLocation:
 
 
 def _has_legacy_members(package: Package) -> bool:
-    """Whether an earlier release left the combining marks out of a member's name."""
+    """Whether an earlier release left out the combining marks of a member's name, or a member whose name was taken."""
+    if any(_DROPPED_MEMBER in warning for warning in package.warnings):
+        return True
     names = {member: base(parent(entry)) or package.name for member, entry in package.members.items()}
     return any(member != slug(name) and member == legacy_slug(name) for member, name in names.items())
 

@@ -160,6 +160,8 @@ def lookup_names(name: str, subpath: str) -> tuple[str, str]:
     return slug(name), slug(base(subpath))
 
 
+TEST_FOLDERS = {"test", "tests", "__tests__", "testdata", "fixture", "fixtures", "__fixtures__", "test-fixtures"}
+
 PLUGIN = "plugin"
 """The name of the format."""
 # In both lists, the first that a folder has is the one that counts.

@@ -15,7 +15,7 @@ from canarchy_skills.formats.documents import as_list, mapping_in, mentions, rea
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package, is_entry
-from canarchy_skills.model.paths import base, folders_of, follow, join, parent
+from canarchy_skills.model.paths import TEST_FOLDERS, base, folders_of, follow, join, parent
 from canarchy_skills.model.protocols import Read
 from canarchy_skills.model.text import EXCERPT_LENGTH, excerpt, lenient_text, line_at, with_lines
 from canarchy_skills.model.wording import one_line
@@ -40,6 +40,7 @@ _FIELDS: dict[str, Kind] = {
     "lspServers": "lsp-server",
     "monitors": "monitor",
 }
+_SAMPLE_FOLDERS = TEST_FOLDERS | {"example", "examples", "samples", "template", "templates"}
 _COMMAND_AT_LOAD = re.compile(r"(?<!\S)!`[^`]++`|```!.*?(?:```|\Z)", re.DOTALL)
 _WORD = re.compile(r"[\w.-]+")
 _FIRST_COMMAND = re.compile(r'"(?:command|url|prompt)": ?"')
@@ -107,16 +108,19 @@ class Autorun(NamedTuple):
 def autoruns(package: Package, files: Sequence[File], read: Read, limits: Limits) -> list[Autorun]:
     """Returns everything in a skill that an agent may run without being asked to."""
     paths = [file.path for file in files]
-    configs = plugin_configs(paths, read)
     member_folders = {parent(entry).lower() for entry in package.members.values()}
+    tops = {"", *member_folders}
+    configs = [config for config in plugin_configs(paths, read) if not _is_sample(config.folder, tops)]
+    samples = {path for path in paths if is_entry(path) and _is_sample(parent(path).lower(), tops)}
     default_files = {}
-    for folder in {""} | member_folders | {config.folder for config in configs}:
+    for folder in tops | {config.folder for config in configs}:
         for name, kind in _DEFAULT_FILES.items():
             default_files[join(folder, name)] = kind
-    skill_folders = {""} | {parent(path).lower() for path in paths if is_entry(path)}
+    skill_folders = {""} | {parent(path).lower() for path in paths if is_entry(path) and path not in samples}
     codex_files = {join(folder, agent_skill.CODEX_POLICY) for folder in skill_folders}
     decoded = {config.path for config in configs if config.fields is not None}
-    instructions = set(filter(package.is_instruction, paths)) - decoded
+    instructions = set(filter(package.is_instruction, paths)) - decoded - samples
+    instructions |= samples.intersection([*package.mounts, *package.optional_mounts, *package.components])
     instructions |= component_files(configs, "commands", "commands", paths)
 
     results: list[Autorun] = []
@@ -130,6 +134,11 @@ def autoruns(package: Package, files: Sequence[File], read: Read, limits: Limits
         if path in instructions:
             results += in_instructions(path, lenient_text(read(path)), limits)
     return results
+
+
+def _is_sample(folder: str, tops: Collection[str]) -> bool:
+    """Whether a folder is among a package's tests or examples. One of the `tops`, which agents are given, never is."""
+    return folder not in tops and not _SAMPLE_FOLDERS.isdisjoint(folder.split("/"))
 
 
 def files_that_may_run(automatic: Sequence[Autorun], files: Collection[File], read: Read) -> set[str]:

@@ -306,13 +306,3 @@ def test_all_leaves_out_the_skills_that_an_installed_plugin_brings(user, repo, o
     user.add([repo.url], plugins=["kit"], agents=["claude"])
     user.add([repo.url], take_all=True)
     assert list(user.locked()) == user.installed(CLAUDE) == ["kit", *others]
-
-
-def test_a_second_skill_of_one_name_is_reported_and_can_be_added_by_itself(home, repo):
-    manifest = json.dumps({"name": "kit", "skills": ["./skills/review", "./extra"]})
-    repo.commit(plugin_files("kit") | {MANIFEST: manifest, "extra/review/SKILL.md": skill_md("review", body="Other.")})
-    added = home.ok("add", repo.url, "--plugin", "kit", "--agent", "codex")
-    [warning] = [warning for warning in added.warnings if "several skills" in warning]
-    assert "gets skills/review/SKILL.md, and not extra/review/SKILL.md" in warning
-    home.ok("add", f"{repo.url}#extra/review", "--as", "other")
-    assert "Other." in (home.cwd / AGENTS / "other/SKILL.md").read_text()

@@ -77,7 +77,7 @@ def test_what_runs_by_itself_needs_consent_from_add_and_update_and_none_from_a_r
     user.update(yes=True)
     other.take_files_from(user)
     other.sync()
-    assert other.files("pdf") == repo.files("skills/pdf")
+    assert {path.removesuffix(".txt"): data for path, data in other.files("pdf").items()} == repo.files("skills/pdf")
 
 
 @pytest.mark.parametrize(

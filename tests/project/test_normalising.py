@@ -84,12 +84,6 @@ def test_the_parts_of_a_gpt_skill_are_not_offered_beside_it(user):
     assert [path.parent.name for path in (user.root / AGENTS).rglob("SKILL.md")] == ["notes"]
 
 
-def test_a_skill_inside_an_ordinary_one_stays_a_skill(user):
-    user.write({"notes/SKILL.md": PLAIN, "notes/short/SKILL.md": skill_md("short")})
-    user.add(["./notes"])
-    assert user.files("notes") == read_files(user.root / "notes")
-
-
 @pytest.fixture
 def teammate(user, new_user, repo):
     """Has the project with a copy of the skill's true bytes, as earlier releases installed it, and no receipt."""
@@ -137,11 +131,11 @@ def test_a_skill_inside_another_is_seen_once(user, repo, is_local):
     assert set(user.files("games")) == {"SKILL.md", f"{INNER}.txt"}
     assert not user.verify().faults
     user.set_enabled(["chess"], False)
-    assert set(user.files("games")) == {"SKILL.md", INNER}
+    assert set(user.files("games")) == {"SKILL.md", f"{INNER}.txt"}
 
 
 @pytest.mark.parametrize(
-    ("leaving", "left"), [("chess", {"games/SKILL.md", f"games/{INNER}"}), ("games", {"chess/SKILL.md"})]
+    ("leaving", "left"), [("chess", {"games/SKILL.md", f"games/{INNER}.txt"}), ("games", {"chess/SKILL.md"})]
 )
 def test_a_fresh_clone_knows_a_hidden_inner_skill_for_ours(user, repo, new_home, leaving, left):
     repo.commit(FAMILY)
@@ -206,5 +200,3 @@ def test_an_inner_skill_appears_once_however_its_source_is_spelled(user, repo):
     user.add([f"{repo.url}#outer"])
     user.add([f"{repo.url.removesuffix('.git')}#outer/inner"])
     assert sorted(user.files("outer")) == ["SKILL.md", "inner/SKILL.md.txt"]
-    user.remove(["inner"])
-    assert sorted(user.files("outer")) == ["SKILL.md", "inner/SKILL.md"]

@@ -253,7 +253,7 @@ class _Adopter:
         require_patchable(fetched.package)
         entry = LockEntry(name, fetched.ref, fetched.source_ref, fetched.package.subpath)
         installation = Installation(
-            wanted={folder: WantedFolder(entry, fetched, copy)},
+            wanted={folder: WantedFolder(entry, fetched, copy, copy)},
             owned={folder: Ownership.of_copy(name, copy)},
             disk={folder: comparison},
             steps=[Step("replace", folder, comparison.edits)],

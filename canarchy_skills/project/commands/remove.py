@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
+from canarchy_skills.install.links import links_into
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.project import lock_check
 from canarchy_skills.project.commands.names import EVERY_AGENT, agents_meant, skills_meant
@@ -107,7 +108,8 @@ def _uninstall(session: ProjectSession, manifest: ProjectManifest, options: Opti
     state.require_manifest()
     missing = _missing(manifest, state.lock)
     to_resolve: set[str] = set()
-    if missing or _loses_an_inner_skill(state, manifest) or folders_lost(state, manifest, state.lock):
+    needs_sources = bool(missing or folders_lost(state, manifest, state.lock))
+    if needs_sources or _changes_a_copy_that_stays(session, manifest):
         switched_on = {name for name, requirement in manifest.skills.items() if requirement.enabled}
         to_resolve = switched_on.union(lockfile.reachable(state.lock, switched_on))
     removed = state.lock.keys() - lockfile.reachable(state.lock, manifest.skills)
@@ -116,7 +118,7 @@ def _uninstall(session: ProjectSession, manifest: ProjectManifest, options: Opti
     pipeline = Pipeline(session, Goal(manifest, skipped=manifest.skills.keys() - to_resolve, leaving=leaving))
     changes = pipeline.install(options)
     if not session.library.settings.offline:
-        return pipeline.finish(changes)
+        return pipeline.finish(changes) if needs_sources or not to_resolve else changes
     if names := ", ".join(sorted(pipeline.resolution.affected & missing)):
         sync = state.workspace.command("sync")
         session.warn(f"{names} could not be installed offline. Run {sync} when you have a network.")
@@ -129,9 +131,11 @@ def _missing(manifest: ProjectManifest, lock: Lock) -> set[str]:
     return missing | set(lacking_a_folder(manifest, lock))
 
 
-def _loses_an_inner_skill(state: State, manifest: ProjectManifest) -> bool:
-    """Whether a skill that goes is inside one that stays, whose copy must then stop hiding it."""
+def _changes_a_copy_that_stays(session: ProjectSession, manifest: ProjectManifest) -> bool:
+    """Whether an installed skill that stays has a path into a folder of one that goes, which is then rewritten."""
+    state = session.state
     staying = set(enabled(manifest, state.lock))
-    going = set(state.enabled) - staying
-    places = {state.lock[name].place(state.workspace) for name in staying}
-    return any(not places.isdisjoint(state.lock[name].place(state.workspace).parents) for name in going)
+    going = {folder for name in set(state.enabled) - staying for folder in state.lock[name].folder_names}
+    by_skill = folders_by_skill(manifest, state.lock)
+    copies = (folder / copy for name in staying for folder in by_skill[name] for copy in state.lock[name].folder_names)
+    return any(links_into(copy, going, session.limits) for copy in copies)

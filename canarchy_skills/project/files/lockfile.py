@@ -5,7 +5,6 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from functools import lru_cache
-from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from canarchy_skills.disk.toml import TomlFile
@@ -76,10 +75,6 @@ class LockEntry(NamedTuple):
     def has_same_source(self, other: "LockEntry", workspace: Workspace) -> bool:
         """Whether both pins are in one source, however each spells it."""
         return self.parsed_pin(workspace).source.identity == other.parsed_pin(workspace).source.identity
-
-    def place(self, workspace: Workspace) -> PurePosixPath:
-        """Returns its source, in any spelling, and its subpath as one path. A skill inside it is below this."""
-        return PurePosixPath(self.parsed_pin(workspace).source.identity, self.subpath)
 
     @property
     def named_source(self) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from canarchy_skills.formats.patch import FileContent, Files
 from canarchy_skills.install.comparison import NOT_A_FOLDER, Comparison, Difference
-from canarchy_skills.install.copy import hashes
+from canarchy_skills.install.copy import HIDING_SUFFIX, hashes
 from canarchy_skills.install.generated import (
     IGNORE_FILE,
     ignore_files,
@@ -16,7 +16,8 @@ from canarchy_skills.install.generated import (
     is_package,
     left_out_of_commits,
 )
-from canarchy_skills.install.normalise import HIDING_SUFFIX, denormalised
+from canarchy_skills.install.links import with_original_links
+from canarchy_skills.install.normalise import denormalised
 from canarchy_skills.library.patching import files_of
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
@@ -95,7 +96,7 @@ def edited_files(workspace: Workspace, installation: Installation, name: str, li
             message = f"You edited {folder / behind[0]} in another version than the one that is locked now."
             hint = f"{workspace.command('sync', '--force')} backs it up and installs that version. Edit it again then."
             raise SkillError(Code.CONFLICT, message, hint, path=str(folder))
-        for path, file in found.items():
+        for path, file in _with_original_links(installation.wanted[folder], found).items():
             first = first_folders.setdefault(path, folder)
             if edits.setdefault(path, file) != file:
                 message = f"{path} was edited in one way in {first}, and in another in {folder}."
@@ -104,13 +105,22 @@ def edited_files(workspace: Workspace, installation: Installation, name: str, li
     if not edits and not secrets:
         return None
     wanted = installation.wanted[[*first_folders.values(), *installation.wanted_for(name)][0]]
-    if ENTRY in edits and ENTRY in wanted.copy.written:
+    if ENTRY in edits and ENTRY in wanted.unlinked.written:
         entry = _as_in_source(wanted, edits.pop(ENTRY))
         edits[wanted.copy.package.manifest] = entry
-    for path in edits.keys() & wanted.copy.written.keys():  # A hidden entry has its own name in the source.
+    for path in edits.keys() & wanted.unlinked.written.keys():  # A hidden entry has its own name in the source.
         edits[path.removesuffix(HIDING_SUFFIX)] = edits.pop(path)
     files = {path: file for path, file in {**files_of(wanted.fetched), **edits}.items() if file is not None}
     return _ignoring(secrets, files)
+
+
+def _with_original_links(wanted: WantedFolder, edits: Edits) -> Edits:
+    restored = dict(edits)
+    for path, file in edits.items():
+        if file and path in wanted.copy.written:
+            data = with_original_links(file.data, installed=wanted.copy.read(path), original=wanted.unlinked.read(path))
+            restored[path] = file._replace(data=data)
+    return restored
 
 
 def _exposed_secrets(installation: Installation, name: str) -> set[str]:
@@ -202,7 +212,7 @@ def _as_in_source(wanted: WantedFolder, entry: FileContent | None) -> FileConten
     if entry is None:
         return None
     source = wanted.fetched.read(package.manifest)
-    restored = denormalised(entry.data, installed=wanted.copy.read(ENTRY), source=source)
+    restored = denormalised(entry.data, installed=wanted.unlinked.read(ENTRY), source=source)
     return entry._replace(data=_with_line_ends_of(source, restored))
 
 

@@ -16,11 +16,10 @@ from pathlib import Path
 from canarchy_skills.disk.files import is_link
 from canarchy_skills.install.comparison import UNOWNED, Comparison, Ownership, compare, files_with_digest
 from canarchy_skills.install.copy import Copy, hashes
-from canarchy_skills.install.normalise import with_hidden_forms
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, by_folder_name
 from canarchy_skills.project.install import checkout_record
-from canarchy_skills.project.install.wanted import SourceFolders, Target, copies_of
+from canarchy_skills.project.install.wanted import SourceFolders, Target, folders_of_skill
 from canarchy_skills.project.session import ProjectSession
 
 _MOST_PINS = 3
@@ -66,10 +65,10 @@ class Survey:
         """Returns the folders that the lock says an entry has."""
         return [folder / name for folder in self.target.folders_by_skill[entry.name] for name in entry.folder_names]
 
-    def copies(self, name: str, fetched: Fetched, agent_folders: Sequence[Path]) -> dict[Path, Copy]:
+    def copies(self, entry: LockEntry, fetched: Fetched, agent_folders: Sequence[Path]) -> dict[Path, Copy]:
         """Returns what installing a skill would have written in each of its folders."""
-        copies = copies_of(self.session, name, fetched, agent_folders)
-        return {path: with_hidden_forms(copy) for path, copy in copies.items()}
+        folders = folders_of_skill(self.session, entry, fetched, agent_folders, self.target.old_neighbours)
+        return {path: folder.copy for path, folder in folders.items()}
 
     @cached_property
     def locked_pins(self) -> list[tuple[LockEntry, Fetched | None]]:
@@ -146,7 +145,7 @@ def _locked_pins(survey: Survey) -> _Evidence:
     were_enabled = set(survey.state.enabled)
     for entry, fetched in survey.locked_pins:
         if fetched:
-            copies = survey.copies(entry.name, fetched, survey.target.folders_by_skill[entry.name])
+            copies = survey.copies(entry, fetched, survey.target.folders_by_skill[entry.name])
             found = {path: Ownership.of_copy(entry.name, copy) for path, copy in copies.items()}
         else:
             is_proof = entry.name in survey.target.leaving
@@ -215,7 +214,7 @@ def _earlier_pin(survey: Survey, path: Path, candidates: Iterable[LockEntry]) ->
             by_pin.setdefault(entry.pin, entry)
     for entry in list(by_pin.values())[:_MOST_PINS]:
         if fetched := survey.session.try_fetch(entry):
-            copy = survey.copies(entry.name, fetched, [path.parent]).get(path)
+            copy = survey.copies(entry, fetched, [path.parent]).get(path)
             ours = Ownership.of_copy(entry.name, copy) if copy else UNOWNED
         else:
             ours = _by_digest(entry, path, is_proof=False)

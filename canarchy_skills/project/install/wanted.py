@@ -1,20 +1,23 @@
 """Works out what each agent's folder should contain after a command, and which skills the command skips."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence, Set
-from pathlib import Path, PurePosixPath
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 from canarchy_skills.disk.files import StrPath
 from canarchy_skills.install.comparison import Ownership
 from canarchy_skills.install.copy import Copy, hashes
 from canarchy_skills.install.layout import lay_out
-from canarchy_skills.install.normalise import nested_entries, with_hidden_entries, with_hidden_forms
+from canarchy_skills.install.links import InstalledNames, place_of, relinked
 from canarchy_skills.install.receipts import Receipt
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.package import ENTRY, kind_of
+from canarchy_skills.model.paths import within
 from canarchy_skills.project.failures import SkillFailure, attribute_errors_to
-from canarchy_skills.project.files.lockfile import LockEntry, reachable
+from canarchy_skills.project.files.lockfile import Lock, LockEntry, reachable
 from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.resolution import Resolution, ResolvedSkill
 from canarchy_skills.project.session import ProjectSession
@@ -28,6 +31,13 @@ class WantedFolder(NamedTuple):
     entry: LockEntry
     fetched: Fetched
     copy: Copy
+    unlinked: Copy
+    """The copy with the links that its source has."""
+
+    @property
+    def source_files(self) -> set[tuple[str, str]]:
+        """What it was made of: each file's path in the folder, and its hash in the source."""
+        return {(path, file.sha256) for file in self.fetched.listing if (path := within(file.path, self.copy.top))}
 
     @property
     def receipt(self) -> Receipt:
@@ -47,6 +57,11 @@ class Target:
         self.folders_by_skill = _with_old_folders(state, manifest, by_skill)
         """Each locked skill's agents' folders, before the change and after it."""
 
+        self._neighbours = _neighbours(manifest, lock)
+        is_same = manifest is state.manifest and lock == state.lock
+        self.old_neighbours = self._neighbours if is_same else _neighbours(state.manifest, state.lock)
+        """The skills that each agent's folder has before the change."""
+
         are_enabled = enabled(manifest, lock)
         installing = [name for name in are_enabled if name in self.resolved]
         pinned = {name for name in state.lock.keys() & installing if state.lock[name].pin == lock[name].pin}
@@ -55,9 +70,6 @@ class Target:
         for name in sorted(installing, key=lambda name: name not in pinned):
             with attribute_errors_to(name, self.failures):
                 self._want(self.resolved[name], by_skill[name])
-        places = {lock[name].place(state.workspace) for name in are_enabled}
-        for path, folder in self.wanted.items():
-            self.wanted[path] = _hiding_installed_skills(state.workspace, folder, places)
 
         in_place = {name for name in installing if self.folders_by_skill[name] == by_skill[name]}
         self.staying = {name for name in pinned & in_place if state.lock[name].patch_sha256 == lock[name].patch_sha256}
@@ -84,13 +96,17 @@ class Target:
             if folder in source_folders:
                 message = f"Skills cannot go in {folder}, as {name} is read from there."
                 raise SkillError(Code.UNSAFE, message, "Name a folder of its own, such as ./tools/skills.")
-        for path, copy in copies_of(self._session, name, skill.fetched, agent_folders).items():
-            if path in source_folders:  # A skill that is read from an agent's folder is installed already.
-                continue
-            first = self.wanted.setdefault(path, WantedFolder(skill.entry, skill.fetched, copy))
-            if list(first.copy.files) != list(copy.files):
-                message = f"{first.entry.name} and {name} would both install a skill named {copy.name}."
-                raise SkillError(Code.CONFLICT, message, "Disable one, or add it under another name with --as.")
+        for path, wanted in self._folders(skill, agent_folders).items():
+            if path not in source_folders:  # A skill that is read from an agent's folder is installed already.
+                self.wanted[path] = _shared(self.wanted[path], wanted) if path in self.wanted else wanted
+
+    def _folders(self, skill: ResolvedSkill, agent_folders: Sequence[Path]) -> dict[Path, WantedFolder]:
+        """Returns a skill's folders. Their other forms include the links that they have before the change."""
+        folders = folders_of_skill(self._session, skill.entry, skill.fetched, agent_folders, self._neighbours)
+        if self.old_neighbours != self._neighbours and skill.entry.name in self._session.state.lock:
+            old = folders_of_skill(self._session, skill.entry, skill.fetched, agent_folders, self.old_neighbours)
+            return {path: _replacing(folder, old[path]) for path, folder in folders.items()}
+        return folders
 
 
 class SourceFolders:
@@ -117,14 +133,58 @@ class SourceFolders:
         return bool(self._identities) and _identity(folder) in self._identities
 
 
-def copies_of(session: ProjectSession, name: str, fetched: Fetched, agent_folders: Sequence[Path]) -> dict[Path, Copy]:
+def folders_of_skill(
+    session: ProjectSession,
+    entry: LockEntry,
+    fetched: Fetched,
+    agent_folders: Sequence[Path],
+    neighbours: Mapping[Path, InstalledNames],
+) -> dict[Path, WantedFolder]:
     """Returns the folders that a skill becomes in these agents' folders, by path."""
-    layout = lay_out(fetched.package, name, fetched.listing, fetched.read, session.limits)
-    return {
-        folder / copy.name: copy
-        for folder in agent_folders
-        for copy in (layout.whole if folder == session.workspace.plugin_folder else layout.flat)
-    }
+    package = fetched.package
+    layout = lay_out(package, entry.name, fetched.listing, cache(fetched.read), session.limits)
+    source = fetched.source.identity if fetched.parsed_pin.has_own_files else entry.pin
+    folders = {}
+    for folder in agent_folders:
+        copies = layout.whole if folder == session.workspace.plugin_folder else layout.flat
+        names = neighbours.get(folder, {})
+        if package.kind.is_container:
+            names = {**names, **{place_of(source, package.in_source(copy.top)): copy.name for copy in copies}}
+        for copy in copies:
+            folders[folder / copy.name] = WantedFolder(entry, fetched, relinked(copy, source, names), copy)
+    return folders
+
+
+def _neighbours(manifest: ProjectManifest, lock: Lock) -> dict[Path, dict[str, str]]:
+    """Returns the single skills in each agent's folder. The lock is enough, so a skipped skill's links stay."""
+    by_skill = folders_by_skill(manifest, lock)
+    neighbours: dict[Path, dict[str, str]] = {}
+    for name in sorted(enabled(manifest, lock)):
+        entry = lock[name]
+        if not kind_of(entry.format).is_container:
+            place = place_of(entry.parsed_pin(manifest.workspace).source.identity, entry.subpath)
+            for folder in by_skill[name]:
+                neighbours.setdefault(folder, {}).setdefault(place, name)
+    return neighbours
+
+
+def _shared(first: WantedFolder, second: WantedFolder) -> WantedFolder:
+    """Returns one folder for two packages that have the same skill. Raises if their skills differ.
+
+    The copies may differ in which plugin they point to. One that does so wins, whichever was added first.
+    """
+    if list(first.copy.files) == list(second.copy.files):
+        return first
+    if first.source_files != second.source_files:
+        message = f"{first.entry.name} and {second.entry.name} would both install a skill named {first.copy.name}."
+        raise SkillError(Code.CONFLICT, message, "Disable one, or add it under another name with --as.")
+    return _replacing(*sorted((first, second), key=lambda it: (ENTRY not in it.copy.written, it.entry.name)))
+
+
+def _replacing(folder: WantedFolder, other: WantedFolder) -> WantedFolder:
+    """Returns `folder`, with the files of `other` among its other forms."""
+    forms = {*folder.copy.other_forms, *other.copy.other_forms, *set(other.copy.files).difference(folder.copy.files)}
+    return folder._replace(copy=folder.copy._replace(other_forms=sorted(forms)))
 
 
 def _with_old_folders(
@@ -135,16 +195,6 @@ def _with_old_folders(
         return by_skill
     old = folders_by_skill(state.manifest, state.lock)
     return {name: list(dict.fromkeys(by_skill.get(name, []) + old.get(name, []))) for name in {*old, *by_skill}}
-
-
-def _hiding_installed_skills(workspace: Workspace, folder: WantedFolder, places: Set[PurePosixPath]) -> WantedFolder:
-    """Hides each skill inside a folder that is at one of `places`, since agents find that in a folder of its own."""
-    nested = nested_entries(folder.copy)
-    if not nested:
-        return folder
-    top = folder.entry.place(workspace) / folder.copy.top
-    repeats = [file.path for file in nested if (top / file.path).parent in places]
-    return folder._replace(copy=with_hidden_forms(with_hidden_entries(folder.copy, repeats)))
 
 
 def _refuse_installing_into_itself(name: str, fetched: Fetched, agent_folders: Sequence[Path]) -> None:

@@ -1,0 +1,117 @@
+"""Makes the paths in installed Markdown lead where they did in the source.
+
+Installing moves their targets in two ways: a nested `SKILL.md` is hidden, and each skill gets a folder of its own name.
+"""
+
+import os
+import posixpath
+import re
+from collections.abc import Collection, Mapping
+from functools import partial
+from pathlib import Path
+
+from canarchy_skills.disk.files import read_regular_file
+from canarchy_skills.install.copy import HIDING_SUFFIX, Copy
+from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.package import is_entry
+from canarchy_skills.model.paths import base, folders_of, follow, join, parent
+
+InstalledNames = Mapping[str, str]
+"""The name of each folder in one agent's folder, by the place in a source that it is a copy of."""
+
+# A whole path or address. A full stop after it belongs to the sentence.
+_PATH = r"(?<![\w./:$-])[\w.:$-]*+/(?:[\w./:$-]*[\w/])?"
+
+
+def place_of(source: str, path: str) -> str:
+    """Returns a source and a path in it as one path."""
+    return posixpath.normpath(f"{source}/{path}")
+
+
+def relinked(copy: Copy, source: str, names: InstalledNames) -> Copy:
+    """Returns a copy from `source` whose paths lead to its hidden entries, and to the other installed skills."""
+    hidden = {path.removesuffix(HIDING_SUFFIX) for path in copy.written if path.endswith(HIDING_SUFFIX)}
+    written = {}
+    for file in copy.files:
+        if _is_markdown(file.path):
+            data = copy.read(file.path)
+            if b"../" in data or b"/skill.md" in data.lower():
+                relink = partial(_relinked_path, copy, source, names, hidden, file.path)
+                changed = _encoded(re.sub(_PATH, relink, _decoded(data)))
+                if changed != data:
+                    written[file.path] = changed
+    return copy.fixed(written)
+
+
+def with_original_links(edited: bytes, *, installed: bytes, original: bytes) -> bytes:
+    """Returns `edited` without what `relinked` changed when it made `installed` of `original`."""
+    paths = [re.findall(_PATH, _decoded(data)) for data in (installed, original)]
+    originals = dict(zip(*paths, strict=True))
+    return _encoded(re.sub(_PATH, lambda match: originals.get(match[0], match[0]), _decoded(edited)))
+
+
+def links_into(folder: Path, names: Collection[str], limits: Limits) -> bool:
+    """Whether the Markdown in an installed folder has a path into one of these folders beside it."""
+    paths = {f"../{name}" for name in names}
+    for above, _, files in os.walk(folder):
+        for file in filter(_is_markdown, files):
+            text = _decoded(read_regular_file(Path(above, file), limits.file_bytes))
+            if not paths.isdisjoint(re.findall(r"\.\./[^\s./)#]+", text)):
+                return True
+    return False
+
+
+def _is_markdown(path: str) -> bool:
+    return path.removesuffix(HIDING_SUFFIX).lower().endswith(".md")
+
+
+def _relinked_path(
+    copy: Copy, source: str, names: InstalledNames, hidden: set[str], file: str, match: re.Match[str]
+) -> str:
+    path = match[0]
+    if ":" in path:
+        return path
+    if is_entry(path) and not hidden.isdisjoint(_meanings(path, file, copy.name)):
+        return path + HIDING_SUFFIX
+    # Any other path may be an example, about the user's own files.
+    is_link = path.endswith(".md") or match.string.endswith("](", 0, match.start())
+    may_have_moved = is_entry(path) or (is_link and path.startswith(("../", "./../")))
+    if not may_have_moved or path.startswith(("/", "$")) or follow(parent(file), path) in copy.paths:
+        return path
+    folder = parent(copy.package.in_source(join(copy.top, file)))
+    target = _installed_path(place_of(source, join(folder, path)), names)
+    here = join(copy.name, parent(file))
+    if target is None or target == follow(here, path) or target.partition("/")[0] == copy.name:
+        return path
+    moved = "../" * (here.count("/") + 1) + target
+    return moved if re.fullmatch(_PATH, moved) else path  # A folder's name must not bring other text.
+
+
+def _meanings(path: str, file: str, name: str) -> set[str | None]:
+    """Returns the files that a path may mean, in a skill that is installed as `name`.
+
+    It may count from any folder above the `file` that has it, from a variable, or from the skill's installed folder.
+    """
+    relative = re.sub(r"^(\$\w+)?/", "", path)
+    _, _, in_installed = f"/{path}".rpartition(f"/{name}/")
+    return {in_installed, *(follow(folder, relative) for folder in {"", *folders_of([file])})}
+
+
+def _installed_path(place: str, names: InstalledNames) -> str | None:
+    """Returns where the innermost skill that has a place puts it, from the agent's folder."""
+    rest = ""
+    while place not in names:
+        if place in ("", "."):
+            return None
+        rest = f"/{base(place)}{rest}"
+        place = parent(place) or "."
+    is_nested_entry = is_entry(rest) and bool(parent(rest))
+    return names[place] + rest + (HIDING_SUFFIX if is_nested_entry else "")
+
+
+def _decoded(data: bytes) -> str:
+    return data.decode(errors="surrogateescape")
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
