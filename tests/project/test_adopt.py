@@ -216,3 +216,18 @@ def test_a_skill_stays_in_a_folder_that_an_agent_only_reads(home, repo, scope, a
     home.ok("update", *scope)
     assert "Two." in (top / ".codex/skills/docx/SKILL.md").read_text()
     assert not (top / AGENTS).exists()
+
+
+@pytest.mark.parametrize("has_provider", [True, False])
+def test_the_featured_repositories_are_searched_too(user, host, repo, has_provider):
+    user.home.instead_of("https://github.com/", f"{host.url}/")
+    user.home.env["CANARCHY_SKILLS_FEATURED"] = ""
+    featured = host.repository("prisma/skills")
+    featured.commit(skill("docx", "Theirs.\n"))
+    old = head(featured)
+    featured.commit(skill("docx", "Two.\n"))
+    user.write(skill("docx", "Theirs.\n", under=AGENTS))
+    if has_provider:
+        user.home.ok("provider", "add", "team", repo.url)
+    assert adopt(user)["docx"].pin == f"github:prisma/skills#skills/docx@{old}"
+    assert user.requirements() == {"docx": "github:prisma/skills#skills/docx"}

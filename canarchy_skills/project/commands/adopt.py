@@ -9,24 +9,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from canarchy_skills.disk.files import absolute, hash_file, is_link
-from canarchy_skills.formats import agent_skill
 from canarchy_skills.install.agents import AGENTS, agent_problem
 from canarchy_skills.install.comparison import Ownership
 from canarchy_skills.install.plan import Step
 from canarchy_skills.library.fetch import Request, fetch_each
 from canarchy_skills.library.fetched import Fetched, Patch
 from canarchy_skills.library.patching import files_of, require_patchable
-from canarchy_skills.library.search import _readable_indexes
-from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, Failures, Fault, SkillError
-from canarchy_skills.model.package import SKILLS
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.revision import short
 from canarchy_skills.model.wording import counted, first_few
 from canarchy_skills.project.commands import npx
 from canarchy_skills.project.commands.candidates import Candidate, Selection
 from canarchy_skills.project.commands.listing import unmanaged_folders
-from canarchy_skills.project.commands.origins import Lead, Origin, compare_with, instructions, trace
+from canarchy_skills.project.commands.origins import NoMatch, Origin, compare_with, trace
 from canarchy_skills.project.failures import with_skill_names
 from canarchy_skills.project.files import patch_files
 from canarchy_skills.project.files.lockfile import LockEntry
@@ -37,7 +33,6 @@ from canarchy_skills.project.install.local_edits import edited_files
 from canarchy_skills.project.install.wanted import WantedFolder
 from canarchy_skills.project.resolution import Resolution
 from canarchy_skills.project.session import ProjectSession
-from canarchy_skills.references.pin import Pin
 from canarchy_skills.references.reference import Reference
 from canarchy_skills.updates import edits
 from canarchy_skills.updates.review import ConsentRequired
@@ -71,19 +66,12 @@ class Adoption(NamedTuple):
         ]
 
 
-class _NoMatch(SkillError):
-    """A folder is no copy of any skill that we could install in its place."""
-
-    def __init__(self, message: str, hint: str = "") -> None:
-        super().__init__(Code.CONFLICT, message, hint)
-
-
 def adopt(session: ProjectSession, selection: Selection, options: Options, *, allow_hidden_text: bool) -> Adoption:
     """Finds the origin of each skill, and asks. Nothing is written."""
     adopter = _Adopter(session, selection, options, allow_hidden_text)
     skills = adopter.skills()
     for name, error in adopter.failures.items():
-        if selection.unmanaged and isinstance(error, _NoMatch):
+        if selection.unmanaged and isinstance(error, NoMatch):
             session.warn(f"{name} stays as it is. {error.message} {error.hint}".strip())
     if not options.dry_run:
         skills = adopter.agreed(skills)
@@ -92,7 +80,7 @@ def adopt(session: ProjectSession, selection: Selection, options: Options, *, al
     faults = []
     for name, error in adopter.failures.items():
         report.append(Takeover(name, adopter.folders.get(name, []), None, [], error.message))
-        if not (selection.unmanaged and isinstance(error, _NoMatch)):  # Most users have skills of their own.
+        if not (selection.unmanaged and isinstance(error, NoMatch)):  # Most users have skills of their own.
             faults += [with_skill_names(fault, [name]) for fault in error.faults]
     return Adoption(skills, sorted(report), faults)
 
@@ -142,18 +130,12 @@ class _Adopter:
         copies = self.failures.map(self._copy_to_trace, {name: name for name in names})
         to_trace = {name: folder for name, folder in copies.items() if folder}
 
-        leads = [Lead(folder, refs[name], is_recorded=True) for name, folder in to_trace.items() if name in refs]
-        unrecorded = [folder for name, folder in to_trace.items() if name not in refs]
-        indexes, faults = _readable_indexes(library, None) if unrecorded else ([], [])
-        for fault in faults:
-            self._session.warn(f"Not searched: {fault.message}")
-        leads += [lead for folder in unrecorded for lead in self._namesakes(folder, indexes)]
-        origins = trace(library, leads, allow_hidden_text=self._allow_hidden_text)
-
+        recorded = {folder: refs.get(name) for name, folder in to_trace.items()}
+        origins = trace(library, recorded, allow_hidden_text=self._allow_hidden_text)
         skills = {}
         for name, folder in to_trace.items():
             with self.failures.catching(name):
-                origin = origins.get(folder) or _no_match_error([lead for lead in leads if lead.folder == folder])
+                origin = origins[folder]
                 if isinstance(origin, SkillError):
                     raise origin
                 skills[name] = self._adopted(name, folder, origin, refs.get(name))
@@ -179,7 +161,7 @@ class _Adopter:
         for name in patched:
             message = f"It has edits in {first_few(skills[name].edits)}."
             hint = "--yes keeps them as a patch. --force moves the folder to a backup."
-            self.failures[name] = _NoMatch(message, hint)
+            self.failures[name] = NoMatch(message, hint)
         return {name: skill for name, skill in skills.items() if name not in patched}
 
     def _recorded_refs(self, names: Sequence[str]) -> dict[str, Reference]:
@@ -201,34 +183,22 @@ class _Adopter:
         """Returns the folder whose origin decides, or None for a recorded skill that has no copy."""
         state = self._session.state
         if name in state.manifest.skills or (name in state.lock and name not in self._recorded):
-            raise _NoMatch("A skill of that name is managed already.")
+            raise NoMatch("A skill of that name is managed already.")
         if not is_name(name):
             raise SkillError(Code.UNSAFE, f"{name!r} is not a safe name for a skill.", "Add it with --as.")
         folders = self.folders.get(name, [])
         if folders and not is_link(folders[0]):
             return folders[0]
         if name not in self._recorded:
-            raise _NoMatch(f"It is a link to {os.path.realpath(folders[0])}.")
+            raise NoMatch(f"It is a link to {os.path.realpath(folders[0])}.")
         return None
-
-    def _namesakes(self, folder: Path, indexes: Sequence[SourceIndex]) -> list[Lead]:
-        """Returns the providers' skills that have the name of a folder, or of the skill in it."""
-        declared = agent_skill.read(instructions(folder), self._session.limits).values.get("name")
-        names = [folder.name, declared] if isinstance(declared, str) else [folder.name]
-        refs = []
-        for index in indexes:
-            source, _, rev, _ = index.scope
-            for row in (row for name in names for row in index.db.named(name, SKILLS) if row.is_listed):
-                path = row.name if index.is_catalog else row.subpath
-                refs.append(Pin(source, path, "").following(rev))
-        return [Lead(folder, ref, is_recorded=False) for ref in dict.fromkeys(refs)]
 
     def _adopted(self, name: str, folder: Path, origin: Origin, recorded: Reference | None) -> Adopted:
         """Returns a traced skill with its patch, and with those of its other folders that have the same files."""
         fetched = origin.fetched
         if folder.name != slug(fetched.name):  # Installing it under another name would rewrite its `SKILL.md`.
             message = f"It is {fetched.name} from {fetched.source_ref}, in a folder of another name."
-            raise _NoMatch(message, f"Rename {folder} to {slug(fetched.name)}, and run this again.")
+            raise NoMatch(message, f"Rename {folder} to {slug(fetched.name)}, and run this again.")
         copies = [folder]
         for other in self.folders[name][1:]:
             is_same = Path(os.path.realpath(other)) in copies if is_link(other) else _has_same_files(other, origin)
@@ -238,7 +208,9 @@ class _Adopter:
                 self._session.warn(f"{other} stays as it is. It differs from {folder}.")
         ref = recorded or fetched.parsed_pin.reference
         patch = self._patch(name, folder, origin) if origin.edits and not self._options.force else None
-        return Adopted(Candidate(ref, ref, name), fetched, copies, origin.edits if patch else (), patch)
+        return Adopted(
+            Candidate(ref, ref, name), fetched, copies, origin.edits if patch or self._options.force else (), patch
+        )
 
     def _patch(self, name: str, folder: Path, origin: Origin) -> Patch | None:
         """Returns the edits of a folder as `skills patch` would save them."""
@@ -246,10 +218,10 @@ class _Adopter:
         _, fetched, copy, comparison = origin
         if fetched.source.kind != "git":
             message = f"It differs from {fetched.source_ref}, which has no history, in {first_few(origin.edits)}."
-            raise _NoMatch(message, "--force moves the folder to a backup, and installs what the source has now.")
+            raise NoMatch(message, "--force moves the folder to a backup, and installs what the source has now.")
         if links := [path for path, file in comparison.files.items() if not file.is_regular]:
             message = f"It has links, which we would install as files: {first_few(links)}."
-            raise _NoMatch(message, "--force moves the folder to a backup, and installs it so.")
+            raise NoMatch(message, "--force moves the folder to a backup, and installs it so.")
         require_patchable(fetched.package)
         entry = LockEntry(name, fetched.ref, fetched.source_ref, fetched.package.subpath)
         installation = Installation(
@@ -277,18 +249,12 @@ def _hash(path: Path) -> str | None:
     return hash_file(path) if path.is_file() else None
 
 
-def _no_match_error(leads: Sequence[Lead]) -> SkillError:
-    sources = list(dict.fromkeys(lead.ref.source.address for lead in leads if lead.ref.source))
-    if sources:
-        return _NoMatch(f"Its files match no recent version of its namesake in {first_few(sources)}.")
-    return _NoMatch("No lock and no provider has it.")
-
-
 def _describe(skill: Adopted) -> str:
     fetched = skill.fetched
     edited = f", with edits in {first_few(skill.edits)}" if skill.edits else ""
-    return f"{fetched.source_ref} at {short(fetched.revision)}{edited}"
+    backup = ", which go to a backup" if skill.edits and not skill.patch else ""
+    return f"{fetched.source_ref} at {short(fetched.revision)}{edited}{backup}"
 
 
 def _taken(name: str, skill: Adopted) -> Takeover:
-    return Takeover(name, skill.folders, skill.fetched.pin, skill.edits, None)
+    return Takeover(name, skill.folders, skill.fetched.pin, skill.edits if skill.patch else (), None)

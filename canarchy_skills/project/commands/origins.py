@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
+from canarchy_skills.config import FEATURED
 from canarchy_skills.disk.files import read_regular_file
+from canarchy_skills.formats import agent_skill
 from canarchy_skills.install.comparison import Comparison, Difference, compare
 from canarchy_skills.install.copy import Copy
 from canarchy_skills.library import lookup
@@ -15,17 +19,27 @@ from canarchy_skills.library.fetch import Request, fetch_each
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.history import Sought, Version, closest_versions, lines_apart
 from canarchy_skills.library.location import ResolvedLocation
+from canarchy_skills.library.search import searched_indexes
 from canarchy_skills.library.session import Session, ignore
 from canarchy_skills.model.errors import Code, Failures, SkillError
 from canarchy_skills.model.limits import MIB
-from canarchy_skills.model.package import ENTRY
+from canarchy_skills.model.package import ENTRY, SKILLS
 from canarchy_skills.model.revision import exact_text
+from canarchy_skills.model.wording import first_few
 from canarchy_skills.project.commands import npx
+from canarchy_skills.references.pin import Pin
 from canarchy_skills.references.reference import Reference
 
 _FEWEST_LINES = 20
 _MOST_LINES_APART = 0.2
 """An edited `SKILL.md` shows its origin if it has that many lines of text, and differs by at most this share."""
+
+
+class NoMatch(SkillError):
+    """A folder is no copy of any skill that we could install in its place."""
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(Code.CONFLICT, message, hint)
 
 
 class Lead(NamedTuple):
@@ -60,7 +74,52 @@ def compare_with(folder: Path, fetched: Fetched) -> Origin:
     return Origin(folder, fetched, copy, _read(folder, copy))
 
 
-def trace(session: Session, leads: Sequence[Lead], *, allow_hidden_text: bool) -> dict[Path, Origin | SkillError]:
+def trace(
+    session: Session, folders: Mapping[Path, Reference | None], *, allow_hidden_text: bool
+) -> dict[Path, Origin | SkillError]:
+    """Returns the origin of each folder, or why it has none.
+
+    One that comes with no reference is sought among the user's providers, and then among the featured repositories.
+    """
+    leads = [Lead(folder, ref, is_recorded=True) for folder, ref in folders.items() if ref]
+    leads += _namesakes(session, [folder for folder, ref in folders.items() if not ref], provider=None)
+    results = _follow(session, leads, allow_hidden_text)
+    if session.settings.offers_featured and not session.settings.searches_featured:
+        featured = _namesakes(session, [folder for folder in folders if folder not in results], FEATURED)
+        results |= _follow(session, featured, allow_hidden_text)
+        leads += featured
+    return {folder: results.get(folder) or _no_match_error(folder, leads) for folder in folders}
+
+
+def _namesakes(session: Session, folders: Sequence[Path], provider: str | None) -> list[Lead]:
+    """Returns the skills in the providers' indexes that have the name of a folder, or of the skill in it."""
+    try:
+        indexes, faults = searched_indexes(session, provider) if folders else ([], [])
+    except SkillError as error:
+        indexes, faults = [], list(error.faults)
+    for fault in faults:
+        session.warn(f"Not searched: {fault.message}")
+    leads = []
+    for folder in folders:
+        names = [folder.name]
+        with suppress(OSError):  # Comparing the folder says so, if it has a namesake.
+            declared = agent_skill.read(_instructions(folder), session.limits).values.get("name")
+            names += [declared] if isinstance(declared, str) else []
+        for index, name in product(indexes, names):
+            paths = [row.name if index.is_catalog else row.subpath for row in index.db.named(name, SKILLS)]
+            refs = [Pin(index.scope.source, path, "").following(index.scope.rev) for path in paths]
+            leads += [Lead(folder, ref, is_recorded=False) for ref in refs]
+    return list(dict.fromkeys(leads))
+
+
+def _no_match_error(folder: Path, leads: Sequence[Lead]) -> NoMatch:
+    sources = [lead.ref.source.address for lead in leads if lead.folder == folder and lead.ref.source]
+    if sources:
+        return NoMatch(f"Its files match no recent version of its namesake in {first_few(sorted(set(sources)))}.")
+    return NoMatch("No lock and no provider has it.")
+
+
+def _follow(session: Session, leads: Sequence[Lead], allow_hidden_text: bool) -> dict[Path, Origin | SkillError]:
     """Returns the origin of each folder that has one among its leads, or else the error that may have hidden it."""
     failures = Failures[Lead]()
     versions = _versions(session, leads, failures)
@@ -87,7 +146,8 @@ def trace(session: Session, leads: Sequence[Lead], *, allow_hidden_text: bool) -
 
     results: dict[Path, Origin | SkillError] = {}
     for lead, error in failures.items():
-        if lead.is_recorded or error.code != Code.NOT_FOUND:
+        is_other_skill = error.code == Code.NOT_FOUND or (lead in versions and versions[lead][1].differing)
+        if lead.is_recorded or not is_other_skill:
             results.setdefault(lead.folder, error)
     for folder, candidates in origins.items():
         results[folder] = min(candidates, key=lambda origin: (len(origin.edits), _lines_apart(folder, origin.fetched)))
@@ -126,14 +186,13 @@ def _read(folder: Path, copy: Copy | None = None) -> Comparison:
 
 def _is_nearly_the_same(folder: Path, fetched: Fetched) -> bool:
     """Whether a folder's instructions are too like a skill's to have been written apart."""
-    lines = [line for line in instructions(fetched.path).splitlines() if line.strip()]
+    lines = [line for line in _instructions(fetched.path).splitlines() if line.strip()]
     return len(lines) >= _FEWEST_LINES and _lines_apart(folder, fetched) <= _MOST_LINES_APART * len(lines)
 
 
 def _lines_apart(folder: Path, fetched: Fetched) -> int:
-    return lines_apart(instructions(folder), instructions(fetched.path))
+    return lines_apart(_instructions(folder), _instructions(fetched.path))
 
 
-def instructions(folder: Path) -> bytes:
-    """Returns a folder's `SKILL.md`, or nothing if it has none."""
+def _instructions(folder: Path) -> bytes:
     return read_regular_file(folder / ENTRY, 2 * MIB)
