@@ -19,14 +19,6 @@ class Agent(NamedTuple):
     """Whether it does, so that one user may have several such folders."""
 
 
-def _claude_folder() -> Path:
-    return absolute(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude") / "skills"
-
-
-def _hermes_folder() -> Path:
-    return absolute(os.environ.get("HERMES_HOME") or "~/.hermes") / "skills"
-
-
 def _pygpt_folder() -> Path:
     if chosen := os.environ.get("PYGPT_WORKDIR"):
         return absolute(chosen) / "agents" / "skills"
@@ -48,14 +40,22 @@ def _own(folder: str) -> Agent:
     return Agent(folder, _in_home(folder))
 
 
+def _movable(folder: str, variable: str, replaces: str = "") -> Agent:
+    """Returns an `_own` agent with a variable that stands for its global folder's parent, or for what it `replaces`."""
+    in_home = Path("~", folder)
+    default = replaces or in_home.parent
+    below = in_home.relative_to(default)
+    return Agent(folder, lambda: absolute(os.environ.get(variable) or default) / below, has_profiles=True)
+
+
 SHARED = ".agents/skills"
 
 AGENTS = {
     "agents": _own(SHARED),
     "codex": _own(SHARED),
     "cursor": _own(SHARED),
-    "gemini": _own(SHARED),
-    "copilot": _own(SHARED),
+    "gemini": _movable(SHARED, "GEMINI_CLI_HOME", replaces="~"),
+    "copilot": _movable(SHARED, "COPILOT_HOME"),
     "opencode": _own(SHARED),
     "windsurf": _own(SHARED),
     "amp": _own(SHARED),
@@ -66,30 +66,30 @@ AGENTS = {
     "pi": _own(SHARED),
     "warp": _own(SHARED),
     "zed": _own(SHARED),
-    "claude": Agent(".claude/skills", _claude_folder, has_profiles=True),
+    "claude": _movable(".claude/skills", "CLAUDE_CONFIG_DIR"),
     "antigravity": Agent(SHARED, _in_home(".gemini/config/skills")),
     "augment": _own(".augment/skills"),
-    "codebuddy": _own(".codebuddy/skills"),
-    "continue": _own(".continue/skills"),
+    "codebuddy": _movable(".codebuddy/skills", "CODEBUDDY_CONFIG_DIR"),
+    "continue": _movable(".continue/skills", "CONTINUE_GLOBAL_DIR"),
     "cortex": Agent(".cortex/skills", _in_home(".snowflake/cortex/skills")),
-    "factory": _own(".factory/skills"),
-    "hermes": Agent(".hermes/skills", _hermes_folder, has_profiles=True),
+    "factory": _movable(".factory/skills", "FACTORY_HOME_OVERRIDE", replaces="~"),
+    "hermes": _movable(".hermes/skills", "HERMES_HOME"),
     "iflow": _own(".iflow/skills"),
-    "junie": _own(".junie/skills"),
+    "junie": _movable(".junie/skills", "JUNIE_HOME"),
     "kilocode": _own(".kilocode/skills"),
-    "kiro": _own(".kiro/skills"),
+    "kiro": _movable(".kiro/skills", "KIRO_HOME"),
     "openhands": _own(".openhands/skills"),
-    "qoder": _own(".qoder/skills"),
-    "qwen": _own(".qwen/skills"),
+    "qoder": _movable(".qoder/skills", "QODER_CONFIG_DIR"),
+    "qwen": _movable(".qwen/skills", "QWEN_HOME"),
     "roo": _own(".roo/skills"),
     "trae": _own(".trae/skills"),
-    "vibe": _own(".vibe/skills"),
+    "vibe": _movable(".vibe/skills", "VIBE_HOME"),
     "pygpt": Agent(None, _pygpt_folder, has_profiles=True),
 }
 
 _CLAUDE = AGENTS["claude"]
-_CODEX = Agent(".codex/skills", lambda: absolute(os.environ.get("CODEX_HOME") or "~/.codex") / "skills")
-_GEMINI = Agent(".gemini/skills", lambda: absolute(os.environ.get("GEMINI_CLI_HOME") or "~") / ".gemini/skills")
+_CODEX = _movable(".codex/skills", "CODEX_HOME")
+_GEMINI = _movable(".gemini/skills", "GEMINI_CLI_HOME", replaces="~")
 
 
 def _in_config(folder: str) -> Callable[[], Path]:
