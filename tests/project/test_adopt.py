@@ -140,6 +140,7 @@ def test_what_npx_skills_leaves_out_is_no_edit(user, repo):
     user.write({f"{AGENTS}/pdf/node_modules/a/index.js": "1"})
     [takeover] = user.add(unmanaged=True, yes=True).takeovers
     assert not takeover.edits
+    assert "pdf gains what `npx skills` leaves out: metadata.json." in user.warnings
     assert user.files("pdf", CLAUDE) == repo.files("skills/pdf") | {"node_modules/a/index.js": b"1"}
     assert (user.root / CLAUDE / "pdf").is_symlink()
     assert not user.verify().faults
@@ -231,3 +232,21 @@ def test_the_featured_repositories_are_searched_too(user, host, repo, has_provid
         user.home.ok("provider", "add", "team", repo.url)
     assert adopt(user)["docx"].pin == f"github:prisma/skills#skills/docx@{old}"
     assert user.requirements() == {"docx": "github:prisma/skills#skills/docx"}
+
+
+def test_a_secret_stays_in_place_and_out_of_the_patch(user, repo):
+    install(user, repo, "docx")
+    user.write({f"{AGENTS}/docx/.env": "KEY=secret\n"})
+    [takeover] = user.add(unmanaged=True, yes=True).takeovers
+    assert takeover.edits == [".gitignore"]
+    assert "secret" not in user.read("skill-patches/docx.patch")
+    repo.commit(skill("docx", "Two.\n"))
+    user.update()
+    assert user.read(f"{CLAUDE}/docx/.env") == "KEY=secret\n"
+
+
+def test_a_copy_that_has_kept_its_links_stays_as_it_is(user, repo):
+    repo.commit({"skills/docx/README.md": Link("SKILL.md")})
+    install(user, repo, "docx")
+    user.write({f"{AGENTS}/docx/README.md": Link("SKILL.md")})
+    assert "README.md" in adopt(user)["docx"].reason

@@ -29,7 +29,7 @@ from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.files.manifest import is_name
 from canarchy_skills.project.install.changes import Options, Takeover
 from canarchy_skills.project.install.installation import Installation
-from canarchy_skills.project.install.local_edits import edited_files
+from canarchy_skills.project.install.local_edits import edited_files, unsaved_files
 from canarchy_skills.project.install.wanted import WantedFolder
 from canarchy_skills.project.resolution import Resolution
 from canarchy_skills.project.session import ProjectSession
@@ -207,15 +207,15 @@ class _Adopter:
             else:
                 self._session.warn(f"{other} stays as it is. It differs from {folder}.")
         ref = recorded or fetched.parsed_pin.reference
-        patch = self._patch(name, folder, origin) if origin.edits and not self._options.force else None
-        return Adopted(
-            Candidate(ref, ref, name), fetched, copies, origin.edits if patch or self._options.force else (), patch
-        )
+        skill = Adopted(Candidate(ref, ref, name), fetched, copies, origin.edits)
+        if left_out := sorted({file.path for file in fetched.listing} - origin.copy.paths):
+            self._session.warn(f"{name} gains what `npx skills` leaves out: {first_few(left_out)}.")
+        return self._with_patch(name, skill, origin) if origin.edits and not self._options.force else skill
 
-    def _patch(self, name: str, folder: Path, origin: Origin) -> Patch | None:
-        """Returns the edits of a folder as `skills patch` would save them."""
+    def _with_patch(self, name: str, skill: Adopted, origin: Origin) -> Adopted:
+        """Returns a skill with its edits as `skills patch` would save them."""
         session = self._session
-        _, fetched, copy, comparison = origin
+        folder, fetched, copy, comparison = origin
         if fetched.source.kind != "git":
             message = f"It differs from {fetched.source_ref}, which has no history, in {first_few(origin.edits)}."
             raise NoMatch(message, "--force moves the folder to a backup, and installs what the source has now.")
@@ -231,11 +231,15 @@ class _Adopter:
             steps=[Step("replace", folder, comparison.edits)],
             unmanaged=(),
         )
-        files = edited_files(session.workspace, installation, name, session.limits)
-        data = edits.as_patch(files_of(fetched), files) if files else b""
+        old = files_of(fetched)
+        new = edited_files(session.workspace, installation, name, session.limits) or old
+        if unsaved := unsaved_files(installation, name):
+            session.warn(f"Left out of the patch of {name}, as secret or ignored, and kept: {first_few(unsaved)}.")
+        data = edits.as_patch(old, new)
         path = patch_files.free_path(session.workspace, name, session.state.manifest.patch_paths)
         session.limits.check("file_bytes", len(data), path)
-        return Patch(path, data) if data else None
+        changed = sorted(file for file in {*old, *new} if old.get(file) != new.get(file))
+        return skill._replace(edits=changed, patch=Patch(path, data) if data else None)
 
 
 def _has_same_files(folder: Path, origin: Origin) -> bool:
