@@ -74,10 +74,10 @@ class TomlFile:
             problem = "TOML takes straight quotes and plain spaces, not curly or non-breaking ones"
         return self._error(problem, line)
 
-    def check_version(self, supported: int) -> None:
-        """Raises if the file says that its format has another version."""
-        if self.get(self.values, "version", int, supported) != supported:
-            hint = f"This release of skills reads version {supported}. Upgrade it."
+    def check_version(self, newest: int) -> None:
+        """Raises unless the version of the file's format is from 1 to `newest`."""
+        if not 1 <= self.get(self.values, "version", int, 1) <= newest:
+            hint = f"This release of skills reads up to version {newest}. Upgrade it."
             raise self.invalid(f"version {self.values['version']} is not supported", "version", hint=hint)
 
     def get(self, table: Mapping[str, Any], key: str, kind: type[T], default: T, *above: Key) -> T:

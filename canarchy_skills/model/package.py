@@ -127,6 +127,12 @@ SKILL = Kind()
 _BY_FORMAT = {"bundle": _Bundle(), PLUGIN: _Plugin()}
 
 
+def is_internal(metadata: Mapping[str, Any]) -> bool:
+    """Whether a manifest's fields say that the skill is not meant for its repository's users."""
+    extra = metadata.get("metadata")
+    return isinstance(extra, Mapping) and str(extra.get("internal")).lower() == "true"
+
+
 def kind_of(format: str) -> Kind:
     """Returns the kind of package that a format describes."""
     return _BY_FORMAT.get(format, SKILL)

@@ -62,6 +62,7 @@ class Project:
         skills: Strings = (),
         plugins: Strings = (),
         take_all: bool = False,
+        follow: bool = False,
         agents: Strings = (),
         name: str | None = None,
         no_deps: bool = False,
@@ -75,12 +76,13 @@ class Project:
 
         With `skills` or `plugins`, the one reference is the source that has them. `adopt` names a `skills-lock.json`
         whose skills to take over, and `unmanaged` takes over those in the agents' folders.
+        `follow` is `take_all`, now and at every `update`.
         """
         from canarchy_skills.project.commands.add import add
         from canarchy_skills.project.commands.candidates import Selection
 
         selection = Selection(
-            as_list(refs), as_list(skills), as_list(plugins), take_all, name, adopt, choose, unmanaged
+            as_list(refs), as_list(skills), as_list(plugins), take_all, follow, name, adopt, choose, unmanaged
         )
         agents = as_list(agents)
         with self._changing(options, typed=selection.refs) as session:
@@ -108,7 +110,12 @@ class Project:
         """
         with self._changing(options, None if locked else Choices(as_list(keep), choose_pin)) as session:
             session.state.require_manifest()
-            return install(session, Goal(session.state.manifest, frozen=locked), options, about=None)
+            goal = Goal(session.state.manifest, frozen=locked)
+            if session.state.unlocked_follows and not locked:
+                from canarchy_skills.project.commands.follow import refreshed
+
+                goal = refreshed(session, goal, session.state.unlocked_follows)
+            return install(session, goal, options, about=None)
 
     def update(self, names: Strings = (), *, options: Options = _DEFAULT) -> Changes:
         """Moves the pins of these skills, or of all, to the latest that skills.toml allows."""

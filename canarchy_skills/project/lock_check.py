@@ -12,6 +12,7 @@ from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.session import Session
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, HttpStatusError, SkillError
+from canarchy_skills.model.package import SKILLS, is_internal
 from canarchy_skills.model.paths import base, follow, join, legacy_slug, lookup_names, normalized, slug, within
 from canarchy_skills.model.revision import BRANCHES, TAGS, Revision, is_commit_id
 from canarchy_skills.model.source import STARTER
@@ -70,6 +71,7 @@ def require_unchanged(state: State, new: Lock) -> None:
         earlier = (tuple(members), tuple(dict.fromkeys(map(legacy_slug, entry.members))))
         if old != entry and (old != entry._replace(members=old.members) or old.members not in earlier):
             changed.add(name)
+    changed |= state.locked_follows ^ {follow.label for follow in state.manifest.follows}
     if changed:
         raise stale_error(state.workspace, sorted(changed))
 
@@ -218,19 +220,31 @@ def _is_in_range(tag: str, rev: Revision) -> bool:
 # The skill
 
 
-def matches_requirement(session: ProjectSession, requirement: Requirement, pinned: Fetched) -> bool:
-    """Whether a pin gave the skill that the requirement names."""
+def matches_requirement(session: ProjectSession, name: str, requirement: Requirement, pinned: Fetched) -> bool:
+    """Whether a pin gave the skill that the requirement for `name` means."""
+    if requirement.is_followed and not is_followable(name, pinned):
+        return False
     return all(is_skill_of(session.library, pinned, ref) for ref in _checkable(session, requirement.ref))
 
 
 def matches_entry(session: ProjectSession, name: str, pinned: Fetched) -> bool:
     """Whether a pin gave the skill that skills.toml, or else a dependent, means by this installed name."""
+    if requirement := session.state.manifest.skills.get(name):
+        return matches_requirement(session, name, requirement, pinned)
     return all(is_skill_of(session.library, pinned, ref) for ref in _references_for(session, name))
+
+
+def is_followable(name: str, fetched: Fetched) -> bool:
+    """Whether following a source could bring this package under this name."""
+    package = fetched.package
+    return package.kind.namespace == SKILLS and slug(package.name) == name and not is_internal(package.metadata)
 
 
 def _is_spelled_out(session: ProjectSession, name: str) -> bool:
     """Whether the project's files alone show that an entry pins the right skill, so that it need not be fetched."""
     pin = session.pin(session.state.lock[name])
+    if (requirement := session.state.manifest.skills.get(name)) and requirement.is_followed:
+        return False  # Its path is the lock's own word.
     return not pin.route and all(_spells_out(ref, pin) for ref in _references_for(session, name))
 
 

@@ -56,6 +56,7 @@ class Pipeline:
         """Goes on without these skills and their dependents, or with their pins if an update is what failed."""
         while failures:
             pruned = prune(self._state, self._goal, self.resolution, failures)
+            self._goal = self._goal.keeping(pruned.skipped)
             self._incoming = [change for change in self._incoming if change.name in pruned.skills]
             skills, failures = self._resolver.fall_back(pruned)
             self.resolution = Resolution.of(skills, pruned.skipped, self._state.lock, pruned.causes)
@@ -91,7 +92,7 @@ class Pipeline:
 
     def faults(self) -> list[Fault]:
         """Returns what has failed so far, as it is reported."""
-        return faults_of(self._state, self._goal, self.resolution)
+        return [*self._goal.faults, *faults_of(self._state, self._goal, self.resolution)]
 
     def finish(self, result: T, earlier: Sequence[Fault] = ()) -> T:
         """Returns the command's result. If any skill failed, here or `earlier`, raises `PartialFailure` with it."""

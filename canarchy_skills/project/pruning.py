@@ -122,7 +122,8 @@ def _advice(state: State, goal: Goal, resolution: Resolution, error: SkillError,
     command = state.workspace.command
     named = [name for name in names if name in goal.requirements]
     locked = [name for name in named if name in state.lock]
-    again = ["update", *locked] if goal.update and locked else ["sync"]
+    updating = [name for name in named if (goal.update and name in locked) or goal.requirements[name].is_followed]
+    again = ["update", *updating] if updating and (goal.update or goal.listed) else ["sync"]
     if isinstance(error, LocalEdits):
         return f"For that, run {command(*again, '--force')}."
     if error.code == Code.CONFIRMATION_REQUIRED:

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 from canarchy_skills.install.layout import member_names
 from canarchy_skills.library.fetched import Fetched, Patch
+from canarchy_skills.model.errors import Fault
 from canarchy_skills.model.package import Package
 from canarchy_skills.model.text import without_hidden
 from canarchy_skills.model.wording import one_line
@@ -42,10 +43,29 @@ class Goal(NamedTuple):
     """The essential skills that are taken over: each is left out if it fails, and none of its files is rewritten."""
     leaving: Collection[str] = ()
     """The skills that are being uninstalled, all or none."""
+    listed: Collection[str] = ()
+    """The followed sources that were asked what they offer."""
+    gone: Mapping[str, Requirement] = {}
+    """The skills that those offer no more. Each is removed, unless it is skipped."""
+    faults: Sequence[Fault] = ()
+    """What went wrong with those sources, or with a new skill of theirs."""
 
     @property
     def requirements(self) -> Mapping[str, Requirement]:
         return self.manifest.skills
+
+    def without(self, gone: Collection[str]) -> Goal:
+        """Returns the goal with these followed skills gone. Any lines of theirs stay until the commit."""
+        skills = {name: requirement for name, requirement in self.requirements.items() if name not in gone}
+        leaving = {name: self.requirements[name] for name in gone}
+        return self._replace(manifest=self.manifest._replace(skills=skills), gone={**self.gone, **leaving})
+
+    def keeping(self, names: Collection[str]) -> Goal:
+        """Returns the goal with those of the gone skills that are among `names` required again."""
+        kept = {name: requirement for name, requirement in self.gone.items() if name in names}
+        if not kept:
+            return self
+        return self._replace(manifest=self.manifest._replace(skills={**kept, **self.requirements}))
 
 
 class ResolvedSkill(NamedTuple):

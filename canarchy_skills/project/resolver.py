@@ -83,7 +83,7 @@ class Resolver:
         resolved = {}
         for name in self._unaffected(staying):
             with attribute_errors_to(name, self._failures):
-                if lock_check.matches_requirement(self._session, self._requirements[name], pinned[name]):
+                if lock_check.matches_requirement(self._session, name, self._requirements[name], pinned[name]):
                     resolved[name] = self._keep_pin(name, self._requirements[name], pinned[name])
         return resolved
 
@@ -146,6 +146,8 @@ class Resolver:
     ) -> ResolvedSkill:
         """Locks the latest version or, if that is unchanged, the revision of `old`."""
         latest = outcome.latest
+        if requirement.is_followed:
+            self._require_followed(name, latest)
         entry = self._entry(name, requirement, latest, self._workspace.portable(latest.source_ref, requirement.ref))
         is_same_source = old and old.has_same_source(entry, self._workspace)
         if old and is_same_source and (old.revision, old.via) != (entry.revision, entry.via):
@@ -158,6 +160,13 @@ class Resolver:
                 entry = entry._replace(revision=old.revision, via=old.via, tag=old.tag)
         reason = outcome.reason if isinstance(outcome, Moved) else None
         return ResolvedSkill(entry, latest, is_fresh=True, reason=reason)
+
+    def _require_followed(self, name: str, latest: Fetched) -> None:
+        """Raises unless a followed source has this skill under this name. Only a new listing can say where it went."""
+        is_covered = self._goal.manifest.follow_of(latest.parsed_pin.following(None).text)
+        if not is_covered or not lock_check.is_followable(name, latest):
+            message = f"{latest.pin} is not a skill that a followed source offers as {name}."
+            raise SkillError(Code.CONFLICT, message, f"{self._workspace.command('update', name)} looks for it again.")
 
     def _relocate(self, old: LockEntry, requirement: Requirement, relocated: Relocated) -> ResolvedSkill:
         """Locks a skill at its new path, which skills.toml must name from now on. Of several, the user chooses."""
@@ -202,6 +211,7 @@ class Resolver:
             ref=redact(requirement.ref),
             source_ref=source_ref,
             subpath=fetched.package.subpath,
+            followed=requirement.is_followed,
             no_deps=requirement.no_deps,
             allow_hidden_text=requirement.allow_hidden_text,
         )

@@ -25,16 +25,21 @@ class State:
     def __init__(self, workspace: Workspace, merging: lockfile.Choices | None = None) -> None:
         """Reads the project. A lock with a merge conflict is refused, unless `merging` is given."""
         self.workspace: Final = workspace
-        self.manifest: Final = ProjectManifest.read(workspace)
+        manifest = ProjectManifest.read(workspace)
         self.lock_bytes: Final = read_if_there(workspace.file(lockfile.FILENAME))
         self.merged_entries: Sequence[LockEntry] | None = None
         """If Git left the lock in conflict, the entries of both sides, with those that `lock` did not take."""
         if merging is not None and self.lock_bytes and lockfile.has_conflict(self.lock_bytes):
             from canarchy_skills.project.files import lock_merge
 
-            self.lock, self.merged_entries = lock_merge.merged(workspace, self.manifest, self.lock_bytes, merging)
+            self.lock, follows, self.merged_entries = lock_merge.merged(workspace, manifest, self.lock_bytes, merging)
         else:
-            self.lock = lockfile.with_current_names(lockfile.parse(workspace, self.lock_bytes), self.manifest.skills)
+            self.lock = lockfile.with_current_names(lockfile.parse(workspace, self.lock_bytes), manifest.skills)
+            follows = lockfile.follows_in(workspace, self.lock_bytes)
+        self.manifest: Final = manifest.with_followed(lockfile.followed(workspace, self.lock.values()))
+        self.locked_follows: Final = follows
+        self.unlocked_follows: Final = [follow for follow in manifest.follows if follow.label not in follows]
+        """The lines under `[follow]` that were written or changed by hand."""
 
     @cached_property
     def records(self) -> InstallRecords:

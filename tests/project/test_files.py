@@ -187,7 +187,7 @@ def test_every_way_to_write_a_skill_can_be_edited(user, text):
         ('[skills]\ndocx = "o/r#pdf"\npdf = 1\n', 3, "must be a reference"),
         ('[skills]\npdf = "o/r@a..b"\n', 2, "not a revision"),
         ('[skills]\npdf = "o/r"\nPDF = "o/r"\n', 3, "share a folder"),
-        ("version = 2\n", 1, "Upgrade"),
+        ("version = 3\n", 1, "Upgrade"),
     ],
 )
 def test_a_mistake_is_reported_with_its_line_and_the_way_out(user, text, line, words):

@@ -122,6 +122,21 @@ def test_no_byte_is_lost_no_pin_moves_unasked_and_a_clone_gets_the_same(new_user
                 [alias or name], "add", [f"{upstream.url}#{path}"], name=alias, agents=agents, force=force
             )
 
+        @rule(force=forced)
+        def follow(self, force):
+            """Like `--all`, this asks for every skill of the source. Those that it follows already must stay."""
+            followed = {name for name, entry in self.user.locked().items() if entry.get("followed")}
+            self.run_moving_only(self.user.locked().keys() - followed, "add", [upstream.url], follow=True, force=force)
+
+        @rule(commit=st.sampled_from(commits), force=forced)
+        def follow_through_a_push(self, commit, force):
+            self.follow(force)
+            self.update_after_a_push(commit, force)
+
+        @rule(force=forced)
+        def stop_following(self, force):
+            self.run_moving_only([], "remove", [upstream.url], force=force)
+
         @rule(folder=folders, name=names, force=forced)
         def add_from_an_agents_folder(self, folder, name, force):
             self.run_moving_only([name], "add", [f"./{folder}/{name}"], force=force)

@@ -112,10 +112,29 @@ def _or_list(add: Callable[..., Outcome]) -> Callable[..., Outcome]:
     return wrapper
 
 
+def _mentions_follow(add: Callable[..., Outcome]) -> Callable[..., Outcome]:
+    """Makes `--all` say that it will not add the source's later skills."""
+
+    @wraps(add)
+    def wrapper(run: Invocation, /, **arguments: Any) -> Outcome:
+        outcome = add(run, **arguments)
+        if not arguments["take_all"] or arguments["follow"] or outcome.faults:
+            return outcome
+
+        def render(terminal: Terminal) -> None:
+            outcome.render(terminal)
+            terminal.note("To get the source's later skills too, use --follow in place of --all.")
+
+        return outcome._replace(render=render)
+
+    return wrapper
+
+
 @command(
     "add",
     "skills add anthropics/skills:pdf",
     "skills add anthropics/skills --all --agent claude --agent codex",
+    "skills add acme/skills@^1 --follow",
     "skills add anthropics/skills --skill pdf --skill docx",
     "skills add trailofbits/skills --plugin c-review",
     "skills add pdf@v1.2",
@@ -134,7 +153,8 @@ def _or_list(add: Callable[..., Outcome]) -> Callable[..., Outcome]:
     help="Add this skill, or '*'. May be repeated.",
 )
 @click.option("--plugin", "plugins", metavar="NAME", multiple=True, help="Add a plugin, whole. May be repeated.")
-@click.option("--all", "take_all", is_flag=True, help="Add every skill in the source that is meant for users.")
+@click.option("--all", "take_all", is_flag=True, help="Add every skill that the source offers now. See --follow.")
+@click.option("--follow", is_flag=True, help="Add them all, and let `update` add new ones and remove those that go.")
 @click.option("-l", "--list", "only_list", is_flag=True, help="List those skills, and add nothing.")
 @_agent_option("Install for claude, codex and so on, for '*', or in a ./FOLDER. May be repeated.")
 @click.option("--as", "name", metavar="NAME", help="Install under another name.")
@@ -151,6 +171,7 @@ def _or_list(add: Callable[..., Outcome]) -> Callable[..., Outcome]:
 @click.option("--copy", "--full-depth", is_flag=True, hidden=True, expose_value=False)
 @allow_hidden_text
 @_or_list
+@_mentions_follow
 @changes_project
 def add_command(run: Invocation, options: Options, /, refs: tuple[str, ...], **choices: Any) -> Changes:
     """Fetch, lock and install skills.
@@ -213,6 +234,7 @@ def _choose(terminal: Terminal, results: Sequence[SearchResult]) -> list[SearchR
 def remove_command(run: Invocation, options: Options, names: tuple[str, ...], agents: list[str]) -> Changes:
     """Uninstall skills, and what only they needed.
 
-    A source stands for every skill from it, and '*' for all.
+    A source stands for every skill from it, and '*' for all. A skill of a followed source stays
+    excluded until you add it again.
     """
     return run.project.remove(names, agents=agents, options=options)

@@ -14,13 +14,14 @@ from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import parent, slug
 from canarchy_skills.model.revision import short
 from canarchy_skills.model.wording import command_hint
-from canarchy_skills.project.commands import missing
+from canarchy_skills.project.commands import follow, missing
 from canarchy_skills.project.commands.adopt import Adopted, Adoption, adopt, agents_with
 from canarchy_skills.project.commands.candidates import Candidate, Selection, Selector
 from canarchy_skills.project.commands.names import agents_meant, with_project_agents
-from canarchy_skills.project.files.manifest import Requirement, is_name
+from canarchy_skills.project.files.follows import Follow, covering
+from canarchy_skills.project.files.manifest import ProjectManifest, Requirement, is_name
 from canarchy_skills.project.install.changes import Changes, Options
-from canarchy_skills.project.lock_check import is_skill_of
+from canarchy_skills.project.lock_check import is_followable, is_skill_of
 from canarchy_skills.project.pipeline import Pipeline
 from canarchy_skills.project.resolution import Goal
 from canarchy_skills.project.session import ProjectSession
@@ -46,8 +47,15 @@ def add(
     asked_agents = tuple(agents_meant(session.workspace, agents))
     all_agents = with_project_agents(state, asked_agents)
     asked = Requirement("", no_deps=no_deps, allow_hidden_text=allow_hidden_text, agents=asked_agents)
-    additions = _Additions(session, asked, force=options.force)
-    for candidate, fetched in _fetch(session, Selector(session, all_agents), selection, allow_hidden_text):
+    selector = Selector(session, all_agents)
+    if selection.follow:
+        line = follow.line_for(session, selection, no_deps=no_deps, allow_hidden_text=allow_hidden_text)
+        goal, candidates = follow.start(session, selector, selection, line)
+    else:
+        line = None
+        goal, candidates = Goal(state.manifest), selector.candidates(selection)
+    additions = _Additions(session, goal.manifest, asked, line, force=options.force, is_all=selection.is_all)
+    for candidate, fetched in _fetch(session, selector, candidates, allow_hidden_text):
         additions.include(candidate, fetched)
     adoption = Adoption()
     if selection.adopt or selection.unmanaged:
@@ -66,8 +74,10 @@ def add(
     if adoption.report is not None and not added:
         return _nothing_adopted(session, adoption, options)
     replaced = _replaced_by_plugins(state, added)  # These would be lost if their plugin were left out.
-    manifest = state.manifest.changed(additions.requirements, replaced, all_agents)
-    goal = Goal(manifest, added=additions.new_pins, essential=added, skips_occupied=selection.is_all and not replaced)
+    manifest = follow.with_exclusions(goal.manifest, additions.requirements)
+    manifest = manifest.changed(additions.requirements, replaced, all_agents)
+    skips_occupied = selection.is_all and not replaced
+    goal = goal._replace(manifest=manifest, added=additions.new_pins, essential=added, skips_occupied=skips_occupied)
     patches = {name: skill.patch for name, skill in adopted.items() if skill.patch}
     pipeline = Pipeline(session, goal._replace(adopted=adopted, new_patches=patches))
     changes = pipeline.install(options, about=added)
@@ -86,10 +96,22 @@ def _nothing_adopted(session: ProjectSession, adoption: Adoption, options: Optio
 
 
 class _Additions:
-    """The skills of one `add`, by installed name. `asked` has the options that apply to each."""
+    """The skills of one `add`, by installed name. `asked` has the options for each, and `line` is for `--follow`."""
 
-    def __init__(self, session: ProjectSession, asked: Requirement, *, force: bool) -> None:
+    def __init__(
+        self,
+        session: ProjectSession,
+        manifest: ProjectManifest,
+        asked: Requirement,
+        line: Follow | None,
+        *,
+        force: bool,
+        is_all: bool,
+    ) -> None:
         self._session = session
+        self._manifest = manifest
+        self._line = line
+        self._is_all = is_all
         self._asked = asked
         self._force = force
         self.fetched: dict[str, Fetched] = {}
@@ -109,7 +131,7 @@ class _Additions:
             hint = "Add them one at a time, the second with --as NAME."
             raise _name_taken_error(name, self.requirements[name].ref, hint)
         session.approvals.approve(fetched.parsed_pin.sources)
-        previous = state.manifest.skills.get(name)
+        previous = self._manifest.skills.get(name)
         locked = state.lock.get(name)
         if (existing := previous or locked) and not _is_same_skill(session, name, fetched):
             if not self._force and not _is_part_of(state, name, fetched):
@@ -119,9 +141,12 @@ class _Additions:
             previous = None  # What was chosen for another skill does not apply to this one.
 
         ref = _portable_ref(session.workspace, fetched, candidate.typed.text)
+        new = Requirement(ref)
+        if line := self._line_asking_for(name, fetched, previous):
+            new = Requirement.under(line, line.ref_for(fetched.parsed_pin.following(None)))
         self.fetched[name] = fetched
-        self.requirements[name] = self._merged(previous or Requirement(ref), ref)
-        if not locked or locked.ref != redact(ref) or candidate.typed.rev:
+        self.requirements[name] = self._merged(previous or new, new.ref)._replace(is_followed=new.is_followed)
+        if not locked or locked.ref != redact(new.ref) or (candidate.typed.rev and not self._is_all):
             self.new_pins[name] = fetched
         elif locked.sha256 not in ("", fetched.sha256):
             update = session.workspace.command("update", name)
@@ -143,6 +168,14 @@ class _Additions:
                 requirement = requirement._replace(agents=tuple(dict.fromkeys(agents)))
         self.requirements[name] = requirement
 
+    def _line_asking_for(self, name: str, fetched: Fetched, previous: Requirement | None) -> Follow | None:
+        """Returns the followed source that a skill is to be one of. At another revision it gets a line of its own."""
+        line = self._manifest.follow_of(fetched.parsed_pin.following(None).text)
+        if not line or not is_followable(name, fetched):
+            return None
+        belongs = name in line.exclude or (previous and previous.is_followed)
+        return line if line == self._line or (belongs and line.ref.rev == fetched.requested) else None
+
     def _merged(self, previous: Requirement, ref: str) -> Requirement:
         """Returns `previous` at `ref`, with the options that were asked for."""
         agents = previous.agents
@@ -159,10 +192,9 @@ class _Additions:
 
 
 def _fetch(
-    session: ProjectSession, selector: Selector, selection: Selection, allow_hidden_text: bool
+    session: ProjectSession, selector: Selector, candidates: Sequence[Candidate], allow_hidden_text: bool
 ) -> Iterable[tuple[Candidate, Fetched]]:
     """Fetches the selected skills together. Of a skill with a build for each agent, it takes the one that suits."""
-    candidates = selector.candidates(selection)
     requests = []
     for candidate in candidates:
         allowed = allow_hidden_text or _may_already_hide_text(session.state, candidate)
@@ -172,6 +204,8 @@ def _fetch(
 
 def _may_already_hide_text(state: State, candidate: Candidate) -> bool:
     """Whether skills.toml allows hidden text for this name from this source, which carries over to a new revision."""
+    if (line := covering(state.manifest.follows, candidate.ref)) and line.allow_hidden_text:
+        return True
     requirement = state.manifest.skills.get(candidate.name or "")
     if not requirement or not requirement.allow_hidden_text:
         return False

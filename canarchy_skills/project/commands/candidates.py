@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -12,8 +12,9 @@ from canarchy_skills.install.agents import SHARED, build_folders
 from canarchy_skills.library.alternatives import in_our_syntax, locate_with_hint
 from canarchy_skills.library.locate import offered
 from canarchy_skills.library.search import SearchResult
+from canarchy_skills.library.session import ignore
 from canarchy_skills.model.errors import Code, OfflineError, SkillError
-from canarchy_skills.model.package import ENTRY
+from canarchy_skills.model.package import ENTRY, is_internal
 from canarchy_skills.model.paths import base, parent, slug, within
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.wording import command_hint, first_few
@@ -49,6 +50,7 @@ class Selection(NamedTuple):
     skills: Sequence[str]
     plugins: Sequence[str]
     take_all: bool
+    follow: bool
     name: str | None
     """What `--as` gave."""
     adopt: StrPath | None
@@ -59,7 +61,7 @@ class Selection(NamedTuple):
 
     @property
     def is_all(self) -> bool:
-        return self.take_all or "*" in self.skills
+        return self.take_all or self.follow or "*" in self.skills
 
     @property
     def named_skills(self) -> list[str]:
@@ -102,6 +104,8 @@ class Selector:
         self._session = session
         self._library = session.library
         self._lock = session.state.lock
+        plugins = [entry for entry in self._lock.values() if not entry.kind.claims_folder]
+        self._plugins_by_member = {member: plugin for plugin in plugins for member in plugin.members}
         self.builds = AgentFolders(tuple((agent, tuple(build_folders(agent))) for agent in agents), SHARED)
         """Where a source may keep its builds for these agents."""
 
@@ -135,9 +139,7 @@ class Selector:
         if not by_name:
             hint = "Check the address. After # goes a folder, and after @ a branch or a tag."
             raise SkillError(Code.NOT_FOUND, f"{ref.text} has no skill.", hint)
-        offers = [offer for copies in by_name.values() for offer in copies if not _is_internal(offer)]
-        offers = [offer for offer in offers if not _is_template(offer)] or offers
-        kept = _by_name(_without_development_skills(offers))
+        kept = _by_name(_meant_for_users([offer for copies in by_name.values() for offer in copies]))
         left_out = sorted(by_name.keys() - kept.keys() - set(map(slug, asked_for)))
         names = first_few(left_out, _MOST_NAMES_SHOWN)
         hint = "--skill NAME adds one all the same."
@@ -146,6 +148,18 @@ class Selector:
         if left_out:
             self._library.warn(f"Left out, as internal, a template or for work on {ref.text} itself: {names}. {hint}")
         return [offer for copies in kept.values() for offer in best_copies(copies, self.builds, self._library.warn)]
+
+    def all_of(self, ref: Reference, asked_for: Sequence[str] = ()) -> list[Candidate]:
+        """Returns what `--all` takes from a source."""
+        return self._not_in_plugins(_one_of_each_name(self.for_users(ref, asked_for), self._library.warn), ref)
+
+    def to_follow(self, ref: Reference, is_installed: Callable[[Offer], bool]) -> list[Offer]:
+        """Returns what `--all` would take, which may be nothing, with no warning. An installed copy keeps its name."""
+        offers = []
+        for copies in _by_name(_meant_for_users(_without_parts(self._all_in(ref)))).values():
+            best = [*filter(is_installed, copies)] or best_copies(copies, self.builds, ignore)
+            offers.append(min(best, key=rank))
+        return [offer for offer in offers if not self._is_in_plugin(offer)]
 
     def _all_in(self, place: Reference) -> list[Offer]:
         return [Offer(result, ref) for result, ref in offered(self._library, place)]
@@ -203,10 +217,11 @@ class Selector:
             if not ref.source and not is_provider:
                 hint = "--all takes a source or a provider."
                 raise SkillError(Code.INVALID_ARGUMENTS, f"{ref.text} is one skill.", hint)
-            offers = self.for_users(ref, selection.named_skills)
-            return self._not_in_plugins(_one_of_each_name(offers, self._library.warn), ref)
+            return self.all_of(ref, selection.named_skills)
         if self._is_installed(ref):
             return [self._installed(ref)]
+        if excluded := self._excluded(ref):
+            return [excluded]
         is_folder_to_pick_from = selection.choose and "/" in (ref.skill or "")
         if is_provider or (ref.source and (not ref.skill or is_folder_to_pick_from)):
             return self._chosen(ref, selection.choose, is_provider=is_provider)
@@ -221,6 +236,17 @@ class Selector:
         session.approvals.require_approval([pin.start.source])
         ref = pin.following(typed.rev or session.workspace.parse(entry.ref).rev)._replace(text=typed.text)
         return Candidate(ref, typed._replace(text=entry.named_source), entry.name)
+
+    def _excluded(self, typed: Reference) -> Candidate | None:
+        """Returns the skill that a bare name means, if `remove` has excluded that name from a followed source."""
+        name = slug(typed.skill or "")
+        for follow in self._session.state.manifest.follows if _is_bare_name(typed) else ():
+            if name in follow.exclude:
+                self._session.approvals.require_approval([follow.source])
+                for offer in self.to_follow(follow.ref._replace(rev=typed.rev or follow.ref.rev), lambda offer: False):
+                    if offer.name == name:
+                        return Candidate(offer.ref, typed._replace(text=follow.label))
+        return None
 
     def _chosen(self, ref: Reference, choose: Choose | None, *, is_provider: bool) -> list[Candidate]:
         """Returns the only skill in a source, a folder or a provider, or else those that the user picks."""
@@ -247,19 +273,14 @@ class Selector:
 
     def _not_in_plugins(self, offers: Sequence[Offer], typed: Reference) -> list[Candidate]:
         """Returns these skills as candidates, less those that the project has as parts of their source's plugins."""
-        plugins = [entry for entry in self._lock.values() if not entry.kind.claims_folder]
-        by_member = {member: plugin for plugin in plugins for member in plugin.members}
-        candidates = []
-        left_out = []
-        for result, ref in offers:
-            plugin = by_member.get(slug(result.name))
-            if plugin and ref.source and self._session.pin(plugin).source.identity == ref.source.identity:
-                left_out.append(result.name)
-            else:
-                candidates.append(Candidate(ref, typed))
-        if left_out:
+        if left_out := [offer.result.name for offer in offers if self._is_in_plugin(offer)]:
             self._library.warn(f"Left out, as the project has them in a plugin: {first_few(left_out)}.")
-        return candidates
+        return [Candidate(offer.ref, typed) for offer in offers if not self._is_in_plugin(offer)]
+
+    def _is_in_plugin(self, offer: Offer) -> bool:
+        plugin = self._plugins_by_member.get(offer.name)
+        source = offer.ref.source
+        return bool(plugin and source and self._session.pin(plugin).source.identity == source.identity)
 
 
 def _is_bare_name(ref: Reference) -> bool:
@@ -296,9 +317,9 @@ def _by_name(offers: Sequence[Offer]) -> dict[str, list[Offer]]:
     return by_name
 
 
-def _is_internal(offer: Offer) -> bool:
-    extra = offer.result.metadata.get("metadata")
-    return isinstance(extra, Mapping) and str(extra.get("internal")).lower() == "true"
+def _meant_for_users(offers: Sequence[Offer]) -> list[Offer]:
+    public = [offer for offer in offers if not is_internal(offer.result.metadata)]
+    return _without_development_skills([offer for offer in public if not _is_template(offer)] or public)
 
 
 def _is_template(offer: Offer) -> bool:

@@ -12,6 +12,7 @@ from canarchy_skills.install.agents import agent_hint, agent_problem, every_agen
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.paths import base, slug
 from canarchy_skills.project.commands.listing import describe
+from canarchy_skills.project.files.follows import Follow, contains, covering
 from canarchy_skills.project.files.lockfile import LockEntry, reachable
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
@@ -75,12 +76,43 @@ def skills_meant(session: ProjectSession, words: Iterable[str], *, with_dependen
         else:
             found = _locked_from(session, typed)
             if not found:
-                raise _not_installed_error(session, typed)
+                raise not_installed_error(session, typed)
         if not with_dependencies:
             required = found & state.manifest.skills.keys()
             found = required | found.difference(reachable(state.lock, required))
         names |= found
     return names
+
+
+def follows_meant(session: ProjectSession, typed: str) -> list[Follow]:
+    """Returns the followed sources that a word means whole: by their line, by a source or folder around it, or `*`."""
+    follows = session.state.manifest.follows
+    if typed == "*" or not follows:
+        return list(follows)
+    meant = []
+    for follow in follows:
+        ref = _with_source(session, typed.removesuffix(f"@{follow.ref.rev}") if follow.ref.rev else typed)
+        if typed == follow.label or (ref and contains(ref, follow.ref)):
+            meant.append(follow)
+    return meant
+
+
+def is_installed(session: ProjectSession, typed: str) -> bool:
+    """Whether a word means any of the project's skills, as `*` always does."""
+    state = session.state
+    is_name = slug(typed) in state.lock or slug(typed) in state.manifest.skills
+    return typed == "*" or is_name or bool(_locked_from(session, typed))
+
+
+def follow_offering(session: ProjectSession, typed: str) -> tuple[Follow, str] | None:
+    """Returns the followed source and the name in `SOURCE#NAME`, which need not be installed."""
+    ref = _with_source(session, typed)
+    if not ref or not ref.skill:
+        return None
+    follows = session.state.manifest.follows
+    in_source = [follow for follow in follows if contains(ref._replace(skill=None), follow.ref)]
+    follow = covering(follows, ref) or (in_source[0] if len(in_source) == 1 and "/" not in ref.skill else None)
+    return (follow, slug(base(ref.skill))) if follow else None
 
 
 def these_or_all(session: ProjectSession, words: Sequence[str]) -> set[str]:
@@ -92,7 +124,7 @@ def installed_name(session: ProjectSession, typed: str) -> str:
     """Returns the one installed name that the user means, or raises with the nearest."""
     name = slug(typed)
     if name not in session.state.lock and name not in session.state.manifest.skills:
-        raise _not_installed_error(session, typed)
+        raise not_installed_error(session, typed)
     return name
 
 
@@ -135,7 +167,7 @@ def _is_from(workspace: Workspace, ref: Reference, entry: LockEntry) -> bool:
     return any(source and ref.source and source.identity == ref.source.identity for source in sources)
 
 
-def _not_installed_error(session: ProjectSession, typed: str) -> SkillError:
+def not_installed_error(session: ProjectSession, typed: str) -> SkillError:
     """Returns the error for a word that means no installed skill, with the nearest name."""
     state = session.state
     for bundle, entry in state.lock.items():

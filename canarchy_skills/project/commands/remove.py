@@ -7,7 +7,15 @@ from collections.abc import Collection, Sequence
 from canarchy_skills.install.links import links_into
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.project import lock_check
-from canarchy_skills.project.commands.names import EVERY_AGENT, agents_meant, skills_meant
+from canarchy_skills.project.commands.names import (
+    EVERY_AGENT,
+    agents_meant,
+    follow_offering,
+    follows_meant,
+    is_installed,
+    not_installed_error,
+    skills_meant,
+)
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lockfile import Lock
 from canarchy_skills.project.files.manifest import ProjectManifest
@@ -21,10 +29,32 @@ from canarchy_skills.project.workspace import Workspace
 
 def remove(session: ProjectSession, words: Sequence[str], agents: Sequence[str], options: Options) -> Changes:
     """Removes these skills from some agents or from all, unless one that stays depends on them."""
-    names = skills_meant(session, words)
     if not agents or any(agent in EVERY_AGENT for agent in agents):
-        return _uninstall(session, _without(session.state, names), options)
-    return _remove_from_agents(session, names, agents_meant(session.workspace, agents), options)
+        return _uninstall(session, _without_words(session, words), options)
+    return _remove_from_agents(session, skills_meant(session, words), agents_meant(session.workspace, agents), options)
+
+
+def _without_words(session: ProjectSession, words: Sequence[str]) -> ProjectManifest:
+    """Returns the manifest without these skills and followed sources. `SOURCE#NAME` may exclude a new skill."""
+    names: set[str] = set()
+    ended = []
+    unwanted = {}
+    for word in words:
+        follows = follows_meant(session, word)
+        ended += follows
+        if is_installed(session, word):
+            names |= skills_meant(session, [word])
+        elif follows:
+            continue
+        elif offering := follow_offering(session, word):
+            follow, name = offering
+            unwanted[name] = follow.text
+        else:
+            raise not_installed_error(session, word)
+    names.update(*map(session.state.manifest.members, ended))
+    manifest = _without(session.state, names).excluding(unwanted)
+    labels = {follow.label for follow in ended}
+    return manifest.with_follows([follow for follow in manifest.follows if follow.label not in labels])
 
 
 def set_enabled(session: ProjectSession, words: Sequence[str], on: bool, options: Options) -> Changes:
@@ -83,7 +113,7 @@ def _other_agents(workspace: Workspace, agents: Sequence[str], leaving: Sequence
 
 
 def _without(state: State, names: Collection[str]) -> ProjectManifest:
-    """Returns the manifest without these skills. Raises if one that stays depends on them."""
+    """Returns the manifest without these skills, for good. Raises if one that stays depends on them."""
     staying = lockfile.reachable(state.lock, state.manifest.skills, without=names)
     for name in sorted(names):
         dependents = sorted(other for other in staying if name in state.lock[other].dependencies)
@@ -95,7 +125,8 @@ def _without(state: State, names: Collection[str]) -> ProjectManifest:
                     f"[skills] to [dependencies], and run {state.workspace.command('sync')}."
                 )
             raise _needed_error(name, dependents, hint)
-    return state.manifest.changed(drop=state.manifest.skills.keys() & names)
+    refs = {name: requirement.ref for name, requirement in state.manifest.skills.items() if name in names}
+    return state.manifest.changed(drop=refs).excluding(refs)
 
 
 def _needed_error(name: str, dependents: Sequence[str], hint: str) -> SkillError:

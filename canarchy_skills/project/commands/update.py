@@ -77,15 +77,23 @@ class OutdatedSkills(list[Outdated]):
 
 def update(session: ProjectSession, words: Sequence[str], options: Options) -> Changes:
     """Updates the skills that these words mean, or all of them."""
-    manifest = session.state.manifest
-    session.state.require_manifest()
-    names = these_or_all(session, words)
-    for name in sorted(manifest.skills.keys() & names) if words else ():
+    goal = _goal(session, words)
+    manifest = goal.manifest
+    for name in sorted(manifest.skills.keys() & goal.update) if words else ():
         ref = session.workspace.parse(manifest.skills[name].ref)
         if ref.source and ref.source.kind == "git" and exact_text(ref.rev):
             add = session.workspace.command("add", f"{name}@HEAD")
             session.warn(f"{name} stays, as skills.toml names its commit. {add} follows the default branch.")
-    return install(session, Goal(manifest, update=names), options)
+    return install(session, goal, options)
+
+
+def _goal(session: ProjectSession, words: Sequence[str]) -> Goal:
+    session.state.require_manifest()
+    if session.state.manifest.follows:
+        from canarchy_skills.project.commands.follow import update_goal  # Most projects follow no source.
+
+        return update_goal(session, words or ["*"])
+    return Goal(session.state.manifest, update=these_or_all(session, words))
 
 
 def outdated(session: ProjectSession, words: Sequence[str]) -> OutdatedSkills:
@@ -111,10 +119,9 @@ def outdated(session: ProjectSession, words: Sequence[str]) -> OutdatedSkills:
 
 def preview(session: ProjectSession, words: Sequence[str]) -> Goal:
     """Returns the goal of an update, but allows hidden text and clashes with patches, which a reader needs to see."""
-    session.state.require_manifest()
-    manifest = session.state.manifest
-    requirements = {name: skill._replace(allow_hidden_text=True) for name, skill in manifest.skills.items()}
-    return Goal(manifest._replace(skills=requirements), update=these_or_all(session, words), patches_win=True)
+    goal = _goal(session, words)
+    requirements = {name: skill._replace(allow_hidden_text=True) for name, skill in goal.requirements.items()}
+    return goal._replace(manifest=goal.manifest._replace(skills=requirements), patches_win=True)
 
 
 def _newer_release(library: Session, name: str, latest: Fetched) -> NewerRelease | None:

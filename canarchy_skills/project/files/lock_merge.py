@@ -24,6 +24,7 @@ from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.workspace import Workspace
 
 _MARKER = re.compile(rb"(<{7,}|\|{7,}|={7,}|>{7,})(?: (.*))?")
+_TABLE = re.compile(rb"(?m)^(?=\[\[skill\]\])")
 _REVISION = re.compile(rb'(?m)^revision = "(.*)"')
 
 _Part = Literal["both", "ours", "base", "theirs"]
@@ -41,8 +42,8 @@ class _Line(NamedTuple):
 
 def merged(
     workspace: Workspace, manifest: ProjectManifest, conflicted: bytes, choices: Choices
-) -> tuple[Lock, list[LockEntry]]:
-    """Returns a lock with every skill of either side, and all the entries that it was chosen from.
+) -> tuple[Lock, frozenset[str], list[LockEntry]]:
+    """Returns a lock with every skill of either side, their followed sources, and the entries that it was chosen from.
 
     The resolver then drops the skills that skills.toml does not ask for.
     """
@@ -56,11 +57,26 @@ def merged(
     # Where two skills have one revision, the markers can give one the other's `sha256`.
     if not from_git and len({(entry.pin, entry.sha256) for entry in entries}) > len({entry.pin for entry in entries}):
         raise _mixed_error(workspace)
-    candidates = _candidates_by_name(manifest, entries, lockfile.parse(workspace, base))
+    base_lock = lockfile.parse(workspace, base)
+    manifest = manifest.with_followed(lockfile.followed(workspace, entries))
+    gone = {name for side in (ours, theirs) for name in _gone_from(workspace, manifest, base_lock, side)}
+    kept = [entry for entry in entries if not (entry.followed and entry.name in gone)]
+    candidates = _candidates_by_name(manifest, kept, base_lock)
     lock = _chosen(workspace, candidates, choices, _labels(conflicted))
     if not from_git:
         _require_every_pin(workspace, manifest, lock)
-    return lock, entries
+    return lock, _follows(workspace, ours) | _follows(workspace, theirs), entries
+
+
+def _gone_from(workspace: Workspace, manifest: ProjectManifest, base: Lock, side: bytes) -> list[str]:
+    """Returns the followed skills that one side's update removed. skills.toml cannot say, as it never named them."""
+    names = {entry.name for entry in _entries(workspace, side)}
+    follows = [follow for follow in manifest.follows if follow.label in _follows(workspace, side)]
+    return [name for follow in follows for name in manifest.members(follow) if name in base and name not in names]
+
+
+def _follows(workspace: Workspace, side: bytes) -> frozenset[str]:
+    return lockfile.follows_in(workspace, _TABLE.split(side)[0])
 
 
 def _sides_in_index(workspace: Workspace, conflicted: bytes) -> tuple[bytes | None, bytes, bytes] | None:
@@ -140,7 +156,7 @@ def _labels(conflicted: bytes) -> tuple[str, str]:
 
 def _entries(workspace: Workspace, side: bytes) -> list[LockEntry]:
     """Reads one side a table at a time, since Git may have put both sides' tables for a new skill in it."""
-    head, *tables = re.split(rb"(?m)^(?=\[\[skill\]\])", side)
+    head, *tables = _TABLE.split(side)
     return [entry for table in tables for entry in lockfile.parse(workspace, head + table).values()]
 
 

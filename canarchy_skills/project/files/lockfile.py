@@ -12,12 +12,17 @@ from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.package import Kind, kind_of
 from canarchy_skills.model.paths import legacy_slug, slug
 from canarchy_skills.model.revision import BRANCHES, TAGS
-from canarchy_skills.project.files.manifest import is_name, patch_path, unsafe_name_error
+from canarchy_skills.project.files.manifest import (
+    FOLLOWING_VERSION,
+    PLAIN_VERSION,
+    is_name,
+    patch_path,
+    unsafe_name_error,
+)
 from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.references.pin import Pin, format_pin
 
 FILENAME = "skills.lock"
-_VERSION = 1
 _MISTAKE_HINT = "Restore it from Git. Then run {sync}."
 _CONFLICT_HINT = "Run {sync}, which keeps the pins of both sides."
 
@@ -48,6 +53,8 @@ class LockEntry(NamedTuple):
     """Where `ref` has a range: the tag that it came to."""
     patch: str = ""
     patch_sha256: str = ""
+    followed: bool = False
+    """Whether a followed source brought it. Only the lock names such a skill."""
 
     @property
     def pin_and_patch(self) -> tuple[str, str]:
@@ -95,6 +102,7 @@ class LockEntry(NamedTuple):
         return {
             "name": self.name,
             "ref": self.ref,
+            "followed": self.followed,
             "source_ref": self.source_ref,
             "subpath": self.subpath,
             "tag": self.tag,
@@ -138,13 +146,22 @@ def has_conflict(raw: bytes) -> bool:
     return b"\n<<<<<<<" in b"\n" + raw or len(set(names)) < len(names)
 
 
-@lru_cache(maxsize=4)
 def parse(workspace: Workspace, raw: bytes | None) -> Lock:
     """Returns the entries in the bytes of a lock. None is a missing file, which has no entries."""
+    return _parse(workspace, raw)[0]
+
+
+def follows_in(workspace: Workspace, raw: bytes | None) -> frozenset[str]:
+    """Returns the followed sources whose skills a lock has, even where those are none."""
+    return _parse(workspace, raw)[1]
+
+
+@lru_cache(maxsize=4)
+def _parse(workspace: Workspace, raw: bytes | None) -> tuple[Lock, frozenset[str]]:
     hint = _CONFLICT_HINT if has_conflict(raw or b"") else _MISTAKE_HINT
     file = TomlFile(workspace.root / FILENAME, raw, hint.format(sync=workspace.command("sync")))
-    file.check_version(_VERSION)
-    file.check_keys(file.values, ("version", "skill"))
+    file.check_version(FOLLOWING_VERSION)
+    file.check_keys(file.values, ("version", "follow", "skill"))
     lock = {}
     for number, table in enumerate(file.get(file.values, "skill", list, [])):
         entry = _read_entry(file, table, number)
@@ -152,7 +169,12 @@ def parse(workspace: Workspace, raw: bytes | None) -> Lock:
         if entry.name in lock:
             raise file.invalid(f"{entry.name} is locked twice", number, "name")
         lock[entry.name] = entry
-    return lock
+    return lock, frozenset(file.texts(file.values, "follow"))
+
+
+def followed(workspace: Workspace, entries: Iterable[LockEntry]) -> dict[str, str]:
+    """Returns the path that each followed entry pins, as a reference."""
+    return {entry.name: entry.parsed_pin(workspace).following(None).text for entry in entries if entry.followed}
 
 
 def with_current_names(lock: Lock, required: Collection[str]) -> Lock:
@@ -169,9 +191,12 @@ def with_current_names(lock: Lock, required: Collection[str]) -> Lock:
     return renamed
 
 
-def render(entries: Iterable[LockEntry]) -> bytes:
+def render(entries: Collection[LockEntry], follows: Collection[str] = ()) -> bytes:
     """Returns the file's bytes: the entries by name, each without its empty and false values."""
-    lines = ["# Written by `skills`. Commit it, and do not edit it.", f"version = {_VERSION}"]
+    version = FOLLOWING_VERSION if follows or any(entry.followed for entry in entries) else PLAIN_VERSION
+    lines = ["# Written by `skills`. Commit it, and do not edit it.", f"version = {version}"]
+    if follows:
+        lines.append(f"follow = {_toml_value(sorted(follows))}")
     for entry in sorted(entries):
         lines += ["", "[[skill]]"]
         lines += [f"{key} = {_toml_value(value)}" for key, value in entry.to_toml().items() if value]

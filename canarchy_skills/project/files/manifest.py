@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,6 +13,7 @@ from canarchy_skills.install.agents import agent_hint, agent_problem, default_ag
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import is_safe, slug
+from canarchy_skills.project.files.follows import Follow, covering, read_line
 from canarchy_skills.project.files.patch_files import is_patch_path
 from canarchy_skills.project.workspace import Workspace
 
@@ -20,7 +21,9 @@ if TYPE_CHECKING:
     from tomlkit import TOMLDocument
 
 FILENAME = "skills.toml"
-_VERSION = 1
+PLAIN_VERSION = 1
+FOLLOWING_VERSION = 2
+"""Of skills.toml and of the lock, for as long as they follow a source."""
 _EXAMPLE = 'Under [skills], write  name = "OWNER/REPO#PATH"  or  name = { ref = "OWNER/REPO#PATH" }.'
 
 
@@ -35,21 +38,18 @@ class Requirement(NamedTuple):
     """The file with the project's edits of it."""
     agents: tuple[str, ...] | None = None
     """The agents that get it, if those are not the project's."""
+    is_followed: bool = False
+    """Whether a line under `[follow]` asks for it, so that it has no reference of its own in the file."""
 
-    def to_toml(self) -> dict[str, str | bool | list[str]]:
-        """Returns the keys to write, which leave out every default."""
-        table: dict[str, str | bool | list[str]] = {"ref": self.ref}
-        if not self.enabled:
-            table["enabled"] = False
-        if self.no_deps:
-            table["no_deps"] = True
-        if self.allow_hidden_text:
-            table["allow_hidden_text"] = True
-        if self.patch:
-            table["patch"] = self.patch
-        if self.agents is not None:
-            table["agents"] = list(self.agents)
-        return table
+    @classmethod
+    def under(cls, follow: Follow, ref: str) -> Requirement:
+        """Returns what a followed source asks of one of its skills."""
+        return cls(ref, no_deps=follow.no_deps, allow_hidden_text=follow.allow_hidden_text, is_followed=True)
+
+    def to_toml(self, defaults: Requirement) -> dict[str, Any]:
+        """Returns the keys to write, which are those that differ from `defaults`."""
+        table = {key: value for key, value in self._asdict().items() if value != getattr(defaults, key)}
+        return table if self.agents is None else table | {"agents": list(self.agents)}
 
 
 class ProjectManifest(NamedTuple):
@@ -60,11 +60,14 @@ class ProjectManifest(NamedTuple):
     agents: tuple[str, ...] | None
     """None if the file does not say."""
     skills: Mapping[str, Requirement]
-    """By installed name, which is the file's key as a slug."""
+    """By installed name, which is the file's key as a slug. `with_followed` adds those of followed sources."""
     keys: Mapping[str, str]
     """The file's own spelling of each installed name."""
     dependencies: Mapping[str, str]
     """The reference of each dependency that comes from elsewhere than its dependent. Commands maintain these."""
+    follows: Sequence[Follow]
+    overrides: Mapping[str, Mapping[str, Any]]
+    """The lines under `[skills]` that have no `ref`: the fields in which a followed skill differs from the rest."""
 
     @classmethod
     def read(cls, workspace: Workspace) -> ProjectManifest:
@@ -73,7 +76,36 @@ class ProjectManifest(NamedTuple):
 
     @property
     def patch_paths(self) -> set[str]:
-        return {requirement.patch for requirement in self.skills.values() if requirement.patch}
+        paths = [requirement.patch for requirement in self.skills.values()]
+        paths += [fields.get("patch", "") for fields in self.overrides.values()]
+        return set(filter(None, paths))
+
+    @property
+    def followed(self) -> dict[str, str]:
+        """The reference of each skill that a followed source asks for."""
+        return {name: requirement.ref for name, requirement in self.skills.items() if requirement.is_followed}
+
+    def follow_of(self, ref: str) -> Follow | None:
+        """Returns the followed source that has the skill at this reference."""
+        return covering(self.follows, self.workspace.parse(ref)) if self.follows else None
+
+    def members(self, follow: Follow) -> list[str]:
+        """Returns the skills that one followed source asks for."""
+        return [name for name, ref in self.followed.items() if follow.covers(self.workspace.parse(ref))]
+
+    def with_followed(self, refs: Mapping[str, str]) -> ProjectManifest:
+        """Returns the manifest with those of these skills that a followed source covers and does not exclude.
+
+        Only the name and the path are taken from `refs`. The source, the revision and the options are the file's,
+        so a lock entry is checked against it as any other is. A line with a reference of its own wins.
+        """
+        skills = dict(self.skills)
+        for name, text in refs.items():
+            ref = self.workspace.parse(text)
+            follow = covering(self.follows, ref)
+            if follow and name not in follow.exclude and (name not in skills or skills[name].is_followed):
+                skills[name] = Requirement.under(follow, follow.ref_for(ref))._replace(**self.overrides.get(name, {}))
+        return self._replace(skills=skills)
 
     @property
     def project_agents(self) -> tuple[str, ...]:
@@ -105,27 +137,61 @@ class ProjectManifest(NamedTuple):
         has_same_agents = agents is None or (self.agents is not None and set(agents) == set(self.agents))
         if not put and not drop and has_same_agents:
             return self
+        lines = {name: fields for name, requirement in put.items() if (fields := self._line(requirement))}
+        unwritten = self.keys.keys() & {*drop, *put} - lines.keys()
         from canarchy_skills.project.files import manifest_edits  # It brings tomlkit, which an idle sync does not need.
 
         new_agents = [agent for agent in agents or () if agent not in (self.agents or ())]
 
         def edit(document: TOMLDocument) -> None:
             if self.file.raw is None:
-                document["version"] = _VERSION
+                document["version"] = PLAIN_VERSION
             if not has_same_agents:
                 manifest_edits.append_agents(document, new_agents)
-            for name, requirement in put.items():
+            for name, fields in lines.items():
                 if name in self.keys:
-                    manifest_edits.write_skill(document, self.keys[name], requirement.to_toml())
-            manifest_edits.append_skills(document, {name: put[name].to_toml() for name in put if name not in self.keys})
-            for name in drop:
+                    manifest_edits.write_line(document, "skills", self.keys[name], fields)
+            manifest_edits.append_skills(document, {name: lines[name] for name in lines if name not in self.keys})
+            for name in unwritten:
                 document.get("skills", {}).pop(self.keys[name])
 
-        edited = _parse(self.workspace, self.file.edited(edit))
         expected = {name: requirement for name, requirement in {**self.skills, **put}.items() if name not in drop}
+        edited = self._replace(skills=expected)._edited(edit)
         if edited.skills != expected or not set(agents or ()).issubset(edited.agents or ()):
             raise self._not_editable_error("skills")
         return edited
+
+    def with_follows(self, follows: Sequence[Follow]) -> ProjectManifest:
+        """Returns the manifest with just these followed sources, and with the version that they need."""
+        version = FOLLOWING_VERSION if follows else PLAIN_VERSION
+        if {*follows} == {*self.follows} and (not follows or self.file.values.get("version") == version):
+            return self
+        from canarchy_skills.project.files import manifest_edits
+
+        def edit(document: TOMLDocument) -> None:
+            manifest_edits.set_version(document, version)
+            for follow in follows:
+                if follow not in self.follows:
+                    manifest_edits.write_line(document, "follow", follow.text, follow.to_toml())
+            for text in {follow.text for follow in self.follows} - {follow.text for follow in follows}:
+                document.get("follow", {}).pop(text)
+            if not follows:
+                document.pop("follow", None)
+                for name in self.overrides:
+                    document.get("skills", {}).pop(self.keys[name])
+
+        edited = self._edited(edit)
+        if {*edited.follows} != {*follows} or edited.agents != self.agents:
+            raise self._not_editable_error("follow")
+        return edited
+
+    def excluding(self, refs: Mapping[str, str]) -> ProjectManifest:
+        """Returns the manifest with each of these names excluded from the followed source that has its reference."""
+        follows = []
+        for follow in self.follows:
+            names = {name for name, ref in refs.items() if follow.covers(self.workspace.parse(ref))}
+            follows.append(follow._replace(exclude=(*follow.exclude, *sorted(names.difference(follow.exclude)))))
+        return self.with_follows(follows)
 
     def with_dependencies(self, dependencies: Mapping[str, str]) -> ProjectManifest:
         """Returns the manifest with just these dependencies. A line that says the same keeps its credentials."""
@@ -141,11 +207,19 @@ class ProjectManifest(NamedTuple):
             if not dependencies:
                 document.pop("dependencies", None)
 
-        edited = _parse(self.workspace, self.file.edited(edit))
+        edited = self._edited(edit)
         is_rest_intact = edited.skills == self.skills and edited.agents == self.agents
         if not is_rest_intact or set(edited.dependencies) != set(dependencies):
             raise self._not_editable_error("dependencies")
         return edited
+
+    def _line(self, requirement: Requirement) -> dict[str, Any]:
+        """Returns a requirement's keys under `[skills]`. A followed skill may need none."""
+        follow = self.follow_of(requirement.ref) if requirement.is_followed else None
+        return requirement.to_toml(Requirement.under(follow, requirement.ref) if follow else Requirement(""))
+
+    def _edited(self, edit: Callable[[TOMLDocument], None]) -> ProjectManifest:
+        return _parse(self.workspace, self.file.edited(edit)).with_followed(self.followed)
 
     def _not_editable_error(self, key: str) -> SkillError:
         hint = f"Make the change by hand, then run {self.workspace.command('sync')}."
@@ -177,12 +251,14 @@ def _parse_bytes(workspace: Workspace, raw: bytes | None) -> ProjectManifest:
 
 
 def _parse(workspace: Workspace, file: TomlFile) -> ProjectManifest:
-    file.check_version(_VERSION)
+    file.check_version(FOLLOWING_VERSION)
     # The library reads the policy, and only once a skill is needed: `remove` must work whatever it says.
-    file.check_keys(file.values, ("version", "agents", "skills", "dependencies", "policy"))
+    file.check_keys(file.values, ("version", "agents", "follow", "skills", "dependencies", "policy"))
     agents = _read_agents(file, file.values, workspace.is_global)
+    follows = _read_follows(workspace, file)
 
     skills = {}
+    overrides = {}
     patched_by: dict[str, str] = {}
     keys: dict[str, str] = {}
     for key, value in file.get(file.values, "skills", dict, {}).items():
@@ -192,8 +268,12 @@ def _parse(workspace: Workspace, file: TomlFile) -> ProjectManifest:
         if name in keys:
             raise file.invalid(f"{key} and {keys[name]} would share a folder", "skills", key)
         keys[name] = key
-        skills[name] = _read_requirement(workspace, file, key, value)
-        patch = skills[name].patch
+        requirement = _read_requirement(workspace, file, key, value, may_be_followed=bool(follows))
+        if requirement.ref:
+            skills[name] = requirement
+        else:
+            overrides[name] = {field: getattr(requirement, field) for field in value}
+        patch = requirement.patch
         if patch and patched_by.setdefault(patch, key) != key:
             raise file.invalid(f"{key} and {patched_by[patch]} each need a patch of their own", "skills", key)
 
@@ -202,7 +282,17 @@ def _parse(workspace: Workspace, file: TomlFile) -> ProjectManifest:
     for key in table:
         ref = file.get(table, key, str, "", "dependencies")
         dependencies[key] = _checked_ref(workspace, file, ref, "dependencies", key)
-    return ProjectManifest(workspace, file, agents, skills, keys, dependencies)
+    return ProjectManifest(workspace, file, agents, skills, keys, dependencies, follows, overrides)
+
+
+def _read_follows(workspace: Workspace, file: TomlFile) -> list[Follow]:
+    follows: list[Follow] = []
+    for text, table in file.get(file.values, "follow", dict, {}).items():
+        follow = read_line(file, text, workspace.parse(_checked_ref(workspace, file, text, "follow", text)), table)
+        if other := next(filter(follow.overlaps, follows), None):
+            raise file.invalid(f"{follow.label} overlaps {other.label}", "follow", text, hint="Keep one of them.")
+        follows.append(follow)
+    return follows
 
 
 def _read_agents(file: TomlFile, table: dict[str, Any], is_global: bool, *above: Key) -> tuple[str, ...] | None:
@@ -216,12 +306,14 @@ def _read_agents(file: TomlFile, table: dict[str, Any], is_global: bool, *above:
     return agents
 
 
-def _read_requirement(workspace: Workspace, file: TomlFile, key: str, value: Any) -> Requirement:
+def _read_requirement(
+    workspace: Workspace, file: TomlFile, key: str, value: Any, *, may_be_followed: bool
+) -> Requirement:
     above = ("skills", key)
     if key == "agents" and isinstance(value, list):
         raise file.invalid("agents is in the table of skills", *above, hint="Move this line above [skills].")
     table = {"ref": value} if isinstance(value, str) else value
-    if not isinstance(table, dict) or "ref" not in table:
+    if not isinstance(table, dict) or not ("ref" in table or may_be_followed):
         raise file.invalid(f"{key} must be a reference in quotes, or a table with a ref", *above, hint=_EXAMPLE)
     file.check_keys(table, ("ref", "enabled", "no_deps", "allow_hidden_text", "patch", "agents"), *above)
     return Requirement(
@@ -230,7 +322,7 @@ def _read_requirement(workspace: Workspace, file: TomlFile, key: str, value: Any
         enabled=file.get(table, "enabled", bool, True, *above),
         no_deps=file.get(table, "no_deps", bool, False, *above),
         allow_hidden_text=file.get(table, "allow_hidden_text", bool, False, *above),
-        ref=_checked_ref(workspace, file, file.get(table, "ref", str, "", *above), *above),
+        ref=_checked_ref(workspace, file, file.get(table, "ref", str, "", *above), *above) if "ref" in table else "",
     )
 
 

@@ -50,7 +50,7 @@ def commit(session: ProjectSession, goal: Goal, proposal: Proposal, *, dry_run: 
     for path in sorted(differing):
         library.warn(f"{path} differs from the lock, and was left as it is.")
 
-    files = _project_files(session.state, manifest, proposal, keep_lock=goal.frozen)
+    files = _project_files(session.state, goal, manifest, proposal)
     swaps = _swaps(session, manifest, proposal)
     if not dry_run:
         if swaps or files or may_write_in(workspace.state_dir):  # With nothing to do, a read-only home will do.
@@ -74,7 +74,8 @@ def _updated_manifest(state: State, goal: Goal, resolution: Resolution) -> Proje
     """Returns the goal's manifest with each skill's present place and patch, and the dependencies that it must name."""
     not_added = resolution.skipped.intersection(goal.essential)
     earlier = {name: state.manifest.skills[name] for name in not_added if name in state.manifest.skills}
-    manifest = goal.manifest.changed(earlier, drop=not_added.difference(earlier))
+    gone = goal.gone.keys() - goal.requirements.keys()
+    manifest = goal.manifest.changed(earlier, drop=gone | not_added.difference(earlier))
     current = {}
     for name, requirement in manifest.skills.items():
         if skill := resolution.skills.get(name):
@@ -86,18 +87,20 @@ def _updated_manifest(state: State, goal: Goal, resolution: Resolution) -> Proje
     for name, ref in manifest.dependencies.items():
         if name in unchecked or (needs_are_unknown and name not in state.lock):
             dependencies.setdefault(name, redact(ref))
-    return manifest.changed(current).with_dependencies(dependencies)
+    return manifest.changed(current).with_dependencies(dependencies).with_follows(manifest.follows)
 
 
-def _project_files(state: State, manifest: ProjectManifest, proposal: Proposal, *, keep_lock: bool) -> list[Rewrite]:
+def _project_files(state: State, goal: Goal, manifest: ProjectManifest, proposal: Proposal) -> list[Rewrite]:
     """Returns the changes to skills.toml, the lock, the patches and PyGPT's registry."""
     workspace = state.workspace
     resolution = proposal.resolution
     installation = proposal.installation
     rewrites = [Rewrite(manifest.file.path, state.manifest.file.raw, manifest.file.raw)]
     is_missing = state.lock_bytes is None and not resolution.skipped
-    if not keep_lock and (resolution.lock != state.lock or state.merged_entries is not None or is_missing):
-        lock_bytes = lockfile.render(resolution.lock.values())
+    follows = {follow.label for follow in manifest.follows} & {*state.locked_follows, *goal.listed}
+    has_changed = resolution.lock != state.lock or follows != state.locked_follows
+    if not goal.frozen and (has_changed or state.merged_entries is not None or is_missing):
+        lock_bytes = lockfile.render(resolution.lock.values(), follows)
         rewrites.append(Rewrite(workspace.root / lockfile.FILENAME, state.lock_bytes, lock_bytes))
     rewrites += _patches(workspace, resolution.skills)
     if workspace.is_global:

@@ -1,0 +1,190 @@
+"""Follows whole sources: makes the line for `add --follow`, and finds the skills that are new, moved or gone."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+
+from canarchy_skills.library import named_providers
+from canarchy_skills.library.alternatives import in_our_syntax
+from canarchy_skills.library.fetch import Request
+from canarchy_skills.model.errors import Code, Fault, SkillError, disk_errors
+from canarchy_skills.model.paths import normalized, slug
+from canarchy_skills.project.commands.candidates import Candidate, Selection, Selector
+from canarchy_skills.project.commands.names import follows_meant, is_installed, not_installed_error, skills_meant
+from canarchy_skills.project.failures import with_skill_names
+from canarchy_skills.project.files import lockfile
+from canarchy_skills.project.files.follows import Follow, contains
+from canarchy_skills.project.files.manifest import ProjectManifest, Requirement, is_name
+from canarchy_skills.project.resolution import Goal
+from canarchy_skills.project.session import ProjectSession
+from canarchy_skills.project.state import State
+from canarchy_skills.references.reference import Reference, format_reference, parse
+
+
+def line_for(session: ProjectSession, selection: Selection, *, no_deps: bool, allow_hidden_text: bool) -> Follow:
+    """Returns the line that follows a source or a provider. It keeps the choices of the line that it replaces."""
+    if len(selection.refs) != 1 or selection.named_skills or selection.plugins or selection.name:
+        hint = "Follow one source at a time, and then remove the skills that you do not want."
+        raise SkillError(Code.INVALID_ARGUMENTS, "--follow takes every skill of one source.", hint)
+    library = session.library
+    workspace = session.workspace
+    [typed] = in_our_syntax(library, selection.refs)
+    ref = parse(typed)
+    if provider := library.settings.providers.get(typed.partition("@")[0].lower()):
+        scope = named_providers.provider_scope(library, provider)
+        scope = scope._replace(rev=ref.rev or scope.rev)
+    else:
+        scope = named_providers.scope_of(library, ref)
+    if scope.source.kind == "catalog":
+        message = f"{ref.text} is a catalog, whose entries may lead anywhere, so it cannot be followed."
+        raise SkillError(Code.INVALID_ARGUMENTS, message, "Follow one of its sources, or pass --all.")
+    session.approvals.approve([scope.source])
+    text = format_reference(workspace.portable(scope.source.address, typed), scope.folder, scope.rev)
+    line = Follow(text, workspace.parse(text))
+    for old in filter(line.overlaps, session.state.manifest.follows):
+        if not (old.covers(line.ref) and line.covers(old.ref)):
+            hint = f"To follow only the new one, first run {workspace.command('remove', old.label)}."
+            raise SkillError(Code.CONFLICT, f"{text} overlaps {old.label}, which the project follows.", hint)
+        line = old if old.label == text else old._replace(text=text, ref=line.ref)
+    return line._replace(no_deps=line.no_deps or no_deps, allow_hidden_text=line.allow_hidden_text or allow_hidden_text)
+
+
+def start(
+    session: ProjectSession, selector: Selector, selection: Selection, line: Follow
+) -> tuple[Goal, list[Candidate]]:
+    """Returns the goal of following a source, and the skills that `add` is to take from it.
+
+    If the project follows it already, its skills keep their pins or, if the revision is another, go to that one.
+    """
+    old = session.state.manifest
+    others = [follow for follow in old.follows if not follow.overlaps(line)]
+    goal = Goal(old.with_follows([*others, line]), listed=[line.label])
+    if len(others) == len(old.follows):
+        typed = parse(selection.refs[0]).source
+        has_credentials = typed and typed.typed_url  # The line leaves those out.
+        return goal, selector.all_of(line.ref._replace(source=typed) if has_credentials else line.ref)
+    offers = _offered(session, goal.manifest, line)
+    if line.label not in session.state.locked_follows:
+        return refreshed(session, goal, [line]), []
+    members = goal.manifest.members(line)
+    provided = _places_of_lines(old)
+    new = [ref for name, ref in offers.items() if name not in members and _place(ref) not in provided]
+    return goal, [Candidate(ref, line.ref) for ref in new]
+
+
+def with_exclusions(manifest: ProjectManifest, added: Mapping[str, Requirement]) -> ProjectManifest:
+    """Returns the manifest with no added skill excluded, and with each followed one that these replace excluded."""
+    follows = []
+    for follow in manifest.follows:
+        own = {name for name, requirement in added.items() if follow.covers(manifest.workspace.parse(requirement.ref))}
+        replaced = [name for name in manifest.members(follow) if name in added]
+        follows.append(follow._replace(exclude=tuple(name for name in (*follow.exclude, *replaced) if name not in own)))
+    return manifest.with_follows(follows)
+
+
+def update_goal(session: ProjectSession, words: Sequence[str]) -> Goal:
+    """Returns the goal of updating these skills and sources. A skill's name may be that of a new one."""
+    manifest = session.state.manifest
+    whole = [follow for word in words for follow in follows_meant(session, word)]
+    installed = [word for word in words if is_installed(session, word)]
+    unknown = [word for word in words if word not in installed and not follows_meant(session, word)]
+    names = skills_meant(session, installed)
+    names.update(*map(manifest.members, whole))
+    goal = Goal(manifest, update=names)
+    for follow in manifest.follows:
+        if follow in whole or follow in session.state.unlocked_follows:
+            goal = refreshed(session, goal, [follow])
+        elif unknown or not names.isdisjoint(manifest.members(follow)):
+            goal = refreshed(session, goal, [follow], only={*names, *map(slug, unknown)})
+    for word in unknown:
+        if slug(word) not in goal.requirements and not goal.faults:
+            raise not_installed_error(session, word)
+    return goal
+
+
+def refreshed(session: ProjectSession, goal: Goal, follows: Iterable[Follow], only: Container[str] = ()) -> Goal:
+    """Returns the goal with the skills that these sources offer today. With `only`, no other skill comes or goes."""
+    for follow in follows:
+        members = goal.manifest.members(follow)
+        try:
+            with disk_errors():
+                offers = _offered(session, goal.manifest, follow)
+        except SkillError as error:  # Its skills keep their pins, and need not each fail for the same reason.
+            faults = [with_skill_names(fault, members) if members else fault for fault in error.faults]
+            goal = goal._replace(update=set(goal.update).difference(members), faults=[*goal.faults, *faults])
+            continue
+        unoffered = [name for name in members if name not in offers and (not only or name in only)]
+        goal = goal.without(_gone(session, goal.manifest, unoffered))
+        offers = {name: ref for name, ref in offers.items() if not only or name in only}
+        goal = _with_offers(session.state, goal, follow, offers)
+    return goal
+
+
+def _offered(session: ProjectSession, manifest: ProjectManifest, follow: Follow) -> dict[str, Reference]:
+    """Returns the skills that a line means today, by name. Of several copies of a name, the project's stays."""
+    session.approvals.require_approval([follow.source])
+    parse_ref = session.workspace.parse
+    current = {name: _place(parse_ref(manifest.skills[name].ref)) for name in manifest.members(follow)}
+    selector = Selector(session, manifest.project_agents)
+    offers = selector.to_follow(follow.ref, lambda offer: current.get(offer.name) == _place(offer.ref))
+    return {offer.name: offer.ref for offer in offers if offer.name not in follow.exclude}
+
+
+def _gone(session: ProjectSession, manifest: ProjectManifest, unoffered: Sequence[str]) -> list[str]:
+    """Returns these skills, less those that are still there and cannot be read. A typo upstream removes nothing."""
+    refs = {name: session.reference(manifest.skills[name].ref) for name in unoffered}
+    found = session.fetch_each({name: Request(ref, allow_hidden_text=True) for name, ref in refs.items()})
+    absent = (Code.NOT_FOUND, Code.AMBIGUOUS)
+    return [name for name, skill in found.items() if not isinstance(skill, SkillError) or skill.code in absent]
+
+
+def _with_offers(state: State, goal: Goal, follow: Follow, offers: Mapping[str, Reference]) -> Goal:
+    """Returns the goal with a requirement for each offer whose name is free, and a fault for each of the others."""
+    manifest = goal.manifest
+    members = set(manifest.members(follow))
+    provided = _places_of_lines(manifest)
+    owners = _owners(state, manifest, goal.gone)
+    refs = {}
+    faults = list(goal.faults)
+    for name, ref in offers.items():
+        owner = state.workspace.parse(owners[name]) if name in owners else None
+        is_same_source = bool(owner and contains(follow.ref._replace(skill=None), owner))
+        if name in members:
+            refs[name] = follow.ref_for(ref)
+        elif _place(ref) in provided or (is_same_source and name in manifest.skills):
+            continue  # The project has its own line for it.
+        elif (is_same_source and name in state.lock) or (not owner and is_name(name)):
+            refs[name] = follow.ref_for(ref)  # It is new, or was only a dependency so far.
+        else:
+            faults.append(_skipped_fault(state, follow, name, ref, owner))
+    return goal._replace(manifest=manifest.with_followed(refs), listed=[*goal.listed, follow.label], faults=faults)
+
+
+def _owners(state: State, manifest: ProjectManifest, gone: Collection[str]) -> dict[str, str]:
+    """Returns the reference of whatever has each name, or a folder of that name."""
+    staying = {name: entry for name, entry in state.lock.items() if name not in gone}
+    entries = {**lockfile.by_folder_name(staying), **staying}
+    owners = {name: entry.ref for name, entry in entries.items()}
+    return owners | {name: requirement.ref for name, requirement in manifest.skills.items()}
+
+
+def _skipped_fault(state: State, follow: Follow, name: str, ref: Reference, owner: Reference | None) -> Fault:
+    """Returns the fault of a new skill that cannot have its name."""
+    follow = follow._replace(text=follow.label)
+    add = state.workspace.command("add", follow.ref_for(ref), "--as", "NAME")
+    remove = state.workspace.command("remove", format_reference(follow.address, name))
+    hint = f"{add} adds it under another name, and {remove} excludes it."
+    if owner:
+        message = f"{name} is new in {follow.label}, and its name is taken by {owner.text}."
+        return Fault(Code.CONFLICT, message, hint, {"skills": [name]})
+    return Fault(Code.UNSAFE, f"{name!r} in {follow.label} is not a safe name for a skill.", hint, {"skills": [name]})
+
+
+def _places_of_lines(manifest: ProjectManifest) -> set[tuple[str, str]]:
+    """Returns the skills that lines under `[skills]` ask for, under any name and at any revision."""
+    refs = [requirement.ref for requirement in manifest.skills.values() if not requirement.is_followed]
+    return {_place(manifest.workspace.parse(ref)) for ref in refs}
+
+
+def _place(ref: Reference) -> tuple[str, str]:
+    return ref.source.identity if ref.source else "", normalized(ref.skill or "")

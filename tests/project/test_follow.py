@@ -1,0 +1,323 @@
+"""`add --follow`: a source's skills come and go with `update`, and with nothing else."""
+
+import tomllib
+
+import pytest
+
+from canarchy_skills import PartialFailure
+from tests.project.user import AGENTS, skill
+from tests.support import Repository, everything, skill_md, write_files
+from tests.support.server import Response
+
+
+@pytest.fixture
+def follower(user, repo):
+    user.add([repo.url], follow=True, agents=["codex"])
+    return user
+
+
+def manifest(user):
+    return tomllib.loads(user.read("skills.toml"))
+
+
+def actions(changes):
+    return {change.name: change.action for change in changes.skills}
+
+
+def partly(method, *arguments, **options):
+    with pytest.raises(PartialFailure) as caught:
+        method(*arguments, **options)
+    return caught.value
+
+
+def assert_a_clone_gets_the_same(user, clone):
+    clone.take_files_from(user)
+    clone.write({f"skill-patches/{path.name}": path.read_bytes() for path in user.root.glob("skill-patches/*")})
+    clone.sync(locked=True, yes=True)
+    assert {name: clone.files(name) for name in clone.installed()} == {
+        name: user.files(name) for name in user.installed()
+    }
+
+
+def test_following_is_one_line_and_version_2_only_while_it_lasts(user, repo, host):
+    other = host.repository("other/skills")
+    other.commit(skill("mine"))
+    user.add([f"{other.url}#mine"], agents=["codex"])
+    before = user.read("skills.toml"), user.read("skills.lock")
+
+    user.add([repo.url], follow=True)
+    assert user.installed() == ["docx", "mine", "pdf"]
+    assert manifest(user)["follow"] == {repo.url: {"exclude": []}}
+    assert list(user.requirements()) == ["mine"]
+    assert manifest(user)["version"] == tomllib.loads(user.read("skills.lock"))["version"] == 2
+
+    user.set_enabled(["pdf"], False)
+    user.remove([repo.url])
+    assert user.installed() == ["mine"]
+    assert (user.read("skills.toml").rstrip(), user.read("skills.lock")) == (before[0].rstrip(), before[1])
+
+
+def test_only_update_takes_new_skills_and_removes_those_that_are_gone(follower, repo, new_user):
+    repo.commit(skill("xlsx") | {"skills/docx": None})
+    assert not follower.sync().skills
+    assert_a_clone_gets_the_same(follower, new_user())
+    rows = {row.name: (bool(row.revision), bool(row.latest)) for row in follower.outdated()}
+    assert rows == {"docx": (True, False), "xlsx": (False, True)}
+    assert {row.name: {file.status for file in row.files} for row in follower.diff()} == {
+        "docx": {"removed"},
+        "xlsx": {"added"},
+    }
+    assert [row.name for row in follower.diff(["xlsx"])] == ["xlsx"]
+
+    assert not follower.update(["pdf"]).skills
+    follower.fails("SKILL_NOT_INSTALLED", "update", ["absent"])
+    assert actions(follower.update()) == {"docx": "removed", "xlsx": "added"}
+    assert follower.installed() == ["pdf", "xlsx"]
+    assert not follower.outdated() and not follower.warnings
+    assert_a_clone_gets_the_same(follower, new_user())
+
+
+def test_a_source_may_run_empty_and_fill_again(follower, repo, new_user):
+    repo.commit({"skills": None, "README.md": "Moved.\n"})
+    follower.update()
+    assert follower.installed() == []
+    repo.commit(skill("xlsx"))
+    assert not follower.sync().skills
+    assert_a_clone_gets_the_same(follower, new_user())
+    assert actions(follower.update([repo.url])) == {"xlsx": "added"}
+
+
+@pytest.mark.parametrize("status", [404, 500])
+def test_a_source_that_fails_removes_nothing(follower, host, status):
+    before = everything(follower.root)
+    host.intercept = lambda request, answer: Response(status)
+    assert len(partly(follower.update).faults) == 1
+    assert everything(follower.root) == before
+
+
+def test_a_skill_that_breaks_upstream_keeps_its_pin(follower, repo):
+    repo.commit({"skills/pdf/SKILL.md": b"\xff\xfe\x00broken"} | skill("xlsx"))
+    assert partly(follower.update).faults[0].detail["skills"] == ["pdf"]
+    assert follower.installed() == ["docx", "pdf", "xlsx"]
+
+
+def test_it_takes_a_folder_and_a_range_and_moves_to_another(user, repo):
+    repo.commit(skill("outside", under="other"))
+    repo.tag("v1.0.0")
+    user.add([f"{repo.url}#skills@^1"], follow=True, agents=["codex"])
+    user.set_enabled(["pdf"], False)
+    repo.commit(skill("xlsx"))
+    repo.tag("v1.1.0")
+    repo.commit(skill("pptx") | {"skills/docx": None})
+    repo.tag("v2.0.0")
+    user.update()
+    assert user.installed() == ["docx", "xlsx"]
+
+    user.fails("SKILL_CONFLICT", "add", [repo.url], follow=True)
+    user.fails("SKILL_REVISION_NOT_FOUND", "add", [f"{repo.url}#skills@^9"], follow=True)
+    user.add([f"{repo.url}#skills@^2"], follow=True)
+    assert list(manifest(user)["follow"]) == [f"{repo.url}#skills@^2"]
+    assert user.installed() == ["pptx", "xlsx"]
+    assert {entry["tag"] for entry in user.locked().values()} == {"v2.0.0"}
+    user.remove([f"{repo.url}#skills@^2"])
+    assert not user.locked()
+
+
+@pytest.mark.parametrize("where", ["./team", "../team"])
+def test_it_takes_a_local_folder(user, where):
+    write_files(user.root / where, skill("pdf") | skill("docx"))
+    user.add([where], follow=True, agents=["codex"])
+    write_files(user.root / where, skill("xlsx") | {"skills/docx": None})
+    user.update()
+    assert user.installed() == ["pdf", "xlsx"]
+    assert list(manifest(user)["follow"]) == [where]
+    assert user.verify().faults == []
+
+
+def test_a_removed_skill_stays_out_until_it_is_added(follower, repo):
+    follower.remove(["pdf"])
+    repo.commit(skill("pdf", under="moved") | {"skills/pdf": None})
+    assert not follower.update().skills
+    assert not follower.add([repo.url], follow=True).skills
+    assert manifest(follower)["follow"] == {repo.url: {"exclude": ["pdf"]}}
+
+    follower.add(["pdf"])
+    assert follower.installed() == ["docx", "pdf"]
+    assert manifest(follower)["follow"] == {repo.url: {"exclude": []}}
+    assert not manifest(follower).get("skills")
+
+
+def test_each_skill_is_disabled_and_patched_on_its_own(follower, repo, new_user):
+    follower.set_enabled(["docx"], False)
+    follower.write({f"{AGENTS}/pdf/ours.md": "Ours.\n"})
+    follower.patch("pdf")
+    assert follower.requirements() == {"docx": {"enabled": False}, "pdf": {"patch": "skill-patches/pdf.patch"}}
+    repo.commit(skill("pdf", "Two.\n", under="moved") | {"skills/pdf": None} | skill("docx", "Two.\n"))
+    assert actions(follower.update()) == {"docx": "updated", "pdf": "updated"}
+    assert follower.installed() == ["pdf"] and "ours.md" in follower.files("pdf")
+    assert_a_clone_gets_the_same(follower, new_user())
+
+    follower.set_enabled(["docx"], True)
+    repo.commit({"moved": None})
+    [backup] = follower.update().backups
+    assert "+Ours." in backup.backup.read_text()
+    assert follower.installed() == ["docx"] and not manifest(follower).get("skills")
+
+
+def test_a_gone_skill_with_edits_stays_until_they_are_backed_up(follower, repo):
+    follower.write({f"{AGENTS}/pdf/ours.md": "Ours.\n"})
+    follower.patch("pdf")
+    follower.write({f"{AGENTS}/pdf/mine.md": "Mine.\n"})
+    repo.commit({"skills/pdf": None} | skill("xlsx"))
+    failure = partly(follower.update)
+    assert actions(failure.result) == {"xlsx": "added"}
+    assert "skills update pdf --force" in failure.faults[0].hint
+    assert follower.requirements() == {"pdf": {"patch": "skill-patches/pdf.patch"}}
+
+    backups = follower.update(["pdf"], force=True).backups
+    assert (backups[0].backup / "mine.md").read_text() == "Mine.\n"
+    assert follower.installed() == ["docx", "xlsx"]
+
+
+def test_a_new_skill_never_takes_a_name(follower, repo, host):
+    other = host.repository("other/skills")
+    other.commit(skill("xlsx", "Theirs.\n"))
+    follower.add([f"{other.url}#xlsx"])
+    follower.write({f"{AGENTS}/notes/SKILL.md": "Mine.\n"})
+    repo.commit(skill("xlsx") | skill("notes") | skill("pptx"))
+
+    failure = partly(follower.update)
+    assert [fault.code for fault in failure.faults] == ["SKILL_CONFLICT"] * 2
+    assert actions(failure.result) == {"pptx": "added"}
+    assert "Theirs." in follower.read(f"{AGENTS}/xlsx/SKILL.md")
+    assert follower.read(f"{AGENTS}/notes/SKILL.md") == "Mine.\n"
+
+    follower.add([f"{repo.url}#skills/xlsx"], name="team-xlsx")
+    follower.remove([f"{repo.url}#notes"])
+    assert not follower.update().skills
+
+
+def test_replacing_a_followed_skill_excludes_it(follower, repo, host):
+    other = host.repository("other/skills")
+    other.commit(skill("pdf", "Theirs.\n"))
+    follower.add([f"{other.url}#pdf"], force=True)
+    assert not follower.update().skills
+    assert "Theirs." in follower.read(f"{AGENTS}/pdf/SKILL.md")
+
+
+def test_one_skill_can_be_held_at_a_revision(follower, repo):
+    repo.tag("v1")
+    follower.add(["pdf@v1"])
+    repo.commit(skill("pdf", "Two.\n") | skill("docx", "Two.\n"))
+    assert actions(follower.update()) == {"docx": "updated"}
+    follower.remove(["pdf"])
+    assert not follower.update().skills
+
+
+def test_a_new_skill_needs_the_usual_consent(follower, repo):
+    hooks = skill_md("hooked", hooks={"Stop": [{"hooks": [{"type": "command", "command": "./x.sh"}]}]})
+    repo.commit(
+        {"skills/hooked/SKILL.md": hooks} | skill("hidden", "A\U000e0041\U000e0042\U000e0043.\n") | skill("xlsx")
+    )
+    failure = partly(follower.update)
+    assert follower.installed() == ["docx", "pdf", "xlsx"]
+    assert any("skills update hooked --yes" in fault.hint for fault in failure.faults)
+    assert actions(follower.update(["hooked"], yes=True)) == {"hooked": "added"}
+
+
+def test_a_gone_skill_stays_while_another_needs_it(user, repo):
+    repo.commit(skill("pdf", needs=["docx"]))
+    user.add([repo.url], follow=True, agents=["codex"])
+    user.fails("SKILL_CONFLICT", "remove", ["docx"])
+    repo.commit({"skills/docx": None})
+    user.update()
+    assert user.installed() == ["docx", "pdf"] and user.verify().faults == []
+    repo.commit(skill("pdf"))
+    user.update()
+    assert user.installed() == ["pdf"]
+
+
+@pytest.mark.parametrize("rev", ["", "@main"])
+@pytest.mark.parametrize("again", ["take_all", "follow"])
+def test_adding_all_again_moves_no_pin(user, repo, rev, again):
+    user.add([repo.url + rev], take_all=True, agents=["codex"])
+    repo.commit(skill("pdf", "Two.\n"))
+    for _ in range(2):
+        assert not user.add([repo.url + rev], **{again: True}).skills
+    assert len(manifest(user).get("skills", ())) == (0 if again == "follow" else 2)
+
+
+def test_sync_locks_a_line_that_was_written_by_hand(user, repo):
+    user.write({"skills.toml": f'agents = ["codex"]\n\n[follow]\n"{repo.url}" = {{ exclude = ["docx"] }}  # Ours.\n'})
+    user.fails("SKILL_LOCK_STALE", "sync", locked=True)
+    user.sync()
+    assert user.installed() == ["pdf"] and manifest(user)["version"] == 2
+    user.add(["docx"])
+    assert "# Ours." in user.read("skills.toml")
+    user.edit("skills.toml", "exclude = []", 'exclude = ["pdf"]')
+    user.fails("SKILL_LOCK_STALE", "sync", locked=True)
+    user.sync()
+    assert user.installed() == ["docx"]
+
+
+@pytest.mark.parametrize("line", ['"pdf" = {}', '"a/b" = true', '"a/b" = { except = [] }', '"a/b" = {}\n"a/b#c" = {}'])
+def test_a_wrong_line_is_refused(user, line):
+    user.write({"skills.toml": f"[follow]\n{line}\n"})
+    user.fails("SKILL_CONFIG_INVALID", "sync")
+
+
+@pytest.mark.parametrize("forgery", ["source", "folder", "name", "internal", "commit", "hidden text"])
+def test_the_lock_cannot_bring_what_the_line_does_not_ask_for(user, new_user, repo, host, forgery):
+    internal = {"skills/secret/SKILL.md": skill_md("secret", metadata={"internal": True})}
+    first = repo.commit(skill("outside", under="other") | internal)
+    second = repo.commit(skill("pdf", "Two.\n"))
+    other = host.repository("other/skills")
+    other.commit(skill("evil"))
+    user.add([f"{repo.url}#skills@{first}"], follow=True, agents=["codex"])
+    ref, name = {
+        "source": (f"{other.url}#skills/evil", "evil"),
+        "folder": (f"{repo.url}#other/outside@{first}", "outside"),
+        "name": (f"{repo.url}#skills/docx@{first}", "pdf"),
+        "internal": (f"{repo.url}#skills/secret@{first}", "secret"),
+        "commit": (f"{repo.url}#skills/pdf@{second}", "pdf"),
+        "hidden text": (f"{repo.url}#skills/pdf@{first}", "pdf"),
+    }[forgery]
+    forger = new_user()
+    forger.add([ref], name=name, allow_hidden_text=forgery == "hidden text")
+    table = (
+        forger.read("skills.lock").partition("[[skill]]")[2].replace("\nsource_ref", "\nfollowed = true\nsource_ref")
+    )
+    table = table.replace(f"@{second}", f"@{first}")
+    parts = [part for part in user.read("skills.lock").split("[[skill]]") if f'name = "{name}"' not in part]
+    user.write({"skills.lock": "[[skill]]".join([*parts, table])})
+
+    user.fails("SKILL_LOCK_STALE", "sync", locked=True)
+    user.fails("SKILL_LOCK_STALE", "verify")
+    if forgery != "hidden text":
+        user.fails("SKILL_LOCK_STALE", "fetch", [name])
+    user.update()
+    assert user.installed() == ["docx", "pdf"] and user.verify().faults == []
+
+
+def test_a_merge_keeps_what_each_side_added_moved_and_removed(follower, repo, host, new_user):
+    other = host.repository("other/skills")
+    other.commit(skill("dot"))
+    project = Repository.create(follower.root)
+    project.commit({".gitignore": ".agents\n.canarchy-skills\n"})
+    project.switch("theirs")
+    repo.commit({"skills/docx": None} | skill("epub"))
+    follower.update()
+    project.commit({})
+    project.switch("main")
+    follower.sync()
+    follower.add([other.url], follow=True)
+    repo.commit(skill("pdf", "Two.\n") | skill("xlsx"))
+    follower.update(["pdf"])
+    project.commit({})
+    with pytest.raises(AssertionError):
+        project.git("merge", "theirs")
+
+    follower.sync()
+    assert follower.installed() == ["dot", "epub", "pdf"]
+    assert "Two." in follower.read(f"{AGENTS}/pdf/SKILL.md")
+    assert_a_clone_gets_the_same(follower, new_user())
