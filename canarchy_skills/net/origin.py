@@ -218,7 +218,7 @@ class OriginClient:
         try:
             with closing(self._follow_with_consent(request)) as response:
                 if response.status_code != 200:
-                    raise self._status_error(response)
+                    raise self._status_error(request, response)
                 self._explanation = ""
                 self._has_answered = True
                 content_type = response.headers.get("content-type", "")
@@ -233,13 +233,17 @@ class OriginClient:
             proxy = self._proxy_for(error.request.url)
             raise refusals.connection_error(error, self._address, proxy, self._limits) from None
 
-    def _status_error(self, response: httpx.Response) -> Exception:
+    def _status_error(self, request: _Request, response: httpx.Response) -> Exception:
         if response.status_code == 401 and self._has_answered and not self._trusted:
             return ThrottledError("the host is limiting anonymous downloads")  # That is one of GitHub's ways to say so.
         explanation = self._explanation or self._explanation_in(response)
         error = refusals.status_error(response, self._address, self.url, explanation, self._proxy_for(response.url))
         if isinstance(error, SkillError) and self._may_lack_trust(response):
             return error.with_hint(refusals.untrusted_hint(self._address, self.url, response.status_code))
+        # A request for a pack that is no guess comes after the host has shown the repository, so that is not private.
+        is_download = self._is_git and not request.is_guess and request.url.endswith("/git-upload-pack")
+        if is_download and response.status_code == 401 and not self.has_tried_credentials:
+            return ThrottledError(f"it is limiting anonymous downloads, and answered 401. {explanation}".strip())
         return error
 
     def _may_lack_trust(self, response: httpx.Response) -> bool:
@@ -349,7 +353,7 @@ class OriginClient:
         raise fetch_error(self._address, reason)
 
     def _explanation_in(self, response: httpx.Response) -> str:
-        return self.sanitized(refusals.plain_text(response, self._chunks(response)))
+        return self.sanitized(refusals.explanation_in(response, self._chunks(response)))
 
     def _chunks(self, response: httpx.Response) -> Iterator[bytes]:
         """Yields the body, counting it against the limits."""

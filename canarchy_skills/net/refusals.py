@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -17,6 +18,7 @@ from canarchy_skills.net.access import NEEDS_CREDENTIALS
 from canarchy_skills.net.credentials import credential_origin, how_to_authenticate
 from canarchy_skills.net.errors import fetch_error, silence_error
 
+LFS_MEDIA_TYPE = "application/vnd.git-lfs+json"
 PROXY_HINT = (
     "Check HTTPS_PROXY, HTTP_PROXY and Git's http.proxy, which may include credentials. "
     "NO_PROXY lists the hosts that need no proxy."
@@ -63,13 +65,11 @@ def status_error(response: httpx.Response, address: str, source_url: str, explan
         hint = f"{hint} {PROXY_HINT}"
     reason = f"{sender} answered {status} {httpx.codes.get_reason_phrase(status)}".strip()
     retry_after = _parse_retry_after(response.headers.get("retry-after", ""))
-    if status == 429:
-        return ThrottledError(reason, retry_after)
-    if status >= 500:
-        return TransientError(reason, retry_after)
-    message = f"Cannot read {address}: {reason}."
-    if explanation:
-        message += f" It says: {explanation}"
+    says = f" It says: {explanation}" if explanation else ""
+    if status == 429 or status >= 500:
+        kind = ThrottledError if status == 429 else TransientError
+        return kind(f"{reason}.{says}", retry_after)
+    message = f"Cannot read {address}: {reason}.{says}"
     code = Code.AUTH_FAILED if status in (*NEEDS_CREDENTIALS, 403, 407) else Code.FETCH_FAILED
     return HttpStatusError(code, message, hint, status)
 
@@ -108,9 +108,11 @@ def connection_error(error: httpx.RequestError, address: str, proxy: str, limits
     return fetch_error(address, reason, "", kind, **detail)
 
 
-def plain_text(response: httpx.Response, chunks: Iterable[bytes]) -> str:
-    """The start of the body, if it is plain text. That is what Git shows too."""
-    if not response.headers.get("content-type", "").lower().startswith("text/plain"):
+def explanation_in(response: httpx.Response, chunks: Iterable[bytes]) -> str:
+    """The start of a body in plain text, or a Git LFS server's `message`. That is what Git shows too."""
+    media_type = response.headers.get("content-type", "").lower()
+    is_from_lfs = media_type.startswith(LFS_MEDIA_TYPE) or response.url.path.endswith("/objects/batch")
+    if not is_from_lfs and not media_type.startswith("text/plain"):
         return ""
     body = b""
     with suppress(httpx.HTTPError, SkillError):  # The status says enough.
@@ -118,7 +120,12 @@ def plain_text(response: httpx.Response, chunks: Iterable[bytes]) -> str:
             body += chunk
             if len(body) > 16 * KIB:
                 break
-    return body.decode(errors="replace")
+    if media_type.startswith("text/plain"):
+        return body.decode(errors="replace")
+    try:
+        return str(json.loads(body)["message"])
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return ""
 
 
 def _tls_hint(error: Exception, proxy: str) -> str:

@@ -1,6 +1,7 @@
 """The rules of hosts that cannot run here, each kept by a front on real `git`."""
 
 import json
+import os
 
 import pytest
 
@@ -79,6 +80,37 @@ def test_a_host_gets_the_option_that_it_insists_on(host, repo, fetch, needed, wi
     assert fetch(f"{repo.url}#pdf@{old}").sha256 == PDF_DIGEST
 
 
+@pytest.fixture
+def old_pin(repo):
+    """A pin behind a megabyte of history that it does not need."""
+    old = repo.commit({"before": os.urandom(500_000)})
+    repo.commit({"after": os.urandom(500_000)})
+    return f"{repo.url}#skills/pdf@{old}"
+
+
+def advertise_like_azure(host, refuse=lambda request: None):
+    def front(request, answer):
+        if request.method == "GET":
+            return withhold(answer(), "allow-reachable-sha1-in-want")
+        return refuse(request) or answer()
+
+    host.protocol = 0
+    host.intercept = front
+
+
+def test_azure_is_asked_by_id_and_with_a_filter(host, old_pin, fetch):
+    advertise_like_azure(host)
+    assert fetch(old_pin).sha256 == PDF_DIGEST
+    assert sum(request.sent for request in host.requests) < 10_000
+
+
+@pytest.mark.parametrize("refusal", [git_answer(b"ERR not our ref"), Response(400, b"TF401035")], ids=["ERR", "400"])
+def test_a_host_that_advertises_so_and_sends_only_tips_still_serves(host, repo, old_pin, fetch, refusal):
+    tip = repo.git("rev-parse", "HEAD").strip()
+    advertise_like_azure(host, lambda request: None if f"want {tip}".encode() in request.body else refusal)
+    assert fetch(old_pin).sha256 == PDF_DIGEST
+
+
 def test_azures_sign_in_page_is_taken_as_a_request_for_the_login(home, host, repo, fetch):
     page = Response(203, b"<html>Sign in</html>", {"Content-Type": "text/html"})
     host.intercept = lambda request, answer: answer() if logins(host)[-1] == f"acme:{SECRET}" else page
@@ -90,16 +122,45 @@ def test_azures_sign_in_page_is_taken_as_a_request_for_the_login(home, host, rep
 
 @pytest.mark.parametrize("throttle", THROTTLES)
 @pytest.mark.parametrize("applies_to", [is_fetch, bool], ids=["downloads", "everything"])
-def test_a_throttled_request_is_made_again_with_a_login(github, fetch, monkeypatch, throttle, applies_to):
-    def front(request, answer):
-        return THROTTLES[throttle]() if applies_to(request) and not request.headers["Authorization"] else answer()
-
-    github.intercept = front
+def test_a_throttled_request_is_made_again_with_a_login(github, ssh, fetch, monkeypatch, throttle, applies_to):
+    ssh("exit 255")
+    limit_anonymous(github, applies_to, THROTTLES[throttle])
     error = refused(Code.FETCH_FAILED, fetch, "team/skills:pdf", tries=2)
     assert "GH_TOKEN" in error.hint
     assert all(b"deepen 1\n" in request.body for request in filter(is_fetch, github.requests))
     monkeypatch.setenv("GH_TOKEN", SECRET)
     assert fetch("team/skills:pdf", tries=1).sha256 == PDF_DIGEST
+
+
+def limit_anonymous(github, applies_to, throttle=lambda: Response(401)):
+    def front(request, answer):
+        return throttle() if applies_to(request) and not request.headers["Authorization"] else answer()
+
+    github.intercept = front
+
+
+def is_post(request):
+    return request.method == "POST"
+
+
+@pytest.mark.parametrize("applies_to", [is_fetch, is_post])
+def test_a_401_to_the_post_alone_is_a_throttle(github, ssh, fetch, monkeypatch, applies_to):
+    ssh("exit 255")
+    limit_anonymous(github, applies_to)
+    error = refused(Code.FETCH_FAILED, fetch, "team/skills:pdf", tries=1)
+    assert "limiting anonymous downloads" in error.message
+    assert "GH_TOKEN" in error.hint and "private" not in error.hint
+    monkeypatch.setenv("GH_TOKEN", SECRET)
+    assert fetch("team/skills:pdf", tries=1).sha256 == PDF_DIGEST
+
+
+@pytest.mark.parametrize("throttle", [lambda: Response(401), *THROTTLES.values()], ids=["401", *THROTTLES])
+@pytest.mark.parametrize("applies_to", [is_fetch, is_post])
+def test_an_ssh_key_gets_past_a_throttle(github, ssh, fetch, throttle, applies_to):
+    ssh(f"exec git upload-pack {github.folder}/team/skills")
+    limit_anonymous(github, applies_to, throttle)
+    fetched = fetch("team/skills:pdf", tries=1)
+    assert (fetched.source_ref, fetched.sha256) == ("github:team/skills", PDF_DIGEST)
 
 
 def test_a_stale_token_does_not_spoil_the_wait_for_a_throttle_to_pass(github, fetch, monkeypatch):

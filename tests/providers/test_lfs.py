@@ -71,6 +71,20 @@ def test_a_file_that_was_never_pushed_is_an_error(repo, storage, fetch):
     assert "git lfs push" in refused(Code.FETCH_FAILED, fetch, repo.url).hint
 
 
+@pytest.mark.parametrize(
+    ("status", "code"),
+    [(403, Code.AUTH_FAILED), *((status, Code.FETCH_FAILED) for status in (200, 422, 429, 509))],
+)
+def test_the_servers_reason_is_shown_as_text(host, repo, fetch, status, code):
+    reason = {"message": f"The budget is spent.\n\x1b[2JAsk the owner, {SECRET}."}
+    body = {"objects": [{"oid": oid, "error": {"code": 403, **reason}} for oid in OIDS]} if status == 200 else reason
+    refusal = Response(status, json.dumps(body).encode(), {"Content-Type": "application/vnd.git-lfs+json"})
+    host.intercept = lambda request, answer: refusal if request.path.endswith("/batch") else answer()
+    error = refused(code, fetch, with_login(repo.url), tries=1)
+    assert r"It says: The budget is spent. \x1b[2JAsk the owner, ***." in error.message
+    assert "private" not in error.hint
+
+
 def test_a_file_past_the_limit_is_not_downloaded(repo, storage, fetch):
     refused(Code.LIMIT_EXCEEDED, fetch, repo.url, file_bytes=1000)
     assert storage.requests == []

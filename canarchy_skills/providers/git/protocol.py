@@ -21,6 +21,7 @@ _MAX_CAPABILITIES = 100
 _REF_LENGTH = 100  # A longer line counts as several refs, so that their number bounds their memory.
 _SHA256 = "object-format=sha256"
 _USUAL_CAPABILITIES = frozenset({"version 2", "shallow", "filter"})  # GitHub, GitLab and Gitea have these.
+_WANTS_BY_ID = frozenset({"allow-reachable-sha1-in-want", "allow-tip-sha1-in-want"})  # Azure DevOps has only the last.
 _BEFORE_THE_PACK = (b"packfile\n", b"packfile", b"NAK\n", b"NAK")
 _FLUSH = b"0000"
 _DELIMITER = b"0001"
@@ -143,8 +144,8 @@ class UploadPackClient:
 
     @property
     def takes_any_id(self) -> bool:
-        """Whether the host may send an object that no ref points at. In version 2, only asking tells."""
-        return self._is_v2 or "allow-reachable-sha1-in-want" in self._capabilities
+        """Whether the host may send an object that no ref points at. Only asking tells, and this is when Git asks."""
+        return self._is_v2 or not _WANTS_BY_ID.isdisjoint(self._capabilities)
 
     @property
     def can_filter(self) -> bool:

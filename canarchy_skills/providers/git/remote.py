@@ -9,22 +9,22 @@ from __future__ import annotations
 import json
 import subprocess
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from canarchy_skills.model.digest import Pointer
-from canarchy_skills.model.errors import HttpStatusError, PartUnavailable, SkillError
+from canarchy_skills.model.errors import Code, HostThrottled, HttpStatusError, PartUnavailable, SkillError
 from canarchy_skills.model.limits import MIB
 from canarchy_skills.model.source import Source
 from canarchy_skills.net.errors import fetch_error, object_error
 from canarchy_skills.net.network import Network
 from canarchy_skills.net.origin import OriginClient
 from canarchy_skills.net.programs import environment
-from canarchy_skills.net.refusals import WrongGuessError
+from canarchy_skills.net.refusals import LFS_MEDIA_TYPE, WrongGuessError
 from canarchy_skills.providers.git.objects import BRANCHES_AND_TAGS, Object, OnObject
 from canarchy_skills.providers.git.pack import Unpacked
-from canarchy_skills.providers.git.protocol import ProtocolError, RefusedError, Transport, UploadPackClient
+from canarchy_skills.providers.git.protocol import ProtocolError, RefusedError, UploadPackClient
 from canarchy_skills.providers.git.transports import HttpTransport, SshTransport, github_over_ssh, transport_for
 
 T = TypeVar("T")
@@ -35,7 +35,7 @@ _EVERYTHING = None
 _WIDER_FILTER = {_NO_TREES: _NO_BLOBS, _NO_BLOBS: _EVERYTHING}
 _DEPTHS = (1, 64, 4096, None)
 _DEPTH_WITH_FILES = 64
-_LFS_MEDIA_TYPE = "application/vnd.git-lfs+json"
+_LFS_HINT = "Its author may not have run `git lfs push`, or the host's quota may be spent."
 _LFS_BATCH_SIZE = 100  # GitHub answers no more at once.
 _MAX_LFS_BATCH_BYTES = 8 * MIB
 # What comes of a server that does not answer, or of JSON that has another shape than the API's.
@@ -59,7 +59,7 @@ class _LfsServer(NamedTuple):
     url: str
     headers: dict[str, str]
 
-    def actions(self, pointers: list[Pointer]) -> dict[str, Any]:
+    def answers(self, pointers: list[Pointer]) -> dict[str, Any]:
         """Asks the batch API how to download each file, and returns the answers by hash."""
 
         def check_size(size: int) -> None:
@@ -68,9 +68,9 @@ class _LfsServer(NamedTuple):
 
         objects = [{"oid": pointer.sha256, "size": pointer.size} for pointer in pointers]
         request = json.dumps({"operation": "download", "transfers": ["basic"], "objects": objects}).encode()
-        headers = {**self.headers, "Accept": _LFS_MEDIA_TYPE, "Content-Type": _LFS_MEDIA_TYPE}
+        headers = {**self.headers, "Accept": LFS_MEDIA_TYPE, "Content-Type": LFS_MEDIA_TYPE}
         answer = json.loads(self.client.read(f"{self.url}/objects/batch", check_size, headers, request))
-        return {item["oid"]: item.get("actions") for item in answer["objects"]}
+        return {item["oid"]: item for item in answer["objects"]}
 
 
 class RemoteRepository:
@@ -80,14 +80,15 @@ class RemoteRepository:
         self._address = source.address
         self._source = source
         self._network = network
-        self._use(transport_for(source, mirror, network))
+        self._transport = transport_for(source, mirror, network)
+        self._client = UploadPackClient(self._transport, source.address, network.limits)
         self._may_try_ssh = mirror is None
         self._objects = Unpacked(source.address, network.limits)
         self._commits_with_blobs: set[str] = set()
         self._history: set[str] | None = None
         self._tips_with_ancestors: set[str] = set()
         self._depths: dict[str, int] = {}
-        self._lfs_actions: dict[str, Any] = {}
+        self._lfs_answers: dict[str, Any] = {}
 
     @property
     def skipped_large(self) -> bool:
@@ -97,7 +98,7 @@ class RemoteRepository:
     def refs(self, prefixes: Sequence[str]) -> dict[str, str]:
         """The commit of each ref that starts with one of `prefixes`."""
         # An empty list is no proof that the host understood.
-        return self._guess(lambda: self._client.refs(prefixes)) or self._connect().refs(prefixes)
+        return self._guess(lambda: self._client.refs(prefixes)) or self._ask(lambda: self._client.refs(prefixes))
 
     def history(self) -> set[str]:
         """Every commit that HEAD, a branch or a tag reaches."""
@@ -145,10 +146,8 @@ class RemoteRepository:
         request = _PackRequest(missing, skills=skills, report=report)
         if self._guess(lambda: self._fetch_pack(request)) is not None:
             return
-        if self._connect().can_filter:
-            with suppress(RefusedError):
-                self._fetch(request)
-                return
+        if self._connect().can_filter and self._try_fetch(request):
+            return
         # This host does not send blobs by id.
         self._load_commits(commits, _EVERYTHING)
 
@@ -164,29 +163,28 @@ class RemoteRepository:
             if size > pointer.size:
                 raise object_error(self._address, pointer.sha256, "a Git LFS file is larger than its pointer says")
 
+        reason = f"it does not offer the Git LFS file {pointer.sha256}"
         try:
             server = self._lfs_server
-            if pointer.sha256 not in self._lfs_actions:
-                unknown = [other for other in others() if other.sha256 not in self._lfs_actions]
+            if pointer.sha256 not in self._lfs_answers:
+                unknown = [other for other in others() if other.sha256 not in self._lfs_answers]
                 distinct = list(dict.fromkeys([pointer, *unknown]))
-                self._lfs_actions |= server.actions(distinct[:_LFS_BATCH_SIZE])
-            action = self._lfs_actions[pointer.sha256]["download"]
+                self._lfs_answers |= server.answers(distinct[:_LFS_BATCH_SIZE])
+            answer = self._lfs_answers[pointer.sha256]
+            if message := (answer.get("error") or {}).get("message"):
+                reason += f". It says: {server.client.sanitized(message)}"
+            action = answer["actions"]["download"]
             return server.client.read(action["href"], check_size, action.get("header") or {})
         except _BAD_LFS_ANSWER:
-            hint = "Its author may not have run `git lfs push`, or the host's quota may be spent."
-            reason = f"it does not offer the Git LFS file {pointer.sha256}"
-            raise object_error(self._address, pointer.sha256, reason, hint) from None
+            raise object_error(self._address, pointer.sha256, reason, _LFS_HINT) from None
         except HttpStatusError as error:
             detail = {**error.detail, "object": pointer.sha256}
-            raise PartUnavailable(error.code, error.message, error.hint, **detail) from None
+            hint = error.hint if error.status == 401 else _LFS_HINT  # The repository itself has just been read.
+            raise PartUnavailable(error.code, error.message, hint, **detail) from None
 
     def close(self) -> None:
         self._transport.close()
         self._objects.close()
-
-    def _use(self, transport: Transport) -> None:
-        self._transport = transport
-        self._client = UploadPackClient(transport, self._address, self._network.limits)
 
     @cached_property
     def _lfs_server(self) -> _LfsServer:
@@ -206,17 +204,31 @@ class RemoteRepository:
     def _guess(self, ask: Callable[[], T]) -> T | None:
         """Returns what `ask` gets with no handshake, or None if it is too late for that or the guess is wrong."""
         if self._client.can_guess:
-            with suppress(WrongGuessError):
+            with suppress(WrongGuessError), self._changing_to_ssh():
                 return ask()
         return None
 
+    def _ask(self, ask: Callable[[], T]) -> T:
+        """Returns what `ask` gets after a handshake. If https turns us away, it may be asked again over SSH."""
+        self._connect()
+        with self._changing_to_ssh():
+            return ask()
+        return ask()
+
     def _connect(self) -> UploadPackClient:
-        try:
+        with self._changing_to_ssh():
             self._client.handshake()
-        except HttpStatusError as error:
-            if error.status not in (401, 403, 404) or not self._change_to_ssh():
-                raise
         return self._client
+
+    @contextmanager
+    def _changing_to_ssh(self) -> Iterator[None]:
+        """Suppresses a throttle, or a refusal for lack of credentials, if SSH can take the place of https."""
+        try:
+            yield
+        except (HttpStatusError, HostThrottled) as error:
+            is_turned_away = isinstance(error, HostThrottled) or error.status in (401, 403, 404)
+            if not is_turned_away or not self._change_to_ssh():
+                raise
 
     def _change_to_ssh(self) -> bool:
         """Tries the user's SSH key, once, on a repository on GitHub. Returns whether it was accepted."""
@@ -224,14 +236,16 @@ class RemoteRepository:
         self._may_try_ssh = False
         if over_ssh is None:
             return False
-        over_http = self._transport
-        self._use(over_ssh)
+        client = UploadPackClient(over_ssh, self._address, self._network.limits)
         try:
-            self._client.handshake()
+            client.handshake()
         except SkillError:  # The user asked for https, so its error is the one to report.
             over_ssh.close()
-            self._use(over_http)
             return False
+        client.tips |= self._client.tips  # The refs may have been listed already.
+        client.annotated_tags |= self._client.annotated_tags
+        self._transport = over_ssh
+        self._client = client
         return True
 
     def _load_commits(self, commits: Collection[str], filter: str | None) -> None:
@@ -247,9 +261,17 @@ class RemoteRepository:
         """Fetches these commits without their history, and returns whether the host allowed that."""
         if not self._client.takes_any_id and not commits.issubset(self._client.tips):
             return False
+        return self._try_fetch(_PackRequest(self._wants_for(commits), 1, filter))
+
+    def _try_fetch(self, request: _PackRequest) -> bool:
+        """Returns whether the host sent these objects. Some refuse with an HTTP status, and not in Git's protocol."""
         try:
-            self._fetch(_PackRequest(self._wants_for(commits), 1, filter))
+            self._fetch(request)
         except RefusedError:
+            return False
+        except HttpStatusError as error:
+            if error.code != Code.FETCH_FAILED:
+                raise
             return False
         return True
 
@@ -287,9 +309,8 @@ class RemoteRepository:
 
     def _fetch(self, request: _PackRequest) -> set[str]:
         """Fetches one pack, and returns the commits in it. A filter that is refused gives way to a wider one."""
-        self._connect()
         try:
-            return self._fetch_pack(request)
+            return self._ask(lambda: self._fetch_pack(request))
         except RefusedError as refusal:
             if not request.filter or "filter" not in str(refusal):
                 raise
