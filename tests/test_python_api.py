@@ -22,6 +22,7 @@ COMMANDS = {
     """,
     Project: """
         add offered sync update remove set_enabled patch skills unmanaged verify audit audit_unmanaged
+        status
         outdated diff diff_local diff_base
     """,
     Context: "index load read show assemble",

@@ -49,6 +49,10 @@ class Terminal:
         if not self.is_quiet:
             self.line(*parts)
 
+    def paragraph(self, label: Styled, text: str) -> None:
+        """Writes text after a label. A terminal gets it wrapped."""
+        self._labelled(sys.stdout, label, text)
+
     def block(self, text: str) -> None:
         """Writes text of many lines."""
         if text and not text.endswith("\n"):
@@ -131,12 +135,14 @@ class Terminal:
             self._progress_at = now if text else None
 
     def _message(self, label: Styled, text: str) -> None:
-        """Writes text after a label. A terminal gets it wrapped."""
-        edge = _columns(sys.stderr)
+        self._labelled(sys.stderr, label, text)
+
+    def _labelled(self, stream: TextIO, label: Styled, text: str) -> None:
+        edge = _columns(stream)
         lines = _wrapped(_clean(text).text, max(edge - len(label.text), 20)) if edge else [text]
         margin: Part = label
         for line in lines:
-            self._write(sys.stderr, [margin, line])
+            self._write(stream, [margin, line])
             margin = " " * len(label.text)
 
     def _write(self, stream: TextIO, parts: Iterable[Part]) -> None:

@@ -12,7 +12,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from canarchy_skills.disk.files import StrPath, may_write_in
+from canarchy_skills.disk.files import StrPath, has_home, may_write_in
 from canarchy_skills.disk.locks import locked, locked_folder
 from canarchy_skills.install import journal
 from canarchy_skills.library import Library, Strings, as_list, for_project
@@ -27,6 +27,7 @@ from canarchy_skills.project.state import State
 from canarchy_skills.project.workspace import SourceApprovals, Workspace
 
 if TYPE_CHECKING:
+    from canarchy_skills.install.loaders.base import Listing
     from canarchy_skills.library.search import SearchResult
     from canarchy_skills.project.commands.audit import Audit
     from canarchy_skills.project.commands.candidates import Choose
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from canarchy_skills.project.commands.listing import Installed, Unmanaged
     from canarchy_skills.project.commands.update import OutdatedSkills
     from canarchy_skills.project.commands.verify import Verification
+    from canarchy_skills.project.status import Status
 
 _DEFAULT = Options()
 
@@ -168,6 +170,18 @@ class Project:
         with self._reading() as session:
             return unmanaged_skills(session)
 
+    def status(self) -> Status:
+        """Returns what each agent loads from this project and from the home, and the problems. It uses no network."""
+        from canarchy_skills.project.status import status
+
+        with ExitStack() as stack:
+            sessions = []
+            for project in self._with_global():
+                session = stack.enter_context(project._reading())
+                offline = stack.enter_context(session.library.nested(offline=True, quiet=True))
+                sessions.append(ProjectSession(session.state, offline, session.approvals))
+            return status(sessions, self.library.warn)
+
     def verify(self) -> Verification:
         """Compares the agents' folders with the lock's pins. See the result's `faults`."""
         from canarchy_skills.project.commands import verify
@@ -223,6 +237,12 @@ class Project:
         with self._reading() as session:
             return diff.since(session, revision, {slug(name) for name in as_list(names)})
 
+    def _with_global(self) -> list[Project]:
+        """Returns the projects whose skills an agent loads here: this one, and the user's global skills."""
+        if self._workspace.is_global or not has_home():
+            return [self]
+        return [self, Project(is_global=True, library=self.library)]
+
     @contextmanager
     def _changing(
         self, options: Options, merging: Choices | None = None, typed: Strings = ()
@@ -267,6 +287,15 @@ class Project:
 def read_project(project: Project) -> AbstractContextManager[ProjectSession]:
     """Opens a session on a project's files as they are now, for the packages that build on `commands`."""
     return project._reading()
+
+
+@disk_errors()
+def agent_listings(project: Project) -> list[Listing]:
+    """Returns what each agent loads, as `status` does, with no comparison to the lock."""
+    from canarchy_skills.project.status import listings_for
+
+    states = [State(each._workspace) for each in project._with_global()]
+    return listings_for(states, project.library.settings.limits)
 
 
 def project_command(project: Project, *arguments: str) -> str:

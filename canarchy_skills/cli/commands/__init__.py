@@ -16,6 +16,7 @@ SECTIONS = {
         "enable": "install",
         "disable": "install",
         "list": "inspect",
+        "status": "status",
         "outdated": "updates",
         "diff": "updates",
         "verify": "inspect",

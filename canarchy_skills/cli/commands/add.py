@@ -11,6 +11,7 @@ import click
 
 from canarchy_skills.cli.command import Command, command
 from canarchy_skills.cli.commands.install import changes_project, render_changes
+from canarchy_skills.cli.commands.status import warns_if_over_budget
 from canarchy_skills.cli.invocation import Invocation, Outcome
 from canarchy_skills.cli.options import F, allow_hidden_text, complete_agent, complete_reference, installed_names
 from canarchy_skills.cli.terminal import Styled, Terminal
@@ -171,6 +172,7 @@ def _mentions_follow(add: Callable[..., Outcome]) -> Callable[..., Outcome]:
 @click.option("--copy", "--full-depth", is_flag=True, hidden=True, expose_value=False)
 @allow_hidden_text
 @_or_list
+@warns_if_over_budget
 @_mentions_follow
 @changes_project
 def add_command(run: Invocation, options: Options, /, refs: tuple[str, ...], **choices: Any) -> Changes:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from canarchy_skills.cli.command import command
+from canarchy_skills.cli.commands.status import note_other_skills
 from canarchy_skills.cli.invocation import Invocation, Outcome
 from canarchy_skills.cli.options import complete_reference, in_project
 from canarchy_skills.cli.terminal import Styled, Terminal, short_path
@@ -39,6 +40,8 @@ def list_command(run: Invocation, query: tuple[str, ...], unmanaged: bool) -> Ou
         return _list_unmanaged(run)
     skills = run.project.skills(" ".join(query))
     _warn_of_unusable(run)
+    if not skills and not query:
+        note_other_skills(run)
 
     def render(terminal: Terminal) -> None:
         rows = []
@@ -52,7 +55,6 @@ def list_command(run: Invocation, query: tuple[str, ...], unmanaged: bool) -> Ou
             terminal.note("No installed skill matches.")
         elif not skills:
             terminal.note("No skills are installed. `skills add REF` adds one.")
-            terminal.note("--global lists your own skills, and --unmanaged those that were installed another way.")
 
     return Outcome({"skills": skills}, render)
 

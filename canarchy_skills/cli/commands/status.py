@@ -1,0 +1,144 @@
+"""`status`, and the one-line notices with which other commands point to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial, wraps
+from itertools import groupby
+from typing import TYPE_CHECKING, Any, cast
+
+import click
+
+from canarchy_skills.cli.command import command
+from canarchy_skills.cli.invocation import Invocation, Outcome
+from canarchy_skills.cli.options import in_project
+from canarchy_skills.cli.terminal import Styled, Terminal
+from canarchy_skills.model.errors import Code, Fault, SkillError
+from canarchy_skills.model.wording import counted, shortened
+
+if TYPE_CHECKING:
+    from canarchy_skills.install.loaders.base import Listing
+    from canarchy_skills.project.install.changes import Changes
+    from canarchy_skills.project.status import AgentStatus, Status
+    from canarchy_skills.project.status.problems import StatusProblem
+
+_BAR_WIDTH = 20
+_COLUMNS = 80
+_LARGEST_SHOWN = 5
+_WIDEST_NAME = 40
+_PROBLEMS_SHOWN = 4
+"""One of each kind is shown even so."""
+
+
+@command("status", "skills status", "skills status --global", "skills status --check")
+@click.option("--check", is_flag=True, help="Exit with status 3 if there is a problem.")
+@in_project
+def status_command(run: Invocation, check: bool) -> Outcome:
+    """Show what your agents load here, and what is wrong.
+
+    It covers the project's skills and your global ones, whoever installed them, and uses no network.
+    """
+    status = run.project.status()
+    faults = []
+    if check and status.problems:
+        message = f"Found {counted(len(status.problems), 'problem')} in what the agents load."
+        faults.append(Fault(Code.CHECK_FAILED, message, "Run the command that is given with each.", {}))
+    return Outcome(status, partial(_render, status), faults)
+
+
+def _render(status: Status, terminal: Terminal) -> None:
+    width = max((len(agent.name) for agent in status.agents), default=0) + 2
+    for agent in sorted(status.agents, key=lambda agent: agent.budget_chars is None):
+        _render_agent(agent, terminal, width)
+    terminal.line()
+    if status.problems:
+        _render_problems(status.problems, terminal)
+    else:
+        terminal.note("No problems.")
+
+
+def _render_agent(agent: AgentStatus, terminal: Terminal, width: int) -> None:
+    """Prints an agent with a budget in four lines, and any other in one."""
+    name = Styled(agent.name.ljust(width), "bold")
+    margin = " " * width
+    if agent.budget_chars is None:
+        size = f"{agent.listing_chars:,} characters"
+        terminal.line(name, f"{counted(len(agent.skills), 'skill')}, {size}", Styled(", no known budget", "dim"))
+        return
+    share = agent.listing_chars / agent.budget_chars
+    filled = min(round(share * _BAR_WIDTH), _BAR_WIDTH)
+    bar = Styled(f"[{'#' * filled:-<{_BAR_WIDTH}}]", "red" if share > 1 else "yellow" if share > 0.8 else "green")
+    terminal.line(name, bar, f" {share:.0%}: {agent.listing_chars:,} of {agent.budget_chars:,} characters")
+    in_the_project = sum(skill.scope == "project" for skill in agent.skills)
+    unmanaged = sum(not skill.is_managed for skill in agent.skills)
+    counts = f"{in_the_project:,} project, {len(agent.skills) - in_the_project:,} global; {unmanaged:,} unmanaged"
+    terminal.line(margin, f"{counted(len(agent.skills), 'skill')}: {counts}")
+    if largest := agent.skills[:_LARGEST_SHOWN]:
+        sizes = [f"{shortened(skill.name, _WIDEST_NAME)} {skill.listing_chars:,}" for skill in largest]
+        while len(sizes) > 1 and len(f"{margin}largest: {', '.join(sizes)}") > _COLUMNS:
+            sizes.pop()
+        terminal.line(margin, f"largest: {', '.join(sizes)}")
+    basis = f"assumes a {agent.context_window:,}-token window" if agent.context_window else "budget set by you"
+    terminal.line(margin, Styled(f"{basis}; built-in skills take {agent.builtin_chars:,}", "dim"))
+
+
+def _render_problems(problems: Sequence[StatusProblem], terminal: Terminal) -> None:
+    """Prints the first problems of each kind, and counts the others."""
+    kinds = [list(group) for _, group in groupby(problems, key=lambda problem: problem.kind)]
+    each = len(problems) if len(problems) <= _PROBLEMS_SHOWN else max(_PROBLEMS_SHOWN // len(kinds), 1)
+    left_out = []
+    for group in kinds:
+        for problem in group[:each]:
+            terminal.paragraph(Styled(f"{problem.kind}: ", "yellow"), problem.message)
+            terminal.line(Styled(f"  {problem.hint}", "cyan"))
+        if group[each:]:
+            left_out.append(f"{len(group[each:]):,} {group[0].kind}")
+    if left_out:
+        terminal.paragraph(Styled("More: ", "dim"), f"{', '.join(left_out)}. --json lists all.")
+
+
+def warns_if_over_budget(change: Callable[..., Outcome]) -> Callable[..., Outcome]:
+    """Ends a command's report with a warning, if an agent that got skills from it is now past its budget."""
+
+    @wraps(change)
+    def wrapper(run: Invocation, /, **arguments: Any) -> Outcome:
+        from canarchy_skills.project import project_command
+
+        outcome = change(run, **arguments)
+        agents = " and ".join(_over_budget_after(run, cast("Changes", outcome.data)))
+        if not agents:
+            return outcome
+        warning = f"Too many skills for {agents} to list. Run {project_command(run.project, 'status')}."
+        if run.mode != "text":
+            run.warn(warning)
+        # Above the report, hundreds of lines could scroll it away.
+        return outcome._replace(render=lambda terminal: (outcome.render(terminal), run.warn(warning)))
+
+    return wrapper
+
+
+def _over_budget_after(run: Invocation, changes: Changes) -> Iterator[str]:
+    written = {step.path for step in changes.steps if step.action != "remove"}
+    for listing in _listings(run) if written and not changes.dry_run else ():
+        if listing.excess and any(not written.isdisjoint(entry.file.resolve().parents) for entry in listing.entries):
+            yield listing.agent
+
+
+def note_other_skills(run: Invocation) -> None:
+    """Says in one line how many skills the agents load, if any, where the project has none of its own."""
+    from canarchy_skills.project import project_command
+
+    if names := {entry.name for listing in _listings(run) for entry in listing.entries}:
+        run.warn(
+            f"Your agents load {counted(len(names), 'other skill')}. Run {project_command(run.project, 'status')}."
+        )
+
+
+def _listings(run: Invocation) -> list[Listing]:
+    """Returns what the agents load. A notice is never a reason to fail, and `status` reports what went wrong."""
+    from canarchy_skills.project import agent_listings
+
+    with suppress(SkillError):
+        return agent_listings(run.project)
+    return []

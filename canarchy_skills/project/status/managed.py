@@ -1,0 +1,102 @@
+"""Which of the agents' folders the locks install, and how those differ from their locks."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from canarchy_skills.project.install.installation import Installation
+from canarchy_skills.project.pipeline import Pipeline
+from canarchy_skills.project.resolution import Goal
+from canarchy_skills.project.session import ProjectSession
+from canarchy_skills.project.state import State, folders_by_skill, lacking_a_folder
+
+
+class Owner(NamedTuple):
+    """The skill, in a project or among the global ones, that a folder belongs to."""
+
+    state: State
+    name: str
+    is_copy: bool = True
+    """False for the folder that the skill is read from, which stays when the skill is disabled."""
+
+
+class Edit(NamedTuple):
+    """A skill whose folders have the user's changes."""
+
+    owner: Owner
+    files: Sequence[str]
+    can_be_patch: bool
+
+
+class Managed:
+    """What a `sync` of each project would find. Nothing is downloaded or written."""
+
+    def __init__(self, sessions: Sequence[ProjectSession]) -> None:
+        self.edits: list[Edit] = []
+        self.missing: list[tuple[State, list[str]]] = []
+        """For each project that has any, the skills that `sync` would install or repair."""
+        self.unchecked: list[tuple[State, list[str]]] = []
+        """Likewise the installed skills that could not be read, as when the cache lacks them."""
+        self._owners: dict[str, Owner] = {}
+        self.owner = cache(self._owner)
+        for session in sessions:
+            if session.state.manifest.file.raw is not None:
+                self._compare(session)
+
+    def _owner(self, path: Path) -> Owner | None:
+        """Returns the skill that a path is in, where it stands or where its links lead."""
+        return self._around(str(path)) or self._around(os.path.realpath(path))
+
+    def _around(self, path: str) -> Owner | None:
+        while path not in self._owners and path != os.path.dirname(path):
+            path = os.path.dirname(path)
+        return self._owners.get(path)
+
+    def _compare(self, session: ProjectSession) -> None:
+        state = session.state
+        pipeline = Pipeline(session, Goal(state.manifest))
+        installation = pipeline.plan()
+        agent_folders = folders_by_skill(state.manifest, state.lock)
+        for name in state.enabled:
+            for folder in agent_folders[name]:
+                for path in (folder / folder_name for folder_name in state.lock[name].folder_names):
+                    self._owners[str(path)] = Owner(state, name, is_copy=path in installation.disk)
+        for path in installation.disk:
+            for name in installation.skills_of(path) & state.lock.keys():
+                self._owners[str(path)] = Owner(state, name)
+
+        edited = _edited(installation)
+        for name, files in sorted(edited.items()):
+            self.edits.append(Edit(Owner(state, name), files, _can_be_patch(state, installation, name)))
+        missing = {name for name, wanted in state.manifest.skills.items() if wanted.enabled and name not in state.lock}
+        missing.update(lacking_a_folder(state.manifest, state.lock))
+        for step in installation.steps:
+            if step.path in installation.wanted and not step.edits:
+                missing.add(installation.wanted[step.path].entry.name)
+        if missing:
+            self.missing.append((state, sorted(missing)))
+        if unchecked := sorted(set(state.enabled) - pipeline.resolution.skills.keys() - missing):
+            self.unchecked.append((state, unchecked))
+
+
+def _edited(installation: Installation) -> dict[str, Sequence[str]]:
+    """Returns the edited files of each skill. Without its pin in the cache, only the receipts tell of a change."""
+    folders = {step.path: step.edits for step in installation.steps if step.edits}
+    for path in installation.skipped:
+        if (found := installation.disk[path]) and installation.has_changed_file(path):
+            folders[path] = found.edits
+    return {name: files for path, files in folders.items() for name in installation.skills_of(path)}
+
+
+def _can_be_patch(state: State, installation: Installation, name: str) -> bool:
+    """Whether `patch` takes a skill's edits: it is pinned and plain, and its real folders have one set of them."""
+    entry = state.lock.get(name)
+    if not entry or not entry.revision or entry.members or name not in state.enabled:
+        return False
+    found = [installation.disk[path] for path in installation.wanted_for(name)]
+    edited = [folder for folder in found if folder and folder.edits]
+    return all(folder.files == edited[0].files and not folder.link_to for folder in edited)

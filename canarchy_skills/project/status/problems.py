@@ -1,0 +1,224 @@
+"""The problems that `status` reports, each with a shell command that fixes it and loses nothing."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import chain
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from canarchy_skills.install.loaders.base import Entry, Listing, Skipped, identity
+from canarchy_skills.model.wording import counted, first_few, shell_word
+from canarchy_skills.project.state import State
+from canarchy_skills.project.status.managed import Managed, Owner
+from canarchy_skills.search.overlap import overlapping
+
+_MOST_NAMED = 8
+"""The most skills that a `disable` names. For more, it names their sources."""
+_MOST_COMMANDS = 3
+
+
+@dataclass(frozen=True)
+class StatusProblem:
+    """Something wrong with what the agents load."""
+
+    kind: Literal["edited", "missing", "over-budget", "unloadable", "duplicate", "overlap"]
+    skills: Sequence[str]
+    message: str
+    hint: str
+    """A shell command, to run in the current folder."""
+
+
+class _WholeSource(NamedTuple):
+    """All of a project's skills from one source."""
+
+    state: State
+    source: str
+
+
+_Switch = Owner | _WholeSource | tuple[str | Path, ...]
+"""What turns a skill off, with any others that go with it: a `disable` of this, or a command of these words."""
+
+
+def problems_of(listings: Sequence[Listing], managed: Managed) -> list[StatusProblem]:
+    """Returns the problems in the order to fix them in, since an edit stops a `disable`. Agents may share one."""
+    return [
+        *_edited(managed),
+        *_missing(managed),
+        *(problem for listing in listings if (problem := _over_budget(listing, managed))),
+        *_unloadable(listings),
+        *_repeats("duplicate", chain.from_iterable(map(_same_name, listings)), listings, managed),
+        *_repeats("overlap", _same_description(listings), listings, managed),
+    ]
+
+
+def _edited(managed: Managed) -> Iterator[StatusProblem]:
+    for owner, files, can_be_patch in managed.edits:
+        found = f"{owner.name} has your edits, in {first_few([file or 'its folder' for file in files])}."
+        if can_be_patch:
+            message = f"{found} To keep them through updates:"
+            hint = _skills(owner.state, "patch", owner.name)
+        else:
+            message = f"{found} To move all edits to a backup:"
+            hint = _skills(owner.state, "sync", "--force")
+        yield StatusProblem("edited", [owner.name], message, hint)
+
+
+def _missing(managed: Managed) -> Iterator[StatusProblem]:
+    for state, names in managed.missing:
+        message = f"Not installed in full, or out of date: {first_few(names)}."
+        yield StatusProblem("missing", names, message, _skills(state, "sync"))
+
+
+def _over_budget(listing: Listing, managed: Managed) -> StatusProblem | None:
+    """Picks the largest skills whose going makes the rest fit or, if those are many, the largest sources."""
+    if not listing.excess:
+        return None
+    going = _largest(listing, lambda entry: _switch(entry, managed))
+    names = [entry.name for entries in going.values() for entry in entries]
+    advice = f"It fits without {counted(len(names), 'skill')}:"
+    if len(going) > _MOST_NAMED:
+        going = _largest(listing, lambda entry: _by_source(_switch(entry, managed)))
+        advice = "Make room, and then enable those that you need:"
+    commands = _commands(going)
+    is_enough = sum(entry.chars for entries in going.values() for entry in entries) >= listing.excess
+    if listing.larger_budget and (not is_enough or len(commands) > _MOST_COMMANDS):
+        advice = "To give it room for all, in every prompt:"
+        commands = [_command(*listing.larger_budget)]
+    elif len(commands) > _MOST_COMMANDS:
+        advice = f"It fits without {counted(len(names), 'skill')}. To start with the largest:"
+    message = f"{listing.agent} cuts its list of skills short. {advice}"
+    return StatusProblem("over-budget", names, message, " && ".join(commands[:_MOST_COMMANDS])) if commands else None
+
+
+def _largest(listing: Listing, switch_of: Callable[[Entry], _Switch]) -> dict[_Switch, list[Entry]]:
+    """Returns the fewest switches that make a listing fit. Ours come first, as they are the easiest to restore."""
+    entries: dict[_Switch, list[Entry]] = {}
+    for entry in listing.entries:
+        if entry.chars:
+            entries.setdefault(switch_of(entry), []).append(entry)
+    sizes = {switch: sum(entry.chars for entry in own) for switch, own in entries.items()}
+    going = {}
+    excess = listing.excess
+    for switch in sorted(sizes, key=lambda switch: (not isinstance(switch, Owner | _WholeSource), -sizes[switch])):
+        if excess > 0:
+            going[switch] = entries[switch]
+            excess -= sizes[switch]
+    return going
+
+
+def _unloadable(listings: Sequence[Listing]) -> Iterator[StatusProblem]:
+    agents: dict[Skipped, list[str]] = {}
+    for listing in listings:
+        for skipped in listing.skipped:
+            agents.setdefault(skipped, []).append(listing.agent)
+    for (path, reason, fix), names in agents.items():
+        message = f"{_path_word(path)} is skipped by {', '.join(names)}: {reason}."
+        yield StatusProblem("unloadable", [path.name], message, _command(*fix))
+
+
+def _same_name(listing: Listing) -> list[list[Entry]]:
+    by_name: dict[str, list[Entry]] = {}
+    for entry in listing.entries:
+        by_name.setdefault(entry.name, []).append(entry)
+    return [entries for _, entries in sorted(by_name.items()) if len(entries) > 1]
+
+
+def _same_description(listings: Sequence[Listing]) -> Iterator[list[Entry]]:
+    """Yields the skills that one agent lists under several names, with nearly the same description."""
+    groups_of = cache(lambda descriptions: overlapping(dict(descriptions)))  # Most agents have the same skills.
+    for listing in listings:
+        by_name = {entry.name: entry for entry in listing.entries if entry.chars}
+        for names in groups_of(tuple(sorted((name, entry.description) for name, entry in by_name.items()))):
+            yield [by_name[name] for name in names]
+
+
+def _repeats(
+    kind: Literal["duplicate", "overlap"], groups: Iterable[list[Entry]], listings: Sequence[Listing], managed: Managed
+) -> Iterable[StatusProblem]:
+    """Returns how to keep one skill of each group: ours, or else the project's, or else the one that most agents read.
+
+    Groups that one command fixes are one problem. Parts of one plugin are none, since they cannot go alone.
+    """
+    readers = cache(lambda: Counter(identity(entry.file) for listing in listings for entry in listing.entries))
+
+    def claim(entry: Entry) -> tuple[bool, bool, int]:
+        return managed.owner(entry.path) is not None, entry.scope == "project", readers()[identity(entry.file)]
+
+    problems: dict[str, StatusProblem] = {}
+    for group in groups:
+        kept = max(group, key=claim)
+        others = [entry for entry in group if _switch(entry, managed) != _switch(kept, managed)]
+        if not others:
+            continue
+        names = list(dict.fromkeys(entry.name for entry in (kept, *others)))
+        if kind == "duplicate":
+            places = first_few([_path_word(entry.path.parent) for entry in (kept, *others)])
+            message = f"{kept.name} is in each of {places}. To keep the first:"
+        else:
+            message = f"{first_few(names)} have nearly the same description. To keep the first:"
+        hint = " && ".join(_commands(_switch(entry, managed) for entry in others))
+        first = problems.get(hint, StatusProblem(kind, names, message, hint))
+        problems[hint] = replace(first, skills=list(dict.fromkeys([*first.skills, *names])))
+    return problems.values()
+
+
+def _switch(entry: Entry, managed: Managed) -> _Switch:
+    """Returns what turns a skill off. Another installer's keeps its files, with the one that agents seek renamed."""
+    owner = managed.owner(entry.path)
+    if owner and owner.is_copy:
+        return owner
+    renamed = f"{entry.file}.off"
+    while os.path.lexists(renamed):
+        renamed += ".off"
+    return entry.uninstall or ("mv", entry.file, Path(renamed))
+
+
+def _by_source(switch: _Switch) -> _Switch:
+    """Returns the switch for a locked skill's whole source, which is spelled as the user would type it here."""
+    if not isinstance(switch, Owner) or switch.state.required_by[switch.name]:
+        return switch
+    entry = switch.state.lock[switch.name]
+    source = entry.parsed_pin(switch.state.workspace).source
+    is_folder = source.kind == "folder" and source.path
+    return _WholeSource(switch.state, str(source.path) if is_folder else entry.named_source.removeprefix("github:"))
+
+
+def _commands(switches: Iterable[_Switch]) -> list[str]:
+    """Returns a `disable` for each project, with the skills that need these, and a command for each other switch."""
+    words: dict[State, list[str]] = {}
+    others = []
+    for switch in dict.fromkeys(switches):
+        if isinstance(switch, Owner):
+            names = switch.state.with_dependents([switch.name])
+            words.setdefault(switch.state, []).extend(name for name in names if name in switch.state.manifest.skills)
+        elif isinstance(switch, _WholeSource):
+            words.setdefault(switch.state, []).append(switch.source)
+        else:
+            others.append(_command(*switch))
+    return [*(_skills(state, "disable", *dict.fromkeys(own)) for state, own in words.items()), *others]
+
+
+def _skills(state: State, *arguments: str) -> str:
+    return state.workspace.command(*arguments).removeprefix("`").removesuffix("`")
+
+
+def _command(*words: str | Path) -> str:
+    return " ".join(_path_word(word) if isinstance(word, Path) else shell_word(word) for word in words)
+
+
+def _path_word(path: Path) -> str:
+    """Returns a path as one short word for a shell: from the home or the current folder, if it is in one."""
+    text = str(path)
+    here = os.getcwd() + os.sep
+    home = os.path.expanduser("~") + os.sep
+    if text.startswith(f"{here}.") and here != home:
+        return shell_word(text.removeprefix(here))
+    if text.startswith(home) and sys.platform != "win32":
+        return f"~/{shell_word(text.removeprefix(home))}"
+    return shell_word(text)
