@@ -112,8 +112,12 @@ def warns_if_over_budget(change: Callable[..., Outcome]) -> Callable[..., Outcom
         warning = f"Too many skills for {agents} to list. Run {project_command(run.project, 'status')}."
         if run.mode != "text":
             run.warn(warning)
-        # Above the report, hundreds of lines could scroll it away.
-        return outcome._replace(render=lambda terminal: (outcome.render(terminal), run.warn(warning)))
+
+        def render(terminal: Terminal) -> None:
+            outcome.render(terminal)
+            run.warn(warning)  # Above the report, hundreds of lines could scroll it away.
+
+        return outcome._replace(render=render)
 
     return wrapper
 
