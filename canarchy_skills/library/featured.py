@@ -89,19 +89,21 @@ def open_featured(outer: Session, *, refresh: bool = False) -> Featured:
     if not session.cache.writable:  # A newer index could not be kept.
         due = [source for source in due if source not in indexes]
     if session.settings.offline:
-        reasons = ["We are offline." for source in due if refresh or source not in indexes]
+        reasons = ["We are offline." for source in due if refresh or _is_lacking(records[source])]
         return Featured(list(indexes.values()), _problem(reasons, len(records), "refreshed" if refresh else "searched"))
 
     outcomes = _Download(session, due, outer.progress).run() if due else {}
-    indexes |= {source: outcome for source, outcome in outcomes.items() if isinstance(outcome, FeaturedIndex)}
+    built = {source: outcome for source, outcome in outcomes.items() if isinstance(outcome, FeaturedIndex)}
+    is_host_known = bool(built or indexes.keys() - outcomes.keys())
+    indexes |= built
     for source, outcome in outcomes.items():
-        records[source] = _after(records[source], outcome, is_host_known=bool(indexes))
+        records[source] = _after(records[source], outcome, is_host_known=is_host_known)
         if not records[source].commit:
             indexes.pop(source, None)
     if outcomes:
         session.cache.featured.put(FEATURED, saved | {source.address: record for source, record in records.items()})
 
-    missing = [record.problem for record in records.values() if record.problem and not record.commit]
+    missing = [record.problem for record in records.values() if _is_lacking(record)]
     outdated = [records[source].problem for source in outcomes if records[source].problem]
     problem = _problem(missing, len(records), "searched") or _problem(outdated, len(records), "refreshed")
     return Featured([indexes[source] for source in records if source in indexes], problem)
@@ -117,6 +119,11 @@ def _index(session: Session, source: Source, commit: str) -> FeaturedIndex:
 
 def _is_due(record: FeaturedRecord) -> bool:
     return not 0 <= time.time() - record.checked_at < record.valid_seconds  # The clock may have been put back.
+
+
+def _is_lacking(record: FeaturedRecord) -> bool:
+    """Whether a repository has no index, although it is not known to be gone."""
+    return not record.commit and (record == _NEVER_READ or bool(record.problem))
 
 
 def _after(record: FeaturedRecord, outcome: FeaturedIndex | SkillError, *, is_host_known: bool) -> FeaturedRecord:

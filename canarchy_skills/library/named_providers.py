@@ -92,6 +92,18 @@ def configured_source(settings: Settings, provider: ProviderSetting) -> Referenc
     return ref if ref.source else None
 
 
+def unindexed(session: Session, providers: Sequence[ProviderSetting]) -> list[str]:
+    """Returns the names of the providers that have had no refresh: one for each source, as it serves one thread."""
+    by_source = {}
+    for provider in providers:
+        ref = configured_source(session.settings, provider)
+        if not ref or not ref.source or ref.source.kind == "folder" or ref.tail:
+            continue
+        if not session.cache.refreshed.get(scope_of(session, ref).key):
+            by_source[ref.source] = provider.name
+    return list(by_source.values())
+
+
 def scope_of(session: Session, ref: Reference, provider: str | None = None) -> SourceScope:
     """Returns the scope that a reference to a source names. A browser's address may take a request."""
     if not ref.source:
@@ -191,7 +203,7 @@ def more_providers_advice(session: Session) -> str:
 
 def age_advice(session: Session, indexes: Sequence[SourceIndex]) -> str:
     """Returns how old the oldest of these providers' indexes is, and how to refresh it. Others have no age."""
-    from datetime import UTC, datetime
+    from datetime import datetime
 
     refreshed = []
     for index in indexes:
@@ -201,7 +213,7 @@ def age_advice(session: Session, indexes: Sequence[SourceIndex]) -> str:
     if not refreshed:
         return ""
     when, name = min(refreshed)
-    days = (datetime.now(UTC) - when).days
+    days = int(time.time() - when.timestamp()) // 86_400
     age = f"{counted(days, 'day')} ago" if days > 0 else "less than a day ago"
     only = ("--provider", name) if len(refreshed) == 1 else ()
     return f" {name} was last refreshed {age}: {command_hint('cache', 'refresh', *only)} gets what is new."

@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from canarchy_skills.library import featured, named_providers
@@ -117,19 +118,28 @@ def _covers_featured(session: Session, provider: str | None) -> bool:
 
 
 def _own_indexes(session: Session, provider: str | None) -> tuple[list[SourceIndex], list[Fault]]:
-    names = [provider] if provider else [setting.name for setting in named_providers.usable_providers(session)]
-    indexes = []
-    faults: list[Fault] = []
-    for name in names:
-        try:
-            index = named_providers.provider_or_source(session, name)
-            _ = index.db  # Opening it may build it, which may fail.
-            indexes.append(index)
-        except SkillError as error:
-            if provider:
-                raise
-            faults += error.faults
-    return indexes, faults
+    if provider:
+        return [_opened(session, provider)], []
+    providers = named_providers.usable_providers(session)
+    new = named_providers.unindexed(session, providers)
+    tasks = [partial(_try_opening, session, name) for name in new]
+    built = dict(zip(new, session.run_parallel(list(tasks)), strict=True)) if new else {}
+    outcomes = [built.get(setting.name) or _try_opening(session, setting.name) for setting in providers]
+    faults = [fault for outcome in outcomes if isinstance(outcome, SkillError) for fault in outcome.faults]
+    return [outcome for outcome in outcomes if isinstance(outcome, SourceIndex)], faults
+
+
+def _opened(session: Session, name: str) -> SourceIndex:
+    index = named_providers.provider_or_source(session, name)
+    _ = index.db  # Opening it may build it, which may fail.
+    return index
+
+
+def _try_opening(session: Session, name: str) -> SourceIndex | SkillError:
+    try:
+        return _opened(session, name)
+    except SkillError as error:
+        return error
 
 
 def _ranked(query: str, indexes: list[SourceIndex], among: list[Match] | None) -> Ranking:
