@@ -13,9 +13,10 @@ from canarchy_skills.discovery.packages import Discovery, Selected
 from canarchy_skills.discovery.plugins import ListedPlugin, PluginFinder
 from canarchy_skills.discovery.verification import verify_files
 from canarchy_skills.formats import plugin as plugin_format
-from canarchy_skills.formats.base import Parsed
+from canarchy_skills.formats.base import Parsed, lfs_problems
 from canarchy_skills.formats.documents import as_list, read_json
 from canarchy_skills.install.layout import is_empty
+from canarchy_skills.model.digest import MAX_POINTER_BYTES
 from canarchy_skills.model.errors import Code, Problem, SkillError, did_you_mean
 from canarchy_skills.model.package import Package, is_entry
 from canarchy_skills.model.paths import PLUGIN, PluginPath, base, folders_of, follow, marketplace_folder, slug
@@ -112,7 +113,7 @@ def _in_source_field(entry: MarketplaceEntry) -> Iterator[Problem]:
 
 
 def _in_files(plugin: ListedPlugin, selected: Selected) -> Iterator[Problem]:
-    """Reads the plugin as `add` does. Yields an error if it hides text or is empty, and raises its other errors."""
+    """Reads the plugin as `add` does. Yields errors for hidden text, LFS pointers and emptiness, and raises others."""
     package, tree, selection, added = selected
     record = verify_files(tree, package, selection, LIVE, added)
     for path, line in record.hidden_text:
@@ -122,6 +123,9 @@ def _in_files(plugin: ListedPlugin, selected: Selected) -> Iterator[Problem]:
     def read(path: str) -> bytes:
         return added.get(path) or tree.read(selection.files[path], path)
 
+    for file in record.files:
+        if file.size <= MAX_POINTER_BYTES:
+            yield from (problem.at(package.in_source(file.path)) for problem in lfs_problems(read(file.path)))
     if is_empty(package, record.files, read, tree.limits):
         hint = "Put skills/, agents/ and commands/ at the plugin's top, and not in the manifest's folder."
         yield _at_definition(plugin, Problem(Code.NOT_FOUND, f"{package.name} has nothing to install.", hint))

@@ -52,8 +52,8 @@ def parse(name: str, data: bytes, limits: Limits) -> Parsed | None:
 
 
 def syntax_errors(data: bytes, limits: Limits) -> Sequence[Problem]:
-    """Returns why an object with one of a bundle's main fields is not valid JSON. Other files have no errors."""
-    if len(data) > limits.manifest_bytes or not mentions(data, rb"\A[^\[{]*\{"):
+    """Returns why a file with one of a bundle's main fields is not valid JSON. A list is another tool's file."""
+    if len(data) > limits.manifest_bytes or mentions(data, rb"\A[^\w{/#]*\["):
         return ()
     if not mentions(data, rb"(name|description|dependencies)\W*:"):
         return ()

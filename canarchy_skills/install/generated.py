@@ -73,7 +73,7 @@ def generated_files(
         filled_in = {path for path in changed if own.files.isdisjoint(folders_of([path]))}
         generated.update(filter(is_secret_file, filled_in))
         with suppress(SkillError):  # If the repository cannot be read, they count as edits, which loses nothing.
-            by_project = ignored_by_project(place, added.union(filter(is_data, filled_in)) - generated)
+            by_project = ignored_by_project(place, added.union(may_be_filled_in(place, filled_in)) - generated)
             generated |= by_project - _run_by_agents(folder, by_project, wanted)
 
     added -= generated
@@ -89,9 +89,14 @@ def is_package(path: str) -> bool:
     return not _PACKAGE_FOLDERS.isdisjoint(names) and names[0].lower() not in _SEARCHED_BY_AGENTS
 
 
-def is_data(path: str) -> bool:
-    """Whether a file is neither a script nor Markdown, so that a user may be meant to fill it in."""
-    return not has_script_suffix(path) and not path.lower().endswith(".md")
+def may_be_filled_in(folder: Path, paths: Collection[str]) -> set[str]:
+    """Returns a skill's own `paths`, less the scripts and Markdown in a folder that the project ignores.
+
+    A rule such as `dist/` is about build output, and does not make a script there the user's own.
+    """
+    code = [path for path in paths if parent(path) and (has_script_suffix(path) or path.lower().endswith(".md"))]
+    build_folders = _ignored_by_git(folder, set(map(parent, code)), inner_rules=False, are_folders=True)
+    return set(paths).difference(path for path in code if parent(path) in build_folders)
 
 
 def ignore_files(copy: Copy) -> dict[str, bytes]:
@@ -142,7 +147,7 @@ def _is_always_generated(path: str, own: OwnPaths) -> bool:
     return is_package(path) or base(path) in _EXPLORER_FILES or own.have_manifest_for(path)
 
 
-def _ignored_by_git(folder: Path, paths: Collection[str], *, inner_rules: bool) -> set[str]:
+def _ignored_by_git(folder: Path, paths: Collection[str], *, inner_rules: bool, are_folders: bool = False) -> set[str]:
     if not paths:
         return set()
     from canarchy_skills.providers.ignores import Ignores
@@ -151,7 +156,7 @@ def _ignored_by_git(folder: Path, paths: Collection[str], *, inner_rules: bool) 
     ignores = Ignores(folder, Limits(), root=root, inner_rules=inner_rules)
     if inner_rules and ignores.is_folder_ignored:
         return set()
-    return {path for path in paths if ignores.excludes(str(folder / path), is_folder=False)}
+    return {path for path in paths if ignores.excludes(str(folder / path), is_folder=are_folders)}
 
 
 def _ignored_by_installed_version(
@@ -185,7 +190,7 @@ def _run_by_agents(folder: Path, paths: Collection[str], wanted: Copy | None) ->
         environments = {parent(path) for path in added if base(path) == "pyvenv.cfg"} - {""}
         scripts = [path for path in candidates if has_script_suffix(path)]
         running.update(path for path in scripts if environments.isdisjoint(_with_parents(path)))
-        running |= named_by(automatic, candidates)
+        running |= named_by(automatic, [path for path in candidates if "." not in base(path)])
     running.update(path for path in candidates if _is_searched(path) or base(path).lower() == ENTRY.lower())
     return running & candidates
 

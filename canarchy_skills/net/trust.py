@@ -8,18 +8,20 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from canarchy_skills.config import PRESETS, Settings
-from canarchy_skills.model.address import origin_of
+from canarchy_skills.model.address import origin_of, redact
+from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import SkillError
-from canarchy_skills.model.protocols import Confirm
-from canarchy_skills.references.reference import parse
+from canarchy_skills.model.protocols import Confirm, Warn
+from canarchy_skills.model.revision import exact_text
+from canarchy_skills.references.reference import Reference, parse
 
 if TYPE_CHECKING:
     from canarchy_skills.gitconfig.settings import Config
@@ -37,63 +39,77 @@ class TrustedOrigins:
         self._settings = settings
         self._project = project
         self._chosen = chosen
-        self._declined: set[str] = set()
-        self._confirm: Confirm | None = None
+        self._agrees: Callable[[str], bool] = lambda origin: False
         self._asking = threading.Lock()
 
     def add_typed(self, reference: str) -> None:
-        """Trusts, from now on, the origin of a reference that the user typed."""
-        if origin := _origin_of_reference(reference):
-            self._add(origin)
+        """Trusts, from now on, the origin of a reference that the user typed.
+
+        A pin in a source that was first reached indirectly does not count: it was pasted from what we printed.
+        """
+        ref = _http_reference(reference)
+        if not ref or not ref.source or not ref.source.origin:
+            return
+        is_pasted = exact_text(ref.rev) and os.path.exists(self._indirect_record(ref.source.url))
+        if not is_pasted:
+            self._add(ref.source.origin)
 
     def includes(self, url: str, git_config: Config) -> bool:
+        """Whether the source at `url`, which is about to be contacted, is trusted. One that is not is remembered."""
+        is_trusted = self._is_trusted(origin_of(url), git_config)
+        if not is_trusted:
+            _touch(self._indirect_record(url))
+        return is_trusted
+
+    @contextmanager
+    def asking(self, confirm: Confirm, warn: Warn, *, dry_run: bool) -> Iterator[None]:
+        """Lets `ask` put its question to `confirm` during the block. At other times the answer is no."""
+
+        def agrees(origin: str) -> bool:
+            if not confirm(_QUESTION, [origin]):
+                return False
+            warn(f"{origin} asked for credentials, and is sent your http.extraHeader or askpass answers.")
+            if not dry_run:
+                self._add(origin)
+            return True
+
+        previous = self._agrees
+        self._agrees = cache(agrees)
+        try:
+            yield
+        finally:
+            self._agrees = previous
+
+    def ask(self, url: str) -> bool:
+        """Returns whether the user agrees to trust the origin of `url`. Each origin is asked about once."""
         origin = origin_of(url)
+        with self._asking:
+            return origin is not None and (origin in self._chosen or self._agrees(origin))
+
+    def _is_trusted(self, origin: str | None, git_config: Config) -> bool:
         if not origin:
             return False
         if origin in self._chosen or os.path.exists(self._record(origin)):
             return True
         return origin in self._providers or origin in _mirrors(git_config) or origin == self._remote
 
-    @contextmanager
-    def asking(self, confirm: Confirm) -> Iterator[None]:
-        """Lets `ask` put its question to `confirm` during the block. At other times the answer is no."""
-        previous = self._confirm
-        self._confirm = confirm
-        try:
-            yield
-        finally:
-            self._confirm = previous
-
-    def ask(self, url: str) -> bool:
-        """Returns whether the user agrees to trust the origin of `url`. Each origin is asked about once."""
-        origin = origin_of(url)
-        with self._asking:
-            if origin in self._chosen:
-                return True
-            if not origin or not self._confirm or origin in self._declined:
-                return False
-            if not self._confirm(_QUESTION, [origin]):
-                self._declined.add(origin)
-                return False
-            self._add(origin)
-            return True
-
     def _add(self, origin: str) -> None:
         self._chosen.add(origin)
-        record = self._record(origin)
-        with suppress(OSError):  # A fetch works with a read-only home.
-            if not record.exists():
-                record.parent.mkdir(parents=True, exist_ok=True)
-                record.touch()
+        _touch(self._record(origin))
 
     def _record(self, origin: str) -> Path:
         return self._settings.state_dir / "trusted-origins/v1" / quote(origin, safe="")
+
+    def _indirect_record(self, url: str) -> Path:
+        name = sha256(redact(url).removesuffix(".git").encode())
+        return self._settings.state_dir / "trusted-origins/indirect" / name
 
     @cached_property
     def _providers(self) -> set[str | None]:
         """The origins of the user's providers. A preset counts once it is active."""
         providers = self._settings.providers.values()
-        return {_origin_of_reference(each.source) for each in providers if each.active or each.name not in PRESETS}
+        refs = [_http_reference(each.source) for each in providers if each.active or each.name not in PRESETS]
+        return {ref.source.origin for ref in refs if ref and ref.source}
 
     @cached_property
     def _remote(self) -> str | None:
@@ -107,13 +123,20 @@ class TrustedOrigins:
         return None
 
 
-def _origin_of_reference(text: str) -> str | None:
-    """Returns the origin of a reference over http(s). No other transport carries these credentials."""
+def _http_reference(text: str) -> Reference | None:
+    """Parses a reference to a source over http(s). No other transport carries these credentials."""
     try:
-        source = parse(text).source
+        ref = parse(text)
     except SkillError:
         return None
-    return source.origin if source and source.url.startswith(("https://", "http://")) else None
+    return ref if ref.source and ref.source.url.startswith(("https://", "http://")) else None
+
+
+def _touch(record: Path) -> None:
+    with suppress(OSError):  # A fetch works with a read-only home.
+        if not record.exists():
+            record.parent.mkdir(parents=True, exist_ok=True)
+            record.touch()
 
 
 def _mirrors(git_config: Config) -> set[str | None]:

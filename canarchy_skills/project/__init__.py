@@ -251,7 +251,7 @@ class Project:
         exclusive = nullcontext() if options.dry_run else self._exclusive()
         with disk_errors(), exclusive, ExitStack() as reading:
             session = reading.enter_context(self._reading(options, merging, typed))
-            with session.library.trusted_origins.asking(options.agrees):
+            with session.library.trusted_origins.asking(options.agrees, session.library.warn, dry_run=options.dry_run):
                 yield session
             with suppress(SkillError):  # The change is made. The cache's last writes would only save a download.
                 reading.close()

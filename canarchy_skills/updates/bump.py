@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from canarchy_skills.formats.releases import Release
+from canarchy_skills.formats.releases import Release, is_in_range
 from canarchy_skills.library.fetch import Request, fetch_each
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.releases import has_release, newer_release, release_at
@@ -267,12 +267,13 @@ def _followed(session: Session, pin: Pin, comment: Comment | None) -> Revision |
     if pin.source.kind != "git":
         return None
     opened = session.open(pin.source)
-    if comment:
-        rev = comment.rev
-        is_meant = comment.is_certain or opened.has_ref(rev)
-        if is_meant or (is_range(Revision.of(rev)) and has_release(opened, pin.path, rev)):
-            return Revision.parse(rev)
+    if comment and (comment.is_certain or opened.has_ref(comment.rev)):
+        return Revision.parse(comment.rev)
     release = None if opened.is_offline else release_at(opened, pin.path, pin.revision)
+    if comment and is_range(Revision.of(comment.rev)):  # It may be about another program, so it must fit the pin.
+        fits = is_in_range(release.tag, comment.rev) if release else has_release(opened, pin.path, comment.rev)
+        if fits:
+            return Revision.parse(comment.rev)
     return Revision.of(TAGS + opened.releases().successor(release).tag) if release else None
 
 

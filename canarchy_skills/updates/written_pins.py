@@ -37,7 +37,8 @@ _RUNS_SKILLS = re.compile(r"\bskills\W+(?:fetch|show|add|audit)\b")
 _FETCH_OF_A_LITERAL = re.compile(r"""\bfetch(?:\s+["']?|\(["']|["'], ?["'])[\w./~][^\s$%{]*+(?![$%{])""")
 
 
-_COMMENT_START = re.compile(r"\s(?:#+|//|<!--)")
+# `--`, `;` and `::` are also code, so they start a comment only before a range or an `@`.
+_COMMENT_START = re.compile(r"\s(?:#+|//|<!--|/\*+|<#|(?i:rem)\s|(?:--|;+|::)(?=\s*[~^@]))|(?<=[;)])//")
 _NAMED = re.compile(r"(?:@|(?:branch|tag|range|rev|track|follow) ?[:=] ?@?)(\S+)")
 _LONE_WORD = re.compile(r"(?:(?:branch|tag|track|follow) )?(\w[\w./+-]*)")
 _VERSION = r"v?\d(?:[\w.*+-]*[\w*])?"
@@ -262,12 +263,21 @@ def _is_about_another_reference(command: str) -> bool:
 def _comment_beside(remarks: Sequence[str]) -> Comment | None:
     """Returns what the comments at the end of a pin's line name. Here a lone word may be a branch or a tag."""
     words = [_LONE_WORD.fullmatch(_bare(remark)) for remark in remarks]
-    return _surest([_comment_above(remarks), *(Comment(word[1], is_certain=False) for word in words if word)])
+    comments = [_parse_comment(_bare(remark)) for remark in remarks]
+    return _surest([*comments, *(Comment(word[1], is_certain=False) for word in words if word)])
 
 
 def _comment_above(remarks: Iterable[str]) -> Comment | None:
-    """Returns what the comments above a pin's line name. A lone word there is a heading."""
-    return _surest(_parse_comment(_bare(remark)) for remark in remarks)
+    """Returns what the comments above a pin's line name. They may be about anything, as `// @ts-ignore` is.
+
+    Only a range that stands alone there, or that leads with `^` or `~`, is certain.
+    """
+    comments = []
+    for text in map(_bare, remarks):
+        if comment := _parse_comment(text):
+            is_range = text == comment.rev or text.startswith(("^", "~"))
+            comments.append(comment._replace(is_certain=comment.is_certain and is_range))
+    return _surest(comments)
 
 
 def _surest(comments: Iterable[Comment | None]) -> Comment | None:
@@ -276,7 +286,7 @@ def _surest(comments: Iterable[Comment | None]) -> Comment | None:
 
 
 def _bare(remark: str) -> str:
-    return remark.strip().removesuffix("-->").strip()
+    return re.sub(r"(-->|\*/|#>)$", "", remark.strip()).strip()
 
 
 def _parse_comment(text: str) -> Comment | None:

@@ -189,8 +189,12 @@ def test_a_limit_in_a_manifest_is_named(home, notes):
 @both_targets
 def test_secret_files_and_links_to_them_stay_out_and_examples_come_in(library, warnings, notes, target):
     secrets = dict.fromkeys([".env", ".ENV.local", "scripts/.envrc", "scripts/prod.env"], "KEY=hunter2\n")
+    others = [".env~", "#.env#", ".env.dist.local", ".env.d/prod", ".dev.vars", ".netrc", ".ssh/config", "id_ed25519"]
+    secrets |= dict.fromkeys(others, "hunter2\n")
     secrets["settings"] = Link(".env")
-    examples = dict.fromkeys([".env.example", ".env.local.sample", "example.env", "docs/env.md"], "KEY=\n")
+    examples = dict.fromkeys(
+        [".env.example", ".env.local.sample", "example.env", "docs/env.md", ".envoy", "id_rsa.pub"], "KEY=\n"
+    )
     write_files(notes, secrets | examples)
     assert set(pack(library, notes, target).files) - {"MANIFEST.json"} == {*NOTES, *examples}
     assert [warning.partition(" is left out")[0] for warning in warnings] == sorted(secrets)

@@ -117,6 +117,12 @@ def release(repo, *tags):
         ("{} # stay on 1.x, please", "v1.3.0"),
         ("FROM x\n# ^1\nRUN skills fetch {}\n", "v1.3.0"),
         ("{} # takes ~5 minutes", "main"),
+        ("{} /* ^1 */", "v1.3.0"),
+        ('fetch("{}");// ^1', "v1.3.0"),
+        ("{} -- ^1", "v1.3.0"),
+        ("REM ^1\nskills fetch {}", "v1.3.0"),
+        ("// @ts-ignore\n{}", "main"),
+        ("# >=3.11 is needed\n{}", "main"),
     ],
 )
 def test_a_range_counts_among_words_and_on_the_line_above(repo, script, bump, text, expected):
@@ -124,6 +130,12 @@ def test_a_range_counts_among_words_and_on_the_line_above(repo, script, bump, te
     pins = release(repo, "v1.2.0", "v1.2.5", "v1.3.0", "v2.0.0")
     bump()
     assert script.read_text() == text.format(pins[expected])
+
+
+def test_a_range_in_prose_does_not_downgrade_a_release(repo, script, bump):
+    pins = release(repo, "v1.1.0", "v1.2.0", "v1.3.0")
+    script.write_text(f"# Needs tool 1.1.x\n{pins['v1.2.0']}")
+    assert [moved.tag for moved in bump().pins] == ["v1.3.0"]
 
 
 def test_the_pin_of_a_release_goes_to_the_newest_release(home, repo, script):

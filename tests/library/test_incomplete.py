@@ -13,6 +13,8 @@ WITH_POINTER = {"SKILL.md": skill_md("pdf"), "assets/form.pdf": POINTER}
 UNREADABLE = {
     "trailing comma": '{"name": "kit", "dependencies": ["pdf"],}',
     "comment": '// Ours.\n{"name": "kit", "dependencies": ["pdf"]}',
+    "comment with a bracket": '// See [1].\n{"name": "kit", "dependencies": ["pdf"]}',
+    "YAML": "name: kit\ndependencies: [pdf]\n",
     "cut short": '{"name": "kit", "depend',
     "single quotes": "{'name': 'kit', 'dependencies': ['pdf']}",
     "no name": '{"dependencies": ["pdf",]}',
@@ -118,3 +120,9 @@ def test_a_zip_with_undeclared_utf8_names_is_read(home):
     files = {"SKILL.md": skill_md("pdf"), "参考/说明.md": "Notes.\n"}
     write_files(home.cwd, {"pdf.zip": zip_with(files)})
     assert home.ok("fetch", "./pdf.zip").data["sha256"] == digest(files)
+
+
+def test_validate_finds_an_lfs_pointer_outside_a_plugins_skills(home):
+    files = {".claude-plugin/plugin.json": '{"name": "kit"}', "skills/a/SKILL.md": skill_md("a"), "model.bin": POINTER}
+    write_files(home.cwd / "kit", files)
+    assert home.fails("SKILL_FETCH_FAILED", "validate", "kit").error["detail"]["path"] == "kit/model.bin"

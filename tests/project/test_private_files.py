@@ -8,7 +8,13 @@ from tests.support import Repository, read_files
 PDF = f"{AGENTS}/pdf"
 PATCH = "skill-patches/pdf.patch"
 SECRET = "KEY=hunter2\n"
-SHIPPED = {".env": "KEY=\n", ".env.example": "KEY=\n", "keys.json": "{}", "dist/tool.js": "run();\n"}
+SHIPPED = {
+    ".env": "KEY=\n",
+    ".env.example": "KEY=\n",
+    "keys.json": "{}",
+    "keys.sh": "KEY=\n",
+    "dist/tool.js": "run();\n",
+}
 
 
 @pytest.fixture
@@ -29,6 +35,8 @@ def user(user, repo):
         ("token.json", {".git/info/exclude": "token.*\n"}),
         ("auth/a/token", {".gitignore": "auth/\n"}),
         ("keys.json", {".gitignore": "keys.json\n"}),
+        ("keys.sh", {".gitignore": "keys.sh\n"}),
+        (".npmrc", {}),
     ],
     ids=str,
 )
@@ -128,3 +136,11 @@ def test_a_file_that_git_cleaned_away_is_no_deletion(user):
     assert "dist/tool.js" not in user.files("pdf")
     user.patch("pdf")
     assert "dist/tool.js" in user.files("pdf")
+
+
+def test_an_ignored_file_that_a_server_only_reads_is_kept(user, repo):
+    repo.commit({"skills/pdf/.mcp.json": '{"mcpServers": {"a": {"command": "a", "args": ["--key", "token.json"]}}}'})
+    user.home.ok("update", "--yes")
+    user.write({".gitignore": "token.json\n", f"{PDF}/token.json": SECRET})
+    assert user.sync().steps == []
+    assert user.read(f"{PDF}/token.json") == SECRET

@@ -320,3 +320,22 @@ def test_yes_trusts_nothing_when_there_is_nothing_to_send(home, watcher, watched
     assert "never named" not in home.fails(REFUSED, "sync", "--yes").error["hint"]
     plant_credentials(home)
     home.fails(REFUSED, "sync")
+
+
+@pytest.mark.parametrize("command", ["audit", "show", "fetch"])
+def test_pasting_a_pin_that_a_catalog_led_to_trusts_nothing(home, host, watcher, watched, command):
+    plant_credentials(home)
+    host.files["/catalog.json"] = catalog(watched.url, "listed").encode()
+    pin = home.ok("fetch", f"{host.url}/catalog.json#listed").data["pin"]
+    empty_cache(home)
+    home.ok(command, pin)
+    assert not saw_secret(watcher)
+    home.ok("fetch", f"{watched.url}#cloned")
+    assert saw_secret(watcher)
+
+
+def test_yes_says_whom_it_trusts_and_a_dry_run_does_not_remember(home, watcher, clone):
+    warnings = home.ok("sync", "--yes", "--dry-run").warnings
+    assert [warning for warning in warnings if warning.startswith(f"{watcher.url} asked for credentials")]
+    empty_cache(home)
+    home.fails(REFUSED, "sync")

@@ -46,7 +46,10 @@ def bump_pins(
     pins = [pin for file in text_files for pin in file.scan.pins]
     lookups = {pin: Lookup(pin.span.text, override or pin.comment) for pin in pins}
     approvals = SourceApprovals(Workspace.find(library.settings, None, is_global=False), options.agrees)
-    with library.session() as session, session.trusted_origins.asking(options.agrees):
+    with (
+        library.session() as session,
+        session.trusted_origins.asking(options.agrees, library.warn, dry_run=options.dry_run),
+    ):
         outcomes = find_changes(
             session, lookups.values(), approvals.require_approval, allow_hidden_text=allow_hidden_text
         )

@@ -12,9 +12,9 @@ from canarchy_skills.install.generated import (
     ignore_files,
     ignored,
     ignored_by_project,
-    is_data,
     is_package,
     left_out_of_commits,
+    may_be_filled_in,
 )
 from canarchy_skills.install.links import with_original_links
 from canarchy_skills.install.normalise import denormalised
@@ -226,8 +226,9 @@ def _without_private_files(folder: Path, wanted: WantedFolder, edits: Edits, all
     rules |= {path: file.data if file else b"" for path, file in all_edits.items() if base(path) == IGNORE_FILE}
     private = ignored(edits.keys() - own, rules)
     kept = {path: file for path, file in edits.items() if path not in private}
-    written = [path for path, file in kept.items() if file and (path not in own or is_data(path))]
-    if ignored_files := sorted(ignored_by_project(folder, written)):
+    written = {path for path, file in kept.items() if file}
+    suspects = written.difference(own) | may_be_filled_in(folder, written.intersection(own))
+    if ignored_files := sorted(ignored_by_project(folder, suspects)):
         file = folder / ignored_files[0]
         message = f"The project ignores {file}, so it may contain secrets, and is neither shown nor saved."
         raise SkillError(
