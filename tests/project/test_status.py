@@ -229,7 +229,10 @@ def test_an_add_past_the_budget_says_so_and_the_hint_makes_room(home, repo, coun
 
 def test_hundreds_of_other_skills_fit_a_screen(home):
     write_files(home.path, many(".claude/skills", 300) | many(".codex/skills", 300) | many(".agents/skills", 300))
-    assert len(home.run("status").stdout.splitlines()) <= 20
+    write_files(
+        home.path, {f".{agent}/skills/x/SKILL.md": md("x") for agent in ("kiro", "roo", "qwen", "trae", "junie")}
+    )
+    assert len(home.run("status").stdout.splitlines()) <= 23
     [claude] = [problem for problem in home.ok("status").data["problems"] if problem["hint"].startswith("export ")]
     variable, value = claude["hint"].removeprefix("export ").split("=")
     agent = agents(home, env={variable: value})["claude"]

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from canarchy_skills.project.status import AgentStatus, Status
     from canarchy_skills.project.status.problems import StatusProblem
 
+_AGENTS_SHOWN = 4
 _BAR_WIDTH = 20
 _COLUMNS = 80
 _LARGEST_SHOWN = 5
@@ -48,9 +49,13 @@ def status_command(run: Invocation, check: bool) -> Outcome:
 
 
 def _render(status: Status, terminal: Terminal) -> None:
-    width = max((len(agent.name) for agent in status.agents), default=0) + 2
-    for agent in sorted(status.agents, key=lambda agent: agent.budget_chars is None):
-        _render_agent(agent, terminal, width)
+    agents = sorted(status.agents, key=lambda agent: (agent.budget_chars is None, not agent.skills))
+    shown, others = agents[:_AGENTS_SHOWN], agents[_AGENTS_SHOWN:]
+    for agent in shown:
+        _render_agent(agent, terminal, width=max(len(agent.name) for agent in shown) + 2)
+    if others:
+        counts = ", ".join(f"{agent.name} {len(agent.skills):,}" for agent in others)
+        terminal.paragraph(Styled("Others' skills: ", "dim"), counts)
     terminal.line()
     if status.problems:
         _render_problems(status.problems, terminal)

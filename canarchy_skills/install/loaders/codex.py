@@ -127,7 +127,7 @@ def _flaw(skill: SkillFile) -> str | None:
     """Returns why Codex skips a skill, or None if it loads it."""
     parts = split_frontmatter(skill.text)
     if not parts or parts.opening.rstrip() != "---":
-        return f"its {ENTRY} does not start with frontmatter"
+        return "it has no frontmatter at its top"
     if not skill.is_strict_yaml and not re.search(_PLAIN_VALUE_WITH_COLON, parts.yaml):
         return "its frontmatter is not valid YAML"
     if not skill.description or re.search(r"(?m)^description: *\[.*\] *$", parts.yaml):

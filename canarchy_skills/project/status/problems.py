@@ -6,6 +6,7 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain
@@ -84,15 +85,15 @@ def _over_budget(listing: Listing, managed: Managed) -> StatusProblem | None:
     advice = f"It fits without {counted(len(names), 'skill')}:"
     if len(going) > _MOST_NAMED:
         going = _largest(listing, lambda entry: _by_source(_switch(entry, managed)))
-        advice = "Make room, and then enable those that you need:"
+        advice = "Make room, then enable what you need:"
     commands = _commands(going)
     is_enough = sum(entry.chars for entries in going.values() for entry in entries) >= listing.excess
     if listing.larger_budget and (not is_enough or len(commands) > _MOST_COMMANDS):
-        advice = "To give it room for all, in every prompt:"
+        advice = "To make room in every prompt:"
         commands = [_command(*listing.larger_budget)]
     elif len(commands) > _MOST_COMMANDS:
         advice = f"It fits without {counted(len(names), 'skill')}. To start with the largest:"
-    message = f"{listing.agent} cuts its list of skills short. {advice}"
+    message = f"{listing.agent} cuts its list short. {advice}"
     return StatusProblem("over-budget", names, message, " && ".join(commands[:_MOST_COMMANDS])) if commands else None
 
 
@@ -118,7 +119,7 @@ def _unloadable(listings: Sequence[Listing]) -> Iterator[StatusProblem]:
         for skipped in listing.skipped:
             agents.setdefault(skipped, []).append(listing.agent)
     for (path, reason, fix), names in agents.items():
-        message = f"{_path_word(path)} is skipped by {', '.join(names)}: {reason}."
+        message = f"{first_few(names)} cannot load {_path_word(path)}: {reason}."
         yield StatusProblem("unloadable", [path.name], message, _command(*fix))
 
 
@@ -159,9 +160,9 @@ def _repeats(
         names = list(dict.fromkeys(entry.name for entry in (kept, *others)))
         if kind == "duplicate":
             places = first_few([_path_word(entry.path.parent) for entry in (kept, *others)])
-            message = f"{kept.name} is in each of {places}. To keep the first:"
+            message = f"{kept.name} is in each of {places}."
         else:
-            message = f"{first_few(names)} have nearly the same description. To keep the first:"
+            message = f"{first_few(names)} are described almost alike."
         hint = " && ".join(_commands(_switch(entry, managed) for entry in others))
         first = problems.get(hint, StatusProblem(kind, names, message, hint))
         problems[hint] = replace(first, skills=list(dict.fromkeys([*first.skills, *names])))
@@ -215,10 +216,11 @@ def _command(*words: str | Path) -> str:
 def _path_word(path: Path) -> str:
     """Returns a path as one short word for a shell: from the home or the current folder, if it is in one."""
     text = str(path)
-    here = os.getcwd() + os.sep
     home = os.path.expanduser("~") + os.sep
-    if text.startswith(f"{here}.") and here != home:
-        return shell_word(text.removeprefix(here))
+    with suppress(FileNotFoundError):  # The current folder may have been deleted.
+        here = os.getcwd() + os.sep
+        if text.startswith(f"{here}.") and here != home:
+            return shell_word(text.removeprefix(here))
     if text.startswith(home) and sys.platform != "win32":
         return f"~/{shell_word(text.removeprefix(home))}"
     return shell_word(text)
