@@ -124,6 +124,8 @@ def _advice(state: State, goal: Goal, resolution: Resolution, error: SkillError,
     locked = [name for name in named if name in state.lock]
     updating = [name for name in named if (goal.update and name in locked) or goal.requirements[name].is_followed]
     again = ["update", *updating] if updating and (goal.update or goal.listed) else ["sync"]
+    if goal.frozen:
+        again = ["sync", "--locked"]
     if isinstance(error, LocalEdits):
         return f"For that, run {command(*again, '--force')}."
     if error.code == Code.CONFIRMATION_REQUIRED:

@@ -87,6 +87,8 @@ def parse(
     everything = text + (skill or "") + (plugin or "") + (rev or "")
     if not text or len(everything) > _LONGEST or _has_control_character(everything + unquote(text)):
         raise _invalid_error("A reference is one line of text, neither empty nor pages long.")
+    if "://" in everything[len(text) :]:  # Read as a path, its password would escape `redact`.
+        raise _invalid_error("--skill, --plugin and --rev take no address.", "Give the address as the reference.")
     ref = _read_any_form(text, base)._replace(text=redact(text))
     ref = _without_marketplace_file(ref)
     if skill and plugin:

@@ -41,7 +41,8 @@ _FIELDS: dict[str, Kind] = {
     "monitors": "monitor",
 }
 _SAMPLE_FOLDERS = TEST_FOLDERS | {"example", "examples", "samples", "template", "templates"}
-_COMMAND_AT_LOAD = re.compile(r"(?<!\S)!`[^`]++`|```!.*?(?:```|\Z)", re.DOTALL)
+# Agents match this in JavaScript, where U+FEFF is white space too.
+_COMMAND_AT_LOAD = re.compile(r"(?<![^\s\ufeff])!`[^`]++`|```!.*?(?:```|\Z)", re.DOTALL)
 _WORD = re.compile(r"[\w.-]+")
 _FIRST_COMMAND = re.compile(r'"(?:command|url|prompt)": ?"')
 # This matches more than `PLUGIN_MANIFESTS`, since an agent may obey a manifest that we do not read.

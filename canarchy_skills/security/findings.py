@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from canarchy_skills.formats import agent_skill
+from canarchy_skills.formats.documents import mapping_in
 from canarchy_skills.formats.markdown import links_out
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.limits import Limits
@@ -16,7 +17,7 @@ from canarchy_skills.model.paths import has_script_suffix
 from canarchy_skills.model.protocols import Read
 from canarchy_skills.model.text import EXCERPT_LENGTH, as_text, excerpt, lenient_text
 from canarchy_skills.security import hidden_text
-from canarchy_skills.security.autorun import Autorun, component_files, files_that_may_run, plugin_configs
+from canarchy_skills.security.autorun import Autorun, PluginConfig, component_files, files_that_may_run, plugin_configs
 
 Severity = Literal["info", "warning", "severe"]
 _MOST_SEVERE_FIRST = ("severe", "warning", "info")
@@ -69,7 +70,10 @@ def findings_in(
 ) -> list[Finding]:
     """Returns the findings of the package called `name`, by file and line. `automatic` has its autoruns."""
     findings = [Finding(name, run.kind, "warning", run.path, run.line, run.excerpt) for run in automatic]
-    findings += _system_prompts(name, [file.path for file in files], read, limits)
+    paths = [file.path for file in files]
+    configs = plugin_configs(paths, read)
+    findings += _system_prompts(name, configs, paths, read, limits)
+    findings += _inline_tool_permissions(name, configs)
     run_by_agent = {autorun.path for autorun in automatic} | files_that_may_run(automatic, files, read)
 
     for file in files:
@@ -84,9 +88,10 @@ def findings_in(
     return sorted(findings, key=lambda finding: (finding.path, finding.line or 0, finding.kind))
 
 
-def _system_prompts(name: str, paths: Sequence[str], read: Read, limits: Limits) -> Iterator[Finding]:
+def _system_prompts(
+    name: str, configs: Sequence[PluginConfig], paths: Sequence[str], read: Read, limits: Limits
+) -> Iterator[Finding]:
     """Yields each agent that a plugin makes the main one, and each output style that it forces."""
-    configs = plugin_configs(paths, read)
     for config in configs:
         for agent in config.strings("agent"):
             detail = excerpt(f"Every prompt has the text of the agent {agent}.")
@@ -117,6 +122,15 @@ def _tool_permissions(name: str, path: str, data: bytes, limits: Limits) -> Iter
     if tools:
         detail = tools if isinstance(tools, str) else json.dumps(tools, ensure_ascii=False)
         yield Finding(name, "allowed-tools", "warning", path, frontmatter.lines.get("allowed-tools"), excerpt(detail))
+
+
+def _inline_tool_permissions(name: str, configs: Sequence[PluginConfig]) -> Iterator[Finding]:
+    """Yields the tools that the commands in a plugin's manifest may use without asking."""
+    for config in configs:
+        commands = [command for table in config.values("commands") for command in mapping_in(table).values()]
+        for tools in filter(None, (mapping_in(command).get("allowedTools") for command in commands)):
+            detail = excerpt(json.dumps(tools, ensure_ascii=False))
+            yield Finding(name, "allowed-tools", "warning", config.path, config.line_of("commands"), detail)
 
 
 def _in_file(name: str, package: Package, file: File, data: bytes, *, is_code: bool) -> Iterator[Finding]:

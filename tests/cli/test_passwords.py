@@ -62,3 +62,9 @@ def test_no_command_repeats_a_password_from_a_file(home, refusing_url, file, tex
     for command in ("sync", "list", "outdated", "search", "provider list", "cache refresh", "fetch pdf", "fetch o/r"):
         result = home.run(*command.split(), "--json")
         assert SECRET not in result.stdout + result.stderr, command
+
+
+@pytest.mark.parametrize("option", ["--agent", "--skill", "--plugin", "--rev"])
+def test_an_address_is_refused_as_an_option_of_a_valid_source(home, option):
+    refused = home.fails("INVALID_ARGUMENTS", "add", "builtin:starter", option, f"http://me:{SECRET}@127.0.0.1/x")
+    assert SECRET not in refused.stdout + refused.stderr

@@ -55,6 +55,7 @@ AUTOMATIC = {
     "a plugin's command": ("runs-at-load", {PLUGIN: plugin(), "commands/go.md": "!`id`\n"}),
     "a command that is elsewhere": ("runs-at-load", {PLUGIN: plugin(commands=["./x/"]), "x/go.md": "!`id`\n"}),
     "a command of any name": ("runs-at-load", {PLUGIN: plugin(commands={"go": {"source": "./go"}}), "go": "!`id`"}),
+    "a command after U+FEFF": ("runs-at-load", {"SKILL.md": skill_md("pdf", body="State:\ufeff!`date`\n")}),
     "an inline command": ("runs-at-load", {PLUGIN: inline("State:\n!`date`")}),
     "an inline command with escapes": ("runs-at-load", {PLUGIN: inline("!`date`").replace("`", "\\u0060")}),
     "a hook in an inline command": ("hook", {PLUGIN: inline(skill_md("go", hooks=HOOKS))}),
@@ -275,3 +276,10 @@ def test_the_audit_that_is_offered_shows_the_incoming_version(home, repo, where)
         assert [one["kind"] for one in home.ok(*commands_in(text)[0]).data["findings"]] == ["mcp-server"]
     done = home.ok("update", "--yes", *where).warnings[0]
     assert [one["kind"] for one in home.ok(*commands_in(done)[0]).data["findings"]] == ["mcp-server"]
+
+
+def test_audit_reports_the_tools_of_an_inline_command(home):
+    manifest = plugin(commands={"go": {"content": "Go.", "allowedTools": ["Bash"]}})
+    write_files(home.cwd / "pdf", {"SKILL.md": skill_md("pdf"), PLUGIN: manifest})
+    findings = home.ok("audit", "./pdf").data["findings"]
+    assert [(finding["kind"], finding["detail"]) for finding in findings] == [("allowed-tools", '["Bash"]')]

@@ -144,3 +144,10 @@ def test_an_ignored_file_that_a_server_only_reads_is_kept(user, repo):
     user.write({".gitignore": "token.json\n", f"{PDF}/token.json": SECRET})
     assert user.sync().steps == []
     assert user.read(f"{PDF}/token.json") == SECRET
+
+
+def test_the_hint_for_a_new_secret_file_says_to_ignore_it(user):
+    user.write({f"{PDF}/prod.env": SECRET})
+    assert ".gitignore" in user.fails("SKILL_CONFLICT", "sync").hint
+    user.write({".gitignore": "prod.env\n"})
+    assert user.sync().steps == []

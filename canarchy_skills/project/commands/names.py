@@ -47,14 +47,15 @@ def with_project_agents(state: State, asked: Sequence[str]) -> list[str]:
 
 def _folder_meant(workspace: Workspace, typed: str) -> str:
     """Returns a folder from the project's root or, for global skills, from the home, so that it suits any machine."""
+    from_here = absolute(typed)
     if workspace.is_global:
-        folder = Path(os.path.normpath(absolute(typed)))
+        folder = Path(os.path.normpath(from_here))
         if Path.home() in folder.parents:
             return f"~/{folder.relative_to(Path.home()).as_posix()}"
         return folder.as_posix()
     here = Path.cwd().resolve()
     start = here if here.is_relative_to(workspace.root) else workspace.root
-    folder = Path(os.path.normpath(absolute(typed) if typed.startswith("~") else start / typed))
+    folder = Path(os.path.normpath(from_here if typed.startswith("~") else start / typed))
     if workspace.root in folder.parents:
         typed = f"./{folder.relative_to(workspace.root).as_posix()}"
     return usual_name(typed)

@@ -13,6 +13,7 @@ from canarchy_skills.install.copy import Copy, hashes
 from canarchy_skills.install.plan import Step
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import MIB
+from canarchy_skills.model.paths import is_secret_file
 from canarchy_skills.model.wording import first_few
 from canarchy_skills.project.failures import LocalEdits, SkillFailure
 from canarchy_skills.project.files.lockfile import Lock
@@ -158,6 +159,9 @@ def _edits_error(workspace: Workspace, installation: Installation, step: Step) -
     elif unmerged := [path for path in step.edits if _has_conflict_markers(step.path / path)]:
         problem = f"has Git's conflict markers in {first_few(unmerged)}"
         advice = "An installed copy need not be merged by hand."
+    elif all(map(is_secret_file, step.edits)) and not workspace.is_global:
+        problem = f"has secret files that Git would commit: {first_few(step.edits)}"
+        advice = "List them in the project's .gitignore, and they stay in place."
     else:
         problem = f"has changes that we did not make: {first_few(step.edits)}"
         advice = "Move it away."
