@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -48,11 +49,18 @@ def run_parallel(jobs: list[Callable[[], T]], at_once: int = 12) -> list[T]:
     """Returns the jobs' results in order, or raises the first job's error once all have ended."""
     if len(jobs) < 2 or _address_space_is_tight():
         return [job() for job in jobs]
-    tasks: list[Task[T]] = []
+    slots = threading.Semaphore(at_once)
+
+    def run(job: Callable[[], T]) -> T:
+        try:
+            return job()
+        finally:
+            slots.release()
+
+    tasks = []
     for job in jobs:
-        if len(tasks) >= at_once:
-            tasks[-at_once].wait()
-        tasks.append(Task(job))
+        slots.acquire()
+        tasks.append(Task(partial(run, job)))
     for task in tasks:
         task.wait()
     return [task.result() for task in tasks]
