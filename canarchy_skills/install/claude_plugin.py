@@ -116,6 +116,8 @@ def _server(plugin: Copy, original: Mapping[str, Any], *, starts_in_plugin: bool
     server: dict[str, Any] = json.loads(text)
     if "fileExtensions" in server:
         server.setdefault("extensionToLanguage", server.pop("fileExtensions"))
+    if "url" in server and "command" not in server:
+        server.setdefault("type", "http")
     if str(server.get("type")) in _TRANSPORTS:
         server["type"] = _TRANSPORTS[server["type"]]
     if starts_in_plugin and isinstance(server.get("command"), str):

@@ -35,7 +35,7 @@ def relinked(copy: Copy, source: str, names: InstalledNames) -> Copy:
     for file in copy.files:
         if _is_markdown(file.path):
             data = copy.read(file.path)
-            if b"../" in data or b"/skill.md" in data.lower():
+            if hidden or b"../" in data or b"/SKILL.md" in data:
                 relink = partial(_relinked_path, copy, source, names, hidden, file.path)
                 changed = _encoded(re.sub(_PATH, relink, _decoded(data)))
                 if changed != data:

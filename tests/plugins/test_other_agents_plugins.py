@@ -56,6 +56,7 @@ def test_portable_servers_need_consent_and_start_from_the_plugins_files(user, re
     [
         ("hooks", "hooks.json", {"hooks": HOOKS}, {"hooks": HOOKS}),
         ("mcpServers", "mcp.json", {"a": {"type": "local"}}, {"a": {"type": "stdio"}}),
+        ("mcpServers", "mcp.json", {"a": {"url": "/mcp"}}, {"a": {"url": "/mcp", "type": "http"}}),
         ("lspServers", "lsp.json", {"lspServers": {"a": {"fileExtensions": {}}}}, {"a": {"extensionToLanguage": {}}}),
     ],
 )
