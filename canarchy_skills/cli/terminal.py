@@ -78,8 +78,13 @@ class Terminal:
             widest = max(_width(row[column].text) for row in cells)
             widths.append(widest + 2)
         edge = _columns(sys.stdout) if cut else None
+        is_too_wide = edge and len(widths) > 1 and sum(widths) - 2 > edge
         for row in cells:
-            self._row(row, widths, edge)
+            if is_too_wide:  # The first column is what the user types, so it is never cut. It gets a line of its own.
+                self.line(row[0])
+                self._row([Styled("", ""), *row[1:]], [4, *widths[1:]], edge)
+            else:
+                self._row(row, widths, edge)
 
     def _row(self, row: Sequence[Styled], widths: Sequence[int], edge: int | None) -> None:
         """Writes one row of a table. `widths` are those of every column but the last."""

@@ -1,6 +1,9 @@
 """`featured`, with a host on loopback standing in for GitHub. Most of the listed repositories are missing there."""
 
 import os
+import pty
+import subprocess
+import termios
 import time
 from threading import Barrier, Lock
 
@@ -79,6 +82,19 @@ def test_a_newcomer_searches_shows_and_adds(home, host, new_home):
     other.instead_of("https://github.com/", f"{host.url}/")
     other.ok("add", POSTGRES[0])
     assert (other.cwd / ".agents/skills/postgres/SKILL.md").is_file()
+
+
+def test_long_references_fit_a_terminal_whole(home, host):
+    name = "migrating-stored-procedures-from-other-databases"
+    publish(host, "github/awesome-copilot", {name: "Move to Postgres."})
+    screen, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, 80))
+    subprocess.run([home.program, "search", "postgres"], env=home.env | {"NO_COLOR": "1"}, stdout=terminal, check=True)
+    os.close(terminal)
+    lines = os.read(screen, 4096).decode().splitlines()
+    os.close(screen)
+    assert f"github/awesome-copilot:{name}" in lines
+    assert max(map(len, lines)) <= 80
 
 
 def test_no_name_resolves_through_it(home, host):
