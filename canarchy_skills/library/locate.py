@@ -203,8 +203,11 @@ def skills_named(session: Session, ref: Reference, name: str, namespace: str) ->
     return scope.rev, [row.subpath for row in distinct_copies(rows)]
 
 
-def offered(session: Session, ref: Reference) -> list[tuple[SearchResult, Reference]]:
-    """Returns each skill that a source, a folder of one, or a provider has, and a reference to it."""
+def offered(session: Session, ref: Reference, *, allow_empty: bool = False) -> list[tuple[SearchResult, Reference]]:
+    """Returns each skill that a source, a folder of one, or a provider has, and a reference to it.
+
+    Unless `allow_empty`, it raises for one that has only plugins.
+    """
     route: Route = ()
     rev = None
     if ref.source:
@@ -224,7 +227,7 @@ def offered(session: Session, ref: Reference) -> list[tuple[SearchResult, Refere
             searched.append(normalized(submodules.pin_in(inner, ".", inner_route[:1]).start.subpath))
     if advice := submodules.advice(session, index, "", searched):
         session.warn(f"{index.label}: {advice}")
-    if not offers and (advice := index.plugin_advice()):
+    if not offers and not allow_empty and (advice := index.plugin_advice()):
         raise SkillError(Code.NOT_FOUND, f"{index.label} contains plugins, and no skill by itself.", advice)
     return offers
 

@@ -77,8 +77,9 @@ def test_only_update_takes_new_skills_and_removes_those_that_are_gone(follower, 
     assert_a_clone_gets_the_same(follower, new_user())
 
 
-def test_a_source_may_run_empty_and_fill_again(follower, repo, new_user):
-    repo.commit({"skills": None, "README.md": "Moved.\n"})
+@pytest.mark.parametrize("rest", ["README.md", ".claude-plugin/plugin.json"])
+def test_a_source_may_run_empty_and_fill_again(follower, repo, new_user, rest):
+    repo.commit({"skills": None, rest: '{"name": "kit"}', "commands/go.md": "Go.\n"})
     follower.update()
     assert follower.installed() == []
     repo.commit(skill("xlsx"))
@@ -145,6 +146,17 @@ def test_a_removed_skill_stays_out_until_it_is_added(follower, repo):
     assert follower.installed() == ["docx", "pdf"]
     assert manifest(follower)["follow"] == {repo.url: {"exclude": []}}
     assert not manifest(follower).get("skills")
+
+
+def test_a_removed_skill_stays_out_when_it_is_renamed_after_its_folder(follower, repo):
+    repo.commit({"skills/notes/SKILL.md": skill_md("taking-notes")})
+    follower.update()
+    follower.remove(["taking-notes"])
+    follower.add(["taking-notes"])
+    assert manifest(follower)["follow"] == {repo.url: {"exclude": []}}
+    follower.remove(["taking-notes"])
+    repo.commit(skill("notes"))
+    assert not follower.update().skills
 
 
 def test_each_skill_is_disabled_and_patched_on_its_own(follower, repo, new_user):

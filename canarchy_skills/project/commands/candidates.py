@@ -155,8 +155,9 @@ class Selector:
 
     def to_follow(self, ref: Reference, is_installed: Callable[[Offer], bool]) -> list[Offer]:
         """Returns what `--all` would take, which may be nothing, with no warning. An installed copy keeps its name."""
+        everything = [Offer(*offer) for offer in offered(self._library, ref, allow_empty=True)]
         offers = []
-        for copies in _by_name(_meant_for_users(_without_parts(self._all_in(ref)))).values():
+        for copies in _by_name(_meant_for_users(_without_parts(everything))).values():
             best = [*filter(is_installed, copies)] or best_copies(copies, self.builds, ignore)
             offers.append(min(best, key=rank))
         return [offer for offer in offers if not self._is_in_plugin(offer)]

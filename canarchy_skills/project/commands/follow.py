@@ -7,11 +7,10 @@ from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from canarchy_skills.library import named_providers
 from canarchy_skills.library.alternatives import in_our_syntax
 from canarchy_skills.library.fetch import Request
-from canarchy_skills.model.errors import Code, Fault, SkillError, disk_errors
-from canarchy_skills.model.paths import normalized, slug
+from canarchy_skills.model.errors import Code, Fault, HttpStatusError, SkillError, disk_errors
+from canarchy_skills.model.paths import lookup_names, normalized, slug
 from canarchy_skills.project.commands.candidates import Candidate, Selection, Selector
 from canarchy_skills.project.commands.names import follows_meant, is_installed, not_installed_error, skills_meant
-from canarchy_skills.project.failures import with_skill_names
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.follows import Follow, contains
 from canarchy_skills.project.files.manifest import ProjectManifest, Requirement, is_name
@@ -74,9 +73,10 @@ def start(
 
 def with_exclusions(manifest: ProjectManifest, added: Mapping[str, Requirement]) -> ProjectManifest:
     """Returns the manifest with no added skill excluded, and with each followed one that these replace excluded."""
+    refs = {name: manifest.workspace.parse(requirement.ref) for name, requirement in added.items()}
     follows = []
     for follow in manifest.follows:
-        own = {name for name, requirement in added.items() if follow.covers(manifest.workspace.parse(requirement.ref))}
+        own = {word for name, ref in refs.items() if follow.covers(ref) for word in lookup_names(name, ref.skill or "")}
         replaced = [name for name in manifest.members(follow) if name in added]
         follows.append(follow._replace(exclude=tuple(name for name in (*follow.exclude, *replaced) if name not in own)))
     return manifest.with_follows(follows)
@@ -110,7 +110,7 @@ def refreshed(session: ProjectSession, goal: Goal, follows: Iterable[Follow], on
             with disk_errors():
                 offers = _offered(session, goal.manifest, follow)
         except SkillError as error:  # Its skills keep their pins, and need not each fail for the same reason.
-            faults = [with_skill_names(fault, members) if members else fault for fault in error.faults]
+            faults = error.with_detail(skills=members).faults
             goal = goal._replace(update=set(goal.update).difference(members), faults=[*goal.faults, *faults])
             continue
         unoffered = [name for name in members if name not in offers and (not only or name in only)]
@@ -134,8 +134,11 @@ def _gone(session: ProjectSession, manifest: ProjectManifest, unoffered: Sequenc
     """Returns these skills, less those that are still there and cannot be read. A typo upstream removes nothing."""
     refs = {name: session.reference(manifest.skills[name].ref) for name in unoffered}
     found = session.fetch_each({name: Request(ref, allow_hidden_text=True) for name, ref in refs.items()})
-    absent = (Code.NOT_FOUND, Code.AMBIGUOUS)
-    return [name for name, skill in found.items() if not isinstance(skill, SkillError) or skill.code in absent]
+    return [name for name, skill in found.items() if not isinstance(skill, SkillError) or _is_absent(skill)]
+
+
+def _is_absent(error: SkillError) -> bool:
+    return error.code in (Code.NOT_FOUND, Code.AMBIGUOUS) and not isinstance(error, HttpStatusError)
 
 
 def _with_offers(state: State, goal: Goal, follow: Follow, offers: Mapping[str, Reference]) -> Goal:

@@ -12,7 +12,7 @@ from canarchy_skills.disk.toml import Key, TomlFile
 from canarchy_skills.install.agents import agent_hint, agent_problem, default_agents, is_folder, usual_name
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.paths import is_safe, slug
+from canarchy_skills.model.paths import base, is_safe, slug
 from canarchy_skills.project.files.follows import Follow, covering, read_line
 from canarchy_skills.project.files.patch_files import is_patch_path
 from canarchy_skills.project.workspace import Workspace
@@ -186,10 +186,15 @@ class ProjectManifest(NamedTuple):
         return edited
 
     def excluding(self, refs: Mapping[str, str]) -> ProjectManifest:
-        """Returns the manifest with each of these names excluded from the followed source that has its reference."""
+        """Returns the manifest with each of these names excluded from the followed source that has its reference.
+
+        So is the name of its folder, if no other skill has that, since authors rename skills after their folders.
+        """
         follows = []
         for follow in self.follows:
-            names = {name for name, ref in refs.items() if follow.covers(self.workspace.parse(ref))}
+            covered = {name: ref for name, text in refs.items() if follow.covers(ref := self.workspace.parse(text))}
+            folders = {slug(base(ref.skill or "")) for ref in covered.values()}
+            names = covered.keys() | folders.difference(self.skills, [""])
             follows.append(follow._replace(exclude=(*follow.exclude, *sorted(names.difference(follow.exclude)))))
         return self.with_follows(follows)
 
