@@ -107,7 +107,8 @@ def searched_indexes(session: Session, provider: str | None = None) -> tuple[lis
         if provider:
             opened.require_any(session)
         if opened.problem:
-            session.warn(opened.problem)
+            advice = "" if opened.indexes else " `skills provider remove featured` leaves them out for good."
+            session.warn(opened.problem + advice)
         own = {index.scope.key for index in indexes}
         indexes += [index for index in opened.indexes if index.scope.key not in own]
     return indexes, faults

@@ -193,7 +193,7 @@ def test_without_a_network_the_starter_skills_answer_with_one_warning(home, host
     search = home.ok("search", "write a new skill", *["--offline"] * (network == "offline"))
     assert search.data["results"][0]["source_ref"] == "starter:skill-author"
     [warning] = search.warnings
-    assert "featured" in warning
+    assert "`skills provider remove featured`" in warning
 
     write_files(home.path, {".gitconfig": config})
     host.intercept = lambda request, answer: answer()
@@ -245,6 +245,13 @@ def test_a_throttle_stops_the_rest_until_it_is_over(library, host, warnings, wai
     assert "featured repositories could not be searched" in warnings[0]
     wait(61)
     assert searched(library) == POSTGRES
+
+
+def test_a_short_throttle_is_waited_out(library, host, warnings):
+    refusals = [Response(429, headers={"Retry-After": "1"})]
+    host.intercept = lambda request, answer: refusals.pop() if "prisma" in request.path and refusals else answer()
+    assert searched(library) == POSTGRES
+    assert (refusals, warnings) == ([], [])
 
 
 def test_a_search_refreshes_it_weekly_and_moves_no_provider(library, host, prisma, wait):
