@@ -137,7 +137,7 @@ class Discovery:
         for item in everything:
             real = self.tree.find(item.manifest_in_source)
             if is_under_test_folder(item.subpath, top) or _is_test_folder(item, top):
-                reason = "It is under a test folder. Fetch it by its path."
+                reason = "It is under a test folder or node_modules. Fetch it by its path."
             elif item.manifest_in_source in entries:
                 reason = "It is the entry of another skill."
             elif real and real.path != item.manifest_in_source and real.path in manifests:

@@ -212,6 +212,6 @@ class Tree:
 
 
 def is_under_test_folder(path: str, top: str) -> bool:
-    """Whether a folder between `top` and `path` has a test folder's name."""
+    """Whether a folder between `top` and `path` has a test folder's name, or is `node_modules`."""
     above = (within(path, top) or "").lower().split("/")[:-1]
-    return not TEST_FOLDERS.isdisjoint(above)
+    return "node_modules" in above or not TEST_FOLDERS.isdisjoint(above)

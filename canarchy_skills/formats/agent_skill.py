@@ -29,6 +29,7 @@ NAME = "agent-skill"
 CODEX_POLICY = "agents/openai.yaml"
 
 _NO_POLICY = Parsed({})
+_NO_DESCRIPTION = "description is missing."
 _OPENING_LENGTH = 4 * LONGEST_DESCRIPTION
 # What is left of frontmatter that has lost its opening line, or slipped below a title. Its fields must not be ignored.
 _STRAY_FIELD = re.compile(r"(?m)^(#+ )?description:|^(#+ |---\n)name:")
@@ -87,8 +88,18 @@ def parse(name: str, data: bytes, limits: Limits) -> Parsed:
         return read_yaml_file(data, limits)
     parsed = read(data, limits)
     if name == ENTRY and not parsed.is_valid and len(data) <= limits.entry_bytes:
-        return _as_plain_markdown(data, parsed)
+        return _described_by_its_body(data, parsed) or _as_plain_markdown(data, parsed)
     return parsed
+
+
+def _described_by_its_body(data: bytes, invalid: Parsed) -> Parsed | None:
+    """Reads a file whose frontmatter lacks only a description. The opening words of its body stand in for that."""
+    if [problem.message for problem in invalid.problems if problem.code] != [_NO_DESCRIPTION]:
+        return None
+    opening = frontmatter.body(text_of(data)).lstrip()[:_OPENING_LENGTH]
+    if not opening or _STRAY_FIELD.search(opening):
+        return None
+    return _with_description(invalid, opening)
 
 
 def _as_plain_markdown(data: bytes, invalid: Parsed) -> Parsed:
@@ -96,9 +107,14 @@ def _as_plain_markdown(data: bytes, invalid: Parsed) -> Parsed:
     opening = (as_text(data) or "").lstrip()[:_OPENING_LENGTH]
     if not re.match(r"#+ +\S", opening) or _STRAY_FIELD.search(opening):
         return invalid
+    return _with_description(Parsed({}, problems=invalid.problems), opening)
+
+
+def _with_description(invalid: Parsed, opening: str) -> Parsed:
+    """Returns a file that is described by these opening words, with its errors as warnings."""
     description = one_line(opening_words(opening))[:LONGEST_DESCRIPTION]
     warnings = [problem._replace(code=None) for problem in invalid.problems]
-    return Parsed({"description": description}, problems=warnings)
+    return invalid._replace(values={**invalid.values, "description": description}, problems=warnings)
 
 
 def opening_words(markdown: str) -> str:
@@ -120,7 +136,7 @@ def read(data: bytes, limits: Limits) -> Parsed:
     if text_in(parsed.values.get("description")):
         return parsed
     hint = "Add a `description:` line that says what the skill does, and when to use it."
-    problem = parsed.problem("description", "description is missing.", hint)
+    problem = parsed.problem("description", _NO_DESCRIPTION, hint)
     return parsed._replace(problems=[*parsed.problems, problem])
 
 
@@ -133,7 +149,8 @@ def build(folder: Folder) -> list[Found]:
     name = text_in(values.get("name"))
     if not parsed.is_valid:
         return [folder.broken(name, manifest, parsed.problems)]
-    is_irregular = not parsed.lines or frontmatter.COMMENT_FIRST in parsed.problems
+    is_undescribed = any(problem.message == _NO_DESCRIPTION for problem in parsed.problems)
+    is_irregular = is_undescribed or not parsed.lines or frontmatter.COMMENT_FIRST in parsed.problems
     if is_irregular and _is_inside_a_skill(folder):
         return [folder.broken(name, manifest, strictly(parsed))]
     extra = mapping_in(values.get("metadata"))
@@ -217,11 +234,12 @@ def review(folder: Folder, manifest: str) -> list[Problem]:
 
 
 def strictly(parsed: Parsed) -> list[Problem]:
-    """Returns a file's problems, with invalid YAML as an error: we can read such frontmatter, but many agents can't."""
+    """Returns a file's problems, with invalid YAML and a missing description as errors: many agents skip those."""
     problems = []
     for problem in parsed.problems:
         is_invalid_yaml = not problem.code and not problem.field
-        problems.append(problem._replace(code=Code.MANIFEST_INVALID) if is_invalid_yaml else problem)
+        is_error = is_invalid_yaml or problem.message == _NO_DESCRIPTION
+        problems.append(problem._replace(code=Code.MANIFEST_INVALID) if is_error else problem)
     return problems
 
 

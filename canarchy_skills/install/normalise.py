@@ -81,7 +81,11 @@ def _normalised_entry(data: bytes, name: str, description: str | None, limits: L
 
 
 def _fuller_description(package: Package, read: Read, limits: Limits) -> str | None:
-    """Returns a description for a GPT skill that has none: its entry's own, or else that file's first paragraph."""
+    """Returns a description for a skill that has none: for a GPT skill its entry's own, or else the first paragraph."""
+    if package.is_agent_skill and package.is_irregular:
+        from canarchy_skills.formats import agent_skill
+
+        return None if agent_skill.read(read(package.manifest), limits).is_valid else package.description
     is_made_of_name = package.description.partition(": ")[0] == package.name
     if package.format != GPT or package.discoverable or not is_made_of_name or not package.entry:
         return None

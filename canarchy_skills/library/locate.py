@@ -256,6 +256,7 @@ def _offers_in(
 def _installable(index: SourceIndex) -> list[Row]:
     """Returns the listed skills, less those that come with a bundle and those whose name means another copy."""
     rows = [row for row in index.db.rows(SKILLS) if row.is_listed]
+    rows += [twin for row in rows for twin in index.twin_builds(row)]
     rows.sort(key=lambda row: row.name)
     bundles = [row.subpath for row in rows if row.kind.is_container]
     member_folders = tuple("skills/" if path == "." else f"{path.lower()}/skills/" for path in bundles)

@@ -21,7 +21,7 @@ from canarchy_skills.model.revision import DIGEST_PREFIX
 from canarchy_skills.model.source import MANIFESTS, Source, escape
 from canarchy_skills.model.wording import first_few
 from canarchy_skills.references.reference import AgentFolders, ambiguous_error, format_reference
-from canarchy_skills.search.copies import best_copies, rank
+from canarchy_skills.search.copies import best_copies, builds_among, rank
 from canarchy_skills.search.index import VERSION, Index
 from canarchy_skills.search.rows import BrokenFacts, EntryFacts, Row, SkillFacts
 
@@ -170,6 +170,22 @@ class SourceIndex:
             return candidates != {_key(row)}
         return _is_irregular(row) and _key(row) not in candidates
 
+    def twin_builds(self, listed: Row) -> list[Row]:
+        """Returns the agents' builds that are identical to a listed skill, as if they were listed too."""
+        facts = listed.facts
+        if not isinstance(facts, SkillFacts) or len(self._candidates(listed.name)) == 1:
+            return []
+        twins = []
+        for row in distinct_copies(self.db.named(listed.name)):
+            if row.content == listed.content and not row.is_listed:
+                paths = {
+                    key: row.subpath + facts.metadata[key].removeprefix(listed.subpath)
+                    for key in ("manifest_path", "entry_path")
+                    if facts.metadata[key]
+                }
+                twins.append(row._replace(facts=facts._replace(metadata={**facts.metadata, **paths})))
+        return twins
+
     def plugin_advice(self) -> str:
         """Returns a sentence that names its plugins, or nothing if it has none."""
         names = sorted(row.name for row in self.db.rows(PLUGINS))
@@ -253,7 +269,7 @@ def _limits_in_key(limits: Limits, edition: _Edition) -> list[int]:
 
 
 def distinct_copies(rows: list[Row]) -> list[Row]:
-    """Returns one row for each distinct content.
+    """Returns one row for each distinct content and, if a source has differing builds for agents, each of those.
 
     A broken or irregular copy is often a draft or a template, so it counts only if it would win, or is all there is.
     """
@@ -265,7 +281,11 @@ def distinct_copies(rows: list[Row]) -> list[Row]:
     for row in rows:
         if row.content in counted or rank(row).is_canonical:
             distinct.setdefault(row.content or row.subpath, row)
-    return list(distinct.values()) or rows[:1]
+    copies = list(distinct.values())
+    builds = builds_among([row for row in rows if row.content in counted]).values()
+    if len({row.content for row in builds}) > 1 and not any(rank(row).is_canonical for row in copies):
+        copies += [row for row in builds if row not in copies]  # An agent's own build may be a twin of another copy.
+    return copies or rows[:1]
 
 
 def _key(row: Row) -> _RowKey:
