@@ -70,7 +70,7 @@ class FileChecker:
 
 def problems(tree: Tree, package: Package, selection: Selection) -> Iterator[Problem]:
     """Yields the errors and warnings in the names, contents and links of a skill's files."""
-    for message in selection.left_out:
+    for message in selection.left_out.values():
         yield Problem(None, message, "Put the files themselves there.").at(package.manifest_in_source)
     for problem in _in_names(selection.files):
         yield problem.at(package.in_source(problem.path))

@@ -15,6 +15,7 @@ from canarchy_skills.discovery.marketplace import (
 )
 from canarchy_skills.discovery.tree import Selection, Tree, is_under_test_folder
 from canarchy_skills.formats import plugin as plugin_format
+from canarchy_skills.formats.agent_skill import entry_name
 from canarchy_skills.formats.base import Surroundings
 from canarchy_skills.formats.plugin import Definition
 from canarchy_skills.model.errors import Code, Fault, PluginRenamed, SkillError, did_you_mean
@@ -211,12 +212,35 @@ class PluginFinder:
             raise MarketplaceError(Code.NOT_FOUND, message)
         definition = self._define(plugin, folder)
         selection = tree.select(plugin_format.layout(definition, self._source), plugin.name)
+        for path in self._in_submodules(definition):
+            if (inside := within(path, folder)) in selection.left_out:
+                warning = f"{inside} in {plugin.name} is in a submodule. In a project, its skills get their own pins."
+                selection.left_out[inside] = warning
         added = plugin_format.added_files(definition)
         if added:  # The source's own files in that folder could clash with the entry, or pass for it.
             reserved = parent(plugin_format.ENTRY_FILE)
             files = {path: entry for path, entry in selection.files.items() if within(path.lower(), reserved) is None}
             selection = selection._replace(files=files)
         return plugin_format.build(definition, plugin.subpath, self._source, selection.files), selection, added
+
+    def skills_elsewhere(self, plugin: ListedPlugin, folder: str) -> list[str]:
+        """Returns the real paths of a plugin's skills that its files leave out: outside its folder, or in a submodule.
+
+        A path in a submodule may have any number of skills.
+        """
+        definition = self._define(plugin, folder)
+        places = plugin_format.skill_places(definition, self._source)
+        outside = [node.path for path in places if within(path, folder) is None and (node := self.tree.find(path))]
+        return list(dict.fromkeys([*outside, *self._in_submodules(definition).values()]))
+
+    def _in_submodules(self, definition: Definition) -> dict[str, str]:
+        """Returns the paths at which a plugin's skills would be, but that lead into a submodule, with the real ones."""
+        paths = []
+        for place in plugin_format.skill_places(definition, self._source):
+            children = self.tree.children(place)
+            paths += [place] if entry_name(children) else [place, *(join(place, name) for name in sorted(children))]
+        crossings = {path: crossing for path in paths if (crossing := self.tree.submodule_on(path))}
+        return {path: join(submodule.path, rest) for path, (submodule, rest) in crossings.items()}
 
     def _scan(self, top: str) -> _Scan:
         """Returns the entries of the marketplaces in `top`, and the plugins under it that no entry stands for."""
@@ -243,13 +267,15 @@ class PluginFinder:
         """Returns the definition of a plugin whose files are in this tree's `folder`."""
         entry_fields = plugin.entry.fields if plugin.entry else {}
         marketplace = plugin.entry.marketplace if plugin.entry else ""
-        is_root = bool(plugin.entry) and not plugin.path.remote_id and folder == plugin.path.folder
+        root = plugin.path.folder if plugin.entry and not plugin.path.remote_id else None
         manifests = PLUGIN_MANIFESTS if plugin.entry else [plugin.path.file]
         for manifest in manifests:
             fields = self._fields(PluginPath(folder, manifest))
             if fields is not None:
-                return Definition(plugin.name, folder, manifest, fields, entry_fields, is_root, marketplace)
-        return Definition(plugin.name, folder, None, {}, entry_fields, is_root, marketplace)
+                return Definition(
+                    plugin.name, folder, manifest, fields, entry_fields, folder == root, marketplace, root
+                )
+        return Definition(plugin.name, folder, None, {}, entry_fields, folder == root, marketplace, root)
 
     def _describe(self, plugin: ListedPlugin) -> Package:
         """Returns what this tree says of a plugin. An entry stands in for a faulty manifest, and a fetch says why."""

@@ -27,8 +27,8 @@ class Selection(NamedTuple):
 
     files: dict[str, Entry]
     """By path inside the skill."""
-    left_out: list[str]
-    """A warning for each link or submodule that is no part of it."""
+    left_out: dict[str, str]
+    """A warning for each link or submodule that is no part of it, by path inside the skill."""
     links: list[Entry]
     """The links that were followed. With none, the selection depends on nothing outside the skill's own folders."""
 
@@ -145,7 +145,7 @@ class Tree:
 
     def select(self, layout: Mapping[str, str], name: str) -> Selection:
         """Returns a skill's files. What a pin means depends on these rules, so they never change."""
-        selection = Selection({}, [], [])
+        selection = Selection({}, {}, [])
         visited = 0
         waiting = [_Pending(inside, path) for inside, path in layout.items()]
         # Each round ends at the links that it meets. Their targets come in one request, and start the next round.
@@ -157,7 +157,7 @@ class Tree:
                 node = self.find(path)
                 if not node or any(within(folder, node.path) is not None for folder in link_folders):
                     why = "into a folder that holds it" if node else "out of the source, or nowhere"
-                    selection.left_out.append(f"{inside} in {name} is left out: it is a link that leads {why}.")
+                    selection.left_out[inside] = f"{inside} in {name} is left out: it is a link that leads {why}."
                     continue
                 stack = [(inside, node.path, node.entry)]
                 while stack:
@@ -170,7 +170,7 @@ class Tree:
                         waiting.append(_Pending(inside, path, (*link_folders, parent(path))))
                         links.append(entry)
                     elif entry.kind == "submodule":
-                        selection.left_out.append(f"{inside} in {name} is left out: it is a submodule.")
+                        selection.left_out[inside] = f"{inside} in {name} is left out: it is a submodule."
                     else:
                         children = self._safe_listing(inside, entry)
                         for child_name, child in children.items():

@@ -27,7 +27,7 @@ def verify_files(
     files = []
     hidden_lines = []
     faults = []
-    warnings = [*package.warnings, *selection.left_out]
+    warnings = [*package.warnings, *selection.left_out.values()]
     total_bytes = 0
     for path in sorted({*selection.files, *added}):
         entry = selection.files.get(path)

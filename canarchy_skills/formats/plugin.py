@@ -15,8 +15,8 @@ from canarchy_skills.formats import agent_skill
 from canarchy_skills.formats.base import Parsed, Surroundings, common_metadata
 from canarchy_skills.formats.documents import as_list, mentions, read_json, text_in
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.package import Package
-from canarchy_skills.model.paths import PLUGIN, base, folders_of, follow, join, parent, slug
+from canarchy_skills.model.package import Package, is_entry
+from canarchy_skills.model.paths import PLUGIN, base, folders_of, follow, join, parent, slug, within
 
 ENTRY_FILE = ".marketplace-plugin/plugin.json"
 """Where a plugin's files have its marketplace entry. As a file, the entry is hashed, diffed and audited."""
@@ -42,6 +42,8 @@ class Definition(NamedTuple):
     is_marketplace_root: bool = False
     marketplace: str = ""
     """The name of the marketplace that lists it."""
+    marketplace_folder: str | None = None
+    """The root of that marketplace, if it is in the same source."""
 
     def values(self, field: str) -> list[Any]:
         """Returns the items that the manifest, and then the entry, give for a field."""
@@ -114,9 +116,30 @@ def _longer_names(folder: str, plugin_name: str) -> Iterator[str]:
     yield from (slug(f"{name}-{number}") for number in count(2))
 
 
+def skill_places(plugin: Definition, source: Surroundings) -> list[str]:
+    """Returns the source's paths at which a plugin says that it has a skill, or a folder of skills."""
+    listed = _skill_paths(plugin.entry_fields)
+    own = [] if _listed_skill_folders(plugin, source) else ["skills", *_skill_paths(plugin.own_fields)]
+    return [*(join(plugin.folder, path) for path in own), *(_listed_place(plugin, source, path) for path in listed)]
+
+
+def _skill_paths(fields: Mapping[str, Any]) -> list[str]:
+    return [parent(path) if is_entry(path) else path for path in _paths(as_list(fields.get("skills")))]
+
+
+def _listed_place(plugin: Definition, source: Surroundings, path: str) -> str:
+    """Returns where an entry's path leads: from the plugin or else, as for Copilot, from the marketplace's root."""
+    in_plugin = join(plugin.folder, path)
+    if plugin.marketplace_folder is None or source.children(in_plugin):
+        return in_plugin
+    from_root = join(plugin.marketplace_folder, path)
+    is_meant = within(from_root, plugin.folder) is not None or agent_skill.entry_name(source.children(from_root))
+    return from_root if is_meant else in_plugin
+
+
 def _names_by_entry(plugin: Definition, source: Surroundings) -> dict[str, str]:
     """Returns the name of each of the plugin's skills, by the path of its `SKILL.md`."""
-    places = _listed_skill_folders(plugin, source) or ["skills", *_paths(plugin.values("skills"))]
+    places = [path for place in skill_places(plugin, source) if (path := within(place, plugin.folder)) is not None]
     if places == ["skills"] and not source.children(join(plugin.folder, "skills")):
         entry = _skill_entry(plugin, source, "")
         return {entry: slug(plugin.name)} if entry else {}

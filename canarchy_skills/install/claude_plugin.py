@@ -13,7 +13,7 @@ from typing import Any
 from canarchy_skills.formats import plugin as plugin_format
 from canarchy_skills.formats.documents import as_list
 from canarchy_skills.install.copy import Copy
-from canarchy_skills.model.paths import PLUGIN_MANIFESTS, folders_of, follow
+from canarchy_skills.model.paths import PLUGIN_MANIFESTS, folders_of, follow, parent
 from canarchy_skills.model.text import lenient_text
 
 MANIFEST = PLUGIN_MANIFESTS[0]
@@ -43,6 +43,8 @@ def translated(plugin: Copy) -> Copy:
                 manifest[field] = other
     for field in manifest.keys() & _PATH_FIELDS:
         manifest[field] = _with_valid_paths(plugin, field, manifest[field])
+    if "skills" in manifest and (undeclared := _undeclared_skills(plugin, manifest["skills"])):
+        manifest["skills"] = [*as_list(manifest["skills"]), *undeclared]
     if "version" in manifest:
         manifest["version"] = str(manifest["version"])
     if " " in str(manifest["name"]):
@@ -90,7 +92,7 @@ def _with_valid_paths(plugin: Copy, field: str, value: Any) -> Any:
     for item in as_list(value):
         if not isinstance(item, str) or "://" in item:
             items.append(item)
-        elif (path := follow("", item)) not in present:
+        elif (path := follow("", item)) not in present or (field == "skills" and path in files):
             continue
         elif field == "agents" and path not in files:
             items += [f"./{agent}" for agent in plugin.package.metadata["agents"] if agent.startswith(f"{path}/")]
@@ -98,6 +100,13 @@ def _with_valid_paths(plugin: Copy, field: str, value: Any) -> Any:
             items.append(item if item.startswith("./") else f"./{path}")
     is_single = not isinstance(value, list) and len(items) == 1
     return items[0] if is_single else items
+
+
+def _undeclared_skills(plugin: Copy, declared: Any) -> list[str]:
+    """Returns the folders of the members that Claude Code would not find, as they were declared in another way."""
+    places = {"skills", *(follow("", item) for item in as_list(declared) if isinstance(item, str))}
+    folders = map(parent, plugin.package.members.values())
+    return [f"./{folder}" for folder in folders if places.isdisjoint({folder, parent(folder)})]
 
 
 def _servers(plugin: Copy, field: str, document: Mapping[str, Any], *, is_file: bool) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Finds what a skill uses from the rest of its source: its bundle's dependencies, and the files that it mentions.
+"""Finds what a skill uses from the rest of its source: other skills that go with it, and the files that it mentions.
 
 A mention counts only if the source has what it names.
 """
@@ -96,6 +96,23 @@ def bundle_dependencies(session: Session, fetched: Fetched) -> Sequence[str]:
         if isinstance(found, Package) and found.format == bundle.NAME:
             return found.dependencies
     return ()
+
+
+def skills_elsewhere(session: Session, fetched: Fetched) -> list[str]:
+    """Returns the paths of the skills that a plugin has beyond its own files, in the source that has those."""
+    source, revision = fetched.parsed_pin.end
+    if fetched.package.kind.claims_folder or not revision:
+        return []
+    try:
+        finder = Discovery(session.open(fetched.source).shared_tree(fetched.snapshot_id)).plugins
+        plugin = finder.at(fetched.package.subpath)
+        if not plugin:
+            return []
+        if not fetched.parsed_pin.has_own_files:
+            finder = Discovery(session.open(source).shared_tree(revision)).plugins
+        return finder.skills_elsewhere(plugin, fetched.package.in_source(""))
+    except SkillError:  # A cached pin outlives its source, and most plugins have all of their skills.
+        return []
 
 
 def position_of(fetched: Fetched) -> Position:

@@ -45,7 +45,7 @@ def patched(session: Session, original: Fetched, patch: Patch, *, allow_hidden_t
     manifest = original.package.manifest
     try:
         package = _described(tree, original.package, is_same_manifest=files.get(manifest) == before[manifest])
-        record = verify_files(tree, package, Selection(backend.entries, [], []), "")
+        record = verify_files(tree, package, Selection(backend.entries, {}, []), "")
     except SkillError as error:
         raise error.reworded(f"With {patch.path}: {error.message}") from None
     if record.hidden_text and not allow_hidden_text:

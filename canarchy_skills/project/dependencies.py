@@ -10,13 +10,14 @@ from canarchy_skills.library.fetch import Request, fetch_all
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.package import PLUGINS, SKILLS, Dependency
-from canarchy_skills.model.paths import legacy_slug, lookup_names, slug
+from canarchy_skills.model.paths import legacy_slug, lookup_names, normalized, slug, within
 from canarchy_skills.model.revision import Revision, is_commit_id
 from canarchy_skills.model.source import Source
 from canarchy_skills.project.files.lockfile import Lock
 from canarchy_skills.project.files.manifest import Requirement, is_name
 from canarchy_skills.project.resolution import ResolvedSkill, ResolvedSkills
 from canarchy_skills.project.session import ProjectSession
+from canarchy_skills.references.pin import Pin
 from canarchy_skills.references.reference import Reference, format_reference
 
 
@@ -25,6 +26,8 @@ class Need(NamedTuple):
 
     declared: Dependency
     dependent: ResolvedSkill
+    found: Fetched | None = None
+    """The dependency, if it was declared by its place and not by its name."""
 
     def installed_name(self, resolved: ResolvedSkills, old_lock: Lock) -> str:
         """Returns the name of the resolved skill that meets this need, or else the name to install it under."""
@@ -64,7 +67,7 @@ class Need(NamedTuple):
 
 
 def needs_of(session: ProjectSession, skill: ResolvedSkill, resolved: ResolvedSkills) -> list[Need]:
-    """Returns a skill's own dependencies, and those of the bundle that it was taken out of."""
+    """Returns a skill's own dependencies, those of the bundle around it, and a plugin's skills beyond its files."""
     if skill.entry.no_deps:
         return []
     package = skill.fetched.package
@@ -74,9 +77,40 @@ def needs_of(session: ProjectSession, skill: ResolvedSkill, resolved: ResolvedSk
         lock = session.state.lock
         if {need.installed_name(resolved, lock) for need in own}.issuperset(lock[skill.entry.name].dependencies):
             return own
-    from canarchy_skills.library.outside import bundle_dependencies  # An idle sync reads no format.
+    from canarchy_skills.library.outside import bundle_dependencies, skills_elsewhere  # An idle sync reads no format.
 
-    return own + [Need(Dependency(name), skill) for name in bundle_dependencies(session.library, skill.fetched)]
+    own += [Need(Dependency(name), skill) for name in bundle_dependencies(session.library, skill.fetched)]
+    for path in skills_elsewhere(session.library, skill.fetched):
+        own += _found_at(session, skill, path) if skill.is_fresh else _locked_at(session, skill, path)
+    return own
+
+
+def _found_at(session: ProjectSession, plugin: ResolvedSkill, path: str) -> list[Need]:
+    """Returns a need for each skill at a path in the source of a plugin's files."""
+    from canarchy_skills.library.locate import locate, offered
+
+    source, revision = plugin.fetched.parsed_pin.end
+    place = Pin(source, f"./{path}", revision if is_commit_id(revision) else "").reference
+    try:
+        refs = locate(session.library, place, prefetch=True).refs
+        if len(refs) > 1:
+            refs = [ref for _, ref in offered(session.library, place)]
+        found = fetch_all(session.library, [Request(ref, None, plugin.entry.allow_hidden_text) for ref in refs])
+    except SkillError as error:
+        raise error.with_hint(f"{plugin.entry.name} has skills in {path}. --no-deps adds it without them.") from None
+    skills = [fetched for fetched in found if fetched.package.kind.namespace == SKILLS]
+    return [Need(Dependency(fetched.name), plugin, fetched) for fetched in skills]
+
+
+def _locked_at(session: ProjectSession, plugin: ResolvedSkill, path: str) -> list[Need]:
+    """Returns a plugin's locked dependencies that are at this path, or that the project has for another reason."""
+    state = session.state
+    needs = []
+    for name in state.lock[plugin.entry.name].dependencies:
+        is_shared = name in state.manifest.skills or len(state.required_by[name]) > 1
+        if is_shared or within(normalized(session.pin(state.lock[name]).start.subpath), path) is not None:
+            needs.append(Need(Dependency(name), plugin))
+    return needs
 
 
 def find_beside(session: ProjectSession, need: Need) -> tuple[str, Fetched] | None:
@@ -86,10 +120,12 @@ def find_beside(session: ProjectSession, need: Need) -> tuple[str, Fetched] | No
     dependent = need.dependent
     revision = dependent.fetched.revision
     commit = Revision.of(revision) if is_commit_id(revision) else None
-    beside = _fetch_by_name(session, need, dependent.fetched.source, commit)
+    beside = need.found or _fetch_by_name(session, need, dependent.fetched.source, commit)
     if not beside:
         return None
     session.approvals.require_approval(beside.parsed_pin.sources)  # It may be in a submodule, or a remote plugin.
+    if need.found and not dependent.fetched.parsed_pin.has_own_files:  # The marketplace chooses that commit.
+        return str(beside.parsed_pin.start), beside
     followed = _followed_revision(session, dependent) if commit else None
     tag = dependent.fetched.tag if dependent.is_fresh else dependent.entry.tag
     text = format_reference(dependent.entry.source_ref, beside.parsed_pin.start.path, followed)
@@ -117,7 +153,7 @@ def _fetch_by_name(
     session: ProjectSession, need: Need, source: Source | None = None, rev: Revision | None = None
 ) -> Fetched | None:
     """Returns the package with a dependency's name in a source, or else in the providers. None if there is none."""
-    declared, dependent = need
+    declared, dependent, _ = need
     name = slug(declared.name)
     if not is_name(name):
         return None

@@ -286,7 +286,7 @@ class Resolver:
             return None
         dependent = need.dependent.entry
         old = self._satisfied.get(name)
-        moves_along = need.dependent.is_fresh and self._was_locked_beside(name, dependent.name)
+        moves_along = need.dependent.is_fresh and (bool(need.found) or self._was_locked_beside(name, dependent.name))
         if old and not moves_along:
             if name in self._goal.update:
                 return self._look_up({name: need.requirement(old.ref)}).get(name)

@@ -132,6 +132,8 @@ def folders_by_skill(manifest: ProjectManifest, lock: Lock) -> dict[str, list[Pa
 
     A dependency goes wherever an enabled skill that needs it goes.
     """
+    if not lock:  # A new project's default agents may never be used, so a link in their place is no fault.
+        return {}
     by_skill = dict.fromkeys(lock, manifest.workspace.agent_folders(manifest.project_agents))
     if all(requirement.agents is None for requirement in manifest.skills.values()):
         return by_skill

@@ -148,7 +148,8 @@ class Workspace:
         real = _real(path)
         if not self._may_write(real):
             message = f"{path} leads to {real}, which is not in the project's own files."
-            raise SkillError(Code.UNSAFE, message, "Remove the link. For your own home folder, use --global.")
+            hint = "Remove the link, or name only other agents with --agent. For your own home folder, use --global."
+            raise SkillError(Code.UNSAFE, message, hint)
         return real
 
     def _may_write(self, real: Path) -> bool:

@@ -98,7 +98,7 @@ def compare(session: Session, old: PinnedVersion | None, latest: Fetched) -> Unc
         return Moved(latest, "place")
     if not session.policy.is_empty and not old.fetch():
         return Moved(latest, "policy")
-    if not _has_same_bundle_dependencies(session, old, latest):
+    if not _has_same_outside_dependencies(session, old, latest):
         return Moved(latest, "dependencies")
     return Unchanged(latest)
 
@@ -117,15 +117,18 @@ def _is_served(session: Session, old: PinnedVersion, tip: str) -> bool:
         return old.fetch() is not None  # A host with no filters sends its history with every file.
 
 
-def _has_same_bundle_dependencies(session: Session, old: PinnedVersion, latest: Fetched) -> bool:
-    """Whether the bundle around a skill still needs the same. That can change while the skill's files do not."""
-    from canarchy_skills.library.outside import bundle_dependencies
+def _has_same_outside_dependencies(session: Session, old: PinnedVersion, latest: Fetched) -> bool:
+    """Whether the bundle around a skill, or a plugin's submodules, still bring the same. The digest does not say."""
+    from canarchy_skills.library.outside import bundle_dependencies, skills_elsewhere
 
-    wanted = bundle_dependencies(session, latest)
+    def outside(fetched: Fetched) -> list[str]:
+        return [*bundle_dependencies(session, fetched), *skills_elsewhere(session, fetched)]
+
+    wanted = outside(latest)
     if not wanted and not old.dependencies:
         return True
     pinned = old.fetch()
-    return pinned is not None and bundle_dependencies(session, pinned) == wanted
+    return pinned is not None and outside(pinned) == wanted
 
 
 def _has_left(name: str, old: PinnedVersion, follows: Reference, found: Fetched | SkillError) -> bool:

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from tests.project.user import AGENTS, CLAUDE, skill
-from tests.support import skill_md
+from tests.support import Link, everything, skill_md, write_files
 
 BUILDS = {
     ".agents/skills": "Shared.\n",
@@ -54,3 +54,31 @@ def test_a_missing_description_is_still_an_error_to_its_author(user):
     user.write({"deploy/SKILL.md": f"---\nname: deploy\n---\n{BODY}"})
     error = user.home.fails("SKILL_MANIFEST_INVALID", "validate", "./deploy").error
     assert "description is missing" in error["message"]
+
+
+@pytest.mark.parametrize("typed", ["./skills/pdf/SKILL.md", "skills/pdf/SKILL.md"])
+def test_a_skill_md_brings_the_folder_that_has_its_name(user, typed):
+    user.write(skill("pdf", script=True))
+    user.add([typed])
+    assert sorted(user.files("pdf")) == ["SKILL.md", "notes/more.md", "run.sh"]
+    assert user.requirements() == {"pdf": "./skills/pdf"}
+
+
+@pytest.mark.parametrize("name", ["name: pdf\n", ""])
+def test_a_skill_md_in_any_other_folder_comes_alone(user, name):
+    user.write({"downloads/SKILL.md": f"---\n{name}description: Reads.\n---\n", "downloads/tax.txt": "Private.\n"})
+    user.add(["./downloads/SKILL.md"], name="pdf")
+    assert list(user.files("pdf")) == ["SKILL.md"]
+
+
+def test_only_an_install_through_a_link_to_dotfiles_is_refused(user, repo):
+    dotfiles = write_files(user.home.path / "dotfiles", skill("mine"))
+    before = everything(dotfiles)
+    user.write({".claude": Link(str(dotfiles))})
+    assert "--agent" in user.fails("SKILL_UNSAFE", "add", [f"{repo.url}#pdf"]).hint
+    for command in (["list"], ["status"], ["add", f"{repo.url}#pdf", "--agent", "codex"], ["add", f"{repo.url}#docx"]):
+        user.home.ok(*command)
+    for command in (["sync"], ["update"], ["verify"], ["list"], ["audit"], ["status"], ["remove", "docx"]):
+        user.home.ok(*command)
+    user.fails("SKILL_UNSAFE", "add", ["pdf"], agents=["claude"])
+    assert (user.installed(), everything(dotfiles)) == (["pdf"], before)

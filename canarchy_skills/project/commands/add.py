@@ -8,9 +8,9 @@ from dataclasses import replace
 from canarchy_skills.install.layout import is_empty, member_names
 from canarchy_skills.library.fetch import Request, fetch_all
 from canarchy_skills.library.fetched import Fetched
+from canarchy_skills.library.outside import skills_elsewhere
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, Fault, SkillError
-from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import parent, slug
 from canarchy_skills.model.revision import short
 from canarchy_skills.model.wording import command_hint
@@ -126,7 +126,7 @@ class _Additions:
         session = self._session
         state = session.state
         name = _installed_name(candidate, fetched)
-        _refuse_empty(fetched, session.limits)
+        _refuse_empty(session, fetched)
         if name in self.fetched and self.fetched[name].pin != fetched.pin:
             hint = "Add them one at a time, the second with --as NAME."
             raise _name_taken_error(name, self.requirements[name].ref, hint)
@@ -236,8 +236,9 @@ def _portable_ref(workspace: Workspace, fetched: Fetched, typed: str) -> str:
     return format_reference(workspace.portable(start.source.address, typed), path, fetched.requested)
 
 
-def _refuse_empty(fetched: Fetched, limits: Limits) -> None:
-    if is_empty(fetched.package, fetched.listing, fetched.read, limits):
+def _refuse_empty(session: ProjectSession, fetched: Fetched) -> None:
+    has_nothing = is_empty(fetched.package, fetched.listing, fetched.read, session.limits)
+    if has_nothing and not skills_elsewhere(session.library, fetched):
         kind = fetched.package.kind.name
         message = f"The {kind} {fetched.name} has nothing to install: no skill, agent, command, hook or server."
         hint = f"{command_hint('show', fetched.pin)} lists its files. Tell its author."

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
-from canarchy_skills.disk.files import StrPath
+from canarchy_skills.disk.files import StrPath, read_regular_file
+from canarchy_skills.formats import agent_skill
+from canarchy_skills.formats.documents import text_in
 from canarchy_skills.install.agents import SHARED, build_folders
 from canarchy_skills.library.alternatives import in_our_syntax, locate_with_hint
 from canarchy_skills.library.locate import offered
 from canarchy_skills.library.search import SearchResult
 from canarchy_skills.library.session import ignore
 from canarchy_skills.model.errors import Code, OfflineError, SkillError
-from canarchy_skills.model.package import ENTRY, is_internal
+from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.package import ENTRY, is_entry, is_internal
 from canarchy_skills.model.paths import base, parent, slug, within
 from canarchy_skills.model.protocols import Warn
+from canarchy_skills.model.source import Source, on_disk
 from canarchy_skills.model.wording import command_hint, first_few
 from canarchy_skills.project import lock_check
 from canarchy_skills.project.commands.names import agents_meant, with_project_agents
@@ -213,6 +219,8 @@ class Selector:
         """Returns the one skill that `ref` means or, if it means several, all of them or the chosen ones."""
         if ref.plugin:
             return [Candidate(ref, ref)]
+        if folder := _folder_around(ref, self._session.limits):
+            return [Candidate(ref._replace(source=folder), ref)]
         is_provider = _is_bare_name(ref) and (ref.skill or "").lower() in self._library.settings.providers
         if selection.is_all:
             if not ref.source and not is_provider:
@@ -282,6 +290,20 @@ class Selector:
         plugin = self._plugins_by_member.get(offer.name)
         source = offer.ref.source
         return bool(plugin and source and self._session.pin(plugin).source.identity == source.identity)
+
+
+def _folder_around(ref: Reference, limits: Limits) -> Source | None:
+    """Returns the folder of a local `SKILL.md`, if it has that skill's name. A pin of the file means only the file."""
+    if not ref.source or not ref.source.path or ref.rev or ref.skill:
+        return None
+    file = Path(ref.source.path)
+    if not is_entry(file.name) or not os.path.isfile(file):
+        return None
+    with suppress(OSError):  # Its fetch says why it cannot be read.
+        name = text_in(agent_skill.read(read_regular_file(file, limits.entry_bytes), limits).values.get("name"))
+        if slug(name) and slug(name) == slug(file.parent.name):
+            return on_disk(str(file.parent))
+    return None
 
 
 def _is_bare_name(ref: Reference) -> bool:
