@@ -21,7 +21,7 @@ COMMANDS = {
         list_cache verify_cache prune_cache export_cache import_cache
     """,
     Project: """
-        add offered sync update remove set_enabled patch skills unmanaged verify audit audit_unmanaged
+        add offered sync update remove set_enabled patch link unlink skills unmanaged verify audit audit_unmanaged
         status
         outdated diff diff_local diff_base
     """,

@@ -38,6 +38,8 @@ class Ownership(NamedTuple):
     """Those of `files` that are more than claimed."""
     copies: tuple[Copy, ...] = ()
     """The versions whose bytes can be read."""
+    link_to: Path | None = None
+    """Where it leads, if it is a link that we made."""
 
     @classmethod
     def of_copy(cls, skill: str, copy: Copy) -> Self:
@@ -55,6 +57,7 @@ class Ownership(NamedTuple):
             files=self.files | other.files,
             proven=self.proven | other.proven,
             copies=self.copies + other.copies,
+            link_to=self.link_to or other.link_to,
         )
 
 
@@ -127,7 +130,10 @@ def compare(
     if not os.path.lexists(folder):
         return None
     if is_link(folder):
-        return _NOT_A_FOLDER._replace(link_to=Path(os.path.realpath(folder)), is_broken_link=not os.path.exists(folder))
+        link = _NOT_A_FOLDER._replace(link_to=Path(os.path.realpath(folder)))
+        if link.link_to == ours.link_to:
+            return link._replace(edits=[])
+        return link._replace(is_broken_link=not os.path.exists(folder))
     if not folder.is_dir():
         return _NOT_A_FOLDER._replace(has_unverified_files=True)
     try:

@@ -30,15 +30,19 @@ from canarchy_skills.disk.files import (
     walk,
     write_atomically,
 )
-from canarchy_skills.install.comparison import Ownership, compare
+from canarchy_skills.install.comparison import NOT_A_FOLDER, Ownership, compare
 from canarchy_skills.install.copy import Copy, hashes
+from canarchy_skills.install.link_records import make_symlink
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import is_os_junk
 from canarchy_skills.model.protocols import Warn
 
-_VERSION = 2
-"""A journal of version 1 has no `version` key."""
+_VERSION = 3
+"""Only a journal that swaps a link has it, since 0.2.0 could carry files through one. Any other has version 2.
+
+A journal of version 1 has no `version` key.
+"""
 
 _STAGING = "staging.json"
 _SWAPPING = "swapping.json"
@@ -61,6 +65,8 @@ class Swap(NamedTuple):
     """What takes the path's place. None removes it."""
     without: Collection[str] = ()
     """The copy's paths that are not written, as something is carried there."""
+    link_to: Path | None = None
+    """The target of a symbolic link that takes the path's place, instead of a copy."""
 
 
 class Rewrite(NamedTuple):
@@ -78,7 +84,10 @@ class _Move(NamedTuple):
     old: str
     new: str
     content: Mapping[str, str] | str
-    """What `new` was built with: a folder's hashes, which are none for a removal, or a file's hash."""
+    """What `new` was built with: a folder's hashes, which are none for a removal, or a file's hash.
+
+    A symbolic link has its target in place of a hash, at the empty path.
+    """
     backup: str = ""
     carried: Mapping[str, str] = {}
     """Releases up to 0.2.0 left this out where it was empty."""
@@ -116,7 +125,8 @@ def apply(state_dir: Path, swaps: Sequence[Swap], rewrites: Sequence[Rewrite], w
     folders = _folder_moves(swaps, stage_name)
     files = [_file_move(rewrite, stage_name) for rewrite in rewrites]
     moves = folders + files
-    journal = {"version": _VERSION, "moves": moves, "made": _missing_parents(moves)}
+    has_links = any(swap.link_to or is_link(swap.path) for swap in swaps)
+    journal = {"version": _VERSION if has_links else 2, "moves": moves, "made": _missing_parents(moves)}
     try:
         write_atomically(state_dir / _STAGING, json.dumps(journal).encode(), durable=True, scratch=state_dir / "tmp")
         for swap, move in zip(swaps, folders, strict=True):
@@ -184,6 +194,8 @@ def _folder_moves(swaps: Sequence[Swap], stage_name: str) -> list[_Move]:
         new = stages[swap.path.parent] / f"new-{number}"
         carried = {path: str(destination) for path, destination in swap.carried.items()}
         files = dict(hashes(swap.copy.files)) if swap.copy else {}
+        if swap.link_to:
+            files = {NOT_A_FOLDER: str(swap.link_to)}
         moves.append(_Move(str(swap.path), str(old), str(new), files, str(swap.backup or ""), carried))
     return moves
 
@@ -222,7 +234,11 @@ def _is_mount(folder: Path) -> bool:
 def _stage_folder(swap: Swap, move: _Move) -> None:
     _require_removable(swap)
     swap.path.parent.mkdir(parents=True, exist_ok=True)
-    Path(move.new).mkdir(parents=True)
+    Path(move.new).parent.mkdir(parents=True, exist_ok=True)
+    if swap.link_to:
+        make_symlink(move.new, swap.link_to)
+    else:
+        os.mkdir(move.new)
     if swap.copy:
         swap.copy.write_to(Path(move.new), swap.without)
     if swap.backup:
@@ -282,7 +298,10 @@ def _carry(move: _Move, spare: Path, warn: Warn) -> None:
     """Moves what is carried out of the stage. What cannot go to its place goes under `spare`, with a warning."""
     for path, destination in move.carried.items():
         source = Path(move.old, path)
-        if os.path.lexists(source) and not os.path.lexists(destination):
+        if is_link(move.old) or not os.path.lexists(source):
+            continue
+        is_behind_a_link = os.path.realpath(destination) != destination  # It may lead into an author's folder.
+        if not os.path.lexists(destination) and not is_behind_a_link:
             with suppress(OSError):
                 os.makedirs(os.path.dirname(destination), exist_ok=True)
                 _move_across_disks(source, destination)
@@ -324,12 +343,15 @@ def _undo_file(move: _Move, written_hash: str) -> None:
 def _undo_folder(move: _Move, written_files: Mapping[str, str]) -> None:
     is_swapped = not os.path.lexists(move.new)
     if is_swapped:
-        found = compare(Path(move.path), ours=Ownership(files=frozenset(written_files.items())))
+        target = written_files.get(NOT_A_FOLDER)
+        ours = Ownership(link_to=Path(target)) if target else Ownership(files=frozenset(written_files.items()))
+        found = compare(Path(move.path), ours=ours)
         if found:
             if found.edits or found.generated:
                 return
             rename(move.path, move.new)
-        os.makedirs(move.new, exist_ok=True)
+        else:
+            os.makedirs(move.new, exist_ok=True)
     if os.path.lexists(move.old) and not os.path.lexists(move.path):
         os.makedirs(os.path.dirname(move.path), exist_ok=True)
         rename(move.old, move.path)

@@ -21,14 +21,22 @@ class Step(NamedTuple):
 
 
 def plan(
-    wanted: Mapping[Path, Copy], owned: Mapping[Path, Ownership], disk: Mapping[Path, Comparison | None]
+    wanted: Mapping[Path, Copy],
+    owned: Mapping[Path, Ownership],
+    disk: Mapping[Path, Comparison | None],
+    links: Mapping[Path, Path] = {},
 ) -> list[Step]:
-    """Returns the steps. `disk` covers every folder that is wanted or owned."""
+    """Returns the steps. `disk` covers every folder that is wanted or owned.
+
+    `links` has the target of each wanted folder that is to be a symbolic link.
+    """
     steps = []
     for path, found in sorted(disk.items()):
         if found is None:
             if path in wanted:
                 steps.append(Step("install", path))
+        elif path in links and found.link_to == links[path]:
+            continue
         elif found.link_to and found.link_to in disk and found.link_to != path:
             # Other installers link one agent's folder to another's. Such a link has no bytes to lose.
             if path not in wanted:
@@ -39,6 +47,8 @@ def plan(
             steps.append(Step("replace" if path in wanted else "remove", path))
         elif path not in wanted:
             steps.append(Step("remove", path, found.edits))
+        elif path in links or found.link_to:
+            steps.append(Step("replace", path, found.edits))
         elif found.differences:
             is_same_version = path not in owned or owned[path].files == hashes(wanted[path].files)
             steps.append(Step("repair" if is_same_version and not found.edits else "replace", path, found.edits))

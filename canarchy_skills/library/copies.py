@@ -14,6 +14,7 @@ from canarchy_skills.cache.records import Records
 from canarchy_skills.disk.files import may_write_in
 from canarchy_skills.install import writable
 from canarchy_skills.install.copy import Copy
+from canarchy_skills.install.link_records import refuse_writing_through
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.errors import Code, SkillError
@@ -30,6 +31,7 @@ class Copier:
 
     def __init__(self, cache: Cache, state_dir: Path) -> None:
         self._cache = cache
+        self._state_dir = state_dir
         home = state_dir / "copied" / "v1"
         self._receipts = Records(home / "receipts", home / "tmp", may_write_in(home))
 
@@ -57,6 +59,7 @@ class Copier:
         return [replace(fetched, copied_to=folder) for folder, fetched in zip(folders, skills, strict=True)]
 
     def _policy(self, fetched: Fetched, folder: Path) -> writable.Policy:
+        refuse_writing_through(folder, self._state_dir)
         return partial(writable.refusing_edits, revisions=partial(self._revisions, fetched, folder))
 
     def _revisions(self, fetched: Fetched, folder: Path) -> list[Sequence[File]]:

@@ -156,6 +156,20 @@ class Project:
                 return patch.update(session, name, options)
             return patch.save(session, name, options)
 
+    def link(self, path: StrPath, *, options: Options = _DEFAULT) -> Changes:
+        """Gives agents the skill in a folder as it is edited. skills.toml and the lock do not change."""
+        from canarchy_skills.project.commands import link
+
+        with self._changing(options) as session:
+            return link.link(session, path, options)
+
+    def unlink(self, names: Strings, *, options: Options = _DEFAULT) -> Changes:
+        """Ends these links, and puts the locked skills back."""
+        from canarchy_skills.project.commands import link
+
+        with self._changing(options) as session:
+            return link.unlink(session, as_list(names), options)
+
     def skills(self, query: str = "") -> list[Installed]:
         """Returns the installed skills, or those that match `query`, best first."""
         from canarchy_skills.project.commands import listing

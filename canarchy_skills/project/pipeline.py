@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import TypeVar
 
-from canarchy_skills.model.errors import Fault, PartialFailure
+from canarchy_skills.model.errors import Fault, PartialFailure, SkillError
 from canarchy_skills.model.source import STARTER
 from canarchy_skills.project import lock_check
 from canarchy_skills.project.failures import SkillFailure, attribute_errors_to, raise_if_any
@@ -64,7 +64,7 @@ class Pipeline:
     def plan(self) -> Installation:
         """Returns the steps that install the skills which can be planned."""
         while True:
-            target = Target(self._session, self._goal.manifest, self.resolution)
+            target = Target(self._session, self._goal.manifest, self.resolution, self._goal.linking)
             if target.failures:
                 self.skip(target.failures)
                 continue
@@ -88,6 +88,7 @@ class Pipeline:
             # After a dry run, a skill's name still means the old pin or none, so the hint gives the new pin.
             audit = None if options.dry_run else self._session.workspace.command("audit", change.name)
             review.warn_of_gains(change, self._session.warn, audit)
+        self._warn_of_links(proposal, about)
         return commit(self._session, self._goal, proposal, dry_run=options.dry_run)
 
     def faults(self) -> list[Fault]:
@@ -104,15 +105,27 @@ class Pipeline:
         """Returns the change for the skills that pass every check."""
         while True:
             installation = self.plan()
-            proposal = propose(self._session, self._goal.manifest, self.resolution, installation, about)
+            proposal = propose(
+                self._session, self._goal.manifest, self.resolution, installation, about, self._goal.linking
+            )
             if self._goal.adopted:
                 proposal = preserving(proposal, self._goal.adopted)
             failures = failed_checks(self._session.workspace, proposal.installation, force=options.force)
             if not failures:
                 return proposal
-            if any(failure.name in self._goal.leaving for failure in failures):
+            if any(failure.name in (*self._goal.leaving, *self._goal.linking) for failure in failures):
                 raise_if_any(failures)
             self.skip(failures)
+
+    def _warn_of_links(self, proposal: Proposal, about: Collection[str] | None) -> None:
+        """Says which of the skills that the command is about stay linked."""
+        changed = {skill.name for skill in proposal.skills}
+        for name, link in self._state.links.items():
+            if name not in self._goal.linking and (about is None or name in changed):
+                fetched = self._session.linked(link)
+                problem = f" It cannot be read: {fetched.message}" if isinstance(fetched, SkillError) else ""
+                unlink = self._session.workspace.command("unlink", name)
+                self._session.warn(f"{name} stays linked to {link.path}, until you run {unlink}.{problem}")
 
     def _review(self, proposal: Proposal, options: Options) -> None:
         """Warns of what comes in, asks one question, and skips what the user refuses. A dry run only warns."""

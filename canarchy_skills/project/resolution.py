@@ -7,6 +7,7 @@ from functools import cache, partial
 from typing import NamedTuple, Self
 
 from canarchy_skills.install.layout import member_names
+from canarchy_skills.install.link_records import Link
 from canarchy_skills.library.fetched import Fetched, Patch
 from canarchy_skills.model.errors import Fault
 from canarchy_skills.model.package import Package
@@ -43,6 +44,8 @@ class Goal(NamedTuple):
     """The essential skills that are taken over: each is left out if it fails, and none of its files is rewritten."""
     leaving: Collection[str] = ()
     """The skills that are being uninstalled, all or none."""
+    linking: Mapping[str, Link | None] = {}
+    """The links to make, by installed name. None ends one."""
     listed: Collection[str] = ()
     """The followed sources that were asked what they offer."""
     gone: Mapping[str, Requirement] = {}

@@ -7,18 +7,19 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import chain
 
+from canarchy_skills.install.link_records import Link
 from canarchy_skills.library.fetch import Request, fetch_all, fetch_each, policy_refusal
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import SkillError
-from canarchy_skills.model.source import Source
+from canarchy_skills.model.source import Source, escape
 from canarchy_skills.project.failures import SkillFailure
 from canarchy_skills.project.files import patch_files
 from canarchy_skills.project.files.lockfile import LockEntry, stale_patch_error
 from canarchy_skills.project.state import State
 from canarchy_skills.project.workspace import SourceApprovals
 from canarchy_skills.references.pin import Pin
-from canarchy_skills.references.reference import Reference
+from canarchy_skills.references.reference import Reference, parse
 
 
 class ProjectSession:
@@ -34,6 +35,7 @@ class ProjectSession:
         self.library = library
         self.warn = library.warn
         self.approvals = approvals
+        self._linked: dict[Link, Fetched | SkillError] = {}
 
     def reference(self, text: str) -> Reference:
         """Parses a reference, and restores the credentials that skills.toml has and the lock leaves out."""
@@ -59,6 +61,16 @@ class ProjectSession:
         if (entry.patch, entry.patch_sha256) != (path, patch.sha256 if patch else ""):
             raise stale_patch_error(workspace, entry.name)
         return self.request(entry, allow_hidden_text=entry.name in self.state.may_hide_text)._replace(patch=patch)
+
+    def link_request(self, link: Link) -> Request:
+        """Returns the request for a linked skill. The user named its folder, so that needs no approval."""
+        return Request(parse(escape(str(link.path))))
+
+    def linked(self, link: Link) -> Fetched | SkillError:
+        """Returns a linked skill as its folder had it when this command first looked, or why it cannot be read."""
+        if link not in self._linked:
+            [self._linked[link]] = fetch_each(self.library, [self.link_request(link)])
+        return self._linked[link]
 
     def fetch(self, request: Request) -> Fetched:
         """Fetches one skill, once its sources are approved."""

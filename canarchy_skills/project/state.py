@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Final
 
 from canarchy_skills.disk.files import read_if_there
-from canarchy_skills.install import receipts
+from canarchy_skills.install import link_records, receipts
 from canarchy_skills.install.agents import AGENTS, is_folder
+from canarchy_skills.install.link_records import Link, LinkRecords
 from canarchy_skills.install.receipts import InstallRecords, Receipt
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.project.files import lockfile
@@ -48,6 +49,19 @@ class State:
         if self.workspace.is_global and records.raw is None:
             return records._replace(receipts=_receipts_from_before_a_move(self.workspace))
         return records
+
+    @cached_property
+    def link_records(self) -> LinkRecords:
+        return link_records.read(self.workspace.state_dir)
+
+    @property
+    def links(self) -> Mapping[str, Link]:
+        """The skills that are linked, by installed name. The lock need not have them."""
+        return self.link_records.links
+
+    def links_after(self, linking: Mapping[str, Link | None]) -> dict[str, Link]:
+        """Returns the links with those of `linking`, in which None ends one."""
+        return {name: link for name, link in {**self.links, **linking}.items() if link}
 
     @cached_property
     def enabled(self) -> list[str]:

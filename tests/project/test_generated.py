@@ -176,5 +176,5 @@ def test_a_kill_at_any_moment_loses_no_generated_file(user, repo, faults, tmp_pa
 def test_a_journal_of_a_later_version_is_left_alone(user, repo):
     user.add([f"{repo.url}#pdf"])
     [receipts] = user.home.path.rglob("receipts.json")
-    receipts.with_name("swapping.json").write_text('{"version": 3}')
+    receipts.with_name("swapping.json").write_text('{"version": 4}')
     assert "newer version" in user.fails("SKILL_CONFIG_INVALID", "sync").message

@@ -15,6 +15,8 @@ SECTIONS = {
         "remove": "add",
         "enable": "install",
         "disable": "install",
+        "link": "install",
+        "unlink": "install",
         "list": "inspect",
         "status": "status",
         "outdated": "updates",

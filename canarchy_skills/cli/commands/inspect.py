@@ -85,6 +85,8 @@ def _list_unmanaged(run: Invocation) -> Outcome:
 
 
 def _revision(skill: Installed) -> str:
+    if skill.linked:
+        return "linked"
     _, is_pinned, revision = skill.pin.rpartition("@")
     return skill.tag or (short(revision) if is_pinned else "local")
 

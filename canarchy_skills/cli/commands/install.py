@@ -25,6 +25,8 @@ _MARKS = {
     "updated": Styled("~ ", "yellow"),
     "patched": Styled("~ ", "yellow"),
     "unpatched": Styled("~ ", "yellow"),
+    "linked": Styled("~ ", "yellow"),
+    "unlinked": Styled("~ ", "yellow"),
     "removed": Styled("- ", "red"),
     "disabled": Styled("- ", "red"),
 }
@@ -75,6 +77,8 @@ def render_changes(changes: Changes, terminal: Terminal, *, is_complete: bool) -
 
 def _skill_detail(skill: SkillChange) -> str:
     """Returns what happened to a skill, such as `removed` or `updated v1.1.0 -> v1.2.0`."""
+    if skill.action == "linked":
+        return f"linked to {skill.pin}"
     if skill.action not in ("added", "updated"):
         return skill.action
     labels = move_labels(skill.previous, skill.revision, skill.previous_tag, skill.tag)
@@ -138,6 +142,26 @@ def update_command(run: Invocation, options: Options, names: tuple[str, ...]) ->
 def patch_command(run: Invocation, options: Options, name: str, drop: bool, update: bool) -> Changes:
     """Save your edits of a skill, to share them and keep them through updates."""
     return run.project.patch(name, drop=drop, update=update, options=options)
+
+
+@command("link", "skills link ../team-skills/skills/pdf", "skills link . --global")
+@click.argument("path", type=click.Path())
+@changes_project
+def link_command(run: Invocation, options: Options, path: str) -> Changes:
+    """Use a skill from the folder where you edit it.
+
+    Agents see each save, hooks included, with no further question. skills.toml and the lock do not change,
+    and `verify` fails until you unlink it.
+    """
+    return run.project.link(path, options=options)
+
+
+@command("unlink", "skills unlink pdf")
+@installed_names
+@changes_project
+def unlink_command(run: Invocation, options: Options, names: tuple[str, ...]) -> Changes:
+    """End a link, and put the locked skill back."""
+    return run.project.unlink(names, options=options)
 
 
 @command("enable", "skills enable pdf")

@@ -56,6 +56,8 @@ def _render(status: Status, terminal: Terminal) -> None:
     if others:
         counts = ", ".join(f"{agent.name} {len(agent.skills):,}" for agent in others)
         terminal.paragraph(Styled("Others' skills: ", "dim"), counts)
+    for link in status.links:
+        terminal.paragraph(Styled("Linked: ", "yellow"), f"{link.name} ({link.scope}) to {link.path}")
     terminal.line()
     if status.problems:
         _render_problems(status.problems, terminal)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -13,12 +13,14 @@ from canarchy_skills.cache.records import PinRecord
 from canarchy_skills.disk.files import is_link, read_regular_file, walk
 from canarchy_skills.install.agents import AGENTS, folders_read
 from canarchy_skills.install.generated import is_package
+from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.limits import MIB, Limits
 from canarchy_skills.model.package import ENTRY, Package, license_of
 from canarchy_skills.model.paths import base, normalized
 from canarchy_skills.model.text import as_text, excerpt, without_hidden
 from canarchy_skills.model.wording import one_line
 from canarchy_skills.project.files.lockfile import LockEntry
+from canarchy_skills.project.install.linked import linked_entry
 from canarchy_skills.project.resolution import with_description
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State, folders_by_skill, lacking_a_folder
@@ -33,7 +35,7 @@ _MARKS_OF_A_SKILL = (ENTRY.lower(), "plugin.json")
 
 @dataclass(frozen=True)
 class Installed:
-    """One skill in the lock."""
+    """One skill that is locked or linked."""
 
     name: str
     description: str
@@ -49,6 +51,8 @@ class Installed:
     license: str | None = None
     """None also for a skill that is not cached."""
     tag: str | None = None
+    linked: Path | None = None
+    """The folder or manifest that it is linked to. The other fields then describe what is there."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ class Described(NamedTuple):
 
 
 def installed(session: ProjectSession) -> list[Installed]:
-    """Returns every locked skill by name, and warns where the lock is behind."""
+    """Returns every locked or linked skill by name, and warns where the lock is behind."""
     state = session.state
     warn = session.warn
     unlocked = [name for name in state.manifest.skills if name not in state.lock]
@@ -77,13 +81,26 @@ def installed(session: ProjectSession) -> list[Installed]:
     if edited:
         warn(f"skills.lock describes {', '.join(edited)} wrongly. {state.workspace.command('sync')} corrects it.")
     are_enabled = set(state.enabled)
-    return [_row(state, entry, license, entry.name in are_enabled) for entry, license in described]
+    rows = {entry.name: _row(state, entry, license, entry.name in are_enabled) for entry, license in described}
+    rows |= {name: _linked_row(session, name) for name in state.links}
+    return [rows[name] for name in sorted(rows)]
+
+
+def _linked_row(session: ProjectSession, name: str) -> Installed:
+    path = session.state.links[name].path
+    fetched = session.linked(session.state.links[name])
+    if isinstance(fetched, Fetched):
+        row = _row(session.state, linked_entry(name, fetched), license_of(fetched.package, fetched.listing), True)
+    else:
+        session.warn(f"{name} is linked to {path}, which cannot be read: {fetched.message}")
+        row = _row(session.state, LockEntry(name, ".", str(path), "."), None, True)
+    return replace(row, linked=path)
 
 
 def missing(session: ProjectSession) -> list[str]:
     """Returns the enabled skills that are missing from an agent's folder."""
     lock = {name: describe(session, entry).entry for name, entry in session.state.lock.items()}
-    return sorted(lacking_a_folder(session.state.manifest, lock))
+    return sorted(set(lacking_a_folder(session.state.manifest, lock)) - session.state.links.keys())
 
 
 def describe(session: ProjectSession, entry: LockEntry) -> Described:
@@ -114,7 +131,7 @@ def _row(state: State, entry: LockEntry, license: str | None, is_enabled: bool) 
         format=entry.format,
         pin=entry.pin,
         sha256=entry.sha256 or None,
-        required_by=state.required_by[entry.name],
+        required_by=state.required_by.get(entry.name, []),
         holds=list(entry.members),
         source_ref=entry.named_source,
         license=excerpt(without_hidden(license)) if license else None,
@@ -131,7 +148,7 @@ def matching(session: ProjectSession, query: str) -> list[Installed]:
     from canarchy_skills.search.ranking import rank
     from canarchy_skills.search.table import table_in_memory
 
-    words = table_in_memory(_document(row, _cached_skill(session, session.state.lock[row.name])) for row in rows)
+    words = table_in_memory(_document(row, _cached_skill(session, row.name)) for row in rows)
     ranking = rank(query, [words])
     for warning in ranking.warnings:
         session.warn(warning)
@@ -156,8 +173,12 @@ def _document(row: Installed, cached: tuple[Package, Path] | None) -> Document:
     return Document(row.name, " ".join(tags), row.description, instructions)
 
 
-def _cached_skill(session: ProjectSession, entry: LockEntry) -> tuple[Package, Path] | None:
+def _cached_skill(session: ProjectSession, name: str) -> tuple[Package, Path] | None:
     """Returns a skill and its folder in the cache, if that takes no network. The files are not checked."""
+    if link := session.state.links.get(name):
+        linked = session.linked(link)
+        return (linked.package, linked.path) if isinstance(linked, Fetched) else None
+    entry = session.state.lock[name]
     if not entry.revision:
         fetched = session.try_fetch(entry)
         return (fetched.package, fetched.path) if fetched else None
@@ -206,6 +227,9 @@ def _managed_folders(session: ProjectSession) -> Iterator[Path]:
     state = session.state
     workspace = state.workspace
     agent_folders = folders_by_skill(state.manifest, state.lock)
+    yield from (symlink.target for symlink in state.link_records.symlinks.values())
+    if state.links:
+        yield from (path for path, receipt in state.records.receipts.items() if receipt.skill in state.links)
     for name in state.enabled:
         entry = describe(session, state.lock[name]).entry
         for folder in agent_folders[name]:

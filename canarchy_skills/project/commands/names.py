@@ -171,6 +171,9 @@ def _is_from(workspace: Workspace, ref: Reference, entry: LockEntry) -> bool:
 def not_installed_error(session: ProjectSession, typed: str) -> SkillError:
     """Returns the error for a word that means no installed skill, with the nearest name."""
     state = session.state
+    if slug(typed) in state.links:
+        hint = f"{state.workspace.command('unlink', slug(typed))} takes it out."
+        return SkillError(Code.NOT_INSTALLED, f"{typed} is only linked, and is not in skills.toml.", hint)
     for bundle, entry in state.lock.items():
         if slug(typed) in describe(session, entry).entry.members:
             message = f"{typed} is not installed by itself: it is part of the bundle {bundle}."

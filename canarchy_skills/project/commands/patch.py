@@ -9,6 +9,7 @@ from canarchy_skills.formats.patch import Files
 from canarchy_skills.library.fetched import Patch
 from canarchy_skills.library.patching import files_of, patched, require_patchable
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.paths import slug
 from canarchy_skills.model.wording import first_few
 from canarchy_skills.project.commands.names import installed_name
 from canarchy_skills.project.files import lockfile, patch_files
@@ -73,6 +74,9 @@ def update(session: ProjectSession, typed: str, options: Options) -> Changes:
 
 def _named(session: ProjectSession, typed: str) -> str:
     session.state.require_manifest()
+    if link := session.state.links.get(slug(typed)):
+        hint = f"Edit it there, or run {session.workspace.command('unlink', slug(typed))} first."
+        raise SkillError(Code.CONFLICT, f"{slug(typed)} is linked to {link.path}.", hint)
     return installed_name(session, typed)
 
 

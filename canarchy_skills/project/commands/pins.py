@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.paths import slug
 from canarchy_skills.project import lock_check
 from canarchy_skills.project.commands.listing import Installed, matching
 from canarchy_skills.project.commands.names import installed_name
@@ -18,16 +19,29 @@ from canarchy_skills.project.session import ProjectSession
 def named(
     session: ProjectSession, words: Sequence[str] | None = None, *, with_dependencies: bool = False
 ) -> dict[str, Request]:
-    """Returns the requests for the skills with these names, or for all that are locked."""
+    """Returns the requests for the skills with these names, or for all that are locked or linked."""
     lock = session.state.lock
-    names = list(lock) if words is None else [installed_name(session, word) for word in words]
+    links = session.state.links
+    names = list({**lock, **links})
+    if words is not None:
+        names = [slug(word) if slug(word) in links else installed_name(session, word) for word in words]
     for name in names:
-        if name not in lock:
+        if name not in lock and name not in links:
             hint = f"Run {session.workspace.command('sync')}."
             raise SkillError(Code.NOT_INSTALLED, f"{name} is not installed yet.", hint)
-    requests, failures = checked(session, lockfile.reachable(lock, names) if with_dependencies else names)
+    if with_dependencies:
+        names = list(dict.fromkeys([*names, *lockfile.reachable(lock, names)]))
+    requests, failures = in_use(session, names)
     raise_if_any(failures)
     return requests
+
+
+def in_use(session: ProjectSession, names: Sequence[str]) -> tuple[dict[str, Request], list[SkillFailure]]:
+    """Returns what `checked` does, but for a linked skill the request for its folder."""
+    links = session.state.links
+    requests, failures = checked(session, [name for name in names if name not in links])
+    requests |= {name: session.link_request(link) for name, link in links.items()}
+    return {name: requests[name] for name in names if name in requests}, failures
 
 
 def to_export(session: ProjectSession) -> list[Request]:
@@ -50,10 +64,18 @@ def checked(session: ProjectSession, names: Sequence[str]) -> tuple[dict[str, Re
 
 def available(session: ProjectSession, names: Sequence[str]) -> tuple[dict[str, Fetched], list[SkillFailure]]:
     """Fetches these skills in one batch. One that is stale, unapproved or unavailable is a failure of its own."""
-    stale, failures = lock_check.stale_and_unchecked(session, names)
+    links = session.state.links
+    locked = [name for name in names if name not in links]
+    stale, failures = lock_check.stale_and_unchecked(session, locked)
     failures += [SkillFailure(name, lockfile.stale_error(session.workspace, [name])) for name in stale]
-    skills, unfetched = session.fetch_all(_requests(session, names, failures))
-    return skills, failures + unfetched
+    skills, unfetched = session.fetch_all(_requests(session, locked, failures))
+    for name in filter(links.__contains__, names):
+        linked = session.linked(links[name])
+        if isinstance(linked, Fetched):
+            skills[name] = linked
+        else:
+            failures.append(SkillFailure(name, linked))
+    return dict(sorted(skills.items())), failures + unfetched
 
 
 def _requests(session: ProjectSession, names: Sequence[str], failures: list[SkillFailure]) -> dict[str, Request]:

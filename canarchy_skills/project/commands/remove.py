@@ -146,7 +146,9 @@ def _uninstall(session: ProjectSession, manifest: ProjectManifest, options: Opti
     removed = state.lock.keys() - lockfile.reachable(state.lock, manifest.skills)
     leaving = removed.union(state.enabled).difference(enabled(manifest, state.lock))
 
-    pipeline = Pipeline(session, Goal(manifest, skipped=manifest.skills.keys() - to_resolve, leaving=leaving))
+    unlinking = dict.fromkeys(leaving & state.links.keys())
+    skipped = manifest.skills.keys() - to_resolve
+    pipeline = Pipeline(session, Goal(manifest, skipped=skipped, leaving=leaving, linking=unlinking))
     changes = pipeline.install(options)
     if not session.library.settings.offline:
         return pipeline.finish(changes) if needs_sources or not to_resolve else changes

@@ -25,12 +25,18 @@ class Verification:
 
 
 def verify(session: ProjectSession) -> Verification:
-    """Plans a `sync --locked`, and makes a fault of each step that it would take."""
+    """Plans a `sync --locked`, and makes a fault of each step that it would take, and of each link."""
     session.state.require_manifest()
     pipeline = Pipeline(session, Goal(session.state.manifest, frozen=True))
     installation = pipeline.plan()
     faults = pipeline.faults()
-    faults += [_mismatch_fault(session.workspace, installation, step) for step in installation.steps]
+    links = session.state.links
+    steps = [step for step in installation.steps if installation.skills_of(step.path).isdisjoint(links)]
+    faults += [_mismatch_fault(session.workspace, installation, step) for step in steps]
+    for name, link in links.items():
+        hint = f"Run {session.workspace.command('unlink', name)}."
+        detail = {"skills": [name], "linked": str(link.path)}
+        faults.append(Fault(Code.INTEGRITY_MISMATCH, f"{name} is linked to {link.path}.", hint, detail))
     return Verification(listing.installed(session), faults)
 
 

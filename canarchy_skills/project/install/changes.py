@@ -29,7 +29,7 @@ class SkillChange(NamedTuple):
 
     name: str
     action: str
-    """added, updated, patched, unpatched, removed, enabled or disabled"""
+    """added, updated, patched, unpatched, removed, enabled, disabled, linked or unlinked"""
     pin: str
     revision: str | None
     previous: str | None

@@ -1,20 +1,21 @@
 """The last step of a command, and the only one that writes: it makes all of a change, or none.
 
-What using a skill left in its folder is carried over an update, set aside while the skill is disabled, and else
-backed up.
+What using a skill left in its folder is carried over an update, set aside while the skill is disabled or linked,
+and else backed up.
 """
 
 import os
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from canarchy_skills.cache.records import GcRoot
 from canarchy_skills.disk.files import may_write_in, read_if_there, walk
-from canarchy_skills.install import journal, receipts
+from canarchy_skills.install import journal, link_records, receipts
 from canarchy_skills.install.comparison import compare
 from canarchy_skills.install.journal import Rewrite, Swap, snapshot
+from canarchy_skills.install.link_records import Link, Symlink
 from canarchy_skills.install.plan import Step
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import SkillError
@@ -51,10 +52,13 @@ def commit(session: ProjectSession, goal: Goal, proposal: Proposal, *, dry_run: 
         library.warn(f"{path} differs from the lock, and was left as it is.")
 
     files = _project_files(session.state, goal, manifest, proposal)
-    swaps = _swaps(session, manifest, proposal)
+    linked = session.state.links_after(goal.linking)
+    swaps = _swaps(session, manifest, proposal, linked)
     if not dry_run:
-        if swaps or files or may_write_in(workspace.state_dir):  # With nothing to do, a read-only home will do.
-            records = _records(session, proposal, swaps)
+        if (
+            swaps or files or goal.linking or may_write_in(workspace.state_dir)
+        ):  # With nothing to do, a read-only home will do.
+            records = _records(session, proposal, swaps) + _link_records(session.state, installation, linked)
             installation.require_unchanged()
             journal.apply(workspace.state_dir, swaps, files + records, library.warn)
         _keep_in_cache(session, workspace.root / lockfile.FILENAME, resolution.lock)
@@ -66,7 +70,7 @@ def commit(session: ProjectSession, goal: Goal, proposal: Proposal, *, dry_run: 
         steps=installation.steps,
         files=[rewrite.path for rewrite in files],
         backups=[Backup(swap.path, swap.backup) for swap in swaps if swap.backup],
-        count=len(enabled(manifest, resolution.lock)),
+        count=len({*enabled(manifest, resolution.lock), *linked}),
     )
 
 
@@ -107,6 +111,7 @@ def _project_files(state: State, goal: Goal, manifest: ProjectManifest, proposal
         from canarchy_skills.install import pygpt
 
         sources = {path: folder.entry.source_ref for path, folder in installation.installed.items()}
+        sources |= {path: folder.entry.source_ref for path, folder in installation.wanted.items() if folder.link_to}
         rewrites += pygpt.rewrites(sources, removed=installation.owned.keys() - sources.keys() - installation.skipped)
     return [rewrite for rewrite in rewrites if rewrite.old != rewrite.new]
 
@@ -160,12 +165,30 @@ def _records(session: ProjectSession, proposal: Proposal, swaps: Sequence[Swap])
     return [rewrite for rewrite in rewrites if rewrite.old != rewrite.new]
 
 
-def _swaps(session: ProjectSession, manifest: ProjectManifest, proposal: Proposal) -> list[Swap]:
+def _link_records(state: State, installation: Installation, linked: Mapping[str, Link]) -> list[Rewrite]:
+    """Returns the change to the record of the user's links, if there is one."""
+    old = state.link_records
+    skipped = installation.skipped
+    symlinks = {
+        path: it for path, it in old.symlinks.items() if path in skipped or not state.may_install_in(path.parent)
+    }
+    for path, folder in installation.wanted.items():
+        if folder.link_to and path not in skipped:
+            symlinks[path] = Symlink(folder.entry.name, folder.link_to)
+    if (linked, symlinks) == (old.links, old.symlinks):
+        return []
+    return [Rewrite(state.workspace.state_dir / link_records.FILENAME, old.raw, link_records.render(linked, symlinks))]
+
+
+def _swaps(
+    session: ProjectSession, manifest: ProjectManifest, proposal: Proposal, linked: Collection[str]
+) -> list[Swap]:
     """Returns the swaps that restore what was set aside, take the steps, and back up the patches that are dropped."""
     workspace = session.workspace
     resolution = proposal.resolution
     installation = proposal.installation
     not_installing = resolution.lock.keys() - (resolution.skills.keys() & enabled(manifest, resolution.lock))
+    not_installing |= resolution.lock.keys() & linked
     disabled_dir = _disabled_dir(workspace)
     backups = (
         session.library.settings.state_dir / "backups" / f"{time.strftime('%Y-%m-%d-%H%M%S')}-{os.urandom(2).hex()}"
@@ -179,9 +202,9 @@ def _swaps(session: ProjectSession, manifest: ProjectManifest, proposal: Proposa
         """Returns where each of a folder's generated files is carried to. Those of a removed skill are not carried."""
         contents = installation.disk[folder]
         generated = contents.generated if contents else ()
-        if folder in installation.wanted:
+        if folder in installation.wanted and not installation.wanted[folder].link_to:
             return {path: folder / path for path in generated}
-        for name in sorted(installation.owned[folder].skills & not_installing):
+        for name in sorted(installation.skills_of(folder) & not_installing):
             if disabled_dir and _is_free(place := disabled_dir / name / _relative(workspace, folder)):
                 return {path: place / path for path in generated}
         return {}
@@ -197,7 +220,10 @@ def _swaps(session: ProjectSession, manifest: ProjectManifest, proposal: Proposa
         carried = destinations(step.path)
         backup = next_backup(step.path) if _needs_backup(installation, step, carried) else None
         swap = Swap(step.path, snapshot(step.path, carried), backup, carried)
-        if wanted := installation.wanted.get(step.path):
+        wanted = installation.wanted.get(step.path)
+        if wanted and wanted.link_to:
+            swap = swap._replace(link_to=wanted.link_to)
+        elif wanted:
             returning = [path.relative_to(step.path).as_posix() for path in restored if step.path in path.parents]
             swap = swap._replace(copy=wanted.copy, without={*carried, *returning})
         swaps.append(swap)
@@ -229,7 +255,8 @@ def _restoring_swap(workspace: Workspace, installation: Installation, kept: Path
         if not is_real_path(kept / relative):
             continue
         if contents := compare(kept / relative, wanted.copy, belongs_at=path):
-            free = [name for name in contents.generated if _is_free(path / name)]
+            is_unlinked = path in installation.owned and installation.owned[path].link_to  # It becomes a new folder.
+            free = [name for name in contents.generated if is_unlinked or _is_free(path / name)]
             carried.update({f"{relative}/{name}": path / name for name in free})
     has_more = not carried or any(path not in carried for path, _ in walk(kept, whole=carried.__contains__))
     return Swap(kept, snapshot(kept, carried), backup if has_more else None, carried)

@@ -34,11 +34,12 @@ class Installation(NamedTuple):
 
     @property
     def installed(self) -> dict[Path, WantedFolder]:
-        """The folders that will be as they are wanted."""
-        return {path: folder for path, folder in self.wanted.items() if path not in self.skipped}
+        """The folders that will be as they are wanted, but for symbolic links."""
+        return {path: it for path, it in self.wanted.items() if path not in self.skipped and not it.link_to}
 
     def wanted_for(self, name: str) -> dict[Path, WantedFolder]:
-        return {path: folder for path, folder in self.wanted.items() if folder.entry.name == name}
+        """Returns the folders of a locked skill."""
+        return {path: it for path, it in self.wanted.items() if it.entry.name == name and not it.is_linked}
 
     def skills_of(self, path: Path) -> set[str]:
         """Returns the skills that a folder is, or was, for."""
@@ -66,7 +67,8 @@ def plan_installation(session: ProjectSession, target: Target, comparisons: Comp
     wanted = target.wanted
     survey = Survey(session, target, comparisons)
     disk = {path: survey.comparison(path) for path in {*wanted, *survey.owned}}
-    steps = plan({path: folder.copy for path, folder in wanted.items()}, survey.owned, disk)
+    links = {path: folder.link_to for path, folder in wanted.items() if folder.link_to}
+    steps = plan({path: folder.copy for path, folder in wanted.items()}, survey.owned, disk, links)
     installation = Installation(wanted, survey.owned, disk, steps, survey.other_folders())
 
     skipped = {path for path, ours in survey.owned.items() if target.skips(path, ours)}
@@ -76,6 +78,8 @@ def plan_installation(session: ProjectSession, target: Target, comparisons: Comp
         is_unused = is_only_disabled and step.path.name not in target.skipped_folder_names
         if is_unused and step.action == "remove" and not step.edits:  # Removing it takes nothing from its source.
             skipped.discard(step.path)
+        elif step.path in skipped and step.path in wanted and wanted[step.path].is_linked:
+            installation = installation.skipping([step.path])
         elif step.path in skipped and step.path in wanted:
             message = f"{step.path} is the folder of a skill that was skipped."
             error = SkillError(Code.CONFLICT, message, "Fix that skill first.", path=str(step.path))

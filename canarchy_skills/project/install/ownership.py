@@ -45,14 +45,16 @@ class Survey:
             for path, ours in evidence(self):
                 self.owned[path] = self.owned.get(path, UNOWNED).combined_with(ours)
         source_folders = SourceFolders(session.workspace, self.source_entries, self._source_skills)
-        self.owned = {path: ours for path, ours in self.owned.items() if path not in source_folders}
+        self.owned = {path: ours for path, ours in self.owned.items() if ours.link_to or path not in source_folders}
+        for link in target.links.values():
+            self.owned = {path: ours for path, ours in self.owned.items() if not link.overlaps(path)}
 
     def comparison(self, path: Path) -> Comparison | None:
         """Returns what is in a folder. It is read again only for new evidence, or for another wanted version."""
         copy = self.target.wanted[path].copy if path in self.target.wanted else None
         ours = self.owned.get(path, UNOWNED)
         wanted_files = (tuple(copy.files), tuple(copy.other_forms)) if copy else None
-        key = (path, wanted_files, ours.files, ours.proven, len(ours.copies))
+        key = (path, wanted_files, ours.files, ours.proven, len(ours.copies), ours.link_to)
         if key not in self._comparisons:
             self._comparisons[key] = compare(path, copy, ours)
         return self._comparisons[key]
@@ -115,6 +117,14 @@ class Survey:
 
 
 _Evidence = Iterator[tuple[Path, Ownership]]
+
+
+def _symlinks(survey: Survey) -> _Evidence:
+    """What this user linked."""
+    for path, symlink in survey.state.link_records.symlinks.items():
+        is_as_made = is_link(path) and os.path.realpath(path) == os.path.realpath(symlink.target)
+        if is_as_made and survey.state.may_install_in(path.parent):
+            yield path, Ownership(frozenset([symlink.skill]), link_to=Path(os.path.realpath(path)))
 
 
 def _receipts(survey: Survey) -> _Evidence:
@@ -193,6 +203,7 @@ def _pins_in_history(survey: Survey) -> _Evidence:
 
 
 _EVIDENCE = (
+    _symlinks,
     _receipts,
     _checkout_receipts,
     _wanted_pins,

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from canarchy_skills.disk.files import hash_file, read_regular_file
 from canarchy_skills.install.comparison import NOT_A_FOLDER
 from canarchy_skills.install.copy import Copy, hashes
+from canarchy_skills.install.link_records import Link
 from canarchy_skills.install.plan import Step
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import MIB
@@ -45,11 +46,15 @@ def propose(
     resolution: Resolution,
     installation: Installation,
     about: Collection[str] | None,
+    linking: Mapping[str, Link | None],
 ) -> Proposal:
     """Returns the proposal of a command that is `about` these skills, or about all if that is None."""
     state = session.state
     changes = lock_changes(session, state.lock, resolution.lock, resolution.skills)
     skills = _changed_skills(state, manifest, resolution.lock, changes)
+    for name, link in sorted(linking.items()):
+        path = (link or state.links[name]).path
+        skills.append(SkillChange(name, "linked" if link else "unlinked", str(path), None, None))
     unrelated: set[Path] = set()
     if about is not None:
         related = {*about, *(change.name for change in skills)}
@@ -60,6 +65,10 @@ def propose(
         for path in list(unrelated):
             if any(path.parent in lost.get(name, ()) for name in installation.skills_of(path)):
                 unrelated.remove(path)
+    standing = state.links.keys() - linking.keys()  # Only `link` and `unlink` replace edits in their folders.
+    unrelated.update(
+        step.path for step in installation.steps if step.edits and installation.skills_of(step.path) & standing
+    )
     return Proposal(resolution, changes, skills, installation.skipping(unrelated), unrelated)
 
 
@@ -89,7 +98,7 @@ def to_review(session: ProjectSession, proposal: Proposal) -> list[Change]:
     installation = proposal.installation
     rewritten: dict[str, list[Path]] = {}
     for step in installation.steps:
-        if (wanted := installation.wanted.get(step.path)) and wanted.copy.written:
+        if (wanted := installation.wanted.get(step.path)) and wanted.copy.written and not wanted.is_linked:
             rewritten.setdefault(wanted.entry.name, []).append(step.path)
     for name, paths in rewritten.items():
         from canarchy_skills.install.autorun import activated_autoruns

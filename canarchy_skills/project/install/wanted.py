@@ -10,6 +10,7 @@ from canarchy_skills.disk.files import StrPath
 from canarchy_skills.install.comparison import Ownership
 from canarchy_skills.install.copy import Copy, hashes
 from canarchy_skills.install.layout import lay_out
+from canarchy_skills.install.link_records import Link
 from canarchy_skills.install.links import InstalledNames, place_of, relinked
 from canarchy_skills.install.receipts import Receipt
 from canarchy_skills.library.fetched import Fetched
@@ -19,6 +20,7 @@ from canarchy_skills.model.paths import within
 from canarchy_skills.project.failures import SkillFailure, attribute_errors_to
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, reachable
 from canarchy_skills.project.files.manifest import ProjectManifest
+from canarchy_skills.project.install.linked import linked_entry, refuse_overlap, symlink_target
 from canarchy_skills.project.resolution import Resolution, ResolvedSkill
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State, enabled, folders_by_skill
@@ -33,6 +35,10 @@ class WantedFolder(NamedTuple):
     copy: Copy
     unlinked: Copy
     """The copy with the links that its source has."""
+    is_linked: bool = False
+    """Whether it is for a linked skill, whose `entry` is in no lock."""
+    link_to: Path | None = None
+    """The target of the symbolic link that stands for the copy, if one does."""
 
     @property
     def source_files(self) -> set[tuple[str, str]]:
@@ -47,11 +53,18 @@ class WantedFolder(NamedTuple):
 class Target:
     """What a command is about to install. Where two skills want one folder, the newcomer is among the `failures`."""
 
-    def __init__(self, session: ProjectSession, manifest: ProjectManifest, resolution: Resolution) -> None:
+    def __init__(
+        self,
+        session: ProjectSession,
+        manifest: ProjectManifest,
+        resolution: Resolution,
+        linking: Mapping[str, Link | None] = {},
+    ) -> None:
         state = session.state
         lock = resolution.lock
         self._session = session
         self.resolved = resolution.skills
+        self.links = state.links_after(linking)
         self.agent_folders = manifest.agent_folders()
         by_skill = folders_by_skill(manifest, lock)
         self.folders_by_skill = _with_old_folders(state, manifest, by_skill)
@@ -63,7 +76,7 @@ class Target:
         """The skills that each agent's folder has before the change."""
 
         are_enabled = enabled(manifest, lock)
-        installing = [name for name in are_enabled if name in self.resolved]
+        installing = [name for name in are_enabled if name in self.resolved and name not in self.links]
         pinned = {name for name in state.lock.keys() & installing if state.lock[name].pin == lock[name].pin}
         self.wanted: dict[Path, WantedFolder] = {}
         self.failures: list[SkillFailure] = []
@@ -71,14 +84,19 @@ class Target:
             with attribute_errors_to(name, self.failures):
                 self._want(self.resolved[name], by_skill[name])
 
+        unread = {name for name in self.links if not self._want_link(name, manifest, by_skill)}
+        displaced = {name for name in installing if self.links and self._is_displaced(lock[name])}
+
         in_place = {name for name in installing if self.folders_by_skill[name] == by_skill[name]}
-        self.staying = {name for name in pinned & in_place if state.lock[name].patch_sha256 == lock[name].patch_sha256}
+        self.staying = {
+            name for name in (pinned & in_place) - displaced if state.lock[name].patch_sha256 == lock[name].patch_sha256
+        }
         """The locked skills that keep their pins, their patches and their folders."""
-        self.leaving = set(state.enabled) - in_place
+        self.leaving = set(state.enabled) - in_place - unread
         """The enabled skills that lose a folder."""
-        self.disabled = set(reachable(lock, manifest.skills)).difference(are_enabled)
+        self.disabled = set(reachable(lock, manifest.skills)).difference(are_enabled, self.links)
         being_disabled = set(enabled(state.manifest, lock)).difference(are_enabled)
-        self.skipped = {*resolution.skipped, *lock} - self.resolved.keys() - being_disabled
+        self.skipped = {*resolution.skipped, *lock} - self.resolved.keys() - being_disabled - self.links.keys() | unread
         """The skills that are not resolved. Their folders are not touched, and nothing is fetched for them."""
         skipped_entries = [lock[name] for name in are_enabled if name in self.skipped]
         self.skipped_folder_names = {folder for entry in skipped_entries for folder in entry.folder_names}
@@ -86,6 +104,29 @@ class Target:
     def skips(self, folder: Path, ours: Ownership) -> bool:
         """Whether a folder belongs to a skipped skill."""
         return folder.name in self.skipped_folder_names or not self.skipped.isdisjoint(ours.skills)
+
+    def _want_link(self, name: str, manifest: ProjectManifest, by_skill: Mapping[str, list[Path]]) -> bool:
+        """Puts a linked skill's folders over any others. Returns False if it cannot be read."""
+        session = self._session
+        link = self.links[name]
+        refuse_overlap(name, link, self.agent_folders)
+        fetched = session.linked(link)
+        if isinstance(fetched, SkillError):
+            for path, symlink in session.state.link_records.symlinks.items():
+                if symlink.skill == name:
+                    self.wanted.pop(path, None)
+            return False
+        entry = linked_entry(name, fetched)
+        agent_folders = by_skill.get(name) or session.workspace.agent_folders(manifest.project_agents)
+        for path, folder in folders_of_skill(session, entry, fetched, agent_folders, {}).items():
+            target = symlink_target(link, fetched, folder.unlinked, path)
+            self.wanted[path] = folder._replace(is_linked=True, link_to=target)
+        return True
+
+    def _is_displaced(self, entry: LockEntry) -> bool:
+        """Whether a link takes one of a locked skill's folders, as that of a bundle's member."""
+        paths = (folder / name for folder in self.folders_by_skill[entry.name] for name in entry.folder_names)
+        return any(self.wanted[path].is_linked for path in paths if path in self.wanted)
 
     def _want(self, skill: ResolvedSkill, agent_folders: Sequence[Path]) -> None:
         name = skill.entry.name
@@ -97,7 +138,8 @@ class Target:
                 message = f"Skills cannot go in {folder}, as {name} is read from there."
                 raise SkillError(Code.UNSAFE, message, "Name a folder of its own, such as ./tools/skills.")
         for path, wanted in self._folders(skill, agent_folders).items():
-            if path not in source_folders:  # A skill that is read from an agent's folder is installed already.
+            # A skill that is read from an agent's folder is installed already. A link of ours only leads to its source.
+            if path not in source_folders or path in self._session.state.link_records.symlinks:
                 self.wanted[path] = _shared(self.wanted[path], wanted) if path in self.wanted else wanted
 
     def _folders(self, skill: ResolvedSkill, agent_folders: Sequence[Path]) -> dict[Path, WantedFolder]:

@@ -47,11 +47,21 @@ class AgentStatus:
 
 
 @dataclass(frozen=True)
+class LinkedSkill:
+    """A skill that agents read from its author's folder."""
+
+    name: str
+    scope: Scope
+    path: Path
+
+
+@dataclass(frozen=True)
 class Status:
     """What the agents load, and the problems with it."""
 
     agents: Sequence[AgentStatus]
     problems: Sequence[StatusProblem]
+    links: Sequence[LinkedSkill]
 
 
 def status(sessions: Sequence[ProjectSession], warn: Callable[[str], None]) -> Status:
@@ -60,7 +70,12 @@ def status(sessions: Sequence[ProjectSession], warn: Callable[[str], None]) -> S
     managed = Managed(sessions)
     for state, names in managed.unchecked:
         warn(f"Could not compare {first_few(names)} with the lock offline. Run {state.workspace.command('verify')}.")
-    return Status([_agent_status(listing, managed) for listing in listings], problems_of(listings, managed))
+    links = [
+        LinkedSkill(name, "global" if session.workspace.is_global else "project", link.path)
+        for session in sessions
+        for name, link in session.state.links.items()
+    ]
+    return Status([_agent_status(listing, managed) for listing in listings], problems_of(listings, managed), links)
 
 
 def listings_for(states: Sequence[State], limits: Limits) -> list[Listing]:

@@ -23,6 +23,12 @@ class Owner(NamedTuple):
     is_copy: bool = True
     """False for the folder that the skill is read from, which stays when the skill is disabled."""
 
+    @property
+    def linked(self) -> Path | None:
+        """The author's folder or manifest, if the skill is linked."""
+        link = self.state.links.get(self.name)
+        return link.path if link else None
+
 
 class Edit(NamedTuple):
     """A skill whose folders have the user's changes."""
@@ -44,7 +50,7 @@ class Managed:
         self._owners: dict[str, Owner] = {}
         self.owner = cache(self._owner)
         for session in sessions:
-            if session.state.manifest.file.raw is not None:
+            if session.state.manifest.file.raw is not None or session.state.links:
                 self._compare(session)
 
     def _owner(self, path: Path) -> Owner | None:
@@ -66,14 +72,14 @@ class Managed:
                 for path in (folder / folder_name for folder_name in state.lock[name].folder_names):
                     self._owners[str(path)] = Owner(state, name, is_copy=path in installation.disk)
         for path in installation.disk:
-            for name in installation.skills_of(path) & state.lock.keys():
+            for name in installation.skills_of(path) & {*state.lock, *state.links}:
                 self._owners[str(path)] = Owner(state, name)
 
-        edited = _edited(installation)
+        edited = {name: files for name, files in _edited(installation).items() if name not in state.links}
         for name, files in sorted(edited.items()):
             self.edits.append(Edit(Owner(state, name), files, _can_be_patch(state, installation, name)))
         missing = {name for name, wanted in state.manifest.skills.items() if wanted.enabled and name not in state.lock}
-        missing.update(lacking_a_folder(state.manifest, state.lock))
+        missing.update(set(lacking_a_folder(state.manifest, state.lock)) - state.links.keys())
         for step in installation.steps:
             if step.path in installation.wanted and not step.edits:
                 missing.add(installation.wanted[step.path].entry.name)

@@ -172,6 +172,14 @@ def _repeats(
 def _switch(entry: Entry, managed: Managed) -> _Switch:
     """Returns what turns a skill off. Another installer's keeps its files, with the one that agents seek renamed."""
     owner = managed.owner(entry.path)
+    if owner and owner.linked:
+        workspace = owner.state.workspace
+        return (
+            "skills",
+            "unlink",
+            owner.name,
+            *(["--global"] if workspace.is_global else ["--project", workspace.root]),
+        )
     if owner and owner.is_copy:
         return owner
     renamed = f"{entry.file}.off"

@@ -1,0 +1,153 @@
+"""`link` puts an author's folder in a skill's place, and `unlink` takes it out. Neither changes the project's files."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from canarchy_skills.disk.files import StrPath, absolute, is_link
+from canarchy_skills.gitconfig.work_tree import find_work_tree
+from canarchy_skills.install.layout import needs
+from canarchy_skills.install.link_records import Link
+from canarchy_skills.library.fetched import Fetched
+from canarchy_skills.model.errors import Code, SkillError, did_you_mean
+from canarchy_skills.model.package import ENTRY
+from canarchy_skills.model.paths import slug
+from canarchy_skills.model.wording import command_hint, first_few
+from canarchy_skills.project.files import history
+from canarchy_skills.project.install.changes import Changes, Options
+from canarchy_skills.project.install.linked import linked_entry, refuse_overlap
+from canarchy_skills.project.install.wanted import SourceFolders, WantedFolder
+from canarchy_skills.project.pipeline import Pipeline
+from canarchy_skills.project.resolution import Goal
+from canarchy_skills.project.session import ProjectSession
+from canarchy_skills.project.state import State
+from canarchy_skills.providers.ignores import Ignores
+from canarchy_skills.updates import review
+from canarchy_skills.updates.change import Change, PinnedVersion
+
+
+def link(session: ProjectSession, path: StrPath, options: Options) -> Changes:
+    """Gives agents the skill at `path`, in place of any locked skill of its name."""
+    state = session.state
+    new = _link_at(path)
+    fetched = session.linked(new)
+    if isinstance(fetched, SkillError):
+        raise fetched
+    name = slug(fetched.name)
+    refuse_overlap(name, new, state.known_agent_folders)
+    _refuse_containing(new, [state.workspace.root, state.workspace.state_dir, fetched.path])
+
+    folder_names = linked_entry(name, fetched).folder_names
+    pipeline = Pipeline(session, _goal(state, {name: new}, _sharing(state, folder_names) - {name}))
+    folders = {path: it for path, it in pipeline.plan().wanted.items() if it.is_linked and it.entry.name == name}
+    _refuse_replacing_a_source(state, folders)
+    _check_git(session, name, folders, force=options.force)
+    _review(session, name, fetched, options)
+    changes = pipeline.install(options)
+    _warn_of_limits(session, name, new, fetched, list(folders.values()))
+    return pipeline.finish(changes)
+
+
+def unlink(session: ProjectSession, words: Sequence[str], options: Options) -> Changes:
+    """Ends these links, and installs the locked skills that they stood in for."""
+    state = session.state
+    names = {_linked_name(state, word) for word in words}
+    symlinks = state.link_records.symlinks
+    folder_names = {path.name for path, symlink in symlinks.items() if symlink.skill in names}
+    folder_names |= {path.name for path, receipt in state.records.receipts.items() if receipt.skill in names}
+    restored = _sharing(state, folder_names) | (state.lock.keys() & names)
+    pipeline = Pipeline(session, _goal(state, dict.fromkeys(names), restored))
+    return pipeline.finish(pipeline.install(options))
+
+
+def _link_at(path: StrPath) -> Link:
+    named = absolute(path)
+    if not str(path) or not named.exists():
+        raise SkillError(Code.NOT_FOUND, f"There is no folder {path}.", "Give the skill's folder.", path=str(path))
+    if named.is_dir():
+        return Link(named.resolve())
+    if named.name.lower() == ENTRY.lower():
+        return Link(named.parent.resolve())
+    if named.suffix.lower() in (".yaml", ".yml", ".json"):
+        return Link(named.parent.resolve(), named.name)
+    hint = f"Unpack it and link the folder, or install it with {command_hint('add', named)}."
+    raise SkillError(Code.INVALID_ARGUMENTS, f"{path} is neither a skill's folder nor its manifest.", hint)
+
+
+def _linked_name(state: State, word: str) -> str:
+    if slug(word) in state.links:
+        return slug(word)
+    hint = f"{did_you_mean(word, state.links)}{state.workspace.command('list')} shows the links."
+    raise SkillError(Code.NOT_INSTALLED, f"{word} is not linked.", hint)
+
+
+def _sharing(state: State, folder_names: Collection[str]) -> set[str]:
+    """Returns the enabled skills that have a folder of one of these names."""
+    return {name for name in state.enabled if not set(folder_names).isdisjoint(state.lock[name].folder_names)}
+
+
+def _goal(state: State, linking: dict[str, Link | None], resolving: Collection[str]) -> Goal:
+    """Returns a goal that changes these links, and reads no source but those of the skills in `resolving`."""
+    if state.lock:
+        state.require_manifest()
+    skipped = state.manifest.skills.keys() - state.with_dependents(resolving)
+    return Goal(state.manifest, frozen=True, skipped=skipped, essential=resolving, linking=linking)
+
+
+def _refuse_containing(new: Link, written: Sequence[Path]) -> None:
+    for folder in written:
+        if folder.resolve().is_relative_to(new.folder):
+            message = f"{new.folder} cannot be linked, as it contains {folder}, where commands write."
+            raise SkillError(Code.UNSAFE, message, "Link it from another project, or with --global.")
+
+
+def _refuse_replacing_a_source(state: State, folders: Collection[Path]) -> None:
+    sources = SourceFolders(state.workspace, state.lock.values(), ())
+    for path in folders:
+        if path in sources and not is_link(path):
+            message = f"{path} is the source of a locked skill, so a link cannot take its place."
+            raise SkillError(Code.CONFLICT, message, "Edit it there: agents read it as it is.", path=str(path))
+
+
+def _check_git(session: ProjectSession, name: str, folders: Collection[Path], *, force: bool) -> None:
+    """Refuses to replace committed copies unless forced, and warns where a commit could take the link."""
+    workspace = session.workspace
+    if workspace.is_global or not find_work_tree(workspace.root):
+        return
+    unlink_command = workspace.command("unlink", name)
+    for path in sorted(folders):
+        shown = path.relative_to(workspace.root).as_posix()
+        if history.committed_files(workspace, path):
+            if not force and name not in session.state.links:
+                message = f"{shown} is committed, so Git would see the link as a change, and a commit could share it."
+                hint = f"Pass --force to link it anyway, and run {unlink_command} before you commit."
+                raise SkillError(Code.CONFLICT, message, hint, path=str(path))
+            session.warn(f"Git sees the committed {shown} as changed. Run {unlink_command} before you commit.")
+        elif not Ignores(workspace.root, session.limits).excludes(str(path), is_folder=False):
+            session.warn(f"Git does not ignore {shown}. Do not commit it while it is linked.")
+
+
+def _review(session: ProjectSession, name: str, fetched: Fetched, options: Options) -> None:
+    """Asks about the skill's autoruns. The answer covers the folder, as no command stands between it and an agent."""
+    change = Change(name, None, PinnedVersion.of(fetched), session.limits)
+    review.warn_of_risks(change, session.warn)
+    if not options.dry_run and (refusal := review.ask_consent([change], (), options.agrees)):
+        raise refusal.error
+    review.warn_of_gains(change, session.warn, command_hint("audit", fetched.source_ref))
+
+
+def _warn_of_limits(
+    session: ProjectSession, name: str, new: Link, fetched: Fetched, folders: Sequence[WantedFolder]
+) -> None:
+    """Says what a link does not do: keep a copy current, and install dependencies."""
+    state = session.state
+    if copied := sorted({folder.copy.name for folder in folders if not folder.link_to}):
+        again = state.workspace.command("link", str(new.path))
+        session.warn(
+            f"Agents need a generated {ENTRY} or other layout for {first_few(copied)}, so they get a copy. "
+            f"Run {again} after each edit. `skills load` and MCP see a save at once."
+        )
+    present = {*state.links, *state.lock, *(member for entry in state.lock.values() for member in entry.members)}
+    if absent := [it for it in needs(fetched.package, fetched.read, session.limits) if slug(it) not in present]:
+        session.warn(f"{name} needs {first_few(absent)}, which a link does not install.")

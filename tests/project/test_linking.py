@@ -1,0 +1,251 @@
+"""`link` gives agents an author's folder, which no command ever changes."""
+
+import itertools
+import os
+import shutil
+from contextlib import suppress
+
+import pytest
+
+from canarchy_skills import Code
+from canarchy_skills.install import journal
+from tests.project.user import AGENTS, CLAUDE, skill
+from tests.support import Repository, everything, skill_md, write_files
+
+HOOKS = (
+    "---\nname: pdf\ndescription: Mine.\nhooks:\n  Stop:\n    - hooks:\n        - {type: command, command: ls}\n---\n"
+)
+
+
+@pytest.fixture
+def author(tmp_path):
+    """The author's `pdf`, beside a skill that no lock has."""
+    write_files(tmp_path / "author", skill("pdf", "Draft.\n") | skill("new") | {"skills/pdf/.git/HEAD": "Mine.\n"})
+    return tmp_path / "author/skills/pdf"
+
+
+@pytest.fixture
+def project(user, repo):
+    user.add([f"{repo.url}#pdf", f"{repo.url}#docx"], agents=["codex", "claude"])
+    return user
+
+
+@pytest.fixture
+def linked(project, author):
+    project.link(author)
+    return project
+
+
+def save(folder, body):
+    write_files(folder, {"SKILL.md": skill_md(folder.name, body=body)})
+
+
+@pytest.mark.parametrize("name", ["pdf", "new"])
+def test_a_save_is_seen_at_once_and_unlink_puts_everything_back(project, author, name):
+    before = everything(project.root)
+    files = [project.read("skills.toml"), project.read("skills.lock")]
+    folder = author.with_name(name)
+    project.link(folder)
+    save(folder, "Saved.\n")
+    assert [project.read("skills.toml"), project.read("skills.lock")] == files
+    assert all("Saved." in project.read(f"{agent}/{name}/SKILL.md") for agent in (AGENTS, CLAUDE))
+    assert "Saved." in project.home.ok("load", name).data["instructions"]
+    assert "Saved." in project.home.ok("context", name).data["text"]
+    assert {row.name: row.linked for row in project.skills(name)}[name] == folder
+    assert project.unmanaged() == []
+    status = project.home.ok("status").data
+    assert {problem["kind"] for problem in status["problems"]} <= {"overlap"}
+    assert status["links"] == [{"name": name, "scope": "project", "path": str(folder)}]
+    assert all(row["is_managed"] for agent in status["agents"] for row in agent["skills"])
+    assert [fault.detail["skills"] for fault in project.verify().faults] == [[name]]
+    project.unlink(name)
+    assert everything(project.root) == before
+    assert project.verify().faults == []
+
+
+def test_a_global_link_needs_no_manifest(home, author):
+    home.ok("link", author, "--global")
+    assert (home.path / AGENTS / "pdf").resolve() == author
+    assert "Draft." in home.ok("load", "pdf", "--global").data["instructions"]
+    home.ok("unlink", "pdf", "--global")
+    assert not os.path.lexists(home.path / AGENTS / "pdf")
+
+
+def test_sync_and_update_leave_the_link_and_unlink_installs_the_new_pin(linked, repo, author):
+    repo.commit(skill("pdf", "Two.\n", script=True))
+    linked.update()
+    assert linked.sync(locked=True, force=True).steps == []
+    assert any("stays linked" in warning for warning in linked.warnings)
+    assert (linked.root / AGENTS / "pdf").resolve() == author
+    shutil.rmtree(linked.root / ".claude")
+    linked.sync()
+    assert (linked.root / CLAUDE / "pdf").resolve() == author
+    linked.unlink("pdf")
+    assert linked.files("pdf") == repo.files("skills/pdf")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "remove pdf",
+        "remove pdf --agent claude",
+        "disable pdf",
+        "patch pdf",
+        "patch pdf --drop",
+        "sync",
+        "update",
+        "unlink pdf",
+    ],
+)
+def test_no_command_changes_the_authors_folder(project, author, repo, command):
+    project.write({f"{AGENTS}/pdf/node_modules/a.js": "Generated.\n"})
+    before = everything(author.parent)
+    project.link(author)
+    repo.commit(skill("pdf", "Two.\n"))
+    project.home.run(*command.split(), "--force", "--yes")
+    assert everything(author.parent) == before
+
+
+def test_nothing_is_copied_or_installed_into_the_authors_folder(linked, author, repo):
+    shutil.rmtree(author)
+    write_files(author, repo.files("skills/pdf"))  # An unedited revision, which `fetch --to` would replace.
+    before = everything(author.parent)
+    repo.commit(skill("pdf", "Two.\n"))
+    linked.home.fails("SKILL_CONFLICT", "fetch", f"{repo.url}#pdf", "--to", f"{AGENTS}/pdf")
+    linked.home.fails("SKILL_CONFLICT", "load", "pdf", "--into", AGENTS)
+    linked.home.ok("link", author, "--global")
+    linked.home.fails("SKILL_UNSAFE", "add", f"{repo.url}#pdf", "--global", "--force", "--agent", author.parent)
+    assert everything(author.parent) == before
+
+
+@pytest.mark.parametrize("arguments", [("remove", ["pdf"]), ("set_enabled", ["pdf"], False)])
+def test_a_skill_that_leaves_is_unlinked(linked, arguments):
+    getattr(linked, arguments[0])(*arguments[1:])
+    assert linked.installed() == ["docx"]
+    assert linked.verify().faults == []
+
+
+def test_what_using_the_locked_skill_left_comes_back(project, author):
+    project.write({f"{AGENTS}/pdf/node_modules/a.js": "Generated.\n"})
+    project.link(author)
+    project.sync()
+    project.unlink("pdf")
+    assert project.read(f"{AGENTS}/pdf/node_modules/a.js") == "Generated.\n"
+
+
+def test_edits_of_the_installed_copy_are_not_lost(project, author):
+    project.write({f"{AGENTS}/pdf/mine.md": "Mine.\n"})
+    project.fails(Code.CONFLICT, "link", author)
+    [backup] = project.link(author, force=True).backups
+    assert (backup.backup / "mine.md").read_text() == "Mine.\n"
+
+
+def test_the_source_of_the_locked_skill_can_be_linked(user, author):
+    user.add([str(author)])
+    user.link(author)
+    assert (user.root / AGENTS / "pdf").is_symlink()
+    user.unlink("pdf")
+    assert not (user.root / AGENTS / "pdf").is_symlink()
+    assert user.verify().faults == []
+
+
+def test_a_folder_that_is_broken_or_gone_stops_no_other_skill(linked, author, repo):
+    shutil.rmtree(author)
+    linked.sync()
+    assert any("cannot be read" in warning for warning in linked.warnings)
+    assert [row.name for row in linked.skills() if row.linked] == ["pdf"]
+    linked.unlink("pdf")
+    assert linked.files("pdf") == repo.files("skills/pdf")
+
+
+def test_hooks_need_consent_and_later_ones_are_audited(project, author):
+    write_files(author, {"SKILL.md": HOOKS})
+    project.fails(Code.CONFIRMATION_REQUIRED, "link", author)
+    save(author, "No hooks.\n")
+    project.link(author)
+    write_files(author, {"SKILL.md": HOOKS})
+    assert "hook" in [finding.kind for finding in project.audit().findings]
+
+
+def test_committed_copies_need_force(project, author):
+    checkout = Repository.create(project.root)
+    checkout.commit({})
+    project.fails(Code.CONFLICT, "link", author)
+    project.link(author, force=True)
+    assert any("before you commit" in warning for warning in project.warnings)
+    project.unlink("pdf")
+    assert checkout.git("status", "--porcelain") == ""
+
+
+def test_a_copy_of_the_checkout_has_no_link(linked, new_user):
+    teammate = new_user()
+    shutil.copytree(linked.root, teammate.root, symlinks=True, dirs_exist_ok=True)
+    assert [row.linked for row in teammate.skills()] == [None, None]
+    assert "Draft." not in teammate.home.ok("load", "pdf").data["instructions"]
+
+
+@pytest.mark.parametrize("folder", [f"{AGENTS}/pdf", "."])
+def test_a_folder_that_commands_write_in_is_refused(project, folder):
+    project.write({"SKILL.md": skill_md("top")})
+    project.fails(Code.UNSAFE, "link", folder, force=True)
+
+
+def test_a_canarchy_skill_is_linked_or_copied_if_its_entry_is_generated(home, tmp_path):
+    folder = tmp_path / "author/bus"
+    home.ok("init", folder)
+    home.ok("link", folder)
+    installed = home.cwd / AGENTS / "bus"
+    assert installed.resolve() == folder
+    home.ok("unlink", "bus")
+
+    write_files(folder, {"SKILL.md": "No frontmatter.\n"})
+    assert any("they get a copy" in warning for warning in home.ok("link", folder / "bus.skill.yaml").warnings)
+    write_files(folder, {"SKILL.md": "Saved.\n"})
+    assert "Saved." in home.ok("load", "bus").data["instructions"]
+    home.ok("link", folder)
+    assert (installed / "SKILL.md").read_text().startswith("---\nname: bus\n")
+    assert (installed / "SKILL.md").read_text().endswith("Saved.\n")
+    assert (folder / "SKILL.md").read_text() == "Saved.\n"
+    home.ok("unlink", "bus")
+    assert not installed.exists()
+
+
+def test_one_skill_of_a_bundle_can_be_linked(user, repo, author):
+    repo.commit({"kit/bundle.json": '{"name": "kit"}'} | skill("pdf", "In the kit.\n", under="kit/skills"))
+    user.add([f"{repo.url}#kit"])
+    user.link(author)
+    user.sync()
+    assert "Draft." in user.read(f"{AGENTS}/pdf/SKILL.md")
+    user.unlink("pdf")
+    assert "In the kit." in user.read(f"{AGENTS}/pdf/SKILL.md")
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("method", ["link", "unlink"])
+def test_a_change_that_is_killed_is_all_or_nothing(project, author, monkeypatch, method):
+    project.write({f"{AGENTS}/pdf/node_modules/a.js": "Generated.\n"})
+    files = everything(author)
+    arguments = {"link": author, "unlink": "pdf"}
+    if method == "unlink":
+        project.link(author)
+    for survived in itertools.count():
+        renames = itertools.count()
+
+        def rename(source, target, survived=survived, renames=renames):
+            if next(renames) >= survived:  # The undoing fails too, as it would not run.
+                raise Killed
+            os.rename(source, target)
+
+        with monkeypatch.context() as patch, suppress(Killed):
+            patch.setattr(journal, "rename", rename)
+            getattr(project, method)(arguments[method])
+        is_linked = any(row.linked for row in project.skills())
+        assert [(project.root / agent / "pdf").is_symlink() for agent in (AGENTS, CLAUDE)] == [is_linked] * 2
+        assert everything(author) == files
+        assert len(list(project.root.rglob("a.js"))) == 1
+        if is_linked == (method == "link"):
+            break
+    assert survived > 3
