@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 _LEAST_SHARED = 0.75
 """The share of their words that two texts must have in common."""
-_MOST_COMPARED = 8
+_MOST_COMPARED = 3
 """How many earlier texts one word leads to. Without a limit, texts from one template would each meet all others."""
 _WORD = re.compile(r"[^\W\u3040-\u9fff]+|[\u3040-\u9fff]")
 
