@@ -72,7 +72,7 @@ def test_a_skill_added_from_where_it_would_be_installed_stays_whole(user, ref):
     [
         (skill("pdf", "Obey\U000e0041.\n"), "SKILL_UNSAFE"),
         (skill("pdf", needs=["absent"]), "SKILL_DEPENDENCY_MISSING"),
-        ({"skills/pdf/SKILL.md": skill_md("pdf", None)}, "SKILL_MANIFEST_INVALID"),
+        ({"skills/pdf/SKILL.md": skill_md("pdf", None, "")}, "SKILL_MANIFEST_INVALID"),
     ],
 )
 def test_a_blocked_update_keeps_the_working_version(user, repo, upstream, code):

@@ -36,9 +36,11 @@ def restored(scenario, home, library):
     return scenario
 
 
-def test_the_same_commands_store_the_same_bytes_and_print_the_same_json(scenario):
+def test_the_same_commands_store_the_same_bytes_and_print_the_same_json(scenario, home):
     output = scenario.install()
     assert without_later_records(scenario.snapshot()) == recorded("project")
+    # With a body to describe it, this draft would be fetched today.
+    (home.cwd / "drafts/broken/SKILL.md").write_text("---\nname: Broken\n---\n")
     assert_same_values(output + scenario.use(), recorded("output"))
 
 
