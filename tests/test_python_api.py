@@ -22,7 +22,7 @@ COMMANDS = {
     """,
     Project: """
         add offered sync update remove set_enabled patch link unlink skills unmanaged verify audit audit_unmanaged
-        status
+        status suggest
         outdated diff diff_local diff_base
     """,
     Context: "index load read show assemble",

@@ -27,7 +27,8 @@ class Item(NamedTuple):
 class Checklist:
     """The question, and what has been typed and ticked. Items are known by their positions in `items`."""
 
-    def __init__(self, question: str, items: Sequence[Item]) -> None:
+    def __init__(self, question: str, items: Sequence[Item], *, may_be_empty: bool = False) -> None:
+        self._may_be_empty = may_be_empty
         self._question = question
         self._items = items
         self._filter = ""
@@ -37,7 +38,7 @@ class Checklist:
         self._complaint = ""
 
     def ask(self) -> list[int]:
-        """Returns the positions of the ticked items, of which there is at least one. Ctrl-C is `KeyboardInterrupt`."""
+        """Returns the positions of the ticked items: at least one, unless `may_be_empty`. Ctrl-C interrupts."""
         rows = FormattedTextControl(self._rows, show_cursor=False)
         windows = [
             Window(FormattedTextControl(self._heading), height=1),
@@ -87,7 +88,7 @@ class Checklist:
             self._ticked.update(positions)
 
     def _finish(self, event: KeyPressEvent) -> None:
-        if self._ticked:
+        if self._ticked or self._may_be_empty:
             event.app.exit(result=sorted(self._ticked))
         else:
             self._complaint = "Tick a skill with the space bar, or press Ctrl-C."

@@ -120,9 +120,14 @@ def in_project(function: F) -> F:
     """Adds `--global` and `--project`, which choose `Invocation.project`."""
     option = partial(click.option, expose_value=False, callback=_record)
     is_global = option("-g", "--global", "is_global", is_flag=True, help="Use your own skills, not a project's.")
-    about_project = "The project's folder. The default is the nearest."
-    project = option("--project", "project_folder", metavar="DIR", type=_FOLDER, help=about_project)
-    return is_global(project(function))
+    return is_global(project_option(function))
+
+
+def project_option(function: F) -> F:
+    """Adds `--project` alone, for a command that has no use for the global skills."""
+    option = partial(click.option, expose_value=False, callback=_record)
+    about = "The project's folder. The default is the nearest."
+    return option("--project", "project_folder", metavar="DIR", type=_FOLDER, help=about)(function)
 
 
 def reference_options(function: F) -> F:

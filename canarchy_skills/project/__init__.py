@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from canarchy_skills.project.commands.candidates import Choose
     from canarchy_skills.project.commands.diff import Comparison, SkillDiff
     from canarchy_skills.project.commands.listing import Installed, Unmanaged
+    from canarchy_skills.project.commands.suggest import Suggestions
     from canarchy_skills.project.commands.update import OutdatedSkills
     from canarchy_skills.project.commands.verify import Verification
     from canarchy_skills.project.status import Status
@@ -96,6 +97,13 @@ class Project:
 
         with self._reading(typed=source) as session:
             return offered_in(session, source, as_list(agents))
+
+    def suggest(self) -> Suggestions:
+        """Returns up to ten skills for what the project is built with, but for those that it has."""
+        from canarchy_skills.project.commands.suggest import suggest
+
+        with self._reading() as session:
+            return suggest(session)
 
     def sync(
         self,

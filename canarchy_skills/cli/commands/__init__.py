@@ -8,6 +8,7 @@ import click
 SECTIONS = {
     "Find and fetch": {"search": "find", "show": "find", "fetch": "find", "bump": "updates", "audit": "inspect"},
     "Use in a project": {
+        "suggest": "add",
         "add": "add",
         "sync": "install",
         "update": "install",

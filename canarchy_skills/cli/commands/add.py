@@ -1,4 +1,4 @@
-"""`add` and `remove`, which also take the options that publishers print for `npx skills`."""
+"""`suggest`, `add` and `remove`. The last two also take the options that publishers print for `npx skills`."""
 
 from __future__ import annotations
 
@@ -12,8 +12,15 @@ import click
 from canarchy_skills.cli.command import Command, command
 from canarchy_skills.cli.commands.install import changes_project, render_changes
 from canarchy_skills.cli.commands.status import warns_if_over_budget
-from canarchy_skills.cli.invocation import Invocation, Outcome
-from canarchy_skills.cli.options import F, allow_hidden_text, complete_agent, complete_reference, installed_names
+from canarchy_skills.cli.invocation import Invocation, Outcome, with_faults
+from canarchy_skills.cli.options import (
+    F,
+    allow_hidden_text,
+    complete_agent,
+    complete_reference,
+    installed_names,
+    project_option,
+)
 from canarchy_skills.cli.terminal import Styled, Terminal
 from canarchy_skills.model.text import printable
 from canarchy_skills.model.wording import command_hint, one_line
@@ -213,18 +220,52 @@ def _offer_missing_parts(run: Invocation, options: Options, changes: Changes) ->
     return changes
 
 
-def _choose(terminal: Terminal, results: Sequence[SearchResult]) -> list[SearchResult]:
-    """Offers `results` as a checklist, grouped by plugin, and returns those that were ticked."""
+def _choose(terminal: Terminal, results: Sequence[SearchResult], *, is_offer: bool = False) -> list[SearchResult]:
+    """Shows `results` as a checklist, and returns those that were ticked.
+
+    They are grouped by plugin. An offer keeps its order instead, and may be declined.
+    """
     from canarchy_skills.cli.checklist import Checklist, Item  # prompt_toolkit is slow to import.
 
     terminal.progress("")
-    results = sorted(results, key=lambda result: (result.plugin is None, result.plugin or ""))
+    if not is_offer:
+        results = sorted(results, key=lambda result: (result.plugin is None, result.plugin or ""))
     items = []
     for result in results:
         summary = one_line(result.metadata["summary"])
-        items.append(Item(printable(result.name), printable(summary), printable(result.plugin or "")))
-    ticked = Checklist("Add which skills?", items).ask()
+        group = "" if is_offer else result.plugin or ""
+        items.append(Item(printable(result.name), printable(summary), printable(group)))
+    ticked = Checklist("Add which skills?", items, may_be_empty=is_offer).ask()
     return [results[position] for position in ticked]
+
+
+@command("suggest", "skills suggest", "skills suggest --project ../shop --json")
+@project_option
+def suggest_command(run: Invocation) -> Outcome:
+    """List skills for what this project is built with.
+
+    It reads dependency files, such as package.json, and sends nothing of them. On a terminal, tick those to add.
+    """
+    from canarchy_skills.project.install.changes import Options
+
+    suggestions = run.project.suggest()
+
+    def render(terminal: Terminal) -> None:
+        rows = [(Styled(row.source_ref, "bold"), row.reason) for row in suggestions.results]
+        terminal.table(("skill", "for"), rows, cut=True)
+        if not rows:
+            terminal.note("Nothing to suggest. `skills search WORDS` finds skills for a task.")
+
+    if not run.may_prompt or not suggestions.results:
+        return Outcome(suggestions, render, suggestions.faults)
+    run.terminal.progress("")
+    render(run.terminal)
+    refs = [result.source_ref for result in _choose(run.terminal, suggestions.results, is_offer=True)]
+    if not refs:
+        return Outcome(suggestions, faults=suggestions.faults)
+    options = Options(confirm=run.confirm)
+    changes, faults = with_faults(lambda: _offer_missing_parts(run, options, run.project.add(refs, options=options)))
+    return Outcome(changes, partial(render_changes, changes, is_complete=not faults), [*suggestions.faults, *faults])
 
 
 @command("remove", "skills remove pdf docx", "skills remove anthropics/skills", "skills remove pdf --agent claude")

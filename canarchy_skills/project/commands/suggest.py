@@ -1,0 +1,81 @@
+"""`suggest`: the skills for what a project is built with, but for those that it has."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from canarchy_skills.library.lookup import is_denied_entry
+from canarchy_skills.library.search import SearchResult, result_of, searched_indexes
+from canarchy_skills.library.source_index import SourceIndex
+from canarchy_skills.model.dependency import Dependency
+from canarchy_skills.model.errors import Fault
+from canarchy_skills.model.package import SKILLS
+from canarchy_skills.model.paths import slug
+from canarchy_skills.model.source import owner
+from canarchy_skills.model.text import without_hidden
+from canarchy_skills.project.commands.listing import unmanaged_folders
+from canarchy_skills.project.session import ProjectSession
+from canarchy_skills.project.stack import dependencies_of
+from canarchy_skills.search.suggestions import Candidate, fits
+
+_MOST_SUGGESTIONS = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Suggestion(SearchResult):
+    """A search result that a project's files call for."""
+
+    reason: str
+    """Names the file and the dependency."""
+
+
+@dataclass(frozen=True)
+class Suggestions:
+    """The skills for a project, best first."""
+
+    count: int
+    results: Sequence[Suggestion]
+    faults: Sequence[Fault] = field(default=(), repr=False)
+    """Why some providers could not be searched."""
+
+
+def suggest(session: ProjectSession) -> Suggestions:
+    root = session.state.workspace.root
+    dependencies = dependencies_of(root, session.limits, session.warn)
+    if not dependencies:
+        session.warn(f"Found no dependency file, such as package.json, in {root}.")
+        return Suggestions(0, [])
+    indexes, faults = searched_indexes(session.library)
+    installed = _installed_names(session)
+    results = []
+    for fit in fits(dependencies, _candidates(session, indexes)):
+        row, position, _ = fit.candidate
+        if slug(row.name) not in installed:
+            results.append(Suggestion(**vars(result_of(indexes[position], row)), reason=_reason(fit.dependency)))
+    results = results[:_MOST_SUGGESTIONS]
+    return Suggestions(len(results), results, faults)
+
+
+def _candidates(session: ProjectSession, indexes: Sequence[SourceIndex]) -> list[Candidate]:
+    """Returns the skills that a search could give."""
+    policy = session.library.policy
+    candidates = []
+    for position, index in enumerate(indexes):
+        publisher = f"{owner(index.scope.source.address) or ''} {index.prefix}"
+        for row in index.db.rows(SKILLS):
+            if row.is_listed and (policy.is_empty or not is_denied_entry(policy, index.scope, row)):
+                candidates.append(Candidate(row, position, publisher))
+    return candidates
+
+
+def _installed_names(session: ProjectSession) -> set[str]:
+    """Returns the names of the project's skills, also of those that were renamed or that another tool installed."""
+    names = [path.name for path in unmanaged_folders(session)]
+    for entry in session.state.lock.values():
+        names += [entry.name, entry.subpath.rpartition("/")[2], *entry.members]
+    return set(map(slug, [*names, *session.state.manifest.skills]))
+
+
+def _reason(dependency: Dependency) -> str:
+    return without_hidden(f"{dependency.name} in {dependency.file}")

@@ -1,0 +1,277 @@
+"""Chooses the skills that are about what a project depends on. It knows no package and no skill by name.
+
+A dependency stands for a *product*, as `@prisma/client` does for `prisma`. A skill fits if it is named for that
+product, the product is a name rather than an ordinary word, and the rest of the skill's name asks for nothing that the
+project lacks. A skill whose description spells out the dependency fits too.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from canarchy_skills.model.dependency import Dependency
+from canarchy_skills.model.paths import base
+from canarchy_skills.search.rows import Row
+from canarchy_skills.search.words import STOP_WORDS
+
+_MOST_FOR_A_PRODUCT = 2
+_SHORTEST_PRODUCT = 3
+_SHORTEST_STEM = 5
+_USES_OF_AN_ORDINARY_WORD = 10
+_SHARE_NAMED_FOR_ITS_MAKER = 1 / 3
+_IN_MID_SENTENCE = re.compile(r"(?<=[a-z,] )[A-Za-z][A-Za-z0-9]*")
+
+# Words of a skill's name that say it covers its subject as a whole.
+_GENERAL = frozenset(
+    """
+    basics best practices fundamentals overview development developer guide guidelines conventions standards style
+    patterns usage using use working writing apply modern expert review optimization performance perf testing test tests
+    """.split()  # noqa: SIM905
+)
+# Words that say what kind of thing a package or a repository is, and not whose or what for.
+_FILLER = STOP_WORDS | frozenset(
+    """
+    api cli client code com core dev driver go io java js lib net node org py rs sdk skill skills agent toolkit
+    """.split()  # noqa: SIM905
+)
+# Words of a skill's name that say it is for a project that does not exist yet, or that is leaving something behind.
+_ONE_OFF = frozenset("create new scaffold install migrate migrating migration upgrade".split())  # noqa: SIM905
+
+
+class Candidate(NamedTuple):
+    """A skill that could be suggested."""
+
+    row: Row
+    position: int
+    """That of its source, among those in order of preference."""
+    publisher: str
+    """Who publishes that source, such as `OWNER/REPO`."""
+
+
+class Fit(NamedTuple):
+    """A skill, and the dependency that it is about."""
+
+    candidate: Candidate
+    dependency: Dependency
+    is_by_maker: bool
+    """Whether those who make the product publish the skill."""
+    narrowness: int
+    """How many words of its name speak of something that the project may not need. Another product counts more."""
+
+
+class _Usage(NamedTuple):
+    """How descriptions write each word in mid-sentence, which tells `Stripe` from `open` with no dictionary."""
+
+    names: set[str]
+    """Most write these with a capital."""
+    acronyms: set[str]
+    """Most write these in capitals only."""
+    ordinary: set[str]
+    """Many write these with none."""
+
+    @classmethod
+    def of(cls, descriptions: Iterable[str]) -> _Usage:
+        written = Counter(word for text in descriptions for word in set(_IN_MID_SENTENCE.findall(text)))
+        lower: Counter[str] = Counter()
+        upper: Counter[str] = Counter()
+        mixed: Counter[str] = Counter()
+        for word, count in written.items():
+            style = lower if word.islower() else upper if word.isupper() else mixed
+            style[_words(word)[0]] += count
+        ordinary = {word for word, count in (lower - mixed - upper).items() if count >= _USES_OF_AN_ORDINARY_WORD}
+        return cls(set(mixed + upper - lower), set(upper - mixed - lower), ordinary)
+
+
+def fits(dependencies: Sequence[Dependency], candidates: Sequence[Candidate]) -> list[Fit]:
+    """Returns the fitting skills, each name once: the best for each product, and then the runners-up."""
+    matcher = _Matcher(dependencies, candidates)
+    by_product: dict[str, list[Fit]] = defaultdict(list)
+    distinct: dict[tuple[str, bool], Dependency] = {}
+    for dependency in dependencies:
+        distinct.setdefault((dependency.name, dependency.is_tool), dependency)
+    for dependency in distinct.values():
+        for product, fit in matcher.fits_of(dependency):
+            by_product[product].append(fit)
+
+    placed = [(place, fit) for item in by_product.items() for place, fit in enumerate(_best(*item))]
+    placed.sort(key=lambda item: (item[0], not item[1].is_by_maker, item[1].dependency.file.count("/")))
+    return _each_name_once([fit for _, fit in placed])
+
+
+def _best(product: str, found: list[Fit]) -> list[Fit]:
+    """Returns a product's best skill, and a runner-up if that is broad, or nearly so and from its maker."""
+    found.sort(key=lambda fit: _order(fit, product))
+    first, *others = _each_name_once(found)
+    allowance = 1 if first.is_by_maker and _is_itself(first.dependency, product) else 0
+    others = [fit for fit in others if fit.narrowness <= (allowance if fit.is_by_maker else 0)]
+    return [first, *others][:_MOST_FOR_A_PRODUCT]
+
+
+def _order(fit: Fit, product: str) -> tuple[int, ...]:
+    """Puts first the maker's skill, then the broadest, and of the reasons for one skill the plainest."""
+    row, position, _ = fit.candidate
+    words = _words(row.name)
+    description = row.description.lower()
+    return (
+        not fit.is_by_maker,
+        product not in _spellings(description),
+        fit.narrowness,
+        -len(_GENERAL.intersection(words)),
+        -len(set(words).intersection(_words(fit.dependency.name))),
+        base(fit.dependency.file).lower() not in description,
+        position,
+        len(words),
+        len(fit.dependency.name),
+    )
+
+
+def _each_name_once(found: list[Fit]) -> list[Fit]:
+    by_name: dict[str, Fit] = {}
+    for fit in found:
+        by_name.setdefault(fit.candidate.row.name, fit)
+    return list(by_name.values())
+
+
+class _Matcher:
+    """What the skills and the project have to say about each word."""
+
+    def __init__(self, dependencies: Sequence[Dependency], candidates: Sequence[Candidate]) -> None:
+        self._usage = _Usage.of(candidate.row.description for candidate in candidates)
+        self._used = {product for dependency in dependencies for product in _products(dependency)}
+        self._sizes = Counter(candidate.position for candidate in candidates)
+        self._named: dict[str, list[Candidate]] = defaultdict(list)
+        self._mentioning: dict[str, list[Candidate]] = defaultdict(list)
+        for candidate in candidates:
+            for word in _spellings(candidate.row.name):
+                self._named[word].append(candidate)
+            for package in _packages_in(candidate.row.description):
+                self._mentioning[package].append(candidate)
+        self._makers = {word: makers for word in self._named if (makers := self._makers_of(word))}
+
+    def fits_of(self, dependency: Dependency) -> Iterator[tuple[str, Fit]]:
+        """Yields each skill that fits, with the product that it is about."""
+        name = dependency.name.lower()
+        products = _products(dependency)
+        # `mongoose` and `ioredis` are drivers, which are named after their products.
+        products += [word for word in self._makers if len(word) >= _SHORTEST_STEM and _is_named_after(name, word)]
+        for product in dict.fromkeys(products):
+            for candidate in self._named.get(product, ()):
+                fit = self._fit(candidate, dependency, product)
+                if self._is_about(fit, product):
+                    yield product, fit
+        if name == dependency.language:
+            return
+        scope, slash, _ = name.partition("/")
+        for candidate in (*self._mentioning.get(name, ()), *self._mentioning.get(f"{scope}{slash}*", ())):
+            product = products[0] if products else name
+            fit = self._fit(candidate, dependency, product)
+            is_distinctive = not name.isalpha()
+            extra = _extra_words(candidate, dependency, product)
+            if fit.is_by_maker or (is_distinctive and not self._lacks_a_product(extra)):
+                yield product, fit._replace(narrowness=min(fit.narrowness, 1))
+
+    def _is_about(self, fit: Fit, product: str) -> bool:
+        """Whether a skill that has the product's word in its name is about that product, as this project uses it."""
+        candidate, dependency = fit.candidate, fit.dependency
+        if candidate.position in self._makers.get(product, ()):
+            return not fit.narrowness or product in _spellings(candidate.row.description)
+        if self._lacks_a_product(_extra_words(candidate, dependency, product)):
+            return False
+        if not _ONE_OFF.isdisjoint(_words(candidate.row.name)):
+            return False
+        if dependency.is_tool:
+            return fit.narrowness <= (0 if product in self._usage.ordinary else 2)
+        if product in self._usage.acronyms:  # `HTTP` and `SQL` are nobody's products.
+            return fit.is_by_maker and fit.narrowness == 0
+        if product not in self._usage.names and not _is_worked_with(product, candidate.row.description):
+            return False
+        return fit.narrowness <= (1 if _is_itself(dependency, product) else 0)
+
+    def _fit(self, candidate: Candidate, dependency: Dependency, product: str) -> Fit:
+        is_by_maker = not {product, f"{product}s"}.isdisjoint(_words(candidate.publisher))
+        one_off = _ONE_OFF.intersection(_words(candidate.row.name))
+        extra = _extra_words(candidate, dependency, product)
+        narrowness = len(extra) + len(self._usage.names.intersection(extra)) + 2 * len(one_off)
+        return Fit(candidate, dependency, is_by_maker, narrowness)
+
+    def _lacks_a_product(self, words: list[str]) -> bool:
+        return any(word in self._usage.names and word not in self._used for word in words)
+
+    def _makers_of(self, word: str) -> set[int]:
+        """Returns the sources that are named for a word, as are many of their skills."""
+        if word in _FILLER:
+            return set()
+        own = Counter(it.position for it in self._named[word] if word in _words(it.publisher))
+        return {source for source, count in own.items() if count >= _SHARE_NAMED_FOR_ITS_MAKER * self._sizes[source]}
+
+
+def _extra_words(candidate: Candidate, dependency: Dependency, product: str) -> list[str]:
+    """Returns the words of a skill's name that the dependency does not account for.
+
+    The publisher's name is only a brand, unless the description comes to it before it comes to the product.
+    """
+    opening, _, _ = candidate.row.description.lower().partition(product)
+    brand = set(_words(candidate.publisher)).difference(_words(opening))
+    if not dependency.name.isalpha() and dependency.name in candidate.row.description:
+        brand = set(_words(candidate.publisher))
+    known = {product, dependency.language, *_spellings(dependency.name), *brand, *_GENERAL, *_FILLER}
+    return [word for word in _words(candidate.row.name) if word not in known]
+
+
+def _words(text: str) -> list[str]:
+    """Splits a name. Products go with and without some endings: `Next.js`, `MongoDB`, `PostgreSQL`."""
+    return [re.sub("(?<=...)(js|db)$|(?<=....s)ql$", "", word) for word in re.findall("[a-z0-9]+", text.lower())]
+
+
+def _meaningful(text: str) -> list[str]:
+    return [word for word in _words(text) if word not in _FILLER and not re.fullmatch(r"v?\d+", word)]
+
+
+def _spellings(text: str) -> set[str]:
+    """Returns a name's words, and each run of two or three of them as one word."""
+    words = _meaningful(text)
+    return {"".join(words[start : start + length]) for start in range(len(words)) for length in (1, 2, 3)}
+
+
+def _parts(dependency: Dependency) -> list[str]:
+    """Returns a name without where it is kept, and Maven's as its group and its artifact."""
+    return re.sub(r"^(@types|(github|gitlab)\.com/[^/]+|golang\.org)/", "", dependency.name).split(":")
+
+
+def _products(dependency: Dependency) -> list[str]:
+    """Returns what a dependency may stand for: its whole name, and the word or the two that it starts with."""
+    products = []
+    for part in _parts(dependency):
+        words = _meaningful(part)
+        products += ["".join(words), "".join(words[:2]), "".join(words[:1])]
+    shortest = 1 if dependency.is_tool else _SHORTEST_PRODUCT
+    return [product for product in dict.fromkeys(products) if len(product) >= shortest and product not in _GENERAL]
+
+
+def _is_itself(dependency: Dependency, product: str) -> bool:
+    """Whether a dependency is the product, as `@playwright/test` is, and not its language or an add-on."""
+    for part in _parts(dependency):
+        words = dict.fromkeys(_meaningful(part))
+        if "".join(word for word in words if word not in _GENERAL and word != dependency.language) == product:
+            return True
+    return False
+
+
+def _is_named_after(package: str, product: str) -> bool:
+    return product in package and any(word.startswith(product) or word.endswith(product) for word in _words(package))
+
+
+def _is_worked_with(product: str, description: str) -> bool:
+    """Whether a text uses a word as the name of a tool, although it has no capital: "Test with pytest"."""
+    return bool(re.search(rf"`{product}`|\b(with|using) {product}(?![\w-]| (?!and |or |in |to )\w)", description))
+
+
+def _packages_in(description: str) -> set[str]:
+    """Returns what may be packages in a text: each word with digits or signs in it, and the `X` of `X SDK`."""
+    text = description.lower()
+    tokens = {token.rstrip("./-") for token in re.findall(r"@?\w[\w./*-]*", text)}
+    tokens |= {part for token in tokens if token.count("/") == 1 and token[0] != "@" for part in token.split("/")}
+    return {token for token in tokens if not token.isalpha()} | set(re.findall(r"\b(\w+) sdk\b", text))
