@@ -234,7 +234,9 @@ def test_a_new_skill_needs_the_usual_consent(follower, repo):
     failure = partly(follower.update)
     assert follower.installed() == ["docx", "pdf", "xlsx"]
     assert any("skills update hooked --yes" in fault.hint for fault in failure.faults)
-    assert actions(follower.update(["hooked"], yes=True)) == {"hooked": "added"}
+    follower.fails("SKILL_NOT_INSTALLED", "remove", ["hiden"])
+    follower.remove(["hidden"])
+    assert actions(follower.update(yes=True)) == {"hooked": "added"}
 
 
 def test_a_gone_skill_stays_while_another_needs_it(user, repo):

@@ -49,8 +49,7 @@ def add(
     asked = Requirement("", no_deps=no_deps, allow_hidden_text=allow_hidden_text, agents=asked_agents)
     selector = Selector(session, all_agents)
     if selection.follow:
-        line = follow.line_for(session, selection, no_deps=no_deps, allow_hidden_text=allow_hidden_text)
-        goal, candidates = follow.start(session, selector, selection, line)
+        line, goal, candidates = follow.start(session, selector, selection, asked)
     else:
         line = None
         goal, candidates = Goal(state.manifest), selector.candidates(selection)

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 from canarchy_skills.library import named_providers
 from canarchy_skills.library.alternatives import in_our_syntax
 from canarchy_skills.library.fetch import Request
+from canarchy_skills.library.location import SourceScope
+from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import Code, Fault, HttpStatusError, SkillError, disk_errors
 from canarchy_skills.model.paths import lookup_names, normalized, slug
 from canarchy_skills.project.commands.candidates import Candidate, Selection, Selector
@@ -20,14 +24,44 @@ from canarchy_skills.project.state import State
 from canarchy_skills.references.reference import Reference, format_reference, parse
 
 
-def line_for(session: ProjectSession, selection: Selection, *, no_deps: bool, allow_hidden_text: bool) -> Follow:
-    """Returns the line that follows a source or a provider. It keeps the choices of the line that it replaces."""
+class Start(NamedTuple):
+    """What `add --follow` comes to."""
+
+    line: Follow
+    goal: Goal
+    candidates: Sequence[Candidate]
+    """The skills that are left for `add` to take."""
+
+
+def start(session: ProjectSession, selector: Selector, selection: Selection, asked: Requirement) -> Start:
+    """Follows a source or a provider, with the options of `asked`.
+
+    If the project follows it already, its skills keep their pins or, if the revision is another, go to that one.
+    """
     if len(selection.refs) != 1 or selection.named_skills or selection.plugins or selection.name:
         hint = "Follow one source at a time, and then remove the skills that you do not want."
         raise SkillError(Code.INVALID_ARGUMENTS, "--follow takes every skill of one source.", hint)
-    library = session.library
-    workspace = session.workspace
-    [typed] = in_our_syntax(library, selection.refs)
+    [typed] = in_our_syntax(session.library, selection.refs)
+    scope = _scope_meant(session.library, typed)
+    session.approvals.approve([scope.source])
+    line = _line_for(session.state, scope, typed, asked)
+    old = session.state.manifest
+    others = [follow for follow in old.follows if not follow.overlaps(line)]
+    goal = Goal(old.with_follows([*others, line]), listed=[line.label])
+    as_typed = line._replace(ref=line.ref._replace(source=scope.source)) if scope.source.typed_url else line
+    if len(others) == len(old.follows):
+        return Start(line, goal, selector.all_of(as_typed.ref))
+
+    offers = _offered(session, goal.manifest, as_typed)  # This raises for a revision that the source lacks.
+    if line.label not in session.state.locked_follows:
+        return Start(line, refreshed(session, goal, [as_typed]), [])
+    members = goal.manifest.members(line)
+    provided = _places_of_lines(old)
+    new = [ref for name, ref in offers.items() if name not in members and _place(ref) not in provided]
+    return Start(line, goal, [Candidate(ref, line.ref) for ref in new])
+
+
+def _scope_meant(library: Session, typed: str) -> SourceScope:
     ref = parse(typed)
     if provider := library.settings.providers.get(typed.partition("@")[0].lower()):
         scope = named_providers.provider_scope(library, provider)
@@ -35,40 +69,38 @@ def line_for(session: ProjectSession, selection: Selection, *, no_deps: bool, al
     else:
         scope = named_providers.scope_of(library, ref)
     if scope.source.kind == "catalog":
-        message = f"{ref.text} is a catalog, whose entries may lead anywhere, so it cannot be followed."
-        raise SkillError(Code.INVALID_ARGUMENTS, message, "Follow one of its sources, or pass --all.")
-    session.approvals.approve([scope.source])
+        message = f"{ref.text} is a catalog or a site, whose entries may lead anywhere, so it cannot be followed."
+        raise SkillError(Code.INVALID_ARGUMENTS, message, "Follow a repository, or pass --all.")
+    return scope
+
+
+def _line_for(state: State, scope: SourceScope, typed: str, asked: Requirement) -> Follow:
+    """Returns the line that follows a scope. It keeps the choices of the line that it replaces."""
+    workspace = state.workspace
     text = format_reference(workspace.portable(scope.source.address, typed), scope.folder, scope.rev)
     line = Follow(text, workspace.parse(text))
-    for old in filter(line.overlaps, session.state.manifest.follows):
-        if not (old.covers(line.ref) and line.covers(old.ref)):
+    for old in filter(line.overlaps, state.manifest.follows):
+        if _place(old.ref) != _place(line.ref):
             hint = f"To follow only the new one, first run {workspace.command('remove', old.label)}."
             raise SkillError(Code.CONFLICT, f"{text} overlaps {old.label}, which the project follows.", hint)
         line = old if old.label == text else old._replace(text=text, ref=line.ref)
-    return line._replace(no_deps=line.no_deps or no_deps, allow_hidden_text=line.allow_hidden_text or allow_hidden_text)
+    return line._replace(
+        no_deps=line.no_deps or asked.no_deps, allow_hidden_text=line.allow_hidden_text or asked.allow_hidden_text
+    )
 
 
-def start(
-    session: ProjectSession, selector: Selector, selection: Selection, line: Follow
-) -> tuple[Goal, list[Candidate]]:
-    """Returns the goal of following a source, and the skills that `add` is to take from it.
-
-    If the project follows it already, its skills keep their pins or, if the revision is another, go to that one.
-    """
-    old = session.state.manifest
-    others = [follow for follow in old.follows if not follow.overlaps(line)]
-    goal = Goal(old.with_follows([*others, line]), listed=[line.label])
-    if len(others) == len(old.follows):
-        typed = parse(selection.refs[0]).source
-        has_credentials = typed and typed.typed_url  # The line leaves those out.
-        return goal, selector.all_of(line.ref._replace(source=typed) if has_credentials else line.ref)
-    offers = _offered(session, goal.manifest, line)
-    if line.label not in session.state.locked_follows:
-        return refreshed(session, goal, [line]), []
-    members = goal.manifest.members(line)
-    provided = _places_of_lines(old)
-    new = [ref for name, ref in offers.items() if name not in members and _place(ref) not in provided]
-    return goal, [Candidate(ref, line.ref) for ref in new]
+def offering(session: ProjectSession, typed: str) -> dict[str, str]:
+    """Returns the reference, by name, of the skill in a followed source that `NAME` or `SOURCE#NAME` means, if any."""
+    manifest = session.state.manifest
+    for follow in manifest.follows:
+        with suppress(SkillError):  # The word is then reported as not installed, which it is.
+            ref = parse(typed)
+            if ref.provider or ref.rev or (ref.source and ref.source.identity != follow.source.identity):
+                continue
+            for name, offer in _offered(session, manifest, follow).items():
+                if name == slug(ref.skill or "") or _place(offer) == _place(ref):
+                    return {name: follow.ref_for(offer)}
+    return {}
 
 
 def with_exclusions(manifest: ProjectManifest, added: Mapping[str, Requirement]) -> ProjectManifest:

@@ -12,7 +12,7 @@ from canarchy_skills.install.agents import agent_hint, agent_problem, every_agen
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.paths import base, slug
 from canarchy_skills.project.commands.listing import describe
-from canarchy_skills.project.files.follows import Follow, contains, covering
+from canarchy_skills.project.files.follows import Follow, contains
 from canarchy_skills.project.files.lockfile import LockEntry, reachable
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
@@ -103,17 +103,6 @@ def is_installed(session: ProjectSession, typed: str) -> bool:
     state = session.state
     is_name = slug(typed) in state.lock or slug(typed) in state.manifest.skills
     return typed == "*" or is_name or bool(_locked_from(session, typed))
-
-
-def follow_offering(session: ProjectSession, typed: str) -> tuple[Follow, str] | None:
-    """Returns the followed source and the name in `SOURCE#NAME`, which need not be installed."""
-    ref = _with_source(session, typed)
-    if not ref or not ref.skill:
-        return None
-    follows = session.state.manifest.follows
-    in_source = [follow for follow in follows if contains(ref._replace(skill=None), follow.ref)]
-    follow = covering(follows, ref) or (in_source[0] if len(in_source) == 1 and "/" not in ref.skill else None)
-    return (follow, slug(base(ref.skill))) if follow else None
 
 
 def these_or_all(session: ProjectSession, words: Sequence[str]) -> set[str]:

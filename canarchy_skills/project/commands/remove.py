@@ -7,10 +7,10 @@ from collections.abc import Collection, Sequence
 from canarchy_skills.install.links import links_into
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.project import lock_check
+from canarchy_skills.project.commands.follow import offering
 from canarchy_skills.project.commands.names import (
     EVERY_AGENT,
     agents_meant,
-    follow_offering,
     follows_meant,
     is_installed,
     not_installed_error,
@@ -35,10 +35,10 @@ def remove(session: ProjectSession, words: Sequence[str], agents: Sequence[str],
 
 
 def _without_words(session: ProjectSession, words: Sequence[str]) -> ProjectManifest:
-    """Returns the manifest without these skills and followed sources. `SOURCE#NAME` may exclude a new skill."""
+    """Returns the manifest without these skills and followed sources. A skill that is new in one is excluded."""
     names: set[str] = set()
     ended = []
-    unwanted = {}
+    unwanted: dict[str, str] = {}
     for word in words:
         follows = follows_meant(session, word)
         ended += follows
@@ -46,9 +46,8 @@ def _without_words(session: ProjectSession, words: Sequence[str]) -> ProjectMani
             names |= skills_meant(session, [word])
         elif follows:
             continue
-        elif offering := follow_offering(session, word):
-            follow, name = offering
-            unwanted[name] = follow.text
+        elif new := offering(session, word):
+            unwanted |= new
         else:
             raise not_installed_error(session, word)
     names.update(*map(session.state.manifest.members, ended))
