@@ -127,7 +127,8 @@ def _advice(state: State, goal: Goal, resolution: Resolution, error: SkillError,
     if goal.frozen:
         again = ["sync", "--locked"]
     if isinstance(error, LocalEdits):
-        return f"For that, run {command(*again, '--force')}."
+        why = "" if goal.gone.keys().isdisjoint(names) else " The update removes it, as its source offers it no more."
+        return f"For that, run {command(*again, '--force')}.{why}"
     if error.code == Code.CONFIRMATION_REQUIRED:
         return f"To agree, run {command(*again, '--yes')}."
     if error.code in _CONTENT_CODES:

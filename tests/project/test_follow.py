@@ -209,6 +209,17 @@ def test_a_new_skill_never_takes_a_name(follower, repo, host):
     assert not follower.update().skills
 
 
+def test_options_for_a_skill_that_is_not_followed_give_a_warning(follower):
+    follower.write({"skills.toml": follower.read("skills.toml") + "[skills]\npfd = { enabled = false }\n"})
+    follower.sync()
+    assert "pfd has no ref" in follower.warnings[0]
+
+
+def test_taking_a_source_from_its_last_agent_stops_following_it(follower, repo):
+    follower.remove([repo.url], agents=["codex"])
+    assert "follow" not in manifest(follower)
+
+
 def test_replacing_a_followed_skill_excludes_it(follower, repo, host):
     other = host.repository("other/skills")
     other.commit(skill("pdf", "Theirs.\n"))
@@ -264,6 +275,7 @@ def test_adding_all_again_moves_no_pin(user, repo, rev, again):
 def test_sync_locks_a_line_that_was_written_by_hand(user, repo):
     user.write({"skills.toml": f'agents = ["codex"]\n\n[follow]\n"{repo.url}" = {{ exclude = ["docx"] }}  # Ours.\n'})
     user.fails("SKILL_LOCK_STALE", "sync", locked=True)
+    assert user.skills() == [] and "not installed yet" in user.warnings[0]
     user.sync()
     assert user.installed() == ["pdf"] and manifest(user)["version"] == 2
     user.add(["docx"])

@@ -74,6 +74,7 @@ def installed(session: ProjectSession) -> list[Installed]:
     state = session.state
     warn = session.warn
     unlocked = [name for name in state.manifest.skills if name not in state.lock]
+    unlocked += [follow.label for follow in state.unlocked_follows]
     if unlocked:
         warn(f"{', '.join(unlocked)}: in skills.toml, and not installed yet. Run {state.workspace.command('sync')}.")
     described = [describe(session, state.lock[name]) for name in sorted(state.lock)]

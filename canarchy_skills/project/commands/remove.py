@@ -17,6 +17,7 @@ from canarchy_skills.project.commands.names import (
     skills_meant,
 )
 from canarchy_skills.project.files import lockfile
+from canarchy_skills.project.files.follows import Follow
 from canarchy_skills.project.files.lockfile import Lock
 from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.install.changes import Changes, Options
@@ -31,7 +32,7 @@ def remove(session: ProjectSession, words: Sequence[str], agents: Sequence[str],
     """Removes these skills from some agents or from all, unless one that stays depends on them."""
     if not agents or any(agent in EVERY_AGENT for agent in agents):
         return _uninstall(session, _without_words(session, words), options)
-    return _remove_from_agents(session, skills_meant(session, words), agents_meant(session.workspace, agents), options)
+    return _remove_from_agents(session, words, agents_meant(session.workspace, agents), options)
 
 
 def _without_words(session: ProjectSession, words: Sequence[str]) -> ProjectManifest:
@@ -51,7 +52,10 @@ def _without_words(session: ProjectSession, words: Sequence[str]) -> ProjectMani
         else:
             raise not_installed_error(session, word)
     names.update(*map(session.state.manifest.members, ended))
-    manifest = _without(session.state, names).excluding(unwanted)
+    return _without_follows(_without(session.state, names).excluding(unwanted), ended)
+
+
+def _without_follows(manifest: ProjectManifest, ended: Collection[Follow]) -> ProjectManifest:
     labels = {follow.label for follow in ended}
     return manifest.with_follows([follow for follow in manifest.follows if follow.label not in labels])
 
@@ -75,9 +79,10 @@ def set_enabled(session: ProjectSession, words: Sequence[str], on: bool, options
 
 
 def _remove_from_agents(
-    session: ProjectSession, names: Collection[str], agents: Sequence[str], options: Options
+    session: ProjectSession, words: Sequence[str], agents: Sequence[str], options: Options
 ) -> Changes:
     """Takes these skills from some agents, and leaves them to the others. One that no agent keeps is removed."""
+    names = skills_meant(session, words)
     state = session.state
     state.require_manifest()
     leaving = set(state.workspace.agent_folders(agents))
@@ -91,6 +96,8 @@ def _remove_from_agents(
         elif after != before:
             narrowed[name] = state.manifest.skills[name]._replace(agents=after)
     manifest = _without(state, unwanted).changed(narrowed)
+    named = [follow for word in words for follow in follows_meant(session, word)]
+    manifest = _without_follows(manifest, [follow for follow in named if not manifest.members(follow)])
 
     folders = folders_by_skill(manifest, state.lock)
     for name in lockfile.reachable(state.lock, manifest.skills):

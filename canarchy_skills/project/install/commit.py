@@ -50,6 +50,8 @@ def commit(session: ProjectSession, goal: Goal, proposal: Proposal, *, dry_run: 
         differing.update(filter(installation.has_changed_file, installation.skipped))
     for path in sorted(differing):
         library.warn(f"{path} differs from the lock, and was left as it is.")
+    for name in sorted(manifest.overrides.keys() - manifest.skills.keys()):
+        library.warn(f"{name} has no ref in skills.toml and is not a followed skill, so its line does nothing.")
 
     files = _project_files(session.state, goal, manifest, proposal)
     linked = session.state.links_after(goal.linking)
