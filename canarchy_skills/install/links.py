@@ -7,6 +7,7 @@ import os
 import posixpath
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -55,9 +56,10 @@ def links_into(folder: Path, names: Collection[str], limits: Limits) -> bool:
     paths = {f"../{name}" for name in names}
     for above, _, files in os.walk(folder):
         for file in filter(_is_markdown, files):
-            text = _decoded(read_regular_file(Path(above, file), limits.file_bytes))
-            if not paths.isdisjoint(re.findall(r"\.\./[^\s./)#]+", text)):
-                return True
+            with suppress(OSError):  # One skill's unreadable file must not stop a command about another.
+                text = _decoded(read_regular_file(Path(above, file), limits.file_bytes))
+                if not paths.isdisjoint(re.findall(r"\.\./[^\s./)#]+", text)):
+                    return True
     return False
 
 
@@ -69,7 +71,7 @@ def _relinked_path(
     copy: Copy, source: str, names: InstalledNames, hidden: set[str], file: str, match: re.Match[str]
 ) -> str:
     path = match[0]
-    if ":" in path:
+    if ":" in path or not (path.startswith(".") or is_entry(path)):
         return path
     if is_entry(path) and not hidden.isdisjoint(_meanings(path, file, copy.name)):
         return path + HIDING_SUFFIX
