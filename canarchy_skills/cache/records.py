@@ -22,6 +22,8 @@ from canarchy_skills.references.pin import Pin, format_pin
 T = TypeVar("T")
 HIDDEN_TEXT_RULES = 3
 """Raise this whenever `hidden_text.refused_line` finds more, so that cached skills are searched again."""
+MEMBER_RULES = 2
+"""The version of the rules that say which of a plugin's files are its skills."""
 
 
 class Records:
@@ -115,6 +117,7 @@ class PinRecord(NamedTuple):
     """Each path and line at which the files hide text."""
     hidden_text_rules: int = HIDDEN_TEXT_RULES
     """The version of the rules that found those."""
+    member_rules: int = MEMBER_RULES
 
     @property
     def pin(self) -> str:
@@ -141,6 +144,7 @@ class PinRecord(NamedTuple):
             "files": [file.to_row() for file in self.files],
             "hidden_text": self.hidden_text,
             "hidden_text_rules": self.hidden_text_rules,
+            "member_rules": self.member_rules,
             "sha256": self.sha256,
         }
 
@@ -154,6 +158,7 @@ class PinRecord(NamedTuple):
             files=[File.from_row(row) for row in value["files"]],
             hidden_text=[(path, line) for path, line in value["hidden_text"]],
             hidden_text_rules=value.get("hidden_text_rules", 1),
+            member_rules=value.get("member_rules", 1),
         )
 
 

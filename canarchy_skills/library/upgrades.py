@@ -6,10 +6,10 @@ A cached pin passes through `upgraded`, so this module imports the formats only 
 from __future__ import annotations
 
 from canarchy_skills.cache import Cache
-from canarchy_skills.cache.records import HIDDEN_TEXT_RULES, PinRecord
+from canarchy_skills.cache.records import HIDDEN_TEXT_RULES, MEMBER_RULES, PinRecord
 from canarchy_skills.library.location import ResolvedLocation
-from canarchy_skills.model.package import Package
-from canarchy_skills.model.paths import base, legacy_slug, parent, slug
+from canarchy_skills.model.package import Package, is_entry
+from canarchy_skills.model.paths import base, legacy_slug, parent, slug, within
 from canarchy_skills.model.source import STARTER
 
 _DROPPED_MEMBER = "An agent that gets its skills one by one gets"
@@ -18,7 +18,7 @@ _DROPPED_MEMBER = "An agent that gets its skills one by one gets"
 
 def upgraded(cache: Cache, record: PinRecord) -> PinRecord | None:
     """Returns an intact skill's record as this release would write it, or None if that takes its source."""
-    if _has_legacy_members(record.package):
+    if _has_legacy_members(record.package) or _may_lack_listed_members(record):
         return None
     return record if record.hidden_text_rules == HIDDEN_TEXT_RULES else _rescanned(cache, record)
 
@@ -38,6 +38,18 @@ def _has_legacy_members(package: Package) -> bool:
         return True
     names = {member: base(parent(entry)) or package.name for member, entry in package.members.items()}
     return any(member != slug(name) and member == legacy_slug(name) for member, name in names.items())
+
+
+def _may_lack_listed_members(record: PinRecord) -> bool:
+    """Whether a plugin has a skill that is no member, and an entry that may list it from the marketplace's root."""
+    if record.member_rules == MEMBER_RULES or not record.package.kind.has_shared_files:
+        return False
+    from canarchy_skills.formats.plugin import ENTRY_FILE
+
+    paths = {file.path for file in record.files}
+    folders = [parent(entry) for entry in record.package.members.values()]
+    others = (path for path in paths if is_entry(path) and all(within(path, folder) is None for folder in folders))
+    return ENTRY_FILE in paths and any(others)
 
 
 def _rescanned(cache: Cache, record: PinRecord) -> PinRecord:

@@ -63,22 +63,17 @@ def stale_and_unchecked(session: ProjectSession, names: Collection[str]) -> tupl
 
 
 def require_unchanged(state: State, new: Lock) -> None:
-    """Raises if `new` differs from the lock. An earlier release listed fewer members, or their legacy slugs."""
+    """Raises if `new` differs from the lock. An earlier release listed fewer of a plugin's members, or legacy slugs."""
     changed = state.lock.keys() ^ new.keys()
     for name in state.lock.keys() & new.keys():
         old, entry = state.lock[name], new[name]
-        members = [name for name in entry.members if not _is_newly_listed(name, old.members)]
+        members = [name for name in entry.members if name in old.members or entry.kind.claims_folder]
         earlier = (tuple(members), tuple(dict.fromkeys(map(legacy_slug, entry.members))))
         if old != entry and (old != entry._replace(members=old.members) or old.members not in earlier):
             changed.add(name)
     changed |= state.locked_follows ^ {follow.label for follow in state.manifest.follows}
     if changed:
         raise stale_error(state.workspace, sorted(changed))
-
-
-def _is_newly_listed(member: str, old_members: Collection[str]) -> bool:
-    """Whether a member is the second of one name, which 0.2.0 left out."""
-    return member not in old_members and any(old.rpartition("-")[2] in member for old in old_members)
 
 
 def dependencies_to_record(workspace: Workspace, required: Collection[str], lock: Lock) -> dict[str, str]:

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from canarchy_skills import Library
 from tests.project.user import AGENTS, CLAUDE, User, skill
 from tests.support import Link, skill_md
 from tests.support.plugins import MANIFEST, MARKETPLACE, marketplace, plugin_files
@@ -38,6 +39,20 @@ def test_an_entrys_paths_may_count_from_the_marketplaces_root(user, repo, extra)
     user.add([repo.url], plugins=["kit"], agents=BOTH)
     assert user.installed() == ["kit-plugin", "plan", "review"]
     assert json.loads(user.read(f"{CLAUDE}/kit/{MANIFEST}"))["skills"] == ["./more/plan"]
+
+
+def test_a_lock_and_a_cache_that_lack_such_a_skill_gain_it(user, repo):
+    files = plugin_files("kit", "plugins/kit") | skill("plan", under="plugins/kit/more")
+    repo.commit(files | listing("./plugins/kit/more/plan"))
+    user.add([repo.url], plugins=["kit"], agents=["codex"])
+    with Library().session() as session:
+        [record] = session.cache.all_pins()
+        as_before = record.package._replace(members={"review": "skills/review/SKILL.md"})
+        session.cache.pins.put(record.pin, record._replace(package=as_before, member_rules=1))
+    user.edit("skills.lock", ', "plan"', "")
+    shutil.rmtree(user.root / AGENTS)
+    user.sync(locked=True)
+    assert user.installed() == ["kit-plugin", "plan", "review"]
 
 
 def test_such_a_path_may_name_the_plugins_own_folder(user, repo):
@@ -79,6 +94,18 @@ def test_a_skill_in_a_submodule_gets_its_own_pin(user, repo, lib, new_home, path
     assert teammate.installed() == teammate.installed(CLAUDE) == names
     teammate.remove(["kit"])
     assert teammate.installed() == []
+
+
+def test_an_export_carries_such_a_skill(user, repo, lib, new_home, tmp_path):
+    repo.commit(plugin_files("kit"))
+    record(repo, "skills/plan", lib, {"SKILL.md": skill_md("plan")})
+    user.add([repo.url], plugins=["kit"], agents=["codex"], yes=True)
+    user.home.ok("cache", "export", tmp_path / "skills.zip")
+    teammate = User(new_home())
+    teammate.take_files_from(user)
+    teammate.home.ok("cache", "import", tmp_path / "skills.zip")
+    teammate.home.ok("sync", "--locked", "--offline")
+    assert teammate.installed() == ["kit-plugin", "plan", "review"]
 
 
 def test_an_update_follows_the_submodules(user, repo, lib, host):
