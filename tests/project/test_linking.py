@@ -210,6 +210,20 @@ def test_a_canarchy_skill_is_linked_or_copied_if_its_entry_is_generated(home, tm
     assert not installed.exists()
 
 
+def test_a_repository_with_one_skill_is_linked_at_that_skill(user, tmp_path):
+    write_files(tmp_path / "one", skill("pdf"))
+    user.link(tmp_path / "one")
+    assert (user.root / AGENTS / "pdf").resolve() == tmp_path / "one/skills/pdf"
+
+
+def test_a_bundle_is_linked_skill_by_skill(user, tmp_path):
+    write_files(tmp_path / "kit", {"bundle.json": '{"name": "kit"}'} | skill("pdf") | skill("docx"))
+    user.link(tmp_path / "kit")
+    assert [(user.root / AGENTS / name).resolve().parent for name in user.installed()] == [tmp_path / "kit/skills"] * 2
+    user.unlink("kit")
+    assert user.installed() == []
+
+
 def test_one_skill_of_a_bundle_can_be_linked(user, repo, author):
     repo.commit({"kit/bundle.json": '{"name": "kit"}'} | skill("pdf", "In the kit.\n", under="kit/skills"))
     user.add([f"{repo.url}#kit"])

@@ -59,6 +59,8 @@ def test_no_byte_is_lost_no_pin_moves_unasked_and_a_clone_gets_the_same(new_user
             super().__init__()
             self.user, self.history = new_user(), []
             self.mine = {}  # What the user wrote, by where it must be.
+            self.author = tmp_path / f"author-{next(serial)}"
+            write_files(self.author, skill("a", "Draft.\n") | skill("c", "Draft.\n"))
             self.generated = set()  # What using skills wrote, which may be carried, set aside or backed up.
 
         @initialize()
@@ -68,6 +70,7 @@ def test_no_byte_is_lost_no_pin_moves_unasked_and_a_clone_gets_the_same(new_user
 
         def run(self, method, *arguments, **options):
             before = everything(self.user.root)
+            drafts = everything(self.author)
             is_complete = True
             try:
                 changes = getattr(self.user, method)(*arguments, yes=True, **options)
@@ -77,12 +80,16 @@ def test_no_byte_is_lost_no_pin_moves_unasked_and_a_clone_gets_the_same(new_user
             except SkillError:
                 assert everything(self.user.root) == before
                 return False
+            finally:
+                assert everything(self.author) == drafts
             for folder, backup in changes.backups:
                 for path in [path for path in self.mine if path.is_relative_to(folder)]:
                     assert options.get("force")
                     self.mine[backup / path.relative_to(folder)] = self.mine.pop(path)
             if method == "sync" and is_complete:
-                assert self.user.verify().faults == []
+                assert [fault.detail.get("skills") for fault in self.user.verify().faults] == [
+                    [name] for name in self.linked()
+                ]
                 self.check_a_fresh_clone()
             self.history.append(self.project_files())
             return True
@@ -107,8 +114,11 @@ def test_no_byte_is_lost_no_pin_moves_unasked_and_a_clone_gets_the_same(new_user
                     assert any("revision" not in locked[name] for name in fault.detail["skills"])
             else:
                 assert clone.verify().faults == []
-            for name in clone.installed():
+            for name in set(clone.installed()).difference(self.linked()):
                 assert clone.files(name).items() <= self.user.files(name).items()
+
+        def linked(self):
+            return [row.name for row in self.user.skills() if row.linked]
 
         def project_files(self):
             return {name: self.user.read(name) for name in ("skills.toml", "skills.lock")}
@@ -148,6 +158,28 @@ def test_no_byte_is_lost_no_pin_moves_unasked_and_a_clone_gets_the_same(new_user
         @rule(name=names, on=st.booleans(), force=forced)
         def set_enabled(self, name, on, force):
             self.run_moving_only([], "set_enabled", [name], on, force=force)
+
+        @rule(name=st.sampled_from(["a", "c"]), force=forced)
+        def link(self, name, force):
+            before = self.project_files()
+            self.run("link", self.author / "skills" / name, force=force)
+            assert self.project_files() == before
+
+        @rule(name=st.sampled_from(["a", "c"]), force=forced)
+        def unlink(self, name, force):
+            before = self.project_files()
+            self.run("unlink", [name], force=force)
+            assert self.project_files() == before
+
+        @rule(
+            name=st.sampled_from(["a", "c"]),
+            method=st.sampled_from(["sync", "update", "remove", "unlink"]),
+            force=forced,
+        )
+        def link_before_a_command(self, name, method, force):
+            self.link(name, force)
+            arguments = [] if method == "sync" else [[name]]
+            self.run_moving_only([name] if method == "update" else [], method, *arguments, force=force)
 
         @rule(force=forced)
         def sync(self, force):
@@ -195,7 +227,7 @@ def test_no_byte_is_lost_no_pin_moves_unasked_and_a_clone_gets_the_same(new_user
         def write(self, folder, name, path):
             text = skill(name, f"Mine, {next(serial)}.\n")[f"skills/{name}/SKILL.md"]
             self.user.write({f"{folder}/{name}/{path}": text})
-            self.mine[self.user.root / folder / name / path] = text
+            self.mine[(self.user.root / folder / name / path).resolve()] = text
 
         @rule(name=names, path=paths, method=st.sampled_from(["sync", "update", "remove"]), force=forced)
         def edit_before_a_command(self, name, path, method, force):
@@ -206,12 +238,13 @@ def test_no_byte_is_lost_no_pin_moves_unasked_and_a_clone_gets_the_same(new_user
         @rule(folder=folders, name=names, path=paths)
         def delete(self, folder, name, path):
             self.user.write({f"{folder}/{name}/{path}": None})
-            self.mine.pop(self.user.root / folder / name / path, None)
+            self.mine.pop((self.user.root / folder / name / path).resolve(), None)
 
         @rule(folder=folders, name=names, path=generated)
         def use_a_skill(self, folder, name, path):
             target = self.user.root / folder / name / path
-            if (self.user.root / folder / name).is_dir() and not target.exists():
+            is_installed = (self.user.root / folder / name).is_dir() and target.resolve() == target
+            if is_installed and not target.exists():
                 text = f"Generated, {next(serial)}.\n"
                 self.user.write({f"{folder}/{name}/{path}": text})
                 self.generated.add(text)

@@ -98,6 +98,17 @@ async def test_load_skill_gives_one_version_after_an_update_and_keeps_a_changed_
     assert [(copy / path).read_text() for path in ("scripts/fill.sh", "logo.png")] == ["new\n", "Mine."]
 
 
+async def test_a_running_server_sees_each_save_of_a_linked_skill(home, tmp_path):
+    folder = tmp_path / "draft"
+    write_files(folder, {"SKILL.md": skill_md("draft")})
+    home.ok("link", folder)
+    async with connected(home) as (client, call, _):
+        for body in ("First save.", "Second save."):
+            write_files(folder, {"SKILL.md": skill_md("draft", body=body)})
+            assert body in (await call("load_skill", name="draft"))["data"]["instructions"]
+            assert body in (await client.read_resource("skill://draft/SKILL.md")).contents[0].text
+
+
 async def test_every_tool_works_and_is_described(home, repo):
     home.ok("provider", "add", "team", repo.url)
     home.ok("add", "team:pdf", "team:quiet", "team:off")

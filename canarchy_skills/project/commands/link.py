@@ -116,16 +116,16 @@ def _check_git(session: ProjectSession, name: str, folders: Collection[Path], *,
     if workspace.is_global or not find_work_tree(workspace.root):
         return
     unlink_command = workspace.command("unlink", name)
-    for path in sorted(folders):
-        shown = path.relative_to(workspace.root).as_posix()
-        if history.committed_files(workspace, path):
-            if not force and name not in session.state.links:
-                message = f"{shown} is committed, so Git would see the link as a change, and a commit could share it."
-                hint = f"Pass --force to link it anyway, and run {unlink_command} before you commit."
-                raise SkillError(Code.CONFLICT, message, hint, path=str(path))
-            session.warn(f"Git sees the committed {shown} as changed. Run {unlink_command} before you commit.")
-        elif not Ignores(workspace.root, session.limits).excludes(str(path), is_folder=False):
-            session.warn(f"Git does not ignore {shown}. Do not commit it while it is linked.")
+    shown = {path: path.relative_to(workspace.root).as_posix() for path in sorted(folders)}
+    ignores = Ignores(workspace.root, session.limits)
+    if committed := [shown[path] for path in shown if history.committed_files(workspace, path)]:
+        if not force and name not in session.state.links:
+            message = f"Git tracks {first_few(committed)}, so the next commit could replace the skill with your link."
+            hint = f"Pass --force to link it anyway, and run {unlink_command} before you commit."
+            raise SkillError(Code.CONFLICT, message, hint, paths=committed)
+        session.warn(f"Git sees {first_few(committed)} as changed. Run {unlink_command} before you commit.")
+    elif exposed := [shown[path] for path in shown if not ignores.excludes(str(path), is_folder=False)]:
+        session.warn(f"Git does not ignore {first_few(exposed)}. Do not commit the link.")
 
 
 def _review(session: ProjectSession, name: str, fetched: Fetched, options: Options) -> None:

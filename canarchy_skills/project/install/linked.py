@@ -8,6 +8,7 @@ from canarchy_skills.install.copy import Copy
 from canarchy_skills.install.link_records import Link
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.package import ENTRY
 from canarchy_skills.model.paths import join
 from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.resolution import with_description
@@ -21,10 +22,12 @@ def linked_entry(name: str, fetched: Fetched) -> LockEntry:
 
 def symlink_target(link: Link, fetched: Fetched, copy: Copy, path: Path) -> Path | None:
     """Returns the author's folder that can stand at `path` for a copy. None if agents need other files than it has."""
-    target = link.folder / copy.top
+    source = fetched.source.path or ""
+    target = Path(source, fetched.package.in_source(join(copy.top, ENTRY))).parent.resolve()
+    if not target.is_relative_to(link.folder):
+        return None
     if os.path.realpath(path) == str(target):  # A half-written edit must not turn it into a copy.
         return target
-    source = fetched.source.path or ""
     for file in copy.paths:
         original = Path(source, fetched.package.in_source(join(copy.top, file)))
         if file in copy.written or os.path.realpath(original) != os.path.realpath(target / file):
