@@ -68,6 +68,8 @@ def _causes(state: State, goal: Goal, resolution: Resolution, failures: Sequence
 
 
 def _is_fatal(goal: Goal, cause: Cause) -> bool:
+    if goal.listed:  # One skill must not keep a project from following its source.
+        return False
     required = cause.affected.difference(goal.adopted)
     return not _is_left_out(goal, cause.failure) and not required.isdisjoint(goal.essential)
 

@@ -250,6 +250,15 @@ def test_a_new_skill_needs_the_usual_consent(follower, repo):
     assert actions(follower.update(yes=True)) == {"hooked": "added"}
 
 
+def test_a_skill_that_fails_does_not_keep_a_source_from_being_followed(user, repo):
+    repo.commit(skill("hidden", "A\U000e0041\U000e0042\U000e0043.\n") | skill("needy", needs=["absent"]))
+    failure = partly(user.add, [repo.url], follow=True, agents=["codex"])
+    assert len(failure.faults) == 2
+    assert user.installed() == ["docx", "pdf"] and user.verify().faults == []
+    user.remove(["hidden", "needy"])
+    assert not user.update().skills
+
+
 def test_a_gone_skill_stays_while_another_needs_it(user, repo):
     repo.commit(skill("pdf", needs=["docx"]))
     user.add([repo.url], follow=True, agents=["codex"])

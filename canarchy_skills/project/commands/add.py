@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from canarchy_skills.install.layout import is_empty, member_names
-from canarchy_skills.library.fetch import Request, fetch_all
+from canarchy_skills.library.fetch import Request, fetch_all, fetch_each
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.outside import skills_elsewhere
 from canarchy_skills.model.address import redact
@@ -40,7 +40,10 @@ def add(
     no_deps: bool,
     allow_hidden_text: bool,
 ) -> Changes:
-    """Installs all of a selection or nothing. With `--all`, it leaves out those whose names or folders are taken."""
+    """Installs all of a selection or nothing. With `--all`, it leaves out those whose names or folders are taken.
+
+    With `--follow`, it leaves out any that fail, as an update would.
+    """
     state = session.state
     if state.lock:
         state.require_manifest()
@@ -54,8 +57,13 @@ def add(
         line = None
         goal, candidates = Goal(state.manifest), selector.candidates(selection)
     additions = _Additions(session, goal.manifest, asked, line, force=options.force, is_all=selection.is_all)
-    for candidate, fetched in _fetch(session, selector, candidates, allow_hidden_text):
-        additions.include(candidate, fetched)
+    requests = _requests(state, selector, candidates, allow_hidden_text)
+    if line:
+        for candidate, result in zip(candidates, fetch_each(session.library, requests), strict=True):
+            additions.include_or_skip(candidate, result)
+    else:
+        for candidate, fetched in zip(candidates, fetch_all(session.library, requests), strict=True):
+            additions.include(candidate, fetched)
     adoption = Adoption()
     if selection.adopt or selection.unmanaged:
         adoption = adopt(session, selection, options, allow_hidden_text=allow_hidden_text)
@@ -63,7 +71,7 @@ def add(
     for name, skill in adopted.items():
         additions.include_adopted(name, skill, all_agents)
     added = additions.fetched
-    taken = list(additions.taken.values())
+    taken = [*additions.taken.values(), *additions.skipped]
 
     _warn_of_unused_parts(session, added, all_agents)
     if state.manifest.file.raw is None and state.workspace.is_home:  # It would share the global skills' folders.
@@ -119,6 +127,8 @@ class _Additions:
         """All but those that are locked already, and were given no new revision."""
         self.taken: dict[str, Fault] = {}
         """A fault for each skill that is left out, as the project has its name for another."""
+        self.skipped: list[Fault] = []
+        """Those of the followed skills that cannot be added for another reason."""
 
     def include(self, candidate: Candidate, fetched: Fetched) -> None:
         """Makes a requirement of a skill, merged with what the project has under its name."""
@@ -152,6 +162,15 @@ class _Additions:
             session.warn(f"{name} stays at {short(locked.revision)}. {update} moves it to the latest.")
         if previous and not previous.enabled:
             session.warn(f"{name} is disabled. {session.workspace.command('enable', name)} installs it.")
+
+    def include_or_skip(self, candidate: Candidate, result: Fetched | SkillError) -> None:
+        """Includes a skill of a followed source, or notes why it cannot."""
+        try:
+            if isinstance(result, SkillError):
+                raise result
+            self.include(candidate, result)
+        except SkillError as error:
+            self.skipped += error.faults
 
     def include_adopted(self, name: str, skill: Adopted, project_agents: Sequence[str]) -> None:
         """Makes a requirement of a skill that is taken over. It stays with the agents that have it."""
@@ -190,15 +209,15 @@ class _Additions:
         )
 
 
-def _fetch(
-    session: ProjectSession, selector: Selector, candidates: Sequence[Candidate], allow_hidden_text: bool
-) -> Iterable[tuple[Candidate, Fetched]]:
-    """Fetches the selected skills together. Of a skill with a build for each agent, it takes the one that suits."""
+def _requests(
+    state: State, selector: Selector, candidates: Sequence[Candidate], allow_hidden_text: bool
+) -> list[Request]:
+    """Returns a request for each skill. Of one with a build for each agent, it asks for the one that suits."""
     requests = []
     for candidate in candidates:
-        allowed = allow_hidden_text or _may_already_hide_text(session.state, candidate)
+        allowed = allow_hidden_text or _may_already_hide_text(state, candidate)
         requests.append(Request(candidate.ref._replace(agents=selector.builds), None, allowed))
-    return zip(candidates, fetch_all(session.library, requests), strict=True)
+    return requests
 
 
 def _may_already_hide_text(state: State, candidate: Candidate) -> bool:
