@@ -140,6 +140,10 @@ def _msbuild(text: str, limits: Limits) -> Iterable[str]:
     return [element.get("Include", "") for element in ElementTree.fromstring(text).iterfind(".//{*}PackageReference")]
 
 
+def _terraform(text: str, limits: Limits) -> Iterable[str]:
+    return re.findall(r'(?m)^resource ++"(\w++)"', text)
+
+
 def _compose(text: str, limits: Limits) -> Iterable[str]:
     images = _texts(_yaml(text, limits), "services.*.image")
     return [re.split("[:@]", base(image))[0] for image in images]
@@ -162,6 +166,7 @@ _READERS: dict[str, tuple[str, _Reader]] = {
     "*.versions.toml": ("kotlin", _version_catalog),
     "pom.xml": ("java", _pom),
     "*.[cf]sproj": ("dotnet", _msbuild),
+    "*.tf": ("terraform", _terraform),
     "compose.y*ml": ("", _compose),
     "docker-compose*.y*ml": ("", _compose),
 }

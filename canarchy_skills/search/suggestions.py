@@ -27,7 +27,8 @@ _IN_MID_SENTENCE = re.compile(r"(?<=[a-z,] )[A-Za-z][A-Za-z0-9]*")
 # Words of a skill's name that say it covers its subject as a whole.
 _GENERAL = frozenset(
     """
-    basics best practices fundamentals overview development developer guide guidelines conventions standards style
+    basics onboarding fundamentals overview development developer guide guidelines conventions standards style
+    best practices
     patterns usage using use working writing apply modern expert review optimization performance perf testing test tests
     """.split()  # noqa: SIM905
 )
@@ -38,7 +39,9 @@ _FILLER = STOP_WORDS | frozenset(
     """.split()  # noqa: SIM905
 )
 # Words of a skill's name that say it is for a project that does not exist yet, or that is leaving something behind.
-_ONE_OFF = frozenset("create new scaffold install migrate migrating migration upgrade".split())  # noqa: SIM905
+_ONE_OFF = frozenset("create new scaffold setup install migrate migrating migration upgrade".split())  # noqa: SIM905
+_FAMILIES = ("js javascript typescript", "java kotlin", "dotnet csharp", "golang", "python", "rust", "swift", "dart")
+_LANGUAGES = {word: family for family in _FAMILIES for word in family.split()}
 
 
 class Candidate(NamedTuple):
@@ -94,20 +97,24 @@ def fits(dependencies: Sequence[Dependency], candidates: Sequence[Candidate]) ->
         distinct.setdefault((dependency.name, dependency.is_tool), dependency)
     for dependency in distinct.values():
         for product, fit in matcher.fits_of(dependency):
-            by_product[product].append(fit)
+            if not _is_for_another_language(fit):
+                by_product[product].append(fit)
 
     placed = [(place, fit) for item in by_product.items() for place, fit in enumerate(_best(*item))]
-    placed.sort(key=lambda item: (item[0], not item[1].is_by_maker, item[1].dependency.file.count("/")))
+    placed.sort(key=lambda item: (item[0], *_importance(item[1])))
     return _each_name_once([fit for _, fit in placed])
 
 
+def _importance(fit: Fit) -> tuple[int, ...]:
+    """Orders the skills of different products: makers' own, then broad ones, then those from nearer the root."""
+    return not fit.is_by_maker, fit.narrowness > 0, fit.dependency.file.count("/")
+
+
 def _best(product: str, found: list[Fit]) -> list[Fit]:
-    """Returns a product's best skill, and a runner-up if that is broad, or nearly so and from its maker."""
+    """Returns a product's best skill, and a runner-up if all of that is of use too."""
     found.sort(key=lambda fit: _order(fit, product))
     first, *others = _each_name_once(found)
-    allowance = 1 if first.is_by_maker and _is_itself(first.dependency, product) else 0
-    others = [fit for fit in others if fit.narrowness <= (allowance if fit.is_by_maker else 0)]
-    return [first, *others][:_MOST_FOR_A_PRODUCT]
+    return [first, *(fit for fit in others if not fit.narrowness)][:_MOST_FOR_A_PRODUCT]
 
 
 def _order(fit: Fit, product: str) -> tuple[int, ...]:
@@ -115,17 +122,25 @@ def _order(fit: Fit, product: str) -> tuple[int, ...]:
     row, position, _ = fit.candidate
     words = _words(row.name)
     description = row.description.lower()
+    details = set(_meaningful(fit.dependency.name)) - {product}
     return (
         not fit.is_by_maker,
         product not in _spellings(description),
         fit.narrowness,
         -len(_GENERAL.intersection(words)),
         -len(set(words).intersection(_words(fit.dependency.name))),
+        -sum(word in details for word in _words(description)) if fit.narrowness else 0,
         base(fit.dependency.file).lower() not in description,
         position,
         len(words),
         len(fit.dependency.name),
     )
+
+
+def _is_for_another_language(fit: Fit) -> bool:
+    named = {_LANGUAGES[word] for word in _words(fit.candidate.row.name) if word in _LANGUAGES}
+    language = fit.dependency.language
+    return bool(named and language) and _LANGUAGES.get(language) not in named
 
 
 def _each_name_once(found: list[Fit]) -> list[Fit]:
@@ -153,24 +168,44 @@ class _Matcher:
 
     def fits_of(self, dependency: Dependency) -> Iterator[tuple[str, Fit]]:
         """Yields each skill that fits, with the product that it is about."""
-        name = dependency.name.lower()
-        products = _products(dependency)
-        # `mongoose` and `ioredis` are drivers, which are named after their products.
-        products += [word for word in self._makers if len(word) >= _SHORTEST_STEM and _is_named_after(name, word)]
-        for product in dict.fromkeys(products):
+        yield from self._by_name(dependency)
+        if dependency.name != dependency.language:
+            yield from self._by_description(dependency)
+
+    def _by_name(self, dependency: Dependency) -> Iterator[tuple[str, Fit]]:
+        # A driver is named after its product, as `mongoose` and `ioredis` are.
+        driven = [word for word in self._makers if _is_named_after(dependency.name.lower(), word)]
+        for product in dict.fromkeys([*_products(dependency), *driven]):
             for candidate in self._named.get(product, ()):
                 fit = self._fit(candidate, dependency, product)
                 if self._is_about(fit, product):
                     yield product, fit
-        if name == dependency.language:
+        # After its maker's name, a package may name one of several products, as `@google-cloud/bigquery` does.
+        maker, *others = _meaningful(_parts(dependency)[0]) or [""]
+        for product in others[-1:]:
+            for candidate in self._named.get(product, ()):
+                fit = self._fit(candidate, dependency, product)
+                if _is_publisher(maker, candidate) and product in self._usage.names and not fit.narrowness:
+                    yield product, fit._replace(is_by_maker=True)
+
+    def _by_description(self, dependency: Dependency) -> Iterator[tuple[str, Fit]]:
+        name = dependency.name.lower()
+        words = _meaningful(name)
+        # A maker's skills may go by another name than its packages, and then say which SDK they are about.
+        for word in (word for word in words if word not in self._named):
+            for candidate in self._mentioning.get(f"{word} sdk", ()):
+                if any(_is_publisher(maker, candidate) for maker in words):
+                    yield word, self._fit(candidate, dependency, word)._replace(is_by_maker=True)
+        product = next(iter(_products(dependency)), name)
+        scope, _, _ = name.partition("/")
+        may_be_prose = name.replace("-", "").isalpha()  # As `pre-commit` may.
+        if may_be_prose and len({it.position for it in self._mentioning.get(name, ())}) > 1:
             return
-        scope, slash, _ = name.partition("/")
-        for candidate in (*self._mentioning.get(name, ()), *self._mentioning.get(f"{scope}{slash}*", ())):
-            product = products[0] if products else name
+        for candidate in (*self._mentioning.get(name, ()), *self._mentioning.get(f"{scope}/*", ())):
             fit = self._fit(candidate, dependency, product)
-            is_distinctive = not name.isalpha()
-            extra = _extra_words(candidate, dependency, product)
-            if fit.is_by_maker or (is_distinctive and not self._lacks_a_product(extra)):
+            if may_be_prose and fit.narrowness > 2:
+                continue
+            if not self._lacks_a_product(_extra_words(candidate, dependency, product)):
                 yield product, fit._replace(narrowness=min(fit.narrowness, 1))
 
     def _is_about(self, fit: Fit, product: str) -> bool:
@@ -186,16 +221,17 @@ class _Matcher:
             return fit.narrowness <= (0 if product in self._usage.ordinary else 2)
         if product in self._usage.acronyms:  # `HTTP` and `SQL` are nobody's products.
             return fit.is_by_maker and fit.narrowness == 0
-        if product not in self._usage.names and not _is_worked_with(product, candidate.row.description):
+        description = candidate.row.description
+        is_a_name = product in self._usage.names and _is_capitalised(product, description)
+        if not is_a_name and not _is_worked_with(product, description):
             return False
         return fit.narrowness <= (1 if _is_itself(dependency, product) else 0)
 
     def _fit(self, candidate: Candidate, dependency: Dependency, product: str) -> Fit:
-        is_by_maker = not {product, f"{product}s"}.isdisjoint(_words(candidate.publisher))
         one_off = _ONE_OFF.intersection(_words(candidate.row.name))
         extra = _extra_words(candidate, dependency, product)
         narrowness = len(extra) + len(self._usage.names.intersection(extra)) + 2 * len(one_off)
-        return Fit(candidate, dependency, is_by_maker, narrowness)
+        return Fit(candidate, dependency, _is_publisher(product, candidate), narrowness)
 
     def _lacks_a_product(self, words: list[str]) -> bool:
         return any(word in self._usage.names and word not in self._used for word in words)
@@ -208,6 +244,10 @@ class _Matcher:
         return {source for source, count in own.items() if count >= _SHARE_NAMED_FOR_ITS_MAKER * self._sizes[source]}
 
 
+def _is_publisher(word: str, candidate: Candidate) -> bool:
+    return not {word, f"{word}s"}.isdisjoint(_words(candidate.publisher))  # An account may be the plural of a name.
+
+
 def _extra_words(candidate: Candidate, dependency: Dependency, product: str) -> list[str]:
     """Returns the words of a skill's name that the dependency does not account for.
 
@@ -217,8 +257,8 @@ def _extra_words(candidate: Candidate, dependency: Dependency, product: str) -> 
     brand = set(_words(candidate.publisher)).difference(_words(opening))
     if not dependency.name.isalpha() and dependency.name in candidate.row.description:
         brand = set(_words(candidate.publisher))
-    known = {product, dependency.language, *_spellings(dependency.name), *brand, *_GENERAL, *_FILLER}
-    return [word for word in _words(candidate.row.name) if word not in known]
+    known = {product, dependency.language, *_spellings(dependency.name), *brand, *_GENERAL}
+    return [word for word in _meaningful(candidate.row.name) if word not in known]
 
 
 def _words(text: str) -> list[str]:
@@ -261,7 +301,13 @@ def _is_itself(dependency: Dependency, product: str) -> bool:
 
 
 def _is_named_after(package: str, product: str) -> bool:
-    return product in package and any(word.startswith(product) or word.endswith(product) for word in _words(package))
+    if len(product) < _SHORTEST_STEM or product not in package:
+        return False
+    return any(word.startswith(product) or word.endswith(product) for word in _words(package))
+
+
+def _is_capitalised(product: str, description: str) -> bool:
+    return product in _words(" ".join(word for word in description.split() if not word.islower()))
 
 
 def _is_worked_with(product: str, description: str) -> bool:
@@ -270,8 +316,10 @@ def _is_worked_with(product: str, description: str) -> bool:
 
 
 def _packages_in(description: str) -> set[str]:
-    """Returns what may be packages in a text: each word with digits or signs in it, and the `X` of `X SDK`."""
+    """Returns what may be packages in a text: each word with digits or signs in it, and each `X SDK`."""
     text = description.lower()
     tokens = {token.rstrip("./-") for token in re.findall(r"@?\w[\w./*-]*", text)}
     tokens |= {part for token in tokens if token.count("/") == 1 and token[0] != "@" for part in token.split("/")}
-    return {token for token in tokens if not token.isalpha()} | set(re.findall(r"\b(\w+) sdk\b", text))
+    for first, last in re.findall(r"\b(?:(\w++) )?(\w++) sdk\b", text):
+        tokens |= {f"{last} sdk", f"{first}{last} sdk"}  # A package has `Gen AI` as one word.
+    return {token for token in tokens if not token.isalpha()}

@@ -150,3 +150,22 @@ def test_a_terminal_offers_the_checklist_which_may_be_declined(user, keys, insta
     user.write({"package.json": npm("redis", "stripe")})
     assert run_on_terminal(["suggest"], [("Add which skills?", keys)], env=user.home.env) == 0
     assert user.installed() == installed
+
+
+def test_a_makers_skills_are_told_apart_by_language_and_by_product(home, host):
+    skills = {
+        "nimbus-sdk-python-usage": "Call Nimbus from Python.",
+        "nimbus-sdk-js-usage": "Call Nimbus from JavaScript.",
+        "nimbus-iam": "Grant roles in Nimbus.",
+        "lakehouse-basics": "Query tables in Lakehouse.",
+    }
+    repository = host.repository("nimbus/skills")
+    repository.commit({f"skills/{name}/SKILL.md": skill_md(name, text) for name, text in skills.items()})
+    home.ok("provider", "add", "nimbus", repository.url)
+    files = {"package.json": npm("@nimbus/lakehouse"), "main.tf": 'resource "nimbus_iam_role" "a" {}'}
+    assert set(suggested(home, files)) == {
+        "nimbus-sdk-js-usage",
+        "nimbus-iam",
+        "lakehouse-basics",
+        "terraform-style-guide",
+    }
