@@ -251,9 +251,10 @@ def suggest_command(run: Invocation) -> Outcome:
     suggestions = run.project.suggest()
 
     def render(terminal: Terminal) -> None:
-        rows = [(Styled(row.source_ref, "bold"), row.reason) for row in suggestions.results]
-        terminal.table(("skill", "for"), rows, cut=True)
-        if not rows:
+        for result in suggestions.results:  # Side by side, they would not fit in 80 columns.
+            terminal.line(Styled(result.source_ref, "bold"))
+            terminal.line(f"    for {result.reason}")
+        if not suggestions.results:
             terminal.note("Nothing to suggest. `skills search WORDS` finds skills for a task.")
 
     if not run.may_prompt or not suggestions.results:
