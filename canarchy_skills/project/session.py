@@ -64,7 +64,7 @@ class ProjectSession:
 
     def link_request(self, link: Link) -> Request:
         """Returns the request for a linked skill. The user named its folder, so that needs no approval."""
-        return Request(parse(escape(str(link.path))))
+        return Request(parse(escape(str(link.folder)))._replace(skill=link.manifest or None))
 
     def linked(self, link: Link) -> Fetched | SkillError:
         """Returns a linked skill as its folder had it when this command first looked, or why it cannot be read."""

@@ -224,6 +224,18 @@ def test_a_bundle_is_linked_skill_by_skill(user, tmp_path):
     assert user.installed() == []
 
 
+def test_a_plugin_is_linked_by_its_manifest(project, tmp_path):
+    files = {".claude-plugin/plugin.json": '{"name": "kit"}', "commands/go.md": "Go.\n"} | skill("one") | skill("two")
+    write_files(tmp_path / "kit", files)
+    before = everything(project.root)
+    assert "plugin.json" in project.fails(Code.AMBIGUOUS, "link", tmp_path / "kit").hint
+    project.link(tmp_path / "kit/.claude-plugin/plugin.json")
+    assert (project.root / CLAUDE / "kit").resolve() == tmp_path / "kit"
+    assert (project.root / AGENTS / "one/SKILL.md").is_file()
+    project.unlink("kit")
+    assert everything(project.root) == before
+
+
 def test_one_skill_of_a_bundle_can_be_linked(user, repo, author):
     repo.commit({"kit/bundle.json": '{"name": "kit"}'} | skill("pdf", "In the kit.\n", under="kit/skills"))
     user.add([f"{repo.url}#kit"])

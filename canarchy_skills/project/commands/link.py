@@ -12,7 +12,7 @@ from canarchy_skills.install.link_records import Link
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.package import ENTRY
-from canarchy_skills.model.paths import slug
+from canarchy_skills.model.paths import PLUGIN_MANIFESTS, slug
 from canarchy_skills.model.wording import command_hint, first_few
 from canarchy_skills.project.files import history
 from canarchy_skills.project.install.changes import Changes, Options
@@ -32,6 +32,9 @@ def link(session: ProjectSession, path: StrPath, options: Options) -> Changes:
     state = session.state
     new = _link_at(path)
     fetched = session.linked(new)
+    if isinstance(fetched, SkillError) and fetched.code == Code.AMBIGUOUS:
+        hint = "Give one skill's folder or, for a whole plugin, its plugin.json."
+        raise SkillError(fetched.code, fetched.message, hint, **fetched.detail)
     if isinstance(fetched, SkillError):
         raise fetched
     name = slug(fetched.name)
@@ -69,6 +72,8 @@ def _link_at(path: StrPath) -> Link:
         return Link(named.resolve())
     if named.name.lower() == ENTRY.lower():
         return Link(named.parent.resolve())
+    if manifest := next((file for file in PLUGIN_MANIFESTS if named.match(file)), None):
+        return Link(named.parents[manifest.count("/")].resolve(), manifest)
     if named.suffix.lower() in (".yaml", ".yml", ".json"):
         return Link(named.parent.resolve(), named.name)
     hint = f"Unpack it and link the folder, or install it with {command_hint('add', named)}."
