@@ -232,6 +232,7 @@ def test_a_plugin_is_linked_by_its_manifest(project, tmp_path):
     project.link(tmp_path / "kit/.claude-plugin/plugin.json")
     assert (project.root / CLAUDE / "kit").resolve() == tmp_path / "kit"
     assert (project.root / AGENTS / "one/SKILL.md").is_file()
+    assert not (project.root / AGENTS / "kit-plugin/skills/one/SKILL.md").exists()
     project.unlink("kit")
     assert everything(project.root) == before
 
@@ -244,6 +245,11 @@ def test_one_skill_of_a_bundle_can_be_linked(user, repo, author):
     assert "Draft." in user.read(f"{AGENTS}/pdf/SKILL.md")
     user.unlink("pdf")
     assert "In the kit." in user.read(f"{AGENTS}/pdf/SKILL.md")
+
+
+def test_a_link_does_not_hide_a_clash_in_the_lock(linked, repo):
+    repo.commit({"kit/bundle.json": '{"name": "kit"}'} | skill("pdf", "In the kit.\n", under="kit/skills"))
+    linked.fails(Code.CONFLICT, "add", [f"{repo.url}#kit"])
 
 
 class Killed(BaseException):

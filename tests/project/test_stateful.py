@@ -114,7 +114,9 @@ def test_no_byte_is_lost_no_pin_moves_unasked_and_a_clone_gets_the_same(new_user
                     assert any("revision" not in locked[name] for name in fault.detail["skills"])
             else:
                 assert clone.verify().faults == []
-            for name in set(clone.installed()).difference(self.linked()):
+            linked = self.linked()
+            members = [member for name in linked for member in locked.get(name, {}).get("holds", [])]
+            for name in set(clone.installed()).difference(linked, members):
                 assert clone.files(name).items() <= self.user.files(name).items()
 
         def linked(self):

@@ -139,7 +139,7 @@ def _review(session: ProjectSession, name: str, fetched: Fetched, options: Optio
     review.warn_of_risks(change, session.warn)
     if not options.dry_run and (refusal := review.ask_consent([change], (), options.agrees)):
         raise refusal.error
-    review.warn_of_gains(change, session.warn, command_hint("audit", fetched.source_ref))
+    review.warn_of_gains(change, session.warn, None if options.dry_run else session.workspace.command("audit", name))
 
 
 def _warn_of_limits(
@@ -150,7 +150,7 @@ def _warn_of_limits(
     if copied := sorted({folder.copy.name for folder in folders if not folder.link_to}):
         again = state.workspace.command("link", str(new.path))
         session.warn(
-            f"Agents need a generated {ENTRY} or other layout for {first_few(copied)}, so they get a copy. "
+            f"Agents need a generated {ENTRY} or other files for {first_few(copied)}, so they get a copy. "
             f"Run {again} after each edit. `skills load` and MCP see a save at once."
         )
     present = {*state.links, *state.lock, *(member for entry in state.lock.values() for member in entry.members)}

@@ -8,8 +8,8 @@ from canarchy_skills.install.copy import Copy
 from canarchy_skills.install.link_records import Link
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.package import ENTRY
-from canarchy_skills.model.paths import join
+from canarchy_skills.model.package import ENTRY, is_entry
+from canarchy_skills.model.paths import join, within
 from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.resolution import with_description
 
@@ -28,6 +28,9 @@ def symlink_target(link: Link, fetched: Fetched, copy: Copy, path: Path) -> Path
         return None
     if os.path.realpath(path) == str(target):  # A half-written edit must not turn it into a copy.
         return target
+    inside = {within(file.path, copy.top) for file in fetched.listing if is_entry(file.path)}
+    if inside - {None, *copy.paths}:  # Agents would list these skills too.
+        return None
     for file in copy.paths:
         original = Path(source, fetched.package.in_source(join(copy.top, file)))
         if file in copy.written or os.path.realpath(original) != os.path.realpath(target / file):

@@ -76,7 +76,7 @@ class Target:
         """The skills that each agent's folder has before the change."""
 
         are_enabled = enabled(manifest, lock)
-        installing = [name for name in are_enabled if name in self.resolved and name not in self.links]
+        installing = [name for name in are_enabled if name in self.resolved]
         pinned = {name for name in state.lock.keys() & installing if state.lock[name].pin == lock[name].pin}
         self.wanted: dict[Path, WantedFolder] = {}
         self.failures: list[SkillFailure] = []
@@ -84,6 +84,9 @@ class Target:
             with attribute_errors_to(name, self.failures):
                 self._want(self.resolved[name], by_skill[name])
 
+        # A linked skill's own folders were wanted only to check the lock, which teammates will install.
+        self.wanted = {path: folder for path, folder in self.wanted.items() if folder.entry.name not in self.links}
+        installing = [name for name in installing if name not in self.links]
         unread = {name for name in self.links if not self._want_link(name, manifest, by_skill)}
         displaced = {name for name in installing if self.links and self._is_displaced(lock[name])}
 
