@@ -23,10 +23,11 @@ from .large import large
 from .quality import quality
 from .rows import ROWS
 from .sources import generated, local
+from .whole import add_all, warm_sync
 
 # Sized like three public repositories, of 3, 12 and 41 MB: name, skills, and references in each.
 _GENERATED = [("small", 18, 50), ("medium", 300, 10), ("large", 6000, 1)]
-_ROWS = ROWS | {"large": large}
+_ROWS = ROWS | {"add-all": add_all, "warm-sync": warm_sync, "large": large}
 _ROW_NAMES = [*_ROWS, "featured", "quality"]
 
 

@@ -60,14 +60,14 @@ def tls(bench, sources):
     source = sources()[0]
     with bench.with_tls() as secure:
         source = replace(source, repository=secure.host.serve(source.title, source.repository.path))
-        samples = _from_empty_homes(secure, source, {"skills": tools.skills, tools.TUNED: tools.tuned_clone})
+        samples = from_empty_homes(secure, source, {"skills": tools.skills, tools.TUNED: tools.tuned_clone})
     goal = times(samples, "skills", tools.TUNED, limit=1, aim=0.8)
     yield Row(f"Cold fetch of {source.name} from {source.title}, with TLS", samples, [goal])
 
 
 def add(bench, sources):
     for source in sources():
-        samples = _from_empty_homes(bench, source, {"skills": tools.skills_add, tools.PARTIAL: tools.partial_clone})
+        samples = from_empty_homes(bench, source, {"skills": tools.skills_add, tools.PARTIAL: tools.partial_clone})
         goal = times(samples, "skills", tools.PARTIAL, limit=0.9, aim=0.6)
         yield Row(f"Cold add of {source.name} from {source.title}", samples, [goal])
 
@@ -295,7 +295,7 @@ ROWS = {
 }
 
 
-def _from_empty_homes(bench, source, contenders):
+def from_empty_homes(bench, source, contenders):
     def turn():
         for name, tool in contenders.items():
             with bench.home() as home:
