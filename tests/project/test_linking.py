@@ -252,6 +252,15 @@ def test_a_link_does_not_hide_a_clash_in_the_lock(linked, repo):
     linked.fails(Code.CONFLICT, "add", [f"{repo.url}#kit"])
 
 
+def test_a_folder_of_the_users_in_a_links_place_is_left(project, author):
+    project.link(author.with_name("new"))
+    (project.root / CLAUDE / "new").unlink()
+    project.write({f"{CLAUDE}/new/SKILL.md": "Mine.\n"})
+    project.remove(["docx"], force=True)
+    project.sync(force=True)
+    assert project.read(f"{CLAUDE}/new/SKILL.md") == "Mine.\n"
+
+
 class Killed(BaseException):
     pass
 

@@ -51,7 +51,7 @@ class Installation(NamedTuple):
     def has_changed_file(self, path: Path) -> bool:
         """Whether a file that we put in a folder has other bytes now. The pin is not needed for this."""
         contents = self.disk[path]
-        ours = self.owned[path].files
+        ours = self.owned.get(path, UNOWNED).files
         return contents is not None and not {name for name, _ in ours}.isdisjoint(contents.edits)
 
     def require_unchanged(self) -> None:
