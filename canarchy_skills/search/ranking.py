@@ -6,6 +6,7 @@ get a bonus for the query's phrases, and for a name that the query spells out. W
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
@@ -26,6 +27,11 @@ _MOST_REASONS = 6
 _PHRASE_BONUS = 0.2
 _NAME_BONUS = 0.2
 _CHECKED_FOR_BONUSES = 30
+
+_SHARE_FOR_CODE = 0.25
+_CODE_BLOCK = re.compile(r"```.*?```", re.DOTALL)
+# The language, unlike the verb, has a capital inside a sentence. It is also a file's ending and a code block's label.
+_GO_LANGUAGE = re.compile(r"(?:[\w,] Go|\.go|```go)\b")
 
 _SHARE_OF_BEST = 0.4
 _MOST_OF_THE_WORDS = 2 / 3
@@ -66,16 +72,35 @@ def rank(query: str, tables: Sequence[WordTable], among: Iterable[Match] | None 
     if suggested and len(terms) <= SHORT_QUERY:  # In a sentence, one unknown word matters little.
         suggestion = " ".join((corrected | suggested).get(word, word) for word in words)
     if corrected:
-        words = [part for word in words for part in corrected.get(word, word).split()]
+        words = _with_corrections(words, corrected)
         terms = corpus.terms(words)
 
+    terms = _with_code_discounted(query, terms, corrected)
     scores = summed_scores(terms)
+    if len(terms) > SHORT_QUERY and _GO_LANGUAGE.search(query):
+        # Many instructions have the verb, so `go` itself counts for little.
+        language = corpus.term_with_short_name("golang", "go")
+        for skill in scores.keys() & language.weighted_uses.keys():
+            scores[skill] += language.score(skill)
     if among is not None:
         allowed = {corpus.skill(match.table, match.number) for match in among}
         scores = {skill: score for skill, score in scores.items() if skill in allowed}
     skills = _best_first(corpus, words, terms, scores, corpus.skill(preferred, 0))
     matches = (Match(*corpus.locate(skill), _reasons(terms, skill)) for skill in skills)
     return Ranking(matches, warnings, suggestion)
+
+
+def _with_corrections(words: list[str], corrected: Mapping[str, str]) -> list[str]:
+    return [part for word in words for part in corrected.get(word, word).split()]
+
+
+def _with_code_discounted(query: str, terms: list[Term], corrected: Mapping[str, str]) -> list[Term]:
+    """Lowers the terms that only the query's code blocks have. Code is full of rare words that ask for nothing."""
+    prose, block_count = _CODE_BLOCK.subn(" ", query)
+    if not block_count:
+        return terms
+    in_prose = set(stems(set(_with_corrections(split_words(prose), corrected))).values())
+    return [term if term.stems & in_prose else term._replace(rarity=_SHARE_FOR_CODE * term.rarity) for term in terms]
 
 
 def _best_first(

@@ -124,6 +124,14 @@ class Corpus:
         count = len(stems_by_word)
         return [self._term(word, own, in_part=_may_be_a_part(word, count)) for word, own in stems_by_word.items()]
 
+    def term_with_short_name(self, word: str, short_name: str) -> Term:
+        """Looks up a word and, in the skills' names alone, an everyday word that stands for it there."""
+        own = frozenset(stems([word]).values())
+        both = frozenset(stems([word, short_name]).values())
+        counts = {field: self._count(field, both if field is Field.NAME else own, None) for field in Field}
+        uses = self._weighted(counts)
+        return Term(word, own, len(uses), self._rarity(len(uses)), uses, counts)
+
     def named(self, words: list[str]) -> set[SkillId]:
         """Returns the skills whose names have exactly these words."""
         tables = enumerate(self.tables)
@@ -143,8 +151,10 @@ class Corpus:
         skill_count = len(uses)
         if is_everywhere:
             skill_count = max(skill_count, min(instructions, self.size))
-        rarity = math.log(1 + (self.size - skill_count + 0.5) / (skill_count + 0.5))
-        return Term(word, stems, skill_count, rarity, uses, counts)
+        return Term(word, stems, skill_count, self._rarity(skill_count), uses, counts)
+
+    def _rarity(self, skill_count: int) -> float:
+        return math.log(1 + (self.size - skill_count + 0.5) / (skill_count + 0.5))
 
     def _instructions_with(self, stems: frozenset[str]) -> int:
         """Returns how many skills' instructions have the commonest of these stems."""

@@ -110,3 +110,36 @@ def test_a_thousand_tags_do_not_win():
     honest = Document("b", description="Can send a chat message.")
     others = [Document(f"n{number}", tags="some other tags") for number in range(100)]
     assert found("send message", [stuffed, honest, *others])[0] == "b"
+
+
+def test_a_request_counts_for_more_than_the_code_that_comes_with_it():
+    documents = [Document("a", description="Orders and invoices."), Document("b", description="Finds a deadlock.")]
+    code = "orders.send(invoices, deadlock)"
+    assert found(f"Why these deadlocks?\n{code}", documents)[0] == "a"
+    assert found(f"Why these deadlocks?\n```\n{code}\n```", documents)[0] == "b"
+    assert found(f"```\n{code}\n```", documents)[0] == "a"
+
+
+def test_a_corrected_word_of_a_request_is_not_taken_for_code():
+    documents = [Document("mcp-builder"), Document("shop", description="Orders and invoices.")]
+    assert found("mcpbuilder\n```\norders.send(invoices)\n```", documents)[0] == "mcp-builder"
+
+
+@pytest.mark.parametrize("name", ["go-errors", "golang-errors"])
+@pytest.mark.parametrize(
+    ("mention", "is_the_language"),
+    [
+        ("in my Go service", True),
+        ("in main.go", True),
+        ("```go\nreturn\n```", True),
+        ("as you go", False),
+        ("today. Go ahead", False),
+        ("in Google", False),
+    ],
+)
+def test_a_request_about_go_prefers_the_skills_that_are_named_for_it(name, mention, is_the_language):
+    everyday = [Document(f"n{number}", instructions="Go on.") for number in range(20)]
+    general = Document("errors", description="Wrap and log errors.", instructions="Retry.")
+    for_go = Document(name, description="Wrap and log errors.", instructions="Go on.")
+    first = found(f"wrap, log and retry errors {mention}", [general, for_go, *everyday])[0]
+    assert first == (name if is_the_language else "errors")
