@@ -57,9 +57,9 @@ def _measure(bench, options):
         given = [local(bench.host, *source) for source in options.sources]
         return given or [generated(bench.host, *shape) for shape in _GENERATED]
 
-    measures = _ROWS | {"quality": lambda bench, _: quality(bench, options.providers)}
+    measures = _ROWS | {"quality": lambda bench, _: quality(bench, options.providers, options.featured)}
     measures["featured"] = lambda bench, _: featured(bench, options.featured)
-    inputs = {"featured": options.featured, "quality": options.providers}
+    inputs = {"featured": options.featured, "quality": options.providers or options.featured}
     default = [name for name in _ROW_NAMES if inputs.get(name, True)]
     results = {name: [] for name in options.only or default}
     failures = {}
@@ -102,7 +102,7 @@ def _parse_arguments():
     add("sources", nargs="*", type=_source, metavar="REPO#PATH", help="local repositories, the largest last")
     add("--only", type=_rows, metavar="ROW,…", help=", ".join(_ROW_NAMES))
     add("--providers", nargs="+", type=_repository, metavar="REPO", help="local repositories, for the quality row")
-    add("--featured", type=_repository, metavar="FOLDER", help="has OWNER/REPO.git of each featured repository")
+    add("--featured", type=_repository, metavar="FOLDER", help="has OWNER/REPO.git, for the featured and quality rows")
     add("--runs", type=_runs, default=3, metavar="N", help="how many runs a median is of (default: 3)")
     add("--skills", type=_program, default=str(SKILLS), metavar="PATH", help="the command under test")
     add("--npm-skills", type=_program, metavar="PATH", help="npm's `skills`; needs Node 22 on PATH")
