@@ -356,3 +356,12 @@ def test_a_merge_keeps_what_each_side_added_moved_and_removed(follower, repo, ho
     assert follower.installed() == ["dot", "epub", "pdf"]
     assert "Two." in follower.read(f"{AGENTS}/pdf/SKILL.md")
     assert_a_clone_gets_the_same(follower, new_user())
+
+
+def test_a_new_bundle_never_takes_the_folder_of_a_skipped_skill(follower, repo):
+    follower.write({f"{AGENTS}/pdf/ours.md": "Ours.\n"})
+    follower.patch("pdf")
+    follower.write({"skill-patches/pdf.patch": "No patch.\n"})
+    repo.commit({"kit/bundle.json": '{"name": "kit"}'} | skill("pdf", "In the kit.\n", under="kit/skills"))
+    assert [fault.detail["skills"] for fault in partly(follower.update).faults] == [["pdf"], ["kit"]]
+    assert list(follower.locked()) == ["docx", "pdf"]
