@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from canarchy_skills.project.install.changes import Changes as Changes
     from canarchy_skills.project.install.changes import Options as Options
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _EXPORTS = {
     "canarchy_skills.config": ["Settings"],

@@ -29,6 +29,7 @@ _PACKAGE = Path(__file__).parents[1]
 EARLIER_EDITIONS = {
     "sha256:9c7cec328513b43166ecbad9919f5d56357e1da214361f64db972297f4242000": "0.1.0",
     "sha256:1cd4d4872e526100f3b00352112e05f3de8b5415d8d3fdac1541ecf59c536815": "0.2.0",
+    "sha256:0ecf4d8a7e529e06e1a2c00c759c686e3a42350e1939c4fa7b181a38cb2536cd": "0.2.0",
 }
 """The snapshot id of each replaced edition, by its pin's revision."""
 

@@ -17,7 +17,7 @@ STARTER = Path(canarchy_skills.__file__).with_name("starter")
 DIGESTS = {
     "can-triage": "815b8996dee920360f089281ddc77b5f370afc8a07d44a5af92a107db5ed29aa",
     "skill-author": "cd52fdc08bc707d3919ad484fbb116c0ba3abeb8de1284c53e4e8e192eea202a",
-    "using-skills": "0ecf4d8a7e529e06e1a2c00c759c686e3a42350e1939c4fa7b181a38cb2536cd",
+    "using-skills": "7bd6e9b39dd8164c9bdb78a6333fab72ae2c46859a227d87f4ae5152c54f2ca4",
 }
 FIRST_EDITION = "9c7cec328513b43166ecbad9919f5d56357e1da214361f64db972297f4242000"
 FIRST_PIN = f"builtin:starter#using-skills@sha256:{FIRST_EDITION}"
@@ -41,9 +41,15 @@ def test_the_pin_of_a_replaced_edition_gives_its_bytes_and_the_name_gives_the_ne
     assert warnings == []
 
 
-def test_the_first_skill_author_still_fetches(library):
-    first = "1cd4d4872e526100f3b00352112e05f3de8b5415d8d3fdac1541ecf59c536815"
-    assert digest(read_files(library.fetch(f"builtin:starter#skill-author@sha256:{first}").path)) == first
+@pytest.mark.parametrize(
+    ("name", "released"),
+    [
+        ("skill-author", "1cd4d4872e526100f3b00352112e05f3de8b5415d8d3fdac1541ecf59c536815"),
+        ("using-skills", "0ecf4d8a7e529e06e1a2c00c759c686e3a42350e1939c4fa7b181a38cb2536cd"),
+    ],
+)
+def test_the_editions_of_the_second_release_still_fetch(library, name, released):
+    assert digest(read_files(library.fetch(f"builtin:starter#{name}@sha256:{released}").path)) == released
 
 
 def test_skill_author_teaches_a_flag_that_takes_effect(sources):

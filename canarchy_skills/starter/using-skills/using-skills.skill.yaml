@@ -9,9 +9,9 @@ provider:
   kind: "repository"
 provenance:
   source_ref: "builtin:starter"
-  revision: "0.2.0"
+  revision: "0.3.0"
   manifest_path: "using-skills/using-skills.skill.yaml"
-  version: "0.2.0"
+  version: "0.3.0"
 compatibility:
   canarchy: ">=0"
 entry:
