@@ -22,6 +22,7 @@ LEFTOVER = rf"{re.escape(SCRATCH_PREFIX)}[0-9a-f]{{12}}|\..+\.[0-9a-f]{{12}}\.tm
 """The names that `scratch_folder` and `replacing` leave behind when they are killed."""
 IGNORE_EVERYTHING = b"# Written by `skills`. Nothing here belongs in Git.\n*\n"
 """The `.gitignore` of a folder that is all ours."""
+_BINARY = getattr(os, "O_BINARY", 0)
 _RENAME_PAUSE_SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 1, 2)
 
 
@@ -168,11 +169,23 @@ def write_into(folder: Path, path: str, data: bytes, executable: bool, *, read_o
     if sys.platform == "win32" and not fits_windows(path):
         raise _unusable_name_error(path)
     try:
-        os.makedirs(os.path.dirname(target), exist_ok=True)
-        with open(target, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(data)
+        try:
+            _create(target, data, mode)
+        except FileNotFoundError:  # It is the first in its folder.
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+            _create(target, data, mode)
     except (FileExistsError, NotADirectoryError):
         raise _unusable_name_error(path) from None
+
+
+def _create(path: str, data: bytes, mode: int) -> None:
+    """Writes a file that must not exist yet. A file object would double the system calls for a small one."""
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | _BINARY, mode)
+    try:
+        while data:
+            data = data[os.write(descriptor, data) :]
+    finally:
+        os.close(descriptor)
 
 
 def _unusable_name_error(path: str) -> SkillError:
@@ -207,7 +220,7 @@ def named_like(folder: Path, shape: str) -> list[Path]:
 def hash_file(path: Path | str) -> str:
     """Returns the SHA-256 of a file, in hex. A file object would add a quarter to the time for a small one."""
     hasher = hashlib.sha256()
-    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    descriptor = os.open(path, os.O_RDONLY | _BINARY)
     try:
         while chunk := os.read(descriptor, 2**16):
             hasher.update(chunk)

@@ -20,6 +20,7 @@ _CLOSING = re.compile(r"\n---+[ \t]*(?:\r?\n|\Z)")
 # `[text](target)`, `[label]: target`, and HTML's `href` and `src`.
 _LINK = re.compile(r"""(?:\]\(|^ {0,3}\[[^^\]][^\]]*+\]:|\b(?:href|src)=["'])[ \t]*+(?:<([^<>]++)>|([^\s()<>"']++))""")
 _ABSOLUTE = re.compile(r"[/\\]|[A-Za-z][\w+.-]*:")
+_TWO_DOTS = re.compile(r"\.\.(?<!\.\.\.)(?!\.)")  # Far more texts have an ellipsis.
 _IMPORT = re.compile(r"(?<![^\s(*])@([^\s`]+)")  # Never straight after a word, as in an e-mail address.
 _FENCE = re.compile(r"[ \t>]*+(`{3,}+(?!.*`)|~{3,}+)(.*)")
 _CODE = re.compile(r"``[^`]*+(?:`[^`]++)*+``|`[^`]*+`")
@@ -65,6 +66,8 @@ def split_frontmatter_bytes(data: bytes) -> FrontmatterParts | None:
 
 def links_out(path: str, text: str) -> Iterator[tuple[int, str]]:
     """Yields the line and target of each link that leaves the skill. `path` is the file's, in the skill."""
+    if not _TWO_DOTS.search(text):
+        return
     for number, line in _prose(text, containing=".."):
         for link in _LINK.finditer(line):
             target = link[1] or link[2]
@@ -123,7 +126,7 @@ def _prose(text: str, containing: str = "") -> Iterator[tuple[int, str]]:
         return
     open_fence = ""
     for number, line in enumerate(text.split("\n"), 1):
-        fence = _FENCE.match(line)
+        fence = _FENCE.match(line) if "```" in line or "~~~" in line else None
         if open_fence:
             if fence and fence[1].startswith(open_fence) and not fence[2].strip():
                 open_fence = ""

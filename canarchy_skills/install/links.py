@@ -38,7 +38,8 @@ def relinked(copy: Copy, source: str, names: InstalledNames) -> Copy:
             data = copy.read(file.path)
             if hidden or b"../" in data or b"/SKILL.md" in data:
                 relink = partial(_relinked_path, copy, source, names, hidden, file.path)
-                changed = _encoded(re.sub(_PATH, relink, _decoded(data)))
+                lines = _decoded(data).split("\n")
+                changed = _encoded("\n".join(re.sub(_PATH, relink, it) if _may_change(it) else it for it in lines))
                 if changed != data:
                     written[file.path] = changed
     return copy.fixed(written)
@@ -65,6 +66,11 @@ def links_into(folder: Path, names: Collection[str], limits: Limits) -> bool:
 
 def _is_markdown(path: str) -> bool:
     return path.removesuffix(HIDING_SUFFIX).lower().endswith(".md")
+
+
+def _may_change(line: str) -> bool:
+    """A quick test that spares most lines the search for `_PATH`."""
+    return "/" in line and ("../" in line or "/skill.md" in line.lower())
 
 
 def _relinked_path(

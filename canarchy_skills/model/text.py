@@ -86,7 +86,9 @@ _SELECTOR_CODE = f"{_RARE_SELECTOR}(?=(?>(?s:.){{0,20}}?{_RARE_SELECTOR}){{7}})"
 # Pasted text may repeat one zero-width character. It takes two kinds to spell something.
 _ZERO_WIDTH_CODE = f"(?<![{_ZERO_WIDTH}])(?P<first>[{_ZERO_WIDTH}])(?P=first)*+[{_ZERO_WIDTH}]{{7,}}"
 # A flag matches too, as group 1, so that its tag characters are passed over. It is not hidden text.
-_HIDDEN = f"({_FLAG})|{_TAG}|{_BIDI_OVERRIDE}|{_STRAY_SELECTOR}|{_UNUSED_SELECTOR}|{_ZERO_WIDTH_CODE}|{_SELECTOR_CODE}"
+_RULES = f"({_FLAG})|{_TAG}|{_BIDI_OVERRIDE}|{_STRAY_SELECTOR}|{_UNUSED_SELECTOR}|{_ZERO_WIDTH_CODE}|{_SELECTOR_CODE}"
+# Each rule starts with one of these, so all other characters are passed over with one test.
+_HIDDEN = f"(?=[\u200b-\u2064\ufe00-\ufeff\U0001f3f4\U000e0000-\U000e01ef])(?:{_RULES})"
 # Every character that can hide text, but for the emoji selector.
 _INVISIBLE = "[\u200b-\u200f\u202d\u202e\u2060-\u2064\ufe00-\ufe0e\ufeff\U000e0000-\U000e01ef]"
 

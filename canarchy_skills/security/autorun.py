@@ -42,7 +42,7 @@ _FIELDS: dict[str, Kind] = {
 }
 _SAMPLE_FOLDERS = TEST_FOLDERS | {"example", "examples", "samples", "template", "templates"}
 # Agents match this in JavaScript, where U+FEFF is white space too.
-_COMMAND_AT_LOAD = re.compile(r"(?<![^\s\ufeff])!`[^`]++`|```!.*?(?:```|\Z)", re.DOTALL)
+_COMMAND_AT_LOAD = re.compile(r"!(?<![^\s\ufeff]!)`[^`]++`|```!.*?(?:```|\Z)", re.DOTALL)
 _WORD = re.compile(r"[\w.-]+")
 _FIRST_COMMAND = re.compile(r'"(?:command|url|prompt)": ?"')
 # This matches more than `PLUGIN_MANIFESTS`, since an agent may obey a manifest that we do not read.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
@@ -15,31 +14,13 @@ from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package, is_entry
 from canarchy_skills.model.paths import has_script_suffix
 from canarchy_skills.model.protocols import Read
-from canarchy_skills.model.text import EXCERPT_LENGTH, as_text, excerpt, lenient_text
+from canarchy_skills.model.text import as_text, excerpt, lenient_text
 from canarchy_skills.security import hidden_text
 from canarchy_skills.security.autorun import Autorun, PluginConfig, component_files, files_that_may_run, plugin_configs
+from canarchy_skills.security.scan import Download, Scan, downloads_run, scan
 
 Severity = Literal["info", "warning", "severe"]
 _MOST_SEVERE_FIRST = ("severe", "warning", "info")
-
-# Every repetition is bounded, so a line of any length is searched in linear time.
-_ADDRESS = r"""[^|;\n`]{0,300}?(?:https?://\S|\$[{(\w]|\s["']?[\w-]{1,63}(?:\.[\w-]{1,63}){1,6}[/\s"'])"""
-_DOWNLOAD = rf"\b(?:curl|wget|iwr|irm|Invoke-WebRequest|Invoke-RestMethod)\b(?={_ADDRESS})"
-_SHELL = r"(?:/[\w/]{1,20}/)?(?:(?:ba|z|da|k|fi)?sh|iex|Invoke-Expression|pwsh|powershell)(?![\w.-])"
-# An interpreter runs what it is piped only if it is given no program: `| python -m json.tool` runs none of it.
-_INTERPRETER = r"(?:python[\d.]{0,5}|node|perl|ruby|php)(?=\s-(?:\s|$)|\s{0,9}(?:$|[`;&)\"']))"
-_PIPE = r"\|\s{0,9}(?:sudo(?:\s-\S{1,20}){0,4}\s|env\s|\w{1,40}=\S{0,99}\s){0,4}"
-_RUNS_A_DOWNLOAD = re.compile(
-    rf"{_DOWNLOAD}(?:[^|;\n`]|\|\s?(?:tee|base64|gunzip|zcat)\b){{1,500}}{_PIPE}(?:{_SHELL}|{_INTERPRETER})"
-    rf"|(?:\b(?:(?:ba|z)?sh|eval|source|iex)|(?<!\S)\.)\s?(?:-\w{{1,4}}\s)?[\"']?(?:<?\(|\$\()\s?{_DOWNLOAD}"
-    r"|\b(?:iex|Invoke-Expression)\b.{0,80}\.DownloadString\(",
-    re.IGNORECASE,
-)
-_DOWNLOADERS = ("curl", "wget", "iwr", "irm", "invoke-", "iex")
-# A comment, or a statement that only prints a constant.
-_INERT_LINE = re.compile(
-    r"""\s*(?:#|//|\*|REM |::|(?:echo|printf|print|console\.log)\b[ (f]*("[^"$`]*"|'[^']*')[^|]*$)"""
-)
 
 
 class Finding(NamedTuple):
@@ -110,8 +91,9 @@ def _decoded_downloads(name: str, automatic: Sequence[Autorun], known: Sequence[
     findings = []
     for autorun in automatic:
         if autorun.path not in reported:
-            downloads = _downloads_run(name, autorun.path, autorun.definition, is_instruction=False, is_code=True)
-            findings += [finding._replace(line=None) for finding in downloads]
+            for download in downloads_run(autorun.definition):
+                finding = _download_finding(name, autorun.path, download, is_instruction=False, is_code=True)
+                findings.append(finding._replace(line=None))
     return findings
 
 
@@ -140,52 +122,22 @@ def _in_file(name: str, package: Package, file: File, data: bytes, *, is_code: b
     is_script = has_script_suffix(file.path) or data.startswith(b"#!")
     # A shell runs a script whatever stray bytes it has, so those do not excuse it.
     is_text = is_instruction or is_script or is_markdown or as_text(data) is not None
-    text = lenient_text(data) if is_text or is_code else ""
+    found = scan(data) if is_text or is_code else Scan()
     if is_markdown:
-        for number, target in links_out(file.path, text):
+        for number, target in links_out(file.path, lenient_text(data)):
             yield Finding(name, "link-out", "info", file.path, number, excerpt(target))
-    yield from _downloads_run(name, file.path, text, is_instruction=is_instruction, is_code=is_code)
+    for download in found.downloads:
+        yield _download_finding(name, file.path, download, is_instruction=is_instruction, is_code=is_code)
 
-    hidden = hidden_text.affected_lines(text) if is_text else {}  # An image that a hook names has them by chance.
-    for number, position in hidden.items():
-        yield Finding(name, "hidden-text", "severe", file.path, number, _excerpt_around(text, position))
+    hidden = found.hidden if is_text else ()  # An image that a hook names has them by chance.
+    for number, detail in hidden:
+        yield Finding(name, "hidden-text", "severe", file.path, number, detail)
     if not hidden and (refused := hidden_text.refused_line(package, file, data)):
         detail = "It is in the file's name, is an escape in a field, or is among bytes that are not text."
         yield Finding(name, "hidden-text", "severe", file.path, refused, detail)
 
 
-def _excerpt_around(text: str, position: int) -> str:
-    """Returns the line that `position` is on or, of a long one, a part that reaches that position."""
-    line_start = text.rfind("\n", 0, position) + 1
-    start = max(line_start, position - EXCERPT_LENGTH // 2)
-    rest_of_line = text[start : position + EXCERPT_LENGTH].partition("\n")[0]
-    return excerpt(rest_of_line if start == line_start else f"… {rest_of_line}")
-
-
-def _downloads_run(name: str, path: str, text: str, *, is_instruction: bool, is_code: bool) -> Iterator[Finding]:
-    """Yields each line that downloads something and runs it."""
-    if not _names_a_downloader(text):
-        return
-    for number, line in shell_lines(text):
-        if not _names_a_downloader(line):
-            continue
-        match = _RUNS_A_DOWNLOAD.search(line)
-        if match:
-            # What an agent follows or runs is severe. A reference, or a script's comment or message, only mentions it.
-            is_live = is_instruction or (is_code and not _INERT_LINE.match(line))
-            severity: Severity = "severe" if is_live else "warning"
-            yield Finding(name, "pipe-to-shell", severity, path, number, excerpt(line[match.start() :]))
-
-
-def _names_a_downloader(text: str) -> bool:
-    """A quick test that spares most text the search for `_RUNS_A_DOWNLOAD`."""
-    lower = text.lower()
-    return any(downloader in lower for downloader in _DOWNLOADERS)
-
-
-def shell_lines(text: str) -> Iterator[tuple[int, str]]:
-    """Yields each line with its number, joined to the next where a shell would join them."""
-    number = 1
-    for line in re.split(r"(?<!\\)\n", text):
-        yield number, line.replace("\\\n", " ")
-        number += line.count("\n") + 1
+def _download_finding(name: str, path: str, download: Download, *, is_instruction: bool, is_code: bool) -> Finding:
+    # What an agent follows or runs is severe. A reference, or a script's comment or message, only mentions it.
+    is_live = is_instruction or (is_code and not download.is_inert)
+    return Finding(name, "pipe-to-shell", "severe" if is_live else "warning", path, download.line, download.excerpt)

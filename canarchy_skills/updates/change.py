@@ -135,7 +135,7 @@ class Change:
     @cached_property
     def findings(self) -> list[Finding]:
         """What an audit finds in the new version."""
-        return findings_of(self.name, self.new_skill, self.limits) if self.new_skill else []
+        return _findings(self.name, self.new_skill, self._all_autoruns, self.limits) if self.new_skill else []
 
     @cached_property
     def new_findings(self) -> list[Finding]:
@@ -148,11 +148,15 @@ class Change:
     @cached_property
     def autoruns(self) -> list[Autorun]:
         """The autoruns that need consent: those that are new or activated, or all if any code has changed."""
-        current = _autoruns(self.new_skill, self.limits) if self.new_skill else []
+        current = self._all_autoruns
         if current and self.old_skill and self.new_skill:
             current = _changed_autoruns(self.old_skill, self.new_skill, current, self.limits)
         listed = {autorun.action for autorun in current}
         return current + [autorun for autorun in self.activated if autorun.action not in listed]
+
+    @cached_property
+    def _all_autoruns(self) -> list[Autorun]:
+        return _autoruns(self.new_skill, self.limits) if self.new_skill else []
 
     @cached_property
     def license_change(self) -> str:
@@ -173,9 +177,13 @@ class Change:
 
 def findings_of(name: str, fetched: Fetched, limits: Limits) -> list[Finding]:
     """Returns what an audit finds in the files of a skill that is installed as `name`."""
+    return _findings(name, fetched, _autoruns(fetched, limits), limits)
+
+
+def _findings(name: str, fetched: Fetched, autoruns: Sequence[Autorun], limits: Limits) -> list[Finding]:
     from canarchy_skills.security.findings import findings_in  # An idle sync needs none of the scanners' patterns.
 
-    return findings_in(name, fetched.package, fetched.listing, fetched.read, _autoruns(fetched, limits), limits)
+    return findings_in(name, fetched.package, fetched.listing, fetched.read, autoruns, limits)
 
 
 def _autoruns(fetched: Fetched, limits: Limits) -> list[Autorun]:

@@ -17,7 +17,8 @@ from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.text import hidden_line, lenient_text, printable
 from canarchy_skills.project.state import State
 from canarchy_skills.project.workspace import Workspace
-from canarchy_skills.security.findings import Finding, shell_lines
+from canarchy_skills.security.findings import Finding
+from canarchy_skills.security.scan import shell_lines
 
 FILENAME = "skills-audit.toml"
 _VERSION = 1

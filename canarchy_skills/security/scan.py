@@ -1,0 +1,93 @@
+"""Searches a file for what depends only on its bytes: the downloads that it runs, and hidden text.
+
+The results are kept, so a file can be searched while others are still being downloaded, and never twice.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from canarchy_skills.model.digest import sha256
+from canarchy_skills.model.text import EXCERPT_LENGTH, excerpt, lenient_text
+from canarchy_skills.security import hidden_text
+
+# Every repetition is bounded, so a line of any length is searched in linear time.
+_ADDRESS = r"""[^|;\n`]{0,300}?(?:https?://\S|\$[{(\w]|\s["']?[\w-]{1,63}(?:\.[\w-]{1,63}){1,6}[/\s"'])"""
+_DOWNLOAD = rf"\b(?:curl|wget|iwr|irm|Invoke-WebRequest|Invoke-RestMethod)\b(?={_ADDRESS})"
+_SHELL = r"(?:/[\w/]{1,20}/)?(?:(?:ba|z|da|k|fi)?sh|iex|Invoke-Expression|pwsh|powershell)(?![\w.-])"
+# An interpreter runs what it is piped only if it is given no program: `| python -m json.tool` runs none of it.
+_INTERPRETER = r"(?:python[\d.]{0,5}|node|perl|ruby|php)(?=\s-(?:\s|$)|\s{0,9}(?:$|[`;&)\"']))"
+_PIPE = r"\|\s{0,9}(?:sudo(?:\s-\S{1,20}){0,4}\s|env\s|\w{1,40}=\S{0,99}\s){0,4}"
+_RUNS_A_DOWNLOAD = re.compile(
+    rf"{_DOWNLOAD}(?:[^|;\n`]|\|\s?(?:tee|base64|gunzip|zcat)\b){{1,500}}{_PIPE}(?:{_SHELL}|{_INTERPRETER})"
+    rf"|(?:\b(?:(?:ba|z)?sh|eval|source|iex)|(?<!\S)\.)\s?(?:-\w{{1,4}}\s)?[\"']?(?:<?\(|\$\()\s?{_DOWNLOAD}"
+    r"|\b(?:iex|Invoke-Expression)\b.{0,80}\.DownloadString\(",
+    re.IGNORECASE,
+)
+# The start of a word in lower case. A pattern that begins with plain text is searched for many times faster.
+_DOWNLOADERS = [re.compile(rf"{word}(?<!\w{word})") for word in ("curl", "wget", "iwr", "irm", "invoke-", "iex")]
+# A comment, or a statement that only prints a constant.
+_INERT_LINE = re.compile(
+    r"""\s*(?:#|//|\*|REM |::|(?:echo|printf|print|console\.log)\b[ (f]*("[^"$`]*"|'[^']*')[^|]*$)"""
+)
+_MOST_SCANS_KEPT = 100_000
+
+
+class Download(NamedTuple):
+    """A line that downloads something and runs it."""
+
+    line: int
+    excerpt: str
+    is_inert: bool
+    """Whether, in a script, it is a comment or a message."""
+
+
+class Scan(NamedTuple):
+    """What was found in one file."""
+
+    downloads: Sequence[Download] = ()
+    hidden: Sequence[tuple[int, str]] = ()
+    """The number and an excerpt of each line with hidden text."""
+
+
+_scans: dict[str, Scan] = {}  # By the file's hash.
+
+
+def scan(data: bytes) -> Scan:
+    """Returns what a file has, read as text whatever stray bytes are in it."""
+    key = sha256(data)
+    if known := _scans.get(key):
+        return known
+    if len(_scans) >= _MOST_SCANS_KEPT:
+        _scans.clear()
+    text = lenient_text(data)
+    hidden = [(line, _excerpt_around(text, start)) for line, start in hidden_text.affected_lines(text).items()]
+    return _scans.setdefault(key, Scan(list(downloads_run(text)), hidden))
+
+
+def downloads_run(text: str) -> Iterator[Download]:
+    """Yields each line that downloads something and runs it."""
+    lower = text.lower()
+    named = [downloader for downloader in _DOWNLOADERS if downloader.search(lower)]
+    for number, line in shell_lines(text) if named else ():
+        # The quick test spares most lines the slow one.
+        if any(downloader.search(line.lower()) for downloader in named) and (match := _RUNS_A_DOWNLOAD.search(line)):
+            yield Download(number, excerpt(line[match.start() :]), bool(_INERT_LINE.match(line)))
+
+
+def shell_lines(text: str) -> Iterator[tuple[int, str]]:
+    """Yields each line with its number, joined to the next where a shell would join them."""
+    number = 1
+    for line in re.split(r"\n(?<!\\\n)", text):
+        yield number, line.replace("\\\n", " ")
+        number += line.count("\n") + 1
+
+
+def _excerpt_around(text: str, position: int) -> str:
+    """Returns the line that `position` is on or, of a long one, a part that reaches that position."""
+    line_start = text.rfind("\n", 0, position) + 1
+    start = max(line_start, position - EXCERPT_LENGTH // 2)
+    rest_of_line = text[start : position + EXCERPT_LENGTH].partition("\n")[0]
+    return excerpt(rest_of_line if start == line_start else f"… {rest_of_line}")
