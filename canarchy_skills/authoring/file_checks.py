@@ -117,7 +117,8 @@ def _dead_links(tree: Tree, package: Package, selection: Selection) -> Iterator[
         # A file at the top, such as a README, is for people unless the instructions name it.
         if path in mounted or (is_reference and (parent(path) or path in instructions)):
             for line, target in links_to_nothing(path, _text(tree, entry), present):
-                problem = Problem(None, f"the link to {target} leads to no file in the skill.", hint, line=line)
+                message = f"the link to {target} leads to no file in the skill."
+                problem = Problem(None, message, hint, line=line, summary="links lead to no file")
                 yield problem.at(package.in_source(path))
 
 
@@ -142,4 +143,6 @@ def _in_content(tree: Tree, package: Package, path: str, data: bytes) -> Iterato
     if path.lower().endswith(".md") or package.is_instruction(path):
         for line, target in links_out(path, as_text(data) or ""):
             hint = "Only the skill's own files are installed. Move the file in, or link to a URL."
-            yield Problem(None, f"the link to {target} leaves the skill.", hint, line=line)
+            yield Problem(
+                None, f"the link to {target} leaves the skill.", hint, line=line, summary="links leave their skill"
+            )

@@ -20,6 +20,8 @@ from canarchy_skills.library import Library
 from canarchy_skills.model.errors import Fault, Problem, SkillError
 from canarchy_skills.model.package import Broken, Found, Package
 from canarchy_skills.model.paths import PLUGIN, base, follow, parent
+from canarchy_skills.model.warnings import KindedWarning, WarningKind
+from canarchy_skills.model.wording import command_hint
 
 
 class Checked(NamedTuple):
@@ -65,7 +67,7 @@ def validate(library: Library, paths: Sequence[StrPath], *, strict: bool = False
     plugins: dict[tuple[str, str], Checked] = {}
     # Both are keyed by their text, since one file may be met in several formats, skills and arguments.
     faults: dict[str, Fault] = {}
-    warnings: dict[str, None] = {}
+    warnings: dict[str, tuple[Problem, str]] = {}
     with library.session() as session:
         for path in paths:
             try:
@@ -84,14 +86,17 @@ def validate(library: Library, paths: Sequence[StrPath], *, strict: bool = False
                         faults[fault.message] = fault
                         is_valid = False
                     else:
-                        warnings[f"{fault.message} {fault.hint}".strip()] = None
+                        warnings[f"{fault.message} {fault.hint}".strip()] = (problem, result.name)
                 row = Checked(result.name, source.display_path(result.path), [result.format], is_valid)
                 if result.format == PLUGIN:
                     plugins[row.path, row.name] = row
                 else:
                     skills[row.path] = _merged(skills.get(row.path, row), row)
-    for warning in warnings:
-        library.warn(warning)
+    listing = command_hint("validate", "--strict", *paths)
+    for text, (problem, name) in warnings.items():
+        summary = problem.summary or f"warnings are of {'manifest fields' if problem.field else 'other files'}"
+        # The author of one skill has asked for each of its faults.
+        library.warn(KindedWarning(text, WarningKind(summary, listing), name) if len(skills) > 1 else text)
     return Report(len(skills), list(skills.values()), list(plugins.values()), list(faults.values()))
 
 

@@ -58,6 +58,7 @@ def run(arguments: list[str]) -> int:
         return 0
     if invocation.mode == "text":
         outcome.render(invocation.terminal)
+        invocation.flush_warnings()
         invocation.terminal.faults(outcome.faults)
     else:
         result = envelope(invocation.command, outcome.data, invocation.warnings, outcome.faults)

@@ -11,6 +11,7 @@ import click
 from canarchy_skills.cli.terminal import Terminal
 from canarchy_skills.model.errors import Fault, PartialFailure
 from canarchy_skills.model.text import printable
+from canarchy_skills.model.warnings import KindedWarning, summed_up
 
 if TYPE_CHECKING:
     from canarchy_skills.context import Context
@@ -28,6 +29,7 @@ class Invocation:
         self.command = "skills"
         self.terminal = Terminal()
         self.warnings: dict[str, None] = {}  # A set that keeps its order.
+        self._deferred: list[KindedWarning] = []
         # The shared options set these while the arguments are parsed.
         self.cache_dir: str | None = None
         self.offline = False
@@ -66,13 +68,23 @@ class Invocation:
         self.terminal.progress("")
         for item in items:
             self.terminal.line(f"  {item}")
+        self.flush_warnings()
         return click.confirm(printable(question))
 
     def warn(self, text: str) -> None:
-        """Keeps a warning for the envelope and, in text mode, prints it now. A repeat is dropped."""
+        """Keeps a warning for the envelope and, in text mode, prints it, unless it has a kind. A repeat is dropped."""
         if text not in self.warnings and self.mode == "text":
-            self.terminal.warning(text)
+            if isinstance(text, KindedWarning):
+                self._deferred.append(text)
+            else:
+                self.terminal.warning(text)
         self.warnings[text] = None
+
+    def flush_warnings(self) -> None:
+        """Prints the warnings that have a kind, summed up. That is due before a question, and after the report."""
+        deferred, self._deferred = self._deferred, []
+        for line in summed_up(deferred):
+            self.terminal.warning(line)
 
 
 class Outcome(NamedTuple):

@@ -1,29 +1,21 @@
 """All writing for people. Every piece of text is made printable here, so none from a skill can act on a terminal."""
 
 import os
-import re
 import sys
 import threading
 import time
-import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import groupby
-from typing import NamedTuple, TextIO
+from typing import TextIO
 
+from canarchy_skills.cli import layout
+from canarchy_skills.cli.layout import Styled as Styled
 from canarchy_skills.model.errors import Fault
 from canarchy_skills.model.text import printable
 
 _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
-_NARROWEST_COLUMN = 24
 _SECONDS_BETWEEN_REDRAWS = 0.05
-
-
-class Styled(NamedTuple):
-    """A piece of text, and the name of the colour or weight that it has on a terminal."""
-
-    text: str
-    style: str = ""
 
 
 Part = str | Styled
@@ -59,47 +51,32 @@ class Terminal:
             text += "\n"
         sys.stdout.write(printable(text))
 
-    def fields(self, pairs: Iterable[tuple[str, object]]) -> None:
-        """Writes aligned `label value` lines, leaving out empty values. Values get pasted, so none is cut."""
-        shown = [(label, value) for label, value in pairs if value]
-        width = max((len(label) for label, _ in shown), default=0)
-        for label, value in shown:
-            self.line(Styled(f"  {label:<{width}}  ", "dim"), str(value))
+    def fields(self, prose: Sequence[tuple[str, object]], exact: Sequence[tuple[str, object]]) -> None:
+        """Writes aligned `label value` lines, without the empty values. The `exact` ones get pasted, so none wraps."""
+        width = max((len(label) for label, value in (*prose, *exact) if value), default=0)
+        for pairs, write in ((prose, self.paragraph), (exact, self.line)):
+            for label, value in pairs:
+                if value:
+                    write(Styled(f"  {label:<{width}}  ", "dim"), str(value))
 
-    def table(self, headers: Sequence[str], rows: Sequence[Sequence[Part]], *, cut: bool = False) -> None:
-        """Writes aligned columns. With `cut`, the last column is prose, and ends at the terminal's edge."""
+    def table(self, headers: Sequence[str], rows: Sequence[Sequence[Part]], *, has_description: bool = False) -> None:
+        """Writes aligned columns, within a terminal's width. A pipe gets each row whole, on one line.
+
+        With `has_description`, the last column may be cut, and the middle ones give way to it, from the right.
+        """
         if not rows:
             return
-        cells = [[_clean(Styled(header.upper(), "dim")) for header in headers]]
-        for row in rows:
-            cells.append([_clean(part) for part in row])
-        widths = []
-        for column in range(len(headers) - 1):
-            widest = max(_width(row[column].text) for row in cells)
-            widths.append(widest + 2)
-        edge = _columns(sys.stdout) if cut else None
-        is_too_wide = edge and len(widths) > 1 and sum(widths) - 2 > edge
-        for row in cells:
-            if is_too_wide:  # The first column is what the user types, so it is never cut. It gets a line of its own.
-                self.line(row[0])
-                self._row([Styled("", ""), *row[1:]], [4, *widths[1:]], edge)
-            else:
-                self._row(row, widths, edge)
-
-    def _row(self, row: Sequence[Styled], widths: Sequence[int], edge: int | None) -> None:
-        """Writes one row of a table. `widths` are those of every column but the last."""
-        *leading, last = row
-        padded = [_padded(cell, width) for cell, width in zip(leading, widths, strict=True)]
-        without_last = [*padded[:-1], *leading[-1:]]  # No line ends in padding.
-        if edge and edge - sum(widths) < _NARROWEST_COLUMN:  # No room beside the others, so it goes below.
-            self.line(*without_last)
-            self.line("    ", Styled(_cut(last.text, edge - 4), last.style))
-        elif not last.text:
-            self.line(*without_last)
-        elif edge:
-            self.line(*padded, Styled(_cut(last.text, edge - sum(widths)), last.style))
+        cells = [[Styled(header.upper(), "dim") for header in headers]]
+        cells += [[_clean(part) for part in row] for row in rows]
+        edge = _columns(sys.stdout)
+        if edge and has_description:
+            lines, left_out = layout.described_table(cells, edge)
         else:
-            self.line(*padded, last)
+            lines, left_out = layout.whole_table(cells, edge), range(0)
+        for line in lines:
+            self.line(*line)
+        if left_out:
+            self.aside(f"A wider terminal also shows: {', '.join(headers[column] for column in left_out)}.")
 
     def warning(self, text: str) -> None:
         if not self.is_quiet:
@@ -135,7 +112,7 @@ class Terminal:
         if not edge or _is_dumb():
             return
         with self._lock:
-            sys.stderr.write(f"\r\x1b[K{_cut(_clean(text).text, edge - 1)}")
+            sys.stderr.write(f"\r\x1b[K{layout.cut(_clean(text).text, edge - 1)}")
             sys.stderr.flush()
             self._progress_at = now if text else None
 
@@ -144,7 +121,7 @@ class Terminal:
 
     def _labelled(self, stream: TextIO, label: Styled, text: str) -> None:
         edge = _columns(stream)
-        lines = _wrapped(_clean(text).text, max(edge - len(label.text), 20)) if edge else [text]
+        lines = layout.wrapped(_clean(text).text, max(edge - len(label.text), 20)) if edge else [text]
         margin: Part = label
         for line in lines:
             self._write(stream, [margin, line])
@@ -181,15 +158,6 @@ def _clean(part: Part) -> Styled:
     return Styled(printable(text).replace("\n", r"\n"), style)
 
 
-def _wrapped(text: str, width: int) -> list[str]:
-    """Breaks printable text between words. A pin, a path or a `command` stays whole, so that it can be pasted."""
-    from textwrap import wrap
-
-    glued = re.sub(r"`[^`]*`", lambda command: command[0].replace(" ", "\0"), text)
-    lines = wrap(glued, width, break_long_words=False, break_on_hyphens=False)
-    return [line.replace("\0", " ") for line in lines]
-
-
 def _is_dumb() -> bool:
     return os.environ.get("TERM") == "dumb"
 
@@ -199,29 +167,3 @@ def _columns(stream: TextIO) -> int | None:
     if not stream.isatty():
         return None
     return os.get_terminal_size(stream.fileno()).columns or 80
-
-
-def _width(text: str) -> int:
-    """Returns the number of columns that `text` takes on a terminal."""
-    return len(text) if text.isascii() else sum(map(_character_width, text))
-
-
-def _character_width(character: str) -> int:
-    if unicodedata.combining(character):
-        return 0
-    return 2 if unicodedata.east_asian_width(character) in ("W", "F") else 1
-
-
-def _padded(cell: Styled, width: int) -> Styled:
-    padding = " " * (width - _width(cell.text))
-    return Styled(cell.text + padding, cell.style)
-
-
-def _cut(text: str, width: int) -> str:
-    """Returns `text` within `width` columns, ending in an ellipsis if it was longer."""
-    if _width(text) <= width:
-        return text
-    text = text[: width - 1]
-    while _width(text) >= width:
-        text = text[:-1]
-    return f"{text.rstrip()}…"

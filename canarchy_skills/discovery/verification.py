@@ -45,7 +45,9 @@ def verify_files(
             hidden_lines.append((path, line))
     for path in {package.manifest, *package.mounts, *package.members.values()} - selection.files.keys() - added.keys():
         message = f"{package.name} needs {path}, which is behind a link that was left out."
-        faults.append(Fault(Code.MANIFEST_INVALID, message, "Put the file itself there.", {"path": path}))
+        faults.append(
+            Fault(Code.MANIFEST_INVALID, message, "Put the file itself there.", {"path": path}, subject=package.name)
+        )
     if faults:
         raise InvalidPackage(faults)
     revision = tree.snapshot.commit or f"{DIGEST_PREFIX}{digest(files)}"

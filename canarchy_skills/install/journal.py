@@ -36,7 +36,8 @@ from canarchy_skills.install.link_records import make_symlink
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import is_os_junk
-from canarchy_skills.model.protocols import Warn
+from canarchy_skills.model.progress import tracked
+from canarchy_skills.model.protocols import Progress, Warn
 
 _VERSION = 3
 """Only a journal that swaps a link has it, since 0.2.0 could carry files through one. Any other has version 2.
@@ -113,7 +114,7 @@ def is_open(state_dir: Path) -> bool:
     return _phase(state_dir) is not None
 
 
-def apply(state_dir: Path, swaps: Sequence[Swap], rewrites: Sequence[Rewrite], warn: Warn) -> None:
+def apply(state_dir: Path, swaps: Sequence[Swap], rewrites: Sequence[Rewrite], warn: Warn, progress: Progress) -> None:
     """Makes all of these changes, or none. The caller has the project's lock."""
     if not swaps and not rewrites:
         return
@@ -129,12 +130,12 @@ def apply(state_dir: Path, swaps: Sequence[Swap], rewrites: Sequence[Rewrite], w
     journal = {"version": _VERSION if has_links else 2, "moves": moves, "made": _missing_parents(moves)}
     try:
         write_atomically(state_dir / _STAGING, json.dumps(journal).encode(), durable=True, scratch=state_dir / "tmp")
-        for swap, move in zip(swaps, folders, strict=True):
+        for swap, move in zip(tracked(swaps, "Copying", progress), folders, strict=True):
             _stage_folder(swap, move)
         for rewrite, move in zip(rewrites, files, strict=True):
             _stage_file(rewrite, move)
         rename(state_dir / _STAGING, state_dir / _SWAPPING)
-        for swap, move in zip(swaps, folders, strict=True):
+        for swap, move in zip(tracked(swaps, "Installing", progress), folders, strict=True):
             _swap_folder(move)
             if snapshot(Path(move.old), swap.carried) != swap.found:
                 raise changed_error(swap.path)

@@ -19,6 +19,7 @@ from canarchy_skills.library.session import Session, SettingsChange
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.protocols import Progress, Warn
 from canarchy_skills.model.revision import parse_digest
+from canarchy_skills.model.warnings import KindedWarning
 from canarchy_skills.net.trust import TrustedOrigins
 from canarchy_skills.references.reference import parse
 from canarchy_skills.security.policy import Policy
@@ -81,7 +82,8 @@ class Library:
 
     def warn(self, text: str) -> None:
         """Reports a warning, with any credentials in it redacted."""
-        self._warn(redact(text))
+        redacted = redact(text)
+        self._warn(KindedWarning(redacted, text.kind, text.subject) if isinstance(text, KindedWarning) else redacted)
 
     @contextmanager
     def session(self, *, typed: Strings = (), alone: bool = False) -> Iterator[Session]:

@@ -11,7 +11,9 @@ from canarchy_skills.library.fetch import Request, fetch_all
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.session import Session
 from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.warnings import KindedWarning, WarningKind
 
+_CAUTION = WarningKind("warnings are of skills' files or requirements", "`skills show NAME`")
 _PLATFORMS = {"linux": ("linux",), "darwin": ("macos", "darwin", "osx", "mac"), "win32": ("windows", "win32")}
 # The manifests' names that other tools use too. Those in lower case may be in any case.
 _SHARED_NAMES = {"skill.yaml": "canarchy", "skill.yml": "canarchy", "MANIFEST.json": "gpt", "bundle.json": "bundle"}
@@ -49,7 +51,11 @@ def _fetch_for_use(session: Session, requests: Sequence[Request]) -> list[Fetche
 
 
 def cautions(fetched: Fetched) -> Iterator[str]:
-    """Yields the skill's own warnings, what its pin lacks, and how this machine falls outside its `compatibility`."""
+    """Returns the skill's own warnings, what its pin lacks, and how this machine falls outside its `compatibility`."""
+    return (KindedWarning(text, _CAUTION, fetched.name) for text in _cautions(fetched))
+
+
+def _cautions(fetched: Fetched) -> Iterator[str]:
     yield from fetched.package.warnings
     yield from _unmarked_manifests(fetched)
     typed_query = fetched.source.typed_url.partition("?")[2]

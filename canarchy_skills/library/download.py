@@ -19,6 +19,7 @@ from canarchy_skills.library.location import ResolvedLocation
 from canarchy_skills.library.session import OpenSource, Session
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.errors import Code, Failures, PartUnavailable, SkillError, local_source_error, mismatch_error
+from canarchy_skills.model.progress import tracked
 from canarchy_skills.model.protocols import Backend, Entry
 from canarchy_skills.model.revision import DIGEST_PREFIX
 from canarchy_skills.model.source import Source
@@ -67,21 +68,21 @@ def download(
 
     targets: dict[K, _Target] = {}
     opened.expect([location.snapshot_id for location in locations.values()])
-    for key, location in locations.items():
+    for key, location in tracked(locations.items(), "Locating", session.progress):
         with failures.catching(key), opened.reading():
             discovery = discovery_of(location.snapshot_id)
             targets[key] = _Target(location, discovery, locate.likely_files(session, location, discovery))
 
     chosen: dict[K, Selected] = {}
     _prefetch(opened, [target.likely_files for target in targets.values()])
-    for key, target in targets.items():
+    for key, target in tracked(targets.items(), "Listing files", session.progress):
         with failures.catching(key), opened.reading():
             chosen[key] = _select(session, target)
 
     skills = {}
     own = [selected for key, selected in chosen.items() if selected.tree is targets[key].discovery.tree]
     _prefetch(opened, [selected.selection.files.values() for selected in own])
-    for key, selected in chosen.items():
+    for key, selected in tracked(chosen.items(), "Verifying", session.progress):
         with failures.catching(key), opened.reading():
             skills[key] = _verify(selected, targets[key].discovery, locations[key].snapshot_id)
     return skills

@@ -16,6 +16,7 @@ from canarchy_skills.library.fetched import Fetched, Patch
 from canarchy_skills.library.location import AnyLocation, Location, ResolvedLocation, direct_location
 from canarchy_skills.library.session import OpenSource, Session
 from canarchy_skills.model.errors import Code, Failures, OfflineError, SkillError, mismatch_error
+from canarchy_skills.model.progress import tracked
 from canarchy_skills.model.protocols import Read
 from canarchy_skills.model.revision import DIGEST_PREFIX, Revision, exact_text
 from canarchy_skills.model.source import STARTER, Source
@@ -108,11 +109,12 @@ class _Batch:
         """Returns the skills that may be delivered, in order. None is stored yet."""
         locations = self.failures.map(self._locate, {request: request.ref for request in requests})
         skills = self._obtain(locations)
-        return self._each(self._checked, {request: skills[request] for request in locations if request in skills})
+        in_order = {request: skills[request] for request in locations if request in skills}
+        return self._each("Checking", self._checked, in_order)
 
     def store(self, skills: Mapping[Request, _Obtained]) -> dict[Request, Fetched]:
         """Stores the skills that were downloaded, and applies the patches."""
-        return self._each(self._stored, skills)
+        return self._each("Storing", self._stored, skills)
 
     def error(self, request: Request) -> SkillError:
         """Returns why a request has failed, in terms of what was typed."""
@@ -123,10 +125,10 @@ class _Batch:
             return _damaged_error(request, "we are offline", "Fetch it once with a network.")
         return with_syntax_hint(self._session, error, request.ref)
 
-    def _each(self, step: Callable[[Request, T], R], items: Mapping[Request, T]) -> dict[Request, R]:
+    def _each(self, activity: str, step: Callable[[Request, T], R], items: Mapping[Request, T]) -> dict[Request, R]:
         """Returns what a step gives for each request that passes it."""
         results = {}
-        for request, item in items.items():
+        for request, item in tracked(items.items(), activity, self._session.progress):
             with self.failures.catching(request):
                 results[request] = step(request, item)
         return results
@@ -161,7 +163,7 @@ class _Batch:
         """Returns the skills that the cache has intact, and the locations of the others."""
         hits = {}
         misses: dict[Request, L | ResolvedLocation] = {}
-        for request, location in locations.items():
+        for request, location in tracked(locations.items(), "Reading the cache", self._session.progress):
             with self.failures.catching(request):
                 record = _recorded(self._cache, location)
                 if not record:
@@ -184,7 +186,9 @@ class _Batch:
         """Returns the skills that one source has, and the locations that lead on into its submodules."""
         from canarchy_skills.library import lookup
 
-        resolved = self._each(lambda request, at: lookup.resolve(self._session, at, request.is_pinned), locations)
+        resolved = self._each(
+            "Resolving", lambda request, at: lookup.resolve(self._session, at, request.is_pinned), locations
+        )
         skills, misses = self._from_cache(resolved)
         if not misses:
             return skills, {}

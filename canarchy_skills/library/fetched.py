@@ -64,7 +64,7 @@ class Fetched:
         at = bisect_left(self.listing, path, key=lambda file: file.path)
         if at == len(self.listing) or self.listing[at].path != path:
             hint = f"{command_hint('show', self.pin)} lists its files."
-            raise SkillError(Code.NOT_FOUND, f"{self.name} has no file {path}.", hint)
+            raise SkillError(Code.NOT_FOUND, f"{self.name} has no file {path}.", hint).about(self.name)
         return (self.path / path).read_bytes()
 
     @property

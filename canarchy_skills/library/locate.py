@@ -19,6 +19,7 @@ from canarchy_skills.model.paths import base, join, legacy_slug, normalized, par
 from canarchy_skills.model.protocols import Entry, Warn
 from canarchy_skills.model.revision import Revision, exact_text
 from canarchy_skills.model.source import Source
+from canarchy_skills.model.warnings import KindedWarning
 from canarchy_skills.model.wording import command_hint
 from canarchy_skills.references.pin import Pin, Route
 from canarchy_skills.references.reference import Reference, ambiguous_error, format_reference, parse
@@ -237,7 +238,7 @@ def _offers_in(
 ) -> list[tuple[SearchResult, Reference]]:
     """Returns the skills of one index. If it is a submodule's, `route` led to it from the revision `rev`."""
     for warning in index.db.summary().all_warnings():
-        session.warn(warning)
+        session.warn(KindedWarning(warning, index.not_indexed))
     offers = []
     for row in _installable(index):
         if lookup.is_denied_entry(session.policy, index.scope, row):

@@ -22,6 +22,7 @@ from canarchy_skills.library.location import ResolvedLocation, SourceScope, pin_
 from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, Failures, Fault, SkillError
+from canarchy_skills.model.progress import tracked
 from canarchy_skills.model.protocols import LIVE
 from canarchy_skills.model.wording import counted
 from canarchy_skills.references.pin import Pin
@@ -113,7 +114,8 @@ def verify_cache(session: Session, *, repair: bool) -> CacheCheck:
     """
     cache = session.cache
     records = cache.all_pins()
-    damaged_pins = [record.pin for record in records if not cache.folders.is_intact(record.files)]
+    checking = tracked(records, "Checking", session.progress)
+    damaged_pins = [record.pin for record in checking if not cache.folders.is_intact(record.files)]
     stores = (cache.pins, cache.seen, cache.refreshed, cache.patched, cache.executables, cache.gc_roots, cache.latest)
     damaged_files = [path for store in (*stores, cache.featured) for path in store.damaged()]
     damaged_files += [path for path in cache.index_paths() if not index.is_intact(path)]
@@ -165,6 +167,7 @@ class Pruned:
 def prune_cache(session: Session, unused_seconds: float, *, everything: bool) -> Pruned:
     """Removes what nothing needs and nobody has used lately, or `everything`. The session must be `alone`."""
     cache = session.cache
+    session.progress("Measuring the cache")
     size_before = _size(cache.root)
     records = cache.all_pins()
     cutoff = math.inf
@@ -189,6 +192,7 @@ def prune_cache(session: Session, unused_seconds: float, *, everything: bool) ->
         _read_superprojects(offline, rooted - {record.pin for record in kept})
     object_keys = recording.keys.union(*(root.object_keys for root in roots.values()))
 
+    session.progress(f"Removing {counted(len(removed), 'skill')} from the cache")
     cache.gc_roots.keep_only(set(roots))
     _keep_only_skills(cache, kept)
     _keep_only_indexes(cache, providers, cutoff)
@@ -215,7 +219,7 @@ def _read_skills(session: Session, records: list[PinRecord]) -> None:
         if record.snapshot_id != LIVE or not pin.has_own_files:  # A folder itself has no objects.
             by_snapshot[record.source_ref, record.snapshot_id][pin] = pin_location(pin, record.snapshot_id)
     failures = Failures[Pin]()
-    for locations in by_snapshot.values():
+    for locations in tracked(by_snapshot.values(), "Reading what is kept", session.progress):
         download(session, locations, failures)
     for error in failures.values():
         if error.code == Code.IO_FAILED:  # That skill's objects may be whole, and would be deleted.

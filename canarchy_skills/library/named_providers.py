@@ -298,7 +298,7 @@ def add(session: Session, name: str, source: str | None, rev: str | None) -> Pro
     summary = index.db.summary()
     if summary.broken:
         broken = counted(len(summary.broken), "skill")
-        session.warn(f"{broken} could not be indexed. `skills cache refresh --provider {name}` says why.")
+        session.warn(f"{broken} could not be indexed. `skills cache refresh --provider {name} --json` says why.")
     elif not summary.skill_count and not index.db.rows():  # A marketplace may list only remote plugins.
         session.warn(f"{scope.key} contains no skill.")
     if scope.source.typed_url:

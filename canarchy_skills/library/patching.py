@@ -27,7 +27,9 @@ def require_patchable(package: Package) -> None:
     """Raises for a plugin or a bundle, whose folders are laid out anew for each agent."""
     if not package.kind.is_patchable:
         message = f"{package.name} is a {package.kind.name}, and only a single skill can be patched."
-        raise SkillError(Code.INVALID_ARGUMENTS, message, "Add the skill that you want to edit by itself.")
+        raise SkillError(Code.INVALID_ARGUMENTS, message, "Add the skill that you want to edit by itself.").about(
+            package.name
+        )
 
 
 def patched(session: Session, original: Fetched, patch: Patch, *, allow_hidden_text: bool) -> Fetched:

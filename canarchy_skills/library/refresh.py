@@ -16,6 +16,7 @@ from canarchy_skills.library.location import SourceScope
 from canarchy_skills.library.session import Session
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Fault, SkillError, disk_errors, with_detail
+from canarchy_skills.model.warnings import KindedWarning
 from canarchy_skills.references.reference import PROVIDER_NAME, parse
 from canarchy_skills.search.index import Index
 from canarchy_skills.search.rows import Summary
@@ -120,7 +121,7 @@ def _refresh(session: Session, scope: SourceScope) -> tuple[Refreshed, list[Faul
         before = after
     summary = index.db.summary()
     for warning in summary.warnings:
-        session.warn(f"{index.label}: {warning}")
+        session.warn(KindedWarning(f"{index.label}: {warning}", index.not_indexed))
     refreshed = _compared(index.label, index.commit, summary, before, after)
     return refreshed, with_detail(summary.faults, provider=index.label)
 

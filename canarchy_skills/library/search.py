@@ -17,6 +17,7 @@ from canarchy_skills.model.errors import Code, Fault, SkillError
 from canarchy_skills.model.revision import short
 from canarchy_skills.model.source import owner
 from canarchy_skills.model.text import without_hidden
+from canarchy_skills.model.warnings import KindedWarning
 from canarchy_skills.model.wording import command_hint, one_line
 from canarchy_skills.references.reference import format_reference
 from canarchy_skills.search.arrangement import arranged
@@ -207,7 +208,7 @@ def _reasons_for_no_match(index: SourceIndex, query: str) -> Iterator[str]:
         refresh = command_hint("cache", "refresh", "--provider", provider)
         yield f"Some instructions in {provider} are not cached, and were not searched. {refresh} gets them."
     if not provider:  # A provider's faults were shown when it was added.
-        yield from index.db.summary().all_warnings()
+        yield from (KindedWarning(text, index.not_indexed) for text in index.db.summary().all_warnings())
 
 
 def _shortened(query: str) -> str:

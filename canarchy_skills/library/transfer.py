@@ -34,9 +34,11 @@ from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, Failures, InvalidPackage, LimitExceeded, SkillError, mismatch_error
 from canarchy_skills.model.package import Package
 from canarchy_skills.model.paths import PluginPath
+from canarchy_skills.model.progress import tracked
 from canarchy_skills.model.protocols import LIVE, Entry, Store
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.source import Source
+from canarchy_skills.model.warnings import KindedWarning, WarningKind
 from canarchy_skills.providers import stored
 from canarchy_skills.references.reference import parse
 from canarchy_skills.search.indexing import checked_listing, load_entries, read_file
@@ -135,7 +137,7 @@ def _replayed_manifest(
 def _members(session: Session, manifest: ExportManifest, keys: Sequence[str]) -> Iterator[tuple[str, bytes, bool]]:
     """Yields the name and bytes of each member of the ZIP, and that it is not executable."""
     yield export_file.MANIFEST, json.dumps(manifest.to_json(), indent=1).encode(), False
-    for key in keys:
+    for key in tracked(keys, "Writing objects", session.progress):
         value = session.store.get(key)
         if value is None:
             session.cache.check_writable()  # A read-only cache forgets what it had to download.
@@ -162,7 +164,7 @@ def _skip(session: Session, ref: str, error: SkillError) -> None:
     """Warns that a skill is not exported."""
     if error.code in (Code.CONFIG_INVALID, Code.IO_FAILED):  # These concern every skill.
         raise error
-    session.warn(f"{ref} is not exported: {error.message}")
+    session.warn(KindedWarning(f"{ref} is not exported: {error.message}", WarningKind("skills are not exported")))
 
 
 def _fetch(session: Session, requests: Sequence[Request], on_failure: _OnFailure) -> list[Fetched]:
@@ -279,13 +281,13 @@ def _import_skills(session: Session, manifest: ExportManifest, store: ExportStor
         skills = _replay(sealed, manifest, failures)
         for error in failures.values():
             raise error
-        for skill in skills:
+        for skill in tracked(skills, "Checking", session.progress):
             pin = skill.record.parsed_pin
             policy_check.check(sealed, pin, skill.record.files, skill.read, Revision.of(pin.revision), None)
         keys = sorted(recording.keys)
-        for key in keys:
+        for key in tracked(keys, "Storing objects", session.progress):
             session.store.put(key, store.get(key) or b"")
-        for skill in skills:
+        for skill in tracked(skills, "Storing", session.progress):
             if not cache.folders.is_intact(skill.record.files):
                 cache.folders.add(skill.record.package.name, skill.contents())
             cache.pins.put(skill.record.pin, skill.record)

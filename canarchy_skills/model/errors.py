@@ -61,6 +61,8 @@ class Problem(NamedTuple):
     limit: str | None = None
     path: str = ""
     """Empty until `at` gives it. A parser's results have none, since they are cached by the file's content."""
+    summary: str = ""
+    """What many such warnings are called, if they have a name of their own. It is not stored."""
 
     @classmethod
     def of(cls, error: SkillError) -> Problem:
@@ -103,7 +105,7 @@ class Fault:
     problem: Problem | None = field(default=None, repr=False, compare=False)
     """The problem in a file that it reports, if any. It is neither printed nor stored."""
     subject: str = field(default="", repr=False, compare=False)
-    """The installed skill whose name the message starts with, if any. It is not printed or stored either."""
+    """The name that the message starts with, if any, such as a skill's. It is not printed or stored either."""
 
     def as_problem(self, path: str) -> Problem:
         """Returns the problem that it reports. If it is about no file, it is put at the top of `path`."""
@@ -151,7 +153,8 @@ class SkillError(Exception):
 
     def reworded(self, message: str = "", hint: str = "") -> Self:
         """Returns the first fault as an error with another message, another hint, or both."""
-        return self._with_faults(replace(self.faults[0], message=message or self.message, hint=hint or self.hint))
+        first = replace(self.faults[0], message=message, subject="") if message else self.faults[0]
+        return self._with_faults(replace(first, hint=hint or self.hint))
 
     def with_hint(self, hint: str) -> Self:
         """Returns the same error, with `hint` before its own."""
@@ -282,7 +285,7 @@ def mismatch_error(subject: str, promise: str, expected: str | None, actual: str
         "The source has changed, or the expected hash was altered. Find out which before you trust either.",
         expected=expected,
         actual=actual,
-    )
+    ).about(subject)
 
 
 def local_source_error(subject: str, referrer: str) -> SkillError:

@@ -9,6 +9,7 @@ from collections.abc import Collection, Sequence
 from typing import TypeVar
 
 from canarchy_skills.model.errors import Fault, PartialFailure, SkillError
+from canarchy_skills.model.progress import tracked
 from canarchy_skills.model.source import STARTER
 from canarchy_skills.project import lock_check
 from canarchy_skills.project.failures import SkillFailure, attribute_errors_to, raise_if_any
@@ -84,10 +85,10 @@ class Pipeline:
         while proposal.resolution is not self.resolution:  # The review has skipped some skills.
             proposal = self._checked(options, about)
             self._skip_unreviewed(proposal)
+        # After a dry run, a skill's name still means the old pin or none, so the hint gives the new pin.
+        command = None if options.dry_run else self._session.workspace.command
         for change in self._incoming:
-            # After a dry run, a skill's name still means the old pin or none, so the hint gives the new pin.
-            audit = None if options.dry_run else self._session.workspace.command("audit", change.name)
-            review.warn_of_gains(change, self._session.warn, audit)
+            review.warn_of_gains(change, self._session.warn, command)
         self._warn_of_links(proposal, about)
         return commit(self._session, self._goal, proposal, dry_run=options.dry_run)
 
@@ -131,7 +132,7 @@ class Pipeline:
         """Warns of what comes in, asks one question, and skips what the user refuses. A dry run only warns."""
         self._incoming = to_review(self._session, proposal)
         failures: list[SkillFailure] = []
-        for change in self._incoming:
+        for change in tracked(self._incoming, "Auditing", self._session.library.progress):
             with attribute_errors_to(change.name, failures):
                 review.warn_of_risks(change, self._session.warn)
         self.skip(failures)

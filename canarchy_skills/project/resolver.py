@@ -9,6 +9,7 @@ from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.revision import is_range, short
+from canarchy_skills.model.warnings import KindedWarning, WarningKind
 from canarchy_skills.project import lock_check
 from canarchy_skills.project.dependencies import Need, find_beside, find_in_providers, needs_of
 from canarchy_skills.project.failures import SkillFailure, attribute_errors_to
@@ -194,10 +195,12 @@ class Resolver:
         instead = ""
         if successor and successor.package.subpath == old.subpath:
             instead = f": {old.subpath} now has {successor.name}"
-        self._session.warn(
+        text = (
             f"{old.name} is no longer in {old.source_ref}{instead}. "
             f"It stays at {short(old.revision)}. To drop it, run {remove}."
         )
+        kind = WarningKind("skills are gone from their sources", self._workspace.command("outdated", "--json"))
+        self._session.warn(KindedWarning(text, kind, old.name))
         return self._keep_pin(old.name, requirement, pinned)
 
     def _keep_pin(self, name: str, requirement: Requirement, pinned: Fetched) -> ResolvedSkill:

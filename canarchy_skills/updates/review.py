@@ -1,16 +1,19 @@
 """Tells the user what a change brings, and asks before installing a dependency or an autorun."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from canarchy_skills.library.delivery import cautions
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.protocols import Confirm, Warn
+from canarchy_skills.model.warnings import KindedWarning, WarningKind
 from canarchy_skills.model.wording import command_hint, counted
 from canarchy_skills.updates.change import Change
 
 _ABILITIES = ("script", "allowed-tools", "system-prompt")
+_NEW_LICENSE = WarningKind("skills have a new licence", "`skills list --json`")
+_SEVERE = WarningKind("findings are severe", is_severe=True)
 _WORDS = {
     "hook": "hooks",
     "mcp-server": "MCP servers",
@@ -39,22 +42,29 @@ class Refusal(NamedTuple):
 
 def warn_of_risks(change: Change, warn: Warn) -> None:
     """Warns of what the user should know before agreeing."""
+    name = change.name
     for caution in cautions(change.new_skill) if change.new_skill else ():
         warn(caution)
     if change.license_change:
-        warn(f"The licence of {change.name} has changed{change.license_change}.")
+        warn(KindedWarning(f"The licence of {name} has changed{change.license_change}.", _NEW_LICENSE, name))
     for finding in change.findings if change.action else ():
         if finding.severity == "severe":
-            warn(f"{change.name} has a severe finding, {finding.kind} at {finding.place}: {finding.detail}")
+            text = f"{name} has a severe finding, {finding.kind} at {finding.place}: {finding.detail}"
+            warn(KindedWarning(text, _SEVERE, name))
 
 
-def warn_of_gains(change: Change, warn: Warn, audit: str | None = None) -> None:
-    """Warns of the new scripts, permissions and autoruns. `audit` is the command that shows them, if not by the pin."""
+def warn_of_gains(change: Change, warn: Warn, command: Callable[..., str] | None = None) -> None:
+    """Warns of the new scripts, permissions and autoruns. `command` words a command for the project that has them."""
     abilities = {finding._replace(line=None) for finding in change.new_findings if finding.kind in _ABILITIES}
     kinds = [finding.kind for finding in abilities] + [autorun.kind for autorun in change.autoruns]
     if kinds:
         verb = "gains" if change.old else "brings"
-        warn(f"{change.name} {verb} {_in_words(kinds)}. See {audit or _audit_command([change])}.")
+        audit = command("audit", change.name) if command else _audit_command([change])
+        what = "what agents run automatically" if change.autoruns else "scripts or permissions"
+        kind = WarningKind(f"skills bring {what}")
+        if command:
+            kind = kind._replace(command=command("audit"))
+        warn(KindedWarning(f"{change.name} {verb} {_in_words(kinds)}. See {audit}.", kind, change.name))
 
 
 def ask_consent(changes: Sequence[Change], dependencies: Sequence[Change], confirm: Confirm) -> Refusal | None:

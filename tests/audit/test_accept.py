@@ -68,10 +68,10 @@ def test_the_record_is_not_written_through_a_link(home):
     assert not (home.path / "precious").exists()
 
 
-def test_the_text_has_severe_findings_first_and_counts_scripts(home):
+def test_the_text_has_severe_findings_last_and_counts_scripts(home):
     scripts = {f"first/{name}.sh": Executable("#!/bin/sh\n") for name in ("one", "two")}
     write_files(home.cwd, {"first/SKILL.md": skill_md("first", **{"allowed-tools": "Bash"}), **scripts})
     write_skill(home, INSTALL)
     text = home.run("audit", "./first", "./tool").stdout
-    assert text.index("pipe-to-shell") < text.index("allowed-tools") < text.index("2 scripts")
+    assert text.index("2 scripts") < text.index("allowed-tools") < text.index("pipe-to-shell")
     assert "one.sh" not in text

@@ -2,7 +2,6 @@
 
 import json
 import os
-import pty
 import subprocess
 import sys
 
@@ -11,25 +10,9 @@ import pytest
 from canarchy_skills import __version__
 from tests.support import skill_md, write_files
 from tests.support.cli import SKILLS
+from tests.support.terminal import on_a_terminal
 
 HOSTILE = "\x1b]0;title\x07\x1b[31m[bold]red[/bold]\x9b2J\rgone"
-
-
-def on_a_terminal(home, *arguments, env=None):
-    """What the command writes to a terminal of 80 columns."""
-    ours, theirs = pty.openpty()
-    subprocess.run(["stty", "cols", "80", "-onlcr"], stdin=theirs, check=True)
-    environment = home.env | {"TERM": "xterm"} | (env or {})
-    with subprocess.Popen([SKILLS, *arguments], env=environment, stdin=theirs, stdout=theirs, stderr=theirs):
-        os.close(theirs)
-        with open(ours, "rb", buffering=0) as screen:
-            chunks = []
-            try:
-                while chunk := screen.read(65536):
-                    chunks.append(chunk)
-            except OSError:  # This is how Linux says that the other side has closed.
-                pass
-    return b"".join(chunks).decode()
 
 
 @pytest.mark.parametrize("arguments", ["--jsonl cache dir", "cache --jsonl dir", "cache dir --text --jsonl"])

@@ -27,3 +27,21 @@ def run_on_terminal(arguments, dialogue, *, env, cwd=None):
     finally:
         command.kill()
         os.close(ours)
+
+
+def on_a_terminal(home, *arguments, env=None):
+    """What the command writes to a terminal of 80 columns."""
+    pty = pytest.importorskip("pty")
+    ours, theirs = pty.openpty()
+    subprocess.run(["stty", "cols", "80", "-onlcr"], stdin=theirs, check=True)
+    environment = home.env | {"TERM": "xterm"} | (env or {})
+    with subprocess.Popen([SKILLS, *arguments], env=environment, stdin=theirs, stdout=theirs, stderr=theirs):
+        os.close(theirs)
+        with open(ours, "rb", buffering=0) as screen:
+            chunks = []
+            try:
+                while chunk := screen.read(65536):
+                    chunks.append(chunk)
+            except OSError:  # This is how Linux says that the other side has closed.
+                pass
+    return b"".join(chunks).decode()

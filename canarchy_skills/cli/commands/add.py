@@ -113,7 +113,7 @@ def _or_list(add: Callable[..., Outcome]) -> Callable[..., Outcome]:
 
         def render(terminal: Terminal) -> None:
             rows = [(Styled(row.name, "bold"), row.plugin or "-", row.metadata["summary"]) for row in results]
-            terminal.table(("skill", "plugin", "about"), rows, cut=True)
+            terminal.table(("skill", "plugin", "about"), rows, has_description=True)
 
         return Outcome({"count": len(results), "results": results}, render)
 

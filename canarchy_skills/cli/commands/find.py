@@ -9,12 +9,13 @@ import click
 
 from canarchy_skills.cli.command import command
 from canarchy_skills.cli.invocation import Invocation, Outcome
+from canarchy_skills.cli.layout import cut
 from canarchy_skills.cli.options import complete_provider, complete_reference, in_project, reference_options
 from canarchy_skills.cli.terminal import Part, Styled, Terminal
 from canarchy_skills.config import FEATURED
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import PLUGIN
-from canarchy_skills.model.wording import counted, one_line, shell_word, shortened, size
+from canarchy_skills.model.wording import counted, one_line, shell_word, size
 from canarchy_skills.references.reference import parse
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ def search_command(
         headers = ("skill", "licence", "size", "matched", "about")
         copies = _providers_of_copies(search.results)
         rows = [_search_row(result, copies[result.source_ref]) for result in search.results if not result.copy_of]
-        terminal.table(headers, rows, cut=True)
+        terminal.table(headers, rows, has_description=True)
         if len(rows) == limit and terminal.is_interactive:
             terminal.note(Styled(f"These are the first {limit}. --limit gives more.", "dim"))
 
@@ -92,7 +93,7 @@ def _search_row(result: SearchResult, also_in: Sequence[str]) -> list[Part]:
         about = f"(plugin) {about}"
     if also_in:
         about = f"(also in {', '.join(also_in)}) {about}"
-    license = shortened(result.license or "-", _WIDEST_LICENSE)  # Many skills give a sentence there.
+    license = cut(result.license or "-", _WIDEST_LICENSE)  # Many skills give a sentence there.
     return [Styled(_arguments(result), "bold"), license, _size(result), _matched(result), about]
 
 
@@ -239,4 +240,4 @@ def _print_summary(terminal: Terminal, fetched: Fetched, details: Sequence[tuple
     cached = " (cached)" if fetched.is_cached else ""
     terminal.line(Styled(fetched.name, "bold"), f" {fetched.version}", Styled(cached, "dim"))
     location = [("pin", fetched.pin), ("sha256", fetched.sha256), ("path", fetched.path), ("copy", fetched.copied_to)]
-    terminal.fields([*details, ("from", str(fetched.origin or "")), *location])
+    terminal.fields(details, [("from", str(fetched.origin or "")), *location])

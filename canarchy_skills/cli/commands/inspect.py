@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -12,11 +13,12 @@ import click
 from canarchy_skills.cli.command import command
 from canarchy_skills.cli.commands.status import note_other_skills
 from canarchy_skills.cli.invocation import Invocation, Outcome
+from canarchy_skills.cli.layout import cut
 from canarchy_skills.cli.options import complete_reference, in_project
 from canarchy_skills.cli.terminal import Styled, Terminal, short_path
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.revision import short
-from canarchy_skills.model.wording import counted, first_few, shortened
+from canarchy_skills.model.wording import counted, first_few
 
 if TYPE_CHECKING:
     from canarchy_skills.project.commands.audit import Audit
@@ -24,7 +26,7 @@ if TYPE_CHECKING:
     from canarchy_skills.security.findings import Finding
 
 _WIDEST_LICENSE = 24
-_WIDEST_SOURCE = 40
+_DETAIL_MARGIN = Styled(" " * 11)
 _SEVERITY_STYLES = {"severe": "red", "warning": "yellow", "info": "dim"}
 
 
@@ -47,10 +49,10 @@ def list_command(run: Invocation, query: tuple[str, ...], unmanaged: bool) -> Ou
         rows = []
         for skill in skills:
             name = Styled(skill.name, "bold" if skill.enabled else "dim")
-            license = shortened(skill.license or "-", _WIDEST_LICENSE)
-            source = shortened(skill.source_ref.removeprefix("github:"), _WIDEST_SOURCE)
+            license = cut(skill.license or "-", _WIDEST_LICENSE)
+            source = skill.source_ref.removeprefix("github:")
             rows.append((name, source, _revision(skill), license, _about(skill)))
-        terminal.table(("skill", "source", "revision", "licence", "about"), rows, cut=True)
+        terminal.table(("skill", "source", "revision", "licence", "about"), rows, has_description=True)
         if not skills and query:
             terminal.note("No installed skill matches.")
         elif not skills:
@@ -77,7 +79,7 @@ def _list_unmanaged(run: Invocation) -> Outcome:
 
     def render(terminal: Terminal) -> None:
         rows = [(Styled(skill.name, "bold"), short_path(skill.path.parent), skill.description) for skill in skills]
-        terminal.table(("skill", "folder", "about"), rows, cut=True)
+        terminal.table(("skill", "folder", "about"), rows, has_description=True)
         if not skills:
             terminal.note("The agents' folders have no unmanaged skills.")
 
@@ -95,6 +97,8 @@ def _about(skill: Installed) -> str:
     notes = []
     if not skill.enabled:
         notes.append("disabled")
+    if skill.linked:
+        notes.append("linked")
     if skill.required_by:
         notes.append(f"needed by {', '.join(skill.required_by)}")
     return f"({'; '.join(notes)}) {skill.description}" if notes else skill.description
@@ -151,38 +155,40 @@ def audit_command(
 
 
 def _render_audit(result: Audit, terminal: Terminal) -> None:
-    """Prints the skills with the most severe findings first, and likewise within each."""
+    """Prints the skills with the most severe findings last, where they are seen, and likewise within each."""
     by_skill: dict[str, list[Finding]] = {}
     new = [finding for finding in result.findings if not finding.is_accepted]
     for finding in sorted(new, key=lambda finding: finding.rank):
         by_skill.setdefault(finding.skill, []).append(finding)
-    for name, findings in by_skill.items():
+    for name, findings in sorted(by_skill.items(), key=lambda item: item[1][0].rank, reverse=True):
         terminal.line(Styled(name, "bold"))
-        _render_findings(findings, terminal, name_scripts=len(result.skills) == 1)
+        _render_findings(findings, terminal, is_only_skill=len(result.skills) == 1)
     severe = sum(finding.severity == "severe" for finding in new)
     totals = f"{counted(len(new), 'finding')}, {severe or 'none'} severe"
     if len(new) < len(result.findings):
         totals += f", besides {len(result.findings) - len(new):,} accepted in skills-audit.toml"
     terminal.note(f"Audited {counted(len(result.skills), 'skill')}: {totals}.")
+    if len(result.skills) > 1 and any(finding.severity == "info" for finding in new):
+        terminal.aside("Audit one skill by itself to see each of its info findings.")
 
 
-def _render_findings(findings: Sequence[Finding], terminal: Terminal, *, name_scripts: bool) -> None:
-    """Prints one skill's findings, with its scripts last, as a count."""
+def _render_findings(findings: Sequence[Finding], terminal: Terminal, *, is_only_skill: bool) -> None:
+    """Prints one skill's findings. Scripts are counted and, among several skills, so are the other info findings."""
     scripts = [finding for finding in findings if finding.kind == "script"]
     others = [finding for finding in findings if finding.kind != "script"]
-    for finding in others:
-        terminal.line(_label(finding.severity), f"{finding.kind:<14} {finding.place}".rstrip())
-        if finding.detail:
-            terminal.line(_detail(finding.detail))
     if scripts:
         terminal.line(_label("info"), counted(len(scripts), "script"))
-    if name_scripts:
+    if is_only_skill:
         for script in scripts:
-            terminal.line(_detail(script.place))
-
-
-def _detail(text: str) -> Styled:
-    return Styled(f"{'':<11}{text}", "dim")
+            terminal.line(_DETAIL_MARGIN, Styled(script.place, "dim"))
+    else:
+        for kind, count in Counter(finding.kind for finding in others if finding.severity == "info").items():
+            terminal.line(_label("info"), counted(count, f"{kind} finding"))
+        others = [finding for finding in others if finding.severity != "info"]
+    for finding in sorted(others, key=lambda finding: finding.rank, reverse=True):
+        terminal.line(_label(finding.severity), f"{finding.kind:<14} {finding.place}".rstrip())
+        if finding.detail:
+            terminal.paragraph(_DETAIL_MARGIN, finding.detail)
 
 
 def _label(severity: str) -> Styled:

@@ -30,6 +30,8 @@ _MARKS = {
     "removed": Styled("- ", "red"),
     "disabled": Styled("- ", "red"),
 }
+_MOST_NAMED = 15
+"""More skills with the same change are counted, except in a dry run."""
 _DONE = {"install": "Installed", "replace": "Replaced", "repair": "Repaired", "remove": "Removed"}
 
 
@@ -56,11 +58,16 @@ def changes_project(function: Callable[..., Changes]) -> Callable[..., Outcome]:
 def render_changes(changes: Changes, terminal: Terminal, *, is_complete: bool) -> None:
     say = terminal.line if changes.dry_run else terminal.note  # A dry run's report is its result, even with --quiet.
     takeovers = {it.name: it for it in changes.takeovers or () if it.paths and it.pin}
+    names_by_change: dict[tuple[str, str], list[str]] = {}
     for skill in changes.skills:
-        detail = _skill_detail(skill)
-        if takeover := takeovers.get(skill.name):
-            detail = _takeover_detail(skill, takeover.edits)
-        say(_MARKS[skill.action], Styled(skill.name, "bold"), Styled(f" {detail}", "dim"))
+        takeover = takeovers.get(skill.name)
+        detail = _takeover_detail(skill, takeover.edits) if takeover else _skill_detail(skill)
+        names_by_change.setdefault((skill.action, detail), []).append(skill.name)
+    for (action, detail), names in names_by_change.items():
+        if len(names) > _MOST_NAMED and not changes.dry_run:
+            names = [counted(len(names), "skill")]
+        for name in names:
+            say(_MARKS[action], Styled(name, "bold"), Styled(f" {detail}", "dim"))
     for file in changes.saved:
         say(f"  {file.action} {file.path}")
     for line in _folder_lines(changes):

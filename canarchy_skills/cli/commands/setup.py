@@ -55,7 +55,7 @@ def list_providers(run: Invocation) -> Outcome:
             count = "" if provider.skill_count is None else f"{provider.skill_count:,}"
             source = format_reference(provider.source_ref, None, provider.rev)
             rows.append((name, state, count, source))
-        terminal.table(("name", "state", "skills", "source"), rows, cut=True)
+        terminal.table(("name", "state", "skills", "source"), rows)
 
     return Outcome({"providers": providers}, render)
 

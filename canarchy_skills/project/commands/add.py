@@ -13,6 +13,7 @@ from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, Fault, SkillError
 from canarchy_skills.model.paths import parent, slug
 from canarchy_skills.model.revision import short
+from canarchy_skills.model.warnings import KindedWarning, WarningKind
 from canarchy_skills.model.wording import command_hint
 from canarchy_skills.project.commands import follow, missing
 from canarchy_skills.project.commands.adopt import Adopted, Adoption, adopt, agents_with
@@ -159,7 +160,9 @@ class _Additions:
             self.new_pins[name] = fetched
         elif locked.sha256 not in ("", fetched.sha256):
             update = session.workspace.command("update", name)
-            session.warn(f"{name} stays at {short(locked.revision)}. {update} moves it to the latest.")
+            text = f"{name} stays at {short(locked.revision)}. {update} moves it to the latest."
+            kind = WarningKind("skills stay at their pins", session.workspace.command("outdated"))
+            session.warn(KindedWarning(text, kind, name))
         if previous and not previous.enabled:
             session.warn(f"{name} is disabled. {session.workspace.command('enable', name)} installs it.")
 

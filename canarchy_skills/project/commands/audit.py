@@ -20,6 +20,7 @@ from canarchy_skills.model.errors import Code, Fault, SkillError, disk_errors
 from canarchy_skills.model.limits import MIB, Limits
 from canarchy_skills.model.package import ENTRY, Package
 from canarchy_skills.model.paths import slug
+from canarchy_skills.model.progress import tracked
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.source import Source
 from canarchy_skills.project.commands import listing, pins
@@ -68,7 +69,7 @@ def audit(
     record = accepted.read(open_project().workspace) if installed_names or accept else {}
     results = fetch_each(library, [target.request._replace(allow_hidden_text=True) for target in targets])
     is_reachable = cache(partial(_is_reachable, library))  # Many skills may be pinned at one commit.
-    for (installed_name, request), fetched in zip(targets, results, strict=True):
+    for (installed_name, request), fetched in zip(tracked(targets, "Auditing", library.progress), results, strict=True):
         if isinstance(fetched, SkillError):
             faults += _unread_faults(open_project, installed_name, fetched)
             continue

@@ -139,7 +139,7 @@ def _review(session: ProjectSession, name: str, fetched: Fetched, options: Optio
     review.warn_of_risks(change, session.warn)
     if not options.dry_run and (refusal := review.ask_consent([change], (), options.agrees)):
         raise refusal.error
-    review.warn_of_gains(change, session.warn, None if options.dry_run else session.workspace.command("audit", name))
+    review.warn_of_gains(change, session.warn, None if options.dry_run else session.workspace.command)
 
 
 def _warn_of_limits(

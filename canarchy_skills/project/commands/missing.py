@@ -12,7 +12,9 @@ from canarchy_skills.library.outside import Outside, Sibling, Use, position_of
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.package import PLUGINS, namespace_at
 from canarchy_skills.model.paths import base, folders_of, join, parent, slug, within
+from canarchy_skills.model.progress import tracked
 from canarchy_skills.model.revision import Revision
+from canarchy_skills.model.warnings import KindedWarning, WarningKind
 from canarchy_skills.model.wording import first_few
 from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.files.manifest import ProjectManifest, is_name
@@ -21,6 +23,8 @@ from canarchy_skills.project.resolution import Resolution, ResolvedSkills
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import enabled
 from canarchy_skills.references.reference import format_reference
+
+_OUTSIDE = WarningKind("warnings are of skills that use what is outside their folders")
 
 _Advice = Remedy | str
 """The command that brings something, or a sentence on why there is none."""
@@ -41,7 +45,7 @@ def warn(
     agent_options = [word for agent in agents for word in ("--agent", agent)]
     remedies = []
     outside_of = cache(lambda source, snapshot_id: Outside(session.library.open(source).shared_tree(snapshot_id)))
-    for name, fetched in sorted(installed.skills.items()):
+    for name, fetched in tracked(sorted(installed.skills.items()), "Following links", session.library.progress):
         if name not in added or fetched.package.kind.is_container:
             continue
         gaps: list[tuple[Use, _Advice]] = []
@@ -52,7 +56,8 @@ def warn(
             if isinstance(advice, Remedy):
                 remedies.append(advice)
                 advice = f"For that, run {session.workspace.command(*advice.arguments, *agent_options)}."
-            session.warn(f"{name} uses what is outside its folder: {first_few(list(labels))}. {advice}")
+            text = f"{name} uses what is outside its folder: {first_few(list(labels))}. {advice}"
+            session.warn(KindedWarning(text, _OUTSIDE, name))
     return sorted(dict.fromkeys(remedies), key=lambda remedy: bool(remedy.plugins))
 
 

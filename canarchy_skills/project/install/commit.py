@@ -19,6 +19,7 @@ from canarchy_skills.install.link_records import Link, Symlink
 from canarchy_skills.install.plan import Step
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import SkillError
+from canarchy_skills.model.warnings import KindedWarning, WarningKind
 from canarchy_skills.project.files import lockfile, patch_files
 from canarchy_skills.project.files.lockfile import Lock
 from canarchy_skills.project.files.manifest import ProjectManifest
@@ -48,8 +49,11 @@ def commit(session: ProjectSession, goal: Goal, proposal: Proposal, *, dry_run: 
     differing = set(proposal.unrelated)
     if not resolution.skills and not resolution.causes:  # Only the receipts can tell.
         differing.update(filter(installation.has_changed_file, installation.skipped))
+    left = WarningKind("folders were left as they are", workspace.command("verify"))
     for path in sorted(differing):
-        library.warn(f"{path} differs from the lock, and was left as it is.")
+        found = installation.disk.get(path)
+        problem = "cannot be read" if found and found.error else "differs from the lock"
+        library.warn(KindedWarning(f"{path} {problem}, and was left as it is.", left, path.name))
     for name in sorted(manifest.overrides.keys() - manifest.skills.keys()):
         library.warn(f"{name} has no ref in skills.toml and is not a followed skill, so its line does nothing.")
 
@@ -62,7 +66,7 @@ def commit(session: ProjectSession, goal: Goal, proposal: Proposal, *, dry_run: 
         ):  # With nothing to do, a read-only home will do.
             records = _records(session, proposal, swaps) + _link_records(session.state, installation, linked)
             installation.require_unchanged()
-            journal.apply(workspace.state_dir, swaps, files + records, library.warn)
+            journal.apply(workspace.state_dir, swaps, files + records, library.warn, library.progress)
         _keep_in_cache(session, workspace.root / lockfile.FILENAME, resolution.lock)
 
     return Changes(

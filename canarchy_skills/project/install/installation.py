@@ -8,6 +8,7 @@ from canarchy_skills.install.comparison import UNOWNED, Comparison, Ownership, c
 from canarchy_skills.install.journal import changed_error
 from canarchy_skills.install.plan import Step, plan
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.progress import tracked
 from canarchy_skills.project.failures import SkillFailure
 from canarchy_skills.project.install.ownership import Comparisons, Survey
 from canarchy_skills.project.install.wanted import Target, WantedFolder
@@ -66,7 +67,8 @@ def plan_installation(session: ProjectSession, target: Target, comparisons: Comp
     """Returns what it takes to go from the project as it was read to the target."""
     wanted = target.wanted
     survey = Survey(session, target, comparisons)
-    disk = {path: survey.comparison(path) for path in {*wanted, *survey.owned}}
+    folders = tracked({*wanted, *survey.owned}, "Comparing folders", session.library.progress)
+    disk = {path: survey.comparison(path) for path in folders}
     links = {path: folder.link_to for path, folder in wanted.items() if folder.link_to}
     steps = plan({path: folder.copy for path, folder in wanted.items()}, survey.owned, disk, links)
     installation = Installation(wanted, survey.owned, disk, steps, survey.other_folders())

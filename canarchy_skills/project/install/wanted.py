@@ -17,6 +17,7 @@ from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.package import ENTRY, kind_of
 from canarchy_skills.model.paths import within
+from canarchy_skills.model.progress import tracked
 from canarchy_skills.project.failures import SkillFailure, attribute_errors_to
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, reachable
 from canarchy_skills.project.files.manifest import ProjectManifest
@@ -80,7 +81,8 @@ class Target:
         pinned = {name for name in state.lock.keys() & installing if state.lock[name].pin == lock[name].pin}
         self.wanted: dict[Path, WantedFolder] = {}
         self.failures: list[SkillFailure] = []
-        for name in sorted(installing, key=lambda name: name not in pinned):
+        pinned_first = sorted(installing, key=lambda name: name not in pinned)
+        for name in tracked(pinned_first, "Planning", session.library.progress):
             with attribute_errors_to(name, self.failures):
                 self._want(self.resolved[name], by_skill[name])
 
