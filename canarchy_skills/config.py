@@ -1,4 +1,4 @@
-"""Reads the config file and the variables into frozen settings. docs/configuration.md lists them."""
+"""Reads the config file and the variables into frozen settings. docs/reference/configuration.md lists them."""
 
 import os
 import re

@@ -136,7 +136,7 @@ def test_a_limit_can_be_raised(home):
 
 
 def test_every_limit_is_documented():
-    page = (Path(__file__).parents[1] / "docs/configuration.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[1] / "docs/reference/configuration.md").read_text(encoding="utf-8")
     assert [name for name in Limits._fields if f"| `{name}` |" not in page] == []
 
 

@@ -15,7 +15,7 @@ from tests.support.cli import SKILLS
 ROOT = Path(__file__).parent.parent
 PAGES = {
     str(page.relative_to(ROOT)): page.read_text()
-    for page in (ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md")))
+    for page in (ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md")))
 }
 EXAMPLES = {name: re.findall(r"(?ms)^```(console|python)\n(.*?)^```", text) for name, text in PAGES.items()}
 COMMAND = re.compile(r"(?m)^\$ ((?:.*\\\n)*.*\n)")
@@ -52,13 +52,17 @@ def test_the_examples_run_and_print_what_they_show(home, page):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
-    prose = re.sub(r"(?s)```.*?```|`[^`\n]*`", "", PAGES[page])
+    prose = re.sub(r"(?ms)^```.*?^```|`[^`\n]*`", "", PAGES[page])
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
         target = (ROOT / page).parent / path if path else ROOT / page
         assert target.exists(), path
         if anchor:
             headings = re.findall(r"(?m)^#+ (.+)", target.read_text())
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_readme_links_to_every_page():
+    assert [name for name in PAGES if f"]({name})" not in PAGES["README.md"]] == ["README.md"]
 
 
 def test_the_architecture_names_only_modules_that_exist():
@@ -69,16 +73,16 @@ def test_the_architecture_names_only_modules_that_exist():
 
 def test_the_code_names_only_pages_that_exist():
     code = "".join(module.read_text() for module in (ROOT / "canarchy_skills").rglob("*.py"))
-    assert set(re.findall(r"\bdocs/[\w-]+\.md", code)) - set(PAGES) == set()
+    assert set(re.findall(r"\bdocs/[\w/-]+\.md", code)) - set(PAGES) == set()
 
 
 def test_every_error_code_is_listed():
-    assert set(re.findall(r"(?m)^\| `([A-Z_]+)` \|", PAGES["docs/errors.md"])) == set(Code)
+    assert set(re.findall(r"(?m)^\| `([A-Z_]+)` \|", PAGES["docs/reference/errors.md"])) == set(Code)
 
 
 @pytest.mark.parametrize(("name", "command"), list(commands()))
 def test_every_command_is_listed_with_its_options_and_has_help_that_fits(name, command):
-    page = PAGES["docs/commands.md"]
+    page = PAGES["docs/reference/commands.md"]
     rows = "".join(re.findall(rf"(?m)^\|(?:[^|]*, | )`{name}[ `].*", page))
     assert rows
     shared = "".join(re.findall(r"(?m)^(?:\| `-|.*These|All of these).*", page))

@@ -10,7 +10,7 @@ from canarchy_skills import Audit, Context, Library, Project, bump_pins
 from tests.project.user import skill
 from tests.support.plugins import plugin_files
 
-MANUAL = (Path(__file__).parent.parent / "docs/python.md").read_text()
+MANUAL = (Path(__file__).parent.parent / "docs/reference/python.md").read_text()
 EXPORTS = """
     Audit Bumped Changes Code Context Fault Fetched Installed Library Loaded Options PartialFailure Project
     ProviderInfo Refresh Search SearchResult Settings Shown SkillError bump_pins

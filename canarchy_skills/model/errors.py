@@ -20,7 +20,7 @@ R = TypeVar("R")
 
 
 class Code(StrEnum):
-    """The kinds of error. Programs match on these values, which docs/errors.md explains."""
+    """The kinds of error. Programs match on these values, which docs/reference/errors.md explains."""
 
     INVALID_ARGUMENTS = "INVALID_ARGUMENTS"
     MANIFEST_INVALID = "SKILL_MANIFEST_INVALID"

@@ -1,4 +1,4 @@
-"""What a user types to name a skill, parsed once. docs/references.md has the grammar."""
+"""What a user types to name a skill, parsed once. docs/reference/references.md has the grammar."""
 
 import os
 import re

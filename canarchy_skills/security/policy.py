@@ -1,4 +1,4 @@
-"""Whose skills may be used, and who must have signed them. docs/policy.md has the rules.
+"""Whose skills may be used, and who must have signed them. docs/reference/security.md has the rules.
 
 `policy_file` reads a `[policy]` and matches sources, and `oms` and `sshsig` check the two kinds of signature.
 Where there is no policy, none of them is imported.

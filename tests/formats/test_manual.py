@@ -4,7 +4,7 @@ import pytest
 
 from canarchy_skills.formats import agent_skill, bundle, canarchy, gpt
 
-MANUAL = Path(__file__).parents[2] / "docs/formats.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/formats.md"
 TABLES = {
     "canarchy": canarchy.FIELDS,
     "agent-skill": agent_skill.FIELDS,
