@@ -11,6 +11,7 @@ from canarchy_skills.install.link_records import Link
 from canarchy_skills.library.fetched import Fetched, Patch
 from canarchy_skills.model.errors import Fault
 from canarchy_skills.model.package import Package
+from canarchy_skills.model.revision import BRANCHES, TAGS
 from canarchy_skills.model.text import without_hidden
 from canarchy_skills.model.wording import one_line
 from canarchy_skills.project.failures import SkillFailure
@@ -141,6 +142,24 @@ def lock_changes(session: ProjectSession, old: Lock, new: Lock, resolved: Resolv
     return changes
 
 
+def known_tag(session: ProjectSession, entry: LockEntry) -> str | None:
+    """Returns the tag that an entry's range came to, or the one that its `ref` names. No host is asked.
+
+    The lock does not say whether a name is a tag's. A version is taken for one, unless it was last seen as a branch.
+    """
+    if entry.tag:
+        return entry.tag
+    ref = session.workspace.parse(entry.ref)
+    if not ref.rev or ref.rev.kind != "named" or ref.rev.text.startswith(BRANCHES):
+        return None
+    if seen := session.library.open(entry.parsed_pin(session.workspace).start.source).last_answer(ref.rev):
+        return seen.tag
+    from canarchy_skills.formats.releases import Release  # Most skills follow the default branch.
+
+    name = ref.rev.text
+    return name.removeprefix(TAGS) if name.startswith(TAGS) or Release.of(name) else None
+
+
 def locked_version(session: ProjectSession, entry: LockEntry) -> PinnedVersion:
     """Returns the version that an entry records. It is fetched only on demand, and then with no question."""
     return PinnedVersion(
@@ -149,7 +168,7 @@ def locked_version(session: ProjectSession, entry: LockEntry) -> PinnedVersion:
         sha256=entry.sha256,
         fetch=cache(partial(session.try_fetch, entry)),
         follows=session.reference(entry.ref).rev,
-        tag=entry.known_tag(session.workspace),
+        tag=known_tag(session, entry),
         patch_sha256=entry.patch_sha256,
         dependencies=entry.dependencies,
     )

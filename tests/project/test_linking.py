@@ -63,6 +63,12 @@ def test_a_save_is_seen_at_once_and_unlink_puts_everything_back(project, author,
     assert project.verify().faults == []
 
 
+def test_status_says_to_unlink_a_folder_that_has_gone(linked, author):
+    author.rename(author.with_name("moved"))
+    problems = linked.home.ok("status").data["problems"]
+    assert {problem["hint"] for problem in problems if problem["kind"] == "unloadable"} == {"skills unlink pdf"}
+
+
 def test_a_global_link_needs_no_manifest(home, author):
     home.ok("link", author, "--global")
     assert (home.path / AGENTS / "pdf").resolve() == author

@@ -37,6 +37,16 @@ def test_a_tag_that_is_asked_for_is_named_and_a_branch_is_not(behind, user, repo
     assert "v1.1.0 -> v1.2.0" in printed(behind, "diff", f"{repo.url}#pdf@v1.1.0", f"{repo.url}#pdf@v1.2.0")
 
 
+def test_a_branch_that_is_named_like_a_version_is_no_tag(home, user, repo):
+    repo.git("branch", "v2.0")
+    user.add([f"{repo.url}#pdf@v2.0"])
+    assert [row.tag for row in user.skills()] == [None]
+    commit = repo.commit(skill("pdf", "Two.\n", script=True))
+    repo.git("branch", "--force", "v2.0")
+    assert [(row.tag, row.latest_tag) for row in user.outdated()] == [(None, None)]
+    assert f"-> {commit[:12]}" in printed(home, "update")
+
+
 def test_a_tag_that_has_moved_is_shown_with_its_commits(behind, repo):
     behind.ok("update")
     commit = repo.commit(skill("pdf", "Three.\n", script=True))

@@ -21,9 +21,9 @@ from canarchy_skills.model.text import as_text, excerpt, without_hidden
 from canarchy_skills.model.wording import one_line
 from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.install.linked import linked_entry
-from canarchy_skills.project.resolution import with_description
+from canarchy_skills.project.resolution import known_tag, with_description
 from canarchy_skills.project.session import ProjectSession
-from canarchy_skills.project.state import State, folders_by_skill, lacking_a_folder
+from canarchy_skills.project.state import folders_by_skill, lacking_a_folder
 from canarchy_skills.project.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ def installed(session: ProjectSession) -> list[Installed]:
     if edited:
         warn(f"skills.lock describes {', '.join(edited)} wrongly. {state.workspace.command('sync')} corrects it.")
     are_enabled = set(state.enabled)
-    rows = {entry.name: _row(state, entry, license, entry.name in are_enabled) for entry, license in described}
+    rows = {entry.name: _row(session, entry, license, entry.name in are_enabled) for entry, license in described}
     rows |= {name: _linked_row(session, name) for name in state.links}
     return [rows[name] for name in sorted(rows)]
 
@@ -91,10 +91,10 @@ def _linked_row(session: ProjectSession, name: str) -> Installed:
     path = session.state.links[name].path
     fetched = session.linked(session.state.links[name])
     if isinstance(fetched, Fetched):
-        row = _row(session.state, linked_entry(name, fetched), license_of(fetched.package, fetched.listing), True)
+        row = _row(session, linked_entry(name, fetched), license_of(fetched.package, fetched.listing), True)
     else:
         session.warn(f"{name} is linked to {path}, which cannot be read: {fetched.message}")
-        row = _row(session.state, LockEntry(name, ".", str(path), "."), None, True)
+        row = _row(session, LockEntry(name, ".", str(path), "."), None, True)
     return replace(row, linked=path)
 
 
@@ -123,7 +123,7 @@ def describe(session: ProjectSession, entry: LockEntry) -> Described:
     return Described(with_description(entry, patched.package), license_of(patched.package, patched.listing))
 
 
-def _row(state: State, entry: LockEntry, license: str | None, is_enabled: bool) -> Installed:
+def _row(session: ProjectSession, entry: LockEntry, license: str | None, is_enabled: bool) -> Installed:
     return Installed(
         name=entry.name,
         description=one_line(without_hidden(entry.description)),
@@ -132,11 +132,11 @@ def _row(state: State, entry: LockEntry, license: str | None, is_enabled: bool) 
         format=entry.format,
         pin=entry.pin,
         sha256=entry.sha256 or None,
-        required_by=state.required_by.get(entry.name, []),
+        required_by=session.state.required_by.get(entry.name, []),
         holds=list(entry.members),
         source_ref=entry.named_source,
         license=excerpt(without_hidden(license)) if license else None,
-        tag=entry.known_tag(state.workspace),
+        tag=known_tag(session, entry),
     )
 
 

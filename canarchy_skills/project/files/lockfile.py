@@ -11,7 +11,6 @@ from canarchy_skills.disk.toml import TomlFile
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.package import Kind, kind_of
 from canarchy_skills.model.paths import legacy_slug, slug
-from canarchy_skills.model.revision import BRANCHES, TAGS
 from canarchy_skills.project.files.manifest import (
     FOLLOWING_VERSION,
     PLAIN_VERSION,
@@ -69,15 +68,6 @@ class LockEntry(NamedTuple):
     def parsed_pin(self, workspace: Workspace) -> Pin:
         """Returns its pin, with a local source as an absolute path."""
         return Pin.parse(self.pin, self.via, workspace.parse)
-
-    def known_tag(self, workspace: Workspace) -> str | None:
-        """Returns the tag that its range came to, or the one that `ref` names. A lone version is taken for a tag."""
-        rev = None if self.tag else workspace.parse(self.ref).rev
-        if not rev or rev.kind != "named" or rev.text.startswith(BRANCHES):
-            return self.tag or None
-        from canarchy_skills.formats.releases import Release  # Most skills follow the default branch.
-
-        return rev.text.removeprefix(TAGS) if rev.text.startswith(TAGS) or Release.of(rev.text) else None
 
     def has_same_source(self, other: "LockEntry", workspace: Workspace) -> bool:
         """Whether both pins are in one source, however each spells it."""

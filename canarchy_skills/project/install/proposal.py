@@ -21,9 +21,9 @@ from canarchy_skills.project.files.lockfile import Lock
 from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.install.changes import SkillChange
 from canarchy_skills.project.install.installation import Installation
-from canarchy_skills.project.resolution import Resolution, lock_changes, resolved_version
+from canarchy_skills.project.resolution import Resolution, known_tag, lock_changes, resolved_version
 from canarchy_skills.project.session import ProjectSession
-from canarchy_skills.project.state import State, enabled, folders_lost
+from canarchy_skills.project.state import enabled, folders_lost
 from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.updates.change import Change
 
@@ -51,7 +51,7 @@ def propose(
     """Returns the proposal of a command that is `about` these skills, or about all if that is None."""
     state = session.state
     changes = lock_changes(session, state.lock, resolution.lock, resolution.skills)
-    skills = _changed_skills(state, manifest, resolution.lock, changes)
+    skills = _changed_skills(session, manifest, resolution.lock, changes)
     for name, link in sorted(linking.items()):
         path = (link or state.links[name]).path
         skills.append(SkillChange(name, "linked" if link else "unlinked", str(path), None, None))
@@ -113,15 +113,15 @@ def to_review(session: ProjectSession, proposal: Proposal) -> list[Change]:
 
 
 def _changed_skills(
-    state: State, manifest: ProjectManifest, lock: Lock, changes: Sequence[Change]
+    session: ProjectSession, manifest: ProjectManifest, lock: Lock, changes: Sequence[Change]
 ) -> list[SkillChange]:
-    """Returns what happens to each skill as a project goes from `state` to this manifest and lock, by `changes`."""
+    """Returns what happens to each skill as a project goes from its state to this manifest and lock, by `changes`."""
     rows = {}
     are_enabled = set(enabled(manifest, lock))
-    for name in lock.keys() & are_enabled.symmetric_difference(state.enabled):
+    for name in lock.keys() & are_enabled.symmetric_difference(session.state.enabled):
         revision = lock[name].revision or None
         action = "enabled" if name in are_enabled else "disabled"
-        tag = lock[name].known_tag(state.workspace)
+        tag = known_tag(session, lock[name])
         rows[name] = SkillChange(name, action, lock[name].pin, revision, revision, tag, tag)
     for change in changes:
         if change.action:

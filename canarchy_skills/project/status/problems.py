@@ -16,7 +16,7 @@ from typing import Literal, NamedTuple
 from canarchy_skills.install.loaders.base import Entry, Listing, Skipped, identity
 from canarchy_skills.model.wording import counted, first_few, shell_word
 from canarchy_skills.project.state import State
-from canarchy_skills.project.status.managed import Managed, Owner
+from canarchy_skills.project.status.managed import Edit, Managed, Owner
 from canarchy_skills.search.overlap import overlapping
 
 _MOST_NAMED = 8
@@ -52,22 +52,24 @@ def problems_of(listings: Sequence[Listing], managed: Managed) -> list[StatusPro
         *_edited(managed),
         *_missing(managed),
         *(problem for listing in listings if (problem := _over_budget(listing, managed))),
-        *_unloadable(listings),
+        *_unloadable(listings, managed),
         *_repeats("duplicate", chain.from_iterable(map(_same_name, listings)), listings, managed),
         *_repeats("overlap", _same_description(listings), listings, managed),
     ]
 
 
 def _edited(managed: Managed) -> Iterator[StatusProblem]:
-    for owner, files, can_be_patch in managed.edits:
-        found = f"{owner.name} has your edits, in {first_few([file or 'its folder' for file in files])}."
-        if can_be_patch:
-            message = f"{found} To keep them through updates:"
-            hint = _skills(owner.state, "patch", owner.name)
-        else:
-            message = f"{found} To move all edits to a backup:"
-            hint = _skills(owner.state, "sync", "--force")
-        yield StatusProblem("edited", [owner.name], message, hint)
+    for edit in managed.edits:
+        name = edit.owner.name
+        files = first_few([file or "its folder" for file in edit.files])
+        advice = "To keep them through updates:" if edit.can_be_patch else "To move all edits to a backup:"
+        yield StatusProblem("edited", [name], f"{name} has your edits, in {files}. {advice}", _settle(edit))
+
+
+def _settle(edit: Edit) -> str:
+    """Returns the command that saves an edit, and installs the skill again."""
+    owner = edit.owner
+    return _skills(owner.state, "patch", owner.name) if edit.can_be_patch else _skills(owner.state, "sync", "--force")
 
 
 def _missing(managed: Managed) -> Iterator[StatusProblem]:
@@ -113,14 +115,27 @@ def _largest(listing: Listing, switch_of: Callable[[Entry], _Switch]) -> dict[_S
     return going
 
 
-def _unloadable(listings: Sequence[Listing]) -> Iterator[StatusProblem]:
+def _unloadable(listings: Sequence[Listing], managed: Managed) -> Iterator[StatusProblem]:
     agents: dict[Skipped, list[str]] = {}
     for listing in listings:
         for skipped in listing.skipped:
             agents.setdefault(skipped, []).append(listing.agent)
-    for (path, reason, fix), names in agents.items():
-        message = f"{first_few(names)} cannot load {_path_word(path)}: {reason}."
-        yield StatusProblem("unloadable", [path.name], message, _command(*fix))
+    for skipped, names in agents.items():
+        message = f"{first_few(names)} cannot load {_path_word(skipped.path)}: {skipped.reason}."
+        yield StatusProblem("unloadable", [skipped.path.name], message, _repair(skipped, managed))
+
+
+def _repair(skipped: Skipped, managed: Managed) -> str:
+    """Returns what makes a skill load. In a folder that we installed, a fix by hand would be one more edit."""
+    owner = managed.owner(skipped.path)
+    if owner and owner.linked and not owner.linked.exists():
+        return _skills(owner.state, "unlink", owner.name)
+    for edit in managed.edits:
+        if edit.owner == owner:
+            return _settle(edit)
+    if owner and any(state is owner.state and owner.name in names for state, names in managed.missing):
+        return _skills(owner.state, "sync")
+    return _command(*skipped.fix)
 
 
 def _same_name(listing: Listing) -> list[list[Entry]]:
