@@ -10,7 +10,7 @@ from canarchy_skills.discovery.tree import Selection, Tree
 from canarchy_skills.discovery.verification import verify_files
 from canarchy_skills.formats import bundle, contents
 from canarchy_skills.formats.base import lfs_problems
-from canarchy_skills.formats.markdown import links_out, links_to_nothing
+from canarchy_skills.formats.markdown import LATE_OPENING, links_out, links_to_nothing
 from canarchy_skills.model.digest import File, digest
 from canarchy_skills.model.errors import Code, Problem, SkillError
 from canarchy_skills.model.package import Package
@@ -136,6 +136,9 @@ def _in_content(tree: Tree, package: Package, path: str, data: bytes) -> Iterato
     yield from lfs_problems(data)
     if package.is_agent_skill and path.lower() == bundle.MANIFEST:
         yield from bundle.syntax_errors(data, tree.limits)
+    if package.is_agent_skill and path == package.manifest and LATE_OPENING.match(data.decode(errors="replace")):
+        message = "a BOM or a blank comes before the frontmatter, so Codex skips this skill."
+        yield Problem(None, message, "Make `---` the file's first three bytes.")
     if line := hidden_text.refused_line(package, file, data):
         yield hidden_text_problem(line, is_refused=True)
     elif line := hidden_line(as_text(data) or ""):

@@ -14,6 +14,8 @@ from canarchy_skills.model.paths import follow, parent
 
 # Generators and licence checkers put comments first. After those, only a field tells `---` from a horizontal rule.
 OPENING = re.compile(r"(?s)[ \t\r\n]*(?:(?:<!--.*?-->[ \t\r\n]*)++(?=---[ \t]*\r?\n[\w-]+:))?---[ \t]*\r?\n")
+LATE_OPENING = re.compile(r"[\ufeff \t\r\n]+---")
+"""Frontmatter after a BOM or a blank, which Codex does not find."""
 _CLOSING = re.compile(r"\n---+[ \t]*(?:\r?\n|\Z)")
 
 

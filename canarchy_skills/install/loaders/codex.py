@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from canarchy_skills.formats.agent_skill import CODEX_POLICY, is_explicit_only
 from canarchy_skills.formats.documents import as_list, mapping_in, text_in
-from canarchy_skills.formats.markdown import split_frontmatter
+from canarchy_skills.formats.markdown import LATE_OPENING, split_frontmatter
 from canarchy_skills.install.agents import folders_read
 from canarchy_skills.install.loaders.base import (
     Disk,
@@ -68,7 +68,7 @@ def listing(agent: str, disk: Disk) -> Listing:
             if turned_off and not turned_off.isdisjoint([entry.name, str(file), os.path.realpath(file)]):
                 continue
             skill = disk.read(file)
-            if re.match(r"[\ufeff \t\n]+---", skill.text):
+            if LATE_OPENING.match(skill.text):
                 skipped.append(Skipped(file.parent, f"its {ENTRY} starts with a BOM or a blank", (*_TRIM_START, file)))
             elif flaw := _flaw(skill):
                 skipped.append(Skipped.invalid(file, flaw))
