@@ -6,9 +6,9 @@ Installing moves their targets in two ways: a nested `SKILL.md` is hidden, and e
 import os
 import posixpath
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from canarchy_skills.disk.files import read_regular_file
@@ -37,9 +37,8 @@ def relinked(copy: Copy, source: str, names: InstalledNames) -> Copy:
         if _is_markdown(file.path):
             data = copy.read(file.path)
             if hidden or b"../" in data or b"/SKILL.md" in data:
-                relink = partial(_relinked_path, copy, source, names, hidden, file.path)
-                lines = _decoded(data).split("\n")
-                changed = _encoded("\n".join(re.sub(_PATH, relink, it) if _may_change(it) else it for it in lines))
+                relink = cache(partial(_relinked_path, copy, source, names, hidden, file.path))
+                changed = _encoded(_with_paths_replaced(_decoded(data), relink))
                 if changed != data:
                     written[file.path] = changed
     return copy.fixed(written)
@@ -68,21 +67,28 @@ def _is_markdown(path: str) -> bool:
     return path.removesuffix(HIDING_SUFFIX).lower().endswith(".md")
 
 
-def _may_change(line: str) -> bool:
-    """A quick test that spares most lines the search for `_PATH`."""
-    return "/" in line and ("../" in line or "/skill.md" in line.lower())
+def _with_paths_replaced(text: str, replacement: Callable[[str, bool], str]) -> str:
+    """Returns `text` with what `replacement` makes of each path, given whether it is the target of a Markdown link."""
+
+    def replace(match: re.Match[str]) -> str:
+        return replacement(match[0], match.string.endswith("](", 0, match.start()))
+
+    lines = text.split("\n")
+    for number, line in enumerate(lines):
+        if "/" in line and ("../" in line or "/skill.md" in line.lower()):  # No other line has a path that moves.
+            lines[number] = re.sub(_PATH, replace, line)
+    return "\n".join(lines)
 
 
 def _relinked_path(
-    copy: Copy, source: str, names: InstalledNames, hidden: set[str], file: str, match: re.Match[str]
+    copy: Copy, source: str, names: InstalledNames, hidden: set[str], file: str, path: str, is_target: bool
 ) -> str:
-    path = match[0]
     if ":" in path or not (path.startswith(".") or is_entry(path)):
         return path
-    if is_entry(path) and not hidden.isdisjoint(_meanings(path, file, copy.name)):
+    if hidden and is_entry(path) and not hidden.isdisjoint(_meanings(path, file, copy.name)):
         return path + HIDING_SUFFIX
     # Any other path may be an example, about the user's own files.
-    is_link = path.endswith(".md") or match.string.endswith("](", 0, match.start())
+    is_link = path.endswith(".md") or is_target
     may_have_moved = is_entry(path) or (is_link and path.startswith(("../", "./../")))
     if not may_have_moved or path.startswith(("/", "$")) or follow(parent(file), path) in copy.paths:
         return path

@@ -65,7 +65,8 @@ class Fetched:
         if at == len(self.listing) or self.listing[at].path != path:
             hint = f"{command_hint('show', self.pin)} lists its files."
             raise SkillError(Code.NOT_FOUND, f"{self.name} has no file {path}.", hint).about(self.name)
-        return (self.path / path).read_bytes()
+        with open(f"{self.path}/{path}", "rb", buffering=0) as file:  # `Path` takes as long as the reading.
+            return file.read()
 
     @property
     def pin(self) -> str:

@@ -144,6 +144,10 @@ class Session:
         finally:
             self.policy = previous
 
+    def import_while_waiting(self, *modules: str) -> None:
+        """Has modules that the command will need imported while a host is yet to answer."""
+        self._to_import.extend(modules)
+
     def reconfigure(self, change: SettingsChange) -> None:
         """Changes the providers, for the library as well as for this session."""
         changed = self._change_settings(change)

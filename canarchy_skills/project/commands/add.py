@@ -31,6 +31,12 @@ from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.references.pin import Pin
 from canarchy_skills.references.reference import format_reference
 
+_NEEDED_AFTER_THE_DOWNLOAD = (
+    "canarchy_skills.project.files.manifest_edits",
+    "canarchy_skills.security.findings",
+    "canarchy_skills.install.autorun",
+)
+
 
 def add(
     session: ProjectSession,
@@ -45,6 +51,7 @@ def add(
 
     With `--follow`, it leaves out any that fail, as an update would.
     """
+    session.library.import_while_waiting(*_NEEDED_AFTER_THE_DOWNLOAD)
     state = session.state
     if state.lock:
         state.require_manifest()

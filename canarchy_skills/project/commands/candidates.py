@@ -15,6 +15,7 @@ from canarchy_skills.formats.documents import text_in
 from canarchy_skills.install.agents import SHARED, build_folders
 from canarchy_skills.library.alternatives import in_our_syntax, locate_with_hint
 from canarchy_skills.library.locate import offered
+from canarchy_skills.library.prefetch import expect_every_skill
 from canarchy_skills.library.search import SearchResult
 from canarchy_skills.library.session import ignore
 from canarchy_skills.model.errors import Code, OfflineError, SkillError
@@ -158,6 +159,7 @@ class Selector:
 
     def all_of(self, ref: Reference, asked_for: Sequence[str] = ()) -> list[Candidate]:
         """Returns what `--all` takes from a source."""
+        expect_every_skill(self._library, ref)
         return self._not_in_plugins(_one_of_each_name(self.for_users(ref, asked_for), self._library.warn), ref)
 
     def to_follow(self, ref: Reference, is_installed: Callable[[Offer], bool]) -> list[Offer]:

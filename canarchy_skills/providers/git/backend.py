@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from canarchy_skills.model.digest import Pointer, sha256
-from canarchy_skills.model.errors import AmbiguousRevision, Code, SkillError, did_you_mean
+from canarchy_skills.model.errors import AmbiguousRevision, Code, LimitExceeded, SkillError, did_you_mean
 from canarchy_skills.model.protocols import Entry, OnArrival, Resolved, Snapshot, Store
 from canarchy_skills.model.revision import TAGS, Revision, is_commit_id
 from canarchy_skills.model.source import Source
@@ -29,6 +30,14 @@ _KEY_PREFIX = "git:"
 _TAGS_PREFIX = "tags:"
 """Before a commit's id, the store's key for the ids of its annotated tags, which may carry its signatures."""
 _NAMES_IN_A_HINT = 8
+
+
+class ExpectedFiles(NamedTuple):
+    """Files that are likely to be read, with the arguments for their `load`."""
+
+    entries: Collection[Entry]
+    skills: int
+    on_arrival: OnArrival
 
 
 class GitBackend:
@@ -52,6 +61,7 @@ class GitBackend:
         self._commits_with_trees: set[str] = set()
         self._loaded_blobs: set[str] = set()
         self._newly_stored: set[str] = set()
+        self._expected_files: ExpectedFiles | None = None
 
     def resolve(self, rev: Revision | None, tail: str | None) -> Resolved:
         """Resolves `tail`, which is a browser's `REV/PATH`, or else `rev`, or else the default branch."""
@@ -86,6 +96,10 @@ class GitBackend:
         self._commits_without_trees |= ids - self._commits_with_trees
         self._opened_commits |= ids
 
+    def expect_files(self, expected: ExpectedFiles) -> None:
+        """Notes files that will be loaded. The next request for files then asks for these too."""
+        self._expected_files = expected
+
     def open(self, snapshot_id: str) -> Snapshot:
         """Returns the snapshot of a commit, or of the commit that an annotated tag leads to."""
 
@@ -116,6 +130,11 @@ class GitBackend:
         if not missing_keys:
             self._loaded_blobs.update(ids)
             return
+        if expected := self._expected_files:
+            self._expected_files = None
+            with suppress(LimitExceeded):  # The skill that is too large may not be wanted.
+                self._load_with(expected, entries, skills, on_arrival)
+                return
         missing_ids = [key.removeprefix(_KEY_PREFIX) for key in missing_keys]
         entries_by_id = {entry.id: entry for entry in entries}
 
@@ -184,6 +203,18 @@ class GitBackend:
     def close(self) -> None:
         if self._repository:
             self._repository.close()
+
+    def _load_with(
+        self, expected: ExpectedFiles, entries: Collection[Entry], skills: int | None, on_arrival: OnArrival | None
+    ) -> None:
+        asked = set(entries)
+
+        def report(entry: Entry) -> None:
+            expected.on_arrival(entry)
+            if on_arrival and entry in asked:
+                on_arrival(entry)
+
+        self.load([*expected.entries, *entries], expected.skills + (skills or 1), report)
 
     def _leads_to(self, tip: str, commit: str) -> bool:
         """Whether the loaded commits lead from `tip` to `commit`. It requests none, and stores those that it reads."""
