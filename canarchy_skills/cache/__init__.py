@@ -9,6 +9,7 @@
     v1/executables/       the executable files of each patched skill
     v1/holds/             GC roots: what locks and imports need, for `prune` to spare
     v1/indexes/           one search index for each snapshot of a source
+    v1/indexed/           the indexes last saved for each source and branch, which the next one replaces
     v1/objects.db         what back ends downloaded, and what formats parsed from it
     v1/.gitignore         keeps a cache that is in a work tree out of Git, and out of a skill that is read from there
     v1/tmp/               everything is built here, then renamed into place
@@ -30,7 +31,7 @@ from canarchy_skills.disk.files import IGNORE_EVERYTHING, LEFTOVER, may_write_in
 from canarchy_skills.disk.locks import locked
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.protocols import Resolved
+from canarchy_skills.model.protocols import LIVE, Resolved
 
 T = TypeVar("T")
 
@@ -56,6 +57,8 @@ class Cache:
         self.refreshed = self._records("refreshed", RefreshRecord.to_json, RefreshRecord.from_json)
         self.featured = self._records("featured", FeaturedRecord.all_to_json, FeaturedRecord.all_from_json)
         """One record, by address. It is apart from `refreshed`, so that a search never moves a user's provider."""
+        self.indexed = Records(self.root / "indexed", self.scratch, self.writable)
+        """By scope, the snapshot of each of its indexes, by the file's name."""
         self.gc_roots = self._records("holds", GcRoot.to_json, GcRoot.from_json)
         self.patched = self._records("patched", list, list)
         """By the digest of each patched skill, the pins that it was made from."""
@@ -75,6 +78,24 @@ class Cache:
 
     def index_paths(self) -> list[Path]:
         return named_like(self.indexes, r"[0-9a-f]{32}\.db")
+
+    def supersede_indexes(self, scope_key: str, snapshot_id: str, newest: Path) -> None:
+        """Records a scope's new index, and deletes its earlier ones, but for those that a search still reads."""
+        kept = {newest.name: snapshot_id}
+        if earlier := self.indexed.get(scope_key):
+            searched = self._searched_snapshots()
+            kept |= {name: snapshot for name, snapshot in earlier.items() if snapshot in searched}
+            for path in self.index_paths():
+                if path.name in earlier and path.name not in kept:
+                    with suppress(OSError):  # It may be another user's or, on Windows, open. `prune` will take it.
+                        path.unlink()
+        self.indexed.put(scope_key, kept)
+
+    def _searched_snapshots(self) -> set[str | None]:
+        """Returns the snapshots that providers and featured repositories are at. A folder has none that lasts."""
+        providers = {record.snapshot_id for _, record in self.refreshed.items()}
+        featured = {record.commit for _, records in self.featured.items() for record in records.values()}
+        return (featured | providers) - {LIVE}
 
     def clear_scratch(self) -> None:
         for path in named_like(self.scratch, LEFTOVER):

@@ -117,7 +117,7 @@ def verify_cache(session: Session, *, repair: bool) -> CacheCheck:
     checking = tracked(records, "Checking", session.progress)
     damaged_pins = [record.pin for record in checking if not cache.folders.is_intact(record.files)]
     stores = (cache.pins, cache.seen, cache.refreshed, cache.patched, cache.executables, cache.gc_roots, cache.latest)
-    damaged_files = [path for store in (*stores, cache.featured) for path in store.damaged()]
+    damaged_files = [path for store in (*stores, cache.featured, cache.indexed) for path in store.damaged()]
     damaged_files += [path for path in cache.index_paths() if not index.is_intact(path)]
     patched_folders = [cache.folders.path(digest) for digest in _damaged_patched_skills(cache)]
     damaged = [*damaged_pins, *map(str, [*patched_folders, *damaged_files])]
@@ -259,6 +259,8 @@ def _keep_only_indexes(cache: Cache, providers: Mapping[SourceScope, RefreshReco
     for path in cache.index_paths():
         if path.name not in index_names and path.lstat().st_mtime <= cutoff:
             path.unlink()
+    remaining = {path.name for path in cache.index_paths()}
+    cache.indexed.keep_only({key for key, names in cache.indexed.items() if remaining.intersection(names)})
 
 
 def _size(folder: Path) -> int:

@@ -223,6 +223,7 @@ class SourceIndex:
         try:
             if cache.writable:
                 index.save(self.path, cache.scratch)
+                cache.supersede_indexes(self.scope.key, self.snapshot_id, self.path)
         except BaseException:
             index.close()
             raise

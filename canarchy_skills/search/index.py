@@ -64,7 +64,10 @@ class Index:
         """Returns None if the file is missing or damaged, or is not of `version` (by default, any that can be read)."""
         if not is_intact(path):
             return None
-        index = cls(sqlite3.connect(f"{path.as_uri()}?mode=ro&immutable=1", uri=True, check_same_thread=False))
+        try:
+            index = cls(sqlite3.connect(f"{path.as_uri()}?mode=ro&immutable=1", uri=True, check_same_thread=False))
+        except sqlite3.OperationalError:  # Another process has just superseded it.
+            return None
         if index._version() not in ([version] if version else [VERSION, _WITH_LEGACY_SLUGS, _WITHOUT_WORDS]):
             index.close()
             return None
