@@ -59,6 +59,12 @@ class Records:
             if record := _read(path):
                 yield record["key"], record["value"]
 
+    def stamp(self) -> frozenset[tuple[str, int]]:
+        """Returns a value that changes when a record is added, replaced or deleted. No record is read."""
+        with suppress(OSError), os.scandir(self._folder) as entries:
+            return frozenset((entry.name, entry.inode()) for entry in entries)
+        return frozenset()
+
     def damaged(self) -> list[Path]:
         return [path for path in self._paths() if not _read(path)]
 

@@ -23,7 +23,6 @@ from canarchy_skills.model.text import as_text, hidden_line
 from canarchy_skills.project.commands import listing, pins
 from canarchy_skills.project.commands.listing import Installed
 from canarchy_skills.project.failures import with_skill_names
-from canarchy_skills.project.files.lockfile import with_dependents
 from canarchy_skills.project.session import ProjectSession
 
 BASE_DIR = "{baseDir}"
@@ -137,12 +136,14 @@ def find(session: ProjectSession, name: str, *, or_disabled: bool = False, or_ne
     Where a plugin and one of its skills share the name, it means that skill.
     `or_needed` allows a disabled item that an enabled one depends on, since that one's context links to it.
     """
-    rows = {row.name: row for row in listing.installed(session)}
+    state = session.state
+    is_item = slug(name) in state.lock or slug(name) in state.links
+    concerned = state.with_dependents([slug(name)]) if is_item else None  # Any item may have a member of this name.
+    rows = {row.name: row for row in listing.installed(session, concerned)}
     bundle = _bundle_with(rows, slug(name))
     [(installed_as, pin)] = pins.named(session, [bundle or name]).items()
     row = rows[installed_as]
-    dependents = with_dependents(session.state.required_by, [row.name])
-    is_needed = or_needed and any(rows[other].enabled for other in dependents)
+    is_needed = or_needed and any(rows[other].enabled for other in state.with_dependents([row.name]))
     if not (row.enabled or or_disabled or is_needed):
         hint = f"{session.workspace.command('enable', row.name)} enables it."
         raise SkillError(Code.DISABLED, f"{row.name} is disabled.", hint)

@@ -6,6 +6,7 @@ import codecs
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -54,10 +55,8 @@ class TomlFile:
         return cls(path, read_if_there(path))
 
     def _parse(self) -> dict[str, Any]:
-        import tomllib  # Not needed at all by a user who has no config.
-
         try:
-            return tomllib.loads(self.text)
+            return _loads(self.text)
         except (ValueError, RecursionError) as error:
             raise self._syntax_error(str(error)) from None
 
@@ -208,3 +207,11 @@ def _start_of_comments(lines: Sequence[str]) -> int:
     if gap == 0:
         return len(lines)  # The file's first lines are about the whole file.
     return gap
+
+
+@lru_cache(maxsize=8)
+def _loads(text: str) -> dict[str, Any]:
+    """Parses a text once: a command reads skills.toml for its policy too, and a server at every call."""
+    import tomllib  # Not needed at all by a user who has no config.
+
+    return tomllib.loads(text)

@@ -6,6 +6,7 @@ Losing it loses no file. More folders then count as the user's, and the user is 
 import json
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -39,7 +40,11 @@ class InstallRecords(NamedTuple):
 def read(folder: Path) -> InstallRecords:
     """Returns the records in a folder. A file that is missing, damaged or of another version has none."""
     path = folder / "receipts.json"
-    raw = read_if_there(path)
+    return _parse(path, read_if_there(path))
+
+
+@lru_cache(maxsize=2)
+def _parse(path: Path, raw: bytes | None) -> InstallRecords:
     with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
         document = json.loads(raw or b"")
         if document["version"] == _VERSION:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, is_dataclass
+from functools import cache
 from typing import Any
 
 from canarchy_skills.model.errors import Fault
@@ -27,7 +28,7 @@ def plain(value: Any) -> Any:
         return value
     if hasattr(value, "to_json"):
         return plain(value.to_json())
-    if names := printed_fields(type(value)):
+    if names := printed_fields(value.__class__):
         return {name: plain(getattr(value, name)) for name in names}
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}
@@ -36,6 +37,7 @@ def plain(value: Any) -> Any:
     return str(value)
 
 
+@cache
 def printed_fields(kind: Any) -> Sequence[str]:
     """Returns the keys of a record class's JSON, in order, or nothing for any other type.
 
@@ -44,5 +46,5 @@ def printed_fields(kind: Any) -> Sequence[str]:
     if hasattr(kind, "PRINTED"):
         return tuple(kind.PRINTED)
     if is_dataclass(kind):
-        return [field.name for field in fields(kind) if field.repr]
+        return tuple(field.name for field in fields(kind) if field.repr)
     return getattr(kind, "_fields", ())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Container, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Final
 
@@ -37,7 +37,8 @@ class State:
         else:
             self.lock = lockfile.with_current_names(lockfile.parse(workspace, self.lock_bytes), manifest.skills)
             follows = lockfile.follows_in(workspace, self.lock_bytes)
-        self.manifest: Final = manifest.with_followed(lockfile.followed(workspace, self.lock.values()))
+        skills = _requirements(workspace, manifest.file.raw, tuple(self.lock.values()))
+        self.manifest: Final = manifest._replace(skills=skills)
         self.locked_follows: Final = follows
         self.unlocked_follows: Final = [follow for follow in manifest.follows if follow.label not in follows]
         """The lines under `[follow]` that were written or changed by hand."""
@@ -66,6 +67,13 @@ class State:
     @cached_property
     def enabled(self) -> list[str]:
         return enabled(self.manifest, self.lock)
+
+    def is_enabled(self, name: str) -> bool:
+        return name in self._enabled_names
+
+    @cached_property
+    def _enabled_names(self) -> set[str]:
+        return set(self.enabled)
 
     @cached_property
     def required_by(self) -> dict[str, list[str]]:
@@ -124,6 +132,12 @@ class State:
         if not self.workspace.is_global:
             hint += " --project DIR names another project, and --global your own skills."
         raise SkillError(Code.CONFIG_INVALID, message, hint)
+
+
+@lru_cache(maxsize=2)
+def _requirements(workspace: Workspace, raw: bytes | None, entries: Sequence[LockEntry]) -> Mapping[str, Requirement]:
+    """Returns the skills that the bytes of skills.toml ask for, with the entries that its followed sources brought."""
+    return ProjectManifest.parse(workspace, raw).with_followed(lockfile.followed(workspace, entries)).skills
 
 
 def _receipts_from_before_a_move(workspace: Workspace) -> dict[Path, Receipt]:

@@ -35,6 +35,13 @@ class Workspace:
         """This project's folder in the user's state folder, which no repository can write to."""
         self.is_global: Final = is_global
 
+    def __eq__(self, other: object) -> bool:
+        """Two for the same project are equal, so that a server need not parse its unchanged files at every call."""
+        return isinstance(other, Workspace) and (self.state_dir, self.is_global) == (other.state_dir, other.is_global)
+
+    def __hash__(self) -> int:
+        return hash(self.state_dir)
+
     @classmethod
     def find(cls, settings: Settings, folder: StrPath | None, is_global: bool) -> Workspace:
         """Returns the global workspace, the one at `folder`, or else the one around the current folder."""

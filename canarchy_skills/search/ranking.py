@@ -58,10 +58,17 @@ class Ranking(NamedTuple):
     """The query as it may have been meant, if a word of it may be a typo and was left as it is."""
 
 
-def rank(query: str, tables: Sequence[WordTable], among: Iterable[Match] | None = None, preferred: int = 0) -> Ranking:
+def rank(
+    query: str,
+    tables: Sequence[WordTable],
+    among: Iterable[Match] | None = None,
+    preferred: int = 0,
+    *,
+    explain: bool = True,
+) -> Ranking:
     """Returns the skills that fit, of all or of those `among`. The order is as if they were all in one table.
 
-    The skills of the first `preferred` tables win ties.
+    The skills of the first `preferred` tables win ties. Without `explain`, the matches have no `words`.
     """
     corpus = Corpus(tables)
     words = split_words(query)
@@ -86,7 +93,7 @@ def rank(query: str, tables: Sequence[WordTable], among: Iterable[Match] | None 
         allowed = {corpus.skill(match.table, match.number) for match in among}
         scores = {skill: score for skill, score in scores.items() if skill in allowed}
     skills = _best_first(corpus, words, terms, scores, corpus.skill(preferred, 0))
-    matches = (Match(*corpus.locate(skill), _reasons(terms, skill)) for skill in skills)
+    matches = (Match(*corpus.locate(skill), _reasons(terms, skill) if explain else {}) for skill in skills)
     return Ranking(matches, warnings, suggestion)
 
 

@@ -98,6 +98,40 @@ async def test_load_skill_gives_one_version_after_an_update_and_keeps_a_changed_
     assert [(copy / path).read_text() for path in ("scripts/fill.sh", "logo.png")] == ["new\n", "Mine."]
 
 
+@pytest.mark.parametrize("how", ["--all", "--follow"])
+async def test_a_running_server_sees_each_change_to_the_project_at_its_next_call(home, host, how):
+    source = host.repository("other/skills")
+    source.commit({f"skills/{name}/SKILL.md": skill_md(name, body="About walruses.") for name in ("one", "two")})
+    home.ok("add", source.url, how)
+    async with connected(home) as (_, call, _):
+
+        async def found(query):
+            return {skill["name"] for skill in (await call("list_skills", query=query))["data"]["skills"]}
+
+        assert await found("walruses") == {"one", "two"}
+        source.commit({"skills/two/SKILL.md": skill_md("two", body="About penguins.")})
+        home.ok("update")
+        assert (await found("walruses"), await found("penguins")) == ({"one"}, {"two"})
+
+        home.ok("disable", "two")
+        assert (await found("penguins"), code(await call("load_skill", name="two"))) == (set(), "SKILL_DISABLED")
+        home.ok("enable", "two")
+
+        (home.cwd / ".agents/skills/two/SKILL.md").write_text(skill_md("two", body="About giraffes."))
+        home.ok("patch", "two")
+        assert await found("giraffes") == {"two"}
+
+        home.ok("cache", "prune", "--all")
+        assert await found("walruses") == set()
+        await call("load_skill", name="one")  # It is in the cache again, though no file of the project has changed.
+        assert await found("walruses") == {"one"}
+
+        with open(home.cwd / "skills.toml", "a") as manifest:
+            manifest.write("\n[policy]\nallow = []\n")
+        assert await found("walruses") == set()
+        assert code(await call("load_skill", name="one"))
+
+
 async def test_a_running_server_sees_each_save_of_a_linked_skill(home, tmp_path):
     folder = tmp_path / "draft"
     write_files(folder, {"SKILL.md": skill_md("draft")})
@@ -106,6 +140,7 @@ async def test_a_running_server_sees_each_save_of_a_linked_skill(home, tmp_path)
         for body in ("First save.", "Second save."):
             write_files(folder, {"SKILL.md": skill_md("draft", body=body)})
             assert body in (await call("load_skill", name="draft"))["data"]["instructions"]
+            assert (await call("list_skills", query=body.split()[0]))["data"]["total"] == 1
             assert body in (await client.read_resource("skill://draft/SKILL.md")).contents[0].text
 
 

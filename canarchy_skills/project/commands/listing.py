@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from canarchy_skills.cache.records import PinRecord
 from canarchy_skills.disk.files import is_link, read_regular_file, walk
 from canarchy_skills.install.agents import AGENTS, folders_read
 from canarchy_skills.install.generated import is_package
 from canarchy_skills.library.fetched import Fetched
+from canarchy_skills.model.digest import File
 from canarchy_skills.model.limits import MIB, Limits
 from canarchy_skills.model.package import ENTRY, Package, license_of
 from canarchy_skills.model.paths import base, normalized
-from canarchy_skills.model.text import as_text, excerpt, without_hidden
+from canarchy_skills.model.text import excerpt, without_hidden
 from canarchy_skills.model.wording import one_line
 from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.install.linked import linked_entry
@@ -25,10 +26,7 @@ from canarchy_skills.project.resolution import known_tag, with_description
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import folders_by_skill, lacking_a_folder
 from canarchy_skills.project.workspace import Workspace
-
-if TYPE_CHECKING:
-    from canarchy_skills.search.table import Document
-
+from canarchy_skills.search.installed import SearchedSkill, rank_installed
 
 _MARKS_OF_A_SKILL = (ENTRY.lower(), "plugin.json")
 
@@ -65,37 +63,100 @@ class Unmanaged:
 
 
 class Described(NamedTuple):
+    """A lock entry as its skill describes itself, and what the skill has beyond that."""
+
     entry: LockEntry
     license: str | None = None
+    tags: Sequence[str] = ()
+    instructions: Path | None = None
+    """Their file in the cache, whose path has the skill's digest. It is not checked."""
+
+    @classmethod
+    def of(cls, entry: LockEntry, package: Package, files: Sequence[File], folder: Path) -> Described:
+        instructions = folder / package.entry if package.entry else None
+        return cls(with_description(entry, package), license_of(package, files), package.tags, instructions)
 
 
-def installed(session: ProjectSession) -> list[Installed]:
-    """Returns every locked or linked skill by name, and warns where the lock is behind."""
+class _Listed(NamedTuple):
+    """A skill's row, and what a query finds it by."""
+
+    row: Installed
+    searched: SearchedSkill
+    is_misdescribed: bool = False
+    """Whether the lock says otherwise than the skill."""
+
+
+def installed(session: ProjectSession, names: Collection[str] | None = None) -> list[Installed]:
+    """Returns these locked or linked skills, or all, by name. It warns where the lock is behind."""
+    return [skill.row for skill in _listed(session, names)]
+
+
+def matching(session: ProjectSession, query: str) -> list[Installed]:
+    """Returns the locked skills that fit `query`, best first."""
+    if not query.strip():
+        return installed(session)
+    skills = _listed(session)
+    ranking = rank_installed(query, [skill.searched for skill in skills])
+    for warning in ranking.warnings:
+        session.warn(warning)
+    if ranking.suggestion:
+        session.warn(f"Did you mean {ranking.suggestion}?")
+    return [skills[match.number].row for match in ranking.matches]
+
+
+def _listed(session: ProjectSession, names: Collection[str] | None = None) -> list[_Listed]:
     state = session.state
     warn = session.warn
     unlocked = [name for name in state.manifest.skills if name not in state.lock]
     unlocked += [follow.label for follow in state.unlocked_follows]
     if unlocked:
         warn(f"{', '.join(unlocked)}: in skills.toml, and not installed yet. Run {state.workspace.command('sync')}.")
-    described = [describe(session, state.lock[name]) for name in sorted(state.lock)]
-    edited = [entry.name for entry, _ in described if entry.revision and entry != state.lock[entry.name]]
-    if edited:
+    if names is None:
+        skills = _all_locked(session)
+    else:
+        skills = {name: _locked(session, name) for name in names if name in state.lock}
+    if edited := sorted(name for name, skill in skills.items() if skill.is_misdescribed):
         warn(f"skills.lock describes {', '.join(edited)} wrongly. {state.workspace.command('sync')} corrects it.")
-    are_enabled = set(state.enabled)
-    rows = {entry.name: _row(session, entry, license, entry.name in are_enabled) for entry, license in described}
-    rows |= {name: _linked_row(session, name) for name in state.links}
-    return [rows[name] for name in sorted(rows)]
+    skills |= {name: _linked(session, name) for name in state.links if names is None or name in names}
+    return [skills[name] for name in sorted(skills)]
 
 
-def _linked_row(session: ProjectSession, name: str) -> Installed:
+def _all_locked(session: ProjectSession) -> dict[str, _Listed]:
+    """Returns every locked skill. The project's own folders and patches may have been edited, so they are read anew."""
+    state = session.state
+    cache = session.library.cache
+    records = (cache.root, cache.pins.stamp(), cache.seen.stamp())
+    pinned = _memo(state.workspace, state.manifest.file.raw, state.lock_bytes, records)
+    for name, entry in state.lock.items():
+        if name not in pinned and entry.revision and not entry.patch:
+            pinned[name] = _locked(session, name)
+    return {name: pinned.get(name) or _locked(session, name) for name in state.lock}
+
+
+@lru_cache(maxsize=1)
+def _memo(*_depends_on: Hashable) -> dict[str, _Listed]:
+    """Returns the same dictionary while the arguments stay the same, which spares a server reading every record."""
+    return {}
+
+
+def _locked(session: ProjectSession, name: str) -> _Listed:
+    state = session.state
+    entry = state.lock[name]
+    described = describe(session, entry)
+    listed = _as_listed(session, described, is_enabled=state.is_enabled(name))
+    return listed._replace(is_misdescribed=bool(entry.revision) and described.entry != entry)
+
+
+def _linked(session: ProjectSession, name: str) -> _Listed:
     path = session.state.links[name].path
     fetched = session.linked(session.state.links[name])
     if isinstance(fetched, Fetched):
-        row = _row(session, linked_entry(name, fetched), license_of(fetched.package, fetched.listing), True)
+        described = Described.of(linked_entry(name, fetched), fetched.package, fetched.listing, fetched.path)
     else:
         session.warn(f"{name} is linked to {path}, which cannot be read: {fetched.message}")
-        row = _row(session, LockEntry(name, ".", str(path), "."), None, True)
-    return replace(row, linked=path)
+        described = Described(LockEntry(name, ".", str(path), "."))
+    listed = _as_listed(session, described, is_enabled=True)
+    return listed._replace(row=replace(listed.row, linked=path))
 
 
 def missing(session: ProjectSession) -> list[str]:
@@ -108,23 +169,23 @@ def describe(session: ProjectSession, entry: LockEntry) -> Described:
     """Returns an entry as the skill describes itself, where that takes no network, since anyone can edit a lock."""
     if not entry.revision:
         if fetched := session.try_fetch(entry):
-            described = with_description(entry._replace(sha256=fetched.sha256), fetched.package)
-            return Described(described, license_of(fetched.package, fetched.listing))
+            return Described.of(entry._replace(sha256=fetched.sha256), fetched.package, fetched.listing, fetched.path)
         # We never describe the project's own folders in the lock. `sync` and `verify` say why one cannot be read.
         return Described(entry._replace(format="", description="", explicit_only=False, members=()))
     record = _cached_record(session, entry)
     if not record:
         return Described(entry)
     if not entry.patch:
-        return Described(with_description(entry, record.package), license_of(record.package, record.files))
+        return Described.of(entry, record.package, record.files, session.library.cache.folders.path(record.sha256))
     patched = session.try_fetch(entry)
     if not patched or not patched.patch:
         return Described(entry)
-    return Described(with_description(entry, patched.package), license_of(patched.package, patched.listing))
+    return Described.of(entry, patched.package, patched.listing, patched.path)
 
 
-def _row(session: ProjectSession, entry: LockEntry, license: str | None, is_enabled: bool) -> Installed:
-    return Installed(
+def _as_listed(session: ProjectSession, described: Described, *, is_enabled: bool) -> _Listed:
+    entry = described.entry
+    row = Installed(
         name=entry.name,
         description=one_line(without_hidden(entry.description)),
         enabled=is_enabled,
@@ -135,58 +196,11 @@ def _row(session: ProjectSession, entry: LockEntry, license: str | None, is_enab
         required_by=session.state.required_by.get(entry.name, []),
         holds=list(entry.members),
         source_ref=entry.named_source,
-        license=excerpt(without_hidden(license)) if license else None,
+        license=excerpt(without_hidden(described.license)) if described.license else None,
         tag=known_tag(session, entry),
     )
-
-
-def matching(session: ProjectSession, query: str) -> list[Installed]:
-    """Returns the locked skills that fit `query`, best first."""
-    rows = installed(session)
-    if not query.strip():
-        return rows
-    # A plain listing needs nothing of SQLite.
-    from canarchy_skills.search.ranking import rank
-    from canarchy_skills.search.table import table_in_memory
-
-    words = table_in_memory(_document(row, _cached_skill(session, row.name)) for row in rows)
-    ranking = rank(query, [words])
-    for warning in ranking.warnings:
-        session.warn(warning)
-    if ranking.suggestion:
-        session.warn(f"Did you mean {ranking.suggestion}?")
-    return [rows[match.number] for match in ranking.matches]
-
-
-def _document(row: Installed, cached: tuple[Package, Path] | None) -> Document:
-    """Returns what a skill is found by. The skills in a bundle count as its tags."""
-    from canarchy_skills.formats import frontmatter  # It brings YAML, which a plain listing does not need.
-    from canarchy_skills.search.table import Document
-
-    tags = list(row.holds)
-    instructions = ""
-    if cached:
-        package, folder = cached
-        tags += package.tags
-        if package.entry:
-            with suppress(OSError):
-                instructions = frontmatter.body(as_text((folder / package.entry).read_bytes()) or "")
-    return Document(row.name, " ".join(tags), row.description, instructions)
-
-
-def _cached_skill(session: ProjectSession, name: str) -> tuple[Package, Path] | None:
-    """Returns a skill and its folder in the cache, if that takes no network. The files are not checked."""
-    if link := session.state.links.get(name):
-        linked = session.linked(link)
-        return (linked.package, linked.path) if isinstance(linked, Fetched) else None
-    entry = session.state.lock[name]
-    if not entry.revision:
-        fetched = session.try_fetch(entry)
-        return (fetched.package, fetched.path) if fetched else None
-    record = _cached_record(session, entry)
-    if not record:
-        return None
-    return record.package, session.library.cache.folders.path(record.sha256)
+    tags = " ".join([*entry.members, *described.tags])  # The skills in a bundle count as its tags.
+    return _Listed(row, SearchedSkill(row.name, tags, row.description, described.instructions))
 
 
 def _cached_record(session: ProjectSession, entry: LockEntry) -> PinRecord | None:

@@ -72,7 +72,13 @@ class ProjectManifest(NamedTuple):
     @classmethod
     def read(cls, workspace: Workspace) -> ProjectManifest:
         """Returns the project's manifest, which is empty if there is no file."""
-        return _parse_bytes(workspace, read_if_there(workspace.file(FILENAME)))
+        return cls.parse(workspace, read_if_there(workspace.file(FILENAME)))
+
+    @classmethod
+    def parse(cls, workspace: Workspace, raw: bytes | None) -> ProjectManifest:
+        manifest = _parse_bytes(workspace, raw)
+        # These two depend on what is on disk, which may have changed since the same bytes were parsed.
+        return manifest._replace(workspace=workspace, follows=_read_follows(workspace, manifest.file))
 
     @property
     def patch_paths(self) -> set[str]:
