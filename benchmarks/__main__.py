@@ -19,6 +19,7 @@ from tests.support.cli import SKILLS
 from . import link, report
 from .bench import Bench, Failed
 from .featured import featured
+from .growth import cache_size_by_source, mcp
 from .large import large
 from .quality import quality
 from .rows import ROWS
@@ -27,7 +28,13 @@ from .whole import add_all, warm_sync
 
 # Sized like three public repositories, of 3, 12 and 41 MB: name, skills, and references in each.
 _GENERATED = [("small", 18, 50), ("medium", 300, 10), ("large", 6000, 1)]
-_ROWS = ROWS | {"add-all": add_all, "warm-sync": warm_sync, "large": large}
+_ROWS = ROWS | {
+    "mcp": mcp,
+    "cache-size-by-source": cache_size_by_source,
+    "add-all": add_all,
+    "warm-sync": warm_sync,
+    "large": large,
+}
 _ROW_NAMES = [*_ROWS, "featured", "quality"]
 
 

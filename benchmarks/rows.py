@@ -206,13 +206,13 @@ def cache_size(bench, _):
     with bench.host_with(intercept=lambda _, answer: answer()), bench.home() as home:
         bench.skills(home, "add", source.reference, "--yes")
         cache = home.path / ".cache/canarchy-skills"
-        before = _bytes_on_disk(cache)
+        before = bytes_on_disk(cache)
         for number in range(20):
             _change(source, {"SKILL.md": f"{instructions}Edit {number}.\n"})
             bench.skills(home, "update", "--yes")
             installed = home.cwd / ".agents/skills" / source.name / "SKILL.md"
             require(installed.read_text().endswith(f"Edit {number}.\n"), "the update was not installed")
-        goal = Goal("times its size before", _bytes_on_disk(cache) / before, limit=1.5, aim=1.1)
+        goal = Goal("times its size before", bytes_on_disk(cache) / before, limit=1.5, aim=1.1)
     yield Row("The cache after 20 one-line updates of a 2 MB skill in 41 files", {}, [goal])
 
 
@@ -309,7 +309,7 @@ def _change(source, texts):
     commit_texts(source, {f"{source.path}/{name}": text for name, text in texts.items()})
 
 
-def _bytes_on_disk(folder):
+def bytes_on_disk(folder):
     """As `du` counts: whole blocks, folders too, and a file with several links once."""
     statuses = [path.lstat() for path in folder.rglob("*")]
     return sum({status.st_ino: 512 * status.st_blocks for status in statuses}.values())

@@ -1,0 +1,92 @@
+"""What must not grow with a project: the MCP server's answers with its skills, and the cache with its updates."""
+
+import json
+import subprocess
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from .bench import Sample, require
+from .rows import Goal, Row, bytes_on_disk
+from .sources import commit_texts, generated, lines
+
+_MANY, _FEW = 343, 14
+_HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "benchmark", "version": "1"}}
+
+
+def mcp(bench, _):
+    """Always generated, so that the skill that is loaded is as large in both projects."""
+    with ExitStack() as stack:
+        projects = {count: stack.enter_context(_served_project(bench, count)) for count in (_MANY, _FEW)}
+        yield _server_row(bench, projects, "load_skill", _load)
+        yield _server_row(bench, projects, "list_skills with a query", _list)
+
+
+def cache_size_by_source(bench, _):
+    """With no path, each update must find the skill again. Only bytes count, so it runs once and without the link."""
+    source = generated(bench.host, "unnamed", skills=1)
+    commit_texts(source, {f"{source.path}/references/{n}.md": "\n".join(lines(n, 700)) for n in range(40)})
+    instructions = source.files["SKILL.md"].decode()
+    with bench.host_with(intercept=lambda _, answer: answer()), bench.home() as home:
+        bench.skills(home, "fetch", source.repository.url)
+        cache = home.path / ".cache/canarchy-skills"
+        before = bytes_on_disk(cache)
+        for number in range(20):
+            commit_texts(source, {f"{source.path}/SKILL.md": f"{instructions}Edit {number}.\n"})
+            _, data = bench.skills(home, "fetch", source.repository.url)
+            fetched = Path(data["path"], "SKILL.md")
+            require(fetched.read_text().endswith(f"Edit {number}.\n"), "the update was not fetched")
+        goal = Goal("times its size before", bytes_on_disk(cache) / before, limit=1.5, aim=1.1)
+    yield Row("The cache after 20 one-line updates of a 2 MB skill that is fetched with no path", {}, [goal])
+
+
+def _server_row(bench, projects, title, work):
+    def turn():
+        for count, (source, call) in projects.items():
+            yield f"{count} skills", work(source, call)
+
+    list(turn())  # The first call imports what the others use, and makes the working copy.
+    samples = bench.medians(turn, runs=15 * bench.runs)
+    many, few = samples.values()
+    return Row(f"MCP {title}", samples, [Goal(f"times {_FEW} skills", many.seconds / few.seconds, limit=3, aim=1.5)])
+
+
+def _load(source, call):
+    sample, data = call("load_skill", name=source.name)
+    require(data["instructions"].endswith(source.files["SKILL.md"].decode()[-100:]), "the instructions differ")
+    return sample
+
+
+def _list(source, call):
+    description = source.files["SKILL.md"].decode().splitlines()[2]
+    sample, data = call("list_skills", query=" ".join(description.split()[4:10]))
+    require(source.name in [skill["name"] for skill in data["skills"]], f"{source.name} was not found")
+    return sample
+
+
+@contextmanager
+def _served_project(bench, count):
+    """Yields the source of a project's skills, and a function that times one call of a tool on its running server."""
+    source = generated(bench.host, f"served{count}", skills=count)
+    with bench.home() as home:
+        bench.skills(home, "add", source.repository.url, "--all", "--yes")
+        command = [bench.programs["skills"], "mcp"]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        with subprocess.Popen(command, cwd=home.cwd, env=home.env, encoding="utf-8", **pipes) as server:
+
+            def send(**message):
+                print(json.dumps({"jsonrpc": "2.0", **message}), file=server.stdin, flush=True)
+
+            def call(tool, **arguments):
+                start = time.perf_counter()
+                send(id=2, method="tools/call", params={"name": tool, "arguments": arguments})
+                line = server.stdout.readline()
+                seconds = time.perf_counter() - start
+                answer = json.loads(line or "{}").get("result", {}).get("structuredContent", {})
+                require(answer.get("ok"), f"{tool} failed: {line[:2000]}")
+                return Sample(seconds, peak_bytes=0, link_bytes=0, requests=0), answer["data"]
+
+            send(id=1, method="initialize", params=_HELLO)
+            require(server.stdout.readline(), "the server did not start")
+            send(method="notifications/initialized")
+            yield source, call
