@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+from canarchy_skills.cache.records import PinRecord
 from canarchy_skills.discovery.packages import Discovery, valid
 from canarchy_skills.discovery.tree import Selection, Tree
 from canarchy_skills.discovery.verification import verify_files
@@ -34,6 +35,19 @@ def require_patchable(package: Package) -> None:
 
 def patched(session: Session, original: Fetched, patch: Patch, *, allow_hidden_text: bool) -> Fetched:
     """Returns `original` with the files and the description that the patch gives it."""
+    files, record = checked(session, original, patch, allow_hidden_text=allow_hidden_text)
+    cache = session.cache
+    if not cache.folders.is_intact(record.files):
+        cache.check_writable()
+        cache.folders.add(record.package.name, ((file, files[file.path].data) for file in record.files))
+    cache.executables.put(record.sha256, [file.path for file in record.files if file.executable])
+    cache.patched.put(record.sha256, sorted({original.pin, *(cache.patched.get(record.sha256) or ())}))
+    folder = cache.folders.path(record.sha256)
+    return replace(original, path=folder, package=record.package, listing=record.files, patch=patch, unpatched=original)
+
+
+def checked(session: Session, original: Fetched, patch: Patch, *, allow_hidden_text: bool) -> tuple[Files, PinRecord]:
+    """Returns the files that a patch gives, and the skill that they are, or raises. Nothing is stored."""
     require_patchable(original.package)
     for source in original.parsed_pin.sources:
         session.policy.check_patch(source, original.pin, patch.path)
@@ -55,15 +69,7 @@ def patched(session: Session, original: Fetched, patch: Patch, *, allow_hidden_t
         message = f"With {patch.path}, {path}:{line} has hidden text: characters that a person does not see."
         hint = "Take them out. If you trust them, set allow_hidden_text = true in skills.toml."
         raise SkillError(Code.UNSAFE, message, hint, path=path, line=line)
-
-    cache = session.cache
-    if not cache.folders.is_intact(record.files):
-        cache.check_writable()
-        cache.folders.add(record.package.name, ((file, files[file.path].data) for file in record.files))
-    cache.executables.put(record.sha256, [file.path for file in record.files if file.executable])
-    cache.patched.put(record.sha256, sorted({original.pin, *(cache.patched.get(record.sha256) or ())}))
-    folder = cache.folders.path(record.sha256)
-    return replace(original, path=folder, package=record.package, listing=record.files, patch=patch, unpatched=original)
+    return files, record
 
 
 def _described(tree: Tree, old: Package, *, is_same_manifest: bool) -> Package:

@@ -234,6 +234,13 @@ def test_the_featured_repositories_are_searched_too(user, host, repo, has_provid
     assert user.requirements() == {"docx": "github:prisma/skills#skills/docx"}
 
 
+def test_a_git_checkout_stays_as_it_is(user, repo):
+    install(user, repo, "pdf", "docx")
+    user.write({f"{AGENTS}/docx/.git/HEAD": "ref: refs/heads/main\n"})
+    takeovers = adopt(user, force=True)
+    assert takeovers["pdf"].pin and "Git checkout" in takeovers["docx"].reason
+
+
 def test_a_secret_stays_in_place_and_out_of_the_patch(user, repo):
     install(user, repo, "docx")
     user.write({f"{AGENTS}/docx/.env": "KEY=secret\n"})

@@ -365,3 +365,10 @@ def test_a_new_bundle_never_takes_the_folder_of_a_skipped_skill(follower, repo):
     repo.commit({"kit/bundle.json": '{"name": "kit"}'} | skill("pdf", "In the kit.\n", under="kit/skills"))
     assert [fault.detail["skills"] for fault in partly(follower.update).faults] == [["pdf"], ["kit"]]
     assert list(follower.locked()) == ["docx", "pdf"]
+
+
+def test_removing_a_provider_by_its_name_says_which_source_to_name(home, repo):
+    home.ok("provider", "add", "team", repo.url)
+    home.ok("add", "team", "--follow")
+    assert repo.url in home.fails("SKILL_NOT_INSTALLED", "remove", "team").errors[0]["hint"]
+    home.ok("remove", repo.url)

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from tests.project.user import skill
-from tests.support import everything, skill_md, write_files
+from tests.support import Link, everything, skill_md, write_files
 from tests.support.cli import SKILLS
 from tests.support.plugins import plugin_files
 
@@ -148,6 +148,29 @@ def test_edits_that_no_patch_can_hold_go_to_a_backup(home, repo):
     home.ok("add", repo.url, "--all", *BOTH, "--global")
     write_files(home.path, {".claude/skills/pdf/notes/more.md": "Mine.\n", ".agents/skills/pdf/notes/more.md": "No.\n"})
     assert follow_hints(home) == ["skills sync --force --global"]
+
+
+@pytest.mark.parametrize(
+    "files", [{"SKILL.md": "Junk.\n"}, {"SKILL.md": md("renamed", "docx")}, {"notes.md": Link("SKILL.md")}]
+)
+def test_edits_that_patch_refuses_go_to_a_backup_after_the_others_are_saved(home, repo, files):
+    home.ok("add", repo.url, "--all")
+    write_files(home.cwd / ".agents/skills/docx", files)
+    write_files(home.cwd, {".agents/skills/pdf/more.md": "Mine.\n"})
+    assert follow_hints(home)[:2] == ["skills patch pdf", "skills sync --force"]
+    assert (home.cwd / ".agents/skills/pdf/more.md").exists()
+
+
+def test_an_edit_that_codex_skips_is_not_fixed_by_another_edit(home, repo):
+    home.ok("add", f"{repo.url}#pdf")
+    write_files(home.cwd, {".agents/skills/pdf/SKILL.md": "\n" + md("pdf")})
+    assert problems(home) == [("edited", ["pdf"]), ("unloadable", ["pdf"])]
+    assert set(follow_hints(home)) == {"skills patch pdf"}
+
+
+def test_a_folder_that_an_agent_reads_is_not_another_agent(home, repo):
+    home.ok("add", f"{repo.url}#pdf", "--global", "--agent", "~/.codex/skills", "--agent", "~/mine")
+    assert agents(home).keys() == {"codex", "~/mine"}
 
 
 def test_an_empty_cache_is_not_filled(home, repo, tmp_path):

@@ -188,6 +188,8 @@ class _Adopter:
             raise SkillError(Code.UNSAFE, f"{name!r} is not a safe name for a skill.", "Add it with --as.")
         folders = self.folders.get(name, [])
         if folders and not is_link(folders[0]):
+            if os.path.lexists(folders[0] / ".git"):
+                raise NoMatch("It is a Git checkout, whose history an update would replace.", "`git pull` updates it.")
             return folders[0]
         if name not in self._recorded:
             raise NoMatch(f"It is a link to {os.path.realpath(folders[0])}.")

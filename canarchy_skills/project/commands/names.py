@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from canarchy_skills.disk.files import absolute
 from canarchy_skills.install.agents import agent_hint, agent_problem, every_agent, is_folder, usual_name
+from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.paths import base, slug
 from canarchy_skills.project.commands.listing import describe
@@ -175,6 +176,8 @@ def not_installed_error(session: ProjectSession, typed: str) -> SkillError:
     for name, entry in state.lock.items():  # `add` takes a skill by its folder's name too.
         if slug(last_part) and slug(last_part) == slug(base(entry.subpath)):
             nearest = f"Did you mean {name}? "
+    if provider := session.library.settings.providers.get(typed):
+        nearest += f"For all of that provider's skills, name {redact(provider.source)}. "
     hint = f"{nearest}{workspace.command('list')} shows what is."
     if not workspace.is_global:
         hint += " For your own skills, pass --global."

@@ -79,7 +79,10 @@ def status(sessions: Sequence[ProjectSession], warn: Callable[[str], None]) -> S
 
 
 def listings_for(states: Sequence[State], limits: Limits) -> list[Listing]:
-    """Returns the listing of each agent that a manifest names, or that has a folder of its own."""
+    """Returns the listing of each agent that a manifest names, or that has a folder of its own.
+
+    A folder that a manifest names has one only if none of those agents reads it.
+    """
     workspace = states[0].workspace
     root = None if workspace.is_global else workspace.root
     named = [agent for state in states for agent in state.manifest.all_agents]
@@ -87,7 +90,8 @@ def listings_for(states: Sequence[State], limits: Limits) -> list[Listing]:
     if not agents or (_has_shared_folder(root) and not any(map(_reads_shared_folder, agents))):
         agents.insert(0, "agents")
     disk = Disk(_project_roots(workspace), limits)
-    return [listing_of(agent, disk) for agent in agents]
+    read = {place for agent in agents if agent in AGENTS for place in disk.folders(agent)}
+    return [listing_of(agent, disk) for agent in agents if agent in AGENTS or not read.issuperset(disk.folders(agent))]
 
 
 def _reads_shared_folder(agent: str) -> bool:

@@ -8,6 +8,9 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from canarchy_skills.library.fetched import Patch
+from canarchy_skills.model.errors import SkillError
+from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.install.installation import Installation
 from canarchy_skills.project.pipeline import Pipeline
 from canarchy_skills.project.resolution import Goal
@@ -77,7 +80,7 @@ class Managed:
 
         edited = {name: files for name, files in _edited(installation).items() if name not in state.links}
         for name, files in sorted(edited.items()):
-            self.edits.append(Edit(Owner(state, name), files, _can_be_patch(state, installation, name)))
+            self.edits.append(Edit(Owner(state, name), files, _can_be_patch(session, installation, name)))
         missing = {name for name, wanted in state.manifest.skills.items() if wanted.enabled and name not in state.lock}
         missing.update(set(lacking_a_folder(state.manifest, state.lock)) - state.links.keys())
         for step in installation.steps:
@@ -98,11 +101,35 @@ def _edited(installation: Installation) -> dict[str, Sequence[str]]:
     return {name: files for path, files in folders.items() for name in installation.skills_of(path)}
 
 
-def _can_be_patch(state: State, installation: Installation, name: str) -> bool:
-    """Whether `patch` takes a skill's edits: it is pinned and plain, and its real folders have one set of them."""
+def _can_be_patch(session: ProjectSession, installation: Installation, name: str) -> bool:
+    """Whether `patch` takes a skill's edits: it is pinned, its folders are real, and they give a valid patch."""
+    state = session.state
     entry = state.lock.get(name)
     if not entry or not entry.revision or entry.members or name not in state.enabled:
         return False
     found = [installation.disk[path] for path in installation.wanted_for(name)]
     edited = [folder for folder in found if folder and folder.edits]
-    return all(folder.files == edited[0].files and not folder.link_to for folder in edited)
+    if any(folder.link_to for folder in edited):
+        return False
+    try:
+        _check_patch(session, installation, entry)
+    except SkillError:
+        return False
+    return True
+
+
+def _check_patch(session: ProjectSession, installation: Installation, entry: LockEntry) -> None:
+    """Raises what `patch` would for a skill's edits. Without its pin in the cache, nothing can be told."""
+    from canarchy_skills.library.patching import checked, files_of  # Most skills have no edits.
+    from canarchy_skills.project.install.local_edits import edited_files, name_change_error
+    from canarchy_skills.updates.edits import as_patch
+
+    wanted = next(iter(installation.wanted_for(entry.name).values()), None)
+    files = edited_files(session.workspace, installation, entry.name, session.limits) if wanted else None
+    if not wanted or files is None:
+        return
+    original = wanted.fetched.unpatched or wanted.fetched
+    if data := as_patch(files_of(original), files):
+        _, skill = checked(session.library, original, Patch("", data), allow_hidden_text=entry.allow_hidden_text)
+        if skill.package.name != original.package.name:
+            raise name_change_error(entry.name)

@@ -59,7 +59,7 @@ def problems_of(listings: Sequence[Listing], managed: Managed) -> list[StatusPro
 
 
 def _edited(managed: Managed) -> Iterator[StatusProblem]:
-    for edit in managed.edits:
+    for edit in sorted(managed.edits, key=lambda edit: not edit.can_be_patch):  # A backup takes all that is unsaved.
         name = edit.owner.name
         files = first_few([file or "its folder" for file in edit.files])
         advice = "To keep them through updates:" if edit.can_be_patch else "To move all edits to a backup:"
