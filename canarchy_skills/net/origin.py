@@ -234,17 +234,20 @@ class OriginClient:
             raise refusals.connection_error(error, self._address, proxy, self._limits) from None
 
     def _status_error(self, request: _Request, response: httpx.Response) -> Exception:
-        if response.status_code == 401 and self._has_answered and not self._trusted:
-            return ThrottledError("the host is limiting anonymous downloads")  # That is one of GitHub's ways to say so.
         explanation = self._explanation or self._explanation_in(response)
         error = refusals.status_error(response, self._address, self.url, explanation, self._proxy_for(response.url))
         if isinstance(error, SkillError) and self._may_lack_trust(response):
             return error.with_hint(refusals.untrusted_hint(self._address, self.url, response.status_code))
-        # A request for a pack that is no guess comes after the host has shown the repository, so that is not private.
-        is_download = self._is_git and not request.is_guess and request.url.endswith("/git-upload-pack")
-        if is_download and response.status_code == 401 and not self.has_tried_credentials:
+        if response.status_code == 401 and self._is_known_public(request):  # One of GitHub's ways to throttle.
             return ThrottledError(f"it is limiting anonymous downloads, and answered 401. {explanation}".strip())
         return error
+
+    def _is_known_public(self, request: _Request) -> bool:
+        """Whether the host has shown the repository without credentials before this request."""
+        if self._trusted is None:
+            return self._has_answered
+        follows_handshake = self._is_git and not request.is_guess and request.url.endswith("/git-upload-pack")
+        return follows_handshake and not self.has_tried_credentials
 
     def _may_lack_trust(self, response: httpx.Response) -> bool:
         """Whether the source's own origin refused a request that credentials were withheld from."""
