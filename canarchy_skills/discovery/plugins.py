@@ -272,10 +272,8 @@ class PluginFinder:
         for manifest in manifests:
             fields = self._fields(PluginPath(folder, manifest))
             if fields is not None:
-                return Definition(
-                    plugin.name, folder, manifest, fields, entry_fields, folder == root, marketplace, root
-                )
-        return Definition(plugin.name, folder, None, {}, entry_fields, folder == root, marketplace, root)
+                return Definition(plugin.name, folder, manifest, fields, entry_fields, marketplace, root)
+        return Definition(plugin.name, folder, None, {}, entry_fields, marketplace, root)
 
     def _describe(self, plugin: ListedPlugin) -> Package:
         """Returns what this tree says of a plugin. An entry stands in for a faulty manifest, and a fetch says why."""

@@ -39,7 +39,6 @@ class Definition(NamedTuple):
     own_fields: Mapping[str, Any]
     entry_fields: Mapping[str, Any]
     """Its marketplace entry, less the `source`."""
-    is_marketplace_root: bool = False
     marketplace: str = ""
     """The name of the marketplace that lists it."""
     marketplace_folder: str | None = None
@@ -124,7 +123,7 @@ def skill_places(plugin: Definition, source: Surroundings) -> list[str]:
 
 
 def _skill_paths(fields: Mapping[str, Any]) -> list[str]:
-    return [parent(path) if is_entry(path) else path for path in _paths(as_list(fields.get("skills")))]
+    return [parent(path) if is_entry(path) else path for path in paths_in(fields.get("skills"))]
 
 
 def _listed_place(plugin: Definition, source: Surroundings, path: str) -> str:
@@ -208,15 +207,15 @@ def build(plugin: Definition, subpath: str, source: Surroundings, paths: Collect
 
 def _listed_skill_folders(plugin: Definition, source: Surroundings) -> list[str]:
     """Returns the folders that an entry picks out of its marketplace's root, or none if it takes everything."""
-    listed = _paths(as_list(plugin.entry_fields.get("skills")))
-    if not plugin.is_marketplace_root or "" in listed:
+    listed = paths_in(plugin.entry_fields.get("skills"))
+    if plugin.folder != plugin.marketplace_folder or "" in listed:
         return []
     return [path for path in listed if source.children(join(plugin.folder, path))]
 
 
-def _paths(values: list[Any]) -> list[str]:
-    """Returns those values that are paths inside the plugin."""
-    paths = [follow("", value) for value in values if isinstance(value, str)]
+def paths_in(field: object) -> list[str]:
+    """Returns the items of a manifest's field that are paths inside the plugin."""
+    paths = [follow("", item) for item in as_list(field) if isinstance(item, str)]
     return [path for path in paths if path is not None]
 
 
@@ -233,7 +232,7 @@ def _skill_entry(plugin: Definition, source: Surroundings, folder: str) -> str |
 
 def _markdown_files(plugin: Definition, field: str, paths: Collection[str]) -> list[str]:
     """Returns the agents or the commands: in the places that the field gives, or else in the folder of its name."""
-    places = set(_paths(plugin.values(field))) or {field}
+    places = set(paths_in(plugin.values(field))) or {field}
     documents = [path for path in paths if path.lower().endswith(".md")]
     return sorted(path for path in documents if not places.isdisjoint({path, *folders_of([path])}))
 

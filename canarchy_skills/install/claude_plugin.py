@@ -54,7 +54,7 @@ def translated(plugin: Copy) -> Copy:
     for field in ("mcpServers", "lspServers"):
         if isinstance(manifest.get(field), dict):
             manifest[field] = _servers(plugin, field, manifest[field], is_file=False)
-        named = [follow("", item) for item in as_list(manifest.get(field)) if isinstance(item, str)]
+        named = plugin_format.paths_in(manifest.get(field))
         for path in plugin.paths.intersection([_DEFAULT_FILES[field][0], *named]):
             document = read_fields(plugin, path)
             if (servers := _servers(plugin, field, document, is_file=True)) != document:
@@ -104,7 +104,7 @@ def _with_valid_paths(plugin: Copy, field: str, value: Any) -> Any:
 
 def _undeclared_skills(plugin: Copy, declared: Any) -> list[str]:
     """Returns the folders of the members that Claude Code would not find, as they were declared in another way."""
-    places = {"skills", *(follow("", item) for item in as_list(declared) if isinstance(item, str))}
+    places = {"skills", *plugin_format.paths_in(declared)}
     folders = map(parent, plugin.package.members.values())
     return [f"./{folder}" for folder in folders if places.isdisjoint({folder, parent(folder)})]
 

@@ -11,6 +11,7 @@ from typing import Any
 from canarchy_skills.formats import frontmatter
 from canarchy_skills.formats.agent_skill import flag
 from canarchy_skills.formats.documents import as_list, mapping_in, text_in
+from canarchy_skills.formats.plugin import paths_in
 from canarchy_skills.install.agents import AGENTS
 from canarchy_skills.install.loaders.base import (
     Disk,
@@ -22,7 +23,7 @@ from canarchy_skills.install.loaders.base import (
     positive_number,
 )
 from canarchy_skills.model.package import ENTRY
-from canarchy_skills.model.paths import PLUGIN_MANIFESTS, follow
+from canarchy_skills.model.paths import PLUGIN_MANIFESTS
 
 _BUILTIN_CHARS = 6448
 _LONGEST_DESCRIPTION = 1536
@@ -125,9 +126,7 @@ def _plugin(disk: Disk, scope: Scope, folder: Path, name: str) -> Iterator[Entry
 
 
 def _places(plugin: Path, field: object) -> list[Path]:
-    """Returns the paths in a manifest's field that stay inside the plugin."""
-    paths = [follow("", item) for item in as_list(field) if isinstance(item, str)]
-    return [plugin / path for path in paths if path is not None]
+    return [plugin / path for path in paths_in(field)]
 
 
 def _from_marketplaces(disk: Disk, home: Path, enabled: Mapping[str, Any]) -> Iterator[Entry]:
