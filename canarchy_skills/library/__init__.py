@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from canarchy_skills.library.fetch import Request
     from canarchy_skills.library.fetched import Fetched
     from canarchy_skills.library.maintenance import CacheCheck, CacheListing, Pruned
-    from canarchy_skills.library.named_providers import ProviderInfo
+    from canarchy_skills.library.provider_config import ProviderInfo
     from canarchy_skills.library.refresh import Refresh
     from canarchy_skills.library.search import Search
     from canarchy_skills.library.show import Shown
@@ -197,24 +197,24 @@ class Library:
 
     def providers(self) -> list[ProviderInfo]:
         """Returns the presets, the configured providers and `featured`."""
-        from canarchy_skills.library import named_providers
+        from canarchy_skills.library import provider_config
 
         with self.session() as session:
-            return named_providers.describe_all(session)
+            return provider_config.describe_all(session)
 
     def add_provider(self, name: str, source: str | None = None, *, rev: str | None = None) -> ProviderInfo:
         """Indexes a source and gives it a name. Without `source`, `name` is a preset, `featured` or the source."""
-        from canarchy_skills.library import named_providers
+        from canarchy_skills.library import provider_config
 
         with self.session(typed=source or name) as session:
-            return named_providers.add(session, name, source, rev)
+            return provider_config.add(session, name, source, rev)
 
     def remove_provider(self, name: str) -> ProviderInfo:
         """Removes a provider from the config."""
-        from canarchy_skills.library import named_providers
+        from canarchy_skills.library import provider_config
 
         with self.session() as session:
-            return named_providers.remove(session, name)
+            return provider_config.remove(session, name)
 
     def refresh(self, provider: str | None = None, *, activate: bool = True) -> Refresh:
         """Moves the active providers, or one, to what their sources have now. See the result's `faults`.

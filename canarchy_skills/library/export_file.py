@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 
 from canarchy_skills.disk import archives
 from canarchy_skills.library.location import SourceScope
-from canarchy_skills.library.named_providers import RESERVED_NAMES
+from canarchy_skills.library.provider_config import RESERVED_NAMES
 from canarchy_skills.library.session import is_about
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits

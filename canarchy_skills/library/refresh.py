@@ -11,7 +11,7 @@ from functools import partial
 from canarchy_skills.cache import Cache
 from canarchy_skills.cache.records import RefreshRecord
 from canarchy_skills.config import FEATURED, ProviderSetting
-from canarchy_skills.library import featured, named_providers
+from canarchy_skills.library import featured, named_providers, provider_config
 from canarchy_skills.library.location import SourceScope
 from canarchy_skills.library.session import Session
 from canarchy_skills.model.address import redact
@@ -87,7 +87,7 @@ def _activate(session: Session, preset: ProviderSetting) -> None:
     name = preset.name
     try:
         with disk_errors():
-            named_providers.activate(session, preset, switch_on=False)
+            provider_config.activate(session, preset, switch_on=False)
     except SkillError as error:
         session.warn(f"{name} could not be made active. {error.message}")
     else:

@@ -22,7 +22,7 @@ from canarchy_skills.discovery.packages import Discovery, Selected
 from canarchy_skills.discovery.verification import verify_files
 from canarchy_skills.disk import archives
 from canarchy_skills.disk.files import hash_file, replacing
-from canarchy_skills.library import export_file, named_providers, policy_check, submodules
+from canarchy_skills.library import export_file, named_providers, policy_check, provider_config, submodules
 from canarchy_skills.library.download import VerifiedSkill, download
 from canarchy_skills.library.export_file import ExportedPin, ExportedScope, ExportManifest, ExportStore
 from canarchy_skills.library.fetch import Request, fetch_each
@@ -243,10 +243,10 @@ def import_cache(session: Session, path: Path, expected_sha256: str | None) -> T
     with _reporting_damage(path), archives.readable(str(path)), zipfile.ZipFile(path) as archive:
         store = ExportStore(archive, path, session.limits)
         manifest = ExportManifest.from_json(json.loads(store.read_member(export_file.MANIFEST) or b""), path)
-        providers = [named_providers.setting_for(item.scope) for item in manifest.scopes if item.scope.provider]
+        providers = [provider_config.setting_for(item.scope) for item in manifest.scopes if item.scope.provider]
         hint = f"Export it under another name. Or, if you trust it, give it that source in {settings.config_file}."
         for provider in providers:
-            named_providers.check_name_is_free(settings, provider, hint)
+            provider_config.check_name_is_free(settings, provider, hint)
         _import_skills(session, manifest, store)
 
     for key, resolved in manifest.seen.items():

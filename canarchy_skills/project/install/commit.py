@@ -61,9 +61,8 @@ def commit(session: ProjectSession, goal: Goal, proposal: Proposal, *, dry_run: 
     linked = session.state.links_after(goal.linking)
     swaps = _swaps(session, manifest, proposal, linked)
     if not dry_run:
-        if (
-            swaps or files or goal.linking or may_write_in(workspace.state_dir)
-        ):  # With nothing to do, a read-only home will do.
+        has_work = swaps or files or goal.linking
+        if has_work or may_write_in(workspace.state_dir):  # With nothing to do, a read-only home will do.
             records = _records(session, proposal, swaps) + _link_records(session.state, installation, linked)
             installation.require_unchanged()
             journal.apply(workspace.state_dir, swaps, files + records, library.warn, library.progress)
@@ -97,7 +96,8 @@ def _updated_manifest(state: State, goal: Goal, resolution: Resolution) -> Proje
     for name, ref in manifest.dependencies.items():
         if name in unchecked or (needs_are_unknown and name not in state.lock):
             dependencies.setdefault(name, redact(ref))
-    return manifest.changed(current).with_dependencies(dependencies).with_follows(manifest.follows)
+    manifest = manifest.changed(current).with_dependencies(dependencies)
+    return manifest.with_follows(manifest.follows)  # A hand-written `[follow]` may lack the version that it needs.
 
 
 def _project_files(state: State, goal: Goal, manifest: ProjectManifest, proposal: Proposal) -> list[Rewrite]:
@@ -175,9 +175,8 @@ def _link_records(state: State, installation: Installation, linked: Mapping[str,
     """Returns the change to the record of the user's links, if there is one."""
     old = state.link_records
     skipped = installation.skipped
-    symlinks = {
-        path: it for path, it in old.symlinks.items() if path in skipped or not state.may_install_in(path.parent)
-    }
+    untouched = [path for path in old.symlinks if path in skipped or not state.may_install_in(path.parent)]
+    symlinks = {path: old.symlinks[path] for path in untouched}
     for path, folder in installation.wanted.items():
         if folder.link_to and path not in skipped:
             symlinks[path] = Symlink(folder.entry.name, folder.link_to)
