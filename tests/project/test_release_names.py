@@ -1,5 +1,7 @@
 """Commands name a release by its tag, and `outdated --check` fails while there is an update."""
 
+import shlex
+
 import pytest
 
 from tests.project.user import skill
@@ -52,6 +54,17 @@ def test_a_tag_that_has_moved_is_shown_with_its_commits(behind, repo):
     commit = repo.commit(skill("pdf", "Three.\n", script=True))
     repo.git("tag", "--force", "v1.2.0")
     assert f"-> v1.2.0 ({commit[:12]})" in printed(behind, "update")
+
+
+def test_a_followed_range_is_told_once_how_to_take_the_next_major_release(home, user, repo):
+    repo.tag("v1.0.0")
+    home.ok("add", f"{repo.url}#skills@^1", "--follow")
+    repo.commit(skill("new"))
+    repo.tag("v2.0.0")
+    [warning] = home.ok("outdated").warnings
+    home.ok(*shlex.split(warning.split("`")[1])[1:])
+    assert {row.name: row.tag for row in user.skills()}["new"] == "v2.0.0"
+    assert home.ok("outdated", "--check").warnings == []
 
 
 def test_check_fails_only_while_there_is_an_update(behind):

@@ -6,12 +6,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from canarchy_skills.formats.releases import Release
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.releases import newer_release
 from canarchy_skills.library.session import Session
 from canarchy_skills.model.revision import exact_text, is_range
 from canarchy_skills.project.commands.names import these_or_all
 from canarchy_skills.project.failures import SkillFailure, attribute_errors_to
+from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.install.changes import Changes, Options
 from canarchy_skills.project.pipeline import Pipeline, install
 from canarchy_skills.project.resolution import Goal, Resolution, lock_changes
@@ -108,11 +110,8 @@ def outdated(session: ProjectSession, words: Sequence[str]) -> OutdatedSkills:
             if release := _newer_release(session.library, name, skills[name].fetched):
                 releases.append(release)
     pipeline.skip(failures)
-    for release in releases:
-        add = session.workspace.command("add", release.ref)
-        session.warn(
-            f"{release.name} is constrained to {release.held_at}. The newest release is {release.tag}: {add} takes it."
-        )
+    for warning in dict.fromkeys(_held_back(goal.manifest, release) for release in releases):
+        session.warn(warning)
     rows = map(Outdated.of, pin_changes(session, pipeline.resolution))
     return pipeline.finish(OutdatedSkills(rows, releases))
 
@@ -134,6 +133,18 @@ def _newer_release(library: Session, name: str, latest: Fetched) -> NewerRelease
         return None
     rev = f"^{newest.version}" if is_range(latest.requested) else newest.tag
     return NewerRelease(name, str(latest.requested), newest.tag, f"{name}@{rev}")
+
+
+def _held_back(manifest: ProjectManifest, release: NewerRelease) -> str:
+    """Says how to take a newer release. A followed source's is taken by its line, or the skill would leave that."""
+    name, arguments = release.name, [release.ref]
+    follow = manifest.follow_of(manifest.followed[name]) if name in manifest.followed else None
+    newest = Release.of(release.tag)
+    if follow and newest and not newest.series:
+        name = follow.label.removesuffix(f"@{follow.ref.rev}")
+        arguments = [name + release.ref.removeprefix(release.name), "--follow"]
+    add = manifest.workspace.command("add", *arguments)
+    return f"{name} is constrained to {release.held_at}. The newest release is {release.tag}: {add} takes it."
 
 
 def pin_changes(session: ProjectSession, resolution: Resolution) -> list[Change]:
