@@ -41,7 +41,7 @@ def _own(folder: str) -> Agent:
 
 
 def _movable(folder: str, variable: str, replaces: str = "") -> Agent:
-    """Returns an `_own` agent with a variable that stands for its global folder's parent, or for what it `replaces`."""
+    """Like `_own`, but an environment variable moves the global folder's parent, or the folder that it `replaces`."""
     in_home = Path("~", folder)
     default = replaces or in_home.parent
     below = in_home.relative_to(default)
@@ -187,8 +187,9 @@ def agents_in_use(root: Path | None) -> list[str]:
         own = _ALSO_READ.get(name, [agent])[0]
         in_home = own.global_folder()
         is_in_home = in_home != Path.home() / SHARED and in_home.parent.is_dir()
-        has_skills = root and own.project_folder not in (None, SHARED) and (root / str(own.project_folder)).is_dir()
-        if is_in_home or has_skills:
+        folder = own.project_folder
+        is_in_project = root and folder and folder != SHARED and (root / folder).is_dir()
+        if is_in_home or is_in_project:
             names.append(name)
     return names
 

@@ -75,7 +75,7 @@ def skill_count(session: Session) -> int | None:
 
 
 def open_featured(outer: Session, *, refresh: bool = False) -> Featured:
-    """Opens the index of each repository that the policy allows. Those that are due are read first, or else all."""
+    """Opens the index of each repository, if allowed, and rebuilds those that are due or, to `refresh`, all."""
     session = outer.anonymous(_SILENCE_SECONDS)
     saved = session.cache.featured.get(FEATURED) or {}
     records = {source: saved.get(source.address, _NEVER_READ) for source in _allowed(session)}
@@ -89,7 +89,7 @@ def open_featured(outer: Session, *, refresh: bool = False) -> Featured:
     if not session.cache.writable:  # A newer index could not be kept.
         due = [source for source in due if source not in indexes]
     if session.settings.offline:
-        reasons = ["We are offline." for source in due if refresh or _is_lacking(records[source])]
+        reasons = ["We are offline." for source in due if refresh or _is_unindexed(records[source])]
         return Featured(list(indexes.values()), _problem(reasons, len(records), "refreshed" if refresh else "searched"))
 
     outcomes = _Download(session, due, outer.progress).run() if due else {}
@@ -103,7 +103,7 @@ def open_featured(outer: Session, *, refresh: bool = False) -> Featured:
     if outcomes:
         session.cache.featured.put(FEATURED, saved | {source.address: record for source, record in records.items()})
 
-    missing = [record.problem for record in records.values() if _is_lacking(record)]
+    missing = [record.problem for record in records.values() if _is_unindexed(record)]
     outdated = [records[source].problem for source in outcomes if records[source].problem]
     problem = _problem(missing, len(records), "searched") or _problem(outdated, len(records), "refreshed")
     return Featured([indexes[source] for source in records if source in indexes], problem)
@@ -121,7 +121,7 @@ def _is_due(record: FeaturedRecord) -> bool:
     return not 0 <= time.time() - record.checked_at < record.valid_seconds  # The clock may have been put back.
 
 
-def _is_lacking(record: FeaturedRecord) -> bool:
+def _is_unindexed(record: FeaturedRecord) -> bool:
     """Whether a repository has no index, although it is not known to be gone."""
     return not record.commit and (record == _NEVER_READ or bool(record.problem))
 

@@ -21,7 +21,6 @@ from canarchy_skills.model.errors import Code, Failures, LimitExceeded, SkillErr
 from canarchy_skills.model.package import ENTRY
 from canarchy_skills.model.paths import base, join, slug
 from canarchy_skills.model.protocols import Entry
-from canarchy_skills.model.source import Source
 from canarchy_skills.providers.git.objects import BLOB, Object
 from canarchy_skills.references.pin import Pin
 
@@ -53,12 +52,11 @@ def closest_versions(
 ) -> dict[Sought, Version | SkillError]:
     """Returns the closest version for each search that finds the skill, or its error. Of equals, it is the newest.
 
-    A folder that matches in one repository is sought no further in others. `may_lack` tells the files whose absence
-    is no difference.
+    A folder that matches in one repository is sought no further in others. A missing file is no difference if
+    `may_lack` accepts its path.
     """
-    searches: dict[Source, _Search] = {}
-    for source in dict.fromkeys(item.location.source for item in sought):
-        searches[source] = _Search(session.open(source), may_lack)
+    sources = dict.fromkeys(item.location.source for item in sought)
+    searches = {source: _Search(session.open(source), may_lack) for source in sources}
 
     def for_unmatched(step: Callable[[_Search, list[Sought]], None]) -> None:
         matched = {item.folder for search in searches.values() for item in search.matched}
@@ -133,7 +131,7 @@ class _Search:
             return
         commits = self._opened.repository.recent_commits(tip, count)
         self._searched[tip] = len(commits)
-        finder = _Finder(items, {item: self._ids(item).get(ENTRY, ()) for item in items})
+        finder = _Finder({item: self._ids(item).get(ENTRY, ()) for item in items})
         for commit in commits[searched:]:
             tree = self._opened.tree(commit)
             for item in items:
@@ -189,9 +187,9 @@ class _Search:
 class _Finder:
     """Finds where a commit has each skill. Authors move their skills, so that may not be where it is known to be."""
 
-    def __init__(self, items: Sequence[Sought], entry_ids: Mapping[Sought, Iterable[str]]) -> None:
+    def __init__(self, entry_ids: Mapping[Sought, Iterable[str]]) -> None:
         self._marks = {
-            item: {item.folder.name, slug(base(item.location.selector.path)), *entry_ids[item]} for item in items
+            item: {item.folder.name, slug(base(item.location.selector.path)), *ids} for item, ids in entry_ids.items()
         }
         """The names that each skill's folder may have, and the ids of its `SKILL.md`."""
         self._all_marks = set().union(*self._marks.values())

@@ -89,9 +89,9 @@ class Client:
             pool.close()
 
     def _open_pool(self, route: _Route, config: Config) -> httpx.Client:
-        proxy = (
-            _open_proxy(route.proxy, config, route.proxy_certificates, not self._is_anonymous) if route.proxy else None
-        )
+        proxy = None
+        if route.proxy:
+            proxy = _open_proxy(route.proxy, config, route.proxy_certificates, may_prompt=not self._is_anonymous)
         context = tls.context(route.certificates, config) if route.certificates else tls.empty_context()
         timeout = httpx.Timeout(self.limits.silence_seconds, connect=self.limits.connect_seconds)
         transport = httpx.HTTPTransport(verify=context, proxy=proxy)
@@ -111,7 +111,7 @@ def proxy_address(settings: Config, url: httpx.URL) -> str:
     return _system_proxy(url)
 
 
-def _open_proxy(address: str, config: Config, certificates: tls.Certificates, may_prompt: bool) -> httpx.Proxy:
+def _open_proxy(address: str, config: Config, certificates: tls.Certificates, *, may_prompt: bool) -> httpx.Proxy:
     """The proxy at `address`, with its credentials. For a user name alone, the password is looked up."""
     try:
         parts = urlsplit(address.strip() if "://" in address else f"http://{address.strip()}")

@@ -85,7 +85,15 @@ class Project:
         from canarchy_skills.project.commands.candidates import Selection
 
         selection = Selection(
-            as_list(refs), as_list(skills), as_list(plugins), take_all, follow, name, adopt, choose, unmanaged
+            refs=as_list(refs),
+            skills=as_list(skills),
+            plugins=as_list(plugins),
+            take_all=take_all,
+            follow=follow,
+            name=name,
+            adopt=adopt,
+            choose=choose,
+            unmanaged=unmanaged,
         )
         agents = as_list(agents)
         with self._changing(options, typed=selection.refs) as session:
@@ -99,7 +107,7 @@ class Project:
             return offered_in(session, source, as_list(agents))
 
     def suggest(self) -> Suggestions:
-        """Returns up to ten skills for what the project is built with, but for those that it has."""
+        """Returns up to ten skills for what the project is built with, leaving out those that it has."""
         from canarchy_skills.project.commands.suggest import suggest
 
         with self._reading() as session:

@@ -63,17 +63,22 @@ def stale_and_unchecked(session: ProjectSession, names: Collection[str]) -> tupl
 
 
 def require_unchanged(state: State, new: Lock) -> None:
-    """Raises if `new` differs from the lock. An earlier release listed fewer of a plugin's members, or legacy slugs."""
+    """Raises if `new` differs from the lock, other than in how an earlier release listed members."""
     changed = state.lock.keys() ^ new.keys()
     for name in state.lock.keys() & new.keys():
         old, entry = state.lock[name], new[name]
-        members = [name for name in entry.members if name in old.members or entry.kind.claims_folder]
-        earlier = (tuple(members), tuple(dict.fromkeys(map(legacy_slug, entry.members))))
-        if old != entry and (old != entry._replace(members=old.members) or old.members not in earlier):
+        if old != entry and not _is_from_earlier_release(old, entry):
             changed.add(name)
     changed |= state.locked_follows ^ {follow.label for follow in state.manifest.follows}
     if changed:
         raise stale_error(state.workspace, sorted(changed))
+
+
+def _is_from_earlier_release(old: LockEntry, entry: LockEntry) -> bool:
+    """Whether `old` is `entry` with fewer of a plugin's members, or with its members under legacy slugs."""
+    fewer = tuple(member for member in entry.members if member in old.members or entry.kind.claims_folder)
+    legacy = tuple(dict.fromkeys(map(legacy_slug, entry.members)))
+    return old in (entry._replace(members=fewer), entry._replace(members=legacy))
 
 
 def dependencies_to_record(workspace: Workspace, required: Collection[str], lock: Lock) -> dict[str, str]:
@@ -239,7 +244,7 @@ def _is_spelled_out(session: ProjectSession, name: str) -> bool:
     """Whether the project's files alone show that an entry pins the right skill, so that it need not be fetched."""
     pin = session.pin(session.state.lock[name])
     if (requirement := session.state.manifest.skills.get(name)) and requirement.is_followed:
-        return False  # Its path is the lock's own word.
+        return False  # Only the lock gives its path, so skills.toml cannot confirm it.
     return not pin.route and all(_spells_out(ref, pin) for ref in _references_for(session, name))
 
 

@@ -106,15 +106,13 @@ class Pipeline:
         """Returns the change for the skills that pass every check."""
         while True:
             installation = self.plan()
-            proposal = propose(
-                self._session, self._goal.manifest, self.resolution, installation, about, self._goal.linking
-            )
-            if self._goal.adopted:
-                proposal = preserving(proposal, self._goal.adopted)
+            goal = self._goal  # Planning may have changed it.
+            proposal = propose(self._session, goal.manifest, self.resolution, installation, about, goal.linking)
+            proposal = preserving(proposal, goal.adopted)
             failures = failed_checks(self._session.workspace, proposal.installation, force=options.force)
             if not failures:
                 return proposal
-            if any(failure.name in (*self._goal.leaving, *self._goal.linking) for failure in failures):
+            if any(failure.name in goal.leaving or failure.name in goal.linking for failure in failures):
                 raise_if_any(failures)
             self.skip(failures)
 

@@ -48,11 +48,11 @@ class Goal(NamedTuple):
     linking: Mapping[str, Link | None] = {}
     """The links to make, by installed name. None ends one."""
     listed: Collection[str] = ()
-    """The followed sources that were asked what they offer."""
+    """The labels of the followed sources whose skills this command has listed."""
     gone: Mapping[str, Requirement] = {}
-    """The skills that those offer no more. Each is removed, unless it is skipped."""
+    """The followed skills that their sources no longer offer. Each is removed, unless it is skipped."""
     faults: Sequence[Fault] = ()
-    """What went wrong with those sources, or with a new skill of theirs."""
+    """The errors from listing followed sources, and from their new skills."""
 
     @property
     def requirements(self) -> Mapping[str, Requirement]:
@@ -61,11 +61,11 @@ class Goal(NamedTuple):
     def without(self, gone: Collection[str]) -> Goal:
         """Returns the goal with these followed skills gone. Any lines of theirs stay until the commit."""
         skills = {name: requirement for name, requirement in self.requirements.items() if name not in gone}
-        leaving = {name: self.requirements[name] for name in gone}
-        return self._replace(manifest=self.manifest._replace(skills=skills), gone={**self.gone, **leaving})
+        removed = {name: self.requirements[name] for name in gone}
+        return self._replace(manifest=self.manifest._replace(skills=skills), gone={**self.gone, **removed})
 
     def keeping(self, names: Collection[str]) -> Goal:
-        """Returns the goal with those of the gone skills that are among `names` required again."""
+        """Undoes `without` for these skills."""
         kept = {name: requirement for name, requirement in self.gone.items() if name in names}
         if not kept:
             return self

@@ -28,16 +28,18 @@ def arranged(
 
 
 def _originals_first(matches: list[Match], tables: Sequence[WordTable], own_count: int) -> list[Match]:
-    """Skills with one name and one description are copies. They share out their places by their tables' preference."""
+    """Reorders copies, which have the same name and description, so that preferred tables get the best places."""
     texts = [tables[match.table].name_and_description(match.number) for match in matches]
+    pairs = zip(texts, matches, strict=True)
+    by_preference = sorted(pairs, key=lambda pair: max(pair[1].table, own_count - 1))  # The user's own tables tie.
     copies: dict[tuple[str, str], deque[Match]] = defaultdict(deque)
-    for text, match in sorted(zip(texts, matches, strict=True), key=lambda pair: max(pair[1].table, own_count - 1)):
+    for text, match in by_preference:
         copies[text].append(match)
     return [copies[text].popleft() for text in texts]
 
 
 def _varied(matches: list[Match], publishers: Sequence[str]) -> list[Match]:
-    """In the first places, one too many near-duplicates gives way to a match from elsewhere that has the same words."""
+    """Once a table has enough similar matches in the first places, prefers another table's with the same words."""
     first: list[Match] = []
     waiting = list(matches)
     while waiting and len(first) < _FIRST_PLACES:

@@ -25,8 +25,9 @@ def overlapping(texts: Mapping[str, str]) -> list[list[str]]:
         candidates = dict.fromkeys(first for word in rarest for first in firsts_by_word.get(word, ())[-_MOST_COMPARED:])
         first = next((first for first in candidates if _are_alike(name, first, words)), name)
         groups.setdefault(first, []).append(name)
-        for word in rarest if first == name else ():
-            firsts_by_word.setdefault(word, []).append(name)
+        if first == name:
+            for word in rarest:
+                firsts_by_word.setdefault(word, []).append(name)
     return [group for group in groups.values() if len(group) > 1]
 
 
@@ -35,7 +36,9 @@ def _are_alike(one: str, other: str, words: Mapping[str, set[str]]) -> bool:
     shared = len(words[one] & words[other])
     if shared < _LEAST_SHARED * (len(words[one]) + len(words[other]) - shared):
         return False
-    return not (_words(one) & (words[one] - words[other]) and _words(other) & (words[other] - words[one]))
+    only_in_one = words[one] - words[other]
+    only_in_other = words[other] - words[one]
+    return only_in_one.isdisjoint(_words(one)) or only_in_other.isdisjoint(_words(other))
 
 
 def _words(text: str) -> set[str]:

@@ -64,7 +64,7 @@ class Selection(NamedTuple):
     adopt: StrPath | None
     """A lock of `npx skills`."""
     choose: Choose | None
-    unmanaged: bool = False
+    unmanaged: bool
     """Whether to take over the skills that are in the agents' folders already."""
 
     @property
@@ -251,13 +251,17 @@ class Selector:
 
     def _excluded(self, typed: Reference) -> Candidate | None:
         """Returns the skill that a bare name means, if `remove` has excluded that name from a followed source."""
+        if not _is_bare_name(typed):
+            return None
         name = slug(typed.skill or "")
-        for follow in self._session.state.manifest.follows if _is_bare_name(typed) else ():
-            if name in follow.exclude:
-                self._session.approvals.require_approval([follow.source])
-                for offer in self.to_follow(follow.ref._replace(rev=typed.rev or follow.ref.rev), lambda offer: False):
-                    if offer.name == name:
-                        return Candidate(offer.ref, typed._replace(text=follow.label))
+        for follow in self._session.state.manifest.follows:
+            if name not in follow.exclude:
+                continue
+            self._session.approvals.require_approval([follow.source])
+            source = follow.ref._replace(rev=typed.rev or follow.ref.rev)
+            for offer in self.to_follow(source, is_installed=lambda offer: False):
+                if offer.name == name:
+                    return Candidate(offer.ref, typed._replace(text=follow.label))
         return None
 
     def _chosen(self, ref: Reference, choose: Choose | None, *, is_provider: bool) -> list[Candidate]:

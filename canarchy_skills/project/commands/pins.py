@@ -37,7 +37,7 @@ def named(
 
 
 def in_use(session: ProjectSession, names: Sequence[str]) -> tuple[dict[str, Request], list[SkillFailure]]:
-    """Returns what `checked` does, but for a linked skill the request for its folder."""
+    """Like `checked`, except that a linked skill is read from its author's folder."""
     links = session.state.links
     requests, failures = checked(session, [name for name in names if name not in links])
     requests |= {name: session.link_request(link) for name, link in links.items()}
@@ -69,7 +69,7 @@ def available(session: ProjectSession, names: Sequence[str]) -> tuple[dict[str, 
     stale, failures = lock_check.stale_and_unchecked(session, locked)
     failures += [SkillFailure(name, lockfile.stale_error(session.workspace, [name])) for name in stale]
     skills, unfetched = session.fetch_all(_requests(session, locked, failures))
-    for name in filter(links.__contains__, names):
+    for name in (name for name in names if name in links):
         linked = session.linked(links[name])
         if isinstance(linked, Fetched):
             skills[name] = linked

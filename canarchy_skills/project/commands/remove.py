@@ -171,10 +171,12 @@ def _missing(manifest: ProjectManifest, lock: Lock) -> set[str]:
 
 
 def _changes_a_copy_that_stays(session: ProjectSession, manifest: ProjectManifest) -> bool:
-    """Whether an installed skill that stays has a path into a folder of one that goes, which is then rewritten."""
+    """Whether a skill that stays links to one that is removed, so that its Markdown must be rewritten."""
     state = session.state
     staying = set(enabled(manifest, state.lock))
     going = {folder for name in set(state.enabled) - staying for folder in state.lock[name].folder_names}
+    if not going:
+        return False
     by_skill = folders_by_skill(manifest, state.lock)
     copies = (folder / copy for name in staying for folder in by_skill[name] for copy in state.lock[name].folder_names)
     return any(links_into(copy, going, session.limits) for copy in copies)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 FILENAME = "skills.toml"
 PLAIN_VERSION = 1
 FOLLOWING_VERSION = 2
-"""Of skills.toml and of the lock, for as long as they follow a source."""
+"""The version of skills.toml and the lock while they follow a source, which earlier releases cannot do."""
 _EXAMPLE = 'Under [skills], write  name = "OWNER/REPO#PATH"  or  name = { ref = "OWNER/REPO#PATH" }.'
 
 
@@ -194,7 +194,7 @@ class ProjectManifest(NamedTuple):
     def excluding(self, refs: Mapping[str, str]) -> ProjectManifest:
         """Returns the manifest with each of these names excluded from the followed source that has its reference.
 
-        So is the name of its folder, if no other skill has that, since authors rename skills after their folders.
+        Its folder's name is excluded too, unless another skill has it, since authors rename skills after their folders.
         """
         follows = []
         for follow in self.follows:

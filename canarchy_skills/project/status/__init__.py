@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from canarchy_skills.install.agents import AGENTS, SHARED, agents_in_use
 from canarchy_skills.install.loaders import listing_of
 from canarchy_skills.install.loaders.base import Disk, Listing, Scope
 from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.wording import first_few
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
@@ -64,7 +65,7 @@ class Status:
     links: Sequence[LinkedSkill]
 
 
-def status(sessions: Sequence[ProjectSession], warn: Callable[[str], None]) -> Status:
+def status(sessions: Sequence[ProjectSession], warn: Warn) -> Status:
     """Returns the status of a project and of the global skills, given in that order, or of the latter alone."""
     listings = listings_for([session.state for session in sessions], sessions[0].limits)
     managed = Managed(sessions)

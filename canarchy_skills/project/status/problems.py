@@ -79,7 +79,7 @@ def _missing(managed: Managed) -> Iterator[StatusProblem]:
 
 
 def _over_budget(listing: Listing, managed: Managed) -> StatusProblem | None:
-    """Picks the largest skills whose going makes the rest fit or, if those are many, the largest sources."""
+    """Suggests disabling the largest skills until the rest fit or, if that takes many, the largest sources."""
     if not listing.excess:
         return None
     going = _largest(listing, lambda entry: _switch(entry, managed))
@@ -185,16 +185,12 @@ def _repeats(
 
 
 def _switch(entry: Entry, managed: Managed) -> _Switch:
-    """Returns what turns a skill off. Another installer's keeps its files, with the one that agents seek renamed."""
+    """Returns what turns a skill off. For an unmanaged skill, that renames its `SKILL.md` and deletes nothing."""
     owner = managed.owner(entry.path)
     if owner and owner.linked:
         workspace = owner.state.workspace
-        return (
-            "skills",
-            "unlink",
-            owner.name,
-            *(["--global"] if workspace.is_global else ["--project", workspace.root]),
-        )
+        scope: list[str | Path] = ["--global"] if workspace.is_global else ["--project", workspace.root]
+        return ("skills", "unlink", owner.name, *scope)
     if owner and owner.is_copy:
         return owner
     renamed = f"{entry.file}.off"
