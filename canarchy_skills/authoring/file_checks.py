@@ -111,7 +111,7 @@ def _dead_links(tree: Tree, package: Package, selection: Selection) -> Iterator[
     present = {*selection.files, *folders_of(selection.files)}
     mounted = {path for path in (*package.mounts, *package.members.values()) if path in selection.files}
     instructions = "\n".join(_text(tree, selection.files[path]) for path in mounted)
-    hint = "Add the file, or correct the link. Files that Git ignores are not part of a skill."
+    hint = "Link to a file that the skill has, and that Git does not ignore."
     for path, entry in sorted(selection.files.items()):
         is_reference = path.lower().endswith(".md") and not _SAMPLE.search(path)
         # A file at the top, such as a README, is for people unless the instructions name it.
@@ -145,7 +145,7 @@ def _in_content(tree: Tree, package: Package, path: str, data: bytes) -> Iterato
         yield hidden_text_problem(line, is_refused=False)
     if path.lower().endswith(".md") or package.is_instruction(path):
         for line, target in links_out(path, as_text(data) or ""):
-            hint = "Only the skill's own files are installed. Move the file in, or link to a URL."
+            hint = "Move the file into the skill, as only its own files are installed."
             yield Problem(
                 None, f"the link to {target} leaves the skill.", hint, line=line, summary="links leave their skill"
             )

@@ -77,7 +77,7 @@ def init(library: Library, path: StrPath, format: str = "canarchy") -> Started:
         other_manifests = [name for name in _manifests_in(folder, format) if name not in files]
         for name in (*other_manifests, *missing):
             if os.path.lexists(folder / name):
-                hint = "Edit it, or choose another name or --format."
+                hint = "Choose another name."
                 raise SkillError(Code.CONFLICT, f"{folder / name} is there already.", hint, path=str(folder / name))
         for name, text in missing.items():
             write_atomically(folder / name, text.encode())

@@ -70,7 +70,7 @@ def pack(library: Library, path: StrPath, target: Platform, out: StrPath = ".") 
             archive = absolute(out) / f"{upload.name}.skill"
         if os.path.lexists(archive) and not (archive.is_file() and _is_sealed(archive.read_bytes())):
             message = f"{archive} is there already, and is not as `skills pack` wrote it."
-            raise SkillError(Code.CONFLICT, message, "Move it away, or choose a folder with --out.", path=str(archive))
+            raise SkillError(Code.CONFLICT, message, "Choose another folder with --out.", path=str(archive))
         write_atomically(archive, data)
         if "" in package.layout and archive.resolve().is_relative_to((source.root / package.layout[""]).resolve()):
             library.warn(f"{archive.name} is inside the skill, where a fetch takes it along. --out puts it elsewhere.")
@@ -189,7 +189,7 @@ def _for_gpt(package: Package, original: _Upload, limits: Limits, warn: Warn) ->
     upload = _without_stale_manifest(package, upload, warn)
     if gpt.MANIFEST in upload.files:
         message = f"{package.name} has a {gpt.MANIFEST} with no skill_name, where the archive needs its own."
-        raise SkillError(Code.CONFLICT, message, "Rename that file, or add skill_name and version to it.")
+        raise SkillError(Code.CONFLICT, message, "Add skill_name and version to it, if it is meant as the manifest.")
     if not upload.name.isascii():
         message = f"A GPT skill's name is a-z, 0-9, _ and - only, and this is {upload.name}."
         raise SkillError(Code.MANIFEST_INVALID, message, f"Rename the skill, or give it a {gpt.MANIFEST}.")

@@ -106,7 +106,7 @@ class Context:
         if is_link:
             name, _, path = name.partition(":")
         if not path:
-            raise SkillError(Code.INVALID_ARGUMENTS, "Name a file to read.", "Write NAME PATH, or NAME:PATH.")
+            raise SkillError(Code.INVALID_ARGUMENTS, "Name a file to read.", "Write NAME PATH.")
         with read_project(self.project) as session:
             item = find(session, name, or_needed=True)
             path_in_item = item.file(path, is_link=is_link)

@@ -17,7 +17,7 @@ from canarchy_skills.references.reference import format_reference, parse
 
 FILENAME = ".gitmodules"
 
-_HINT = "Tell the repository's owner, or fetch the skill from the submodule's own address."
+_HINT = "Fetch the skill from the submodule's own address."
 _LOCAL_ADDRESS = r"file://.+|/.+|[A-Za-z]:[/\\].+"
 
 

@@ -67,7 +67,7 @@ class MarketplaceEntry(NamedTuple):
         if self.kind in ("npm", "command"):
             what = "an npm package" if self.kind == "npm" else "the output of a command"
             message = f"The plugin {self.name} is {what}, which cannot be pinned. Nothing was run."
-            hint = "If it has a repository, add it from there. Otherwise, install it with the agent's own tools."
+            hint = "Install it with the agent's own tools."
             raise PartUnavailable(Code.FETCH_FAILED, message, hint, plugin=self.name, source_kind=self.kind)
         if isinstance(self.source, str):
             if "://" in self.source:

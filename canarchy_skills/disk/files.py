@@ -29,7 +29,7 @@ _RENAME_PAUSE_SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 1, 2)
 def absolute(path: StrPath) -> Path:
     """Returns a path that the user gave. An address is refused: as a path, its password would escape `redact`."""
     if isinstance(path, str) and re.match(r"[A-Za-z][A-Za-z0-9+]+://", path):
-        hint = "Give a path on this machine. If the file is at that address, download it first."
+        hint = "Download the file, and give its path on this machine."
         raise SkillError(Code.INVALID_ARGUMENTS, f"{path} is an address, and not a path.", hint)
     return Path(os.path.abspath(expand_home(os.fspath(path))))
 
@@ -190,7 +190,7 @@ def _create(path: str, data: bytes, mode: int) -> None:
 
 def _unusable_name_error(path: str) -> SkillError:
     message = f"This disk cannot store {path}: it forbids the name, or cannot tell it from another in the skill."
-    hint = "Ask the skill's author to rename the file. `skills validate` finds such names."
+    hint = "Ask the skill's author to rename the file."
     return SkillError(Code.IO_FAILED, message, hint, path=path)
 
 

@@ -130,7 +130,7 @@ def common_metadata(
 def lfs_problems(data: bytes) -> Iterator[Problem]:
     """Yields an error for a file that Git LFS has not replaced by its content."""
     if Pointer.parse(data):
-        hint = "Run `git lfs pull` in the checkout that it comes from, or fetch the skill by its repository's URL."
+        hint = "Run `git lfs pull` in the checkout that it comes from."
         yield Problem(Code.FETCH_FAILED, "this is a Git LFS pointer, and not the file's content.", hint)
 
 

@@ -177,7 +177,7 @@ def review(folder: Folder, manifest: str) -> list[Problem]:
     problems = list(parsed.problems)
     declared = parsed.values.get("entry", {}).get("path")
     if declared and not _entry(folder, parsed):
-        hint = "Add the file, or correct the path: it counts from the repository's root."
+        hint = "Give the file's path from the repository's root."
         problems.append(parsed.problem("entry.path", f"entry.path names {declared}, which is not a file here.", hint))
     return problems
 

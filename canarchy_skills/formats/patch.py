@@ -142,7 +142,7 @@ class _Reader:
         return FileContent(data, mode == b"100755" if mode else before.executable)
 
     def invalid(self, problem: str) -> SkillError:
-        hint = "Restore it from Git. To change a patch, edit the installed skill and save that."
+        hint = "Restore it from Git."
         message = f"{self._name}:{self._number}: {problem}."
         return SkillError(Code.CONFIG_INVALID, message, hint, path=self._name, line=self._number)
 
@@ -239,7 +239,7 @@ class _Reader:
 
     def _misfit(self, path: str) -> SkillError:
         message = f"{self._name} does not fit {path}: it was made for another version of the skill."
-        hint = "Restore the patch and skills.lock from one commit, or take `patch` out of skills.toml."
+        hint = "Restore the patch and skills.lock from one commit."
         return SkillError(Code.CONFLICT, message, hint, path=self._name)
 
 

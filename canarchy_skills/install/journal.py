@@ -268,7 +268,7 @@ def _require_removable(swap: Swap) -> None:
     for folder in folders:
         if not may_empty(folder):
             message = f"{folder} belongs to another user, and you may not delete what is in it."
-            hint = "Have its owner run this command, or open the folder to a group that you share."
+            hint = "Have its owner run this command."
             raise SkillError(Code.IO_FAILED, message, hint, path=str(folder))
         if folder.relative_to(swap.path).as_posix() not in swap.carried:
             with os.scandir(folder) as entries:

@@ -26,7 +26,7 @@ def rewrites(installed: Mapping[Path, str], removed: Collection[Path]) -> list[R
         return [Rewrite(path, old, _edited(old, sources, removed_names))]
     except (ValueError, TypeError, AttributeError, RecursionError):
         message = f"{path} is not a registry that we can read."
-        raise SkillError(Code.CONFIG_INVALID, message, "Fix its JSON, or let PyGPT write it again.") from None
+        raise SkillError(Code.CONFIG_INVALID, message, "Fix its JSON.") from None
 
 
 def _edited(registry: bytes | None, sources: Mapping[str, str], removed: Collection[str]) -> bytes | None:

@@ -63,7 +63,7 @@ def refusing_edits(folder: Path, copy: Copy, revisions: Callable[[], Sequence[Se
         is_unedited = any(_is_explained_by(files, found) for files in [(), *known])
     if not is_unedited or found.no_longer_ignored or not (found.files or _is_empty(found)):
         message = f"{folder} is there already, and is not an unedited copy of {copy.package.name}."
-        hint = "Name a new or empty folder, or move that one away. If it is an older copy, fetch its pin first."
+        hint = "Name a new or empty folder."
         raise SkillError(Code.CONFLICT, message, hint, path=str(folder))
     return list(found.differences)
 
@@ -105,7 +105,7 @@ def update_working_copy(place: Path, copy: Copy, state_dir: Path, warn: Warn) ->
             is_unusable = folder != place or NOT_A_FOLDER in found.files
             if is_unusable or {Difference.MISSING, Difference.CHANGED} & {*found.differences.values()}:
                 message = f"{place} is there already, and is no copy of this version of {copy.package.name}."
-                raise SkillError(Code.CONFLICT, message, "Move it away, or load into another folder.", path=str(place))
+                raise SkillError(Code.CONFLICT, message, "Load into another folder.", path=str(place))
             return
         receipts.put(key, receipt)  # First, so that a copy that is killed is still ours.
     old_modes = dict.fromkeys(written, False) | (modes.get(key) or {})

@@ -274,7 +274,7 @@ def _check_terms(request: Request, location: ResolvedLocation, record: PinRecord
         error = mismatch_error(name, "its pin", precise.removeprefix(DIGEST_PREFIX), actual)
         if location.source.address != STARTER:
             raise error
-        hint = f"The pin comes from another release of skills. Use that release, or pin starter:{name} again."
+        hint = f"The pin comes from another release of skills. Run `skills fetch starter:{name}` for a new one."
         raise error.reworded(hint=hint)
     if request.sha256 not in (None, actual):
         raise mismatch_error(name, "what was asked for", request.sha256, actual)
@@ -283,8 +283,8 @@ def _check_terms(request: Request, location: ResolvedLocation, record: PinRecord
         raise SkillError(
             Code.UNSAFE,
             f"{path}:{line} in {name} has hidden text: characters that a model reads and a person does not see.",
-            f"{command_hint('audit', record.pin)} shows it. If you trust it, give --allow-hidden-text to fetch, "
-            "show or add. In skills.toml, that is allow_hidden_text = true.",
+            f"Run {command_hint('audit', record.pin)} to see it. Only `add`, `fetch` or `show` with "
+            "--allow-hidden-text accepts it.",
             path=path,
             line=line,
         )

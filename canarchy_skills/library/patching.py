@@ -67,7 +67,7 @@ def checked(session: Session, original: Fetched, patch: Patch, *, allow_hidden_t
     if record.hidden_text and not allow_hidden_text:
         path, line = record.hidden_text[0]
         message = f"With {patch.path}, {path}:{line} has hidden text: characters that a person does not see."
-        hint = "Take them out. If you trust them, set allow_hidden_text = true in skills.toml."
+        hint = "Take them out, unless skills.toml should have allow_hidden_text = true."
         raise SkillError(Code.UNSAFE, message, hint, path=path, line=line)
     return files, record
 

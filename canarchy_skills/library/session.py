@@ -302,7 +302,7 @@ class OpenSource:
         resolved = self._ask_backend(rev, None)
         if resolved.garbled_name and not is_pinned:
             message = f"{self.source.address} has file names that are not UTF-8, such as {resolved.garbled_name!r}."
-            hint = "Unpack it on the system that made it, and use the folder, or pack it again with UTF-8 names."
+            hint = "Pack it again with UTF-8 names."
             raise SkillError(Code.UNSAFE, message, hint, path=resolved.garbled_name)
         return resolved
 

@@ -9,7 +9,7 @@ from canarchy_skills.model.limits import Limits
 def fetch_error(
     address: str, reason: object, hint: str = "", kind: type[SkillError] = SkillError, **detail: object
 ) -> SkillError:
-    hint = hint or "Check the address and your connection, then try again. --offline uses what is cached."
+    hint = hint or "Check the address and your connection."
     return kind(Code.FETCH_FAILED, f"Cannot read {address}: {str(reason).rstrip('.')}.", hint, **detail)
 
 
@@ -23,12 +23,12 @@ def damaged_repository_error(address: str, reason: str) -> SkillError:
 
 
 def silence_error(address: str, limits: Limits) -> SkillError:
-    hint = "Try again later, or raise `silence_seconds` under [limits] in config.toml."
+    hint = "For a slow host, raise `silence_seconds` under [limits] in config.toml."
     message = f"{address} sent next to nothing for {limits.silence_seconds} s."
     return HostTimeout(Code.FETCH_FAILED, message, hint, timeout=limits.silence_seconds)
 
 
 def cache_miss_error(subject: str) -> SkillError:
     message = f"The cache does not have this from {subject}, and we are offline."
-    hint = "Run the command once with a network and without --offline, or bring it with `skills cache import FILE`."
+    hint = "Run the command once with a network and without --offline."
     return OfflineError(Code.CACHE_MISS, message, hint, source_ref=subject)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
-from canarchy_skills.model.errors import Fault, SkillError, disk_errors
+from canarchy_skills.model.errors import Code, Fault, SkillError, disk_errors
 
 
 class SkillFailure(NamedTuple):
@@ -18,7 +18,14 @@ class SkillFailure(NamedTuple):
 
 
 class LocalEdits(SkillError):
-    """The user's files are in a folder that would be replaced or removed."""
+    """The user's files are in a folder that would be replaced or removed.
+
+    With `can_be_kept`, its hint says how to keep them in place. Otherwise the way on is `--force`.
+    """
+
+    def __init__(self, message: str, hint: str, *, can_be_kept: bool, **detail: object) -> None:
+        super().__init__(Code.CONFLICT, message, hint, **detail)
+        self.can_be_kept = can_be_kept
 
 
 @contextmanager

@@ -55,7 +55,6 @@ def _carried_over(
     session: ProjectSession, patch: Patch, base: Fetched, skill: ResolvedSkill, *, patch_wins: bool
 ) -> Patch:
     """Returns the patch that makes the same edits to `skill` as `patch` makes to `base`."""
-    name = skill.entry.name
     before = files_of(base)
     theirs = files_of(skill.fetched)
     try:
@@ -67,13 +66,16 @@ def _carried_over(
     merged = edits.merge(before, ours, theirs)
     if merged.clashes:
         problem = f"{patch.path} clashes with {short(skill.entry.revision)} in {', '.join(merged.clashes)}."
-        command = session.workspace.command
-        keep = f"{command('patch', name, '--update')} keeps your lines there, in place of the author's."
-        written = session.state.manifest.skills.get(name)
-        if written and redact(written.ref) != skill.entry.ref:  # `add` asked for it, and has written nothing.
-            keep = f"Set its ref to {skill.entry.ref} in skills.toml. Then {keep}"
         if not patch_wins:
-            hint = f"{keep} To take the author's version, run {command('patch', name, '--drop')} and try again."
+            hint = _clash_hint(session, skill.entry)
             raise SkillError(Code.CONFLICT, problem, hint, path=patch.path, clashes=merged.clashes)
-        session.warn(f"{problem} {keep}")
+        session.warn(f"{problem} Your lines take the place of the author's there.")
     return Patch(patch.path, edits.as_patch(theirs, merged.files))
+
+
+def _clash_hint(session: ProjectSession, entry: LockEntry) -> str:
+    keep = f"{session.workspace.command('patch', entry.name, '--update')} to keep your lines in place of the author's."
+    written = session.state.manifest.skills.get(entry.name)
+    if written and redact(written.ref) != entry.ref:  # `add` asked for it, and has written nothing.
+        return f"Set its ref to {entry.ref} in skills.toml, and run {keep}"
+    return f"Run {keep}"

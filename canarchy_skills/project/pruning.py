@@ -8,21 +8,12 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from canarchy_skills.model.errors import Code, Fault, SkillError
+from canarchy_skills.model.errors import Code, Fault, HttpStatusError, SkillError
 from canarchy_skills.project.failures import LocalEdits, SkillFailure, identity, raise_if_any, with_skill_names
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.resolution import Cause, Goal, Resolution, ResolvedSkills, to_lock
 from canarchy_skills.project.state import State
 from canarchy_skills.updates.review import ConsentRequired
-
-_SOURCE_CODES = (Code.FETCH_FAILED, Code.AUTH_FAILED, Code.NOT_FOUND, Code.REVISION_NOT_FOUND)
-_CONTENT_CODES = (
-    Code.MANIFEST_INVALID,
-    Code.SCHEMA_UNSUPPORTED,
-    Code.ENTRY_UNSUPPORTED,
-    Code.DEPENDENCY_MISSING,
-    Code.LIMIT_EXCEEDED,
-)
 
 
 def prune(state: State, goal: Goal, resolution: Resolution, failures: Sequence[SkillFailure]) -> Resolution:
@@ -112,15 +103,13 @@ def faults_of(state: State, goal: Goal, resolution: Resolution) -> list[Fault]:
         if not names.isdisjoint(goal.adopted):  # They stay unmanaged, so no other command would fix them.
             faults.append(with_skill_names(fault, sorted(names)))
             continue
-        advice = _advice(state, goal, resolution, error, sorted(names))
-        own_hint = error.advice if isinstance(error, ConsentRequired) else fault.hint
-        hint = f"{own_hint} {advice}".strip()
+        hint = _hint(state, goal, resolution, error, sorted(names)) or fault.hint
         faults.append(with_skill_names(replace(fault, hint=hint), sorted(names)))
     return faults
 
 
-def _advice(state: State, goal: Goal, resolution: Resolution, error: SkillError, names: Sequence[str]) -> str:
-    """Returns a sentence with the command that fixes an error, or nothing if its own hint is enough."""
+def _hint(state: State, goal: Goal, resolution: Resolution, error: SkillError, names: Sequence[str]) -> str:
+    """Returns the hint with the command that fixes an error, or nothing if its own hint is better."""
     command = state.workspace.command
     named = [name for name in names if name in goal.requirements]
     locked = [name for name in named if name in state.lock]
@@ -128,18 +117,20 @@ def _advice(state: State, goal: Goal, resolution: Resolution, error: SkillError,
     again = ["update", *updating] if updating and (goal.update or goal.listed) else ["sync"]
     if goal.frozen:
         again = ["sync", "--locked"]
-    if isinstance(error, LocalEdits):
-        why = "" if goal.gone.keys().isdisjoint(names) else " The update removes it, as its source offers it no more."
-        return f"For that, run {command(*again, '--force')}.{why}"
+    if isinstance(error, LocalEdits) and not error.can_be_kept:
+        outcome = "replace it" if goal.gone.keys().isdisjoint(names) else "remove it, as its source offers it no more"
+        return f"Run {command(*again, '--force')} to back up that folder and {outcome}."
     if error.code == Code.CONFIRMATION_REQUIRED:
-        return f"To agree, run {command(*again, '--yes')}."
-    if error.code in _CONTENT_CODES:
-        return f"Once that is fixed, run {command(*again)}."
+        advice = error.advice if isinstance(error, ConsentRequired) else error.hint
+        return f"{advice} To agree, run {command(*again, '--yes')}.".lstrip()
     not_updated = [name for name in locked if name not in goal.update]
     if error.code == Code.REVISION_NOT_FOUND and not_updated:
-        return f"{command('update', *not_updated)} takes what the source has now."
+        return f"Run {command('update', *not_updated)} to take what the source has now."
     if error.code == Code.POLICY_DENIED and not resolution.skipped.isdisjoint(locked):  # Not only a newer revision.
-        return f"Agents can read any copy that is installed until you run {command('remove', *locked)}."
-    if error.code in _SOURCE_CODES and named:
+        return f"Run {command('remove', *locked)}, as agents can still read any copy that is installed."
+    if error.code == Code.NOT_FOUND and named:
         return f"If it is gone for good, run {command('remove', *named)}."
+    is_refused = error.code == Code.AUTH_FAILED or isinstance(error, HttpStatusError)
+    if is_refused and named:  # Hosts answer alike for a private repository and a deleted one.
+        return f"{error.hint} If it is gone for good, run {command('remove', *named)}."
     return ""

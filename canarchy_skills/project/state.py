@@ -124,10 +124,7 @@ class State:
         """Raises if there is no skills.toml, without which every locked skill would look unwanted."""
         if self.manifest.file.raw is not None:
             return
-        if self.lock:
-            hint = "Restore it from Git, or delete skills.lock too."
-        else:
-            hint = f"{self.workspace.command('add', 'REF')} starts one."
+        hint = "Restore it from Git." if self.lock else f"{self.workspace.command('add', 'REF')} starts one."
         message = f"There is no {self.manifest.file.path}."
         if not self.workspace.is_global:
             hint += " --project DIR names another project, and --global your own skills."

@@ -51,7 +51,7 @@ class Workspace:
             raise SkillError(Code.INVALID_ARGUMENTS, f"There is no folder {folder}.", "Check the path.")
         if is_global and not has_home():
             message = "Global skills go in the home folder, and this user has none."
-            raise SkillError(Code.CONFIG_INVALID, message, "Set HOME, or leave out --global.")
+            raise SkillError(Code.CONFIG_INVALID, message, "Set HOME.")
         if is_global:
             root = _real(settings.config_file.parent)
         elif folder:
@@ -155,7 +155,7 @@ class Workspace:
         real = _real(path)
         if not self._may_write(real):
             message = f"{path} leads to {real}, which is not in the project's own files."
-            hint = "Remove the link, or name only other agents with --agent. For your own home folder, use --global."
+            hint = "Name only other agents, with --agent. Only --global installs outside the project."
             raise SkillError(Code.UNSAFE, message, hint)
         return real
 

@@ -33,7 +33,7 @@ class ArchiveBackend(stored.StoredBackend):
         with self._open_file() as file:
             start = file.read(512).lstrip(_BOM_AND_BLANKS).lower()
             if start.startswith((b"<!doctype html", b"<html")):
-                hint = "If it is a login page, the host needs a token. Otherwise, use the file's download address."
+                hint = "Use the file's download address. A login page means that the host needs a token."
                 raise fetch_error(self._source.address, "it is a web page", hint)
             file.seek(0)
             if path.suffix.lower() == ".md" or start.startswith(b"---"):

@@ -266,7 +266,7 @@ def _without_secrets(url: SplitResult) -> SplitResult:
 def _github_address(url: SplitResult) -> str:
     match = re.fullmatch(f"/{REPOSITORY}", url.path)
     if not match:
-        hint = "Paste the address of a repository, or of a folder or a file in it. Or write OWNER/REPO/PATH."
+        hint = "Name a repository, or a folder or a file in it, as in OWNER/REPO/PATH."
         raise SkillError(Code.INVALID_ARGUMENTS, f"{url.geturl()} is not a repository.", hint)
     return f"github:{match[1]}"
 

@@ -204,7 +204,7 @@ class SignedRule(NamedTuple):
     def refusal(self, pin: str, reason: str, hint: str = "") -> SkillError:
         rule = f'signed "{self.pattern.text}"'
         message = f"{pin} is refused by the rule {rule} in {self.file}: {reason}."
-        usual_hint = f"Use a revision that is signed by a key in {self.key_file}, or ask whoever keeps that policy."
+        usual_hint = f"Use a revision that is signed by a key in {self.key_file}."
         return _denied_error(message, hint or usual_hint, self.file, rule, pin)
 
 
@@ -221,7 +221,7 @@ class Table(NamedTuple):
                 rule = f'deny "{pattern.text}"'
                 subject = f"{reached_from} leads to {address}, which" if reached_from else address
                 message = f"{subject} is refused by the rule {rule} in {self.file}."
-                hint = "Use a skill from another source, or ask whoever keeps that policy."
+                hint = "Use a skill from another source."
                 raise _denied_error(message, hint, self.file, rule, reached_from or address)
 
     def check_allowed(self, address: str) -> None:
@@ -236,7 +236,7 @@ class Table(NamedTuple):
 def read_file(path: Path) -> Table:
     """Reads the config, or the file that CANARCHY_SKILLS_POLICY names. It must have the table."""
     if not path.is_file():
-        hint = "Restore it, or correct CANARCHY_SKILLS_POLICY. Until then, no skill can be used."
+        hint = "Put the policy where CANARCHY_SKILLS_POLICY says. Until then, no skill can be used."
         raise SkillError(Code.CONFIG_INVALID, f"The policy {path} is missing, or is no file.", hint, path=str(path))
     file = TomlFile.read(path)
     file.check_version(_VERSION)
@@ -292,7 +292,7 @@ def _signed_rules(file: TomlFile, rule: Mapping[str, Any], number: int, project_
         written = file.get(rule, kind, str, "", number)
         path = absolute(file.path.parent / os.path.expanduser(written.replace("\0", "")))
         if project_root and not Path(os.path.realpath(path)).is_relative_to(project_root):
-            hint = "Keep a project's keys in the project, or move the rule to your config."
+            hint = "Keep a project's keys in the project."
             raise file.invalid(f"{written} is outside the project", number, kind, hint=hint)
         if not path.is_file() or path.stat().st_size > _LARGEST_KEY_FILE:
             hint = "Correct the path, which counts from the folder of this file."

@@ -253,7 +253,7 @@ def _change(session: Session, old: PinnedVersion, tracked: Tracked, outcome: Out
 
 def _left_error(old: PinnedVersion, tracked: Tracked, outcome: Gone | Relocated) -> SkillError:
     choices = []
-    hint = "The pin still gives the old skill. Keep it, or take it out."
+    hint = "Take the pin out, unless you want the old skill that it still gives."
     if isinstance(outcome, Relocated):
         choices = [format_reference(old.pin.start.source.address, path, outcome.rev) for path in outcome.paths]
         commands = " or ".join(command_hint("fetch", choice, "--print", "pin") for choice in choices)
@@ -287,10 +287,10 @@ def _with_direction(session: Session, change: Change, old: PinnedVersion) -> Cha
         if new.follows:
             return change
         message = f"Offline, we cannot tell whether the pin of {change.name} follows releases or the default branch."
-        raise SkillError(Code.CACHE_MISS, message, "Run it online, or say what to follow with --rev.")
+        raise SkillError(Code.CACHE_MISS, message, "Say what to follow with --rev.")
     if not new.follows and change.old_skill and _is_on_another_branch(session, old.pin, new.pin):
         message = f"The pin of {change.name} is not from the default branch, so moving it there could undo changes."
-        hint = "Put `# branch: NAME` after the pin to say what it follows, or pass --rev HEAD for the default branch."
+        hint = "Put `# branch: NAME` after the pin to say what it follows."
         raise SkillError(Code.AMBIGUOUS, message, hint)
     release = release_at(session.open(pin.source), pin.path, pin.revision)
     is_back = bool(new.follows) and _is_downgrade(session, pin, release, new)

@@ -113,7 +113,7 @@ class TextFile:
             self._text = self._data.decode(*self._codec)
         except UnicodeDecodeError:
             message = f"{path} starts as UTF-16, and is cut short."
-            raise SkillError(Code.INVALID_ARGUMENTS, message, "Save it again, or leave it out.") from None
+            raise SkillError(Code.INVALID_ARGUMENTS, message, "Save it again.") from None
         self.scan = scan(self._text)
 
     @disk_errors()

@@ -279,7 +279,7 @@ def test_a_pin_from_another_branch_is_not_moved_back_unasked(repo, script, bump,
     [fault] = failure(bump).faults
     assert (fault.code, fault.detail["file_line"]) == (Code.AMBIGUOUS, 1)
     assert script.read_text() == before
-    assert "--rev HEAD" in fault.hint
+    assert "`# branch: NAME`" in fault.hint
     assert [moved.pin for moved in bump(rev="HEAD").pins] == [pin(repo, "a")]
 
 

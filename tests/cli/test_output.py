@@ -135,3 +135,49 @@ def test_progress_goes_only_to_a_terminal(home, many):
     assert " of 20)" in on_a_terminal(home, "add", many.url, "--all")
     assert home.run("sync").stderr == ""
     assert on_a_terminal(home, "sync", "--quiet") == ""
+
+
+@pytest.fixture
+def installed(home, repo):
+    """The SKILL.md of the installed skill `pdf`."""
+    repo.commit({"pdf/SKILL.md": skill_md("pdf", body="One.\n")})
+    home.ok("add", f"{repo.url}#pdf", "--agent", "claude")
+    return home.cwd / ".claude/skills/pdf/SKILL.md"
+
+
+def follow_the_hint(home, error):
+    [command] = commands_in(error["hint"])
+    return home.ok(*command)
+
+
+def test_the_hint_for_a_folder_in_the_way_is_one_command(home, installed):
+    write_files(home.cwd, {".agents/skills/pdf/SKILL.md": skill_md("pdf", body="Mine.\n")})
+    manifest = home.cwd / "skills.toml"
+    manifest.write_text(manifest.read_text().replace('"claude"', '"claude", "codex"'))
+    error = home.fails("SKILL_CONFLICT", "sync").error
+    assert error["hint"] == "Run `skills sync --force` to back up that folder and replace it."
+    assert len(follow_the_hint(home, error).data["backups"]) == 1
+
+
+def test_hints_keep_an_edit_through_a_clash_and_do_not_lead_in_a_circle(home, repo, installed):
+    installed.write_text(installed.read_text().replace("One.", "Mine."))
+    follow_the_hint(home, home.fails("SKILL_CONFLICT", "sync").error)
+    repo.commit({"pdf/SKILL.md": skill_md("pdf", body="Theirs.\n")})
+    [warning] = follow_the_hint(home, home.fails("SKILL_CONFLICT", "update").error).warnings
+    assert "clashes" in warning and not commands_in(warning)
+    assert "Mine." in installed.read_text()
+
+
+def test_a_folder_that_cannot_be_read_is_not_said_to_differ(home, installed, faults):
+    installed.parent.chmod(0)
+    run = faults.run(home, "--json", "add", "starter:skill-author")
+    installed.parent.chmod(0o755)
+    [warning] = run.envelope["warnings"]
+    assert "cannot be read" in warning and "differs" not in warning
+
+
+@pytest.mark.parametrize("limit", ["skill_files = 1", "skill_bytes = 2000"])
+def test_an_error_names_its_skill_once(home, repo, installed, limit):
+    repo.commit({"pdf/notes.md": "Long.\n" * 1000})
+    write_files(home.path, {".config/canarchy-skills/config.toml": f"[limits]\n{limit}\n"})
+    assert home.fails("SKILL_LIMIT_EXCEEDED", "update").error["message"].startswith("pdf is past a limit")

@@ -337,10 +337,9 @@ def test_a_hook_that_a_patch_adds_needs_consent(patched):
     patched.patch("pdf", yes=True)
 
 
-def test_the_conflict_about_an_edit_offers_to_show_and_keep_it(patched):
+def test_the_conflict_about_an_edit_offers_to_keep_it(patched):
     patched.edit(f"{PDF}/SKILL.md", "Step 7.", "Mine.")
     hint = patched.fails("SKILL_CONFLICT", "sync").hint
-    assert "`skills diff --local pdf`" in hint
     assert "`skills patch pdf`" in hint
     shown = patched.home.run("diff", "--local", "pdf").stdout
     assert "-Step 7.\n+Mine.\n" in shown

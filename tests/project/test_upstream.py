@@ -204,7 +204,7 @@ def test_a_skill_that_was_not_named_and_lost_its_commit_is_offered_an_update(use
     teammate.take_files_from(user)
     failure = partly(getattr(teammate, command), ["alpha"])
     assert failure.detail["skills"] == ["beta"] and "skills remove" not in failure.hint
-    assert "`skills update beta` takes what the source has now." in failure.hint
+    assert failure.hint == "Run `skills update beta` to take what the source has now."
 
 
 def test_after_a_forced_push_diff_compares_each_member_of_a_bundle(user, repo, later):

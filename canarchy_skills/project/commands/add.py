@@ -152,7 +152,7 @@ class _Additions:
         locked = state.lock.get(name)
         if (existing := previous or locked) and not _is_same_skill(session, name, fetched):
             if not self._force and not _is_part_of(state, name, fetched):
-                hint = "Add the new one with --as NAME, or replace the old one with --force."
+                hint = "Pass --as NAME to add the new one beside it."
                 self.taken[name] = _name_taken_error(name, existing.ref, hint).with_detail(skills=[name]).faults[0]
                 return
             previous = None  # What was chosen for another skill does not apply to this one.
@@ -269,7 +269,7 @@ def _refuse_empty(session: ProjectSession, fetched: Fetched) -> None:
     if has_nothing and not skills_elsewhere(session.library, fetched):
         kind = fetched.package.kind.name
         message = f"The {kind} {fetched.name} has nothing to install: no skill, agent, command, hook or server."
-        hint = f"{command_hint('show', fetched.pin)} lists its files. Tell its author."
+        hint = f"Run {command_hint('show', fetched.pin)} to see its files."
         raise SkillError(Code.NOT_FOUND, message, hint, **{kind: fetched.name})
 
 

@@ -160,7 +160,7 @@ class _Adopter:
             return dict(skills)
         for name in patched:
             message = f"It has edits in {first_few(skills[name].edits)}."
-            hint = "--yes keeps them as a patch. --force moves the folder to a backup."
+            hint = "Pass --yes to keep them as a patch."
             self.failures[name] = NoMatch(message, hint)
         return {name: skill for name, skill in skills.items() if name not in patched}
 

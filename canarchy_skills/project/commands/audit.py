@@ -143,10 +143,12 @@ def _unread_faults(open_project: OpenProject, installed_name: str, error: SkillE
         raise error
     state = open_project().state
     remove = state.workspace.command("remove", *state.with_dependents([installed_name]))
-    advice = f"If it is gone for good, run {remove}."
-    if error.code == Code.POLICY_DENIED:
-        advice = f"{remove} uninstalls it."
-    return [with_skill_names(replace(fault, hint=f"{fault.hint} {advice}"), [installed_name]) for fault in error.faults]
+    hints: dict[str, str] = {
+        Code.NOT_FOUND: f"If it is gone for good, run {remove}.",
+        Code.POLICY_DENIED: f"Run {remove} to uninstall it.",
+    }
+    faults = [replace(fault, hint=hints.get(fault.code, fault.hint)) for fault in error.faults]
+    return [with_skill_names(fault, [installed_name]) for fault in faults]
 
 
 def _faults(name: str, findings: Sequence[Finding], accept_command: str = "") -> list[Fault]:

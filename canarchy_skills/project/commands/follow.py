@@ -70,7 +70,7 @@ def _scope_meant(library: Session, typed: str) -> SourceScope:
         scope = named_providers.scope_of(library, ref)
     if scope.source.kind == "catalog":
         message = f"{ref.text} is a catalog or a site, whose entries may lead anywhere, so it cannot be followed."
-        raise SkillError(Code.INVALID_ARGUMENTS, message, "Follow a repository, or pass --all.")
+        raise SkillError(Code.INVALID_ARGUMENTS, message, "Pass --all in place of --follow.")
     return scope
 
 

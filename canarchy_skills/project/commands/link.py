@@ -76,7 +76,7 @@ def _link_at(path: StrPath) -> Link:
         return Link(named.parents[manifest.count("/")].resolve(), manifest)
     if named.suffix.lower() in (".yaml", ".yml", ".json"):
         return Link(named.parent.resolve(), named.name)
-    hint = f"Unpack it and link the folder, or install it with {command_hint('add', named)}."
+    hint = f"Run {command_hint('add', named)} to install it."
     raise SkillError(Code.INVALID_ARGUMENTS, f"{path} is neither a skill's folder nor its manifest.", hint)
 
 
@@ -104,7 +104,7 @@ def _refuse_containing(new: Link, written: Sequence[Path]) -> None:
     for folder in written:
         if folder.resolve().is_relative_to(new.folder):
             message = f"{new.folder} cannot be linked, as it contains {folder}, where commands write."
-            raise SkillError(Code.UNSAFE, message, "Link it from another project, or with --global.")
+            raise SkillError(Code.UNSAFE, message, "Link it from another project.")
 
 
 def _refuse_replacing_a_source(state: State, folders: Collection[Path]) -> None:

@@ -75,7 +75,7 @@ def update(session: ProjectSession, typed: str, options: Options) -> Changes:
 def _named(session: ProjectSession, typed: str) -> str:
     session.state.require_manifest()
     if link := session.state.links.get(slug(typed)):
-        hint = f"Edit it there, or run {session.workspace.command('unlink', slug(typed))} first."
+        hint = f"Run {session.workspace.command('unlink', slug(typed))} first."
         raise SkillError(Code.CONFLICT, f"{slug(typed)} is linked to {link.path}.", hint)
     return installed_name(session, typed)
 

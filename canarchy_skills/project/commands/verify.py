@@ -50,8 +50,8 @@ def _mismatch_fault(workspace: Workspace, installation: Installation, step: Step
     else:
         phrases = ["it should not be there"]
     if step.edits:
-        hint = f"{workspace.command('sync', '--force')} backs it up and fixes it."
+        hint = f"Run {workspace.command('sync', '--force')} to back it up and replace it."
     else:
-        hint = f"{workspace.command('sync')} fixes it."
+        hint = f"Run {workspace.command('sync')}."
     detail = {"path": str(step.path), "differences": phrases}
     return Fault(Code.INTEGRITY_MISMATCH, f"{step.path}: {first_few(phrases)}.", hint, detail)

@@ -76,7 +76,7 @@ def open_history(workspace: Workspace) -> Iterator[Repository]:
         repo = open_repository(work_tree.root)
     except UnreadableRepository:
         message = f"The repository at {work_tree.root} cannot be read."
-        raise SkillError(Code.FETCH_FAILED, message, "Check it with `git status`, or use a fresh clone.") from None
+        raise SkillError(Code.FETCH_FAILED, message, "Check it with `git status`.") from None
     with repo:
         yield Repository(repo, work_tree.root)
 

@@ -227,11 +227,7 @@ def _descriptions(pair: Sequence[LockEntry], labels: Sequence[str]) -> list[str]
 
 def _mixed_error(workspace: Workspace) -> SkillError:
     message = "The conflict in skills.lock may mix the lines of two skills, and Git no longer has its sides."
-    sync = workspace.command("sync")
-    hint = (
-        f"Run {sync} in the checkout that made the merge, or merge again. Or else restore skills.lock from one "
-        f"branch, copy in the `[[skill]]` tables that the other changed, and run {sync}."
-    )
+    hint = f"Merge again, and run {workspace.command('sync')} before you commit."
     return SkillError(Code.CONFLICT, message, hint)
 
 

@@ -41,7 +41,7 @@ def free_path(workspace: Workspace, name: str, taken: Collection[str]) -> str:
 def read(workspace: Workspace, path: str, limits: Limits) -> Patch:
     file = location(workspace, path)
     if not file.is_file():
-        hint = "Restore it from Git, or take `patch` out of skills.toml."
+        hint = "Restore it from Git."
         raise SkillError(Code.CONFIG_INVALID, f"The patch {path} is missing.", hint, path=str(file))
     limits.check("file_bytes", file.stat().st_size, path)
     return from_bytes(path, file.read_bytes())

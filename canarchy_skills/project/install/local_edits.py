@@ -33,7 +33,7 @@ Edits = dict[str, FileContent | None]
 
 
 def name_change_error(name: str) -> SkillError:
-    hint = "Put its `name` line back as it was. To install a skill under another name, add it with --as."
+    hint = "Put its `name` line back, as only `add --as` renames a skill."
     return SkillError(Code.CONFLICT, f"The name of {name} was edited, and it must match its folder's.", hint)
 
 
@@ -94,7 +94,7 @@ def edited_files(workspace: Workspace, installation: Installation, name: str, li
     for folder, found in edited_folders(workspace, installation, name, limits).items():
         if behind := sorted(_outdated_files(installation, folder).intersection(found)):
             message = f"You edited {folder / behind[0]} in another version than the one that is locked now."
-            hint = f"{workspace.command('sync', '--force')} backs it up and installs that version. Edit it again then."
+            hint = f"Run {workspace.command('sync', '--force')} to back it up and install that version."
             raise SkillError(Code.CONFLICT, message, hint, path=str(folder))
         for path, file in _with_original_links(installation.wanted[folder], found).items():
             first = first_folders.setdefault(path, folder)
@@ -231,7 +231,5 @@ def _without_private_files(folder: Path, wanted: WantedFolder, edits: Edits, all
     if ignored_files := sorted(ignored_by_project(folder, suspects)):
         file = folder / ignored_files[0]
         message = f"The project ignores {file}, so it may contain secrets, and is neither shown nor saved."
-        raise SkillError(
-            Code.CONFLICT, message, "Undo that edit or, to share it, have Git track the file.", path=str(file)
-        )
+        raise SkillError(Code.CONFLICT, message, "To share that edit, have Git track the file.", path=str(file))
     return kept

@@ -159,27 +159,27 @@ def _refuse_file_in_place_of(folder: Path) -> None:
 def _edits_error(workspace: Workspace, installation: Installation, step: Step) -> LocalEdits:
     owned = installation.owned.get(step.path)
     wanted = installation.wanted.get(step.path)
+    hint = "Pass --force to move that folder to a backup."
+    how_to_keep = ""
     if not owned or NOT_A_FOLDER in step.edits:
         problem = "is not a folder that we installed"
-        advice = "Move it away, or choose another name with --as."
+        if wanted and not wanted.is_linked:
+            hint = "Pass --as NAME to add the skill beside it."
     elif not owned.files:
         problem = "could not be checked for your changes, as the locked skill is unavailable"
-        advice = "Try again when its source can be read."
     elif unmerged := [path for path in step.edits if _has_conflict_markers(step.path / path)]:
         problem = f"has Git's conflict markers in {first_few(unmerged)}"
-        advice = "An installed copy need not be merged by hand."
     elif all(map(is_secret_file, step.edits)) and not workspace.is_global:
         problem = f"has secret files that Git would commit: {first_few(step.edits)}"
-        advice = "List them in the project's .gitignore, and they stay in place."
+        how_to_keep = "List them in the project's .gitignore, and they stay in place."
     else:
         problem = f"has changes that we did not make: {first_few(step.edits)}"
-        advice = "Move it away."
         if wanted and wanted.entry.revision and wanted.fetched.package.kind.is_patchable:
-            diff = workspace.command("diff", "--local", wanted.entry.name)
-            patch = workspace.command("patch", wanted.entry.name)
-            advice = f"{diff} shows them, and {patch} keeps them. Or else move the folder away."
-    hint = f"{advice} --force moves it to a backup, and goes on."
-    return LocalEdits(Code.CONFLICT, f"{step.path} {problem}.", hint, path=str(step.path), files=step.edits)
+            how_to_keep = f"Run {workspace.command('patch', wanted.entry.name)} to keep them. Only --force drops them."
+    message = f"{step.path} {problem}."
+    return LocalEdits(
+        message, how_to_keep or hint, can_be_kept=bool(how_to_keep), path=str(step.path), files=step.edits
+    )
 
 
 def _has_conflict_markers(file: Path) -> bool:

@@ -224,7 +224,7 @@ def _shared(first: WantedFolder, second: WantedFolder) -> WantedFolder:
         return first
     if first.source_files != second.source_files:
         message = f"{first.entry.name} and {second.entry.name} would both install a skill named {first.copy.name}."
-        raise SkillError(Code.CONFLICT, message, "Disable one, or add it under another name with --as.")
+        raise SkillError(Code.CONFLICT, message, "Add one of them under another name, with --as.")
     return _replacing(*sorted((first, second), key=lambda it: (ENTRY not in it.copy.written, it.entry.name)))
 
 
@@ -252,7 +252,7 @@ def _refuse_installing_into_itself(name: str, fetched: Fetched, agent_folders: S
         source = Path(fetched.source.path, top).resolve()
         if any(folder.is_relative_to(source) for folder in agent_folders):
             message = f"{name} is the folder {source}, which contains the place where it would be installed."
-            raise SkillError(Code.CONFLICT, message, "Keep the skill in a folder of its own, or use --global.")
+            raise SkillError(Code.CONFLICT, message, "Keep the skill in a folder of its own.")
 
 
 def _identity(path: StrPath) -> tuple[int, int] | None:

@@ -109,7 +109,7 @@ class GitBackend:
 
         id, target = peel(snapshot_id, get)
         if not target or target.type != COMMIT or not target.links("tree"):
-            hint = "Check the id. A force-push can remove a commit; `skills cache export FILE` keeps a copy."
+            hint = "Check the id. A force-push can remove a commit."
             raise SkillError(Code.REVISION_NOT_FOUND, f"{self._address} has no commit {id}.", hint)
         self.tags(id)  # Reading them makes an export carry them, and `prune` keep them.
         name = re.split(r"[/:\\]", self._address)[-1].removesuffix(".git")
@@ -293,7 +293,7 @@ class GitBackend:
         self.downloaded = True
         if sha256(data) != pointer.sha256:
             message = f"A Git LFS file from {self._address} does not match its pointer, {pointer.sha256}."
-            raise SkillError(Code.INTEGRITY_MISMATCH, message, "Try again. If it stays so, tell the host's owner.")
+            raise SkillError(Code.INTEGRITY_MISMATCH, message, "Try again later.")
         stored.put(self._store, data)
         return data
 
