@@ -169,7 +169,8 @@ class GitBackend:
             return [tip]
         repository = self._connect()
         repository.load_recent(tip, count)
-        commits = list(islice(_ancestry(tip, repository.get), count))
+        loaded = filter(repository.get, _ancestry(tip, repository.get))
+        commits = list(islice(loaded, count))
         self._commits_with_trees.update(commits)
         return commits
 
@@ -218,16 +219,7 @@ class GitBackend:
 
     def _leads_to(self, tip: str, commit: str) -> bool:
         """Whether the loaded commits lead from `tip` to `commit`. It requests none, and stores those that it reads."""
-        queue = [tip]
-        seen = {tip}
-        for id in queue:
-            if id == commit:
-                return True
-            child = self._get(id)
-            parents = [parent for parent in child.links("parent") if parent not in seen] if child else []
-            seen.update(parents)
-            queue += parents
-        return False
+        return commit in _ancestry(tip, self._get)
 
     def _revision_not_found_error(self, requested: str) -> SkillError:
         names = list(dict.fromkeys(name.split("/", 2)[2] for name in self.refs()))
@@ -311,12 +303,12 @@ class GitBackend:
 
 
 def _ancestry(tip: str, get: Callable[[str], Object | None]) -> Iterator[str]:
-    """Yields `tip` and its ancestors, the nearest first, as far as `get` has them."""
+    """Yields `tip` and its ancestors, the nearest first. A commit that `get` lacks is yielded, and ends its line."""
     queue = [tip]
     seen = {tip}
     for id in queue:
+        yield id
         if commit := get(id):
-            yield id
             parents = [parent for parent in commit.links("parent") if parent not in seen]
             seen.update(parents)
             queue += parents
