@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from canarchy_skills.install.links import links_into
+from canarchy_skills.install.markdown_paths import has_path_into
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.project import lock_check
 from canarchy_skills.project.commands.follow import offering
@@ -171,7 +171,7 @@ def _missing(manifest: ProjectManifest, lock: Lock) -> set[str]:
 
 
 def _changes_a_copy_that_stays(session: ProjectSession, manifest: ProjectManifest) -> bool:
-    """Whether a skill that stays links to one that is removed, so that its Markdown must be rewritten."""
+    """Whether a skill that stays has a path into one that is removed, so that its Markdown must be rewritten."""
     state = session.state
     staying = set(enabled(manifest, state.lock))
     going = {folder for name in set(state.enabled) - staying for folder in state.lock[name].folder_names}
@@ -179,4 +179,4 @@ def _changes_a_copy_that_stays(session: ProjectSession, manifest: ProjectManifes
         return False
     by_skill = folders_by_skill(manifest, state.lock)
     copies = (folder / copy for name in staying for folder in by_skill[name] for copy in state.lock[name].folder_names)
-    return any(links_into(copy, going, session.limits) for copy in copies)
+    return any(has_path_into(copy, going, session.limits) for copy in copies)

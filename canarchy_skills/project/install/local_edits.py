@@ -16,7 +16,7 @@ from canarchy_skills.install.generated import (
     left_out_of_commits,
     may_be_filled_in,
 )
-from canarchy_skills.install.links import with_original_links
+from canarchy_skills.install.markdown_paths import with_original_paths
 from canarchy_skills.install.normalise import denormalised
 from canarchy_skills.library.patching import files_of
 from canarchy_skills.model.errors import Code, SkillError
@@ -96,7 +96,7 @@ def edited_files(workspace: Workspace, installation: Installation, name: str, li
             message = f"You edited {folder / behind[0]} in another version than the one that is locked now."
             hint = f"Run {workspace.command('sync', '--force')} to back it up and install that version."
             raise SkillError(Code.CONFLICT, message, hint, path=str(folder))
-        for path, file in _with_original_links(installation.wanted[folder], found).items():
+        for path, file in _with_original_paths(installation.wanted[folder], found).items():
             first = first_folders.setdefault(path, folder)
             if edits.setdefault(path, file) != file:
                 message = f"{path} was edited in one way in {first}, and in another in {folder}."
@@ -105,20 +105,20 @@ def edited_files(workspace: Workspace, installation: Installation, name: str, li
     if not edits and not secrets:
         return None
     wanted = installation.wanted[[*first_folders.values(), *installation.wanted_for(name)][0]]
-    if ENTRY in edits and ENTRY in wanted.unlinked.written:
+    if ENTRY in edits and ENTRY in wanted.laid_out.written:
         entry = _as_in_source(wanted, edits.pop(ENTRY))
         edits[wanted.copy.package.manifest] = entry
-    for path in edits.keys() & wanted.unlinked.written.keys():  # A hidden entry has its own name in the source.
+    for path in edits.keys() & wanted.laid_out.written.keys():  # A hidden entry has its own name in the source.
         edits[path.removesuffix(HIDING_SUFFIX)] = edits.pop(path)
     files = {path: file for path, file in {**files_of(wanted.fetched), **edits}.items() if file is not None}
     return _ignoring(secrets, files)
 
 
-def _with_original_links(wanted: WantedFolder, edits: Edits) -> Edits:
+def _with_original_paths(wanted: WantedFolder, edits: Edits) -> Edits:
     restored = dict(edits)
     for path, file in edits.items():
         if file and path in wanted.copy.written:
-            data = with_original_links(file.data, installed=wanted.copy.read(path), original=wanted.unlinked.read(path))
+            data = with_original_paths(file.data, installed=wanted.copy.read(path), original=wanted.laid_out.read(path))
             restored[path] = file._replace(data=data)
     return restored
 
@@ -212,7 +212,7 @@ def _as_in_source(wanted: WantedFolder, entry: FileContent | None) -> FileConten
     if entry is None:
         return None
     source = wanted.fetched.read(package.manifest)
-    restored = denormalised(entry.data, installed=wanted.unlinked.read(ENTRY), source=source)
+    restored = denormalised(entry.data, installed=wanted.laid_out.read(ENTRY), source=source)
     return entry._replace(data=_with_line_ends_of(source, restored))
 
 

@@ -11,7 +11,7 @@ from canarchy_skills.install.comparison import Ownership
 from canarchy_skills.install.copy import Copy, hashes
 from canarchy_skills.install.layout import lay_out
 from canarchy_skills.install.link_records import Link
-from canarchy_skills.install.links import InstalledNames, place_of, relinked
+from canarchy_skills.install.markdown_paths import InstalledNames, place_of, with_installed_paths
 from canarchy_skills.install.receipts import Receipt
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError
@@ -34,8 +34,8 @@ class WantedFolder(NamedTuple):
     entry: LockEntry
     fetched: Fetched
     copy: Copy
-    unlinked: Copy
-    """The copy with the links that its source has."""
+    laid_out: Copy
+    """The copy before the paths in its Markdown were rewritten."""
     is_linked: bool = False
     """Whether it is for a linked skill, whose `entry` is in no lock."""
     link_to: Path | None = None
@@ -89,19 +89,20 @@ class Target:
         # A linked skill's own folders were wanted only to check the lock, which teammates will install.
         self.wanted = {path: folder for path, folder in self.wanted.items() if folder.entry.name not in self.links}
         installing = [name for name in installing if name not in self.links]
-        unread = {name for name in self.links if not self._want_link(name, manifest, by_skill)}
+        unread = {name for name, link in self.links.items() if isinstance(session.linked(link), SkillError)}
+        for name in self.links:
+            self._want_link(name, manifest, by_skill)
         displaced = {name for name in installing if self.links and self._is_displaced(lock[name])}
 
         in_place = {name for name in installing if self.folders_by_skill[name] == by_skill[name]}
-        self.staying = {
-            name for name in (pinned & in_place) - displaced if state.lock[name].patch_sha256 == lock[name].patch_sha256
-        }
+        unchanged = {name for name in pinned if state.lock[name].patch_sha256 == lock[name].patch_sha256}
+        self.staying = (unchanged & in_place) - displaced
         """The locked skills that keep their pins, their patches and their folders."""
         self.leaving = set(state.enabled) - in_place - unread
         """The enabled skills that lose a folder."""
         self.disabled = set(reachable(lock, manifest.skills)).difference(are_enabled, self.links)
         being_disabled = set(enabled(state.manifest, lock)).difference(are_enabled)
-        self.skipped = {*resolution.skipped, *lock} - self.resolved.keys() - being_disabled - self.links.keys() | unread
+        self.skipped = unread | {*resolution.skipped, *lock}.difference(self.resolved, being_disabled, self.links)
         """The skills that are not resolved. Their folders are not touched, and nothing is fetched for them."""
         skipped_entries = [lock[name] for name in are_enabled if name in self.skipped]
         self.skipped_folder_names = {folder for entry in skipped_entries for folder in entry.folder_names}
@@ -110,8 +111,8 @@ class Target:
         """Whether a folder belongs to a skipped skill."""
         return folder.name in self.skipped_folder_names or not self.skipped.isdisjoint(ours.skills)
 
-    def _want_link(self, name: str, manifest: ProjectManifest, by_skill: Mapping[str, list[Path]]) -> bool:
-        """Puts a linked skill's folders over any others. Returns False if it cannot be read."""
+    def _want_link(self, name: str, manifest: ProjectManifest, by_skill: Mapping[str, list[Path]]) -> None:
+        """Puts a linked skill's folders over any others. If it cannot be read, its symbolic links are left alone."""
         session = self._session
         link = self.links[name]
         refuse_overlap(name, link, self.agent_folders)
@@ -120,13 +121,12 @@ class Target:
             for path, symlink in session.state.link_records.symlinks.items():
                 if symlink.skill == name:
                     self.wanted.pop(path, None)
-            return False
+            return
         entry = linked_entry(name, fetched)
         agent_folders = by_skill.get(name) or session.workspace.agent_folders(manifest.project_agents)
         for path, folder in folders_of_skill(session, entry, fetched, agent_folders, {}).items():
-            target = symlink_target(link, fetched, folder.unlinked, path)
+            target = symlink_target(link, fetched, folder.laid_out, path)
             self.wanted[path] = folder._replace(is_linked=True, link_to=target)
-        return True
 
     def _is_displaced(self, entry: LockEntry) -> bool:
         """Whether a link takes one of a locked skill's folders, as that of a bundle's member."""
@@ -148,7 +148,7 @@ class Target:
                 self.wanted[path] = _shared(self.wanted[path], wanted) if path in self.wanted else wanted
 
     def _folders(self, skill: ResolvedSkill, agent_folders: Sequence[Path]) -> dict[Path, WantedFolder]:
-        """Returns a skill's folders. Their other forms include the links that they have before the change."""
+        """Returns a skill's folders. Their other forms include the Markdown paths that they have before the change."""
         folders = folders_of_skill(self._session, skill.entry, skill.fetched, agent_folders, self._neighbours)
         if self.old_neighbours != self._neighbours and skill.entry.name in self._session.state.lock:
             old = folders_of_skill(self._session, skill.entry, skill.fetched, agent_folders, self.old_neighbours)
@@ -198,12 +198,12 @@ def folders_of_skill(
         if package.kind.is_container:
             names = {**names, **{place_of(source, package.in_source(copy.top)): copy.name for copy in copies}}
         for copy in copies:
-            folders[folder / copy.name] = WantedFolder(entry, fetched, relinked(copy, source, names), copy)
+            folders[folder / copy.name] = WantedFolder(entry, fetched, with_installed_paths(copy, source, names), copy)
     return folders
 
 
 def _neighbours(manifest: ProjectManifest, lock: Lock) -> dict[Path, dict[str, str]]:
-    """Returns the single skills in each agent's folder. The lock is enough, so a skipped skill's links stay."""
+    """Returns the single skills in each agent's folder. The lock is enough, so paths to a skipped skill stay."""
     by_skill = folders_by_skill(manifest, lock)
     neighbours: dict[Path, dict[str, str]] = {}
     for name in sorted(enabled(manifest, lock)):

@@ -29,7 +29,7 @@ def place_of(source: str, path: str) -> str:
     return posixpath.normpath(f"{source}/{path}")
 
 
-def relinked(copy: Copy, source: str, names: InstalledNames) -> Copy:
+def with_installed_paths(copy: Copy, source: str, names: InstalledNames) -> Copy:
     """Returns a copy from `source` whose paths lead to its hidden entries, and to the other installed skills."""
     hidden = {path.removesuffix(HIDING_SUFFIX) for path in copy.written if path.endswith(HIDING_SUFFIX)}
     written = {}
@@ -37,21 +37,21 @@ def relinked(copy: Copy, source: str, names: InstalledNames) -> Copy:
         if _is_markdown(file.path):
             data = copy.read(file.path)
             if hidden or b"../" in data or b"/SKILL.md" in data:
-                relink = cache(partial(_relinked_path, copy, source, names, hidden, file.path))
-                changed = _encoded(_with_paths_replaced(_decoded(data), relink))
+                rewrite = cache(partial(_rewritten_path, copy, source, names, hidden, file.path))
+                changed = _encoded(_with_paths_replaced(_decoded(data), rewrite))
                 if changed != data:
                     written[file.path] = changed
     return copy.fixed(written)
 
 
-def with_original_links(edited: bytes, *, installed: bytes, original: bytes) -> bytes:
-    """Returns `edited` without what `relinked` changed when it made `installed` of `original`."""
+def with_original_paths(edited: bytes, *, installed: bytes, original: bytes) -> bytes:
+    """Returns `edited` without what `with_installed_paths` changed when it made `installed` of `original`."""
     paths = [re.findall(_PATH, _decoded(data)) for data in (installed, original)]
     originals = dict(zip(*paths, strict=True))
     return _encoded(re.sub(_PATH, lambda match: originals.get(match[0], match[0]), _decoded(edited)))
 
 
-def links_into(folder: Path, names: Collection[str], limits: Limits) -> bool:
+def has_path_into(folder: Path, names: Collection[str], limits: Limits) -> bool:
     """Whether the Markdown in an installed folder has a path into one of these folders beside it."""
     paths = {f"../{name}" for name in names}
     for above, _, files in os.walk(folder):
@@ -80,7 +80,7 @@ def _with_paths_replaced(text: str, replacement: Callable[[str, bool], str]) -> 
     return "\n".join(lines)
 
 
-def _relinked_path(
+def _rewritten_path(
     copy: Copy, source: str, names: InstalledNames, hidden: set[str], file: str, path: str, is_target: bool
 ) -> str:
     if ":" in path or not (path.startswith(".") or is_entry(path)):
