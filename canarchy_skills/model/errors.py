@@ -277,6 +277,13 @@ class Failures(dict[K, SkillError]):
         return results
 
 
+def unwrap(result: T | SkillError) -> T:
+    """Returns one result of a batch, or raises it if it is an error."""
+    if isinstance(result, SkillError):
+        raise result
+    return result
+
+
 def mismatch_error(subject: str, promise: str, expected: str | None, actual: str | None) -> SkillError:
     """Returns the error for bytes whose hash is not the one that `promise` gave."""
     return SkillError(

@@ -11,7 +11,7 @@ from canarchy_skills.install.link_records import Link
 from canarchy_skills.library.fetch import Request, fetch_all, fetch_each, policy_refusal
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.session import Session
-from canarchy_skills.model.errors import SkillError
+from canarchy_skills.model.errors import SkillError, unwrap
 from canarchy_skills.model.source import Source, escape
 from canarchy_skills.project.failures import SkillFailure
 from canarchy_skills.project.files import patch_files
@@ -75,9 +75,7 @@ class ProjectSession:
     def fetch(self, request: Request) -> Fetched:
         """Fetches one skill, once its sources are approved."""
         [result] = self.fetch_each({"": request}).values()
-        if isinstance(result, SkillError):
-            raise result
-        return result
+        return unwrap(result)
 
     def fetch_all(self, requests: Mapping[str, Request]) -> tuple[dict[str, Fetched], list[SkillFailure]]:
         """Returns the skills that could be fetched, by installed name, and a failure for each of the others."""

@@ -10,7 +10,7 @@ from canarchy_skills.library.fetch import Request, fetch_all, fetch_each
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.outside import skills_elsewhere
 from canarchy_skills.model.address import redact
-from canarchy_skills.model.errors import Code, Fault, SkillError
+from canarchy_skills.model.errors import Code, Fault, SkillError, unwrap
 from canarchy_skills.model.paths import parent, slug
 from canarchy_skills.model.revision import short
 from canarchy_skills.model.warnings import KindedWarning, WarningKind
@@ -20,7 +20,7 @@ from canarchy_skills.project.commands.adopt import Adopted, Adoption, adopt, age
 from canarchy_skills.project.commands.candidates import Candidate, Selection, Selector
 from canarchy_skills.project.commands.names import agents_meant, with_project_agents
 from canarchy_skills.project.files.follows import Follow, covering
-from canarchy_skills.project.files.manifest import ProjectManifest, Requirement, is_name
+from canarchy_skills.project.files.manifest import Requirement, is_name
 from canarchy_skills.project.install.changes import Changes, Options
 from canarchy_skills.project.lock_check import is_followable, is_skill_of
 from canarchy_skills.project.pipeline import Pipeline
@@ -60,18 +60,11 @@ def add(
     asked = Requirement("", no_deps=no_deps, allow_hidden_text=allow_hidden_text, agents=asked_agents)
     selector = Selector(session, all_agents)
     if selection.follow:
-        line, goal, candidates = follow.start(session, selector, selection, asked)
+        start = follow.start(session, selector, selection, asked)
     else:
-        line = None
-        goal, candidates = Goal(state.manifest), selector.candidates(selection)
-    additions = _Additions(session, goal.manifest, asked, line, force=options.force, is_all=selection.is_all)
-    requests = _requests(state, selector, candidates, allow_hidden_text)
-    if line:
-        for candidate, result in zip(candidates, fetch_each(session.library, requests), strict=True):
-            additions.include_or_skip(candidate, result)
-    else:
-        for candidate, fetched in zip(candidates, fetch_all(session.library, requests), strict=True):
-            additions.include(candidate, fetched)
+        start = follow.Start(None, Goal(state.manifest), selector.candidates(selection))
+    additions = _Additions(session, start, asked, force=options.force, is_all=selection.is_all)
+    additions.include_each(start.candidates, _requests(state, selector, start.candidates, allow_hidden_text))
     adoption = Adoption()
     if selection.adopt or selection.unmanaged:
         adoption = adopt(session, selection, options, allow_hidden_text=allow_hidden_text)
@@ -88,16 +81,11 @@ def add(
         raise SkillError.of(taken)
     if adoption.report is not None and not added:
         return _nothing_adopted(session, adoption, options)
-    replaced = _replaced_by_plugins(state, added)  # These would be lost if their plugin were left out.
-    manifest = follow.with_exclusions(goal.manifest, additions.requirements)
-    manifest = manifest.changed(additions.requirements, replaced, all_agents)
-    skips_occupied = selection.is_all and not replaced
-    goal = goal._replace(manifest=manifest, added=additions.new_pins, essential=added, skips_occupied=skips_occupied)
-    patches = {name: skill.patch for name, skill in adopted.items() if skill.patch}
-    pipeline = Pipeline(session, goal._replace(adopted=adopted, new_patches=patches))
+    goal = additions.goal(all_agents, adopted)
+    pipeline = Pipeline(session, goal)
     changes = pipeline.install(options, about=added)
     # After a dry run, skills.toml does not have the agents that were asked for.
-    remedies = missing.warn(session, manifest, pipeline.resolution, added, agents if options.dry_run else ())
+    remedies = missing.warn(session, goal.manifest, pipeline.resolution, added, agents if options.dry_run else ())
     takeovers = adoption.report_after(pipeline.resolution)
     return pipeline.finish(replace(changes, remedies=remedies, takeovers=takeovers), [*taken, *adoption.faults])
 
@@ -111,21 +99,15 @@ def _nothing_adopted(session: ProjectSession, adoption: Adoption, options: Optio
 
 
 class _Additions:
-    """The skills of one `add`, by installed name. `asked` has the options for each, and `line` is for `--follow`."""
+    """The skills of one `add`, by installed name. `asked` has the options that apply to each."""
 
     def __init__(
-        self,
-        session: ProjectSession,
-        manifest: ProjectManifest,
-        asked: Requirement,
-        line: Follow | None,
-        *,
-        force: bool,
-        is_all: bool,
+        self, session: ProjectSession, start: follow.Start, asked: Requirement, *, force: bool, is_all: bool
     ) -> None:
         self._session = session
-        self._manifest = manifest
-        self._line = line
+        self._goal = start.goal
+        self._manifest = start.goal.manifest
+        self._line = start.line
         self._is_all = is_all
         self._asked = asked
         self._force = force
@@ -173,14 +155,17 @@ class _Additions:
         if previous and not previous.enabled:
             session.warn(f"{name} is disabled. {session.workspace.command('enable', name)} installs it.")
 
-    def include_or_skip(self, candidate: Candidate, result: Fetched | SkillError) -> None:
-        """Includes a skill of a followed source, or notes why it cannot."""
-        try:
-            if isinstance(result, SkillError):
-                raise result
-            self.include(candidate, result)
-        except SkillError as error:
-            self.skipped += error.faults
+    def include_each(self, candidates: Sequence[Candidate], requests: Sequence[Request]) -> None:
+        """Fetches and includes these skills. One that fails is skipped if its source is followed, and else fatal."""
+        library = self._session.library
+        results = fetch_each(library, requests) if self._line else fetch_all(library, requests)
+        for candidate, result in zip(candidates, results, strict=True):
+            try:
+                self.include(candidate, unwrap(result))
+            except SkillError as error:
+                if not self._line:
+                    raise
+                self.skipped += error.faults
 
     def include_adopted(self, name: str, skill: Adopted, project_agents: Sequence[str]) -> None:
         """Makes a requirement of a skill that is taken over. It stays with the agents that have it."""
@@ -196,8 +181,21 @@ class _Additions:
                 requirement = requirement._replace(agents=tuple(dict.fromkeys(agents)))
         self.requirements[name] = requirement
 
+    def goal(self, agents: Sequence[str], adopted: Mapping[str, Adopted]) -> Goal:
+        """Returns the goal of installing the included skills in a project that has these agents."""
+        replaced = _replaced_by_plugins(self._session.state, self.fetched)
+        manifest = follow.with_exclusions(self._manifest, self.requirements)
+        return self._goal._replace(
+            manifest=manifest.changed(self.requirements, replaced, agents),
+            added=self.new_pins,
+            essential=self.fetched,
+            skips_occupied=self._is_all and not replaced,  # Those would be lost if their plugin were left out.
+            adopted=adopted,
+            new_patches={name: skill.patch for name, skill in adopted.items() if skill.patch},
+        )
+
     def _line_asking_for(self, name: str, fetched: Fetched, previous: Requirement | None) -> Follow | None:
-        """Returns the followed source that a skill is to be one of. At another revision it gets a line of its own."""
+        """Returns the `[follow]` line that will cover a skill, or None if it needs its own line under `[skills]`."""
         line = self._manifest.follow_of(fetched.parsed_pin.following(None).text)
         if not line or not is_followable(name, fetched):
             return None

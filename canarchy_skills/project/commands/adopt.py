@@ -15,7 +15,7 @@ from canarchy_skills.install.plan import Step
 from canarchy_skills.library.fetch import Request, fetch_each
 from canarchy_skills.library.fetched import Fetched, Patch
 from canarchy_skills.library.patching import files_of, require_patchable
-from canarchy_skills.model.errors import Code, Failures, Fault, SkillError
+from canarchy_skills.model.errors import Code, Failures, Fault, SkillError, unwrap
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.revision import short
 from canarchy_skills.model.wording import counted, first_few
@@ -135,16 +135,11 @@ class _Adopter:
         skills = {}
         for name, folder in to_trace.items():
             with self.failures.catching(name):
-                origin = origins[folder]
-                if isinstance(origin, SkillError):
-                    raise origin
-                skills[name] = self._adopted(name, folder, origin, refs.get(name))
+                skills[name] = self._adopted(name, folder, unwrap(origins[folder]), refs.get(name))
         absent = {name: Request(refs[name], None, self._allow_hidden_text) for name in copies if name not in to_trace}
-        for name, fetched in zip(absent, fetch_each(library, list(absent.values())), strict=True):
-            if isinstance(fetched, SkillError):
-                self.failures[name] = fetched
-            else:
-                skills[name] = Adopted(Candidate(refs[name], refs[name], name), fetched)
+        for name, result in zip(absent, fetch_each(library, list(absent.values())), strict=True):
+            with self.failures.catching(name):
+                skills[name] = Adopted(Candidate(refs[name], refs[name], name), unwrap(result))
         return skills
 
     def agreed(self, skills: Mapping[str, Adopted]) -> dict[str, Adopted]:
@@ -171,10 +166,9 @@ class _Adopter:
         with suppress(SkillError):  # One question for all. Each refusal is raised again below.
             approvals.require_approval(ref.source for ref in recorded.values() if isinstance(ref, Reference))
         refs = {}
-        for name, ref in recorded.items():
+        for name, entry in recorded.items():
             with self.failures.catching(name):
-                if isinstance(ref, SkillError):
-                    raise ref
+                ref = unwrap(entry)
                 approvals.require_approval([ref.source])
                 refs[name] = ref
         return refs

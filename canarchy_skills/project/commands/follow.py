@@ -25,9 +25,10 @@ from canarchy_skills.references.reference import Reference, format_reference, pa
 
 
 class Start(NamedTuple):
-    """What `add --follow` comes to."""
+    """What an `add` starts from."""
 
-    line: Follow
+    line: Follow | None
+    """The line that `--follow` writes."""
     goal: Goal
     candidates: Sequence[Candidate]
     """The skills that are left for `add` to take."""
@@ -222,4 +223,5 @@ def _places_of_lines(manifest: ProjectManifest) -> set[tuple[str, str]]:
 
 
 def _place(ref: Reference) -> tuple[str, str]:
+    """Returns a source and a path in it, in a form that is the same for every spelling and revision."""
     return ref.source.identity if ref.source else "", normalized(ref.skill or "")

@@ -10,7 +10,7 @@ from canarchy_skills.gitconfig.work_tree import find_work_tree
 from canarchy_skills.install.layout import needs
 from canarchy_skills.install.link_records import Link
 from canarchy_skills.library.fetched import Fetched
-from canarchy_skills.model.errors import Code, SkillError, did_you_mean
+from canarchy_skills.model.errors import Code, SkillError, did_you_mean, unwrap
 from canarchy_skills.model.package import ENTRY
 from canarchy_skills.model.paths import PLUGIN_MANIFESTS, slug
 from canarchy_skills.model.wording import command_hint, first_few
@@ -31,12 +31,11 @@ def link(session: ProjectSession, path: StrPath, options: Options) -> Changes:
     """Gives agents the skill at `path`, in place of any locked skill of its name."""
     state = session.state
     new = _link_at(path)
-    fetched = session.linked(new)
-    if isinstance(fetched, SkillError) and fetched.code == Code.AMBIGUOUS:
+    result = session.linked(new)
+    if isinstance(result, SkillError) and result.code == Code.AMBIGUOUS:
         hint = "Give one skill's folder or, for a whole plugin, its plugin.json."
-        raise SkillError(fetched.code, fetched.message, hint, **fetched.detail)
-    if isinstance(fetched, SkillError):
-        raise fetched
+        raise SkillError(result.code, result.message, hint, **result.detail)
+    fetched = unwrap(result)
     name = slug(fetched.name)
     refuse_overlap(name, new, state.known_agent_folders)
     _refuse_containing(new, [state.workspace.root, state.workspace.state_dir, fetched.path])
@@ -134,7 +133,7 @@ def _check_git(session: ProjectSession, name: str, folders: Collection[Path], *,
 
 
 def _review(session: ProjectSession, name: str, fetched: Fetched, options: Options) -> None:
-    """Asks about the skill's autoruns. The answer covers the folder, as no command stands between it and an agent."""
+    """Asks about the skill's autoruns. Consent covers later edits too, since agents see those without any command."""
     change = Change(name, None, PinnedVersion.of(fetched), session.limits)
     review.warn_of_risks(change, session.warn)
     if not options.dry_run and (refusal := review.ask_consent([change], (), options.agrees)):

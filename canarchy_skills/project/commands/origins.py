@@ -21,7 +21,7 @@ from canarchy_skills.library.history import Sought, Version, closest_versions, l
 from canarchy_skills.library.location import ResolvedLocation
 from canarchy_skills.library.search import searched_indexes
 from canarchy_skills.library.session import Session, ignore
-from canarchy_skills.model.errors import Code, Failures, SkillError
+from canarchy_skills.model.errors import Code, Failures, SkillError, unwrap
 from canarchy_skills.model.limits import MIB
 from canarchy_skills.model.package import ENTRY, SKILLS
 from canarchy_skills.model.revision import exact_text
@@ -83,10 +83,10 @@ def trace(
     """
     leads = [Lead(folder, ref, is_recorded=True) for folder, ref in folders.items() if ref]
     leads += _namesakes(session, [folder for folder, ref in folders.items() if not ref], provider=None)
-    results = _follow(session, leads, allow_hidden_text)
+    results = _origins_among(session, leads, allow_hidden_text)
     if session.settings.offers_featured and not session.settings.searches_featured:
         featured = _namesakes(session, [folder for folder in folders if folder not in results], FEATURED)
-        results |= _follow(session, featured, allow_hidden_text)
+        results |= _origins_among(session, featured, allow_hidden_text)
         leads += featured
     return {folder: results.get(folder) or _no_match_error(folder, leads) for folder in folders}
 
@@ -119,7 +119,7 @@ def _no_match_error(folder: Path, leads: Sequence[Lead]) -> NoMatch:
     return NoMatch("No lock and no provider has it.")
 
 
-def _follow(session: Session, leads: Sequence[Lead], allow_hidden_text: bool) -> dict[Path, Origin | SkillError]:
+def _origins_among(session: Session, leads: Sequence[Lead], allow_hidden_text: bool) -> dict[Path, Origin | SkillError]:
     """Returns the origin of each folder that has one among its leads, or else the error that may have hidden it."""
     failures = Failures[Lead]()
     versions = _versions(session, leads, failures)
@@ -134,10 +134,9 @@ def _follow(session: Session, leads: Sequence[Lead], allow_hidden_text: bool) ->
             requests[lead] = Request(lead.ref, None, allow_hidden_text)
 
     origins: dict[Path, list[Origin]] = {}
-    for lead, fetched in zip(requests, fetch_each(session, list(requests.values())), strict=True):
+    for lead, result in zip(requests, fetch_each(session, list(requests.values())), strict=True):
         with failures.catching(lead):
-            if isinstance(fetched, SkillError):
-                raise fetched
+            fetched = unwrap(result)
             if lead in versions:  # It is pinned at that commit, and follows the branch.
                 fetched = replace(fetched, requested=versions[lead][0].requested)
             origin = compare_with(lead.folder, fetched)
@@ -185,7 +184,7 @@ def _read(folder: Path, copy: Copy | None = None) -> Comparison:
 
 
 def _is_nearly_the_same(folder: Path, fetched: Fetched) -> bool:
-    """Whether a folder's instructions are too like a skill's to have been written apart."""
+    """Whether a folder's instructions are so close to a skill's that they must be a copy."""
     lines = [line for line in _instructions(fetched.path).splitlines() if line.strip()]
     return len(lines) >= _FEWEST_LINES and _lines_apart(folder, fetched) <= _MOST_LINES_APART * len(lines)
 
