@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from itertools import starmap
 from typing import Any
 
@@ -20,6 +21,7 @@ from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.wording import one_line
 
 _KEY = re.compile(r"""(?m)^["']?(\w[\w.-]*)["']?[ \t]*:""")
+_read_yaml_once = lru_cache(maxsize=1024)(read_yaml)  # The index, the fetch and the audit each read a skill's fields.
 
 COMMENT_FIRST = Problem(None, "a comment comes before the frontmatter.", "Move it below, or agents will find none.")
 
@@ -38,7 +40,7 @@ def read(text: str, limits: Limits) -> Parsed:
         raise Unreadable(problem, "Start the file with a `---` line, `name:` and `description:` lines, and `---`.")
     first_line = parts.opening.count("\n") + 1
     try:
-        parsed = read_yaml(parts.yaml, limits, first_line)
+        parsed = _read_yaml_once(parts.yaml, limits, first_line)
     except Unreadable as error:
         parsed = _field_by_field(parts.yaml, limits, first_line)
         message = f"{error.problem.message} Each field was read on its own."

@@ -19,8 +19,12 @@ from canarchy_skills.model.paths import has_script_suffix
 from canarchy_skills.model.text import as_text, hidden_characters, hidden_line, line_at, with_lines
 
 # The UTF-8 of the blocks that hidden characters are in. Most files have none, and are then not decoded.
-_MAY_HIDE_TEXT = re.compile(rb"\xf3\xa0[\x80-\x87]|\xef\xb8[\x80-\x8f]|\xe2\x80[\x8b-\x8f\xad\xae]|\xe2\x81[\xa0-\xa4]")
-_ASCII = bytes(range(128))
+# Each pattern begins with plain bytes, which makes it much faster than one with alternatives.
+_MAY_HIDE_TEXT = (
+    re.compile(rb"\xf3\xa0[\x80-\x87]"),
+    re.compile(rb"\xef\xb8[\x80-\x8f]"),
+    re.compile(rb"\xe2(?:\x80[\x8b-\x8f\xad\xae]|\x81[\xa0-\xa4])"),
+)
 _NOISE = re.compile("[\ufffd\x00-\x08\x0e-\x1f]")
 _BIDI_OVERRIDES = "\u202d\u202e"
 
@@ -47,7 +51,7 @@ def _line_in_content(package: Package, path: str, data: bytes) -> int | None:
     if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):  # It is binary to us, and text to an agent's own tools.
         with suppress(UnicodeDecodeError):
             data = data.decode("utf-16").encode()
-    if data.isascii() or not _MAY_HIDE_TEXT.search(data.translate(None, _ASCII)):
+    if data.isascii() or not any(block.search(data) for block in _MAY_HIDE_TEXT):
         return None
     text = data.decode(errors="replace")
     is_prose = package.is_instruction(path) or path.lower().endswith(".md")
