@@ -92,7 +92,7 @@ def _with_valid_paths(plugin: Copy, field: str, value: Any) -> Any:
     for item in as_list(value):
         if not isinstance(item, str) or "://" in item:
             items.append(item)
-        elif (path := follow("", item)) not in present or (field == "skills" and path in files):
+        elif not item or (path := follow("", item)) not in present or (field == "skills" and path in files):
             continue
         elif field == "agents" and path not in files:
             items += [f"./{agent}" for agent in plugin.package.metadata["agents"] if agent.startswith(f"{path}/")]

@@ -112,6 +112,7 @@ def autoruns(package: Package, files: Sequence[File], read: Read, limits: Limits
     member_folders = {parent(entry).lower() for entry in package.members.values()}
     tops = {"", *member_folders}
     configs = [config for config in plugin_configs(paths, read) if not _is_sample(config.folder, tops)]
+    tops |= _declared_skills(configs, paths)
     samples = {path for path in paths if is_entry(path) and _is_sample(parent(path).lower(), tops)}
     default_files = {}
     for folder in tops | {config.folder for config in configs}:
@@ -135,6 +136,13 @@ def autoruns(package: Package, files: Sequence[File], read: Read, limits: Limits
         if path in instructions:
             results += in_instructions(path, lenient_text(read(path)), limits)
     return results
+
+
+def _declared_skills(configs: Sequence[PluginConfig], paths: Sequence[str]) -> set[str]:
+    """Returns the folders that these manifests give an agent as skills, in lower case."""
+    places = {follow(it.folder, typed.lower()) for it in configs for typed in ("skills", *it.strings("skills"))}
+    folders = {parent(path).lower() for path in paths if is_entry(path)}
+    return {folder for folder in folders if not places.isdisjoint({folder, parent(folder)})}
 
 
 def _is_sample(folder: str, tops: Collection[str]) -> bool:

@@ -102,6 +102,14 @@ def test_a_declared_skill_in_a_test_folder_needs_consent(user, repo, files):
     user.fails("SKILL_CONFIRMATION_REQUIRED", "add", [repo.url], plugins=["kit"], agents=BOTH)
 
 
+@pytest.mark.parametrize("commands", ["", [""]])
+def test_an_empty_path_does_not_make_commands_of_every_document(user, repo, commands):
+    manifest = json.dumps({"name": "kit", "commands": commands})
+    repo.commit(plugin_files("kit") | {MANIFEST: manifest, "README.md": "Run !`id`\n"})
+    user.add([repo.url], plugins=["kit"], agents=["claude"])
+    assert json.loads(user.files("kit", CLAUDE)[MANIFEST])["commands"] == []
+
+
 def two_plugins(second="Read ${CLAUDE_PLUGIN_ROOT}/notes.md.\n"):
     files = plugin_files("a", "a") | plugin_files("b", "b")
     files["a/skills/review/SKILL.md"] = skill_md("review", body="Read ${CLAUDE_PLUGIN_ROOT}/notes.md.\n")

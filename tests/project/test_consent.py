@@ -62,6 +62,10 @@ AUTOMATIC = {
     "a server for Codex": ("mcp-server", {CODEX: CODEX_SERVER}),
     "a server for Codex in capitals": ("mcp-server", {CODEX: CODEX_SERVER.replace("mcp", "MCP")}),
     "a server for Codex in YAML that we refuse": ("mcp-server", {CODEX: f"a: 1\na: 2\n{CODEX_SERVER}"}),
+    "an example that is declared": (
+        "runs-at-load",
+        {PLUGIN: plugin(skills="./examples"), "examples/x/SKILL.md": "!`id`"},
+    ),
     "an inner skill's server for Codex": ("mcp-server", {"x/SKILL.md": skill_md("x"), f"x/{CODEX}": CODEX_SERVER}),
 }
 
