@@ -10,6 +10,7 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from canarchy_skills.model.dependency import Dependency
@@ -21,6 +22,8 @@ _MOST_FOR_A_PRODUCT = 2
 _SHORTEST_PRODUCT = 3
 _SHORTEST_STEM = 5
 _USES_OF_AN_ORDINARY_WORD = 10
+_LARGE_FAMILY = 10
+_COST_OF_A_GUESS = 2
 _SHARE_NAMED_FOR_ITS_MAKER = 1 / 3
 _IN_MID_SENTENCE = re.compile(r"(?<=[a-z,] )[A-Za-z][A-Za-z0-9]*")
 
@@ -35,7 +38,7 @@ _GENERAL = frozenset(
 # Words that say what kind of thing a package or a repository is, and not whose or what for.
 _FILLER = STOP_WORDS | frozenset(
     """
-    api cli client code com core dev driver go io java js lib net node org py rs sdk skill skills agent toolkit
+    api cli client code com core dev driver go io java js lib net node org py rs sdk service skill skills agent toolkit
     """.split()  # noqa: SIM905
 )
 # Words of a skill's name that say it is for a project that does not exist yet, or that is leaving something behind.
@@ -122,19 +125,33 @@ def _order(fit: Fit, product: str) -> tuple[int, ...]:
     row, position, _ = fit.candidate
     words = _words(row.name)
     description = row.description.lower()
-    details = set(_meaningful(fit.dependency.name)) - {product}
+    mentions = _mentions(fit, product) if fit.narrowness else []
     return (
         not fit.is_by_maker,
         product not in _spellings(description),
-        fit.narrowness,
+        bool(fit.narrowness) and _details(fit.dependency, product).isdisjoint(words),
+        fit.narrowness + (_COST_OF_A_GUESS if fit.narrowness and not mentions else 0),
         -len(_GENERAL.intersection(words)),
         -len(set(words).intersection(_words(fit.dependency.name))),
-        -sum(word in details for word in _words(description)) if fit.narrowness else 0,
+        -len(mentions),
+        min(mentions, default=0),
         base(fit.dependency.file).lower() not in description,
         position,
         len(words),
         len(fit.dependency.name),
     )
+
+
+def _details(dependency: Dependency, product: str) -> set[str]:
+    """Returns the words that say which part of a product is in use, such as the `s3` of `aws-sdk-s3`."""
+    return set(_meaningful(" ".join(_parts(dependency)))) - {product} - _GENERAL
+
+
+def _mentions(fit: Fit, product: str) -> list[int]:
+    """Returns where a description names the part of a product that is in use, or says that it is for any of it."""
+    details = _details(fit.dependency, product)
+    pairs = pairwise(["", *_words(fit.candidate.row.description)])
+    return [place for place, pair in enumerate(pairs) if pair[1] in details or pair == ("any", product)]
 
 
 def _is_for_another_language(fit: Fit) -> bool:
@@ -156,10 +173,11 @@ class _Matcher:
     def __init__(self, dependencies: Sequence[Dependency], candidates: Sequence[Candidate]) -> None:
         self._usage = _Usage.of(candidate.row.description for candidate in candidates)
         self._used = {product for dependency in dependencies for product in _products(dependency)}
-        self._sizes = Counter(candidate.position for candidate in candidates)
+        self._by_source: dict[int, list[Candidate]] = defaultdict(list)
         self._named: dict[str, list[Candidate]] = defaultdict(list)
         self._mentioning: dict[str, list[Candidate]] = defaultdict(list)
         for candidate in candidates:
+            self._by_source[candidate.position].append(candidate)
             for word in _spellings(candidate.row.name):
                 self._named[word].append(candidate)
             for package in _packages_in(candidate.row.description):
@@ -180,6 +198,9 @@ class _Matcher:
                 fit = self._fit(candidate, dependency, product)
                 if self._is_about(fit, product):
                     yield product, fit
+            for candidate in self._for_a_part(dependency, product):
+                fit = self._fit(candidate, dependency, product)
+                yield product, fit._replace(narrowness=fit.narrowness + 1)
         # After its maker's name, a package may name one of several products, as `@google-cloud/bigquery` does.
         maker, *others = _meaningful(_parts(dependency)[0]) or [""]
         for product in others[-1:]:
@@ -188,11 +209,22 @@ class _Matcher:
                 if _is_publisher(maker, candidate) and product in self._usage.names and not fit.narrowness:
                     yield product, fit._replace(is_by_maker=True)
 
+    def _for_a_part(self, dependency: Dependency, product: str) -> Iterator[Candidate]:
+        """Yields the maker's skills for the part in use: those that are named for it, or say "Azure AD"."""
+        parts = _details(dependency, product)
+        for source in self._makers.get(product, ()) if parts else ():
+            for candidate in self._by_source[source]:
+                described = set(pairwise(_words(candidate.row.description)))
+                named = self._usage.names.intersection(_words(candidate.row.name))
+                if any(part in named or (product, part) in described for part in parts):
+                    yield candidate
+
     def _by_description(self, dependency: Dependency) -> Iterator[tuple[str, Fit]]:
         name = dependency.name.lower()
         words = _meaningful(name)
         # A maker's skills may go by another name than its packages, and then say which SDK they are about.
-        for word in (word for word in words if word not in self._named):
+        shortened = [first[:3] + last for first, last in pairwise(words)]  # "Gen AI" is short for `generative-ai`.
+        for word in (word for word in (*words, *shortened) if word not in self._named):
             for candidate in self._mentioning.get(f"{word} sdk", ()):
                 if any(_is_publisher(maker, candidate) for maker in words):
                     yield word, self._fit(candidate, dependency, word)._replace(is_by_maker=True)
@@ -211,7 +243,11 @@ class _Matcher:
     def _is_about(self, fit: Fit, product: str) -> bool:
         """Whether a skill that has the product's word in its name is about that product, as this project uses it."""
         candidate, dependency = fit.candidate, fit.dependency
+        # The product's name alone does not say which of a large family of skills a project needs.
+        is_one_of_many = sum(it.position == candidate.position for it in self._named[product]) >= _LARGE_FAMILY
         if candidate.position in self._makers.get(product, ()):
+            if fit.narrowness and is_one_of_many and not _is_itself(dependency, product):
+                return bool(_mentions(fit, product))
             return not fit.narrowness or product in _spellings(candidate.row.description)
         if self._lacks_a_product(_extra_words(candidate, dependency, product)):
             return False
@@ -225,12 +261,14 @@ class _Matcher:
         is_a_name = product in self._usage.names and _is_capitalised(product, description)
         if not is_a_name and not _is_worked_with(product, description):
             return False
-        return fit.narrowness <= (1 if _is_itself(dependency, product) else 0)
+        return fit.narrowness <= (1 if _is_itself(dependency, product) and not is_one_of_many else 0)
 
     def _fit(self, candidate: Candidate, dependency: Dependency, product: str) -> Fit:
         one_off = _ONE_OFF.intersection(_words(candidate.row.name))
         extra = _extra_words(candidate, dependency, product)
-        narrowness = len(extra) + len(self._usage.names.intersection(extra)) + 2 * len(one_off)
+        own_names = _titles_in(candidate.row.description)
+        names = [word for word in extra if word in self._usage.names or word in own_names]
+        narrowness = len(extra) + len(names) + 2 * len(one_off)
         return Fit(candidate, dependency, _is_publisher(product, candidate), narrowness)
 
     def _lacks_a_product(self, words: list[str]) -> bool:
@@ -241,7 +279,7 @@ class _Matcher:
         if word in _FILLER:
             return set()
         own = Counter(it.position for it in self._named[word] if word in _words(it.publisher))
-        return {source for source, count in own.items() if count >= _SHARE_NAMED_FOR_ITS_MAKER * self._sizes[source]}
+        return {source for source in own if own[source] >= _SHARE_NAMED_FOR_ITS_MAKER * len(self._by_source[source])}
 
 
 def _is_publisher(word: str, candidate: Candidate) -> bool:
@@ -308,6 +346,11 @@ def _is_named_after(package: str, product: str) -> bool:
 
 def _is_capitalised(product: str, description: str) -> bool:
     return product in _words(" ".join(word for word in description.split() if not word.islower()))
+
+
+def _titles_in(description: str) -> set[str]:
+    """Returns the spellings of each run of capitalised words, such as the `cleanrooms` of "AWS Clean Rooms"."""
+    return {name for title in re.findall(r"(?<= )[A-Z]\w*+(?: [A-Z]\w*+)++", description) for name in _spellings(title)}
 
 
 def _is_worked_with(product: str, description: str) -> bool:

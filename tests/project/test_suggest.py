@@ -169,3 +169,60 @@ def test_a_makers_skills_are_told_apart_by_language_and_by_product(home, host):
         "lakehouse-basics",
         "terraform-style-guide",
     }
+
+
+NIMBUS = {
+    "nimbus-cleanrooms": "Debug Nimbus Clean Rooms, with their roles and B2 policies.",
+    "nimbus-gateway": "Set up the Nimbus Model Gateway, with limits for tokens, and add a Whisper back end.",
+    "nimbus-speech-tools": "Transcribe in Nimbus with Whisper.",
+    "securing-b2-buckets": "Secure the B2 buckets of Nimbus.",
+    "app-registration": "Register an app with Nimbus ID.",
+    "oracle-models": "Call models with the Nimbus Gen AI SDK.",
+    **{f"nimbus-part{letter}": "Run a part of Nimbus." for letter in "abcdefg"},
+}
+
+
+@pytest.mark.parametrize(
+    ("dependency", "expected"),
+    [
+        ("nimbus-sdk-b2", ["securing-b2-buckets"]),
+        ("@nimbus/whisper", ["nimbus-speech-tools"]),
+        ("passport-nimbus-id", ["app-registration"]),
+        ("@nimbus/generative-ai", ["oracle-models"]),
+        ("passport-nimbus-sso", []),
+    ],
+)
+def test_of_a_makers_many_skills_the_one_for_the_part_in_use_is_chosen(home, host, dependency, expected):
+    repository = host.repository("nimbus/skills")
+    repository.commit({f"skills/{name}/SKILL.md": skill_md(name, text) for name, text in NIMBUS.items()})
+    home.ok("provider", "add", "nimbus", repository.url)
+    assert list(suggested(home, {"package.json": npm(dependency)})) == expected
+
+
+def test_a_makers_skill_for_any_task_beats_one_for_a_feature(home, host):
+    skills = {"using-nimbus-state": "Turn on Nimbus State.", "nimbus-for-data-work": "Use it for any Nimbus task."}
+    repository = host.repository("nimbus/skills")
+    repository.commit({f"skills/{name}/SKILL.md": skill_md(name, text) for name, text in skills.items()})
+    home.ok("provider", "add", "nimbus", repository.url)
+    assert list(suggested(home, {"package.json": npm("nimbus")})) == ["nimbus-for-data-work"]
+
+
+def test_a_name_alone_picks_none_of_a_collections_large_family(home, team):
+    team.commit({f"skills/zoom-part{it}/SKILL.md": skill_md(f"zoom-part{it}", "Build on Zoom.") for it in "abcdefghij"})
+    home.ok("cache", "refresh")
+    assert list(suggested(home, {"package.json": npm("zoom", "redis")})) == ["redis-basics"]
+
+
+def test_a_global_skill_is_left_out(home):
+    home.ok("add", "team:redis-basics", "--global", "--agent", "claude")
+    assert list(suggested(home, {"package.json": npm("redis", "stripe")})) == ["stripe-payments"]
+
+
+def test_a_catalogs_entry_that_the_policy_refuses_is_left_out(home, host):
+    entry = {"name": "kafka-basics", "description": "Stream with Kafka.", "url": host.repository("other/kafka").url}
+    write_files(home.path, {"catalog.json": json.dumps({"skills": [entry]})})
+    home.ok("provider", "add", "listed", str(home.path / "catalog.json"))
+    assert list(suggested(home, {"package.json": npm("kafka", "redis")})) == ["kafka-basics", "redis-basics"]
+    with (home.path / ".config/canarchy-skills/config.toml").open("a") as config:
+        config.write(f'\n[policy]\ndeny = ["{entry["url"]}"]\n')
+    assert list(suggested(home, {})) == ["redis-basics"]

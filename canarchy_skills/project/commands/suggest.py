@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from canarchy_skills.install.agents import AGENTS, folders_read
 from canarchy_skills.library.lookup import is_denied_entry
 from canarchy_skills.library.search import SearchResult, result_of, searched_indexes
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.dependency import Dependency
 from canarchy_skills.model.errors import Fault
-from canarchy_skills.model.package import SKILLS
+from canarchy_skills.model.package import ENTRY, SKILLS
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.source import owner
 from canarchy_skills.model.text import without_hidden
@@ -70,8 +71,10 @@ def _candidates(session: ProjectSession, indexes: Sequence[SourceIndex]) -> list
 
 
 def _installed_names(session: ProjectSession) -> set[str]:
-    """Returns the names of the project's skills, also of those that were renamed or that another tool installed."""
+    """Returns the names of the project's skills, renamed and unmanaged ones included, and of the user's global ones."""
     names = [path.name for path in unmanaged_folders(session)]
+    global_folders = {folder for agent in AGENTS for folder in folders_read(agent, None)}
+    names += [entry.parent.name for folder in global_folders for entry in folder.glob(f"*/{ENTRY}")]
     for entry in session.state.lock.values():
         names += [entry.name, entry.subpath.rpartition("/")[2], *entry.members]
     return set(map(slug, [*names, *session.state.manifest.skills]))
