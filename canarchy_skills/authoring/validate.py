@@ -20,6 +20,7 @@ from canarchy_skills.library import Library
 from canarchy_skills.model.errors import Fault, Problem, SkillError
 from canarchy_skills.model.package import Broken, Found, Package
 from canarchy_skills.model.paths import PLUGIN, base, follow, parent
+from canarchy_skills.model.progress import tracked
 from canarchy_skills.model.warnings import KindedWarning, WarningKind
 from canarchy_skills.model.wording import command_hint
 
@@ -108,9 +109,8 @@ def _merged(first: Checked, second: Checked) -> Checked:
 
 def _skill_results(source: LocalSource, progress: Callable[[str], None]) -> Iterator[Result]:
     files = FileChecker(source.discovery.tree)
-    for manifest in _manifests(source):
+    for manifest in tracked(_manifests(source), "Checking", progress):
         item = manifest.item
-        progress(f"Checking {item.name}")
         yield Result(item.name, item.subpath, item.format, _all_problems(source, files, manifest))
 
 

@@ -27,6 +27,8 @@ from canarchy_skills.disk.files import (
     write_into,
 )
 from canarchy_skills.model.digest import File, digest
+from canarchy_skills.model.progress import tracked
+from canarchy_skills.model.protocols import Progress
 
 
 class Folders:
@@ -85,9 +87,9 @@ class Folders:
     def discard(self, sha256: str) -> None:
         self._discard(self.path(sha256))
 
-    def keep_only(self, digests: Collection[str]) -> None:
-        for path in self._all():
-            if path.name not in digests and self.may_discard(path.name):
+    def keep_only(self, digests: Collection[str], progress: Progress) -> None:
+        for path in tracked([path for path in self._all() if path.name not in digests], "Removing", progress):
+            if self.may_discard(path.name):
                 self._discard(path)
         with suppress(PermissionError):
             self._latest.keep_only({name for name, sha256 in self._latest.items() if sha256 in digests})

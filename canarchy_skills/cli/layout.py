@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 _GAP = 2
 _INDENT = "    "
+_NARROWEST_FIRST_COLUMN = 30
 _NARROWEST_DESCRIPTION = 40
 
 
@@ -23,8 +24,13 @@ Row = Sequence[Styled]
 def whole_table(rows: Sequence[Row], edge: int | None) -> list[Row]:
     """Returns the lines of a table that loses nothing. The cells that would pass `edge` go below their row."""
     widths = _column_widths(rows)
-    lines = []
+    if edge and (room := edge + _GAP - sum(widths[1:])) >= _NARROWEST_FIRST_COLUMN:
+        widths[0] = min(widths[0], room)  # A few long names must not push every row past the edge.
+    lines: list[Row] = []
     for row in rows:
+        if width(row[0].text) + _GAP > widths[0]:
+            lines.append(row[:1])
+            row = [Styled(""), *row[1:]]
         count = len(row)
         while edge and count > 1 and sum(widths[: count - 1]) + width(row[count - 1].text) > edge:
             count -= 1

@@ -28,6 +28,7 @@ class Terminal:
         self.is_quiet = False
         self._lock = threading.RLock()
         self._progress_at: float | None = None  # When the status line was drawn, if one is showing.
+        self._activity = ""  # That line without its count.
 
     @property
     def is_interactive(self) -> bool:
@@ -99,12 +100,13 @@ class Terminal:
                     self._write(sys.stderr, [f"     {line}"])
 
     def progress(self, text: str) -> None:
-        """Replaces the status line. Empty text clears it."""
+        """Replaces the status line. Empty text clears it. A count in brackets at its end is redrawn at intervals."""
         now = time.monotonic()
         drawn_at = self._progress_at
+        activity, _, _ = text.partition(" (")
         if text:
             is_too_soon = drawn_at is not None and now - drawn_at < _SECONDS_BETWEEN_REDRAWS
-            if self.is_quiet or is_too_soon:
+            if self.is_quiet or (is_too_soon and activity == self._activity):
                 return
         elif drawn_at is None:
             return
@@ -115,6 +117,7 @@ class Terminal:
             sys.stderr.write(f"\r\x1b[K{layout.cut(_clean(text).text, edge - 1)}")
             sys.stderr.flush()
             self._progress_at = now if text else None
+            self._activity = activity
 
     def _message(self, label: Styled, text: str) -> None:
         self._labelled(sys.stderr, label, text)

@@ -135,7 +135,7 @@ def apply(state_dir: Path, swaps: Sequence[Swap], rewrites: Sequence[Rewrite], w
         for rewrite, move in zip(rewrites, files, strict=True):
             _stage_file(rewrite, move)
         rename(state_dir / _STAGING, state_dir / _SWAPPING)
-        for swap, move in zip(tracked(swaps, "Installing", progress), folders, strict=True):
+        for swap, move in zip(tracked(swaps, "Swapping folders", progress), folders, strict=True):
             _swap_folder(move)
             if snapshot(Path(move.old), swap.carried) != swap.found:
                 raise changed_error(swap.path)
@@ -144,6 +144,7 @@ def apply(state_dir: Path, swaps: Sequence[Swap], rewrites: Sequence[Rewrite], w
                 raise changed_error(rewrite.path)
             replace(move.new, move.path)
         rename(state_dir / _SWAPPING, state_dir / _DONE)
+        progress("Cleaning up")
         recover(state_dir, warn)
     except BaseException:  # Not `finally`: an interrupt may come during the clearing above, too.
         recover(state_dir, warn)

@@ -23,7 +23,7 @@ from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, Failures, Fault, SkillError
 from canarchy_skills.model.progress import tracked
-from canarchy_skills.model.protocols import LIVE
+from canarchy_skills.model.protocols import LIVE, Progress
 from canarchy_skills.model.wording import counted
 from canarchy_skills.references.pin import Pin
 from canarchy_skills.references.reference import parse
@@ -192,10 +192,10 @@ def prune_cache(session: Session, unused_seconds: float, *, everything: bool) ->
         _read_superprojects(offline, rooted - {record.pin for record in kept})
     object_keys = recording.keys.union(*(root.object_keys for root in roots.values()))
 
-    session.progress(f"Removing {counted(len(removed), 'skill')} from the cache")
     cache.gc_roots.keep_only(set(roots))
-    _keep_only_skills(cache, kept)
+    _keep_only_skills(cache, kept, session.progress)
     _keep_only_indexes(cache, providers, cutoff)
+    session.progress("Compacting the cache")
     session.objects.keep_only(object_keys)
     if everything:
         cache.seen.keep_only(set())
@@ -241,14 +241,14 @@ def _read_superprojects(session: Session, pins: set[str]) -> None:
             submodules.pin_behind(session, Pin.parse(pin))
 
 
-def _keep_only_skills(cache: Cache, records: list[PinRecord]) -> None:
+def _keep_only_skills(cache: Cache, records: list[PinRecord], progress: Progress) -> None:
     """Deletes all other skills, and the patched skills that were made from those."""
     pins = {record.pin for record in records}
     patched = {digest for digest, originals in cache.patched.items() if pins.intersection(originals)}
     cache.pins.keep_only(pins)
     cache.patched.keep_only(patched)
     cache.executables.keep_only(patched)
-    cache.folders.keep_only({record.sha256 for record in records} | patched)
+    cache.folders.keep_only({record.sha256 for record in records} | patched, progress)
 
 
 def _keep_only_indexes(cache: Cache, providers: Mapping[SourceScope, RefreshRecord], cutoff: float) -> None:

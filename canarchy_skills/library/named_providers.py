@@ -99,7 +99,7 @@ def provider_scope(session: Session, provider: ProviderSetting) -> SourceScope:
     ref = configured_source(session.settings, provider)
     if not ref:
         message = f"The source or the revision of the provider {provider.name} is not valid."
-        hint = f"Correct it in {session.settings.config_file}, or run `skills provider remove {provider.name}`."
+        hint = f"Run `skills provider remove {provider.name}` to take it out of {session.settings.config_file}."
         raise SkillError(Code.CONFIG_INVALID, message, hint)
     return scope_of(session, ref, provider.name)
 
@@ -119,7 +119,7 @@ def last_refreshed(session: Session, provider: ProviderSetting) -> SourceIndex:
     if record := session.cache.refreshed.get(scope.key):
         return SourceIndex(session, scope, record.snapshot_id)
     if not provider.auto_refresh:
-        hint = f"Run `skills cache refresh --provider {provider.name}`, or set auto_refresh = true."
+        hint = f"Run `skills cache refresh --provider {provider.name}`."
         raise SkillError(Code.CACHE_MISS, f"The provider {provider.name} has no index yet.", hint)
     return current_index(session, scope)
 

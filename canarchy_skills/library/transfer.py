@@ -152,7 +152,7 @@ def _request(ref: str) -> Request:
 def _whole_index(session: Session, provider_or_source: str) -> SourceIndex:
     index = named_providers.provider_or_source(session, provider_or_source)
     if index.snapshot_id == LIVE:
-        raise SkillError(Code.INVALID_ARGUMENTS, f"{index.label} is a local folder.", "Copy it, or export its skills.")
+        raise SkillError(Code.INVALID_ARGUMENTS, f"{index.label} is a local folder.", "Export its skills by name.")
     return index
 
 
@@ -244,7 +244,7 @@ def import_cache(session: Session, path: Path, expected_sha256: str | None) -> T
         store = ExportStore(archive, path, session.limits)
         manifest = ExportManifest.from_json(json.loads(store.read_member(export_file.MANIFEST) or b""), path)
         providers = [provider_config.setting_for(item.scope) for item in manifest.scopes if item.scope.provider]
-        hint = f"Export it under another name. Or, if you trust it, give it that source in {settings.config_file}."
+        hint = "Export it under another name."
         for provider in providers:
             provider_config.check_name_is_free(settings, provider, hint)
         _import_skills(session, manifest, store)

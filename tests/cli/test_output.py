@@ -125,6 +125,7 @@ def test_work_on_many_skills_reports_how_far_it_is(home, many):
         lambda: library.import_cache("all.zip"),
         library.verify_cache,
         library.prune_cache,
+        lambda: library.prune_cache(everything=True),
     ):
         lines.clear()
         work()
