@@ -83,7 +83,8 @@ class FolderBackend:
         if entry.kind == "link":
             return os.fsencode(os.readlink(entry.id).replace(os.sep, "/"))
         self._limits.check("file_bytes", os.lstat(entry.id).st_size, entry.id)
-        return Path(entry.id).read_bytes()
+        with open(entry.id, "rb") as file:
+            return file.read()
 
     def close(self) -> None:
         pass

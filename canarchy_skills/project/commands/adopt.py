@@ -33,6 +33,7 @@ from canarchy_skills.project.install.local_edits import edited_files, unsaved_fi
 from canarchy_skills.project.install.wanted import WantedFolder
 from canarchy_skills.project.resolution import Resolution
 from canarchy_skills.project.session import ProjectSession
+from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.references.reference import Reference
 from canarchy_skills.updates import edits
 from canarchy_skills.updates.review import ConsentRequired
@@ -88,17 +89,19 @@ def adopt(session: ProjectSession, selection: Selection, options: Options, *, al
 def agents_with(session: ProjectSession, folders: Iterable[Path], preferred: Sequence[str]) -> list[str]:
     """Returns an agent for each of a skill's folders or, where no agent installs there, the name of that folder."""
     workspace = session.workspace
-    by_folder: dict[Path, str] = {}
-    for agent in [*preferred, *AGENTS]:
-        if not agent_problem(agent, workspace.is_global):
-            with suppress(SkillError):  # It is a link out of the project.
-                by_folder.setdefault(workspace.agent_folders([agent])[0], agent)
     top, prefix = (Path.home().resolve(), "~") if workspace.is_global else (workspace.root, ".")
     agents = []
     for folder in dict.fromkeys(path.parent for path in folders):
         spelled = f"{prefix}/{folder.relative_to(top).as_posix()}" if top in folder.parents else folder.as_posix()
-        agents.append(by_folder.get(folder, spelled))
+        installing = (agent for agent in [*preferred, *AGENTS] if _installs_in(workspace, agent, folder))
+        agents.append(next(installing, spelled))
     return agents
+
+
+def _installs_in(workspace: Workspace, agent: str, folder: Path) -> bool:
+    with suppress(SkillError):  # It is a link out of the project.
+        return not agent_problem(agent, workspace.is_global) and workspace.agent_folders([agent])[0] == folder
+    return False
 
 
 class _Adopter:
