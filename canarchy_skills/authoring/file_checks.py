@@ -10,7 +10,8 @@ from canarchy_skills.discovery.tree import Selection, Tree
 from canarchy_skills.discovery.verification import verify_files
 from canarchy_skills.formats import bundle, contents
 from canarchy_skills.formats.base import lfs_problems
-from canarchy_skills.formats.markdown import LATE_OPENING, links_out, links_to_nothing
+from canarchy_skills.formats.frontmatter_parts import LATE_OPENING
+from canarchy_skills.formats.markdown import links_out, links_to_nothing
 from canarchy_skills.model.digest import File, digest
 from canarchy_skills.model.errors import Code, Problem, SkillError
 from canarchy_skills.model.package import Package

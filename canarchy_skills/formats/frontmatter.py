@@ -15,7 +15,7 @@ from typing import Any
 
 from canarchy_skills.formats.base import Parsed
 from canarchy_skills.formats.documents import Unreadable, read_yaml
-from canarchy_skills.formats.markdown import OPENING, split_frontmatter
+from canarchy_skills.formats.frontmatter_parts import OPENING, split_frontmatter
 from canarchy_skills.model.errors import Problem
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.wording import one_line

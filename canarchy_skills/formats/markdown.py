@@ -1,23 +1,15 @@
-"""A Markdown file's structure: its frontmatter's bounds, its links and its `@path` imports.
+"""A Markdown file's links and its `@path` imports.
 
-Links in code spans and fenced blocks are examples, and are skipped. Nothing here imports `yaml`, which is slow.
+Links in code spans and fenced blocks are examples, and are skipped.
 """
 
 from __future__ import annotations
 
 import re
 from collections.abc import Container, Iterator
-from typing import NamedTuple
 from urllib.parse import unquote
 
 from canarchy_skills.model.paths import follow, parent
-
-# Generators and licence checkers put comments first. After those, only a field tells `---` from a horizontal rule.
-OPENING = re.compile(r"(?s)[ \t\r\n]*(?:(?:<!--.*?-->[ \t\r\n]*)++(?=---[ \t]*\r?\n[\w-]+:))?---[ \t]*\r?\n")
-LATE_OPENING = re.compile(r"[\ufeff \t\r\n]+---")
-"""Frontmatter after a BOM or a blank, which Codex does not find."""
-_CLOSING = re.compile(r"\n---+[ \t]*(?:\r?\n|\Z)")
-
 
 # `[text](target)`, `[label]: target`, and HTML's `href` and `src`.
 _LINK = re.compile(r"""(?:\]\(|^ {0,3}\[[^^\]][^\]]*+\]:|\b(?:href|src)=["'])[ \t]*+(?:<([^<>]++)>|([^\s()<>"']++))""")
@@ -31,39 +23,6 @@ _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 _REAL_PATH = re.compile(r"(?!/|path/to/|www\.|[\w.-]+\.(?:com|org|net|io|dev|ai)(?:/|$))[\w ./+-]+")
 _MORE_WORDS = re.compile(r"""[ \t]++[^\s"'()]|\(""")  # Only a title may follow a whole target.
 _FILE_ENDING = re.compile(r"(?:\w\.[A-Za-z][A-Za-z0-9]{0,7}|/[\w-]*|^LICENSE)$")
-
-
-class FrontmatterParts(NamedTuple):
-    """A file with frontmatter. Joined, the parts are its text."""
-
-    opening: str
-    yaml: str
-    closing: str
-    body: str
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether every agent would split the file here: at a first and a second line of just `---`."""
-        has_plain_lines = self.opening.rstrip() == self.closing.rstrip() == "---"
-        return has_plain_lines and not re.search(r"(?m)^---|\r(?!\n)", self.yaml)
-
-
-def split_frontmatter(text: str) -> FrontmatterParts | None:
-    """Returns the parts of a file, or None if it has no frontmatter."""
-    opening = OPENING.match(text)
-    if not opening:
-        return None
-    closing = _CLOSING.search(text, opening.end() - 1)
-    if not closing:
-        return None
-    start = opening.end()
-    end = closing.start() + 1
-    return FrontmatterParts(text[:start], text[start:end], text[end : closing.end()], text[closing.end() :])
-
-
-def split_frontmatter_bytes(data: bytes) -> FrontmatterParts | None:
-    """Splits a file as it is on disk, with its own line ends and any bytes that are not UTF-8."""
-    return split_frontmatter(data.decode(errors="surrogateescape"))
 
 
 def links_out(path: str, text: str) -> Iterator[tuple[int, str]]:

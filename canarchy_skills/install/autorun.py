@@ -9,7 +9,7 @@ from pathlib import Path
 
 from canarchy_skills.disk.files import read_regular_file
 from canarchy_skills.formats import frontmatter
-from canarchy_skills.formats.markdown import split_frontmatter
+from canarchy_skills.formats.frontmatter_parts import split_frontmatter
 from canarchy_skills.install.copy import Copy
 from canarchy_skills.install.layout import lay_out
 from canarchy_skills.model.digest import File

@@ -7,7 +7,7 @@ this, so the modules that import `yaml` are imported where they are used: an idl
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from canarchy_skills.formats.markdown import split_frontmatter
+from canarchy_skills.formats.frontmatter_parts import split_frontmatter
 from canarchy_skills.install.copy import Copy
 from canarchy_skills.install.normalise import normalised
 from canarchy_skills.model.digest import File

@@ -11,7 +11,7 @@ import re
 from codecs import BOM_UTF8
 from collections import Counter
 
-from canarchy_skills.formats.markdown import split_frontmatter, split_frontmatter_bytes
+from canarchy_skills.formats.frontmatter_parts import split_frontmatter, split_frontmatter_bytes
 from canarchy_skills.install.copy import Copy
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import ENTRY, GPT, LONGEST_DESCRIPTION, Package

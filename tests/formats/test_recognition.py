@@ -11,7 +11,7 @@ import yaml
 
 from canarchy_skills import formats
 from canarchy_skills.formats import agent_skill
-from canarchy_skills.formats.markdown import split_frontmatter
+from canarchy_skills.formats.frontmatter_parts import split_frontmatter
 from canarchy_skills.model.limits import Limits
 from tests.support import canarchy_manifest, skill_md
 

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple, Self
 from canarchy_skills.disk.files import read_regular_file
 from canarchy_skills.formats import agent_skill
 from canarchy_skills.formats.documents import Unreadable, read_json, text_in
-from canarchy_skills.formats.markdown import split_frontmatter
+from canarchy_skills.formats.frontmatter_parts import split_frontmatter
 from canarchy_skills.install.agents import folders_read
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.limits import MIB, Limits

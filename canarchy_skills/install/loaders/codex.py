@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from canarchy_skills.formats.agent_skill import CODEX_POLICY, is_explicit_only
 from canarchy_skills.formats.documents import as_list, mapping_in, text_in
-from canarchy_skills.formats.markdown import LATE_OPENING, split_frontmatter
+from canarchy_skills.formats.frontmatter_parts import LATE_OPENING, split_frontmatter
 from canarchy_skills.install.agents import folders_read
 from canarchy_skills.install.loaders.base import (
     Disk,
