@@ -30,6 +30,7 @@ CODEX_POLICY = "agents/openai.yaml"
 
 _NO_POLICY = Parsed({})
 _NO_DESCRIPTION = "description is missing."
+"""Cached files are recognised by this, so rewording it takes a new version in `FORMATS`."""
 _OPENING_LENGTH = 4 * LONGEST_DESCRIPTION
 # What is left of frontmatter that has lost its opening line, or slipped below a title. Its fields must not be ignored.
 _STRAY_FIELD = re.compile(r"(?m)^(#+ )?description:|^(#+ |---\n)name:")
@@ -94,7 +95,7 @@ def parse(name: str, data: bytes, limits: Limits) -> Parsed:
 
 def _described_by_its_body(data: bytes, invalid: Parsed) -> Parsed | None:
     """Reads a file whose frontmatter lacks only a description. The opening words of its body stand in for that."""
-    if [problem.message for problem in invalid.problems if problem.code] != [_NO_DESCRIPTION]:
+    if [problem.field for problem in invalid.problems if problem.code] != ["description"]:
         return None
     opening = frontmatter.body(text_of(data)).lstrip()[:_OPENING_LENGTH]
     if not opening or _STRAY_FIELD.search(opening):

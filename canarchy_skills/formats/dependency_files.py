@@ -1,4 +1,4 @@
-"""Reads what a repository is built with from its dependency files, and from the names of its telltale files."""
+"""Reads what a repository is built with from its dependency files, and from the names of tools' own files."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from canarchy_skills.model.paths import base
 _Reader = Callable[[str, Limits], Iterable[str]]
 
 _LONGEST_NAME = 214  # npm's limit, which is the highest.
-_TELLTALES = {
+_TOOL_FILES = {
     r".+\.tf": "terraform",
     r".+\.bicep": "azure",
     r"AndroidManifest\.xml": "android",
@@ -36,7 +36,7 @@ _TELLTALES = {
     r"\.?ruff\.toml": "ruff",
     r"pytest\.ini|conftest\.py": "pytest",
 }
-_ANY_TELLTALE = re.compile("|".join(_TELLTALES))
+_ANY_TOOL_FILE = re.compile("|".join(_TOOL_FILES))
 
 
 def _keys(document: object, *paths: str) -> Iterator[str]:
@@ -182,12 +182,12 @@ def is_dependency_file(path: str) -> bool:
     return _reader_of(path) is not None
 
 
-def told_by_name(path: str) -> list[Dependency]:
-    """Returns the tool that a file's name gives away, if it does."""
+def tools_of(path: str) -> list[Dependency]:
+    """Returns the tool that a file belongs to, if its name shows that."""
     name = base(path)
-    if not _ANY_TELLTALE.fullmatch(name):
+    if not _ANY_TOOL_FILE.fullmatch(name):
         return []
-    return [Dependency(tool, path, is_tool=True) for shape, tool in _TELLTALES.items() if re.fullmatch(shape, name)]
+    return [Dependency(tool, path, is_tool=True) for shape, tool in _TOOL_FILES.items() if re.fullmatch(shape, name)]
 
 
 def configured_tool(path: str) -> str | None:

@@ -102,7 +102,7 @@ def searched_indexes(session: Session, provider: str | None = None) -> tuple[lis
 
     They are those of `provider`, or else the active providers' and then, if it is searched, those of `featured`.
     """
-    indexes, faults = ([], []) if session.settings.means_featured(provider) else _own_indexes(session, provider)
+    indexes, faults = _own_indexes(session, provider)
     if _covers_featured(session, provider):
         opened = featured.open_featured(session)
         if provider:
@@ -120,6 +120,9 @@ def _covers_featured(session: Session, provider: str | None) -> bool:
 
 
 def _own_indexes(session: Session, provider: str | None) -> tuple[list[SourceIndex], list[Fault]]:
+    """Returns the indexes that are not featured ones. Those that must be built first are built in parallel."""
+    if session.settings.means_featured(provider):
+        return [], []
     if provider:
         return [_opened(session, provider)], []
     providers = named_providers.usable_providers(session)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from canarchy_skills.disk.files import is_link, read_regular_file
-from canarchy_skills.formats.dependency_files import configured_tool, declared_in, is_dependency_file, told_by_name
+from canarchy_skills.formats.dependency_files import configured_tool, declared_in, is_dependency_file, tools_of
 from canarchy_skills.model.dependency import Dependency
 from canarchy_skills.model.errors import LimitExceeded
 from canarchy_skills.model.limits import Limits
@@ -31,14 +31,14 @@ def dependencies_of(root: Path, limits: Limits, warn: Warn) -> list[Dependency]:
     """Returns the dependencies of `root` and of every workspace under it, those nearest to the root first."""
     ignores = Ignores(root, limits)
     dependencies = []
-    tools = set()
+    configured = set()
     for path, entry in _files(root, ignores, warn):
-        tools.add(configured_tool(path))
-        told = told_by_name(path)
+        configured.add(configured_tool(path))
+        by_name = tools_of(path)
         is_read = is_dependency_file(path)
-        if not (told or is_read) or ignores.excludes(entry.path, is_folder=False):
+        if not (by_name or is_read) or ignores.excludes(entry.path, is_folder=False):
             continue
-        dependencies += told
+        dependencies += by_name
         if not is_read:
             continue
         try:
@@ -47,7 +47,7 @@ def dependencies_of(root: Path, limits: Limits, warn: Warn) -> list[Dependency]:
             dependencies += declared_in(path, data, limits)
         except (OSError, ValueError, LimitExceeded) as error:
             warn(f"Skipped {path}, which cannot be read: {one_line(str(error))}")
-    return [it._replace(is_tool=True) if it.name in tools else it for it in dependencies]
+    return [it._replace(is_tool=True) if it.name in configured else it for it in dependencies]
 
 
 def _files(root: Path, ignores: Ignores, warn: Warn) -> Iterator[tuple[str, os.DirEntry[str]]]:

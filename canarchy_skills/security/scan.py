@@ -71,7 +71,9 @@ def downloads_run(text: str) -> Iterator[Download]:
     """Yields each line that downloads something and runs it."""
     lower = text.lower()
     named = [downloader for downloader in _DOWNLOADERS if downloader.search(lower)]
-    for number, line in shell_lines(text) if named else ():
+    if not named:
+        return
+    for number, line in shell_lines(text):
         # The quick test spares most lines the slow one.
         if any(downloader.search(line.lower()) for downloader in named) and (match := _RUNS_A_DOWNLOAD.search(line)):
             yield Download(number, excerpt(line[match.start() :]), bool(_INERT_LINE.match(line)))

@@ -27,9 +27,10 @@ _AGENTS_SHOWN = 4
 _BAR_WIDTH = 20
 _COLUMNS = 80
 _LARGEST_SHOWN = 5
+_NEARLY_FULL = 0.8
 _WIDEST_NAME = 40
 _PROBLEMS_SHOWN = 4
-"""One of each kind is shown even so."""
+"""At least one of each kind is shown."""
 
 
 @command("status", "skills status", "skills status --global", "skills status --check")
@@ -75,7 +76,8 @@ def _render_agent(agent: AgentStatus, terminal: Terminal, width: int) -> None:
         return
     share = agent.listing_chars / agent.budget_chars
     filled = min(round(share * _BAR_WIDTH), _BAR_WIDTH)
-    bar = Styled(f"[{'#' * filled:-<{_BAR_WIDTH}}]", "red" if share > 1 else "yellow" if share > 0.8 else "green")
+    colour = "red" if share > 1 else "yellow" if share > _NEARLY_FULL else "green"
+    bar = Styled(f"[{'#' * filled:-<{_BAR_WIDTH}}]", colour)
     terminal.line(name, bar, f" {share:.0%}: {agent.listing_chars:,} of {agent.budget_chars:,} characters")
     in_the_project = sum(skill.scope == "project" for skill in agent.skills)
     unmanaged = sum(not skill.is_managed for skill in agent.skills)
@@ -131,8 +133,11 @@ def warns_if_over_budget(change: Callable[..., Outcome]) -> Callable[..., Outcom
 
 def _over_budget_after(run: Invocation, changes: Changes) -> Iterator[str]:
     written = {step.path for step in changes.steps if step.action != "remove"}
-    for listing in _listings(run) if written and not changes.dry_run else ():
-        if listing.excess and any(not written.isdisjoint(entry.file.resolve().parents) for entry in listing.entries):
+    if changes.dry_run or not written:
+        return
+    for listing in _listings(run):
+        folders = (folder for entry in listing.entries for folder in entry.file.resolve().parents)
+        if listing.excess and not written.isdisjoint(folders):
             yield listing.agent
 
 
@@ -141,9 +146,8 @@ def note_other_skills(run: Invocation) -> None:
     from canarchy_skills.project import project_command
 
     if names := {entry.name for listing in _listings(run) for entry in listing.entries}:
-        run.warn(
-            f"Your agents load {counted(len(names), 'other skill')}. Run {project_command(run.project, 'status')}."
-        )
+        status = project_command(run.project, "status")
+        run.warn(f"Your agents load {counted(len(names), 'other skill')}. Run {status}.")
 
 
 def _listings(run: Invocation) -> list[Listing]:

@@ -102,7 +102,7 @@ class Disk:
 
     def __init__(self, roots: Sequence[Path], limits: Limits) -> None:
         self.roots = roots
-        """The folders that may have project skills, from the innermost out. None, for global skills alone."""
+        """The folders that may have project skills, from the innermost out. Empty for global skills alone."""
         self._limits = limits
         self.read = cache(self._read)
         self.search = cache(self._search)
@@ -151,15 +151,14 @@ class Disk:
             below = []
             for folder in level:
                 children = _children(folder)
-                if distance:
-                    _note_entry(Path(folder), children, found, may_be_meant=distance == 1)
                 if distance == 0:
                     broken = [Path(child) for child in children if child.is_symlink() and not os.path.exists(child)]
                     found.skipped.extend(Skipped(link, "it is a link to nothing", ("rm", link)) for link in broken)
-                for child in children if distance < depth else ():
-                    is_hidden = depth > 1 and child.name.startswith(".")
-                    if not is_hidden and _is_new_folder(child, seen):
-                        below.append(child.path)
+                else:
+                    _note_entry(Path(folder), children, found, may_be_meant=distance == 1)
+                if distance < depth:
+                    visible = [child for child in children if depth == 1 or not child.name.startswith(".")]
+                    below += [child.path for child in visible if _is_new_folder(child, seen)]
             level = below
         return found
 
@@ -171,7 +170,7 @@ def _children(folder: str) -> list[os.DirEntry[str]]:
 
 
 def _note_entry(folder: Path, children: Sequence[os.DirEntry[str]], found: Found, *, may_be_meant: bool) -> None:
-    """Adds a folder's `SKILL.md` to `found`. One in other letters is skipped, if the disk tells them apart."""
+    """Adds a folder's `SKILL.md` to `found`. A `skill.md` counts as skipped on a case-sensitive disk."""
     names = [child.name for child in children if child.name.lower() == ENTRY.lower()]
     if names and os.path.isfile(folder / ENTRY):
         found.files.append(folder / ENTRY)

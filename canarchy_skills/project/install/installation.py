@@ -35,7 +35,7 @@ class Installation(NamedTuple):
 
     @property
     def installed(self) -> dict[Path, WantedFolder]:
-        """The folders that will be as they are wanted, but for symbolic links."""
+        """The folders that will be as they are wanted. Symbolic links are left out."""
         return {path: it for path, it in self.wanted.items() if path not in self.skipped and not it.link_to}
 
     def wanted_for(self, name: str) -> dict[Path, WantedFolder]:
