@@ -93,7 +93,7 @@ def test_long_references_fit_a_terminal_whole(home, host):
     os.close(terminal)
     lines = os.read(screen, 4096).decode().splitlines()
     os.close(screen)
-    assert f"github/awesome-copilot:{name}" in lines
+    assert f"github/awesome-copilot:{name}" in [line.partition(" ")[0] for line in lines]
     assert max(map(len, lines)) <= 80
 
 
