@@ -102,6 +102,12 @@ def test_what_is_installed_is_left_out_under_any_name(home):
     assert list(suggested(home, files | {"package.json": npm("redis", "stripe", "react")})) == ["react-best-practices"]
 
 
+def test_a_linked_skill_is_left_out(home, tmp_path):
+    write_files(tmp_path / "redis-basics", {"SKILL.md": skill_md("redis-basics")})
+    home.ok("link", str(tmp_path / "redis-basics"))
+    assert list(suggested(home, {"package.json": npm("redis", "stripe")})) == ["stripe-payments"]
+
+
 def test_files_that_are_not_the_projects_are_passed_over(home, tmp_path):
     write_files(tmp_path / "elsewhere", {"package.json": npm("redis")})
     os.symlink(tmp_path / "elsewhere", home.cwd / "linked")

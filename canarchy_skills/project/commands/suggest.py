@@ -1,4 +1,4 @@
-"""`suggest`: the skills for what a project is built with, but for those that it has."""
+"""`suggest`: the skills for what a project is built with, leaving out those that it has."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.dependency import Dependency
 from canarchy_skills.model.errors import Fault
 from canarchy_skills.model.package import ENTRY, SKILLS
-from canarchy_skills.model.paths import slug
+from canarchy_skills.model.paths import base, slug
 from canarchy_skills.model.source import owner
 from canarchy_skills.model.text import without_hidden
 from canarchy_skills.project.commands.listing import unmanaged_folders
@@ -76,8 +76,8 @@ def _installed_names(session: ProjectSession) -> set[str]:
     global_folders = {folder for agent in AGENTS for folder in folders_read(agent, None)}
     names += [entry.parent.name for folder in global_folders for entry in folder.glob(f"*/{ENTRY}")]
     for entry in session.state.lock.values():
-        names += [entry.name, entry.subpath.rpartition("/")[2], *entry.members]
-    return set(map(slug, [*names, *session.state.manifest.skills]))
+        names += [entry.name, base(entry.subpath), *entry.members]
+    return set(map(slug, [*names, *session.state.manifest.skills, *session.state.links]))
 
 
 def _reason(dependency: Dependency) -> str:
