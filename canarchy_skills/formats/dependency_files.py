@@ -11,10 +11,10 @@ from typing import Any
 from xml.etree import ElementTree
 
 from canarchy_skills.formats.documents import Unreadable, as_list, mapping_in, read_yaml
-from canarchy_skills.model.dependency import Dependency
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import base
+from canarchy_skills.model.stack import StackItem
 
 _Reader = Callable[[str, Limits], Iterable[str]]
 
@@ -182,12 +182,12 @@ def is_dependency_file(path: str) -> bool:
     return _reader_of(path) is not None
 
 
-def tools_of(path: str) -> list[Dependency]:
+def tools_of(path: str) -> list[StackItem]:
     """Returns the tool that a file belongs to, if its name shows that."""
     name = base(path)
     if not _ANY_TOOL_FILE.fullmatch(name):
         return []
-    return [Dependency(tool, path, is_tool=True) for shape, tool in _TOOL_FILES.items() if re.fullmatch(shape, name)]
+    return [StackItem(tool, path, is_tool=True) for shape, tool in _TOOL_FILES.items() if re.fullmatch(shape, name)]
 
 
 def configured_tool(path: str) -> str | None:
@@ -196,7 +196,7 @@ def configured_tool(path: str) -> str | None:
     return name if is_config else None
 
 
-def declared_in(path: str, data: bytes, limits: Limits) -> list[Dependency]:
+def declared_in(path: str, data: bytes, limits: Limits) -> list[StackItem]:
     """Returns the dependencies in a dependency file, and its language. Raises `ValueError` if it cannot be parsed."""
     found = _reader_of(path)
     assert found, "only dependency files are read"
@@ -210,7 +210,7 @@ def declared_in(path: str, data: bytes, limits: Limits) -> list[Dependency]:
         raise ValueError(str(error)) from None
     tools = list(_keys(tomllib.loads(text), "tool")) if read is _pyproject else []
     return [
-        Dependency(name, path, language, is_tool=name in tools)
+        StackItem(name, path, language, is_tool=name in tools)
         for name in dict.fromkeys([*names, *tools, language])
         if 0 < len(name) <= _LONGEST_NAME
     ]

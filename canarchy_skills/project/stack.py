@@ -9,11 +9,11 @@ from pathlib import Path
 
 from canarchy_skills.disk.files import is_link, read_regular_file
 from canarchy_skills.formats.dependency_files import configured_tool, declared_in, is_dependency_file, tools_of
-from canarchy_skills.model.dependency import Dependency
 from canarchy_skills.model.errors import LimitExceeded
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import ENTRY
 from canarchy_skills.model.protocols import Warn
+from canarchy_skills.model.stack import StackItem
 from canarchy_skills.model.wording import one_line
 from canarchy_skills.providers.ignores import Ignores
 
@@ -27,7 +27,7 @@ _NOT_THE_PROJECT = frozenset(
 _MARKS_OF_ANOTHER_PACKAGE = (ENTRY, "pyvenv.cfg")
 
 
-def dependencies_of(root: Path, limits: Limits, warn: Warn) -> list[Dependency]:
+def dependencies_of(root: Path, limits: Limits, warn: Warn) -> list[StackItem]:
     """Returns the dependencies of `root` and of every workspace under it, those nearest to the root first."""
     ignores = Ignores(root, limits)
     dependencies = []

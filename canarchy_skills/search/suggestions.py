@@ -13,8 +13,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from canarchy_skills.model.dependency import Dependency
 from canarchy_skills.model.paths import base
+from canarchy_skills.model.stack import StackItem
 from canarchy_skills.search.rows import Row
 from canarchy_skills.search.words import STOP_WORDS
 
@@ -61,7 +61,7 @@ class Fit(NamedTuple):
     """A skill, and the dependency that it is about."""
 
     candidate: Candidate
-    dependency: Dependency
+    dependency: StackItem
     is_by_maker: bool
     """Whether those who make the product publish the skill."""
     narrowness: int
@@ -91,11 +91,11 @@ class _Usage(NamedTuple):
         return cls(set(mixed + upper - lower), set(upper - mixed - lower), ordinary)
 
 
-def fits(dependencies: Sequence[Dependency], candidates: Sequence[Candidate]) -> list[Fit]:
+def fits(dependencies: Sequence[StackItem], candidates: Sequence[Candidate]) -> list[Fit]:
     """Returns the fitting skills, each name once: the best for each product, and then the runners-up."""
     matcher = _Matcher(dependencies, candidates)
     by_product: dict[str, list[Fit]] = defaultdict(list)
-    distinct: dict[tuple[str, bool], Dependency] = {}
+    distinct: dict[tuple[str, bool], StackItem] = {}
     for dependency in dependencies:
         distinct.setdefault((dependency.name, dependency.is_tool), dependency)
     for dependency in distinct.values():
@@ -142,7 +142,7 @@ def _order(fit: Fit, product: str) -> tuple[int, ...]:
     )
 
 
-def _details(dependency: Dependency, product: str) -> set[str]:
+def _details(dependency: StackItem, product: str) -> set[str]:
     """Returns the words that say which part of a product is in use, such as the `s3` of `aws-sdk-s3`."""
     return set(_meaningful(" ".join(_parts(dependency)))) - {product} - _GENERAL
 
@@ -170,7 +170,7 @@ def _each_name_once(found: list[Fit]) -> list[Fit]:
 class _Matcher:
     """What the skills and the project have to say about each word."""
 
-    def __init__(self, dependencies: Sequence[Dependency], candidates: Sequence[Candidate]) -> None:
+    def __init__(self, dependencies: Sequence[StackItem], candidates: Sequence[Candidate]) -> None:
         self._usage = _Usage.of(candidate.row.description for candidate in candidates)
         self._used = {product for dependency in dependencies for product in _products(dependency)}
         self._by_source: dict[int, list[Candidate]] = defaultdict(list)
@@ -184,13 +184,13 @@ class _Matcher:
                 self._mentioning[package].append(candidate)
         self._makers = {word: makers for word in self._named if (makers := self._makers_of(word))}
 
-    def fits_of(self, dependency: Dependency) -> Iterator[tuple[str, Fit]]:
+    def fits_of(self, dependency: StackItem) -> Iterator[tuple[str, Fit]]:
         """Yields each skill that fits, with the product that it is about."""
         yield from self._by_name(dependency)
         if dependency.name != dependency.language:
             yield from self._by_description(dependency)
 
-    def _by_name(self, dependency: Dependency) -> Iterator[tuple[str, Fit]]:
+    def _by_name(self, dependency: StackItem) -> Iterator[tuple[str, Fit]]:
         # A driver is named after its product, as `mongoose` and `ioredis` are.
         driven = [word for word in self._makers if _is_named_after(dependency.name.lower(), word)]
         for product in dict.fromkeys([*_products(dependency), *driven]):
@@ -209,7 +209,7 @@ class _Matcher:
                 if _is_publisher(maker, candidate) and product in self._usage.names and not fit.narrowness:
                     yield product, fit._replace(is_by_maker=True)
 
-    def _for_a_part(self, dependency: Dependency, product: str) -> Iterator[Candidate]:
+    def _for_a_part(self, dependency: StackItem, product: str) -> Iterator[Candidate]:
         """Yields the maker's skills for the part in use: those that are named for it, or say "Azure AD"."""
         parts = _details(dependency, product)
         for source in self._makers.get(product, ()) if parts else ():
@@ -219,7 +219,7 @@ class _Matcher:
                 if any(part in named or (product, part) in described for part in parts):
                     yield candidate
 
-    def _by_description(self, dependency: Dependency) -> Iterator[tuple[str, Fit]]:
+    def _by_description(self, dependency: StackItem) -> Iterator[tuple[str, Fit]]:
         name = dependency.name.lower()
         words = _meaningful(name)
         # A maker's skills may go by another name than its packages, and then say which SDK they are about.
@@ -263,7 +263,7 @@ class _Matcher:
             return False
         return fit.narrowness <= (1 if _is_itself(dependency, product) and not is_one_of_many else 0)
 
-    def _fit(self, candidate: Candidate, dependency: Dependency, product: str) -> Fit:
+    def _fit(self, candidate: Candidate, dependency: StackItem, product: str) -> Fit:
         one_off = _ONE_OFF.intersection(_words(candidate.row.name))
         extra = _extra_words(candidate, dependency, product)
         own_names = _titles_in(candidate.row.description)
@@ -286,7 +286,7 @@ def _is_publisher(word: str, candidate: Candidate) -> bool:
     return not {word, f"{word}s"}.isdisjoint(_words(candidate.publisher))  # An account may be the plural of a name.
 
 
-def _extra_words(candidate: Candidate, dependency: Dependency, product: str) -> list[str]:
+def _extra_words(candidate: Candidate, dependency: StackItem, product: str) -> list[str]:
     """Returns the words of a skill's name that the dependency does not account for.
 
     The publisher's name is only a brand, unless the description comes to it before it comes to the product.
@@ -314,12 +314,12 @@ def _spellings(text: str) -> set[str]:
     return {"".join(words[start : start + length]) for start in range(len(words)) for length in (1, 2, 3)}
 
 
-def _parts(dependency: Dependency) -> list[str]:
+def _parts(dependency: StackItem) -> list[str]:
     """Returns a name without where it is kept, and Maven's as its group and its artifact."""
     return re.sub(r"^(@types|(github|gitlab)\.com/[^/]+|golang\.org)/", "", dependency.name).split(":")
 
 
-def _products(dependency: Dependency) -> list[str]:
+def _products(dependency: StackItem) -> list[str]:
     """Returns what a dependency may stand for: its whole name, and the word or the two that it starts with."""
     products = []
     for part in _parts(dependency):
@@ -329,7 +329,7 @@ def _products(dependency: Dependency) -> list[str]:
     return [product for product in dict.fromkeys(products) if len(product) >= shortest and product not in _GENERAL]
 
 
-def _is_itself(dependency: Dependency, product: str) -> bool:
+def _is_itself(dependency: StackItem, product: str) -> bool:
     """Whether a dependency is the product, as `@playwright/test` is, and not its language or an add-on."""
     for part in _parts(dependency):
         words = dict.fromkeys(_meaningful(part))

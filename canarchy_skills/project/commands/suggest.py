@@ -9,11 +9,11 @@ from canarchy_skills.install.agents import AGENTS, folders_read
 from canarchy_skills.library.lookup import is_denied_entry
 from canarchy_skills.library.search import SearchResult, result_of, searched_indexes
 from canarchy_skills.library.source_index import SourceIndex
-from canarchy_skills.model.dependency import Dependency
 from canarchy_skills.model.errors import Fault
 from canarchy_skills.model.package import ENTRY, SKILLS
 from canarchy_skills.model.paths import base, slug
 from canarchy_skills.model.source import owner
+from canarchy_skills.model.stack import StackItem
 from canarchy_skills.model.text import without_hidden
 from canarchy_skills.project.commands.listing import unmanaged_folders
 from canarchy_skills.project.session import ProjectSession
@@ -80,5 +80,5 @@ def _installed_names(session: ProjectSession) -> set[str]:
     return set(map(slug, [*names, *session.state.manifest.skills, *session.state.links]))
 
 
-def _reason(dependency: Dependency) -> str:
+def _reason(dependency: StackItem) -> str:
     return without_hidden(f"{dependency.name} in {dependency.file}")

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Dependency(NamedTuple):
+class StackItem(NamedTuple):
     """A package, an image, a tool or a language."""
 
     name: str
