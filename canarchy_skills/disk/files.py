@@ -205,7 +205,8 @@ def walk(
         entries = list(listing)
     for entry in entries:
         path = prefix + entry.name
-        is_folder = entry.is_dir(follow_symlinks=False) and not is_link(entry.path)  # A junction passes for one.
+        # A junction passes for a folder.
+        is_folder = entry.is_dir(follow_symlinks=False) and not (sys.platform == "win32" and is_link(entry.path))
         if is_folder and not (whole and whole(path)):
             yield from walk(entry.path, f"{path}/", whole=whole)
         else:

@@ -35,6 +35,7 @@ _NEEDED_AFTER_THE_DOWNLOAD = (
     "canarchy_skills.project.files.manifest_edits",
     "canarchy_skills.security.findings",
     "canarchy_skills.install.autorun",
+    "canarchy_skills.project.status",
 )
 
 
