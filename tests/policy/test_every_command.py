@@ -22,7 +22,7 @@ REFUSING = {
     "fetch": ["{pin}", "{pin} --offline", "team:pdf", "pdf --to copy", "starter:skill-author {pin}"],
     "bump": ["pins.sh", "pins.sh --diff"],
     "audit": ["", "{pin}"],
-    "add": ["{pin} --as again", "{url} --all"],
+    "add": ["{pin} --as again", "{url} --all", "{url} --follow"],
     "sync": ["", "--locked --offline"],
     "update": [""],
     "enable": ["off"],
@@ -39,10 +39,11 @@ REFUSING = {
     "cache import": ["export.zip"],
 }
 # These succeed, and say nothing of what the skill is for.
-LEAVING_OUT = {"search": "", "context": ""}
+LEAVING_OUT = {"search": "", "context": "", "suggest": "", "status": ""}
 DELIVERING_NOTHING = {
     *("remove", "disable", "list", "init", "validate", "pack", "schema", "completion"),
     *("provider list", "provider remove", "cache list", "cache dir", "cache verify", "cache prune"),
+    *("link", "unlink"),  # Of the author's own folder. What `unlink` restores goes through `sync`'s checks.
     "mcp",  # Its tools are below.
 }
 

@@ -30,9 +30,13 @@ RUNS = {
     "fetch": ["{ref}"],
     "bump": ["pins.sh --diff", "pins.sh --yes"],
     "audit": ["", "{ref}", "{name}"],
-    "add": ["{ref} --dry-run --yes", "{source} --list", "--from skills-lock.json --dry-run"],
+    "add": ["{ref} --dry-run --yes", "{source} --list", "--from skills-lock.json --dry-run", "--unmanaged"],
     "sync": ["", "--locked"],
     "list": [""],
+    "status": [""],
+    "suggest": [""],
+    "link": ["draft/cloned"],
+    "unlink": ["cloned"],
     "outdated": [""],
     "diff": ["", "--local", "--base HEAD", "{ref} {ref}"],
     "verify": [""],
@@ -132,6 +136,7 @@ def refs(home, new_home, host, repo, watcher, watched):
         "local.json": catalog(watched.url, "listed-locally"),
         "skills-lock.json": json.dumps({"version": 1, "skills": {"adopted": adopted}}),
         "pins.sh": f"skills fetch {watched.url}#cloned@{commit} # main\n",
+        "draft/cloned/SKILL.md": skill_md("cloned"),
         "own/SKILL.md": skill_md("own", **{"depends-on": "needed"}),
     }
     write_files(home.cwd, files)
