@@ -135,7 +135,7 @@ class _Additions:
         locked = state.lock.get(name)
         if (existing := previous or locked) and not _is_same_skill(session, name, fetched):
             if not self._force and not _is_part_of(state, name, fetched):
-                hint = "Pass --as NAME to add the new one beside it."
+                hint = "Add the new one by itself, with --as NAME."
                 self.taken[name] = _name_taken_error(name, existing.ref, hint).with_detail(skills=[name]).faults[0]
                 return
             previous = None  # What was chosen for another skill does not apply to this one.
