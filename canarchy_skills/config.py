@@ -2,10 +2,11 @@
 
 import os
 import re
-import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple, Self
+
+import platformdirs
 
 from canarchy_skills.disk.files import StrPath, absolute, write_atomically
 from canarchy_skills.disk.locks import locked
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 
 _APPLICATION = "canarchy-skills"
 _VERSION = 1
-_XDG_DEFAULTS = {"config": ".config", "cache": ".cache", "state": ".local/state"}
 FEATURED = "featured"
 PYGPT_CATALOG = "https://raw.githubusercontent.com/szczyglis-dev/py-gpt-addons/HEAD/skills.json"
 
@@ -178,12 +178,6 @@ def _write(document: "TOMLDocument", name: str, fields: Mapping[str, object] | N
 
 def _user_folder(kind: Literal["config", "cache", "state"]) -> Path:
     """Returns where this system keeps that kind of a user's files."""
-    if sys.platform == "linux":  # platformdirs says the same, but importing it is a twelfth of a cached fetch.
-        folder = os.environ.get(f"XDG_{kind.upper()}_HOME") or os.path.expanduser(f"~/{_XDG_DEFAULTS[kind]}")
-        if os.path.isabs(folder):
-            return absolute(os.path.join(folder, _APPLICATION))
-    import platformdirs
-
     try:
         return absolute(getattr(platformdirs.PlatformDirs(_APPLICATION, appauthor=False), f"user_{kind}_dir"))
     except RuntimeError:  # The user has no home folder, and no variable names this one.

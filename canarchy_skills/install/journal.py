@@ -11,6 +11,7 @@ What is carried from an old folder moves last, once the change is done, and befo
 import errno
 import json
 import os
+import shutil
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -243,8 +244,6 @@ def _stage_folder(swap: Swap, move: _Move) -> None:
     if swap.copy:
         swap.copy.write_to(Path(move.new), swap.without)
     if swap.backup:
-        import shutil  # It brings three compression libraries, which an idle sync does not need.
-
         swap.backup.parent.mkdir(parents=True)
         if swap.path.is_dir() and not swap.path.is_symlink():
             shutil.copytree(swap.path, swap.backup, symlinks=True, copy_function=_copy_file)
@@ -254,15 +253,11 @@ def _stage_folder(swap: Swap, move: _Move) -> None:
 
 def _copy_file(source: StrPath, target: StrPath) -> None:
     """Copies a file or a link. A socket or a pipe that a skill's script has left has nothing to copy."""
-    import shutil
-
     if os.path.isfile(source) or os.path.islink(source):
         shutil.copy2(source, target, follow_symlinks=False)
 
 
 def _move_across_disks(source: StrPath, target: StrPath) -> None:
-    import shutil
-
     shutil.move(source, target, copy_function=_copy_file)
 
 

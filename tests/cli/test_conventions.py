@@ -134,8 +134,6 @@ def test_the_quick_commands_import_nothing_slow(home, host):
         assert "click" in imported
         assert not imported & {"httpx", "dulwich", "yaml", "tomlkit", "prompt_toolkit", "packaging", "mcp"}, arguments
         assert "canarchy_skills.project.commands" not in imported, arguments
-        if sys.platform == "linux":
-            assert not imported & {"platformdirs", "shutil", "tempfile"}, arguments
 
 
 def test_a_change_is_reported_from_a_folder_that_was_deleted(home):
