@@ -67,6 +67,18 @@ def read_if_there(path: Path) -> bytes | None:
         return None
 
 
+def read_known_file(path: str, size: int) -> bytes:
+    """Returns a whole file that should have `size` bytes. A file object would add half to the time for a small one."""
+    descriptor = os.open(path, os.O_RDONLY | _BINARY)
+    try:
+        chunks = [os.read(descriptor, size)]
+        while chunk := os.read(descriptor, 2**16):
+            chunks.append(chunk)
+    finally:
+        os.close(descriptor)
+    return b"".join(chunks)
+
+
 def read_regular_file(path: Path, at_most: int) -> bytes:
     """The first bytes of an untrusted file. A missing file, a FIFO and a device read as empty."""
     if not os.path.isfile(path):
@@ -162,7 +174,7 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
 
 def write_into(folder: Path, path: str, data: bytes, executable: bool, *, read_only: bool = False) -> None:
     """Adds one of a skill's files to a folder that is being built. `path` has passed `check_path`."""
-    target = os.path.join(folder, path)
+    target = f"{folder}{os.sep}{path}"
     mode = 0o777 if executable else 0o666
     if read_only:
         mode &= ~0o222

@@ -130,6 +130,8 @@ def apply(state_dir: Path, swaps: Sequence[Swap], rewrites: Sequence[Rewrite], w
     journal = {"version": _VERSION if has_links else 2, "moves": moves, "made": _missing_parents(moves)}
     try:
         write_atomically(state_dir / _STAGING, json.dumps(journal).encode(), durable=True, scratch=state_dir / "tmp")
+        for parent in sorted({os.path.dirname(path) for move in folders for path in (move.path, move.new)}):
+            os.makedirs(parent, exist_ok=True)
         for swap, move in zip(tracked(swaps, "Copying", progress), folders, strict=True):
             _stage_folder(swap, move)
         for rewrite, move in zip(rewrites, files, strict=True):
@@ -212,7 +214,8 @@ def _file_move(rewrite: Rewrite, stage_name: str) -> _Move:
 def _missing_parents(moves: Sequence[_Move]) -> list[str]:
     """Returns the folders that these moves will have to make, each before its parent."""
     paths = [move.path for move in moves] + [move.backup for move in moves if move.backup]
-    parents = {parent for path in paths for parent in Path(path).parents}
+    folders = map(Path, {os.path.dirname(path) for path in paths})
+    parents = {parent for folder in folders for parent in (folder, *folder.parents)}
     return sorted((str(parent) for parent in parents if not parent.exists()), reverse=True)
 
 
@@ -235,8 +238,6 @@ def _is_mount(folder: Path) -> bool:
 
 def _stage_folder(swap: Swap, move: _Move) -> None:
     _require_removable(swap)
-    swap.path.parent.mkdir(parents=True, exist_ok=True)
-    Path(move.new).parent.mkdir(parents=True, exist_ok=True)
     if swap.link_to:
         make_symlink(move.new, swap.link_to)
     else:

@@ -22,6 +22,9 @@ InstalledNames = Mapping[str, str]
 
 # A whole path or address. A full stop after it belongs to the sentence.
 _PATH = r"(?<![\w./:$-])[\w.:$-]*+/(?:[\w./:$-]*[\w/])?"
+# Only a path with `../` or `/SKILL.md` moves. Both patterns start at the slash, as `re` finds a fixed start fastest.
+_MARK_IN_FILE = rb"/(?:(?<=\.\./)|SKILL\.md)"
+_MARK_IN_PATH = r"/(?:(?<=\.\./)|(?i:SKILL\.md))"
 
 
 def place_of(source: str, path: str) -> str:
@@ -32,12 +35,13 @@ def place_of(source: str, path: str) -> str:
 def with_installed_paths(copy: Copy, source: str, names: InstalledNames) -> Copy:
     """Returns a copy from `source` whose paths lead to its hidden entries, and to the other installed skills."""
     hidden = {path.removesuffix(HIDING_SUFFIX) for path in copy.written if path.endswith(HIDING_SUFFIX)}
+    paths = copy.paths
     written = {}
     for file in copy.files:
         if _is_markdown(file.path):
             data = copy.read(file.path)
-            if hidden or b"../" in data or b"/SKILL.md" in data:
-                rewrite = cache(partial(_rewritten_path, copy, source, names, hidden, file.path))
+            if hidden or re.search(_MARK_IN_FILE, data):
+                rewrite = cache(partial(_rewritten_path, copy, paths, source, names, hidden, file.path))
                 changed = _encoded(_with_paths_replaced(_decoded(data), rewrite))
                 if changed != data:
                     written[file.path] = changed
@@ -73,15 +77,28 @@ def _with_paths_replaced(text: str, replacement: Callable[[str, bool], str]) -> 
     def replace(match: re.Match[str]) -> str:
         return replacement(match[0], match.string.endswith("](", 0, match.start()))
 
-    lines = text.split("\n")
-    for number, line in enumerate(lines):
-        if "/" in line and ("../" in line or "/skill.md" in line.lower()):  # No other line has a path that moves.
-            lines[number] = re.sub(_PATH, replace, line)
-    return "\n".join(lines)
+    path = re.compile(_PATH)
+    pieces = []
+    end = 0
+    for mark in re.finditer(_MARK_IN_PATH, text):
+        if mark.start() >= end:  # Only the text between the spaces around it is searched, as no path has a space.
+            start = max(end, text.rfind(" ", end, mark.start()))
+            pieces.append(text[end:start])
+            space = text.find(" ", mark.end())
+            end = len(text) if space < 0 else space
+            pieces.append(path.sub(replace, text[start:end]))
+    return "".join([*pieces, text[end:]])
 
 
 def _rewritten_path(
-    copy: Copy, source: str, names: InstalledNames, hidden: set[str], file: str, path: str, is_target: bool
+    copy: Copy,
+    paths: set[str],
+    source: str,
+    names: InstalledNames,
+    hidden: set[str],
+    file: str,
+    path: str,
+    is_target: bool,
 ) -> str:
     if ":" in path or not (path.startswith(".") or is_entry(path)):
         return path
@@ -90,7 +107,7 @@ def _rewritten_path(
     # Any other path may be an example, about the user's own files.
     is_link = path.endswith(".md") or is_target
     may_have_moved = is_entry(path) or (is_link and path.startswith(("../", "./../")))
-    if not may_have_moved or path.startswith(("/", "$")) or follow(parent(file), path) in copy.paths:
+    if not may_have_moved or path.startswith(("/", "$")) or follow(parent(file), path) in paths:
         return path
     folder = parent(copy.package.in_source(join(copy.top, file)))
     target = _installed_path(place_of(source, join(folder, path)), names)

@@ -5,9 +5,11 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
+from canarchy_skills.disk.files import read_known_file
 from canarchy_skills.model.digest import File, sha256
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.package import Package
@@ -61,12 +63,11 @@ class Fetched:
 
     def read(self, path: str) -> bytes:
         """Returns one of the files in `listing`. The digest covers no others."""
-        at = bisect_left(self.listing, path, key=lambda file: file.path)
+        at = bisect_left(self.listing, path, key=attrgetter("path"))
         if at == len(self.listing) or self.listing[at].path != path:
             hint = f"{command_hint('show', self.pin)} lists its files."
             raise SkillError(Code.NOT_FOUND, f"{self.name} has no file {path}.", hint).about(self.name)
-        with open(f"{self.path}/{path}", "rb", buffering=0) as file:  # `Path` takes as long as the reading.
-            return file.read()
+        return read_known_file(f"{self.path}/{path}", self.listing[at].size)  # `Path` takes as long as the reading.
 
     @property
     def pin(self) -> str:

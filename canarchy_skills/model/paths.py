@@ -109,7 +109,7 @@ def within(path: str, folder: str) -> str | None:
 
 def follow(folder: str, target: str) -> str | None:
     """Returns where the relative path `target` leads from `folder`, or None if it leaves the root."""
-    if re.match(r"[/\\]|[A-Za-z]:", target):
+    if target.startswith(("/", "\\")) or (":" in target and re.match("[A-Za-z]:", target)):
         return None
     parts = folder.split("/") if folder else []
     for part in target.split("/"):

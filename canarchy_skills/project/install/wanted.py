@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -189,7 +188,7 @@ def folders_of_skill(
 ) -> dict[Path, WantedFolder]:
     """Returns the folders that a skill becomes in these agents' folders, by path."""
     package = fetched.package
-    layout = lay_out(package, entry.name, fetched.listing, cache(fetched.read), session.limits)
+    layout = lay_out(package, entry.name, fetched.listing, fetched.read, session.limits)
     source = fetched.source.identity if fetched.parsed_pin.has_own_files else entry.pin
     folders = {}
     for folder in agent_folders:
