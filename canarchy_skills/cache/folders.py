@@ -69,8 +69,7 @@ class Folders:
     def add(self, name: str, contents: Iterable[tuple[File, bytes]]) -> None:
         """Stores a revision of the skill `name`. Nothing is kept if `contents` raises."""
         earlier = self._latest_files(name)
-        with scratch_folder(self._scratch) as scratch:
-            new = scratch / "new"
+        with scratch_folder(self._scratch) as new:
             files = []
             for file, data in contents:
                 if file.path not in earlier or not _try_to_link(earlier[file.path], new / file.path, file):
