@@ -16,7 +16,7 @@ from canarchy_skills.model.revision import short
 from canarchy_skills.model.warnings import KindedWarning, WarningKind
 from canarchy_skills.model.wording import command_hint
 from canarchy_skills.project.commands import follow, missing
-from canarchy_skills.project.commands.adopt import Adopted, Adoption, adopt, agents_with
+from canarchy_skills.project.commands.adoption import Adopted, Adoption
 from canarchy_skills.project.commands.candidates import Candidate, Selection, Selector
 from canarchy_skills.project.commands.names import agents_meant, with_project_agents
 from canarchy_skills.project.files.follows import Follow, covering
@@ -68,6 +68,8 @@ def add(
     additions.include_each(start.candidates, _requests(state, selector, start.candidates, allow_hidden_text))
     adoption = Adoption()
     if selection.adopt or selection.unmanaged:
+        from canarchy_skills.project.commands.adopt import adopt
+
         adoption = adopt(session, selection, options, allow_hidden_text=allow_hidden_text)
     adopted = {name: skill for name, skill in adoption.skills.items() if name not in additions.fetched}
     for name, skill in adopted.items():
@@ -170,6 +172,8 @@ class _Additions:
 
     def include_adopted(self, name: str, skill: Adopted, project_agents: Sequence[str]) -> None:
         """Makes a requirement of a skill that is taken over. It stays with the agents that have it."""
+        from canarchy_skills.project.commands.adopt import agents_with
+
         self.include(skill.candidate, skill.fetched)
         if name not in self.fetched:
             return

@@ -6,20 +6,20 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from canarchy_skills.disk.files import absolute, hash_file, is_link
 from canarchy_skills.install.agents import AGENTS, agent_problem
 from canarchy_skills.install.comparison import Ownership
 from canarchy_skills.install.plan import Step
 from canarchy_skills.library.fetch import Request, fetch_each
-from canarchy_skills.library.fetched import Fetched, Patch
+from canarchy_skills.library.fetched import Patch
 from canarchy_skills.library.patching import files_of, require_patchable
-from canarchy_skills.model.errors import Code, Failures, Fault, SkillError, unwrap
+from canarchy_skills.model.errors import Code, Failures, SkillError, unwrap
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.revision import short
 from canarchy_skills.model.wording import counted, first_few
 from canarchy_skills.project.commands import npx
+from canarchy_skills.project.commands.adoption import Adopted, Adoption
 from canarchy_skills.project.commands.candidates import Candidate, Selection
 from canarchy_skills.project.commands.listing import unmanaged_folders
 from canarchy_skills.project.commands.origins import NoMatch, Origin, compare_with, trace
@@ -31,40 +31,11 @@ from canarchy_skills.project.install.changes import Options, Takeover
 from canarchy_skills.project.install.installation import Installation
 from canarchy_skills.project.install.local_edits import edited_files, unsaved_files
 from canarchy_skills.project.install.wanted import WantedFolder
-from canarchy_skills.project.resolution import Resolution
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.references.reference import Reference
 from canarchy_skills.updates import edits
 from canarchy_skills.updates.review import ConsentRequired
-
-
-class Adopted(NamedTuple):
-    """A skill to take over."""
-
-    candidate: Candidate
-    fetched: Fetched
-    folders: Sequence[Path] = ()
-    """Its copies, and the links to them. A lock may have a skill that is not installed."""
-    edits: Sequence[str] = ()
-    patch: Patch | None = None
-
-
-class Adoption(NamedTuple):
-    """What is taken over, by installed name, and what became of every skill that was considered."""
-
-    skills: Mapping[str, Adopted] = {}
-    report: Sequence[Takeover] | None = None
-    faults: Sequence[Fault] = ()
-
-    def report_after(self, resolution: Resolution) -> list[Takeover] | None:
-        """Returns the report, with the reason for each skill that has failed to install since."""
-        if self.report is None:
-            return None
-        reasons = {name: failure.error.message for failure, affected in resolution.causes for name in affected}
-        return [
-            it._replace(pin=None, edits=(), reason=reasons[it.name]) if it.name in reasons else it for it in self.report
-        ]
 
 
 def adopt(session: ProjectSession, selection: Selection, options: Options, *, allow_hidden_text: bool) -> Adoption:
