@@ -27,14 +27,22 @@ _FILE_ENDING = re.compile(r"(?:\w\.[A-Za-z][A-Za-z0-9]{0,7}|/[\w-]*|^LICENSE)$")
 
 def links_out(path: str, text: str) -> Iterator[tuple[int, str]]:
     """Yields the line and target of each link that leaves the skill. `path` is the file's, in the skill."""
+    return ((number, target) for number, target in upward_links(text) if leads_out(path, target))
+
+
+def upward_links(text: str) -> Iterator[tuple[int, str]]:
+    """Yields the line and target of each link that may leave the skill, depending on where the file is."""
     if not _TWO_DOTS.search(text):
         return
     for number, line in _prose(text, containing=".."):
         for link in _LINK.finditer(line):
-            target = link[1] or link[2]
-            linked = _path_of(target)
-            if not _ABSOLUTE.match(linked) and follow(parent(path), linked) is None:
-                yield number, target
+            yield number, link[1] or link[2]
+
+
+def leads_out(path: str, target: str) -> bool:
+    """Whether a link in the file at `path` leaves the skill."""
+    linked = _path_of(target)
+    return not _ABSOLUTE.match(linked) and follow(parent(path), linked) is None
 
 
 def links_to_nothing(path: str, text: str, present: Container[str]) -> Iterator[tuple[int, str]]:

@@ -24,10 +24,12 @@ def expect_every_skill(session: Session, ref: Reference) -> None:
     files, skill_count = _files_of_skills(opened.shared_tree(commit), scope.folder)
 
     from canarchy_skills.providers.git.backend import ExpectedFiles
+    from canarchy_skills.security.hidden_text import has_hidden_characters
     from canarchy_skills.security.scan import scan
 
     def scan_early(file: Entry) -> None:
         data = opened.backend.read(file)
+        has_hidden_characters(data)
         if as_text(data):
             scan(data)
 

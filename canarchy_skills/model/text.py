@@ -31,7 +31,8 @@ def as_text(data: bytes) -> str | None:
 
 def lenient_text(data: bytes) -> str:
     """Returns a file as a shell or an agent would take it, whatever stray bytes it has."""
-    return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    text = data.decode("utf-8-sig", "replace")
+    return text.replace("\r\n", "\n") if "\r" in text else text
 
 
 def valid_utf8(text: str) -> str:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from canarchy_skills.formats import agent_skill
 from canarchy_skills.formats.documents import mapping_in
-from canarchy_skills.formats.markdown import links_out
+from canarchy_skills.formats.markdown import leads_out
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package, is_entry
@@ -124,8 +124,9 @@ def _in_file(name: str, package: Package, file: File, data: bytes, *, is_code: b
     is_text = is_instruction or is_script or is_markdown or as_text(data) is not None
     found = scan(data) if is_text or is_code else Scan()
     if is_markdown:
-        for number, target in links_out(file.path, lenient_text(data)):
-            yield Finding(name, "link-out", "info", file.path, number, excerpt(target))
+        for number, target in found.upward_links:
+            if leads_out(file.path, target):
+                yield Finding(name, "link-out", "info", file.path, number, excerpt(target))
     for download in found.downloads:
         yield _download_finding(name, file.path, download, is_instruction=is_instruction, is_code=is_code)
 

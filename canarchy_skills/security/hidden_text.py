@@ -12,7 +12,7 @@ from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from contextlib import suppress
 
 from canarchy_skills.formats import agent_skill
-from canarchy_skills.model.digest import File
+from canarchy_skills.model.digest import File, sha256
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package
 from canarchy_skills.model.paths import has_script_suffix
@@ -27,6 +27,9 @@ _MAY_HIDE_TEXT = (
 )
 _NOISE = re.compile("[\ufffd\x00-\x08\x0e-\x1f]")
 _BIDI_OVERRIDES = "\u202d\u202e"
+_MOST_ANSWERS_KEPT = 100_000
+
+_answers: dict[str, bool] = {}  # Of `has_hidden_characters`, by the file's hash.
 
 
 def refused_line(package: Package, file: File, data: bytes) -> int | None:
@@ -47,12 +50,32 @@ def affected_lines(text: str) -> dict[int, int]:
     return positions
 
 
-def _line_in_content(package: Package, path: str, data: bytes) -> int | None:
-    if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):  # It is binary to us, and text to an agent's own tools.
+def has_hidden_characters(data: bytes) -> bool:
+    """Whether a file has any, harmless or not. Each file is searched once."""
+    if data.isascii():
+        return False
+    key = sha256(data)
+    if (known := _answers.get(key)) is not None:
+        return known
+    if len(_answers) >= _MOST_ANSWERS_KEPT:
+        _answers.clear()
+    data = _as_utf8(data)
+    may_hide = any(block.search(data) for block in _MAY_HIDE_TEXT)
+    return _answers.setdefault(key, may_hide and any(hidden_characters(data.decode(errors="replace"))))
+
+
+def _as_utf8(data: bytes) -> bytes:
+    """Converts UTF-16, which is binary to us, and text to an agent's own tools."""
+    if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
         with suppress(UnicodeDecodeError):
-            data = data.decode("utf-16").encode()
-    if data.isascii() or not any(block.search(data) for block in _MAY_HIDE_TEXT):
+            return data.decode("utf-16").encode()
+    return data
+
+
+def _line_in_content(package: Package, path: str, data: bytes) -> int | None:
+    if not has_hidden_characters(data):
         return None
+    data = _as_utf8(data)
     text = data.decode(errors="replace")
     is_prose = package.is_instruction(path) or path.lower().endswith(".md")
     is_binary = not is_prose and as_text(data) is None

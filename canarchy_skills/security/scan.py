@@ -1,4 +1,4 @@
-"""Searches a file for what depends only on its bytes: the downloads that it runs, and hidden text.
+"""Searches a file for what depends only on its bytes: the downloads that it runs, its links, and hidden text.
 
 The results are kept, so a file can be searched while others are still being downloaded, and never twice.
 """
@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from canarchy_skills.formats.markdown import upward_links
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.text import EXCERPT_LENGTH, excerpt, lenient_text
 from canarchy_skills.security import hidden_text
@@ -50,6 +51,8 @@ class Scan(NamedTuple):
     downloads: Sequence[Download] = ()
     hidden: Sequence[tuple[int, str]] = ()
     """The number and an excerpt of each line with hidden text."""
+    upward_links: Sequence[tuple[int, str]] = ()
+    """The line and target of each link that may leave the skill, if the file is Markdown."""
 
 
 _scans: dict[str, Scan] = {}  # By the file's hash.
@@ -64,7 +67,7 @@ def scan(data: bytes) -> Scan:
         _scans.clear()
     text = lenient_text(data)
     hidden = [(line, _excerpt_around(text, start)) for line, start in hidden_text.affected_lines(text).items()]
-    return _scans.setdefault(key, Scan(list(downloads_run(text)), hidden))
+    return _scans.setdefault(key, Scan(list(downloads_run(text)), hidden, list(upward_links(text))))
 
 
 def downloads_run(text: str) -> Iterator[Download]:
