@@ -54,6 +54,8 @@ class Objects:
     def missing(self, keys: Collection[str]) -> set[str]:
         query = "SELECT key FROM objects WHERE key IN (SELECT value FROM json_each(?))"
         absent = {key for key in keys if key not in self._pending}
+        if not absent:
+            return absent
         stored = self._run(lambda db: db.execute(query, (json.dumps(list(absent)),)).fetchall())
         return absent.difference(key for (key,) in stored)
 

@@ -137,7 +137,11 @@ class Outside:
         """Returns what the skill in `folder` uses: paths from its plugin's root, agents, and relative paths."""
         root = self._plugin_root(folder)
         uses: list[Use] = []
-        for path, text in _texts(fetched):
+        has_agents = bool(self._tree.children(join(root, "agents")))
+        for path, data in _followed_files(fetched):
+            if not (has_agents or b"../" in data or b"PLUGIN_ROOT" in data):  # Most files need not be decoded.
+                continue
+            text = lenient_text(data)
             uses += self._paths_from_root(text, root)
             if not has_script_suffix(path):  # A script's paths count from wherever it is run.
                 uses += self._agents(text, root)
@@ -200,12 +204,12 @@ class Outside:
         return by_member
 
 
-def _texts(fetched: Fetched) -> Iterator[tuple[str, str]]:
-    """Yields the path and text of each file that an agent follows or runs."""
+def _followed_files(fetched: Fetched) -> Iterator[tuple[str, bytes]]:
+    """Yields the path and bytes of each file that an agent follows or runs."""
     for file in fetched.listing:
         is_text = file.path.lower().endswith(".md") or has_script_suffix(file.path)
         if fetched.package.is_instruction(file.path) or (is_text and not _is_about_the_skill(file.path)):
-            yield file.path, lenient_text(fetched.read(file.path))
+            yield file.path, fetched.read(file.path)
 
 
 def _is_about_the_skill(path: str) -> bool:
