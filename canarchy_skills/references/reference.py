@@ -149,7 +149,7 @@ def _before_skill(ref: Reference) -> str:
 
 
 def ambiguous_error(word: str, choices: list[str], provider: str | None = None) -> SkillError:
-    lines = ["Name one:", *choices[:_MOST_CHOICES_SHOWN]]
+    lines = ["For one skill, name it:", *choices[:_MOST_CHOICES_SHOWN]]
     if len(choices) > _MOST_CHOICES_SHOWN:
         search = command_hint("search", "--provider", provider) if provider else command_hint("search", slug(word))
         lines.append(f"and {len(choices) - _MOST_CHOICES_SHOWN} more: see {search}, or add --json")

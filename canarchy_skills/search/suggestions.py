@@ -85,7 +85,11 @@ class _Usage(NamedTuple):
         upper: Counter[str] = Counter()
         mixed: Counter[str] = Counter()
         for word, count in written.items():
-            style = lower if word.islower() else upper if word.isupper() else mixed
+            style = mixed
+            if word.islower():
+                style = lower
+            elif word.isupper():
+                style = upper
             style[_words(word)[0]] += count
         ordinary = {word for word, count in (lower - mixed - upper).items() if count >= _USES_OF_AN_ORDINARY_WORD}
         return cls(set(mixed + upper - lower), set(upper - mixed - lower), ordinary)
@@ -242,7 +246,8 @@ class _Matcher:
 
     def _is_about(self, fit: Fit, product: str) -> bool:
         """Whether a skill that has the product's word in its name is about that product, as this project uses it."""
-        candidate, dependency = fit.candidate, fit.dependency
+        candidate = fit.candidate
+        dependency = fit.dependency
         # The product's name alone does not say which of a large family of skills a project needs.
         is_one_of_many = sum(it.position == candidate.position for it in self._named[product]) >= _LARGE_FAMILY
         if candidate.position in self._makers.get(product, ()):

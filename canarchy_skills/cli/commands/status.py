@@ -51,7 +51,8 @@ def status_command(run: Invocation, check: bool) -> Outcome:
 
 def _render(status: Status, terminal: Terminal) -> None:
     agents = sorted(status.agents, key=lambda agent: (agent.budget_chars is None, not agent.skills))
-    shown, others = agents[:_AGENTS_SHOWN], agents[_AGENTS_SHOWN:]
+    shown = agents[:_AGENTS_SHOWN]
+    others = agents[_AGENTS_SHOWN:]
     for agent in shown:
         _render_agent(agent, terminal, width=max(len(agent.name) for agent in shown) + 2)
     if others:
@@ -76,7 +77,9 @@ def _render_agent(agent: AgentStatus, terminal: Terminal, width: int) -> None:
         return
     share = agent.listing_chars / agent.budget_chars
     filled = min(round(share * _BAR_WIDTH), _BAR_WIDTH)
-    colour = "red" if share > 1 else "yellow" if share > _NEARLY_FULL else "green"
+    colour = "green"
+    if share > _NEARLY_FULL:
+        colour = "red" if share > 1 else "yellow"
     bar = Styled(f"[{'#' * filled:-<{_BAR_WIDTH}}]", colour)
     terminal.line(name, bar, f" {share:.0%}: {agent.listing_chars:,} of {agent.budget_chars:,} characters")
     in_the_project = sum(skill.scope == "project" for skill in agent.skills)

@@ -283,7 +283,7 @@ class Selector:
                 error = error.reworded(
                     f"{ref.text} is a provider, and not a skill.", f"To add one, name it, as in {add}."
                 )
-            raise error.with_hint(f"--all adds every skill in {ref.text}.")
+            raise error.with_hint(f"To add every skill in {ref.text}, pass --all.")
         chosen = {result.source_ref for result in choose([offer.result for offer in offers])}
         return self._not_in_plugins([offer for offer in offers if offer.result.source_ref in chosen], ref)
 

@@ -96,7 +96,8 @@ def _namesakes(session: Session, folders: Sequence[Path], provider: str | None) 
     try:
         indexes, faults = searched_indexes(session, provider) if folders else ([], [])
     except SkillError as error:
-        indexes, faults = [], list(error.faults)
+        indexes = []
+        faults = list(error.faults)
     for fault in faults:
         session.warn(f"Not searched: {fault.message}")
     leads = []

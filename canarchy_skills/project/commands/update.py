@@ -110,7 +110,7 @@ def outdated(session: ProjectSession, words: Sequence[str]) -> OutdatedSkills:
             if release := _newer_release(session.library, name, skills[name].fetched):
                 releases.append(release)
     pipeline.skip(failures)
-    for warning in dict.fromkeys(_held_back(goal.manifest, release) for release in releases):
+    for warning in dict.fromkeys(_newer_release_warning(goal.manifest, release) for release in releases):
         session.warn(warning)
     rows = map(Outdated.of, pin_changes(session, pipeline.resolution))
     return pipeline.finish(OutdatedSkills(rows, releases))
@@ -135,9 +135,10 @@ def _newer_release(library: Session, name: str, latest: Fetched) -> NewerRelease
     return NewerRelease(name, str(latest.requested), newest.tag, f"{name}@{rev}")
 
 
-def _held_back(manifest: ProjectManifest, release: NewerRelease) -> str:
+def _newer_release_warning(manifest: ProjectManifest, release: NewerRelease) -> str:
     """Says how to take a newer release. A followed source's is taken by its line, or the skill would leave that."""
-    name, arguments = release.name, [release.ref]
+    name = release.name
+    arguments = [release.ref]
     follow = manifest.follow_of(manifest.followed[name]) if name in manifest.followed else None
     newest = Release.of(release.tag)
     if follow and newest and not newest.series:
