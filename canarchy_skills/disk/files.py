@@ -71,12 +71,12 @@ def read_known_file(path: str, size: int) -> bytes:
     """Returns a whole file that should have `size` bytes. A file object would add half to the time for a small one."""
     descriptor = os.open(path, os.O_RDONLY | _BINARY)
     try:
-        chunks = [os.read(descriptor, size)]
-        while chunk := os.read(descriptor, 2**16):
-            chunks.append(chunk)
+        data = os.read(descriptor, size + 1)  # The byte that does not come shows that this is the end.
+        if len(data) == size:
+            return data
     finally:
         os.close(descriptor)
-    return b"".join(chunks)
+    return Path(path).read_bytes()
 
 
 def read_regular_file(path: Path, at_most: int) -> bytes:

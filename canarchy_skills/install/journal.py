@@ -96,6 +96,8 @@ class _Move(NamedTuple):
 
 def snapshot(path: Path, carried: Collection[str]) -> Snapshot:
     """Returns what a swap of `path` would destroy. Moving it, even to another disk, does not change the result."""
+    if not os.path.lexists(path):
+        return {}
     places = {"": os.fspath(path)}
     if path.is_dir() and not is_link(path):
         places = {name: entry.path for name, entry in walk(path, whole=carried.__contains__) if name not in carried}
@@ -264,7 +266,7 @@ def _move_across_disks(source: StrPath, target: StrPath) -> None:
 
 def _require_removable(swap: Swap) -> None:
     """Raises if the old folder could be moved to the stage, but would then stay there for good."""
-    if swap.path.is_symlink() or not swap.path.is_dir():
+    if not swap.path.is_dir() or swap.path.is_symlink():
         return
     folders = [swap.path]
     for folder in folders:

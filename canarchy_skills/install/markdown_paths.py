@@ -24,7 +24,7 @@ InstalledNames = Mapping[str, str]
 _PATH = r"(?<![\w./:$-])[\w.:$-]*+/(?:[\w./:$-]*[\w/])?"
 # Only a path with `../` or `/SKILL.md` moves. Both patterns start at the slash, as `re` finds a fixed start fastest.
 _MARK_IN_FILE = rb"/(?:(?<=\.\./)|SKILL\.md)"
-_MARK_IN_PATH = r"/(?:(?<=\.\./)|(?i:SKILL\.md))"
+_MARK_TO_SPACE = r"/(?:(?<=\.\./)|(?i:SKILL\.md))[^ ]*"
 
 
 def place_of(source: str, path: str) -> str:
@@ -42,9 +42,10 @@ def with_installed_paths(copy: Copy, source: str, names: InstalledNames) -> Copy
             data = copy.read(file.path)
             if hidden or re.search(_MARK_IN_FILE, data):
                 rewrite = cache(partial(_rewritten_path, copy, paths, source, names, hidden, file.path))
-                changed = _encoded(_with_paths_replaced(_decoded(data), rewrite))
-                if changed != data:
-                    written[file.path] = changed
+                text = _decoded(data)
+                changed = _with_paths_replaced(text, rewrite)
+                if changed != text:
+                    written[file.path] = _encoded(changed)
     return copy.fixed(written)
 
 
@@ -80,13 +81,10 @@ def _with_paths_replaced(text: str, replacement: Callable[[str, bool], str]) -> 
     path = re.compile(_PATH)
     pieces = []
     end = 0
-    for mark in re.finditer(_MARK_IN_PATH, text):
-        if mark.start() >= end:  # Only the text between the spaces around it is searched, as no path has a space.
-            start = max(end, text.rfind(" ", end, mark.start()))
-            pieces.append(text[end:start])
-            space = text.find(" ", mark.end())
-            end = len(text) if space < 0 else space
-            pieces.append(path.sub(replace, text[start:end]))
+    for mark in re.finditer(_MARK_TO_SPACE, text):  # No path has a space, so only the word with a mark is searched.
+        start = text.rfind(" ", end, mark.start()) + 1
+        pieces += [text[end:start], path.sub(replace, text[start : mark.end()])]
+        end = mark.end()
     return "".join([*pieces, text[end:]])
 
 

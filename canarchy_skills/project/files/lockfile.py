@@ -24,6 +24,7 @@ from canarchy_skills.references.pin import Pin, format_pin
 FILENAME = "skills.lock"
 _MISTAKE_HINT = "Restore it from Git. Then run {sync}."
 _CONFLICT_HINT = "Run {sync}, which keeps the pins of both sides."
+_JSON = json.JSONEncoder(ensure_ascii=False)
 
 
 class LockEntry(NamedTuple):
@@ -250,7 +251,7 @@ def dependents(lock: Lock) -> dict[str, list[str]]:
 
 def _toml_value(value: object) -> str:
     # JSON's strings, lists and booleans are TOML's too, but for one character that TOML wants escaped.
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
+    return _JSON.encode(value).replace("\x7f", r"\u007f")
 
 
 def _read_entry(file: TomlFile, table: Any, number: int) -> LockEntry:
