@@ -27,12 +27,12 @@ def _pygpt_folder() -> Path:
     if pointer.is_file():
         moved_to = pointer.read_text("utf-8-sig", "surrogateescape").strip()
         if moved_to:
-            workdir = absolute(moved_to.replace("%HOME%", str(Path.home())))
+            workdir = absolute(moved_to.replace("%HOME%", str(absolute("~"))))
     return workdir / "agents" / "skills"
 
 
 def _in_home(folder: str) -> Callable[[], Path]:
-    return lambda: Path.home() / folder
+    return lambda: absolute(f"~/{folder}")
 
 
 def _own(folder: str) -> Agent:
@@ -154,7 +154,7 @@ def every_agent(root: Path, is_global: bool) -> list[str]:
     """Returns what `*` means: the shared folder, Claude Code, and each other agent in use that has its own folder."""
     names = ["agents", "claude"]
     for name, agent in AGENTS.items():
-        is_shared = agent.global_folder() == Path.home() / SHARED if is_global else agent.project_folder == SHARED
+        is_shared = agent.global_folder() == absolute(f"~/{SHARED}") if is_global else agent.project_folder == SHARED
         if name in names or is_shared or agent_problem(name, is_global):
             continue
         if _is_in_use(agent, root, is_global):
@@ -186,7 +186,7 @@ def agents_in_use(root: Path | None) -> list[str]:
     for name, agent in AGENTS.items():
         own = _ALSO_READ.get(name, [agent])[0]
         in_home = own.global_folder()
-        is_in_home = in_home != Path.home() / SHARED and in_home.parent.is_dir()
+        is_in_home = in_home != absolute(f"~/{SHARED}") and in_home.parent.is_dir()
         folder = own.project_folder
         is_in_project = root and folder and folder != SHARED and (root / folder).is_dir()
         if is_in_home or is_in_project:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 from canarchy_skills import Library, formats
-from canarchy_skills.formats import agent_skill, markdown, ranges
+from canarchy_skills.formats import agent_skill, frontmatter_parts, ranges
 from tests.support import canarchy_manifest, skill_md
 
 STEPS = "Steps.\n"
@@ -44,7 +44,7 @@ def earlier_library():
         patch.setattr(ranges, "is_range", ranges.is_pep_440)
         patch.setitem(formats.FORMATS, "agent-skill", 2)
         patch.setattr(agent_skill, "parse", lambda name, data, limits: agent_skill.read(data, limits))
-        patch.setattr(markdown, "OPENING", re.compile("---\n"))
+        patch.setattr(frontmatter_parts, "OPENING", re.compile("---\n"))
         yield Library()
 
 
