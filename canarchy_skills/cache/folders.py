@@ -27,6 +27,7 @@ from canarchy_skills.disk.files import (
     write_into,
 )
 from canarchy_skills.model.digest import File, digest
+from canarchy_skills.model.paths import folders_of
 from canarchy_skills.model.progress import tracked
 from canarchy_skills.model.protocols import Progress
 
@@ -97,9 +98,9 @@ class Folders:
         """Makes the folder `new` read-only, and renames it to its digest. A damaged folder there is replaced."""
         self._root.mkdir(exist_ok=True)
         mode = self._folder_mode()
-        for folder, _, _ in os.walk(new):
-            # A folder must be writable to be moved to another parent, so the top one comes last.
-            os.chmod(folder, mode | stat.S_IWUSR if folder == str(new) else mode)
+        for folder in folders_of(file.path for file in files):
+            os.chmod(os.path.join(new, folder), mode)
+        os.chmod(new, mode | stat.S_IWUSR)  # A folder must be writable to be moved to another parent.
         target = self.path(digest(files))
         # Another process may be doing the same. Whichever copy lands is the right one.
         for tries_left in reversed(range(3)):

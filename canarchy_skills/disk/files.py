@@ -106,10 +106,10 @@ def replacing(path: Path, *, durable: bool = False, scratch: Path | None = None)
     path = Path(os.path.realpath(path))
     if os.path.exists(path) and not path.is_file() and not path.is_dir():  # Root could replace even /dev/null.
         raise SkillError(Code.IO_FAILED, f"{path} is not a regular file.", "Name a file to write to.", path=str(path))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if scratch:
-        scratch.mkdir(parents=True, exist_ok=True)
     folder = scratch or path.parent
+    for needed in (path.parent, folder):
+        if not os.path.isdir(needed):
+            needed.mkdir(parents=True, exist_ok=True)
     temporary = folder / f".{path.name[:64]}.{os.urandom(6).hex()}.tmp"
     try:
         with open(temporary, "xb") as file:
@@ -120,8 +120,9 @@ def replacing(path: Path, *, durable: bool = False, scratch: Path | None = None)
                 file.flush()
                 os.fsync(file.fileno())
         replace(temporary, path)
-    finally:
+    except BaseException:
         temporary.unlink(missing_ok=True)
+        raise
 
 
 def _copy_owner_and_mode(original: os.stat_result, descriptor: int, path: Path) -> None:
