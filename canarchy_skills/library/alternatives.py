@@ -11,7 +11,6 @@ from contextlib import suppress
 from functools import partial
 
 from canarchy_skills.config import ProviderSetting
-from canarchy_skills.discovery.packages import Discovery
 from canarchy_skills.disk.files import absolute
 from canarchy_skills.library import named_providers
 from canarchy_skills.library.locate import Candidates, has_path, locate
@@ -198,6 +197,8 @@ def _in_claude_code(marketplace: str) -> str | None:
 
 def _marketplace_with(session: Session, provider: ProviderSetting, plugin: str) -> str | None:
     """Returns the name of the provider's marketplace that lists a plugin, or None if none is known to."""
+    from canarchy_skills.discovery.packages import Discovery
+
     try:
         index = named_providers.last_refreshed(session, provider)
         if not index.db.named(plugin, PLUGINS):

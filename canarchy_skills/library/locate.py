@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from canarchy_skills.discovery.packages import Discovered, Discovery
 from canarchy_skills.discovery.tree import Tree
 from canarchy_skills.library import lookup, named_providers, submodules
 from canarchy_skills.library.location import ResolvedLocation, SourceScope
@@ -24,6 +23,9 @@ from canarchy_skills.model.wording import command_hint
 from canarchy_skills.references.pin import Pin, Route
 from canarchy_skills.references.reference import Reference, ambiguous_error, format_reference, parse
 from canarchy_skills.search.rows import Row
+
+if TYPE_CHECKING:
+    from canarchy_skills.discovery.packages import Discovered, Discovery
 
 
 class Candidates(NamedTuple):

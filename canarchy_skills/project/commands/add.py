@@ -8,14 +8,13 @@ from dataclasses import replace
 from canarchy_skills.install.layout import is_empty, member_names
 from canarchy_skills.library.fetch import Request, fetch_all, fetch_each
 from canarchy_skills.library.fetched import Fetched
-from canarchy_skills.library.outside import skills_elsewhere
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, Fault, SkillError, unwrap
 from canarchy_skills.model.paths import parent, slug
 from canarchy_skills.model.revision import short
 from canarchy_skills.model.warnings import KindedWarning, WarningKind
 from canarchy_skills.model.wording import command_hint
-from canarchy_skills.project.commands import follow, missing
+from canarchy_skills.project.commands import follow
 from canarchy_skills.project.commands.adoption import Adopted, Adoption
 from canarchy_skills.project.commands.candidates import Candidate, Selection, Selector
 from canarchy_skills.project.commands.names import agents_meant, with_project_agents
@@ -32,6 +31,7 @@ from canarchy_skills.references.pin import Pin
 from canarchy_skills.references.reference import format_reference
 
 _NEEDED_AFTER_THE_DOWNLOAD = (
+    "canarchy_skills.project.commands.missing",
     "canarchy_skills.project.files.manifest_edits",
     "canarchy_skills.security.findings",
     "canarchy_skills.install.autorun",
@@ -87,6 +87,9 @@ def add(
     goal = additions.goal(all_agents, adopted)
     pipeline = Pipeline(session, goal)
     changes = pipeline.install(options, about=added)
+
+    from canarchy_skills.project.commands import missing
+
     # After a dry run, skills.toml does not have the agents that were asked for.
     remedies = missing.warn(session, goal.manifest, pipeline.resolution, added, agents if options.dry_run else ())
     takeovers = adoption.report_after(pipeline.resolution)
@@ -268,6 +271,8 @@ def _portable_ref(workspace: Workspace, fetched: Fetched, typed: str) -> str:
 
 
 def _refuse_empty(session: ProjectSession, fetched: Fetched) -> None:
+    from canarchy_skills.library.outside import skills_elsewhere
+
     has_nothing = is_empty(fetched.package, fetched.listing, fetched.read, session.limits)
     if has_nothing and not skills_elsewhere(session.library, fetched):
         kind = fetched.package.kind.name

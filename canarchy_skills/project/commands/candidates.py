@@ -10,8 +10,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from canarchy_skills.disk.files import StrPath, read_regular_file
-from canarchy_skills.formats import agent_skill
-from canarchy_skills.formats.documents import text_in
 from canarchy_skills.install.agents import SHARED, build_folders
 from canarchy_skills.library.alternatives import in_our_syntax, locate_with_hint
 from canarchy_skills.library.locate import offered
@@ -306,6 +304,9 @@ def _folder_around(ref: Reference, limits: Limits) -> Source | None:
     file = Path(ref.source.path)
     if not is_entry(file.name) or not os.path.isfile(file):
         return None
+    from canarchy_skills.formats import agent_skill
+    from canarchy_skills.formats.documents import text_in
+
     with suppress(OSError):  # Its fetch says why it cannot be read.
         name = text_in(agent_skill.read(read_regular_file(file, limits.entry_bytes), limits).values.get("name"))
         if slug(name) and slug(name) == slug(file.parent.name):
