@@ -38,6 +38,7 @@ from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import is_os_junk
 from canarchy_skills.model.progress import tracked
 from canarchy_skills.model.protocols import Progress, Warn
+from canarchy_skills.net.threads import for_each
 
 _VERSION = 3
 """Only a journal that swaps a link has it, since 0.2.0 could carry files through one. Any other has version 2.
@@ -134,8 +135,8 @@ def apply(state_dir: Path, swaps: Sequence[Swap], rewrites: Sequence[Rewrite], w
         write_atomically(state_dir / _STAGING, json.dumps(journal).encode(), durable=True, scratch=state_dir / "tmp")
         for parent in sorted({os.path.dirname(path) for move in folders for path in (move.path, move.new)}):
             os.makedirs(parent, exist_ok=True)
-        for swap, move in zip(tracked(swaps, "Copying", progress), folders, strict=True):
-            _stage_folder(swap, move)
+        to_stage = zip(tracked(swaps, "Copying", progress), folders, strict=True)
+        for_each(lambda pair: _stage_folder(*pair), to_stage, len(swaps))
         for rewrite, move in zip(rewrites, files, strict=True):
             _stage_file(rewrite, move)
         rename(state_dir / _STAGING, state_dir / _SWAPPING)

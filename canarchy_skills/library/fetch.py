@@ -21,6 +21,7 @@ from canarchy_skills.model.protocols import Read
 from canarchy_skills.model.revision import DIGEST_PREFIX, Revision, exact_text
 from canarchy_skills.model.source import STARTER, Source
 from canarchy_skills.model.wording import command_hint
+from canarchy_skills.net.threads import for_each
 from canarchy_skills.references.pin import Pin
 from canarchy_skills.references.reference import Reference
 
@@ -163,12 +164,14 @@ class _Batch:
         """Returns the skills that the cache has intact, and the locations of the others."""
         hits = {}
         misses: dict[Request, L | ResolvedLocation] = {}
-        for request, location in tracked(locations.items(), "Reading the cache", self._session.progress):
+
+        def look_up(request: Request) -> None:
+            location = locations[request]
             with self.failures.catching(request):
                 record = _recorded(self._cache, location)
                 if not record:
                     misses[request] = location
-                    continue
+                    return
                 as_recorded = location.in_snapshot(record.snapshot_id)
                 if not self._cache.folders.is_intact(record.files):
                     self._damaged.add(request)
@@ -178,7 +181,9 @@ class _Batch:
                     hits[request] = _Obtained(resolved, current)
                 else:
                     misses[request] = as_recorded
-        return hits, misses
+
+        for_each(look_up, tracked(locations, "Reading the cache", self._session.progress), len(locations))
+        return hits, {request: misses[request] for request in locations if request in misses}
 
     def _from_source(
         self, opened: OpenSource, locations: Mapping[Request, AnyLocation]

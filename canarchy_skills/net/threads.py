@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
+
+_FEWEST_TO_SHARE = 16
 
 
 class Task(Generic[T]):
@@ -64,6 +66,44 @@ def run_parallel(jobs: list[Callable[[], T]], at_once: int = 12) -> list[T]:
     for task in tasks:
         task.wait()
     return [task.result() for task in tasks]
+
+
+def for_each(work: Callable[[T], None], items: Iterable[T], count: int) -> None:
+    """Does disk work on `count` items. If they are many, a second thread takes some; more would only wait for the GIL.
+
+    An error or Ctrl-C stops both, and is raised only once no work is under way, so that the caller can clean up.
+    """
+    remaining = iter(items)
+    taking = threading.Lock()
+    helping = threading.Lock()
+    stopped = threading.Event()
+
+    def run() -> None:
+        try:
+            while not stopped.is_set():
+                with taking:
+                    try:
+                        item = next(remaining)
+                    except StopIteration:
+                        return
+                work(item)
+        finally:
+            stopped.set()
+
+    def help_out() -> None:
+        with helping:
+            run()
+
+    if count < _FEWEST_TO_SHARE or _address_space_is_tight():
+        return run()
+    try:
+        helper = Task(help_out)
+        run()
+        helper.result()
+    finally:
+        stopped.set()
+        helping.acquire()  # A `join` that Ctrl-C has cut short would not wait again.
+        helping.release()
 
 
 def _address_space_is_tight() -> bool:
