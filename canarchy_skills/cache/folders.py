@@ -209,5 +209,5 @@ def matches(entry: os.DirEntry[str], file: File) -> bool:
         entry.is_file(follow_symlinks=False)
         and entry.stat().st_size == file.size
         and has_mode(entry, file.executable)
-        and hash_file(entry.path) == file.sha256
+        and hash_file(entry.path, file.size) == file.sha256
     )

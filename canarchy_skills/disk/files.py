@@ -23,6 +23,7 @@ LEFTOVER = rf"{re.escape(SCRATCH_PREFIX)}[0-9a-f]{{12}}|\..+\.[0-9a-f]{{12}}\.tm
 IGNORE_EVERYTHING = b"# Written by `skills`. Nothing here belongs in Git.\n*\n"
 """The `.gitignore` of a folder that is all ours."""
 _BINARY = getattr(os, "O_BINARY", 0)
+_CHUNK_BYTES = 2**16
 _RENAME_PAUSE_SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 1, 2)
 
 
@@ -231,12 +232,17 @@ def named_like(folder: Path, shape: str) -> list[Path]:
     return [path for path in folder.glob("*") if re.fullmatch(shape, path.name)]
 
 
-def hash_file(path: Path | str) -> str:
-    """Returns the SHA-256 of a file, in hex. A file object would add a quarter to the time for a small one."""
+def hash_file(path: Path | str, size: int | None = None) -> str:
+    """Returns the SHA-256 of a file, in hex. A file object would add a quarter to the time for a small one.
+
+    The `size` that it should have spares a small one the second read, which finds the end.
+    """
+    if size is not None and size < _CHUNK_BYTES:
+        return hashlib.sha256(read_known_file(os.fspath(path), size)).hexdigest()
     hasher = hashlib.sha256()
     descriptor = os.open(path, os.O_RDONLY | _BINARY)
     try:
-        while chunk := os.read(descriptor, 2**16):
+        while chunk := os.read(descriptor, _CHUNK_BYTES):
             hasher.update(chunk)
     finally:
         os.close(descriptor)

@@ -15,7 +15,7 @@ from canarchy_skills.disk.files import read_regular_file
 from canarchy_skills.install.copy import HIDING_SUFFIX, Copy
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import is_entry
-from canarchy_skills.model.paths import base, folders_of, follow, join, parent
+from canarchy_skills.model.paths import folders_of, follow, join, parent
 
 InstalledNames = Mapping[str, str]
 """The name of each folder in one agent's folder, by the place in a source that it is a copy of."""
@@ -132,8 +132,9 @@ def _installed_path(place: str, names: InstalledNames) -> str | None:
     while place not in names:
         if place in ("", "."):
             return None
-        rest = f"/{base(place)}{rest}"
-        place = parent(place) or "."
+        above, _, name = place.rpartition("/")
+        rest = f"/{name}{rest}"
+        place = above or "."
     is_nested_entry = is_entry(rest) and bool(parent(rest))
     return names[place] + rest + (HIDING_SUFFIX if is_nested_entry else "")
 
