@@ -11,8 +11,13 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Iterable, Sequence
+from functools import wraps
+from typing import Any, NamedTuple, Self, TypeVar
+
+T = TypeVar("T")
+
+_MOST_RESULTS_KEPT = 100_000
 
 
 class File(NamedTuple):
@@ -76,3 +81,19 @@ class Pointer(NamedTuple):
         if match is None:
             return None
         return cls(match[1].decode(), int(match[2]))
+
+
+def cached_by_hash(search: Callable[[bytes], T]) -> Callable[[bytes], T]:
+    """Keeps a function's result for each file by the file's hash. `functools.cache` would keep its bytes too."""
+    results: dict[str, T] = {}
+
+    @wraps(search)
+    def cached(data: bytes) -> T:
+        key = sha256(data)
+        if (known := results.get(key)) is not None:
+            return known
+        if len(results) >= _MOST_RESULTS_KEPT:
+            results.clear()
+        return results.setdefault(key, search(data))
+
+    return cached

@@ -12,7 +12,7 @@ from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from contextlib import suppress
 
 from canarchy_skills.formats import agent_skill
-from canarchy_skills.model.digest import File, sha256
+from canarchy_skills.model.digest import File, cached_by_hash
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package
 from canarchy_skills.model.paths import has_script_suffix
@@ -27,9 +27,6 @@ _MAY_HIDE_TEXT = (
 )
 _NOISE = re.compile("[\ufffd\x00-\x08\x0e-\x1f]")
 _BIDI_OVERRIDES = "\u202d\u202e"
-_MOST_ANSWERS_KEPT = 100_000
-
-_answers: dict[str, bool] = {}  # Of `has_hidden_characters`, by the file's hash.
 
 
 def refused_line(package: Package, file: File, data: bytes) -> int | None:
@@ -52,16 +49,14 @@ def affected_lines(text: str) -> dict[int, int]:
 
 def has_hidden_characters(data: bytes) -> bool:
     """Whether a file has any, harmless or not. Each file is searched once."""
-    if data.isascii():
-        return False
-    key = sha256(data)
-    if (known := _answers.get(key)) is not None:
-        return known
-    if len(_answers) >= _MOST_ANSWERS_KEPT:
-        _answers.clear()
+    return not data.isascii() and _finds_hidden_characters(data)
+
+
+@cached_by_hash
+def _finds_hidden_characters(data: bytes) -> bool:
     data = _as_utf8(data)
     may_hide = any(block.search(data) for block in _MAY_HIDE_TEXT)
-    return _answers.setdefault(key, may_hide and any(hidden_characters(data.decode(errors="replace"))))
+    return may_hide and any(hidden_characters(data.decode(errors="replace")))
 
 
 def _as_utf8(data: bytes) -> bytes:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from canarchy_skills.formats.markdown import upward_links
-from canarchy_skills.model.digest import sha256
+from canarchy_skills.model.digest import cached_by_hash
 from canarchy_skills.model.text import EXCERPT_LENGTH, excerpt, lenient_text
 from canarchy_skills.security import hidden_text
 
@@ -33,7 +33,6 @@ _DOWNLOADERS = [re.compile(rf"{word}(?<!\w{word})") for word in ("curl", "wget",
 _INERT_LINE = re.compile(
     r"""\s*(?:#|//|\*|REM |::|(?:echo|printf|print|console\.log)\b[ (f]*("[^"$`]*"|'[^']*')[^|]*$)"""
 )
-_MOST_SCANS_KEPT = 100_000
 
 
 class Download(NamedTuple):
@@ -55,19 +54,12 @@ class Scan(NamedTuple):
     """The line and target of each link that may leave the skill, if the file is Markdown."""
 
 
-_scans: dict[str, Scan] = {}  # By the file's hash.
-
-
+@cached_by_hash
 def scan(data: bytes) -> Scan:
     """Returns what a file has, read as text whatever stray bytes are in it."""
-    key = sha256(data)
-    if known := _scans.get(key):
-        return known
-    if len(_scans) >= _MOST_SCANS_KEPT:
-        _scans.clear()
     text = lenient_text(data)
     hidden = [(line, _excerpt_around(text, start)) for line, start in hidden_text.affected_lines(text).items()]
-    return _scans.setdefault(key, Scan(list(downloads_run(text)), hidden, list(upward_links(text))))
+    return Scan(list(downloads_run(text)), hidden, list(upward_links(text)))
 
 
 def downloads_run(text: str) -> Iterator[Download]:
