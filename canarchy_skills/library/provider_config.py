@@ -145,7 +145,8 @@ def _name_for(settings: Settings, scope: SourceScope) -> str:
             return provider.name
     address = scope.source.address.removesuffix(".git").partition("?")[0]
     parts = [re.sub(r"[^a-z0-9_]+", "-", part).strip("-_") for part in re.split(r"[/\\:]+", address.lower())]
-    owner, own = ["", *parts][-2:]
+    own = parts[-1]
+    owner = parts[-2] if len(parts) > 1 else ""
     names = [own if scope.source.path else owner, f"{owner}-{own}"]
     for name in names:
         known = settings.providers.get(name)

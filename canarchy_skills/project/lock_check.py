@@ -66,7 +66,8 @@ def require_unchanged(state: State, new: Lock) -> None:
     """Raises if `new` differs from the lock, other than in how an earlier release listed members."""
     changed = state.lock.keys() ^ new.keys()
     for name in state.lock.keys() & new.keys():
-        old, entry = state.lock[name], new[name]
+        old = state.lock[name]
+        entry = new[name]
         if old != entry and not _is_from_earlier_release(old, entry):
             changed.add(name)
     changed |= state.locked_follows ^ {follow.label for follow in state.manifest.follows}

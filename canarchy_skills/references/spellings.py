@@ -100,7 +100,9 @@ def alternatives(text: str) -> list[Alternative]:
         for address, folder, hint in _addresses(match[0].rstrip("/")):
             path = join(folder, skill)
             # Not `format_reference`, which would escape a path that is typed with its escapes.
-            ours = address + (f"#{path}" if path else "") + (f"@{rev}" if rev else "")
+            ours = f"{address}#{path}" if path else address
+            if rev:
+                ours += f"@{rev}"
             ref = parse_or_none(ours)
             # After a page's address, a `#` is dropped as an anchor. The alternative would mean more than was typed.
             if ref and ref.source and unquote(path) in (ref.skill or ""):

@@ -101,7 +101,9 @@ class Change:
     @property
     def tags(self) -> tuple[str | None, str | None]:
         """The old tag and the new, where they are known."""
-        return self.old.tag if self.old else None, self.new.tag if self.new else None
+        old = self.old.tag if self.old else None
+        new = self.new.tag if self.new else None
+        return old, new
 
     @property
     def old_digest(self) -> str:
