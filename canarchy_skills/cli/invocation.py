@@ -46,7 +46,7 @@ class Invocation:
         settings = Settings.load(cache_dir=self.cache_dir, offline=self.offline)
         if self.project_folder:
             settings = settings._replace(working_folder=absolute(self.project_folder))
-        return Library(settings, warn=self.warn, progress=self.terminal.progress)
+        return Library(settings, warn=self.warn, progress=self.terminal.progress, warn_kinded=self._defer)
 
     @cached_property
     def project(self) -> Project:
@@ -72,13 +72,16 @@ class Invocation:
         return click.confirm(printable(question))
 
     def warn(self, text: str) -> None:
-        """Keeps a warning for the envelope and, in text mode, prints it, unless it has a kind. A repeat is dropped."""
+        """Keeps a warning for the envelope and, in text mode, prints it. A repeat is dropped."""
         if text not in self.warnings and self.mode == "text":
-            if isinstance(text, KindedWarning):
-                self._deferred.append(text)
-            else:
-                self.terminal.warning(text)
+            self.terminal.warning(text)
         self.warnings[text] = None
+
+    def _defer(self, warning: KindedWarning) -> None:
+        """Does as `warn` does, but leaves the printing to `flush_warnings`."""
+        if warning.text not in self.warnings and self.mode == "text":
+            self._deferred.append(warning)
+        self.warnings[warning.text] = None
 
     def flush_warnings(self) -> None:
         """Prints the warnings that have a kind, summed up. That is due before a question, and after the report."""

@@ -6,7 +6,7 @@ Each method of `Library` imports its own module, to keep a cached fetch quick.
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from copy import copy
 from pathlib import Path
@@ -17,7 +17,7 @@ from canarchy_skills.config import Settings, nearest_project
 from canarchy_skills.disk.files import StrPath, absolute
 from canarchy_skills.library.session import Session, SettingsChange
 from canarchy_skills.model.address import redact
-from canarchy_skills.model.protocols import Progress, Warn
+from canarchy_skills.model.protocols import Progress
 from canarchy_skills.model.revision import parse_digest
 from canarchy_skills.model.warnings import KindedWarning
 from canarchy_skills.net.trust import TrustedOrigins
@@ -52,10 +52,17 @@ class Library:
     """The skills that this machine can reach. Each method returns a value or raises `SkillError`.
 
     `warn` is given each warning, which otherwise goes to the `canarchy_skills` logger. `progress` is given
-    a line about what is under way.
+    a line about what is under way. `warn_kinded` is for the command line, which sums up the warnings that have a kind.
     """
 
-    def __init__(self, settings: Settings | None = None, *, warn: Warn | None = None, progress: Progress | None = None):
+    def __init__(
+        self,
+        settings: Settings | None = None,
+        *,
+        warn: Callable[[str], None] | None = None,
+        progress: Progress | None = None,
+        warn_kinded: Callable[[KindedWarning], None] | None = None,
+    ):
         self._shared = _SharedSettings(settings or Settings.load())
         self._project: Path | None = None
         self._is_global = False
@@ -63,6 +70,7 @@ class Library:
         self._chosen_origins: set[str] = set()
         self.progress = progress or (lambda text: None)
         self._warn = warn or _log
+        self._warn_kinded = warn_kinded or (lambda warning: self._warn(warning.text))
         self._this_thread = threading.local()
 
     @property
@@ -80,10 +88,12 @@ class Library:
         view._is_input_trusted = False
         return view
 
-    def warn(self, text: str) -> None:
+    def warn(self, warning: str | KindedWarning) -> None:
         """Reports a warning, with any credentials in it redacted."""
-        redacted = redact(text)
-        self._warn(KindedWarning(redacted, text.kind, text.subject) if isinstance(text, KindedWarning) else redacted)
+        if isinstance(warning, KindedWarning):
+            self._warn_kinded(warning._replace(text=redact(warning.text)))
+        else:
+            self._warn(redact(warning))
 
     @contextmanager
     def session(self, *, typed: Strings = (), alone: bool = False) -> Iterator[Session]:

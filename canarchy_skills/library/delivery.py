@@ -50,7 +50,7 @@ def _fetch_for_use(session: Session, requests: Sequence[Request]) -> list[Fetche
     return skills
 
 
-def cautions(fetched: Fetched) -> Iterator[str]:
+def cautions(fetched: Fetched) -> Iterator[KindedWarning]:
     """Returns the skill's own warnings, what its pin lacks, and how this machine falls outside its `compatibility`."""
     return (KindedWarning(text, _CAUTION, fetched.name) for text in _cautions(fetched))
 

@@ -202,7 +202,7 @@ def _no_match_message(query: str, tags: Sequence[str]) -> str:
     return f"No skill matches {' and '.join(terms)}."
 
 
-def _reasons_for_no_match(index: SourceIndex, query: str) -> Iterator[str]:
+def _reasons_for_no_match(index: SourceIndex, query: str) -> Iterator[str | KindedWarning]:
     """Yields why a provider may have what the user is after, although the search did not find it."""
     provider = index.scope.provider
     if provider and provider.casefold() == query.strip().casefold():

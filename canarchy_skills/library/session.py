@@ -442,7 +442,7 @@ def is_about(key: str, source: Source) -> bool:
     return key.startswith(f"{source.address} ")
 
 
-def ignore(text: str) -> None:
+def ignore(message: object) -> None:
     """Drops a warning, or a line of progress."""
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
 from canarchy_skills.model.revision import TAGS, Revision
+from canarchy_skills.model.warnings import KindedWarning
 
 EntryKind = Literal["file", "executable", "link", "folder", "submodule"]
 
@@ -111,7 +112,7 @@ class Store(Protocol):
     def put(self, key: str, value: bytes) -> None: ...
 
 
-Warn = Callable[[str], None]
+Warn = Callable[[str | KindedWarning], None]
 Progress = Callable[[str], None]
 Confirm = Callable[[str, Sequence[str]], bool]
 """Puts a question about a list of things to the user, and returns whether they agree."""

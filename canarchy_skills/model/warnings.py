@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from canarchy_skills.model.wording import first_few
 
@@ -20,20 +20,13 @@ class WarningKind(NamedTuple):
     is_severe: bool = False
 
 
-class KindedWarning(str):
-    """A warning's text, with its kind and the skill that it is about, if any. To most callers it is only text."""
+class KindedWarning(NamedTuple):
+    """A warning that may be summed up with others of its kind. A user's `warn` callback gets only its text."""
 
+    text: str
     kind: WarningKind
-    subject: str
-
-    def __new__(cls, text: str, kind: WarningKind, subject: str = "") -> Self:
-        warning = super().__new__(cls, text)
-        warning.kind = kind
-        warning.subject = subject
-        return warning
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return type(self), (str(self), self.kind, self.subject)
+    subject: str = ""
+    """The skill that it is about, if any."""
 
 
 def summed_up(warnings: Iterable[KindedWarning]) -> Iterator[str]:
@@ -44,7 +37,7 @@ def summed_up(warnings: Iterable[KindedWarning]) -> Iterator[str]:
     for kind in sorted(by_kind, key=lambda kind: kind.is_severe):
         alike = by_kind[kind]
         if kind.is_severe or len(alike) <= _MOST_LISTED:
-            yield from alike
+            yield from (warning.text for warning in alike)
             continue
         subjects = list(dict.fromkeys(warning.subject for warning in alike if warning.subject))
         names = f": {first_few(subjects)}" if subjects else ""

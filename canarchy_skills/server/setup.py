@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +14,6 @@ from canarchy_skills.library import Library
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import normalized, within
-from canarchy_skills.model.protocols import Warn
 from canarchy_skills.project import Project, read_project
 from canarchy_skills.project.commands import pins
 from canarchy_skills.references.reference import Reference, parse
@@ -30,7 +30,7 @@ class Setup(NamedTuple):
     mount: str | None
     allow_source: bool
 
-    def open(self, warn: Warn) -> Context:
+    def open(self, warn: Callable[[str], None]) -> Context:
         """Reads the config and the project afresh, so that each call sees what was added since the last."""
         settings = Settings.load(cache_dir=self.cache_dir, offline=self.offline)
         library = Library(settings._replace(working_folder=self.root), warn=warn).for_untrusted_input()
