@@ -109,7 +109,7 @@ def with_syntax_hint(session: Session, error: SkillError, ref: Reference) -> Ski
         by_hint[other.hint].append(_GITHUB_SHORTHAND.sub(r"\1:\2", other.ref.text))
     hints = [hint.format(" or ".join(texts[:_MOST_SHOWN_OF_A_ROW])) for hint, texts in by_hint.items()]
     hint = " ".join(hints) or _marketplace_hint(session, error, ref)
-    return error.with_hint(hint) if hint else error
+    return error.amended(advice=hint)
 
 
 def _to_suggest(session: Session, error: SkillError, ref: Reference) -> list[Alternative]:

@@ -128,7 +128,7 @@ def _follow_plugin(session: Session, source: Source, tree: Tree, elsewhere: Else
             inner = session.cleanup.enter_context(session.nested())
             return _select_remote(inner.open(remote), plugin, place)
     except SkillError as error:
-        named = error.with_detail(plugin=plugin.name)
+        named = error.amended(detail={"plugin": plugin.name})
         if error.code in (Code.FETCH_FAILED, Code.AUTH_FAILED):  # It is no outage of the marketplace.
             raise PartUnavailable(named.code, named.message, named.hint, **named.detail) from None
         raise named from None

@@ -280,7 +280,7 @@ def _check_terms(request: Request, location: ResolvedLocation, record: PinRecord
         if location.source.address != STARTER:
             raise error
         hint = f"The pin comes from another release of skills. Run `skills fetch starter:{name}` for a new one."
-        raise error.reworded(hint=hint)
+        raise error.amended(hint=hint)
     if request.sha256 not in (None, actual):
         raise mismatch_error(name, "what was asked for", request.sha256, actual)
     if record.hidden_text and not request.allow_hidden_text:

@@ -66,7 +66,7 @@ class Fetched:
         at = bisect_left(self.listing, path, key=attrgetter("path"))
         if at == len(self.listing) or self.listing[at].path != path:
             hint = f"{command_hint('show', self.pin)} lists its files."
-            raise SkillError(Code.NOT_FOUND, f"{self.name} has no file {path}.", hint).about(self.name)
+            raise SkillError(Code.NOT_FOUND, f"{self.name} has no file {path}.", hint).amended(subject=self.name)
         return read_known_file(f"{self.path}/{path}", self.listing[at].size)  # `Path` takes as long as the reading.
 
     @property

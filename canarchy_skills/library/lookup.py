@@ -125,7 +125,7 @@ def _only_index_with(session: Session, ref: Reference) -> SourceIndex:
     for provider in active:
         if error := refused.get(provider.name):
             message = f"No allowed provider has {name}, and {provider.name} may not be asked. {error.message}"
-            raise error.reworded(message)
+            raise error.amended(message)
     nearest = did_you_mean(name, (known for index in indexes for known in index.db.names()))
     advice = named_providers.more_providers_advice(session) or "`skills search WORD` looks through descriptions too."
     if settings.searches_featured:
@@ -195,7 +195,7 @@ def not_in_index_error(session: Session, index: SourceIndex, word: str) -> Skill
         advice = f"It has entries that cannot be read, and {refresh} says why."
     else:
         advice = submodules.advice(session, index, word)
-    return summary.with_cause(error.with_hint(advice) if advice else error)
+    return summary.with_cause(error.amended(advice=advice))
 
 
 def _from_folder(folder: str, path: str) -> str:

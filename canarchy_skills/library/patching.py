@@ -28,8 +28,8 @@ def require_patchable(package: Package) -> None:
     """Raises for a plugin or a bundle, whose folders are laid out anew for each agent."""
     if not package.kind.is_patchable:
         message = f"{package.name} is a {package.kind.name}, and only a single skill can be patched."
-        raise SkillError(Code.INVALID_ARGUMENTS, message, "Add the skill that you want to edit by itself.").about(
-            package.name
+        raise SkillError(Code.INVALID_ARGUMENTS, message, "Add the skill that you want to edit by itself.").amended(
+            subject=package.name
         )
 
 
@@ -63,7 +63,7 @@ def checked(session: Session, original: Fetched, patch: Patch, *, allow_hidden_t
         package = _described(tree, original.package, is_same_manifest=files.get(manifest) == before[manifest])
         record = verify_files(tree, package, Selection(backend.entries, {}, []), "")
     except SkillError as error:
-        raise error.reworded(f"With {patch.path}: {error.message}") from None
+        raise error.amended(f"With {patch.path}: {error.message}") from None
     if record.hidden_text and not allow_hidden_text:
         path, line = record.hidden_text[0]
         message = f"With {patch.path}, {path}:{line} has hidden text: characters that a person does not see."

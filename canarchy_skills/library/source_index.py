@@ -147,7 +147,7 @@ class SourceIndex:
         if rivals:
             error = ambiguous_error(name or self.label, [self.reference(copy) for copy in copies], self.label)
             advice = "" if name else self.plugin_advice()
-            raise error.with_hint(advice) if advice else error
+            raise error.amended(advice=advice)
         if isinstance(row.facts, BrokenFacts):
             raise SkillError.of(row.facts.faults)
         others = [copy.subpath for copy in copies if copy != row]

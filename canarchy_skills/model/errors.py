@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, NamedTuple, Self, TypeVar
@@ -146,6 +147,38 @@ class SkillError(Exception):
     def __reduce__(self) -> tuple[Any, ...]:
         # Pickling and copying would otherwise call `__init__` with the message alone.
         return type(self).__new__, (type(self), self.message), vars(self)
+
+    def amended(
+        self,
+        message: str = "",
+        hint: str = "",
+        *,
+        advice: str = "",
+        subject: str = "",
+        detail: Mapping[str, object] | None = None,
+    ) -> Self:
+        """Returns a copy of the same class, with no traceback.
+
+        A new `message` or `hint` replaces that of the first fault, and drops the other faults. `advice` goes before
+        the hint. Every fault gets `detail`, and `subject`: the name of the skill that its message starts with.
+        """
+        first, *rest = self.faults[:1] if message or hint else self.faults
+        if message:
+            first = replace(first, message=message, subject="")
+        hint = hint or self.hint
+        first = replace(first, hint=f"{advice} {hint}" if advice else hint)
+        faults = with_detail([first, *rest], **detail or {})
+        error = copy(self)
+        error._set_faults(*(replace(fault, subject=subject or fault.subject) for fault in faults))
+        return error
+
+    @property
+    def is_package_fault(self) -> bool:
+        """Whether one package is invalid, unsafe or too large. The other packages of its source are unaffected."""
+        if isinstance(self, LimitExceeded):
+            return not self.limit.startswith("source_")
+        codes = (Code.MANIFEST_INVALID, Code.UNSAFE, Code.LIMIT_EXCEEDED)
+        return isinstance(self, InvalidPackage) or self.code in codes
 
     def copy(self) -> Self:
         """Returns the same error without its traceback, to be raised again."""
@@ -292,7 +325,7 @@ def mismatch_error(subject: str, promise: str, expected: str | None, actual: str
         "The source has changed, or the expected hash was altered. Find out which before you trust either.",
         expected=expected,
         actual=actual,
-    ).about(subject)
+    ).amended(subject=subject)
 
 
 def local_source_error(subject: str, referrer: str) -> SkillError:

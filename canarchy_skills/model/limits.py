@@ -48,4 +48,4 @@ class Limits(NamedTuple):
             f"{subject} is past a limit: {name} is {shown}.",
             f"If you trust the source, raise `{name}` under [limits] in config.toml.",
             limit=name,
-        ).about(subject)
+        ).amended(subject=subject)

@@ -237,7 +237,7 @@ class OriginClient:
         explanation = self._explanation or self._explanation_in(response)
         error = refusals.status_error(response, self._address, self.url, explanation, self._proxy_for(response.url))
         if isinstance(error, SkillError) and self._may_lack_trust(response):
-            return error.with_hint(refusals.untrusted_hint(self._address, self.url, response.status_code))
+            return error.amended(advice=refusals.untrusted_hint(self._address, self.url, response.status_code))
         if response.status_code == 401 and self._is_known_public(request):  # One of GitHub's ways to throttle.
             return ThrottledError(f"it is limiting anonymous downloads, and answered 401. {explanation}".strip())
         return error

@@ -63,7 +63,7 @@ class Need(NamedTuple):
         name = self.dependent.entry.name
         message = f"{name} depends on {self.declared.name}, which is not available."
         error = SkillError(Code.DEPENDENCY_MISSING, message, hint, dependency=self.declared.name, required_by=name)
-        return error.about(name)
+        return error.amended(subject=name)
 
 
 def needs_of(session: ProjectSession, skill: ResolvedSkill, resolved: ResolvedSkills) -> list[Need]:
@@ -97,7 +97,9 @@ def _found_at(session: ProjectSession, plugin: ResolvedSkill, path: str) -> list
             refs = [ref for _, ref in offered(session.library, place)]
         found = fetch_all(session.library, [Request(ref, None, plugin.entry.allow_hidden_text) for ref in refs])
     except SkillError as error:
-        raise error.with_hint(f"{plugin.entry.name} has skills in {path}. --no-deps adds it without them.") from None
+        raise error.amended(
+            advice=f"{plugin.entry.name} has skills in {path}. --no-deps adds it without them."
+        ) from None
     skills = [fetched for fetched in found if fetched.package.kind.namespace == SKILLS]
     return [Need(Dependency(fetched.name), plugin, fetched) for fetched in skills]
 
@@ -165,7 +167,7 @@ def _fetch_by_name(
     except SkillError as error:
         if error.code == Code.NOT_FOUND:
             return None
-        raise error.with_hint(f"{dependent.entry.name} depends on {ref.text}.") from None
+        raise error.amended(advice=f"{dependent.entry.name} depends on {ref.text}.") from None
     if fetched.package.kind.namespace != declared.namespace:
         return None
     return fetched if name in lookup_names(fetched.name, fetched.package.subpath) else None

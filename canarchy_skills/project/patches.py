@@ -40,7 +40,7 @@ def with_patch(session: ProjectSession, goal: Goal, skill: ResolvedSkill) -> Res
 def require_pinned(entry: LockEntry) -> None:
     if not entry.revision:
         message = f"{entry.name} is one of the project's own folders, which take no patch."
-        raise SkillError(Code.INVALID_ARGUMENTS, message, f"Edit {entry.pin} itself.").about(entry.name)
+        raise SkillError(Code.INVALID_ARGUMENTS, message, f"Edit {entry.pin} itself.").amended(subject=entry.name)
 
 
 def _made_for(state: State, name: str, patch: Patch) -> LockEntry | None:

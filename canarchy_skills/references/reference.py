@@ -136,9 +136,11 @@ def at_revision(source: Source, rev: Revision | None) -> Source:
 def in_terms_of(ref: Reference, error: SkillError) -> SkillError:
     """Returns the error with `ref` named in an offline miss, and among the choices for an ambiguous revision."""
     if isinstance(error, OfflineError):
-        return error.reworded(f"The cache does not have {ref.text}, and we are offline.")
+        return error.amended(f"The cache does not have {ref.text}, and we are offline.")
     if isinstance(error, AmbiguousRevision) and ref.skill and not ref.tail:
-        return error.with_detail(choices=[f"{_before_skill(ref)}{escape(ref.skill)}@{rev}" for rev in error.revisions])
+        return error.amended(
+            detail={"choices": [f"{_before_skill(ref)}{escape(ref.skill)}@{rev}" for rev in error.revisions]}
+        )
     return error
 
 

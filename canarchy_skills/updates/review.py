@@ -103,7 +103,7 @@ def _consent_error(dependencies: Sequence[Change], with_autoruns: Sequence[Chang
     versions = {change.name: change.version for change in (*dependencies, *with_autoruns)}
     skills = [{"name": name, "source_ref": new.source_ref, "pin": new.text} for name, new in versions.items()]
     error = ConsentRequired(" ".join(sentences), advice, skills=skills, runs=runs)
-    return error if dependencies else error.about(with_autoruns[0].name)
+    return error if dependencies else error.amended(subject=with_autoruns[0].name)
 
 
 def _audit_command(changes: Sequence[Change]) -> str:

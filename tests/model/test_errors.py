@@ -17,6 +17,12 @@ def test_an_error_keeps_its_class_and_fields_when_it_is_pickled_or_reworded():
     error = HttpStatusError(Code.FETCH_FAILED, "Not there.", "Look.", 404)
     pickled = pickle.loads(pickle.dumps(error))
     assert (str(pickled), pickled.faults) == ("Not there.", error.faults)
-    for other in (pickled, error.copy(), error.reworded("Gone."), error.with_hint("Ask."), error.with_detail(id=1)):
+    for other in (
+        pickled,
+        error.amended(),
+        error.amended("Gone."),
+        error.amended(advice="Ask."),
+        error.amended(detail={"id": 1}),
+    ):
         assert (type(other), other.status, other.detail["status"]) == (HttpStatusError, 404, 404)
     assert (error.message, error.hint, error.detail) == ("Not there.", "Look.", {"status": 404})

@@ -278,10 +278,10 @@ class Selector:
         if not choose:
             if is_provider:
                 add = self._session.workspace.command("add", offers[0].result.source_ref)
-                error = error.reworded(
+                error = error.amended(
                     f"{ref.text} is a provider, and not a skill.", f"To add one, name it, as in {add}."
                 )
-            raise error.with_hint(f"To add every skill in {ref.text}, pass --all.")
+            raise error.amended(advice=f"To add every skill in {ref.text}, pass --all.")
         chosen = {result.source_ref for result in choose([offer.result for offer in offers])}
         return self._not_in_plugins([offer for offer in offers if offer.result.source_ref in chosen], ref)
 

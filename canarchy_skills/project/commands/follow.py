@@ -143,7 +143,7 @@ def refreshed(session: ProjectSession, goal: Goal, follows: Iterable[Follow], on
             with disk_errors():
                 offers = _offered(session, goal.manifest, follow)
         except SkillError as error:  # Its skills keep their pins, and need not each fail for the same reason.
-            faults = error.with_detail(skills=members).faults
+            faults = error.amended(detail={"skills": members}).faults
             goal = goal._replace(update=set(goal.update).difference(members), faults=[*goal.faults, *faults])
             continue
         unoffered = [name for name in members if name not in offers and (not only or name in only)]

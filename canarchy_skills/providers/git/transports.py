@@ -109,7 +109,7 @@ class HttpTransport:
         except HttpStatusError as error:
             is_surely_git = self._address.startswith(("github:", "git+")) or self._address.endswith(".git")
             if error.code == Code.FETCH_FAILED and not is_surely_git:
-                raise error.with_hint(_OTHER_KINDS_HINT) from None
+                raise error.amended(advice=_OTHER_KINDS_HINT) from None
             raise
 
     def request(self, body: bytes, consume: Consume[T]) -> T:
