@@ -81,7 +81,7 @@ class Project:
         whose skills to take over, and `unmanaged` takes over those in the agents' folders.
         `follow` is `take_all`, now and at every `update`.
         """
-        from canarchy_skills.project.commands.add import add
+        from canarchy_skills.project.commands.add import Additions, add
         from canarchy_skills.project.commands.candidates import Selection
 
         selection = Selection(
@@ -97,7 +97,14 @@ class Project:
         )
         agents = as_list(agents)
         with self._changing(options, typed=selection.refs) as session:
-            return add(session, selection, options, agents=agents, no_deps=no_deps, allow_hidden_text=allow_hidden_text)
+            additions = Additions(
+                session, selection, options, agents=agents, no_deps=no_deps, allow_hidden_text=allow_hidden_text
+            )
+            if adopt or unmanaged:
+                from canarchy_skills.project.commands.adopt import add_and_adopt
+
+                return add_and_adopt(additions)
+            return add(additions)
 
     def offered(self, source: str, *, agents: Strings = ()) -> list[SearchResult]:
         """Returns the skills that `add` would take from a source with `take_all`."""

@@ -15,7 +15,6 @@ from canarchy_skills.model.revision import short
 from canarchy_skills.model.warnings import KindedWarning, WarningKind
 from canarchy_skills.model.wording import command_hint
 from canarchy_skills.project.commands import follow
-from canarchy_skills.project.commands.adoption import Adopted, Adoption
 from canarchy_skills.project.commands.candidates import Candidate, Selection, Selector
 from canarchy_skills.project.commands.names import agents_meant, with_project_agents
 from canarchy_skills.project.files.follows import Follow, covering
@@ -39,84 +38,48 @@ _NEEDED_AFTER_THE_DOWNLOAD = (
 )
 
 
-def add(
-    session: ProjectSession,
-    selection: Selection,
-    options: Options,
-    *,
-    agents: Sequence[str],
-    no_deps: bool,
-    allow_hidden_text: bool,
-) -> Changes:
+def add(additions: Additions) -> Changes:
     """Installs all of a selection or nothing. With `--all`, it leaves out those whose names or folders are taken.
 
     With `--follow`, it leaves out any that fail, as an update would.
     """
-    session.library.import_while_waiting(*_NEEDED_AFTER_THE_DOWNLOAD)
-    state = session.state
-    if state.lock:
-        state.require_manifest()
-    asked_agents = tuple(agents_meant(session.workspace, agents))
-    all_agents = with_project_agents(state, asked_agents)
-    asked = Requirement("", no_deps=no_deps, allow_hidden_text=allow_hidden_text, agents=asked_agents)
-    selector = Selector(session, all_agents)
-    if selection.follow:
-        start = follow.start(session, selector, selection, asked)
-    else:
-        start = follow.Start(None, Goal(state.manifest), selector.candidates(selection))
-    additions = _Additions(session, start, asked, force=options.force, is_all=selection.is_all)
-    additions.include_each(start.candidates, _requests(state, selector, start.candidates, allow_hidden_text))
-    adoption = Adoption()
-    if selection.adopt or selection.unmanaged:
-        from canarchy_skills.project.commands.adopt import adopt
-
-        adoption = adopt(session, selection, options, allow_hidden_text=allow_hidden_text)
-    adopted = {name: skill for name, skill in adoption.skills.items() if name not in additions.fetched}
-    for name, skill in adopted.items():
-        additions.include_adopted(name, skill, all_agents)
-    added = additions.fetched
-    taken = [*additions.taken.values(), *additions.skipped]
-
-    _warn_of_unused_parts(session, added, all_agents)
-    if state.manifest.file.raw is None and state.workspace.is_home:  # It would share the global skills' folders.
-        session.warn("This starts a project in your home folder. For skills that every project sees, pass --global.")
-    if taken and not (selection.is_all and added):
-        raise SkillError.of(taken)
-    if adoption.report is not None and not added:
-        return _nothing_adopted(session, adoption, options)
-    goal = additions.goal(all_agents, adopted)
-    pipeline = Pipeline(session, goal)
-    changes = pipeline.install(options, about=added)
-
-    from canarchy_skills.project.commands import missing
-
-    # After a dry run, skills.toml does not have the agents that were asked for.
-    remedies = missing.warn(session, goal.manifest, pipeline.resolution, added, agents if options.dry_run else ())
-    takeovers = adoption.report_after(pipeline.resolution)
-    return pipeline.finish(replace(changes, remedies=remedies, takeovers=takeovers), [*taken, *adoption.faults])
+    pipeline, changes = additions.install(additions.goal())
+    return pipeline.finish(changes, additions.faults)
 
 
-def _nothing_adopted(session: ProjectSession, adoption: Adoption, options: Options) -> Changes:
-    """Returns the result of an `add` that has found nothing to take over, and so starts no project."""
-    if adoption.faults:
-        raise SkillError.of(adoption.faults)
-    count = len(session.state.enabled)
-    return Changes(session.workspace.root, options.dry_run, (), (), (), (), count, takeovers=adoption.report)
-
-
-class _Additions:
-    """The skills of one `add`, by installed name. `asked` has the options that apply to each."""
+class Additions:
+    """The skills of one `add`, by installed name. Creating it fetches those that the selection names."""
 
     def __init__(
-        self, session: ProjectSession, start: follow.Start, asked: Requirement, *, force: bool, is_all: bool
+        self,
+        session: ProjectSession,
+        selection: Selection,
+        options: Options,
+        *,
+        agents: Sequence[str],
+        no_deps: bool,
+        allow_hidden_text: bool,
     ) -> None:
-        self._session = session
+        session.library.import_while_waiting(*_NEEDED_AFTER_THE_DOWNLOAD)
+        state = session.state
+        if state.lock:
+            state.require_manifest()
+        self.session = session
+        self.selection = selection
+        self.options = options
+        self._typed_agents = agents
+        asked_agents = tuple(agents_meant(session.workspace, agents))
+        self.asked = Requirement("", no_deps=no_deps, allow_hidden_text=allow_hidden_text, agents=asked_agents)
+        """The options that apply to each skill."""
+        self.agents = with_project_agents(state, asked_agents)
+        selector = Selector(session, self.agents)
+        if selection.follow:
+            start = follow.start(session, selector, selection, self.asked)
+        else:
+            start = follow.Start(None, Goal(state.manifest), selector.candidates(selection))
         self._goal = start.goal
         self._manifest = start.goal.manifest
         self._line = start.line
-        self._is_all = is_all
-        self._asked = asked
-        self._force = force
         self.fetched: dict[str, Fetched] = {}
         self.requirements: dict[str, Requirement] = {}
         self.new_pins: dict[str, Fetched] = {}
@@ -125,10 +88,15 @@ class _Additions:
         """A fault for each skill that is left out, as the project has its name for another."""
         self.skipped: list[Fault] = []
         """Those of the followed skills that cannot be added for another reason."""
+        self._include_each(start.candidates, _requests(state, selector, start.candidates, allow_hidden_text))
+
+    @property
+    def faults(self) -> list[Fault]:
+        return [*self.taken.values(), *self.skipped]
 
     def include(self, candidate: Candidate, fetched: Fetched) -> None:
         """Makes a requirement of a skill, merged with what the project has under its name."""
-        session = self._session
+        session = self.session
         state = session.state
         name = _installed_name(candidate, fetched)
         _refuse_empty(session, fetched)
@@ -139,7 +107,7 @@ class _Additions:
         previous = self._manifest.skills.get(name)
         locked = state.lock.get(name)
         if (existing := previous or locked) and not _is_same_skill(session, name, fetched):
-            if not self._force and not _is_part_of(state, name, fetched):
+            if not self.options.force and not _is_part_of(state, name, fetched):
                 hint = "Add the new one by itself, with --as NAME."
                 self.taken[name] = _name_taken_error(name, existing.ref, hint).with_detail(skills=[name]).faults[0]
                 return
@@ -151,7 +119,7 @@ class _Additions:
             new = Requirement.under(line, line.ref_for(fetched.parsed_pin.following(None)))
         self.fetched[name] = fetched
         self.requirements[name] = self._merged(previous or new, new.ref)._replace(is_followed=new.is_followed)
-        if not locked or locked.ref != redact(new.ref) or (candidate.typed.rev and not self._is_all):
+        if not locked or locked.ref != redact(new.ref) or (candidate.typed.rev and not self.selection.is_all):
             self.new_pins[name] = fetched
         elif locked.sha256 not in ("", fetched.sha256):
             update = session.workspace.command("update", name)
@@ -161,9 +129,9 @@ class _Additions:
         if previous and not previous.enabled:
             session.warn(f"{name} is disabled. {session.workspace.command('enable', name)} installs it.")
 
-    def include_each(self, candidates: Sequence[Candidate], requests: Sequence[Request]) -> None:
+    def _include_each(self, candidates: Sequence[Candidate], requests: Sequence[Request]) -> None:
         """Fetches and includes these skills. One that fails is skipped if its source is followed, and else fatal."""
-        library = self._session.library
+        library = self.session.library
         results = fetch_each(library, requests) if self._line else fetch_all(library, requests)
         for candidate, result in zip(candidates, results, strict=True):
             try:
@@ -173,34 +141,33 @@ class _Additions:
                     raise
                 self.skipped += error.faults
 
-    def include_adopted(self, name: str, skill: Adopted, project_agents: Sequence[str]) -> None:
-        """Makes a requirement of a skill that is taken over. It stays with the agents that have it."""
-        from canarchy_skills.project.commands.adopt import agents_with
-
-        self.include(skill.candidate, skill.fetched)
-        if name not in self.fetched:
-            return
-        self.new_pins[name] = skill.fetched
-        requirement = self.requirements[name]._replace(patch=skill.patch.path if skill.patch else "")
-        if skill.folders:
-            agents = [*agents_with(self._session, skill.folders, project_agents), *(self._asked.agents or ())]
-            folders_of = self._session.workspace.agent_folders
-            if set(folders_of(agents)) != set(folders_of(project_agents)):
-                requirement = requirement._replace(agents=tuple(dict.fromkeys(agents)))
-        self.requirements[name] = requirement
-
-    def goal(self, agents: Sequence[str], adopted: Mapping[str, Adopted]) -> Goal:
-        """Returns the goal of installing the included skills in a project that has these agents."""
-        replaced = _replaced_by_plugins(self._session.state, self.fetched)
+    def goal(self) -> Goal:
+        """Returns the goal of installing the included skills. Raises if any was left out, unless `--all` has others."""
+        session = self.session
+        _warn_of_unused_parts(session, self.fetched, self.agents)
+        if self._manifest.file.raw is None and session.workspace.is_home:  # It would share the global skills' folders.
+            session.warn("This starts a project in your home folder. For skills that all projects see, pass --global.")
+        if self.faults and not (self.selection.is_all and self.fetched):
+            raise SkillError.of(self.faults)
+        replaced = _replaced_by_plugins(session.state, self.fetched)
         manifest = follow.with_exclusions(self._manifest, self.requirements)
         return self._goal._replace(
-            manifest=manifest.changed(self.requirements, replaced, agents),
+            manifest=manifest.changed(self.requirements, replaced, self.agents),
             added=self.new_pins,
             essential=self.fetched,
-            skips_occupied=self._is_all and not replaced,  # Those would be lost if their plugin were left out.
-            adopted=adopted,
-            new_patches={name: skill.patch for name, skill in adopted.items() if skill.patch},
+            skips_occupied=self.selection.is_all and not replaced,  # Those would be lost if their plugin were left out.
         )
+
+    def install(self, goal: Goal) -> tuple[Pipeline, Changes]:
+        """Installs a goal, and warns of what its skills use from outside their folders."""
+        pipeline = Pipeline(self.session, goal)
+        changes = pipeline.install(self.options, about=self.fetched)
+
+        from canarchy_skills.project.commands import missing
+
+        agents = self._typed_agents if self.options.dry_run else ()  # skills.toml does not have those yet.
+        remedies = missing.warn(self.session, goal.manifest, pipeline.resolution, self.fetched, agents)
+        return pipeline, replace(changes, remedies=remedies)
 
     def _line_asking_for(self, name: str, fetched: Fetched, previous: Requirement | None) -> Follow | None:
         """Returns the `[follow]` line that will cover a skill, or None if it needs its own line under `[skills]`."""
@@ -213,15 +180,15 @@ class _Additions:
     def _merged(self, previous: Requirement, ref: str) -> Requirement:
         """Returns `previous` at `ref`, with the options that were asked for."""
         agents = previous.agents
-        if agents is not None and (gained := [agent for agent in self._asked.agents or () if agent not in agents]):
+        if agents is not None and (gained := [agent for agent in self.asked.agents or () if agent not in agents]):
             agents = tuple(dict.fromkeys([*agents, *gained]))
-            if set(agents) == set(self._session.state.manifest.project_agents):
+            if set(agents) == set(self.session.state.manifest.project_agents):
                 agents = None  # A skill that is back at the project's agents needs no list.
         return previous._replace(
             ref=previous.ref if redact(previous.ref) == ref else ref,  # The same reference keeps its credentials.
             agents=agents,
-            no_deps=previous.no_deps or self._asked.no_deps,
-            allow_hidden_text=previous.allow_hidden_text or self._asked.allow_hidden_text,
+            no_deps=previous.no_deps or self.asked.no_deps,
+            allow_hidden_text=previous.allow_hidden_text or self.asked.allow_hidden_text,
         )
 
 

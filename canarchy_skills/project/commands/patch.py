@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple, Self
 
 from canarchy_skills.formats.patch import Files
 from canarchy_skills.library.fetched import Patch
-from canarchy_skills.library.patching import files_of, patched, require_patchable
+from canarchy_skills.library.patching import checked, files_of, require_patchable
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.wording import first_few
@@ -15,7 +16,9 @@ from canarchy_skills.project.commands.names import installed_name
 from canarchy_skills.project.files import lockfile, patch_files
 from canarchy_skills.project.files.manifest import Requirement
 from canarchy_skills.project.install.changes import Changes, Options, SavedFile
-from canarchy_skills.project.install.local_edits import edited_files, name_change_error, unsaved_files
+from canarchy_skills.project.install.installation import Installation
+from canarchy_skills.project.install.local_edits import edited_files, unsaved_files
+from canarchy_skills.project.install.wanted import WantedFolder
 from canarchy_skills.project.patches import require_pinned
 from canarchy_skills.project.pipeline import Pipeline
 from canarchy_skills.project.resolution import Goal
@@ -24,39 +27,65 @@ from canarchy_skills.project.state import State
 from canarchy_skills.updates import edits
 
 
+class Draft(NamedTuple):
+    """The patch that a skill's edits make. `patch` saves it, `add` offers it, and `status` asks if it is valid."""
+
+    wanted: WantedFolder
+    patch: Patch | None
+    """None if the edits bring back the files of the pin."""
+    files: Sequence[SavedFile]
+
+    @classmethod
+    def of_edits(cls, session: ProjectSession, installation: Installation, name: str) -> Self | None:
+        """Returns all that differs between a skill's pin and its folders, or None if they have no new edits."""
+        new = edited_files(session.workspace, installation, name, session.limits)
+        if unsaved := unsaved_files(installation, name):
+            session.warn(f"Left out of the patch of {name}, as secret or ignored, and kept: {first_few(unsaved)}.")
+        if new is None:
+            return None
+        wanted, *_ = installation.wanted_for(name).values()
+        old = files_of(wanted.fetched.unpatched or wanted.fetched)
+        data = edits.as_patch(old, new)
+        if not data:
+            return cls(wanted, None, ())
+        manifest = session.state.manifest
+        path = manifest.skills[name].patch if name in manifest.skills else ""
+        path = path or patch_files.free_path(session.workspace, name, manifest.patch_paths)
+        session.limits.check("file_bytes", len(data), path)
+        return cls(wanted, Patch(path, data), _saved_files(old, new))
+
+    def check(self, session: ProjectSession, *, allow_hidden_text: bool) -> None:
+        """Raises unless the patch gives a valid skill of the same name."""
+        if not self.patch:
+            return
+        fetched = self.wanted.fetched
+        _, new = checked(session.library, fetched.unpatched or fetched, self.patch, allow_hidden_text=allow_hidden_text)
+        if new.package.name != fetched.package.name:
+            message = f"The name of {self.wanted.entry.name} was edited, and it must match its folder's."
+            raise SkillError(Code.CONFLICT, message, "Put its `name` line back, as only `add --as` renames a skill.")
+
+
 def save(session: ProjectSession, typed: str, options: Options) -> Changes:
     """Saves all that differs between a skill's pin and its folders as its patch."""
     name = _named(session, typed)
     state = session.state
-    workspace = state.workspace
     others = _others(state, name)
     related = {name, *state.manifest.skills} - others
     pipeline = Pipeline(session, Goal(state.manifest, frozen=True, skipped=others, essential=related))
     skill = pipeline.resolution.skills[name]
     require_pinned(skill.entry)
     require_patchable(skill.fetched.package)
-    installation = pipeline.plan()
-    files = edited_files(workspace, installation, name, session.limits)
-    if unsaved := unsaved_files(installation, name):
-        session.warn(f"Left out of the patch, as secret or ignored, and kept in place: {first_few(unsaved)}.")
-    if files is None:
+    draft = Draft.of_edits(session, pipeline.plan(), name)
+    if not draft:
         session.warn(f"{name} has no new edits. Edit its files in an agent's folder, and run this again.")
         return _change(session, name, {}, options)
 
     requirement = state.requirement_for(name)  # A dependency gains a line of its own, to name its patch.
-    unpatched = skill.fetched.unpatched or skill.fetched
-    original = files_of(unpatched)
-    data = edits.as_patch(original, files)
-    if not data:
+    if not draft.patch:
         return _change(session, name, {name: requirement._replace(patch="")}, options)
-    path = requirement.patch or patch_files.free_path(workspace, name, state.manifest.patch_paths)
-    session.limits.check("file_bytes", len(data), path)
-    patch = Patch(path, data)
-    if patched(session.library, unpatched, patch, allow_hidden_text=True).package.name != skill.fetched.package.name:
-        raise name_change_error(name)
-    requirements = {name: requirement._replace(patch=path)}
-    saved = _saved_files(original, files)
-    return _change(session, name, requirements, options, new_patches={name: patch}, saved=saved)
+    draft.check(session, allow_hidden_text=True)
+    requirements = {name: requirement._replace(patch=draft.patch.path)}
+    return _change(session, name, requirements, options, new_patches={name: draft.patch}, saved=draft.files)
 
 
 def drop(session: ProjectSession, typed: str, options: Options) -> Changes:

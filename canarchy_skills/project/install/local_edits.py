@@ -32,11 +32,6 @@ Edits = dict[str, FileContent | None]
 """What each edited file is now. None is a deleted one."""
 
 
-def name_change_error(name: str) -> SkillError:
-    hint = "Put its `name` line back, as only `add --as` renames a skill."
-    return SkillError(Code.CONFLICT, f"The name of {name} was edited, and it must match its folder's.", hint)
-
-
 def edited_folders(workspace: Workspace, installation: Installation, name: str, limits: Limits) -> dict[Path, Edits]:
     """Returns the edits in each folder of a skill that has any. Secrets, and what using it has left, are no edits."""
     by_folder = {}

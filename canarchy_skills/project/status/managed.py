@@ -8,9 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from canarchy_skills.library.fetched import Patch
 from canarchy_skills.model.errors import SkillError
-from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.install.installation import Installation
 from canarchy_skills.project.pipeline import Pipeline
 from canarchy_skills.project.resolution import Goal
@@ -111,25 +109,11 @@ def _can_be_patch(session: ProjectSession, installation: Installation, name: str
     edited = [folder for folder in found if folder and folder.edits]
     if any(folder.link_to for folder in edited):
         return False
+    from canarchy_skills.project.commands.patch import Draft  # Most skills have no edits.
+
     try:
-        _check_patch(session, installation, entry)
+        if draft := Draft.of_edits(session, installation, name):  # Without its pin in the cache, there is none.
+            draft.check(session, allow_hidden_text=entry.allow_hidden_text)
     except SkillError:
         return False
     return True
-
-
-def _check_patch(session: ProjectSession, installation: Installation, entry: LockEntry) -> None:
-    """Raises what `patch` would for a skill's edits. Without its pin in the cache, nothing can be told."""
-    from canarchy_skills.library.patching import checked, files_of  # Most skills have no edits.
-    from canarchy_skills.project.install.local_edits import edited_files, name_change_error
-    from canarchy_skills.updates.edits import as_patch
-
-    wanted = next(iter(installation.wanted_for(entry.name).values()), None)
-    files = edited_files(session.workspace, installation, entry.name, session.limits) if wanted else None
-    if not wanted or files is None:
-        return
-    original = wanted.fetched.unpatched or wanted.fetched
-    if data := as_patch(files_of(original), files):
-        _, skill = checked(session.library, original, Patch("", data), allow_hidden_text=entry.allow_hidden_text)
-        if skill.package.name != original.package.name:
-            raise name_change_error(entry.name)
