@@ -2,19 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
-from canarchy_skills.model.errors import Code, Fault, SkillError, disk_errors
+from canarchy_skills.model.errors import Code, Fault, SkillError
 
-
-class SkillFailure(NamedTuple):
-    """Why a step failed for one skill, by its installed name."""
-
-    name: str
-    error: SkillError
+SkillFailure = tuple[str, SkillError]
+"""An installed name and its error, as in the items of `Failures`. A skill may have one for each of its folders."""
 
 
 class LocalEdits(SkillError):
@@ -28,19 +22,9 @@ class LocalEdits(SkillError):
         self.can_be_kept = can_be_kept
 
 
-@contextmanager
-def attribute_errors_to(name: str, failures: list[SkillFailure]) -> Iterator[None]:
-    """Adds an error in the block to `failures` as that skill's, and continues after the block."""
-    try:
-        with disk_errors():
-            yield
-    except SkillError as error:
-        failures.append(SkillFailure(name, error))
-
-
-def raise_if_any(failures: Iterable[SkillFailure]) -> None:
-    """Raises one error with each distinct fault of these failures, if there are any."""
-    faults = {identity(fault): fault for failure in failures for fault in failure.error.faults}
+def raise_if_any(errors: Iterable[SkillError]) -> None:
+    """Raises one error with each distinct fault of these errors, if there are any."""
+    faults = {identity(fault): fault for error in errors for fault in error.faults}
     if faults:
         raise SkillError.of(faults.values())
 

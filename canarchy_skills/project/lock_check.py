@@ -11,12 +11,12 @@ from canarchy_skills.config import Settings
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.session import Session
 from canarchy_skills.model.address import redact
-from canarchy_skills.model.errors import Code, HttpStatusError, SkillError
+from canarchy_skills.model.errors import Code, Failures, HttpStatusError, SkillError
 from canarchy_skills.model.package import SKILLS, is_internal
 from canarchy_skills.model.paths import base, follow, join, legacy_slug, lookup_names, normalized, slug, within
 from canarchy_skills.model.revision import BRANCHES, TAGS, Revision, is_commit_id
 from canarchy_skills.model.source import STARTER
-from canarchy_skills.project.failures import SkillFailure, attribute_errors_to, raise_if_any
+from canarchy_skills.project.failures import raise_if_any
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, stale_error
 from canarchy_skills.project.files.manifest import Requirement
@@ -29,10 +29,10 @@ from canarchy_skills.references.reference import Reference, parse
 
 def require(session: ProjectSession, names: Collection[str]) -> None:
     """Raises unless these entries satisfy skills.toml. It is for commands that use pins without resolving."""
-    raise_if_any(check(session, names))
+    raise_if_any(check(session, names).values())
 
 
-def check(session: ProjectSession, names: Collection[str]) -> list[SkillFailure]:
+def check(session: ProjectSession, names: Collection[str]) -> Failures[str]:
     """Raises if any of these entries is stale. Returns a failure for each that could not be checked."""
     stale, failures = stale_and_unchecked(session, names)
     if stale:
@@ -40,26 +40,24 @@ def check(session: ProjectSession, names: Collection[str]) -> list[SkillFailure]
     return failures
 
 
-def stale_and_unchecked(session: ProjectSession, names: Collection[str]) -> tuple[list[str], list[SkillFailure]]:
+def stale_and_unchecked(session: ProjectSession, names: Collection[str]) -> tuple[list[str], Failures[str]]:
     """Returns the entries that do not satisfy skills.toml, and a failure for each that could not be checked."""
     state = session.state
     skills = state.manifest.skills
     roots = {name: skills[name] for name in state.with_dependents(names, up_to=skills) if name in skills}
     satisfied, unchecked = satisfied_entries(session, roots)
     # An entry that could not be checked cannot vouch for its dependencies.
-    failures = [
-        SkillFailure(name, error)
-        for dependent, error in unchecked
-        for name in lockfile.reachable(state.lock, [dependent], without=satisfied)
-        if name in names
-    ]
-    stale = set(names) - satisfied - {failure.name for failure in failures}
+    failures = Failures[str]()
+    for dependent, error in unchecked.items():
+        reached = lockfile.reachable(state.lock, [dependent], without=satisfied)
+        failures |= {name: error for name in reached if name in names}
+    stale = set(names) - satisfied - failures.keys()
 
     to_fetch = [name for name in names if name in satisfied and not _is_spelled_out(session, name)]
     requests = {name: session.request(state.lock[name], allow_hidden_text=True) for name in to_fetch}
     pinned, unfetched = session.fetch_all(requests)
     stale.update(name for name, fetched in pinned.items() if not matches_entry(session, name, fetched))
-    return sorted(stale), failures + unfetched
+    return sorted(stale), Failures(failures | unfetched)
 
 
 def require_unchanged(state: State, new: Lock) -> None:
@@ -98,7 +96,7 @@ def dependencies_to_record(workspace: Workspace, required: Collection[str], lock
 
 def satisfied_entries(
     session: ProjectSession, requirements: Mapping[str, Requirement], moving: Collection[str] = ()
-) -> tuple[set[str], list[SkillFailure]]:
+) -> tuple[set[str], Failures[str]]:
     """Returns the entries that these requirements reach, and whose source and commit skills.toml allows.
 
     The skills in `moving` are about to get new pins. Their dependencies count as reached, but being in the
@@ -110,11 +108,11 @@ def satisfied_entries(
     written.update({name: requirement.ref for name, requirement in requirements.items()})
     queue = [name for name in reached if name in written or lock[name].source_ref == STARTER]
     satisfied = set()
-    failures: list[SkillFailure] = []
+    failures = Failures[str]()
     seen = set(queue)
     for name in queue:
         entry = lock[name]
-        with attribute_errors_to(name, failures):
+        with failures.catching(name):
             if _has_source_and_commit(session, entry, written.get(name, entry.ref)):
                 satisfied.add(name)
                 unseen = reached.intersection(entry.dependencies) - seen

@@ -8,11 +8,11 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import TypeVar
 
-from canarchy_skills.model.errors import Fault, PartialFailure, SkillError
+from canarchy_skills.model.errors import Failures, Fault, PartialFailure, SkillError
 from canarchy_skills.model.progress import tracked
 from canarchy_skills.model.source import STARTER
 from canarchy_skills.project import lock_check
-from canarchy_skills.project.failures import SkillFailure, attribute_errors_to, raise_if_any
+from canarchy_skills.project.failures import SkillFailure, raise_if_any
 from canarchy_skills.project.install.changes import Changes, Options
 from canarchy_skills.project.install.commit import commit
 from canarchy_skills.project.install.installation import Installation, plan_installation
@@ -53,7 +53,7 @@ class Pipeline:
         if goal.frozen:
             lock_check.require_unchanged(state, self.resolution.lock)
 
-    def skip(self, failures: Sequence[SkillFailure]) -> None:
+    def skip(self, failures: Collection[SkillFailure]) -> None:
         """Goes on without these skills and their dependents, or with their pins if an update is what failed."""
         while failures:
             pruned = prune(self._state, self._goal, self.resolution, failures)
@@ -67,7 +67,7 @@ class Pipeline:
         while True:
             target = Target(self._session, self._goal.manifest, self.resolution, self._goal.linking)
             if target.failures:
-                self.skip(target.failures)
+                self.skip(target.failures.items())
                 continue
             installation = plan_installation(self._session, target, self._comparisons)
             if not installation.failures:
@@ -112,8 +112,8 @@ class Pipeline:
             failures = failed_checks(self._session.workspace, proposal.installation, force=options.force)
             if not failures:
                 return proposal
-            if any(failure.name in goal.leaving or failure.name in goal.linking for failure in failures):
-                raise_if_any(failures)
+            if any(name in goal.leaving or name in goal.linking for name, _ in failures):
+                raise_if_any(error for _, error in failures)
             self.skip(failures)
 
     def _warn_of_links(self, proposal: Proposal, about: Collection[str] | None) -> None:
@@ -129,22 +129,22 @@ class Pipeline:
     def _review(self, proposal: Proposal, options: Options) -> None:
         """Warns of what comes in, asks one question, and skips what the user refuses. A dry run only warns."""
         self._incoming = to_review(self._session, proposal)
-        failures: list[SkillFailure] = []
+        failures = Failures[str]()
         for change in tracked(self._incoming, "Auditing", self._session.library.progress):
-            with attribute_errors_to(change.name, failures):
+            with failures.catching(change.name):
                 review.warn_of_risks(change, self._session.warn)
-        self.skip(failures)
+        self.skip(failures.items())
 
         dependencies = [change for change in self._incoming if self._is_unasked(change)]
         if not options.dry_run and (refusal := review.ask_consent(self._incoming, dependencies, options.agrees)):
-            self.skip([SkillFailure(change.name, refusal.error) for change in refusal.changes])
+            self.skip([(change.name, refusal.error) for change in refusal.changes])
 
     def _skip_unreviewed(self, proposal: Proposal) -> None:
         """Skips each skill that fell back on its pin after the one question, if that pin needs consent too."""
         reviewed = {change.name for change in self._incoming}
         names = [change.name for change in to_review(self._session, proposal) if change.name not in reviewed]
         error = review.ConsentRequired("Installing it would activate an autorun.")
-        self.skip([SkillFailure(name, error) for name in names])
+        self.skip([(name, error) for name in names])
 
     def _is_unasked(self, change: Change) -> bool:
         """Whether a change brings a dependency that skills.toml does not name, and that is no starter skill."""

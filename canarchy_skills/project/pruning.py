@@ -16,25 +16,25 @@ from canarchy_skills.project.state import State
 from canarchy_skills.updates.review import ConsentRequired
 
 
-def prune(state: State, goal: Goal, resolution: Resolution, failures: Sequence[SkillFailure]) -> Resolution:
+def prune(state: State, goal: Goal, resolution: Resolution, failures: Collection[SkillFailure]) -> Resolution:
     """Returns the resolution without the results that these failures invalidate. It reads and fetches nothing.
 
     What is neither resolved nor skipped afterwards must fall back on its pin. Raises if an essential skill is affected.
     """
     causes = _causes(state, goal, resolution, failures)
-    raise_if_any(cause.failure for cause in causes if _is_fatal(goal, cause))
-    failed = {failure.name for failure in failures}
+    raise_if_any(cause.error for cause in causes if _is_fatal(goal, cause))
+    failed = {cause.name for cause in causes}
     is_nothing_added = goal.essential and resolution.skipped.union(failed).issuperset(goal.essential)
     if is_nothing_added or resolution.skipped.issuperset(failed):
-        raise_if_any([*(cause.failure for cause in resolution.causes), *failures])
+        raise_if_any(cause.error for cause in [*resolution.causes, *causes])
 
     affected_earlier = resolution.affected
     skipped = set(resolution.skipped)
     for cause in causes:
-        if cause.failure.name in affected_earlier or not _may_fall_back(goal, resolution, cause.failure):
+        if cause.name in affected_earlier or not _may_fall_back(goal, resolution, cause):
             skipped |= cause.affected
     # A skill is reported once, for the first step that failed.
-    new_causes = [cause for cause in causes if cause.failure.name not in affected_earlier]
+    new_causes = [cause for cause in causes if cause.name not in affected_earlier]
 
     affected = affected_earlier.union(*(cause.affected for cause in new_causes))
     updated = {name for name, skill in resolution.skills.items() if name in affected and skill.is_fresh}
@@ -44,17 +44,17 @@ def prune(state: State, goal: Goal, resolution: Resolution, failures: Sequence[S
     return Resolution.of(needed, skipped, state.lock, [*resolution.causes, *new_causes])
 
 
-def _causes(state: State, goal: Goal, resolution: Resolution, failures: Sequence[SkillFailure]) -> list[Cause]:
+def _causes(state: State, goal: Goal, resolution: Resolution, failures: Collection[SkillFailure]) -> list[Cause]:
     """Returns each failure with the skills that depend on its skill, in the old lock or in the new."""
     old_edges = lockfile.dependents({name: entry for name, entry in state.lock.items() if name not in goal.leaving})
     new_edges = lockfile.dependents(to_lock(resolution.skills))
     causes = []
-    for failure in failures:
-        affected = lockfile.with_dependents(old_edges, [failure.name])
+    for name, error in failures:
+        affected = lockfile.with_dependents(old_edges, [name])
         # A new dependent of a requirement that could not be resolved was never given its update, so its pin will do.
-        if failure.name in resolution.skills or failure.name not in goal.requirements:
+        if name in resolution.skills or name not in goal.requirements:
             affected = lockfile.with_dependents(new_edges, affected)
-        causes.append(Cause(failure, frozenset(affected)))
+        causes.append(Cause(name, error, frozenset(affected)))
     return causes
 
 
@@ -62,22 +62,22 @@ def _is_fatal(goal: Goal, cause: Cause) -> bool:
     if goal.listed:  # One skill must not keep a project from following its source.
         return False
     required = cause.affected.difference(goal.adopted)
-    return not _is_left_out(goal, cause.failure) and not required.isdisjoint(goal.essential)
+    return not _is_left_out(goal, cause) and not required.isdisjoint(goal.essential)
 
 
-def _is_left_out(goal: Goal, failure: SkillFailure) -> bool:
+def _is_left_out(goal: Goal, cause: Cause) -> bool:
     """Whether this is one of many additions, which has the user's files in its way."""
-    return goal.skips_occupied and failure.name in goal.essential and isinstance(failure.error, LocalEdits)
+    return goal.skips_occupied and cause.name in goal.essential and isinstance(cause.error, LocalEdits)
 
 
-def _may_fall_back(goal: Goal, resolution: Resolution, failure: SkillFailure) -> bool:
+def _may_fall_back(goal: Goal, resolution: Resolution, cause: Cause) -> bool:
     """Whether an update caused the failure, so that the old pins may not meet it. They would meet the same edits."""
-    if not goal.update or isinstance(failure.error, LocalEdits):
+    if not goal.update or isinstance(cause.error, LocalEdits):
         return False
-    if failure.name in goal.update:
+    if cause.name in goal.update:
         return True
-    resolved = resolution.skills.keys() & lockfile.reachable(resolution.lock, [failure.name])
-    return failure.name in resolved and any(resolution.skills[name].is_fresh for name in resolved)
+    resolved = resolution.skills.keys() & lockfile.reachable(resolution.lock, [cause.name])
+    return cause.name in resolved and any(resolution.skills[name].is_fresh for name in resolved)
 
 
 def _moved_dependencies(state: State, goal: Goal, skills: ResolvedSkills, affected: Collection[str]) -> set[str]:
@@ -91,14 +91,14 @@ def faults_of(state: State, goal: Goal, resolution: Resolution) -> list[Fault]:
     """Returns each distinct fault once, with the skills that it affected and the command that fixes it."""
     faults: list[Fault] = []
     by_fault: dict[tuple[str, ...], tuple[Fault, SkillError, set[str]]] = {}
-    for failure, affected in resolution.causes:
-        if _is_left_out(goal, failure):
-            for fault in failure.error.faults:  # Its path names the skill, but not those that depend on it.
-                faults.append(with_skill_names(fault, sorted(affected)) if len(affected) > 1 else fault)
+    for cause in resolution.causes:
+        if _is_left_out(goal, cause):
+            for fault in cause.error.faults:  # Its path names the skill, but not those that depend on it.
+                faults.append(with_skill_names(fault, sorted(cause.affected)) if len(cause.affected) > 1 else fault)
             continue
-        for fault in failure.error.faults:
-            _, _, names = by_fault.setdefault(identity(fault), (fault, failure.error, set()))
-            names.update(affected)
+        for fault in cause.error.faults:
+            _, _, names = by_fault.setdefault(identity(fault), (fault, cause.error, set()))
+            names.update(cause.affected)
     for fault, error, names in by_fault.values():
         if not names.isdisjoint(goal.adopted):  # They stay unmanaged, so no other command would fix them.
             faults.append(with_skill_names(fault, sorted(names)))

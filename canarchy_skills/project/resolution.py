@@ -9,12 +9,11 @@ from typing import NamedTuple, Self
 from canarchy_skills.install.layout import member_names
 from canarchy_skills.install.link_records import Link
 from canarchy_skills.library.fetched import Fetched, Patch
-from canarchy_skills.model.errors import Fault
+from canarchy_skills.model.errors import Fault, SkillError
 from canarchy_skills.model.package import Package
 from canarchy_skills.model.revision import BRANCHES, TAGS
 from canarchy_skills.model.text import without_hidden
 from canarchy_skills.model.wording import one_line
-from canarchy_skills.project.failures import SkillFailure
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, entries_for
 from canarchy_skills.project.files.manifest import ProjectManifest, Requirement
 from canarchy_skills.project.session import ProjectSession
@@ -88,9 +87,10 @@ ResolvedSkills = Mapping[str, ResolvedSkill]
 
 
 class Cause(NamedTuple):
-    """A failure, and the skills that cannot change because of it: its own, and all that depend on that."""
+    """A skill's error, and the skills that cannot change because of it: itself, and all that depend on it."""
 
-    failure: SkillFailure
+    name: str
+    error: SkillError
     affected: frozenset[str]
 
 

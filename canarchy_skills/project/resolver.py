@@ -12,7 +12,7 @@ from canarchy_skills.model.revision import is_range, short
 from canarchy_skills.model.warnings import KindedWarning, WarningKind
 from canarchy_skills.project import lock_check
 from canarchy_skills.project.dependencies import Need, find_beside, find_in_providers, needs_of
-from canarchy_skills.project.failures import SkillFailure, attribute_errors_to
+from canarchy_skills.project.failures import SkillFailure
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lockfile import LockEntry, stale_error
 from canarchy_skills.project.files.manifest import Requirement
@@ -31,6 +31,8 @@ from canarchy_skills.references.reference import format_reference
 from canarchy_skills.updates.advance import Gone, Moved, Outcome, Relocated, Tracked, Unchanged, advance, compare
 from canarchy_skills.updates.change import PinnedVersion
 
+_Result = tuple[ResolvedSkills, list[SkillFailure]]
+
 
 class Resolver:
     """Resolves one goal. A skill is resolved once as the goal asks and, if its update fails, once at its pin."""
@@ -48,33 +50,33 @@ class Resolver:
         self._satisfied = {name: self._old_lock[name] for name in satisfied}
         """The old entries whose source and commit skills.toml still allows."""
 
-    def resolve(self) -> tuple[ResolvedSkills, list[SkillFailure]]:
+    def resolve(self) -> _Result:
         """Returns the required skills and their dependencies, and a failure for each that cannot be resolved."""
         wanted = self._unaffected(self._may_stay)
         required = self._keep_pins([name for name in wanted if name not in self._goal.update])
         required |= self._look_up({name: self._requirements[name] for name in self._unaffected(wanted, required)})
         for name, latest in self._goal.added.items():
-            with attribute_errors_to(name, self._failures):
+            with self._failures.catching(name):
                 required[name] = self._lock_latest(name, self._requirements[name], latest, self._satisfied.get(name))
-        return self._with_dependencies(self._with_patches(required), {}), self._failures
+        return self._with_dependencies(self._with_patches(required), {})
 
-    def fall_back(self, pruned: Resolution) -> tuple[ResolvedSkills, list[SkillFailure]]:
+    def fall_back(self, pruned: Resolution) -> _Result:
         """Fills the gaps that pruning has left with pins from the lock. Nothing is looked up."""
         self._goal = self._goal._replace(update=(), skipped=pruned.skipped, frozen=True)
         self._is_falling_back = True
-        self._failures = []
+        self._failures.clear()
         wanted = self._requirements_but({*pruned.skills, *pruned.skipped})
         required = self._keep_pins(wanted)
         for name in self._unaffected(wanted, required):
-            self._failures.append(SkillFailure(name, stale_error(self._workspace, [name])))
-        return self._with_dependencies(self._with_patches(required), pruned.skills), self._failures
+            self._failures[name] = stale_error(self._workspace, [name])
+        return self._with_dependencies(self._with_patches(required), pruned.skills)
 
     def _requirements_but(self, names: Collection[str]) -> dict[str, Requirement]:
         return {name: requirement for name, requirement in self._requirements.items() if name not in names}
 
     def _unaffected(self, names: Iterable[str], done: Collection[str] = ()) -> list[str]:
         """Returns the names that are not `done`, have not failed, and depend on nothing that has."""
-        affected = set(self._state.with_dependents(failure.name for failure in self._failures))
+        affected = set(self._state.with_dependents(self._failures))
         return [name for name in names if name not in affected and name not in done]
 
     def _keep_pins(self, names: Iterable[str]) -> dict[str, ResolvedSkill]:
@@ -83,7 +85,7 @@ class Resolver:
         pinned = self._fetch_pins(staying)
         resolved = {}
         for name in self._unaffected(staying):
-            with attribute_errors_to(name, self._failures):
+            with self._failures.catching(name):
                 if lock_check.matches_requirement(self._session, name, self._requirements[name], pinned[name]):
                     resolved[name] = self._keep_pin(name, self._requirements[name], pinned[name])
         return resolved
@@ -98,7 +100,7 @@ class Resolver:
                 allowed = name not in self._requirements or self._requirements[name].allow_hidden_text
                 requests[name] = self._session.request(self._old_lock[name], allow_hidden_text=allowed)
         pinned, failures = self._session.fetch_all(requests)
-        self._failures += failures
+        self._failures |= failures
         return pinned
 
     def _look_up(self, requirements: Mapping[str, Requirement]) -> dict[str, ResolvedSkill]:
@@ -111,7 +113,7 @@ class Resolver:
             tracked[name] = Tracked(name, self._version(old), self._request(requirement))
         resolved = {}
         for name, outcome in advance(self._session.library, tracked, self._session.fetch_each).items():
-            with attribute_errors_to(name, self._failures):
+            with self._failures.catching(name):
                 resolved[name] = self._lock_outcome(name, requirements[name], outcome)
         return resolved
 
@@ -235,11 +237,11 @@ class Resolver:
             if self._requirements[name].patch:
                 from canarchy_skills.project.patches import with_patch  # Most projects have none.
 
-                with attribute_errors_to(name, self._failures):
+                with self._failures.catching(name):
                     patched[name] = with_patch(self._session, self._goal, required[name])
         return {name: patched[name] for name in self._unaffected(patched)}
 
-    def _with_dependencies(self, required: ResolvedSkills, earlier: ResolvedSkills) -> ResolvedSkills:
+    def _with_dependencies(self, required: ResolvedSkills, earlier: ResolvedSkills) -> _Result:
         """Returns these skills and all that they depend on. Of the `earlier` ones, some may have lost a dependency."""
         resolved = {**earlier, **required}
         incomplete = [name for name, skill in earlier.items() if not earlier.keys() >= set(skill.entry.dependencies)]
@@ -257,10 +259,11 @@ class Resolver:
                 errors[name] = error
         # A dependency whose own needs cannot be met is the failure of the required skills that lead to it.
         required_by = lockfile.dependents(to_lock(resolved))
+        failures = list(self._failures.items())
         for name in errors:
             dependents = lockfile.with_dependents(required_by, [name], up_to=self._requirements)
-            self._failures += [SkillFailure(root, errors[name]) for root in dependents if root in self._requirements]
-        return resolved
+            failures += [(root, errors[name]) for root in dependents if root in self._requirements]
+        return resolved, failures
 
     def _link(self, skill: ResolvedSkill, resolved: dict[str, ResolvedSkill], new: list[str]) -> ResolvedSkill:
         """Returns a skill with its dependencies in its entry. Those that `resolved` lacks go there, and in `new`."""
@@ -285,7 +288,7 @@ class Resolver:
             return None  # It may yet fall back on its pin.
         if name in self._requirements or name in self._goal.skipped:
             raise need.missing_error(f"Fix {name} first.")
-        if any(failure.name == name for failure in self._failures):
+        if name in self._failures:
             return None
         dependent = need.dependent.entry
         old = self._satisfied.get(name)

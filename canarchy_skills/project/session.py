@@ -11,9 +11,8 @@ from canarchy_skills.install.link_records import Link
 from canarchy_skills.library.fetch import Request, fetch_all, fetch_each, policy_refusal
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.session import Session
-from canarchy_skills.model.errors import SkillError, unwrap
+from canarchy_skills.model.errors import Failures, SkillError, unwrap
 from canarchy_skills.model.source import Source, escape
-from canarchy_skills.project.failures import SkillFailure
 from canarchy_skills.project.files import patch_files
 from canarchy_skills.project.files.lockfile import LockEntry, stale_patch_error
 from canarchy_skills.project.state import State
@@ -77,11 +76,11 @@ class ProjectSession:
         [result] = self.fetch_each({"": request}).values()
         return unwrap(result)
 
-    def fetch_all(self, requests: Mapping[str, Request]) -> tuple[dict[str, Fetched], list[SkillFailure]]:
+    def fetch_all(self, requests: Mapping[str, Request]) -> tuple[dict[str, Fetched], Failures[str]]:
         """Returns the skills that could be fetched, by installed name, and a failure for each of the others."""
         results = self.fetch_each(requests)
         fetched = {name: result for name, result in results.items() if isinstance(result, Fetched)}
-        failures = [SkillFailure(name, result) for name, result in results.items() if isinstance(result, SkillError)]
+        failures = Failures({name: result for name, result in results.items() if isinstance(result, SkillError)})
         return fetched, failures
 
     def fetch_each(self, requests: Mapping[str, Request]) -> dict[str, Fetched | SkillError]:

@@ -60,6 +60,11 @@ class State:
         """The skills that are linked, by installed name. The lock need not have them."""
         return self.link_records.links
 
+    @cached_property
+    def in_use(self) -> list[str]:
+        """The skills that are locked or linked."""
+        return list({**self.lock, **self.links})
+
     def links_after(self, linking: Mapping[str, Link | None]) -> dict[str, Link]:
         """Returns the links with those of `linking`, in which None ends one."""
         return {name: link for name, link in {**self.links, **linking}.items() if link}

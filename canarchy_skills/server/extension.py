@@ -42,7 +42,6 @@ from canarchy_skills.model.package import ENTRY, LONGEST_DESCRIPTION
 from canarchy_skills.model.text import decode, printable
 from canarchy_skills.project import Project, read_project
 from canarchy_skills.project.commands import pins
-from canarchy_skills.project.failures import attribute_errors_to
 from canarchy_skills.server.setup import Setup
 
 T = TypeVar("T")
@@ -171,10 +170,10 @@ def _all_served(project: Project, names: list[str]) -> list[_Served]:
         skills, failures = pins.available(session, names)
     served = []
     for name, fetched in skills.items():
-        with attribute_errors_to(name, failures):
+        with failures.catching(name):
             served += list(_served(name, fetched, session.limits))  # A bundle is served whole, or not at all.
-    for failure in failures:
-        project.library.warn(failure.error.message)
+    for error in failures.values():
+        project.library.warn(error.message)
     return served
 
 

@@ -83,7 +83,7 @@ def add_and_adopt(additions: Additions) -> Changes:
             raise SkillError.of(faults)
         return Changes(session.workspace.root, dry_run, (), (), (), (), len(session.state.enabled), takeovers=report)
     pipeline, changes = additions.install(goal)
-    reasons = {name: failure.error.message for failure, affected in pipeline.resolution.causes for name in affected}
+    reasons = {name: cause.error.message for cause in pipeline.resolution.causes for name in cause.affected}
     report = [it._replace(pin=None, edits=(), reason=reasons[it.name]) if it.name in reasons else it for it in report]
     return pipeline.finish(replace(changes, takeovers=report), [*additions.faults, *faults])
 

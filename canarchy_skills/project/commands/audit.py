@@ -123,7 +123,7 @@ def _targets(
         return [_typed_target(open_project, ref) for ref in refs], []
     session = open_project()
     requests, failures = pins.in_use(session, list({**session.state.lock, **session.state.links}))
-    faults = [fault for name, error in failures for fault in _unread_faults(open_project, name, error)]
+    faults = [fault for name, error in failures.items() for fault in _unread_faults(open_project, name, error)]
     return [_Target(name, request) for name, request in requests.items()], faults
 
 

@@ -16,7 +16,7 @@ from canarchy_skills.model.package import license_of
 from canarchy_skills.model.paths import slug
 from canarchy_skills.project.commands.names import these_or_all
 from canarchy_skills.project.commands.update import Outdated, pin_changes, preview
-from canarchy_skills.project.failures import SkillFailure, attribute_errors_to, with_skill_names
+from canarchy_skills.project.failures import with_skill_names
 from canarchy_skills.project.files import lockfile, patch_files
 from canarchy_skills.project.files.history import ReadEarlier, files_at
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, stale_error
@@ -69,17 +69,18 @@ def of_update(session: ProjectSession, words: Sequence[str]) -> list[SkillDiff]:
     differing = [old for name, old in state.lock.items() if name not in new_lock or new_lock[name].sha256 != old.sha256]
     requests = {entry.name: session.request(entry, allow_hidden_text=True) for entry in differing if entry.revision}
     pinned, unavailable = session.fetch_all(requests)
-    pipeline.skip([failure for failure in unavailable if failure.error.code in (Code.POLICY_DENIED, Code.UNSAFE)])
+    refusals = (Code.POLICY_DENIED, Code.UNSAFE)
+    pipeline.skip([(name, error) for name, error in unavailable.items() if error.code in refusals])
     lost = requests.keys() - pinned.keys()
     installation = (
         plan_installation(session, Target(session, state.manifest, pipeline.resolution), {}) if lost else None
     )
 
     diffs = []
-    failures: list[SkillFailure] = []
+    failures = Failures[str]()
     for change in pin_changes(session, pipeline.resolution):
         name = change.name
-        with attribute_errors_to(name, failures):
+        with failures.catching(name):
             if installation and name in lost:
                 has_copy = any(installation.disk[folder] for folder in installation.wanted_for(name))
                 instead = "its installed copy is used" if has_copy else "every file is shown as new"
@@ -88,7 +89,7 @@ def of_update(session: ProjectSession, words: Sequence[str]) -> list[SkillDiff]:
             else:
                 files = _against_pinned(change, pinned.get(name))
             diffs.append(SkillDiff.of(change, files=files))
-    pipeline.skip(failures)
+    pipeline.skip(failures.items())
     return pipeline.finish(diffs)
 
 
@@ -109,11 +110,11 @@ def local(session: ProjectSession, words: Sequence[str]) -> list[Comparison]:
     pipeline = Pipeline(session, Goal(session.state.manifest, frozen=True))
     installation = pipeline.plan()
     comparisons = []
-    failures: list[SkillFailure] = []
+    failures = Failures[str]()
     for name in sorted(names):
-        with attribute_errors_to(name, failures):
+        with failures.catching(name):
             comparisons += _edits(session.workspace, installation, name, session.limits)
-    pipeline.skip(failures)
+    pipeline.skip(failures.items())
     return pipeline.finish([edits for edits in comparisons if edits.name in pipeline.resolution.skills])
 
 

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, Failures, SkillError, unwrap
 from canarchy_skills.model.paths import slug
 from canarchy_skills.project import lock_check
 from canarchy_skills.project.commands.listing import Installed, matching
 from canarchy_skills.project.commands.names import installed_name
-from canarchy_skills.project.failures import SkillFailure, attribute_errors_to, raise_if_any
+from canarchy_skills.project.failures import raise_if_any
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.session import ProjectSession
 
@@ -32,11 +32,11 @@ def named(
     if with_dependencies:
         names = list(dict.fromkeys([*names, *lockfile.reachable(lock, names)]))
     requests, failures = in_use(session, names)
-    raise_if_any(failures)
+    raise_if_any(failures.values())
     return requests
 
 
-def in_use(session: ProjectSession, names: Sequence[str]) -> tuple[dict[str, Request], list[SkillFailure]]:
+def in_use(session: ProjectSession, names: Sequence[str]) -> tuple[dict[str, Request], Failures[str]]:
     """Like `checked`, except that a linked skill is read from its author's folder."""
     links = session.state.links
     requests, failures = checked(session, [name for name in names if name not in links])
@@ -50,11 +50,11 @@ def to_export(session: ProjectSession) -> list[Request]:
     state.require_manifest()
     own_folders = {name for name, entry in state.lock.items() if not entry.revision}
     requests, failures = checked(session, sorted({*state.lock, *state.manifest.skills} - own_folders))
-    raise_if_any(failures)
+    raise_if_any(failures.values())
     return [request._replace(patch=None) for request in requests.values()]
 
 
-def checked(session: ProjectSession, names: Sequence[str]) -> tuple[dict[str, Request], list[SkillFailure]]:
+def checked(session: ProjectSession, names: Sequence[str]) -> tuple[dict[str, Request], Failures[str]]:
     """Returns the request for each pin that satisfies skills.toml and has an approved source, and the failures."""
     failures = lock_check.check(session, names)
     requests = _requests(session, names, failures)
@@ -62,31 +62,23 @@ def checked(session: ProjectSession, names: Sequence[str]) -> tuple[dict[str, Re
     return requests, failures
 
 
-def available(session: ProjectSession, names: Sequence[str]) -> tuple[dict[str, Fetched], list[SkillFailure]]:
+def available(session: ProjectSession, names: Sequence[str]) -> tuple[dict[str, Fetched], Failures[str]]:
     """Fetches these skills in one batch. One that is stale, unapproved or unavailable is a failure of its own."""
     links = session.state.links
     locked = [name for name in names if name not in links]
     stale, failures = lock_check.stale_and_unchecked(session, locked)
-    failures += [SkillFailure(name, lockfile.stale_error(session.workspace, [name])) for name in stale]
+    failures |= {name: lockfile.stale_error(session.workspace, [name]) for name in stale}
     skills, unfetched = session.fetch_all(_requests(session, locked, failures))
     for name in (name for name in names if name in links):
-        linked = session.linked(links[name])
-        if isinstance(linked, Fetched):
-            skills[name] = linked
-        else:
-            failures.append(SkillFailure(name, linked))
-    return dict(sorted(skills.items())), failures + unfetched
+        with failures.catching(name):
+            skills[name] = unwrap(session.linked(links[name]))
+    return dict(sorted(skills.items())), Failures(failures | unfetched)
 
 
-def _requests(session: ProjectSession, names: Sequence[str], failures: list[SkillFailure]) -> dict[str, Request]:
+def _requests(session: ProjectSession, names: Sequence[str], failures: Failures[str]) -> dict[str, Request]:
     """Returns the request for each skill that has not failed. A stale patch is added to `failures`."""
-    unchecked = {failure.name for failure in failures}
-    requests = {}
-    for name in names:
-        if name not in unchecked:
-            with attribute_errors_to(name, failures):
-                requests[name] = session.patched_request(session.state.lock[name])
-    return requests
+    entries = {name: session.state.lock[name] for name in names if name not in failures}
+    return failures.map(session.patched_request, entries)
 
 
 def refused_by_policy(session: ProjectSession) -> set[str]:

@@ -10,9 +10,9 @@ from canarchy_skills.formats.releases import Release
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.releases import newer_release
 from canarchy_skills.library.session import Session
+from canarchy_skills.model.errors import Failures
 from canarchy_skills.model.revision import exact_text, is_range
 from canarchy_skills.project.commands.names import these_or_all
-from canarchy_skills.project.failures import SkillFailure, attribute_errors_to
 from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.install.changes import Changes, Options
 from canarchy_skills.project.pipeline import Pipeline, install
@@ -104,12 +104,12 @@ def outdated(session: ProjectSession, words: Sequence[str]) -> OutdatedSkills:
     pipeline = Pipeline(session, goal)
     skills = pipeline.resolution.skills
     releases = []
-    failures: list[SkillFailure] = []
+    failures = Failures[str]()
     for name in sorted(skills.keys() & goal.requirements.keys() & set(goal.update)):
-        with attribute_errors_to(name, failures):
+        with failures.catching(name):
             if release := _newer_release(session.library, name, skills[name].fetched):
                 releases.append(release)
-    pipeline.skip(failures)
+    pipeline.skip(failures.items())
     for warning in dict.fromkeys(_newer_release_warning(goal.manifest, release) for release in releases):
         session.warn(warning)
     rows = map(Outdated.of, pin_changes(session, pipeline.resolution))

@@ -85,5 +85,5 @@ def plan_installation(session: ProjectSession, target: Target, comparisons: Comp
         elif step.path in skipped and step.path in wanted:
             message = f"{step.path} is the folder of a skill that was skipped."
             error = SkillError(Code.CONFLICT, message, "Fix that skill first.", path=str(step.path))
-            clashes.append(SkillFailure(wanted[step.path].entry.name, error))
+            clashes.append((wanted[step.path].entry.name, error))
     return installation.skipping(skipped - wanted.keys())._replace(failures=clashes)

@@ -145,7 +145,7 @@ def failed_checks(workspace: Workspace, installation: Installation, *, force: bo
             error = _edits_error(workspace, installation, step)
         else:
             continue
-        failures += [SkillFailure(name, error) for name in sorted(installation.skills_of(step.path))]
+        failures += [(name, error) for name in sorted(installation.skills_of(step.path))]
     return failures
 
 

@@ -13,11 +13,10 @@ from canarchy_skills.install.link_records import Link
 from canarchy_skills.install.markdown_paths import InstalledNames, place_of, with_installed_paths
 from canarchy_skills.install.receipts import Receipt
 from canarchy_skills.library.fetched import Fetched
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, Failures, SkillError
 from canarchy_skills.model.package import ENTRY, kind_of
 from canarchy_skills.model.paths import within
 from canarchy_skills.model.progress import tracked
-from canarchy_skills.project.failures import SkillFailure, attribute_errors_to
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, reachable
 from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.install.linked import linked_entry, refuse_overlap, symlink_target
@@ -79,10 +78,10 @@ class Target:
         installing = [name for name in are_enabled if name in self.resolved]
         pinned = {name for name in state.lock.keys() & installing if state.lock[name].pin == lock[name].pin}
         self.wanted: dict[Path, WantedFolder] = {}
-        self.failures: list[SkillFailure] = []
+        self.failures = Failures[str]()
         pinned_first = sorted(installing, key=lambda name: name not in pinned)
         for name in tracked(pinned_first, "Planning", session.library.progress):
-            with attribute_errors_to(name, self.failures):
+            with self.failures.catching(name):
                 self._want(self.resolved[name], by_skill[name])
 
         # A linked skill's own folders were wanted only to check the lock, which teammates will install.
