@@ -10,7 +10,7 @@ import platformdirs
 
 from canarchy_skills.disk.files import StrPath, absolute, write_atomically
 from canarchy_skills.disk.locks import locked
-from canarchy_skills.disk.toml import TomlFile
+from canarchy_skills.disk.toml import Table, TomlFile
 from canarchy_skills.model.errors import disk_errors
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.source import STARTER
@@ -72,8 +72,8 @@ class Settings(NamedTuple):
         """Returns this user's settings. An argument wins over a variable, and a variable over a file."""
         file = TomlFile.read(absolute(_variable("CONFIG") or _user_folder("config") / "config.toml"))
         file.check_version(_VERSION)
-        file.check_keys(file.values, ("version", "default_provider", FEATURED, "providers", "limits", "policy"))
-        default = _variable("DEFAULT_PROVIDER") or file.get(file.values, "default_provider", str, "")
+        top = file.top.with_only("version", "default_provider", FEATURED, "providers", "limits", "policy")
+        default = _variable("DEFAULT_PROVIDER") or top.get("default_provider", "")
         policy_files = [absolute(_variable("POLICY"))] if _variable("POLICY") else []
         if "policy" in file.values:
             policy_files.append(file.path)
@@ -83,7 +83,7 @@ class Settings(NamedTuple):
             state_dir=_user_folder("state"),
             providers=_providers(file),
             default_provider=default.lower() or None,
-            limits=_limits(file),
+            limits=_limits(top.table("limits")),
             offline=offline or bool(_switch("OFFLINE")),
             policy_files=tuple(policy_files),
             featured=_featured(file),
@@ -195,7 +195,7 @@ def _switch(name: str) -> bool | None:
 
 
 def _featured(file: TomlFile) -> bool | None:
-    written = file.get(file.values, FEATURED, bool, False) if FEATURED in file.values else None
+    written = file.top.get(FEATURED, False) if FEATURED in file.values else None
     switch = _switch("FEATURED")
     return written if switch is None else switch
 
@@ -203,15 +203,19 @@ def _featured(file: TomlFile) -> bool | None:
 def _providers(file: TomlFile) -> dict[str, ProviderSetting]:
     """Returns the presets, overlaid by CANarchy's settings, then by the config, then by the variables."""
     providers = {**PRESETS, "github": _canarchy_provider()}
-    tables = file.get(file.values, "providers", dict, {})
-    for written in tables:
+    tables = file.top.table("providers")
+    for written in tables.values:
         name = written.lower()
         if name == "starter" or not re.fullmatch(PROVIDER_NAME, name):
             hint = "A name has two or more letters, digits, - or _. `starter` is built in."
-            raise file.invalid(f"{written} cannot be a provider's name", "providers", written, hint=hint)
-        table = file.get(tables, written, dict, {}, "providers")
+            raise tables.invalid(f"{written} cannot be a provider's name", written, hint=hint)
+        table = tables.table(written).with_only("source", "rev", "enabled", "auto_refresh")
         defaults = providers.get(name) or ProviderSetting(name, "")
-        providers[name] = _configured_provider(file, written, table, defaults)
+        if "source" in table.values:
+            defaults = defaults._replace(rev=None)  # A preset's branch is of the preset's source.
+        providers[name] = _read_provider(table, defaults, "source", "rev")
+        if not providers[name].source:
+            raise table.invalid(f"the provider {written} has no source", hint='Add source = "…".')
     source = _variable("GITHUB_REPO")
     rev = _variable("GITHUB_REF")
     if source or rev:
@@ -222,55 +226,31 @@ def _providers(file: TomlFile) -> dict[str, ProviderSetting]:
     return providers
 
 
-def _configured_provider(
-    file: TomlFile, written: str, table: Mapping[str, object], defaults: ProviderSetting
-) -> ProviderSetting:
-    """Reads `table`, which the config has as `[providers.WRITTEN]`."""
-    above = ("providers", written)
-    file.check_keys(table, ("source", "rev", "enabled", "auto_refresh"), *above)
-    source = file.get(table, "source", str, defaults.source, *above)
-    if not source:
-        raise file.invalid(f"the provider {written} has no source", *above, hint='Add source = "…".')
-    enabled = file.get(table, "enabled", bool, True, *above)
-    default_rev = None if "source" in table else defaults.rev  # A preset's branch is of the preset's source.
+def _read_provider(table: Table, defaults: ProviderSetting, source_key: str, rev_key: str) -> ProviderSetting:
+    enabled = table.get("enabled", True)
     return ProviderSetting(
         name=defaults.name,
-        source=source,
-        rev=file.get(table, "rev", str, default_rev or "", *above) or None,
+        source=table.get(source_key, defaults.source),
+        rev=table.get(rev_key, defaults.rev or "") or None,
         active=enabled,
-        auto_refresh=file.get(table, "auto_refresh", bool, defaults.auto_refresh, *above),
+        auto_refresh=table.get("auto_refresh", defaults.auto_refresh),
         disabled=not enabled,
     )
 
 
 def _canarchy_provider() -> ProviderSetting:
     """Returns the `github` provider as CANarchy's own config sets it, or else the preset."""
-    file = TomlFile.read(absolute("~/.canarchy/config.toml"))
-    preset = PRESETS["github"]
-    above = ("skills", "providers", "github")
-    table = file.values
-    for key in above:
-        if key not in table:
-            return preset
-        table = file.get(table, key, dict, {})
-    enabled = file.get(table, "enabled", bool, True, *above)
-    return ProviderSetting(
-        name=preset.name,
-        source=file.get(table, "repo", str, preset.source, *above),
-        rev=file.get(table, "ref", str, preset.rev or "", *above) or None,
-        active=enabled,
-        auto_refresh=file.get(table, "auto_refresh", bool, True, *above),
-        disabled=not enabled,
-    )
+    tables = TomlFile.read(absolute("~/.canarchy/config.toml")).top.table("skills").table("providers")
+    if "github" not in tables.values:
+        return PRESETS["github"]
+    return _read_provider(tables.table("github"), PRESETS["github"], "repo", "ref")
 
 
-def _limits(file: TomlFile) -> Limits:
+def _limits(table: Table) -> Limits:
     """Reads `[limits]`, whose keys are the fields of `Limits`."""
-    table = file.get(file.values, "limits", dict, {})
-    file.check_keys(table, Limits._fields, "limits")
-    for key in table:
+    for key in table.with_only(*Limits._fields).values:
         # Well short of overflowing the system's timers and sizes.
         most = 86_400 if key.endswith("_seconds") else 10**15
-        if not 1 <= file.get(table, key, int, 0, "limits") <= most:
-            raise file.invalid(f"{key} must be from 1 to {most:,}", "limits", key)
-    return Limits(**table)
+        if not 1 <= table.get(key, 0) <= most:
+            raise table.invalid(f"{key} must be from 1 to {most:,}", key)
+    return Limits(**table.values)

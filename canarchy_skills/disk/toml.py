@@ -21,7 +21,7 @@ T = TypeVar("T")
 Key = str | int
 """A number stands for that one of the file's `[[tables]]`, from 0."""
 
-_KINDS = {
+_KINDS: dict[type, str] = {
     str: "text in quotes",
     bool: "true or false",
     int: "a whole number",
@@ -42,7 +42,7 @@ class TomlFile:
     def __init__(self, path: Path, raw: bytes | None, hint: str = "") -> None:
         self.path = path
         self.raw = raw
-        self._hint = hint
+        self.hint = hint
         try:
             self.text = decode(raw or b"")
         except UnicodeDecodeError:
@@ -63,7 +63,7 @@ class TomlFile:
     def _syntax_error(self, message: str) -> SkillError:
         """Returns the error for tomllib's `message`, naming the real cause where it is a common one."""
         if marker := re.search(r"(?m)^(<{7}|>{7})", self.text):
-            hint = self._hint or "Keep the lines that you want, and delete Git's <<<<<<<, ======= and >>>>>>>."
+            hint = self.hint or "Keep the lines that you want, and delete Git's <<<<<<<, ======= and >>>>>>>."
             return self._error("a merge conflict is not resolved", line_at(self.text, marker.start()), hint)
         problem, _, location = message.partition(" (at ")
         number = re.match(r"line (\d+)", location)
@@ -73,32 +73,15 @@ class TomlFile:
             problem = "TOML takes straight quotes and plain spaces, not curly or non-breaking ones"
         return self._error(problem, line)
 
+    @property
+    def top(self) -> Table:
+        return Table(self, self.values)
+
     def check_version(self, newest: int) -> None:
         """Raises unless the version of the file's format is from 1 to `newest`."""
-        if not 1 <= self.get(self.values, "version", int, 1) <= newest:
+        if not 1 <= self.top.get("version", 1) <= newest:
             hint = f"This release of skills reads up to version {newest}. Upgrade it."
             raise self.invalid(f"version {self.values['version']} is not supported", "version", hint=hint)
-
-    def get(self, table: Mapping[str, Any], key: str, kind: type[T], default: T, *above: Key) -> T:
-        """Returns the value of `key`, which must be a `kind`. `above` are the keys that lead to its table."""
-        value = table.get(key, default)
-        if type(value) is not kind:
-            raise self.invalid(f"{key} must be {_KINDS[kind]}", *above, key)
-        return value
-
-    def texts(self, table: Mapping[str, Any], key: str, *above: Key) -> tuple[str, ...]:
-        """Returns the value of `key`, which must be a list of strings. The default is an empty one."""
-        values = self.get(table, key, list, [], *above)
-        if not all(isinstance(value, str) for value in values):
-            raise self.invalid(f"{key} must be a list of text in quotes", *above, key)
-        return tuple(values)
-
-    def check_keys(self, table: Mapping[str, Any], known: tuple[str, ...], *above: Key) -> None:
-        """Raises for the first key of `table` that is not among `known`."""
-        for key in table:
-            if key not in known:
-                hint = f"{did_you_mean(key, known)}The keys here are {', '.join(known)}."
-                raise self.invalid(f"{key} is not a known key", *above, key, hint=hint)
 
     def invalid(self, problem: str, *keys: Key, hint: str = "", code: str = Code.CONFIG_INVALID) -> SkillError:
         """Returns an error at the line where `keys`, each inside the one before, are written."""
@@ -127,7 +110,7 @@ class TomlFile:
 
     def _error(self, problem: str, line: int, hint: str = "", code: str = Code.CONFIG_INVALID) -> SkillError:
         message = f"{self.path}:{line}: {problem.rstrip('.')}."
-        return SkillError(code, message, hint or self._hint or "Correct that line.", path=str(self.path), line=line)
+        return SkillError(code, message, hint or self.hint or "Correct that line.", path=str(self.path), line=line)
 
     def edited(self, change: Callable[[TOMLDocument], object]) -> TomlFile:
         """Returns this file after `change`, with its comments, order, line ends and BOM as they were."""
@@ -144,7 +127,55 @@ class TomlFile:
         line_end = "\r\n" if b"\r\n" in raw else "\n"
         text = text.replace("\n", line_end)
         encoding = "utf-8-sig" if raw.startswith(codecs.BOM_UTF8) else "utf-8"
-        return TomlFile(self.path, text.encode(encoding), self._hint)
+        return TomlFile(self.path, text.encode(encoding), self.hint)
+
+
+class Table(NamedTuple):
+    """One table of a file. Its methods check the values that they return, and their errors name the line."""
+
+    file: TomlFile
+    values: Mapping[str, Any]
+    keys: tuple[Key, ...] = ()
+    """Those that lead to it from the top of the file."""
+
+    def get(self, key: str, default: T) -> T:
+        """Returns the value of `key`, which must have the type of `default`."""
+        value: T = self.values.get(key, default)
+        if type(value) is not type(default):
+            raise self.invalid(f"{key} must be {_KINDS[type(default)]}", key)
+        return value
+
+    def texts(self, key: str) -> tuple[str, ...]:
+        """Returns the value of `key`, which must be a list of strings. The default is an empty one."""
+        values: list[Any] = self.get(key, [])
+        if not all(isinstance(value, str) for value in values):
+            raise self.invalid(f"{key} must be a list of text in quotes", key)
+        return tuple(values)
+
+    def table(self, key: str) -> Table:
+        """Returns the table under `key`. The default is an empty one."""
+        return Table(self.file, self.get(key, {}), (*self.keys, key))
+
+    def tables(self, key: str) -> list[Table]:
+        """Returns each `[[key]]`."""
+        values = self.values.get(key, [])
+        if not isinstance(values, list) or not all(isinstance(value, dict) for value in values):
+            header = ".".join(map(str, (*self.keys, key)))
+            hint = self.file.hint or f"Start each one with [[{header}]], in two pairs of brackets."
+            raise self.invalid(f"{key} must be a list of tables", key, hint=hint)
+        return [Table(self.file, value, (number,)) for number, value in enumerate(values)]
+
+    def with_only(self, *known: str) -> Table:
+        """Returns this table, or raises for its first key that is not among `known`."""
+        for key in self.values:
+            if key not in known:
+                hint = f"{did_you_mean(key, known)}The keys here are {', '.join(known)}."
+                raise self.invalid(f"{key} is not a known key", key, hint=hint)
+        return self
+
+    def invalid(self, problem: str, *keys: Key, hint: str = "", code: str = Code.CONFIG_INVALID) -> SkillError:
+        """Returns an error at the line of `keys` in this table, or else at that of the table."""
+        return self.file.invalid(problem, *self.keys, *keys, hint=hint, code=code)
 
 
 class _Heading(NamedTuple):

@@ -38,7 +38,7 @@ from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import is_os_junk
 from canarchy_skills.model.progress import tracked
 from canarchy_skills.model.protocols import Progress, Warn
-from canarchy_skills.net.threads import for_each
+from canarchy_skills.threads import for_each
 
 _VERSION = 3
 """Only a journal that swaps a link has it, since 0.2.0 could carry files through one. Any other has version 2.

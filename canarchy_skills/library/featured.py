@@ -168,7 +168,7 @@ class _Download:
         self._stopped_by: SkillError | None = None
 
     def run(self) -> dict[Source, FeaturedIndex | SkillError]:
-        from canarchy_skills.net.threads import Task
+        from canarchy_skills.threads import Task
 
         self._report()
         jobs = [partial(self._read, source) for source in self._sources]

@@ -21,9 +21,9 @@ from canarchy_skills.model.protocols import Read
 from canarchy_skills.model.revision import DIGEST_PREFIX, Revision, exact_text
 from canarchy_skills.model.source import STARTER, Source
 from canarchy_skills.model.wording import command_hint
-from canarchy_skills.net.threads import for_each
 from canarchy_skills.references.pin import Pin
 from canarchy_skills.references.reference import Reference
+from canarchy_skills.threads import for_each
 
 if TYPE_CHECKING:
     from canarchy_skills.library.download import VerifiedSkill

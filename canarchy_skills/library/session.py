@@ -191,7 +191,7 @@ class Session:
 
     def run_parallel(self, tasks: list[Callable[[], T]]) -> list[T]:
         """Runs the tasks in threads that share this session's store and network, and returns their results."""
-        from canarchy_skills.net.threads import run_parallel
+        from canarchy_skills.threads import run_parallel
 
         if len(tasks) > 1:
             _ = self.store, self.network  # Otherwise each thread might open its own.

@@ -20,7 +20,7 @@ from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.net import tls
 from canarchy_skills.net.credentials import Credential, stored_credentials
-from canarchy_skills.net.threads import Task
+from canarchy_skills.threads import Task
 
 _HEAD_START_SECONDS = 0.01  # Time for a request to leave, before other work competes with it.
 # Desktops write `socks://` for a proxy that speaks version 5.

@@ -17,7 +17,7 @@ from canarchy_skills.model.errors import Code, SkillError, disk_errors
 from canarchy_skills.model.source import STARTER, Source
 
 if TYPE_CHECKING:
-    from canarchy_skills.security.policy_file import SignedRule, Table
+    from canarchy_skills.security.policy_file import Rules, SignedRule
 
 
 class Policy:
@@ -78,7 +78,7 @@ class Policy:
         rules = [rule for table in self._tables_for(source) for rule in table.signed]
         return [rule for rule in rules if rule.pattern.may_mean(source.address)]
 
-    def _tables_for(self, source: Source) -> list[Table]:
+    def _tables_for(self, source: Source) -> list[Rules]:
         return self._tables if self._tables and not self._is_exempt(source) else []
 
     def _is_exempt(self, source: Source) -> bool:
@@ -94,7 +94,7 @@ class Policy:
         return Path(os.path.realpath(self.project)) if self.project and not self.is_global else None
 
     @cached_property
-    def _tables(self) -> list[Table]:
+    def _tables(self) -> list[Rules]:
         with disk_errors():
             manifest = _manifest_with_policy(self.project) if self.project else None
             if not self.files and not manifest:

@@ -10,15 +10,15 @@ import os
 import posixpath
 import re
 import socket
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 from urllib.parse import unquote
 
 from canarchy_skills.disk.files import absolute
-from canarchy_skills.disk.toml import Key, TomlFile
+from canarchy_skills.disk.toml import Table, TomlFile
 from canarchy_skills.model.address import GITHUB, GITHUB_ORIGIN, GITHUB_PREFIXES, WEB_SCHEMES, Address, redact
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import MIB
@@ -208,7 +208,9 @@ class SignedRule(NamedTuple):
         return _denied_error(message, hint or usual_hint, self.file, rule, pin)
 
 
-class Table(NamedTuple):
+class Rules(NamedTuple):
+    """One file's `[policy]`."""
+
     file: Path
     allow: Sequence[Pattern] | None
     """None allows every source, and an empty list allows none."""
@@ -233,7 +235,7 @@ class Table(NamedTuple):
         raise _denied_error(message, hint, self.file, "allow", address)
 
 
-def read_file(path: Path) -> Table:
+def read_file(path: Path) -> Rules:
     """Reads the config, or the file that CANARCHY_SKILLS_POLICY names. It must have the table."""
     if not path.is_file():
         hint = "Put the policy where CANARCHY_SKILLS_POLICY says. Until then, no skill can be used."
@@ -248,57 +250,45 @@ def read_file(path: Path) -> Table:
     return _read(file, None)
 
 
-def read_manifest(path: Path, project_root: Path | None) -> Table | None:
+def read_manifest(path: Path, project_root: Path | None) -> Rules | None:
     """Reads a `skills.toml`. A project's may be untrusted, so its keys must be inside `project_root`."""
     file = TomlFile.read(path)
     return _read(file, project_root) if "policy" in file.values else None
 
 
-def _read(file: TomlFile, project_root: Path | None) -> Table:
-    table = file.get(file.values, "policy", dict, {})
-    file.check_keys(table, ("allow", "deny", "signed"), "policy")
-    allow = _patterns(file, table, "allow") if "allow" in table else None
-    signed = []
-    rules = table.get("signed", [])
-    if not isinstance(rules, list) or not all(isinstance(rule, dict) for rule in rules):
-        hint = "Start each rule with [[policy.signed]], in two pairs of brackets."
-        raise file.invalid("signed must be a list of tables", "policy", "signed", hint=hint)
-    for number, rule in enumerate(rules):
-        signed += _signed_rules(file, rule, number, project_root)
-    return Table(file.path, allow, _patterns(file, table, "deny"), signed)
+def _read(file: TomlFile, project_root: Path | None) -> Rules:
+    table = file.top.table("policy").with_only("allow", "deny", "signed")
+    allow = [_pattern(table, "allow", text) for text in table.texts("allow")]
+    signed = [rule for each in table.tables("signed") for rule in _signed_rules(each, project_root)]
+    deny = [_pattern(table, "deny", text) for text in table.texts("deny")]
+    return Rules(file.path, allow if "allow" in table.values else None, deny, signed)
 
 
-def _patterns(file: TomlFile, table: Mapping[str, Any], key: str) -> list[Pattern]:
-    return [_pattern(file, text, "policy", key) for text in file.texts(table, key, "policy")]
-
-
-def _pattern(file: TomlFile, text: str, *keys: Key) -> Pattern:
+def _pattern(table: Table, key: str, text: str) -> Pattern:
     try:
-        return Pattern.parse(text, file.path.parent)
+        return Pattern.parse(text, table.file.path.parent)
     except ValueError:
         hint = "Write github:OWNER/*, https://HOST/PATH or ./FOLDER, with no skill or revision after it."
-        raise file.invalid(f"{text!r} is not a pattern of sources", *keys, hint=hint) from None
+        raise table.invalid(f"{text!r} is not a pattern of sources", key, hint=hint) from None
 
 
-def _signed_rules(file: TomlFile, rule: Mapping[str, Any], number: int, project_root: Path | None) -> list[SignedRule]:
+def _signed_rules(table: Table, project_root: Path | None) -> Iterator[SignedRule]:
     """Reads one `[[policy.signed]]`. One with both kinds of key asks for both signatures."""
-    file.check_keys(rule, ("source", *_KEY_KINDS), number)
-    kinds = [kind for kind in _KEY_KINDS if kind in rule]
-    if "source" not in rule or not kinds:
-        raise file.invalid("a signed rule needs a source, and a certificate or allowed_signers", number)
-    pattern = _pattern(file, file.get(rule, "source", str, "", number), number, "source")
-    rules = []
+    keys = table.with_only("source", *_KEY_KINDS).values
+    kinds = [kind for kind in _KEY_KINDS if kind in keys]
+    if "source" not in keys or not kinds:
+        raise table.invalid("a signed rule needs a source, and a certificate or allowed_signers")
+    pattern = _pattern(table, "source", table.get("source", ""))
     for kind in kinds:
-        written = file.get(rule, kind, str, "", number)
-        path = absolute(file.path.parent / os.path.expanduser(written.replace("\0", "")))
+        written = table.get(kind, "")
+        path = absolute(table.file.path.parent / os.path.expanduser(written.replace("\0", "")))
         if project_root and not Path(os.path.realpath(path)).is_relative_to(project_root):
             hint = "Keep a project's keys in the project."
-            raise file.invalid(f"{written} is outside the project", number, kind, hint=hint)
+            raise table.invalid(f"{written} is outside the project", kind, hint=hint)
         if not path.is_file() or path.stat().st_size > _LARGEST_KEY_FILE:
             hint = "Correct the path, which counts from the folder of this file."
-            raise file.invalid(f"{path} is missing, or is no file of keys", number, kind, hint=hint)
-        rules.append(SignedRule(file.path, pattern, kind, path, path.read_bytes()))
-    return rules
+            raise table.invalid(f"{path} is missing, or is no file of keys", kind, hint=hint)
+        yield SignedRule(table.file.path, pattern, kind, path, path.read_bytes())
 
 
 def _denied_error(message: str, hint: str, file: Path, rule: str, source: str) -> SkillError:

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from canarchy_skills.net.threads import for_each
+from canarchy_skills.threads import for_each
 
 
 @pytest.mark.parametrize("count", [0, 3, 500])

@@ -3,7 +3,7 @@ from functools import partial
 
 import pytest
 
-from canarchy_skills.net.threads import run_parallel
+from canarchy_skills.threads import run_parallel
 
 
 def test_jobs_run_together_and_answer_in_order():

@@ -42,13 +42,10 @@ def read(workspace: Workspace) -> dict[str, list[Entry]]:
     way_out = "Correct that line, or delete the file and accept the findings again."
     file = TomlFile(path, path.read_bytes() if path.is_file() else None, way_out)
     file.check_version(_VERSION)
-    file.check_keys(file.values, ("version", "accepted"))
     record: dict[str, list[Entry]] = {}
-    for number, table in enumerate(file.get(file.values, "accepted", list, [])):
-        if not isinstance(table, dict):
-            raise file.invalid("accepted must be a list of tables", "accepted")
-        file.check_keys(table, Entry._fields, number)
-        entry = Entry(*(file.get(table, key, str, "", number) for key in Entry._fields))
+    for table in file.top.with_only("version", "accepted").tables("accepted"):
+        table.with_only(*Entry._fields)
+        entry = Entry(*(table.get(key, "") for key in Entry._fields))
         record.setdefault(entry.skill, []).append(entry)
     return record
 

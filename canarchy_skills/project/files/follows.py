@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from canarchy_skills.disk.toml import TomlFile
+from canarchy_skills.disk.toml import Table
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.paths import normalized, slug, within
 from canarchy_skills.model.source import Source
@@ -69,18 +69,17 @@ def covering(follows: Iterable[Follow], ref: Reference) -> Follow | None:
     return next((follow for follow in follows if follow.covers(ref)), None)
 
 
-def read_line(file: TomlFile, text: str, ref: Reference, table: Any) -> Follow:
+def read_line(lines: Table, text: str, ref: Reference) -> Follow:
     """Returns the line with the key `text`, which has been parsed as `ref`."""
-    above = ("follow", text)
-    if not isinstance(table, dict):
-        raise file.invalid(f"{redact(text)} must be a table", *above, hint=_EXAMPLE)
+    if not isinstance(lines.values[text], dict):
+        raise lines.invalid(f"{redact(text)} must be a table", text, hint=_EXAMPLE)
     if not ref.source or ref.source.kind == "catalog" or ref.tail or ref.plugin:
-        raise file.invalid(f"{redact(text)} is not a source that can be followed", *above, hint=_EXAMPLE)
-    file.check_keys(table, ("exclude", "no_deps", "allow_hidden_text"), *above)
+        raise lines.invalid(f"{redact(text)} is not a source that can be followed", text, hint=_EXAMPLE)
+    table = lines.table(text).with_only("exclude", "no_deps", "allow_hidden_text")
     return Follow(
         text,
         ref,
-        exclude=tuple(map(slug, file.texts(table, "exclude", *above))),
-        no_deps=file.get(table, "no_deps", bool, False, *above),
-        allow_hidden_text=file.get(table, "allow_hidden_text", bool, False, *above),
+        exclude=tuple(map(slug, table.texts("exclude"))),
+        no_deps=table.get("no_deps", False),
+        allow_hidden_text=table.get("allow_hidden_text", False),
     )

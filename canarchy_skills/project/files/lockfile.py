@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Container, Iterable, Mapping, 
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from canarchy_skills.disk.toml import TomlFile
+from canarchy_skills.disk.toml import Table, TomlFile
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.package import Kind, kind_of
 from canarchy_skills.model.paths import legacy_slug, slug
@@ -152,15 +152,15 @@ def _parse(workspace: Workspace, raw: bytes | None) -> tuple[Lock, frozenset[str
     hint = _CONFLICT_HINT if has_conflict(raw or b"") else _MISTAKE_HINT
     file = TomlFile(workspace.root / FILENAME, raw, hint.format(sync=workspace.command("sync")))
     file.check_version(FOLLOWING_VERSION)
-    file.check_keys(file.values, ("version", "follow", "skill"))
+    top = file.top.with_only("version", "follow", "skill")
     lock = {}
-    for number, table in enumerate(file.get(file.values, "skill", list, [])):
-        entry = _read_entry(file, table, number)
-        _check_pin(workspace, file, entry, number)
+    for table in top.tables("skill"):
+        entry = _read_entry(table.with_only(*_EMPTY_TABLE))
+        _check_pin(workspace, table, entry)
         if entry.name in lock:
-            raise file.invalid(f"{entry.name} is locked twice", number, "name")
+            raise table.invalid(f"{entry.name} is locked twice", "name")
         lock[entry.name] = entry
-    return lock, frozenset(file.texts(file.values, "follow"))
+    return lock, frozenset(top.texts("follow"))
 
 
 def followed(workspace: Workspace, entries: Iterable[LockEntry]) -> dict[str, str]:
@@ -254,23 +254,20 @@ def _toml_value(value: object) -> str:
     return _JSON.encode(value).replace("\x7f", r"\u007f")
 
 
-def _read_entry(file: TomlFile, table: Any, number: int) -> LockEntry:
-    if not isinstance(table, dict):
-        raise file.invalid("each skill must be a [[skill]] table", "skill")
-    file.check_keys(table, tuple(_EMPTY_TABLE), number)
-    name = unicodedata.normalize("NFC", file.get(table, "name", str, "", number))
-    dependencies = file.texts(table, "dependencies", number)
-    members = file.texts(table, "holds", number)
+def _read_entry(table: Table) -> LockEntry:
+    name = unicodedata.normalize("NFC", table.get("name", ""))
+    dependencies = table.texts("dependencies")
+    members = table.texts("holds")
     for folder in (name, *members):
         if not is_name(folder) or folder != slug(folder):
-            raise unsafe_name_error(file, folder, number, "name")
+            raise unsafe_name_error(table, folder, "name")
     scalars = {key: empty for key, empty in _EMPTY_TABLE.items() if isinstance(empty, str | bool)}
-    fields: dict[str, Any] = {key: file.get(table, key, type(empty), empty, number) for key, empty in scalars.items()}
-    patch = patch_path(file, table, number)
+    fields: dict[str, Any] = {key: table.get(key, empty) for key, empty in scalars.items()}
+    patch = patch_path(table)
     return LockEntry(**fields)._replace(name=name, dependencies=dependencies, members=members, patch=patch)
 
 
-def _check_pin(workspace: Workspace, file: TomlFile, entry: LockEntry, number: int) -> None:
+def _check_pin(workspace: Workspace, table: Table, entry: LockEntry) -> None:
     """Raises unless the entry has a full revision and a digest, or is a folder with a relative path."""
     needs = f"{entry.name} needs a source_ref, a subpath, a full revision and a sha256"
     try:
@@ -278,13 +275,13 @@ def _check_pin(workspace: Workspace, file: TomlFile, entry: LockEntry, number: i
         workspace.parse(entry.ref)
     except SkillError as error:
         code = Code.UNSAFE if error.code == Code.UNSAFE else Code.CONFIG_INVALID
-        raise file.invalid(f"{entry.name} is not locked validly: {error.message}", number, code=code) from None
+        raise table.invalid(f"{entry.name} is not locked validly: {error.message}", code=code) from None
     except ValueError:
-        raise file.invalid(f"{needs}, and a full commit id in any via", number) from None
+        raise table.invalid(f"{needs}, and a full commit id in any via") from None
     if any(hop.source.kind != "git" for hop in pin.route):
-        raise file.invalid(f"{entry.name} needs a repository and a full commit id in via", number, "via")
+        raise table.invalid(f"{entry.name} needs a repository and a full commit id in via", "via")
     # The pin is checked as it reads back: an `@` or a `#` in one field must not stand in for another.
     is_own_folder = not pin.revision and entry.source_ref.startswith(".")
     is_exact = bool(pin.revision and re.fullmatch("[0-9a-f]{64}", entry.sha256))
     if not entry.subpath or pin.revision != entry.revision or not (is_exact or is_own_folder):
-        raise file.invalid(needs, number)
+        raise table.invalid(needs)

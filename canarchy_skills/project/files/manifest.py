@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from canarchy_skills.disk.files import read_if_there
-from canarchy_skills.disk.toml import Key, TomlFile
+from canarchy_skills.disk.toml import Table, TomlFile
 from canarchy_skills.install.agents import agent_hint, agent_problem, default_agents, is_folder, usual_name
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, SkillError
@@ -78,7 +78,7 @@ class ProjectManifest(NamedTuple):
     def parse(cls, workspace: Workspace, raw: bytes | None) -> ProjectManifest:
         manifest = _parse_bytes(workspace, raw)
         # These two depend on what is on disk, which may have changed since the same bytes were parsed.
-        return manifest._replace(workspace=workspace, follows=_read_follows(workspace, manifest.file))
+        return manifest._replace(workspace=workspace, follows=_read_follows(workspace, manifest.file.top))
 
     @property
     def patch_paths(self) -> set[str]:
@@ -242,17 +242,17 @@ def is_name(name: str) -> bool:
     return is_safe(name) and "/" not in name and 0 < len(slug(name).encode()) <= 255
 
 
-def unsafe_name_error(file: TomlFile, name: str, *keys: Key) -> SkillError:
+def unsafe_name_error(table: Table, name: str, key: str) -> SkillError:
     hint = "A skill's name is also its folder's. Use letters, digits, - and _."
-    return file.invalid(f"{name!r} is not a safe name for a skill", *keys, hint=hint, code=Code.UNSAFE)
+    return table.invalid(f"{name!r} is not a safe name for a skill", key, hint=hint, code=Code.UNSAFE)
 
 
-def patch_path(file: TomlFile, table: dict[str, Any], *above: Key) -> str:
+def patch_path(table: Table) -> str:
     """Returns the `patch` of a table in skills.toml or the lock, or nothing if it has none."""
-    path = file.get(table, "patch", str, "", *above).removeprefix("./")
+    path = table.get("patch", "").removeprefix("./")
     if path and not is_patch_path(path):
         hint = 'Name a .patch or .diff file inside the project, with slashes: patch = "skill-patches/pdf.patch".'
-        raise file.invalid(f"{path!r} is not a safe path for a patch", *above, hint=hint, code=Code.UNSAFE)
+        raise table.invalid(f"{path!r} is not a safe path for a patch", hint=hint, code=Code.UNSAFE)
     return path
 
 
@@ -264,83 +264,82 @@ def _parse_bytes(workspace: Workspace, raw: bytes | None) -> ProjectManifest:
 def _parse(workspace: Workspace, file: TomlFile) -> ProjectManifest:
     file.check_version(FOLLOWING_VERSION)
     # The library reads the policy, and only once a skill is needed: `remove` must work whatever it says.
-    file.check_keys(file.values, ("version", "agents", "follow", "skills", "dependencies", "policy"))
-    agents = _read_agents(file, file.values, workspace.is_global)
-    follows = _read_follows(workspace, file)
+    top = file.top.with_only("version", "agents", "follow", "skills", "dependencies", "policy")
+    agents = _read_agents(top, workspace.is_global)
+    follows = _read_follows(workspace, top)
 
     skills = {}
     overrides = {}
     patched_by: dict[str, str] = {}
     keys: dict[str, str] = {}
-    for key, value in file.get(file.values, "skills", dict, {}).items():
+    lines = top.table("skills")
+    for key, value in lines.values.items():
         if not is_name(key):
-            raise unsafe_name_error(file, key, "skills", key)
+            raise unsafe_name_error(lines, key, key)
         name = slug(key)
         if name in keys:
-            raise file.invalid(f"{key} and {keys[name]} would share a folder", "skills", key)
+            raise lines.invalid(f"{key} and {keys[name]} would share a folder", key)
         keys[name] = key
-        requirement = _read_requirement(workspace, file, key, value, may_be_followed=bool(follows))
+        requirement = _read_requirement(workspace, lines, key, may_be_followed=bool(follows))
         if requirement.ref:
             skills[name] = requirement
         else:
             overrides[name] = {field: getattr(requirement, field) for field in value}
         patch = requirement.patch
         if patch and patched_by.setdefault(patch, key) != key:
-            raise file.invalid(f"{key} and {patched_by[patch]} each need a patch of their own", "skills", key)
+            raise lines.invalid(f"{key} and {patched_by[patch]} each need a patch of their own", key)
 
-    dependencies = {}
-    table = file.get(file.values, "dependencies", dict, {})
-    for key in table:
-        ref = file.get(table, key, str, "", "dependencies")
-        dependencies[key] = _checked_ref(workspace, file, ref, "dependencies", key)
+    table = top.table("dependencies")
+    dependencies = {key: _checked_ref(workspace, table.get(key, ""), table, key) for key in table.values}
     return ProjectManifest(workspace, file, agents, skills, keys, dependencies, follows, overrides)
 
 
-def _read_follows(workspace: Workspace, file: TomlFile) -> list[Follow]:
+def _read_follows(workspace: Workspace, top: Table) -> list[Follow]:
+    lines = top.table("follow")
     follows: list[Follow] = []
-    for text, table in file.get(file.values, "follow", dict, {}).items():
-        follow = read_line(file, text, workspace.parse(_checked_ref(workspace, file, text, "follow", text)), table)
+    for text in lines.values:
+        follow = read_line(lines, text, workspace.parse(_checked_ref(workspace, text, lines, text)))
         if other := next(filter(follow.overlaps, follows), None):
-            raise file.invalid(f"{follow.label} overlaps {other.label}", "follow", text, hint="Keep one of them.")
+            raise lines.invalid(f"{follow.label} overlaps {other.label}", text, hint="Keep one of them.")
         follows.append(follow)
     return follows
 
 
-def _read_agents(file: TomlFile, table: dict[str, Any], is_global: bool, *above: Key) -> tuple[str, ...] | None:
-    if "agents" not in table:
+def _read_agents(table: Table, is_global: bool) -> tuple[str, ...] | None:
+    if "agents" not in table.values:
         return None
-    agents = tuple(map(usual_name, file.texts(table, "agents", *above)))
+    agents = tuple(map(usual_name, table.texts("agents")))
     for agent in agents:
         if problem := agent_problem(agent, is_global):
             code = Code.UNSAFE if is_folder(agent) and not is_global else Code.CONFIG_INVALID
-            raise file.invalid(problem, *above, "agents", hint=agent_hint(agent, is_global), code=code)
+            raise table.invalid(problem, "agents", hint=agent_hint(agent, is_global), code=code)
     return agents
 
 
-def _read_requirement(
-    workspace: Workspace, file: TomlFile, key: str, value: Any, *, may_be_followed: bool
-) -> Requirement:
-    above = ("skills", key)
+def _read_requirement(workspace: Workspace, lines: Table, key: str, *, may_be_followed: bool) -> Requirement:
+    value = lines.values[key]
     if key == "agents" and isinstance(value, list):
-        raise file.invalid("agents is in the table of skills", *above, hint="Move this line above [skills].")
-    table = {"ref": value} if isinstance(value, str) else value
-    if not isinstance(table, dict) or not ("ref" in table or may_be_followed):
-        raise file.invalid(f"{key} must be a reference in quotes, or a table with a ref", *above, hint=_EXAMPLE)
-    file.check_keys(table, ("ref", "enabled", "no_deps", "allow_hidden_text", "patch", "agents"), *above)
+        raise lines.invalid("agents is in the table of skills", key, hint="Move this line above [skills].")
+    values = {"ref": value} if isinstance(value, str) else value
+    if not isinstance(values, dict) or not ("ref" in values or may_be_followed):
+        raise lines.invalid(f"{key} must be a reference in quotes, or a table with a ref", key, hint=_EXAMPLE)
+    table = Table(lines.file, values, (*lines.keys, key))
+    table.with_only("ref", "enabled", "no_deps", "allow_hidden_text", "patch", "agents")
     return Requirement(
-        patch=patch_path(file, table, *above),
-        agents=_read_agents(file, table, workspace.is_global, *above),
-        enabled=file.get(table, "enabled", bool, True, *above),
-        no_deps=file.get(table, "no_deps", bool, False, *above),
-        allow_hidden_text=file.get(table, "allow_hidden_text", bool, False, *above),
-        ref=_checked_ref(workspace, file, file.get(table, "ref", str, "", *above), *above) if "ref" in table else "",
+        patch=patch_path(table),
+        agents=_read_agents(table, workspace.is_global),
+        enabled=table.get("enabled", True),
+        no_deps=table.get("no_deps", False),
+        allow_hidden_text=table.get("allow_hidden_text", False),
+        ref=_checked_ref(workspace, table.get("ref", ""), lines, key) if "ref" in values else "",
     )
 
 
-def _checked_ref(workspace: Workspace, file: TomlFile, ref: str, *above: Key) -> str:
+def _checked_ref(workspace: Workspace, ref: str, table: Table, key: str) -> str:
+    """Returns the reference that is written at `key`, or raises if it cannot be parsed."""
     try:
         workspace.parse(ref)
     except SkillError as error:
         code = Code.UNSAFE if error.code == Code.UNSAFE else Code.CONFIG_INVALID
-        raise file.invalid(error.message, *above, hint=error.hint, code=code) from None
+        raise table.invalid(error.message, key, hint=error.hint, code=code) from None
     return ref.strip()

@@ -29,8 +29,8 @@ from canarchy_skills.net.network import Network
 from canarchy_skills.net.origin import OriginClient, Response
 from canarchy_skills.net.programs import environment, may_prompt, shell_command, words_of
 from canarchy_skills.net.refusals import ThrottledError, TransientError, WrongGuessError
-from canarchy_skills.net.threads import Task
 from canarchy_skills.providers.git.protocol import Consume, ProtocolError, RefusedError, Transport, encode_packet
+from canarchy_skills.threads import Task
 
 T = TypeVar("T")
 
