@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from canarchy_skills.discovery.tree import Selection, Tree
+from canarchy_skills.discovery.tree import FileSet, Tree
 from canarchy_skills.discovery.verification import verify_files
 from canarchy_skills.formats import bundle, contents
 from canarchy_skills.formats.base import lfs_problems
@@ -51,14 +51,14 @@ class FileChecker:
             self._known[key] = [problem.at(within(problem.path, package.layout[""]) or "") for problem in found]
         return [problem.at(package.in_source(problem.path)) for problem in self._known[key]]
 
-    def _check(self, package: Package, selection: Selection) -> list[Problem]:
+    def _check(self, package: Package, selection: FileSet) -> list[Problem]:
         found = list(problems(self._tree, package, selection))
         if not any(problem.code for problem in found):
             # So that nothing passes here and then fails to be fetched.
             verify_files(self._tree, package, selection, LIVE)
         return found
 
-    def _key(self, package: Package, selection: Selection) -> Hashable | None:
+    def _key(self, package: Package, selection: FileSet) -> Hashable | None:
         """Returns all that a skill's problems depend on, or None if they may also depend on where it is."""
         if not package.is_agent_skill or selection.left_out or hidden_line(package.subpath):
             return None
@@ -69,7 +69,7 @@ class FileChecker:
         return package.name, package.manifest, digest(files)
 
 
-def problems(tree: Tree, package: Package, selection: Selection) -> Iterator[Problem]:
+def problems(tree: Tree, package: Package, selection: FileSet) -> Iterator[Problem]:
     """Yields the errors and warnings in the names, contents and links of a skill's files."""
     for message in selection.left_out.values():
         yield Problem(None, message, "Put the files themselves there.").at(package.manifest_in_source)
@@ -107,7 +107,7 @@ def _in_names(paths: Collection[str]) -> Iterator[Problem]:
             )
 
 
-def _dead_links(tree: Tree, package: Package, selection: Selection) -> Iterator[Problem]:
+def _dead_links(tree: Tree, package: Package, selection: FileSet) -> Iterator[Problem]:
     """Yields the links to nothing in the files that an agent is led to. A changelog's links mislead no agent."""
     present = {*selection.files, *folders_of(selection.files)}
     mounted = {path for path in (*package.mounts, *package.members.values()) if path in selection.files}

@@ -11,7 +11,7 @@ from canarchy_skills.gitconfig.work_tree import find_work_tree
 from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.package import Found
-from canarchy_skills.model.paths import MARKETPLACES, PLUGIN_MANIFESTS, parent
+from canarchy_skills.model.paths import DEFINING_MANIFESTS, MARKETPLACES, parent
 from canarchy_skills.model.source import Source, escape
 from canarchy_skills.providers.ignores import Ignores
 from canarchy_skills.security.policy import Policy
@@ -35,8 +35,8 @@ class LocalSource(NamedTuple):
     def skills(self) -> list[Found]:
         """Returns the skills that an index of the scope would list, valid or not."""
         if self.is_file:
-            return self.discovery.claimed_at(self.scope)
-        return self.discovery.claimed_under(self.scope)[0]
+            return self.discovery.folders.at(self.scope)
+        return list(self.discovery.folders.under(self.scope).packages)
 
     def display_path(self, path: str) -> str:
         """Returns a path in the source, as an editor started in the working folder would open it."""
@@ -61,7 +61,7 @@ def open_local_source(session: Session, path: StrPath) -> LocalSource:
     if named.is_dir():
         folder = named.resolve()
         manifest = ""
-    elif defining := _plugin_file(named):
+    elif defining := _defining_file(named):
         folder = named.parents[defining.count("/")].resolve()
         manifest = defining
     elif named.name.lower() == "skill.md" or named.suffix.lower() in (".yaml", ".yml", ".json"):
@@ -83,9 +83,9 @@ def open_local_source(session: Session, path: StrPath) -> LocalSource:
     return LocalSource(_discover(session, alone), folder, manifest)
 
 
-def _plugin_file(path: Path) -> str | None:
-    """Returns the path of a plugin's manifest or a marketplace's file, counted from the folder that it describes."""
-    for file in (*PLUGIN_MANIFESTS, *MARKETPLACES):
+def _defining_file(path: Path) -> str | None:
+    """Returns the path of a defining manifest or a marketplace's file, from the folder that it describes."""
+    for file in (*DEFINING_MANIFESTS, *MARKETPLACES):
         if path.as_posix().endswith(f"/{file}"):
             return file
     return None

@@ -12,12 +12,13 @@ from typing import Literal, NamedTuple
 
 from canarchy_skills.authoring import file_checks
 from canarchy_skills.authoring.local_source import LocalSource, open_local_source
-from canarchy_skills.discovery.packages import valid
-from canarchy_skills.discovery.tree import Selection, Tree
+from canarchy_skills.discovery.finder import valid
+from canarchy_skills.discovery.tree import FileSet, Tree
 from canarchy_skills.discovery.verification import verify_files
 from canarchy_skills.disk.archives import write_zip
 from canarchy_skills.disk.files import StrPath, absolute, write_atomically
 from canarchy_skills.formats import agent_skill, canarchy, frontmatter, gpt
+from canarchy_skills.install.copy import Copy
 from canarchy_skills.install.layout import copies
 from canarchy_skills.library import Library
 from canarchy_skills.model.digest import File, sha256
@@ -79,8 +80,8 @@ def pack(library: Library, path: StrPath, target: Platform, out: StrPath = ".") 
 
 def _only_skill(source: LocalSource) -> Package:
     """Returns the one valid skill that the author named, or raises why there is not exactly one."""
-    discovery = source.discovery
-    items = discovery.claimed_at(source.scope) or source.skills() or discovery.named_bundle(source.scope)
+    finder = source.discovery.folders
+    items = finder.at(source.scope) or source.skills() or finder.named_bundle(source.scope)
     if not items:
         raise source.no_skill_error()
     if len(items) > 1:
@@ -135,7 +136,7 @@ def _warnings(found: Iterable[Problem]) -> list[str]:
     return [problem.text for problem in problems]
 
 
-def _without_secrets(tree: Tree, package: Package, selection: Selection, warn: Warn) -> Selection:
+def _without_secrets(tree: Tree, package: Package, selection: FileSet, warn: Warn) -> FileSet:
     """Leaves out each secret file, and each link to one."""
     files = {}
     for path, entry in sorted(selection.files.items()):
@@ -208,7 +209,7 @@ def _with_entry(package: Package, original: _Upload, limits: Limits, warn: Warn)
     """Returns the copy that agents get, which always has a `SKILL.md`."""
     listing = [File.of(path, data, path in original.executables) for path, data in original.files.items()]
     read = original.files.__getitem__
-    [copy] = copies(package, slug(package.name), listing, read, limits)
+    [copy] = copies(Copy(package, listing, read, slug(package.name)), limits)
     if package.members:
         warn(f"{package.name} is a bundle. Only its skill {copy.name} is packed.")
     files = {file.path: copy.read(file.path) for file in copy.files}

@@ -1,26 +1,18 @@
-"""`validate`: reports every fault of a skill in each format that it has. A fetch reads only the first format."""
+"""`validate`: runs the checks of every kind of package, and makes one report of their results."""
 
 from __future__ import annotations
 
-import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import product
+from importlib import import_module
 from typing import NamedTuple
 
-from canarchy_skills import formats
-from canarchy_skills.authoring.file_checks import FileChecker, Result
-from canarchy_skills.authoring.init import leftover_placeholders
-from canarchy_skills.authoring.local_source import LocalSource, open_local_source
-from canarchy_skills.authoring.plugin_checks import plugin_results
+from canarchy_skills.authoring.file_checks import Result
+from canarchy_skills.authoring.local_source import open_local_source
 from canarchy_skills.disk.files import StrPath
-from canarchy_skills.formats import agent_skill, canarchy, gpt
-from canarchy_skills.formats.base import Parsed
 from canarchy_skills.library import Library
 from canarchy_skills.model.errors import Fault, Problem, SkillError
-from canarchy_skills.model.package import Broken, Found, Package
-from canarchy_skills.model.paths import PLUGIN, base, follow, parent
-from canarchy_skills.model.progress import tracked
+from canarchy_skills.model.package import every_kind, kind_of
 from canarchy_skills.model.warnings import KindedWarning, WarningKind
 from canarchy_skills.model.wording import command_hint
 
@@ -45,23 +37,6 @@ class Report:
     faults: Sequence[Fault] = field(repr=False)
 
 
-class _Manifest(NamedTuple):
-    """One manifest, as its own format sees it."""
-
-    item: Found
-    parsed: Parsed
-    problems: Sequence[Problem]
-
-    @classmethod
-    def of_broken(cls, broken: Broken) -> _Manifest:
-        """Returns a manifest that no format has parsed, with its faults."""
-        return cls(broken, Parsed({}), [fault.as_problem(broken.manifest_in_source) for fault in broken.faults])
-
-    @property
-    def folder(self) -> str:
-        return parent(self.item.manifest_in_source)
-
-
 def validate(library: Library, paths: Sequence[StrPath], *, strict: bool = False) -> Report:
     """Checks the skills and plugins at `paths`. Warnings go to `library.warn` or, with `strict`, are faults too."""
     skills: dict[str, Checked] = {}
@@ -69,11 +44,14 @@ def validate(library: Library, paths: Sequence[StrPath], *, strict: bool = False
     # Both are keyed by their text, since one file may be met in several formats, skills and arguments.
     faults: dict[str, Fault] = {}
     warnings: dict[str, tuple[Problem, str]] = {}
+    checks = dict.fromkeys(import_module(kind.checks) for kind in every_kind())
     with library.session() as session:
         for path in paths:
             try:
                 source = open_local_source(session, path)
-                results = [*_skill_results(source, library.progress), *plugin_results(source.discovery, source.scope)]
+                results: list[Result] = [
+                    result for check in checks for result in check.results(source, library.progress)
+                ]
                 if not results:
                     raise source.no_skill_error()
             except SkillError as error:
@@ -89,7 +67,7 @@ def validate(library: Library, paths: Sequence[StrPath], *, strict: bool = False
                     else:
                         warnings[f"{fault.message} {fault.hint}".strip()] = (problem, result.name)
                 row = Checked(result.name, source.display_path(result.path), [result.format], is_valid)
-                if result.format == PLUGIN:
+                if not kind_of(result.format).claims_folder:
                     plugins[row.path, row.name] = row
                 else:
                     skills[row.path] = _merged(skills.get(row.path, row), row)
@@ -105,121 +83,3 @@ def _merged(first: Checked, second: Checked) -> Checked:
     """Returns one row for two manifests of the same skill."""
     formats = list(dict.fromkeys([*first.formats, *second.formats]))
     return Checked(first.name, first.path, formats, first.is_valid and second.is_valid)
-
-
-def _skill_results(source: LocalSource, progress: Callable[[str], None]) -> Iterator[Result]:
-    files = FileChecker(source.discovery.tree)
-    for manifest in tracked(_manifests(source), "Checking", progress):
-        item = manifest.item
-        yield Result(item.name, item.subpath, item.format, _all_problems(source, files, manifest))
-
-
-def _manifests(source: LocalSource) -> list[_Manifest]:
-    """Returns every manifest in the scope, in every format, sorted by folder."""
-    manifests = list(_in_skill_folders(source))
-    manifests += _unclaimed(source, has_skills=bool(manifests))
-    manifests = sorted(_without_plain_entries(manifests), key=lambda manifest: manifest.folder)
-    if not source.is_file:
-        return manifests
-    return [
-        manifest
-        for manifest in manifests
-        if source.scope in (manifest.item.manifest_in_source, manifest.item.entry_in_source)
-    ]
-
-
-def _in_skill_folders(source: LocalSource) -> Iterator[_Manifest]:
-    """Yields what each format makes of each folder that any format has claimed."""
-    discovery = source.discovery
-    items = source.skills()
-    folders = {parent(item.manifest_in_source) for item in items}
-    folders |= {item.layout[""] for item in items if isinstance(item, Package) and "" in item.layout}
-    for format, path in product(formats.FORMATS, folders):
-        folder = discovery.manifests.folder(format, path)
-        if not folder.parsed:
-            continue
-        for item in formats.load(format).build(folder):
-            manifest = base(item.manifest_in_source)
-            yield _Manifest(item, folder.parsed[manifest], formats.load(format).review(folder, manifest))
-    for item in items:
-        if isinstance(item, Broken) and not discovery.tree.file(item.manifest_in_source):  # A link that leads nowhere.
-            yield _Manifest.of_broken(item)
-
-
-def _unclaimed(source: LocalSource, *, has_skills: bool) -> Iterator[_Manifest]:
-    """Yields the manifests that claim no folder: unmarked ones, and a named bundle that has no kind."""
-    discovery = source.discovery
-    if source.is_file:
-        top = parent(source.scope)
-        invalid = discovery.unmarked([top])
-    else:
-        top = source.scope
-        invalid = discovery.unmarked_under(top)
-    yield from map(_Manifest.of_broken, invalid)
-    if not has_skills:
-        for item in discovery.named_bundle(top):
-            [parsed] = discovery.manifests.folder(item.format, top).parsed.values()
-            yield _Manifest(item, parsed, parsed.problems)
-
-
-def _without_plain_entries(manifests: Sequence[_Manifest]) -> Iterator[_Manifest]:
-    """Leaves out each `SKILL.md` that has no frontmatter and is another format's entry, which needs none."""
-    other_formats_folders = set()
-    for manifest in manifests:
-        item = manifest.item
-        if item.format == agent_skill.NAME:
-            continue
-        other_formats_folders.add(manifest.folder)
-        if isinstance(item, Package):
-            entries = (*item.mounts, *item.members.values())
-            other_formats_folders.update(parent(item.in_source(entry)) for entry in entries)
-    for manifest in manifests:
-        is_plain = manifest.item.format == agent_skill.NAME and not manifest.parsed.lines
-        if not is_plain or manifest.folder not in other_formats_folders:
-            yield manifest
-
-
-def _all_problems(source: LocalSource, files: FileChecker, manifest: _Manifest) -> list[Problem]:
-    """Returns the problems of a manifest and then, if it gives a skill, those of the skill's files."""
-    item = manifest.item
-    tree = source.discovery.tree
-    path = item.manifest_in_source
-    problems = [problem.at(path) for problem in manifest.problems]
-    if isinstance(item, Package):
-        problems += _wrong_manifest_path(source, item, manifest.parsed)
-        problems += _in_files(files, item, manifest.parsed)
-        problems += [problem.at(path) for problem in _in_core_zip(source, item)]
-        if not any(problem.code for problem in problems):
-            problems += [problem.at(path) for problem in leftover_placeholders(tree, item, manifest.parsed)]
-    return sorted(problems, key=lambda found: (found.path != path, found.path, found.line))
-
-
-def _in_files(files: FileChecker, package: Package, parsed: Parsed) -> Iterator[Problem]:
-    manifest = package.manifest_in_source
-    try:
-        for problem in files.problems(package):
-            if problem.field:  # A file that contradicts a field is fixed in the manifest.
-                yield parsed.problem(problem.field, problem.message, problem.hint, problem.code).at(manifest)
-            else:
-                yield problem
-    except SkillError as error:
-        yield from (fault.as_problem(manifest) for fault in error.faults)
-
-
-def _in_core_zip(source: LocalSource, package: Package) -> Iterator[Problem]:
-    """Yields what is wrong with the top of a GPT core's ZIP. It reads the ZIP, since a tree has no empty folders."""
-    archive = source.discovery.tree.snapshot.packaging
-    if archive and archive.is_zip and gpt.is_core(package):
-        with zipfile.ZipFile(source.root) as file:
-            yield from gpt.core_zip_problems(archive.filename, file.namelist())
-
-
-def _wrong_manifest_path(source: LocalSource, package: Package, parsed: Parsed) -> Iterator[Problem]:
-    """Yields a warning for a CANarchy manifest that was moved. We can read it, but other tools trust its paths."""
-    if package.format != canarchy.NAME or not source.in_repository:
-        return
-    declared = follow("", package.metadata["manifest_path"])
-    real = package.manifest_in_source
-    if not f"/{real}".endswith(f"/{declared}"):
-        message = f"provenance.manifest_path is {declared}, and this file is {real}."
-        yield parsed.warning("provenance.manifest_path", message, "Correct it, and entry.path.").at(real)

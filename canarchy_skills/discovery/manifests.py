@@ -14,10 +14,11 @@ from canarchy_skills.formats import FORMATS
 from canarchy_skills.formats.base import Answer, Folder, Parsed, Surroundings
 from canarchy_skills.model.errors import LimitExceeded, Problem, SkillError
 from canarchy_skills.model.package import Found
-from canarchy_skills.model.paths import base, join
+from canarchy_skills.model.paths import DEFINING_MANIFESTS, MARKETPLACES, base, join
 from canarchy_skills.model.protocols import Entry, Packaging, Store
 
 _CRC_BYTES = 4
+_DEFINITION_NAMES = sorted({base(file) for file in (*DEFINING_MANIFESTS, *MARKETPLACES)})
 
 
 class ManifestFile(NamedTuple):
@@ -45,6 +46,7 @@ class Manifests:
         self._parsed: dict[ManifestFile, Parsed | None] = {}
         self._wants_by_listing: dict[int, Mapping[str, list[str]]] = {}
         self._folders_under: dict[str, list[str]] = {}
+        self._definition_files: dict[str, dict[str, Entry]] = {}
         self._answers: dict[object, object] = {}
 
     @property
@@ -82,6 +84,17 @@ class Manifests:
         if top not in self._folders_under:
             self._folders_under[top] = self._load_under(top, FORMATS, also_load)
         return self._folders_under[top]
+
+    def definition_files(self, top: str) -> Mapping[str, Entry]:
+        """Returns the files and links under `top` whose names a `DefinitionPath` may have, by path."""
+        if top not in self._definition_files:
+            self._definition_files[top] = {
+                join(folder, name): children[name]
+                for folder, children in self._tree.walk(top)
+                for name in _DEFINITION_NAMES
+                if name in children and children[name].kind != "folder"
+            }
+        return self._definition_files[top]
 
     def wants(self, children: Mapping[str, Entry]) -> Mapping[str, list[str]]:
         """Returns the names that each format wants of a listing, for the formats that want any."""

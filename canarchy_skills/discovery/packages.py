@@ -2,239 +2,79 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from importlib import import_module
+from typing import cast
 
-from canarchy_skills import formats
-from canarchy_skills.discovery.manifests import ManifestFile, Manifests, OnDownload
-from canarchy_skills.discovery.plugins import Elsewhere, ListedPlugin, PluginFinder
-from canarchy_skills.discovery.tree import Selection, Tree, is_under_test_folder
-from canarchy_skills.formats import bundle, unmarked
-from canarchy_skills.model.errors import Code, Fault, InvalidPackage, Problem, SkillError
-from canarchy_skills.model.package import Broken, Found, Package, is_entry
-from canarchy_skills.model.paths import TEST_FOLDERS, base, is_safe, join, parent, slug, unsafe_path_error, within
-from canarchy_skills.model.protocols import Entry, Store
-
-_DANGLING_LINK = Problem(
-    Code.MANIFEST_INVALID,
-    "this is a link that leads out of the source, or nowhere.",
-    "Put the file itself there.",
+from canarchy_skills.discovery.finder import (
+    DefinitionFinder,
+    Discovered,
+    Elsewhere,
+    Finder,
+    Listed,
+    Listing,
+    Parts,
+    Selected,
 )
-
-Discovered = Found | ListedPlugin
-"""What a path or a name leads to, before any of its files is read. It has a `name` and a `subpath`."""
-
-
-class Listing(NamedTuple):
-    """The packages that a folder offers."""
-
-    skills: list[Found]
-    """Those that claim a folder, which bundles do too."""
-    plugins: Sequence[Package]
-    """Each as its manifest and its entry describe it. One whose files are not in this tree has an empty layout."""
-    skipped: Sequence[Mapping[str, str]]
-    """The `path` of each manifest that was passed over, and the `reason`."""
-    unreadable: Sequence[Fault]
-    """The fault of each file that would have listed or defined packages."""
-    warnings: Sequence[str]
-
-
-class Selected(NamedTuple):
-    """A package, and the files that it consists of."""
-
-    package: Package
-    tree: Tree
-    """The tree that has the files. For a remote plugin, that is not its marketplace's."""
-    selection: Selection
-    added: Mapping[str, bytes] = {}
-    """The files that are not in the tree, by path."""
+from canarchy_skills.discovery.folders import FolderFinder
+from canarchy_skills.discovery.manifests import Manifests, OnDownload
+from canarchy_skills.discovery.tree import Tree
+from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.package import SKILL, Kind, every_kind, kind_of
+from canarchy_skills.model.protocols import Store
 
 
 class Discovery:
-    """The packages of one tree. Skills and bundles each claim a folder. `plugins` finds those that claim none."""
+    """The packages of one tree, of every kind."""
 
     def __init__(self, tree: Tree, store: Store | None = None, on_download: OnDownload | None = None) -> None:
         self.tree = tree
         self.manifests = Manifests(tree, store, on_download)
-        self.plugins = PluginFinder(tree, self.manifests)
-        self._bundle_faults: dict[str, list[str]] = {}
+        self._finders: dict[str, Finder] = {
+            kind.finder: import_module(kind.finder).FINDER(tree, self.manifests) for kind in every_kind()
+        }
+        self._by_definition = [finder for finder in self._finders.values() if isinstance(finder, DefinitionFinder)]
+        self.folders = cast(FolderFinder, self.finder(SKILL))
+
+    def finder(self, kind: Kind) -> Finder:
+        return self._finders[kind.finder]
 
     def at(self, path: str) -> Sequence[Discovered]:
         """Returns the packages of the folder at `path`, or the one that the file or the entry there defines."""
-        if found := self.claimed_at(path):
-            return found
-        plugin = self.plugins.at(path)
-        return [plugin] if plugin else []
+        for finder in self._finders.values():
+            if found := finder.at(path):
+                return found
+        return []
 
     def under(self, top: str, *, offline: bool) -> Listing:
         """Returns the packages from `top` down. Online, all of their manifests come in one request."""
         if not offline:
-            self.manifests.folders(top, also_load=self.plugins.files(top))
-        skills, skipped = self.claimed_under(top)
-        plugins, unreadable, warnings = self.plugins.under(top)
-        return Listing(skills, plugins, skipped, unreadable, warnings)
+            self.manifests.folders(top, also_load=[file for it in self._by_definition for file in it.files(top)])
+        listings = [finder.under(top) for finder in self._finders.values()]
+        return Listing(
+            [package for listing in listings for package in listing.packages],
+            [manifest for listing in listings for manifest in listing.skipped],
+            [fault for listing in listings for fault in listing.unreadable],
+            [warning for listing in listings for warning in listing.warnings],
+        )
+
+    def named(self, top: str, name: str) -> Listed:
+        """Returns the package that `--plugin NAME` means: that of the first kind to have one of this name."""
+        errors = []
+        for finder in self._by_definition:
+            try:
+                return finder.named(top, name)
+            except SkillError as error:
+                if error.code != Code.NOT_FOUND:
+                    raise
+                errors.append(error)
+        raise errors[0]
+
+    def parts(self, top: str) -> Iterator[Parts]:
+        """Yields the parts of each package under `top` that claims no folder."""
+        for finder in self._by_definition:
+            yield from finder.parts(top)
 
     def select(self, found: Discovered) -> Selected | Elsewhere:
         """Returns a package with its files or, if another source has those, where they are. A broken one raises."""
-        if isinstance(found, Package) and not found.kind.claims_folder:  # A listing has only described it.
-            [found] = self.at(found.subpath)
-        if isinstance(found, ListedPlugin):
-            place = self.plugins.place(found)
-            return place if isinstance(place, Elsewhere) else self.select_in(place, found)
-        package = valid(found)
-        package = package._replace(warnings=[*package.warnings, *self._faults_of_its_bundle(package)])
-        return Selected(package, self.tree, self.tree.select(package.layout, package.name))
-
-    def select_in(self, folder: str, plugin: ListedPlugin) -> Selected:
-        """Returns the plugin whose files are in this tree's `folder`. It may be another tree that lists it."""
-        package, selection, added = self.plugins.build(plugin, folder)
-        return Selected(valid(package), self.tree, selection, added)
-
-    def likely_files(self, path: str) -> list[Entry]:
-        """Guesses what the package at `path` needs, so that its manifest and its files come in one request."""
-        node = self.tree.find(path)
-        if not node:
-            return []
-        folder = path if node.entry.kind == "folder" else parent(path)
-        children = self.tree.children(folder)
-        wants = self.manifests.wants(children)
-        if not wants:
-            return []
-        is_whole_folder = folder == path or is_entry(path)
-        if is_whole_folder and folder:  # At the root, a file of a familiar name is often another tool's.
-            return self._files_under(folder)
-        manifests = []
-        for names in wants.values():
-            manifests += [children[name] for name in names if name in children]
-        return [entry for entry in manifests if entry.kind != "folder"]
-
-    def claimed_at(self, path: str) -> list[Found]:
-        """Returns the skills and bundles of the folder at `path`, or the one whose manifest or entry is there."""
-        node = self.tree.find(path)
-        if node and node.entry.kind == "folder":
-            return self._packages_in(node.path)
-        name = base(path)
-        folder = self.tree.find(parent(path))
-        if not folder or name not in self.tree.children(folder.path):
-            return []
-        items = self._packages_in(folder.path)
-        if not items and bundle.wants([name]):
-            return self.named_bundle(folder.path)
-        real_path = join(folder.path, name)
-        if named := [item for item in items if real_path in (item.subpath, item.entry_in_source)]:
-            return named
-        is_manifest = any(formats.load(format).wants([name]) for format in formats.FORMATS)
-        return items if is_manifest else []
-
-    def claimed_under(self, top: str) -> tuple[list[Found], list[dict[str, str]]]:
-        """Returns the skills under `top` that belong in an index, and the path of each other one with the reason."""
-        everything = [item for folder in self.manifests.folders(top) for item in self._packages_in(folder)]
-        entries = {item.entry_in_source for item in everything if item.entry_in_source != item.manifest_in_source}
-        manifests = {item.manifest_in_source for item in everything}
-        items = []
-        skipped = []
-        for item in everything:
-            real = self.tree.find(item.manifest_in_source)
-            if is_under_test_folder(item.subpath, top) or _is_test_folder(item, top):
-                reason = "It is under a test folder or node_modules. Fetch it by its path."
-            elif item.manifest_in_source in entries:
-                reason = "It is the entry of another skill."
-            elif real and real.path != item.manifest_in_source and real.path in manifests:
-                reason = f"It is a link to {real.path}."
-            else:
-                items.append(item)
-                continue
-            skipped.append({"path": item.manifest_in_source, "reason": reason})
-        return items, skipped
-
-    def unclaimed(self, path: str) -> list[Found]:
-        """Returns what a folder has for a user who names that very folder, though no format claims it."""
-        return [*self.named_bundle(path), *self.unmarked([path])]
-
-    def named_bundle(self, path: str) -> list[Found]:
-        """Returns the bundle in a folder that no format claims, for a user who asked for that very folder."""
-        folder = self.manifests.folder(bundle.NAME, path)
-        return bundle.build_named(folder) if folder.parsed else []
-
-    def unmarked(self, folders: Iterable[str]) -> list[Broken]:
-        """Returns each manifest in these folders that is invalid for lack of the field that would mark it as one."""
-        candidates = []
-        for path in folders:
-            for format in self.manifests.wants(self.tree.children(path)):
-                files = self.manifests.files(format, path)
-                candidates += [(path, file) for file in files if self._may_be_unmarked(file, path)]
-        self.tree.backend.load([file.entry for _, file in candidates])
-        broken = []
-        for path, (format, name, entry) in candidates:
-            data = self.tree.read(entry, name)
-            if errors := unmarked.errors(format, name, data, self._names_in(path), self.tree.limits):
-                broken.append(self.manifests.folder(format, path).broken(None, name, errors))
-        return broken
-
-    def unmarked_under(self, top: str) -> list[Broken]:
-        """Returns the unmarked manifests under `top`, except those in test folders."""
-        return self.unmarked(path for path in self.manifests.folders(top) if not is_under_test_folder(path, top))
-
-    def _packages_in(self, path: str) -> list[Found]:
-        """Returns what the first format to claim a folder builds of it."""
-        children = self.tree.children(path)
-        wants = self.manifests.wants(children)
-        for format in wants:
-            if items := self.manifests.build(format, path):
-                return items
-        for format, (name, *_) in wants.items():
-            if children[name].kind == "link" and not self.tree.file(join(path, name)):
-                return [self.manifests.folder(format, path).broken(None, name, [_DANGLING_LINK])]
-        return []
-
-    def _faults_of_its_bundle(self, member: Package) -> list[str]:
-        """Returns a message for each fault of an invalid bundle around a skill."""
-        path = bundle.folder_around(member.subpath)
-        if path is None or not bundle.wants(self.tree.children(path)):
-            return []
-        if path not in self._bundle_faults:
-            try:
-                items = [*self.manifests.build(bundle.NAME, path), *self.unmarked([path])]
-            except SkillError:  # The manifest is no part of the skill, so a cache or an export may lack it.
-                return []
-            broken = [item for item in items if isinstance(item, Broken) and item.format == bundle.NAME]
-            self._bundle_faults[path] = [fault.message for item in broken for fault in item.faults]
-        return self._bundle_faults[path]
-
-    def _may_be_unmarked(self, file: ManifestFile, folder: str) -> bool:
-        """Whether a manifest's format does not recognise it, or cannot read enough of it to claim its folder."""
-        parsed = self.manifests.parse(file)
-        if not parsed:
-            return True
-        return file.format == bundle.NAME and not parsed.values and not self.manifests.build(bundle.NAME, folder)
-
-    def _names_in(self, folder: str) -> list[str]:
-        """Returns the names in a folder, with a slash after those of folders."""
-        return [f"{name}/" if entry.kind == "folder" else name for name, entry in self.tree.children(folder).items()]
-
-    def _files_under(self, folder: str) -> list[Entry]:
-        """Returns the files and links under a folder, or nothing if they are more than a skill may have."""
-        most = self.tree.limits.skill_files
-        files = []
-        for _, children in islice(self.tree.walk(folder), most):
-            files += [entry for entry in children.values() if entry.is_file or entry.kind == "link"]
-            if len(files) > most:
-                return []
-        return files
-
-
-def valid(found: Found) -> Package:
-    """Returns a skill that can be fetched. Raises the faults of a broken one, or the error for an unsafe path."""
-    if isinstance(found, Broken):
-        raise InvalidPackage(found.faults)
-    if found.subpath != "." and not is_safe(found.subpath):
-        raise unsafe_path_error(found.subpath)
-    return found
-
-
-def _is_test_folder(item: Found, top: str) -> bool:
-    """Whether an item's own folder has a test folder's name, and the skill is not called that too."""
-    folder = base(within(item.subpath, top) or "").lower()
-    is_named_so = isinstance(item, Package) and slug(item.name) == folder
-    return folder in TEST_FOLDERS and not is_named_so
+        return self.finder(kind_of(found.format)).select(found)

@@ -22,7 +22,7 @@ class Node(NamedTuple):
     entry: Entry
 
 
-class Selection(NamedTuple):
+class FileSet(NamedTuple):
     """The files that make up a skill."""
 
     files: dict[str, Entry]
@@ -143,9 +143,9 @@ class Tree:
                     if child.kind == "folder":
                         waiting.append((join(path, name), child, depth + 1))
 
-    def select(self, layout: Mapping[str, str], name: str) -> Selection:
+    def select(self, layout: Mapping[str, str], name: str) -> FileSet:
         """Returns a skill's files. What a pin means depends on these rules, so they never change."""
-        selection = Selection({}, {}, [])
+        selection = FileSet({}, {}, [])
         visited = 0
         waiting = [_Pending(inside, path) for inside, path in layout.items()]
         # Each round ends at the links that it meets. Their targets come in one request, and start the next round.

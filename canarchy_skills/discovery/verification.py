@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from canarchy_skills.cache.records import PinRecord
 from canarchy_skills.discovery.packages import Discovery
-from canarchy_skills.discovery.tree import Selection, Tree
+from canarchy_skills.discovery.tree import FileSet, Tree
 from canarchy_skills.formats import contents
 from canarchy_skills.model.digest import File, digest
 from canarchy_skills.model.errors import Code, Fault, InvalidPackage, LimitExceeded
@@ -18,7 +18,7 @@ from canarchy_skills.security import hidden_text
 
 
 def verify_files(
-    tree: Tree, package: Package, selection: Selection, snapshot_id: str, added: Mapping[str, bytes] = {}
+    tree: Tree, package: Package, selection: FileSet, snapshot_id: str, added: Mapping[str, bytes] = {}
 ) -> PinRecord:
     """Reads, hashes and checks each of a skill's files, and returns the record of its pin.
 

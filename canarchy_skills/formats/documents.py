@@ -17,6 +17,7 @@ import yaml
 from canarchy_skills.formats.base import Parsed, lfs_problems
 from canarchy_skills.model.errors import Code, Problem, SkillError
 from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.paths import follow
 from canarchy_skills.model.text import decode, with_lines
 from canarchy_skills.model.wording import one_line
 
@@ -66,6 +67,12 @@ def as_list(value: object) -> list[Any]:
     if isinstance(value, list):
         return value
     return [value] if value else []
+
+
+def paths_in(field: object) -> list[str]:
+    """Returns the items of a manifest's field that are paths inside its package."""
+    paths = [follow("", item) for item in as_list(field) if isinstance(item, str)]
+    return [path for path in paths if path is not None]
 
 
 def mentions(data: bytes, pattern: bytes) -> bool:

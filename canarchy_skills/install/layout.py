@@ -5,6 +5,7 @@ this, so the modules that import `yaml` are imported where they are used: an idl
 """
 
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 from typing import NamedTuple
 
 from canarchy_skills.formats.frontmatter_parts import split_frontmatter
@@ -24,35 +25,44 @@ class Layout(NamedTuple):
     flat: Sequence[Copy]
     """For an agent that finds only skills."""
     whole: Sequence[Copy]
-    """For one that loads plugins."""
+    """For the one that loads this kind of package whole."""
+    is_empty: bool = False
+    """Whether no agent has anything to load."""
 
 
 def lay_out(package: Package, name: str, files: Sequence[File], read: Read, limits: Limits) -> Layout:
-    """Returns the folders for a package that is installed as `name`."""
-    skills = []
-    if package.members or not package.kind.has_shared_files:
-        skills = [normalised(copy, limits) for copy in copies(package, name, files, read, limits)]
-    if package.kind.has_shared_files:
-        from canarchy_skills.install import plugin_layout
+    """Returns the folders for a package that is installed as `name`, as its kind lays them out."""
+    layout: Layout = import_module(package.kind.layout).folders(Copy(package, files, read, name), limits)
+    return layout
 
-        if shared := plugin_layout.shared_files(Copy(package, files, read, name), skills):
-            return Layout(plugin_layout.flat(shared, skills), [plugin_layout.whole(shared, skills)])
-    skills = [skill.listing_only([ENTRY]) for skill in skills]
-    return Layout(skills, skills)
+
+def folders(whole: Copy, limits: Limits) -> Layout:
+    """Lays out a skill or a bundle, given all of its files under its installed name."""
+    return as_skills(skill_folders(whole, limits))
+
+
+def skill_folders(whole: Copy, limits: Limits) -> list[Copy]:
+    """Returns a normalised folder for a skill, or for each member of a container."""
+    return [normalised(copy, limits) for copy in copies(whole, limits)]
+
+
+def as_skills(skills: Sequence[Copy]) -> Layout:
+    """Returns the layout in which every agent gets these skills, and nothing else."""
+    listed = [skill.listing_only([ENTRY]) for skill in skills]
+    return Layout(listed, listed, is_empty=not skills)
 
 
 def is_empty(package: Package, files: Sequence[File], read: Read, limits: Limits) -> bool:
-    """Whether a package is a plugin that has nothing for an agent to load, and brings no dependency."""
-    if not package.kind.has_shared_files or package.members or package.dependencies:
+    """Whether a package has nothing for an agent to load, and brings no dependency."""
+    if not package.kind.is_container or package.members or package.dependencies:
         return False
-    from canarchy_skills.install.claude_plugin import has_components
-
-    return not any(map(has_components, lay_out(package, slug(package.name), files, read, limits).whole))
+    return lay_out(package, slug(package.name), files, read, limits).is_empty
 
 
-def copies(package: Package, name: str, files: Sequence[File], read: Read, limits: Limits) -> list[Copy]:
+def copies(whole: Copy, limits: Limits) -> list[Copy]:
     """Returns a folder for a skill, or for each member of a container, before any of them is normalised."""
-    whole = Copy(package, files, read, name)
+    package = whole.package
+    name = whole.name
     if package.members:
         return [
             _member_copy(whole, member, installed, limits) for installed, member in member_names(package, name).items()
@@ -60,13 +70,13 @@ def copies(package: Package, name: str, files: Sequence[File], read: Read, limit
     if package.discoverable and name == slug(package.name):
         return [whole]
     if package.discoverable:
-        text = _renamed_entry(read(ENTRY), name, limits)
-    elif package.is_agent_skill and split_frontmatter(decode(read(package.manifest))):
-        text = _renamed_entry(read(package.manifest), name, limits)
+        text = _renamed_entry(whole.read(ENTRY), name, limits)
+    elif package.is_agent_skill and split_frontmatter(decode(whole.read(package.manifest))):
+        text = _renamed_entry(whole.read(package.manifest), name, limits)
     else:
         present = whole.paths
         optional_mounts = [path for path in package.optional_mounts if path in present]
-        mounts = {path: read(path) for path in (*package.mounts, *optional_mounts)}
+        mounts = {path: whole.read(path) for path in (*package.mounts, *optional_mounts)}
         text = _generated_entry(name, package.description, mounts, explicit_only=package.explicit_only)
     return [whole.with_files({ENTRY: text.encode()})]
 

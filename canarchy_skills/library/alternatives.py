@@ -204,7 +204,6 @@ def _marketplace_with(session: Session, provider: ProviderSetting, plugin: str) 
         if not index.db.named(plugin, PLUGINS):
             return None
         tree = session.open(index.scope.source).shared_tree(index.snapshot_id)
-        entry = Discovery(tree).plugins.named(index.scope.folder, plugin).entry
+        return Discovery(tree).named(index.scope.folder, plugin).marketplace
     except SkillError:
         return None
-    return entry.marketplace if entry else None

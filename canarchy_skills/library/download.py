@@ -9,9 +9,8 @@ from typing import NamedTuple, TypeVar
 
 from canarchy_skills.cache.records import PinRecord
 from canarchy_skills.discovery import gitmodules
-from canarchy_skills.discovery.marketplace import Place
-from canarchy_skills.discovery.packages import Discovery, Selected, valid
-from canarchy_skills.discovery.plugins import Elsewhere, ListedPlugin
+from canarchy_skills.discovery.finder import Elsewhere, Selected, valid
+from canarchy_skills.discovery.packages import Discovery
 from canarchy_skills.discovery.tree import Tree
 from canarchy_skills.discovery.verification import check_declared_hashes, verify_files
 from canarchy_skills.library import locate
@@ -102,7 +101,7 @@ def _select(session: Session, target: _Target) -> Selected:
     selected = discovery.select(locate.find(session, location, discovery, session.warn))
     if isinstance(selected, Selected):
         return selected
-    return _follow_plugin(session, location.source, discovery.tree, selected)
+    return _follow(session, location.source, discovery.tree, selected)
 
 
 def _verify(selected: Selected, discovery: Discovery, snapshot_id: str) -> VerifiedSkill:
@@ -116,47 +115,44 @@ def _verify(selected: Selected, discovery: Discovery, snapshot_id: str) -> Verif
     return VerifiedSkill(record, selected.tree.backend, selected.selection.files, selected.added)
 
 
-def _follow_plugin(session: Session, source: Source, tree: Tree, elsewhere: Elsewhere) -> Selected:
+def _follow(session: Session, source: Source, tree: Tree, elsewhere: Elsewhere) -> Selected:
     """Downloads the files of a plugin that `tree`, a snapshot of `source`, lists and does not have."""
-    plugin, place, submodule = elsewhere
+    place = elsewhere.place
+    submodule = elsewhere.submodule
     remote = place.remote or gitmodules.submodule_source(source, tree, submodule, place.commit or "", is_outermost=True)
     if remote.path and not source.path:
-        raise local_source_error(f"{source.address} sends {plugin.name} to {remote.address}", "marketplace")
+        raise local_source_error(f"{source.address} sends {elsewhere.name} to {remote.address}", "marketplace")
     try:
         with session.open(remote).reading():
             # Another thread may be reading that source for a skill, so this opens it in a session of its own.
             inner = session.cleanup.enter_context(session.nested())
-            return _select_remote(inner.open(remote), plugin, place)
+            return _select_remote(inner.open(remote), elsewhere)
     except SkillError as error:
-        named = error.amended(detail={"plugin": plugin.name})
+        named = error.amended(detail={"plugin": elsewhere.name})
         if error.code in (Code.FETCH_FAILED, Code.AUTH_FAILED):  # It is no outage of the marketplace.
             raise PartUnavailable(named.code, named.message, named.hint, **named.detail) from None
         raise named from None
 
 
-def _select_remote(remote: OpenSource, plugin: ListedPlugin, place: Place) -> Selected:
+def _select_remote(remote: OpenSource, elsewhere: Elsewhere) -> Selected:
     """Returns the files of a plugin in another source than its marketplace, and downloads them."""
-    remote_id = _commit(remote, plugin, place) if remote.source.kind == "git" else _archive(remote, plugin, place)
-    discovery = remote.discovery(remote_id)
-    pinned = plugin._replace(path=plugin.path._replace(remote_id=remote_id))
-    selected = discovery.select_in(place.folder, pinned)
+    remote_id = _commit(remote, elsewhere) if remote.source.kind == "git" else _archive(remote, elsewhere)
+    selected = elsewhere.select(remote.tree(remote_id), remote_id)
     remote.backend.load(selected.selection.files.values(), 1)
-    hop = RemoteEntry(remote.source, discovery.tree.snapshot.commit or "")
+    hop = RemoteEntry(remote.source, selected.tree.snapshot.commit or "")
     metadata = {**selected.package.metadata, **hop.to_json()}
     return selected._replace(package=selected.package._replace(metadata=metadata))
 
 
-def _commit(remote: OpenSource, plugin: ListedPlugin, place: Place) -> str:
+def _commit(remote: OpenSource, elsewhere: Elsewhere) -> str:
     """Returns the commit that the marketplace lists. If it lists none, that of the pin, or else the latest."""
-    pinned = plugin.path.remote_id
-    if place.commit and pinned not in ("", place.commit):
-        raise plugin.other_commit_error(place.commit)
-    return place.commit or pinned or remote.resolve(place.ref).snapshot_id
+    return elsewhere.place.commit or elsewhere.pinned_id or remote.resolve(elsewhere.place.ref).snapshot_id
 
 
-def _archive(remote: OpenSource, plugin: ListedPlugin, place: Place) -> str:
+def _archive(remote: OpenSource, elsewhere: Elsewhere) -> str:
     """Returns the snapshot of an entry's archive, after checking the download against the entry and the pin."""
-    pinned = plugin.path.remote_id
+    place = elsewhere.place
+    pinned = elsewhere.pinned_id
     if pinned and remote.session.settings.offline:
         return pinned
     resolved = remote.resolve(is_pinned=bool(pinned))
@@ -164,5 +160,5 @@ def _archive(remote: OpenSource, plugin: ListedPlugin, place: Place) -> str:
     if place.download_sha256 not in (None, resolved.download_sha256):
         raise mismatch_error(address, "its marketplace's entry", place.download_sha256, resolved.download_sha256)
     if pinned not in ("", resolved.snapshot_id):
-        raise mismatch_error(address, f"the pin of {plugin.name}", pinned, resolved.snapshot_id)
+        raise mismatch_error(address, f"the pin of {elsewhere.name}", pinned, resolved.snapshot_id)
     return resolved.snapshot_id

@@ -25,7 +25,8 @@ from canarchy_skills.references.reference import Reference, ambiguous_error, for
 from canarchy_skills.search.rows import Row
 
 if TYPE_CHECKING:
-    from canarchy_skills.discovery.packages import Discovered, Discovery
+    from canarchy_skills.discovery.finder import Discovered
+    from canarchy_skills.discovery.packages import Discovery
 
 
 class Candidates(NamedTuple):
@@ -84,7 +85,7 @@ def likely_files(session: Session, location: ResolvedLocation, discovery: Discov
     """Guesses the files of the skill at a location, before its manifest is read."""
     if session.settings.offline or location.selector.plugin:  # The cache keeps only what proved to be needed.
         return []
-    return discovery.likely_files(path_in(discovery.tree, location))
+    return discovery.folders.likely_files(path_in(discovery.tree, location))
 
 
 def path_in(tree: Tree, location: ResolvedLocation) -> str:
@@ -105,7 +106,7 @@ def find(session: Session, location: ResolvedLocation, discovery: Discovery, war
     path = path_in(tree, location)
     word = location.selector.path_or_name or ""
     if location.selector.plugin:
-        return discovery.plugins.named(path, location.selector.plugin)
+        return discovery.named(path, location.selector.plugin)
     at_path = discovery.at(path)
     if len(at_path) == 1:
         return at_path[0]
@@ -115,14 +116,14 @@ def find(session: Session, location: ResolvedLocation, discovery: Discovery, war
         rows = index.db.named(word)
         if not rows and exact_text(location.rev):
             rows = [row for row in index.db.rows() if legacy_slug(row.name) == slug(word)]
-        is_free = all(row.kind.yields_to_skills for row in rows)
+        is_free = not any(row.kind.claims_folder for row in rows)
         if is_free and _is_folder_of_one_skill(session, location, discovery, path):
             rows = []  # The word means that skill, whatever a plugin is called.
         if rows:
             return _read_row(discovery, index.choose(rows, word, warn, location.selector.agents))
         if not tree.children(path):
             with suppress(SkillError):  # An index leaves out a plugin that the marketplace beside it does not list.
-                return discovery.plugins.named(location.selector.folder, word)
+                return discovery.named(location.selector.folder, word)
             raise lookup.not_in_index_error(session, index, word)
 
     if at_path and not location.selector.catalog_name:
@@ -135,7 +136,7 @@ def find(session: Session, location: ResolvedLocation, discovery: Discovery, war
             return at_usual_path[0]
         raise _no_such_path_error(discovery, path, location.rev)
     index = _index_under(session, location, path)
-    unclaimed = discovery.unclaimed(path)
+    unclaimed = discovery.folders.unclaimed(path)
     if unclaimed and not index.db.rows(SKILLS):
         return unclaimed[0]
     return _read_row(discovery, _only_row(session, index, location.selector.catalog_name, warn))
@@ -145,7 +146,7 @@ def _is_folder_of_one_skill(session: Session, location: ResolvedLocation, discov
     if not discovery.tree.children(path):
         return False
     skills = _index_under(session, location, path).db.rows(SKILLS)
-    return len(distinct_copies(skills)) == 1 or bool(discovery.named_bundle(path))
+    return len(distinct_copies(skills)) == 1 or bool(discovery.folders.named_bundle(path))
 
 
 def _index_under(session: Session, location: ResolvedLocation, folder: str) -> SourceIndex:

@@ -104,13 +104,9 @@ def skills_elsewhere(session: Session, fetched: Fetched) -> list[str]:
     if fetched.package.kind.claims_folder or not revision:
         return []
     try:
-        finder = Discovery(session.open(fetched.source).shared_tree(fetched.snapshot_id)).plugins
-        plugin = finder.at(fetched.package.subpath)
-        if not plugin:
-            return []
-        if not fetched.parsed_pin.has_own_files:
-            finder = Discovery(session.open(source).shared_tree(revision)).plugins
-        return finder.skills_elsewhere(plugin, fetched.package.in_source(""))
+        discovery = Discovery(session.open(fetched.source).shared_tree(fetched.snapshot_id))
+        tree = discovery.tree if fetched.parsed_pin.has_own_files else session.open(source).shared_tree(revision)
+        return discovery.finder(fetched.package.kind).skills_elsewhere(fetched.package, tree)
     except SkillError:  # A cached pin outlives its source, and most plugins have all of their skills.
         return []
 
@@ -198,7 +194,7 @@ class Outside:
     def _read_plugins(self, top: str) -> defaultdict[str, list[OwnPlugin]]:
         """Returns the plugins under `top`, by the folder of each of their skills."""
         by_member = defaultdict(list)
-        for name, paths, member_folders in self._discovery.plugins.parts(top):
+        for name, paths, member_folders in self._discovery.parts(top):
             for folder in member_folders:
                 by_member[folder].append(OwnPlugin(name, top, paths))
         return by_member

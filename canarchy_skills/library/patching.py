@@ -6,8 +6,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from canarchy_skills.cache.records import PinRecord
-from canarchy_skills.discovery.packages import Discovery, valid
-from canarchy_skills.discovery.tree import Selection, Tree
+from canarchy_skills.discovery.finder import valid
+from canarchy_skills.discovery.packages import Discovery
+from canarchy_skills.discovery.tree import FileSet, Tree
 from canarchy_skills.discovery.verification import verify_files
 from canarchy_skills.formats.patch import FileContent, Files, applied
 from canarchy_skills.library.fetched import Fetched, Patch
@@ -26,7 +27,7 @@ def files_of(fetched: Fetched) -> Files:
 
 def require_patchable(package: Package) -> None:
     """Raises for a plugin or a bundle, whose folders are laid out anew for each agent."""
-    if not package.kind.is_patchable:
+    if package.kind.is_container:
         message = f"{package.name} is a {package.kind.name}, and only a single skill can be patched."
         raise SkillError(Code.INVALID_ARGUMENTS, message, "Add the skill that you want to edit by itself.").amended(
             subject=package.name
@@ -61,7 +62,7 @@ def checked(session: Session, original: Fetched, patch: Patch, *, allow_hidden_t
     manifest = original.package.manifest
     try:
         package = _described(tree, original.package, is_same_manifest=files.get(manifest) == before[manifest])
-        record = verify_files(tree, package, Selection(backend.entries, {}, []), "")
+        record = verify_files(tree, package, FileSet(backend.entries, {}, []), "")
     except SkillError as error:
         raise error.amended(f"With {patch.path}: {error.message}") from None
     if record.hidden_text and not allow_hidden_text:
@@ -78,7 +79,7 @@ def _described(tree: Tree, old: Package, *, is_same_manifest: bool) -> Package:
         if not is_same_manifest:
             raise SkillError(Code.MANIFEST_INVALID, f"{old.manifest} cannot be patched.", "Edit its other files.")
         return old._replace(entry_sha256=None)
-    packages = [valid(found) for found in Discovery(tree).claimed_at("")]
+    packages = [valid(found) for found in Discovery(tree).folders.at("")]
     if [package.format for package in packages] != [old.format]:
         hint = f"Keep {old.manifest}, and add no other manifest."
         raise SkillError(Code.MANIFEST_INVALID, "the files are no longer one skill of the same format.", hint)

@@ -18,7 +18,8 @@ from pathlib import Path
 from canarchy_skills.cache.objects import RecordingStore
 from canarchy_skills.cache.records import GcRoot
 from canarchy_skills.config import Settings
-from canarchy_skills.discovery.packages import Discovery, Selected
+from canarchy_skills.discovery.finder import Selected
+from canarchy_skills.discovery.packages import Discovery
 from canarchy_skills.discovery.verification import verify_files
 from canarchy_skills.disk import archives
 from canarchy_skills.disk.files import hash_file, replacing
@@ -33,7 +34,7 @@ from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, Failures, InvalidPackage, LimitExceeded, SkillError, mismatch_error
 from canarchy_skills.model.package import Package
-from canarchy_skills.model.paths import PluginPath
+from canarchy_skills.model.paths import DefinitionPath
 from canarchy_skills.model.progress import tracked
 from canarchy_skills.model.protocols import LIVE, Entry, Store
 from canarchy_skills.model.revision import Revision
@@ -221,13 +222,13 @@ def _exported_pin(store: Store, skill: Fetched) -> ExportedPin:
     for file in files_in_folder:
         object_id = stored.put(store, skill.read(file.path))
         files[skill.package.in_source(file.path)] = Entry("executable" if file.executable else "file", object_id)
-    plugin = None if skill.package.kind.claims_folder else PluginPath.parse(skill.package.subpath)
-    if plugin and plugin.entry:
-        marketplace = Path(skill.source.path or "", plugin.file_in_source)
+    path = None if skill.package.kind.claims_folder else DefinitionPath.parse(skill.package.subpath)
+    if path and path.entry:
+        marketplace = Path(skill.source.path or "", path.file_in_source)
         if not marketplace.is_file():
             message = f"The plugin {skill.name} is exported with its marketplace, and {marketplace} is gone."
             raise SkillError(Code.NOT_FOUND, message, "Put that file back.")
-        files[plugin.file_in_source] = Entry("file", stored.put(store, marketplace.read_bytes()))
+        files[path.file_in_source] = Entry("file", stored.put(store, marketplace.read_bytes()))
     return ExportedPin(skill.parsed_pin, skill.sha256, stored.put_listing(store, skill.name, files))
 
 
@@ -340,8 +341,8 @@ def _read_scope(session: Session, scope: SourceScope, snapshot_id: str, *, every
     discovery = Discovery(tree)  # It gets no store: what was parsed before cannot be checked against anything.
     listing = checked_listing(discovery, scope.folder, offline=session.settings.offline, every_file=every_file)
     chosen = []
-    for package in [*listing.skills, *listing.plugins] if every_file else listing.skills:
-        if isinstance(package, Package) and package.layout:
+    for package in listing.packages:
+        if isinstance(package, Package) and package.layout and (every_file or package.kind.claims_folder):
             with _skipping_invalid_skill():
                 chosen.append(discovery.select(package))
     own = [selected for selected in chosen if isinstance(selected, Selected)]

@@ -9,7 +9,7 @@ from canarchy_skills.cache import Cache
 from canarchy_skills.cache.records import HIDDEN_TEXT_RULES, MEMBER_RULES, PinRecord
 from canarchy_skills.library.location import ResolvedLocation
 from canarchy_skills.model.package import Package, is_entry
-from canarchy_skills.model.paths import base, legacy_slug, parent, slug, within
+from canarchy_skills.model.paths import ENTRY_FILE, PLUGIN, base, legacy_slug, parent, slug, within
 from canarchy_skills.model.source import STARTER
 
 _DROPPED_MEMBER = "An agent that gets its skills one by one gets"
@@ -42,10 +42,8 @@ def _has_legacy_members(package: Package) -> bool:
 
 def _may_lack_listed_members(record: PinRecord) -> bool:
     """Whether a plugin has a skill that is no member, and an entry that may list it from the marketplace's root."""
-    if record.member_rules == MEMBER_RULES or not record.package.kind.has_shared_files:
+    if record.member_rules == MEMBER_RULES or record.package.format != PLUGIN:
         return False
-    from canarchy_skills.formats.plugin import ENTRY_FILE
-
     paths = {file.path for file in record.files}
     folders = [parent(entry) for entry in record.package.members.values()]
     others = (path for path in paths if is_entry(path) and all(within(path, folder) is None for folder in folders))

@@ -1,23 +1,25 @@
 """A package as its format describes it, and what differs between the kinds of package.
 
-A new kind is a subclass of `Kind`, and a line in `_BY_FORMAT` for the format that reads it. One that claims no
-folder also needs a finder, as `discovery.plugins` is.
+A kind that claims no folder is a module or a folder in `kinds`, and a line in `paths.KIND_MANIFESTS`.
 """
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from functools import cache
+from importlib import import_module
+from typing import Any, NamedTuple, Self, cast
 
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.errors import Fault
-from canarchy_skills.model.paths import PLUGIN, PluginPath, base, join
+from canarchy_skills.model.paths import KIND_MANIFESTS, DefinitionPath, base, join
 from canarchy_skills.model.wording import one_line
 
 # Packages compete for a name, replace each other and meet dependencies only within one namespace.
 SKILLS = "skill"
-PLUGINS = PLUGIN
+PLUGINS = "plugin"
+"""That of every kind that claims no folder. A bare name means one of these only if no skill has that name."""
 
 
 class Dependency(NamedTuple):
@@ -37,33 +39,55 @@ class Kind:
     """A single skill, which is one folder for every agent. The other kinds override what differs."""
 
     name = "skill"
-    namespace = SKILLS
-    yields_to_skills = False
-    """Whether a bare name means it only if no skill has that name."""
-    claims_folder = True
-    """Whether its subpath is among its own files, which an index reads. Otherwise it names only its definition."""
     is_container = False
     """Whether it contains skills. It may have none yet."""
-    is_patchable = True
-    """Whether an edit of an installed file is an edit of the package's file at that path."""
-    has_shared_files = False
-    """Whether the files outside its members are installed too."""
+    claims_folder = True
+    """Whether a format builds it of a folder. Otherwise its subpath is a `DefinitionPath`."""
+    agent: str | None = None
+    """The agent that loads it whole, if one does. The others get its members."""
+    agent_title = ""
+    """What messages call that agent."""
     root_variable: str | None = None
     """What its instructions call its top folder."""
 
+    # The modules that do its work, which are imported when that is needed. One module may be all three.
+    finder = "canarchy_skills.discovery.folders"
+    """It has a `FINDER`, as `discovery.finder` describes."""
+    layout = "canarchy_skills.install.layout"
+    """It has `folders`, as this one does."""
+    checks = "canarchy_skills.authoring.skill_checks"
+    """It has `results`, as this one does."""
+
+    @property
+    def namespace(self) -> str:
+        return SKILLS if self.claims_folder else PLUGINS
+
+    @property
+    def yields_to_skills(self) -> bool:
+        return not self.claims_folder
+
+    @property
+    def has_shared_files(self) -> bool:
+        return not self.claims_folder
+
+    @property
+    def is_patchable(self) -> bool:
+        return not self.is_container
+
     def folder_names(self, name: str, members: Sequence[str]) -> Sequence[str]:
         """Returns every folder that it may have in an agent's folder. The names are the installed ones."""
-        return members or (name,)
+        return (*members, name) if self.agent else members or (name,)
 
     def folder_names_for_agent(
-        self, name: str, members: Sequence[str], is_folder: Callable[[str], bool], *, loads_plugins: bool
+        self, name: str, members: Sequence[str], is_folder: Callable[[str], bool], *, loads_whole: bool
     ) -> Sequence[str]:
         """Returns those that it has for one agent. `is_folder` tests a path in that agent's folder."""
-        return self.folder_names(name, members)
+        return members if members and not loads_whole else (name,)
 
     def is_installed(self, present: Sequence[bool]) -> bool:
         """Whether it is installed, given which of its `folder_names` are there, for all of its agents."""
-        return all(present)
+        is_split = bool(self.agent and present)  # Each agent then gets only some of its folders.
+        return any(present) if is_split else all(present)
 
     def components(self, metadata: Mapping[str, Any]) -> Sequence[str]:
         """Returns the files of its agents and commands, which are instructions as a `SKILL.md` is."""
@@ -75,7 +99,7 @@ class Kind:
 
     def remote_address(self, metadata: Mapping[str, Any]) -> str | None:
         """Returns the source that has its files, if that is not the one that lists it."""
-        return None
+        return None if self.claims_folder else metadata["source_ref"] or None
 
 
 class _Bundle(Kind):
@@ -83,69 +107,39 @@ class _Bundle(Kind):
 
     name = "bundle"
     is_container = True
-    is_patchable = False
 
 
-class _Plugin(Kind):
-    """A container that some agents load whole. The others get its members, and a folder of shared files."""
+class DefinedKind(Kind):
+    """A container that a file defines. It claims no folder, so the skills in and around it keep their paths."""
 
-    name = PLUGIN
-    namespace = PLUGINS
-    yields_to_skills = True
-    claims_folder = False
     is_container = True
-    is_patchable = False
-    has_shared_files = True
-    root_variable = "${CLAUDE_PLUGIN_ROOT}"
-
-    def folder_names(self, name: str, members: Sequence[str]) -> Sequence[str]:
-        return (*members, name, shared_folder(name))
-
-    def folder_names_for_agent(
-        self, name: str, members: Sequence[str], is_folder: Callable[[str], bool], *, loads_plugins: bool
-    ) -> Sequence[str]:
-        if not loads_plugins:
-            return (*members, shared_folder(name))
-        return (name,) if is_folder(f"{name}/.claude-plugin") else members
-
-    def is_installed(self, present: Sequence[bool]) -> bool:
-        return any(present) or not present  # Each agent gets only some of its folders.
-
-    def components(self, metadata: Mapping[str, Any]) -> Sequence[str]:
-        return (*metadata["agents"], *metadata["commands"])
-
-    def dependency(self, name: str, subpath: str, metadata: Mapping[str, Any]) -> Dependency:
-        path = PluginPath.parse(subpath)
-        marketplace_folder = path.folder if path and path.entry else None
-        return Dependency(name, PLUGINS, marketplace_folder, is_from_elsewhere=name in metadata["other_marketplaces"])
-
-    def remote_address(self, metadata: Mapping[str, Any]) -> str | None:
-        return metadata["source_ref"] or None
+    claims_folder = False
 
 
 SKILL = Kind()
-_BY_FORMAT = {"bundle": _Bundle(), PLUGIN: _Plugin()}
-
-
-def is_internal(metadata: Mapping[str, Any]) -> bool:
-    """Whether a manifest's fields say that the skill is not meant for its repository's users."""
-    extra = metadata.get("metadata")
-    return isinstance(extra, Mapping) and str(extra.get("internal")).lower() == "true"
+_BUNDLE = _Bundle()
 
 
 def kind_of(format: str) -> Kind:
-    """Returns the kind of package that a format describes."""
-    return _BY_FORMAT.get(format, SKILL)
+    """Returns the kind of package that has this format. A `DefinedKind` has one, which is its own name."""
+    if format in KIND_MANIFESTS:
+        return _loaded(format)
+    return _BUNDLE if format == _BUNDLE.name else SKILL
+
+
+@cache
+def _loaded(name: str) -> Kind:
+    return cast(Kind, import_module(f"canarchy_skills.kinds.{name}").KIND)
+
+
+def every_kind() -> list[Kind]:
+    """Returns the kinds, in the order in which they are asked about a path or a name."""
+    return [SKILL, _BUNDLE, *map(_loaded, KIND_MANIFESTS)]
 
 
 def namespace_at(subpath: str) -> str:
     """Returns the namespace of the package that a pin's path names, which takes none of its files."""
-    return PLUGINS if PluginPath.parse(subpath) else SKILLS
-
-
-def shared_folder(name: str) -> str:
-    """Returns the folder for the shared files of a package that is installed as `name`."""
-    return f"{name}-plugin"
+    return PLUGINS if DefinitionPath.parse(subpath) else SKILLS
 
 
 ENTRY = "SKILL.md"
@@ -158,9 +152,16 @@ CANARCHY = "canarchy"
 """The one strict format: every field has a checked shape, and every fault is an error."""
 GPT = "gpt"
 
+# A pin's record has these keys, so a field of `Package` cannot be renamed without a migration.
+_STORED_KEYS = (
+    *("name", "description", "format", "subpath", "layout", "manifest", "entry", "metadata"),
+    *("version", "publisher", "tags", "dependencies", "explicit_only", "discoverable"),
+    *("mounts", "optional_mounts", "text_files", "members", "entry_sha256", "warnings"),
+)
+
 
 class Package(NamedTuple):
-    """One valid skill, bundle or plugin.
+    """One valid package, of any kind.
 
     Paths count from the skill's own top, except where a field says that they are the source's.
     """
@@ -285,54 +286,12 @@ class Package(NamedTuple):
 
     def to_json(self) -> dict[str, Any]:
         """Returns the form that a pin's record stores."""
-        return {
-            "name": self.name,
-            "description": self.description,
-            "format": self.format,
-            "subpath": self.subpath,
-            "layout": self.layout,
-            "manifest": self.manifest,
-            "entry": self.entry,
-            "metadata": self.metadata,
-            "version": self.version,
-            "publisher": self.publisher,
-            "tags": self.tags,
-            "dependencies": self.dependencies,
-            "explicit_only": self.explicit_only,
-            "discoverable": self.discoverable,
-            "mounts": self.mounts,
-            "optional_mounts": self.optional_mounts,
-            "text_files": self.text_files,
-            "members": self.members,
-            "entry_sha256": self.entry_sha256,
-            "warnings": self.warnings,
-        }
+        return {key: getattr(self, key) for key in _STORED_KEYS}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
         """Reads what `to_json` wrote. An older record may lack a key, and a newer one may have more."""
-        return cls(
-            name=stored["name"],
-            description=stored["description"],
-            format=stored["format"],
-            subpath=stored["subpath"],
-            layout=stored["layout"],
-            manifest=stored["manifest"],
-            entry=stored["entry"],
-            metadata=stored["metadata"],
-            version=stored.get("version"),
-            publisher=stored.get("publisher"),
-            tags=stored.get("tags", ()),
-            dependencies=stored.get("dependencies", ()),
-            explicit_only=stored.get("explicit_only", False),
-            discoverable=stored.get("discoverable", False),
-            mounts=stored.get("mounts", ()),
-            optional_mounts=stored.get("optional_mounts", ()),
-            text_files=stored.get("text_files", ()),
-            members=stored.get("members", {}),
-            entry_sha256=stored.get("entry_sha256"),
-            warnings=stored.get("warnings", ()),
-        )
+        return cls(**{key: stored[key] for key in _STORED_KEYS if key in stored})
 
 
 class Broken(NamedTuple):
@@ -345,6 +304,10 @@ class Broken(NamedTuple):
     faults: Sequence[Fault]
     entry_in_source: None = None
 
+    @property
+    def kind(self) -> Kind:
+        return kind_of(self.format)
+
     @classmethod
     def of(cls, package: Package, faults: Sequence[Fault]) -> Self:
         """Returns what `package` becomes when its files turn out to have `faults`."""
@@ -352,6 +315,12 @@ class Broken(NamedTuple):
 
 
 Found = Package | Broken
+
+
+def is_internal(metadata: Mapping[str, Any]) -> bool:
+    """Whether a manifest's fields say that the skill is not meant for its repository's users."""
+    extra = metadata.get("metadata")
+    return isinstance(extra, Mapping) and str(extra.get("internal")).lower() == "true"
 
 
 def is_entry(path: str) -> bool:

@@ -177,17 +177,23 @@ MARKETPLACES = (
     ".github/plugin/marketplace.json",
     ".cursor-plugin/marketplace.json",
 )
-MANIFEST_MARKS = frozenset(path.partition("/")[0] for path in PLUGIN_MANIFESTS)
-"""A folder that has none of these names has no plugin's manifest."""
+ENTRY_FILE = ".marketplace-plugin/plugin.json"
+"""Where a plugin's files have its marketplace entry. As a file, the entry is hashed, diffed and audited."""
+
+KIND_MANIFESTS = {PLUGIN: PLUGIN_MANIFESTS}
+"""Each kind of package that claims no folder, by its name in `kinds`, with the manifests that define one."""
+DEFINING_MANIFESTS = tuple(path for paths in KIND_MANIFESTS.values() for path in paths)
+MANIFEST_MARKS = frozenset(path.partition("/")[0] for path in DEFINING_MANIFESTS)
+"""A folder that has none of these names has no such manifest."""
 MARKETPLACE_MARKS = frozenset(path.partition("/")[0] for path in MARKETPLACES)
 
-_MANIFEST = f"(?:(.+?)/)??({'|'.join(map(re.escape, PLUGIN_MANIFESTS))})"
+_MANIFEST = f"(?:(.+?)/)??({'|'.join(map(re.escape, DEFINING_MANIFESTS))})"
 _MARKETPLACE = f"(?:(.+)/)?({'|'.join(map(re.escape, MARKETPLACES))})"
 _ENTRY = f"{_MARKETPLACE}/([^/]+)(?:/([0-9a-f]{{40}}|[0-9a-f]{{64}}))?"
 
 
-class PluginPath(NamedTuple):
-    """The path by which a reference names a plugin: the file that defines it, and never its folder.
+class DefinitionPath(NamedTuple):
+    """The path by which a reference names a package that claims no folder: the file that defines it.
 
         FOLDER/.claude-plugin/plugin.json                 a plugin with a manifest of its own
         FOLDER/.claude-plugin/marketplace.json/NAME       a marketplace's entry
@@ -198,14 +204,14 @@ class PluginPath(NamedTuple):
 
     folder: str
     file: str
-    """One of `PLUGIN_MANIFESTS` or `MARKETPLACES`."""
+    """One of `DEFINING_MANIFESTS` or `MARKETPLACES`."""
     entry: str = ""
     """The slug of the entry's name, in a marketplace."""
     remote_id: str = ""
 
     @classmethod
     def parse(cls, path: str) -> Self | None:
-        """Returns the parts of a path, or None if it has no plugin's form."""
+        """Returns the parts of a path, or None if it has no such form."""
         match = re.fullmatch(_ENTRY, path) or re.fullmatch(_MANIFEST, path)
         return cls(*match.groups("")) if match else None
 
@@ -215,6 +221,9 @@ class PluginPath(NamedTuple):
 
     def __str__(self) -> str:
         return "/".join(part for part in self if part)
+
+
+PluginPath = DefinitionPath
 
 
 def marketplace_folder(path: str) -> str | None:

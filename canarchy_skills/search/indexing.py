@@ -6,8 +6,9 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
+from canarchy_skills.discovery.finder import Listing, valid
 from canarchy_skills.discovery.manifests import ManifestFile
-from canarchy_skills.discovery.packages import Discovery, Listing, valid
+from canarchy_skills.discovery.packages import Discovery
 from canarchy_skills.discovery.tree import Tree
 from canarchy_skills.discovery.upgrades import without_absent_files
 from canarchy_skills.discovery.verification import check_declared_hashes
@@ -48,7 +49,7 @@ class _Pending(NamedTuple):
 
 
 def index_tree(tree: Tree, folder: str, store: Store, *, offline: bool) -> Index:
-    """Indexes the skills and plugins under `folder`."""
+    """Indexes the packages under `folder`."""
     if not tree.children(folder) and folder:
         raise SkillError(Code.NOT_FOUND, f"{tree.address} has no folder {folder}.", "Check the path.")
     with building_index() as builder:
@@ -60,14 +61,15 @@ def index_tree(tree: Tree, folder: str, store: Store, *, offline: bool) -> Index
 
         discovery = Discovery(tree, store, index_early)
         listing = checked_listing(discovery, folder, offline=offline)
-        rows, summary = _skill_rows(tree, listing, discovery.unmarked_under(folder))
+        rows, summary = _skill_rows(tree, listing, discovery.folders.unmarked_under(folder))
         del discovery  # It has every parsed manifest, which is a tenth of the memory that a large source takes.
 
         load_entries(tree, (to_list[0] for _, to_list in rows if to_list))
-        plugin_by_member_folder = {  # Of two plugins that have a skill, the first counts.
-            parent(plugin.in_source(entry)): without_hidden(plugin.name)
-            for plugin in reversed(listing.plugins)
-            for entry in plugin.members.values()
+        described = [it for it in listing.packages if isinstance(it, Package) and not it.kind.claims_folder]
+        owners = {  # Of two packages that have a skill, the first counts.
+            parent(owner.in_source(entry)): without_hidden(owner.name)
+            for owner in reversed(described)
+            for entry in owner.members.values()
         }
         for row, to_list in rows:
             if not to_list:
@@ -75,10 +77,10 @@ def index_tree(tree: Tree, folder: str, store: Store, *, offline: bool) -> Index
                 continue
             package, content = to_list
             text, file_bytes = instructions.of_skill(package)
-            owner = plugin_by_member_folder.get(parent(package.manifest_in_source))
+            owner = owners.get(parent(package.manifest_in_source))
             builder.add(row._replace(facts=_facts(package, content, file_bytes, owner), tags=package.tags), text)
-        for plugin in listing.plugins:
-            builder.add(_plugin_row(tree, plugin))
+        for package in described:
+            builder.add(_described_row(tree, package))
         builder.summarise(summary)
     return builder.index
 
@@ -89,14 +91,19 @@ def checked_listing(discovery: Discovery, folder: str, *, offline: bool, every_f
     Offline, so is one whose files were never stored: those that an index needs or, with `every_file`, any.
     """
     listing = discovery.under(folder, offline=offline)
-    skills = without_absent_files(discovery.tree, listing.skills, every_file=every_file) if offline else listing.skills
-    return listing._replace(skills=check_declared_hashes(discovery, skills))
+    packages = list(listing.packages)
+    if offline:
+        packages = without_absent_files(discovery.tree, packages, every_file=every_file)
+    return listing._replace(packages=check_declared_hashes(discovery, packages))
 
 
-def _plugin_row(tree: Tree, plugin: Package) -> Row:
-    facts = SkillFacts(plugin.format, plugin.publisher, plugin.version, plugin.metadata, plugin.metadata.get("license"))
-    content = sha256(f"{tree.address} {plugin.subpath}".encode())  # Unique, so it is nobody's copy.
-    return Row(without_hidden(plugin.name), plugin.subpath, content, facts, plugin.tags)
+def _described_row(tree: Tree, package: Package) -> Row:
+    """Returns the row of a package that claims no folder. None of its files is read."""
+    facts = SkillFacts(
+        package.format, package.publisher, package.version, package.metadata, package.metadata.get("license")
+    )
+    content = sha256(f"{tree.address} {package.subpath}".encode())  # Unique, so it is nobody's copy.
+    return Row(without_hidden(package.name), package.subpath, content, facts, package.tags)
 
 
 def _skill_rows(tree: Tree, listing: Listing, unmarked: list[Broken]) -> tuple[list[_Pending], Summary]:
@@ -107,7 +114,8 @@ def _skill_rows(tree: Tree, listing: Listing, unmarked: list[Broken]) -> tuple[l
     rows: list[_Pending] = []
     originals: dict[tuple[str, str], Package] = {}
     content_by_folder_id: dict[str, _Content] = {}
-    for item in sorted(listing.skills, key=lambda item: rank(item, by_name=False)):
+    skills = [item for item in listing.packages if item.kind.claims_folder or isinstance(item, Broken)]
+    for item in sorted(skills, key=lambda item: rank(item, by_name=False)):
         outcome = _with_content(tree, item, content_by_folder_id)
         if isinstance(outcome, Broken):
             broken.append(outcome)
@@ -128,7 +136,7 @@ def _skill_rows(tree: Tree, listing: Listing, unmarked: list[Broken]) -> tuple[l
     return rows, _summary(len(originals), broken, listing._replace(skipped=skipped))
 
 
-def _facts(package: Package, content: _Content, instruction_bytes: int | None, plugin: str | None) -> SkillFacts:
+def _facts(package: Package, content: _Content, instruction_bytes: int | None, owner: str | None) -> SkillFacts:
     return SkillFacts(
         format=package.format,
         publisher=package.publisher,
@@ -136,7 +144,7 @@ def _facts(package: Package, content: _Content, instruction_bytes: int | None, p
         metadata=package.metadata,
         license=package.license or content.license_pointer,
         size=Size(content.file_count, instruction_bytes),
-        plugin=plugin,
+        plugin=owner,
         git_hash=content.git_hash,
     )
 

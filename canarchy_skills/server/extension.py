@@ -179,7 +179,7 @@ def _all_served(project: Project, names: list[str]) -> list[_Served]:
 
 def _served(name: str, fetched: Fetched, limits: Limits) -> Iterator[_Served]:
     """Yields an installed skill, or a bundle's members, in a form that the extension accepts."""
-    for copy in copies(fetched.package, name, fetched.listing, fetched.read, limits):
+    for copy in copies(Copy(fetched.package, fetched.listing, fetched.read, name), limits):
         served = _Served(_mcp_name(copy.name), copy)
         if served.refusal():
             served = _rewritten(served, limits)

@@ -3,6 +3,7 @@ import json
 import pytest
 import yaml
 
+from canarchy_skills.install.copy import Copy
 from canarchy_skills.install.layout import copies
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.limits import Limits
@@ -15,7 +16,7 @@ def installed(sources):
 
     def install(files, name="notes"):
         fetched, folders = sources.show(files), {}
-        for copy in copies(fetched.package, name, fetched.listing, fetched.read, Limits()):
+        for copy in copies(Copy(fetched.package, fetched.listing, fetched.read, name), Limits()):
             written = {file.path: copy.read(file.path) for file in copy.files}
             assert list(copy.files) == [File.of(file.path, written[file.path], file.executable) for file in copy.files]
             folders[copy.name] = {path: data.decode() for path, data in written.items()}

@@ -10,8 +10,7 @@ from typing import Any
 
 from canarchy_skills.formats import frontmatter
 from canarchy_skills.formats.agent_skill import flag
-from canarchy_skills.formats.documents import as_list, mapping_in, text_in
-from canarchy_skills.formats.plugin import paths_in
+from canarchy_skills.formats.documents import as_list, mapping_in, paths_in, text_in
 from canarchy_skills.install.agents import AGENTS
 from canarchy_skills.install.loaders.base import (
     Disk,

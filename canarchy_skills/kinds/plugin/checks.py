@@ -8,26 +8,35 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 
 from canarchy_skills.authoring.file_checks import Result, hidden_text_problem
-from canarchy_skills.discovery.marketplace import MarketplaceEntry, MarketplaceError
-from canarchy_skills.discovery.packages import Discovery, Selected
-from canarchy_skills.discovery.plugins import ListedPlugin, PluginFinder
+from canarchy_skills.authoring.local_source import LocalSource
+from canarchy_skills.discovery.finder import Selected
 from canarchy_skills.discovery.verification import verify_files
-from canarchy_skills.formats import plugin as plugin_format
 from canarchy_skills.formats.base import Parsed, lfs_problems
 from canarchy_skills.formats.documents import as_list, read_json
 from canarchy_skills.install.layout import is_empty
+from canarchy_skills.kinds.plugin.definition import PATH_FIELDS
+from canarchy_skills.kinds.plugin.finder import ListedPlugin, PluginFinder
+from canarchy_skills.kinds.plugin.marketplace import MarketplaceEntry, MarketplaceError
 from canarchy_skills.model.digest import MAX_POINTER_BYTES
 from canarchy_skills.model.errors import Code, Problem, SkillError, did_you_mean
 from canarchy_skills.model.package import Package, is_entry
-from canarchy_skills.model.paths import PLUGIN, PluginPath, base, folders_of, follow, marketplace_folder, slug
-from canarchy_skills.model.protocols import LIVE
+from canarchy_skills.model.paths import (
+    ENTRY_FILE,
+    PLUGIN,
+    DefinitionPath,
+    base,
+    folders_of,
+    follow,
+    marketplace_folder,
+    slug,
+)
+from canarchy_skills.model.protocols import LIVE, Progress
 
-_PATH_FIELDS = ("skills", "agents", "commands", "hooks", "mcpServers", "lspServers", "outputStyles", "workflows")
 
-
-def plugin_results(discovery: Discovery, scope: str) -> Iterator[Result]:
-    """Checks the entries of the marketplaces at `scope`, and then each plugin under it that no entry stands for."""
-    finder = discovery.plugins
+def results(source: LocalSource, progress: Progress) -> Iterator[Result]:
+    """Checks the entries of the marketplaces at the scope, and then each plugin under it that no entry stands for."""
+    finder = PluginFinder(source.discovery.tree, source.discovery.manifests)
+    scope = source.scope
     entries: dict[tuple[str, str | None], ListedPlugin] = {}  # A repository may list a plugin once for each agent.
     for path in _marketplace_paths(finder, scope):
         file = path.file_in_source
@@ -42,23 +51,23 @@ def plugin_results(discovery: Discovery, scope: str) -> Iterator[Result]:
             listed = ListedPlugin.of_entry(path, entry)
             entries.setdefault((key, listed.local_folder), listed)
     for listed in entries.values():
-        yield Result(listed.name, listed.subpath, PLUGIN, _problems(discovery, listed))
+        yield Result(listed.name, listed.subpath, PLUGIN, _problems(finder, listed))
 
     taken_folders = {folder for _, folder in entries}
-    named = PluginPath.parse(scope)
-    for path in [named] if named else finder.manifests(scope):
+    named = DefinitionPath.parse(scope)
+    for path in [named] if named else finder.manifest_paths(scope):
         try:
-            plugin = finder.at(str(path))
+            plugin = finder.plugin_at(str(path))
         except SkillError as error:
-            name = base(path.folder) or discovery.tree.snapshot.name
+            name = base(path.folder) or finder.tree.snapshot.name
             yield Result(name, str(path), PLUGIN, _problems_of(error, str(path)))
             continue
         if plugin and path.folder not in taken_folders:
             taken_folders.add(path.folder)
-            yield Result(plugin.name, plugin.subpath, PLUGIN, _problems(discovery, plugin))
+            yield Result(plugin.name, plugin.subpath, PLUGIN, _problems(finder, plugin))
 
 
-def _marketplace_paths(finder: PluginFinder, scope: str) -> list[PluginPath]:
+def _marketplace_paths(finder: PluginFinder, scope: str) -> list[DefinitionPath]:
     """Returns the marketplace that `scope` is, or those in that folder."""
     folder = marketplace_folder(scope)
     if folder is None:
@@ -79,7 +88,7 @@ def _problems_of(error: SkillError, path: str) -> list[Problem]:
     return problems
 
 
-def _problems(discovery: Discovery, plugin: ListedPlugin) -> list[Problem]:
+def _problems(finder: PluginFinder, plugin: ListedPlugin) -> list[Problem]:
     """Returns the errors and warnings of a plugin. Those of its skills are found as any skill's are."""
     entry = plugin.entry
     folder = plugin.local_folder
@@ -87,8 +96,8 @@ def _problems(discovery: Discovery, plugin: ListedPlugin) -> list[Problem]:
         assert entry, "a manifest's plugin is in that manifest's folder"
         return [_at_definition(plugin, problem) for problem in _in_source_field(entry)]
     try:
-        selected = discovery.select_in(folder, plugin)
-        return [*_in_files(plugin, selected), *_in_fields(discovery.plugins, plugin, selected)]
+        selected = plugin.select_in(finder.tree, folder)
+        return [*_in_files(plugin, selected), *_in_fields(finder, plugin, selected)]
     except SkillError as error:
         definition = plugin.path.file_in_source
         return [
@@ -135,7 +144,7 @@ def _in_fields(finder: PluginFinder, plugin: ListedPlugin, selected: Selected) -
     """Yields a warning for each path and dependency, in the manifest or the entry, that leads to nothing."""
     package, tree, selection, _ = selected
     present = {"", *selection.files, *folders_of(selection.files)}
-    if package.manifest != plugin_format.ENTRY_FILE:
+    if package.manifest != ENTRY_FILE:
         manifest = read_json(tree.read(selection.files[package.manifest], package.manifest), tree.limits)
         for problem in _in_paths(manifest, package.manifest, present):
             yield problem.at(package.manifest_in_source)
@@ -148,7 +157,7 @@ def _in_fields(finder: PluginFinder, plugin: ListedPlugin, selected: Selected) -
 
 
 def _in_paths(definition: Parsed, file: str, present: Collection[str]) -> Iterator[Problem]:
-    for field in _PATH_FIELDS:
+    for field in PATH_FIELDS:
         for item in as_list(definition.values.get(field)):
             if not isinstance(item, str):
                 if field == "skills":  # The others may be written out in place.

@@ -12,12 +12,15 @@ from codecs import BOM_UTF8
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from canarchy_skills.formats import plugin as plugin_format
 from canarchy_skills.formats.documents import as_list
-from canarchy_skills.install.claude_plugin import MANIFEST, json_file, read_fields, translated
 from canarchy_skills.install.copy import Copy
-from canarchy_skills.model.package import ENTRY, shared_folder
-from canarchy_skills.model.paths import base, folders_of, follow, has_script_suffix, join, parent, slug
+from canarchy_skills.install.layout import Layout, as_skills, skill_folders
+from canarchy_skills.kinds.plugin import shared_folder
+from canarchy_skills.kinds.plugin.claude import MANIFEST, has_components, json_file, read_fields, translated
+from canarchy_skills.kinds.plugin.definition import COMPONENTS
+from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.package import ENTRY
+from canarchy_skills.model.paths import ENTRY_FILE, base, folders_of, follow, has_script_suffix, join, parent, slug
 from canarchy_skills.model.text import lenient_text
 
 _MARKETPLACE_FIELDS = ("strict", "category", "tags", "relevance", "policy")
@@ -27,7 +30,16 @@ _PACKAGING = re.compile(
 )
 
 
-def shared_files(plugin: Copy, skills: Sequence[Copy]) -> Copy | None:
+def folders(plugin: Copy, limits: Limits) -> Layout:
+    skills = skill_folders(plugin, limits) if plugin.package.members else []
+    shared = _shared_files(plugin, skills)
+    if not shared:
+        return as_skills(skills)
+    whole = _whole(shared, skills)
+    return Layout(_flat(shared, skills), [whole], is_empty=not skills and not has_components(whole))
+
+
+def _shared_files(plugin: Copy, skills: Sequence[Copy]) -> Copy | None:
     """Returns all of a plugin's files with a manifest for Claude Code, or None if it is nothing but its `skills`."""
     manifest = _manifest(plugin)
     if not _has_more_than_skills(plugin, manifest) and not any(map(_needs_plugin_files, skills)):
@@ -38,7 +50,7 @@ def shared_files(plugin: Copy, skills: Sequence[Copy]) -> Copy | None:
     return translated(plugin)
 
 
-def whole(shared: Copy, skills: Sequence[Copy]) -> Copy:
+def _whole(shared: Copy, skills: Sequence[Copy]) -> Copy:
     """Returns the one folder for an agent that loads plugins."""
     # OpenCode reads both folders, and takes two skills for one only if they have one name.
     entries = {join(skill.top, ENTRY): skill.written[ENTRY] for skill in skills if ENTRY in skill.written}
@@ -53,7 +65,7 @@ def whole(shared: Copy, skills: Sequence[Copy]) -> Copy:
     return plugin.listing_only({*(join(folder, ENTRY) for folder in folders), *shared.package.components})
 
 
-def flat(shared: Copy, skills: Sequence[Copy]) -> list[Copy]:
+def _flat(shared: Copy, skills: Sequence[Copy]) -> list[Copy]:
     """Returns the folders for any other agent: the shared files, and each skill."""
     name = shared_folder(shared.name)
     rest = shared._replace(name=name).with_files({}, without=set(shared.package.members.values()))
@@ -75,11 +87,11 @@ def _with_skill_at(plugin: Copy, skill: Copy, folder: str) -> Copy:
 def _manifest(plugin: Copy) -> dict[str, Any]:
     """Returns the manifest for Claude Code: the plugin's own, with what its marketplace's entry adds."""
     path = plugin.package.manifest
-    own = {} if path == plugin_format.ENTRY_FILE else read_fields(plugin, path)
-    has_entry = any(file.path == plugin_format.ENTRY_FILE for file in plugin.files)
-    entry = read_fields(plugin, plugin_format.ENTRY_FILE) if has_entry else {}
+    own = {} if path == ENTRY_FILE else read_fields(plugin, path)
+    has_entry = any(file.path == ENTRY_FILE for file in plugin.files)
+    entry = read_fields(plugin, ENTRY_FILE) if has_entry else {}
     manifest = {key: value for key, value in entry.items() if key not in _MARKETPLACE_FIELDS} | own
-    for key in own.keys() & entry.keys() & (plugin_format.COMPONENTS | {"skills"}):
+    for key in own.keys() & entry.keys() & (COMPONENTS | {"skills"}):
         manifest[key] = _merged(key, own[key], entry[key])
     if "defaultEnabled" in manifest and not manifest["defaultEnabled"]:
         del manifest["defaultEnabled"]  # To add it is to ask for it.
@@ -104,10 +116,10 @@ def _merged(field: str, own: Any, added: Any) -> Any:
 
 
 def _has_more_than_skills(plugin: Copy, manifest: Mapping[str, Any]) -> bool:
-    if any(manifest.get(field) for field in plugin_format.COMPONENTS):
+    if any(manifest.get(field) for field in COMPONENTS):
         return True
-    skill_folders = {parent(entry) for entry in plugin.package.members.values()}
-    outside = [file.path for file in plugin.files if skill_folders.isdisjoint(folders_of([file.path]))]
+    member_folders = {parent(entry) for entry in plugin.package.members.values()}
+    outside = [file.path for file in plugin.files if member_folders.isdisjoint(folders_of([file.path]))]
     return any(not _PACKAGING.fullmatch(path) for path in outside)
 
 

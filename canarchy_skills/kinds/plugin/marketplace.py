@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from canarchy_skills.discovery.finder import Place
 from canarchy_skills.formats.documents import mapping_in, object_lines, read_json, text_in
 from canarchy_skills.model.errors import Code, Fault, PartUnavailable, Problem, SkillError
 from canarchy_skills.model.limits import Limits
@@ -26,18 +27,6 @@ class MarketplaceError(SkillError):
     def __init__(self, code: str, message: str, problem: Problem | None = None) -> None:
         detail = {"in_marketplace": True, **(problem.fault().detail if problem else {})}
         self._set_faults(Fault(code, message, "Tell the marketplace's owner.", detail, problem))
-
-
-class Place(NamedTuple):
-    """Where an entry's files are."""
-
-    folder: str
-    """From the marketplace's root, or from that of `remote`."""
-    remote: Source | None = None
-    ref: Revision | None = None
-    commit: str | None = None
-    """It wins over `ref`."""
-    download_sha256: str | None = None
 
 
 class MarketplaceEntry(NamedTuple):

@@ -10,15 +10,15 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from canarchy_skills.formats import plugin as plugin_format
-from canarchy_skills.formats.documents import as_list
+from canarchy_skills.formats.documents import as_list, paths_in
 from canarchy_skills.install.copy import Copy
+from canarchy_skills.kinds.plugin import ROOT_VARIABLE
+from canarchy_skills.kinds.plugin.definition import COMPONENTS, PATH_FIELDS
 from canarchy_skills.model.paths import PLUGIN_MANIFESTS, folders_of, follow, parent
 from canarchy_skills.model.text import lenient_text
 
 MANIFEST = PLUGIN_MANIFESTS[0]
 
-_PATH_FIELDS = ("skills", "agents", "commands", "hooks", "mcpServers", "lspServers", "outputStyles", "workflows")
 # For each field: the file that Claude Code reads unasked, and the one that other agents do.
 _DEFAULT_FILES = {
     "hooks": ("hooks/hooks.json", "hooks.json"),
@@ -30,7 +30,6 @@ _LOADED_UNASKED = (
     r"|hooks/hooks\.json|\.(mcp|lsp)\.json|settings\.json"
 )
 _TRANSPORTS = {"local": "stdio", "streamable-http": "http"}
-_ROOT = "${CLAUDE_PLUGIN_ROOT}"
 
 
 def translated(plugin: Copy) -> Copy:
@@ -41,7 +40,7 @@ def translated(plugin: Copy) -> Copy:
         for field, (own, other) in _DEFAULT_FILES.items():
             if field not in manifest and own not in plugin.paths and other in plugin.paths:
                 manifest[field] = other
-    for field in manifest.keys() & _PATH_FIELDS:
+    for field in manifest.keys() & PATH_FIELDS:
         manifest[field] = _with_valid_paths(plugin, field, manifest[field])
     if "skills" in manifest and (undeclared := _undeclared_skills(plugin, manifest["skills"])):
         manifest["skills"] = [*as_list(manifest["skills"]), *undeclared]
@@ -54,7 +53,7 @@ def translated(plugin: Copy) -> Copy:
     for field in ("mcpServers", "lspServers"):
         if isinstance(manifest.get(field), dict):
             manifest[field] = _servers(plugin, field, manifest[field], is_file=False)
-        named = plugin_format.paths_in(manifest.get(field))
+        named = paths_in(manifest.get(field))
         for path in plugin.paths.intersection([_DEFAULT_FILES[field][0], *named]):
             document = read_fields(plugin, path)
             if (servers := _servers(plugin, field, document, is_file=True)) != document:
@@ -67,7 +66,7 @@ def translated(plugin: Copy) -> Copy:
 def has_components(plugin: Copy) -> bool:
     """Whether Claude Code would load anything but skills from a translated plugin."""
     manifest = read_fields(plugin, MANIFEST)
-    is_declared = any(manifest.get(field) for field in plugin_format.COMPONENTS)
+    is_declared = any(manifest.get(field) for field in COMPONENTS)
     return is_declared or any(re.fullmatch(_LOADED_UNASKED, path) for path in plugin.paths)
 
 
@@ -104,7 +103,7 @@ def _with_valid_paths(plugin: Copy, field: str, value: Any) -> Any:
 
 def _undeclared_skills(plugin: Copy, declared: Any) -> list[str]:
     """Returns the folders of the members that Claude Code would not find, as they were declared in another way."""
-    places = {"skills", *plugin_format.paths_in(declared)}
+    places = {"skills", *paths_in(declared)}
     folders = map(parent, plugin.package.members.values())
     return [f"./{folder}" for folder in folders if places.isdisjoint({folder, parent(folder)})]
 
@@ -134,10 +133,10 @@ def _server(plugin: Copy, original: Mapping[str, Any], *, starts_in_plugin: bool
         if server["command"].startswith("./"):
             server["command"] = _from_root(plugin, "", server["command"])
         if isinstance(server.get("args"), list):
-            folder = str(server.get("cwd", "")).replace(_ROOT, ".")
+            folder = str(server.get("cwd", "")).replace(ROOT_VARIABLE, ".")
             server["args"] = [_from_root(plugin, folder, argument) for argument in server["args"]]
         if isinstance(environment := server.get("env", {}), dict):
-            server["env"] = {"PLUGIN_ROOT": _ROOT, "PLUGIN_DATA": "${CLAUDE_PLUGIN_DATA}", **environment}
+            server["env"] = {"PLUGIN_ROOT": ROOT_VARIABLE, "PLUGIN_DATA": "${CLAUDE_PLUGIN_DATA}", **environment}
     return server
 
 
@@ -147,4 +146,4 @@ def _from_root(plugin: Copy, folder: str, word: Any) -> Any:
         return word
     path = follow("", f"{folder or '.'}/{word}")
     is_path = word == "." or word.startswith("./") or (path in plugin.paths and not word.startswith("/"))
-    return f"{_ROOT}/{path}" if is_path and path is not None else word
+    return f"{ROOT_VARIABLE}/{path}" if is_path and path is not None else word
