@@ -22,7 +22,7 @@ from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.text import as_text, hidden_line
 from canarchy_skills.project.commands import listing, pins
 from canarchy_skills.project.commands.listing import Installed
-from canarchy_skills.project.failures import with_skill_names
+from canarchy_skills.project.failures import faults_for
 from canarchy_skills.project.session import ProjectSession
 
 BASE_DIR = "{baseDir}"
@@ -149,7 +149,7 @@ def find(session: ProjectSession, name: str, *, or_disabled: bool = False, or_ne
         raise SkillError(Code.DISABLED, f"{row.name} is disabled.", hint)
     [fetched] = fetch_each(session.library, [pin])
     if isinstance(fetched, SkillError):
-        raise SkillError.of([with_skill_names(fault, [installed_as]) for fault in fetched.faults])
+        raise SkillError.of(faults_for(installed_as, fetched))
     member = None
     if bundle or fetched.package.kind.yields_to_skills:
         member = member_names(fetched.package, installed_as).get(slug(name))

@@ -7,9 +7,9 @@ branch's tip first, and goes further back only for the folders that it has not m
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ from canarchy_skills.library.session import OpenSource, Session
 from canarchy_skills.model.errors import Code, Failures, LimitExceeded, SkillError
 from canarchy_skills.model.package import ENTRY
 from canarchy_skills.model.paths import base, join, slug
-from canarchy_skills.model.protocols import Entry
+from canarchy_skills.model.protocols import Backend, Entry
 from canarchy_skills.providers.git.objects import BLOB, Object
 from canarchy_skills.references.pin import Pin
 
@@ -28,14 +28,6 @@ _STEPS = (1, 64, 1024)
 """How many commits of a branch have been searched after each step."""
 _MOST_TIES = 64
 """How many versions of one skill are downloaded to compare their lines."""
-
-
-class Sought(NamedTuple):
-    """A skill's folder on disk, and a branch of a repository that may have it."""
-
-    folder: Path
-    files: tuple[str, ...]
-    location: ResolvedLocation
 
 
 class Version(NamedTuple):
@@ -47,34 +39,85 @@ class Version(NamedTuple):
     """The paths that the folder has changed, added or deleted."""
 
 
-def closest_versions(
-    session: Session, sought: Sequence[Sought], may_lack: Callable[[str], bool]
-) -> dict[Sought, Version | SkillError]:
-    """Returns the closest version for each search that finds the skill, or its error. Of equals, it is the newest.
+class VersionSearch:
+    """The search for one folder's version on a branch. A missing file is no difference if `may_lack` accepts it."""
 
-    A folder that matches in one repository is sought no further in others. A missing file is no difference if
-    `may_lack` accepts its path.
+    def __init__(
+        self,
+        session: Session,
+        folder: Path,
+        files: Iterable[str],
+        location: ResolvedLocation,
+        may_lack: Callable[[str], bool],
+    ) -> None:
+        self.folder = folder
+        self.location = location
+        self.closest: list[Version] = []
+        """The distinct versions with the fewest differing files so far, the newest first until ties are broken."""
+        self.searched = 0
+        """How many commits."""
+        self._limits = session.limits
+        self._may_lack = may_lack
+        self._compared: set[str] = set()
+        """The ids of the skill's folder in those commits."""
+        self._ids = {path: self._blob_ids(path) for path in files}
+        self.marks = {folder.name, slug(base(location.selector.path)), *self._ids.get(ENTRY, ())}
+        """The names that the skill's folder may have, and the ids that its `SKILL.md` may have."""
+
+    @property
+    def is_matched(self) -> bool:
+        return bool(self.closest) and not self.closest[0].differing
+
+    def compare(self, tree: Tree, pin: Pin) -> None:
+        """Compares the folder with the skill at a pin."""
+        node = tree.find(pin.subpath)
+        if not node or node.entry.id in self._compared:
+            return
+        try:
+            selection = tree.select({"": node.path}, self.folder.name)
+        except SkillError as error:
+            if error.code not in (Code.UNSAFE, Code.LIMIT_EXCEEDED):
+                raise
+            return  # No fetch could give this version.
+        if not selection.links:  # A link's target can change while its folder does not.
+            self._compared.add(node.entry.id)
+        files = selection.files
+        differing = [path for path, ids in self._ids.items() if path not in files or files[path].id not in ids]
+        differing += [path for path in files if path not in self._ids and not self._may_lack(path)]
+        best = self.closest
+        if not best or len(differing) < len(best[0].differing):
+            self.closest = [Version(pin, files, differing)]
+        elif len(differing) == len(best[0].differing) and all(version.files != files for version in best):
+            self.closest = [*best, Version(pin, files, differing)][:_MOST_TIES]
+
+    def lines_apart(self, backend: Backend, version: Version) -> int:
+        originals = {path: backend.read(version.files[path]) for path in version.differing if path in version.files}
+        return sum(lines_apart(originals.get(path, b""), self._read(path)) for path in version.differing)
+
+    def _blob_ids(self, path: str) -> set[str]:
+        """Returns the ids that a file on disk could have in Git, which may have converted its line ends."""
+        data = self._read(path)
+        return {Object(BLOB, form).id(len(self.location.snapshot_id)) for form in {data, data.replace(b"\r\n", b"\n")}}
+
+    def _read(self, path: str) -> bytes:
+        return read_regular_file(self.folder / path, self._limits.file_bytes)
+
+
+def run_searches(session: Session, searches: Collection[VersionSearch]) -> Failures[VersionSearch]:
+    """Fills in `closest` for each search, and returns the failures. Repositories are searched in parallel.
+
+    A folder that matches in one repository is sought no further in others.
     """
-    sources = dict.fromkeys(item.location.source for item in sought)
-    searches = {source: _Search(session.open(source), may_lack) for source in sources}
-
-    def for_unmatched(step: Callable[[_Search, list[Sought]], None]) -> None:
-        matched = {item.folder for search in searches.values() for item in search.matched}
+    failures = Failures[VersionSearch]()
+    steps: list[Callable[..., None]] = [partial(_look_back, count=count) for count in _STEPS]
+    for step in [*steps, _break_ties]:
+        matched = {search.folder for search in searches if search.is_matched}
         groups = defaultdict(list)
-        for item in sought:
-            search = searches[item.location.source]
-            if item.folder not in matched and item not in search.failures:
-                groups[search].append(item)
-        session.run_parallel([partial(step, search, items) for search, items in groups.items()])
-
-    for count in _STEPS:
-        for_unmatched(partial(_Search.look_back, count=count))
-    for_unmatched(_Search.break_ties)
-    results: dict[Sought, Version | SkillError] = {}
-    for search in searches.values():
-        results |= {item: versions[0] for item, versions in search.closest.items()}
-        results |= search.failures
-    return results
+        for search in searches:
+            if search.folder not in matched and search not in failures:
+                groups[session.open(search.location.source)].append(search)
+        session.run_parallel([partial(step, opened, group, failures) for opened, group in groups.items()])
+    return failures
 
 
 def lines_apart(one: bytes, other: bytes) -> int:
@@ -84,124 +127,61 @@ def lines_apart(one: bytes, other: bytes) -> int:
     return sum(map(abs, lines.values()))
 
 
-class _Search:
-    """The searches in one repository."""
-
-    def __init__(self, opened: OpenSource, may_lack: Callable[[str], bool]) -> None:
-        self.closest: dict[Sought, list[Version]] = {}
-        """The distinct versions with the fewest differing files so far, the newest first."""
-        self.failures = Failures[Sought]()
-        self._opened = opened
-        self._limits = opened.session.limits
-        self._may_lack = may_lack
-        self._searched: dict[str, int] = {}
-        """How many commits, by the tip of their branch."""
-        self._compared: set[tuple[Sought, str]] = set()
-        """Each search, with the id of a folder that it has seen."""
-        self._ids = cache(self._blob_ids)
-
-    @property
-    def matched(self) -> list[Sought]:
-        return [item for item, versions in self.closest.items() if not versions[0].differing]
-
-    def look_back(self, items: list[Sought], count: int) -> None:
-        """Compares the folders with the versions in the newest `count` commits of their branches."""
-        readable = self.failures.map(self._ids, {item: item for item in items})
-        for tip in dict.fromkeys(item.location.snapshot_id for item in readable):
-            on_branch = [item for item in readable if item.location.snapshot_id == tip]
-            try:
-                with suppress(LimitExceeded), self._opened.reading():  # A history that is too large ends here.
-                    self._search_branch(on_branch, tip, count)
-            except SkillError as error:
-                self.failures.update(dict.fromkeys(on_branch, error))
-
-    def break_ties(self, items: list[Sought]) -> None:
-        """Puts the version with the fewest differing lines first, or the author's changes would pass for edits."""
-        tied = {item: self.closest[item] for item in items if len(self.closest.get(item, ())) > 1}
-        versions = [version for versions in tied.values() for version in versions]
-        entries = {version.files[path] for version in versions for path in version.differing if path in version.files}
-        for item, candidates in tied.items():
-            with self.failures.catching(item), self._opened.reading():
-                self._opened.backend.load(entries, len(versions))  # Only the first call makes a request.
-                candidates.sort(key=partial(self._lines_apart, item))
-
-    def _search_branch(self, items: list[Sought], tip: str, count: int) -> None:
-        searched = self._searched.get(tip, 0)
-        if searched < max((step for step in _STEPS if step < count), default=0):  # The history has ended.
-            return
-        commits = self._opened.repository.recent_commits(tip, count)
-        self._searched[tip] = len(commits)
-        finder = _Finder({item: self._ids(item).get(ENTRY, ()) for item in items})
-        for commit in commits[searched:]:
-            tree = self._opened.tree(commit)
-            for item in items:
-                for path in finder.paths(item, tree):
-                    self._compare(item, tree, Pin(self._opened.source, path or ".", commit))
-            matched = set(self.matched)
-            items = [item for item in items if item not in matched]
-            if not items:
-                return
-
-    def _compare(self, item: Sought, tree: Tree, pin: Pin) -> None:
-        node = tree.find(pin.subpath)
-        if not node or (item, node.entry.id) in self._compared:
-            return
+def _look_back(
+    opened: OpenSource, searches: list[VersionSearch], failures: Failures[VersionSearch], count: int
+) -> None:
+    """Compares the folders with the versions in the newest `count` commits of their branches."""
+    for tip in dict.fromkeys(search.location.snapshot_id for search in searches):
+        on_branch = [search for search in searches if search.location.snapshot_id == tip]
         try:
-            selection = tree.select({"": node.path}, item.folder.name)
+            with suppress(LimitExceeded), opened.reading():  # A history that is too large ends here.
+                _search_branch(opened, on_branch, tip, count)
         except SkillError as error:
-            if error.code not in (Code.UNSAFE, Code.LIMIT_EXCEEDED):
-                raise
-            return  # No fetch could give this version.
-        if not selection.links:  # A link's target can change while its folder does not.
-            self._compared.add((item, node.entry.id))
-        files = selection.files
-        ids = self._ids(item)
-        differing = [path for path in ids if path not in files or files[path].id not in ids[path]]
-        differing += [path for path in files if path not in ids and not self._may_lack(path)]
-        best = self.closest.get(item)
-        if not best or len(differing) < len(best[0].differing):
-            self.closest[item] = [Version(pin, files, differing)]
-        elif len(differing) == len(best[0].differing) and all(version.files != files for version in best):
-            self.closest[item] = [*best, Version(pin, files, differing)][:_MOST_TIES]
+            failures.update(dict.fromkeys(on_branch, error))
 
-    def _blob_ids(self, item: Sought) -> dict[str, set[str]]:
-        """Returns the ids that each file on disk could have in Git, which may have converted its line ends."""
-        hex_length = len(item.location.snapshot_id)
-        ids = {}
-        for path in item.files:
-            data = self._read(item, path)
-            ids[path] = {Object(BLOB, form).id(hex_length) for form in {data, data.replace(b"\r\n", b"\n")}}
-        return ids
 
-    def _lines_apart(self, item: Sought, version: Version) -> int:
-        count = 0
-        for path in version.differing:
-            original = self._opened.backend.read(version.files[path]) if path in version.files else b""
-            count += lines_apart(original, self._read(item, path))
-        return count
+def _search_branch(opened: OpenSource, searches: list[VersionSearch], tip: str, count: int) -> None:
+    searched = searches[0].searched
+    if searched < max((step for step in _STEPS if step < count), default=0):  # The history has ended.
+        return
+    commits = opened.repository.recent_commits(tip, count)
+    for search in searches:
+        search.searched = len(commits)
+    finder = _Finder(searches)
+    for commit in commits[searched:]:
+        tree = opened.tree(commit)
+        for search in searches:
+            for path in finder.paths(search, tree):
+                search.compare(tree, Pin(opened.source, path or ".", commit))
+        searches = [search for search in searches if not search.is_matched]
+        if not searches:
+            return
 
-    def _read(self, item: Sought, path: str) -> bytes:
-        return read_regular_file(item.folder / path, self._limits.file_bytes)
+
+def _break_ties(opened: OpenSource, searches: list[VersionSearch], failures: Failures[VersionSearch]) -> None:
+    """Puts the version with the fewest differing lines first, or the author's changes would pass for edits."""
+    tied = [search for search in searches if len(search.closest) > 1]
+    versions = [version for search in tied for version in search.closest]
+    entries = {version.files[path] for version in versions for path in version.differing if path in version.files}
+    for search in tied:
+        with failures.catching(search), opened.reading():
+            opened.backend.load(entries, len(versions))  # Only the first call makes a request.
+            search.closest.sort(key=partial(search.lines_apart, opened.backend))
 
 
 class _Finder:
     """Finds where a commit has each skill. Authors move their skills, so that may not be where it is known to be."""
 
-    def __init__(self, entry_ids: Mapping[Sought, Iterable[str]]) -> None:
-        self._marks = {
-            item: {item.folder.name, slug(base(item.location.selector.path)), *ids} for item, ids in entry_ids.items()
-        }
-        """The names that each skill's folder may have, and the ids of its `SKILL.md`."""
-        self._all_marks = set().union(*self._marks.values())
+    def __init__(self, searches: Iterable[VersionSearch]) -> None:
+        self._all_marks = {mark for search in searches for mark in search.marks}
         self._found: dict[tuple[str, str], dict[str, set[str]]] = {}
 
-    def paths(self, item: Sought, tree: Tree) -> list[str]:
+    def paths(self, search: VersionSearch, tree: Tree) -> list[str]:
         """Returns the skill's known path if that has a skill, and else the folders with its name or its `SKILL.md`."""
-        known = item.location.selector.path
+        known = search.location.selector.path
         if tree.file(join(known, ENTRY)):
             return [known]
-        found = self._below(tree, "", tree.snapshot.root)
-        return [path for path, marks in found.items() if marks & self._marks[item]]
+        return [path for path, marks in self._below(tree, "", tree.snapshot.root).items() if marks & search.marks]
 
     def _below(self, tree: Tree, path: str, folder: Entry) -> dict[str, set[str]]:
         """Returns the marks of each sought skill in or under a folder. One that commits share is read once."""

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from canarchy_skills.library.search import SearchResult
     from canarchy_skills.project.commands.audit import Audit
     from canarchy_skills.project.commands.candidates import Choose
-    from canarchy_skills.project.commands.diff import Comparison, SkillDiff
+    from canarchy_skills.project.commands.diff import ChangeReport, SkillDiff
     from canarchy_skills.project.commands.listing import Installed, Unmanaged
     from canarchy_skills.project.commands.suggest import Suggestions
     from canarchy_skills.project.commands.update import OutdatedSkills
@@ -260,14 +260,14 @@ class Project:
         with self._reading() as session:
             return diff.of_update(session, as_list(names))
 
-    def diff_local(self, names: Strings = ()) -> list[Comparison]:
+    def diff_local(self, names: Strings = ()) -> list[ChangeReport]:
         """Returns the edits in the agents' folders that are not in a patch yet."""
         from canarchy_skills.project.commands import diff
 
         with self._reading() as session:
             return diff.local(session, as_list(names))
 
-    def diff_base(self, revision: str, names: Strings = ()) -> list[Comparison]:
+    def diff_base(self, revision: str, names: Strings = ()) -> list[ChangeReport]:
         """Returns what the lock's change since a revision of the project's Git repository does."""
         from canarchy_skills.project.commands import diff
 

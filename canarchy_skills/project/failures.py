@@ -34,6 +34,11 @@ def identity(fault: Fault) -> tuple[str, str, str]:
     return fault.code, fault.message, fault.hint
 
 
+def faults_for(name: str, error: SkillError) -> list[Fault]:
+    """Returns an error's faults as those of one skill."""
+    return [with_skill_names(fault, [name]) for fault in error.faults]
+
+
 def with_skill_names(fault: Fault, names: Sequence[str]) -> Fault:
     """Returns the fault with the skills that it concerns in its message and its detail."""
     subject = ", ".join(names)

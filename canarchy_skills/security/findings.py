@@ -14,7 +14,7 @@ from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package, is_entry
 from canarchy_skills.model.paths import has_script_suffix
 from canarchy_skills.model.protocols import Read
-from canarchy_skills.model.text import as_text, excerpt, lenient_text
+from canarchy_skills.model.text import as_text, exceeds_excerpt, excerpt, lenient_text
 from canarchy_skills.security import hidden_text
 from canarchy_skills.security.autorun import Autorun, PluginConfig, component_files, files_that_may_run, plugin_configs
 from canarchy_skills.security.scan import Download, Scan, downloads_run, scan
@@ -34,6 +34,11 @@ class Finding(NamedTuple):
     detail: str
     is_accepted: bool = False
     """Whether the project has read it, and recorded that."""
+    is_cut_short: bool = False
+    """Whether `detail` has only the start of an autorun's definition, or of a list of tools."""
+
+    def to_json(self) -> dict[str, object]:
+        return {name: value for name, value in self._asdict().items() if name != "is_cut_short"}
 
     @property
     def rank(self) -> int:
@@ -50,7 +55,12 @@ def findings_in(
     name: str, package: Package, files: Sequence[File], read: Read, automatic: Sequence[Autorun], limits: Limits
 ) -> list[Finding]:
     """Returns the findings of the package called `name`, by file and line. `automatic` has its autoruns."""
-    findings = [Finding(name, run.kind, "warning", run.path, run.line, run.excerpt) for run in automatic]
+    findings = [
+        Finding(
+            name, run.kind, "warning", run.path, run.line, run.excerpt, is_cut_short=exceeds_excerpt(run.definition)
+        )
+        for run in automatic
+    ]
     paths = [file.path for file in files]
     configs = plugin_configs(paths, read)
     findings += _system_prompts(name, configs, paths, read, limits)
@@ -103,7 +113,7 @@ def _tool_permissions(name: str, path: str, data: bytes, limits: Limits) -> Iter
     tools = frontmatter.values.get("allowed-tools")
     if tools:
         detail = tools if isinstance(tools, str) else json.dumps(tools, ensure_ascii=False)
-        yield Finding(name, "allowed-tools", "warning", path, frontmatter.lines.get("allowed-tools"), excerpt(detail))
+        yield _tools_finding(name, path, frontmatter.lines.get("allowed-tools"), detail)
 
 
 def _inline_tool_permissions(name: str, configs: Sequence[PluginConfig]) -> Iterator[Finding]:
@@ -111,8 +121,11 @@ def _inline_tool_permissions(name: str, configs: Sequence[PluginConfig]) -> Iter
     for config in configs:
         commands = [command for table in config.values("commands") for command in mapping_in(table).values()]
         for tools in filter(None, (mapping_in(command).get("allowedTools") for command in commands)):
-            detail = excerpt(json.dumps(tools, ensure_ascii=False))
-            yield Finding(name, "allowed-tools", "warning", config.path, config.line_of("commands"), detail)
+            yield _tools_finding(name, config.path, config.line_of("commands"), json.dumps(tools, ensure_ascii=False))
+
+
+def _tools_finding(name: str, path: str, line: int | None, tools: str) -> Finding:
+    return Finding(name, "allowed-tools", "warning", path, line, excerpt(tools), is_cut_short=exceeds_excerpt(tools))
 
 
 def _in_file(name: str, package: Package, file: File, data: bytes, *, is_code: bool) -> Iterator[Finding]:

@@ -20,11 +20,11 @@ from canarchy_skills.model.source import Source
 from canarchy_skills.model.wording import command_hint
 from canarchy_skills.references.pin import Pin
 from canarchy_skills.references.reference import Reference, format_reference
-from canarchy_skills.updates import review
 from canarchy_skills.updates.advance import Gone, Moved, Outcome, Relocated, Tracked, advance
 from canarchy_skills.updates.change import Change, PinnedVersion
 from canarchy_skills.updates.file_diff import FileDiff
-from canarchy_skills.updates.written_pins import Comment, Scan, Span, TextFile, WrittenPin, as_reference
+from canarchy_skills.updates.review import review
+from canarchy_skills.updates.written_pins import Comment, PinScan, Span, TextFile, WrittenPin, as_reference
 
 # A pin that fails in one of these ways is left as it is: the next try may show that its skill has not changed.
 _TRANSIENT = (Code.FETCH_FAILED, Code.AUTH_FAILED, Code.CACHE_MISS, Code.IO_FAILED)
@@ -144,20 +144,12 @@ def find_changes(
 def refusals(
     outcomes: Mapping[Lookup, Change | SkillError], warn: Warn, confirm: Confirm | None
 ) -> dict[Lookup, SkillError]:
-    """Reports what the new skills can do. Returns an error for each that needs consent, and has not got it.
-
-    With no `confirm`, as in a dry run, nothing needs consent.
-    """
+    """Reviews the changes, and returns an error for each that needs consent and has not got it."""
     changes = {lookup: change for lookup, change in outcomes.items() if isinstance(change, Change)}
     # Pins that are spelled differently need one review if they go from the same files to the same pin.
     keys = {lookup: (change.old_digest, change.version.text) for lookup, change in changes.items()}
     distinct = {keys[lookup]: replace(change, name=slug(change.name)) for lookup, change in changes.items()}
-    for change in distinct.values():
-        review.warn_of_risks(change, warn)
-    refusal = review.ask_consent(list(distinct.values()), (), confirm) if confirm else None
-    for change in distinct.values():
-        if not (refusal and change.autoruns):
-            review.warn_of_gains(change, warn)
+    refusal = review(list(distinct.values()), warn, confirm)
     return {lookup: refusal.error for lookup, key in keys.items() if refusal and distinct[key].autoruns}
 
 
@@ -177,7 +169,7 @@ def _moved_pin(pin: WrittenPin, change: Change) -> str:
     return f"{address}@{new.pin.start.revision}"
 
 
-def _edits_for(scan: Scan, moves: Mapping[WrittenPin, Change]) -> dict[Span, str]:
+def _edits_for(scan: PinScan, moves: Mapping[WrittenPin, Change]) -> dict[Span, str]:
     """Returns the new text for each span of a file that changes."""
     new_digests = _new_digests(scan, moves)
     edits = {span: new_digests[span.text.lower()] for span in scan.loose_digests if span.text.lower() in new_digests}
@@ -188,7 +180,9 @@ def _edits_for(scan: Scan, moves: Mapping[WrittenPin, Change]) -> dict[Span, str
     return edits
 
 
-def _cautions(scan: Scan, moves: Mapping[WrittenPin, Change], edits: Mapping[Span, str]) -> Iterator[tuple[int, str]]:
+def _cautions(
+    scan: PinScan, moves: Mapping[WrittenPin, Change], edits: Mapping[Span, str]
+) -> Iterator[tuple[int, str]]:
     """Yields a line and a warning for each digest or comment that may no longer fit a pin that moves."""
     changed = {span.text.lower() for span in scan.loose_digests if span in edits}
     left = {span.text.lower() for span in scan.loose_digests} - changed
@@ -206,7 +200,7 @@ def _cautions(scan: Scan, moves: Mapping[WrittenPin, Change], edits: Mapping[Spa
             yield pin.line, f"{name} follows {followed}, and not {pin.comment.rev}, which its comment says."
 
 
-def _new_digests(scan: Scan, moves: Mapping[WrittenPin, Change]) -> dict[str, str]:
+def _new_digests(scan: PinScan, moves: Mapping[WrittenPin, Change]) -> dict[str, str]:
     """Returns the new digest for each old one, where every pin of that skill in the file agrees on it."""
     staying = {pin.span.text.rpartition("@")[0] for pin in scan.pins if pin not in moves}
     outcomes: dict[str, set[str]] = {}

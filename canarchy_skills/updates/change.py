@@ -1,11 +1,14 @@
-"""A change from one version of a skill to another. Its files, findings and licence are read only on demand."""
+"""A change from one version of a skill to another. Its files, findings and licence are read only on demand.
+
+An idle sync needs no diff and none of the scanners' patterns, so those are imported where they are used.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
 
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.limits import Limits
@@ -18,6 +21,8 @@ if TYPE_CHECKING:
     from canarchy_skills.security.autorun import Autorun
     from canarchy_skills.security.findings import Finding
     from canarchy_skills.updates.file_diff import FileDiff
+
+T = TypeVar("T", "Finding", "Autorun")
 
 Reason = Literal["content", "place", "commit-gone", "policy", "dependencies"]
 """Why `advance` moved a pin: the skill has other files, or is in another folder or source. With the same files in the
@@ -64,6 +69,11 @@ class Change:
     is_downgrade: bool = False
     activated: Sequence[Autorun] = ()
     """The autoruns that are inert in the skill's own files, and that installing it would make live."""
+
+    @classmethod
+    def adding(cls, name: str, skill: Fetched, limits: Limits) -> Change:
+        """Returns the change that brings a skill where there was none, so that all of its findings are new."""
+        return cls(name, None, PinnedVersion.of(skill), limits)
 
     def between(self, old_skill: Fetched | None, new_skill: Fetched | None) -> Change:
         """Returns this change with skills that the caller has fetched for its two sides."""
@@ -137,28 +147,38 @@ class Change:
     @cached_property
     def findings(self) -> list[Finding]:
         """What an audit finds in the new version."""
-        return _findings(self.name, self.new_skill, self._all_autoruns, self.limits) if self.new_skill else []
+        from canarchy_skills.security.findings import findings_in
+
+        skill = self.new_skill
+        if not skill:
+            return []
+        return findings_in(self.name, skill.package, skill.listing, skill.read, self._all_autoruns, self.limits)
 
     @cached_property
     def new_findings(self) -> list[Finding]:
-        """The findings that the old version lacks, wherever in its file each has moved."""
-        if not self.old_skill or not self.findings:
-            return self.findings
-        known = {finding._replace(line=None) for finding in findings_of(self.name, self.old_skill, self.limits)}
-        return [finding for finding in self.findings if finding._replace(line=None) not in known]
+        """The findings that the old version lacks."""
+        return _not_among(self.findings, self._before.findings) if self.findings else []
 
     @cached_property
     def autoruns(self) -> list[Autorun]:
         """The autoruns that need consent: those that are new or activated, or all if any code has changed."""
         current = self._all_autoruns
-        if current and self.old_skill and self.new_skill:
-            current = _changed_autoruns(self.old_skill, self.new_skill, current, self.limits)
+        if current and not self._has_other_code():
+            current = _not_among(current, self._before._all_autoruns)
         listed = {autorun.action for autorun in current}
         return current + [autorun for autorun in self.activated if autorun.action not in listed]
 
     @cached_property
     def _all_autoruns(self) -> list[Autorun]:
-        return _autoruns(self.new_skill, self.limits) if self.new_skill else []
+        from canarchy_skills.install.autorun import installed_autoruns
+
+        skill = self.new_skill
+        return installed_autoruns(skill.package, skill.listing, skill.read, self.limits) if skill else []
+
+    @cached_property
+    def _before(self) -> Change:
+        """The change that brought the old version. It has no findings if there is none, or if that is unavailable."""
+        return Change(self.name, None, self.old, self.limits)
 
     @cached_property
     def license_change(self) -> str:
@@ -176,31 +196,21 @@ class Change:
             return ": a file that had it is gone"
         return f": see {', '.join(file.path for file in new_files)}"
 
+    def _has_other_code(self) -> bool:
+        """Whether the two versions differ in a file that an autorun may run, which is any but plain Markdown."""
+        from canarchy_skills.security.autorun import files_that_may_run
 
-def findings_of(name: str, fetched: Fetched, limits: Limits) -> list[Finding]:
-    """Returns what an audit finds in the files of a skill that is installed as `name`."""
-    return _findings(name, fetched, _autoruns(fetched, limits), limits)
-
-
-def _findings(name: str, fetched: Fetched, autoruns: Sequence[Autorun], limits: Limits) -> list[Finding]:
-    from canarchy_skills.security.findings import findings_in  # An idle sync needs none of the scanners' patterns.
-
-    return findings_in(name, fetched.package, fetched.listing, fetched.read, autoruns, limits)
-
-
-def _autoruns(fetched: Fetched, limits: Limits) -> list[Autorun]:
-    from canarchy_skills.install.autorun import installed_autoruns
-
-    return installed_autoruns(fetched.package, fetched.listing, fetched.read, limits)
+        old = self.old_skill
+        new = self.new_skill
+        if not old or not new:
+            return True
+        return any(
+            files_that_may_run(self._all_autoruns, set(version.listing).difference(other.listing), version.read)
+            for version, other in ((new, old), (old, new))
+        )
 
 
-def _changed_autoruns(old: Fetched, new: Fetched, current: list[Autorun], limits: Limits) -> list[Autorun]:
-    """Returns the `current` autoruns that `old` lacks, or all of them if more than plain Markdown has changed."""
-    from canarchy_skills.security.autorun import files_that_may_run
-
-    for version, other in ((new, old), (old, new)):
-        differing = set(version.listing).difference(other.listing)
-        if files_that_may_run(current, differing, version.read):
-            return current
-    known = {autorun._replace(line=None) for autorun in _autoruns(old, limits)}
-    return [autorun for autorun in current if autorun._replace(line=None) not in known]
+def _not_among(items: Sequence[T], old_items: Sequence[T]) -> list[T]:
+    """Returns the findings or autoruns that are new. One that has only moved to another line is not."""
+    known = {item._replace(line=None) for item in old_items}
+    return [item for item in items if item._replace(line=None) not in known]

@@ -40,6 +40,19 @@ class Refusal(NamedTuple):
     changes: Sequence[Change]
 
 
+def review(
+    changes: Sequence[Change], warn: Warn, confirm: Confirm | None, command: Callable[..., str] | None = None
+) -> Refusal | None:
+    """Takes the three steps below. With no `confirm`, as in a dry run, nothing needs consent."""
+    for change in changes:
+        warn_of_risks(change, warn)
+    refusal = ask_consent(changes, (), confirm) if confirm else None
+    for change in changes:
+        if not refusal or change not in refusal.changes:
+            warn_of_gains(change, warn, command)
+    return refusal
+
+
 def warn_of_risks(change: Change, warn: Warn) -> None:
     """Warns of what the user should know before agreeing."""
     name = change.name

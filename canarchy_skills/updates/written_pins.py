@@ -85,8 +85,8 @@ class WrittenPin(NamedTuple):
     """The value of that option, if it is written out."""
 
 
-class Scan(NamedTuple):
-    """What a file has."""
+class PinScan(NamedTuple):
+    """The pins and digests that a file has."""
 
     pins: Sequence[WrittenPin]
     loose_digests: Sequence[Span]
@@ -130,11 +130,11 @@ class TextFile:
         write_atomically(self.path, "".join(pieces).encode(*self._codec), durable=True)
 
 
-def scan(text: str) -> Scan:
+def scan(text: str) -> PinScan:
     """Returns the pins and the digests in a file's text."""
     # The pre-commit hook is given every text file, and few have a pin.
     if not _REVISION.search(text) and not _SHORT_COMMIT.search(text):
-        return Scan([], [], [], has_variable_sha256=False)
+        return PinScan([], [], [], has_variable_sha256=False)
     pins: list[WrittenPin] = []
     loose_digests = []
     unread_lines = []
@@ -167,7 +167,7 @@ def scan(text: str) -> Scan:
                     pins.append(WrittenPin(span, number, comment, has_option, own_digest))
                 elif runs_skills or _names_a_skill(span.text):
                     unread_lines.append(number)
-    return Scan(pins, loose_digests, unread_lines, bool(re.search(r'--sha256[\s="]+[$%]', text)))
+    return PinScan(pins, loose_digests, unread_lines, bool(re.search(r'--sha256[\s="]+[$%]', text)))
 
 
 def as_reference(text: str) -> Reference:

@@ -20,7 +20,7 @@ from canarchy_skills.model.wording import command_hint, counted
 
 if TYPE_CHECKING:
     from canarchy_skills.project.commands.bump import Bumped
-    from canarchy_skills.project.commands.diff import Comparison
+    from canarchy_skills.project.commands.diff import ChangeReport
     from canarchy_skills.updates.bump import MovedPin
     from canarchy_skills.updates.file_diff import FileDiff
 
@@ -120,7 +120,7 @@ def _update_diff(run: Invocation, names: Sequence[str]) -> Outcome:
     return Outcome({"skills": skills}, render, faults)
 
 
-def _render_comparisons(skills: Sequence[Comparison], terminal: Terminal, *, is_complete: bool) -> None:
+def _render_comparisons(skills: Sequence[ChangeReport], terminal: Terminal, *, is_complete: bool) -> None:
     for skill in skills:
         terminal.line(Styled(skill.name, "bold"), f" {skill.action}")
         for line in _facts(skill):
@@ -168,7 +168,7 @@ def _outdated_fault(bumped: Bumped, rev: str | None) -> Fault:
     return Fault(Code.OUTDATED, f"{counted(len(bumped.pins), 'pin')} would move.", f"Run {again}.", {})
 
 
-def _move(skill: MovedPin | Comparison) -> str:
+def _move(skill: MovedPin | ChangeReport) -> str:
     """Returns a move between two pins, such as `v1.1.0 -> v1.2.0`."""
     previous, current = (pin.rpartition("@")[2] if pin and "@" in pin else None for pin in (skill.previous, skill.pin))
     return " -> ".join(filter(None, move_labels(previous, current, skill.previous_tag, skill.tag)))
@@ -189,7 +189,7 @@ def _render_bumped(bumped: Bumped, terminal: Terminal, *, is_complete: bool) -> 
         terminal.note(f"Nothing to move: {counted(bumped.count, 'pin')} found.")
 
 
-def _facts(skill: Comparison) -> list[str]:
+def _facts(skill: ChangeReport) -> list[str]:
     """Returns the lines that say where a skill comes from, and what to know before its files."""
     lines = []
     if skill.previous != skill.pin and (skill.previous_tag or skill.tag):
@@ -231,7 +231,7 @@ class _Part(NamedTuple):
         return self.file > 0
 
 
-def _pull_request_text(skills: Sequence[Comparison]) -> str:
+def _pull_request_text(skills: Sequence[ChangeReport]) -> str:
     """Returns the text of a pull request, with a last line that counts whatever did not fit.
 
     All that comes from a skill or a lock is in a code block, where HTML, links and @mentions are only text.
@@ -250,7 +250,7 @@ def _pull_request_text(skills: Sequence[Comparison]) -> str:
     return text + _last_line(left_out) if left_out else text
 
 
-def _those_that_fit(parts: Sequence[_Part], skills: Sequence[Comparison]) -> set[_Part]:
+def _those_that_fit(parts: Sequence[_Part], skills: Sequence[ChangeReport]) -> set[_Part]:
     """Takes all facts before any diff, the skills with severe findings before the others, and short before long."""
     has_severe = [any(finding.severity == "severe" for finding in skill.findings) for skill in skills]
     room = _MOST_BYTES

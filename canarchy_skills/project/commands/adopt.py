@@ -26,7 +26,7 @@ from canarchy_skills.project.commands.candidates import Candidate
 from canarchy_skills.project.commands.listing import unmanaged_folders
 from canarchy_skills.project.commands.origins import NoMatch, Origin, compare_with, trace
 from canarchy_skills.project.commands.patch import Draft
-from canarchy_skills.project.failures import with_skill_names
+from canarchy_skills.project.failures import faults_for
 from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.files.manifest import is_name
 from canarchy_skills.project.install.changes import Changes, Takeover
@@ -70,7 +70,7 @@ def add_and_adopt(additions: Additions) -> Changes:
     for name, error in adopter.failures.items():
         report.append(Takeover(name, adopter.folders.get(name, []), None, [], error.message))
         if not adopter.is_users_own(name):
-            faults += [with_skill_names(fault, [name]) for fault in error.faults]
+            faults += faults_for(name, error)
     report.sort()
 
     adopted = {name: skill for name, skill in skills.items() if name not in additions.fetched}

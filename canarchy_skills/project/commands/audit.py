@@ -24,13 +24,13 @@ from canarchy_skills.model.progress import tracked
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.source import Source
 from canarchy_skills.project.commands import listing, pins
-from canarchy_skills.project.failures import with_skill_names
+from canarchy_skills.project.failures import faults_for
 from canarchy_skills.project.files import accepted_findings as accepted
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.references.reference import parse, parse_plugins
 from canarchy_skills.security.autorun import autoruns
 from canarchy_skills.security.findings import Finding, findings_in
-from canarchy_skills.updates.change import findings_of
+from canarchy_skills.updates.change import Change
 
 _MOST_BYTES = 32 * MIB
 
@@ -74,7 +74,7 @@ def audit(
             faults += _unread_faults(open_project, installed_name, fetched)
             continue
         name = installed_name or fetched.name
-        skill_findings = findings_of(name, fetched, library.settings.limits)
+        skill_findings = Change.adding(name, fetched, library.limits).findings
         try:
             skill_findings = [*_commit_findings(name, fetched, is_reachable), *skill_findings]
         except SkillError as error:
@@ -122,7 +122,7 @@ def _targets(
     if refs:
         return [_typed_target(open_project, ref) for ref in refs], []
     session = open_project()
-    requests, failures = pins.in_use(session, list({**session.state.lock, **session.state.links}))
+    requests, failures = pins.in_use(session, session.state.in_use)
     faults = [fault for name, error in failures.items() for fault in _unread_faults(open_project, name, error)]
     return [_Target(name, request) for name, request in requests.items()], faults
 
@@ -147,8 +147,7 @@ def _unread_faults(open_project: OpenProject, installed_name: str, error: SkillE
         Code.NOT_FOUND: f"If it is gone for good, run {remove}.",
         Code.POLICY_DENIED: f"Run {remove} to uninstall it.",
     }
-    faults = [replace(fault, hint=hints.get(fault.code, fault.hint)) for fault in error.faults]
-    return [with_skill_names(fault, [installed_name]) for fault in faults]
+    return [replace(fault, hint=hints.get(fault.code, fault.hint)) for fault in faults_for(installed_name, error)]
 
 
 def _faults(name: str, findings: Sequence[Finding], accept_command: str = "") -> list[Fault]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Self
 
 from canarchy_skills.library.fetch import Request, fetch_all
 from canarchy_skills.library.fetched import Fetched, Patch
@@ -16,7 +17,7 @@ from canarchy_skills.model.package import license_of
 from canarchy_skills.model.paths import slug
 from canarchy_skills.project.commands.names import these_or_all
 from canarchy_skills.project.commands.update import Outdated, pin_changes, preview
-from canarchy_skills.project.failures import with_skill_names
+from canarchy_skills.project.failures import faults_for
 from canarchy_skills.project.files import lockfile, patch_files
 from canarchy_skills.project.files.history import ReadEarlier, files_at
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, stale_error
@@ -34,8 +35,8 @@ from canarchy_skills.updates.file_diff import FileDiff, file_diff
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """What the other forms of `diff` report of a change."""
+class ChangeReport:
+    """What `diff` reports of a change to the lock, of a folder's edits, or of two references."""
 
     name: str
     action: str
@@ -52,6 +53,18 @@ class Comparison:
     """The folder that was edited."""
     previous_tag: str | None = None
     tag: str | None = None
+
+    @classmethod
+    def of(cls, change: Change, notes: Sequence[str] = ()) -> Self:
+        new = change.new_skill
+        if new and not change.old_skill:
+            notes = [*notes, f"Its licence: {license_of(new.package, new.listing) or 'none is stated'}."]
+        elif change.license_change:
+            notes = [*notes, f"Its licence has changed{change.license_change}."]
+        action = change.action if change.action in ("added", "removed") else "updated"
+        previous, pin = (side.text if side else None for side in (change.old, change.new))
+        files = change.files if new else []
+        return cls(change.name, action, previous, pin, list(notes), change.new_findings, files, None, *change.tags)
 
 
 @dataclass(frozen=True)
@@ -93,32 +106,32 @@ def of_update(session: ProjectSession, words: Sequence[str]) -> list[SkillDiff]:
     return pipeline.finish(diffs)
 
 
-def references(library: Session, old_ref: str, new_ref: str) -> list[Comparison]:
+def references(library: Session, old_ref: str, new_ref: str) -> list[ChangeReport]:
     """Returns how one skill differs from another, or nothing if they have the same files."""
     old, new = fetch_all(library, [Request(parse(ref), allow_hidden_text=True) for ref in (old_ref, new_ref)])
-    if old.sha256 == new.sha256:
-        return []
-    return [
-        _comparison(Change(slug(new.name), PinnedVersion.of(old), PinnedVersion.of(new), library.settings.limits), [])
-    ]
+    change = Change(slug(new.name), PinnedVersion.of(old), PinnedVersion.of(new), library.limits)
+    return [] if old.sha256 == new.sha256 else [ChangeReport.of(change)]
 
 
-def local(session: ProjectSession, words: Sequence[str]) -> list[Comparison]:
+def local(session: ProjectSession, words: Sequence[str]) -> list[ChangeReport]:
     """Returns the edits in each folder of these skills, or of all, that are in no patch yet."""
     session.state.require_manifest()
     names = these_or_all(session, words)
     pipeline = Pipeline(session, Goal(session.state.manifest, frozen=True))
     installation = pipeline.plan()
-    comparisons = []
+    reports = []
     failures = Failures[str]()
     for name in sorted(names):
         with failures.catching(name):
-            comparisons += _edits(session.workspace, installation, name, session.limits)
+            for folder, edits in edited_folders(session.workspace, installation, name, session.limits).items():
+                wanted = installation.wanted[folder]
+                files = [file_diff(name, *versions) for versions in paired(wanted, edits)]
+                reports.append(ChangeReport(name, "edited", wanted.entry.pin, wanted.entry.pin, [], [], files, folder))
     pipeline.skip(failures.items())
-    return pipeline.finish([edits for edits in comparisons if edits.name in pipeline.resolution.skills])
+    return pipeline.finish([edits for edits in reports if edits.name in pipeline.resolution.skills])
 
 
-def since(session: ProjectSession, revision: str, names: Collection[str]) -> list[Comparison]:
+def since(session: ProjectSession, revision: str, names: Collection[str]) -> list[ChangeReport]:
     """Returns what the lock's change since a revision of the project does to these skills, or to all."""
     limits = session.limits
     new_lock = session.state.lock
@@ -135,24 +148,23 @@ def since(session: ProjectSession, revision: str, names: Collection[str]) -> lis
         old_side = _fetch(session, old_entries, partial(_earlier_patch, read_earlier, revision))
     new_side = _fetch(session, [new_lock[name] for name in to_read], partial(_current_patch, session.workspace, limits))
 
-    comparisons = []
+    reports = []
     faults: list[Fault] = []
     for change in changes:
         name = change.name
         old = old_side.get(name)
         new = new_side.get(name)
-        # A change that leaves a pin which the policy refuses is no failure.
-        if isinstance(old, SkillError) and old.code != Code.POLICY_DENIED:
-            faults += [with_skill_names(fault, [name]) for fault in old.faults]
-        if isinstance(new, SkillError):
-            faults += [with_skill_names(fault, [name]) for fault in new.faults]
         notes = _entry_notes(change, old_lock.get(name), new_lock.get(name))
         notes += [f"One side could not be read: {side.message}" for side in (old, new) if isinstance(side, SkillError)]
+        if isinstance(old, SkillError) and old.code != Code.POLICY_DENIED:  # Leaving a refused pin is no failure.
+            faults += faults_for(name, old)
+        if isinstance(new, SkillError):
+            faults += faults_for(name, new)
         old_skill, new_skill = (side if isinstance(side, Fetched) else None for side in (old, new))
-        comparisons.append(_comparison(change.between(old_skill, new_skill), notes))
+        reports.append(ChangeReport.of(change.between(old_skill, new_skill), notes))
     if faults:
-        raise PartialFailure(faults, comparisons)
-    return comparisons
+        raise PartialFailure(faults, reports)
+    return reports
 
 
 def _against_pinned(change: Change, pinned: Fetched | None) -> list[FileDiff]:
@@ -176,17 +188,6 @@ def _against_installed(change: Change, installation: Installation) -> list[FileD
             if shown not in diffs:  # Several agents may have the same folder.
                 diffs[shown] = file_diff(name, shown, old, new)
     return list(diffs.values())
-
-
-def _edits(workspace: Workspace, installation: Installation, name: str, limits: Limits) -> list[Comparison]:
-    """Returns a comparison for each of a skill's folders that has edits."""
-    comparisons = []
-    for folder, edits in edited_folders(workspace, installation, name, limits).items():
-        wanted = installation.wanted[folder]
-        pin = wanted.entry.pin
-        files = [file_diff(name, path, wanted_file, file) for path, wanted_file, file in paired(wanted, edits)]
-        comparisons.append(Comparison(name, "edited", pin, pin, [], [], files, folder))
-    return comparisons
 
 
 def _has_files_to_show(change: Change) -> bool:
@@ -231,20 +232,6 @@ def _fetch(
             patch = read_patch(entry) if entry.patch else None
             requests[entry.name] = session.request(entry, allow_hidden_text=True)._replace(patch=patch)
     return {**errors, **session.fetch_each(requests)}
-
-
-def _comparison(change: Change, notes: Sequence[str]) -> Comparison:
-    action = change.action if change.action in ("added", "removed") else "updated"
-    previous = change.old.text if change.old else None
-    pin = change.new.text if change.new else None
-    new = change.new_skill
-    if not new:
-        return Comparison(change.name, action, previous, pin, notes, [], [], None, *change.tags)
-    if not change.old_skill:
-        notes = [*notes, f"Its licence: {license_of(new.package, new.listing) or 'none is stated'}."]
-    elif change.license_change:
-        notes = [*notes, f"Its licence has changed{change.license_change}."]
-    return Comparison(change.name, action, previous, pin, notes, change.new_findings, change.files, None, *change.tags)
 
 
 def _entry_notes(change: Change, before: LockEntry | None, after: LockEntry | None) -> list[str]:

@@ -23,8 +23,8 @@ from canarchy_skills.project.resolution import Goal
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
 from canarchy_skills.providers.ignores import Ignores
-from canarchy_skills.updates import review
-from canarchy_skills.updates.change import Change, PinnedVersion
+from canarchy_skills.updates.change import Change
+from canarchy_skills.updates.review import review
 
 
 def link(session: ProjectSession, path: StrPath, options: Options) -> Changes:
@@ -134,11 +134,10 @@ def _check_git(session: ProjectSession, name: str, folders: Collection[Path], *,
 
 def _review(session: ProjectSession, name: str, fetched: Fetched, options: Options) -> None:
     """Asks about the skill's autoruns. Consent covers later edits too, since agents see those without any command."""
-    change = Change(name, None, PinnedVersion.of(fetched), session.limits)
-    review.warn_of_risks(change, session.warn)
-    if not options.dry_run and (refusal := review.ask_consent([change], (), options.agrees)):
+    confirm = None if options.dry_run else options.agrees
+    command = None if options.dry_run else session.workspace.command
+    if refusal := review([Change.adding(name, fetched, session.limits)], session.warn, confirm, command):
         raise refusal.error
-    review.warn_of_gains(change, session.warn, None if options.dry_run else session.workspace.command)
 
 
 def _warn_of_limits(

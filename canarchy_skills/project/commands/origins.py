@@ -17,8 +17,7 @@ from canarchy_skills.install.copy import Copy
 from canarchy_skills.library import lookup
 from canarchy_skills.library.fetch import Request, fetch_each
 from canarchy_skills.library.fetched import Fetched
-from canarchy_skills.library.history import Sought, Version, closest_versions, lines_apart
-from canarchy_skills.library.location import ResolvedLocation
+from canarchy_skills.library.history import VersionSearch, lines_apart, run_searches
 from canarchy_skills.library.search import searched_indexes
 from canarchy_skills.library.session import Session, ignore
 from canarchy_skills.model.errors import Code, Failures, SkillError, unwrap
@@ -65,6 +64,11 @@ class Origin(NamedTuple):
         """The files that the user has changed, added or deleted."""
         deleted = [path for path, how in self.comparison.differences.items() if how is Difference.MISSING]
         return sorted([*self.comparison.edits, *deleted])
+
+    @property
+    def lines_apart(self) -> int:
+        """By how many lines its `SKILL.md` differs."""
+        return lines_apart(_instructions(self.folder), _instructions(self.fetched.path))
 
 
 def compare_with(folder: Path, fetched: Fetched) -> Origin:
@@ -123,56 +127,42 @@ def _no_match_error(folder: Path, leads: Sequence[Lead]) -> NoMatch:
 def _origins_among(session: Session, leads: Sequence[Lead], allow_hidden_text: bool) -> dict[Path, Origin | SkillError]:
     """Returns the origin of each folder that has one among its leads, or else the error that may have hidden it."""
     failures = Failures[Lead]()
-    versions = _versions(session, leads, failures)
-    matched = {lead.folder for lead, (_, version) in versions.items() if not version.differing}
-    requests = {}
+    searches = {}
     for lead in leads:
-        if lead in versions:
-            _, version = versions[lead]
-            if lead.folder not in matched or not version.differing:
-                requests[lead] = Request(version.pin.reference, None, allow_hidden_text)
-        elif lead not in failures and lead.folder not in matched:
-            requests[lead] = Request(lead.ref, None, allow_hidden_text)
+        with failures.catching(lead):
+            location = lookup.resolve(session, lookup.follow(session, lead.ref, ignore), is_pinned=False)
+            if location.source.kind == "git" and not location.tag and not exact_text(location.requested):
+                files = _read(lead.folder).files
+                searches[lead] = VersionSearch(session, lead.folder, files, location, npx.leaves_out)
+    errors = run_searches(session, searches.values())
+    failures.update({lead: errors[search] for lead, search in searches.items() if search in errors})
+    found = {lead: search for lead, search in searches.items() if search.closest and search not in errors}
+    matched = {lead for lead, search in found.items() if search.is_matched}
+    matched_folders = {lead.folder for lead in matched}
+    requests = {
+        lead: Request(found[lead].closest[0].pin.reference if lead in found else lead.ref, None, allow_hidden_text)
+        for lead in leads
+        if lead not in failures and (lead in matched or lead.folder not in matched_folders)
+    }
 
     origins: dict[Path, list[Origin]] = {}
     for lead, result in zip(requests, fetch_each(session, list(requests.values())), strict=True):
         with failures.catching(lead):
             fetched = unwrap(result)
-            if lead in versions:  # It is pinned at that commit, and follows the branch.
-                fetched = replace(fetched, requested=versions[lead][0].requested)
+            if lead in found:  # It is pinned at that commit, and follows the branch.
+                fetched = replace(fetched, requested=found[lead].location.requested)
             origin = compare_with(lead.folder, fetched)
-            if lead.is_recorded or not origin.edits or _is_nearly_the_same(lead.folder, fetched):
+            if lead.is_recorded or not origin.edits or _is_nearly_the_same(origin):
                 origins.setdefault(lead.folder, []).append(origin)
 
     results: dict[Path, Origin | SkillError] = {}
     for lead, error in failures.items():
-        is_other_skill = error.code == Code.NOT_FOUND or (lead in versions and versions[lead][1].differing)
+        is_other_skill = error.code == Code.NOT_FOUND or (lead in found and lead not in matched)
         if lead.is_recorded or not is_other_skill:
             results.setdefault(lead.folder, error)
     for folder, candidates in origins.items():
-        results[folder] = min(candidates, key=lambda origin: (len(origin.edits), _lines_apart(folder, origin.fetched)))
+        results[folder] = min(candidates, key=lambda origin: (len(origin.edits), origin.lines_apart))
     return results
-
-
-def _versions(
-    session: Session, leads: Sequence[Lead], failures: Failures[Lead]
-) -> Mapping[Lead, tuple[ResolvedLocation, Version]]:
-    """Returns the closest version for each lead to a branch of a repository that has had the skill."""
-    sought = {}
-    for lead in leads:
-        with failures.catching(lead):
-            location = lookup.resolve(session, lookup.follow(session, lead.ref, ignore), is_pinned=False)
-            if location.source.kind == "git" and not location.tag and not exact_text(location.requested):
-                sought[lead] = Sought(lead.folder, tuple(_read(lead.folder).files), location)
-    closest = closest_versions(session, list(sought.values()), npx.leaves_out)
-    versions = {}
-    for lead, item in sought.items():
-        result = closest.get(item)
-        if isinstance(result, SkillError):
-            failures[lead] = result
-        elif result:
-            versions[lead] = item.location, result
-    return versions
 
 
 def _read(folder: Path, copy: Copy | None = None) -> Comparison:
@@ -184,14 +174,10 @@ def _read(folder: Path, copy: Copy | None = None) -> Comparison:
     return comparison
 
 
-def _is_nearly_the_same(folder: Path, fetched: Fetched) -> bool:
+def _is_nearly_the_same(origin: Origin) -> bool:
     """Whether a folder's instructions are so close to a skill's that they must be a copy."""
-    lines = [line for line in _instructions(fetched.path).splitlines() if line.strip()]
-    return len(lines) >= _FEWEST_LINES and _lines_apart(folder, fetched) <= _MOST_LINES_APART * len(lines)
-
-
-def _lines_apart(folder: Path, fetched: Fetched) -> int:
-    return lines_apart(_instructions(folder), _instructions(fetched.path))
+    lines = [line for line in _instructions(origin.fetched.path).splitlines() if line.strip()]
+    return len(lines) >= _FEWEST_LINES and origin.lines_apart <= _MOST_LINES_APART * len(lines)
 
 
 def _instructions(folder: Path) -> bytes:

@@ -20,17 +20,15 @@ def named(
     session: ProjectSession, words: Sequence[str] | None = None, *, with_dependencies: bool = False
 ) -> dict[str, Request]:
     """Returns the requests for the skills with these names, or for all that are locked or linked."""
-    lock = session.state.lock
-    links = session.state.links
-    names = list({**lock, **links})
+    state = session.state
+    names = state.in_use
     if words is not None:
-        names = [slug(word) if slug(word) in links else installed_name(session, word) for word in words]
-    for name in names:
-        if name not in lock and name not in links:
+        names = [slug(word) if slug(word) in state.links else installed_name(session, word) for word in words]
+        if absent := [name for name in names if name not in state.in_use]:
             hint = f"Run {session.workspace.command('sync')}."
-            raise SkillError(Code.NOT_INSTALLED, f"{name} is not installed yet.", hint)
+            raise SkillError(Code.NOT_INSTALLED, f"{absent[0]} is not installed yet.", hint)
     if with_dependencies:
-        names = list(dict.fromkeys([*names, *lockfile.reachable(lock, names)]))
+        names = list(dict.fromkeys([*names, *lockfile.reachable(state.lock, names)]))
     requests, failures = in_use(session, names)
     raise_if_any(failures.values())
     return requests

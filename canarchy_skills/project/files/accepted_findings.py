@@ -25,7 +25,7 @@ _VERSION = 1
 _HEADER = "Findings that this project has read and accepted. `skills audit --accept` writes this file."
 
 
-class Entry(NamedTuple):
+class Acceptance(NamedTuple):
     """One accepted finding. The fields are the keys of its table."""
 
     skill: str
@@ -36,21 +36,21 @@ class Entry(NamedTuple):
     sha256: str
 
 
-def read(workspace: Workspace) -> dict[str, list[Entry]]:
+def read(workspace: Workspace) -> dict[str, list[Acceptance]]:
     """Returns the project's entries by skill."""
     path = workspace.file(FILENAME)
     way_out = "Correct that line, or delete the file and accept the findings again."
     file = TomlFile(path, path.read_bytes() if path.is_file() else None, way_out)
     file.check_version(_VERSION)
-    record: dict[str, list[Entry]] = {}
+    record: dict[str, list[Acceptance]] = {}
     for table in file.top.with_only("version", "accepted").tables("accepted"):
-        table.with_only(*Entry._fields)
-        entry = Entry(*(table.get(key, "") for key in Entry._fields))
+        table.with_only(*Acceptance._fields)
+        entry = Acceptance(*(table.get(key, "") for key in Acceptance._fields))
         record.setdefault(entry.skill, []).append(entry)
     return record
 
 
-def write(state: State, record: Mapping[str, Sequence[Entry]]) -> None:
+def write(state: State, record: Mapping[str, Sequence[Acceptance]]) -> None:
     """Writes the entries of the skills that are still installed. With none, no file is started."""
     path = state.workspace.file(FILENAME)
     entries = sorted(entry for name in state.lock for entry in record.get(name, ()))
@@ -63,12 +63,12 @@ def write(state: State, record: Mapping[str, Sequence[Entry]]) -> None:
         write_atomically(path, document.as_string().encode(), durable=True)
 
 
-def entries_for(findings: Sequence[Finding], fetched: Fetched) -> list[Entry]:
+def entries_for(findings: Sequence[Finding], fetched: Fetched) -> list[Acceptance]:
     """Returns the entries that accept a skill's severe findings and warnings."""
     return [entry for _, entry in _with_entries(findings, fetched) if entry]
 
 
-def marked(findings: Sequence[Finding], fetched: Fetched, entries: Sequence[Entry]) -> list[Finding]:
+def marked(findings: Sequence[Finding], fetched: Fetched, entries: Sequence[Acceptance]) -> list[Finding]:
     """Returns the findings, with those that the entries accept marked so. A further copy of an accepted line is new."""
     unused = Counter(entries)
     result = []
@@ -81,7 +81,7 @@ def marked(findings: Sequence[Finding], fetched: Fetched, entries: Sequence[Entr
     return result
 
 
-def _with_entries(findings: Sequence[Finding], fetched: Fetched) -> Iterator[tuple[Finding, Entry | None]]:
+def _with_entries(findings: Sequence[Finding], fetched: Fetched) -> Iterator[tuple[Finding, Acceptance | None]]:
     """Yields each finding with the entry that would accept it. Mere information needs none."""
     file_hashes = {file.path: file.sha256 for file in fetched.listing}
 
@@ -98,7 +98,10 @@ def _with_entries(findings: Sequence[Finding], fetched: Fetched) -> Iterator[tup
         if path in file_hashes:
             content = _content(finding, lines_of(path).get(finding.line or 0), file_hashes[path])
         digest = sha256(content.encode())
-        yield finding, Entry(finding.skill, finding.kind, finding.severity, printable(path), finding.detail, digest)
+        yield (
+            finding,
+            Acceptance(finding.skill, finding.kind, finding.severity, printable(path), finding.detail, digest),
+        )
 
 
 def _content(finding: Finding, line: str | None, file_hash: str) -> str:
@@ -110,6 +113,6 @@ def _content(finding: Finding, line: str | None, file_hash: str) -> str:
     if finding.kind == "pipe-to-shell":
         return line.strip()
     # These may go on over more lines, which the entry's `detail` covers unless it was cut short.
-    if finding.kind in ("allowed-tools", "runs-at-load") and not finding.detail.endswith("…"):
+    if finding.kind in ("allowed-tools", "runs-at-load") and not finding.is_cut_short:
         return line.strip()
     return file_hash  # The definition of a hook or a server runs over many lines.
