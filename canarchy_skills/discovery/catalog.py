@@ -14,7 +14,7 @@ from canarchy_skills.providers.catalog import Catalog
 from canarchy_skills.references.reference import format_reference
 
 
-class Link(NamedTuple):
+class EntryLink(NamedTuple):
     """Where an entry's skill is."""
 
     reference: str
@@ -29,17 +29,17 @@ class CatalogEntry(NamedTuple):
     author: str | None
     standard: str | None
     version: str | None
-    link: Link
+    link: EntryLink
 
 
-Fields = Mapping[str, Any]
+EntryFields = Mapping[str, Any]
 """An entry's JSON object, with its text made safe to show."""
 
-CatalogFormat = Callable[[Catalog, Fields], Link | None]
+CatalogFormat = Callable[[Catalog, EntryFields], EntryLink | None]
 """Returns an entry's link, or None if the entry is not in this format. Raises `ValueError` if it is invalid."""
 
 
-def _site_index_0_2(catalog: Catalog, fields: Fields) -> Link | None:
+def _site_index_0_2(catalog: Catalog, fields: EntryFields) -> EntryLink | None:
     """A site's index with a `$schema`: each entry is one file or archive, with its digest."""
     kind = _text(fields, "type")
     if kind is None or not isinstance(catalog.document, dict) or "$schema" not in catalog.document:
@@ -54,10 +54,10 @@ def _site_index_0_2(catalog: Catalog, fields: Fields) -> Link | None:
     if not is_download:
         raise ValueError("its type is neither skill-md nor archive")
     url = urljoin(catalog.url, address)
-    return Link(f"archive+{url}" if url.startswith("http") else url, digest[1])
+    return EntryLink(f"archive+{url}" if url.startswith("http") else url, digest[1])
 
 
-def _by_address(catalog: Catalog, fields: Fields) -> Link | None:
+def _by_address(catalog: Catalog, fields: EntryFields) -> EntryLink | None:
     """A `url` or `source_url`, as in PyGPT's catalog."""
     address = _address(fields)
     if not address:
@@ -65,25 +65,25 @@ def _by_address(catalog: Catalog, fields: Fields) -> Link | None:
     is_from_site_root = address.startswith("/") and "/.well-known/" in catalog.url
     is_relative = address.startswith(("./", "../")) or is_from_site_root
     if is_relative and "://" in catalog.url:
-        return Link(urljoin(catalog.url, address))
-    return Link(address)
+        return EntryLink(urljoin(catalog.url, address))
+    return EntryLink(address)
 
 
-def _by_repository(catalog: Catalog, fields: Fields) -> Link | None:
+def _by_repository(catalog: Catalog, fields: EntryFields) -> EntryLink | None:
     """A `repo`, with an optional `path` and `ref`."""
     repository = _text(fields, "repo")
     if repository is None:
         return None
     if re.fullmatch(REPOSITORY, repository):
         repository = f"github:{repository}"
-    return Link(format_reference(repository, _text(fields, "path"), _text(fields, "ref")))
+    return EntryLink(format_reference(repository, _text(fields, "path"), _text(fields, "ref")))
 
 
-def _site_index_0_1(catalog: Catalog, fields: Fields) -> Link | None:
+def _site_index_0_1(catalog: Catalog, fields: EntryFields) -> EntryLink | None:
     """A site's index that lists each skill's `files`, which are served from a folder of the skill's name."""
     if "files" not in fields or "/.well-known/" not in catalog.url:
         return None
-    return Link(urljoin(catalog.url, quote(fields["name"], safe="")))
+    return EntryLink(urljoin(catalog.url, quote(fields["name"], safe="")))
 
 
 # An entry is read by the first format that claims it.
@@ -111,11 +111,11 @@ def read_entry(catalog: Catalog, raw: Any) -> CatalogEntry:
     )
 
 
-def _address(fields: Fields) -> str | None:
+def _address(fields: EntryFields) -> str | None:
     return _text(fields, "url") or _text(fields, "source_url")
 
 
-def _text(fields: Fields, key: str) -> str | None:
+def _text(fields: EntryFields, key: str) -> str | None:
     value = fields.get(key)
     return value if isinstance(value, str) else None
 

@@ -18,7 +18,7 @@ FORMATS = {
     "canarchy": 3,
     "gpt": 2,
     "bundle": 2,
-    "agent-skill": 4,
+    "agent-skill": 5,
 }
 # An index that was built under these versions is still used when the cache lacks the files to build a new one.
 EARLIER_FORMATS = {"canarchy": 2, "gpt": 2, "bundle": 2, "agent-skill": 2}

@@ -29,8 +29,6 @@ NAME = "agent-skill"
 CODEX_POLICY = "agents/openai.yaml"
 
 _NO_POLICY = Parsed({})
-_NO_DESCRIPTION = "description is missing."
-"""Cached files are recognised by this, so rewording it takes a new version in `FORMATS`."""
 _OPENING_LENGTH = 4 * LONGEST_DESCRIPTION
 # What is left of frontmatter that has lost its opening line, or slipped below a title. Its fields must not be ignored.
 _STRAY_FIELD = re.compile(r"(?m)^(#+ )?description:|^(#+ |---\n)name:")
@@ -85,37 +83,26 @@ def entry_name(names: Collection[str]) -> str | None:
 
 
 def parse(name: str, data: bytes, limits: Limits) -> Parsed:
+    """Reads a file. One that lacks only a description keeps that error, and gets its opening words as one."""
     if name == CODEX_POLICY:
         return read_yaml_file(data, limits)
     parsed = read(data, limits)
-    if name == ENTRY and not parsed.is_valid and len(data) <= limits.entry_bytes:
-        return _described_by_its_body(data, parsed) or _as_plain_markdown(data, parsed)
-    return parsed
-
-
-def _described_by_its_body(data: bytes, invalid: Parsed) -> Parsed | None:
-    """Reads a file whose frontmatter lacks only a description. The opening words of its body stand in for that."""
-    if [problem.field for problem in invalid.problems if problem.code] != ["description"]:
-        return None
-    opening = frontmatter.body(text_of(data)).lstrip()[:_OPENING_LENGTH]
+    if parsed.is_valid or name != ENTRY or len(data) > limits.entry_bytes:
+        return parsed
+    opening = _opening(data, parsed)
     if not opening or _STRAY_FIELD.search(opening):
-        return None
-    return _with_description(invalid, opening)
-
-
-def _as_plain_markdown(data: bytes, invalid: Parsed) -> Parsed:
-    """Reads a file that starts with a heading and has no frontmatter. Its opening words are its description."""
-    opening = (as_text(data) or "").lstrip()[:_OPENING_LENGTH]
-    if not re.match(r"#+ +\S", opening) or _STRAY_FIELD.search(opening):
-        return invalid
-    return _with_description(Parsed({}, problems=invalid.problems), opening)
-
-
-def _with_description(invalid: Parsed, opening: str) -> Parsed:
-    """Returns a file that is described by these opening words, with its errors as warnings."""
+        return parsed
     description = one_line(opening_words(opening))[:LONGEST_DESCRIPTION]
-    warnings = [problem._replace(code=None) for problem in invalid.problems]
-    return invalid._replace(values={**invalid.values, "description": description}, problems=warnings)
+    return parsed._replace(values={**parsed.values, "description": description}, is_irregular=True)
+
+
+def _opening(data: bytes, invalid: Parsed) -> str:
+    """Returns the start of the body, if the file has frontmatter with no other error, or starts with a heading."""
+    text = as_text(data) or ""
+    if [problem.field for problem in invalid.problems if problem.code] == ["description"]:
+        return frontmatter.body(text).lstrip()[:_OPENING_LENGTH]
+    opening = text.lstrip()[:_OPENING_LENGTH]
+    return opening if re.match(r"#+ +\S", opening) else ""
 
 
 def opening_words(markdown: str) -> str:
@@ -137,7 +124,7 @@ def read(data: bytes, limits: Limits) -> Parsed:
     if text_in(parsed.values.get("description")):
         return parsed
     hint = "Add a `description:` line that says what the skill does, and when to use it."
-    problem = parsed.problem("description", _NO_DESCRIPTION, hint)
+    problem = parsed.problem("description", "description is missing.", hint)
     return parsed._replace(problems=[*parsed.problems, problem])
 
 
@@ -148,23 +135,21 @@ def build(folder: Folder) -> list[Found]:
     parsed = folder.parsed[manifest]
     values = parsed.values
     name = text_in(values.get("name"))
-    if not parsed.is_valid:
+    description = text_in(values.get("description"))
+    if not description:
         return [folder.broken(name, manifest, parsed.problems)]
-    is_undescribed = any(problem.message == _NO_DESCRIPTION for problem in parsed.problems)
-    is_irregular = is_undescribed or not parsed.lines or frontmatter.COMMENT_FIRST in parsed.problems
-    if is_irregular and _is_inside_a_skill(folder):
+    if parsed.is_irregular and _is_inside_a_skill(folder):
         return [folder.broken(name, manifest, strictly(parsed))]
     extra = mapping_in(values.get("metadata"))
-    description = text_in(values["description"])
     tags = list(dict.fromkeys([*_words(values.get("tags")), *_words(extra.get("tags"))]))
     common = common_metadata(folder.path, manifest, manifest, description, tags)
-    if is_irregular:
+    if parsed.is_irregular:
         common[IRREGULAR] = True
     codex_policy = folder.parsed.get(CODEX_POLICY, _NO_POLICY)
     has_name = bool(slug(name))
     package = folder.package(
         manifest,
-        parsed.problems,
+        [problem._replace(code=None) for problem in parsed.problems],
         name=name if has_name else folder.name,
         description=description,
         entry=manifest,
@@ -235,13 +220,11 @@ def review(folder: Folder, manifest: str) -> list[Problem]:
 
 
 def strictly(parsed: Parsed) -> list[Problem]:
-    """Returns a file's problems, with invalid YAML and a missing description as errors: many agents skip those."""
-    problems = []
-    for problem in parsed.problems:
-        is_invalid_yaml = not problem.code and not problem.field
-        is_error = is_invalid_yaml or problem.message == _NO_DESCRIPTION
-        problems.append(problem._replace(code=Code.MANIFEST_INVALID) if is_error else problem)
-    return problems
+    """Returns a file's problems, with each that is about the whole file as an error: many agents skip such a file."""
+    return [
+        problem if problem.code or problem.field else problem._replace(code=Code.MANIFEST_INVALID)
+        for problem in parsed.problems
+    ]
 
 
 def _has_gpt_name(folder: Folder, parsed: Parsed) -> bool:

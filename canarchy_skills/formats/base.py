@@ -22,6 +22,8 @@ class Parsed(NamedTuple):
     lines: Mapping[str, int] = {}
     """The line of each field, by its dotted path."""
     problems: Sequence[Problem] = ()
+    is_irregular: bool = False
+    """Whether it could be read only by going beyond its format's rules, as some agents do not."""
 
     @property
     def is_valid(self) -> bool:
@@ -39,12 +41,13 @@ class Parsed(NamedTuple):
         return self.problem(field, message, hint, code=None)
 
     def to_json(self) -> list[Any]:
-        return [self.values, self.lines, [problem.to_json() for problem in self.problems]]
+        stored = [self.values, self.lines, [problem.to_json() for problem in self.problems]]
+        return [*stored, True] if self.is_irregular else stored
 
     @classmethod
     def from_json(cls, stored: Sequence[Any]) -> Parsed:
-        values, lines, problems = stored
-        return cls(values=values, lines=lines, problems=[Problem.from_json(problem) for problem in problems])
+        values, lines, problems, *irregular = stored
+        return cls(values, lines, [Problem.from_json(problem) for problem in problems], any(irregular))
 
 
 class Surroundings(Protocol):

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from canarchy_skills.formats.base import Parsed
 from canarchy_skills.model.errors import Code, Problem, did_you_mean
 
-Kind = Literal["text", "flag", "list", "mapping", "any"]
+Shape = Literal["text", "flag", "list", "mapping", "any"]
 
 _KIND_IN_WORDS = {"text": "text", "flag": "true or false", "list": "a list", "mapping": "a mapping of fields"}
 FLAGS = {"true": True, "yes": True, "false": False, "no": False}
@@ -35,7 +35,7 @@ class Rule(NamedTuple):
 class Field(NamedTuple):
     """The shape of one field's value."""
 
-    kind: Kind
+    kind: Shape
     about: str = ""
     required: bool = False
     rule: Rule | None = None

@@ -23,7 +23,7 @@ from canarchy_skills.model.wording import one_line
 _KEY = re.compile(r"""(?m)^["']?(\w[\w.-]*)["']?[ \t]*:""")
 _read_yaml_once = lru_cache(maxsize=1024)(read_yaml)  # The index, the fetch and the audit each read a skill's fields.
 
-COMMENT_FIRST = Problem(None, "a comment comes before the frontmatter.", "Move it below, or agents will find none.")
+_COMMENT_FIRST = Problem(None, "a comment comes before the frontmatter.", "Move it below, or agents will find none.")
 
 
 def body(text: str) -> str:
@@ -47,7 +47,7 @@ def read(text: str, limits: Limits) -> Parsed:
         parsed = parsed._replace(problems=[error.problem._replace(code=None, message=message)])
     parsed = _with_whole_description(parsed, parts.yaml)
     if "<!--" in parts.opening:
-        return parsed._replace(problems=[*parsed.problems, COMMENT_FIRST])
+        return parsed._replace(problems=[*parsed.problems, _COMMENT_FIRST], is_irregular=True)
     return parsed
 
 

@@ -29,11 +29,11 @@ from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import folders_of, parent
 from canarchy_skills.model.protocols import Warn
 
-Policy = Callable[[Path, Copy], Collection[str]]
+EditPolicy = Callable[[Path, Copy], Collection[str]]
 """Returns the paths to write or delete in a folder that exists, or raises."""
 
 
-def write(folder: Path, copy: Copy, policy: Policy) -> None:
+def write(folder: Path, copy: Copy, policy: EditPolicy) -> None:
     """Makes `folder` match a copy, as far as the policy says. A new folder appears whole or not at all."""
     try:
         if os.path.lexists(folder):

@@ -58,7 +58,7 @@ class Copier:
             self.copy(fetched, folder)
         return [replace(fetched, copied_to=folder) for folder, fetched in zip(folders, skills, strict=True)]
 
-    def _policy(self, fetched: Fetched, folder: Path) -> writable.Policy:
+    def _policy(self, fetched: Fetched, folder: Path) -> writable.EditPolicy:
         refuse_writing_through(folder, self._state_dir)
         return partial(writable.refusing_edits, revisions=partial(self._revisions, fetched, folder))
 
