@@ -70,7 +70,6 @@ class Session:
         self.is_alone = False  # Whether it has the cache's lock exclusively.
         self.used_indexes: dict[IndexKey, None] = {}  # A set that keeps its order.
         self._change_settings = change_settings
-        self._is_anonymous = False
         self._cache_lock = ExitStack()
         self._objects: Objects | None = None
         self._store: Store | None = None
@@ -116,8 +115,7 @@ class Session:
             silence_seconds=min(self.limits.silence_seconds, silence_seconds),
         )
         settings = self.settings._replace(limits=limits)
-        inner = Session(settings, self.policy, ignore, ignore, self._change_settings, self.trusted_origins)
-        inner._is_anonymous = True
+        inner = Session(settings, self.policy, ignore, ignore, self._change_settings, self.trusted_origins.anonymous())
         inner._store = self.store
         self.cleanup.enter_context(inner.cleanup)
         return inner
@@ -178,13 +176,11 @@ class Session:
             from canarchy_skills.net.network import Network
 
             self._network = Network(
-                self.limits,
-                self.settings.offline,
+                self.settings,
+                self.trusted_origins,
                 self.progress,
                 self._import_next,
                 lambda source, address: self.policy.check_destination(source, address),
-                self.settings.working_folder,
-                None if self._is_anonymous else self.trusted_origins,
             )
             self.cleanup.callback(self._network.close)
         return self._network

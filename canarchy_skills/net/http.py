@@ -19,7 +19,7 @@ from canarchy_skills.gitconfig.settings import Config
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.net import tls
-from canarchy_skills.net.credentials import Credential, stored_credentials
+from canarchy_skills.net.credentials import stored_credentials
 from canarchy_skills.threads import Task
 
 _HEAD_START_SECONDS = 0.01  # Time for a request to leave, before other work competes with it.
@@ -28,11 +28,13 @@ _SCHEMES = {"http": "http", "https": "https", "socks": "socks5", "socks5": "sock
 _DEFAULT_PORT = 1080  # It is curl's, for an HTTP proxy too.
 
 
-class _Route(NamedTuple):
+class Route(NamedTuple):
     """What requests must have in common to share a pool of connections."""
 
     proxy: str
     proxy_certificates: tls.Certificates
+    may_prompt: bool
+    """Whether the user may be asked for the proxy's password."""
     certificates: tls.Certificates | None
     """None for plain HTTP. Reading certificates is slow, so it waits for the first request that needs them."""
     pinned_key: str
@@ -42,13 +44,10 @@ class _Route(NamedTuple):
 class Client:
     """Sends single requests, from any thread. Redirects, credentials and retries are left to `OriginClient`."""
 
-    def __init__(self, limits: Limits, while_waiting: Callable[[], bool], *, is_anonymous: bool) -> None:
+    def __init__(self, limits: Limits, while_waiting: Callable[[], bool]) -> None:
         self.limits = limits
-        self.shared_credentials: dict[str, Credential] = {}
-        """By `credential_origin`, what was typed into a catalog's address. It serves the entries there."""
         self._while_waiting = while_waiting
-        self._pools: dict[_Route, httpx.Client] = {}
-        self._is_anonymous = is_anonymous
+        self._pools: dict[Route, httpx.Client] = {}
         self._paused_until: dict[str, float] = {}  # By host.
         self._lock = threading.Lock()
 
@@ -57,19 +56,10 @@ class Client:
         with self._lock:
             self._paused_until[host] = max(self._paused_until.get(host, 0), time.monotonic() + seconds)
 
-    def send(self, request: httpx.Request, settings: Config, config: Config) -> httpx.Response:
-        """Returns the response once its headers are here. The caller reads the body, and closes it.
-
-        `settings` are Git's `http.*` for the request, and `config` is all of the user's Git config.
-        """
-        certificates = tls.for_host(settings) if request.url.scheme == "https" else None
-        if certificates and self._is_anonymous:
-            certificates = certificates._replace(client_certificate="", client_key="")
-        pinned_key = settings.text(tls.PINNED_KEY) or ""
-        route = _Route(proxy_address(settings, request.url), tls.for_proxy(settings), certificates, pinned_key)
-        if pinned_key and certificates:
-            check = tls.KeyCheck(pinned_key, request.url.host, is_proxied=bool(route.proxy))
-            request.extensions["trace"] = check
+    def send(self, request: httpx.Request, route: Route, config: Config) -> httpx.Response:
+        """Returns the response once its headers are here. The caller reads the body, and closes it."""
+        if route.pinned_key and route.certificates:
+            request.extensions["trace"] = tls.KeyCheck(route.pinned_key, request.url.host, is_proxied=bool(route.proxy))
         with self._lock:
             if route not in self._pools:
                 self._pools[route] = self._open_pool(route, config)
@@ -88,10 +78,8 @@ class Client:
         for pool in self._pools.values():
             pool.close()
 
-    def _open_pool(self, route: _Route, config: Config) -> httpx.Client:
-        proxy = None
-        if route.proxy:
-            proxy = _open_proxy(route.proxy, config, route.proxy_certificates, may_prompt=not self._is_anonymous)
+    def _open_pool(self, route: Route, config: Config) -> httpx.Client:
+        proxy = _open_proxy(route, config) if route.proxy else None
         context = tls.context(route.certificates, config) if route.certificates else tls.empty_context()
         timeout = httpx.Timeout(self.limits.silence_seconds, connect=self.limits.connect_seconds)
         transport = httpx.HTTPTransport(verify=context, proxy=proxy)
@@ -111,10 +99,11 @@ def proxy_address(settings: Config, url: httpx.URL) -> str:
     return _system_proxy(url)
 
 
-def _open_proxy(address: str, config: Config, certificates: tls.Certificates, *, may_prompt: bool) -> httpx.Proxy:
-    """The proxy at `address`, with its credentials. For a user name alone, the password is looked up."""
+def _open_proxy(route: Route, config: Config) -> httpx.Proxy:
+    """The route's proxy, with its credentials. For a user name alone, the password is looked up."""
+    address = route.proxy.strip()
     try:
-        parts = urlsplit(address.strip() if "://" in address else f"http://{address.strip()}")
+        parts = urlsplit(address if "://" in address else f"http://{address}")
         scheme = _SCHEMES[parts.scheme]
         port = parts.port or (443 if scheme == "https" else _DEFAULT_PORT)
         url = httpx.URL(scheme=scheme, host=parts.hostname or "", port=port)
@@ -124,10 +113,10 @@ def _open_proxy(address: str, config: Config, certificates: tls.Certificates, *,
         raise _bad_proxy_error()
     auth = (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
     if auth and parts.password is None:
-        stored = next(stored_credentials(config, parts.geturl(), [], quietly=not may_prompt, askpass=may_prompt), None)
-        if stored:
+        found = stored_credentials(config, parts.geturl(), [], quietly=not route.may_prompt, askpass=route.may_prompt)
+        if stored := next(found, None):
             auth = (stored.user, stored.password)
-    context = tls.context(certificates, config) if scheme == "https" else None
+    context = tls.context(route.proxy_certificates, config) if scheme == "https" else None
     return httpx.Proxy(url, auth=auth, ssl_context=context)
 
 

@@ -6,22 +6,22 @@ import json
 import threading
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import IO, TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
+from canarchy_skills.config import Settings
 from canarchy_skills.gitconfig.settings import Config, rewrite
 from canarchy_skills.model.address import GITHUB_API, is_ssh
 from canarchy_skills.model.errors import Code, HttpStatusError
-from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.protocols import Progress
 from canarchy_skills.model.source import Source
 from canarchy_skills.net.errors import cache_miss_error, fetch_error
 from canarchy_skills.net.meter import Meter
-from canarchy_skills.net.trust import TrustedOrigins
+from canarchy_skills.net.trust import Trust, TrustedOrigins
 from canarchy_skills.references.web import ReleaseAsset, release_asset
 
 if TYPE_CHECKING:
+    from canarchy_skills.net.credentials import Credential
     from canarchy_skills.net.http import Client
     from canarchy_skills.net.origin import CheckSize, OriginClient
 
@@ -31,46 +31,44 @@ class Network:
 
     `while_waiting` is called again and again while an HTTP answer is awaited, until it returns False.
     `check_destination` raises if a mirror, a redirect or a link may not take a source to an address.
-    Without `trusted` it is anonymous: it looks up no credentials, prompts for none, and does not use SSH.
     """
 
     def __init__(
         self,
-        limits: Limits,
-        offline: bool,
+        settings: Settings,
+        origins: TrustedOrigins,
         progress: Progress,
         while_waiting: Callable[[], bool],
         check_destination: Callable[[Source, str], None],
-        working_folder: Path,
-        trusted: TrustedOrigins | None,
     ) -> None:
         self.check_destination = check_destination
-        self.is_anonymous = trusted is None
-        self.limits = limits
-        self.offline = offline
-        self.progress = progress
+        self.limits = settings.limits
+        self.may_use_ssh = origins.default is not Trust.ANONYMOUS
+        """Whether SSH, which offers the user's keys, may stand in for a source's own address."""
+        self._settings = settings
+        self._origins = origins
+        self._progress = progress
         self._while_waiting = while_waiting
-        self._working_folder = working_folder
         self._client: Client | None = None
         self._git_configs: dict[Source, Config] = {}
-        self._trusted = trusted
+        self._shared_credentials: dict[str, Credential] = {}
         self._lock = threading.Lock()
 
     def start_reading(self, source: Source) -> None:
         """Reports that `source` is about to be read. Offline, it refuses any source but a plain path."""
-        if self.offline and not source.is_path:
+        if self._settings.offline and not source.is_path:
             raise cache_miss_error(source.address)
-        self.progress(f"Reading {source.address}")
+        self._progress(f"Reading {source.address}")
 
     def meter(self, source: Source) -> Meter:
-        return Meter(source.address, self.limits, self.progress)
+        return Meter(source.address, self.limits, self._progress)
 
     def git_config(self, source: Source) -> Config:
         """The settings with which `git clone` would fetch `source`. No repository's config is read."""
         from canarchy_skills.gitconfig.reader import read_users_config  # A cached source needs none of it.
 
         if source not in self._git_configs:
-            self._git_configs[source] = read_users_config(self._working_folder, _spellings(source))
+            self._git_configs[source] = read_users_config(self._settings.working_folder, _spellings(source))
         return self._git_configs[source]
 
     def mirror(self, source: Source) -> str | None:
@@ -78,7 +76,7 @@ class Network:
         for spelling in _spellings(source):
             rewritten = rewrite(self.git_config(source), spelling)
             if rewritten and rewritten != spelling:
-                if self.is_anonymous and is_ssh(rewritten):
+                if is_ssh(rewritten) and not self.may_use_ssh:
                     return None
                 self.check_destination(source, rewritten)
                 return rewritten
@@ -87,19 +85,17 @@ class Network:
     def client_for(self, source: Source, url: str | None = None) -> OriginClient:
         """Returns an HTTP client for `source`, or for its mirror at `url`."""
         # httpx is slow to import, and a local or cached source needs none of it.
+        from canarchy_skills.net.access import Access
         from canarchy_skills.net.http import Client
         from canarchy_skills.net.origin import OriginClient
 
         self.start_reading(source)
         with self._lock:
             if self._client is None:
-                self._client = Client(self.limits, self._while_waiting, is_anonymous=self.is_anonymous)
+                self._client = Client(self.limits, self._while_waiting)
         url = url or source.typed_url or source.url
-        check_address = partial(self.check_destination, source)
-        config = self.git_config(source)
-        meter = self.meter(source)
-        is_git = source.kind == "git"
-        return OriginClient(self._client, url, meter, config, check_address, self._trusted, is_git=is_git)
+        access = Access(source, url, self.git_config(source), self._origins, self._shared_credentials)
+        return OriginClient(self._client, access, self.meter(source), partial(self.check_destination, source))
 
     def download(self, source: Source, client: OriginClient, url: str, file: IO[bytes], check: CheckSize | None) -> str:
         """Fills `file` from `url` with the client of `source`. Returns the base of the file's relative addresses."""
@@ -110,7 +106,7 @@ class Network:
             client.download(url, file, check)
         except HttpStatusError as error:
             # GitHub gives a private release's files only to a browser's session, or through its API.
-            if error.status != 404 or not url.startswith("https://") or not client.has_tried_credentials:
+            if error.status != 404 or not url.startswith("https://") or not client.access.login.has_tried_credentials:
                 raise
             self._download_through_api(source, asset, file, check)
         return url  # The redirects end at a signed address that soon expires, and has no neighbours.

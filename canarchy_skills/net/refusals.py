@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import ssl
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -14,7 +15,7 @@ from canarchy_skills.model.address import origin_of
 from canarchy_skills.model.errors import Code, HostTimeout, HttpStatusError, SkillError
 from canarchy_skills.model.limits import KIB, Limits
 from canarchy_skills.model.wording import command_hint
-from canarchy_skills.net.access import NEEDS_CREDENTIALS
+from canarchy_skills.net.access import MAY_BE_PRIVATE, NEEDS_CREDENTIALS
 from canarchy_skills.net.credentials import credential_origin, how_to_authenticate
 from canarchy_skills.net.errors import fetch_error, silence_error
 
@@ -92,20 +93,17 @@ def connection_error(error: httpx.RequestError, address: str, proxy: str, limits
         return fetch_error(address, error, tls_hint)
     if isinstance(error, httpx.ReadError | httpx.WriteError | httpx.RemoteProtocolError):
         return TransientError(f"the connection broke ({error})")
-    kind = SkillError
-    detail = {}
-    if isinstance(error, httpx.ConnectTimeout):
-        reason = f"no connection after {limits.connect_seconds} s"
-        kind = HostTimeout
-        detail["timeout"] = limits.connect_seconds
-    elif isinstance(error, httpx.TimeoutException):
-        return silence_error(address, limits)
-    else:
-        reason = str(error)
+    hint = ""
+    failed = ""
     if proxy and isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
         hint = f"{PROXY_HINT} --offline uses what is cached."
-        return fetch_error(address, f"connecting through the proxy failed ({reason})", hint, kind, **detail)
-    return fetch_error(address, reason, "", kind, **detail)
+        failed = "connecting through the proxy failed: "
+    if isinstance(error, httpx.ConnectTimeout):
+        seconds = limits.connect_seconds
+        return fetch_error(address, f"{failed}no connection after {seconds} s", hint, HostTimeout, timeout=seconds)
+    if isinstance(error, httpx.TimeoutException):
+        return silence_error(address, limits)
+    return fetch_error(address, f"{failed}{error}", hint)
 
 
 def explanation_in(response: httpx.Response, chunks: Iterable[bytes]) -> str:
@@ -130,13 +128,16 @@ def explanation_in(response: httpx.Response, chunks: Iterable[bytes]) -> str:
 
 def _tls_hint(error: Exception, proxy: str) -> str:
     """What to do about a TLS error, or "" for any other."""
-    if "CERTIFICATE_VERIFY_FAILED" in str(error):
+    cause: BaseException | None = error
+    while cause and not isinstance(cause, ssl.SSLError):
+        cause = cause.__cause__ or cause.__context__
+    if isinstance(cause, ssl.SSLCertVerificationError):
         hint = (
             "For a company's own CA, set SSL_CERT_FILE or Git's http.sslCAInfo to its certificate. "
             "Checks cannot be switched off."
         )
         for_proxy = "The proxy's own CA certificate goes in http.proxySSLCAInfo."
-    elif "_ALERT_" in str(error):
+    elif "_ALERT_" in str(getattr(cause, "reason", "")):  # OpenSSL has a code for each alert that a peer may send.
         hint = "If the host wants a client certificate, name it in Git's http.sslCert and http.sslKey."
         for_proxy = "One for the proxy goes in http.proxySSLCert and http.proxySSLKey."
     else:
@@ -145,7 +146,7 @@ def _tls_hint(error: Exception, proxy: str) -> str:
 
 
 def _status_hint(response: httpx.Response, source_url: str) -> str:
-    if response.status_code not in (*NEEDS_CREDENTIALS, 403, 404):
+    if response.status_code not in MAY_BE_PRIVATE:
         return "Check the address."
     origin = credential_origin(str(response.url))
     if httpx.URL(origin).netloc != httpx.URL(credential_origin(source_url)).netloc:

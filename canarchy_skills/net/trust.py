@@ -1,7 +1,8 @@
-"""Decides which origins get unscoped credentials: an `http.extraHeader` with no URL, and askpass answers.
+"""How far each origin is trusted. `net/access.py` says what a request carries at each level.
 
-Those are the same for every host, so an origin gets them only if the user chose it. How a source was reached plays
-no part: whatever a catalog, a submodule or a project's files name is untrusted, unless the user chose it too.
+Unscoped credentials are an `http.extraHeader` with no URL, and askpass answers. Those are the same for every host, so
+an origin gets them only if the user chose it. How a source was reached plays no part: whatever a catalog, a submodule
+or a project's files name is untrusted, unless the user chose it too.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from enum import Enum, auto
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -29,18 +31,35 @@ if TYPE_CHECKING:
 _QUESTION = "This host asks for credentials, and you never named it. Send it your http.extraHeader or askpass answers?"
 
 
+class Trust(Enum):
+    """Which of the user's credentials an origin may get."""
+
+    ANONYMOUS = auto()
+    """No credential is looked up or prompted for, and neither a client certificate nor SSH is used."""
+    SCOPED = auto()
+    """Those that are stored for that origin."""
+    FULL = auto()
+    """The unscoped ones too."""
+
+
 class TrustedOrigins:
     """The origins that the user typed, agreed to or configured, and that of the Git remote of `project`.
 
     `chosen` has those that this process has added, for when the state folder cannot be written.
+    `default` is the trust in every other origin.
     """
 
-    def __init__(self, settings: Settings, project: Path, chosen: set[str]) -> None:
+    def __init__(self, settings: Settings, project: Path, chosen: set[str], default: Trust = Trust.SCOPED) -> None:
+        self.default = default
         self._settings = settings
         self._project = project
         self._chosen = chosen
         self._agrees: Callable[[str], bool] = lambda origin: False
         self._asking = threading.Lock()
+
+    def anonymous(self) -> TrustedOrigins:
+        """Returns the trust for a session in which every origin, chosen or not, is `Trust.ANONYMOUS`."""
+        return TrustedOrigins(self._settings, self._project, set(), Trust.ANONYMOUS)
 
     def add_typed(self, reference: str) -> None:
         """Trusts, from now on, the origin of a reference that the user typed.
@@ -54,12 +73,19 @@ class TrustedOrigins:
         if not is_pasted:
             self._add(ref.source.origin)
 
-    def includes(self, url: str, git_config: Config) -> bool:
-        """Whether the source at `url`, which is about to be contacted, is trusted. One that is not is remembered."""
-        is_trusted = self._is_trusted(origin_of(url), git_config)
-        if not is_trusted:
-            _touch(self._indirect_record(url))
-        return is_trusted
+    def trust_in(self, url: str, git_config: Config) -> Trust:
+        """Returns the trust in the origin of a repository."""
+        origin = origin_of(url)
+        if self.default is Trust.ANONYMOUS or not origin:
+            return self.default
+        if origin in self._chosen or os.path.exists(self._record(origin)):
+            return Trust.FULL
+        is_configured = origin in self._providers or origin in _mirrors(git_config) or origin == self._remote
+        return Trust.FULL if is_configured else self.default
+
+    def record_indirect(self, url: str) -> None:
+        """Records that a repository is contacted though the user never chose its origin. See `add_typed`."""
+        _touch(self._indirect_record(url))
 
     @contextmanager
     def asking(self, confirm: Confirm, warn: Warn, *, dry_run: bool) -> Iterator[None]:
@@ -85,13 +111,6 @@ class TrustedOrigins:
         origin = origin_of(url)
         with self._asking:
             return origin is not None and (origin in self._chosen or self._agrees(origin))
-
-    def _is_trusted(self, origin: str | None, git_config: Config) -> bool:
-        if not origin:
-            return False
-        if origin in self._chosen or os.path.exists(self._record(origin)):
-            return True
-        return origin in self._providers or origin in _mirrors(git_config) or origin == self._remote
 
     def _add(self, origin: str) -> None:
         self._chosen.add(origin)

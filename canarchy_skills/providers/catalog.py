@@ -62,7 +62,7 @@ class CatalogBackend(stored.StoredBackend):
             check_size(path.stat().st_size)
             return _parse(path.read_bytes(), str(self._source.path), limits)
         client = self._network.client_for(self._source)
-        client.share_credential()
+        client.access.share_credential()
 
         def download(address: str) -> Catalog:
             body = BytesIO()

@@ -6,6 +6,7 @@ requests are written here. None carries a `have`: with one, a request for blobs 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Protocol, TypeVar
@@ -37,6 +38,22 @@ class ProtocolError(Exception):
 
 class RefusedError(Exception):
     """The host will not do what was asked."""
+
+
+class FilterRefusedError(RefusedError):
+    """The host offers filters, but not the one that was asked for."""
+
+
+class RateLimitedError(RefusedError):
+    """The host is limiting requests."""
+
+
+def _refusal(reason: str) -> RefusedError:
+    """Returns the error for an error packet. The protocol has no codes, so this is where a host's text gets a type."""
+    # GitHub's words are "temporarily limiting some unauthenticated downloads".
+    if re.search(r"(?i)temporarily limiting|unauthenticated|rate.?limit|too many requests", reason):
+        return RateLimitedError(reason)
+    return FilterRefusedError(reason) if "filter" in reason else RefusedError(reason)
 
 
 class Transport(Protocol):
@@ -86,7 +103,7 @@ class _PacketReader:
         data = self._take(length - _LENGTH_BYTES)
         if data.startswith((b"ERR ", _ERROR_BAND)):
             reason = data.removeprefix(b"ERR ")[:500].decode(errors="replace")
-            raise RefusedError(reason.strip("\3\0\n "))
+            raise _refusal(reason.strip("\3\0\n "))
         return data
 
     def lines(self) -> Iterator[str]:

@@ -24,7 +24,7 @@ from canarchy_skills.net.programs import environment
 from canarchy_skills.net.refusals import LFS_MEDIA_TYPE, WrongGuessError
 from canarchy_skills.providers.git.objects import BRANCHES_AND_TAGS, Object, OnObject
 from canarchy_skills.providers.git.pack import Unpacked
-from canarchy_skills.providers.git.protocol import ProtocolError, RefusedError, UploadPackClient
+from canarchy_skills.providers.git.protocol import FilterRefusedError, ProtocolError, RefusedError, UploadPackClient
 from canarchy_skills.providers.git.transports import HttpTransport, SshTransport, github_over_ssh, transport_for
 
 T = TypeVar("T")
@@ -311,8 +311,8 @@ class RemoteRepository:
         """Fetches one pack, and returns the commits in it. A filter that is refused gives way to a wider one."""
         try:
             return self._ask(lambda: self._fetch_pack(request))
-        except RefusedError as refusal:
-            if not request.filter or "filter" not in str(refusal):
+        except FilterRefusedError:
+            if not request.filter:
                 raise
         return self._fetch(request._replace(filter=_WIDER_FILTER[request.filter]))
 

@@ -29,7 +29,14 @@ from canarchy_skills.net.network import Network
 from canarchy_skills.net.origin import OriginClient, Response
 from canarchy_skills.net.programs import environment, may_prompt, shell_command, words_of
 from canarchy_skills.net.refusals import ThrottledError, TransientError, WrongGuessError
-from canarchy_skills.providers.git.protocol import Consume, ProtocolError, RefusedError, Transport, encode_packet
+from canarchy_skills.providers.git.protocol import (
+    Consume,
+    ProtocolError,
+    RateLimitedError,
+    RefusedError,
+    Transport,
+    encode_packet,
+)
 from canarchy_skills.threads import Task
 
 T = TypeVar("T")
@@ -37,8 +44,6 @@ T = TypeVar("T")
 _DAEMON_PORT = 9418
 _PROMPT_SECONDS = 600
 _FALLBACK_CONNECT_SECONDS = 5  # Many firewalls drop SSH in silence, and the address may just be mistyped.
-# GitHub's words are "temporarily limiting some unauthenticated downloads".
-_THROTTLED = r"(?i)temporarily limiting|unauthenticated|rate.?limit|too many requests"
 _OTHER_KINDS_HINT = (
     "It was tried as a Git repository. If it is a file, put `archive+` or `catalog+` before the address, "
     "with any query kept."
@@ -61,7 +66,7 @@ def transport_for(source: Source, mirror: str | None, network: Network) -> Trans
 
 def github_over_ssh(source: Source, network: Network) -> Transport | None:
     """The transport for a user whose only credential for GitHub is an SSH key, if `source` is there and has none."""
-    if not source.address.startswith("github:") or source.typed_url or network.is_anonymous:
+    if not source.address.startswith("github:") or source.typed_url or not network.may_use_ssh:
         return None
     url = f"git@{GITHUB}:{source.address.removeprefix('github:')}.git"
     config = network.git_config(Source("git", url))  # An `includeIf` may choose the key by this address.
@@ -139,11 +144,10 @@ class HttpTransport:
             result = consume(response.chunks)
         except ProtocolError as error:
             raise TransientError(error) from None
+        except RateLimitedError as error:  # Taken for a refusal, this would make us ask for more.
+            raise ThrottledError(self.client.sanitized(str(error))) from None
         except RefusedError as error:
-            reason = self.client.sanitized(str(error))
-            if re.search(_THROTTLED, reason):  # Taken for a refusal, this would make us ask for more.
-                raise ThrottledError(reason) from None
-            raise RefusedError(reason) from None
+            raise type(error)(self.client.sanitized(str(error))) from None
         for _ in response.chunks:  # Only a response that was read to its end leaves the connection usable.
             pass
         return result
