@@ -68,7 +68,7 @@ def require_unchanged(state: State, new: Lock) -> None:
         entry = new[name]
         if old != entry and not _is_from_earlier_release(old, entry):
             changed.add(name)
-    changed |= state.locked_follows ^ {follow.label for follow in state.manifest.follows}
+    changed |= state.manifest.listed ^ {follow.label for follow in state.manifest.follows}
     if changed:
         raise stale_error(state.workspace, sorted(changed))
 

@@ -17,7 +17,7 @@ from canarchy_skills.updates import edits
 def with_patch(session: ProjectSession, goal: Goal, skill: ResolvedSkill) -> ResolvedSkill:
     """Returns a required skill with the patch that skills.toml names."""
     name = skill.entry.name
-    path = goal.requirements[name].patch
+    path = goal.manifest.skills[name].patch
     require_pinned(skill.entry)
     patch = goal.new_patches.get(name) or patch_files.read(session.workspace, path, session.limits)
     if goal.frozen and patch.sha256 != session.state.lock[name].patch_sha256:

@@ -5,7 +5,7 @@ Each step gives a `SkillFailure` for every skill that it fails for, and the othe
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import TypeVar
 
 from canarchy_skills.model.errors import Failures, Fault, PartialFailure, SkillError
@@ -16,8 +16,7 @@ from canarchy_skills.project.failures import SkillFailure, raise_if_any
 from canarchy_skills.project.install.changes import Changes, Options
 from canarchy_skills.project.install.commit import commit
 from canarchy_skills.project.install.installation import Installation, plan_installation
-from canarchy_skills.project.install.ownership import Comparisons
-from canarchy_skills.project.install.proposal import Proposal, failed_checks, preserving, propose, to_review
+from canarchy_skills.project.install.proposal import Proposal, failed_checks, propose, to_review
 from canarchy_skills.project.install.wanted import Target
 from canarchy_skills.project.pruning import faults_of, prune
 from canarchy_skills.project.resolution import Goal, Resolution
@@ -39,37 +38,36 @@ class Pipeline:
     """One command's run. Creating it resolves the goal, and a command that only reads stops there or after `plan`."""
 
     def __init__(self, session: ProjectSession, goal: Goal) -> None:
-        state = session.state
-        self._state = state
         self._session = session
-        self._goal = goal
         self._resolver = Resolver(session, goal)
-        self._comparisons: Comparisons = {}
         self._incoming: list[Change] = []
         """The changes that the user is told of, less those that have failed or been refused since."""
         skills, failures = self._resolver.resolve()
-        self.resolution = Resolution.of(skills, goal.skipped, state.lock)
+        self.resolution = Resolution.of(session.state, goal, skills, goal.skipped)
         self.skip(failures)
         if goal.frozen:
-            lock_check.require_unchanged(state, self.resolution.lock)
+            lock_check.require_unchanged(session.state, self.resolution.lock)
 
     def skip(self, failures: Collection[SkillFailure]) -> None:
         """Goes on without these skills and their dependents, or with their pins if an update is what failed."""
+        state = self._session.state
         while failures:
-            pruned = prune(self._state, self._goal, self.resolution, failures)
-            self._goal = self._goal.keeping(pruned.skipped)
+            pruned = prune(state, self.resolution, failures)
             self._incoming = [change for change in self._incoming if change.name in pruned.skills]
             skills, failures = self._resolver.fall_back(pruned)
-            self.resolution = Resolution.of(skills, pruned.skipped, self._state.lock, pruned.causes)
+            self.resolution = Resolution.of(state, pruned.goal, skills, pruned.skipped, pruned.causes)
 
     def plan(self) -> Installation:
-        """Returns the steps that install the skills which can be planned."""
+        """Returns the steps that install the skills which can be planned.
+
+        After a skip, only a skill that has fallen back on its pin is laid out and compared again.
+        """
         while True:
-            target = Target(self._session, self._goal.manifest, self.resolution, self._goal.linking)
+            target = Target(self._session, self.resolution)
             if target.failures:
                 self.skip(target.failures.items())
                 continue
-            installation = plan_installation(self._session, target, self._comparisons)
+            installation = plan_installation(self._session, target)
             if not installation.failures:
                 return installation
             self.skip(installation.failures)
@@ -90,25 +88,24 @@ class Pipeline:
         for change in self._incoming:
             review.warn_of_gains(change, self._session.warn, command)
         self._warn_of_links(proposal, about)
-        return commit(self._session, self._goal, proposal, dry_run=options.dry_run)
+        return commit(self._session, proposal, dry_run=options.dry_run)
 
     def faults(self) -> list[Fault]:
         """Returns what has failed so far, as it is reported."""
-        return [*self._goal.faults, *faults_of(self._state, self._goal, self.resolution)]
+        return faults_of(self._session.state, self.resolution)
 
-    def finish(self, result: T, earlier: Sequence[Fault] = ()) -> T:
-        """Returns the command's result. If any skill failed, here or `earlier`, raises `PartialFailure` with it."""
-        if faults := [*earlier, *self.faults()]:
+    def finish(self, result: T) -> T:
+        """Returns the command's result or, if any skill failed, raises `PartialFailure` with it."""
+        if faults := self.faults():
             raise PartialFailure(faults, result)
         return result
 
     def _checked(self, options: Options, about: Collection[str] | None) -> Proposal:
         """Returns the change for the skills that pass every check."""
+        goal = self.resolution.goal
         while True:
             installation = self.plan()
-            goal = self._goal  # Planning may have changed it.
-            proposal = propose(self._session, goal.manifest, self.resolution, installation, about, goal.linking)
-            proposal = preserving(proposal, goal.adopted)
+            proposal = propose(self._session, self.resolution, installation, about)
             failures = failed_checks(self._session.workspace, proposal.installation, force=options.force)
             if not failures:
                 return proposal
@@ -119,8 +116,8 @@ class Pipeline:
     def _warn_of_links(self, proposal: Proposal, about: Collection[str] | None) -> None:
         """Says which of the skills that the command is about stay linked."""
         changed = {skill.name for skill in proposal.skills}
-        for name, link in self._state.links.items():
-            if name not in self._goal.linking and (about is None or name in changed):
+        for name, link in self.resolution.standing_links.items():
+            if about is None or name in changed:
                 fetched = self._session.linked(link)
                 problem = f" It cannot be read: {fetched.message}" if isinstance(fetched, SkillError) else ""
                 unlink = self._session.workspace.command("unlink", name)
@@ -149,6 +146,6 @@ class Pipeline:
     def _is_unasked(self, change: Change) -> bool:
         """Whether a change brings a dependency that skills.toml does not name, and that is no starter skill."""
         entry = self.resolution.lock[change.name]
-        is_recorded = self._state.manifest.dependencies.get(entry.name) == entry.ref
-        is_named = entry.name in self._goal.requirements or is_recorded
+        is_recorded = self._session.state.manifest.dependencies.get(entry.name) == entry.ref
+        is_named = entry.name in self.resolution.manifest.skills or is_recorded
         return not change.old and not is_named and entry.source_ref != STARTER

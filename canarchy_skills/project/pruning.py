@@ -11,114 +11,118 @@ from dataclasses import replace
 from canarchy_skills.model.errors import Code, Fault, HttpStatusError, SkillError
 from canarchy_skills.project.failures import LocalEdits, SkillFailure, identity, raise_if_any, with_skill_names
 from canarchy_skills.project.files import lockfile
-from canarchy_skills.project.resolution import Cause, Goal, Resolution, ResolvedSkills, to_lock
+from canarchy_skills.project.resolution import Cause, Goal, Resolution, Role, to_lock
 from canarchy_skills.project.state import State
 from canarchy_skills.updates.review import ConsentRequired
 
 
-def prune(state: State, goal: Goal, resolution: Resolution, failures: Collection[SkillFailure]) -> Resolution:
+def prune(state: State, resolution: Resolution, failures: Collection[SkillFailure]) -> Resolution:
     """Returns the resolution without the results that these failures invalidate. It reads and fetches nothing.
 
     What is neither resolved nor skipped afterwards must fall back on its pin. Raises if an essential skill is affected.
     """
-    causes = _causes(state, goal, resolution, failures)
+    goal = resolution.goal
+    causes = _causes(state, resolution, failures)
     raise_if_any(cause.error for cause in causes if _is_fatal(goal, cause))
     failed = {cause.name for cause in causes}
-    is_nothing_added = goal.essential and resolution.skipped.union(failed).issuperset(goal.essential)
+    is_nothing_added = goal.roles and resolution.skipped.union(failed).issuperset(goal.roles)
     if is_nothing_added or resolution.skipped.issuperset(failed):
         raise_if_any(cause.error for cause in [*resolution.causes, *causes])
 
     affected_earlier = resolution.affected
     skipped = set(resolution.skipped)
     for cause in causes:
-        if cause.name in affected_earlier or not _may_fall_back(goal, resolution, cause):
+        if cause.name in affected_earlier or not _may_fall_back(resolution, cause):
             skipped |= cause.affected
     # A skill is reported once, for the first step that failed.
     new_causes = [cause for cause in causes if cause.name not in affected_earlier]
 
     affected = affected_earlier.union(*(cause.affected for cause in new_causes))
     updated = {name for name, skill in resolution.skills.items() if name in affected and skill.is_fresh}
-    invalid = skipped | failed | updated | _moved_dependencies(state, goal, resolution.skills, affected)
+    invalid = skipped | failed | updated | _moved_dependencies(state, resolution, affected)
     valid = {name: skill for name, skill in resolution.skills.items() if name not in invalid}
-    needed = {name: valid[name] for name in lockfile.reachable(to_lock(valid), goal.requirements)}
-    return Resolution.of(needed, skipped, state.lock, [*resolution.causes, *new_causes])
+    needed = {name: valid[name] for name in lockfile.reachable(to_lock(valid), resolution.manifest.skills)}
+    return Resolution.of(state, goal, needed, skipped, [*resolution.causes, *new_causes])
 
 
-def _causes(state: State, goal: Goal, resolution: Resolution, failures: Collection[SkillFailure]) -> list[Cause]:
+def _causes(state: State, resolution: Resolution, failures: Collection[SkillFailure]) -> list[Cause]:
     """Returns each failure with the skills that depend on its skill, in the old lock or in the new."""
-    old_edges = lockfile.dependents({name: entry for name, entry in state.lock.items() if name not in goal.leaving})
+    staying = {name: entry for name, entry in state.lock.items() if name not in resolution.goal.leaving}
+    old_edges = lockfile.dependents(staying)
     new_edges = lockfile.dependents(to_lock(resolution.skills))
     causes = []
     for name, error in failures:
         affected = lockfile.with_dependents(old_edges, [name])
         # A new dependent of a requirement that could not be resolved was never given its update, so its pin will do.
-        if name in resolution.skills or name not in goal.requirements:
+        if name in resolution.skills or name not in resolution.manifest.skills:
             affected = lockfile.with_dependents(new_edges, affected)
         causes.append(Cause(name, error, frozenset(affected)))
     return causes
 
 
 def _is_fatal(goal: Goal, cause: Cause) -> bool:
-    if goal.listed:  # One skill must not keep a project from following its source.
-        return False
-    required = cause.affected.difference(goal.adopted)
-    return not _is_left_out(goal, cause) and not required.isdisjoint(goal.essential)
+    is_needed = any(goal.roles.get(name) in (Role.ESSENTIAL, Role.ONE_OF_MANY) for name in cause.affected)
+    return is_needed and not _is_left_out(goal, cause)
 
 
 def _is_left_out(goal: Goal, cause: Cause) -> bool:
     """Whether this is one of many additions, which has the user's files in its way."""
-    return goal.skips_occupied and cause.name in goal.essential and isinstance(cause.error, LocalEdits)
+    return goal.roles.get(cause.name) in (Role.ONE_OF_MANY, Role.FOLLOWED) and isinstance(cause.error, LocalEdits)
 
 
-def _may_fall_back(goal: Goal, resolution: Resolution, cause: Cause) -> bool:
+def _may_fall_back(resolution: Resolution, cause: Cause) -> bool:
     """Whether an update caused the failure, so that the old pins may not meet it. They would meet the same edits."""
-    if not goal.update or isinstance(cause.error, LocalEdits):
+    if not resolution.goal.update or isinstance(cause.error, LocalEdits):
         return False
-    if cause.name in goal.update:
+    if cause.name in resolution.goal.update:
         return True
     resolved = resolution.skills.keys() & lockfile.reachable(resolution.lock, [cause.name])
     return cause.name in resolved and any(resolution.skills[name].is_fresh for name in resolved)
 
 
-def _moved_dependencies(state: State, goal: Goal, skills: ResolvedSkills, affected: Collection[str]) -> set[str]:
+def _moved_dependencies(state: State, resolution: Resolution, affected: Collection[str]) -> set[str]:
     """Returns the locked dependencies that would change under skills which stay as they are."""
+    skills = resolution.skills
     needed = [dependency for name in affected if name in state.lock for dependency in state.lock[name].dependencies]
-    dependencies = lockfile.reachable(state.lock, needed, without=goal.requirements)
+    dependencies = lockfile.reachable(state.lock, needed, without=resolution.manifest.skills)
     return {name for name in skills.keys() & dependencies if skills[name].entry.sha256 != state.lock[name].sha256}
 
 
-def faults_of(state: State, goal: Goal, resolution: Resolution) -> list[Fault]:
+def faults_of(state: State, resolution: Resolution) -> list[Fault]:
     """Returns each distinct fault once, with the skills that it affected and the command that fixes it."""
-    faults: list[Fault] = []
+    goal = resolution.goal
+    faults = list(goal.faults)
     by_fault: dict[tuple[str, ...], tuple[Fault, SkillError, set[str]]] = {}
     for cause in resolution.causes:
-        if _is_left_out(goal, cause):
-            for fault in cause.error.faults:  # Its path names the skill, but not those that depend on it.
-                faults.append(with_skill_names(fault, sorted(cause.affected)) if len(cause.affected) > 1 else fault)
-            continue
         for fault in cause.error.faults:
-            _, _, names = by_fault.setdefault(identity(fault), (fault, cause.error, set()))
-            names.update(cause.affected)
+            if _is_left_out(goal, cause):  # Its path names the skill, but not those that depend on it.
+                faults.append(with_skill_names(fault, sorted(cause.affected)) if len(cause.affected) > 1 else fault)
+            else:
+                _, _, names = by_fault.setdefault(identity(fault), (fault, cause.error, set()))
+                names.update(cause.affected)
     for fault, error, names in by_fault.values():
-        if not names.isdisjoint(goal.adopted):  # They stay unmanaged, so no other command would fix them.
-            faults.append(with_skill_names(fault, sorted(names)))
-            continue
-        hint = _hint(state, goal, resolution, error, sorted(names)) or fault.hint
+        hint = _hint(state, resolution, error, sorted(names)) or fault.hint
         faults.append(with_skill_names(replace(fault, hint=hint), sorted(names)))
     return faults
 
 
-def _hint(state: State, goal: Goal, resolution: Resolution, error: SkillError, names: Sequence[str]) -> str:
+def _hint(state: State, resolution: Resolution, error: SkillError, names: Sequence[str]) -> str:
     """Returns the hint with the command that fixes an error, or nothing if its own hint is better."""
+    goal = resolution.goal
+    if Role.ADOPTED in map(goal.roles.get, names):  # They stay unmanaged, so no other command would fix them.
+        return ""
     command = state.workspace.command
-    named = [name for name in names if name in goal.requirements]
+    required = resolution.manifest.skills
+    gone = state.no_longer_followed(goal.manifest).intersection(names)
+    named = [name for name in names if name in required]
     locked = [name for name in named if name in state.lock]
-    updating = [name for name in named if (goal.update and name in locked) or goal.requirements[name].is_followed]
-    again = ["update", *updating] if updating and (goal.update or goal.listed) else ["sync"]
-    if goal.frozen:
-        again = ["sync", "--locked"]
+    again = ["sync", "--locked"] if goal.frozen else ["sync"]
+    # `sync` moves no pin, and does not look for the skills that are new in a followed source or gone from it.
+    new = [name for name in named if required[name].is_followed and name not in locked]
+    if updating := sorted({*(locked if goal.update else ()), *new, *gone}):
+        again = ["update", *updating]
     if isinstance(error, LocalEdits) and not error.can_be_kept:
-        outcome = "replace it" if goal.gone.keys().isdisjoint(names) else "remove it, as its source offers it no more"
+        outcome = "remove it, as its source offers it no more" if gone else "replace it"
         return f"Run {command(*again, '--force')} to back up that folder and {outcome}."
     if error.code == Code.CONFIRMATION_REQUIRED:
         advice = error.advice if isinstance(error, ConsentRequired) else error.hint

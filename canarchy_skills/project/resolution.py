@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from enum import Enum, auto
 from functools import cache, partial
 from typing import NamedTuple, Self
 
@@ -15,60 +16,58 @@ from canarchy_skills.model.revision import BRANCHES, TAGS
 from canarchy_skills.model.text import without_hidden
 from canarchy_skills.model.wording import one_line
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, entries_for
-from canarchy_skills.project.files.manifest import ProjectManifest, Requirement
+from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.session import ProjectSession
+from canarchy_skills.project.state import State
 from canarchy_skills.updates.change import Change, PinnedVersion, Reason
 
 
-class Goal(NamedTuple):
-    """The manifest as a command has edited it, and what the command wants done with its pins and patches."""
+class Role(Enum):
+    """What it means for a command if a skill that it was given fails, or a dependency of that skill does."""
 
+    ESSENTIAL = auto()
+    """The whole command fails."""
+    ONE_OF_MANY = auto()
+    """The same, except that the skill is left out if the user's files are in its folder."""
+    FOLLOWED = auto()
+    """It is left out. One skill must not keep a project from following its source."""
+    ADOPTED = auto()
+    """It stays unmanaged. If it does not fail, none of its files is rewritten."""
+
+
+class Goal(NamedTuple):
+    """What a command wants: what the project is to be, which pins may move, and which failures end the command."""
+
+    # What the project is to be
     manifest: ProjectManifest
+    new_patches: Mapping[str, Patch] = {}
+    """By skill, the patches to use in place of the project's files."""
+    linking: Mapping[str, Link | None] = {}
+    """The links to make, by installed name. None ends one."""
+
+    # The pins. Any other stays, if it still satisfies the manifest.
     added: Mapping[str, Fetched] = {}
     """The skills to lock just as they were fetched."""
     update: Collection[str] = ()
     """The skills to look up again."""
+    patches_win: bool = False
+    """Whether a patch's lines stay where they clash with an update's."""
     skipped: Collection[str] = ()
     """The skills not to resolve, nor anything that only they need."""
     frozen: bool = False
     """Whether any change to the lock is an error."""
-    new_patches: Mapping[str, Patch] = {}
-    """By skill, the patches to use in place of the project's files."""
-    patches_win: bool = False
-    """Whether a patch's lines stay where they clash with an update's."""
-    essential: Collection[str] = ()
-    """The skills whose failure, or that of a dependency, fails the whole command."""
-    skips_occupied: bool = False
-    """Whether an essential skill is left out if the user's files are in its folder."""
-    adopted: Collection[str] = ()
-    """The essential skills that are taken over: each is left out if it fails, and none of its files is rewritten."""
+
+    # Failures. Any other skill that fails is skipped.
+    roles: Mapping[str, Role] = {}
+    """The skills that the command was given. It fails if none of them is left."""
     leaving: Collection[str] = ()
     """The skills that are being uninstalled, all or none."""
-    linking: Mapping[str, Link | None] = {}
-    """The links to make, by installed name. None ends one."""
-    listed: Collection[str] = ()
-    """The labels of the followed sources whose skills this command has listed."""
-    gone: Mapping[str, Requirement] = {}
-    """The followed skills that their sources no longer offer. Each is removed, unless it is skipped."""
     faults: Sequence[Fault] = ()
-    """The errors from listing followed sources, and from their new skills."""
+    """What has failed before the goal was complete, such as the listing of a followed source."""
 
-    @property
-    def requirements(self) -> Mapping[str, Requirement]:
-        return self.manifest.skills
 
-    def without(self, gone: Collection[str]) -> Goal:
-        """Returns the goal with these followed skills gone. Any lines of theirs stay until the commit."""
-        skills = {name: requirement for name, requirement in self.requirements.items() if name not in gone}
-        removed = {name: self.requirements[name] for name in gone}
-        return self._replace(manifest=self.manifest._replace(skills=skills), gone={**self.gone, **removed})
-
-    def keeping(self, names: Collection[str]) -> Goal:
-        """Undoes `without` for these skills."""
-        kept = {name: requirement for name, requirement in self.gone.items() if name in names}
-        if not kept:
-            return self
-        return self._replace(manifest=self.manifest._replace(skills={**kept, **self.requirements}))
+def essential(names: Iterable[str]) -> dict[str, Role]:
+    return dict.fromkeys(names, Role.ESSENTIAL)
 
 
 class ResolvedSkill(NamedTuple):
@@ -95,17 +94,32 @@ class Cause(NamedTuple):
 
 
 class Resolution(NamedTuple):
-    """The skills that were resolved, those that were skipped, the lock that has both, and the failures so far."""
+    """What a goal has come to so far: the skills that are resolved or skipped, and the project that has both."""
 
+    goal: Goal
     skills: ResolvedSkills
     skipped: frozenset[str]
-    lock: Lock
     causes: Sequence[Cause]
+    manifest: ProjectManifest
+    lock: Lock
+    links: Mapping[str, Link]
 
     @classmethod
-    def of(cls, skills: ResolvedSkills, skipped: Collection[str], old_lock: Lock, causes: Sequence[Cause] = ()) -> Self:
-        """The skipped skills, and their dependencies, keep their entries in `old_lock`."""
-        return cls(skills, frozenset(skipped), {**entries_for(old_lock, skipped), **to_lock(skills)}, causes)
+    def of(
+        cls, state: State, goal: Goal, skills: ResolvedSkills, skipped: Collection[str], causes: Sequence[Cause] = ()
+    ) -> Self:
+        """A skipped skill keeps its lock entry and those of its dependencies. If it was followed, it still is."""
+        still_followed = state.no_longer_followed(goal.manifest).intersection(skipped)
+        kept = {name: state.manifest.skills[name] for name in sorted(still_followed)}
+        manifest = goal.manifest._replace(skills={**kept, **goal.manifest.skills})
+        lock = {**entries_for(state.lock, skipped), **to_lock(skills)}
+        links = {name: link for name, link in {**state.links, **goal.linking}.items() if link}
+        return cls(goal, skills, frozenset(skipped), causes, manifest, lock, links)
+
+    @property
+    def standing_links(self) -> dict[str, Link]:
+        """The links that the command neither makes nor ends."""
+        return {name: link for name, link in self.links.items() if name not in self.goal.linking}
 
     @property
     def affected(self) -> set[str]:

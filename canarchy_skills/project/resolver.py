@@ -43,7 +43,7 @@ class Resolver:
         self._workspace = session.workspace
         self._old_lock = session.state.lock
         self._goal = goal
-        self._requirements = goal.requirements
+        self._requirements = goal.manifest.skills
         self._is_falling_back = False
         self._may_stay = self._requirements_but({*goal.added, *goal.skipped})
         satisfied, self._failures = lock_check.satisfied_entries(session, self._may_stay, moving=goal.added)

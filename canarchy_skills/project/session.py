@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain
 
+from canarchy_skills.install.comparison import Comparison
+from canarchy_skills.install.layout import Layout, lay_out
 from canarchy_skills.install.link_records import Link
 from canarchy_skills.library.fetch import Request, fetch_all, fetch_each, policy_refusal
 from canarchy_skills.library.fetched import Fetched
@@ -34,6 +36,9 @@ class ProjectSession:
         self.library = library
         self.warn = library.warn
         self.approvals = approvals
+        self.comparisons: dict[Hashable, Comparison | None] = {}
+        """The folders that this command has read, by path and by what each was compared with."""
+        self._layouts: dict[Hashable, Layout] = {}
         self._linked: dict[Link, Fetched | SkillError] = {}
 
     def reference(self, text: str) -> Reference:
@@ -70,6 +75,13 @@ class ProjectSession:
         if link not in self._linked:
             [self._linked[link]] = fetch_each(self.library, [self.link_request(link)])
         return self._linked[link]
+
+    def layout(self, name: str, fetched: Fetched) -> Layout:
+        """Returns the folders for a skill that is installed as `name`. Each version is laid out once."""
+        key = (name, fetched.pin, fetched.path)
+        if key not in self._layouts:
+            self._layouts[key] = lay_out(fetched.package, name, fetched.listing, fetched.read, self.limits)
+        return self._layouts[key]
 
     def fetch(self, request: Request) -> Fetched:
         """Fetches one skill, once its sources are approved."""

@@ -38,8 +38,7 @@ class State:
             self.lock = lockfile.with_current_names(lockfile.parse(workspace, self.lock_bytes), manifest.skills)
             follows = lockfile.follows_in(workspace, self.lock_bytes)
         skills = _requirements(workspace, manifest.file.raw, tuple(self.lock.values()))
-        self.manifest: Final = manifest._replace(skills=skills)
-        self.locked_follows: Final = follows
+        self.manifest: Final = manifest._replace(skills=skills, listed=follows)
         self.unlocked_follows: Final = [follow for follow in manifest.follows if follow.label not in follows]
         """The lines under `[follow]` that were written or changed by hand."""
 
@@ -65,9 +64,9 @@ class State:
         """The skills that are locked or linked."""
         return list({**self.lock, **self.links})
 
-    def links_after(self, linking: Mapping[str, Link | None]) -> dict[str, Link]:
-        """Returns the links with those of `linking`, in which None ends one."""
-        return {name: link for name, link in {**self.links, **linking}.items() if link}
+    def no_longer_followed(self, manifest: ProjectManifest) -> set[str]:
+        """Returns the followed skills that a command's manifest lacks, as when their source offers them no more."""
+        return self.manifest.followed.keys() - manifest.skills.keys()
 
     @cached_property
     def enabled(self) -> list[str]:

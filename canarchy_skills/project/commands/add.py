@@ -22,7 +22,7 @@ from canarchy_skills.project.files.manifest import Requirement, is_name
 from canarchy_skills.project.install.changes import Changes, Options
 from canarchy_skills.project.lock_check import is_followable, is_skill_of
 from canarchy_skills.project.pipeline import Pipeline
-from canarchy_skills.project.resolution import Goal
+from canarchy_skills.project.resolution import Goal, Role
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
 from canarchy_skills.project.workspace import Workspace
@@ -44,7 +44,7 @@ def add(additions: Additions) -> Changes:
     With `--follow`, it leaves out any that fail, as an update would.
     """
     pipeline, changes = additions.install(additions.goal())
-    return pipeline.finish(changes, additions.faults)
+    return pipeline.finish(changes)
 
 
 class Additions:
@@ -150,12 +150,17 @@ class Additions:
         if self.faults and not (self.selection.is_all and self.fetched):
             raise SkillError.of(self.faults)
         replaced = _replaced_by_plugins(session.state, self.fetched)
-        manifest = follow.with_exclusions(self._manifest, self.requirements)
+        manifest = follow.with_exclusions(self._manifest, self.requirements).changed(self.requirements, replaced)
+        role = Role.ESSENTIAL
+        if self._line:
+            role = Role.FOLLOWED
+        elif self.selection.is_all and not replaced:  # Those would be lost if their plugin were left out.
+            role = Role.ONE_OF_MANY
         return self._goal._replace(
-            manifest=manifest.changed(self.requirements, replaced, self.agents),
+            manifest=manifest._replace(agents=tuple(self.agents)),
             added=self.new_pins,
-            essential=self.fetched,
-            skips_occupied=self.selection.is_all and not replaced,  # Those would be lost if their plugin were left out.
+            roles=dict.fromkeys(self.fetched, role),
+            faults=[*self.faults, *self._goal.faults],
         )
 
     def install(self, goal: Goal) -> tuple[Pipeline, Changes]:
@@ -166,7 +171,7 @@ class Additions:
         from canarchy_skills.project.commands import missing
 
         agents = self._typed_agents if self.options.dry_run else ()  # skills.toml does not have those yet.
-        remedies = missing.warn(self.session, goal.manifest, pipeline.resolution, self.fetched, agents)
+        remedies = missing.warn(self.session, pipeline.resolution, self.fetched, agents)
         return pipeline, replace(changes, remedies=remedies)
 
     def _line_asking_for(self, name: str, fetched: Fetched, previous: Requirement | None) -> Follow | None:

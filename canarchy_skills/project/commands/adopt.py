@@ -32,6 +32,7 @@ from canarchy_skills.project.files.manifest import is_name
 from canarchy_skills.project.install.changes import Changes, Takeover
 from canarchy_skills.project.install.installation import Installation
 from canarchy_skills.project.install.wanted import WantedFolder
+from canarchy_skills.project.resolution import Role
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.references.reference import Reference
@@ -77,7 +78,9 @@ def add_and_adopt(additions: Additions) -> Changes:
     for name, skill in adopted.items():
         _include(additions, name, skill)
     patches = {name: skill.patch for name, skill in adopted.items() if skill.patch}
-    goal = additions.goal()._replace(adopted=adopted, new_patches=patches)
+    goal = additions.goal()
+    roles = {name: Role.ADOPTED if name in adopted else role for name, role in goal.roles.items()}
+    goal = goal._replace(roles=roles, new_patches=patches, faults=[*goal.faults, *faults])
     if not additions.fetched:  # No project is started.
         if faults:
             raise SkillError.of(faults)
@@ -85,7 +88,7 @@ def add_and_adopt(additions: Additions) -> Changes:
     pipeline, changes = additions.install(goal)
     reasons = {name: cause.error.message for cause in pipeline.resolution.causes for name in cause.affected}
     report = [it._replace(pin=None, edits=(), reason=reasons[it.name]) if it.name in reasons else it for it in report]
-    return pipeline.finish(replace(changes, takeovers=report), [*additions.faults, *faults])
+    return pipeline.finish(replace(changes, takeovers=report))
 
 
 def _takeovers(skills: Mapping[str, _Adopted]) -> list[Takeover]:

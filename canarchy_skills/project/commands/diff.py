@@ -85,9 +85,7 @@ def of_update(session: ProjectSession, words: Sequence[str]) -> list[SkillDiff]:
     refusals = (Code.POLICY_DENIED, Code.UNSAFE)
     pipeline.skip([(name, error) for name, error in unavailable.items() if error.code in refusals])
     lost = requests.keys() - pinned.keys()
-    installation = (
-        plan_installation(session, Target(session, state.manifest, pipeline.resolution), {}) if lost else None
-    )
+    installation = plan_installation(session, Target(session, pipeline.resolution)) if lost else None
 
     diffs = []
     failures = Failures[str]()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -48,13 +48,13 @@ def start(session: ProjectSession, selector: Selector, selection: Selection, ask
     line = _line_for(session.state, scope, typed, asked)
     old = session.state.manifest
     others = [follow for follow in old.follows if not follow.overlaps(line)]
-    goal = Goal(old.with_follows([*others, line]), listed=[line.label])
+    goal = Goal(old.with_follows([*others, line])._replace(listed=old.listed | {line.label}))
     as_typed = line._replace(ref=line.ref._replace(source=scope.source)) if scope.source.typed_url else line
     if len(others) == len(old.follows):
         return Start(line, goal, selector.all_of(as_typed.ref))
 
     offers = _offered(session, goal.manifest, as_typed)  # This raises for a revision that the source lacks.
-    if line.label not in session.state.locked_follows:
+    if line.label not in old.listed:
         return Start(line, refreshed(session, goal, [as_typed]), [])
     members = goal.manifest.members(line)
     provided = _places_of_lines(old)
@@ -130,7 +130,7 @@ def update_goal(session: ProjectSession, words: Sequence[str]) -> Goal:
         elif unknown or not names.isdisjoint(manifest.members(follow)):
             goal = refreshed(session, goal, [follow], only={*names, *map(slug, unknown)})
     for word in unknown:
-        if slug(word) not in goal.requirements and not goal.faults:
+        if slug(word) not in goal.manifest.skills and not goal.faults:
             raise not_installed_error(session, word)
     return goal
 
@@ -147,7 +147,7 @@ def refreshed(session: ProjectSession, goal: Goal, follows: Iterable[Follow], on
             goal = goal._replace(update=set(goal.update).difference(members), faults=[*goal.faults, *faults])
             continue
         unoffered = [name for name in members if name not in offers and (not only or name in only)]
-        goal = goal.without(_gone(session, goal.manifest, unoffered))
+        goal = goal._replace(manifest=_without_gone(session, goal.manifest, unoffered))
         offers = {name: ref for name, ref in offers.items() if not only or name in only}
         goal = _with_offers(session.state, goal, follow, offers)
     return goal
@@ -163,11 +163,15 @@ def _offered(session: ProjectSession, manifest: ProjectManifest, follow: Follow)
     return {offer.name: offer.ref for offer in offers if offer.name not in follow.exclude}
 
 
-def _gone(session: ProjectSession, manifest: ProjectManifest, unoffered: Sequence[str]) -> list[str]:
-    """Returns these skills, less those that are still there and cannot be read. A typo upstream removes nothing."""
+def _without_gone(session: ProjectSession, manifest: ProjectManifest, unoffered: Sequence[str]) -> ProjectManifest:
+    """Drops these skills, unless they are still there and cannot be read: a typo upstream removes nothing.
+
+    Any lines of theirs stay until the commit, in case their removal is skipped.
+    """
     refs = {name: session.reference(manifest.skills[name].ref) for name in unoffered}
     found = session.fetch_each({name: Request(ref, allow_hidden_text=True) for name, ref in refs.items()})
-    return [name for name, skill in found.items() if not isinstance(skill, SkillError) or _is_absent(skill)]
+    gone = {name for name, skill in found.items() if not isinstance(skill, SkillError) or _is_absent(skill)}
+    return manifest._replace(skills={name: skill for name, skill in manifest.skills.items() if name not in gone})
 
 
 def _is_absent(error: SkillError) -> bool:
@@ -179,7 +183,7 @@ def _with_offers(state: State, goal: Goal, follow: Follow, offers: Mapping[str, 
     manifest = goal.manifest
     members = set(manifest.members(follow))
     provided = _places_of_lines(manifest)
-    owners = _owners(state, manifest, goal.gone)
+    owners = _owners(state, manifest)
     refs = {}
     faults = list(goal.faults)
     for name, ref in offers.items():
@@ -193,11 +197,13 @@ def _with_offers(state: State, goal: Goal, follow: Follow, offers: Mapping[str, 
             refs[name] = follow.ref_for(ref)  # It is new, or was only a dependency so far.
         else:
             faults.append(_skipped_fault(state, follow, name, ref, owner))
-    return goal._replace(manifest=manifest.with_followed(refs), listed=[*goal.listed, follow.label], faults=faults)
+    manifest = manifest.with_followed(refs)._replace(listed=manifest.listed | {follow.label})
+    return goal._replace(manifest=manifest, faults=faults)
 
 
-def _owners(state: State, manifest: ProjectManifest, gone: Collection[str]) -> dict[str, str]:
+def _owners(state: State, manifest: ProjectManifest) -> dict[str, str]:
     """Returns the reference of whatever has each name, or a folder of that name."""
+    gone = state.no_longer_followed(manifest)
     staying = {name: entry for name, entry in state.lock.items() if name not in gone}
     entries = {**lockfile.by_folder_name(staying), **staying}
     owners = {name: entry.ref for name, entry in entries.items()}

@@ -19,7 +19,7 @@ from canarchy_skills.project.install.changes import Changes, Options
 from canarchy_skills.project.install.linked import linked_entry, refuse_overlap
 from canarchy_skills.project.install.wanted import SourceFolders, WantedFolder
 from canarchy_skills.project.pipeline import Pipeline
-from canarchy_skills.project.resolution import Goal
+from canarchy_skills.project.resolution import Goal, essential
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
 from canarchy_skills.providers.ignores import Ignores
@@ -96,7 +96,7 @@ def _goal(state: State, linking: dict[str, Link | None], resolving: Collection[s
     if state.lock:
         state.require_manifest()
     skipped = state.manifest.skills.keys() - state.with_dependents(resolving)
-    return Goal(state.manifest, frozen=True, skipped=skipped, essential=resolving, linking=linking)
+    return Goal(state.manifest, frozen=True, skipped=skipped, roles=essential(resolving), linking=linking)
 
 
 def _refuse_containing(new: Link, written: Sequence[Path]) -> None:

@@ -16,10 +16,9 @@ from canarchy_skills.model.progress import tracked
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.warnings import KindedWarning, WarningKind
 from canarchy_skills.model.wording import first_few
-from canarchy_skills.project.files.lockfile import LockEntry
-from canarchy_skills.project.files.manifest import ProjectManifest, is_name
+from canarchy_skills.project.files.manifest import is_name
 from canarchy_skills.project.install.changes import Remedy
-from canarchy_skills.project.resolution import Resolution, ResolvedSkills
+from canarchy_skills.project.resolution import Resolution
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import enabled
 from canarchy_skills.references.reference import format_reference
@@ -31,17 +30,13 @@ _Advice = Remedy | str
 
 
 def warn(
-    session: ProjectSession,
-    manifest: ProjectManifest,
-    resolution: Resolution,
-    added: Collection[str],
-    agents: Sequence[str],
+    session: ProjectSession, resolution: Resolution, added: Collection[str], agents: Sequence[str]
 ) -> list[Remedy]:
     """Warns of what each `added` skill lacks in the resolved project, with commands that name `agents`.
 
     Returns the remedies. Plugins are last, since they take in their skills.
     """
-    installed = _Installed([resolution.lock[name] for name in enabled(manifest, resolution.lock)], resolution.skills)
+    installed = _Installed(resolution)
     agent_options = [word for agent in agents for word in ("--agent", agent)]
     remedies = []
     outside_of = cache(lambda source, snapshot_id: Outside(session.library.open(source).shared_tree(snapshot_id)))
@@ -64,7 +59,9 @@ def warn(
 class _Installed:
     """What a project has."""
 
-    def __init__(self, entries: Sequence[LockEntry], resolved: ResolvedSkills) -> None:
+    def __init__(self, resolution: Resolution) -> None:
+        resolved = resolution.skills
+        entries = [resolution.lock[name] for name in enabled(resolution.manifest, resolution.lock)]
         self.skills = {entry.name: resolved[entry.name].fetched for entry in entries if entry.name in resolved}
         self.plugins = {entry.name for entry in entries if namespace_at(entry.subpath) == PLUGINS}
         self.names = {name for entry in entries for name in entry.members or [entry.name]}

@@ -21,7 +21,7 @@ from canarchy_skills.project.install.local_edits import edited_files, unsaved_fi
 from canarchy_skills.project.install.wanted import WantedFolder
 from canarchy_skills.project.patches import require_pinned
 from canarchy_skills.project.pipeline import Pipeline
-from canarchy_skills.project.resolution import Goal
+from canarchy_skills.project.resolution import Goal, essential
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
 from canarchy_skills.updates import edits
@@ -71,7 +71,7 @@ def save(session: ProjectSession, typed: str, options: Options) -> Changes:
     state = session.state
     others = _others(state, name)
     related = {name, *state.manifest.skills} - others
-    pipeline = Pipeline(session, Goal(state.manifest, frozen=True, skipped=others, essential=related))
+    pipeline = Pipeline(session, Goal(state.manifest, frozen=True, skipped=others, roles=essential(related)))
     skill = pipeline.resolution.skills[name]
     require_pinned(skill.entry)
     require_patchable(skill.fetched.package)
@@ -146,7 +146,7 @@ def _change(
         update=[name] if is_update else (),
         new_patches=new_patches,
         patches_win=is_update,
-        essential=[name],
+        roles=essential([name]),
     )
     pipeline = Pipeline(session, goal)
     return pipeline.finish(replace(pipeline.install(options, about=requirements), saved=saved))

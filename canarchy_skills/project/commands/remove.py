@@ -22,7 +22,7 @@ from canarchy_skills.project.files.lockfile import Lock
 from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.install.changes import Changes, Options
 from canarchy_skills.project.pipeline import Pipeline, install
-from canarchy_skills.project.resolution import Goal
+from canarchy_skills.project.resolution import Goal, essential
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State, enabled, folders_by_skill, folders_lost, lacking_a_folder
 from canarchy_skills.project.workspace import Workspace
@@ -75,7 +75,7 @@ def set_enabled(session: ProjectSession, words: Sequence[str], on: bool, options
     if not on:
         return _uninstall(session, manifest, options)
     state.require_manifest()
-    return install(session, Goal(manifest, essential=requirements), options)
+    return install(session, Goal(manifest, roles=essential(requirements)), options)
 
 
 def _remove_from_agents(
@@ -103,7 +103,7 @@ def _remove_from_agents(
     for name in lockfile.reachable(state.lock, manifest.skills):
         if name in names and not leaving.isdisjoint(folders[name]):
             raise _needed_error(name, state.required_by[name], "Remove them together.")
-    return install(session, Goal(manifest, essential=names), options)
+    return install(session, Goal(manifest, roles=essential(names)), options)
 
 
 def _other_agents(workspace: Workspace, agents: Sequence[str], leaving: Sequence[str]) -> tuple[str, ...]:

@@ -105,7 +105,7 @@ def outdated(session: ProjectSession, words: Sequence[str]) -> OutdatedSkills:
     skills = pipeline.resolution.skills
     releases = []
     failures = Failures[str]()
-    for name in sorted(skills.keys() & goal.requirements.keys() & set(goal.update)):
+    for name in sorted(skills.keys() & goal.manifest.skills.keys() & set(goal.update)):
         with failures.catching(name):
             if release := _newer_release(session.library, name, skills[name].fetched):
                 releases.append(release)
@@ -119,7 +119,7 @@ def outdated(session: ProjectSession, words: Sequence[str]) -> OutdatedSkills:
 def preview(session: ProjectSession, words: Sequence[str]) -> Goal:
     """Returns the goal of an update, but allows hidden text and clashes with patches, which a reader needs to see."""
     goal = _goal(session, words)
-    requirements = {name: skill._replace(allow_hidden_text=True) for name, skill in goal.requirements.items()}
+    requirements = {name: skill._replace(allow_hidden_text=True) for name, skill in goal.manifest.skills.items()}
     return goal._replace(manifest=goal.manifest._replace(skills=requirements), patches_win=True)
 
 

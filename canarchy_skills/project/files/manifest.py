@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from canarchy_skills.disk.files import read_if_there
 from canarchy_skills.disk.toml import Table, TomlFile
 from canarchy_skills.install.agents import agent_hint, agent_problem, default_agents, is_folder, usual_name
-from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import base, is_safe, slug
 from canarchy_skills.project.files.follows import Follow, covering, read_line
 from canarchy_skills.project.files.patch_files import is_patch_path
 from canarchy_skills.project.workspace import Workspace
-
-if TYPE_CHECKING:
-    from tomlkit import TOMLDocument
 
 FILENAME = "skills.toml"
 PLAIN_VERSION = 1
@@ -46,17 +42,17 @@ class Requirement(NamedTuple):
         """Returns what a followed source asks of one of its skills."""
         return cls(ref, no_deps=follow.no_deps, allow_hidden_text=follow.allow_hidden_text, is_followed=True)
 
-    def to_toml(self, defaults: Requirement) -> dict[str, Any]:
+    def differences(self, defaults: Requirement) -> dict[str, Any]:
         """Returns the keys to write, which are those that differ from `defaults`."""
-        table = {key: value for key, value in self._asdict().items() if value != getattr(defaults, key)}
-        return table if self.agents is None else table | {"agents": list(self.agents)}
+        return {key: value for key, value in self._asdict().items() if value != getattr(defaults, key)}
 
 
 class ProjectManifest(NamedTuple):
-    """A parsed `skills.toml`. An edit returns a new one, and writes nothing."""
+    """A parsed `skills.toml`. An edit returns new values, and `rendered` then makes the file say them."""
 
     workspace: Workspace
     file: TomlFile
+    """As it was read."""
     agents: tuple[str, ...] | None
     """None if the file does not say."""
     skills: Mapping[str, Requirement]
@@ -68,6 +64,8 @@ class ProjectManifest(NamedTuple):
     follows: Sequence[Follow]
     overrides: Mapping[str, Mapping[str, Any]]
     """The lines under `[skills]` that have no `ref`: the fields in which a followed skill differs from the rest."""
+    listed: frozenset[str] = frozenset()
+    """The labels of the followed sources whose skills are known, from the lock or from this command's listing."""
 
     @classmethod
     def read(cls, workspace: Workspace) -> ProjectManifest:
@@ -135,61 +133,22 @@ class ProjectManifest(NamedTuple):
         """Returns every folder that gets some skill."""
         return self.workspace.agent_folders(self.all_agents)
 
-    def changed(
-        self, put: Mapping[str, Requirement] = {}, drop: Collection[str] = (), agents: Sequence[str] | None = None
-    ) -> ProjectManifest:
-        """Returns the manifest with the skills of `put`, without those of `drop`, and with `agents` added."""
+    def changed(self, put: Mapping[str, Requirement] = {}, drop: Collection[str] = ()) -> ProjectManifest:
+        """Returns the manifest with the skills of `put`, and without those of `drop`."""
         put = {name: requirement for name, requirement in put.items() if self.skills.get(name) != requirement}
-        has_same_agents = agents is None or (self.agents is not None and set(agents) == set(self.agents))
-        if not put and not drop and has_same_agents:
-            return self
-        lines = {name: fields for name, requirement in put.items() if (fields := self._line(requirement))}
-        unwritten = self.keys.keys() & {*drop, *put} - lines.keys()
-        from canarchy_skills.project.files import manifest_edits  # It brings tomlkit, which an idle sync does not need.
-
-        new_agents = [agent for agent in agents or () if agent not in (self.agents or ())]
-
-        def edit(document: TOMLDocument) -> None:
-            if self.file.raw is None:
-                document["version"] = PLAIN_VERSION
-            if not has_same_agents:
-                manifest_edits.append_agents(document, new_agents)
-            for name, fields in lines.items():
-                if name in self.keys:
-                    manifest_edits.write_line(document, "skills", self.keys[name], fields)
-            manifest_edits.append_skills(document, {name: lines[name] for name in lines if name not in self.keys})
-            for name in unwritten:
-                document.get("skills", {}).pop(self.keys[name])
-
-        expected = {name: requirement for name, requirement in {**self.skills, **put}.items() if name not in drop}
-        edited = self._replace(skills=expected)._edited(edit)
-        if edited.skills != expected or not set(agents or ()).issubset(edited.agents or ()):
-            raise self._not_editable_error("skills")
-        return edited
+        skills = {name: requirement for name, requirement in {**self.skills, **put}.items() if name not in drop}
+        overrides = {name: fields for name, fields in self.overrides.items() if name not in put and name not in drop}
+        for name, requirement in put.items():
+            follow = self.follow_of(requirement.ref) if requirement.is_followed else None
+            if follow and (fields := requirement.differences(Requirement.under(follow, requirement.ref))):
+                overrides[name] = fields
+        return self._replace(skills=skills, overrides=overrides)
 
     def with_follows(self, follows: Sequence[Follow]) -> ProjectManifest:
-        """Returns the manifest with just these followed sources, and with the version that they need."""
-        version = FOLLOWING_VERSION if follows else PLAIN_VERSION
-        if {*follows} == {*self.follows} and (not follows or self.file.values.get("version") == version):
-            return self
-        from canarchy_skills.project.files import manifest_edits
-
-        def edit(document: TOMLDocument) -> None:
-            manifest_edits.set_version(document, version)
-            for follow in follows:
-                if follow not in self.follows:
-                    manifest_edits.write_line(document, "follow", follow.text, follow.to_toml())
-            for text in {follow.text for follow in self.follows} - {follow.text for follow in follows}:
-                document.get("follow", {}).pop(text)
-            if not follows:
-                document.pop("follow", None)
-                for name in self.overrides:
-                    document.get("skills", {}).pop(self.keys[name])
-
-        edited = self._edited(edit)
-        if {*edited.follows} != {*follows} or edited.agents != self.agents:
-            raise self._not_editable_error("follow")
-        return edited
+        """Returns the manifest with just these followed sources, and with those of its skills that they ask for."""
+        own = {name: requirement for name, requirement in self.skills.items() if not requirement.is_followed}
+        manifest = self._replace(follows=follows, skills=own, overrides=self.overrides if follows else {})
+        return manifest.with_followed(self.followed)
 
     def excluding(self, refs: Mapping[str, str]) -> ProjectManifest:
         """Returns the manifest with each of these names excluded from the followed source that has its reference.
@@ -204,37 +163,34 @@ class ProjectManifest(NamedTuple):
             follows.append(follow._replace(exclude=(*follow.exclude, *sorted(names.difference(follow.exclude)))))
         return self.with_follows(follows)
 
-    def with_dependencies(self, dependencies: Mapping[str, str]) -> ProjectManifest:
-        """Returns the manifest with just these dependencies. A line that says the same keeps its credentials."""
-        old = {name: redact(ref) for name, ref in self.dependencies.items()}
-        if old == dependencies:
-            return self
+    def rendered(self) -> bytes | None:
+        """Returns the file's bytes, with a change only where a value has changed since it was read."""
+        old = _parse_bytes(self.workspace, self.file.raw)
+        old_content = old._content()
+        content = self._content()
+        version = FOLLOWING_VERSION if self.follows else PLAIN_VERSION
+        lacks_version = bool(self.follows) and self.file.values.get("version") != version
+        if content == old_content and not lacks_version:
+            return self.file.raw
+        from canarchy_skills.project.files.manifest_edits import edit  # An idle sync does not need tomlkit.
 
-        def edit(document: TOMLDocument) -> None:
-            for name, ref in sorted(dependencies.items() - old.items()):
-                document.setdefault("dependencies", {})[name] = ref
-            for name in old.keys() - dependencies.keys():
-                document.get("dependencies", {}).pop(name)
-            if not dependencies:
-                document.pop("dependencies", None)
+        new_version = version if self.file.raw is None or self.follows or old.follows else None
+        file = self.file.edited(lambda document: edit(document, new_version, old_content, content))
+        if _parse(self.workspace, file)._content() != content:
+            hint = f"Make the change by hand, then run {self.workspace.command('sync')}."
+            raise self.file.invalid("its layout is one that we cannot edit safely", "skills", hint=hint)
+        return file.raw
 
-        edited = self._edited(edit)
-        is_rest_intact = edited.skills == self.skills and edited.agents == self.agents
-        if not is_rest_intact or set(edited.dependencies) != set(dependencies):
-            raise self._not_editable_error("dependencies")
-        return edited
-
-    def _line(self, requirement: Requirement) -> dict[str, Any]:
-        """Returns a requirement's keys under `[skills]`. A followed skill may need none."""
-        follow = self.follow_of(requirement.ref) if requirement.is_followed else None
-        return requirement.to_toml(Requirement.under(follow, requirement.ref) if follow else Requirement(""))
-
-    def _edited(self, edit: Callable[[TOMLDocument], None]) -> ProjectManifest:
-        return _parse(self.workspace, self.file.edited(edit)).with_followed(self.followed)
-
-    def _not_editable_error(self, key: str) -> SkillError:
-        hint = f"Make the change by hand, then run {self.workspace.command('sync')}."
-        return self.file.invalid("its layout is one that we cannot edit safely", key, hint=hint)
+    def _content(self) -> dict[str, Any]:
+        """Returns the agents, and the fields of each line in each table."""
+        plain = Requirement("")
+        own = {name: skill.differences(plain) for name, skill in self.skills.items() if not skill.is_followed}
+        return {
+            "agents": dict.fromkeys(self.agents) if self.agents is not None else None,
+            "follow": {follow.text: follow.to_toml() for follow in self.follows},
+            "skills": {self.keys.get(name, name): fields for name, fields in {**own, **self.overrides}.items()},
+            "dependencies": {name: {"ref": ref} for name, ref in self.dependencies.items()},
+        }
 
 
 def is_name(name: str) -> bool:

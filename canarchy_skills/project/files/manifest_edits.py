@@ -1,46 +1,60 @@
 """Edits a `skills.toml` with tomlkit. People write that file, so an edit keeps its comments, order and layout."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from typing import Any
 
 import tomlkit
 from tomlkit import TOMLDocument
 from tomlkit.items import InlineTable, String, Table
 
-Fields = Mapping[str, str | bool | list[str]]
+Fields = Mapping[str, Any]
 """The keys of one line, such as a skill's `ref`."""
 
 
-def set_version(document: TOMLDocument, version: int) -> None:
-    if document.get("version") != version:
+def edit(document: TOMLDocument, version: int | None, old: Mapping[str, Any], new: Mapping[str, Any]) -> None:
+    """Makes a document that has the content `old` say `new`. No agent is ever removed."""
+    if version and document.get("version") != version:
         document["version"] = version
+    if new["agents"] != old["agents"]:
+        listed = document.setdefault("agents", [])
+        listed.multiline("#" in listed.as_string())  # Else tomlkit may append inside a comment.
+        listed.extend(agent for agent in new["agents"] if agent not in (old["agents"] or ()))
+    for table in ("follow", "skills", "dependencies"):
+        _edit_table(document, table, old[table], new[table])
 
 
-def append_agents(document: TOMLDocument, agents: Sequence[str]) -> None:
-    listed = document.setdefault("agents", [])
-    listed.multiline("#" in listed.as_string())  # Else tomlkit may append inside a comment.
-    listed.extend(agents)
+def _edit_table(document: TOMLDocument, table: str, old: Mapping[str, Fields], new: Mapping[str, Fields]) -> None:
+    for key, fields in new.items():
+        if key in old and old[key] != fields:
+            _write_line(document, table, key, fields)
+    _append_lines(document, table, {key: fields for key, fields in new.items() if key not in old})
+    for key in old.keys() - new.keys():
+        document.get(table, {}).pop(key)
+    if old and not new and table != "skills":
+        document.pop(table, None)
 
 
-def append_skills(document: TOMLDocument, new: Mapping[str, Fields]) -> None:
-    """Adds skills that the file lacks. tomlkit scans a table for each key that it adds, so most go in as text."""
-    names = list(new)
-    for position, name in enumerate(names):
-        write_line(document, "skills", name, new[name])
-        skills = document["skills"]
-        has_own_header = isinstance(skills, Table) and not skills.is_super_table()
+def _append_lines(document: TOMLDocument, table: str, new: Mapping[str, Fields]) -> None:
+    """Adds lines that a table lacks. tomlkit scans a table for each key that it adds, so most go in as text."""
+    keys = list(new)
+    for position, key in enumerate(keys):
+        _write_line(document, table, key, new[key])
+        lines = document[table]
+        has_own_header = isinstance(lines, Table) and not lines.is_super_table()
         if has_own_header:
-            trivia = skills.item(name).trivia
-            lines = [f"{tomlkit.key(rest).as_string()} = {_as_text(new[rest])}" for rest in names[position + 1 :]]
-            trivia.trail = "".join(f"\n{trivia.indent}{line}" for line in lines) + "\n"
+            trivia = lines.item(key).trivia
+            texts = [f"{tomlkit.key(rest).as_string()} = {_as_text(new[rest])}" for rest in keys[position + 1 :]]
+            trivia.trail = "".join(f"\n{trivia.indent}{text}" for text in texts) + "\n"
             return
 
 
-def write_line(document: TOMLDocument, table: str, key: str, fields: Fields) -> None:
+def _write_line(document: TOMLDocument, table: str, key: str, fields: Fields) -> None:
     # Looked up for each skill: tomlkit's view of a table written in several places goes stale on a change.
     lines = document.setdefault(table, tomlkit.table())
     old = lines.get(key)
     if old is not None and not isinstance(old, String | InlineTable):  # A table of its own, with its comments.
-        old.update({field: value for field, value in fields.items() if old.get(field) != value})
+        values = {field: list(value) if isinstance(value, tuple) else value for field, value in fields.items()}
+        old.update({field: value for field, value in values.items() if old.get(field) != value})
         for field in old.keys() - fields.keys():
             del old[field]
     elif fields.keys() == {"ref"}:

@@ -28,7 +28,7 @@ from canarchy_skills.project.install.changes import Backup, Changes
 from canarchy_skills.project.install.installation import Installation
 from canarchy_skills.project.install.proposal import Proposal
 from canarchy_skills.project.lock_check import dependencies_to_record
-from canarchy_skills.project.resolution import Goal, Resolution, ResolvedSkills, to_lock
+from canarchy_skills.project.resolution import Resolution, ResolvedSkills, to_lock
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State, enabled
 from canarchy_skills.project.workspace import Workspace, is_real_path
@@ -38,13 +38,13 @@ _ATTRIBUTES = (
 )
 
 
-def commit(session: ProjectSession, goal: Goal, proposal: Proposal, *, dry_run: bool) -> Changes:
+def commit(session: ProjectSession, proposal: Proposal, *, dry_run: bool) -> Changes:
     """Writes the proposal, and returns what it did. A frozen goal rewrites neither skills.toml nor the lock."""
     workspace = session.workspace
     library = session.library
     resolution = proposal.resolution
     installation = proposal.installation
-    manifest = goal.manifest if goal.frozen else _updated_manifest(session.state, goal, resolution)
+    manifest = resolution.manifest if resolution.goal.frozen else _updated_manifest(session.state, resolution)
     session.approvals.approve(skill.fetched.source for skill in resolution.skills.values())
     differing = set(proposal.unrelated)
     if not resolution.skills and not resolution.causes:  # Only the receipts can tell.
@@ -57,13 +57,12 @@ def commit(session: ProjectSession, goal: Goal, proposal: Proposal, *, dry_run: 
     for name in sorted(manifest.overrides.keys() - manifest.skills.keys()):
         library.warn(f"{name} has no ref in skills.toml and is not a followed skill, so its line does nothing.")
 
-    files = _project_files(session.state, goal, manifest, proposal)
-    linked = session.state.links_after(goal.linking)
-    swaps = _swaps(session, manifest, proposal, linked)
+    files = _project_files(session.state, manifest, proposal)
+    swaps = _swaps(session, manifest, proposal)
     if not dry_run:
-        has_work = swaps or files or goal.linking
+        has_work = swaps or files or resolution.goal.linking
         if has_work or may_write_in(workspace.state_dir):  # With nothing to do, a read-only home will do.
-            records = _records(session, proposal, swaps) + _link_records(session.state, installation, linked)
+            records = _records(session, proposal, swaps) + _link_records(session.state, installation, resolution.links)
             installation.require_unchanged()
             journal.apply(workspace.state_dir, swaps, files + records, library.warn, library.progress)
         _keep_in_cache(session, workspace.root / lockfile.FILENAME, resolution.lock)
@@ -75,43 +74,46 @@ def commit(session: ProjectSession, goal: Goal, proposal: Proposal, *, dry_run: 
         steps=installation.steps,
         files=[rewrite.path for rewrite in files],
         backups=[Backup(swap.path, swap.backup) for swap in swaps if swap.backup],
-        count=len({*enabled(manifest, resolution.lock), *linked}),
+        count=len({*enabled(manifest, resolution.lock), *resolution.links}),
     )
 
 
-def _updated_manifest(state: State, goal: Goal, resolution: Resolution) -> ProjectManifest:
-    """Returns the goal's manifest with each skill's present place and patch, and the dependencies that it must name."""
-    not_added = resolution.skipped.intersection(goal.essential)
-    earlier = {name: state.manifest.skills[name] for name in not_added if name in state.manifest.skills}
-    gone = goal.gone.keys() - goal.requirements.keys()
-    manifest = goal.manifest.changed(earlier, drop=gone | not_added.difference(earlier))
-    current = {}
+def _updated_manifest(state: State, resolution: Resolution) -> ProjectManifest:
+    """Returns the manifest with each skill's present place and patch, and the dependencies that it must name."""
+    manifest = resolution.manifest
+    not_added = resolution.skipped.intersection(resolution.goal.roles)
+    lines = {name: state.manifest.skills[name] for name in not_added if name in state.manifest.skills}
     for name, requirement in manifest.skills.items():
         if skill := resolution.skills.get(name):
-            current[name] = requirement._replace(ref=skill.new_ref or requirement.ref, patch=skill.entry.patch)
+            lines[name] = requirement._replace(ref=skill.new_ref or requirement.ref, patch=skill.entry.patch)
+    manifest = manifest.changed(lines, drop=state.no_longer_followed(manifest) | not_added.difference(lines))
+
     dependencies = dependencies_to_record(state.workspace, manifest.skills, to_lock(resolution.skills))
     # An entry that was skipped was not checked either, so it keeps the line that it has and gains none.
     unchecked = lockfile.entries_for(state.lock, resolution.skipped)
     needs_are_unknown = any(name not in state.lock for name in resolution.skipped)
     for name, ref in manifest.dependencies.items():
-        if name in unchecked or (needs_are_unknown and name not in state.lock):
-            dependencies.setdefault(name, redact(ref))
-    manifest = manifest.changed(current).with_dependencies(dependencies)
-    return manifest.with_follows(manifest.follows)  # A hand-written `[follow]` may lack the version that it needs.
+        if dependencies.get(name) == redact(ref):
+            dependencies[name] = ref  # With its credentials.
+        elif name in unchecked or (needs_are_unknown and name not in state.lock):
+            dependencies.setdefault(name, ref)
+    return manifest._replace(dependencies=dict(sorted(dependencies.items())))
 
 
-def _project_files(state: State, goal: Goal, manifest: ProjectManifest, proposal: Proposal) -> list[Rewrite]:
+def _project_files(state: State, manifest: ProjectManifest, proposal: Proposal) -> list[Rewrite]:
     """Returns the changes to skills.toml, the lock, the patches and PyGPT's registry."""
     workspace = state.workspace
     resolution = proposal.resolution
     installation = proposal.installation
-    rewrites = [Rewrite(manifest.file.path, state.manifest.file.raw, manifest.file.raw)]
-    is_missing = state.lock_bytes is None and not resolution.skipped
-    follows = {follow.label for follow in manifest.follows} & {*state.locked_follows, *goal.listed}
-    has_changed = resolution.lock != state.lock or follows != state.locked_follows
-    if not goal.frozen and (has_changed or state.merged_entries is not None or is_missing):
-        lock_bytes = lockfile.render(resolution.lock.values(), follows)
-        rewrites.append(Rewrite(workspace.root / lockfile.FILENAME, state.lock_bytes, lock_bytes))
+    rewrites = []
+    if not resolution.goal.frozen:
+        rewrites.append(Rewrite(manifest.file.path, manifest.file.raw, manifest.rendered()))
+        follows = {follow.label for follow in manifest.follows} & manifest.listed
+        has_changed = resolution.lock != state.lock or follows != state.manifest.listed
+        is_missing = state.lock_bytes is None and not resolution.skipped
+        if has_changed or is_missing or state.merged_entries is not None:
+            lock_bytes = lockfile.render(resolution.lock.values(), follows)
+            rewrites.append(Rewrite(workspace.root / lockfile.FILENAME, state.lock_bytes, lock_bytes))
     rewrites += _patches(workspace, resolution.skills)
     if workspace.is_global:
         from canarchy_skills.install import pygpt
@@ -166,7 +168,8 @@ def _records(session: ProjectSession, proposal: Proposal, swaps: Sequence[Swap])
     kept_claims = {path: receipt for path, receipt in (claims | kept).items() if path in skipped}
     lock = dict(resolution.lock)
     if resolution.skipped:  # Their folders may be behind the lock.
-        lock |= Resolution.of(resolution.skills, resolution.skipped, checkout_record.read_lock(workspace)).lock
+        last_installed = lockfile.entries_for(checkout_record.read_lock(workspace), resolution.skipped)
+        lock |= {**last_installed, **to_lock(resolution.skills)}
     rewrites += checkout_record.rewrites(workspace, kept_claims | installed, lock, swaps)
     return [rewrite for rewrite in rewrites if rewrite.old != rewrite.new]
 
@@ -185,15 +188,13 @@ def _link_records(state: State, installation: Installation, linked: Mapping[str,
     return [Rewrite(state.workspace.state_dir / link_records.FILENAME, old.raw, link_records.render(linked, symlinks))]
 
 
-def _swaps(
-    session: ProjectSession, manifest: ProjectManifest, proposal: Proposal, linked: Collection[str]
-) -> list[Swap]:
+def _swaps(session: ProjectSession, manifest: ProjectManifest, proposal: Proposal) -> list[Swap]:
     """Returns the swaps that restore what was set aside, take the steps, and back up the patches that are dropped."""
     workspace = session.workspace
     resolution = proposal.resolution
     installation = proposal.installation
     not_installing = resolution.lock.keys() - (resolution.skills.keys() & enabled(manifest, resolution.lock))
-    not_installing |= resolution.lock.keys() & linked
+    not_installing |= resolution.lock.keys() & resolution.links
     disabled_dir = _disabled_dir(workspace)
     backups = (
         session.library.settings.state_dir / "backups" / f"{time.strftime('%Y-%m-%d-%H%M%S')}-{os.urandom(2).hex()}"

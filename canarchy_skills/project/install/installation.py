@@ -10,7 +10,7 @@ from canarchy_skills.install.plan import Step, plan
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.progress import tracked
 from canarchy_skills.project.failures import SkillFailure
-from canarchy_skills.project.install.ownership import Comparisons, Survey
+from canarchy_skills.project.install.ownership import Survey
 from canarchy_skills.project.install.wanted import Target, WantedFolder
 from canarchy_skills.project.session import ProjectSession
 
@@ -63,10 +63,10 @@ class Installation(NamedTuple):
                 raise changed_error(step.path)
 
 
-def plan_installation(session: ProjectSession, target: Target, comparisons: Comparisons) -> Installation:
+def plan_installation(session: ProjectSession, target: Target) -> Installation:
     """Returns what it takes to go from the project as it was read to the target."""
     wanted = target.wanted
-    survey = Survey(session, target, comparisons)
+    survey = Survey(session, target)
     folders = tracked({*wanted, *survey.owned}, "Comparing folders", session.library.progress)
     disk = {path: survey.comparison(path) for path in folders}
     links = {path: folder.link_to for path, folder in wanted.items() if folder.link_to}

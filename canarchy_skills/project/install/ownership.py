@@ -8,7 +8,7 @@ An idle sync never reads Git's history, so `history` is imported where it is use
 """
 
 import os
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -25,21 +25,17 @@ from canarchy_skills.project.session import ProjectSession
 _MOST_PINS = 3
 """How many pins from Git's history are fetched to compare one folder with."""
 
-Comparisons = dict[Hashable, Comparison | None]
-"""The folders that a command has read, by path and by what each was compared with."""
-
 
 class Survey:
     """The owners of a project's folders, by all the evidence. A pin is fetched only for a folder that is in doubt."""
 
-    def __init__(self, session: ProjectSession, target: Target, comparisons: Comparisons) -> None:
+    def __init__(self, session: ProjectSession, target: Target) -> None:
         self.state = session.state
         self.target = target
         self.owned: dict[Path, Ownership] = {}
         self.source_entries = [*session.state.lock.values(), *(skill.entry for skill in target.resolved.values())]
         """The entries whose local sources are never ours."""
         self.session = session
-        self._comparisons = comparisons
         self._source_skills = [skill.fetched for skill in target.resolved.values()]
         for evidence in _EVIDENCE:
             for path, ours in evidence(self):
@@ -55,9 +51,9 @@ class Survey:
         ours = self.owned.get(path, UNOWNED)
         wanted_files = (tuple(copy.files), tuple(copy.other_forms)) if copy else None
         key = (path, wanted_files, ours.files, ours.proven, len(ours.copies), ours.link_to)
-        if key not in self._comparisons:
-            self._comparisons[key] = compare(path, copy, ours)
-        return self._comparisons[key]
+        if key not in self.session.comparisons:
+            self.session.comparisons[key] = compare(path, copy, ours)
+        return self.session.comparisons[key]
 
     def is_unverified(self, path: Path) -> bool:
         comparison = self.comparison(path)

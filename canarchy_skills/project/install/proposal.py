@@ -2,26 +2,24 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from canarchy_skills.disk.files import hash_file, read_regular_file
 from canarchy_skills.install.comparison import NOT_A_FOLDER
 from canarchy_skills.install.copy import Copy, hashes
-from canarchy_skills.install.link_records import Link
 from canarchy_skills.install.plan import Step
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import MIB
 from canarchy_skills.model.paths import is_secret_file
 from canarchy_skills.model.wording import first_few
 from canarchy_skills.project.failures import LocalEdits, SkillFailure
-from canarchy_skills.project.files.lockfile import Lock
-from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.install.changes import SkillChange
 from canarchy_skills.project.install.installation import Installation
-from canarchy_skills.project.resolution import Resolution, known_tag, lock_changes, resolved_version
+from canarchy_skills.project.resolution import Goal, Resolution, Role, known_tag, lock_changes, resolved_version
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import enabled, folders_lost
 from canarchy_skills.project.workspace import Workspace
@@ -41,50 +39,35 @@ class Proposal(NamedTuple):
 
 
 def propose(
-    session: ProjectSession,
-    manifest: ProjectManifest,
-    resolution: Resolution,
-    installation: Installation,
-    about: Collection[str] | None,
-    linking: Mapping[str, Link | None],
+    session: ProjectSession, resolution: Resolution, installation: Installation, about: Collection[str] | None
 ) -> Proposal:
     """Returns the proposal of a command that is `about` these skills, or about all if that is None."""
-    state = session.state
-    changes = lock_changes(session, state.lock, resolution.lock, resolution.skills)
-    skills = _changed_skills(session, manifest, resolution.lock, changes)
-    for name, link in sorted(linking.items()):
-        path = (link or state.links[name]).path
-        skills.append(SkillChange(name, "linked" if link else "unlinked", str(path), None, None))
-    unrelated: set[Path] = set()
-    if about is not None:
-        related = {*about, *(change.name for change in skills)}
-        changed = [step.path for step in installation.steps if step.edits or step.action == "repair"]
-        unrelated = {path for path in changed if installation.skills_of(path).isdisjoint(related)}
-    if unrelated:  # A command that takes a skill from an agent is about that copy.
-        lost = folders_lost(state, manifest, resolution.lock)
-        for path in list(unrelated):
-            if any(path.parent in lost.get(name, ()) for name in installation.skills_of(path)):
-                unrelated.remove(path)
-    standing = state.links.keys() - linking.keys()  # Only `link` and `unlink` replace edits in their folders.
-    unrelated.update(
-        step.path for step in installation.steps if step.edits and installation.skills_of(step.path) & standing
-    )
+    changes = lock_changes(session, session.state.lock, resolution.lock, resolution.skills)
+    skills = _changed_skills(session, resolution, changes)
+    related = {*(about or ()), *(change.name for change in skills)}
+    lost = cache(lambda: folders_lost(session.state, resolution.manifest, resolution.lock))
+
+    def is_left(step: Step) -> bool:
+        names = installation.skills_of(step.path)
+        if step.edits and not names.isdisjoint(resolution.standing_links):  # Only `link` and `unlink` replace those.
+            return True
+        if about is not None and (step.edits or step.action == "repair") and names.isdisjoint(related):
+            # A command that takes a skill from an agent is about that copy.
+            return not any(step.path.parent in lost().get(name, ()) for name in names)
+        return _rewrites_an_adopted_file(resolution.goal, installation, step)
+
+    unrelated = {step.path for step in installation.steps if is_left(step)}
     return Proposal(resolution, changes, skills, installation.skipping(unrelated), unrelated)
 
 
-def preserving(proposal: Proposal, names: Collection[str]) -> Proposal:
-    """Returns the proposal without the steps that would rewrite a file of these skills, as to normalise it."""
-    installation = proposal.installation
-    kept = set()
-    for step in installation.steps:
-        wanted = installation.wanted.get(step.path)
-        found = installation.disk[step.path]
-        if not wanted or wanted.entry.name not in names or not found or found.link_to or step.edits:
-            continue
-        on_disk = {(path, hash_file(step.path / path)) for path in found.files}  # With their own line ends.
-        if not on_disk <= hashes(wanted.copy.files):
-            kept.add(step.path)
-    return proposal._replace(installation=installation.skipping(kept), unrelated={*proposal.unrelated, *kept})
+def _rewrites_an_adopted_file(goal: Goal, installation: Installation, step: Step) -> bool:
+    """Whether a step would change a file of a skill that is taken over, as to normalise it."""
+    wanted = installation.wanted.get(step.path)
+    found = installation.disk[step.path]
+    if not wanted or goal.roles.get(wanted.entry.name) is not Role.ADOPTED or not found or found.link_to or step.edits:
+        return False
+    on_disk = {(path, hash_file(step.path / path)) for path in found.files}  # With their own line ends.
+    return not on_disk <= hashes(wanted.copy.files)
 
 
 def to_review(session: ProjectSession, proposal: Proposal) -> list[Change]:
@@ -112,12 +95,11 @@ def to_review(session: ProjectSession, proposal: Proposal) -> list[Change]:
     return list(incoming.values())
 
 
-def _changed_skills(
-    session: ProjectSession, manifest: ProjectManifest, lock: Lock, changes: Sequence[Change]
-) -> list[SkillChange]:
-    """Returns what happens to each skill as a project goes from its state to this manifest and lock, by `changes`."""
+def _changed_skills(session: ProjectSession, resolution: Resolution, changes: Sequence[Change]) -> list[SkillChange]:
+    """Returns what happens to each skill, and then to each link, as the project takes these changes."""
+    lock = resolution.lock
     rows = {}
-    are_enabled = set(enabled(manifest, lock))
+    are_enabled = set(enabled(resolution.manifest, lock))
     for name in lock.keys() & are_enabled.symmetric_difference(session.state.enabled):
         revision = lock[name].revision or None
         action = "enabled" if name in are_enabled else "disabled"
@@ -129,7 +111,11 @@ def _changed_skills(
             rows[change.name] = SkillChange(
                 change.name, change.action, change.version.text, revision, previous, *change.tags
             )
-    return sorted(rows.values())
+    skills = sorted(rows.values())
+    for name, link in sorted(resolution.goal.linking.items()):
+        path = (link or session.state.links[name]).path
+        skills.append(SkillChange(name, "linked" if link else "unlinked", str(path), None, None))
+    return skills
 
 
 def failed_checks(workspace: Workspace, installation: Installation, *, force: bool) -> list[SkillFailure]:

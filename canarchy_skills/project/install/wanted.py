@@ -1,15 +1,13 @@
 """Works out what each agent's folder should contain after a command, and which skills the command skips."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from canarchy_skills.disk.files import StrPath
 from canarchy_skills.install.comparison import Ownership
 from canarchy_skills.install.copy import Copy, hashes
-from canarchy_skills.install.layout import lay_out
-from canarchy_skills.install.link_records import Link
 from canarchy_skills.install.markdown_paths import InstalledNames, place_of, with_installed_paths
 from canarchy_skills.install.receipts import Receipt
 from canarchy_skills.library.fetched import Fetched
@@ -52,25 +50,20 @@ class WantedFolder(NamedTuple):
 class Target:
     """What a command is about to install. Where two skills want one folder, the newcomer is among the `failures`."""
 
-    def __init__(
-        self,
-        session: ProjectSession,
-        manifest: ProjectManifest,
-        resolution: Resolution,
-        linking: Mapping[str, Link | None] = {},
-    ) -> None:
+    def __init__(self, session: ProjectSession, resolution: Resolution) -> None:
         state = session.state
+        manifest = resolution.manifest
         lock = resolution.lock
         self._session = session
         self.resolved = resolution.skills
-        self.links = state.links_after(linking)
+        self.links = resolution.links
         self.agent_folders = manifest.agent_folders()
         by_skill = folders_by_skill(manifest, lock)
         self.folders_by_skill = _with_old_folders(state, manifest, by_skill)
         """Each locked skill's agents' folders, before the change and after it."""
 
         self._neighbours = _neighbours(manifest, lock)
-        is_same = manifest is state.manifest and lock == state.lock
+        is_same = manifest == state.manifest and lock == state.lock
         self.old_neighbours = self._neighbours if is_same else _neighbours(state.manifest, state.lock)
         """The skills that each agent's folder has before the change."""
 
@@ -84,14 +77,10 @@ class Target:
             with self.failures.catching(name):
                 self._want(self.resolved[name], by_skill[name])
 
-        # A linked skill's own folders were wanted only to check the lock, which teammates will install.
-        self.wanted = {path: folder for path, folder in self.wanted.items() if folder.entry.name not in self.links}
-        installing = [name for name in installing if name not in self.links]
         unread = {name for name, link in self.links.items() if isinstance(session.linked(link), SkillError)}
-        for name in self.links:
-            self._want_link(name, manifest, by_skill)
-        displaced = {name for name in installing if self.links and self._is_displaced(lock[name])}
+        displaced = self._want_links(manifest, by_skill, unread)
 
+        installing = [name for name in installing if name not in self.links]
         in_place = {name for name in installing if self.folders_by_skill[name] == by_skill[name]}
         unchanged = {name for name in pinned if state.lock[name].patch_sha256 == lock[name].patch_sha256}
         self.staying = (unchanged & in_place) - displaced
@@ -109,27 +98,25 @@ class Target:
         """Whether a folder belongs to a skipped skill."""
         return folder.name in self.skipped_folder_names or not self.skipped.isdisjoint(ours.skills)
 
-    def _want_link(self, name: str, manifest: ProjectManifest, by_skill: Mapping[str, list[Path]]) -> None:
-        """Puts a linked skill's folders over any others. If it cannot be read, its symbolic links are left alone."""
+    def _want_links(
+        self, manifest: ProjectManifest, by_skill: Mapping[str, list[Path]], unread: Container[str]
+    ) -> set[str]:
+        """Puts the linked skills' folders over the locked ones. Returns the skills that lose a folder to them."""
         session = self._session
-        link = self.links[name]
-        refuse_overlap(name, link, self.agent_folders)
-        fetched = session.linked(link)
-        if isinstance(fetched, SkillError):
-            for path, symlink in session.state.link_records.symlinks.items():
-                if symlink.skill == name:
-                    self.wanted.pop(path, None)
-            return
-        entry = linked_entry(name, fetched)
-        agent_folders = by_skill.get(name) or session.workspace.agent_folders(manifest.project_agents)
-        for path, folder in folders_of_skill(session, entry, fetched, agent_folders, {}).items():
-            target = symlink_target(link, fetched, folder.laid_out, path)
-            self.wanted[path] = folder._replace(is_linked=True, link_to=target)
-
-    def _is_displaced(self, entry: LockEntry) -> bool:
-        """Whether a link takes one of a locked skill's folders, as that of a bundle's member."""
-        paths = (folder / name for folder in self.folders_by_skill[entry.name] for name in entry.folder_names)
-        return any(self.wanted[path].is_linked for path in paths if path in self.wanted)
+        left_alone = {path for path, it in session.state.link_records.symlinks.items() if it.skill in unread}
+        # A linked skill's locked folders were wanted only to check the lock, which teammates will install.
+        locked = {path: it for path, it in self.wanted.items() if it.entry.name not in self.links}
+        self.wanted = {path: folder for path, folder in locked.items() if path not in left_alone}
+        for name, link in self.links.items():
+            refuse_overlap(name, link, self.agent_folders)
+            if isinstance(fetched := session.linked(link), SkillError):
+                continue
+            agent_folders = by_skill.get(name) or session.workspace.agent_folders(manifest.project_agents)
+            entry = linked_entry(name, fetched)
+            for path, folder in folders_of_skill(session, entry, fetched, agent_folders, {}).items():
+                target = symlink_target(link, fetched, folder.laid_out, path)
+                self.wanted[path] = folder._replace(is_linked=True, link_to=target)
+        return {folder.entry.name for path, folder in locked.items() if self.wanted.get(path, folder).is_linked}
 
     def _want(self, skill: ResolvedSkill, agent_folders: Sequence[Path]) -> None:
         name = skill.entry.name
@@ -187,7 +174,7 @@ def folders_of_skill(
 ) -> dict[Path, WantedFolder]:
     """Returns the folders that a skill becomes in these agents' folders, by path."""
     package = fetched.package
-    layout = lay_out(package, entry.name, fetched.listing, fetched.read, session.limits)
+    layout = session.layout(entry.name, fetched)
     source = fetched.source.identity if fetched.parsed_pin.has_own_files else entry.pin
     folders = {}
     for folder in agent_folders:
@@ -236,7 +223,7 @@ def _with_old_folders(
     state: State, manifest: ProjectManifest, by_skill: Mapping[str, list[Path]]
 ) -> Mapping[str, list[Path]]:
     """Returns each skill's agents' folders, followed by those that it has only in `state`."""
-    if manifest is state.manifest and by_skill.keys() == state.lock.keys():
+    if manifest == state.manifest and by_skill.keys() == state.lock.keys():
         return by_skill
     old = folders_by_skill(state.manifest, state.lock)
     return {name: list(dict.fromkeys(by_skill.get(name, []) + old.get(name, []))) for name in {*old, *by_skill}}
