@@ -2,50 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import NamedTuple, TypeVar
 
-from canarchy_skills.cache.records import PinRecord
 from canarchy_skills.discovery import gitmodules
 from canarchy_skills.discovery.finder import Elsewhere, Selected, valid
 from canarchy_skills.discovery.packages import Discovery
 from canarchy_skills.discovery.tree import Tree
 from canarchy_skills.discovery.verification import check_declared_hashes, verify_files
 from canarchy_skills.library import locate
+from canarchy_skills.library.fetched import Obtained
 from canarchy_skills.library.location import ResolvedLocation
 from canarchy_skills.library.session import OpenSource, Session
-from canarchy_skills.model.digest import File
 from canarchy_skills.model.errors import Code, Failures, PartUnavailable, SkillError, local_source_error, mismatch_error
 from canarchy_skills.model.progress import tracked
-from canarchy_skills.model.protocols import Backend, Entry
+from canarchy_skills.model.protocols import Entry
 from canarchy_skills.model.revision import DIGEST_PREFIX
 from canarchy_skills.model.source import Source
-from canarchy_skills.references.pin import RemoteEntry
+from canarchy_skills.references.pin import SourceRevision
 
 K = TypeVar("K")
-
-
-class VerifiedSkill(NamedTuple):
-    """A skill whose files have been hashed and checked, and can be read without another request."""
-
-    record: PinRecord
-    backend: Backend
-    entries: Mapping[str, Entry]
-    added: Mapping[str, bytes] = {}
-    """The files that no source has: a plugin's marketplace entry."""
-
-    def read(self, path: str) -> bytes:
-        return self.added[path] if path in self.added else self.backend.read(self.entries[path])
-
-    def contents(self) -> Iterator[tuple[File, bytes]]:
-        """Yields each file with its bytes, which are the ones that were hashed."""
-        for file in self.record.files:
-            data = self.read(file.path)
-            if not self.backend.ids_are_hashes and File.of(file.path, data, file.executable) != file:
-                raise SkillError(Code.INTEGRITY_MISMATCH, f"{file.path} changed while it was read.", "Try again.")
-            yield file, data
 
 
 class _Target(NamedTuple):
@@ -56,9 +34,7 @@ class _Target(NamedTuple):
     likely_files: Sequence[Entry]
 
 
-def download(
-    session: Session, locations: Mapping[K, ResolvedLocation], failures: Failures[K]
-) -> dict[K, VerifiedSkill]:
+def download(session: Session, locations: Mapping[K, ResolvedLocation], failures: Failures[K]) -> dict[K, Obtained]:
     """Returns the skill at each location, or puts its error in `failures`. The locations share a source."""
     if not locations:
         return {}
@@ -83,7 +59,7 @@ def download(
     _prefetch(opened, [selected.selection.files.values() for selected in own])
     for key, selected in tracked(chosen.items(), "Verifying", session.progress):
         with failures.catching(key), opened.reading():
-            skills[key] = _verify(selected, targets[key].discovery, locations[key].snapshot_id)
+            skills[key] = _verify(selected, targets[key])
     return skills
 
 
@@ -104,15 +80,22 @@ def _select(session: Session, target: _Target) -> Selected:
     return _follow(session, location.source, discovery.tree, selected)
 
 
-def _verify(selected: Selected, discovery: Discovery, snapshot_id: str) -> VerifiedSkill:
+def _verify(selected: Selected, target: _Target) -> Obtained:
     """Hashes and checks the files. The pin names the tree that lists it, wherever its files are."""
-    selected.tree.backend.load(selected.selection.files.values(), 1)
+    location, discovery, _ = target
+    backend = selected.tree.backend
+    files = selected.selection.files
+    backend.load(files.values(), 1)
     [checked] = check_declared_hashes(discovery, [selected.package])
-    record = verify_files(selected.tree, valid(checked), selected.selection, snapshot_id, selected.added)
+    record = verify_files(selected.tree, valid(checked), selected.selection, location.snapshot_id, selected.added)
     if selected.tree is not discovery.tree:
         revision = discovery.tree.snapshot.commit or f"{DIGEST_PREFIX}{record.sha256}"
         record = record._replace(source_ref=discovery.tree.address, revision=revision)
-    return VerifiedSkill(record, selected.tree.backend, selected.selection.files, selected.added)
+
+    def read(path: str) -> bytes:
+        return selected.added[path] if path in selected.added else backend.read(files[path])
+
+    return Obtained(location, record, read, backend)
 
 
 def _follow(session: Session, source: Source, tree: Tree, elsewhere: Elsewhere) -> Selected:
@@ -139,8 +122,8 @@ def _select_remote(remote: OpenSource, elsewhere: Elsewhere) -> Selected:
     remote_id = _commit(remote, elsewhere) if remote.source.kind == "git" else _archive(remote, elsewhere)
     selected = elsewhere.select(remote.tree(remote_id), remote_id)
     remote.backend.load(selected.selection.files.values(), 1)
-    hop = RemoteEntry(remote.source, selected.tree.snapshot.commit or "")
-    metadata = {**selected.package.metadata, **hop.to_json()}
+    files_in = SourceRevision(remote.source, selected.tree.snapshot.commit or "")
+    metadata = {**selected.package.metadata, **files_in.to_json()}
     return selected._replace(package=selected.package._replace(metadata=metadata))
 
 

@@ -5,7 +5,7 @@ It is a ZIP of the store's objects, as `objects/git/<id>`, `objects/sha256/<hash
 
     version   1
     pins      each one's `pin`, its `sha256`, as `version` the id of the snapshot that it is in, and as `via` the
-              pin of any superproject that led to it
+              `start` of any route that led to it
     shelves   the scopes: each one's `provider` or null, `source`, `rev`, snapshot id as `version`, and whether
               it is `whole` or only an index
     seen      the snapshot that each branch or tag meant
@@ -44,7 +44,7 @@ class ExportedPin(NamedTuple):
 
     def to_json(self) -> dict[str, Any]:
         fields = {"pin": str(self.pin), "sha256": self.sha256, "version": self.snapshot_id}
-        return {**fields, "via": self.pin.via} if self.pin.via else fields
+        return {**fields, "via": str(self.pin.start)} if self.pin.route else fields
 
     @classmethod
     def from_json(cls, value: Any) -> ExportedPin:

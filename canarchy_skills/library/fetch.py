@@ -4,29 +4,25 @@ Each request ends in a skill or in an error of its own. The requests to one sour
 A cached pin stops at the second step, so the later steps import their modules when they are reached.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 from canarchy_skills.cache import Cache
 from canarchy_skills.cache.records import PinRecord
 from canarchy_skills.library import upgrades
-from canarchy_skills.library.fetched import Fetched, Patch
+from canarchy_skills.library.fetched import Fetched, Obtained, Patch
 from canarchy_skills.library.location import AnyLocation, Location, ResolvedLocation, direct_location
-from canarchy_skills.library.session import OpenSource, Session
+from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import Code, Failures, OfflineError, SkillError, mismatch_error
 from canarchy_skills.model.progress import tracked
-from canarchy_skills.model.protocols import Read
 from canarchy_skills.model.revision import DIGEST_PREFIX, Revision, exact_text
-from canarchy_skills.model.source import STARTER, Source
+from canarchy_skills.model.source import STARTER
 from canarchy_skills.model.wording import command_hint
 from canarchy_skills.references.pin import Pin
 from canarchy_skills.references.reference import Reference
 from canarchy_skills.threads import for_each
-
-if TYPE_CHECKING:
-    from canarchy_skills.library.download import VerifiedSkill
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -48,24 +44,6 @@ class Request(NamedTuple):
     def is_pinned(self) -> bool:
         """Whether it names exact bytes, by a commit id or a digest."""
         return bool(self.sha256 or exact_text(self.ref.rev))
-
-
-class _Obtained(NamedTuple):
-    """A skill that was found in the cache or downloaded, and has yet to be checked against its request."""
-
-    location: ResolvedLocation
-    record: PinRecord
-    download: "VerifiedSkill | None" = None
-    """None for a cache hit."""
-
-    @property
-    def pin(self) -> Pin:
-        return Pin.of(self.location.source, self.record.package, self.record.revision, self.location.route)
-
-    def reader(self, cache: Cache) -> Read:
-        """Returns a function that reads the skill's files by path."""
-        folder = cache.folders.path(self.record.sha256)
-        return self.download.read if self.download else lambda path: (folder / path).read_bytes()
 
 
 def fetch_each(session: Session, requests: Sequence[Request]) -> list[Fetched | SkillError]:
@@ -104,16 +82,20 @@ class _Batch:
         self.failures = Failures[Request]()
         self._session = session
         self._cache = session.cache
+        self._obtained: dict[Request, Obtained] = {}
         self._damaged: set[Request] = set()  # The cache has a record of each, and a folder that does not match.
 
-    def obtain_and_check(self, requests: Sequence[Request]) -> dict[Request, _Obtained]:
+    def obtain_and_check(self, requests: Sequence[Request]) -> dict[Request, Obtained]:
         """Returns the skills that may be delivered, in order. None is stored yet."""
         locations = self.failures.map(self._locate, {request: request.ref for request in requests})
-        skills = self._obtain(locations)
-        in_order = {request: skills[request] for request in locations if request in skills}
+        if misses := self._look_in_cache(locations):
+            from canarchy_skills.library import hops
+
+            hops.follow_each(self._session, misses, self.failures, self._resolve, self._download)
+        in_order = {request: self._obtained[request] for request in locations if request in self._obtained}
         return self._each("Checking", self._checked, in_order)
 
-    def store(self, skills: Mapping[Request, _Obtained]) -> dict[Request, Fetched]:
+    def store(self, skills: Mapping[Request, Obtained]) -> dict[Request, Fetched]:
         """Stores the skills that were downloaded, and applies the patches."""
         return self._each("Storing", self._stored, skills)
 
@@ -141,83 +123,52 @@ class _Batch:
 
         return lookup.follow(self._session, ref, self._session.warn)
 
-    def _obtain(self, locations: Mapping[Request, AnyLocation]) -> dict[Request, _Obtained]:
-        """Returns each skill from the cache or else from its source. Different sources are read in parallel."""
-        skills, misses = self._from_cache(locations)
-        if not misses:
-            return skills
-        by_source: dict[Source, dict[Request, AnyLocation]] = defaultdict(dict)
-        for request, location in misses.items():
-            with self.failures.catching(request):
-                self._session.policy.check(location.source)
-                by_source[location.source][request] = location
-        in_submodules: dict[Request, ResolvedLocation] = {}
-        groups = [(self._session.open(source), group) for source, group in by_source.items()]
-        for found, inner in self._session.run_parallel([partial(self._from_source, *group) for group in groups]):
-            skills |= found
-            in_submodules |= inner
-        return skills | self._obtain(in_submodules)
-
-    def _from_cache(
-        self, locations: Mapping[Request, L]
-    ) -> tuple[dict[Request, _Obtained], dict[Request, L | ResolvedLocation]]:
-        """Returns the skills that the cache has intact, and the locations of the others."""
-        hits = {}
+    def _look_in_cache(self, locations: Mapping[Request, L]) -> dict[Request, L | ResolvedLocation]:
+        """Obtains the skills that the cache has intact, and returns the locations of the others."""
+        cache = self._cache
         misses: dict[Request, L | ResolvedLocation] = {}
 
         def look_up(request: Request) -> None:
             location = locations[request]
             with self.failures.catching(request):
-                record = _recorded(self._cache, location)
+                record = _recorded(cache, location)
                 if not record:
                     misses[request] = location
                     return
                 as_recorded = location.in_snapshot(record.snapshot_id)
-                if not self._cache.folders.is_intact(record.files):
+                if not cache.folders.is_intact(record.files):
                     self._damaged.add(request)
-                    misses[request] = as_recorded
-                elif current := upgrades.upgraded(self._cache, record):
+                elif current := upgrades.upgraded(cache, record):
                     resolved = location if isinstance(location, ResolvedLocation) else as_recorded
-                    hits[request] = _Obtained(resolved, current)
-                else:
-                    misses[request] = as_recorded
+                    self._obtained[request] = Obtained(
+                        resolved, current, partial(_read_file, cache.folders.path(record.sha256))
+                    )
+                    return
+                misses[request] = as_recorded
 
         for_each(look_up, tracked(locations, "Reading the cache", self._session.progress), len(locations))
-        return hits, {request: misses[request] for request in locations if request in misses}
+        return {request: misses[request] for request in locations if request in misses}
 
-    def _from_source(
-        self, opened: OpenSource, locations: Mapping[Request, AnyLocation]
-    ) -> tuple[dict[Request, _Obtained], dict[Request, ResolvedLocation]]:
-        """Returns the skills that one source has, and the locations that lead on into its submodules."""
+    def _resolve(self, locations: Mapping[Request, AnyLocation]) -> dict[Request, ResolvedLocation]:
+        """Resolves the locations in one source, and returns those that the cache still cannot answer."""
         from canarchy_skills.library import lookup
 
-        resolved = self._each(
-            "Resolving", lambda request, at: lookup.resolve(self._session, at, request.is_pinned), locations
-        )
-        skills, misses = self._from_cache(resolved)
-        if not misses:
-            return skills, {}
-        from canarchy_skills.library import submodules
+        def resolve(request: Request, location: AnyLocation) -> ResolvedLocation:
+            self._session.policy.check(location.source)
+            return lookup.resolve(self._session, location, request.is_pinned)
+
+        return self._look_in_cache(self._each("Resolving", resolve, locations))
+
+    def _download(self, locations: Mapping[Request, ResolvedLocation]) -> None:
         from canarchy_skills.library.download import download
 
-        here = {}
-        in_submodules = {}
-        opened.expect([location.snapshot_id for location in misses.values()])
-        for request, location in misses.items():
-            with self.failures.catching(request), opened.reading():
-                if inner := submodules.step_inside(self._session, location):
-                    in_submodules[request] = inner
-                else:
-                    here[request] = upgrades.in_pinned_edition(location)
-        for request, skill in download(self._session, here, self.failures).items():
-            skills[request] = _Obtained(misses[request], skill.record, skill)
-        return skills, in_submodules
+        in_editions = {request: upgrades.in_pinned_edition(location) for request, location in locations.items()}
+        self._obtained.update(download(self._session, in_editions, self.failures))
 
-    def _checked(self, request: Request, skill: _Obtained) -> _Obtained:
+    def _checked(self, request: Request, skill: Obtained) -> Obtained:
         """Returns a skill, or raises if it must not be delivered. Cache hits pass through here too."""
         session = self._session
-        location, record, _ = skill
-        read = skill.reader(self._cache)
+        location, record, read, _ = skill
         if not session.policy.is_empty:  # A cache hit opens no back end, so this is its only check against the policy.
             from canarchy_skills.library import policy_check
 
@@ -233,7 +184,7 @@ class _Batch:
             lookup.warn_of_shadowed_name(session, request.ref, location, record.package)
         return skill
 
-    def _stored(self, request: Request, skill: _Obtained) -> Fetched:
+    def _stored(self, request: Request, skill: Obtained) -> Fetched:
         """Returns a skill once it is in the cache, with its patch applied."""
         is_cached = self._write(request, skill)
         fetched = _describe(self._cache, request, skill, is_cached)
@@ -243,23 +194,18 @@ class _Batch:
 
         return patched(self._session, fetched, request.patch, allow_hidden_text=request.allow_hidden_text)
 
-    def _write(self, request: Request, skill: _Obtained) -> bool:
-        """Writes a downloaded skill's folder and then its record. Returns whether the cache had the skill already."""
-        if not skill.download:
+    def _write(self, request: Request, skill: Obtained) -> bool:
+        """Stores a skill that was downloaded. Returns whether the cache had it already."""
+        if not skill.backend:
             return True
-        cache = self._cache
-        was_intact = cache.folders.is_intact(skill.record.files)
-        if not was_intact:
-            if request in self._damaged and not cache.writable:
-                hint = "Run `skills cache verify --repair` where it was made."
-                raise _damaged_error(request, "the cache is read-only", hint)
-            cache.check_writable()
-            cache.folders.add(skill.record.package.name, skill.download.contents())
-        cache.pins.put(skill.record.pin, skill.record)
+        if request in self._damaged and not self._cache.writable:
+            hint = "Run `skills cache verify --repair` where it was made."
+            raise _damaged_error(request, "the cache is read-only", hint)
+        was_intact = skill.store(self._cache)
         source = skill.location.source
         if source.is_path or source.path:  # Nothing is downloaded from this machine, so only the folder can tell.
             return was_intact
-        return not skill.download.backend.downloaded
+        return not skill.backend.downloaded
 
 
 def _recorded(cache: Cache, location: AnyLocation) -> PinRecord | None:
@@ -268,6 +214,10 @@ def _recorded(cache: Cache, location: AnyLocation) -> PinRecord | None:
     if not location.precise or location.selector.plugin or has_unchecked_hash:
         return None
     return cache.pins.get(str(Pin(location.source, location.selector.path or ".", location.precise)))
+
+
+def _read_file(folder: Path, path: str) -> bytes:
+    return (folder / path).read_bytes()
 
 
 def _check_terms(request: Request, location: ResolvedLocation, record: PinRecord) -> None:
@@ -295,8 +245,8 @@ def _check_terms(request: Request, location: ResolvedLocation, record: PinRecord
         )
 
 
-def _describe(cache: Cache, request: Request, skill: _Obtained, is_cached: bool) -> Fetched:
-    location, record, _ = skill
+def _describe(cache: Cache, request: Request, skill: Obtained, is_cached: bool) -> Fetched:
+    location, record, *_ = skill
     digest = record.sha256
     requested = location.requested
     if requested and len(requested.text) >= _USUAL_SHORT_ID and requested.abbreviates(record.revision):

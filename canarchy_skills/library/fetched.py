@@ -9,14 +9,18 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
+from canarchy_skills.cache import Cache
+from canarchy_skills.cache.records import PinRecord
 from canarchy_skills.disk.files import read_known_file
+from canarchy_skills.library.location import ResolvedLocation
 from canarchy_skills.model.digest import File, sha256
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.package import Package
+from canarchy_skills.model.protocols import Backend, Read
 from canarchy_skills.model.revision import Revision, short
 from canarchy_skills.model.source import Source, owner
 from canarchy_skills.model.wording import command_hint
-from canarchy_skills.references.pin import Pin, RemoteEntry
+from canarchy_skills.references.pin import Pin, SourceRevision
 
 
 class Patch(NamedTuple):
@@ -29,6 +33,37 @@ class Patch(NamedTuple):
     @property
     def sha256(self) -> str:
         return sha256(self.data)
+
+
+class Obtained(NamedTuple):
+    """A skill that was found in the cache, or downloaded and hashed. It has yet to be checked against a request."""
+
+    location: ResolvedLocation
+    record: PinRecord
+    read: Read
+    """Reads one of its files, with no further request."""
+    backend: Backend | None = None
+    """The one that it was downloaded through. None for a cache hit."""
+
+    @property
+    def pin(self) -> Pin:
+        return Pin.of(self.location.source, self.record.package, self.record.revision, self.location.route)
+
+    def store(self, cache: Cache) -> bool:
+        """Writes its folder and then its record. Returns whether the cache had that folder intact."""
+        was_intact = cache.folders.is_intact(self.record.files)
+        if not was_intact:
+            cache.check_writable()
+            cache.folders.add(self.record.package.name, ((file, self._as_hashed(file)) for file in self.record.files))
+        cache.pins.put(self.record.pin, self.record)
+        return was_intact
+
+    def _as_hashed(self, file: File) -> bytes:
+        data = self.read(file.path)
+        may_have_changed = not (self.backend and self.backend.ids_are_hashes)
+        if may_have_changed and File.of(file.path, data, file.executable) != file:
+            raise SkillError(Code.INTEGRITY_MISMATCH, f"{file.path} changed while it was read.", "Try again.")
+        return data
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,9 +121,9 @@ class Fetched:
         return self.parsed_pin.revision
 
     @property
-    def origin(self) -> RemoteEntry | None:
+    def origin(self) -> SourceRevision | None:
         """The source and the commit that a marketplace lists for this plugin, if its files are in another source."""
-        return None if self.parsed_pin.has_own_files else RemoteEntry(*self.parsed_pin.end)
+        return None if self.parsed_pin.has_own_files else self.parsed_pin.remote
 
     @property
     def name(self) -> str:

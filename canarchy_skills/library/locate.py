@@ -1,4 +1,4 @@
-"""Picks the package that a path or a name means in a snapshot, and lists what a source offers. Nothing is stored."""
+"""What a reference means in a snapshot: the package at its path, or with its name. Nothing is stored."""
 
 from __future__ import annotations
 
@@ -7,21 +7,20 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from canarchy_skills.discovery.tree import Tree
-from canarchy_skills.library import lookup, named_providers, submodules
-from canarchy_skills.library.location import ResolvedLocation, SourceScope
-from canarchy_skills.library.search import SearchResult, result_of
+from canarchy_skills.library import hops, lookup, named_providers
+from canarchy_skills.library.fetched import Fetched
+from canarchy_skills.library.location import ResolvedLocation, Selector, SourceScope
 from canarchy_skills.library.session import Session, ignore
 from canarchy_skills.library.source_index import SourceIndex, distinct_copies
 from canarchy_skills.model.errors import AmbiguousName, Code, HttpStatusError, SkillError, did_you_mean
 from canarchy_skills.model.package import SKILLS
-from canarchy_skills.model.paths import base, join, legacy_slug, normalized, parent, slug, within
+from canarchy_skills.model.paths import base, join, legacy_slug, lookup_names, normalized, parent, slug, within
 from canarchy_skills.model.protocols import Entry, Warn
 from canarchy_skills.model.revision import Revision, exact_text
-from canarchy_skills.model.source import Source
-from canarchy_skills.model.warnings import KindedWarning
 from canarchy_skills.model.wording import command_hint
-from canarchy_skills.references.pin import Pin, Route
-from canarchy_skills.references.reference import Reference, ambiguous_error, format_reference, parse
+from canarchy_skills.references.paths import possible_paths, spells_out
+from canarchy_skills.references.pin import Pin
+from canarchy_skills.references.reference import Reference, ambiguous_error, format_reference, in_terms_of, parse
 from canarchy_skills.search.rows import Row
 
 if TYPE_CHECKING:
@@ -44,7 +43,7 @@ def locate(session: Session, ref: Reference, *, prefetch: bool = False) -> Candi
     Only manifests are downloaded. With `prefetch`, the files at a path come along, which saves a fetch one request.
     """
     try:
-        location = submodules.innermost(session, _resolved(session, ref))
+        location = hops.follow(session, _resolved(session, ref))
         opened = session.open(location.source)
         with opened.reading():
             discovery = opened.discovery(location.snapshot_id)
@@ -55,10 +54,9 @@ def locate(session: Session, ref: Reference, *, prefetch: bool = False) -> Candi
         return Candidates([parse(choice) for choice in error.choices], error)
     except SkillError as error:
         if error.code != Code.NOT_FOUND or isinstance(error, HttpStatusError):
-            raise
+            raise in_terms_of(ref, error) from None
         return Candidates([], error)
-    pin = Pin(location.source, found.subpath, location.precise or "", location.route)
-    return Candidates([pin.following(location.requested)])
+    return Candidates([location.pin(found.subpath).following(location.requested)])
 
 
 def has_path(session: Session, ref: Reference) -> bool:
@@ -72,7 +70,7 @@ def has_path(session: Session, ref: Reference) -> bool:
     opened = session.open(location.source)
     with opened.reading():
         tree = opened.tree(location.snapshot_id)
-        path = path_in(tree, location)
+        path = _path_in(tree, location.selector)
         return bool(tree.find(path) or tree.submodule_on(path))
 
 
@@ -85,17 +83,17 @@ def likely_files(session: Session, location: ResolvedLocation, discovery: Discov
     """Guesses the files of the skill at a location, before its manifest is read."""
     if session.settings.offline or location.selector.plugin:  # The cache keeps only what proved to be needed.
         return []
-    return discovery.folders.likely_files(path_in(discovery.tree, location))
+    return discovery.folders.likely_files(_path_in(discovery.tree, location.selector))
 
 
-def path_in(tree: Tree, location: ResolvedLocation) -> str:
-    """Returns a location read as a path. An archive's paths may be given with or without its wrapper."""
-    path = location.selector.path
+def _path_in(tree: Tree, selector: Selector) -> str:
+    """Returns a selector read as a path. An archive's paths may be given with or without its wrapper."""
+    path = selector.path
     packaging = tree.snapshot.packaging
     if not packaging or not packaging.wrapper or base(path) in tree.children(parent(path)):
         return path
     unwrapped = within(path, packaging.wrapper)
-    if unwrapped is None or within(unwrapped, location.selector.folder) is None:
+    if unwrapped is None or within(unwrapped, selector.folder) is None:
         return path
     return unwrapped
 
@@ -103,8 +101,9 @@ def path_in(tree: Tree, location: ResolvedLocation) -> str:
 def find(session: Session, location: ResolvedLocation, discovery: Discovery, warn: Warn) -> Discovered:
     """Returns the skill or plugin at a resolved location: by path; else by name; else the only one under that path."""
     tree = discovery.tree
-    path = path_in(tree, location)
+    path = _path_in(tree, location.selector)
     word = location.selector.path_or_name or ""
+    index = SourceIndex.at(session, location)
     if location.selector.plugin:
         return discovery.named(path, location.selector.plugin)
     at_path = discovery.at(path)
@@ -112,12 +111,11 @@ def find(session: Session, location: ResolvedLocation, discovery: Discovery, war
         return at_path[0]
 
     if location.selector.name:
-        index = _index_under(session, location, location.selector.folder)
         rows = index.db.named(word)
         if not rows and exact_text(location.rev):
             rows = [row for row in index.db.rows() if legacy_slug(row.name) == slug(word)]
         is_free = not any(row.kind.claims_folder for row in rows)
-        if is_free and _is_folder_of_one_skill(session, location, discovery, path):
+        if is_free and _is_folder_of_one_skill(index, discovery, path):
             rows = []  # The word means that skill, whatever a plugin is called.
         if rows:
             return _read_row(discovery, index.choose(rows, word, warn, location.selector.agents))
@@ -135,22 +133,18 @@ def find(session: Session, location: ResolvedLocation, discovery: Discovery, war
         if len(at_usual_path) == 1:
             return at_usual_path[0]
         raise _no_such_path_error(discovery, path, location.rev)
-    index = _index_under(session, location, path)
+    index = index.under(path)
     unclaimed = discovery.folders.unclaimed(path)
     if unclaimed and not index.db.rows(SKILLS):
         return unclaimed[0]
     return _read_row(discovery, _only_row(session, index, location.selector.catalog_name, warn))
 
 
-def _is_folder_of_one_skill(session: Session, location: ResolvedLocation, discovery: Discovery, path: str) -> bool:
+def _is_folder_of_one_skill(index: SourceIndex, discovery: Discovery, path: str) -> bool:
     if not discovery.tree.children(path):
         return False
-    skills = _index_under(session, location, path).db.rows(SKILLS)
+    skills = index.under(path).db.rows(SKILLS)
     return len(distinct_copies(skills)) == 1 or bool(discovery.folders.named_bundle(path))
-
-
-def _index_under(session: Session, location: ResolvedLocation, folder: str) -> SourceIndex:
-    return SourceIndex(session, location.scope._replace(folder=folder), location.snapshot_id)
 
 
 def _read_row(discovery: Discovery, row: Row) -> Discovered:
@@ -183,85 +177,54 @@ def _no_such_path_error(discovery: Discovery, path: str, rev: Revision | None) -
     return SkillError(Code.NOT_FOUND, f"{tree.address} has no skill at {path}.", hint)
 
 
-def skills_at(session: Session, source: Source, snapshot_id: str, paths: Sequence[str]) -> tuple[str | None, list[str]]:
-    """Returns the first of `paths` that a snapshot has, and the subpaths of the skills that a fetch sees there."""
+def means(session: Session, ref: Reference, pinned: Fetched) -> bool:
+    """Whether `ref` means the skill that a pin gave, and not one beside it or inside it.
+
+    Unlike `find`, it needs no index of the source that `ref` names, which an export does not carry. So it accepts any
+    skill of the right name, or under the right path, where `find` would choose among several.
+    """
+    package = pinned.package
+    pin = pinned.parsed_pin
+    paths = possible_paths(ref)
+    if paths and spells_out(ref, pin.start):
+        return True
+    if (paths and pin.route) or (not package.kind.claims_folder and (ref.source or ref.provider)):
+        return _leads_to(session, ref, pin)
+    names = lookup_names(pinned.name, package.subpath)
+    has_name = slug(ref.skill or "") in (*names, *map(legacy_slug, names))
+    if not paths:
+        return has_name or not ref.skill
+    if paths[0] in (package.manifest_in_source, package.entry_in_source):
+        return True
+    path, subpaths = _first_existing(session, pinned, paths)
+    if len(subpaths) == 1:
+        return subpaths == [package.subpath]
+    return has_name or (path is not None and within(package.manifest_in_source, path) is not None)
+
+
+def _leads_to(session: Session, ref: Reference, pin: Pin) -> bool:
+    """Whether `ref` means the pinned skill and no other, at the pin's revision."""
+    paths = possible_paths(ref)
+    start = pin.start if paths else pin._replace(route=())
+    words = [path if path == ref.skill else f"./{path}" for path in paths]  # As it is written, it may be a name.
+    for word in words or [ref.skill or ""]:
+        if candidates := locate(session, start.reference._replace(text=ref.text, skill=word)).refs:
+            return len(candidates) == 1 and Pin(start.source, candidates[0].skill or ".", "").path == start.path
+    return False
+
+
+def _first_existing(session: Session, pinned: Fetched, paths: Sequence[str]) -> tuple[str | None, list[str]]:
+    """Returns the first of `paths` that a skill's snapshot has, and the subpaths of the packages there."""
+    kind = pinned.source.kind
     try:
-        discovery = session.open(source).discovery(snapshot_id)
-    except SkillError:
-        if source.kind == "git":
+        discovery = session.open(pinned.source).discovery(pinned.snapshot_id)
+    except SkillError:  # The cache outlives a folder or an archive, whose first folder may have been a wrapper.
+        if kind == "git":
             raise
-        return paths[-1], []  # The cache outlives a folder or an archive.
-    for path in paths:
+        unwrapped = paths[0].partition("/")[2] if kind == "archive" else ""
+        return unwrapped or paths[0], []
+    for written in paths:
+        path = _path_in(discovery.tree, Selector(written))
         if discovery.tree.find(path):
             return path, [item.subpath for item in discovery.at(path)]
     return None, []
-
-
-def skills_named(session: Session, ref: Reference, name: str, namespace: str) -> tuple[Revision | None, list[str]]:
-    """Returns the revision that `ref` follows, and where its source has packages that call themselves `name`."""
-    scope = named_providers.scope_of(session, ref)._replace(folder="")
-    followed = scope if scope.source.kind == "git" else scope._replace(rev=None)
-    snapshot_id = named_providers.resolve_scope(session, followed, ref.skill or "").snapshot_id
-    index = SourceIndex(session, scope, snapshot_id)
-    rows = [row for row in index.db.named(name, namespace) if slug(row.name) == slug(name)]
-    return scope.rev, [row.subpath for row in distinct_copies(rows)]
-
-
-def offered(session: Session, ref: Reference, *, allow_empty: bool = False) -> list[tuple[SearchResult, Reference]]:
-    """Returns each skill that a source, a folder of one, or a provider has, and a reference to it.
-
-    Unless `allow_empty`, it raises for one that has only plugins.
-    """
-    route: Route = ()
-    rev = None
-    if ref.source:
-        index = named_providers.current_index(session, named_providers.scope_of(session, ref))
-        rev = index.scope.rev
-        index, route = submodules.index_inside(session, index)
-    else:
-        provider = named_providers.provider_named(session.settings, ref.provider or ref.skill or "")
-        index = named_providers.last_refreshed(session, provider)
-    offers = _offers_in(session, index, route, rev, ref)
-    searched = []
-    if ref.source and not route:
-        for inner, inner_route in submodules.skill_indexes(session, index):
-            taken = {slug(result.name) for result, _ in offers}
-            inner_offers = _offers_in(session, inner, inner_route, rev, ref)
-            offers += [(result, reference) for result, reference in inner_offers if slug(result.name) not in taken]
-            searched.append(normalized(submodules.pin_in(inner, ".", inner_route[:1]).start.subpath))
-    if advice := submodules.advice(session, index, "", searched):
-        session.warn(f"{index.label}: {advice}")
-    if not offers and not allow_empty and (advice := index.plugin_advice()):
-        raise SkillError(Code.NOT_FOUND, f"{index.label} contains plugins, and no skill by itself.", advice)
-    return offers
-
-
-def _offers_in(
-    session: Session, index: SourceIndex, route: Route, rev: Revision | None, typed: Reference
-) -> list[tuple[SearchResult, Reference]]:
-    """Returns the skills of one index. If it is a submodule's, `route` led to it from the revision `rev`."""
-    for warning in index.db.summary().all_warnings():
-        session.warn(KindedWarning(warning, index.not_indexed))
-    offers = []
-    for row in _installable(index):
-        if lookup.is_denied_entry(session.policy, index.scope, row):
-            session.warn(f"{row.name} is left out: the policy refuses its source.")
-            continue
-        result = result_of(index, row)
-        reference = parse(result.source_ref)
-        if route:
-            reference = submodules.pin_in(index, row.subpath, route).following(rev)._replace(text=reference.text)
-        elif typed.source and not index.is_catalog:
-            reference = reference._replace(source=typed.source)  # A result lacks any typed credentials.
-        offers.append((result, reference))
-    return offers
-
-
-def _installable(index: SourceIndex) -> list[Row]:
-    """Returns the listed skills, less those that come with a bundle and those whose name means another copy."""
-    rows = [row for row in index.db.rows(SKILLS) if row.is_listed]
-    rows += [twin for row in rows for twin in index.twin_builds(row)]
-    rows.sort(key=lambda row: row.name)
-    bundles = [row.subpath for row in rows if row.kind.is_container]
-    member_folders = tuple("skills/" if path == "." else f"{path.lower()}/skills/" for path in bundles)
-    return [row for row in rows if not row.subpath.lower().startswith(member_folders) and not index.is_shadowed(row)]

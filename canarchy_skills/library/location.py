@@ -3,13 +3,16 @@
 A fetch takes a `Reference` to a `Location`, that to a `ResolvedLocation`, and that to a `Pin`.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+from canarchy_skills.model.errors import Code, SkillError, local_source_error
 from canarchy_skills.model.paths import follow
 from canarchy_skills.model.revision import Revision, exact_text
 from canarchy_skills.model.source import Source
-from canarchy_skills.references.pin import Pin, Route
+from canarchy_skills.references.pin import Hop, Pin
 from canarchy_skills.references.reference import AgentFolders, Reference, format_reference
+
+_MOST_HOPS = 8
 
 
 class SourceScope(NamedTuple):
@@ -85,7 +88,7 @@ class ResolvedLocation(NamedTuple):
     provider: str | None = None
     tag: str | None = None
     """The tag that `requested` came to, if any."""
-    route: Route = ()
+    route: tuple[Hop, ...] = ()
     """The hops that led to `source`."""
 
     @property
@@ -99,6 +102,20 @@ class ResolvedLocation(NamedTuple):
 
     def in_snapshot(self, snapshot_id: str) -> "ResolvedLocation":
         return self._replace(snapshot_id=snapshot_id)
+
+    def pin(self, subpath: str) -> Pin:
+        """Returns the pin of the package at this path in `source`."""
+        return Pin(self.source, subpath, self.precise or "", self.route)
+
+    def through(self, path: str, source: Source, commit: str, selector: Selector, target: str = "") -> Self:
+        """Returns the location after a hop, by which `path` here stands for the folder `target` in `source`."""
+        if len(self.route) == _MOST_HOPS:
+            message = f"{self.route[0].source.address} leads through more than {_MOST_HOPS} other repositories."
+            raise SkillError(Code.LIMIT_EXCEEDED, message, f"Fetch the skill from {self.source.address} itself.")
+        if source.path and not self.source.path:
+            raise local_source_error(f"{path} in {self.source.address} comes from {source.address}", "repository")
+        route = (*self.route, Hop(self.source, self.snapshot_id, path, target))
+        return self._replace(source=source, selector=selector, snapshot_id=commit, precise=commit, route=route)
 
 
 AnyLocation = Location | ResolvedLocation

@@ -19,14 +19,15 @@ from canarchy_skills.library.location import (
     direct_location,
 )
 from canarchy_skills.library.session import Session
-from canarchy_skills.library.source_index import SourceIndex, is_path
+from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean, local_source_error, mismatch_error
 from canarchy_skills.model.package import PLUGINS, SKILLS, Package
-from canarchy_skills.model.paths import is_mark, join, normalized, slug, within
+from canarchy_skills.model.paths import is_mark, join, slug
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.revision import Revision, exact_text, is_range
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.wording import command_hint
+from canarchy_skills.references.paths import from_folder, is_path
 from canarchy_skills.references.reference import Reference, ambiguous_error, at_revision, format_reference, parse
 from canarchy_skills.search.rows import EntryFacts, Row
 from canarchy_skills.security.policy import Policy
@@ -84,13 +85,11 @@ def _locate_in_source(session: Session, ref: Reference) -> Location:
 
 
 def _locate_plugin(index: SourceIndex, name: str, rev: Revision | None) -> ResolvedLocation:
-    scope = index.scope
     if index.is_catalog:
         hint = "For a marketplace, name the repository or the folder that has it, and not its file."
         raise SkillError(Code.NOT_FOUND, f"{index.label} is a catalog of skills, and has no plugins.", hint)
-    selector = Selector(folder=scope.folder, plugin=name)
-    precise = index.commit or exact_text(rev)
-    return ResolvedLocation(scope.source, selector, index.snapshot_id, precise, rev or scope.rev, scope.provider)
+    location = index.location(Selector(folder=index.scope.folder, plugin=name))
+    return location._replace(precise=index.commit or exact_text(rev), requested=rev or index.scope.rev)
 
 
 def _index_of_provider(session: Session, name: str, ref: Reference) -> SourceIndex:
@@ -159,8 +158,7 @@ def _locate_in(session: Session, index: SourceIndex, ref: Reference, warn: Warn)
     rev = ref.rev
     scope = index.scope
     if is_path(word) and not index.is_catalog:
-        selector = Selector(_from_folder(scope.folder, word), scope.folder)
-        precise = index.commit
+        location = index.location(Selector(from_folder(scope.folder, word), scope.folder))
     else:
         rows = index.db.named(word) if word else index.db.rows()
         if not rows:
@@ -168,9 +166,7 @@ def _locate_in(session: Session, index: SourceIndex, ref: Reference, warn: Warn)
         row = index.choose(rows, word, warn, ref.agents)
         if isinstance(row.facts, EntryFacts):
             return _follow_entry(session, scope, row.name, row.facts, rev)
-        selector = Selector(row.subpath)
-        precise = index.revision_of(row)
-    location = ResolvedLocation(scope.source, selector, index.snapshot_id, precise, scope.rev, scope.provider)
+        location = index.location(Selector(row.subpath))._replace(precise=index.revision_of(row))
     if rev and at_revision(scope.source, rev).kind != "git":  # A Git revision has chosen the index already.
         return location._replace(requested=rev, precise=exact_text(rev) or location.precise)
     return location
@@ -196,14 +192,6 @@ def not_in_index_error(session: Session, index: SourceIndex, word: str) -> Skill
     else:
         advice = submodules.advice(session, index, word)
     return summary.with_cause(error.amended(advice=advice))
-
-
-def _from_folder(folder: str, path: str) -> str:
-    """Returns `path` as seen from a provider's folder. It may be written from there, or from the source's root."""
-    if not folder:
-        return path
-    inner = within(normalized(path), folder)
-    return f"./{path if inner is None else inner}"
 
 
 def _follow_entry(

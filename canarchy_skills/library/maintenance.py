@@ -15,7 +15,7 @@ from canarchy_skills.cache import Cache
 from canarchy_skills.cache.objects import RecordingStore
 from canarchy_skills.cache.records import GcRoot, PinRecord, RefreshRecord
 from canarchy_skills.disk.files import remove, walk
-from canarchy_skills.library import named_providers, submodules
+from canarchy_skills.library import hops, named_providers
 from canarchy_skills.library.download import download
 from canarchy_skills.library.fetch import Request, fetch_each
 from canarchy_skills.library.location import ResolvedLocation, SourceScope, pin_location
@@ -189,7 +189,7 @@ def prune_cache(session: Session, unused_seconds: float, *, everything: bool) ->
     with session.nested(recording, offline=True) as offline:
         _read_skills(offline, kept)
         _read_indexes(offline, providers)
-        _read_superprojects(offline, rooted - {record.pin for record in kept})
+        _read_routes(offline, rooted - {record.pin for record in kept})
     object_keys = recording.keys.union(*(root.object_keys for root in roots.values()))
 
     cache.gc_roots.keep_only(set(roots))
@@ -234,11 +234,11 @@ def _read_indexes(session: Session, providers: Mapping[SourceScope, RefreshRecor
                 SourceIndex(session, scope, refresh.snapshot_id).build().close()
 
 
-def _read_superprojects(session: Session, pins: set[str]) -> None:
-    """Reads the objects that lead from these pins, which have no record, into submodules."""
+def _read_routes(session: Session, pins: set[str]) -> None:
+    """Reads the objects that lead from these pins, which have no record, into other repositories."""
     for pin in pins:
         with suppress(SkillError, ValueError):  # The cache may never have had it.
-            submodules.pin_behind(session, Pin.parse(pin))
+            hops.follow_pin(session, Pin.parse(pin))
 
 
 def _keep_only_skills(cache: Cache, records: list[PinRecord], progress: Progress) -> None:

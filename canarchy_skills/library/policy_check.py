@@ -27,17 +27,14 @@ if TYPE_CHECKING:
     from canarchy_skills.security.sshsig import AllowedSigner
 
 
-class _Candidate(NamedTuple):
-    """A skill that is to be checked, and one revision of one source that it comes from."""
+class _Commit(NamedTuple):
+    """One revision that a skill comes from, and the name by which it was asked for."""
 
-    pin: Pin
-    files: Sequence[File]
-    read: Read
     source: Source
     revision: str
     requested: Revision | None
     tag: str | None
-    """The tag that the revision asked for came to, if any."""
+    """The tag that `requested` came to, if any."""
 
 
 def check(
@@ -46,53 +43,54 @@ def check(
     """Refuses a skill that the policy does not allow. Returns the signature that meets each of its `signed` rules."""
     policy = session.policy
     signatures = []
-    for each in _in_each_source(pin, files, read, requested, tag):
-        policy.check(each.source)
-        if each.source.kind == "folder" and each.source.path:  # The skill may be in a denied folder below it.
-            policy.check_destination(each.source, escape(os.path.join(each.source.path, pin.subpath)))
-        signatures += [_check_rule(session, rule, each) for rule in policy.signed_rules(each.source)]
+    for commit in _commits(pin, requested, tag):
+        source = commit.source
+        policy.check(source)
+        if source.kind == "folder" and source.path:  # The skill may be in a denied folder below it.
+            policy.check_destination(source, escape(os.path.join(source.path, pin.subpath)))
+        for rule in policy.signed_rules(source):
+            _require_cryptography(rule)
+            try:
+                if rule.kind == "certificate":
+                    signatures.append(_check_files(rule, files, read))
+                else:
+                    signatures.append(_check_commit(session, rule, commit))
+            except SignatureError as error:
+                raise rule.refusal(str(pin), str(error)) from None
     return signatures
 
 
-def _in_each_source(
-    pin: Pin, files: Sequence[File], read: Read, requested: Revision | None, tag: str | None
-) -> Iterator[_Candidate]:
-    """Yields the skill for each source on its route. A source after the first was asked for by its commit."""
+def _commits(pin: Pin, requested: Revision | None, tag: str | None) -> Iterator[_Commit]:
+    """Yields each of a pin's revisions, its own first. Any but that of its `start` was asked for by its id."""
     start = pin.start
     for source, revision in pin.revisions:
         if (source, revision) == (start.source, start.revision):
-            yield _Candidate(pin, files, read, source, revision, requested, tag)
+            yield _Commit(source, revision, requested, tag)
         else:
-            yield _Candidate(pin, files, read, source, revision, Revision.of(revision), None)
+            yield _Commit(source, revision, Revision.of(revision), None)
 
 
 def signatures_of(session: Session, fetched: Fetched) -> list[Signature]:
     """Returns the signatures that rules have checked, and what any others claim. Those take no request."""
-    skill = (fetched.parsed_pin, fetched.listing, fetched.read, fetched.requested, fetched.tag)
-    checked = list(dict.fromkeys(check(session, *skill)))
-    candidate = next(_in_each_source(*skill))
+    pin = fetched.parsed_pin
+    checked = list(dict.fromkeys(check(session, pin, fetched.listing, fetched.read, fetched.requested, fetched.tag)))
     claimed = []
-    if _has_oms_file(candidate):
-        claimed.append(Signature("files", _claimed_signer(candidate.read(OMS_FILE)), is_checked=False))
-    if candidate.source.kind == "git":
+    if _has_oms_file(fetched.listing):
+        claimed.append(Signature("files", _claimed_signer(fetched.read(OMS_FILE)), is_checked=False))
+    if pin.source.kind == "git":
+        commit = next(_commits(pin, fetched.requested, fetched.tag))
         with session.nested(offline=True) as offline, suppress(SkillError):
-            for signed in _signed_objects(offline.open(candidate.source).repository, candidate):
+            for signed in _signed_objects(offline.open(pin.source).repository, commit):
                 claimed.append(Signature(signed.kind, _claimed_signer(signed), is_checked=False))
     checked_kinds = {signature.kind for signature in checked}
     return checked + [signature for signature in claimed if signature.kind not in checked_kinds]
 
 
-def _check_rule(session: Session, rule: SignedRule, candidate: _Candidate) -> Signature:
+def _require_cryptography(rule: SignedRule) -> None:
     if not find_spec("cryptography"):
         message = f"{rule.file} asks for signatures, and checking them needs the canarchy-skills[signatures] extra."
         hint = "Install skills again with that extra: in a clone, `pip install '.[signatures]'`."
         raise SkillError(Code.CONFIG_INVALID, message, hint, path=str(rule.file))
-    try:
-        if rule.kind == "certificate":
-            return _check_files(rule, candidate)
-        return _check_revision(session, rule, candidate)
-    except SignatureError as error:
-        raise rule.refusal(str(candidate.pin), str(error)) from None
 
 
 def _claimed_signer(signature: bytes | SignedObject) -> str | None:
@@ -104,71 +102,71 @@ def _claimed_signer(signature: bytes | SignedObject) -> str | None:
     return None
 
 
-def _has_oms_file(candidate: _Candidate) -> bool:
-    return any(file.path == OMS_FILE for file in candidate.files)
+def _has_oms_file(files: Sequence[File]) -> bool:
+    return any(file.path == OMS_FILE for file in files)
 
 
-def _check_files(rule: SignedRule, candidate: _Candidate) -> Signature:
+def _check_files(rule: SignedRule, files: Sequence[File], read: Read) -> Signature:
     from canarchy_skills.security import oms
 
     roots = oms.trusted_roots(rule)
-    if not _has_oms_file(candidate):
+    if not _has_oms_file(files):
         raise SignatureError(f"it has no {OMS_FILE}")
-    return Signature("files", oms.verify(candidate.read(OMS_FILE), candidate.files, roots), is_checked=True)
+    return Signature("files", oms.verify(read(OMS_FILE), files, roots), is_checked=True)
 
 
-def _check_revision(session: Session, rule: SignedRule, candidate: _Candidate) -> Signature:
+def _check_commit(session: Session, rule: SignedRule, commit: _Commit) -> Signature:
     """Returns the SSH signature that meets a rule. The host is asked for its tags only if the cache has none."""
     from canarchy_skills.security import sshsig
 
     signers = sshsig.allowed_signers(rule)
-    if candidate.source.kind != "git":
+    if commit.source.kind != "git":
         raise SignatureError("it is not read from a Git commit")
-    opened = session.open(candidate.source)
+    opened = session.open(commit.source)
     backend = opened.repository
     try:
-        return _first_good(backend, candidate, signers)
+        return _first_good(backend, commit, signers)
     except SignatureError as error:
-        if not candidate.requested:  # No tag counts for the default branch.
+        if not commit.requested:  # No tag counts for the default branch.
             raise
         if opened.is_offline:
             raise SignatureError(f"{error} (offline, only the tags in the cache count)") from None
-    backend.load_tags([candidate.revision])
-    return _first_good(backend, candidate, signers)
+    backend.load_tags([commit.revision])
+    return _first_good(backend, commit, signers)
 
 
-def _first_good(backend: GitBackend, candidate: _Candidate, signers: Sequence[AllowedSigner]) -> Signature:
+def _first_good(backend: GitBackend, commit: _Commit, signers: Sequence[AllowedSigner]) -> Signature:
     """Returns the first signature of the commit or its cached tags that is valid, or raises with why none is."""
     from canarchy_skills.security import sshsig
 
     reasons = []
-    for signed in _signed_objects(backend, candidate):
+    for signed in _signed_objects(backend, commit):
         try:
             return Signature(signed.kind, sshsig.verify(signed, signers), is_checked=True)
         except SignatureError as error:
             reasons.append(str(error))
     if reasons:
         raise SignatureError("; ".join(reasons))
-    tag = f"the tag {candidate.tag}" if candidate.tag else "a tag that names it"
-    raise SignatureError(f"neither the commit {short(candidate.revision)} nor {tag} has an SSH signature")
+    tag = f"the tag {commit.tag}" if commit.tag else "a tag that names it"
+    raise SignatureError(f"neither the commit {short(commit.revision)} nor {tag} has an SSH signature")
 
 
-def _signed_objects(backend: GitBackend, candidate: _Candidate) -> list[SignedObject]:
+def _signed_objects(backend: GitBackend, commit: _Commit) -> list[SignedObject]:
     """Returns those of the skill's commit, and of the cached tags that named it, that have an SSH signature."""
-    candidates = [SignedObject.of_commit(backend.commit(candidate.revision).data, candidate.revision)]
-    for tag in backend.tags(candidate.revision):
-        if _is_named_by(candidate, name_in_tag(tag.data)):
+    candidates = [SignedObject.of_commit(backend.commit(commit.revision).data, commit.revision)]
+    for tag in backend.tags(commit.revision):
+        if _is_named_by(commit, name_in_tag(tag.data)):
             candidates.append(SignedObject.of_tag(tag.data))
     return [signed for signed in candidates if signed]
 
 
-def _is_named_by(candidate: _Candidate, tag_name: str) -> bool:
+def _is_named_by(commit: _Commit, tag_name: str) -> bool:
     """Whether a tag of the skill's commit is what was asked for. A pin has no name, so any such tag vouches for it."""
-    requested = candidate.requested
+    requested = commit.requested
     if not requested:
         return False
-    if requested.is_exact or requested.abbreviates(candidate.revision):
+    if requested.is_exact or requested.abbreviates(commit.revision):
         return True
     if is_range(requested):
-        return candidate.tag == tag_name
+        return commit.tag == tag_name
     return requested.text.removeprefix(TAGS) == tag_name

@@ -39,7 +39,7 @@ IndexKey = tuple[SourceScope, str]
 
 # What reading a host's answers takes, in the order of use. Importing it takes about as long as a request.
 _NEEDED_FOR_ANSWERS = (
-    "canarchy_skills.library.submodules",
+    "canarchy_skills.library.hops",
     "dulwich.pack",
     "canarchy_skills.library.download",
 )

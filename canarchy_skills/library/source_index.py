@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from canarchy_skills.formats import EARLIER_FORMATS, FORMATS
-from canarchy_skills.library.location import SourceScope
+from canarchy_skills.library.location import ResolvedLocation, Selector, SourceScope
 from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.limits import Limits
@@ -18,9 +18,10 @@ from canarchy_skills.model.package import IRREGULAR, PLUGINS
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.protocols import LIVE, Warn
 from canarchy_skills.model.revision import DIGEST_PREFIX
-from canarchy_skills.model.source import MANIFESTS, Source, escape
+from canarchy_skills.model.source import Source, escape
 from canarchy_skills.model.warnings import WarningKind
 from canarchy_skills.model.wording import command_hint, first_few
+from canarchy_skills.references.paths import is_path
 from canarchy_skills.references.reference import AgentFolders, ambiguous_error, format_reference
 from canarchy_skills.search.copies import best_copies, builds_among, rank
 from canarchy_skills.search.index import VERSION, Index
@@ -57,6 +58,20 @@ class SourceIndex:
         self.scope = scope
         self.snapshot_id = snapshot_id
         self._by_name: dict[str, set[_RowKey]] = {}
+
+    @classmethod
+    def at(cls, session: Session, location: ResolvedLocation) -> SourceIndex:
+        """Returns the index of the folder that a location's name or path counts from."""
+        return cls(session, location.scope, location.snapshot_id)
+
+    def under(self, folder: str) -> SourceIndex:
+        """Returns the index of another folder of the same snapshot."""
+        return SourceIndex(self._session, self.scope._replace(folder=folder), self.snapshot_id)
+
+    def location(self, selector: Selector) -> ResolvedLocation:
+        """Returns a location in its snapshot."""
+        scope = self.scope
+        return ResolvedLocation(scope.source, selector, self.snapshot_id, self.commit, scope.rev, scope.provider)
 
     @property
     def is_catalog(self) -> bool:
@@ -303,8 +318,3 @@ def _key(row: Row) -> _RowKey:
 
 def _is_irregular(row: Row) -> bool:
     return isinstance(row.facts, SkillFacts) and row.facts.metadata.get(IRREGULAR) is True
-
-
-def is_path(word: str) -> bool:
-    """Whether the word after `PROVIDER:` is a path, and not a name."""
-    return word.startswith(".") or "/" in word or word.lower().endswith(MANIFESTS)

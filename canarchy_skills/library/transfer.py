@@ -23,11 +23,11 @@ from canarchy_skills.discovery.packages import Discovery
 from canarchy_skills.discovery.verification import verify_files
 from canarchy_skills.disk import archives
 from canarchy_skills.disk.files import hash_file, replacing
-from canarchy_skills.library import export_file, named_providers, policy_check, provider_config, submodules
-from canarchy_skills.library.download import VerifiedSkill, download
+from canarchy_skills.library import export_file, hops, named_providers, policy_check, provider_config
+from canarchy_skills.library.download import download
 from canarchy_skills.library.export_file import ExportedPin, ExportedScope, ExportManifest, ExportStore
 from canarchy_skills.library.fetch import Request, fetch_each
-from canarchy_skills.library.fetched import Fetched
+from canarchy_skills.library.fetched import Fetched, Obtained
 from canarchy_skills.library.location import ResolvedLocation, SourceScope, pin_location
 from canarchy_skills.library.session import IndexKey, Session
 from canarchy_skills.library.source_index import SourceIndex
@@ -120,7 +120,7 @@ def _replayed_manifest(
 ) -> ExportManifest:
     """Returns the manifest of the skills that can be replayed. `store` records the objects that they need."""
     pins = []
-    for skill in {(skill.pin, skill.parsed_pin.via): skill for skill in skills}.values():
+    for skill in {(skill.pin, str(skill.parsed_pin.start)): skill for skill in skills}.values():
         try:
             pins.append(_exported_pin(store, skill))
         except SkillError as error:
@@ -289,15 +289,13 @@ def _import_skills(session: Session, manifest: ExportManifest, store: ExportStor
         for key in tracked(keys, "Storing objects", session.progress):
             session.store.put(key, store.get(key) or b"")
         for skill in tracked(skills, "Storing", session.progress):
-            if not cache.folders.is_intact(skill.record.files):
-                cache.folders.add(skill.record.package.name, skill.contents())
-            cache.pins.put(skill.record.pin, skill.record)
+            skill.store(cache)
     snapshots = [(item.scope.source.address, item.snapshot_id) for item in manifest.scopes if item.is_whole]
     root = GcRoot(None, [skill.record.pin for skill in skills], keys, snapshots)
     cache.gc_roots.put(f"import {sha256(json.dumps(root.to_json()).encode())}", root)
 
 
-def _replay(session: Session, manifest: ExportManifest, failures: Failures[ExportedPin]) -> list[VerifiedSkill]:
+def _replay(session: Session, manifest: ExportManifest, failures: Failures[ExportedPin]) -> list[Obtained]:
     """Reads every pin and every scope, through the session's store and no other part of the cache.
 
     Returns the pins' skills, and puts the error of each pin that cannot be read in `failures`.
@@ -305,8 +303,8 @@ def _replay(session: Session, manifest: ExportManifest, failures: Failures[Expor
     by_source: dict[Source, dict[ExportedPin, ResolvedLocation]] = defaultdict(dict)
     for item in manifest.pins:
         with failures.catching(item):
-            if item.pin.via:
-                submodules.pin_behind(session, item.pin.start)
+            if item.pin.route:
+                hops.follow_pin(session, item.pin.start)
             by_source[item.pin.source][item] = pin_location(item.pin, item.snapshot_id)
     skills = []
     for locations in by_source.values():
@@ -318,7 +316,7 @@ def _replay(session: Session, manifest: ExportManifest, failures: Failures[Expor
     return skills
 
 
-def _as_pinned(skill: VerifiedSkill, exported: ExportedPin) -> VerifiedSkill:
+def _as_pinned(skill: Obtained, exported: ExportedPin) -> Obtained:
     """Checks a replayed skill against its pin, and returns it with the record that the exporter had."""
     record = skill.record
     pin = exported.pin

@@ -12,13 +12,10 @@ from canarchy_skills.model.package import Package, is_entry
 from canarchy_skills.model.paths import ENTRY_FILE, PLUGIN, base, legacy_slug, parent, slug, within
 from canarchy_skills.model.source import STARTER
 
-_DROPPED_MEMBER = "An agent that gets its skills one by one gets"
-"""From the warning that 0.2.0 stored, which is its only record of this."""
-
 
 def upgraded(cache: Cache, record: PinRecord) -> PinRecord | None:
     """Returns an intact skill's record as this release would write it, or None if that takes its source."""
-    if _has_legacy_members(record.package) or _may_lack_listed_members(record):
+    if _has_legacy_names(record.package) or _may_lack_members(record):
         return None
     return record if record.hidden_text_rules == HIDDEN_TEXT_RULES else _rescanned(cache, record)
 
@@ -32,22 +29,27 @@ def in_pinned_edition(location: ResolvedLocation) -> ResolvedLocation:
     return location
 
 
-def _has_legacy_members(package: Package) -> bool:
-    """Whether an earlier release left out the combining marks of a member's name, or a member whose name was taken."""
-    if any(_DROPPED_MEMBER in warning for warning in package.warnings):
-        return True
+def _has_legacy_names(package: Package) -> bool:
+    """Whether an earlier release left out the combining marks of a member's name."""
     names = {member: base(parent(entry)) or package.name for member, entry in package.members.items()}
     return any(member != slug(name) and member == legacy_slug(name) for member, name in names.items())
 
 
-def _may_lack_listed_members(record: PinRecord) -> bool:
-    """Whether a plugin has a skill that is no member, and an entry that may list it from the marketplace's root."""
+def _may_lack_members(record: PinRecord) -> bool:
+    """Whether a plugin that an earlier release stored has a skill that is no member, and may be one now.
+
+    Such a release left out, with a warning, a skill whose name was taken. It also missed those that an entry lists from
+    the marketplace's root.
+    """
     if record.member_rules == MEMBER_RULES or record.package.format != PLUGIN:
         return False
+    package = record.package
     paths = {file.path for file in record.files}
-    folders = [parent(entry) for entry in record.package.members.values()]
-    others = (path for path in paths if is_entry(path) and all(within(path, folder) is None for folder in folders))
-    return ENTRY_FILE in paths and any(others)
+    others = {path for path in paths if is_entry(path)}.difference(package.members.values())
+    if package.warnings and any(legacy_slug(base(parent(path)) or package.name) in package.members for path in others):
+        return True
+    folders = [parent(entry) for entry in package.members.values()]
+    return ENTRY_FILE in paths and any(all(within(path, folder) is None for folder in folders) for path in others)
 
 
 def _rescanned(cache: Cache, record: PinRecord) -> PinRecord:

@@ -13,8 +13,8 @@ from canarchy_skills.library.session import Session
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, Failures, HttpStatusError, SkillError
 from canarchy_skills.model.package import SKILLS, is_internal
-from canarchy_skills.model.paths import base, follow, join, legacy_slug, lookup_names, normalized, slug, within
-from canarchy_skills.model.revision import BRANCHES, TAGS, Revision, is_commit_id
+from canarchy_skills.model.paths import legacy_slug, normalized, slug
+from canarchy_skills.model.revision import Revision, is_commit_id
 from canarchy_skills.model.source import STARTER
 from canarchy_skills.project.failures import raise_if_any
 from canarchy_skills.project.files import lockfile
@@ -23,6 +23,7 @@ from canarchy_skills.project.files.manifest import Requirement
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
 from canarchy_skills.project.workspace import Workspace
+from canarchy_skills.references.paths import from_root, spells_out
 from canarchy_skills.references.pin import Pin
 from canarchy_skills.references.reference import Reference, parse
 
@@ -171,11 +172,11 @@ def _has_true_route(session: ProjectSession, pin: Pin) -> bool:
     """Whether the start of a pin's route does lead to the pin."""
     if not pin.route:
         return True
-    from canarchy_skills.library.submodules import pin_behind
+    from canarchy_skills.library.hops import follow_pin
 
     session.approvals.require_approval([pin.start.source])
     try:
-        return str(pin_behind(session.library, pin.start)) == str(pin)
+        return str(follow_pin(session.library, pin.start)) == str(pin)
     except SkillError as error:
         if error.code in (Code.NOT_FOUND, Code.REVISION_NOT_FOUND) and not isinstance(error, HttpStatusError):
             return False
@@ -187,7 +188,7 @@ def _is_beside(workspace: Workspace, dependency: LockEntry, dependent: LockEntry
     if not dependency.has_same_source(dependent, workspace):
         return False
     rev = _revision_in(workspace.parse(dependent.ref))
-    if dependent.via or (rev and rev.abbreviates(dependent.revision)):
+    if dependent.parsed_pin(workspace).route or (rev and rev.abbreviates(dependent.revision)):
         return dependency.revision == dependent.revision
     return True
 
@@ -244,7 +245,7 @@ def _is_spelled_out(session: ProjectSession, name: str) -> bool:
     pin = session.pin(session.state.lock[name])
     if (requirement := session.state.manifest.skills.get(name)) and requirement.is_followed:
         return False  # Only the lock gives its path, so skills.toml cannot confirm it.
-    return not pin.route and all(_spells_out(ref, pin) for ref in _references_for(session, name))
+    return not pin.route and all(spells_out(ref, pin) for ref in _references_for(session, name))
 
 
 def _references_for(session: ProjectSession, name: str) -> list[Reference]:
@@ -263,70 +264,13 @@ def _checkable(session: ProjectSession, text: str) -> list[Reference]:
     origin = ref if ref.source else _provider_source(session.library.settings, ref.provider)
     if not origin or not origin.source or origin.source.kind == "catalog":
         return []
-    scope = normalized(origin.skill or "")
-    paths = _possible_paths(ref)
-    if not ref.source and paths and paths[0] and within(paths[0], scope) is None:
-        return [ref._replace(skill=f"./{join(scope, paths[0])}")]
-    return [ref]
+    return [ref if ref.source else from_root(ref, normalized(origin.skill or ""))]
 
 
 def is_skill_of(library: Session, pinned: Fetched, ref: Reference) -> bool:
-    """Whether a pin gave the skill that `ref` names, and not one beside it or inside it.
-
-    A skill in the source that `ref` names is checked without that source's index, which an export does not carry.
-    """
-    package = pinned.package
-    pin = pinned.parsed_pin
-    paths = _possible_paths(ref)
-    if paths and _spells_out(ref, pin.start):
+    """Whether a pin gave the skill that `ref` names. Most references spell that out, and need no source opened."""
+    if pinned.package.kind.claims_folder and not pinned.parsed_pin.route and spells_out(ref, pinned.parsed_pin):
         return True
-    if (paths and pin.via) or (package.kind.yields_to_skills and (ref.source or ref.provider)):
-        return _leads_to(library, pin, ref)
-    names = lookup_names(pinned.name, package.subpath)
-    has_name = slug(ref.skill or "") in (*names, *map(legacy_slug, names))
-    if not paths:
-        return has_name or not ref.skill
-    if paths[0] in (package.manifest_in_source, package.entry_in_source):
-        return True
-    if pinned.source.kind == "archive":
-        paths.append(paths[0].partition("/")[2] or paths[0])  # Without the archive's wrapper folder.
     from canarchy_skills.library import locate
 
-    path, subpaths = locate.skills_at(library, pinned.source, pinned.snapshot_id, paths)
-    if len(subpaths) == 1:
-        return subpaths == [package.subpath]
-    return has_name or (path is not None and within(package.manifest_in_source, path) is not None)
-
-
-def _leads_to(library: Session, pin: Pin, ref: Reference) -> bool:
-    """Whether `ref` means the pinned skill and no other, at the pin's revision."""
-    from canarchy_skills.library.alternatives import locate_with_hint
-
-    paths = _possible_paths(ref)
-    start = pin.start if paths else pin._replace(route=())
-    words = [path if path == ref.skill else f"./{path}" for path in paths]  # As it is written, it may be a name.
-    for word in words or [ref.skill or ""]:
-        if candidates := locate_with_hint(library, start.reference._replace(text=ref.text, skill=word)).refs:
-            return len(candidates) == 1 and Pin(start.source, candidates[0].skill or ".", "").path == start.path
-    return False
-
-
-def _possible_paths(ref: Reference) -> list[str]:
-    """Returns the paths that `ref` may mean, the likeliest first. To a provider or a catalog, a word is a name."""
-    word = ref.skill or ""
-    if ref.source and ref.source.kind == "catalog":
-        return []
-    if not ref.source and "/" not in word and not word.startswith("."):
-        return []
-    # In a browser's URL the folder follows the branch, whose name may have slashes too.
-    parts = (ref.tail or "").removeprefix(BRANCHES).removeprefix(TAGS).split("/")
-    scopes = ["/".join(parts[start:]) for start in range(1, len(parts) + 1)]
-    return [follow(scope, word) or "" for scope in scopes]
-
-
-def _spells_out(ref: Reference, pin: Pin) -> bool:
-    """Whether the text of `ref` alone shows that it means the skill at the pin's path."""
-    paths = _possible_paths(ref)
-    if paths:
-        return paths[0] in (normalized(pin.subpath), normalized(pin.path))
-    return slug(ref.skill or "") == slug(base(pin.subpath))
+    return locate.means(library, ref, pinned)

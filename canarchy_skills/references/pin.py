@@ -1,10 +1,10 @@
 """A pin: one skill at one revision of one source, and the route by which its files are reached.
 
-This is the only module that tells one kind of hop from another. A pin is stored in up to three parts:
+A pin is stored in up to three parts:
 
-    pin    SOURCE#SUBPATH@REVISION, which `str` gives
-    via    the same for `start`, if the skill is in a submodule
-    entry  the `source_ref` and `revision` in a plugin's metadata, if its files are in another source
+    pin     SOURCE#SUBPATH@REVISION, which `str` gives
+    via     the same for `start`, if it has a route
+    remote  the `source_ref` and `revision` in a plugin's metadata, if its files are in another source
 """
 
 import os
@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self
 
 from canarchy_skills.model.package import Package
-from canarchy_skills.model.paths import PluginPath, normalized
+from canarchy_skills.model.paths import PluginPath, join, normalized, within
 from canarchy_skills.model.revision import Revision, exact_text
 from canarchy_skills.model.source import Source
 from canarchy_skills.references.reference import Reference, at_revision, format_reference, parse
@@ -20,22 +20,6 @@ from canarchy_skills.references.reference import Reference, at_revision, format_
 
 class SourceRevision(NamedTuple):
     """One source at one revision."""
-
-    source: Source
-    revision: str
-
-
-class Superproject(NamedTuple):
-    """A hop from a repository's commit into one of its submodules."""
-
-    source: Source
-    revision: str
-    submodule: str
-    """The submodule's path in this repository."""
-
-
-class RemoteEntry(NamedTuple):
-    """A hop from a marketplace to the source that has a plugin's files."""
 
     source: Source
     revision: str
@@ -54,8 +38,17 @@ class RemoteEntry(NamedTuple):
         return cls(source, value["revision"] or "") if source else None
 
 
-Hop = Superproject | RemoteEntry
-Route = tuple[Hop, ...]
+RemoteEntry = SourceRevision
+
+
+class Hop(NamedTuple):
+    """A path in one commit that stands for a folder of another repository, as a submodule does."""
+
+    source: Source
+    revision: str
+    path: str
+    target: str = ""
+    """The folder of the next repository that `path` stands for."""
 
 
 class Pin(NamedTuple):
@@ -65,14 +58,16 @@ class Pin(NamedTuple):
     subpath: str
     revision: str
     """Empty for a project's own folder, which is read again each time."""
-    route: Route = ()
-    """The hops in the order taken. Only the skill's metadata names a `RemoteEntry`, so a parsed pin has none."""
+    route: tuple[Hop, ...] = ()
+    """The hops that led to `source`, in the order taken."""
+    remote: SourceRevision | None = None
+    """Where its files are, if `source` only lists it. Only its metadata says so, so a parsed pin has none."""
 
     @classmethod
-    def of(cls, source: Source, package: Package, revision: str, route: Route = ()) -> Self:
+    def of(cls, source: Source, package: Package, revision: str, route: tuple[Hop, ...] = ()) -> Self:
         """Returns the pin of a skill that `route` led to in `source`."""
-        entry = RemoteEntry.from_json(package.metadata) if package.kind.remote_address(package.metadata) else None
-        return cls(source, package.subpath, revision, (*route, entry) if entry else route)
+        remote = SourceRevision.from_json(package.metadata) if package.kind.remote_address(package.metadata) else None
+        return cls(source, package.subpath, revision, route, remote)
 
     @classmethod
     def parse(cls, text: str, via: str | None = None, read: Callable[[str], Reference] = parse) -> Self:
@@ -85,8 +80,11 @@ class Pin(NamedTuple):
         if not via:
             return cls(ref.source, subpath, revision)
         start = cls.parse(via, read=read)
-        submodule = normalized(start.subpath).removesuffix(f"/{subpath}")
-        return cls(ref.source, subpath, revision, (Superproject(start.source, start.revision, submodule),))
+        outer = normalized(start.subpath)
+        inner = normalized(subpath)
+        # Only the two ends of a route are stored. Where both paths end alike, the hop is to the source's root.
+        path, target = (outer.removesuffix(f"/{inner}"), "") if outer.endswith(f"/{inner}") else (outer, inner)
+        return cls(ref.source, subpath, revision, (Hop(start.source, start.revision, path, target),))
 
     def __str__(self) -> str:
         return format_pin(self.source.address, self.subpath, self.revision)
@@ -113,20 +111,19 @@ class Pin(NamedTuple):
     @property
     def start(self) -> "Pin":
         """The same skill as a pin in the source that was asked for. Updates follow that source."""
-        superprojects = [hop for hop in self.route if isinstance(hop, Superproject)]
-        if not superprojects:
+        if not self.route:
             return self
-        path = normalized("/".join([*(hop.submodule for hop in superprojects), self.subpath]))
-        if "/" not in path:  # One word could be read as another skill's name.
+        path = normalized(self.subpath)
+        for hop in reversed(self.route):
+            path = join(hop.path, within(path, hop.target) or "")
+        if path and "/" not in path:  # One word could be read as another skill's name.
             path = f"./{path}"
-        return Pin(superprojects[0].source, path, superprojects[0].revision)
+        return Pin(self.route[0].source, path or ".", self.route[0].revision)
 
     @property
     def end(self) -> SourceRevision:
         """The source that has the skill's files."""
-        entries = [hop for hop in self.route if isinstance(hop, RemoteEntry)]
-        last = entries[-1] if entries else self
-        return SourceRevision(last.source, last.revision)
+        return self.remote or SourceRevision(self.source, self.revision)
 
     @property
     def has_own_files(self) -> bool:
@@ -136,7 +133,8 @@ class Pin(NamedTuple):
     @property
     def revisions(self) -> list[SourceRevision]:
         """Every source that the skill depends on, each at its revision. The pin's own is first."""
-        return [SourceRevision(self.source, self.revision), *(SourceRevision(*hop[:2]) for hop in self.route)]
+        stops = filter(None, (self, *self.route, self.remote))
+        return [SourceRevision(stop.source, stop.revision) for stop in stops]
 
     @property
     def sources(self) -> list[Source]:
@@ -150,6 +148,10 @@ class Pin(NamedTuple):
         if not start.revision:
             return Reference(str(start), start.source, skill=None if start.subpath == "." else start.subpath)
         return Reference(str(start), start.source, skill=start.subpath, rev=Revision.of(start.revision))
+
+    def in_own_source(self, requested: Revision | None) -> Revision | None:
+        """Returns what was asked of `source`, given what was asked of `start`. A hop asks for one commit."""
+        return Revision.of(self.revision) if self.route else requested
 
     def following(self, rev: Revision | None) -> Reference:
         """Returns the reference to this skill at another revision of `start`. None is the source's default."""

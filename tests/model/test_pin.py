@@ -5,7 +5,7 @@ import pytest
 from canarchy_skills.model.address import origin_of
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.source import Source
-from canarchy_skills.references.pin import Pin, RemoteEntry, Superproject
+from canarchy_skills.references.pin import Hop, Pin, SourceRevision
 from canarchy_skills.references.reference import parse
 
 A, B, C, D = (digit * 40 for digit in "abcd")
@@ -20,12 +20,13 @@ ENTRY = ".claude-plugin/marketplace.json/kit"
         (f"https://example.test/pdf.zip#.@sha256:{'0' * 64}", None),
         (f"git@example.test:team/inner.git#.@{A}", f"github:team/outer#./vendor@{B}"),
         (f"github:team/inner#pdf@{A}", f"github:team/outer#vendor/pdf/pdf@{B}"),
+        (f"github:team/inner#skills/pdf@{A}", f"github:team/outer#tools/documents@{B}"),
         (f"github:team/inner#{ENTRY}/{C}@{A}", f"github:team/outer#vendor/{ENTRY}/{C}@{B}"),
     ],
 )
 def test_a_stored_pin_reads_back_as_it_was_written(text, via):
     pin = Pin.parse(text, via)
-    assert (str(pin), pin.via) == (text, via)
+    assert (str(pin), str(pin.start)) == (text, via or text)
     assert pin.reference == parse(via or text)
 
 
@@ -36,8 +37,8 @@ def test_a_reference_that_can_move_is_no_pin(text):
 
 
 def test_a_route_is_followed_from_its_start_and_has_its_files_at_its_end():
-    route = (Superproject(OUTER, A, "one"), Superproject(MIDDLE, B, "two"), RemoteEntry(REMOTE, D))
-    pin = Pin(INNER, f"{ENTRY}/{D}", C, route)
+    route = (Hop(OUTER, A, "one"), Hop(MIDDLE, B, "two"))
+    pin = Pin(INNER, f"{ENTRY}/{D}", C, route, SourceRevision(REMOTE, D))
     assert pin.revisions == [(INNER, C), (OUTER, A), (MIDDLE, B), (REMOTE, D)]
     assert (pin.end, pin.has_own_files) == ((REMOTE, D), False)
     assert pin.following(Revision.of("main")) == parse(f"github:team/outer#one/two/{ENTRY}@main")
