@@ -87,7 +87,8 @@ def needs_of(session: ProjectSession, skill: ResolvedSkill, resolved: ResolvedSk
 
 def _found_at(session: ProjectSession, plugin: ResolvedSkill, path: str) -> list[Need]:
     """Returns a need for each skill at a path in the source of a plugin's files."""
-    from canarchy_skills.library.locate import locate, offered
+    from canarchy_skills.library.locate import locate
+    from canarchy_skills.library.offers import offered
 
     source, revision = plugin.fetched.parsed_pin.end
     place = Pin(source, f"./{path}", revision if is_commit_id(revision) else "").reference

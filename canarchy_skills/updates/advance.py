@@ -160,13 +160,13 @@ def _is_later_version(name: str, old: PinnedVersion, latest: Fetched) -> bool:
 
 def _search(session: Session, name: str, old: PinnedVersion, follows: Reference) -> Relocated | None:
     """Looks all over its source for a skill that has left its place."""
-    from canarchy_skills.library import locate
+    from canarchy_skills.library import offers
 
     if not follows.source or follows.source.kind in _LISTED_BY_NAME:
         return None
     pinned = old.fetch()
     for candidate in _possible_names(session, pinned.name if pinned else name, old.pin, pinned, follows):
-        rev, paths = locate.skills_named(session, follows, candidate, namespace_at(old.pin.subpath))
+        rev, paths = offers.skills_named(session, follows, candidate, namespace_at(old.pin.subpath))
         if pinned:
             paths = [path for path in paths if not _was_another_skill(session, pinned, path, candidate)]
             paths = paths or _paths_in_submodule(session, pinned.parsed_pin, candidate, rev)
@@ -196,10 +196,10 @@ def _possible_names(session: Session, name: str, old: Pin, pinned: Fetched | Non
 
 def _described_as(session: Session, ref: Reference, description: str) -> set[str]:
     """Returns the names of the skills in the source of `ref` that have this description."""
-    from canarchy_skills.library import locate
+    from canarchy_skills.library import offers
 
     try:
-        offered = locate.offered(session, ref._replace(skill=None))
+        offered = offers.offered(session, ref._replace(skill=None))
     except SkillError:  # The source has no skills left.
         return set()
     return {result.name for result, _ in offered if result.metadata.get("summary") == description}

@@ -3,7 +3,7 @@
 import pytest
 
 from canarchy_skills import Library, Settings
-from canarchy_skills.library.locate import offered
+from canarchy_skills.library.offers import offered
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.references.reference import parse
 from tests.support import refused, skill_md

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from canarchy_skills.disk.files import StrPath, read_regular_file
 from canarchy_skills.install.agents import SHARED, build_folders
 from canarchy_skills.library.alternatives import in_our_syntax, locate_with_hint
-from canarchy_skills.library.locate import offered
+from canarchy_skills.library.offers import offered
 from canarchy_skills.library.prefetch import expect_every_skill
 from canarchy_skills.library.search import SearchResult
 from canarchy_skills.library.session import ignore
