@@ -177,7 +177,7 @@ class OriginClient:
         proxy = self.access.route(response.url).proxy
         error = refusals.status_error(response, self._address, self.url, explanation, proxy)
         if isinstance(error, SkillError) and status in MAY_BE_PRIVATE and self.access.withholds_from(response.url):
-            return error.with_hint(refusals.untrusted_hint(self._address, self.url, status))
+            return error.amended(advice=refusals.untrusted_hint(self._address, self.url, status))
         if status == 401 and self._is_known_public(request):  # One of GitHub's ways to throttle.
             return ThrottledError(f"it is limiting anonymous downloads, and answered 401. {explanation}".strip())
         return error

@@ -223,7 +223,7 @@ class Resolver:
         requested = fetched.requested
         if is_range(requested) and fetched.tag and fetched.tag != str(requested):
             entry = entry._replace(tag=fetched.tag)
-        if fetched.parsed_pin.via:
+        if fetched.parsed_pin.route:
             start = fetched.parsed_pin.start
             address = self._workspace.portable(start.source.address, requirement.ref)
             entry = entry._replace(via=format_pin(address, start.subpath, start.revision))
@@ -303,7 +303,7 @@ class Resolver:
         if self._is_falling_back:
             message = f"{dependent.name} would move {name}, which a skipped skill depends on too."
             hint = f"{self._workspace.command('update', dependent.name)} moves them all the same."
-            raise SkillError(Code.CONFLICT, message, hint).about(dependent.name)
+            raise SkillError(Code.CONFLICT, message, hint).amended(subject=dependent.name)
         if self._goal.frozen:
             raise stale_error(self._workspace, [name])
         if not moves_along and (recorded := self._state.manifest.dependencies.get(name)):

@@ -90,7 +90,7 @@ def compare(session: Session, old: PinnedVersion | None, latest: Fetched) -> Unc
         return Moved(latest, "content")
     if (old.pin.source.identity, old.pin.path) != (new.source.identity, new.path):
         return Moved(latest, "place")
-    if (old.pin.revision, old.pin.via) == (new.revision, new.via):
+    if (old.pin.revision, old.pin.start.revision) == (new.revision, new.start.revision):
         return Unchanged(latest)
     if not _is_served(session, old, tip=new.revision):
         return Moved(latest, "commit-gone")
@@ -109,7 +109,7 @@ def _is_served(session: Session, old: PinnedVersion, tip: str) -> bool:
     if pin.source.kind != "git" or session.open(pin.source).is_offline:
         return old.fetch() is not None
     try:
-        if pin.via and not session.open(pin.start.source).is_reachable(pin.start.revision):
+        if pin.route and not session.open(pin.start.source).is_reachable(pin.start.revision):
             return False
         is_behind_tip = bool(tip) and session.open(pin.source).is_ancestor(pin.revision, tip)
         return is_behind_tip or session.open(pin.source).is_reachable(pin.revision)
@@ -169,7 +169,7 @@ def _search(session: Session, name: str, old: PinnedVersion, follows: Reference)
         rev, paths = offers.skills_named(session, follows, candidate, namespace_at(old.pin.subpath))
         if pinned:
             paths = [path for path in paths if not _was_another_skill(session, pinned, path, candidate)]
-            paths = paths or _paths_in_submodule(session, pinned.parsed_pin, candidate, rev)
+            paths = paths or _paths_after_hop(session, pinned.parsed_pin, candidate, rev)
         if paths:
             return Relocated(paths, rev)
     return None
@@ -213,9 +213,9 @@ def _was_another_skill(session: Session, pinned: Fetched, path: str, name: str) 
     return slug(before.name) == slug(name) and before.sha256 != pinned.sha256
 
 
-def _paths_in_submodule(session: Session, old: Pin, name: str, rev: Revision | None) -> list[str]:
-    """Returns the path from the superproject at `rev` to the skill `name` in the old pin's submodule, if any."""
-    if not old.via:
+def _paths_after_hop(session: Session, old: Pin, name: str, rev: Revision | None) -> list[str]:
+    """Returns the path from the pin's start, at `rev`, to the skill `name` in the source that its route leads to."""
+    if not old.route:
         return []
     found = _fetch(session, old._replace(subpath=slug(name) or ".").following(rev))
     if isinstance(found, SkillError):
@@ -223,7 +223,7 @@ def _paths_in_submodule(session: Session, old: Pin, name: str, rev: Revision | N
             raise found
         return []
     pin = found.parsed_pin
-    return [pin.start.subpath] if pin.via and slug(found.name) == slug(name) else []
+    return [pin.start.subpath] if pin.route and slug(found.name) == slug(name) else []
 
 
 def _fetch(session: Session, ref: Reference) -> Fetched | SkillError:

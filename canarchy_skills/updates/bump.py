@@ -293,7 +293,7 @@ def _with_direction(session: Session, change: Change, old: PinnedVersion) -> Cha
 
 def _is_on_another_branch(session: Session, old: Pin, new: Pin) -> bool:
     """Whether only other branches and tags than that of `new` lead to `old`. Too long a history counts as no."""
-    if old.via or old.source.identity != new.source.identity:
+    if old.route or old.source.identity != new.source.identity:
         return False
     opened = session.open(old.source)
     try:

@@ -41,7 +41,7 @@ from canarchy_skills.model.paths import (
 )
 from canarchy_skills.model.protocols import Entry
 from canarchy_skills.model.wording import command_hint, one_line
-from canarchy_skills.references.pin import RemoteEntry
+from canarchy_skills.references.pin import SourceRevision
 from canarchy_skills.references.reference import ambiguous_error, format_reference
 
 
@@ -332,5 +332,5 @@ def _remote_fields(plugin: ListedPlugin) -> dict[str, str | None]:
     with suppress(SkillError):
         place = plugin.place()
         if place.remote:
-            return RemoteEntry(place.remote, place.commit or "").to_json()
+            return SourceRevision(place.remote, place.commit or "").to_json()
     return {}

@@ -109,7 +109,9 @@ class Additions:
         if (existing := previous or locked) and not _is_same_skill(session, name, fetched):
             if not self.options.force and not _is_part_of(state, name, fetched):
                 hint = "Add the new one by itself, with --as NAME."
-                self.taken[name] = _name_taken_error(name, existing.ref, hint).with_detail(skills=[name]).faults[0]
+                self.taken[name] = (
+                    _name_taken_error(name, existing.ref, hint).amended(detail={"skills": [name]}).faults[0]
+                )
                 return
             previous = None  # What was chosen for another skill does not apply to this one.
 
@@ -268,7 +270,7 @@ def _is_same_skill(session: ProjectSession, name: str, fetched: Fetched) -> bool
     pin = fetched.parsed_pin
     if Pin(old.source, old.skill or ".", "").place == pin.place:
         return True
-    may_be_a_name = bool(pin.via) or not old.rev
+    may_be_a_name = bool(pin.route) or not old.rev
     is_same_source = old.source.identity == pin.start.source.identity
     return may_be_a_name and is_same_source and is_skill_of(session.library, fetched, old)
 

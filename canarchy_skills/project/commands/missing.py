@@ -13,7 +13,6 @@ from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.package import PLUGINS, namespace_at
 from canarchy_skills.model.paths import base, folders_of, join, parent, slug, within
 from canarchy_skills.model.progress import tracked
-from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.warnings import KindedWarning, WarningKind
 from canarchy_skills.model.wording import first_few
 from canarchy_skills.project.files.manifest import is_name
@@ -87,7 +86,7 @@ class _Installed:
 def _gaps(fetched: Fetched, outside: Outside, installed: _Installed) -> Iterator[tuple[Use, _Advice]]:
     """Yields each thing that a skill uses and the project lacks, with the advice for it."""
     source, _, folder = position_of(fetched)
-    requested = Revision.of(fetched.revision) if fetched.parsed_pin.via else fetched.requested
+    requested = fetched.parsed_pin.in_own_source(fetched.requested)
     revision = requested if source.kind == "git" else None  # A digest is of one skill.
     for use in outside.uses(fetched, folder):
         is_installed = installed.has_path(source.identity, use.path)

@@ -202,7 +202,7 @@ def stale_error(workspace: Workspace, names: list[str]) -> SkillError:
 
 def stale_patch_error(workspace: Workspace, name: str) -> SkillError:
     message = f"{name} has another patch than the one that skills.lock records."
-    return stale_error(workspace, [name]).reworded(message).about(name)
+    return stale_error(workspace, [name]).amended(message, subject=name)
 
 
 def reachable(lock: Lock, roots: Iterable[str], without: Container[str] = ()) -> list[str]:

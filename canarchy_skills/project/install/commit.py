@@ -290,5 +290,5 @@ def _keep_in_cache(session: ProjectSession, lock_path: Path, lock: Lock) -> None
     """Tells `cache prune` which pins the project uses."""
     with suppress(OSError, SkillError):  # The change is made. Without this, `prune` only spares less.
         pins = [session.pin(entry) for entry in lock.values()]
-        references = sorted(text for pin in pins for text in (str(pin), pin.via) if text)
+        references = sorted(text for pin in pins for text in {str(pin), str(pin.start)})
         session.library.cache.gc_roots.put(str(lock_path), GcRoot(str(lock_path), references))
