@@ -151,7 +151,7 @@ def find(session: ProjectSession, name: str, *, or_disabled: bool = False, or_ne
     if isinstance(fetched, SkillError):
         raise SkillError.of(faults_for(installed_as, fetched))
     member = None
-    if bundle or fetched.package.kind.yields_to_skills:
+    if bundle or not fetched.package.kind.claims_folder:
         member = member_names(fetched.package, installed_as).get(slug(name))
     return Item(installed_as, fetched, pin.allow_hidden_text, session.limits, member)
 

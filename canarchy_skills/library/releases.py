@@ -11,7 +11,7 @@ from canarchy_skills.library.session import OpenSource
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.package import SKILLS
-from canarchy_skills.model.paths import PluginPath, base, normalized, slug, within
+from canarchy_skills.model.paths import DefinitionPath, base, normalized, slug, within
 from canarchy_skills.model.protocols import Resolved
 from canarchy_skills.model.revision import BRANCHES, TAGS, Revision
 from canarchy_skills.model.source import Source
@@ -92,8 +92,8 @@ def _series_for(opened: OpenSource, path: str) -> Iterator[str]:
     """Yields the series that may be a skill's: its own, its plugin's, and last those of the whole repository."""
     path = normalized(path)
     if opened.releases().series.keys() - {""}:
-        plugin = PluginPath.parse(path)
-        own_name = (plugin.entry or plugin.folder) if plugin else path
+        defined = DefinitionPath.parse(path)
+        own_name = (defined.entry or defined.folder) if defined else path
         yield from filter(None, (slug(own_name), slug(base(own_name))))
         yield from _declared_names(opened, path)
     yield ""
@@ -110,11 +110,11 @@ def _declared_names(opened: OpenSource, path: str) -> list[str]:
         if len(meant) == 1 and "/" not in path:  # It was asked for by its name, or as the only skill.
             path = normalized(meant[0].subpath)
         for row in rows:
-            plugin = PluginPath.parse(row.subpath)
+            defined = DefinitionPath.parse(row.subpath)
             if normalized(row.subpath) == path:
                 names.append((len(path), slug(row.name)))
-            elif plugin and not plugin.entry and within(path, plugin.folder) is not None:
-                names.append((len(plugin.folder), slug(row.name)))
+            elif defined and not defined.entry and within(path, defined.folder) is not None:
+                names.append((len(defined.folder), slug(row.name)))
     nearest_first = [name for _, name in sorted(names, reverse=True)]
     return nearest_first + [slug(folder) for folder in reversed(path.split("/")) if folder]
 

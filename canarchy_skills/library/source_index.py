@@ -15,7 +15,7 @@ from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import IRREGULAR, PLUGINS
-from canarchy_skills.model.paths import slug
+from canarchy_skills.model.paths import KIND_MANIFESTS, slug
 from canarchy_skills.model.protocols import LIVE, Warn
 from canarchy_skills.model.revision import DIGEST_PREFIX
 from canarchy_skills.model.source import Source, escape
@@ -40,9 +40,11 @@ class _Edition(NamedTuple):
     index_version: int
     formats: Mapping[str, int]
     default_skill_files: int
+    kinds: tuple[str, ...] = ()
+    """Those that claim no folder. Releases up to 0.2.0 left them out."""
 
 
-_CURRENT = _Edition(VERSION, FORMATS, Limits().skill_files)
+_CURRENT = _Edition(VERSION, FORMATS, Limits().skill_files, tuple(KIND_MANIFESTS))
 # What released versions wrote, newest first. `Index` must go on reading each of these.
 _EARLIER = (
     _Edition(7, {"canarchy": 3, "gpt": 2, "bundle": 2, "agent-skill": 3}, 30_000),
@@ -252,7 +254,7 @@ class SourceIndex:
             state = self._session.open(source).backend.resolve(None, None).snapshot_id
         limits = _limits_in_key(self._session.limits, edition)
         key = (edition.index_version, dict(edition.formats), limits, source.address, self.scope.folder, state)
-        return self._session.cache.index_path(ascii(key))
+        return self._session.cache.index_path(ascii(key + edition.kinds))
 
 
 def catalog_backend(session: Session, source: Source) -> CatalogBackend:
@@ -296,7 +298,7 @@ def distinct_copies(rows: list[Row]) -> list[Row]:
 
     A broken or irregular copy is often a draft or a template, so it counts only if it would win, or is all there is.
     """
-    rows = [row for row in rows if not row.kind.yields_to_skills] or rows
+    rows = [row for row in rows if row.kind.claims_folder] or rows
     irregular = {row.content for row in rows if _is_irregular(row)}  # Of identical copies, only one has facts.
     readable = {row.content for row in rows if row.content}
     counted = (readable - irregular) or readable

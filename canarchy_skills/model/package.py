@@ -62,18 +62,6 @@ class Kind:
     def namespace(self) -> str:
         return SKILLS if self.claims_folder else PLUGINS
 
-    @property
-    def yields_to_skills(self) -> bool:
-        return not self.claims_folder
-
-    @property
-    def has_shared_files(self) -> bool:
-        return not self.claims_folder
-
-    @property
-    def is_patchable(self) -> bool:
-        return not self.is_container
-
     def folder_names(self, name: str, members: Sequence[str]) -> Sequence[str]:
         """Returns every folder that it may have in an agent's folder. The names are the installed ones."""
         return (*members, name) if self.agent else members or (name,)

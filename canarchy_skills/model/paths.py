@@ -223,9 +223,6 @@ class DefinitionPath(NamedTuple):
         return "/".join(part for part in self if part)
 
 
-PluginPath = DefinitionPath
-
-
 def marketplace_folder(path: str) -> str | None:
     """Returns the folder whose marketplace is the file at `path`, or None if that is no marketplace's place."""
     match = re.fullmatch(_MARKETPLACE, path)

@@ -15,6 +15,7 @@ from canarchy_skills.install import receipts
 from canarchy_skills.install.agents import AGENTS, agent_problem, is_folder
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.package import Kind
 from canarchy_skills.model.paths import is_safe
 from canarchy_skills.model.protocols import Confirm
 from canarchy_skills.model.source import Source, escape
@@ -84,11 +85,11 @@ class Workspace:
         """Whether this is a project whose root is the user's home folder."""
         return not self.is_global and has_home() and self.root == _real(Path.home())
 
-    @cached_property
-    def plugin_folder(self) -> Path | None:
-        """The real folder in which Claude Code loads plugins whole. None if a link shares it with other agents."""
-        folder = _real(self._agent_folder("claude"))
-        return None if folder == _real(self._agent_folder("agents")) else folder
+    def loads_whole(self, kind: Kind, folder: Path) -> bool:
+        """Whether a real folder is that of the agent which loads this kind whole, and is not the shared one too."""
+        if not kind.agent:
+            return False
+        return _real(self._agent_folder(kind.agent)) == folder != _real(self._agent_folder("agents"))
 
     @cached_property
     def all_agent_folders(self) -> set[Path]:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self
 
 from canarchy_skills.model.package import Package
-from canarchy_skills.model.paths import PluginPath, join, normalized, within
+from canarchy_skills.model.paths import DefinitionPath, join, normalized, within
 from canarchy_skills.model.revision import Revision, exact_text
 from canarchy_skills.model.source import Source
 from canarchy_skills.references.reference import Reference, at_revision, format_reference, parse
@@ -98,8 +98,8 @@ class Pin(NamedTuple):
     @property
     def path(self) -> str:
         """The skill's path at any revision: `subpath` without the commit of a remote entry."""
-        plugin = PluginPath.parse(self.subpath)
-        return str(plugin._replace(remote_id="")) if plugin else self.subpath
+        path = DefinitionPath.parse(self.subpath)
+        return str(path._replace(remote_id="")) if path else self.subpath
 
     @property
     def place(self) -> tuple[str, str]:

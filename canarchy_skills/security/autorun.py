@@ -15,7 +15,7 @@ from canarchy_skills.formats.documents import as_list, mapping_in, mentions, rea
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package, is_entry
-from canarchy_skills.model.paths import TEST_FOLDERS, base, folders_of, follow, join, parent
+from canarchy_skills.model.paths import DEFINING_MANIFESTS, TEST_FOLDERS, base, folders_of, follow, join, parent
 from canarchy_skills.model.protocols import Read
 from canarchy_skills.model.text import EXCERPT_LENGTH, excerpt, lenient_text, line_at, with_lines
 from canarchy_skills.model.wording import one_line
@@ -45,8 +45,9 @@ _SAMPLE_FOLDERS = TEST_FOLDERS | {"example", "examples", "samples", "template", 
 _COMMAND_AT_LOAD = re.compile(r"!(?<![^\s\ufeff]!)`[^`]++`|```!.*?(?:```|\Z)", re.DOTALL)
 _WORD = re.compile(r"[\w.-]+")
 _FIRST_COMMAND = re.compile(r'"(?:command|url|prompt)": ?"')
-# This matches more than `PLUGIN_MANIFESTS`, since an agent may obey a manifest that we do not read.
-_MANIFEST = re.compile(r"(?:(.*?)/)??(?:\.\w+-plugin/|\.plugin/|\.github/plugin/)?plugin\.json")
+# This matches more than `DEFINING_MANIFESTS`, since an agent may obey a manifest that we do not read.
+_MANIFEST_NAMES = (r"(?:\.\w+-plugin|\.plugin)/plugin\.json", *(re.escape(it.lower()) for it in DEFINING_MANIFESTS))
+_MANIFEST = re.compile(f"(?:(.*?)/)??(?:{'|'.join(_MANIFEST_NAMES)})")
 
 
 class PluginConfig(NamedTuple):

@@ -13,7 +13,7 @@ from canarchy_skills.library.releases import has_release, newer_release, release
 from canarchy_skills.library.session import Session
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, Failures, Fault, LimitExceeded, SkillError
-from canarchy_skills.model.paths import PluginPath, slug
+from canarchy_skills.model.paths import DefinitionPath, slug
 from canarchy_skills.model.protocols import Confirm, Warn
 from canarchy_skills.model.revision import DIGEST_PREFIX, TAGS, Revision, is_range
 from canarchy_skills.model.source import Source
@@ -158,12 +158,12 @@ def _moved_pin(pin: WrittenPin, change: Change) -> str:
     address, _, _ = pin.span.text.rpartition("@")
     ref = as_reference(pin.span.text)
     new = change.version
-    plugin = PluginPath.parse(new.pin.subpath)
-    if plugin and plugin.entry and PluginPath.parse(ref.skill or ""):
+    path = DefinitionPath.parse(new.pin.subpath)
+    if path and path.entry and DefinitionPath.parse(ref.skill or ""):
         # An entry that is kept in another source has that source's commit at the end of its path.
         address = re.sub(r"/(?:[0-9a-f]{64}|[0-9a-f]{40})$", "", address)
-        if plugin.remote_id:
-            address += f"/{plugin.remote_id}"
+        if path.remote_id:
+            address += f"/{path.remote_id}"
     if ref.rev and ref.rev.kind == "digest":
         return f"{address}@{DIGEST_PREFIX}{new.sha256}"
     return f"{address}@{new.pin.start.revision}"

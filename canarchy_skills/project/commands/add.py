@@ -277,7 +277,7 @@ def _is_same_skill(session: ProjectSession, name: str, fetched: Fetched) -> bool
 
 def _is_part_of(state: State, name: str, plugin: Fetched) -> bool:
     """Whether `name` is locked and is one of a plugin's own skills, so that the plugin can replace it with no loss."""
-    if name not in state.lock or not plugin.package.kind.yields_to_skills or not plugin.parsed_pin.has_own_files:
+    if name not in state.lock or plugin.package.kind.claims_folder or not plugin.parsed_pin.has_own_files:
         return False
     folders = [parent(plugin.package.in_source(entry)) for entry in plugin.package.members.values()]
     places = [plugin.parsed_pin._replace(subpath=folder).place for folder in folders]
@@ -295,12 +295,12 @@ def _replaced_by_plugins(state: State, added: Mapping[str, Fetched]) -> list[str
 
 
 def _warn_of_unused_parts(session: ProjectSession, added: Mapping[str, Fetched], agents: Sequence[str]) -> None:
-    """Warns of each plugin that needs Claude Code for some of its work, if that is not among the agents."""
-    if "claude" in agents:
-        return
+    """Warns of each package with parts that only its kind's own agent loads, if that is not among the agents."""
     for name, fetched in added.items():
         package = fetched.package
-        has_only_shared_files = package.kind.has_shared_files and not (package.members or package.dependencies)
-        if package.components or has_only_shared_files:
-            add = session.workspace.command("add", name, "--agent", "claude")
-            session.warn(f"Only Claude Code loads the agents, commands and servers of {name}. For that, run {add}.")
+        kind = package.kind
+        has_only_such_parts = not package.members and not package.dependencies
+        if kind.agent and kind.agent not in agents and (package.components or has_only_such_parts):
+            add = session.workspace.command("add", name, "--agent", kind.agent)
+            message = f"Only {kind.agent_title} loads the agents, commands and servers of {name}."
+            session.warn(f"{message} For that, run {add}.")

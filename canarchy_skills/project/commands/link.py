@@ -12,7 +12,7 @@ from canarchy_skills.install.link_records import Link
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean, unwrap
 from canarchy_skills.model.package import ENTRY
-from canarchy_skills.model.paths import PLUGIN_MANIFESTS, slug
+from canarchy_skills.model.paths import DEFINING_MANIFESTS, slug
 from canarchy_skills.model.wording import command_hint, first_few
 from canarchy_skills.project.files import history
 from canarchy_skills.project.install.changes import Changes, Options
@@ -71,7 +71,7 @@ def _link_at(path: StrPath) -> Link:
         return Link(named.resolve())
     if named.name.lower() == ENTRY.lower():
         return Link(named.parent.resolve())
-    if manifest := next((file for file in PLUGIN_MANIFESTS if named.match(file)), None):
+    if manifest := next((file for file in DEFINING_MANIFESTS if named.match(file)), None):
         return Link(named.parents[manifest.count("/")].resolve(), manifest)
     if named.suffix.lower() in (".yaml", ".yml", ".json"):
         return Link(named.parent.resolve(), named.name)

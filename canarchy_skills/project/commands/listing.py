@@ -260,7 +260,7 @@ def _names_in(workspace: Workspace, agent_folder: Path, entry: LockEntry) -> Seq
         entry.name,
         entry.members,
         lambda path: os.path.isdir(agent_folder / path),
-        loads_whole=agent_folder == workspace.plugin_folder,
+        loads_whole=workspace.loads_whole(entry.kind, agent_folder),
     )
 
 

@@ -160,7 +160,7 @@ def _edits_error(workspace: Workspace, installation: Installation, step: Step) -
         how_to_keep = "List them in the project's .gitignore, and they stay in place."
     else:
         problem = f"has changes that we did not make: {first_few(step.edits)}"
-        if wanted and wanted.entry.revision and wanted.fetched.package.kind.is_patchable:
+        if wanted and wanted.entry.revision and not wanted.fetched.package.kind.is_container:
             how_to_keep = f"Run {workspace.command('patch', wanted.entry.name)} to keep them. Only --force drops them."
     message = f"{step.path} {problem}."
     return LocalEdits(

@@ -178,7 +178,7 @@ def folders_of_skill(
     source = fetched.source.identity if fetched.parsed_pin.has_own_files else entry.pin
     folders = {}
     for folder in agent_folders:
-        copies = layout.whole if folder == session.workspace.plugin_folder else layout.flat
+        copies = layout.whole if session.workspace.loads_whole(package.kind, folder) else layout.flat
         names = neighbours.get(folder, {})
         if package.kind.is_container:
             names = {**names, **{place_of(source, package.in_source(copy.top)): copy.name for copy in copies}}
@@ -233,7 +233,7 @@ def _refuse_installing_into_itself(name: str, fetched: Fetched, agent_folders: S
     # Otherwise each sync would copy the last one's copy.
     package = fetched.package
     if fetched.source.kind == "folder" and fetched.source.path and fetched.parsed_pin.has_own_files:
-        top = package.in_source("") if package.kind.has_shared_files else package.subpath
+        top = package.subpath if package.kind.claims_folder else package.in_source("")
         source = Path(fetched.source.path, top).resolve()
         if any(folder.is_relative_to(source) for folder in agent_folders):
             message = f"{name} is the folder {source}, which contains the place where it would be installed."
