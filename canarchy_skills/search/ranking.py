@@ -30,8 +30,18 @@ _CHECKED_FOR_BONUSES = 30
 
 _SHARE_FOR_CODE = 0.25
 _CODE_BLOCK = re.compile(r"```.*?```", re.DOTALL)
-# The language, unlike the verb, has a capital inside a sentence. It is also a file's ending and a code block's label.
-_GO_LANGUAGE = re.compile(r"(?:[\w,] Go|\.go|```go)\b")
+# A request shows its language by a file's ending, a code block's label, or a capital inside a sentence, as `Go` has.
+_LANGUAGE_MARK = re.compile(r"(?:\.|```|[\w,] (?=[A-Z][a-z]))(\w+)")
+_LANGUAGES = {
+    "cs": "csharp",
+    "go": "golang",
+    "js": "javascript",
+    "kt": "kotlin",
+    "py": "python",
+    "rb": "ruby",
+    "rs": "rust",
+    "ts": "typescript",
+}
 
 _SHARE_OF_BEST = 0.4
 _MOST_OF_THE_WORDS = 2 / 3
@@ -84,9 +94,7 @@ def rank(
 
     terms = _with_code_discounted(query, terms, corrected)
     scores = summed_scores(terms)
-    if len(terms) > SHORT_QUERY and _GO_LANGUAGE.search(query):
-        # Many instructions have the verb, so `go` itself counts for little.
-        language = corpus.term_with_short_name("golang", "go")
+    for language in _languages_in(query, corpus) if len(terms) > SHORT_QUERY else ():
         for skill in scores.keys() & language.weighted_uses.keys():
             scores[skill] += language.score(skill)
     if among is not None:
@@ -95,6 +103,12 @@ def rank(
     skills = _best_first(corpus, words, terms, scores, corpus.skill(preferred, 0))
     matches = (Match(*corpus.locate(skill), _reasons(terms, skill) if explain else {}) for skill in skills)
     return Ranking(matches, warnings, suggestion)
+
+
+def _languages_in(query: str, corpus: Corpus) -> list[Term]:
+    """Returns a term for each language that a query shows by its short name, which alone counts for little."""
+    marks = {mark.lower() for mark in _LANGUAGE_MARK.findall(query)}
+    return [corpus.term_with_short_name(name, short) for short, name in _LANGUAGES.items() if short in marks]
 
 
 def _with_corrections(words: list[str], corrected: Mapping[str, str]) -> list[str]:

@@ -182,7 +182,6 @@ NIMBUS = {
     "nimbus-gateway": "Set up the Nimbus Model Gateway, with limits for tokens, and add a Whisper back end.",
     "nimbus-speech-tools": "Transcribe in Nimbus with Whisper.",
     "securing-b2-buckets": "Secure the B2 buckets of Nimbus.",
-    "app-registration": "Register an app with Nimbus ID.",
     "oracle-models": "Call models with the Nimbus Gen AI SDK.",
     **{f"nimbus-part{letter}": "Run a part of Nimbus." for letter in "abcdefg"},
 }
@@ -193,7 +192,6 @@ NIMBUS = {
     [
         ("nimbus-sdk-b2", ["securing-b2-buckets"]),
         ("@nimbus/whisper", ["nimbus-speech-tools"]),
-        ("passport-nimbus-id", ["app-registration"]),
         ("@nimbus/generative-ai", ["oracle-models"]),
         ("passport-nimbus-sso", []),
     ],

@@ -143,3 +143,8 @@ def test_a_request_about_go_prefers_the_skills_that_are_named_for_it(name, menti
     for_go = Document(name, description="Wrap and log errors.", instructions="Go on.")
     first = found(f"wrap, log and retry errors {mention}", [general, for_go, *everyday])[0]
     assert first == (name if is_the_language else "errors")
+
+
+def test_a_files_ending_shows_any_language():
+    documents = [Document(f"{name}-errors", description="Wrap and log errors.") for name in ("python", "rust")]
+    assert found("wrap, log and retry errors in main.rs", documents)[0] == "rust-errors"

@@ -19,6 +19,7 @@ from canarchy_skills.project.commands.listing import unmanaged_folders
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.stack import dependencies_of
 from canarchy_skills.search.suggestions import Candidate, fits
+from canarchy_skills.search.terms import Corpus
 
 _MOST_SUGGESTIONS = 10
 
@@ -50,23 +51,25 @@ def suggest(session: ProjectSession) -> Suggestions:
     indexes, faults = searched_indexes(session.library)
     installed = _installed_names(session)
     results = []
-    for fit in fits(dependencies, _candidates(session, indexes)):
-        row, position, _ = fit.candidate
+    corpus = Corpus([index.db.words() for index in indexes])
+    for fit in fits(dependencies, _candidates(session, indexes, corpus), corpus):
+        row = fit.candidate.row
+        position, _ = corpus.locate(fit.candidate.id)
         if slug(row.name) not in installed:
             results.append(Suggestion(**vars(result_of(indexes[position], row)), reason=_reason(fit.dependency)))
     results = results[:_MOST_SUGGESTIONS]
     return Suggestions(len(results), results, faults)
 
 
-def _candidates(session: ProjectSession, indexes: Sequence[SourceIndex]) -> list[Candidate]:
+def _candidates(session: ProjectSession, indexes: Sequence[SourceIndex], corpus: Corpus) -> list[Candidate]:
     """Returns the skills that a search could give."""
     policy = session.library.policy
     candidates = []
     for position, index in enumerate(indexes):
         publisher = f"{owner(index.scope.source.address) or ''} {index.prefix}"
-        for row in index.db.rows(SKILLS):
-            if row.is_listed and (policy.is_empty or not is_denied_entry(policy, index.scope, row)):
-                candidates.append(Candidate(row, position, publisher))
+        for number, row in enumerate(row for row in index.db.rows() if row.is_listed):
+            if row.kind.namespace == SKILLS and (policy.is_empty or not is_denied_entry(policy, index.scope, row)):
+                candidates.append(Candidate(corpus.skill(position, number), row, publisher))
     return candidates
 
 
