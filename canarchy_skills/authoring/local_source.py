@@ -93,6 +93,6 @@ def _defining_file(path: Path) -> str | None:
 
 def _discover(session: Session, source: Source) -> Discovery:
     """Returns the packages in a source as it is now."""
-    with session.under(Policy()):  # The policy is about using skills. An author may always validate and pack one.
-        opened = session.open(source)
-        return opened.discovery(opened.resolve().snapshot_id)
+    # The policy is about using skills. An author may always validate and pack one.
+    opened = session.cleanup.enter_context(session.nested(policy=Policy())).open(source)
+    return opened.discovery(opened.resolve().snapshot_id)

@@ -108,7 +108,7 @@ class Library:
                 trusted.add_typed(ref)
         outer: Session | None = getattr(self._this_thread, "session", None)
         if outer and (outer.is_alone or not alone):
-            with outer.under(self._policy()):
+            with outer.joined(self._policy()):
                 yield outer
             return
         session = Session(self.settings, self._policy(), self.warn, self.progress, self._change_settings, trusted)
@@ -255,8 +255,7 @@ class Library:
         from canarchy_skills.library.maintenance import prune_cache
 
         seconds = SPARED_DAYS * 86400 if older_than is None else older_than.total_seconds()
-        # It contacts no host, and must spare what other projects need, whatever this one's policy denies.
-        with self.session(alone=True) as session, session.under(Policy()):
+        with self.session(alone=True) as session:
             return prune_cache(session, seconds, everything=everything)
 
     def export_cache(

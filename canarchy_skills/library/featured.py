@@ -76,7 +76,11 @@ def skill_count(session: Session) -> int | None:
 
 def open_featured(outer: Session, *, refresh: bool = False) -> Featured:
     """Opens the index of each repository, if allowed, and rebuilds those that are due or, to `refresh`, all."""
-    session = outer.anonymous(_SILENCE_SECONDS)
+    limits = outer.limits._replace(
+        connect_seconds=min(outer.limits.connect_seconds, _SILENCE_SECONDS),
+        silence_seconds=min(outer.limits.silence_seconds, _SILENCE_SECONDS),
+    )
+    session = outer.cleanup.enter_context(outer.nested(limits=limits, quiet=True, anonymous=True))
     saved = session.cache.featured.get(FEATURED) or {}
     records = {source: saved.get(source.address, _NEVER_READ) for source in _allowed(session)}
     indexes = {source: _index(session, source, record.commit) for source, record in records.items() if record.commit}

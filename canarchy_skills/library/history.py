@@ -17,7 +17,7 @@ from canarchy_skills.discovery.tree import Tree
 from canarchy_skills.disk.files import read_regular_file
 from canarchy_skills.library.location import ResolvedLocation
 from canarchy_skills.library.session import OpenSource, Session
-from canarchy_skills.model.errors import Code, Failures, LimitExceeded, SkillError
+from canarchy_skills.model.errors import Failures, LimitExceeded, SkillError
 from canarchy_skills.model.package import ENTRY
 from canarchy_skills.model.paths import base, join, slug
 from canarchy_skills.model.protocols import Backend, Entry
@@ -76,7 +76,7 @@ class VersionSearch:
         try:
             selection = tree.select({"": node.path}, self.folder.name)
         except SkillError as error:
-            if error.code not in (Code.UNSAFE, Code.LIMIT_EXCEEDED):
+            if not error.is_package_fault:
                 raise
             return  # No fetch could give this version.
         if not selection.links:  # A link's target can change while its folder does not.

@@ -28,6 +28,7 @@ from canarchy_skills.model.wording import counted
 from canarchy_skills.references.pin import Pin
 from canarchy_skills.references.reference import parse
 from canarchy_skills.search import index
+from canarchy_skills.security.policy import Policy
 
 
 @dataclass(frozen=True)
@@ -186,7 +187,8 @@ def prune_cache(session: Session, unused_seconds: float, *, everything: bool) ->
     kept = [record for record in records if record.pin not in removed]
 
     recording = RecordingStore(session.store)
-    with session.nested(recording, offline=True) as offline:
+    # What other projects need is spared, whatever this one's policy denies.
+    with session.nested(store=recording, policy=Policy(), offline=True) as offline:
         _read_skills(offline, kept)
         _read_indexes(offline, providers)
         _read_routes(offline, rooted - {record.pin for record in kept})

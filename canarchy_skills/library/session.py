@@ -16,6 +16,7 @@ from canarchy_skills.cache import Cache
 from canarchy_skills.config import Settings
 from canarchy_skills.library.location import SourceScope
 from canarchy_skills.model.errors import Code, HostTimeout, PartUnavailable, SkillError, disk_errors
+from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.protocols import LIVE, Backend, Progress, Resolved, Store, Warn
 from canarchy_skills.model.revision import BRANCHES, TAGS, Revision, is_commit_id, short
 from canarchy_skills.model.source import Source
@@ -88,37 +89,34 @@ class Session:
     @contextmanager
     def nested(
         self,
-        store: Store | None = None,
         *,
+        store: Store | None = None,
+        stored_only: Collection[Source] = (),
+        policy: Policy | None = None,
+        limits: Limits | None = None,
         offline: bool = False,
         quiet: bool = False,
-        stored_only: Collection[Source] = (),
+        anonymous: bool = False,
     ) -> Iterator[Session]:
-        """Yields a session under this one's lock, which opens its sources and resolves its revisions anew.
+        """Yields a session on other terms, under this one's lock. It opens sources and resolves revisions anew.
 
-        A `quiet` one gives no warnings. The sources in `stored_only` are read from the store, not from their address.
+        The sources in `stored_only` are read from the store, not from their address. A `quiet` session gives no
+        warnings. An `anonymous` one sends no credentials, and reports no progress.
         """
-        settings = self.settings._replace(offline=offline or self.settings.offline)
-        warn = ignore if quiet else self.warn
-        inner = Session(settings, self.policy, warn, self.progress, self._change_settings, self.trusted_origins)
+        inner = Session(
+            self.settings._replace(limits=limits or self.limits, offline=offline or self.settings.offline),
+            policy or self.policy,
+            ignore if quiet else self.warn,
+            ignore if anonymous else self.progress,
+            self._change_settings,
+            self.trusted_origins.anonymous() if anonymous else self.trusted_origins,
+        )
         inner._store = store or self.store
         inner._stored_only = stored_only
-        if not offline:
+        if not (policy or limits or offline or anonymous):  # A network is bound to each of these.
             inner._network = self.network
         with disk_errors(), inner.cleanup:
             yield inner
-
-    def anonymous(self, silence_seconds: int) -> Session:
-        """Returns a quiet session that sends no credentials, and waits at most that long. It ends with this one."""
-        limits = self.limits._replace(
-            connect_seconds=min(self.limits.connect_seconds, silence_seconds),
-            silence_seconds=min(self.limits.silence_seconds, silence_seconds),
-        )
-        settings = self.settings._replace(limits=limits)
-        inner = Session(settings, self.policy, ignore, ignore, self._change_settings, self.trusted_origins.anonymous())
-        inner._store = self.store
-        self.cleanup.enter_context(inner.cleanup)
-        return inner
 
     @contextmanager
     def running(self, *, alone: bool = False, outer: Session | None = None) -> Iterator[None]:
@@ -132,8 +130,8 @@ class Session:
             yield
 
     @contextmanager
-    def under(self, policy: Policy) -> Iterator[None]:
-        """Applies another policy during the block, for a caller that joins a running session."""
+    def joined(self, policy: Policy) -> Iterator[None]:
+        """Lends this session to a call that is made inside it, under the policy of that call's project."""
         previous = self.policy
         if policy != previous:  # An equal one has read its files already.
             self.policy = policy

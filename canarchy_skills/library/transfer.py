@@ -32,7 +32,7 @@ from canarchy_skills.library.location import ResolvedLocation, SourceScope, pin_
 from canarchy_skills.library.session import IndexKey, Session
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.digest import sha256
-from canarchy_skills.model.errors import Code, Failures, InvalidPackage, LimitExceeded, SkillError, mismatch_error
+from canarchy_skills.model.errors import Code, Failures, SkillError, mismatch_error
 from canarchy_skills.model.package import Package
 from canarchy_skills.model.paths import DefinitionPath
 from canarchy_skills.model.progress import tracked
@@ -128,7 +128,7 @@ def _replayed_manifest(
     seen = session.last_known()
     manifest = ExportManifest.of(pins, scopes, seen)
     failures = Failures[ExportedPin]()
-    with session.nested(store, stored_only=manifest.local_sources) as recorded:
+    with session.nested(store=store, stored_only=manifest.local_sources) as recorded:
         _replay(recorded, manifest, failures)
     for exported, failure in failures.items():
         on_failure(str(exported.pin), failure)
@@ -277,7 +277,7 @@ def _import_skills(session: Session, manifest: ExportManifest, store: ExportStor
     """Replays the manifest from the file's objects alone. Then keeps those that it used, and the skills."""
     cache = session.cache
     recording = RecordingStore(store)
-    with session.nested(recording, offline=True, stored_only=manifest.local_sources) as sealed:
+    with session.nested(store=recording, offline=True, stored_only=manifest.local_sources) as sealed:
         failures = Failures[ExportedPin]()
         skills = _replay(sealed, manifest, failures)
         for error in failures.values():
@@ -359,13 +359,8 @@ def _skipping_invalid_skill() -> Iterator[None]:
     """Skips a skill that is invalid or unsafe. A fetch of it will fail anywhere, and the others are unaffected."""
     try:
         yield
-    except LimitExceeded as error:
-        if error.limit.startswith("source"):
-            raise
-    except InvalidPackage:
-        pass
     except SkillError as error:
-        if error.code not in (Code.UNSAFE, Code.LIMIT_EXCEEDED, Code.MANIFEST_INVALID):
+        if not error.is_package_fault:
             raise
 
 

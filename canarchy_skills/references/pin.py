@@ -38,9 +38,6 @@ class SourceRevision(NamedTuple):
         return cls(source, value["revision"] or "") if source else None
 
 
-RemoteEntry = SourceRevision
-
-
 class Hop(NamedTuple):
     """A path in one commit that stands for a folder of another repository, as a submodule does."""
 

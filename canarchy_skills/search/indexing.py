@@ -158,8 +158,7 @@ def _with_content(
     try:
         return item, _content(tree, valid(item), content_by_folder_id)
     except SkillError as error:
-        is_about_the_source = isinstance(error, LimitExceeded) and error.limit == "source_entries"
-        if error.code not in (Code.UNSAFE, Code.LIMIT_EXCEEDED) or is_about_the_source:
+        if not error.is_package_fault:
             raise
         return Broken.of(item, error.faults)
 

@@ -322,7 +322,7 @@ def _collecting(unreadable: list[Fault]) -> Iterator[None]:
     try:
         yield
     except SkillError as error:
-        if error.code not in (Code.MANIFEST_INVALID, Code.LIMIT_EXCEEDED):
+        if not error.is_package_fault:
             raise
         unreadable.append(error.faults[0])
 
