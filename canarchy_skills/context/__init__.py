@@ -7,19 +7,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from canarchy_skills.context import assembly
 from canarchy_skills.context.assembly import Assembled
-from canarchy_skills.context.items import BASE_DIR, Item, find
+from canarchy_skills.context.items import Item, WorkingCopies, find
 from canarchy_skills.disk.files import StrPath, absolute
-from canarchy_skills.install.copy import Copy
-from canarchy_skills.install.writable import update_working_copy
 from canarchy_skills.library import Strings, as_list
 from canarchy_skills.library.fetch import fetch_all
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.paths import join, slug, within
+from canarchy_skills.model.paths import slug, within
 from canarchy_skills.model.text import as_text, without_hidden
 from canarchy_skills.project import Project, read_project
 from canarchy_skills.project.commands import listing, pins
@@ -72,16 +70,15 @@ class Context:
             raise SkillError(Code.INVALID_ARGUMENTS, "--mount says where a sandbox sees --into.", "Give both.")
         self.project = project or Project()
         self._warn = self.project.library.warn
-        self._into = absolute(into) if into else None
-        self._mount = mount
+        self._copies = WorkingCopies(absolute(into), mount) if into else None
 
     def load(self, name: str) -> Loaded:
         """Returns an enabled skill's instructions, and a list of its other files. `name` may be one in a bundle."""
         with read_project(self.project) as session:
-            item = find(session, name)
-            host_dir, base_dir = self._folders(item, item.top)
-            mounts = item.mounts(self._warn)
-            instructions = assembly.with_plugin_root(assembly.join_files(mounts), item, self._base_dir)
+            item = find(session, self._copies, name)
+            host_dir = item.folder / item.top
+            mounts = item.mounts()
+            instructions = assembly.join_files(mounts)
             others = [member for member in item.package.members if member != item.member]
             if others and (not item.member or item.is_namesake):
                 member_list = assembly.member_list(item, others)
@@ -93,9 +90,9 @@ class Context:
                     resources.append(Resource(path, file.size, binary=item.text(file.path) is None))
         return Loaded(
             name=item.member or item.name,
-            instructions=instructions.replace(BASE_DIR, base_dir),
+            instructions=item.with_folders(instructions, item.top),
             mounted=[within(path, item.top) or path for path in mounts],
-            base_dir=base_dir,
+            base_dir=item.base_dir(item.top),
             host_dir=host_dir,
             resources=resources,
         )
@@ -108,14 +105,14 @@ class Context:
         if not path:
             raise SkillError(Code.INVALID_ARGUMENTS, "Name a file to read.", "Write NAME PATH.")
         with read_project(self.project) as session:
-            item = find(session, name, or_needed=True)
+            item = find(session, self._copies, name, or_needed=True)
             path_in_item = item.file(path, is_link=is_link)
             data = item.fetched.read(path_in_item)
         shown = within(path_in_item, item.top) or path_in_item
         text = as_text(data)
         if text is None:
             return Read(shown, binary=True, text=None)
-        item.limits.check("entry_bytes", len(data), f"{shown}, as text for an agent,")
+        session.limits.check("entry_bytes", len(data), f"{shown}, as text for an agent,")
         if line := item.hidden_line(text):
             self._warn(f"{shown}:{line} has hidden text, which was taken out.")
             text = without_hidden(text)
@@ -128,7 +125,7 @@ class Context:
         with read_project(self.project) as session:
             if not any(slug(name) in (row.name, *row.holds) for row in listing.installed(session)):
                 return None
-            item = find(session, name, or_disabled=True)
+            item = find(session, self._copies, name, or_disabled=True)
             return shown(session.library, item.fetched, item.member)
 
     def index(self, *, budget: int = DEFAULT_BUDGET) -> Assembled:
@@ -141,29 +138,12 @@ class Context:
     def assemble(self, names: Strings, *, budget: int = DEFAULT_BUDGET, disabled: bool = True) -> Assembled:
         """Returns the text of these items and their dependencies. `disabled` lets `names` include disabled ones."""
         with read_project(self.project) as session:
-            asked = [find(session, name, or_disabled=disabled) for name in as_list(names)]
+            asked = [find(session, self._copies, name, or_disabled=disabled) for name in as_list(names)]
             requests = pins.named(session, [item.name for item in asked], with_dependencies=True)
             skills = fetch_all(session.library, list(requests.values()))
             parts = []
             for name, fetched in zip(requests, skills, strict=True):
-                item = Item(name, fetched, requests[name].allow_hidden_text, session.limits)
+                item = Item(session, self._copies, name, fetched, requests[name].allow_hidden_text)
                 asked_members = {other.member for other in asked if other.name == name and other.member}
-                text = assembly.item_text(item, asked_members, self._base_dir, self._warn)
-                parts.append(assembly.Part(name, item.package.category, text))
+                parts.append(assembly.Part(name, item.package.category, assembly.item_text(item, asked_members)))
         return assembly.within_budget(parts, budget, "\n", self._warn)
-
-    def _base_dir(self, item: Item, top: str) -> str:
-        _, base_dir = self._folders(item, top)
-        return base_dir
-
-    def _folders(self, item: Item, top: str) -> tuple[Path, str]:
-        """Returns the folder `top` of an item, as this machine sees it and as the agent does."""
-        item_dir = item.fetched.path
-        if self._into:
-            item_dir = self._into / item.name
-            copy = Copy(item.package, item.fetched.listing, item.fetched.read)
-            update_working_copy(item_dir, copy, self.project.library.settings.state_dir, self._warn)
-        host_dir = item_dir / top
-        if self._mount:
-            return host_dir, str(PurePosixPath(self._mount, join(item.name, top)))
-        return host_dir, str(host_dir)

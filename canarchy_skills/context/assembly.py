@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from canarchy_skills.context.items import BASE_DIR, Item
+from canarchy_skills.context.items import Item
 from canarchy_skills.formats.agent_skill import flag
 from canarchy_skills.formats.documents import text_in
 from canarchy_skills.formats.markdown import imports
@@ -78,35 +78,23 @@ def member_list(item: Item, members: Collection[str]) -> str:
     return "".join(lines)
 
 
-def item_text(item: Item, asked_members: Collection[str], base_dir: Callable[[Item, str], str], warn: Warn) -> str:
+def item_text(item: Item, asked_members: Collection[str]) -> str:
     """Returns an item's instructions and its active skills in full, with their imports, and a line for each other."""
     members = item.package.members
     active = {}
     for name, path in members.items():
         if name in asked_members or len(members) == 1 or flag(item.frontmatter(path).get("activate")):
             active[name] = path
-    roots = item.mounts(warn) | {path: item.text(path) or "" for path in active.values()}
-    importer = _Importer(item, roots, warn)
+    roots = item.mounts() | {path: item.text(path) or "" for path in active.values()}
+    importer = _Importer(item, roots)
     sections = [f"# {item.name}\n"]
     for path in roots:
-        text = importer.expanded(path).rstrip()
-        if BASE_DIR in text:  # Asking for the folder may make a working copy, so it waits until it is needed.
-            top = parent(path) if path in active.values() else ""
-            text = text.replace(BASE_DIR, base_dir(item, top))
-        text = with_plugin_root(text, item, base_dir)
+        text = item.with_folders(importer.expanded(path).rstrip(), parent(path) if path in active.values() else "")
         sections.append(f"<!-- {item.name}:{path} -->\n{text}\n")
     inactive = [name for name in members if name not in active]
     if inactive:
         sections.append(member_list(item, inactive))
     return "\n".join(sections)
-
-
-def with_plugin_root(text: str, item: Item, base_dir: Callable[[Item, str], str]) -> str:
-    """Returns a plugin's instructions with its folder in place of the variable that Claude Code would replace."""
-    variable = item.package.kind.root_variable
-    if variable and variable in text:
-        return text.replace(variable, base_dir(item, ""))
-    return text
 
 
 def within_budget(parts: Sequence[Part], budget: int, separator: str, warn: Warn) -> Assembled:
@@ -151,9 +139,9 @@ class _Importer:
     A file is imported once, at the shallowest place that names it, so cycles end and nothing multiplies.
     """
 
-    def __init__(self, item: Item, roots: dict[str, str], warn: Warn) -> None:
+    def __init__(self, item: Item, roots: dict[str, str]) -> None:
         self._item = item
-        self._warn = warn
+        self._warn = item.session.warn
         self._texts = dict(roots)
         self._imported_at: dict[tuple[str, int], list[str]] = {}  # By the importing file and its line.
         level = list(roots)
@@ -214,7 +202,7 @@ class _Importer:
         text = item.text(path)
         if text is None:
             return None
-        item.limits.check("entry_bytes", len(text), f"{path}, which {item.name} imports,")
+        item.session.limits.check("entry_bytes", len(text), f"{path}, which {item.name} imports,")
         if line := item.hidden_line(text):
             message = f"{path}:{line}, which {item.name} imports, has hidden text."
             audit = command_hint("audit", item.fetched.pin)

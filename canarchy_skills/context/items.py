@@ -7,18 +7,19 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from canarchy_skills.formats import agent_skill
+from canarchy_skills.install.copy import Copy
 from canarchy_skills.install.layout import member_names
+from canarchy_skills.install.writable import update_working_copy
 from canarchy_skills.library.fetch import fetch_each
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
-from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package
 from canarchy_skills.model.paths import follow, join, parent, slug
-from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.text import as_text, hidden_line
 from canarchy_skills.project.commands import listing, pins
 from canarchy_skills.project.commands.listing import Installed
@@ -28,14 +29,22 @@ from canarchy_skills.project.session import ProjectSession
 BASE_DIR = "{baseDir}"
 
 
+class WorkingCopies(NamedTuple):
+    """The folder in which items get writable copies, and where a sandbox sees it."""
+
+    folder: Path
+    mount: str | None
+
+
 @dataclass(frozen=True)
 class Item:
     """An installed item, with its files in the cache."""
 
+    session: ProjectSession
+    copies: WorkingCopies | None
     name: str
     fetched: Fetched
     allows_hidden_text: bool
-    limits: Limits
     member: str | None = None
     """The skill in a bundle that was asked for."""
 
@@ -53,6 +62,29 @@ class Item:
         """Whether it is the skill that has its plugin's name."""
         return self.member == self.name
 
+    @cached_property
+    def folder(self) -> Path:
+        """Where this machine has its files. If it is to have a working copy, asking for this makes that."""
+        if not self.copies:
+            return self.fetched.path
+        folder = self.copies.folder / self.name
+        copy = Copy(self.package, self.fetched.listing, self.fetched.read)
+        update_working_copy(folder, copy, self.session.library.settings.state_dir, self.session.warn)
+        return folder
+
+    def base_dir(self, top: str) -> str:
+        """Returns its folder `top` as the agent sees it."""
+        host_dir = self.folder / top
+        mount = self.copies and self.copies.mount
+        return str(PurePosixPath(mount, join(self.name, top)) if mount else host_dir)
+
+    def with_folders(self, text: str, top: str) -> str:
+        """Returns instructions with folders in place of `{baseDir}`, and of the variable for a plugin's root."""
+        for variable, folder in ((BASE_DIR, top), (self.package.kind.root_variable, "")):
+            if variable and variable in text:
+                text = text.replace(variable, self.base_dir(folder))
+        return text
+
     def text(self, path: str) -> str | None:
         """Returns a file's text, or None if it is binary."""
         return as_text(self.fetched.read(path))
@@ -61,7 +93,7 @@ class Item:
         """Returns the first line of a file's text that has hidden text, unless the project allows that."""
         return None if self.allows_hidden_text else hidden_line(text)
 
-    def mounts(self, warn: Warn) -> dict[str, str]:
+    def mounts(self) -> dict[str, str]:
         """Returns the text of each file that loading reads, in order."""
         paths = [*self.package.mounts, *self.package.optional_mounts]
         if self.member:
@@ -70,20 +102,22 @@ class Item:
         for path in dict.fromkeys(paths):
             text = self.text(path) if self.existing(path) == path else None
             if text is None:
-                warn(f"{path} in {self.name} is missing or is not UTF-8 text, and was not mounted.")
+                self.session.warn(f"{path} in {self.name} is missing or is not UTF-8 text, and was not mounted.")
             else:
                 texts[path] = text
         return texts
 
     def frontmatter(self, path: str) -> Mapping[str, Any]:
         """Returns the fields of the `SKILL.md` at `path`."""
-        return agent_skill.read(self.fetched.read(path), self.limits).values
+        return agent_skill.read(self.fetched.read(path), self.session.limits).values
 
     def is_explicit_only(self, path: str) -> bool:
         """Whether the skill whose `SKILL.md` is at `path` may be used only when the user asks for it."""
         policy: Mapping[str, Any] = {}
         if policy_path := self.existing(join(parent(path), agent_skill.CODEX_POLICY)):
-            policy = agent_skill.parse(agent_skill.CODEX_POLICY, self.fetched.read(policy_path), self.limits).values
+            policy = agent_skill.parse(
+                agent_skill.CODEX_POLICY, self.fetched.read(policy_path), self.session.limits
+            ).values
         return agent_skill.is_explicit_only(self.frontmatter(path), policy)
 
     def existing(self, path: str) -> str | None:
@@ -130,15 +164,22 @@ class Item:
         return folded | exact
 
 
-def find(session: ProjectSession, name: str, *, or_disabled: bool = False, or_needed: bool = False) -> Item:
+def find(
+    session: ProjectSession,
+    copies: WorkingCopies | None,
+    name: str,
+    *,
+    or_disabled: bool = False,
+    or_needed: bool = False,
+) -> Item:
     """Returns the installed item of this name, or the bundle that has a skill of this name.
 
     Where a plugin and one of its skills share the name, it means that skill.
     `or_needed` allows a disabled item that an enabled one depends on, since that one's context links to it.
     """
     state = session.state
-    is_item = slug(name) in state.lock or slug(name) in state.links
-    concerned = state.with_dependents([slug(name)]) if is_item else None  # Any item may have a member of this name.
+    # Any item may have a member of this name.
+    concerned = state.with_dependents([slug(name)]) if slug(name) in state.in_use else None
     rows = {row.name: row for row in listing.installed(session, concerned)}
     bundle = _bundle_with(rows, slug(name))
     [(installed_as, pin)] = pins.named(session, [bundle or name]).items()
@@ -153,7 +194,7 @@ def find(session: ProjectSession, name: str, *, or_disabled: bool = False, or_ne
     member = None
     if bundle or not fetched.package.kind.claims_folder:
         member = member_names(fetched.package, installed_as).get(slug(name))
-    return Item(installed_as, fetched, pin.allow_hidden_text, session.limits, member)
+    return Item(session, copies, installed_as, fetched, pin.allow_hidden_text, member)
 
 
 def _bundle_with(rows: Mapping[str, Installed], name: str) -> str | None:

@@ -27,7 +27,7 @@ from canarchy_skills.project.state import State
 from canarchy_skills.project.workspace import SourceApprovals, Workspace
 
 if TYPE_CHECKING:
-    from canarchy_skills.install.loaders.base import Listing
+    from canarchy_skills.install.loaders.base import AgentListing
     from canarchy_skills.library.search import SearchResult
     from canarchy_skills.project.commands.audit import Audit
     from canarchy_skills.project.commands.candidates import Choose
@@ -327,7 +327,7 @@ def read_project(project: Project) -> AbstractContextManager[ProjectSession]:
 
 
 @disk_errors()
-def agent_listings(project: Project) -> list[Listing]:
+def agent_listings(project: Project) -> list[AgentListing]:
     """Returns what each agent loads, as `status` does, with no comparison to the lock."""
     from canarchy_skills.project.status import listings_for
 

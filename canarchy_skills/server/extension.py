@@ -10,7 +10,7 @@ import base64
 import logging
 import mimetypes
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote, unquote
@@ -36,12 +36,13 @@ from canarchy_skills.library.fetch import fetch_all
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.digest import File, sha256
 from canarchy_skills.model.envelope import plain
-from canarchy_skills.model.errors import Code, SkillError, disk_errors
+from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import ENTRY, LONGEST_DESCRIPTION
 from canarchy_skills.model.text import decode, printable
-from canarchy_skills.project import Project, read_project
-from canarchy_skills.project.commands import pins
+from canarchy_skills.project import read_project
+from canarchy_skills.project.commands import listing, pins
+from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.server.setup import Setup
 
 T = TypeVar("T")
@@ -83,48 +84,26 @@ class SkillsExtension(Skills):
         self._setup = setup
 
     async def _list(self, ctx: Any, params: types.ListSkillsRequestParams) -> types.ListSkillsResult:
-        def page(project: Project) -> types.ListSkillsResult:
-            names = [name for name in _enabled(project) if name > (params.cursor or "")]
-            # Of two skills that are served under one name, the first is listed.
-            entries: dict[str, types.Skill] = {}
-            for served in _all_served(project, names[:_PAGE_SIZE]):
-                entries.setdefault(served.name, served.entry())
-            cursor = names[_PAGE_SIZE - 1] if len(names) > _PAGE_SIZE else None
-            return types.ListSkillsResult(skills=list(entries.values()), next_cursor=cursor)
-
-        return await self._run(page)
+        return await self._run(_page, params.cursor or "")
 
     async def _get(self, ctx: Any, params: types.GetSkillRequestParams) -> types.GetSkillResult:
-        def get(project: Project) -> types.GetSkillResult:
-            served, _ = _locate(project, params.uri)
-            return types.GetSkillResult(skill=served.entry())
-
-        return await self._run(get)
+        return await self._run(_skill, params.uri)
 
     async def list_resources(self, ctx: Any) -> Sequence[Resource]:
-        def entries(project: Project) -> list[Resource]:
-            names = {served.uri(): served.name for served in _all_served(project, _enabled(project))}
-            return [Resource(uri=uri, name=name, mime_type="text/markdown") for uri, name in names.items()]
-
-        return await self._run(entries)
+        return await self._run(_resources)
 
     async def read_resource(self, ctx: Any, params: ReadResourceRequestParams) -> ReadResourceResult | None:
-        def read(project: Project) -> ReadResourceResult:
-            served, path = _locate(project, params.uri)
-            return ReadResourceResult(contents=[_contents(params.uri, path, served.copy.read(path))])
+        return await self._run(_resource, params.uri) if params.uri.startswith("skill://") else None
 
-        return await self._run(read) if params.uri.startswith("skill://") else None
-
-    async def _run(self, work: Callable[[Project], T]) -> T:
+    async def _run(self, work: Callable[..., T], *arguments: str) -> T:
         """Does the work in a thread, on a fresh project, and turns a `SkillError` into the protocol's error."""
 
-        def guarded() -> T:
-            project = self._setup.open(_log_warning).project
-            with disk_errors(), project.library.session():
-                return work(project)
+        def in_session() -> T:
+            with read_project(self._setup.open(_log_warning).project) as session:
+                return work(session, *arguments)
 
         try:
-            return await run_sync(guarded)
+            return await run_sync(in_session)
         except SkillError as error:
             raise MCPError(INVALID_PARAMS, f"{error.message} [{error.code}]", plain(error.faults[0])) from None
 
@@ -133,30 +112,47 @@ def _log_warning(warning: str) -> None:
     logging.getLogger(__name__).warning(printable(warning))
 
 
-def _contents(uri: str, path: str, data: bytes) -> TextResourceContents | BlobResourceContents:
+def _page(session: ProjectSession, cursor: str) -> types.ListSkillsResult:
+    names = [row.name for row in _enabled(session) if row.name > cursor]
+    skills = [served.entry() for served in _all_served(session, names[:_PAGE_SIZE])]
+    return types.ListSkillsResult(skills=skills, next_cursor=names[_PAGE_SIZE - 1] if names[_PAGE_SIZE:] else None)
+
+
+def _skill(session: ProjectSession, uri: str) -> types.GetSkillResult:
+    served, _ = _locate(session, uri)
+    return types.GetSkillResult(skill=served.entry())
+
+
+def _resources(session: ProjectSession) -> list[Resource]:
+    skills = _all_served(session, [row.name for row in _enabled(session)])
+    return [Resource(uri=served.uri(), name=served.name, mime_type="text/markdown") for served in skills]
+
+
+def _resource(session: ProjectSession, uri: str) -> ReadResourceResult:
     """Returns a file as text if it is UTF-8, and otherwise as base64."""
+    served, path = _locate(session, uri)
+    data = served.copy.read(path)
     mime_type = "text/markdown" if path.endswith(".md") else mimetypes.guess_type(path)[0]
     if b"\0" not in data:
         with suppress(UnicodeDecodeError):
             text = data.decode()  # Not our `decode`: the client checks these very bytes against the digest.
-            return TextResourceContents(uri=uri, mime_type=mime_type, text=text)
-    return BlobResourceContents(uri=uri, mime_type=mime_type, blob=base64.b64encode(data).decode())
+            return ReadResourceResult(contents=[TextResourceContents(uri=uri, mime_type=mime_type, text=text)])
+    blob = base64.b64encode(data).decode()
+    return ReadResourceResult(contents=[BlobResourceContents(uri=uri, mime_type=mime_type, blob=blob)])
 
 
-def _enabled(project: Project) -> list[str]:
-    return sorted(row.name for row in project.skills() if row.enabled)
+def _enabled(session: ProjectSession) -> list[listing.Installed]:
+    return [row for row in listing.installed(session) if row.enabled]
 
 
-def _locate(project: Project, uri: str) -> tuple[_Served, str]:
+def _locate(session: ProjectSession, uri: str) -> tuple[_Served, str]:
     """Returns the skill that a `skill://` address is in, and the path of the file."""
     name, _, quoted_path = uri.removeprefix("skill://").partition("/")
     path = unquote(quoted_path)
-    rows = [row for row in project.skills() if row.enabled]
     # The name is that of an installed skill, or of a member of an installed bundle.
-    candidates = [row.name for row in rows if name in map(_mcp_name, (row.name, *row.holds))]
-    with read_project(project) as session:
-        requests = pins.named(session, sorted(candidates))
-        skills = fetch_all(session.library, list(requests.values()))
+    candidates = [row.name for row in _enabled(session) if name in map(_mcp_name, (row.name, *row.holds))]
+    requests = pins.named(session, candidates)
+    skills = fetch_all(session.library, list(requests.values()))
     for installed_name, fetched in zip(requests, skills, strict=True):
         for served in _served(installed_name, fetched, session.limits):
             if served.name == name and any(file.path == path for file in served.copy.files):
@@ -164,17 +160,17 @@ def _locate(project: Project, uri: str) -> tuple[_Served, str]:
     raise SkillError(Code.NOT_FOUND, f"No enabled skill has {uri}.", "skills/list gives what there is.")
 
 
-def _all_served(project: Project, names: list[str]) -> list[_Served]:
-    """Returns the skills that can be fetched and served, and warns of each that cannot."""
-    with read_project(project) as session:
-        skills, failures = pins.available(session, names)
-    served = []
+def _all_served(session: ProjectSession, names: list[str]) -> Iterable[_Served]:
+    """Returns the skills that can be fetched and served, and warns of the others. Of two namesakes, it is the first."""
+    skills, failures = pins.available(session, names)
+    by_name: dict[str, _Served] = {}
     for name, fetched in skills.items():
         with failures.catching(name):
-            served += list(_served(name, fetched, session.limits))  # A bundle is served whole, or not at all.
+            for served in list(_served(name, fetched, session.limits)):  # A bundle is served whole, or not at all.
+                by_name.setdefault(served.name, served)
     for error in failures.values():
-        project.library.warn(error.message)
-    return served
+        session.warn(error.message)
+    return by_name.values()
 
 
 def _served(name: str, fetched: Fetched, limits: Limits) -> Iterator[_Served]:

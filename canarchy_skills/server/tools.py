@@ -20,7 +20,6 @@ from canarchy_skills.library.refresh import Refresh
 from canarchy_skills.library.search import Search
 from canarchy_skills.model.envelope import envelope, plain
 from canarchy_skills.model.errors import Fault, SkillError, disk_errors
-from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.text import valid_utf8
 from canarchy_skills.model.wording import one_line
 from canarchy_skills.project import read_project
@@ -72,7 +71,7 @@ def add_tools(server: MCPServer[Any], setup: Setup) -> None:
         Load a skill marked explicit_only only if the user names it. If the list is truncated, give a query."""
         with read_project(context.project) as session:
             rows = pins.usable(session, query)
-        shown = _fitting(rows, context.project.library.warn, "Give a query to narrow them.")
+        shown = _fitting(context, rows, "Give a query to narrow them.")
         if not rows and not query:
             context.project.library.warn("No skills are installed. skills_search finds some for the user to add.")
         return SkillList(shown, len(rows), len(shown) < len(rows))
@@ -118,7 +117,9 @@ def add_tools(server: MCPServer[Any], setup: Setup) -> None:
         if provider:
             provider = setup.permitted(context.project, provider)
         search = context.project.library.search(query, provider=provider, limit=limit)
-        return _within_budget(search, context.project.library.warn)
+        echo = search.query[:_LONGEST_ECHO]
+        shown = _fitting(context, search.results, "The others fit less well.", taken=len(json.dumps(echo)))
+        return replace(search, query=echo, count=len(shown), results=shown)
 
     @tool("skills fetch", _DOWNLOADS)
     def skills_fetch(
@@ -131,8 +132,7 @@ def add_tools(server: MCPServer[Any], setup: Setup) -> None:
     def skills_cache_list(context: Context) -> CacheListing:
         """List the providers' indexes and the skills that are in the cache."""
         listing = context.project.library.list_cache()
-        shown = _fitting(listing.skills, context.project.library.warn, "`skills cache list` prints them all.")
-        return replace(listing, skills=shown)
+        return replace(listing, skills=_fitting(context, listing.skills, "`skills cache list` prints them all."))
 
     @tool("skills cache refresh", _DOWNLOADS)
     def skills_cache_refresh(context: Context, provider: _Provider = None) -> Refresh:
@@ -174,19 +174,12 @@ def enveloped(command: str, data: object, warnings: Sequence[str], faults: Seque
     return CallToolResult(content=[TextContent(text=text)], structured_content=json.loads(text), is_error=bool(faults))
 
 
-def _within_budget(search: Search, warn: Warn) -> Search:
-    """Returns the best results that the budget has room for, beside the start of the query."""
-    query = search.query[:_LONGEST_ECHO]
-    shown = _fitting(search.results, warn, "The others fit less well.", taken=len(json.dumps(query)))
-    return replace(search, query=query, count=len(shown), results=shown)
-
-
-def _fitting(rows: Sequence[T], warn: Warn, advice: str, taken: int = 0) -> Sequence[T]:
+def _fitting(context: Context, rows: Sequence[T], advice: str, taken: int = 0) -> Sequence[T]:
     """Returns as many of the first rows as the budget has room for, and warns if that is not all."""
     room = LIST_BUDGET - _ENVELOPE_ROOM - taken
     for count, row in enumerate(rows):
         room -= len(json.dumps(plain(row), ensure_ascii=False)) + len(", ")
         if room < 0:
-            warn(f"Showing {count:,} of {len(rows):,} skills. {advice}")
+            context.project.library.warn(f"Showing {count:,} of {len(rows):,} skills. {advice}")
             return rows[:count]
     return rows

@@ -9,7 +9,8 @@ import pytest
 from canarchy_skills import Library, Options, Project
 from canarchy_skills.library.fetch import fetch_all
 from canarchy_skills.project import read_project
-from canarchy_skills.project.commands import listing, pins
+from canarchy_skills.project.commands import pins
+from canarchy_skills.project.inventory import Inventory
 from tests.support import Executable, everything, read_files, refused, skill_md, write_files
 
 AGENTS, CLAUDE = ".agents/skills", ".claude/skills"
@@ -26,7 +27,12 @@ def fetch_locked(session, names=None):
     return dict(zip(requests, fetch_all(session.library, list(requests.values())), strict=True))
 
 
-READERS = {"fetch": fetch_locked, "pins": pins.named, "locked_pins": pins.to_export, "missing": listing.missing}
+READERS = {
+    "fetch": fetch_locked,
+    "pins": pins.named,
+    "locked_pins": pins.to_export,
+    "missing": lambda session: Inventory(session).missing(),
+}
 """How `load`, `cache export` and `list` read a project. `User` has these as methods too."""
 
 

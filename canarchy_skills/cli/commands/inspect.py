@@ -64,12 +64,13 @@ def list_command(run: Invocation, query: tuple[str, ...], unmanaged: bool) -> Ou
 def _warn_of_unusable(run: Invocation) -> None:
     """Warns of the locked skills that the policy refuses, and of those that are missing from an agent's folder."""
     from canarchy_skills.project import read_project
-    from canarchy_skills.project.commands import listing, pins
+    from canarchy_skills.project.commands import pins
+    from canarchy_skills.project.inventory import Inventory
 
     with read_project(run.project) as session:
         pins.refused_by_policy(session)
         with suppress(SkillError, OSError):  # An agent's folder that may not be used does not stop a listing.
-            if missing := listing.missing(session):
+            if missing := Inventory(session).missing():
                 sync = session.workspace.command("sync")
                 run.warn(f"Missing from an agent's folder: {first_few(missing)}. Run {sync}.")
 

@@ -18,7 +18,7 @@ from canarchy_skills.model.errors import Code, Fault, SkillError
 from canarchy_skills.model.wording import counted, shortened
 
 if TYPE_CHECKING:
-    from canarchy_skills.install.loaders.base import Listing
+    from canarchy_skills.install.loaders.base import AgentListing
     from canarchy_skills.project.install.changes import Changes
     from canarchy_skills.project.status import AgentStatus, Status
     from canarchy_skills.project.status.problems import StatusProblem
@@ -153,7 +153,7 @@ def note_other_skills(run: Invocation) -> None:
         run.warn(f"Your agents load {counted(len(names), 'other skill')}. Run {status}.")
 
 
-def _listings(run: Invocation) -> list[Listing]:
+def _listings(run: Invocation) -> list[AgentListing]:
     """Returns what the agents load. A notice is never a reason to fail, and `status` reports what went wrong."""
     from canarchy_skills.project import agent_listings
 

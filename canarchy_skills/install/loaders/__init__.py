@@ -4,11 +4,11 @@ Claude Code and Codex each have a module, whose rules and numbers `scripts/check
 """
 
 from canarchy_skills.install.loaders import claude, codex
-from canarchy_skills.install.loaders.base import Disk, Entry, Listing, Skipped, first_of_each_file
+from canarchy_skills.install.loaders.base import AgentListing, Disk, ListedSkill, Skipped, first_of_each_file
 from canarchy_skills.model.package import ENTRY
 
 
-def listing_of(agent: str, disk: Disk) -> Listing:
+def listing_of(agent: str, disk: Disk) -> AgentListing:
     """Returns what an agent loads. `agents`, for whichever reads the shared folder, is taken to be Codex."""
     if agent == "claude":
         return claude.listing(disk)
@@ -17,9 +17,9 @@ def listing_of(agent: str, disk: Disk) -> Listing:
     return _by_the_specification(agent, disk)
 
 
-def _by_the_specification(agent: str, disk: Disk) -> Listing:
+def _by_the_specification(agent: str, disk: Disk) -> AgentListing:
     """Returns the listing of an agent with no known budget, which looks one level deep and needs a description."""
-    entries: dict[tuple[str, str, str], Entry] = {}
+    entries: dict[tuple[str, str, str], ListedSkill] = {}
     skipped = []
     for scope, folder in disk.folders(agent):
         found = disk.search(folder, depth=1)
@@ -29,7 +29,9 @@ def _by_the_specification(agent: str, disk: Disk) -> Listing:
             if not skill.description:
                 skipped.append(Skipped.invalid(file, f"its {ENTRY} has no description"))
                 continue
-            entry = Entry(skill.name, scope, file, skill.description, len(f"- {skill.name}: {skill.description}\n"))
+            entry = ListedSkill(
+                skill.name, scope, file, skill.description, len(f"- {skill.name}: {skill.description}\n")
+            )
             # Installers give each agent a copy, and an agent that reads another's folder too keeps one of them.
             entries.setdefault((scope, skill.name, skill.description), entry)
-    return Listing(agent, first_of_each_file(entries.values()), skipped)
+    return AgentListing(agent, first_of_each_file(entries.values()), skipped)

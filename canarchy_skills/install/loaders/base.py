@@ -22,7 +22,7 @@ from canarchy_skills.model.text import lenient_text
 Scope = Literal["project", "global"]
 
 
-class Entry(NamedTuple):
+class ListedSkill(NamedTuple):
     """A skill that an agent loads."""
 
     name: str
@@ -53,11 +53,11 @@ class Skipped(NamedTuple):
         return cls(file.parent, reason, ("skills", "validate", file.parent))
 
 
-class Listing(NamedTuple):
+class AgentListing(NamedTuple):
     """The skills that one agent loads, and the room that it has for them."""
 
     agent: str
-    entries: Sequence[Entry]
+    entries: Sequence[ListedSkill]
     skipped: Sequence[Skipped]
     builtin_chars: int = 0
     """What the skills that come with the agent take of the budget."""
@@ -190,9 +190,9 @@ def _is_new_folder(child: os.DirEntry[str], seen: set[str]) -> bool:
     return True
 
 
-def first_of_each_file(entries: Iterable[Entry]) -> list[Entry]:
+def first_of_each_file(entries: Iterable[ListedSkill]) -> list[ListedSkill]:
     """Returns the entries without those that are only another path, through a link, to the same file."""
-    by_file: dict[object, Entry] = {}
+    by_file: dict[object, ListedSkill] = {}
     for entry in entries:
         by_file.setdefault(identity(entry.file), entry)
     return list(by_file.values())

@@ -13,9 +13,9 @@ from canarchy_skills.formats.agent_skill import flag
 from canarchy_skills.formats.documents import as_list, mapping_in, paths_in, text_in
 from canarchy_skills.install.agents import AGENTS
 from canarchy_skills.install.loaders.base import (
+    AgentListing,
     Disk,
-    Entry,
-    Listing,
+    ListedSkill,
     Scope,
     Skipped,
     first_of_each_file,
@@ -33,11 +33,11 @@ _OLDER_MODEL = r"claude-(3|[a-z]+-4(-[0-6])?(-\d{8}|\[|$))"
 _MANIFEST = PLUGIN_MANIFESTS[0]
 
 
-def listing(disk: Disk) -> Listing:
+def listing(disk: Disk) -> AgentListing:
     """Returns what Claude Code loads. Of two skills with one name, the global one wins."""
     home = AGENTS["claude"].global_folder().parent
     settings = _settings(disk, home)
-    entries: list[Entry] = []
+    entries: list[ListedSkill] = []
     skipped: list[Skipped] = []
     for scope, folder in disk.folders("claude"):
         found = disk.search(folder, depth=1)
@@ -53,7 +53,7 @@ def listing(disk: Disk) -> Listing:
     entries += _from_marketplaces(disk, home, settings["enabledPlugins"])
     budget, window = _budget(settings)
     entries = list(_as_listed(first_of_each_file(entries), settings["skillOverrides"]))
-    loaded = Listing("claude", entries, skipped, _BUILTIN_CHARS, budget, window)
+    loaded = AgentListing("claude", entries, skipped, _BUILTIN_CHARS, budget, window)
     return loaded._replace(larger_budget=("export", f"{_BUDGET_VARIABLE}={round(loaded.chars, -3) + 1000}"))
 
 
@@ -86,7 +86,7 @@ def _budget(settings: Mapping[str, Any]) -> tuple[int, int | None]:
     return max(int(window * chars_in_a_token * share), 1), window
 
 
-def _entry(disk: Disk, scope: Scope, file: Path, name: str = "") -> Entry:
+def _entry(disk: Disk, scope: Scope, file: Path, name: str = "") -> ListedSkill:
     """Returns a skill or a command. With no description, it is listed with the first line of its text."""
     skill = disk.read(file)
     name = name or skill.name
@@ -97,17 +97,17 @@ def _entry(disk: Disk, scope: Scope, file: Path, name: str = "") -> Entry:
         listed += f" - {when}"
     is_listed = not flag(fields.get("disable-model-invocation")) and not fields.get("paths")
     chars = len(f"- {name}: {listed[:_LONGEST_DESCRIPTION]}\n")
-    return Entry(name, scope, file, description, chars if is_listed else 0)
+    return ListedSkill(name, scope, file, description, chars if is_listed else 0)
 
 
-def _commands(disk: Disk, scope: Scope, folder: Path, prefix: str = "") -> Iterator[Entry]:
+def _commands(disk: Disk, scope: Scope, folder: Path, prefix: str = "") -> Iterator[ListedSkill]:
     """Yields the commands in a folder, which are listed as skills are."""
     for parent, _, names in os.walk(folder):
         for file in sorted(Path(parent, name) for name in names if name.endswith(".md")):
             yield _entry(disk, scope, file, prefix + ":".join(file.relative_to(folder).with_suffix("").parts))
 
 
-def _plugin(disk: Disk, scope: Scope, folder: Path, name: str) -> Iterator[Entry]:
+def _plugin(disk: Disk, scope: Scope, folder: Path, name: str) -> Iterator[ListedSkill]:
     """Yields a plugin's skills and commands, under its name."""
     manifest = disk.json(folder / _MANIFEST)
     files = []
@@ -128,7 +128,7 @@ def _places(plugin: Path, field: object) -> list[Path]:
     return [plugin / path for path in paths_in(field)]
 
 
-def _from_marketplaces(disk: Disk, home: Path, enabled: Mapping[str, Any]) -> Iterator[Entry]:
+def _from_marketplaces(disk: Disk, home: Path, enabled: Mapping[str, Any]) -> Iterator[ListedSkill]:
     """Yields the skills of the enabled plugins that Claude Code installed itself, for the user or for this project."""
     installed = mapping_in(disk.json(home / "plugins/installed_plugins.json").get("plugins"))
     for key, installs in installed.items():
@@ -150,7 +150,7 @@ def _too_deep(disk: Disk, folder: Path, loaded: set[Path]) -> Iterator[Skipped]:
                 yield Skipped(file.parent, "it is more than one folder deep", ("mv", file.parent, target))
 
 
-def _as_listed(entries: list[Entry], overrides: Mapping[str, Any]) -> Iterator[Entry]:
+def _as_listed(entries: list[ListedSkill], overrides: Mapping[str, Any]) -> Iterator[ListedSkill]:
     """Yields the entries as the user's `skillOverrides` leave them. One whose name is taken costs nothing."""
     taken = set()
     for entry in entries:

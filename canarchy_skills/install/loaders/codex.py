@@ -16,9 +16,9 @@ from canarchy_skills.formats.documents import as_list, mapping_in, text_in
 from canarchy_skills.formats.frontmatter_parts import LATE_OPENING, split_frontmatter
 from canarchy_skills.install.agents import folders_read
 from canarchy_skills.install.loaders.base import (
+    AgentListing,
     Disk,
-    Entry,
-    Listing,
+    ListedSkill,
     Scope,
     SkillFile,
     Skipped,
@@ -51,7 +51,7 @@ class _Root(NamedTuple):
     """`NAME@MARKETPLACE`, if Codex installed it."""
 
 
-def listing(agent: str, disk: Disk) -> Listing:
+def listing(agent: str, disk: Disk) -> AgentListing:
     """Returns what Codex loads from the folders of `agent`. It lists both of two skills with one name."""
     home = folders_read("codex", None)[-1].parent
     config = _config(disk, home)
@@ -75,7 +75,7 @@ def listing(agent: str, disk: Disk) -> Listing:
             else:
                 entries.append(entry)
     builtin = _BUILTIN_CHARS_WITH_DESCRIPTIONS if has_descriptions else _BUILTIN_CHARS
-    return Listing(agent, first_of_each_file(entries), skipped, builtin, *_budget(config))
+    return AgentListing(agent, first_of_each_file(entries), skipped, builtin, *_budget(config))
 
 
 def _config(disk: Disk, home: Path) -> Mapping[str, Any]:
@@ -109,7 +109,7 @@ def _manifest(disk: Disk, folder: Path) -> Mapping[str, Any]:
     return disk.json(folder / codex) or disk.json(folder / claude)
 
 
-def _entry(disk: Disk, root: _Root, file: Path, *, has_descriptions: bool) -> Entry:
+def _entry(disk: Disk, root: _Root, file: Path, *, has_descriptions: bool) -> ListedSkill:
     """Returns a skill, under the name of the plugin that it is in. Its line costs a whole number of tokens."""
     skill = disk.read(file)
     parts = file.parts[len(root.folder.parts) :]
@@ -120,7 +120,9 @@ def _entry(disk: Disk, root: _Root, file: Path, *, has_descriptions: bool) -> En
     tokens = math.ceil(len(line.encode(errors="replace")) / _BYTES_IN_A_TOKEN)
     is_listed = not is_explicit_only({}, disk.yaml(file.parent / CODEX_POLICY))
     uninstall = ("codex", "plugin", "remove", root.plugin) if root.plugin else ()
-    return Entry(name, root.scope, file, skill.description, tokens * _BYTES_IN_A_TOKEN if is_listed else 0, uninstall)
+    return ListedSkill(
+        name, root.scope, file, skill.description, tokens * _BYTES_IN_A_TOKEN if is_listed else 0, uninstall
+    )
 
 
 def _flaw(skill: SkillFile) -> str | None:

@@ -23,7 +23,6 @@ from canarchy_skills.model.wording import counted, first_few
 from canarchy_skills.project.commands import npx
 from canarchy_skills.project.commands.add import Additions
 from canarchy_skills.project.commands.candidates import Candidate
-from canarchy_skills.project.commands.listing import unmanaged_folders
 from canarchy_skills.project.commands.origins import NoMatch, Origin, compare_with, trace
 from canarchy_skills.project.commands.patch import Draft
 from canarchy_skills.project.failures import faults_for
@@ -32,6 +31,7 @@ from canarchy_skills.project.files.manifest import is_name
 from canarchy_skills.project.install.changes import Changes, Takeover
 from canarchy_skills.project.install.installation import Installation
 from canarchy_skills.project.install.wanted import WantedFolder
+from canarchy_skills.project.inventory import Inventory
 from canarchy_skills.project.resolution import Role
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.workspace import Workspace
@@ -134,7 +134,7 @@ class _Adopter:
         self.failures = Failures[str]()
         self.folders: dict[str, list[Path]] = {}
         """The unmanaged folders by the name that they would be installed under, links last."""
-        for path in unmanaged_folders(self._session):
+        for path in Inventory(self._session).unmanaged_folders():
             self.folders.setdefault(slug(path.name), []).append(path)
         named_lock = self._selection.adopt
         lock = absolute(named_lock) if named_lock else npx.location(self._session.workspace)

@@ -12,9 +12,9 @@ from canarchy_skills.install.agents import agent_hint, agent_problem, every_agen
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.paths import base, slug
-from canarchy_skills.project.commands.listing import describe
 from canarchy_skills.project.files.follows import Follow, contains
 from canarchy_skills.project.files.lockfile import LockEntry, reachable
+from canarchy_skills.project.inventory import describe
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
 from canarchy_skills.project.workspace import Workspace

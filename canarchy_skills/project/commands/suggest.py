@@ -15,7 +15,7 @@ from canarchy_skills.model.paths import base, slug
 from canarchy_skills.model.source import owner
 from canarchy_skills.model.stack import StackItem
 from canarchy_skills.model.text import without_hidden
-from canarchy_skills.project.commands.listing import unmanaged_folders
+from canarchy_skills.project.inventory import Inventory
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.stack import dependencies_of
 from canarchy_skills.search.suggestions import Candidate, fits
@@ -75,7 +75,7 @@ def _candidates(session: ProjectSession, indexes: Sequence[SourceIndex], corpus:
 
 def _installed_names(session: ProjectSession) -> set[str]:
     """Returns the names of the project's skills, renamed and unmanaged ones included, and of the user's global ones."""
-    names = [path.name for path in unmanaged_folders(session)]
+    names = [path.name for path in Inventory(session).unmanaged_folders()]
     global_folders = {folder for agent in AGENTS for folder in folders_read(agent, None)}
     names += [entry.parent.name for folder in global_folders for entry in folder.glob(f"*/{ENTRY}")]
     for entry in session.state.lock.values():

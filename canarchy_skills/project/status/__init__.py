@@ -8,10 +8,9 @@ from pathlib import Path
 
 from canarchy_skills.install.agents import AGENTS, SHARED, agents_in_use
 from canarchy_skills.install.loaders import listing_of
-from canarchy_skills.install.loaders.base import Disk, Listing, Scope
+from canarchy_skills.install.loaders.base import AgentListing, Disk, Scope
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.protocols import Warn
-from canarchy_skills.model.wording import first_few
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
 from canarchy_skills.project.status.managed import Managed
@@ -68,9 +67,7 @@ class Status:
 def status(sessions: Sequence[ProjectSession], warn: Warn) -> Status:
     """Returns the status of a project and of the global skills, given in that order, or of the latter alone."""
     listings = listings_for([session.state for session in sessions], sessions[0].limits)
-    managed = Managed(sessions)
-    for state, names in managed.unchecked:
-        warn(f"Could not compare {first_few(names)} with the lock offline. Run {state.workspace.command('verify')}.")
+    managed = Managed(sessions, warn)
     links = [
         LinkedSkill(name, "global" if session.workspace.is_global else "project", link.path)
         for session in sessions
@@ -79,7 +76,7 @@ def status(sessions: Sequence[ProjectSession], warn: Warn) -> Status:
     return Status([_agent_status(listing, managed) for listing in listings], problems_of(listings, managed), links)
 
 
-def listings_for(states: Sequence[State], limits: Limits) -> list[Listing]:
+def listings_for(states: Sequence[State], limits: Limits) -> list[AgentListing]:
     """Returns the listing of each agent that a manifest names, or that has a folder of its own.
 
     A folder that a manifest names has one only if none of those agents reads it.
@@ -114,7 +111,7 @@ def _project_roots(workspace: Workspace) -> list[Path]:
     return [folder for folder in (start, *start.parents) if folder.is_relative_to(top)]
 
 
-def _agent_status(listing: Listing, managed: Managed) -> AgentStatus:
+def _agent_status(listing: AgentListing, managed: Managed) -> AgentStatus:
     entries = sorted(listing.entries, key=lambda entry: (-entry.chars, entry.name))
     return AgentStatus(
         name=listing.agent,

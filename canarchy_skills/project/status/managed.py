@@ -9,11 +9,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from canarchy_skills.model.errors import SkillError
+from canarchy_skills.model.protocols import Warn
+from canarchy_skills.model.wording import first_few
 from canarchy_skills.project.install.installation import Installation
+from canarchy_skills.project.inventory import Inventory
 from canarchy_skills.project.pipeline import Pipeline
 from canarchy_skills.project.resolution import Goal
 from canarchy_skills.project.session import ProjectSession
-from canarchy_skills.project.state import State, folders_by_skill, lacking_a_folder
+from canarchy_skills.project.state import State
 
 
 class Owner(NamedTuple):
@@ -42,17 +45,15 @@ class Edit(NamedTuple):
 class Managed:
     """What a `sync` of each project would find. Nothing is downloaded or written."""
 
-    def __init__(self, sessions: Sequence[ProjectSession]) -> None:
+    def __init__(self, sessions: Sequence[ProjectSession], warn: Warn) -> None:
         self.edits: list[Edit] = []
-        self.missing: list[tuple[State, list[str]]] = []
+        self.missing: dict[State, list[str]] = {}
         """For each project that has any, the skills that `sync` would install or repair."""
-        self.unchecked: list[tuple[State, list[str]]] = []
-        """Likewise the installed skills that could not be read, as when the cache lacks them."""
         self._owners: dict[str, Owner] = {}
         self.owner = cache(self._owner)
         for session in sessions:
             if session.state.manifest.file.raw is not None or session.state.links:
-                self._compare(session)
+                self._compare(session, warn)
 
     def _owner(self, path: Path) -> Owner | None:
         """Returns the skill that a path is in, where it stands or where its links lead."""
@@ -63,31 +64,27 @@ class Managed:
             path = os.path.dirname(path)
         return self._owners.get(path)
 
-    def _compare(self, session: ProjectSession) -> None:
+    def _compare(self, session: ProjectSession, warn: Warn) -> None:
         state = session.state
         pipeline = Pipeline(session, Goal(state.manifest))
         installation = pipeline.plan()
-        agent_folders = folders_by_skill(state.manifest, state.lock)
-        for name in state.enabled:
-            for folder in agent_folders[name]:
-                for path in (folder / folder_name for folder_name in state.lock[name].folder_names):
-                    self._owners[str(path)] = Owner(state, name, is_copy=path in installation.disk)
-        for path in installation.disk:
-            for name in installation.skills_of(path) & {*state.lock, *state.links}:
-                self._owners[str(path)] = Owner(state, name)
+        inventory = Inventory(session)
+        for path, name in inventory.managed_folders().items():
+            self._owners[str(path)] = Owner(state, name, is_copy=path in installation.disk)
 
         edited = {name: files for name, files in _edited(installation).items() if name not in state.links}
         for name, files in sorted(edited.items()):
             self.edits.append(Edit(Owner(state, name), files, _can_be_patch(session, installation, name)))
         missing = {name for name, wanted in state.manifest.skills.items() if wanted.enabled and name not in state.lock}
-        missing.update(set(lacking_a_folder(state.manifest, state.lock)) - state.links.keys())
+        missing.update(inventory.missing())
         for step in installation.steps:
             if step.path in installation.wanted and not step.edits:
                 missing.add(installation.wanted[step.path].entry.name)
         if missing:
-            self.missing.append((state, sorted(missing)))
+            self.missing[state] = sorted(missing)
         if unchecked := sorted(set(state.enabled) - pipeline.resolution.skills.keys() - missing):
-            self.unchecked.append((state, unchecked))
+            verify = state.workspace.command("verify")
+            warn(f"Could not compare {first_few(unchecked)} with the lock offline. Run {verify}.")
 
 
 def _edited(installation: Installation) -> dict[str, Sequence[str]]:

@@ -13,10 +13,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from canarchy_skills.install.loaders.base import Entry, Listing, Skipped, identity
+from canarchy_skills.install.loaders.base import AgentListing, ListedSkill, Skipped, identity
 from canarchy_skills.model.wording import counted, first_few, shell_word
 from canarchy_skills.project.state import State
-from canarchy_skills.project.status.managed import Edit, Managed, Owner
+from canarchy_skills.project.status.managed import Edit, Managed
 from canarchy_skills.search.overlap import overlapping
 
 _MOST_NAMED = 8
@@ -35,18 +35,19 @@ class StatusProblem:
     """A shell command, to run in the current folder."""
 
 
-class _WholeSource(NamedTuple):
-    """All of a project's skills from one source."""
+class _Disable(NamedTuple):
+    """A `disable` in one project."""
 
     state: State
-    source: str
+    word: str
+    """A locked skill's name, or a whole source."""
 
 
-_Switch = Owner | _WholeSource | tuple[str | Path, ...]
-"""What turns a skill off, with any others that go with it: a `disable` of this, or a command of these words."""
+_Switch = _Disable | str
+"""What turns a skill off, with any others that go with it. A string is a shell command."""
 
 
-def problems_of(listings: Sequence[Listing], managed: Managed) -> list[StatusProblem]:
+def problems_of(listings: Sequence[AgentListing], managed: Managed) -> list[StatusProblem]:
     """Returns the problems in the order to fix them in, since an edit stops a `disable`. Agents may share one."""
     return [
         *_edited(managed),
@@ -73,12 +74,12 @@ def _settle(edit: Edit) -> str:
 
 
 def _missing(managed: Managed) -> Iterator[StatusProblem]:
-    for state, names in managed.missing:
+    for state, names in managed.missing.items():
         message = f"Not installed in full, or out of date: {first_few(names)}."
         yield StatusProblem("missing", names, message, _skills(state, "sync"))
 
 
-def _over_budget(listing: Listing, managed: Managed) -> StatusProblem | None:
+def _over_budget(listing: AgentListing, managed: Managed) -> StatusProblem | None:
     """Suggests disabling the largest skills until the rest fit or, if that takes many, the largest sources."""
     if not listing.excess:
         return None
@@ -99,23 +100,23 @@ def _over_budget(listing: Listing, managed: Managed) -> StatusProblem | None:
     return StatusProblem("over-budget", names, message, " && ".join(commands[:_MOST_COMMANDS])) if commands else None
 
 
-def _largest(listing: Listing, switch_of: Callable[[Entry], _Switch]) -> dict[_Switch, list[Entry]]:
+def _largest(listing: AgentListing, switch_of: Callable[[ListedSkill], _Switch]) -> dict[_Switch, list[ListedSkill]]:
     """Returns the fewest switches that make a listing fit. Ours come first, as they are the easiest to restore."""
-    entries: dict[_Switch, list[Entry]] = {}
+    entries: dict[_Switch, list[ListedSkill]] = {}
     for entry in listing.entries:
         if entry.chars:
             entries.setdefault(switch_of(entry), []).append(entry)
     sizes = {switch: sum(entry.chars for entry in own) for switch, own in entries.items()}
     going = {}
     excess = listing.excess
-    for switch in sorted(sizes, key=lambda switch: (not isinstance(switch, Owner | _WholeSource), -sizes[switch])):
+    for switch in sorted(sizes, key=lambda switch: (isinstance(switch, str), -sizes[switch])):
         if excess > 0:
             going[switch] = entries[switch]
             excess -= sizes[switch]
     return going
 
 
-def _unloadable(listings: Sequence[Listing], managed: Managed) -> Iterator[StatusProblem]:
+def _unloadable(listings: Sequence[AgentListing], managed: Managed) -> Iterator[StatusProblem]:
     agents: dict[Skipped, list[str]] = {}
     for listing in listings:
         for skipped in listing.skipped:
@@ -133,19 +134,19 @@ def _repair(skipped: Skipped, managed: Managed) -> str:
     for edit in managed.edits:
         if edit.owner == owner:
             return _settle(edit)
-    if owner and any(state is owner.state and owner.name in names for state, names in managed.missing):
+    if owner and owner.name in managed.missing.get(owner.state, ()):
         return _skills(owner.state, "sync")
     return _command(*skipped.fix)
 
 
-def _same_name(listing: Listing) -> list[list[Entry]]:
-    by_name: dict[str, list[Entry]] = {}
+def _same_name(listing: AgentListing) -> list[list[ListedSkill]]:
+    by_name: dict[str, list[ListedSkill]] = {}
     for entry in listing.entries:
         by_name.setdefault(entry.name, []).append(entry)
     return [entries for _, entries in sorted(by_name.items()) if len(entries) > 1]
 
 
-def _same_description(listings: Sequence[Listing]) -> Iterator[list[Entry]]:
+def _same_description(listings: Sequence[AgentListing]) -> Iterator[list[ListedSkill]]:
     """Yields the skills that one agent lists under several names, with nearly the same description."""
     groups_of = cache(lambda descriptions: overlapping(dict(descriptions)))  # Most agents have the same skills.
     for listing in listings:
@@ -155,7 +156,10 @@ def _same_description(listings: Sequence[Listing]) -> Iterator[list[Entry]]:
 
 
 def _repeats(
-    kind: Literal["duplicate", "overlap"], groups: Iterable[list[Entry]], listings: Sequence[Listing], managed: Managed
+    kind: Literal["duplicate", "overlap"],
+    groups: Iterable[list[ListedSkill]],
+    listings: Sequence[AgentListing],
+    managed: Managed,
 ) -> Iterable[StatusProblem]:
     """Returns how to keep one skill of each group: ours, or else the project's, or else the one that most agents read.
 
@@ -163,7 +167,7 @@ def _repeats(
     """
     readers = cache(lambda: Counter(identity(entry.file) for listing in listings for entry in listing.entries))
 
-    def claim(entry: Entry) -> tuple[bool, bool, int]:
+    def claim(entry: ListedSkill) -> tuple[bool, bool, int]:
         return managed.owner(entry.path) is not None, entry.scope == "project", readers()[identity(entry.file)]
 
     problems: dict[str, StatusProblem] = {}
@@ -184,43 +188,42 @@ def _repeats(
     return problems.values()
 
 
-def _switch(entry: Entry, managed: Managed) -> _Switch:
+def _switch(entry: ListedSkill, managed: Managed) -> _Switch:
     """Returns what turns a skill off. For an unmanaged skill, that renames its `SKILL.md` and deletes nothing."""
     owner = managed.owner(entry.path)
     if owner and owner.linked:
-        workspace = owner.state.workspace
-        scope: list[str | Path] = ["--global"] if workspace.is_global else ["--project", workspace.root]
-        return ("skills", "unlink", owner.name, *scope)
+        return _skills(owner.state, "unlink", owner.name)
     if owner and owner.is_copy:
-        return owner
+        return _Disable(owner.state, owner.name)
     renamed = f"{entry.file}.off"
     while os.path.lexists(renamed):
         renamed += ".off"
-    return entry.uninstall or ("mv", entry.file, Path(renamed))
+    return _command(*entry.uninstall) or _command("mv", entry.file, Path(renamed))
 
 
 def _by_source(switch: _Switch) -> _Switch:
     """Returns the switch for a locked skill's whole source, which is spelled as the user would type it here."""
-    if not isinstance(switch, Owner) or switch.state.required_by[switch.name]:
+    if isinstance(switch, str) or switch.state.required_by[switch.word]:
         return switch
-    entry = switch.state.lock[switch.name]
+    entry = switch.state.lock[switch.word]
     source = entry.parsed_pin(switch.state.workspace).source
     is_folder = source.kind == "folder" and source.path
-    return _WholeSource(switch.state, str(source.path) if is_folder else entry.named_source.removeprefix("github:"))
+    return switch._replace(word=str(source.path) if is_folder else entry.named_source.removeprefix("github:"))
 
 
 def _commands(switches: Iterable[_Switch]) -> list[str]:
-    """Returns a `disable` for each project, with the skills that need these, and a command for each other switch."""
+    """Returns a `disable` for each project, with the skills that need these, and then the other commands."""
     words: dict[State, list[str]] = {}
     others = []
     for switch in dict.fromkeys(switches):
-        if isinstance(switch, Owner):
-            names = switch.state.with_dependents([switch.name])
-            words.setdefault(switch.state, []).extend(name for name in names if name in switch.state.manifest.skills)
-        elif isinstance(switch, _WholeSource):
-            words.setdefault(switch.state, []).append(switch.source)
-        else:
-            others.append(_command(*switch))
+        if isinstance(switch, str):
+            others.append(switch)
+            continue
+        state, word = switch
+        meant = [word]
+        if word in state.lock:
+            meant = [name for name in state.with_dependents([word]) if name in state.manifest.skills]
+        words.setdefault(state, []).extend(meant)
     return [*(_skills(state, "disable", *dict.fromkeys(own)) for state, own in words.items()), *others]
 
 
