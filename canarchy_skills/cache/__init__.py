@@ -5,6 +5,7 @@
     v1/pins/              which digest each pin gave
     v1/seen/              what each branch or tag meant when it was last asked for
     v1/refreshed/         the same for providers, which move only on a refresh
+    v1/featured/          the same for featured repositories, apart so that a search never moves a provider
     v1/patched/           the pins that each patched skill was made from
     v1/executables/       the executable files of each patched skill
     v1/holds/             GC roots: what locks and imports need, for `prune` to spare
@@ -26,7 +27,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from canarchy_skills.cache.folders import Folders
-from canarchy_skills.cache.records import FeaturedRecord, GcRoot, PinRecord, Records, RefreshRecord, TypedRecords
+from canarchy_skills.cache.records import FeaturedRecord, GcRoot, PinRecord, Records, RefreshRecord, as_is
 from canarchy_skills.disk.files import IGNORE_EVERYTHING, LEFTOVER, may_write_in, named_like, remove, write_atomically
 from canarchy_skills.disk.locks import locked
 from canarchy_skills.model.digest import sha256
@@ -50,23 +51,31 @@ class Cache:
         self.indexes = self.root / "indexes"
         self.objects = self.root / "objects.db"
         self.writable = may_write_in(self.root)
-        self.latest = Records(self.root / "latest", self.scratch, self.writable)
-        self.folders = Folders(self.root / "skills", self.scratch, self.latest)
+        self._all_records: list[Records[Any]] = []
+        self.folders = Folders(self.root / "skills", self.scratch, self._records("latest"))
         self.pins = self._records("pins", PinRecord.to_json, PinRecord.from_json)
         self.seen = self._records("seen", Resolved.to_json, Resolved.from_json)
         self.refreshed = self._records("refreshed", RefreshRecord.to_json, RefreshRecord.from_json)
         self.featured = self._records("featured", FeaturedRecord.all_to_json, FeaturedRecord.all_from_json)
-        """One record, by address. It is apart from `refreshed`, so that a search never moves a user's provider."""
-        self.indexed = Records(self.root / "indexed", self.scratch, self.writable)
+        """One record, by address."""
+        self.indexed: Records[dict[str, str]] = self._records("indexed")
         """By scope, the snapshot of each of its indexes, by the file's name."""
         self.gc_roots = self._records("holds", GcRoot.to_json, GcRoot.from_json)
-        self.patched = self._records("patched", list, list)
+        self.patched: Records[list[str]] = self._records("patched")
         """By the digest of each patched skill, the pins that it was made from."""
-        self.executables = Records(self.root / "executables", self.scratch, self.writable)
+        self.executables: Records[list[str]] = self._records("executables")
         """By the digest of each patched skill, its executable files. On Windows, its folder does not show them."""
 
-    def _records(self, folder: str, to_json: Callable[[T], Any], from_json: Callable[[Any], T]) -> TypedRecords[T]:
-        return TypedRecords(self.root / folder, self.scratch, self.writable, to_json, from_json)
+    def _records(
+        self, folder: str, to_json: Callable[[T], Any] = as_is, from_json: Callable[[Any], T] = as_is
+    ) -> Records[T]:
+        records = Records(self.root / folder, self.scratch, self.writable, to_json, from_json)
+        self._all_records.append(records)
+        return records
+
+    def damaged_records(self) -> list[Path]:
+        """Returns the file of each record, of any kind, that fails its checksum."""
+        return [path for records in self._all_records for path in records.damaged()]
 
     def all_pins(self) -> list[PinRecord]:
         """Returns the record of every cached skill, sorted by name."""

@@ -35,7 +35,7 @@ from canarchy_skills.model.protocols import Progress
 class Folders:
     """The cache's `skills` folder. `latest` says which digest was last stored for each name."""
 
-    def __init__(self, root: Path, scratch: Path, latest: Records) -> None:
+    def __init__(self, root: Path, scratch: Path, latest: Records[str]) -> None:
         self._root = root
         self._scratch = scratch
         self._latest = latest
@@ -85,12 +85,20 @@ class Folders:
         return all(may_empty(folder) for folder, _, _ in os.walk(self.path(sha256)))
 
     def discard(self, sha256: str) -> None:
-        self._discard(self.path(sha256))
+        """Deletes a skill's folder. It is moved away first, so that no half-deleted skill is ever there."""
+        path = self.path(sha256)
+        with scratch_folder(self._scratch) as scratch, suppress(FileNotFoundError):
+            if path.is_symlink():
+                remove(path)
+            else:
+                if not os.access(path, os.W_OK):
+                    os.chmod(path, 0o755)
+                rename(path, scratch / "old")
 
     def keep_only(self, digests: Collection[str], progress: Progress) -> None:
         for path in tracked([path for path in self._all() if path.name not in digests], "Removing", progress):
             if self.may_discard(path.name):
-                self._discard(path)
+                self.discard(path.name)
         with suppress(PermissionError):
             self._latest.keep_only({name for name, sha256 in self._latest.items() if sha256 in digests})
 
@@ -113,7 +121,7 @@ class Folders:
                 if not tries_left:
                     raise
                 self._repair_shared_files(target, new, files)
-                self._discard(target)
+                self.discard(target.name)
         with suppress(OSError):
             os.chmod(target, mode)
 
@@ -171,16 +179,6 @@ class Folders:
         shared = stat.S_ISGID | stat.S_IWGRP
         is_shared = self._root.stat().st_mode & shared == shared
         return 0o555 | shared if is_shared else 0o555
-
-    def _discard(self, path: Path) -> None:
-        """Deletes a skill's folder. It is moved away first, so that no half-deleted skill is ever there."""
-        with scratch_folder(self._scratch) as scratch, suppress(FileNotFoundError):
-            if path.is_symlink():
-                remove(path)
-            else:
-                if not os.access(path, os.W_OK):
-                    os.chmod(path, 0o755)
-                rename(path, scratch / "old")
 
 
 def _files_in(folder: Path) -> dict[str, os.DirEntry[str]]:

@@ -26,22 +26,35 @@ MEMBER_RULES = 2
 """The version of the rules that say which of a plugin's files are its skills."""
 
 
-class Records:
-    """A folder of JSON values by key. A damaged record reads as a missing one, and a read-only folder takes none."""
+def as_is(value: Any) -> Any:
+    return value
 
-    def __init__(self, folder: Path, scratch: Path, writable: bool) -> None:
+
+class Records(Generic[T]):
+    """A folder of values by key. A damaged record reads as a missing one, and a read-only folder takes none."""
+
+    def __init__(
+        self,
+        folder: Path,
+        scratch: Path,
+        writable: bool,
+        to_json: Callable[[T], Any] = as_is,
+        from_json: Callable[[Any], T] = as_is,
+    ) -> None:
+        self._to_json = to_json
+        self._from_json = from_json
         self._folder = folder
         self._scratch = scratch
         self._writable = writable
 
-    def get(self, key: str) -> Any:
+    def get(self, key: str) -> T | None:
         record = _read(self._path(key))
         if record and record["key"] == key:
-            return record["value"]
+            return self._from_json(record["value"])
         return None
 
-    def put(self, key: str, value: Any) -> None:
-        body = json.dumps({"key": key, "value": value}).encode()
+    def put(self, key: str, value: T) -> None:
+        body = json.dumps({"key": key, "value": self._to_json(value)}).encode()
         content = b"%s\n%s" % (sha256(body).encode(), body)
         if self._writable and read_if_there(self._path(key)) != content:
             write_atomically(self._path(key), content, scratch=self._scratch)
@@ -54,10 +67,10 @@ class Records:
     def used_at(self, key: str) -> float:
         return self._path(key).stat().st_mtime
 
-    def items(self) -> Iterator[tuple[str, Any]]:
+    def items(self) -> Iterator[tuple[str, T]]:
         for path in self._paths():
             if record := _read(path):
-                yield record["key"], record["value"]
+                yield record["key"], self._from_json(record["value"])
 
     def stamp(self) -> frozenset[tuple[str, int]]:
         """Returns a value that changes when a record is added, replaced or deleted. No record is read."""
@@ -80,28 +93,6 @@ class Records:
 
     def _path(self, key: str) -> Path:
         return self._folder / sha256(key.encode(errors="surrogateescape"))[:32]
-
-
-class TypedRecords(Records, Generic[T]):
-    """Records of one type, which is given by its two conversions."""
-
-    def __init__(
-        self, folder: Path, scratch: Path, writable: bool, to_json: Callable[[T], Any], from_json: Callable[[Any], T]
-    ) -> None:
-        super().__init__(folder, scratch, writable)
-        self._to_json = to_json
-        self._from_json = from_json
-
-    def get(self, key: str) -> T | None:
-        value = super().get(key)
-        return self._from_json(value) if value else None
-
-    def put(self, key: str, value: T) -> None:
-        super().put(key, self._to_json(value))
-
-    def items(self) -> Iterator[tuple[str, T]]:
-        for key, value in super().items():
-            yield key, self._from_json(value)
 
 
 def _read(path: Path) -> Any:

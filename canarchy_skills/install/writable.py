@@ -91,14 +91,14 @@ def update_working_copy(place: Path, copy: Copy, state_dir: Path, warn: Warn) ->
     Receipts in the state folder say which files we wrote there, and which of them the skill had as executable.
     """
     home = state_dir / "loaded" / "v1"
-    receipts = Records(home / "receipts", home / "tmp", writable=True)
-    modes = Records(home / "modes", home / "tmp", writable=True)
+    receipts = Records[Mapping[str, str]](home / "receipts", home / "tmp", writable=True)
+    modes = Records[dict[str, bool]](home / "modes", home / "tmp", writable=True)
     folder = followed(place)
     key = os.path.realpath(place)
     if folder != place:  # A script could point the link at another working copy, whose receipt must not count.
         key = f"{Path(os.path.realpath(place.parent), place.name)} -> {key}"
     receipt = {file.path: file.sha256 for file in copy.files}
-    written: Mapping[str, str] = receipts.get(key) or {}
+    written = receipts.get(key) or {}
     if not written or not folder.is_dir():
         found = _compare(folder, copy)
         if not _is_empty(found):

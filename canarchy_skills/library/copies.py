@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 from canarchy_skills.cache import Cache
 from canarchy_skills.cache.records import Records
@@ -33,7 +34,7 @@ class Copier:
         self._cache = cache
         self._state_dir = state_dir
         home = state_dir / "copied" / "v1"
-        self._receipts = Records(home / "receipts", home / "tmp", may_write_in(home))
+        self._receipts = Records[Any](home / "receipts", home / "tmp", may_write_in(home))
 
     def copy(self, fetched: Fetched, folder: Path) -> Fetched:
         """Makes `folder` a copy of the skill, and returns the skill with `copied_to` set."""

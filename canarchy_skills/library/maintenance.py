@@ -117,8 +117,7 @@ def verify_cache(session: Session, *, repair: bool) -> CacheCheck:
     records = cache.all_pins()
     checking = tracked(records, "Checking", session.progress)
     damaged_pins = [record.pin for record in checking if not cache.folders.is_intact(record.files)]
-    stores = (cache.pins, cache.seen, cache.refreshed, cache.patched, cache.executables, cache.gc_roots, cache.latest)
-    damaged_files = [path for store in (*stores, cache.featured, cache.indexed) for path in store.damaged()]
+    damaged_files = cache.damaged_records()
     damaged_files += [path for path in cache.index_paths() if not index.is_intact(path)]
     patched_folders = [cache.folders.path(digest) for digest in _damaged_patched_skills(cache)]
     damaged = [*damaged_pins, *map(str, [*patched_folders, *damaged_files])]

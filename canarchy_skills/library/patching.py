@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import replace
 
 from canarchy_skills.cache.records import PinRecord
@@ -16,9 +16,8 @@ from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.package import Package
 from canarchy_skills.model.paths import folded, folders_of
-from canarchy_skills.model.protocols import Entry, OnArrival, Resolved, Snapshot
-from canarchy_skills.model.revision import Revision
-from canarchy_skills.providers.stored import folders_from
+from canarchy_skills.model.protocols import Entry, Snapshot
+from canarchy_skills.providers.stored import ListedBackend
 
 
 def files_of(fetched: Fetched) -> Files:
@@ -57,8 +56,8 @@ def checked(session: Session, original: Fetched, patch: Patch, *, allow_hidden_t
     before = files_of(original)
     files = applied(patch.path, patch.data, before, limits)
     _refuse_clashing_paths(patch, files.keys(), before.keys())
-    backend = MemoryBackend(files)
-    tree = Tree(patch.path, backend, Snapshot(Entry("folder", ""), original.name), limits)
+    backend = _PatchedFiles(original.name, files)
+    tree = Tree(patch.path, backend, backend.open(""), limits)
     manifest = original.package.manifest
     try:
         package = _described(tree, original.package, is_same_manifest=files.get(manifest) == before[manifest])
@@ -105,31 +104,17 @@ def _clash_error(patch: Patch, path: str) -> SkillError:
     return SkillError(Code.UNSAFE, message, "Give one of them another name.", path=path)
 
 
-class MemoryBackend:
-    """It has one snapshot, in which an entry's id is its path."""
+class _PatchedFiles(ListedBackend):
+    """A skill's files in memory, as a source with one snapshot. A file's id is its path."""
 
-    ids_are_hashes = False
-    downloaded = False
-
-    def __init__(self, files: Files) -> None:
+    def __init__(self, name: str, files: Files) -> None:
+        super().__init__()
+        self._name = name
         self._files = files
         self.entries = {path: Entry("executable" if file.executable else "file", path) for path, file in files.items()}
-        self._children = folders_from(self.entries)
 
-    def resolve(self, rev: Revision | None, tail: str | None) -> Resolved:
-        return Resolved("")
-
-    def open(self, snapshot_id: str, /) -> Snapshot:
-        return Snapshot(Entry("folder", ""), "")
-
-    def children(self, folder: Entry) -> Mapping[str, Entry]:
-        return self._children.get(folder.id, {})
-
-    def load(self, entries: Collection[Entry], skills: int | None = None, on_arrival: OnArrival | None = None) -> None:
-        pass
+    def open(self, snapshot_id: str) -> Snapshot:
+        return Snapshot(self._root_of(snapshot_id, self.entries), self._name)
 
     def read(self, entry: Entry) -> bytes:
         return self._files[entry.id].data
-
-    def close(self) -> None:
-        pass

@@ -75,31 +75,34 @@ class Snapshot(NamedTuple):
 
 
 class Backend(Protocol):
-    """Reads one source. Folders are listed one at a time, so a small skill in a huge source is cheap."""
+    """Reads one source. Folders are listed one at a time, so a small skill in a huge source is cheap.
 
-    @property
-    def ids_are_hashes(self) -> bool:
-        """Whether equal ids mean equal bytes for good, so that what is parsed from them can be kept."""
+    The defaults suit a source that is all at hand, and has nothing to load or close.
+    """
 
-    @property
-    def downloaded(self) -> bool: ...
+    ids_are_hashes: bool = False
+    """Whether equal ids mean equal bytes for good, so that what is parsed from them can be kept."""
+    downloaded: bool = False
 
     def resolve(self, rev: Revision | None, tail: str | None) -> Resolved:
-        """Ask the source what `rev`, or a browser's `REV/PATH`, means now."""
+        """Asks the source what `rev`, or a browser's `REV/PATH`, means now."""
+        return Resolved(LIVE)
 
     def open(self, snapshot_id: str, /) -> Snapshot: ...
 
     def children(self, folder: Entry) -> Mapping[str, Entry]: ...
 
     def load(self, entries: Collection[Entry], skills: int | None = None, on_arrival: OnArrival | None = None) -> None:
-        """Get ready to `read` these, in one request. They are the files of at most `skills` skills.
+        """Gets ready to `read` these, in one request. They are the files of at most `skills` skills.
 
         `on_arrival` may be called with any of them while the others are still on their way, and may `read` that one.
         """
+        return
 
     def read(self, entry: Entry) -> bytes: ...
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        return
 
 
 class Store(Protocol):

@@ -110,9 +110,8 @@ class Access:
         moved = url.copy_with(userinfo=b"", path=url.path.removesuffix("/info/refs"), query=None)
         if _may_share_secrets(self.url, url):
             if not self.login.is_authenticated:
-                self._moved[_origin(url)] = self._new_login(
-                    moved.copy_with(userinfo=self.url.userinfo), self.login.trust
-                )
+                upgraded = moved.copy_with(userinfo=self.url.userinfo)
+                self._moved[_origin(url)] = self._new_login(upgraded, self.login.trust)
         elif self.is_git and url.path.endswith("/info/refs"):
             self._moved[_origin(url)] = self._new_login(moved, self._origins.default)
 

@@ -10,7 +10,7 @@ import hashlib
 import os
 import stat
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 from canarchy_skills.disk.files import is_link
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import is_os_junk
-from canarchy_skills.model.protocols import Entry, EntryKind, OnArrival, Resolved, Snapshot, Store
+from canarchy_skills.model.protocols import Backend, Entry, EntryKind, Resolved, Snapshot, Store
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.source import Source
 from canarchy_skills.net.network import Network
@@ -34,11 +34,8 @@ EARLIER_EDITIONS = {
 """The snapshot id of each replaced edition, by its pin's revision."""
 
 
-class FolderBackend:
+class FolderBackend(Backend):
     """Reads files in place, and stores nothing. An entry's id is its path on disk."""
-
-    ids_are_hashes = False
-    downloaded = False
 
     def __init__(self, source: Source, store: Store, network: Network) -> None:
         self._root = Path(os.path.realpath(source.path or _PACKAGE / "starter"))
@@ -72,12 +69,10 @@ class FolderBackend:
 
     def children(self, folder: Entry) -> Mapping[str, Entry]:
         if folder.id not in self._listings:
-            entries = _scan(folder.id)
+            with os.scandir(folder.id) as items:
+                entries = {item.name: Entry(kind, item.path) for item in items if (kind := _kind(item))}
             self._listings[folder.id] = {name: entry for name, entry in entries.items() if self._includes(name, entry)}
         return self._listings[folder.id]
-
-    def load(self, entries: Collection[Entry], skills: int | None = None, on_arrival: OnArrival | None = None) -> None:
-        pass
 
     def read(self, entry: Entry) -> bytes:
         if entry.kind == "link":
@@ -85,9 +80,6 @@ class FolderBackend:
         self._limits.check("file_bytes", os.lstat(entry.id).st_size, entry.id)
         with open(entry.id, "rb") as file:
             return file.read()
-
-    def close(self) -> None:
-        pass
 
     def _includes(self, name: str, entry: Entry) -> bool:
         """Whether an entry is part of the source."""
@@ -108,12 +100,6 @@ def _fingerprint(entry: Entry) -> bytes:
     """Bytes that change when the file does."""
     status = os.lstat(entry.id)
     return f"{entry.kind} {entry.id!a} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}\n".encode()
-
-
-def _scan(folder: str) -> dict[str, Entry]:
-    """The files, links and folders in `folder`, by name."""
-    with os.scandir(folder) as items:
-        return {item.name: Entry(kind, item.path) for item in items if (kind := _kind(item))}
 
 
 def _kind(item: os.DirEntry[str]) -> EntryKind | None:

@@ -6,13 +6,13 @@ The listing's own SHA-256 is the snapshot id, so an archive that was read once o
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import base, folders_of, parent
-from canarchy_skills.model.protocols import Entry, OnArrival, Packaging, Resolved, Snapshot, Store
+from canarchy_skills.model.protocols import Backend, Entry, Packaging, Resolved, Snapshot, Store
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.source import Source
 from canarchy_skills.net.errors import cache_miss_error, fetch_error
@@ -42,12 +42,8 @@ def put_listing(store: Store, name: str, files: Mapping[str, Entry], packaging: 
 
     The listing's bytes are hashed, so their format must never change.
     """
-    for path in files:
-        ancestor = path
-        while ancestor:
-            ancestor = parent(ancestor)
-            if ancestor in files:
-                raise path_conflict_error(ancestor)
+    if conflicts := folders_of(files).intersection(files):
+        raise path_conflict_error(min(conflicts))
     rows = {path: [entry.kind, entry.id] for path, entry in files.items()}
     packed = None
     if packaging:
@@ -60,20 +56,34 @@ def path_conflict_error(path: str) -> SkillError:
     return SkillError(Code.UNSAFE, f"The source has two different things at {path!r}.", hint, path=path)
 
 
-class StoredBackend:
-    """Reads listings. A subclass's `resolve` downloads the source and makes one.
+class ListedBackend(Backend):
+    """A source whose every path is known at once. A folder's id is `SNAPSHOT_ID/PATH`."""
 
-    A file's id is its SHA-256, and a folder's is `SNAPSHOT_ID/PATH`.
-    """
+    def __init__(self) -> None:
+        self._folders: dict[str, dict[str, Entry]] = {}
+
+    def children(self, folder: Entry) -> Mapping[str, Entry]:
+        return self._folders.get(folder.id, {})
+
+    def _root_of(self, snapshot_id: str, files: Mapping[str, Entry]) -> Entry:
+        """Makes the folders that contain a snapshot's files, and returns the top one."""
+        prefix = f"{snapshot_id}/"
+        entries = {**files, **{path: Entry("folder", prefix + path) for path in folders_of(files)}}
+        for path, entry in sorted(entries.items()):
+            self._folders.setdefault(prefix + parent(path), {})[base(path)] = entry
+        return Entry("folder", prefix)
+
+
+class StoredBackend(ListedBackend):
+    """Reads listings, in which a file's id is its SHA-256. A subclass's `resolve` downloads the source to make one."""
 
     ids_are_hashes = True
 
     def __init__(self, source: Source, store: Store, network: Network) -> None:
-        self.downloaded = False
+        super().__init__()
         self._source = source
         self._store = store
         self._network = network
-        self._folders: dict[str, dict[str, Entry]] = {}
 
     def resolve(self, rev: Revision | None, tail: str | None) -> Resolved:
         raise cache_miss_error(self._source.address)
@@ -81,23 +91,13 @@ class StoredBackend:
     def open(self, snapshot_id: str) -> Snapshot:
         listing = json.loads(self._get(snapshot_id))
         files = {path: Entry(kind, id) for path, (kind, id) in listing["files"].items()}
-        self._folders.update(folders_from(files, f"{snapshot_id}/"))
         packaging = Packaging(*listing["packaging"]) if listing["packaging"] else None
-        return Snapshot(Entry("folder", f"{snapshot_id}/"), listing["name"], packaging=packaging)
-
-    def children(self, folder: Entry) -> Mapping[str, Entry]:
-        return self._folders.get(folder.id, {})
-
-    def load(self, entries: Collection[Entry], skills: int | None = None, on_arrival: OnArrival | None = None) -> None:
-        pass
+        return Snapshot(self._root_of(snapshot_id, files), listing["name"], packaging=packaging)
 
     def read(self, entry: Entry) -> bytes:
         if entry.id == TOO_LARGE:
             raise self._network.limits.exceeded("file_bytes", f"A file in {self._source.address}")
         return self._get(entry.id)
-
-    def close(self) -> None:
-        pass
 
     def _local_file(self) -> Path | None:
         """Returns the file that the source is, or None if it is a URL."""
@@ -114,12 +114,3 @@ class StoredBackend:
         if data is None:
             raise fetch_error(self._source.address, "it has changed since it was read", "Run `skills cache refresh`.")
         return data
-
-
-def folders_from(files: Mapping[str, Entry], prefix: str = "") -> dict[str, dict[str, Entry]]:
-    """Returns the children of each folder that contains these files, by the folder's id: `prefix` and its path."""
-    entries = {**files, **{path: Entry("folder", prefix + path) for path in folders_of(files)}}
-    folders: dict[str, dict[str, Entry]] = {}
-    for path, entry in sorted(entries.items()):
-        folders.setdefault(prefix + parent(path), {})[base(path)] = entry
-    return folders

@@ -319,14 +319,6 @@ def test_ssh_commands(agree, home, repo, setup):
     agree(setup, url=f"ssh://git@skills.test:2222{repo.path}", path=repo.path, folder=home.path)
 
 
-def test_a_port_in_an_scp_address_gets_a_hint_that_works(home, repo, fetch, monkeypatch):
-    write_files(home.path, {"ssh": OPENSSH})
-    monkeypatch.setenv("GIT_SSH", f"{home.path}/ssh")
-    offered = f"ssh://git@skills.test:2222{repo.path}"
-    assert offered in refused(Code.FETCH_FAILED, fetch, f"git@skills.test:2222{repo.path}#pdf").hint
-    assert fetch(f"{offered}#pdf").sha256 == PDF_DIGEST
-
-
 def test_an_alias_that_looks_like_a_provider_gets_a_hint_that_works(home, host, repo, fetch):
     home.instead_of("work:", f"{host.url}/")
     offered = "work:team/skills.git#pdf@main"

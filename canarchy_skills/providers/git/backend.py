@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from canarchy_skills.model.digest import Pointer, sha256
 from canarchy_skills.model.errors import AmbiguousRevision, Code, LimitExceeded, SkillError, did_you_mean
-from canarchy_skills.model.protocols import Entry, OnArrival, Resolved, Snapshot, Store
+from canarchy_skills.model.protocols import Backend, Entry, OnArrival, Resolved, Snapshot, Store
 from canarchy_skills.model.revision import TAGS, Revision, is_commit_id
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.wording import first_few
 from canarchy_skills.net.errors import object_error
 from canarchy_skills.net.network import Network
 from canarchy_skills.providers import stored
-from canarchy_skills.providers.git.objects import BLOB, BRANCHES_AND_TAGS, COMMIT, TREE, Object, peel
+from canarchy_skills.providers.git.objects import BLOB, BRANCHES_AND_TAGS, COMMIT, TREE, Object, ancestry, peel
 from canarchy_skills.references.reference import format_reference
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class ExpectedFiles(NamedTuple):
     on_arrival: OnArrival
 
 
-class GitBackend:
+class GitBackend(Backend):
     """Reads from the store first, and connects only for what that lacks. A snapshot id is a commit's id.
 
     It stores only the objects that are read, so a host that sends everything does not fill the cache.
@@ -49,7 +49,6 @@ class GitBackend:
     ids_are_hashes = True
 
     def __init__(self, source: Source, store: Store, network: Network) -> None:
-        self.downloaded = False
         self._source = source
         self._address = source.address
         self._store = store
@@ -158,10 +157,10 @@ class GitBackend:
 
     def is_ancestor(self, commit: str, tip: str) -> bool:
         """Whether a ref's tip leads to `commit`. The commits on the way are stored, so asking again is free."""
-        if self._leads_to(tip, commit):
+        if commit in ancestry([tip], self._get):
             return True
         self._connect().load_ancestors(tip)
-        return self._leads_to(tip, commit)
+        return commit in ancestry([tip], self._get)
 
     def recent_commits(self, tip: str, count: int) -> list[str]:
         """Returns the `count` commits nearest to a ref's tip, in that order. One request has all their trees."""
@@ -169,7 +168,7 @@ class GitBackend:
             return [tip]
         repository = self._connect()
         repository.load_recent(tip, count)
-        loaded = filter(repository.get, _ancestry(tip, repository.get))
+        loaded = filter(repository.get, ancestry([tip], repository.get))
         commits = list(islice(loaded, count))
         self._commits_with_trees.update(commits)
         return commits
@@ -182,7 +181,7 @@ class GitBackend:
     def tags(self, commit: str) -> list[Object]:
         """Returns the annotated tags of a commit that are stored or have arrived, and stores the latter."""
         stored_ids = (self._store.get(_TAGS_PREFIX + commit) or b"").decode(errors="replace").split()
-        listed_ids = self._repository.listed_tags(commit) if self._repository else ()
+        listed_ids = self._repository.annotated_tags.get(commit, ()) if self._repository else ()
         tags = {}
         for id in sorted({*stored_ids, *listed_ids}):
             tag = self._get_stored(id) or self._get(id)
@@ -196,7 +195,7 @@ class GitBackend:
         """Asks the repository for all the annotated tags of these commits, and stores them."""
         repository = self._connect()
         repository.refs([TAGS])
-        ids = [id for commit in commits for id in repository.listed_tags(commit)]
+        ids = [id for commit in commits for id in repository.annotated_tags.get(commit, ())]
         repository.load_tags([id for id in ids if not self._get(id)])
         for commit in commits:
             self.tags(commit)
@@ -216,10 +215,6 @@ class GitBackend:
                 on_arrival(entry)
 
         self.load([*expected.entries, *entries], expected.skills + (skills or 1), report)
-
-    def _leads_to(self, tip: str, commit: str) -> bool:
-        """Whether the loaded commits lead from `tip` to `commit`. It requests none, and stores those that it reads."""
-        return commit in _ancestry(tip, self._get)
 
     def _revision_not_found_error(self, requested: str) -> SkillError:
         names = list(dict.fromkeys(name.split("/", 2)[2] for name in self.refs()))
@@ -300,18 +295,6 @@ class GitBackend:
         if self._repository is None:
             self._repository = _open_repository(self._source, self._network)
         return self._repository
-
-
-def _ancestry(tip: str, get: Callable[[str], Object | None]) -> Iterator[str]:
-    """Yields `tip` and its ancestors, the nearest first. A commit that `get` lacks is yielded, and ends its line."""
-    queue = [tip]
-    seen = {tip}
-    for id in queue:
-        yield id
-        if commit := get(id):
-            parents = [parent for parent in commit.links("parent") if parent not in seen]
-            seen.update(parents)
-            queue += parents
 
 
 def _open_repository(source: Source, network: Network) -> Repository:

@@ -30,7 +30,7 @@ class LocalRepository:
         self._address = address
         self._limits = limits
         self.skipped_large = False
-        self._annotated_tags: dict[str, set[str]] = {}
+        self.annotated_tags: dict[str, set[str]] = {}
         if not Path(path).exists():
             path = f"{path}.git"  # Git tries that too. A mirror's folder often has the suffix that an address lacks.
         with self._reporting_damage():
@@ -46,11 +46,8 @@ class LocalRepository:
         commits = {name: peel(id, self.get)[0] for name, id in refs.items() if name.startswith(tuple(prefixes))}
         for name, commit in commits.items():
             if refs[name] != commit:
-                self._annotated_tags.setdefault(commit, set()).add(refs[name])
+                self.annotated_tags.setdefault(commit, set()).add(refs[name])
         return commits
-
-    def listed_tags(self, commit: str) -> Collection[str]:
-        return self._annotated_tags.get(commit, ())
 
     def load_tags(self, ids: Collection[str]) -> None:
         pass

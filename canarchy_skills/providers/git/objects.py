@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from dulwich.errors import ObjectFormatException
@@ -84,3 +84,15 @@ def peel(id: str, get: Callable[[str], Object | None]) -> tuple[str, Object | No
         id = tagged_id
         target = get(id)
     return id, target
+
+
+def ancestry(tips: Iterable[str], get: Callable[[str], Object | None]) -> Iterator[str]:
+    """Yields `tips` and their ancestors, the nearest first. A commit that `get` lacks is yielded, and ends its line."""
+    queue = list(dict.fromkeys(tips))
+    seen = set(queue)
+    for id in queue:
+        yield id
+        if commit := get(id):
+            parents = [parent for parent in commit.links("parent") if parent not in seen]
+            seen.update(parents)
+            queue += parents

@@ -19,7 +19,7 @@ from dulwich.errors import ApplyDeltaError
 
 from canarchy_skills.model.limits import KIB, MIB, Limits
 from canarchy_skills.providers.git.objects import COMMIT, Object, OnObject
-from canarchy_skills.providers.git.protocol import ProtocolError
+from canarchy_skills.providers.git.protocol import ByteStream, ProtocolError
 
 _KEPT_IN_MEMORY = 16 * MIB
 # The types of a delta, which names its base by an offset in the same pack or by an id.
@@ -189,28 +189,17 @@ class _PackReader:
         return True
 
 
-class _PackStream:
-    """Reads a pack from chunks of any size, front to back."""
+class _PackStream(ByteStream):
+    """Reads the objects of a pack whose ids have `hex_length` digits."""
 
     def __init__(self, chunks: Iterator[bytes], hex_length: int) -> None:
+        super().__init__(chunks)
         self.hex_length = hex_length
-        self.position = 0
-        """How much of the pack has been read."""
-        self._chunks = chunks
-        self._buffer = b""
-        self._cursor = 0
-
-    def take(self, count: int) -> bytes:
-        taken = self._peek(count)
-        if len(taken) < count:
-            raise ProtocolError("its data is cut short")
-        self._skip(count)
-        return taken
 
     def read_header(self) -> tuple[int, int, int | str | None]:
         """The next object's type and size, and the offset or id of its base if it is a delta."""
         offset = self.position
-        header = self._peek(_MAX_HEADER_BYTES)
+        header = self.peek(_MAX_HEADER_BYTES)
         # The first byte has three bits of type, and the lowest four of the size.
         type = (header[0] >> 4) & 0b111
         size = header[0] & 0b1111
@@ -220,9 +209,9 @@ class _PackStream:
             length += 1
         if type == _OFFSET_DELTA:
             distance, length = read_offset(header, length)
-            self._skip(length)
+            self.skip(length)
             return type, size, offset - distance
-        self._skip(length)
+        self.skip(length)
         if type == _ID_DELTA:
             return type, size, self.take(self.hex_length // 2).hex()
         return type, size, None
@@ -235,31 +224,17 @@ class _PackStream:
         # zlib copies what it does not use, so offer little more than this object can take.
         step = min(size + 64, 16 * KIB)
         while not inflater.eof:
-            compressed = self._buffer[self._cursor : self._cursor + step] or self._peek(1)
+            compressed = self.peek(step, at_least=1)
             if not compressed:
                 raise ProtocolError("its data is cut short")
             part = inflater.decompress(compressed, remaining + 1)
-            self._skip(len(compressed) - len(inflater.unused_data))
+            self.skip(len(compressed) - len(inflater.unused_data))
             remaining -= len(part)
             if remaining < 0 or (remaining > 0 and inflater.eof):
                 raise ProtocolError("an object is not the size that it declares")
             if keep:
                 parts.append(part)
         return b"".join(parts) if keep else None
-
-    def _peek(self, count: int) -> bytes:
-        """The next `count` bytes, or fewer at the end. They stay unread."""
-        while len(self._buffer) - self._cursor < count:
-            chunk = next(self._chunks, None)
-            if chunk is None:
-                break
-            self._buffer = self._buffer[self._cursor :] + chunk
-            self._cursor = 0
-        return self._buffer[self._cursor : self._cursor + count]
-
-    def _skip(self, count: int) -> None:
-        self._cursor += count
-        self.position += count
 
 
 def declared_size(start: bytes, hex_length: int) -> int:
@@ -290,7 +265,7 @@ def _delta_sizes(delta: bytes) -> list[int]:
     raise ProtocolError("a delta's size is malformed")
 
 
-def read_offset(data: bytes, start: int) -> tuple[int, int]:
+def read_offset(data: bytes | bytearray, start: int) -> tuple[int, int]:
     """A number in Git's offset encoding, and the position after it. Raises `IndexError` for one that does not end."""
     number = -1
     for position in range(start, start + _MAX_OFFSET_BYTES):

@@ -82,25 +82,50 @@ def _encode_lines(lines: Iterable[str]) -> bytes:
     return b"".join(encode_packet(f"{line}\n") for line in lines)
 
 
-class _PacketReader:
-    """Reads an answer one packet at a time."""
+class ByteStream:
+    """Reads bytes front to back, from chunks of any size."""
 
     def __init__(self, chunks: Iterator[bytes]) -> None:
+        self.position = 0
+        """How many bytes have been read."""
         self._chunks = chunks
         self._buffer = bytearray()
 
-    def is_at_end(self) -> bool:
-        return not self._fill(1)
+    def peek(self, count: int, at_least: int | None = None) -> bytearray:
+        """Returns up to `count` bytes, which stay unread. It waits for them all, or else for `at_least` that many."""
+        while len(self._buffer) < (at_least or count) and (chunk := next(self._chunks, None)) is not None:
+            self._buffer += chunk
+        return self._buffer[:count]
+
+    def skip(self, count: int) -> None:
+        """Passes over bytes that `peek` has returned."""
+        del self._buffer[:count]
+        self.position += count
+
+    def take(self, count: int) -> bytes:
+        taken = self.peek(count)
+        if len(taken) < count:
+            raise ProtocolError("its answer is cut short")
+        self.skip(count)
+        return bytes(taken)
+
+    def rest(self) -> Iterator[bytes]:
+        yield bytes(self._buffer)
+        yield from self._chunks
+
+
+class _PacketReader(ByteStream):
+    """Reads an answer one packet at a time."""
 
     def read(self) -> bytes | None:
         """The next packet, or None at the end of a section. An error packet raises `RefusedError`."""
         try:
-            length = int(self._take(_LENGTH_BYTES), 16)
+            length = int(self.take(_LENGTH_BYTES), 16)
         except ValueError:
             raise ProtocolError("its answer is not Git's protocol") from None
         if length < _LENGTH_BYTES:
             return None
-        data = self._take(length - _LENGTH_BYTES)
+        data = self.take(length - _LENGTH_BYTES)
         if data.startswith((b"ERR ", _ERROR_BAND)):
             reason = data.removeprefix(b"ERR ")[:500].decode(errors="replace")
             raise _refusal(reason.strip("\3\0\n "))
@@ -116,27 +141,6 @@ class _PacketReader:
         while (data := self.read()) is not None:
             if data.startswith(_DATA_BAND):
                 yield data[1:]
-
-    def unframed(self) -> Iterator[bytes]:
-        """Yields the pack from a host that does not cut it into packets."""
-        yield bytes(self._buffer)
-        yield from self._chunks
-
-    def _take(self, count: int) -> bytes:
-        if not self._fill(count):
-            raise ProtocolError("its answer is cut short")
-        taken = bytes(self._buffer[:count])
-        del self._buffer[:count]
-        return taken
-
-    def _fill(self, count: int) -> bool:
-        """Buffers `count` bytes, and returns whether the answer had that many left."""
-        while len(self._buffer) < count:
-            chunk = next(self._chunks, None)
-            if chunk is None:
-                return False
-            self._buffer += chunk
-        return True
 
 
 class UploadPackClient:
@@ -203,12 +207,12 @@ class UploadPackClient:
         """Asks for a pack, and returns what `unpack` makes of it. Raises `RefusedError`."""
 
         def read_pack(packets: _PacketReader) -> T:
-            if packets.is_at_end():  # That is how Git before 2.22 refuses an id.
+            if not packets.peek(1):  # That is how Git before 2.22 refuses an id.
                 raise RefusedError("it hung up")
             while packets.read() not in _BEFORE_THE_PACK:
                 pass
             has_bands = self._is_v2 or "side-band-64k" in self._capabilities
-            chunks = packets.data_band() if has_bands else packets.unframed()
+            chunks = packets.data_band() if has_bands else packets.rest()
             result = unpack(chunks)
             for _ in chunks:  # The next answer starts where this one ends.
                 pass

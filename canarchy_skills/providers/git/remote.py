@@ -95,6 +95,11 @@ class RemoteRepository:
         """Whether an object was too large to keep, which is then why one is missing."""
         return self._objects.skipped_large
 
+    @property
+    def annotated_tags(self) -> dict[str, set[str]]:
+        """By commit, the ids of the annotated tags that lead to it, among the refs that have been listed so far."""
+        return self._client.annotated_tags
+
     def refs(self, prefixes: Sequence[str]) -> dict[str, str]:
         """The commit of each ref that starts with one of `prefixes`."""
         # An empty list is no proof that the host understood.
@@ -119,10 +124,6 @@ class RemoteRepository:
         if depth > self._depths.get(tip, 0):
             self._fetch_tips(self._wants_for([tip]), depth, _NO_BLOBS)
             self._depths[tip] = depth
-
-    def listed_tags(self, commit: str) -> Collection[str]:
-        """The ids of the annotated tags that lead to `commit`, among the refs that have been listed so far."""
-        return self._client.annotated_tags.get(commit, ())
 
     def load_tags(self, ids: Collection[str]) -> None:
         self._fetch_tips(set(ids), 1, _NO_TREES)

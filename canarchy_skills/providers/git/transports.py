@@ -316,20 +316,11 @@ class SshTransport(_StreamTransport):
             self._process.wait(1)  # Its message may come after the end of its output.
         self._stderr.seek(0)
         message = one_line(self._stderr.read(2 * KIB).decode(errors="replace"))
-        port_hint = _port_hint(self._address)
         if re.search(r"Permission denied|Host key verification failed|[Aa]uthentication fail", message):
             hint = "Check that `ssh` can log in to that host by itself: its key must be known, and yours accepted."
-            return SkillError(Code.AUTH_FAILED, f"Cannot read {self._address}: {message}", port_hint + hint)
+            return SkillError(Code.AUTH_FAILED, f"Cannot read {self._address}: {message}", hint)
         hint = "Hosts answer alike for a private repository and for a missing one. Check the address and your key."
-        return fetch_error(self._address, message or error, port_hint + hint)
-
-
-def _port_hint(address: str) -> str:
-    """Returns a sentence for `GITHUB:NUMBER/PATH`, or "" for any other address. It ends in a space, to lead a hint."""
-    if not re.match(r"[^/:]+:\d+/", address):
-        return ""
-    with_scheme = f"ssh://{address}" if "@" in address else f"https://{address} or ssh://{address}"
-    return f"The number was read as a folder, as Git reads it. For a port, write {with_scheme}. "
+        return fetch_error(self._address, message or error, hint)
 
 
 def _ssh_call(config: Config, host: str, port: int | None, connect_seconds: float, prompts: bool) -> list[str]:
