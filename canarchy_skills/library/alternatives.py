@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from collections import defaultdict
@@ -10,17 +9,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from canarchy_skills.config import ProviderSetting
-from canarchy_skills.disk.files import absolute
-from canarchy_skills.library import named_providers
 from canarchy_skills.library.locate import Candidates, has_path, locate
 from canarchy_skills.library.session import OpenSource, Session
 from canarchy_skills.model.errors import Code, HttpStatusError, NotGitServerError, SkillError
-from canarchy_skills.model.package import PLUGINS
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.wording import command_hint
-from canarchy_skills.references.reference import Reference, format_reference, in_terms_of, parse
+from canarchy_skills.references.reference import Reference, in_terms_of, parse
 from canarchy_skills.references.spellings import Alternative, alternatives, is_version, parse_or_none, suggestions
 
 _MISSING = (Code.INVALID_ARGUMENTS, Code.NOT_FOUND, Code.REVISION_NOT_FOUND, Code.PROVIDER_NOT_FOUND)
@@ -28,13 +23,6 @@ _UNREACHABLE = (Code.FETCH_FAILED, Code.AUTH_FAILED, Code.CACHE_MISS)
 _MOST_SHOWN_OF_A_ROW = 2
 _GITHUB_SHORTHAND = re.compile(r"^(?:github:)?([\w-]+/[\w.-]+)#([\w-]+)$")
 """`OWNER/REPO#NAME`, which is usually written with a colon."""
-# Claude Code keeps these names for Anthropic's own repositories.
-_OFFICIAL = {
-    "anthropic-agent-skills": "anthropics/skills",
-    "claude-code-plugins": "anthropics/claude-code",
-    "claude-community": "anthropics/claude-plugins-community",
-    "claude-plugins-official": "anthropics/claude-plugins-official",
-}
 
 
 def in_our_syntax(session: Session, texts: Sequence[str]) -> list[str]:
@@ -108,8 +96,7 @@ def with_syntax_hint(session: Session, error: SkillError, ref: Reference) -> Ski
     for other in _to_suggest(session, error, ref):
         by_hint[other.hint].append(_GITHUB_SHORTHAND.sub(r"\1:\2", other.ref.text))
     hints = [hint.format(" or ".join(texts[:_MOST_SHOWN_OF_A_ROW])) for hint, texts in by_hint.items()]
-    hint = " ".join(hints) or _marketplace_hint(session, error, ref)
-    return error.amended(advice=hint)
+    return error.amended(advice=" ".join(hints) or _marketplace_hint(error, ref))
 
 
 def _to_suggest(session: Session, error: SkillError, ref: Reference) -> list[Alternative]:
@@ -146,7 +133,7 @@ def _is_plausible(session: Session, other: Reference, typed: Reference) -> bool:
     return typed.provider not in providers and (not other.provider or other.provider in providers)
 
 
-def _marketplace_hint(session: Session, error: SkillError, ref: Reference) -> str:
+def _marketplace_hint(error: SkillError, ref: Reference) -> str:
     """Returns the hint for Claude Code's `PLUGIN@MARKETPLACE`, for which we have a command and no reference."""
     match = re.fullmatch(r"(\w[\w.-]*)@([\w./-]+)", ref.text)
     if not match or error.code not in (*_MISSING, *_UNREACHABLE, Code.AMBIGUOUS):
@@ -154,56 +141,5 @@ def _marketplace_hint(session: Session, error: SkillError, ref: Reference) -> st
     plugin, marketplace = match.groups()
     if is_version(marketplace) or Revision.of(marketplace).may_be_commit or marketplace in ("main", "master"):
         return ""
-    if arguments := _add_arguments(session, plugin, marketplace):
-        return f"@ names a revision. For {plugin} from {marketplace}, run {command_hint('add', *arguments)}."
     command = command_hint("add", "OWNER/REPO", "--plugin", plugin)
     return f"@ names a revision. If {marketplace} is a marketplace, name its repository: {command}."
-
-
-def _add_arguments(session: Session, plugin: str, marketplace: str) -> list[str] | None:
-    """Returns how `add` names this plugin, or None if the marketplace is unknown. No host is contacted.
-
-    A marketplace chooses its own name, and anyone may take any. So the answer is only ever a hint for a person to read.
-    """
-    with session.nested(offline=True, quiet=True) as offline:
-        provider = offline.settings.providers.get(marketplace.lower())
-        if provider and _marketplace_with(offline, provider, plugin) is None:
-            return [f"{provider.name}:{plugin}"]  # This finds a skill too.
-        if provider:
-            return [provider.name, "--plugin", plugin]
-        source = _OFFICIAL.get(marketplace) or _in_claude_code(marketplace)
-        if source:
-            return [source, "--plugin", plugin]
-        for provider in named_providers.active_providers(offline.settings):
-            if _marketplace_with(offline, provider, plugin) == marketplace:
-                return [provider.name, "--plugin", plugin]
-    return None
-
-
-def _in_claude_code(marketplace: str) -> str | None:
-    """Returns the source from which the user added this marketplace to Claude Code."""
-    file = absolute(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude") / "plugins" / "known_marketplaces.json"
-    try:
-        fields = json.loads(file.read_bytes())[marketplace]["source"]
-        address = fields.get("repo") or fields.get("url")
-        if address:
-            ref = parse(format_reference(address, fields.get("path"), fields.get("ref")))
-        else:
-            ref = parse(fields["path"])
-    except (OSError, SkillError, ValueError, LookupError, TypeError, AttributeError):  # The file is another program's.
-        return None
-    return ref.text if ref.source and ref.source.kind in ("git", "folder") else None
-
-
-def _marketplace_with(session: Session, provider: ProviderSetting, plugin: str) -> str | None:
-    """Returns the name of the provider's marketplace that lists a plugin, or None if none is known to."""
-    from canarchy_skills.discovery.packages import Discovery
-
-    try:
-        index = named_providers.last_refreshed(session, provider)
-        if not index.db.named(plugin, PLUGINS):
-            return None
-        tree = session.open(index.scope.source).shared_tree(index.snapshot_id)
-        return Discovery(tree).named(index.scope.folder, plugin).marketplace
-    except SkillError:
-        return None

@@ -10,13 +10,13 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from canarchy_skills.cache import Cache
 from canarchy_skills.cache.records import Records
 from canarchy_skills.disk.files import may_write_in
 from canarchy_skills.install import writable
 from canarchy_skills.install.copy import Copy
 from canarchy_skills.install.link_records import refuse_writing_through
 from canarchy_skills.library.fetched import Fetched
+from canarchy_skills.library.session import Session
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.package import Package
@@ -30,10 +30,10 @@ class Copier:
     Receipts are in the state folder, so they outlast a cache that is pruned or thrown away.
     """
 
-    def __init__(self, cache: Cache, state_dir: Path) -> None:
-        self._cache = cache
-        self._state_dir = state_dir
-        home = state_dir / "copied" / "v1"
+    def __init__(self, session: Session) -> None:
+        self._cache = session.cache
+        self._state_dir = session.settings.state_dir
+        home = self._state_dir / "copied" / "v1"
         self._receipts = Records[Any](home / "receipts", home / "tmp", may_write_in(home))
 
     def copy(self, fetched: Fetched, folder: Path) -> Fetched:

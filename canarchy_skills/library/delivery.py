@@ -1,4 +1,4 @@
-"""Fetches skills for a user: notes that they were used, gives their warnings, and makes any writable copies."""
+"""Fetches skills for a user: notes that they were used, and gives their warnings."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 
-from canarchy_skills.disk.files import StrPath, absolute
 from canarchy_skills.library.fetch import Request, fetch_all
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.session import Session
@@ -21,27 +20,8 @@ _FIRST_CANARCHY = "0.5.0"
 """The version that the manifest's specification asks for. A range that allows it asks for nothing special."""
 
 
-def deliver_one(session: Session, request: Request, to: StrPath | None) -> Fetched:
-    """Fetches a skill. With `to`, that folder becomes a copy of it."""
-    [fetched] = _fetch_for_use(session, [request])
-    if to is None:
-        return fetched
-    from canarchy_skills.library.copies import Copier
-
-    return Copier(session.cache, session.settings.state_dir).copy(fetched, absolute(to))
-
-
-def deliver_many(session: Session, requests: Sequence[Request], to: StrPath | None) -> list[Fetched]:
-    """Fetches skills together. With `to`, each is copied to `to`/NAME."""
-    skills = _fetch_for_use(session, requests)
-    if to is None:
-        return skills
-    from canarchy_skills.library.copies import Copier
-
-    return Copier(session.cache, session.settings.state_dir).copy_each(skills, absolute(to))
-
-
-def _fetch_for_use(session: Session, requests: Sequence[Request]) -> list[Fetched]:
+def deliver(session: Session, requests: Sequence[Request]) -> list[Fetched]:
+    """Fetches skills together. If one is refused, that is raised."""
     skills = fetch_all(session, requests)
     for fetched in skills:
         session.cache.pins.touch(fetched.pin)

@@ -6,7 +6,7 @@ A fetch takes a `Reference` to a `Location`, that to a `ResolvedLocation`, and t
 from typing import NamedTuple, Self
 
 from canarchy_skills.model.errors import Code, SkillError, local_source_error
-from canarchy_skills.model.paths import follow
+from canarchy_skills.model.paths import follow, join, within
 from canarchy_skills.model.revision import Revision, exact_text
 from canarchy_skills.model.source import Source
 from canarchy_skills.references.pin import Hop, Pin
@@ -107,13 +107,18 @@ class ResolvedLocation(NamedTuple):
         """Returns the pin of the package at this path in `source`."""
         return Pin(self.source, subpath, self.precise or "", self.route)
 
-    def through(self, path: str, source: Source, commit: str, selector: Selector, target: str = "") -> Self:
+    def through(self, path: str, source: Source, commit: str, target: str = "") -> Self:
         """Returns the location after a hop, by which `path` here stands for the folder `target` in `source`."""
         if len(self.route) == _MOST_HOPS:
             message = f"{self.route[0].source.address} leads through more than {_MOST_HOPS} other repositories."
             raise SkillError(Code.LIMIT_EXCEEDED, message, f"Fetch the skill from {self.source.address} itself.")
         if source.path and not self.source.path:
             raise local_source_error(f"{path} in {self.source.address} comes from {source.address}", "repository")
+        if (folder := within(self.selector.folder, path)) is not None:  # The name or path still counts from there.
+            selector = self.selector._replace(folder=join(target, folder))
+        else:
+            inner_path = join(target, within(self.selector.path, path) or "")
+            selector = self.selector._replace(path_or_name=inner_path, folder="")
         route = (*self.route, Hop(self.source, self.snapshot_id, path, target))
         return self._replace(source=source, selector=selector, snapshot_id=commit, precise=commit, route=route)
 

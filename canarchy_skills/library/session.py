@@ -38,6 +38,15 @@ SettingsChange = Callable[[Settings], Settings]
 IndexKey = tuple[SourceScope, str]
 """A scope, and the id of one of its snapshots."""
 
+# By kind of source. Only the one in use is imported: some take longer than a cached fetch.
+_BACKENDS = {
+    "git": ("git.backend", "GitBackend"),
+    "folder": ("folder", "FolderBackend"),
+    "archive": ("archive", "ArchiveBackend"),
+    "catalog": ("catalog", "CatalogBackend"),
+    "site": ("catalog", "SiteBackend"),
+    "stored": ("stored", "StoredBackend"),
+}
 # What reading a host's answers takes, in the order of use. Importing it takes about as long as a request.
 _NEEDED_FOR_ANSWERS = (
     "canarchy_skills.library.hops",
@@ -248,7 +257,7 @@ class OpenSource:
         session = self.session
         session.policy.check(self.source)
         if self._backend is None:
-            backend_class = _backend_class(self.source, is_stored_only=self.source in session._stored_only)
+            backend_class = _backend_class("stored" if self.source in session._stored_only else self.source.kind)
             self._backend = backend_class(self.source, session.store, session.network)
             session.cleanup.callback(self._backend.close)
         return self._backend
@@ -440,30 +449,6 @@ def ignore(message: object) -> None:
     """Drops a warning, or a line of progress."""
 
 
-def _backend_class(source: Source, *, is_stored_only: bool) -> Callable[[Source, Store, Network], Backend]:
-    """Returns the back end for a kind of source. Only that one is imported: some take longer than a cached fetch."""
-    if is_stored_only:
-        from canarchy_skills.providers.stored import StoredBackend
-
-        return StoredBackend
-    match source.kind:
-        case "git":
-            from canarchy_skills.providers.git.backend import GitBackend
-
-            return GitBackend
-        case "folder":
-            from canarchy_skills.providers.folder import FolderBackend
-
-            return FolderBackend
-        case "archive":
-            from canarchy_skills.providers.archive import ArchiveBackend
-
-            return ArchiveBackend
-        case "catalog":
-            from canarchy_skills.providers.catalog import CatalogBackend
-
-            return CatalogBackend
-        case "site":
-            from canarchy_skills.providers.catalog import SiteBackend
-
-            return SiteBackend
+def _backend_class(kind: str) -> Callable[[Source, Store, Network], Backend]:
+    module, name = _BACKENDS[kind]
+    return cast("Callable[..., Backend]", getattr(import_module(f"canarchy_skills.providers.{module}"), name))

@@ -32,15 +32,16 @@ def step(session: Session, location: ResolvedLocation) -> ResolvedLocation | Non
     if not crossing:
         return None
     submodule, rest = crossing
-    if folder_crossing := tree.submodule_on(selector.folder):  # The name or path still counts from that folder.
-        selector = selector._replace(folder=folder_crossing[1])
+    # The selector may have reached the submodule by a name or a link, so it is given the real path.
+    if folder_crossing := tree.submodule_on(selector.folder):
+        selector = selector._replace(folder=join(submodule.path, folder_crossing[1]))
     elif _is_name_of_a_skill(session, location):
         return None
     else:
-        selector = selector._replace(path_or_name=rest, folder="")
+        selector = selector._replace(path_or_name=join(submodule.path, rest), folder="")
     commit = submodule.entry.id
     source = gitmodules.submodule_source(location.source, tree, submodule.path, commit, is_outermost=not location.route)
-    return location.through(submodule.path, source, commit, selector)
+    return location._replace(selector=selector).through(submodule.path, source, commit)
 
 
 def _places_of_name(session: Session, tree: Tree, location: ResolvedLocation) -> list[str]:

@@ -26,21 +26,19 @@ _MOST_PARTS_OF_A_REPOSITORY = 6
 _SWAPPED_HINT = "A revision goes after @, and a skill before it: write {}."
 _FOLDER_HINT = "For a folder in a repository, write {}."
 _PAGE_HINT = "For that page of a repository, write {}."
-_RENAMED_HINT = "`npx skills` takes that name to mean {}."
 
 
 class Spelling(NamedTuple):
-    """One row of the table."""
+    """One row of a table."""
 
     pattern: str
     ours: str
     """A template for the pattern's match."""
     hint: str
     """The sentence that suggests it, with `{}` for our spelling."""
-    is_applied: bool = True
-    """Whether `add` may apply it to an address. Otherwise it matches a whole reference, and is only suggested."""
 
 
+# Each matches an address, and `add` may apply it.
 SPELLINGS = (
     Spelling(r"gitlab:(.+/.+)", r"https://gitlab.com/\1", "For the repository on GitLab, write {}."),
     Spelling(r"bitbucket:(.+/.+)", r"https://bitbucket.org/\1", "For the repository on Bitbucket, write {}."),
@@ -51,28 +49,17 @@ SPELLINGS = (
     Spelling(r"(https?://.+?)(?<!/-)/((?:tree|blob)/.+)", r"\1/-/\2", _PAGE_HINT),  # GitLab's older pages
     Spelling(_SITE, r"catalog+\g<0>/.well-known", "For a site's skills, write {}."),
     Spelling(_SITE, r"archive+\g<0>", "For a download, write {}."),
-    # These may lead to another owner's skills than the text names, so a person has to decide.
-    Spelling(r"[^./~].*", r"./\g<0>", "For the folder here, write {}.", is_applied=False),
+)
+# Each matches a whole reference, and may lead to another owner's skills than that names. So a person has to decide.
+_ONLY_SUGGESTED = (
+    Spelling(r"[^./~].*", r"./\g<0>", "For the folder here, write {}."),
     Spelling(
         r"(?!gitlab:|bitbucket:|github:)([\w-]+:[^:#@]+/[^:#@/]+)(?<!\.git)([#@].*)?",
         r"\1.git\2",
         "If that is an alias in your SSH or Git config, write {}.",
-        is_applied=False,
     ),
-    Spelling(r"(git@[\w.-]+)/(.+)", r"\1:\2", "An SSH address has a colon after its host: {}.", is_applied=False),
-    Spelling(r"([\w-]+)/([\w.-]+(?:@.+)?)", r"\1:\2", "For a skill of that provider, write {}.", is_applied=False),
-    Spelling(
-        r"(?:github:)?coinbase/agentWallet(?![\w.-]).*",
-        "coinbase/agentic-wallet-skills",
-        _RENAMED_HINT,
-        is_applied=False,
-    ),
-    Spelling(
-        r"(?:github:)?vercel-labs/vercel-skills(?![\w.-]).*",
-        "vercel-labs/agent-skills",
-        _RENAMED_HINT,
-        is_applied=False,
-    ),
+    Spelling(r"(git@[\w.-]+)/(.+)", r"\1:\2", "An SSH address has a colon after its host: {}."),
+    Spelling(r"([\w-]+)/([\w.-]+(?:@.+)?)", r"\1:\2", "For a skill of that provider, write {}."),
 )
 
 
@@ -114,8 +101,8 @@ def alternatives(text: str) -> list[Alternative]:
 
 def suggestions(text: str) -> Iterator[Alternative]:
     """Yields what `text` may mean by the rows that are never applied."""
-    for row in SPELLINGS:
-        match = None if row.is_applied else re.fullmatch(row.pattern, text)
+    for row in _ONLY_SUGGESTED:
+        match = re.fullmatch(row.pattern, text)
         if match and (ref := parse_or_none(match.expand(row.ours))):
             yield Alternative(match.expand(row.ours), ref, row.hint)
 
@@ -150,7 +137,7 @@ def _addresses(typed: str) -> Iterator[tuple[str, str, str]]:
     """Yields each source that an address may mean, the folder in it that the rest names, and the hint for that."""
     rewritten = [(typed, _SWAPPED_HINT)]
     for row in SPELLINGS:
-        if row.is_applied and (match := re.fullmatch(row.pattern, typed)):
+        if match := re.fullmatch(row.pattern, typed):
             rewritten.append((match.expand(row.ours), row.hint))
     for address, hint in rewritten:
         yield address, "", hint

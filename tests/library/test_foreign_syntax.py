@@ -1,7 +1,5 @@
 """What `npx skills` or Claude Code takes gets a hint with our spelling."""
 
-import json
-
 import pytest
 
 from canarchy_skills import SkillError
@@ -52,10 +50,6 @@ def test_a_mistyped_name_is_not_taken_for_a_revision(library, repo):
     assert "revision" not in hint_for(library, "team/skills#pfd")
 
 
-def test_an_alias_is_spelled_out(library, repo):
-    assert "vercel-labs/agent-skills" in hint_for(library, "vercel-labs/vercel-skills")
-
-
 def test_a_hosts_alias_is_explained_and_the_usual_hint_is_given_once(library):
     hint = hint_for(library, "work:team/skills#pdf")
     assert "write work:team/skills.git#pdf." in hint
@@ -78,40 +72,8 @@ def market(repo):
     return repo
 
 
-@pytest.mark.parametrize("typed", ["kit@market", "kit@team"])
-def test_a_plugin_at_a_provider_or_at_its_marketplace_gets_a_command_that_works(home, library, market, typed):
-    library.add_provider("team", market.url)
-    assert "`skills add team --plugin kit`" in home.fails("SKILL_REVISION_NOT_FOUND", "add", typed).error["hint"]
-    home.ok("add", "team", "--plugin", "kit")
-    assert "`skills add team --plugin kit`" in home.fails("SKILL_REVISION_NOT_FOUND", "add", typed).error["hint"]
-
-
-def test_a_skill_at_its_provider_gets_a_command_that_works(library):
-    assert "`skills add starter:skill-author`" in hint_for(library, "skill-author@starter")
-
-
-def test_a_marketplace_that_claude_code_knows_is_named_by_its_source(home, library, market):
-    market.branch("stable")
-    known = {"market": {"source": {"source": "github", "repo": "team/skills", "ref": "stable"}}}
-    write_files(home.path, {".claude/plugins/known_marketplaces.json": json.dumps(known)})
-    assert "`skills add team/skills@stable --plugin kit`" in hint_for(library, "kit@market")
-    assert library.fetch("team/skills@stable", plugin="kit").format == "plugin"
-
-
-@pytest.mark.parametrize("known", ["{", "[]", '{"market": 1}', '{"market": {"source": {"repo": "--yes"}}}'])
-def test_an_unknown_marketplace_gets_the_form_of_the_command(home, library, known):
-    write_files(home.path, {".claude/plugins/known_marketplaces.json": known})
+def test_a_plugin_at_a_marketplace_gets_the_form_of_the_command(library):
     assert "`skills add OWNER/REPO --plugin kit`" in hint_for(library, "kit@market")
-
-
-def test_a_plugin_of_that_name_in_another_marketplace_is_not_offered(library, market):
-    library.add_provider("team", market.url)
-    assert "`skills add OWNER/REPO --plugin kit`" in hint_for(library, "kit@elsewhere")
-
-
-def test_the_official_marketplace_is_known_without_claude_code(library):
-    hint = hint_for(library, "code-review@claude-plugins-official")
-    assert "`skills add anthropics/claude-plugins-official --plugin code-review`" in hint
 
 
 def test_a_revision_wins_over_a_marketplace_and_a_version_is_not_taken_for_one(library, market):
