@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from canarchy_skills.discovery.tree import FileSet, Tree
 from canarchy_skills.discovery.verification import verify_files
-from canarchy_skills.formats import bundle, contents
-from canarchy_skills.formats.base import lfs_problems
+from canarchy_skills.formats import contents
 from canarchy_skills.formats.frontmatter_parts import LATE_OPENING
 from canarchy_skills.formats.markdown import links_out, links_to_nothing
 from canarchy_skills.model.digest import File, digest
 from canarchy_skills.model.errors import Code, Problem, SkillError
+from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package
 from canarchy_skills.model.paths import base, fits_windows, folded, folders_of, is_secret_file, parent, within
 from canarchy_skills.model.protocols import LIVE, Entry
@@ -22,6 +22,11 @@ from canarchy_skills.security import hidden_text
 
 # The links in a template or a sample are for the place that it will be copied to.
 _SAMPLE = re.compile(r"(?i)template|example|sample|fixture|(?:^|/)assets/")
+_HIDDEN_TEXT = Problem(
+    None,
+    "there is hidden text: characters that a model reads and a person does not see.",
+    "Remove it. `skills audit` shows the characters.",
+)
 
 
 class Result(NamedTuple):
@@ -84,12 +89,6 @@ def problems(tree: Tree, package: Package, selection: FileSet) -> Iterator[Probl
     yield from _dead_links(tree, package, selection)
 
 
-def hidden_text_problem(line: int, *, is_refused: bool) -> Problem:
-    code = Code.UNSAFE if is_refused else None
-    message = "there is hidden text: characters that a model reads and a person does not see."
-    return Problem(code, message, "Remove it. `skills audit` shows the characters.", line=line)
-
-
 def _in_names(paths: Collection[str]) -> Iterator[Problem]:
     """Yields a warning for each path that some system cannot store, or that should not be published."""
     spellings: dict[str, str] = {}
@@ -131,19 +130,23 @@ def _text(tree: Tree, entry: Entry) -> str:
         return ""
 
 
+def refusals(package: Package, file: File, data: bytes, limits: Limits) -> Iterator[Problem]:
+    """Yields the errors for which a fetch refuses a file that `verify_files` has passed."""
+    yield from contents.gaps(package, file.path, data, limits)
+    if line := hidden_text.refused_line(package, file, data):
+        yield _HIDDEN_TEXT._replace(code=Code.UNSAFE, line=line)
+
+
 def _in_content(tree: Tree, package: Package, path: str, data: bytes) -> Iterator[Problem]:
     file = File.of(path, data)
     yield from contents.problems(package, file, data, tree.limits)
-    yield from lfs_problems(data)
-    if package.is_agent_skill and path.lower() == bundle.MANIFEST:
-        yield from bundle.syntax_errors(data, tree.limits)
+    refused = list(refusals(package, file, data, tree.limits))
+    yield from refused
     if package.is_agent_skill and path == package.manifest and LATE_OPENING.match(data.decode(errors="replace")):
         message = "a BOM or a blank comes before the frontmatter, so Codex skips this skill."
         yield Problem(None, message, "Make `---` the file's first three bytes.")
-    if line := hidden_text.refused_line(package, file, data):
-        yield hidden_text_problem(line, is_refused=True)
-    elif line := hidden_line(as_text(data) or ""):
-        yield hidden_text_problem(line, is_refused=False)
+    if not refused and (line := hidden_line(as_text(data) or "")):
+        yield _HIDDEN_TEXT._replace(line=line)
     if path.lower().endswith(".md") or package.is_instruction(path):
         for line, target in links_out(path, as_text(data) or ""):
             hint = "Move the file into the skill, as only its own files are installed."

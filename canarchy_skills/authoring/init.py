@@ -14,7 +14,7 @@ from canarchy_skills.discovery.tree import Tree
 from canarchy_skills.disk.files import StrPath, absolute, write_atomically
 from canarchy_skills.formats import agent_skill, bundle, canarchy, frontmatter, gpt
 from canarchy_skills.formats.base import Parsed
-from canarchy_skills.formats.documents import text_in
+from canarchy_skills.formats.documents import json_file, text_in
 from canarchy_skills.gitconfig.reader import read_config
 from canarchy_skills.gitconfig.work_tree import WorkTree, find_work_tree
 from canarchy_skills.library import Library
@@ -135,10 +135,10 @@ def _new_manifest(format: str, folder: Path, entry: str, description: str) -> di
             return {f"{name}.skill.yaml": _canarchy_manifest(folder, entry, description)}
         case gpt.NAME:
             fields = {"skill_name": name, "version": "0.1.0", "primary_file": entry, "load_sequence": [entry]}
-            return {gpt.MANIFEST: json.dumps(fields, indent=2) + "\n"}
+            return {gpt.MANIFEST: json_file(fields).decode()}
         case bundle.NAME:
             fields = {"name": name, "description": description, "examples": [], "dependencies": []}
-            return {bundle.MANIFEST: json.dumps(fields, indent=2, ensure_ascii=False) + "\n"}
+            return {bundle.MANIFEST: json_file(fields).decode()}
     return {}
 
 

@@ -61,7 +61,7 @@ def open_local_source(session: Session, path: StrPath) -> LocalSource:
     if named.is_dir():
         folder = named.resolve()
         manifest = ""
-    elif defining := _defining_file(named):
+    elif defining := next(filter(named.match, (*DEFINING_MANIFESTS, *MARKETPLACES)), None):
         folder = named.parents[defining.count("/")].resolve()
         manifest = defining
     elif named.name.lower() == "skill.md" or named.suffix.lower() in (".yaml", ".yml", ".json"):
@@ -81,14 +81,6 @@ def open_local_source(session: Session, path: StrPath) -> LocalSource:
             return LocalSource(discovery, root, scope, in_repository=True)
     alone = Source("folder", escape(str(folder)))
     return LocalSource(_discover(session, alone), folder, manifest)
-
-
-def _defining_file(path: Path) -> str | None:
-    """Returns the path of a defining manifest or a marketplace's file, from the folder that it describes."""
-    for file in (*DEFINING_MANIFESTS, *MARKETPLACES):
-        if path.as_posix().endswith(f"/{file}"):
-            return file
-    return None
 
 
 def _discover(session: Session, source: Source) -> Discovery:

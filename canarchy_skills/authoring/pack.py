@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from canarchy_skills.discovery.verification import verify_files
 from canarchy_skills.disk.archives import write_zip
 from canarchy_skills.disk.files import StrPath, absolute, write_atomically
 from canarchy_skills.formats import agent_skill, canarchy, frontmatter, gpt
+from canarchy_skills.formats.documents import json_file
 from canarchy_skills.install.copy import Copy
 from canarchy_skills.install.layout import copies
 from canarchy_skills.library import Library
@@ -195,14 +195,10 @@ def _for_gpt(package: Package, original: _Upload, limits: Limits, warn: Warn) ->
         message = f"A GPT skill's name is a-z, 0-9, _ and - only, and this is {upload.name}."
         raise SkillError(Code.MANIFEST_INVALID, message, f"Rename the skill, or give it a {gpt.MANIFEST}.")
     fields = {"skill_name": upload.name, "version": package.version or "0.1.0", **gpt.FALLBACK}
-    manifest = _json_file(fields | _file_lists(upload.files))
+    manifest = json_file(fields | _file_lists(upload.files))
     if len(manifest) > limits.manifest_bytes:
-        manifest = _json_file(fields)  # The lists are optional: what they leave out is unpacked all the same.
+        manifest = json_file(fields)  # The lists are optional: what they leave out is unpacked all the same.
     return upload._replace(files={**upload.files, gpt.MANIFEST: manifest})
-
-
-def _json_file(fields: Mapping[str, object]) -> bytes:
-    return json.dumps(fields, indent=2, ensure_ascii=False).encode() + b"\n"
 
 
 def _with_entry(package: Package, original: _Upload, limits: Limits, warn: Warn) -> _Upload:

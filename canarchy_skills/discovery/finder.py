@@ -60,6 +60,11 @@ class Selected(NamedTuple):
     added: Mapping[str, bytes] = {}
     """The files that are not in the tree, by path."""
 
+    def read(self, path: str) -> bytes:
+        if path in self.added:
+            return self.added[path]
+        return self.tree.read(self.selection.files[path], f"{path} in {self.package.name}")
+
 
 class Place(NamedTuple):
     """Where a listed package's files are."""

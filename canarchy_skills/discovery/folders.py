@@ -9,7 +9,7 @@ from canarchy_skills import formats
 from canarchy_skills.discovery.finder import Discovered, Finder, Listing, Selected, valid
 from canarchy_skills.discovery.manifests import ManifestFile, Manifests
 from canarchy_skills.discovery.tree import Tree, is_under_test_folder
-from canarchy_skills.formats import bundle, unmarked
+from canarchy_skills.formats import bundle
 from canarchy_skills.model.errors import Code, Problem, SkillError
 from canarchy_skills.model.package import Broken, Found, Package, is_entry
 from canarchy_skills.model.paths import TEST_FOLDERS, base, join, parent, slug, within
@@ -111,7 +111,7 @@ class FolderFinder(Finder):
         broken = []
         for path, (format, name, entry) in candidates:
             data = self.tree.read(entry, name)
-            if errors := unmarked.errors(format, name, data, self._names_in(path), self.tree.limits):
+            if errors := formats.unmarked_errors(format, name, data, self._names_in(path), self.tree.limits):
                 broken.append(self.manifests.folder(format, path).broken(None, name, errors))
         return broken
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Set
 from difflib import get_close_matches
 from typing import Any
 
@@ -126,6 +126,10 @@ def read(data: bytes, limits: Limits) -> Parsed:
     hint = "Add a `description:` line that says what the skill does, and when to use it."
     problem = parsed.problem("description", "description is missing.", hint)
     return parsed._replace(problems=[*parsed.problems, problem])
+
+
+def unmarked(name: str, data: bytes, beside: Set[str], limits: Limits) -> None:
+    """Its name is all that marks a `SKILL.md`."""
 
 
 def build(folder: Folder) -> list[Found]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from canarchy_skills.model.digest import Pointer
@@ -158,6 +158,14 @@ class Format(Protocol):
 
     def parse(self, name: str, data: bytes, limits: Limits) -> Parsed | None:
         """Reads one file. None means that it belongs to some other tool."""
+
+    def unmarked(self, name: str, data: bytes, beside: Set[str], limits: Limits) -> Parsed | None:
+        """Checks a file that looks like a manifest, and lacks the field that marks one. Any other gives None.
+
+        Its specification rejects such a file. It never claims a folder, though: a pin of the `SKILL.md` beside it must
+        keep its meaning. Other tools use the same file names, so only fields that are particular to the format count.
+        `beside` has the names in its folder, in lower case, with a `/` after each folder's.
+        """
 
     def build(self, folder: Folder) -> Sequence[Found]:
         """Returns the skills of a folder. A format that returns any claims the folder."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Sequence, Set
 from typing import Any
 
 from canarchy_skills.formats.base import Folder, Parsed, common_metadata, spelling_of
@@ -58,6 +58,26 @@ def syntax_errors(data: bytes, limits: Limits) -> Sequence[Problem]:
     if not mentions(data, rb"(name|description|dependencies)\W*:"):
         return ()
     return read_json(data, limits).problems
+
+
+def unmarked(name: str, data: bytes, beside: Set[str], limits: Limits) -> Parsed | None:
+    """Beside a `SKILL.md`, a file that is not valid JSON counts too, since its fields cannot be read."""
+    if "skill.md" in beside and (problems := syntax_errors(data, limits)):
+        return Parsed({}, problems=problems)
+    if parse(name, data, limits):
+        return None
+    has_instructions = bool(beside & {"skills/", "agents.md"})
+    document = read_json(data, limits)
+    if not document.is_valid:
+        return document if has_instructions and not data.strip() else None
+    keys = document.values.keys() - {"$schema"}
+    if not keys <= FIELDS.keys() or isinstance(document.values.get("dependencies"), dict):
+        return None
+    # Any web project may have `ui/` or `index.ts`, so there it takes one of the bundle's own fields too.
+    has_code = bool(beside & {"ui/", "index.ts"}) and bool(keys - {"version", "dependencies"})
+    if has_instructions or has_code:
+        return validate(document, FIELDS, typed=True)
+    return None
 
 
 def build(folder: Folder) -> list[Found]:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Set
 from typing import Any
 
 from canarchy_skills.formats import agent_skill
 from canarchy_skills.formats.base import Folder, Parsed, Surroundings
-from canarchy_skills.formats.documents import errors_as_problems, mentions, read_yaml, text_of
+from canarchy_skills.formats.documents import errors_as_problems, mentions, read_yaml, read_yaml_file, text_of
 from canarchy_skills.formats.fields import FLAGS, Field, Rule, exactly, manifest_schema, section, texts, validate
 from canarchy_skills.model.errors import Code, Problem
 from canarchy_skills.model.limits import Limits
@@ -166,6 +166,31 @@ def _read(data: bytes, limits: Limits) -> Parsed:
         # Another schema has other fields, so the rest of what is wrong would only mislead.
         return Parsed({"skill": parsed.values.get("skill", {})}, parsed.lines, other_schema)
     return parsed
+
+
+def unmarked(name: str, data: bytes, beside: Set[str], limits: Limits) -> Parsed | None:
+    if _is_ours(name, data):
+        return None
+    document = read_yaml_file(data, limits)
+    if not document.is_valid:
+        return document if mentions(data, rb"""compatibility["']?\s*:[\s{"']*canarchy""") else None
+    values = document.values
+    signs = [
+        _has(values, "skill", "name"),
+        _has(values, "skill", "summary", "description", "tags"),
+        _has(values, "provider", "name", "kind"),
+        _has(values, "provenance", "source_ref"),
+        _has(values, "entry", "path", "format"),
+    ]
+    has_our_shape = sum(signs) >= 2 and not values.get("schema_version")
+    if has_our_shape or _has(values, "compatibility", "canarchy"):
+        return validate(document, FIELDS, typed=False)
+    return None
+
+
+def _has(values: Mapping[str, Any], section: str, *keys: str) -> bool:
+    """Whether `section` is a mapping with all of `keys`."""
+    return isinstance(values.get(section), dict) and all(key in values[section] for key in keys)
 
 
 def build(folder: Folder) -> list[Found]:

@@ -31,19 +31,30 @@ def problems(package: Package, file: File, data: bytes, limits: Limits) -> Itera
         )
 
 
+def gaps(package: Package, path: str, data: bytes, limits: Limits) -> Iterator[Problem]:
+    """Yields an error for a file that leaves a package incomplete: an LFS pointer, or an unreadable `bundle.json`."""
+    yield from lfs_problems(data)
+    if _is_stray_bundle(package, path):
+        from canarchy_skills.formats import bundle  # It imports `yaml`, and few skills have such a file.
+
+        yield from bundle.syntax_errors(data, limits)
+
+
 def check_complete(package: Package, files: Sequence[File], source: Source, read: Read, limits: Limits) -> None:
-    """Raises if a skill would lack its bundle's dependencies, or the content of its large files from `source`.
+    """Raises the `gaps` of a package from `source`, and reads only the files that may have one.
 
     Earlier releases delivered such skills, so this is not for a pin, which still gives its bytes.
     """
-    found = []
+    faults = []
     for file in files:
-        if package.is_agent_skill and file.path.lower() == "bundle.json":
-            from canarchy_skills.formats import bundle  # It imports `yaml`, and few skills have such a file.
+        may_be_pointer = source.kind != "git" and file.size <= MAX_POINTER_BYTES  # A repository's are replaced.
+        if may_be_pointer or _is_stray_bundle(package, file.path):
+            for problem in gaps(package, file.path, read(file.path), limits):
+                faults.append(problem.at(package.in_source(file.path)).fault())
+    if faults:
+        raise SkillError.of(faults)
 
-            found += [(file, problem) for problem in bundle.syntax_errors(read(file.path), limits)]
-    for file in files:
-        if source.kind != "git" and file.size <= MAX_POINTER_BYTES:  # A repository's pointers have been replaced.
-            found += [(file, problem) for problem in lfs_problems(read(file.path))]
-    if found:
-        raise SkillError.of(problem.at(package.in_source(file.path)).fault() for file, problem in found)
+
+def _is_stray_bundle(package: Package, path: str) -> bool:
+    """Whether a file is a `bundle.json` that has not claimed its folder. It may be meant to add dependencies."""
+    return package.is_agent_skill and path.lower() == "bundle.json"

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import wraps
 from typing import Any, NamedTuple
 
@@ -274,6 +274,11 @@ def read_json(data: bytes, limits: Limits) -> Parsed:
     if not isinstance(values, dict):
         raise Unreadable("this is not a JSON object.", "Put the fields between { and }.")
     return Parsed(values, lines)
+
+
+def json_file(fields: Mapping[str, Any]) -> bytes:
+    """Returns a manifest as we write it."""
+    return f"{json.dumps(fields, ensure_ascii=False, indent=2)}\n".encode(errors="backslashreplace")
 
 
 def object_lines(text: str, key: str) -> list[int]:

@@ -5,12 +5,12 @@ Each of its hard fails is an error, and what it degrades or ignores is a warning
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Set
 from typing import Any
 
 from canarchy_skills.formats import agent_skill
 from canarchy_skills.formats.base import Folder, Parsed, common_metadata
-from canarchy_skills.formats.documents import json_with
+from canarchy_skills.formats.documents import json_with, mentions, read_json
 from canarchy_skills.formats.fields import Field, Rule, exactly, manifest_schema, texts, validate
 from canarchy_skills.model.errors import Code, Problem
 from canarchy_skills.model.limits import Limits
@@ -52,6 +52,8 @@ CORE_FIELDS = {
 FALLBACK = {"primary_file": ENTRY, "load_sequence": [ENTRY]}
 """What a skill's manifest means if it has neither field."""
 _CORE_FOLDERS = {"SYSTEM_CORE/", "SKILLS/"}
+_SEQUENCES = {"load_sequence", "optional_load_sequence"}
+_TELLING_FIELDS = {"primary_file", "support_files", "tool_files", "asset_files", "runtime_hints"}
 _NEVER_MOUNTED = ("optional_load_sequence", "support_files", "tool_files")
 
 
@@ -96,6 +98,20 @@ def _contradictions(parsed: Parsed) -> Iterator[Problem]:
         if has_script_suffix(path):
             message = f"{path} is a script: it cannot be mounted."
             yield parsed.problem("load_sequence", message, "Move it to tool_files.")
+
+
+def unmarked(name: str, data: bytes, beside: Set[str], limits: Limits) -> Parsed | None:
+    if parse(name, data, limits):
+        return None
+    document = read_json(data, limits)
+    if not document.is_valid:
+        return document if mentions(data, rb"""load_sequence["']?\s*:""") else None
+    keys = document.values.keys()
+    names_instructions = str(document.values.get("primary_file")).endswith("SKILL.md")
+    if not (keys & _SEQUENCES or len(keys & _TELLING_FIELDS) >= 2 or names_instructions):
+        return None
+    fields = CORE_FIELDS if "optional_load_sequence" in keys else SKILL_FIELDS
+    return validate(document, fields, typed=True)
 
 
 def build(folder: Folder) -> list[Found]:

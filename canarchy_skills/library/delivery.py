@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 
+from canarchy_skills.formats import unmarked_errors
 from canarchy_skills.library.fetch import Request, fetch_all
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.session import Session
@@ -58,9 +59,7 @@ def _unmarked_manifests(fetched: Fetched) -> Iterator[str]:
         format = _SHARED_NAMES.get(name) or _SHARED_NAMES.get(name.lower())
         if not format:
             continue
-        from canarchy_skills.formats import unmarked  # Few skills have such a file, and a cached pin must stay quick.
-
-        errors = unmarked.errors(format, name, fetched.read(name), names, Limits())
+        errors = unmarked_errors(format, name, fetched.read(name), names, Limits())
         if errors:
             fault = errors[0].at(fetched.package.in_source(name)).text
             yield f"{fault} The manifest is invalid, so {fetched.name} is read from {fetched.package.manifest} alone."

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 
-from canarchy_skills.formats.releases import Release, is_in_range, is_release_range
+from canarchy_skills.formats.ranges import is_npm_range
+from canarchy_skills.formats.releases import Release, is_in_range
 from canarchy_skills.library.location import SourceScope
 from canarchy_skills.library.session import OpenSource
 from canarchy_skills.library.source_index import SourceIndex
@@ -62,7 +63,7 @@ def release_at(opened: OpenSource, path: str, commit: str) -> Release | None:
 def has_release(opened: OpenSource, path: str, wanted: str) -> bool:
     """Whether `wanted` is a range, and the skill with this path or name has a release in it."""
     releases = opened.releases()
-    return is_release_range(wanted) and any(releases.newest(series, wanted) for series in _series_for(opened, path))
+    return is_npm_range(wanted) and any(releases.newest(series, wanted) for series in _series_for(opened, path))
 
 
 def _last_seen_ref(opened: OpenSource, rev: Revision) -> Resolved | None:
@@ -74,7 +75,7 @@ def _last_seen_ref(opened: OpenSource, rev: Revision) -> Resolved | None:
 def _newest(opened: OpenSource, rev: Revision, path: str) -> Resolved:
     if opened.has_ref(rev.text):
         return opened.resolve(rev)
-    if not is_release_range(rev.text):
+    if not is_npm_range(rev.text):
         hint = "A range looks like ^1.2, ~1.2, >=1.2,<2 or *."
         raise SkillError(Code.INVALID_ARGUMENTS, f"{rev.text!r} is not a range of versions.", hint)
     releases = opened.releases()

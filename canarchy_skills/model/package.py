@@ -202,7 +202,7 @@ class Package(NamedTuple):
     @property
     def category(self) -> str:
         """What a container is, such as "project" or "connector". Anything else is a "skill"."""
-        return str(self.metadata["kind"] or self.format) if self.kind.is_container else "skill"
+        return str(self.metadata.get("kind") or self.format) if self.kind.is_container else "skill"
 
     @property
     def is_mcp_connector(self) -> bool:

@@ -7,17 +7,16 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 
-from canarchy_skills.authoring.file_checks import Result, hidden_text_problem
+from canarchy_skills.authoring.file_checks import Result, refusals
 from canarchy_skills.authoring.local_source import LocalSource
 from canarchy_skills.discovery.finder import Selected
 from canarchy_skills.discovery.verification import verify_files
-from canarchy_skills.formats.base import Parsed, lfs_problems
+from canarchy_skills.formats.base import Parsed
 from canarchy_skills.formats.documents import as_list, read_json
 from canarchy_skills.install.layout import is_empty
 from canarchy_skills.kinds.plugin.definition import PATH_FIELDS
 from canarchy_skills.kinds.plugin.finder import ListedPlugin, PluginFinder
 from canarchy_skills.kinds.plugin.marketplace import MarketplaceEntry, MarketplaceError
-from canarchy_skills.model.digest import MAX_POINTER_BYTES
 from canarchy_skills.model.errors import Code, Problem, SkillError, did_you_mean
 from canarchy_skills.model.package import Package, is_entry
 from canarchy_skills.model.paths import (
@@ -125,17 +124,10 @@ def _in_files(plugin: ListedPlugin, selected: Selected) -> Iterator[Problem]:
     """Reads the plugin as `add` does. Yields errors for hidden text, LFS pointers and emptiness, and raises others."""
     package, tree, selection, added = selected
     record = verify_files(tree, package, selection, LIVE, added)
-    for path, line in record.hidden_text:
-        problem = hidden_text_problem(line, is_refused=True)
-        yield _at_definition(plugin, problem) if path in added else problem.at(package.in_source(path))
-
-    def read(path: str) -> bytes:
-        return added.get(path) or tree.read(selection.files[path], path)
-
     for file in record.files:
-        if file.size <= MAX_POINTER_BYTES:
-            yield from (problem.at(package.in_source(file.path)) for problem in lfs_problems(read(file.path)))
-    if is_empty(package, record.files, read, tree.limits):
+        for problem in refusals(package, file, selected.read(file.path), tree.limits):
+            yield _at_definition(plugin, problem) if file.path in added else problem.at(package.in_source(file.path))
+    if is_empty(package, record.files, selected.read, tree.limits):
         hint = "Put skills/, agents/ and commands/ at the plugin's top, and not in the manifest's folder."
         yield _at_definition(plugin, Problem(Code.NOT_FOUND, f"{package.name} has nothing to install.", hint))
 
@@ -145,7 +137,7 @@ def _in_fields(finder: PluginFinder, plugin: ListedPlugin, selected: Selected) -
     package, tree, selection, _ = selected
     present = {"", *selection.files, *folders_of(selection.files)}
     if package.manifest != ENTRY_FILE:
-        manifest = read_json(tree.read(selection.files[package.manifest], package.manifest), tree.limits)
+        manifest = read_json(selected.read(package.manifest), tree.limits)
         for problem in _in_paths(manifest, package.manifest, present):
             yield problem.at(package.manifest_in_source)
     entry = plugin.entry

@@ -10,7 +10,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from canarchy_skills.formats.documents import as_list, paths_in
+from canarchy_skills.formats.documents import as_list, json_file, paths_in
 from canarchy_skills.install.copy import Copy
 from canarchy_skills.kinds.plugin import ROOT_VARIABLE
 from canarchy_skills.kinds.plugin.definition import COMPONENTS, PATH_FIELDS
@@ -77,10 +77,6 @@ def read_fields(plugin: Copy, path: str) -> dict[str, Any]:
     except (ValueError, RecursionError):
         return {}
     return document if isinstance(document, dict) else {}
-
-
-def json_file(fields: Mapping[str, Any]) -> bytes:
-    return f"{json.dumps(fields, ensure_ascii=False, indent=2)}\n".encode(errors="backslashreplace")
 
 
 def _with_valid_paths(plugin: Copy, field: str, value: Any) -> Any:

@@ -12,11 +12,11 @@ from codecs import BOM_UTF8
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from canarchy_skills.formats.documents import as_list
+from canarchy_skills.formats.documents import as_list, json_file
 from canarchy_skills.install.copy import Copy
 from canarchy_skills.install.layout import Layout, as_skills, skill_folders
 from canarchy_skills.kinds.plugin import shared_folder
-from canarchy_skills.kinds.plugin.claude import MANIFEST, has_components, json_file, read_fields, translated
+from canarchy_skills.kinds.plugin.claude import MANIFEST, has_components, read_fields, translated
 from canarchy_skills.kinds.plugin.definition import COMPONENTS
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import ENTRY
