@@ -1,10 +1,13 @@
 """Moves the pins that a text file has: what each follows, where `advance` takes it, and the file's new text."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from canarchy_skills.formats.releases import Release, is_in_range
 from canarchy_skills.library.fetch import Request, fetch_each
@@ -12,7 +15,7 @@ from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.releases import has_release, newer_release, release_at
 from canarchy_skills.library.session import Session
 from canarchy_skills.model.address import redact
-from canarchy_skills.model.errors import Code, Failures, Fault, LimitExceeded, SkillError
+from canarchy_skills.model.errors import Code, Failures, Fault, LimitExceeded, SkillError, unwrap
 from canarchy_skills.model.paths import DefinitionPath, slug
 from canarchy_skills.model.protocols import Confirm, Warn
 from canarchy_skills.model.revision import DIGEST_PREFIX, TAGS, Revision, is_range
@@ -24,7 +27,7 @@ from canarchy_skills.updates.advance import Gone, Moved, Outcome, Relocated, Tra
 from canarchy_skills.updates.change import Change, PinnedVersion
 from canarchy_skills.updates.file_diff import FileDiff
 from canarchy_skills.updates.review import review
-from canarchy_skills.updates.written_pins import Comment, PinScan, Span, TextFile, WrittenPin, as_reference
+from canarchy_skills.updates.written_pins import Comment, Span, TextFile, WrittenPin, as_reference
 
 # A pin that fails in one of these ways is left as it is: the next try may show that its skill has not changed.
 _TRANSIENT = (Code.FETCH_FAILED, Code.AUTH_FAILED, Code.CACHE_MISS, Code.IO_FAILED)
@@ -53,6 +56,14 @@ class MovedPin:
     tag: str | None = None
     is_downgrade: bool = False
 
+    @classmethod
+    def of(cls, path: Path, pin: WrittenPin, change: Change, with_diffs: bool) -> Self:
+        previous = redact(pin.span.text)
+        moved = redact(_moved_pin(pin, change))
+        files = change.files if with_diffs else []
+        digest = change.version.sha256
+        return cls(path, pin.line, change.name, previous, moved, digest, files, *change.tags, change.is_downgrade)
+
 
 class FileUpdate:
     """The moves of one file's pins, and a fault for each pin that failed."""
@@ -70,11 +81,11 @@ class FileUpdate:
                 self._fail(pin, SkillError(Code.INTEGRITY_MISMATCH, message, "Correct the one that is wrong."))
             else:
                 self._moves[pin] = outcome
-        self.moved = [self._describe(pin, change, with_diffs) for pin, change in self._moves.items()]
+        self.moved = [MovedPin.of(file.path, pin, change, with_diffs) for pin, change in self._moves.items()]
 
     def apply(self, warn: Warn, *, dry_run: bool) -> None:
         """Rewrites the file, and warns of what may no longer fit. If it cannot be written, no pin has moved."""
-        edits = _edits_for(self._file.scan, self._moves)
+        edits = self._edits()
         try:
             if edits and not dry_run:
                 self._file.rewrite(edits)
@@ -82,7 +93,7 @@ class FileUpdate:
             self.faults += error.faults
             self.moved = []
             return
-        for line, text in _cautions(self._file.scan, self._moves, edits):
+        for line, text in self._cautions(edits):
             warn(f"{self._file.path}:{line}: {text}")
 
     def _fail(self, pin: WrittenPin, error: SkillError) -> None:
@@ -91,19 +102,40 @@ class FileUpdate:
         detail = error.detail | {"file": str(path), "file_line": pin.line}
         self.faults.append(Fault(code, f"{path}:{pin.line}: {error.message}", error.hint, detail))
 
-    def _describe(self, pin: WrittenPin, change: Change, with_diffs: bool) -> MovedPin:
-        return MovedPin(
-            path=self._file.path,
-            line=pin.line,
-            name=change.name,
-            previous=redact(pin.span.text),
-            pin=redact(_moved_pin(pin, change)),
-            sha256=change.version.sha256,
-            files=change.files if with_diffs else [],
-            previous_tag=change.old.tag if change.old else None,
-            tag=change.version.tag,
-            is_downgrade=change.is_downgrade,
-        )
+    def _edits(self) -> dict[Span, str]:
+        """Returns the new text for each span that changes."""
+        new_digests = self._new_digests()
+        loose = {span: span.text.lower() for span in self._file.scan.loose_digests}
+        edits = {span: new_digests[digest] for span, digest in loose.items() if digest in new_digests}
+        for pin, change in self._moves.items():
+            edits[pin.span] = _moved_pin(pin, change)
+            if pin.digest and pin.digest.text.lower() != change.version.sha256:
+                edits[pin.digest] = change.version.sha256
+        return edits
+
+    def _new_digests(self) -> dict[str, str]:
+        """Returns the new digest for each old one, where every pin of that skill in the file agrees on it."""
+        staying = {pin.address for pin in self._file.scan.pins if pin not in self._moves}
+        outcomes = defaultdict(set)
+        for pin, change in self._moves.items():
+            outcomes[change.old_digest].add(change.old_digest if pin.address in staying else change.version.sha256)
+        return {old: min(new) for old, new in outcomes.items() if old and len(new) == 1 and old not in new}
+
+    def _cautions(self, edits: Mapping[Span, str]) -> Iterator[tuple[int, str]]:
+        """Yields a line and a warning for each digest or comment that may no longer fit a pin that moves."""
+        scan = self._file.scan
+        changed = {span.text.lower() for span in scan.loose_digests if span in edits}
+        left = {span.text.lower() for span in scan.loose_digests} - changed
+        for pin, change in self._moves.items():
+            new = change.version
+            old_digest = change.old_digest
+            may_be_checked = pin.has_sha256_option or scan.has_variable_sha256 or (not old_digest and bool(left))
+            is_unaccounted = may_be_checked and not pin.digest and old_digest not in changed
+            if (is_unaccounted or old_digest in left) and old_digest != new.sha256:
+                yield pin.line, f"If a variable has the digest of {change.name}, set it to {new.sha256}."
+            if pin.comment and new.pin.source.kind == "git" and pin.comment.rev != str(new.follows):
+                followed = str(new.follows or "the default branch").removeprefix(TAGS)
+                yield pin.line, f"{change.name} follows {followed}, and not {pin.comment.rev}, which its comment says."
 
 
 def find_changes(
@@ -124,19 +156,15 @@ def find_changes(
     errors = Failures[Lookup]()
     refs = errors.map(as_reference, {lookup: lookup.pin for lookup in lookups})
     pinned = fetch({lookup: Request(ref, allow_hidden_text=True) for lookup, ref in refs.items()})
-    versions = {}
-    tracked = {}
+    pins = {}
     for lookup, ref in refs.items():
         with errors.catching(lookup):
-            old = versions[lookup] = _old_version(ref, pinned[lookup], require_approval)
-            rev = _followed(session, old.pin.start, lookup.comment)
-            follows = Request(old.pin.following(rev), allow_hidden_text=allow_hidden_text)
-            skill = old.fetch()  # A pin that does not fetch cannot be kept, and takes whatever is there.
-            tracked[lookup] = Tracked(slug(skill.name), old, follows) if skill else Tracked("", None, follows)
+            old = _old_version(ref, pinned[lookup], require_approval)
+            pins[lookup] = _OldPin(session, old, lookup.comment, allow_hidden_text)
     changes = {}
-    for lookup, outcome in advance(session, tracked, fetch).items():
+    for lookup, outcome in advance(session, {lookup: pin.tracked for lookup, pin in pins.items()}, fetch).items():
         with errors.catching(lookup):
-            if change := _change(session, versions[lookup], tracked[lookup], outcome):
+            if change := pins[lookup].change(unwrap(outcome)):
                 changes[lookup] = change
     return {**changes, **errors}
 
@@ -155,7 +183,7 @@ def refusals(
 
 def _moved_pin(pin: WrittenPin, change: Change) -> str:
     """Returns the pin at its new revision, spelled as it was."""
-    address, _, _ = pin.span.text.rpartition("@")
+    address = pin.address
     ref = as_reference(pin.span.text)
     new = change.version
     path = DefinitionPath.parse(new.pin.subpath)
@@ -167,49 +195,6 @@ def _moved_pin(pin: WrittenPin, change: Change) -> str:
     if ref.rev and ref.rev.kind == "digest":
         return f"{address}@{DIGEST_PREFIX}{new.sha256}"
     return f"{address}@{new.pin.start.revision}"
-
-
-def _edits_for(scan: PinScan, moves: Mapping[WrittenPin, Change]) -> dict[Span, str]:
-    """Returns the new text for each span of a file that changes."""
-    new_digests = _new_digests(scan, moves)
-    edits = {span: new_digests[span.text.lower()] for span in scan.loose_digests if span.text.lower() in new_digests}
-    for pin, change in moves.items():
-        edits[pin.span] = _moved_pin(pin, change)
-        if pin.digest and pin.digest.text.lower() != change.version.sha256:
-            edits[pin.digest] = change.version.sha256
-    return edits
-
-
-def _cautions(
-    scan: PinScan, moves: Mapping[WrittenPin, Change], edits: Mapping[Span, str]
-) -> Iterator[tuple[int, str]]:
-    """Yields a line and a warning for each digest or comment that may no longer fit a pin that moves."""
-    changed = {span.text.lower() for span in scan.loose_digests if span in edits}
-    left = {span.text.lower() for span in scan.loose_digests} - changed
-    for pin, change in moves.items():
-        name = change.name
-        new = change.version
-        old_digest = change.old_digest
-        may_be_checked = pin.has_sha256_option or scan.has_variable_sha256 or (not old_digest and bool(left))
-        is_unaccounted = may_be_checked and not pin.digest and old_digest not in changed
-        may_be_stale = is_unaccounted or old_digest in left
-        if may_be_stale and old_digest != new.sha256:
-            yield pin.line, f"If a variable has the digest of {name}, set it to {new.sha256}."
-        if pin.comment and new.pin.source.kind == "git" and pin.comment.rev != str(new.follows):
-            followed = str(new.follows or "the default branch").removeprefix(TAGS)
-            yield pin.line, f"{name} follows {followed}, and not {pin.comment.rev}, which its comment says."
-
-
-def _new_digests(scan: PinScan, moves: Mapping[WrittenPin, Change]) -> dict[str, str]:
-    """Returns the new digest for each old one, where every pin of that skill in the file agrees on it."""
-    staying = {pin.span.text.rpartition("@")[0] for pin in scan.pins if pin not in moves}
-    outcomes: dict[str, set[str]] = {}
-    for pin, change in moves.items():
-        if old_digest := change.old_digest:
-            outcomes.setdefault(old_digest, set()).add(change.version.sha256)
-            if pin.span.text.rpartition("@")[0] in staying:
-                outcomes[old_digest].add(old_digest)
-    return {old: min(new) for old, new in outcomes.items() if len(new) == 1 and old not in new}
 
 
 def _old_version(
@@ -232,92 +217,94 @@ def _old_version(
     return PinnedVersion(Pin(ref.source, ref.skill or "", ref.rev.text), ref.source.address, digest, lambda: None)
 
 
-def _change(session: Session, old: PinnedVersion, tracked: Tracked, outcome: Outcome | SkillError) -> Change | None:
-    """Returns the change that an outcome means for a pin in a file, or None if the pin stays."""
-    if isinstance(outcome, SkillError):
-        raise outcome
-    if isinstance(outcome, Gone | Relocated):
-        raise _left_error(old, tracked, outcome)
-    # A script gets only the skill's files, so no other reason concerns it.
-    if not isinstance(outcome, Moved) or outcome.reason not in ("content", "commit-gone"):
-        return None
-    new = PinnedVersion.of(outcome.latest)._replace(follows=tracked.follows.ref.rev)
-    return _with_direction(session, Change(outcome.latest.name, old, new, session.settings.limits, outcome.reason), old)
+class _OldPin:
+    """A pin in a file: what it follows, and the change that an outcome means for it."""
 
+    def __init__(self, session: Session, old: PinnedVersion, comment: Comment | None, allow_hidden_text: bool) -> None:
+        self._limits = session.limits
+        self._old = old
+        self._start = old.pin.start
+        self._opened = session.open(self._start.source)
+        self._is_git = self._start.source.kind == "git"
+        follows = Request(old.pin.following(self._followed(comment)), allow_hidden_text=allow_hidden_text)
+        skill = old.fetch()  # A pin that does not fetch cannot be kept, and takes whatever is there.
+        self.tracked = Tracked(slug(skill.name), old, follows) if skill else Tracked("", None, follows)
 
-def _left_error(old: PinnedVersion, tracked: Tracked, outcome: Gone | Relocated) -> SkillError:
-    choices = []
-    hint = "Take the pin out, unless you want the old skill that it still gives."
-    if isinstance(outcome, Relocated):
-        choices = [format_reference(old.pin.start.source.address, path, outcome.rev) for path in outcome.paths]
-        commands = " or ".join(command_hint("fetch", choice, "--print", "pin") for choice in choices)
-        hint = f"It seems to have moved. For its new pin, run {commands}."
-    message = f"{tracked.name} is no longer at {tracked.follows.ref.text}."
-    return SkillError(Code.NOT_FOUND, message, hint, choices=choices)
+    def change(self, outcome: Outcome) -> Change | None:
+        """Returns None if the pin stays."""
+        if isinstance(outcome, Gone | Relocated):
+            raise self._left_error(outcome)
+        # A script gets only the skill's files, so no other reason concerns it.
+        if not isinstance(outcome, Moved) or outcome.reason not in ("content", "commit-gone"):
+            return None
+        name = outcome.latest.name
+        new = PinnedVersion.of(outcome.latest)._replace(follows=self.tracked.follows.ref.rev)
+        if self._is_git and not new.follows:
+            self._require_default_branch(name, new.pin)
+        if not self._is_git or self._opened.is_offline:
+            return Change(name, self._old, new, self._limits, outcome.reason)
+        old = self._old._replace(tag=self._release.tag if self._release else None)
+        return Change(name, old, new, self._limits, outcome.reason, bool(new.follows) and self._is_later_than(new))
 
+    @cached_property
+    def _release(self) -> Release | None:
+        return None if self._opened.is_offline else release_at(self._opened, self._start.path, self._start.revision)
 
-def _followed(session: Session, pin: Pin, comment: Comment | None) -> Revision | None:
-    """Returns what the comment names, or else the newest release if the pin is of one. None is the source's default."""
-    if pin.source.kind != "git":
-        return None
-    opened = session.open(pin.source)
-    if comment and (comment.is_certain or opened.has_ref(comment.rev)):
-        return Revision.parse(comment.rev)
-    release = None if opened.is_offline else release_at(opened, pin.path, pin.revision)
-    if comment and is_range(Revision.of(comment.rev)):  # It may be about another program, so it must fit the pin.
-        fits = is_in_range(release.tag, comment.rev) if release else has_release(opened, pin.path, comment.rev)
-        if fits:
+    def _followed(self, comment: Comment | None) -> Revision | None:
+        """Returns what the comment names, or else the newest release if the pin is of one. None is the default."""
+        if not self._is_git:
+            return None
+        opened = self._opened
+        if comment and (comment.is_certain or opened.has_ref(comment.rev)):
             return Revision.parse(comment.rev)
-    return Revision.of(TAGS + opened.releases().successor(release).tag) if release else None
+        release = self._release
+        if comment and is_range(Revision.of(comment.rev)):  # It may be about another program, so it must fit the pin.
+            rev = comment.rev
+            fits = is_in_range(release.tag, rev) if release else has_release(opened, self._start.path, rev)
+            if fits:
+                return Revision.parse(rev)
+        return Revision.of(TAGS + opened.releases().successor(release).tag) if release else None
 
+    def _left_error(self, outcome: Gone | Relocated) -> SkillError:
+        choices = []
+        hint = "Take the pin out, unless you want the old skill that it still gives."
+        if isinstance(outcome, Relocated):
+            choices = [format_reference(self._start.source.address, path, outcome.rev) for path in outcome.paths]
+            commands = " or ".join(command_hint("fetch", choice, "--print", "pin") for choice in choices)
+            hint = f"It seems to have moved. For its new pin, run {commands}."
+        message = f"{self.tracked.name} is no longer at {self.tracked.follows.ref.text}."
+        return SkillError(Code.NOT_FOUND, message, hint, choices=choices)
 
-def _with_direction(session: Session, change: Change, old: PinnedVersion) -> Change:
-    """Adds to a change which release it leaves, and whether it goes back. Raises if its branch was a wrong guess."""
-    new = change.version
-    pin = old.pin.start
-    if pin.source.kind != "git":
-        return change
-    if session.open(pin.source).is_offline:
-        if new.follows:
-            return change
-        message = f"Offline, we cannot tell whether the pin of {change.name} follows releases or the default branch."
-        raise SkillError(Code.CACHE_MISS, message, "Say what to follow with --rev.")
-    if not new.follows and change.old_skill and _is_on_another_branch(session, old.pin, new.pin):
-        message = f"The pin of {change.name} is not from the default branch, so moving it there could undo changes."
-        hint = "Put `# branch: NAME` after the pin to say what it follows."
-        raise SkillError(Code.AMBIGUOUS, message, hint)
-    release = release_at(session.open(pin.source), pin.path, pin.revision)
-    is_back = bool(new.follows) and _is_downgrade(session, pin, release, new)
-    return replace(change, old=old._replace(tag=release.tag if release else None), is_downgrade=is_back)
+    def _require_default_branch(self, name: str, new: Pin) -> None:
+        """Raises if the pin may not be from the default branch, which has `new`. Too long a history passes."""
+        if self._opened.is_offline:
+            message = f"Offline, we cannot tell whether the pin of {name} follows releases or the default branch."
+            raise SkillError(Code.CACHE_MISS, message, "Say what to follow with --rev.")
+        old = self._old.pin
+        if not self.tracked.old or old.route or old.source.identity != new.source.identity:
+            return
+        with suppress(LimitExceeded):
+            if not self._opened.is_ancestor(old.revision, new.revision) and self._opened.is_reachable(old.revision):
+                message = f"The pin of {name} is not from the default branch, so moving it there could undo changes."
+                raise SkillError(Code.AMBIGUOUS, message, "Put `# branch: NAME` after the pin to say what it follows.")
 
-
-def _is_on_another_branch(session: Session, old: Pin, new: Pin) -> bool:
-    """Whether only other branches and tags than that of `new` lead to `old`. Too long a history counts as no."""
-    if old.route or old.source.identity != new.source.identity:
-        return False
-    opened = session.open(old.source)
-    try:
-        if opened.is_ancestor(old.revision, new.revision):
+    def _is_later_than(self, new: PinnedVersion) -> bool:
+        """Whether moving to `new` is a downgrade: by their releases, or else by their history."""
+        release = Release.of(new.tag) if new.tag else None
+        if self._release and release and self._release.series == release.series:
+            return self._release.is_after(release)
+        opened = self._opened
+        commit = new.pin.start.revision
+        newer = newer_release(opened, new.tag) if new.tag else None
+        marks = [commit, opened.refs()[TAGS + newer.tag]] if newer else [commit]
+        try:
+            if opened.is_ancestor(self._start.revision, commit):
+                return False
+            return any(opened.is_ancestor(mark, self._start.revision) for mark in marks)
+        except SkillError as error:
+            if error.code not in (
+                Code.LIMIT_EXCEEDED,
+                Code.REVISION_NOT_FOUND,
+            ):  # Too long a history, or a lost commit.
+                raise
             return False
-        return opened.is_reachable(old.revision)
-    except LimitExceeded:
-        return False
-
-
-def _is_downgrade(session: Session, old: Pin, old_release: Release | None, new: PinnedVersion) -> bool:
-    """Whether `new` is an earlier version than `old`: by their releases, or else by their history."""
-    release = Release.of(new.tag) if new.tag else None
-    if old_release and release and old_release.series == release.series:
-        return old_release.is_after(release)
-    opened = session.open(old.source)
-    commit = new.pin.start.revision
-    newer = newer_release(opened, new.tag) if new.tag else None
-    marks = [commit, opened.refs()[TAGS + newer.tag]] if newer else [commit]
-    try:
-        if opened.is_ancestor(old.revision, commit):
-            return False
-        return any(opened.is_ancestor(mark, old.revision) for mark in marks)
-    except SkillError as error:
-        if error.code not in (Code.LIMIT_EXCEEDED, Code.REVISION_NOT_FOUND):  # Too long a history, or a lost commit.
-            raise
-        return False

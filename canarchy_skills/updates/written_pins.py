@@ -84,6 +84,11 @@ class WrittenPin(NamedTuple):
     digest: Span | None
     """The value of that option, if it is written out."""
 
+    @property
+    def address(self) -> str:
+        """Its text without the revision."""
+        return self.span.text.rpartition("@")[0]
+
 
 class PinScan(NamedTuple):
     """The pins and digests that a file has."""

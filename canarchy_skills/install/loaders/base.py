@@ -92,7 +92,7 @@ class SkillFile(NamedTuple):
         return text_in(self.fields.get("description"))
 
 
-class Found(NamedTuple):
+class FoundFiles(NamedTuple):
     files: list[Path]
     skipped: list[Skipped]
 
@@ -142,9 +142,9 @@ class Disk:
         has_bom = data.startswith(b"\xef\xbb\xbf")
         return SkillFile(name, parsed.values, f"\ufeff{text}" if has_bom else text, is_strict)
 
-    def _search(self, top: Path, *, depth: int) -> Found:
+    def _search(self, top: Path, *, depth: int) -> FoundFiles:
         """Finds each `SKILL.md` in the folders under `top`, through links. Only at depth 1 do dot folders count."""
-        found = Found([], [])
+        found = FoundFiles([], [])
         seen = {os.path.realpath(top)}
         level = [str(top)]
         for distance in range(depth + 1):
@@ -169,7 +169,7 @@ def _children(folder: str) -> list[os.DirEntry[str]]:
     return []
 
 
-def _note_entry(folder: Path, children: Sequence[os.DirEntry[str]], found: Found, *, may_be_meant: bool) -> None:
+def _note_entry(folder: Path, children: Sequence[os.DirEntry[str]], found: FoundFiles, *, may_be_meant: bool) -> None:
     """Adds a folder's `SKILL.md` to `found`. A `skill.md` counts as skipped on a case-sensitive disk."""
     names = [child.name for child in children if child.name.lower() == ENTRY.lower()]
     if names and os.path.isfile(folder / ENTRY):
