@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
+from canarchy_skills.discovery.finder import Selected
 from canarchy_skills.discovery.tree import FileSet, Tree
 from canarchy_skills.discovery.verification import verify_files
 from canarchy_skills.formats import contents
@@ -60,7 +61,7 @@ class FileChecker:
         found = list(problems(self._tree, package, selection))
         if not any(problem.code for problem in found):
             # So that nothing passes here and then fails to be fetched.
-            verify_files(self._tree, package, selection, LIVE)
+            verify_files(Selected(package, self._tree, selection), LIVE)
         return found
 
     def _key(self, package: Package, selection: FileSet) -> Hashable | None:

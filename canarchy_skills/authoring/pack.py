@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from canarchy_skills.authoring import file_checks
 from canarchy_skills.authoring.local_source import LocalSource, open_local_source
-from canarchy_skills.discovery.finder import valid
+from canarchy_skills.discovery.finder import Selected, valid
 from canarchy_skills.discovery.tree import FileSet, Tree
 from canarchy_skills.discovery.verification import verify_files
 from canarchy_skills.disk.archives import write_zip
@@ -112,11 +112,9 @@ def _read(source: LocalSource, package: Package, warn: Warn) -> _Upload:
     """Returns the skill's files once they are checked, without secret files or any archive that `pack` wrote before."""
     tree = source.discovery.tree
     selection = _without_secrets(tree, package, tree.select(package.layout, package.name), warn)
-    listing = verify_files(tree, package, selection, LIVE).files
+    listing = verify_files(Selected(package, tree, selection), LIVE).files
     problems = file_checks.problems(tree, package, selection)
-    warnings = _warnings(problem.at(source.display_path(problem.path)) for problem in problems)
-    for warning in (*package.warnings, *warnings):
-        warn(warning)
+    _report((problem.at(source.display_path(problem.path)) for problem in problems), warn, package.warnings)
 
     files = {}
     for path, entry in selection.files.items():
@@ -128,12 +126,13 @@ def _read(source: LocalSource, package: Package, warn: Warn) -> _Upload:
     return _Upload(package.name, files, frozenset(file.path for file in listing if file.executable))
 
 
-def _warnings(found: Iterable[Problem]) -> list[str]:
-    """Returns the text of each warning, or raises the errors if there are any."""
+def _report(found: Iterable[Problem], warn: Warn, earlier: Sequence[str] = ()) -> None:
+    """Raises the errors if there are any, and otherwise gives the `earlier` warnings and then these."""
     problems = list(found)
     if faults := [problem.fault() for problem in problems if problem.code]:
         raise SkillError.of(faults)
-    return [problem.text for problem in problems]
+    for warning in (*earlier, *(problem.text for problem in problems)):
+        warn(warning)
 
 
 def _without_secrets(tree: Tree, package: Package, selection: FileSet, warn: Warn) -> FileSet:
@@ -172,8 +171,7 @@ def _for_claude(package: Package, original: _Upload, limits: Limits, warn: Warn)
         warn(f"The packed {ENTRY} has the name {name}, since a name must be its folder's.")
     parsed = agent_skill.read(entry, limits)
     problems = [*agent_skill.strictly(parsed), *agent_skill.published_rules(parsed, None)]
-    for warning in _warnings(problem.at(ENTRY) for problem in problems):
-        warn(warning)
+    _report((problem.at(ENTRY) for problem in problems), warn)
     for key in sorted(agent_skill.DOCUMENTED & parsed.values.keys()):
         warn(f"{ENTRY}:{parsed.lines.get(key, 1)}: {key} is for other agents, and an upload to Claude may refuse it.")
     return _without_stale_manifest(package, upload._replace(name=name, files={**upload.files, ENTRY: entry}), warn)

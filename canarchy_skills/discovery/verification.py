@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from canarchy_skills.cache.records import PinRecord
+from canarchy_skills.discovery.finder import Selected
 from canarchy_skills.discovery.packages import Discovery
-from canarchy_skills.discovery.tree import FileSet, Tree
 from canarchy_skills.formats import contents
 from canarchy_skills.model.digest import File, digest
 from canarchy_skills.model.errors import Code, Fault, InvalidPackage, LimitExceeded
@@ -17,13 +17,9 @@ from canarchy_skills.model.revision import DIGEST_PREFIX
 from canarchy_skills.security import hidden_text
 
 
-def verify_files(
-    tree: Tree, package: Package, selection: FileSet, snapshot_id: str, added: Mapping[str, bytes] = {}
-) -> PinRecord:
-    """Reads, hashes and checks each of a skill's files, and returns the record of its pin.
-
-    `added` has the files that are not in the tree.
-    """
+def verify_files(selected: Selected, snapshot_id: str) -> PinRecord:
+    """Reads, hashes and checks each of a package's files, and returns the record of its pin."""
+    package, tree, selection, added = selected
     files = []
     hidden_lines = []
     faults = []
@@ -31,7 +27,7 @@ def verify_files(
     total_bytes = 0
     for path in sorted({*selection.files, *added}):
         entry = selection.files.get(path)
-        data = tree.read(entry, f"{path} in {package.name}") if entry else added[path]
+        data = selected.read(path)
         total_bytes += len(data)
         tree.limits.check("skill_bytes", total_bytes, package.name)
         file = File.of(path, data, entry is not None and entry.kind == "executable")

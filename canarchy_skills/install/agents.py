@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from canarchy_skills.disk.files import absolute
-from canarchy_skills.model.errors import did_you_mean
+from canarchy_skills.model.errors import Code, Problem, did_you_mean
 from canarchy_skills.model.paths import follow, is_safe
 
 
@@ -202,34 +202,25 @@ def build_folders(name: str) -> list[str]:
     return [own, AGENTS[name].project_folder or SHARED]
 
 
-def agent_problem(name: str, is_global: bool) -> str | None:
+def agent_problem(name: str, is_global: bool) -> Problem | None:
     """Returns why skills cannot be installed for this agent, given by its `usual_name`, or None if they can."""
     if is_folder(name):
         return _folder_problem(name, is_global)
     if name not in AGENTS:
-        return f"{name} is not a known agent"
+        nearest = did_you_mean(name.partition("-")[0], AGENTS)
+        example = "~/.tool/skills" if is_global else "./tools/skills"
+        hint = f"{nearest}The agents are {', '.join(AGENTS)}. For another, name its folder, such as {example}."
+        return Problem(Code.CONFIG_INVALID, f"{name} is not a known agent", hint)
     if AGENTS[name].project_folder is None and not is_global:
-        return f"{name} reads only global skills"
+        return Problem(Code.CONFIG_INVALID, f"{name} reads only global skills", "Use it with --global.")
     return None
 
 
-def _folder_problem(name: str, is_global: bool) -> str | None:
-    if is_global:
-        return None if _is_full_path(name) else f"{name} is a relative path, which global skills cannot have"
-    if not name.startswith("./") or not is_safe(name.removeprefix("./")):
-        return f"{name} is not a folder among the project's own files"
+def _folder_problem(name: str, is_global: bool) -> Problem | None:
+    if is_global and not _is_full_path(name):
+        hint = "Give its whole path, such as ~/.tool/skills."
+        return Problem(Code.CONFIG_INVALID, f"{name} is a relative path, which global skills cannot have", hint)
+    if not is_global and not (name.startswith("./") and is_safe(name.removeprefix("./"))):
+        hint = "In a project, name a folder below its root and outside .git, such as ./tools/skills."
+        return Problem(Code.UNSAFE, f"{name} is not a folder among the project's own files", hint)
     return None
-
-
-def agent_hint(name: str, is_global: bool) -> str:
-    """Returns the hint that goes with `agent_problem`."""
-    if is_folder(name) and is_global:
-        return "Give its whole path, such as ~/.tool/skills."
-    if is_folder(name):
-        return "In a project, name a folder below its root and outside .git, such as ./tools/skills."
-    if name in AGENTS:
-        return "Use it with --global."
-    first_word = name.partition("-")[0]
-    known = f"The agents are {', '.join(AGENTS)}."
-    example = "~/.tool/skills" if is_global else "./tools/skills"
-    return f"{did_you_mean(first_word, AGENTS)}{known} For another, name its folder, such as {example}."

@@ -50,7 +50,7 @@ _STAGING = "staging.json"
 _SWAPPING = "swapping.json"
 _DONE = "done.json"
 
-Snapshot = Mapping[str, tuple[int, int] | str]
+FileStamps = Mapping[str, tuple[int, int] | str]
 """Each file's size and time of modification, and each link's target, by path."""
 
 
@@ -58,7 +58,7 @@ class Swap(NamedTuple):
     """A folder to install, replace or remove."""
 
     path: Path
-    found: Snapshot
+    found: FileStamps
     """What was there when the swap was planned, less what is carried."""
     backup: Path | None
     carried: Mapping[str, Path]
@@ -95,7 +95,7 @@ class _Move(NamedTuple):
     """Releases up to 0.2.0 left this out where it was empty."""
 
 
-def snapshot(path: Path, carried: Collection[str]) -> Snapshot:
+def snapshot(path: Path, carried: Collection[str]) -> FileStamps:
     """Returns what a swap of `path` would destroy. Moving it, even to another disk, does not change the result."""
     if not os.path.lexists(path):
         return {}

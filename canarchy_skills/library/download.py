@@ -87,7 +87,7 @@ def _verify(selected: Selected, target: _Target) -> Obtained:
     files = selected.selection.files
     backend.load(files.values(), 1)
     [checked] = check_declared_hashes(discovery, [selected.package])
-    record = verify_files(selected.tree, valid(checked), selected.selection, location.snapshot_id, selected.added)
+    record = verify_files(selected._replace(package=valid(checked)), location.snapshot_id)
     if selected.tree is not discovery.tree:
         revision = discovery.tree.snapshot.commit or f"{DIGEST_PREFIX}{record.sha256}"
         record = record._replace(source_ref=discovery.tree.address, revision=revision)

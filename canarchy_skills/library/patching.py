@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from canarchy_skills.cache.records import PinRecord
-from canarchy_skills.discovery.finder import valid
+from canarchy_skills.discovery.finder import Selected, valid
 from canarchy_skills.discovery.packages import Discovery
 from canarchy_skills.discovery.tree import FileSet, Tree
 from canarchy_skills.discovery.verification import verify_files
@@ -61,7 +61,7 @@ def checked(session: Session, original: Fetched, patch: Patch, *, allow_hidden_t
     manifest = original.package.manifest
     try:
         package = _described(tree, original.package, is_same_manifest=files.get(manifest) == before[manifest])
-        record = verify_files(tree, package, FileSet(backend.entries, {}, []), "")
+        record = verify_files(Selected(package, tree, FileSet(backend.entries, {}, [])), "")
     except SkillError as error:
         raise error.amended(f"With {patch.path}: {error.message}") from None
     if record.hidden_text and not allow_hidden_text:

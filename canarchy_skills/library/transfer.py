@@ -351,7 +351,7 @@ def _read_scope(session: Session, scope: SourceScope, snapshot_id: str, *, every
     tree.backend.load([entry for selected in own for entry in selected.selection.files.values()])
     for selected in own:
         with _skipping_invalid_skill():
-            verify_files(tree, selected.package, selected.selection, snapshot_id, selected.added)
+            verify_files(selected, snapshot_id)
 
 
 @contextmanager

@@ -210,11 +210,6 @@ class Package(NamedTuple):
         return self.kind.is_container and "mcp" in self.metadata
 
     @property
-    def summary(self) -> str:
-        """The description for a listing."""
-        return str(self.metadata["summary"])
-
-    @property
     def license(self) -> str | None:
         """The licence that its manifest declares, at the top level or under `metadata`, as one line."""
         for fields in (self.metadata, self.metadata.get("metadata")):

@@ -122,8 +122,8 @@ def _in_source_field(entry: MarketplaceEntry) -> Iterator[Problem]:
 
 def _in_files(plugin: ListedPlugin, selected: Selected) -> Iterator[Problem]:
     """Reads the plugin as `add` does. Yields errors for hidden text, LFS pointers and emptiness, and raises others."""
-    package, tree, selection, added = selected
-    record = verify_files(tree, package, selection, LIVE, added)
+    package, tree, _, added = selected
+    record = verify_files(selected, LIVE)
     for file in record.files:
         for problem in refusals(package, file, selected.read(file.path), tree.limits):
             yield _at_definition(plugin, problem) if file.path in added else problem.at(package.in_source(file.path))

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
 from canarchy_skills.disk.files import absolute
-from canarchy_skills.install.agents import agent_hint, agent_problem, every_agent, is_folder, usual_name
+from canarchy_skills.install.agents import agent_problem, every_agent, is_folder, usual_name
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.paths import base, slug
@@ -35,7 +35,7 @@ def agents_meant(workspace: Workspace, words: Iterable[str]) -> list[str]:
             agents.append(usual_name(typed))
     for agent in agents:
         if problem := agent_problem(agent, workspace.is_global):
-            raise SkillError(Code.INVALID_ARGUMENTS, f"{problem}.", agent_hint(agent, workspace.is_global))
+            raise SkillError(Code.INVALID_ARGUMENTS, f"{problem.message}.", problem.hint)
     return agents
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from canarchy_skills.disk.files import read_if_there
 from canarchy_skills.disk.toml import Table, TomlFile
-from canarchy_skills.install.agents import agent_hint, agent_problem, default_agents, is_folder, usual_name
+from canarchy_skills.install.agents import agent_problem, default_agents, usual_name
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import base, is_safe, slug
 from canarchy_skills.project.files.follows import Follow, covering, read_line
@@ -267,8 +267,7 @@ def _read_agents(table: Table, is_global: bool) -> tuple[str, ...] | None:
     agents = tuple(map(usual_name, table.texts("agents")))
     for agent in agents:
         if problem := agent_problem(agent, is_global):
-            code = Code.UNSAFE if is_folder(agent) and not is_global else Code.CONFIG_INVALID
-            raise table.invalid(problem, "agents", hint=agent_hint(agent, is_global), code=code)
+            raise table.invalid(problem.message, "agents", hint=problem.hint, code=problem.code or Code.CONFIG_INVALID)
     return agents
 
 
