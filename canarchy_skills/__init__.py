@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from canarchy_skills.context import Loaded as Loaded
     from canarchy_skills.library import Library as Library
     from canarchy_skills.library.fetched import Fetched as Fetched
-    from canarchy_skills.library.provider_config import ProviderInfo as ProviderInfo
+    from canarchy_skills.library.provider import ProviderInfo as ProviderInfo
     from canarchy_skills.library.refresh import Refresh as Refresh
     from canarchy_skills.library.search import Search as Search
     from canarchy_skills.library.search import SearchResult as SearchResult
@@ -41,7 +41,7 @@ _EXPORTS = {
     "canarchy_skills.context": ["Context", "Loaded"],
     "canarchy_skills.library": ["Library"],
     "canarchy_skills.library.fetched": ["Fetched"],
-    "canarchy_skills.library.provider_config": ["ProviderInfo"],
+    "canarchy_skills.library.provider": ["ProviderInfo"],
     "canarchy_skills.library.refresh": ["Refresh"],
     "canarchy_skills.library.search": ["Search", "SearchResult"],
     "canarchy_skills.library.show": ["Shown"],

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _APPLICATION = "canarchy-skills"
 _VERSION = 1
 FEATURED = "featured"
+FEATURED_SOURCE = "builtin:featured"
 PYGPT_CATALOG = "https://raw.githubusercontent.com/szczyglis-dev/py-gpt-addons/HEAD/skills.json"
 
 
@@ -94,18 +95,11 @@ class Settings(NamedTuple):
         return any(provider.active and provider.name != "starter" for provider in self.providers.values())
 
     @property
-    def searches_featured(self) -> bool:
-        """Whether a search that names no provider covers the featured repositories."""
-        return not self.has_own_providers if self.featured is None else self.featured
-
-    @property
-    def offers_featured(self) -> bool:
-        """Whether the featured repositories are listed and suggested, as they are until the user switches them off."""
-        return self.featured is not False and self.means_featured(FEATURED)
-
-    def means_featured(self, name: str | None) -> bool:
-        """Whether a name means the featured repositories. A provider that the config gives that name keeps it."""
-        return (name or "").lower() == FEATURED and FEATURED not in self.providers
+    def searchable(self) -> Mapping[str, ProviderSetting]:
+        """The providers and then `featured`, through which no name is looked up. A provider of that name hides it."""
+        is_on = not self.has_own_providers if self.featured is None else self.featured
+        featured = ProviderSetting(FEATURED, FEATURED_SOURCE, active=is_on, disabled=self.featured is False)
+        return {**self.providers, FEATURED: self.providers.get(FEATURED, featured)}
 
     def with_featured(self, is_on: bool) -> Self:
         """Writes to the config whether a search covers the featured repositories."""

@@ -38,7 +38,7 @@ def complete_installed(ctx: click.Context, parameter: click.Parameter, typed: st
 
 
 def complete_provider(ctx: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:
-    return _matching(ctx, typed, lambda run: list(dict.fromkeys([*run.library.settings.providers, "featured"])))
+    return _matching(ctx, typed, lambda run: list(run.library.settings.searchable))
 
 
 def complete_agent(ctx: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
     from canarchy_skills.library.copies import Copier
     from canarchy_skills.library.maintenance import CacheCheck, CacheListing, Pruned
-    from canarchy_skills.library.provider_config import ProviderInfo
+    from canarchy_skills.library.provider import ProviderInfo
     from canarchy_skills.library.refresh import Refresh
     from canarchy_skills.library.search import Search
     from canarchy_skills.library.show import Shown
@@ -222,7 +222,7 @@ class Library:
         from canarchy_skills.library import provider_config
 
         with self.session() as session:
-            return provider_config.remove(session, name)
+            return provider_config.provider_for(session.settings, name).remove(session)
 
     def refresh(self, provider: str | None = None, *, activate: bool = True) -> Refresh:
         """Moves the active providers, or one, to what their sources have now. See the result's `faults`.

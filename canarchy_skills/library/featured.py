@@ -14,14 +14,24 @@ from pathlib import Path
 from typing import NamedTuple
 
 from canarchy_skills.cache.records import FeaturedRecord
-from canarchy_skills.config import FEATURED
+from canarchy_skills.config import FEATURED, FEATURED_SOURCE
 from canarchy_skills.library.location import SourceScope
+from canarchy_skills.library.provider import Contents, ProviderInfo, Refreshed
 from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex
-from canarchy_skills.model.errors import Code, HostThrottled, HostTimeout, HttpStatusError, SkillError, disk_errors
+from canarchy_skills.model.errors import (
+    Code,
+    Fault,
+    HostThrottled,
+    HostTimeout,
+    HttpStatusError,
+    SkillError,
+    disk_errors,
+)
 from canarchy_skills.model.protocols import Progress
 from canarchy_skills.model.source import Source
 from canarchy_skills.net.errors import cache_miss_error
+from canarchy_skills.search.rows import Summary
 
 _MINUTE = 60
 _HOUR = 60 * _MINUTE
@@ -40,14 +50,65 @@ class FeaturedIndex(SourceIndex):
         return self.scope.source.address.removeprefix("github:")
 
 
-class Featured(NamedTuple):
+class Featured:
+    """The `Provider` of the featured repositories."""
+
+    name = FEATURED
+
+    def indexes(self, session: Session, *, is_named: bool) -> Sequence[SourceIndex]:
+        opened = _open(session)
+        if is_named:
+            opened.require_any(session)
+        if opened.problem:
+            advice = "" if opened.indexes else " `skills provider remove featured` leaves them out for good."
+            session.warn(opened.problem + advice)
+        return opened.indexes
+
+    def can_be_stale(self, session: Session) -> bool:
+        return bool(_skill_count(session))  # Until a search has indexed it, there is nothing to refresh.
+
+    def refresh(self, session: Session) -> tuple[Refreshed, Sequence[Fault]]:
+        """Its skills are named as OWNER/REPO:NAME. Their publishers' faults are not the user's, and are left out."""
+        with session.nested(offline=True) as offline:
+            before = _open(offline).contents()
+        now = _open(session, refresh=True)
+        now.require_any(session)
+        if now.problem:
+            session.warn(now.problem)
+        return Refreshed.between(before, now.contents(), FEATURED, None, Summary(_skill_count(session))), ()
+
+    def describe(self, session: Session) -> ProviderInfo:
+        is_active = session.settings.searchable[FEATURED].active
+        count = _skill_count(session) or None
+        is_refused = not _allowed(session)
+        return ProviderInfo(FEATURED, True, is_active, FEATURED, FEATURED_SOURCE, None, None, count, is_refused)
+
+    def add(self, session: Session, source: str | None, rev: str | None) -> ProviderInfo:
+        if source or rev:
+            hint = "Choose another name, as in `skills provider add team OWNER/REPO`."
+            raise SkillError(Code.INVALID_ARGUMENTS, "featured is built in, and takes no source or revision.", hint)
+        if problem := _open(session).problem:
+            session.warn(problem)
+        return self._switch(session, is_on=True)
+
+    def remove(self, session: Session) -> ProviderInfo:
+        return self._switch(session, is_on=False)
+
+    def _switch(self, session: Session, *, is_on: bool) -> ProviderInfo:
+        session.reconfigure(lambda settings: settings.with_featured(is_on))
+        if session.settings.featured != is_on:
+            session.warn("That has no effect while CANARCHY_SKILLS_FEATURED is set.")
+        return self.describe(session)
+
+
+class _Opened(NamedTuple):
     """The indexes that can be searched, in the order of the list."""
 
     indexes: Sequence[FeaturedIndex]
     problem: str
     """Says that some repositories are missing or out of date, and why. It is empty if none is."""
 
-    def contents(self) -> dict[str, set[str]]:
+    def contents(self) -> Contents:
         """Returns the distinct contents under each OWNER/REPO:NAME."""
         return {f"{index.prefix}:{name}": own for index in self.indexes for name, own in index.db.contents().items()}
 
@@ -67,14 +128,13 @@ def repositories() -> list[Source]:
     return [Source("git", f"github:{line}") for line in map(str.strip, lines) if line and not line.startswith("#")]
 
 
-def skill_count(session: Session) -> int | None:
-    """Returns how many skills were indexed, or None if no repository has been. No host is contacted."""
+def _skill_count(session: Session) -> int:
+    """Returns how many skills were indexed. No host is contacted."""
     records = session.cache.featured.get(FEATURED) or {}
-    indexed = [records.get(source.address, _NEVER_READ) for source in _allowed(session)]
-    return sum(record.skill_count for record in indexed) or None
+    return sum(records.get(source.address, _NEVER_READ).skill_count for source in _allowed(session))
 
 
-def open_featured(outer: Session, *, refresh: bool = False) -> Featured:
+def _open(outer: Session, *, refresh: bool = False) -> _Opened:
     """Opens the index of each repository, if allowed, and rebuilds those that are due or, to `refresh`, all."""
     limits = outer.limits._replace(
         connect_seconds=min(outer.limits.connect_seconds, _SILENCE_SECONDS),
@@ -94,7 +154,7 @@ def open_featured(outer: Session, *, refresh: bool = False) -> Featured:
         due = [source for source in due if source not in indexes]
     if session.settings.offline:
         reasons = ["We are offline." for source in due if refresh or _is_unindexed(records[source])]
-        return Featured(list(indexes.values()), _problem(reasons, len(records), "refreshed" if refresh else "searched"))
+        return _Opened(list(indexes.values()), _problem(reasons, len(records), "refreshed" if refresh else "searched"))
 
     outcomes = _Download(session, due, outer.progress).run() if due else {}
     built = {source: outcome for source, outcome in outcomes.items() if isinstance(outcome, FeaturedIndex)}
@@ -110,7 +170,7 @@ def open_featured(outer: Session, *, refresh: bool = False) -> Featured:
     missing = [record.problem for record in records.values() if _is_unindexed(record)]
     outdated = [records[source].problem for source in outcomes if records[source].problem]
     problem = _problem(missing, len(records), "searched") or _problem(outdated, len(records), "refreshed")
-    return Featured([indexes[source] for source in records if source in indexes], problem)
+    return _Opened([indexes[source] for source in records if source in indexes], problem)
 
 
 def _allowed(session: Session) -> list[Source]:

@@ -9,6 +9,7 @@ import os
 from contextlib import suppress
 from itertools import product
 
+from canarchy_skills.config import FEATURED
 from canarchy_skills.library import named_providers
 from canarchy_skills.library.location import (
     AnyLocation,
@@ -127,7 +128,7 @@ def _only_index_with(session: Session, ref: Reference) -> SourceIndex:
             raise error.amended(message)
     nearest = did_you_mean(name, (known for index in indexes for known in index.db.names()))
     advice = named_providers.more_providers_advice(session) or "`skills search WORD` looks through descriptions too."
-    if settings.searches_featured:
+    if settings.searchable[FEATURED].active:
         advice = f"{command_hint('search', name)} looks in the featured repositories too, and gives a reference to use."
     advice += named_providers.age_advice(session, indexes)
     error = SkillError(Code.NOT_FOUND, f"No active provider has a skill named {name}.", nearest + advice)

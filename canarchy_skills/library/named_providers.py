@@ -23,14 +23,13 @@ from canarchy_skills.references.reference import PROVIDER_NAME, Reference, parse
 
 def provider_named(settings: Settings, name: str, advice: str = "") -> ProviderSetting:
     """Returns the provider with this name. `advice` replaces the usual hint for an unknown one."""
-    if settings.means_featured(name):
+    if provider := settings.providers.get(name.lower()):
+        return provider
+    if name.lower() == FEATURED:
         hint = "Use the reference that `skills search --provider featured` gives, which is OWNER/REPO:SKILL."
         raise SkillError(Code.PROVIDER_NOT_FOUND, "featured is only for searching.", hint)
-    if name.lower() not in settings.providers:
-        nearest = did_you_mean(name, [*settings.providers, FEATURED])
-        hint = nearest + (advice or f"`skills provider add {name} SOURCE` adds one.")
-        raise SkillError(Code.PROVIDER_NOT_FOUND, f"There is no provider {name}.", hint)
-    return settings.providers[name.lower()]
+    hint = did_you_mean(name, settings.searchable) + (advice or f"`skills provider add {name} SOURCE` adds one.")
+    raise SkillError(Code.PROVIDER_NOT_FOUND, f"There is no provider {name}.", hint)
 
 
 def active_providers(settings: Settings) -> list[ProviderSetting]:
@@ -50,18 +49,6 @@ def refusals(session: Session) -> dict[str, SkillError]:
     return errors
 
 
-def usable_providers(session: Session) -> list[ProviderSetting]:
-    """Returns the active providers that the policy allows, and warns of the others."""
-    refused = refusals(session)
-    usable = []
-    for provider in active_providers(session.settings):
-        if provider.name in refused:
-            session.warn(f"The provider {provider.name} is left out. {refused[provider.name].message}")
-        else:
-            usable.append(provider)
-    return usable
-
-
 def configured_source(settings: Settings, provider: ProviderSetting) -> Reference | None:
     """Returns the reference to a provider's source, or None if what the config says is not one."""
     try:
@@ -69,18 +56,6 @@ def configured_source(settings: Settings, provider: ProviderSetting) -> Referenc
     except SkillError:
         return None
     return ref if ref.source else None
-
-
-def unindexed(session: Session, providers: Sequence[ProviderSetting]) -> list[str]:
-    """Names the providers that were never refreshed. Only one for each source, so that threads share none."""
-    by_source = {}
-    for provider in providers:
-        ref = configured_source(session.settings, provider)
-        if not ref or not ref.source or ref.source.kind == "folder" or ref.tail:
-            continue
-        if not session.cache.refreshed.get(scope_of(session, ref).key):
-            by_source[ref.source] = provider.name
-    return list(by_source.values())
 
 
 def scope_of(session: Session, ref: Reference, provider: str | None = None) -> SourceScope:

@@ -1,12 +1,15 @@
-"""`provider list`, `provider add` and `provider remove`: describes the providers, and saves them in the config."""
+"""Says which `Provider` a name stands for, and is that of one source, which it saves in the config."""
 
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
 
 from canarchy_skills.config import FEATURED, PRESETS, ProviderSetting, Settings
-from canarchy_skills.library import featured
+from canarchy_skills.library.featured import Featured
 from canarchy_skills.library.location import SourceScope
 from canarchy_skills.library.named_providers import (
     active_providers,
@@ -14,71 +17,172 @@ from canarchy_skills.library.named_providers import (
     current_index,
     last_refreshed,
     provider_named,
+    provider_or_source,
     provider_scope,
+    record_refresh,
+    refusals,
     scope_of,
 )
+from canarchy_skills.library.provider import Contents, Provider, ProviderInfo, Refreshed
 from canarchy_skills.library.session import Session
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.library.source_index import SourceIndex
+from canarchy_skills.model.errors import Code, Fault, SkillError, with_detail
 from canarchy_skills.model.revision import is_commit_id
+from canarchy_skills.model.warnings import KindedWarning
 from canarchy_skills.model.wording import command_hint, counted
 from canarchy_skills.references.reference import PROVIDER_NAME, Reference, format_reference, parse
+from canarchy_skills.search.index import Index
 
 RESERVED_NAMES = ("starter", "builtin")
 
 
-@dataclass(frozen=True)
-class ProviderInfo:
-    """A `registered` provider answers to its name. An `active` one is also searched by default."""
-
-    name: str
-    registered: bool
-    active: bool
-    kind: str
-    source_ref: str
-    rev: str | None
-    revision: str | None
-    skill_count: int | None
-    is_refused: bool = False
-    """Whether the policy refuses its source. If so it is never searched, even when it is active."""
+def provider_for(settings: Settings, name: str) -> Provider:
+    """Returns what a name stands for. To `search` and `cache refresh`, the name may be any source."""
+    is_featured = name.lower() == FEATURED and FEATURED not in settings.providers
+    return Featured() if is_featured else OneSource(name)
 
 
-def describe(session: Session, provider: ProviderSetting) -> ProviderInfo:
-    """Describes a provider from the config and the cache. No host is contacted."""
-    ref = configured_source(session.settings, provider)
-    if not ref or not ref.source:  # Its text is not shown, because it may hide a password.
-        return ProviderInfo(provider.name, False, provider.active, "invalid", "", None, None, None)
-    record = None
-    if not ref.tail:
-        record = session.cache.refreshed.get(scope_of(session, ref).key)
-    skill_count = record.skill_count if record else None
-    if provider.name == "starter":
-        skill_count = last_refreshed(session, provider).db.summary().skill_count
-    commit = None
-    if record and ref.source.kind == "git" and is_commit_id(record.snapshot_id):
-        commit = record.snapshot_id
-    return ProviderInfo(
-        name=provider.name,
-        registered=True,
-        active=provider.active,
-        kind=ref.source.kind,
-        source_ref=_without_revision(ref),
-        rev=ref.rev.text if ref.rev else None,
-        revision=commit,
-        skill_count=skill_count,
-        is_refused=session.policy.refusal(ref.source) is not None,
-    )
+def searched_providers(session: Session) -> list[Provider]:
+    """Returns the active providers that the policy allows, and warns of the others."""
+    refused = refusals(session)
+    providers = []
+    for name, setting in session.settings.searchable.items():
+        if setting.active and name in refused:
+            session.warn(f"The provider {name} is left out. {refused[name].message}")
+        elif setting.active:
+            providers.append(provider_for(session.settings, name))
+    return providers
 
 
 def describe_all(session: Session) -> list[ProviderInfo]:
-    providers = [describe(session, provider) for provider in session.settings.providers.values()]
-    return [*providers, _describe_featured(session)] if session.settings.offers_featured else providers
+    """Describes every provider, and `featured` unless it is switched off."""
+    settings = session.settings
+    names = [
+        name for name, setting in settings.searchable.items() if name in settings.providers or not setting.disabled
+    ]
+    return [provider_for(settings, name).describe(session) for name in names]
 
 
-def _describe_featured(session: Session) -> ProviderInfo:
-    is_refused = all(map(session.policy.refusal, featured.repositories()))
-    is_active = session.settings.searches_featured
-    count = featured.skill_count(session)
-    return ProviderInfo(FEATURED, True, is_active, FEATURED, f"builtin:{FEATURED}", None, None, count, is_refused)
+def add(session: Session, name: str, source: str | None, rev: str | None) -> ProviderInfo:
+    """Without a source, `name` is a known provider to activate, or else is the source, and gets a name from that."""
+    if not source and re.search(r"[/\\:.]", name):
+        source = name
+        name = _name_for(session.settings, scope_of(session, parse(source, rev=rev)))
+    return provider_for(session.settings, name).add(session, source, rev)
+
+
+class OneSource:
+    """The `Provider` of one source, which the config names or which is given in place of a name."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def indexes(self, session: Session, *, is_named: bool) -> Sequence[SourceIndex]:
+        index = provider_or_source(session, self.name)
+        _ = index.db  # Opening it may build it, which may fail.
+        return [index]
+
+    def can_be_stale(self, session: Session) -> bool:
+        return self.name != "starter"
+
+    def refresh(self, session: Session) -> tuple[Refreshed, Sequence[Fault]]:
+        if re.fullmatch(PROVIDER_NAME, self.name):
+            scope = provider_scope(session, provider_named(session.settings, self.name))
+        else:
+            scope = scope_of(session, parse(self.name))
+        previous = session.cache.refreshed.get(scope.key)
+        before = _contents_of(session.cache.indexes / previous.index_name) if previous else {}
+        index = current_index(session, scope)
+        if not scope.provider:  # So that the next refresh of this source can say what is new.
+            record_refresh(session.cache, index)
+        after = index.db.contents()
+        if previous and previous.index_name == index.path.name:  # Nothing changed, even if the file had to be rebuilt.
+            before = after
+        summary = index.db.summary()
+        for warning in summary.warnings:
+            session.warn(KindedWarning(f"{index.label}: {warning}", index.not_indexed))
+        refreshed = Refreshed.between(before, after, index.label, index.commit, summary)
+        return refreshed, with_detail(summary.faults, provider=index.label)
+
+    def describe(self, session: Session) -> ProviderInfo:
+        provider = session.settings.providers[self.name.lower()]
+        ref = configured_source(session.settings, provider)
+        if not ref or not ref.source:  # Its text is not shown, because it may hide a password.
+            return ProviderInfo(provider.name, False, provider.active, "invalid", "", None, None, None)
+        record = None
+        if not ref.tail:
+            record = session.cache.refreshed.get(scope_of(session, ref).key)
+        skill_count = record.skill_count if record else None
+        if provider.name == "starter":
+            skill_count = last_refreshed(session, provider).db.summary().skill_count
+        commit = None
+        if record and ref.source.kind == "git" and is_commit_id(record.snapshot_id):
+            commit = record.snapshot_id
+        return ProviderInfo(
+            name=provider.name,
+            registered=True,
+            active=provider.active,
+            kind=ref.source.kind,
+            source_ref=_without_revision(ref),
+            rev=ref.rev.text if ref.rev else None,
+            revision=commit,
+            skill_count=skill_count,
+            is_refused=session.policy.refusal(ref.source) is not None,
+        )
+
+    def add(self, session: Session, source: str | None, rev: str | None) -> ProviderInfo:
+        name = self.name.lower()
+        if not re.fullmatch(PROVIDER_NAME, name) or name in RESERVED_NAMES:
+            hint = "A name has two or more letters, digits, - or _, as in `skills provider add team OWNER/REPO`."
+            raise SkillError(Code.INVALID_ARGUMENTS, f"{name} cannot be a provider's name.", hint)
+        if source:
+            scope = scope_of(session, parse(source, rev=rev), name)
+        else:
+            known = provider_named(session.settings, name)
+            scope = provider_scope(session, known._replace(rev=rev or known.rev))
+        provider = setting_for(scope)
+        existing = session.settings.providers.get(name)
+        if source and existing and (existing.active or name not in PRESETS):  # A preset cannot be removed to make room.
+            hint = f"Choose another name, or run `skills provider remove {name}` first."
+            check_name_is_free(session.settings, provider, hint)
+
+        index = current_index(session, scope)
+        summary = index.db.summary()
+        if summary.broken:
+            broken = counted(len(summary.broken), "skill")
+            session.warn(f"{broken} could not be indexed. `skills cache refresh --provider {name} --json` says why.")
+        elif not summary.skill_count and not index.db.rows():  # A marketplace may list only remote plugins.
+            session.warn(f"{scope.key} contains no skill.")
+        if scope.source.typed_url:
+            session.warn("The address was saved without its secret. Later, use ~/.netrc or a Git credential helper.")
+        activate(session, provider)
+        return self.describe(session)
+
+    def remove(self, session: Session) -> ProviderInfo:
+        """A preset stays known, and becomes inactive."""
+        provider = provider_named(session.settings, self.name, "`skills provider list` shows them.")
+        if provider.name == "starter":
+            raise SkillError(Code.INVALID_ARGUMENTS, "starter is built in.", "It cannot be removed.")
+        if provider._replace(disabled=False) == PRESETS.get(provider.name):
+            message = f"{provider.name} is not active, so there is nothing to remove."
+            hint = "It is a preset, which stays listed, and is contacted only when you name it."
+            raise SkillError(Code.PROVIDER_NOT_FOUND, message, hint)
+        info = self.describe(session)
+        session.reconfigure(lambda settings: settings.without_provider(provider.name))
+        remaining = session.settings.providers.get(provider.name)
+        is_still_active = remaining is not None and remaining.active
+        if is_still_active:
+            session.warn(f"{provider.name} stays active while a CANARCHY_SKILLS_GITHUB_ variable is set.")
+        return replace(info, registered=provider.name in PRESETS, active=is_still_active)
+
+
+def _contents_of(index_file: Path) -> Contents:
+    """Returns what an earlier index has, or nothing if it is gone."""
+    index = Index.open(index_file)
+    if not index:
+        return {}
+    with closing(index):
+        return index.contents()
 
 
 def _without_revision(ref: Reference) -> str:
@@ -88,49 +192,11 @@ def _without_revision(ref: Reference) -> str:
     return ref.text
 
 
-def add(session: Session, name: str, source: str | None, rev: str | None) -> ProviderInfo:
-    """Indexes a source, and then saves it in the config under `name`.
-
-    Without a source, `name` is a known provider to activate, or else is the source, and gets a name from its address.
-    """
-    if session.settings.means_featured(name) and not source and not rev:
-        return _add_featured(session)
-    if not source and re.search(r"[/\\:.]", name):
-        source = name
-        name = _name_for(session.settings, scope_of(session, parse(source, rev=rev)))
-    name = name.lower()
-    if not re.fullmatch(PROVIDER_NAME, name) or name in RESERVED_NAMES or session.settings.means_featured(name):
-        hint = "A name has two or more letters, digits, - or _, as in `skills provider add team OWNER/REPO`."
-        raise SkillError(Code.INVALID_ARGUMENTS, f"{name} cannot be a provider's name.", hint)
-    if source:
-        scope = scope_of(session, parse(source, rev=rev), name)
-    else:
-        known = provider_named(session.settings, name)
-        scope = provider_scope(session, known._replace(rev=rev or known.rev))
-    provider = setting_for(scope)
-    existing = session.settings.providers.get(name)
-    if source and existing and (existing.active or name not in PRESETS):  # A preset cannot be removed to make room.
-        hint = f"Choose another name, or run `skills provider remove {name}` first."
-        check_name_is_free(session.settings, provider, hint)
-
-    index = current_index(session, scope)
-    summary = index.db.summary()
-    if summary.broken:
-        broken = counted(len(summary.broken), "skill")
-        session.warn(f"{broken} could not be indexed. `skills cache refresh --provider {name} --json` says why.")
-    elif not summary.skill_count and not index.db.rows():  # A marketplace may list only remote plugins.
-        session.warn(f"{scope.key} contains no skill.")
-    if scope.source.typed_url:
-        session.warn("The address was saved without its secret. Later, use ~/.netrc or a Git credential helper.")
-    activate(session, provider)
-    return describe(session, session.settings.providers[name])
-
-
 def activate(session: Session, provider: ProviderSetting, *, switch_on: bool = True) -> None:
     """Saves a provider in the config, and warns if that ends the searching of the featured repositories."""
-    searched_featured = session.settings.searches_featured
+    before = session.settings.searchable[FEATURED]
     session.reconfigure(lambda settings: settings.with_provider(provider, switch_on=switch_on))
-    if searched_featured and not session.settings.searches_featured:
+    if before.active and not session.settings.searchable[FEATURED].active:
         session.warn(
             "A search now covers your providers in place of featured. `skills provider add featured` keeps it."
         )
@@ -157,20 +223,6 @@ def _name_for(settings: Settings, scope: SourceScope) -> str:
     raise SkillError(Code.INVALID_ARGUMENTS, f"No free name can be made from {wanted}.", hint)
 
 
-def _add_featured(session: Session) -> ProviderInfo:
-    problem = featured.open_featured(session).problem
-    if problem:
-        session.warn(problem)
-    return _switch_featured(session, is_on=True)
-
-
-def _switch_featured(session: Session, *, is_on: bool) -> ProviderInfo:
-    session.reconfigure(lambda settings: settings.with_featured(is_on))
-    if session.settings.featured != is_on:
-        session.warn("That has no effect while CANARCHY_SKILLS_FEATURED is set.")
-    return _describe_featured(session)
-
-
 def setting_for(scope: SourceScope) -> ProviderSetting:
     """Returns the config entry of an active provider for this scope."""
     source = format_reference(scope.source.address, scope.folder)
@@ -187,23 +239,3 @@ def check_name_is_free(settings: Settings, provider: ProviderSetting, hint: str)
     if source != provider.source:
         message = f"The provider {provider.name} is {source} already, not {provider.source}."
         raise SkillError(Code.CONFLICT, message, hint)
-
-
-def remove(session: Session, name: str) -> ProviderInfo:
-    """Takes a provider out of the config. A preset stays known, and becomes inactive."""
-    if session.settings.means_featured(name):
-        return _switch_featured(session, is_on=False)
-    provider = provider_named(session.settings, name, "`skills provider list` shows them.")
-    if provider.name == "starter":
-        raise SkillError(Code.INVALID_ARGUMENTS, "starter is built in.", "It cannot be removed.")
-    if provider._replace(disabled=False) == PRESETS.get(provider.name):
-        message = f"{provider.name} is not active, so there is nothing to remove."
-        hint = "It is a preset, which stays listed, and is contacted only when you name it."
-        raise SkillError(Code.PROVIDER_NOT_FOUND, message, hint)
-    info = describe(session, provider)
-    session.reconfigure(lambda settings: settings.without_provider(provider.name))
-    remaining = session.settings.providers.get(provider.name)
-    is_still_active = remaining is not None and remaining.active
-    if is_still_active:
-        session.warn(f"{provider.name} stays active while a CANARCHY_SKILLS_GITHUB_ variable is set.")
-    return replace(info, registered=provider.name in PRESETS, active=is_still_active)

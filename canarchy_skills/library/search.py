@@ -9,8 +9,12 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from canarchy_skills.library import featured, named_providers
+from canarchy_skills.config import FEATURED
+from canarchy_skills.library import named_providers
+from canarchy_skills.library.featured import FeaturedIndex
 from canarchy_skills.library.lookup import is_denied_entry
+from canarchy_skills.library.provider import Provider
+from canarchy_skills.library.provider_config import provider_for, searched_providers
 from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, Fault, SkillError
@@ -79,6 +83,8 @@ def search(
     allowed = (match for match in ranking.matches if not _is_denied(session.policy, indexes, match))
     results = _first(_results(indexes, allowed), limit, count_copies)
 
+    featured = session.settings.searchable[FEATURED]
+    is_featured_searched = provider.lower() == FEATURED if provider else featured.active
     for warning in ranking.warnings:
         session.warn(warning)
     question = f"Did you mean {_shortened(ranking.suggestion)}?" if ranking.suggestion else ""
@@ -86,70 +92,62 @@ def search(
         session.warn(f"{_no_match_message(query, tags)} {question}".rstrip())
         for reason in dict.fromkeys(reason for index in indexes for reason in _reasons_for_no_match(index, query)):
             session.warn(reason)
-        if not _covers_featured(session, provider) and session.settings.offers_featured:
+        if not (featured.disabled or is_featured_searched):
             session.warn("`--provider featured` searches the skills of well-known publishers.")
     elif question:
         session.warn(question)
-    if not provider and not session.settings.searches_featured:
-        advice = named_providers.more_providers_advice(session)
-        if advice:
-            session.warn(advice)
+    if not provider and not featured.active and (advice := named_providers.more_providers_advice(session)):
+        session.warn(advice)
     return Search(query, len(results), limit, results, faults)
 
 
 def searched_indexes(session: Session, provider: str | None = None) -> tuple[list[SourceIndex], list[Fault]]:
-    """Returns the open indexes that a search covers, and the faults of any provider that cannot be read.
-
-    They are those of `provider`, or else the active providers' and then, if it is searched, those of `featured`.
-    """
-    indexes, faults = _own_indexes(session, provider)
-    if _covers_featured(session, provider):
-        opened = featured.open_featured(session)
-        if provider:
-            opened.require_any(session)
-        if opened.problem:
-            advice = "" if opened.indexes else " `skills provider remove featured` leaves them out for good."
-            session.warn(opened.problem + advice)
-        own = {index.scope.key for index in indexes}
-        indexes += [index for index in opened.indexes if index.scope.key not in own]
+    """Returns the open indexes of `provider` or of the active providers, and the faults of any that cannot be read."""
+    if provider:
+        return list(provider_for(session.settings, provider).indexes(session, is_named=True)), []
+    providers = searched_providers(session)
+    new = _never_indexed(session, providers)
+    tasks = [partial(_try_opening, session, one) for one in new]
+    built = dict(zip(new, session.run_parallel(list(tasks)), strict=True)) if new else {}
+    indexes: list[SourceIndex] = []
+    faults: list[Fault] = []
+    for one in providers:
+        outcome = built.get(one) or _try_opening(session, one)
+        if isinstance(outcome, SkillError):
+            faults += outcome.faults
+            continue
+        searched = {index.scope.key for index in indexes}
+        indexes += [index for index in outcome if _is_own(index) or index.scope.key not in searched]
     return indexes, faults
 
 
-def _covers_featured(session: Session, provider: str | None) -> bool:
-    return session.settings.means_featured(provider) if provider else session.settings.searches_featured
+def _never_indexed(session: Session, providers: Sequence[Provider]) -> list[Provider]:
+    """Returns the providers to index in parallel. There is only one for each source, so that threads share none."""
+    by_source = {}
+    for provider in providers:
+        setting = session.settings.providers.get(provider.name)
+        ref = named_providers.configured_source(session.settings, setting) if setting else None
+        if not ref or not ref.source or ref.source.kind == "folder" or ref.tail:
+            continue
+        if not session.cache.refreshed.get(named_providers.scope_of(session, ref).key):
+            by_source[ref.source] = provider
+    return list(by_source.values())
 
 
-def _own_indexes(session: Session, provider: str | None) -> tuple[list[SourceIndex], list[Fault]]:
-    """Returns the indexes that are not featured ones. Those that must be built first are built in parallel."""
-    if session.settings.means_featured(provider):
-        return [], []
-    if provider:
-        return [_opened(session, provider)], []
-    providers = named_providers.usable_providers(session)
-    new = named_providers.unindexed(session, providers)
-    tasks = [partial(_try_opening, session, name) for name in new]
-    built = dict(zip(new, session.run_parallel(list(tasks)), strict=True)) if new else {}
-    outcomes = [built.get(setting.name) or _try_opening(session, setting.name) for setting in providers]
-    faults = [fault for outcome in outcomes if isinstance(outcome, SkillError) for fault in outcome.faults]
-    return [outcome for outcome in outcomes if isinstance(outcome, SourceIndex)], faults
-
-
-def _opened(session: Session, name: str) -> SourceIndex:
-    index = named_providers.provider_or_source(session, name)
-    _ = index.db  # Opening it may build it, which may fail.
-    return index
-
-
-def _try_opening(session: Session, name: str) -> SourceIndex | SkillError:
+def _try_opening(session: Session, provider: Provider) -> Sequence[SourceIndex] | SkillError:
     try:
-        return _opened(session, name)
+        return provider.indexes(session, is_named=False)
     except SkillError as error:
         return error
 
 
+def _is_own(index: SourceIndex) -> bool:
+    return not isinstance(index, FeaturedIndex)
+
+
 def _ranked(query: str, indexes: list[SourceIndex], among: list[Match] | None) -> Ranking:
     tables = [index.db.words() for index in indexes]
-    own_count = sum(not isinstance(index, featured.FeaturedIndex) for index in indexes)
+    own_count = sum(map(_is_own, indexes))
     ranking = rank(query, tables, among, preferred=own_count)
     publishers = [index.prefix or "" for index in indexes]
     return ranking._replace(matches=arranged(ranking.matches, tables, publishers, own_count))

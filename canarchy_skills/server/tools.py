@@ -15,7 +15,7 @@ from canarchy_skills.context import DEFAULT_BUDGET, Context, Loaded, Read
 from canarchy_skills.context.assembly import Assembled
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.maintenance import CacheListing
-from canarchy_skills.library.provider_config import ProviderInfo
+from canarchy_skills.library.provider import ProviderInfo
 from canarchy_skills.library.refresh import Refresh
 from canarchy_skills.library.search import Search
 from canarchy_skills.model.envelope import envelope, plain

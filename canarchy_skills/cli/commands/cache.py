@@ -19,7 +19,7 @@ from canarchy_skills.model.wording import counted, size
 
 if TYPE_CHECKING:
     from canarchy_skills.library.fetch import Request
-    from canarchy_skills.library.refresh import Refreshed
+    from canarchy_skills.library.provider import Refreshed
     from canarchy_skills.library.transfer import Transfer
 
 

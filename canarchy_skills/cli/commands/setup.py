@@ -15,7 +15,7 @@ from canarchy_skills.model.wording import counted
 from canarchy_skills.references.reference import format_reference
 
 if TYPE_CHECKING:
-    from canarchy_skills.library.provider_config import ProviderInfo
+    from canarchy_skills.library.provider import ProviderInfo
 
 # Bash cuts words at `:`, which click's own script does not allow for, and `team:pdf` has one.
 _BASH = r"""_skills_completion() {

@@ -88,7 +88,8 @@ def trace(
     leads = [Lead(folder, ref, is_recorded=True) for folder, ref in folders.items() if ref]
     leads += _namesakes(session, [folder for folder, ref in folders.items() if not ref], provider=None)
     results = _origins_among(session, leads, allow_hidden_text)
-    if session.settings.offers_featured and not session.settings.searches_featured:
+    setting = session.settings.searchable[FEATURED]
+    if not setting.active and not setting.disabled:
         featured = _namesakes(session, [folder for folder in folders if folder not in results], FEATURED)
         results |= _origins_among(session, featured, allow_hidden_text)
         leads += featured
