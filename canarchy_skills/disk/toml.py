@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from tomlkit import TOMLDocument
 
 T = TypeVar("T")
-Key = str | int
+TomlKey = str | int
 """A number stands for that one of the file's `[[tables]]`, from 0."""
 
 _KINDS: dict[type, str] = {
@@ -83,7 +83,7 @@ class TomlFile:
             hint = f"This release of skills reads up to version {newest}. Upgrade it."
             raise self.invalid(f"version {self.values['version']} is not supported", "version", hint=hint)
 
-    def invalid(self, problem: str, *keys: Key, hint: str = "", code: str = Code.CONFIG_INVALID) -> SkillError:
+    def invalid(self, problem: str, *keys: TomlKey, hint: str = "", code: str = Code.CONFIG_INVALID) -> SkillError:
         """Returns an error at the line where `keys`, each inside the one before, are written."""
         position = 0
         starts_a_line = True  # As the keys of the file, and those of its [[tables]], do.
@@ -135,7 +135,7 @@ class Table(NamedTuple):
 
     file: TomlFile
     values: Mapping[str, Any]
-    keys: tuple[Key, ...] = ()
+    keys: tuple[TomlKey, ...] = ()
     """Those that lead to it from the top of the file."""
 
     def get(self, key: str, default: T) -> T:
@@ -173,7 +173,7 @@ class Table(NamedTuple):
                 raise self.invalid(f"{key} is not a known key", key, hint=hint)
         return self
 
-    def invalid(self, problem: str, *keys: Key, hint: str = "", code: str = Code.CONFIG_INVALID) -> SkillError:
+    def invalid(self, problem: str, *keys: TomlKey, hint: str = "", code: str = Code.CONFIG_INVALID) -> SkillError:
         """Returns an error at the line of `keys` in this table, or else at that of the table."""
         return self.file.invalid(problem, *self.keys, *keys, hint=hint, code=code)
 

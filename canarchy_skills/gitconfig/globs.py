@@ -6,7 +6,7 @@ dulwich's own matcher is not used, because its time grows exponentially with the
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
+from collections.abc import Callable
 
 from dulwich.wildmatch import MalformedPattern, translate
 
@@ -14,15 +14,8 @@ from dulwich.wildmatch import MalformedPattern, translate
 _TOKEN = re.compile(rb"(?s)\\.|\[[!^]?\]?(?:\[:\w+:\]|\\.|[^\]])*+\]?|.")
 _NOTHING = b"(?!)"
 
-
-class Glob(NamedTuple):
-    """A compiled pattern."""
-
-    regex: re.Pattern[bytes]
-
-    def matches(self, path: bytes) -> bool:
-        """Whether the pattern matches all of `path`, whose names are joined by `/`."""
-        return self.regex.fullmatch(path + b"/") is not None
+Glob = Callable[[bytes], bool]
+"""Says whether a pattern matches all of a path, whose names are joined by `/`."""
 
 
 def compile_glob(pattern: bytes, ignore_case: bool = False) -> Glob:
@@ -31,7 +24,8 @@ def compile_glob(pattern: bytes, ignore_case: bool = False) -> Glob:
         regex = _regex(pattern)
     except MalformedPattern:
         regex = _NOTHING
-    return Glob(re.compile(regex, re.IGNORECASE if ignore_case else 0))
+    compiled = re.compile(regex, re.IGNORECASE if ignore_case else 0)
+    return lambda path: compiled.fullmatch(path + b"/") is not None
 
 
 def _regex(pattern: bytes) -> bytes:

@@ -43,11 +43,11 @@ def read_config(work_tree: WorkTree | None) -> Config:
     """The system's, the user's, the repository's and the environment's settings."""
     git_dirs = _git_dir_paths(work_tree) if work_tree else []
     branch = work_tree.branch() if work_tree else None
-    settings = _Reader(git_dirs, branch, []).read(work_tree)
+    settings = _ConfigReader(git_dirs, branch, []).read(work_tree)
     if any(setting.key.startswith("includeif.hasconfig:") for setting in settings):
         # That condition also sees the remotes that come after it, so it takes a second pass.
         urls = [setting.value or "" for setting in settings if re.fullmatch(r"remote\..+\.url", setting.key)]
-        settings = _Reader(git_dirs, branch, urls).read(work_tree)
+        settings = _ConfigReader(git_dirs, branch, urls).read(work_tree)
     return Config(settings)
 
 
@@ -64,7 +64,7 @@ def read_users_config(folder: Path, remote_urls: Sequence[str]) -> Config:
         work_tree = find_work_tree(real_folder)
         if work_tree:
             git_dirs += _git_dir_paths(work_tree)
-    return Config(_Reader(git_dirs, None, remote_urls).read(None))
+    return Config(_ConfigReader(git_dirs, None, remote_urls).read(None))
 
 
 def default_remote_url(repository: Path) -> str | None:
@@ -77,7 +77,7 @@ def default_remote_url(repository: Path) -> str | None:
     return url
 
 
-class _Reader:
+class _ConfigReader:
     """One pass over the files, which counts what it has read. It is given what `includeIf` asks about."""
 
     def __init__(self, git_dirs: Sequence[Path], branch: str | None, remote_urls: Sequence[str]) -> None:
@@ -138,15 +138,15 @@ class _Reader:
         kind, _, pattern = condition.partition(":")
         if kind == "hasconfig" and pattern.startswith("remote.*.url:"):
             glob = compile_glob(os.fsencode(pattern.removeprefix("remote.*.url:")))
-            return any(glob.matches(url) for url in self._remote_urls)
+            return any(map(glob, self._remote_urls))
         if pattern.endswith("/") or (kind != "onbranch" and not pattern):
             pattern += "**"
         if kind == "onbranch":
-            branch = self._branch
-            return branch is not None and compile_glob(os.fsencode(pattern)).matches(os.fsencode(branch))
+            glob = compile_glob(os.fsencode(pattern))
+            return self._branch is not None and glob(os.fsencode(self._branch))
         if kind in ("gitdir", "gitdir/i"):
             glob = compile_glob(os.fsencode(_whole_pattern(pattern, file)), ignore_case=kind == "gitdir/i")
-            return any(glob.matches(os.fsencode(path.as_posix())) for path in self._git_dirs)
+            return any(glob(os.fsencode(path.as_posix())) for path in self._git_dirs)
         return False
 
 

@@ -73,10 +73,7 @@ class Config(NamedTuple):
         raise SkillError(Code.CONFIG_INVALID, message, "Set it to true or false.")
 
     def _last(self, key: str) -> Setting | None:
-        for setting in reversed(self.settings):
-            if setting.key == key:
-                return setting
-        return None
+        return next((setting for setting in reversed(self.settings) if setting.key == key), None)
 
 
 def is_false(value: str | None) -> bool:

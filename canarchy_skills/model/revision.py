@@ -14,7 +14,7 @@ _RANGE = (
     r"|\*|v?\d+(?:\.\d+)?(?:\.[xX*]){1,2}"
 )
 
-Kind = Literal["named", "range", "short-id", "commit", "digest"]
+RevisionKind = Literal["named", "range", "short-id", "commit", "digest"]
 
 
 class Revision(NamedTuple):
@@ -23,7 +23,7 @@ class Revision(NamedTuple):
     A "short-id" may be a name as well, as the tag `2024` is, and so may the "range" `1.x`. Only the host can tell.
     """
 
-    kind: Kind
+    kind: RevisionKind
     text: str
 
     def __str__(self) -> str:

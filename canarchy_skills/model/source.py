@@ -7,7 +7,7 @@ from urllib.parse import SplitResult, unquote
 
 from canarchy_skills.model.address import GITHUB_ORIGIN, origin_of
 
-Kind = Literal["git", "folder", "archive", "catalog", "site"]
+SourceKind = Literal["git", "folder", "archive", "catalog", "site"]
 
 STARTER = "builtin:starter"
 ARCHIVES = (".zip", ".skill", ".tar", ".tgz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".tar.xz", ".md")
@@ -19,7 +19,7 @@ REPOSITORY = r"([A-Za-z0-9][\w-]*/[\w.-]+?)(?:\.git)*"
 class Source(NamedTuple):
     """Where skills come from. `address` is the `source_ref`: it has no secret."""
 
-    kind: Kind
+    kind: SourceKind
     address: str
     typed_url: str = ""
     """The address with its credentials or token, where it was given one. It goes to that host alone."""
@@ -64,7 +64,7 @@ def on_disk(path: str) -> Source:
     return Source(_kind_on_disk(path), escape(path))
 
 
-def _kind_on_disk(path: str) -> Kind:
+def _kind_on_disk(path: str) -> SourceKind:
     if os.path.isdir(path):
         is_bare_repository = all(os.path.exists(os.path.join(path, name)) for name in ("HEAD", "objects", "refs"))
         return "git" if is_bare_repository else "folder"

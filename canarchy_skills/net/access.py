@@ -60,25 +60,25 @@ class Access:
         self.settings = http_settings(config, url)
         self._origins = origins
         self._shared = shared
-        self._all_logins: list[Login] = []
+        self._all_auths: list[OriginAuth] = []
         trust = origins.trust_in(url, config) if self.is_git else origins.default
         if self.is_git and trust is Trust.SCOPED:
             origins.record_indirect(url)
         self._start(trust)
 
-    def login_at(self, url: httpx.URL) -> Login | None:
-        """Returns the login for `url`, or None at an origin that gets no credentials."""
+    def auth_at(self, url: httpx.URL) -> OriginAuth | None:
+        """Returns the authentication for `url`, or None at an origin that gets no credentials."""
         if _origin(url) in self._moved:
             return self._moved[_origin(url)]
-        return self.login if _may_share_secrets(self.url, url) else None
+        return self.auth if _may_share_secrets(self.url, url) else None
 
     def headers(self, url: httpx.URL, first_url: httpx.URL, given: Mapping[str, str]) -> httpx.Headers:
         """Returns the headers that `url` may see. The caller's `given` ones were meant for `first_url`."""
         headers = httpx.Headers()
         if cookies := cookies_for(self.settings_at(url), url):
             headers.update(encoded_headers([("Cookie", "; ".join(cookies))]))
-        if login := self.login_at(url):
-            headers.update(encoded_headers(login.headers()))
+        if auth := self.auth_at(url):
+            headers.update(encoded_headers(auth.headers()))
         if not _may_share_secrets(first_url, url):
             given = {name: value for name, value in given.items() if name.lower() in _PUBLIC_HEADERS}
         headers.update(given)
@@ -87,7 +87,7 @@ class Access:
     def route(self, url: httpx.URL) -> Route:
         """Returns the proxy and the certificates for a connection to `url`."""
         settings = self.settings_at(url)
-        is_anonymous = self.login.trust is Trust.ANONYMOUS
+        is_anonymous = self.auth.trust is Trust.ANONYMOUS
         certificates = tls.for_host(settings) if url.scheme == "https" else None
         if certificates and is_anonymous:
             certificates = certificates._replace(client_certificate="", client_key="")
@@ -109,18 +109,18 @@ class Access:
             return
         moved = url.copy_with(userinfo=b"", path=url.path.removesuffix("/info/refs"), query=None)
         if _may_share_secrets(self.url, url):
-            if not self.login.is_authenticated:
+            if not self.auth.is_authenticated:
                 upgraded = moved.copy_with(userinfo=self.url.userinfo)
-                self._moved[_origin(url)] = self._new_login(upgraded, self.login.trust)
+                self._moved[_origin(url)] = self._new_auth(upgraded, self.auth.trust)
         elif self.is_git and url.path.endswith("/info/refs"):
-            self._moved[_origin(url)] = self._new_login(moved, self._origins.default)
+            self._moved[_origin(url)] = self._new_auth(moved, self._origins.default)
 
     def withholds_from(self, url: httpx.URL) -> bool:
         """Whether the user has credentials that `url` would get if the repository's origin were trusted."""
-        if self.login.trust is Trust.FULL or not self.is_git or not _may_share_secrets(self.url, url):
+        if self.auth.trust is Trust.FULL or not self.is_git or not _may_share_secrets(self.url, url):
             return False
         all_headers = _extra_headers(http_settings(self.config, str(self.url)))
-        return all_headers != self.login.extra_headers or bool(askpass_program(self.config))
+        return all_headers != self.auth.extra_headers or bool(askpass_program(self.config))
 
     def ask_for_trust(self, url: httpx.URL) -> bool:
         """Asks the user to trust the source's origin, if `url` would then get more. Returns whether they agreed."""
@@ -131,31 +131,31 @@ class Access:
 
     def share_credential(self) -> None:
         """Lets later sources at the same origin use this one's credential."""
-        if self.login.credential:
-            self._shared[credential_origin(str(self.url))] = self.login.credential
+        if self.auth.credential:
+            self._shared[credential_origin(str(self.url))] = self.auth.credential
 
     def redacted(self, text: str) -> str:
         """Returns a host's text without any secret that it may have been sent."""
         secrets = [value for _, value in self.url.params.multi_items()]
         secrets += [cookie.partition("=")[2] for cookie in cookies_for(self.settings, self.url)]
-        secrets += [secret for login in self._all_logins for secret in login.secrets()]
+        secrets += [secret for auth in self._all_auths for secret in auth.secrets()]
         for secret in sorted(secrets, key=len, reverse=True):
             if len(secret) >= _SHORTEST_SECRET:
                 text = text.replace(secret, "***")
         return text
 
     def _start(self, trust: Trust) -> None:
-        self.login = self._new_login(self.url, trust, self._shared.get(credential_origin(str(self.url))))
-        """The login at the source's own origin."""
-        self._moved: dict[str | None, Login] = {}
+        self.auth = self._new_auth(self.url, trust, self._shared.get(credential_origin(str(self.url))))
+        """The authentication at the source's own origin."""
+        self._moved: dict[str | None, OriginAuth] = {}
 
-    def _new_login(self, url: httpx.URL, trust: Trust, shared: Credential | None = None) -> Login:
-        login = Login(url, self.config, trust, shared, is_git=self.is_git)
-        self._all_logins.append(login)
-        return login
+    def _new_auth(self, url: httpx.URL, trust: Trust, shared: Credential | None = None) -> OriginAuth:
+        auth = OriginAuth(url, self.config, trust, shared, is_git=self.is_git)
+        self._all_auths.append(auth)
+        return auth
 
 
-class Login:
+class OriginAuth:
     """The credential that one origin is being sent, and which is tried next if it refuses. Any in `url` come first.
 
     As with Git, stored credentials are tried only once the host asks: a stale token then harms no public source.

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import time
+from collections.abc import Iterable, Iterator
+
 from canarchy_skills.model.limits import KIB, Limits
 from canarchy_skills.model.protocols import Progress
 from canarchy_skills.model.wording import size
@@ -19,15 +22,19 @@ class Meter:
         self._bytes_since_report = 0
         self._seconds_since_report = 0.0
 
-    def count(self, received: int, seconds: float) -> None:
-        """Notes that we waited `seconds` for `received` bytes."""
-        self._total += received
-        self._bytes_since_report += received
-        self._seconds_since_report += seconds
-        self._limits.check("source_bytes", self._total, f"The download from {self.address}")
-        if self._bytes_since_report >= KIB:
-            self._bytes_since_report = 0
-            self._seconds_since_report = 0.0
-            self._progress(f"Downloading {self.address} ({size(self._total)})")
-        elif self._seconds_since_report > self._limits.silence_seconds:
-            raise silence_error(self.address, self._limits)
+    def watch(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        """Yields `chunks`, counting each and the wait for it. The caller's time with a chunk does not count."""
+        waiting_since = time.monotonic()
+        for chunk in chunks:
+            self._total += len(chunk)
+            self._bytes_since_report += len(chunk)
+            self._seconds_since_report += time.monotonic() - waiting_since
+            self._limits.check("source_bytes", self._total, f"The download from {self.address}")
+            if self._bytes_since_report >= KIB:
+                self._bytes_since_report = 0
+                self._seconds_since_report = 0.0
+                self._progress(f"Downloading {self.address} ({size(self._total)})")
+            elif self._seconds_since_report > self._limits.silence_seconds:
+                raise silence_error(self.address, self._limits)
+            yield chunk
+            waiting_since = time.monotonic()

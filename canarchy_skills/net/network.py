@@ -106,7 +106,7 @@ class Network:
             client.download(url, file, check)
         except HttpStatusError as error:
             # GitHub gives a private release's files only to a browser's session, or through its API.
-            if error.status != 404 or not url.startswith("https://") or not client.access.login.has_tried_credentials:
+            if error.status != 404 or not url.startswith("https://") or not client.access.auth.has_tried_credentials:
                 raise
             self._download_through_api(source, asset, file, check)
         return url  # The redirects end at a signed address that soon expires, and has no neighbours.

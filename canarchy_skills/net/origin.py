@@ -44,7 +44,7 @@ class Response(NamedTuple):
     chunks: Iterator[bytes]
 
 
-class _Request(NamedTuple):
+class _HttpRequest(NamedTuple):
     """The arguments of `OriginClient.request`, which stay the same through its retries and redirects."""
 
     url: str
@@ -87,7 +87,7 @@ class OriginClient:
         A guess is a request that the host may not understand. It authenticates and waits if the host asks for that.
         Any other answer but a success, a redirect too, raises `WrongGuessError`.
         """
-        request = _Request(url, body, headers, is_guess)
+        request = _HttpRequest(url, body, headers, is_guess)
         tries = 0
         while True:
             tries += 1
@@ -135,23 +135,23 @@ class OriginClient:
         hint = f"It asks us to wait {error.retry_after:.0f} s. Try again then." if error.retry_after else ""
         if not isinstance(error, ThrottledError):
             return fetch_error(self._address, error, hint)
-        if not self.access.login.is_authenticated:
+        if not self.access.auth.is_authenticated:
             ways = how_to_authenticate(credential_origin(self.url))
             hint = f"{hint or 'Try again later.'} To be limited less, log in: {ways}."
         failure = fetch_error(self._address, error, hint)
         return HostThrottled(failure.message, failure.hint, error.retry_after)
 
-    def _attempt_past_throttling(self, request: _Request, consume: Callable[[Response], T]) -> T:
+    def _attempt_past_throttling(self, request: _HttpRequest, consume: Callable[[Response], T]) -> T:
         """Makes the request, and once more with credentials if the host limits anonymous ones."""
         try:
             return self._attempt(request, consume)
         except ThrottledError:
-            login = self.access.login_at(httpx.URL(request.url))
-            if not login or not login.authenticate():
+            auth = self.access.auth_at(httpx.URL(request.url))
+            if not auth or not auth.authenticate():
                 raise
         return self._attempt(request, consume)
 
-    def _attempt(self, request: _Request, consume: Callable[[Response], T]) -> T:
+    def _attempt(self, request: _HttpRequest, consume: Callable[[Response], T]) -> T:
         """Makes the request once, and turns httpx's errors into ours."""
         try:
             with closing(self._follow(request)) as response:
@@ -171,7 +171,7 @@ class OriginClient:
             proxy = self.access.route(error.request.url).proxy
             raise refusals.connection_error(error, self._address, proxy, self._limits) from None
 
-    def _status_error(self, request: _Request, response: httpx.Response) -> Exception:
+    def _status_error(self, request: _HttpRequest, response: httpx.Response) -> Exception:
         status = response.status_code
         explanation = self._explanation or self._explanation_in(response)
         proxy = self.access.route(response.url).proxy
@@ -182,14 +182,14 @@ class OriginClient:
             return ThrottledError(f"it is limiting anonymous downloads, and answered 401. {explanation}".strip())
         return error
 
-    def _is_known_public(self, request: _Request) -> bool:
+    def _is_known_public(self, request: _HttpRequest) -> bool:
         """Whether the host has shown the repository without credentials before this request."""
-        if self.access.login.trust is Trust.ANONYMOUS:
+        if self.access.auth.trust is Trust.ANONYMOUS:
             return self._has_answered
         follows_handshake = self.access.is_git and not request.is_guess and request.url.endswith("/git-upload-pack")
-        return follows_handshake and not self.access.login.has_tried_credentials
+        return follows_handshake and not self.access.auth.has_tried_credentials
 
-    def _follow(self, request: _Request) -> httpx.Response:
+    def _follow(self, request: _HttpRequest) -> httpx.Response:
         """Returns the last response, after following redirects and trying each credential that the host asks for."""
         url = httpx.URL(request.url)
         redirects = 0
@@ -198,12 +198,12 @@ class OriginClient:
             if request.is_guess and not refusals.is_answer_to_guess(response):
                 _discard(response)
                 raise WrongGuessError
-            login = self.access.login_at(url)
+            auth = self.access.auth_at(url)
             if response.has_redirect_location:
                 redirects += 1
                 url = self._redirect_target(url, response, redirects)
                 self.access.note_redirect(url)
-            elif not login or not login.try_again_after(response):
+            elif not auth or not auth.try_again_after(response):
                 break
             if response.status_code == 403 and not self._explanation:
                 self._explanation = self._explanation_in(response)
@@ -213,7 +213,7 @@ class OriginClient:
             return self._follow(request)
         return response
 
-    def _send(self, request: _Request, url: httpx.URL) -> httpx.Response:
+    def _send(self, request: _HttpRequest, url: httpx.URL) -> httpx.Response:
         """Sends a request to `url`, which is its own or one that it was redirected to."""
         target = url.copy_with(userinfo=b"")
         self._check_address(str(target.copy_with(query=None)))
@@ -248,13 +248,10 @@ class OriginClient:
         if _compressions(response) not in ([], ["gzip"]):
             raise fetch_error(self._address, "it sent an encoding that we did not ask for")
         inflated = 0
-        waiting_since = time.monotonic()
-        for chunk in response.iter_bytes():
+        for chunk in self._meter.watch(response.iter_bytes()):
             inflated += len(chunk)
             self._limits.check_inflation(inflated, response.num_bytes_downloaded, self._address)
-            self._meter.count(len(chunk), time.monotonic() - waiting_since)
             yield chunk
-            waiting_since = time.monotonic()
 
 
 def _compressions(response: httpx.Response) -> list[str]:

@@ -27,7 +27,7 @@ from canarchy_skills.providers.git.index import IndexEntry, read_index
 from canarchy_skills.providers.git.objects import BLOB, TREE, Object
 
 
-class Rule(NamedTuple):
+class IgnoreRule(NamedTuple):
     """One line of an ignore file."""
 
     base_length: int
@@ -42,7 +42,7 @@ class Rule(NamedTuple):
     def matches(self, path: bytes, is_folder: bool) -> bool:
         if self.only_folders and not is_folder:
             return False
-        return self.glob.matches(path[self.base_length :])
+        return self.glob(path[self.base_length :])
 
     def empties(self, folder: bytes) -> bool:
         """Whether it excludes what is in `folder`, whatever that is called."""
@@ -50,7 +50,7 @@ class Rule(NamedTuple):
         return self.excludes and self.takes_any_name and self.matches(folder + b"/\0", is_folder=True)
 
 
-def parse_rules(text: bytes, folder: bytes, ignore_case: bool) -> list[Rule]:
+def parse_rules(text: bytes, folder: bytes, ignore_case: bool) -> list[IgnoreRule]:
     """The rules in `text`, the strongest first. They count from `folder`, which is empty for the root."""
     base_length = len(folder) + 1 if folder else 0
     rules = []
@@ -61,7 +61,7 @@ def parse_rules(text: bytes, folder: bytes, ignore_case: bool) -> list[Rule]:
         if not pattern or line.startswith(b"#"):
             continue
         anchored = pattern.removeprefix(b"/") if b"/" in pattern else b"**/" + pattern
-        rule = Rule(
+        rule = IgnoreRule(
             base_length,
             compile_glob(anchored, ignore_case),
             only_folders=line.endswith(b"/"),
@@ -72,7 +72,7 @@ def parse_rules(text: bytes, folder: bytes, ignore_case: bool) -> list[Rule]:
     return rules
 
 
-def is_excluded(rules: Sequence[Rule], path: bytes, is_folder: bool) -> bool:
+def is_excluded(rules: Sequence[IgnoreRule], path: bytes, is_folder: bool) -> bool:
     """Whether the first rule that matches `path` excludes it."""
     for rule in rules:
         if rule.matches(path, is_folder):
@@ -185,11 +185,11 @@ class _Checkout:
         return sorted(self._entries)
 
 
-class _Scope(NamedTuple):
+class _IgnoreScope(NamedTuple):
     """What decides about the entries of one folder."""
 
     checkout: _Checkout | None
-    rules: Sequence[Rule]
+    rules: Sequence[IgnoreRule]
     """The strongest first."""
     is_ignored: bool = False
     """Whether a rule excludes this folder or one above it, so that only tracked files count."""
@@ -219,7 +219,7 @@ class Ignores:
         if self.is_folder_ignored:
             # A rule such as `*` or `build/**` would leave nothing to read. Every other rule still applies.
             rule_path = self._rule_path(checkout, self._folder)
-            scope = _Scope(checkout, [rule for rule in scope.rules if not rule.empties(rule_path)])
+            scope = _IgnoreScope(checkout, [rule for rule in scope.rules if not rule.empties(rule_path)])
         self._scopes = {self._folder: self._with_gitignore(scope, self._folder)}
 
     def excludes(self, path: str, is_folder: bool) -> bool:
@@ -231,10 +231,10 @@ class Ignores:
             return False
         return self._is_ignored(scope, path, is_folder)
 
-    def _named_scope(self, folder: Path) -> _Scope:
+    def _named_scope(self, folder: Path) -> _IgnoreScope:
         """What `folder` inherits from its repository and the folders above it."""
         work_tree = find_work_tree(folder)
-        scope = self._root_scope(work_tree) if work_tree else _Scope(None, [])
+        scope = self._root_scope(work_tree) if work_tree else _IgnoreScope(None, [])
         root = work_tree.root if work_tree else self._root
         above = str(root)
         for name in folder.relative_to(root).parts:
@@ -243,7 +243,7 @@ class Ignores:
             scope = scope._replace(is_ignored=self._is_ignored(scope, above, is_folder=True))
         return scope
 
-    def _scope(self, folder: str) -> _Scope:
+    def _scope(self, folder: str) -> _IgnoreScope:
         """The scope of a folder at or under the named one."""
         if folder not in self._scopes:
             outer = self._scope(os.path.dirname(folder))
@@ -256,15 +256,15 @@ class Ignores:
             self._scopes[folder] = self._with_gitignore(scope, folder)
         return self._scopes[folder]
 
-    def _root_scope(self, work_tree: WorkTree) -> _Scope:
+    def _root_scope(self, work_tree: WorkTree) -> _IgnoreScope:
         """The scope that a work tree starts with, before any `.gitignore`."""
         checkout = _Checkout(work_tree, self._limits)
         rules = []
         for file in checkout.exclude_files():
             rules += parse_rules(self._read(file), b"", checkout.ignores_case)
-        return _Scope(checkout, rules)
+        return _IgnoreScope(checkout, rules)
 
-    def _with_gitignore(self, scope: _Scope, folder: str) -> _Scope:
+    def _with_gitignore(self, scope: _IgnoreScope, folder: str) -> _IgnoreScope:
         """`scope`, with the rules of the `.gitignore` in `folder` before its own."""
         if not self._has_inner_rules and Path(folder).is_relative_to(self._folder):
             return scope
@@ -277,7 +277,7 @@ class Ignores:
         rules = parse_rules(text, self._rule_path(checkout, folder), ignores_case)
         return scope._replace(rules=[*rules, *scope.rules]) if rules else scope
 
-    def _is_ignored(self, scope: _Scope, path: str, is_folder: bool) -> bool:
+    def _is_ignored(self, scope: _IgnoreScope, path: str, is_folder: bool) -> bool:
         return scope.is_ignored or is_excluded(scope.rules, self._rule_path(scope.checkout, path), is_folder)
 
     def _rule_path(self, checkout: _Checkout | None, path: str) -> bytes:

@@ -26,7 +26,7 @@ from canarchy_skills.model.address import (
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import MARKETPLACES
 from canarchy_skills.model.revision import BRANCHES, TAGS, Revision
-from canarchy_skills.model.source import ARCHIVES, MANIFESTS, REPOSITORY, Kind, Source, host_and_port
+from canarchy_skills.model.source import ARCHIVES, MANIFESTS, REPOSITORY, Source, SourceKind, host_and_port
 
 _DIRECTORY_HOSTS = ("skills.sh", "www.skills.sh")
 # The pages of a repository on GitHub that show none of its files.
@@ -213,7 +213,7 @@ def _is_github_archive(url: SplitResult) -> bool:
     return url.hostname in (GITHUB_CODELOAD, GITHUB_OBJECTS)
 
 
-def _apparent_kind(url: SplitResult) -> Kind:
+def _apparent_kind(url: SplitResult) -> SourceKind:
     """Returns the kind of source that an address looks like."""
     path = url.path.rstrip("/").lower()
     if url.hostname in GITHUB_PAGE_HOSTS and path.count("/") <= 2:  # A repository may be named like a file.
@@ -241,7 +241,7 @@ def _repository(url: SplitResult, path: str) -> Source:
     return _source("git", url._replace(netloc=netloc, path=path, query=""))
 
 
-def _source(kind: Kind, url: SplitResult) -> Source:
+def _source(kind: SourceKind, url: SplitResult) -> Source:
     """Returns the source of this kind at `url`. Its address has no secret, and parses back to the same source."""
     if kind != "archive":
         url = url._replace(path=url.path.rstrip("/"))
@@ -271,7 +271,7 @@ def _github_address(url: SplitResult) -> str:
     return f"github:{match[1]}"
 
 
-def _needs_prefix(kind: Kind, url: SplitResult) -> bool:
+def _needs_prefix(kind: SourceKind, url: SplitResult) -> bool:
     """Whether `url` alone would be read as another source than this kind at this address."""
     if _apparent_kind(url) != kind:
         return True

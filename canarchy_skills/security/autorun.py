@@ -20,10 +20,10 @@ from canarchy_skills.model.protocols import Read
 from canarchy_skills.model.text import EXCERPT_LENGTH, excerpt, lenient_text, line_at, with_lines
 from canarchy_skills.model.wording import one_line
 
-Kind = Literal["hook", "mcp-server", "lsp-server", "monitor", "runs-at-load"]
+AutorunKind = Literal["hook", "mcp-server", "lsp-server", "monitor", "runs-at-load"]
 
 # Paths count from a plugin's folder, and are in lower case: most Macs and Windows ignore the case.
-_DEFAULT_FILES: dict[str, Kind] = {
+_DEFAULT_FILES: dict[str, AutorunKind] = {
     "hooks/hooks.json": "hook",
     "hooks.json": "hook",
     ".mcp.json": "mcp-server",
@@ -33,7 +33,7 @@ _DEFAULT_FILES: dict[str, Kind] = {
     "monitors/monitors.json": "monitor",
 }
 # These stand in a manifest, in its `experimental` or `settings`, in a plugin's settings.json, or in frontmatter.
-_FIELDS: dict[str, Kind] = {
+_FIELDS: dict[str, AutorunKind] = {
     "hooks": "hook",
     "subagentStatusLine": "hook",
     "mcpServers": "mcp-server",
@@ -86,14 +86,14 @@ class PluginConfig(NamedTuple):
 class Autorun(NamedTuple):
     """A hook, server, monitor or command that an agent runs automatically."""
 
-    kind: Kind
+    kind: AutorunKind
     path: str
     line: int | None
     definition: str
     """The text that says what is run."""
 
     @property
-    def action(self) -> tuple[Kind, str]:
+    def action(self) -> tuple[AutorunKind, str]:
         """What is run, wherever it is defined."""
         return self.kind, self.definition
 

@@ -17,7 +17,7 @@ from canarchy_skills.model.protocols import Read
 from canarchy_skills.model.text import as_text, exceeds_excerpt, excerpt, lenient_text
 from canarchy_skills.security import hidden_text
 from canarchy_skills.security.autorun import Autorun, PluginConfig, component_files, files_that_may_run, plugin_configs
-from canarchy_skills.security.scan import Download, Scan, downloads_run, scan
+from canarchy_skills.security.scan import FileScan, PipedDownload, downloads_run, scan
 
 Severity = Literal["info", "warning", "severe"]
 _MOST_SEVERE_FIRST = ("severe", "warning", "info")
@@ -135,7 +135,7 @@ def _in_file(name: str, package: Package, file: File, data: bytes, *, is_code: b
     is_script = has_script_suffix(file.path) or data.startswith(b"#!")
     # A shell runs a script whatever stray bytes it has, so those do not excuse it.
     is_text = is_instruction or is_script or is_markdown or as_text(data) is not None
-    found = scan(data) if is_text or is_code else Scan()
+    found = scan(data) if is_text or is_code else FileScan()
     if is_markdown:
         for number, target in found.upward_links:
             if leads_out(file.path, target):
@@ -151,7 +151,7 @@ def _in_file(name: str, package: Package, file: File, data: bytes, *, is_code: b
         yield Finding(name, "hidden-text", "severe", file.path, refused, detail)
 
 
-def _download_finding(name: str, path: str, download: Download, *, is_instruction: bool, is_code: bool) -> Finding:
+def _download_finding(name: str, path: str, download: PipedDownload, *, is_instruction: bool, is_code: bool) -> Finding:
     # What an agent follows or runs is severe. A reference, or a script's comment or message, only mentions it.
     is_live = is_instruction or (is_code and not download.is_inert)
     return Finding(name, "pipe-to-shell", "severe" if is_live else "warning", path, download.line, download.excerpt)

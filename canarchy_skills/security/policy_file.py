@@ -36,7 +36,7 @@ _KNOWN_ROUTES = {**GITHUB_PREFIXES, "ssh.dev.azure.com": "/v3"}
 _POSSIBLE_ROUTE = r"^(api/v\d/(repos|projects)|repos|media|v3)/"
 
 
-class _Address(NamedTuple):
+class _CanonicalAddress(NamedTuple):
     """An address without its credentials, its query, or any choice of spelling in its host."""
 
     scheme: str
@@ -47,7 +47,7 @@ class _Address(NamedTuple):
     path: str
 
     @classmethod
-    def parse(cls, text: str) -> _Address:
+    def parse(cls, text: str) -> _CanonicalAddress:
         """Reads a source's address or a URL. Raises `ValueError` for anything else."""
         text = re.sub(r"(?i)^(git|archive|catalog)\+", "", text)
         text = re.sub(r"(?i)^github:", f"{GITHUB_ORIGIN}/", text)
@@ -81,7 +81,7 @@ class Pattern(NamedTuple):
     """Sources, and all that is under them. A `*` stands for any text."""
 
     text: str
-    address: _Address | None
+    address: _CanonicalAddress | None
     """None for a lone `*`, which means every source."""
     is_for_any_port: bool = False
 
@@ -94,9 +94,9 @@ class Pattern(NamedTuple):
         if not text.isprintable():
             raise ValueError(text)
         if re.match(r"[./~\\]|[A-Za-z]:[/\\]", text):
-            return cls(text, _Address("file", "", None, str(folder / os.path.expanduser(text))))
+            return cls(text, _CanonicalAddress("file", "", None, str(folder / os.path.expanduser(text))))
         url, starred_ports = re.subn(r"^(\w+://[^/]+):\*(?=/|$)", r"\1", _with_scheme(text))
-        address = _Address.parse(url)
+        address = _CanonicalAddress.parse(url)
         if address.scheme == "file":
             return cls(text, address)
         is_inside_a_repository = address.host == GITHUB and len(address.top()) > 2
@@ -140,10 +140,10 @@ class Pattern(NamedTuple):
         )
 
 
-def _parsed(address: str) -> _Address | None:
+def _parsed(address: str) -> _CanonicalAddress | None:
     """Returns None for an address that cannot be understood. Any rule may mean it, and none surely does."""
     try:
-        return _Address.parse(address)
+        return _CanonicalAddress.parse(address)
     except ValueError:
         return None
 
@@ -176,7 +176,7 @@ def _parts(path: str) -> list[str]:
     return [part for part in parts if part not in ("", ".", "_git")]
 
 
-def _is_same_host(pattern: _Address, address: _Address) -> bool:
+def _is_same_host(pattern: _CanonicalAddress, address: _CanonicalAddress) -> bool:
     return bool(pattern.host) == bool(address.host) and _matches(address.host, pattern.host)
 
 

@@ -35,7 +35,7 @@ _INERT_LINE = re.compile(
 )
 
 
-class Download(NamedTuple):
+class PipedDownload(NamedTuple):
     """A line that downloads something and runs it."""
 
     line: int
@@ -44,10 +44,10 @@ class Download(NamedTuple):
     """Whether, in a script, it is a comment or a message."""
 
 
-class Scan(NamedTuple):
+class FileScan(NamedTuple):
     """What was found in one file."""
 
-    downloads: Sequence[Download] = ()
+    downloads: Sequence[PipedDownload] = ()
     hidden: Sequence[tuple[int, str]] = ()
     """The number and an excerpt of each line with hidden text."""
     upward_links: Sequence[tuple[int, str]] = ()
@@ -55,14 +55,14 @@ class Scan(NamedTuple):
 
 
 @cached_by_hash
-def scan(data: bytes) -> Scan:
+def scan(data: bytes) -> FileScan:
     """Returns what a file has, read as text whatever stray bytes are in it."""
     text = lenient_text(data)
     hidden = [(line, _excerpt_around(text, start)) for line, start in hidden_text.affected_lines(text).items()]
-    return Scan(list(downloads_run(text)), hidden, list(upward_links(text)))
+    return FileScan(list(downloads_run(text)), hidden, list(upward_links(text)))
 
 
-def downloads_run(text: str) -> Iterator[Download]:
+def downloads_run(text: str) -> Iterator[PipedDownload]:
     """Yields each line that downloads something and runs it."""
     lower = text.lower()
     named = [downloader for downloader in _DOWNLOADERS if downloader.search(lower)]
@@ -71,7 +71,7 @@ def downloads_run(text: str) -> Iterator[Download]:
     for number, line in shell_lines(text):
         # The quick test spares most lines the slow one.
         if any(downloader.search(line.lower()) for downloader in named) and (match := _RUNS_A_DOWNLOAD.search(line)):
-            yield Download(number, excerpt(line[match.start() :]), bool(_INERT_LINE.match(line)))
+            yield PipedDownload(number, excerpt(line[match.start() :]), bool(_INERT_LINE.match(line)))
 
 
 def shell_lines(text: str) -> Iterator[tuple[int, str]]:

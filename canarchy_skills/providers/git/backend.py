@@ -159,7 +159,7 @@ class GitBackend(Backend):
         """Whether a ref's tip leads to `commit`. The commits on the way are stored, so asking again is free."""
         if commit in ancestry([tip], self._get):
             return True
-        self._connect().load_ancestors(tip)
+        self._connect().load_history(tip)
         return commit in ancestry([tip], self._get)
 
     def recent_commits(self, tip: str, count: int) -> list[str]:
@@ -167,7 +167,7 @@ class GitBackend(Backend):
         if count == 1:
             return [tip]
         repository = self._connect()
-        repository.load_recent(tip, count)
+        repository.load_history(tip, count)
         loaded = filter(repository.get, ancestry([tip], repository.get))
         commits = list(islice(loaded, count))
         self._commits_with_trees.update(commits)

@@ -6,6 +6,7 @@ import os
 import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 
 from dulwich.object_format import get_object_format
@@ -19,7 +20,7 @@ from canarchy_skills.model.digest import Pointer
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.limits import KIB, Limits
 from canarchy_skills.net.errors import damaged_repository_error, fetch_error
-from canarchy_skills.providers.git.objects import BRANCHES_AND_TAGS, COMMIT, Object, OnObject, peel
+from canarchy_skills.providers.git.objects import BRANCHES_AND_TAGS, COMMIT, Object, OnObject, ancestry, peel
 from canarchy_skills.providers.git.pack import declared_size
 
 
@@ -71,24 +72,13 @@ class LocalRepository:
     ) -> None:
         pass
 
-    def load_ancestors(self, tip: str) -> None:
-        pass
-
-    def load_recent(self, tip: str, depth: int) -> None:
+    def load_history(self, tip: str, depth: int | None = None) -> None:
         pass
 
     def history(self) -> set[str]:
-        commits: set[str] = set()
-        pending = list(self.refs(["HEAD", *BRANCHES_AND_TAGS]).values())
-        while pending:
-            id = pending.pop()
-            if id in commits:
-                continue
-            commit = self.get(id)
-            if commit and commit.type == COMMIT:
-                commits.add(id)
-                pending += commit.links("parent")
-        return commits
+        get = lru_cache(maxsize=1)(self.get)  # Each object is needed twice in a row.
+        ids = ancestry(self.refs(["HEAD", *BRANCHES_AND_TAGS]).values(), get)
+        return {id for id in ids if (commit := get(id)) and commit.type == COMMIT}
 
     def large_file(self, pointer: Pointer, others: Callable[[], list[Pointer]]) -> bytes:
         name = pointer.sha256

@@ -92,7 +92,8 @@ def ancestry(tips: Iterable[str], get: Callable[[str], Object | None]) -> Iterat
     seen = set(queue)
     for id in queue:
         yield id
-        if commit := get(id):
+        commit = get(id)
+        if commit and commit.type == COMMIT:
             parents = [parent for parent in commit.links("parent") if parent not in seen]
             seen.update(parents)
             queue += parents

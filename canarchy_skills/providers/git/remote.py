@@ -86,8 +86,7 @@ class RemoteRepository:
         self._objects = Unpacked(source.address, network.limits)
         self._commits_with_blobs: set[str] = set()
         self._history: set[str] | None = None
-        self._tips_with_ancestors: set[str] = set()
-        self._depths: dict[str, int] = {}
+        self._loaded_histories: set[tuple[str, int | None]] = set()
         self._lfs_answers: dict[str, Any] = {}
 
     @property
@@ -111,19 +110,13 @@ class RemoteRepository:
             self._history = self._fetch_tips(self._all_tips(), None, _NO_TREES)
         return self._history
 
-    def load_ancestors(self, tip: str) -> None:
-        """Loads every commit that a ref's tip reaches."""
-        if tip not in self._tips_with_ancestors:
-            self._fetch_tips({self._connect().tips.get(tip, tip)}, None, _NO_TREES)
-            self._tips_with_ancestors.add(tip)
-
-    def load_recent(self, tip: str, depth: int) -> None:
-        """Loads the commits within `depth` of a ref's tip, and their trees."""
-        if not self._connect().can_filter:  # This host sends every file with them.
+    def load_history(self, tip: str, depth: int | None = None) -> None:
+        """Loads the commits within `depth` of a ref's tip, with their trees, or else all of them without trees."""
+        if not self._connect().can_filter and depth:  # This host sends every file with them.
             depth = min(depth, _DEPTH_WITH_FILES)
-        if depth > self._depths.get(tip, 0):
-            self._fetch_tips(self._wants_for([tip]), depth, _NO_BLOBS)
-            self._depths[tip] = depth
+        if (tip, depth) not in self._loaded_histories:
+            self._fetch_tips(self._wants_for([tip]), depth, _NO_BLOBS if depth else _NO_TREES)
+            self._loaded_histories.add((tip, depth))
 
     def load_tags(self, ids: Collection[str]) -> None:
         self._fetch_tips(set(ids), 1, _NO_TREES)

@@ -7,11 +7,11 @@ import os
 import re
 import socket
 import subprocess
-import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
+from itertools import chain
 from pathlib import PureWindowsPath
 from tempfile import TemporaryFile
 from typing import TypeVar
@@ -195,23 +195,14 @@ class _StreamTransport(ABC):
         self.is_open = False
         try:
             start()
-            result = consume(self._chunks())
+            first = self._receive()  # This wait has its own timeout, and may be a person's.
+            result = consume(self._meter.watch(chain([first], iter(self._receive, b""))))
         except TimeoutError:
             raise silence_error(self._address, self._limits) from None
         except (ProtocolError, ConnectionError) as error:
             raise self._connection_error(error) from None
         self.is_open = True
         return result
-
-    def _chunks(self) -> Iterator[bytes]:
-        chunk = self._receive()
-        waited = 0.0  # The first wait has its own timeout, and may be a person's.
-        while chunk:
-            self._meter.count(len(chunk), waited)
-            yield chunk
-            waiting_since = time.monotonic()
-            chunk = self._receive()
-            waited = time.monotonic() - waiting_since
 
 
 class DaemonTransport(_StreamTransport):
