@@ -114,10 +114,8 @@ class Item:
     def is_explicit_only(self, path: str) -> bool:
         """Whether the skill whose `SKILL.md` is at `path` may be used only when the user asks for it."""
         policy: Mapping[str, Any] = {}
-        if policy_path := self.existing(join(parent(path), agent_skill.CODEX_POLICY)):
-            policy = agent_skill.parse(
-                agent_skill.CODEX_POLICY, self.fetched.read(policy_path), self.session.limits
-            ).values
+        if file := self.existing(join(parent(path), agent_skill.CODEX_POLICY)):
+            policy = agent_skill.parse(agent_skill.CODEX_POLICY, self.fetched.read(file), self.session.limits).values
         return agent_skill.is_explicit_only(self.frontmatter(path), policy)
 
     def existing(self, path: str) -> str | None:

@@ -45,6 +45,18 @@ def test_a_block_that_runs_at_load_is_new_when_its_end_changes(home):
     assert [finding.is_accepted for finding in Project().audit().findings] == [False]
 
 
+def test_a_long_list_of_tools_is_new_when_its_end_changes(home):
+    tools = "".join(f"  - Bash(tool{number})\n" for number in range(30))
+    text = "---\nname: tool\ndescription: A tool.\nallowed-tools:\n" + tools + "  - {}\n---\nBody.\n"
+    write_files(home.cwd, {"tool/SKILL.md": text.format("Read")})
+    home.ok("add", "./tool")
+    [finding] = home.ok("audit", "--accept").data["findings"]
+    assert list(finding) == ["skill", "kind", "severity", "path", "line", "detail", "is_accepted"]
+    assert finding["is_accepted"]
+    write_files(home.cwd, {"tool/SKILL.md": text.format("Write")})
+    assert [finding.is_accepted for finding in Project().audit().findings] == [False]
+
+
 def test_an_acceptance_is_for_one_skill(home, accepted):
     write_skill(home, INSTALL, "other")
     Project().add(["./other"])

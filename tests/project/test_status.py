@@ -144,6 +144,16 @@ def test_edited_and_missing_skills(home, repo):
     assert follow_hints(home) == ["skills patch pdf", "skills sync"]
 
 
+def test_status_and_list_agree_on_what_is_unmanaged(home, repo):
+    home.ok("add", repo.url, "--all", *BOTH)
+    manifest = home.cwd / "skills.toml"
+    manifest.write_text("".join(line for line in manifest.read_text().splitlines(True) if not line.startswith("docx")))
+    rows = [row for agent in agents(home).values() for row in agent["skills"]]
+    unmanaged = {row["path"] for row in home.ok("list", "--unmanaged").data["skills"]}
+    assert len(unmanaged) == 2
+    assert {row["path"] for row in rows if not row["is_managed"]} == unmanaged
+
+
 def test_edits_that_no_patch_can_hold_go_to_a_backup(home, repo):
     home.ok("add", repo.url, "--all", *BOTH, "--global")
     write_files(home.path, {".claude/skills/pdf/notes/more.md": "Mine.\n", ".agents/skills/pdf/notes/more.md": "No.\n"})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -59,7 +59,7 @@ class _Listed(NamedTuple):
 
     row: Installed
     searched: SearchedSkill
-    is_misdescribed: bool = False
+    is_misdescribed: bool
     """Whether the lock says otherwise than the skill."""
 
 
@@ -117,11 +117,7 @@ def _memo(*_depends_on: Hashable) -> dict[str, _Listed]:
 
 
 def _locked(session: ProjectSession, name: str) -> _Listed:
-    state = session.state
-    entry = state.lock[name]
-    described = describe(session, entry)
-    listed = _as_listed(session, described, is_enabled=state.is_enabled(name))
-    return listed._replace(is_misdescribed=bool(entry.revision) and described.entry != entry)
+    return _as_listed(session, describe(session, session.state.lock[name]))
 
 
 def _linked(session: ProjectSession, name: str) -> _Listed:
@@ -132,28 +128,30 @@ def _linked(session: ProjectSession, name: str) -> _Listed:
     else:
         session.warn(f"{name} is linked to {path}, which cannot be read: {fetched.message}")
         described = Described(LockEntry(name, ".", str(path), "."))
-    listed = _as_listed(session, described, is_enabled=True)
-    return listed._replace(row=replace(listed.row, linked=path))
+    return _as_listed(session, described, path)
 
 
-def _as_listed(session: ProjectSession, described: Described, *, is_enabled: bool) -> _Listed:
+def _as_listed(session: ProjectSession, described: Described, linked: Path | None = None) -> _Listed:
+    state = session.state
     entry = described.entry
     row = Installed(
         name=entry.name,
         description=one_line(without_hidden(entry.description)),
-        enabled=is_enabled,
+        enabled=bool(linked) or state.is_enabled(entry.name),
         explicit_only=entry.explicit_only,
         format=entry.format,
         pin=entry.pin,
         sha256=entry.sha256 or None,
-        required_by=session.state.required_by.get(entry.name, []),
+        required_by=state.required_by.get(entry.name, []),
         holds=list(entry.members),
         source_ref=entry.named_source,
         license=excerpt(without_hidden(described.license)) if described.license else None,
         tag=known_tag(session, entry),
+        linked=linked,
     )
     tags = " ".join([*entry.members, *described.tags])  # The skills in a bundle count as its tags.
-    return _Listed(row, SearchedSkill(row.name, tags, row.description, described.instructions))
+    is_misdescribed = bool(entry.revision) and entry != state.lock[entry.name]
+    return _Listed(row, SearchedSkill(row.name, tags, row.description, described.instructions), is_misdescribed)
 
 
 def unmanaged_skills(session: ProjectSession) -> list[Unmanaged]:

@@ -79,8 +79,8 @@ def _installed_names(session: ProjectSession) -> set[str]:
     global_folders = {folder for agent in AGENTS for folder in folders_read(agent, None)}
     names += [entry.parent.name for folder in global_folders for entry in folder.glob(f"*/{ENTRY}")]
     for entry in session.state.lock.values():
-        names += [entry.name, base(entry.subpath), *entry.members]
-    return set(map(slug, [*names, *session.state.manifest.skills, *session.state.links]))
+        names += [base(entry.subpath), *entry.members]
+    return set(map(slug, [*names, *session.state.manifest.skills, *session.state.in_use]))
 
 
 def _reason(dependency: StackItem) -> str:

@@ -1,4 +1,4 @@
-"""Which of the agents' folders the locks install, and how those differ from their locks."""
+"""The skill that each of the agents' folders belongs to, and how the folders differ from their locks."""
 
 from __future__ import annotations
 
@@ -102,9 +102,8 @@ def _can_be_patch(session: ProjectSession, installation: Installation, name: str
     entry = state.lock.get(name)
     if not entry or not entry.revision or entry.members or name not in state.enabled:
         return False
-    found = [installation.disk[path] for path in installation.wanted_for(name)]
-    edited = [folder for folder in found if folder and folder.edits]
-    if any(folder.link_to for folder in edited):
+    folders = [installation.disk[path] for path in installation.wanted_for(name)]
+    if any(folder and folder.edits and folder.link_to for folder in folders):
         return False
     from canarchy_skills.project.commands.patch import Draft  # Most skills have no edits.
 
