@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,7 +48,7 @@ class Audit:
     """One for each skill with severe findings, and for each installed one that could not be read or traced."""
 
 
-class _Target(NamedTuple):
+class _Audited(NamedTuple):
     """One skill to audit."""
 
     installed_name: str
@@ -101,40 +102,34 @@ def audit_unmanaged(session: ProjectSession) -> Audit:
     """Audits the skills in the agents' folders that the lock does not install."""
     skills = listing.unmanaged_skills(session)
     namesakes = Counter(skill.name for skill in skills)
-    names = []
-    findings = []
-    faults = []
-    for skill in skills:
-        name = skill.name if namesakes[skill.name] == 1 else str(skill.path)
-        skill_findings = _findings_in_folder(name, skill.path, session.limits, session.warn)
-        names.append(name)
-        findings += skill_findings
-        faults += _faults(name, skill_findings)
-    return Audit(names, findings, faults)
+    folders = {skill.name if namesakes[skill.name] == 1 else str(skill.path): skill.path for skill in skills}
+    findings = {name: _findings_in_folder(name, path, session.limits, session.warn) for name, path in folders.items()}
+    faults = [fault for name, own in findings.items() for fault in _faults(name, own)]
+    return Audit(list(findings), list(chain.from_iterable(findings.values())), faults)
 
 
 def _targets(
     open_project: OpenProject, refs: Sequence[str], plugins: Sequence[str]
-) -> tuple[list[_Target], list[Fault]]:
+) -> tuple[list[_Audited], list[Fault]]:
     """Returns what to audit, and the faults of the installed skills that cannot be."""
     if plugins:
-        return [_Target("", Request(ref)) for ref in parse_plugins(refs, plugins)], []
+        return [_Audited("", Request(ref)) for ref in parse_plugins(refs, plugins)], []
     if refs:
         return [_typed_target(open_project, ref) for ref in refs], []
     session = open_project()
     requests, failures = pins.in_use(session, session.state.in_use)
     faults = [fault for name, error in failures.items() for fault in _unread_faults(open_project, name, error)]
-    return [_Target(name, request) for name, request in requests.items()], faults
+    return [_Audited(name, request) for name, request in requests.items()], faults
 
 
-def _typed_target(open_project: OpenProject, text: str) -> _Target:
+def _typed_target(open_project: OpenProject, text: str) -> _Audited:
     """Returns the installed skill of this name, if there is one, and else the skill that the reference means."""
     ref = parse(text)
     is_bare_name = not (ref.source or ref.provider or ref.rev)
     if is_bare_name and any(row.name == slug(text) for row in listing.installed(open_project())):
         [(name, request)] = pins.named(open_project(), [text]).items()
-        return _Target(name, request)
-    return _Target("", Request(ref))
+        return _Audited(name, request)
+    return _Audited("", Request(ref))
 
 
 def _unread_faults(open_project: OpenProject, installed_name: str, error: SkillError) -> list[Fault]:

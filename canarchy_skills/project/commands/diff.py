@@ -200,8 +200,7 @@ def _earlier_lock(workspace: Workspace, read_earlier: ReadEarlier, revision: str
     try:
         return lockfile.parse(workspace, raw)
     except SkillError as error:
-        message = f"At {revision}, {error.message}"
-        raise SkillError(error.code, message, "Compare with another revision.", **error.detail) from None
+        raise error.amended(message=f"At {revision}, {error.message}", hint="Compare with another revision.") from None
 
 
 def _earlier_patch(read_earlier: ReadEarlier, revision: str, entry: LockEntry) -> Patch:

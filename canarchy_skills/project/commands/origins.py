@@ -41,7 +41,7 @@ class NoMatch(SkillError):
         super().__init__(Code.CONFLICT, message, hint)
 
 
-class Lead(NamedTuple):
+class _Lead(NamedTuple):
     """A folder, and a skill that it may be a copy of."""
 
     folder: Path
@@ -85,7 +85,7 @@ def trace(
 
     One that comes with no reference is sought among the user's providers, and then among the featured repositories.
     """
-    leads = [Lead(folder, ref, is_recorded=True) for folder, ref in folders.items() if ref]
+    leads = [_Lead(folder, ref, is_recorded=True) for folder, ref in folders.items() if ref]
     leads += _namesakes(session, [folder for folder, ref in folders.items() if not ref], provider=None)
     results = _origins_among(session, leads, allow_hidden_text)
     setting = session.settings.searchable[FEATURED]
@@ -96,7 +96,7 @@ def trace(
     return {folder: results.get(folder) or _no_match_error(folder, leads) for folder in folders}
 
 
-def _namesakes(session: Session, folders: Sequence[Path], provider: str | None) -> list[Lead]:
+def _namesakes(session: Session, folders: Sequence[Path], provider: str | None) -> list[_Lead]:
     """Returns the skills in the providers' indexes that have the name of a folder, or of the skill in it."""
     try:
         indexes, faults = searched_indexes(session, provider) if folders else ([], [])
@@ -114,30 +114,23 @@ def _namesakes(session: Session, folders: Sequence[Path], provider: str | None) 
         for index, name in product(indexes, names):
             paths = [row.name if index.is_catalog else row.subpath for row in index.db.named(name, SKILLS)]
             refs = [Pin(index.scope.source, path, "").following(index.scope.rev) for path in paths]
-            leads += [Lead(folder, ref, is_recorded=False) for ref in refs]
+            leads += [_Lead(folder, ref, is_recorded=False) for ref in refs]
     return list(dict.fromkeys(leads))
 
 
-def _no_match_error(folder: Path, leads: Sequence[Lead]) -> NoMatch:
+def _no_match_error(folder: Path, leads: Sequence[_Lead]) -> NoMatch:
     sources = [lead.ref.source.address for lead in leads if lead.folder == folder and lead.ref.source]
     if sources:
         return NoMatch(f"Its files match no recent version of its namesake in {first_few(sorted(set(sources)))}.")
     return NoMatch("No lock and no provider has it.")
 
 
-def _origins_among(session: Session, leads: Sequence[Lead], allow_hidden_text: bool) -> dict[Path, Origin | SkillError]:
+def _origins_among(
+    session: Session, leads: Sequence[_Lead], allow_hidden_text: bool
+) -> dict[Path, Origin | SkillError]:
     """Returns the origin of each folder that has one among its leads, or else the error that may have hidden it."""
-    failures = Failures[Lead]()
-    searches = {}
-    for lead in leads:
-        with failures.catching(lead):
-            location = lookup.resolve(session, lookup.follow(session, lead.ref, ignore), is_pinned=False)
-            if location.source.kind == "git" and not location.tag and not exact_text(location.requested):
-                files = _read(lead.folder).files
-                searches[lead] = VersionSearch(session, lead.folder, files, location, npx.leaves_out)
-    errors = run_searches(session, searches.values())
-    failures.update({lead: errors[search] for lead, search in searches.items() if search in errors})
-    found = {lead: search for lead, search in searches.items() if search.closest and search not in errors}
+    failures = Failures[_Lead]()
+    found = _in_history(session, leads, failures)
     matched = {lead for lead, search in found.items() if search.is_matched}
     matched_folders = {lead.folder for lead in matched}
     requests = {
@@ -164,6 +157,20 @@ def _origins_among(session: Session, leads: Sequence[Lead], allow_hidden_text: b
     for folder, candidates in origins.items():
         results[folder] = min(candidates, key=lambda origin: (len(origin.edits), origin.lines_apart))
     return results
+
+
+def _in_history(session: Session, leads: Sequence[_Lead], failures: Failures[_Lead]) -> dict[_Lead, VersionSearch]:
+    """Searches each branch that a lead follows, and returns the searches that found some version of the skill."""
+    searches = {}
+    for lead in leads:
+        with failures.catching(lead):
+            location = lookup.resolve(session, lookup.follow(session, lead.ref, ignore), is_pinned=False)
+            if location.source.kind == "git" and not location.tag and not exact_text(location.requested):
+                files = _read(lead.folder).files
+                searches[lead] = VersionSearch(session, lead.folder, files, location, npx.leaves_out)
+    errors = run_searches(session, searches.values())
+    failures.update({lead: errors[search] for lead, search in searches.items() if search in errors})
+    return {lead: search for lead, search in searches.items() if search.closest and search not in errors}
 
 
 def _read(folder: Path, copy: Copy | None = None) -> Comparison:

@@ -35,9 +35,9 @@ def named(
 
 
 def in_use(session: ProjectSession, names: Sequence[str]) -> tuple[dict[str, Request], Failures[str]]:
-    """Like `checked`, except that a linked skill is read from its author's folder."""
+    """Like `_checked`, except that a linked skill is read from its author's folder."""
     links = session.state.links
-    requests, failures = checked(session, [name for name in names if name not in links])
+    requests, failures = _checked(session, [name for name in names if name not in links])
     requests |= {name: session.link_request(link) for name, link in links.items()}
     return {name: requests[name] for name in names if name in requests}, failures
 
@@ -47,12 +47,12 @@ def to_export(session: ProjectSession) -> list[Request]:
     state = session.state
     state.require_manifest()
     own_folders = {name for name, entry in state.lock.items() if not entry.revision}
-    requests, failures = checked(session, sorted({*state.lock, *state.manifest.skills} - own_folders))
+    requests, failures = _checked(session, sorted({*state.lock, *state.manifest.skills} - own_folders))
     raise_if_any(failures.values())
     return [request._replace(patch=None) for request in requests.values()]
 
 
-def checked(session: ProjectSession, names: Sequence[str]) -> tuple[dict[str, Request], Failures[str]]:
+def _checked(session: ProjectSession, names: Sequence[str]) -> tuple[dict[str, Request], Failures[str]]:
     """Returns the request for each pin that satisfies skills.toml and has an approved source, and the failures."""
     failures = lock_check.check(session, names)
     requests = _requests(session, names, failures)
