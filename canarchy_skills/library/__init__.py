@@ -1,6 +1,6 @@
 """Search, fetch and refresh: the one place that joins back ends, catalogs, formats and the cache.
 
-Each method of `Library` but `fetch` imports its own module, to keep a cached fetch quick.
+Each method of `Library` imports its own module, to keep a cached fetch quick.
 """
 
 from __future__ import annotations
@@ -15,9 +15,6 @@ from typing import TYPE_CHECKING
 from canarchy_skills.cache import SPARED_DAYS
 from canarchy_skills.config import Settings, nearest_project
 from canarchy_skills.disk.files import StrPath, absolute
-from canarchy_skills.library.delivery import deliver
-from canarchy_skills.library.fetch import Request
-from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.session import Session, SettingsChange
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.protocols import Progress
@@ -31,6 +28,8 @@ if TYPE_CHECKING:
     from datetime import timedelta
 
     from canarchy_skills.library.copies import Copier
+    from canarchy_skills.library.fetch import Request
+    from canarchy_skills.library.fetched import Fetched
     from canarchy_skills.library.maintenance import CacheCheck, CacheListing, Pruned
     from canarchy_skills.library.provider import ProviderInfo
     from canarchy_skills.library.refresh import Refresh
@@ -147,6 +146,9 @@ class Library:
         allow_hidden_text: bool = False,
     ) -> Fetched:
         """Brings one skill or plugin into the cache, and with `to` makes a writable copy of it."""
+        from canarchy_skills.library.delivery import deliver
+        from canarchy_skills.library.fetch import Request
+
         request = Request(parse(ref, skill=skill, plugin=plugin, rev=rev), _digest(sha256), allow_hidden_text)
         with self.session(typed=ref) as session:
             [fetched] = deliver(session, [request])
@@ -163,6 +165,9 @@ class Library:
         allow_hidden_text: bool = False,
     ) -> list[Fetched]:
         """Does as `fetch` does for each reference, with shared requests. Each copy is `to`/NAME."""
+        from canarchy_skills.library.delivery import deliver
+        from canarchy_skills.library.fetch import Request
+
         refs = as_list(refs)
         requests = [Request(parse(ref, skill=skill, plugin=plugin, rev=rev), None, allow_hidden_text) for ref in refs]
         with self.session(typed=refs) as session:

@@ -268,7 +268,7 @@ class _Download:
 
     def _check_not_stopped(self) -> None:
         if self._stopped_by:
-            raise self._stopped_by.copy()
+            raise self._stopped_by.amended()
 
     def _report(self) -> None:
         self._progress(f"Indexing the featured repositories on GitHub ({len(self._outcomes)} of {len(self._sources)})")

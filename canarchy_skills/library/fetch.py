@@ -140,9 +140,8 @@ class _Batch:
                     self._damaged.add(request)
                 elif current := upgrades.upgraded(cache, record):
                     resolved = location if isinstance(location, ResolvedLocation) else as_recorded
-                    self._obtained[request] = Obtained(
-                        resolved, current, partial(_read_file, cache.folders.path(record.sha256))
-                    )
+                    read = partial(_read_file, cache.folders.path(record.sha256))
+                    self._obtained[request] = Obtained(resolved, current, read)
                     return
                 misses[request] = as_recorded
 

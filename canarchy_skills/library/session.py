@@ -278,7 +278,7 @@ class OpenSource:
         timeouts = self.session._timeouts
         origin = self.source.origin
         if self._outage:
-            raise self._outage.copy()
+            raise self._outage.amended()
         if timeouts[origin] >= _TIMEOUTS_OF_A_SILENT_HOST:
             raise fetch_error(self.source.address, "its host did not answer for other sources")
         try:
@@ -424,7 +424,7 @@ class OpenSource:
     def _ask_backend(self, rev: Revision | None, tail: str | None) -> Resolved:
         key = self._key(rev, tail)
         if key in self._unknown_revisions:
-            raise self._unknown_revisions[key].copy()
+            raise self._unknown_revisions[key].amended()
         try:
             return self.answer(rev, tail, lambda: self.backend.resolve(rev, tail))
         except SkillError as error:

@@ -180,35 +180,6 @@ class SkillError(Exception):
         codes = (Code.MANIFEST_INVALID, Code.UNSAFE, Code.LIMIT_EXCEEDED)
         return isinstance(self, InvalidPackage) or self.code in codes
 
-    def copy(self) -> Self:
-        """Returns the same error without its traceback, to be raised again."""
-        return self._with_faults(*self.faults)
-
-    def reworded(self, message: str = "", hint: str = "") -> Self:
-        """Returns the first fault as an error with another message, another hint, or both."""
-        first = replace(self.faults[0], message=message, subject="") if message else self.faults[0]
-        return self._with_faults(replace(first, hint=hint or self.hint))
-
-    def with_hint(self, hint: str) -> Self:
-        """Returns the same error, with `hint` before its own."""
-        first, *rest = self.faults
-        return self._with_faults(replace(first, hint=f"{hint} {self.hint}"), *rest)
-
-    def about(self, subject: str) -> Self:
-        """Returns the same error, marked as one whose message starts with this skill's name."""
-        return self._with_faults(*(replace(fault, subject=subject) for fault in self.faults))
-
-    def with_detail(self, **detail: object) -> Self:
-        """Returns the same error, with more in the `detail` of each fault."""
-        return self._with_faults(*with_detail(self.faults, **detail))
-
-    def _with_faults(self, *faults: Fault) -> Self:
-        """Returns an error of the same class, with the same fields and other faults."""
-        error = type(self).__new__(type(self))
-        vars(error).update(vars(self))
-        error._set_faults(*faults)
-        return error
-
 
 class PartialFailure(SkillError):
     """Some skills were skipped, and the others were done. `result` is what the call returns for those."""

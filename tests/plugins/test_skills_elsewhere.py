@@ -55,6 +55,19 @@ def test_a_lock_and_a_cache_that_lack_such_a_skill_gain_it(user, repo):
     assert user.installed() == ["kit-plugin", "plan", "review"]
 
 
+def test_a_cache_that_lacks_a_skill_whose_name_was_taken_gains_it_offline(repo):
+    manifest = json.dumps({"name": "kit", "skills": ["./x/review", "./y/review"]})
+    repo.commit({MANIFEST: manifest} | skill("review", under="x") | skill("review", under="y"))
+    library = Library()
+    fetched = library.fetch(repo.url, plugin="kit")
+    with library.session() as session:
+        [record] = session.cache.all_pins()
+        as_before = record.package._replace(members={"review": "x/review/SKILL.md"}, warnings=["In any words."])
+        session.cache.pins.put(record.pin, record._replace(package=as_before, member_rules=1))
+    offline = Library(library.settings._replace(offline=True))
+    assert list(offline.fetch(fetched.pin).package.members) == ["review", "y-review"]
+
+
 def test_such_a_path_may_name_the_plugins_own_folder(user, repo):
     repo.commit(skill("kit", under="plugins") | listing("./plugins/kit"))
     user.add([repo.url], plugins=["kit"], agents=["codex"])
