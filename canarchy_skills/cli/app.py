@@ -10,7 +10,7 @@ import click
 from canarchy_skills import __version__
 from canarchy_skills.cli import commands
 from canarchy_skills.cli.command import Group
-from canarchy_skills.cli.invocation import Invocation, Outcome
+from canarchy_skills.cli.invocation import Invocation
 from canarchy_skills.model.envelope import envelope
 from canarchy_skills.model.errors import Code, SkillError, disk_errors
 
@@ -51,21 +51,23 @@ def run(arguments: list[str]) -> int:
     """Runs the command that `arguments` name, prints its outcome, and returns the exit status."""
     invocation = Invocation(_output_mode(arguments))
     try:
-        outcome = _invoke(invocation, arguments)
+        failure = _invoke(invocation, arguments)
     finally:
         invocation.terminal.progress("")
-    if outcome is None:
+    if not failure and invocation.data is None:  # Help, the version and the MCP server have no result.
         return 0
+    faults = failure.faults if failure else invocation.faults
     if invocation.mode == "text":
-        outcome.render(invocation.terminal)
+        if not failure:
+            invocation.report.show()
         invocation.flush_warnings()
-        invocation.terminal.faults(outcome.faults)
+        invocation.terminal.faults(faults)
     else:
-        result = envelope(invocation.command, outcome.data, invocation.warnings, outcome.faults)
+        result = envelope(invocation.command, {} if failure else invocation.data, invocation.warnings, faults)
         print(json.dumps(result, indent=2 if invocation.mode == "json" else None))
-    if not outcome.faults:
+    if not faults:
         return 0
-    return _MISUSED if outcome.faults[0].code == Code.INVALID_ARGUMENTS else _FAILED
+    return _MISUSED if faults[0].code == Code.INVALID_ARGUMENTS else _FAILED
 
 
 def _output_mode(arguments: list[str]) -> str:
@@ -79,14 +81,13 @@ def _output_mode(arguments: list[str]) -> str:
     return mode
 
 
-def _invoke(invocation: Invocation, arguments: list[str]) -> Outcome | None:
-    """Returns the command's outcome, a failure included. Help, the version and the MCP server have none."""
+def _invoke(invocation: Invocation, arguments: list[str]) -> SkillError | None:
+    """Runs the command, and returns the error that ended it, if any."""
     try:
         with disk_errors():
-            outcome = skills.main(arguments, "skills", obj=invocation, standalone_mode=False)
-        return outcome if isinstance(outcome, Outcome) else None
+            skills.main(arguments, "skills", obj=invocation, standalone_mode=False)
     except SkillError as error:
-        failure = error
+        return error
     except click.Abort:
         raise KeyboardInterrupt from None
     except click.UsageError as error:
@@ -98,12 +99,12 @@ def _invoke(invocation: Invocation, arguments: list[str]) -> Outcome | None:
                 click.echo(message)
                 return None
             message = "Name a command."
-        failure = SkillError(Code.INVALID_ARGUMENTS, message, f"See `{invocation.command} --help`.")
+        return SkillError(Code.INVALID_ARGUMENTS, message, f"See `{invocation.command} --help`.")
     except MemoryError:
-        failure = SkillError(Code.LIMIT_EXCEEDED, "This needs more memory than there is.", "Check the source.")
+        return SkillError(Code.LIMIT_EXCEEDED, "This needs more memory than there is.", "Check the source.")
     except Exception as error:
         if isinstance(error, BrokenPipeError) or os.environ.get("CANARCHY_SKILLS_DEBUG"):
             raise
         hint = "This is a bug in skills. Run it again with CANARCHY_SKILLS_DEBUG=1, and report what that prints."
-        failure = SkillError(Code.INTERNAL_ERROR, f"{type(error).__name__}: {error}", hint)
-    return Outcome({}, faults=failure.faults)
+        return SkillError(Code.INTERNAL_ERROR, f"{type(error).__name__}: {error}", hint)
+    return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import wraps
 from typing import Any
 
 import click
@@ -83,10 +84,14 @@ class Group(Command, click.Group):
 def command(
     name: str, *examples: str, group: click.Group | None = None, cls: type[Command] = Command
 ) -> Callable[[Callable[..., Any]], click.Command]:
-    """Makes a command of a function that takes the `Invocation` and returns an `Outcome`."""
+    """Makes a command of a function that takes the `Invocation`, writes to its report, and returns the JSON's data."""
 
-    def make(function: Callable[..., Any]) -> click.Command:
-        new_command: click.Command = click.command(name, cls=cls, examples=examples)(click.pass_obj(function))
+    def make(function: Callable[..., object]) -> click.Command:
+        @wraps(function)
+        def callback(run: Invocation, /, **arguments: Any) -> None:
+            run.data = function(run, **arguments)
+
+        new_command: click.Command = click.command(name, cls=cls, examples=examples)(click.pass_obj(callback))
         if group:
             group.add_command(new_command)
         return new_command

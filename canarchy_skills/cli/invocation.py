@@ -1,15 +1,15 @@
-"""What a command is given, and what it returns."""
+"""What a command is given: the shared options, the API, and somewhere to report to."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import click
 
-from canarchy_skills.cli.terminal import Terminal
-from canarchy_skills.model.errors import Fault, PartialFailure
+from canarchy_skills.cli.terminal import Report, Terminal
+from canarchy_skills.model.errors import Code, Fault, PartialFailure
 from canarchy_skills.model.text import printable
 from canarchy_skills.model.warnings import KindedWarning, summed_up
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from canarchy_skills.context import Context
     from canarchy_skills.library import Library
     from canarchy_skills.project import Project
+    from canarchy_skills.project.install.changes import Options
 
 T = TypeVar("T")
 
@@ -28,6 +29,8 @@ class Invocation:
         self.mode = mode  # "text", "json" or "jsonl"
         self.command = "skills"
         self.terminal = Terminal()
+        self.data: object = None  # What the command returned, which is the envelope's `data`.
+        self.faults: list[Fault] = []
         self.warnings: dict[str, None] = {}  # A set that keeps its order.
         self._deferred: list[KindedWarning] = []
         # The shared options set these while the arguments are parsed.
@@ -35,6 +38,14 @@ class Invocation:
         self.offline = False
         self.project_folder: str | None = None
         self.is_global = False
+        self.yes = False
+        self.force = False
+        self.dry_run = False
+
+    @cached_property
+    def report(self) -> Report:
+        """Where a command writes its result for a person."""
+        return Report(self.terminal, is_muted=self.mode != "text")
 
     # The API is imported on first use, so that `--help` loads none of it and `fetch` loads no project code.
     @cached_property
@@ -58,6 +69,31 @@ class Invocation:
         from canarchy_skills.context import Context
 
         return Context(self.project, into=into, mount=mount)
+
+    @cached_property
+    def options(self) -> Options:
+        from canarchy_skills.project.install.changes import Options
+
+        confirm = self.confirm if self.may_prompt else None
+        return Options(yes=self.yes, force=self.force, dry_run=self.dry_run, confirm=confirm)
+
+    def hint(self, *arguments: str) -> str:
+        """Returns a `skills` command for a hint, with the option that makes it act on this project."""
+        from canarchy_skills.project import project_command
+
+        return project_command(self.project, *arguments)
+
+    def attempt(self, call: Callable[[], T]) -> T:
+        """Returns the result of a call that may partly succeed, and keeps the faults of the skills that it skipped."""
+        try:
+            return call()
+        except PartialFailure as failure:
+            self.faults += failure.faults
+            return cast(T, failure.result)
+
+    def fail(self, code: Code, message: str, hint: str) -> None:
+        """Makes the command fail after it has given its result, as a `--check` does."""
+        self.faults.append(Fault(code, message, hint, {}))
 
     @property
     def may_prompt(self) -> bool:
@@ -88,21 +124,3 @@ class Invocation:
         deferred, self._deferred = self._deferred, []
         for line in summed_up(deferred):
             self.terminal.warning(line)
-
-
-class Outcome(NamedTuple):
-    """A command's result, ready to be printed as JSON or as text."""
-
-    data: object
-    """The envelope's `data`."""
-    render: Callable[[Terminal], object] = lambda terminal: None
-    """Writes the same for a person."""
-    faults: Sequence[Fault] = ()
-
-
-def with_faults(call: Callable[[], T]) -> tuple[T, Sequence[Fault]]:
-    """Returns the result of a call that may partly succeed, and the faults of the skills that it skipped."""
-    try:
-        return call(), ()
-    except PartialFailure as failure:
-        return failure.result, failure.faults

@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -85,13 +85,6 @@ def _item(word: str, kind: str = "plain") -> CompletionItem:
     return CompletionItem(word, type=kind)
 
 
-allow_hidden_text = click.option(
-    "--allow-hidden-text", is_flag=True, help="Accept instructions that contain invisible characters."
-)
-installed_names = click.argument("names", nargs=-1, metavar="NAME...", required=True, shell_complete=complete_installed)
-optional_installed_names = click.argument("names", nargs=-1, metavar="[NAME]...", shell_complete=complete_installed)
-
-
 class _CommonOption(click.Option):
     """An option that is taken before or after a command's name, and explained only by `skills --help`."""
 
@@ -116,35 +109,6 @@ def common_options() -> list[click.Option]:
     ]
 
 
-def in_project(function: F) -> F:
-    """Adds `--global` and `--project`, which choose `Invocation.project`."""
-    option = partial(click.option, expose_value=False, callback=_record)
-    is_global = option("-g", "--global", "is_global", is_flag=True, help="Use your own skills, not a project's.")
-    return is_global(project_option(function))
-
-
-def project_option(function: F) -> F:
-    """Adds `--project` alone, for a command that has no use for the global skills."""
-    option = partial(click.option, expose_value=False, callback=_record)
-    about = "The project's folder. The default is the nearest."
-    return option("--project", "project_folder", metavar="DIR", type=_FOLDER, help=about)(function)
-
-
-def reference_options(function: F) -> F:
-    """Adds the options that say more about a REF."""
-    skill = click.option("--skill", metavar="SKILL", help="A name or a path: the same as #SKILL.")
-    rev = click.option("--rev", metavar="REV", help="A branch, tag, range or commit: the same as @REV.")
-    plugin = click.option("--plugin", metavar="NAME", help="A plugin in the source or its marketplace, whole.")
-    return skill(plugin(rev(allow_hidden_text(function))))
-
-
-def with_working_copies(function: F) -> F:
-    """Adds `--into` and `--mount`, and the options that choose a project."""
-    into = click.option("--into", metavar="DIR", type=_FOLDER, help="Make writable copies, each at DIR/NAME.")
-    mount = click.option("--mount", metavar="PATH", help="Where a sandbox sees DIR.")
-    return into(mount(in_project(function)))
-
-
 def _record(ctx: click.Context, option: click.Parameter, value: object) -> None:
     """Sets the attribute of the `Invocation` that has the option's name, if the option was given."""
     if value and isinstance(ctx.obj, Invocation):
@@ -154,3 +118,42 @@ def _record(ctx: click.Context, option: click.Parameter, value: object) -> None:
 def _quieten(ctx: click.Context, option: click.Parameter, is_quiet: bool) -> None:
     if is_quiet and isinstance(ctx.obj, Invocation):
         ctx.obj.terminal.is_quiet = True
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    """Returns one decorator for several options, which the help lists in this order."""
+    return lambda function: reduce(lambda decorated, option: option(decorated), reversed(options), function)
+
+
+_shared = partial(click.option, expose_value=False, callback=_record)
+
+project_option = _shared(
+    "--project", "project_folder", metavar="DIR", type=_FOLDER, help="The project's folder. The default is the nearest."
+)
+in_project = _together(
+    _shared("-g", "--global", "is_global", is_flag=True, help="Use your own skills, not a project's."), project_option
+)
+change_options = _together(
+    in_project,
+    _shared("-y", "--yes", is_flag=True, help="Approve dependencies, hooks, servers, outside paths and credentials."),
+    _shared("--force", is_flag=True, help="Back up your conflicting files, and replace them."),
+    _shared("-n", "--dry-run", is_flag=True, help="Say what would change, and change nothing."),
+)
+working_copy_options = _together(
+    click.option("--into", metavar="DIR", type=_FOLDER, help="Make writable copies, each at DIR/NAME."),
+    click.option("--mount", metavar="PATH", help="Where a sandbox sees DIR."),
+    in_project,
+)
+allow_hidden_text = click.option(
+    "--allow-hidden-text", is_flag=True, help="Accept instructions that contain invisible characters."
+)
+reference_options = _together(
+    click.option("--skill", metavar="SKILL", help="A name or a path: the same as #SKILL."),
+    click.option("--plugin", metavar="NAME", help="A plugin in the source or its marketplace, whole."),
+    click.option("--rev", metavar="REV", help="A branch, tag, range or commit: the same as @REV."),
+    allow_hidden_text,
+)
+installed_name = click.argument("name", shell_complete=complete_installed)
+installed_names = click.argument("names", nargs=-1, metavar="NAME...", required=True, shell_complete=complete_installed)
+optional_installed_names = click.argument("names", nargs=-1, metavar="[NAME]...", shell_complete=complete_installed)
+optional_refs = click.argument("refs", nargs=-1, metavar="[REF]...", shell_complete=complete_reference)

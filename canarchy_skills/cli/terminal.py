@@ -13,6 +13,7 @@ from canarchy_skills.cli import layout
 from canarchy_skills.cli.layout import Styled as Styled
 from canarchy_skills.model.errors import Fault
 from canarchy_skills.model.text import printable
+from canarchy_skills.model.wording import size
 
 _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 _SECONDS_BETWEEN_REDRAWS = 0.05
@@ -21,11 +22,22 @@ _SECONDS_BETWEEN_REDRAWS = 0.05
 Part = str | Styled
 
 
+def bold(text: str) -> Styled:
+    """The style of a name."""
+    return Styled(text, "bold")
+
+
+def dim(text: str) -> Styled:
+    """The style of a label or a detail."""
+    return Styled(text, "dim")
+
+
 class Terminal:
     """Writes results to standard output, and warnings, errors and progress to standard error."""
 
     def __init__(self) -> None:
         self.is_quiet = False
+        self.is_muted = False  # Whether nothing at all is written.
         self._lock = threading.RLock()
         self._progress_at: float | None = None  # When the status line was drawn, if one is showing.
         self._activity = ""  # That line without its count.
@@ -50,7 +62,7 @@ class Terminal:
         """Writes text of many lines."""
         if text and not text.endswith("\n"):
             text += "\n"
-        sys.stdout.write(printable(text))
+        self._emit(sys.stdout, printable(text))
 
     def fields(self, prose: Sequence[tuple[str, object]], exact: Sequence[tuple[str, object]]) -> None:
         """Writes aligned `label value` lines, without the empty values. The `exact` ones get pasted, so none wraps."""
@@ -58,16 +70,16 @@ class Terminal:
         for pairs, write in ((prose, self.paragraph), (exact, self.line)):
             for label, value in pairs:
                 if value:
-                    write(Styled(f"  {label:<{width}}  ", "dim"), str(value))
+                    write(dim(f"  {label:<{width}}  "), str(value))
 
     def table(self, headers: Sequence[str], rows: Sequence[Sequence[Part]], *, has_description: bool = False) -> None:
         """Writes aligned columns, within a terminal's width. A pipe gets each row whole, on one line.
 
         With `has_description`, the last column may be cut, and the middle ones give way to it, from the right.
         """
-        if not rows:
+        if not rows or self.is_muted:
             return
-        cells = [[Styled(header.upper(), "dim") for header in headers]]
+        cells = [[dim(header.upper()) for header in headers]]
         cells += [[_clean(part) for part in row] for row in rows]
         edge = _columns(sys.stdout)
         if edge and has_description:
@@ -79,23 +91,28 @@ class Terminal:
         if left_out:
             self.aside(f"A wider terminal also shows: {', '.join(headers[column] for column in left_out)}.")
 
+    def files(self, files: Iterable[tuple[str, int, str]]) -> None:
+        """Writes a table of files, each given as its path, its size and a remark, which may be empty."""
+        rows = [(size(count), f"{path} ({remark})" if remark else path) for path, count, remark in files]
+        self.table(("size", "file"), rows)
+
     def warning(self, text: str) -> None:
         if not self.is_quiet:
-            self._message(Styled("warning: ", "yellow"), text)
+            self._labelled(sys.stderr, Styled("warning: ", "yellow"), text)
 
     def aside(self, text: str) -> None:
         """Writes a remark for a person, which stays out of what is piped."""
         if not self.is_quiet:
-            self._write(sys.stderr, [Styled(text, "dim")])
+            self._write(sys.stderr, [dim(text)])
 
     def faults(self, faults: Sequence[Fault]) -> None:
         """Writes each fault and its hint. Neighbours with the same hint share it."""
         for hint, neighbours in groupby(faults, key=lambda fault: fault.hint):
             for fault in neighbours:
-                self._message(Styled("error: ", "red"), f"{fault.message} [{fault.code}]")
+                self._labelled(sys.stderr, Styled("error: ", "red"), f"{fault.message} [{fault.code}]")
             if hint:
                 first, *rest = hint.split("\n")
-                self._message(Styled(" hint: ", "cyan"), first)
+                self._labelled(sys.stderr, Styled(" hint: ", "cyan"), first)
                 for line in rest:
                     self._write(sys.stderr, [f"     {line}"])
 
@@ -119,9 +136,6 @@ class Terminal:
             self._progress_at = now if text else None
             self._activity = activity
 
-    def _message(self, label: Styled, text: str) -> None:
-        self._labelled(sys.stderr, label, text)
-
     def _labelled(self, stream: TextIO, label: Styled, text: str) -> None:
         edge = _columns(stream)
         lines = layout.wrapped(_clean(text).text, max(edge - len(label.text), 20)) if edge else [text]
@@ -131,15 +145,45 @@ class Terminal:
             margin = " " * len(label.text)
 
     def _write(self, stream: TextIO, parts: Iterable[Part]) -> None:
+        if self.is_muted:
+            return
         has_colour = stream.isatty() and not os.environ.get("NO_COLOR") and not _is_dumb()
         line = ""
         for text, style in map(_clean, parts):
             line += f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if has_colour and style else text
+        self._emit(stream, f"{line}\n")
+
+    def _emit(self, stream: TextIO, text: str) -> None:
         with self._lock:
             self.progress("")
             if stream is sys.stderr:
                 sys.stdout.flush()  # Keeps the order where both streams go to one file.
-            stream.write(f"{line}\n")
+            stream.write(text)
+
+
+class Report(Terminal):
+    """What a command says of its result. It is held back until the command has ended, and dropped if that fails."""
+
+    def __init__(self, terminal: Terminal, *, is_muted: bool) -> None:
+        super().__init__()
+        self.is_quiet = terminal.is_quiet
+        self.is_muted = is_muted
+        self._terminal = terminal
+        self._held: list[tuple[TextIO, str]] = []
+
+    def show(self) -> None:
+        """Writes what has been held back so far."""
+        held, self._held = self._held, []
+        for stream, text in held:
+            self._terminal._emit(stream, text)
+
+    def _emit(self, stream: TextIO, text: str) -> None:
+        self._held.append((stream, text))
+
+
+def move(*labels: str | None) -> str:
+    """Returns a move between revisions, such as `v1.1.0 -> v1.2.0`."""
+    return " -> ".join(filter(None, labels))
 
 
 def short_path(path: object) -> str:

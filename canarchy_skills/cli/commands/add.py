@@ -4,30 +4,31 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Sequence
-from functools import partial, wraps
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from canarchy_skills.cli.command import Command, command
-from canarchy_skills.cli.commands.install import changes_project, render_changes
-from canarchy_skills.cli.commands.status import warns_if_over_budget
-from canarchy_skills.cli.invocation import Invocation, Outcome, with_faults
+from canarchy_skills.cli.commands.install import apply, render_changes
+from canarchy_skills.cli.commands.status import warn_if_over_budget
+from canarchy_skills.cli.invocation import Invocation
 from canarchy_skills.cli.options import (
     F,
     allow_hidden_text,
+    change_options,
     complete_agent,
     complete_reference,
     installed_names,
     project_option,
 )
-from canarchy_skills.cli.terminal import Styled, Terminal
+from canarchy_skills.cli.terminal import Terminal, bold
 from canarchy_skills.model.text import printable
 from canarchy_skills.model.wording import command_hint, one_line
 
 if TYPE_CHECKING:
     from canarchy_skills.library.search import SearchResult
-    from canarchy_skills.project.install.changes import Changes, Options
+    from canarchy_skills.project.install.changes import Changes
 
 _SKILL = ("--skill", "-s")
 _AGENT = ("--agent", "-a")
@@ -100,44 +101,6 @@ def _further_values(words: Sequence[str], options_with_value: Collection[str]) -
     return further
 
 
-def _or_list(add: Callable[..., Outcome]) -> Callable[..., Outcome]:
-    """Makes `--list` show what the sources offer, in place of adding it."""
-
-    @wraps(add)
-    def wrapper(run: Invocation, /, only_list: bool, **arguments: Any) -> Outcome:
-        if not only_list:
-            return add(run, **arguments)
-        if not arguments["refs"]:
-            raise click.UsageError("Name a source to list.")
-        results = [row for ref in arguments["refs"] for row in run.project.offered(ref, agents=arguments["agents"])]
-
-        def render(terminal: Terminal) -> None:
-            rows = [(Styled(row.name, "bold"), row.plugin or "-", row.metadata["summary"]) for row in results]
-            terminal.table(("skill", "plugin", "about"), rows, has_description=True)
-
-        return Outcome({"count": len(results), "results": results}, render)
-
-    return wrapper
-
-
-def _mentions_follow(add: Callable[..., Outcome]) -> Callable[..., Outcome]:
-    """Makes `--all` say that it will not add the source's later skills."""
-
-    @wraps(add)
-    def wrapper(run: Invocation, /, **arguments: Any) -> Outcome:
-        outcome = add(run, **arguments)
-        if not arguments["take_all"] or arguments["follow"] or outcome.faults:
-            return outcome
-
-        def render(terminal: Terminal) -> None:
-            outcome.render(terminal)
-            terminal.note("To get the source's later skills too, use --follow in place of --all.")
-
-        return outcome._replace(render=render)
-
-    return wrapper
-
-
 @command(
     "add",
     "skills add anthropics/skills:pdf",
@@ -178,45 +141,58 @@ def _mentions_follow(add: Callable[..., Outcome]) -> Callable[..., Outcome]:
 # These two are for `npx skills`. We always copy, and always look in every folder.
 @click.option("--copy", "--full-depth", is_flag=True, hidden=True, expose_value=False)
 @allow_hidden_text
-@_or_list
-@warns_if_over_budget
-@_mentions_follow
-@changes_project
-def add_command(run: Invocation, options: Options, /, refs: tuple[str, ...], **choices: Any) -> Changes:
+@change_options
+def add_command(run: Invocation, /, refs: tuple[str, ...], only_list: bool, **choices: Any) -> object:
     """Fetch, lock and install skills.
 
     On a terminal, a source with several skills offers a checklist.
     NAME@REV moves an installed skill.
     """
+    if only_list:
+        return _list_offered(run, refs, choices["agents"])
     if not refs and choices["plugins"]:
         example = command_hint("add", "OWNER/REPO", "--plugin", choices["plugins"][0])
         raise click.UsageError(f"Name the source or the provider that has the plugin, as in {example}.")
     if not refs and not choices["adopt"] and not choices["unmanaged"]:
         raise click.UsageError("Name a skill or a source to add. `skills sync` installs those of skills.toml.")
-    choose = partial(_choose, run.terminal) if run.may_prompt and not options.yes else None
-    changes = run.project.add(refs, choose=choose, options=options, **choices)
-    return _offer_missing_parts(run, options, changes)
+    choose = partial(_choose, run.terminal) if run.may_prompt and not run.yes else None
+    changes = _add(run, refs, choose=choose, **choices)
+    if choices["take_all"] and not choices["follow"] and not run.faults:
+        run.report.note("To get the source's later skills too, use --follow in place of --all.")
+    warn_if_over_budget(run, changes)
+    return changes
 
 
-def _offer_missing_parts(run: Invocation, options: Options, changes: Changes) -> Changes:
+def _list_offered(run: Invocation, refs: Sequence[str], agents: Sequence[str]) -> object:
+    if not refs:
+        raise click.UsageError("Name a source to list.")
+    results = [row for ref in refs for row in run.project.offered(ref, agents=agents)]
+    rows = [(bold(row.name), row.plugin or "-", row.metadata["summary"]) for row in results]
+    run.report.table(("skill", "plugin", "about"), rows, has_description=True)
+    return {"count": len(results), "results": results}
+
+
+def _add(run: Invocation, refs: Sequence[str], **choices: Any) -> Changes:
+    return apply(run, lambda: _offer_missing_parts(run, run.project.add(refs, options=run.options, **choices)))
+
+
+def _offer_missing_parts(run: Invocation, changes: Changes) -> Changes:
     """Runs the remedies of an `add` if the user agrees. Returns the last changes, and reports the earlier ones.
 
     With `--yes` nothing is asked, and nothing is added but what was named.
     """
-    if not run.may_prompt or options.yes or options.dry_run:
+    if not run.may_prompt or run.yes or run.dry_run:
         return changes
-    from canarchy_skills.project import Project, project_command
+    from canarchy_skills.project import Project
 
     library = run.library.for_untrusted_input()  # The remedies' addresses come from a source.
     project = Project(run.project_folder, is_global=run.is_global, library=library)
-    while changes.remedies:
-        remedies = changes.remedies
-        commands = [project_command(project, *remedy.arguments) for remedy in remedies]
-        if not run.confirm("Add what is missing too?", commands):
+    while remedies := changes.remedies:
+        if not run.confirm("Add what is missing too?", [run.hint(*remedy.arguments) for remedy in remedies]):
             break
         for remedy in remedies:
-            render_changes(changes, run.terminal, is_complete=True)
-            changes = project.add(remedy.refs, plugins=remedy.plugins, name=remedy.name, options=options)
+            render_changes(run.terminal, changes, is_complete=True)
+            changes = project.add(remedy.refs, plugins=remedy.plugins, name=remedy.name, options=run.options)
     return changes
 
 
@@ -241,32 +217,24 @@ def _choose(terminal: Terminal, results: Sequence[SearchResult], *, is_offer: bo
 
 @command("suggest", "skills suggest", "skills suggest --project ../shop --json")
 @project_option
-def suggest_command(run: Invocation) -> Outcome:
+def suggest_command(run: Invocation) -> object:
     """List skills for what this project is built with.
 
     It reads dependency files, such as package.json, and sends nothing of them. On a terminal, tick those to add.
     """
-    from canarchy_skills.project.install.changes import Options
-
     suggestions = run.project.suggest()
-
-    def render(terminal: Terminal) -> None:
-        for result in suggestions.results:  # Side by side, they would not fit in 80 columns.
-            terminal.line(Styled(result.source_ref, "bold"))
-            terminal.line(f"    for {result.reason}")
-        if not suggestions.results:
-            terminal.note("Nothing to suggest. `skills search WORDS` finds skills for a task.")
-
-    if not run.may_prompt or not suggestions.results:
-        return Outcome(suggestions, render, suggestions.faults)
-    run.terminal.progress("")
-    render(run.terminal)
-    refs = [result.source_ref for result in _choose(run.terminal, suggestions.results, is_offer=True)]
-    if not refs:
-        return Outcome(suggestions, faults=suggestions.faults)
-    options = Options(confirm=run.confirm)
-    changes, faults = with_faults(lambda: _offer_missing_parts(run, options, run.project.add(refs, options=options)))
-    return Outcome(changes, partial(render_changes, changes, is_complete=not faults), [*suggestions.faults, *faults])
+    for result in suggestions.results:  # Side by side, they would not fit in 80 columns.
+        run.report.line(bold(result.source_ref))
+        run.report.line(f"    for {result.reason}")
+    refs = []
+    if not suggestions.results:
+        run.report.note("Nothing to suggest. `skills search WORDS` finds skills for a task.")
+    elif run.may_prompt:
+        run.report.show()
+        refs = [result.source_ref for result in _choose(run.terminal, suggestions.results, is_offer=True)]
+    data = _add(run, refs) if refs else suggestions
+    run.faults[:0] = suggestions.faults
+    return data
 
 
 @command("remove", "skills remove pdf docx", "skills remove anthropics/skills", "skills remove pdf --agent claude")
@@ -274,11 +242,11 @@ def suggest_command(run: Invocation) -> Outcome:
 @_agent_option("Take them only from this agent. May be repeated.")
 # `npx skills` has this before the names.
 @click.option("-s", "--skill", is_flag=True, hidden=True, expose_value=False)
-@changes_project
-def remove_command(run: Invocation, options: Options, names: tuple[str, ...], agents: list[str]) -> Changes:
+@change_options
+def remove_command(run: Invocation, names: tuple[str, ...], agents: list[str]) -> Changes:
     """Uninstall skills, and what only they needed.
 
     A source stands for every skill from it, and '*' for all. A skill of a followed source stays
     excluded until you add it again.
     """
-    return run.project.remove(names, agents=agents, options=options)
+    return apply(run, lambda: run.project.remove(names, agents=agents, options=run.options))

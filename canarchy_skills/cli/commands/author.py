@@ -10,8 +10,8 @@ import click
 
 from canarchy_skills import formats
 from canarchy_skills.cli.command import command
-from canarchy_skills.cli.invocation import Invocation, Outcome
-from canarchy_skills.cli.terminal import Styled, Terminal, short_path
+from canarchy_skills.cli.invocation import Invocation
+from canarchy_skills.cli.terminal import Styled, dim, short_path
 from canarchy_skills.formats import FORMATS
 from canarchy_skills.model.wording import command_hint, counted, size
 
@@ -24,7 +24,7 @@ from canarchy_skills.model.wording import command_hint, counted, size
     default="canarchy",
     help="The manifest to write. The default is canarchy.",
 )
-def init_command(run: Invocation, name: str, format: str) -> Outcome:
+def init_command(run: Invocation, name: str, format: str) -> object:
     """Start a new skill in the folder NAME.
 
     In a folder that already has a SKILL.md, this adds the manifest. It never replaces a file.
@@ -32,19 +32,16 @@ def init_command(run: Invocation, name: str, format: str) -> Outcome:
     from canarchy_skills.authoring import init
 
     started = init.init(run.library, name, format)
-
-    def render(terminal: Terminal) -> None:
-        for path in started.files:
-            terminal.note(Styled("Created ", "green"), short_path(started.path / path))
-        terminal.note(f"After you edit it, check it with {command_hint('validate', '--strict', name)}.")
-
-    return Outcome(started, render)
+    for path in started.files:
+        run.report.note(Styled("Created ", "green"), short_path(started.path / path))
+    run.report.note(f"After you edit it, check it with {command_hint('validate', '--strict', name)}.")
+    return started
 
 
 @command("validate", "skills validate", "skills validate skills/release-notes release-notes.zip --strict")
 @click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path())
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
-def validate_command(run: Invocation, paths: Sequence[str], strict: bool) -> Outcome:
+def validate_command(run: Invocation, paths: Sequence[str], strict: bool) -> object:
     """Check the skills and plugins in files, folders or archives.
 
     Every format that is present is checked, and every fault is given with its file and line.
@@ -52,16 +49,14 @@ def validate_command(run: Invocation, paths: Sequence[str], strict: bool) -> Out
     from canarchy_skills.authoring import validate
 
     report = validate.validate(run.library, paths or ["."], strict=strict)
-
-    def render(terminal: Terminal) -> None:
-        checked = {"skill": report.skills, "plugin": report.plugins}
-        counts = [counted(len(rows), noun) for noun, rows in checked.items() if rows]
-        if counts:
-            invalid = sum(not row.is_valid for row in (*report.skills, *report.plugins))
-            verdict = Styled(f"{invalid:,} invalid", "red") if invalid else Styled("valid", "green")
-            terminal.note(f"Checked {' and '.join(counts)}: ", verdict, ".")
-
-    return Outcome(report, render, report.faults)
+    checked = {"skill": report.skills, "plugin": report.plugins}
+    counts = [counted(len(rows), noun) for noun, rows in checked.items() if rows]
+    if counts:
+        invalid = sum(not row.is_valid for row in (*report.skills, *report.plugins))
+        verdict = Styled(f"{invalid:,} invalid", "red") if invalid else Styled("valid", "green")
+        run.report.note(f"Checked {' and '.join(counts)}: ", verdict, ".")
+    run.faults += report.faults
+    return report
 
 
 @command("pack", "skills pack ./release-notes --for claude", "skills pack ./release-notes --for gpt --out dist")
@@ -74,7 +69,7 @@ def validate_command(run: Invocation, paths: Sequence[str], strict: bool) -> Out
     help="claude makes NAME.skill, and gpt a flat NAME.zip.",
 )
 @click.option("--out", metavar="DIR", default=".", type=click.Path(file_okay=False), help="Write it here.")
-def pack_command(run: Invocation, path: str, target: Literal["claude", "gpt"], out: str) -> Outcome:
+def pack_command(run: Invocation, path: str, target: Literal["claude", "gpt"], out: str) -> object:
     """Make an archive of a skill, ready to upload.
 
     The same files give the same bytes. Only an earlier archive from this command is ever replaced.
@@ -82,17 +77,15 @@ def pack_command(run: Invocation, path: str, target: Literal["claude", "gpt"], o
     from canarchy_skills.authoring import pack
 
     packed = pack.pack(run.library, path, target, out)
-
-    def render(terminal: Terminal) -> None:
-        totals = f" ({counted(len(packed.files), 'file')}, {size(packed.size)})"
-        terminal.note(Styled("Packed ", "green"), short_path(packed.path), Styled(totals, "dim"))
-
-    return Outcome(packed, render)
+    totals = f" ({counted(len(packed.files), 'file')}, {size(packed.size)})"
+    run.report.note(Styled("Packed ", "green"), short_path(packed.path), dim(totals))
+    return packed
 
 
 @command("schema", "skills schema > canarchy.skill.v1.json", "skills schema gpt")
 @click.argument("format", type=click.Choice(list(FORMATS)), default="canarchy")
-def schema_command(run: Invocation, format: str) -> Outcome:
+def schema_command(run: Invocation, format: str) -> object:
     """Print a manifest's JSON Schema, for editors."""
     schema = formats.schema(format)
-    return Outcome({"format": format, "schema": schema}, lambda terminal: terminal.block(json.dumps(schema, indent=2)))
+    run.report.block(json.dumps(schema, indent=2))
+    return {"format": format, "schema": schema}

@@ -11,9 +11,9 @@ import click
 
 from canarchy_skills.cache import SPARED_DAYS
 from canarchy_skills.cli.command import Group, command
-from canarchy_skills.cli.invocation import Invocation, Outcome
-from canarchy_skills.cli.options import complete_provider, complete_reference, in_project
-from canarchy_skills.cli.terminal import Styled, Terminal, short_path
+from canarchy_skills.cli.invocation import Invocation
+from canarchy_skills.cli.options import complete_provider, in_project, optional_refs
+from canarchy_skills.cli.terminal import bold, dim, short_path
 from canarchy_skills.model.revision import short
 from canarchy_skills.model.wording import counted, size
 
@@ -32,39 +32,34 @@ def cache_command() -> None:
 
 
 @command("list", "skills cache list", group=cache_command)
-def list_(run: Invocation) -> Outcome:
+def list_(run: Invocation) -> object:
     """List the cached indexes and skills."""
     listing = run.library.list_cache()
-
-    def render(terminal: Terminal) -> None:
-        rows = []
-        for index in listing.entries:
-            commit = short(index.commit or "")
-            rows.append((index.provider, f"{index.skill_count:,}", commit, index.generated_at))
-        terminal.table(("provider", "skills", "commit", "refreshed"), rows)
-        if listing.entries and listing.skills:
-            terminal.line()
-        terminal.table(("skill", "pin"), [(Styled(skill.name, "bold"), skill.pin) for skill in listing.skills])
-        if not listing.entries and not listing.skills:
-            terminal.note("The cache is empty.")
-
-    return Outcome(listing, render)
+    rows = []
+    for index in listing.entries:
+        commit = short(index.commit or "")
+        rows.append((index.provider, f"{index.skill_count:,}", commit, index.generated_at))
+    run.report.table(("provider", "skills", "commit", "refreshed"), rows)
+    if listing.entries and listing.skills:
+        run.report.line()
+    run.report.table(("skill", "pin"), [(bold(skill.name), skill.pin) for skill in listing.skills])
+    if not listing.entries and not listing.skills:
+        run.report.note("The cache is empty.")
+    return listing
 
 
 @command("refresh", "skills cache refresh", "skills cache refresh --provider team", group=cache_command)
 @click.option("--provider", metavar="P", shell_complete=complete_provider, help="Only this provider, or any source.")
-def refresh(run: Invocation, provider: str | None) -> Outcome:
+def refresh(run: Invocation, provider: str | None) -> object:
     """Move the providers to what their sources have now."""
     result = run.library.refresh(provider)
-
-    def render(terminal: Terminal) -> None:
-        for refreshed in result.providers:
-            terminal.note(Styled(refreshed.provider, "bold"), f": {_news(refreshed)}")
-            unlisted = _unlisted(refreshed)
-            if unlisted:
-                terminal.note(Styled(f"  Not listed: {unlisted}. --json names each.", "dim"))
-
-    return Outcome(result, render, result.faults)
+    for refreshed in result.providers:
+        run.report.note(bold(refreshed.provider), f": {_news(refreshed)}")
+        unlisted = _unlisted(refreshed)
+        if unlisted:
+            run.report.note(dim(f"  Not listed: {unlisted}. --json names each."))
+    run.faults += result.faults
+    return result
 
 
 def _news(refreshed: Refreshed) -> str:
@@ -88,21 +83,24 @@ def _tally(counts: dict[str, int]) -> str:
 
 
 @command("dir", 'du -sh "$(skills cache dir)"', group=cache_command)
-def dir_(run: Invocation) -> Outcome:
+def dir_(run: Invocation) -> object:
     """Print where the cache is."""
     path = run.library.settings.cache_dir
-    return Outcome({"path": path}, lambda terminal: terminal.line(str(path)))
+    run.report.line(str(path))
+    return {"path": path}
 
 
 @command("verify", "skills cache verify --repair", group=cache_command)
 @click.option("--repair", is_flag=True, help="Rebuild what is damaged.")
-def verify(run: Invocation, repair: bool) -> Outcome:
+def verify(run: Invocation, repair: bool) -> object:
     """Check every cached skill against its digest."""
     check = run.library.verify_cache(repair=repair)
     summary = f"Checked {counted(check.checked, 'skill')}: {len(check.damaged) or 'none'} damaged"
     if check.repaired:
         summary += f", {len(check.repaired)} repaired"
-    return Outcome(check, lambda terminal: terminal.note(f"{summary}."), check.faults)
+    run.report.note(f"{summary}.")
+    run.faults += check.faults
+    return check
 
 
 def _duration(text: str) -> timedelta:
@@ -124,7 +122,7 @@ def _duration(text: str) -> timedelta:
     help=f"Keep what was used within this. The default is {SPARED_DAYS}d.",
 )
 @click.option("--all", "everything", is_flag=True, help="Keep nothing: not even locks and imports.")
-def prune(run: Invocation, older_than: timedelta | None, everything: bool) -> Outcome:
+def prune(run: Invocation, older_than: timedelta | None, everything: bool) -> object:
     """Remove what has not been used lately.
 
     What a project's lock names, and what was imported, is kept.
@@ -133,7 +131,8 @@ def prune(run: Invocation, older_than: timedelta | None, everything: bool) -> Ou
     summary = (
         f"Removed {counted(len(pruned.removed), 'skill')}, kept {pruned.kept:,}, and freed {size(pruned.freed_bytes)}."
     )
-    return Outcome(pruned, lambda terminal: terminal.note(summary))
+    run.report.note(summary)
+    return pruned
 
 
 @command(
@@ -143,7 +142,7 @@ def prune(run: Invocation, older_than: timedelta | None, everything: bool) -> Ou
     group=cache_command,
 )
 @click.argument("file", type=click.Path(dir_okay=False))
-@click.argument("refs", nargs=-1, metavar="[REF]...", shell_complete=complete_reference)
+@optional_refs
 @click.option(
     "--provider",
     "providers",
@@ -154,7 +153,7 @@ def prune(run: Invocation, older_than: timedelta | None, everything: bool) -> Ou
 )
 @click.option("--locked", is_flag=True, help="Every skill in the project's lock.")
 @in_project
-def export(run: Invocation, file: str, refs: tuple[str, ...], providers: tuple[str, ...], locked: bool) -> Outcome:
+def export(run: Invocation, file: str, refs: tuple[str, ...], providers: tuple[str, ...], locked: bool) -> object:
     """Write one file for a machine with no network.
 
     With nothing named, it contains every cached skill.
@@ -169,25 +168,21 @@ def export(run: Invocation, file: str, refs: tuple[str, ...], providers: tuple[s
     is_everything = not (refs or locked or providers)
     selection: Sequence[Request | str] | None = None if is_everything else [*refs, *locked_pins]
     transfer = run.library.export_cache(file, selection, providers=providers)
-    return _transferred("Exported", "to", transfer)
+    return _transferred(run, "Exported", "to", transfer)
 
 
 @command("import", "skills cache import team.zip", group=cache_command)
 @click.argument("file", type=click.Path(dir_okay=False))
 @click.option("--sha256", metavar="HEX", help="Fail unless the file has this hash, which `export` printed.")
-def import_(run: Invocation, file: str, sha256: str | None) -> Outcome:
+def import_(run: Invocation, file: str, sha256: str | None) -> object:
     """Check an exported file, and add it to the cache."""
-    return _transferred("Imported", "from", run.library.import_cache(file, sha256=sha256))
+    return _transferred(run, "Imported", "from", run.library.import_cache(file, sha256=sha256))
 
 
-def _transferred(verb: str, preposition: str, transfer: Transfer) -> Outcome:
-    def render(terminal: Terminal) -> None:
-        terminal.note(
-            f"{verb} {_contents(transfer)} {preposition} {short_path(transfer.path)} ({size(transfer.size)})."
-        )
-        terminal.note(Styled("  sha256  ", "dim"), transfer.sha256)
-
-    return Outcome(transfer, render)
+def _transferred(run: Invocation, verb: str, preposition: str, transfer: Transfer) -> object:
+    run.report.note(f"{verb} {_contents(transfer)} {preposition} {short_path(transfer.path)} ({size(transfer.size)}).")
+    run.report.note(dim("  sha256  "), transfer.sha256)
+    return transfer
 
 
 def _contents(transfer: Transfer) -> str:

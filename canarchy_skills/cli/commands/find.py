@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from canarchy_skills.cli.command import command
-from canarchy_skills.cli.invocation import Invocation, Outcome
+from canarchy_skills.cli.invocation import Invocation
 from canarchy_skills.cli.layout import cut
 from canarchy_skills.cli.options import complete_provider, complete_reference, in_project, reference_options
-from canarchy_skills.cli.terminal import Part, Styled, Terminal
+from canarchy_skills.cli.terminal import Part, Terminal, bold, dim
 from canarchy_skills.config import FEATURED
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import PLUGIN
@@ -45,7 +45,7 @@ _FIELDS = (
 @click.option("--limit", metavar="N", default=20, help="The most results to give. The default is 20.")
 def search_command(
     run: Invocation, query: tuple[str, ...], provider: str | None, tags: tuple[str, ...], limit: int
-) -> Outcome:
+) -> object:
     """Find the skills that fit a name, a few words or a whole request.
 
     Until you add a provider, it searches `featured`: well-known publishers' repositories, which are indexed from
@@ -61,16 +61,14 @@ def search_command(
         limit=limit,
         count_copies=run.mode != "text",  # In text, copies share a row.
     )
-
-    def render(terminal: Terminal) -> None:
-        headers = ("skill", "licence", "size", "matched", "about")
-        copies = _providers_of_copies(search.results)
-        rows = [_search_row(result, copies[result.source_ref]) for result in search.results if not result.copy_of]
-        terminal.table(headers, rows, has_description=True)
-        if len(rows) == limit and terminal.is_interactive:
-            terminal.note(Styled(f"These are the first {limit}. --limit gives more.", "dim"))
-
-    return Outcome(search, render, search.faults)
+    headers = ("skill", "licence", "size", "matched", "about")
+    copies = _providers_of_copies(search.results)
+    rows = [_search_row(result, copies[result.source_ref]) for result in search.results if not result.copy_of]
+    run.report.table(headers, rows, has_description=True)
+    if len(rows) == limit and run.report.is_interactive:
+        run.report.note(dim(f"These are the first {limit}. --limit gives more."))
+    run.faults += search.faults
+    return search
 
 
 def _providers_of_copies(results: Sequence[SearchResult]) -> dict[str, list[str]]:
@@ -94,7 +92,7 @@ def _search_row(result: SearchResult, also_in: Sequence[str]) -> list[Part]:
     if also_in:
         about = f"(also in {', '.join(also_in)}) {about}"
     license = cut(result.license or "-", _WIDEST_LICENSE)  # Many skills give a sentence there.
-    return [Styled(_arguments(result), "bold"), license, _size(result), _matched(result), about]
+    return [bold(_arguments(result)), license, _size(result), _matched(result), about]
 
 
 def _arguments(result: SearchResult) -> str:
@@ -127,38 +125,31 @@ def _matched(result: SearchResult) -> str:
 @click.argument("ref", shell_complete=complete_reference)
 @reference_options
 @in_project
-def show_command(run: Invocation, /, ref: str, **options: Any) -> Outcome:
+def show_command(run: Invocation, /, ref: str, **options: Any) -> object:
     """Print a skill's details, files and instructions.
 
     A bare name means the installed skill, if there is one.
     """
     shown = _installed(run, ref, options) or run.library.show(ref, **options)
-
-    def render(terminal: Terminal) -> None:
-        package = shown.package
-        details = [
-            ("about", package.description),
-            ("by", shown.publisher),
-            ("licence", shown.license),
-            ("signed", "; ".join(map(_signed_by, shown.signatures))),
-            ("tags", ", ".join(package.tags)),
-            ("skills", ", ".join(package.members)),
-            ("needs", ", ".join(package.dependencies)),
-            ("compatibility", _in_words(package.compatibility)),
-            ("tools", _in_words(package.required_tools)),
-            ("format", shown.format),
-        ]
-        _print_summary(terminal, shown, details)
-        terminal.line()
-        rows = []
-        for file in shown.files:
-            label = f"{file.path} (executable)" if file.executable else file.path
-            rows.append((size(file.size), label))
-        terminal.table(("size", "file"), rows)
-        terminal.line()
-        terminal.block(shown.instructions)
-
-    return Outcome(shown, render)
+    package = shown.package
+    details = [
+        ("about", package.description),
+        ("by", shown.publisher),
+        ("licence", shown.license),
+        ("signed", "; ".join(map(_signed_by, shown.signatures))),
+        ("tags", ", ".join(package.tags)),
+        ("skills", ", ".join(package.members)),
+        ("needs", ", ".join(package.dependencies)),
+        ("compatibility", _in_words(package.compatibility)),
+        ("tools", _in_words(package.required_tools)),
+        ("format", shown.format),
+    ]
+    _print_summary(run.report, shown, details)
+    run.report.line()
+    run.report.files((file.path, file.size, "executable" if file.executable else "") for file in shown.files)
+    run.report.line()
+    run.report.block(shown.instructions)
+    return shown
 
 
 def _installed(run: Invocation, text: str, options: dict[str, Any]) -> Shown | None:
@@ -200,7 +191,7 @@ def _in_words(value: object) -> str:
 )
 def fetch_command(
     run: Invocation, /, refs: Sequence[str], field: str | None, sha256: str | None, **options: Any
-) -> Outcome:
+) -> object:
     """Put skills in the cache, and print their pins.
 
     A pin gives the same bytes on any machine, and needs no network once it is cached.
@@ -218,15 +209,12 @@ def fetch_command(
         skills = run.library.fetch_many(refs, **options)
     else:
         raise SkillError(Code.INVALID_ARGUMENTS, "--sha256 is the digest of one skill.", "Fetch that one separately.")
-
-    def render(terminal: Terminal) -> None:
-        for fetched in skills:
-            if field:
-                terminal.line(_for_a_shell(getattr(fetched, field)))
-            else:
-                _print_summary(terminal, fetched)
-
-    return Outcome(skills[0] if len(refs) == 1 else {"skills": skills}, render)
+    for fetched in skills:
+        if field:
+            run.report.line(_for_a_shell(getattr(fetched, field)))
+        else:
+            _print_summary(run.report, fetched)
+    return skills[0] if len(refs) == 1 else {"skills": skills}
 
 
 def _for_a_shell(value: object) -> str:
@@ -238,6 +226,6 @@ def _for_a_shell(value: object) -> str:
 def _print_summary(terminal: Terminal, fetched: Fetched, details: Sequence[tuple[str, object]] = ()) -> None:
     """Prints a skill's name and version, then `details`, then its pin and where it is."""
     cached = " (cached)" if fetched.is_cached else ""
-    terminal.line(Styled(fetched.name, "bold"), f" {fetched.version}", Styled(cached, "dim"))
+    terminal.line(bold(fetched.name), f" {fetched.version}", dim(cached))
     location = [("pin", fetched.pin), ("sha256", fetched.sha256), ("path", fetched.path), ("copy", fetched.copied_to)]
     terminal.fields(details, [("from", str(fetched.origin or "")), *location])

@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from typing import TYPE_CHECKING
 
 import click
 
 from canarchy_skills.cli.command import command
 from canarchy_skills.cli.commands.status import note_other_skills
-from canarchy_skills.cli.invocation import Invocation, Outcome
+from canarchy_skills.cli.invocation import Invocation
 from canarchy_skills.cli.layout import cut
-from canarchy_skills.cli.options import complete_reference, in_project
-from canarchy_skills.cli.terminal import Styled, Terminal, short_path
+from canarchy_skills.cli.options import in_project, optional_refs
+from canarchy_skills.cli.terminal import Styled, Terminal, bold, dim, short_path
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.revision import short
 from canarchy_skills.model.wording import counted, first_few
@@ -34,7 +33,7 @@ _SEVERITY_STYLES = {"severe": "red", "warning": "yellow", "info": "dim"}
 @click.argument("query", nargs=-1)
 @click.option("--unmanaged", is_flag=True, help="List the agents' skills that the lock does not install.")
 @in_project
-def list_command(run: Invocation, query: tuple[str, ...], unmanaged: bool) -> Outcome:
+def list_command(run: Invocation, query: tuple[str, ...], unmanaged: bool) -> object:
     """List the installed skills."""
     if unmanaged and query:
         raise SkillError(Code.INVALID_ARGUMENTS, "--unmanaged takes no query.", "Leave it out, to list them all.")
@@ -44,21 +43,18 @@ def list_command(run: Invocation, query: tuple[str, ...], unmanaged: bool) -> Ou
     _warn_of_unusable(run)
     if not skills and not query:
         note_other_skills(run)
-
-    def render(terminal: Terminal) -> None:
-        rows = []
-        for skill in skills:
-            name = Styled(skill.name, "bold" if skill.enabled else "dim")
-            license = cut(skill.license or "-", _WIDEST_LICENSE)
-            source = skill.source_ref.removeprefix("github:")
-            rows.append((name, source, _revision(skill), license, _about(skill)))
-        terminal.table(("skill", "source", "revision", "licence", "about"), rows, has_description=True)
-        if not skills and query:
-            terminal.note("No installed skill matches.")
-        elif not skills:
-            terminal.note("No skills are installed. `skills add REF` adds one.")
-
-    return Outcome({"skills": skills}, render)
+    rows = []
+    for skill in skills:
+        name = Styled(skill.name, "bold" if skill.enabled else "dim")
+        license = cut(skill.license or "-", _WIDEST_LICENSE)
+        source = skill.source_ref.removeprefix("github:")
+        rows.append((name, source, _revision(skill), license, _about(skill)))
+    run.report.table(("skill", "source", "revision", "licence", "about"), rows, has_description=True)
+    if not skills and query:
+        run.report.note("No installed skill matches.")
+    elif not skills:
+        run.report.note("No skills are installed. `skills add REF` adds one.")
+    return {"skills": skills}
 
 
 def _warn_of_unusable(run: Invocation) -> None:
@@ -75,16 +71,13 @@ def _warn_of_unusable(run: Invocation) -> None:
                 run.warn(f"Missing from an agent's folder: {first_few(missing)}. Run {sync}.")
 
 
-def _list_unmanaged(run: Invocation) -> Outcome:
+def _list_unmanaged(run: Invocation) -> object:
     skills = run.project.unmanaged()
-
-    def render(terminal: Terminal) -> None:
-        rows = [(Styled(skill.name, "bold"), short_path(skill.path.parent), skill.description) for skill in skills]
-        terminal.table(("skill", "folder", "about"), rows, has_description=True)
-        if not skills:
-            terminal.note("The agents' folders have no unmanaged skills.")
-
-    return Outcome({"skills": skills}, render)
+    rows = [(bold(skill.name), short_path(skill.path.parent), skill.description) for skill in skills]
+    run.report.table(("skill", "folder", "about"), rows, has_description=True)
+    if not skills:
+        run.report.note("The agents' folders have no unmanaged skills.")
+    return {"skills": skills}
 
 
 def _revision(skill: Installed) -> str:
@@ -107,36 +100,32 @@ def _about(skill: Installed) -> str:
 
 @command("verify", "skills verify")
 @in_project
-def verify_command(run: Invocation) -> Outcome:
+def verify_command(run: Invocation) -> object:
     """Check the agents' folders against the lock."""
     result = run.project.verify()
     _warn_of_unmanaged(run)
-
-    def render(terminal: Terminal) -> None:
-        if not result.faults:
-            terminal.note(f"Verified {counted(len(result.skills), 'skill')}.")
-
-    return Outcome(result, render, result.faults)
+    if not result.faults:
+        run.report.note(f"Verified {counted(len(result.skills), 'skill')}.")
+    run.faults += result.faults
+    return result
 
 
 def _warn_of_unmanaged(run: Invocation) -> None:
     """Warns if the agents' folders have skills that the lock does not install, and so were not checked."""
-    from canarchy_skills.project import project_command
-
     if skills := run.project.unmanaged():
-        audit = project_command(run.project, "audit", "--unmanaged")
+        audit = run.hint("audit", "--unmanaged")
         run.warn(f"Not checked: {counted(len(skills), 'unmanaged skill')} in the agents' folders. Run {audit}.")
 
 
 @command("audit", "skills audit anthropics/skills:pdf", "skills audit --json")
-@click.argument("refs", nargs=-1, metavar="[REF]...", shell_complete=complete_reference)
+@optional_refs
 @click.option("--plugin", "plugins", metavar="NAME", multiple=True, help="A plugin in REF. May be repeated.")
 @click.option("--unmanaged", is_flag=True, help="Audit the agents' skills that the lock does not install.")
 @click.option("--accept", is_flag=True, help="Record the findings as accepted, in skills-audit.toml.")
 @in_project
 def audit_command(
     run: Invocation, refs: tuple[str, ...], plugins: tuple[str, ...], unmanaged: bool, accept: bool
-) -> Outcome:
+) -> object:
     """List what skills can do, before an agent does it.
 
     With no REF, audit the project. Severe findings give exit status 3.
@@ -152,7 +141,9 @@ def audit_command(
             _warn_of_unmanaged(run)
         if not result.skills and not result.faults:
             run.warn("This project has no skills. To audit one before you add it, run `skills audit REF`.")
-    return Outcome(result, partial(_render_audit, result), result.faults)
+    _render_audit(result, run.report)
+    run.faults += result.faults
+    return result
 
 
 def _render_audit(result: Audit, terminal: Terminal) -> None:
@@ -162,7 +153,7 @@ def _render_audit(result: Audit, terminal: Terminal) -> None:
     for finding in sorted(new, key=lambda finding: finding.rank):
         by_skill.setdefault(finding.skill, []).append(finding)
     for name, findings in sorted(by_skill.items(), key=lambda item: item[1][0].rank, reverse=True):
-        terminal.line(Styled(name, "bold"))
+        terminal.line(bold(name))
         _render_findings(findings, terminal, is_only_skill=len(result.skills) == 1)
     severe = sum(finding.severity == "severe" for finding in new)
     totals = f"{counted(len(new), 'finding')}, {severe or 'none'} severe"
@@ -181,7 +172,7 @@ def _render_findings(findings: Sequence[Finding], terminal: Terminal, *, is_only
         terminal.line(_label("info"), counted(len(scripts), "script"))
     if is_only_skill:
         for script in scripts:
-            terminal.line(_DETAIL_MARGIN, Styled(script.place, "dim"))
+            terminal.line(_DETAIL_MARGIN, dim(script.place))
     else:
         for kind, count in Counter(finding.kind for finding in others if finding.severity == "info").items():
             terminal.line(_label("info"), counted(count, f"{kind} finding"))

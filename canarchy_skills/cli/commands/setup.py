@@ -8,9 +8,9 @@ import click
 from click.shell_completion import get_completion_class
 
 from canarchy_skills.cli.command import Group, command
-from canarchy_skills.cli.invocation import Invocation, Outcome
+from canarchy_skills.cli.invocation import Invocation
 from canarchy_skills.cli.options import complete_provider
-from canarchy_skills.cli.terminal import Styled, Terminal
+from canarchy_skills.cli.terminal import Styled, bold, dim
 from canarchy_skills.model.wording import counted
 from canarchy_skills.references.reference import format_reference
 
@@ -43,21 +43,18 @@ def provider_command() -> None:
 
 
 @command("list", "skills provider list", group=provider_command)
-def list_providers(run: Invocation) -> Outcome:
+def list_providers(run: Invocation) -> object:
     """List the providers. Only active ones are searched."""
     providers = run.library.providers()
-
-    def render(terminal: Terminal) -> None:
-        rows = []
-        for provider in providers:
-            name = Styled(provider.name, "bold" if provider.active else "")
-            state = _state(provider)
-            count = "" if provider.skill_count is None else f"{provider.skill_count:,}"
-            source = format_reference(provider.source_ref, None, provider.rev)
-            rows.append((name, state, count, source))
-        terminal.table(("name", "state", "skills", "source"), rows)
-
-    return Outcome({"providers": providers}, render)
+    rows = []
+    for provider in providers:
+        name = Styled(provider.name, "bold" if provider.active else "")
+        state = _state(provider)
+        count = "" if provider.skill_count is None else f"{provider.skill_count:,}"
+        source = format_reference(provider.source_ref, None, provider.rev)
+        rows.append((name, state, count, source))
+    run.report.table(("name", "state", "skills", "source"), rows)
+    return {"providers": providers}
 
 
 def _state(provider: ProviderInfo) -> Styled:
@@ -65,7 +62,7 @@ def _state(provider: ProviderInfo) -> Styled:
         return Styled("invalid", "red")
     if provider.is_refused:
         return Styled("refused by policy", "yellow")
-    return Styled("active", "green") if provider.active else Styled("inactive", "dim")
+    return Styled("active", "green") if provider.active else dim("inactive")
 
 
 @command(
@@ -78,27 +75,25 @@ def _state(provider: ProviderInfo) -> Styled:
 @click.argument("name", shell_complete=complete_provider)
 @click.argument("source", required=False, type=click.Path(readable=False))
 @click.option("--rev", metavar="REV", help="Follow this branch, tag or range, not the default branch.")
-def add_provider(run: Invocation, name: str, source: str | None, rev: str | None) -> Outcome:
+def add_provider(run: Invocation, name: str, source: str | None, rev: str | None) -> object:
     """Index a source under a name, or activate a preset.
 
     A source that is given alone is named after its owner. `featured` keeps the built-in list of publishers in your
     searches, which otherwise ends with your first provider.
     """
     added = run.library.add_provider(name, source, rev=rev)
-
-    def render(terminal: Terminal) -> None:
-        count = "" if added.skill_count is None else f"{counted(added.skill_count, 'skill')} from "
-        terminal.note("Added ", Styled(added.name, "bold"), f": {count}{added.source_ref}")
-
-    return Outcome(added, render)
+    count = "" if added.skill_count is None else f"{counted(added.skill_count, 'skill')} from "
+    run.report.note("Added ", bold(added.name), f": {count}{added.source_ref}")
+    return added
 
 
 @command("remove", "skills provider remove team", group=provider_command)
 @click.argument("name", shell_complete=complete_provider)
-def remove_provider(run: Invocation, name: str) -> Outcome:
+def remove_provider(run: Invocation, name: str) -> object:
     """Forget a provider, or switch `featured` off. Pins keep working."""
     removed = run.library.remove_provider(name)
-    return Outcome(removed, lambda terminal: terminal.note("Removed ", Styled(removed.name, "bold")))
+    run.report.note("Removed ", bold(removed.name))
+    return removed
 
 
 @command(
@@ -108,10 +103,11 @@ def remove_provider(run: Invocation, name: str) -> Outcome:
     "skills completion fish | source      # in config.fish",
 )
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
-def completion_command(run: Invocation, shell: str) -> Outcome:
+def completion_command(run: Invocation, shell: str) -> object:
     """Print the completion script for a shell."""
     script = _BASH if shell == "bash" else _script_by_click(shell)
-    return Outcome({"shell": shell, "script": script}, lambda terminal: terminal.block(script))
+    run.report.block(script)
+    return {"shell": shell, "script": script}
 
 
 def _script_by_click(shell: str) -> str:

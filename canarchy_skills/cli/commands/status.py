@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial, wraps
 from itertools import groupby
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING
 
 import click
 
 from canarchy_skills.cli.command import command
-from canarchy_skills.cli.invocation import Invocation, Outcome
+from canarchy_skills.cli.invocation import Invocation
 from canarchy_skills.cli.options import in_project
-from canarchy_skills.cli.terminal import Styled, Terminal
-from canarchy_skills.model.errors import Code, Fault, SkillError
+from canarchy_skills.cli.terminal import Styled, Terminal, bold, dim
+from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.wording import counted, shortened
 
 if TYPE_CHECKING:
@@ -36,17 +35,17 @@ _PROBLEMS_SHOWN = 4
 @command("status", "skills status", "skills status --global", "skills status --check")
 @click.option("--check", is_flag=True, help="Exit with status 3 if there is a problem.")
 @in_project
-def status_command(run: Invocation, check: bool) -> Outcome:
+def status_command(run: Invocation, check: bool) -> object:
     """Show what your agents load here, and what is wrong.
 
     It covers the project's skills and your global ones, whoever installed them, and uses no network.
     """
     status = run.project.status()
-    faults = []
     if check and status.problems:
         message = f"Found {counted(len(status.problems), 'problem')} in what the agents load."
-        faults.append(Fault(Code.CHECK_FAILED, message, "Run the command that is given with each.", {}))
-    return Outcome(status, partial(_render, status), faults)
+        run.fail(Code.CHECK_FAILED, message, "Run the command that is given with each.")
+    _render(status, run.report)
+    return status
 
 
 def _render(status: Status, terminal: Terminal) -> None:
@@ -57,7 +56,7 @@ def _render(status: Status, terminal: Terminal) -> None:
         _render_agent(agent, terminal, width=max(len(agent.name) for agent in shown) + 2)
     if others:
         counts = ", ".join(f"{agent.name} {len(agent.skills):,}" for agent in others)
-        terminal.paragraph(Styled("Others' skills: ", "dim"), counts)
+        terminal.paragraph(dim("Others' skills: "), counts)
     for link in status.links:
         terminal.paragraph(Styled("Linked: ", "yellow"), f"{link.name} ({link.scope}) to {link.path}")
     terminal.line()
@@ -69,11 +68,11 @@ def _render(status: Status, terminal: Terminal) -> None:
 
 def _render_agent(agent: AgentStatus, terminal: Terminal, width: int) -> None:
     """Prints an agent with a budget in four lines, and any other in one."""
-    name = Styled(agent.name.ljust(width), "bold")
+    name = bold(agent.name.ljust(width))
     margin = " " * width
     if agent.budget_chars is None:
         size = f"{agent.listing_chars:,} characters"
-        terminal.line(name, f"{counted(len(agent.skills), 'skill')}, {size}", Styled(", no known budget", "dim"))
+        terminal.line(name, f"{counted(len(agent.skills), 'skill')}, {size}", dim(", no known budget"))
         return
     share = agent.listing_chars / agent.budget_chars
     filled = min(round(share * _BAR_WIDTH), _BAR_WIDTH)
@@ -92,7 +91,7 @@ def _render_agent(agent: AgentStatus, terminal: Terminal, width: int) -> None:
             sizes.pop()
         terminal.line(margin, f"largest: {', '.join(sizes)}")
     basis = f"assumes a {agent.context_window:,}-token window" if agent.context_window else "budget set by you"
-    terminal.line(margin, Styled(f"{basis}; built-in skills take {agent.builtin_chars:,}", "dim"))
+    terminal.line(margin, dim(f"{basis}; built-in skills take {agent.builtin_chars:,}"))
 
 
 def _render_problems(problems: Sequence[StatusProblem], terminal: Terminal) -> None:
@@ -107,50 +106,29 @@ def _render_problems(problems: Sequence[StatusProblem], terminal: Terminal) -> N
         if group[each:]:
             left_out.append(f"{len(group[each:]):,} {group[0].kind}")
     if left_out:
-        terminal.paragraph(Styled("More: ", "dim"), f"{', '.join(left_out)}. --json lists all.")
+        terminal.paragraph(dim("More: "), f"{', '.join(left_out)}. --json lists all.")
 
 
-def warns_if_over_budget(change: Callable[..., Outcome]) -> Callable[..., Outcome]:
-    """Ends a command's report with a warning, if an agent that got skills from it is now past its budget."""
-
-    @wraps(change)
-    def wrapper(run: Invocation, /, **arguments: Any) -> Outcome:
-        from canarchy_skills.project import project_command
-
-        outcome = change(run, **arguments)
-        agents = " and ".join(_over_budget_after(run, cast("Changes", outcome.data)))
-        if not agents:
-            return outcome
-        warning = f"Too many skills for {agents} to list. Run {project_command(run.project, 'status')}."
-        if run.mode != "text":
-            run.warn(warning)
-
-        def render(terminal: Terminal) -> None:
-            outcome.render(terminal)
-            run.warn(warning)  # Above the report, hundreds of lines could scroll it away.
-
-        return outcome._replace(render=render)
-
-    return wrapper
-
-
-def _over_budget_after(run: Invocation, changes: Changes) -> Iterator[str]:
+def warn_if_over_budget(run: Invocation, changes: Changes) -> None:
+    """Ends the report with a warning, if an agent that got skills from these changes is now past its budget."""
     written = {step.path for step in changes.steps if step.action != "remove"}
     if changes.dry_run or not written:
         return
+    agents = []
     for listing in _listings(run):
         folders = (folder for entry in listing.entries for folder in entry.file.resolve().parents)
         if listing.excess and not written.isdisjoint(folders):
-            yield listing.agent
+            agents.append(listing.agent)
+    if agents:
+        warning = f"Too many skills for {' and '.join(agents)} to list. Run {run.hint('status')}."
+        run.warnings[warning] = None
+        run.report.warning(warning)  # Above the report, hundreds of lines could scroll it away.
 
 
 def note_other_skills(run: Invocation) -> None:
     """Says in one line how many skills the agents load, if any, where the project has none of its own."""
-    from canarchy_skills.project import project_command
-
     if names := {entry.name for listing in _listings(run) for entry in listing.entries}:
-        status = project_command(run.project, "status")
-        run.warn(f"Your agents load {counted(len(names), 'other skill')}. Run {status}.")
+        run.warn(f"Your agents load {counted(len(names), 'other skill')}. Run {run.hint('status')}.")
 
 
 def _listings(run: Invocation) -> list[AgentListing]:

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
 from canarchy_skills.cli.command import command
-from canarchy_skills.cli.invocation import Invocation, Outcome, with_faults
+from canarchy_skills.cli.invocation import Invocation
 from canarchy_skills.cli.options import allow_hidden_text, in_project, optional_installed_names
-from canarchy_skills.cli.terminal import Styled, Terminal
-from canarchy_skills.model.errors import Code, Fault, SkillError
+from canarchy_skills.cli.terminal import Styled, Terminal, bold, dim, move
+from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.revision import move_labels
 from canarchy_skills.model.text import excerpt, printable
 from canarchy_skills.model.wording import command_hint, counted
@@ -34,25 +33,20 @@ _MOST_BYTES = 60_000
 @optional_installed_names
 @click.option("--check", is_flag=True, help="Fail if there is an update. Use this in CI.")
 @in_project
-def outdated_command(run: Invocation, names: Sequence[str], check: bool) -> Outcome:
+def outdated_command(run: Invocation, names: Sequence[str], check: bool) -> object:
     """List the skills that an update would change."""
-    skills, faults = with_faults(lambda: run.project.outdated(names))
+    skills = run.attempt(lambda: run.project.outdated(names))
     if check and skills:
-        from canarchy_skills.project import project_command
-
-        hint = f"Run {project_command(run.project, 'update', *names)}."
-        faults = [*faults, Fault(Code.OUTDATED, f"An update would change {counted(len(skills), 'skill')}.", hint, {})]
-
-    def render(terminal: Terminal) -> None:
-        rows = []
-        for skill in skills:
-            locked, latest = move_labels(skill.revision, skill.latest, skill.tag, skill.latest_tag)
-            rows.append((Styled(skill.name, "bold"), locked or "(new)", latest or "(gone)", skill.note))
-        terminal.table(("skill", "locked", "latest", ""), rows)
-        if not skills and not faults:
-            terminal.note(_no_updates(run))
-
-    return Outcome({"skills": skills, "newer_releases": skills.newer_releases}, render, faults)
+        message = f"An update would change {counted(len(skills), 'skill')}."
+        run.fail(Code.OUTDATED, message, f"Run {run.hint('update', *names)}.")
+    rows = []
+    for skill in skills:
+        locked, latest = move_labels(skill.revision, skill.latest, skill.tag, skill.latest_tag)
+        rows.append((bold(skill.name), locked or "(new)", latest or "(gone)", skill.note))
+    run.report.table(("skill", "locked", "latest", ""), rows)
+    if not skills:
+        _note_no_updates(run)
+    return {"skills": skills, "newer_releases": skills.newer_releases}
 
 
 @command(
@@ -69,19 +63,19 @@ def outdated_command(run: Invocation, names: Sequence[str], check: bool) -> Outc
     "--markdown", is_flag=True, help="Write a pull request's text. It needs --base, --local or two references."
 )
 @in_project
-def diff_command(run: Invocation, names: Sequence[str], local: bool, base: str | None, markdown: bool) -> Outcome:
+def diff_command(run: Invocation, names: Sequence[str], local: bool, base: str | None, markdown: bool) -> object:
     """Show what an update would change, or compare two references."""
     if local and base is not None:
         raise SkillError(Code.INVALID_ARGUMENTS, "--local and --base exclude each other.", "Give one.")
     if local:
-        skills, faults = with_faults(lambda: run.project.diff_local(names))
+        skills = run.attempt(lambda: run.project.diff_local(names))
     elif base is not None:
-        skills, faults = with_faults(lambda: run.project.diff_base(base, names))
+        skills = run.attempt(lambda: run.project.diff_base(base, names))
     elif len(names) == 2 and all(map(_is_reference, names)):
         from canarchy_skills.project.commands import diff as compare
 
         with run.library.session(typed=names) as session:
-            skills, faults = with_faults(lambda: compare.references(session, *names))
+            skills = run.attempt(lambda: compare.references(session, *names))
     elif markdown:
         hint = "Update first, and then run `skills diff --base HEAD --markdown`."
         raise SkillError(Code.INVALID_ARGUMENTS, "--markdown needs --base, --local or two references.", hint)
@@ -89,12 +83,21 @@ def diff_command(run: Invocation, names: Sequence[str], local: bool, base: str |
         return _update_diff(run, names)
     if markdown:
         text = _pull_request_text(skills)
-        return Outcome({"skills": skills, "markdown": text}, lambda terminal: terminal.block(text.rstrip("\n")), faults)
-    return Outcome({"skills": skills}, partial(_render_comparisons, skills, is_complete=not faults), faults)
+        run.report.block(text.rstrip("\n"))
+        return {"skills": skills, "markdown": text}
+    for skill in skills:
+        run.report.line(bold(skill.name), f" {skill.action}")
+        for line in _facts(skill):
+            run.report.line(f"  {line}")
+        _print_files(run.report, skill.name, skill.files)
+    if not skills and not run.faults:
+        run.report.note("Nothing differs.")
+    return {"skills": skills}
 
 
-def _no_updates(run: Invocation) -> str:
-    return "There is nothing to update." if run.warnings else "Everything is up to date."
+def _note_no_updates(run: Invocation) -> None:
+    if not run.faults:
+        run.report.note("There is nothing to update." if run.warnings else "Everything is up to date.")
 
 
 def _is_reference(text: str) -> bool:
@@ -102,32 +105,19 @@ def _is_reference(text: str) -> bool:
     return bool(re.search(r"[/\\:#@]", text))
 
 
-def _update_diff(run: Invocation, names: Sequence[str]) -> Outcome:
-    skills, faults = with_faults(lambda: run.project.diff(names))
-
-    def render(terminal: Terminal) -> None:
-        for skill in skills:
-            heading = skill.note
-            if skill.tag or skill.latest_tag:
-                labels = move_labels(skill.revision, skill.latest, skill.tag, skill.latest_tag)
-                heading = f"{' -> '.join(filter(None, labels))} {heading}".rstrip()
-            if heading:
-                terminal.line(Styled(skill.name, "bold"), Styled(f" {heading}", "dim"))
-            _print_files(terminal, skill.name, skill.files)
-        if not skills and not faults:
-            terminal.note(_no_updates(run))
-
-    return Outcome({"skills": skills}, render, faults)
-
-
-def _render_comparisons(skills: Sequence[ChangeReport], terminal: Terminal, *, is_complete: bool) -> None:
+def _update_diff(run: Invocation, names: Sequence[str]) -> object:
+    skills = run.attempt(lambda: run.project.diff(names))
     for skill in skills:
-        terminal.line(Styled(skill.name, "bold"), f" {skill.action}")
-        for line in _facts(skill):
-            terminal.line(f"  {line}")
-        _print_files(terminal, skill.name, skill.files)
-    if not skills and is_complete:
-        terminal.note("Nothing differs.")
+        heading = skill.note
+        if skill.tag or skill.latest_tag:
+            labels = move_labels(skill.revision, skill.latest, skill.tag, skill.latest_tag)
+            heading = f"{move(*labels)} {heading}".rstrip()
+        if heading:
+            run.report.line(bold(skill.name), dim(f" {heading}"))
+        _print_files(run.report, skill.name, skill.files)
+    if not skills:
+        _note_no_updates(run)
+    return {"skills": skills}
 
 
 @command("bump", "skills bump deploy.sh Dockerfile", "skills bump deploy.sh --diff", "skills bump deploy.sh --check")
@@ -139,7 +129,7 @@ def _render_comparisons(skills: Sequence[ChangeReport], terminal: Terminal, *, i
 @allow_hidden_text
 def bump_command(
     run: Invocation, files: Sequence[str], rev: str | None, check: bool, diff: bool, yes: bool, allow_hidden_text: bool
-) -> Outcome:
+) -> object:
     """Move the pins in scripts and other text files.
 
     Only a pin whose skill has changed moves, and its --sha256 with it. It follows the branch, tag or range
@@ -147,40 +137,35 @@ def bump_command(
     to the newest release, and any other follows the default branch.
     """
     from canarchy_skills.project.commands.bump import bump_pins
-    from canarchy_skills.project.install.changes import Options
 
-    options = Options(yes=yes, dry_run=check or diff, confirm=run.confirm if run.may_prompt else None)
+    run.yes = yes
+    run.dry_run = check or diff
     is_lenient = allow_hidden_text or diff  # Hidden text is what a reader of the diff most needs to see.
-    bumped, faults = with_faults(
+    bumped = run.attempt(
         lambda: bump_pins(
-            files, rev=rev, with_diffs=diff, allow_hidden_text=is_lenient, options=options, library=run.library
+            files, rev=rev, with_diffs=diff, allow_hidden_text=is_lenient, options=run.options, library=run.library
         )
     )
-    render = partial(_render_bumped, bumped, is_complete=not faults)
+    _render_bumped(bumped, run.report, is_complete=not run.faults)
     if check and bumped.pins:
-        faults = [*faults, _outdated_fault(bumped, rev)]
-    return Outcome(bumped, render, faults)
-
-
-def _outdated_fault(bumped: Bumped, rev: str | None) -> Fault:
-    paths = dict.fromkeys(pin.path for pin in bumped.pins)
-    again = command_hint("bump", *paths, *(["--rev", rev] if rev else []))
-    return Fault(Code.OUTDATED, f"{counted(len(bumped.pins), 'pin')} would move.", f"Run {again}.", {})
+        paths = dict.fromkeys(pin.path for pin in bumped.pins)
+        again = command_hint("bump", *paths, *(["--rev", rev] if rev else []))
+        run.fail(Code.OUTDATED, f"{counted(len(bumped.pins), 'pin')} would move.", f"Run {again}.")
+    return bumped
 
 
 def _move(skill: MovedPin | ChangeReport) -> str:
     """Returns a move between two pins, such as `v1.1.0 -> v1.2.0`."""
     previous, current = (pin.rpartition("@")[2] if pin and "@" in pin else None for pin in (skill.previous, skill.pin))
-    return " -> ".join(filter(None, move_labels(previous, current, skill.previous_tag, skill.tag)))
+    return move(*move_labels(previous, current, skill.previous_tag, skill.tag))
 
 
 def _render_bumped(bumped: Bumped, terminal: Terminal, *, is_complete: bool) -> None:
     say = terminal.line if bumped.dry_run else terminal.note  # A dry run's report is its result, even with --quiet.
     for pin in bumped.pins:
-        move = f" {_move(pin)}"
         downgrade = Styled(", a downgrade" if pin.is_downgrade else "", "yellow")
         place = f"{pin.path}:{pin.line} "
-        say(Styled("~ ", "yellow"), place, Styled(pin.name, "bold"), Styled(move, "dim"), downgrade)
+        say(Styled("~ ", "yellow"), place, bold(pin.name), dim(f" {_move(pin)}"), downgrade)
         _print_files(terminal, pin.name, pin.files)
     if bumped.pins:
         verb = "Would move" if bumped.dry_run else "Moved"
@@ -212,7 +197,7 @@ def _facts(skill: ChangeReport) -> list[str]:
 
 def _print_files(terminal: Terminal, name: str, files: Sequence[FileDiff]) -> None:
     for file in files:
-        terminal.line(Styled(f"{name}/{file.path}", "bold"), Styled(f" {file.status}", "dim"))
+        terminal.line(bold(f"{name}/{file.path}"), dim(f" {file.status}"))
         for line in file.diff.split("\n")[:-1]:
             terminal.line(Styled(line, _DIFF_STYLES.get(line[:1], "")))
 
