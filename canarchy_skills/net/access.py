@@ -1,14 +1,16 @@
 """Decides whether an origin may get a credential. Every secret in an HTTP request passes through `Access`.
 
-The secret                                   goes to
-typed into the source's address              that origin, and its own upgrade to https
-typed into a catalog's address               the sources at that origin
-a token, .netrc, a credential helper, gh     the source's origin, or a moved repository's, if it is stored for that
-an http.extraHeader with a URL               the same
-an http.extraHeader with none, and askpass   a repository at an origin with `Trust.FULL`
-a cookie                                     the host that it names
-a caller's header, as for Git LFS            the origin of the address that came with it
-a client certificate                         any origin, unless the session is anonymous
+Each of these secrets goes only to what is beside it:
+
+    typed into the source's address              that origin, its upgrade to https, and GitHub's API for a release
+    typed into a catalog's address               the sources at that origin
+    a token, .netrc, a credential helper, gh     the source's origin or a moved repository's, if it is stored for that
+    an http.extraHeader with a URL               the same
+    an http.extraHeader with none, and askpass   a repository at an origin with `Trust.FULL`
+    a cookie                                     the host that it names
+    a caller's header, as for Git LFS            the origin of the address that came with it
+    a client certificate                         any origin, unless the session is anonymous
+    a proxy's password                           that proxy. An anonymous session does not prompt for it
 """
 
 from __future__ import annotations
@@ -19,7 +21,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import httpx
 
 from canarchy_skills.gitconfig.settings import Config, http_settings
-from canarchy_skills.model.address import origin_of
+from canarchy_skills.model.address import GITHUB_API, origin_of
 from canarchy_skills.model.source import Source
 from canarchy_skills.net import tls
 from canarchy_skills.net.credentials import (
@@ -128,6 +130,10 @@ class Access:
             return False
         self._start(Trust.FULL)
         return True
+
+    def github_api_url(self, path: str) -> str:
+        """Returns an address in GitHub's API, with any credentials that were typed into this source on GitHub."""
+        return str(httpx.URL(f"https://{GITHUB_API}{path}").copy_with(userinfo=self.url.userinfo))
 
     def share_credential(self) -> None:
         """Lets later sources at the same origin use this one's credential."""

@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlsplit
 
 from canarchy_skills.config import Settings
 from canarchy_skills.gitconfig.settings import Config, rewrite
-from canarchy_skills.model.address import GITHUB_API, is_ssh
+from canarchy_skills.model.address import is_ssh
 from canarchy_skills.model.errors import Code, HttpStatusError
 from canarchy_skills.model.protocols import Progress
 from canarchy_skills.model.source import Source
@@ -108,21 +108,20 @@ class Network:
             # GitHub gives a private release's files only to a browser's session, or through its API.
             if error.status != 404 or not url.startswith("https://") or not client.access.auth.has_tried_credentials:
                 raise
-            self._download_through_api(source, asset, file, check)
+            api = self.client_for(source, client.access.github_api_url(f"/repos{asset.repository}/releases"))
+            asset_url = self._asset_in_api(source, api, asset)
+            api.download(asset_url, file, check, {"Accept": "application/octet-stream"})
         return url  # The redirects end at a signed address that soon expires, and has no neighbours.
 
     def close(self) -> None:
         if self._client:
             self._client.close()
 
-    def _download_through_api(
-        self, source: Source, asset: ReleaseAsset, file: IO[bytes], check: CheckSize | None
-    ) -> None:
-        userinfo, at, _ = urlsplit(source.typed_url).netloc.rpartition("@")
-        client = self.client_for(source, f"https://{userinfo}{at}{GITHUB_API}/repos{asset.repository}/releases")
+    def _asset_in_api(self, source: Source, api: OriginClient, asset: ReleaseAsset) -> str:
+        """Returns the address at which GitHub's API, whose releases `api` reads, serves a release's file."""
         release = f"tags/{asset.tag}" if asset.tag else "latest"
         check_listing_size = partial(self.limits.check, "catalog_bytes", subject=f"The release of {source.address}")
-        listing = client.read(f"{client.url}/{release}", check_listing_size)
+        listing = api.read(f"{api.url}/{release}", check_listing_size)
         try:
             ids = {item["name"]: int(item["id"]) for item in json.loads(listing)["assets"]}
         except (KeyError, TypeError, ValueError, OverflowError, RecursionError):
@@ -131,7 +130,7 @@ class Network:
         if name not in ids:
             message = f"Cannot read {source.address}: the release has no such file."
             raise HttpStatusError(Code.FETCH_FAILED, message, "Check the file's name.", 404)
-        client.download(f"{client.url}/assets/{ids[name]}", file, check, {"Accept": "application/octet-stream"})
+        return f"{api.url}/assets/{ids[name]}"
 
 
 def _spellings(source: Source) -> list[str]:

@@ -88,20 +88,24 @@ class OriginClient:
         Any other answer but a success, a redirect too, raises `WrongGuessError`.
         """
         request = _HttpRequest(url, body, headers, is_guess)
-        tries = 0
+        tries = 1
         while True:
-            tries += 1
             try:
-                return self._attempt_past_throttling(request, consume)
+                return self._attempt(request, consume)
             except TransientError as error:
-                if is_guess and not error.retry_after and not isinstance(error, ThrottledError):
+                is_throttled = isinstance(error, ThrottledError)
+                auth = self.access.auth_at(httpx.URL(url))
+                if is_throttled and auth and auth.authenticate():  # The host may limit only anonymous requests.
+                    continue
+                if is_guess and not error.retry_after and not is_throttled:
                     raise WrongGuessError from None
                 if tries >= self._limits.tries or error.retry_after > self._limits.silence_seconds:
                     raise self._final_error(error) from None
                 seconds = error.retry_after or _FIRST_PAUSE_SECONDS * 2 ** (tries - 1)
-                if isinstance(error, ThrottledError):
+                if is_throttled:
                     self._client.pause(httpx.URL(url).host, seconds)
                 time.sleep(seconds)
+                tries += 1
 
     def read(self, url: str, check: CheckSize, headers: Mapping[str, str] = {}, body: bytes | None = None) -> bytes:
         """Returns a response's body, calling `check` with its size as it grows."""
@@ -140,16 +144,6 @@ class OriginClient:
             hint = f"{hint or 'Try again later.'} To be limited less, log in: {ways}."
         failure = fetch_error(self._address, error, hint)
         return HostThrottled(failure.message, failure.hint, error.retry_after)
-
-    def _attempt_past_throttling(self, request: _HttpRequest, consume: Callable[[Response], T]) -> T:
-        """Makes the request, and once more with credentials if the host limits anonymous ones."""
-        try:
-            return self._attempt(request, consume)
-        except ThrottledError:
-            auth = self.access.auth_at(httpx.URL(request.url))
-            if not auth or not auth.authenticate():
-                raise
-        return self._attempt(request, consume)
 
     def _attempt(self, request: _HttpRequest, consume: Callable[[Response], T]) -> T:
         """Makes the request once, and turns httpx's errors into ours."""
