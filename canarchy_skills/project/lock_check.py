@@ -188,7 +188,7 @@ def _is_beside(workspace: Workspace, dependency: LockEntry, dependent: LockEntry
     if not dependency.has_same_source(dependent, workspace):
         return False
     rev = _revision_in(workspace.parse(dependent.ref))
-    if dependent.parsed_pin(workspace).route or (rev and rev.abbreviates(dependent.revision)):
+    if dependent.has_route or (rev and rev.abbreviates(dependent.revision)):
         return dependency.revision == dependent.revision
     return True
 

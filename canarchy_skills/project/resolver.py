@@ -153,14 +153,14 @@ class Resolver:
             self._require_followed(name, latest)
         entry = self._entry(name, requirement, latest, self._workspace.portable(latest.source_ref, requirement.ref))
         is_same_source = old and old.has_same_source(entry, self._workspace)
-        if old and is_same_source and (old.revision, old.via) != (entry.revision, entry.via):
-            if latest.tag and not entry.via and old.tag == entry.tag:
+        if old and is_same_source and entry.at_revision_of(old) != entry:
+            if latest.tag and not entry.has_route and old.tag == entry.tag:
                 self._session.warn(
                     f"The tag {latest.tag} in {old.source_ref} has moved "
                     f"from {short(old.revision)} to {short(latest.revision)}. Tags should not move."
                 )
             if isinstance(outcome, Unchanged):
-                entry = entry._replace(revision=old.revision, via=old.via, tag=old.tag)
+                entry = entry.at_revision_of(old)._replace(tag=old.tag)
         reason = outcome.reason if isinstance(outcome, Moved) else None
         return ResolvedSkill(entry, latest, is_fresh=True, reason=reason)
 

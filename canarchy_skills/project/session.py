@@ -121,7 +121,7 @@ class ProjectSession:
         if self.approvals.unapproved([request.ref.source]):
             return None
         error = policy_refusal(self.library, request)
-        if entry.via and not error:  # With an empty cache, only the lock says where the submodule is.
+        if entry.has_route and not error:  # With an empty cache, only the lock says where the route leads.
             return self.refusal(entry._replace(via=""))
         return error
 

@@ -57,7 +57,7 @@ def test_a_lock_and_a_cache_that_lack_such_a_skill_gain_it(user, repo):
 
 def test_a_cache_that_lacks_a_skill_whose_name_was_taken_gains_it_offline(repo):
     manifest = json.dumps({"name": "kit", "skills": ["./x/review", "./y/review"]})
-    repo.commit({MANIFEST: manifest} | skill("review", under="x") | skill("review", under="y"))
+    repo.commit({MANIFEST: manifest} | skill("review", under="x") | skill("review", "Two.\n", under="y"))
     library = Library()
     fetched = library.fetch(repo.url, plugin="kit")
     with library.session() as session:

@@ -48,7 +48,7 @@ class LockEntry(NamedTuple):
     members: tuple[str, ...] = ()
     """The installed names of the skills inside it."""
     via: str = ""
-    """For a skill in a submodule: its path and commit in the repository that `ref` names."""
+    """For a pin with a route, as into a submodule: its `start`, in the repository that `ref` names."""
     tag: str = ""
     """Where `ref` has a range: the tag that it came to."""
     patch: str = ""
@@ -69,6 +69,14 @@ class LockEntry(NamedTuple):
     def parsed_pin(self, workspace: Workspace) -> Pin:
         """Returns its pin, with a local source as an absolute path."""
         return Pin.parse(self.pin, self.via, workspace.parse)
+
+    @property
+    def has_route(self) -> bool:
+        return bool(self.via)
+
+    def at_revision_of(self, other: "LockEntry") -> "LockEntry":
+        """Returns this entry at another's revision, which that one's route leads to."""
+        return self._replace(revision=other.revision, via=other.via)
 
     def has_same_source(self, other: "LockEntry", workspace: Workspace) -> bool:
         """Whether both pins are in one source, however each spells it."""
