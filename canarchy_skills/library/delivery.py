@@ -6,7 +6,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 
-from canarchy_skills.formats import unmarked_errors
 from canarchy_skills.library.fetch import Request, fetch_all
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.session import Session
@@ -59,6 +58,8 @@ def _unmarked_manifests(fetched: Fetched) -> Iterator[str]:
         format = _SHARED_NAMES.get(name) or _SHARED_NAMES.get(name.lower())
         if not format:
             continue
+        from canarchy_skills.formats import unmarked_errors  # Few skills have such a file, and a cached pin is quick.
+
         errors = unmarked_errors(format, name, fetched.read(name), names, Limits())
         if errors:
             fault = errors[0].at(fetched.package.in_source(name)).text

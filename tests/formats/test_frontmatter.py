@@ -209,6 +209,14 @@ def test_plain_markdown_inside_a_skill_is_no_skill(home, repo):
     assert [row["name"] for row in home.ok("add", repo.url, "--list").data["results"]] == ["lint", "runner"]
 
 
+@pytest.mark.parametrize("text", [*IRREGULAR, "---\nname: runner\n---\nRuns the tests.\n"])
+def test_a_chapter_stays_no_skill_when_it_was_parsed_for_an_earlier_commit(home, repo, text):
+    repo.commit({"lint/SKILL.md": skill_md("lint"), "lint/runner/SKILL.md": text})
+    for number in range(2):
+        repo.commit({"README.md": f"{number}\n"})
+        assert [row["name"] for row in home.ok("add", repo.url, "--list").data["results"]] == ["lint"]
+
+
 @pytest.mark.parametrize("text", IRREGULAR)
 def test_what_only_we_can_read_is_not_valid(home, text):
     write_files(home.cwd, {"runner/SKILL.md": text})
