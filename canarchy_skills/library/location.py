@@ -9,6 +9,7 @@ from canarchy_skills.model.errors import Code, SkillError, local_source_error
 from canarchy_skills.model.paths import follow, join, within
 from canarchy_skills.model.revision import Revision, exact_text
 from canarchy_skills.model.source import Source
+from canarchy_skills.references.paths import may_be_name
 from canarchy_skills.references.pin import Hop, Pin
 from canarchy_skills.references.reference import AgentFolders, Reference, format_reference
 
@@ -50,8 +51,7 @@ class Selector(NamedTuple):
     @property
     def name(self) -> str | None:
         """`path_or_name`, if it is one word and so may be a skill's name."""
-        word = self.path_or_name
-        return word if word and word != "." and "/" not in word else None
+        return self.path_or_name if may_be_name(self.path_or_name or "") else None
 
 
 class Location(NamedTuple):

@@ -23,7 +23,7 @@ from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean, local_source_error, mismatch_error
 from canarchy_skills.model.package import PLUGINS, SKILLS, Package
-from canarchy_skills.model.paths import is_mark, join, slug
+from canarchy_skills.model.paths import join, slug
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.revision import Revision, exact_text, is_range
 from canarchy_skills.model.source import Source
@@ -238,16 +238,11 @@ def _entry_reference(catalog: Source, name: str, address: str) -> Reference:
 def warn_of_shadowed_name(session: Session, ref: Reference, location: ResolvedLocation, package: Package) -> None:
     """Warns if `SOURCE#WORD` gave the top folder WORD, as pins need it to, while another skill has that name."""
     word = ref.skill or ""
-    if word != package.subpath or not _is_plain_name(word) or slug(word) == slug(package.name):
+    if word != package.subpath or is_path(word) or slug(word) == slug(package.name):
         return
     index = SourceIndex(session, SourceScope(location.source), location.snapshot_id)
     with suppress(SkillError):
-        shadowed = [row for row in index.db.named(word, SKILLS) if slug(row.name) == slug(word)]
-        if shadowed:
+        if shadowed := index.called(word, SKILLS):
             given = format_reference(location.source.address, f"./{word}", ref.rev)
             named = format_reference(location.source.address, f"./{shadowed[0].subpath}", ref.rev)
             session.warn(f"{word} is read as the folder of {package.name}: {given}. The skill {word} is {named}.")
-
-
-def _is_plain_name(word: str) -> bool:
-    return bool(word) and all(character.isalnum() or character in " _-" or is_mark(character) for character in word)

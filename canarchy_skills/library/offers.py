@@ -19,8 +19,7 @@ def skills_named(session: Session, ref: Reference, name: str, namespace: str) ->
     scope = named_providers.scope_of(session, ref)._replace(folder="")
     followed = scope if scope.source.kind == "git" else scope._replace(rev=None)
     snapshot_id = named_providers.resolve_scope(session, followed, ref.skill or "").snapshot_id
-    index = SourceIndex(session, scope, snapshot_id)
-    rows = [row for row in index.db.named(name, namespace) if slug(row.name) == slug(name)]
+    rows = SourceIndex(session, scope, snapshot_id).called(name, namespace)
     return scope.rev, [row.subpath for row in distinct_copies(rows)]
 
 

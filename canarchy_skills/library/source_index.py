@@ -157,6 +157,10 @@ class SourceIndex:
         if is_partial:
             self._build_and_save().close()
 
+    def called(self, name: str, namespace: str) -> list[Row]:
+        """Returns the rows that call themselves `name`, and not those that only have a folder of that name."""
+        return [row for row in self.db.named(name, namespace) if slug(row.name) == slug(name)]
+
     def choose(self, rows: list[Row], name: str, warn: Warn, agents: AgentFolders | None = None) -> Row:
         """Returns the one skill among the rows of `name` or, without a name, the only one. A broken one raises."""
         copies = distinct_copies(rows)

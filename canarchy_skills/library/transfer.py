@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import zipfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -43,9 +43,6 @@ from canarchy_skills.model.warnings import KindedWarning, WarningKind
 from canarchy_skills.providers import stored
 from canarchy_skills.references.reference import parse
 from canarchy_skills.search.indexing import checked_listing, load_entries, read_file
-
-_OnFailure = Callable[[str, SkillError], None]
-"""Is called with the reference of a skill that cannot be exported, and why."""
 
 # Any other error, such as a limit or a full disk, is reported as it is.
 _SIGNS_OF_DAMAGE = (
@@ -81,42 +78,31 @@ def export_cache(
     requests = [_request(ref) if isinstance(ref, str) else ref for ref in refs or ()]
     if path.exists() and not export_file.may_be_replaced(path):
         raise SkillError(Code.CONFLICT, f"{path} is there already, and is not an export.", "Name another file.")
-    on_failure: _OnFailure = _refuse
-    if refs is None and not providers:
+    is_whole_cache = refs is None and not providers
+    if is_whole_cache:
         requests = [_request(record.pin) for record in session.cache.all_pins()]
-        on_failure = partial(_skip, session)
     whole = [_whole_index(session, name) for name in dict.fromkeys(providers)]
-    skills, scopes = _gather(session, requests, whole, on_failure)
+
+    session.used_indexes.clear()
+    skills = _fetch(session, requests, may_skip=is_whole_cache)
+    for index in whole:
+        if index.is_catalog:
+            skills += _fetch(session, [_request(index.reference(row)) for row in index.db.rows()], may_skip=True)
+    is_whole = {(index.scope, index.snapshot_id): True for index in whole}
+    for key in _indexes_for_names(session, skills):
+        is_whole.setdefault(key, False)
+    scopes = [ExportedScope(*key, is_whole[key]) for key in is_whole]
+    _load_tags(session, skills, whole)
+
     recording = RecordingStore(session.store)
-    manifest = _replayed_manifest(session, recording, skills, scopes, on_failure)
+    manifest = _replayed_manifest(session, recording, skills, scopes, may_skip=is_whole_cache)
     with replacing(path, durable=True) as file:
         archives.write_zip(file, _members(session, manifest, sorted(recording.keys)))
     return _describe(session, manifest, path)
 
 
-def _gather(
-    session: Session, requests: Sequence[Request], whole: Sequence[SourceIndex], on_failure: _OnFailure
-) -> tuple[list[Fetched], list[ExportedScope]]:
-    """Fetches these skills, and the entries of each catalog in `whole`. Returns them, with the scopes to export."""
-    session.used_indexes.clear()
-    skills = _fetch(session, requests, on_failure)
-    for index in whole:
-        if index.is_catalog:
-            entries = map(index.reference, index.db.rows())
-            skills += _fetch(session, [_request(entry) for entry in entries], partial(_skip, session))
-    is_whole = {(index.scope, index.snapshot_id): True for index in whole}
-    for key in _indexes_for_names(session, skills):
-        is_whole.setdefault(key, False)
-    _load_tags(session, skills, whole)
-    return skills, [ExportedScope(*key, is_whole[key]) for key in is_whole]
-
-
 def _replayed_manifest(
-    session: Session,
-    store: RecordingStore,
-    skills: Sequence[Fetched],
-    scopes: Sequence[ExportedScope],
-    on_failure: _OnFailure,
+    session: Session, store: Store, skills: Sequence[Fetched], scopes: Sequence[ExportedScope], may_skip: bool
 ) -> ExportManifest:
     """Returns the manifest of the skills that can be replayed. `store` records the objects that they need."""
     pins = []
@@ -124,14 +110,13 @@ def _replayed_manifest(
         try:
             pins.append(_exported_pin(store, skill))
         except SkillError as error:
-            on_failure(skill.pin, error)
+            _leave_out(session, skill.pin, error, may_skip)
     seen = session.last_known()
     manifest = ExportManifest.of(pins, scopes, seen)
-    failures = Failures[ExportedPin]()
     with session.nested(store=store, stored_only=manifest.local_sources) as recorded:
-        _replay(recorded, manifest, failures)
+        _, failures = _replay(recorded, manifest)
     for exported, failure in failures.items():
-        on_failure(str(exported.pin), failure)
+        _leave_out(session, str(exported.pin), failure, may_skip)
     return ExportManifest.of([pin for pin in pins if pin not in failures], scopes, seen)
 
 
@@ -157,22 +142,18 @@ def _whole_index(session: Session, provider_or_source: str) -> SourceIndex:
     return index
 
 
-def _refuse(ref: str, error: SkillError) -> None:
-    raise error
-
-
-def _skip(session: Session, ref: str, error: SkillError) -> None:
-    """Warns that a skill is not exported."""
-    if error.code in (Code.CONFIG_INVALID, Code.IO_FAILED):  # These concern every skill.
+def _leave_out(session: Session, ref: str, error: SkillError, may_skip: bool) -> None:
+    """Warns that a skill is not exported. Raises instead if it was asked for, or if the error concerns every skill."""
+    if not may_skip or error.code in (Code.CONFIG_INVALID, Code.IO_FAILED):
         raise error
     session.warn(KindedWarning(f"{ref} is not exported: {error.message}", WarningKind("skills are not exported")))
 
 
-def _fetch(session: Session, requests: Sequence[Request], on_failure: _OnFailure) -> list[Fetched]:
+def _fetch(session: Session, requests: Sequence[Request], may_skip: bool) -> list[Fetched]:
     skills = []
     for request, result in zip(requests, fetch_each(session, requests), strict=True):
         if isinstance(result, SkillError):
-            on_failure(request.ref.text, result)
+            _leave_out(session, request.ref.text, result, may_skip)
         else:
             skills.append(result)
     return skills
@@ -278,8 +259,7 @@ def _import_skills(session: Session, manifest: ExportManifest, store: ExportStor
     cache = session.cache
     recording = RecordingStore(store)
     with session.nested(store=recording, offline=True, stored_only=manifest.local_sources) as sealed:
-        failures = Failures[ExportedPin]()
-        skills = _replay(sealed, manifest, failures)
+        skills, failures = _replay(sealed, manifest)
         for error in failures.values():
             raise error
         for skill in tracked(skills, "Checking", session.progress):
@@ -295,11 +275,12 @@ def _import_skills(session: Session, manifest: ExportManifest, store: ExportStor
     cache.gc_roots.put(f"import {sha256(json.dumps(root.to_json()).encode())}", root)
 
 
-def _replay(session: Session, manifest: ExportManifest, failures: Failures[ExportedPin]) -> list[Obtained]:
+def _replay(session: Session, manifest: ExportManifest) -> tuple[list[Obtained], Failures[ExportedPin]]:
     """Reads every pin and every scope, through the session's store and no other part of the cache.
 
-    Returns the pins' skills, and puts the error of each pin that cannot be read in `failures`.
+    Returns the pins' skills, and the error of each pin that cannot be read.
     """
+    failures = Failures[ExportedPin]()
     by_source: dict[Source, dict[ExportedPin, ResolvedLocation]] = defaultdict(dict)
     for item in manifest.pins:
         with failures.catching(item):
@@ -313,7 +294,7 @@ def _replay(session: Session, manifest: ExportManifest, failures: Failures[Expor
                 skills.append(_as_pinned(skill, item))
     for exported in manifest.scopes:
         _read_scope(session, exported.scope, exported.snapshot_id, every_file=exported.is_whole)
-    return skills
+    return skills, failures
 
 
 def _as_pinned(skill: Obtained, exported: ExportedPin) -> Obtained:

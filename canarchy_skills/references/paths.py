@@ -10,6 +10,11 @@ from canarchy_skills.references.pin import Pin
 from canarchy_skills.references.reference import Reference
 
 
+def may_be_name(word: str) -> bool:
+    """Whether the word after `SOURCE#` is tried as a name, if no one skill has it as its path."""
+    return word not in ("", ".") and "/" not in word
+
+
 def is_path(word: str) -> bool:
     """Whether the word after `PROVIDER:` is a path, and not a name. After `SOURCE#`, any word may be a path."""
     return word.startswith(".") or "/" in word or word.lower().endswith(MANIFESTS)
