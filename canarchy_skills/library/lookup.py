@@ -28,7 +28,7 @@ from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.revision import Revision, exact_text, is_range
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.wording import command_hint
-from canarchy_skills.references.paths import from_folder, is_path
+from canarchy_skills.references.paths import from_folder, is_path, may_be_name
 from canarchy_skills.references.reference import Reference, ambiguous_error, at_revision, format_reference, parse
 from canarchy_skills.search.rows import EntryFacts, Row
 from canarchy_skills.security.policy import Policy
@@ -238,7 +238,7 @@ def _entry_reference(catalog: Source, name: str, address: str) -> Reference:
 def warn_of_shadowed_name(session: Session, ref: Reference, location: ResolvedLocation, package: Package) -> None:
     """Warns if `SOURCE#WORD` gave the top folder WORD, as pins need it to, while another skill has that name."""
     word = ref.skill or ""
-    if word != package.subpath or is_path(word) or slug(word) == slug(package.name):
+    if word != package.subpath or not may_be_name(word) or "." in word or slug(word) == slug(package.name):
         return
     index = SourceIndex(session, SourceScope(location.source), location.snapshot_id)
     with suppress(SkillError):
