@@ -17,7 +17,7 @@ _WIDEST_NAME = 36
 _LONGEST_DESCRIPTION = 160
 
 
-class Item(NamedTuple):
+class ChecklistItem(NamedTuple):
     name: str
     description: str
     group: str = ""
@@ -27,7 +27,7 @@ class Item(NamedTuple):
 class Checklist:
     """The question, and what has been typed and ticked. Items are known by their positions in `items`."""
 
-    def __init__(self, question: str, items: Sequence[Item], *, may_be_empty: bool = False) -> None:
+    def __init__(self, question: str, items: Sequence[ChecklistItem], *, may_be_empty: bool = False) -> None:
         self._may_be_empty = may_be_empty
         self._question = question
         self._items = items

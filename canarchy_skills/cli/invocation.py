@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar, cast
 
 import click
 
-from canarchy_skills.cli.terminal import Report, Terminal
+from canarchy_skills.cli.terminal import HeldOutput, Terminal
 from canarchy_skills.model.errors import Code, Fault, PartialFailure
 from canarchy_skills.model.text import printable
 from canarchy_skills.model.warnings import KindedWarning, summed_up
@@ -43,9 +43,9 @@ class Invocation:
         self.dry_run = False
 
     @cached_property
-    def report(self) -> Report:
+    def report(self) -> HeldOutput:
         """Where a command writes its result for a person."""
-        return Report(self.terminal, is_muted=self.mode != "text")
+        return HeldOutput(self.terminal, is_muted=self.mode != "text")
 
     # The API is imported on first use, so that `--help` loads none of it and `fetch` loads no project code.
     @cached_property

@@ -18,15 +18,15 @@ class Styled(NamedTuple):
     style: str = ""
 
 
-Row = Sequence[Styled]
+Cells = Sequence[Styled]
 
 
-def whole_table(rows: Sequence[Row], edge: int | None) -> list[Row]:
+def whole_table(rows: Sequence[Cells], edge: int | None) -> list[Cells]:
     """Returns the lines of a table that loses nothing. The cells that would pass `edge` go below their row."""
     widths = _column_widths(rows)
     if edge and (room := edge + _GAP - sum(widths[1:])) >= _NARROWEST_FIRST_COLUMN:
         widths[0] = min(widths[0], room)  # A few long names must not push every row past the edge.
-    lines: list[Row] = []
+    lines: list[Cells] = []
     for row in rows:
         if width(row[0].text) + _GAP > widths[0]:
             lines.append(row[:1])
@@ -40,7 +40,7 @@ def whole_table(rows: Sequence[Row], edge: int | None) -> list[Row]:
     return lines
 
 
-def described_table(rows: Sequence[Row], edge: int) -> tuple[list[Row], range]:
+def described_table(rows: Sequence[Cells], edge: int) -> tuple[list[Cells], range]:
     """Returns the lines of a table of references and descriptions, and the columns between those that it leaves out.
 
     The first row has the headers. If the references leave too little room, each description goes below its row.
@@ -51,7 +51,7 @@ def described_table(rows: Sequence[Row], edge: int) -> tuple[list[Row], range]:
     count = len(widths)
     while count > 1 and sum(widths[:count]) > (room if is_beside else edge + _GAP):
         count -= 1
-    lines: list[Row] = []
+    lines: list[Cells] = []
     for row in rows:
         text, style = row[-1]
         if is_beside:
@@ -63,12 +63,12 @@ def described_table(rows: Sequence[Row], edge: int) -> tuple[list[Row], range]:
     return lines, range(count, len(widths))
 
 
-def _column_widths(rows: Sequence[Row]) -> list[int]:
+def _column_widths(rows: Sequence[Cells]) -> list[int]:
     """Returns the width of each column, with the gap after it."""
     return [max(width(cell.text) for cell in column) + _GAP for column in zip(*rows, strict=True)]
 
 
-def _aligned(row: Row, widths: Sequence[int]) -> Row:
+def _aligned(row: Cells, widths: Sequence[int]) -> Cells:
     """Returns the cells padded to their columns. No line ends in padding."""
     *leading, last = row
     if leading and not last.text:

@@ -19,7 +19,7 @@ _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", 
 _SECONDS_BETWEEN_REDRAWS = 0.05
 
 
-Part = str | Styled
+Text = str | Styled
 
 
 def bold(text: str) -> Styled:
@@ -46,10 +46,10 @@ class Terminal:
     def is_interactive(self) -> bool:
         return all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr))
 
-    def line(self, *parts: Part) -> None:
+    def line(self, *parts: Text) -> None:
         self._write(sys.stdout, parts)
 
-    def note(self, *parts: Part) -> None:
+    def note(self, *parts: Text) -> None:
         """Writes a line that only confirms what was done, unless `is_quiet`."""
         if not self.is_quiet:
             self.line(*parts)
@@ -72,7 +72,7 @@ class Terminal:
                 if value:
                     write(dim(f"  {label:<{width}}  "), str(value))
 
-    def table(self, headers: Sequence[str], rows: Sequence[Sequence[Part]], *, has_description: bool = False) -> None:
+    def table(self, headers: Sequence[str], rows: Sequence[Sequence[Text]], *, has_description: bool = False) -> None:
         """Writes aligned columns, within a terminal's width. A pipe gets each row whole, on one line.
 
         With `has_description`, the last column may be cut, and the middle ones give way to it, from the right.
@@ -139,12 +139,12 @@ class Terminal:
     def _labelled(self, stream: TextIO, label: Styled, text: str) -> None:
         edge = _columns(stream)
         lines = layout.wrapped(_clean(text).text, max(edge - len(label.text), 20)) if edge else [text]
-        margin: Part = label
+        margin: Text = label
         for line in lines:
             self._write(stream, [margin, line])
             margin = " " * len(label.text)
 
-    def _write(self, stream: TextIO, parts: Iterable[Part]) -> None:
+    def _write(self, stream: TextIO, parts: Iterable[Text]) -> None:
         if self.is_muted:
             return
         has_colour = stream.isatty() and not os.environ.get("NO_COLOR") and not _is_dumb()
@@ -161,7 +161,7 @@ class Terminal:
             stream.write(text)
 
 
-class Report(Terminal):
+class HeldOutput(Terminal):
     """What a command says of its result. It is held back until the command has ended, and dropped if that fails."""
 
     def __init__(self, terminal: Terminal, *, is_muted: bool) -> None:
@@ -199,7 +199,7 @@ def short_path(path: object) -> str:
     return text
 
 
-def _clean(part: Part) -> Styled:
+def _clean(part: Text) -> Styled:
     """Returns a part as one printable line."""
     text, style = Styled(part) if isinstance(part, str) else part
     return Styled(printable(text).replace("\n", r"\n"), style)

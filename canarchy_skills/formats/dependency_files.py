@@ -7,7 +7,7 @@ import re
 import tomllib
 from collections.abc import Callable, Iterable, Iterator
 from fnmatch import translate
-from typing import Any
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 from canarchy_skills.formats.documents import Unreadable, as_list, mapping_in, read_yaml
@@ -15,8 +15,6 @@ from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import base
 from canarchy_skills.model.stack import StackItem
-
-_Reader = Callable[[str, Limits], Iterable[str]]
 
 _LONGEST_NAME = 214  # npm's limit, which is the highest.
 _TOOL_FILES = {
@@ -60,48 +58,26 @@ def _at(document: object, *paths: str) -> Iterator[Any]:
         yield from values
 
 
-def _yaml(text: str, limits: Limits) -> object:
-    return read_yaml(text, limits._replace(manifest_bytes=limits.entry_bytes)).values
-
-
 def _requirement_names(lines: Iterable[str]) -> list[str]:
     """Returns the names of Python requirements. Options, paths and bare addresses have none."""
     matches = (re.match(r"\s*+(\w[\w.-]*+)\s*+(?:$|[\[(<>=!~;@#\\])", line) for line in lines)
     return [match[1] for match in matches if match]
 
 
-def _package_json(text: str, limits: Limits) -> Iterable[str]:
-    return _keys(json.loads(text), "dependencies", "devDependencies", "peerDependencies", "optionalDependencies")
-
-
-def _composer_json(text: str, limits: Limits) -> Iterable[str]:
-    return _keys(json.loads(text), "require", "require-dev")
-
-
-def _pyproject(text: str, limits: Limits) -> Iterable[str]:
-    document = tomllib.loads(text)
+def _pyproject(document: object) -> Iterable[str]:
     yield from _requirement_names(_texts(document, "project.dependencies", "project.optional-dependencies.*"))
     yield from _requirement_names(_texts(document, "dependency-groups.*", "tool.*.dev-dependencies"))
     yield from _keys(document, "tool.*.dependencies", "tool.*.dev-dependencies", "tool.poetry.group.*.dependencies")
 
 
-def _requirements(text: str, limits: Limits) -> Iterable[str]:
-    return _requirement_names(text.splitlines())
-
-
-def _pipfile(text: str, limits: Limits) -> Iterable[str]:
-    return _keys(tomllib.loads(text), "packages", "dev-packages")
-
-
-def _cargo(text: str, limits: Limits) -> Iterable[str]:
-    document = tomllib.loads(text)
+def _cargo(document: object) -> Iterable[str]:
     for scope in (document, *_at(document, "workspace", "target.*")):
         for table in _at(scope, "dependencies", "dev-dependencies", "build-dependencies"):
             for name, details in mapping_in(table).items():
                 yield next(_texts(details, "package"), name)
 
 
-def _go_mod(text: str, limits: Limits) -> Iterable[str]:
+def _go_mod(text: str) -> Iterable[str]:
     block = ""
     for line in text.splitlines():
         match line.partition("//")[0].split():
@@ -113,73 +89,85 @@ def _go_mod(text: str, limits: Limits) -> Iterable[str]:
                 yield module.strip('"')
 
 
-def _pubspec(text: str, limits: Limits) -> Iterable[str]:
-    return _keys(_yaml(text, limits), "dependencies", "dev_dependencies")
-
-
-def _gemfile(text: str, limits: Limits) -> Iterable[str]:
-    return re.findall(r"""(?m)^[ \t]*+gem[ (]++["']([\w.-]++)""", text)
-
-
-def _gradle(text: str, limits: Limits) -> Iterable[str]:
-    return re.findall(r"""(?m)^[ \t]*+\w++[ (]++(?:platform\()?["']([\w.-]++:[\w.-]++)""", text)
-
-
-def _version_catalog(text: str, limits: Limits) -> Iterable[str]:
-    for library in _at(tomllib.loads(text), "libraries.*"):
+def _version_catalog(document: object) -> Iterable[str]:
+    for library in _at(document, "libraries.*"):
         coordinates = library if isinstance(library, str) else ":".join(_texts(library, "module", "group", "name"))
         yield ":".join(coordinates.split(":")[:2])
 
 
-def _pom(text: str, limits: Limits) -> Iterable[str]:
-    for element in ElementTree.fromstring(text).iterfind(".//{*}dependency"):
+def _pom(project: ElementTree.Element) -> Iterable[str]:
+    for element in project.iterfind(".//{*}dependency"):
         yield f"{element.findtext('{*}groupId', '').strip()}:{element.findtext('{*}artifactId', '').strip()}"
 
 
-def _msbuild(text: str, limits: Limits) -> Iterable[str]:
-    return [element.get("Include", "") for element in ElementTree.fromstring(text).iterfind(".//{*}PackageReference")]
+def _msbuild(project: ElementTree.Element) -> Iterable[str]:
+    return [element.get("Include", "") for element in project.iterfind(".//{*}PackageReference")]
 
 
-def _terraform(text: str, limits: Limits) -> Iterable[str]:
-    return re.findall(r'(?m)^resource ++"(\w++)"', text)
+def _compose(document: object) -> Iterable[str]:
+    return [re.split("[:@]", base(image))[0] for image in _texts(document, "services.*.image")]
 
 
-def _compose(text: str, limits: Limits) -> Iterable[str]:
-    images = _texts(_yaml(text, limits), "services.*.image")
-    return [re.split("[:@]", base(image))[0] for image in images]
+def _keys_of(*tables: str) -> Callable[[object], Iterable[str]]:
+    return lambda document: _keys(document, *tables)
 
 
-_READERS: dict[str, tuple[str, _Reader]] = {
-    "package.json": ("javascript", _package_json),
-    "composer.json": ("php", _composer_json),
-    "pyproject.toml": ("python", _pyproject),
-    "*requirements*.txt": ("python", _requirements),
-    "*requirements*.in": ("python", _requirements),
-    "requirements/*.txt": ("python", _requirements),
-    "Pipfile": ("python", _pipfile),
-    "Cargo.toml": ("rust", _cargo),
-    "go.mod": ("golang", _go_mod),
-    "pubspec.yaml": ("dart", _pubspec),
-    "Gemfile": ("ruby", _gemfile),
-    "build.gradle": ("java", _gradle),
-    "build.gradle.kts": ("kotlin", _gradle),
-    "*.versions.toml": ("kotlin", _version_catalog),
-    "pom.xml": ("java", _pom),
-    "*.[cf]sproj": ("dotnet", _msbuild),
-    "*.tf": ("terraform", _terraform),
-    "compose.y*ml": ("", _compose),
-    "docker-compose*.y*ml": ("", _compose),
+class Reader(NamedTuple):
+    """How to read one kind of dependency file."""
+
+    language: str
+    parse: Callable[[str], Any] | None
+    """None stands for YAML, whose parser needs the limits."""
+    names_in: Callable[[Any], Iterable[str]]
+
+    def read(self, path: str, data: bytes, limits: Limits) -> list[StackItem]:
+        """Returns a file's dependencies, and its language. Raises `ValueError` if it cannot be parsed."""
+        try:
+            text = data.decode(json.detect_encoding(data))  # PowerShell's `pip freeze >` writes UTF-16.
+            yaml_limits = limits._replace(manifest_bytes=limits.entry_bytes)
+            document = self.parse(text) if self.parse else read_yaml(text, yaml_limits).values
+        except Unreadable as error:
+            raise ValueError(error.problem.message) from None
+        except (ElementTree.ParseError, RecursionError, SkillError) as error:
+            raise ValueError(str(error)) from None
+        tools = list(_keys(document, "tool")) if self.names_in is _pyproject else []
+        names = dict.fromkeys([*self.names_in(document), *tools, self.language])
+        return [StackItem(name, path, self.language, name in tools) for name in names if 0 < len(name) <= _LONGEST_NAME]
+
+
+_NPM_TABLES = ("dependencies", "devDependencies", "peerDependencies", "optionalDependencies")
+_REQUIREMENTS = Reader("python", str.splitlines, _requirement_names)
+_GEMS = re.compile(r"""(?m)^[ \t]*+gem[ (]++["']([\w.-]++)""")
+_GRADLE_MODULES = re.compile(r"""(?m)^[ \t]*+\w++[ (]++(?:platform\()?["']([\w.-]++:[\w.-]++)""")
+_TERRAFORM_RESOURCES = re.compile(r'(?m)^resource ++"(\w++)"')
+_READERS = {
+    "package.json": Reader("javascript", json.loads, _keys_of(*_NPM_TABLES)),
+    "composer.json": Reader("php", json.loads, _keys_of("require", "require-dev")),
+    "pyproject.toml": Reader("python", tomllib.loads, _pyproject),
+    "*requirements*.txt": _REQUIREMENTS,
+    "*requirements*.in": _REQUIREMENTS,
+    "requirements/*.txt": _REQUIREMENTS,
+    "Pipfile": Reader("python", tomllib.loads, _keys_of("packages", "dev-packages")),
+    "Cargo.toml": Reader("rust", tomllib.loads, _cargo),
+    "go.mod": Reader("golang", str, _go_mod),
+    "pubspec.yaml": Reader("dart", None, _keys_of("dependencies", "dev_dependencies")),
+    "Gemfile": Reader("ruby", str, _GEMS.findall),
+    "build.gradle": Reader("java", str, _GRADLE_MODULES.findall),
+    "build.gradle.kts": Reader("kotlin", str, _GRADLE_MODULES.findall),
+    "*.versions.toml": Reader("kotlin", tomllib.loads, _version_catalog),
+    "pom.xml": Reader("java", ElementTree.fromstring, _pom),
+    "*.[cf]sproj": Reader("dotnet", ElementTree.fromstring, _msbuild),
+    "*.tf": Reader("terraform", str, _TERRAFORM_RESOURCES.findall),
+    "compose.y*ml": Reader("", None, _compose),
+    "docker-compose*.y*ml": Reader("", None, _compose),
 }
 _PATTERNS = [(re.compile(translate(glob)), glob.count("/") + 1, reader) for glob, reader in _READERS.items()]
 
 
-def _reader_of(path: str) -> tuple[str, _Reader] | None:
+def reader_of(path: str) -> Reader | None:
+    """Returns the reader for a path, or None if that is no dependency file."""
     names = path.split("/")
     return next((reader for pattern, depth, reader in _PATTERNS if pattern.match("/".join(names[-depth:]))), None)
-
-
-def is_dependency_file(path: str) -> bool:
-    return _reader_of(path) is not None
 
 
 def tools_of(path: str) -> list[StackItem]:
@@ -194,23 +182,3 @@ def configured_tool(path: str) -> str | None:
     """Returns the `vite` of `vite.config.ts`. It is a tool's name only if the project depends on that too."""
     name, is_config, _ = base(path).partition(".config.")
     return name if is_config else None
-
-
-def declared_in(path: str, data: bytes, limits: Limits) -> list[StackItem]:
-    """Returns the dependencies in a dependency file, and its language. Raises `ValueError` if it cannot be parsed."""
-    found = _reader_of(path)
-    assert found, "only dependency files are read"
-    language, read = found
-    try:
-        text = data.decode(json.detect_encoding(data))  # PowerShell's `pip freeze >` writes UTF-16.
-        names = list(read(text, limits))
-    except Unreadable as error:
-        raise ValueError(error.problem.message) from None
-    except (ElementTree.ParseError, RecursionError, SkillError) as error:
-        raise ValueError(str(error)) from None
-    tools = list(_keys(tomllib.loads(text), "tool")) if read is _pyproject else []
-    return [
-        StackItem(name, path, language, is_tool=name in tools)
-        for name in dict.fromkeys([*names, *tools, language])
-        if 0 < len(name) <= _LONGEST_NAME
-    ]

@@ -11,7 +11,6 @@ import time
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from canarchy_skills.cache.records import FeaturedRecord
 from canarchy_skills.config import FEATURED, FEATURED_SOURCE
@@ -56,26 +55,17 @@ class Featured:
     name = FEATURED
 
     def indexes(self, session: Session, *, is_named: bool) -> Sequence[SourceIndex]:
-        opened = _open(session)
-        if is_named:
-            opened.require_any(session)
-        if opened.problem:
-            advice = "" if opened.indexes else " `skills provider remove featured` leaves them out for good."
-            session.warn(opened.problem + advice)
-        return opened.indexes
+        return _usable(session, is_required=is_named)
 
     def can_be_stale(self, session: Session) -> bool:
         return bool(_skill_count(session))  # Until a search has indexed it, there is nothing to refresh.
 
     def refresh(self, session: Session) -> tuple[Refreshed, Sequence[Fault]]:
         """Its skills are named as OWNER/REPO:NAME. Their publishers' faults are not the user's, and are left out."""
-        with session.nested(offline=True) as offline:
-            before = _open(offline).contents()
-        now = _open(session, refresh=True)
-        now.require_any(session)
-        if now.problem:
-            session.warn(now.problem)
-        return Refreshed.between(before, now.contents(), FEATURED, None, Summary(_skill_count(session))), ()
+        with session.nested(offline=True, quiet=True) as offline:
+            before = _contents(_usable(offline))
+        after = _contents(_usable(session, is_required=True, refresh=True))
+        return Refreshed.between(before, after, FEATURED, None, Summary(_skill_count(session))), ()
 
     def describe(self, session: Session) -> ProviderInfo:
         is_active = session.settings.searchable[FEATURED].active
@@ -87,8 +77,7 @@ class Featured:
         if source or rev:
             hint = "Choose another name, as in `skills provider add team OWNER/REPO`."
             raise SkillError(Code.INVALID_ARGUMENTS, "featured is built in, and takes no source or revision.", hint)
-        if problem := _open(session).problem:
-            session.warn(problem)
+        _usable(session)
         return self._switch(session, is_on=True)
 
     def remove(self, session: Session) -> ProviderInfo:
@@ -101,26 +90,22 @@ class Featured:
         return self.describe(session)
 
 
-class _Opened(NamedTuple):
-    """The indexes that can be searched, in the order of the list."""
-
-    indexes: Sequence[FeaturedIndex]
-    problem: str
-    """Says that some repositories are missing or out of date, and why. It is empty if none is."""
-
-    def contents(self) -> Contents:
-        """Returns the distinct contents under each OWNER/REPO:NAME."""
-        return {f"{index.prefix}:{name}": own for index in self.indexes for name, own in index.db.contents().items()}
-
-    def require_any(self, session: Session) -> None:
-        """Raises if there is nothing to search."""
-        if self.indexes:
-            return
+def _usable(session: Session, *, is_required: bool = False, refresh: bool = False) -> list[FeaturedIndex]:
+    """Returns the indexes that can be searched, and warns of the others. If it is required, there must be one."""
+    indexes, problem = _open(session, refresh=refresh)
+    if is_required and not indexes:
         if not _allowed(session):
             session.policy.check(repositories()[0])
         if session.settings.offline:
             raise cache_miss_error(FEATURED)
-        raise SkillError(Code.FETCH_FAILED, self.problem, "Check your connection, then try again.")
+        raise SkillError(Code.FETCH_FAILED, problem, "Check your connection, then try again.")
+    if problem:
+        session.warn(problem if indexes else f"{problem} `skills provider remove featured` leaves them out for good.")
+    return indexes
+
+
+def _contents(indexes: Sequence[FeaturedIndex]) -> Contents:
+    return {f"{index.prefix}:{name}": own for index in indexes for name, own in index.db.contents().items()}
 
 
 def repositories() -> list[Source]:
@@ -134,8 +119,11 @@ def _skill_count(session: Session) -> int:
     return sum(records.get(source.address, _NEVER_READ).skill_count for source in _allowed(session))
 
 
-def _open(outer: Session, *, refresh: bool = False) -> _Opened:
-    """Opens the index of each repository, if allowed, and rebuilds those that are due or, to `refresh`, all."""
+def _open(outer: Session, *, refresh: bool) -> tuple[list[FeaturedIndex], str]:
+    """Opens the index of each allowed repository, and rebuilds those that are due or, to `refresh`, all.
+
+    Returns them in the order of the list, and a sentence about any that are missing or out of date.
+    """
     limits = outer.limits._replace(
         connect_seconds=min(outer.limits.connect_seconds, _SILENCE_SECONDS),
         silence_seconds=min(outer.limits.silence_seconds, _SILENCE_SECONDS),
@@ -154,7 +142,7 @@ def _open(outer: Session, *, refresh: bool = False) -> _Opened:
         due = [source for source in due if source not in indexes]
     if session.settings.offline:
         reasons = ["We are offline." for source in due if refresh or _is_unindexed(records[source])]
-        return _Opened(list(indexes.values()), _problem(reasons, len(records), "refreshed" if refresh else "searched"))
+        return list(indexes.values()), _problem(reasons, len(records), "refreshed" if refresh else "searched")
 
     outcomes = _Download(session, due, outer.progress).run() if due else {}
     built = {source: outcome for source, outcome in outcomes.items() if isinstance(outcome, FeaturedIndex)}
@@ -170,7 +158,7 @@ def _open(outer: Session, *, refresh: bool = False) -> _Opened:
     missing = [record.problem for record in records.values() if _is_unindexed(record)]
     outdated = [records[source].problem for source in outcomes if records[source].problem]
     problem = _problem(missing, len(records), "searched") or _problem(outdated, len(records), "refreshed")
-    return _Opened([indexes[source] for source in records if source in indexes], problem)
+    return [indexes[source] for source in records if source in indexes], problem
 
 
 def _allowed(session: Session) -> list[Source]:

@@ -30,7 +30,7 @@ from canarchy_skills.model.errors import Code, Fault, SkillError, with_detail
 from canarchy_skills.model.revision import is_commit_id
 from canarchy_skills.model.warnings import KindedWarning
 from canarchy_skills.model.wording import command_hint, counted
-from canarchy_skills.references.reference import PROVIDER_NAME, Reference, format_reference, parse
+from canarchy_skills.references.reference import PROVIDER_NAME, format_reference, parse
 from canarchy_skills.search.index import Index
 
 RESERVED_NAMES = ("starter", "builtin")
@@ -123,7 +123,7 @@ class OneSource:
             registered=True,
             active=provider.active,
             kind=ref.source.kind,
-            source_ref=_without_revision(ref),
+            source_ref=str(_source_of(session.settings, provider)),
             rev=ref.rev.text if ref.rev else None,
             revision=commit,
             skill_count=skill_count,
@@ -185,11 +185,12 @@ def _contents_of(index_file: Path) -> Contents:
         return index.contents()
 
 
-def _without_revision(ref: Reference) -> str:
+def _source_of(settings: Settings, provider: ProviderSetting) -> str | None:
     """Returns a provider's source as it is shown and compared. Only its host could take a browser's address apart."""
-    if ref.source and not ref.tail:
-        return format_reference(ref.source.address, ref.skill)
-    return ref.text
+    ref = configured_source(settings, provider)
+    if not ref or not ref.source:
+        return None
+    return ref.text if ref.tail else format_reference(ref.source.address, ref.skill)
 
 
 def activate(session: Session, provider: ProviderSetting, *, switch_on: bool = True) -> None:
@@ -206,8 +207,7 @@ def _name_for(settings: Settings, scope: SourceScope) -> str:
     """Returns the scope's existing provider name, or else a free one: OWNER (a local folder's name), or OWNER-REPO."""
     wanted = setting_for(scope).source
     for provider in active_providers(settings):
-        ref = configured_source(settings, provider)
-        if ref and _without_revision(ref) == wanted:
+        if _source_of(settings, provider) == wanted:
             return provider.name
     address = scope.source.address.removesuffix(".git").partition("?")[0]
     parts = [re.sub(r"[^a-z0-9_]+", "-", part).strip("-_") for part in re.split(r"[/\\:]+", address.lower())]
@@ -232,10 +232,6 @@ def setting_for(scope: SourceScope) -> ProviderSetting:
 def check_name_is_free(settings: Settings, provider: ProviderSetting, hint: str) -> None:
     """Refuses to point a name at another source, whether or not it is active."""
     existing = settings.providers.get(provider.name)
-    if not existing:
-        return
-    ref = configured_source(settings, existing)
-    source = _without_revision(ref) if ref else "another source"
-    if source != provider.source:
+    if existing and (source := _source_of(settings, existing) or "another source") != provider.source:
         message = f"The provider {provider.name} is {source} already, not {provider.source}."
         raise SkillError(Code.CONFLICT, message, hint)

@@ -22,7 +22,7 @@ from canarchy_skills.model.revision import short
 from canarchy_skills.model.source import owner
 from canarchy_skills.model.text import without_hidden
 from canarchy_skills.model.warnings import KindedWarning
-from canarchy_skills.model.wording import command_hint, one_line
+from canarchy_skills.model.wording import command_hint, one_line, shortened
 from canarchy_skills.references.reference import format_reference
 from canarchy_skills.search.arrangement import arranged
 from canarchy_skills.search.ranking import Match, Ranking, rank
@@ -87,7 +87,7 @@ def search(
     is_featured_searched = provider.lower() == FEATURED if provider else featured.active
     for warning in ranking.warnings:
         session.warn(warning)
-    question = f"Did you mean {_shortened(ranking.suggestion)}?" if ranking.suggestion else ""
+    question = f"Did you mean {shortened(ranking.suggestion, _LONGEST_QUOTE)}?" if ranking.suggestion else ""
     if not results:
         session.warn(f"{_no_match_message(query, tags)} {question}".rstrip())
         for reason in dict.fromkeys(reason for index in indexes for reason in _reasons_for_no_match(index, query)):
@@ -194,7 +194,7 @@ def _first(results: Iterable[SearchResult], limit: int, count_copies: bool) -> l
 def _no_match_message(query: str, tags: Sequence[str]) -> str:
     terms = [f"the tag {tag!r}" for tag in tags]
     if query:
-        terms.insert(0, repr(_shortened(query)))
+        terms.insert(0, repr(shortened(one_line(query), _LONGEST_QUOTE)))
     if not terms:
         return "There are no skills."
     return f"No skill matches {' and '.join(terms)}."
@@ -210,10 +210,6 @@ def _reasons_for_no_match(index: SourceIndex, query: str) -> Iterator[str | Kind
         yield f"Some instructions in {provider} are not cached, and were not searched. {refresh} gets them."
     if not provider:  # A provider's faults were shown when it was added.
         yield from (KindedWarning(text, index.not_indexed) for text in index.db.summary().all_warnings())
-
-
-def _shortened(query: str) -> str:
-    return query if len(query) <= _LONGEST_QUOTE else f"{one_line(query)[:_LONGEST_QUOTE]}…"
 
 
 def result_of(index: SourceIndex, row: Row) -> SearchResult:

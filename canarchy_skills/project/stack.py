@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from canarchy_skills.disk.files import is_link, read_regular_file
-from canarchy_skills.formats.dependency_files import configured_tool, declared_in, is_dependency_file, tools_of
+from canarchy_skills.formats.dependency_files import configured_tool, reader_of, tools_of
 from canarchy_skills.model.errors import LimitExceeded
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import ENTRY
@@ -35,16 +35,16 @@ def dependencies_of(root: Path, limits: Limits, warn: Warn) -> list[StackItem]:
     for path, entry in _files(root, ignores, warn):
         configured.add(configured_tool(path))
         by_name = tools_of(path)
-        is_read = is_dependency_file(path)
-        if not (by_name or is_read) or ignores.excludes(entry.path, is_folder=False):
+        reader = reader_of(path)
+        if not (by_name or reader) or ignores.excludes(entry.path, is_folder=False):
             continue
         dependencies += by_name
-        if not is_read:
+        if not reader:
             continue
         try:
             data = read_regular_file(Path(entry.path), limits.entry_bytes + 1)
             limits.check("entry_bytes", len(data), "It")
-            dependencies += declared_in(path, data, limits)
+            dependencies += reader.read(path, data, limits)
         except (OSError, ValueError, LimitExceeded) as error:
             warn(f"Skipped {path}, which cannot be read: {one_line(str(error))}")
     return [it._replace(is_tool=True) if it.name in configured else it for it in dependencies]

@@ -11,7 +11,7 @@ from canarchy_skills.model.protocols import Warn
 from canarchy_skills.references.reference import AgentFolders
 
 
-class Copy(Protocol):
+class Namesake(Protocol):
     """A skill's name, and its path in its source."""
 
     @property
@@ -21,7 +21,7 @@ class Copy(Protocol):
     def subpath(self) -> str: ...
 
 
-C = TypeVar("C", bound=Copy)
+C = TypeVar("C", bound=Namesake)
 
 
 class Rank(NamedTuple):
@@ -39,7 +39,7 @@ class Rank(NamedTuple):
         return not self.is_misnamed and not self.is_outside_skills
 
 
-def rank(copy: Copy, *, by_name: bool = True) -> Rank:
+def rank(copy: Namesake, *, by_name: bool = True) -> Rank:
     """Returns a copy's rank. Without `by_name`, its folder need not have its name, as among identical copies."""
     path = copy.subpath
     return Rank(
@@ -63,7 +63,7 @@ def best_copies(copies: Sequence[C], agents: AgentFolders | None = None, warn: W
     return [build] if build else list(copies)
 
 
-def agent_folder(copy: Copy) -> str | None:
+def agent_folder(copy: Namesake) -> str | None:
     """Returns the folder that a copy is in, if that is one such as `.claude/skills` at the source's root."""
     match = re.match(r"\.[\w-]+/skills(?=/)", copy.subpath)
     return match[0] if match else None

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from canarchy_skills.discovery.finder import Listing, valid
 from canarchy_skills.discovery.manifests import ManifestFile
@@ -40,7 +41,7 @@ class _Content(NamedTuple):
     license_pointer: str | None
 
 
-class _Pending(NamedTuple):
+class _PendingRow(NamedTuple):
     """A row whose facts are still to be added."""
 
     row: Row
@@ -53,11 +54,12 @@ def index_tree(tree: Tree, folder: str, store: Store, *, offline: bool) -> Index
     if not tree.children(folder) and folder:
         raise SkillError(Code.NOT_FOUND, f"{tree.address} has no folder {folder}.", "Check the path.")
     with building_index() as builder:
-        instructions = _InstructionsIndexer(tree, builder.words)
+        # Each file is indexed once, and one at a time, since together they may not fit in memory.
+        index_entry = cache(partial(_index_entry, tree, builder.words))
 
         def index_early(file: ManifestFile) -> None:
             if is_entry(file.name):  # Counting its words takes about as long as the next one takes to arrive.
-                instructions.of_file(file.entry)
+                index_entry(file.entry)
 
         discovery = Discovery(tree, store, index_early)
         listing = checked_listing(discovery, folder, offline=offline)
@@ -76,11 +78,17 @@ def index_tree(tree: Tree, folder: str, store: Store, *, offline: bool) -> Index
                 builder.add(row)
                 continue
             package, content = to_list
-            text, file_bytes = instructions.of_skill(package)
+            entry = _entry(tree, package)
+            text, file_bytes = index_entry(entry) if entry else (NO_TEXT, 0)
             owner = owners.get(parent(package.manifest_in_source))
-            builder.add(row._replace(facts=_facts(package, content, file_bytes, owner), tags=package.tags), text)
-        for package in described:
-            builder.add(_described_row(tree, package))
+            license = package.license or content.license_pointer
+            size = Size(content.file_count, file_bytes)
+            builder.add(_listed(row, package, license, size=size, plugin=owner, git_hash=content.git_hash), text)
+        for package in described:  # None of its files is read, so its hash is unique, and it is nobody's copy.
+            row = Row(
+                without_hidden(package.name), package.subpath, sha256(f"{tree.address} {package.subpath}".encode())
+            )
+            builder.add(_listed(row, package, package.metadata.get("license")))
         builder.summarise(summary)
     return builder.index
 
@@ -97,21 +105,12 @@ def checked_listing(discovery: Discovery, folder: str, *, offline: bool, every_f
     return listing._replace(packages=check_declared_hashes(discovery, packages))
 
 
-def _described_row(tree: Tree, package: Package) -> Row:
-    """Returns the row of a package that claims no folder. None of its files is read."""
-    facts = SkillFacts(
-        package.format, package.publisher, package.version, package.metadata, package.metadata.get("license")
-    )
-    content = sha256(f"{tree.address} {package.subpath}".encode())  # Unique, so it is nobody's copy.
-    return Row(without_hidden(package.name), package.subpath, content, facts, package.tags)
-
-
-def _skill_rows(tree: Tree, listing: Listing, unmarked: list[Broken]) -> tuple[list[_Pending], Summary]:
+def _skill_rows(tree: Tree, listing: Listing, unmarked: list[Broken]) -> tuple[list[_PendingRow], Summary]:
     """Returns a row for each skill. Of several identical copies, one is to be listed."""
     skipped = list(listing.skipped)
     broken = list(unmarked)
     folders_with_unmarked = {parent(item.manifest_in_source) for item in broken}
-    rows: list[_Pending] = []
+    rows: list[_PendingRow] = []
     originals: dict[tuple[str, str], Package] = {}
     content_by_folder_id: dict[str, _Content] = {}
     skills = [item for item in listing.packages if item.kind.claims_folder or isinstance(item, Broken)]
@@ -119,34 +118,26 @@ def _skill_rows(tree: Tree, listing: Listing, unmarked: list[Broken]) -> tuple[l
         outcome = _with_content(tree, item, content_by_folder_id)
         if isinstance(outcome, Broken):
             broken.append(outcome)
-            rows.append(_Pending(Row(item.name, item.subpath, None, BrokenFacts(outcome.faults))))
+            rows.append(_PendingRow(Row(item.name, item.subpath, None, BrokenFacts(outcome.faults))))
             continue
         package, content = outcome
         row = Row(without_hidden(package.name), package.subpath, content.hash)
         if package.is_agent_skill and parent(package.manifest_in_source) in folders_with_unmarked:
-            rows.append(_Pending(row))  # Its name keeps its meaning for those who depend on it.
+            rows.append(_PendingRow(row))  # Its name keeps its meaning for those who depend on it.
             continue
         original = originals.setdefault((slug(package.name), content.hash), package)
         if original is package:
-            rows.append(_Pending(row, outcome))
+            rows.append(_PendingRow(row, outcome))
         else:
-            rows.append(_Pending(row))
+            rows.append(_PendingRow(row))
             reason = f"It is an identical copy of {original.subpath}."
             skipped.append({"path": package.manifest_in_source, "reason": reason, "copy_of": original.subpath})
     return rows, _summary(len(originals), broken, listing._replace(skipped=skipped))
 
 
-def _facts(package: Package, content: _Content, instruction_bytes: int | None, owner: str | None) -> SkillFacts:
-    return SkillFacts(
-        format=package.format,
-        publisher=package.publisher,
-        version=package.version,
-        metadata=package.metadata,
-        license=package.license or content.license_pointer,
-        size=Size(content.file_count, instruction_bytes),
-        plugin=owner,
-        git_hash=content.git_hash,
-    )
+def _listed(row: Row, package: Package, license: str | None, **details: Any) -> Row:
+    facts = SkillFacts(package.format, package.publisher, package.version, package.metadata, license, **details)
+    return row._replace(facts=facts, tags=package.tags)
 
 
 def _with_content(
@@ -254,36 +245,13 @@ def _entry_row(entry: CatalogEntry) -> Row:
     return Row(without_hidden(entry.name), "", content, facts)
 
 
-class _Instructions(NamedTuple):
-    """A skill's entry: the id of its text in the index, and the size of its file if that is known."""
-
-    text: TextId
-    file_bytes: int | None
-
-
-class _InstructionsIndexer:
-    """Indexes each file once, and one at a time, since together they may not fit in memory."""
-
-    def __init__(self, tree: Tree, words: TableBuilder) -> None:
-        self._tree = tree
-        self._words = words
-        self._by_file_id: dict[str, _Instructions] = {}
-
-    def of_skill(self, package: Package) -> _Instructions:
-        file = _entry(self._tree, package)
-        return self.of_file(file) if file else _Instructions(NO_TEXT, 0)
-
-    def of_file(self, file: Entry) -> _Instructions:
-        if file.id not in self._by_file_id:
-            self._by_file_id[file.id] = self._index(file)
-        return self._by_file_id[file.id]
-
-    def _index(self, file: Entry) -> _Instructions:
-        data = read_file(self._tree, file)
-        if data is None:
-            return _Instructions(NO_TEXT, None)
-        text = as_text(data) if len(data) <= self._tree.limits.entry_bytes else None
-        return _Instructions(self._words.add_text(frontmatter.body(text or "")), len(data))
+def _index_entry(tree: Tree, words: TableBuilder, file: Entry) -> tuple[TextId, int | None]:
+    """Indexes a skill's instructions. Returns the id of their text, and the size of their file if that is known."""
+    data = read_file(tree, file)
+    if data is None:
+        return NO_TEXT, None
+    text = as_text(data) if len(data) <= tree.limits.entry_bytes else None
+    return words.add_text(frontmatter.body(text or "")), len(data)
 
 
 def load_entries(tree: Tree, skills: Iterable[Package]) -> list[Entry]:

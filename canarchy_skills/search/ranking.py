@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from canarchy_skills.search.table import SHORT_FIELDS, Field, WordTable
+from canarchy_skills.search.table import SHORT_FIELDS, SearchField, WordTable
 from canarchy_skills.search.terms import (
     SHORT_QUERY,
     SKILLS_FOR_A_VOCABULARY,
@@ -158,7 +158,7 @@ def _reasons(terms: list[Term], skill: SkillId) -> dict[str, list[str]]:
     by_score = sorted(present, key=lambda term: term.score(skill), reverse=True)
     strongest = {term.word for term in by_score[:_MOST_REASONS]}
     reasons = {}
-    for field in Field:
+    for field in SearchField:
         words = [term.word for term in present if term.word in strongest and term.field_in(skill) is field]
         if words:
             reasons[field.name.lower()] = words
@@ -221,7 +221,7 @@ def _without_stray_word(terms: list[Term], skill: SkillId) -> list[Term]:
     strays = [term for term in terms if not term.is_in(skill) and not term.skills_about_it()]
     fields = {term.field_in(skill) for term in terms}
     # One word that is left says little, so only a name may answer it.
-    telling_fields = {Field.NAME} if len(terms) == 2 else set(SHORT_FIELDS)
+    telling_fields = {SearchField.NAME} if len(terms) == 2 else set(SHORT_FIELDS)
     if len(strays) == 1 and fields & telling_fields:
         return [term for term in terms if term is not strays[0]]
     return terms

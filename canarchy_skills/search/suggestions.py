@@ -46,7 +46,7 @@ _LANGUAGES = {word: family for family in _FAMILIES for word in family.split()}
 
 
 @dataclass(frozen=True)
-class Candidate:
+class OfferedSkill:
     """A skill that could be suggested."""
 
     id: SkillId
@@ -77,7 +77,7 @@ class Candidate:
 class Fit(NamedTuple):
     """A skill, and the dependency that it is about."""
 
-    candidate: Candidate
+    candidate: OfferedSkill
     dependency: StackItem
     product: str
 
@@ -92,7 +92,7 @@ class Fit(NamedTuple):
         return self.product not in self.candidate.brands, bool(self.extras())
 
 
-def fits(dependencies: Sequence[StackItem], candidates: Sequence[Candidate], corpus: Corpus) -> list[Fit]:
+def fits(dependencies: Sequence[StackItem], candidates: Sequence[OfferedSkill], corpus: Corpus) -> list[Fit]:
     """Returns the best skill for each product, and then the others that have no extras. No name comes twice."""
     matcher = _Matcher(candidates)
     nearest: dict[tuple[str, bool], StackItem] = {}
@@ -141,7 +141,7 @@ def _is_for_another_language(fit: Fit) -> bool:
 class _Matcher:
     """The skills, by the words that may lead to them."""
 
-    def __init__(self, candidates: Sequence[Candidate]) -> None:
+    def __init__(self, candidates: Sequence[OfferedSkill]) -> None:
         self._names, self._acronyms = _names_and_acronyms(candidate.row.description for candidate in candidates)
         self._by_brand = _grouped(candidates, lambda skill: skill.brands & self._names)
         self._by_name = _grouped(candidates, lambda skill: _spellings(skill.row.name))
@@ -201,8 +201,8 @@ class _Matcher:
         return extras.isdisjoint(self._names) and extras.isdisjoint(_ONE_OFF)
 
 
-def _grouped(skills: Iterable[Candidate], keys: Callable[[Candidate], set[str]]) -> dict[str, list[Candidate]]:
-    groups: dict[str, list[Candidate]] = {}
+def _grouped(skills: Iterable[OfferedSkill], keys: Callable[[OfferedSkill], set[str]]) -> dict[str, list[OfferedSkill]]:
+    groups: dict[str, list[OfferedSkill]] = {}
     for skill in skills:
         for key in sorted(keys(skill)):
             groups.setdefault(key, []).append(skill)

@@ -18,7 +18,7 @@ from canarchy_skills.model.text import valid_utf8
 from canarchy_skills.search.words import TOKENIZER, porter_forms, simplified, split_words, stems, with_parts
 
 
-class Field(IntEnum):
+class SearchField(IntEnum):
     """A part of a skill that is searched."""
 
     NAME = 0
@@ -28,7 +28,7 @@ class Field(IntEnum):
 
 
 class Document(NamedTuple):
-    """The text of one skill, in the order of `Field`."""
+    """The text of one skill, in the order of `SearchField`."""
 
     name: str
     tags: str = ""
@@ -39,7 +39,7 @@ class Document(NamedTuple):
 Uses = list[int]
 """Where a word is used: a skill's number, once for each use in that skill."""
 
-SHORT_FIELDS = (Field.NAME, Field.TAGS, Field.DESCRIPTION)
+SHORT_FIELDS = (SearchField.NAME, SearchField.TAGS, SearchField.DESCRIPTION)
 PASSAGES = [f"passage{number}" for number in range(15)]
 
 # `words` is for the short fields. Its `numbers` are a JSON array that has a skill's number once for each use.
@@ -80,13 +80,13 @@ class WordTable:
         [(size,)] = self._db.execute("SELECT coalesce(max(number) + 1, 0) FROM documents")
         return int(size)
 
-    def lengths(self, field: Field) -> list[int]:
+    def lengths(self, field: SearchField) -> list[int]:
         """Returns the length of each skill's text in a field. It is in bytes, since not every script has spaces."""
         return _joined(self._db.execute("SELECT by_number FROM lengths WHERE field = ?", (field,)))
 
-    def with_stems(self, field: Field, wanted: Collection[str]) -> Uses:
+    def with_stems(self, field: SearchField, wanted: Collection[str]) -> Uses:
         """Finds the words of these stems in one field."""
-        if field is Field.INSTRUCTIONS:
+        if field is SearchField.INSTRUCTIONS:
             # One array is much quicker than a row for each use.
             query = """
                 SELECT json_group_array(number) FROM instructions_uses CROSS JOIN documents ON text_id = doc
@@ -96,14 +96,14 @@ class WordTable:
         query = "SELECT numbers FROM words WHERE field = ? AND stem = ?"
         return _joined(row for stem in wanted for row in self._db.execute(query, (field, stem)))
 
-    def with_part(self, field: Field, part: str, except_stems: Collection[str]) -> Uses:
+    def with_part(self, field: SearchField, part: str, except_stems: Collection[str]) -> Uses:
         """Finds the words that start with `part`, or that end with it in a name, as `mysql` does.
 
         Instructions have too many words for a part to mean much, so they give none.
         """
         query = "SELECT stem, numbers FROM words WHERE field = ? AND word GLOB ?"
         rows = self._db.execute(query, (field, f"{part}?*")).fetchall()
-        if field is Field.NAME and len(part) > 2:
+        if field is SearchField.NAME and len(part) > 2:
             rows += self._db.execute(query, (field, f"?*{part}"))
         return _joined((numbers,) for stem, numbers in rows if stem not in except_stems)
 
@@ -151,8 +151,8 @@ class TableBuilder:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
         self._text_lengths = {NO_TEXT: 0}
-        self._lengths: dict[Field, list[int]] = {field: [] for field in Field}
-        self._numbers: dict[Field, dict[str, list[int]]] = {field: defaultdict(list) for field in SHORT_FIELDS}
+        self._lengths: dict[SearchField, list[int]] = {field: [] for field in SearchField}
+        self._numbers: dict[SearchField, dict[str, list[int]]] = {field: defaultdict(list) for field in SHORT_FIELDS}
 
     def add_text(self, instructions: str) -> TextId:
         text_id = len(self._text_lengths)
@@ -162,10 +162,10 @@ class TableBuilder:
 
     def add_skill(self, document: Document, instructions: TextId) -> None:
         """Adds the next skill, with a text that was added before in place of the document's own instructions."""
-        number = len(self._lengths[Field.NAME])
+        number = len(self._lengths[SearchField.NAME])
         name_words = " ".join(split_words(document.name))
         insert(self._db, "documents", (number, name_words, valid_utf8(document.description), instructions))
-        self._lengths[Field.INSTRUCTIONS].append(self._text_lengths[instructions])
+        self._lengths[SearchField.INSTRUCTIONS].append(self._text_lengths[instructions])
         for field, numbers_by_word in self._numbers.items():
             self._lengths[field].append(_length(document[field]))
             for word in _without_stuffing(with_parts(split_words(document[field]))):

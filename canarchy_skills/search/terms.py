@@ -9,7 +9,7 @@ from itertools import accumulate, chain
 from string import ascii_lowercase
 from typing import NamedTuple
 
-from canarchy_skills.search.table import SHORT_FIELDS, Field, WordTable
+from canarchy_skills.search.table import SHORT_FIELDS, SearchField, WordTable
 from canarchy_skills.search.words import STOP_WORDS, porter_forms, spellings, stems, without_stop_words
 
 SkillId = int
@@ -33,10 +33,10 @@ class _Weighting(NamedTuple):
 
 
 _WEIGHTINGS = {
-    Field.NAME: _Weighting(weight=12.0, length_effect=0.25, most_uses=1.2),
-    Field.TAGS: _Weighting(weight=9.0, length_effect=0.1, most_uses=1.0),
-    Field.DESCRIPTION: _Weighting(weight=7.0, length_effect=0.25, most_uses=2.0),
-    Field.INSTRUCTIONS: _Weighting(weight=1.5, length_effect=0.75, most_uses=12.0),
+    SearchField.NAME: _Weighting(weight=12.0, length_effect=0.25, most_uses=1.2),
+    SearchField.TAGS: _Weighting(weight=9.0, length_effect=0.1, most_uses=1.0),
+    SearchField.DESCRIPTION: _Weighting(weight=7.0, length_effect=0.25, most_uses=2.0),
+    SearchField.INSTRUCTIONS: _Weighting(weight=1.5, length_effect=0.75, most_uses=12.0),
 }
 _HALF_SATURATION = 6.0  # BM25's k1: the weighted uses at which a skill earns half of what a word can give.
 _PART_OF_A_WORD = 0.375  # What `postgresql` counts for, when the query has `postgres`.
@@ -62,7 +62,7 @@ class Term(NamedTuple):
     """Its inverse document frequency, which is the most that it can add to a score."""
     weighted_uses: Mapping[SkillId, float]
     """Each skill's uses of it, weighted by their fields and by the lengths of those."""
-    skills_by_field: Mapping[Field, Collection[SkillId]]
+    skills_by_field: Mapping[SearchField, Collection[SkillId]]
 
     def is_in(self, skill: SkillId) -> bool:
         return skill in self.weighted_uses
@@ -71,7 +71,7 @@ class Term(NamedTuple):
         """Returns the skills that have it in their name, tags or description."""
         return set().union(*(self.skills_by_field[field] for field in SHORT_FIELDS))
 
-    def field_in(self, skill: SkillId) -> Field | None:
+    def field_in(self, skill: SkillId) -> SearchField | None:
         """Returns the first field in which a skill has it."""
         for field, skills in self.skills_by_field.items():
             if skill in skills:
@@ -98,7 +98,7 @@ class Corpus:
 
     def __init__(self, tables: Sequence[WordTable]) -> None:
         self.tables = tables
-        self._lengths_by_field: dict[Field, tuple[list[int], float]] = {}
+        self._lengths_by_field: dict[SearchField, tuple[list[int], float]] = {}
         self._starts = [0, *accumulate(table.size() for table in tables)]
         self.size = self._starts[-1]
 
@@ -128,7 +128,7 @@ class Corpus:
         """Looks up a word and, in the skills' names alone, an everyday word that stands for it there."""
         own = frozenset(stems([word]).values())
         both = frozenset(stems([word, short_name]).values())
-        counts = {field: self._count(field, both if field is Field.NAME else own, None) for field in Field}
+        counts = {field: self._count(field, both if field is SearchField.NAME else own, None) for field in SearchField}
         uses = self._weighted(counts)
         return Term(word, own, len(uses), self._rarity(len(uses)), uses, counts)
 
@@ -145,7 +145,7 @@ class Corpus:
         """Finds every skill that has one of these stems or, with `in_part`, a longer word that `word` is part of."""
         instructions = self._instructions_with(stems)
         is_everywhere = word in STOP_WORDS or instructions > max(_MOST_INSTRUCTIONS * self.size, _FEW_INSTRUCTIONS)
-        fields = SHORT_FIELDS if is_everywhere else Field
+        fields = SHORT_FIELDS if is_everywhere else SearchField
         counts = {field: self._count(field, stems, word if in_part else None) for field in fields}
         uses = self._weighted(counts)
         skill_count = len(uses)
@@ -160,7 +160,7 @@ class Corpus:
         """Returns how many skills' instructions have the commonest of these stems."""
         return max(sum(table.instructions_with(term) for table in self.tables) for term in porter_forms(stems))
 
-    def _count(self, field: Field, stems: frozenset[str], part: str | None) -> dict[SkillId, float]:
+    def _count(self, field: SearchField, stems: frozenset[str], part: str | None) -> dict[SkillId, float]:
         """Counts a word in one field of each skill. A longer word that has `part` in it counts for less."""
         counts: dict[SkillId, float] = {}
         for table, start in zip(self.tables, self._starts, strict=False):
@@ -170,7 +170,7 @@ class Corpus:
                     counts[skill] = counts.get(skill, 0) + _PART_OF_A_WORD
         return counts
 
-    def _weighted(self, counts: Mapping[Field, Mapping[SkillId, float]]) -> dict[SkillId, float]:
+    def _weighted(self, counts: Mapping[SearchField, Mapping[SkillId, float]]) -> dict[SkillId, float]:
         """Adds up each skill's uses of a word, each by the weight and the length of the field that it is in."""
         weighted: dict[SkillId, float] = {}
         for field, by_skill in counts.items():
@@ -185,7 +185,7 @@ class Corpus:
                 weighted[skill] = weighted.get(skill, 0.0) + weight * (uses if uses < most_uses else most_uses)
         return weighted
 
-    def _lengths(self, field: Field) -> tuple[list[int], float]:
+    def _lengths(self, field: SearchField) -> tuple[list[int], float]:
         """Returns the length of each skill's text in a field, and their average."""
         if field not in self._lengths_by_field:
             lengths = list(chain.from_iterable(table.lengths(field) for table in self.tables))
@@ -286,7 +286,7 @@ def _is_surely_a_typo(corpus: Corpus, word: str, meant: str) -> bool:
         return False
     [term] = corpus.terms([meant])
     is_rare = term.skill_count <= _SHARE_WITH_A_RARE_WORD * corpus.size
-    return is_rare and bool(term.skills_by_field[Field.NAME] or term.skills_by_field[Field.TAGS])
+    return is_rare and bool(term.skills_by_field[SearchField.NAME] or term.skills_by_field[SearchField.TAGS])
 
 
 def _looks_inflected(word: str) -> bool:

@@ -201,7 +201,7 @@ def _choose(terminal: Terminal, results: Sequence[SearchResult], *, is_offer: bo
 
     They are grouped by plugin. An offer keeps its order instead, and may be declined.
     """
-    from canarchy_skills.cli.checklist import Checklist, Item  # prompt_toolkit is slow to import.
+    from canarchy_skills.cli.checklist import Checklist, ChecklistItem  # prompt_toolkit is slow to import.
 
     terminal.progress("")
     if not is_offer:
@@ -210,7 +210,7 @@ def _choose(terminal: Terminal, results: Sequence[SearchResult], *, is_offer: bo
     for result in results:
         summary = one_line(result.metadata["summary"])
         group = "" if is_offer else result.plugin or ""
-        items.append(Item(printable(result.name), printable(summary), printable(group)))
+        items.append(ChecklistItem(printable(result.name), printable(summary), printable(group)))
     ticked = Checklist("Add which skills?", items, may_be_empty=is_offer).ask()
     return [results[position] for position in ticked]
 

@@ -11,7 +11,7 @@ from canarchy_skills.cli.command import command
 from canarchy_skills.cli.invocation import Invocation
 from canarchy_skills.cli.layout import cut
 from canarchy_skills.cli.options import complete_provider, complete_reference, in_project, reference_options
-from canarchy_skills.cli.terminal import Part, Terminal, bold, dim
+from canarchy_skills.cli.terminal import Terminal, Text, bold, dim
 from canarchy_skills.config import FEATURED
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import PLUGIN
@@ -85,7 +85,7 @@ def _origin(result: SearchResult) -> str:
     return result.source_ref.partition(":")[0] if result.provider == FEATURED else result.provider
 
 
-def _search_row(result: SearchResult, also_in: Sequence[str]) -> list[Part]:
+def _search_row(result: SearchResult, also_in: Sequence[str]) -> list[Text]:
     about = result.metadata["summary"]
     if result.kind == PLUGIN:
         about = f"(plugin) {about}"

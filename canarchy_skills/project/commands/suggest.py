@@ -18,7 +18,7 @@ from canarchy_skills.model.text import without_hidden
 from canarchy_skills.project.inventory import Inventory
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.stack import dependencies_of
-from canarchy_skills.search.suggestions import Candidate, fits
+from canarchy_skills.search.suggestions import OfferedSkill, fits
 from canarchy_skills.search.terms import Corpus
 
 _MOST_SUGGESTIONS = 10
@@ -61,15 +61,15 @@ def suggest(session: ProjectSession) -> Suggestions:
     return Suggestions(len(results), results, faults)
 
 
-def _candidates(session: ProjectSession, indexes: Sequence[SourceIndex], corpus: Corpus) -> list[Candidate]:
+def _candidates(session: ProjectSession, indexes: Sequence[SourceIndex], corpus: Corpus) -> list[OfferedSkill]:
     """Returns the skills that a search could give."""
     policy = session.library.policy
     candidates = []
     for position, index in enumerate(indexes):
         publisher = f"{owner(index.scope.source.address) or ''} {index.prefix}"
         for number, row in enumerate(row for row in index.db.rows() if row.is_listed):
-            if row.kind.namespace == SKILLS and (policy.is_empty or not is_denied_entry(policy, index.scope, row)):
-                candidates.append(Candidate(corpus.skill(position, number), row, publisher))
+            if row.kind.namespace == SKILLS and not is_denied_entry(policy, index.scope, row):
+                candidates.append(OfferedSkill(corpus.skill(position, number), row, publisher))
     return candidates
 
 
