@@ -24,7 +24,7 @@ from canarchy_skills.project.pipeline import install
 from canarchy_skills.project.resolution import Goal
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
-from canarchy_skills.project.workspace import SourceApprovals, Workspace
+from canarchy_skills.project.workspace import Workspace
 
 if TYPE_CHECKING:
     from canarchy_skills.install.loaders.base import AgentListing
@@ -94,12 +94,12 @@ class Project:
             adopt=adopt,
             choose=choose,
             unmanaged=unmanaged,
+            agents=as_list(agents),
+            no_deps=no_deps,
+            allow_hidden_text=allow_hidden_text,
         )
-        agents = as_list(agents)
         with self._changing(options, typed=selection.refs) as session:
-            additions = Additions(
-                session, selection, options, agents=agents, no_deps=no_deps, allow_hidden_text=allow_hidden_text
-            )
+            additions = Additions(session, selection)
             if adopt or unmanaged:
                 from canarchy_skills.project.commands.adopt import add_and_adopt
 
@@ -140,28 +140,28 @@ class Project:
                 from canarchy_skills.project.commands.follow import refreshed
 
                 goal = refreshed(session, goal, session.state.unlocked_follows)
-            return install(session, goal, options, about=None)
+            return install(session, goal, about=None)
 
     def update(self, names: Strings = (), *, options: Options = _DEFAULT) -> Changes:
         """Moves the pins of these skills, or of all, to the latest that skills.toml allows."""
         from canarchy_skills.project.commands import update
 
         with self._changing(options) as session:
-            return update.update(session, as_list(names), options)
+            return update.update(session, as_list(names))
 
     def remove(self, names: Strings, *, agents: Strings = (), options: Options = _DEFAULT) -> Changes:
         """Removes these skills, and the dependencies that nothing else needs. `agents` limits that to some agents."""
         from canarchy_skills.project.commands import remove
 
         with self._changing(options) as session:
-            return remove.remove(session, as_list(names), as_list(agents), options)
+            return remove.remove(session, as_list(names), as_list(agents))
 
     def set_enabled(self, names: Strings, on: bool, *, options: Options = _DEFAULT) -> Changes:
         """Enables or disables skills. A disabled skill stays locked, and leaves the agents' folders."""
         from canarchy_skills.project.commands import remove
 
         with self._changing(options) as session:
-            return remove.set_enabled(session, as_list(names), on, options)
+            return remove.set_enabled(session, as_list(names), on)
 
     def patch(self, name: str, *, drop: bool = False, update: bool = False, options: Options = _DEFAULT) -> Changes:
         """Saves the edits of an installed skill as its patch.
@@ -174,24 +174,24 @@ class Project:
             raise SkillError(Code.INVALID_ARGUMENTS, "--drop and --update exclude each other.", "Give one.")
         with self._changing(options) as session:
             if drop:
-                return patch.drop(session, name, options)
+                return patch.drop(session, name)
             if update:
-                return patch.update(session, name, options)
-            return patch.save(session, name, options)
+                return patch.update(session, name)
+            return patch.save(session, name)
 
     def link(self, path: StrPath, *, options: Options = _DEFAULT) -> Changes:
         """Gives agents the skill in a folder as it is edited. skills.toml and the lock do not change."""
         from canarchy_skills.project.commands import link
 
         with self._changing(options) as session:
-            return link.link(session, path, options)
+            return link.link(session, path)
 
     def unlink(self, names: Strings, *, options: Options = _DEFAULT) -> Changes:
         """Ends these links, and puts the locked skills back."""
         from canarchy_skills.project.commands import link
 
         with self._changing(options) as session:
-            return link.unlink(session, as_list(names), options)
+            return link.unlink(session, as_list(names))
 
     def skills(self, query: str = "") -> list[Installed]:
         """Returns the installed skills, or those that match `query`, best first."""
@@ -216,7 +216,7 @@ class Project:
             for project in self._with_global():
                 session = stack.enter_context(project._reading())
                 offline = stack.enter_context(session.library.nested(offline=True, quiet=True))
-                sessions.append(ProjectSession(session.state, offline, session.approvals))
+                sessions.append(ProjectSession(session.state, offline, _DEFAULT))
             return status(sessions, self.library.warn)
 
     def verify(self) -> Verification:
@@ -303,9 +303,7 @@ class Project:
                 with self._exclusive():
                     pass
             with self.library.session(typed=typed) as library:
-                state = State(self._workspace, merging)
-                approvals = SourceApprovals(self._workspace, options.agrees)
-                yield ProjectSession(state, library, approvals)
+                yield ProjectSession(State(self._workspace, merging), library, options)
 
     @contextmanager
     def _exclusive(self) -> Iterator[None]:

@@ -147,9 +147,8 @@ def find_in_providers(session: ProjectSession, need: Need) -> tuple[str, Fetched
 
 def _followed_revision(session: ProjectSession, skill: ResolvedSkill) -> Revision | None:
     """Returns the branch or tag that a skill follows, which the dependencies beside it follow too."""
-    if skill.entry.has_route:  # A hop leads to one commit of its own source.
-        return Revision.of(skill.fetched.revision if skill.is_fresh else skill.entry.revision)
-    return skill.fetched.requested if skill.is_fresh else session.workspace.parse(skill.entry.ref).rev
+    requested = skill.fetched.requested if skill.is_fresh else session.workspace.parse(skill.entry.ref).rev
+    return skill.fetched.parsed_pin.in_own_source(requested)
 
 
 def _fetch_by_name(

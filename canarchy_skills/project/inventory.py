@@ -18,9 +18,10 @@ from canarchy_skills.model.digest import File
 from canarchy_skills.model.package import ENTRY, Package, license_of
 from canarchy_skills.model.paths import base, normalized
 from canarchy_skills.project.files.lockfile import LockEntry
+from canarchy_skills.project.placement import Placement
 from canarchy_skills.project.resolution import with_description
 from canarchy_skills.project.session import ProjectSession
-from canarchy_skills.project.state import State, folders_by_skill, lacking_a_folder
+from canarchy_skills.project.state import State
 from canarchy_skills.project.workspace import Workspace
 
 _MARKS_OF_A_SKILL = (ENTRY.lower(), "plugin.json")
@@ -74,15 +75,15 @@ class Inventory:
     def missing(self) -> list[str]:
         """Returns the enabled skills that are missing from an agent's folder."""
         state = self._state
-        return sorted(set(lacking_a_folder(state.manifest, {**state.lock, **self._enabled})) - state.links.keys())
+        placement = Placement(state.manifest, {**state.lock, **self._enabled})
+        return sorted(placement.lacking_a_folder() - state.links.keys())
 
     def managed_folders(self) -> dict[Path, str]:
         """Returns the skill of each folder that the lock installs, or that a link has."""
         state = self._state
-        agent_folders = folders_by_skill(state.manifest, state.lock)
         skills: dict[Path, str] = {}
         for name, entry in self._enabled.items():
-            for folder in agent_folders[name]:
+            for folder in state.agent_folders[name]:
                 skills |= {folder / child: name for child in _names_in(state.workspace, folder, entry)}
         if state.links:
             skills |= {path: it.skill for path, it in state.records.receipts.items() if it.skill in state.links}

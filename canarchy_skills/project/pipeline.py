@@ -13,7 +13,7 @@ from canarchy_skills.model.progress import tracked
 from canarchy_skills.model.source import STARTER
 from canarchy_skills.project import lock_check
 from canarchy_skills.project.failures import SkillFailure, raise_if_any
-from canarchy_skills.project.install.changes import Changes, Options
+from canarchy_skills.project.install.changes import Changes
 from canarchy_skills.project.install.commit import commit
 from canarchy_skills.project.install.installation import Installation, plan_installation
 from canarchy_skills.project.install.proposal import Proposal, failed_checks, propose, to_review
@@ -28,10 +28,10 @@ from canarchy_skills.updates.change import Change
 T = TypeVar("T")
 
 
-def install(session: ProjectSession, goal: Goal, options: Options, about: Collection[str] | None = ()) -> Changes:
+def install(session: ProjectSession, goal: Goal, about: Collection[str] | None = ()) -> Changes:
     """Takes every step for a goal. Raises `PartialFailure` if any skill failed."""
     pipeline = Pipeline(session, goal)
-    return pipeline.finish(pipeline.install(options, about))
+    return pipeline.finish(pipeline.install(about))
 
 
 class Pipeline:
@@ -43,7 +43,7 @@ class Pipeline:
         self._incoming: list[Change] = []
         """The changes that the user is told of, less those that have failed or been refused since."""
         skills, failures = self._resolver.resolve()
-        self.resolution = Resolution.of(session.state, goal, skills, goal.skipped)
+        self.resolution = Resolution(session.state, goal, skills, goal.skipped)
         self.skip(failures)
         if goal.frozen:
             lock_check.require_unchanged(session.state, self.resolution.lock)
@@ -55,7 +55,7 @@ class Pipeline:
             pruned = prune(state, self.resolution, failures)
             self._incoming = [change for change in self._incoming if change.name in pruned.skills]
             skills, failures = self._resolver.fall_back(pruned)
-            self.resolution = Resolution.of(state, pruned.goal, skills, pruned.skipped, pruned.causes)
+            self.resolution = Resolution(state, pruned.goal, skills, pruned.skipped, pruned.causes)
 
     def plan(self) -> Installation:
         """Returns the steps that install the skills which can be planned.
@@ -72,23 +72,23 @@ class Pipeline:
                 return installation
             self.skip(installation.failures)
 
-    def install(self, options: Options, about: Collection[str] | None = ()) -> Changes:
+    def install(self, about: Collection[str] | None = ()) -> Changes:
         """Plans, checks, reviews and commits.
 
         A folder that the user changed is kept, unless its skill changes in the lock, leaves that agent, or is in
         `about`, where None means every skill.
         """
-        proposal = self._checked(options, about)
-        self._review(proposal, options)
+        proposal = self._checked(about)
+        self._review(proposal)
         while proposal.resolution is not self.resolution:  # The review has skipped some skills.
-            proposal = self._checked(options, about)
+            proposal = self._checked(about)
             self._skip_unreviewed(proposal)
         # After a dry run, a skill's name still means the old pin or none, so the hint gives the new pin.
-        command = None if options.dry_run else self._session.workspace.command
+        command = None if self._session.options.dry_run else self._session.workspace.command
         for change in self._incoming:
             review.warn_of_gains(change, self._session.warn, command)
         self._warn_of_links(proposal, about)
-        return commit(self._session, proposal, dry_run=options.dry_run)
+        return commit(self._session, proposal)
 
     def faults(self) -> list[Fault]:
         """Returns what has failed so far, as it is reported."""
@@ -100,13 +100,13 @@ class Pipeline:
             raise PartialFailure(faults, result)
         return result
 
-    def _checked(self, options: Options, about: Collection[str] | None) -> Proposal:
+    def _checked(self, about: Collection[str] | None) -> Proposal:
         """Returns the change for the skills that pass every check."""
         goal = self.resolution.goal
         while True:
             installation = self.plan()
             proposal = propose(self._session, self.resolution, installation, about)
-            failures = failed_checks(self._session.workspace, proposal.installation, force=options.force)
+            failures = failed_checks(self._session, proposal.installation)
             if not failures:
                 return proposal
             if any(name in goal.leaving or name in goal.linking for name, _ in failures):
@@ -123,7 +123,7 @@ class Pipeline:
                 unlink = self._session.workspace.command("unlink", name)
                 self._session.warn(f"{name} stays linked to {link.path}, until you run {unlink}.{problem}")
 
-    def _review(self, proposal: Proposal, options: Options) -> None:
+    def _review(self, proposal: Proposal) -> None:
         """Warns of what comes in, asks one question, and skips what the user refuses. A dry run only warns."""
         self._incoming = to_review(self._session, proposal)
         failures = Failures[str]()
@@ -132,6 +132,7 @@ class Pipeline:
                 review.warn_of_risks(change, self._session.warn)
         self.skip(failures.items())
 
+        options = self._session.options
         dependencies = [change for change in self._incoming if self._is_unasked(change)]
         if not options.dry_run and (refusal := review.ask_consent(self._incoming, dependencies, options.agrees)):
             self.skip([(change.name, refusal.error) for change in refusal.changes])

@@ -42,7 +42,7 @@ def prune(state: State, resolution: Resolution, failures: Collection[SkillFailur
     invalid = skipped | failed | updated | _moved_dependencies(state, resolution, affected)
     valid = {name: skill for name, skill in resolution.skills.items() if name not in invalid}
     needed = {name: valid[name] for name in lockfile.reachable(to_lock(valid), resolution.manifest.skills)}
-    return Resolution.of(state, goal, needed, skipped, [*resolution.causes, *new_causes])
+    return Resolution(state, goal, needed, skipped, [*resolution.causes, *new_causes])
 
 
 def _causes(state: State, resolution: Resolution, failures: Collection[SkillFailure]) -> list[Cause]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import Enum, auto
 from functools import cache, partial
-from typing import NamedTuple, Self
+from typing import Final, NamedTuple
 
 from canarchy_skills.install.layout import member_names
 from canarchy_skills.install.link_records import Link
@@ -17,6 +17,7 @@ from canarchy_skills.model.text import without_hidden
 from canarchy_skills.model.wording import one_line
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, entries_for
 from canarchy_skills.project.files.manifest import ProjectManifest
+from canarchy_skills.project.placement import Placement
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
 from canarchy_skills.updates.change import Change, PinnedVersion, Reason
@@ -93,33 +94,24 @@ class Cause(NamedTuple):
     affected: frozenset[str]
 
 
-class Resolution(NamedTuple):
+class Resolution(Placement):
     """What a goal has come to so far: the skills that are resolved or skipped, and the project that has both."""
 
-    goal: Goal
-    skills: ResolvedSkills
-    skipped: frozenset[str]
-    causes: Sequence[Cause]
-    manifest: ProjectManifest
-    lock: Lock
-    links: Mapping[str, Link]
-
-    @classmethod
-    def of(
-        cls, state: State, goal: Goal, skills: ResolvedSkills, skipped: Collection[str], causes: Sequence[Cause] = ()
-    ) -> Self:
+    def __init__(
+        self, state: State, goal: Goal, skills: ResolvedSkills, skipped: Collection[str], causes: Sequence[Cause] = ()
+    ) -> None:
         """A skipped skill keeps its lock entry and those of its dependencies. If it was followed, it still is."""
         still_followed = state.no_longer_followed(goal.manifest).intersection(skipped)
         kept = {name: state.manifest.skills[name] for name in sorted(still_followed)}
         manifest = goal.manifest._replace(skills={**kept, **goal.manifest.skills})
-        lock = {**entries_for(state.lock, skipped), **to_lock(skills)}
-        links = {name: link for name, link in {**state.links, **goal.linking}.items() if link}
-        return cls(goal, skills, frozenset(skipped), causes, manifest, lock, links)
-
-    @property
-    def standing_links(self) -> dict[str, Link]:
+        super().__init__(manifest, {**entries_for(state.lock, skipped), **to_lock(skills)})
+        self.goal: Final = goal
+        self.skills: Final = skills
+        self.skipped: Final = frozenset(skipped)
+        self.causes: Final = causes
+        self.links: Final = {name: link for name, link in {**state.links, **goal.linking}.items() if link}
+        self.standing_links: Final = {name: link for name, link in state.links.items() if name not in goal.linking}
         """The links that the command neither makes nor ends."""
-        return {name: link for name, link in self.links.items() if name not in self.goal.linking}
 
     @property
     def affected(self) -> set[str]:

@@ -26,7 +26,6 @@ from canarchy_skills.project.resolution import (
     with_description,
 )
 from canarchy_skills.project.session import ProjectSession
-from canarchy_skills.references.pin import format_pin
 from canarchy_skills.references.reference import format_reference
 from canarchy_skills.updates.advance import Gone, Moved, Outcome, Relocated, Tracked, Unchanged, advance, compare
 from canarchy_skills.updates.change import PinnedVersion
@@ -152,15 +151,14 @@ class Resolver:
         if requirement.is_followed:
             self._require_followed(name, latest)
         entry = self._entry(name, requirement, latest, self._workspace.portable(latest.source_ref, requirement.ref))
-        is_same_source = old and old.has_same_source(entry, self._workspace)
-        if old and is_same_source and entry.at_revision_of(old) != entry:
-            if latest.tag and not entry.has_route and old.tag == entry.tag:
+        if old and old.has_same_source(entry, self._workspace):
+            if latest.tag and not latest.parsed_pin.route and old.tag == entry.tag and old.revision != entry.revision:
                 self._session.warn(
                     f"The tag {latest.tag} in {old.source_ref} has moved "
                     f"from {short(old.revision)} to {short(latest.revision)}. Tags should not move."
                 )
             if isinstance(outcome, Unchanged):
-                entry = entry.at_revision_of(old)._replace(tag=old.tag)
+                entry = entry.at_revisions_of(old)
         reason = outcome.reason if isinstance(outcome, Moved) else None
         return ResolvedSkill(entry, latest, is_fresh=True, reason=reason)
 
@@ -225,8 +223,7 @@ class Resolver:
             entry = entry._replace(tag=fetched.tag)
         if fetched.parsed_pin.route:
             start = fetched.parsed_pin.start
-            address = self._workspace.portable(start.source.address, requirement.ref)
-            entry = entry._replace(via=format_pin(address, start.subpath, start.revision))
+            entry = entry.with_start(self._workspace.portable(start.source.address, requirement.ref), start)
         if fetched.source.kind == "folder" and self._workspace.contains(fetched.source):
             return entry  # The project's own folder is read again each time, so it gets no revision or digest.
         return with_description(entry._replace(revision=fetched.revision, sha256=fetched.sha256), fetched.package)

@@ -17,6 +17,7 @@ from canarchy_skills.model.errors import Failures, SkillError, unwrap
 from canarchy_skills.model.source import Source, escape
 from canarchy_skills.project.files import patch_files
 from canarchy_skills.project.files.lockfile import LockEntry, stale_patch_error
+from canarchy_skills.project.install.changes import Options
 from canarchy_skills.project.state import State
 from canarchy_skills.project.workspace import SourceApprovals
 from canarchy_skills.references.pin import Pin
@@ -29,13 +30,14 @@ class ProjectSession:
     Its files may be a stranger's, so the local sources in them need approval. What the user types goes to `library`.
     """
 
-    def __init__(self, state: State, library: Session, approvals: SourceApprovals) -> None:
+    def __init__(self, state: State, library: Session, options: Options) -> None:
         self.state = state
         self.workspace = state.workspace
         self.limits = library.settings.limits
         self.library = library
         self.warn = library.warn
-        self.approvals = approvals
+        self.options = options
+        self.approvals = SourceApprovals(state.workspace, options.agrees)
         self.comparisons: dict[Hashable, Comparison | None] = {}
         """The folders that this command has read, by path and by what each was compared with."""
         self._layouts: dict[Hashable, Layout] = {}
@@ -50,7 +52,7 @@ class ProjectSession:
 
     def pin(self, entry: LockEntry) -> Pin:
         """Returns an entry's pin, with the credentials that skills.toml gives its sources."""
-        return Pin.parse(entry.pin, entry.via, self.reference)
+        return entry.read_pin(self.reference)
 
     def request(self, entry: LockEntry, *, allow_hidden_text: bool) -> Request:
         """Returns the request for an entry's pin, without its patch."""
@@ -118,12 +120,13 @@ class ProjectSession:
     def refusal(self, entry: LockEntry) -> SkillError | None:
         """Returns why the policy refuses a pin, as far as that is known with no network and no question."""
         request = self._request_to_compare(entry)
-        if self.approvals.unapproved([request.ref.source]):
-            return None
-        error = policy_refusal(self.library, request)
-        if entry.has_route and not error:  # With an empty cache, only the lock says where the route leads.
-            return self.refusal(entry._replace(via=""))
-        return error
+        pin = self.pin(entry)
+        for each in dict.fromkeys([pin, pin._replace(route=())]):  # Without the cache, only the lock has a route's end.
+            if self.approvals.unapproved([each.start.source]):
+                return None
+            if error := policy_refusal(self.library, request._replace(ref=each.reference)):
+                return error
+        return None
 
     def _request_to_compare(self, entry: LockEntry) -> Request:
         """Returns the request for an entry with its patch or, if the project no longer has that, for its pin."""

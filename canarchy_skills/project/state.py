@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -15,12 +14,13 @@ from canarchy_skills.install.link_records import Link, LinkRecords
 from canarchy_skills.install.receipts import InstallRecords, Receipt
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.project.files import lockfile
-from canarchy_skills.project.files.lockfile import Lock, LockEntry
+from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.files.manifest import ProjectManifest, Requirement
+from canarchy_skills.project.placement import Placement
 from canarchy_skills.project.workspace import Workspace, is_real_path, state_folder_name
 
 
-class State:
+class State(Placement):
     """The project's files, and what follows from them."""
 
     def __init__(self, workspace: Workspace, merging: lockfile.Choices | None = None) -> None:
@@ -33,12 +33,12 @@ class State:
         if merging is not None and self.lock_bytes and lockfile.has_conflict(self.lock_bytes):
             from canarchy_skills.project.files import lock_merge
 
-            self.lock, follows, self.merged_entries = lock_merge.merged(workspace, manifest, self.lock_bytes, merging)
+            lock, follows, self.merged_entries = lock_merge.merged(workspace, manifest, self.lock_bytes, merging)
         else:
-            self.lock = lockfile.with_current_names(lockfile.parse(workspace, self.lock_bytes), manifest.skills)
+            lock = lockfile.with_current_names(lockfile.parse(workspace, self.lock_bytes), manifest.skills)
             follows = lockfile.follows_in(workspace, self.lock_bytes)
-        skills = _requirements(workspace, manifest.file.raw, tuple(self.lock.values()))
-        self.manifest: Final = manifest._replace(skills=skills, listed=follows)
+        skills = _requirements(workspace, manifest.file.raw, tuple(lock.values()))
+        super().__init__(manifest._replace(skills=skills, listed=follows), lock)
         self.unlocked_follows: Final = [follow for follow in manifest.follows if follow.label not in follows]
         """The lines under `[follow]` that were written or changed by hand."""
 
@@ -67,17 +67,6 @@ class State:
     def no_longer_followed(self, manifest: ProjectManifest) -> set[str]:
         """Returns the followed skills that a command's manifest lacks, as when their source offers them no more."""
         return self.manifest.followed.keys() - manifest.skills.keys()
-
-    @cached_property
-    def enabled(self) -> list[str]:
-        return enabled(self.manifest, self.lock)
-
-    def is_enabled(self, name: str) -> bool:
-        return name in self._enabled_names
-
-    @cached_property
-    def _enabled_names(self) -> set[str]:
-        return set(self.enabled)
 
     @cached_property
     def required_by(self) -> dict[str, list[str]]:
@@ -154,58 +143,3 @@ def _receipts_from_before_a_move(workspace: Workspace) -> dict[Path, Receipt]:
                 moved = [path for path in earlier if path.is_relative_to(old_home)]
                 return {home / path.relative_to(old_home): earlier[path] for path in moved}
     return {}
-
-
-def folders_by_skill(manifest: ProjectManifest, lock: Lock) -> dict[str, list[Path]]:
-    """Returns the agents' folders of each locked skill. For a disabled one, those are where it would go.
-
-    A dependency goes wherever an enabled skill that needs it goes.
-    """
-    if not lock:  # A new project's default agents may never be used, so a link in their place is no fault.
-        return {}
-    by_skill = dict.fromkeys(lock, manifest.workspace.agent_folders(manifest.project_agents))
-    if all(requirement.agents is None for requirement in manifest.skills.values()):
-        return by_skill
-    if_all_were_enabled = _folders_reached(manifest, lock, without=())
-    return by_skill | if_all_were_enabled | _folders_reached(manifest, lock, without=_disabled(manifest))
-
-
-def _folders_reached(manifest: ProjectManifest, lock: Lock, without: Container[str]) -> dict[str, list[Path]]:
-    """Returns the folders that the requirements bring each skill to, by no path through the skills in `without`."""
-    by_agents: dict[tuple[str, ...], list[str]] = {}
-    for name in manifest.skills:
-        by_agents.setdefault(manifest.agents_of(name), []).append(name)
-    by_skill: dict[str, list[Path]] = {}
-    for agents, names in by_agents.items():
-        folders = manifest.workspace.agent_folders(agents)
-        for name in lockfile.reachable(lock, names, without):
-            by_skill[name] = list(dict.fromkeys(by_skill.get(name, []) + folders))
-    return by_skill
-
-
-def folders_lost(state: State, manifest: ProjectManifest, lock: Lock) -> dict[str, set[Path]]:
-    """Returns the agents' folders that a change takes from each skill that stays enabled, if it takes any."""
-    old = folders_by_skill(state.manifest, state.lock)
-    new = folders_by_skill(manifest, lock)
-    lost = {name: set(old.get(name, ())).difference(new[name]) for name in enabled(manifest, lock)}
-    return {name: folders for name, folders in lost.items() if folders}
-
-
-def lacking_a_folder(manifest: ProjectManifest, lock: Lock) -> list[str]:
-    """Returns the enabled skills that are missing from one of their agents' folders."""
-    agent_folders = folders_by_skill(manifest, lock)
-    return [name for name in enabled(manifest, lock) if not _is_there(lock[name], agent_folders[name])]
-
-
-def _is_there(entry: LockEntry, agent_folders: Sequence[Path]) -> bool:
-    found = [os.path.lexists(folder / name) for folder in agent_folders for name in entry.folder_names]
-    return entry.kind.is_installed(found)
-
-
-def enabled(manifest: ProjectManifest, lock: Lock) -> list[str]:
-    """Returns what belongs in the agents' folders: the enabled requirements and their dependencies."""
-    return lockfile.reachable(lock, manifest.skills, without=_disabled(manifest))
-
-
-def _disabled(manifest: ProjectManifest) -> set[str]:
-    return {name for name, requirement in manifest.skills.items() if not requirement.enabled}

@@ -19,7 +19,7 @@ from canarchy_skills.project.commands.candidates import Candidate, Selection, Se
 from canarchy_skills.project.commands.names import agents_meant, with_project_agents
 from canarchy_skills.project.files.follows import Follow, covering
 from canarchy_skills.project.files.manifest import Requirement, is_name
-from canarchy_skills.project.install.changes import Changes, Options
+from canarchy_skills.project.install.changes import Changes
 from canarchy_skills.project.lock_check import is_followable, is_skill_of
 from canarchy_skills.project.pipeline import Pipeline
 from canarchy_skills.project.resolution import Goal, Role
@@ -50,49 +50,40 @@ def add(additions: Additions) -> Changes:
 class Additions:
     """The skills of one `add`, by installed name. Creating it fetches those that the selection names."""
 
-    def __init__(
-        self,
-        session: ProjectSession,
-        selection: Selection,
-        options: Options,
-        *,
-        agents: Sequence[str],
-        no_deps: bool,
-        allow_hidden_text: bool,
-    ) -> None:
+    def __init__(self, session: ProjectSession, selection: Selection) -> None:
         session.library.import_while_waiting(*_NEEDED_AFTER_THE_DOWNLOAD)
         state = session.state
         if state.lock:
             state.require_manifest()
         self.session = session
         self.selection = selection
-        self.options = options
-        self._typed_agents = agents
-        asked_agents = tuple(agents_meant(session.workspace, agents))
-        self.asked = Requirement("", no_deps=no_deps, allow_hidden_text=allow_hidden_text, agents=asked_agents)
-        """The options that apply to each skill."""
-        self.agents = with_project_agents(state, asked_agents)
-        selector = Selector(session, self.agents)
-        if selection.follow:
-            start = follow.start(session, selector, selection, self.asked)
-        else:
-            start = follow.Start(None, Goal(state.manifest), selector.candidates(selection))
-        self._goal = start.goal
-        self._manifest = start.goal.manifest
-        self._line = start.line
+        self.asked_agents = agents_meant(session.workspace, selection.agents)
+        self.agents = with_project_agents(state, self.asked_agents)
         self.fetched: dict[str, Fetched] = {}
         self.requirements: dict[str, Requirement] = {}
         self.new_pins: dict[str, Fetched] = {}
         """All but those that are locked already, and were given no new revision."""
-        self.taken: dict[str, Fault] = {}
-        """A fault for each skill that is left out, as the project has its name for another."""
-        self.skipped: list[Fault] = []
-        """Those of the followed skills that cannot be added for another reason."""
-        self._include_each(start.candidates, _requests(state, selector, start.candidates, allow_hidden_text))
+        self._left_out: list[Fault] = []
+        """Why skills are left out: the project has their names for others, or they are followed and have failed."""
 
-    @property
-    def faults(self) -> list[Fault]:
-        return [*self.taken.values(), *self.skipped]
+        selector = Selector(session, self.agents)
+        if selection.follow:
+            start = follow.start(session, selector, selection)
+        else:
+            start = follow.Start(None, Goal(state.manifest), selector.candidates(selection))
+        self._line, self._goal, candidates = start
+        requests = []
+        for candidate in candidates:
+            allowed = selection.allow_hidden_text or _may_already_hide_text(state, candidate)
+            requests.append(Request(candidate.ref._replace(agents=selector.builds), None, allowed))
+        fetch = fetch_each if self._line else fetch_all
+        for candidate, result in zip(candidates, fetch(session.library, requests), strict=True):
+            try:
+                self.include(candidate, unwrap(result))
+            except SkillError as error:
+                if not self._line:
+                    raise
+                self._left_out += error.faults
 
     def include(self, candidate: Candidate, fetched: Fetched) -> None:
         """Makes a requirement of a skill, merged with what the project has under its name."""
@@ -104,14 +95,12 @@ class Additions:
             hint = "Add them one at a time, the second with --as NAME."
             raise _name_taken_error(name, self.requirements[name].ref, hint)
         session.approvals.approve(fetched.parsed_pin.sources)
-        previous = self._manifest.skills.get(name)
+        previous = self._goal.manifest.skills.get(name)
         locked = state.lock.get(name)
         if (existing := previous or locked) and not _is_same_skill(session, name, fetched):
-            if not self.options.force and not _is_part_of(state, name, fetched):
+            if not self.session.options.force and not _is_part_of(state, name, fetched):
                 hint = "Add the new one by itself, with --as NAME."
-                self.taken[name] = (
-                    _name_taken_error(name, existing.ref, hint).amended(detail={"skills": [name]}).faults[0]
-                )
+                self._left_out += _name_taken_error(name, existing.ref, hint).amended(detail={"skills": [name]}).faults
                 return
             previous = None  # What was chosen for another skill does not apply to this one.
 
@@ -131,28 +120,16 @@ class Additions:
         if previous and not previous.enabled:
             session.warn(f"{name} is disabled. {session.workspace.command('enable', name)} installs it.")
 
-    def _include_each(self, candidates: Sequence[Candidate], requests: Sequence[Request]) -> None:
-        """Fetches and includes these skills. One that fails is skipped if its source is followed, and else fatal."""
-        library = self.session.library
-        results = fetch_each(library, requests) if self._line else fetch_all(library, requests)
-        for candidate, result in zip(candidates, results, strict=True):
-            try:
-                self.include(candidate, unwrap(result))
-            except SkillError as error:
-                if not self._line:
-                    raise
-                self.skipped += error.faults
-
     def goal(self) -> Goal:
         """Returns the goal of installing the included skills. Raises if any was left out, unless `--all` has others."""
         session = self.session
         _warn_of_unused_parts(session, self.fetched, self.agents)
-        if self._manifest.file.raw is None and session.workspace.is_home:  # It would share the global skills' folders.
+        if session.workspace.is_home and self._goal.manifest.file.raw is None:  # It would share the global folders.
             session.warn("This starts a project in your home folder. For skills that all projects see, pass --global.")
-        if self.faults and not (self.selection.is_all and self.fetched):
-            raise SkillError.of(self.faults)
+        if self._left_out and not (self.selection.is_all and self.fetched):
+            raise SkillError.of(self._left_out)
         replaced = _replaced_by_plugins(session.state, self.fetched)
-        manifest = follow.with_exclusions(self._manifest, self.requirements).changed(self.requirements, replaced)
+        manifest = follow.with_exclusions(self._goal.manifest, self.requirements).changed(self.requirements, replaced)
         role = Role.ESSENTIAL
         if self._line:
             role = Role.FOLLOWED
@@ -162,23 +139,23 @@ class Additions:
             manifest=manifest._replace(agents=tuple(self.agents)),
             added=self.new_pins,
             roles=dict.fromkeys(self.fetched, role),
-            faults=[*self.faults, *self._goal.faults],
+            faults=[*self._left_out, *self._goal.faults],
         )
 
     def install(self, goal: Goal) -> tuple[Pipeline, Changes]:
         """Installs a goal, and warns of what its skills use from outside their folders."""
         pipeline = Pipeline(self.session, goal)
-        changes = pipeline.install(self.options, about=self.fetched)
+        changes = pipeline.install(about=self.fetched)
 
         from canarchy_skills.project.commands import missing
 
-        agents = self._typed_agents if self.options.dry_run else ()  # skills.toml does not have those yet.
+        agents = self.selection.agents if self.session.options.dry_run else ()  # skills.toml does not have those yet.
         remedies = missing.warn(self.session, pipeline.resolution, self.fetched, agents)
         return pipeline, replace(changes, remedies=remedies)
 
     def _line_asking_for(self, name: str, fetched: Fetched, previous: Requirement | None) -> Follow | None:
         """Returns the `[follow]` line that will cover a skill, or None if it needs its own line under `[skills]`."""
-        line = self._manifest.follow_of(fetched.parsed_pin.following(None).text)
+        line = self._goal.manifest.follow_of(fetched.parsed_pin.following(None).text)
         if not line or not is_followable(name, fetched):
             return None
         belongs = name in line.exclude or (previous and previous.is_followed)
@@ -187,27 +164,16 @@ class Additions:
     def _merged(self, previous: Requirement, ref: str) -> Requirement:
         """Returns `previous` at `ref`, with the options that were asked for."""
         agents = previous.agents
-        if agents is not None and (gained := [agent for agent in self.asked.agents or () if agent not in agents]):
+        if agents is not None and (gained := [agent for agent in self.asked_agents if agent not in agents]):
             agents = tuple(dict.fromkeys([*agents, *gained]))
             if set(agents) == set(self.session.state.manifest.project_agents):
                 agents = None  # A skill that is back at the project's agents needs no list.
         return previous._replace(
             ref=previous.ref if redact(previous.ref) == ref else ref,  # The same reference keeps its credentials.
             agents=agents,
-            no_deps=previous.no_deps or self.asked.no_deps,
-            allow_hidden_text=previous.allow_hidden_text or self.asked.allow_hidden_text,
+            no_deps=previous.no_deps or self.selection.no_deps,
+            allow_hidden_text=previous.allow_hidden_text or self.selection.allow_hidden_text,
         )
-
-
-def _requests(
-    state: State, selector: Selector, candidates: Sequence[Candidate], allow_hidden_text: bool
-) -> list[Request]:
-    """Returns a request for each skill. Of one with a build for each agent, it asks for the one that suits."""
-    requests = []
-    for candidate in candidates:
-        allowed = allow_hidden_text or _may_already_hide_text(state, candidate)
-        requests.append(Request(candidate.ref._replace(agents=selector.builds), None, allowed))
-    return requests
 
 
 def _may_already_hide_text(state: State, candidate: Candidate) -> bool:
@@ -223,13 +189,8 @@ def _may_already_hide_text(state: State, candidate: Candidate) -> bool:
 
 
 def _installed_name(candidate: Candidate, fetched: Fetched) -> str:
-    if candidate.name is None:
-        name = fetched.name
-        is_safe = is_name(slug(name))
-    else:
-        name = candidate.name
-        is_safe = is_name(name)
-    if not is_safe:
+    name = slug(fetched.name) if candidate.name is None else candidate.name
+    if not is_name(name):
         hint = "Give it one with --as: letters, digits, - and _."
         raise SkillError(Code.UNSAFE, f"{name!r} is not a safe name for a skill.", hint)
     return slug(name)

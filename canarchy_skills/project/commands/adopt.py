@@ -58,7 +58,7 @@ class _Adopted(NamedTuple):
 def add_and_adopt(additions: Additions) -> Changes:
     """Finds the origin of each skill, asks, and installs those skills along with any others that `add` was given."""
     session = additions.session
-    dry_run = additions.options.dry_run
+    dry_run = session.options.dry_run
     adopter = _Adopter(additions)
     skills = adopter.skills()
     for name in filter(adopter.is_users_own, adopter.failures):
@@ -107,7 +107,7 @@ def _include(additions: Additions, name: str, skill: _Adopted) -> None:
     if skill.folders:
         workspace = additions.session.workspace
         agents = [_agent_for(workspace, folder.parent, additions.agents) for folder in skill.folders]
-        agents += additions.asked.agents or ()
+        agents += additions.asked_agents
         if set(workspace.agent_folders(agents)) != set(workspace.agent_folders(additions.agents)):
             requirement = requirement._replace(agents=tuple(dict.fromkeys(agents)))
     additions.requirements[name] = requirement
@@ -128,9 +128,9 @@ class _Adopter:
 
     def __init__(self, additions: Additions) -> None:
         self._session = additions.session
-        self._options = additions.options
+        self._options = additions.session.options
         self._selection = additions.selection
-        self._allow_hidden_text = additions.asked.allow_hidden_text
+        self._allow_hidden_text = additions.selection.allow_hidden_text
         self.failures = Failures[str]()
         self.folders: dict[str, list[Path]] = {}
         """The unmanaged folders by the name that they would be installed under, links last."""

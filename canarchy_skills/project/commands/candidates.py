@@ -50,7 +50,7 @@ class Candidate(NamedTuple):
 
 
 class Selection(NamedTuple):
-    """The arguments of `add` that say which skills are meant."""
+    """The arguments of `add`: which skills are meant, and the options that each gets."""
 
     refs: Sequence[str]
     skills: Sequence[str]
@@ -64,6 +64,9 @@ class Selection(NamedTuple):
     choose: Choose | None
     unmanaged: bool
     """Whether to take over the skills that are in the agents' folders already."""
+    agents: Sequence[str]
+    no_deps: bool
+    allow_hidden_text: bool
 
     @property
     def is_all(self) -> bool:

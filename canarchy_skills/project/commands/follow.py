@@ -34,8 +34,8 @@ class Start(NamedTuple):
     """The skills that are left for `add` to take."""
 
 
-def start(session: ProjectSession, selector: Selector, selection: Selection, asked: Requirement) -> Start:
-    """Follows a source or a provider, with the options of `asked`.
+def start(session: ProjectSession, selector: Selector, selection: Selection) -> Start:
+    """Follows a source or a provider.
 
     If the project follows it already, its skills keep their pins or, if the revision is another, go to that one.
     """
@@ -45,7 +45,7 @@ def start(session: ProjectSession, selector: Selector, selection: Selection, ask
     [typed] = in_our_syntax(session.library, selection.refs)
     scope = _scope_meant(session.library, typed)
     session.approvals.approve([scope.source])
-    line = _line_for(session.state, scope, typed, asked)
+    line = _line_for(session.state, scope, typed, selection)
     old = session.state.manifest
     others = [follow for follow in old.follows if not follow.overlaps(line)]
     goal = Goal(old.with_follows([*others, line])._replace(listed=old.listed | {line.label}))
@@ -75,7 +75,7 @@ def _scope_meant(library: Session, typed: str) -> SourceScope:
     return scope
 
 
-def _line_for(state: State, scope: SourceScope, typed: str, asked: Requirement) -> Follow:
+def _line_for(state: State, scope: SourceScope, typed: str, asked: Selection) -> Follow:
     """Returns the line that follows a scope. It keeps the choices of the line that it replaces."""
     workspace = state.workspace
     text = format_reference(workspace.portable(scope.source.address, typed), scope.folder, scope.rev)

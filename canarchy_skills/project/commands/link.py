@@ -15,7 +15,7 @@ from canarchy_skills.model.package import ENTRY
 from canarchy_skills.model.paths import DEFINING_MANIFESTS, slug
 from canarchy_skills.model.wording import command_hint, first_few
 from canarchy_skills.project.files import history
-from canarchy_skills.project.install.changes import Changes, Options
+from canarchy_skills.project.install.changes import Changes
 from canarchy_skills.project.install.linked import linked_entry, refuse_overlap
 from canarchy_skills.project.install.wanted import SourceFolders, WantedFolder
 from canarchy_skills.project.pipeline import Pipeline
@@ -27,7 +27,7 @@ from canarchy_skills.updates.change import Change
 from canarchy_skills.updates.review import review
 
 
-def link(session: ProjectSession, path: StrPath, options: Options) -> Changes:
+def link(session: ProjectSession, path: StrPath) -> Changes:
     """Gives agents the skill at `path`, in place of any locked skill of its name."""
     state = session.state
     new = _link_at(path)
@@ -44,14 +44,14 @@ def link(session: ProjectSession, path: StrPath, options: Options) -> Changes:
     pipeline = Pipeline(session, _goal(state, {name: new}, _sharing(state, folder_names) - {name}))
     folders = {path: it for path, it in pipeline.plan().wanted.items() if it.is_linked and it.entry.name == name}
     _refuse_replacing_a_source(state, folders)
-    _check_git(session, name, folders, force=options.force)
-    _review(session, name, fetched, options)
-    changes = pipeline.install(options)
+    _check_git(session, name, folders)
+    _review(session, name, fetched)
+    changes = pipeline.install()
     _warn_of_limits(session, name, new, fetched, list(folders.values()))
     return pipeline.finish(changes)
 
 
-def unlink(session: ProjectSession, words: Sequence[str], options: Options) -> Changes:
+def unlink(session: ProjectSession, words: Sequence[str]) -> Changes:
     """Ends these links, and installs the locked skills that they stood in for."""
     state = session.state
     names = {_linked_name(state, word) for word in words}
@@ -60,7 +60,7 @@ def unlink(session: ProjectSession, words: Sequence[str], options: Options) -> C
     folder_names |= {path.name for path, receipt in state.records.receipts.items() if receipt.skill in names}
     restored = _sharing(state, folder_names) | (state.lock.keys() & names)
     pipeline = Pipeline(session, _goal(state, dict.fromkeys(names), restored))
-    return pipeline.finish(pipeline.install(options))
+    return pipeline.finish(pipeline.install())
 
 
 def _link_at(path: StrPath) -> Link:
@@ -114,7 +114,7 @@ def _refuse_replacing_a_source(state: State, folders: Collection[Path]) -> None:
             raise SkillError(Code.CONFLICT, message, "Edit it there: agents read it as it is.", path=str(path))
 
 
-def _check_git(session: ProjectSession, name: str, folders: Collection[Path], *, force: bool) -> None:
+def _check_git(session: ProjectSession, name: str, folders: Collection[Path]) -> None:
     """Refuses to replace committed copies unless forced, and warns where a commit could take the link."""
     workspace = session.workspace
     if workspace.is_global or not find_work_tree(workspace.root):
@@ -123,7 +123,7 @@ def _check_git(session: ProjectSession, name: str, folders: Collection[Path], *,
     shown = {path: path.relative_to(workspace.root).as_posix() for path in sorted(folders)}
     ignores = Ignores(workspace.root, session.limits)
     if committed := [shown[path] for path in shown if history.committed_files(workspace, path)]:
-        if not force and name not in session.state.links:
+        if not session.options.force and name not in session.state.links:
             message = f"Git tracks {first_few(committed)}, so the next commit could replace the skill with your link."
             hint = f"Pass --force to link it anyway, and run {unlink_command} before you commit."
             raise SkillError(Code.CONFLICT, message, hint, paths=committed)
@@ -132,10 +132,10 @@ def _check_git(session: ProjectSession, name: str, folders: Collection[Path], *,
         session.warn(f"Git does not ignore {first_few(exposed)}. Do not commit the link.")
 
 
-def _review(session: ProjectSession, name: str, fetched: Fetched, options: Options) -> None:
+def _review(session: ProjectSession, name: str, fetched: Fetched) -> None:
     """Asks about the skill's autoruns. Consent covers later edits too, since agents see those without any command."""
-    confirm = None if options.dry_run else options.agrees
-    command = None if options.dry_run else session.workspace.command
+    confirm = None if session.options.dry_run else session.options.agrees
+    command = None if session.options.dry_run else session.workspace.command
     if refusal := review([Change.adding(name, fetched, session.limits)], session.warn, confirm, command):
         raise refusal.error
 

@@ -137,7 +137,7 @@ def _as_listed(session: ProjectSession, described: Described, linked: Path | Non
     row = Installed(
         name=entry.name,
         description=one_line(without_hidden(entry.description)),
-        enabled=bool(linked) or state.is_enabled(entry.name),
+        enabled=bool(linked) or entry.name in state.enabled,
         explicit_only=entry.explicit_only,
         format=entry.format,
         pin=entry.pin,

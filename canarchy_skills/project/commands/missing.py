@@ -19,7 +19,6 @@ from canarchy_skills.project.files.manifest import is_name
 from canarchy_skills.project.install.changes import Remedy
 from canarchy_skills.project.resolution import Resolution
 from canarchy_skills.project.session import ProjectSession
-from canarchy_skills.project.state import enabled
 from canarchy_skills.references.reference import format_reference
 
 _OUTSIDE = WarningKind("warnings are of skills that use what is outside their folders")
@@ -60,7 +59,7 @@ class _Installed:
 
     def __init__(self, resolution: Resolution) -> None:
         resolved = resolution.skills
-        entries = [resolution.lock[name] for name in enabled(resolution.manifest, resolution.lock)]
+        entries = [resolution.lock[name] for name in resolution.enabled]
         self.skills = {entry.name: resolved[entry.name].fetched for entry in entries if entry.name in resolved}
         self.plugins = {entry.name for entry in entries if namespace_at(entry.subpath) == PLUGINS}
         self.names = {name for entry in entries for name in entry.members or [entry.name]}

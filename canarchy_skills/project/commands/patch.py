@@ -15,7 +15,7 @@ from canarchy_skills.model.wording import first_few
 from canarchy_skills.project.commands.names import installed_name
 from canarchy_skills.project.files import lockfile, patch_files
 from canarchy_skills.project.files.manifest import Requirement
-from canarchy_skills.project.install.changes import Changes, Options, SavedFile
+from canarchy_skills.project.install.changes import Changes, SavedFile
 from canarchy_skills.project.install.installation import Installation
 from canarchy_skills.project.install.local_edits import edited_files, unsaved_files
 from canarchy_skills.project.install.wanted import WantedFolder
@@ -65,7 +65,7 @@ class Draft(NamedTuple):
             raise SkillError(Code.CONFLICT, message, "Put its `name` line back, as only `add --as` renames a skill.")
 
 
-def save(session: ProjectSession, typed: str, options: Options) -> Changes:
+def save(session: ProjectSession, typed: str) -> Changes:
     """Saves all that differs between a skill's pin and its folders as its patch."""
     name = _named(session, typed)
     state = session.state
@@ -78,27 +78,27 @@ def save(session: ProjectSession, typed: str, options: Options) -> Changes:
     draft = Draft.of_edits(session, pipeline.plan(), name)
     if not draft:
         session.warn(f"{name} has no new edits. Edit its files in an agent's folder, and run this again.")
-        return _change(session, name, {}, options)
+        return _change(session, name, {})
 
     requirement = state.requirement_for(name)  # A dependency gains a line of its own, to name its patch.
     if not draft.patch:
-        return _change(session, name, {name: requirement._replace(patch="")}, options)
+        return _change(session, name, {name: requirement._replace(patch="")})
     draft.check(session, allow_hidden_text=True)
     requirements = {name: requirement._replace(patch=draft.patch.path)}
-    return _change(session, name, requirements, options, new_patches={name: draft.patch}, saved=draft.files)
+    return _change(session, name, requirements, new_patches={name: draft.patch}, saved=draft.files)
 
 
-def drop(session: ProjectSession, typed: str, options: Options) -> Changes:
+def drop(session: ProjectSession, typed: str) -> Changes:
     """Goes back to the skill as its pin has it."""
     name = _named(session, typed)
-    return _change(session, name, {name: _patched_requirement(session.state, name)._replace(patch="")}, options)
+    return _change(session, name, {name: _patched_requirement(session.state, name)._replace(patch="")})
 
 
-def update(session: ProjectSession, typed: str, options: Options) -> Changes:
+def update(session: ProjectSession, typed: str) -> Changes:
     """Updates a patched skill, and keeps the patch's lines where they clash with the author's."""
     name = _named(session, typed)
     requirements = {name: _patched_requirement(session.state, name)}
-    return _change(session, name, requirements, options, is_update=True)
+    return _change(session, name, requirements, is_update=True)
 
 
 def _named(session: ProjectSession, typed: str) -> str:
@@ -134,7 +134,6 @@ def _change(
     session: ProjectSession,
     name: str,
     requirements: Mapping[str, Requirement],
-    options: Options,
     *,
     new_patches: Mapping[str, Patch] = {},
     saved: Sequence[SavedFile] = (),
@@ -149,4 +148,4 @@ def _change(
         roles=essential([name]),
     )
     pipeline = Pipeline(session, goal)
-    return pipeline.finish(replace(pipeline.install(options, about=requirements), saved=saved))
+    return pipeline.finish(replace(pipeline.install(about=requirements), saved=saved))

@@ -18,21 +18,21 @@ from canarchy_skills.project.commands.names import (
 )
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.follows import Follow
-from canarchy_skills.project.files.lockfile import Lock
 from canarchy_skills.project.files.manifest import ProjectManifest
-from canarchy_skills.project.install.changes import Changes, Options
+from canarchy_skills.project.install.changes import Changes
 from canarchy_skills.project.pipeline import Pipeline, install
+from canarchy_skills.project.placement import Placement
 from canarchy_skills.project.resolution import Goal, essential
 from canarchy_skills.project.session import ProjectSession
-from canarchy_skills.project.state import State, enabled, folders_by_skill, folders_lost, lacking_a_folder
+from canarchy_skills.project.state import State
 from canarchy_skills.project.workspace import Workspace
 
 
-def remove(session: ProjectSession, words: Sequence[str], agents: Sequence[str], options: Options) -> Changes:
+def remove(session: ProjectSession, words: Sequence[str], agents: Sequence[str]) -> Changes:
     """Removes these skills from some agents or from all, unless one that stays depends on them."""
     if not agents or any(agent in EVERY_AGENT for agent in agents):
-        return _uninstall(session, _without_words(session, words), options)
-    return _remove_from_agents(session, words, agents_meant(session.workspace, agents), options)
+        return _uninstall(session, _without_words(session, words))
+    return _remove_from_agents(session, words, agents_meant(session.workspace, agents))
 
 
 def _without_words(session: ProjectSession, words: Sequence[str]) -> ProjectManifest:
@@ -60,27 +60,24 @@ def _without_follows(manifest: ProjectManifest, ended: Collection[Follow]) -> Pr
     return manifest.with_follows([follow for follow in manifest.follows if follow.label not in labels])
 
 
-def set_enabled(session: ProjectSession, words: Sequence[str], on: bool, options: Options) -> Changes:
+def set_enabled(session: ProjectSession, words: Sequence[str], on: bool) -> Changes:
     """Puts these skills back in the agents' folders, or takes them out: all of them, or none."""
     state = session.state
-    are_enabled = set(state.enabled)
     requirements = {}
     for name in sorted(skills_meant(session, words, with_dependencies=False)):
         if name not in state.manifest.skills:  # A dependency gains a line of its own, and so outlives its dependents.
-            if (name in are_enabled) == on:
+            if (name in state.enabled) == on:
                 continue
             lock_check.require(session, [name])
         requirements[name] = state.requirement_for(name)._replace(enabled=on)
     manifest = state.manifest.changed(requirements)
     if not on:
-        return _uninstall(session, manifest, options)
+        return _uninstall(session, manifest)
     state.require_manifest()
-    return install(session, Goal(manifest, roles=essential(requirements)), options)
+    return install(session, Goal(manifest, roles=essential(requirements)))
 
 
-def _remove_from_agents(
-    session: ProjectSession, words: Sequence[str], agents: Sequence[str], options: Options
-) -> Changes:
+def _remove_from_agents(session: ProjectSession, words: Sequence[str], agents: Sequence[str]) -> Changes:
     """Takes these skills from some agents, and leaves them to the others. One that no agent keeps is removed."""
     names = skills_meant(session, words)
     state = session.state
@@ -99,11 +96,11 @@ def _remove_from_agents(
     named = [follow for word in words for follow in follows_meant(session, word)]
     manifest = _without_follows(manifest, [follow for follow in named if not manifest.members(follow)])
 
-    folders = folders_by_skill(manifest, state.lock)
-    for name in lockfile.reachable(state.lock, manifest.skills):
-        if name in names and not leaving.isdisjoint(folders[name]):
+    placement = Placement(manifest, state.lock)
+    for name in sorted(placement.required & names):
+        if not leaving.isdisjoint(placement.agent_folders[name]):
             raise _needed_error(name, state.required_by[name], "Remove them together.")
-    return install(session, Goal(manifest, roles=essential(names)), options)
+    return install(session, Goal(manifest, roles=essential(names)))
 
 
 def _other_agents(workspace: Workspace, agents: Sequence[str], leaving: Sequence[str]) -> tuple[str, ...]:
@@ -139,23 +136,23 @@ def _needed_error(name: str, dependents: Sequence[str], hint: str) -> SkillError
     return SkillError(Code.CONFLICT, f"{name} is needed by {', '.join(dependents)}.", hint, required_by=dependents)
 
 
-def _uninstall(session: ProjectSession, manifest: ProjectManifest, options: Options) -> Changes:
+def _uninstall(session: ProjectSession, manifest: ProjectManifest) -> Changes:
     """Uninstalls what the new manifest drops or disables. Offline, a skill that stays missing is only a warning."""
     state = session.state
     state.require_manifest()
-    missing = _missing(manifest, state.lock)
+    after = Placement(manifest, state.lock)
+    switched_on = {name for name, requirement in manifest.skills.items() if requirement.enabled}
+    missing = switched_on.difference(state.lock) | after.lacking_a_folder()
     to_resolve: set[str] = set()
-    needs_sources = bool(missing or folders_lost(state, manifest, state.lock))
-    if needs_sources or _changes_a_copy_that_stays(session, manifest):
-        switched_on = {name for name, requirement in manifest.skills.items() if requirement.enabled}
+    needs_sources = bool(missing or after.folders_lost(state))
+    if needs_sources or _changes_a_copy_that_stays(session, after):
         to_resolve = switched_on.union(lockfile.reachable(state.lock, switched_on))
-    removed = state.lock.keys() - lockfile.reachable(state.lock, manifest.skills)
-    leaving = removed.union(state.enabled).difference(enabled(manifest, state.lock))
 
+    leaving = (state.lock.keys() - after.required) | (state.enabled - after.enabled)
     unlinking = dict.fromkeys(leaving & state.links.keys())
     skipped = manifest.skills.keys() - to_resolve
     pipeline = Pipeline(session, Goal(manifest, skipped=skipped, leaving=leaving, linking=unlinking))
-    changes = pipeline.install(options)
+    changes = pipeline.install()
     if not session.library.settings.offline:
         return pipeline.finish(changes) if needs_sources or not to_resolve else changes
     if names := ", ".join(sorted(pipeline.resolution.affected & missing)):
@@ -164,19 +161,9 @@ def _uninstall(session: ProjectSession, manifest: ProjectManifest, options: Opti
     return changes
 
 
-def _missing(manifest: ProjectManifest, lock: Lock) -> set[str]:
-    """Returns the enabled skills that are not locked yet, or lack a folder."""
-    missing = {name for name, requirement in manifest.skills.items() if requirement.enabled and name not in lock}
-    return missing | set(lacking_a_folder(manifest, lock))
-
-
-def _changes_a_copy_that_stays(session: ProjectSession, manifest: ProjectManifest) -> bool:
+def _changes_a_copy_that_stays(session: ProjectSession, after: Placement) -> bool:
     """Whether a skill that stays has a path into one that is removed, so that its Markdown must be rewritten."""
     state = session.state
-    staying = set(enabled(manifest, state.lock))
-    going = {folder for name in set(state.enabled) - staying for folder in state.lock[name].folder_names}
-    if not going:
-        return False
-    by_skill = folders_by_skill(manifest, state.lock)
-    copies = (folder / copy for name in staying for folder in by_skill[name] for copy in state.lock[name].folder_names)
-    return any(has_path_into(copy, going, session.limits) for copy in copies)
+    going = {folder for name in state.enabled - after.enabled for folder in state.lock[name].folder_names}
+    copies = (path for name in after.enabled for path in after.paths(name))
+    return bool(going) and any(has_path_into(copy, going, session.limits) for copy in copies)

@@ -14,7 +14,7 @@ from canarchy_skills.model.errors import Failures
 from canarchy_skills.model.revision import exact_text, is_range
 from canarchy_skills.project.commands.names import these_or_all
 from canarchy_skills.project.files.manifest import ProjectManifest
-from canarchy_skills.project.install.changes import Changes, Options
+from canarchy_skills.project.install.changes import Changes
 from canarchy_skills.project.pipeline import Pipeline, install
 from canarchy_skills.project.resolution import Goal, Resolution, lock_changes
 from canarchy_skills.project.session import ProjectSession
@@ -77,7 +77,7 @@ class OutdatedSkills(list[Outdated]):
         self.newer_releases = newer_releases
 
 
-def update(session: ProjectSession, words: Sequence[str], options: Options) -> Changes:
+def update(session: ProjectSession, words: Sequence[str]) -> Changes:
     """Updates the skills that these words mean, or all of them."""
     goal = _goal(session, words)
     manifest = goal.manifest
@@ -86,7 +86,7 @@ def update(session: ProjectSession, words: Sequence[str], options: Options) -> C
         if ref.source and ref.source.kind == "git" and exact_text(ref.rev):
             add = session.workspace.command("add", f"{name}@HEAD")
             session.warn(f"{name} stays, as skills.toml names its commit. {add} follows the default branch.")
-    return install(session, goal, options)
+    return install(session, goal)
 
 
 def _goal(session: ProjectSession, words: Sequence[str]) -> Goal:

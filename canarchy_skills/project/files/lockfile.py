@@ -20,6 +20,7 @@ from canarchy_skills.project.files.manifest import (
 )
 from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.references.pin import Pin, format_pin
+from canarchy_skills.references.reference import Reference
 
 FILENAME = "skills.lock"
 _MISTAKE_HINT = "Restore it from Git. Then run {sync}."
@@ -68,15 +69,24 @@ class LockEntry(NamedTuple):
 
     def parsed_pin(self, workspace: Workspace) -> Pin:
         """Returns its pin, with a local source as an absolute path."""
-        return Pin.parse(self.pin, self.via, workspace.parse)
+        return self.read_pin(workspace.parse)
+
+    def read_pin(self, read: Callable[[str], Reference]) -> Pin:
+        return Pin.parse(self.pin, self.via, read)
+
+    def with_start(self, address: str, start: Pin) -> "LockEntry":
+        """Returns it with a route that starts at this pin, whose source the project spells as `address`."""
+        return self._replace(via=format_pin(address, start.subpath, start.revision))
+
+    def at_revisions_of(self, old: "LockEntry") -> "LockEntry":
+        """Returns it at the revision and route of `old`. If those differ from its own, it gets that tag too."""
+        if (self.revision, self.via) == (old.revision, old.via):
+            return self
+        return self._replace(revision=old.revision, via=old.via, tag=old.tag)
 
     @property
     def has_route(self) -> bool:
         return bool(self.via)
-
-    def at_revision_of(self, other: "LockEntry") -> "LockEntry":
-        """Returns this entry at another's revision, which that one's route leads to."""
-        return self._replace(revision=other.revision, via=other.via)
 
     def has_same_source(self, other: "LockEntry", workspace: Workspace) -> bool:
         """Whether both pins are in one source, however each spells it."""

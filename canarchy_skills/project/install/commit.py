@@ -30,7 +30,7 @@ from canarchy_skills.project.install.proposal import Proposal
 from canarchy_skills.project.lock_check import dependencies_to_record
 from canarchy_skills.project.resolution import Resolution, ResolvedSkills, to_lock
 from canarchy_skills.project.session import ProjectSession
-from canarchy_skills.project.state import State, enabled
+from canarchy_skills.project.state import State
 from canarchy_skills.project.workspace import Workspace, is_real_path
 
 _ATTRIBUTES = (
@@ -38,7 +38,7 @@ _ATTRIBUTES = (
 )
 
 
-def commit(session: ProjectSession, proposal: Proposal, *, dry_run: bool) -> Changes:
+def commit(session: ProjectSession, proposal: Proposal) -> Changes:
     """Writes the proposal, and returns what it did. A frozen goal rewrites neither skills.toml nor the lock."""
     workspace = session.workspace
     library = session.library
@@ -59,7 +59,7 @@ def commit(session: ProjectSession, proposal: Proposal, *, dry_run: bool) -> Cha
 
     files = _project_files(session.state, manifest, proposal)
     swaps = _swaps(session, manifest, proposal)
-    if not dry_run:
+    if not session.options.dry_run:
         has_work = swaps or files or resolution.goal.linking
         if has_work or may_write_in(workspace.state_dir):  # With nothing to do, a read-only home will do.
             records = _records(session, proposal, swaps) + _link_records(session.state, installation, resolution.links)
@@ -69,12 +69,12 @@ def commit(session: ProjectSession, proposal: Proposal, *, dry_run: bool) -> Cha
 
     return Changes(
         project=workspace.root,
-        dry_run=dry_run,
+        dry_run=session.options.dry_run,
         skills=proposal.skills,
         steps=installation.steps,
         files=[rewrite.path for rewrite in files],
         backups=[Backup(swap.path, swap.backup) for swap in swaps if swap.backup],
-        count=len({*enabled(manifest, resolution.lock), *resolution.links}),
+        count=len({*resolution.enabled, *resolution.links}),
     )
 
 
@@ -193,7 +193,7 @@ def _swaps(session: ProjectSession, manifest: ProjectManifest, proposal: Proposa
     workspace = session.workspace
     resolution = proposal.resolution
     installation = proposal.installation
-    not_installing = resolution.lock.keys() - (resolution.skills.keys() & enabled(manifest, resolution.lock))
+    not_installing = resolution.lock.keys() - (resolution.skills.keys() & resolution.enabled)
     not_installing |= resolution.lock.keys() & resolution.links
     disabled_dir = _disabled_dir(workspace)
     backups = (

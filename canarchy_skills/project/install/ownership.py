@@ -20,6 +20,7 @@ from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, by_folder_name
 from canarchy_skills.project.install import checkout_record
 from canarchy_skills.project.install.wanted import SourceFolders, Target, folders_of_skill
+from canarchy_skills.project.resolution import to_lock
 from canarchy_skills.project.session import ProjectSession
 
 _MOST_PINS = 3
@@ -33,16 +34,16 @@ class Survey:
         self.state = session.state
         self.target = target
         self.owned: dict[Path, Ownership] = {}
-        self.source_entries = [*session.state.lock.values(), *(skill.entry for skill in target.resolved.values())]
+        self.source_entries = [*session.state.lock.values(), *to_lock(target.resolution.skills).values()]
         """The entries whose local sources are never ours."""
         self.session = session
-        self._source_skills = [skill.fetched for skill in target.resolved.values()]
+        self._source_skills = [skill.fetched for skill in target.resolution.skills.values()]
         for evidence in _EVIDENCE:
             for path, ours in evidence(self):
                 self.owned[path] = self.owned.get(path, UNOWNED).combined_with(ours)
         source_folders = SourceFolders(session.workspace, self.source_entries, self._source_skills)
         self.owned = {path: ours for path, ours in self.owned.items() if ours.link_to or path not in source_folders}
-        for link in target.links.values():
+        for link in target.resolution.links.values():
             self.owned = {path: ours for path, ours in self.owned.items() if not link.overlaps(path)}
 
     def comparison(self, path: Path) -> Comparison | None:
@@ -59,13 +60,18 @@ class Survey:
         comparison = self.comparison(path)
         return comparison is not None and comparison.has_unverified_files
 
+    def agent_folders(self, entry: LockEntry) -> list[Path]:
+        """Returns the agents' folders of a locked skill, after the change and before it."""
+        after = self.target.resolution.agent_folders.get(entry.name, [])
+        return list(dict.fromkeys(after + self.state.agent_folders[entry.name]))
+
     def folders_of(self, entry: LockEntry) -> list[Path]:
         """Returns the folders that the lock says an entry has."""
-        return [folder / name for folder in self.target.folders_by_skill[entry.name] for name in entry.folder_names]
+        return [folder / name for folder in self.agent_folders(entry) for name in entry.folder_names]
 
     def copies(self, entry: LockEntry, fetched: Fetched, agent_folders: Sequence[Path]) -> dict[Path, Copy]:
         """Returns what installing a skill would have written in each of its folders."""
-        folders = folders_of_skill(self.session, entry, fetched, agent_folders, self.target.old_neighbours)
+        folders = folders_of_skill(self.session, entry, fetched, agent_folders, self.state.neighbours)
         return {path: folder.copy for path, folder in folders.items()}
 
     @cached_property
@@ -148,16 +154,16 @@ def _wanted_pins(survey: Survey) -> _Evidence:
 
 def _locked_pins(survey: Survey) -> _Evidence:
     """The pin in the lock or, if that is unavailable, its digest."""
-    were_enabled = set(survey.state.enabled)
     for entry, fetched in survey.locked_pins:
         if fetched:
-            copies = survey.copies(entry, fetched, survey.target.folders_by_skill[entry.name])
+            copies = survey.copies(entry, fetched, survey.agent_folders(entry))
             found = {path: Ownership.of_copy(entry.name, copy) for path, copy in copies.items()}
         else:
             is_proof = entry.name in survey.target.leaving
             found = {path: _by_digest(entry, path, is_proof=is_proof) for path in survey.folders_of(entry)}
         for path, ours in found.items():
-            if entry.name in were_enabled or _accounts_for(path, ours):  # The user may use a disabled skill's place.
+            # The user may have put something else in a disabled skill's place.
+            if entry.name in survey.state.enabled or _accounts_for(path, ours):
                 yield path, ours
 
 

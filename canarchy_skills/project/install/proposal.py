@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +20,6 @@ from canarchy_skills.project.install.changes import SkillChange
 from canarchy_skills.project.install.installation import Installation
 from canarchy_skills.project.resolution import Goal, Resolution, Role, known_tag, lock_changes, resolved_version
 from canarchy_skills.project.session import ProjectSession
-from canarchy_skills.project.state import enabled, folders_lost
 from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.updates.change import Change
 
@@ -45,7 +43,7 @@ def propose(
     changes = lock_changes(session, session.state.lock, resolution.lock, resolution.skills)
     skills = _changed_skills(session, resolution, changes)
     related = {*(about or ()), *(change.name for change in skills)}
-    lost = cache(lambda: folders_lost(session.state, resolution.manifest, resolution.lock))
+    lost = resolution.folders_lost(session.state)
 
     def is_left(step: Step) -> bool:
         names = installation.skills_of(step.path)
@@ -53,7 +51,7 @@ def propose(
             return True
         if about is not None and (step.edits or step.action == "repair") and names.isdisjoint(related):
             # A command that takes a skill from an agent is about that copy.
-            return not any(step.path.parent in lost().get(name, ()) for name in names)
+            return not any(step.path.parent in lost.get(name, ()) for name in names)
         return _rewrites_an_adopted_file(resolution.goal, installation, step)
 
     unrelated = {step.path for step in installation.steps if is_left(step)}
@@ -99,10 +97,9 @@ def _changed_skills(session: ProjectSession, resolution: Resolution, changes: Se
     """Returns what happens to each skill, and then to each link, as the project takes these changes."""
     lock = resolution.lock
     rows = {}
-    are_enabled = set(enabled(resolution.manifest, lock))
-    for name in lock.keys() & are_enabled.symmetric_difference(session.state.enabled):
+    for name in lock.keys() & (resolution.enabled ^ session.state.enabled):
         revision = lock[name].revision or None
-        action = "enabled" if name in are_enabled else "disabled"
+        action = "enabled" if name in resolution.enabled else "disabled"
         tag = known_tag(session, lock[name])
         rows[name] = SkillChange(name, action, lock[name].pin, revision, revision, tag, tag)
     for change in changes:
@@ -118,7 +115,7 @@ def _changed_skills(session: ProjectSession, resolution: Resolution, changes: Se
     return skills
 
 
-def failed_checks(workspace: Workspace, installation: Installation, *, force: bool) -> list[SkillFailure]:
+def failed_checks(session: ProjectSession, installation: Installation) -> list[SkillFailure]:
     """Returns a failure for each skill whose steps may not be taken. Raises for a problem that all of them have."""
     for folder in sorted({step.path.parent for step in installation.steps}):
         _refuse_file_in_place_of(folder)
@@ -127,8 +124,8 @@ def failed_checks(workspace: Workspace, installation: Installation, *, force: bo
         found = installation.disk[step.path]
         if found and found.error:  # It could not be backed up either.
             error = SkillError.of([found.error])
-        elif step.edits and not force:
-            error = _edits_error(workspace, installation, step)
+        elif step.edits and not session.options.force:
+            error = _edits_error(session.workspace, installation, step)
         else:
             continue
         failures += [(name, error) for name in sorted(installation.skills_of(step.path))]

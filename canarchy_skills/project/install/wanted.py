@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Container, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,15 +13,14 @@ from canarchy_skills.install.markdown_paths import InstalledNames, place_of, wit
 from canarchy_skills.install.receipts import Receipt
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, Failures, SkillError
-from canarchy_skills.model.package import ENTRY, kind_of
+from canarchy_skills.model.package import ENTRY
 from canarchy_skills.model.paths import within
 from canarchy_skills.model.progress import tracked
-from canarchy_skills.project.files.lockfile import Lock, LockEntry, reachable
-from canarchy_skills.project.files.manifest import ProjectManifest
+from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.install.linked import linked_entry, refuse_overlap, symlink_target
+from canarchy_skills.project.placement import Placement
 from canarchy_skills.project.resolution import Resolution, ResolvedSkill
 from canarchy_skills.project.session import ProjectSession
-from canarchy_skills.project.state import State, enabled, folders_by_skill
 from canarchy_skills.project.workspace import Workspace
 
 
@@ -52,74 +52,64 @@ class Target:
 
     def __init__(self, session: ProjectSession, resolution: Resolution) -> None:
         state = session.state
-        manifest = resolution.manifest
         lock = resolution.lock
+        links = resolution.links
         self._session = session
-        self.resolved = resolution.skills
-        self.links = resolution.links
-        self.agent_folders = manifest.agent_folders()
-        by_skill = folders_by_skill(manifest, lock)
-        self.folders_by_skill = _with_old_folders(state, manifest, by_skill)
-        """Each locked skill's agents' folders, before the change and after it."""
+        self.resolution = resolution
+        self.agent_folders = resolution.manifest.agent_folders()
+        is_same = resolution.manifest == state.manifest and lock == state.lock
+        self._has_new_neighbours = not is_same and resolution.neighbours != state.neighbours
 
-        self._neighbours = _neighbours(manifest, lock)
-        is_same = manifest == state.manifest and lock == state.lock
-        self.old_neighbours = self._neighbours if is_same else _neighbours(state.manifest, state.lock)
-        """The skills that each agent's folder has before the change."""
-
-        are_enabled = enabled(manifest, lock)
-        installing = [name for name in are_enabled if name in self.resolved]
+        installing = [name for name in resolution.enabled if name in resolution.skills]
         pinned = {name for name in state.lock.keys() & installing if state.lock[name].pin == lock[name].pin}
         self.wanted: dict[Path, WantedFolder] = {}
         self.failures = Failures[str]()
         pinned_first = sorted(installing, key=lambda name: name not in pinned)
         for name in tracked(pinned_first, "Planning", session.library.progress):
             with self.failures.catching(name):
-                self._want(self.resolved[name], by_skill[name])
+                self._want(resolution.skills[name])
+        unread = {name for name, link in links.items() if isinstance(session.linked(link), SkillError)}
+        displaced = self._want_links(unread)
 
-        unread = {name for name, link in self.links.items() if isinstance(session.linked(link), SkillError)}
-        displaced = self._want_links(manifest, by_skill, unread)
-
-        installing = [name for name in installing if name not in self.links]
-        in_place = {name for name in installing if self.folders_by_skill[name] == by_skill[name]}
+        in_place = set(installing).difference(links, resolution.folders_lost(state))
         unchanged = {name for name in pinned if state.lock[name].patch_sha256 == lock[name].patch_sha256}
         self.staying = (unchanged & in_place) - displaced
         """The locked skills that keep their pins, their patches and their folders."""
-        self.leaving = set(state.enabled) - in_place - unread
+        self.leaving = state.enabled - in_place - unread
         """The enabled skills that lose a folder."""
-        self.disabled = set(reachable(lock, manifest.skills)).difference(are_enabled, self.links)
-        being_disabled = set(enabled(state.manifest, lock)).difference(are_enabled)
-        self.skipped = unread | {*resolution.skipped, *lock}.difference(self.resolved, being_disabled, self.links)
+        self.disabled = resolution.required.difference(resolution.enabled, links)
+        being_disabled = Placement(state.manifest, lock).enabled - resolution.enabled
+        self.skipped = unread | {*resolution.skipped, *lock}.difference(resolution.skills, being_disabled, links)
         """The skills that are not resolved. Their folders are not touched, and nothing is fetched for them."""
-        skipped_entries = [lock[name] for name in are_enabled if name in self.skipped]
-        self.skipped_folder_names = {folder for entry in skipped_entries for folder in entry.folder_names}
+        self.skipped_folder_names = {it for name in resolution.enabled & self.skipped for it in lock[name].folder_names}
 
     def skips(self, folder: Path, ours: Ownership) -> bool:
         """Whether a folder belongs to a skipped skill."""
         return folder.name in self.skipped_folder_names or not self.skipped.isdisjoint(ours.skills)
 
-    def _want_links(
-        self, manifest: ProjectManifest, by_skill: Mapping[str, list[Path]], unread: Container[str]
-    ) -> set[str]:
+    def _want_links(self, unread: Container[str]) -> set[str]:
         """Puts the linked skills' folders over the locked ones. Returns the skills that lose a folder to them."""
         session = self._session
+        resolution = self.resolution
         left_alone = {path for path, it in session.state.link_records.symlinks.items() if it.skill in unread}
         # A linked skill's locked folders were wanted only to check the lock, which teammates will install.
-        locked = {path: it for path, it in self.wanted.items() if it.entry.name not in self.links}
+        locked = {path: it for path, it in self.wanted.items() if it.entry.name not in resolution.links}
         self.wanted = {path: folder for path, folder in locked.items() if path not in left_alone}
-        for name, link in self.links.items():
+        for name, link in resolution.links.items():
             refuse_overlap(name, link, self.agent_folders)
             if isinstance(fetched := session.linked(link), SkillError):
                 continue
-            agent_folders = by_skill.get(name) or session.workspace.agent_folders(manifest.project_agents)
+            agent_folders = resolution.agent_folders.get(name)
+            agent_folders = agent_folders or session.workspace.agent_folders(resolution.manifest.project_agents)
             entry = linked_entry(name, fetched)
             for path, folder in folders_of_skill(session, entry, fetched, agent_folders, {}).items():
                 target = symlink_target(link, fetched, folder.laid_out, path)
                 self.wanted[path] = folder._replace(is_linked=True, link_to=target)
         return {folder.entry.name for path, folder in locked.items() if self.wanted.get(path, folder).is_linked}
 
-    def _want(self, skill: ResolvedSkill, agent_folders: Sequence[Path]) -> None:
+    def _want(self, skill: ResolvedSkill) -> None:
         name = skill.entry.name
+        agent_folders = self.resolution.agent_folders[name]
         workspace = self._session.workspace
         source_folders = SourceFolders(workspace, [skill.entry], [skill.fetched])
         _refuse_installing_into_itself(name, skill.fetched, agent_folders)
@@ -134,9 +124,11 @@ class Target:
 
     def _folders(self, skill: ResolvedSkill, agent_folders: Sequence[Path]) -> dict[Path, WantedFolder]:
         """Returns a skill's folders. Their other forms include the Markdown paths that they have before the change."""
-        folders = folders_of_skill(self._session, skill.entry, skill.fetched, agent_folders, self._neighbours)
-        if self.old_neighbours != self._neighbours and skill.entry.name in self._session.state.lock:
-            old = folders_of_skill(self._session, skill.entry, skill.fetched, agent_folders, self.old_neighbours)
+        state = self._session.state
+        among = partial(folders_of_skill, self._session, skill.entry, skill.fetched, agent_folders)
+        folders = among(self.resolution.neighbours)
+        if self._has_new_neighbours and skill.entry.name in state.lock:
+            old = among(state.neighbours)
             return {path: _replacing(folder, old[path]) for path, folder in folders.items()}
         return folders
 
@@ -187,19 +179,6 @@ def folders_of_skill(
     return folders
 
 
-def _neighbours(manifest: ProjectManifest, lock: Lock) -> dict[Path, dict[str, str]]:
-    """Returns the single skills in each agent's folder. The lock is enough, so paths to a skipped skill stay."""
-    by_skill = folders_by_skill(manifest, lock)
-    neighbours: dict[Path, dict[str, str]] = {}
-    for name in sorted(enabled(manifest, lock)):
-        entry = lock[name]
-        if not kind_of(entry.format).is_container:
-            place = place_of(entry.parsed_pin(manifest.workspace).source.identity, entry.subpath)
-            for folder in by_skill[name]:
-                neighbours.setdefault(folder, {}).setdefault(place, name)
-    return neighbours
-
-
 def _shared(first: WantedFolder, second: WantedFolder) -> WantedFolder:
     """Returns one folder for two packages that have the same skill. Raises if their skills differ.
 
@@ -217,16 +196,6 @@ def _replacing(folder: WantedFolder, other: WantedFolder) -> WantedFolder:
     """Returns `folder`, with the files of `other` among its other forms."""
     forms = {*folder.copy.other_forms, *other.copy.other_forms, *set(other.copy.files).difference(folder.copy.files)}
     return folder._replace(copy=folder.copy._replace(other_forms=sorted(forms)))
-
-
-def _with_old_folders(
-    state: State, manifest: ProjectManifest, by_skill: Mapping[str, list[Path]]
-) -> Mapping[str, list[Path]]:
-    """Returns each skill's agents' folders, followed by those that it has only in `state`."""
-    if manifest == state.manifest and by_skill.keys() == state.lock.keys():
-        return by_skill
-    old = folders_by_skill(state.manifest, state.lock)
-    return {name: list(dict.fromkeys(by_skill.get(name, []) + old.get(name, []))) for name in {*old, *by_skill}}
 
 
 def _refuse_installing_into_itself(name: str, fetched: Fetched, agent_folders: Sequence[Path]) -> None:
