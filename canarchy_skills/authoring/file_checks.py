@@ -48,35 +48,37 @@ class FileChecker:
 
     def problems(self, package: Package) -> list[Problem]:
         """Returns what is wrong with a skill's files. Raises for anything else that would stop a fetch."""
-        selection = self._tree.select(package.layout, package.name)
-        key = self._key(package, selection)
+        selected = Selected(package, self._tree, self._tree.select(package.layout, package.name))
+        key = _key(selected)
         if key is None:
-            return self._check(package, selection)
+            return _verified_problems(selected)
         if key not in self._known:
-            found = self._check(package, selection)
+            found = _verified_problems(selected)
             self._known[key] = [problem.at(within(problem.path, package.layout[""]) or "") for problem in found]
         return [problem.at(package.in_source(problem.path)) for problem in self._known[key]]
 
-    def _check(self, package: Package, selection: FileSet) -> list[Problem]:
-        found = list(problems(self._tree, package, selection))
-        if not any(problem.code for problem in found):
-            # So that nothing passes here and then fails to be fetched.
-            verify_files(Selected(package, self._tree, selection), LIVE)
-        return found
 
-    def _key(self, package: Package, selection: FileSet) -> Hashable | None:
-        """Returns all that a skill's problems depend on, or None if they may also depend on where it is."""
-        if not package.is_agent_skill or selection.left_out or hidden_line(package.subpath):
-            return None
-        try:
-            files = [File.of(path, self._tree.read(entry, path)) for path, entry in selection.files.items()]
-        except SkillError:
-            return None  # The check reports that file by its path.
-        return package.name, package.manifest, digest(files)
+def _verified_problems(selected: Selected) -> list[Problem]:
+    found = list(problems(selected))
+    if not any(problem.code for problem in found):
+        verify_files(selected, LIVE)  # So that nothing passes here and then fails to be fetched.
+    return found
 
 
-def problems(tree: Tree, package: Package, selection: FileSet) -> Iterator[Problem]:
+def _key(selected: Selected) -> Hashable | None:
+    """Returns all that a skill's problems depend on, or None if they may also depend on where it is."""
+    package, _, selection, _ = selected
+    if not package.is_agent_skill or selection.left_out or hidden_line(package.subpath):
+        return None
+    try:
+        return package.name, package.manifest, digest([File.of(path, selected.read(path)) for path in selection.files])
+    except SkillError:
+        return None  # The check reports that file by its path.
+
+
+def problems(selected: Selected) -> Iterator[Problem]:
     """Yields the errors and warnings in the names, contents and links of a skill's files."""
+    package, tree, selection, _ = selected
     for message in selection.left_out.values():
         yield Problem(None, message, "Put the files themselves there.").at(package.manifest_in_source)
     for problem in _in_names(selection.files):

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from canarchy_skills.authoring import file_checks
 from canarchy_skills.authoring.local_source import LocalSource, open_local_source
@@ -46,36 +46,29 @@ class Packed:
     files: Sequence[str]
 
 
-class _Upload(NamedTuple):
-    """The files of one archive, by path."""
-
-    name: str
-    files: Mapping[str, bytes]
-    executables: frozenset[str]
-
-
 def pack(library: Library, path: StrPath, target: Platform, out: StrPath = ".") -> Packed:
     """Writes the archive of the skill at `path` in the folder `out`. It replaces only one that `pack` wrote."""
     limits = library.settings.limits
+    warn = library.warn
     with library.session() as session:
         source = open_local_source(session, path)
         package = _only_skill(source)
         if target == "gpt":
-            package = _as_gpt_reads_it(source, package)
-            upload = _for_gpt(package, _read(source, package, library.warn), limits, library.warn)
+            upload = _for_gpt(_read(source, _as_gpt_reads_it(source, package), warn), limits, warn)
             data = _sealed_zip(upload, wrapper="")
             archive = absolute(out) / f"{upload.name}.zip"
         else:
-            upload = _for_claude(package, _read(source, package, library.warn), limits, library.warn)
+            upload = _for_claude(_read(source, package, warn), limits, warn)
             data = _sealed_zip(upload, wrapper=upload.name)
             archive = absolute(out) / f"{upload.name}.skill"
         if os.path.lexists(archive) and not (archive.is_file() and _is_sealed(archive.read_bytes())):
             message = f"{archive} is there already, and is not as `skills pack` wrote it."
             raise SkillError(Code.CONFLICT, message, "Choose another folder with --out.", path=str(archive))
         write_atomically(archive, data)
-        if "" in package.layout and archive.resolve().is_relative_to((source.root / package.layout[""]).resolve()):
-            library.warn(f"{archive.name} is inside the skill, where a fetch takes it along. --out puts it elsewhere.")
-    return Packed(upload.name, target, archive, len(data), sorted(upload.files))
+        top = upload.package.layout.get("")
+        if top is not None and archive.resolve().is_relative_to((source.root / top).resolve()):
+            warn(f"{archive.name} is inside the skill, where a fetch takes it along. --out puts it elsewhere.")
+    return Packed(upload.name, target, archive, len(data), sorted(upload.paths))
 
 
 def _only_skill(source: LocalSource) -> Package:
@@ -108,35 +101,33 @@ def _as_gpt_reads_it(source: LocalSource, package: Package) -> Package:
     return valid(gpt.build(folder)[0])
 
 
-def _read(source: LocalSource, package: Package, warn: Warn) -> _Upload:
+def _read(source: LocalSource, package: Package, warn: Warn) -> Copy:
     """Returns the skill's files once they are checked, without secret files or any archive that `pack` wrote before."""
     tree = source.discovery.tree
-    selection = _without_secrets(tree, package, tree.select(package.layout, package.name), warn)
-    listing = verify_files(Selected(package, tree, selection), LIVE).files
-    problems = file_checks.problems(tree, package, selection)
-    _report((problem.at(source.display_path(problem.path)) for problem in problems), warn, package.warnings)
+    selected = Selected(package, tree, _without_secrets(tree, package, warn))
+    listing = verify_files(selected, LIVE).files
+    problems = [problem.at(source.display_path(problem.path)) for problem in file_checks.problems(selected)]
+    _report(problems, warn, package.warnings)
 
-    files = {}
-    for path, entry in selection.files.items():
-        data = tree.backend.read(entry)
-        if not _is_sealed(data):
-            files[path] = data
-        elif base(path).rpartition(".")[0] != slug(package.name):
+    contents = {path: selected.read(path) for path in selected.selection.files}
+    archives = [path for path, data in contents.items() if _is_sealed(data)]
+    for path in archives:
+        if base(path).rpartition(".")[0] != slug(package.name):
             warn(f"{path} is left out: `skills pack` wrote it.")
-    return _Upload(package.name, files, frozenset(file.path for file in listing if file.executable))
+    return Copy(package, listing, contents.__getitem__, package.name).with_files({}, without=archives)
 
 
-def _report(found: Iterable[Problem], warn: Warn, earlier: Sequence[str] = ()) -> None:
+def _report(problems: Sequence[Problem], warn: Warn, earlier: Sequence[str] = ()) -> None:
     """Raises the errors if there are any, and otherwise gives the `earlier` warnings and then these."""
-    problems = list(found)
     if faults := [problem.fault() for problem in problems if problem.code]:
         raise SkillError.of(faults)
     for warning in (*earlier, *(problem.text for problem in problems)):
         warn(warning)
 
 
-def _without_secrets(tree: Tree, package: Package, selection: FileSet, warn: Warn) -> FileSet:
-    """Leaves out each secret file, and each link to one."""
+def _without_secrets(tree: Tree, package: Package, warn: Warn) -> FileSet:
+    """Returns a skill's files, less each secret file and each link to one."""
+    selection = tree.select(package.layout, package.name)
     files = {}
     for path, entry in sorted(selection.files.items()):
         target = tree.find(package.in_source(path))
@@ -147,10 +138,10 @@ def _without_secrets(tree: Tree, package: Package, selection: FileSet, warn: War
     return selection._replace(files=files)
 
 
-def _sealed_zip(upload: _Upload, wrapper: str) -> bytes:
+def _sealed_zip(upload: Copy, wrapper: str) -> bytes:
     """Returns a ZIP whose comment is the hash of the rest, so that we know our own output while it is unchanged."""
     buffer = io.BytesIO()
-    members = [(join(wrapper, path), data, path in upload.executables) for path, data in sorted(upload.files.items())]
+    members = [(join(wrapper, file.path), upload.read(file.path), file.executable) for file in sorted(upload.files)]
     write_zip(buffer, members)
     body = buffer.getvalue()[:-2] + _SEAL_SIZE.to_bytes(2, "little")  # A ZIP ends with its comment's length.
     return body + _SEAL + sha256(body).encode()
@@ -161,75 +152,80 @@ def _is_sealed(data: bytes) -> bool:
     return data[-_SEAL_SIZE:-64] == _SEAL and data[-64:] == sha256(data[:-_SEAL_SIZE]).encode()
 
 
-def _for_claude(package: Package, original: _Upload, limits: Limits, warn: Warn) -> _Upload:
+def _for_claude(original: Copy, limits: Limits, warn: Warn) -> Copy:
     """Returns the files with a `SKILL.md` that meets the Agent Skills specification, or raises why it does not."""
-    upload = _with_entry(package, original, limits, warn)
+    upload = _with_entry(original, limits, warn)
     name = agent_skill.published_name(upload.name)
-    entry = upload.files[ENTRY]
+    entry = upload.read(ENTRY)
     if agent_skill.read(entry, limits).values.get("name") != name:
         entry = frontmatter.with_field(decode(entry), "name", name, limits).encode()
         warn(f"The packed {ENTRY} has the name {name}, since a name must be its folder's.")
     parsed = agent_skill.read(entry, limits)
     problems = [*agent_skill.strictly(parsed), *agent_skill.published_rules(parsed, None)]
-    _report((problem.at(ENTRY) for problem in problems), warn)
+    _report([problem.at(ENTRY) for problem in problems], warn)
     for key in sorted(agent_skill.DOCUMENTED & parsed.values.keys()):
         warn(f"{ENTRY}:{parsed.lines.get(key, 1)}: {key} is for other agents, and an upload to Claude may refuse it.")
-    return _without_stale_manifest(package, upload._replace(name=name, files={**upload.files, ENTRY: entry}), warn)
+    return _without_stale_manifest(_with_file(upload._replace(name=name), ENTRY, entry), warn)
 
 
-def _for_gpt(package: Package, original: _Upload, limits: Limits, warn: Warn) -> _Upload:
+def _for_gpt(original: Copy, limits: Limits, warn: Warn) -> Copy:
     """Returns the files with a GPT `MANIFEST.json`, which is generated if the skill has none."""
+    package = original.package
     if gpt.is_core(package):
         message = f"{package.name} is the system's core, and not a skill for it."
         raise SkillError(Code.INVALID_ARGUMENTS, message, "Zip SYSTEM_CORE/ and SKILLS/ as GPT.SKILLS.zip.")
     if package.format == gpt.NAME:
         return original
-    upload = _with_entry(package, original, limits, warn)
-    upload = _without_stale_manifest(package, upload, warn)
-    if gpt.MANIFEST in upload.files:
+    upload = _without_stale_manifest(_with_entry(original, limits, warn), warn)
+    if gpt.MANIFEST in upload.paths:
         message = f"{package.name} has a {gpt.MANIFEST} with no skill_name, where the archive needs its own."
         raise SkillError(Code.CONFLICT, message, "Add skill_name and version to it, if it is meant as the manifest.")
     if not upload.name.isascii():
         message = f"A GPT skill's name is a-z, 0-9, _ and - only, and this is {upload.name}."
         raise SkillError(Code.MANIFEST_INVALID, message, f"Rename the skill, or give it a {gpt.MANIFEST}.")
     fields = {"skill_name": upload.name, "version": package.version or "0.1.0", **gpt.FALLBACK}
-    manifest = json_file(fields | _file_lists(upload.files))
+    manifest = json_file(fields | _file_lists(upload))
     if len(manifest) > limits.manifest_bytes:
         manifest = json_file(fields)  # The lists are optional: what they leave out is unpacked all the same.
-    return upload._replace(files={**upload.files, gpt.MANIFEST: manifest})
+    return _with_file(upload, gpt.MANIFEST, manifest)
 
 
-def _with_entry(package: Package, original: _Upload, limits: Limits, warn: Warn) -> _Upload:
+def _with_file(upload: Copy, path: str, data: bytes) -> Copy:
+    """Returns it with these bytes at `path`. Unlike in an installed copy, a name that differs only in case stays."""
+    files = {file.path: file for file in upload.files}
+    files[path] = File.of(path, data, path in files and files[path].executable)
+    return upload._replace(files=list(files.values()), written={**upload.written, path: data})
+
+
+def _with_entry(original: Copy, limits: Limits, warn: Warn) -> Copy:
     """Returns the copy that agents get, which always has a `SKILL.md`."""
-    listing = [File.of(path, data, path in original.executables) for path, data in original.files.items()]
-    read = original.files.__getitem__
-    [copy] = copies(Copy(package, listing, read, slug(package.name)), limits)
-    if package.members:
-        warn(f"{package.name} is a bundle. Only its skill {copy.name} is packed.")
-    files = {file.path: copy.read(file.path) for file in copy.files}
-    return _Upload(copy.name, files, frozenset(file.path for file in copy.files if file.executable))
+    [copy] = copies(original._replace(name=slug(original.name)), limits)
+    if original.package.members:
+        warn(f"{original.name} is a bundle. Only its skill {copy.name} is packed.")
+    return copy
 
 
-def _without_stale_manifest(package: Package, upload: _Upload, warn: Warn) -> _Upload:
+def _without_stale_manifest(upload: Copy, warn: Warn) -> Copy:
     """Leaves out a CANarchy manifest whose entry path or hash is no longer true: it would invalidate the archive."""
+    package = upload.package
     if package.format != canarchy.NAME or not package.entry:
         return upload
     declared_folder = parent(normalized(package.metadata["manifest_path"]))
     declared_entry = follow("", package.metadata["entry_path"])
-    is_in_place = package.entry in upload.files and follow(declared_folder, package.entry) == declared_entry
-    if is_in_place and package.entry_sha256 in (None, sha256(upload.files[package.entry])):
+    is_in_place = package.entry in upload.paths and follow(declared_folder, package.entry) == declared_entry
+    if is_in_place and package.entry_sha256 in (None, sha256(upload.read(package.entry))):
         return upload
     warn(f"{package.manifest} is left out: its entry.path or provenance.sha256 would not be true in the archive.")
-    return upload._replace(files={path: data for path, data in upload.files.items() if path != package.manifest})
+    return upload.with_files({}, without=[package.manifest])
 
 
-def _file_lists(files: Mapping[str, bytes]) -> dict[str, list[str]]:
+def _file_lists(upload: Copy) -> dict[str, list[str]]:
     """Returns the fields of a GPT manifest that sort the files into references, scripts and assets."""
     lists: dict[str, list[str]] = {"support_files": [], "tool_files": [], "asset_files": []}
-    for path, data in sorted(files.items()):
+    for path in sorted(upload.paths):
         if path == ENTRY or ".." in path or not follow("", path):  # A manifest may not list these.
             continue
-        if path.startswith("assets/") or as_text(data) is None:
+        if path.startswith("assets/") or as_text(upload.read(path)) is None:
             lists["asset_files"].append(path)
         elif has_script_suffix(path):
             lists["tool_files"].append(path)
