@@ -174,9 +174,9 @@ class SkillError(Exception):
 
     @property
     def is_package_fault(self) -> bool:
-        """Whether one package is invalid, unsafe or too large. The other packages of its source are unaffected."""
-        if isinstance(self, LimitExceeded):
-            return not self.limit.startswith("source_")
+        """Whether one package or manifest is invalid, unsafe or too large. The rest of its source is unaffected."""
+        if isinstance(self, LimitExceeded):  # These two are used up by all of a source's packages together.
+            return self.limit not in ("source_entries", "source_bytes")
         codes = (Code.MANIFEST_INVALID, Code.UNSAFE, Code.LIMIT_EXCEEDED)
         return isinstance(self, InvalidPackage) or self.code in codes
 
