@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Final
 
 from canarchy_skills.config import Settings, nearest_project
 from canarchy_skills.disk.files import StrPath, absolute, has_home
@@ -27,21 +27,14 @@ _ADDRESS_PREFIXES = ("github:", "https://", "http://", "ssh://", "git://", "file
 _parse_address = lru_cache(maxsize=16384)(parse)
 
 
+@dataclass(frozen=True)
 class Workspace:
     """A project's root or, for global skills, the folder of the user's config."""
 
-    def __init__(self, root: Path, state_dir: Path, is_global: bool) -> None:
-        self.root: Final = root
-        self.state_dir: Final = state_dir
-        """This project's folder in the user's state folder, which no repository can write to."""
-        self.is_global: Final = is_global
-
-    def __eq__(self, other: object) -> bool:
-        """Two for the same project are equal, so that a server need not parse its unchanged files at every call."""
-        return isinstance(other, Workspace) and (self.state_dir, self.is_global) == (other.state_dir, other.is_global)
-
-    def __hash__(self) -> int:
-        return hash(self.state_dir)
+    root: Path
+    state_dir: Path
+    """This project's folder in the user's state folder, which no repository can write to."""
+    is_global: bool
 
     @classmethod
     def find(cls, settings: Settings, folder: StrPath | None, is_global: bool) -> Workspace:

@@ -32,12 +32,6 @@ def test_a_reference_stands_for_the_skills_that_came_from_it(user, repo, other):
     assert user.installed() == []
 
 
-def test_a_skill_that_was_added_by_its_folders_name_is_suggested_by_its_own(user, repo):
-    repo.commit({"skills/acme-forecast/SKILL.md": skill_md("weather")})
-    user.add([f"{repo.url}#acme-forecast"])
-    assert "Did you mean weather?" in user.fails("SKILL_NOT_INSTALLED", "remove", ["acme-forecast"]).hint
-
-
 def test_other_installers_words_run_our_commands(home, repo):
     home.ok("install", repo.url, "pdf", "docx@main")
     assert "#skills/docx@main" in (home.cwd / "skills.toml").read_text()

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 
 from canarchy_skills.install.layout import is_empty, member_names
 from canarchy_skills.library.fetch import Request, fetch_all, fetch_each
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.address import redact
-from canarchy_skills.model.errors import Code, Fault, SkillError, unwrap
+from canarchy_skills.model.errors import Code, Failures, SkillError, unwrap
 from canarchy_skills.model.paths import parent, slug
 from canarchy_skills.model.revision import short
 from canarchy_skills.model.warnings import KindedWarning, WarningKind
@@ -27,7 +28,7 @@ from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
 from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.references.pin import Pin
-from canarchy_skills.references.reference import format_reference
+from canarchy_skills.references.reference import Reference, format_reference
 
 _NEEDED_AFTER_THE_DOWNLOAD = (
     "canarchy_skills.project.commands.missing",
@@ -63,7 +64,7 @@ class Additions:
         self.requirements: dict[str, Requirement] = {}
         self.new_pins: dict[str, Fetched] = {}
         """All but those that are locked already, and were given no new revision."""
-        self._left_out: list[Fault] = []
+        self._left_out = Failures[str | Reference]()
         """Why skills are left out: the project has their names for others, or they are followed and have failed."""
 
         selector = Selector(session, self.agents)
@@ -78,12 +79,8 @@ class Additions:
             requests.append(Request(candidate.ref._replace(agents=selector.builds), None, allowed))
         fetch = fetch_each if self._line else fetch_all
         for candidate, result in zip(candidates, fetch(session.library, requests), strict=True):
-            try:
+            with self._left_out.catching(candidate.ref) if self._line else nullcontext():
                 self.include(candidate, unwrap(result))
-            except SkillError as error:
-                if not self._line:
-                    raise
-                self._left_out += error.faults
 
     def include(self, candidate: Candidate, fetched: Fetched) -> None:
         """Makes a requirement of a skill, merged with what the project has under its name."""
@@ -98,9 +95,9 @@ class Additions:
         previous = self._goal.manifest.skills.get(name)
         locked = state.lock.get(name)
         if (existing := previous or locked) and not _is_same_skill(session, name, fetched):
-            if not self.session.options.force and not _is_part_of(state, name, fetched):
+            if not session.options.force and not _is_part_of(state, name, fetched):
                 hint = "Add the new one by itself, with --as NAME."
-                self._left_out += _name_taken_error(name, existing.ref, hint).amended(detail={"skills": [name]}).faults
+                self._left_out[name] = _name_taken_error(name, existing.ref, hint).amended(detail={"skills": [name]})
                 return
             previous = None  # What was chosen for another skill does not apply to this one.
 
@@ -126,8 +123,9 @@ class Additions:
         _warn_of_unused_parts(session, self.fetched, self.agents)
         if session.workspace.is_home and self._goal.manifest.file.raw is None:  # It would share the global folders.
             session.warn("This starts a project in your home folder. For skills that all projects see, pass --global.")
-        if self._left_out and not (self.selection.is_all and self.fetched):
-            raise SkillError.of(self._left_out)
+        faults = [fault for error in self._left_out.values() for fault in error.faults]
+        if faults and not (self.selection.is_all and self.fetched):
+            raise SkillError.of(faults)
         replaced = _replaced_by_plugins(session.state, self.fetched)
         manifest = follow.with_exclusions(self._goal.manifest, self.requirements).changed(self.requirements, replaced)
         role = Role.ESSENTIAL
@@ -139,7 +137,7 @@ class Additions:
             manifest=manifest._replace(agents=tuple(self.agents)),
             added=self.new_pins,
             roles=dict.fromkeys(self.fetched, role),
-            faults=[*self._left_out, *self._goal.faults],
+            faults=[*faults, *self._goal.faults],
         )
 
     def install(self, goal: Goal) -> tuple[Pipeline, Changes]:

@@ -163,14 +163,15 @@ class Selector:
         expect_every_skill(self._library, ref)
         return self._not_in_plugins(_one_of_each_name(self.for_users(ref, asked_for), self._library.warn), ref)
 
-    def to_follow(self, ref: Reference, is_installed: Callable[[Offer], bool]) -> list[Offer]:
+    def to_follow(self, ref: Reference, is_installed: Callable[[Offer], bool]) -> dict[str, Reference]:
         """Returns what `--all` would take, which may be nothing, with no warning. An installed copy keeps its name."""
+        self._session.approvals.require_approval([ref.source])
         everything = [Offer(*offer) for offer in offered(self._library, ref, allow_empty=True)]
         offers = []
         for copies in _by_name(_meant_for_users(_without_parts(everything))).values():
             best = [*filter(is_installed, copies)] or best_copies(copies, self.builds, ignore)
             offers.append(min(best, key=rank))
-        return [offer for offer in offers if not self._is_in_plugin(offer)]
+        return {offer.name: offer.ref for offer in offers if not self._is_in_plugin(offer)}
 
     def _all_in(self, place: Reference) -> list[Offer]:
         return [Offer(result, ref) for result, ref in offered(self._library, place)]
@@ -252,17 +253,12 @@ class Selector:
 
     def _excluded(self, typed: Reference) -> Candidate | None:
         """Returns the skill that a bare name means, if `remove` has excluded that name from a followed source."""
-        if not _is_bare_name(typed):
-            return None
         name = slug(typed.skill or "")
         for follow in self._session.state.manifest.follows:
-            if name not in follow.exclude:
-                continue
-            self._session.approvals.require_approval([follow.source])
-            source = follow.ref._replace(rev=typed.rev or follow.ref.rev)
-            for offer in self.to_follow(source, is_installed=lambda offer: False):
-                if offer.name == name:
-                    return Candidate(offer.ref, typed._replace(text=follow.label))
+            if _is_bare_name(typed) and name in follow.exclude:
+                source = follow.ref._replace(rev=typed.rev or follow.ref.rev)
+                if ref := self.to_follow(source, is_installed=lambda offer: False).get(name):
+                    return Candidate(ref, typed._replace(text=follow.label))
         return None
 
     def _chosen(self, ref: Reference, choose: Choose | None, *, is_provider: bool) -> list[Candidate]:

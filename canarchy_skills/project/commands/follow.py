@@ -14,7 +14,7 @@ from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import Code, Fault, HttpStatusError, SkillError, disk_errors
 from canarchy_skills.model.paths import lookup_names, normalized, slug
 from canarchy_skills.project.commands.candidates import Candidate, Selection, Selector
-from canarchy_skills.project.commands.names import follows_meant, is_installed, not_installed_error, skills_meant
+from canarchy_skills.project.commands.names import meaning_of, not_installed_error
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.follows import Follow, contains
 from canarchy_skills.project.files.manifest import ProjectManifest, Requirement, is_name
@@ -91,7 +91,7 @@ def _line_for(state: State, scope: SourceScope, typed: str, asked: Selection) ->
 
 
 def offering(session: ProjectSession, typed: str) -> dict[str, str]:
-    """Returns the reference, by name, of the skill in a followed source that `NAME` or `SOURCE#NAME` means, if any."""
+    """Returns the reference, by name, of the skill in a followed source that `NAME` or `SOURCE#NAME` means."""
     manifest = session.state.manifest
     for follow in manifest.follows:
         with suppress(SkillError):  # The word is then reported as not installed, which it is.
@@ -101,7 +101,7 @@ def offering(session: ProjectSession, typed: str) -> dict[str, str]:
             for name, offer in _offered(session, manifest, follow).items():
                 if name == slug(ref.skill or "") or _place(offer) == _place(ref):
                     return {name: follow.ref_for(offer)}
-    return {}
+    raise not_installed_error(session, typed)
 
 
 def with_exclusions(manifest: ProjectManifest, added: Mapping[str, Requirement]) -> ProjectManifest:
@@ -118,11 +118,7 @@ def with_exclusions(manifest: ProjectManifest, added: Mapping[str, Requirement])
 def update_goal(session: ProjectSession, words: Sequence[str]) -> Goal:
     """Returns the goal of updating these skills and sources. A skill's name may be that of a new one."""
     manifest = session.state.manifest
-    whole = [follow for word in words for follow in follows_meant(session, word)]
-    installed = [word for word in words if is_installed(session, word)]
-    unknown = [word for word in words if word not in installed and not follows_meant(session, word)]
-    names = skills_meant(session, installed)
-    names.update(*map(manifest.members, whole))
+    names, whole, unknown = meaning_of(session, words)
     goal = Goal(manifest, update=names)
     for follow in manifest.follows:
         if follow in whole or follow in session.state.unlocked_follows:
@@ -155,12 +151,10 @@ def refreshed(session: ProjectSession, goal: Goal, follows: Iterable[Follow], on
 
 def _offered(session: ProjectSession, manifest: ProjectManifest, follow: Follow) -> dict[str, Reference]:
     """Returns the skills that a line means today, by name. Of several copies of a name, the project's stays."""
-    session.approvals.require_approval([follow.source])
-    parse_ref = session.workspace.parse
-    current = {name: _place(parse_ref(manifest.skills[name].ref)) for name in manifest.members(follow)}
+    current = {name: _place(session.workspace.parse(ref)) for name, ref in manifest.followed.items()}
     selector = Selector(session, manifest.project_agents)
     offers = selector.to_follow(follow.ref, lambda offer: current.get(offer.name) == _place(offer.ref))
-    return {offer.name: offer.ref for offer in offers if offer.name not in follow.exclude}
+    return {name: ref for name, ref in offers.items() if name not in follow.exclude}
 
 
 def _without_gone(session: ProjectSession, manifest: ProjectManifest, unoffered: Sequence[str]) -> ProjectManifest:

@@ -18,7 +18,7 @@ from canarchy_skills.project.files import history
 from canarchy_skills.project.install.changes import Changes
 from canarchy_skills.project.install.linked import linked_entry, refuse_overlap
 from canarchy_skills.project.install.wanted import SourceFolders, WantedFolder
-from canarchy_skills.project.pipeline import Pipeline
+from canarchy_skills.project.pipeline import Pipeline, install
 from canarchy_skills.project.resolution import Goal, essential
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
@@ -59,8 +59,7 @@ def unlink(session: ProjectSession, words: Sequence[str]) -> Changes:
     folder_names = {path.name for path, symlink in symlinks.items() if symlink.skill in names}
     folder_names |= {path.name for path, receipt in state.records.receipts.items() if receipt.skill in names}
     restored = _sharing(state, folder_names) | (state.lock.keys() & names)
-    pipeline = Pipeline(session, _goal(state, dict.fromkeys(names), restored))
-    return pipeline.finish(pipeline.install())
+    return install(session, _goal(state, dict.fromkeys(names), restored))
 
 
 def _link_at(path: StrPath) -> Link:

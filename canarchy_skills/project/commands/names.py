@@ -6,12 +6,12 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from canarchy_skills.disk.files import absolute
 from canarchy_skills.install.agents import agent_problem, every_agent, is_folder, usual_name
-from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
-from canarchy_skills.model.paths import base, slug
+from canarchy_skills.model.paths import slug
 from canarchy_skills.project.files.follows import Follow, contains
 from canarchy_skills.project.files.lockfile import LockEntry, reachable
 from canarchy_skills.project.inventory import describe
@@ -62,23 +62,39 @@ def _folder_meant(workspace: Workspace, typed: str) -> str:
     return usual_name(typed)
 
 
+class Meaning(NamedTuple):
+    """What the words of `update` or `remove` mean."""
+
+    skills: set[str]
+    """Installed names, with those of the skills in `follows`."""
+    follows: list[Follow]
+    unknown: list[str]
+    """The words that mean neither. They may name skills that are new in a followed source."""
+
+
+def meaning_of(session: ProjectSession, words: Iterable[str]) -> Meaning:
+    meaning = Meaning(set(), [], [])
+    for typed in words:
+        skills = _skills_named(session, typed)
+        follows = _follows_named(session, typed)
+        meaning.skills.update(skills, *map(session.state.manifest.members, follows))
+        meaning.follows.extend(follows)
+        if not skills and not follows and typed != "*":
+            meaning.unknown.append(typed)
+    return meaning
+
+
 def skills_meant(session: ProjectSession, words: Iterable[str], *, with_dependencies: bool = True) -> set[str]:
-    """Returns the installed names that these words mean. Each is a name, a reference, a whole source, or `*`.
+    """Returns the installed names that these words mean. Raises for a word that means none.
 
     Unless `with_dependencies`, a word for several skills leaves out those that are there only for the others.
     """
     state = session.state
-    everything = {*state.lock, *state.manifest.skills}
     names = set()
     for typed in words:
-        if typed == "*":
-            found = everything
-        elif slug(typed) in everything:
-            found = {slug(typed)}
-        else:
-            found = _locked_from(session, typed)
-            if not found:
-                raise not_installed_error(session, typed)
+        found = _skills_named(session, typed)
+        if not found and typed != "*":
+            raise not_installed_error(session, typed)
         if not with_dependencies:
             required = found & state.manifest.skills.keys()
             found = required | found.difference(reachable(state.lock, required))
@@ -86,10 +102,18 @@ def skills_meant(session: ProjectSession, words: Iterable[str], *, with_dependen
     return names
 
 
-def follows_meant(session: ProjectSession, typed: str) -> list[Follow]:
+def _skills_named(session: ProjectSession, typed: str) -> set[str]:
+    """Returns the installed names that a word means. It is a name, a reference, a whole source, or `*`."""
+    everything = {*session.state.lock, *session.state.manifest.skills}
+    if typed == "*":
+        return everything
+    return everything & {slug(typed)} or _locked_from(session, typed)
+
+
+def _follows_named(session: ProjectSession, typed: str) -> list[Follow]:
     """Returns the followed sources that a word means whole: by their line, by a source or folder around it, or `*`."""
     follows = session.state.manifest.follows
-    if typed == "*" or not follows:
+    if typed == "*":
         return list(follows)
     meant = []
     for follow in follows:
@@ -97,13 +121,6 @@ def follows_meant(session: ProjectSession, typed: str) -> list[Follow]:
         if typed == follow.label or (ref and contains(ref, follow.ref)):
             meant.append(follow)
     return meant
-
-
-def is_installed(session: ProjectSession, typed: str) -> bool:
-    """Whether a word means any of the project's skills, as `*` always does."""
-    state = session.state
-    is_name = slug(typed) in state.lock or slug(typed) in state.manifest.skills
-    return typed == "*" or is_name or bool(_locked_from(session, typed))
 
 
 def these_or_all(session: ProjectSession, words: Sequence[str]) -> set[str]:
@@ -173,11 +190,6 @@ def not_installed_error(session: ProjectSession, typed: str) -> SkillError:
     reference, _, _ = typed.partition("@")
     last_part = re.split(r"[/\\:#]", reference.rstrip("/\\"))[-1]  # Of `team:pdf`, or of an installed folder.
     nearest = did_you_mean(last_part, {*state.lock, *state.manifest.skills})
-    for name, entry in state.lock.items():  # `add` takes a skill by its folder's name too.
-        if slug(last_part) and slug(last_part) == slug(base(entry.subpath)):
-            nearest = f"Did you mean {name}? "
-    if provider := session.library.settings.providers.get(typed):
-        nearest += f"For all of that provider's skills, name {redact(provider.source)}. "
     hint = f"{nearest}{workspace.command('list')} shows what is."
     if not workspace.is_global:
         hint += " For your own skills, pass --global."

@@ -11,9 +11,7 @@ from canarchy_skills.project.commands.follow import offering
 from canarchy_skills.project.commands.names import (
     EVERY_AGENT,
     agents_meant,
-    follows_meant,
-    is_installed,
-    not_installed_error,
+    meaning_of,
     skills_meant,
 )
 from canarchy_skills.project.files import lockfile
@@ -37,21 +35,10 @@ def remove(session: ProjectSession, words: Sequence[str], agents: Sequence[str])
 
 def _without_words(session: ProjectSession, words: Sequence[str]) -> ProjectManifest:
     """Returns the manifest without these skills and followed sources. A skill that is new in one is excluded."""
-    names: set[str] = set()
-    ended = []
+    names, ended, unknown = meaning_of(session, words)
     unwanted: dict[str, str] = {}
-    for word in words:
-        follows = follows_meant(session, word)
-        ended += follows
-        if is_installed(session, word):
-            names |= skills_meant(session, [word])
-        elif follows:
-            continue
-        elif new := offering(session, word):
-            unwanted |= new
-        else:
-            raise not_installed_error(session, word)
-    names.update(*map(session.state.manifest.members, ended))
+    for word in unknown:
+        unwanted |= offering(session, word)
     return _without_follows(_without(session.state, names).excluding(unwanted), ended)
 
 
@@ -93,7 +80,7 @@ def _remove_from_agents(session: ProjectSession, words: Sequence[str], agents: S
         elif after != before:
             narrowed[name] = state.manifest.skills[name]._replace(agents=after)
     manifest = _without(state, unwanted).changed(narrowed)
-    named = [follow for word in words for follow in follows_meant(session, word)]
+    named = meaning_of(session, words).follows
     manifest = _without_follows(manifest, [follow for follow in named if not manifest.members(follow)])
 
     placement = Placement(manifest, state.lock)

@@ -91,10 +91,33 @@ class EarlierEntry(NamedTuple):
 
 
 def earlier_entries(workspace: Workspace, folders: Collection[Path]) -> Iterator[EarlierEntry]:
-    """Yields the entries for these folders, the latest first. A project that is not in Git has none."""
+    """Yields the entries for these folders, going back from HEAD for as long as each folder is unchanged."""
+
+    @cache
+    def entries_by_folder(lock: bytes | None) -> dict[str, LockEntry]:
+        with suppress(SkillError):
+            return lockfile.by_folder_name(lockfile.parse(workspace, lock))
+        return {}
+
     # dulwich has many errors for a repository that it cannot read. With no history, a folder stays the user's.
     with suppress(Exception), open_history(workspace) as history:
-        yield from _entries_while_unchanged(workspace, history, folders)
+        repo = history.repo
+        head = parse_commit(repo, repo.head())
+        at_head = {folder: history.find(head, folder) for folder in folders}
+        queue = deque([(head.id, list(folders))])
+        seen: set[ObjectID] = set()
+        while queue and len(seen) < _MOST_COMMITS:
+            commit_id, followed = queue.popleft()
+            if commit_id in seen or commit_id not in repo.object_store:  # A shallow clone ends here.
+                continue
+            seen.add(commit_id)
+            commit = cast(Commit, repo[commit_id])
+            if unchanged := [folder for folder in followed if history.find(commit, folder) == at_head[folder]]:
+                entries = entries_by_folder(history.read(commit, workspace.root / lockfile.FILENAME))
+                for folder in unchanged:
+                    if folder.name in entries:
+                        yield EarlierEntry(folder, entries[folder.name], at_head[folder] is not None)
+                queue.extend((parent, unchanged) for parent in commit.parents)
 
 
 def committed_files(workspace: Workspace, folder: Path) -> frozenset[tuple[str, str]]:
@@ -124,38 +147,6 @@ def files_at(workspace: Workspace, revision: str, limits: Limits) -> Iterator[Re
             return data
 
         yield read
-
-
-def _entries_while_unchanged(
-    workspace: Workspace, history: Repository, folders: Collection[Path]
-) -> Iterator[EarlierEntry]:
-    """Goes back from HEAD for as long as any of the folders is unchanged."""
-
-    @cache
-    def entries_by_folder(lock: bytes | None) -> dict[str, LockEntry]:
-        with suppress(SkillError):
-            return lockfile.by_folder_name(lockfile.parse(workspace, lock))
-        return {}
-
-    repo = history.repo
-    head = parse_commit(repo, repo.head())
-    at_head = {folder: history.find(head, folder) for folder in folders}
-    queue = deque([(head.id, list(folders))])
-    seen: set[ObjectID] = set()
-    while queue and len(seen) < _MOST_COMMITS:
-        commit_id, followed = queue.popleft()
-        if commit_id in seen or commit_id not in repo.object_store:  # A shallow clone ends here.
-            continue
-        seen.add(commit_id)
-        commit = cast(Commit, repo[commit_id])
-        unchanged = [folder for folder in followed if history.find(commit, folder) == at_head[folder]]
-        if not unchanged:
-            continue
-        entries = entries_by_folder(history.read(commit, workspace.root / lockfile.FILENAME))
-        for folder in unchanged:
-            if folder.name in entries:
-                yield EarlierEntry(folder, entries[folder.name], at_head[folder] is not None)
-        queue.extend((parent, unchanged) for parent in commit.parents)
 
 
 def _commit(repo: Repo, revision: str) -> Commit:
