@@ -190,26 +190,17 @@ def _tokens() -> list[_Token]:
         variables = _GITHUB_VARIABLES if enterprise.endswith(".ghe.com") else _ENTERPRISE_VARIABLES
         tokens += [_Token(variable, enterprise, _GITHUB_USER) for variable in variables]
     tokens.append(_Token("GITLAB_TOKEN", _origin_in("GITLAB_HOST") or "https://gitlab.com", "oauth2"))
-    tokens.append(_Token("CI_JOB_TOKEN", _gitlab_job_origin(), "gitlab-ci-token"))
+    job_origin = _origin_in("CI_SERVER_HOST", os.environ.get("CI_SERVER_PROTOCOL"), os.environ.get("CI_SERVER_PORT"))
+    tokens.append(_Token("CI_JOB_TOKEN", job_origin, "gitlab-ci-token"))
     return tokens
 
 
-def _gitlab_job_origin() -> str | None:
-    host = os.environ.get("CI_SERVER_HOST", "")
-    port = os.environ.get("CI_SERVER_PORT")
+def _origin_in(variable: str, scheme: str | None = None, port: str | None = None) -> str | None:
+    """The origin of the host in a variable, which may have its scheme. By default that is https."""
+    host = os.environ.get(variable, "").strip()
     if host and port:
-        host = f"{host}:{port}"
-    return _origin(host, os.environ.get("CI_SERVER_PROTOCOL") or "https")
-
-
-def _origin_in(variable: str) -> str | None:
-    return _origin(os.environ.get(variable, ""), "https")
-
-
-def _origin(host: str, scheme: str) -> str | None:
-    """The origin of a host that is written with or without its scheme."""
-    host = host.strip()
-    return credential_origin(host if "://" in host else f"{scheme}://{host}") or None
+        host = f"{host}:{port.strip()}"
+    return credential_origin(host if "://" in host else f"{scheme or 'https'}://{host}") or None
 
 
 def _from_netrc(hosts: Collection[str]) -> Iterator[Credential]:

@@ -8,6 +8,7 @@ found only under the hash that we computed for it.
 from __future__ import annotations
 
 import os
+import re
 import struct
 import zlib
 from collections import defaultdict
@@ -28,6 +29,7 @@ _ID_DELTA = 7
 # A number takes seven bits from each byte. The eighth says that another byte follows.
 _DIGITS = 0x7F
 _CONTINUES = 0x80
+_TWO_NUMBERS = re.compile(rb"([\x80-\xff]*[\0-\x7f])" * 2)
 _MAX_HEADER_BYTES = 48
 _MAX_OFFSET_BYTES = 10
 _MAX_DELTA_SIZES_BYTES = 20
@@ -249,20 +251,10 @@ def declared_size(start: bytes, hex_length: int) -> int:
 
 def _delta_sizes(delta: bytes) -> list[int]:
     """The two numbers that a delta starts with: the size of its base, and that of its result."""
-    sizes = []
-    size = 0
-    shift = 0
-    for byte in delta[:_MAX_DELTA_SIZES_BYTES]:
-        size |= (byte & _DIGITS) << shift
-        shift += 7
-        if byte & _CONTINUES:
-            continue
-        sizes.append(size)
-        if len(sizes) == 2:
-            return sizes
-        size = 0
-        shift = 0
-    raise ProtocolError("a delta's size is malformed")
+    match = _TWO_NUMBERS.match(delta, endpos=_MAX_DELTA_SIZES_BYTES)
+    if not match:
+        raise ProtocolError("a delta's size is malformed")
+    return [sum((byte & _DIGITS) << (7 * place) for place, byte in enumerate(number)) for number in match.groups()]
 
 
 def read_offset(data: bytes | bytearray, start: int) -> tuple[int, int]:
