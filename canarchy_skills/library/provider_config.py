@@ -1,4 +1,4 @@
-"""Says which `Provider` a name stands for, and is that of one source, which it saves in the config."""
+"""Finds the `Provider` for a name, and implements the usual kind: one source, which the config names."""
 
 from __future__ import annotations
 
@@ -57,9 +57,7 @@ def searched_providers(session: Session) -> list[Provider]:
 def describe_all(session: Session) -> list[ProviderInfo]:
     """Describes every provider, and `featured` unless it is switched off."""
     settings = session.settings
-    names = [
-        name for name, setting in settings.searchable.items() if name in settings.providers or not setting.disabled
-    ]
+    names = [name for name, one in settings.searchable.items() if name in settings.providers or not one.disabled]
     return [provider_for(settings, name).describe(session) for name in names]
 
 

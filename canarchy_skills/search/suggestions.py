@@ -9,7 +9,6 @@ maker's, then one without extras, then a general one, then the one that a search
 
 from __future__ import annotations
 
-import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -77,24 +76,27 @@ class OfferedSkill:
 class Fit(NamedTuple):
     """A skill, and the dependency that it is about."""
 
-    candidate: OfferedSkill
+    skill: OfferedSkill
     dependency: StackItem
     product: str
 
     def extras(self) -> set[str]:
-        """The publisher's name is no extra, unless the description comes to it before it comes to the product."""
-        opening, _, _ = self.candidate.row.description.lower().partition(self.product)
-        brands = self.candidate.brands.difference(_words(opening))
-        return self.candidate.name_words - {self.product, *brands, *_spellings(self.dependency.name), *_LANGUAGES}
+        """Returns the words of the skill's name that the dependency does not account for.
+
+        The publisher's name is one of them only if the description has it before the product.
+        """
+        opening, _, _ = self.skill.row.description.lower().partition(self.product)
+        brands = self.skill.brands.difference(_words(opening))
+        return self.skill.name_words - {self.product, *brands, *_spellings(self.dependency.name), *_LANGUAGES}
 
     def tier(self) -> tuple[bool, bool]:
         """Sorts the makers' skills first, and then those without extras."""
-        return self.product not in self.candidate.brands, bool(self.extras())
+        return self.product not in self.skill.brands, bool(self.extras())
 
 
-def fits(dependencies: Sequence[StackItem], candidates: Sequence[OfferedSkill], corpus: Corpus) -> list[Fit]:
+def fits(dependencies: Sequence[StackItem], skills: Sequence[OfferedSkill], corpus: Corpus) -> list[Fit]:
     """Returns the best skill for each product, and then the others that have no extras. No name comes twice."""
-    matcher = _Matcher(candidates)
+    matcher = _Matcher(skills)
     nearest: dict[tuple[str, bool], StackItem] = {}
     for dependency in dependencies:
         nearest.setdefault((dependency.name, dependency.is_tool), dependency)
@@ -119,8 +121,8 @@ def _ranked(found: list[Fit], corpus: Corpus) -> list[Fit]:
     scores = summed_scores(corpus.terms(split_words(query)))
 
     def order(fit: Fit) -> tuple[object, ...]:
-        general_words = sum(word in _GENERAL for word in split_words(fit.candidate.row.name))
-        return fit.tier(), -general_words, -scores.get(fit.candidate.id, 0), len(fit.dependency.name)
+        general_words = sum(word in _GENERAL for word in split_words(fit.skill.row.name))
+        return fit.tier(), -general_words, -scores.get(fit.skill.id, 0), len(fit.dependency.name)
 
     return sorted(found, key=order)
 
@@ -128,12 +130,12 @@ def _ranked(found: list[Fit], corpus: Corpus) -> list[Fit]:
 def _each_name_once(found: Iterable[Fit]) -> list[Fit]:
     by_name: dict[str, Fit] = {}
     for fit in found:
-        by_name.setdefault(fit.candidate.row.name, fit)
+        by_name.setdefault(fit.skill.row.name, fit)
     return list(by_name.values())
 
 
 def _is_for_another_language(fit: Fit) -> bool:
-    named = {_LANGUAGES[word] for word in split_words(fit.candidate.row.name) if word in _LANGUAGES}
+    named = {_LANGUAGES[word] for word in split_words(fit.skill.row.name) if word in _LANGUAGES}
     language = fit.dependency.language
     return bool(named and language) and _LANGUAGES.get(language) not in named
 
@@ -141,24 +143,25 @@ def _is_for_another_language(fit: Fit) -> bool:
 class _Matcher:
     """The skills, by the words that may lead to them."""
 
-    def __init__(self, candidates: Sequence[OfferedSkill]) -> None:
-        self._names, self._acronyms = _names_and_acronyms(candidate.row.description for candidate in candidates)
-        self._by_brand = _grouped(candidates, lambda skill: skill.brands & self._names)
-        self._by_name = _grouped(candidates, lambda skill: _spellings(skill.row.name))
-        self._by_package = _grouped(candidates, lambda skill: _packages_in(skill.row.description))
+    def __init__(self, skills: Sequence[OfferedSkill]) -> None:
+        self._names, self._acronyms = _names_and_acronyms(skill.row.description for skill in skills)
+        self._by_brand = _grouped(skills, lambda skill: skill.brands & self._names)
+        self._by_name = _grouped(skills, lambda skill: _spellings(skill.row.name))
+        self._by_package = _grouped(skills, lambda skill: _packages_in(skill.row.description))
 
     def fits_of(self, dependency: StackItem) -> Iterator[Fit]:
         name = re.sub(r"^(@types|(github|gitlab)\.com/[^/]+|golang\.org)/", "", dependency.name)
         for words in filter(None, map(_words, name.split(":"))):  # Maven's has a group and an artifact.
             products = ["".join(words), "".join(words[:2]), words[0]]
-            for (position, word), brand in itertools.product(enumerate(words), self._by_brand):
-                if _is_named_after(word, brand):
-                    yield from self._by_maker(dependency, brand, set(words[position + 1 :]) - {brand})
-                    products += [brand] if position == 0 else []
+            for brand in self._by_brand:
+                for position, word in enumerate(words):
+                    if _is_named_after(word, brand):
+                        yield from self._by_maker(dependency, brand, set(words[position + 1 :]) - {brand})
+                if _is_named_after(words[0], brand):
+                    products.append(brand)
             for product in dict.fromkeys(products):
-                yield from self._named_for(
-                    dependency, product, is_itself=set(words) - {dependency.language} == {product}
-                )
+                is_itself = set(words) - {dependency.language} == {product}  # Not an add-on for it.
+                yield from self._named_for(dependency, product, is_itself=is_itself)
             for skill in self._by_package.get(name.lower(), ()):
                 fit = Fit(skill, dependency, words[0])
                 if self._names.isdisjoint(fit.extras() - skill.brands):

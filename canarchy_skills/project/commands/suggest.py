@@ -53,8 +53,8 @@ def suggest(session: ProjectSession) -> Suggestions:
     results = []
     corpus = Corpus([index.db.words() for index in indexes])
     for fit in fits(dependencies, _candidates(session, indexes, corpus), corpus):
-        row = fit.candidate.row
-        position, _ = corpus.locate(fit.candidate.id)
+        row = fit.skill.row
+        position, _ = corpus.locate(fit.skill.id)
         if slug(row.name) not in installed:
             results.append(Suggestion(**vars(result_of(indexes[position], row)), reason=_reason(fit.dependency)))
     results = results[:_MOST_SUGGESTIONS]
