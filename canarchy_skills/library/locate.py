@@ -14,11 +14,11 @@ from canarchy_skills.library.session import Session, ignore
 from canarchy_skills.library.source_index import SourceIndex, distinct_copies
 from canarchy_skills.model.errors import AmbiguousName, Code, HttpStatusError, SkillError, did_you_mean
 from canarchy_skills.model.package import SKILLS
-from canarchy_skills.model.paths import base, join, legacy_slug, lookup_names, normalized, parent, slug, within
+from canarchy_skills.model.paths import base, legacy_slug, lookup_names, normalized, parent, slug, within
 from canarchy_skills.model.protocols import Entry, Warn
 from canarchy_skills.model.revision import Revision, exact_text
 from canarchy_skills.model.wording import command_hint
-from canarchy_skills.references.paths import possible_paths, spells_out
+from canarchy_skills.references.paths import possible_paths, spells_out, under_skills
 from canarchy_skills.references.pin import Pin
 from canarchy_skills.references.reference import Reference, ambiguous_error, format_reference, in_terms_of, parse
 from canarchy_skills.search.rows import Row
@@ -128,10 +128,9 @@ def find(session: Session, location: ResolvedLocation, discovery: Discovery, war
         choices = [format_reference(tree.address, item.subpath, location.rev) for item in at_path]
         raise ambiguous_error(word or tree.address, choices, tree.address)
     if path and not tree.children(path):
-        usual_path = join(join(location.selector.folder, "skills"), word)  # Other installers count a path from there.
-        at_usual_path = [] if tree.find(path) or word.startswith(".") else discovery.at(usual_path)
-        if len(at_usual_path) == 1:
-            return at_usual_path[0]
+        for other in [] if tree.find(path) else under_skills(location.selector.folder, word):
+            if len(found := discovery.at(other)) == 1:
+                return found[0]
         raise _no_such_path_error(discovery, path, location.rev)
     index = index.under(path)
     unclaimed = discovery.folders.unclaimed(path)

@@ -1,6 +1,6 @@
 """Keeps usable the caches, exports and pins that an earlier release wrote under other rules.
 
-A cached pin passes through `upgraded`, so this module imports the formats only where it uses them.
+A cached pin passes through `upgraded`, so this module imports a back end or a scanner only where it uses one.
 """
 
 from __future__ import annotations

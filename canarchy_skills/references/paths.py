@@ -3,7 +3,7 @@
 `library/locate.py` then looks for them in a snapshot.
 """
 
-from canarchy_skills.model.paths import base, follow, normalized, slug, within
+from canarchy_skills.model.paths import base, follow, join, normalized, slug, within
 from canarchy_skills.model.revision import BRANCHES, TAGS
 from canarchy_skills.model.source import MANIFESTS
 from canarchy_skills.references.pin import Pin
@@ -20,6 +20,11 @@ def is_path(word: str) -> bool:
     return word.startswith(".") or "/" in word or word.lower().endswith(MANIFESTS)
 
 
+def under_skills(folder: str, word: str) -> list[str]:
+    """Returns the path to try if `word` is no path from `folder`. Other installers count a path from `skills`."""
+    return [join(join(folder, "skills"), word)] if "/" in word and not word.startswith(".") else []
+
+
 def from_folder(folder: str, path: str) -> str:
     """Returns `path` as seen from a provider's folder. It may be written from there, or from the source's root."""
     if not folder:
@@ -30,7 +35,7 @@ def from_folder(folder: str, path: str) -> str:
 
 def from_root(ref: Reference, folder: str) -> Reference:
     """Returns a reference to the provider of `folder`, with any path in it written from the source's root."""
-    if not ref.skill or not is_path(ref.skill):
+    if not folder or not ref.skill or not is_path(ref.skill):
         return ref
     return ref._replace(skill=f"./{follow(folder, from_folder(folder, ref.skill))}")
 
@@ -43,7 +48,9 @@ def possible_paths(ref: Reference) -> list[str]:
         return []
     # In a browser's URL the folder follows the branch, whose name may have slashes too.
     parts = (ref.tail or "").removeprefix(BRANCHES).removeprefix(TAGS).split("/")
-    return [follow("/".join(parts[start:]), word) or "" for start in range(1, len(parts) + 1)]
+    folders = ["/".join(parts[start:]) for start in range(1, len(parts) + 1)]
+    as_written = [follow(folder, word) or "" for folder in folders]
+    return as_written + [path for folder in folders for path in under_skills(folder, word)]
 
 
 def spells_out(ref: Reference, pin: Pin) -> bool:

@@ -87,12 +87,6 @@ class Pin(NamedTuple):
         return format_pin(self.source.address, self.subpath, self.revision)
 
     @property
-    def via(self) -> str | None:
-        """The stored spelling of `start`, or None if that is the pin itself."""
-        start = str(self.start)
-        return None if start == str(self) else start
-
-    @property
     def path(self) -> str:
         """The skill's path at any revision: `subpath` without the commit of a remote entry."""
         path = DefinitionPath.parse(self.subpath)

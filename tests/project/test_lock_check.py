@@ -235,3 +235,10 @@ def test_an_address_from_a_browser_fixes_the_folder(user, host, branch):
     user.sync(locked=True)
     repoint(user, "pdf", repo, "skills/pdf/old/pdf")
     assert_refused(user, "pdf")
+
+
+def test_a_path_from_the_skills_folder_satisfies_the_lock_that_it_gave(user, repo):
+    repo.commit(skill("pdf", under="skills/office"))
+    user.write({"skills.toml": f'[skills]\npdf = "{repo.url}#office/pdf"\n'})
+    user.sync()
+    user.sync(locked=True)
