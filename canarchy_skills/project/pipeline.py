@@ -17,7 +17,7 @@ from canarchy_skills.project.install.changes import Changes
 from canarchy_skills.project.install.commit import commit
 from canarchy_skills.project.install.installation import Installation, plan_installation
 from canarchy_skills.project.install.proposal import Proposal, failed_checks, propose, to_review
-from canarchy_skills.project.install.wanted import Target
+from canarchy_skills.project.install.wanted import InstallTarget
 from canarchy_skills.project.pruning import faults_of, prune
 from canarchy_skills.project.resolution import Goal, Resolution
 from canarchy_skills.project.resolver import Resolver
@@ -63,7 +63,7 @@ class Pipeline:
         After a skip, only a skill that has fallen back on its pin is laid out and compared again.
         """
         while True:
-            target = Target(self._session, self.resolution)
+            target = InstallTarget(self._session, self.resolution)
             if target.failures:
                 self.skip(target.failures.items())
                 continue

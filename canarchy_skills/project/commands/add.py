@@ -16,7 +16,7 @@ from canarchy_skills.model.revision import short
 from canarchy_skills.model.warnings import KindedWarning, WarningKind
 from canarchy_skills.model.wording import command_hint
 from canarchy_skills.project.commands import follow
-from canarchy_skills.project.commands.candidates import Candidate, Selection, Selector
+from canarchy_skills.project.commands.candidates import Candidate, Selection, SkillPicker
 from canarchy_skills.project.commands.names import agents_meant, with_project_agents
 from canarchy_skills.project.files.follows import Follow, covering
 from canarchy_skills.project.files.manifest import Requirement, is_name
@@ -67,16 +67,16 @@ class Additions:
         self._left_out = Failures[str | Reference]()
         """Why skills are left out: the project has their names for others, or they are followed and have failed."""
 
-        selector = Selector(session, self.agents)
+        picker = SkillPicker(session, self.agents)
         if selection.follow:
-            start = follow.start(session, selector, selection)
+            start = follow.start(session, picker, selection)
         else:
-            start = follow.Start(None, Goal(state.manifest), selector.candidates(selection))
+            start = follow.Start(None, Goal(state.manifest), picker.candidates(selection))
         self._line, self._goal, candidates = start
         requests = []
         for candidate in candidates:
             allowed = selection.allow_hidden_text or _may_already_hide_text(state, candidate)
-            requests.append(Request(candidate.ref._replace(agents=selector.builds), None, allowed))
+            requests.append(Request(candidate.ref._replace(agents=picker.builds), None, allowed))
         fetch = fetch_each if self._line else fetch_all
         for candidate, result in zip(candidates, fetch(session.library, requests), strict=True):
             with self._left_out.catching(candidate.ref) if self._line else nullcontext():

@@ -29,7 +29,7 @@ from canarchy_skills.project.failures import faults_for
 from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.files.manifest import is_name
 from canarchy_skills.project.install.changes import Changes, Takeover
-from canarchy_skills.project.install.installation import Installation
+from canarchy_skills.project.install.installation import SkillFolder
 from canarchy_skills.project.install.wanted import WantedFolder
 from canarchy_skills.project.inventory import Inventory
 from canarchy_skills.project.resolution import Role
@@ -241,14 +241,9 @@ def _draft(session: ProjectSession, name: str, origin: Origin) -> Draft | None:
         raise NoMatch(message, "--force moves the folder to a backup, and installs it so.")
     require_patchable(fetched.package)
     entry = LockEntry(name, fetched.ref, fetched.source_ref, fetched.package.subpath)
-    installation = Installation(
-        wanted={folder: WantedFolder(entry, fetched, copy, copy)},
-        owned={folder: Ownership.of_copy(name, copy)},
-        disk={folder: comparison},
-        steps=[Step("replace", folder, comparison.edits)],
-        unmanaged=(),
-    )
-    return Draft.of_edits(session, installation, name)
+    wanted = WantedFolder(entry, fetched, copy, copy)
+    step = Step("replace", folder, comparison.edits)
+    return Draft.of_edits(session, [SkillFolder(folder, wanted, Ownership.of_copy(name, copy), comparison, step)])
 
 
 def _has_same_files(folder: Path, origin: Origin) -> bool:

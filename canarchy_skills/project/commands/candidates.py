@@ -101,12 +101,12 @@ class Offer(NamedTuple):
 
 def offered_in(session: ProjectSession, source: str, agents: Sequence[str]) -> list[SearchResult]:
     """Returns the skills that `add --all` would take from a source, given these words after `--agent`."""
-    selector = Selector(session, with_project_agents(session.state, agents_meant(session.workspace, agents)))
+    picker = SkillPicker(session, with_project_agents(session.state, agents_meant(session.workspace, agents)))
     [text] = in_our_syntax(session.library, [source])
-    return [offer.result for offer in selector.for_users(parse(text))]
+    return [offer.result for offer in picker.for_users(parse(text))]
 
 
-class Selector:
+class SkillPicker:
     """Finds the skills that are meant, in the builds that suit a project's agents."""
 
     def __init__(self, session: ProjectSession, agents: Sequence[str]) -> None:

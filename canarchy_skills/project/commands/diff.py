@@ -21,9 +21,9 @@ from canarchy_skills.project.failures import faults_for
 from canarchy_skills.project.files import lockfile, patch_files
 from canarchy_skills.project.files.history import ReadEarlier, files_at
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, stale_error
-from canarchy_skills.project.install.installation import Installation, plan_installation
+from canarchy_skills.project.install.installation import SkillFolder, plan_installation
 from canarchy_skills.project.install.local_edits import edited_folders, installed_differences, paired
-from canarchy_skills.project.install.wanted import Target
+from canarchy_skills.project.install.wanted import InstallTarget
 from canarchy_skills.project.pipeline import Pipeline
 from canarchy_skills.project.resolution import Goal, lock_changes
 from canarchy_skills.project.session import ProjectSession
@@ -85,7 +85,7 @@ def of_update(session: ProjectSession, words: Sequence[str]) -> list[SkillDiff]:
     refusals = (Code.POLICY_DENIED, Code.UNSAFE)
     pipeline.skip([(name, error) for name, error in unavailable.items() if error.code in refusals])
     lost = requests.keys() - pinned.keys()
-    installation = plan_installation(session, Target(session, pipeline.resolution)) if lost else None
+    installation = plan_installation(session, InstallTarget(session, pipeline.resolution)) if lost else None
 
     diffs = []
     failures = Failures[str]()
@@ -93,10 +93,11 @@ def of_update(session: ProjectSession, words: Sequence[str]) -> list[SkillDiff]:
         name = change.name
         with failures.catching(name):
             if installation and name in lost:
-                has_copy = any(installation.disk[folder] for folder in installation.wanted_for(name))
+                folders = installation.folders_of(name)
+                has_copy = any(folder.found for folder in folders)
                 instead = "its installed copy is used" if has_copy else "every file is shown as new"
                 session.warn(f"The locked version of {name} cannot be fetched, so {instead}.")
-                files = _against_installed(change, installation)
+                files = _against_installed(change, folders)
             else:
                 files = _against_pinned(change, pinned.get(name))
             diffs.append(SkillDiff.of(change, files=files))
@@ -121,10 +122,10 @@ def local(session: ProjectSession, words: Sequence[str]) -> list[ChangeReport]:
     failures = Failures[str]()
     for name in sorted(names):
         with failures.catching(name):
-            for folder, edits in edited_folders(session.workspace, installation, name, session.limits).items():
-                wanted = installation.wanted[folder]
-                files = [file_diff(name, *versions) for versions in paired(wanted, edits)]
-                reports.append(ChangeReport(name, "edited", wanted.entry.pin, wanted.entry.pin, [], [], files, folder))
+            for folder, edits in edited_folders(session, installation.folders_of(name, or_linked=True)):
+                pin = folder.wanted.entry.pin
+                files = [file_diff(name, *versions) for versions in paired(folder.wanted, edits)]
+                reports.append(ChangeReport(name, "edited", pin, pin, [], [], files, folder.path))
     pipeline.skip(failures.items())
     return pipeline.finish([edits for edits in reports if edits.name in pipeline.resolution.skills])
 
@@ -173,16 +174,15 @@ def _against_pinned(change: Change, pinned: Fetched | None) -> list[FileDiff]:
     return change.between(pinned, new and (new.unpatched or new)).files
 
 
-def _against_installed(change: Change, installation: Installation) -> list[FileDiff]:
+def _against_installed(change: Change, folders: Sequence[SkillFolder]) -> list[FileDiff]:
     """Compares a skill's folders with what an update would install there. If it has none, every file is new."""
     name = change.name
-    folders = installation.wanted_for(name)
     if not folders:
         return _against_pinned(change, None)
     diffs: dict[str, FileDiff] = {}
-    for folder, wanted in folders.items():
-        for path, new, old in paired(wanted, installed_differences(installation, folder, change.limits)):
-            shown = path if folder.name == name else f"{folder.name}/{path}"
+    for folder in folders:
+        for path, new, old in paired(folder.wanted, installed_differences(folder, change.limits)):
+            shown = path if folder.path.name == name else f"{folder.path.name}/{path}"
             if shown not in diffs:  # Several agents may have the same folder.
                 diffs[shown] = file_diff(name, shown, old, new)
     return list(diffs.values())

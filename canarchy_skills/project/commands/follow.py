@@ -13,7 +13,7 @@ from canarchy_skills.library.location import SourceScope
 from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import Code, Fault, HttpStatusError, SkillError, disk_errors
 from canarchy_skills.model.paths import lookup_names, normalized, slug
-from canarchy_skills.project.commands.candidates import Candidate, Selection, Selector
+from canarchy_skills.project.commands.candidates import Candidate, Selection, SkillPicker
 from canarchy_skills.project.commands.names import meaning_of, not_installed_error
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.follows import Follow, contains
@@ -34,7 +34,7 @@ class Start(NamedTuple):
     """The skills that are left for `add` to take."""
 
 
-def start(session: ProjectSession, selector: Selector, selection: Selection) -> Start:
+def start(session: ProjectSession, picker: SkillPicker, selection: Selection) -> Start:
     """Follows a source or a provider.
 
     If the project follows it already, its skills keep their pins or, if the revision is another, go to that one.
@@ -51,7 +51,7 @@ def start(session: ProjectSession, selector: Selector, selection: Selection) -> 
     goal = Goal(old.with_follows([*others, line])._replace(listed=old.listed | {line.label}))
     as_typed = line._replace(ref=line.ref._replace(source=scope.source)) if scope.source.typed_url else line
     if len(others) == len(old.follows):
-        return Start(line, goal, selector.all_of(as_typed.ref))
+        return Start(line, goal, picker.all_of(as_typed.ref))
 
     offers = _offered(session, goal.manifest, as_typed)  # This raises for a revision that the source lacks.
     if line.label not in old.listed:
@@ -152,8 +152,8 @@ def refreshed(session: ProjectSession, goal: Goal, follows: Iterable[Follow], on
 def _offered(session: ProjectSession, manifest: ProjectManifest, follow: Follow) -> dict[str, Reference]:
     """Returns the skills that a line means today, by name. Of several copies of a name, the project's stays."""
     current = {name: _place(session.workspace.parse(ref)) for name, ref in manifest.followed.items()}
-    selector = Selector(session, manifest.project_agents)
-    offers = selector.to_follow(follow.ref, lambda offer: current.get(offer.name) == _place(offer.ref))
+    picker = SkillPicker(session, manifest.project_agents)
+    offers = picker.to_follow(follow.ref, lambda offer: current.get(offer.name) == _place(offer.ref))
     return {name: ref for name, ref in offers.items() if name not in follow.exclude}
 
 

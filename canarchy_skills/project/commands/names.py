@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from canarchy_skills.disk.files import absolute
 from canarchy_skills.install.agents import agent_problem, every_agent, is_folder, usual_name
+from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.paths import slug
 from canarchy_skills.project.files.follows import Follow, contains
@@ -190,6 +191,8 @@ def not_installed_error(session: ProjectSession, typed: str) -> SkillError:
     reference, _, _ = typed.partition("@")
     last_part = re.split(r"[/\\:#]", reference.rstrip("/\\"))[-1]  # Of `team:pdf`, or of an installed folder.
     nearest = did_you_mean(last_part, {*state.lock, *state.manifest.skills})
+    if provider := session.library.settings.providers.get(typed):
+        nearest += f"For all of that provider's skills, name {redact(provider.source)}. "
     hint = f"{nearest}{workspace.command('list')} shows what is."
     if not workspace.is_global:
         hint += " For your own skills, pass --global."

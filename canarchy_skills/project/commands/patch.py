@@ -11,13 +11,12 @@ from canarchy_skills.library.fetched import Patch
 from canarchy_skills.library.patching import checked, files_of, require_patchable
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import slug
-from canarchy_skills.model.wording import first_few
 from canarchy_skills.project.commands.names import installed_name
 from canarchy_skills.project.files import lockfile, patch_files
 from canarchy_skills.project.files.manifest import Requirement
 from canarchy_skills.project.install.changes import Changes, SavedFile
-from canarchy_skills.project.install.installation import Installation
-from canarchy_skills.project.install.local_edits import edited_files, unsaved_files
+from canarchy_skills.project.install.installation import SkillFolder
+from canarchy_skills.project.install.local_edits import edited_files
 from canarchy_skills.project.install.wanted import WantedFolder
 from canarchy_skills.project.patches import require_pinned
 from canarchy_skills.project.pipeline import Pipeline
@@ -36,14 +35,13 @@ class Draft(NamedTuple):
     files: Sequence[SavedFile]
 
     @classmethod
-    def of_edits(cls, session: ProjectSession, installation: Installation, name: str) -> Self | None:
+    def of_edits(cls, session: ProjectSession, folders: Sequence[SkillFolder]) -> Self | None:
         """Returns all that differs between a skill's pin and its folders, or None if they have no new edits."""
-        new = edited_files(session.workspace, installation, name, session.limits)
-        if unsaved := unsaved_files(installation, name):
-            session.warn(f"Left out of the patch of {name}, as secret or ignored, and kept: {first_few(unsaved)}.")
+        new = edited_files(session, folders)
         if new is None:
             return None
-        wanted, *_ = installation.wanted_for(name).values()
+        wanted = folders[0].wanted
+        name = wanted.entry.name
         old = files_of(wanted.fetched.unpatched or wanted.fetched)
         data = edits.as_patch(old, new)
         if not data:
@@ -75,7 +73,7 @@ def save(session: ProjectSession, typed: str) -> Changes:
     skill = pipeline.resolution.skills[name]
     require_pinned(skill.entry)
     require_patchable(skill.fetched.package)
-    draft = Draft.of_edits(session, pipeline.plan(), name)
+    draft = Draft.of_edits(session, pipeline.plan().folders_of(name))
     if not draft:
         session.warn(f"{name} has no new edits. Edit its files in an agent's folder, and run this again.")
         return _change(session, name, {})

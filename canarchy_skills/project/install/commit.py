@@ -6,7 +6,7 @@ and else backed up.
 
 import os
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from canarchy_skills.disk.files import may_write_in, read_if_there, walk
 from canarchy_skills.install import journal, link_records, receipts
 from canarchy_skills.install.comparison import compare
 from canarchy_skills.install.journal import Rewrite, Swap, snapshot
-from canarchy_skills.install.link_records import Link, Symlink
+from canarchy_skills.install.link_records import Symlink
 from canarchy_skills.install.plan import Step
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import SkillError
@@ -62,7 +62,7 @@ def commit(session: ProjectSession, proposal: Proposal) -> Changes:
     if not session.options.dry_run:
         has_work = swaps or files or resolution.goal.linking
         if has_work or may_write_in(workspace.state_dir):  # With nothing to do, a read-only home will do.
-            records = _records(session, proposal, swaps) + _link_records(session.state, installation, resolution.links)
+            records = _records(session, proposal, swaps)
             installation.require_unchanged()
             journal.apply(workspace.state_dir, swaps, files + records, library.warn, library.progress)
         _keep_in_cache(session, workspace.root / lockfile.FILENAME, resolution.lock)
@@ -118,8 +118,8 @@ def _project_files(state: State, manifest: ProjectManifest, proposal: Proposal) 
     if workspace.is_global:
         from canarchy_skills.install import pygpt
 
-        sources = {path: folder.entry.source_ref for path, folder in installation.installed.items()}
-        sources |= {path: folder.entry.source_ref for path, folder in installation.wanted.items() if folder.link_to}
+        present = [path for path, it in installation.wanted.items() if it.link_to or path not in installation.skipped]
+        sources = {path: installation.wanted[path].entry.source_ref for path in present}
         rewrites += pygpt.rewrites(sources, removed=installation.owned.keys() - sources.keys() - installation.skipped)
     return [rewrite for rewrite in rewrites if rewrite.old != rewrite.new]
 
@@ -143,20 +143,21 @@ def _patches(workspace: Workspace, skills: ResolvedSkills) -> list[Rewrite]:
 
 
 def _records(session: ProjectSession, proposal: Proposal, swaps: Sequence[Swap]) -> list[Rewrite]:
-    """Returns the changes to our receipts: the user's own, and the checkout's."""
+    """Returns the changes to our records: the user's receipts and links, and the checkout's receipts."""
     state = session.state
     workspace = state.workspace
     resolution = proposal.resolution
     installation = proposal.installation
     old = state.records
     skipped = installation.skipped
-    installed = {path: folder.receipt for path, folder in installation.installed.items()}
-    # Another profile's folder, such as an earlier CLAUDE_CONFIG_DIR, waits until it is in use again.
-    kept = {
-        path: receipt
-        for path, receipt in old.receipts.items()
-        if path in skipped or not state.may_install_in(path.parent)
-    }
+    written = {path: folder for path, folder in installation.wanted.items() if path not in skipped}
+
+    def is_untouched(path: Path) -> bool:
+        # Another profile's folder, such as an earlier CLAUDE_CONFIG_DIR, waits until it is in use again.
+        return path in skipped or not state.may_install_in(path.parent)
+
+    installed = {path: folder.receipt for path, folder in written.items() if not folder.link_to}
+    kept = {path: receipt for path, receipt in old.receipts.items() if is_untouched(path)}
     by_name = {str(path): receipt for path, receipt in (kept | installed).items()}
     named_folders = old.named_folders.intersection(path.parent for path in kept)
     if workspace.is_global:
@@ -171,21 +172,14 @@ def _records(session: ProjectSession, proposal: Proposal, swaps: Sequence[Swap])
         last_installed = lockfile.entries_for(checkout_record.read_lock(workspace), resolution.skipped)
         lock |= {**last_installed, **to_lock(resolution.skills)}
     rewrites += checkout_record.rewrites(workspace, kept_claims | installed, lock, swaps)
+
+    linked = state.link_records
+    symlinks = {path: symlink for path, symlink in linked.symlinks.items() if is_untouched(path)}
+    symlinks |= {path: Symlink(folder.entry.name, folder.link_to) for path, folder in written.items() if folder.link_to}
+    if (resolution.links, symlinks) != (linked.links, linked.symlinks):
+        data = link_records.render(resolution.links, symlinks)
+        rewrites.append(Rewrite(workspace.state_dir / link_records.FILENAME, linked.raw, data))
     return [rewrite for rewrite in rewrites if rewrite.old != rewrite.new]
-
-
-def _link_records(state: State, installation: Installation, linked: Mapping[str, Link]) -> list[Rewrite]:
-    """Returns the change to the record of the user's links, if there is one."""
-    old = state.link_records
-    skipped = installation.skipped
-    untouched = [path for path in old.symlinks if path in skipped or not state.may_install_in(path.parent)]
-    symlinks = {path: old.symlinks[path] for path in untouched}
-    for path, folder in installation.wanted.items():
-        if folder.link_to and path not in skipped:
-            symlinks[path] = Symlink(folder.entry.name, folder.link_to)
-    if (linked, symlinks) == (old.links, old.symlinks):
-        return []
-    return [Rewrite(state.workspace.state_dir / link_records.FILENAME, old.raw, link_records.render(linked, symlinks))]
 
 
 def _swaps(session: ProjectSession, manifest: ProjectManifest, proposal: Proposal) -> list[Swap]:
@@ -256,13 +250,13 @@ def _needs_backup(installation: Installation, step: Step, carried: Collection[st
 def _restoring_swap(workspace: Workspace, installation: Installation, kept: Path, backup: Path) -> Swap:
     """Returns the swap that moves a skill's set-aside files back into its folders, and the rest into a backup."""
     carried = {}
-    for path, wanted in installation.wanted_for(kept.name).items():
+    for path, wanted, owned, *_ in installation.folders_of(kept.name):
         relative = _relative(workspace, path)
         if not is_real_path(kept / relative):
             continue
         if contents := compare(kept / relative, wanted.copy, belongs_at=path):
-            is_unlinked = path in installation.owned and installation.owned[path].link_to  # It becomes a new folder.
-            free = [name for name in contents.generated if is_unlinked or _is_free(path / name)]
+            # Where a link is, there will be a new folder.
+            free = [name for name in contents.generated if owned.link_to or _is_free(path / name)]
             carried.update({f"{relative}/{name}": path / name for name in free})
     has_more = not carried or any(path not in carried for path, _ in walk(kept, whole=carried.__contains__))
     return Swap(kept, snapshot(kept, carried), backup if has_more else None, carried)

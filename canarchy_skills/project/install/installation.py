@@ -11,8 +11,18 @@ from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.progress import tracked
 from canarchy_skills.project.failures import SkillFailure
 from canarchy_skills.project.install.ownership import Survey
-from canarchy_skills.project.install.wanted import Target, WantedFolder
+from canarchy_skills.project.install.wanted import InstallTarget, WantedFolder
 from canarchy_skills.project.session import ProjectSession
+
+
+class SkillFolder(NamedTuple):
+    """One of the folders that a skill is to have."""
+
+    path: Path
+    wanted: WantedFolder
+    owned: Ownership
+    found: Comparison | None
+    step: Step | None
 
 
 class Installation(NamedTuple):
@@ -33,14 +43,14 @@ class Installation(NamedTuple):
         steps = [step for step in self.steps if step.path not in folders]
         return self._replace(steps=steps, skipped=self.skipped.union(folders))
 
-    @property
-    def installed(self) -> dict[Path, WantedFolder]:
-        """The folders that will be as they are wanted. Symbolic links are left out."""
-        return {path: it for path, it in self.wanted.items() if path not in self.skipped and not it.link_to}
-
-    def wanted_for(self, name: str) -> dict[Path, WantedFolder]:
-        """Returns the folders of a locked skill."""
-        return {path: it for path, it in self.wanted.items() if it.entry.name == name and not it.is_linked}
+    def folders_of(self, name: str, *, or_linked: bool = False) -> list[SkillFolder]:
+        """Returns the folders of a locked skill. One that is linked has none, unless `or_linked`."""
+        steps = {step.path: step for step in self.steps}
+        return [
+            SkillFolder(path, wanted, self.owned.get(path, UNOWNED), self.disk[path], steps.get(path))
+            for path, wanted in self.wanted.items()
+            if wanted.entry.name == name and (or_linked or not wanted.is_linked)
+        ]
 
     def skills_of(self, path: Path) -> set[str]:
         """Returns the skills that a folder is, or was, for."""
@@ -63,7 +73,7 @@ class Installation(NamedTuple):
                 raise changed_error(step.path)
 
 
-def plan_installation(session: ProjectSession, target: Target) -> Installation:
+def plan_installation(session: ProjectSession, target: InstallTarget) -> Installation:
     """Returns what it takes to go from the project as it was read to the target."""
     wanted = target.wanted
     survey = Survey(session, target)

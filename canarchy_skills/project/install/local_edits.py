@@ -1,7 +1,7 @@
 """Reads the user's edits out of the agents' folders, as changes to the skill's own files."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from canarchy_skills.formats.patch import FileContent, Files
@@ -23,49 +23,43 @@ from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import ENTRY
 from canarchy_skills.model.paths import base, check_path, is_secret_file
+from canarchy_skills.model.wording import first_few
 from canarchy_skills.project.files import history
-from canarchy_skills.project.install.installation import Installation
+from canarchy_skills.project.install.installation import SkillFolder
 from canarchy_skills.project.install.wanted import WantedFolder
+from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.workspace import Workspace
 
 Edits = dict[str, FileContent | None]
 """What each edited file is now. None is a deleted one."""
 
 
-def edited_folders(workspace: Workspace, installation: Installation, name: str, limits: Limits) -> dict[Path, Edits]:
-    """Returns the edits in each folder of a skill that has any. Secrets, and what using it has left, are no edits."""
-    by_folder = {}
-    for step in installation.steps:
-        wanted = installation.wanted.get(step.path)
-        contents = installation.disk[step.path]
-        if not wanted or wanted.entry.name != name or not contents:
+def edited_folders(session: ProjectSession, folders: Iterable[SkillFolder]) -> list[tuple[SkillFolder, Edits]]:
+    """Returns each of a skill's folders that has edits, with those. Secrets, and what using it has left, are none."""
+    edited = []
+    for folder in sorted(folders, key=lambda folder: folder.path):
+        if not folder.step or not folder.found:
             continue
-        if contents.error:
-            raise SkillError.of([contents.error])
-        if NOT_A_FOLDER in contents.files:
-            continue
-        differences = _edits_in(step.path, wanted, contents, limits)
-        missing = {path for path, file in differences.items() if file is None}
-        no_edits = _outdated_files(installation, step.path).difference(step.edits)
-        no_edits |= _never_checked_out(workspace, installation, step.path, missing)
-        by_folder[step.path] = {path: file for path, file in differences.items() if path not in no_edits}
+        if folder.found.error:
+            raise SkillError.of([folder.found.error])
+        if NOT_A_FOLDER not in folder.found.files:
+            differences = _edits_in(folder, folder.found, session.limits)
+            missing = {path for path, file in differences.items() if file is None}
+            no_edits = _outdated_files(folder).difference(folder.step.edits)
+            no_edits |= _never_checked_out(session.workspace, folder, missing)
+            edited.append((folder, {path: file for path, file in differences.items() if path not in no_edits}))
 
-    all_edits = {path: file for edits in by_folder.values() for path, file in edits.items()}
-    shared = {
-        folder: _without_private_files(folder, installation.wanted[folder], edits, all_edits)
-        for folder, edits in by_folder.items()
-    }
-    return {folder: edits for folder, edits in shared.items() if edits}
+    all_edits = {path: file for _, edits in edited for path, file in edits.items()}
+    shared = [(folder, _without_private_files(folder, edits, all_edits)) for folder, edits in edited]
+    return [(folder, edits) for folder, edits in shared if edits]
 
 
-def installed_differences(installation: Installation, folder: Path, limits: Limits) -> Edits:
+def installed_differences(folder: SkillFolder, limits: Limits) -> Edits:
     """Returns what a folder has in place of each wanted file, and beside them. Private files are left out."""
-    wanted = installation.wanted[folder]
-    contents = installation.disk[folder]
-    if not contents or NOT_A_FOLDER in contents.files:
-        return dict.fromkeys(file.path for file in wanted.copy.files)
-    differences = _edits_in(folder, wanted, contents, limits)
-    return _without_private_files(folder, wanted, differences, differences)
+    if not folder.found or NOT_A_FOLDER in folder.found.files:
+        return dict.fromkeys(folder.wanted.copy.paths)
+    differences = _edits_in(folder, folder.found, limits)
+    return _without_private_files(folder, differences, differences)
 
 
 def paired(wanted: WantedFolder, edits: Edits) -> Iterator[tuple[str, FileContent | None, FileContent | None]]:
@@ -75,31 +69,33 @@ def paired(wanted: WantedFolder, edits: Edits) -> Iterator[tuple[str, FileConten
         yield path, FileContent(wanted.copy.read(path), files[path].executable) if path in files else None, found
 
 
-def unsaved_files(installation: Installation, name: str) -> list[str]:
-    """Returns what the user has in a skill's folders that is in no patch, installed packages aside."""
-    folders = [installation.disk[path] for path in installation.wanted_for(name)]
-    generated = {path for contents in folders if contents for path in contents.generated if not is_package(path)}
-    return sorted(generated | _exposed_secrets(installation, name))
+def edited_files(session: ProjectSession, folders: Sequence[SkillFolder]) -> Files | None:
+    """Returns a skill's own files with the edits from all of its folders, or None if there are no edits.
 
-
-def edited_files(workspace: Workspace, installation: Installation, name: str, limits: Limits) -> Files | None:
-    """Returns a skill's own files with the edits from all of its folders, or None if there are no edits."""
+    It warns of the user's files that are left out of those, other than installed packages.
+    """
+    edited = edited_folders(session, folders)
     edits: Edits = {}
     first_folders: dict[str, Path] = {}
-    for folder, found in edited_folders(workspace, installation, name, limits).items():
-        if behind := sorted(_outdated_files(installation, folder).intersection(found)):
-            message = f"You edited {folder / behind[0]} in another version than the one that is locked now."
-            hint = f"Run {workspace.command('sync', '--force')} to back it up and install that version."
-            raise SkillError(Code.CONFLICT, message, hint, path=str(folder))
-        for path, file in _with_original_paths(installation.wanted[folder], found).items():
-            first = first_folders.setdefault(path, folder)
+    for folder, found in edited:
+        if behind := sorted(_outdated_files(folder).intersection(found)):
+            message = f"You edited {folder.path / behind[0]} in another version than the one that is locked now."
+            hint = f"Run {session.workspace.command('sync', '--force')} to back it up and install that version."
+            raise SkillError(Code.CONFLICT, message, hint, path=str(folder.path))
+        for path, file in _with_original_paths(folder.wanted, found).items():
+            first = first_folders.setdefault(path, folder.path)
             if edits.setdefault(path, file) != file:
-                message = f"{path} was edited in one way in {first}, and in another in {folder}."
+                message = f"{path} was edited in one way in {first}, and in another in {folder.path}."
                 raise SkillError(Code.CONFLICT, message, "Copy the one that you want over the other.", path=path)
-    secrets = _exposed_secrets(installation, name)
+    secrets = {path for folder in folders if folder.step for path in folder.step.edits if is_secret_file(path)}
+    generated = {path for folder in folders if folder.found for path in folder.found.generated if not is_package(path)}
+    if unsaved := sorted(secrets | generated):
+        name = folders[0].wanted.entry.name
+        session.warn(f"Left out of the patch of {name}, as secret or ignored, and kept: {first_few(unsaved)}.")
     if not edits and not secrets:
         return None
-    wanted = installation.wanted[[*first_folders.values(), *installation.wanted_for(name)][0]]
+
+    wanted = edited[0][0].wanted if edited else folders[0].wanted
     if ENTRY in edits and ENTRY in wanted.laid_out.written:
         entry = _as_in_source(wanted, edits.pop(ENTRY))
         edits[wanted.copy.package.manifest] = entry
@@ -118,12 +114,6 @@ def _with_original_paths(wanted: WantedFolder, edits: Edits) -> Edits:
     return restored
 
 
-def _exposed_secrets(installation: Installation, name: str) -> set[str]:
-    """Returns the secret files that the user has added to a skill, and that no rule keeps out of Git yet."""
-    folders = installation.wanted_for(name)
-    return {path for step in installation.steps if step.path in folders for path in step.edits if is_secret_file(path)}
-
-
 def _ignoring(secrets: Collection[str], files: Files) -> Files:
     """Returns the files with a `.gitignore` that names `secrets`, which then stay in place through every change."""
     rules = {path: file.data for path, file in files.items() if base(path) == IGNORE_FILE}
@@ -135,29 +125,27 @@ def _ignoring(secrets: Collection[str], files: Files) -> Files:
     return {**files, IGNORE_FILE: FileContent(b"\n".join(lines) + b"\n")}
 
 
-def _never_checked_out(
-    workspace: Workspace, installation: Installation, folder: Path, missing: Collection[str]
-) -> set[str]:
+def _never_checked_out(workspace: Workspace, folder: SkillFolder, missing: set[str]) -> set[str]:
     """Returns the `missing` files whose absence may be Git's doing, and so is no deletion by the user."""
     if not missing:
         return set()
-    uncommitted = set(missing).difference(path for path, _ in history.committed_files(workspace, folder))
+    uncommitted = missing.difference(path for path, _ in history.committed_files(workspace, folder.path))
     # The rule that left a file out may have been a teammate's own, so only a receipt shows that it was ever here.
-    installed_here = {path for path, _ in installation.owned[folder].files} if folder in installation.owned else set()
-    return (uncommitted - installed_here) | left_out_of_commits(folder, uncommitted)
+    installed_here = {path for path, _ in folder.owned.files}
+    return (uncommitted - installed_here) | left_out_of_commits(folder.path, uncommitted)
 
 
-def _outdated_files(installation: Installation, folder: Path) -> set[str]:
+def _outdated_files(folder: SkillFolder) -> set[str]:
     """Returns the files that the lock has changed since a folder was installed, and that differ in the folder."""
-    contents = installation.disk[folder]
-    if not contents or folder not in installation.owned:
+    if not folder.found or not folder.owned.skills:
         return set()
-    changed_since = installation.owned[folder].files ^ hashes(installation.wanted[folder].copy.files)
-    differing = {path for path, difference in contents.differences.items() if difference is not Difference.MODE}
+    changed_since = folder.owned.files ^ hashes(folder.wanted.copy.files)
+    differing = {path for path, difference in folder.found.differences.items() if difference is not Difference.MODE}
     return differing.intersection(path for path, _ in changed_since)
 
 
-def _edits_in(folder: Path, wanted: WantedFolder, contents: Comparison, limits: Limits) -> Edits:
+def _edits_in(folder: SkillFolder, contents: Comparison, limits: Limits) -> Edits:
+    wanted = folder.wanted
     installed = {file.path: file for file in wanted.copy.files}
     edits: Edits = {}
     total_bytes = 0
@@ -170,18 +158,18 @@ def _edits_in(folder: Path, wanted: WantedFolder, contents: Comparison, limits: 
         if is_secret_file(path):
             continue
         if not on_disk.is_regular:
-            message = f"{folder / path} is a link, or something else that cannot be in a patch."
-            raise SkillError(Code.UNSAFE, message, "Put the file itself there.", path=str(folder / path))
+            message = f"{folder.path / path} is a link, or something else that cannot be in a patch."
+            raise SkillError(Code.UNSAFE, message, "Put the file itself there.", path=str(folder.path / path))
         old = installed.get(path)
         executable = bool(old and old.executable) if on_disk.executable is None else on_disk.executable
         if difference is Difference.MODE:
             edits[path] = FileContent(wanted.copy.read(path), executable)
             continue
-        size = (folder / path).stat().st_size
+        size = (folder.path / path).stat().st_size
         total_bytes += size
-        limits.check("file_bytes", size, str(folder / path))
-        limits.check("skill_bytes", total_bytes, str(folder))
-        data = (folder / path).read_bytes()
+        limits.check("file_bytes", size, str(folder.path / path))
+        limits.check("skill_bytes", total_bytes, str(folder.path))
+        data = (folder.path / path).read_bytes()
         edits[path] = FileContent(_with_line_ends_of(wanted.copy.read(path), data) if old else data, executable)
     return edits
 
@@ -211,20 +199,20 @@ def _as_in_source(wanted: WantedFolder, entry: FileContent | None) -> FileConten
     return entry._replace(data=_with_line_ends_of(source, restored))
 
 
-def _without_private_files(folder: Path, wanted: WantedFolder, edits: Edits, all_edits: Edits) -> Edits:
+def _without_private_files(folder: SkillFolder, edits: Edits, all_edits: Edits) -> Edits:
     """Leaves out the added files that the skill's `.gitignore` names once `all_edits` are made.
 
     Raises for a file that the project ignores, which is an edit only if an agent acts on it.
     """
-    own = wanted.copy.paths
-    rules = ignore_files(wanted.copy)
+    own = folder.wanted.copy.paths
+    rules = ignore_files(folder.wanted.copy)
     rules |= {path: file.data if file else b"" for path, file in all_edits.items() if base(path) == IGNORE_FILE}
     private = ignored(edits.keys() - own, rules)
     kept = {path: file for path, file in edits.items() if path not in private}
     written = {path for path, file in kept.items() if file}
-    suspects = written.difference(own) | may_be_filled_in(folder, written.intersection(own))
-    if ignored_files := sorted(ignored_by_project(folder, suspects)):
-        file = folder / ignored_files[0]
+    suspects = written.difference(own) | may_be_filled_in(folder.path, written.intersection(own))
+    if ignored_files := sorted(ignored_by_project(folder.path, suspects)):
+        file = folder.path / ignored_files[0]
         message = f"The project ignores {file}, so it may contain secrets, and is neither shown nor saved."
         raise SkillError(Code.CONFLICT, message, "To share that edit, have Git track the file.", path=str(file))
     return kept

@@ -19,7 +19,7 @@ from canarchy_skills.install.copy import Copy, hashes
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.project.files.lockfile import Lock, LockEntry, by_folder_name
 from canarchy_skills.project.install import checkout_record
-from canarchy_skills.project.install.wanted import SourceFolders, Target, folders_of_skill
+from canarchy_skills.project.install.wanted import InstallTarget, SourceFolders, folders_of_skill
 from canarchy_skills.project.resolution import to_lock
 from canarchy_skills.project.session import ProjectSession
 
@@ -30,7 +30,7 @@ _MOST_PINS = 3
 class Survey:
     """The owners of a project's folders, by all the evidence. A pin is fetched only for a folder that is in doubt."""
 
-    def __init__(self, session: ProjectSession, target: Target) -> None:
+    def __init__(self, session: ProjectSession, target: InstallTarget) -> None:
         self.state = session.state
         self.target = target
         self.owned: dict[Path, Ownership] = {}

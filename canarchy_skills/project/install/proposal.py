@@ -86,7 +86,7 @@ def to_review(session: ProjectSession, proposal: Proposal) -> list[Change]:
 
         skill = proposal.resolution.skills[name]
         source = Copy(skill.fetched.package, skill.fetched.listing, skill.fetched.read)
-        folders = {path: wanted.copy for path, wanted in installation.wanted_for(name).items()}
+        folders = {path: wanted.copy for path, wanted in installation.wanted.items() if wanted.entry.name == name}
         if autoruns := activated_autoruns(source, folders, paths, limits):
             version = resolved_version(session, skill)
             incoming[name] = replace(incoming.get(name, Change(name, version, version, limits)), activated=autoruns)

@@ -47,7 +47,7 @@ class WantedFolder(NamedTuple):
         return Receipt(self.entry.name, dict(hashes(self.copy.files)))
 
 
-class Target:
+class InstallTarget:
     """What a command is about to install. Where two skills want one folder, the newcomer is among the `failures`."""
 
     def __init__(self, session: ProjectSession, resolution: Resolution) -> None:

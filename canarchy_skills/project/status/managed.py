@@ -102,13 +102,13 @@ def _can_be_patch(session: ProjectSession, installation: Installation, name: str
     entry = state.lock.get(name)
     if not entry or not entry.revision or entry.members or name not in state.enabled:
         return False
-    folders = [installation.disk[path] for path in installation.wanted_for(name)]
-    if any(folder and folder.edits and folder.link_to for folder in folders):
+    folders = installation.folders_of(name)
+    if any(folder.found and folder.found.edits and folder.found.link_to for folder in folders):
         return False
     from canarchy_skills.project.commands.patch import Draft  # Most skills have no edits.
 
     try:
-        if draft := Draft.of_edits(session, installation, name):  # Without its pin in the cache, there is none.
+        if draft := Draft.of_edits(session, folders):  # Without its pin in the cache, there is none.
             draft.check(session, allow_hidden_text=entry.allow_hidden_text)
     except SkillError:
         return False
