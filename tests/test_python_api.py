@@ -93,3 +93,10 @@ def test_a_plugin_is_audited_without_reading_the_project(home, library, repo, pl
     audit = Project(library=library).audit(repo.url, plugins=plugins)
     assert isinstance(audit, Audit)
     assert audit.skills == ["kit"]
+
+
+def test_a_warn_callback_gets_plain_text(repo):
+    repo.commit({"skills/broken/SKILL.md": "---\n[\n---\n"} | skill("pdf"))
+    warnings = []
+    Library(warn=warnings.append).refresh(repo.url)
+    assert [type(warning) for warning in warnings if "Not indexed" in warning] == [str]

@@ -67,8 +67,7 @@ def _warn_of_unusable(run: Invocation) -> None:
         pins.refused_by_policy(session)
         with suppress(SkillError, OSError):  # An agent's folder that may not be used does not stop a listing.
             if missing := Inventory(session).missing():
-                sync = session.workspace.command("sync")
-                run.warn(f"Missing from an agent's folder: {first_few(missing)}. Run {sync}.")
+                run.warn(f"Missing from an agent's folder: {first_few(missing)}. Run {run.hint('sync')}.")
 
 
 def _list_unmanaged(run: Invocation) -> object:
