@@ -27,11 +27,6 @@ class Link(NamedTuple):
     def path(self) -> Path:
         return self.folder / self.manifest
 
-    def overlaps(self, folder: Path) -> bool:
-        """Whether a real folder is in the author's, or contains it."""
-        ours, theirs = (Path(str(path).lower()) for path in (self.folder, folder))  # Most Macs ignore letter case.
-        return ours.is_relative_to(theirs) or theirs.is_relative_to(ours)
-
 
 class Symlink(NamedTuple):
     """A symbolic link that we made in an agent's folder."""

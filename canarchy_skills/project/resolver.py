@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.address import redact
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, SkillError, unwrap
 from canarchy_skills.model.revision import is_range, short
 from canarchy_skills.model.warnings import KindedWarning, WarningKind
 from canarchy_skills.project import lock_check
@@ -113,7 +113,7 @@ class Resolver:
         resolved = {}
         for name, outcome in advance(self._session.library, tracked, self._session.fetch_each).items():
             with self._failures.catching(name):
-                resolved[name] = self._lock_outcome(name, requirements[name], outcome)
+                resolved[name] = self._lock_outcome(name, requirements[name], unwrap(outcome))
         return resolved
 
     def _entry_to_update(self, name: str, requirement: Requirement) -> LockEntry | None:
@@ -127,10 +127,8 @@ class Resolver:
     def _request(self, requirement: Requirement) -> Request:
         return Request(self._session.reference(requirement.ref), None, requirement.allow_hidden_text)
 
-    def _lock_outcome(self, name: str, requirement: Requirement, outcome: Outcome | SkillError) -> ResolvedSkill:
+    def _lock_outcome(self, name: str, requirement: Requirement, outcome: Outcome) -> ResolvedSkill:
         """Locks a skill as `advance` has decided."""
-        if isinstance(outcome, SkillError):
-            raise outcome
         if isinstance(outcome, Gone):
             return self._keep_deleted(self._old_lock[name], requirement, outcome.successor)
         if isinstance(outcome, Relocated):
@@ -249,7 +247,7 @@ class Resolver:
         while stack:
             name = stack.pop()
             try:
-                resolved[name] = self._link(resolved[name], resolved, stack)
+                resolved[name] = self._meet_needs(resolved[name], resolved, stack)
             except SkillError as error:
                 if error.code == Code.LOCK_STALE:
                     raise
@@ -262,7 +260,7 @@ class Resolver:
             failures += [(root, errors[name]) for root in dependents if root in self._requirements]
         return resolved, failures
 
-    def _link(self, skill: ResolvedSkill, resolved: dict[str, ResolvedSkill], new: list[str]) -> ResolvedSkill:
+    def _meet_needs(self, skill: ResolvedSkill, resolved: dict[str, ResolvedSkill], new: list[str]) -> ResolvedSkill:
         """Returns a skill with its dependencies in its entry. Those that `resolved` lacks go there, and in `new`."""
         names = set()
         for need in needs_of(self._session, skill, resolved):

@@ -129,10 +129,8 @@ class Workspace:
     def _refuse_nesting(self, folder: Path, others: Iterable[Path]) -> None:
         """Raises if a folder is in, or contains, one of the `others` or one of our own files."""
         own_files = {self.root / name for name in (RECORD_FOLDER, "skills.toml", "skills.lock")}
-        ours = Path(str(folder).lower())  # Most Macs take a path in any letter case.
         for other in sorted(own_files | ({*others} - {folder})):
-            theirs = Path(str(other).lower())
-            if ours.is_relative_to(theirs) or theirs.is_relative_to(ours):
+            if overlap(folder, other):
                 message = f"Skills cannot go in {folder}, as it overlaps {other}."
                 example = "~/.tool/skills" if self.is_global else "./tools/skills"
                 raise SkillError(Code.UNSAFE, message, f"Name a folder of its own, such as {example}.")
@@ -167,6 +165,12 @@ def state_folder_name(root: Path) -> str:
 def is_real_path(path: Path) -> bool:
     """Whether no part of an absolute path is a link. It need not exist."""
     return _real(path) == path
+
+
+def overlap(first: Path, second: Path) -> bool:
+    """Whether either path is in the other. Most Macs take a path in any letter case."""
+    first, second = (Path(str(path).lower()) for path in (first, second))
+    return first.is_relative_to(second) or second.is_relative_to(first)
 
 
 def _nearest_root() -> Path:

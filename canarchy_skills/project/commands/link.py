@@ -33,8 +33,7 @@ def link(session: ProjectSession, path: StrPath) -> Changes:
     new = _link_at(path)
     result = session.linked(new)
     if isinstance(result, SkillError) and result.code == Code.AMBIGUOUS:
-        hint = "Give one skill's folder or, for a whole plugin, its plugin.json."
-        raise SkillError(result.code, result.message, hint, **result.detail)
+        raise result.amended(hint="Give one skill's folder or, for a whole plugin, its plugin.json.")
     fetched = unwrap(result)
     name = slug(fetched.name)
     refuse_overlap(name, new, state.known_agent_folders)
@@ -42,7 +41,7 @@ def link(session: ProjectSession, path: StrPath) -> Changes:
 
     folder_names = linked_entry(name, fetched).folder_names
     pipeline = Pipeline(session, _goal(state, {name: new}, _sharing(state, folder_names) - {name}))
-    folders = {path: it for path, it in pipeline.plan().wanted.items() if it.is_linked and it.entry.name == name}
+    folders = {folder.path: folder.wanted for folder in pipeline.plan().folders_of(name, or_linked=True)}
     _refuse_replacing_a_source(state, folders)
     _check_git(session, name, folders)
     _review(session, name, fetched)
@@ -150,6 +149,6 @@ def _warn_of_limits(
             f"Agents need a generated {ENTRY} or other files for {first_few(copied)}, so they get a copy. "
             f"Run {again} after each edit. `skills load` and MCP see a save at once."
         )
-    present = {*state.links, *state.lock, *(member for entry in state.lock.values() for member in entry.members)}
+    present = {*state.in_use, *(member for entry in state.lock.values() for member in entry.members)}
     if absent := [it for it in needs(fetched.package, fetched.read, session.limits) if slug(it) not in present]:
         session.warn(f"{name} needs {first_few(absent)}, which a link does not install.")

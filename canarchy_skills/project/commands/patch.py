@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple, Self
 
@@ -19,7 +19,7 @@ from canarchy_skills.project.install.installation import SkillFolder
 from canarchy_skills.project.install.local_edits import edited_files
 from canarchy_skills.project.install.wanted import WantedFolder
 from canarchy_skills.project.patches import require_pinned
-from canarchy_skills.project.pipeline import Pipeline
+from canarchy_skills.project.pipeline import Pipeline, install
 from canarchy_skills.project.resolution import Goal, essential
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
@@ -76,27 +76,28 @@ def save(session: ProjectSession, typed: str) -> Changes:
     draft = Draft.of_edits(session, pipeline.plan().folders_of(name))
     if not draft:
         session.warn(f"{name} has no new edits. Edit its files in an agent's folder, and run this again.")
-        return _change(session, name, {})
+        return install(session, Goal(state.manifest, roles=essential([name])))
 
-    requirement = state.requirement_for(name)  # A dependency gains a line of its own, to name its patch.
-    if not draft.patch:
-        return _change(session, name, {name: requirement._replace(patch="")})
     draft.check(session, allow_hidden_text=True)
-    requirements = {name: requirement._replace(patch=draft.patch.path)}
-    return _change(session, name, requirements, new_patches={name: draft.patch}, saved=draft.files)
+    patch = draft.patch
+    requirement = state.requirement_for(name)  # A dependency gains a line of its own, to name its patch.
+    goal = _goal(state, name, requirement._replace(patch=patch.path if patch else ""))
+    pipeline = Pipeline(session, goal._replace(new_patches={name: patch} if patch else {}))
+    return pipeline.finish(replace(pipeline.install(about=[name]), saved=draft.files))
 
 
 def drop(session: ProjectSession, typed: str) -> Changes:
     """Goes back to the skill as its pin has it."""
     name = _named(session, typed)
-    return _change(session, name, {name: _patched_requirement(session.state, name)._replace(patch="")})
+    goal = _goal(session.state, name, _patched_requirement(session.state, name)._replace(patch=""))
+    return install(session, goal, about=[name])
 
 
 def update(session: ProjectSession, typed: str) -> Changes:
     """Updates a patched skill, and keeps the patch's lines where they clash with the author's."""
     name = _named(session, typed)
-    requirements = {name: _patched_requirement(session.state, name)}
-    return _change(session, name, requirements, is_update=True)
+    goal = _goal(session.state, name, _patched_requirement(session.state, name))
+    return install(session, goal._replace(update=[name], patches_win=True), about=[name])
 
 
 def _named(session: ProjectSession, typed: str) -> str:
@@ -128,22 +129,5 @@ def _others(state: State, name: str) -> set[str]:
     return state.manifest.skills.keys() - {name, *lockfile.reachable(state.lock, above)}
 
 
-def _change(
-    session: ProjectSession,
-    name: str,
-    requirements: Mapping[str, Requirement],
-    *,
-    new_patches: Mapping[str, Patch] = {},
-    saved: Sequence[SavedFile] = (),
-    is_update: bool = False,
-) -> Changes:
-    """Puts `requirements` in skills.toml, and installs. An error in the skill `name` ends the command."""
-    goal = Goal(
-        session.state.manifest.changed(requirements),
-        update=[name] if is_update else (),
-        new_patches=new_patches,
-        patches_win=is_update,
-        roles=essential([name]),
-    )
-    pipeline = Pipeline(session, goal)
-    return pipeline.finish(replace(pipeline.install(about=requirements), saved=saved))
+def _goal(state: State, name: str, requirement: Requirement) -> Goal:
+    return Goal(state.manifest.changed({name: requirement}), roles=essential([name]))

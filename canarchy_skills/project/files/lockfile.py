@@ -58,11 +58,6 @@ class LockEntry(NamedTuple):
     """Whether a followed source brought it. Only the lock names such a skill."""
 
     @property
-    def pin_and_patch(self) -> tuple[str, str]:
-        """Two entries that agree on these have the same files."""
-        return self.pin, self.patch_sha256
-
-    @property
     def pin(self) -> str:
         """Its pin as the lock spells it, where a local source may be relative."""
         return format_pin(self.source_ref, self.subpath, self.revision)

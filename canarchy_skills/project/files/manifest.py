@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from canarchy_skills.disk.files import read_if_there
 from canarchy_skills.disk.toml import Table, TomlFile
 from canarchy_skills.install.agents import agent_problem, default_agents, usual_name
 from canarchy_skills.model.errors import Code, SkillError
@@ -68,12 +66,8 @@ class ProjectManifest(NamedTuple):
     """The labels of the followed sources whose skills are known, from the lock or from this command's listing."""
 
     @classmethod
-    def read(cls, workspace: Workspace) -> ProjectManifest:
-        """Returns the project's manifest, which is empty if there is no file."""
-        return cls.parse(workspace, read_if_there(workspace.file(FILENAME)))
-
-    @classmethod
     def parse(cls, workspace: Workspace, raw: bytes | None) -> ProjectManifest:
+        """None is a missing file, whose manifest is empty."""
         manifest = _parse_bytes(workspace, raw)
         # These two depend on what is on disk, which may have changed since the same bytes were parsed.
         return manifest._replace(workspace=workspace, follows=_read_follows(workspace, manifest.file.top))
@@ -128,10 +122,6 @@ class ProjectManifest(NamedTuple):
         """Returns the agents of a requirement: its own, or else the project's."""
         own = self.skills[name].agents
         return self.project_agents if own is None else own
-
-    def agent_folders(self) -> list[Path]:
-        """Returns every folder that gets some skill."""
-        return self.workspace.agent_folders(self.all_agents)
 
     def changed(self, put: Mapping[str, Requirement] = {}, drop: Collection[str] = ()) -> ProjectManifest:
         """Returns the manifest with the skills of `put`, and without those of `drop`."""

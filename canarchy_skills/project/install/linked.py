@@ -12,6 +12,7 @@ from canarchy_skills.model.package import ENTRY, is_entry
 from canarchy_skills.model.paths import join, within
 from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.resolution import with_description
+from canarchy_skills.project.workspace import overlap
 
 
 def linked_entry(name: str, fetched: Fetched) -> LockEntry:
@@ -41,7 +42,7 @@ def symlink_target(link: Link, fetched: Fetched, copy: Copy, path: Path) -> Path
 def refuse_overlap(name: str, link: Link, folders: Iterable[Path]) -> None:
     """Raises if commands would write in the author's folder, by writing in one of these."""
     for folder in sorted(folders):
-        if link.overlaps(folder):
+        if overlap(link.folder, folder):
             message = f"{name} cannot be linked from {link.folder} while skills go in {folder}, as the two overlap."
             hint = "Keep the skill in a folder of its own, outside the agents' folders."
             raise SkillError(Code.UNSAFE, message, hint, path=str(link.folder))

@@ -22,6 +22,7 @@ from canarchy_skills.project.install import checkout_record
 from canarchy_skills.project.install.wanted import InstallTarget, SourceFolders, folders_of_skill
 from canarchy_skills.project.resolution import to_lock
 from canarchy_skills.project.session import ProjectSession
+from canarchy_skills.project.workspace import overlap
 
 _MOST_PINS = 3
 """How many pins from Git's history are fetched to compare one folder with."""
@@ -44,7 +45,7 @@ class Survey:
         source_folders = SourceFolders(session.workspace, self.source_entries, self._source_skills)
         self.owned = {path: ours for path, ours in self.owned.items() if ours.link_to or path not in source_folders}
         for link in target.resolution.links.values():
-            self.owned = {path: ours for path, ours in self.owned.items() if not link.overlaps(path)}
+            self.owned = {path: ours for path, ours in self.owned.items() if not overlap(link.folder, path)}
 
     def comparison(self, path: Path) -> Comparison | None:
         """Returns what is in a folder. It is read again only for new evidence, or for another wanted version."""
@@ -222,7 +223,8 @@ def _earlier_pin(survey: Survey, path: Path, candidates: Iterable[LockEntry]) ->
     lock = survey.state.lock
     by_pin: dict[str, LockEntry] = {}
     for entry in candidates:
-        is_current = entry.name in lock and lock[entry.name].pin_and_patch == entry.pin_and_patch
+        current = lock.get(entry.name)
+        is_current = current and (current.pin, current.patch_sha256) == (entry.pin, entry.patch_sha256)
         if entry.revision and not is_current:
             by_pin.setdefault(entry.pin, entry)
     for entry in list(by_pin.values())[:_MOST_PINS]:

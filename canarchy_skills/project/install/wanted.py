@@ -56,7 +56,7 @@ class InstallTarget:
         links = resolution.links
         self._session = session
         self.resolution = resolution
-        self.agent_folders = resolution.manifest.agent_folders()
+        self.agent_folders = session.workspace.agent_folders(resolution.manifest.all_agents)
         is_same = resolution.manifest == state.manifest and lock == state.lock
         self._has_new_neighbours = not is_same and resolution.neighbours != state.neighbours
 
