@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import TypeVar
 
-from canarchy_skills.model.errors import Failures, Fault, PartialFailure, SkillError
+from canarchy_skills.model.errors import Failures, Fault, PartialFailure
 from canarchy_skills.model.progress import tracked
 from canarchy_skills.model.source import STARTER
 from canarchy_skills.project import lock_check
@@ -16,7 +16,7 @@ from canarchy_skills.project.failures import SkillFailure, raise_if_any
 from canarchy_skills.project.install.changes import Changes
 from canarchy_skills.project.install.commit import commit
 from canarchy_skills.project.install.installation import Installation, plan_installation
-from canarchy_skills.project.install.proposal import Proposal, failed_checks, propose, to_review
+from canarchy_skills.project.install.proposal import Proposal, failed_checks, propose, to_review, warn_of_what_stays
 from canarchy_skills.project.install.wanted import InstallTarget
 from canarchy_skills.project.pruning import faults_of, prune
 from canarchy_skills.project.resolution import Goal, Resolution
@@ -87,7 +87,7 @@ class Pipeline:
         command = None if self._session.options.dry_run else self._session.workspace.command
         for change in self._incoming:
             review.warn_of_gains(change, self._session.warn, command)
-        self._warn_of_links(proposal, about)
+        warn_of_what_stays(self._session, proposal, about)
         return commit(self._session, proposal)
 
     def faults(self) -> list[Fault]:
@@ -112,16 +112,6 @@ class Pipeline:
             if any(name in goal.leaving or name in goal.linking for name, _ in failures):
                 raise_if_any(error for _, error in failures)
             self.skip(failures)
-
-    def _warn_of_links(self, proposal: Proposal, about: Collection[str] | None) -> None:
-        """Says which of the skills that the command is about stay linked."""
-        changed = {skill.name for skill in proposal.skills}
-        for name, link in self.resolution.standing_links.items():
-            if about is None or name in changed:
-                fetched = self._session.linked(link)
-                problem = f" It cannot be read: {fetched.message}" if isinstance(fetched, SkillError) else ""
-                unlink = self._session.workspace.command("unlink", name)
-                self._session.warn(f"{name} stays linked to {link.path}, until you run {unlink}.{problem}")
 
     def _review(self, proposal: Proposal) -> None:
         """Warns of what comes in, asks one question, and skips what the user refuses. A dry run only warns."""

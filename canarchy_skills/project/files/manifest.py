@@ -176,7 +176,7 @@ class ProjectManifest(NamedTuple):
         plain = Requirement("")
         own = {name: skill.differences(plain) for name, skill in self.skills.items() if not skill.is_followed}
         return {
-            "agents": dict.fromkeys(self.agents) if self.agents is not None else None,
+            "agents": dict.fromkeys(self.agents) if self.agents is not None else None,  # Their order is no change.
             "follow": {follow.text: follow.to_toml() for follow in self.follows},
             "skills": {self.keys.get(name, name): fields for name, fields in {**own, **self.overrides}.items()},
             "dependencies": {name: {"ref": ref} for name, ref in self.dependencies.items()},

@@ -19,7 +19,6 @@ from canarchy_skills.install.link_records import Symlink
 from canarchy_skills.install.plan import Step
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import SkillError
-from canarchy_skills.model.warnings import KindedWarning, WarningKind
 from canarchy_skills.project.files import lockfile, patch_files
 from canarchy_skills.project.files.lockfile import Lock
 from canarchy_skills.project.files.manifest import ProjectManifest
@@ -46,14 +45,6 @@ def commit(session: ProjectSession, proposal: Proposal) -> Changes:
     installation = proposal.installation
     manifest = resolution.manifest if resolution.goal.frozen else _updated_manifest(session.state, resolution)
     session.approvals.approve(skill.fetched.source for skill in resolution.skills.values())
-    differing = set(proposal.unrelated)
-    if not resolution.skills and not resolution.causes:  # Only the receipts can tell.
-        differing.update(filter(installation.has_changed_file, installation.skipped))
-    left = WarningKind("folders were left as they are", workspace.command("verify"))
-    for path in sorted(differing):
-        found = installation.disk.get(path)
-        problem = "cannot be read" if found and found.error else "differs from the lock"
-        library.warn(KindedWarning(f"{path} {problem}, and was left as it is.", left, path.name))
     for name in sorted(manifest.overrides.keys() - manifest.skills.keys()):
         library.warn(f"{name} has no ref in skills.toml and is not a followed skill, so its line does nothing.")
 

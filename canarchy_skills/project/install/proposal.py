@@ -14,6 +14,7 @@ from canarchy_skills.install.plan import Step
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import MIB
 from canarchy_skills.model.paths import is_secret_file
+from canarchy_skills.model.warnings import KindedWarning, WarningKind
 from canarchy_skills.model.wording import first_few
 from canarchy_skills.project.failures import LocalEdits, SkillFailure
 from canarchy_skills.project.install.changes import SkillChange
@@ -32,8 +33,8 @@ class Proposal(NamedTuple):
     skills: Sequence[SkillChange]
     """What is reported: the changes, and the skills that are enabled or disabled."""
     installation: Installation
-    unrelated: Collection[Path]
-    """The folders that the user has changed, and that have no step because the command is not about them."""
+    kept: Collection[Path]
+    """The folders that differ from the lock, and that this command is not to change."""
 
 
 def propose(
@@ -45,7 +46,7 @@ def propose(
     related = {*(about or ()), *(change.name for change in skills)}
     lost = resolution.folders_lost(session.state)
 
-    def is_left(step: Step) -> bool:
+    def is_kept(step: Step) -> bool:
         names = installation.skills_of(step.path)
         if step.edits and not names.isdisjoint(resolution.standing_links):  # Only `link` and `unlink` replace those.
             return True
@@ -54,8 +55,8 @@ def propose(
             return not any(step.path.parent in lost.get(name, ()) for name in names)
         return _rewrites_an_adopted_file(resolution.goal, installation, step)
 
-    unrelated = {step.path for step in installation.steps if is_left(step)}
-    return Proposal(resolution, changes, skills, installation.skipping(unrelated), unrelated)
+    kept = {step.path for step in installation.steps if is_kept(step)}
+    return Proposal(resolution, changes, skills, installation.skipping(kept), kept)
 
 
 def _rewrites_an_adopted_file(goal: Goal, installation: Installation, step: Step) -> bool:
@@ -66,6 +67,28 @@ def _rewrites_an_adopted_file(goal: Goal, installation: Installation, step: Step
         return False
     on_disk = {(path, hash_file(step.path / path)) for path in found.files}  # With their own line ends.
     return not on_disk <= hashes(wanted.copy.files)
+
+
+def warn_of_what_stays(session: ProjectSession, proposal: Proposal, about: Collection[str] | None) -> None:
+    """Warns of the skills that stay linked though the command is about them, and of the folders that it keeps."""
+    resolution = proposal.resolution
+    installation = proposal.installation
+    changed = {skill.name for skill in proposal.skills}
+    for name, link in resolution.standing_links.items():
+        if about is None or name in changed:
+            fetched = session.linked(link)
+            problem = f" It cannot be read: {fetched.message}" if isinstance(fetched, SkillError) else ""
+            unlink = session.workspace.command("unlink", name)
+            session.warn(f"{name} stays linked to {link.path}, until you run {unlink}.{problem}")
+
+    differing = set(proposal.kept)
+    if not resolution.skills and not resolution.causes:  # No pin was read, so only the receipts can tell.
+        differing.update(filter(installation.has_changed_file, installation.skipped))
+    kind = WarningKind("folders were left as they are", session.workspace.command("verify"))
+    for path in sorted(differing):
+        found = installation.disk[path]
+        problem = "cannot be read" if found and found.error else "differs from the lock"
+        session.warn(KindedWarning(f"{path} {problem}, and was left as it is.", kind, path.name))
 
 
 def to_review(session: ProjectSession, proposal: Proposal) -> list[Change]:
