@@ -13,6 +13,7 @@ from canarchy_skills.cli.command import Group
 from canarchy_skills.cli.invocation import Invocation
 from canarchy_skills.model.envelope import envelope
 from canarchy_skills.model.errors import Code, SkillError, disk_errors
+from canarchy_skills.model.wording import one_line
 
 _MISUSED = 1
 _FAILED = 3
@@ -61,7 +62,11 @@ def run(arguments: list[str]) -> int:
         if not failure:
             invocation.report.show()
         invocation.flush_warnings()
-        invocation.terminal.faults(faults)
+        # After a "no", the lack of consent is no news, and --yes is no advice.
+        unexpected = [fault for fault in faults if not (invocation.has_declined and "--yes" in fault.hint)]
+        invocation.terminal.faults(unexpected)
+        if unexpected != list(faults):
+            invocation.terminal.aside("Cancelled." if failure else "Skipped what you declined.")
     else:
         result = envelope(invocation.command, {} if failure else invocation.data, invocation.warnings, faults)
         print(json.dumps(result, indent=2 if invocation.mode == "json" else None))
@@ -99,7 +104,7 @@ def _invoke(invocation: Invocation, arguments: list[str]) -> SkillError | None:
                 click.echo(message)
                 return None
             message = "Name a command."
-        return SkillError(Code.INVALID_ARGUMENTS, message, f"See `{invocation.command} --help`.")
+        return SkillError(Code.INVALID_ARGUMENTS, one_line(message), f"See `{invocation.command} --help`.")
     except MemoryError:
         return SkillError(Code.LIMIT_EXCEEDED, "This needs more memory than there is.", "Check the source.")
     except Exception as error:

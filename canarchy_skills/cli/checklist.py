@@ -7,14 +7,16 @@ from functools import partial
 from typing import NamedTuple
 
 from prompt_toolkit import Application
+from prompt_toolkit.application import get_app
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
 from prompt_toolkit.layout import FormattedTextControl, HSplit, Layout, ScrollOffsets, Window
 
+from canarchy_skills.cli.layout import cut, width
+
 _INSTRUCTION = "(type to filter, space to tick, enter to add)"
-_WIDEST_NAME = 36
-_LONGEST_DESCRIPTION = 160
+_NARROWEST_DESCRIPTION = 24
 
 
 class ChecklistItem(NamedTuple):
@@ -43,7 +45,7 @@ class Checklist:
         windows = [
             Window(FormattedTextControl(self._heading), height=1),
             Window(rows, dont_extend_height=True, scroll_offsets=ScrollOffsets(top=1)),  # The offset shows a heading.
-            Window(FormattedTextControl(self._footer), height=3),
+            Window(FormattedTextControl(self._footer), height=4),
         ]
         application: Application[list[int]] = Application(
             Layout(HSplit(windows)), key_bindings=self._keys(), erase_when_done=True
@@ -100,7 +102,9 @@ class Checklist:
         if not self._shown:
             return [("", "   Nothing matches. Backspace shortens the filter.")]
         rows: StyleAndTextTuples = []
-        name_width = min(max(len(item.name) for item in self._items), _WIDEST_NAME)
+        room = _edge() - len(" » ● ") - len("  ")
+        widths = [width(item.name) for item in self._items]
+        name_width = max((it for it in widths if it <= room - _NARROWEST_DESCRIPTION), default=0)
         group = ""
         for row, position in enumerate(self._shown):
             item = self._items[position]
@@ -112,8 +116,10 @@ class Checklist:
                 pointer = "»"
                 rows.append(("[SetCursorPosition]", ""))  # The window scrolls to keep this in view.
             box = "●" if position in self._ticked else "○"
-            rows.append(("", f" {pointer} {box} {item.name:<{name_width}}  "))
-            rows.append(("fg:ansibrightblack", f"{item.description[:_LONGEST_DESCRIPTION]}\n"))
+            padding = name_width - widths[position]
+            description = cut(item.description, room - name_width) if padding >= 0 else ""  # The footer has it too.
+            rows.append(("", f" {pointer} {box} {item.name}{' ' * padding}  "))
+            rows.append(("fg:ansibrightblack", f"{description}\n"))
         return rows
 
     def _footer(self) -> StyleAndTextTuples:
@@ -121,4 +127,11 @@ class Checklist:
         status = self._complaint
         if self._ticked:  # The filter may hide them.
             status = "Ticked: " + ", ".join(self._items[position].name for position in sorted(self._ticked))
-        return [("", f"  {description}\n/ {self._filter}\n"), ("bold", status)]
+        start = cut(description, _edge() - 2).removesuffix("…")
+        lines = [cut(f"  {text.strip()}", _edge()) for text in (start, description.removeprefix(start))]
+        return [("", "\n".join([*lines, f"/ {self._filter}\n"])), ("bold", cut(status, _edge()))]
+
+
+def _edge() -> int:
+    """Returns the columns that a line may fill. prompt_toolkit never draws in the last."""
+    return get_app().output.get_size().columns - 1

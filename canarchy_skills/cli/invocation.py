@@ -6,11 +6,8 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar, cast
 
-import click
-
 from canarchy_skills.cli.terminal import HeldOutput, Terminal
 from canarchy_skills.model.errors import Code, Fault, PartialFailure
-from canarchy_skills.model.text import printable
 from canarchy_skills.model.warnings import KindedWarning, summed_up
 
 if TYPE_CHECKING:
@@ -32,6 +29,7 @@ class Invocation:
         self.data: object = None  # What the command returned, which is the envelope's `data`.
         self.faults: list[Fault] = []
         self.warnings: dict[str, None] = {}  # A set that keeps its order.
+        self.has_declined = False  # Whether the user answered no to a question.
         self._deferred: list[KindedWarning] = []
         # The shared options set these while the arguments are parsed.
         self.cache_dir: str | None = None
@@ -103,9 +101,14 @@ class Invocation:
         """Lists `items` and asks a yes-or-no question. The default is no."""
         self.terminal.progress("")
         for item in items:
-            self.terminal.line(f"  {item}")
+            heading, *details = item.split("\n")
+            self.terminal.line(f"  {heading}")
+            for detail in details:
+                self.terminal.line(f"    {detail}")
         self.flush_warnings()
-        return click.confirm(printable(question))
+        agrees = self.terminal.confirm(question)
+        self.has_declined |= not agrees
+        return agrees
 
     def warn(self, text: str) -> None:
         """Keeps a warning for the envelope and, in text mode, prints it. A repeat is dropped."""

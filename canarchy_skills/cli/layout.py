@@ -2,13 +2,16 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 _GAP = 2
 _INDENT = "    "
 _NARROWEST_FIRST_COLUMN = 30
-_NARROWEST_DESCRIPTION = 40
+_NARROWEST_DESCRIPTION = 32
+_USUAL_SHARE = 0.8
+"""The share of the rows that must have room for a description, for descriptions to be a column."""
+_WORD = re.compile(r"(?:`[^`]*`|[^ ])+")
 
 
 class Styled(NamedTuple):
@@ -16,6 +19,8 @@ class Styled(NamedTuple):
 
     text: str
     style: str = ""
+    is_whole: bool = False
+    """Whether it gets pasted, and so is never broken, even at a space."""
 
 
 Cells = Sequence[Styled]
@@ -36,31 +41,32 @@ def whole_table(rows: Sequence[Cells], edge: int | None) -> list[Cells]:
             count -= 1
         lines.append(_aligned(row[:count], widths))
         if edge and (rest := "  ".join(cell.text for cell in row[count:] if cell.text)):
-            lines += [[Styled(_INDENT + line)] for line in wrapped(rest, edge - len(_INDENT))]
+            lines += wrapped([Styled(_INDENT + rest)], edge, _INDENT)
     return lines
 
 
-def described_table(rows: Sequence[Cells], edge: int) -> tuple[list[Cells], range]:
-    """Returns the lines of a table of references and descriptions, and the columns between those that it leaves out.
+def described_table(rows: Sequence[Cells], edge: int) -> list[Cells]:
+    """Returns the lines of a table of references and descriptions, with those columns between them that fit.
 
-    The first row has the headers. If the references leave too little room, each description goes below its row.
+    The first row has the headers, and a row of one cell is a heading. A long reference has its description below it.
     """
-    *widths, description_width = _column_widths(rows)
+    records = [row for row in rows if len(row) > 1]
+    *widths, description_width = _column_widths(records)
     room = edge - min(description_width - _GAP, _NARROWEST_DESCRIPTION)
-    is_beside = widths[0] <= room
-    count = len(widths)
-    while count > 1 and sum(widths[:count]) > (room if is_beside else edge + _GAP):
-        count -= 1
+    fitting = [needed for row in records if (needed := width(row[0].text) + _GAP) <= room]
+    is_beside = len(fitting) >= len(records) * _USUAL_SHARE
+    widths[0] = max(fitting) if is_beside else len(_INDENT)
+    while len(widths) > 1 and (sum(widths) > room or not is_beside):
+        widths.pop()
     lines: list[Cells] = []
-    for row in rows:
-        text, style = row[-1]
-        if is_beside:
-            lines.append(_aligned([*row[:count], Styled(cut(text, edge - sum(widths[:count])), style)], widths))
-            continue
-        lines.append(_aligned(row[:count], widths))
-        if text and row is not rows[0]:
-            lines.append([Styled(_INDENT + cut(text, edge - len(_INDENT)), style)])
-    return lines, range(count, len(widths))
+    for row in rows if is_beside else rows[1:]:
+        if len(row) == 1 or not is_beside or width(row[0].text) + _GAP > widths[0]:
+            lines.append([row[0]._replace(is_whole=True)])
+            row = [Styled(""), *row[1:]]
+        if any(cell.text for cell in row):
+            description = row[-1]._replace(text=cut(row[-1].text, edge - sum(widths)))
+            lines.append(_aligned([*row[: len(widths)], description], widths))
+    return lines
 
 
 def _column_widths(rows: Sequence[Cells]) -> list[int]:
@@ -78,13 +84,32 @@ def _aligned(row: Cells, widths: Sequence[int]) -> Cells:
     return [*padded, last]
 
 
-def wrapped(text: str, most: int) -> list[str]:
-    """Breaks text between words. A pin, a path or a `command` stays whole, so that it can be pasted."""
-    from textwrap import wrap
+def wrapped(parts: Cells, edge: int, margin: str = "") -> list[Cells]:
+    """Breaks a line between words, and starts each further line with `margin`.
 
-    glued = re.sub(r"`[^`]*`", lambda command: command[0].replace(" ", "\0"), text)
-    lines = wrap(glued, max(most, 1), break_long_words=False, break_on_hyphens=False)
-    return [line.replace("\0", " ") for line in lines]
+    A word is never broken, and a `command` counts as one. A long word gets less margin, or a line of its own.
+    """
+    text = "".join(part.text for part in parts)
+    if width(text) <= edge:
+        return [parts]
+    glued = "".join(re.sub("[ `]", "_", part.text) if part.is_whole else part.text for part in parts)
+    spans: list[tuple[str, int, int]] = []  # Each line's margin, and where in `text` it starts and ends.
+    for word in _WORD.finditer(glued):
+        lead, start, _ = spans[-1] if spans else ("", 0, 0)
+        if width(lead + text[start : word.end()]) <= edge:
+            spans[-1:] = [(lead, start, word.end())]
+        else:
+            spans.append((margin[: max(edge - width(word[0]), 0)], *word.span()))
+    return [[Styled(lead), *_between(parts, start, end)] for lead, start, end in spans]
+
+
+def _between(parts: Cells, start: int, end: int) -> Iterator[Styled]:
+    """Yields what the parts have between two positions in their joined text."""
+    position = 0
+    for part in parts:
+        if text := part.text[max(start - position, 0) : max(end - position, 0)]:
+            yield part._replace(text=text)
+        position += len(part.text)
 
 
 def cut(text: str, most: int) -> str:

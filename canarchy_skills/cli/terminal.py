@@ -1,6 +1,10 @@
-"""All writing for people. Every piece of text is made printable here, so none from a skill can act on a terminal."""
+"""All writing for people. Every piece of text is made printable here, so none from a skill can act on a terminal.
+
+A terminal gets each line wrapped to its width, between words. A pipe gets it whole.
+"""
 
 import os
+import re
 import sys
 import threading
 import time
@@ -8,6 +12,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import groupby
 from typing import TextIO
+
+import click
 
 from canarchy_skills.cli import layout
 from canarchy_skills.cli.layout import Styled as Styled
@@ -17,6 +23,9 @@ from canarchy_skills.model.wording import size
 
 _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 _SECONDS_BETWEEN_REDRAWS = 0.05
+_WIDEST_LICENSE = 14
+_COMMAND_OR_PATH = r"`[^`]*`|(?<!\S)/\S+"
+_FENCED_CODE = r"(?ms)(^ *```.*?^ *```[^\n]*\n?)"
 
 
 Text = str | Styled
@@ -30,6 +39,11 @@ def bold(text: str) -> Styled:
 def dim(text: str) -> Styled:
     """The style of a label or a detail."""
     return Styled(text, "dim")
+
+
+def whole(text: str, style: str = "") -> Styled:
+    """The style of a path or a command that gets pasted: it stays on one line, even if it has spaces."""
+    return Styled(text, style, is_whole=True)
 
 
 class Terminal:
@@ -46,31 +60,46 @@ class Terminal:
     def is_interactive(self) -> bool:
         return all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr))
 
-    def line(self, *parts: Text) -> None:
-        self._write(sys.stdout, parts)
+    @property
+    def is_screen(self) -> bool:
+        """Whether the results go to a terminal."""
+        return sys.stdout.isatty()
+
+    def line(self, *parts: Text, margin: str | None = None) -> None:
+        """Writes a line. Where it is wrapped, it goes on after `margin`, which by default is a hanging indent."""
+        self._write(sys.stdout, parts, margin)
 
     def note(self, *parts: Text) -> None:
         """Writes a line that only confirms what was done, unless `is_quiet`."""
         if not self.is_quiet:
             self.line(*parts)
 
-    def paragraph(self, label: Styled, text: str) -> None:
-        """Writes text after a label. A terminal gets it wrapped."""
+    def paragraph(self, label: Styled, text: Text) -> None:
+        """Writes text after a label, and wraps it clear of that."""
         self._labelled(sys.stdout, label, text)
 
     def block(self, text: str) -> None:
-        """Writes text of many lines."""
+        """Writes text of many lines, for a program to read. It is never wrapped."""
         if text and not text.endswith("\n"):
             text += "\n"
         self._emit(sys.stdout, printable(text))
 
+    def markdown(self, text: str) -> None:
+        """Writes a document for a person to read. Its code is not wrapped."""
+        for position, piece in enumerate(re.split(_FENCED_CODE, text)):
+            if position % 2 or not self.is_screen:
+                self.block(piece)
+            else:
+                for line in printable(piece).splitlines():
+                    self.line(line, margin=_indent(line))
+
     def fields(self, prose: Sequence[tuple[str, object]], exact: Sequence[tuple[str, object]]) -> None:
         """Writes aligned `label value` lines, without the empty values. The `exact` ones get pasted, so none wraps."""
         width = max((len(label) for label, value in (*prose, *exact) if value), default=0)
-        for pairs, write in ((prose, self.paragraph), (exact, self.line)):
+        for pairs, style in ((prose, Styled), (exact, whole)):
             for label, value in pairs:
                 if value:
-                    write(dim(f"  {label:<{width}}  "), str(value))
+                    self.paragraph(dim(f"  {label:<{width}}  "), style(str(value)))
 
     def table(self, headers: Sequence[str], rows: Sequence[Sequence[Text]], *, has_description: bool = False) -> None:
         """Writes aligned columns, within a terminal's width. A pipe gets each row whole, on one line.
@@ -82,14 +111,16 @@ class Terminal:
         cells = [[dim(header.upper()) for header in headers]]
         cells += [[_clean(part) for part in row] for row in rows]
         edge = _columns(sys.stdout)
-        if edge and has_description:
-            lines, left_out = layout.described_table(cells, edge)
-        else:
-            lines, left_out = layout.whole_table(cells, edge), range(0)
+        lines = layout.described_table(cells, edge) if edge and has_description else layout.whole_table(cells, edge)
         for line in lines:
             self.line(*line)
-        if left_out:
-            self.aside(f"A wider terminal also shows: {', '.join(headers[column] for column in left_out)}.")
+
+    def confirm(self, question: str) -> bool:
+        """Asks a yes-or-no question. The default is no."""
+        *leading, last = layout.wrapped([_clean(f"{question} [y/N]:")], (_columns(sys.stdout) or 80) - len(" yes"))
+        for line in leading:
+            self.line(*line)
+        return click.confirm("".join(part.text for part in last), show_default=False, prompt_suffix=" ")
 
     def files(self, files: Iterable[tuple[str, int, str]]) -> None:
         """Writes a table of files, each given as its path, its size and a remark, which may be empty."""
@@ -103,7 +134,7 @@ class Terminal:
     def aside(self, text: str) -> None:
         """Writes a remark for a person, which stays out of what is piped."""
         if not self.is_quiet:
-            self._write(sys.stderr, [dim(text)])
+            self._write(sys.stderr, [dim(text)], margin="")
 
     def faults(self, faults: Sequence[Fault]) -> None:
         """Writes each fault and its hint. Neighbours with the same hint share it."""
@@ -114,7 +145,7 @@ class Terminal:
                 first, *rest = hint.split("\n")
                 self._labelled(sys.stderr, Styled(" hint: ", "cyan"), first)
                 for line in rest:
-                    self._write(sys.stderr, [f"     {line}"])
+                    self._write(sys.stderr, [f"     {_indent(line)}", whole(line.lstrip())])
 
     def progress(self, text: str) -> None:
         """Replaces the status line. Empty text clears it. A count in brackets at its end is redrawn at intervals."""
@@ -136,22 +167,24 @@ class Terminal:
             self._progress_at = now if text else None
             self._activity = activity
 
-    def _labelled(self, stream: TextIO, label: Styled, text: str) -> None:
-        edge = _columns(stream)
-        lines = layout.wrapped(_clean(text).text, max(edge - len(label.text), 20)) if edge else [text]
-        margin: Text = label
-        for line in lines:
-            self._write(stream, [margin, line])
-            margin = " " * len(label.text)
+    def _labelled(self, stream: TextIO, label: Styled, text: Text) -> None:
+        if isinstance(text, str) and stream is sys.stderr and stream.isatty():
+            text = re.sub(_COMMAND_OR_PATH, _short_in_message, text)
+        self._write(stream, [label, text], " " * len(label.text))
 
-    def _write(self, stream: TextIO, parts: Iterable[Text]) -> None:
+    def _write(self, stream: TextIO, parts: Iterable[Text], margin: str | None = None) -> None:
         if self.is_muted:
             return
-        has_colour = stream.isatty() and not os.environ.get("NO_COLOR") and not _is_dumb()
-        line = ""
-        for text, style in map(_clean, parts):
-            line += f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if has_colour and style else text
-        self._emit(stream, f"{line}\n")
+        cells = [_clean(part) for part in parts]
+        edge = _columns(stream)
+        if not edge:
+            self._emit(stream, "".join(cell.text for cell in cells) + "\n")
+            return
+        cells = [cell._replace(text=cell.text.expandtabs()) for cell in cells]
+        if margin is None:
+            margin = _indent("".join(cell.text for cell in cells)) + "  "
+        for line in layout.wrapped(cells, edge, margin[: edge // 2]):
+            self._emit(stream, "".join(map(_coloured, line)) + "\n")
 
     def _emit(self, stream: TextIO, text: str) -> None:
         with self._lock:
@@ -186,6 +219,12 @@ def move(*labels: str | None) -> str:
     return " -> ".join(filter(None, labels))
 
 
+def short_license(text: str | None) -> str:
+    """Returns a licence for a table: its name, if it starts with one. Many skills give only a sentence."""
+    name, _, _ = (text or "-").partition(". ")
+    return name if len(name) <= _WIDEST_LICENSE else "other"
+
+
 def short_path(path: object) -> str:
     """Returns a path for display: relative to the working folder or the home folder, if it is in one."""
     text = str(path)
@@ -199,10 +238,26 @@ def short_path(path: object) -> str:
     return text
 
 
+def _short_in_message(word: re.Match[str]) -> str:
+    """Returns a word with any path shortened. That still reads as a path, and not as `OWNER/REPO`."""
+    short = short_path(word[0])
+    return short if short == word[0] or short.startswith((".", "~")) else f"./{short}"
+
+
+def _indent(line: str) -> str:
+    return " " * (len(line) - len(line.lstrip(" ")))
+
+
 def _clean(part: Text) -> Styled:
     """Returns a part as one printable line."""
-    text, style = Styled(part) if isinstance(part, str) else part
-    return Styled(printable(text).replace("\n", r"\n"), style)
+    text, style, is_whole = Styled(part) if isinstance(part, str) else part
+    return Styled(printable(text).replace("\n", r"\n"), style, is_whole)
+
+
+def _coloured(part: Styled) -> str:
+    if not part.style or os.environ.get("NO_COLOR") or _is_dumb():
+        return part.text
+    return f"\x1b[{_STYLES[part.style]}m{part.text}\x1b[0m"
 
 
 def _is_dumb() -> bool:

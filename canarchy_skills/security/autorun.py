@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import re
+import shlex
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -105,6 +106,34 @@ class Autorun(NamedTuple):
         if self.kind == "hook" and command and len(line) > EXCERPT_LENGTH:
             return excerpt(f"… {line[command.start() :]}")
         return excerpt(line)
+
+    @property
+    def outline(self) -> list[str]:
+        """The whole definition, for a person who is asked to agree: a line for each value, without JSON's syntax."""
+        try:
+            lines = list(_outline(json.loads(self.definition)))
+        except (ValueError, RecursionError):
+            lines = self.definition.split("\n")
+        return [line for line in lines if line.strip()]
+
+
+def _outline(value: object) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if key in _FIELDS and isinstance(item, dict | list):  # It only repeats the kind.
+                yield from _outline(item)
+            elif (key, item) != ("type", "command"):
+                lines = list(_outline(item))
+                is_short = len(lines) == 1 and not isinstance(item, dict)
+                yield f"{one_line(key)}: {lines[0]}" if is_short else f"{one_line(key)}:"
+                yield from (f"  {line}" for line in lines if not is_short)
+    elif isinstance(value, list) and all(isinstance(item, str) for item in value):
+        yield from shlex.join(value).split("\n")
+    elif isinstance(value, list):
+        for item in value:
+            yield from _outline(item)
+    else:
+        yield from value.split("\n") if isinstance(value, str) else [json.dumps(value)]
 
 
 def autoruns(package: Package, files: Sequence[File], read: Read, limits: Limits) -> list[Autorun]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from canarchy_skills.library.delivery import cautions
@@ -90,7 +91,9 @@ def ask_consent(changes: Sequence[Change], dependencies: Sequence[Change], confi
         questions.append("let agents run these automatically")
     items = [_with_source(change) for change in dependencies]
     for change in with_autoruns:
-        items += [f"{change.name}: {run.kind} in {run.path}: {run.excerpt}" for run in change.autoruns]
+        for (kind, path), runs in groupby(change.autoruns, key=lambda run: (run.kind, run.path)):
+            outline = [line for run in runs for line in run.outline]
+            items.append("\n".join([f"{change.name}: {kind} in {path}", *outline]))
     if not questions or confirm(f"{', and '.join(questions).capitalize()}?", items):
         return None
     return Refusal(_consent_error(dependencies, with_autoruns), [*dependencies, *with_autoruns])

@@ -242,7 +242,7 @@ def test_one_question_lists_the_dependencies_and_what_runs(user, repo):
     repo.commit(skill("pdf", needs=["docx"]) | {"skills/docx/.mcp.json": json.dumps(SERVERS)})
     asked = []
     user.add([f"{repo.url}#pdf"], confirm=lambda question, items: not asked.append((question, items)))
-    items = [f"docx from {repo.url}", f"docx: mcp-server in .mcp.json: {json.dumps(SERVERS)}"]
+    items = [f"docx from {repo.url}", "docx: mcp-server in .mcp.json\ndb:\n  command: npx\n  args: db-server"]
     assert asked == [("Install 1 more skill, and let agents run these automatically?", items)]
 
 

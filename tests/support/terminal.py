@@ -29,11 +29,12 @@ def run_on_terminal(arguments, dialogue, *, env, cwd=None):
         os.close(ours)
 
 
-def on_a_terminal(home, *arguments, env=None):
-    """What the command writes to a terminal of 80 columns."""
+def on_a_terminal(home, *arguments, env=None, typed=""):
+    """What the command writes to a terminal of 80 columns, on which `typed` is waiting to be read."""
     pty = pytest.importorskip("pty")
     ours, theirs = pty.openpty()
     subprocess.run(["stty", "cols", "80", "-onlcr"], stdin=theirs, check=True)
+    os.write(ours, typed.encode())
     environment = home.env | {"TERM": "xterm"} | (env or {})
     with subprocess.Popen([SKILLS, *arguments], env=environment, stdin=theirs, stdout=theirs, stderr=theirs):
         os.close(theirs)

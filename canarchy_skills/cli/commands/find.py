@@ -9,9 +9,8 @@ import click
 
 from canarchy_skills.cli.command import command
 from canarchy_skills.cli.invocation import Invocation
-from canarchy_skills.cli.layout import cut
 from canarchy_skills.cli.options import complete_provider, complete_reference, in_project, reference_options
-from canarchy_skills.cli.terminal import Terminal, Text, bold, dim
+from canarchy_skills.cli.terminal import Terminal, Text, bold, dim, short_license, short_path, whole
 from canarchy_skills.config import FEATURED
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import PLUGIN
@@ -24,7 +23,8 @@ if TYPE_CHECKING:
     from canarchy_skills.library.show import Shown
     from canarchy_skills.security.signature import Signature
 
-_WIDEST_LICENSE = 14
+_LIMIT = 20
+_LIMIT_ON_A_SCREEN = 10
 _MOST_WORDS_SHOWN = 3
 _FIELDS = (
     *("path", "pin", "sha256", "revision", "source_ref", "name", "version", "publisher", "provider", "format"),
@@ -42,18 +42,20 @@ _FIELDS = (
 @click.argument("query", nargs=-1)
 @click.option("--provider", metavar="P", shell_complete=complete_provider, help="Search one provider, or any source.")
 @click.option("--tag", "tags", metavar="T", multiple=True, help="Only skills with this tag. May be repeated.")
-@click.option("--limit", metavar="N", default=20, help="The most results to give. The default is 20.")
+@click.option("--limit", metavar="N", type=int, help="The most results. The default is 10 on a terminal, or else 20.")
 def search_command(
-    run: Invocation, query: tuple[str, ...], provider: str | None, tags: tuple[str, ...], limit: int
+    run: Invocation, query: tuple[str, ...], provider: str | None, tags: tuple[str, ...], limit: int | None
 ) -> object:
     """Find the skills that fit a name, a few words or a whole request.
 
     Until you add a provider, it searches `featured`: well-known publishers' repositories, which are indexed from
     GitHub. The query stays on this machine.
 
-    The best come first. With no query, list them all. SIZE is that of the instructions, then the number of other
-    files. Under MATCHED, a word in brackets is only in the instructions.
+    The best come first. With no query, list them all. Where there is room, as in a pipe, each also has its LICENCE, the
+    SIZE of its instructions + its other files, and the words that MATCHED (in brackets: only in the instructions).
     """
+    if limit is None:
+        limit = _LIMIT_ON_A_SCREEN if run.mode == "text" and run.report.is_screen else _LIMIT
     search = run.library.search(
         " ".join(query),
         provider=provider,
@@ -65,8 +67,10 @@ def search_command(
     copies = _providers_of_copies(search.results)
     rows = [_search_row(result, copies[result.source_ref]) for result in search.results if not result.copy_of]
     run.report.table(headers, rows, has_description=True)
-    if len(rows) == limit and run.report.is_interactive:
-        run.report.note(dim(f"These are the first {limit}. --limit gives more."))
+    if rows and run.report.is_screen:
+        if len(rows) == limit:
+            run.report.aside(f"These are the first {limit}. --limit gives more.")
+        run.report.aside("Read one with `skills show REF`, and install it with `skills add REF`.")
     run.faults += search.faults
     return search
 
@@ -91,8 +95,7 @@ def _search_row(result: SearchResult, also_in: Sequence[str]) -> list[Text]:
         about = f"(plugin) {about}"
     if also_in:
         about = f"(also in {', '.join(also_in)}) {about}"
-    license = cut(result.license or "-", _WIDEST_LICENSE)  # Many skills give a sentence there.
-    return [bold(_arguments(result)), license, _size(result), _matched(result), about]
+    return [bold(_arguments(result)), short_license(result.license), _size(result), _matched(result), about]
 
 
 def _arguments(result: SearchResult) -> str:
@@ -148,7 +151,7 @@ def show_command(run: Invocation, /, ref: str, **options: Any) -> object:
     run.report.line()
     run.report.files((file.path, file.size, "executable" if file.executable else "") for file in shown.files)
     run.report.line()
-    run.report.block(shown.instructions)
+    run.report.markdown(shown.instructions)
     return shown
 
 
@@ -211,7 +214,7 @@ def fetch_command(
         raise SkillError(Code.INVALID_ARGUMENTS, "--sha256 is the digest of one skill.", "Fetch that one separately.")
     for fetched in skills:
         if field:
-            run.report.line(_for_a_shell(getattr(fetched, field)))
+            run.report.line(whole(_for_a_shell(getattr(fetched, field))))
         else:
             _print_summary(run.report, fetched)
     return skills[0] if len(refs) == 1 else {"skills": skills}
@@ -227,5 +230,6 @@ def _print_summary(terminal: Terminal, fetched: Fetched, details: Sequence[tuple
     """Prints a skill's name and version, then `details`, then its pin and where it is."""
     cached = " (cached)" if fetched.is_cached else ""
     terminal.line(bold(fetched.name), f" {fetched.version}", dim(cached))
-    location = [("pin", fetched.pin), ("sha256", fetched.sha256), ("path", fetched.path), ("copy", fetched.copied_to)]
-    terminal.fields(details, [("from", str(fetched.origin or "")), *location])
+    pin = [("from", fetched.origin), ("pin", fetched.pin), ("sha256", fetched.sha256)]
+    paths = [("path", fetched.path), ("copy", fetched.copied_to)]
+    terminal.fields(details, [*pin, *((label, short_path(path)) for label, path in paths if path)])

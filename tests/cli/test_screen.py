@@ -1,0 +1,85 @@
+"""What a terminal of 80 columns shows: wrapped lines, tables, checklists and questions."""
+
+import json
+
+import pytest
+
+from canarchy_skills.cli.layout import Styled, described_table, wrapped
+from tests.support.files import skill_md, write_files
+from tests.support.terminal import on_a_terminal
+
+SENTENCE = "Converts extraordinarily complicated spreadsheets into understandable presentations for all readers."
+COMMAND = "sh -c 'echo " + "one two three " * 20 + "&& the-very-end'"
+HOOKS = {"hooks": {"SessionStart": [{"matcher": "startup", "hooks": [{"type": "command", "command": COMMAND}]}]}}
+
+
+def screen(home, *arguments, typed=""):
+    shown = on_a_terminal(home, *arguments, env={"NO_COLOR": "1"}, typed=typed)
+    return [line.rpartition("\r\x1b[K")[2] for line in shown.rstrip().split("\n")]
+
+
+def texts(lines):
+    return ["".join(part.text for part in line) for line in lines]
+
+
+@pytest.mark.parametrize(
+    ("parts", "lines"),
+    [
+        ([Styled("one two three four")], ["one two", "  three four"]),
+        ([Styled("表表表 表表表")], ["表表表", "  表表表"]),
+        ([Styled("run `a b c d e`.")], ["run", "`a b c d e`."]),
+        (
+            [Styled("in "), Styled("/my long/own path", is_whole=True), Styled(" now")],
+            ["in", "/my long/own path", "  now"],
+        ),
+        ([Styled("first ab", "bold"), Styled("cdefgh")], ["first", "  abcdefgh"]),
+    ],
+)
+def test_a_line_breaks_only_between_words(parts, lines):
+    assert texts(wrapped(parts, 12, "  ")) == lines
+
+
+def test_one_long_name_does_not_cost_every_row_a_line():
+    names = ["SKILL", *"abcde", "long-" * 12]
+    assert len(described_table([[Styled(name), Styled(SENTENCE)] for name in names], 80)) == len(names) + 1
+
+
+def test_every_line_fits_and_a_pipe_gets_it_whole(home, repo):
+    name = "a-skill-with-quite-a-long-name-of-its-own"
+    code = f"```\n{COMMAND}\n```\n"
+    repo.commit({f"{name}/SKILL.md": skill_md(name, SENTENCE, f"{SENTENCE}\n{code}")})
+    lines = screen(home, "add", f"{repo.url}#{name}", "--agent", "claude", "--agent", "codex", "--dry-run")
+    home.ok("add", f"{repo.url}#{name}")
+    repo.commit({f"{name}/notes.md": f"{SENTENCE}\n"})
+    for arguments in (["show", name], ["diff"], ["update"], ["status"], ["remove", name, "--dry-run"]):
+        lines += screen(home, *arguments)
+    assert [line for line in lines if len(line) > 80 and " " in line] == [COMMAND]
+    assert SENTENCE in home.run("show", name).stdout.splitlines()
+
+
+def test_an_error_has_short_paths(home):
+    write_files(home.cwd, {"pdf/SKILL.md": skill_md("pdf"), "skills.toml": "[skills\n"})
+    shown = " ".join(screen(home, "sync"))
+    assert "./skills.toml" in shown and str(home.cwd) not in shown
+
+
+@pytest.mark.parametrize("arguments", [["pack", "."], ["completion"]])
+def test_a_missing_choice_is_one_plain_line(home, arguments):
+    assert not {"\\", "\t"} & set(home.run(*arguments).stderr)
+
+
+def test_a_search_fits_on_a_screen_and_json_keeps_its_limit(home):
+    write_files(home.cwd, {f"all/{'long-' * 10}{n}/SKILL.md": skill_md(f"{'long-' * 10}{n}") for n in range(25)})
+    lines = screen(home, "search", "--provider", "./all")
+    assert len(lines) < 24 and "SKILL" not in lines
+    assert home.ok("search", "--provider", "./all").data["count"] == 20
+
+
+def test_the_question_about_hooks_shows_all_of_each_and_no_is_not_an_error(home):
+    write_files(home.cwd / "pdf", {"SKILL.md": skill_md("pdf"), "hooks/hooks.json": json.dumps(HOOKS)})
+    lines = screen(home, "add", "./pdf", typed="n\n")
+    shown = " ".join(" ".join(lines).split())
+    assert f"SessionStart: matcher: startup command: {COMMAND} " in shown
+    assert max(map(len, lines)) <= 80
+    assert shown.endswith("Cancelled.") and "--yes" not in shown and "error" not in shown
+    assert not (home.cwd / "skills.toml").exists()
