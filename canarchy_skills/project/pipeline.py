@@ -106,7 +106,7 @@ class Pipeline:
         while True:
             installation = self.plan()
             proposal = propose(self._session, self.resolution, installation, about)
-            failures = failed_checks(self._session, proposal.installation)
+            failures = failed_checks(self._session, proposal)
             if not failures:
                 return proposal
             if any(name in goal.leaving or name in goal.linking for name, _ in failures):

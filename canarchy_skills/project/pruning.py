@@ -122,13 +122,15 @@ def _hint(state: State, resolution: Resolution, error: SkillError, names: Sequen
     if updating := sorted({*(locked if goal.update else ()), *new, *gone}):
         again = ["update", *updating]
     if isinstance(error, LocalEdits) and not error.can_be_kept:
-        outcome = "remove it, as its source offers it no more" if gone else "replace it"
-        return f"Run {command(*again, '--force')} to back up that folder and {outcome}."
+        if gone:
+            return f"It has left its source. Run {command(*again, '--force')} to back up your edits and remove it."
+        return f"Run {command(*again, '--force')} to back up that folder and replace it."
     if error.code == Code.CONFIRMATION_REQUIRED:
         advice = error.advice if isinstance(error, ConsentRequired) else error.hint
         return f"{advice} To agree, run {command(*again, '--yes')}.".lstrip()
     not_updated = [name for name in locked if name not in goal.update]
-    if error.code == Code.REVISION_NOT_FOUND and not_updated:
+    has_left_followed_source = error.code == Code.NOT_FOUND and any(required[name].is_followed for name in named)
+    if not_updated and (error.code == Code.REVISION_NOT_FOUND or has_left_followed_source):
         return f"Run {command('update', *not_updated)} to take what the source has now."
     if error.code == Code.POLICY_DENIED and not resolution.skipped.isdisjoint(locked):  # Not only a newer revision.
         return f"Run {command('remove', *locked)}, as agents can still read any copy that is installed."

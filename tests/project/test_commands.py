@@ -115,7 +115,14 @@ def test_outdated_and_diff_show_an_update_before_it_is_made(user, repo):
     before = read_files(user.root)
     changes = {"skills/pdf/run.sh": None, "skills/pdf/a.png": b"\0", "skills/pdf/go": Executable("go\n")}
     new = repo.commit(skill("pdf", "Two.\n") | changes)
-    row = {"name": "pdf", "revision": old, "latest": new, "moved_to": None, "is_commit_gone": False}
+    row = {
+        "name": "pdf",
+        "action": "updated",
+        "revision": old,
+        "latest": new,
+        "moved_to": None,
+        "is_commit_gone": False,
+    }
     row |= {"tag": None, "latest_tag": None}
     assert user.home.ok("outdated").data == {"skills": [row], "newer_releases": []}
     [diff] = user.diff()

@@ -7,6 +7,7 @@ import pytest
 from canarchy_skills import PartialFailure
 from tests.project.user import AGENTS, skill
 from tests.support import Repository, everything, skill_md, write_files
+from tests.support.plugins import plugin_files
 from tests.support.server import Response
 
 
@@ -171,7 +172,11 @@ def test_each_skill_is_disabled_and_patched_on_its_own(follower, repo, new_user)
 
     follower.set_enabled(["docx"], True)
     repo.commit({"moved": None})
-    [backup] = follower.update().backups
+    before = everything(follower.root)
+    [fault] = partly(follower.update).faults
+    assert "skill-patches/pdf.patch" in fault.message and "skills update pdf --force" in fault.hint
+    assert everything(follower.root) == before
+    [backup] = follower.update(["pdf"], force=True).backups
     assert "+Ours." in backup.backup.read_text()
     assert follower.installed() == ["docx"] and not manifest(follower).get("skills")
 
@@ -372,3 +377,48 @@ def test_removing_a_provider_by_its_name_says_which_source_to_name(home, repo):
     home.ok("add", "team", "--follow")
     assert repo.url in home.fails("SKILL_NOT_INSTALLED", "remove", "team").errors[0]["hint"]
     home.ok("remove", repo.url)
+
+
+def test_another_revision_drops_no_patch_unasked(follower, repo):
+    follower.write({f"{AGENTS}/pdf/ours.md": "Ours.\n"})
+    follower.patch("pdf")
+    repo.commit({"skills/pdf": None})
+    repo.tag("v2")
+    partly(follower.add, [f"{repo.url}@v2"], follow=True)
+    assert "ours.md" in follower.files("pdf") and "+Ours." in follower.read("skill-patches/pdf.patch")
+
+
+@pytest.mark.parametrize("how", ["take_all", "follow"])
+@pytest.mark.parametrize("plugin", ["kit", "review"])
+@pytest.mark.parametrize("is_saved", [True, False])
+def test_a_plugin_takes_in_an_edited_skill_only_by_force(user, repo, how, plugin, is_saved):
+    repo.commit(plugin_files(plugin, "kit"))
+    user.add([repo.url], agents=["claude"], **{how: True})
+    user.write({".claude/skills/review/ours.md": "Ours.\n"})
+    if is_saved:
+        user.patch("review")
+    error = user.fails("SKILL_CONFLICT", "add", [repo.url], plugins=[plugin])
+    assert ("skill-patches/review.patch" if is_saved else "ours.md") in error.message
+    assert user.add([repo.url], plugins=[plugin], force=True).backups
+
+
+def test_remove_excludes_only_what_following_would_bring_back(follower, repo):
+    repo.commit(plugin_files("kit", "kit"))
+    follower.add([repo.url], plugins=["kit"])
+    follower.add([f"{repo.url}#pdf"], name="second")
+    follower.remove(["second", "kit"])
+    assert manifest(follower)["follow"] == {repo.url: {"exclude": []}}
+    follower.add([f"{repo.url}#pdf"], name="second")
+    follower.remove(["second", "pdf"])
+    assert manifest(follower)["follow"] == {repo.url: {"exclude": ["pdf"]}}
+
+
+def test_new_and_gone_differ_in_a_folder_of_the_project(home):
+    write_files(home.cwd, skill("pdf") | skill("docx"))
+    home.ok("add", "./skills", "--follow")
+    write_files(home.cwd, skill("xlsx") | {"skills/docx": None})
+    rows = home.ok("outdated").data["skills"]
+    assert {row["name"]: row["action"] for row in rows} == {"docx": "removed", "xlsx": "added"}
+    assert home.run("outdated").stdout.split()[-6:] == ["docx", "local", "(gone)", "xlsx", "(new)", "local"]
+    assert "docx removed" in home.run("diff").stdout
+    assert "skills update docx" in home.fails("SKILL_NOT_FOUND", "sync").errors[0]["hint"]

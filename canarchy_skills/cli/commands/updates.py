@@ -42,7 +42,9 @@ def outdated_command(run: Invocation, names: Sequence[str], check: bool) -> obje
     rows = []
     for skill in skills:
         locked, latest = move_labels(skill.revision, skill.latest, skill.tag, skill.latest_tag)
-        rows.append((bold(skill.name), locked or "(new)", latest or "(gone)", skill.note))
+        locked = "(new)" if skill.action == "added" else locked or "local"
+        latest = "(gone)" if skill.action == "removed" else latest or "local"
+        rows.append((bold(skill.name), locked, latest, skill.note))
     run.report.table(("skill", "locked", "latest", ""), rows)
     if not skills:
         _note_no_updates(run)
@@ -108,7 +110,7 @@ def _is_reference(text: str) -> bool:
 def _update_diff(run: Invocation, names: Sequence[str]) -> object:
     skills = run.attempt(lambda: run.project.diff(names))
     for skill in skills:
-        heading = skill.note
+        heading = skill.note or ("" if skill.files else skill.action)
         if skill.tag or skill.latest_tag:
             labels = move_labels(skill.revision, skill.latest, skill.tag, skill.latest_tag)
             heading = f"{move(*labels)} {heading}".rstrip()

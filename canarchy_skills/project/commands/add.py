@@ -137,6 +137,7 @@ class Additions:
             manifest=manifest._replace(agents=tuple(self.agents)),
             added=self.new_pins,
             roles=dict.fromkeys(self.fetched, role),
+            leaving=replaced,
             faults=[*faults, *self._goal.faults],
         )
 

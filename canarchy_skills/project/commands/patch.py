@@ -130,4 +130,4 @@ def _others(state: State, name: str) -> set[str]:
 
 
 def _goal(state: State, name: str, requirement: Requirement) -> Goal:
-    return Goal(state.manifest.changed({name: requirement}), roles=essential([name]))
+    return Goal(state.manifest.changed({name: requirement}), unpatching=[name], roles=essential([name]))

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 
 from canarchy_skills.install.markdown_paths import has_path_into
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.paths import slug
 from canarchy_skills.project import lock_check
 from canarchy_skills.project.commands.follow import offering
 from canarchy_skills.project.commands.names import (
@@ -22,7 +23,6 @@ from canarchy_skills.project.pipeline import Pipeline, install
 from canarchy_skills.project.placement import Placement
 from canarchy_skills.project.resolution import Goal, essential
 from canarchy_skills.project.session import ProjectSession
-from canarchy_skills.project.state import State
 from canarchy_skills.project.workspace import Workspace
 
 
@@ -39,7 +39,7 @@ def _without_words(session: ProjectSession, words: Sequence[str]) -> ProjectMani
     unwanted: dict[str, str] = {}
     for word in unknown:
         unwanted |= offering(session, word)
-    return _without_follows(_without(session.state, names).excluding(unwanted), ended)
+    return _without_follows(_without(session, names).excluding(unwanted), ended)
 
 
 def _without_follows(manifest: ProjectManifest, ended: Collection[Follow]) -> ProjectManifest:
@@ -79,7 +79,7 @@ def _remove_from_agents(session: ProjectSession, words: Sequence[str], agents: S
             unwanted.add(name)
         elif after != before:
             narrowed[name] = state.manifest.skills[name]._replace(agents=after)
-    manifest = _without(state, unwanted).changed(narrowed)
+    manifest = _without(session, unwanted).changed(narrowed)
     named = meaning_of(session, words).follows
     manifest = _without_follows(manifest, [follow for follow in named if not manifest.members(follow)])
 
@@ -87,7 +87,7 @@ def _remove_from_agents(session: ProjectSession, words: Sequence[str], agents: S
     for name in sorted(placement.required & names):
         if not leaving.isdisjoint(placement.agent_folders[name]):
             raise _needed_error(name, state.required_by[name], "Remove them together.")
-    return install(session, Goal(manifest, roles=essential(names)))
+    return install(session, Goal(manifest, unpatching=names, roles=essential(names)))
 
 
 def _other_agents(workspace: Workspace, agents: Sequence[str], leaving: Sequence[str]) -> tuple[str, ...]:
@@ -102,8 +102,9 @@ def _other_agents(workspace: Workspace, agents: Sequence[str], leaving: Sequence
     return staying
 
 
-def _without(state: State, names: Collection[str]) -> ProjectManifest:
+def _without(session: ProjectSession, names: Collection[str]) -> ProjectManifest:
     """Returns the manifest without these skills, for good. Raises if one that stays depends on them."""
+    state = session.state
     staying = lockfile.reachable(state.lock, state.manifest.skills, without=names)
     for name in sorted(names):
         dependents = sorted(other for other in staying if name in state.lock[other].dependencies)
@@ -116,7 +117,19 @@ def _without(state: State, names: Collection[str]) -> ProjectManifest:
                 )
             raise _needed_error(name, dependents, hint)
     refs = {name: requirement.ref for name, requirement in state.manifest.skills.items() if name in names}
-    return state.manifest.changed(drop=refs).excluding(refs)
+    manifest = state.manifest.changed(drop=refs)
+    offered = {_offered_as(session, name): ref for name, ref in refs.items() if manifest.follow_of(ref)}
+    return manifest.excluding({name: ref for name, ref in offered.items() if name and name not in manifest.skills})
+
+
+def _offered_as(session: ProjectSession, name: str) -> str | None:
+    """Returns the name under which following would bring back an installed skill, which `--as` may have renamed."""
+    state = session.state
+    is_followed = state.manifest.skills[name].is_followed
+    pinned = session.try_fetch(state.lock[name]) if name in state.lock and not is_followed else None
+    if not pinned:
+        return name
+    return slug(pinned.name) if lock_check.is_followable(slug(pinned.name), pinned) else None
 
 
 def _needed_error(name: str, dependents: Sequence[str], hint: str) -> SkillError:
@@ -138,7 +151,9 @@ def _uninstall(session: ProjectSession, manifest: ProjectManifest) -> Changes:
     leaving = (state.lock.keys() - after.required) | (state.enabled - after.enabled)
     unlinking = dict.fromkeys(leaving & state.links.keys())
     skipped = manifest.skills.keys() - to_resolve
-    pipeline = Pipeline(session, Goal(manifest, skipped=skipped, leaving=leaving, linking=unlinking))
+    removed = state.manifest.skills.keys() - manifest.skills.keys()
+    goal = Goal(manifest, unpatching=removed, linking=unlinking, skipped=skipped, leaving=leaving)
+    pipeline = Pipeline(session, goal)
     changes = pipeline.install()
     if not session.library.settings.offline:
         return pipeline.finish(changes) if needs_sources or not to_resolve else changes

@@ -29,10 +29,13 @@ _NOTES: dict[Reason | None, str] = {
 
 @dataclass(frozen=True)
 class Outdated:
-    """A skill that would change. `revision` is None for a dependency that would come, `latest` for one to go."""
+    """A skill that would change."""
 
     name: str
+    action: str | None
+    """added, removed or updated"""
     revision: str | None
+    """None for a skill that would be added, or that is in the project's own folder. `latest` is likewise."""
     latest: str | None
     moved_to: str | None
     """Its new folder in its source, if it has one."""
@@ -49,6 +52,7 @@ class Outdated:
         note = f"moved to {change.moved_to}" if change.moved_to else _NOTES.get(change.reason, "")
         return cls(
             change.name,
+            change.action,
             *change.revisions,
             change.moved_to,
             change.reason == "commit-gone",

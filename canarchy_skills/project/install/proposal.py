@@ -21,6 +21,7 @@ from canarchy_skills.project.install.changes import SkillChange
 from canarchy_skills.project.install.installation import Installation
 from canarchy_skills.project.resolution import Goal, Resolution, Role, known_tag, lock_changes, resolved_version
 from canarchy_skills.project.session import ProjectSession
+from canarchy_skills.project.state import State
 from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.updates.change import Change
 
@@ -138,11 +139,12 @@ def _changed_skills(session: ProjectSession, resolution: Resolution, changes: Se
     return skills
 
 
-def failed_checks(session: ProjectSession, installation: Installation) -> list[SkillFailure]:
-    """Returns a failure for each skill whose steps may not be taken. Raises for a problem that all of them have."""
+def failed_checks(session: ProjectSession, proposal: Proposal) -> list[SkillFailure]:
+    """Returns a failure for each skill whose change may not be made. Raises for a problem that all of them have."""
+    installation = proposal.installation
     for folder in sorted({step.path.parent for step in installation.steps}):
         _refuse_file_in_place_of(folder)
-    failures = []
+    failures = [] if session.options.force else _lost_patches(session.state, proposal.resolution)
     for step in installation.steps:
         found = installation.disk[step.path]
         if found and found.error:  # It could not be backed up either.
@@ -152,6 +154,19 @@ def failed_checks(session: ProjectSession, installation: Installation) -> list[S
         else:
             continue
         failures += [(name, error) for name in sorted(installation.skills_of(step.path))]
+    return failures
+
+
+def _lost_patches(state: State, resolution: Resolution) -> list[SkillFailure]:
+    """Returns a failure for each skill that would lose its patch unasked. Saved edits are as safe as unsaved ones."""
+    kept = {requirement.patch for requirement in resolution.manifest.skills.values()}
+    failures: list[SkillFailure] = []
+    for name, requirement in state.manifest.skills.items():
+        patch = requirement.patch
+        if patch and patch not in kept and name not in resolution.goal.unpatching:
+            message = f"{name} would lose your edits, which are saved in {patch}."
+            hint = "Pass --force to move that patch to a backup."
+            failures.append((name, LocalEdits(message, hint, can_be_kept=False, path=patch).amended(subject=name)))
     return failures
 
 
