@@ -33,12 +33,12 @@ class Copy(NamedTuple):
     """The folder in the package that the files' paths count from."""
     written: Mapping[str, bytes] = {}
     """The files that were generated or changed, by path."""
-    other_forms: Sequence[File] = ()
+    other_forms: Sequence["Copy"] = ()
     """What another release or installer may have written for this same version."""
 
     @property
     def in_any_form(self) -> Hashes:
-        return hashes([*self.files, *self.other_forms])
+        return hashes(file for form in (self, *self.other_forms) for file in form.files)
 
     @property
     def paths(self) -> set[str]:
@@ -60,11 +60,15 @@ class Copy(NamedTuple):
         return self._replace(files=sorted(files), written={**self.written, **written})
 
     def fixed(self, written: Mapping[str, bytes], without: Collection[str] = ()) -> Self:
-        """Returns `with_files`, with the files that it had before among its `other_forms`."""
+        """Returns `with_files`, with this copy among its `other_forms`."""
         if not written and not without:
             return self
-        fixed = self.with_files(written, without)
-        return fixed._replace(other_forms=[*self.other_forms, *sorted(set(self.files) - set(fixed.files))])
+        return self.with_files(written, without).replacing(self)
+
+    def replacing(self, other: "Copy") -> Self:
+        """Returns it with every form of `other` among its own."""
+        forms = {tuple(form.files): form for form in (*self.other_forms, *other.other_forms, other)}
+        return self._replace(other_forms=[form for files, form in forms.items() if files != tuple(self.files)])
 
     def listing_only(self, entries: Collection[str]) -> Self:
         """Returns it with every other `SKILL.md` hidden. An agent that looks deep would list each as a skill."""

@@ -49,6 +49,12 @@ def with_installed_paths(copy: Copy, source: str, names: InstalledNames) -> Copy
     return copy.fixed(written)
 
 
+def names_used(copy: Copy, names: InstalledNames) -> InstalledNames:
+    """Returns those of `names` that `with_installed_paths` needs to make this copy again."""
+    used = {name for data in copy.written.values() for name in re.findall(r"\.\./([\w-]+)", _decoded(data))}
+    return {place: name for place, name in names.items() if name in used or name == copy.name} if used else {}
+
+
 def with_original_paths(edited: bytes, *, installed: bytes, original: bytes) -> bytes:
     """Returns `edited` without what `with_installed_paths` changed when it made `installed` of `original`."""
     paths = [re.findall(_PATH, _decoded(data)) for data in (installed, original)]

@@ -21,6 +21,8 @@ class Receipt(NamedTuple):
     skill: str
     files: Mapping[str, str]
     """The SHA-256 of each file, by path."""
+    neighbours: Mapping[str, str] = {}
+    """The installed names that the paths in its Markdown were rewritten for, by their places in the source."""
 
 
 class InstallRecords(NamedTuple):
@@ -63,7 +65,7 @@ def render(
 ) -> bytes:
     document = {
         "version": _VERSION,
-        "folders": {folder: {"skill": receipt.skill, "files": receipt.files} for folder, receipt in receipts.items()},
+        "folders": {folder: receipt._asdict() for folder, receipt in receipts.items()},
         "confirmed": sorted(approved_sources),
     }
     if unmanaged:
@@ -75,4 +77,5 @@ def render(
 
 def _receipt(values: Any) -> Receipt:
     files = {path: file_hash for path, file_hash in values["files"].items() if isinstance(file_hash, str)}
-    return Receipt(str(values["skill"]), files)
+    neighbours = {place: name for place, name in values.get("neighbours", {}).items() if isinstance(name, str)}
+    return Receipt(str(values["skill"]), files, neighbours)

@@ -98,3 +98,48 @@ def test_sync_upgrades_a_committed_copy_with_the_sources_links(user, repo, new_h
         teammate.write({f"{AGENTS}/hub/{path}{suffix if path.endswith('/SKILL.md') else ''}": data})
     assert not teammate.sync(locked=True).backups
     assert teammate.files("hub") == user.files("hub")
+
+
+def changed_lines(diff):
+    return re.findall(r"(?m)^[-+](?![-+]{2} ).*", diff)
+
+
+def assert_only_the_new_line_is_saved(user, name, path, in_source):
+    [report] = user.diff_local()
+    assert [(file.path, changed_lines(file.diff)) for file in report.files] == [(path, ["+Mine."])]
+    assert not user.patch(name).backups
+    assert changed_lines(user.read(f"skill-patches/{name}.patch")) == ["+Mine."]
+    assert user.fetch()[name].read(path.removesuffix(".txt")).decode() == FAMILY[in_source] + "Mine.\n"
+    assert not user.verify().faults
+
+
+@pytest.mark.parametrize(
+    ("first", "then"),
+    [
+        ([], [("add", "hub")]),
+        (["hub"], [("add", "hub-size")]),
+        (["hub-size"], [("remove", "hub-size")]),
+        (["hub"], [("add", "hub-size"), ("remove", "hub"), ("disable", "hub-size")]),
+    ],
+    ids=str,
+)
+def test_an_edit_is_saved_after_its_neighbours_have_changed(user, repo, first, then):
+    repo.commit(FAMILY)
+    user.add([f"{repo.url}#{name}" for name in ("other", *first)])
+    user.write({f"{AGENTS}/other/SKILL.md": user.read(f"{AGENTS}/other/SKILL.md") + "Mine.\n"})
+    for command, name in then:
+        user.home.ok(command, f"{repo.url}#{name}" if command == "add" else name)
+    assert_only_the_new_line_is_saved(user, "other", "SKILL.md", "group/other/SKILL.md")
+
+
+@pytest.mark.parametrize("suffix", ["", ".txt"])
+@pytest.mark.parametrize("edited", ["SKILL.md", "speed/SKILL.md"])
+def test_an_edit_is_saved_from_a_copy_that_was_not_normalised(user, repo, new_user, suffix, edited):
+    repo.commit(FAMILY)
+    user.add([f"{repo.url}#hub"])
+    teammate = new_user()
+    teammate.take_files_from(user)
+    installed = {path: path + suffix if path.endswith("/SKILL.md") else path for path in repo.files("hub")}
+    for path, data in repo.files("hub").items():
+        teammate.write({f"{AGENTS}/hub/{installed[path]}": data + b"Mine.\n" if path == edited else data})
+    assert_only_the_new_line_is_saved(teammate, "hub", installed[edited], f"hub/{edited}")

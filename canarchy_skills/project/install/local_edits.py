@@ -4,9 +4,10 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
+from canarchy_skills.disk.files import read_regular_file
 from canarchy_skills.formats.patch import FileContent, Files
-from canarchy_skills.install.comparison import NOT_A_FOLDER, Comparison, Difference
-from canarchy_skills.install.copy import HIDING_SUFFIX, hashes
+from canarchy_skills.install.comparison import NOT_A_FOLDER, Comparison, Difference, compare
+from canarchy_skills.install.copy import HIDING_SUFFIX, Copy
 from canarchy_skills.install.generated import (
     IGNORE_FILE,
     ignore_files,
@@ -18,6 +19,7 @@ from canarchy_skills.install.generated import (
 )
 from canarchy_skills.install.markdown_paths import with_original_paths
 from canarchy_skills.install.normalise import denormalised
+from canarchy_skills.library.history import lines_apart
 from canarchy_skills.library.patching import files_of
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
@@ -35,17 +37,21 @@ Edits = dict[str, FileContent | None]
 
 
 def edited_folders(session: ProjectSession, folders: Iterable[SkillFolder]) -> list[tuple[SkillFolder, Edits]]:
-    """Returns each of a skill's folders that has edits, with those. Secrets, and what using it has left, are none."""
+    """Returns each of a skill's folders that has edits, as it was installed, with those.
+
+    Secrets, and what using the skill has left, are none.
+    """
     edited = []
-    for folder in sorted(folders, key=lambda folder: folder.path):
-        if not folder.step or not folder.found:
+    for folder in sorted((_as_installed(it, session.limits) for it in folders if it.step), key=lambda it: it.path):
+        if not folder.found:
             continue
         if folder.found.error:
             raise SkillError.of([folder.found.error])
         if NOT_A_FOLDER not in folder.found.files:
             differences = _edits_in(folder, folder.found, session.limits)
             missing = {path for path, file in differences.items() if file is None}
-            no_edits = _outdated_files(folder).difference(folder.step.edits)
+            rewritten = {path for path, how in folder.found.differences.items() if how is not Difference.MODE} - missing
+            no_edits = (rewritten | _outdated_files(folder)).difference(folder.found.edits)
             no_edits |= _never_checked_out(session.workspace, folder, missing)
             edited.append((folder, {path: file for path, file in differences.items() if path not in no_edits}))
 
@@ -105,6 +111,29 @@ def edited_files(session: ProjectSession, folders: Sequence[SkillFolder]) -> Fil
     return _ignoring(secrets, files)
 
 
+def _as_installed(folder: SkillFolder, limits: Limits) -> SkillFolder:
+    """Returns a folder as compared with the form of its skill that it is closest to.
+
+    Another release, another installer or other neighbours may have given the same version a form other than today's.
+    """
+    wanted = folder.wanted
+    if not wanted.copy.other_forms or not folder.found or NOT_A_FOLDER in folder.found.files:
+        return folder
+    forms = [wanted.copy, *wanted.copy.other_forms]
+    varying = {path for form in forms for path in form.paths.difference(wanted.copy.paths).union(form.written)}
+    present = [path for path, file in folder.found.files.items() if file.is_regular and path in varying]
+    on_disk = {path: read_regular_file(folder.path / path, limits.file_bytes) for path in present}
+
+    def distance(form: Copy) -> int:
+        texts = {path: form.read(path) for path in varying & form.paths}
+        return sum(lines_apart(texts.get(path, b""), on_disk.get(path, b"")) for path in varying)
+
+    form = min(forms, key=distance)
+    is_before_layout = any(form.files == earlier.files for earlier in wanted.laid_out.other_forms)
+    wanted = wanted._replace(copy=form.replacing(wanted.copy), laid_out=form if is_before_layout else wanted.laid_out)
+    return folder._replace(wanted=wanted, found=compare(folder.path, wanted.copy, folder.owned))
+
+
 def _with_original_paths(wanted: WantedFolder, edits: Edits) -> Edits:
     restored = dict(edits)
     for path, file in edits.items():
@@ -139,9 +168,11 @@ def _outdated_files(folder: SkillFolder) -> set[str]:
     """Returns the files that the lock has changed since a folder was installed, and that differ in the folder."""
     if not folder.found or not folder.owned.skills:
         return set()
-    changed_since = folder.owned.files ^ hashes(folder.wanted.copy.files)
+    copy = folder.wanted.copy
+    changed_since = {path for path, _ in folder.owned.files - copy.in_any_form}
+    changed_since |= copy.paths.difference(path for path, _ in folder.owned.files)
     differing = {path for path, difference in folder.found.differences.items() if difference is not Difference.MODE}
-    return differing.intersection(path for path, _ in changed_since)
+    return differing & changed_since
 
 
 def _edits_in(folder: SkillFolder, contents: Comparison, limits: Limits) -> Edits:

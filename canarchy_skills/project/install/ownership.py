@@ -51,7 +51,7 @@ class Survey:
         """Returns what is in a folder. It is read again only for new evidence, or for another wanted version."""
         copy = self.target.wanted[path].copy if path in self.target.wanted else None
         ours = self.owned.get(path, UNOWNED)
-        wanted_files = (tuple(copy.files), tuple(copy.other_forms)) if copy else None
+        wanted_files = tuple(tuple(form.files) for form in (copy, *copy.other_forms)) if copy else None
         key = (path, wanted_files, ours.files, ours.proven, len(ours.copies), ours.link_to)
         if key not in self.session.comparisons:
             self.session.comparisons[key] = compare(path, copy, ours)
@@ -147,7 +147,7 @@ def _checkout_receipts(survey: Survey) -> _Evidence:
 def _wanted_pins(survey: Survey) -> _Evidence:
     """The wanted pin, as another release or installer has written it."""
     for path, wanted in survey.target.wanted.items():
-        others = hashes(wanted.copy.other_forms)
+        others = wanted.copy.in_any_form - hashes(wanted.copy.files) if wanted.copy.other_forms else ()
         comparison = survey.comparison(path) if others else None
         if comparison and any((name, file.sha256) in others for name, file in comparison.files.items()):
             yield path, Ownership.of_copy(wanted.entry.name, wanted.copy)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from canarchy_skills.disk.files import StrPath
 from canarchy_skills.install.comparison import Ownership
 from canarchy_skills.install.copy import Copy, hashes
-from canarchy_skills.install.markdown_paths import InstalledNames, place_of, with_installed_paths
+from canarchy_skills.install.markdown_paths import InstalledNames, names_used, place_of, with_installed_paths
 from canarchy_skills.install.receipts import Receipt
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, Failures, SkillError
@@ -32,6 +32,8 @@ class WantedFolder(NamedTuple):
     copy: Copy
     laid_out: Copy
     """The copy before the paths in its Markdown were rewritten."""
+    neighbours: Mapping[str, str] = {}
+    """The skills that those paths were rewritten for."""
     is_linked: bool = False
     """Whether it is for a linked skill, whose `entry` is in no lock."""
     link_to: Path | None = None
@@ -44,7 +46,7 @@ class WantedFolder(NamedTuple):
 
     @property
     def receipt(self) -> Receipt:
-        return Receipt(self.entry.name, dict(hashes(self.copy.files)))
+        return Receipt(self.entry.name, dict(hashes(self.copy.files)), self.neighbours)
 
 
 class InstallTarget:
@@ -123,13 +125,18 @@ class InstallTarget:
                 self.wanted[path] = _shared(self.wanted[path], wanted) if path in self.wanted else wanted
 
     def _folders(self, skill: ResolvedSkill, agent_folders: Sequence[Path]) -> dict[Path, WantedFolder]:
-        """Returns a skill's folders. Their other forms include the Markdown paths that they have before the change."""
+        """Returns a skill's folders. Their other forms have the Markdown paths of the old lock and of the receipts."""
         state = self._session.state
         among = partial(folders_of_skill, self._session, skill.entry, skill.fetched, agent_folders)
         folders = among(self.resolution.neighbours)
         if self._has_new_neighbours and skill.entry.name in state.lock:
             old = among(state.neighbours)
-            return {path: _replacing(folder, old[path]) for path, folder in folders.items()}
+            folders = {path: _replacing(folder, old[path].copy) for path, folder in folders.items()}
+        for path, folder in folders.items():
+            receipt = state.records.receipts.get(path)
+            if receipt and receipt.neighbours != folder.neighbours:
+                source = _source_of(skill.entry, skill.fetched)
+                folders[path] = _replacing(folder, with_installed_paths(folder.laid_out, source, receipt.neighbours))
         return folders
 
 
@@ -167,16 +174,21 @@ def folders_of_skill(
     """Returns the folders that a skill becomes in these agents' folders, by path."""
     package = fetched.package
     layout = session.layout(entry.name, fetched)
-    source = fetched.source.identity if fetched.parsed_pin.has_own_files else entry.pin
+    source = _source_of(entry, fetched)
     folders = {}
     for folder in agent_folders:
         copies = layout.whole if session.workspace.loads_whole(package.kind, folder) else layout.flat
         names = neighbours.get(folder, {})
         if package.kind.is_container:
             names = {**names, **{place_of(source, package.in_source(copy.top)): copy.name for copy in copies}}
-        for copy in copies:
-            folders[folder / copy.name] = WantedFolder(entry, fetched, with_installed_paths(copy, source, names), copy)
+        for laid_out in copies:
+            copy = with_installed_paths(laid_out, source, names)
+            folders[folder / copy.name] = WantedFolder(entry, fetched, copy, laid_out, names_used(copy, names))
     return folders
+
+
+def _source_of(entry: LockEntry, fetched: Fetched) -> str:
+    return fetched.source.identity if fetched.parsed_pin.has_own_files else entry.pin
 
 
 def _shared(first: WantedFolder, second: WantedFolder) -> WantedFolder:
@@ -189,13 +201,12 @@ def _shared(first: WantedFolder, second: WantedFolder) -> WantedFolder:
     if first.source_files != second.source_files:
         message = f"{first.entry.name} and {second.entry.name} would both install a skill named {first.copy.name}."
         raise SkillError(Code.CONFLICT, message, "Add one of them under another name, with --as.")
-    return _replacing(*sorted((first, second), key=lambda it: (ENTRY not in it.copy.written, it.entry.name)))
+    winner, other = sorted((first, second), key=lambda it: (ENTRY not in it.copy.written, it.entry.name))
+    return _replacing(winner, other.copy)
 
 
-def _replacing(folder: WantedFolder, other: WantedFolder) -> WantedFolder:
-    """Returns `folder`, with the files of `other` among its other forms."""
-    forms = {*folder.copy.other_forms, *other.copy.other_forms, *set(other.copy.files).difference(folder.copy.files)}
-    return folder._replace(copy=folder.copy._replace(other_forms=sorted(forms)))
+def _replacing(folder: WantedFolder, other: Copy) -> WantedFolder:
+    return folder._replace(copy=folder.copy.replacing(other))
 
 
 def _refuse_installing_into_itself(name: str, fetched: Fetched, agent_folders: Sequence[Path]) -> None:
