@@ -1,5 +1,7 @@
 """Lists the skills that a source offers, from its index. Nothing is stored."""
 
+from typing import NamedTuple
+
 from canarchy_skills.library import hops, lookup, named_providers, submodules
 from canarchy_skills.library.location import ResolvedLocation, Selector
 from canarchy_skills.library.search import SearchResult, result_of
@@ -7,11 +9,25 @@ from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex, distinct_copies
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.package import SKILLS
-from canarchy_skills.model.paths import slug
+from canarchy_skills.model.paths import normalized, slug
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.warnings import KindedWarning
 from canarchy_skills.references.reference import Reference, parse
 from canarchy_skills.search.rows import Row
+
+
+class Offer(NamedTuple):
+    """A skill in a source, and a reference to it."""
+
+    result: SearchResult
+    ref: Reference
+    subpath: str
+    """Where it is in its own repository, whatever its manifest says. Empty for the root, and for a catalog's entry."""
+
+    @property
+    def name(self) -> str:
+        """The name that it would be installed under."""
+        return slug(self.result.name)
 
 
 def skills_named(session: Session, ref: Reference, name: str, namespace: str) -> tuple[Revision | None, list[str]]:
@@ -23,8 +39,8 @@ def skills_named(session: Session, ref: Reference, name: str, namespace: str) ->
     return scope.rev, [row.subpath for row in distinct_copies(rows)]
 
 
-def offered(session: Session, ref: Reference, *, allow_empty: bool = False) -> list[tuple[SearchResult, Reference]]:
-    """Returns each skill that a source, a folder of one, or a provider has, and a reference to it.
+def offered(session: Session, ref: Reference, *, allow_empty: bool = False) -> list[Offer]:
+    """Returns each skill that a source, a folder of one, or a provider has.
 
     Unless `allow_empty`, it raises for one that has only plugins.
     """
@@ -41,9 +57,9 @@ def offered(session: Session, ref: Reference, *, allow_empty: bool = False) -> l
     offers = _offers_in(session, index, top, ref)
     roots = submodules.with_skills(session, index) if ref.source and not top.route else []
     for root in roots:
-        taken = {slug(result.name) for result, _ in offers}
+        taken = {offer.name for offer in offers}
         inner = _offers_in(session, SourceIndex.at(session, root), root, ref)
-        offers += [(result, reference) for result, reference in inner if slug(result.name) not in taken]
+        offers += [offer for offer in inner if offer.name not in taken]
     searched = [root.route[0].path for root in roots]
     if advice := submodules.advice(session, index, "", searched):
         session.warn(f"{index.label}: {advice}")
@@ -52,9 +68,7 @@ def offered(session: Session, ref: Reference, *, allow_empty: bool = False) -> l
     return offers
 
 
-def _offers_in(
-    session: Session, index: SourceIndex, top: ResolvedLocation, typed: Reference
-) -> list[tuple[SearchResult, Reference]]:
+def _offers_in(session: Session, index: SourceIndex, top: ResolvedLocation, typed: Reference) -> list[Offer]:
     """Returns the skills of one index, whose folder is at `top`."""
     for warning in index.db.summary().all_warnings():
         session.warn(KindedWarning(warning, index.not_indexed))
@@ -69,7 +83,7 @@ def _offers_in(
             reference = top.pin(row.subpath).following(top.requested)._replace(text=reference.text)
         elif typed.source and not index.is_catalog:
             reference = reference._replace(source=typed.source)  # A result lacks any typed credentials.
-        offers.append((result, reference))
+        offers.append(Offer(result, reference, "" if index.is_catalog else normalized(row.subpath)))
     return offers
 
 

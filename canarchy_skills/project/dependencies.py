@@ -95,7 +95,7 @@ def _found_at(session: ProjectSession, plugin: ResolvedSkill, path: str) -> list
     try:
         refs = locate(session.library, place, prefetch=True).refs
         if len(refs) > 1:
-            refs = [ref for _, ref in offered(session.library, place)]
+            refs = [offer.ref for offer in offered(session.library, place)]
         found = fetch_all(session.library, [Request(ref, None, plugin.entry.allow_hidden_text) for ref in refs])
     except SkillError as error:
         raise error.amended(

@@ -202,7 +202,7 @@ def _described_as(session: Session, ref: Reference, description: str) -> set[str
         offered = offers.offered(session, ref._replace(skill=None))
     except SkillError:  # The source has no skills left.
         return set()
-    return {result.name for result, _ in offered if result.metadata.get("summary") == description}
+    return {offer.result.name for offer in offered if offer.result.metadata.get("summary") == description}
 
 
 def _was_another_skill(session: Session, pinned: Fetched, path: str, name: str) -> bool:

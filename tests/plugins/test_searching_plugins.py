@@ -31,7 +31,7 @@ def test_counts_and_offers_are_about_skills(library, repo):
     library.add_provider("team", repo.url)
     assert library.refresh("team").skill_count == 1
     with library.session() as session:
-        assert [result.name for result, _ in offered(session, parse(repo.url))] == ["review"]
+        assert [offer.name for offer in offered(session, parse(repo.url))] == ["review"]
     assert library.fetch(repo.url).name == library.fetch(f"{repo.url}#kit").name == "review"
 
 

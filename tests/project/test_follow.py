@@ -6,7 +6,7 @@ import pytest
 
 from canarchy_skills import PartialFailure
 from tests.project.user import AGENTS, skill
-from tests.support import Repository, everything, skill_md, write_files
+from tests.support import Repository, canarchy_manifest, everything, skill_md, write_files
 from tests.support.plugins import plugin_files
 from tests.support.server import Response
 
@@ -422,3 +422,87 @@ def test_new_and_gone_differ_in_a_folder_of_the_project(home):
     assert home.run("outdated").stdout.split()[-6:] == ["docx", "local", "(gone)", "xlsx", "(new)", "local"]
     assert "docx removed" in home.run("diff").stdout
     assert "skills update docx" in home.fails("SKILL_NOT_FOUND", "sync").errors[0]["hint"]
+
+
+@pytest.fixture
+def released(repo):
+    """A source whose default branch is a major version ahead of `^1`."""
+    repo.tag("v1.0.0")
+    repo.commit(skill("pdf", "Two.\n") | skill("xlsx"))
+    repo.tag("v2.0.0")
+    return repo
+
+
+ADDING_AGAIN = {
+    "all": ("{url}", {"take_all": True}),
+    "follow": ("{url}", {"follow": True}),
+    "name": ("{url}#pdf", {}),
+    "path": ("{url}#skills/pdf", {}),
+    "option": ("{url}", {"skills": ["pdf"]}),
+    "provider": ("team:pdf", {}),
+}
+
+
+@pytest.mark.parametrize("first", ["take_all", "follow"])
+@pytest.mark.parametrize(("ref", "options"), ADDING_AGAIN.values(), ids=ADDING_AGAIN)
+def test_adding_with_no_revision_keeps_the_range(user, released, first, ref, options):
+    user.home.ok("provider", "add", "team", released.url)
+    user.add([f"{released.url}@^1"], agents=["codex"], **{first: True})
+    changes = user.add([ref.format(url=released.url)], **options)
+    is_new_line = first == "take_all" and "take_all" in options
+    assert actions(changes) == ({"xlsx": "added"} if is_new_line else {})
+    assert user.locked()["pdf"]["ref"].endswith("@^1")
+    if first == "follow" or "follow" in options:
+        assert list(manifest(user)["follow"]) == [f"{released.url}@^1"] and not manifest(user).get("skills")
+    assert actions(user.add(["pdf@HEAD"])) == {"pdf": "updated"}
+
+
+@pytest.mark.parametrize("folder", ["", "#skills"])
+@pytest.mark.parametrize("ref", ["pdf", "{url}#pdf", "{url}#skills/pdf"])
+def test_an_excluded_skill_comes_back_in_the_range(user, released, folder, ref):
+    user.add([f"{released.url}{folder}@^1"], follow=True, agents=["codex"])
+    before = user.read("skills.toml"), user.read("skills.lock")
+    user.remove(["pdf"])
+    user.add([ref.format(url=released.url)])
+    assert (user.read("skills.toml"), user.read("skills.lock")) == before
+
+
+def test_a_held_skill_stays_held_until_it_is_given_the_followed_revision(user, released):
+    user.add([f"{released.url}@^1"], follow=True, agents=["codex"])
+    user.add(["pdf@v2.0.0"])
+    assert not user.add([released.url], take_all=True).skills
+    assert not user.add([f"{released.url}#pdf"]).skills
+    assert actions(user.add(["pdf@^1"])) == {"pdf": "updated"}
+    assert not manifest(user).get("skills")
+
+
+def test_a_new_skill_is_added_by_its_name(follower, repo):
+    repo.commit(skill("hidden", "A\U000e0041\U000e0042\U000e0043.\n"))
+    partly(follower.update)
+    follower.add(["hidden"], allow_hidden_text=True)
+    assert follower.requirements() == {"hidden": {"allow_hidden_text": True}}
+    assert not follower.update().files
+
+
+def test_one_update_settles_which_skills_a_plugin_has(user, repo):
+    repo.commit(plugin_files("kit", "kit", skills=["review", "plan"]))
+    user.add([repo.url], plugins=["kit"], agents=["claude"])
+    user.add([repo.url], follow=True)
+    repo.commit(skill("ship", under="kit/skills") | {"kit/skills/plan": None} | skill("plan"))
+    assert actions(user.update()) == {"kit": "updated", "plan": "added"}
+    assert not user.outdated()
+
+
+@pytest.mark.parametrize(("first", "second"), [("./own", "."), (".", "./own"), ("./own", ".#own")])
+def test_local_folders_cannot_overlap(user, first, second):
+    user.write(skill("pdf", under="own"))
+    user.add([first], follow=True, agents=["codex"])
+    user.fails("SKILL_CONFLICT", "add", [second], follow=True)
+    user.edit("skills.toml", "[follow]\n", f'[follow]\n"{second}" = {{}}\n')
+    user.fails("SKILL_CONFIG_INVALID", "sync")
+
+
+def test_a_skill_that_the_source_only_uses_stays_out_whatever_path_it_declares(follower, repo):
+    files = {"used.skill.yaml": canarchy_manifest("used", "used"), "SKILL.md": "Do it.\n"}
+    repo.commit({f".claude/skills/used/{path}": text for path, text in files.items()})
+    assert not follower.update().skills

@@ -103,19 +103,26 @@ class Additions:
 
         ref = _portable_ref(session.workspace, fetched, candidate.typed.text)
         new = Requirement(ref)
-        if line := self._line_asking_for(name, fetched, previous):
+        kept = previous if previous and _keeps_revision(session.workspace, previous, candidate, fetched) else None
+        if kept:
+            new = kept
+        elif line := self._line_asking_for(name, candidate, fetched, previous):
             new = Requirement.under(line, line.ref_for(fetched.parsed_pin.following(None)))
         self.fetched[name] = fetched
         self.requirements[name] = self._merged(previous or new, new.ref)._replace(is_followed=new.is_followed)
-        if not locked or locked.ref != redact(new.ref) or (candidate.typed.rev and not self.selection.is_all):
+        if previous and not previous.enabled:
+            session.warn(f"{name} is disabled. {session.workspace.command('enable', name)} installs it.")
+        if kept:
+            head = session.workspace.command("add", f"{name}@HEAD")
+            text = f"{name} stays as {redact(kept.ref)}. {head} moves it to the default branch."
+            session.warn(KindedWarning(text, WarningKind("skills keep the revisions in skills.toml"), name))
+        elif not locked or locked.ref != redact(new.ref) or (candidate.typed.rev and not self.selection.is_all):
             self.new_pins[name] = fetched
         elif locked.sha256 not in ("", fetched.sha256):
             update = session.workspace.command("update", name)
             text = f"{name} stays at {short(locked.revision)}. {update} moves it to the latest."
             kind = WarningKind("skills stay at their pins", session.workspace.command("outdated"))
             session.warn(KindedWarning(text, kind, name))
-        if previous and not previous.enabled:
-            session.warn(f"{name} is disabled. {session.workspace.command('enable', name)} installs it.")
 
     def goal(self) -> Goal:
         """Returns the goal of installing the included skills. Raises if any was left out, unless `--all` has others."""
@@ -152,12 +159,14 @@ class Additions:
         remedies = missing.warn(self.session, pipeline.resolution, self.fetched, agents)
         return pipeline, replace(changes, remedies=remedies)
 
-    def _line_asking_for(self, name: str, fetched: Fetched, previous: Requirement | None) -> Follow | None:
+    def _line_asking_for(
+        self, name: str, candidate: Candidate, fetched: Fetched, previous: Requirement | None
+    ) -> Follow | None:
         """Returns the `[follow]` line that will cover a skill, or None if it needs its own line under `[skills]`."""
         line = self._goal.manifest.follow_of(fetched.parsed_pin.following(None).text)
         if not line or not is_followable(name, fetched):
             return None
-        belongs = name in line.exclude or (previous and previous.is_followed)
+        belongs = candidate.line or name in line.exclude or (previous and previous.is_followed)
         return line if line == self._line or (belongs and line.ref.rev == fetched.requested) else None
 
     def _merged(self, previous: Requirement, ref: str) -> Requirement:
@@ -185,6 +194,12 @@ def _may_already_hide_text(state: State, candidate: Candidate) -> bool:
     old = state.workspace.parse(requirement.ref).source
     new = candidate.ref.source
     return (old and old.identity) == (new and new.identity)
+
+
+def _keeps_revision(workspace: Workspace, previous: Requirement, candidate: Candidate, fetched: Fetched) -> bool:
+    """Whether a skill has another revision in skills.toml than it was fetched at, though none was asked for."""
+    is_asked = candidate.typed.rev or candidate.typed.tail or (fetched.requested and not candidate.line)
+    return not is_asked and workspace.parse(previous.ref).rev != fetched.requested
 
 
 def _installed_name(candidate: Candidate, fetched: Fetched) -> str:

@@ -4,28 +4,31 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from canarchy_skills.disk.files import StrPath, read_regular_file
 from canarchy_skills.install.agents import SHARED, build_folders
 from canarchy_skills.library.alternatives import in_our_syntax, locate_with_hint
-from canarchy_skills.library.offers import offered
+from canarchy_skills.library.offers import Offer, offered
 from canarchy_skills.library.prefetch import expect_every_skill
 from canarchy_skills.library.search import SearchResult
 from canarchy_skills.library.session import ignore
 from canarchy_skills.model.errors import Code, OfflineError, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import ENTRY, is_entry, is_internal
-from canarchy_skills.model.paths import base, parent, slug, within
+from canarchy_skills.model.paths import base, slug, within
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.source import Source, on_disk
 from canarchy_skills.model.warnings import KindedWarning, WarningKind
 from canarchy_skills.model.wording import command_hint, first_few
 from canarchy_skills.project import lock_check
 from canarchy_skills.project.commands.names import agents_meant, with_project_agents
+from canarchy_skills.project.files.follows import Follow, covering, place_of
+from canarchy_skills.project.files.lockfile import Lock
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.references.reference import AgentFolders, Reference, parse, parse_plugins
 from canarchy_skills.search.copies import agent_folder, best_copies, builds_among, rank
@@ -47,6 +50,8 @@ class Candidate(NamedTuple):
     """What the user wrote, which may be the whole source, or an installed name."""
     name: str | None = None
     """The name to install it under, if not its own."""
+    line: Follow | None = None
+    """The followed source that offers it."""
 
 
 class Selection(NamedTuple):
@@ -77,28 +82,6 @@ class Selection(NamedTuple):
         return [skill for skill in self.skills if skill != "*"]
 
 
-class Offer(NamedTuple):
-    """A skill in a source, and a reference to it."""
-
-    result: SearchResult
-    ref: Reference
-
-    @property
-    def name(self) -> str:
-        """The name that it would be installed under."""
-        return slug(self.result.name)
-
-    @property
-    def manifest_path(self) -> str:
-        """Where its manifest is in its source. A catalog's entry has none."""
-        return self.result.metadata.get("manifest_path") or ""
-
-    @property
-    def subpath(self) -> str:
-        """The folder of its manifest."""
-        return parent(self.manifest_path)
-
-
 def offered_in(session: ProjectSession, source: str, agents: Sequence[str]) -> list[SearchResult]:
     """Returns the skills that `add --all` would take from a source, given these words after `--agent`."""
     picker = SkillPicker(session, with_project_agents(session.state, agents_meant(session.workspace, agents)))
@@ -109,10 +92,13 @@ def offered_in(session: ProjectSession, source: str, agents: Sequence[str]) -> l
 class SkillPicker:
     """Finds the skills that are meant, in the builds that suit a project's agents."""
 
-    def __init__(self, session: ProjectSession, agents: Sequence[str]) -> None:
+    def __init__(self, session: ProjectSession, agents: Sequence[str], lock: Lock | None = None) -> None:
+        """`lock` says which skills the project has in plugins, if an update will change that."""
         self._session = session
         self._library = session.library
-        self._lock = session.state.lock
+        self._lock = lock or session.state.lock
+        self._follows = session.state.manifest.follows
+        self._offers_of = cache(self.to_follow)
         plugins = [entry for entry in self._lock.values() if not entry.kind.claims_folder]
         self._plugins_by_member = {member: plugin for plugin in plugins for member in plugin.members}
         self.builds = AgentFolders(tuple((agent, tuple(build_folders(agent))) for agent in agents), SHARED)
@@ -131,20 +117,43 @@ class SkillPicker:
         if not selection.is_all and not candidates:
             candidates = self._named_after_source(texts)
         if selection.is_all or not candidates:
-            for text in texts:
-                candidates += self._meant_by(parse(text), selection)
+            for typed in map(parse, texts):
+                meant = self._meant_by(self._to_list(typed, selection), selection)
+                candidates += [each._replace(typed=each.typed._replace(rev=typed.rev)) for each in meant]
         if selection.name is not None:
             if len(candidates) != 1:
                 raise SkillError(Code.INVALID_ARGUMENTS, "--as names one skill.", "Add the others separately.")
             candidates = [candidates[0]._replace(name=selection.name)]
-        return candidates
+        return [self.followed(candidate) or candidate for candidate in candidates]
+
+    def followed(self, candidate: Candidate) -> Candidate | None:
+        """Returns a skill as a followed source offers it, unless another source or revision was asked for."""
+        ref = candidate.ref
+        provider = self._library.settings.providers.get(ref.provider or "")
+        source = parse(provider.source).source if provider else ref.source
+        name = slug(ref.skill or "")
+        for line in self._follows:
+            is_same_source = source.identity == line.source.identity if source else _is_bare_name(ref)
+            if not is_same_source or ref.plugin or ref.tail or ref.rev not in (None, line.ref.rev):
+                continue
+            try:
+                offers = self._offers_of(line.ref)
+            except SkillError:
+                if name in line.exclude:  # No other source may stand in for this one.
+                    raise
+                continue
+            at_path = [offer for offer in offers.values() if source and place_of(offer) == place_of(ref)]
+            if offer := next(iter(at_path), offers.get(name)):
+                typed = candidate.typed if ref.source else candidate.typed._replace(text=line.label)
+                return candidate._replace(ref=offer, typed=typed, line=line)
+        return None
 
     def for_users(self, ref: Reference, asked_for: Sequence[str] = ()) -> list[Offer]:
         """Returns the skills that a source's publisher means for users: what `--all`, `--list` and the checklist offer.
 
         It warns of the others, except for those that were `asked_for` by name.
         """
-        by_name = _by_name(_without_parts(self._all_in(ref)))
+        by_name = _by_name(_without_parts(offered(self._library, ref)))
         if not by_name:
             hint = "Check the address. After # goes a folder, and after @ a branch or a tag."
             raise SkillError(Code.NOT_FOUND, f"{ref.text} has no skill.", hint)
@@ -163,25 +172,23 @@ class SkillPicker:
         expect_every_skill(self._library, ref)
         return self._not_in_plugins(_one_of_each_name(self.for_users(ref, asked_for), self._library.warn), ref)
 
-    def to_follow(self, ref: Reference, is_installed: Callable[[Offer], bool]) -> dict[str, Reference]:
+    def to_follow(self, ref: Reference, installed: Mapping[str, Reference] = {}) -> dict[str, Reference]:
         """Returns what `--all` would take, which may be nothing, with no warning. An installed copy keeps its name."""
         self._session.approvals.require_approval([ref.source])
-        everything = [Offer(*offer) for offer in offered(self._library, ref, allow_empty=True)]
+        everything = offered(self._library, ref, allow_empty=True)
+        places = {(name, place_of(skill)) for name, skill in installed.items()}
         offers = []
         for copies in _by_name(_meant_for_users(_without_parts(everything))).values():
-            best = [*filter(is_installed, copies)] or best_copies(copies, self.builds, ignore)
-            offers.append(min(best, key=rank))
+            current = [offer for offer in copies if (offer.name, place_of(offer.ref)) in places]
+            offers.append(min(current or best_copies(copies, self.builds, ignore), key=rank))
         return {offer.name: offer.ref for offer in offers if not self._is_in_plugin(offer)}
-
-    def _all_in(self, place: Reference) -> list[Offer]:
-        return [Offer(result, ref) for result, ref in offered(self._library, place)]
 
     def _named(self, text: str, skill: str) -> Candidate:
         """Returns the skill that `--skill` names in a source, or in a folder of one such as `OWNER/REPO/skills`."""
         place = parse(text)
         if place.source and place.skill:
             with suppress(SkillError):  # `parse` says more of what may have been meant.
-                copies = [offer for offer in self._all_in(place) if offer.name == slug(skill)]
+                copies = [offer for offer in offered(self._library, place) if offer.name == slug(skill)]
                 found = best_copies(copies, self.builds, self._library.warn)
                 if len(found) == 1:
                     return Candidate(found[0].ref, place)
@@ -220,6 +227,12 @@ class SkillPicker:
     def _is_installed(self, ref: Reference) -> bool:
         return _is_bare_name(ref) and slug(ref.skill or "") in self._lock
 
+    def _to_list(self, typed: Reference, selection: Selection) -> Reference:
+        """Returns a whole source at the revision that the project follows, unless another was typed."""
+        is_whole = selection.is_all or not typed.skill
+        line = covering(self._follows, typed) if is_whole and not typed.rev and not typed.tail else None
+        return typed._replace(rev=line.ref.rev) if line else typed
+
     def _meant_by(self, ref: Reference, selection: Selection) -> list[Candidate]:
         """Returns the one skill that `ref` means or, if it means several, all of them or the chosen ones."""
         if ref.plugin:
@@ -234,8 +247,8 @@ class SkillPicker:
             return self.all_of(ref, selection.named_skills)
         if self._is_installed(ref):
             return [self._installed(ref)]
-        if excluded := self._excluded(ref):
-            return [excluded]
+        if _is_bare_name(ref) and (followed := self._named_in_follows(ref)):
+            return [followed]
         is_folder_to_pick_from = selection.choose and "/" in (ref.skill or "")
         if is_provider or (ref.source and (not ref.skill or is_folder_to_pick_from)):
             return self._chosen(ref, selection.choose, is_provider=is_provider)
@@ -251,15 +264,10 @@ class SkillPicker:
         ref = pin.following(typed.rev or session.workspace.parse(entry.ref).rev)._replace(text=typed.text)
         return Candidate(ref, typed._replace(text=entry.named_source), entry.name)
 
-    def _excluded(self, typed: Reference) -> Candidate | None:
-        """Returns the skill that a bare name means, if `remove` has excluded that name from a followed source."""
-        name = slug(typed.skill or "")
-        for follow in self._session.state.manifest.follows:
-            if _is_bare_name(typed) and name in follow.exclude:
-                source = follow.ref._replace(rev=typed.rev or follow.ref.rev)
-                if ref := self.to_follow(source, is_installed=lambda offer: False).get(name):
-                    return Candidate(ref, typed._replace(text=follow.label))
-        return None
+    def _named_in_follows(self, typed: Reference) -> Candidate | None:
+        """Returns the skill of this name in a followed source, at the revision that was typed if any."""
+        found = self.followed(Candidate(typed._replace(rev=None), typed))
+        return found._replace(ref=found.ref._replace(rev=typed.rev), line=None) if found and typed.rev else found
 
     def _chosen(self, ref: Reference, choose: Choose | None, *, is_provider: bool) -> list[Candidate]:
         """Returns the only skill in a source, a folder or a provider, or else those that the user picks."""
@@ -332,11 +340,15 @@ def _one_of_each_name(offers: Sequence[Offer], warn: Warn) -> list[Offer]:
 
 def _without_parts(offers: Sequence[Offer]) -> list[Offer]:
     """Drops each `SKILL.md` inside a GPT skill, which is installed with that skill."""
-    gpt_folders = {offer.subpath for offer in offers if base(offer.manifest_path) == "MANIFEST.json"}
+
+    def manifest_name(offer: Offer) -> str:
+        return base(offer.result.metadata.get("manifest_path") or "")
+
+    gpt_folders = {offer.subpath for offer in offers if manifest_name(offer) == "MANIFEST.json"}
 
     def is_part(offer: Offer) -> bool:
         is_inside = any(within(offer.subpath, folder) for folder in gpt_folders)
-        return is_inside and base(offer.manifest_path) == ENTRY
+        return is_inside and manifest_name(offer) == ENTRY
 
     return [offer for offer in offers if not is_part(offer)]
 

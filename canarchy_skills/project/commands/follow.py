@@ -12,13 +12,15 @@ from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.location import SourceScope
 from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import Code, Fault, HttpStatusError, SkillError, disk_errors
-from canarchy_skills.model.paths import lookup_names, normalized, slug
+from canarchy_skills.model.paths import lookup_names, slug
+from canarchy_skills.model.revision import Revision
 from canarchy_skills.project.commands.candidates import Candidate, Selection, SkillPicker
 from canarchy_skills.project.commands.names import meaning_of, not_installed_error
 from canarchy_skills.project.files import lockfile
-from canarchy_skills.project.files.follows import Follow, contains
+from canarchy_skills.project.files.follows import Follow, contains, covering, place_of
+from canarchy_skills.project.files.lockfile import Lock
 from canarchy_skills.project.files.manifest import ProjectManifest, Requirement, is_name
-from canarchy_skills.project.resolution import Goal
+from canarchy_skills.project.resolution import Goal, with_description
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
 from canarchy_skills.references.reference import Reference, format_reference, parse
@@ -45,6 +47,7 @@ def start(session: ProjectSession, picker: SkillPicker, selection: Selection) ->
     [typed] = in_our_syntax(session.library, selection.refs)
     scope = _scope_meant(session.library, typed)
     session.approvals.approve([scope.source])
+    scope = scope._replace(rev=scope.rev or _present_revision(session, scope))
     line = _line_for(session.state, scope, typed, selection)
     old = session.state.manifest
     others = [follow for follow in old.follows if not follow.overlaps(line)]
@@ -58,7 +61,7 @@ def start(session: ProjectSession, picker: SkillPicker, selection: Selection) ->
         return Start(line, refreshed(session, goal, [as_typed]), [])
     members = goal.manifest.members(line)
     provided = _places_of_lines(old)
-    new = [ref for name, ref in offers.items() if name not in members and _place(ref) not in provided]
+    new = [ref for name, ref in offers.items() if name not in members and place_of(ref) not in provided]
     return Start(line, goal, [Candidate(ref, line.ref) for ref in new])
 
 
@@ -75,13 +78,27 @@ def _scope_meant(library: Session, typed: str) -> SourceScope:
     return scope
 
 
+def _present_revision(session: ProjectSession, scope: SourceScope) -> Revision | None:
+    """Returns the revision of the line that follows a scope or else, if they agree, of the lines for its skills."""
+    manifest = session.state.manifest
+    whole = Reference("", scope.source, skill=scope.folder)
+    if line := covering(manifest.follows, whole):
+        return line.ref.rev
+    refs = [session.workspace.parse(requirement.ref) for requirement in manifest.skills.values()]
+    revisions = {ref.rev for ref in refs if contains(whole, ref)}
+    if len(revisions) != 1 or not (rev := revisions.pop()) or rev.is_exact:
+        return None
+    session.warn(f"It follows @{rev.text}, as the project's skills from there do. For the default branch, name @HEAD.")
+    return rev
+
+
 def _line_for(state: State, scope: SourceScope, typed: str, asked: Selection) -> Follow:
     """Returns the line that follows a scope. It keeps the choices of the line that it replaces."""
     workspace = state.workspace
     text = format_reference(workspace.portable(scope.source.address, typed), scope.folder, scope.rev)
     line = Follow(text, workspace.parse(text))
     for old in filter(line.overlaps, state.manifest.follows):
-        if _place(old.ref) != _place(line.ref):
+        if place_of(old.ref) != place_of(line.ref):
             hint = f"To follow only the new one, first run {workspace.command('remove', old.label)}."
             raise SkillError(Code.CONFLICT, f"{text} overlaps {old.label}, which the project follows.", hint)
         line = old if old.label == text else old._replace(text=text, ref=line.ref)
@@ -99,7 +116,7 @@ def offering(session: ProjectSession, typed: str) -> dict[str, str]:
             if ref.provider or ref.rev or (ref.source and ref.source.identity != follow.source.identity):
                 continue
             for name, offer in _offered(session, manifest, follow).items():
-                if name == slug(ref.skill or "") or _place(offer) == _place(ref):
+                if name == slug(ref.skill or "") or place_of(offer) == place_of(ref):
                     return {name: follow.ref_for(offer)}
     raise not_installed_error(session, typed)
 
@@ -137,7 +154,8 @@ def refreshed(session: ProjectSession, goal: Goal, follows: Iterable[Follow], on
         members = goal.manifest.members(follow)
         try:
             with disk_errors():
-                offers = _offered(session, goal.manifest, follow)
+                lock = _with_updated_plugins(session, goal.update, follow)
+                offers = _offered(session, goal.manifest, follow, lock)
         except SkillError as error:  # Its skills keep their pins, and need not each fail for the same reason.
             faults = error.amended(detail={"skills": members}).faults
             goal = goal._replace(update=set(goal.update).difference(members), faults=[*goal.faults, *faults])
@@ -145,16 +163,30 @@ def refreshed(session: ProjectSession, goal: Goal, follows: Iterable[Follow], on
         unoffered = [name for name in members if name not in offers and (not only or name in only)]
         goal = goal._replace(manifest=_without_gone(session, goal.manifest, unoffered))
         offers = {name: ref for name, ref in offers.items() if not only or name in only}
-        goal = _with_offers(session.state, goal, follow, offers)
+        goal = _with_offers(session.state, goal, follow, offers, lock)
     return goal
 
 
-def _offered(session: ProjectSession, manifest: ProjectManifest, follow: Follow) -> dict[str, Reference]:
+def _offered(
+    session: ProjectSession, manifest: ProjectManifest, follow: Follow, lock: Lock | None = None
+) -> dict[str, Reference]:
     """Returns the skills that a line means today, by name. Of several copies of a name, the project's stays."""
-    current = {name: _place(session.workspace.parse(ref)) for name, ref in manifest.followed.items()}
-    picker = SkillPicker(session, manifest.project_agents)
-    offers = picker.to_follow(follow.ref, lambda offer: current.get(offer.name) == _place(offer.ref))
-    return {name: ref for name, ref in offers.items() if name not in follow.exclude}
+    installed = {name: session.workspace.parse(ref) for name, ref in manifest.followed.items()}
+    picker = SkillPicker(session, manifest.project_agents, lock)
+    return {name: ref for name, ref in picker.to_follow(follow.ref, installed).items() if name not in follow.exclude}
+
+
+def _with_updated_plugins(session: ProjectSession, updating: Container[str], follow: Follow) -> Lock:
+    """Returns the lock, where each plugin from a followed source has the skills that this update will give it."""
+    lock = session.state.lock
+    plugins = [entry for name, entry in lock.items() if name in updating and not entry.kind.claims_folder]
+    requests = {
+        entry.name: Request(session.reference(entry.ref), allow_hidden_text=True)
+        for entry in plugins
+        if session.pin(entry).source.identity == follow.source.identity
+    }
+    latest, _ = session.fetch_all(requests)  # The resolver reports any that fail.
+    return {**lock, **{name: with_description(lock[name], plugin.package) for name, plugin in latest.items()}}
 
 
 def _without_gone(session: ProjectSession, manifest: ProjectManifest, unoffered: Sequence[str]) -> ProjectManifest:
@@ -172,12 +204,12 @@ def _is_absent(error: SkillError) -> bool:
     return error.code in (Code.NOT_FOUND, Code.AMBIGUOUS) and not isinstance(error, HttpStatusError)
 
 
-def _with_offers(state: State, goal: Goal, follow: Follow, offers: Mapping[str, Reference]) -> Goal:
+def _with_offers(state: State, goal: Goal, follow: Follow, offers: Mapping[str, Reference], lock: Lock) -> Goal:
     """Returns the goal with a requirement for each offer whose name is free, and a fault for each of the others."""
     manifest = goal.manifest
     members = set(manifest.members(follow))
     provided = _places_of_lines(manifest)
-    owners = _owners(state, manifest)
+    owners = _owners(state, manifest, lock)
     refs = {}
     faults = list(goal.faults)
     for name, ref in offers.items():
@@ -185,7 +217,7 @@ def _with_offers(state: State, goal: Goal, follow: Follow, offers: Mapping[str, 
         is_same_source = bool(owner and contains(follow.ref._replace(skill=None), owner))
         if name in members:
             refs[name] = follow.ref_for(ref)
-        elif _place(ref) in provided or (is_same_source and name in manifest.skills):
+        elif place_of(ref) in provided or (is_same_source and name in manifest.skills):
             continue  # The project has its own line for it.
         elif (is_same_source and name in state.lock) or (not owner and is_name(name)):
             refs[name] = follow.ref_for(ref)  # It is new, or was only a dependency so far.
@@ -195,10 +227,10 @@ def _with_offers(state: State, goal: Goal, follow: Follow, offers: Mapping[str, 
     return goal._replace(manifest=manifest, faults=faults)
 
 
-def _owners(state: State, manifest: ProjectManifest) -> dict[str, str]:
+def _owners(state: State, manifest: ProjectManifest, lock: Lock) -> dict[str, str]:
     """Returns the reference of whatever has each name, or a folder of that name."""
     gone = state.no_longer_followed(manifest)
-    staying = {name: entry for name, entry in state.lock.items() if name not in gone}
+    staying = {name: entry for name, entry in lock.items() if name not in gone}
     entries = {**lockfile.by_folder_name(staying), **staying}
     owners = {name: entry.ref for name, entry in entries.items()}
     return owners | {name: requirement.ref for name, requirement in manifest.skills.items()}
@@ -219,9 +251,4 @@ def _skipped_fault(state: State, follow: Follow, name: str, ref: Reference, owne
 def _places_of_lines(manifest: ProjectManifest) -> set[tuple[str, str]]:
     """Returns the skills that lines under `[skills]` ask for, under any name and at any revision."""
     refs = [requirement.ref for requirement in manifest.skills.values() if not requirement.is_followed]
-    return {_place(manifest.workspace.parse(ref)) for ref in refs}
-
-
-def _place(ref: Reference) -> tuple[str, str]:
-    """Returns a source and a path in it, in a form that is the same for every spelling and revision."""
-    return ref.source.identity if ref.source else "", normalized(ref.skill or "")
+    return {place_of(manifest.workspace.parse(ref)) for ref in refs}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import NamedTuple
 
 from canarchy_skills.disk.toml import Table
@@ -46,6 +47,9 @@ class Follow(NamedTuple):
         return contains(self.ref, ref)
 
     def overlaps(self, other: Follow) -> bool:
+        if self.source.kind == other.source.kind == "folder":  # `./own` is in `.`, though each is a source.
+            ours, theirs = (Path(*place_of(line.ref)) for line in (self, other))
+            return ours.is_relative_to(theirs) or theirs.is_relative_to(ours)
         return self.covers(other.ref) or other.covers(self.ref)
 
     def ref_for(self, skill: Reference) -> str:
@@ -63,6 +67,11 @@ def contains(outer: Reference, inner: Reference) -> bool:
     if not outer.source or not inner.source or outer.source.identity != inner.source.identity:
         return False
     return within(normalized(inner.skill or ""), normalized(outer.skill or "")) is not None
+
+
+def place_of(ref: Reference) -> tuple[str, str]:
+    """Returns a source and a path in it, in a form that is the same for every spelling and revision."""
+    return ref.source.identity if ref.source else "", normalized(ref.skill or "")
 
 
 def covering(follows: Iterable[Follow], ref: Reference) -> Follow | None:
