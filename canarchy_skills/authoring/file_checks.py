@@ -136,7 +136,7 @@ def _text(tree: Tree, entry: Entry) -> str:
 def refusals(package: Package, file: File, data: bytes, limits: Limits) -> Iterator[Problem]:
     """Yields the errors for which a fetch refuses a file that `verify_files` has passed."""
     yield from contents.gaps(package, file.path, data, limits)
-    if line := hidden_text.refused_line(package, file, data):
+    if line := hidden_text.refused_line(package, file, lambda _: data):
         yield _HIDDEN_TEXT._replace(code=Code.UNSAFE, line=line)
 
 

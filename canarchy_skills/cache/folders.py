@@ -9,8 +9,8 @@ from __future__ import annotations
 import os
 import stat
 import sys
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from canarchy_skills.cache.records import Records
@@ -32,6 +32,23 @@ from canarchy_skills.model.progress import tracked
 from canarchy_skills.model.protocols import Progress
 
 
+class Draft:
+    """A skill's folder while it is built in the scratch folder. `earlier` has the files of its last revision."""
+
+    def __init__(self, path: Path, earlier: dict[str, os.DirEntry[str]]) -> None:
+        self.path = path
+        self.files: set[File] = set()
+        self.size = 0
+        self._earlier = earlier
+
+    def write(self, file: File, data: bytes) -> None:
+        earlier = self._earlier.get(file.path)
+        if not earlier or not _try_to_link(earlier, self.path / file.path, file):
+            write_into(self.path, file.path, data, file.executable, read_only=True)
+        self.files.add(file)
+        self.size += file.size
+
+
 class Folders:
     """The cache's `skills` folder. `latest` says which digest was last stored for each name."""
 
@@ -39,6 +56,7 @@ class Folders:
         self._root = root
         self._scratch = scratch
         self._latest = latest
+        self._drafts: dict[str, Draft] = {}
 
     def path(self, sha256: str) -> Path:
         return self._root / sha256
@@ -67,16 +85,24 @@ class Folders:
             return False
         return digest(files) == sha256
 
-    def add(self, name: str, contents: Iterable[tuple[File, bytes]]) -> None:
-        """Stores a revision of the skill `name`. Nothing is kept if `contents` raises."""
-        earlier = self._latest_files(name)
-        with scratch_folder(self._scratch) as new:
-            files = []
-            for file, data in contents:
-                if file.path not in earlier or not _try_to_link(earlier[file.path], new / file.path, file):
-                    write_into(new, file.path, data, file.executable, read_only=True)
-                files.append(file)
-            self._move_into_place(new, files)
+    @contextmanager
+    def draft(self, name: str) -> Iterator[Draft]:
+        """Yields an empty draft of the skill `name`, which is deleted after the block unless `add` has taken it."""
+        with scratch_folder(self._scratch) as path:
+            self._drafts[name] = Draft(path, self._latest_files(name))
+            try:
+                yield self._drafts[name]
+            finally:
+                self._drafts.pop(name, None)
+
+    def add(self, name: str, files: Collection[File], read: Callable[[File], bytes]) -> None:
+        """Stores a revision of the skill `name`. It completes that name's draft, unless that has any other file."""
+        begun = self._drafts.pop(name, None)
+        with nullcontext(begun) if begun and begun.files.issubset(files) else self.draft(name) as draft:
+            for file in files:
+                if file not in draft.files:
+                    draft.write(file, read(file))
+            self._move_into_place(draft.path, files)
         with suppress(PermissionError):  # The records may be another user's, and the skill is complete without one.
             self._latest.put(name, digest(files))
 

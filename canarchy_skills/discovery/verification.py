@@ -37,7 +37,7 @@ def verify_files(selected: Selected, snapshot_id: str) -> PinRecord:
                 faults.append(problem.at(package.in_source(path)).fault())
             else:
                 warnings.append(problem.at(package.in_source(path)).text)
-        if line := hidden_text.refused_line(package, file, data):
+        if line := hidden_text.refused_line(package, file, {path: data}.__getitem__):
             hidden_lines.append((path, line))
     for path in {package.manifest, *package.mounts, *package.members.values()} - selection.files.keys() - added.keys():
         message = f"{package.name} needs {path}, which is behind a link that was left out."

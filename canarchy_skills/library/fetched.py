@@ -54,7 +54,7 @@ class Obtained(NamedTuple):
         was_intact = cache.folders.is_intact(self.record.files)
         if not was_intact:
             cache.check_writable()
-            cache.folders.add(self.record.package.name, ((file, self._as_hashed(file)) for file in self.record.files))
+            cache.folders.add(self.record.package.name, self.record.files, self._as_hashed)
         cache.pins.put(self.record.pin, self.record)
         return was_intact
 

@@ -39,7 +39,7 @@ def patched(session: Session, original: Fetched, patch: Patch, *, allow_hidden_t
     cache = session.cache
     if not cache.folders.is_intact(record.files):
         cache.check_writable()
-        cache.folders.add(record.package.name, ((file, files[file.path].data) for file in record.files))
+        cache.folders.add(record.package.name, record.files, lambda file: files[file.path].data)
     cache.executables.put(record.sha256, [file.path for file in record.files if file.executable])
     cache.patched.put(record.sha256, sorted({original.pin, *(cache.patched.get(record.sha256) or ())}))
     folder = cache.folders.path(record.sha256)

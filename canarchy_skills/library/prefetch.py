@@ -1,18 +1,32 @@
 """Has a repository's skills come in the same request as their manifests, for a command that wants them all."""
 
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from functools import cache
+from typing import NamedTuple
+
 from canarchy_skills.discovery.tree import Tree, is_under_test_folder
 from canarchy_skills.library import named_providers
-from canarchy_skills.library.session import Session
+from canarchy_skills.library.session import OpenSource, Session
 from canarchy_skills.library.source_index import SourceIndex
+from canarchy_skills.model.digest import File
+from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.package import ENTRY
-from canarchy_skills.model.paths import parent
+from canarchy_skills.model.paths import base, check_path, join, parent
 from canarchy_skills.model.protocols import Entry
-from canarchy_skills.model.text import as_text
 from canarchy_skills.references.reference import Reference
 
 
+class _Place(NamedTuple):
+    """Where a file probably goes: a skill, by its folder's name, and a path in it."""
+
+    name: str
+    path: str
+
+
 def expect_every_skill(session: Session, ref: Reference) -> None:
-    """Announces the files of the skills under `ref`, if its index is yet to be built. Each is scanned as it arrives."""
+    """Announces the files of the skills under `ref`, if its index is yet to be built."""
     if not ref.source or ref.source.kind != "git" or ref.source.path or session.settings.offline:
         return
     session.import_while_waiting("canarchy_skills.search.indexing", "canarchy_skills.security.scan")
@@ -21,31 +35,63 @@ def expect_every_skill(session: Session, ref: Reference) -> None:
     if SourceIndex(session, scope, commit).path.exists():
         return
     opened = session.open(scope.source)
-    files, skill_count = _files_of_skills(opened.shared_tree(commit), scope.folder)
+    places, skill_count = _files_of_skills(opened.shared_tree(commit), scope.folder)
 
     from canarchy_skills.providers.git.backend import ExpectedFiles
-    from canarchy_skills.security.hidden_text import has_hidden_characters
-    from canarchy_skills.security.scan import scan
 
-    def scan_early(file: Entry) -> None:
-        data = opened.backend.read(file)
-        has_hidden_characters(data)
-        if as_text(data):
-            scan(data)
-
-    if files:
-        opened.repository.expect_files(ExpectedFiles(files, skill_count, scan_early))
+    if places:
+        opened.repository.expect_files(ExpectedFiles(list(places), skill_count, _HeadStart(opened, places).take))
 
 
-def _files_of_skills(tree: Tree, top: str) -> tuple[set[Entry], int]:
-    """Returns the files in the folders that have a `SKILL.md`, and how many such folders there are."""
-    files: set[Entry] = set()
-    inside_skills = set()
-    skill_count = 0
-    for path, children in tree.walk(top):
-        is_skill = ENTRY in children and not is_under_test_folder(path, top)
-        if is_skill or parent(path) in inside_skills:
-            skill_count += is_skill
-            inside_skills.add(path)
-            files.update(entry for entry in children.values() if entry.is_file)
-    return files, skill_count
+class _HeadStart:
+    """Scans each file as it arrives, and writes it to its skills' drafts. A wrong guess of those only wastes time."""
+
+    def __init__(self, opened: OpenSource, places: Mapping[Entry, Sequence[_Place]]) -> None:
+        session = opened.session
+        self._backend = opened.backend
+        self._limits = session.limits
+        self._places = places
+        self._drafts = session.cleanup.enter_context(ExitStack())
+        self._draft_of = cache(lambda name: self._drafts.enter_context(session.cache.folders.draft(name)))
+
+    def take(self, entry: Entry) -> None:
+        from canarchy_skills.security.scan import scan_ahead
+
+        data = self._backend.read(entry)
+        file = File.of("", data, entry.kind == "executable")
+        scan_ahead(file, lambda _: data)
+        try:
+            for name, path in self._places.get(entry, ()):
+                self._write(name, file._replace(path=path), data)
+        except (SkillError, OSError):  # If that skill is wanted, checking or storing it raises the same error.
+            self._places = {}
+            self._drafts.close()
+
+    def _write(self, name: str, file: File, data: bytes) -> None:
+        draft = self._draft_of(name)
+        check_path(file.path, self._limits)
+        self._limits.check("skill_files", len(draft.files) + 1, name)
+        self._limits.check("skill_bytes", draft.size + file.size, name)
+        draft.write(file, data)
+
+
+def _files_of_skills(tree: Tree, top: str) -> tuple[dict[Entry, list[_Place]], int]:
+    """Returns the files in the folders that have a `SKILL.md`, and how many such folders there are.
+
+    A file's place is in its outermost skill. Of the skills with one name, only the least deep has places.
+    """
+    listings = dict(tree.walk(top))
+    skills = [path for path, children in listings.items() if ENTRY in children and not is_under_test_folder(path, top)]
+    by_name = {base(path): path for path in sorted(skills, key=lambda path: path.count("/"), reverse=True)}
+    tops = {path: path for path in skills}
+    places: dict[Entry, list[_Place]] = defaultdict(list)
+    for path, children in listings.items():
+        skill = tops.get(parent(path), tops.get(path))
+        if skill is None:
+            continue
+        tops[path] = skill
+        for name, entry in children.items():
+            if entry.is_file:
+                place = _Place(base(skill), join(path[len(skill) + 1 :], name))
+                places[entry] += [place] if skill and by_name[place.name] == skill else []
+    return places, len(skills)

@@ -59,7 +59,7 @@ def _rescanned(cache: Cache, record: PinRecord) -> PinRecord:
     folder = cache.folders.path(record.sha256)
     hidden_lines = []
     for file in record.files:
-        if line := hidden_text.refused_line(record.package, file, (folder / file.path).read_bytes()):
+        if line := hidden_text.refused_line(record.package, file, lambda path: (folder / path).read_bytes()):
             hidden_lines.append((file.path, line))
     record = record._replace(hidden_text=hidden_lines, hidden_text_rules=HIDDEN_TEXT_RULES)
     cache.pins.put(record.pin, record)

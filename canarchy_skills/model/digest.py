@@ -12,7 +12,6 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Callable, Iterable, Sequence
-from functools import wraps
 from typing import Any, NamedTuple, Self, TypeVar
 
 T = TypeVar("T")
@@ -83,17 +82,15 @@ class Pointer(NamedTuple):
         return cls(match[1].decode(), int(match[2]))
 
 
-def cached_by_hash(search: Callable[[bytes], T]) -> Callable[[bytes], T]:
-    """Keeps a function's result for each file by the file's hash. `functools.cache` would keep its bytes too."""
+def cached_by_hash(search: Callable[[bytes], T]) -> Callable[[File, Callable[[str], bytes]], T]:
+    """Makes a function of bytes take a file and a way to read it. A file whose hash it has seen is not read again."""
     results: dict[str, T] = {}
 
-    @wraps(search)
-    def cached(data: bytes) -> T:
-        key = sha256(data)
-        if (known := results.get(key)) is not None:
+    def cached(file: File, read: Callable[[str], bytes]) -> T:
+        if (known := results.get(file.sha256)) is not None:
             return known
         if len(results) >= _MOST_RESULTS_KEPT:
             results.clear()
-        return results.setdefault(key, search(data))
+        return results.setdefault(file.sha256, search(read(file.path)))
 
     return cached

@@ -204,8 +204,9 @@ def in_instructions(path: str, text: str, limits: Limits) -> Iterator[Autorun]:
         value = frontmatter.values.get(name)
         if value:
             yield Autorun(kind, path, frontmatter.lines.get(name), json.dumps(value, ensure_ascii=False))
-    for line, command in with_lines(_COMMAND_AT_LOAD.finditer(text)):
-        yield Autorun("runs-at-load", path, line, command[0])
+    if "!`" in text or "```!" in text:  # The pattern is much slower.
+        for line, command in with_lines(_COMMAND_AT_LOAD.finditer(text)):
+            yield Autorun("runs-at-load", path, line, command[0])
 
 
 def _in_config(config: PluginConfig, limits: Limits) -> Iterator[Autorun]:

@@ -14,10 +14,10 @@ from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package, is_entry
 from canarchy_skills.model.paths import has_script_suffix
 from canarchy_skills.model.protocols import Read
-from canarchy_skills.model.text import as_text, exceeds_excerpt, excerpt, lenient_text
+from canarchy_skills.model.text import exceeds_excerpt, excerpt, lenient_text
 from canarchy_skills.security import hidden_text
 from canarchy_skills.security.autorun import Autorun, PluginConfig, component_files, files_that_may_run, plugin_configs
-from canarchy_skills.security.scan import FileScan, PipedDownload, downloads_run, scan
+from canarchy_skills.security.scan import FileScan, PipedDownload, downloads_run, file_type, scan
 
 Severity = Literal["info", "warning", "severe"]
 _MOST_SEVERE_FIRST = ("severe", "warning", "info")
@@ -68,13 +68,12 @@ def findings_in(
     run_by_agent = {autorun.path for autorun in automatic} | files_that_may_run(automatic, files, read)
 
     for file in files:
-        data = read(file.path)
-        is_script = has_script_suffix(file.path) or (file.executable and data.startswith((b"#!", b"\x7fELF")))
+        is_script = has_script_suffix(file.path) or (file.executable and file_type(file, read).is_program)
         if is_script:
             findings.append(Finding(name, "script", "info", file.path, None, ""))
         if is_entry(file.path) or file.path in package.components:
-            findings += _tool_permissions(name, file.path, data, limits)
-        findings += _in_file(name, package, file, data, is_code=is_script or file.path in run_by_agent)
+            findings += _tool_permissions(name, file.path, read(file.path), limits)
+        findings += _in_file(name, package, file, read, is_code=is_script or file.path in run_by_agent)
     findings += _decoded_downloads(name, automatic, findings)
     return sorted(findings, key=lambda finding: (finding.path, finding.line or 0, finding.kind))
 
@@ -128,14 +127,15 @@ def _tools_finding(name: str, path: str, line: int | None, tools: str) -> Findin
     return Finding(name, "allowed-tools", "warning", path, line, excerpt(tools), is_cut_short=exceeds_excerpt(tools))
 
 
-def _in_file(name: str, package: Package, file: File, data: bytes, *, is_code: bool) -> Iterator[Finding]:
+def _in_file(name: str, package: Package, file: File, read: Read, *, is_code: bool) -> Iterator[Finding]:
     """Yields a file's links out of the skill, the downloads that it runs, and its hidden text."""
     is_instruction = package.is_instruction(file.path)
     is_markdown = file.path.lower().endswith(".md")
-    is_script = has_script_suffix(file.path) or data.startswith(b"#!")
+    content = file_type(file, read)
+    is_script = has_script_suffix(file.path) or content.has_shebang
     # A shell runs a script whatever stray bytes it has, so those do not excuse it.
-    is_text = is_instruction or is_script or is_markdown or as_text(data) is not None
-    found = scan(data) if is_text or is_code else FileScan()
+    is_text = is_instruction or is_script or is_markdown or content.is_text
+    found = scan(file, read) if is_text or is_code else FileScan()
     if is_markdown:
         for number, target in found.upward_links:
             if leads_out(file.path, target):
@@ -146,7 +146,7 @@ def _in_file(name: str, package: Package, file: File, data: bytes, *, is_code: b
     hidden = found.hidden if is_text else ()  # An image that a hook names has them by chance.
     for number, detail in hidden:
         yield Finding(name, "hidden-text", "severe", file.path, number, detail)
-    if not hidden and (refused := hidden_text.refused_line(package, file, data)):
+    if not hidden and (refused := hidden_text.refused_line(package, file, read)):
         detail = "It is in the file's name, is an escape in a field, or is among bytes that are not text."
         yield Finding(name, "hidden-text", "severe", file.path, refused, detail)
 

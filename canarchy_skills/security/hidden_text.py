@@ -16,6 +16,7 @@ from canarchy_skills.model.digest import File, cached_by_hash
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package
 from canarchy_skills.model.paths import has_script_suffix
+from canarchy_skills.model.protocols import Read
 from canarchy_skills.model.text import as_text, hidden_characters, hidden_line, line_at, with_lines
 
 # The UTF-8 of the blocks that hidden characters are in. Most files have none, and are then not decoded.
@@ -29,14 +30,15 @@ _NOISE = re.compile("[\ufffd\x00-\x08\x0e-\x1f]")
 _BIDI_OVERRIDES = "\u202d\u202e"
 
 
-def refused_line(package: Package, file: File, data: bytes) -> int | None:
+def refused_line(package: Package, file: File, read: Read) -> int | None:
     """Returns the line of the hidden text for which a fetch refuses this file, if it has any.
 
     Every file and its name count, since an agent may be led to read any of them.
     """
     if hidden_line(file.path):
         return 1
-    return _line_in_content(package, file.path, data) or _line_in_fields(package, file.path, data)
+    line = _line_in_content(package, file.path, read(file.path)) if has_hidden_characters(file, read) else None
+    return line or _line_in_fields(package, file.path, read)
 
 
 def affected_lines(text: str) -> dict[int, int]:
@@ -47,13 +49,11 @@ def affected_lines(text: str) -> dict[int, int]:
     return positions
 
 
-def has_hidden_characters(data: bytes) -> bool:
-    """Whether a file has any, harmless or not. Each file is searched once."""
-    return not data.isascii() and _finds_hidden_characters(data)
-
-
 @cached_by_hash
-def _finds_hidden_characters(data: bytes) -> bool:
+def has_hidden_characters(data: bytes) -> bool:
+    """Whether a file has any, harmless or not."""
+    if data.isascii():
+        return False
     data = _as_utf8(data)
     may_hide = any(block.search(data) for block in _MAY_HIDE_TEXT)
     return may_hide and any(hidden_characters(data.decode(errors="replace")))
@@ -68,8 +68,6 @@ def _as_utf8(data: bytes) -> bytes:
 
 
 def _line_in_content(package: Package, path: str, data: bytes) -> int | None:
-    if not has_hidden_characters(data):
-        return None
     data = _as_utf8(data)
     text = data.decode(errors="replace")
     is_prose = package.is_instruction(path) or path.lower().endswith(".md")
@@ -86,11 +84,11 @@ def _line_in_content(package: Package, path: str, data: bytes) -> int | None:
     return None
 
 
-def _line_in_fields(package: Package, path: str, data: bytes) -> int | None:
+def _line_in_fields(package: Package, path: str, read: Read) -> int | None:
     """Finds escapes in a manifest or frontmatter, which become hidden characters only once they are parsed."""
     if path == package.manifest:
         return hidden_line(json.dumps([package.name, package.metadata], ensure_ascii=False))
-    if not package.is_instruction(path) or not re.search(rb"\\[uU]", data):
+    if not package.is_instruction(path) or not re.search(rb"\\[uU]", data := read(path)):
         return None
     fields = agent_skill.read(data, Limits()).values
     return hidden_line(json.dumps(fields, ensure_ascii=False))

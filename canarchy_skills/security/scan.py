@@ -10,8 +10,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from canarchy_skills.formats.markdown import upward_links
-from canarchy_skills.model.digest import cached_by_hash
-from canarchy_skills.model.text import EXCERPT_LENGTH, excerpt, lenient_text
+from canarchy_skills.model.digest import File, cached_by_hash
+from canarchy_skills.model.protocols import Read
+from canarchy_skills.model.text import EXCERPT_LENGTH, as_text, excerpt, lenient_text
 from canarchy_skills.security import hidden_text
 
 # Every repetition is bounded, so a line of any length is searched in linear time.
@@ -54,12 +55,32 @@ class FileScan(NamedTuple):
     """The line and target of each link that may leave the skill, if the file is Markdown."""
 
 
+class FileType(NamedTuple):
+    """What a file is, by its bytes and whatever its name."""
+
+    is_text: bool
+    has_shebang: bool
+    is_program: bool
+
+
+@cached_by_hash
+def file_type(data: bytes) -> FileType:
+    return FileType(as_text(data) is not None, data.startswith(b"#!"), data.startswith((b"#!", b"\x7fELF")))
+
+
 @cached_by_hash
 def scan(data: bytes) -> FileScan:
     """Returns what a file has, read as text whatever stray bytes are in it."""
     text = lenient_text(data)
     hidden = [(line, _excerpt_around(text, start)) for line, start in hidden_text.affected_lines(text).items()]
     return FileScan(list(downloads_run(text)), hidden, list(upward_links(text)))
+
+
+def scan_ahead(file: File, read: Read) -> None:
+    """Does now what checking and auditing a file will need."""
+    hidden_text.has_hidden_characters(file, read)
+    if file_type(file, read).is_text:
+        scan(file, read)
 
 
 def downloads_run(text: str) -> Iterator[PipedDownload]:

@@ -178,6 +178,10 @@ def _is_reachable(library: Session, source: Source, commit: str) -> bool:
 @disk_errors()
 def _findings_in_folder(name: str, folder: Path, limits: Limits, warn: Warn) -> list[Finding]:
     """Returns the findings in every file but installed packages, and warns of anything that was not read."""
+
+    def read(path: str) -> bytes:
+        return read_regular_file(folder / path, _MOST_BYTES)
+
     files = []
     for path, entry in sorted(walk(folder, whole=is_package)):
         if is_package(path) or not entry.is_file():
@@ -186,10 +190,6 @@ def _findings_in_folder(name: str, folder: Path, limits: Limits, warn: Warn) -> 
         status = os.stat(entry)
         if status.st_size > _MOST_BYTES:
             warn(f"Only the first {_MOST_BYTES // MIB} MiB of {entry.path} were read.")
-        files.append(File(path, "", bool(status.st_mode & 0o100), status.st_size))
+        files.append(File.of(path, read(path), bool(status.st_mode & 0o100)))
     package = Package(name, "", "agent-skill", subpath=".", layout={}, manifest=ENTRY, entry=ENTRY, metadata={})
-
-    def read(path: str) -> bytes:
-        return read_regular_file(folder / path, _MOST_BYTES)
-
     return findings_in(name, package, files, read, autoruns(package, files, read, limits), limits)
