@@ -7,6 +7,7 @@ import pytest
 
 from canarchy_skills import Project
 from tests.project.user import skill
+from tests.providers.samples import make_blob, make_tree
 from tests.support import skill_md, write_files
 
 NAMES = ("one", "two", "three")
@@ -71,3 +72,28 @@ def test_a_skill_that_is_left_out_may_be_too_large(user, repo):
     repo.commit({"template/SKILL.md": skill_md("template-skill"), **large})
     user.add([repo.url], take_all=True)
     assert user.installed() == ["docx", "pdf"]
+
+
+def test_skills_whose_folders_have_each_others_names_get_their_own_files(user, repo, cache):
+    repo.commit({"a/one/SKILL.md": skill_md("two"), "a/one/x.md": "Two.\n", "a/two/SKILL.md": skill_md("one")})
+    user.add([repo.url], take_all=True)
+    assert (user.files("one"), user.files("two")) == (repo.files("a/two"), repo.files("a/one"))
+    assert list((cache / "tmp").iterdir()) == []
+
+
+def test_no_skill_is_left_in_the_cache_if_one_is_refused(user, repo, cache):
+    repo.commit({"skills/pdf/notes.md": "Plain.\U000e0041\U000e0042\n"})
+    user.fails("SKILL_UNSAFE", "add", [repo.url], take_all=True)
+    assert list(cache.rglob("SKILL.md")) == []
+
+
+def test_a_file_with_an_unsafe_path_is_never_written(user, repo, cache):
+    def entry(name):
+        return "100644", "SKILL.md", make_blob(repo, skill_md(name))
+
+    above = make_tree(repo, [("100644", "escaped", make_blob(repo, "Out.\n"))])
+    folders = {"bad": [("40000", "..", above), entry("bad")], "good": [entry("good")]}
+    root = make_tree(repo, [("40000", name, make_tree(repo, entries)) for name, entries in folders.items()])
+    repo.branch("main", repo.git("commit-tree", root, "-m", "Odd"))
+    user.add([repo.url], take_all=True)
+    assert (user.installed(), list(cache.rglob("escaped"))) == (["good"], [])
