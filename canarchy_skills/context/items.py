@@ -151,7 +151,8 @@ class Item:
         as_link = follow(self.top, unquote(relative.partition("#")[0])) or ""
         if existing := self.existing(path) or self.existing(as_link):
             return existing
-        hint = f"{did_you_mean(path, self._paths.values())}Loading the skill lists its files."
+        load = self.session.workspace.command("load", self.member or self.name)
+        hint = did_you_mean(path, self._paths.values()) or f"Run {load} to list its files."
         raise SkillError(Code.NOT_FOUND, f"{self.member or self.name} has no file {typed}.", hint, path=typed)
 
     @cached_property
@@ -184,7 +185,7 @@ def find(
     row = rows[installed_as]
     is_needed = or_needed and any(rows[other].enabled for other in state.with_dependents([row.name]))
     if not (row.enabled or or_disabled or is_needed):
-        hint = f"{session.workspace.command('enable', row.name)} enables it."
+        hint = f"Run {session.workspace.command('enable', row.name)}."
         raise SkillError(Code.DISABLED, f"{row.name} is disabled.", hint)
     [fetched] = fetch_each(session.library, [pin])
     if isinstance(fetched, SkillError):

@@ -63,7 +63,7 @@ class TomlFile:
     def _syntax_error(self, message: str) -> SkillError:
         """Returns the error for tomllib's `message`, naming the real cause where it is a common one."""
         if marker := re.search(r"(?m)^(<{7}|>{7})", self.text):
-            hint = self.hint or "Keep the lines that you want, and delete Git's <<<<<<<, ======= and >>>>>>>."
+            hint = self.hint or "Resolve the conflict between Git's <<<<<<< and >>>>>>> lines."
             return self._error("a merge conflict is not resolved", line_at(self.text, marker.start()), hint)
         problem, _, location = message.partition(" (at ")
         number = re.match(r"line (\d+)", location)
@@ -80,7 +80,7 @@ class TomlFile:
     def check_version(self, newest: int) -> None:
         """Raises unless the version of the file's format is from 1 to `newest`."""
         if not 1 <= self.top.get("version", 1) <= newest:
-            hint = f"This release of skills reads up to version {newest}. Upgrade it."
+            hint = f"Upgrade skills, which now reads only up to version {newest}."
             raise self.invalid(f"version {self.values['version']} is not supported", "version", hint=hint)
 
     def invalid(self, problem: str, *keys: TomlKey, hint: str = "", code: str = Code.CONFIG_INVALID) -> SkillError:
@@ -169,7 +169,7 @@ class Table(NamedTuple):
         """Returns this table, or raises for its first key that is not among `known`."""
         for key in self.values:
             if key not in known:
-                hint = f"{did_you_mean(key, known)}The keys here are {', '.join(known)}."
+                hint = did_you_mean(key, known) or f"Use only the keys {', '.join(known)}."
                 raise self.invalid(f"{key} is not a known key", key, hint=hint)
         return self
 

@@ -37,6 +37,7 @@ _NAME = Rule(
     "be lower-case letters and digits, with single hyphens between them",
     r"[^\x00-/:-`{-\x7f]+(-[^\x00-/:-`{-\x7f]+)*",
     lambda name: name == name.lower() and slug(name) == unicodedata.normalize("NFC", name),
+    is_for_names=True,
 )
 FIELDS = {
     "name": Field(
@@ -219,7 +220,7 @@ def review(folder: Folder, manifest: str) -> list[Problem]:
     if _has_gpt_name(folder, parsed):
         problems = [problem for problem in problems if problem.field != "name"]
     if manifest != ENTRY:
-        problems.append(Problem(None, f"most agents look only for {ENTRY}.", "Rename the file."))
+        problems.append(Problem(None, f"most agents look only for {ENTRY}.", f"Rename the file to {ENTRY}."))
     return problems
 
 
@@ -260,7 +261,7 @@ def _ineffective_fields(parsed: Parsed) -> Iterator[Problem]:
         if key not in known:
             message = f"{key} is not in the Agent Skills specification, and some agents refuse it."
             nearest = get_close_matches(key.lower(), known, n=1, cutoff=0.85)
-            hint = f"Did you mean {nearest[0]}?" if nearest else "Move it under `metadata:`, or correct its name."
+            hint = f"Did you mean {nearest[0]}?" if nearest else "Move it under `metadata:`."
             yield parsed.warning(key, message, hint)
     for key in _INVOCATION:
         if key in mapping_in(parsed.values.get("metadata")) and key not in parsed.values:

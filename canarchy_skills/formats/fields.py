@@ -8,6 +8,8 @@ from typing import Any, Literal, NamedTuple
 
 from canarchy_skills.formats.base import Parsed
 from canarchy_skills.model.errors import Code, Problem, did_you_mean
+from canarchy_skills.model.paths import slug
+from canarchy_skills.model.wording import counted
 
 Shape = Literal["text", "flag", "list", "mapping", "any"]
 
@@ -25,6 +27,7 @@ class Rule(NamedTuple):
     pattern: str | None = None
     check: Callable[[str], bool] | None = None
     code: str = Code.MANIFEST_INVALID
+    is_for_names: bool = False
 
     def allows(self, text: str) -> bool:
         if self.pattern and not re.fullmatch(self.pattern, text, re.DOTALL):
@@ -89,8 +92,8 @@ class _Validator:
         for key in values:
             if key not in fields and key != "$schema":
                 nearest = did_you_mean(key, fields) if len(self.problems) < _MOST_SUGGESTIONS else ""
-                message = f"{prefix}{key} is not a known field, and is ignored. {nearest}"
-                self._note(prefix + key, message.strip(), "Remove it, or correct its name.", None)
+                message = f"{prefix}{key} is not a known field, and is ignored."
+                self._note(prefix + key, message, nearest or "Remove it.", None)
         checked = {key: self._value(values.get(key), field, prefix + key) for key, field in fields.items()}
         return {key: value for key, value in checked.items() if value is not None}
 
@@ -124,11 +127,12 @@ class _Validator:
     def _text(self, value: str, field: Field, path: str) -> Any:
         rule = field.rule
         if rule and not rule.allows(value):
-            hint = "`skills schema` describes every field."
+            fixed = slug(value)
+            hint = f"Use {fixed}." if rule.is_for_names and fixed and rule.allows(fixed) else f"Correct {path}."
             return self._note(path, f"{path} must {rule.must}, and is {value[:80]!r}.", hint, rule.code)
         if field.most and len(value) > field.most:
             message = f"{path} has {len(value):,} characters, and may have {field.most:,}."
-            return self._note(path, message, "Make it shorter.")
+            return self._note(path, message, f"Cut {counted(len(value) - field.most, 'character')}.")
         return value
 
     def _list(self, value: list[Any], field: Field, path: str) -> list[Any] | None:
@@ -139,7 +143,11 @@ class _Validator:
         if len(value) < field.fewest:
             self._note(path, f"{path} is empty.", "List at least one.")
         if field.most and len(value) > field.most:
-            self._note(path, f"{path} has {len(value)} items, and may have {field.most}.", "Keep the best ones.")
+            self._note(
+                path,
+                f"{path} has {len(value)} items, and may have {field.most}.",
+                f"Remove {len(value) - field.most} of them.",
+            )
         if field.unique and len(set(items)) < len(items):
             self._note(path, f"{path} has a duplicate entry.", "List each one once.")
         if field.ignorable and len(self.problems) > first_problem:

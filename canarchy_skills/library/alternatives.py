@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections import defaultdict
@@ -9,13 +10,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
+from canarchy_skills.config import ProviderSetting
+from canarchy_skills.disk.files import absolute
+from canarchy_skills.library import named_providers
 from canarchy_skills.library.locate import Candidates, has_path, locate
 from canarchy_skills.library.session import OpenSource, Session
-from canarchy_skills.model.errors import Code, HttpStatusError, NotGitServerError, SkillError
+from canarchy_skills.model.errors import Code, HttpStatusError, NotGitServerError, SkillError, UnknownRevision
+from canarchy_skills.model.package import PLUGINS
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.wording import command_hint
-from canarchy_skills.references.reference import Reference, in_terms_of, parse
+from canarchy_skills.references.reference import Reference, format_reference, in_terms_of, parse
 from canarchy_skills.references.spellings import Alternative, alternatives, is_version, parse_or_none, suggestions
 
 _MISSING = (Code.INVALID_ARGUMENTS, Code.NOT_FOUND, Code.REVISION_NOT_FOUND, Code.PROVIDER_NOT_FOUND)
@@ -23,6 +28,13 @@ _UNREACHABLE = (Code.FETCH_FAILED, Code.AUTH_FAILED, Code.CACHE_MISS)
 _MOST_SHOWN_OF_A_ROW = 2
 _GITHUB_SHORTHAND = re.compile(r"^(?:github:)?([\w-]+/[\w.-]+)#([\w-]+)$")
 """`OWNER/REPO#NAME`, which is usually written with a colon."""
+# Claude Code reserves these names for Anthropic's own marketplaces.
+_OFFICIAL_MARKETPLACES = {
+    "anthropic-agent-skills": "anthropics/skills",
+    "claude-code-plugins": "anthropics/claude-code",
+    "claude-community": "anthropics/claude-plugins-community",
+    "claude-plugins-official": "anthropics/claude-plugins-official",
+}
 
 
 def in_our_syntax(session: Session, texts: Sequence[str]) -> list[str]:
@@ -92,16 +104,20 @@ def locate_with_hint(session: Session, ref: Reference, *, prefetch: bool = False
 def with_syntax_hint(session: Session, error: SkillError, ref: Reference) -> SkillError:
     """Returns the error in terms of `ref`, with a hint if that seems to be spelled for another tool."""
     error = in_terms_of(ref, error)
-    by_hint: dict[str, list[str]] = defaultdict(list)
-    for other in _to_suggest(session, error, ref):
-        by_hint[other.hint].append(_GITHUB_SHORTHAND.sub(r"\1:\2", other.ref.text))
-    hints = [hint.format(" or ".join(texts[:_MOST_SHOWN_OF_A_ROW])) for hint, texts in by_hint.items()]
-    return error.amended(advice=" ".join(hints) or _marketplace_hint(error, ref))
+    others = _to_suggest(session, error, ref)
+    if not others:
+        return error.amended(hint=_marketplace_hint(session, error, ref))
+    hint = others[0].hint
+    texts = [_GITHUB_SHORTHAND.sub(r"\1:\2", other.ref.text) for other in others if other.hint == hint]
+    meant = " or ".join(texts[:_MOST_SHOWN_OF_A_ROW])
+    if isinstance(error, HttpStatusError) and error.code == Code.AUTH_FAILED:  # Credentials are the likelier fix.
+        return error.amended(f"{error.message} The address may also mean {meant}.")
+    return error.amended(hint=hint.format(meant))
 
 
 def _to_suggest(session: Session, error: SkillError, ref: Reference) -> list[Alternative]:
     """Returns the alternatives to suggest. No source is contacted but that of `ref`."""
-    if error.code not in (*_MISSING, *_UNREACHABLE):
+    if error.code not in (*_MISSING, *_UNREACHABLE) or _is_mistyped_revision(error):
         return []
     plausible = [other for other in suggestions(ref.text) if _is_plausible(session, other.ref, ref)]
     others = _alternatives_after(error, ref.text)
@@ -112,11 +128,16 @@ def _to_suggest(session: Session, error: SkillError, ref: Reference) -> list[Alt
     for other in others:
         if other in elsewhere:
             continue
-        if not other.ref.rev and error.code == Code.REVISION_NOT_FOUND:  # Looking for the skill would take requests.
+        # Looking for the skill would take requests.
+        if not ref.skill and not other.ref.rev and error.code == Code.REVISION_NOT_FOUND:
             return [other._replace(hint="@ names a revision, so for a skill write {}.")]
         if other.ref.tail or (other.ref.rev and _has_revision(session.open(ref.source), other.ref.rev)):
             return [other]
     return [other for other in plausible if other.ref.source]
+
+
+def _is_mistyped_revision(error: SkillError) -> bool:
+    return isinstance(error, UnknownRevision) and error.is_near
 
 
 def _has_revision(opened: OpenSource, rev: Revision) -> bool:
@@ -133,13 +154,53 @@ def _is_plausible(session: Session, other: Reference, typed: Reference) -> bool:
     return typed.provider not in providers and (not other.provider or other.provider in providers)
 
 
-def _marketplace_hint(error: SkillError, ref: Reference) -> str:
+def _marketplace_hint(session: Session, error: SkillError, ref: Reference) -> str:
     """Returns the hint for Claude Code's `PLUGIN@MARKETPLACE`, for which we have a command and no reference."""
     match = re.fullmatch(r"(\w[\w.-]*)@([\w./-]+)", ref.text)
-    if not match or error.code not in (*_MISSING, *_UNREACHABLE, Code.AMBIGUOUS):
+    if not match or error.code not in (*_MISSING, *_UNREACHABLE, Code.AMBIGUOUS) or _is_mistyped_revision(error):
         return ""
     plugin, marketplace = match.groups()
     if is_version(marketplace) or Revision.of(marketplace).may_be_commit or marketplace in ("main", "master"):
         return ""
+    with session.nested(offline=True, quiet=True) as offline:
+        arguments = _add_arguments(offline, plugin, marketplace)
+    if arguments:
+        return f"For {plugin} from {marketplace}, run {command_hint('add', *arguments)}."
     command = command_hint("add", "OWNER/REPO", "--plugin", plugin)
-    return f"@ names a revision. If {marketplace} is a marketplace, name its repository: {command}."
+    return f"If {marketplace} is a marketplace, name its repository: {command}."
+
+
+def _add_arguments(session: Session, plugin: str, marketplace: str) -> list[str]:
+    """Returns how `add` names a marketplace's plugin, or nothing if the marketplace is unknown.
+
+    Any marketplace may take any name, so the answer is only ever a hint for a person to read.
+    """
+    if provider := session.settings.providers.get(marketplace.lower()):
+        is_plugin = _marketplace_with(session, provider, plugin) is not None
+        return [provider.name, "--plugin", plugin] if is_plugin else [f"{provider.name}:{plugin}"]
+    providers = named_providers.active_providers(session.settings)
+    listing_it = (other.name for other in providers if _marketplace_with(session, other, plugin) == marketplace)
+    source = _OFFICIAL_MARKETPLACES.get(marketplace) or _in_claude_code(marketplace) or next(listing_it, None)
+    return [source, "--plugin", plugin] if source else []
+
+
+def _in_claude_code(marketplace: str) -> str | None:
+    """Returns the source from which the user added this marketplace to Claude Code."""
+    file = absolute(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude") / "plugins" / "known_marketplaces.json"
+    with suppress(OSError, SkillError, ValueError, LookupError, TypeError, AttributeError):  # Another program wrote it.
+        fields = json.loads(file.read_bytes())[marketplace]["source"]
+        address = fields.get("repo") or fields.get("url")
+        ref = parse(format_reference(address, fields.get("path"), fields.get("ref")) if address else fields["path"])
+        if ref.source and ref.source.kind in ("git", "folder"):
+            return ref.text
+    return None
+
+
+def _marketplace_with(session: Session, provider: ProviderSetting, plugin: str) -> str | None:
+    """Returns the name of the provider's marketplace that lists a plugin, or None if none is known to."""
+    with suppress(SkillError):
+        index = named_providers.last_refreshed(session, provider)
+        if index.db.named(plugin, PLUGINS):
+            discovery = session.open(index.scope.source).discovery(index.snapshot_id)
+            return discovery.named(index.scope.folder, plugin).marketplace
+    return None

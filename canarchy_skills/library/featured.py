@@ -35,6 +35,7 @@ from canarchy_skills.search.rows import Summary
 _MINUTE = 60
 _HOUR = 60 * _MINUTE
 _WEEK = 7 * 24 * _HOUR
+_CONNECTION_HINT = "Check your connection."
 _FIRST_ANSWER_SECONDS = 4
 _SILENCE_SECONDS = 10
 _GONE = (401, 404, 410, 451)  # GitHub answers 401 for a repository that is deleted or private.
@@ -98,9 +99,10 @@ def _usable(session: Session, *, is_required: bool = False, refresh: bool = Fals
             session.policy.check(repositories()[0])
         if session.settings.offline:
             raise cache_miss_error(FEATURED)
-        raise SkillError(Code.FETCH_FAILED, problem, "Check your connection, then try again.")
+        raise SkillError(Code.FETCH_FAILED, problem, _CONNECTION_HINT)
     if problem:
-        session.warn(problem if indexes else f"{problem} `skills provider remove featured` leaves them out for good.")
+        fix = "Run this once without --offline." if session.settings.offline else _CONNECTION_HINT
+        session.warn(problem if indexes else f"{problem} {fix}")
     return indexes
 
 

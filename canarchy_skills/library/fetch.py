@@ -198,7 +198,7 @@ class _Batch:
         if not skill.backend:
             return True
         if request in self._damaged and not self._cache.writable:
-            hint = "Run `skills cache verify --repair` where it was made."
+            hint = "Run `skills cache verify --repair` as a user who may write to the cache."
             raise _damaged_error(request, "the cache is read-only", hint)
         was_intact = skill.store(self._cache)
         source = skill.location.source
@@ -228,7 +228,7 @@ def _check_terms(request: Request, location: ResolvedLocation, record: PinRecord
         error = mismatch_error(name, "its pin", precise.removeprefix(DIGEST_PREFIX), actual)
         if location.source.address != STARTER:
             raise error
-        hint = f"The pin comes from another release of skills. Run `skills fetch starter:{name}` for a new one."
+        hint = f"Run `skills fetch starter:{name}` for this release's pin."
         raise error.amended(hint=hint)
     if request.sha256 not in (None, actual):
         raise mismatch_error(name, "what was asked for", request.sha256, actual)
@@ -236,9 +236,9 @@ def _check_terms(request: Request, location: ResolvedLocation, record: PinRecord
         path, line = record.hidden_text[0]
         raise SkillError(
             Code.UNSAFE,
-            f"{path}:{line} in {name} has hidden text: characters that a model reads and a person does not see.",
-            f"Run {command_hint('audit', record.pin)} to see it. Only `add`, `fetch` or `show` with "
-            "--allow-hidden-text accepts it.",
+            f"{path}:{line} in {name} has hidden text, which a model reads and a person does not see. "
+            "It is refused without --allow-hidden-text.",
+            f"Run {command_hint('audit', record.pin)} to see it.",
             path=path,
             line=line,
         )

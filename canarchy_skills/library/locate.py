@@ -17,7 +17,7 @@ from canarchy_skills.model.package import SKILLS
 from canarchy_skills.model.paths import base, legacy_slug, lookup_names, normalized, parent, slug, within
 from canarchy_skills.model.protocols import Entry, Warn
 from canarchy_skills.model.revision import Revision, exact_text
-from canarchy_skills.model.wording import command_hint
+from canarchy_skills.model.wording import listing_hint
 from canarchy_skills.references.paths import possible_paths, spells_out, under_skills
 from canarchy_skills.references.pin import Pin
 from canarchy_skills.references.reference import Reference, ambiguous_error, format_reference, in_terms_of, parse
@@ -126,7 +126,7 @@ def find(session: Session, location: ResolvedLocation, discovery: Discovery, war
 
     if at_path and not location.selector.catalog_name:
         choices = [format_reference(tree.address, item.subpath, location.rev) for item in at_path]
-        raise ambiguous_error(word or tree.address, choices, tree.address)
+        raise ambiguous_error(word or tree.address, choices)
     if path and not tree.children(path):
         for other in [] if tree.find(path) else under_skills(location.selector.folder, word):
             if len(found := discovery.at(other)) == 1:
@@ -166,13 +166,12 @@ def _no_such_path_error(discovery: Discovery, path: str, rev: Revision | None) -
         folder = parent(folder)
         if around := discovery.at(folder):
             hint = f"For the skill around it, fetch {format_reference(tree.address, around[0].subpath, rev)}."
-            return SkillError(Code.NOT_FOUND, f"{path} in {tree.address} is a file, and no skill.", hint)
+            return SkillError(Code.NOT_FOUND, f"{path} in {tree.address} is a file, not a skill.", hint)
     above = parent(path)
     while above and not tree.children(above):
         above = parent(above)
     first_missing = (within(path, above) or "").partition("/")[0]
-    nearest = did_you_mean(first_missing, tree.children(above))
-    hint = f"{nearest}{command_hint('search', '--provider', tree.address)} lists its skills."
+    hint = did_you_mean(first_missing, tree.children(above)) or listing_hint(tree.address)
     return SkillError(Code.NOT_FOUND, f"{tree.address} has no skill at {path}.", hint)
 
 

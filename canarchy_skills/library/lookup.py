@@ -27,7 +27,7 @@ from canarchy_skills.model.paths import join, slug
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.revision import Revision, exact_text, is_range
 from canarchy_skills.model.source import Source
-from canarchy_skills.model.wording import command_hint
+from canarchy_skills.model.wording import command_hint, first_few, listing_hint
 from canarchy_skills.references.paths import from_folder, is_path, may_be_name
 from canarchy_skills.references.reference import Reference, ambiguous_error, at_revision, format_reference, parse
 from canarchy_skills.search.rows import EntryFacts, Row
@@ -124,17 +124,27 @@ def _only_index_with(session: Session, ref: Reference) -> SourceIndex:
             return _index_of_provider(session, index.label, ref) if ref.rev else index
     for provider in active:
         if error := refused.get(provider.name):
-            message = f"No allowed provider has {name}, and {provider.name} may not be asked. {error.message}"
+            message = f"No allowed provider has {name}, and {provider.name} is blocked. {error.message}"
             raise error.amended(message)
-    nearest = did_you_mean(name, (known for index in indexes for known in index.db.names()))
-    advice = named_providers.more_providers_advice(session) or "`skills search WORD` looks through descriptions too."
-    if settings.searchable[FEATURED].active:
-        advice = f"{command_hint('search', name)} looks in the featured repositories too, and gives a reference to use."
-    advice += named_providers.age_advice(session, indexes)
-    error = SkillError(Code.NOT_FOUND, f"No active provider has a skill named {name}.", nearest + advice)
+    hint = f"Run {command_hint('search', name)} to find a reference for it."
+    if not settings.searchable[FEATURED].active:
+        hint = named_providers.more_providers_advice(session) or hint
+    message = f"There is no skill {name} in {first_few([index.label for index in indexes]) or 'any provider'}."
+    error = _unknown_name_error(session, indexes, name, message, hint)
     for index in indexes:
         error = index.db.summary().with_cause(error)
     raise error
+
+
+def _unknown_name_error(session: Session, indexes: list[SourceIndex], name: str, message: str, hint: str) -> SkillError:
+    """Returns the error for a name that these indexes lack. `hint` is for when no name is near, and none is old."""
+    if old := named_providers.old_indexes(session, indexes):
+        oldest, age = next(iter(old.items()))
+        message += f" {oldest} was last refreshed {age} ago."
+        only = ["--provider", oldest] if len(old) == 1 else []
+        hint = f"Run {command_hint('cache', 'refresh', *only)} to get new skills."
+    known = (known for index in indexes for known in index.db.names())
+    return SkillError(Code.NOT_FOUND, message, did_you_mean(name, known) or hint)
 
 
 def _only_one_with(indexes: list[SourceIndex], name: str, namespace: str) -> SourceIndex | None:
@@ -179,20 +189,17 @@ def not_in_index_error(session: Session, index: SourceIndex, word: str) -> Skill
 
     label = index.label
     summary = index.db.summary()
-    if word:
-        nearest = did_you_mean(word, index.db.names())
-        hint = f"{nearest}{command_hint('search', '--provider', label)} lists what it has."
-        hint += named_providers.age_advice(session, [index])
-        error = SkillError(Code.NOT_FOUND, f"{label} has no skill {word}.", hint)
-    else:
-        hint = "A skill is a folder with a SKILL.md, a *.skill.yaml, a MANIFEST.json or a bundle.json."
-        error = SkillError(Code.NOT_FOUND, f"{label} contains no skill.", hint)
+    hint = submodules.advice(session, index, word)
     if index.is_catalog and summary.warnings:
-        refresh = command_hint("cache", "refresh", "--provider", label)
-        advice = f"It has entries that cannot be read, and {refresh} says why."
+        hint = f"Run {command_hint('cache', 'refresh', '--provider', label)} to see which entries cannot be read."
+    if word:
+        error = _unknown_name_error(
+            session, [index], word, f"{label} has no skill {word}.", hint or listing_hint(label)
+        )
     else:
-        advice = submodules.advice(session, index, word)
-    return summary.with_cause(error.amended(advice=advice))
+        hint = hint or "Name a source that has a SKILL.md, a *.skill.yaml, a MANIFEST.json or a bundle.json."
+        error = SkillError(Code.NOT_FOUND, f"{label} contains no skill.", hint)
+    return summary.with_cause(error)
 
 
 def _follow_entry(

@@ -17,18 +17,19 @@ from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 from canarchy_skills.model.paths import join, normalized
 from canarchy_skills.model.protocols import LIVE, Resolved
 from canarchy_skills.model.revision import is_range
-from canarchy_skills.model.wording import command_hint, counted
+from canarchy_skills.model.wording import counted
 from canarchy_skills.references.reference import PROVIDER_NAME, Reference, parse
+
+_SECONDS_IN = {"day": 86_400, "hour": 3_600, "minute": 60}
 
 
 def provider_named(settings: Settings, name: str, advice: str = "") -> ProviderSetting:
-    """Returns the provider with this name. `advice` replaces the usual hint for an unknown one."""
     if provider := settings.providers.get(name.lower()):
         return provider
     if name.lower() == FEATURED:
-        hint = "Use the reference that `skills search --provider featured` gives, which is OWNER/REPO:SKILL."
+        hint = "Run `skills search --provider featured` to find the skill's own reference."
         raise SkillError(Code.PROVIDER_NOT_FOUND, "featured is only for searching.", hint)
-    hint = did_you_mean(name, settings.searchable) + (advice or f"`skills provider add {name} SOURCE` adds one.")
+    hint = did_you_mean(name, settings.searchable) or advice or "Run `skills provider list` to see the providers."
     raise SkillError(Code.PROVIDER_NOT_FOUND, f"There is no provider {name}.", hint)
 
 
@@ -61,7 +62,7 @@ def configured_source(settings: Settings, provider: ProviderSetting) -> Referenc
 def scope_of(session: Session, ref: Reference, provider: str | None = None) -> SourceScope:
     """Returns the scope that a reference to a source names. A browser's address may take a request."""
     if not ref.source:
-        hint = "A source is OWNER/REPO, a Git, archive or catalog address, or a path such as ./skills."
+        hint = "Give OWNER/REPO, a Git, archive or catalog address, or a path such as ./skills."
         raise SkillError(Code.INVALID_ARGUMENTS, f"{ref.text} is not a source.", hint)
     rev = ref.rev
     path = ref.skill or ""
@@ -155,8 +156,8 @@ def more_providers_advice(session: Session) -> str:
     return "Only the starter skills are active. For more, run `skills provider add OWNER/REPO`."
 
 
-def age_advice(session: Session, indexes: Sequence[SourceIndex]) -> str:
-    """Returns how old the oldest of these providers' indexes is, and how to refresh it. Others have no age."""
+def old_indexes(session: Session, indexes: Sequence[SourceIndex]) -> dict[str, str]:
+    """Returns the age of each provider's index that was not refreshed just now, by provider, the oldest first."""
     from datetime import datetime
 
     refreshed = []
@@ -164,14 +165,13 @@ def age_advice(session: Session, indexes: Sequence[SourceIndex]) -> str:
         record = session.cache.refreshed.get(index.scope.key)
         if index.scope.provider and record and record.snapshot_id == index.snapshot_id != LIVE:
             refreshed.append((datetime.fromisoformat(record.generated_at), index.label))
-    if not refreshed:
-        return ""
-    when, name = min(refreshed)
-    days = int(time.time() - when.timestamp()) // 86_400
-    age = f"{counted(days, 'day')} ago" if days > 0 else "less than a day ago"
-    only = ("--provider", name) if len(refreshed) == 1 else ()
-    return f" {name} was last refreshed {age}: {command_hint('cache', 'refresh', *only)} gets what is new."
+    ages = {}
+    for when, name in sorted(refreshed):
+        seconds = int(time.time() - when.timestamp())
+        if units := [counted(seconds // length, unit) for unit, length in _SECONDS_IN.items() if seconds >= length]:
+            ages[name] = units[0]
+    return ages
 
 
 def activation_advice(name: str) -> str:
-    return f"{name} is searched only when it is named. `skills provider add {name}` makes it active."
+    return f"{name} is searched only when it is named. Run `skills provider add {name}` to make it active."

@@ -10,7 +10,7 @@ from canarchy_skills.formats.releases import Release, is_in_range
 from canarchy_skills.library.location import SourceScope
 from canarchy_skills.library.session import OpenSource
 from canarchy_skills.library.source_index import SourceIndex
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, SkillError, UnknownRevision
 from canarchy_skills.model.package import SKILLS
 from canarchy_skills.model.paths import DefinitionPath, base, normalized, slug, within
 from canarchy_skills.model.protocols import Resolved
@@ -76,7 +76,7 @@ def _newest(opened: OpenSource, rev: Revision, path: str) -> Resolved:
     if opened.has_ref(rev.text):
         return opened.resolve(rev)
     if not is_npm_range(rev.text):
-        hint = "A range looks like ^1.2, ~1.2, >=1.2,<2 or *."
+        hint = "Write a range such as ^1.2, ~1.2, >=1.2,<2 or *."
         raise SkillError(Code.INVALID_ARGUMENTS, f"{rev.text!r} is not a range of versions.", hint)
     releases = opened.releases()
     tried = []
@@ -123,10 +123,11 @@ def _declared_names(opened: OpenSource, path: str) -> list[str]:
 def _no_release_error(source: Source, rev: Revision, path: str, releases: list[Release]) -> SkillError:
     subject = f" of {path}" if path not in ("", ".") else ""
     newest = list(dict.fromkeys(releases))[:_TAGS_IN_A_HINT]
-    if newest:
-        hint = f"Its newest tags are {', '.join(release.tag for release in newest)}."
-        if not all(release.semver.is_final for release in newest):
-            hint += " A pre-release counts only if the range names one of that version."
-    else:
-        hint = "It has no tag such as v1.2.0 or NAME-v1.2.0. Leave out the range to follow the default branch."
-    return SkillError(Code.REVISION_NOT_FOUND, f"{source.address} has no release{subject} in {rev}.", hint)
+    message = f"{source.address} has no release{subject} in {rev}."
+    if not newest:
+        message += " It has no tag such as v1.2.0 or NAME-v1.2.0."
+        return SkillError(Code.REVISION_NOT_FOUND, message, "Leave out the range to follow the default branch.")
+    message += f" Its newest tags are {', '.join(release.tag for release in newest)}."
+    if not all(release.semver.is_final for release in newest):
+        message += " A range matches a pre-release only if it names one of the same version."
+    return UnknownRevision(message, newest[0].tag)

@@ -30,7 +30,6 @@ from canarchy_skills.search.rows import BrokenFacts, EntryFacts, Row, SkillFacts
 if TYPE_CHECKING:
     from canarchy_skills.providers.catalog import CatalogBackend
 
-_MOST_PLUGINS_SHOWN = 5
 _RowKey = tuple[str, str | None]
 
 
@@ -166,9 +165,9 @@ class SourceIndex:
         copies = distinct_copies(rows)
         row, *rivals = best_copies(copies, agents, warn) if name else copies
         if rivals:
-            error = ambiguous_error(name or self.label, [self.reference(copy) for copy in copies], self.label)
-            advice = "" if name else self.plugin_advice()
-            raise error.amended(advice=advice)
+            error = ambiguous_error(name or self.label, [self.reference(copy) for copy in copies])
+            plugins = [] if name else self.plugin_names()
+            raise error.amended(f"{error.message} For --plugin, it has {first_few(plugins)}.") if plugins else error
         if isinstance(row.facts, BrokenFacts):
             raise SkillError.of(row.facts.faults)
         others = [copy.subpath for copy in copies if copy != row]
@@ -215,9 +214,11 @@ class SourceIndex:
         return twins
 
     def plugin_advice(self) -> str:
-        """Returns a sentence that names its plugins, or nothing if it has none."""
-        names = sorted(row.name for row in self.db.rows(PLUGINS))
-        return f"--plugin NAME takes a whole plugin: {first_few(names, _MOST_PLUGINS_SHOWN)}." if names else ""
+        names = self.plugin_names()
+        return f"Choose one, as in --plugin {names[0]}." if names else ""
+
+    def plugin_names(self) -> list[str]:
+        return sorted(row.name for row in self.db.rows(PLUGINS))
 
     def _candidates(self, name: str) -> set[_RowKey]:
         """Returns the rows that a name may mean. A plugin has only the names that no skill has."""

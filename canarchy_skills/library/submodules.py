@@ -107,7 +107,7 @@ def advice(session: Session, index: SourceIndex, name: str, searched: Collection
         return ""
     guesses = _named(paths, name) or [join(path, slug(name)) for path in paths]
     choices = [format_reference(scope.source.address, guess, scope.rev) for guess in guesses]
-    return f"Its submodules may have more. To look in one, name it: {first_few(choices, _MOST_SHOWN)}."
+    return f"To look in a submodule, name it: {first_few(choices, _MOST_SHOWN)}."
 
 
 def _submodules_under(tree: Tree, top: str) -> list[str]:

@@ -208,7 +208,7 @@ def _exported_pin(store: Store, skill: Fetched) -> ExportedPin:
         marketplace = Path(skill.source.path or "", path.file_in_source)
         if not marketplace.is_file():
             message = f"The plugin {skill.name} is exported with its marketplace, and {marketplace} is gone."
-            raise SkillError(Code.NOT_FOUND, message, "Put that file back.")
+            raise SkillError(Code.NOT_FOUND, message, f"Restore {marketplace}.")
         files[path.file_in_source] = Entry("file", stored.put(store, marketplace.read_bytes()))
     return ExportedPin(skill.parsed_pin, skill.sha256, stored.put_listing(store, skill.name, files))
 
@@ -216,7 +216,9 @@ def _exported_pin(store: Store, skill: Fetched) -> ExportedPin:
 def import_cache(session: Session, path: Path, expected_sha256: str | None) -> Transfer:
     """Checks an export, and adds its skills to the cache and its providers to the config."""
     if not path.is_file():
-        raise SkillError(Code.NOT_FOUND, f"There is no file {path}.", "`skills cache export FILE` writes one.")
+        raise SkillError(
+            Code.NOT_FOUND, f"There is no file {path}.", "Give the path of a file that `skills cache export` wrote."
+        )
     if expected_sha256 and (actual := hash_file(path)) != expected_sha256:
         raise mismatch_error(str(path), "what was asked for", expected_sha256, actual)
     session.cache.check_writable()
@@ -249,8 +251,8 @@ def _reporting_damage(path: Path) -> Iterator[None]:
     except (SkillError, LookupError, TypeError, AttributeError, ValueError) as error:
         if isinstance(error, SkillError) and error.code not in _SIGNS_OF_DAMAGE:
             raise
-        message = f"{path} is not an export, or is damaged or altered."
-        hint = "Nothing was imported. Export it again, and copy it whole."
+        message = f"{path} is not an export, or is damaged or altered. Nothing was imported."
+        hint = "Export it again."
         raise SkillError(Code.INTEGRITY_MISMATCH, message, hint) from error
 
 

@@ -159,14 +159,13 @@ class SkillError(Exception):
     ) -> Self:
         """Returns a copy of the same class, with no traceback.
 
-        A new `message` or `hint` replaces that of the first fault, and drops the other faults. `advice` goes before
-        the hint. Every fault gets `detail`, and `subject`: the name of the skill that its message starts with.
+        A new `message` or `hint` replaces that of the first fault, and drops the other faults. Every fault gets
+        `detail`, and `subject`: the name of the skill that its message starts with.
         """
         first, *rest = self.faults[:1] if message or hint else self.faults
         if message:
             first = replace(first, message=message, subject="")
-        hint = hint or self.hint
-        first = replace(first, hint=f"{advice} {hint}" if advice else hint)
+        first = replace(first, hint=advice or hint or self.hint)
         faults = with_detail([first, *rest], **detail or {})
         error = copy(self)
         error._set_faults(*(replace(fault, subject=subject or fault.subject) for fault in faults))
@@ -244,6 +243,19 @@ class AmbiguousRevision(SkillError):
         self.revisions = revisions
 
 
+class UnknownRevision(SkillError):
+    """A source lacks a branch, a tag or a release. It does have `other`, which `is_near` if that looks like a typo."""
+
+    def __init__(self, message: str, other: str, *, is_near: bool = False) -> None:
+        self.other = other
+        self.is_near = is_near
+        super().__init__(Code.REVISION_NOT_FOUND, message, self.suggesting(other))
+
+    def suggesting(self, text: str) -> str:
+        """Returns the hint to use `text`, which names the other revision."""
+        return f"Did you mean {text}?" if self.is_near else f"Try {text}."
+
+
 class AmbiguousName(SkillError):
     """A reference may mean several skills. Each of `choices` is a reference to one of them."""
 
@@ -293,7 +305,7 @@ def mismatch_error(subject: str, promise: str, expected: str | None, actual: str
     return SkillError(
         Code.INTEGRITY_MISMATCH,
         f"{subject} differs from {promise}: its SHA-256 is {actual}, not {expected}.",
-        "The source has changed, or the expected hash was altered. Find out which before you trust either.",
+        "Confirm the hash with the publisher before you change it.",
         expected=expected,
         actual=actual,
     ).amended(subject=subject)
@@ -302,7 +314,7 @@ def mismatch_error(subject: str, promise: str, expected: str | None, actual: str
 def local_source_error(subject: str, referrer: str) -> SkillError:
     """Returns the error for a remote catalog, marketplace or repository that names a source on this machine."""
     message = f"{subject}, which is on this machine."
-    return SkillError(Code.UNSAFE, message, f"A remote {referrer} may name only remote sources.")
+    return SkillError(Code.UNSAFE, message, f"Ask the {referrer}'s owner to name a remote source there.")
 
 
 def _redacted(value: Any) -> Any:
@@ -318,17 +330,19 @@ def with_detail(faults: Iterable[Fault], **detail: object) -> list[Fault]:
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """Returns a sentence that names the nearest of `known`, or "". It ends in a space, to lead a hint."""
+    """Returns the hint that names the nearest of `known`, or "" if none is near."""
+    names = nearest(word, known)
+    return f"Did you mean {' or '.join(names)}?" if names else ""
+
+
+def nearest(word: str, known: Iterable[str]) -> list[str]:
+    """Returns the few of `known` that `word` may be a typo for, the likeliest first."""
     from difflib import get_close_matches
 
     word = word.casefold()
     names = set(known)
-    nearest = get_close_matches(word, names, n=3, cutoff=0.7)
-    if not nearest:  # Two swapped letters leave too little of a short name for difflib.
-        nearest = sorted(_transpositions(word) & names)
-    if not nearest:
-        return ""
-    return f"Did you mean {' or '.join(nearest)}? "
+    # Two swapped letters leave too little of a short name for difflib.
+    return get_close_matches(word, names, n=3, cutoff=0.7) or sorted(_transpositions(word) & names)
 
 
 def _transpositions(word: str) -> set[str]:
@@ -352,7 +366,7 @@ def disk_errors() -> Iterator[None]:
             raise SkillError(Code.IO_FAILED, f"{reason}: {path}", hint, path=path) from error
         if _is_current_folder_deleted():
             reason = "The current folder has been deleted."
-            hint = "Change to one that exists, and run this again."
+            hint = "Change to a folder that exists."
         raise SkillError(Code.IO_FAILED, reason, hint) from error
 
 

@@ -14,6 +14,11 @@ def command_hint(*arguments: object) -> str:
     return f"`skills {' '.join(words)}`"
 
 
+def listing_hint(source: str) -> str:
+    """Returns the hint for a name that a source or a provider does not have."""
+    return f"Run {command_hint('search', '--provider', source)} to see what it has."
+
+
 def shell_word(text: str) -> str:
     """Returns `text` as one argument for this system's shells."""
     quoted = shlex.quote(text)

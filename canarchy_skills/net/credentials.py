@@ -113,15 +113,11 @@ def is_github(origin: str) -> bool:
 
 
 def how_to_authenticate(origin: str) -> str:
-    """The ways to authenticate to `origin`, as the end of a sentence."""
+    """The simplest way to authenticate to `origin`, as the end of a sentence."""
     host = urlsplit(origin).netloc
-    ways = [f"set {token.variable}" for token in _tokens() if token.origin == origin][:1]
-    if origin == GITHUB_ORIGIN:
-        ways.append("run `gh auth login`")
-    elif is_github(origin):
-        ways.append(f"run `gh auth login --hostname {host}`")
-    ways.append(f"put credentials for {host} in ~/.netrc or a Git credential helper")
-    return ", or ".join(ways)
+    if variables := [token.variable for token in _tokens() if token.origin == origin]:
+        return f"set {variables[0]} to a token for {host}"
+    return f"put credentials for {host} in ~/.netrc or a Git credential helper"
 
 
 def askpass_program(config: Config) -> str | None:

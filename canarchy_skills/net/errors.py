@@ -19,7 +19,7 @@ def object_error(address: str, id: str, reason: str, hint: str = "") -> SkillErr
 
 
 def damaged_repository_error(address: str, reason: str) -> SkillError:
-    return fetch_error(address, reason, "`git fsck` tells more.")
+    return fetch_error(address, reason, "Run `git fsck` in that repository.")
 
 
 def silence_error(address: str, limits: Limits) -> SkillError:
@@ -30,5 +30,5 @@ def silence_error(address: str, limits: Limits) -> SkillError:
 
 def cache_miss_error(subject: str) -> SkillError:
     message = f"The cache does not have this from {subject}, and we are offline."
-    hint = "Run the command once with a network and without --offline."
+    hint = "Run this once without --offline."
     return OfflineError(Code.CACHE_MISS, message, hint, source_ref=subject)

@@ -136,14 +136,14 @@ class OriginClient:
         return self.request(url, save, body, headers)
 
     def _final_error(self, error: TransientError) -> SkillError:
-        hint = f"It asks us to wait {error.retry_after:.0f} s. Try again then." if error.retry_after else ""
-        if not isinstance(error, ThrottledError):
-            return fetch_error(self._address, error, hint)
-        if not self.access.auth.is_authenticated:
-            ways = how_to_authenticate(credential_origin(self.url))
-            hint = f"{hint or 'Try again later.'} To be limited less, log in: {ways}."
+        is_throttled = isinstance(error, ThrottledError)
+        wait = f" It asks us to wait {error.retry_after:.0f} s." if error.retry_after else ""
+        hint = "Try again later." if is_throttled or wait else ""
+        if is_throttled and not self.access.auth.is_authenticated:
+            hint = f"For a higher rate limit, {how_to_authenticate(credential_origin(self.url))}."
         failure = fetch_error(self._address, error, hint)
-        return HostThrottled(failure.message, failure.hint, error.retry_after)
+        failure = failure.amended(failure.message + wait)
+        return HostThrottled(failure.message, failure.hint, error.retry_after) if is_throttled else failure
 
     def _attempt(self, request: _HttpRequest, consume: Callable[[Response], T]) -> T:
         """Makes the request once, and turns httpx's errors into ours."""
@@ -171,7 +171,7 @@ class OriginClient:
         proxy = self.access.route(response.url).proxy
         error = refusals.status_error(response, self._address, self.url, explanation, proxy)
         if isinstance(error, SkillError) and status in MAY_BE_PRIVATE and self.access.withholds_from(response.url):
-            return error.amended(advice=refusals.untrusted_hint(self._address, self.url, status))
+            return refusals.with_withheld_credentials(error, self._address, self.url)
         if status == 401 and self._is_known_public(request):  # One of GitHub's ways to throttle.
             return ThrottledError(f"it is limiting anonymous downloads, and answered 401. {explanation}".strip())
         return error

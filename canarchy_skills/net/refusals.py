@@ -20,10 +20,7 @@ from canarchy_skills.net.credentials import credential_origin, how_to_authentica
 from canarchy_skills.net.errors import fetch_error, silence_error
 
 LFS_MEDIA_TYPE = "application/vnd.git-lfs+json"
-PROXY_HINT = (
-    "Check HTTPS_PROXY, HTTP_PROXY and Git's http.proxy, which may include credentials. "
-    "NO_PROXY lists the hosts that need no proxy."
-)
+PROXY_HINT = "Check the proxy's address and credentials, in HTTPS_PROXY, HTTP_PROXY or Git's http.proxy."
 
 
 class TransientError(Exception):
@@ -63,7 +60,6 @@ def status_error(response: httpx.Response, address: str, source_url: str, explan
         hint = PROXY_HINT
     elif may_be_from_proxy:
         sender = "the host or the proxy"
-        hint = f"{hint} {PROXY_HINT}"
     reason = f"{sender} answered {status} {httpx.codes.get_reason_phrase(status)}".strip()
     retry_after = _parse_retry_after(response.headers.get("retry-after", ""))
     says = f" It says: {explanation}" if explanation else ""
@@ -75,16 +71,14 @@ def status_error(response: httpx.Response, address: str, source_url: str, explan
     return HttpStatusError(code, message, hint, status)
 
 
-def untrusted_hint(address: str, url: str, status: int) -> str:
-    """How to have unscoped credentials sent to the repository `address`, which answered from `url` without them."""
+def with_withheld_credentials(error: SkillError, address: str, url: str) -> SkillError:
+    """The error for the repository `address`, which refused a request to `url` that had no unscoped credentials."""
     origin = origin_of(url)
-    ways = f"name it once, as in {command_hint('search', '--provider', address)}"
-    if status in NEEDS_CREDENTIALS:
-        ways += ", or pass --yes to add, sync, update or bump"
-    return (
-        f"You never named {origin}, so it got no askpass answer and no http.extraHeader that lacks a URL. "
-        f"If you trust it with those, {ways}. In CI, it is safest to set the header as http.{origin}/.extraHeader."
+    message = (
+        f"{error.message} Your askpass and http.extraHeader credentials were not sent, "
+        f"as you never named {origin} and they are not scoped to it (http.{origin}/.extraHeader)."
     )
+    return error.amended(message, f"If you trust that host, run {command_hint('search', '--provider', address)} once.")
 
 
 def connection_error(error: httpx.RequestError, address: str, proxy: str, limits: Limits) -> Exception:
@@ -96,7 +90,7 @@ def connection_error(error: httpx.RequestError, address: str, proxy: str, limits
     hint = ""
     failed = ""
     if proxy and isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
-        hint = f"{PROXY_HINT} --offline uses what is cached."
+        hint = PROXY_HINT
         failed = "connecting through the proxy failed: "
     if isinstance(error, httpx.ConnectTimeout):
         seconds = limits.connect_seconds
@@ -132,17 +126,14 @@ def _tls_hint(error: Exception, proxy: str) -> str:
     while cause and not isinstance(cause, ssl.SSLError):
         cause = cause.__cause__ or cause.__context__
     if isinstance(cause, ssl.SSLCertVerificationError):
-        hint = (
-            "For a company's own CA, set SSL_CERT_FILE or Git's http.sslCAInfo to its certificate. "
-            "Checks cannot be switched off."
-        )
-        for_proxy = "The proxy's own CA certificate goes in http.proxySSLCAInfo."
+        for_host = "For a company's own CA, give its certificate in SSL_CERT_FILE or Git's http.sslCAInfo"
+        for_proxy = "http.proxySSLCAInfo"
     elif "_ALERT_" in str(getattr(cause, "reason", "")):  # OpenSSL has a code for each alert that a peer may send.
-        hint = "If the host wants a client certificate, name it in Git's http.sslCert and http.sslKey."
-        for_proxy = "One for the proxy goes in http.proxySSLCert and http.proxySSLKey."
+        for_host = "If the host wants a client certificate, name it in Git's http.sslCert and http.sslKey"
+        for_proxy = "http.proxySSLCert and http.proxySSLKey"
     else:
         return ""
-    return f"{hint} {for_proxy}" if proxy.startswith("https://") else hint
+    return f"{for_host} (for the proxy, {for_proxy})." if proxy.startswith("https://") else f"{for_host}."
 
 
 def _status_hint(response: httpx.Response, source_url: str) -> str:
@@ -150,16 +141,11 @@ def _status_hint(response: httpx.Response, source_url: str) -> str:
         return "Check the address."
     origin = credential_origin(str(response.url))
     if httpx.URL(origin).netloc != httpx.URL(credential_origin(source_url)).netloc:
-        return f"That answer is from {origin}, which gets no credentials meant for another host. Use the address there."
+        return f"Use the address at {origin}, since credentials do not follow a redirect to it."
     schemes = {challenge.partition(" ")[0].lower() for challenge in response.headers.get_list("www-authenticate")}
     if schemes and schemes <= {"negotiate", "ntlm", "digest"}:
-        return "The host offers only Kerberos, NTLM or Digest, which are not supported. Use its SSH address."
-    ways = how_to_authenticate(origin)
-    if response.url.path.endswith("/info/refs"):
-        ways += ", or use SSH"
-    return (
-        f"Hosts answer alike for a private source and for a missing one. Check the address; if it is private, {ways}."
-    )
+        return "Use the SSH address, since the host's Kerberos, NTLM or Digest login is not supported."
+    return f"If the address is right, the source is private: {how_to_authenticate(origin)}."
 
 
 def _parse_retry_after(header: str) -> float:

@@ -33,7 +33,7 @@ class ArchiveBackend(stored.StoredBackend):
         with self._open_file() as file:
             start = file.read(512).lstrip(_BOM_AND_BLANKS).lower()
             if start.startswith((b"<!doctype html", b"<html")):
-                hint = "Use the file's download address. A login page means that the host needs a token."
+                hint = "Use the file's direct download address, with credentials if the host needs them."
                 raise fetch_error(self._source.address, "it is a web page", hint)
             file.seek(0)
             if path.suffix.lower() == ".md" or start.startswith(b"---"):

@@ -16,7 +16,7 @@ from canarchy_skills.model.paths import check_path
 from canarchy_skills.model.protocols import Entry, Resolved
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.text import decode
-from canarchy_skills.model.wording import command_hint
+from canarchy_skills.model.wording import listing_hint
 from canarchy_skills.net.errors import fetch_error
 from canarchy_skills.providers import stored
 
@@ -110,7 +110,7 @@ class SiteBackend(CatalogBackend):
         paths = named[0].get("files") if named else None
         if not isinstance(paths, list) or not all(isinstance(path, str) for path in paths):
             message = f"{folder}/index.json lists no files for {name}."
-            hint = f"{command_hint('search', '--provider', folder)} shows what it has."
+            hint = listing_hint(folder)
             raise SkillError(Code.NOT_FOUND, message, hint)
         return paths
 
@@ -127,7 +127,7 @@ def _addresses_to_try(address: str) -> list[str]:
 
 
 def _parse(data: bytes, url: str, limits: Limits) -> Catalog:
-    hint = 'A catalog is UTF-8 JSON: {"skills": [...]}, or the bare list.'
+    hint = 'Give the address of a catalog, which is UTF-8 JSON such as {"skills": [...]}.'
     # A value takes far more memory than its text does, so values are counted first, and roughly.
     separators = sum(data.count(byte) for byte in b",[{")
     limits.check("source_entries", separators // 3, url)
@@ -139,10 +139,7 @@ def _parse(data: bytes, url: str, limits: Limits) -> Catalog:
         raise fetch_error(url, f"it is not JSON ({error})", hint) from None
     if not isinstance(_skills_of(document), list):
         if isinstance(document, dict) and "plugins" in document:
-            hint = (
-                "It is a marketplace, and a file alone has no commit to pin. Name the repository that has it, "
-                "or the one in a plugin's entry, with --plugin NAME."
-            )
+            hint = "Name the repository that has this marketplace, since the file alone has no commit to pin."
         raise fetch_error(url, "it has no list of skills", hint)
     return Catalog(redact(url), document)
 

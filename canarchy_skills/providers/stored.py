@@ -52,8 +52,8 @@ def put_listing(store: Store, name: str, files: Mapping[str, Entry], packaging: 
 
 
 def path_conflict_error(path: str) -> SkillError:
-    hint = "Tools would disagree on which one counts. Its author must pack it again."
-    return SkillError(Code.UNSAFE, f"The source has two different things at {path!r}.", hint, path=path)
+    hint = "Ask its author to pack it again."
+    return SkillError(Code.UNSAFE, f"The source has two different entries at {path!r}.", hint, path=path)
 
 
 class ListedBackend(Backend):

@@ -7,7 +7,14 @@ from typing import NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from canarchy_skills.model.address import GITHUB_GIST, redact
-from canarchy_skills.model.errors import AmbiguousName, AmbiguousRevision, Code, OfflineError, SkillError
+from canarchy_skills.model.errors import (
+    AmbiguousName,
+    AmbiguousRevision,
+    Code,
+    OfflineError,
+    SkillError,
+    UnknownRevision,
+)
 from canarchy_skills.model.paths import join, marketplace_folder, slug
 from canarchy_skills.model.revision import Revision, is_range
 from canarchy_skills.model.source import (
@@ -22,7 +29,6 @@ from canarchy_skills.model.source import (
     on_disk,
     unescape,
 )
-from canarchy_skills.model.wording import command_hint
 from canarchy_skills.references.web import on_web, read_query
 
 PROVIDER_NAME = r"[A-Za-z0-9][\w-]+"
@@ -85,8 +91,10 @@ def parse(
     """Reads a reference. `skill`, `plugin` and `rev` are the flags of those names; local paths count from `base`."""
     text = text.strip()
     everything = text + (skill or "") + (plugin or "") + (rev or "")
-    if not text or len(everything) > _LONGEST or _has_control_character(everything + unquote(text)):
-        raise _invalid_error("A reference is one line of text, neither empty nor pages long.")
+    if not text:
+        raise _invalid_error("The reference is empty.")
+    if len(everything) > _LONGEST or _has_control_character(everything + unquote(text)):
+        raise _invalid_error(f"The reference has a control character, or more than {_LONGEST:,} characters.")
     if "://" in everything[len(text) :]:  # Read as a path, its password would escape `redact`.
         raise _invalid_error("--skill, --plugin and --rev take no address.", "Give the address as the reference.")
     ref = _read_any_form(text, base)._replace(text=redact(text))
@@ -114,7 +122,7 @@ def parse(
 def parse_plugins(texts: Sequence[str], plugins: Sequence[str]) -> list[Reference]:
     """Returns a reference to each of these plugins, for a command that was given one source among `texts`."""
     if len(texts) != 1:
-        raise _invalid_error("--plugin goes with one source.", "It looks like OWNER/REPO --plugin NAME.")
+        raise _invalid_error("--plugin goes with one source.", "Name the one source that has the plugin.")
     return [parse(texts[0], plugin=plugin) for plugin in plugins]
 
 
@@ -124,17 +132,20 @@ def at_revision(source: Source, rev: Revision | None) -> Source:
         return source
     if source.kind == "git":
         if rev.kind == "digest":
-            raise _invalid_error(f"{source.address} has commits, so {rev} is no revision of it.", "Use --sha256.")
+            hint = f"Pass --sha256 {rev.text.partition(':')[2]} in place of the @."
+            raise _invalid_error(f"{source.address} is a Git repository, so a digest is not a revision of it.", hint)
         return source
     if rev.kind == "digest":
         return source
     if source.kind == "folder" and source.path:
         return source._replace(kind="git")
-    raise _invalid_error(f"{source.address} has no commits, so it has no revision {rev}.", "Leave out the @REV.")
+    raise _invalid_error(f"{source.address} has no commits, so it has no revision {rev}.", f"Leave out @{rev}.")
 
 
 def in_terms_of(ref: Reference, error: SkillError) -> SkillError:
-    """Returns the error with `ref` named in an offline miss, and among the choices for an ambiguous revision."""
+    """Returns the error with `ref` named in an offline miss, and in what it offers for a wrong revision."""
+    if isinstance(error, UnknownRevision) and ref.text.endswith(f"@{ref.rev}"):
+        return error.amended(hint=error.suggesting(ref.text.removesuffix(str(ref.rev)) + error.other))
     if isinstance(error, OfflineError):
         return error.amended(f"The cache does not have {ref.text}, and we are offline.")
     if isinstance(error, AmbiguousRevision) and ref.skill and not ref.tail:
@@ -150,11 +161,10 @@ def _before_skill(ref: Reference) -> str:
     return f"{ref.provider}:" if ref.provider else ""
 
 
-def ambiguous_error(word: str, choices: list[str], provider: str | None = None) -> SkillError:
-    lines = ["For one skill, name it:", *choices[:_MOST_CHOICES_SHOWN]]
+def ambiguous_error(word: str, choices: list[str]) -> SkillError:
+    lines = ["Name one of them:", *choices[:_MOST_CHOICES_SHOWN]]
     if len(choices) > _MOST_CHOICES_SHOWN:
-        search = command_hint("search", "--provider", provider) if provider else command_hint("search", slug(word))
-        lines.append(f"and {len(choices) - _MOST_CHOICES_SHOWN} more: see {search}, or add --json")
+        lines.append(f"and {len(choices) - _MOST_CHOICES_SHOWN} more")
     return AmbiguousName(f"{word} could mean {len(choices)} skills.", "\n  ".join(lines), choices)
 
 
@@ -219,7 +229,7 @@ def _ssh_shorthand(text: str) -> Reference | None:
     path = parts.address.rstrip("/")
     looks_like_an_option = re.search(r"(^|@)-", host)  # ssh would obey it.
     if not path or looks_like_an_option:
-        raise _invalid_error(f"{text} is not an SSH address.", "It looks like git@host:group/repo.git.")
+        raise _invalid_error(f"{text} is not an SSH address.", "Write it as git@HOST:GROUP/REPO.git.")
     return Reference(text, Source("git", host + path), skill=parts.skill, rev=_revision(parts.rev))
 
 
@@ -287,9 +297,11 @@ def _split_url(address: str) -> SplitResult:
         _ = url.port  # Reading it checks it.
     except ValueError:
         # The text stays out of the message: what is malformed here is often a password.
-        hint = "Check the host and the port. In a password, write / as %2F, # as %23 and ? as %3F."
+        hint = "Check the host and the port."
         if address.startswith("ssh://"):
-            hint = "After ssh://, only a port follows a colon. Write ssh://git@HOST/GROUP/REPO.git."
+            hint = "Put a slash after the host, not a colon: ssh://git@HOST/GROUP/REPO.git."
+        elif "@" in address:
+            hint = "In the password, write / as %2F, # as %23 and ? as %3F."
         raise _invalid_error("The address is malformed.", hint) from None
     return url
 
@@ -305,7 +317,7 @@ def _valid_host(url: SplitResult) -> str:
 def _file_source(url: SplitResult) -> Source:
     """Returns the archive or catalog at a `file://` address. Anything else there is a repository."""
     if url.netloc not in ("", "localhost"):
-        raise _invalid_error("A file address has three slashes.", "It looks like file:///srv/skills.git.")
+        raise _invalid_error("A file address cannot have a host.", "Use three slashes, as in file:///srv/skills.git.")
     address = f"file://{url.path.rstrip('/')}"
     source = on_disk(os.path.abspath(file_path(address)))
     return source if source.kind in ("archive", "catalog") else Source("git", address)
@@ -407,7 +419,7 @@ def _with_skill_flag(ref: Reference, skill: str) -> Reference:
         return ref._replace(provider=ref.skill.lower(), skill=skill)
     hint = "Leave one of them out."
     if ref.source and ref.source.kind == "git" and not ref.rev and ref.text.endswith(f"#{ref.skill}"):
-        hint += f" If {ref.skill} is a branch or a tag, write {format_reference(ref.source.address, skill, ref.skill)}."
+        hint = f"If {ref.skill} is a branch or a tag, write {format_reference(ref.source.address, skill, ref.skill)}."
     raise _invalid_error(f"--skill says {skill}, but {ref.text} says {ref.skill}.", hint)
 
 
@@ -416,7 +428,7 @@ def _with_plugin_flag(ref: Reference, plugin: str) -> Reference:
     # Claude Code writes NAME@MARKETPLACE, and here the reference says which marketplace is meant.
     name = plugin.partition("@")[0].strip()
     if not name:
-        raise _invalid_error("--plugin names no plugin.", "Give the name that its marketplace or manifest has.")
+        raise _invalid_error("--plugin is empty.", "Give a plugin's name after --plugin.")
     if ref.source or not ref.skill:
         return ref._replace(plugin=name)
     if not ref.provider and re.fullmatch(PROVIDER_NAME, ref.skill):

@@ -58,7 +58,7 @@ _ONLY_SUGGESTED = (
         r"\1.git\2",
         "If that is an alias in your SSH or Git config, write {}.",
     ),
-    Spelling(r"(git@[\w.-]+)/(.+)", r"\1:\2", "An SSH address has a colon after its host: {}."),
+    Spelling(r"(git@[\w.-]+)/(.+)", r"\1:\2", "Put a colon after the host: {}."),
     Spelling(r"([\w-]+)/([\w.-]+(?:@.+)?)", r"\1:\2", "For a skill of that provider, write {}."),
 )
 

@@ -303,7 +303,7 @@ def read_query(query: str, understood: Collection[str] = ()) -> dict[str, str]:
 def _azure_revision(version: str) -> str:
     """Returns the revision that Azure DevOps writes as `GBBRANCH`, `GTTAG` or `GCCOMMIT`."""
     if not re.fullmatch(r"(?i)G[BT].+|GC[0-9a-f]{4,64}", version):
-        hint = "It starts with GB for a branch, GT for a tag or GC for a commit, as in version=GBmain."
+        hint = "Start it with GB for a branch, GT for a tag or GC for a commit, as in version=GBmain."
         raise SkillError(Code.INVALID_ARGUMENTS, f"version={version} is not a revision.", hint)
     return _AZURE_PREFIXES[version[:2].upper()] + version[2:]
 
@@ -311,13 +311,12 @@ def _azure_revision(version: str) -> str:
 def _unknown_parameter_error(name: str, value: str) -> SkillError:
     # Any other value stays out of the message, as it may be a secret under a name that we do not know.
     if name in _NAMES_FOR_A_REVISION and value:
-        hint = f"Leave it out. If it names a revision, end the repository's address with @{value}."
+        hint = f"Replace the query with @{value}."
     elif name == "path" and value.strip("/"):
-        hint = f"Leave it out, and end the repository's address with #{value.strip('/')}."
+        hint = f"Replace the query with #{value.strip('/')}."
     else:
-        hint = "Leave it out, and write ADDRESS#FOLDER@REV."
-    hint += " For an archive or a catalog, put `archive+` or `catalog+` before the address."
-    message = f"The address has ?{name}, which may choose the content, and is not understood here."
+        hint = "If it is an archive or a catalog, put `archive+` or `catalog+` before the address."
+    message = f"The address has the query ?{name}, which is not supported for a Git repository."
     return SkillError(Code.INVALID_ARGUMENTS, message, hint)
 
 

@@ -157,7 +157,7 @@ class Summary(NamedTuple):
         if not self.unreadable:
             return not_found
         cause = self.unreadable[0]
-        return not_found.amended(f"{not_found.message} Not indexed: {cause.message}", advice=cause.hint)
+        return not_found.amended(f"{not_found.message} Not indexed: {cause.message}", cause.hint)
 
     def to_json(self) -> dict[str, Any]:
         return {

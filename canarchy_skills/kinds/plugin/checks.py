@@ -111,7 +111,7 @@ def _in_source_field(entry: MarketplaceEntry) -> Iterator[Problem]:
         remote = entry.place().remote
     except SkillError as error:
         if error.code == Code.FETCH_FAILED:  # The entry is valid, and other installers take it.
-            yield Problem(None, error.message, "`skills add` takes a folder, a repository or an archive.", "source")
+            yield Problem(None, error.message, "Make `source` a folder, a repository or an archive.", "source")
         else:
             yield Problem(error.code, error.message, "Correct the entry's `source`.", "source")
         return
@@ -153,11 +153,13 @@ def _in_paths(definition: Parsed, file: str, present: Collection[str]) -> Iterat
         for item in as_list(definition.values.get(field)):
             if not isinstance(item, str):
                 if field == "skills":  # The others may be written out in place.
-                    yield definition.warning(field, "skills has an item that is no path.", "List the skills' folders.")
+                    yield definition.warning(
+                        field, "skills has an item that is not a path.", "List the skills' folders."
+                    )
                 continue
             path = follow("", item)
             if path not in present:
-                hint = "Paths count from the plugin's folder, and stay inside it. Files that Git ignores are left out."
+                hint = "Give a path, relative to the plugin's folder, of something inside it that Git does not ignore."
                 yield definition.warning(field, f"{field} names {item}, which is not in the plugin.", hint)
             elif field == "skills" and is_entry(item):
                 yield definition.warning(field, f"skills names the file {item}.", "Name its folder.")
@@ -170,5 +172,5 @@ def _unlisted_dependencies(package: Package, listed: Collection[str]) -> Iterato
     for name in package.dependencies:
         if slug(name) not in listed and not package.dependency(name).is_from_elsewhere:
             message = f"{package.name} depends on {name}, which this marketplace does not list."
-            hint = f"{did_you_mean(name, listed)}`add` fails for those who have it from nowhere else."
+            hint = did_you_mean(name, listed) or f"Add an entry for {name} to the marketplace."
             yield Problem(None, message, hint, "dependencies")

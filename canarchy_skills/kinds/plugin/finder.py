@@ -40,7 +40,7 @@ from canarchy_skills.model.paths import (
     within,
 )
 from canarchy_skills.model.protocols import Entry
-from canarchy_skills.model.wording import command_hint, one_line
+from canarchy_skills.model.wording import listing_hint, one_line
 from canarchy_skills.references.pin import SourceRevision
 from canarchy_skills.references.reference import ambiguous_error, format_reference
 
@@ -125,7 +125,7 @@ class ListedPlugin(NamedTuple):
 
     def other_commit_error(self, listed: str) -> SkillError:
         message = f"The pin of {self.name} names {self.path.remote_id}, and its marketplace lists {listed}."
-        hint = "Leave that id out of the reference. In a project, update the plugin."
+        hint = f"Remove {self.path.remote_id} from the reference, to get the commit that is listed."
         return SkillError(Code.INTEGRITY_MISMATCH, message, hint)
 
 
@@ -292,11 +292,10 @@ class PluginFinder(DefinitionFinder):
 
     def _not_found_error(self, name: str, marketplaces: list[Marketplace], known: list[str]) -> SkillError:
         message = f"{self.tree.address} has no plugin {name}."
-        hint = f"{command_hint('search', '--provider', self.tree.address)} lists what it has."
         for marketplace in reversed(marketplaces):
             if isinstance(new_name := marketplace.renames.get(name), str):
-                return PluginRenamed(message, f"It is now called {new_name}. {hint}", new_name)
-        return SkillError(Code.NOT_FOUND, message, did_you_mean(name, known) + hint)
+                return PluginRenamed(f"{message} It is now called {new_name}.", f"Pass --plugin {new_name}.", new_name)
+        return SkillError(Code.NOT_FOUND, message, did_you_mean(name, known) or listing_hint(self.tree.address))
 
 
 FINDER = PluginFinder

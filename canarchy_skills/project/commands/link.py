@@ -33,7 +33,7 @@ def link(session: ProjectSession, path: StrPath) -> Changes:
     new = _link_at(path)
     result = session.linked(new)
     if isinstance(result, SkillError) and result.code == Code.AMBIGUOUS:
-        raise result.amended(hint="Give one skill's folder or, for a whole plugin, its plugin.json.")
+        raise result.amended(hint="Give the path of one skill's folder, or of a plugin.json.")
     fetched = unwrap(result)
     name = slug(fetched.name)
     refuse_overlap(name, new, state.known_agent_folders)
@@ -80,7 +80,7 @@ def _link_at(path: StrPath) -> Link:
 def _linked_name(state: State, word: str) -> str:
     if slug(word) in state.links:
         return slug(word)
-    hint = f"{did_you_mean(word, state.links)}{state.workspace.command('list')} shows the links."
+    hint = did_you_mean(word, state.links) or f"Run {state.workspace.command('list')} to see the links."
     raise SkillError(Code.NOT_INSTALLED, f"{word} is not linked.", hint)
 
 
@@ -123,7 +123,7 @@ def _check_git(session: ProjectSession, name: str, folders: Collection[Path]) ->
     if committed := [shown[path] for path in shown if history.committed_files(workspace, path)]:
         if not session.options.force and name not in session.state.links:
             message = f"Git tracks {first_few(committed)}, so the next commit could replace the skill with your link."
-            hint = f"Pass --force to link it anyway, and run {unlink_command} before you commit."
+            hint = "Pass --force to link it anyway."
             raise SkillError(Code.CONFLICT, message, hint, paths=committed)
         session.warn(f"Git sees {first_few(committed)} as changed. Run {unlink_command} before you commit.")
     elif exposed := [shown[path] for path in shown if not ignores.excludes(str(path), is_folder=False)]:
@@ -146,8 +146,8 @@ def _warn_of_limits(
     if copied := sorted({folder.copy.name for folder in folders if not folder.link_to}):
         again = state.workspace.command("link", str(new.path))
         session.warn(
-            f"Agents need a generated {ENTRY} or other files for {first_few(copied)}, so they get a copy. "
-            f"Run {again} after each edit. `skills load` and MCP see a save at once."
+            f"Agents get a copy of {first_few(copied)}, as they need a generated {ENTRY} or other files. "
+            f"Run {again} after each edit."
         )
     present = {*state.in_use, *(member for entry in state.lock.values() for member in entry.members)}
     if absent := [it for it in needs(fetched.package, fetched.read, session.limits) if slug(it) not in present]:

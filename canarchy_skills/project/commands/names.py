@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -12,7 +13,8 @@ from canarchy_skills.disk.files import absolute
 from canarchy_skills.install.agents import agent_problem, every_agent, is_folder, usual_name
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean
-from canarchy_skills.model.paths import slug
+from canarchy_skills.model.paths import base, slug
+from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.follows import Follow, contains
 from canarchy_skills.project.files.lockfile import LockEntry, reachable
 from canarchy_skills.project.inventory import describe
@@ -180,7 +182,7 @@ def not_installed_error(session: ProjectSession, typed: str) -> SkillError:
     """Returns the error for a word that means no installed skill, with the nearest name."""
     state = session.state
     if slug(typed) in state.links:
-        hint = f"{state.workspace.command('unlink', slug(typed))} takes it out."
+        hint = f"Run {state.workspace.command('unlink', slug(typed))} to remove the link."
         return SkillError(Code.NOT_INSTALLED, f"{typed} is only linked, and is not in skills.toml.", hint)
     for bundle, entry in state.lock.items():
         if slug(typed) in describe(session, entry).entry.members:
@@ -188,12 +190,26 @@ def not_installed_error(session: ProjectSession, typed: str) -> SkillError:
             return SkillError(Code.NOT_INSTALLED, message, f"Name {bundle}, for all of its skills.", bundle=bundle)
     workspace = state.workspace
     where = "your global skills" if workspace.is_global else f"the project at {workspace.root}"
-    reference, _, _ = typed.partition("@")
-    last_part = re.split(r"[/\\:#]", reference.rstrip("/\\"))[-1]  # Of `team:pdf`, or of an installed folder.
-    nearest = did_you_mean(last_part, {*state.lock, *state.manifest.skills})
+    return SkillError(Code.NOT_INSTALLED, f"{typed} is not installed in {where}.", _not_installed_hint(session, typed))
+
+
+def _not_installed_hint(session: ProjectSession, typed: str) -> str:
+    state = session.state
     if provider := session.library.settings.providers.get(typed):
-        nearest += f"For all of that provider's skills, name {redact(provider.source)}. "
-    hint = f"{nearest}{workspace.command('list')} shows what is."
-    if not workspace.is_global:
-        hint += " For your own skills, pass --global."
-    return SkillError(Code.NOT_INSTALLED, f"{typed} is not installed in {where}.", hint)
+        return f"For all of that provider's skills, name {redact(provider.source)}."
+    reference, _, _ = typed.partition("@")
+    word = re.split(r"[/\\:#]", reference.rstrip("/\\"))[-1]  # Of `team:pdf`, or of an installed folder.
+    for name, entry in state.lock.items():  # `add` takes a skill by its folder's name too.
+        if slug(word) and slug(word) == slug(base(entry.subpath)):
+            return f"Did you mean {name}?"
+    if not state.workspace.is_global and _is_global_skill(session, slug(word)):
+        return "Pass --global, as it is one of your global skills."
+    nearest = did_you_mean(word, {*state.lock, *state.manifest.skills})
+    return nearest or f"Run {state.workspace.command('list')} to see the installed skills."
+
+
+def _is_global_skill(session: ProjectSession, name: str) -> bool:
+    with suppress(SkillError, OSError):
+        workspace = Workspace.find(session.library.settings, None, is_global=True)
+        return name in lockfile.parse(workspace, workspace.file(lockfile.FILENAME).read_bytes())
+    return False

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from canarchy_skills.model.digest import Pointer, sha256
-from canarchy_skills.model.errors import AmbiguousRevision, Code, LimitExceeded, SkillError, did_you_mean
+from canarchy_skills.model.errors import AmbiguousRevision, Code, LimitExceeded, SkillError, UnknownRevision, nearest
 from canarchy_skills.model.protocols import Backend, Entry, OnArrival, Resolved, Snapshot, Store
 from canarchy_skills.model.revision import TAGS, Revision, is_commit_id
 from canarchy_skills.model.source import Source
@@ -108,7 +108,7 @@ class GitBackend(Backend):
 
         id, target = peel(snapshot_id, get)
         if not target or target.type != COMMIT or not target.links("tree"):
-            hint = "Check the id. A force-push can remove a commit."
+            hint = "Use a commit that it still has, since a force-push can remove one."
             raise SkillError(Code.REVISION_NOT_FOUND, f"{self._address} has no commit {id}.", hint)
         self.tags(id)  # Reading them makes an export carry them, and `prune` keep them.
         name = re.split(r"[/:\\]", self._address)[-1].removesuffix(".git")
@@ -219,8 +219,12 @@ class GitBackend(Backend):
     def _revision_not_found_error(self, requested: str) -> SkillError:
         names = list(dict.fromkeys(name.split("/", 2)[2] for name in self.refs()))
         missing = "default branch" if requested == "HEAD" else f"branch, tag or commit {requested}"
-        hint = did_you_mean(requested, names) or f"It has {first_few(names, _NAMES_IN_A_HINT) or 'no commits'}."
-        return SkillError(Code.REVISION_NOT_FOUND, f"{self._address} has no {missing}.", hint)
+        message = f"{self._address} has no {missing}."
+        if not names:
+            return SkillError(Code.REVISION_NOT_FOUND, f"{message} It has no commits.", "Push a commit to it.")
+        if near := nearest(requested, names):
+            return UnknownRevision(message, near[0], is_near=True)
+        return UnknownRevision(f"{message} It has {first_few(names, _NAMES_IN_A_HINT)}.", names[0])
 
     def _get(self, id: str) -> Object | None:
         """An object that the repository has sent, which is then stored, or one that was stored before."""
@@ -267,7 +271,7 @@ class GitBackend(Backend):
         if not candidate and self._connect().skipped_large:
             raise self._limits.exceeded("file_bytes", f"A file in {self._address}")
         if self._source.path:
-            hint = "A partial clone has only the files that were checked out: use its remote. Or else run `git fsck`."
+            hint = "If it is a partial clone, use the address of its remote."
             raise object_error(self._address, id, f"it lacks the object {id}", hint)
         raise object_error(self._address, id, f"it did not send the object {id}, or sent it damaged")
 

@@ -50,8 +50,8 @@ def read_index(work_tree: WorkTree, hash_name: str, limits: Limits) -> list[Inde
     except (ValueError, IndexError, struct.error):
         raise SkillError(
             Code.FETCH_FAILED,
-            f"Git's index {file} is damaged or of an unknown kind, so there is no telling which files are tracked.",
-            f"Delete it, then run `git reset` in {work_tree.root}. Your files stay, and staged changes are unstaged.",
+            f"Git's index {file} is damaged or of an unknown kind, so the tracked files are unknown.",
+            f"Delete that index, so that `git reset` in {work_tree.root} can rebuild it from the last commit.",
             path=str(file),
         ) from None
     return entries

@@ -38,7 +38,7 @@ class LocalRepository:
             try:
                 self._repo = open_repository(path)
             except UnreadableRepository:
-                hint = "Name the repository's top folder. A plain folder is read by its path, with no @REV."
+                hint = "Check that this is the top folder of a repository."
                 raise fetch_error(address, "it is not a Git repository that we can open", hint) from None
 
     def refs(self, prefixes: Sequence[str]) -> dict[str, str]:

@@ -189,7 +189,9 @@ class UploadPackClient:
         try:
             self._transport.handshake(lambda chunks: self._read_advertisement(_PacketReader(chunks)))
         except RefusedError as error:
-            raise fetch_error(self._address, error, "The repository is missing, or private.") from None
+            raise fetch_error(
+                self._address, error, "Check that the repository exists, and that you may read it."
+            ) from None
         self._has_advertisement = True
 
     def refs(self, prefixes: Sequence[str]) -> dict[str, str]:

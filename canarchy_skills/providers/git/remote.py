@@ -35,7 +35,7 @@ _EVERYTHING = None
 _WIDER_FILTER = {_NO_TREES: _NO_BLOBS, _NO_BLOBS: _EVERYTHING}
 _DEPTHS = (1, 64, 4096, None)
 _DEPTH_WITH_FILES = 64
-_LFS_HINT = "Its author may not have run `git lfs push`, or the host's quota may be spent."
+_LFS_HINT = "Ask its author to check that `git lfs push` succeeded, within the host's quota."
 _LFS_BATCH_SIZE = 100  # GitHub answers no more at once.
 _MAX_LFS_BATCH_BYTES = 8 * MIB
 # What comes of a server that does not answer, or of JSON that has another shape than the API's.

@@ -44,10 +44,7 @@ T = TypeVar("T")
 _DAEMON_PORT = 9418
 _PROMPT_SECONDS = 600
 _FALLBACK_CONNECT_SECONDS = 5  # Many firewalls drop SSH in silence, and the address may just be mistyped.
-_OTHER_KINDS_HINT = (
-    "It was tried as a Git repository. If it is a file, put `archive+` or `catalog+` before the address, "
-    "with any query kept."
-)
+_OTHER_KINDS_HINT = "If it is a file and not a Git repository, put `archive+` or `catalog+` before the address."
 _PUTTY_VARIANTS = ("plink", "putty", "tortoiseplink")
 
 
@@ -60,7 +57,7 @@ def transport_for(source: Source, mirror: str | None, network: Network) -> Trans
         return DaemonTransport(url, network.limits, network.meter(source))
     if is_ssh(url):
         return SshTransport(url, network.limits, network.meter(source), network.git_config(source))
-    hint = "An insteadOf in your Git config must lead to https, http, ssh, git, file or an absolute path."
+    hint = "Make the insteadOf in your Git config lead to https, http, ssh, git, file or an absolute path."
     raise SkillError(Code.CONFIG_INVALID, f"The mirror of {source.address} is not an address that we read.", hint)
 
 
@@ -98,8 +95,11 @@ class HttpTransport:
     def handshake(self, consume: Consume[T]) -> T:
         def read(response: Response) -> T:
             if not response.content_type.startswith("application/x-git-upload-pack"):
-                content = "a web page" if "html" in response.content_type else "something else"
-                hint = f"If it is a login page, the host needs a token. {_OTHER_KINDS_HINT}"
+                is_page = "html" in response.content_type
+                content = "a web page" if is_page else "something else"
+                hint = (
+                    "If that is a login page, put a token for the host in ~/.netrc." if is_page else _OTHER_KINDS_HINT
+                )
                 reason = f"it answered with {content}, not with Git's protocol"
                 raise fetch_error(self._address, reason, hint, NotGitServerError)
             if "/info/refs" in response.url:  # The repository may have moved. Credentials stay with the old origin.
@@ -114,7 +114,8 @@ class HttpTransport:
         except HttpStatusError as error:
             is_surely_git = self._address.startswith(("github:", "git+")) or self._address.endswith(".git")
             if error.code == Code.FETCH_FAILED and not is_surely_git:
-                raise error.amended(advice=_OTHER_KINDS_HINT) from None
+                fact = "It was tried as a Git repository, since it has no `archive+` or `catalog+` before it."
+                raise error.amended(f"{error.message} {fact}") from None
             raise
 
     def request(self, body: bytes, consume: Consume[T]) -> T:
@@ -271,7 +272,7 @@ class SshTransport(_StreamTransport):
                 start_new_session=self._is_fallback,  # That takes the terminal from a jump host's `ssh` too.
             )
         except (OSError, ValueError) as error:
-            raise fetch_error(self._address, f"ssh did not start ({error})", "Install OpenSSH, or use https.") from None
+            raise fetch_error(self._address, f"ssh did not start ({error})", "Install OpenSSH.") from None
         self._cleanup.enter_context(self._process)
         self._cleanup.callback(self._process.kill)
         self._next_timeout = self._first_timeout()
@@ -307,11 +308,15 @@ class SshTransport(_StreamTransport):
             self._process.wait(1)  # Its message may come after the end of its output.
         self._stderr.seek(0)
         message = one_line(self._stderr.read(2 * KIB).decode(errors="replace"))
+        hint = ""
+        if port := re.match(r"[^/:]+:(\d+)/", self._address):  # Git reads that number as a folder, and so do we.
+            hint = f"If {port[1]} is a port, write ssh://{self._address}."
         if re.search(r"Permission denied|Host key verification failed|[Aa]uthentication fail", message):
-            hint = "Check that `ssh` can log in to that host by itself: its key must be known, and yours accepted."
+            hint = hint or "Check that `ssh` alone can log in to that host."
             return SkillError(Code.AUTH_FAILED, f"Cannot read {self._address}: {message}", hint)
-        hint = "Hosts answer alike for a private repository and for a missing one. Check the address and your key."
-        return fetch_error(self._address, message or error, hint)
+        return fetch_error(
+            self._address, message or error, hint or "Check that the repository exists, and that your key may read it."
+        )
 
 
 def _ssh_call(config: Config, host: str, port: int | None, connect_seconds: float, prompts: bool) -> list[str]:
