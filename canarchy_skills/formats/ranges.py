@@ -13,7 +13,7 @@ from packaging.version import Version
 LONGEST = 255
 """The most characters of a range, or of a tag that names a version."""
 _LABEL = re.compile(r"(?<=\d)(?:-|\.?(?=a|b|rc|dev))(\w[\w.-]*)")
-_COMPARISON = re.compile(r"(?P<sign>===|~[>=]?|\^|[<>=]=?|!=|)[vV]?(?P<version>[\dxX*][^+]*)(?:\+[\w.-]+)?")
+_COMPARISON = re.compile(r"(?P<sign>===|~[>=]?|\^|[<>=]=?|!=|)[vV]?(?P<version>[\dxX*][^+]*)(?:\+.*)?")
 _PARTIAL = re.compile(r"\d+(?:\.\d+)?|(?:\d+\.)*[xX*](?:\.[xX*])*")
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "!=": operator.ne}
 
@@ -89,6 +89,9 @@ def _alternative(text: str, parse: ParseVersion) -> Test:
     previewed = set()
     for word in text.replace(",", " ").split():
         match = _COMPARISON.fullmatch(word)
+        if word.startswith("===") and not (match and is_npm_range(match["version"], parse)):
+            tests.append(lambda it: False)  # Python's "arbitrary equality" takes any text, and this is no version.
+            continue
         if not match:
             raise ValueError(f"{word} is not a comparison")
         if _PARTIAL.fullmatch(match["version"]):

@@ -301,6 +301,8 @@ def test_the_attribute_file_that_macos_leaves_is_no_manifest(sources):
         (">= 0.5.0, < 1", "0.9.0", "1.0.0"),
         ("0.5 - 0.9", "0.9.7", "0.10.0"),
         ("^0.5 || >=2", "2.1.0", "1.0.0"),
+        ("===1.x.3 || 7", "7.1", "1.0.3"),
+        ("^1.2+", "1.9.0", "2.0.0"),
     ],
 )
 def test_a_range_warns_only_when_the_installed_canarchy_is_outside_it(home, tmp_path, text, inside, outside):
