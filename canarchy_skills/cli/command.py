@@ -24,6 +24,8 @@ _SYNONYMS = {
     "upgrade": "update",
     "pin": "fetch",
 }
+# These do a different job elsewhere, so ours is only suggested.
+_NEAREST = {"lock": "sync", "tree": "list", "clean": "prune", "clear": "prune", "purge": "prune", "new": "init"}
 
 
 class Command(click.Command):
@@ -66,7 +68,7 @@ class Group(Command, click.Group):
         if typed == "install" and self._takes_as_options(ctx, "sync", args[1:]):
             name = "sync"  # With nothing named, it restores a project, as in npm.
         if name not in names and not ctx.resilient_parsing:
-            ctx.fail(f"There is no command {typed}. {did_you_mean(typed, names)}".strip())
+            ctx.fail(f"There is no command {typed}. {did_you_mean(_NEAREST.get(typed, typed), names)}".strip())
         return super().resolve_command(ctx, [name, *args[1:]])
 
     def _takes_as_options(self, ctx: click.Context, name: str, words: list[str]) -> bool:

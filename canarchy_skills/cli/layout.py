@@ -61,7 +61,7 @@ def described_table(rows: Sequence[Cells], edge: int) -> list[Cells]:
     lines: list[Cells] = []
     for row in rows if is_beside else rows[1:]:
         if len(row) == 1 or not is_beside or width(row[0].text) + _GAP > widths[0]:
-            lines.append([row[0]._replace(is_whole=True)])
+            lines.append(row[:1])
             row = [Styled(""), *row[1:]]
         if any(cell.text for cell in row):
             description = row[-1]._replace(text=cut(row[-1].text, edge - sum(widths)))

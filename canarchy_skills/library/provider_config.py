@@ -196,9 +196,8 @@ def activate(session: Session, provider: ProviderSetting, *, switch_on: bool = T
     before = session.settings.searchable[FEATURED]
     session.reconfigure(lambda settings: settings.with_provider(provider, switch_on=switch_on))
     if before.active and not session.settings.searchable[FEATURED].active:
-        session.warn(
-            "A search now covers your providers in place of featured. `skills provider add featured` keeps it."
-        )
+        advice = "Run `skills provider add featured` to keep the well-known publishers too."
+        session.warn(f"`search` and `suggest` now cover only your own providers. {advice}")
 
 
 def _name_for(settings: Settings, scope: SourceScope) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from canarchy_skills.config import FEATURED
+from canarchy_skills.config import FEATURED, Settings
 from canarchy_skills.library import named_providers
 from canarchy_skills.library.featured import FeaturedIndex
 from canarchy_skills.library.lookup import is_denied_entry
@@ -22,7 +22,7 @@ from canarchy_skills.model.revision import short
 from canarchy_skills.model.source import owner
 from canarchy_skills.model.text import without_hidden
 from canarchy_skills.model.warnings import KindedWarning
-from canarchy_skills.model.wording import command_hint, one_line, shortened
+from canarchy_skills.model.wording import command_hint, first_few, one_line, shortened
 from canarchy_skills.references.reference import format_reference
 from canarchy_skills.search.arrangement import arranged
 from canarchy_skills.search.ranking import Match, Ranking, rank
@@ -84,7 +84,6 @@ def search(
     results = _first(_results(indexes, allowed), limit, count_copies)
 
     featured = session.settings.searchable[FEATURED]
-    is_featured_searched = provider.lower() == FEATURED if provider else featured.active
     for warning in ranking.warnings:
         session.warn(warning)
     question = f"Did you mean {shortened(ranking.suggestion, _LONGEST_QUOTE)}?" if ranking.suggestion else ""
@@ -92,13 +91,21 @@ def search(
         session.warn(f"{_no_match_message(query, tags)} {question}".rstrip())
         for reason in dict.fromkeys(reason for index in indexes for reason in _reasons_for_no_match(index, query)):
             session.warn(reason)
-        if not (featured.disabled or is_featured_searched):
-            session.warn("`--provider featured` searches the skills of well-known publishers.")
+        if searched := searched_without_featured(session.settings, provider):
+            session.warn(f"{searched} Pass `--provider featured` to search well-known publishers.")
     elif question:
         session.warn(question)
     if not provider and not featured.active and (advice := named_providers.more_providers_advice(session)):
         session.warn(advice)
     return Search(query, len(results), limit, results, faults)
+
+
+def searched_without_featured(settings: Settings, provider: str | None = None) -> str:
+    """Says what a search covers, if that leaves out `featured` and the user has not switched it off."""
+    names = [provider] if provider else [name for name, setting in settings.searchable.items() if setting.active]
+    if settings.searchable[FEATURED].disabled or FEATURED in map(str.lower, names):
+        return ""
+    return f"This searched only {first_few(names)}."
 
 
 def searched_indexes(session: Session, provider: str | None = None) -> tuple[list[SourceIndex], list[Fault]]:

@@ -84,7 +84,7 @@ def test_text_from_a_skill_never_acts_on_a_terminal(home):
 def test_a_terminal_gets_colour_and_lines_that_fit(home):
     write_files(home.cwd / "wide", {"SKILL.md": skill_md("wide", "表" * 100)})
     assert "\x1b[1m" in on_a_terminal(home, "search", "-q")
-    row = on_a_terminal(home, "add", "./wide", "-q") + on_a_terminal(home, "list", env={"NO_COLOR": "1"}).split("\n")[1]
+    row = on_a_terminal(home, "add", "./wide", "-q") + on_a_terminal(home, "list", env={"NO_COLOR": "1"}).split("\n")[2]
     assert row.endswith("表…")
     assert 78 <= len(row) + row.count("表") <= 80
 

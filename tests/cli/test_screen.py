@@ -1,6 +1,8 @@
 """What a terminal of 80 columns shows: wrapped lines, tables, checklists and questions."""
 
 import json
+import re
+import shlex
 
 import pytest
 
@@ -83,3 +85,46 @@ def test_the_question_about_hooks_shows_all_of_each_and_no_is_not_an_error(home)
     assert max(map(len, lines)) <= 80
     assert shown.endswith("Cancelled.") and "--yes" not in shown and "error" not in shown
     assert not (home.cwd / "skills.toml").exists()
+
+
+def test_a_list_names_each_source_once_even_beside_a_long_one(home, repo):
+    repo.commit({f"{name}/SKILL.md": skill_md(name, SENTENCE) for name in ("pdf", "docx")})
+    write_files(home.cwd / ("long-" * 12) / "art", {"SKILL.md": skill_md("art")})
+    home.ok("add", repo.url, "--all")
+    home.ok("add", f"./{'long-' * 12}/art")
+    lines = screen(home, "list")
+    assert (len(lines), sum(repo.url in line for line in lines)) == (6, 1)
+    (home.cwd / "skills.toml").unlink()
+    assert home.run("list").stdout.count("(not in skills.toml)") == 3
+
+
+def run_the_command_in(home, text):
+    return home.ok(*shlex.split(re.findall("`skills ([^`]*)`", text)[-1]))
+
+
+@pytest.mark.parametrize("command", ["status", "list", "list --unmanaged"])
+def test_unmanaged_skills_come_with_the_command_that_adopts_them(home, command):
+    write_files(home.cwd, {".claude/skills/mine/SKILL.md": skill_md("mine")})
+    assert "`skills add --unmanaged` to pin 1 " in home.run(*command.split()).stderr
+
+
+def test_a_first_add_that_claude_code_would_not_see_says_how_to_include_it(home):
+    run_the_command_in(home, home.run("add", "starter:skill-author").stdout)
+    assert (home.cwd / ".claude/skills/skill-author/SKILL.md").is_file()
+    assert "Claude" not in home.run("add", "starter:can-triage").stdout
+
+
+def test_suggest_describes_each_skill_and_says_how_to_add_one(home):
+    write_files(home.cwd, {"package.json": '{"dependencies": {"redis": "4"}}'})
+    write_files(home.path / "team", {"redis-basics/SKILL.md": skill_md("redis-basics", "Cache data in Redis.")})
+    home.ok("provider", "add", "team", str(home.path / "team"))
+    result = home.run("suggest")
+    assert result.stdout == "team:redis-basics for redis in package.json\n    Cache data in Redis.\n"
+    run_the_command_in(home, result.stderr)
+    [warning] = home.ok("suggest", env={"CANARCHY_SKILLS_FEATURED": ""}).warnings
+    assert "only starter, team" in warning and "`skills provider add featured`" in warning
+
+
+@pytest.mark.parametrize(("typed", "ours"), [("lock", "sync"), ("cache clean", "prune")])
+def test_another_tools_command_suggests_ours(home, typed, ours):
+    assert f"Did you mean {ours}?" in home.run(*typed.split()).stderr

@@ -13,6 +13,7 @@ from canarchy_skills.cli.command import Command, command
 from canarchy_skills.cli.commands.install import apply, render_changes
 from canarchy_skills.cli.commands.status import warn_if_over_budget
 from canarchy_skills.cli.invocation import Invocation
+from canarchy_skills.cli.layout import cut
 from canarchy_skills.cli.options import (
     F,
     allow_hidden_text,
@@ -22,7 +23,7 @@ from canarchy_skills.cli.options import (
     installed_names,
     project_option,
 )
-from canarchy_skills.cli.terminal import Terminal, bold
+from canarchy_skills.cli.terminal import Terminal, bold, dim
 from canarchy_skills.model.text import printable
 from canarchy_skills.model.wording import command_hint, one_line
 
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 
 _SKILL = ("--skill", "-s")
 _AGENT = ("--agent", "-a")
+_WIDEST_SUMMARY = 76
 
 
 class _WordListCommand(Command):
@@ -113,7 +115,7 @@ def _further_values(words: Sequence[str], options_with_value: Collection[str]) -
     "skills add --from skills-lock.json",
     cls=_WordListCommand,
 )
-@click.argument("refs", nargs=-1, metavar="REF...", shell_complete=complete_reference)
+@click.argument("refs", nargs=-1, metavar="[REF]...", shell_complete=complete_reference)
 @click.option(
     "-s",
     "--skill",
@@ -145,6 +147,12 @@ def _further_values(words: Sequence[str], options_with_value: Collection[str]) -
 def add_command(run: Invocation, /, refs: tuple[str, ...], only_list: bool, **choices: Any) -> object:
     """Fetch, lock and install skills.
 
+    \b
+    REF is one of these, each with an optional @REV:
+      OWNER/REPO[:SKILL]      on GitHub, as `skills search` gives it
+      URL[#SKILL], ./PATH     a repository, an archive or a folder
+      NAME, PROVIDER:NAME     a skill in your providers
+
     On a terminal, a source with several skills offers a checklist.
     NAME@REV moves an installed skill.
     """
@@ -173,7 +181,15 @@ def _list_offered(run: Invocation, refs: Sequence[str], agents: Sequence[str]) -
 
 
 def _add(run: Invocation, refs: Sequence[str], **choices: Any) -> Changes:
-    return apply(run, lambda: _offer_missing_parts(run, run.project.add(refs, options=run.options, **choices)))
+    from canarchy_skills.install.agents import SHARED
+
+    has_default_agents = not choices.get("agents") and not (run.project.root / "skills.toml").exists()
+    changes = apply(run, lambda: _offer_missing_parts(run, run.project.add(refs, options=run.options, **choices)))
+    is_only_shared = changes.steps and all(step.path.parent.match(SHARED) for step in changes.steps)
+    if has_default_agents and is_only_shared and not changes.dry_run:
+        command = run.hint("add", changes.skills[0].name, "--agent", "claude")
+        run.report.note(f"Claude Code does not read {SHARED}. To include it, run {command}.")
+    return changes
 
 
 def _offer_missing_parts(run: Invocation, changes: Changes) -> Changes:
@@ -196,23 +212,20 @@ def _offer_missing_parts(run: Invocation, changes: Changes) -> Changes:
     return changes
 
 
-def _choose(terminal: Terminal, results: Sequence[SearchResult], *, is_offer: bool = False) -> list[SearchResult]:
-    """Shows `results` as a checklist, and returns those that were ticked.
+def _choose(terminal: Terminal, results: Sequence[SearchResult]) -> list[SearchResult]:
+    """Shows a source's skills as a checklist, grouped by plugin, and returns those that were ticked."""
+    results = sorted(results, key=lambda result: (result.plugin is None, result.plugin or ""))
+    rows = [(result.name, result.metadata["summary"], result.plugin or "") for result in results]
+    return [results[position] for position in _ticked(terminal, rows)]
 
-    They are grouped by plugin. An offer keeps its order instead, and may be declined.
-    """
+
+def _ticked(terminal: Terminal, rows: Sequence[Sequence[str]], *, may_be_empty: bool = False) -> list[int]:
+    """Shows the fields of each `ChecklistItem` as a checklist, and returns the positions that were ticked."""
     from canarchy_skills.cli.checklist import Checklist, ChecklistItem  # prompt_toolkit is slow to import.
 
     terminal.progress("")
-    if not is_offer:
-        results = sorted(results, key=lambda result: (result.plugin is None, result.plugin or ""))
-    items = []
-    for result in results:
-        summary = one_line(result.metadata["summary"])
-        group = "" if is_offer else result.plugin or ""
-        items.append(ChecklistItem(printable(result.name), printable(summary), printable(group)))
-    ticked = Checklist("Add which skills?", items, may_be_empty=is_offer).ask()
-    return [results[position] for position in ticked]
+    items = [ChecklistItem(*(printable(one_line(text)) for text in row)) for row in rows]
+    return Checklist("Add which skills?", items, may_be_empty=may_be_empty).ask()
 
 
 @command("suggest", "skills suggest", "skills suggest --project ../shop --json")
@@ -223,15 +236,18 @@ def suggest_command(run: Invocation) -> object:
     It reads dependency files, such as package.json, and sends nothing of them. On a terminal, tick those to add.
     """
     suggestions = run.project.suggest()
-    for result in suggestions.results:  # Side by side, they would not fit in 80 columns.
-        run.report.line(bold(result.source_ref))
-        run.report.line(f"    for {result.reason}")
+    results = suggestions.results
     refs = []
-    if not suggestions.results:
+    if results and run.may_prompt:
+        rows = [(result.source_ref, f"For {result.reason}. {result.metadata['summary']}") for result in results]
+        refs = [results[position].source_ref for position in _ticked(run.terminal, rows, may_be_empty=True)]
+    if not results:
         run.report.note("Nothing to suggest. `skills search WORDS` finds skills for a task.")
-    elif run.may_prompt:
-        run.report.show()
-        refs = [result.source_ref for result in _choose(run.terminal, suggestions.results, is_offer=True)]
+    elif not refs:
+        for result in results:
+            run.report.line(bold(result.source_ref), dim(f" for {result.reason}"), margin="    ")
+            run.report.line("    ", cut(one_line(result.metadata["summary"]), _WIDEST_SUMMARY))
+        run.report.aside(f"To add the first, run {run.hint('add', results[0].source_ref)}.")
     data = _add(run, refs) if refs else suggestions
     run.faults[:0] = suggestions.faults
     return data

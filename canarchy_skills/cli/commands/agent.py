@@ -9,7 +9,7 @@ import click
 from canarchy_skills.cli.command import command
 from canarchy_skills.cli.invocation import Invocation
 from canarchy_skills.cli.options import in_project, installed_name, optional_installed_names, working_copy_options
-from canarchy_skills.cli.terminal import dim
+from canarchy_skills.cli.terminal import dim, whole
 from canarchy_skills.model.errors import Code, SkillError
 
 
@@ -21,7 +21,7 @@ def load_command(run: Invocation, name: str, into: str | None, mount: str | None
     loaded = run.context(into, mount).load(name)
     run.report.block(loaded.instructions)
     run.report.line()
-    run.report.line(dim("Run its scripts from "), loaded.base_dir)
+    run.report.line(dim("Run its scripts from "), whole(loaded.base_dir))
     run.report.files((file.path, file.size, "binary" if file.binary else "") for file in loaded.resources)
     return loaded
 

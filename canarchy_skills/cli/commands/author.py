@@ -34,6 +34,8 @@ def init_command(run: Invocation, name: str, format: str) -> object:
     started = init.init(run.library, name, format)
     for path in started.files:
         run.report.note(Styled("Created ", "green"), short_path(started.path / path))
+    if not started.files:
+        run.report.note(f"{name} has its files already, so nothing was written.")
     run.report.note(f"After you edit it, check it with {command_hint('validate', '--strict', name)}.")
     return started
 

@@ -54,6 +54,8 @@ def search_command(
     The best come first. With no query, list them all. Where there is room, as in a pipe, each also has its LICENCE, the
     SIZE of its instructions + its other files, and the words that MATCHED (in brackets: only in the instructions).
     """
+    from canarchy_skills.library.search import searched_without_featured
+
     if limit is None:
         limit = _LIMIT_ON_A_SCREEN if run.mode == "text" and run.report.is_screen else _LIMIT
     search = run.library.search(
@@ -70,6 +72,8 @@ def search_command(
     if rows and run.report.is_screen:
         if len(rows) == limit:
             run.report.aside(f"These are the first {limit}. --limit gives more.")
+        elif not provider and (searched := searched_without_featured(run.library.settings)):
+            run.report.aside(f"{searched} See also --provider featured.")
         run.report.aside("Read one with `skills show REF`, and install it with `skills add REF`.")
     run.faults += search.faults
     return search

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 import click
 
 from canarchy_skills.cli.command import command
-from canarchy_skills.cli.commands.status import note_other_skills
+from canarchy_skills.cli.commands.status import note_other_skills, offer_adoption
 from canarchy_skills.cli.invocation import Invocation
-from canarchy_skills.cli.layout import cut
 from canarchy_skills.cli.options import in_project, optional_refs
-from canarchy_skills.cli.terminal import Styled, Terminal, bold, dim, short_path
+from canarchy_skills.cli.terminal import Styled, Terminal, Text, bold, dim, short_license, short_path
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.revision import short
 from canarchy_skills.model.wording import counted, first_few
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from canarchy_skills.project.commands.listing import Installed
     from canarchy_skills.security.findings import Finding
 
-_WIDEST_LICENSE = 24
 _DETAIL_MARGIN = Styled(" " * 11)
 _SEVERITY_STYLES = {"severe": "red", "warning": "yellow", "info": "dim"}
 
@@ -41,20 +40,38 @@ def list_command(run: Invocation, query: tuple[str, ...], unmanaged: bool) -> ob
         return _list_unmanaged(run)
     skills = run.project.skills(" ".join(query))
     _warn_of_unusable(run)
-    if not skills and not query:
-        note_other_skills(run)
-    rows = []
-    for skill in skills:
-        name = Styled(skill.name, "bold" if skill.enabled else "dim")
-        license = cut(skill.license or "-", _WIDEST_LICENSE)
-        source = skill.source_ref.removeprefix("github:")
-        rows.append((name, source, _revision(skill), license, _about(skill)))
-    run.report.table(("skill", "source", "revision", "licence", "about"), rows, has_description=True)
-    if not skills and query:
+    if skills:
+        _render_installed(skills, run.report, is_ranked=bool(query))
+    elif query:
         run.report.note("No installed skill matches.")
-    elif not skills:
-        run.report.note("No skills are installed. `skills add REF` adds one.")
+    else:
+        run.report.note("No skills have been added. `skills add REF` adds one.")
+        offer_adoption(run, is_global=run.is_global)
+        note_other_skills(run)
     return {"skills": skills}
+
+
+def _render_installed(skills: Sequence[Installed], terminal: Terminal, *, is_ranked: bool) -> None:
+    """Prints a row for each skill. A terminal has no room for the source in each, so that is a heading there."""
+    rows: list[Sequence[Text]] = []
+    if not terminal.is_screen:
+        rows += [(it.name, _source(it), _revision(it), it.license or "-", _about(it)) for it in skills]
+        terminal.table(("skill", "source", "revision", "licence", "about"), rows)
+        return
+    for heading, neighbours in groupby(skills if is_ranked else sorted(skills, key=_heading), key=_heading):
+        rows.append([Styled(heading, "cyan")])
+        for skill in neighbours:
+            name = Styled(f"  {skill.name}", "bold" if skill.enabled else "dim")
+            rows.append((name, short_license(skill.license), _about(skill)))
+    terminal.table(("  skill", "licence", "about"), rows, has_description=True)
+
+
+def _heading(skill: Installed) -> str:
+    return f"{short_path(_source(skill))} ({_revision(skill)})"
+
+
+def _source(skill: Installed) -> str:
+    return skill.source_ref.removeprefix("github:")
 
 
 def _warn_of_unusable(run: Invocation) -> None:
@@ -76,6 +93,7 @@ def _list_unmanaged(run: Invocation) -> object:
     run.report.table(("skill", "folder", "about"), rows, has_description=True)
     if not skills:
         run.report.note("The agents' folders have no unmanaged skills.")
+    offer_adoption(run, is_global=run.is_global)
     return {"skills": skills}
 
 
@@ -89,7 +107,7 @@ def _revision(skill: Installed) -> str:
 def _about(skill: Installed) -> str:
     notes = []
     if not skill.enabled:
-        notes.append("disabled")
+        notes.append("disabled" if skill.is_required else "not in skills.toml")
     if skill.linked:
         notes.append("linked")
     if skill.required_by:

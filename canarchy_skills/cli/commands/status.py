@@ -12,9 +12,9 @@ import click
 from canarchy_skills.cli.command import command
 from canarchy_skills.cli.invocation import Invocation
 from canarchy_skills.cli.options import in_project
-from canarchy_skills.cli.terminal import Styled, Terminal, bold, dim
+from canarchy_skills.cli.terminal import Styled, Terminal, bold, dim, short_path, whole
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.wording import counted, shortened
+from canarchy_skills.model.wording import counted
 
 if TYPE_CHECKING:
     from canarchy_skills.install.loaders.base import AgentListing
@@ -23,11 +23,10 @@ if TYPE_CHECKING:
     from canarchy_skills.project.status.problems import StatusProblem
 
 _AGENTS_SHOWN = 4
-_BAR_WIDTH = 20
+_BAR_WIDTH = 10
 _COLUMNS = 80
 _LARGEST_SHOWN = 5
 _NEARLY_FULL = 0.8
-_WIDEST_NAME = 40
 _PROBLEMS_SHOWN = 4
 """At least one of each kind is shown."""
 
@@ -45,6 +44,9 @@ def status_command(run: Invocation, check: bool) -> object:
         message = f"Found {counted(len(status.problems), 'problem')} in what the agents load."
         run.fail(Code.CHECK_FAILED, message, "Run the command that is given with each.")
     _render(status, run.report)
+    scopes = {skill.scope for agent in status.agents for skill in agent.skills if not skill.is_managed}
+    for scope in sorted(scopes, reverse=True):
+        offer_adoption(run, is_global=scope == "global")
     return status
 
 
@@ -53,12 +55,12 @@ def _render(status: Status, terminal: Terminal) -> None:
     shown = agents[:_AGENTS_SHOWN]
     others = agents[_AGENTS_SHOWN:]
     for agent in shown:
-        _render_agent(agent, terminal, width=max(len(agent.name) for agent in shown) + 2)
+        _render_agent(agent, terminal, width=max(len(_label(agent)) for agent in shown) + 2)
     if others:
-        counts = ", ".join(f"{agent.name} {len(agent.skills):,}" for agent in others)
+        counts = ", ".join(f"{_label(agent)} {len(agent.skills):,}" for agent in others)
         terminal.paragraph(dim("Others' skills: "), counts)
     for link in status.links:
-        terminal.paragraph(Styled("Linked: ", "yellow"), f"{link.name} ({link.scope}) to {link.path}")
+        terminal.paragraph(Styled("Linked: ", "yellow"), f"{link.name} ({link.scope}) to {short_path(link.path)}")
     terminal.line()
     if status.problems:
         _render_problems(status.problems, terminal)
@@ -66,9 +68,14 @@ def _render(status: Status, terminal: Terminal) -> None:
         terminal.note("No problems.")
 
 
+def _label(agent: AgentStatus) -> str:
+    """Returns an agent's name. `agents` is no program, but the folder that most of them read."""
+    return ".agents" if agent.name == "agents" else agent.name
+
+
 def _render_agent(agent: AgentStatus, terminal: Terminal, width: int) -> None:
     """Prints an agent with a budget in four lines, and any other in one."""
-    name = bold(agent.name.ljust(width))
+    name = bold(_label(agent).ljust(width))
     margin = " " * width
     if agent.budget_chars is None:
         size = f"{agent.listing_chars:,} characters"
@@ -80,18 +87,20 @@ def _render_agent(agent: AgentStatus, terminal: Terminal, width: int) -> None:
     if share > _NEARLY_FULL:
         colour = "red" if share > 1 else "yellow"
     bar = Styled(f"[{'#' * filled:-<{_BAR_WIDTH}}]", colour)
-    terminal.line(name, bar, f" {share:.0%}: {agent.listing_chars:,} of {agent.budget_chars:,} characters")
+    used = f"{share:.0%}: {agent.listing_chars:,} of {agent.budget_chars:,} characters"
+    terminal.line(name, bar, f" {used} ({agent.builtin_chars:,} built in)", margin=margin)
     in_the_project = sum(skill.scope == "project" for skill in agent.skills)
     unmanaged = sum(not skill.is_managed for skill in agent.skills)
     counts = f"{in_the_project:,} project, {len(agent.skills) - in_the_project:,} global; {unmanaged:,} unmanaged"
     terminal.line(margin, f"{counted(len(agent.skills), 'skill')}: {counts}")
     if largest := agent.skills[:_LARGEST_SHOWN]:
-        sizes = [f"{shortened(skill.name, _WIDEST_NAME)} {skill.listing_chars:,}" for skill in largest]
+        sizes = [f"{skill.name} {skill.listing_chars:,}" for skill in largest]
+        sizes[0] += " characters"
         while len(sizes) > 1 and len(f"{margin}largest: {', '.join(sizes)}") > _COLUMNS:
             sizes.pop()
         terminal.line(margin, f"largest: {', '.join(sizes)}")
     basis = f"assumes a {agent.context_window:,}-token window" if agent.context_window else "budget set by you"
-    terminal.line(margin, dim(f"{basis}; built-in skills take {agent.builtin_chars:,}"))
+    terminal.line(margin, dim(basis))
 
 
 def _render_problems(problems: Sequence[StatusProblem], terminal: Terminal) -> None:
@@ -102,7 +111,7 @@ def _render_problems(problems: Sequence[StatusProblem], terminal: Terminal) -> N
     for group in kinds:
         for problem in group[:each]:
             terminal.paragraph(Styled(f"{problem.kind}: ", "yellow"), problem.message)
-            terminal.line(Styled(f"  {problem.hint}", "cyan"))
+            terminal.line("  ", whole(problem.hint, "cyan"))
         if group[each:]:
             left_out.append(f"{len(group[each:]):,} {group[0].kind}")
     if left_out:
@@ -123,6 +132,19 @@ def warn_if_over_budget(run: Invocation, changes: Changes) -> None:
         warning = f"Too many skills for {' and '.join(agents)} to list. Run {run.hint('status')}."
         run.warnings[warning] = None
         run.report.warning(warning)  # Above the report, hundreds of lines could scroll it away.
+
+
+def offer_adoption(run: Invocation, *, is_global: bool) -> None:
+    """Ends the report with the command that pins the project's or the home's unmanaged skills, if there are any."""
+    from canarchy_skills.project import Project, project_command
+
+    if run.report.is_muted:
+        return
+    with suppress(SkillError):
+        project = Project(None if is_global else run.project_folder, is_global=is_global, library=run.library)
+        if skills := project.unmanaged():
+            count = counted(len(skills), "unmanaged global skill" if is_global else "unmanaged skill")
+            run.report.aside(f"Run {project_command(project, 'add', '--unmanaged')} to pin {count}.")
 
 
 def note_other_skills(run: Invocation) -> None:

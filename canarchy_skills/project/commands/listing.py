@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -43,6 +43,8 @@ class Installed:
     tag: str | None = None
     linked: Path | None = None
     """The folder or manifest that it is linked to. The other fields then describe what is there."""
+    is_required: bool = field(default=True, repr=False)
+    """False if only the lock has it, and no line of skills.toml leads to it."""
 
 
 @dataclass(frozen=True)
@@ -148,6 +150,7 @@ def _as_listed(session: ProjectSession, described: Described, linked: Path | Non
         license=excerpt(without_hidden(described.license)) if described.license else None,
         tag=known_tag(session, entry),
         linked=linked,
+        is_required=entry.name in state.required,
     )
     tags = " ".join([*entry.members, *described.tags])  # The skills in a bundle count as its tags.
     is_misdescribed = bool(entry.revision) and entry != state.lock[entry.name]

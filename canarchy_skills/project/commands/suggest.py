@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from canarchy_skills.install.agents import AGENTS, folders_read
 from canarchy_skills.library.lookup import is_denied_entry
-from canarchy_skills.library.search import SearchResult, result_of, searched_indexes
+from canarchy_skills.library.search import SearchResult, result_of, searched_indexes, searched_without_featured
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Fault
 from canarchy_skills.model.package import ENTRY, SKILLS
@@ -58,6 +58,8 @@ def suggest(session: ProjectSession) -> Suggestions:
         if slug(row.name) not in installed:
             results.append(Suggestion(**vars(result_of(indexes[position], row)), reason=_reason(fit.dependency)))
     results = results[:_MOST_SUGGESTIONS]
+    if not results and (searched := searched_without_featured(session.library.settings)):
+        session.warn(f"{searched} Run `skills provider add featured` to include well-known publishers.")
     return Suggestions(len(results), results, faults)
 
 

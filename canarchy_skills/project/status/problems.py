@@ -181,7 +181,7 @@ def _repeats(
             places = first_few([_path_word(entry.path.parent) for entry in (kept, *others)])
             message = f"{kept.name} is in each of {places}."
         else:
-            message = f"{first_few(names)} are described almost alike."
+            message = f"{first_few(names)} have nearly the same description."
         hint = " && ".join(_commands(_switch(entry, managed) for entry in others))
         first = problems.get(hint, StatusProblem(kind, names, message, hint))
         problems[hint] = replace(first, skills=list(dict.fromkeys([*first.skills, *names])))
