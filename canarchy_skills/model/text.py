@@ -143,11 +143,6 @@ def _escaped(match: Match[str]) -> str:
     return match[0].encode("unicode_escape").decode()
 
 
-def exceeds_excerpt(text: str) -> bool:
-    """Whether `excerpt` leaves out some of `text`."""
-    return len(printable(one_line(text))) > EXCERPT_LENGTH
-
-
 def excerpt(text: str) -> str:
     """Returns the start of `text`, as one printable line."""
     line = printable(one_line(text[:1000]))

@@ -46,8 +46,9 @@ _SAMPLE_FOLDERS = TEST_FOLDERS | {"example", "examples", "samples", "template", 
 _COMMAND_AT_LOAD = re.compile(r"!(?<![^\s\ufeff]!)`[^`]++`|```!.*?(?:```|\Z)", re.DOTALL)
 _WORD = re.compile(r"[\w.-]+")
 _FIRST_COMMAND = re.compile(r'"(?:command|url|prompt)": ?"')
-# This matches more than `DEFINING_MANIFESTS`, since an agent may obey a manifest that we do not read.
-_MANIFEST_NAMES = (r"(?:\.\w+-plugin|\.plugin)/plugin\.json", *(re.escape(it.lower()) for it in DEFINING_MANIFESTS))
+_JSON_MANIFESTS = [re.escape(path.lower()) for path in DEFINING_MANIFESTS if path.endswith(".json")]
+# This matches more than those, since an agent may obey a manifest that we do not read.
+_MANIFEST_NAMES = (r"(?:\.\w+-plugin|\.plugin)/plugin\.json", *_JSON_MANIFESTS)
 _MANIFEST = re.compile(f"(?:(.*?)/)??(?:{'|'.join(_MANIFEST_NAMES)})")
 
 

@@ -14,7 +14,8 @@ from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package, is_entry
 from canarchy_skills.model.paths import has_script_suffix
 from canarchy_skills.model.protocols import Read
-from canarchy_skills.model.text import exceeds_excerpt, excerpt, lenient_text
+from canarchy_skills.model.text import excerpt, lenient_text
+from canarchy_skills.model.wording import one_line
 from canarchy_skills.security import hidden_text
 from canarchy_skills.security.autorun import Autorun, PluginConfig, component_files, files_that_may_run, plugin_configs
 from canarchy_skills.security.scan import FileScan, PipedDownload, downloads_run, file_type, scan
@@ -34,11 +35,6 @@ class Finding(NamedTuple):
     detail: str
     is_accepted: bool = False
     """Whether the project has read it, and recorded that."""
-    is_cut_short: bool = False
-    """Whether `detail` has only the start of an autorun's definition, or of a list of tools."""
-
-    def to_json(self) -> dict[str, object]:
-        return {name: value for name, value in self._asdict().items() if name != "is_cut_short"}
 
     @property
     def rank(self) -> int:
@@ -55,12 +51,7 @@ def findings_in(
     name: str, package: Package, files: Sequence[File], read: Read, automatic: Sequence[Autorun], limits: Limits
 ) -> list[Finding]:
     """Returns the findings of the package called `name`, by file and line. `automatic` has its autoruns."""
-    findings = [
-        Finding(
-            name, run.kind, "warning", run.path, run.line, run.excerpt, is_cut_short=exceeds_excerpt(run.definition)
-        )
-        for run in automatic
-    ]
+    findings = [Finding(name, run.kind, "warning", run.path, run.line, run.excerpt) for run in automatic]
     paths = [file.path for file in files]
     configs = plugin_configs(paths, read)
     findings += _system_prompts(name, configs, paths, read, limits)
@@ -124,7 +115,7 @@ def _inline_tool_permissions(name: str, configs: Sequence[PluginConfig]) -> Iter
 
 
 def _tools_finding(name: str, path: str, line: int | None, tools: str) -> Finding:
-    return Finding(name, "allowed-tools", "warning", path, line, excerpt(tools), is_cut_short=exceeds_excerpt(tools))
+    return Finding(name, "allowed-tools", "warning", path, line, excerpt(one_line(tools)))
 
 
 def _in_file(name: str, package: Package, file: File, read: Read, *, is_code: bool) -> Iterator[Finding]:

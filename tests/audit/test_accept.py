@@ -1,5 +1,7 @@
 """`audit --accept`, and the order of the text."""
 
+from hashlib import sha256
+
 import pytest
 
 from canarchy_skills import Project
@@ -45,9 +47,13 @@ def test_a_block_that_runs_at_load_is_new_when_its_end_changes(home):
     assert [finding.is_accepted for finding in Project().audit().findings] == [False]
 
 
-def test_a_long_list_of_tools_is_new_when_its_end_changes(home):
-    tools = "".join(f"  - Bash(tool{number})\n" for number in range(30))
-    text = "---\nname: tool\ndescription: A tool.\nallowed-tools:\n" + tools + "  - {}\n---\nBody.\n"
+@pytest.mark.parametrize(
+    "tools",
+    ["\n" + "  - Bash(git status)\n" * 30 + "  - {}", " |\n  Grep" + " " * 1000 + "\n  {}"],
+    ids=["many tools", "many blanks"],
+)
+def test_a_long_list_of_tools_is_new_when_its_end_changes(home, tools):
+    text = f"---\nname: tool\ndescription: A tool.\nallowed-tools:{tools}\n---\nBody.\n"
     write_files(home.cwd, {"tool/SKILL.md": text.format("Read")})
     home.ok("add", "./tool")
     [finding] = home.ok("audit", "--accept").data["findings"]
@@ -55,6 +61,17 @@ def test_a_long_list_of_tools_is_new_when_its_end_changes(home):
     assert finding["is_accepted"]
     write_files(home.cwd, {"tool/SKILL.md": text.format("Write")})
     assert [finding.is_accepted for finding in Project().audit().findings] == [False]
+
+
+def test_a_stored_acceptance_of_a_line_that_ends_in_an_ellipsis_still_counts(home):
+    text = "---\nname: tool\ndescription: A tool.\nallowed-tools: Read …\n---\nBody.\n".encode()
+    stored = (
+        'version = 1\n[[accepted]]\nskill = "tool"\nkind = "allowed-tools"\nseverity = "warning"\npath = "SKILL.md"\n'
+        f'detail = "Read …"\nsha256 = "{sha256(sha256(text).hexdigest().encode()).hexdigest()}"\n'
+    )
+    write_files(home.cwd, {"tool/SKILL.md": text, "skills-audit.toml": stored.encode()})
+    Project().add(["./tool"])
+    assert [finding.is_accepted for finding in Project().audit().findings] == [True]
 
 
 def test_an_acceptance_is_for_one_skill(home, accepted):

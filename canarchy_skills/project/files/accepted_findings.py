@@ -105,7 +105,10 @@ def _with_entries(findings: Sequence[Finding], fetched: Fetched) -> Iterator[tup
 
 
 def _content(finding: Finding, line: str | None, file_hash: str) -> str:
-    """Returns what an acceptance depends on: the finding's line or, if that does not show all of it, its file."""
+    """Returns what an acceptance depends on: the finding's line or, if that does not show all of it, its file.
+
+    This rule is part of the stored format. Change it, and what a project has accepted is new again.
+    """
     if line is None:
         return file_hash
     if finding.kind == "hidden-text":
@@ -113,6 +116,6 @@ def _content(finding: Finding, line: str | None, file_hash: str) -> str:
     if finding.kind == "pipe-to-shell":
         return line.strip()
     # These may go on over more lines, which the entry's `detail` covers unless it was cut short.
-    if finding.kind in ("allowed-tools", "runs-at-load") and not finding.is_cut_short:
+    if finding.kind in ("allowed-tools", "runs-at-load") and not finding.detail.endswith("…"):
         return line.strip()
     return file_hash  # The definition of a hook or a server runs over many lines.
