@@ -85,7 +85,7 @@ def _alternative(text: str, parse: ParseVersion) -> Test:
     """Reads a range with no `||`. A pre-release is in it only if it names a pre-release of the same version."""
     text = re.sub(r"(\S+)\s+-\s+(\S+)", r">=\1 <=\2", text)
     text = re.sub(r"(?<=[<>=~^])\s+", "", text)
-    tests = []
+    tests: list[Test] = []
     previewed = set()
     for word in text.replace(",", " ").split():
         match = _COMPARISON.fullmatch(word)
