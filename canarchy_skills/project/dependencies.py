@@ -8,7 +8,7 @@ from typing import NamedTuple
 from canarchy_skills.install.layout import needs
 from canarchy_skills.library.fetch import Request, fetch_all
 from canarchy_skills.library.fetched import Fetched
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, PluginRenamed, SkillError
 from canarchy_skills.model.package import PLUGINS, SKILLS, Dependency
 from canarchy_skills.model.paths import legacy_slug, lookup_names, normalized, slug, within
 from canarchy_skills.model.revision import Revision, is_commit_id
@@ -152,7 +152,11 @@ def _followed_revision(session: ProjectSession, skill: ResolvedSkill) -> Revisio
 
 
 def _fetch_by_name(
-    session: ProjectSession, need: Need, source: Source | None = None, rev: Revision | None = None
+    session: ProjectSession,
+    need: Need,
+    source: Source | None = None,
+    rev: Revision | None = None,
+    may_be_renamed: bool = True,
 ) -> Fetched | None:
     """Returns the package with a dependency's name in a source, or else in the providers. None if there is none."""
     declared, dependent, _ = need
@@ -165,6 +169,9 @@ def _fetch_by_name(
     try:
         [fetched] = fetch_all(session.library, [Request(ref, None, dependent.entry.allow_hidden_text)])
     except SkillError as error:
+        if isinstance(error, PluginRenamed) and may_be_renamed:
+            renamed = need._replace(declared=declared._replace(name=error.renamed_to))
+            return _fetch_by_name(session, renamed, source, rev, may_be_renamed=False)
         if error.code == Code.NOT_FOUND:
             return None
         raise error.amended(advice=f"{dependent.entry.name} depends on {ref.text}.") from None

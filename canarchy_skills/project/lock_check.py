@@ -11,7 +11,7 @@ from canarchy_skills.config import Settings
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.session import Session
 from canarchy_skills.model.address import redact
-from canarchy_skills.model.errors import Code, Failures, HttpStatusError, SkillError
+from canarchy_skills.model.errors import Code, Failures, HttpStatusError, PluginRenamed, SkillError
 from canarchy_skills.model.package import SKILLS, is_internal
 from canarchy_skills.model.paths import legacy_slug, normalized, slug
 from canarchy_skills.model.revision import Revision, is_commit_id
@@ -231,7 +231,21 @@ def matches_entry(session: ProjectSession, name: str, pinned: Fetched) -> bool:
     """Whether a pin gave the skill that skills.toml, or else a dependent, means by this installed name."""
     if requirement := session.state.manifest.skills.get(name):
         return matches_requirement(session, name, requirement, pinned)
-    return all(is_skill_of(session.library, pinned, ref) for ref in _references_for(session, name))
+    refs = _references_for(session, name)
+    return all(is_skill_of(session.library, pinned, ref) or _was_renamed(session.library, pinned, ref) for ref in refs)
+
+
+def _was_renamed(library: Session, pinned: Fetched, ref: Reference) -> bool:
+    """Whether `ref` is the name by which a dependent knows a plugin, and the pinned marketplace has renamed that."""
+    package = pinned.package
+    if package.kind.claims_folder or ref.source or not ref.skill:
+        return False
+    from canarchy_skills.library.locate import locate
+
+    folder = package.kind.dependency(ref.skill, package.subpath, package.metadata).folder
+    by_old_name = pinned.parsed_pin._replace(route=()).reference._replace(skill=folder, plugin=ref.skill)
+    error = locate(library, by_old_name).error
+    return isinstance(error, PluginRenamed) and slug(error.renamed_to) == slug(pinned.name)
 
 
 def is_followable(name: str, fetched: Fetched) -> bool:

@@ -42,6 +42,29 @@ def test_an_update_follows_a_plugin_that_its_marketplace_has_renamed(user, repo)
     assert (user.update().skills, user.warnings) == ([], [])
 
 
+@pytest.mark.parametrize("is_locked_first", [True, False])
+def test_a_dependency_follows_its_marketplaces_renames(user, repo, new_home, is_locked_first):
+    kit = {"name": "kit", "source": "./kit"}
+    listing = marketplace(kit, {"name": "old", "source": "./old"})
+    repo.commit(plugin_files("kit", "kit", dependencies=["old"]) | plugin_files("old", "old") | {MARKETPLACE: listing})
+    if is_locked_first:
+        user.add([repo.url], plugins=["kit"], agents=["claude"], yes=True)
+    renamed = marketplace(kit, {"name": "new", "source": "./new"}, renames={"old": "new"})
+    repo.commit({"old": None, MARKETPLACE: renamed} | plugin_files("new", "new", skills=["plan"]))
+    if is_locked_first:
+        user.update()
+    else:
+        user.add([repo.url], plugins=["kit"], agents=["claude"], yes=True)
+    assert "skills/plan/SKILL.md" in user.files("old", CLAUDE)
+    assert (user.update().skills, user.warnings) == ([], [])
+
+    teammate = User(new_home())
+    teammate.take_files_from(user)
+    teammate.sync(locked=True, yes=True)
+    assert read_files(teammate.root) == read_files(user.root)
+    assert not teammate.verify().faults
+
+
 def test_any_other_is_whole_for_claude_and_one_level_deep_for_the_rest(user, repo, new_home):
     reaching = {"kit/skills/kit/SKILL.md": skill_md("kit", body="Read ${CLAUDE_PLUGIN_ROOT}/prompts/a.md.\n")}
     repo.commit(plugin_files("kit", "kit") | reaching | {"kit/prompts/a.md": "A.\n"})

@@ -192,6 +192,27 @@ def test_an_empty_cache_is_not_filled(home, repo, tmp_path):
     assert "Could not compare docx, pdf" in result.warnings[0]
 
 
+def test_skills_that_the_policy_refuses_are_a_problem(home, repo):
+    home.ok("add", repo.url, "--all")
+    with (home.cwd / "skills.toml").open("a") as file:
+        file.write(f'[policy]\ndeny = ["{repo.url}"]\n')
+    result = home.ok("status")
+    assert "deny" in result.data["problems"][0]["message"] and not result.warnings
+    assert problems(home) == [("refused", ["docx", "pdf"])]
+    follow_hints(home)
+    assert problems(home) == []
+
+
+@pytest.mark.parametrize("how", ["--all", "--follow"])
+def test_a_skill_that_has_left_a_local_source_is_a_problem(home, how):
+    write_files(home.cwd, {f"skills/{name}/SKILL.md": md(name) for name in ("pdf", "docx")})
+    home.ok("add", "./skills", how)
+    write_files(home.cwd, {"skills/docx": None})
+    assert problems(home) == [("gone", ["docx"])]
+    follow_hints(home)
+    assert problems(home) == []
+
+
 def test_duplicates_keep_ours_and_lose_no_file(home, repo):
     home.ok("add", repo.url, "--all", *BOTH)
     home.ok("add", f"{repo.url}#docx", "--global", *BOTH)

@@ -8,13 +8,13 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from canarchy_skills.model.errors import SkillError
+from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.wording import first_few
 from canarchy_skills.project.install.installation import Installation
 from canarchy_skills.project.inventory import Inventory
 from canarchy_skills.project.pipeline import Pipeline
-from canarchy_skills.project.resolution import Goal
+from canarchy_skills.project.resolution import Cause, Goal
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
 
@@ -49,6 +49,8 @@ class Managed:
         self.edits: list[Edit] = []
         self.missing: dict[State, list[str]] = {}
         """For each project that has any, the skills that `sync` would install or repair."""
+        self.unavailable: list[tuple[State, Cause]] = []
+        """The skills that no `sync` would install, as the policy refuses them or their source has them no more."""
         self._owners: dict[str, Owner] = {}
         self.owner = cache(self._owner)
         for session in sessions:
@@ -80,11 +82,17 @@ class Managed:
         for step in installation.steps:
             if step.path in installation.wanted and not step.edits:
                 missing.add(installation.wanted[step.path].entry.name)
+        unchecked = set(state.enabled) - pipeline.resolution.skills.keys() - missing
+        for cause in pipeline.resolution.causes:
+            if cause.error.code in (Code.POLICY_DENIED, Code.NOT_FOUND):
+                self.unavailable.append((state, cause))
+                missing -= cause.affected
+                unchecked -= cause.affected
         if missing:
             self.missing[state] = sorted(missing)
-        if unchecked := sorted(set(state.enabled) - pipeline.resolution.skills.keys() - missing):
+        if unchecked:
             verify = state.workspace.command("verify")
-            warn(f"Could not compare {first_few(unchecked)} with the lock offline. Run {verify}.")
+            warn(f"Could not compare {first_few(sorted(unchecked))} with the lock. Run {verify}.")
 
 
 def _edited(installation: Installation) -> dict[str, Sequence[str]]:

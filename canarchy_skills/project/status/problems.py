@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from canarchy_skills.install.loaders.base import AgentListing, ListedSkill, Skipped, identity
+from canarchy_skills.model.errors import Code
 from canarchy_skills.model.wording import counted, first_few, shell_word
 from canarchy_skills.project.state import State
 from canarchy_skills.project.status.managed import Edit, Managed
@@ -28,7 +29,7 @@ _MOST_COMMANDS = 3
 class StatusProblem:
     """Something wrong with what the agents load."""
 
-    kind: Literal["edited", "missing", "over-budget", "unloadable", "duplicate", "overlap"]
+    kind: Literal["edited", "refused", "gone", "missing", "over-budget", "unloadable", "duplicate", "overlap"]
     skills: Sequence[str]
     message: str
     hint: str
@@ -51,6 +52,7 @@ def problems_of(listings: Sequence[AgentListing], managed: Managed) -> list[Stat
     """Returns the problems in the order to fix them in, since an edit stops a `disable`. Agents may share one."""
     return [
         *_edited(managed),
+        *_unavailable(managed),
         *_missing(managed),
         *(problem for listing in listings if (problem := _over_budget(listing, managed))),
         *_unloadable(listings, managed),
@@ -71,6 +73,21 @@ def _settle(edit: Edit) -> str:
     """Returns the command that saves an edit, and installs the skill again."""
     owner = edit.owner
     return _skills(owner.state, "patch", owner.name) if edit.can_be_patch else _skills(owner.state, "sync", "--force")
+
+
+def _unavailable(managed: Managed) -> Iterator[StatusProblem]:
+    """Yields one problem for all the skills that an error concerns, with those that depend on them."""
+    affected: dict[tuple[State, str, str], set[str]] = {}
+    for state, cause in managed.unavailable:
+        affected.setdefault((state, cause.error.code, cause.error.message), set()).update(cause.affected)
+    for (state, code, reason), skills in affected.items():
+        names = sorted(skills & state.manifest.skills.keys())
+        message = f"{first_few(names)}: {reason}"
+        if code == Code.POLICY_DENIED:
+            yield StatusProblem("refused", names, message, _skills(state, "remove", *names))
+        else:
+            command = "update" if state.manifest.followed.keys() >= set(names) else "remove"
+            yield StatusProblem("gone", names, f"{message} If it is gone for good:", _skills(state, command, *names))
 
 
 def _missing(managed: Managed) -> Iterator[StatusProblem]:
