@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from canarchy_skills.model.errors import Code, HostTimeout, OfflineError, PartUnavailable, SkillError
 from canarchy_skills.model.limits import Limits
 
@@ -10,7 +12,8 @@ def fetch_error(
     address: str, reason: object, hint: str = "", kind: type[SkillError] = SkillError, **detail: object
 ) -> SkillError:
     hint = hint or "Check the address and your connection."
-    return kind(Code.FETCH_FAILED, f"Cannot read {address}: {str(reason).rstrip('.')}.", hint, **detail)
+    words = re.sub(r"\[(?:Errno|WinError) -?\d+\] ", "", str(reason)).rstrip(".")
+    return kind(Code.FETCH_FAILED, f"Cannot read {address}: {words}.", hint, **detail)
 
 
 def object_error(address: str, id: str, reason: str, hint: str = "") -> SkillError:

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import socket
 
 import pytest
 
@@ -128,3 +129,33 @@ def test_suggest_describes_each_skill_and_says_how_to_add_one(home):
 @pytest.mark.parametrize(("typed", "ours"), [("lock", "sync"), ("cache clean", "prune")])
 def test_another_tools_command_suggests_ours(home, typed, ours):
     assert f"Did you mean {ours}?" in home.run(*typed.split()).stderr
+
+
+def test_each_step_of_a_review_names_the_next(home, repo):
+    repo.commit({"pdf/SKILL.md": skill_md("pdf")})
+    home.ok("add", f"{repo.url}#pdf")
+    repo.commit({"pdf/notes.md": "New.\n"})
+    assert "`skills diff`" in home.run("outdated").stderr
+    run_the_command_in(home, home.run("diff").stderr)
+    assert (home.cwd / ".agents/skills/pdf/notes.md").is_file()
+
+
+def test_what_does_not_happen_is_not_reported_as_done(home):
+    home.ok("add", "starter:skill-author", "--agent", "claude")
+    assert "skill-author would be removed" in home.run("remove", "skill-author", "--dry-run").stdout
+    assert "not for codex" in home.run("remove", "skill-author", "--agent", "codex").stderr
+    (home.cwd / "skills.lock").unlink()
+    assert "There is no skills.lock." in home.run("sync", "--locked").stderr
+    home.ok("init", "notes")
+    assert "nothing was written" in home.run("init", "notes").stdout
+
+
+def test_the_help_cuts_no_summary(home):
+    assert [line for line in screen(home, "--help")[1:] if line.endswith("...")] == []
+
+
+def test_a_refused_connection_is_told_without_its_number(home):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        error = home.fails("SKILL_FETCH_FAILED", "fetch", f"http://127.0.0.1:{closed.getsockname()[1]}/a.git").error
+    assert error["message"].endswith(": Connection refused.")

@@ -272,7 +272,7 @@ def test_the_command_line_says_what_it_did(user, repo, faults):
     revision = repo.git("rev-parse", "HEAD")[:12]
     added = f"+ docx added {revision}"
     assert said("add", f"{repo.url}#docx", "-n") == [
-        added,
+        f"+ docx would be added {revision}",
         f"Would install docx in {AGENTS}",
         "Would write skills.toml, skills.lock",
     ]

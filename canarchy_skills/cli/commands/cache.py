@@ -13,7 +13,7 @@ from canarchy_skills.cache import SPARED_DAYS
 from canarchy_skills.cli.command import Group, command
 from canarchy_skills.cli.invocation import Invocation
 from canarchy_skills.cli.options import complete_provider, in_project, optional_refs
-from canarchy_skills.cli.terminal import bold, dim, short_path
+from canarchy_skills.cli.terminal import bold, dim, short_path, whole
 from canarchy_skills.model.revision import short
 from canarchy_skills.model.wording import counted, size
 
@@ -86,7 +86,7 @@ def _tally(counts: dict[str, int]) -> str:
 def dir_(run: Invocation) -> object:
     """Print where the cache is."""
     path = run.library.settings.cache_dir
-    run.report.line(str(path))
+    run.report.line(whole(str(path)))
     return {"path": path}
 
 
@@ -128,10 +128,8 @@ def prune(run: Invocation, older_than: timedelta | None, everything: bool) -> ob
     What a project's lock names, and what was imported, is kept.
     """
     pruned = run.library.prune_cache(older_than, everything=everything)
-    summary = (
-        f"Removed {counted(len(pruned.removed), 'skill')}, kept {pruned.kept:,}, and freed {size(pruned.freed_bytes)}."
-    )
-    run.report.note(summary)
+    skills = f"Removed {counted(len(pruned.removed), 'skill')} and kept {pruned.kept:,}."
+    run.report.note(f"{skills} Freed {size(pruned.freed_bytes)}, including unused indexes and downloads.")
     return pruned
 
 

@@ -11,7 +11,7 @@ import click
 from canarchy_skills.cli.command import command
 from canarchy_skills.cli.invocation import Invocation
 from canarchy_skills.cli.options import change_options, installed_name, installed_names, optional_installed_names
-from canarchy_skills.cli.terminal import Styled, Terminal, bold, dim, move, short_path
+from canarchy_skills.cli.terminal import Styled, Terminal, bold, dim, move, short_path, whole
 from canarchy_skills.model.revision import move_labels, short
 from canarchy_skills.model.text import printable
 from canarchy_skills.model.wording import counted, first_few
@@ -45,10 +45,11 @@ def apply(run: Invocation, change: Callable[[], Changes]) -> Changes:
 def render_changes(terminal: Terminal, changes: Changes, *, is_complete: bool) -> None:
     say = terminal.line if changes.dry_run else terminal.note  # A dry run's report is its result, even with --quiet.
     takeovers = {it.name: it for it in changes.takeovers or () if it.paths and it.pin}
+    tense = "would be " if changes.dry_run else ""
     names_by_change: dict[tuple[str, str], list[str]] = {}
     for skill in changes.skills:
         takeover = takeovers.get(skill.name)
-        detail = _takeover_detail(skill, takeover.edits) if takeover else _skill_detail(skill)
+        detail = _takeover_detail(skill, takeover.edits) if takeover else tense + _skill_detail(skill)
         names_by_change.setdefault((skill.action, detail), []).append(skill.name)
     for (action, detail), names in names_by_change.items():
         if len(names) > _MOST_NAMED and not changes.dry_run:
@@ -115,7 +116,7 @@ def sync_command(run: Invocation, locked: bool, keep: tuple[str, ...]) -> Change
 def _choose_pin(terminal: Terminal, name: str, pins: Sequence[str]) -> int:
     """Asks which of a merge's two pins of a skill to keep, and returns its position."""
     for number, pin in enumerate(pins, 1):
-        terminal.line(f"  {number}: {pin}")
+        terminal.line(f"  {number}: ", whole(pin))
     numbers = [str(number) for number in range(1, len(pins) + 1)]
     return numbers.index(click.prompt(f"Both sides moved {printable(name)}. Keep which?", type=click.Choice(numbers)))
 
@@ -134,7 +135,7 @@ def update_command(run: Invocation, names: tuple[str, ...]) -> Changes:
 @click.option("--update", is_flag=True, help="Update the skill, and keep the patch's lines where they conflict.")
 @change_options
 def patch_command(run: Invocation, name: str, drop: bool, update: bool) -> Changes:
-    """Save your edits of a skill, to share them and keep them through updates."""
+    """Save your edits, to share them and keep them through updates."""
     return apply(run, lambda: run.project.patch(name, drop=drop, update=update, options=run.options))
 
 

@@ -48,6 +48,8 @@ def outdated_command(run: Invocation, names: Sequence[str], check: bool) -> obje
     run.report.table(("skill", "locked", "latest", ""), rows)
     if not skills:
         _note_no_updates(run)
+    elif not check:
+        run.report.aside(f"Run {run.hint('diff', *names)} to read the changes.")
     return {"skills": skills, "newer_releases": skills.newer_releases}
 
 
@@ -119,6 +121,8 @@ def _update_diff(run: Invocation, names: Sequence[str]) -> object:
         _print_files(run.report, skill.name, skill.files)
     if not skills:
         _note_no_updates(run)
+    else:
+        run.report.aside(f"Run {run.hint('update', *names)} to take these changes.")
     return {"skills": skills}
 
 
@@ -201,7 +205,7 @@ def _print_files(terminal: Terminal, name: str, files: Sequence[FileDiff]) -> No
     for file in files:
         terminal.line(bold(f"{name}/{file.path}"), dim(f" {file.status}"))
         for line in file.diff.split("\n")[:-1]:
-            terminal.line(Styled(line, _DIFF_STYLES.get(line[:1], "")))
+            terminal.line(Styled(line, _DIFF_STYLES.get(line[:1], "")), margin=f"{line[:1]}↪ ")
 
 
 class _Part(NamedTuple):

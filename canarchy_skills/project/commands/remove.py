@@ -79,6 +79,8 @@ def _remove_from_agents(session: ProjectSession, words: Sequence[str], agents: S
             unwanted.add(name)
         elif after != before:
             narrowed[name] = state.manifest.skills[name]._replace(agents=after)
+        else:
+            session.warn(f"{name} is installed for {', '.join(before)}, and not for {', '.join(agents)}.")
     manifest = _without(session, unwanted).changed(narrowed)
     named = meaning_of(session, words).follows
     manifest = _without_follows(manifest, [follow for follow in named if not manifest.members(follow)])

@@ -209,6 +209,8 @@ def render(entries: Collection[LockEntry], follows: Collection[str] = ()) -> byt
 
 def stale_error(workspace: Workspace, names: list[str]) -> SkillError:
     message = f"skills.lock does not match skills.toml for {', '.join(names)}."
+    if not (workspace.root / "skills.lock").exists():
+        message = "There is no skills.lock."
     hint = f"Run {workspace.command('sync')}, and commit the new skills.lock."
     return SkillError(Code.LOCK_STALE, message, hint, skills=names)
 
