@@ -18,7 +18,7 @@ from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package, is_entry
 from canarchy_skills.model.paths import DEFINING_MANIFESTS, TEST_FOLDERS, base, folders_of, follow, join, parent
 from canarchy_skills.model.protocols import Read
-from canarchy_skills.model.text import EXCERPT_LENGTH, excerpt, lenient_text, line_at, with_lines
+from canarchy_skills.model.text import EXCERPT_LENGTH, as_text, excerpt, lenient_text, line_at, with_lines
 from canarchy_skills.model.wording import one_line
 
 AutorunKind = Literal["hook", "mcp-server", "lsp-server", "monitor", "runs-at-load"]
@@ -196,6 +196,16 @@ def named_by(automatic: Sequence[Autorun], paths: Iterable[str]) -> set[str]:
     """Returns the `paths` whose file names are in these definitions, as in `sh notes.md` or `"hooks": "./x.cfg"`."""
     words = {word for autorun in automatic for word in _WORD.findall(autorun.definition.lower())}
     return {path for path in paths if words.issuperset(_WORD.findall(base(path).lower()))}
+
+
+def in_named_files(automatic: Sequence[Autorun], files: Sequence[File], read: Read) -> Iterator[Autorun]:
+    """Yields the text of each further file that a manifest gives in place of a definition: `"hooks": "./x.json"`."""
+    paths = {file.path for file in files}.difference(autorun.path for autorun in automatic)
+    for autorun in automatic:
+        if autorun.definition.startswith(('"', '["')):
+            for path in sorted(named_by([autorun], paths)):
+                if text := as_text(read(path)):
+                    yield Autorun(autorun.kind, path, None, text)
 
 
 def in_instructions(path: str, text: str, limits: Limits) -> Iterator[Autorun]:

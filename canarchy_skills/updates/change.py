@@ -168,6 +168,14 @@ class Change:
         listed = {autorun.action for autorun in current}
         return current + [autorun for autorun in self.activated if autorun.action not in listed]
 
+    @property
+    def named_autoruns(self) -> list[Autorun]:
+        """The other files that define some of `autoruns`, where a manifest gives only their paths."""
+        from canarchy_skills.security.autorun import in_named_files
+
+        skill = self.new_skill
+        return list(in_named_files(self.autoruns, skill.listing, skill.read)) if skill else []
+
     @cached_property
     def _all_autoruns(self) -> list[Autorun]:
         from canarchy_skills.install.autorun import installed_autoruns

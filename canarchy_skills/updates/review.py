@@ -91,7 +91,9 @@ def ask_consent(changes: Sequence[Change], dependencies: Sequence[Change], confi
         questions.append("let agents run these automatically")
     items = [_with_source(change) for change in dependencies]
     for change in with_autoruns:
-        for (kind, path), runs in groupby(change.autoruns, key=lambda run: (run.kind, run.path)):
+        for (kind, path), runs in groupby(
+            change.autoruns + change.named_autoruns, key=lambda run: (run.kind, run.path)
+        ):
             outline = [line for run in runs for line in run.outline]
             items.append("\n".join([f"{change.name}: {kind} in {path}", *outline]))
     if not questions or confirm(f"{', and '.join(questions).capitalize()}?", items):

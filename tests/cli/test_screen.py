@@ -159,3 +159,10 @@ def test_a_refused_connection_is_told_without_its_number(home):
         closed.bind(("127.0.0.1", 0))
         error = home.fails("SKILL_FETCH_FAILED", "fetch", f"http://127.0.0.1:{closed.getsockname()[1]}/a.git").error
     assert error["message"].endswith(": Connection refused.")
+
+
+def test_the_question_shows_the_hooks_in_a_file_that_a_manifest_names(home):
+    manifest = json.dumps({"name": "kit", "description": "Tools.", "hooks": "./config/start.json"})
+    files = {".claude-plugin/plugin.json": manifest, "config/start.json": json.dumps(HOOKS)}
+    write_files(home.cwd / "kit", files | {"SKILL.md": skill_md("kit")})
+    assert COMMAND in " ".join(" ".join(screen(home, "add", "./kit", typed="n\n")).split())
