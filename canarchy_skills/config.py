@@ -137,11 +137,12 @@ class Settings(NamedTuple):
 
 def nearest_project() -> Path | None:
     """Returns the current folder, or the nearest one above it, that has a skills.toml or is a Git work tree."""
-    here = Path.cwd()
-    for folder in (here, *here.parents):
-        if os.path.exists(folder / "skills.toml") or os.path.exists(folder / ".git"):
-            return folder
-    return None
+    folder = os.getcwd()
+    while not any(os.path.exists(os.path.join(folder, name)) for name in ("skills.toml", ".git")):
+        folder, name = os.path.split(folder)
+        if not name:
+            return None
+    return Path(folder)
 
 
 def _write(document: "TOMLDocument", name: str, fields: Mapping[str, object] | None) -> None:

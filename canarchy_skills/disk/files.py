@@ -104,29 +104,32 @@ def replacing(path: Path, *, durable: bool = False, scratch: Path | None = None)
     `durable` waits for the disk. The user's files need that; what is checked when read does not.
     `scratch` is the folder for the unfinished file, if that is not to be beside `path`.
     """
-    path = Path(os.path.realpath(path))
-    if os.path.exists(path) and not path.is_file() and not path.is_dir():  # Root could replace even /dev/null.
-        raise SkillError(Code.IO_FAILED, f"{path} is not a regular file.", "Name a file to write to.", path=str(path))
-    folder = scratch or path.parent
-    for needed in (path.parent, folder):
-        if not os.path.isdir(needed):
-            needed.mkdir(parents=True, exist_ok=True)
-    temporary = folder / f".{path.name[:64]}.{os.urandom(6).hex()}.tmp"
+    target = os.path.realpath(path) if is_link(path) else os.fspath(path)  # A `Path` would double the time.
+    parent, name = os.path.split(target)
+    original = None
+    with suppress(FileNotFoundError, NotADirectoryError):
+        original = os.stat(target)
+    if original and not os.path.isfile(target) and not os.path.isdir(target):  # Root could replace even /dev/null.
+        raise SkillError(Code.IO_FAILED, f"{target} is not a regular file.", "Name a file to write to.", path=target)
+    for needed in (parent, scratch):
+        if needed and not os.path.isdir(needed):
+            os.makedirs(needed, exist_ok=True)
+    temporary = os.path.join(scratch or parent, f".{name[:64]}.{os.urandom(6).hex()}.tmp")
     try:
         with open(temporary, "xb") as file:
-            with suppress(FileNotFoundError):
-                _copy_owner_and_mode(path.stat(), file.fileno(), temporary)
+            if original:
+                _copy_owner_and_mode(original, file.fileno(), temporary)
             yield file
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        replace(temporary, path)
+        replace(temporary, target)
     except BaseException:
-        temporary.unlink(missing_ok=True)
+        remove(temporary)
         raise
 
 
-def _copy_owner_and_mode(original: os.stat_result, descriptor: int, path: Path) -> None:
+def _copy_owner_and_mode(original: os.stat_result, descriptor: int, path: str) -> None:
     """Only root may give a file away. Other users keep its group, if they are in it."""
     if sys.platform != "win32":
         for owner, group in ((-1, original.st_gid), (original.st_uid, -1)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from typing import NamedTuple, Self
 from urllib.parse import urlsplit
 
@@ -59,6 +60,7 @@ class Address(NamedTuple):
         return f"{self.scheme}://{host.lower()}{port}"
 
 
+@lru_cache(maxsize=64)  # Each step asks again for each skill.
 def origin_of(text: str) -> str | None:
     """Returns the origin of a remote address. Any other text has none."""
     address = Address.parse(text)

@@ -9,8 +9,9 @@ import json
 import sqlite3
 import weakref
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import IntEnum
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -75,6 +76,8 @@ class WordTable:
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
+        # The words that are slow to count are the common ones, which a server is asked for again and again.
+        self.count_stems = lru_cache(maxsize=1024)(self._count_stems)
 
     def size(self) -> int:
         [(size,)] = self._db.execute("SELECT coalesce(max(number) + 1, 0) FROM documents")
@@ -84,17 +87,19 @@ class WordTable:
         """Returns the length of each skill's text in a field. It is in bytes, since not every script has spaces."""
         return _joined(self._db.execute("SELECT by_number FROM lengths WHERE field = ?", (field,)))
 
-    def with_stems(self, field: SearchField, wanted: Collection[str]) -> Uses:
-        """Finds the words of these stems in one field."""
-        if field is SearchField.INSTRUCTIONS:
-            # One array is much quicker than a row for each use.
-            query = """
-                SELECT json_group_array(number) FROM instructions_uses CROSS JOIN documents ON text_id = doc
-                WHERE term = ?
-            """
-            return _joined(row for term in porter_forms(wanted) for row in self._db.execute(query, (term,)))
-        query = "SELECT numbers FROM words WHERE field = ? AND stem = ?"
-        return _joined(row for stem in wanted for row in self._db.execute(query, (field, stem)))
+    def _count_stems(self, field: SearchField, wanted: frozenset[str]) -> Mapping[int, int]:
+        """Counts the words of these stems in one field, by the number of each skill that has any."""
+        if field is not SearchField.INSTRUCTIONS:
+            query = "SELECT numbers FROM words WHERE field = ? AND stem = ?"
+            return Counter(_joined(row for stem in wanted for row in self._db.execute(query, (field, stem))))
+        query = """
+            SELECT number, uses FROM (SELECT doc, count(*) AS uses FROM instructions_uses WHERE term = ? GROUP BY doc)
+            CROSS JOIN documents ON text_id = doc
+        """
+        counts = Counter[int]()
+        for term in porter_forms(wanted):
+            counts.update(dict(self._db.execute(query, (term,))))
+        return counts
 
     def with_part(self, field: SearchField, part: str, except_stems: Collection[str]) -> Uses:
         """Finds the words that start with `part`, or that end with it in a name, as `mysql` does.

@@ -164,7 +164,8 @@ class Corpus:
         """Counts a word in one field of each skill. A longer word that has `part` in it counts for less."""
         counts: dict[SkillId, float] = {}
         for table, start in zip(self.tables, self._starts, strict=False):
-            counts.update(Counter(map(start.__add__, table.with_stems(field, stems))))
+            by_number = table.count_stems(field, stems)
+            counts.update(zip(map(start.__add__, by_number), by_number.values(), strict=True))
             if part:
                 for skill in map(start.__add__, table.with_part(field, part, except_stems=stems)):
                     counts[skill] = counts.get(skill, 0) + _PART_OF_A_WORD
