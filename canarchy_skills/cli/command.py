@@ -10,7 +10,7 @@ import click
 
 from canarchy_skills.cli.invocation import Invocation
 from canarchy_skills.cli.options import common_options
-from canarchy_skills.model.errors import did_you_mean
+from canarchy_skills.model.errors import Code, SkillError, did_you_mean
 
 # What other package managers call our commands. People type these from habit, and publishers print them.
 _SYNONYMS = {
@@ -68,7 +68,8 @@ class Group(Command, click.Group):
         if typed == "install" and self._takes_as_options(ctx, "sync", args[1:]):
             name = "sync"  # With nothing named, it restores a project, as in npm.
         if name not in names and not ctx.resilient_parsing:
-            ctx.fail(f"There is no command {typed}. {did_you_mean(_NEAREST.get(typed, typed), names)}".strip())
+            hint = did_you_mean(_NEAREST.get(typed, typed), names) or f"See `{ctx.command_path} --help`."
+            raise SkillError(Code.INVALID_ARGUMENTS, f"There is no command {typed}.", hint)
         return super().resolve_command(ctx, [name, *args[1:]])
 
     def _takes_as_options(self, ctx: click.Context, name: str, words: list[str]) -> bool:

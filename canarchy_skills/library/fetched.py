@@ -100,7 +100,7 @@ class Fetched:
         """Returns one of the files in `listing`. The digest covers no others."""
         at = bisect_left(self.listing, path, key=attrgetter("path"))
         if at == len(self.listing) or self.listing[at].path != path:
-            hint = f"{command_hint('show', self.pin)} lists its files."
+            hint = f"Run {command_hint('show', self.pin)} to list its files."
             raise SkillError(Code.NOT_FOUND, f"{self.name} has no file {path}.", hint).amended(subject=self.name)
         return read_known_file(f"{self.path}/{path}", self.listing[at].size)  # `Path` takes as long as the reading.
 

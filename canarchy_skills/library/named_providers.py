@@ -23,13 +23,13 @@ from canarchy_skills.references.reference import PROVIDER_NAME, Reference, parse
 _SECONDS_IN = {"day": 86_400, "hour": 3_600, "minute": 60}
 
 
-def provider_named(settings: Settings, name: str, advice: str = "") -> ProviderSetting:
+def provider_named(settings: Settings, name: str) -> ProviderSetting:
     if provider := settings.providers.get(name.lower()):
         return provider
     if name.lower() == FEATURED:
         hint = "Run `skills search --provider featured` to find the skill's own reference."
         raise SkillError(Code.PROVIDER_NOT_FOUND, "featured is only for searching.", hint)
-    hint = did_you_mean(name, settings.searchable) or advice or "Run `skills provider list` to see the providers."
+    hint = did_you_mean(name, settings.searchable) or "Run `skills provider list` to see the providers."
     raise SkillError(Code.PROVIDER_NOT_FOUND, f"There is no provider {name}.", hint)
 
 

@@ -12,6 +12,7 @@ from canarchy_skills.model.package import SKILLS
 from canarchy_skills.model.paths import normalized, slug
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.warnings import KindedWarning
+from canarchy_skills.model.wording import first_few
 from canarchy_skills.references.reference import Reference, parse
 from canarchy_skills.search.rows import Row
 
@@ -62,9 +63,10 @@ def offered(session: Session, ref: Reference, *, allow_empty: bool = False) -> l
         offers += [offer for offer in inner if offer.name not in taken]
     searched = [root.route[0].path for root in roots]
     if advice := submodules.advice(session, index, "", searched):
-        session.warn(f"{index.label}: {advice}")
-    if not offers and not allow_empty and (advice := index.plugin_advice()):
-        raise SkillError(Code.NOT_FOUND, f"{index.label} contains plugins, and no skill by itself.", advice)
+        session.warn(f"{index.label} has submodules that were not searched. {advice}")
+    if not offers and not allow_empty and (plugins := index.plugin_names()):
+        message = f"{index.label} contains only plugins: {first_few(plugins)}."
+        raise SkillError(Code.NOT_FOUND, message, f"Choose one, as in --plugin {plugins[0]}.")
     return offers
 
 

@@ -28,9 +28,9 @@ def require_patchable(package: Package) -> None:
     """Raises for a plugin or a bundle, whose folders are laid out anew for each agent."""
     if package.kind.is_container:
         message = f"{package.name} is a {package.kind.name}, and only a single skill can be patched."
-        raise SkillError(Code.INVALID_ARGUMENTS, message, "Add the skill that you want to edit by itself.").amended(
-            subject=package.name
-        )
+        raise SkillError(
+            Code.INVALID_ARGUMENTS, message, "Add the one skill that you want to edit, by its own reference."
+        ).amended(subject=package.name)
 
 
 def patched(session: Session, original: Fetched, patch: Patch, *, allow_hidden_text: bool) -> Fetched:
@@ -67,7 +67,7 @@ def checked(session: Session, original: Fetched, patch: Patch, *, allow_hidden_t
     if record.hidden_text and not allow_hidden_text:
         path, line = record.hidden_text[0]
         message = f"With {patch.path}, {path}:{line} has hidden text: characters that a person does not see."
-        hint = "Take them out, unless skills.toml should have allow_hidden_text = true."
+        hint = "Remove those characters from the patch."
         raise SkillError(Code.UNSAFE, message, hint, path=path, line=line)
     return files, record
 
@@ -80,8 +80,8 @@ def _described(tree: Tree, old: Package, *, is_same_manifest: bool) -> Package:
         return old._replace(entry_sha256=None)
     packages = [valid(found) for found in Discovery(tree).folders.at("")]
     if [package.format for package in packages] != [old.format]:
-        hint = f"Keep {old.manifest}, and add no other manifest."
-        raise SkillError(Code.MANIFEST_INVALID, "the files are no longer one skill of the same format.", hint)
+        hint = f"Keep {old.manifest} as the skill's only manifest."
+        raise SkillError(Code.MANIFEST_INVALID, "the edits remove the skill's manifest, or add another.", hint)
     return packages[0]._replace(subpath=old.subpath, layout=old.layout)
 
 

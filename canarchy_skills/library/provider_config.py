@@ -131,7 +131,7 @@ class OneSource:
     def add(self, session: Session, source: str | None, rev: str | None) -> ProviderInfo:
         name = self.name.lower()
         if not re.fullmatch(PROVIDER_NAME, name) or name in RESERVED_NAMES:
-            hint = "A name has two or more letters, digits, - or _, as in `skills provider add team OWNER/REPO`."
+            hint = "Choose a name of two or more letters, digits, - or _, such as team."
             raise SkillError(Code.INVALID_ARGUMENTS, f"{name} cannot be a provider's name.", hint)
         if source:
             scope = scope_of(session, parse(source, rev=rev), name)
@@ -141,7 +141,7 @@ class OneSource:
         provider = setting_for(scope)
         existing = session.settings.providers.get(name)
         if source and existing and (existing.active or name not in PRESETS):  # A preset cannot be removed to make room.
-            hint = f"Choose another name, or run `skills provider remove {name}` first."
+            hint = f"Run `skills provider remove {name}` to free the name."
             check_name_is_free(session.settings, provider, hint)
 
         index = current_index(session, scope)
@@ -152,19 +152,22 @@ class OneSource:
         elif not summary.skill_count and not index.db.rows():  # A marketplace may list only remote plugins.
             session.warn(f"{scope.key} contains no skill.")
         if scope.source.typed_url:
-            session.warn("The address was saved without its secret. Later, use ~/.netrc or a Git credential helper.")
+            session.warn("The address was saved without its credentials. Put them in ~/.netrc for later commands.")
         activate(session, provider)
         return self.describe(session)
 
     def remove(self, session: Session) -> ProviderInfo:
         """A preset stays known, and becomes inactive."""
-        provider = provider_named(session.settings, self.name, "`skills provider list` shows them.")
+        provider = provider_named(session.settings, self.name)
         if provider.name == "starter":
-            raise SkillError(Code.INVALID_ARGUMENTS, "starter is built in.", "It cannot be removed.")
+            raise SkillError(
+                Code.INVALID_ARGUMENTS,
+                "starter is built in, and cannot be removed.",
+                "Run `skills provider list` to see the others.",
+            )
         if provider._replace(disabled=False) == PRESETS.get(provider.name):
-            message = f"{provider.name} is not active, so there is nothing to remove."
-            hint = "It is a preset, which stays listed, and is contacted only when you name it."
-            raise SkillError(Code.PROVIDER_NOT_FOUND, message, hint)
+            message = f"{provider.name} is an inactive preset. It stays listed, and is contacted only when you name it."
+            raise SkillError(Code.PROVIDER_NOT_FOUND, message, "Run `skills provider list` to see the others.")
         info = self.describe(session)
         session.reconfigure(lambda settings: settings.without_provider(provider.name))
         remaining = session.settings.providers.get(provider.name)

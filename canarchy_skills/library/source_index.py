@@ -213,10 +213,6 @@ class SourceIndex:
                 twins.append(row._replace(facts=facts._replace(metadata={**facts.metadata, **paths})))
         return twins
 
-    def plugin_advice(self) -> str:
-        names = self.plugin_names()
-        return f"Choose one, as in --plugin {names[0]}." if names else ""
-
     def plugin_names(self) -> list[str]:
         return sorted(row.name for row in self.db.rows(PLUGINS))
 

@@ -153,7 +153,6 @@ class SkillError(Exception):
         message: str = "",
         hint: str = "",
         *,
-        advice: str = "",
         subject: str = "",
         detail: Mapping[str, object] | None = None,
     ) -> Self:
@@ -165,7 +164,7 @@ class SkillError(Exception):
         first, *rest = self.faults[:1] if message or hint else self.faults
         if message:
             first = replace(first, message=message, subject="")
-        first = replace(first, hint=advice or hint or self.hint)
+        first = replace(first, hint=hint or self.hint)
         faults = with_detail([first, *rest], **detail or {})
         error = copy(self)
         error._set_faults(*(replace(fault, subject=subject or fault.subject) for fault in faults))

@@ -52,7 +52,9 @@ class Need(NamedTuple):
             if namespace == package.kind.namespace and wanted in (name, slug(fetched.name)):
                 return name
         if wanted in resolved:
-            raise self.missing_error("A skill has that plugin's name. Add the plugin first, with --as.")
+            raise self.missing_error(
+                f"Add the plugin first, with --as {wanted}-plugin, since a skill is called {wanted}."
+            )
         return None
 
     def requirement(self, ref: str) -> Requirement:
@@ -61,7 +63,7 @@ class Need(NamedTuple):
 
     def missing_error(self, hint: str) -> SkillError:
         name = self.dependent.entry.name
-        message = f"{name} depends on {self.declared.name}, which is not available."
+        message = f"{name} depends on {self.declared.name}, which is not available, and --no-deps was not given."
         error = SkillError(Code.DEPENDENCY_MISSING, message, hint, dependency=self.declared.name, required_by=name)
         return error.amended(subject=name)
 
@@ -98,9 +100,8 @@ def _found_at(session: ProjectSession, plugin: ResolvedSkill, path: str) -> list
             refs = [offer.ref for offer in offered(session.library, place)]
         found = fetch_all(session.library, [Request(ref, None, plugin.entry.allow_hidden_text) for ref in refs])
     except SkillError as error:
-        raise error.amended(
-            advice=f"{plugin.entry.name} has skills in {path}. --no-deps adds it without them."
-        ) from None
+        message = f"{error.message} {plugin.entry.name} needs the skills in {path}, unless it is added with --no-deps."
+        raise error.amended(message) from None
     skills = [fetched for fetched in found if fetched.package.kind.namespace == SKILLS]
     return [Need(Dependency(fetched.name), plugin, fetched) for fetched in skills]
 
@@ -139,7 +140,7 @@ def find_in_providers(session: ProjectSession, need: Need) -> tuple[str, Fetched
     """Returns the reference and skill that the active providers have for a dependency."""
     provided = _fetch_by_name(session, need)
     if not provided:
-        raise need.missing_error("Add it to the project first, add a provider that has it, or pass --no-deps.")
+        raise need.missing_error(f"Add {need.declared.name} to the project first.")
     start = provided.parsed_pin.start
     address = session.workspace.portable(start.source.address, "")
     return format_reference(address, start.path, provided.requested), provided
@@ -174,7 +175,7 @@ def _fetch_by_name(
             return _fetch_by_name(session, renamed, source, rev, may_be_renamed=False)
         if error.code == Code.NOT_FOUND:
             return None
-        raise error.amended(advice=f"{dependent.entry.name} depends on {ref.text}.") from None
+        raise error.amended(f"{dependent.entry.name} depends on {ref.text}. {error.message}") from None
     if fetched.package.kind.namespace != declared.namespace:
         return None
     return fetched if name in lookup_names(fetched.name, fetched.package.subpath) else None

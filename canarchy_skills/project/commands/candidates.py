@@ -24,7 +24,7 @@ from canarchy_skills.model.paths import base, slug, within
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.source import Source, on_disk
 from canarchy_skills.model.warnings import KindedWarning, WarningKind
-from canarchy_skills.model.wording import command_hint, first_few
+from canarchy_skills.model.wording import command_hint, counted, first_few
 from canarchy_skills.project import lock_check
 from canarchy_skills.project.commands.names import agents_meant, with_project_agents
 from canarchy_skills.project.files.follows import Follow, covering, place_of
@@ -108,7 +108,9 @@ class SkillPicker:
         """Returns the skills that the typed references mean."""
         texts = in_our_syntax(self._library, selection.refs)
         if selection.plugins and selection.is_all:
-            raise SkillError(Code.INVALID_ARGUMENTS, "--all is about skills.", "Add the plugins separately.")
+            raise SkillError(
+                Code.INVALID_ARGUMENTS, "--all and --plugin exclude each other.", "Add the plugins separately."
+            )
         if selection.named_skills and len(texts) != 1:
             raise SkillError(Code.INVALID_ARGUMENTS, "--skill goes with one source.", "Add from one source at a time.")
         candidates = [self._named(texts[0], skill) for skill in selection.named_skills]
@@ -153,18 +155,18 @@ class SkillPicker:
 
         It warns of the others, except for those that were `asked_for` by name.
         """
-        by_name = _by_name(_without_parts(offered(self._library, ref)))
+        by_name = _by_name(_without_parts(self._offered(ref)))
         if not by_name:
-            hint = "Check the address. After # goes a folder, and after @ a branch or a tag."
+            hint = "Check the address: a folder goes after #, and a branch or a tag after @."
             raise SkillError(Code.NOT_FOUND, f"{ref.text} has no skill.", hint)
         kept = _by_name(_meant_for_users([offer for copies in by_name.values() for offer in copies]))
         left_out = sorted(by_name.keys() - kept.keys() - set(map(slug, asked_for)))
         names = first_few(left_out, _MOST_NAMES_SHOWN)
-        hint = "--skill NAME adds one all the same."
+        hint = f"To add one, pass --skill {left_out[0]}." if left_out else ""
         if not kept and not asked_for:
             raise SkillError(Code.NOT_FOUND, f"{ref.text} has only internal skills: {names}.", hint)
         if left_out:
-            self._library.warn(f"Left out, as internal, a template or for work on {ref.text} itself: {names}. {hint}")
+            self._library.warn(f"Skipped the source's internal skills and templates: {names}. {hint}")
         return [offer for copies in kept.values() for offer in best_copies(copies, self.builds, self._library.warn)]
 
     def all_of(self, ref: Reference, asked_for: Sequence[str] = ()) -> list[Candidate]:
@@ -175,13 +177,21 @@ class SkillPicker:
     def to_follow(self, ref: Reference, installed: Mapping[str, Reference] = {}) -> dict[str, Reference]:
         """Returns what `--all` would take, which may be nothing, with no warning. An installed copy keeps its name."""
         self._session.approvals.require_approval([ref.source])
-        everything = offered(self._library, ref, allow_empty=True)
+        everything = self._offered(ref, allow_empty=True)
         places = {(name, place_of(skill)) for name, skill in installed.items()}
         offers = []
         for copies in _by_name(_meant_for_users(_without_parts(everything))).values():
             current = [offer for offer in copies if (offer.name, place_of(offer.ref)) in places]
             offers.append(min(current or best_copies(copies, self.builds, ignore), key=rank))
         return {offer.name: offer.ref for offer in offers if not self._is_in_plugin(offer)}
+
+    def _offered(self, place: Reference, *, allow_empty: bool = False) -> list[Offer]:
+        try:
+            return offered(self._library, place, allow_empty=allow_empty)
+        except SkillError as error:
+            if error.code == Code.NOT_FOUND and place.skill and self._only_skill(place):  # A name, and no folder.
+                raise _one_skill_error(self._session, place) from None
+            raise
 
     def _named(self, text: str, skill: str) -> Candidate:
         """Returns the skill that `--skill` names in a source, or in a folder of one such as `OWNER/REPO/skills`."""
@@ -242,8 +252,7 @@ class SkillPicker:
         is_provider = _is_bare_name(ref) and (ref.skill or "").lower() in self._library.settings.providers
         if selection.is_all:
             if not ref.source and not is_provider:
-                hint = "--all takes a source or a provider."
-                raise SkillError(Code.INVALID_ARGUMENTS, f"{ref.text} is one skill.", hint)
+                raise _one_skill_error(self._session, ref)
             return self.all_of(ref, selection.named_skills)
         if self._is_installed(ref):
             return [self._installed(ref)]
@@ -283,25 +292,28 @@ class SkillPicker:
         if len(offers) == 1 and not is_provider:
             return [Candidate(offers[0].ref, ref)]
         if not choose:
-            if is_provider:
-                add = self._session.workspace.command("add", offers[0].result.source_ref)
-                error = error.amended(
-                    f"{ref.text} is a provider, and not a skill.", f"To add one, name it, as in {add}."
-                )
-            raise error.amended(advice=f"To add every skill in {ref.text}, pass --all.")
+            what = "is a provider with" if is_provider else "has"
+            message = f"{ref.text} {what} {counted(len(offers), 'skill')}, and no --skill, --plugin or --all was given."
+            listing = self._session.workspace.command("add", ref.text, "--list")
+            raise error.amended(message, f"Run {listing} to see them.")
         chosen = {result.source_ref for result in choose([offer.result for offer in offers])}
         return self._not_in_plugins([offer for offer in offers if offer.result.source_ref in chosen], ref)
 
     def _not_in_plugins(self, offers: Sequence[Offer], typed: Reference) -> list[Candidate]:
         """Returns these skills as candidates, less those that the project has as parts of their source's plugins."""
         if left_out := [offer.result.name for offer in offers if self._is_in_plugin(offer)]:
-            self._library.warn(f"Left out, as the project has them in a plugin: {first_few(left_out)}.")
+            self._library.warn(f"Skipped skills that an installed plugin already has: {first_few(left_out)}.")
         return [Candidate(offer.ref, typed) for offer in offers if not self._is_in_plugin(offer)]
 
     def _is_in_plugin(self, offer: Offer) -> bool:
         plugin = self._plugins_by_member.get(offer.name)
         source = offer.ref.source
         return bool(plugin and source and self._session.pin(plugin).source.identity == source.identity)
+
+
+def _one_skill_error(session: ProjectSession, ref: Reference) -> SkillError:
+    message = f"{ref.text} is one skill, not a source or a folder of skills."
+    return SkillError(Code.INVALID_ARGUMENTS, message, f"Run {session.workspace.command('add', ref.text)}.")
 
 
 def _folder_around(ref: Reference, limits: Limits) -> Source | None:
