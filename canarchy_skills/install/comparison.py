@@ -108,7 +108,7 @@ class Comparison(NamedTuple):
     def describe(self) -> list[str]:
         """Returns the differences in words."""
         if NOT_A_FOLDER in self.files:
-            return ["it is not a real folder"]
+            return [f"it is a link to {self.link_to}" if self.link_to else "it is not a real folder"]
         return [f"{path} {difference.value}" for path, difference in self.differences.items()]
 
 

@@ -41,7 +41,7 @@ def plan(
             # Other installers link one agent's folder to another's. Such a link has no bytes to lose.
             if path not in wanted:
                 steps.append(Step("remove", path))
-            elif found.link_to not in wanted or found.link_to.name != path.name:
+            elif found.link_to not in wanted or found.link_to in links or found.link_to.name != path.name:
                 steps.append(Step("replace", path))
         elif found.is_broken_link:  # Another installer has left it, and it has no bytes to lose either.
             steps.append(Step("replace" if path in wanted else "remove", path))

@@ -134,8 +134,10 @@ class Project:
         as `NAME@REVISION`, or else `choose_pin` does.
         """
         with self._changing(options, None if locked else Choices(as_list(keep), choose_pin)) as session:
-            session.state.require_manifest()
-            goal = Goal(session.state.manifest, frozen=locked)
+            if session.state.lock or not session.state.links:
+                session.state.require_manifest()
+            has_only_links = session.state.manifest.file.raw is None
+            goal = Goal(session.state.manifest, frozen=locked or has_only_links)
             if session.state.unlocked_follows and not locked:
                 from canarchy_skills.project.commands.follow import refreshed
 

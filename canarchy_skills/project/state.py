@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Final
 
-from canarchy_skills.disk.files import read_if_there
+from canarchy_skills.disk.files import is_link, read_if_there
 from canarchy_skills.install import link_records, receipts
 from canarchy_skills.install.agents import AGENTS, is_folder
 from canarchy_skills.install.link_records import Link, LinkRecords
@@ -58,6 +59,12 @@ class State(Placement):
     def links(self) -> Mapping[str, Link]:
         """The skills that are linked, by installed name. The lock need not have them."""
         return self.link_records.links
+
+    def unrecorded_link(self, name: str) -> Path | None:
+        """Returns the folder outside the agents' own that one of those links to under this name, with no record."""
+        paths = {folder / name for folder in self.known_agent_folders} - self.link_records.symlinks.keys()
+        targets = sorted(Path(os.path.realpath(path)) for path in paths if is_link(path) and os.path.isdir(path))
+        return next((target for target in targets if target.parent not in self.known_agent_folders), None)
 
     @cached_property
     def in_use(self) -> list[str]:

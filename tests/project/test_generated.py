@@ -178,3 +178,14 @@ def test_a_journal_of_a_later_version_is_left_alone(user, repo):
     [receipts] = user.home.path.rglob("receipts.json")
     receipts.with_name("swapping.json").write_text('{"version": 4}')
     assert "newer version" in user.fails("SKILL_CONFIG_INVALID", "sync").message
+
+
+def test_a_filled_in_secret_file_stays_the_users_after_the_skill_drops_it(user, repo):
+    repo.commit({"skills/pdf/.env": "KEY=\n"})
+    user.add([f"{repo.url}#pdf"])
+    user.write({f"{AGENTS}/pdf/.env": "KEY=mine\n"})
+    for files in ({"skills/pdf/.env": None, "skills/pdf/.env.example": "KEY=\n"}, {"skills/pdf/new.md": "New.\n"}):
+        repo.commit(files)
+        user.update()
+        assert user.read(f"{AGENTS}/pdf/.env") == "KEY=mine\n"
+        assert not user.verify().faults

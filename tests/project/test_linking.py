@@ -296,3 +296,38 @@ def test_a_change_that_is_killed_is_all_or_nothing(project, author, monkeypatch,
         if is_linked == (method == "link"):
             break
     assert survived > 3
+
+
+@pytest.mark.parametrize("scope", [[], ["--global"]])
+def test_sync_refreshes_a_linked_copy_and_starts_no_project(home, author, scope):
+    write_files(author, {"inner/SKILL.md": skill_md("inner")})
+    home.ok("link", author, *scope)
+    save(author, "Saved.\n")
+    home.ok("sync", *scope)
+    assert "Saved." in ((home.path if scope else home.cwd) / AGENTS / "pdf/SKILL.md").read_text()
+    assert not [*home.path.rglob("skills.toml"), *home.cwd.glob("skills.*")]
+
+
+def test_an_agent_that_read_another_agents_copy_keeps_the_link_when_that_one_leaves(project, author):
+    shutil.rmtree(project.root / CLAUDE / "pdf")
+    (project.root / CLAUDE / "pdf").symlink_to(f"../../{AGENTS}/pdf")
+    project.link(author)
+    project.home.ok("remove", "pdf", "--agent", "codex")
+    assert "Draft." in project.read(f"{CLAUDE}/pdf/SKILL.md")
+
+
+def test_linking_a_renamed_skill_ends_the_link_of_its_old_name(linked, repo, author):
+    write_files(author, {"SKILL.md": skill_md("renamed")})
+    linked.link(author)
+    assert [row.name for row in linked.skills() if row.linked] == ["renamed"]
+    assert linked.files("pdf") == repo.files("skills/pdf")
+
+
+def test_a_link_in_a_project_that_has_moved_is_called_a_link_and_can_be_ended(linked, repo, author):
+    linked.root = linked.home.cwd = linked.root.rename(linked.root.with_name("moved"))
+    [problem] = [it for it in linked.home.ok("status").data["problems"] if it["kind"] == "edited"]
+    assert problem["hint"] == f"skills link {author}"
+    assert problem["hint"] in linked.fails(Code.NOT_INSTALLED, "unlink", "pdf").hint
+    linked.link(author)
+    linked.unlink("pdf")
+    assert linked.files("pdf") == repo.files("skills/pdf")

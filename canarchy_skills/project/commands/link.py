@@ -40,13 +40,15 @@ def link(session: ProjectSession, path: StrPath) -> Changes:
     _refuse_containing(new, [state.workspace.root, state.workspace.state_dir, fetched.path])
 
     folder_names = linked_entry(name, fetched).folder_names
-    pipeline = Pipeline(session, _goal(state, {name: new}, _sharing(state, folder_names) - {name}))
+    old_names = {old for old, other in state.links.items() if other == new and old != name}
+    resolving = (_sharing(state, folder_names) | _replaced_by(state, old_names)) - {name}
+    pipeline = Pipeline(session, _goal(state, {**dict.fromkeys(old_names), name: new}, resolving))
     folders = {folder.path: folder.wanted for folder in pipeline.plan().folders_of(name, or_linked=True)}
     _refuse_replacing_a_source(state, folders)
     _check_git(session, name, folders)
     _review(session, name, fetched)
     changes = pipeline.install()
-    _warn_of_limits(session, name, new, fetched, list(folders.values()))
+    _warn_of_limits(session, name, fetched, list(folders.values()))
     return pipeline.finish(changes)
 
 
@@ -54,11 +56,15 @@ def unlink(session: ProjectSession, words: Sequence[str]) -> Changes:
     """Ends these links, and installs the locked skills that they stood in for."""
     state = session.state
     names = {_linked_name(state, word) for word in words}
+    return install(session, _goal(state, dict.fromkeys(names), _replaced_by(state, names)))
+
+
+def _replaced_by(state: State, names: Collection[str]) -> set[str]:
+    """Returns the locked skills that these links stand in for."""
     symlinks = state.link_records.symlinks
     folder_names = {path.name for path, symlink in symlinks.items() if symlink.skill in names}
     folder_names |= {path.name for path, receipt in state.records.receipts.items() if receipt.skill in names}
-    restored = _sharing(state, folder_names) | (state.lock.keys() & names)
-    return install(session, _goal(state, dict.fromkeys(names), restored))
+    return _sharing(state, folder_names) | (state.lock.keys() & names)
 
 
 def _link_at(path: StrPath) -> Link:
@@ -80,6 +86,9 @@ def _link_at(path: StrPath) -> Link:
 def _linked_name(state: State, word: str) -> str:
     if slug(word) in state.links:
         return slug(word)
+    if target := state.unrecorded_link(slug(word)):
+        message = f"{word} is a link to {target} that we have no record of, as after a project is moved."
+        raise SkillError(Code.NOT_INSTALLED, message, f"Run {state.workspace.command('link', str(target))} first.")
     hint = did_you_mean(word, state.links) or f"Run {state.workspace.command('list')} to see the links."
     raise SkillError(Code.NOT_INSTALLED, f"{word} is not linked.", hint)
 
@@ -138,13 +147,11 @@ def _review(session: ProjectSession, name: str, fetched: Fetched) -> None:
         raise refusal.error
 
 
-def _warn_of_limits(
-    session: ProjectSession, name: str, new: Link, fetched: Fetched, folders: Sequence[WantedFolder]
-) -> None:
+def _warn_of_limits(session: ProjectSession, name: str, fetched: Fetched, folders: Sequence[WantedFolder]) -> None:
     """Says what a link does not do: keep a copy current, and install dependencies."""
     state = session.state
     if copied := sorted({folder.copy.name for folder in folders if not folder.link_to}):
-        again = state.workspace.command("link", str(new.path))
+        again = state.workspace.command("sync")
         session.warn(
             f"Agents get a copy of {first_few(copied)}, as they need a generated {ENTRY} or other files. "
             f"Run {again} after each edit."

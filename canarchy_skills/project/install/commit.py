@@ -17,6 +17,7 @@ from canarchy_skills.install.comparison import compare
 from canarchy_skills.install.journal import Rewrite, Swap, snapshot
 from canarchy_skills.install.link_records import Symlink
 from canarchy_skills.install.plan import Step
+from canarchy_skills.install.receipts import Receipt
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.project.files import lockfile, patch_files
@@ -147,7 +148,7 @@ def _records(session: ProjectSession, proposal: Proposal, swaps: Sequence[Swap])
         # Another profile's folder, such as an earlier CLAUDE_CONFIG_DIR, waits until it is in use again.
         return path in skipped or not state.may_install_in(path.parent)
 
-    installed = {path: folder.receipt for path, folder in written.items() if not folder.link_to}
+    installed = {path: _receipt(installation, path) for path, folder in written.items() if not folder.link_to}
     kept = {path: receipt for path, receipt in old.receipts.items() if is_untouched(path)}
     by_name = {str(path): receipt for path, receipt in (kept | installed).items()}
     named_folders = old.named_folders.intersection(path.parent for path in kept)
@@ -171,6 +172,16 @@ def _records(session: ProjectSession, proposal: Proposal, swaps: Sequence[Swap])
         data = link_records.render(resolution.links, symlinks)
         rewrites.append(Rewrite(workspace.state_dir / link_records.FILENAME, linked.raw, data))
     return [rewrite for rewrite in rewrites if rewrite.old != rewrite.new]
+
+
+def _receipt(installation: Installation, folder: Path) -> Receipt:
+    """Returns a folder's new receipt. A file that the user filled in stays on it, though the skill drops it."""
+    receipt = installation.wanted[folder].receipt
+    found = installation.disk[folder]
+    if not found or not found.generated or folder not in installation.owned:
+        return receipt
+    filled_in = sorted(file for file in installation.owned[folder].files if file[0] in found.generated)
+    return receipt._replace(files={**dict(filled_in), **receipt.files})
 
 
 def _swaps(session: ProjectSession, manifest: ProjectManifest, proposal: Proposal) -> list[Swap]:

@@ -13,6 +13,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from canarchy_skills.install.comparison import NOT_A_FOLDER
 from canarchy_skills.install.loaders.base import AgentListing, ListedSkill, Skipped, identity
 from canarchy_skills.model.errors import Code
 from canarchy_skills.model.wording import counted, first_few, shell_word
@@ -64,6 +65,10 @@ def problems_of(listings: Sequence[AgentListing], managed: Managed) -> list[Stat
 def _edited(managed: Managed) -> Iterator[StatusProblem]:
     for edit in sorted(managed.edits, key=lambda edit: not edit.can_be_patch):  # A backup takes all that is unsaved.
         name = edit.owner.name
+        if NOT_A_FOLDER in edit.files and (target := edit.owner.state.unrecorded_link(name)):
+            message = f"{name} is a link to {target} that we have no record of. To record it:"
+            yield StatusProblem("edited", [name], message, _skills(edit.owner.state, "link", str(target)))
+            continue
         files = first_few([file or "its folder" for file in edit.files])
         advice = "To keep them through updates:" if edit.can_be_patch else "To move all edits to a backup:"
         yield StatusProblem("edited", [name], f"{name} has your edits, in {files}. {advice}", _settle(edit))
