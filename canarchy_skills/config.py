@@ -202,7 +202,7 @@ def _providers(file: TomlFile) -> dict[str, ProviderSetting]:
     for written in tables.values:
         name = written.lower()
         if name == "starter" or not re.fullmatch(PROVIDER_NAME, name):
-            hint = "A name has two or more letters, digits, - or _. `starter` is built in."
+            hint = "Choose a name of two or more letters, digits, - or _, other than a built-in one."
             raise tables.invalid(f"{written} cannot be a provider's name", written, hint=hint)
         table = tables.table(written).with_only("source", "rev", "enabled", "auto_refresh")
         defaults = providers.get(name) or ProviderSetting(name, "")

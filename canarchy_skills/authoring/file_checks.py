@@ -25,8 +25,8 @@ from canarchy_skills.security import hidden_text
 _SAMPLE = re.compile(r"(?i)template|example|sample|fixture|(?:^|/)assets/")
 _HIDDEN_TEXT = Problem(
     None,
-    "there is hidden text: characters that a model reads and a person does not see.",
-    "Remove it. `skills audit` shows the characters.",
+    "there is hidden text, which a model reads and a person does not see.",
+    "Remove the characters, which `skills audit` shows.",
 )
 
 
@@ -80,7 +80,9 @@ def problems(selected: Selected) -> Iterator[Problem]:
     """Yields the errors and warnings in the names, contents and links of a skill's files."""
     package, tree, selection, _ = selected
     for message in selection.left_out.values():
-        yield Problem(None, message, "Put the files themselves there.").at(package.manifest_in_source)
+        yield Problem(None, message, "Replace the link with the files that it points to.").at(
+            package.manifest_in_source
+        )
     for problem in _in_names(selection.files):
         yield problem.at(package.in_source(problem.path))
     for path, entry in sorted(selection.files.items()):
@@ -104,9 +106,7 @@ def _in_names(paths: Collection[str]) -> Iterator[Problem]:
         if not fits_windows(base(path)):
             yield Problem(None, "Windows forbids this name.", "Rename it.", path=path)
         if path in paths and is_secret_file(path):
-            yield Problem(
-                None, "this file usually contains secrets.", "Remove it, or list it in .gitignore.", path=path
-            )
+            yield Problem(None, "this file usually contains secrets.", "List it in .gitignore.", path=path)
 
 
 def _dead_links(tree: Tree, package: Package, selection: FileSet) -> Iterator[Problem]:

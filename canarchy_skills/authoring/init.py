@@ -90,11 +90,10 @@ def _check_name(name: str, format: str) -> None:
     if not problems and fits_windows(name) and (name.isascii() or not must_be_ascii):
         return
     letters = "a-z" if must_be_ascii else "lower-case letters"
-    hint = f"A name has up to 64 {letters}, digits and single hyphens, and is one that Windows allows."
+    rule = f"A name has up to 64 {letters}, digits and single hyphens, and is not reserved on Windows."
     nearest = agent_skill.published_name(name)
-    if nearest and nearest != name:
-        hint += f" Try {nearest}."
-    raise SkillError(Code.INVALID_ARGUMENTS, f"{name!r} cannot be a skill's name.", hint)
+    hint = f"Try {nearest}." if nearest and nearest != name else "Choose another name."
+    raise SkillError(Code.INVALID_ARGUMENTS, f"{name!r} cannot be a skill's name. {rule}", hint)
 
 
 def _files(folder: Path, format: str, limits: Limits) -> dict[str, str]:

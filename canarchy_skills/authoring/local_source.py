@@ -48,9 +48,14 @@ class LocalSource(NamedTuple):
 
     def no_skill_error(self) -> SkillError:
         manifests = "SKILL.md, NAME.skill.yaml, MANIFEST.json or bundle.json"
-        hint = f"A skill has a {manifests} that Git does not ignore. `skills init NAME` starts one."
+        hint = "Give a skill's folder, such as one that `skills init` made."
         path = self.display_path(self.scope)
-        return SkillError(Code.NOT_FOUND, f"There is no skill in {path}.", hint, path=path)
+        return SkillError(
+            Code.NOT_FOUND,
+            f"There is no skill in {path}: it has no {manifests} that Git does not ignore.",
+            hint,
+            path=path,
+        )
 
 
 def open_local_source(session: Session, path: StrPath) -> LocalSource:

@@ -62,12 +62,12 @@ def pack(library: Library, path: StrPath, target: Platform, out: StrPath = ".") 
             data = _sealed_zip(upload, wrapper=upload.name)
             archive = absolute(out) / f"{upload.name}.skill"
         if os.path.lexists(archive) and not (archive.is_file() and _is_sealed(archive.read_bytes())):
-            message = f"{archive} is there already, and is not as `skills pack` wrote it."
+            message = f"{archive} already exists, and is not an unchanged archive from `skills pack`."
             raise SkillError(Code.CONFLICT, message, "Choose another folder with --out.", path=str(archive))
         write_atomically(archive, data)
         top = upload.package.layout.get("")
         if top is not None and archive.resolve().is_relative_to((source.root / top).resolve()):
-            warn(f"{archive.name} is inside the skill, where a fetch takes it along. --out puts it elsewhere.")
+            warn(f"{archive.name} is inside the skill, and would be published with it. Pass --out to put it elsewhere.")
     return Packed(upload.name, target, archive, len(data), sorted(upload.paths))
 
 
@@ -178,11 +178,13 @@ def _for_gpt(original: Copy, limits: Limits, warn: Warn) -> Copy:
         return original
     upload = _without_stale_manifest(_with_entry(original, limits, warn), warn)
     if gpt.MANIFEST in upload.paths:
-        message = f"{package.name} has a {gpt.MANIFEST} with no skill_name, where the archive needs its own."
-        raise SkillError(Code.CONFLICT, message, "Add skill_name and version to it, if it is meant as the manifest.")
+        message = (
+            f"{package.name} has a {gpt.MANIFEST} with no skill_name, and the archive needs that file as its manifest."
+        )
+        raise SkillError(Code.CONFLICT, message, "Add skill_name and version to that file.")
     if not upload.name.isascii():
         message = f"A GPT skill's name is a-z, 0-9, _ and - only, and this is {upload.name}."
-        raise SkillError(Code.MANIFEST_INVALID, message, f"Rename the skill, or give it a {gpt.MANIFEST}.")
+        raise SkillError(Code.MANIFEST_INVALID, message, f"Add a {gpt.MANIFEST} with a valid skill_name.")
     fields = {"skill_name": upload.name, "version": package.version or "0.1.0", **gpt.FALLBACK}
     manifest = json_file(fields | _file_lists(upload))
     if len(manifest) > limits.manifest_bytes:

@@ -153,4 +153,4 @@ def _wrong_manifest_path(source: LocalSource, package: Package, parsed: Parsed) 
     real = package.manifest_in_source
     if not f"/{real}".endswith(f"/{declared}"):
         message = f"provenance.manifest_path is {declared}, and this file is {real}."
-        yield parsed.warning("provenance.manifest_path", message, "Correct it, and entry.path.").at(real)
+        yield parsed.warning("provenance.manifest_path", message, f"Set it to {real}.").at(real)

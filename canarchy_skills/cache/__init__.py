@@ -112,8 +112,13 @@ class Cache:
 
     def check_writable(self) -> None:
         if not self.writable:
-            hint = "It serves what it has. For anything else, name a writable folder with --cache-dir."
-            raise SkillError(Code.IO_FAILED, f"The cache {self.root.parent} is read-only.", hint, path=str(self.root))
+            hint = "Pass --cache-dir with a writable folder."
+            raise SkillError(
+                Code.IO_FAILED,
+                f"The cache {self.root.parent} is read-only, and this command needs to write to it.",
+                hint,
+                path=str(self.root),
+            )
 
     @contextmanager
     def in_use(self, waiting: Callable[[], None], *, alone: bool = False) -> Iterator[None]:

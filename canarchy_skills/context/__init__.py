@@ -67,7 +67,7 @@ class Context:
 
     def __init__(self, project: Project | None = None, *, into: StrPath | None = None, mount: str | None = None):
         if mount and not into:
-            raise SkillError(Code.INVALID_ARGUMENTS, "--mount says where a sandbox sees --into.", "Give both.")
+            raise SkillError(Code.INVALID_ARGUMENTS, "--mount needs --into.", "Give both.")
         self.project = project or Project()
         self._warn = self.project.library.warn
         self._copies = WorkingCopies(absolute(into), mount) if into else None
@@ -103,7 +103,9 @@ class Context:
         if is_link:
             name, _, path = name.partition(":")
         if not path:
-            raise SkillError(Code.INVALID_ARGUMENTS, "Name a file to read.", "Write NAME PATH.")
+            raise SkillError(
+                Code.INVALID_ARGUMENTS, "Name a file to read.", "Give the file's path after the skill's name."
+            )
         with read_project(self.project) as session:
             item = find(session, self._copies, name, or_needed=True)
             path_in_item = item.file(path, is_link=is_link)

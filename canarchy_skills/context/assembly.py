@@ -176,7 +176,7 @@ class _Importer:
             if path in self._texts:
                 continue
             if is_too_deep:
-                self._warn(f"{not_imported} imports go {_IMPORT_DEPTH} deep.")
+                self._warn(f"{not_imported} imports nest at most {_IMPORT_DEPTH} deep.")
                 continue
             text = self._checked_text(path)
             if text is None:
@@ -204,9 +204,9 @@ class _Importer:
             return None
         item.session.limits.check("entry_bytes", len(text), f"{path}, which {item.name} imports,")
         if line := item.hidden_line(text):
-            message = f"{path}:{line}, which {item.name} imports, has hidden text."
+            message = f"{path}:{line}, which {item.name} imports, has hidden text, and needs --allow-hidden-text."
             audit = command_hint("audit", item.fetched.pin)
-            hint = f"{audit} shows where. If you trust it, add it again with --allow-hidden-text."
+            hint = f"Run {audit} to see it."
             raise SkillError(Code.UNSAFE, message, hint, path=path, line=line)
         return text
 

@@ -18,7 +18,7 @@ from canarchy_skills.model.protocols import Entry
 _DANGLING_LINK = Problem(
     Code.MANIFEST_INVALID,
     "this is a link that leads out of the source, or nowhere.",
-    "Put the file itself there.",
+    "Replace the link with the file.",
 )
 
 

@@ -42,7 +42,9 @@ def verify_files(selected: Selected, snapshot_id: str) -> PinRecord:
     for path in {package.manifest, *package.mounts, *package.members.values()} - selection.files.keys() - added.keys():
         message = f"{package.name} needs {path}, which is behind a link that was left out."
         faults.append(
-            Fault(Code.MANIFEST_INVALID, message, "Put the file itself there.", {"path": path}, subject=package.name)
+            Fault(
+                Code.MANIFEST_INVALID, message, "Replace the link with the file.", {"path": path}, subject=package.name
+            )
         )
     if faults:
         raise InvalidPackage(faults)

@@ -68,7 +68,7 @@ def readable(name: str) -> Iterator[None]:
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise
         reason = str(error).partition("\n")[0].rstrip(":")
-        hint = "Use a whole ZIP or tar archive, with no password."
+        hint = "Use a complete ZIP or tar archive, with no password."
         raise SkillError(Code.FETCH_FAILED, f"{name} cannot be read as an archive: {reason}.", hint) from None
 
 

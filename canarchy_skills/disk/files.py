@@ -56,7 +56,7 @@ def _temporary_home() -> Path:
     folder.mkdir(mode=0o700, exist_ok=True)
     status = folder.lstat()
     if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid() or status.st_mode & 0o022:
-        message = f"You have no home folder, and {folder}, which would stand in for it, is not yours alone."
+        message = f"You have no home folder, and the fallback {folder} is not private to you."
         raise SkillError(Code.IO_FAILED, message, "Set HOME to a folder that you may write to.", path=str(folder))
     return folder
 

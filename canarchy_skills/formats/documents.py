@@ -204,7 +204,9 @@ class _Builder:
 
     def _alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self._anchors:
-            raise self._error(event, f"*{event.anchor} names no finished anchor.", "Put the text in quotes.")
+            raise self._error(
+                event, f"*{event.anchor} is read as a YAML alias, and has no anchor.", "Put the text in quotes."
+            )
         anchor = self._anchors[event.anchor]
         self._grow(anchor.size, depth + anchor.height)
         return anchor.value
@@ -268,7 +270,7 @@ def read_json(data: bytes, limits: Limits) -> Parsed:
         values = json.loads(text)
         json.dumps(values, ensure_ascii=False, allow_nan=False).encode()  # No NaN, and no half of a surrogate pair.
     except ValueError as error:
-        hint = "JSON takes straight double quotes, no comments, and no comma after the last item."
+        hint = "Use straight double quotes, no comments, and no comma after the last item."
         reason = getattr(error, "msg", "a value cannot be represented")
         raise Unreadable(f"this is not valid JSON: {reason}.", hint, getattr(error, "lineno", 1)) from None
     if not isinstance(values, dict):

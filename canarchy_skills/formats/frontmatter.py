@@ -23,7 +23,9 @@ from canarchy_skills.model.wording import one_line
 _KEY = re.compile(r"""(?m)^["']?(\w[\w.-]*)["']?[ \t]*:""")
 _read_yaml_once = lru_cache(maxsize=1024)(read_yaml)  # The index, the fetch and the audit each read a skill's fields.
 
-_COMMENT_FIRST = Problem(None, "a comment comes before the frontmatter.", "Move it below, or agents will find none.")
+_COMMENT_FIRST = Problem(
+    None, "a comment comes before the frontmatter, so agents do not find it.", "Move the comment below the frontmatter."
+)
 
 
 def body(text: str) -> str:
@@ -65,7 +67,7 @@ def _with_whole_description(parsed: Parsed, yaml: str) -> Parsed:
     lost_words = re.search(r"^[&!]| #", text)
     if not became_collection and not lost_words:
         return parsed
-    message = "YAML would take part of description for its own syntax. It was read as typed."
+    message = "part of description is YAML syntax. It was read as plain text."
     problem = Problem(None, message, "Put the text in quotes.", "description", parsed.lines.get("description", 1))
     return Parsed({**parsed.values, "description": text}, parsed.lines, parsed.problems or [problem])
 

@@ -165,7 +165,7 @@ def core_zip_problems(filename: str, entries: Collection[str]) -> Iterator[Probl
         is_junk = top == "__MACOSX/" or top.startswith("._") or is_os_junk(top)
         if top and not is_junk:
             tops.add(top)
-    hint = "Zip SYSTEM_CORE/ and SKILLS/, and nothing else. SKILLS/ may be empty."
+    hint = "Zip only SYSTEM_CORE/ and SKILLS/, which may be empty."
     for top in sorted(_CORE_FOLDERS - tops):
         yield Problem(Code.MANIFEST_INVALID, f"{filename} has no {top} at its top.", hint)
     for top in sorted(tops - _CORE_FOLDERS):
@@ -204,7 +204,7 @@ def _packaging(folder: Folder, parsed: Parsed) -> Iterator[Problem]:
     if not archive or not archive.is_zip or archive.filename.endswith(".skill"):  # A .skill follows Claude's rules.
         return
     name = parsed.values.get("skill_name")
-    repack = "Unpack it, and let `skills pack --for gpt` make a correct one."
+    repack = "Rebuild it from its folder with `skills pack --for gpt`."
     if archive.has_backslashes:
         yield parsed.problem("", f"{archive.filename} has backslashes in its entries' names.", repack)
     # The core's own folder looks like a wrapper when SKILLS/ is absent.
@@ -213,7 +213,9 @@ def _packaging(folder: Folder, parsed: Parsed) -> Iterator[Problem]:
     if archive.wrapper and is_top:
         yield parsed.problem("", f"{archive.filename} must be flat, and has the wrapper {archive.wrapper}/.", repack)
     if name and is_top and archive.filename.lower().endswith(".zip") and archive.filename != f"{name}.zip":
-        yield parsed.problem("skill_name", f"{archive.filename} must be named {name}.zip.", "Rename the file.")
+        yield parsed.problem(
+            "skill_name", f"{archive.filename} must be named {name}.zip.", f"Rename the file to {name}.zip."
+        )
 
 
 def _paths(values: Mapping[str, Any], field: str) -> list[str]:

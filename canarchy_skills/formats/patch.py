@@ -17,6 +17,7 @@ from canarchy_skills.model.digest import git_blob_id
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import check_path
+from canarchy_skills.model.wording import restore_hint
 
 _MOST_SEARCHED_LINES = 5_000_000
 """How many lines may be compared, in a whole patch, to find the hunks that have moved."""
@@ -142,7 +143,7 @@ class _Reader:
         return FileContent(data, mode == b"100755" if mode else before.executable)
 
     def invalid(self, problem: str) -> SkillError:
-        hint = "Restore it from Git."
+        hint = restore_hint(self._name)
         message = f"{self._name}:{self._number}: {problem}."
         return SkillError(Code.CONFIG_INVALID, message, hint, path=self._name, line=self._number)
 
@@ -158,7 +159,7 @@ class _Reader:
             self._take()
             key, value = match.groups()
             if key.endswith(b"mode") and value not in (b"100644", b"100755"):
-                message = f"{self._name} would make {path} a link, or something else that is no plain file."
+                message = f"{self._name} would make {path} a link, or another special file."
                 raise SkillError(Code.UNSAFE, message, "Put the file itself in the patch.", path=self._name)
             # A reviewer reads these lines, so they may not name another file than the one that changes.
             if key in (b"---", b"+++") and _unquoted(value) not in ("/dev/null", f"a/{path}", f"b/{path}"):

@@ -63,8 +63,8 @@ def find_work_tree(folder: Path) -> WorkTree | None:
             return work_tree
         if work_tree.git_dir != above / ".git":
             file = above / ".git"
-            message = f"{file} leads to no repository, so there is no telling which files Git ignores."
-            hint = "If a worktree was moved, run `git worktree repair` in its repository. In a copy, delete that file."
+            message = f"{file} points to no repository, as in a moved or copied worktree. Its ignore rules are unknown."
+            hint = "Run `git worktree repair` in the main repository."
             raise SkillError(Code.FETCH_FAILED, message, hint, path=str(file))
         nearest_stray = nearest_stray or work_tree
     return nearest_stray

@@ -164,7 +164,7 @@ def recover(state_dir: Path, warn: Warn) -> None:
     journal = json.loads((state_dir / phase).read_bytes())
     if journal.get("version", 1) > _VERSION:
         message = f"A newer version of skills left a change unfinished, in {state_dir / phase}."
-        raise SkillError(Code.CONFIG_INVALID, message, "Run any command on this project with that version, to end it.")
+        raise SkillError(Code.CONFIG_INVALID, message, "Run `skills sync` with that version to finish it.")
     moves = [_Move(*values) for values in journal["moves"]]
     if phase != _DONE:
         for move in moves:

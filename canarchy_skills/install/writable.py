@@ -104,7 +104,7 @@ def update_working_copy(place: Path, copy: Copy, state_dir: Path, warn: Warn) ->
         if not _is_empty(found):
             is_unusable = folder != place or NOT_A_FOLDER in found.files
             if is_unusable or {Difference.MISSING, Difference.CHANGED} & {*found.differences.values()}:
-                message = f"{place} is there already, and is no copy of this version of {copy.package.name}."
+                message = f"{place} already exists, and is not a copy of this version of {copy.package.name}."
                 raise SkillError(Code.CONFLICT, message, "Load into another folder.", path=str(place))
             return
         receipts.put(key, receipt)  # First, so that a copy that is killed is still ours.

@@ -125,7 +125,9 @@ class ExportManifest(NamedTuple):
         version = int(value["version"])
         if version != VERSION:
             message = f"{path} is an export of version {version}."
-            raise SkillError(Code.SCHEMA_UNSUPPORTED, message, f"This release reads version {VERSION}. Upgrade it.")
+            raise SkillError(
+                Code.SCHEMA_UNSUPPORTED, message, f"Upgrade skills, which now reads only up to version {VERSION}."
+            )
         pins = [ExportedPin.from_json(pin) for pin in value["pins"]]
         scopes = [ExportedScope.from_json(scope) for scope in value["shelves"]]
         seen = {}

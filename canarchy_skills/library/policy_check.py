@@ -89,7 +89,7 @@ def signatures_of(session: Session, fetched: Fetched) -> list[Signature]:
 def _require_cryptography(rule: SignedRule) -> None:
     if not find_spec("cryptography"):
         message = f"{rule.file} asks for signatures, and checking them needs the canarchy-skills[signatures] extra."
-        hint = "Install skills again with that extra: in a clone, `pip install '.[signatures]'`."
+        hint = "Run `pip install '.[signatures]'` in a clone of skills."
         raise SkillError(Code.CONFIG_INVALID, message, hint, path=str(rule.file))
 
 

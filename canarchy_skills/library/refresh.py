@@ -61,7 +61,7 @@ def _activate(session: Session, preset: ProviderSetting) -> None:
     except SkillError as error:
         session.warn(f"{name} could not be made active. {error.message}")
     else:
-        session.warn(f"{name} is now active, and is searched. `skills provider remove {name}` undoes that.")
+        session.warn(f"{name} is now active, and is searched. To undo that, run `skills provider remove {name}`.")
 
 
 def _try_refresh(outer: Session, provider: Provider) -> tuple[Refreshed | None, Sequence[Fault]]:

@@ -150,7 +150,7 @@ def _system_proxy(url: httpx.URL) -> str:
 def _bad_proxy_error() -> SkillError:
     # The address is not quoted: it may contain a password.
     hint = (
-        "HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and Git's http.proxy take an http://, https:// or socks5:// address, "
+        "Set HTTPS_PROXY, HTTP_PROXY, ALL_PROXY or Git's http.proxy to an http://, https:// or socks5:// address, "
         "such as http://proxy:3128."
     )
     return SkillError(Code.CONFIG_INVALID, "The address of your proxy is not valid.", hint)

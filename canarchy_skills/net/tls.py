@@ -102,7 +102,7 @@ def _load_ca_certificates(context: ssl.SSLContext, certificates: Certificates) -
         try:
             context.load_verify_locations(file)
         except OSError as error:
-            hint = "SSL_CERT_FILE, GIT_SSL_CAINFO and Git's http.sslCAInfo name a file of PEM certificates."
+            hint = "Set SSL_CERT_FILE, GIT_SSL_CAINFO or Git's http.sslCAInfo to a file of PEM certificates."
             raise SkillError(Code.CONFIG_INVALID, f"Cannot read certificates from {file}: {error}", hint) from None
 
 
@@ -112,8 +112,8 @@ def _load_client_certificate(context: ssl.SSLContext, certificates: Certificates
         context.load_cert_chain(file, certificates.client_key or None, lambda: certificate_password(config, file))
     except (OSError, ValueError) as error:
         hint = (
-            "Git's http.sslCert and http.sslKey name PEM files. "
-            "The password of an encrypted key comes from a credential helper or GIT_ASKPASS."
+            "Set Git's http.sslCert and http.sslKey to PEM files, "
+            "with any password in a credential helper or GIT_ASKPASS."
         )
         raise SkillError(Code.CONFIG_INVALID, f"Cannot use the client certificate {file}: {error}", hint) from None
     context.post_handshake_auth = True  # A host may ask for it only once it has seen the path.
@@ -145,8 +145,8 @@ class KeyCheck:
         found = _pin_of(_public_key(certificate))
         if found not in self._pins:
             stream.close()
-            message = f"The public key of {self._host} does not match Git's http.pinnedPubkey. It is {found}."
-            hint = "Nothing was sent. If the host's owner confirms that key, put it in http.pinnedPubkey."
+            message = f"The public key of {self._host} is {found}, not Git's http.pinnedPubkey. Nothing was sent."
+            hint = "If the host's owner confirms that key, put it in http.pinnedPubkey."
             raise SkillError(Code.FETCH_FAILED, message, hint)
 
 
@@ -159,7 +159,7 @@ def _pins(setting: str) -> list[str]:
         pem = re.search(_PEM, data)
         return [_pin_of(base64.b64decode(pem[1]) if pem else data)]
     except (OSError, ValueError) as error:
-        hint = "Git's http.pinnedPubkey is sha256//BASE64, or the path of a public key in PEM or DER."
+        hint = "Set Git's http.pinnedPubkey to sha256//BASE64, or to the path of a public key in PEM or DER."
         raise SkillError(Code.CONFIG_INVALID, f"Cannot read the pinned key {setting}: {error}", hint) from None
 
 

@@ -38,7 +38,7 @@ def trusted_roots(rule: SignedRule) -> list[x509.Certificate]:
         return x509.load_pem_x509_certificates(decode(rule.keys).encode())
     except (ValueError, x509.InvalidVersion):
         message = f"{rule.key_file}, which {rule.file} names, is not a list of certificates."
-        hint = "It must be in PEM, where each starts with -----BEGIN CERTIFICATE-----."
+        hint = "Use the PEM format, where each starts with -----BEGIN CERTIFICATE-----."
         raise SkillError(Code.CONFIG_INVALID, message, hint, path=str(rule.key_file)) from None
 
 

@@ -70,7 +70,7 @@ class Policy:
         """Raises if a source's skills must be signed, since a patch would make them other than what was signed."""
         rules = self.signed_rules(source)
         if rules:
-            hint = "Use it as it was signed: undo your edits, and take any `patch` for it out of skills.toml."
+            hint = "Drop your edits and any patch, to use the skill as it was signed."
             raise rules[0].refusal(pin, f"no signature covers the changes in {patch_path}", hint)
 
     def signed_rules(self, source: Source) -> list[SignedRule]:

@@ -231,22 +231,27 @@ class Rules(NamedTuple):
             return
         message = f"{address} is refused by the rule allow in {self.file}, which does not list it."
         allowed = ", ".join(pattern.text for pattern in self.allow) or "only the starter skills and a project's own"
-        hint = f"It allows {allowed}. For another source, ask whoever keeps that policy."
+        hint = f"Use a source that it allows: {allowed}."
         raise _denied_error(message, hint, self.file, "allow", address)
 
 
 def read_file(path: Path) -> Rules:
     """Reads the config, or the file that CANARCHY_SKILLS_POLICY names. It must have the table."""
     if not path.is_file():
-        hint = "Put the policy where CANARCHY_SKILLS_POLICY says. Until then, no skill can be used."
-        raise SkillError(Code.CONFIG_INVALID, f"The policy {path} is missing, or is no file.", hint, path=str(path))
+        hint = "Put the policy file at the path in CANARCHY_SKILLS_POLICY."
+        raise SkillError(
+            Code.CONFIG_INVALID,
+            f"The policy {path} is missing or is not a file, so no skill can be used.",
+            hint,
+            path=str(path),
+        )
     file = TomlFile.read(path)
     file.check_version(_VERSION)
     for key in ("allow", "deny", "signed"):
         if key in file.values:
-            raise file.invalid(f"{key} is outside the [policy] table", key, hint="Put it under a [policy] line.")
+            raise file.invalid(f"{key} is outside the [policy] table", key, hint=f"Move {key} under a [policy] line.")
     if "policy" not in file.values:
-        raise file.invalid("there is no [policy] table", hint="Add one. An empty one allows every source.")
+        raise file.invalid("there is no [policy] table", hint="Add a [policy] line, which alone allows every source.")
     return _read(file, None)
 
 
@@ -286,8 +291,8 @@ def _signed_rules(table: Table, project_root: Path | None) -> Iterator[SignedRul
             hint = "Keep a project's keys in the project."
             raise table.invalid(f"{written} is outside the project", kind, hint=hint)
         if not path.is_file() or path.stat().st_size > _LARGEST_KEY_FILE:
-            hint = "Correct the path, which counts from the folder of this file."
-            raise table.invalid(f"{path} is missing, or is no file of keys", kind, hint=hint)
+            hint = "Correct the path, which is relative to this file's folder."
+            raise table.invalid(f"{path} is missing, or is not a key file", kind, hint=hint)
         yield SignedRule(table.file.path, pattern, kind, path, path.read_bytes())
 
 

@@ -157,7 +157,7 @@ def _locate(session: ProjectSession, uri: str) -> tuple[_Served, str]:
         for served in _served(installed_name, fetched, session.limits):
             if served.name == name and any(file.path == path for file in served.copy.files):
                 return served, path
-    raise SkillError(Code.NOT_FOUND, f"No enabled skill has {uri}.", "skills/list gives what there is.")
+    raise SkillError(Code.NOT_FOUND, f"No enabled skill has {uri}.", "Call skills/list to see the skills.")
 
 
 def _all_served(session: ProjectSession, names: list[str]) -> Iterable[_Served]:
@@ -181,7 +181,7 @@ def _served(name: str, fetched: Fetched, limits: Limits) -> Iterator[_Served]:
             served = _rewritten(served, limits)
             if reason := served.refusal():
                 message = f"{copy.name} cannot be served as a resource: {reason}"
-                raise SkillError(Code.MANIFEST_INVALID, message, "The tool load_skill still gives it.")
+                raise SkillError(Code.MANIFEST_INVALID, message, "Call the tool load_skill for it.")
         yield served
 
 

@@ -45,10 +45,12 @@ class Setup(NamedTuple):
             return text
         if _is_in_a_provider(project.library, ref) or _is_pinned(project, ref):
             return text
-        hint = (
-            "Name a provider, as in PROVIDER:SKILL. Only the user can add one, or start the server with --allow-source."
+        hint = "Use a reference that skills_search gives."
+        raise SkillError(
+            Code.UNSAFE,
+            f"{ref.text} is not among the providers or this project's pins, and the server lacks --allow-source.",
+            hint,
         )
-        raise SkillError(Code.UNSAFE, f"{ref.text} is not among the providers or this project's pins.", hint)
 
 
 def _is_in_a_provider(library: Library, ref: Reference) -> bool:

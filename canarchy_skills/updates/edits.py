@@ -183,7 +183,7 @@ def _load_pygit2() -> None:
             import_module("pygit2")
     except Exception as error:
         message = f"Comparing and merging lines needs pygit2, which cannot be loaded: {error}."
-        hint = "Install pygit2 1.19 or later beside `skills`. Where it has no wheel, that needs libgit2 and a compiler."
+        hint = "Run `pip install 'pygit2>=1.19'` in the environment of skills."
         raise SkillError(Code.CONFIG_INVALID, message, hint) from None
 
 
