@@ -1,6 +1,7 @@
 """`add --unmanaged` takes over the skills that are there, at the commits that they were copied from."""
 
 import json
+import shlex
 from pathlib import Path
 
 import pytest
@@ -257,3 +258,21 @@ def test_a_copy_that_has_kept_its_links_stays_as_it_is(user, repo):
     install(user, repo, "docx")
     user.write({f"{AGENTS}/docx/README.md": Link("SKILL.md")})
     assert "README.md" in adopt(user)["docx"].reason
+
+
+@pytest.mark.parametrize("body", ["One.\nTwo.\nMine.\n", "One.\nMine.\n", f"{LONG}One.\nTwo.\n"], ids=len)
+def test_an_edited_copy_of_a_short_skill_is_taken_over(user, repo, body):
+    repo.commit({"notes/SKILL.md": skill_md("notes", body="One.\nTwo.\n")})
+    user.write({f"{AGENTS}/notes/SKILL.md": skill_md("notes", body=body)})
+    user.home.ok("provider", "add", "team", repo.url)
+    assert adopt(user)["notes"].edits == ["SKILL.md"]
+    assert not user.verify().faults
+
+
+def test_a_copy_that_was_rewritten_is_told_how_to_be_replaced(user, repo):
+    user.write(skill("docx", "Mine.\n", under=AGENTS))
+    user.home.ok("provider", "add", "team", repo.url)
+    [warning] = user.home.ok("add", "--unmanaged").warnings
+    assert "--force" in user.fails("SKILL_CONFLICT", "add", [f"{repo.url}#docx"]).hint
+    user.home.ok(*shlex.split(warning.split("`")[1])[1:])
+    assert user.files("docx") == repo.files("skills/docx")

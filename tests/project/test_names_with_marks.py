@@ -127,3 +127,15 @@ def test_plugins_are_told_apart_and_a_mangled_pin_still_fetches(repo, library):
     pin = f"{repo.url}#{MARKETPLACE}/{MANGLED}@{commit}"
     fetched = library.fetch(pin)
     assert (fetched.pin, fetched.sha256) == (pin, work.sha256)
+
+
+@pytest.mark.parametrize("how", [{"skills": [WORK]}, {"take_all": True}, {"follow": True}], ids=str)
+def test_adding_a_skill_that_has_a_mangled_name_again_gives_no_second_copy(user, repo, how):
+    repo.commit(skill(WORK) | skill(OTHER))
+    user.add([f"{repo.url}#skills/{WORK}"], name=MANGLED)
+    user.add([repo.url], **how)
+    user.update()
+    assert MANGLED in user.installed()
+    assert WORK not in user.installed()
+    user.add([f"{repo.url}#skills/{OTHER}"])
+    assert OTHER in user.installed()

@@ -11,7 +11,7 @@ from canarchy_skills.library.fetch import Request, fetch_all, fetch_each
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, Failures, SkillError, unwrap
-from canarchy_skills.model.paths import parent, slug
+from canarchy_skills.model.paths import legacy_slug, parent, slug
 from canarchy_skills.model.revision import short
 from canarchy_skills.model.warnings import KindedWarning, WarningKind
 from canarchy_skills.model.wording import command_hint
@@ -86,7 +86,7 @@ class Additions:
         """Makes a requirement of a skill, merged with what the project has under its name."""
         session = self.session
         state = session.state
-        name = _installed_name(candidate, fetched)
+        name = _installed_name(session, candidate, fetched)
         _refuse_empty(session, fetched)
         if name in self.fetched and self.fetched[name].pin != fetched.pin:
             hint = "Add them one at a time, the second with --as NAME."
@@ -202,12 +202,13 @@ def _keeps_revision(workspace: Workspace, previous: Requirement, candidate: Cand
     return not is_asked and workspace.parse(previous.ref).rev != fetched.requested
 
 
-def _installed_name(candidate: Candidate, fetched: Fetched) -> str:
+def _installed_name(session: ProjectSession, candidate: Candidate, fetched: Fetched) -> str:
     name = slug(fetched.name) if candidate.name is None else candidate.name
     if not is_name(name):
         hint = "Give it one with --as: letters, digits, - and _."
         raise SkillError(Code.UNSAFE, f"{name!r} is not a safe name for a skill.", hint)
-    return slug(name)
+    legacy = legacy_slug(name)  # The project keeps the name that an earlier release gave the skill.
+    return legacy if legacy in session.state.lock and _is_same_skill(session, legacy, fetched) else slug(name)
 
 
 def _portable_ref(workspace: Workspace, fetched: Fetched, typed: str) -> str:

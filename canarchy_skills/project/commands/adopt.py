@@ -155,7 +155,8 @@ class _Adopter:
         to_trace = {name: folder for name, folder in copies.items() if folder}
 
         recorded = {folder: refs.get(name) for name, folder in to_trace.items()}
-        origins = trace(library, recorded, allow_hidden_text=self._allow_hidden_text)
+        command = self._session.workspace.command
+        origins = trace(library, recorded, command, allow_hidden_text=self._allow_hidden_text)
         skills = {}
         for name, folder in to_trace.items():
             with self.failures.catching(name):

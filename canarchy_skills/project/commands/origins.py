@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import product
@@ -29,9 +29,9 @@ from canarchy_skills.project.commands import npx
 from canarchy_skills.references.pin import Pin
 from canarchy_skills.references.reference import Reference
 
-_FEWEST_LINES = 20
-_MOST_LINES_APART = 0.2
-"""An edited `SKILL.md` shows its origin if it has that many lines of text, and differs by at most this share."""
+_FEWEST_KEPT = 2
+_LEAST_KEPT = 2 / 3
+"""An edited `SKILL.md` shows its origin if it keeps that many of its lines, and this share, whatever was added."""
 
 
 class NoMatch(SkillError):
@@ -79,7 +79,7 @@ def compare_with(folder: Path, fetched: Fetched) -> Origin:
 
 
 def trace(
-    session: Session, folders: Mapping[Path, Reference | None], *, allow_hidden_text: bool
+    session: Session, folders: Mapping[Path, Reference | None], command: Callable[..., str], *, allow_hidden_text: bool
 ) -> dict[Path, Origin | SkillError]:
     """Returns the origin of each folder, or why it has none.
 
@@ -93,7 +93,7 @@ def trace(
         featured = _namesakes(session, [folder for folder in folders if folder not in results], FEATURED)
         results |= _origins_among(session, featured, allow_hidden_text)
         leads += featured
-    return {folder: results.get(folder) or _no_match_error(folder, leads) for folder in folders}
+    return {folder: results.get(folder) or _no_match_error(folder, leads, command) for folder in folders}
 
 
 def _namesakes(session: Session, folders: Sequence[Path], provider: str | None) -> list[_Lead]:
@@ -118,10 +118,10 @@ def _namesakes(session: Session, folders: Sequence[Path], provider: str | None) 
     return list(dict.fromkeys(leads))
 
 
-def _no_match_error(folder: Path, leads: Sequence[_Lead]) -> NoMatch:
-    sources = [lead.ref.source.address for lead in leads if lead.folder == folder and lead.ref.source]
-    if sources:
-        return NoMatch(f"Its files match no recent version of its namesake in {first_few(sorted(set(sources)))}.")
+def _no_match_error(folder: Path, leads: Sequence[_Lead], command: Callable[..., str]) -> NoMatch:
+    if refs := [lead.ref.text for lead in leads if lead.folder == folder]:
+        hint = f"If it is a copy, run {command('add', refs[0], '--force')} to back it up and replace it."
+        return NoMatch(f"Its files match no recent version of {first_few(refs)}.", hint)
     return NoMatch("No lock and no provider has it.")
 
 
@@ -184,8 +184,10 @@ def _read(folder: Path, copy: Copy | None = None) -> Comparison:
 
 def _is_nearly_the_same(origin: Origin) -> bool:
     """Whether a folder's instructions are so close to a skill's that they must be a copy."""
-    lines = [line for line in _instructions(origin.fetched.path).splitlines() if line.strip()]
-    return len(lines) >= _FEWEST_LINES and origin.lines_apart <= _MOST_LINES_APART * len(lines)
+    lines = set(_instructions(origin.fetched.path).splitlines())
+    telling = {line for line in lines if line.strip(b" \t-") and not line.startswith(b"name:")}
+    kept = telling.intersection(_instructions(origin.folder).splitlines())
+    return len(kept) >= max(_LEAST_KEPT * len(telling), _FEWEST_KEPT)
 
 
 def _instructions(folder: Path) -> bytes:

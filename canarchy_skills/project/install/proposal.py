@@ -184,8 +184,6 @@ def _edits_error(workspace: Workspace, installation: Installation, step: Step) -
     how_to_keep = ""
     if not owned or NOT_A_FOLDER in step.edits:
         problem = "is not a folder that we installed"
-        if wanted and not wanted.is_linked:
-            hint = "Pass --as NAME to add the skill beside it."
     elif not owned.files:
         problem = "could not be checked for your changes, as the locked skill is unavailable"
     elif unmerged := [path for path in step.edits if _has_conflict_markers(step.path / path)]:
