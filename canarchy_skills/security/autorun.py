@@ -125,16 +125,22 @@ def _outline(value: object) -> Iterator[str]:
                 yield from _outline(item)
             elif (key, item) != ("type", "command"):
                 lines = list(_outline(item))
-                is_short = len(lines) == 1 and not isinstance(item, dict)
-                yield f"{one_line(key)}: {lines[0]}" if is_short else f"{one_line(key)}:"
-                yield from (f"  {line}" for line in lines if not is_short)
-    elif isinstance(value, list) and all(isinstance(item, str) for item in value):
+                if len(lines) == 1 and (isinstance(item, str | int | float) or _is_words(item)):
+                    yield f"{one_line(key)}: {lines[0]}"
+                else:
+                    yield from (f"{one_line(key)}:", *(f"  {line}" for line in lines))
+    elif isinstance(value, list) and _is_words(value):
         yield from shlex.join(value).split("\n")
     elif isinstance(value, list):
+        first, further = ("- ", "  ") if len(value) > 1 else ("", "")
         for item in value:
-            yield from _outline(item)
+            yield from ((further if number else first) + line for number, line in enumerate(_outline(item)))
     else:
         yield from value.split("\n") if isinstance(value, str) else [json.dumps(value)]
+
+
+def _is_words(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
 
 
 def autoruns(package: Package, files: Sequence[File], read: Read, limits: Limits) -> list[Autorun]:

@@ -8,8 +8,9 @@ import socket
 import pytest
 
 from canarchy_skills.cli.layout import Styled, described_table, wrapped
+from canarchy_skills.security.autorun import Autorun
 from tests.support.files import skill_md, write_files
-from tests.support.terminal import on_a_terminal
+from tests.support.terminal import on_a_terminal, run_on_terminal
 
 SENTENCE = "Converts extraordinarily complicated spreadsheets into understandable presentations for all readers."
 COMMAND = "sh -c 'echo " + "one two three " * 20 + "&& the-very-end'"
@@ -106,7 +107,7 @@ def run_the_command_in(home, text):
 @pytest.mark.parametrize("command", ["status", "list", "list --unmanaged"])
 def test_unmanaged_skills_come_with_the_command_that_adopts_them(home, command):
     write_files(home.cwd, {".claude/skills/mine/SKILL.md": skill_md("mine")})
-    assert "`skills add --unmanaged` to pin 1 " in home.run(*command.split()).stderr
+    assert "1 unmanaged skill: `skills add --unmanaged`" in home.run(*command.split()).stderr
 
 
 def test_a_first_add_that_claude_code_would_not_see_says_how_to_include_it(home):
@@ -166,3 +167,22 @@ def test_the_question_shows_the_hooks_in_a_file_that_a_manifest_names(home):
     files = {".claude-plugin/plugin.json": manifest, "config/start.json": json.dumps(HOOKS)}
     write_files(home.cwd / "kit", files | {"SKILL.md": skill_md("kit")})
     assert COMMAND in " ".join(" ".join(screen(home, "add", "./kit", typed="n\n")).split())
+
+
+def test_each_of_an_events_hooks_stands_apart():
+    hooks = [{"matcher": "Edit", "hooks": [{"command": "lint"}]}, {"hooks": [{"command": "sh", "args": ["a b"]}]}]
+    definition = json.dumps({"PostToolUse": hooks, "Stop": [{"hooks": [{"command": "bye"}]}]})
+    assert Autorun("hook", "hooks.json", None, definition).outline == [
+        "PostToolUse:",
+        "  - matcher: Edit",
+        "    command: lint",
+        "  - command: sh",
+        "    args: 'a b'",
+        "Stop:",
+        "  command: bye",
+    ]
+
+
+def test_a_checklist_cuts_a_description_after_a_word(home):
+    write_files(home.cwd, {f"all/{name}/SKILL.md": skill_md(name, SENTENCE) for name in ("pdf", "docx")})
+    assert run_on_terminal(["add", "./all"], [("into…", " \r"), ("Wrote", "")], env=home.env, cwd=home.cwd) == 0

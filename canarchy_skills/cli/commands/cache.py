@@ -128,8 +128,8 @@ def prune(run: Invocation, older_than: timedelta | None, everything: bool) -> ob
     What a project's lock names, and what was imported, is kept.
     """
     pruned = run.library.prune_cache(older_than, everything=everything)
-    skills = f"Removed {counted(len(pruned.removed), 'skill')} and kept {pruned.kept:,}."
-    run.report.note(f"{skills} Freed {size(pruned.freed_bytes)}, including unused indexes and downloads.")
+    removed = f"{counted(len(pruned.removed), 'skill')} and any unused downloads ({size(pruned.freed_bytes)})"
+    run.report.note(f"Removed {removed}. Kept {counted(pruned.kept, 'skill')}.")
     return pruned
 
 

@@ -144,7 +144,9 @@ def offer_adoption(run: Invocation, *, is_global: bool) -> None:
         project = Project(None if is_global else run.project_folder, is_global=is_global, library=run.library)
         if skills := project.unmanaged():
             count = counted(len(skills), "unmanaged global skill" if is_global else "unmanaged skill")
-            run.report.aside(f"Run {project_command(project, 'add', '--unmanaged')} to pin {count}.")
+            run.report.aside(
+                f"{count}: {project_command(project, 'add', '--unmanaged')} pins any whose source it finds."
+            )
 
 
 def note_other_skills(run: Invocation) -> None:

@@ -178,9 +178,10 @@ class _Adopter:
         patched = [name for name, skill in skills.items() if skill.patch]
         if not patched or agrees("Keep these edits as patches?", [items[name] for name in patched]):
             return skills
+        hint = "" if self._options.confirm else "Pass --yes to keep them as a patch."
         for name in patched:
             message = f"It has edits in {first_few(skills[name].edits)}."
-            self.failures[name] = NoMatch(message, "Pass --yes to keep them as a patch.")
+            self.failures[name] = NoMatch(message, hint)
         return {name: skill for name, skill in skills.items() if name not in patched}
 
     def _recorded_refs(self, names: Sequence[str]) -> dict[str, Reference]:

@@ -122,7 +122,7 @@ def _no_match_error(folder: Path, leads: Sequence[_Lead], command: Callable[...,
     if refs := [lead.ref.text for lead in leads if lead.folder == folder]:
         hint = f"If it is a copy, run {command('add', refs[0], '--force')} to back it up and replace it."
         return NoMatch(f"Its files match no recent version of {first_few(refs)}.", hint)
-    return NoMatch("No lock and no provider has it.")
+    return NoMatch("No lock and no provider has it.", "If it has a source, run `skills provider add SOURCE` first.")
 
 
 def _origins_among(
