@@ -1,6 +1,7 @@
 """Random commands, hand edits, merges and changes upstream.
 
-No byte of the user's is lost, no pin moves unasked, and after a sync a fresh clone gets the same bytes.
+No byte of the user's is lost, no patch is dropped and no pin moves unasked, a second update changes nothing, and after
+a sync a fresh clone gets the same bytes.
 """
 
 import itertools
@@ -71,6 +72,7 @@ def test_no_byte_is_lost_no_pin_moves_unasked_and_a_clone_gets_the_same(new_user
         def run(self, method, *arguments, **options):
             before = everything(self.user.root)
             drafts = everything(self.author)
+            patches = self.patches()
             is_complete = True
             try:
                 changes = getattr(self.user, method)(*arguments, yes=True, **options)
@@ -82,6 +84,11 @@ def test_no_byte_is_lost_no_pin_moves_unasked_and_a_clone_gets_the_same(new_user
                 return False
             finally:
                 assert everything(self.author) == drafts
+            for name in patches.keys() - self.patches().keys():
+                if self.user.root / name in dict(changes.backups):  # Otherwise the source has all of its edits now.
+                    assert options.get("force") or method in ("remove", "patch")
+            if method == "update" and is_complete and not arguments[0]:
+                assert not self.user.update(yes=True).files
             for folder, backup in changes.backups:
                 for path in [path for path in self.mine if path.is_relative_to(folder)]:
                     assert options.get("force")
@@ -105,7 +112,7 @@ def test_no_byte_is_lost_no_pin_moves_unasked_and_a_clone_gets_the_same(new_user
 
         def check_a_fresh_clone(self):
             clone = new_user()
-            clone.take_files_from(self.user)
+            clone.write(self.project_files())
             locked = self.user.locked()
             try:
                 clone.sync(locked=True, yes=True)
@@ -122,8 +129,11 @@ def test_no_byte_is_lost_no_pin_moves_unasked_and_a_clone_gets_the_same(new_user
         def linked(self):
             return [row.name for row in self.user.skills() if row.linked]
 
+        def patches(self):
+            return {f"skill-patches/{path.name}": path.read_text() for path in self.user.root.glob("skill-patches/*")}
+
         def project_files(self):
-            return {name: self.user.read(name) for name in ("skills.toml", "skills.lock")}
+            return {name: self.user.read(name) for name in ("skills.toml", "skills.lock")} | self.patches()
 
         @rule(
             name=names | st.just("kit"), alias=st.none() | names, agents=st.sampled_from([[], ["claude"]]), force=forced
@@ -143,6 +153,16 @@ def test_no_byte_is_lost_no_pin_moves_unasked_and_a_clone_gets_the_same(new_user
         @rule(commit=st.sampled_from(commits), force=forced)
         def follow_through_a_push(self, commit, force):
             self.follow(force)
+            self.update_after_a_push(commit, force)
+
+        @rule(commit=st.sampled_from([commits[1], commits[-1]]), force=forced)
+        def patch_a_followed_skill_before_a_push(self, commit, force):
+            self.push(commits[0])
+            self.follow(force=False)
+            ours = self.user.root / AGENTS / "b" / "ours.md"
+            if ours.parent.is_dir() and ours.resolve() == ours and not self.mine:  # A patch would take those over too.
+                ours.write_text(f"Ours, {next(serial)}.\n")
+                self.run_moving_only([], "patch", "b")
             self.update_after_a_push(commit, force)
 
         @rule(force=forced)
