@@ -121,7 +121,7 @@ def _dead_links(tree: Tree, package: Package, selection: FileSet) -> Iterator[Pr
         if path in mounted or (is_reference and (parent(path) or path in instructions)):
             for line, target in links_to_nothing(path, _text(tree, entry), present):
                 message = f"the link to {target} leads to no file in the skill."
-                problem = Problem(None, message, hint, line=line, summary="links lead to no file")
+                problem = Problem(None, message, hint, line=line, summary="skills have links to no file")
                 yield problem.at(package.in_source(path))
 
 
@@ -154,5 +154,9 @@ def _in_content(tree: Tree, package: Package, path: str, data: bytes) -> Iterato
         for line, target in links_out(path, as_text(data) or ""):
             hint = "Move the file into the skill, as only its own files are installed."
             yield Problem(
-                None, f"the link to {target} leaves the skill.", hint, line=line, summary="links leave their skill"
+                None,
+                f"the link to {target} leaves the skill.",
+                hint,
+                line=line,
+                summary="skills link outside their folders",
             )

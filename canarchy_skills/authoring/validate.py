@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import NamedTuple
 
@@ -11,9 +12,9 @@ from canarchy_skills.authoring.file_checks import Result
 from canarchy_skills.authoring.local_source import open_local_source
 from canarchy_skills.disk.files import StrPath
 from canarchy_skills.library import Library
-from canarchy_skills.model.errors import Fault, Problem, SkillError
+from canarchy_skills.model.errors import Fault, SkillError
 from canarchy_skills.model.package import every_kind, kind_of
-from canarchy_skills.model.warnings import KindedWarning, WarningKind
+from canarchy_skills.model.warnings import KindedWarning, MessageKind
 from canarchy_skills.model.wording import command_hint
 
 
@@ -43,7 +44,7 @@ def validate(library: Library, paths: Sequence[StrPath], *, strict: bool = False
     plugins: dict[tuple[str, str], Checked] = {}
     # Both are keyed by their text, since one file may be met in several formats, skills and arguments.
     faults: dict[str, Fault] = {}
-    warnings: dict[str, tuple[Problem, str]] = {}
+    warnings: dict[str, Fault] = {}
     checks = dict.fromkeys(import_module(kind.checks) for kind in every_kind())
     with library.session() as session:
         for path in paths:
@@ -59,24 +60,45 @@ def validate(library: Library, paths: Sequence[StrPath], *, strict: bool = False
                 continue
             for result in results:
                 is_valid = True
+                shown = source.display_path(result.path)
                 for problem in result.problems:
-                    fault = problem.at(source.display_path(problem.path)).fault()
+                    fault = replace(problem.at(source.display_path(problem.path)).fault(), names=[shown])
                     if problem.code or strict:
                         faults[fault.message] = fault
                         is_valid = False
                     else:
-                        warnings[f"{fault.message} {fault.hint}".strip()] = (problem, result.name)
-                row = Checked(result.name, source.display_path(result.path), [result.format], is_valid)
+                        warnings[f"{fault.message} {fault.hint}".strip()] = fault
+                row = Checked(result.name, shown, [result.format], is_valid)
                 if not kind_of(result.format).claims_folder:
                     plugins[row.path, row.name] = row
                 else:
                     skills[row.path] = _merged(skills.get(row.path, row), row)
-    listing = command_hint("validate", "--strict", *paths)
-    for text, (problem, name) in warnings.items():
-        summary = problem.summary or f"warnings are of {'manifest fields' if problem.field else 'other files'}"
-        # The author of one skill has asked for each of its faults.
-        library.warn(KindedWarning(text, WarningKind(summary, listing), name) if len(skills) > 1 else text)
-    return Report(len(skills), list(skills.values()), list(plugins.values()), list(faults.values()))
+    errors = list(faults.values())
+    cautions = list(warnings.values())
+    if len(skills) > 1:  # The author of one skill has asked for each of its problems.
+        errors = list(_with_kinds(errors))
+        cautions = list(_with_kinds(cautions))
+    for text, fault in zip(warnings, cautions, strict=True):
+        library.warn(KindedWarning(text, fault.kind, fault.names[0]) if fault.kind else text)
+    return Report(len(skills), list(skills.values()), list(plugins.values()), errors)
+
+
+def _with_kinds(faults: Iterable[Fault]) -> Iterator[Fault]:
+    """Gives a kind to each warning, and to each error that has a summary. A warning's hint shows one skill's."""
+    kinds: dict[str, MessageKind] = {}
+    for fault in faults:
+        problem = fault.problem
+        if not problem or not fault.names:
+            yield fault
+        elif problem.code:
+            yield replace(fault, kind=MessageKind(problem.summary, problem.hint) if problem.summary else None)
+        else:
+            summary = problem.summary or f"skills have {'frontmatter' if problem.field else 'other'} warnings"
+            if summary not in kinds:
+                first = fault.names[0]
+                kind = MessageKind(summary, f"Run {command_hint('validate', first)} to see the first one's.")
+                kinds[summary] = kind if os.path.isdir(first) else MessageKind(summary)  # Else it is in an archive.
+            yield replace(fault, kind=kinds[summary])
 
 
 def _merged(first: Checked, second: Checked) -> Checked:

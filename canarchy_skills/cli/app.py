@@ -11,6 +11,7 @@ from canarchy_skills import __version__
 from canarchy_skills.cli import commands
 from canarchy_skills.cli.command import Group
 from canarchy_skills.cli.invocation import Invocation
+from canarchy_skills.cli.summaries import summed_faults
 from canarchy_skills.model.envelope import envelope
 from canarchy_skills.model.errors import Code, SkillError, disk_errors
 from canarchy_skills.model.wording import one_line
@@ -64,9 +65,10 @@ def run(arguments: list[str]) -> int:
         invocation.flush_warnings()
         # After a "no", the lack of consent is no news, and --yes is no advice.
         unexpected = [fault for fault in faults if not (invocation.has_declined and "--yes" in fault.hint)]
-        invocation.terminal.faults(unexpected)
+        invocation.terminal.faults(list(summed_faults(unexpected)))
         if unexpected != list(faults):
             invocation.terminal.aside("Cancelled." if failure else "Skipped what you declined.")
+        invocation.flush_warnings(severe=True)
     else:
         result = envelope(invocation.command, {} if failure else invocation.data, invocation.warnings, faults)
         print(json.dumps(result, indent=2 if invocation.mode == "json" else None))

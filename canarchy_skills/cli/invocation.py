@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar, cast
 
+from canarchy_skills.cli.summaries import summed_warnings
 from canarchy_skills.cli.terminal import HeldOutput, Terminal
 from canarchy_skills.model.errors import Code, Fault, PartialFailure
-from canarchy_skills.model.warnings import KindedWarning, summed_up
+from canarchy_skills.model.warnings import KindedWarning
 
 if TYPE_CHECKING:
     from canarchy_skills.context import Context
@@ -100,12 +101,13 @@ class Invocation:
     def confirm(self, question: str, items: Sequence[str]) -> bool:
         """Lists `items` and asks a yes-or-no question. The default is no."""
         self.terminal.progress("")
+        self.flush_warnings()
         for item in items:
             heading, *details = item.split("\n")
             self.terminal.line(f"  {heading}")
             for detail in details:
                 self.terminal.line(f"    {detail}")
-        self.flush_warnings()
+        self.flush_warnings(severe=True)
         agrees = self.terminal.confirm(question)
         self.has_declined |= not agrees
         return agrees
@@ -122,8 +124,9 @@ class Invocation:
             self._deferred.append(warning)
         self.warnings[warning.text] = None
 
-    def flush_warnings(self) -> None:
-        """Prints the warnings that have a kind, summed up. That is due before a question, and after the report."""
-        deferred, self._deferred = self._deferred, []
-        for line in summed_up(deferred):
-            self.terminal.warning(line)
+    def flush_warnings(self, *, severe: bool = False) -> None:
+        """Prints the kinded warnings that are severe, or the others. That is due before a question, and at the end."""
+        due = [warning for warning in self._deferred if warning.kind.is_severe == severe]
+        self._deferred = [warning for warning in self._deferred if warning.kind.is_severe != severe]
+        for line in summed_warnings(due):
+            self.terminal.warning(line, is_severe=severe)

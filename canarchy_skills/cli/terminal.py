@@ -127,9 +127,10 @@ class Terminal:
         rows = [(size(count), f"{path} ({remark})" if remark else path) for path, count, remark in files]
         self.table(("size", "file"), rows)
 
-    def warning(self, text: str) -> None:
+    def warning(self, text: str, *, is_severe: bool = False) -> None:
         if not self.is_quiet:
-            self._labelled(sys.stderr, Styled("warning: ", "yellow"), text)
+            label = Styled("severe: ", "red") if is_severe else Styled("warning: ", "yellow")
+            self._labelled(sys.stderr, label, text)
 
     def aside(self, text: str) -> None:
         """Writes a remark for a person, which stays out of what is piped."""

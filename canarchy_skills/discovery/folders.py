@@ -19,6 +19,7 @@ _DANGLING_LINK = Problem(
     Code.MANIFEST_INVALID,
     "this is a link that leads out of the source, or nowhere.",
     "Replace the link with the file.",
+    summary="skills have a broken symlink in place of their manifest",
 )
 
 

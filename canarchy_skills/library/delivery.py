@@ -10,9 +10,9 @@ from canarchy_skills.library.fetch import Request, fetch_all
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.session import Session
 from canarchy_skills.model.limits import Limits
-from canarchy_skills.model.warnings import KindedWarning, WarningKind
+from canarchy_skills.model.warnings import KindedWarning, MessageKind
 
-_CAUTION = WarningKind("warnings are of skills' files or requirements", "`skills show NAME`")
+_CAUTION = MessageKind("skills have warnings about their files or requirements")
 _PLATFORMS = {"linux": ("linux",), "darwin": ("macos", "darwin", "osx", "mac"), "win32": ("windows", "win32")}
 # The manifests' names that other tools use too. Those in lower case may be in any case.
 _SHARED_NAMES = {"skill.yaml": "canarchy", "skill.yml": "canarchy", "MANIFEST.json": "gpt", "bundle.json": "bundle"}

@@ -19,8 +19,8 @@ from canarchy_skills.model.paths import KIND_MANIFESTS, slug
 from canarchy_skills.model.protocols import LIVE, Warn
 from canarchy_skills.model.revision import DIGEST_PREFIX
 from canarchy_skills.model.source import Source, escape
-from canarchy_skills.model.warnings import WarningKind
-from canarchy_skills.model.wording import command_hint, first_few
+from canarchy_skills.model.warnings import MessageKind
+from canarchy_skills.model.wording import first_few
 from canarchy_skills.references.paths import is_path
 from canarchy_skills.references.reference import AgentFolders, ambiguous_error, format_reference
 from canarchy_skills.search.copies import best_copies, builds_among, rank
@@ -85,10 +85,9 @@ class SourceIndex:
         return self.scope.provider or self.scope.key
 
     @property
-    def not_indexed(self) -> WarningKind:
+    def not_indexed(self) -> MessageKind:
         """The kind of the warnings about what it leaves out."""
-        listing = command_hint("cache", "refresh", "--provider", self.label, "--json")
-        return WarningKind(f"entries of {self.label} are not indexed", listing)
+        return MessageKind(f"entries of {self.label} are not indexed", hint="")
 
     @property
     def prefix(self) -> str | None:

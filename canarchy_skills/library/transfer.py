@@ -39,7 +39,7 @@ from canarchy_skills.model.progress import tracked
 from canarchy_skills.model.protocols import LIVE, Entry, Store
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.source import Source
-from canarchy_skills.model.warnings import KindedWarning, WarningKind
+from canarchy_skills.model.warnings import KindedWarning, MessageKind
 from canarchy_skills.providers import stored
 from canarchy_skills.references.reference import parse
 from canarchy_skills.search.indexing import checked_listing, load_entries, read_file
@@ -146,7 +146,7 @@ def _leave_out(session: Session, ref: str, error: SkillError, may_skip: bool) ->
     """Warns that a skill is not exported. Raises instead if it was asked for, or if the error concerns every skill."""
     if not may_skip or error.code in (Code.CONFIG_INVALID, Code.IO_FAILED):
         raise error
-    session.warn(KindedWarning(f"{ref} is not exported: {error.message}", WarningKind("skills are not exported")))
+    session.warn(KindedWarning(f"{ref} is not exported: {error.message}", MessageKind("skills are not exported")))
 
 
 def _fetch(session: Session, requests: Sequence[Request], may_skip: bool) -> list[Fetched]:

@@ -14,6 +14,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple, Self, TypeVar
 
 from canarchy_skills.model.address import redact
+from canarchy_skills.model.warnings import MessageKind
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -63,7 +64,7 @@ class Problem(NamedTuple):
     path: str = ""
     """Empty until `at` gives it. A parser's results have none, since they are cached by the file's content."""
     summary: str = ""
-    """What many such warnings are called, if they have a name of their own. It is not stored."""
+    """What follows the number of skills that have it, if it has a summary of its own. It is not stored."""
 
     @classmethod
     def of(cls, error: SkillError) -> Problem:
@@ -107,6 +108,9 @@ class Fault:
     """The problem in a file that it reports, if any. It is neither printed nor stored."""
     subject: str = field(default="", repr=False, compare=False)
     """The name that the message starts with, if any, such as a skill's. It is not printed or stored either."""
+    names: Sequence[str] = field(default=(), repr=False, compare=False)
+    """The skills that it is about. This and `kind` serve only to sum it up with others."""
+    kind: MessageKind | None = field(default=None, repr=False, compare=False)
 
     def as_problem(self, path: str) -> Problem:
         """Returns the problem that it reports. If it is about no file, it is put at the top of `path`."""
@@ -155,6 +159,8 @@ class SkillError(Exception):
         *,
         subject: str = "",
         detail: Mapping[str, object] | None = None,
+        kind: MessageKind | None = None,
+        names: Sequence[str] = (),
     ) -> Self:
         """Returns a copy of the same class, with no traceback.
 
@@ -163,8 +169,8 @@ class SkillError(Exception):
         """
         first, *rest = self.faults[:1] if message or hint else self.faults
         if message:
-            first = replace(first, message=message, subject="")
-        first = replace(first, hint=hint or self.hint)
+            first = replace(first, message=message, subject="", kind=None)
+        first = replace(first, hint=hint or self.hint, kind=kind or first.kind, names=names or first.names)
         faults = with_detail([first, *rest], **detail or {})
         error = copy(self)
         error._set_faults(*(replace(fault, subject=subject or fault.subject) for fault in faults))

@@ -1,22 +1,20 @@
-"""Warnings that one command may give hundreds of times, and the rule that sums them up for a person."""
+"""What a warning or an error says of its kind, so that hundreds like it can be summed up."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from canarchy_skills.model.wording import first_few
+NAMES = "NAME..."
+"""In a kind's hint, this stands for the names of all the skills that are summed up."""
 
-_MOST_LISTED = 3
 
-
-class WarningKind(NamedTuple):
-    """What like warnings have in common."""
+class MessageKind(NamedTuple):
+    """What like warnings or like errors have in common."""
 
     summary: str
-    """What follows their number, such as `skills have a new licence`."""
-    command: str = "The same command with --json"
-    """What lists them."""
+    """What follows the number of skills, such as `skills have a new licence`. If empty, the first message is shown."""
+    hint: str = "Add --json to list them."
+    """One action that works for all of them."""
     is_severe: bool = False
 
 
@@ -24,21 +22,8 @@ class KindedWarning(NamedTuple):
     """A warning that may be summed up with others of its kind. A user's `warn` callback gets only its text."""
 
     text: str
-    kind: WarningKind
+    kind: MessageKind
     subject: str = ""
     """The skill that it is about, if any."""
-
-
-def summed_up(warnings: Iterable[KindedWarning]) -> Iterator[str]:
-    """Yields one line for each kind that has many warnings, and the others in full. Severe ones are whole, and last."""
-    by_kind: dict[WarningKind, list[KindedWarning]] = {}
-    for warning in warnings:
-        by_kind.setdefault(warning.kind, []).append(warning)
-    for kind in sorted(by_kind, key=lambda kind: kind.is_severe):
-        alike = by_kind[kind]
-        if kind.is_severe or len(alike) <= _MOST_LISTED:
-            yield from (warning.text for warning in alike)
-            continue
-        subjects = list(dict.fromkeys(warning.subject for warning in alike if warning.subject))
-        names = f": {first_few(subjects)}" if subjects else ""
-        yield f"{len(alike):,} {kind.summary}{names}. {kind.command} lists them."
+    brief: str = ""
+    """What a person reads in place of `text`, if anything. Several warnings may share it."""

@@ -165,8 +165,8 @@ class Project:
         with self._changing(options) as session:
             return remove.set_enabled(session, as_list(names), on)
 
-    def patch(self, name: str, *, drop: bool = False, update: bool = False, options: Options = _DEFAULT) -> Changes:
-        """Saves the edits of an installed skill as its patch.
+    def patch(self, name: Strings, *, drop: bool = False, update: bool = False, options: Options = _DEFAULT) -> Changes:
+        """Saves the edits of one or several installed skills as their patches. `*` means all that have any.
 
         `drop` removes the patch instead. `update` updates the skill, and keeps the patch's lines where they clash.
         """
@@ -176,10 +176,10 @@ class Project:
             raise SkillError(Code.INVALID_ARGUMENTS, "--drop and --update exclude each other.", "Give one.")
         with self._changing(options) as session:
             if drop:
-                return patch.drop(session, name)
+                return patch.drop(session, as_list(name))
             if update:
-                return patch.update(session, name)
-            return patch.save(session, name)
+                return patch.update(session, as_list(name))
+            return patch.save(session, as_list(name))
 
     def link(self, path: StrPath, *, options: Options = _DEFAULT) -> Changes:
         """Gives agents the skill in a folder as it is edited. skills.toml and the lock do not change."""

@@ -117,12 +117,21 @@ class Pipeline:
         """Warns of what comes in, asks one question, and skips what the user refuses. A dry run only warns."""
         self._incoming = to_review(self._session, proposal)
         failures = Failures[str]()
+        findings = {}
+        needs_consent = False
         for change in tracked(self._incoming, "Auditing", self._session.library.progress):
             with failures.catching(change.name):
                 review.warn_of_risks(change, self._session.warn)
+                findings[change.name] = change.findings if change.action else ()
+                needs_consent |= bool(change.autoruns) or self._is_unasked(change)
         self.skip(failures.items())
 
         options = self._session.options
+        # Until a skill is installed, its name means the old pin or none, so the hint gives the new pin.
+        is_certain = not options.dry_run and (options.yes or not needs_consent)
+        command = self._session.workspace.command if is_certain else None
+        for change in self._incoming:
+            review.warn_of_severe(change, findings[change.name], self._session.warn, command)
         dependencies = [change for change in self._incoming if self._is_unasked(change)]
         if not options.dry_run and (refusal := review.ask_consent(self._incoming, dependencies, options.agrees)):
             self.skip([(change.name, refusal.error) for change in refusal.changes])

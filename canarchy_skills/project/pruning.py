@@ -9,6 +9,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from canarchy_skills.model.errors import Code, Fault, HttpStatusError, SkillError
+from canarchy_skills.model.warnings import MessageKind
 from canarchy_skills.project.failures import LocalEdits, SkillFailure, identity, raise_if_any, with_skill_names
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.resolution import Cause, Goal, Resolution, Role, to_lock
@@ -100,9 +101,18 @@ def faults_of(state: State, resolution: Resolution) -> list[Fault]:
             else:
                 _, _, names = by_fault.setdefault(identity(fault), (fault, cause.error, set()))
                 names.update(cause.affected)
+    alike: dict[object, list[tuple[Fault, SkillError, set[str]]]] = {}
     for fault, error, names in by_fault.values():
-        hint = _hint(state, resolution, error, sorted(names)) or fault.hint
-        faults.append(with_skill_names(replace(fault, hint=hint), sorted(names)))
+        alike.setdefault((type(error), fault.code, fault.kind or fault.hint), []).append((fault, error, names))
+    for group in alike.values():
+        first, error, _ = group[0]
+        kind = first.kind or MessageKind("", first.hint)
+        everyone = sorted({name for _, _, names in group for name in names})
+        kind = kind._replace(hint=_hint(state, resolution, error, everyone) or kind.hint)
+        for fault, error, names in group:
+            hint = _hint(state, resolution, error, sorted(names)) or fault.hint
+            fault = replace(fault, hint=hint, kind=kind if len(everyone) > 1 else None)
+            faults.append(with_skill_names(fault, sorted(names)))
     return faults
 
 
@@ -124,7 +134,8 @@ def _hint(state: State, resolution: Resolution, error: SkillError, names: Sequen
     if isinstance(error, LocalEdits) and not error.can_be_kept:
         if gone:
             return f"It has left its source. Run {command(*again, '--force')} to back up your edits and remove it."
-        return f"Run {command(*again, '--force')} to back up that folder and replace it."
+        what = "that folder and replace it" if len(names) == 1 else "those folders and replace them"
+        return f"Run {command(*again, '--force')} to back up {what}."
     if error.code == Code.CONFIRMATION_REQUIRED:
         advice = error.advice if isinstance(error, ConsentRequired) else error.hint
         return f"{advice} To agree, run {command(*again, '--yes')}.".lstrip()

@@ -9,7 +9,7 @@ from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, SkillError, unwrap
 from canarchy_skills.model.revision import is_range, short
-from canarchy_skills.model.warnings import KindedWarning, WarningKind
+from canarchy_skills.model.warnings import NAMES, KindedWarning, MessageKind
 from canarchy_skills.project import lock_check
 from canarchy_skills.project.dependencies import Need, find_beside, find_in_providers, needs_of
 from canarchy_skills.project.failures import SkillFailure
@@ -197,8 +197,10 @@ class Resolver:
             f"{old.name} is no longer in {old.source_ref}{instead}. "
             f"It stays at {short(old.revision)}. To drop it, run {remove}."
         )
-        kind = WarningKind("skills are gone from their sources", self._workspace.command("outdated", "--json"))
-        self._session.warn(KindedWarning(text, kind, old.name))
+        hint = f"To drop them, run {self._workspace.command('remove', NAMES)}."
+        kind = MessageKind("skills are gone from their sources, and stay at their pins", hint)
+        is_removable_alone = self._requirements.keys() & going == {old.name}
+        self._session.warn(KindedWarning(text, kind, old.name) if is_removable_alone else text)
         return self._keep_pin(old.name, requirement, pinned)
 
     def _keep_pin(self, name: str, requirement: Requirement, pinned: Fetched) -> ResolvedSkill:

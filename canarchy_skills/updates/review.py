@@ -1,20 +1,24 @@
 """Tells the user what a change brings, and asks before installing a dependency or an autorun."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from canarchy_skills.library.delivery import cautions
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.protocols import Confirm, Warn
-from canarchy_skills.model.warnings import KindedWarning, WarningKind
-from canarchy_skills.model.wording import command_hint, counted
+from canarchy_skills.model.warnings import KindedWarning, MessageKind
+from canarchy_skills.model.wording import command_hint, counted, first_few
 from canarchy_skills.updates.change import Change
 
+if TYPE_CHECKING:
+    from canarchy_skills.security.findings import Finding
+
 _ABILITIES = ("script", "allowed-tools", "system-prompt")
-_NEW_LICENSE = WarningKind("skills have a new licence", "`skills list --json`")
-_SEVERE = WarningKind("findings are severe", is_severe=True)
+_NEW_LICENSE = MessageKind("skills have a new licence")
 _WORDS = {
     "hook": "hooks",
     "mcp-server": "MCP servers",
@@ -47,6 +51,7 @@ def review(
     """Takes the three steps below. With no `confirm`, as in a dry run, nothing needs consent."""
     for change in changes:
         warn_of_risks(change, warn)
+        warn_of_severe(change, change.findings if change.action else (), warn, command)
     refusal = ask_consent(changes, (), confirm) if confirm else None
     for change in changes:
         if not refusal or change not in refusal.changes:
@@ -61,10 +66,24 @@ def warn_of_risks(change: Change, warn: Warn) -> None:
         warn(caution)
     if change.license_change:
         warn(KindedWarning(f"The licence of {name} has changed{change.license_change}.", _NEW_LICENSE, name))
-    for finding in change.findings if change.action else ():
-        if finding.severity == "severe":
-            text = f"{name} has a severe finding, {finding.kind} at {finding.place}: {finding.detail}"
-            warn(KindedWarning(text, _SEVERE, name))
+
+
+def warn_of_severe(
+    change: Change, findings: Iterable[Finding], warn: Warn, command: Callable[..., str] | None = None
+) -> None:
+    """Warns of those findings that are severe. A person reads one line for the skill, with the command to run."""
+    name = change.name
+    severe = [finding for finding in findings if finding.severity == "severe"]
+    if not severe:
+        return
+    audit = command("audit", name) if command else _audit_command([change])
+    places = first_few([f"{finding.kind} at {finding.place}" for finding in severe], 1)
+    kind = MessageKind("", hint="", is_severe=True)
+    if command:
+        kind = MessageKind("skills have severe findings", f"Run {command('audit')}.", is_severe=True)
+    for finding in severe:
+        text = f"{name} has a severe finding, {finding.kind} at {finding.place}: {finding.detail}"
+        warn(KindedWarning(text, kind, name, brief=f"{name} has {places}. Run {audit}."))
 
 
 def warn_of_gains(change: Change, warn: Warn, command: Callable[..., str] | None = None) -> None:
@@ -75,9 +94,9 @@ def warn_of_gains(change: Change, warn: Warn, command: Callable[..., str] | None
         verb = "gains" if change.old else "brings"
         audit = command("audit", change.name) if command else _audit_command([change])
         what = "what agents run automatically" if change.autoruns else "scripts or permissions"
-        kind = WarningKind(f"skills bring {what}")
+        kind = MessageKind(f"skills bring {what}")
         if command:
-            kind = kind._replace(command=command("audit"))
+            kind = kind._replace(hint=f"See {command('audit')}.")
         warn(KindedWarning(f"{change.name} {verb} {_in_words(kinds)}. See {audit}.", kind, change.name))
 
 

@@ -1,6 +1,5 @@
 """What a person reads: summed-up warnings, tables that fit, progress and hints."""
 
-import json
 import pickle
 import re
 import shlex
@@ -44,7 +43,7 @@ def screen(home, *arguments):
 def test_adding_a_whole_source_fits_on_a_screen_and_ends_with_the_severe_finding(home, many):
     lines = screen(home, "add", many.url, "--all")
     assert len(lines) <= 15
-    assert [line for line in lines if line.startswith("warning:")][-1].startswith("warning: skill-00 has a severe")
+    assert lines[-2] == "severe: skill-00 has pipe-to-shell at SKILL.md:5. Run `skills audit skill-00`."
     assert any(line.startswith("+ 20 skills added") for line in lines)
 
 
@@ -52,8 +51,7 @@ def test_the_command_of_a_summary_lists_what_it_sums_up(home, many):
     warnings = home.run("add", many.url, "--all").stderr
     [audit] = commands_in(line_with("20 skills bring scripts", warnings))
     assert set(NAMES) <= set(home.run(*audit).stdout.splitlines())
-    [refresh] = commands_in(line_with("not indexed", warnings))
-    assert sum("broken-" in warning for warning in json.loads(home.run(*refresh).stdout)["warnings"]) == 5
+    assert "broken-0" in line_with("5 entries", warnings)
 
 
 def test_json_and_python_callers_get_every_warning(home, many, library, warnings):
@@ -64,14 +62,14 @@ def test_json_and_python_callers_get_every_warning(home, many, library, warnings
         assert len({text for text in texts if "broken-" in text}) == 5
 
 
-def test_a_few_warnings_and_a_dry_run_name_each_skill(home, many):
-    assert home.run("add", many.url, "--all", "--dry-run").stdout.count("+ skill-") == 20
+def test_a_few_warnings_name_each_skill_and_a_dry_run_is_summed_up(home, many):
+    assert "skill-02 and 17 more" in line_with("+ ", home.run("add", many.url, "--all", "--dry-run").stdout)
     assert home.run("add", many.url, "--skill", *NAMES[1:4]).stderr.count("brings 1 script") == 3
 
 
 def test_a_severe_finding_is_shown_before_the_question(home, repo):
     repo.commit({"SKILL.md": skill_md("risky", body=f"{RISKY}\nToday is !`date`.\n")})
-    dialogue = [("has a severe finding", "y\n")]
+    dialogue = [("severe: ", "y\n")]
     assert run_on_terminal(["add", repo.url], dialogue, env=home.env, cwd=home.cwd) == 0
 
 
@@ -87,8 +85,8 @@ def test_validate_sums_up_several_skills_and_never_one(home):
     write_files(home.cwd, {f"my skills/{name}/SKILL.md": skill_md(name, body=links) for name in ("one", "two")})
     assert home.run("validate", "my skills/one").stderr.count("leaves the skill") == 5
     [summary] = home.run("validate", "my skills").stderr.splitlines()
-    assert summary.startswith("warning: 10 links leave their skill: one, two.")
-    assert home.run(*commands_in(summary)[0]).stderr.count("leaves the skill") == 10
+    assert summary.startswith("warning: 2 skills link outside their folders: my skills/one, my skills/two.")
+    assert home.run(*commands_in(summary)[0]).stderr.count("leaves the skill") == 5
 
 
 @pytest.mark.parametrize("name", ["pdf", "a-long-name-" * 5 + "end"])

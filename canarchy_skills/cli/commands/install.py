@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ import click
 
 from canarchy_skills.cli.command import command
 from canarchy_skills.cli.invocation import Invocation
-from canarchy_skills.cli.options import change_options, installed_name, installed_names, optional_installed_names
+from canarchy_skills.cli.options import change_options, installed_names, optional_installed_names
 from canarchy_skills.cli.terminal import Styled, Terminal, bold, dim, move, short_path, whole
 from canarchy_skills.model.revision import move_labels, short
 from canarchy_skills.model.text import printable
@@ -31,7 +32,8 @@ _MARKS = {
     "disabled": Styled("- ", "red"),
 }
 _MOST_NAMED = 15
-"""More skills with the same change are counted, except in a dry run."""
+"""More skills with the same change are counted, and so are more files."""
+_MOST_FILES = 4
 _DONE = {"install": "Installed", "replace": "Replaced", "repair": "Repaired", "remove": "Removed"}
 
 
@@ -51,23 +53,40 @@ def render_changes(terminal: Terminal, changes: Changes, *, is_complete: bool) -
         takeover = takeovers.get(skill.name)
         detail = _takeover_detail(skill, takeover.edits) if takeover else tense + _skill_detail(skill)
         names_by_change.setdefault((skill.action, detail), []).append(skill.name)
-    for (action, detail), names in names_by_change.items():
-        if len(names) > _MOST_NAMED and not changes.dry_run:
-            names = [counted(len(names), "skill")]
-        for name in names:
-            say(_MARKS[action], bold(name), dim(f" {detail}"))
-    for file in changes.saved:
+    for action, label, detail in _skill_rows(names_by_change):
+        say(_MARKS[action], bold(label), dim(f" {detail}"))
+    for file in changes.saved[:_MOST_NAMED]:
         say(f"  {file.action} {file.path}")
+    if unlisted := len(changes.saved[_MOST_NAMED:]):
+        say(f"  and {counted(unlisted, 'more file')}")
     for line in _folder_lines(changes):
         say(line)
     if changes.files:
         verb = "Would write" if changes.dry_run else "Wrote"
-        say(f"{verb} {', '.join(map(short_path, changes.files))}")
-    for path, backup in changes.backups:
-        verb = "Would move" if changes.dry_run else "Moved"
-        terminal.line(f"{verb} your {short_path(path)} to {backup}")
+        say(f"{verb} {first_few([short_path(file) for file in changes.files], _MOST_FILES)}")
+    verb = "Would move" if changes.dry_run else "Moved"
+    if len(changes.backups) > _MOST_FILES:
+        folder = os.path.commonpath([backup for _, backup in changes.backups])
+        terminal.line(f"{verb} {len(changes.backups):,} of your folders and files to {short_path(folder)}")
+    else:
+        for path, backup in changes.backups:
+            terminal.line(f"{verb} your {short_path(path)} to {backup}")
     if is_complete and not (changes.skills or changes.steps or changes.files):
         say(f"Nothing to do: {counted(changes.count, 'skill')} in place.")
+
+
+def _skill_rows(names_by_change: Mapping[tuple[str, str], Sequence[str]]) -> Iterator[tuple[str, str, str]]:
+    """Yields each line's action, skills and detail. A line stands for several skills where a list would be long."""
+    for action in dict.fromkeys(action for action, _ in names_by_change):
+        groups = {detail: names for (other, detail), names in names_by_change.items() if other == action}
+        every_name = sorted(name for names in groups.values() for name in names)
+        if len(groups) > _MOST_NAMED:
+            groups = {action: every_name}
+        for detail, names in groups.items():
+            if len(every_name) > _MOST_NAMED and len(names) > 1:
+                yield action, counted(len(names), "skill"), f"{detail}: {first_few(names)}"
+            else:
+                yield from ((action, name, detail) for name in names)
 
 
 def _skill_detail(skill: SkillChange) -> str:
@@ -129,14 +148,14 @@ def update_command(run: Invocation, names: tuple[str, ...]) -> Changes:
     return apply(run, lambda: run.project.update(names, options=run.options))
 
 
-@command("patch", "skills patch pdf", "skills patch pdf --drop")
-@installed_name
+@command("patch", "skills patch pdf", "skills patch '*'", "skills patch pdf --drop")
+@installed_names
 @click.option("--drop", is_flag=True, help="Go back to the skill as its author has it.")
 @click.option("--update", is_flag=True, help="Update the skill, and keep the patch's lines where they conflict.")
 @change_options
-def patch_command(run: Invocation, name: str, drop: bool, update: bool) -> Changes:
+def patch_command(run: Invocation, names: tuple[str, ...], drop: bool, update: bool) -> Changes:
     """Save your edits, to share them and keep them through updates."""
-    return apply(run, lambda: run.project.patch(name, drop=drop, update=update, options=run.options))
+    return apply(run, lambda: run.project.patch(names, drop=drop, update=update, options=run.options))
 
 
 @command("link", "skills link ../team-skills/skills/pdf", "skills link . --global")

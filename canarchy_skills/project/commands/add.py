@@ -13,7 +13,7 @@ from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, Failures, SkillError, unwrap
 from canarchy_skills.model.paths import legacy_slug, parent, slug
 from canarchy_skills.model.revision import short
-from canarchy_skills.model.warnings import KindedWarning, WarningKind
+from canarchy_skills.model.warnings import KindedWarning, MessageKind
 from canarchy_skills.model.wording import command_hint
 from canarchy_skills.project.commands import follow
 from canarchy_skills.project.commands.candidates import Candidate, Selection, SkillPicker
@@ -115,13 +115,13 @@ class Additions:
         if kept:
             head = session.workspace.command("add", f"{name}@HEAD")
             text = f"{name} stays as {redact(kept.ref)}. {head} moves it to the default branch."
-            session.warn(KindedWarning(text, WarningKind("skills keep the revisions in skills.toml"), name))
+            session.warn(KindedWarning(text, MessageKind("skills keep the revisions in skills.toml"), name))
         elif not locked or locked.ref != redact(new.ref) or (candidate.typed.rev and not self.selection.is_all):
             self.new_pins[name] = fetched
         elif locked.sha256 not in ("", fetched.sha256):
             update = session.workspace.command("update", name)
             text = f"{name} stays at {short(locked.revision)}. {update} moves it to the latest."
-            kind = WarningKind("skills stay at their pins", session.workspace.command("outdated"))
+            kind = MessageKind("skills stay at their pins", f"Run {session.workspace.command('outdated')}.")
             session.warn(KindedWarning(text, kind, name))
 
     def goal(self) -> Goal:

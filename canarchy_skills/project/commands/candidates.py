@@ -23,7 +23,7 @@ from canarchy_skills.model.package import ENTRY, is_entry, is_internal
 from canarchy_skills.model.paths import base, slug, within
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.source import Source, on_disk
-from canarchy_skills.model.warnings import KindedWarning, WarningKind
+from canarchy_skills.model.warnings import KindedWarning, MessageKind
 from canarchy_skills.model.wording import command_hint, counted, first_few
 from canarchy_skills.project import lock_check
 from canarchy_skills.project.commands.names import agents_meant, with_project_agents
@@ -346,7 +346,7 @@ def _one_of_each_name(offers: Sequence[Offer], warn: Warn) -> list[Offer]:
         for number, other in enumerate(others, 2):
             command = command_hint("add", other.result.source_ref, "--as", f"{name}-{number}")
             text = f"Several skills are called {name}, and only one is added. For another, run {command}."
-            warn(KindedWarning(text, WarningKind("skills are left out, as others have their names"), name))
+            warn(KindedWarning(text, MessageKind("names are shared, and one skill of each is added"), name))
     return kept
 
 

@@ -32,6 +32,7 @@ from canarchy_skills.references.reference import parse
 from canarchy_skills.security.findings import Finding
 from canarchy_skills.updates.change import Change, PinnedVersion
 from canarchy_skills.updates.file_diff import FileDiff, file_diff
+from canarchy_skills.updates.review import warn_of_severe
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,7 @@ def of_update(session: ProjectSession, words: Sequence[str]) -> list[SkillDiff]:
                 files = _against_installed(change, folders)
             else:
                 files = _against_pinned(change, pinned.get(name))
+            warn_of_severe(change, change.new_findings, session.warn)
             diffs.append(SkillDiff.of(change, files=files))
     pipeline.skip(failures.items())
     return pipeline.finish(diffs)

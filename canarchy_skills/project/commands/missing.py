@@ -13,7 +13,7 @@ from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.package import PLUGINS, namespace_at
 from canarchy_skills.model.paths import base, folders_of, join, parent, slug, within
 from canarchy_skills.model.progress import tracked
-from canarchy_skills.model.warnings import KindedWarning, WarningKind
+from canarchy_skills.model.warnings import KindedWarning, MessageKind
 from canarchy_skills.model.wording import first_few
 from canarchy_skills.project.files.manifest import is_name
 from canarchy_skills.project.install.changes import Remedy
@@ -21,7 +21,7 @@ from canarchy_skills.project.resolution import Resolution
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.references.reference import format_reference
 
-_OUTSIDE = WarningKind("warnings are of skills that use what is outside their folders")
+_OUTSIDE = MessageKind("skills use what is outside their folders")
 
 _Advice = Remedy | str
 """The command that brings something, or a sentence on why there is none."""

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Self
 
 from canarchy_skills.formats.patch import Files
 from canarchy_skills.library.fetched import Patch
 from canarchy_skills.library.patching import checked, files_of, require_patchable
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, Failures, SkillError
 from canarchy_skills.model.paths import slug
+from canarchy_skills.model.progress import tracked
 from canarchy_skills.project.commands.names import installed_name
+from canarchy_skills.project.failures import faults_for, raise_if_any
 from canarchy_skills.project.files import lockfile, patch_files
 from canarchy_skills.project.files.manifest import Requirement
 from canarchy_skills.project.install.changes import Changes, SavedFile
@@ -20,7 +22,7 @@ from canarchy_skills.project.install.local_edits import edited_files
 from canarchy_skills.project.install.wanted import WantedFolder
 from canarchy_skills.project.patches import require_pinned
 from canarchy_skills.project.pipeline import Pipeline, install
-from canarchy_skills.project.resolution import Goal, essential
+from canarchy_skills.project.resolution import Goal, ResolvedSkill, essential
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
 from canarchy_skills.updates import edits
@@ -63,45 +65,80 @@ class Draft(NamedTuple):
             raise SkillError(Code.CONFLICT, message, "Put its `name` line back, as only `add --as` renames a skill.")
 
 
-def save(session: ProjectSession, typed: str) -> Changes:
-    """Saves all that differs between a skill's pin and its folders as its patch."""
-    name = _named(session, typed)
+def save(session: ProjectSession, words: Sequence[str]) -> Changes:
+    """Saves all that differs between each skill's pin and its folders as its patch. `*` means every edited skill."""
     state = session.state
-    others = _others(state, name)
-    related = {name, *state.manifest.skills} - others
+    named = _all_named(session, words)
+    names = sorted({*named, *(state.lock.keys() - state.links.keys() if "*" in words else ())})
+    others = _others(state, names)
+    related = {*named, *state.manifest.skills} - _others(state, named)
     pipeline = Pipeline(session, Goal(state.manifest, frozen=True, skipped=others, roles=essential(related)))
-    skill = pipeline.resolution.skills[name]
+    for name in named:
+        _require_patchable(pipeline.resolution.skills[name])
+    installation = pipeline.plan()
+    drafts = {}
+    failures = Failures[str]()
+    for name in tracked(names, "Reading edits", session.library.progress):
+        folders = installation.folders_of(name)
+        if name not in named and not any(folder.step and folder.step.edits for folder in folders):
+            continue
+        with failures.catching(name):
+            _require_patchable(pipeline.resolution.skills[name])
+            if draft := Draft.of_edits(session, folders):
+                draft.check(session, allow_hidden_text=True)
+                drafts[name] = draft
+            else:
+                session.warn(f"{name} has no new edits. Edit its files in an agent's folder, and run this again.")
+    if not drafts:
+        raise_if_any(failures.values())
+        return install(session, Goal(state.manifest, roles=essential(named)))
+
+    patches = {name: draft.patch for name, draft in drafts.items() if draft.patch}
+    paths = {name: draft.patch.path if draft.patch else "" for name, draft in drafts.items()}
+    # A dependency gains a line of its own, to name its patch.
+    goal = _goal(state, {name: state.requirement_for(name)._replace(patch=path) for name, path in paths.items()})
+    faults = [fault for name, error in failures.items() for fault in faults_for(name, error)]
+    pipeline = Pipeline(session, goal._replace(new_patches=patches, faults=faults))
+    saved = [
+        file._replace(path=f"{name}/{file.path}") if len(names) > 1 else file
+        for name, draft in drafts.items()
+        for file in draft.files
+    ]
+    return pipeline.finish(replace(pipeline.install(about=drafts), saved=saved))
+
+
+def drop(session: ProjectSession, words: Sequence[str]) -> Changes:
+    """Goes back to each skill as its pin has it."""
+    unpatched = {name: requirement._replace(patch="") for name, requirement in _patched(session, words).items()}
+    return install(session, _goal(session.state, unpatched), about=unpatched)
+
+
+def update(session: ProjectSession, words: Sequence[str]) -> Changes:
+    """Updates patched skills, and keeps each patch's lines where they clash with the author's."""
+    patched = _patched(session, words)
+    goal = _goal(session.state, patched)
+    return install(session, goal._replace(update=list(patched), patches_win=True), about=patched)
+
+
+def _require_patchable(skill: ResolvedSkill) -> None:
     require_pinned(skill.entry)
     require_patchable(skill.fetched.package)
-    draft = Draft.of_edits(session, pipeline.plan().folders_of(name))
-    if not draft:
-        session.warn(f"{name} has no new edits. Edit its files in an agent's folder, and run this again.")
-        return install(session, Goal(state.manifest, roles=essential([name])))
-
-    draft.check(session, allow_hidden_text=True)
-    patch = draft.patch
-    requirement = state.requirement_for(name)  # A dependency gains a line of its own, to name its patch.
-    goal = _goal(state, name, requirement._replace(patch=patch.path if patch else ""))
-    pipeline = Pipeline(session, goal._replace(new_patches={name: patch} if patch else {}))
-    return pipeline.finish(replace(pipeline.install(about=[name]), saved=draft.files))
 
 
-def drop(session: ProjectSession, typed: str) -> Changes:
-    """Goes back to the skill as its pin has it."""
-    name = _named(session, typed)
-    goal = _goal(session.state, name, _patched_requirement(session.state, name)._replace(patch=""))
-    return install(session, goal, about=[name])
+def _patched(session: ProjectSession, words: Sequence[str]) -> dict[str, Requirement]:
+    """Returns the requirements of these skills, which must have patches. `*` means every one that has."""
+    names = _all_named(session, words)
+    if "*" in words:
+        names += [_named(session, name) for name, skill in session.state.manifest.skills.items() if skill.patch]
+    return {name: _patched_requirement(session.state, name) for name in names}
 
 
-def update(session: ProjectSession, typed: str) -> Changes:
-    """Updates a patched skill, and keeps the patch's lines where they clash with the author's."""
-    name = _named(session, typed)
-    goal = _goal(session.state, name, _patched_requirement(session.state, name))
-    return install(session, goal._replace(update=[name], patches_win=True), about=[name])
+def _all_named(session: ProjectSession, words: Sequence[str]) -> list[str]:
+    session.state.require_manifest()
+    return [_named(session, typed) for typed in words if typed != "*"]
 
 
 def _named(session: ProjectSession, typed: str) -> str:
-    session.state.require_manifest()
     if link := session.state.links.get(slug(typed)):
         hint = f"Run {session.workspace.command('unlink', slug(typed))} first."
         raise SkillError(Code.CONFLICT, f"{slug(typed)} is linked to {link.path}.", hint)
@@ -123,11 +160,11 @@ def _patched_requirement(state: State, name: str) -> Requirement:
     return requirement
 
 
-def _others(state: State, name: str) -> set[str]:
-    """Returns the required skills that have nothing to do with `name`, whose failures must not stand in the way."""
-    above = state.with_dependents([name], up_to=state.manifest.skills)
-    return state.manifest.skills.keys() - {name, *lockfile.reachable(state.lock, above)}
+def _others(state: State, names: Sequence[str]) -> set[str]:
+    """Returns the required skills that have nothing to do with `names`, whose failures must not stand in the way."""
+    above = state.with_dependents(names, up_to=state.manifest.skills)
+    return state.manifest.skills.keys() - {*names, *lockfile.reachable(state.lock, above)}
 
 
-def _goal(state: State, name: str, requirement: Requirement) -> Goal:
-    return Goal(state.manifest.changed({name: requirement}), unpatching=[name], roles=essential([name]))
+def _goal(state: State, requirements: Mapping[str, Requirement]) -> Goal:
+    return Goal(state.manifest.changed(requirements), unpatching=requirements, roles=essential(requirements))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from canarchy_skills.install.plan import Step
 from canarchy_skills.model.errors import Code, Fault
+from canarchy_skills.model.warnings import NAMES, MessageKind
 from canarchy_skills.model.wording import first_few
 from canarchy_skills.project.commands import listing
 from canarchy_skills.project.install.installation import Installation
@@ -33,10 +34,12 @@ def verify(session: ProjectSession) -> Verification:
     links = session.state.links
     steps = [step for step in installation.steps if installation.skills_of(step.path).isdisjoint(links)]
     faults += [_mismatch_fault(session.workspace, installation, step) for step in steps]
+    linked = MessageKind("skills are linked", f"Run {session.workspace.command('unlink', NAMES)}.")
     for name, link in links.items():
         hint = f"Run {session.workspace.command('unlink', name)}."
         detail = {"skills": [name], "linked": str(link.path)}
-        faults.append(Fault(Code.INTEGRITY_MISMATCH, f"{name} is linked to {link.path}.", hint, detail))
+        message = f"{name} is linked to {link.path}."
+        faults.append(Fault(Code.INTEGRITY_MISMATCH, message, hint, detail, names=[name], kind=linked))
     return Verification(listing.installed(session), faults)
 
 
@@ -54,4 +57,7 @@ def _mismatch_fault(workspace: Workspace, installation: Installation, step: Step
     else:
         hint = f"Run {workspace.command('sync')}."
     detail = {"path": str(step.path), "differences": phrases}
-    return Fault(Code.INTEGRITY_MISMATCH, f"{step.path}: {first_few(phrases)}.", hint, detail)
+    kind = MessageKind("skills differ from the lock" if found else "skills are missing from the agents' folders", hint)
+    names = sorted(installation.skills_of(step.path)) or [step.path.name]
+    message = f"{step.path}: {first_few(phrases)}."
+    return Fault(Code.INTEGRITY_MISMATCH, message, hint, detail, names=names, kind=kind)

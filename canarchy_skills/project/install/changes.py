@@ -45,7 +45,7 @@ class Backup(NamedTuple):
 
 
 class SavedFile(NamedTuple):
-    """A file in a patch, by its path in the skill."""
+    """A file in a patch, by its path in the skill. Where several skills are meant, the skill's name comes first."""
 
     path: str
     action: str

@@ -14,7 +14,7 @@ from canarchy_skills.install.plan import Step
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import MIB
 from canarchy_skills.model.paths import is_secret_file
-from canarchy_skills.model.warnings import KindedWarning, WarningKind
+from canarchy_skills.model.warnings import KindedWarning, MessageKind
 from canarchy_skills.model.wording import first_few
 from canarchy_skills.project.failures import LocalEdits, SkillFailure
 from canarchy_skills.project.install.changes import SkillChange
@@ -24,6 +24,8 @@ from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
 from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.updates.change import Change
+
+_IN_THE_WAY = MessageKind("skills' folders have files of yours", "Pass --force to move those folders to a backup.")
 
 
 class Proposal(NamedTuple):
@@ -85,7 +87,7 @@ def warn_of_what_stays(session: ProjectSession, proposal: Proposal, about: Colle
     differing = set(proposal.kept)
     if not resolution.skills and not resolution.causes:  # No pin was read, so only the receipts can tell.
         differing.update(filter(installation.has_changed_file, installation.skipped))
-    kind = WarningKind("folders were left as they are", session.workspace.command("verify"))
+    kind = MessageKind("skills differ from the lock, and stay so", f"Run {session.workspace.command('verify')}.")
     for path in sorted(differing):
         found = installation.disk[path]
         problem = "cannot be read" if found and found.error else "differs from the lock"
@@ -182,6 +184,7 @@ def _edits_error(workspace: Workspace, installation: Installation, step: Step) -
     wanted = installation.wanted.get(step.path)
     hint = "Pass --force to move that folder to a backup."
     how_to_keep = ""
+    kind: MessageKind | None = _IN_THE_WAY
     if not owned or NOT_A_FOLDER in step.edits:
         problem = "is not a folder that we installed"
     elif not owned.files:
@@ -191,14 +194,21 @@ def _edits_error(workspace: Workspace, installation: Installation, step: Step) -
     elif all(map(is_secret_file, step.edits)) and not workspace.is_global:
         problem = f"has secret files that Git would commit: {first_few(step.edits)}"
         how_to_keep = "List them in the project's .gitignore, and they stay in place."
+        kind = None
     else:
         problem = f"has changes that we did not make: {first_few(step.edits)}"
         if wanted and wanted.entry.revision and not wanted.fetched.package.kind.is_container:
             how_to_keep = f"Run {workspace.command('patch', wanted.entry.name)} to keep them. Only --force drops them."
+            kind = local_edits_kind(workspace)
     message = f"{step.path} {problem}."
     return LocalEdits(
         message, how_to_keep or hint, can_be_kept=bool(how_to_keep), path=str(step.path), files=step.edits
-    )
+    ).amended(kind=kind, names=sorted(installation.skills_of(step.path)))
+
+
+def local_edits_kind(workspace: Workspace) -> MessageKind:
+    """Returns the kind of the errors for edits that a patch can keep."""
+    return MessageKind("skills have local edits", f"Run {workspace.command('patch', '*')} to keep your edits.")
 
 
 def _has_conflict_markers(file: Path) -> bool:

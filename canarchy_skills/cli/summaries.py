@@ -1,0 +1,75 @@
+"""Sums up like warnings and like errors for a person. `--json` has each of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from canarchy_skills.model.errors import Fault
+from canarchy_skills.model.warnings import NAMES, KindedWarning, MessageKind
+from canarchy_skills.model.wording import first_few, shell_word
+
+T = TypeVar("T")
+
+_MOST_ALIKE = 3
+_MOST_WITH_ONE_CODE = 8
+
+
+def summed_warnings(warnings: Iterable[KindedWarning]) -> Iterator[str]:
+    """Yields one line for each kind that has many warnings, and a line for each other warning."""
+    for alike in _grouped(warnings, lambda warning: warning.kind):
+        texts = list(dict.fromkeys(warning.brief or warning.text for warning in alike))
+        if len(texts) > _MOST_ALIKE:
+            yield " ".join(_summary(alike[0].kind, texts, [warning.subject for warning in alike])).rstrip()
+        else:
+            yield from texts
+
+
+def summed_faults(faults: Iterable[Fault]) -> Iterator[Fault]:
+    """Yields one fault for each code and kind that many have. Of the rest, it yields the first few of each code.
+
+    Faults with no kind are alike if they have one hint. If they are about only a few skills, each is yielded.
+    """
+    for same_code in _grouped(faults, lambda fault: fault.code):
+        shown = []
+        for alike in _grouped(same_code, lambda fault: fault.kind or fault.hint):
+            kind = alike[0].kind
+            if len(alike) > _MOST_ALIKE and (kind or len(_names(alike)) > _MOST_ALIKE):
+                alike = [_as_one(alike, kind or MessageKind("", alike[0].hint))]
+            shown += alike
+        rest = shown[_MOST_WITH_ONE_CODE:]
+        if len(rest) > _MOST_ALIKE and len(_names(rest)) > _MOST_ALIKE:
+            shown[_MOST_WITH_ONE_CODE:] = [_as_one(rest, MessageKind("skills have other errors with this code"))]
+        yield from shown
+
+
+def _as_one(faults: Sequence[Fault], kind: MessageKind) -> Fault:
+    names = _names(faults)
+    message, hint = _summary(kind, [fault.message for fault in faults], names)
+    return Fault(faults[0].code, message, hint, {}, names=names)
+
+
+def _names(faults: Iterable[Fault]) -> list[str]:
+    """Returns the skills, or else the files, that these faults are about."""
+    names = (name for fault in faults for name in fault.names or [fault.detail.get("path") or fault.subject])
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def _summary(kind: MessageKind, texts: Sequence[str], subjects: Iterable[str]) -> tuple[str, str]:
+    """Returns the message and the hint that stand for these messages."""
+    names = list(dict.fromkeys(filter(None, subjects)))
+    listed = ", ".join(names) if kind.is_severe else first_few(names)
+    if kind.summary and len(names) > 1:
+        message = f"{len(names):,} {kind.summary}: {listed}."
+    elif kind.summary and not names:
+        message = f"{len(texts):,} {kind.summary}. The first: {texts[0]}"
+    else:
+        message = f"{texts[0]} There are {len(texts):,} like it{f', for {listed}' if len(names) > 1 else ''}."
+    return message, kind.hint.replace(NAMES, " ".join(map(shell_word, names)))
+
+
+def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> Iterable[list[T]]:
+    groups: dict[Hashable, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups.values()
