@@ -165,7 +165,7 @@ class Package(NamedTuple):
     entry: str | None
     """The file with the instructions."""
     metadata: Mapping[str, Any]
-    """The manifest's fields, as they are shown to users."""
+    """The manifest's fields, as they are shown to users. It must have the keys of `formats.base.common_metadata`."""
     version: str | None = None
     publisher: str | None = None
     tags: Sequence[str] = ()
