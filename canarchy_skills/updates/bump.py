@@ -38,6 +38,7 @@ class Lookup(NamedTuple):
 
     pin: str
     comment: Comment | None
+    distant_range: str | None = None
 
 
 @dataclass(frozen=True)
@@ -160,7 +161,7 @@ def find_changes(
     for lookup, ref in refs.items():
         with errors.catching(lookup):
             old = _old_version(ref, pinned[lookup], require_approval)
-            pins[lookup] = _OldPin(session, old, lookup.comment, allow_hidden_text)
+            pins[lookup] = _OldPin(session, old, lookup, allow_hidden_text)
     changes = {}
     for lookup, outcome in advance(session, {lookup: pin.tracked for lookup, pin in pins.items()}, fetch).items():
         with errors.catching(lookup):
@@ -220,13 +221,13 @@ def _old_version(
 class _OldPin:
     """A pin in a file: what it follows, and the change that an outcome means for it."""
 
-    def __init__(self, session: Session, old: PinnedVersion, comment: Comment | None, allow_hidden_text: bool) -> None:
+    def __init__(self, session: Session, old: PinnedVersion, lookup: Lookup, allow_hidden_text: bool) -> None:
         self._limits = session.limits
         self._old = old
         self._start = old.pin.start
         self._opened = session.open(self._start.source)
         self._is_git = self._start.source.kind == "git"
-        follows = Request(old.pin.following(self._followed(comment)), allow_hidden_text=allow_hidden_text)
+        follows = Request(old.pin.following(self._followed(lookup)), allow_hidden_text=allow_hidden_text)
         skill = old.fetch()  # A pin that does not fetch cannot be kept, and takes whatever is there.
         self.tracked = Tracked(slug(skill.name), old, follows) if skill else Tracked("", None, follows)
 
@@ -250,11 +251,12 @@ class _OldPin:
     def _release(self) -> Release | None:
         return None if self._opened.is_offline else release_at(self._opened, self._start.path, self._start.revision)
 
-    def _followed(self, comment: Comment | None) -> Revision | None:
+    def _followed(self, lookup: Lookup) -> Revision | None:
         """Returns what the comment names, or else the newest release if the pin is of one. None is the default."""
         if not self._is_git:
             return None
         opened = self._opened
+        _, comment, distant_range = lookup
         if comment and (comment.is_certain or opened.has_ref(comment.rev)):
             return Revision.parse(comment.rev)
         release = self._release
@@ -263,6 +265,8 @@ class _OldPin:
             fits = is_in_range(release.tag, rev) if release else has_release(opened, self._start.path, rev)
             if fits:
                 return Revision.parse(rev)
+        if release and distant_range and is_in_range(release.tag, distant_range):
+            return Revision.parse(distant_range)
         return Revision.of(TAGS + opened.releases().successor(release).tag) if release else None
 
     def _left_error(self, outcome: Gone | Relocated) -> SkillError:

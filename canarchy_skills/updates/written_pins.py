@@ -79,6 +79,8 @@ class WrittenPin(NamedTuple):
     span: Span
     line: int
     comment: Comment | None
+    distant_range: str | None
+    """A range further up. It may be about something else, so it counts only for a release within it."""
     has_sha256_option: bool
     """Whether its command has `--sha256`, and no other pin."""
     digest: Span | None
@@ -144,7 +146,7 @@ def scan(text: str) -> PinScan:
     loose_digests = []
     unread_lines = []
     line_starts = [0, *(match.end() for match in re.finditer(r"\r\n|\r|\n", text))]
-    for line in _spans(_LINE, Span(0, text)):
+    for line, distant_range in _with_ranges_above(text):
         short_commit = _SHORT_COMMIT.search(line.text)
         if short_commit and (_RUNS_SKILLS.search(line.text) or "github:" in line.text):
             unread_lines.append(bisect_right(line_starts, line.start + short_commit.start()))
@@ -169,7 +171,7 @@ def scan(text: str) -> PinScan:
                 is_commented = comment_start <= command.end or bisect_right(line_starts, comment_start) == number
                 if _is_pin(span.text) and not _continues_a_variable(text, span):
                     comment = _surest([beside if is_commented else None, above])
-                    pins.append(WrittenPin(span, number, comment, has_option, own_digest))
+                    pins.append(WrittenPin(span, number, comment, distant_range, has_option, own_digest))
                 elif runs_skills or _names_a_skill(span.text):
                     unread_lines.append(number)
     return PinScan(pins, loose_digests, unread_lines, bool(re.search(r'--sha256[\s="]+[$%]', text)))
@@ -239,6 +241,24 @@ def _continues_a_variable(text: str, span: Span) -> bool:
 def _names_a_skill(text: str) -> bool:
     is_shorthand = re.fullmatch(r"[\w-]+/[\w.-]+:[^@]+@[0-9a-fA-F]+", text)
     return "#" in text[1:] or text.startswith("github:") or bool(is_shorthand)
+
+
+def _with_ranges_above(text: str) -> Iterator[tuple[Span, str | None]]:
+    """Yields each line, with the last range that had a line to itself. That reaches to a blank line after a pin."""
+    last_range = None
+    has_pin = False
+    previous_end = 0
+    for line in _spans(_LINE, Span(0, text)):
+        if has_pin and (line.text.isspace() or text[previous_end : line.start] not in ("\n", "\r", "\r\n")):
+            last_range = None
+        yield line, last_range
+        previous_end = line.end
+        code, *remarks = _COMMENT_START.split(" " + line.text.lstrip("\ufeff"))
+        if _REVISION.search(line.text):
+            has_pin = True
+        elif not code.strip() and (comment := _comment_above(remarks)) and comment.is_certain:
+            last_range = comment.rev
+            has_pin = False
 
 
 def _remarks_above(text: str, line_starts: Sequence[int], start: int) -> Iterator[str]:

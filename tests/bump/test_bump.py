@@ -132,6 +132,29 @@ def test_a_range_counts_among_words_and_on_the_line_above(repo, script, bump, te
     assert script.read_text() == text.format(pins[expected])
 
 
+@pytest.mark.parametrize(
+    "text, expected",
+    [
+        ("# ^1\n\n{0}", ["v1.3.0"]),
+        ("# ~1.2\r\n- name: Fetch\r\n  run: skills fetch {0}", ["v1.2.5"]),
+        ("# ^1\n\n\n# Needs tool 7.x\n{0}", ["v1.3.0"]),
+        ("# ^1\nARG A\n{0}\n{0} # *\n{0}\n\n{0}", ["v1.3.0", "v2.0.0", "v1.3.0", "v2.0.0"]),
+        ("# ^3\nnpm install tool\n{0}", ["v2.0.0"]),
+        ("# stay on 1.x of the tool\n\n{0}", ["v2.0.0"]),
+    ],
+)
+def test_a_range_further_up_keeps_a_release_within_it(repo, script, bump, text, expected):
+    pins = release(repo, "v1.2.0", "v1.2.5", "v1.3.0", "v2.0.0")
+    script.write_bytes(text.format(pins["v1.2.0"]).encode())
+    assert [moved.tag for moved in bump().pins] == expected
+
+
+def test_a_range_further_up_does_not_take_a_pin_off_its_branch(repo, script, bump):
+    script.write_text(f"# ^1\n\n{release(repo, 'v1.2.0')['main']}")
+    change(repo, "a")
+    assert [moved.pin for moved in bump().pins] == [pin(repo, "a")]
+
+
 def test_a_range_in_prose_does_not_downgrade_a_release(repo, script, bump):
     pins = release(repo, "v1.1.0", "v1.2.0", "v1.3.0")
     script.write_text(f"# Needs tool 1.1.x\n{pins['v1.2.0']}")

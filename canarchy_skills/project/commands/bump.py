@@ -44,7 +44,7 @@ def bump_pins(
     override = Comment(Revision.parse(rev).text, is_certain=True) if rev is not None else None
     text_files = _read(files, library)
     pins = [pin for file in text_files for pin in file.scan.pins]
-    lookups = {pin: Lookup(pin.span.text, override or pin.comment) for pin in pins}
+    lookups = {pin: Lookup(pin.span.text, override or pin.comment, pin.distant_range) for pin in pins}
     approvals = SourceApprovals(Workspace.find(library.settings, None, is_global=False), options.agrees)
     with (
         library.session() as session,
