@@ -17,6 +17,7 @@ from canarchy_skills.model.wording import one_line
 NAME = "bundle"
 MANIFEST = "bundle.json"
 
+_LIST_OF_DEPENDENCIES = rb'(?i)"(depend\w{0,9}|deps|requires)"\s*+:\s*+\[\s*+"'
 _NAME = Rule("have a letter or a digit", check=lambda name: bool(slug(name)))
 FIELDS = {
     "name": Field("text", "The item's name.", required=True, rule=_NAME),
@@ -60,6 +61,18 @@ def syntax_errors(data: bytes, limits: Limits) -> Sequence[Problem]:
     return read_json(data, limits).problems
 
 
+def unread_dependencies(data: bytes, limits: Limits) -> Sequence[Problem]:
+    """Returns a warning for a file beside a `SKILL.md` that has not claimed its folder, and seems meant to."""
+    if len(data) > limits.manifest_bytes or syntax_errors(data, limits):
+        return ()
+    values = read_json(data, limits).values
+    has_only_our_fields = "name" in values and values.keys() - {"$schema"} <= FIELDS.keys()
+    if not (has_only_our_fields and values.get("dependencies")) and not mentions(data, _LIST_OF_DEPENDENCIES):
+        return ()
+    hint = 'Write it as {"name": "NAME", "dependencies": ["OTHER"]}.'
+    return [Problem(None, "this is not a bundle's manifest, so its dependencies are not installed.", hint)]
+
+
 def unmarked(name: str, data: bytes, beside: Set[str], limits: Limits) -> Parsed | None:
     """Beside a `SKILL.md`, a file that is not valid JSON counts too, since its fields cannot be read."""
     if "skill.md" in beside and (problems := syntax_errors(data, limits)):
@@ -71,7 +84,8 @@ def unmarked(name: str, data: bytes, beside: Set[str], limits: Limits) -> Parsed
     if not document.is_valid:
         return document if has_instructions and not data.strip() else None
     keys = document.values.keys() - {"$schema"}
-    if not keys <= FIELDS.keys() or isinstance(document.values.get("dependencies"), dict):
+    dependencies = document.values.get("dependencies")
+    if isinstance(dependencies, dict) or not (keys <= FIELDS.keys() or isinstance(dependencies, list)):
         return None
     # Any web project may have `ui/` or `index.ts`, so there it takes one of the bundle's own fields too.
     has_code = bool(beside & {"ui/", "index.ts"}) and bool(keys - {"version", "dependencies"})

@@ -22,6 +22,10 @@ def problems(package: Package, file: File, data: bytes, limits: Limits) -> Itera
         yield Problem(Code.MANIFEST_INVALID, "the file is not UTF-8 text.", "Save it with the UTF-8 encoding.")
     if file.path in package.optional_mounts and as_text(data) is None:
         yield Problem(None, "the file is not UTF-8 text, and is not mounted.")
+    if _is_stray_bundle(package, file.path):
+        from canarchy_skills.formats import bundle  # It imports `yaml`, and few skills have such a file.
+
+        yield from bundle.unread_dependencies(data, limits)
     if file.path == package.entry and package.entry_sha256 not in (None, file.sha256):
         yield Problem(
             Code.INTEGRITY_MISMATCH,

@@ -44,7 +44,7 @@ def test_the_first_format_that_is_present_claims_the_folder(sources, first):
         ("MANIFEST.json", "not JSON"),
         ("bundle.json", '{"resourceType": "Bundle", "entry": [{"name": "a"}]}'),
         ("bundle.json", '{"name": "a-package", "description": "Alone.", "main": "index.js"}'),
-        ("bundle.json", '{"name": "a-package", "dependencies": {"left-pad": "^1"}}'),
+        ("bundle.json", '{"name": "a-package", "main": "index.js", "dependencies": {"left-pad": "^1"}}'),
         ("bundle.json", '[{"name": "a"}]'),
         ("bundle.json", '{"name": "large", "data": "%s"}' % ("x" * 70_000)),
         ("skill.yaml", "name: a-voice-skill\nintents: [hello]\n"),

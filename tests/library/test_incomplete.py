@@ -51,6 +51,26 @@ def test_a_bundle_json_that_cannot_be_read_is_invalid_beside_a_skill_md(home, re
     home.fails(INVALID, "fetch", f"{repo.url}#kit")  # Though it is in the cache now.
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"name": "kit", "dependencies": {"pdf": "^1"}}',
+        '{"dependencies": ["pdf"]}',
+        '{"name": "kit", "dependsOn": ["pdf"]}',
+        '{"bundle": {"name": "kit", "dependencies": ["pdf"]}}',
+        '[{"name": "kit", "dependencies": ["pdf"]}]',
+    ],
+)
+def test_a_bundle_json_of_another_shape_is_a_warning(home, repo, text):
+    files = {"kit/bundle.json": text, "kit/SKILL.md": skill_md("kit")}
+    repo.commit(files)
+    write_files(home.cwd, files)
+    fetched = home.ok("fetch", f"{repo.url}#kit")
+    assert fetched.data["sha256"] == repo.digest("kit")
+    for [warning] in (fetched.warnings, home.ok("validate", "kit").warnings):
+        assert "dependencies are not installed" in warning
+
+
 def test_a_lock_keeps_such_a_skill_and_an_update_refuses_it(home, new_home, repo):
     commit = repo.commit({"kit/bundle.json": UNREADABLE["trailing comma"], "kit/SKILL.md": skill_md("kit")})
     home.ok("add", f"{repo.url}#kit@{commit}")
