@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 
 import click
 
@@ -18,6 +19,11 @@ from canarchy_skills.model.wording import one_line
 
 _MISUSED = 1
 _FAILED = 3
+# `USER:PASSWORD@HOST`, less `HOST.NAME:REPO@REV`. A host with no dot or port needs a path, to differ from a revision.
+_BARE_LOGIN = (
+    r"(?:--[\w-]+=)?(?![\w-]+\.[\w.-]+:[^@]+@[\w-]+/)([\w.%+-]{2,}):[^\s/#]+(?<!\.git)@"
+    r"(?:[\w.-]+(?::\d+)?/\S*|[\w.-]+:\d+|[a-z][\w.-]*\.[a-z]{2,})"
+)
 
 
 class _Skills(Group):
@@ -89,10 +95,23 @@ def _output_mode(arguments: list[str]) -> str:
     return mode
 
 
+def _refuse_bare_passwords(arguments: list[str]) -> None:
+    """Raises for an address with a password and no scheme, which `redact` cannot tell from `PROVIDER:SKILL@REV`."""
+    for argument in arguments:
+        match = re.fullmatch(_BARE_LOGIN, argument) if "@" in argument and "://" not in argument else None
+        if match and not os.path.lexists(argument):
+            from canarchy_skills.config import Settings
+
+            if match[1].lower() not in Settings.load().providers:
+                message = f"There is no provider {match[1]}, and what follows that name may be a password."
+                raise SkillError(Code.INVALID_ARGUMENTS, message, "If it is an address, put https:// before it.")
+
+
 def _invoke(invocation: Invocation, arguments: list[str]) -> SkillError | None:
     """Runs the command, and returns the error that ended it, if any."""
     try:
         with disk_errors():
+            _refuse_bare_passwords(arguments)
             skills.main(arguments, "skills", obj=invocation, standalone_mode=False)
     except SkillError as error:
         return error

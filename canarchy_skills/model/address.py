@@ -105,7 +105,7 @@ _USERINFO = rf"(?i)((?:ssh)?://)(?:([^\s/:@#?\[]*+){_PASSWORD}|([^\s/#?]*)@)"
 
 def redact(text: str) -> str:
     """Returns `text` without the credentials and tokens in the addresses in it."""
-    if "://" not in text:
+    if "://" not in text and "?" not in text:  # An address with a query may be typed without its scheme.
         return text
     if "@" in text:
         text = re.sub(_USERINFO, _without_userinfo, text)

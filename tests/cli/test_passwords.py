@@ -5,7 +5,7 @@ import pytest
 
 from canarchy_skills.cli.app import skills
 from tests.policy.test_every_command import command_names
-from tests.support import write_files
+from tests.support import skill_md, write_files
 
 SECRET = "hunter2"
 
@@ -24,8 +24,9 @@ def places(name):
             yield [*required, option.opts[-1]]
 
 
-def test_no_argument_or_option_repeats_a_password(home, refusing_url):
-    address = f"{refusing_url.replace('://', f'://me:{SECRET}@')}/e.zip?token={SECRET}"
+@pytest.mark.parametrize("scheme", ["http://", ""])
+def test_no_argument_or_option_repeats_a_password(home, refusing_url, scheme):
+    address = f"{scheme}me:{SECRET}@{refusing_url.partition('://')[2]}/e.zip?token={SECRET}"
     home.ok("add", "starter:skill-author")
     leaks = []
     for name in command_names():
@@ -68,3 +69,21 @@ def test_no_command_repeats_a_password_from_a_file(home, refusing_url, file, tex
 def test_an_address_is_refused_as_an_option_of_a_valid_source(home, option):
     refused = home.fails("INVALID_ARGUMENTS", "add", "builtin:starter", option, f"http://me:{SECRET}@127.0.0.1/x")
     assert SECRET not in refused.stdout + refused.stderr
+
+
+@pytest.mark.parametrize(
+    "address", ["me:{}@host/e.zip", "j.doe:{}@example.com/e.zip", "me:a@{}@example.com", "example.com/e.zip?token={}"]
+)
+def test_an_address_with_no_scheme_is_not_repeated(home, address):
+    for words in (["cache", "import"], ["remove"], ["fetch"], ["search", "--provider"], ["validate"]):
+        result = home.run(*words, address.format(SECRET), "--offline")
+        assert result.stderr
+        assert SECRET not in result.stdout + result.stderr
+
+
+def test_a_providers_skill_on_a_branch_is_no_password(home, host):
+    repo = host.repository()
+    repo.commit({"pdf/SKILL.md": skill_md("pdf")})
+    repo.branch("j.doe/fix")
+    home.ok("provider", "add", "team", repo.url)
+    assert home.ok("fetch", "team:pdf@j.doe/fix").data["name"] == "pdf"
