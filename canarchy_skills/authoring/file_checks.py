@@ -16,8 +16,9 @@ from canarchy_skills.model.digest import File, digest
 from canarchy_skills.model.errors import Code, Problem, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package
-from canarchy_skills.model.paths import base, fits_windows, folded, folders_of, is_secret_file, parent, within
+from canarchy_skills.model.paths import base, fits_windows, folded, folders_of, parent, within
 from canarchy_skills.model.protocols import LIVE, Entry
+from canarchy_skills.model.secret_files import is_secret_file
 from canarchy_skills.model.text import as_text, hidden_line
 from canarchy_skills.security import hidden_text
 
@@ -95,7 +96,7 @@ def problems(selected: Selected) -> Iterator[Problem]:
 
 
 def _in_names(paths: Collection[str]) -> Iterator[Problem]:
-    """Yields a warning for each path that some system cannot store, or that should not be published."""
+    """Yields a warning for each path that some system cannot store."""
     spellings: dict[str, str] = {}
     for path in sorted({*paths, *folders_of(paths)}):
         # Keyed within its own folder, so that two folders that collide are one warning.
@@ -105,8 +106,6 @@ def _in_names(paths: Collection[str]) -> Iterator[Problem]:
             yield Problem(None, message, "Rename one.", path=path)
         if not fits_windows(base(path)):
             yield Problem(None, "Windows forbids this name.", "Rename it.", path=path)
-        if path in paths and is_secret_file(path):
-            yield Problem(None, "this file usually contains secrets.", "List it in .gitignore.", path=path)
 
 
 def _dead_links(tree: Tree, package: Package, selection: FileSet) -> Iterator[Problem]:
@@ -143,6 +142,8 @@ def refusals(package: Package, file: File, data: bytes, limits: Limits) -> Itera
 def _in_content(tree: Tree, package: Package, path: str, data: bytes) -> Iterator[Problem]:
     file = File.of(path, data)
     yield from contents.problems(package, file, data, tree.limits)
+    if is_secret_file(path, lambda: data):
+        yield Problem(None, "this file usually contains secrets.", "List it in .gitignore.")
     refused = list(refusals(package, file, data, tree.limits))
     yield from refused
     if package.is_agent_skill and path == package.manifest and LATE_OPENING.match(data.decode(errors="replace")):

@@ -6,6 +6,7 @@ import io
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -25,8 +26,9 @@ from canarchy_skills.model.digest import File, sha256
 from canarchy_skills.model.errors import Code, Problem, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import ENTRY, Package
-from canarchy_skills.model.paths import base, follow, has_script_suffix, is_secret_file, join, normalized, parent, slug
+from canarchy_skills.model.paths import base, follow, has_script_suffix, join, normalized, parent, slug
 from canarchy_skills.model.protocols import LIVE, Warn
+from canarchy_skills.model.secret_files import is_secret_file
 from canarchy_skills.model.text import as_text, decode
 
 Platform = Literal["claude", "gpt"]
@@ -131,7 +133,8 @@ def _without_secrets(tree: Tree, package: Package, warn: Warn) -> FileSet:
     files = {}
     for path, entry in sorted(selection.files.items()):
         target = tree.find(package.in_source(path))
-        if is_secret_file(path) or (target and is_secret_file(target.path)):
+        read = partial(tree.read, entry, path)
+        if is_secret_file(path, read) or (target and is_secret_file(target.path, read)):
             warn(f"{path} is left out: such a file usually contains secrets.")
         else:
             files[path] = entry

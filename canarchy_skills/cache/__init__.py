@@ -33,6 +33,7 @@ from canarchy_skills.disk.locks import locked
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.protocols import LIVE, Resolved
+from canarchy_skills.references.pin import Pin
 
 T = TypeVar("T")
 
@@ -54,6 +55,8 @@ class Cache:
         self._all_records: list[Records[Any]] = []
         self.folders = Folders(self.root / "skills", self.scratch, self._records("latest"))
         self.pins = self._records("pins", PinRecord.to_json, PinRecord.from_json)
+        self.routes: Records[str] = self._records("routes")
+        """By the start of each route, such as a path in a superproject's commit, the pin that it led to."""
         self.seen = self._records("seen", Resolved.to_json, Resolved.from_json)
         self.refreshed = self._records("refreshed", RefreshRecord.to_json, RefreshRecord.from_json)
         self.featured = self._records("featured", FeaturedRecord.all_to_json, FeaturedRecord.all_from_json)
@@ -81,6 +84,11 @@ class Cache:
         """Returns the record of every cached skill, sorted by name."""
         records = [record for _, record in self.pins.items()]
         return sorted(records, key=lambda record: (record.package.name, record.pin))
+
+    def remember_route(self, pin: Pin) -> None:
+        """Records how a pin was reached. Its own record cannot say, as that serves every route."""
+        if pin.route:
+            self.routes.put(str(pin.start), str(pin))
 
     def index_path(self, key: str) -> Path:
         return self.indexes / f"{sha256(key.encode())[:32]}.db"

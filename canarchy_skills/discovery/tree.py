@@ -183,6 +183,16 @@ class Tree:
                 self.backend.load(unread, 1)
         return selection
 
+    def without_private(self, selection: FileSet, name: str) -> FileSet:
+        """Returns a skill's files, less the user's own secret files. Only a local folder has any."""
+        private = {
+            path: f"{path} in {name} is left out: such a file usually contains secrets."
+            for path, file in selection.files.items()
+            if self.backend.is_private(file, path)
+        }
+        files = {path: file for path, file in selection.files.items() if path not in private}
+        return selection._replace(files=files, left_out=selection.left_out | private)
+
     def _check_limits(self, added: int, visited: int, files: int, name: str) -> None:
         # Folders and links cost time too, and a bomb can be made of nothing else, or spread over many skills.
         self._entries_selected += added

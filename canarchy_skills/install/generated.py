@@ -10,7 +10,7 @@ An idle sync seldom meets such a file, so the rules' parser and the scanner are 
 import os
 from collections.abc import Collection, Iterable, Mapping, Set
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate
 from pathlib import Path
 
@@ -20,7 +20,8 @@ from canarchy_skills.model.digest import File
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.limits import MIB, Limits
 from canarchy_skills.model.package import ENTRY
-from canarchy_skills.model.paths import base, folders_of, has_script_suffix, is_secret_file, join, parent
+from canarchy_skills.model.paths import base, folders_of, has_script_suffix, join, parent
+from canarchy_skills.model.secret_files import SEARCHED_BYTES, is_meant_for_secrets, is_secret_file
 
 IGNORE_FILE = ".gitignore"
 
@@ -71,7 +72,7 @@ def generated_files(
     if own.files:  # Otherwise there is no telling the user's files from the skill's.
         changed = (unexpected & own.files) - own.folders
         filled_in = {path for path in changed if own.files.isdisjoint(folders_of([path]))}
-        generated.update(filter(is_secret_file, filled_in))
+        generated |= secrets_in(folder, filter(is_meant_for_secrets, filled_in))
         with suppress(SkillError):  # If the repository cannot be read, they count as edits, which loses nothing.
             by_project = ignored_by_project(place, added.union(may_be_filled_in(place, filled_in)) - generated)
             generated |= by_project - _run_by_agents(folder, by_project, wanted)
@@ -81,6 +82,11 @@ def generated_files(
     now = ignored(added, ignore_files(wanted)) if wanted else before
     running = _run_by_agents(folder, before | now, wanted)
     return generated | (now - running), before - now - running
+
+
+def secrets_in(folder: Path, paths: Iterable[str]) -> set[str]:
+    """Returns the `paths` that are secret files."""
+    return {path for path in paths if is_secret_file(path, partial(read_regular_file, folder / path, SEARCHED_BYTES))}
 
 
 def is_package(path: str) -> bool:
@@ -172,7 +178,8 @@ def _ignored_by_installed_version(
 
 def _run_by_agents(folder: Path, paths: Collection[str], wanted: Copy | None) -> set[str]:
     """Returns the `paths` that an agent would discover or run automatically, beside the wanted version's files."""
-    added = {path for path in paths if not is_secret_file(path)}  # A hook may read one, and it is still the user's.
+    # A hook may read a secret file, and it is still the user's. Only its name is trusted: a key can be put in any file.
+    added = set(paths) - secrets_in(folder, filter(is_meant_for_secrets, paths))
     if not added or not wanted:
         return set()
     from canarchy_skills.security.autorun import autoruns, named_by

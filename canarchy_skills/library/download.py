@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import NamedTuple, TypeVar
@@ -18,7 +18,7 @@ from canarchy_skills.library.location import ResolvedLocation
 from canarchy_skills.library.session import OpenSource, Session
 from canarchy_skills.model.errors import Code, Failures, PartUnavailable, SkillError, local_source_error, mismatch_error
 from canarchy_skills.model.progress import tracked
-from canarchy_skills.model.protocols import Entry
+from canarchy_skills.model.protocols import LIVE, Entry
 from canarchy_skills.model.revision import DIGEST_PREFIX
 from canarchy_skills.model.source import Source
 from canarchy_skills.references.pin import SourceRevision
@@ -34,7 +34,12 @@ class _Target(NamedTuple):
     likely_files: Sequence[Entry]
 
 
-def download(session: Session, locations: Mapping[K, ResolvedLocation], failures: Failures[K]) -> dict[K, Obtained]:
+def download(
+    session: Session,
+    locations: Mapping[K, ResolvedLocation],
+    failures: Failures[K],
+    expected_digest: Callable[[K], str | None] = lambda key: None,
+) -> dict[K, Obtained]:
     """Returns the skill at each location, or puts its error in `failures`. The locations share a source."""
     if not locations:
         return {}
@@ -59,7 +64,7 @@ def download(session: Session, locations: Mapping[K, ResolvedLocation], failures
     _prefetch(opened, [selected.selection.files.values() for selected in own])
     for key, selected in tracked(chosen.items(), "Verifying", session.progress):
         with failures.catching(key), opened.reading():
-            skills[key] = _verify(selected, targets[key])
+            skills[key] = _verify(_deliverable(selected, targets[key], expected_digest(key)), targets[key])
     return skills
 
 
@@ -78,6 +83,15 @@ def _select(session: Session, target: _Target) -> Selected:
     if isinstance(selected, Selected):
         return selected
     return _follow(session, location.source, discovery.tree, selected)
+
+
+def _deliverable(selected: Selected, target: _Target, expected: str | None) -> Selected:
+    """Leaves out the user's secret files, unless a digest was asked for that covers them: a pin keeps its bytes."""
+    public = selected.tree.without_private(selected.selection, selected.package.name)
+    expected = expected or (target.location.precise or "").removeprefix(DIGEST_PREFIX)
+    if expected and public != selected.selection and verify_files(selected, LIVE).sha256 == expected:
+        return selected
+    return selected._replace(selection=public)
 
 
 def _verify(selected: Selected, target: _Target) -> Obtained:

@@ -162,7 +162,7 @@ class _Batch:
         from canarchy_skills.library.download import download
 
         in_editions = {request: upgrades.in_pinned_edition(location) for request, location in locations.items()}
-        self._obtained.update(download(self._session, in_editions, self.failures))
+        self._obtained.update(download(self._session, in_editions, self.failures, lambda request: request.sha256))
 
     def _checked(self, request: Request, skill: Obtained) -> Obtained:
         """Returns a skill, or raises if it must not be delivered. Cache hits pass through here too."""
@@ -186,6 +186,7 @@ class _Batch:
     def _stored(self, request: Request, skill: Obtained) -> Fetched:
         """Returns a skill once it is in the cache, with its patch applied."""
         is_cached = self._write(request, skill)
+        self._cache.remember_route(skill.pin)
         fetched = _describe(self._cache, request, skill, is_cached)
         if not request.patch:
             return fetched

@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -15,9 +16,11 @@ from canarchy_skills.disk.files import read_known_file
 from canarchy_skills.library.location import ResolvedLocation
 from canarchy_skills.model.digest import File, sha256
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package
 from canarchy_skills.model.protocols import Backend, Read
 from canarchy_skills.model.revision import Revision, short
+from canarchy_skills.model.secret_files import is_secret_file
 from canarchy_skills.model.source import Source, owner
 from canarchy_skills.model.wording import command_hint
 from canarchy_skills.references.pin import Pin, SourceRevision
@@ -103,6 +106,20 @@ class Fetched:
             hint = f"Run {command_hint('show', self.pin)} to list its files."
             raise SkillError(Code.NOT_FOUND, f"{self.name} has no file {path}.", hint).amended(subject=self.name)
         return read_known_file(f"{self.path}/{path}", self.listing[at].size)  # `Path` takes as long as the reading.
+
+    def private_paths(self) -> list[str]:
+        """Returns the user's own secret files among `listing`. Only an earlier release's pin of a folder has any."""
+        if self.source.kind != "folder" or not self.source.path or not self.parsed_pin.has_own_files:
+            return []
+        from canarchy_skills.providers.ignores import Ignores  # It imports dulwich.
+
+        root = Path(self.source.path).resolve()
+        secrets = [file.path for file in self.listing if is_secret_file(file.path, partial(self.read, file.path))]
+        return [
+            path
+            for path in secrets
+            if not Ignores(root, Limits()).has_staged(str(root / self.package.in_source(path)), self.read(path))
+        ]
 
     @property
     def pin(self) -> str:

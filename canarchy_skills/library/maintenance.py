@@ -185,15 +185,19 @@ def prune_cache(session: Session, unused_seconds: float, *, everything: bool) ->
         session.warn(f"Kept {counted(len(unused) - len(removed), 'unused skill')} that only another user may delete.")
     kept = [record for record in records if record.pin not in removed]
 
+    kept_pins = {record.pin for record in kept}
+    routes = {start for start, pin in cache.routes.items() if pin in kept_pins}
+
     recording = RecordingStore(session.store)
     # What other projects need is spared, whatever this one's policy denies.
     with session.nested(store=recording, policy=Policy(), offline=True) as offline:
         _read_skills(offline, kept)
         _read_indexes(offline, providers)
-        _read_routes(offline, rooted - {record.pin for record in kept})
+        _read_routes(offline, (rooted - kept_pins) | routes)
     object_keys = recording.keys.union(*(root.object_keys for root in roots.values()))
 
     cache.gc_roots.keep_only(set(roots))
+    cache.routes.keep_only(routes)
     _keep_only_skills(cache, kept, session.progress)
     _keep_only_indexes(cache, providers, cutoff)
     session.progress("Compacting the cache")

@@ -23,7 +23,7 @@ from canarchy_skills.discovery.packages import Discovery
 from canarchy_skills.discovery.verification import verify_files
 from canarchy_skills.disk import archives
 from canarchy_skills.disk.files import hash_file, replacing
-from canarchy_skills.library import export_file, hops, named_providers, policy_check, provider_config
+from canarchy_skills.library import export_file, hops, named_providers, policy_check, provider_config, submodules
 from canarchy_skills.library.download import download
 from canarchy_skills.library.export_file import ExportedPin, ExportedScope, ExportManifest, ExportStore
 from canarchy_skills.library.fetch import Request, fetch_each
@@ -40,6 +40,7 @@ from canarchy_skills.model.protocols import LIVE, Entry, Store
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.source import Source
 from canarchy_skills.model.warnings import KindedWarning, MessageKind
+from canarchy_skills.model.wording import first_few
 from canarchy_skills.providers import stored
 from canarchy_skills.references.reference import parse
 from canarchy_skills.search.indexing import checked_listing, load_entries, read_file
@@ -81,13 +82,13 @@ def export_cache(
     is_whole_cache = refs is None and not providers
     if is_whole_cache:
         requests = [_request(record.pin) for record in session.cache.all_pins()]
+        requests += [_request(start) for start, _ in sorted(session.cache.routes.items())]
     whole = [_whole_index(session, name) for name in dict.fromkeys(providers)]
 
     session.used_indexes.clear()
     skills = _fetch(session, requests, may_skip=is_whole_cache)
     for index in whole:
-        if index.is_catalog:
-            skills += _fetch(session, [_request(index.reference(row)) for row in index.db.rows()], may_skip=True)
+        skills += _fetch(session, [_request(ref) for ref in _kept_elsewhere(session, index)], may_skip=True)
     is_whole = {(index.scope, index.snapshot_id): True for index in whole}
     for key in _indexes_for_names(session, skills):
         is_whole.setdefault(key, False)
@@ -142,6 +143,14 @@ def _whole_index(session: Session, provider_or_source: str) -> SourceIndex:
     return index
 
 
+def _kept_elsewhere(session: Session, index: SourceIndex) -> Iterator[str]:
+    """Yields a reference to each skill that a source offers and does not have: a catalog's, or those in submodules."""
+    if index.is_catalog:
+        yield from map(index.reference, index.db.rows())
+    for root in submodules.with_skills(session, index):
+        yield from (str(root.pin(row.subpath).start) for row in SourceIndex.at(session, root).db.rows())
+
+
 def _leave_out(session: Session, ref: str, error: SkillError, may_skip: bool) -> None:
     """Warns that a skill is not exported. Raises instead if it was asked for, or if the error concerns every skill."""
     if not may_skip or error.code in (Code.CONFIG_INVALID, Code.IO_FAILED):
@@ -178,7 +187,7 @@ def _load_tags(session: Session, skills: Sequence[Fetched], whole: Sequence[Sour
 
 def _indexes_for_names(session: Session, skills: list[Fetched]) -> Iterator[IndexKey]:
     """Yields the indexes in which these skills were found, so that the same references work after an import."""
-    sources = {skill.source for skill in skills}
+    sources = {source for skill in skills for source in skill.parsed_pin.sources}
     providers = {skill.provider for skill in skills}
     for scope, snapshot_id in session.used_indexes:
         if snapshot_id == LIVE:
@@ -198,6 +207,9 @@ def _exported_pin(store: Store, skill: Fetched) -> ExportedPin:
     """Returns a skill's entry in the manifest. A local folder has no objects, so its files are put in `store`."""
     if skill.source.kind != "folder":
         return ExportedPin(skill.parsed_pin, skill.sha256, skill.snapshot_id)
+    if private := skill.private_paths():
+        message = f"This pin of {skill.name} includes secret files: {first_few(private)}."
+        raise SkillError(Code.UNSAFE, message, "Update the skill, or fetch its folder again, for a pin without them.")
     files = {}
     files_in_folder = skill.listing if skill.parsed_pin.has_own_files else []
     for file in files_in_folder:
@@ -272,6 +284,8 @@ def _import_skills(session: Session, manifest: ExportManifest, store: ExportStor
             session.store.put(key, store.get(key) or b"")
         for skill in tracked(skills, "Storing", session.progress):
             skill.store(cache)
+        for exported in manifest.pins:
+            cache.remember_route(exported.pin)
     snapshots = [(item.scope.source.address, item.snapshot_id) for item in manifest.scopes if item.is_whole]
     root = GcRoot(None, [skill.record.pin for skill in skills], keys, snapshots)
     cache.gc_roots.put(f"import {sha256(json.dumps(root.to_json()).encode())}", root)
@@ -357,5 +371,5 @@ def _describe(session: Session, manifest: ExportManifest, path: Path) -> Transfe
             providers.append(index.label)
         if exported.is_whole:
             skill_count += index.db.summary().skill_count
-    pins = [str(exported.pin) for exported in manifest.pins]
+    pins = list(dict.fromkeys(str(exported.pin) for exported in manifest.pins))
     return Transfer(path, path.stat().st_size, hash_file(path), pins, providers, skill_count)

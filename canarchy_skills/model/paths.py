@@ -227,18 +227,3 @@ def marketplace_folder(path: str) -> str | None:
     """Returns the folder whose marketplace is the file at `path`, or None if that is no marketplace's place."""
     match = re.fullmatch(_MARKETPLACE, path)
     return (match[1] or "") if match else None
-
-
-_MARKS_OF_A_PUBLIC_FILE = {"example", "sample", "template", "dist", "md", "pub"}
-_SECRET_FILE = (
-    r"\.env$|(^|/)(\.ssh|\.env\.d)/"
-    r"|(^|/)#?(\.env(rc)?|\.flaskenv|\.dev\.vars|[._]netrc|\.npmrc|\.pypirc|\.git-credentials|id_(rsa|dsa|ecdsa|ed25519))"
-    r"([^a-z/][^/]*)?$"
-)
-
-
-def is_secret_file(path: str) -> bool:
-    """Whether `path` is an environment file, a file of credentials or an SSH key, and no example of one."""
-    words = re.split(r"[._-]", base(path).lower())
-    is_example = not _MARKS_OF_A_PUBLIC_FILE.isdisjoint(words) and words[-1] != "local"
-    return not is_example and bool(re.search(_SECRET_FILE, path.lower()))

@@ -101,6 +101,10 @@ class Backend(Protocol):
 
     def read(self, entry: Entry) -> bytes: ...
 
+    def is_private(self, file: Entry, path: str) -> bool:
+        """Whether a file, which a skill would have at `path`, is a secret of the user's that nobody has published."""
+        return False
+
     def close(self) -> None:
         return
 

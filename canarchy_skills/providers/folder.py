@@ -11,15 +11,16 @@ import os
 import stat
 import sys
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from canarchy_skills.disk.files import is_link
+from canarchy_skills.disk.files import is_link, read_regular_file
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import is_os_junk
 from canarchy_skills.model.protocols import Backend, Entry, EntryKind, Resolved, Snapshot, Store
 from canarchy_skills.model.revision import Revision
+from canarchy_skills.model.secret_files import SEARCHED_BYTES, is_secret_file
 from canarchy_skills.model.source import Source
 from canarchy_skills.net.network import Network
 
@@ -80,6 +81,12 @@ class FolderBackend(Backend):
         self._limits.check("file_bytes", os.lstat(entry.id).st_size, entry.id)
         with open(entry.id, "rb") as file:
             return file.read()
+
+    def is_private(self, file: Entry, path: str) -> bool:
+        names = {path, os.path.relpath(file.id, self._root).replace(os.sep, "/")}  # They differ after a link.
+        read = partial(read_regular_file, Path(file.id), SEARCHED_BYTES)
+        is_secret = any(is_secret_file(name, read) for name in names)
+        return is_secret and not self._ignores.has_staged(file.id, self.read(file))
 
     def _includes(self, name: str, entry: Entry) -> bool:
         """Whether an entry is part of the source."""

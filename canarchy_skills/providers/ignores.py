@@ -118,6 +118,11 @@ class _Checkout:
         """Whether the index has this file, link or submodule."""
         return self._entry(path) is not None
 
+    def has_staged(self, path: str, data: bytes) -> bool:
+        """Whether the index has this file with these bytes."""
+        entry = self._entry(path)
+        return entry is not None and entry.object_id.hex() == Object(BLOB, data).id(2 * len(entry.object_id))
+
     def tracks_inside(self, folder: str) -> bool:
         """Whether the index has anything under this folder."""
         prefix = self._fold(self.git_path(folder)) + b"/"
@@ -230,6 +235,11 @@ class Ignores:
         if is_folder and scope.tracks_inside(path):
             return False
         return self._is_ignored(scope, path, is_folder)
+
+    def has_staged(self, path: str, data: bytes) -> bool:
+        """Whether Git tracks this file, and has these very bytes for it."""
+        checkout = self._scope(os.path.dirname(path)).checkout
+        return checkout is not None and checkout.has_staged(path, data)
 
     def _named_scope(self, folder: Path) -> _IgnoreScope:
         """What `folder` inherits from its repository and the folders above it."""

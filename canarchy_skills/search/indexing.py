@@ -163,6 +163,7 @@ def _content(tree: Tree, package: Package, content_by_folder_id: dict[str, _Cont
         hash = _git_hash(selection.files)
         git_hash = None
     else:
+        selection = tree.without_private(selection, package.name)
         hash, git_hash = _digest_and_git_hash(tree, package.name, selection.files)
     content = _Content(hash, git_hash, len(selection.files), pointer_to_license(selection.files))
     if folder and not selection.links:  # A link's target can change while its folder does not.

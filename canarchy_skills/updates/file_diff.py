@@ -34,10 +34,12 @@ def file_diffs(name: str, old: Fetched | None, new: Fetched | None) -> list[File
     old_files = {file.path: file for file in old.listing} if old else {}
     new_files = {file.path: file for file in new.listing} if new else {}
     instructions = {side.package.entry for side in (old, new) if side}
+    private = {path for side in (old, new) if side for path in side.private_paths()}
     diffs = []
     for path in sorted({*old_files, *new_files}, key=lambda path: (path not in instructions, path)):
         if old_files.get(path) != new_files.get(path):
-            diffs.append(file_diff(name, path, _content(old, old_files.get(path)), _content(new, new_files.get(path))))
+            diff = file_diff(name, path, _content(old, old_files.get(path)), _content(new, new_files.get(path)))
+            diffs.append(diff._replace(diff="It is a secret file, and is not shown.\n") if path in private else diff)
     return diffs
 
 

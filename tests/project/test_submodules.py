@@ -119,3 +119,32 @@ def test_a_local_superproject_that_was_typed_needs_no_approval(user, repo):
     user.add([f"{repo.path}#lib/csv@main"])
     user.add(["csv@v1"])
     assert user.requirements() == {"csv": f"{repo.path}#lib/skills/csv@v1"}
+
+
+@pytest.mark.parametrize("scope", [[], ["--locked"]], ids=["whole", "locked"])
+@pytest.mark.parametrize("address", ["{url}", "file://{path}", "{path}"])
+def test_an_export_carries_the_route_after_a_prune_and_a_second_export(user, new_user, repo, inner, address, scope):
+    record_submodule(repo, "vendor/lib", inner.url, inner.git("rev-parse", "HEAD"))
+    ref = f"{address.format(url=repo.url, path=repo.path)}#vendor/lib/skills/csv@{repo.git('rev-parse', 'HEAD')}"
+    user.add([ref], yes=True)
+    Library().prune_cache(timedelta(0))
+    assert len(user.home.ok("cache", "export", "e.zip", *scope).data["skills"]) == 1
+    repo.path.rename(repo.path.with_name("gone"))
+    carrier = new_user()
+    carrier.home.ok("cache", "import", user.root / "e.zip")
+    carrier.home.ok("cache", "export", "e.zip", "--offline")
+    teammate = new_user()
+    teammate.take_files_from(user)
+    teammate.home.ok("cache", "import", carrier.root / "e.zip")
+    teammate.home.ok("fetch", ref, "--offline")
+    teammate.home.ok("sync", "--locked", "--offline", "--yes")
+
+
+@pytest.mark.parametrize("what", [["{}#csv"], ["--provider", "{}"]], ids=["name", "provider"])
+def test_a_skill_in_a_submodule_is_found_by_name_after_an_import(user, new_user, repo, inner, what):
+    record_submodule(repo, "more-skills", inner.url, inner.git("rev-parse", "HEAD"))
+    address = repo.path.as_uri()
+    user.home.ok("cache", "export", "e.zip", *[word.format(address) for word in what])
+    far = new_user()
+    far.home.ok("cache", "import", user.root / "e.zip")
+    assert far.home.ok("fetch", f"{address}#csv", "--offline").data["source_ref"] == inner.url

@@ -16,6 +16,7 @@ from canarchy_skills.install.generated import (
     is_package,
     left_out_of_commits,
     may_be_filled_in,
+    secrets_in,
 )
 from canarchy_skills.install.markdown_paths import with_original_paths
 from canarchy_skills.install.normalise import denormalised
@@ -24,7 +25,7 @@ from canarchy_skills.library.patching import files_of
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import ENTRY
-from canarchy_skills.model.paths import base, check_path, is_secret_file
+from canarchy_skills.model.paths import base, check_path
 from canarchy_skills.model.wording import first_few
 from canarchy_skills.project.files import history
 from canarchy_skills.project.install.installation import SkillFolder
@@ -93,7 +94,7 @@ def edited_files(session: ProjectSession, folders: Sequence[SkillFolder]) -> Fil
             if edits.setdefault(path, file) != file:
                 message = f"{path} was edited in one way in {first}, and in another in {folder.path}."
                 raise SkillError(Code.CONFLICT, message, "Copy the one that you want over the other.", path=path)
-    secrets = {path for folder in folders if folder.step for path in folder.step.edits if is_secret_file(path)}
+    secrets = {path for folder in folders for path in _new_secrets(folder)}
     generated = {path for folder in folders if folder.found for path in folder.found.generated if not is_package(path)}
     if unsaved := sorted(secrets | generated):
         name = folders[0].wanted.entry.name
@@ -132,6 +133,16 @@ def _as_installed(folder: SkillFolder, limits: Limits) -> SkillFolder:
     is_before_layout = any(form.files == earlier.files for earlier in wanted.laid_out.other_forms)
     wanted = wanted._replace(copy=form.replacing(wanted.copy), laid_out=form if is_before_layout else wanted.laid_out)
     return folder._replace(wanted=wanted, found=compare(folder.path, wanted.copy, folder.owned))
+
+
+def _new_secrets(folder: SkillFolder) -> set[str]:
+    """Returns the secret files among a folder's edits. Raises for one of the skill's own, which no rule can ignore."""
+    secrets = secrets_in(folder.path, folder.step.edits if folder.step else ())
+    if own := sorted(secrets.intersection(folder.wanted.copy.paths)):
+        file = folder.path / own[0]
+        message = f"{file} has a private key, so its edits are neither shown nor saved."
+        raise SkillError(Code.CONFLICT, message, "Move the key to a file of its own.", path=str(file))
+    return secrets
 
 
 def _with_original_paths(wanted: WantedFolder, edits: Edits) -> Edits:
@@ -186,7 +197,7 @@ def _edits_in(folder: SkillFolder, contents: Comparison, limits: Limits) -> Edit
             continue
         on_disk = contents.files[path]
         check_path(path, limits)
-        if is_secret_file(path):
+        if secrets_in(folder.path, [path]):
             continue
         if not on_disk.is_regular:
             message = f"{folder.path / path} is a link, or something else that cannot be in a patch."

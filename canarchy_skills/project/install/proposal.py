@@ -10,10 +10,10 @@ from typing import NamedTuple
 from canarchy_skills.disk.files import hash_file, read_regular_file
 from canarchy_skills.install.comparison import NOT_A_FOLDER
 from canarchy_skills.install.copy import Copy, hashes
+from canarchy_skills.install.generated import secrets_in
 from canarchy_skills.install.plan import Step
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import MIB
-from canarchy_skills.model.paths import is_secret_file
 from canarchy_skills.model.warnings import KindedWarning, MessageKind
 from canarchy_skills.model.wording import first_few
 from canarchy_skills.project.failures import LocalEdits, SkillFailure
@@ -191,7 +191,7 @@ def _edits_error(workspace: Workspace, installation: Installation, step: Step) -
         problem = "could not be checked for your changes, as the locked skill is unavailable"
     elif unmerged := [path for path in step.edits if _has_conflict_markers(step.path / path)]:
         problem = f"has Git's conflict markers in {first_few(unmerged)}"
-    elif all(map(is_secret_file, step.edits)) and not workspace.is_global:
+    elif secrets_in(step.path, step.edits).issuperset(step.edits) and not workspace.is_global:
         problem = f"has secret files that Git would commit: {first_few(step.edits)}"
         how_to_keep = "List them in the project's .gitignore, and they stay in place."
         kind = None
