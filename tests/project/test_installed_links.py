@@ -123,9 +123,11 @@ def assert_only_the_new_line_is_saved(user, name, path, in_source):
     ],
     ids=str,
 )
-def test_an_edit_is_saved_after_its_neighbours_have_changed(user, repo, first, then):
+@pytest.mark.parametrize("is_clone", [False, True])
+def test_an_edit_is_saved_after_its_neighbours_have_changed(user, repo, new_home, first, then, is_clone):
     repo.commit(FAMILY)
     user.add([f"{repo.url}#{name}" for name in ("other", *first)])
+    user = clone_of(user, new_home()) if is_clone else user
     user.write({f"{AGENTS}/other/SKILL.md": user.read(f"{AGENTS}/other/SKILL.md") + "Mine.\n"})
     for command, name in then:
         user.home.ok(command, f"{repo.url}#{name}" if command == "add" else name)

@@ -27,6 +27,7 @@ from canarchy_skills.project.install import checkout_record
 from canarchy_skills.project.install.changes import Backup, Changes
 from canarchy_skills.project.install.installation import Installation
 from canarchy_skills.project.install.proposal import Proposal
+from canarchy_skills.project.install.wanted import WantedFolder, folders_of_skill
 from canarchy_skills.project.lock_check import dependencies_to_record
 from canarchy_skills.project.resolution import Resolution, ResolvedSkills, to_lock
 from canarchy_skills.project.session import ProjectSession
@@ -150,7 +151,8 @@ def _records(session: ProjectSession, proposal: Proposal, swaps: Sequence[Swap])
 
     installed = {path: _receipt(installation, path) for path, folder in written.items() if not folder.link_to}
     kept = {path: receipt for path, receipt in old.receipts.items() if is_untouched(path)}
-    by_name = {str(path): receipt for path, receipt in (kept | installed).items()}
+    inferred = _receipts_of_kept_copies(session, proposal)
+    by_name = {str(path): receipt for path, receipt in (inferred | kept | installed).items()}
     named_folders = old.named_folders.intersection(path.parent for path in kept)
     if workspace.is_global:
         named_folders |= {path.parent for path in installed} - workspace.all_agent_folders
@@ -182,6 +184,17 @@ def _receipt(installation: Installation, folder: Path) -> Receipt:
         return receipt
     filled_in = sorted(file for file in installation.owned[folder].files if file[0] in found.generated)
     return receipt._replace(files={**dict(filled_in), **receipt.files})
+
+
+def _receipts_of_kept_copies(session: ProjectSession, proposal: Proposal) -> dict[Path, Receipt]:
+    """Returns the old lock's receipts for edited copies that came with a clone, whose neighbours may now change."""
+    state = session.state
+    folders: dict[Path, WantedFolder] = {}
+    for path in set(proposal.kept) - state.records.receipts.keys():
+        wanted = proposal.installation.wanted.get(path)
+        if wanted and state.lock.get(wanted.entry.name) == wanted.entry:
+            folders |= folders_of_skill(session, wanted.entry, wanted.fetched, [path.parent], state.neighbours)
+    return {path: folder.receipt for path, folder in folders.items() if path in proposal.kept and folder.neighbours}
 
 
 def _swaps(session: ProjectSession, manifest: ProjectManifest, proposal: Proposal) -> list[Swap]:
