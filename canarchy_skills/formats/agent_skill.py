@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Set
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import Any
 
 from canarchy_skills.formats import frontmatter
@@ -254,15 +255,18 @@ def published_rules(parsed: Parsed, folder_name: str | None) -> list[Problem]:
     return problems
 
 
+@lru_cache(maxsize=256)  # A publisher's own fields are in each of its skills.
+def _hint_for_field(key: str) -> str:
+    nearest = get_close_matches(key.lower(), FIELDS.keys() | DOCUMENTED, n=1, cutoff=0.85)
+    return f"Did you mean {nearest[0]}?" if nearest else "Move it under `metadata:`."
+
+
 def _ineffective_fields(parsed: Parsed) -> Iterator[Problem]:
     """Yields a warning for each field that no agent documents, and for each flag that is where no agent looks."""
-    known = FIELDS.keys() | DOCUMENTED
     for key in parsed.values:
-        if key not in known:
+        if key not in FIELDS and key not in DOCUMENTED:
             message = f"{key} is not in the Agent Skills specification, and some agents refuse it."
-            nearest = get_close_matches(key.lower(), known, n=1, cutoff=0.85)
-            hint = f"Did you mean {nearest[0]}?" if nearest else "Move it under `metadata:`."
-            yield parsed.warning(key, message, hint)
+            yield parsed.warning(key, message, _hint_for_field(key))
     for key in _INVOCATION:
         if key in mapping_in(parsed.values.get("metadata")) and key not in parsed.values:
             message = f"{key} has no effect under metadata."

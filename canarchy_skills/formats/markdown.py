@@ -13,6 +13,7 @@ from canarchy_skills.model.paths import follow, parent
 
 # `[text](target)`, `[label]: target`, and HTML's `href` and `src`.
 _LINK = re.compile(r"""(?:\]\(|^ {0,3}\[[^^\]][^\]]*+\]:|\b(?:href|src)=["'])[ \t]*+(?:<([^<>]++)>|([^\s()<>"']++))""")
+_IN_EVERY_LINK = r"""\][(:]|=["']"""
 _ABSOLUTE = re.compile(r"[/\\]|[A-Za-z][\w+.-]*:")
 _TWO_DOTS = re.compile(r"\.\.(?<!\.\.\.)(?!\.)")  # Far more texts have an ellipsis.
 _IMPORT = re.compile(r"(?<![^\s(*])@([^\s`]+)")  # Never straight after a word, as in an e-mail address.
@@ -34,7 +35,7 @@ def upward_links(text: str) -> Iterator[tuple[int, str]]:
     """Yields the line and target of each link that may leave the skill, depending on where the file is."""
     if not _TWO_DOTS.search(text):
         return
-    for number, line in _prose(text, containing=".."):
+    for number, line in _prose(text, containing=r"\.\."):
         for link in _LINK.finditer(line):
             yield number, link[1] or link[2]
 
@@ -50,7 +51,7 @@ def links_to_nothing(path: str, text: str, present: Container[str]) -> Iterator[
 
     Agents also read paths from the skill's top, so a link that works from there is good.
     """
-    for number, line in _prose(_without_comments(text)):
+    for number, line in _prose(_without_comments(text), containing=_IN_EVERY_LINK):
         for link in _LINK.finditer(line):
             target = link[1] or link[2]
             linked = _path_of(target)
@@ -89,9 +90,10 @@ def _without_comments(text: str) -> str:
     return _COMMENT.sub(line_ends, text)
 
 
-def _prose(text: str, containing: str = "") -> Iterator[tuple[int, str]]:
-    """Yields the numbered lines outside fenced code that contain some text, without their code spans."""
-    if containing not in text:
+def _prose(text: str, containing: str) -> Iterator[tuple[int, str]]:
+    """Yields the numbered lines outside fenced code that contain a pattern, without their code spans."""
+    search = re.compile(containing).search
+    if not search(text):
         return
     open_fence = ""
     for number, line in enumerate(text.split("\n"), 1):
@@ -101,5 +103,5 @@ def _prose(text: str, containing: str = "") -> Iterator[tuple[int, str]]:
                 open_fence = ""
         elif fence:
             open_fence = fence[1]
-        elif containing in line:
+        elif search(line):
             yield number, _CODE.sub("`", line)

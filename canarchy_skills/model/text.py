@@ -88,8 +88,9 @@ _SELECTOR_CODE = f"{_RARE_SELECTOR}(?=(?>(?s:.){{0,20}}?{_RARE_SELECTOR}){{7}})"
 _ZERO_WIDTH_CODE = f"(?<![{_ZERO_WIDTH}])(?P<first>[{_ZERO_WIDTH}])(?P=first)*+[{_ZERO_WIDTH}]{{7,}}"
 # A flag matches too, as group 1, so that its tag characters are passed over. It is not hidden text.
 _RULES = f"({_FLAG})|{_TAG}|{_BIDI_OVERRIDE}|{_STRAY_SELECTOR}|{_UNUSED_SELECTOR}|{_ZERO_WIDTH_CODE}|{_SELECTOR_CODE}"
-# Each rule starts with one of these, so all other characters are passed over with one test.
-_HIDDEN = f"(?=[\u200b-\u2064\ufe00-\ufeff\U0001f3f4\U000e0000-\U000e01ef])(?:{_RULES})"
+# Each rule starts with one of these, which `re` finds many times faster than it tries the rules.
+_START = "[\u200b-\u200f\u202d\u202e\u2060-\u2064\ufe00-\ufe0f\ufeff\U0001f3f4\U000e0000-\U000e01ef]"
+_HIDDEN = f"(?={_START})(?:{_RULES})"
 # Every character that can hide text, but for the emoji selector.
 _INVISIBLE = "[\u200b-\u200f\u202d\u202e\u2060-\u2064\ufe00-\ufe0e\ufeff\U000e0000-\U000e01ef]"
 
@@ -105,7 +106,12 @@ def hidden_characters(text: str) -> Iterator[Match[str]]:
     """Yields each match of hidden text in `text`."""
     if not _may_hide_text(text):
         return
-    for match in re.finditer(_HIDDEN, text):
+    rules = re.compile(_HIDDEN)
+    end = 0
+    for start in re.finditer(_START, text):
+        if start.start() < end or not (match := rules.match(text, start.start())):
+            continue
+        end = match.end()
         is_flag = bool(match[1])
         if not is_flag:
             yield match

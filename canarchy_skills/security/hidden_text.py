@@ -10,6 +10,7 @@ import json
 import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from contextlib import suppress
+from typing import NamedTuple
 
 from canarchy_skills.formats import agent_skill
 from canarchy_skills.model.digest import File, cached_by_hash
@@ -17,7 +18,7 @@ from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package
 from canarchy_skills.model.paths import has_script_suffix
 from canarchy_skills.model.protocols import Read
-from canarchy_skills.model.text import as_text, hidden_characters, hidden_line, line_at, with_lines
+from canarchy_skills.model.text import as_text, hidden_characters, hidden_line, with_lines
 
 # The UTF-8 of the blocks that hidden characters are in. Most files have none, and are then not decoded.
 # Each pattern begins with plain bytes, which makes it much faster than one with alternatives.
@@ -30,6 +31,14 @@ _NOISE = re.compile("[\ufffd\x00-\x08\x0e-\x1f]")
 _BIDI_OVERRIDES = "\u202d\u202e"
 
 
+class FirstLines(NamedTuple):
+    """The first line with hidden text that counts, for each kind of file that the same bytes may be."""
+
+    in_prose: int | None = None
+    in_other: int | None = None
+    in_script: int | None = None
+
+
 def refused_line(package: Package, file: File, read: Read) -> int | None:
     """Returns the line of the hidden text for which a fetch refuses this file, if it has any.
 
@@ -37,7 +46,11 @@ def refused_line(package: Package, file: File, read: Read) -> int | None:
     """
     if hidden_line(file.path):
         return 1
-    line = _line_in_content(package, file.path, read(file.path)) if has_hidden_characters(file, read) else None
+    lines = first_lines(file, read)
+    if package.is_instruction(file.path) or file.path.lower().endswith(".md"):
+        line = lines.in_prose
+    else:
+        line = lines.in_script if has_script_suffix(file.path) else lines.in_other
     return line or _line_in_fields(package, file.path, read)
 
 
@@ -50,13 +63,24 @@ def affected_lines(text: str) -> dict[int, int]:
 
 
 @cached_by_hash
-def has_hidden_characters(data: bytes) -> bool:
-    """Whether a file has any, harmless or not."""
-    if data.isascii():
-        return False
+def first_lines(data: bytes) -> FirstLines:
+    """Searches a file once for every name that it may have."""
     data = _as_utf8(data)
-    may_hide = any(block.search(data) for block in _MAY_HIDE_TEXT)
-    return may_hide and any(hidden_characters(data.decode(errors="replace")))
+    if data.isascii() or not any(block.search(data) for block in _MAY_HIDE_TEXT):
+        return FirstLines()
+    text = data.decode(errors="replace")
+    is_binary = as_text(data) is None
+    in_prose = in_other = None
+    for line, match in with_lines(hidden_characters(text)):
+        in_prose = in_prose or line
+        # Images and archives have these bytes by chance, and then among others that are no text.
+        if is_binary and _NOISE.search(text, max(match.start() - 8, 0), match.end() + 8):
+            continue
+        in_other = in_other or line
+        # Libraries that lay out text have the overrides as data. They spell nothing, and `audit` reports them.
+        if match[0] not in _BIDI_OVERRIDES:
+            return FirstLines(in_prose, in_other, line)
+    return FirstLines(in_prose, in_other)
 
 
 def _as_utf8(data: bytes) -> bytes:
@@ -65,23 +89,6 @@ def _as_utf8(data: bytes) -> bytes:
         with suppress(UnicodeDecodeError):
             return data.decode("utf-16").encode()
     return data
-
-
-def _line_in_content(package: Package, path: str, data: bytes) -> int | None:
-    data = _as_utf8(data)
-    text = data.decode(errors="replace")
-    is_prose = package.is_instruction(path) or path.lower().endswith(".md")
-    is_binary = not is_prose and as_text(data) is None
-    is_script = not is_prose and has_script_suffix(path)
-    for match in hidden_characters(text):
-        # Images and archives have these bytes by chance, and then among others that are no text.
-        if is_binary and _NOISE.search(text, max(match.start() - 8, 0), match.end() + 8):
-            continue
-        # Libraries that lay out text have the overrides as data. They spell nothing, and `audit` reports them.
-        if is_script and match[0] in _BIDI_OVERRIDES:
-            continue
-        return line_at(text, match.start())
-    return None
 
 
 def _line_in_fields(package: Package, path: str, read: Read) -> int | None:

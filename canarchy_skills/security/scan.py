@@ -78,7 +78,7 @@ def scan(data: bytes) -> FileScan:
 
 def scan_ahead(file: File, read: Read) -> None:
     """Does now what checking and auditing a file will need."""
-    hidden_text.has_hidden_characters(file, read)
+    hidden_text.first_lines(file, read)
     if file_type(file, read).is_text:
         scan(file, read)
 
