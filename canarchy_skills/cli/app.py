@@ -132,6 +132,6 @@ def _invoke(invocation: Invocation, arguments: list[str]) -> SkillError | None:
     except Exception as error:
         if isinstance(error, BrokenPipeError) or os.environ.get("CANARCHY_SKILLS_DEBUG"):
             raise
-        hint = "This is a bug in skills. Run it again with CANARCHY_SKILLS_DEBUG=1, and report what that prints."
+        hint = "Report this bug in skills, with what the command prints under CANARCHY_SKILLS_DEBUG=1."
         return SkillError(Code.INTERNAL_ERROR, f"{type(error).__name__}: {error}", hint)
     return None

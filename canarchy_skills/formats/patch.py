@@ -17,7 +17,6 @@ from canarchy_skills.model.digest import git_blob_id
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import check_path
-from canarchy_skills.model.wording import restore_hint
 
 _MOST_SEARCHED_LINES = 5_000_000
 """How many lines may be compared, in a whole patch, to find the hunks that have moved."""
@@ -143,7 +142,7 @@ class _Reader:
         return FileContent(data, mode == b"100755" if mode else before.executable)
 
     def invalid(self, problem: str) -> SkillError:
-        hint = restore_hint(self._name)
+        hint = "Restore the patch from Git."
         message = f"{self._name}:{self._number}: {problem}."
         return SkillError(Code.CONFIG_INVALID, message, hint, path=self._name, line=self._number)
 

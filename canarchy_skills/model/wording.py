@@ -19,11 +19,6 @@ def listing_hint(source: str) -> str:
     return f"Run {command_hint('search', '--provider', source)} to see what it has."
 
 
-def restore_hint(path: object) -> str:
-    """Returns the hint for a project's file that is missing or damaged."""
-    return f"Run `git restore {shell_word(str(path))}`."
-
-
 def shell_word(text: str) -> str:
     """Returns `text` as one argument for this system's shells."""
     quoted = shlex.quote(text)

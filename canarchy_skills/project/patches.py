@@ -28,9 +28,9 @@ def with_patch(session: ProjectSession, goal: Goal, skill: ResolvedSkill) -> Res
     # If a forced push has taken the old version away, the patch may still fit the new one as it is.
     base = session.try_fetch(old) if old and has_moved else None
     if base:
-        patch = _carried_over(session, patch, base.unpatched or base, skill, patch_wins=goal.patches_win)
+        patch = _carried_over(session, patch, base.unpatched or base, skill, goal)
         if not patch.data:
-            session.warn(f"The new version of {name} has all the edits of {patch.path}, which ends that patch.")
+            session.warn(f"The new version of {name} has all the edits of {patch.path}, so the patch is removed.")
             return skill
     fetched = patched(session.library, skill.fetched, patch, allow_hidden_text=skill.entry.allow_hidden_text)
     entry = with_description(skill.entry._replace(patch=patch.path, patch_sha256=patch.sha256), fetched.package)
@@ -39,7 +39,7 @@ def with_patch(session: ProjectSession, goal: Goal, skill: ResolvedSkill) -> Res
 
 def require_pinned(entry: LockEntry) -> None:
     if not entry.revision:
-        message = f"{entry.name} is one of the project's own folders, which take no patch."
+        message = f"{entry.name} is a folder in this project, so it needs no patch."
         raise SkillError(Code.INVALID_ARGUMENTS, message, f"Edit {entry.pin} itself.").amended(subject=entry.name)
 
 
@@ -51,9 +51,7 @@ def _made_for(state: State, name: str, patch: Patch) -> LockEntry | None:
     return state.lock.get(name)
 
 
-def _carried_over(
-    session: ProjectSession, patch: Patch, base: Fetched, skill: ResolvedSkill, *, patch_wins: bool
-) -> Patch:
+def _carried_over(session: ProjectSession, patch: Patch, base: Fetched, skill: ResolvedSkill, goal: Goal) -> Patch:
     """Returns the patch that makes the same edits to `skill` as `patch` makes to `base`."""
     before = files_of(base)
     theirs = files_of(skill.fetched)
@@ -65,11 +63,14 @@ def _carried_over(
         return patch  # Someone has rewritten it, and perhaps for the new version.
     merged = edits.merge(before, ours, theirs)
     if merged.clashes:
-        problem = f"{patch.path} clashes with {short(skill.entry.revision)} in {', '.join(merged.clashes)}."
-        if not patch_wins:
-            hint = _clash_hint(session, skill.entry)
-            raise SkillError(Code.CONFLICT, problem, hint, path=patch.path, clashes=merged.clashes)
-        session.warn(f"{problem} Your lines take the place of the author's there.")
+        problem = f"{patch.path} conflicts with {short(skill.entry.revision)} in {', '.join(merged.clashes)}"
+        hint = _clash_hint(session, skill.entry)
+        if goal.on_patch_conflict == "fail":
+            raise SkillError(Code.CONFLICT, f"{problem}.", hint, path=patch.path, clashes=merged.clashes)
+        if goal.on_patch_conflict == "preview":
+            session.warn(f"{problem}, so `update` will skip {skill.entry.name}. {hint}")
+        else:
+            session.warn(f"{problem}. Your lines replace the author's there.")
     return Patch(patch.path, edits.as_patch(theirs, merged.files))
 
 
@@ -77,5 +78,5 @@ def _clash_hint(session: ProjectSession, entry: LockEntry) -> str:
     keep = f"{session.workspace.command('patch', entry.name, '--update')} to keep your lines in place of the author's."
     written = session.state.manifest.skills.get(entry.name)
     if written and redact(written.ref) != entry.ref:  # `add` asked for it, and has written nothing.
-        return f"Set its ref to {entry.ref} in skills.toml, and run {keep}"
+        return f"Set its ref to {entry.ref} in skills.toml, so that you can run {keep}"
     return f"Run {keep}"

@@ -8,13 +8,14 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from canarchy_skills.model.errors import Code, Fault, HttpStatusError, SkillError
+from canarchy_skills.model.address import redact
+from canarchy_skills.model.errors import Code, Fault, SkillError
 from canarchy_skills.model.warnings import MessageKind
 from canarchy_skills.project.failures import LocalEdits, SkillFailure, identity, raise_if_any, with_skill_names
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.resolution import Cause, Goal, Resolution, Role, to_lock
 from canarchy_skills.project.state import State
-from canarchy_skills.updates.review import ConsentRequired
+from canarchy_skills.project.workspace import Workspace
 
 
 def prune(state: State, resolution: Resolution, failures: Collection[SkillFailure]) -> Resolution:
@@ -112,8 +113,24 @@ def faults_of(state: State, resolution: Resolution) -> list[Fault]:
         for fault, error, names in group:
             hint = _hint(state, resolution, error, sorted(names)) or fault.hint
             fault = replace(fault, hint=hint, kind=kind if len(everyone) > 1 else None)
-            faults.append(with_skill_names(fault, sorted(names)))
+            faults.append(_at_line(state, with_skill_names(fault, sorted(names)), names))
     return faults
+
+
+def _is_hand_edited(state: State, name: str) -> bool:
+    """Whether skills.toml has a reference for this skill that is not the locked one, and so may have a typo."""
+    written = state.manifest.skills.get(name)
+    if not written or written.is_followed:
+        return False
+    return name not in state.lock or state.lock[name].ref != redact(written.ref)
+
+
+def _at_line(state: State, fault: Fault, names: Collection[str]) -> Fault:
+    """Returns a fault at the line of skills.toml that names something which does not exist, if there is one."""
+    edited = sorted(name for name in names if _is_hand_edited(state, name))
+    if fault.code not in (Code.NOT_FOUND, Code.REVISION_NOT_FOUND, Code.PROVIDER_NOT_FOUND) or not edited:
+        return fault
+    return replace(fault, message=state.manifest.file.invalid(fault.message, "skills", edited[0]).message)
 
 
 def _hint(state: State, resolution: Resolution, error: SkillError, names: Sequence[str]) -> str:
@@ -137,9 +154,14 @@ def _hint(state: State, resolution: Resolution, error: SkillError, names: Sequen
         what = "that folder and replace it" if len(names) == 1 else "those folders and replace them"
         return f"Run {command(*again, '--force')} to back up {what}."
     if error.code == Code.CONFIRMATION_REQUIRED:
-        advice = error.advice if isinstance(error, ConsentRequired) else error.hint
-        return f"{advice} To agree, run {command(*again, '--yes')}.".lstrip()
+        return f"To agree, run {command(*again, '--yes')}."
+    if error.code == Code.CONFIG_INVALID and len(named) == 1:
+        return _patch_hint(state.workspace, error, named[0], required[named[0]].patch)
+    if any(_is_hand_edited(state, name) for name in named):
+        return ""
     not_updated = [name for name in locked if name not in goal.update]
+    if not_updated and "expected" in error.detail and not state.workspace.is_global:
+        return f"Run {state.workspace.git_command('log', '-p', lockfile.FILENAME)} to see who changed the hash."
     has_left_followed_source = error.code == Code.NOT_FOUND and any(required[name].is_followed for name in named)
     if not_updated and (error.code == Code.REVISION_NOT_FOUND or has_left_followed_source):
         return f"Run {command('update', *not_updated)} to take what the source has now."
@@ -147,7 +169,16 @@ def _hint(state: State, resolution: Resolution, error: SkillError, names: Sequen
         return f"Run {command('remove', *locked)}, as agents can still read any copy that is installed."
     if error.code == Code.NOT_FOUND and named:
         return f"If it is gone for good, run {command('remove', *named)}."
-    is_refused = error.code == Code.AUTH_FAILED or isinstance(error, HttpStatusError)
-    if is_refused and named:  # Hosts answer alike for a private repository and a deleted one.
-        return f"{error.hint} If it is gone for good, run {command('remove', *named)}."
     return ""
+
+
+def _patch_hint(workspace: Workspace, error: SkillError, name: str, patch: str) -> str:
+    """Returns the hint for a skill's patch that is missing or damaged, or nothing for an error in another file."""
+    from canarchy_skills.project.files import history
+
+    file = workspace.root / patch
+    if not patch or error.detail.get("path") not in (patch, str(file)):
+        return ""
+    if file.name in dict(history.committed_files(workspace, file.parent)):
+        return workspace.restore_hint(patch)
+    return f"Run {workspace.command('patch', name, '--drop')} to use the skill without a patch."

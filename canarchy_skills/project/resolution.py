@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import Enum, auto
 from functools import cache, partial
-from typing import Final, NamedTuple
+from typing import Final, Literal, NamedTuple
 
 from canarchy_skills.install.layout import member_names
 from canarchy_skills.install.link_records import Link
@@ -53,8 +53,8 @@ class Goal(NamedTuple):
     """The skills to lock just as they were fetched."""
     update: Collection[str] = ()
     """The skills to look up again."""
-    patches_win: bool = False
-    """Whether a patch's lines stay where they clash with an update's."""
+    on_patch_conflict: Literal["fail", "preview", "keep"] = "fail"
+    """With "keep", a patch's lines replace an update's. "preview" shows that, and warns that `update` would fail."""
     skipped: Collection[str] = ()
     """The skills not to resolve, nor anything that only they need."""
     frozen: bool = False

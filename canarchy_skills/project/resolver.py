@@ -165,7 +165,9 @@ class Resolver:
         is_covered = self._goal.manifest.follow_of(latest.parsed_pin.following(None).text)
         if not is_covered or not lock_check.is_followable(name, latest):
             message = f"{latest.pin} is not a skill that a followed source offers as {name}."
-            raise SkillError(Code.CONFLICT, message, f"{self._workspace.command('update', name)} looks for it again.")
+            raise SkillError(
+                Code.CONFLICT, message, f"Run {self._workspace.command('update', name)} to look for it again."
+            )
 
     def _relocate(self, old: LockEntry, requirement: Requirement, relocated: Relocated) -> ResolvedSkill:
         """Locks a skill at its new path, which skills.toml must name from now on. Of several, the user chooses."""
@@ -299,7 +301,7 @@ class Resolver:
                 return self._keep_pin(name, need.requirement(old.ref), pinned)
         if self._is_falling_back:
             message = f"{dependent.name} would move {name}, which a skipped skill depends on too."
-            hint = f"{self._workspace.command('update', dependent.name)} moves them all the same."
+            hint = f"Run {self._workspace.command('update', dependent.name)} to move them anyway."
             raise SkillError(Code.CONFLICT, message, hint).amended(subject=dependent.name)
         if self._goal.frozen:
             raise stale_error(self._workspace, [name])

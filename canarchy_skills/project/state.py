@@ -124,11 +124,12 @@ class State(Placement):
         """Raises if there is no skills.toml, without which every locked skill would look unwanted."""
         if self.manifest.file.raw is not None:
             return
-        hint = "Restore it from Git." if self.lock else f"{self.workspace.command('add', 'REF')} starts one."
-        message = f"There is no {self.manifest.file.path}."
-        if not self.workspace.is_global:
-            hint += " --project DIR names another project, and --global your own skills."
-        raise SkillError(Code.CONFIG_INVALID, message, hint)
+        workspace = self.workspace
+        path = self.manifest.file.path
+        hint = f"Add a first skill, as in {workspace.command('add', 'starter:skill-author')}."
+        if self.lock and not workspace.is_global:
+            hint = workspace.restore_hint(path.name)
+        raise SkillError(Code.CONFIG_INVALID, f"There is no {path}.", hint)
 
 
 @lru_cache(maxsize=2)

@@ -19,7 +19,7 @@ from canarchy_skills.model.package import Kind
 from canarchy_skills.model.paths import is_safe
 from canarchy_skills.model.protocols import Confirm
 from canarchy_skills.model.source import Source, escape
-from canarchy_skills.model.wording import command_hint
+from canarchy_skills.model.wording import command_hint, shell_word
 from canarchy_skills.references.reference import Reference, parse
 
 RECORD_FOLDER = ".canarchy-skills"
@@ -99,6 +99,16 @@ class Workspace:
                 return command_hint(*arguments)
         return command_hint(*arguments, "--project", self.root)
 
+    def restore_hint(self, path: str) -> str:
+        return f"Run {self.git_command('restore', path)}."
+
+    def git_command(self, *arguments: str) -> str:
+        """Returns a `git` command for a hint, whose paths count from the root."""
+        folder = ["-C", str(self.root)]
+        with suppress(OSError):  # The current folder may have been deleted.
+            folder = [] if self.root.samefile(os.curdir) else folder
+        return f"`git {' '.join(map(shell_word, [*folder, *arguments]))}`"
+
     def parse(self, ref: str) -> Reference:
         """Parses a reference from the project's files, where a local path counts from the root."""
         # What a local path means depends on what is there now, so only addresses are remembered.
@@ -147,7 +157,7 @@ class Workspace:
         real = _real(path)
         if not self._may_write(real):
             message = f"{path} leads to {real}, which is not in the project's own files."
-            hint = "Name only other agents, with --agent. Only --global installs outside the project."
+            hint = "Replace that link with a real folder."
             raise SkillError(Code.UNSAFE, message, hint)
         return real
 
@@ -199,7 +209,7 @@ class SourceApprovals:
             self._refused.update(paths)
             message = f"This project names {', '.join(paths)}, which is on this machine and outside the project."
             sync = self._workspace.command("sync", "--yes")
-            hint = f"If you trust the project with it, pass --yes once, as in {sync}."
+            hint = f"If you trust the project with it, run {sync}."
             raise SkillError(Code.UNSAFE, message, hint, sources=paths)
         self.granted.update(paths)
 

@@ -79,7 +79,8 @@ class FileUpdate:
             elif pin.digest and outcome.old_digest not in ("", pin.digest.text.lower()):
                 # That check fails today, and must not be made to pass.
                 message = f"Its --sha256 is {pin.digest.text}, and the pinned skill has {outcome.old_digest}."
-                self._fail(pin, SkillError(Code.INTEGRITY_MISMATCH, message, "Correct the one that is wrong."))
+                hint = f"If the pin is right, use {outcome.old_digest}."
+                self._fail(pin, SkillError(Code.INTEGRITY_MISMATCH, message, hint))
             else:
                 self._moves[pin] = outcome
         self.moved = [MovedPin.of(file.path, pin, change, with_diffs) for pin, change in self._moves.items()]
@@ -167,6 +168,10 @@ def find_changes(
         with errors.catching(lookup):
             if change := pins[lookup].change(unwrap(outcome)):
                 changes[lookup] = change
+    staying = {lookup: pin for lookup, pin in pins.items() if lookup not in changes and lookup not in errors}
+    unreleased = {lookup: request for lookup, pin in staying.items() if (request := pin.unreleased_request())}
+    for lookup, latest in fetch(unreleased).items():
+        staying[lookup].warn_if_differs(latest, session.warn)
     return {**changes, **errors}
 
 
@@ -203,7 +208,8 @@ def _old_version(
 ) -> PinnedVersion:
     """Returns what a pin gives or, after a forced push or a new upload of an archive, what its text says."""
     if not ref.source or not ref.rev or ref.tail:
-        raise SkillError(Code.INVALID_ARGUMENTS, f"{ref.text} is not a pin.", "`skills fetch` prints the pin.")
+        hint = f"Run {command_hint('fetch', ref.text, '--print', 'pin')} to get one."
+        raise SkillError(Code.INVALID_ARGUMENTS, f"{ref.text} is not a pin.", hint)
     if isinstance(pinned, Fetched):
         return PinnedVersion.of(pinned)
     if pinned.code in _TRANSIENT:
@@ -224,6 +230,7 @@ class _OldPin:
     def __init__(self, session: Session, old: PinnedVersion, lookup: Lookup, allow_hidden_text: bool) -> None:
         self._limits = session.limits
         self._old = old
+        self._has_comment = bool(lookup.comment or lookup.distant_range)
         self._start = old.pin.start
         self._opened = session.open(self._start.source)
         self._is_git = self._start.source.kind == "git"
@@ -246,6 +253,22 @@ class _OldPin:
             return Change(name, self._old, new, self._limits, outcome.reason)
         old = self._old._replace(tag=self._release.tag if self._release else None)
         return Change(name, old, new, self._limits, outcome.reason, bool(new.follows) and self._is_later_than(new))
+
+    def unreleased_request(self) -> Request | None:
+        """Returns the request for the default branch's version, if the pin follows releases only by being at one."""
+        if self._has_comment or not self.tracked.follows.ref.rev:
+            return None
+        return Request(self._old.pin.following(None), allow_hidden_text=True)
+
+    def warn_if_differs(self, latest: Fetched | SkillError, warn: Warn) -> None:
+        """Warns if the default branch has other files, or no such skill."""
+        differs = latest.sha256 != self._old.sha256 if isinstance(latest, Fetched) else latest.code == Code.NOT_FOUND
+        if differs:
+            release = str(self.tracked.follows.ref.rev).removeprefix(TAGS)
+            warn(
+                f"{self.tracked.name} stays as in {release}, its newest release, though the default branch differs. "
+                "To follow that branch, put `# @HEAD` after the pin."
+            )
 
     @cached_property
     def _release(self) -> Release | None:
@@ -271,12 +294,14 @@ class _OldPin:
 
     def _left_error(self, outcome: Gone | Relocated) -> SkillError:
         choices = []
-        hint = "Take the pin out, unless you want the old skill that it still gives."
+        hint = "Remove the pin from that line."
         if isinstance(outcome, Relocated):
             choices = [format_reference(self._start.source.address, path, outcome.rev) for path in outcome.paths]
             commands = " or ".join(command_hint("fetch", choice, "--print", "pin") for choice in choices)
             hint = f"It seems to have moved. For its new pin, run {commands}."
-        message = f"{self.tracked.name} is no longer at {self.tracked.follows.ref.text}."
+        message = (
+            f"{self.tracked.name} is no longer at {self.tracked.follows.ref.text}. Its pin still gives the old files."
+        )
         return SkillError(Code.NOT_FOUND, message, hint, choices=choices)
 
     def _require_default_branch(self, name: str, new: Pin) -> None:

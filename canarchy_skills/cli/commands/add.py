@@ -162,7 +162,7 @@ def add_command(run: Invocation, /, refs: tuple[str, ...], only_list: bool, **ch
         example = command_hint("add", "OWNER/REPO", "--plugin", choices["plugins"][0])
         raise click.UsageError(f"Name the source or the provider that has the plugin, as in {example}.")
     if not refs and not choices["adopt"] and not choices["unmanaged"]:
-        raise click.UsageError("Name a skill or a source to add. `skills sync` installs those of skills.toml.")
+        raise click.UsageError("Name a skill or a source to add.")
     choose = partial(_choose, run.terminal) if run.may_prompt and not run.yes else None
     changes = _add(run, refs, choose=choose, **choices)
     if choices["take_all"] and not choices["follow"] and not run.faults:

@@ -69,7 +69,7 @@ def context_command(
 def mcp_command(run: Invocation, into: str | None, mount: str | None, allow_source: bool) -> None:
     """Serve the project's skills over MCP, on stdio."""
     if not find_spec("mcp"):
-        hint = "Install skills again with that extra: in a clone, `pip install '.[mcp]'`."
+        hint = "Run `pip install '.[mcp]'` in a clone of skills."
         raise SkillError(Code.CONFIG_INVALID, "The MCP server needs the canarchy-skills[mcp] extra.", hint)
     from canarchy_skills.server import Setup, serve
 

@@ -25,6 +25,7 @@ from canarchy_skills.model.progress import tracked
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.source import Source
 from canarchy_skills.project.commands import listing, pins
+from canarchy_skills.project.commands.names import meaning_of
 from canarchy_skills.project.failures import faults_for
 from canarchy_skills.project.files import accepted_findings as accepted
 from canarchy_skills.project.session import ProjectSession
@@ -65,8 +66,7 @@ def audit(
     targets, faults = _targets(open_project, refs, plugins)
     installed_names = [target.installed_name for target in targets if target.installed_name]
     if accept and len(installed_names) < len(targets):
-        hint = "Add the skill first, and then give its installed name, or none."
-        raise SkillError(Code.INVALID_ARGUMENTS, "Only the findings of installed skills can be accepted.", hint)
+        raise _not_by_name_error(open_project(), refs, plugins)
     record = accepted.read(open_project().workspace) if installed_names or accept else {}
     results = fetch_each(library, [target.request._replace(allow_hidden_text=True) for target in targets])
     is_reachable = cache(partial(_is_reachable, library))  # Many skills may be pinned at one commit.
@@ -106,6 +106,15 @@ def audit_unmanaged(session: ProjectSession) -> Audit:
     findings = {name: _findings_in_folder(name, path, session.limits, session.warn) for name, path in folders.items()}
     faults = [fault for name, own in findings.items() for fault in _faults(name, own)]
     return Audit(list(findings), list(chain.from_iterable(findings.values())), faults)
+
+
+def _not_by_name_error(session: ProjectSession, refs: Sequence[str], plugins: Sequence[str]) -> SkillError:
+    """Returns the error for `--accept` with references, which may be those of installed skills."""
+    meaning = meaning_of(session, plugins or refs)
+    hint = "Add the skill first."
+    if meaning.skills and not meaning.unknown:
+        hint = f"Run {session.workspace.command('audit', '--accept', *sorted(meaning.skills))}."
+    return SkillError(Code.INVALID_ARGUMENTS, "--accept takes only the names of installed skills.", hint)
 
 
 def _targets(
@@ -151,9 +160,9 @@ def _faults(name: str, findings: Sequence[Finding], accept_command: str = "") ->
     if not kinds:
         return []
     message = f"{name} has severe findings: {', '.join(kinds)}."
-    hint = "Read those lines before an agent does."
-    if accept_command:
-        hint += f" If they are sound, {accept_command} records that."
+    hint = (
+        f"If those lines are safe, run {accept_command}." if accept_command else "Read those lines before you add it."
+    )
     return [Fault(Code.UNSAFE, message, hint, {"skill": name})]
 
 
@@ -185,7 +194,7 @@ def _findings_in_folder(name: str, folder: Path, limits: Limits, warn: Warn) -> 
     files = []
     for path, entry in sorted(walk(folder, whole=is_package)):
         if is_package(path) or not entry.is_file():
-            warn(f"{entry.path} was not read: it has installed packages, or is no regular file.")
+            warn(f"{entry.path} was not read: it has installed packages, or is not a regular file.")
             continue
         status = os.stat(entry)
         if status.st_size > _MOST_BYTES:

@@ -74,7 +74,7 @@ def _read(names: Sequence[StrPath], library: Library) -> list[TextFile]:
         real = os.path.realpath(absolute(name))
         path = Path(name)
         if path.name == lockfile.FILENAME:
-            library.warn(f"{path} is left as it is. {command_hint('update')} moves its pins.")
+            library.warn(f"{path} is left as it is. Run {command_hint('update')} to move its pins.")
         elif real not in files:
             files[real] = TextFile(path, library.settings.limits)
     for file in files.values():

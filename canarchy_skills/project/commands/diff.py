@@ -140,7 +140,9 @@ def since(session: ProjectSession, revision: str, names: Collection[str]) -> lis
         old_lock = _earlier_lock(session.workspace, read_earlier, revision)
         if unknown := sorted(set(names) - {*old_lock, *new_lock}):
             message = f"{', '.join(unknown)} is not in skills.lock, now or at {revision}."
-            raise SkillError(Code.NOT_INSTALLED, message, f"{session.workspace.command('list')} shows what is.")
+            raise SkillError(
+                Code.NOT_INSTALLED, message, f"Run {session.workspace.command('list')} to see the installed skills."
+            )
         changes = [
             change for change in lock_changes(session, old_lock, new_lock, {}) if change.name in names or not names
         ]

@@ -42,7 +42,7 @@ def start(session: ProjectSession, picker: SkillPicker, selection: Selection) ->
     If the project follows it already, its skills keep their pins or, if the revision is another, go to that one.
     """
     if len(selection.refs) != 1 or selection.named_skills or selection.plugins or selection.name:
-        hint = "Follow one source at a time, and then remove the skills that you do not want."
+        hint = "Give one source, with no --skill, --plugin or --as."
         raise SkillError(Code.INVALID_ARGUMENTS, "--follow takes every skill of one source.", hint)
     [typed] = in_our_syntax(session.library, selection.refs)
     scope = _scope_meant(session.library, typed)
@@ -239,9 +239,8 @@ def _owners(state: State, manifest: ProjectManifest, lock: Lock) -> dict[str, st
 def _skipped_fault(state: State, follow: Follow, name: str, ref: Reference, owner: Reference | None) -> Fault:
     """Returns the fault of a new skill that cannot have its name."""
     follow = follow._replace(text=follow.label)
-    add = state.workspace.command("add", follow.ref_for(ref), "--as", "NAME")
-    remove = state.workspace.command("remove", format_reference(follow.address, name))
-    hint = f"{add} adds it under another name, and {remove} excludes it."
+    add = state.workspace.command("add", follow.ref_for(ref), "--as", f"{name}-2" if owner else "renamed")
+    hint = f"Run {add} to add it under another name."
     if owner:
         message = f"{name} is new in {follow.label}, and its name is taken by {owner.text}."
         return Fault(Code.CONFLICT, message, hint, {"skills": [name]})

@@ -95,7 +95,7 @@ def _listed(session: ProjectSession, names: Collection[str] | None = None) -> li
     else:
         skills = {name: _locked(session, name) for name in names if name in state.lock}
     if edited := sorted(name for name, skill in skills.items() if skill.is_misdescribed):
-        warn(f"skills.lock describes {', '.join(edited)} wrongly. {state.workspace.command('sync')} corrects it.")
+        warn(f"skills.lock describes {', '.join(edited)} wrongly. Run {state.workspace.command('sync')}.")
     skills |= {name: _linked(session, name) for name in state.links if names is None or name in names}
     return [skills[name] for name in sorted(skills)]
 

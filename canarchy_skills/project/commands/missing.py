@@ -38,7 +38,7 @@ def warn(
     agent_options = [word for agent in agents for word in ("--agent", agent)]
     remedies = []
     outside_of = cache(lambda source, snapshot_id: Outside(session.library.open(source).shared_tree(snapshot_id)))
-    for name, fetched in tracked(sorted(installed.skills.items()), "Following links", session.library.progress):
+    for name, fetched in tracked(sorted(installed.skills.items()), "Checking references", session.library.progress):
         if name not in added or fetched.package.kind.is_container:
             continue
         gaps: list[tuple[Use, _Advice]] = []
@@ -103,7 +103,7 @@ def _gaps(fetched: Fetched, outside: Outside, installed: _Installed) -> Iterator
             if slug(plugin.name) not in installed.plugins:
                 yield use, Remedy((format_reference(source.address, plugin.listed_in, revision),), (plugin.name,))
         elif not is_installed:
-            yield use, "No command installs that with it: no plugin of its source has both."
+            yield use, "No plugin in its source includes both, so that cannot be installed."
 
 
 def _labels_by_advice(gaps: Sequence[tuple[Use, _Advice]]) -> dict[_Advice, dict[str, None]]:

@@ -19,7 +19,7 @@ from canarchy_skills.project.files.manifest import is_name
 from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.references.reference import Reference, format_reference, parse
 
-_HINT = 'It should be UTF-8 JSON like {"version": 1, "skills": {"NAME": {"source": "OWNER/REPO"}}}.'
+_HINT = 'Give a UTF-8 JSON file like {"version": 1, "skills": {"NAME": {"source": "OWNER/REPO"}}}.'
 
 
 def location(workspace: Workspace) -> Path:

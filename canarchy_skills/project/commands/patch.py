@@ -62,7 +62,7 @@ class Draft(NamedTuple):
         _, new = checked(session.library, fetched.unpatched or fetched, self.patch, allow_hidden_text=allow_hidden_text)
         if new.package.name != fetched.package.name:
             message = f"The name of {self.wanted.entry.name} was edited, and it must match its folder's."
-            raise SkillError(Code.CONFLICT, message, "Put its `name` line back, as only `add --as` renames a skill.")
+            raise SkillError(Code.CONFLICT, message, "Undo your edit of its `name` line.")
 
 
 def save(session: ProjectSession, words: Sequence[str]) -> Changes:
@@ -88,7 +88,7 @@ def save(session: ProjectSession, words: Sequence[str]) -> Changes:
                 draft.check(session, allow_hidden_text=True)
                 drafts[name] = draft
             else:
-                session.warn(f"{name} has no new edits. Edit its files in an agent's folder, and run this again.")
+                session.warn(f"{name} has no new edits. Edit its files in an agent's folder first.")
     if not drafts:
         raise_if_any(failures.values())
         return install(session, Goal(state.manifest, roles=essential(named)))
@@ -117,7 +117,7 @@ def update(session: ProjectSession, words: Sequence[str]) -> Changes:
     """Updates patched skills, and keeps each patch's lines where they clash with the author's."""
     patched = _patched(session, words)
     goal = _goal(session.state, patched)
-    return install(session, goal._replace(update=list(patched), patches_win=True), about=patched)
+    return install(session, goal._replace(update=list(patched), on_patch_conflict="keep"), about=patched)
 
 
 def _require_patchable(skill: ResolvedSkill) -> None:
@@ -155,7 +155,7 @@ def _saved_files(old: Files, new: Files) -> list[SavedFile]:
 def _patched_requirement(state: State, name: str) -> Requirement:
     requirement = state.manifest.skills.get(name)
     if not requirement or not requirement.patch:
-        hint = f"{state.workspace.command('patch', name)} saves your edits as one."
+        hint = f"To save your edits as one, run {state.workspace.command('patch', name)}."
         raise SkillError(Code.INVALID_ARGUMENTS, f"{name} has no patch.", hint)
     return requirement
 

@@ -88,7 +88,7 @@ def refused_by_policy(session: ProjectSession) -> set[str]:
         if error := session.refusal(entry):
             going = sorted(session.state.with_dependents([name]))
             remove = session.workspace.command("remove", *going)
-            session.warn(f"{name}: {error.message} {remove} uninstalls it.")
+            session.warn(f"{name}: {error.message} Run {remove} to uninstall it.")
             refused.add(name)
     return refused
 

@@ -23,6 +23,7 @@ from canarchy_skills.project.pipeline import Pipeline, install
 from canarchy_skills.project.placement import Placement
 from canarchy_skills.project.resolution import Goal, essential
 from canarchy_skills.project.session import ProjectSession
+from canarchy_skills.project.state import State
 from canarchy_skills.project.workspace import Workspace
 
 
@@ -88,7 +89,7 @@ def _remove_from_agents(session: ProjectSession, words: Sequence[str], agents: S
     placement = Placement(manifest, state.lock)
     for name in sorted(placement.required & names):
         if not leaving.isdisjoint(placement.agent_folders[name]):
-            raise _needed_error(name, state.required_by[name], "Remove them together.")
+            raise _needed_error(state, name, state.required_by[name], agents)
     return install(session, Goal(manifest, unpatching=names, roles=essential(names)))
 
 
@@ -100,7 +101,7 @@ def _other_agents(workspace: Workspace, agents: Sequence[str], leaving: Sequence
         readers = ["The other agents" if agent == "agents" else agent for agent in sharing]
         message = f"{', '.join(readers)} would lose it too, by reading the same folder."
         options = " ".join(f"--agent {agent}" for agent in sharing)
-        raise SkillError(Code.CONFLICT, message, f"If you mean that, add {options}.")
+        raise SkillError(Code.CONFLICT, message, f"To remove it there too, add {options}.")
     return staying
 
 
@@ -111,13 +112,7 @@ def _without(session: ProjectSession, names: Collection[str]) -> ProjectManifest
     for name in sorted(names):
         dependents = sorted(other for other in staying if name in state.lock[other].dependencies)
         if dependents:
-            hint = "Remove them together."
-            if name in state.manifest.skills:
-                hint += (
-                    f" To keep {name} only for as long as it is needed, move its reference in skills.toml from "
-                    f"[skills] to [dependencies], and run {state.workspace.command('sync')}."
-                )
-            raise _needed_error(name, dependents, hint)
+            raise _needed_error(state, name, dependents)
     refs = {name: requirement.ref for name, requirement in state.manifest.skills.items() if name in names}
     manifest = state.manifest.changed(drop=refs)
     offered = {_offered_as(session, name): ref for name, ref in refs.items() if manifest.follow_of(ref)}
@@ -134,7 +129,9 @@ def _offered_as(session: ProjectSession, name: str) -> str | None:
     return slug(pinned.name) if lock_check.is_followable(slug(pinned.name), pinned) else None
 
 
-def _needed_error(name: str, dependents: Sequence[str], hint: str) -> SkillError:
+def _needed_error(state: State, name: str, dependents: Sequence[str], agents: Sequence[str] = ()) -> SkillError:
+    options = [word for agent in agents for word in ("--agent", agent)]
+    hint = f"Run {state.workspace.command('remove', *state.with_dependents([name]), *options)} to remove them together."
     return SkillError(Code.CONFLICT, f"{name} is needed by {', '.join(dependents)}.", hint, required_by=dependents)
 
 

@@ -89,7 +89,7 @@ def update(session: ProjectSession, words: Sequence[str]) -> Changes:
         ref = session.workspace.parse(manifest.skills[name].ref)
         if ref.source and ref.source.kind == "git" and exact_text(ref.rev):
             add = session.workspace.command("add", f"{name}@HEAD")
-            session.warn(f"{name} stays, as skills.toml names its commit. {add} follows the default branch.")
+            session.warn(f"{name} stays, as skills.toml names its commit. To follow the default branch, run {add}.")
     return install(session, goal)
 
 
@@ -124,7 +124,7 @@ def preview(session: ProjectSession, words: Sequence[str]) -> Goal:
     """Returns the goal of an update, but allows hidden text and clashes with patches, which a reader needs to see."""
     goal = _goal(session, words)
     requirements = {name: skill._replace(allow_hidden_text=True) for name, skill in goal.manifest.skills.items()}
-    return goal._replace(manifest=goal.manifest._replace(skills=requirements), patches_win=True)
+    return goal._replace(manifest=goal.manifest._replace(skills=requirements), on_patch_conflict="preview")
 
 
 def _newer_release(library: Session, name: str, latest: Fetched) -> NewerRelease | None:
@@ -149,7 +149,7 @@ def _newer_release_warning(manifest: ProjectManifest, release: NewerRelease) -> 
         name = follow.label.removesuffix(f"@{follow.ref.rev}")
         arguments = [name + release.ref.removeprefix(release.name), "--follow"]
     add = manifest.workspace.command("add", *arguments)
-    return f"{name} is constrained to {release.held_at}. The newest release is {release.tag}: {add} takes it."
+    return f"{name} is constrained to {release.held_at}. For {release.tag}, the newest release, run {add}."
 
 
 def pin_changes(session: ProjectSession, resolution: Resolution) -> list[Change]:

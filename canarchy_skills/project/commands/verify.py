@@ -11,10 +11,11 @@ from canarchy_skills.model.warnings import NAMES, MessageKind
 from canarchy_skills.model.wording import first_few
 from canarchy_skills.project.commands import listing
 from canarchy_skills.project.install.installation import Installation
+from canarchy_skills.project.install.proposal import local_edits_kind
 from canarchy_skills.project.pipeline import Pipeline
 from canarchy_skills.project.resolution import Goal
 from canarchy_skills.project.session import ProjectSession
-from canarchy_skills.project.workspace import Workspace
+from canarchy_skills.project.status.managed import can_be_patch
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ def verify(session: ProjectSession) -> Verification:
     faults = pipeline.faults()
     links = session.state.links
     steps = [step for step in installation.steps if installation.skills_of(step.path).isdisjoint(links)]
-    faults += [_mismatch_fault(session.workspace, installation, step) for step in steps]
+    faults += [_mismatch_fault(session, installation, step) for step in steps]
     linked = MessageKind("skills are linked", f"Run {session.workspace.command('unlink', NAMES)}.")
     for name, link in links.items():
         hint = f"Run {session.workspace.command('unlink', name)}."
@@ -43,7 +44,7 @@ def verify(session: ProjectSession) -> Verification:
     return Verification(listing.installed(session), faults)
 
 
-def _mismatch_fault(workspace: Workspace, installation: Installation, step: Step) -> Fault:
+def _mismatch_fault(session: ProjectSession, installation: Installation, step: Step) -> Fault:
     """Returns the fault of a folder that needs this step."""
     found = installation.disk[step.path]
     if found and found.error:
@@ -52,12 +53,16 @@ def _mismatch_fault(workspace: Workspace, installation: Installation, step: Step
         phrases = found.describe() if found else ["the folder is missing"]
     else:
         phrases = ["it should not be there"]
+    command = session.workspace.command
+    names = sorted(installation.skills_of(step.path))
+    hint = f"Run {command('sync')}."
     if step.edits:
-        hint = f"Run {workspace.command('sync', '--force')} to back it up and replace it."
-    else:
-        hint = f"Run {workspace.command('sync')}."
+        hint = f"Run {command('sync', '--force')} to back it up and replace it."
     detail = {"path": str(step.path), "differences": phrases}
     kind = MessageKind("skills differ from the lock" if found else "skills are missing from the agents' folders", hint)
-    names = sorted(installation.skills_of(step.path)) or [step.path.name]
+    if step.edits and names and can_be_patch(session, installation, names[0]):
+        hint = f"Run {command('patch', names[0])} to keep your edits."
+        kind = local_edits_kind(session.workspace)
+    names = names or [step.path.name]
     message = f"{step.path}: {first_few(phrases)}."
     return Fault(Code.INTEGRITY_MISMATCH, message, hint, detail, names=names, kind=kind)

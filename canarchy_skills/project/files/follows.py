@@ -12,7 +12,7 @@ from canarchy_skills.model.paths import normalized, slug, within
 from canarchy_skills.model.source import Source
 from canarchy_skills.references.reference import Reference, format_reference
 
-_EXAMPLE = 'Under [follow], write  "OWNER/REPO#FOLDER@REV" = { exclude = [] }.  The folder and revision are optional.'
+_EXAMPLE = 'Under [follow], write  "OWNER/REPO" = { exclude = [] }  with any #FOLDER and @REV in the quotes.'
 
 
 class Follow(NamedTuple):

@@ -62,8 +62,10 @@ class Repository:
         try:
             return self.repo.object_store[object_id]
         except KeyError:
-            hint = "Clone it with no --filter. In GitHub Actions, leave `filter` and `sparse-checkout` out."
-            raise SkillError(Code.REVISION_NOT_FOUND, "This clone lacks the files of that revision.", hint) from None
+            hint = "Clone it with no --filter (in actions/checkout, no `filter` or `sparse-checkout`)."
+            raise SkillError(
+                Code.REVISION_NOT_FOUND, "This partial clone lacks the files of that revision.", hint
+            ) from None
 
 
 @contextmanager
@@ -71,7 +73,7 @@ def open_history(workspace: Workspace) -> Iterator[Repository]:
     work_tree = find_work_tree(workspace.root)
     if not work_tree:
         message = f"{workspace.root} is not in a Git repository."
-        raise SkillError(Code.INVALID_ARGUMENTS, message, "--base takes a revision of the project's own repository.")
+        raise SkillError(Code.INVALID_ARGUMENTS, message, "Leave out --base, which needs the project's Git history.")
     try:
         repo = open_repository(work_tree.root)
     except UnreadableRepository:
@@ -163,15 +165,16 @@ def _commit(repo: Repo, revision: str) -> Commit:
             elif number:
                 commit = parse_commit(repo, commit.parents[number - 1])
     except AmbiguousShortId:
-        raise SkillError(Code.AMBIGUOUS, f"{revision} starts several ids.", "Give more of it.") from None
+        raise SkillError(Code.AMBIGUOUS, f"{revision} matches several commits.", "Give more digits.") from None
     except (LookupError, ValueError):
         raise _unknown_error(repo, revision) from None
     return commit
 
 
 def _unknown_error(repo: Repo, revision: str) -> SkillError:
+    message = f"The project's repository has no revision {revision}."
+    hint = "Give a branch, a tag or a commit id that this clone has fetched, such as HEAD~1."
     if repo.get_shallow():
-        hint = "This clone is shallow. Run `git fetch --unshallow`, or give actions/checkout `fetch-depth: 0`."
-    else:
-        hint = "Give a branch, a tag or a commit id, such as origin/main or HEAD~1. `git fetch` brings new ones."
-    return SkillError(Code.REVISION_NOT_FOUND, f"The project's repository has no revision {revision}.", hint)
+        message += " It is a shallow clone, as actions/checkout makes without `fetch-depth: 0`."
+        hint = "Run `git fetch --unshallow`."
+    return SkillError(Code.REVISION_NOT_FOUND, message, hint)

@@ -213,10 +213,7 @@ def _require_every_pin(workspace: Workspace, manifest: ProjectManifest, lock: Lo
     missing = sorted({*manifest.skills, *dependencies} - lock.keys())
     if missing:
         message = f"The conflict in skills.lock has no pin for {', '.join(missing)}, and Git no longer has its sides."
-        hint = (
-            "Copy each `[[skill]]` table from the branch that has it. For a skill that is new, take its line out of "
-            f"skills.toml, run {workspace.command('sync')}, and add it again."
-        )
+        hint = "Copy each one's `[[skill]]` table into skills.lock, from the branch that has it."
         raise SkillError(Code.CONFLICT, message, hint, skills=missing)
 
 
@@ -227,7 +224,7 @@ def _descriptions(pair: Sequence[LockEntry], labels: Sequence[str]) -> list[str]
 
 def _mixed_error(workspace: Workspace) -> SkillError:
     message = "The conflict in skills.lock may mix the lines of two skills, and Git no longer has its sides."
-    hint = f"Merge again, and run {workspace.command('sync')} before you commit."
+    hint = f"Redo the merge, so that {workspace.command('sync')} can read both sides before you commit."
     return SkillError(Code.CONFLICT, message, hint)
 
 
@@ -237,7 +234,7 @@ def _undecided_error(
     names = [pair[0].name for pair in undecided]
     moves = [f"{pair[0].name} ({', or '.join(_descriptions(pair, labels))})" for pair in undecided]
     decided = [text for text in keep if text.partition("@")[0] not in names]
-    lines = ["Say which to keep:"]
+    lines = ["Run one of these:"]
     choices = []
     for side in zip(*undecided, strict=True):
         pins = [f"{entry.name}@{short(entry.revision)}" for entry in side]

@@ -23,8 +23,6 @@ from canarchy_skills.references.pin import Pin, format_pin
 from canarchy_skills.references.reference import Reference
 
 FILENAME = "skills.lock"
-_MISTAKE_HINT = "Restore it from Git. Then run {sync}."
-_CONFLICT_HINT = "Run {sync}, which keeps the pins of both sides."
 _JSON = json.JSONEncoder(ensure_ascii=False)
 
 
@@ -162,8 +160,10 @@ def follows_in(workspace: Workspace, raw: bytes | None) -> frozenset[str]:
 
 @lru_cache(maxsize=4)
 def _parse(workspace: Workspace, raw: bytes | None) -> tuple[Lock, frozenset[str]]:
-    hint = _CONFLICT_HINT if has_conflict(raw or b"") else _MISTAKE_HINT
-    file = TomlFile(workspace.root / FILENAME, raw, hint.format(sync=workspace.command("sync")))
+    hint = "" if workspace.is_global else workspace.restore_hint(FILENAME)
+    if has_conflict(raw or b""):
+        hint = f"Run {workspace.command('sync')}, which keeps the pins of both sides."
+    file = TomlFile(workspace.root / FILENAME, raw, hint)
     file.check_version(FOLLOWING_VERSION)
     top = file.top.with_only("version", "follow", "skill")
     lock = {}
@@ -211,12 +211,12 @@ def stale_error(workspace: Workspace, names: list[str]) -> SkillError:
     message = f"skills.lock does not match skills.toml for {', '.join(names)}."
     if not (workspace.root / "skills.lock").exists():
         message = "There is no skills.lock."
-    hint = f"Run {workspace.command('sync')}, and commit the new skills.lock."
+    hint = f"Run {workspace.command('sync')} to write a new skills.lock."
     return SkillError(Code.LOCK_STALE, message, hint, skills=names)
 
 
 def stale_patch_error(workspace: Workspace, name: str) -> SkillError:
-    message = f"{name} has another patch than the one that skills.lock records."
+    message = f"{name} has a patch that differs from the one in skills.lock."
     return stale_error(workspace, [name]).amended(message, subject=name)
 
 

@@ -167,7 +167,7 @@ class ProjectManifest(NamedTuple):
         new_version = version if self.file.raw is None or self.follows or old.follows else None
         file = self.file.edited(lambda document: edit(document, new_version, old_content, content))
         if _parse(self.workspace, file)._content() != content:
-            hint = f"Make the change by hand, then run {self.workspace.command('sync')}."
+            hint = f"Make the change by hand, for {self.workspace.command('sync')} to apply."
             raise self.file.invalid("its layout is one that we cannot edit safely", "skills", hint=hint)
         return file.raw
 
@@ -189,7 +189,7 @@ def is_name(name: str) -> bool:
 
 
 def unsafe_name_error(table: Table, name: str, key: str) -> SkillError:
-    hint = "A skill's name is also its folder's. Use letters, digits, - and _."
+    hint = "Use only letters, digits, - and _."
     return table.invalid(f"{name!r} is not a safe name for a skill", key, hint=hint, code=Code.UNSAFE)
 
 

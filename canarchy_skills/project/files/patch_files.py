@@ -24,7 +24,9 @@ def location(workspace: Workspace, path: str) -> Path:
     """Returns where a patch is. In a project, which may be a stranger's, no link may lead there."""
     file = workspace.root / path
     if not workspace.is_global and not is_real_path(file):
-        raise SkillError(Code.UNSAFE, f"{path} is behind a link.", "Put the patch itself there.", path=str(file))
+        raise SkillError(
+            Code.UNSAFE, f"{path} is behind a link.", "Replace the link with the patch file.", path=str(file)
+        )
     return file
 
 
@@ -41,7 +43,7 @@ def free_path(workspace: Workspace, name: str, taken: Collection[str]) -> str:
 def read(workspace: Workspace, path: str, limits: Limits) -> Patch:
     file = location(workspace, path)
     if not file.is_file():
-        hint = "Restore it from Git."
+        hint = workspace.restore_hint(path)
         raise SkillError(Code.CONFIG_INVALID, f"The patch {path} is missing.", hint, path=str(file))
     limits.check("file_bytes", file.stat().st_size, path)
     return from_bytes(path, file.read_bytes())

@@ -26,7 +26,7 @@ from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import ENTRY
 from canarchy_skills.model.paths import base, check_path
-from canarchy_skills.model.wording import first_few
+from canarchy_skills.model.wording import first_few, shell_word
 from canarchy_skills.project.files import history
 from canarchy_skills.project.install.installation import SkillFolder
 from canarchy_skills.project.install.wanted import WantedFolder
@@ -86,14 +86,15 @@ def edited_files(session: ProjectSession, folders: Sequence[SkillFolder]) -> Fil
     first_folders: dict[str, Path] = {}
     for folder, found in edited:
         if behind := sorted(_outdated_files(folder).intersection(found)):
-            message = f"You edited {folder.path / behind[0]} in another version than the one that is locked now."
+            message = f"You edited {folder.path / behind[0]} in a version other than the locked one."
             hint = f"Run {session.workspace.command('sync', '--force')} to back it up and install that version."
             raise SkillError(Code.CONFLICT, message, hint, path=str(folder.path))
         for path, file in _with_original_paths(folder.wanted, found).items():
             first = first_folders.setdefault(path, folder.path)
             if edits.setdefault(path, file) != file:
-                message = f"{path} was edited in one way in {first}, and in another in {folder.path}."
-                raise SkillError(Code.CONFLICT, message, "Copy the one that you want over the other.", path=path)
+                message = f"{path} has different edits in {first} and in {folder.path}."
+                copy = " ".join(shell_word(str(place / path)) for place in (first, folder.path))
+                raise SkillError(Code.CONFLICT, message, f"To keep the first, run `cp {copy}`.", path=path)
     secrets = {path for folder in folders for path in _new_secrets(folder)}
     generated = {path for folder in folders if folder.found for path in folder.found.generated if not is_package(path)}
     if unsaved := sorted(secrets | generated):
@@ -201,7 +202,7 @@ def _edits_in(folder: SkillFolder, contents: Comparison, limits: Limits) -> Edit
             continue
         if not on_disk.is_regular:
             message = f"{folder.path / path} is a link, or something else that cannot be in a patch."
-            raise SkillError(Code.UNSAFE, message, "Put the file itself there.", path=str(folder.path / path))
+            raise SkillError(Code.UNSAFE, message, "Replace it with a regular file.", path=str(folder.path / path))
         old = installed.get(path)
         executable = bool(old and old.executable) if on_disk.executable is None else on_disk.executable
         if difference is Difference.MODE:
@@ -232,7 +233,7 @@ def _as_in_source(wanted: WantedFolder, entry: FileContent | None) -> FileConten
     package = wanted.copy.package
     if not package.is_agent_skill:
         message = f"The {ENTRY} of {wanted.entry.name} is generated, so edits of it cannot be kept."
-        hint = f"Make them in {', '.join(package.mounts) or 'its other files'} beside it, and undo them in {ENTRY}."
+        hint = f"Move your edits from {ENTRY} to {', '.join(package.mounts) or 'its other files'}."
         raise SkillError(Code.CONFLICT, message, hint)
     if entry is None:
         return None

@@ -76,7 +76,7 @@ class Managed:
 
         edited = {name: files for name, files in _edited(installation).items() if name not in state.links}
         for name, files in sorted(edited.items()):
-            self.edits.append(Edit(Owner(state, name), files, _can_be_patch(session, installation, name)))
+            self.edits.append(Edit(Owner(state, name), files, can_be_patch(session, installation, name)))
         missing = {name for name, wanted in state.manifest.skills.items() if wanted.enabled and name not in state.lock}
         missing.update(inventory.missing())
         for step in installation.steps:
@@ -104,7 +104,7 @@ def _edited(installation: Installation) -> dict[str, Sequence[str]]:
     return {name: files for path, files in folders.items() for name in installation.skills_of(path)}
 
 
-def _can_be_patch(session: ProjectSession, installation: Installation, name: str) -> bool:
+def can_be_patch(session: ProjectSession, installation: Installation, name: str) -> bool:
     """Whether `patch` takes a skill's edits: it is pinned, its folders are real, and they give a valid patch."""
     state = session.state
     entry = state.lock.get(name)
