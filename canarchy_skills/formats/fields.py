@@ -92,8 +92,8 @@ class _Validator:
         for key in values:
             if key not in fields and key != "$schema":
                 nearest = did_you_mean(key, fields) if len(self.problems) < _MOST_SUGGESTIONS else ""
-                message = f"{prefix}{key} is not a known field, and is ignored."
-                self._note(prefix + key, message, nearest or "Remove it.", None)
+                message = f"{prefix}{key} is not a known field, and is ignored. {nearest}"
+                self._note(prefix + key, message.strip(), "Rename it." if nearest else "Remove it.", None)
         checked = {key: self._value(values.get(key), field, prefix + key) for key, field in fields.items()}
         return {key: value for key, value in checked.items() if value is not None}
 

@@ -40,7 +40,7 @@ def _cautions(fetched: Fetched) -> Iterator[str]:
     yield from _unmarked_manifests(fetched)
     typed_query = fetched.source.typed_url.partition("?")[2]
     if typed_query and typed_query != fetched.source_ref.partition("?")[2]:
-        yield f"The pin of {fetched.name} leaves out a secret in its address. With an empty cache, it needs that again."
+        yield f"The pin of {fetched.name} leaves out a secret in its address, so it works only from the cache."
     platforms = {platform.lower() for platform in fetched.package.requirements.get("platforms", ())}
     if platforms and not platforms & {"any", "all", *_PLATFORMS.get(sys.platform, (sys.platform,))}:
         yield f"{fetched.name} declares the platforms {', '.join(sorted(platforms))}, and this is {sys.platform}."

@@ -130,4 +130,5 @@ def _no_release_error(source: Source, rev: Revision, path: str, releases: list[R
     message += f" Its newest tags are {', '.join(release.tag for release in newest)}."
     if not all(release.semver.is_final for release in newest):
         message += " A range matches a pre-release only if it names one of the same version."
-    return UnknownRevision(message, newest[0].tag)
+    finals = (release for release in releases if release.semver.is_final)
+    return UnknownRevision(message, next(finals, newest[0]).tag)

@@ -22,7 +22,7 @@ from canarchy_skills.model.revision import short
 from canarchy_skills.model.source import owner
 from canarchy_skills.model.text import without_hidden
 from canarchy_skills.model.warnings import KindedWarning
-from canarchy_skills.model.wording import command_hint, first_few, one_line, shortened
+from canarchy_skills.model.wording import command_hint, first_few, listing_hint, one_line, shortened
 from canarchy_skills.references.reference import format_reference
 from canarchy_skills.search.arrangement import arranged
 from canarchy_skills.search.ranking import Match, Ranking, rank
@@ -211,10 +211,10 @@ def _reasons_for_no_match(index: SourceIndex, query: str) -> Iterator[str | Kind
     """Yields why a provider may have what the user is after, although the search did not find it."""
     provider = index.scope.provider
     if provider and provider.casefold() == query.strip().casefold():
-        yield f"{provider} is a provider. {command_hint('search', '--provider', provider)} lists its skills."
+        yield f"{provider} is a provider. {listing_hint(provider)}"
     if provider and index.db.lacks_instructions():
         refresh = command_hint("cache", "refresh", "--provider", provider)
-        yield f"Some instructions in {provider} are not cached, and were not searched. {refresh} gets them."
+        yield f"Some instructions in {provider} are not cached, and were not searched. Run {refresh}."
     if not provider:  # A provider's faults were shown when it was added.
         yield from (KindedWarning(text, index.not_indexed) for text in index.db.summary().all_warnings())
 

@@ -31,11 +31,10 @@ _WORDS = {
 
 
 class ConsentRequired(SkillError):
-    """A change needs consent. `advice` is its hint without the way to agree, for a caller that knows the command."""
+    """A change needs consent."""
 
-    def __init__(self, message: str, advice: str = "", **detail: object) -> None:
-        super().__init__(Code.CONFIRMATION_REQUIRED, message, f"{advice} Pass --yes to agree.".lstrip(), **detail)
-        self.advice = advice
+    def __init__(self, message: str, **detail: object) -> None:
+        super().__init__(Code.CONFIRMATION_REQUIRED, message, "Pass --yes to agree.", **detail)
 
 
 class Refusal(NamedTuple):
@@ -123,7 +122,7 @@ def ask_consent(changes: Sequence[Change], dependencies: Sequence[Change], confi
 def _consent_error(dependencies: Sequence[Change], with_autoruns: Sequence[Change]) -> SkillError:
     sentences = []
     if dependencies:
-        sentences.append(f"This also installs {', '.join(map(_with_source, dependencies))}.")
+        sentences.append(f"Without --no-deps, this also installs {', '.join(map(_with_source, dependencies))}.")
     runs = []
     for change in with_autoruns:
         name = change.name
@@ -133,13 +132,10 @@ def _consent_error(dependencies: Sequence[Change], with_autoruns: Sequence[Chang
         sentences.append(f"{name} {verb} {kinds} in {paths}.")
         runs += [{"skill": name, "kind": run.kind, "path": run.path, "line": run.line} for run in change.autoruns]
     if with_autoruns:
-        sentences.append("An agent runs those automatically.")
-        advice = f"{_audit_command(with_autoruns)} shows them."
-    else:
-        advice = "A skill that is added with --no-deps comes without them."
+        sentences.append(f"An agent runs those automatically, and {_audit_command(with_autoruns)} shows them.")
     versions = {change.name: change.version for change in (*dependencies, *with_autoruns)}
     skills = [{"name": name, "source_ref": new.source_ref, "pin": new.text} for name, new in versions.items()]
-    error = ConsentRequired(" ".join(sentences), advice, skills=skills, runs=runs)
+    error = ConsentRequired(" ".join(sentences), skills=skills, runs=runs)
     return error if dependencies else error.amended(subject=with_autoruns[0].name)
 
 

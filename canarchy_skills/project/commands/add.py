@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from itertools import count
 
 from canarchy_skills.install.layout import is_empty, member_names
 from canarchy_skills.library.fetch import Request, fetch_all, fetch_each
@@ -89,15 +90,15 @@ class Additions:
         name = _installed_name(session, candidate, fetched)
         _refuse_empty(session, fetched)
         if name in self.fetched and self.fetched[name].pin != fetched.pin:
-            hint = "Add them one at a time, the second with --as NAME."
-            raise _name_taken_error(name, self.requirements[name].ref, hint)
+            raise _name_taken_error(session, name, self.requirements[name].ref, fetched)
         session.approvals.approve(fetched.parsed_pin.sources)
         previous = self._goal.manifest.skills.get(name)
         locked = state.lock.get(name)
         if (existing := previous or locked) and not _is_same_skill(session, name, fetched):
             if not session.options.force and not _is_part_of(state, name, fetched):
-                hint = "Add the new one by itself, with --as NAME."
-                self._left_out[name] = _name_taken_error(name, existing.ref, hint).amended(detail={"skills": [name]})
+                self._left_out[name] = _name_taken_error(session, name, existing.ref, fetched).amended(
+                    detail={"skills": [name]}
+                )
                 return
             previous = None  # What was chosen for another skill does not apply to this one.
 
@@ -111,16 +112,16 @@ class Additions:
         self.fetched[name] = fetched
         self.requirements[name] = self._merged(previous or new, new.ref)._replace(is_followed=new.is_followed)
         if previous and not previous.enabled:
-            session.warn(f"{name} is disabled. {session.workspace.command('enable', name)} installs it.")
+            session.warn(f"{name} is disabled. Run {session.workspace.command('enable', name)} to install it.")
         if kept:
             head = session.workspace.command("add", f"{name}@HEAD")
-            text = f"{name} stays as {redact(kept.ref)}. {head} moves it to the default branch."
+            text = f"{name} stays as {redact(kept.ref)}. To move it to the default branch, run {head}."
             session.warn(KindedWarning(text, MessageKind("skills keep the revisions in skills.toml"), name))
         elif not locked or locked.ref != redact(new.ref) or (candidate.typed.rev and not self.selection.is_all):
             self.new_pins[name] = fetched
         elif locked.sha256 not in ("", fetched.sha256):
             update = session.workspace.command("update", name)
-            text = f"{name} stays at {short(locked.revision)}. {update} moves it to the latest."
+            text = f"{name} stays at {short(locked.revision)}. To move it to the latest, run {update}."
             kind = MessageKind("skills stay at their pins", f"Run {session.workspace.command('outdated')}.")
             session.warn(KindedWarning(text, kind, name))
 
@@ -205,7 +206,7 @@ def _keeps_revision(workspace: Workspace, previous: Requirement, candidate: Cand
 def _installed_name(session: ProjectSession, candidate: Candidate, fetched: Fetched) -> str:
     name = slug(fetched.name) if candidate.name is None else candidate.name
     if not is_name(name):
-        hint = "Give it one with --as: letters, digits, - and _."
+        hint = "Pass --as with a name of letters, digits, - and _."
         raise SkillError(Code.UNSAFE, f"{name!r} is not a safe name for a skill.", hint)
     legacy = legacy_slug(name)  # The project keeps the name that an earlier release gave the skill.
     return legacy if legacy in session.state.lock and _is_same_skill(session, legacy, fetched) else slug(name)
@@ -231,7 +232,10 @@ def _refuse_empty(session: ProjectSession, fetched: Fetched) -> None:
         raise SkillError(Code.NOT_FOUND, message, hint, **{kind: fetched.name})
 
 
-def _name_taken_error(name: str, taken_by: str, hint: str) -> SkillError:
+def _name_taken_error(session: ProjectSession, name: str, taken_by: str, fetched: Fetched) -> SkillError:
+    free = next(other for number in count(2) if (other := f"{name}-{number}") not in session.state.lock)
+    ref = fetched.parsed_pin.following(fetched.requested).text
+    hint = f"Run {session.workspace.command('add', ref, '--as', free)} to add it under another name."
     return SkillError(Code.CONFLICT, f"The name {name} is taken by {taken_by}.", hint)
 
 

@@ -174,7 +174,7 @@ class _Adopter:
         question = f"Take over {counted(len(skills), 'skill')}?"
         if self._selection.unmanaged and skills and not agrees(question, list(items.values())):
             message = f"This takes over {first_few(list(skills))}."
-            raise ConsentRequired(message, "--dry-run shows them.", skills=_takeovers(skills))
+            raise ConsentRequired(message, skills=_takeovers(skills))
         patched = [name for name, skill in skills.items() if skill.patch]
         if not patched or agrees("Keep these edits as patches?", [items[name] for name in patched]):
             return skills
@@ -203,7 +203,9 @@ class _Adopter:
         folders = self.folders.get(name, [])
         if folders and not is_link(folders[0]):
             if os.path.lexists(folders[0] / ".git"):
-                raise NoMatch("It is a Git checkout, whose history an update would replace.", "`git pull` updates it.")
+                raise NoMatch(
+                    "It is a Git checkout, whose history an update would replace.", "Update it with `git pull`."
+                )
             return folders[0]
         if name not in self._recorded:
             raise NoMatch(f"It is a link to {os.path.realpath(folders[0])}.")
@@ -214,7 +216,7 @@ class _Adopter:
         folder, fetched, copy, _ = origin
         if folder.name != slug(fetched.name):  # Installing it under another name would rewrite its `SKILL.md`.
             message = f"It is {fetched.name} from {fetched.source_ref}, in a folder of another name."
-            raise NoMatch(message, f"Rename {folder} to {slug(fetched.name)}, and run this again.")
+            raise NoMatch(message, f"Rename {folder} to {slug(fetched.name)} first.")
         copies = [folder]
         for other in self.folders[name][1:]:
             is_same = Path(os.path.realpath(other)) in copies if is_link(other) else _has_same_files(other, origin)
@@ -237,10 +239,10 @@ def _draft(session: ProjectSession, name: str, origin: Origin) -> Draft | None:
     folder, fetched, copy, comparison = origin
     if fetched.source.kind != "git":
         message = f"It differs from {fetched.source_ref}, which has no history, in {first_few(origin.edits)}."
-        raise NoMatch(message, "--force moves the folder to a backup, and installs what the source has now.")
+        raise NoMatch(message, "Pass --force to back up the folder and install what the source has now.")
     if links := [path for path, file in comparison.files.items() if not file.is_regular]:
         message = f"It has links, which we would install as files: {first_few(links)}."
-        raise NoMatch(message, "--force moves the folder to a backup, and installs it so.")
+        raise NoMatch(message, "Pass --force to back up the folder and install files in place of the links.")
     require_patchable(fetched.package)
     entry = LockEntry(name, fetched.ref, fetched.source_ref, fetched.package.subpath)
     wanted = WantedFolder(entry, fetched, copy, copy)

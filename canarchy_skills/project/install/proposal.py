@@ -175,7 +175,7 @@ def _lost_patches(state: State, resolution: Resolution) -> list[SkillFailure]:
 def _refuse_file_in_place_of(folder: Path) -> None:
     for path in (folder, *folder.parents):
         if os.path.isfile(path):
-            hint = "Move it away. Where Git may not make links, as on Windows, it checks out a link as such a file."
+            hint = "Delete that file, if it is only a link that Git checked out as text."
             raise SkillError(Code.IO_FAILED, f"{path} is a file, and skills need a folder there.", hint, path=str(path))
 
 
@@ -196,9 +196,9 @@ def _edits_error(workspace: Workspace, installation: Installation, step: Step) -
         how_to_keep = "List them in the project's .gitignore, and they stay in place."
         kind = None
     else:
-        problem = f"has changes that we did not make: {first_few(step.edits)}"
+        problem = f"has local edits: {first_few(step.edits)}"
         if wanted and wanted.entry.revision and not wanted.fetched.package.kind.is_container:
-            how_to_keep = f"Run {workspace.command('patch', wanted.entry.name)} to keep them. Only --force drops them."
+            how_to_keep = f"Run {workspace.command('patch', wanted.entry.name)} to keep your edits."
             kind = local_edits_kind(workspace)
     message = f"{step.path} {problem}."
     return LocalEdits(
