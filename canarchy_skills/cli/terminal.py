@@ -24,7 +24,6 @@ from canarchy_skills.model.wording import size
 _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 _SECONDS_BETWEEN_REDRAWS = 0.05
 _WIDEST_LICENSE = 14
-_COMMAND_OR_PATH = r"`[^`]*`|(?<!\S)/\S+"
 _FENCED_CODE = r"(?ms)(^ *```.*?^ *```[^\n]*\n?)"
 
 
@@ -170,7 +169,7 @@ class Terminal:
 
     def _labelled(self, stream: TextIO, label: Styled, text: Text) -> None:
         if isinstance(text, str) and stream is sys.stderr and stream.isatty():
-            text = re.sub(_COMMAND_OR_PATH, _short_in_message, text)
+            text = _with_short_paths(text)
         self._write(stream, [label, text], " " * len(label.text))
 
     def _write(self, stream: TextIO, parts: Iterable[Text], margin: str | None = None) -> None:
@@ -229,20 +228,26 @@ def short_license(text: str | None) -> str:
 def short_path(path: object) -> str:
     """Returns a path for display: relative to the working folder or the home folder, if it is in one."""
     text = str(path)
-    with suppress(FileNotFoundError):  # The working folder may have been deleted.
-        here = os.getcwd() + os.sep
-        if text.startswith(here):
-            return text.removeprefix(here)
-    home = os.path.expanduser("~") + os.sep
-    if text.startswith(home):
-        return f"~{os.sep}{text.removeprefix(home)}"
+    for folder, short in _known_folders().items():
+        if text.startswith(folder):
+            return short.removeprefix(f".{os.sep}") + text.removeprefix(folder)
     return text
 
 
-def _short_in_message(word: re.Match[str]) -> str:
-    """Returns a word with any path shortened. That still reads as a path, and not as `OWNER/REPO`."""
-    short = short_path(word[0])
-    return short if short == word[0] or short.startswith((".", "~")) else f"./{short}"
+def _with_short_paths(message: str) -> str:
+    """Returns a message with its paths shortened, except in a `command`. Each still reads as a path: `./a/b`."""
+    folders = _known_folders()
+    pattern = rf"`[^`]*`|(?<!\S)(?:{'|'.join(map(re.escape, folders))})"
+    return re.sub(pattern, lambda match: folders.get(match[0], match[0]), message)
+
+
+def _known_folders() -> dict[str, str]:
+    """Returns how a path in the working folder starts, and one in the home folder, each with its short form."""
+    folders = {}
+    with suppress(FileNotFoundError):  # The working folder may have been deleted.
+        folders[os.getcwd() + os.sep] = f".{os.sep}"
+    folders.setdefault(os.path.expanduser("~") + os.sep, f"~{os.sep}")
+    return folders
 
 
 def _indent(line: str) -> str:

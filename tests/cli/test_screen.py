@@ -62,9 +62,10 @@ def test_every_line_fits_and_a_pipe_gets_it_whole(home, repo):
 
 
 def test_an_error_has_short_paths(home):
-    write_files(home.cwd, {"pdf/SKILL.md": skill_md("pdf"), "skills.toml": "[skills\n"})
+    home.cwd /= "my own project"
+    write_files(home.cwd, {"skills.toml": "[skills\n"})
     shown = " ".join(screen(home, "sync"))
-    assert "./skills.toml" in shown and str(home.cwd) not in shown
+    assert "./skills.toml" in shown and "my own" not in shown
 
 
 @pytest.mark.parametrize("arguments", [["pack", "."], ["completion"]])
@@ -111,9 +112,9 @@ def test_unmanaged_skills_come_with_the_command_that_adopts_them(home, command):
 
 
 def test_a_first_add_that_claude_code_would_not_see_says_how_to_include_it(home):
-    run_the_command_in(home, home.run("add", "starter:skill-author").stdout)
+    run_the_command_in(home, home.run("add", "starter:skill-author").stderr)
     assert (home.cwd / ".claude/skills/skill-author/SKILL.md").is_file()
-    assert "Claude" not in home.run("add", "starter:can-triage").stdout
+    assert "Claude" not in home.run("add", "starter:can-triage").stderr
 
 
 def test_suggest_describes_each_skill_and_says_how_to_add_one(home):

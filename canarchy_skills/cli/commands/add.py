@@ -188,7 +188,7 @@ def _add(run: Invocation, refs: Sequence[str], **choices: Any) -> Changes:
     is_only_shared = changes.steps and all(step.path.parent.match(SHARED) for step in changes.steps)
     if has_default_agents and is_only_shared and not changes.dry_run:
         command = run.hint("add", changes.skills[0].name, "--agent", "claude")
-        run.report.note(f"Claude Code does not read {SHARED}. To include it, run {command}.")
+        run.report.aside(f"Claude Code does not read {SHARED}. To include it, run {command}.")
     return changes
 
 
