@@ -19,7 +19,7 @@ from canarchy_skills.model.stack import StackItem
 _LONGEST_NAME = 214  # npm's limit, which is the highest.
 _TOOL_FILES = {
     r".+\.tf": "terraform",
-    r".+\.bicep": "azure",
+    r".+\.bicep": "bicep",
     r"AndroidManifest\.xml": "android",
     r"pnpm-(lock|workspace)\.yaml": "pnpm",
     r"uv\.lock": "uv",

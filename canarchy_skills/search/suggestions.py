@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from canarchy_skills.model.paths import base
 from canarchy_skills.model.stack import StackItem
 from canarchy_skills.search.rows import Row
 from canarchy_skills.search.terms import Corpus, SkillId, summed_scores
@@ -183,20 +184,27 @@ class _Matcher:
             if (has_part and not fit.extras()) or not sdk_names.isdisjoint(skill.sdks):
                 yield fit
             elif is_specialist and (has_part or brand in skill.name_words):
-                covers_part = family_size < _LARGE_FAMILY or part <= skill.mentions or not fit.extras()
+                mentions_part = bool(part) and part <= skill.mentions
+                covers_part = family_size < _LARGE_FAMILY or mentions_part or not fit.extras()
                 if covers_part and (len(skills) == 1 or self._is_on_subject(fit.extras())):
                     yield fit
 
     def _named_for(self, dependency: StackItem, product: str, *, is_itself: bool) -> Iterator[Fit]:
-        """Yields anyone's skills with a product in their name. A tool allows two extras, and the product itself one."""
+        """Yields anyone's skills with a product in their name. A tool allows two extras, and the product itself one.
+
+        A large family allows none, but for a skill that names the tool's file.
+        """
         is_a_name = product in self._names and product not in self._acronyms  # `HTTP` and `SQL` are nobody's products.
         skills = self._by_name.get(product, []) if is_a_name or dependency.is_tool else []
         family_sizes = Counter(skill.publisher for skill in skills)
         for skill in skills:
             fit = Fit(skill, dependency, product)
             extras = fit.extras()
-            allows_one = is_itself and family_sizes[skill.publisher] < _LARGE_FAMILY
-            if len(extras) <= (2 if dependency.is_tool else allows_one) and self._is_on_subject(extras):
+            names_file = dependency.is_tool and base(dependency.file) in skill.row.description
+            most_extras = 2 if dependency.is_tool else int(is_itself)
+            if family_sizes[skill.publisher] >= _LARGE_FAMILY and not names_file:
+                most_extras = 0
+            if len(extras) <= most_extras and self._is_on_subject(extras):
                 yield fit
 
     def _is_on_subject(self, extras: set[str]) -> bool:

@@ -194,6 +194,7 @@ NIMBUS = {
         ("@nimbus/whisper", ["nimbus-speech-tools"]),
         ("@nimbus/generative-ai", ["oracle-models"]),
         ("passport-nimbus-sso", []),
+        ("signer-nimbus-v4", []),
     ],
 )
 def test_of_a_makers_many_skills_the_one_for_the_part_in_use_is_chosen(home, host, dependency, expected):
@@ -230,3 +231,12 @@ def test_a_catalogs_entry_that_the_policy_refuses_is_left_out(home, host):
     with (home.path / ".config/canarchy-skills/config.toml").open("a") as config:
         config.write(f'\n[policy]\ndeny = ["{entry["url"]}"]\n')
     assert list(suggested(home, {})) == ["redis-basics"]
+
+
+def test_of_a_tools_many_skills_only_one_that_names_its_file_is_chosen(home, host):
+    skills = {f"{tool}-part{letter}": "Run a part." for tool in ("bicep", "netlify") for letter in "abcdefghij"}
+    skills["netlify-settings"] = "Write netlify.toml."
+    repository = host.repository("clouds/skills")
+    repository.commit({f"skills/{name}/SKILL.md": skill_md(name, text) for name, text in skills.items()})
+    home.ok("provider", "add", "clouds", repository.url)
+    assert list(suggested(home, {"main.bicep": "", "netlify.toml": ""})) == ["netlify-settings"]
