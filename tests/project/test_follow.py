@@ -506,3 +506,11 @@ def test_a_skill_that_the_source_only_uses_stays_out_whatever_path_it_declares(f
     files = {"used.skill.yaml": canarchy_manifest("used", "used"), "SKILL.md": "Do it.\n"}
     repo.commit({f".claude/skills/used/{path}": text for path, text in files.items()})
     assert not follower.update().skills
+
+
+def test_adding_a_folder_again_ends_its_pin(user):
+    write_files(user.root / "../team", skill("pdf"))
+    user.add(["../team#pdf"], agents=["codex"])
+    user.add([f"../team#pdf@{user.locked()['pdf']['revision']}"])
+    write_files(user.root / "../team", skill("pdf", "Two.\n"))
+    assert actions(user.add(["../team#pdf"])) == {"pdf": "updated"}

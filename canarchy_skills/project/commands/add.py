@@ -114,8 +114,8 @@ class Additions:
         if previous and not previous.enabled:
             session.warn(f"{name} is disabled. Run {session.workspace.command('enable', name)} to install it.")
         if kept:
-            head = session.workspace.command("add", f"{name}@HEAD")
-            text = f"{name} stays as {redact(kept.ref)}. To move it to the default branch, run {head}."
+            move = session.workspace.command("add", f"{name}@{fetched.requested or 'HEAD'}")
+            text = f"{name} stays as {redact(kept.ref)}. To move it, run {move}."
             session.warn(KindedWarning(text, MessageKind("skills keep the revisions in skills.toml"), name))
         elif not locked or locked.ref != redact(new.ref) or (candidate.typed.rev and not self.selection.is_all):
             self.new_pins[name] = fetched
@@ -200,7 +200,8 @@ def _may_already_hide_text(state: State, candidate: Candidate) -> bool:
 def _keeps_revision(workspace: Workspace, previous: Requirement, candidate: Candidate, fetched: Fetched) -> bool:
     """Whether a skill has another revision in skills.toml than it was fetched at, though none was asked for."""
     is_asked = candidate.typed.rev or candidate.typed.tail or (fetched.requested and not candidate.line)
-    return not is_asked and workspace.parse(previous.ref).rev != fetched.requested
+    is_git = fetched.parsed_pin.start.source.kind == "git"  # No other has a name for its latest revision.
+    return is_git and not is_asked and workspace.parse(previous.ref).rev != fetched.requested
 
 
 def _installed_name(session: ProjectSession, candidate: Candidate, fetched: Fetched) -> str:
