@@ -96,7 +96,7 @@ def _with_kinds(faults: Iterable[Fault]) -> Iterator[Fault]:
             summary = problem.summary or f"skills have {'frontmatter' if problem.field else 'other'} warnings"
             if summary not in kinds:
                 first = fault.names[0]
-                kind = MessageKind(summary, f"Run {command_hint('validate', first)} to see the first one's.")
+                kind = MessageKind(summary, f"See {command_hint('validate', first)}.")
                 kinds[summary] = kind if os.path.isdir(first) else MessageKind(summary)  # Else it is in an archive.
             yield replace(fault, kind=kinds[summary])
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from itertools import accumulate
 from typing import TypeVar
 
 from canarchy_skills.model.errors import Fault
@@ -12,7 +13,8 @@ from canarchy_skills.model.wording import first_few, shell_word
 T = TypeVar("T")
 
 _MOST_ALIKE = 3
-_MOST_WITH_ONE_CODE = 8
+_MOST_WITH_ONE_CODE = 5
+_WIDEST_NAMES = 50
 
 
 def summed_warnings(warnings: Iterable[KindedWarning]) -> Iterator[str]:
@@ -43,6 +45,12 @@ def summed_faults(faults: Iterable[Fault]) -> Iterator[Fault]:
         yield from shown
 
 
+def few_names(names: Sequence[str]) -> str:
+    """Returns the first names and a count of the others. Long names get fewer places."""
+    fitting = sum(total <= _WIDEST_NAMES for total in accumulate(map(len, names[:_MOST_ALIKE])))
+    return first_few(names, max(fitting, 1))
+
+
 def _as_one(faults: Sequence[Fault], kind: MessageKind) -> Fault:
     names = _names(faults)
     message, hint = _summary(kind, [fault.message for fault in faults], names)
@@ -58,13 +66,15 @@ def _names(faults: Iterable[Fault]) -> list[str]:
 def _summary(kind: MessageKind, texts: Sequence[str], subjects: Iterable[str]) -> tuple[str, str]:
     """Returns the message and the hint that stand for these messages."""
     names = list(dict.fromkeys(filter(None, subjects)))
-    listed = ", ".join(names) if kind.is_severe else first_few(names)
+    listed = ", ".join if kind.is_severe else few_names
     if kind.summary and len(names) > 1:
-        message = f"{len(names):,} {kind.summary}: {listed}."
+        message = f"{len(names):,} {kind.summary}: {listed(names)}."
     elif kind.summary and not names:
         message = f"{len(texts):,} {kind.summary}. The first: {texts[0]}"
+    elif len(names) > 1:
+        message = f"{texts[0]} The same goes for {listed(names[1:])}."
     else:
-        message = f"{texts[0]} There are {len(texts):,} like it{f', for {listed}' if len(names) > 1 else ''}."
+        message = f"{texts[0]} {len(texts) - 1:,} more are like it."
     return message, kind.hint.replace(NAMES, " ".join(map(shell_word, names)))
 
 

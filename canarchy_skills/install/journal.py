@@ -149,14 +149,13 @@ def apply(state_dir: Path, swaps: Sequence[Swap], rewrites: Sequence[Rewrite], w
                 raise changed_error(rewrite.path)
             replace(move.new, move.path)
         rename(state_dir / _SWAPPING, state_dir / _DONE)
-        progress("Cleaning up")
-        recover(state_dir, warn)
+        recover(state_dir, warn, progress)
     except BaseException:  # Not `finally`: an interrupt may come during the clearing above, too.
-        recover(state_dir, warn)
+        recover(state_dir, warn, progress)
         raise
 
 
-def recover(state_dir: Path, warn: Warn) -> None:
+def recover(state_dir: Path, warn: Warn, progress: Progress) -> None:
     """Undoes a change that is not done, and clears away its stage. The caller has the project's lock."""
     phase = _phase(state_dir)
     if phase is None:
@@ -174,6 +173,9 @@ def recover(state_dir: Path, warn: Warn) -> None:
         _carry(move, state_dir / "uncarried", warn)
         if phase == _SWAPPING and not isinstance(move.content, str) and os.path.lexists(move.old):
             _set_aside(move.old, move.path, state_dir / "uncarried", warn)  # It could not go back, and may have edits.
+    for move in tracked(moves, "Cleaning up", progress):
+        with suppress(OSError):
+            remove(Path(move.old))
     for stage in {state_dir / "tmp", *(Path(move.new).parent for move in moves)}:
         with suppress(OSError):  # A leftover stage must not fail a change that is made, nor every later command.
             remove(stage)

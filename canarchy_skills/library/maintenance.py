@@ -167,8 +167,7 @@ class Pruned:
 def prune_cache(session: Session, unused_seconds: float, *, everything: bool) -> Pruned:
     """Removes what nothing needs and nobody has used lately, or `everything`. The session must be `alone`."""
     cache = session.cache
-    session.progress("Measuring the cache")
-    size_before = _size(cache.root)
+    size_before = _size(cache.root, session.progress)
     records = cache.all_pins()
     cutoff = math.inf
     roots = {}
@@ -206,7 +205,7 @@ def prune_cache(session: Session, unused_seconds: float, *, everything: bool) ->
         cache.seen.keep_only(set())
         cache.featured.keep_only(set())
     cache.clear_scratch()  # With nobody else in the cache, whatever is half-built was left by a killed process.
-    return Pruned(sorted(removed), len(kept), max(size_before - _size(cache.root), 0))
+    return Pruned(sorted(removed), len(kept), max(size_before - _size(cache.root, session.progress), 0))
 
 
 def _rooted_pins(records: list[PinRecord], roots: Collection[GcRoot]) -> set[str]:
@@ -268,7 +267,11 @@ def _keep_only_indexes(cache: Cache, providers: Mapping[SourceScope, RefreshReco
     cache.indexed.keep_only({key for key, names in cache.indexed.items() if remaining.intersection(names)})
 
 
-def _size(folder: Path) -> int:
+def _size(folder: Path, progress: Progress) -> int:
     """Returns the bytes of the files in a folder. A file that has several hard links counts once."""
-    sizes = {entry.inode() or path: entry.stat(follow_symlinks=False).st_size for path, entry in walk(folder)}
+    sizes: dict[object, int] = {}
+    for path, entry in walk(folder):
+        if not len(sizes) % 100:
+            progress(f"Measuring the cache ({len(sizes):,} files)")
+        sizes[entry.inode() or path] = entry.stat(follow_symlinks=False).st_size
     return sum(sizes.values())

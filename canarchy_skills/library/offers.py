@@ -5,13 +5,14 @@ from typing import NamedTuple
 from canarchy_skills.library import hops, lookup, named_providers, submodules
 from canarchy_skills.library.location import ResolvedLocation, Selector
 from canarchy_skills.library.search import SearchResult, result_of
-from canarchy_skills.library.session import Session
+from canarchy_skills.library.session import Session, ignore
 from canarchy_skills.library.source_index import SourceIndex, distinct_copies
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.package import SKILLS
 from canarchy_skills.model.paths import normalized, slug
+from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.revision import Revision
-from canarchy_skills.model.warnings import KindedWarning
+from canarchy_skills.model.warnings import KindedWarning, MessageKind
 from canarchy_skills.model.wording import first_few
 from canarchy_skills.references.reference import Reference, parse
 from canarchy_skills.search.rows import Row
@@ -40,11 +41,12 @@ def skills_named(session: Session, ref: Reference, name: str, namespace: str) ->
     return scope.rev, [row.subpath for row in distinct_copies(rows)]
 
 
-def offered(session: Session, ref: Reference, *, allow_empty: bool = False) -> list[Offer]:
+def offered(session: Session, ref: Reference, *, allow_empty: bool = False, is_quiet: bool = False) -> list[Offer]:
     """Returns each skill that a source, a folder of one, or a provider has.
 
-    Unless `allow_empty`, it raises for one that has only plugins.
+    Unless `allow_empty`, it raises for one that has only plugins. Unless `is_quiet`, it warns of what it misses.
     """
+    warn = ignore if is_quiet else session.warn
     if ref.source:
         index = named_providers.current_index(session, named_providers.scope_of(session, ref))
     else:
@@ -55,29 +57,32 @@ def offered(session: Session, ref: Reference, *, allow_empty: bool = False) -> l
         top = hops.follow(session, top)
     if top.route:
         index = SourceIndex.at(session, top)
-    offers = _offers_in(session, index, top, ref)
+    offers = _offers_in(session, index, top, ref, warn)
     roots = submodules.with_skills(session, index) if ref.source and not top.route else []
     for root in roots:
         taken = {offer.name for offer in offers}
-        inner = _offers_in(session, SourceIndex.at(session, root), root, ref)
+        inner = _offers_in(session, SourceIndex.at(session, root), root, ref, warn)
         offers += [offer for offer in inner if offer.name not in taken]
     searched = [root.route[0].path for root in roots]
     if advice := submodules.advice(session, index, "", searched):
-        session.warn(f"{index.label} has submodules that were not searched. {advice}")
+        warn(f"{index.label} has submodules that were not searched. {advice}")
     if not offers and not allow_empty and (plugins := index.plugin_names()):
         message = f"{index.label} contains only plugins: {first_few(plugins)}."
         raise SkillError(Code.NOT_FOUND, message, f"Choose one, as in --plugin {plugins[0]}.")
     return offers
 
 
-def _offers_in(session: Session, index: SourceIndex, top: ResolvedLocation, typed: Reference) -> list[Offer]:
+def _offers_in(
+    session: Session, index: SourceIndex, top: ResolvedLocation, typed: Reference, warn: Warn
+) -> list[Offer]:
     """Returns the skills of one index, whose folder is at `top`."""
     for warning in index.db.summary().all_warnings():
-        session.warn(KindedWarning(warning, index.not_indexed))
+        warn(KindedWarning(warning, index.not_indexed))
     offers = []
     for row in _installable(index):
         if lookup.is_denied_entry(session.policy, index.scope, row):
-            session.warn(f"{row.name} is left out: the policy refuses its source.")
+            text = f"{row.name} is left out: the policy refuses its source."
+            session.warn(KindedWarning(text, MessageKind("skills are left out by the policy"), row.name))
             continue
         result = result_of(index, row)
         reference = parse(result.source_ref)

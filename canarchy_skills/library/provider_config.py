@@ -29,7 +29,7 @@ from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, Fault, SkillError, with_detail
 from canarchy_skills.model.revision import is_commit_id
 from canarchy_skills.model.warnings import KindedWarning
-from canarchy_skills.model.wording import command_hint, counted
+from canarchy_skills.model.wording import command_hint
 from canarchy_skills.references.reference import PROVIDER_NAME, format_reference, parse
 from canarchy_skills.search.index import Index
 
@@ -147,8 +147,8 @@ class OneSource:
         index = current_index(session, scope)
         summary = index.db.summary()
         if summary.broken:
-            broken = counted(len(summary.broken), "skill")
-            session.warn(f"{broken} could not be indexed. `skills cache refresh --provider {name} --json` says why.")
+            for warning in summary.all_warnings():
+                session.warn(KindedWarning(warning, index.not_indexed))
         elif not summary.skill_count and not index.db.rows():  # A marketplace may list only remote plugins.
             session.warn(f"{scope.key} contains no skill.")
         if scope.source.typed_url:

@@ -317,7 +317,7 @@ class Project:
         waiting = partial(self.library.progress, "Waiting for another command")
         # Each user has a state folder of their own, so a checkout that they share is locked at its root too.
         with locked(state_dir / "lock", waiting), locked_folder(self.root, waiting):
-            journal.recover(state_dir, self.library.warn)
+            journal.recover(state_dir, self.library.warn, self.library.progress)
             yield
 
 

@@ -199,7 +199,7 @@ def _described_as(session: Session, ref: Reference, description: str) -> set[str
     from canarchy_skills.library import offers
 
     try:
-        offered = offers.offered(session, ref._replace(skill=None))
+        offered = offers.offered(session, ref._replace(skill=None), is_quiet=True)
     except SkillError:  # The source has no skills left.
         return set()
     return {offer.result.name for offer in offered if offer.result.metadata.get("summary") == description}

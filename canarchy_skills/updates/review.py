@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from canarchy_skills.security.findings import Finding
 
 _ABILITIES = ("script", "allowed-tools", "system-prompt")
+_MOST_DESCRIBED = 5
 _NEW_LICENSE = MessageKind("skills have a new licence")
 _WORDS = {
     "hook": "hooks",
@@ -124,13 +125,16 @@ def _consent_error(dependencies: Sequence[Change], with_autoruns: Sequence[Chang
     if dependencies:
         sentences.append(f"Without --no-deps, this also installs {', '.join(map(_with_source, dependencies))}.")
     runs = []
-    for change in with_autoruns:
+    for position, change in enumerate(with_autoruns):
         name = change.name
         paths = ", ".join(dict.fromkeys(run.path for run in change.autoruns))
         kinds = _in_words(run.kind for run in change.autoruns)
         verb = "would change, and has" if change.old else "has"
-        sentences.append(f"{name} {verb} {kinds} in {paths}.")
+        if position < _MOST_DESCRIBED:
+            sentences.append(f"{name} {verb} {kinds} in {paths}.")
         runs += [{"skill": name, "kind": run.kind, "path": run.path, "line": run.line} for run in change.autoruns]
+    if others := [change.name for change in with_autoruns[_MOST_DESCRIBED:]]:
+        sentences.append(f"The same goes for {first_few(others, _MOST_DESCRIBED)}.")
     if with_autoruns:
         sentences.append(f"An agent runs those automatically, and {_audit_command(with_autoruns)} shows them.")
     versions = {change.name: change.version for change in (*dependencies, *with_autoruns)}

@@ -1,8 +1,10 @@
 """What a person reads: summed-up warnings, tables that fit, progress and hints."""
 
+import json
 import pickle
 import re
 import shlex
+import shutil
 
 import pytest
 
@@ -47,10 +49,10 @@ def test_adding_a_whole_source_fits_on_a_screen_and_ends_with_the_severe_finding
     assert any(line.startswith("+ 20 skills added") for line in lines)
 
 
-def test_the_command_of_a_summary_lists_what_it_sums_up(home, many):
+def test_a_summary_has_a_command_or_an_example(home, many):
     warnings = home.run("add", many.url, "--all").stderr
     [audit] = commands_in(line_with("20 skills bring scripts", warnings))
-    assert set(NAMES) <= set(home.run(*audit).stdout.splitlines())
+    assert "script in 20 skills" in home.run(*audit).stdout
     assert "broken-0" in line_with("5 entries", warnings)
 
 
@@ -87,6 +89,93 @@ def test_validate_sums_up_several_skills_and_never_one(home):
     [summary] = home.run("validate", "my skills").stderr.splitlines()
     assert summary.startswith("warning: 2 skills link outside their folders: my skills/one, my skills/two.")
     assert home.run(*commands_in(summary)[0]).stderr.count("leaves the skill") == 5
+
+
+def edit(home, names):
+    for name in names:
+        with open(home.cwd / ".agents/skills" / name / "SKILL.md", "a") as file:
+            file.write("Mine.\n")
+
+
+def only_error(result):
+    """The one error that a person reads, and its hint."""
+    error, hint = result.stderr.splitlines()
+    assert error.startswith("error: ")
+    return error, hint
+
+
+def test_like_errors_are_one_error_and_json_has_each(home, many):
+    home.ok("add", many.url, "--all")
+    shutil.rmtree(home.cwd / ".agents")
+    assert "20 skills are missing" in only_error(home.run("verify"))[0]
+    assert len(json.loads(home.run("verify", "--json").stdout)["errors"]) == 20
+    error, _ = only_error(home.run("sync", "--offline", "--cache-dir", "empty"))
+    assert "SKILL_CACHE_MISS" in error
+    assert "skill-19" not in error
+
+
+@pytest.mark.parametrize("command", ["sync", "verify"])
+def test_one_hint_keeps_the_edits_of_many_skills(home, many, command):
+    home.ok("add", many.url, "--all")
+    edit(home, NAMES[:6])
+    error, hint = only_error(home.run(command))
+    assert "6 skills have local edits" in error
+    home.ok(*commands_in(hint)[0])
+    assert sorted(path.stem for path in (home.cwd / "skill-patches").iterdir()) == NAMES[:6]
+    home.ok("verify")
+
+
+def test_patch_takes_several_names_and_saves_those_that_it_can(home, many):
+    home.ok("add", many.url, "--skill", *NAMES[1:5])
+    edit(home, NAMES[1:5])
+    (home.cwd / ".agents/skills/skill-03/SKILL.md").write_text(skill_md("renamed"))
+    assert "skill-03" in home.run("patch", *NAMES[1:4]).stderr
+    assert sorted(path.stem for path in (home.cwd / "skill-patches").iterdir()) == NAMES[1:3]
+    home.ok("patch", "*", "--drop")
+    assert not list(home.cwd.glob("skill-patches/*"))
+    assert "Mine." in (home.cwd / ".agents/skills/skill-04/SKILL.md").read_text()
+
+
+def test_many_backups_are_one_line_with_their_folder(home, many):
+    home.ok("add", many.url, "--all")
+    edit(home, NAMES)
+    assert "Moved 20 " in line_with("backups", home.run("sync", "--force").stdout)
+
+
+def test_one_hint_removes_the_many_skills_that_are_gone(home, many):
+    home.ok("add", many.url, "--all")
+    many.commit({f"skills/{name}/{path}": None for name in NAMES[1:7] for path in ("SKILL.md", "scripts/run.sh")})
+    [warning] = home.run("update").stderr.splitlines()
+    home.ok(*commands_in(warning)[0])
+    assert len(home.ok("list").data["skills"]) == 14
+
+
+def test_what_an_index_leaves_out_is_said_once(home, many):
+    assert "not indexed" in home.run("add", many.url, "--follow").stderr
+    assert not home.run("update").stderr
+
+
+def test_an_audit_of_many_skills_fits_on_a_screen_unless_they_are_named(home, many):
+    home.ok("add", many.url, "--all")
+    assert len(screen(home, "audit")) <= 12
+    assert set(NAMES) <= set(home.run("audit", *NAMES).stdout.splitlines())
+
+
+def test_diff_ends_with_one_line_for_a_skills_new_severe_findings(home, many):
+    home.ok("add", many.url, "--all")
+    many.commit(
+        {"skills/skill-00/notes.md": "New.\n", "skills/skill-01/SKILL.md": skill_md("skill-01", body=RISKY * 2)}
+    )
+    shown = home.run("diff").stderr
+    severe = line_with("severe", shown)
+    assert shown.endswith(f"{severe}\n")
+    assert severe.startswith("severe: skill-01 has pipe-to-shell at SKILL.md:5 and 1 more.")
+    assert "install.sh" in home.run(*commands_in(severe)[0]).stdout
+
+
+def test_validate_shows_a_few_of_many_unlike_errors(home):
+    write_files(home.cwd, {f"skills/s{number}/SKILL.md": skill_md(f"Bad Name {number}") for number in range(30)})
+    assert len(home.run("validate").stderr.splitlines()) <= 14
 
 
 @pytest.mark.parametrize("name", ["pdf", "a-long-name-" * 5 + "end"])
@@ -128,6 +217,15 @@ def test_work_on_many_skills_reports_how_far_it_is(home, many):
         lines.clear()
         work()
         assert any(line.endswith("(19 of 20)") for line in lines)
+
+
+def test_removing_many_skills_counts_the_folders_that_it_deletes(home, many):
+    lines = []
+    project = Project(library=Library(warn=lambda text: None, progress=lines.append))
+    project.add([many.url], take_all=True)
+    lines.clear()
+    project.remove(NAMES)
+    assert any(line.startswith("Cleaning up (19 of") for line in lines)
 
 
 def test_progress_goes_only_to_a_terminal(home, many):

@@ -75,7 +75,7 @@ def _unlisted(refreshed: Refreshed) -> str:
     """Returns how many of a source's skills its index leaves out, and why, or an empty text."""
     copies = sum("copy_of" in item for item in refreshed.skipped)
     copies_label = "identical copy" if copies == 1 else "identical copies"
-    return _tally({copies_label: copies, "skipped": len(refreshed.skipped) - copies, "broken": len(refreshed.broken)})
+    return _tally({copies_label: copies, "skipped": len(refreshed.skipped) - copies})
 
 
 def _tally(counts: dict[str, int]) -> str:

@@ -14,6 +14,7 @@ from canarchy_skills.cli.command import command
 from canarchy_skills.cli.commands.status import note_other_skills, offer_adoption
 from canarchy_skills.cli.invocation import Invocation
 from canarchy_skills.cli.options import in_project, optional_refs
+from canarchy_skills.cli.summaries import few_names
 from canarchy_skills.cli.terminal import Styled, Terminal, Text, bold, dim, short_license, short_path
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.revision import short
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from canarchy_skills.project.commands.listing import Installed
     from canarchy_skills.security.findings import Finding
 
+_MOST_AUDITS_LISTED = 6
 _DETAIL_MARGIN = Styled(" " * 11)
 _SEVERITY_STYLES = {"severe": "red", "warning": "yellow", "info": "dim"}
 
@@ -158,16 +160,21 @@ def audit_command(
             _warn_of_unmanaged(run)
         if not result.skills and not result.faults:
             run.warn("This project has no skills. To audit one before you add it, run `skills audit REF`.")
-    _render_audit(result, run.report)
+    _render_audit(run, result, are_named=bool(refs))
     run.faults += result.faults
     return result
 
 
-def _render_audit(result: Audit, terminal: Terminal) -> None:
+def _render_audit(run: Invocation, result: Audit, *, are_named: bool) -> None:
     """Prints the skills with the most severe findings last, where they are seen, and likewise within each."""
+    terminal = run.report
     by_skill: dict[str, list[Finding]] = {}
     new = [finding for finding in result.findings if not finding.is_accepted]
-    for finding in sorted(new, key=lambda finding: finding.rank):
+    common = {} if are_named else _common_findings(new)
+    for (severity, kind), names in common.items():
+        terminal.paragraph(_label(severity), f"{kind} in {counted(len(names), 'skill')}: {few_names(names)}")
+    listed = [finding for finding in new if (finding.severity, finding.kind) not in common]
+    for finding in sorted(listed, key=lambda finding: finding.rank):
         by_skill.setdefault(finding.skill, []).append(finding)
     for name, findings in sorted(by_skill.items(), key=lambda item: item[1][0].rank, reverse=True):
         terminal.line(bold(name))
@@ -177,8 +184,19 @@ def _render_audit(result: Audit, terminal: Terminal) -> None:
     if len(new) < len(result.findings):
         totals += f", besides {len(result.findings) - len(new):,} accepted in skills-audit.toml"
     terminal.note(f"Audited {counted(len(result.skills), 'skill')}: {totals}.")
-    if len(result.skills) > 1 and any(finding.severity == "info" for finding in new):
-        terminal.aside("Audit one skill by itself to see each of its info findings.")
+    if common or (len(result.skills) > 1 and any(finding.severity == "info" for finding in new)):
+        terminal.aside("Audit one skill by itself to see each of its findings.")
+
+
+def _common_findings(findings: Sequence[Finding]) -> dict[tuple[str, str], list[str]]:
+    """Returns the skills with each severity and kind that is summed up. A severe finding never is."""
+    if len({finding.skill for finding in findings}) <= _MOST_AUDITS_LISTED:
+        return {}
+    skills: dict[tuple[str, str], dict[str, None]] = {}
+    for finding in sorted(findings, key=lambda finding: finding.rank, reverse=True):
+        if finding.severity != "severe":
+            skills.setdefault((finding.severity, finding.kind), {})[finding.skill] = None
+    return {key: list(names) for key, names in skills.items() if key[0] == "info" or len(names) > 2}
 
 
 def _render_findings(findings: Sequence[Finding], terminal: Terminal, *, is_only_skill: bool) -> None:

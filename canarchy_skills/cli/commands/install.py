@@ -12,6 +12,7 @@ import click
 from canarchy_skills.cli.command import command
 from canarchy_skills.cli.invocation import Invocation
 from canarchy_skills.cli.options import change_options, installed_names, optional_installed_names
+from canarchy_skills.cli.summaries import few_names
 from canarchy_skills.cli.terminal import Styled, Terminal, bold, dim, move, short_path, whole
 from canarchy_skills.model.revision import move_labels, short
 from canarchy_skills.model.text import printable
@@ -84,7 +85,7 @@ def _skill_rows(names_by_change: Mapping[tuple[str, str], Sequence[str]]) -> Ite
             groups = {action: every_name}
         for detail, names in groups.items():
             if len(every_name) > _MOST_NAMED and len(names) > 1:
-                yield action, counted(len(names), "skill"), f"{detail}: {first_few(names)}"
+                yield action, counted(len(names), "skill"), f"{detail}: {few_names(names)}"
             else:
                 yield from ((action, name, detail) for name in names)
 

@@ -14,7 +14,7 @@ from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, Failures, SkillError, unwrap
 from canarchy_skills.model.paths import legacy_slug, parent, slug
 from canarchy_skills.model.revision import short
-from canarchy_skills.model.warnings import KindedWarning, MessageKind
+from canarchy_skills.model.warnings import NAMES, KindedWarning, MessageKind
 from canarchy_skills.model.wording import command_hint
 from canarchy_skills.project.commands import follow
 from canarchy_skills.project.commands.candidates import Candidate, Selection, SkillPicker
@@ -112,7 +112,9 @@ class Additions:
         self.fetched[name] = fetched
         self.requirements[name] = self._merged(previous or new, new.ref)._replace(is_followed=new.is_followed)
         if previous and not previous.enabled:
-            session.warn(f"{name} is disabled. Run {session.workspace.command('enable', name)} to install it.")
+            text = f"{name} is disabled. Run {session.workspace.command('enable', name)} to install it."
+            kind = MessageKind("skills are disabled", f"Run {session.workspace.command('enable', NAMES)}.")
+            session.warn(KindedWarning(text, kind, name))
         if kept:
             move = session.workspace.command("add", f"{name}@{fetched.requested or 'HEAD'}")
             text = f"{name} stays as {redact(kept.ref)}. To move it, run {move}."

@@ -19,6 +19,7 @@ from canarchy_skills.library.patching import require_patchable
 from canarchy_skills.model.errors import Code, Failures, SkillError, unwrap
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.revision import short
+from canarchy_skills.model.warnings import KindedWarning, MessageKind
 from canarchy_skills.model.wording import counted, first_few
 from canarchy_skills.project.commands import npx
 from canarchy_skills.project.commands.add import Additions
@@ -37,6 +38,9 @@ from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.references.reference import Reference
 from canarchy_skills.updates.review import ConsentRequired
+
+_NOT_TAKEN_OVER = MessageKind("skills stay unmanaged", "Add --json for each one's reason.")
+_GAINS_FILES = MessageKind("skills gain files that `npx skills` leaves out")
 
 
 class _Adopted(NamedTuple):
@@ -63,7 +67,8 @@ def add_and_adopt(additions: Additions) -> Changes:
     skills = adopter.skills()
     for name in filter(adopter.is_users_own, adopter.failures):
         error = adopter.failures[name]
-        session.warn(f"{name} stays as it is. {error.message} {error.hint}".strip())
+        text = f"{name} stays as it is. {error.message} {error.hint}".strip()
+        session.warn(KindedWarning(text, _NOT_TAKEN_OVER, name))
     if not dry_run:
         skills = adopter.agreed(skills)
     report = _takeovers(skills)
@@ -89,6 +94,14 @@ def add_and_adopt(additions: Additions) -> Changes:
     reasons = {name: cause.error.message for cause in pipeline.resolution.causes for name in cause.affected}
     report = [it._replace(pin=None, edits=(), reason=reasons[it.name]) if it.name in reasons else it for it in report]
     return pipeline.finish(replace(changes, takeovers=report))
+
+
+def _summary(skills: Mapping[str, _Adopted]) -> list[str]:
+    """Returns the lines of a question about these skills. Those with the same origin and edits share a line."""
+    by_origin: dict[str, list[str]] = {}
+    for name, skill in skills.items():
+        by_origin.setdefault(str(skill), []).append(name)
+    return [f"{first_few(names)}: {origin}" for origin, names in by_origin.items()]
 
 
 def _takeovers(skills: Mapping[str, _Adopted]) -> list[Takeover]:
@@ -170,13 +183,12 @@ class _Adopter:
     def agreed(self, skills: dict[str, _Adopted]) -> dict[str, _Adopted]:
         """Returns those that the user agrees to. Naming a lock is consent to its skills, but not to any patch."""
         agrees = self._options.agrees
-        items = {name: f"{name}: {skill}" for name, skill in skills.items()}
         question = f"Take over {counted(len(skills), 'skill')}?"
-        if self._selection.unmanaged and skills and not agrees(question, list(items.values())):
+        if self._selection.unmanaged and skills and not agrees(question, _summary(skills)):
             message = f"This takes over {first_few(list(skills))}."
             raise ConsentRequired(message, skills=_takeovers(skills))
-        patched = [name for name, skill in skills.items() if skill.patch]
-        if not patched or agrees("Keep these edits as patches?", [items[name] for name in patched]):
+        patched = {name: skill for name, skill in skills.items() if skill.patch}
+        if not patched or agrees("Keep these edits as patches?", _summary(patched)):
             return skills
         hint = "" if self._options.confirm else "Pass --yes to keep them as a patch."
         for name in patched:
@@ -225,7 +237,8 @@ class _Adopter:
             else:
                 self._session.warn(f"{other} stays as it is. It differs from {folder}.")
         if left_out := sorted({file.path for file in fetched.listing} - copy.paths):
-            self._session.warn(f"{name} gains what `npx skills` leaves out: {first_few(left_out)}.")
+            text = f"{name} gains what `npx skills` leaves out: {first_few(left_out)}."
+            self._session.warn(KindedWarning(text, _GAINS_FILES, name))
         ref = recorded or fetched.parsed_pin.reference
         if not origin.edits or self._options.force:
             return _Adopted(ref, fetched, copies, origin.edits)

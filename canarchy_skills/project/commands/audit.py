@@ -24,11 +24,13 @@ from canarchy_skills.model.paths import slug
 from canarchy_skills.model.progress import tracked
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.source import Source
+from canarchy_skills.model.warnings import MessageKind
 from canarchy_skills.project.commands import listing, pins
 from canarchy_skills.project.commands.names import meaning_of
 from canarchy_skills.project.failures import faults_for
 from canarchy_skills.project.files import accepted_findings as accepted
 from canarchy_skills.project.session import ProjectSession
+from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.references.reference import parse, parse_plugins
 from canarchy_skills.security.autorun import autoruns
 from canarchy_skills.security.findings import Finding, findings_in
@@ -91,8 +93,7 @@ def audit(
             skill_findings = accepted.marked(skill_findings, fetched, record[name])
         names.append(name)
         findings += skill_findings
-        accept_command = open_project().workspace.command("audit", "--accept", name) if installed_name else ""
-        faults += _faults(name, skill_findings, accept_command)
+        faults += _faults(name, skill_findings, open_project().workspace if installed_name else None)
     if accept:
         accepted.write(open_project().state, record)
     return Audit(names, findings, faults)
@@ -154,16 +155,20 @@ def _unread_faults(open_project: OpenProject, installed_name: str, error: SkillE
     return [replace(fault, hint=hints.get(fault.code, fault.hint)) for fault in faults_for(installed_name, error)]
 
 
-def _faults(name: str, findings: Sequence[Finding], accept_command: str = "") -> list[Fault]:
+def _faults(name: str, findings: Sequence[Finding], workspace: Workspace | None = None) -> list[Fault]:
     """Returns one fault if any of a skill's findings is severe, and has not been accepted."""
     kinds = sorted({finding.kind for finding in findings if finding.severity == "severe" and not finding.is_accepted})
     if not kinds:
         return []
     message = f"{name} has severe findings: {', '.join(kinds)}."
-    hint = (
-        f"If those lines are safe, run {accept_command}." if accept_command else "Read those lines before you add it."
-    )
-    return [Fault(Code.UNSAFE, message, hint, {"skill": name})]
+    kind = MessageKind("skills have severe findings", _severe_hint(workspace))
+    return [Fault(Code.UNSAFE, message, _severe_hint(workspace, name), {"skill": name}, names=[name], kind=kind)]
+
+
+def _severe_hint(workspace: Workspace | None, *names: str) -> str:
+    if not workspace:
+        return "Read those lines before you add it."
+    return f"If those lines are safe, run {workspace.command('audit', '--accept', *names)}."
 
 
 def _commit_findings(name: str, fetched: Fetched, is_reachable: Callable[[Source, str], bool]) -> list[Finding]:

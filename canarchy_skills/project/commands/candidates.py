@@ -177,7 +177,8 @@ class SkillPicker:
     def to_follow(self, ref: Reference, installed: Mapping[str, Reference] = {}) -> dict[str, Reference]:
         """Returns what `--all` would take, which may be nothing, with no warning. An installed copy keeps its name."""
         self._session.approvals.require_approval([ref.source])
-        everything = self._offered(ref, allow_empty=True)
+        is_known = any(other.source == ref.source for other in installed.values())
+        everything = self._offered(ref, allow_empty=True, is_quiet=is_known)
         places = {(name, place_of(skill)) for name, skill in installed.items()}
         offers = []
         for copies in _by_name(_meant_for_users(_without_parts(everything))).values():
@@ -185,9 +186,9 @@ class SkillPicker:
             offers.append(min(current or best_copies(copies, self.builds, ignore), key=rank))
         return {offer.name: offer.ref for offer in offers if not self._is_in_plugin(offer)}
 
-    def _offered(self, place: Reference, *, allow_empty: bool = False) -> list[Offer]:
+    def _offered(self, place: Reference, *, allow_empty: bool = False, is_quiet: bool = False) -> list[Offer]:
         try:
-            return offered(self._library, place, allow_empty=allow_empty)
+            return offered(self._library, place, allow_empty=allow_empty, is_quiet=is_quiet)
         except SkillError as error:
             if error.code == Code.NOT_FOUND and place.skill and self._only_skill(place):  # A name, and no folder.
                 raise _one_skill_error(self._session, place) from None

@@ -15,6 +15,7 @@ from canarchy_skills.model.errors import Code, Failures, Fault, PartialFailure, 
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import license_of
 from canarchy_skills.model.paths import slug
+from canarchy_skills.model.warnings import KindedWarning, MessageKind
 from canarchy_skills.project.commands.names import these_or_all
 from canarchy_skills.project.commands.update import Outdated, pin_changes, preview
 from canarchy_skills.project.failures import faults_for
@@ -97,7 +98,8 @@ def of_update(session: ProjectSession, words: Sequence[str]) -> list[SkillDiff]:
                 folders = installation.folders_of(name)
                 has_copy = any(folder.found for folder in folders)
                 instead = "its installed copy is used" if has_copy else "every file is shown as new"
-                session.warn(f"The locked version of {name} cannot be fetched, so {instead}.")
+                text = f"The locked version of {name} cannot be fetched, so {instead}."
+                session.warn(KindedWarning(text, MessageKind("", hint=""), name))
                 files = _against_installed(change, folders)
             else:
                 files = _against_pinned(change, pinned.get(name))

@@ -36,6 +36,8 @@ def warn(
     """
     installed = _Installed(resolution)
     agent_options = [word for agent in agents for word in ("--agent", agent)]
+    options = session.options
+    is_offered = options.confirm and not options.yes and not options.dry_run  # The question then lists the commands.
     remedies = []
     outside_of = cache(lambda source, snapshot_id: Outside(session.library.open(source).shared_tree(snapshot_id)))
     for name, fetched in tracked(sorted(installed.skills.items()), "Checking references", session.library.progress):
@@ -46,11 +48,13 @@ def warn(
             source, snapshot_id, _ = position_of(fetched)
             gaps += _gaps(fetched, outside_of(source, snapshot_id), installed)
         for advice, labels in _labels_by_advice(gaps).items():
+            fact = f"{name} uses what is outside its folder: {first_few(list(labels))}."
+            brief = ""
             if isinstance(advice, Remedy):
                 remedies.append(advice)
+                brief = fact if is_offered else ""
                 advice = f"For that, run {session.workspace.command(*advice.arguments, *agent_options)}."
-            text = f"{name} uses what is outside its folder: {first_few(list(labels))}. {advice}"
-            session.warn(KindedWarning(text, _OUTSIDE, name))
+            session.warn(KindedWarning(f"{fact} {advice}", _OUTSIDE, name, brief))
     return sorted(dict.fromkeys(remedies), key=lambda remedy: bool(remedy.plugins))
 
 

@@ -8,6 +8,7 @@ from canarchy_skills.library.fetch import Request
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, Failures, SkillError, unwrap
 from canarchy_skills.model.paths import slug
+from canarchy_skills.model.warnings import KindedWarning, MessageKind
 from canarchy_skills.project import lock_check
 from canarchy_skills.project.commands.listing import Installed, matching
 from canarchy_skills.project.commands.names import installed_name
@@ -88,7 +89,8 @@ def refused_by_policy(session: ProjectSession) -> set[str]:
         if error := session.refusal(entry):
             going = sorted(session.state.with_dependents([name]))
             remove = session.workspace.command("remove", *going)
-            session.warn(f"{name}: {error.message} Run {remove} to uninstall it.")
+            kind = MessageKind("skills are refused by the policy", f"Run {session.workspace.command('verify')}.")
+            session.warn(KindedWarning(f"{name}: {error.message} Run {remove} to uninstall it.", kind, name))
             refused.add(name)
     return refused
 

@@ -12,6 +12,7 @@ from canarchy_skills.library.releases import newer_release
 from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import Failures
 from canarchy_skills.model.revision import exact_text, is_range
+from canarchy_skills.model.warnings import KindedWarning, MessageKind
 from canarchy_skills.project.commands.names import these_or_all
 from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.install.changes import Changes
@@ -89,7 +90,8 @@ def update(session: ProjectSession, words: Sequence[str]) -> Changes:
         ref = session.workspace.parse(manifest.skills[name].ref)
         if ref.source and ref.source.kind == "git" and exact_text(ref.rev):
             add = session.workspace.command("add", f"{name}@HEAD")
-            session.warn(f"{name} stays, as skills.toml names its commit. To follow the default branch, run {add}.")
+            text = f"{name} stays, as skills.toml names its commit. To follow the default branch, run {add}."
+            session.warn(KindedWarning(text, MessageKind("skills stay, as skills.toml names their commits", ""), name))
     return install(session, goal)
 
 
@@ -114,8 +116,8 @@ def outdated(session: ProjectSession, words: Sequence[str]) -> OutdatedSkills:
             if release := _newer_release(session.library, name, skills[name].fetched):
                 releases.append(release)
     pipeline.skip(failures.items())
-    for warning in dict.fromkeys(_newer_release_warning(goal.manifest, release) for release in releases):
-        session.warn(warning)
+    for warning, name in {_newer_release_warning(goal.manifest, it): it.name for it in releases}.items():
+        session.warn(KindedWarning(warning, MessageKind("skills have newer releases than skills.toml allows"), name))
     rows = map(Outdated.of, pin_changes(session, pipeline.resolution))
     return pipeline.finish(OutdatedSkills(rows, releases))
 

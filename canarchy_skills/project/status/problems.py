@@ -63,6 +63,7 @@ def problems_of(listings: Sequence[AgentListing], managed: Managed) -> list[Stat
 
 
 def _edited(managed: Managed) -> Iterator[StatusProblem]:
+    are_many = sum(edit.can_be_patch for edit in managed.edits) > _MOST_COMMANDS
     for edit in sorted(managed.edits, key=lambda edit: not edit.can_be_patch):  # A backup takes all that is unsaved.
         name = edit.owner.name
         if NOT_A_FOLDER in edit.files and (target := edit.owner.state.unrecorded_link(name)):
@@ -71,7 +72,8 @@ def _edited(managed: Managed) -> Iterator[StatusProblem]:
             continue
         files = first_few([file or "its folder" for file in edit.files])
         advice = "To keep them through updates:" if edit.can_be_patch else "To move all edits to a backup:"
-        yield StatusProblem("edited", [name], f"{name} has your edits, in {files}. {advice}", _settle(edit))
+        command = _skills(edit.owner.state, "patch", "*") if are_many and edit.can_be_patch else _settle(edit)
+        yield StatusProblem("edited", [name], f"{name} has your edits, in {files}. {advice}", command)
 
 
 def _settle(edit: Edit) -> str:
