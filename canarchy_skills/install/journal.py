@@ -135,10 +135,10 @@ def apply(state_dir: Path, swaps: Sequence[Swap], rewrites: Sequence[Rewrite], w
         write_atomically(state_dir / _STAGING, json.dumps(journal).encode(), durable=True, scratch=state_dir / "tmp")
         for parent in sorted({os.path.dirname(path) for move in folders for path in (move.path, move.new)}):
             os.makedirs(parent, exist_ok=True)
+        for rewrite, move in zip(rewrites, files, strict=True):  # First, or they would wait for the folders too.
+            _stage_file(rewrite, move)
         to_stage = zip(tracked(swaps, "Copying", progress), folders, strict=True)
         for_each(lambda pair: _stage_folder(*pair), to_stage, len(swaps))
-        for rewrite, move in zip(rewrites, files, strict=True):
-            _stage_file(rewrite, move)
         rename(state_dir / _STAGING, state_dir / _SWAPPING)
         for swap, move in zip(tracked(swaps, "Swapping folders", progress), folders, strict=True):
             _swap_folder(move)

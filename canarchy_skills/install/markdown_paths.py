@@ -6,13 +6,15 @@ Installing moves their targets in two ways: a nested `SKILL.md` is hidden, and e
 import os
 import posixpath
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from canarchy_skills.disk.files import read_regular_file
 from canarchy_skills.install.copy import HIDING_SUFFIX, Copy
+from canarchy_skills.model.digest import cached_by_hash
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import is_entry
 from canarchy_skills.model.paths import folders_of, follow, join, parent
@@ -27,6 +29,15 @@ _MARK_IN_FILE = rb"/(?:(?<=\.\./)|SKILL\.md)"
 _MARK_TO_SPACE = r"/(?:(?<=\.\./)|(?i:SKILL\.md))[^ ]*"
 
 
+class _Mention(NamedTuple):
+    """A path in a text."""
+
+    start: int
+    path: str
+    is_target: bool
+    """Whether it is the target of a Markdown link."""
+
+
 def place_of(source: str, path: str) -> str:
     """Returns a source and a path in it as one path."""
     return posixpath.normpath(f"{source}/{path}")
@@ -39,13 +50,11 @@ def with_installed_paths(copy: Copy, source: str, names: InstalledNames) -> Copy
     written = {}
     for file in copy.files:
         if _is_markdown(file.path):
-            data = copy.read(file.path)
-            if hidden or re.search(_MARK_IN_FILE, data):
-                rewrite = cache(partial(_rewritten_path, copy, paths, source, names, hidden, file.path))
-                text = _decoded(data)
-                changed = _with_paths_replaced(text, rewrite)
-                if changed != text:
-                    written[file.path] = _encoded(changed)
+            mentions = _marked_paths(copy.read(file.path)) if hidden else movable_paths(file, copy.read)
+            rewrite = partial(_rewritten_path, copy, paths, source, names, hidden, file.path)
+            changed = {it: new for it in mentions if (new := rewrite(it.path, it.is_target)) != it.path}
+            if changed:
+                written[file.path] = _encoded(_with_paths_replaced(_decoded(copy.read(file.path)), changed))
     return copy.fixed(written)
 
 
@@ -53,6 +62,12 @@ def names_used(copy: Copy, names: InstalledNames) -> InstalledNames:
     """Returns those of `names` that `with_installed_paths` needs to make this copy again."""
     used = {name for data in copy.written.values() for name in re.findall(r"\.\./([\w-]+)", _decoded(data))}
     return {place: name for place, name in names.items() if name in used or name == copy.name} if used else {}
+
+
+@cached_by_hash
+def movable_paths(data: bytes) -> Sequence[_Mention]:
+    """Returns the paths in a file that installing may move, in a skill that has no hidden entry."""
+    return _marked_paths(data) if re.search(_MARK_IN_FILE, data) else ()
 
 
 def with_original_paths(edited: bytes, *, installed: bytes, original: bytes) -> bytes:
@@ -78,19 +93,27 @@ def _is_markdown(path: str) -> bool:
     return path.removesuffix(HIDING_SUFFIX).lower().endswith(".md")
 
 
-def _with_paths_replaced(text: str, replacement: Callable[[str, bool], str]) -> str:
-    """Returns `text` with what `replacement` makes of each path, given whether it is the target of a Markdown link."""
+def _marked_paths(data: bytes) -> list[_Mention]:
+    """Returns the relative paths and the paths of entries, in the words that have a mark. No path has a space."""
+    text = _decoded(data)
+    paths = re.compile(_PATH)
+    mentions = []
+    end = 0
+    for mark in re.finditer(_MARK_TO_SPACE, text):
+        for match in paths.finditer(text, text.rfind(" ", end, mark.start()) + 1, mark.end()):
+            path = match[0]
+            if ":" not in path and (path.startswith(".") or is_entry(path)):
+                mentions.append(_Mention(match.start(), path, text.endswith("](", 0, match.start())))
+        end = mark.end()
+    return mentions
 
-    def replace(match: re.Match[str]) -> str:
-        return replacement(match[0], match.string.endswith("](", 0, match.start()))
 
-    path = re.compile(_PATH)
+def _with_paths_replaced(text: str, changed: Mapping[_Mention, str]) -> str:
     pieces = []
     end = 0
-    for mark in re.finditer(_MARK_TO_SPACE, text):  # No path has a space, so only the word with a mark is searched.
-        start = text.rfind(" ", end, mark.start()) + 1
-        pieces += [text[end:start], path.sub(replace, text[start : mark.end()])]
-        end = mark.end()
+    for old, new in changed.items():
+        pieces += [text[end : old.start], new]
+        end = old.start + len(old.path)
     return "".join([*pieces, text[end:]])
 
 
@@ -104,8 +127,6 @@ def _rewritten_path(
     path: str,
     is_target: bool,
 ) -> str:
-    if ":" in path or not (path.startswith(".") or is_entry(path)):
-        return path
     if hidden and is_entry(path) and not hidden.isdisjoint(_meanings(path, file, copy.name)):
         return path + HIDING_SUFFIX
     # Any other path may be an example, about the user's own files.

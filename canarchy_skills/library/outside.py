@@ -18,6 +18,7 @@ from canarchy_skills.discovery.tree import Tree, is_under_test_folder
 from canarchy_skills.formats import bundle
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.session import Session
+from canarchy_skills.model.digest import File, cached_by_hash
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.package import Package
 from canarchy_skills.model.paths import (
@@ -52,6 +53,14 @@ class Use(NamedTuple):
     path: str
     needs_plugin: bool
     """Whether it can be reached only while the skill is loaded with its plugin."""
+
+
+class MentionedPaths(NamedTuple):
+    """The paths in a file that may lead out of its skill."""
+
+    from_root: Sequence[str] = ()
+    """Those that count from its plugin's root."""
+    relative: Sequence[str] = ()
 
 
 class Sibling(NamedTuple):
@@ -134,14 +143,12 @@ class Outside:
         root = self._plugin_root(folder)
         uses: list[Use] = []
         has_agents = bool(self._tree.children(join(root, "agents")))
-        for path, data in _followed_files(fetched):
-            if not (has_agents or b"../" in data or b"PLUGIN_ROOT" in data):  # Most files need not be decoded.
-                continue
-            text = lenient_text(data)
-            uses += self._paths_from_root(text, root)
-            if not has_script_suffix(path):  # A script's paths count from wherever it is run.
-                uses += self._agents(text, root)
-                uses += self._relative_paths(text, parent(join(folder, path)), folder)
+        for file in _followed_files(fetched):
+            paths = mentioned_paths(file, fetched.read)
+            uses += self._paths_from_root(paths.from_root, root)
+            if not has_script_suffix(file.path):  # A script's paths count from wherever it is run.
+                uses += self._agents(fetched, file, root) if has_agents else ()
+                uses += self._relative_paths(paths.relative, parent(join(folder, file.path)), folder)
         return [use for use in dict.fromkeys(uses) if self._tree.find(use.path)]
 
     def skill_with(self, path: str) -> Sibling | None:
@@ -161,21 +168,17 @@ class Outside:
                 return plugin
         return None
 
-    def _paths_from_root(self, text: str, root: str) -> Iterator[Use]:
-        for match in _PATH_FROM_ROOT.finditer(text):
-            written = match[1].replace("\\", "/").rstrip("./")
+    def _paths_from_root(self, paths: Sequence[str], root: str) -> Iterator[Use]:
+        for written in paths:
             if path := follow(root, written):
                 yield Use(f"${{CLAUDE_PLUGIN_ROOT}}/{written}", path, needs_plugin=True)
 
-    def _agents(self, text: str, root: str) -> Iterator[Use]:
-        agents = join(root, "agents")
-        if self._tree.children(agents):
-            for name in map("".join, _AGENT.findall(text)):
-                yield Use(f"the agent {name}", f"{agents}/{name}.md", needs_plugin=True)
+    def _agents(self, fetched: Fetched, file: File, root: str) -> Iterator[Use]:
+        for name in map("".join, _AGENT.findall(lenient_text(fetched.read(file.path)))):
+            yield Use(f"the agent {name}", join(root, f"agents/{name}.md"), needs_plugin=True)
 
-    def _relative_paths(self, text: str, start: str, skill_folder: str) -> Iterator[Use]:
-        for match in _RELATIVE_PATH.finditer(text):
-            written = unquote(match[0]).removesuffix(".")
+    def _relative_paths(self, paths: Sequence[str], start: str, skill_folder: str) -> Iterator[Use]:
+        for written in paths:
             path = follow(start, written)
             is_outside = path and within(path, skill_folder) is None and within(skill_folder, path) is None
             if path and is_outside and not _NOT_INSTRUCTIONS.fullmatch(base(path)):
@@ -200,12 +203,21 @@ class Outside:
         return by_member
 
 
-def _followed_files(fetched: Fetched) -> Iterator[tuple[str, bytes]]:
-    """Yields the path and bytes of each file that an agent follows or runs."""
+@cached_by_hash
+def mentioned_paths(data: bytes) -> MentionedPaths:
+    if b"../" not in data and b"PLUGIN_ROOT" not in data:  # Most files need not be decoded.
+        return MentionedPaths()
+    text = lenient_text(data)
+    from_root = [path.replace("\\", "/").rstrip("./") for path in _PATH_FROM_ROOT.findall(text)]
+    return MentionedPaths(from_root, [unquote(path).removesuffix(".") for path in _RELATIVE_PATH.findall(text)])
+
+
+def _followed_files(fetched: Fetched) -> Iterator[File]:
+    """Yields each file that an agent follows or runs."""
     for file in fetched.listing:
         is_text = file.path.lower().endswith(".md") or has_script_suffix(file.path)
         if fetched.package.is_instruction(file.path) or (is_text and not _is_about_the_skill(file.path)):
-            yield file.path, fetched.read(file.path)
+            yield file
 
 
 def _is_about_the_skill(path: str) -> bool:

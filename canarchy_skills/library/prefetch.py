@@ -1,7 +1,7 @@
 """Has a repository's skills come in the same request as their manifests, for a command that wants them all."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cache
 from typing import NamedTuple
@@ -14,8 +14,15 @@ from canarchy_skills.model.digest import File
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.package import ENTRY
 from canarchy_skills.model.paths import base, check_path, join, parent
-from canarchy_skills.model.protocols import Entry
+from canarchy_skills.model.protocols import Entry, Read
 from canarchy_skills.references.reference import Reference
+
+_NEEDED_FOR_FILES = (
+    "canarchy_skills.search.indexing",
+    "canarchy_skills.security.scan",
+    "canarchy_skills.library.outside",
+)
+_Search = Callable[[File, Read], object]
 
 
 class _Place(NamedTuple):
@@ -25,11 +32,14 @@ class _Place(NamedTuple):
     path: str
 
 
-def expect_every_skill(session: Session, ref: Reference) -> None:
-    """Announces the files of the skills under `ref`, if its index is yet to be built."""
+def expect_every_skill(session: Session, ref: Reference, *searches: _Search) -> None:
+    """Announces the files of the skills under `ref`, if its index is yet to be built.
+
+    Each text gets the library's own searches as it arrives, and these, which must be `cached_by_hash` too.
+    """
     if not ref.source or ref.source.kind != "git" or ref.source.path or session.settings.offline:
         return
-    session.import_while_waiting("canarchy_skills.search.indexing", "canarchy_skills.security.scan")
+    session.import_while_waiting(*_NEEDED_FOR_FILES)
     scope = named_providers.scope_of(session, ref)
     commit = named_providers.resolve_scope(session, scope).snapshot_id
     if SourceIndex(session, scope, commit).path.exists():
@@ -40,32 +50,44 @@ def expect_every_skill(session: Session, ref: Reference) -> None:
     from canarchy_skills.providers.git.backend import ExpectedFiles
 
     if places:
-        opened.repository.expect_files(ExpectedFiles(list(places), skill_count, _HeadStart(opened, places).take))
+        head_start = _HeadStart(opened, places, searches)
+        opened.repository.expect_files(ExpectedFiles(list(places), skill_count, head_start.take))
 
 
 class _HeadStart:
-    """Scans each file as it arrives, and writes it to its skills' drafts. A wrong guess of those only wastes time."""
+    """Searches each file as it arrives, and writes it to its skills' drafts. A wrong guess only wastes time."""
 
-    def __init__(self, opened: OpenSource, places: Mapping[Entry, Sequence[_Place]]) -> None:
+    def __init__(
+        self, opened: OpenSource, places: Mapping[Entry, Sequence[_Place]], searches: Sequence[_Search]
+    ) -> None:
         session = opened.session
         self._backend = opened.backend
         self._limits = session.limits
         self._places = places
+        self._searches = searches
         self._drafts = session.cleanup.enter_context(ExitStack())
         self._draft_of = cache(lambda name: self._drafts.enter_context(session.cache.folders.draft(name)))
 
     def take(self, entry: Entry) -> None:
-        from canarchy_skills.security.scan import scan_ahead
-
         data = self._backend.read(entry)
         file = File.of("", data, entry.kind == "executable")
-        scan_ahead(file, lambda _: data)
+        self._search(file, lambda _: data)
         try:
             for name, path in self._places.get(entry, ()):
                 self._write(name, file._replace(path=path), data)
         except (SkillError, OSError):  # If that skill is wanted, checking or storing it raises the same error.
             self._places = {}
             self._drafts.close()
+
+    def _search(self, file: File, read: Read) -> None:
+        from canarchy_skills.library.outside import mentioned_paths
+        from canarchy_skills.security.hidden_text import first_lines
+        from canarchy_skills.security.scan import file_type, scan
+
+        first_lines(file, read)
+        if file_type(file, read).is_text:
+            for search in (scan, mentioned_paths, *self._searches):
+                search(file, read)
 
     def _write(self, name: str, file: File, data: bytes) -> None:
         draft = self._draft_of(name)

@@ -10,8 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from canarchy_skills.formats.markdown import upward_links
-from canarchy_skills.model.digest import File, cached_by_hash
-from canarchy_skills.model.protocols import Read
+from canarchy_skills.model.digest import cached_by_hash
 from canarchy_skills.model.text import EXCERPT_LENGTH, as_text, excerpt, lenient_text
 from canarchy_skills.security import hidden_text
 
@@ -74,13 +73,6 @@ def scan(data: bytes) -> FileScan:
     text = lenient_text(data)
     hidden = [(line, _excerpt_around(text, start)) for line, start in hidden_text.affected_lines(text).items()]
     return FileScan(list(downloads_run(text)), hidden, list(upward_links(text)))
-
-
-def scan_ahead(file: File, read: Read) -> None:
-    """Does now what checking and auditing a file will need."""
-    hidden_text.first_lines(file, read)
-    if file_type(file, read).is_text:
-        scan(file, read)
 
 
 def downloads_run(text: str) -> Iterator[PipedDownload]:
