@@ -70,8 +70,7 @@ def run(arguments: list[str]) -> int:
             invocation.report.show()
         invocation.flush_warnings()
         # After a "no", the lack of consent is no news, and --yes is no advice.
-        expected = Code.CONFIRMATION_REQUIRED if invocation.has_declined else None
-        unexpected = [fault for fault in faults if fault.code != expected]
+        unexpected = [fault for fault in faults if not (invocation.has_declined and fault.lacks_consent)]
         invocation.terminal.faults(list(summed_faults(unexpected)))
         if unexpected != list(faults):
             invocation.terminal.aside("Cancelled." if failure else "Skipped what you declined.")

@@ -112,6 +112,11 @@ class Fault:
     """The skills that it is about. This and `kind` serve only to sum it up with others."""
     kind: MessageKind | None = field(default=None, repr=False, compare=False)
 
+    @property
+    def lacks_consent(self) -> bool:
+        """Whether a yes would have prevented it: to a change, or to reading the `sources` outside a project."""
+        return self.code == Code.CONFIRMATION_REQUIRED or (self.code == Code.UNSAFE and "sources" in self.detail)
+
     def as_problem(self, path: str) -> Problem:
         """Returns the problem that it reports. If it is about no file, it is put at the top of `path`."""
         if self.problem:

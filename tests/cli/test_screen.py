@@ -187,3 +187,11 @@ def test_each_of_an_events_hooks_stands_apart():
 def test_a_checklist_cuts_a_description_after_a_word(home):
     write_files(home.cwd, {f"all/{name}/SKILL.md": skill_md(name, SENTENCE) for name in ("pdf", "docx")})
     assert run_on_terminal(["add", "./all"], [("into…", " \r"), ("Wrote", "")], env=home.env, cwd=home.cwd) == 0
+
+
+def test_declining_a_source_outside_the_project_is_not_an_error(home):
+    write_files(home.path, {"elsewhere/pdf/SKILL.md": skill_md("pdf")})
+    write_files(home.cwd, {"skills.toml": f'[skills]\npdf = "{home.path}/elsewhere/pdf"\n'})
+    shown = " ".join(screen(home, "sync", typed="n\n"))
+    assert shown.endswith("Skipped what you declined.") and "--yes" not in shown and "error:" not in shown
+    assert "--yes" in home.fails("SKILL_UNSAFE", "sync").error["hint"]

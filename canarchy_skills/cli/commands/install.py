@@ -71,7 +71,7 @@ def render_changes(terminal: Terminal, changes: Changes, *, is_complete: bool) -
         terminal.line(f"{verb} {len(changes.backups):,} of your folders and files to {short_path(folder)}")
     else:
         for path, backup in changes.backups:
-            terminal.line(f"{verb} your {short_path(path)} to {backup}")
+            terminal.line(f"{verb} your {short_path(path)} to {short_path(backup)}")
     if is_complete and not (changes.skills or changes.steps or changes.files):
         say(f"Nothing to do: {counted(changes.count, 'skill')} in place.")
 
