@@ -65,7 +65,7 @@ def render(
 ) -> bytes:
     document = {
         "version": _VERSION,
-        "folders": {folder: receipt._asdict() for folder, receipt in receipts.items()},
+        "folders": {folder: _values(receipt) for folder, receipt in receipts.items()},
         "confirmed": sorted(approved_sources),
     }
     if unmanaged:
@@ -73,6 +73,13 @@ def render(
     if named_folders:
         document["named_folders"] = sorted(map(str, named_folders))
     return json.dumps(document, sort_keys=True).encode()
+
+
+def _values(receipt: Receipt) -> dict[str, object]:
+    values: dict[str, object] = {"skill": receipt.skill, "files": receipt.files}
+    if receipt.neighbours:
+        values["neighbours"] = receipt.neighbours
+    return values
 
 
 def _receipt(values: Any) -> Receipt:

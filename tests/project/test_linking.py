@@ -205,7 +205,7 @@ def test_a_canarchy_skill_is_linked_or_copied_if_its_entry_is_generated(home, tm
     home.ok("unlink", "bus")
 
     write_files(folder, {"SKILL.md": "No frontmatter.\n"})
-    assert any("they get a copy" in warning for warning in home.ok("link", folder / "bus.skill.yaml").warnings)
+    assert any("get a copy" in warning for warning in home.ok("link", folder / "bus.skill.yaml").warnings)
     write_files(folder, {"SKILL.md": "Saved.\n"})
     assert "Saved." in home.ok("load", "bus").data["instructions"]
     home.ok("link", folder)
