@@ -112,9 +112,9 @@ def test_unmanaged_skills_come_with_the_command_that_adopts_them(home, command):
 
 
 def test_a_first_add_that_claude_code_would_not_see_says_how_to_include_it(home):
-    run_the_command_in(home, home.run("add", "starter:skill-author").stderr)
+    run_the_command_in(home, " ".join(screen(home, "add", "starter:skill-author")))
     assert (home.cwd / ".claude/skills/skill-author/SKILL.md").is_file()
-    assert "Claude" not in home.run("add", "starter:can-triage").stderr
+    assert "Claude" not in " ".join(screen(home, "add", "starter:can-triage"))
 
 
 def test_suggest_describes_each_skill_and_says_how_to_add_one(home):

@@ -186,7 +186,7 @@ def _add(run: Invocation, refs: Sequence[str], **choices: Any) -> Changes:
     has_default_agents = not choices.get("agents") and not (run.project.root / "skills.toml").exists()
     changes = apply(run, lambda: _offer_missing_parts(run, run.project.add(refs, options=run.options, **choices)))
     is_only_shared = changes.steps and all(step.path.parent.match(SHARED) for step in changes.steps)
-    if has_default_agents and is_only_shared and not changes.dry_run:
+    if has_default_agents and is_only_shared and run.report.is_screen and not changes.dry_run:
         command = run.hint("add", changes.skills[0].name, "--agent", "claude")
         run.report.aside(f"Claude Code does not read {SHARED}. To include it, run {command}.")
     return changes
