@@ -77,7 +77,7 @@ def test_a_provider_is_edited_however_it_was_written(home, text):
         (CONFIG, '[providers.team]\nsorce = "a/b"\n', 2, "Did you mean source?"),
         (CONFIG, "\n[providers.team]\n", 2, "has no source"),
         (CONFIG, '[providers]\nteam = "a/b"\n', 2, "must be a table"),
-        (CONFIG, '[providers.starter]\nsource = "a/b"\n', 1, "built in"),
+        (CONFIG, '[providers.starter]\nsource = "a/b"\n', 1, "built-in"),
         (CONFIG, '[providers.team]\nsource = "a/b"\nrev = 1.10\n', 3, "text in quotes"),
         (CONFIG, '[providers.openai]\nenabled = "no"\n', 2, "true or false"),
         (CONFIG, "[providers.team]\nsource = “a/b”\n", 2, "straight quotes"),

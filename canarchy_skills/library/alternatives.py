@@ -110,9 +110,9 @@ def with_syntax_hint(session: Session, error: SkillError, ref: Reference) -> Ski
     hint = others[0].hint
     texts = [_GITHUB_SHORTHAND.sub(r"\1:\2", other.ref.text) for other in others if other.hint == hint]
     meant = " or ".join(texts[:_MOST_SHOWN_OF_A_ROW])
-    # A site or a download is only a weak guess, since any address might be one.
-    may_be_private = error.code == Code.AUTH_FAILED or meant.startswith(("catalog+", "archive+"))
-    if isinstance(error, HttpStatusError) and may_be_private:
+    # Any address might be a site or a download, and a file's might be a folder's, so those guesses are weak.
+    is_weak = meant.startswith(("catalog+", "archive+")) or (ref.source and ref.source.kind != "git")
+    if isinstance(error, HttpStatusError) and (is_weak or error.code == Code.AUTH_FAILED):
         return error.amended(f"{error.message} The address may also mean {meant}.")
     return error.amended(hint=hint.format(meant))
 

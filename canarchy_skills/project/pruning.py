@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from canarchy_skills.model.address import redact
-from canarchy_skills.model.errors import Code, Fault, SkillError
+from canarchy_skills.model.errors import Code, Fault, HttpStatusError, SkillError
 from canarchy_skills.model.warnings import MessageKind
 from canarchy_skills.project.failures import LocalEdits, SkillFailure, identity, raise_if_any, with_skill_names
 from canarchy_skills.project.files import lockfile
@@ -169,6 +169,8 @@ def _hint(state: State, resolution: Resolution, error: SkillError, names: Sequen
         return f"Run {command('remove', *locked)}, as agents can still read any copy that is installed."
     if error.code == Code.NOT_FOUND and named:
         return f"If it is gone for good, run {command('remove', *named)}."
+    if isinstance(error, HttpStatusError) and error.code != Code.AUTH_FAILED and named:
+        return f"If it is gone for good, and not just private, run {command('remove', *named)}."
     return ""
 
 

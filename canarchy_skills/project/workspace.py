@@ -157,7 +157,7 @@ class Workspace:
         real = _real(path)
         if not self._may_write(real):
             message = f"{path} leads to {real}, which is not in the project's own files."
-            hint = "Replace that link with a real folder."
+            hint = "Use --agent to name only agents whose folders are in the project."
             raise SkillError(Code.UNSAFE, message, hint)
         return real
 

@@ -50,7 +50,8 @@ def test_each_format_starts_valid_and_packs_for_both_targets(library, format, na
     ],
 )
 def test_a_bad_name_creates_nothing(home, library, name, format, hint):
-    assert hint in refused("INVALID_ARGUMENTS", init, library, name, format).hint
+    error = refused("INVALID_ARGUMENTS", init, library, name, format)
+    assert hint in error.message + error.hint
     assert list(home.cwd.iterdir()) == []
 
 

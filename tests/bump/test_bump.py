@@ -180,6 +180,18 @@ def test_the_pin_of_a_release_goes_to_the_newest_release(home, repo, script):
     assert script.read_text() == "".join(f"{pins[new]}{comment}\n" for _, comment, new in moves)
 
 
+def test_a_release_whose_skill_has_changed_since_says_how_to_follow_the_branch(home, repo, script):
+    repo.tag("v1.0.0")
+    written = pin(repo, "a")
+    script.write_text(f"{written}\n{pin(repo, 'b')}\n")
+    change(repo, "a")
+    [warning] = home.ok("bump", script).warnings
+    assert warning.startswith("a stays as in v1.0.0")
+    script.write_text(f"{written} {warning.split('`')[1]}\n")
+    moved = home.ok("bump", script)
+    assert ([one["pin"] for one in moved.data["pins"]], moved.warnings) == ([pin(repo, "a")], [])
+
+
 def test_offline_a_pin_that_may_be_a_release_stays(home, repo, script, library):
     pins = release(repo, "v1.1.0")
     for ref in (pins["v1.1.0"], f"{repo.url}#skills/a"):

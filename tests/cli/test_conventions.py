@@ -32,7 +32,7 @@ def test_common_options_go_before_or_after_a_name(home, arguments):
         (["fetch", "a", "--nope"], "skills fetch", "--nope"),
         (["search", "--limit", "many"], "skills search", "many"),
         (["cache", "prune", "--older-than", "soon"], "skills cache prune", "30d"),
-        (["serch"], "skills", "Did you mean search?"),
+        (["xyzzy"], "skills", "no command xyzzy"),
         (["uninstall"], "skills remove", "Missing argument"),
         (["cache"], "skills cache", "Name a command"),
     ],
@@ -141,3 +141,7 @@ def test_a_change_is_reported_from_a_folder_that_was_deleted(home):
     done = subprocess.run(command, cwd=home.cwd, env=home.env, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert "Installed skill-author in ~/.agents/skills" in done.stdout
+
+
+def test_a_mistyped_command_gets_only_the_nearest(home):
+    assert home.fails("INVALID_ARGUMENTS", "serch").error["hint"] == "Did you mean search?"

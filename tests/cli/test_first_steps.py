@@ -85,12 +85,12 @@ def test_a_long_hook_is_shown_from_its_command(home, market):
 def test_a_narrow_terminal_gets_a_hints_command_on_one_line(home):
     screen, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 40))
-    subprocess.run([home.program, "provider", "add", "unheard-of"], cwd=home.cwd, env=home.env, stderr=terminal)
+    subprocess.run([home.program, "fetch", "starter:unheard-of"], cwd=home.cwd, env=home.env, stderr=terminal)
     shown = os.read(screen, 4096).decode()
     os.close(terminal)
     os.close(screen)
     assert shown.count("\n") > 2
-    assert "`skills provider add unheard-of SOURCE`" in shown
+    assert "`skills search --provider starter`" in shown
 
 
 def test_the_audit_that_add_points_to_names_the_scripts(home):

@@ -261,7 +261,7 @@ def test_hints_keep_an_edit_through_a_clash_and_do_not_lead_in_a_circle(home, re
     follow_the_hint(home, home.fails("SKILL_CONFLICT", "sync").error)
     repo.commit({"pdf/SKILL.md": skill_md("pdf", body="Theirs.\n")})
     [warning] = follow_the_hint(home, home.fails("SKILL_CONFLICT", "update").error).warnings
-    assert "clashes" in warning and not commands_in(warning)
+    assert "conflicts" in warning and not commands_in(warning)
     assert "Mine." in installed.read_text()
 
 

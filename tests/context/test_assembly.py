@@ -84,7 +84,7 @@ def imported(install, files):
 def test_imports_go_four_deep(install, warnings):
     files = {f"{n}.md": f"<{n}>\n@{n + 1}.md\n" for n in range(1, 7)}
     assert imported(install, {"AGENTS.md": "@1.md\n<end>\n", **files}) == ["1", "2", "3", "4", "end"]
-    assert warnings == ["kit: @5.md in 4.md was not imported: imports go 4 deep."]
+    assert warnings == ["kit: @5.md in 4.md was not imported: imports nest at most 4 deep."]
 
 
 @pytest.mark.parametrize(

@@ -55,9 +55,9 @@ def test_a_stale_declared_hash_is_told_at_its_line_by_a_refresh_and_by_a_fetch(l
 def test_a_catalog_with_no_suffix_is_read_with_a_prefix_and_has_the_common_metadata(library, host, repo):
     repo.commit(skills("pdf"))
     host.files["/list"] = json.dumps([{"name": "pdf", "url": repo.url}]).encode()
-    assert "`catalog+`" in refused("SKILL_FETCH_FAILED", library.fetch, f"{host.url}/list#pdf").hint
+    assert "`catalog+`" in refused("SKILL_FETCH_FAILED", library.fetch, f"{host.url}/list#pdf").message
     assert "`catalog+`" in refused("INVALID_ARGUMENTS", library.fetch, f"{host.url}/list?id=1#pdf").hint
-    assert "`catalog+`" not in refused("SKILL_FETCH_FAILED", library.fetch, f"{host.url}/absent.git").hint
+    assert "`catalog+`" not in refused("SKILL_FETCH_FAILED", library.fetch, f"{host.url}/absent.git").message
     assert library.add_provider("shop", f"catalog+{host.url}/list?id=1").source_ref == f"catalog+{host.url}/list?id=1"
     assert library.fetch("shop:pdf").name == "pdf"
     [entry], [skill] = (library.search(provider=provider).results for provider in ("shop", repo.url))
@@ -104,10 +104,11 @@ def test_each_near_miss_says_what_to_do(library, host, repo):
         ("SKILL_PROVIDER_NOT_FOUND", library.remove_provider, "openai", "preset"),
         ("SKILL_NOT_FOUND", library.fetch, f"{repo.url}#skills/s1/bin/run.sh@main", f"{repo.url}#skills/s1@main."),
         ("SKILL_REVISION_NOT_FOUND", library.fetch, f"{repo.url}@zzz", "It has main."),
-        ("SKILL_AMBIGUOUS", library.fetch, repo.url, f"skills search --provider {repo.url}"),
+        ("SKILL_AMBIGUOUS", library.fetch, repo.url, f"{repo.url}#skills/s0"),
         ("SKILL_INTEGRITY_MISMATCH", library.fetch, f"builtin:starter#skill-author@sha256:{'0' * 64}", "release"),
     ]:
-        assert words in refused(code, call, argument).hint
+        error = refused(code, call, argument)
+        assert words in error.message + error.hint
 
 
 @pytest.mark.parametrize("skill", ["pdf", "pdf/SKILL.md"])

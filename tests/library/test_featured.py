@@ -102,7 +102,7 @@ def test_no_name_resolves_through_it(home, host):
     asked(host)
     assert "`skills search postgres`" in home.fails("SKILL_NOT_FOUND", "fetch", "postgres").error["hint"]
     home.fails("SKILL_NOT_FOUND", "add", "postgres")
-    assert "OWNER/REPO:SKILL" in home.fails("SKILL_PROVIDER_NOT_FOUND", "fetch", "featured:postgres").error["hint"]
+    assert "skills search" in home.fails("SKILL_PROVIDER_NOT_FOUND", "fetch", "featured:postgres").error["hint"]
     home.fails("SKILL_PROVIDER_NOT_FOUND", "fetch", "postgres", env={"CANARCHY_SKILLS_DEFAULT_PROVIDER": "featured"})
     assert asked(host) == set()
 
@@ -193,7 +193,7 @@ def test_without_a_network_the_starter_skills_answer_with_one_warning(home, host
     search = home.ok("search", "write a new skill", *["--offline"] * (network == "offline"))
     assert search.data["results"][0]["source_ref"] == "starter:skill-author"
     [warning] = search.warnings
-    assert "`skills provider remove featured`" in warning
+    assert warning.endswith("without --offline." if network == "offline" else "Check your connection.")
 
     write_files(home.path, {".gitconfig": config})
     host.intercept = lambda request, answer: answer()
@@ -265,8 +265,9 @@ def test_a_search_refreshes_it_weekly_and_moves_no_provider(library, host, prism
     wait(2 * DAY)
     assert searched(library, "orm", provider="featured") == ["prisma/skills:orm"]
     for reference in ("own:orm", "orm"):
-        hint = refused("SKILL_NOT_FOUND", library.fetch, reference).hint
-        assert "own was last refreshed 8 days ago: `skills cache refresh --provider own`" in hint
+        error = refused("SKILL_NOT_FOUND", library.fetch, reference)
+        assert error.message.endswith("own was last refreshed 8 days ago.")
+        assert "`skills cache refresh --provider own`" in error.hint
 
 
 def test_a_failed_refresh_keeps_the_old_index_and_is_not_tried_again_at_once(library, host, warnings, wait):

@@ -110,7 +110,7 @@ def test_a_skill_is_found_by_name_folder_or_file(library, repo, word, folder):
 
 
 @pytest.mark.parametrize(
-    ("word", "hint"), [("skills/pfd/x", "search"), ("skils/pdf", "Did you mean skills?"), ("skills/pdff", "mean pdf?")]
+    ("word", "hint"), [("skills/nope/x", "search"), ("skils/pdf", "Did you mean skills?"), ("skills/pdff", "mean pdf?")]
 )
 def test_a_wrong_path_is_named_in_full_with_the_nearest_folder(library, repo, word, hint):
     repo.commit(skills("pdf"))

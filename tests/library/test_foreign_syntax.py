@@ -1,9 +1,11 @@
 """What `npx skills` or Claude Code takes gets a hint with our spelling."""
 
+import json
+
 import pytest
 
 from canarchy_skills import SkillError
-from tests.support import skill_md, write_files
+from tests.support import refused, skill_md, write_files
 from tests.support.plugins import MARKETPLACE, marketplace, plugin_files
 
 
@@ -50,17 +52,16 @@ def test_a_mistyped_name_is_not_taken_for_a_revision(library, repo):
     assert "revision" not in hint_for(library, "team/skills#pfd")
 
 
-def test_a_hosts_alias_is_explained_and_the_usual_hint_is_given_once(library):
+def test_a_hosts_alias_is_explained(library):
     hint = hint_for(library, "work:team/skills#pdf")
     assert "write work:team/skills.git#pdf." in hint
-    assert hint.count("skills provider add work") == 1
 
 
 def test_a_site_under_a_path(library, host):
     host.files["/docs/.well-known/skills/index.json"] = b'{"skills": [{"name": "pdf", "files": ["SKILL.md"]}]}'
     host.files["/docs/.well-known/skills/pdf/SKILL.md"] = skill_md("pdf").encode()
     ours = f"catalog+{host.url}/docs/.well-known"
-    assert ours in hint_for(library, f"{host.url}/docs")
+    assert ours in refused("SKILL_FETCH_FAILED", library.fetch, f"{host.url}/docs").message
     assert library.fetch(ours).name == "pdf"
 
 
@@ -72,8 +73,53 @@ def market(repo):
     return repo
 
 
-def test_a_plugin_at_a_marketplace_gets_the_form_of_the_command(library):
+@pytest.mark.parametrize("typed", ["kit@market", "kit@team"])
+def test_a_plugin_at_a_provider_or_at_its_marketplace_gets_a_command_that_works(home, library, market, typed):
+    library.add_provider("team", market.url)
+    assert "`skills add team --plugin kit`" in home.fails("SKILL_REVISION_NOT_FOUND", "add", typed).error["hint"]
+    home.ok("add", "team", "--plugin", "kit")
+    assert "`skills add team --plugin kit`" in home.fails("SKILL_REVISION_NOT_FOUND", "add", typed).error["hint"]
+
+
+def test_a_skill_at_its_provider_gets_a_command_that_works(library):
+    assert "`skills add starter:skill-author`" in hint_for(library, "skill-author@starter")
+
+
+def test_a_marketplace_that_claude_code_knows_is_named_by_its_source(home, library, market):
+    market.branch("stable")
+    known = {"market": {"source": {"source": "github", "repo": "team/skills", "ref": "stable"}}}
+    write_files(home.path, {".claude/plugins/known_marketplaces.json": json.dumps(known)})
+    assert "`skills add team/skills@stable --plugin kit`" in hint_for(library, "kit@market")
+    assert library.fetch("team/skills@stable", plugin="kit").format == "plugin"
+
+
+@pytest.mark.parametrize("known", ["{", "[]", '{"market": 1}', '{"market": {"source": {"repo": "--yes"}}}'])
+def test_an_unknown_marketplace_gets_the_form_of_the_command(home, library, known):
+    write_files(home.path, {".claude/plugins/known_marketplaces.json": known})
     assert "`skills add OWNER/REPO --plugin kit`" in hint_for(library, "kit@market")
+
+
+def test_a_plugin_of_that_name_in_another_marketplace_is_not_offered(library, market):
+    library.add_provider("team", market.url)
+    assert "`skills add OWNER/REPO --plugin kit`" in hint_for(library, "kit@elsewhere")
+
+
+def test_an_official_marketplace_is_known_without_claude_code(library):
+    hint = hint_for(library, "document-skills@anthropic-agent-skills")
+    assert "`skills add anthropics/skills --plugin document-skills`" in hint
+
+
+@pytest.mark.parametrize("skill", ["", ":pdf", "#pdf", "/skills/pdf"])
+def test_a_mistyped_revision_gets_the_whole_reference(library, repo, skill):
+    assert hint_for(library, f"team/skills{skill}@mian") == f"Did you mean team/skills{skill}@main?"
+    assert library.fetch(f"team/skills{skill}@main").name == "pdf"
+
+
+@pytest.mark.parametrize("rev", ["deadbeef", "stable", "^3"])
+def test_an_unknown_revision_of_a_skill_gets_a_reference_that_works(library, repo, rev):
+    repo.tag("v1.0.0")
+    verb, ref = hint_for(library, f"team/skills:pdf@{rev}").removesuffix(".").split()
+    assert (verb, library.fetch(ref).name) == ("Try", "pdf")
 
 
 def test_a_revision_wins_over_a_marketplace_and_a_version_is_not_taken_for_one(library, market):

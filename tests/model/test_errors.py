@@ -10,7 +10,7 @@ def test_an_error_crosses_to_another_process_whole():
 
 
 def test_two_swapped_letters_get_a_suggestion():
-    assert did_you_mean("PFD", ["pdf", "docx"]) == "Did you mean pdf? "
+    assert did_you_mean("PFD", ["pdf", "docx"]) == "Did you mean pdf?"
 
 
 def test_an_error_keeps_its_class_and_fields_when_it_is_pickled_or_reworded():
@@ -21,7 +21,7 @@ def test_an_error_keeps_its_class_and_fields_when_it_is_pickled_or_reworded():
         pickled,
         error.amended(),
         error.amended("Gone."),
-        error.amended(advice="Ask."),
+        error.amended(hint="Ask."),
         error.amended(detail={"id": 1}),
     ):
         assert (type(other), other.status, other.detail["status"]) == (HttpStatusError, 404, 404)

@@ -81,11 +81,12 @@ def test_a_page_means_what_its_reference_does(page, spelled_out):
         (f"{AZURE}?version=GBa&version=GBb", "Leave one"),
         (f"{AZURE}?version=GBa#pdf@b", "Leave one"),
         (f"{AZURE}?path=/a#skills/b", "Leave one"),
-        (f"{SERVER}/browse/a?until={ID}", "ADDRESS#FOLDER@REV"),
+        (f"{SERVER}/browse/a?until={ID}", "?until"),
     ],
 )
 def test_what_could_choose_the_content_is_never_dropped(text, advice):
-    assert advice in refused(Code.INVALID_ARGUMENTS, parse, text).hint
+    error = refused(Code.INVALID_ARGUMENTS, parse, text)
+    assert advice in error.message + error.hint
 
 
 def test_a_path_in_a_query_cannot_leave_its_source():

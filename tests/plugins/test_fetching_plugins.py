@@ -178,7 +178,7 @@ def test_a_faulty_entry_is_a_clear_error_and_spoils_no_other(library, host, repo
 
 def test_a_renamed_plugin_is_named_in_the_hint(library, repo):
     repo.commit({MARKETPLACE: marketplace(renames={"old": "new"})})
-    assert "now called new" in refused("SKILL_NOT_FOUND", library.fetch, repo.url, plugin="old").hint
+    assert "--plugin new" in refused("SKILL_NOT_FOUND", library.fetch, repo.url, plugin="old").hint
 
 
 def test_hidden_text_in_an_agent_is_refused(library, repo):

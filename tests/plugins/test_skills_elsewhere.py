@@ -155,5 +155,5 @@ def test_a_submodule_with_no_skill_is_passed_over_and_one_out_of_reach_is_named(
     assert list(user.locked()) == ["kit"]
     user.remove(["kit"])
     record_submodule(repo, "skills/plan", f"{host.url}/team/absent.git", "1" * 40)
-    assert "--no-deps" in user.fails("SKILL_FETCH_FAILED", "add", [repo.url], plugins=["kit"]).hint
+    assert "--no-deps" in user.fails("SKILL_FETCH_FAILED", "add", [repo.url], plugins=["kit"]).message
     user.add([repo.url], plugins=["kit"], no_deps=True)

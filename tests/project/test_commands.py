@@ -55,7 +55,7 @@ def test_add_does_not_overwrite_a_line_that_is_not_locked_yet(user, repo):
 
 
 def test_a_source_with_several_skills_needs_a_choice(user, repo):
-    assert "--all" in user.fails("SKILL_AMBIGUOUS", "add", [repo.url]).hint
+    assert "--all" in user.fails("SKILL_AMBIGUOUS", "add", [repo.url]).message
     user.add([repo.url], choose=lambda offers: [offer for offer in offers if offer.name == "docx"])
     assert user.installed() == ["docx"]
 
@@ -285,7 +285,7 @@ def test_the_command_line_says_what_it_did(user, repo, faults):
 @pytest.mark.parametrize("typed", ["team:pdf", "acme/skills#pdf@v1", ".agents/skills/pdf/"])
 def test_a_reference_or_a_folder_in_place_of_a_name_is_pointed_to_the_name(user, repo, typed):
     user.add([f"{repo.url}#pdf"])
-    assert user.fails("SKILL_NOT_INSTALLED", "remove", [typed]).hint.startswith("Did you mean pdf? ")
+    assert user.fails("SKILL_NOT_INSTALLED", "remove", [typed]).hint == "Did you mean pdf?"
 
 
 def test_from_a_deleted_folder_a_project_must_be_named(home):

@@ -275,7 +275,7 @@ def test_the_audit_that_is_offered_shows_the_incoming_version(home, repo, where)
     home.ok("add", f"{repo.url}#docx", *where)
     repo.commit({"skills/docx/.mcp.json": "{}"})
     dry_run = home.ok("update", "--dry-run", *where).warnings[0]
-    refusal = home.fails("SKILL_CONFIRMATION_REQUIRED", "update", *where).error["hint"]
+    refusal = home.fails("SKILL_CONFIRMATION_REQUIRED", "update", *where).error["message"]
     for text in (dry_run, refusal):
         assert [one["kind"] for one in home.ok(*commands_in(text)[0]).data["findings"]] == ["mcp-server"]
     done = home.ok("update", "--yes", *where).warnings[0]

@@ -51,13 +51,13 @@ def test_a_dependency_that_was_also_asked_for_stays(user, repo):
 
 
 @pytest.mark.parametrize("is_beside", [True, False])
-def test_removing_a_named_skill_that_is_needed_says_how_to_make_it_a_dependency(user, repo, host, is_beside):
+def test_a_named_skill_that_is_needed_is_not_removed_and_can_be_made_a_dependency(user, repo, host, is_beside):
     source = repo
     if not is_beside:
         source = host.repository("other")
         source.commit(skill("lib"))
     user.add([f"{source.url}#lib", f"{repo.url}#app"], yes=True)
-    assert "from [skills] to [dependencies]" in user.fails("SKILL_CONFLICT", "remove", ["lib"]).hint
+    assert "`skills remove lib app" in user.fails("SKILL_CONFLICT", "remove", ["lib"]).hint
     before = revisions(user)
     line = f'lib = "{user.requirements()["lib"]}"\n'
     user.edit("skills.toml", line, "")

@@ -32,6 +32,19 @@ def test_a_reference_stands_for_the_skills_that_came_from_it(user, repo, other):
     assert user.installed() == []
 
 
+def test_a_skill_that_was_added_by_its_folders_name_is_suggested_by_its_own(user, repo):
+    repo.commit({"skills/acme-forecast/SKILL.md": skill_md("weather")})
+    user.add([f"{repo.url}#acme-forecast"])
+    assert user.fails("SKILL_NOT_INSTALLED", "remove", ["acme-forecast"]).hint == "Did you mean weather?"
+
+
+def test_global_is_suggested_only_for_a_global_skill(home, repo):
+    home.ok("add", f"{repo.url}#pdf")
+    home.ok("add", f"{repo.url}#docx", "--global")
+    assert "--global" in home.fails("SKILL_NOT_INSTALLED", "remove", "docx").error["hint"]
+    assert "--global" not in home.fails("SKILL_NOT_INSTALLED", "remove", "absent").error["hint"]
+
+
 def test_other_installers_words_run_our_commands(home, repo):
     home.ok("install", repo.url, "pdf", "docx@main")
     assert "#skills/docx@main" in (home.cwd / "skills.toml").read_text()

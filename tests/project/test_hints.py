@@ -1,6 +1,7 @@
 """A command that a hint offers works as printed, whichever project the first command was about."""
 
 import shlex
+import subprocess
 
 import pytest
 
@@ -19,6 +20,94 @@ def root(home, repo, where):
 def follow(home, text):
     [command] = [part for part in text.split("`")[1::2] if part.startswith("skills ")]
     return home.ok(*shlex.split(command)[1:])
+
+
+def git(home, *arguments):
+    subprocess.run(["git", *arguments], cwd=home.cwd, env=home.env, check=True, capture_output=True)
+
+
+def commit(home, root):
+    git(home, "-C", root, "init")
+    git(home, "-C", root, "add", ".")
+    git(home, "-C", root, "-c", "user.name=T", "-c", "user.email=t@example.com", "commit", "-m", "Start")
+
+
+@pytest.fixture
+def edited(home, root, where):
+    """The file of `pdf`, with a line added."""
+    file = (home.path if where == ["--global"] else root) / ".agents/skills/pdf/SKILL.md"
+    file.write_text(file.read_text() + "Mine.\n")
+    return file
+
+
+@pytest.mark.parametrize(("command", "code"), [("verify", "SKILL_INTEGRITY_MISMATCH"), ("sync", "SKILL_CONFLICT")])
+def test_the_hint_for_an_edit_keeps_it(home, edited, where, command, code):
+    follow(home, home.fails(code, command, *where).error["hint"])
+    home.ok("verify", *where)
+    assert "Mine." in edited.read_text()
+
+
+def test_a_preview_says_that_a_conflicting_patch_stops_the_update(home, repo, edited, where):
+    theirs = edited.read_text().replace("Mine.", "Theirs.")
+    home.ok("patch", "pdf", *where)
+    repo.commit({"skills/pdf/SKILL.md": theirs})
+    [warning] = home.ok("outdated", *where).warnings
+    assert "`update` will skip pdf" in warning
+    follow(home, warning)
+    assert home.ok("outdated", *where).data["skills"] == []
+
+
+def test_the_hint_for_a_lost_patch_that_was_never_committed_drops_it(home, root, edited, where):
+    home.ok("patch", "pdf", *where)
+    (root / "skill-patches/pdf.patch").unlink()
+    follow(home, home.fails("SKILL_CONFIG_INVALID", "sync", *where).error["hint"])
+    home.ok("verify", *where)
+
+
+@pytest.mark.parametrize("name", ["skills.toml", "skills.lock", "skill-patches/pdf.patch"])
+def test_the_hint_for_a_lost_or_damaged_file_restores_it(home, root, edited, where, name):
+    home.ok("patch", "pdf", *where)
+    commit(home, root)
+    (root / name).write_text("Damaged.\n")
+    if name == "skills.toml":
+        (root / name).unlink()
+    hint = home.fails("SKILL_CONFIG_INVALID", "sync", *where).error["hint"]
+    if where == ["--global"]:
+        assert "git" not in hint
+        return
+    git(home, *shlex.split(hint.split("`")[1])[1:])
+    home.ok("verify", *where)
+
+
+@pytest.mark.parametrize(
+    ("typo", "code", "hint"),
+    [("#docz", "SKILL_NOT_FOUND", "docx?"), ("#docx@mian", "SKILL_REVISION_NOT_FOUND", "#docx@main?")],
+)
+def test_a_typo_in_the_manifest_gets_its_line_and_the_nearest_name(home, repo, root, where, typo, code, hint):
+    text = (root / "skills.toml").read_text() + f'docx = "{repo.url}{typo}"\n'
+    (root / "skills.toml").write_text(text)
+    error = home.fails(code, "sync", *where).error
+    assert f"skills.toml:{len(text.splitlines())}: " in error["message"]
+    assert error["hint"].endswith(hint)
+
+
+@pytest.mark.parametrize("option", ["--all", "--follow"])
+def test_the_hint_for_all_of_one_skill_adds_it(home, repo, root, where, option):
+    error = home.fails("INVALID_ARGUMENTS", "add", f"{repo.url}#docx", option, *where).error
+    assert follow(home, error["hint"]).data["count"] == 2
+
+
+def test_the_hint_for_a_taken_name_adds_the_skill_under_another(home, repo, root, where):
+    error = home.fails("SKILL_CONFLICT", "add", f"{repo.url}#docx", "--as", "pdf", *where).error
+    assert follow(home, error["hint"]).data["count"] == 2
+
+
+def test_the_hint_for_a_missing_file_lists_the_files(home, root, where):
+    follow(home, home.fails("SKILL_NOT_FOUND", "read", "pdf", "absent.txt", *where).error["hint"])
+
+
+def test_the_hint_for_accepting_by_reference_gives_the_name(home, repo, root, where):
+    follow(home, home.fails("INVALID_ARGUMENTS", "audit", "--accept", f"{repo.url}#pdf", *where).error["hint"])
 
 
 def test_the_hint_for_a_stale_lock_mends_it(home, root, where):
@@ -54,10 +143,10 @@ def test_the_hint_for_a_skill_that_was_added_by_its_pin_moves_it(home, repo, roo
     assert follow(home, warning).data["skills"][0]["revision"] == commit
 
 
-def test_the_hint_for_a_providers_name_adds_one_of_its_skills(home, root, where):
+def test_the_hint_for_a_providers_name_lists_its_skills(home, root, where):
     error = home.fails("SKILL_NOT_FOUND", "add", "starter", *where).error
-    assert error["message"] == "starter is a provider, and not a skill."
-    assert follow(home, error["hint"]).data["count"] == 2
+    assert error["message"].startswith("starter is a provider")
+    assert follow(home, error["hint"]).data["count"] == 3
 
 
 def test_the_hint_for_a_wrong_name_lists_a_source_with_a_space_in_its_path(home, where):

@@ -123,7 +123,7 @@ def test_a_user_with_no_home_and_no_passwd_entry_can_work(machine, repo):
     assert read_files(machine.checkout / AGENTS) == {}
     assert "Set HOME" in machine.run(ANN, "list", "--global", has_home=False).stderr
     os.chown(machine.top / f"canarchy-skills-{ANN}", BOB, TEAM)
-    assert "not yours alone" in machine.run(ANN, "list", has_home=False).stderr
+    assert "not private to you" in machine.run(ANN, "list", has_home=False).stderr
 
 
 @as_other_users

@@ -230,7 +230,7 @@ def test_a_renamed_skill_is_patched_without_its_new_name(user, repo):
 
 def test_an_edit_of_the_name_is_refused(patched):
     patched.edit(f"{PDF}/SKILL.md", "pdf", "paper")
-    assert "--as" in patched.fails("SKILL_CONFLICT", "patch", "pdf").hint
+    assert "--as" in patched.fails("SKILL_CONFLICT", "patch", "pdf").message
 
 
 def test_a_generated_entry_follows_the_patch_and_is_not_itself_patched(user, repo):
@@ -288,7 +288,7 @@ def test_blank_lines_after_a_patch_are_no_change(user, repo, last_file):
 def test_a_changed_patch_is_not_used_until_it_is_locked(patched):
     patched.edit(PATCH, "Our step.", "Another step.")
     patched.home.fails("SKILL_LOCK_STALE", "load", "pdf")
-    assert "pdf has another patch" in patched.fails("SKILL_LOCK_STALE", "sync", locked=True).message
+    assert "pdf has a patch that differs" in patched.fails("SKILL_LOCK_STALE", "sync", locked=True).message
     patched.sync()
     assert "Another step." in patched.read(f"{PDF}/SKILL.md")
 

@@ -113,7 +113,7 @@ def test_outdated_names_the_newest_release(home, repo, commits, project, warning
     assert project.outdated() == []
     newer = {"name": "pdf", "held_at": rev, "tag": "v2.0.0", "ref": hint.strip("'")}
     assert home.ok("outdated").data == {"skills": [], "newer_releases": [newer]}
-    assert warnings == [f"pdf is constrained to {rev}. The newest release is v2.0.0: `skills add {hint}` takes it."]
+    assert warnings == [f"pdf is constrained to {rev}. For v2.0.0, the newest release, run `skills add {hint}`."]
     project.add([hint.strip("'")])
     assert locked(home)["pdf"]["revision"] == commits["v2.0.0"]
     assert project.outdated() == []

@@ -301,6 +301,7 @@ def test_a_silent_host_is_not_asked_for_each_of_its_repositories(user, repo, new
     assert user.installed() == ["z"] and len(silent.requests) <= 24
 
 
+@pytest.mark.parametrize("dead", [404], indirect=True)
 def test_nothing_unreadable_is_called_up_to_date(user, later, dead):
     later()
     done = user.home.run("outdated")

@@ -54,5 +54,5 @@ def test_a_login_needs_no_handshake(home, host, repo, fetch):
 @pytest.mark.parametrize("status", [429, 503])
 def test_a_host_that_asks_for_a_long_wait_gets_no_other_request(host, repo, fetch, status):
     host.intercept = lambda request, answer: Response(status, headers={"Retry-After": "3600"})
-    assert "3600 s" in refused(Code.FETCH_FAILED, fetch, f"{repo.url}#skills/pdf").hint
+    assert "3600 s" in refused(Code.FETCH_FAILED, fetch, f"{repo.url}#skills/pdf").message
     assert methods(host) == ["POST"]

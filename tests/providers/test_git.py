@@ -62,7 +62,7 @@ def test_each_kind_of_revision_names_its_commit(new_host, fetch, kind):
     assert {rev: fetch(f"{url}#pdf@{rev}").revision for rev in meanings} == meanings
     for rev in ("feature", "abcdef1", "1" * 40, "1" * 64, repo.git("rev-parse", "HEAD^{tree}")):
         refused(Code.REVISION_NOT_FOUND, fetch, f"{url}#pdf@{rev}")
-    assert "Did you mean main?" in refused(Code.REVISION_NOT_FOUND, fetch, f"{url}#pdf@mian").hint
+    assert "#pdf@main?" in refused(Code.REVISION_NOT_FOUND, fetch, f"{url}#pdf@mian").hint
 
 
 def test_a_word_that_names_two_commits_is_ambiguous(repo, fetch):
@@ -86,7 +86,7 @@ def test_a_word_that_names_two_commits_is_ambiguous(repo, fetch):
 
 @pytest.mark.parametrize("protocol", [0, 2])
 def test_an_empty_repository_says_so(new_host, fetch, protocol):
-    assert "no commits" in refused(Code.REVISION_NOT_FOUND, fetch, new_host(protocol=protocol).repository().url).hint
+    assert "no commits" in refused(Code.REVISION_NOT_FOUND, fetch, new_host(protocol=protocol).repository().url).message
 
 
 def test_one_skill_takes_three_small_requests_on_one_connection(host, repo, fetch):
@@ -155,7 +155,7 @@ def test_a_tree_entry_that_could_escape_is_refused(host, fetch, name):
 def test_a_missing_repository_may_be_a_private_one(host, fetch):
     hint = refused(Code.FETCH_FAILED, fetch, f"{host.url}/team/absent.git").hint
     assert "private" in hint
-    assert "missing" in hint
+    assert "address" in hint
 
 
 def test_the_hosts_own_refusal_is_shown(host, repo, fetch):

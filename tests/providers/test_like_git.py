@@ -319,6 +319,16 @@ def test_ssh_commands(agree, home, repo, setup):
     agree(setup, url=f"ssh://git@skills.test:2222{repo.path}", path=repo.path, folder=home.path)
 
 
+@pytest.mark.parametrize("command", ["fetch", "search"])
+def test_a_port_in_an_scp_address_gets_a_hint_that_works(home, repo, command):
+    write_files(home.path, {"ssh": OPENSSH})
+    env = {"GIT_SSH": f"{home.path}/ssh"}
+    arguments = ["fetch", "--skill", "pdf"] if command == "fetch" else ["search", "--provider"]
+    offered = f"ssh://git@skills.test:2222{repo.path}"
+    assert offered in home.fails(Code.FETCH_FAILED, *arguments, offered.removeprefix("ssh://"), env=env).error["hint"]
+    home.ok(*arguments, offered, env=env)
+
+
 def test_an_alias_that_looks_like_a_provider_gets_a_hint_that_works(home, host, repo, fetch):
     home.instead_of("work:", f"{host.url}/")
     offered = "work:team/skills.git#pdf@main"

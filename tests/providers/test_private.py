@@ -172,7 +172,7 @@ def test_a_redirect_to_another_origin_carries_no_secret(new_host, host, repo, fe
     first.intercept = redirect
     assert fetch(with_login(first.url) + path).sha256 == PDF_DIGEST
     host.password = SECRET
-    assert "gets no credentials" in refused(Code.AUTH_FAILED, fetch, with_login(first.url) + path).hint
+    assert "do not follow a redirect" in refused(Code.AUTH_FAILED, fetch, with_login(first.url) + path).hint
     assert (logins(first), logins(host)) == ([f"reader:{SECRET}"], [None])
     assert not any(SECRET in f"{request.path}{request.headers}" for request in host.requests)
 

@@ -62,7 +62,7 @@ def test_a_refusal_over_plain_http_may_be_the_proxys(host, fetch, monkeypatch, s
     monkeypatch.setenv("HTTP_PROXY", host.url)
     error = refused(Code.AUTH_FAILED, fetch, "http://git.example.com/team/skills.git")
     assert sender in error.message
-    assert "HTTP_PROXY" in error.hint
+    assert ("HTTP_PROXY" if status == 407 else "credentials") in error.hint
 
 
 def test_a_host_that_is_reached_directly_answers_for_itself(host, repo, fetch):

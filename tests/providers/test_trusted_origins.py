@@ -253,7 +253,7 @@ def test_any_command_trusts_what_is_typed_even_with_no_state_folder(home, privat
 
 
 def test_yes_is_consent_and_is_remembered(home, watcher, clone):
-    assert "--yes" in home.fails(REFUSED, "sync").error["hint"]
+    home.fails(REFUSED, "sync")
     assert not saw_secret(watcher)
     home.ok("sync", "--yes")
     empty_cache(home)

@@ -25,7 +25,7 @@ from canarchy_skills.model.paths import base, slug, within
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.source import Source, on_disk
 from canarchy_skills.model.warnings import KindedWarning, MessageKind
-from canarchy_skills.model.wording import command_hint, counted, first_few
+from canarchy_skills.model.wording import command_hint, first_few
 from canarchy_skills.project import lock_check
 from canarchy_skills.project.commands.names import agents_meant, with_project_agents
 from canarchy_skills.project.files.follows import Follow, covering, place_of
@@ -294,8 +294,8 @@ class SkillPicker:
         if len(offers) == 1 and not is_provider:
             return [Candidate(offers[0].ref, ref)]
         if not choose:
-            what = "is a provider with" if is_provider else "has"
-            message = f"{ref.text} {what} {counted(len(offers), 'skill')}, and no --skill, --plugin or --all was given."
+            message = f"{ref.text} is a provider, not a skill." if is_provider else error.message
+            message += " Without --skill or --all, none is added."
             listing = self._session.workspace.command("add", ref.text, "--list")
             raise error.amended(message, f"Run {listing} to see them.")
         chosen = {result.source_ref for result in choose([offer.result for offer in offers])}

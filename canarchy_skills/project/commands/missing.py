@@ -107,7 +107,7 @@ def _gaps(fetched: Fetched, outside: Outside, installed: _Installed) -> Iterator
             if slug(plugin.name) not in installed.plugins:
                 yield use, Remedy((format_reference(source.address, plugin.listed_in, revision),), (plugin.name,))
         elif not is_installed:
-            yield use, "No plugin in its source includes both, so that cannot be installed."
+            yield use, "No command installs that: no plugin in its source includes it."
 
 
 def _labels_by_advice(gaps: Sequence[tuple[Use, _Advice]]) -> dict[_Advice, dict[str, None]]:

@@ -61,7 +61,7 @@ class Draft(NamedTuple):
         fetched = self.wanted.fetched
         _, new = checked(session.library, fetched.unpatched or fetched, self.patch, allow_hidden_text=allow_hidden_text)
         if new.package.name != fetched.package.name:
-            message = f"The name of {self.wanted.entry.name} was edited, and it must match its folder's."
+            message = f"The name of {self.wanted.entry.name} was edited, and only `add --as` can rename a skill."
             raise SkillError(Code.CONFLICT, message, "Undo your edit of its `name` line.")
 
 
