@@ -141,7 +141,7 @@ def refusals(package: Package, file: File, data: bytes, limits: Limits) -> Itera
 
 def _in_content(tree: Tree, package: Package, path: str, data: bytes) -> Iterator[Problem]:
     file = File.of(path, data)
-    yield from contents.problems(package, file, data, tree.limits)
+    yield from contents.problems(package, file, lambda _: data, tree.limits)
     if is_secret_file(path, lambda: data):
         yield Problem(None, "this file usually contains secrets.", "List it in .gitignore.")
     refused = list(refusals(package, file, data, tree.limits))

@@ -14,7 +14,7 @@ _CLOSED_PIPE = 141
 
 def main() -> None:
     """Prepares the process, runs the command in `sys.argv`, and exits with its status."""
-    gc.set_threshold(100_000)  # Imports and indexes make many objects and few cycles.
+    gc.set_threshold(1_000_000)  # A command makes many objects and few cycles, and soon ends.
     sys.modules["httpx._main"] = None  # type: ignore[assignment]  # httpx would import a command line of its own.
     for name in ("stdout", "stderr"):
         if not getattr(sys, name):  # It was closed, as by `2>&-`.

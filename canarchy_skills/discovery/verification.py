@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from canarchy_skills.cache.records import PinRecord
 from canarchy_skills.discovery.finder import Selected
@@ -25,19 +26,22 @@ def verify_files(selected: Selected, snapshot_id: str) -> PinRecord:
     faults = []
     warnings = [*package.warnings, *selection.left_out.values()]
     total_bytes = 0
+    read = lru_cache(maxsize=1)(selected.read)  # So the checks see the very bytes that were hashed.
     for path in sorted({*selection.files, *added}):
         entry = selection.files.get(path)
-        data = selected.read(path)
-        total_bytes += len(data)
+        if entry and entry in tree.backend.hashed and path not in added:
+            file = tree.backend.hashed[entry]._replace(path=path)
+        else:
+            file = File.of(path, read(path), entry is not None and entry.kind == "executable")
+        total_bytes += file.size
         tree.limits.check("skill_bytes", total_bytes, package.name)
-        file = File.of(path, data, entry is not None and entry.kind == "executable")
         files.append(file)
-        for problem in contents.problems(package, file, data, tree.limits):
+        for problem in contents.problems(package, file, read, tree.limits):
             if problem.code:
                 faults.append(problem.at(package.in_source(path)).fault())
             else:
                 warnings.append(problem.at(package.in_source(path)).text)
-        if line := hidden_text.refused_line(package, file, {path: data}.__getitem__):
+        if line := hidden_text.refused_line(package, file, read):
             hidden_lines.append((path, line))
     for path in {package.manifest, *package.mounts, *package.members.values()} - selection.files.keys() - added.keys():
         message = f"{package.name} needs {path}, which is behind a link that was left out."
@@ -73,7 +77,7 @@ def _hash_faults(discovery: Discovery, package: Package, entry: Entry) -> Sequen
     tree = discovery.tree
     try:
         data = tree.read(entry, f"{package.entry} in {package.name}")
-        problems = list(contents.problems(package, File.of(package.entry or "", data), data, tree.limits))
+        problems = list(contents.problems(package, File.of(package.entry or "", data), lambda _: data, tree.limits))
     except LimitExceeded as error:
         if error.limit not in ("file_bytes", "entry_bytes"):
             raise

@@ -14,18 +14,18 @@ from canarchy_skills.model.source import Source
 from canarchy_skills.model.text import as_text
 
 
-def problems(package: Package, file: File, data: bytes, limits: Limits) -> Iterator[Problem]:
+def problems(package: Package, file: File, read: Read, limits: Limits) -> Iterator[Problem]:
     """Yields what is wrong with one file of `package`. Instructions that are past the limit raise an error."""
     if file.path in (*package.mounts, *package.optional_mounts, *package.members.values()):
         limits.check("entry_bytes", file.size, f"{file.path} in {package.name}")
-    if file.path in (*package.mounts, *package.text_files) and as_text(data) is None:
+    if file.path in (*package.mounts, *package.text_files) and as_text(read(file.path)) is None:
         yield Problem(Code.MANIFEST_INVALID, "the file is not UTF-8 text.", "Save it with the UTF-8 encoding.")
-    if file.path in package.optional_mounts and as_text(data) is None:
+    if file.path in package.optional_mounts and as_text(read(file.path)) is None:
         yield Problem(None, "the file is not UTF-8 text, and is not mounted.")
     if _is_stray_bundle(package, file.path):
         from canarchy_skills.formats import bundle  # It imports `yaml`, and few skills have such a file.
 
-        yield from bundle.unread_dependencies(data, limits)
+        yield from bundle.unread_dependencies(read(file.path), limits)
     if file.path == package.entry and package.entry_sha256 not in (None, file.sha256):
         yield Problem(
             Code.INTEGRITY_MISMATCH,

@@ -55,7 +55,7 @@ def expect_every_skill(session: Session, ref: Reference, *searches: _Search) -> 
 
 
 class _HeadStart:
-    """Searches each file as it arrives, and writes it to its skills' drafts. A wrong guess only wastes time."""
+    """Hashes and searches each file as it arrives, and writes it to the drafts of its likely skills."""
 
     def __init__(
         self, opened: OpenSource, places: Mapping[Entry, Sequence[_Place]], searches: Sequence[_Search]
@@ -63,6 +63,8 @@ class _HeadStart:
         session = opened.session
         self._backend = opened.backend
         self._limits = session.limits
+        self._hashed: dict[Entry, File] = {}
+        self._backend.hashed = self._hashed
         self._places = places
         self._searches = searches
         self._drafts = session.cleanup.enter_context(ExitStack())
@@ -70,7 +72,7 @@ class _HeadStart:
 
     def take(self, entry: Entry) -> None:
         data = self._backend.read(entry)
-        file = File.of("", data, entry.kind == "executable")
+        file = self._hashed[entry] = File.of("", data, entry.kind == "executable")
         self._search(file, lambda _: data)
         try:
             for name, path in self._places.get(entry, ()):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
+from canarchy_skills.model.digest import File
 from canarchy_skills.model.revision import TAGS, Revision
 from canarchy_skills.model.warnings import KindedWarning
 
@@ -83,6 +84,8 @@ class Backend(Protocol):
     ids_are_hashes: bool = False
     """Whether equal ids mean equal bytes for good, so that what is parsed from them can be kept."""
     downloaded: bool = False
+    hashed: Mapping[Entry, File] = {}
+    """The files that were hashed as they arrived, each without a path."""
 
     def resolve(self, rev: Revision | None, tail: str | None) -> Resolved:
         """Asks the source what `rev`, or a browser's `REV/PATH`, means now."""

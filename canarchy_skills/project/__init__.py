@@ -19,6 +19,7 @@ from canarchy_skills.library import Library, Strings, as_list, for_project
 from canarchy_skills.model.errors import Code, SkillError, disk_errors
 from canarchy_skills.model.paths import slug
 from canarchy_skills.project.files.lockfile import Choices, ChoosePin
+from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.install.changes import Changes, Options
 from canarchy_skills.project.pipeline import install
 from canarchy_skills.project.resolution import Goal
@@ -328,11 +329,11 @@ def read_project(project: Project) -> AbstractContextManager[ProjectSession]:
 
 @disk_errors()
 def agent_listings(project: Project) -> list[AgentListing]:
-    """Returns what each agent loads, as `status` does, with no comparison to the lock."""
+    """Returns what each agent loads, as `status` does, without reading the lock."""
     from canarchy_skills.project.status import listings_for
 
-    states = [State(each._workspace) for each in project._with_global()]
-    return listings_for(states, project.library.settings.limits)
+    manifests = [ProjectManifest.read(each._workspace) for each in project._with_global()]
+    return listings_for(manifests, project.library.settings.limits)
 
 
 def project_command(project: Project, *arguments: str) -> str:

@@ -16,7 +16,7 @@ from canarchy_skills.install.receipts import InstallRecords, Receipt
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lockfile import LockEntry
-from canarchy_skills.project.files.manifest import FILENAME, ProjectManifest, Requirement
+from canarchy_skills.project.files.manifest import ProjectManifest, Requirement
 from canarchy_skills.project.placement import Placement
 from canarchy_skills.project.workspace import Workspace, is_real_path, state_folder_name
 
@@ -27,7 +27,7 @@ class State(Placement):
     def __init__(self, workspace: Workspace, merging: lockfile.Choices | None = None) -> None:
         """Reads the project. A lock with a merge conflict is refused, unless `merging` is given."""
         self.workspace: Final = workspace
-        manifest = ProjectManifest.parse(workspace, read_if_there(workspace.file(FILENAME)))
+        manifest = ProjectManifest.read(workspace)
         self.lock_bytes: Final = read_if_there(workspace.file(lockfile.FILENAME))
         self.merged_entries: Sequence[LockEntry] | None = None
         """If Git left the lock in conflict, the entries of both sides, with those that `lock` did not take."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from importlib.util import find_spec
 
 import click
@@ -84,4 +85,5 @@ def mcp_command(run: Invocation, into: str | None, mount: str | None, allow_sour
         mount=mount,
         allow_source=allow_source,
     )
+    gc.set_threshold(100_000)  # Unlike other commands, it runs long enough for garbage to pile up.
     serve(setup)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from canarchy_skills.disk.files import read_if_there
 from canarchy_skills.disk.toml import Table, TomlFile
 from canarchy_skills.install.agents import agent_problem, default_agents, usual_name
 from canarchy_skills.model.errors import Code, SkillError
@@ -64,6 +65,10 @@ class ProjectManifest(NamedTuple):
     """The lines under `[skills]` that have no `ref`: the fields in which a followed skill differs from the rest."""
     listed: frozenset[str] = frozenset()
     """The labels of the followed sources whose skills are known, from the lock or from this command's listing."""
+
+    @classmethod
+    def read(cls, workspace: Workspace) -> ProjectManifest:
+        return cls.parse(workspace, read_if_there(workspace.file(FILENAME)))
 
     @classmethod
     def parse(cls, workspace: Workspace, raw: bytes | None) -> ProjectManifest:

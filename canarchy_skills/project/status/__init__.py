@@ -11,8 +11,8 @@ from canarchy_skills.install.loaders import listing_of
 from canarchy_skills.install.loaders.base import AgentListing, Disk, Scope
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.protocols import Warn
+from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.session import ProjectSession
-from canarchy_skills.project.state import State
 from canarchy_skills.project.status.managed import Managed
 from canarchy_skills.project.status.problems import StatusProblem, problems_of
 from canarchy_skills.project.workspace import Workspace
@@ -66,7 +66,7 @@ class Status:
 
 def status(sessions: Sequence[ProjectSession], warn: Warn) -> Status:
     """Returns the status of a project and of the global skills, given in that order, or of the latter alone."""
-    listings = listings_for([session.state for session in sessions], sessions[0].limits)
+    listings = listings_for([session.state.manifest for session in sessions], sessions[0].limits)
     managed = Managed(sessions, warn)
     links = [
         LinkedSkill(name, "global" if session.workspace.is_global else "project", link.path)
@@ -76,14 +76,15 @@ def status(sessions: Sequence[ProjectSession], warn: Warn) -> Status:
     return Status([_agent_status(listing, managed) for listing in listings], problems_of(listings, managed), links)
 
 
-def listings_for(states: Sequence[State], limits: Limits) -> list[AgentListing]:
+def listings_for(manifests: Sequence[ProjectManifest], limits: Limits) -> list[AgentListing]:
     """Returns the listing of each agent that a manifest names, or that has a folder of its own.
 
     A folder that a manifest names has one only if none of those agents reads it.
     """
-    workspace = states[0].workspace
+    workspace = manifests[0].workspace
     root = None if workspace.is_global else workspace.root
-    named = [agent for state in states for agent in state.manifest.all_agents]
+    named = [agent for manifest in manifests for agent in manifest.all_agents]
+    named += [agent for it in manifests for fields in it.overrides.values() for agent in fields.get("agents") or ()]
     agents = sorted({*named, *agents_in_use(root)} - {"agents"})
     if not agents or (_has_shared_folder(root) and not any(map(_reads_shared_folder, agents))):
         agents.insert(0, "agents")
