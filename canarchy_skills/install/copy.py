@@ -75,6 +75,12 @@ class Copy(NamedTuple):
         others = {file.path for file in self.files if is_entry(file.path) and file.path not in entries}
         return self.fixed({path + HIDING_SUFFIX: self.read(path) for path in others}, without=others)
 
+    def showing(self, paths: Collection[str]) -> Self:
+        """Returns it with each hidden entry under its own name, if `paths` have it only under that one."""
+        hidden = {path for path in self.written if path not in paths and path.removesuffix(HIDING_SUFFIX) in paths}
+        shown = {path.removesuffix(HIDING_SUFFIX): self.read(path) for path in hidden}
+        return self.with_files(shown, without=hidden) if hidden else self
+
     def write_to(self, folder: Path, without: Collection[str] = ()) -> None:
         """Fills a new folder that nothing else can see yet."""
         for file in self.files:

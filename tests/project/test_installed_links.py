@@ -134,14 +134,14 @@ def test_an_edit_is_saved_after_its_neighbours_have_changed(user, repo, new_home
     assert_only_the_new_line_is_saved(user, "other", "SKILL.md", "group/other/SKILL.md")
 
 
-@pytest.mark.parametrize("suffix", ["", ".txt"])
+@pytest.mark.parametrize("hidden", [[], ["speed"], ["size"], ["speed", "size"]], ids=str)
 @pytest.mark.parametrize("edited", ["SKILL.md", "speed/SKILL.md"])
-def test_an_edit_is_saved_from_a_copy_that_was_not_normalised(user, repo, new_user, suffix, edited):
+def test_an_edit_is_saved_from_a_copy_that_was_not_normalised(user, repo, new_user, hidden, edited):
     repo.commit(FAMILY)
     user.add([f"{repo.url}#hub"])
     teammate = new_user()
     teammate.take_files_from(user)
-    installed = {path: path + suffix if path.endswith("/SKILL.md") else path for path in repo.files("hub")}
+    installed = {path: f"{path}.txt" if path.partition("/")[0] in hidden else path for path in repo.files("hub")}
     for path, data in repo.files("hub").items():
         teammate.write({f"{AGENTS}/hub/{installed[path]}": data + b"Mine.\n" if path == edited else data})
     assert_only_the_new_line_is_saved(teammate, "hub", installed[edited], f"hub/{edited}")

@@ -121,7 +121,7 @@ def _as_installed(folder: SkillFolder, limits: Limits) -> SkillFolder:
     wanted = folder.wanted
     if not wanted.copy.other_forms or not folder.found or NOT_A_FOLDER in folder.found.files:
         return folder
-    forms = [wanted.copy, *wanted.copy.other_forms]
+    forms = [form.showing(folder.found.files) for form in (wanted.copy, *wanted.copy.other_forms)]
     varying = {path for form in forms for path in form.paths.difference(wanted.copy.paths).union(form.written)}
     present = [path for path, file in folder.found.files.items() if file.is_regular and path in varying]
     on_disk = {path: read_regular_file(folder.path / path, limits.file_bytes) for path in present}
