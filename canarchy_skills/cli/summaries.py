@@ -15,6 +15,7 @@ T = TypeVar("T")
 _MOST_ALIKE = 3
 _MOST_WITH_ONE_CODE = 5
 _WIDEST_NAMES = 50
+_OTHERS = MessageKind("skills have other errors with this code")
 
 
 def summed_warnings(warnings: Iterable[KindedWarning]) -> Iterator[str]:
@@ -28,7 +29,7 @@ def summed_warnings(warnings: Iterable[KindedWarning]) -> Iterator[str]:
 
 
 def summed_faults(faults: Iterable[Fault]) -> Iterator[Fault]:
-    """Yields one fault for each code and kind that many have. Of the rest, it yields the first few of each code.
+    """Yields one fault for each code and kind that many have. Of the rest, it yields a few of each code.
 
     Faults with no kind are alike if they have one hint. If they are about only a few skills, each is yielded.
     """
@@ -36,12 +37,14 @@ def summed_faults(faults: Iterable[Fault]) -> Iterator[Fault]:
         shown = []
         for alike in _grouped(same_code, lambda fault: fault.kind or fault.hint):
             kind = alike[0].kind
-            if len(alike) > _MOST_ALIKE and (kind or len(_names(alike)) > _MOST_ALIKE):
+            most = 1 if kind and kind.is_severe else _MOST_ALIKE  # The summary of severe ones names every skill.
+            if len(alike) > most and (kind or len(_names(alike)) > most):
                 alike = [_as_one(alike, kind or MessageKind("", alike[0].hint))]
             shown += alike
-        rest = shown[_MOST_WITH_ONE_CODE:]
+        widest_first = sorted(shown, key=lambda fault: len(fault.names), reverse=True)
+        rest = widest_first[_MOST_WITH_ONE_CODE:]
         if len(rest) > _MOST_ALIKE and len(_names(rest)) > _MOST_ALIKE:
-            shown[_MOST_WITH_ONE_CODE:] = [_as_one(rest, MessageKind("skills have other errors with this code"))]
+            shown = [*widest_first[:_MOST_WITH_ONE_CODE], _as_one(rest, _OTHERS)]
         yield from shown
 
 
@@ -69,8 +72,6 @@ def _summary(kind: MessageKind, texts: Sequence[str], subjects: Iterable[str]) -
     listed = ", ".join if kind.is_severe else few_names
     if kind.summary and len(names) > 1:
         message = f"{len(names):,} {kind.summary}: {listed(names)}."
-    elif kind.summary and not names:
-        message = f"{len(texts):,} {kind.summary}. The first: {texts[0]}"
     elif len(names) > 1:
         message = f"{texts[0]} The same goes for {listed(names[1:])}."
     else:

@@ -22,7 +22,7 @@ from canarchy_skills.library.location import ResolvedLocation, SourceScope, pin_
 from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, Failures, Fault, SkillError
-from canarchy_skills.model.progress import tracked
+from canarchy_skills.model.progress import counting, tracked
 from canarchy_skills.model.protocols import LIVE, Progress
 from canarchy_skills.model.wording import counted
 from canarchy_skills.references.pin import Pin
@@ -123,7 +123,10 @@ def verify_cache(session: Session, *, repair: bool) -> CacheCheck:
     damaged = [*damaged_pins, *map(str, [*patched_folders, *damaged_files])]
     if not repair:
         hint = "Run `skills cache verify --repair`."
-        faults = [Fault(Code.INTEGRITY_MISMATCH, f"{name} is damaged.", hint, {"entry": name}) for name in damaged]
+        faults = [
+            Fault(Code.INTEGRITY_MISMATCH, f"{name} is damaged.", hint, {"entry": name}, subject=name)
+            for name in damaged
+        ]
         return CacheCheck(len(records), damaged, [], faults)
 
     for path in damaged_files:
@@ -168,7 +171,7 @@ def prune_cache(session: Session, unused_seconds: float, *, everything: bool) ->
     """Removes what nothing needs and nobody has used lately, or `everything`. The session must be `alone`."""
     cache = session.cache
     size_before = _size(cache.root, session.progress)
-    records = cache.all_pins()
+    records = [record for _, record in counting(cache.pins.items(), "Reading the cache", session.progress)]
     cutoff = math.inf
     roots = {}
     providers = {}
@@ -269,9 +272,6 @@ def _keep_only_indexes(cache: Cache, providers: Mapping[SourceScope, RefreshReco
 
 def _size(folder: Path, progress: Progress) -> int:
     """Returns the bytes of the files in a folder. A file that has several hard links counts once."""
-    sizes: dict[object, int] = {}
-    for path, entry in walk(folder):
-        if not len(sizes) % 100:
-            progress(f"Measuring the cache ({len(sizes):,} files)")
-        sizes[entry.inode() or path] = entry.stat(follow_symlinks=False).st_size
+    files = counting(walk(folder), "Measuring the cache", progress)
+    sizes = {entry.inode() or path: entry.stat(follow_symlinks=False).st_size for path, entry in files}
     return sum(sizes.values())

@@ -77,7 +77,7 @@ def _offers_in(
 ) -> list[Offer]:
     """Returns the skills of one index, whose folder is at `top`."""
     for warning in index.db.summary().all_warnings():
-        warn(KindedWarning(warning, index.not_indexed))
+        warn(index.not_indexed(warning))
     offers = []
     for row in _installable(index):
         if lookup.is_denied_entry(session.policy, index.scope, row):

@@ -28,7 +28,6 @@ from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, Fault, SkillError, with_detail
 from canarchy_skills.model.revision import is_commit_id
-from canarchy_skills.model.warnings import KindedWarning
 from canarchy_skills.model.wording import command_hint
 from canarchy_skills.references.reference import PROVIDER_NAME, format_reference, parse
 from canarchy_skills.search.index import Index
@@ -98,7 +97,7 @@ class OneSource:
             before = after
         summary = index.db.summary()
         for warning in summary.warnings:
-            session.warn(KindedWarning(f"{index.label}: {warning}", index.not_indexed))
+            session.warn(index.not_indexed(f"{index.label}: {warning}"))
         refreshed = Refreshed.between(before, after, index.label, index.commit, summary)
         return refreshed, with_detail(summary.faults, provider=index.label)
 
@@ -148,7 +147,7 @@ class OneSource:
         summary = index.db.summary()
         if summary.broken:
             for warning in summary.all_warnings():
-                session.warn(KindedWarning(warning, index.not_indexed))
+                session.warn(index.not_indexed(warning))
         elif not summary.skill_count and not index.db.rows():  # A marketplace may list only remote plugins.
             session.warn(f"{scope.key} contains no skill.")
         if scope.source.typed_url:

@@ -216,7 +216,7 @@ def _reasons_for_no_match(index: SourceIndex, query: str) -> Iterator[str | Kind
         refresh = command_hint("cache", "refresh", "--provider", provider)
         yield f"Some instructions in {provider} are not cached, and were not searched. Run {refresh}."
     if not provider:  # A provider's faults were shown when it was added.
-        yield from (KindedWarning(text, index.not_indexed) for text in index.db.summary().all_warnings())
+        yield from (index.not_indexed(text) for text in index.db.summary().all_warnings())
 
 
 def result_of(index: SourceIndex, row: Row) -> SearchResult:

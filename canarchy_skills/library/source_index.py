@@ -19,7 +19,7 @@ from canarchy_skills.model.paths import KIND_MANIFESTS, slug
 from canarchy_skills.model.protocols import LIVE, Warn
 from canarchy_skills.model.revision import DIGEST_PREFIX
 from canarchy_skills.model.source import Source, escape
-from canarchy_skills.model.warnings import MessageKind
+from canarchy_skills.model.warnings import KindedWarning, MessageKind
 from canarchy_skills.model.wording import first_few
 from canarchy_skills.references.paths import is_path
 from canarchy_skills.references.reference import AgentFolders, ambiguous_error, format_reference
@@ -84,10 +84,9 @@ class SourceIndex:
         """What messages call it."""
         return self.scope.provider or self.scope.key
 
-    @property
-    def not_indexed(self) -> MessageKind:
-        """The kind of the warnings about what it leaves out."""
-        return MessageKind(f"entries of {self.label} are not indexed", hint="")
+    def not_indexed(self, text: str) -> KindedWarning:
+        """Returns a warning about something that it leaves out."""
+        return KindedWarning(text, MessageKind("", hint=""), self.label)
 
     @property
     def prefix(self) -> str | None:

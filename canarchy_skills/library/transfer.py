@@ -155,7 +155,9 @@ def _leave_out(session: Session, ref: str, error: SkillError, may_skip: bool) ->
     """Warns that a skill is not exported. Raises instead if it was asked for, or if the error concerns every skill."""
     if not may_skip or error.code in (Code.CONFIG_INVALID, Code.IO_FAILED):
         raise error
-    session.warn(KindedWarning(f"{ref} is not exported: {error.message}", MessageKind("skills are not exported")))
+    session.warn(
+        KindedWarning(f"{ref} is not exported: {error.message}", MessageKind("skills are not exported"), str(ref))
+    )
 
 
 def _fetch(session: Session, requests: Sequence[Request], may_skip: bool) -> list[Fetched]:

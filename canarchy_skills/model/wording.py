@@ -47,7 +47,7 @@ def counted(number: int, noun: str) -> str:
 def first_few(items: Sequence[str], most: int = 3) -> str:
     """Returns a list for a message, with a count of what it leaves out: `a, b, c and 2 more`."""
     shown = ", ".join(items[:most])
-    return f"{shown} and {len(items) - most} more" if len(items) > most else shown
+    return f"{shown} and {len(items) - most:,} more" if len(items) > most else shown
 
 
 def size(count: float) -> str:

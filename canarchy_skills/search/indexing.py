@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -191,7 +192,8 @@ def _digest_and_git_hash(tree: Tree, skill_name: str, entries: Mapping[str, Entr
 def _summary(skill_count: int, broken: list[Broken], listing: Listing) -> Summary:
     faults = []
     warnings = []
-    for item in broken:
+    reasons = Counter(item.faults[0].hint for item in broken)
+    for item in sorted(broken, key=lambda item: -reasons[item.faults[0].hint]):  # A summary shows only the first.
         # A CANarchy manifest is a contract. The other formats are read as leniently as agents read them.
         if item.format == CANARCHY:
             faults += list(item.faults)

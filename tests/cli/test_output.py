@@ -53,7 +53,7 @@ def test_a_summary_has_a_command_or_an_example(home, many):
     warnings = home.run("add", many.url, "--all").stderr
     [audit] = commands_in(line_with("20 skills bring scripts", warnings))
     assert "script in 20 skills" in home.run(*audit).stdout
-    assert "broken-0" in line_with("5 entries", warnings)
+    assert "broken-0" in line_with("4 more are like it", warnings)
 
 
 def test_json_and_python_callers_get_every_warning(home, many, library, warnings):
@@ -151,7 +151,7 @@ def test_one_hint_removes_the_many_skills_that_are_gone(home, many):
 
 
 def test_what_an_index_leaves_out_is_said_once(home, many):
-    assert "not indexed" in home.run("add", many.url, "--follow").stderr
+    assert "Not indexed" in home.run("add", many.url, "--follow").stderr
     assert not home.run("update").stderr
 
 

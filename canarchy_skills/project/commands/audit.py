@@ -24,7 +24,7 @@ from canarchy_skills.model.paths import slug
 from canarchy_skills.model.progress import tracked
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.source import Source
-from canarchy_skills.model.warnings import MessageKind
+from canarchy_skills.model.warnings import NAMES, MessageKind
 from canarchy_skills.project.commands import listing, pins
 from canarchy_skills.project.commands.names import meaning_of
 from canarchy_skills.project.failures import faults_for
@@ -161,14 +161,14 @@ def _faults(name: str, findings: Sequence[Finding], workspace: Workspace | None 
     if not kinds:
         return []
     message = f"{name} has severe findings: {', '.join(kinds)}."
-    kind = MessageKind("skills have severe findings", _severe_hint(workspace))
+    kind = MessageKind("skills have severe findings", _severe_hint(workspace, NAMES), is_severe=True)
     return [Fault(Code.UNSAFE, message, _severe_hint(workspace, name), {"skill": name}, names=[name], kind=kind)]
 
 
-def _severe_hint(workspace: Workspace | None, *names: str) -> str:
+def _severe_hint(workspace: Workspace | None, name: str) -> str:
     if not workspace:
         return "Read those lines before you add it."
-    return f"If those lines are safe, run {workspace.command('audit', '--accept', *names)}."
+    return f"If those lines are safe, run {workspace.command('audit', '--accept', name)}."
 
 
 def _commit_findings(name: str, fetched: Fetched, is_reachable: Callable[[Source, str], bool]) -> list[Finding]:

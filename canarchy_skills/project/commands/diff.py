@@ -99,7 +99,7 @@ def of_update(session: ProjectSession, words: Sequence[str]) -> list[SkillDiff]:
                 has_copy = any(folder.found for folder in folders)
                 instead = "its installed copy is used" if has_copy else "every file is shown as new"
                 text = f"The locked version of {name} cannot be fetched, so {instead}."
-                session.warn(KindedWarning(text, MessageKind("", hint=""), name))
+                session.warn(KindedWarning(text, MessageKind("locked versions cannot be fetched", hint=""), name))
                 files = _against_installed(change, folders)
             else:
                 files = _against_pinned(change, pinned.get(name))
