@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import accumulate
 from typing import TypeVar
 
@@ -14,6 +15,7 @@ T = TypeVar("T")
 
 _MOST_ALIKE = 3
 _MOST_WITH_ONE_CODE = 5
+_MOST_SEVERE_NAMED = 20
 _WIDEST_NAMES = 50
 _OTHERS = MessageKind("skills have other errors with this code")
 
@@ -37,7 +39,7 @@ def summed_faults(faults: Iterable[Fault]) -> Iterator[Fault]:
         shown = []
         for alike in _grouped(same_code, lambda fault: fault.kind or fault.hint):
             kind = alike[0].kind
-            most = 1 if kind and kind.is_severe else _MOST_ALIKE  # The summary of severe ones names every skill.
+            most = 1 if kind and kind.is_severe else _MOST_ALIKE  # The summary of severe ones names their skills.
             if len(alike) > most and (kind or len(_names(alike)) > most):
                 alike = [_as_one(alike, kind or MessageKind("", alike[0].hint))]
             shown += alike
@@ -69,7 +71,7 @@ def _names(faults: Iterable[Fault]) -> list[str]:
 def _summary(kind: MessageKind, texts: Sequence[str], subjects: Iterable[str]) -> tuple[str, str]:
     """Returns the message and the hint that stand for these messages."""
     names = list(dict.fromkeys(filter(None, subjects)))
-    listed = ", ".join if kind.is_severe else few_names
+    listed = partial(first_few, most=_MOST_SEVERE_NAMED) if kind.is_severe else few_names
     if kind.summary and len(names) > 1:
         message = f"{len(names):,} {kind.summary}: {listed(names)}."
     elif len(names) > 1:

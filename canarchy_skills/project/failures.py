@@ -8,7 +8,8 @@ from dataclasses import replace
 from canarchy_skills.model.errors import Code, Fault, SkillError
 from canarchy_skills.model.wording import first_few
 
-_MOST_NAMED = 5
+MOST_NAMED = 5
+"""The most skills that an error or its hint names, where it can do with fewer."""
 
 SkillFailure = tuple[str, SkillError]
 """An installed name and its error, as in the items of `Failures`. A skill may have one for each of its folders."""
@@ -44,6 +45,6 @@ def faults_for(name: str, error: SkillError) -> list[Fault]:
 
 def with_skill_names(fault: Fault, names: Sequence[str]) -> Fault:
     """Returns the fault with the skills that it concerns in its message and its detail."""
-    subject = first_few(names, _MOST_NAMED)
+    subject = first_few(names, MOST_NAMED)
     message = fault.message if fault.subject == subject else f"{subject}: {fault.message}"
     return replace(fault, message=message, names=names, detail={"skills": names, **fault.detail})

@@ -11,7 +11,14 @@ from dataclasses import replace
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, Fault, HttpStatusError, SkillError
 from canarchy_skills.model.warnings import MessageKind
-from canarchy_skills.project.failures import LocalEdits, SkillFailure, identity, raise_if_any, with_skill_names
+from canarchy_skills.project.failures import (
+    MOST_NAMED,
+    LocalEdits,
+    SkillFailure,
+    identity,
+    raise_if_any,
+    with_skill_names,
+)
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.resolution import Cause, Goal, Resolution, Role, to_lock
 from canarchy_skills.project.state import State
@@ -147,13 +154,15 @@ def _hint(state: State, resolution: Resolution, error: SkillError, names: Sequen
     # `sync` moves no pin, and does not look for the skills that are new in a followed source or gone from it.
     new = [name for name in named if required[name].is_followed and name not in locked]
     if updating := sorted({*(locked if goal.update else ()), *new, *gone}):
-        again = ["update", *updating]
+        again = ["update", *state.in_few_words(updating)]
     if isinstance(error, LocalEdits) and not error.can_be_kept:
         if gone:
             return f"It has left its source. Run {command(*again, '--force')} to back up your edits and remove it."
         what = "that folder and replace it" if len(names) == 1 else "those folders and replace them"
         return f"Run {command(*again, '--force')} to back up {what}."
     if error.code == Code.CONFIRMATION_REQUIRED:
+        if len(updating) > MOST_NAMED and state.lock.keys() <= set(goal.update):  # That asks the same question again.
+            again = ["update"]
         return f"To agree, run {command(*again, '--yes')}."
     if error.code == Code.CONFIG_INVALID and len(named) == 1:
         return _patch_hint(state.workspace, error, named[0], required[named[0]].patch)
@@ -164,13 +173,14 @@ def _hint(state: State, resolution: Resolution, error: SkillError, names: Sequen
         return f"Run {state.workspace.git_command('log', '-p', lockfile.FILENAME)} to see who changed the hash."
     has_left_followed_source = error.code == Code.NOT_FOUND and any(required[name].is_followed for name in named)
     if not_updated and (error.code == Code.REVISION_NOT_FOUND or has_left_followed_source):
-        return f"Run {command('update', *not_updated)} to take what the source has now."
+        return f"Run {command('update', *state.in_few_words(not_updated))} to take what the source has now."
     if error.code == Code.POLICY_DENIED and not resolution.skipped.isdisjoint(locked):  # Not only a newer revision.
-        return f"Run {command('remove', *locked)}, as agents can still read any copy that is installed."
+        remove = command("remove", *state.in_few_words(locked))
+        return f"Run {remove}, as agents can still read any copy that is installed."
     if error.code == Code.NOT_FOUND and named:
-        return f"If it is gone for good, run {command('remove', *named)}."
+        return f"If it is gone for good, run {command('remove', *state.in_few_words(named))}."
     if isinstance(error, HttpStatusError) and error.code != Code.AUTH_FAILED and named:
-        return f"If it is gone for good, and not just private, run {command('remove', *named)}."
+        return f"If it is gone for good, and not just private, run {command('remove', *state.in_few_words(named))}."
     return ""
 
 

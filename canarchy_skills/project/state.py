@@ -14,6 +14,7 @@ from canarchy_skills.install.agents import AGENTS, is_folder
 from canarchy_skills.install.link_records import Link, LinkRecords
 from canarchy_skills.install.receipts import InstallRecords, Receipt
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.project.failures import MOST_NAMED
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.files.manifest import ProjectManifest, Requirement
@@ -95,6 +96,14 @@ class State(Placement):
     def with_dependents(self, names: Iterable[str], up_to: Container[str] = ()) -> list[str]:
         """Returns `names`, and then all that depend on them in the lock. No path goes on from a skill in `up_to`."""
         return lockfile.with_dependents(self.required_by, names, up_to)
+
+    def in_few_words(self, names: Sequence[str]) -> list[str]:
+        """Returns these names for a hint's command. A source stands for its many skills, if they are all among them."""
+        by_source: dict[str, set[str]] = {}
+        for name, entry in self.lock.items():
+            by_source.setdefault(entry.named_source, set()).add(name)
+        whole = {source: own for source, own in by_source.items() if len(own) > MOST_NAMED and own.issubset(names)}
+        return [*whole, *sorted(set(names).difference(*whole.values()))]
 
     def may_install_in(self, folder: Path) -> bool:
         """Whether a real folder could be an agent's, so that our receipts for it count."""

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from canarchy_skills.security.findings import Finding
 
 _ABILITIES = ("script", "allowed-tools", "system-prompt")
-_MOST_DESCRIBED = 5
+_MOST_DESCRIBED = 3
 _NEW_LICENSE = MessageKind("skills have a new licence")
 _WORDS = {
     "hook": "hooks",
@@ -124,19 +124,21 @@ def _consent_error(dependencies: Sequence[Change], with_autoruns: Sequence[Chang
     sentences = []
     if dependencies:
         sentences.append(f"Without --no-deps, this also installs {', '.join(map(_with_source, dependencies))}.")
-    runs = []
-    for position, change in enumerate(with_autoruns):
-        name = change.name
-        paths = ", ".join(dict.fromkeys(run.path for run in change.autoruns))
+    described = with_autoruns[:_MOST_DESCRIBED]
+    for change in described:
+        paths = first_few(list(dict.fromkeys(run.path for run in change.autoruns)), 5)
         kinds = _in_words(run.kind for run in change.autoruns)
         verb = "would change, and has" if change.old else "has"
-        if position < _MOST_DESCRIBED:
-            sentences.append(f"{name} {verb} {kinds} in {paths}.")
-        runs += [{"skill": name, "kind": run.kind, "path": run.path, "line": run.line} for run in change.autoruns]
+        sentences.append(f"{change.name} {verb} {kinds} in {paths}.")
+    if described:
+        sentences.append(f"An agent runs those automatically, and {_audit_command(described)} shows them.")
     if others := [change.name for change in with_autoruns[_MOST_DESCRIBED:]]:
-        sentences.append(f"The same goes for {first_few(others, _MOST_DESCRIBED)}.")
-    if with_autoruns:
-        sentences.append(f"An agent runs those automatically, and {_audit_command(with_autoruns)} shows them.")
+        sentences.append(f"Agents would also run parts of {first_few(others)}. Add --json to list them.")
+    runs = [
+        {"skill": change.name, "kind": run.kind, "path": run.path, "line": run.line}
+        for change in with_autoruns
+        for run in change.autoruns
+    ]
     versions = {change.name: change.version for change in (*dependencies, *with_autoruns)}
     skills = [{"name": name, "source_ref": new.source_ref, "pin": new.text} for name, new in versions.items()]
     error = ConsentRequired(" ".join(sentences), skills=skills, runs=runs)

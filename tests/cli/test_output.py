@@ -150,6 +150,16 @@ def test_one_hint_removes_the_many_skills_that_are_gone(home, many):
     assert len(home.ok("list").data["skills"]) == 14
 
 
+def test_a_hint_for_all_of_a_sources_skills_names_the_source(home, many):
+    home.ok("add", many.url, "--all")
+    with open(home.cwd / "skills.toml", "a") as file:
+        file.write(f'\n[policy]\ndeny = ["{many.url}"]\n')
+    _, hint = only_error(home.run("sync"))
+    assert commands_in(hint) == [["remove", many.url]]
+    home.ok(*commands_in(hint)[0])
+    assert not home.ok("list").data["skills"]
+
+
 def test_what_an_index_leaves_out_is_said_once(home, many):
     assert "Not indexed" in home.run("add", many.url, "--follow").stderr
     assert not home.run("update").stderr

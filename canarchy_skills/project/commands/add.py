@@ -113,7 +113,8 @@ class Additions:
         self.requirements[name] = self._merged(previous or new, new.ref)._replace(is_followed=new.is_followed)
         if previous and not previous.enabled:
             text = f"{name} is disabled. Run {session.workspace.command('enable', name)} to install it."
-            kind = MessageKind("skills are disabled", f"Run {session.workspace.command('enable', NAMES)}.")
+            target = locked.named_source if locked and self.selection.is_all else NAMES
+            kind = MessageKind("skills are disabled", f"Run {session.workspace.command('enable', target)}.")
             session.warn(KindedWarning(text, kind, name))
         if kept:
             move = session.workspace.command("add", f"{name}@{fetched.requested or 'HEAD'}")

@@ -14,7 +14,7 @@ from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.limits import MIB, Limits
 from canarchy_skills.model.package import ENTRY
 from canarchy_skills.model.text import excerpt, without_hidden
-from canarchy_skills.model.wording import one_line
+from canarchy_skills.model.wording import first_few, one_line
 from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.install.linked import linked_entry
 from canarchy_skills.project.inventory import Described, Inventory, describe
@@ -89,13 +89,13 @@ def _listed(session: ProjectSession, names: Collection[str] | None = None) -> li
     unlocked = [name for name in state.manifest.skills if name not in state.lock]
     unlocked += [follow.label for follow in state.unlocked_follows]
     if unlocked:
-        warn(f"{', '.join(unlocked)}: in skills.toml, and not installed yet. Run {state.workspace.command('sync')}.")
+        warn(f"{first_few(unlocked)}: in skills.toml, and not installed yet. Run {state.workspace.command('sync')}.")
     if names is None:
         skills = _all_locked(session)
     else:
         skills = {name: _locked(session, name) for name in names if name in state.lock}
     if edited := sorted(name for name, skill in skills.items() if skill.is_misdescribed):
-        warn(f"skills.lock describes {', '.join(edited)} wrongly. Run {state.workspace.command('sync')}.")
+        warn(f"skills.lock describes {first_few(edited)} wrongly. Run {state.workspace.command('sync')}.")
     skills |= {name: _linked(session, name) for name in state.links if names is None or name in names}
     return [skills[name] for name in sorted(skills)]
 

@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from canarchy_skills.install.markdown_paths import has_path_into
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import slug
+from canarchy_skills.model.wording import first_few
 from canarchy_skills.project import lock_check
 from canarchy_skills.project.commands.follow import offering
 from canarchy_skills.project.commands.names import (
@@ -132,7 +133,7 @@ def _offered_as(session: ProjectSession, name: str) -> str | None:
 def _needed_error(state: State, name: str, dependents: Sequence[str], agents: Sequence[str] = ()) -> SkillError:
     options = [word for agent in agents for word in ("--agent", agent)]
     hint = f"Run {state.workspace.command('remove', *state.with_dependents([name]), *options)} to remove them together."
-    return SkillError(Code.CONFLICT, f"{name} is needed by {', '.join(dependents)}.", hint, required_by=dependents)
+    return SkillError(Code.CONFLICT, f"{name} is needed by {first_few(dependents, 5)}.", hint, required_by=dependents)
 
 
 def _uninstall(session: ProjectSession, manifest: ProjectManifest) -> Changes:
@@ -156,7 +157,7 @@ def _uninstall(session: ProjectSession, manifest: ProjectManifest) -> Changes:
     changes = pipeline.install()
     if not session.library.settings.offline:
         return pipeline.finish(changes) if needs_sources or not to_resolve else changes
-    if names := ", ".join(sorted(pipeline.resolution.affected & missing)):
+    if names := first_few(sorted(pipeline.resolution.affected & missing)):
         sync = state.workspace.command("sync")
         session.warn(f"{names} could not be installed offline. Run {sync} when you have a network.")
     return changes

@@ -11,6 +11,7 @@ from canarchy_skills.disk.toml import Table, TomlFile
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.package import Kind, kind_of
 from canarchy_skills.model.paths import legacy_slug, slug
+from canarchy_skills.model.wording import first_few
 from canarchy_skills.project.files.manifest import (
     FOLLOWING_VERSION,
     PLAIN_VERSION,
@@ -208,7 +209,7 @@ def render(entries: Collection[LockEntry], follows: Collection[str] = ()) -> byt
 
 
 def stale_error(workspace: Workspace, names: list[str]) -> SkillError:
-    message = f"skills.lock does not match skills.toml for {', '.join(names)}."
+    message = f"skills.lock does not match skills.toml for {first_few(names, 5)}."
     if not (workspace.root / "skills.lock").exists():
         message = "There is no skills.lock."
     hint = f"Run {workspace.command('sync')} to write a new skills.lock."
