@@ -236,4 +236,5 @@ def _print_summary(terminal: Terminal, fetched: Fetched, details: Sequence[tuple
     terminal.line(bold(fetched.name), f" {fetched.version}", dim(cached))
     pin = [("from", fetched.origin), ("pin", fetched.pin), ("sha256", fetched.sha256)]
     paths = [("path", fetched.path), ("copy", fetched.copied_to)]
-    terminal.fields(details, [*pin, *((label, short_path(path)) for label, path in paths if path)])
+    shown = short_path if terminal.is_screen else str
+    terminal.fields(details, [*pin, *((label, shown(path)) for label, path in paths if path)])
