@@ -123,7 +123,7 @@ class Cache:
             hint = "Pass --cache-dir with a writable folder."
             raise SkillError(
                 Code.IO_FAILED,
-                f"The cache {self.root.parent} is read-only, and this command needs to write to it.",
+                f"The cache {self.root.parent} is read-only.",
                 hint,
                 path=str(self.root),
             )

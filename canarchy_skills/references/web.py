@@ -311,12 +311,15 @@ def _azure_revision(version: str) -> str:
 def _unknown_parameter_error(name: str, value: str) -> SkillError:
     # Any other value stays out of the message, as it may be a secret under a name that we do not know.
     if name in _NAMES_FOR_A_REVISION and value:
-        hint = f"Replace the query with @{value}."
+        hint = f"If it names a revision, replace the query with @{value}."
     elif name == "path" and value.strip("/"):
         hint = f"Replace the query with #{value.strip('/')}."
     else:
-        hint = "If it is an archive or a catalog, put `archive+` or `catalog+` before the address."
-    message = f"The address has the query ?{name}, which is not supported for a Git repository."
+        hint = "Leave out the query."
+    message = (
+        f"The address has the query ?{name}, which is supported only for a file, "
+        "with `archive+` or `catalog+` before its address."
+    )
     return SkillError(Code.INVALID_ARGUMENTS, message, hint)
 
 

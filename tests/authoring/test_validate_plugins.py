@@ -117,7 +117,7 @@ def test_entries_that_nobody_can_add_are_errors(home):
         ({"commands": "./gone"}, "not in the plugin"),
         ({"hooks": "../hooks.json"}, "not in the plugin"),
         ({"skills": ["./skills/review/SKILL.md"]}, "names the file"),
-        ({"skills": [{"path": "./skills/review"}]}, "no path"),
+        ({"skills": [{"path": "./skills/review"}]}, "not a path"),
         ({"agents": ["agents/judge.md"]}, "does not start with ./"),
     ],
 )

@@ -56,7 +56,7 @@ def test_a_catalog_with_no_suffix_is_read_with_a_prefix_and_has_the_common_metad
     repo.commit(skills("pdf"))
     host.files["/list"] = json.dumps([{"name": "pdf", "url": repo.url}]).encode()
     assert "`catalog+`" in refused("SKILL_FETCH_FAILED", library.fetch, f"{host.url}/list#pdf").message
-    assert "`catalog+`" in refused("INVALID_ARGUMENTS", library.fetch, f"{host.url}/list?id=1#pdf").hint
+    assert "`catalog+`" in refused("INVALID_ARGUMENTS", library.fetch, f"{host.url}/list?id=1#pdf").message
     assert "`catalog+`" not in refused("SKILL_FETCH_FAILED", library.fetch, f"{host.url}/absent.git").message
     assert library.add_provider("shop", f"catalog+{host.url}/list?id=1").source_ref == f"catalog+{host.url}/list?id=1"
     assert library.fetch("shop:pdf").name == "pdf"

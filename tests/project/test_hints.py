@@ -93,7 +93,7 @@ def test_a_typo_in_the_manifest_gets_its_line_and_the_nearest_name(home, repo, r
 
 @pytest.mark.parametrize("option", ["--all", "--follow"])
 def test_the_hint_for_all_of_one_skill_adds_it(home, repo, root, where, option):
-    error = home.fails("INVALID_ARGUMENTS", "add", f"{repo.url}#docx", option, *where).error
+    error = home.fails("SKILL_NOT_FOUND", "add", f"{repo.url}#docx", option, *where).error
     assert follow(home, error["hint"]).data["count"] == 2
 
 

@@ -192,7 +192,7 @@ class SkillPicker:
             return offered(self._library, place, allow_empty=allow_empty, is_quiet=is_quiet)
         except SkillError as error:
             if error.code == Code.NOT_FOUND and place.skill and self._only_skill(place):  # A name, and no folder.
-                raise _one_skill_error(self._session, place) from None
+                raise _one_skill_error(self._session, place, error.code) from None
             raise
 
     def _named(self, text: str, skill: str) -> Candidate:
@@ -313,9 +313,9 @@ class SkillPicker:
         return bool(plugin and source and self._session.pin(plugin).source.identity == source.identity)
 
 
-def _one_skill_error(session: ProjectSession, ref: Reference) -> SkillError:
+def _one_skill_error(session: ProjectSession, ref: Reference, code: str = Code.INVALID_ARGUMENTS) -> SkillError:
     message = f"{ref.text} is one skill, not a source or a folder of skills."
-    return SkillError(Code.INVALID_ARGUMENTS, message, f"Run {session.workspace.command('add', ref.text)}.")
+    return SkillError(code, message, f"Run {session.workspace.command('add', ref.text)}.")
 
 
 def _folder_around(ref: Reference, limits: Limits) -> Source | None:

@@ -38,8 +38,10 @@ class LocalRepository:
             try:
                 self._repo = open_repository(path)
             except UnreadableRepository:
-                hint = "Check that this is the top folder of a repository."
-                raise fetch_error(address, "it is not a Git repository that we can open", hint) from None
+                if not Path(path).exists():
+                    raise fetch_error(address, "there is no such repository", "Check the address.") from None
+                hint = "To read it as a plain folder, give its path with no @REV."
+                raise fetch_error(address, "it is not the top folder of a readable Git repository", hint) from None
 
     def refs(self, prefixes: Sequence[str]) -> dict[str, str]:
         with self._reporting_damage():
