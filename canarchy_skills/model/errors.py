@@ -111,11 +111,8 @@ class Fault:
     names: Sequence[str] = field(default=(), repr=False, compare=False)
     """The skills that it is about. This and `kind` serve only to sum it up with others."""
     kind: MessageKind | None = field(default=None, repr=False, compare=False)
-
-    @property
-    def lacks_consent(self) -> bool:
-        """Whether a yes would have prevented it: to a change, or to reading the `sources` outside a project."""
-        return self.code == Code.CONFIRMATION_REQUIRED or (self.code == Code.UNSAFE and "sources" in self.detail)
+    lacks_consent: bool = field(default=False, repr=False, compare=False)
+    """Whether the user's yes would have prevented it."""
 
     def as_problem(self, path: str) -> Problem:
         """Returns the problem that it reports. If it is about no file, it is put at the top of `path`."""
@@ -203,6 +200,15 @@ class InvalidPackage(SkillError):
 
     def __init__(self, faults: Sequence[Fault]) -> None:
         self._set_faults(*faults)
+
+
+class ConsentRequired(SkillError):
+    """The user has not agreed to a change, or to the reading of a source."""
+
+    def __init__(
+        self, message: str, hint: str = "Pass --yes to agree.", code: str = Code.CONFIRMATION_REQUIRED, **detail: Any
+    ) -> None:
+        self._set_faults(Fault(code, message, hint, detail, lacks_consent=True))
 
 
 class LimitExceeded(SkillError):

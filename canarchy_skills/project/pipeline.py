@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import TypeVar
 
-from canarchy_skills.model.errors import Failures, Fault, PartialFailure
+from canarchy_skills.model.errors import ConsentRequired, Failures, Fault, PartialFailure
 from canarchy_skills.model.progress import tracked
 from canarchy_skills.model.source import STARTER
 from canarchy_skills.project import lock_check
@@ -140,7 +140,7 @@ class Pipeline:
         """Skips each skill that fell back on its pin after the one question, if that pin needs consent too."""
         reviewed = {change.name for change in self._incoming}
         names = [change.name for change in to_review(self._session, proposal) if change.name not in reviewed]
-        error = review.ConsentRequired("Installing it would activate an autorun.")
+        error = ConsentRequired("Installing it would activate an autorun.")
         self.skip([(name, error) for name in names])
 
     def _is_unasked(self, change: Change) -> bool:

@@ -14,7 +14,7 @@ from canarchy_skills.disk.files import StrPath, absolute, has_home
 from canarchy_skills.install import receipts
 from canarchy_skills.install.agents import AGENTS, agent_problem, is_folder
 from canarchy_skills.model.digest import sha256
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, ConsentRequired, SkillError
 from canarchy_skills.model.package import Kind
 from canarchy_skills.model.paths import is_safe
 from canarchy_skills.model.protocols import Confirm
@@ -210,7 +210,7 @@ class SourceApprovals:
             message = f"This project names {', '.join(paths)}, which is on this machine and outside the project."
             sync = self._workspace.command("sync", "--yes")
             hint = f"If you trust the project with it, run {sync}."
-            raise SkillError(Code.UNSAFE, message, hint, sources=paths)
+            raise ConsentRequired(message, hint, Code.UNSAFE, sources=paths)
         self.granted.update(paths)
 
     def approve(self, sources: Iterable[Source]) -> None:

@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
 from canarchy_skills.library.delivery import cautions
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import ConsentRequired, SkillError
 from canarchy_skills.model.protocols import Confirm, Warn
 from canarchy_skills.model.warnings import KindedWarning, MessageKind
 from canarchy_skills.model.wording import command_hint, counted, first_few
@@ -29,13 +29,6 @@ _WORDS = {
     "allowed-tools": "tool permissions",
     "system-prompt": "text for every prompt",
 }
-
-
-class ConsentRequired(SkillError):
-    """A change needs consent."""
-
-    def __init__(self, message: str, **detail: object) -> None:
-        super().__init__(Code.CONFIRMATION_REQUIRED, message, "Pass --yes to agree.", **detail)
 
 
 class Refusal(NamedTuple):

@@ -16,7 +16,7 @@ from canarchy_skills.install.plan import Step
 from canarchy_skills.library.fetch import Request, fetch_each
 from canarchy_skills.library.fetched import Fetched, Patch
 from canarchy_skills.library.patching import require_patchable
-from canarchy_skills.model.errors import Code, Failures, SkillError, unwrap
+from canarchy_skills.model.errors import Code, ConsentRequired, Failures, SkillError, unwrap
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.revision import short
 from canarchy_skills.model.warnings import KindedWarning, MessageKind
@@ -37,7 +37,6 @@ from canarchy_skills.project.resolution import Role
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.references.reference import Reference
-from canarchy_skills.updates.review import ConsentRequired
 
 _NOT_TAKEN_OVER = MessageKind("skills stay unmanaged", "Add --json for each one's reason.")
 _GAINS_FILES = MessageKind("skills gain files that `npx skills` leaves out")
