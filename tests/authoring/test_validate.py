@@ -110,7 +110,7 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="Other systems can
         pytest.param({"what?.md": ""}, "what?.md:1: Windows forbids", marks=on_linux),
         ({"docs/a.md": "[in](../SKILL.md)\n[out](../../a.md)"}, "docs/a.md:2: the link to ../../a.md leaves"),
         ({"run.py": "pass\n# \u202e"}, "run.py:2: there is hidden text"),
-        ({"SKILL.md": "---\nname: notes\ndescription: A #1\n---\n"}, "SKILL.md:3: YAML would take part"),
+        ({"SKILL.md": "---\nname: notes\ndescription: A #1\n---\n"}, "SKILL.md:3: part of description is YAML syntax"),
         ({"SKILL.md": "\ufeff" + skill_md("notes")}, "SKILL.md:1: a BOM or a blank comes before"),
         ({"SKILL.md": "\r\n" + skill_md("notes")}, "SKILL.md:1: a BOM or a blank comes before"),
         ({"SKILL.md": None, "skill.md": skill_md("notes")}, "skill.md:1: most agents look only for SKILL.md"),

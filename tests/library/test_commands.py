@@ -133,7 +133,8 @@ def test_bad_manifests_are_each_reported_and_spoil_no_neighbour(home, repo):
     copies = {"copy/pdf/SKILL.md": skill_md("pdf"), "tests/pdf/SKILL.md": skill_md("pdf")}
     repo.commit({**BAD, **TRIAGE, **skills("pdf"), **copies, "plain/SKILL.md": "Text.", "lost/SKILL.md": Link("no")})
 
-    assert "5 skills could not be indexed" in home.ok("provider", "add", "team", repo.url).warnings[0]
+    warnings = home.ok("provider", "add", "team", repo.url).warnings
+    assert sum(warning.startswith("Not indexed: ") for warning in warnings) == 5
     assert [one["name"] for one in home.ok("search", "--provider", "team").data["results"]] == ["pdf", "triage"]
     refresh = home.fails("SKILL_SCHEMA_UNSUPPORTED", "cache", "refresh")
     assert [(error["code"], error["detail"]["path"], error["detail"]["field"]) for error in refresh.errors] == [
@@ -147,7 +148,7 @@ def test_bad_manifests_are_each_reported_and_spoil_no_neighbour(home, repo):
         ("tests/pdf/SKILL.md", None),
         ("copy/pdf/SKILL.md", "skills/pdf"),
     ]
-    assert "Not listed: 1 identical copy, 1 skipped, 5 broken." in home.run("cache", "refresh").stdout
+    assert "Not listed: 1 identical copy, 1 skipped." in home.run("cache", "refresh").stdout
     home.fails("SKILL_MANIFEST_INVALID", "fetch", "team:plain")
     assert home.ok("fetch", "team:triage").data["sha256"] == repo.digest("skills/triage")
 

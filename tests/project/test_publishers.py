@@ -150,8 +150,8 @@ def test_a_skill_that_is_named_beside_all_is_not_said_to_be_left_out(user, repo)
     repo.commit(NOT_FOR_USERS)
     result = user.home.ok("add", repo.url, "--all", "--skill", "secret", "--skill", "blank")
     assert {"secret", "blank", "pdf"} <= {skill["name"] for skill in result.data["skills"]}
-    [warning] = [warning for warning in result.warnings if warning.startswith("Left out")]
-    assert "itself: release." in warning
+    [warning] = [warning for warning in result.warnings if warning.startswith("Skipped")]
+    assert "templates: release." in warning
 
 
 def test_all_adds_one_of_the_skills_that_share_a_name(user, repo):

@@ -10,7 +10,7 @@ from canarchy_skills.providers.ignores import Ignores
 from tests.providers.samples import PDF, PDF_DIGEST, tar_of, under
 from tests.support import Link, Repository, digest, refused, write_files
 
-NAMES = [".env", "a.log", "keep.log", "build/out", "docs/build", "docs/a.log", "docs/deep/b.tmp", "é.txt", "#x", "a b"]
+NAMES = [".rc", "a.log", "keep.log", "build/out", "docs/build", "docs/a.log", "docs/deep/b.tmp", "é.txt", "#x", "a b"]
 
 
 def paths(fetched):
@@ -20,15 +20,15 @@ def paths(fetched):
 @pytest.mark.parametrize(
     "ignore_files",
     [
-        {".gitignore": ".env\n*.log\n!keep.log\n"},
-        {".gitignore": "\ufeff.env\r\nbuild/\r\n"},
+        {".gitignore": ".rc\n*.log\n!keep.log\n"},
+        {".gitignore": "\ufeff.rc\r\nbuild/\r\n"},
         {".gitignore": "/pdf/build\ndocs/deep\n**/deep/*.tmp\né.txt\n\\#x\na b  \n[\n"},
         {".gitignore": "*.log\n", "pdf/docs/.gitignore": "!a.log\n/build\n"},
         {"pdf/.gitignore": "docs/\n!docs/a.log\n"},
         {"pdf/.gitignore": "*\n!*/\n!*.md\n"},
         {"pdf/.gitignore": "docs/**\n!docs/build\n"},
         {".gitignore": "[[:alpha:]].l[!x]g\n[*/]\n**/d*s/**/*.t?p\n/**/b*d/\n!\n/\n\\\n"},
-        {".git/info/exclude": ".env\n*.log\n", ".gitignore": "!a.log\n"},
+        {".git/info/exclude": ".rc\n*.log\n", ".gitignore": "!a.log\n"},
     ],
 )
 def test_a_folder_leaves_out_what_git_would(home, fetch, ignore_files):

@@ -65,7 +65,10 @@ def assert_installs_the_same_files(scenario):
 def test_the_same_commands_write_the_same_project_and_print_the_same_values(scenario):
     output = scenario.install()
     assert users_files(scenario.snapshot()) == users_files(recorded("project"))
-    assert_same_values(output + scenario.use(), recorded("output"))
+    output += scenario.use()
+    warnings = next(each["envelope"]["warnings"] for each in output if each["run"] == "diff")
+    assert "has a severe finding" in warnings.pop()  # 0.2.0 did not give this warning.
+    assert_same_values(output, recorded("output"))
 
 
 def test_the_project_the_config_and_the_cache_give_the_same_answers(restored):
