@@ -108,7 +108,9 @@ def run_the_command_in(home, text):
 @pytest.mark.parametrize("command", ["status", "list", "list --unmanaged"])
 def test_unmanaged_skills_come_with_the_command_that_adopts_them(home, command):
     write_files(home.cwd, {".claude/skills/mine/SKILL.md": skill_md("mine")})
-    assert "1 unmanaged skill: `skills add --unmanaged`" in home.run(*command.split()).stderr
+    printed = home.run(*command.split()).stderr
+    assert "1 unmanaged skill: `skills add --unmanaged`" in printed
+    assert "other skill" not in printed
 
 
 def test_a_first_add_that_claude_code_would_not_see_says_how_to_include_it(home):

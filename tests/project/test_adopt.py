@@ -93,7 +93,7 @@ def test_a_copy_is_found_by_its_content_and_never_by_its_name(user, host, repo):
     assert found["docx"].pin == f"{repo.url}#skills/docx@{old}"
     assert user.requirements() == {"docx": {"ref": f"{repo.url}#skills/docx", "agents": ["claude"]}}
     assert repo.url in found["pdf"].reason
-    assert found["own"].reason == "No lock and no provider has it."
+    assert found["own"].reason == "Its source was not found."
     user.update()
     assert user.files("docx", CLAUDE) == repo.files("office/docx")
 
@@ -129,6 +129,7 @@ def test_it_shows_what_it_found_and_asks(user, repo):
         return "patch" not in question
 
     assert "edits in SKILL.md" in adopt(user, yes=False, confirm=refuse_patches)["pdf"].reason
+    assert "pdf stays unmanaged" in str(user.warnings)
     assert [len(items) for items in shown] == [2, 1]
     assert all(repo.url in item for item in shown[0])
     assert list(user.requirements()) == ["docx"]
@@ -233,6 +234,15 @@ def test_the_featured_repositories_are_searched_too(user, host, repo, has_provid
         user.home.ok("provider", "add", "team", repo.url)
     assert adopt(user)["docx"].pin == f"github:prisma/skills#skills/docx@{old}"
     assert user.requirements() == {"docx": "github:prisma/skills#skills/docx"}
+
+
+def test_a_featured_skill_that_shares_only_a_name_is_not_offered_as_a_replacement(user, host):
+    user.home.instead_of("https://github.com/", f"{host.url}/")
+    user.home.env["CANARCHY_SKILLS_FEATURED"] = ""
+    host.repository("prisma/skills").commit(skill("deploy", LONG))
+    user.write(skill("deploy", "Ours.\n", under=AGENTS))
+    assert adopt(user)["deploy"].reason == "Its source was not found."
+    assert "--force" not in str(user.warnings)
 
 
 def test_a_git_checkout_stays_as_it_is(user, repo):

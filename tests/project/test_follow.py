@@ -502,6 +502,12 @@ def test_local_folders_cannot_overlap(user, first, second):
     user.fails("SKILL_CONFIG_INVALID", "sync")
 
 
+def test_following_one_skill_of_a_followed_source_never_advises_removing_that(follower, repo):
+    hint = follower.fails("SKILL_NOT_FOUND", "add", [f"{repo.url}#pdf"], follow=True).hint
+    assert "remove" not in hint
+    assert "skills add" in hint
+
+
 def test_a_skill_that_the_source_only_uses_stays_out_whatever_path_it_declares(follower, repo):
     files = {"used.skill.yaml": canarchy_manifest("used", "used"), "SKILL.md": "Do it.\n"}
     repo.commit({f".claude/skills/used/{path}": text for path, text in files.items()})

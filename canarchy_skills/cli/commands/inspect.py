@@ -48,8 +48,8 @@ def list_command(run: Invocation, query: tuple[str, ...], unmanaged: bool) -> ob
         run.report.note("No installed skill matches.")
     else:
         run.report.note("No skills have been added. `skills add REF` adds one.")
-        offer_adoption(run, is_global=run.is_global)
-        note_other_skills(run)
+        if not offer_adoption(run, is_global=run.is_global):
+            note_other_skills(run)
     return {"skills": skills}
 
 

@@ -134,12 +134,12 @@ def warn_if_over_budget(run: Invocation, changes: Changes) -> None:
         run.report.warning(warning)  # Above the report, hundreds of lines could scroll it away.
 
 
-def offer_adoption(run: Invocation, *, is_global: bool) -> None:
-    """Ends the report with the command that pins the project's or the home's unmanaged skills, if there are any."""
+def offer_adoption(run: Invocation, *, is_global: bool) -> bool:
+    """Prints the command that pins the project's or the home's unmanaged skills, if any. Returns whether it did."""
     from canarchy_skills.project import Project, project_command
 
     if run.report.is_muted:
-        return
+        return False
     with suppress(SkillError):
         project = Project(None if is_global else run.project_folder, is_global=is_global, library=run.library)
         if skills := project.unmanaged():
@@ -147,6 +147,8 @@ def offer_adoption(run: Invocation, *, is_global: bool) -> None:
             run.report.aside(
                 f"{count}: {project_command(project, 'add', '--unmanaged')} pins any whose source it finds."
             )
+            return True
+    return False
 
 
 def note_other_skills(run: Invocation) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -64,10 +64,7 @@ def add_and_adopt(additions: Additions) -> Changes:
     dry_run = session.options.dry_run
     adopter = _Adopter(additions)
     skills = adopter.skills()
-    for name in filter(adopter.is_users_own, adopter.failures):
-        error = adopter.failures[name]
-        text = f"{name} stays as it is. {error.message} {error.hint}".strip()
-        session.warn(KindedWarning(text, _NOT_TAKEN_OVER, name))
+    adopter.warn_of_unmanaged(adopter.failures)
     if not dry_run:
         skills = adopter.agreed(skills)
     report = _takeovers(skills)
@@ -156,6 +153,13 @@ class _Adopter:
         """Whether a skill failed only by matching nothing. For `--unmanaged` that is no fault: most users have some."""
         return self._selection.unmanaged and isinstance(self.failures[name], NoMatch)
 
+    def warn_of_unmanaged(self, failed: Iterable[str]) -> None:
+        """Says why each of these skills stays unmanaged, unless that is reported as an error."""
+        for name in filter(self.is_users_own, failed):
+            error = self.failures[name]
+            text = f"{name} stays unmanaged. {error.message} {error.hint}".strip()
+            self._session.warn(KindedWarning(text, _NOT_TAKEN_OVER, name))
+
     def skills(self) -> dict[str, _Adopted]:
         """Returns the skills that can be taken over."""
         library = self._session.library
@@ -193,6 +197,7 @@ class _Adopter:
         for name in patched:
             message = f"It has edits in {first_few(skills[name].edits)}."
             self.failures[name] = NoMatch(message, hint)
+        self.warn_of_unmanaged(patched)
         return {name: skill for name, skill in skills.items() if name not in patched}
 
     def _recorded_refs(self, names: Sequence[str]) -> dict[str, Reference]:

@@ -48,7 +48,7 @@ def start(session: ProjectSession, picker: SkillPicker, selection: Selection) ->
     scope = _scope_meant(session.library, typed)
     session.approvals.approve([scope.source])
     scope = scope._replace(rev=scope.rev or _present_revision(session, scope))
-    line = _line_for(session.state, scope, typed, selection)
+    line = _line_for(session.state, picker, scope, typed, selection)
     old = session.state.manifest
     others = [follow for follow in old.follows if not follow.overlaps(line)]
     goal = Goal(old.with_follows([*others, line])._replace(listed=old.listed | {line.label}))
@@ -92,13 +92,14 @@ def _present_revision(session: ProjectSession, scope: SourceScope) -> Revision |
     return rev
 
 
-def _line_for(state: State, scope: SourceScope, typed: str, asked: Selection) -> Follow:
+def _line_for(state: State, picker: SkillPicker, scope: SourceScope, typed: str, asked: Selection) -> Follow:
     """Returns the line that follows a scope. It keeps the choices of the line that it replaces."""
     workspace = state.workspace
     text = format_reference(workspace.portable(scope.source.address, typed), scope.folder, scope.rev)
     line = Follow(text, workspace.parse(text))
     for old in filter(line.overlaps, state.manifest.follows):
         if place_of(old.ref) != place_of(line.ref):
+            picker.to_follow(line.ref)  # Never advise removing a source for one that cannot be followed.
             hint = f"To follow only the new one, first run {workspace.command('remove', old.label)}."
             raise SkillError(Code.CONFLICT, f"{text} overlaps {old.label}, which the project follows.", hint)
         line = old if old.label == text else old._replace(text=text, ref=line.ref)

@@ -84,6 +84,7 @@ def trace(
     """Returns the origin of each folder, or why it has none.
 
     One that comes with no reference is sought among the user's providers, and then among the featured repositories.
+    A featured skill that shares only its name is a coincidence, so no error mentions it.
     """
     leads = [_Lead(folder, ref, is_recorded=True) for folder, ref in folders.items() if ref]
     leads += _namesakes(session, [folder for folder, ref in folders.items() if not ref], provider=None)
@@ -92,7 +93,6 @@ def trace(
     if not setting.active and not setting.disabled:
         featured = _namesakes(session, [folder for folder in folders if folder not in results], FEATURED)
         results |= _origins_among(session, featured, allow_hidden_text)
-        leads += featured
     return {folder: results.get(folder) or _no_match_error(folder, leads, command) for folder in folders}
 
 
@@ -122,7 +122,7 @@ def _no_match_error(folder: Path, leads: Sequence[_Lead], command: Callable[...,
     if refs := [lead.ref.text for lead in leads if lead.folder == folder]:
         hint = f"If it is a copy, run {command('add', refs[0], '--force')} to back it up and replace it."
         return NoMatch(f"Its files match no recent version of {first_few(refs)}.", hint)
-    return NoMatch("No lock and no provider has it.", "If it has a source, run `skills provider add SOURCE` first.")
+    return NoMatch("Its source was not found.", "If it has one, run `skills provider add SOURCE` first.")
 
 
 def _origins_among(
