@@ -36,10 +36,10 @@ _END_OF_FILE = "\n"  # As a header, it equals no line.
 class TomlFile:
     """A file's bytes and values. One that does not exist is empty, and `raw` is None.
 
-    `hint` replaces the hint for any mistake, in a file that is not to be fixed by hand.
+    `hint` is called for the hint of any mistake, in a file that is not to be fixed by hand.
     """
 
-    def __init__(self, path: Path, raw: bytes | None, hint: str = "") -> None:
+    def __init__(self, path: Path, raw: bytes | None, hint: Callable[[], str] = lambda: "") -> None:
         self.path = path
         self.raw = raw
         self.hint = hint
@@ -63,7 +63,7 @@ class TomlFile:
     def _syntax_error(self, message: str) -> SkillError:
         """Returns the error for tomllib's `message`, naming the real cause where it is a common one."""
         if marker := re.search(r"(?m)^(<{7}|>{7})", self.text):
-            hint = self.hint or "Resolve the conflict between Git's <<<<<<< and >>>>>>> lines."
+            hint = self.hint() or "Resolve the conflict between Git's <<<<<<< and >>>>>>> lines."
             return self._error("a merge conflict is not resolved", line_at(self.text, marker.start()), hint)
         problem, _, location = message.partition(" (at ")
         number = re.match(r"line (\d+)", location)
@@ -110,7 +110,7 @@ class TomlFile:
 
     def _error(self, problem: str, line: int, hint: str = "", code: str = Code.CONFIG_INVALID) -> SkillError:
         message = f"{self.path}:{line}: {problem.rstrip('.')}."
-        return SkillError(code, message, hint or self.hint or "Correct that line.", path=str(self.path), line=line)
+        return SkillError(code, message, hint or self.hint() or "Correct that line.", path=str(self.path), line=line)
 
     def edited(self, change: Callable[[TOMLDocument], object]) -> TomlFile:
         """Returns this file after `change`, with its comments, order, line ends and BOM as they were."""
@@ -161,7 +161,7 @@ class Table(NamedTuple):
         values = self.values.get(key, [])
         if not isinstance(values, list) or not all(isinstance(value, dict) for value in values):
             header = ".".join(map(str, (*self.keys, key)))
-            hint = self.file.hint or f"Start each one with [[{header}]], in two pairs of brackets."
+            hint = self.file.hint() or f"Start each one with [[{header}]], in two pairs of brackets."
             raise self.invalid(f"{key} must be a list of tables", key, hint=hint)
         return [Table(self.file, value, (number,)) for number, value in enumerate(values)]
 

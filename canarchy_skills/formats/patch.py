@@ -14,7 +14,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from canarchy_skills.model.digest import git_blob_id
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, InvalidPatch, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import check_path
 
@@ -144,7 +144,7 @@ class _Reader:
     def invalid(self, problem: str) -> SkillError:
         hint = "Restore the patch from Git."
         message = f"{self._name}:{self._number}: {problem}."
-        return SkillError(Code.CONFIG_INVALID, message, hint, path=self._name, line=self._number)
+        return InvalidPatch(Code.CONFIG_INVALID, message, hint, path=self._name, line=self._number)
 
     def _take(self) -> bytes:
         line = self._next

@@ -202,6 +202,14 @@ class InvalidPackage(SkillError):
         self._set_faults(*faults)
 
 
+class InvalidPatch(SkillError):
+    """A patch file cannot be parsed."""
+
+
+class HashMismatch(SkillError):
+    """Bytes do not have the hash that was promised for them."""
+
+
 class ConsentRequired(SkillError):
     """The user has not agreed to a change, or to the reading of a source."""
 
@@ -318,7 +326,7 @@ def unwrap(result: T | SkillError) -> T:
 
 def mismatch_error(subject: str, promise: str, expected: str | None, actual: str | None) -> SkillError:
     """Returns the error for bytes whose hash is not the one that `promise` gave."""
-    return SkillError(
+    return HashMismatch(
         Code.INTEGRITY_MISMATCH,
         f"{subject} differs from {promise}: its SHA-256 is {actual}, not {expected}.",
         "Confirm the hash with the publisher before you change it.",

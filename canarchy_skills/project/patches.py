@@ -19,7 +19,7 @@ def with_patch(session: ProjectSession, goal: Goal, skill: ResolvedSkill) -> Res
     name = skill.entry.name
     path = goal.manifest.skills[name].patch
     require_pinned(skill.entry)
-    patch = goal.new_patches.get(name) or patch_files.read(session.workspace, path, session.limits)
+    patch = goal.new_patches.get(name) or patch_files.read(session.workspace, name, path, session.limits)
     if goal.frozen and patch.sha256 != session.state.lock[name].patch_sha256:
         raise stale_patch_error(session.workspace, name)
 

@@ -12,13 +12,14 @@ from canarchy_skills.model.errors import ConsentRequired, Failures, Fault, Parti
 from canarchy_skills.model.progress import tracked
 from canarchy_skills.model.source import STARTER
 from canarchy_skills.project import lock_check
+from canarchy_skills.project.failure_report import faults_of
 from canarchy_skills.project.failures import SkillFailure, raise_if_any
 from canarchy_skills.project.install.changes import Changes
 from canarchy_skills.project.install.commit import commit
 from canarchy_skills.project.install.installation import Installation, plan_installation
 from canarchy_skills.project.install.proposal import Proposal, failed_checks, propose, to_review, warn_of_what_stays
 from canarchy_skills.project.install.wanted import InstallTarget
-from canarchy_skills.project.pruning import faults_of, prune
+from canarchy_skills.project.pruning import prune
 from canarchy_skills.project.resolution import Goal, Resolution
 from canarchy_skills.project.resolver import Resolver
 from canarchy_skills.project.session import ProjectSession

@@ -63,7 +63,7 @@ class ProjectSession:
         workspace = self.workspace
         requirement = self.state.manifest.skills.get(entry.name)
         path = requirement.patch if requirement else ""
-        patch = patch_files.read(workspace, path, self.limits) if path else None
+        patch = patch_files.read(workspace, entry.name, path, self.limits) if path else None
         if (entry.patch, entry.patch_sha256) != (path, patch.sha256 if patch else ""):
             raise stale_patch_error(workspace, entry.name)
         return self.request(entry, allow_hidden_text=entry.name in self.state.may_hide_text)._replace(patch=patch)

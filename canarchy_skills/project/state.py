@@ -99,11 +99,14 @@ class State(Placement):
 
     def in_few_words(self, names: Sequence[str]) -> list[str]:
         """Returns these names for a hint's command. A source stands for its many skills, if they are all among them."""
+        if len(names) <= MOST_NAMED:
+            return sorted(names)
         by_source: dict[str, set[str]] = {}
         for name, entry in self.lock.items():
-            by_source.setdefault(entry.named_source, set()).add(name)
-        whole = {source: own for source, own in by_source.items() if len(own) > MOST_NAMED and own.issubset(names)}
-        return [*whole, *sorted(set(names).difference(*whole.values()))]
+            by_source.setdefault(entry.parsed_pin(self.workspace).start.source.address, set()).add(name)
+        named = set(names)
+        whole = {source: own for source, own in by_source.items() if len(own) > MOST_NAMED and own <= named}
+        return [*whole, *sorted(named.difference(*whole.values()))]
 
     def may_install_in(self, folder: Path) -> bool:
         """Whether a real folder could be an agent's, so that our receipts for it count."""
@@ -136,8 +139,8 @@ class State(Placement):
         workspace = self.workspace
         path = self.manifest.file.path
         hint = f"Add a first skill, as in {workspace.command('add', 'starter:skill-author')}."
-        if self.lock and not workspace.is_global:
-            hint = workspace.restore_hint(path.name)
+        if self.lock:
+            hint = workspace.restore_hint(path.name) or f"To start again, delete {path.with_name(lockfile.FILENAME)}."
         raise SkillError(Code.CONFIG_INVALID, f"There is no {path}.", hint)
 
 

@@ -15,6 +15,7 @@ from canarchy_skills.install import receipts
 from canarchy_skills.install.agents import AGENTS, agent_problem, is_folder
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, ConsentRequired, SkillError
+from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Kind
 from canarchy_skills.model.paths import is_safe
 from canarchy_skills.model.protocols import Confirm
@@ -100,7 +101,15 @@ class Workspace:
         return command_hint(*arguments, "--project", self.root)
 
     def restore_hint(self, path: str) -> str:
-        return f"Run {self.git_command('restore', path)}."
+        """Returns the hint to have Git restore one of the project's files, or nothing if Git does not have it."""
+        return f"Run {self.git_command('restore', path)}." if self.git_tracks(path) else ""
+
+    def git_tracks(self, path: str) -> bool:
+        from canarchy_skills.providers.ignores import Ignores  # It imports dulwich, and only an error needs it.
+
+        with suppress(SkillError, OSError):
+            return not self.is_global and Ignores(self.root, Limits()).tracks(str(self.root / path))
+        return False
 
     def git_command(self, *arguments: str) -> str:
         """Returns a `git` command for a hint, whose paths count from the root."""

@@ -236,6 +236,10 @@ class Ignores:
             return False
         return self._is_ignored(scope, path, is_folder)
 
+    def tracks(self, path: str) -> bool:
+        checkout = self._scope(os.path.dirname(path)).checkout
+        return checkout is not None and checkout.tracks(path)
+
     def has_staged(self, path: str, data: bytes) -> bool:
         """Whether Git tracks this file, and has these very bytes for it."""
         checkout = self._scope(os.path.dirname(path)).checkout

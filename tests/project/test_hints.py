@@ -1,11 +1,12 @@
 """A command that a hint offers works as printed, whichever project the first command was about."""
 
 import shlex
+import shutil
 import subprocess
 
 import pytest
 
-from tests.support import skill_md, write_files
+from tests.support import Repository, skill_md, write_files
 
 pytestmark = pytest.mark.parametrize("where", [[], ["--global"], ["--project", "my app"]], ids=str)
 
@@ -77,6 +78,29 @@ def test_the_hint_for_a_lost_or_damaged_file_restores_it(home, root, edited, whe
         return
     git(home, *shlex.split(hint.split("`")[1])[1:])
     home.ok("verify", *where)
+
+
+@pytest.mark.parametrize("name", ["skills.toml", "skills.lock"])
+def test_the_hint_for_a_file_that_git_never_had_is_to_delete_the_lock(home, repo, root, where, name):
+    git(home, "-C", root, "init")
+    (root / name).write_text("Damaged.\n")
+    if name == "skills.toml":
+        (root / name).unlink()
+    hint = home.fails("SKILL_CONFIG_INVALID", "sync", *where).error["hint"]
+    assert "delete" in hint.lower()
+    assert "`git" not in hint
+    (root / "skills.lock").unlink()
+    home.ok("add", f"{repo.url}#pdf", *where)
+
+
+def test_the_hint_that_names_a_whole_local_source_works_from_another_folder(home, where):
+    (home.cwd / "my app").mkdir()
+    write_files(home.cwd, {f"kit/s{number}/SKILL.md": skill_md(f"s{number}") for number in range(6)})
+    Repository.create(home.cwd / "kit").commit({"README.md": "Ours."})
+    home.ok("add", "./kit@HEAD", "--all", *where)
+    shutil.rmtree(home.cwd / "kit")
+    home.ok("cache", "clear", "--yes")
+    assert follow(home, home.fails("SKILL_NOT_FOUND", "sync", *where).error["hint"]).data["count"] == 0
 
 
 @pytest.mark.parametrize(

@@ -142,9 +142,8 @@ def since(session: ProjectSession, revision: str, names: Collection[str]) -> lis
         old_lock = _earlier_lock(session.workspace, read_earlier, revision)
         if unknown := sorted(set(names) - {*old_lock, *new_lock}):
             message = f"{', '.join(unknown)} is not in skills.lock, now or at {revision}."
-            raise SkillError(
-                Code.NOT_INSTALLED, message, f"Run {session.workspace.command('list')} to see the installed skills."
-            )
+            hint = f"Run {session.workspace.command('list')} to see the installed skills."
+            raise SkillError(Code.NOT_INSTALLED, message, hint)
         changes = [
             change for change in lock_changes(session, old_lock, new_lock, {}) if change.name in names or not names
         ]
@@ -218,7 +217,7 @@ def _earlier_patch(read_earlier: ReadEarlier, revision: str, entry: LockEntry) -
 
 
 def _current_patch(workspace: Workspace, limits: Limits, entry: LockEntry) -> Patch:
-    patch = patch_files.read(workspace, entry.patch, limits)
+    patch = patch_files.read(workspace, entry.name, entry.patch, limits)
     if patch.sha256 != entry.patch_sha256:
         raise stale_error(workspace, [entry.name])
     return patch

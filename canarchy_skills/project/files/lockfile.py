@@ -161,9 +161,12 @@ def follows_in(workspace: Workspace, raw: bytes | None) -> frozenset[str]:
 
 @lru_cache(maxsize=4)
 def _parse(workspace: Workspace, raw: bytes | None) -> tuple[Lock, frozenset[str]]:
-    hint = "" if workspace.is_global else workspace.restore_hint(FILENAME)
-    if has_conflict(raw or b""):
-        hint = f"Run {workspace.command('sync')}, which keeps the pins of both sides."
+    def hint() -> str:
+        sync = workspace.command("sync")
+        if has_conflict(raw or b""):
+            return f"Run {sync}, which keeps the pins of both sides."
+        return workspace.restore_hint(FILENAME) or f"Delete that file, so that {sync} can lock the latest versions."
+
     file = TomlFile(workspace.root / FILENAME, raw, hint)
     file.check_version(FOLLOWING_VERSION)
     top = file.top.with_only("version", "follow", "skill")
@@ -210,7 +213,7 @@ def render(entries: Collection[LockEntry], follows: Collection[str] = ()) -> byt
 
 def stale_error(workspace: Workspace, names: list[str]) -> SkillError:
     message = f"skills.lock does not match skills.toml for {first_few(names, 5)}."
-    if not (workspace.root / "skills.lock").exists():
+    if not (workspace.root / FILENAME).exists():
         message = "There is no skills.lock."
     hint = f"Run {workspace.command('sync')} to write a new skills.lock."
     return SkillError(Code.LOCK_STALE, message, hint, skills=names)

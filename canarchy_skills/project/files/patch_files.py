@@ -24,9 +24,8 @@ def location(workspace: Workspace, path: str) -> Path:
     """Returns where a patch is. In a project, which may be a stranger's, no link may lead there."""
     file = workspace.root / path
     if not workspace.is_global and not is_real_path(file):
-        raise SkillError(
-            Code.UNSAFE, f"{path} is behind a link.", "Replace the link with the patch file.", path=str(file)
-        )
+        hint = "Replace the link with the patch file."
+        raise SkillError(Code.UNSAFE, f"{path} is behind a link.", hint, path=str(file))
     return file
 
 
@@ -40,13 +39,19 @@ def free_path(workspace: Workspace, name: str, taken: Collection[str]) -> str:
     return path
 
 
-def read(workspace: Workspace, path: str, limits: Limits) -> Patch:
+def read(workspace: Workspace, name: str, path: str, limits: Limits) -> Patch:
     file = location(workspace, path)
     if not file.is_file():
-        hint = workspace.restore_hint(path)
+        hint = recovery_hint(workspace, name, path)
         raise SkillError(Code.CONFIG_INVALID, f"The patch {path} is missing.", hint, path=str(file))
     limits.check("file_bytes", file.stat().st_size, path)
     return from_bytes(path, file.read_bytes())
+
+
+def recovery_hint(workspace: Workspace, name: str, path: str) -> str:
+    """Returns the hint for a skill whose patch is missing or damaged."""
+    drop = workspace.command("patch", name, "--drop")
+    return workspace.restore_hint(path) or f"Run {drop} to use the skill without a patch."
 
 
 def from_bytes(path: str, data: bytes) -> Patch:
