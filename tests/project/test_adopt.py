@@ -236,11 +236,14 @@ def test_the_featured_repositories_are_searched_too(user, host, repo, has_provid
     assert user.requirements() == {"docx": "github:prisma/skills#skills/docx"}
 
 
-def test_a_featured_skill_that_shares_only_a_name_is_not_offered_as_a_replacement(user, host):
+@pytest.mark.parametrize("has_provider", [True, False])
+def test_a_featured_skill_that_shares_only_a_name_is_not_offered_as_a_replacement(user, host, repo, has_provider):
     user.home.instead_of("https://github.com/", f"{host.url}/")
     user.home.env["CANARCHY_SKILLS_FEATURED"] = ""
     host.repository("prisma/skills").commit(skill("deploy", LONG))
     user.write(skill("deploy", "Ours.\n", under=AGENTS))
+    if has_provider:
+        user.home.ok("provider", "add", "team", repo.url)
     assert adopt(user)["deploy"].reason == "Its source was not found."
     assert "--force" not in str(user.warnings)
 

@@ -81,7 +81,7 @@ def diff_command(run: Invocation, names: Sequence[str], local: bool, base: str |
         with run.library.session(typed=names) as session:
             skills = run.attempt(lambda: compare.references(session, *names))
     elif markdown:
-        hint = "Run `skills update && skills diff --base HEAD --markdown`."
+        hint = "For the lock's uncommitted changes, run `skills diff --base HEAD --markdown`."
         raise SkillError(Code.INVALID_ARGUMENTS, "--markdown needs --base, --local or two references.", hint)
     else:
         return _update_diff(run, names)

@@ -15,6 +15,7 @@ from canarchy_skills.formats import agent_skill
 from canarchy_skills.install.comparison import Comparison, Difference, compare
 from canarchy_skills.install.copy import Copy
 from canarchy_skills.library import lookup
+from canarchy_skills.library.featured import FeaturedIndex
 from canarchy_skills.library.fetch import Request, fetch_each
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.history import VersionSearch, lines_apart, run_searches
@@ -48,6 +49,8 @@ class _Lead(NamedTuple):
     ref: Reference
     is_recorded: bool
     """Whether an installer's lock says so. Otherwise only the content can show it."""
+    is_featured: bool = False
+    """Whether it is from `featured`, where a skill that shares only a name is a coincidence."""
 
 
 class Origin(NamedTuple):
@@ -84,7 +87,6 @@ def trace(
     """Returns the origin of each folder, or why it has none.
 
     One that comes with no reference is sought among the user's providers, and then among the featured repositories.
-    A featured skill that shares only its name is a coincidence, so no error mentions it.
     """
     leads = [_Lead(folder, ref, is_recorded=True) for folder, ref in folders.items() if ref]
     leads += _namesakes(session, [folder for folder, ref in folders.items() if not ref], provider=None)
@@ -114,12 +116,14 @@ def _namesakes(session: Session, folders: Sequence[Path], provider: str | None) 
         for index, name in product(indexes, names):
             paths = [row.name if index.is_catalog else row.subpath for row in index.db.named(name, SKILLS)]
             refs = [Pin(index.scope.source, path, "").following(index.scope.rev) for path in paths]
-            leads += [_Lead(folder, ref, is_recorded=False) for ref in refs]
+            leads += [
+                _Lead(folder, ref, is_recorded=False, is_featured=isinstance(index, FeaturedIndex)) for ref in refs
+            ]
     return list(dict.fromkeys(leads))
 
 
 def _no_match_error(folder: Path, leads: Sequence[_Lead], command: Callable[..., str]) -> NoMatch:
-    if refs := [lead.ref.text for lead in leads if lead.folder == folder]:
+    if refs := [lead.ref.text for lead in leads if lead.folder == folder and not lead.is_featured]:
         hint = f"If it is a copy, run {command('add', refs[0], '--force')} to back it up and replace it."
         return NoMatch(f"Its files match no recent version of {first_few(refs)}.", hint)
     return NoMatch("Its source was not found.", "If it has one, run `skills provider add SOURCE` first.")
