@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.paths import fits_windows
+from canarchy_skills.model.paths import fits_windows, parent
 
 StrPath = str | os.PathLike[str]
 SCRATCH_PREFIX = ".skills-"
@@ -105,16 +105,16 @@ def replacing(path: Path, *, durable: bool = False, scratch: Path | None = None)
     `scratch` is the folder for the unfinished file, if that is not to be beside `path`.
     """
     target = os.path.realpath(path) if is_link(path) else os.fspath(path)  # A `Path` would double the time.
-    parent, name = os.path.split(target)
+    folder, name = os.path.split(target)
     original = None
     with suppress(FileNotFoundError, NotADirectoryError):
         original = os.stat(target)
     if original and not os.path.isfile(target) and not os.path.isdir(target):  # Root could replace even /dev/null.
         raise SkillError(Code.IO_FAILED, f"{target} is not a regular file.", "Name a file to write to.", path=target)
-    for needed in (parent, scratch):
+    for needed in (folder, scratch):
         if needed and not os.path.isdir(needed):
             os.makedirs(needed, exist_ok=True)
-    temporary = os.path.join(scratch or parent, f".{name[:64]}.{os.urandom(6).hex()}.tmp")
+    temporary = os.path.join(scratch or folder, f".{name[:64]}.{os.urandom(6).hex()}.tmp")
     try:
         with open(temporary, "xb") as file:
             if original:
@@ -189,10 +189,18 @@ def write_into(folder: Path, path: str, data: bytes, executable: bool, *, read_o
         try:
             _create(target, data, mode)
         except FileNotFoundError:  # It is the first in its folder.
-            os.makedirs(os.path.dirname(target), exist_ok=True)
+            _make_folders(folder, parent(path))
             _create(target, data, mode)
     except (FileExistsError, NotADirectoryError):
         raise _unusable_name_error(path) from None
+
+
+def _make_folders(top: Path, path: str) -> None:
+    """Makes a missing folder under `top`. `os.makedirs` would first look whether its parent exists, as most do."""
+    try:
+        os.mkdir(f"{top}{os.sep}{path}")
+    except FileNotFoundError:
+        os.makedirs(f"{top}{os.sep}{path}")
 
 
 def _create(path: str, data: bytes, mode: int) -> None:

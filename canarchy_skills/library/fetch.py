@@ -22,7 +22,6 @@ from canarchy_skills.model.source import STARTER
 from canarchy_skills.model.wording import command_hint
 from canarchy_skills.references.pin import Pin
 from canarchy_skills.references.reference import Reference
-from canarchy_skills.threads import for_each
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -127,14 +126,12 @@ class _Batch:
         """Obtains the skills that the cache has intact, and returns the locations of the others."""
         cache = self._cache
         misses: dict[Request, L | ResolvedLocation] = {}
-
-        def look_up(request: Request) -> None:
-            location = locations[request]
+        for request, location in tracked(locations.items(), "Reading the cache", self._session.progress):
             with self.failures.catching(request):
                 record = _recorded(cache, location)
                 if not record:
                     misses[request] = location
-                    return
+                    continue
                 as_recorded = location.in_snapshot(record.snapshot_id)
                 if not cache.folders.is_intact(record.files):
                     self._damaged.add(request)
@@ -142,11 +139,9 @@ class _Batch:
                     resolved = location if isinstance(location, ResolvedLocation) else as_recorded
                     read = partial(_read_file, cache.folders.path(record.sha256))
                     self._obtained[request] = Obtained(resolved, current, read)
-                    return
+                    continue
                 misses[request] = as_recorded
-
-        for_each(look_up, tracked(locations, "Reading the cache", self._session.progress), len(locations))
-        return {request: misses[request] for request in locations if request in misses}
+        return misses
 
     def _resolve(self, locations: Mapping[Request, AnyLocation]) -> dict[Request, ResolvedLocation]:
         """Resolves the locations in one source, and returns those that the cache still cannot answer."""
