@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from canarchy_skills.disk.files import named_like, read_if_there, write_atomically
-from canarchy_skills.model.digest import File, digest, sha256
+from canarchy_skills.model.digest import File, Mentions, digest, sha256
 from canarchy_skills.model.package import Package
 from canarchy_skills.model.revision import is_commit_id
 from canarchy_skills.model.source import Source, on_disk
@@ -112,6 +112,8 @@ class PinRecord(NamedTuple):
     files: Sequence[File]
     hidden_text: Sequence[tuple[str, int]]
     """Each path and line at which the files hide text."""
+    mentions: Mentions
+    """Empty in the records of earlier releases."""
     hidden_text_rules: int = HIDDEN_TEXT_RULES
     """The version of the rules that found those."""
     member_rules: int = MEMBER_RULES
@@ -140,6 +142,7 @@ class PinRecord(NamedTuple):
             "skill": self.package.to_json(),
             "files": [file.to_row() for file in self.files],
             "hidden_text": self.hidden_text,
+            "mentions": self.mentions,
             "hidden_text_rules": self.hidden_text_rules,
             "member_rules": self.member_rules,
             "sha256": self.sha256,
@@ -154,6 +157,7 @@ class PinRecord(NamedTuple):
             package=Package.from_json(value["skill"]),
             files=[File.from_row(row) for row in value["files"]],
             hidden_text=[(path, line) for path, line in value["hidden_text"]],
+            mentions=value.get("mentions", {}),
             hidden_text_rules=value.get("hidden_text_rules", 1),
             member_rules=value.get("member_rules", 1),
         )

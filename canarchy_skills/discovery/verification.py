@@ -9,6 +9,7 @@ from canarchy_skills.cache.records import PinRecord
 from canarchy_skills.discovery.finder import Selected
 from canarchy_skills.discovery.packages import Discovery
 from canarchy_skills.formats import contents
+from canarchy_skills.formats.mentions import distinct_mentions
 from canarchy_skills.model.digest import File, digest
 from canarchy_skills.model.errors import Code, Fault, InvalidPackage, LimitExceeded
 from canarchy_skills.model.package import Broken, Found, Package
@@ -23,6 +24,7 @@ def verify_files(selected: Selected, snapshot_id: str) -> PinRecord:
     package, tree, selection, added = selected
     files = []
     hidden_lines = []
+    mentions = {}
     faults = []
     warnings = [*package.warnings, *selection.left_out.values()]
     total_bytes = 0
@@ -43,6 +45,8 @@ def verify_files(selected: Selected, snapshot_id: str) -> PinRecord:
                 warnings.append(problem.at(package.in_source(path)).text)
         if line := hidden_text.refused_line(package, file, read):
             hidden_lines.append((path, line))
+        if path.endswith(".md"):
+            mentions[file.sha256] = distinct_mentions(file, read)
     for path in {package.manifest, *package.mounts, *package.members.values()} - selection.files.keys() - added.keys():
         message = f"{package.name} needs {path}, which is behind a link that was left out."
         faults.append(
@@ -53,7 +57,8 @@ def verify_files(selected: Selected, snapshot_id: str) -> PinRecord:
     if faults:
         raise InvalidPackage(faults)
     revision = tree.snapshot.commit or f"{DIGEST_PREFIX}{digest(files)}"
-    return PinRecord(tree.address, revision, snapshot_id, package._replace(warnings=warnings), files, hidden_lines)
+    package = package._replace(warnings=warnings)
+    return PinRecord(tree.address, revision, snapshot_id, package, files, hidden_lines, mentions)
 
 
 def check_declared_hashes(discovery: Discovery, items: list[Found]) -> list[Found]:

@@ -6,15 +6,15 @@ Installing moves their targets in two ways: a nested `SKILL.md` is hidden, and e
 import os
 import posixpath
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from canarchy_skills.disk.files import read_regular_file
+from canarchy_skills.formats.mentions import PATH, distinct_mentions, mentions_in
 from canarchy_skills.install.copy import HIDING_SUFFIX, Copy
-from canarchy_skills.model.digest import cached_by_hash
+from canarchy_skills.model.digest import Mentions
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import is_entry
 from canarchy_skills.model.paths import folders_of, follow, join, parent
@@ -22,39 +22,29 @@ from canarchy_skills.model.paths import folders_of, follow, join, parent
 InstalledNames = Mapping[str, str]
 """The name of each folder in one agent's folder, by the place in a source that it is a copy of."""
 
-# A whole path or address. A full stop after it belongs to the sentence.
-_PATH = r"(?<![\w./:$-])[\w.:$-]*+/(?:[\w./:$-]*[\w/])?"
-# Only a path with `../` or `/SKILL.md` moves. Both patterns start at the slash, as `re` finds a fixed start fastest.
-_MARK_IN_FILE = rb"/(?:(?<=\.\./)|SKILL\.md)"
-_MARK_TO_SPACE = r"/(?:(?<=\.\./)|(?i:SKILL\.md))[^ ]*"
-
-
-class _Mention(NamedTuple):
-    """A path in a text."""
-
-    start: int
-    path: str
-    is_target: bool
-    """Whether it is the target of a Markdown link."""
-
 
 def place_of(source: str, path: str) -> str:
     """Returns a source and a path in it as one path."""
     return posixpath.normpath(f"{source}/{path}")
 
 
-def with_installed_paths(copy: Copy, source: str, names: InstalledNames) -> Copy:
-    """Returns a copy from `source` whose paths lead to its hidden entries, and to the other installed skills."""
+def with_installed_paths(copy: Copy, source: str, names: InstalledNames, known: Mentions) -> Copy:
+    """Returns a copy from `source` whose paths lead to its hidden entries, and to the other installed skills.
+
+    A file whose mentions are `known` is read only if one of them changes.
+    """
     hidden = {path.removesuffix(HIDING_SUFFIX) for path in copy.written if path.endswith(HIDING_SUFFIX)}
     paths = copy.paths
     written = {}
     for file in copy.files:
         if _is_markdown(file.path):
-            mentions = _marked_paths(copy.read(file.path)) if hidden else movable_paths(file, copy.read)
+            mentions = known[file.sha256] if file.sha256 in known else distinct_mentions(file, copy.read)
             rewrite = partial(_rewritten_path, copy, paths, source, names, hidden, file.path)
-            changed = {it: new for it in mentions if (new := rewrite(it.path, it.is_target)) != it.path}
-            if changed:
-                written[file.path] = _encoded(_with_paths_replaced(_decoded(copy.read(file.path)), changed))
+            if hidden or any(rewrite(path, is_target) != path for path, is_target in mentions):
+                text = _decoded(copy.read(file.path))
+                changed = _with_paths_replaced(text, rewrite)
+                if changed != text:
+                    written[file.path] = _encoded(changed)
     return copy.fixed(written)
 
 
@@ -64,17 +54,11 @@ def names_used(copy: Copy, names: InstalledNames) -> InstalledNames:
     return {place: name for place, name in names.items() if name in used or name == copy.name} if used else {}
 
 
-@cached_by_hash
-def movable_paths(data: bytes) -> Sequence[_Mention]:
-    """Returns the paths in a file that installing may move, in a skill that has no hidden entry."""
-    return _marked_paths(data) if re.search(_MARK_IN_FILE, data) else ()
-
-
 def with_original_paths(edited: bytes, *, installed: bytes, original: bytes) -> bytes:
     """Returns `edited` without what `with_installed_paths` changed when it made `installed` of `original`."""
-    paths = [re.findall(_PATH, _decoded(data)) for data in (installed, original)]
+    paths = [re.findall(PATH, _decoded(data)) for data in (installed, original)]
     originals = dict(zip(*paths, strict=True))
-    return _encoded(re.sub(_PATH, lambda match: originals.get(match[0], match[0]), _decoded(edited)))
+    return _encoded(re.sub(PATH, lambda match: originals.get(match[0], match[0]), _decoded(edited)))
 
 
 def has_path_into(folder: Path, names: Collection[str], limits: Limits) -> bool:
@@ -93,27 +77,13 @@ def _is_markdown(path: str) -> bool:
     return path.removesuffix(HIDING_SUFFIX).lower().endswith(".md")
 
 
-def _marked_paths(data: bytes) -> list[_Mention]:
-    """Returns the relative paths and the paths of entries, in the words that have a mark. No path has a space."""
-    text = _decoded(data)
-    paths = re.compile(_PATH)
-    mentions = []
-    end = 0
-    for mark in re.finditer(_MARK_TO_SPACE, text):
-        for match in paths.finditer(text, text.rfind(" ", end, mark.start()) + 1, mark.end()):
-            path = match[0]
-            if ":" not in path and (path.startswith(".") or is_entry(path)):
-                mentions.append(_Mention(match.start(), path, text.endswith("](", 0, match.start())))
-        end = mark.end()
-    return mentions
-
-
-def _with_paths_replaced(text: str, changed: Mapping[_Mention, str]) -> str:
+def _with_paths_replaced(text: str, replacement: Callable[[str, bool], str]) -> str:
+    """Returns `text` with what `replacement` makes of each path, given whether it is the target of a Markdown link."""
     pieces = []
     end = 0
-    for old, new in changed.items():
-        pieces += [text[end : old.start], new]
-        end = old.start + len(old.path)
+    for match, is_target in mentions_in(text):
+        pieces += [text[end : match.start()], replacement(match[0], is_target)]
+        end = match.end()
     return "".join([*pieces, text[end:]])
 
 
@@ -140,7 +110,7 @@ def _rewritten_path(
     if target is None or target == follow(here, path) or target.partition("/")[0] == copy.name:
         return path
     moved = "../" * (here.count("/") + 1) + target
-    return moved if re.fullmatch(_PATH, moved) else path  # A folder's name must not bring other text.
+    return moved if re.fullmatch(PATH, moved) else path  # A folder's name must not bring other text.
 
 
 def _meanings(path: str, file: str, name: str) -> set[str | None]:

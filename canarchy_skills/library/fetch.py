@@ -256,6 +256,7 @@ def _describe(cache: Cache, request: Request, skill: Obtained, is_cached: bool) 
         snapshot_id=record.snapshot_id,
         package=record.package,
         listing=record.files,
+        mentions=record.mentions,
         requested=requested,
         tag=location.tag,
     )

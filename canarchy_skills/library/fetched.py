@@ -14,7 +14,7 @@ from canarchy_skills.cache import Cache
 from canarchy_skills.cache.records import PinRecord
 from canarchy_skills.disk.files import read_known_file
 from canarchy_skills.library.location import ResolvedLocation
-from canarchy_skills.model.digest import File, sha256
+from canarchy_skills.model.digest import File, Mentions, sha256
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package
@@ -91,6 +91,7 @@ class Fetched:
     package: Package = field(repr=False)
     listing: Sequence[File] = field(repr=False)
     """Sorted by path."""
+    mentions: Mentions = field(repr=False, compare=False)
     requested: Revision | None = field(repr=False)
     """The branch, tag or commit that updates follow in the source of the pin's `start`. None is its default."""
     tag: str | None = field(repr=False)

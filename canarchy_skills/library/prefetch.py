@@ -1,12 +1,13 @@
 """Has a repository's skills come in the same request as their manifests, for a command that wants them all."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import cache
 from typing import NamedTuple
 
 from canarchy_skills.discovery.tree import Tree, is_under_test_folder
+from canarchy_skills.formats.mentions import distinct_mentions
 from canarchy_skills.library import named_providers
 from canarchy_skills.library.session import OpenSource, Session
 from canarchy_skills.library.source_index import SourceIndex
@@ -22,7 +23,6 @@ _NEEDED_FOR_FILES = (
     "canarchy_skills.security.scan",
     "canarchy_skills.library.outside",
 )
-_Search = Callable[[File, Read], object]
 
 
 class _Place(NamedTuple):
@@ -32,11 +32,8 @@ class _Place(NamedTuple):
     path: str
 
 
-def expect_every_skill(session: Session, ref: Reference, *searches: _Search) -> None:
-    """Announces the files of the skills under `ref`, if its index is yet to be built.
-
-    Each text gets the library's own searches as it arrives, and these, which must be `cached_by_hash` too.
-    """
+def expect_every_skill(session: Session, ref: Reference) -> None:
+    """Announces the files of the skills under `ref`, if its index is yet to be built."""
     if not ref.source or ref.source.kind != "git" or ref.source.path or session.settings.offline:
         return
     session.import_while_waiting(*_NEEDED_FOR_FILES)
@@ -50,23 +47,19 @@ def expect_every_skill(session: Session, ref: Reference, *searches: _Search) -> 
     from canarchy_skills.providers.git.backend import ExpectedFiles
 
     if places:
-        head_start = _HeadStart(opened, places, searches)
-        opened.repository.expect_files(ExpectedFiles(list(places), skill_count, head_start.take))
+        opened.repository.expect_files(ExpectedFiles(list(places), skill_count, _HeadStart(opened, places).take))
 
 
 class _HeadStart:
     """Hashes and searches each file as it arrives, and writes it to the drafts of its likely skills."""
 
-    def __init__(
-        self, opened: OpenSource, places: Mapping[Entry, Sequence[_Place]], searches: Sequence[_Search]
-    ) -> None:
+    def __init__(self, opened: OpenSource, places: Mapping[Entry, Sequence[_Place]]) -> None:
         session = opened.session
         self._backend = opened.backend
         self._limits = session.limits
         self._hashed: dict[Entry, File] = {}
         self._backend.hashed = self._hashed
         self._places = places
-        self._searches = searches
         self._drafts = session.cleanup.enter_context(ExitStack())
         self._draft_of = cache(lambda name: self._drafts.enter_context(session.cache.folders.draft(name)))
 
@@ -88,7 +81,7 @@ class _HeadStart:
 
         first_lines(file, read)
         if file_type(file, read).is_text:
-            for search in (scan, mentioned_paths, *self._searches):
+            for search in (scan, mentioned_paths, distinct_mentions):
                 search(file, read)
 
     def _write(self, name: str, file: File, data: bytes) -> None:

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self, TypeVar
 
 T = TypeVar("T")
@@ -39,6 +39,10 @@ class File(NamedTuple):
     def from_row(cls, row: Sequence[Any]) -> Self:
         path, file_hash, executable, size = row
         return cls(path, file_hash, executable, size)
+
+
+Mentions = Mapping[str, Sequence[tuple[str, bool]]]
+"""By the SHA-256 of each Markdown file, its `distinct_mentions` of paths."""
 
 
 def sha256(data: bytes) -> str:

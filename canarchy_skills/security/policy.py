@@ -110,6 +110,6 @@ def _manifest_with_policy(project: Path) -> Path | None:
     """Returns a project's skills.toml if it may have the table. This spares most projects the TOML parser."""
     manifest = project / "skills.toml"
     # The word could also be written in UTF-16, which has NULs, or with escapes.
-    if manifest.is_file() and re.search(rb"policy|\0|\\[uU]", manifest.read_bytes()):
+    if manifest.is_file() and re.search(rb"policy(?![\w-])|\0|\\[uU]", manifest.read_bytes()):
         return manifest
     return None

@@ -1,11 +1,13 @@
 """Adding many skills at once."""
 
 import random
+import shutil
 import tomllib
 
 import pytest
 
 from canarchy_skills import Project
+from canarchy_skills.cache import Cache
 from tests.project.user import skill
 from tests.providers.samples import make_blob, make_tree
 from tests.support import skill_md, write_files
@@ -97,3 +99,16 @@ def test_a_file_with_an_unsafe_path_is_never_written(user, repo, cache):
     repo.branch("main", repo.git("commit-tree", root, "-m", "Odd"))
     user.add([repo.url], take_all=True)
     assert (user.installed(), list(cache.rglob("escaped"))) == (["good"], [])
+
+
+def test_paths_are_rewritten_for_a_skill_whose_record_lists_none(user, repo, cache):
+    repo.commit(skill("guide", "See ../../skills/pdf/notes/more.md.\n", under="extra"))
+    user.add([repo.url], take_all=True)
+    installed = user.files("guide")
+    assert b"See ../pdf/notes/more.md." in installed["SKILL.md"]
+    pins = Cache(cache.parent).pins
+    for pin, record in list(pins.items()):
+        pins.put(pin, record._replace(mentions={}))
+    shutil.rmtree(user.root / ".agents")
+    user.sync()
+    assert user.files("guide") == installed

@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 from canarchy_skills.disk.files import StrPath, read_regular_file
 from canarchy_skills.install.agents import SHARED, build_folders
-from canarchy_skills.install.markdown_paths import movable_paths
 from canarchy_skills.library.alternatives import in_our_syntax, locate_with_hint
 from canarchy_skills.library.offers import Offer, offered
 from canarchy_skills.library.prefetch import expect_every_skill
@@ -172,7 +171,7 @@ class SkillPicker:
 
     def all_of(self, ref: Reference, asked_for: Sequence[str] = ()) -> list[Candidate]:
         """Returns what `--all` takes from a source."""
-        expect_every_skill(self._library, ref, movable_paths)
+        expect_every_skill(self._library, ref)
         return self._not_in_plugins(_one_of_each_name(self.for_users(ref, asked_for), self._library.warn), ref)
 
     def to_follow(self, ref: Reference, installed: Mapping[str, Reference] = {}) -> dict[str, Reference]:

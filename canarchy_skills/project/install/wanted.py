@@ -136,7 +136,8 @@ class InstallTarget:
             receipt = state.records.receipts.get(path)
             if receipt and receipt.neighbours != folder.neighbours:
                 source = _source_of(skill.entry, skill.fetched)
-                folders[path] = _replacing(folder, with_installed_paths(folder.laid_out, source, receipt.neighbours))
+                as_written = with_installed_paths(folder.laid_out, source, receipt.neighbours, skill.fetched.mentions)
+                folders[path] = _replacing(folder, as_written)
         return folders
 
 
@@ -182,7 +183,7 @@ def folders_of_skill(
         if package.kind.is_container:
             names = {**names, **{place_of(source, package.in_source(copy.top)): copy.name for copy in copies}}
         for laid_out in copies:
-            copy = with_installed_paths(laid_out, source, names)
+            copy = with_installed_paths(laid_out, source, names, fetched.mentions)
             folders[folder / copy.name] = WantedFolder(entry, fetched, copy, laid_out, names_used(copy, names))
     return folders
 
