@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -29,7 +29,7 @@ class _SharedFault(NamedTuple):
 def faults_of(state: State, resolution: Resolution) -> list[Fault]:
     """Returns each distinct fault once, with the skills that it affected."""
     faults = list(resolution.goal.faults)
-    distinct: dict[Hashable, _SharedFault] = {}
+    distinct: dict[object, _SharedFault] = {}
     for cause in resolution.causes:
         for fault in cause.error.faults:
             if not is_left_out(resolution.goal, cause):
@@ -40,7 +40,7 @@ def faults_of(state: State, resolution: Resolution) -> list[Fault]:
             else:
                 faults.append(fault)
 
-    groups: dict[Hashable, list[_SharedFault]] = {}
+    groups: dict[object, list[_SharedFault]] = {}
     for shared in distinct.values():
         fault = shared.fault
         groups.setdefault((type(shared.error), fault.code, fault.kind or fault.hint), []).append(shared)
@@ -70,9 +70,8 @@ class _Fixes:
             fault = replace(fault, hint=hint, kind=kind if len(everyone) > 1 else None)
             fault = with_skill_names(fault, sorted(names))
             if fault.code in _NOT_FOUND and (edited := self._hand_edited(names)):
-                fault = replace(
-                    fault, message=self._state.manifest.file.invalid(fault.message, "skills", edited).message
-                )
+                at_its_line = self._state.manifest.file.invalid(fault.message, "skills", edited)
+                fault = replace(fault, message=at_its_line.message)
             yield fault
 
     def _hint(self, error: SkillError, names: Sequence[str]) -> str:

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.support import Repository, skill_md, write_files
+from tests.support import skill_md, write_files
 
 pytestmark = pytest.mark.parametrize("where", [[], ["--global"], ["--project", "my app"]], ids=str)
 
@@ -93,13 +93,12 @@ def test_the_hint_for_a_file_that_git_never_had_is_to_delete_the_lock(home, repo
     home.ok("add", f"{repo.url}#pdf", *where)
 
 
-def test_the_hint_that_names_a_whole_local_source_works_from_another_folder(home, where):
+def test_the_hint_that_names_a_whole_local_source_works_from_another_folder(home, cache, where):
     (home.cwd / "my app").mkdir()
     write_files(home.cwd, {f"kit/s{number}/SKILL.md": skill_md(f"s{number}") for number in range(6)})
-    Repository.create(home.cwd / "kit").commit({"README.md": "Ours."})
-    home.ok("add", "./kit@HEAD", "--all", *where)
+    home.ok("add", "./kit", "--all", *where)
     shutil.rmtree(home.cwd / "kit")
-    home.ok("cache", "clear", "--yes")
+    shutil.rmtree(cache)
     assert follow(home, home.fails("SKILL_NOT_FOUND", "sync", *where).error["hint"]).data["count"] == 0
 
 
