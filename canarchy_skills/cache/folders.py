@@ -88,17 +88,23 @@ class Folders:
     @contextmanager
     def draft(self, name: str) -> Iterator[Draft]:
         """Yields an empty draft of the skill `name`, which is deleted after the block unless `add` has taken it."""
-        with scratch_folder(self._scratch) as path:
-            self._drafts[name] = Draft(path, self._latest_files(name))
+        with self._private_draft(name) as draft:
+            self._drafts[name] = draft
             try:
-                yield self._drafts[name]
+                yield draft
             finally:
                 self._drafts.pop(name, None)
+
+    @contextmanager
+    def _private_draft(self, name: str) -> Iterator[Draft]:
+        """Yields a draft that no other thread's `add` can take."""
+        with scratch_folder(self._scratch) as path:
+            yield Draft(path, self._latest_files(name))
 
     def add(self, name: str, files: Collection[File], read: Callable[[File], bytes]) -> None:
         """Stores a revision of the skill `name`. It completes that name's draft, unless that has any other file."""
         begun = self._drafts.pop(name, None)
-        with nullcontext(begun) if begun and begun.files.issubset(files) else self.draft(name) as draft:
+        with nullcontext(begun) if begun and begun.files.issubset(files) else self._private_draft(name) as draft:
             for file in files:
                 if file not in draft.files:
                     draft.write(file, read(file))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import re
 
 import click
 
@@ -13,17 +12,14 @@ from canarchy_skills.cli import commands
 from canarchy_skills.cli.command import Group
 from canarchy_skills.cli.invocation import Invocation
 from canarchy_skills.cli.summaries import summed_faults
+from canarchy_skills.config import Settings
+from canarchy_skills.model.address import bare_user
 from canarchy_skills.model.envelope import envelope
 from canarchy_skills.model.errors import Code, SkillError, disk_errors
 from canarchy_skills.model.wording import one_line
 
 _MISUSED = 1
 _FAILED = 3
-# `USER:PASSWORD@HOST`, less `HOST.NAME:REPO@REV`. A host with no dot or port needs a path, to differ from a revision.
-_BARE_LOGIN = (
-    r"(?:--[\w-]+=)?(?![\w-]+\.[\w.-]+:[^@]+@[\w-]+/)([\w.%+-]{2,}):[^\s/#]+(?<!\.git)@"
-    r"(?:[\w.-]+(?::\d+)?/\S*|[\w.-]+:\d+|[a-z][\w.-]*\.[a-z]{2,})"
-)
 
 
 class _Skills(Group):
@@ -95,15 +91,13 @@ def _output_mode(arguments: list[str]) -> str:
 
 
 def _refuse_bare_passwords(arguments: list[str]) -> None:
-    """Raises for an address with a password and no scheme, which `redact` cannot tell from `PROVIDER:SKILL@REV`."""
+    """Raises for an address with a password and no scheme. It would be printed, as a path, a name or a query."""
     for argument in arguments:
-        match = re.fullmatch(_BARE_LOGIN, argument) if "@" in argument and "://" not in argument else None
-        if match and not os.path.lexists(argument):
-            from canarchy_skills.config import Settings
-
-            if match[1].lower() not in Settings.load().providers:
-                message = f"There is no provider {match[1]}, and what follows that name may be a password."
-                raise SkillError(Code.INVALID_ARGUMENTS, message, "If it is an address, put https:// before it.")
+        text = argument.partition("=")[2] if argument.startswith("--") else argument
+        user = bare_user(text)
+        if user and not os.path.lexists(text) and user.lower() not in Settings.load().providers:
+            message = f"There is no provider {user}, and what follows that name may be a password."
+            raise SkillError(Code.INVALID_ARGUMENTS, message, "If it is an address, put https:// before it.")
 
 
 def _invoke(invocation: Invocation, arguments: list[str]) -> SkillError | None:

@@ -11,7 +11,7 @@ _NARROWEST_FIRST_COLUMN = 30
 _NARROWEST_DESCRIPTION = 32
 _USUAL_SHARE = 0.8
 """The share of the rows that must have room for a description, for descriptions to be a column."""
-_WORD = re.compile(r"(?:`[^`]*`|[^ ])+")
+_WORD = re.compile(r"(?:`[^`]*`|[^ ])++")
 
 
 class Styled(NamedTuple):
@@ -87,7 +87,8 @@ def _aligned(row: Cells, widths: Sequence[int]) -> Cells:
 def wrapped(parts: Cells, edge: int, margin: str = "") -> list[Cells]:
     """Breaks a line between words, and starts each further line with `margin`.
 
-    A word is never broken, and a `command` counts as one. A long word gets less margin, or a line of its own.
+    A word is never broken, and a `command` counts as one. A long word gets a line of its own, with less margin.
+    A mark in the margin always stays, so that a diff's added line cannot pass for a removed one.
     """
     text = "".join(part.text for part in parts)
     if width(text) <= edge:
@@ -99,7 +100,7 @@ def wrapped(parts: Cells, edge: int, margin: str = "") -> list[Cells]:
         if width(lead + text[start : word.end()]) <= edge:
             spans[-1:] = [(lead, start, word.end())]
         else:
-            spans.append((margin[: max(edge - width(word[0]), 0)], *word.span()))
+            spans.append((margin[: max(edge - width(word[0]), len(margin.rstrip()))], *word.span()))
     return [[Styled(lead), *_between(parts, start, end)] for lead, start, end in spans]
 
 

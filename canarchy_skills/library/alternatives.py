@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from collections import defaultdict
@@ -10,31 +9,21 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from canarchy_skills.config import ProviderSetting
-from canarchy_skills.disk.files import absolute
-from canarchy_skills.library import named_providers
 from canarchy_skills.library.locate import Candidates, has_path, locate
+from canarchy_skills.library.marketplace_hint import marketplace_hint
 from canarchy_skills.library.session import OpenSource, Session
+from canarchy_skills.model.address import is_ssh
 from canarchy_skills.model.errors import Code, HttpStatusError, NotGitServerError, SkillError, UnknownRevision
-from canarchy_skills.model.package import PLUGINS
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.source import Source
-from canarchy_skills.model.wording import command_hint
-from canarchy_skills.references.reference import Reference, format_reference, in_terms_of, parse
-from canarchy_skills.references.spellings import Alternative, alternatives, is_version, parse_or_none, suggestions
+from canarchy_skills.references.reference import Reference, in_terms_of, parse
+from canarchy_skills.references.spellings import Alternative, alternatives, parse_or_none, suggestions
 
 _MISSING = (Code.INVALID_ARGUMENTS, Code.NOT_FOUND, Code.REVISION_NOT_FOUND, Code.PROVIDER_NOT_FOUND)
 _UNREACHABLE = (Code.FETCH_FAILED, Code.AUTH_FAILED, Code.CACHE_MISS)
 _MOST_SHOWN_OF_A_ROW = 2
 _GITHUB_SHORTHAND = re.compile(r"^(?:github:)?([\w-]+/[\w.-]+)#([\w-]+)$")
 """`OWNER/REPO#NAME`, which is usually written with a colon."""
-# Claude Code reserves these names for Anthropic's own marketplaces.
-_OFFICIAL_MARKETPLACES = {
-    "anthropic-agent-skills": "anthropics/skills",
-    "claude-code-plugins": "anthropics/claude-code",
-    "claude-community": "anthropics/claude-plugins-community",
-    "claude-plugins-official": "anthropics/claude-plugins-official",
-}
 
 
 def in_our_syntax(session: Session, texts: Sequence[str]) -> list[str]:
@@ -88,9 +77,14 @@ def _alternatives_after(error: SkillError, text: str) -> list[Alternative]:
         # GitLab asks for credentials for any path that is no repository. A site's index or a download would not.
         return [other for other in others if not other.text.startswith(("catalog+", "archive+"))]
     # SSH has no statuses, and each host words its refusal in its own way.
-    is_refused_ssh = error.code == Code.FETCH_FAILED and re.match(r"(git\+)?ssh://|\w+@", text)
+    is_refused_ssh = error.code == Code.FETCH_FAILED and _is_over_ssh(text)
     is_missing = error.code in _MISSING or status in (400, 403, 404) or isinstance(error, NotGitServerError)
     return others if is_missing or is_refused_ssh else []
+
+
+def _is_over_ssh(text: str) -> bool:
+    ref = parse_or_none(text)
+    return bool(ref and ref.source and is_ssh(ref.source.origin or ""))
 
 
 def locate_with_hint(session: Session, ref: Reference, *, prefetch: bool = False) -> Candidates:
@@ -104,9 +98,12 @@ def locate_with_hint(session: Session, ref: Reference, *, prefetch: bool = False
 def with_syntax_hint(session: Session, error: SkillError, ref: Reference) -> SkillError:
     """Returns the error in terms of `ref`, with a hint if that seems to be spelled for another tool."""
     error = in_terms_of(ref, error)
-    others = _to_suggest(session, error, ref)
+    is_mistyped_revision = isinstance(error, UnknownRevision) and error.is_near
+    if error.code not in (*_MISSING, *_UNREACHABLE, Code.AMBIGUOUS) or is_mistyped_revision:
+        return error
+    others = [] if error.code == Code.AMBIGUOUS else _to_suggest(session, error, ref)
     if not others:
-        return error.amended(hint=_marketplace_hint(session, error, ref))
+        return error.amended(hint=marketplace_hint(session, ref.text))
     hint = others[0].hint
     texts = [_GITHUB_SHORTHAND.sub(r"\1:\2", other.ref.text) for other in others if other.hint == hint]
     meant = " or ".join(texts[:_MOST_SHOWN_OF_A_ROW])
@@ -119,8 +116,6 @@ def with_syntax_hint(session: Session, error: SkillError, ref: Reference) -> Ski
 
 def _to_suggest(session: Session, error: SkillError, ref: Reference) -> list[Alternative]:
     """Returns the alternatives to suggest. No source is contacted but that of `ref`."""
-    if error.code not in (*_MISSING, *_UNREACHABLE) or _is_mistyped_revision(error):
-        return []
     plausible = [other for other in suggestions(ref.text) if _is_plausible(session, other.ref, ref)]
     others = _alternatives_after(error, ref.text)
     address = ref.source.address if ref.source else None
@@ -138,10 +133,6 @@ def _to_suggest(session: Session, error: SkillError, ref: Reference) -> list[Alt
     return [other for other in plausible if other.ref.source]
 
 
-def _is_mistyped_revision(error: SkillError) -> bool:
-    return isinstance(error, UnknownRevision) and error.is_near
-
-
 def _has_revision(opened: OpenSource, rev: Revision) -> bool:
     with suppress(SkillError):
         return opened.source.kind == "git" and bool(opened.resolve(rev))
@@ -154,55 +145,3 @@ def _is_plausible(session: Session, other: Reference, typed: Reference) -> bool:
     if other.source and other.source.path:
         return os.path.exists(typed.text) and not (typed.source and typed.source.path)
     return typed.provider not in providers and (not other.provider or other.provider in providers)
-
-
-def _marketplace_hint(session: Session, error: SkillError, ref: Reference) -> str:
-    """Returns the hint for Claude Code's `PLUGIN@MARKETPLACE`, for which we have a command and no reference."""
-    match = re.fullmatch(r"(\w[\w.-]*)@([\w./-]+)", ref.text)
-    if not match or error.code not in (*_MISSING, *_UNREACHABLE, Code.AMBIGUOUS) or _is_mistyped_revision(error):
-        return ""
-    plugin, marketplace = match.groups()
-    if is_version(marketplace) or Revision.of(marketplace).may_be_commit or marketplace in ("main", "master"):
-        return ""
-    with session.nested(offline=True, quiet=True) as offline:
-        arguments = _add_arguments(offline, plugin, marketplace)
-    if arguments:
-        return f"For {plugin} from {marketplace}, run {command_hint('add', *arguments)}."
-    command = command_hint("add", "OWNER/REPO", "--plugin", plugin)
-    return f"If {marketplace} is a marketplace, name its repository: {command}."
-
-
-def _add_arguments(session: Session, plugin: str, marketplace: str) -> list[str]:
-    """Returns how `add` names a marketplace's plugin, or nothing if the marketplace is unknown.
-
-    Any marketplace may take any name, so the answer is only ever a hint for a person to read.
-    """
-    if provider := session.settings.providers.get(marketplace.lower()):
-        is_plugin = _marketplace_with(session, provider, plugin) is not None
-        return [provider.name, "--plugin", plugin] if is_plugin else [f"{provider.name}:{plugin}"]
-    providers = named_providers.active_providers(session.settings)
-    listing_it = (other.name for other in providers if _marketplace_with(session, other, plugin) == marketplace)
-    source = _OFFICIAL_MARKETPLACES.get(marketplace) or _in_claude_code(marketplace) or next(listing_it, None)
-    return [source, "--plugin", plugin] if source else []
-
-
-def _in_claude_code(marketplace: str) -> str | None:
-    """Returns the source from which the user added this marketplace to Claude Code."""
-    file = absolute(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude") / "plugins" / "known_marketplaces.json"
-    with suppress(OSError, SkillError, ValueError, LookupError, TypeError, AttributeError):  # Another program wrote it.
-        fields = json.loads(file.read_bytes())[marketplace]["source"]
-        address = fields.get("repo") or fields.get("url")
-        ref = parse(format_reference(address, fields.get("path"), fields.get("ref")) if address else fields["path"])
-        if ref.source and ref.source.kind in ("git", "folder"):
-            return ref.text
-    return None
-
-
-def _marketplace_with(session: Session, provider: ProviderSetting, plugin: str) -> str | None:
-    """Returns the name of the provider's marketplace that lists a plugin, or None if none is known to."""
-    with suppress(SkillError):
-        index = named_providers.last_refreshed(session, provider)
-        if index.db.named(plugin, PLUGINS):
-            discovery = session.open(index.scope.source).discovery(index.snapshot_id)
-            return discovery.named(index.scope.folder, plugin).marketplace
-    return None

@@ -63,7 +63,8 @@ def scope_of(session: Session, ref: Reference, provider: str | None = None) -> S
     """Returns the scope that a reference to a source names. A browser's address may take a request."""
     if not ref.source:
         hint = "Give OWNER/REPO, a Git, archive or catalog address, or a path such as ./skills."
-        raise SkillError(Code.INVALID_ARGUMENTS, f"{ref.text} is not a source.", hint)
+        text = f"{ref.provider}:…" if ref.provider and ref.rev else ref.text  # It may be USER:PASSWORD@HOST.
+        raise SkillError(Code.INVALID_ARGUMENTS, f"{text} is not a source.", hint)
     rev = ref.rev
     path = ref.skill or ""
     if ref.tail:

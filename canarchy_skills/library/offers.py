@@ -13,7 +13,7 @@ from canarchy_skills.model.paths import normalized, slug
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.warnings import KindedWarning, MessageKind
-from canarchy_skills.model.wording import first_few
+from canarchy_skills.model.wording import first_few, shell_word
 from canarchy_skills.references.reference import Reference, parse
 from canarchy_skills.search.rows import Row
 
@@ -68,7 +68,7 @@ def offered(session: Session, ref: Reference, *, allow_empty: bool = False, is_q
         warn(f"{index.label} has submodules that were not searched. {advice}")
     if not offers and not allow_empty and (plugins := index.plugin_names()):
         message = f"{index.label} contains only plugins: {first_few(plugins)}."
-        raise SkillError(Code.NOT_FOUND, message, f"Choose one, as in --plugin {plugins[0]}.")
+        raise SkillError(Code.NOT_FOUND, message, f"Choose one, as in --plugin {shell_word(plugins[0])}.")
     return offers
 
 

@@ -101,6 +101,7 @@ _PORT = r"\d++[.,:;)'`]*+(?:[/#?\s]|$)"
 # A password that was not percent-encoded may contain any character, so it runs to the last `@` before a path.
 _PASSWORD = rf":(?!{_PORT})(?:(?!://)[^\n@])*+@(?:[^\s/#@]*+@)*+"
 _USERINFO = rf"(?i)((?:ssh)?://)(?:([^\s/:@#?\[]*+){_PASSWORD}|([^\s/#?]*)@)"
+_SSH_WITH_A_BRANCH = r"[^:]+:[^@]+\.git@|[\w-]+\.[\w.-]+:[^@]+@[\w-]+/"  # `HOST:REPO.git@REV`, `HOST.NAME:REPO@A/B`
 
 
 def redact(text: str) -> str:
@@ -121,6 +122,14 @@ def _without_userinfo(match: re.Match[str]) -> str:
     if user and scheme.lower() == "ssh://":
         return f"{scheme}{user}@"
     return scheme
+
+
+def bare_user(text: str) -> str | None:
+    """Returns the user of `USER:PASSWORD@HOST/PATH`. `redact` cannot tell that from `PROVIDER:SKILL@BRANCH/NAME`."""
+    if "@" not in text or "://" in text or re.match(_SSH_WITH_A_BRANCH, text):
+        return None
+    match = re.fullmatch(r"([\w.%+-]{2,}):[^\s/#]+@[\w.-]+(?::\d+|(?::\d+)?/\S*)", text)
+    return match[1] if match else None
 
 
 def is_ssh(url: str) -> bool:

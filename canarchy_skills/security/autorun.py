@@ -44,8 +44,10 @@ _FIELDS: dict[str, AutorunKind] = {
 _SAMPLE_FOLDERS = TEST_FOLDERS | {"example", "examples", "samples", "template", "templates"}
 # Agents match this in JavaScript, where U+FEFF is white space too.
 _COMMAND_AT_LOAD = re.compile(r"!(?<![^\s\ufeff]!)`[^`]++`|```!.*?(?:```|\Z)", re.DOTALL)
+_DEEPEST_OUTLINED = 10  # Each level indents every line below it again.
 _WORD = re.compile(r"[\w.-]+")
 _FIRST_COMMAND = re.compile(r'"(?:command|url|prompt)": ?"')
+# A manifest in another syntax is left out: a plugin's that is not JSON is taken for a hook.
 _JSON_MANIFESTS = [re.escape(path.lower()) for path in DEFINING_MANIFESTS if path.endswith(".json")]
 # This matches more than those, since an agent may obey a manifest that we do not read.
 _MANIFEST_NAMES = (r"(?:\.\w+-plugin|\.plugin)/plugin\.json", *_JSON_MANIFESTS)
@@ -118,25 +120,34 @@ class Autorun(NamedTuple):
         return [line for line in lines if line.strip()]
 
 
-def _outline(value: object) -> Iterator[str]:
-    if isinstance(value, dict):
-        for key, item in value.items():
-            if key in _FIELDS and isinstance(item, dict | list):  # It only repeats the kind.
-                yield from _outline(item)
-            elif (key, item) != ("type", "command"):
-                lines = list(_outline(item))
-                if len(lines) == 1 and (isinstance(item, str | int | float) or _is_words(item)):
-                    yield f"{one_line(key)}: {lines[0]}"
-                else:
-                    yield from (f"{one_line(key)}:", *(f"  {line}" for line in lines))
+def _outline(value: object, depth: int = 0) -> Iterator[str]:
+    """Yields the lines of a JSON value, much as YAML has them. A list of texts is one line, as in a shell."""
+    if isinstance(value, str):
+        yield from value.split("\n")
     elif isinstance(value, list) and _is_words(value):
         yield from shlex.join(value).split("\n")
-    elif isinstance(value, list):
+    elif not isinstance(value, dict | list) or depth > _DEEPEST_OUTLINED:
+        yield json.dumps(value)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from _outline_field(key, item, list(_outline(item, depth + 1)))
+    else:
         first, further = ("- ", "  ") if len(value) > 1 else ("", "")
         for item in value:
-            yield from ((further if number else first) + line for number, line in enumerate(_outline(item)))
-    else:
-        yield from value.split("\n") if isinstance(value, str) else [json.dumps(value)]
+            for number, line in enumerate(_outline(item, depth + 1)):
+                yield (further if number else first) + line
+
+
+def _outline_field(key: str, value: object, lines: list[str]) -> list[str]:
+    """Returns a value's `lines` with their key. What only repeats an autorun's kind, or its command, is left out."""
+    is_nested = isinstance(value, dict | list)
+    if (key, value) == ("type", "command"):
+        return []
+    if key in _FIELDS and is_nested:
+        return lines
+    if len(lines) == 1 and (not is_nested or _is_words(value)):
+        return [f"{one_line(key)}: {lines[0]}"]
+    return [f"{one_line(key)}:", *(f"  {line}" for line in lines)]
 
 
 def _is_words(value: object) -> bool:
@@ -210,6 +221,7 @@ def in_named_files(automatic: Sequence[Autorun], files: Sequence[File], read: Re
     for autorun in automatic:
         if autorun.definition.startswith(('"', '["')):
             for path in sorted(named_by([autorun], paths)):
+                paths.remove(path)
                 if text := as_text(read(path)):
                     yield Autorun(autorun.kind, path, None, text)
 

@@ -19,10 +19,10 @@ from urllib.parse import unquote
 
 from canarchy_skills.disk.files import absolute
 from canarchy_skills.disk.toml import Table, TomlFile
-from canarchy_skills.model.address import GITHUB, GITHUB_ORIGIN, GITHUB_PREFIXES, WEB_SCHEMES, Address, redact
+from canarchy_skills.model.address import GITHUB, GITHUB_PREFIXES, WEB_SCHEMES, Address, redact
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import MIB
-from canarchy_skills.model.source import file_path, unescape
+from canarchy_skills.model.source import Source, file_path, unescape
 
 _UNENCRYPTED = ("http", "git")
 _OTHER_NAMES = {
@@ -49,8 +49,8 @@ class _CanonicalAddress(NamedTuple):
     @classmethod
     def parse(cls, text: str) -> _CanonicalAddress:
         """Reads a source's address or a URL. Raises `ValueError` for anything else."""
-        text = re.sub(r"(?i)^(git|archive|catalog)\+", "", text)
-        text = re.sub(r"(?i)^github:", f"{GITHUB_ORIGIN}/", text)
+        with_lower_case_scheme = re.sub(r"^[\w+]+:", lambda scheme: scheme[0].lower(), text)
+        text = Source("git", with_lower_case_scheme).url
         if text.startswith("file://"):
             return cls("file", "", None, file_path(re.sub("^file://(localhost/|/)?", "file:///", text)))
         if os.path.isabs(text):

@@ -3,6 +3,7 @@
 import click
 import pytest
 
+from canarchy_skills import Library, Project, SkillError
 from canarchy_skills.cli.app import skills
 from tests.policy.test_every_command import command_names
 from tests.support import skill_md, write_files
@@ -72,13 +73,38 @@ def test_an_address_is_refused_as_an_option_of_a_valid_source(home, option):
 
 
 @pytest.mark.parametrize(
-    "address", ["me:{}@host/e.zip", "j.doe:{}@example.com/e.zip", "me:a@{}@example.com", "example.com/e.zip?token={}"]
+    "address", ["me:{}@host/e.zip", "j.doe:{}@example.com/e.zip", "me:a@{}@host:3128", "example.com/e.zip?token={}"]
 )
 def test_an_address_with_no_scheme_is_not_repeated(home, address):
     for words in (["cache", "import"], ["remove"], ["fetch"], ["search", "--provider"], ["validate"]):
         result = home.run(*words, address.format(SECRET), "--offline")
         assert result.stderr
         assert SECRET not in result.stdout + result.stderr
+
+
+def test_a_reference_with_a_password_and_only_a_host_is_not_repeated(home):
+    for words in (["fetch"], ["add"], ["show"], ["search", "--provider"], ["provider", "add", "team"]):
+        result = home.run(*words, f"me:{SECRET}@example.com", "--offline")
+        assert result.stderr
+        assert SECRET not in result.stdout + result.stderr, words
+
+
+def test_the_api_does_not_repeat_a_password_in_a_reference(home):
+    address = f"me:{SECRET}@example.com/team/skills.git"
+    library = Library()
+    calls = [library.fetch, library.show, library.refresh, library.add_provider, Project(library=library).add]
+    for call in calls:
+        with pytest.raises(SkillError) as caught:
+            call(address)
+        assert SECRET not in repr(caught.value.faults), call
+
+
+def test_a_files_name_a_query_and_a_branch_with_a_dot_are_no_passwords(home):
+    write_files(home.cwd / "pdf", {"SKILL.md": skill_md("pdf"), "notes@work.md": "Notes."})
+    home.ok("add", "./pdf")
+    assert home.ok("read", "pdf:notes@work.md").data["text"] == "Notes."
+    home.ok("search", "mailto:me@example.com", "--provider", "starter")
+    home.fails("SKILL_CACHE_MISS", "fetch", "git.example.com:skills@release.next", "--offline")
 
 
 def test_a_providers_skill_on_a_branch_is_no_password(home, host):

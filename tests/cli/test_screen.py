@@ -186,6 +186,16 @@ def test_each_of_an_events_hooks_stands_apart():
     ]
 
 
+def test_a_deeply_nested_hook_is_shown_whole_and_does_not_swell():
+    definition = '{"a":' * 300 + json.dumps([1] * 2000 + ["the-end"]) + "}" * 300
+    shown = "".join(Autorun("hook", "hooks.json", None, definition).outline)
+    assert "the-end" in shown and len(shown) < 2 * len(definition)
+
+
+def test_a_wrapped_line_of_a_diff_keeps_its_mark():
+    assert texts(wrapped([Styled("+ok -`rm a b c`")], 11, "+↪ ")) == ["+ok", "+↪-`rm a b c`"]
+
+
 def test_a_checklist_cuts_a_description_after_a_word(home):
     write_files(home.cwd, {f"all/{name}/SKILL.md": skill_md(name, SENTENCE) for name in ("pdf", "docx")})
     assert run_on_terminal(["add", "./all"], [("into…", " \r"), ("Wrote", "")], env=home.env, cwd=home.cwd) == 0

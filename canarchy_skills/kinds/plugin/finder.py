@@ -40,7 +40,7 @@ from canarchy_skills.model.paths import (
     within,
 )
 from canarchy_skills.model.protocols import Entry
-from canarchy_skills.model.wording import listing_hint, one_line
+from canarchy_skills.model.wording import listing_hint, one_line, shell_word
 from canarchy_skills.references.pin import SourceRevision
 from canarchy_skills.references.reference import ambiguous_error, format_reference
 
@@ -294,7 +294,8 @@ class PluginFinder(DefinitionFinder):
         message = f"{self.tree.address} has no plugin {name}."
         for marketplace in reversed(marketplaces):
             if isinstance(new_name := marketplace.renames.get(name), str):
-                return PluginRenamed(f"{message} It is now called {new_name}.", f"Pass --plugin {new_name}.", new_name)
+                hint = f"Pass --plugin {shell_word(one_line(new_name))}."
+                return PluginRenamed(f"{message} It is now called {new_name}.", hint, new_name)
         return SkillError(Code.NOT_FOUND, message, did_you_mean(name, known) or listing_hint(self.tree.address))
 
 
