@@ -17,7 +17,7 @@ from canarchy_skills.model.protocols import Store
 
 T = TypeVar("T")
 
-_BATCH_BYTES = 16 * MIB
+_BATCH_BYTES = 4 * MIB
 # Damage shows itself as almost any error, so it is the others that are listed.
 _NOT_DAMAGE = (
     sqlite3.SQLITE_FULL,

@@ -119,7 +119,7 @@ def hidden_characters(text: str) -> Iterator[Match[str]]:
 
 def hidden_line(text: str) -> int | None:
     """Returns the number of the first line with hidden text, if there is one."""
-    first = next(hidden_characters(text), None)
+    first = None if text.isascii() else next(hidden_characters(text), None)
     return line_at(text, first.start()) if first else None
 
 

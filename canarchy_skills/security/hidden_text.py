@@ -47,9 +47,8 @@ def refused_line(package: Package, file: File, read: Read) -> int | None:
     if hidden_line(file.path):
         return 1
     lines = first_lines(file, read)
-    if package.is_instruction(file.path) or file.path.lower().endswith(".md"):
-        line = lines.in_prose
-    else:
+    line = lines.in_prose
+    if line and not (package.is_instruction(file.path) or file.path.lower().endswith(".md")):
         line = lines.in_script if has_script_suffix(file.path) else lines.in_other
     return line or _line_in_fields(package, file.path, read)
 
