@@ -103,9 +103,7 @@ class Context:
         if is_link:
             name, _, path = name.partition(":")
         if not path:
-            raise SkillError(
-                Code.INVALID_ARGUMENTS, "Name a file to read.", "Give the file's path after the skill's name."
-            )
+            raise SkillError(Code.INVALID_ARGUMENTS, "Name a file to read.", "Give its path after the skill's name.")
         with read_project(self.project) as session:
             item = find(session, self._copies, name, or_needed=True)
             path_in_item = item.file(path, is_link=is_link)

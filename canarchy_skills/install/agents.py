@@ -208,10 +208,8 @@ def agent_problem(name: str, is_global: bool) -> Problem | None:
         return _folder_problem(name, is_global)
     if name not in AGENTS:
         example = "~/.tool/skills" if is_global else "./tools/skills"
-        hint = (
-            did_you_mean(name.partition("-")[0], AGENTS)
-            or f"Give its folder, such as {example}, or one of {', '.join(AGENTS)}."
-        )
+        nearest = did_you_mean(name.partition("-")[0], AGENTS)
+        hint = nearest or f"Give its folder, such as {example}, or one of {', '.join(AGENTS)}."
         return Problem(Code.CONFIG_INVALID, f"{name} is not a known agent", hint)
     if AGENTS[name].project_folder is None and not is_global:
         return Problem(Code.CONFIG_INVALID, f"{name} reads only global skills", "Pass --global.")

@@ -135,14 +135,15 @@ class Project:
         as `NAME@REVISION`, or else `choose_pin` does.
         """
         with self._changing(options, None if locked else Choices(as_list(keep), choose_pin)) as session:
-            if session.state.lock or not session.state.links:
-                session.state.require_manifest()
-            has_only_links = session.state.manifest.file.raw is None
-            goal = Goal(session.state.manifest, frozen=locked or has_only_links)
-            if session.state.unlocked_follows and not locked:
+            state = session.state
+            has_only_links = bool(state.links) and not state.lock and state.manifest.file.raw is None
+            if not has_only_links:
+                state.require_manifest()
+            goal = Goal(state.manifest, frozen=locked or has_only_links)  # A link starts no project.
+            if state.unlocked_follows and not locked:
                 from canarchy_skills.project.commands.follow import refreshed
 
-                goal = refreshed(session, goal, session.state.unlocked_follows)
+                goal = refreshed(session, goal, state.unlocked_follows)
             return install(session, goal, about=None)
 
     def update(self, names: Strings = (), *, options: Options = _DEFAULT) -> Changes:

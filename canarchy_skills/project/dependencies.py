@@ -52,9 +52,8 @@ class Need(NamedTuple):
             if namespace == package.kind.namespace and wanted in (name, slug(fetched.name)):
                 return name
         if wanted in resolved:
-            raise self.missing_error(
-                f"Add the plugin first, with --as {wanted}-plugin, since a skill is called {wanted}."
-            )
+            hint = f"Add the plugin first, with --as {wanted}-plugin, since a skill is called {wanted}."
+            raise self.missing_error(hint)
         return None
 
     def requirement(self, ref: str) -> Requirement:

@@ -17,7 +17,14 @@ from canarchy_skills.project.failures import SkillFailure, raise_if_any
 from canarchy_skills.project.install.changes import Changes
 from canarchy_skills.project.install.commit import commit
 from canarchy_skills.project.install.installation import Installation, plan_installation
-from canarchy_skills.project.install.proposal import Proposal, failed_checks, propose, to_review, warn_of_what_stays
+from canarchy_skills.project.install.proposal import (
+    Proposal,
+    failed_checks,
+    propose,
+    to_review,
+    warn_of_own_folders,
+    warn_of_what_stays,
+)
 from canarchy_skills.project.install.wanted import InstallTarget
 from canarchy_skills.project.pruning import prune
 from canarchy_skills.project.resolution import Goal, Resolution
@@ -88,6 +95,7 @@ class Pipeline:
         command = None if self._session.options.dry_run else self._session.workspace.command
         for change in self._incoming:
             review.warn_of_gains(change, self._session.warn, command)
+        warn_of_own_folders(self._session, proposal)
         warn_of_what_stays(self._session, proposal, about)
         return commit(self._session, proposal)
 

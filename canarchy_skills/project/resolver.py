@@ -165,9 +165,8 @@ class Resolver:
         is_covered = self._goal.manifest.follow_of(latest.parsed_pin.following(None).text)
         if not is_covered or not lock_check.is_followable(name, latest):
             message = f"{latest.pin} is not a skill that a followed source offers as {name}."
-            raise SkillError(
-                Code.CONFLICT, message, f"Run {self._workspace.command('update', name)} to look for it again."
-            )
+            hint = f"Run {self._workspace.command('update', name)} to look for it again."
+            raise SkillError(Code.CONFLICT, message, hint)
 
     def _relocate(self, old: LockEntry, requirement: Requirement, relocated: Relocated) -> ResolvedSkill:
         """Locks a skill at its new path, which skills.toml must name from now on. Of several, the user chooses."""

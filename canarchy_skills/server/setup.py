@@ -45,12 +45,8 @@ class Setup(NamedTuple):
             return text
         if _is_in_a_provider(project.library, ref) or _is_pinned(project, ref):
             return text
-        hint = "Use a reference that skills_search gives."
-        raise SkillError(
-            Code.UNSAFE,
-            f"{ref.text} is not among the providers or this project's pins, and the server lacks --allow-source.",
-            hint,
-        )
+        message = f"{ref.text} is not among the providers or this project's pins, and the server lacks --allow-source."
+        raise SkillError(Code.UNSAFE, message, "Use a reference that skills_search gives.")
 
 
 def _is_in_a_provider(library: Library, ref: Reference) -> bool:

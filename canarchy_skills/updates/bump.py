@@ -38,7 +38,8 @@ class Lookup(NamedTuple):
 
     pin: str
     comment: Comment | None
-    distant_range: str | None = None
+    distant_range: str | None
+    """As in `WrittenPin`."""
 
 
 @dataclass(frozen=True)
@@ -299,9 +300,8 @@ class _OldPin:
             choices = [format_reference(self._start.source.address, path, outcome.rev) for path in outcome.paths]
             commands = " or ".join(command_hint("fetch", choice, "--print", "pin") for choice in choices)
             hint = f"It seems to have moved. For its new pin, run {commands}."
-        message = (
-            f"{self.tracked.name} is no longer at {self.tracked.follows.ref.text}. Its pin still gives the old files."
-        )
+        ref = self.tracked.follows.ref
+        message = f"{self.tracked.name} is no longer at {ref.text}. Its pin still gives the old files."
         return SkillError(Code.NOT_FOUND, message, hint, choices=choices)
 
     def _require_default_branch(self, name: str, new: Pin) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -41,7 +41,7 @@ class Refusal(NamedTuple):
 def review(
     changes: Sequence[Change], warn: Warn, confirm: Confirm | None, command: Callable[..., str] | None = None
 ) -> Refusal | None:
-    """Takes the three steps below. With no `confirm`, as in a dry run, nothing needs consent."""
+    """Warns of risks, asks, and warns of what the agreed changes gain. With no `confirm`, nothing needs consent."""
     for change in changes:
         warn_of_risks(change, warn)
         warn_of_severe(change, change.findings if change.action else (), warn, command)
@@ -69,14 +69,13 @@ def warn_of_severe(
     severe = [finding for finding in findings if finding.severity == "severe"]
     if not severe:
         return
-    audit = command("audit", name) if command else _audit_command([change])
     places = first_few([f"{finding.kind} at {finding.place}" for finding in severe], 1)
-    kind = MessageKind("", hint="", is_severe=True)
-    if command:
-        kind = MessageKind("skills have severe findings", f"Run {command('audit')}.", is_severe=True)
+    brief = f"{name} has {places}. Run {_audit_of(change, command)}."
+    # With no project, no one command shows them all.
+    summary, hint = ("skills have severe findings", f"Run {command('audit')}.") if command else ("", "")
     for finding in severe:
         text = f"{name} has a severe finding, {finding.kind} at {finding.place}: {finding.detail}"
-        warn(KindedWarning(text, kind, name, brief=f"{name} has {places}. Run {audit}."))
+        warn(KindedWarning(text, MessageKind(summary, hint, is_severe=True), name, brief))
 
 
 def warn_of_gains(change: Change, warn: Warn, command: Callable[..., str] | None = None) -> None:
@@ -85,7 +84,7 @@ def warn_of_gains(change: Change, warn: Warn, command: Callable[..., str] | None
     kinds = [finding.kind for finding in abilities] + [autorun.kind for autorun in change.autoruns]
     if kinds:
         verb = "gains" if change.old else "brings"
-        audit = command("audit", change.name) if command else _audit_command([change])
+        audit = _audit_of(change, command)
         what = "what agents run automatically" if change.autoruns else "scripts or permissions"
         kind = MessageKind(f"skills bring {what}")
         if command:
@@ -101,16 +100,16 @@ def ask_consent(changes: Sequence[Change], dependencies: Sequence[Change], confi
         questions.append(f"install {counted(len(dependencies), 'more skill')}")
     if with_autoruns:
         questions.append("let agents run these automatically")
-    items = [_with_source(change) for change in dependencies]
-    for change in with_autoruns:
-        for (kind, path), runs in groupby(
-            change.autoruns + change.named_autoruns, key=lambda run: (run.kind, run.path)
-        ):
-            outline = [line for run in runs for line in run.outline]
-            items.append("\n".join([f"{change.name}: {kind} in {path}", *outline]))
+    items = [*map(_with_source, dependencies), *(item for change in with_autoruns for item in _autorun_items(change))]
     if not questions or confirm(f"{', and '.join(questions).capitalize()}?", items):
         return None
     return Refusal(_consent_error(dependencies, with_autoruns), [*dependencies, *with_autoruns])
+
+
+def _autorun_items(change: Change) -> Iterator[str]:
+    """Yields a heading and an outline for each kind of autorun in each file."""
+    for (kind, path), runs in groupby(change.autoruns + change.named_autoruns, key=lambda run: (run.kind, run.path)):
+        yield "\n".join([f"{change.name}: {kind} in {path}", *(line for run in runs for line in run.outline)])
 
 
 def _consent_error(dependencies: Sequence[Change], with_autoruns: Sequence[Change]) -> SkillError:
@@ -136,6 +135,11 @@ def _consent_error(dependencies: Sequence[Change], with_autoruns: Sequence[Chang
     skills = [{"name": name, "source_ref": new.source_ref, "pin": new.text} for name, new in versions.items()]
     error = ConsentRequired(" ".join(sentences), skills=skills, runs=runs)
     return error if dependencies else error.amended(subject=with_autoruns[0].name)
+
+
+def _audit_of(change: Change, command: Callable[..., str] | None) -> str:
+    """Returns the command that audits a skill: by its name in a project that has it, or else by its pin."""
+    return command("audit", change.name) if command else _audit_command([change])
 
 
 def _audit_command(changes: Sequence[Change]) -> str:

@@ -126,3 +126,22 @@ def test_patch_saves_none_and_refuses_a_key_in_one_of_the_skills_files(home, rep
     write_files(folder, {"config.json": json.dumps({"key": KEY})})
     assert "config.json" in home.run("verify", "--json").stdout
     assert "private key" in home.fails("SKILL_CONFLICT", "patch", "notes").error["message"]
+
+
+def test_sync_says_so_when_it_takes_one_out_of_the_copies_of_a_projects_own_folder(home):
+    Repository.create(home.cwd).commit({"notes/SKILL.md": skill_md("notes"), "notes/.env": "A=\n"})
+    home.ok("add", "./notes")
+    write_files(home.cwd, {"notes/.env": "A=hunter2\n"})
+    [warning] = home.ok("sync").warnings
+    assert ".env in notes is left out" in warning
+    assert leaks(home.cwd / ".agents") == []
+    assert home.ok("sync").warnings == []
+
+
+def test_only_patch_says_what_a_patch_leaves_out(home, repo):
+    repo.commit({"pdf/SKILL.md": skill_md("pdf")})
+    home.ok("add", f"{repo.url}#pdf")
+    write_files(home.cwd / ".agents/skills/pdf", {".env": "A=hunter2\n", "mine.md": "Mine.\n"})
+    assert home.fails("SKILL_INTEGRITY_MISMATCH", "verify").warnings == []
+    assert "Left out of the patch" not in home.run("status", "--json").stdout
+    assert "Left out of the patch" in home.ok("patch", "pdf").warnings[0]

@@ -31,6 +31,7 @@ from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.files.manifest import is_name
 from canarchy_skills.project.install.changes import Changes, Takeover
 from canarchy_skills.project.install.installation import SkillFolder
+from canarchy_skills.project.install.local_edits import warn_of_unsaved
 from canarchy_skills.project.install.wanted import WantedFolder
 from canarchy_skills.project.inventory import Inventory
 from canarchy_skills.project.resolution import Role
@@ -219,9 +220,8 @@ class _Adopter:
         folders = self.folders.get(name, [])
         if folders and not is_link(folders[0]):
             if os.path.lexists(folders[0] / ".git"):
-                raise NoMatch(
-                    "It is a Git checkout, whose history an update would replace.", "Update it with `git pull`."
-                )
+                message = "It is a Git checkout, whose history an update would replace."
+                raise NoMatch(message, "Update it with `git pull`.")
             return folders[0]
         if name not in self._recorded:
             raise NoMatch(f"It is a link to {os.path.realpath(folders[0])}.")
@@ -264,7 +264,9 @@ def _draft(session: ProjectSession, name: str, origin: Origin) -> Draft | None:
     entry = LockEntry(name, fetched.ref, fetched.source_ref, fetched.package.subpath)
     wanted = WantedFolder(entry, fetched, copy, copy)
     step = Step("replace", folder, comparison.edits)
-    return Draft.of_edits(session, [SkillFolder(folder, wanted, Ownership.of_copy(name, copy), comparison, step)])
+    folders = [SkillFolder(folder, wanted, Ownership.of_copy(name, copy), comparison, step)]
+    warn_of_unsaved(session, folders)
+    return Draft.of_edits(session, folders)
 
 
 def _has_same_files(folder: Path, origin: Origin) -> bool:

@@ -82,11 +82,8 @@ def audit(
             skill_findings = [*_commit_findings(name, fetched, is_reachable), *skill_findings]
         except SkillError as error:
             faults += _unread_faults(open_project, installed_name, error)
-        if request.allow_hidden_text:  # The project has seen it, and allowed it.
-            skill_findings = [
-                finding._replace(severity="warning") if finding.kind == "hidden-text" else finding
-                for finding in skill_findings
-            ]
+        if request.allow_hidden_text:
+            skill_findings = _with_hidden_text_allowed(skill_findings)
         if accept:
             record[name] = accepted.entries_for(skill_findings, fetched)
         if installed_name in record:
@@ -107,6 +104,10 @@ def audit_unmanaged(session: ProjectSession) -> Audit:
     findings = {name: _findings_in_folder(name, path, session.limits, session.warn) for name, path in folders.items()}
     faults = [fault for name, own in findings.items() for fault in _faults(name, own)]
     return Audit(list(findings), list(chain.from_iterable(findings.values())), faults)
+
+
+def _with_hidden_text_allowed(findings: Sequence[Finding]) -> list[Finding]:
+    return [finding._replace(severity="warning") if finding.kind == "hidden-text" else finding for finding in findings]
 
 
 def _not_by_name_error(session: ProjectSession, refs: Sequence[str], plugins: Sequence[str]) -> SkillError:

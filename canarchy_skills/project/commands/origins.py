@@ -30,9 +30,9 @@ from canarchy_skills.project.commands import npx
 from canarchy_skills.references.pin import Pin
 from canarchy_skills.references.reference import Reference
 
-_FEWEST_KEPT = 2
-_LEAST_KEPT = 2 / 3
-"""An edited `SKILL.md` shows its origin if it keeps that many of its lines, and this share, whatever was added."""
+# An edited `SKILL.md` shows its origin if it keeps this much of the original, whatever was added.
+_FEWEST_LINES_KEPT = 2
+_LEAST_SHARE_KEPT = 2 / 3
 
 
 class NoMatch(SkillError):
@@ -191,7 +191,7 @@ def _is_nearly_the_same(origin: Origin) -> bool:
     lines = set(_instructions(origin.fetched.path).splitlines())
     telling = {line for line in lines if line.strip(b" \t-") and not line.startswith(b"name:")}
     kept = telling.intersection(_instructions(origin.folder).splitlines())
-    return len(kept) >= max(_LEAST_KEPT * len(telling), _FEWEST_KEPT)
+    return len(kept) >= max(_LEAST_SHARE_KEPT * len(telling), _FEWEST_LINES_KEPT)
 
 
 def _instructions(folder: Path) -> bytes:

@@ -18,7 +18,7 @@ from canarchy_skills.project.files import lockfile, patch_files
 from canarchy_skills.project.files.manifest import Requirement
 from canarchy_skills.project.install.changes import Changes, SavedFile
 from canarchy_skills.project.install.installation import SkillFolder
-from canarchy_skills.project.install.local_edits import edited_files
+from canarchy_skills.project.install.local_edits import edited_files, warn_of_unsaved
 from canarchy_skills.project.install.wanted import WantedFolder
 from canarchy_skills.project.patches import require_pinned
 from canarchy_skills.project.pipeline import Pipeline, install
@@ -70,25 +70,7 @@ def save(session: ProjectSession, words: Sequence[str]) -> Changes:
     state = session.state
     named = _all_named(session, words)
     names = sorted({*named, *(state.lock.keys() - state.links.keys() if "*" in words else ())})
-    others = _others(state, names)
-    related = {*named, *state.manifest.skills} - _others(state, named)
-    pipeline = Pipeline(session, Goal(state.manifest, frozen=True, skipped=others, roles=essential(related)))
-    for name in named:
-        _require_patchable(pipeline.resolution.skills[name])
-    installation = pipeline.plan()
-    drafts = {}
-    failures = Failures[str]()
-    for name in tracked(names, "Reading edits", session.library.progress):
-        folders = installation.folders_of(name)
-        if name not in named and not any(folder.step and folder.step.edits for folder in folders):
-            continue
-        with failures.catching(name):
-            _require_patchable(pipeline.resolution.skills[name])
-            if draft := Draft.of_edits(session, folders):
-                draft.check(session, allow_hidden_text=True)
-                drafts[name] = draft
-            else:
-                session.warn(f"{name} has no new edits. Edit its files in an agent's folder first.")
+    drafts, failures = _drafts(session, names, named)
     if not drafts:
         raise_if_any(failures.values())
         return install(session, Goal(state.manifest, roles=essential(named)))
@@ -105,6 +87,34 @@ def save(session: ProjectSession, words: Sequence[str]) -> Changes:
         for file in draft.files
     ]
     return pipeline.finish(replace(pipeline.install(about=drafts), saved=saved))
+
+
+def _drafts(
+    session: ProjectSession, names: Sequence[str], named: Sequence[str]
+) -> tuple[dict[str, Draft], Failures[str]]:
+    """Returns the new patch of each of these skills that has edits. Those that the user `named` must take one."""
+    state = session.state
+    related = {*named, *state.manifest.skills} - _others(state, named)
+    goal = Goal(state.manifest, frozen=True, skipped=_others(state, names), roles=essential(related))
+    pipeline = Pipeline(session, goal)
+    for name in named:
+        _require_patchable(pipeline.resolution.skills[name])
+    installation = pipeline.plan()
+    drafts = {}
+    failures = Failures[str]()
+    for name in tracked(names, "Reading edits", session.library.progress):
+        folders = installation.folders_of(name)
+        if name not in named and not any(folder.step and folder.step.edits for folder in folders):
+            continue
+        with failures.catching(name):
+            _require_patchable(pipeline.resolution.skills[name])
+            warn_of_unsaved(session, folders)
+            if draft := Draft.of_edits(session, folders):
+                draft.check(session, allow_hidden_text=True)
+                drafts[name] = draft
+            else:
+                session.warn(f"{name} has no new edits. Edit its files in an agent's folder first.")
+    return drafts, failures
 
 
 def drop(session: ProjectSession, words: Sequence[str]) -> Changes:

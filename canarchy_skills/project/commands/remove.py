@@ -10,12 +10,7 @@ from canarchy_skills.model.paths import slug
 from canarchy_skills.model.wording import first_few
 from canarchy_skills.project import lock_check
 from canarchy_skills.project.commands.follow import offering
-from canarchy_skills.project.commands.names import (
-    EVERY_AGENT,
-    agents_meant,
-    meaning_of,
-    skills_meant,
-)
+from canarchy_skills.project.commands.names import EVERY_AGENT, agents_meant, meaning_of, skills_meant
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.files.follows import Follow
 from canarchy_skills.project.files.manifest import ProjectManifest
@@ -109,10 +104,9 @@ def _other_agents(workspace: Workspace, agents: Sequence[str], leaving: Sequence
 def _without(session: ProjectSession, names: Collection[str]) -> ProjectManifest:
     """Returns the manifest without these skills, for good. Raises if one that stays depends on them."""
     state = session.state
-    staying = lockfile.reachable(state.lock, state.manifest.skills, without=names)
+    staying = set(lockfile.reachable(state.lock, state.manifest.skills, without=names))
     for name in sorted(names):
-        dependents = sorted(other for other in staying if name in state.lock[other].dependencies)
-        if dependents:
+        if dependents := sorted(staying.intersection(state.required_by.get(name, ()))):
             raise _needed_error(state, name, dependents)
     refs = {name: requirement.ref for name, requirement in state.manifest.skills.items() if name in names}
     manifest = state.manifest.changed(drop=refs)

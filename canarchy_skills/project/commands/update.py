@@ -116,7 +116,8 @@ def outdated(session: ProjectSession, words: Sequence[str]) -> OutdatedSkills:
             if release := _newer_release(session.library, name, skills[name].fetched):
                 releases.append(release)
     pipeline.skip(failures.items())
-    for warning, name in {_newer_release_warning(goal.manifest, it): it.name for it in releases}.items():
+    warnings = {_newer_release_warning(goal.manifest, it): it.name for it in releases}  # A followed source has one.
+    for warning, name in warnings.items():
         session.warn(KindedWarning(warning, MessageKind("skills have newer releases than skills.toml allows"), name))
     rows = map(Outdated.of, pin_changes(session, pipeline.resolution))
     return pipeline.finish(OutdatedSkills(rows, releases))
@@ -145,7 +146,7 @@ def _newer_release_warning(manifest: ProjectManifest, release: NewerRelease) -> 
     """Says how to take a newer release. A followed source's is taken by its line, or the skill would leave that."""
     name = release.name
     arguments = [release.ref]
-    follow = manifest.follow_of(manifest.followed[name]) if name in manifest.followed else None
+    follow = manifest.follow_of(manifest.skills[name].ref) if manifest.skills[name].is_followed else None
     newest = Release.of(release.tag)
     if follow and newest and not newest.series:
         name = follow.label.removesuffix(f"@{follow.ref.rev}")

@@ -1,6 +1,8 @@
 """Compares a resolution with the agents' folders, and works out the steps of an install. Nothing is written."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -25,7 +27,8 @@ class SkillFolder(NamedTuple):
     step: Step | None
 
 
-class Installation(NamedTuple):
+@dataclass(frozen=True)
+class Installation:
     """For each skill's folder: what should be there, what is ours, what is there, and the step between."""
 
     wanted: Mapping[Path, WantedFolder]
@@ -41,16 +44,20 @@ class Installation(NamedTuple):
 
     def skipping(self, folders: Collection[Path]) -> Self:
         steps = [step for step in self.steps if step.path not in folders]
-        return self._replace(steps=steps, skipped=self.skipped.union(folders))
+        return replace(self, steps=steps, skipped=self.skipped.union(folders))
 
     def folders_of(self, name: str, *, or_linked: bool = False) -> list[SkillFolder]:
         """Returns the folders of a locked skill. One that is linked has none, unless `or_linked`."""
+        return [folder for folder in self._folders_by_skill.get(name, ()) if or_linked or not folder.wanted.is_linked]
+
+    @cached_property
+    def _folders_by_skill(self) -> dict[str, list[SkillFolder]]:
         steps = {step.path: step for step in self.steps}
-        return [
-            SkillFolder(path, wanted, self.owned.get(path, UNOWNED), self.disk[path], steps.get(path))
-            for path, wanted in self.wanted.items()
-            if wanted.entry.name == name and (or_linked or not wanted.is_linked)
-        ]
+        folders: dict[str, list[SkillFolder]] = {}
+        for path, wanted in self.wanted.items():
+            folder = SkillFolder(path, wanted, self.owned.get(path, UNOWNED), self.disk[path], steps.get(path))
+            folders.setdefault(wanted.entry.name, []).append(folder)
+        return folders
 
     def skills_of(self, path: Path) -> set[str]:
         """Returns the skills that a folder is, or was, for."""
@@ -96,4 +103,4 @@ def plan_installation(session: ProjectSession, target: InstallTarget) -> Install
             message = f"{step.path} is the folder of a skill that was skipped."
             error = SkillError(Code.CONFLICT, message, "Fix that skill first.", path=str(step.path))
             clashes.append((wanted[step.path].entry.name, error))
-    return installation.skipping(skipped - wanted.keys())._replace(failures=clashes)
+    return replace(installation.skipping(skipped - wanted.keys()), failures=clashes)

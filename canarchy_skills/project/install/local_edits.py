@@ -38,9 +38,9 @@ Edits = dict[str, FileContent | None]
 
 
 def edited_folders(session: ProjectSession, folders: Iterable[SkillFolder]) -> list[tuple[SkillFolder, Edits]]:
-    """Returns each of a skill's folders that has edits, as it was installed, with those.
+    """Returns each of a skill's folders that has edits, and those edits.
 
-    Secrets, and what using the skill has left, are none.
+    Secret files, and those that using the skill has left, are not edits.
     """
     edited = []
     for folder in sorted((_as_installed(it, session.limits) for it in folders if it.step), key=lambda it: it.path):
@@ -77,29 +77,10 @@ def paired(wanted: WantedFolder, edits: Edits) -> Iterator[tuple[str, FileConten
 
 
 def edited_files(session: ProjectSession, folders: Sequence[SkillFolder]) -> Files | None:
-    """Returns a skill's own files with the edits from all of its folders, or None if there are no edits.
-
-    It warns of the user's files that are left out of those, other than installed packages.
-    """
+    """Returns a skill's own files with the edits from all of its folders, or None if there are no edits."""
     edited = edited_folders(session, folders)
-    edits: Edits = {}
-    first_folders: dict[str, Path] = {}
-    for folder, found in edited:
-        if behind := sorted(_outdated_files(folder).intersection(found)):
-            message = f"You edited {folder.path / behind[0]} in a version other than the locked one."
-            hint = f"Run {session.workspace.command('sync', '--force')} to back it up and install that version."
-            raise SkillError(Code.CONFLICT, message, hint, path=str(folder.path))
-        for path, file in _with_original_paths(folder.wanted, found).items():
-            first = first_folders.setdefault(path, folder.path)
-            if edits.setdefault(path, file) != file:
-                message = f"{path} has different edits in {first} and in {folder.path}."
-                copy = " ".join(shell_word(str(place / path)) for place in (first, folder.path))
-                raise SkillError(Code.CONFLICT, message, f"To keep the first, run `cp {copy}`.", path=path)
-    secrets = {path for folder in folders for path in _new_secrets(folder)}
-    generated = {path for folder in folders if folder.found for path in folder.found.generated if not is_package(path)}
-    if unsaved := sorted(secrets | generated):
-        name = folders[0].wanted.entry.name
-        session.warn(f"Left out of the patch of {name}, as secret or ignored, and kept: {first_few(unsaved)}.")
+    edits = _combined(session.workspace, edited)
+    secrets = _new_secrets(folders)
     if not edits and not secrets:
         return None
 
@@ -111,6 +92,32 @@ def edited_files(session: ProjectSession, folders: Sequence[SkillFolder]) -> Fil
         edits[path.removesuffix(HIDING_SUFFIX)] = edits.pop(path)
     files = {path: file for path, file in {**files_of(wanted.fetched), **edits}.items() if file is not None}
     return _ignoring(secrets, files)
+
+
+def warn_of_unsaved(session: ProjectSession, folders: Sequence[SkillFolder]) -> None:
+    """Warns of the user's files that `edited_files` leaves out, other than installed packages."""
+    generated = {path for folder in folders if folder.found for path in folder.found.generated if not is_package(path)}
+    if unsaved := sorted(_new_secrets(folders) | generated):
+        name = folders[0].wanted.entry.name
+        session.warn(f"Left out of the patch of {name}, as secret or ignored, and kept: {first_few(unsaved)}.")
+
+
+def _combined(workspace: Workspace, edited: Iterable[tuple[SkillFolder, Edits]]) -> Edits:
+    """Returns the edits of all these folders. Raises if two disagree, or if one was made to another version."""
+    edits: Edits = {}
+    first_folders: dict[str, Path] = {}
+    for folder, found in edited:
+        if behind := sorted(_outdated_files(folder).intersection(found)):
+            message = f"You edited {folder.path / behind[0]} in a version other than the locked one."
+            hint = f"Run {workspace.command('sync', '--force')} to back it up and install that version."
+            raise SkillError(Code.CONFLICT, message, hint, path=str(folder.path))
+        for path, file in _with_original_paths(folder.wanted, found).items():
+            first = first_folders.setdefault(path, folder.path)
+            if edits.setdefault(path, file) != file:
+                message = f"{path} has different edits in {first} and in {folder.path}."
+                copy = " ".join(shell_word(str(place / path)) for place in (first, folder.path))
+                raise SkillError(Code.CONFLICT, message, f"To keep the first, run `cp {copy}`.", path=path)
+    return edits
 
 
 def _as_installed(folder: SkillFolder, limits: Limits) -> SkillFolder:
@@ -136,13 +143,15 @@ def _as_installed(folder: SkillFolder, limits: Limits) -> SkillFolder:
     return folder._replace(wanted=wanted, found=compare(folder.path, wanted.copy, folder.owned))
 
 
-def _new_secrets(folder: SkillFolder) -> set[str]:
-    """Returns the secret files among a folder's edits. Raises for one of the skill's own, which no rule can ignore."""
-    secrets = secrets_in(folder.path, folder.step.edits if folder.step else ())
-    if own := sorted(secrets.intersection(folder.wanted.copy.paths)):
-        file = folder.path / own[0]
-        message = f"{file} has a private key, so its edits are neither shown nor saved."
-        raise SkillError(Code.CONFLICT, message, "Move the key to a file of its own.", path=str(file))
+def _new_secrets(folders: Iterable[SkillFolder]) -> set[str]:
+    """Returns the secret files among the edits. Raises for one of the skill's own, which no rule can ignore."""
+    secrets: set[str] = set()
+    for folder in folders:
+        secrets |= secrets_in(folder.path, folder.step.edits if folder.step else ())
+        if own := sorted(secrets & folder.wanted.copy.paths):
+            file = folder.path / own[0]
+            message = f"{file} has a private key, so its edits are neither shown nor saved."
+            raise SkillError(Code.CONFLICT, message, "Move the key to a file of its own.", path=str(file))
     return secrets
 
 

@@ -12,6 +12,7 @@ from canarchy_skills.install.comparison import NOT_A_FOLDER
 from canarchy_skills.install.copy import Copy, hashes
 from canarchy_skills.install.generated import secrets_in
 from canarchy_skills.install.plan import Step
+from canarchy_skills.library.delivery import cautions
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.limits import MIB
 from canarchy_skills.model.warnings import KindedWarning, MessageKind
@@ -94,6 +95,17 @@ def warn_of_what_stays(session: ProjectSession, proposal: Proposal, about: Colle
         session.warn(KindedWarning(f"{path} {problem}, and was left as it is.", kind, path.name))
 
 
+def warn_of_own_folders(session: ProjectSession, proposal: Proposal) -> None:
+    """Gives the warnings of each project's folder that is copied anew. It has no pin, so no review sees it change."""
+    wanted = proposal.installation.wanted
+    copied = [wanted[step.path] for step in proposal.installation.steps if step.path in wanted]
+    unpinned = {it.entry.name: it.fetched for it in copied if not it.entry.revision and not it.is_linked}
+    reviewed = {change.name for change in proposal.changes if change.action}
+    for name in sorted(unpinned.keys() - reviewed):
+        for caution in cautions(unpinned[name]):
+            session.warn(caution)
+
+
 def to_review(session: ProjectSession, proposal: Proposal) -> list[Change]:
     """Returns the changes that bring files or activate autoruns. A skill from another source counts as a new one."""
     limits = session.limits
@@ -112,7 +124,7 @@ def to_review(session: ProjectSession, proposal: Proposal) -> list[Change]:
 
         skill = proposal.resolution.skills[name]
         source = Copy(skill.fetched.package, skill.fetched.listing, skill.fetched.read)
-        folders = {path: wanted.copy for path, wanted in installation.wanted.items() if wanted.entry.name == name}
+        folders = {folder.path: folder.wanted.copy for folder in installation.folders_of(name)}
         if autoruns := activated_autoruns(source, folders, paths, limits):
             version = resolved_version(session, skill)
             incoming[name] = replace(incoming.get(name, Change(name, version, version, limits)), activated=autoruns)
@@ -182,7 +194,6 @@ def _refuse_file_in_place_of(folder: Path) -> None:
 def _edits_error(workspace: Workspace, installation: Installation, step: Step) -> LocalEdits:
     owned = installation.owned.get(step.path)
     wanted = installation.wanted.get(step.path)
-    hint = "Pass --force to move that folder to a backup."
     how_to_keep = ""
     kind: MessageKind | None = _IN_THE_WAY
     if not owned or NOT_A_FOLDER in step.edits:
@@ -201,9 +212,9 @@ def _edits_error(workspace: Workspace, installation: Installation, step: Step) -
             how_to_keep = f"Run {workspace.command('patch', wanted.entry.name)} to keep your edits."
             kind = local_edits_kind(workspace)
     message = f"{step.path} {problem}."
-    return LocalEdits(
-        message, how_to_keep or hint, can_be_kept=bool(how_to_keep), path=str(step.path), files=step.edits
-    ).amended(kind=kind, names=sorted(installation.skills_of(step.path)))
+    hint = how_to_keep or "Pass --force to move that folder to a backup."
+    error = LocalEdits(message, hint, can_be_kept=bool(how_to_keep), path=str(step.path), files=step.edits)
+    return error.amended(kind=kind, names=sorted(installation.skills_of(step.path)))
 
 
 def local_edits_kind(workspace: Workspace) -> MessageKind:
