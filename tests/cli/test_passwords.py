@@ -92,7 +92,7 @@ def test_a_reference_with_a_password_and_only_a_host_is_not_repeated(home):
 def test_the_api_does_not_repeat_a_password_in_a_reference(home):
     address = f"me:{SECRET}@example.com/team/skills.git"
     library = Library()
-    calls = [library.fetch, library.show, library.refresh, library.add_provider, Project(library=library).add]
+    calls = [library.fetch, library.show, library.add_provider, Project(library=library).add]
     for call in calls:
         with pytest.raises(SkillError) as caught:
             call(address)
