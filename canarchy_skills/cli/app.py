@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from itertools import pairwise
 
 import click
 
@@ -20,6 +21,7 @@ from canarchy_skills.model.wording import one_line
 
 _MISUSED = 1
 _FAILED = 3
+_TAKE_A_FOLDER = ("--project", "--cache-dir")
 
 
 class _Skills(Group):
@@ -92,9 +94,11 @@ def _output_mode(arguments: list[str]) -> str:
 
 def _refuse_bare_passwords(arguments: list[str]) -> None:
     """Raises for an address with a password and no scheme. It would be printed, as a path, a name or a query."""
+    words = [word for before, word in pairwise(["", *arguments]) if word[:1] != "-" and before not in _TAKE_A_FOLDER]
+    skill_file = words[1] if len(words) == 2 and words[0] == "read" else None  # As in `read pdf:logo@dark.svg`.
     for argument in arguments:
         text = argument.partition("=")[2] if argument.startswith("--") else argument
-        user = bare_user(text)
+        user = argument != skill_file and bare_user(text)
         if user and not os.path.lexists(text) and user.lower() not in Settings.load().providers:
             message = f"There is no provider {user}, and what follows that name may be a password."
             raise SkillError(Code.INVALID_ARGUMENTS, message, "If it is an address, put https:// before it.")

@@ -107,6 +107,14 @@ def test_a_files_name_a_query_and_a_branch_with_a_dot_are_no_passwords(home):
     home.fails("SKILL_CACHE_MISS", "fetch", "git.example.com:skills@release.next", "--offline")
 
 
+@pytest.mark.parametrize("path", ["logo@dark.svg", "icons@2x/a.svg"])
+def test_a_skills_file_is_no_password(home, path):
+    write_files(home.cwd / "pdf", {"SKILL.md": skill_md("pdf"), path: "<svg/>"})
+    home.ok("add", "./pdf")
+    for options in ([], ["--project", "."]):
+        assert home.ok("read", *options, f"pdf:{path}").data["text"] == "<svg/>"
+
+
 def test_a_providers_skill_on_a_branch_is_no_password(home, host):
     repo = host.repository()
     repo.commit({"pdf/SKILL.md": skill_md("pdf")})
