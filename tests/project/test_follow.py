@@ -457,6 +457,12 @@ def test_adding_with_no_revision_keeps_the_range(user, released, first, ref, opt
     assert actions(user.add(["pdf@HEAD"])) == {"pdf": "updated"}
 
 
+def test_a_skill_at_head_is_not_told_to_move_there(home, released):
+    home.ok("add", f"{released.url}#pdf@HEAD")
+    again = home.ok("add", f"{released.url}#pdf")
+    assert (again.data["files"], again.warnings) == ([], [])
+
+
 @pytest.mark.parametrize("folder", ["", "#skills"])
 @pytest.mark.parametrize("ref", ["pdf", "{url}#pdf", "{url}#skills/pdf"])
 def test_an_excluded_skill_comes_back_in_the_range(user, released, folder, ref):

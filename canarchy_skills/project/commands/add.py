@@ -116,8 +116,9 @@ class Additions:
             target = locked.named_source if locked and self.selection.is_all else NAMES
             kind = MessageKind("skills are disabled", f"Run {session.workspace.command('enable', target)}.")
             session.warn(KindedWarning(text, kind, name))
-        if kept:
-            move = session.workspace.command("add", f"{name}@{fetched.requested or 'HEAD'}")
+        latest = str(fetched.requested or "HEAD")
+        if kept and str(session.workspace.parse(kept.ref).rev) != latest:
+            move = session.workspace.command("add", f"{name}@{latest}")
             text = f"{name} stays as {redact(kept.ref)}. To move it, run {move}."
             session.warn(KindedWarning(text, MessageKind("skills keep the revisions in skills.toml"), name))
         elif not locked or locked.ref != redact(new.ref) or (candidate.typed.rev and not self.selection.is_all):
