@@ -62,7 +62,10 @@ def refusing_edits(folder: Path, copy: Copy, revisions: Callable[[], Sequence[Se
         found = _compare(folder, copy, Ownership(files=hashes(file for files in known for file in files)))
         is_unedited = any(_is_explained_by(files, found) for files in [(), *known])
     if not is_unedited or found.no_longer_ignored or not (found.files or _is_empty(found)):
-        message = f"{folder} is there already, and is not an unedited copy of {copy.package.name}."
+        name = copy.package.name
+        message = (
+            f"{folder} is there already, and is not an unedited copy of a revision of {name} that was fetched here."
+        )
         hint = "Name a new or empty folder."
         raise SkillError(Code.CONFLICT, message, hint, path=str(folder))
     return list(found.differences)

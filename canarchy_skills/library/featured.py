@@ -36,6 +36,7 @@ _MINUTE = 60
 _HOUR = 60 * _MINUTE
 _WEEK = 7 * 24 * _HOUR
 _CONNECTION_HINT = "Check your connection."
+_OPT_OUT = "After `skills provider remove featured`, they are not searched."
 _FIRST_ANSWER_SECONDS = 4
 _SILENCE_SECONDS = 10
 _GONE = (401, 404, 410, 451)  # GitHub answers 401 for a repository that is deleted or private.
@@ -102,7 +103,7 @@ def _usable(session: Session, *, is_required: bool = False, refresh: bool = Fals
         raise SkillError(Code.FETCH_FAILED, problem, _CONNECTION_HINT)
     if problem:
         fix = "Run this once without --offline." if session.settings.offline else _CONNECTION_HINT
-        session.warn(problem if indexes else f"{problem} {fix}")
+        session.warn(problem if indexes else f"{problem} {_OPT_OUT} {fix}")
     return indexes
 
 

@@ -233,7 +233,7 @@ def _check_terms(request: Request, location: ResolvedLocation, record: PinRecord
         raise SkillError(
             Code.UNSAFE,
             f"{path}:{line} in {name} has hidden text, which a model reads and a person does not see. "
-            "It is refused without --allow-hidden-text.",
+            "It is refused without --allow-hidden-text or, for a skill in skills.toml, allow_hidden_text = true.",
             f"Run {command_hint('audit', record.pin)} to see it.",
             path=path,
             line=line,

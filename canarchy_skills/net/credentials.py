@@ -116,7 +116,8 @@ def how_to_authenticate(origin: str) -> str:
     """The simplest way to authenticate to `origin`, as the end of a sentence."""
     host = urlsplit(origin).netloc
     if variables := [token.variable for token in _tokens() if token.origin == origin]:
-        return f"set {variables[0]} to a token for {host}"
+        login = "gh auth login" if origin == GITHUB_ORIGIN else f"gh auth login --hostname {host}"
+        return f"set {variables[0]} to a token for {host}" + (f", or use `{login}`" if is_github(origin) else "")
     return f"put credentials for {host} in ~/.netrc or a Git credential helper"
 
 

@@ -33,5 +33,5 @@ def silence_error(address: str, limits: Limits) -> SkillError:
 
 def cache_miss_error(subject: str) -> SkillError:
     message = f"The cache does not have this from {subject}, and we are offline."
-    hint = "Run this once without --offline."
+    hint = "Run this once with a network, without --offline or CANARCHY_SKILLS_OFFLINE."
     return OfflineError(Code.CACHE_MISS, message, hint, source_ref=subject)

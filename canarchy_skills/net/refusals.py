@@ -59,7 +59,7 @@ def status_error(response: httpx.Response, address: str, source_url: str, explan
         sender = "the proxy"
         hint = PROXY_HINT
     elif may_be_from_proxy:
-        sender = "the host or the proxy"
+        sender = "the host or the proxy (HTTP_PROXY, or Git's http.proxy)"
     reason = f"{sender} answered {status} {httpx.codes.get_reason_phrase(status)}".strip()
     retry_after = _parse_retry_after(response.headers.get("retry-after", ""))
     says = f" It says: {explanation}" if explanation else ""

@@ -26,6 +26,7 @@ _MOST_PARTS_OF_A_REPOSITORY = 6
 _SWAPPED_HINT = "A revision goes after @, and a skill before it: write {}."
 _FOLDER_HINT = "For a folder in a repository, write {}."
 _PAGE_HINT = "For that page of a repository, write {}."
+_ALIAS_HINT = "For what `npx skills` means by that name, write {}."
 
 
 class Spelling(NamedTuple):
@@ -60,6 +61,8 @@ _ONLY_SUGGESTED = (
     ),
     Spelling(r"(git@[\w.-]+)/(.+)", r"\1:\2", "Put a colon after the host: {}."),
     Spelling(r"([\w-]+)/([\w.-]+(?:@.+)?)", r"\1:\2", "For a skill of that provider, write {}."),
+    Spelling(r"(?:github:)?coinbase/agentWallet(?![\w.-]).*", "coinbase/agentic-wallet-skills", _ALIAS_HINT),
+    Spelling(r"(?:github:)?vercel-labs/vercel-skills(?![\w.-]).*", "vercel-labs/agent-skills", _ALIAS_HINT),
 )
 
 

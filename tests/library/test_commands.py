@@ -114,7 +114,7 @@ def test_each_failure_has_its_code_and_a_hint(home, host, new_host, repo, refusi
         ("SKILL_NOT_FOUND", [f"{repo.url}#pfdf"], None, "Did you mean pdf?"),
         ("SKILL_REVISION_NOT_FOUND", [f"{repo.url}#pdf@mains"], None, f"Did you mean {repo.url}#pdf@main?"),
         ("SKILL_AMBIGUOUS", [f"{repo.url}#twin"], None, f"{repo.url}#b/twin"),
-        ("SKILL_CACHE_MISS", [f"{host.url}/other.git", "--offline"], None, "--offline"),
+        ("SKILL_CACHE_MISS", [f"{host.url}/other.git", "--offline"], None, "CANARCHY_SKILLS_OFFLINE"),
         ("SKILL_FETCH_FAILED", [f"{refusing_url}/a.git"], None, "address"),
         ("SKILL_AUTH_FAILED", [private], None, "private"),
         ("SKILL_INTEGRITY_MISMATCH", [f"{repo.url}#pdf", "--sha256", "0" * 64], None, "Confirm the hash"),

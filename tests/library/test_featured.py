@@ -194,6 +194,7 @@ def test_without_a_network_the_starter_skills_answer_with_one_warning(home, host
     assert search.data["results"][0]["source_ref"] == "starter:skill-author"
     [warning] = search.warnings
     assert warning.endswith("without --offline." if network == "offline" else "Check your connection.")
+    assert "`skills provider remove featured`" in warning
 
     write_files(home.path, {".gitconfig": config})
     host.intercept = lambda request, answer: answer()

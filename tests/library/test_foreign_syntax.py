@@ -52,6 +52,10 @@ def test_a_mistyped_name_is_not_taken_for_a_revision(library, repo):
     assert "revision" not in hint_for(library, "team/skills#pfd")
 
 
+def test_an_alias_is_spelled_out(library, repo):
+    assert "vercel-labs/agent-skills" in hint_for(library, "vercel-labs/vercel-skills")
+
+
 def test_a_hosts_alias_is_explained(library):
     hint = hint_for(library, "work:team/skills#pdf")
     assert "write work:team/skills.git#pdf." in hint

@@ -128,7 +128,8 @@ def test_a_file_that_only_looks_like_macos_attributes_is_an_edit(user, repo, cha
 
 def test_a_hand_made_skill_keeps_its_name(user, repo):
     user.write(skill("pdf", "Mine.\n", under=CLAUDE))
-    assert "--force" in user.fails("SKILL_CONFLICT", "add", [repo.url], skills=["docx", "pdf"]).hint
+    error = user.fails("SKILL_CONFLICT", "add", [repo.url], skills=["docx", "pdf"])
+    assert "--as" in error.message and "--force" in error.hint
 
 
 def test_a_hand_made_skill_may_take_the_place_of_a_disabled_one(user, repo):

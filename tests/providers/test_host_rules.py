@@ -222,7 +222,7 @@ def test_an_ssh_that_fails_or_hangs_leaves_the_first_error(github, ssh, fetch, s
     ssh(script)
     error = refused(Code.AUTH_FAILED, fetch, "team/skills", connect_seconds=1)
     assert "401" in error.message
-    assert "GH_TOKEN" in error.hint
+    assert "GH_TOKEN" in error.hint and "`gh auth login`" in error.hint
 
 
 @pytest.mark.parametrize(

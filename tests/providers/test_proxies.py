@@ -56,7 +56,7 @@ def test_an_https_proxy_has_an_authority_of_its_own(home, web, fetch, monkeypatc
     assert fetch(address).sha256 == PDF_DIGEST
 
 
-@pytest.mark.parametrize(("status", "sender"), [(407, ": the proxy answered"), (401, "the host or the proxy answered")])
+@pytest.mark.parametrize(("status", "sender"), [(407, ": the proxy answered"), (401, "or the proxy (HTTP_PROXY")])
 def test_a_refusal_over_plain_http_may_be_the_proxys(host, fetch, monkeypatch, status, sender):
     host.intercept = lambda request, answer: Response(status)
     monkeypatch.setenv("HTTP_PROXY", host.url)

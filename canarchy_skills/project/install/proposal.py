@@ -164,7 +164,8 @@ def failed_checks(session: ProjectSession, proposal: Proposal) -> list[SkillFail
         if found and found.error:  # It could not be backed up either.
             error = SkillError.of([found.error])
         elif step.edits and not session.options.force:
-            error = _edits_error(session.workspace, installation, step)
+            is_added = step.path.name in proposal.resolution.goal.added
+            error = _edits_error(session.workspace, installation, step, is_added)
         else:
             continue
         failures += [(name, error) for name in sorted(installation.skills_of(step.path))]
@@ -191,13 +192,15 @@ def _refuse_file_in_place_of(folder: Path) -> None:
             raise SkillError(Code.IO_FAILED, f"{path} is a file, and skills need a folder there.", hint, path=str(path))
 
 
-def _edits_error(workspace: Workspace, installation: Installation, step: Step) -> LocalEdits:
+def _edits_error(workspace: Workspace, installation: Installation, step: Step, is_added: bool) -> LocalEdits:
     owned = installation.owned.get(step.path)
     wanted = installation.wanted.get(step.path)
     how_to_keep = ""
     kind: MessageKind | None = _IN_THE_WAY
     if not owned or NOT_A_FOLDER in step.edits:
         problem = "is not a folder that we installed"
+        if is_added:
+            problem += ", so the new skill needs another name (--as) to go beside it"
     elif not owned.files:
         problem = "could not be checked for your changes, as the locked skill is unavailable"
     elif unmerged := [path for path in step.edits if _has_conflict_markers(step.path / path)]:
