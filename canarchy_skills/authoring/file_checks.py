@@ -81,9 +81,8 @@ def problems(selected: Selected) -> Iterator[Problem]:
     """Yields the errors and warnings in the names, contents and links of a skill's files."""
     package, tree, selection, _ = selected
     for message in selection.left_out.values():
-        yield Problem(None, message, "Replace the link with the files that it points to.").at(
-            package.manifest_in_source
-        )
+        hint = "Replace the link with the files that it points to."
+        yield Problem(None, message, hint, path=package.manifest_in_source)
     for problem in _in_names(selection.files):
         yield problem.at(package.in_source(problem.path))
     for path, entry in sorted(selection.files.items()):
@@ -154,10 +153,5 @@ def _in_content(tree: Tree, package: Package, path: str, data: bytes) -> Iterato
     if path.lower().endswith(".md") or package.is_instruction(path):
         for line, target in links_out(path, as_text(data) or ""):
             hint = "Move the file into the skill, as only its own files are installed."
-            yield Problem(
-                None,
-                f"the link to {target} leaves the skill.",
-                hint,
-                line=line,
-                summary="skills link outside their folders",
-            )
+            message = f"the link to {target} leaves the skill."
+            yield Problem(None, message, hint, line=line, summary="skills link outside their folders")

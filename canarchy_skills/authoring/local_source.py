@@ -50,12 +50,8 @@ class LocalSource(NamedTuple):
         manifests = "SKILL.md, NAME.skill.yaml, MANIFEST.json or bundle.json"
         hint = "Give a skill's folder, such as one that `skills init` made."
         path = self.display_path(self.scope)
-        return SkillError(
-            Code.NOT_FOUND,
-            f"There is no skill in {path}: it has no {manifests} that Git does not ignore.",
-            hint,
-            path=path,
-        )
+        message = f"There is no skill in {path}: it has no {manifests} that Git does not ignore."
+        return SkillError(Code.NOT_FOUND, message, hint, path=path)
 
 
 def open_local_source(session: Session, path: StrPath) -> LocalSource:

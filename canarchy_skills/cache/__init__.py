@@ -120,13 +120,8 @@ class Cache:
 
     def check_writable(self) -> None:
         if not self.writable:
-            hint = "Pass --cache-dir with a writable folder."
-            raise SkillError(
-                Code.IO_FAILED,
-                f"The cache {self.root.parent} is read-only.",
-                hint,
-                path=str(self.root),
-            )
+            message = f"The cache {self.root.parent} is read-only."
+            raise SkillError(Code.IO_FAILED, message, "Pass --cache-dir with a writable folder.", path=str(self.root))
 
     @contextmanager
     def in_use(self, waiting: Callable[[], None], *, alone: bool = False) -> Iterator[None]:

@@ -31,23 +31,28 @@ def summed_warnings(warnings: Iterable[KindedWarning]) -> Iterator[str]:
 
 
 def summed_faults(faults: Iterable[Fault]) -> Iterator[Fault]:
-    """Yields one fault for each code and kind that many have. Of the rest, it yields a few of each code.
-
-    Faults with no kind are alike if they have one hint. If they are about only a few skills, each is yielded.
-    """
+    """Yields a few faults of each code, of which each may stand for many. Those with no kind are alike by hint."""
     for same_code in _grouped(faults, lambda fault: fault.code):
-        shown = []
-        for alike in _grouped(same_code, lambda fault: fault.kind or fault.hint):
-            kind = alike[0].kind
-            most = 1 if kind and kind.is_severe else _MOST_ALIKE  # The summary of severe ones names their skills.
-            if len(alike) > most and (kind or len(_names(alike)) > most):
-                alike = [_as_one(alike, kind or MessageKind("", alike[0].hint))]
-            shown += alike
-        widest_first = sorted(shown, key=lambda fault: len(fault.names), reverse=True)
-        rest = widest_first[_MOST_WITH_ONE_CODE:]
-        if len(rest) > _MOST_ALIKE and len(_names(rest)) > _MOST_ALIKE:
-            shown = [*widest_first[:_MOST_WITH_ONE_CODE], _as_one(rest, _OTHERS)]
-        yield from shown
+        groups = _grouped(same_code, lambda fault: fault.kind or fault.hint)
+        yield from _commonest([fault for alike in groups for fault in _summed(alike)])
+
+
+def _summed(alike: list[Fault]) -> list[Fault]:
+    """Returns one fault for many. With no kind to say what they have in common, it takes many skills too."""
+    first = alike[0]
+    most = 1 if first.kind and first.kind.is_severe else _MOST_ALIKE  # The summary of severe ones names their skills.
+    if len(alike) > most and (first.kind or len(_names(alike)) > most):
+        return [_as_one(alike, first.kind or MessageKind("", first.hint))]
+    return alike
+
+
+def _commonest(faults: list[Fault]) -> list[Fault]:
+    """Returns the faults that are about the most skills, and one for the rest. A short list is kept whole."""
+    commonest_first = sorted(faults, key=lambda fault: len(fault.names), reverse=True)
+    rest = commonest_first[_MOST_WITH_ONE_CODE:]
+    if len(rest) > _MOST_ALIKE and len(_names(rest)) > _MOST_ALIKE:
+        return [*commonest_first[:_MOST_WITH_ONE_CODE], _as_one(rest, _OTHERS)]
+    return faults
 
 
 def few_names(names: Sequence[str]) -> str:

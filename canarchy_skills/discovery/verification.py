@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from canarchy_skills.cache.records import PinRecord
@@ -14,7 +14,7 @@ from canarchy_skills.model.digest import File, digest
 from canarchy_skills.model.errors import Code, Fault, InvalidPackage, LimitExceeded
 from canarchy_skills.model.package import Broken, Found, Package
 from canarchy_skills.model.paths import base, parent
-from canarchy_skills.model.protocols import Entry
+from canarchy_skills.model.protocols import Entry, Read
 from canarchy_skills.model.revision import DIGEST_PREFIX
 from canarchy_skills.security import hidden_text
 
@@ -30,11 +30,7 @@ def verify_files(selected: Selected, snapshot_id: str) -> PinRecord:
     total_bytes = 0
     read = lru_cache(maxsize=1)(selected.read)  # So the checks see the very bytes that were hashed.
     for path in sorted({*selection.files, *added}):
-        entry = selection.files.get(path)
-        if entry and entry in tree.backend.hashed and path not in added:
-            file = tree.backend.hashed[entry]._replace(path=path)
-        else:
-            file = File.of(path, read(path), entry is not None and entry.kind == "executable")
+        file = _hashed(selected, path, read)
         total_bytes += file.size
         tree.limits.check("skill_bytes", total_bytes, package.name)
         files.append(file)
@@ -47,18 +43,30 @@ def verify_files(selected: Selected, snapshot_id: str) -> PinRecord:
             hidden_lines.append((path, line))
         if path.endswith(".md"):
             mentions[file.sha256] = distinct_mentions(file, read)
-    for path in {package.manifest, *package.mounts, *package.members.values()} - selection.files.keys() - added.keys():
-        message = f"{package.name} needs {path}, which is behind a link that was left out."
-        faults.append(
-            Fault(
-                Code.MANIFEST_INVALID, message, "Replace the link with the file.", {"path": path}, subject=package.name
-            )
-        )
+    faults += _behind_links(selected)
     if faults:
         raise InvalidPackage(faults)
     revision = tree.snapshot.commit or f"{DIGEST_PREFIX}{digest(files)}"
     package = package._replace(warnings=warnings)
     return PinRecord(tree.address, revision, snapshot_id, package, files, hidden_lines, mentions)
+
+
+def _hashed(selected: Selected, path: str, read: Read) -> File:
+    """Returns one of a package's files, which is read only if it was not hashed as it arrived."""
+    entry = selected.selection.files.get(path)
+    arrived = selected.tree.backend.hashed
+    if entry and entry in arrived and path not in selected.added:
+        return arrived[entry]._replace(path=path)
+    return File.of(path, read(path), entry is not None and entry.kind == "executable")
+
+
+def _behind_links(selected: Selected) -> Iterator[Fault]:
+    """Yields a fault for each file that the package needs, and that was not selected."""
+    package, _, selection, added = selected
+    for path in {package.manifest, *package.mounts, *package.members.values()} - selection.files.keys() - added.keys():
+        message = f"{package.name} needs {path}, which is behind a link that was left out."
+        hint = "Replace the link with the file."
+        yield Fault(Code.MANIFEST_INVALID, message, hint, {"path": path}, subject=package.name)
 
 
 def check_declared_hashes(discovery: Discovery, items: list[Found]) -> list[Found]:

@@ -38,7 +38,7 @@ _NAME = Rule(
     "be lower-case letters and digits, with single hyphens between them",
     r"[^\x00-/:-`{-\x7f]+(-[^\x00-/:-`{-\x7f]+)*",
     lambda name: name == name.lower() and slug(name) == unicodedata.normalize("NFC", name),
-    is_for_names=True,
+    fix=slug,
 )
 FIELDS = {
     "name": Field(

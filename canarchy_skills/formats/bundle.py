@@ -67,7 +67,8 @@ def unread_dependencies(data: bytes, limits: Limits) -> Sequence[Problem]:
         return ()
     values = read_json(data, limits).values
     has_only_our_fields = "name" in values and values.keys() - {"$schema"} <= FIELDS.keys()
-    if not (has_only_our_fields and values.get("dependencies")) and not mentions(data, _LIST_OF_DEPENDENCIES):
+    has_dependencies = (has_only_our_fields and values.get("dependencies")) or mentions(data, _LIST_OF_DEPENDENCIES)
+    if not has_dependencies:
         return ()
     hint = 'Write it as {"name": "NAME", "dependencies": ["OTHER"]}.'
     return [Problem(None, "this is not a bundle's manifest, so its dependencies are not installed.", hint)]

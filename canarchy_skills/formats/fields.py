@@ -8,7 +8,6 @@ from typing import Any, Literal, NamedTuple
 
 from canarchy_skills.formats.base import Parsed
 from canarchy_skills.model.errors import Code, Problem, did_you_mean
-from canarchy_skills.model.paths import slug
 from canarchy_skills.model.wording import counted
 
 Shape = Literal["text", "flag", "list", "mapping", "any"]
@@ -27,7 +26,8 @@ class Rule(NamedTuple):
     pattern: str | None = None
     check: Callable[[str], bool] | None = None
     code: str = Code.MANIFEST_INVALID
-    is_for_names: bool = False
+    fix: Callable[[str], str] = str
+    """Makes a text that breaks the rule into one that may keep it, for the hint."""
 
     def allows(self, text: str) -> bool:
         if self.pattern and not re.fullmatch(self.pattern, text, re.DOTALL):
@@ -127,8 +127,8 @@ class _Validator:
     def _text(self, value: str, field: Field, path: str) -> Any:
         rule = field.rule
         if rule and not rule.allows(value):
-            fixed = slug(value)
-            hint = f"Use {fixed}." if rule.is_for_names and fixed and rule.allows(fixed) else f"Correct {path}."
+            fixed = rule.fix(value)
+            hint = f"Use {fixed}." if fixed and rule.allows(fixed) else f"Correct {path}."
             return self._note(path, f"{path} must {rule.must}, and is {value[:80]!r}.", hint, rule.code)
         if field.most and len(value) > field.most:
             message = f"{path} has {len(value):,} characters, and may have {field.most:,}."
@@ -143,11 +143,8 @@ class _Validator:
         if len(value) < field.fewest:
             self._note(path, f"{path} is empty.", "List at least one.")
         if field.most and len(value) > field.most:
-            self._note(
-                path,
-                f"{path} has {len(value)} items, and may have {field.most}.",
-                f"Remove {len(value) - field.most} of them.",
-            )
+            message = f"{path} has {len(value)} items, and may have {field.most}."
+            self._note(path, message, f"Remove {len(value) - field.most} of them.")
         if field.unique and len(set(items)) < len(items):
             self._note(path, f"{path} has a duplicate entry.", "List each one once.")
         if field.ignorable and len(self.problems) > first_problem:

@@ -115,12 +115,14 @@ class Fetched:
         from canarchy_skills.providers.ignores import Ignores  # It imports dulwich.
 
         root = Path(self.source.path).resolve()
-        secrets = [file.path for file in self.listing if is_secret_file(file.path, partial(self.read, file.path))]
-        return [
-            path
-            for path in secrets
-            if not Ignores(root, Limits()).has_staged(str(root / self.package.in_source(path)), self.read(path))
-        ]
+        ignores = Ignores(root, Limits())
+        private = []
+        for file in self.listing:
+            read = partial(self.read, file.path)
+            on_disk = str(root / self.package.in_source(file.path))
+            if is_secret_file(file.path, read) and not ignores.has_staged(on_disk, read()):
+                private.append(file.path)
+        return private
 
     @property
     def pin(self) -> str:

@@ -181,12 +181,8 @@ def prune_cache(session: Session, unused_seconds: float, *, everything: bool) ->
         providers = _refreshed_providers(session)
 
     rooted = _rooted_pins(records, roots.values())
-    unused = [record for record in records if record.pin not in rooted and cache.pins.used_at(record.pin) <= cutoff]
-    removed = {record.pin for record in unused if cache.folders.may_discard(record.sha256)}
-    if len(removed) < len(unused):
-        session.warn(f"Kept {counted(len(unused) - len(removed), 'unused skill')} that only another user may delete.")
+    removed = _to_remove(session, [record for record in records if record.pin not in rooted], cutoff)
     kept = [record for record in records if record.pin not in removed]
-
     kept_pins = {record.pin for record in kept}
     routes = {start for start, pin in cache.routes.items() if pin in kept_pins}
 
@@ -209,6 +205,16 @@ def prune_cache(session: Session, unused_seconds: float, *, everything: bool) ->
         cache.featured.keep_only(set())
     cache.clear_scratch()  # With nobody else in the cache, whatever is half-built was left by a killed process.
     return Pruned(sorted(removed), len(kept), max(size_before - _size(cache.root, session.progress), 0))
+
+
+def _to_remove(session: Session, records: list[PinRecord], cutoff: float) -> set[str]:
+    """Returns the pins that were last used before `cutoff`. It warns of those that this user may not delete."""
+    cache = session.cache
+    unused = [record for record in records if cache.pins.used_at(record.pin) <= cutoff]
+    pins = {record.pin for record in unused if cache.folders.may_discard(record.sha256)}
+    if len(pins) < len(unused):
+        session.warn(f"Kept {counted(len(unused) - len(pins), 'unused skill')} that only another user may delete.")
+    return pins
 
 
 def _rooted_pins(records: list[PinRecord], roots: Collection[GcRoot]) -> set[str]:

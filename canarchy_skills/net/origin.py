@@ -141,8 +141,7 @@ class OriginClient:
         hint = "Try again later." if is_throttled or wait else ""
         if is_throttled and not self.access.auth.is_authenticated:
             hint = f"For a higher rate limit, {how_to_authenticate(credential_origin(self.url))}."
-        failure = fetch_error(self._address, error, hint)
-        failure = failure.amended(failure.message + wait)
+        failure = fetch_error(self._address, f"{str(error).rstrip('.')}.{wait}", hint)
         return HostThrottled(failure.message, failure.hint, error.retry_after) if is_throttled else failure
 
     def _attempt(self, request: _HttpRequest, consume: Callable[[Response], T]) -> T:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -69,11 +69,7 @@ def index_tree(tree: Tree, folder: str, store: Store, *, offline: bool) -> Index
 
         load_entries(tree, (to_list[0] for _, to_list in rows if to_list))
         described = [it for it in listing.packages if isinstance(it, Package) and not it.kind.claims_folder]
-        owners = {  # Of two packages that have a skill, the first counts.
-            parent(owner.in_source(entry)): without_hidden(owner.name)
-            for owner in reversed(described)
-            for entry in owner.members.values()
-        }
+        owners = _owners(described)
         for row, to_list in rows:
             if not to_list:
                 builder.add(row)
@@ -85,13 +81,21 @@ def index_tree(tree: Tree, folder: str, store: Store, *, offline: bool) -> Index
             license = package.license or content.license_pointer
             size = Size(content.file_count, file_bytes)
             builder.add(_listed(row, package, license, size=size, plugin=owner, git_hash=content.git_hash), text)
-        for package in described:  # None of its files is read, so its hash is unique, and it is nobody's copy.
-            row = Row(
-                without_hidden(package.name), package.subpath, sha256(f"{tree.address} {package.subpath}".encode())
-            )
+        for package in described:  # None of its files is read, so it is nobody's copy.
+            unique_hash = sha256(f"{tree.address} {package.subpath}".encode())
+            row = Row(without_hidden(package.name), package.subpath, unique_hash)
             builder.add(_listed(row, package, package.metadata.get("license")))
         builder.summarise(summary)
     return builder.index
+
+
+def _owners(plugins: Sequence[Package]) -> dict[str, str]:
+    """Returns the name of the first plugin that has each skill, by the skill's folder."""
+    return {
+        parent(plugin.in_source(entry)): without_hidden(plugin.name)
+        for plugin in reversed(plugins)
+        for entry in plugin.members.values()
+    }
 
 
 def checked_listing(discovery: Discovery, folder: str, *, offline: bool, every_file: bool = False) -> Listing:

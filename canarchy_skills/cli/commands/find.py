@@ -54,29 +54,27 @@ def search_command(
     The best come first. With no query, list them all. Where there is room, as in a pipe, each also has its LICENCE, the
     SIZE of its instructions + its other files, and the words that MATCHED (in brackets: only in the instructions).
     """
-    from canarchy_skills.library.search import searched_without_featured
-
     if limit is None:
         limit = _LIMIT_ON_A_SCREEN if run.mode == "text" and run.report.is_screen else _LIMIT
-    search = run.library.search(
-        " ".join(query),
-        provider=provider,
-        tags=tags,
-        limit=limit,
-        count_copies=run.mode != "text",  # In text, copies share a row.
-    )
-    headers = ("skill", "licence", "size", "matched", "about")
+    count_copies = run.mode != "text"  # In text, copies share a row.
+    search = run.library.search(" ".join(query), provider=provider, tags=tags, limit=limit, count_copies=count_copies)
     copies = _providers_of_copies(search.results)
     rows = [_search_row(result, copies[result.source_ref]) for result in search.results if not result.copy_of]
-    run.report.table(headers, rows, has_description=True)
+    run.report.table(("skill", "licence", "size", "matched", "about"), rows, has_description=True)
     if rows and run.report.is_screen:
-        if len(rows) == limit:
-            run.report.aside(f"These are the first {limit}. --limit gives more.")
-        elif not provider and (searched := searched_without_featured(run.library.settings)):
-            run.report.aside(f"{searched} See also --provider featured.")
-        run.report.aside("Read one with `skills show REF`, and install it with `skills add REF`.")
+        _suggest_next_steps(run, provider, cut_at=limit if len(rows) == limit else None)
     run.faults += search.faults
     return search
+
+
+def _suggest_next_steps(run: Invocation, provider: str | None, cut_at: int | None) -> None:
+    from canarchy_skills.library.search import searched_without_featured
+
+    if cut_at:
+        run.report.aside(f"These are the first {cut_at}. --limit gives more.")
+    elif not provider and (searched := searched_without_featured(run.library.settings)):
+        run.report.aside(f"{searched} See also --provider featured.")
+    run.report.aside("Read one with `skills show REF`, and install it with `skills add REF`.")
 
 
 def _providers_of_copies(results: Sequence[SearchResult]) -> dict[str, list[str]]:

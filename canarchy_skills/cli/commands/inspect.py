@@ -168,24 +168,28 @@ def audit_command(
 def _render_audit(run: Invocation, result: Audit, *, are_named: bool) -> None:
     """Prints the skills with the most severe findings last, where they are seen, and likewise within each."""
     terminal = run.report
-    by_skill: dict[str, list[Finding]] = {}
     new = [finding for finding in result.findings if not finding.is_accepted]
     common = {} if are_named else _common_findings(new)
     for (severity, kind), names in common.items():
         terminal.paragraph(_label(severity), f"{kind} in {counted(len(names), 'skill')}: {few_names(names)}")
     listed = [finding for finding in new if (finding.severity, finding.kind) not in common]
+    by_skill: dict[str, list[Finding]] = {}
     for finding in sorted(listed, key=lambda finding: finding.rank):
         by_skill.setdefault(finding.skill, []).append(finding)
     for name, findings in sorted(by_skill.items(), key=lambda item: item[1][0].rank, reverse=True):
         terminal.line(bold(name))
         _render_findings(findings, terminal, is_only_skill=len(result.skills) == 1)
+    terminal.note(_totals(result, new))
+    if common or (len(result.skills) > 1 and any(finding.severity == "info" for finding in new)):
+        terminal.aside("Audit one skill by itself to see each of its findings.")
+
+
+def _totals(result: Audit, new: Sequence[Finding]) -> str:
     severe = sum(finding.severity == "severe" for finding in new)
     totals = f"{counted(len(new), 'finding')}, {severe or 'none'} severe"
     if len(new) < len(result.findings):
         totals += f", besides {len(result.findings) - len(new):,} accepted in skills-audit.toml"
-    terminal.note(f"Audited {counted(len(result.skills), 'skill')}: {totals}.")
-    if common or (len(result.skills) > 1 and any(finding.severity == "info" for finding in new)):
-        terminal.aside("Audit one skill by itself to see each of its findings.")
+    return f"Audited {counted(len(result.skills), 'skill')}: {totals}."
 
 
 def _common_findings(findings: Sequence[Finding]) -> dict[tuple[str, str], list[str]]:
@@ -196,7 +200,11 @@ def _common_findings(findings: Sequence[Finding]) -> dict[tuple[str, str], list[
     for finding in sorted(findings, key=lambda finding: finding.rank, reverse=True):
         if finding.severity != "severe":
             skills.setdefault((finding.severity, finding.kind), {})[finding.skill] = None
-    return {key: list(names) for key, names in skills.items() if key[0] == "info" or len(names) > 2}
+    return {
+        (severity, kind): list(names)
+        for (severity, kind), names in skills.items()
+        if severity == "info" or len(names) > 2
+    }
 
 
 def _render_findings(findings: Sequence[Finding], terminal: Terminal, *, is_only_skill: bool) -> None:

@@ -47,14 +47,7 @@ def apply(run: Invocation, change: Callable[[], Changes]) -> Changes:
 
 def render_changes(terminal: Terminal, changes: Changes, *, is_complete: bool) -> None:
     say = terminal.line if changes.dry_run else terminal.note  # A dry run's report is its result, even with --quiet.
-    takeovers = {it.name: it for it in changes.takeovers or () if it.paths and it.pin}
-    tense = "would be " if changes.dry_run else ""
-    names_by_change: dict[tuple[str, str], list[str]] = {}
-    for skill in changes.skills:
-        takeover = takeovers.get(skill.name)
-        detail = _takeover_detail(skill, takeover.edits) if takeover else tense + _skill_detail(skill)
-        names_by_change.setdefault((skill.action, detail), []).append(skill.name)
-    for action, label, detail in _skill_rows(names_by_change):
+    for action, label, detail in _skill_rows(_names_by_change(changes)):
         say(_MARKS[action], bold(label), dim(f" {detail}"))
     for file in changes.saved[:_MOST_NAMED]:
         say(f"  {file.action} {file.path}")
@@ -65,15 +58,22 @@ def render_changes(terminal: Terminal, changes: Changes, *, is_complete: bool) -
     if changes.files:
         verb = "Would write" if changes.dry_run else "Wrote"
         say(f"{verb} {first_few([short_path(file) for file in changes.files], _MOST_FILES)}")
-    verb = "Would move" if changes.dry_run else "Moved"
-    if len(changes.backups) > _MOST_FILES:
-        folder = os.path.commonpath([backup for _, backup in changes.backups])
-        terminal.line(f"{verb} {len(changes.backups):,} of your folders and files to {short_path(folder)}")
-    else:
-        for path, backup in changes.backups:
-            terminal.line(f"{verb} your {short_path(path)} to {short_path(backup)}")
+    for line in _backup_lines(changes):
+        terminal.line(line)
     if is_complete and not (changes.skills or changes.steps or changes.files):
         say(f"Nothing to do: {counted(changes.count, 'skill')} in place.")
+
+
+def _names_by_change(changes: Changes) -> dict[tuple[str, str], list[str]]:
+    """Returns the skills that have each action and detail."""
+    takeovers = {it.name: it for it in changes.takeovers or () if it.paths and it.pin}
+    tense = "would be " if changes.dry_run else ""
+    names: dict[tuple[str, str], list[str]] = {}
+    for skill in changes.skills:
+        takeover = takeovers.get(skill.name)
+        detail = _takeover_detail(skill, takeover.edits) if takeover else tense + _skill_detail(skill)
+        names.setdefault((skill.action, detail), []).append(skill.name)
+    return names
 
 
 def _skill_rows(names_by_change: Mapping[tuple[str, str], Sequence[str]]) -> Iterator[tuple[str, str, str]]:
@@ -121,6 +121,14 @@ def _folder_lines(changes: Changes) -> list[str]:
         preposition = "from" if action == "remove" else "in"
         lines.append(f"{verb} {skills} {preposition} {folder}")
     return lines
+
+
+def _backup_lines(changes: Changes) -> list[str]:
+    verb = "Would move" if changes.dry_run else "Moved"
+    if len(changes.backups) <= _MOST_FILES:
+        return [f"{verb} your {short_path(path)} to {short_path(backup)}" for path, backup in changes.backups]
+    folder = os.path.commonpath([backup for _, backup in changes.backups])
+    return [f"{verb} {len(changes.backups):,} of your folders and files to {short_path(folder)}"]
 
 
 @command("sync", "skills sync", "skills sync --locked")
