@@ -176,3 +176,13 @@ def test_the_hint_for_a_wrong_name_lists_a_source_with_a_space_in_its_path(home,
     write_files(home.cwd / "my app", {"my skills/docx/SKILL.md": skill_md("docx")})
     hint = home.fails("SKILL_NOT_FOUND", "add", "./my app/my skills#absent", *where).error["hint"]
     assert follow(home, hint).data["count"] == 1
+
+
+def test_following_is_suggested_only_for_a_source_that_is_not_followed(home, repo, root, where):
+    def suggests_it():
+        result = home.run("add", repo.url, "--all", *where)
+        return "--follow" in result.stdout + result.stderr
+
+    assert suggests_it()
+    home.ok("add", repo.url, "--follow", *where)
+    assert not suggests_it()

@@ -165,7 +165,7 @@ def add_command(run: Invocation, /, refs: tuple[str, ...], only_list: bool, **ch
         raise click.UsageError("Name a skill or a source to add.")
     choose = partial(_choose, run.terminal) if run.may_prompt and not run.yes else None
     changes = _add(run, refs, choose=choose, **choices)
-    if choices["take_all"] and not choices["follow"] and not run.faults:
+    if changes.may_follow and not run.faults:
         run.report.note("To get the source's later skills too, use --follow in place of --all.")
     warn_if_over_budget(run, changes)
     return changes

@@ -20,6 +20,7 @@ from canarchy_skills.project.commands import follow
 from canarchy_skills.project.commands.candidates import Candidate, Selection, SkillPicker
 from canarchy_skills.project.commands.names import agents_meant, with_project_agents
 from canarchy_skills.project.files.follows import Follow, covering
+from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.files.manifest import Requirement, is_name
 from canarchy_skills.project.install.changes import Changes
 from canarchy_skills.project.lock_check import is_followable, is_skill_of
@@ -46,7 +47,7 @@ def add(additions: Additions) -> Changes:
     With `--follow`, it leaves out any that fail, as an update would.
     """
     pipeline, changes = additions.install(additions.goal())
-    return pipeline.finish(changes)
+    return pipeline.finish(replace(changes, may_follow=additions.may_follow))
 
 
 class Additions:
@@ -74,6 +75,8 @@ class Additions:
         else:
             start = follow.Start(None, Goal(state.manifest), picker.candidates(selection))
         self._line, self._goal, candidates = start
+        self.may_follow = selection.take_all and len(selection.refs) == 1 and all(map(self._could_follow, candidates))
+        """Whether `--follow` would work in place of `--all`, and do more."""
         requests = []
         for candidate in candidates:
             allowed = selection.allow_hidden_text or _may_already_hide_text(state, candidate)
@@ -96,14 +99,12 @@ class Additions:
         locked = state.lock.get(name)
         if (existing := previous or locked) and not _is_same_skill(session, name, fetched):
             if not session.options.force and not _is_part_of(state, name, fetched):
-                self._left_out[name] = _name_taken_error(session, name, existing.ref, fetched).amended(
-                    detail={"skills": [name]}
-                )
+                error = _name_taken_error(session, name, existing.ref, fetched)
+                self._left_out[name] = error.amended(detail={"skills": [name]})
                 return
             previous = None  # What was chosen for another skill does not apply to this one.
 
-        ref = _portable_ref(session.workspace, fetched, candidate.typed.text)
-        new = Requirement(ref)
+        new = Requirement(_portable_ref(session.workspace, fetched, candidate.typed.text))
         kept = previous if previous and _keeps_revision(session.workspace, previous, candidate, fetched) else None
         if kept:
             new = kept
@@ -112,22 +113,13 @@ class Additions:
         self.fetched[name] = fetched
         self.requirements[name] = self._merged(previous or new, new.ref)._replace(is_followed=new.is_followed)
         if previous and not previous.enabled:
-            text = f"{name} is disabled. Run {session.workspace.command('enable', name)} to install it."
-            target = locked.named_source if locked and self.selection.is_all else NAMES
-            kind = MessageKind("skills are disabled", f"Run {session.workspace.command('enable', target)}.")
-            session.warn(KindedWarning(text, kind, name))
-        latest = str(fetched.requested or "HEAD")
-        if kept and str(session.workspace.parse(kept.ref).rev) != latest:
-            move = session.workspace.command("add", f"{name}@{latest}")
-            text = f"{name} stays as {redact(kept.ref)}. To move it, run {move}."
-            session.warn(KindedWarning(text, MessageKind("skills keep the revisions in skills.toml"), name))
+            _warn_of_disabled(session, name, locked.named_source if locked and self.selection.is_all else NAMES)
+        if kept:
+            _warn_of_kept_revision(session, name, kept, fetched)
         elif not locked or locked.ref != redact(new.ref) or (candidate.typed.rev and not self.selection.is_all):
             self.new_pins[name] = fetched
         elif locked.sha256 not in ("", fetched.sha256):
-            update = session.workspace.command("update", name)
-            text = f"{name} stays at {short(locked.revision)}. To move it to the latest, run {update}."
-            kind = MessageKind("skills stay at their pins", f"Run {session.workspace.command('outdated')}.")
-            session.warn(KindedWarning(text, kind, name))
+            _warn_of_kept_pin(session, locked)
 
     def goal(self) -> Goal:
         """Returns the goal of installing the included skills. Raises if any was left out, unless `--all` has others."""
@@ -163,6 +155,10 @@ class Additions:
         agents = self.selection.agents if self.session.options.dry_run else ()  # skills.toml does not have those yet.
         remedies = missing.warn(self.session, pipeline.resolution, self.fetched, agents)
         return pipeline, replace(changes, remedies=remedies)
+
+    def _could_follow(self, candidate: Candidate) -> bool:
+        typed = candidate.typed.source
+        return not covering(self._goal.manifest.follows, candidate.ref) and not (typed and typed.kind == "catalog")
 
     def _line_asking_for(
         self, name: str, candidate: Candidate, fetched: Fetched, previous: Requirement | None
@@ -277,6 +273,25 @@ def _replaced_by_plugins(state: State, added: Mapping[str, Fetched]) -> list[str
         for name in member_names(plugin.package, plugin_name)
         if name in state.manifest.skills and name not in added and _is_part_of(state, name, plugin)
     ]
+
+
+def _warn_of_disabled(session: ProjectSession, name: str, word_for_all: str) -> None:
+    command = session.workspace.command
+    kind = MessageKind("skills are disabled", f"Run {command('enable', word_for_all)}.")
+    session.warn(KindedWarning(f"{name} is disabled. Run {command('enable', name)} to install it.", kind, name))
+
+
+def _warn_of_kept_revision(session: ProjectSession, name: str, kept: Requirement, fetched: Fetched) -> None:
+    move = session.workspace.command("add", f"{name}@{fetched.requested or 'HEAD'}")
+    text = f"{name} stays as {redact(kept.ref)}. To move it, run {move}."
+    session.warn(KindedWarning(text, MessageKind("skills keep the revisions in skills.toml"), name))
+
+
+def _warn_of_kept_pin(session: ProjectSession, entry: LockEntry) -> None:
+    command = session.workspace.command
+    name = entry.name
+    text = f"{name} stays at {short(entry.revision)}. To move it to the latest, run {command('update', name)}."
+    session.warn(KindedWarning(text, MessageKind("skills stay at their pins", f"Run {command('outdated')}."), name))
 
 
 def _warn_of_unused_parts(session: ProjectSession, added: Mapping[str, Fetched], agents: Sequence[str]) -> None:

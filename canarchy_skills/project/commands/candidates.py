@@ -99,6 +99,7 @@ class SkillPicker:
         self._lock = lock or session.state.lock
         self._follows = session.state.manifest.follows
         self._offers_of = cache(self.to_follow)
+        self._offers_by_place = cache(lambda ref: {place_of(offer): offer for offer in self._offers_of(ref).values()})
         plugins = [entry for entry in self._lock.values() if not entry.kind.claims_folder]
         self._plugins_by_member = {member: plugin for plugin in plugins for member in plugin.members}
         self.builds = AgentFolders(tuple((agent, tuple(build_folders(agent))) for agent in agents), SHARED)
@@ -108,9 +109,8 @@ class SkillPicker:
         """Returns the skills that the typed references mean."""
         texts = in_our_syntax(self._library, selection.refs)
         if selection.plugins and selection.is_all:
-            raise SkillError(
-                Code.INVALID_ARGUMENTS, "--all and --plugin exclude each other.", "Add the plugins separately."
-            )
+            hint = "Add the plugins separately."
+            raise SkillError(Code.INVALID_ARGUMENTS, "--all and --plugin exclude each other.", hint)
         if selection.named_skills and len(texts) != 1:
             raise SkillError(Code.INVALID_ARGUMENTS, "--skill goes with one source.", "Add from one source at a time.")
         candidates = [self._named(texts[0], skill) for skill in selection.named_skills]
@@ -144,8 +144,8 @@ class SkillPicker:
                 if name in line.exclude:  # No other source may stand in for this one.
                     raise
                 continue
-            at_path = [offer for offer in offers.values() if source and place_of(offer) == place_of(ref)]
-            if offer := next(iter(at_path), offers.get(name)):
+            at_path = self._offers_by_place(line.ref).get(place_of(ref)) if source else None
+            if offer := at_path or offers.get(name):
                 typed = candidate.typed if ref.source else candidate.typed._replace(text=line.label)
                 return candidate._replace(ref=offer, typed=typed, line=line)
         return None

@@ -98,7 +98,9 @@ class Changes:
     """After a `patch` that saves edits, every file in the patch."""
     takeovers: Sequence[Takeover] | None = None
     """After an `add` of other installers' skills, each one that it considered."""
+    may_follow: bool = False
+    """After an `add --all`, whether its source could be followed, and is not yet."""
 
     def to_json(self) -> dict[str, Any]:
-        omitted = ("remedies",) if self.saved else ("remedies", "saved")
+        omitted = {"remedies", "may_follow"} if self.saved else {"remedies", "may_follow", "saved"}
         return {name: value for name, value in vars(self).items() if name not in omitted and value is not None}
