@@ -17,7 +17,7 @@ STARTER = Path(canarchy_skills.__file__).with_name("starter")
 DIGESTS = {
     "can-triage": "815b8996dee920360f089281ddc77b5f370afc8a07d44a5af92a107db5ed29aa",
     "skill-author": "cd52fdc08bc707d3919ad484fbb116c0ba3abeb8de1284c53e4e8e192eea202a",
-    "using-skills": "7bd6e9b39dd8164c9bdb78a6333fab72ae2c46859a227d87f4ae5152c54f2ca4",
+    "using-skills": "dff6d984c5d7e4ae1259b5c5fda5ce95e9b373d2a9658a4286a2c8db4ce58828",
 }
 FIRST_EDITION = "9c7cec328513b43166ecbad9919f5d56357e1da214361f64db972297f4242000"
 FIRST_PIN = f"builtin:starter#using-skills@sha256:{FIRST_EDITION}"
