@@ -114,8 +114,9 @@ class Additions:
         self.requirements[name] = self._merged(previous or new, new.ref)._replace(is_followed=new.is_followed)
         if previous and not previous.enabled:
             _warn_of_disabled(session, name, locked.named_source if locked and self.selection.is_all else NAMES)
-        if kept:
-            _warn_of_kept_revision(session, name, kept, fetched)
+        latest = str(fetched.requested or "HEAD")
+        if kept and str(session.workspace.parse(kept.ref).rev) != latest:
+            _warn_of_kept_revision(session, name, kept, latest)
         elif not locked or locked.ref != redact(new.ref) or (candidate.typed.rev and not self.selection.is_all):
             self.new_pins[name] = fetched
         elif locked.sha256 not in ("", fetched.sha256):
@@ -281,8 +282,8 @@ def _warn_of_disabled(session: ProjectSession, name: str, word_for_all: str) -> 
     session.warn(KindedWarning(f"{name} is disabled. Run {command('enable', name)} to install it.", kind, name))
 
 
-def _warn_of_kept_revision(session: ProjectSession, name: str, kept: Requirement, fetched: Fetched) -> None:
-    move = session.workspace.command("add", f"{name}@{fetched.requested or 'HEAD'}")
+def _warn_of_kept_revision(session: ProjectSession, name: str, kept: Requirement, latest: str) -> None:
+    move = session.workspace.command("add", f"{name}@{latest}")
     text = f"{name} stays as {redact(kept.ref)}. To move it, run {move}."
     session.warn(KindedWarning(text, MessageKind("skills keep the revisions in skills.toml"), name))
 
