@@ -200,7 +200,7 @@ def _edits_error(workspace: Workspace, installation: Installation, step: Step, i
     if not owned or NOT_A_FOLDER in step.edits:
         problem = "is not a folder that we installed"
         if is_added:
-            problem += ", so the new skill needs another name (--as) to go beside it"
+            problem += ", and without --as the new skill would take its place"
     elif not owned.files:
         problem = "could not be checked for your changes, as the locked skill is unavailable"
     elif unmerged := [path for path in step.edits if _has_conflict_markers(step.path / path)]:
