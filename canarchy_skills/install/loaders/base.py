@@ -155,7 +155,7 @@ class Disk:
                     broken = [Path(child) for child in children if child.is_symlink() and not os.path.exists(child)]
                     found.skipped.extend(Skipped(link, "it is a link to nothing", ("rm", link)) for link in broken)
                 else:
-                    _note_entry(Path(folder), children, found, may_be_meant=distance == 1)
+                    _note_entry(folder, children, found, may_be_meant=distance == 1)
                 if distance < depth:
                     visible = [child for child in children if depth == 1 or not child.name.startswith(".")]
                     below += [child.path for child in visible if _is_new_folder(child, seen)]
@@ -169,12 +169,15 @@ def _children(folder: str) -> list[os.DirEntry[str]]:
     return []
 
 
-def _note_entry(folder: Path, children: Sequence[os.DirEntry[str]], found: FoundFiles, *, may_be_meant: bool) -> None:
+def _note_entry(path: str, children: Sequence[os.DirEntry[str]], found: FoundFiles, *, may_be_meant: bool) -> None:
     """Adds a folder's `SKILL.md` to `found`. A `skill.md` counts as skipped on a case-sensitive disk."""
     names = [child.name for child in children if child.name.lower() == ENTRY.lower()]
-    if names and os.path.isfile(folder / ENTRY):
+    if not names:
+        return
+    folder = Path(path)
+    if os.path.isfile(folder / ENTRY):
         found.files.append(folder / ENTRY)
-    elif names and may_be_meant and ENTRY not in names:
+    elif may_be_meant and ENTRY not in names:
         rename = ("mv", folder / names[0], folder / ENTRY)
         found.skipped.append(Skipped(folder, f"its file is not spelled {ENTRY}", rename))
 
