@@ -17,6 +17,7 @@ import click
 
 from canarchy_skills.cli import layout
 from canarchy_skills.cli.layout import Styled as Styled
+from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Fault
 from canarchy_skills.model.text import printable
 from canarchy_skills.model.wording import size
@@ -75,7 +76,7 @@ class Terminal:
 
     def paragraph(self, label: Styled, text: Text) -> None:
         """Writes text after a label, and wraps it clear of that."""
-        self._labelled(sys.stdout, label, text)
+        self.line(label, text, margin=" " * len(label.text))
 
     def block(self, text: str) -> None:
         """Writes text of many lines, for a program to read. It is never wrapped."""
@@ -129,7 +130,7 @@ class Terminal:
     def warning(self, text: str, *, is_severe: bool = False) -> None:
         if not self.is_quiet:
             label = Styled("severe: ", "red") if is_severe else Styled("warning: ", "yellow")
-            self._labelled(sys.stderr, label, text)
+            self._message(label, text)
 
     def aside(self, text: str) -> None:
         """Writes a remark for a person, which stays out of what is piped."""
@@ -140,10 +141,10 @@ class Terminal:
         """Writes each fault and its hint. Neighbours with the same hint share it."""
         for hint, neighbours in groupby(faults, key=lambda fault: fault.hint):
             for fault in neighbours:
-                self._labelled(sys.stderr, Styled("error: ", "red"), f"{fault.message} [{fault.code}]")
+                self._message(Styled("error: ", "red"), f"{fault.message} [{fault.code}]")
             if hint:
                 first, *rest = hint.split("\n")
-                self._labelled(sys.stderr, Styled(" hint: ", "cyan"), first)
+                self._message(Styled(" hint: ", "cyan"), first)
                 for line in rest:
                     self._write(sys.stderr, [f"     {_indent(line)}", whole(line.lstrip())])
 
@@ -167,10 +168,12 @@ class Terminal:
             self._progress_at = now if text else None
             self._activity = activity
 
-    def _labelled(self, stream: TextIO, label: Styled, text: Text) -> None:
-        if isinstance(text, str) and stream is sys.stderr and stream.isatty():
+    def _message(self, label: Styled, text: str) -> None:
+        """Writes a warning, an error or a hint. It is redacted here too, since a summary has names that were not."""
+        text = redact(text)
+        if sys.stderr.isatty():
             text = _with_short_paths(text)
-        self._write(stream, [label, text], " " * len(label.text))
+        self._write(sys.stderr, [label, text], " " * len(label.text))
 
     def _write(self, stream: TextIO, parts: Iterable[Text], margin: str | None = None) -> None:
         if self.is_muted:

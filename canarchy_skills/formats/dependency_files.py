@@ -119,6 +119,8 @@ class Reader(NamedTuple):
     parse: Callable[[str], Any] | None
     """None stands for YAML, whose parser needs the limits."""
     names_in: Callable[[Any], Iterable[str]]
+    tools_in: Callable[[Any], Iterable[str]] = _keys_of()
+    """Gives the tools that the file has settings for."""
 
     def read(self, path: str, data: bytes, limits: Limits) -> list[StackItem]:
         """Returns a file's dependencies, and its language. Raises `ValueError` if it cannot be parsed."""
@@ -130,7 +132,7 @@ class Reader(NamedTuple):
             raise ValueError(error.problem.message) from None
         except (ElementTree.ParseError, RecursionError, SkillError) as error:
             raise ValueError(str(error)) from None
-        tools = list(_keys(document, "tool")) if self.names_in is _pyproject else []
+        tools = dict.fromkeys(self.tools_in(document))
         names = dict.fromkeys([*self.names_in(document), *tools, self.language])
         return [StackItem(name, path, self.language, name in tools) for name in names if 0 < len(name) <= _LONGEST_NAME]
 
@@ -143,7 +145,7 @@ _TERRAFORM_RESOURCES = re.compile(r'(?m)^resource ++"(\w++)"')
 _READERS = {
     "package.json": Reader("javascript", json.loads, _keys_of(*_NPM_TABLES)),
     "composer.json": Reader("php", json.loads, _keys_of("require", "require-dev")),
-    "pyproject.toml": Reader("python", tomllib.loads, _pyproject),
+    "pyproject.toml": Reader("python", tomllib.loads, _pyproject, _keys_of("tool")),
     "*requirements*.txt": _REQUIREMENTS,
     "*requirements*.in": _REQUIREMENTS,
     "requirements/*.txt": _REQUIREMENTS,

@@ -204,9 +204,8 @@ class _Builder:
 
     def _alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self._anchors:
-            raise self._error(
-                event, f"*{event.anchor} is read as a YAML alias, and has no anchor.", "Put the text in quotes."
-            )
+            message = f"*{event.anchor} is read as a YAML alias, and has no anchor."
+            raise self._error(event, message, "Put the text in quotes.")
         anchor = self._anchors[event.anchor]
         self._grow(anchor.size, depth + anchor.height)
         return anchor.value

@@ -213,9 +213,8 @@ def _packaging(folder: Folder, parsed: Parsed) -> Iterator[Problem]:
     if archive.wrapper and is_top:
         yield parsed.problem("", f"{archive.filename} must be flat, and has the wrapper {archive.wrapper}/.", repack)
     if name and is_top and archive.filename.lower().endswith(".zip") and archive.filename != f"{name}.zip":
-        yield parsed.problem(
-            "skill_name", f"{archive.filename} must be named {name}.zip.", f"Rename the file to {name}.zip."
-        )
+        message = f"{archive.filename} must be named {name}.zip."
+        yield parsed.problem("skill_name", message, f"Rename the file to {name}.zip.")
 
 
 def _paths(values: Mapping[str, Any], field: str) -> list[str]:

@@ -21,6 +21,7 @@ from canarchy_skills.references.spellings import Alternative, alternatives, pars
 
 _MISSING = (Code.INVALID_ARGUMENTS, Code.NOT_FOUND, Code.REVISION_NOT_FOUND, Code.PROVIDER_NOT_FOUND)
 _UNREACHABLE = (Code.FETCH_FAILED, Code.AUTH_FAILED, Code.CACHE_MISS)
+_AS_A_DOWNLOAD = ("catalog+", "archive+")
 _MOST_SHOWN_OF_A_ROW = 2
 _GITHUB_SHORTHAND = re.compile(r"^(?:github:)?([\w-]+/[\w.-]+)#([\w-]+)$")
 """`OWNER/REPO#NAME`, which is usually written with a colon."""
@@ -75,7 +76,7 @@ def _alternatives_after(error: SkillError, text: str) -> list[Alternative]:
     status = error.status if isinstance(error, HttpStatusError) else None
     if error.code == Code.AUTH_FAILED and status != 403:
         # GitLab asks for credentials for any path that is no repository. A site's index or a download would not.
-        return [other for other in others if not other.text.startswith(("catalog+", "archive+"))]
+        return [other for other in others if not other.text.startswith(_AS_A_DOWNLOAD)]
     # SSH has no statuses, and each host words its refusal in its own way.
     is_refused_ssh = error.code == Code.FETCH_FAILED and _is_over_ssh(text)
     is_missing = error.code in _MISSING or status in (400, 403, 404) or isinstance(error, NotGitServerError)
@@ -108,7 +109,7 @@ def with_syntax_hint(session: Session, error: SkillError, ref: Reference) -> Ski
     texts = [_GITHUB_SHORTHAND.sub(r"\1:\2", other.ref.text) for other in others if other.hint == hint]
     meant = " or ".join(texts[:_MOST_SHOWN_OF_A_ROW])
     # Any address might be a site or a download, and a file's might be a folder's, so those guesses are weak.
-    is_weak = meant.startswith(("catalog+", "archive+")) or (ref.source and ref.source.kind != "git")
+    is_weak = meant.startswith(_AS_A_DOWNLOAD) or (ref.source and ref.source.kind != "git")
     if isinstance(error, HttpStatusError) and (is_weak or error.code == Code.AUTH_FAILED):
         return error.amended(f"{error.message} The address may also mean {meant}.")
     return error.amended(hint=hint.format(meant))

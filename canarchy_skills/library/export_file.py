@@ -125,9 +125,8 @@ class ExportManifest(NamedTuple):
         version = int(value["version"])
         if version != VERSION:
             message = f"{path} is an export of version {version}."
-            raise SkillError(
-                Code.SCHEMA_UNSUPPORTED, message, f"Upgrade skills, which now reads only up to version {VERSION}."
-            )
+            hint = f"Upgrade skills, which now reads only up to version {VERSION}."
+            raise SkillError(Code.SCHEMA_UNSUPPORTED, message, hint)
         pins = [ExportedPin.from_json(pin) for pin in value["pins"]]
         scopes = [ExportedScope.from_json(scope) for scope in value["shelves"]]
         seen = {}

@@ -193,9 +193,8 @@ def not_in_index_error(session: Session, index: SourceIndex, word: str) -> Skill
     if index.is_catalog and summary.warnings:
         hint = f"Run {command_hint('cache', 'refresh', '--provider', label)} to see which entries cannot be read."
     if word:
-        error = _unknown_name_error(
-            session, [index], word, f"{label} has no skill {word}.", hint or listing_hint(label)
-        )
+        message = f"{label} has no skill {word}."
+        error = _unknown_name_error(session, [index], word, message, hint or listing_hint(label))
     else:
         hint = hint or "Name a source that has a SKILL.md, a *.skill.yaml, a MANIFEST.json or a bundle.json."
         error = SkillError(Code.NOT_FOUND, f"{label} contains no skill.", hint)

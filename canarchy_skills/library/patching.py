@@ -28,9 +28,8 @@ def require_patchable(package: Package) -> None:
     """Raises for a plugin or a bundle, whose folders are laid out anew for each agent."""
     if package.kind.is_container:
         message = f"{package.name} is a {package.kind.name}, and only a single skill can be patched."
-        raise SkillError(
-            Code.INVALID_ARGUMENTS, message, "Add the one skill that you want to edit, by its own reference."
-        ).amended(subject=package.name)
+        hint = "Add the one skill that you want to edit, by its own reference."
+        raise SkillError(Code.INVALID_ARGUMENTS, message, hint).amended(subject=package.name)
 
 
 def patched(session: Session, original: Fetched, patch: Patch, *, allow_hidden_text: bool) -> Fetched:

@@ -107,8 +107,9 @@ def _files_of_skills(tree: Tree, top: str) -> tuple[dict[Entry, list[_Place]], i
         if skill is None:
             continue
         tops[path] = skill
+        inside = path[len(skill) + 1 :]
+        has_draft = skill != "" and by_name[base(skill)] == skill
         for name, entry in children.items():
             if entry.is_file:
-                place = _Place(base(skill), join(path[len(skill) + 1 :], name))
-                places[entry] += [place] if skill and by_name[place.name] == skill else []
+                places[entry] += [_Place(base(skill), join(inside, name))] if has_draft else []
     return places, len(skills)

@@ -158,15 +158,12 @@ class OneSource:
     def remove(self, session: Session) -> ProviderInfo:
         """A preset stays known, and becomes inactive."""
         provider = provider_named(session.settings, self.name)
+        hint = "Run `skills provider list` to see the others."
         if provider.name == "starter":
-            raise SkillError(
-                Code.INVALID_ARGUMENTS,
-                "starter is built in, and cannot be removed.",
-                "Run `skills provider list` to see the others.",
-            )
+            raise SkillError(Code.INVALID_ARGUMENTS, "starter is built in, and cannot be removed.", hint)
         if provider._replace(disabled=False) == PRESETS.get(provider.name):
             message = f"{provider.name} is an inactive preset. It stays listed, and is contacted only when you name it."
-            raise SkillError(Code.PROVIDER_NOT_FOUND, message, "Run `skills provider list` to see the others.")
+            raise SkillError(Code.PROVIDER_NOT_FOUND, message, hint)
         info = self.describe(session)
         session.reconfigure(lambda settings: settings.without_provider(provider.name))
         remaining = session.settings.providers.get(provider.name)

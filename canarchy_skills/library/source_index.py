@@ -86,7 +86,7 @@ class SourceIndex:
 
     def not_indexed(self, text: str) -> KindedWarning:
         """Returns a warning about something that it leaves out."""
-        return KindedWarning(text, MessageKind("", hint=""), self.label)
+        return KindedWarning(text, MessageKind(f"entries of {self.label} are not indexed"))
 
     @property
     def prefix(self) -> str | None:

@@ -155,9 +155,8 @@ def _leave_out(session: Session, ref: str, error: SkillError, may_skip: bool) ->
     """Warns that a skill is not exported. Raises instead if it was asked for, or if the error concerns every skill."""
     if not may_skip or error.code in (Code.CONFIG_INVALID, Code.IO_FAILED):
         raise error
-    session.warn(
-        KindedWarning(f"{ref} is not exported: {error.message}", MessageKind("skills are not exported"), str(ref))
-    )
+    text = f"{ref} is not exported: {error.message}"
+    session.warn(KindedWarning(text, MessageKind("skills are not exported"), ref))
 
 
 def _fetch(session: Session, requests: Sequence[Request], may_skip: bool) -> list[Fetched]:
@@ -230,9 +229,8 @@ def _exported_pin(store: Store, skill: Fetched) -> ExportedPin:
 def import_cache(session: Session, path: Path, expected_sha256: str | None) -> Transfer:
     """Checks an export, and adds its skills to the cache and its providers to the config."""
     if not path.is_file():
-        raise SkillError(
-            Code.NOT_FOUND, f"There is no file {path}.", "Give the path of a file that `skills cache export` wrote."
-        )
+        hint = "Give the path of a file that `skills cache export` wrote."
+        raise SkillError(Code.NOT_FOUND, f"There is no file {path}.", hint)
     if expected_sha256 and (actual := hash_file(path)) != expected_sha256:
         raise mismatch_error(str(path), "what was asked for", expected_sha256, actual)
     session.cache.check_writable()

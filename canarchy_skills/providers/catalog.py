@@ -110,8 +110,7 @@ class SiteBackend(CatalogBackend):
         paths = named[0].get("files") if named else None
         if not isinstance(paths, list) or not all(isinstance(path, str) for path in paths):
             message = f"{folder}/index.json lists no files for {name}."
-            hint = listing_hint(folder)
-            raise SkillError(Code.NOT_FOUND, message, hint)
+            raise SkillError(Code.NOT_FOUND, message, listing_hint(folder))
         return paths
 
 

@@ -239,12 +239,8 @@ def read_file(path: Path) -> Rules:
     """Reads the config, or the file that CANARCHY_SKILLS_POLICY names. It must have the table."""
     if not path.is_file():
         hint = "Put the policy file at the path in CANARCHY_SKILLS_POLICY."
-        raise SkillError(
-            Code.CONFIG_INVALID,
-            f"The policy {path} is missing or is not a file, so no skill can be used.",
-            hint,
-            path=str(path),
-        )
+        message = f"The policy {path} is missing or is not a file, so no skill can be used."
+        raise SkillError(Code.CONFIG_INVALID, message, hint, path=str(path))
     file = TomlFile.read(path)
     file.check_version(_VERSION)
     for key in ("allow", "deny", "signed"):

@@ -53,7 +53,7 @@ def test_a_summary_has_a_command_or_an_example(home, many):
     warnings = home.run("add", many.url, "--all").stderr
     [audit] = commands_in(line_with("20 skills bring scripts", warnings))
     assert "script in 20 skills" in home.run(*audit).stdout
-    assert "broken-0" in line_with("4 more are like it", warnings)
+    assert "broken-0" in line_with("4 more are like it. Add --json to list them.", warnings)
 
 
 def test_json_and_python_callers_get_every_warning(home, many, library, warnings):

@@ -5,6 +5,8 @@ import pytest
 
 from canarchy_skills import Library, Project, SkillError
 from canarchy_skills.cli.app import skills
+from canarchy_skills.cli.invocation import Invocation
+from canarchy_skills.model.warnings import KindedWarning, MessageKind
 from tests.policy.test_every_command import command_names
 from tests.support import skill_md, write_files
 
@@ -97,6 +99,16 @@ def test_the_api_does_not_repeat_a_password_in_a_reference(home):
         with pytest.raises(SkillError) as caught:
             call(address)
         assert SECRET not in repr(caught.value.faults), call
+
+
+def test_a_summary_of_warnings_does_not_repeat_a_password(home, capsys):
+    run = Invocation()
+    for number in range(4):
+        address = f"https://me:{SECRET}@example.com/{number}"
+        run.library.warn(KindedWarning(f"{address} is left out.", MessageKind("skills are left out"), address))
+    run.flush_warnings()
+    shown = capsys.readouterr().err
+    assert "4 skills are left out: https://example.com/0" in shown and SECRET not in shown
 
 
 def test_a_files_name_a_query_and_a_branch_with_a_dot_are_no_passwords(home):

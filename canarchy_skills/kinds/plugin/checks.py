@@ -153,9 +153,8 @@ def _in_paths(definition: Parsed, file: str, present: Collection[str]) -> Iterat
         for item in as_list(definition.values.get(field)):
             if not isinstance(item, str):
                 if field == "skills":  # The others may be written out in place.
-                    yield definition.warning(
-                        field, "skills has an item that is not a path.", "List the skills' folders."
-                    )
+                    message = "skills has an item that is not a path."
+                    yield definition.warning(field, message, "List the skills' folders.")
                 continue
             path = follow("", item)
             if path not in present:

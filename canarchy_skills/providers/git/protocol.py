@@ -189,9 +189,8 @@ class UploadPackClient:
         try:
             self._transport.handshake(lambda chunks: self._read_advertisement(_PacketReader(chunks)))
         except RefusedError as error:
-            raise fetch_error(
-                self._address, error, "Check that the repository exists, and that you may read it."
-            ) from None
+            hint = "Check that the repository exists, and that you may read it."
+            raise fetch_error(self._address, error, hint) from None
         self._has_advertisement = True
 
     def refs(self, prefixes: Sequence[str]) -> dict[str, str]:

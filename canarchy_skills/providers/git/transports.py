@@ -95,11 +95,9 @@ class HttpTransport:
     def handshake(self, consume: Consume[T]) -> T:
         def read(response: Response) -> T:
             if not response.content_type.startswith("application/x-git-upload-pack"):
-                is_page = "html" in response.content_type
-                content = "a web page" if is_page else "something else"
-                hint = (
-                    "If that is a login page, put a token for the host in ~/.netrc." if is_page else _OTHER_KINDS_HINT
-                )
+                content, hint = "something else", _OTHER_KINDS_HINT
+                if "html" in response.content_type:
+                    content, hint = "a web page", "If that is a login page, put a token for the host in ~/.netrc."
                 reason = f"it answered with {content}, not with Git's protocol"
                 raise fetch_error(self._address, reason, hint, NotGitServerError)
             if "/info/refs" in response.url:  # The repository may have moved. Credentials stay with the old origin.
@@ -314,9 +312,8 @@ class SshTransport(_StreamTransport):
         if re.search(r"Permission denied|Host key verification failed|[Aa]uthentication fail", message):
             hint = hint or "Check that `ssh` alone can log in to that host."
             return SkillError(Code.AUTH_FAILED, f"Cannot read {self._address}: {message}", hint)
-        return fetch_error(
-            self._address, message or error, hint or "Check that the repository exists, and that your key may read it."
-        )
+        hint = hint or "Check that the repository exists, and that your key may read it."
+        return fetch_error(self._address, message or error, hint)
 
 
 def _ssh_call(config: Config, host: str, port: int | None, connect_seconds: float, prompts: bool) -> list[str]:
