@@ -63,9 +63,7 @@ def refusing_edits(folder: Path, copy: Copy, revisions: Callable[[], Sequence[Se
         is_unedited = any(_is_explained_by(files, found) for files in [(), *known])
     if not is_unedited or found.no_longer_ignored or not (found.files or _is_empty(found)):
         name = copy.package.name
-        message = (
-            f"{folder} is there already, and is not an unedited copy of a revision of {name} that was fetched here."
-        )
+        message = f"{folder} already exists, and is not an unedited copy of a revision of {name} that was fetched here."
         hint = "Name a new or empty folder."
         raise SkillError(Code.CONFLICT, message, hint, path=str(folder))
     return list(found.differences)

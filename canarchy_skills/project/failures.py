@@ -34,7 +34,10 @@ def raise_if_any(errors: Iterable[SkillError]) -> None:
 
 
 def identity(fault: Fault) -> tuple[str, str, str]:
-    """Returns what is equal for one fault that several skills ran into."""
+    """Returns what is equal for one fault that several skills ran into, each with an error of its own.
+
+    A message names whatever its `detail` is about, so faults that read the same differ in nothing else.
+    """
     return fault.code, fault.message, fault.hint
 
 

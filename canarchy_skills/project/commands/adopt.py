@@ -68,13 +68,10 @@ def add_and_adopt(additions: Additions) -> Changes:
     adopter.warn_of_unmanaged(adopter.failures)
     if not dry_run:
         skills = adopter.agreed(skills)
-    report = _takeovers(skills)
-    faults = []
-    for name, error in adopter.failures.items():
-        report.append(Takeover(name, adopter.folders.get(name, []), None, [], error.message))
-        if not adopter.is_users_own(name):
-            faults += faults_for(name, error)
-    report.sort()
+    failed = adopter.failures.items()
+    left = [Takeover(name, adopter.folders.get(name, []), None, [], error.message) for name, error in failed]
+    report = sorted([*_takeovers(skills), *left])
+    faults = [fault for name, error in failed if not adopter.is_users_own(name) for fault in faults_for(name, error)]
 
     adopted = {name: skill for name, skill in skills.items() if name not in additions.fetched}
     for name, skill in adopted.items():

@@ -90,11 +90,12 @@ def _unavailable(managed: Managed) -> Iterator[StatusProblem]:
     for (state, code, reason), skills in affected.items():
         names = sorted(skills & state.manifest.skills.keys())
         message = f"{first_few(names)}: {reason}"
+        words = state.in_few_words(names)
         if code == Code.POLICY_DENIED:
-            yield StatusProblem("refused", names, message, _skills(state, "remove", *names))
+            yield StatusProblem("refused", names, message, _skills(state, "remove", *words))
         else:
-            command = "update" if state.manifest.followed.keys() >= set(names) else "remove"
-            yield StatusProblem("gone", names, f"{message} If it is gone for good:", _skills(state, command, *names))
+            command = "update" if all(state.manifest.skills[name].is_followed for name in names) else "remove"
+            yield StatusProblem("gone", names, f"{message} If it is gone for good:", _skills(state, command, *words))
 
 
 def _missing(managed: Managed) -> Iterator[StatusProblem]:
