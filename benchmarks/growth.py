@@ -1,9 +1,11 @@
 """What must not grow with a project: the MCP server's answers with its skills, and the cache with its updates."""
 
 import json
+import random
 import subprocess
 import time
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 from .bench import Sample, require
@@ -19,7 +21,7 @@ def mcp(bench, _):
     with ExitStack() as stack:
         projects = {count: stack.enter_context(_served_project(bench, count)) for count in (_MANY, _FEW)}
         yield _server_row(bench, projects, "load_skill", _load)
-        yield _server_row(bench, projects, "list_skills with a query", _list)
+        yield _server_row(bench, projects, "list_skills with a query", partial(_list, random.Random(0)))
 
 
 def cache_size_by_source(bench, _):
@@ -57,10 +59,11 @@ def _load(source, call):
     return sample
 
 
-def _list(source, call):
-    description = source.files["SKILL.md"].decode().splitlines()[2]
-    sample, data = call("list_skills", query=" ".join(description.split()[4:10]))
-    require(source.name in [skill["name"] for skill in data["skills"]], f"{source.name} was not found")
+def _list(seeded, source, call):
+    """Each query has other words, as the server remembers where it found a word."""
+    words = source.files["SKILL.md"].decode().split()
+    sample, data = call("list_skills", query=" ".join(seeded.sample(words[10:], 6)))
+    require(data["skills"], "no skill was found")
     return sample
 
 
