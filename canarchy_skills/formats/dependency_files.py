@@ -20,6 +20,7 @@ _LONGEST_NAME = 214  # npm's limit, which is the highest.
 _TOOL_FILES = {
     r".+\.tf": "terraform",
     r".+\.bicep": "bicep",
+    r"azure\.yaml": "azure",
     r"AndroidManifest\.xml": "android",
     r"pnpm-(lock|workspace)\.yaml": "pnpm",
     r"uv\.lock": "uv",

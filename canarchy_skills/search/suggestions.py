@@ -1,10 +1,10 @@
-"""Chooses the skills that are about what a project depends on. It knows no package and no skill by name.
+"""Chooses the skills that are about what a project depends on. It knows no skill by name.
 
 A dependency stands for a *product*, as `@prisma/client` does for `prisma`: a word that descriptions write as a name,
 or a tool that the project has settings for. A skill's *extras* are the words of its name that the dependency does not
 account for. A skill fits if its publisher makes the product and it covers the part in use, if it is named for the
 product and has hardly any extras, or if its description spells out the package. Each product gets its best skill: the
-maker's, then one without extras, then a general one, then the one that a search for the dependency scores highest.
+maker's, then one without extras, then a general one, then the least narrow, then the best in a search.
 """
 
 from __future__ import annotations
@@ -29,7 +29,9 @@ _SHORTEST_PRODUCT = 3
 _SHORTEST_STEM = 5
 
 # Words of a skill's name that say it covers its subject as a whole.
-_GENERAL = ("basics", "best", "developer", "development", "fundamentals", "guide", "modern", "overview", "practices")
+_GENERAL = frozenset(
+    "basics best developer development fundamentals guide modern onboarding overview practices".split()  # noqa: SIM905
+)
 # Words that say what kind of thing a package or a skill is, or where it is kept, and not whose or what for.
 _FILLER = STOP_WORDS.union(
     _GENERAL,
@@ -40,7 +42,18 @@ _FILLER = STOP_WORDS.union(
     """.split(),  # noqa: SIM905
 )
 # Words of a skill's name that say it is for a project that does not exist yet, or that is leaving something behind.
-_ONE_OFF = frozenset(("create", "new", "scaffold", "setup", "install", "migrate", "migrating", "migration", "upgrade"))
+_ONE_OFF = frozenset(
+    "building create creator new scaffold setup install migrate migrating migration upgrade".split()  # noqa: SIM905
+)
+# Packages whose names do not show whose product they are for.
+_PRODUCTS = {
+    "aioboto3": "aws-sdk",
+    "aiobotocore": "aws-sdk",
+    "botocore": "aws-sdk",
+    "beanie": "mongodb",
+    "motor": "mongodb",
+    "odmantic": "mongodb",
+}
 _FAMILIES = ("js javascript typescript", "java kotlin", "dotnet csharp", "golang", "python", "rust", "swift", "dart")
 _LANGUAGES = {word: family for family in _FAMILIES for word in family.split()}
 
@@ -59,8 +72,13 @@ class OfferedSkill:
         return set(_words(self.row.name))
 
     @cached_property
+    def opening(self) -> str:
+        """The first sentence of its description, which gives its subject. Later ones mention things in passing."""
+        return self.row.description.partition(". ")[0]
+
+    @cached_property
     def mentions(self) -> set[str]:
-        return _spellings(f"{self.row.name} {self.row.description}")
+        return _spellings(f"{self.row.name} {self.opening}")
 
     @cached_property
     def sdks(self) -> set[str]:
@@ -86,9 +104,24 @@ class Fit(NamedTuple):
 
         The publisher's name is one of them only if the description has it before the product.
         """
-        opening, _, _ = self.skill.row.description.lower().partition(self.product)
-        brands = self.skill.brands.difference(_words(opening))
+        before, _, _ = self.skill.row.description.lower().partition(self.product)
+        brands = self.skill.brands.difference(_words(before))
         return self.skill.name_words - {self.product, *brands, *_spellings(self.dependency.name), *_LANGUAGES}
+
+    def is_general(self) -> bool:
+        """Whether the skill says that it is for any work with the product, or is named for its best practices."""
+        row = self.skill.row
+        return f"any {self.product} " in row.description.lower() or row.name.endswith("best-practices")
+
+    def is_about_file(self) -> bool:
+        """Whether the skill's subject is the tool's file."""
+        return self.dependency.is_tool and base(self.dependency.file) in self.skill.opening
+
+    def narrowness(self) -> tuple[bool, bool, int]:
+        """Sorts first a skill that is named for the part in use, then one with a general opening, then a short name."""
+        part = set(_words(self.dependency.name)) - {self.product}
+        opening = split_words(self.skill.opening)
+        return part.isdisjoint(self.skill.name_words), _GENERAL.isdisjoint(opening), self.skill.row.name.count("-")
 
     def tier(self) -> tuple[bool, bool]:
         """Sorts the makers' skills first, and then those without extras."""
@@ -122,8 +155,11 @@ def _ranked(found: list[Fit], corpus: Corpus) -> list[Fit]:
     scores = summed_scores(corpus.terms(split_words(query)))
 
     def order(fit: Fit) -> tuple[object, ...]:
-        general_words = sum(word in _GENERAL for word in split_words(fit.skill.row.name))
-        return fit.tier(), -general_words, -scores.get(fit.skill.id, 0), len(fit.dependency.name)
+        is_named_general = not _GENERAL.isdisjoint(split_words(fit.skill.row.name))
+        is_broad = fit.is_general() or fit.is_about_file()
+        narrowness = fit.narrowness() if fit.extras() else ()
+        score = scores.get(fit.skill.id, 0)
+        return fit.tier(), not is_broad, not is_named_general, narrowness, -score, len(fit.dependency.name)
 
     return sorted(found, key=order)
 
@@ -152,6 +188,8 @@ class _Matcher:
 
     def fits_of(self, dependency: StackItem) -> Iterator[Fit]:
         name = re.sub(r"^(@types|(github|gitlab)\.com/[^/]+|golang\.org)/", "", dependency.name)
+        name = _PRODUCTS.get(name.lower(), name)
+        own_words = set(_words(name.partition(":")[0])) - {dependency.language}
         for words in filter(None, map(_words, name.split(":"))):  # Maven's has a group and an artifact.
             products = ["".join(words), "".join(words[:2]), words[0]]
             for brand in self._by_brand:
@@ -161,7 +199,7 @@ class _Matcher:
                 if _is_named_after(words[0], brand):
                     products.append(brand)
             for product in dict.fromkeys(products):
-                is_itself = set(words) - {dependency.language} == {product}  # Not an add-on for it.
+                is_itself = own_words == {product}  # Not an add-on for it.
                 yield from self._named_for(dependency, product, is_itself=is_itself)
             for skill in self._by_package.get(name.lower(), ()):
                 fit = Fit(skill, dependency, words[0])
@@ -185,14 +223,14 @@ class _Matcher:
                 yield fit
             elif is_specialist and (has_part or brand in skill.name_words):
                 mentions_part = bool(part) and part <= skill.mentions
-                covers_part = family_size < _LARGE_FAMILY or mentions_part or not fit.extras()
+                covers_part = family_size < _LARGE_FAMILY or mentions_part or fit.is_general() or not fit.extras()
                 if covers_part and (len(skills) == 1 or self._is_on_subject(fit.extras())):
                     yield fit
 
     def _named_for(self, dependency: StackItem, product: str, *, is_itself: bool) -> Iterator[Fit]:
         """Yields anyone's skills with a product in their name. A tool allows two extras, and the product itself one.
 
-        A large family allows none, but for a skill that names the tool's file.
+        A large family allows none, but for a general skill or one about the tool's file.
         """
         is_a_name = product in self._names and product not in self._acronyms  # `HTTP` and `SQL` are nobody's products.
         skills = self._by_name.get(product, []) if is_a_name or dependency.is_tool else []
@@ -200,9 +238,8 @@ class _Matcher:
         for skill in skills:
             fit = Fit(skill, dependency, product)
             extras = fit.extras()
-            names_file = dependency.is_tool and base(dependency.file) in skill.row.description
             most_extras = 2 if dependency.is_tool else int(is_itself)
-            if family_sizes[skill.publisher] >= _LARGE_FAMILY and not names_file:
+            if family_sizes[skill.publisher] >= _LARGE_FAMILY and not (fit.is_general() or fit.is_about_file()):
                 most_extras = 0
             if len(extras) <= most_extras and self._is_on_subject(extras):
                 yield fit

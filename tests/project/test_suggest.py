@@ -240,3 +240,64 @@ def test_of_a_tools_many_skills_only_one_that_names_its_file_is_chosen(home, hos
     repository.commit({f"skills/{name}/SKILL.md": skill_md(name, text) for name, text in skills.items()})
     home.ok("provider", "add", "clouds", repository.url)
     assert list(suggested(home, {"main.bicep": "", "netlify.toml": ""})) == ["netlify-settings"]
+
+
+def add_maker(home, host, maker, skills):
+    repository = host.repository(f"{maker}/skills")
+    repository.commit({f"skills/{name}/SKILL.md": skill_md(name, text) for name, text in skills.items()})
+    home.ok("provider", "add", maker, repository.url)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("nimbus-for-data-work", "Build models. Use it for any Nimbus task."),
+        ("nimbus-architecture-best-practices", "Lay out an application."),
+        ("nimbus-onboarding", "Get to a first query."),
+    ],
+)
+def test_a_general_skill_stands_for_a_large_family(home, host, name, text):
+    add_maker(home, host, "nimbus", NIMBUS | {name: text})
+    assert list(suggested(home, {"package.json": npm("nimbus")})) == [name]
+
+
+def test_a_tool_that_is_written_without_a_capital_gets_its_general_skill(home, host):
+    skills = {f"dbt-part{letter}": "Run a part of dbt." for letter in "abcdefghij"}
+    add_maker(home, host, "dbt-labs", skills | {"dbt-for-data-teams": "Use it for any dbt work."})
+    assert list(suggested(home, {"dbt_project.yml": ""})) == ["dbt-for-data-teams"]
+
+
+def test_a_part_or_a_file_that_is_mentioned_in_passing_does_not_count(home, host):
+    skills = {f"azure-part{letter}": "Run a part of Azure. It reads Cosmos and azure.yaml." for letter in "abcdefghij"}
+    add_maker(home, host, "azure", skills | {"azure-prepare": "Write azure.yaml."})
+    assert suggested(home, {"requirements.txt": "azure-cosmos"}) == {}
+    assert list(suggested(home, {"azure.yaml": ""})) == ["azure-prepare"]
+
+
+@pytest.mark.parametrize(
+    "skills",
+    [
+        {"nimbus-deploy": "Put a site on Nimbus.", "nimbus-cli-with-tokens": "Nimbus: log in to Nimbus with Nimbus."},
+        {"nimbus-safe-sites": "Follow best practices on Nimbus.", "nimbus-logs": "Nimbus: read Nimbus logs in Nimbus."},
+    ],
+    ids=["shorter name", "general opening"],
+)
+def test_the_broader_skill_beats_one_that_repeats_the_products_name(home, host, skills):
+    add_maker(home, host, "nimbus", skills)
+    assert list(suggested(home, {"package.json": npm("nimbus")})) == [next(iter(skills))]
+
+
+@pytest.mark.parametrize(("package", "expected"), [("Beanie", "mongodb-connection"), ("aioboto3", "aws-sdk-usage")])
+def test_a_package_whose_name_hides_its_product_gets_the_makers_skill(home, host, package, expected):
+    add_maker(home, host, "mongodb", {"mongodb-connection": "Connect to MongoDB."})
+    add_maker(home, host, "aws", {"aws-sdk-usage": "Call services of AWS."})
+    assert suggested(home, {"requirements.txt": package}) == {expected: f"{package} in requirements.txt"}
+
+
+def test_a_makers_skills_for_building_something_new_are_no_fallback(home, host):
+    add_maker(home, host, "nimbus", dict.fromkeys(["building-bots-on-nimbus", "nimbus-bot-creator"], "Run on Nimbus."))
+    assert suggested(home, {"package.json": npm("nimbus")}) == {}
+
+
+def test_an_artifact_of_another_group_is_not_the_product_itself(home):
+    assert suggested(home, {"build.gradle": 'implementation "org.paint:stripe:1"'}) == {}
