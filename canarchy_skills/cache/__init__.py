@@ -118,6 +118,17 @@ class Cache:
         for path in named_like(self.scratch, LEFTOVER):
             remove(path)
 
+    def _clear_scratch_if_idle(self) -> None:
+        """Deletes what a killed process has left, such as unchecked drafts, unless another is using the cache."""
+
+        def give_up() -> None:
+            raise BlockingIOError
+
+        with suppress(OSError):  # They may also be another user's.
+            if named_like(self.scratch, LEFTOVER):
+                with locked(self.root / "lock", give_up):
+                    self.clear_scratch()
+
     def check_writable(self) -> None:
         if not self.writable:
             message = f"The cache {self.root.parent} is read-only."
@@ -132,6 +143,7 @@ class Cache:
             yield
             return
         is_new = not self.root.exists()
+        self._clear_scratch_if_idle()
         with locked(self.root / "lock", waiting, shared=not alone):
             tag = self.root / "CACHEDIR.TAG"
             if is_new:

@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 from canarchy_skills import Library, Project, Settings
+from canarchy_skills.disk.locks import locked
 from tests.library.samples import skills
 from tests.support import read_files, refused, write_files
 
@@ -107,3 +108,14 @@ def test_prune_removes_a_link_in_the_cache_and_not_what_it_leads_to(library, cac
     library.prune_cache(everything=True)
     assert not any(link.is_symlink() for link in links)
     assert (tmp_path / "mine").read_text() == "Mine."
+
+
+def test_a_killed_commands_drafts_are_deleted_by_the_next_that_is_alone(library, repo, cache):
+    repo.commit(skills("pdf"))
+    pin = library.fetch(f"{repo.url}#skills/pdf").pin
+    with locked(cache / "lock", lambda: None, shared=True):
+        write_files(cache, {"tmp/.skills-0123456789ab/SKILL.md": ""})
+        library.fetch(pin)
+        assert list(cache.glob("tmp/*"))
+    library.fetch(pin)
+    assert not list(cache.glob("tmp/*"))
