@@ -1,6 +1,7 @@
 """Adding many skills at once."""
 
 import random
+import re
 import shutil
 import tomllib
 
@@ -112,3 +113,14 @@ def test_paths_are_rewritten_for_a_skill_whose_record_lists_none(user, repo, cac
     shutil.rmtree(user.root / ".agents")
     user.sync()
     assert user.files("guide") == installed
+
+
+def test_the_hint_for_many_disabled_skills_works_in_a_subfolder(user):
+    for name in ("a", "b", "c", "d"):
+        user.write(skill(name))
+    user.add(["./skills"], take_all=True)
+    user.home.run("disable", "*")
+    user.home.cwd = user.root / "skills/a"
+    warning = user.home.run("add", "..", "--all").stderr
+    user.home.run("enable", re.search(r"`skills enable (.*)`", warning)[1])
+    assert user.installed() == ["a", "b", "c", "d"]

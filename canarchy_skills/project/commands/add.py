@@ -113,7 +113,8 @@ class Additions:
         self.fetched[name] = fetched
         self.requirements[name] = self._merged(previous or new, new.ref)._replace(is_followed=new.is_followed)
         if previous and not previous.enabled:
-            _warn_of_disabled(session, name, locked.named_source if locked and self.selection.is_all else NAMES)
+            word_for_all = locked.source_to_type(session.workspace) if locked and self.selection.is_all else NAMES
+            _warn_of_disabled(session, name, word_for_all)
         latest = str(fetched.requested or "HEAD")
         if kept and str(session.workspace.parse(kept.ref).rev) != latest:
             _warn_of_kept_revision(session, name, kept, latest)

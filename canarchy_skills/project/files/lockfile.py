@@ -91,6 +91,11 @@ class LockEntry(NamedTuple):
         """The source that `ref` leads to first: the superproject, for a skill in a submodule."""
         return self.via.partition("#")[0] or self.source_ref
 
+    def source_to_type(self, workspace: Workspace) -> str:
+        """Returns a word for its whole source that works in any folder."""
+        source = self.parsed_pin(workspace).source
+        return str(source.path) if source.kind == "folder" and source.path else self.named_source
+
     @property
     def kind(self) -> Kind:
         return kind_of(self.format)

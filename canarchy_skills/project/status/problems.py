@@ -231,9 +231,7 @@ def _by_source(switch: _Switch) -> _Switch:
     if isinstance(switch, str) or switch.state.required_by[switch.word]:
         return switch
     entry = switch.state.lock[switch.word]
-    source = entry.parsed_pin(switch.state.workspace).source
-    is_folder = source.kind == "folder" and source.path
-    return switch._replace(word=str(source.path) if is_folder else entry.named_source.removeprefix("github:"))
+    return switch._replace(word=entry.source_to_type(switch.state.workspace).removeprefix("github:"))
 
 
 def _commands(switches: Iterable[_Switch]) -> list[str]:
