@@ -85,6 +85,14 @@ class Folders:
             return False
         return digest(files) == sha256
 
+    def find_file(self, path: str, file_hash: str) -> Path | None:
+        """Returns the file with this path and hash from whichever skill has it. This looks in every folder."""
+        for folder in self._all():
+            with suppress(OSError):
+                if (folder / path).is_file() and hash_file(folder / path) == file_hash:
+                    return folder / path
+        return None
+
     @contextmanager
     def draft(self, name: str) -> Iterator[Draft]:
         """Yields an empty draft of the skill `name`, which is deleted after the block unless `add` has taken it."""

@@ -66,7 +66,7 @@ def checked(session: Session, original: Fetched, patch: Patch, *, allow_hidden_t
     if record.hidden_text and not allow_hidden_text:
         path, line = record.hidden_text[0]
         message = f"With {patch.path}, {path}:{line} has hidden text: characters that a person does not see."
-        hint = "Remove those characters from the patch."
+        hint = "Remove those characters from your edits."
         raise SkillError(Code.UNSAFE, message, hint, path=path, line=line)
     return files, record
 

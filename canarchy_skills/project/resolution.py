@@ -43,6 +43,8 @@ class Goal(NamedTuple):
     manifest: ProjectManifest
     new_patches: Mapping[str, Patch] = {}
     """By skill, the patches to use in place of the project's files."""
+    merged: Collection[str] = ()
+    """The skills whose new patches have edits of an earlier version, so that their folders go to a backup."""
     unpatching: Collection[str] = ()
     """The skills that the user has named, and so may lose their patches. For any other, that takes `--force`."""
     linking: Mapping[str, Link | None] = {}

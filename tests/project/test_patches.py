@@ -132,9 +132,9 @@ def test_a_copy_that_is_behind_the_lock_does_not_undo_an_update(patched, new_use
     teammate.sync()
     repo.commit(skill("pdf", STEPS + "Step 10.\n", script=True))
     patched.update()
-    clone_of(patched, teammate).edit(f"{PDF}/SKILL.md", "Step 7.", "Mine.")
+    clone_of(patched, teammate).edit(f"{PDF}/SKILL.md", "Step 9.", "Mine.")
     teammate.fails("SKILL_CONFLICT", "patch", "pdf")
-    teammate.edit(f"{PDF}/SKILL.md", "Mine.", "Step 7.")
+    teammate.edit(f"{PDF}/SKILL.md", "Mine.", "Step 9.")
     teammate.write({f"{PDF}/mine.md": "Mine.\n"})
     teammate.patch("pdf")
     assert teammate.files("pdf") == patched.files("pdf") | {"mine.md": b"Mine.\n"}

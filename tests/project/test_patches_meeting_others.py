@@ -133,3 +133,37 @@ def test_prune_spares_the_patched_files_as_long_as_their_pin(patched):
     (patched.root / "skills.lock").unlink()
     patched.home.ok("cache", "prune", "--older-than", "0d")
     assert not cached_copies()
+
+
+@pytest.fixture
+def pull(patched, new_user, repo):
+    """Brings in the lock and the patch of a teammate who has updated to a new fifth step."""
+    teammate = clone_of(patched, new_user())
+    repo.commit(skill("pdf", STEPS.replace("Step 5.", "Their step.")))
+    teammate.update()
+    return lambda: clone_of(teammate, patched)
+
+
+def test_edits_from_before_a_pull_are_merged_with_the_locked_version(patched, pull):
+    patched.edit(f"{PDF}/SKILL.md", "Step 8.", "My step.")
+    pull()
+    patched.patch("pdf")
+    steps = STEPS.replace("Step 2.", "Our step.").replace("Step 5.", "Their step.").replace("Step 8.", "My step.")
+    assert patched.read(f"{PDF}/SKILL.md").endswith(steps)
+    assert "+Their step." not in patched.read(PATCH)
+    assert not patched.verify().faults
+
+
+def test_edits_from_before_a_pull_stay_as_they_are_if_they_conflict(patched, pull):
+    patched.edit(f"{PDF}/SKILL.md", "Step 5.", "My step.")
+    pull()
+    assert "cannot be merged" in patched.fails("SKILL_CONFLICT", "patch", "pdf").message
+
+
+def test_hidden_text_in_one_skill_does_not_stop_the_saving_of_others(patched):
+    patched.edit(f"{AGENTS}/docx/SKILL.md", "well.", "well.\U000e0041\U000e0042")
+    patched.edit(f"{PDF}/SKILL.md", "Step 8.", "My step.")
+    with pytest.raises(PartialFailure) as failure:
+        patched.patch("*")
+    assert [fault.code for fault in failure.value.faults] == ["SKILL_UNSAFE"]
+    assert "+My step." in patched.read(PATCH)

@@ -18,7 +18,7 @@ from canarchy_skills.project.files import lockfile, patch_files
 from canarchy_skills.project.files.manifest import Requirement
 from canarchy_skills.project.install.changes import Changes, SavedFile
 from canarchy_skills.project.install.installation import SkillFolder
-from canarchy_skills.project.install.local_edits import edited_files, warn_of_unsaved
+from canarchy_skills.project.install.local_edits import edited_files, is_behind, warn_of_unsaved
 from canarchy_skills.project.install.wanted import WantedFolder
 from canarchy_skills.project.patches import require_pinned
 from canarchy_skills.project.pipeline import Pipeline, install
@@ -35,6 +35,8 @@ class Draft(NamedTuple):
     patch: Patch | None
     """None if the edits bring back the files of the pin."""
     files: Sequence[SavedFile]
+    is_merged: bool = False
+    """Whether some edits were made to an earlier version than the locked one."""
 
     @classmethod
     def of_edits(cls, session: ProjectSession, folders: Sequence[SkillFolder]) -> Self | None:
@@ -52,7 +54,7 @@ class Draft(NamedTuple):
         path = manifest.skills[name].patch if name in manifest.skills else ""
         path = path or patch_files.free_path(session.workspace, name, manifest.patch_paths)
         session.limits.check("file_bytes", len(data), path)
-        return cls(wanted, Patch(path, data), _saved_files(old, new))
+        return cls(wanted, Patch(path, data), _saved_files(old, new), any(map(is_behind, folders)))
 
     def check(self, session: ProjectSession, *, allow_hidden_text: bool) -> None:
         """Raises unless the patch gives a valid skill of the same name."""
@@ -80,7 +82,8 @@ def save(session: ProjectSession, words: Sequence[str]) -> Changes:
     # A dependency gains a line of its own, to name its patch.
     goal = _goal(state, {name: state.requirement_for(name)._replace(patch=path) for name, path in paths.items()})
     faults = [fault for name, error in failures.items() for fault in faults_for(name, error)]
-    pipeline = Pipeline(session, goal._replace(new_patches=patches, faults=faults))
+    merged = [name for name, draft in drafts.items() if draft.is_merged]
+    pipeline = Pipeline(session, goal._replace(new_patches=patches, merged=merged, faults=faults))
     saved = [
         file._replace(path=f"{name}/{file.path}") if len(names) > 1 else file
         for name, draft in drafts.items()
@@ -110,7 +113,7 @@ def _drafts(
             _require_patchable(pipeline.resolution.skills[name])
             warn_of_unsaved(session, folders)
             if draft := Draft.of_edits(session, folders):
-                draft.check(session, allow_hidden_text=True)
+                draft.check(session, allow_hidden_text=draft.wanted.entry.allow_hidden_text)
                 drafts[name] = draft
             else:
                 session.warn(f"{name} has no new edits. Edit its files in an agent's folder first.")

@@ -1,6 +1,7 @@
 """Reads the user's edits out of the agents' folders, as changes to the skill's own files."""
 
 import re
+import stat
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -32,6 +33,7 @@ from canarchy_skills.project.install.installation import SkillFolder
 from canarchy_skills.project.install.wanted import WantedFolder
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.workspace import Workspace
+from canarchy_skills.updates.edits import merge
 
 Edits = dict[str, FileContent | None]
 """What each edited file is now. None is a deleted one."""
@@ -79,7 +81,7 @@ def paired(wanted: WantedFolder, edits: Edits) -> Iterator[tuple[str, FileConten
 def edited_files(session: ProjectSession, folders: Sequence[SkillFolder]) -> Files | None:
     """Returns a skill's own files with the edits from all of its folders, or None if there are no edits."""
     edited = edited_folders(session, folders)
-    edits = _combined(session.workspace, edited)
+    edits = _combined(session, edited)
     secrets = _new_secrets(folders)
     if not edits and not secrets:
         return None
@@ -102,22 +104,42 @@ def warn_of_unsaved(session: ProjectSession, folders: Sequence[SkillFolder]) -> 
         session.warn(f"Left out of the patch of {name}, as secret or ignored, and kept: {first_few(unsaved)}.")
 
 
-def _combined(workspace: Workspace, edited: Iterable[tuple[SkillFolder, Edits]]) -> Edits:
-    """Returns the edits of all these folders. Raises if two disagree, or if one was made to another version."""
+def is_behind(folder: SkillFolder) -> bool:
+    """Whether the user has edited a file that the lock has changed since the folder was installed."""
+    return not _outdated_files(folder).isdisjoint(folder.step.edits if folder.step else ())
+
+
+def _combined(session: ProjectSession, edited: Iterable[tuple[SkillFolder, Edits]]) -> Edits:
+    """Returns the edits of all these folders. Raises if two disagree, or if one conflicts with the lock."""
     edits: Edits = {}
     first_folders: dict[str, Path] = {}
     for folder, found in edited:
-        if behind := sorted(_outdated_files(folder).intersection(found)):
-            message = f"You edited {folder.path / behind[0]} in a version other than the locked one."
-            hint = f"Run {workspace.command('sync', '--force')} to back it up and install that version."
-            raise SkillError(Code.CONFLICT, message, hint, path=str(folder.path))
-        for path, file in _with_original_paths(folder.wanted, found).items():
+        behind = sorted(_outdated_files(folder).intersection(found))
+        merged = {path: _in_locked_version(session, folder, path, found[path]) for path in behind}
+        for path, file in _with_original_paths(folder.wanted, found | merged).items():
             first = first_folders.setdefault(path, folder.path)
             if edits.setdefault(path, file) != file:
                 message = f"{path} has different edits in {first} and in {folder.path}."
                 copy = " ".join(shell_word(str(place / path)) for place in (first, folder.path))
                 raise SkillError(Code.CONFLICT, message, f"To keep the first, run `cp {copy}`.", path=path)
     return edits
+
+
+def _in_locked_version(
+    session: ProjectSession, folder: SkillFolder, path: str, edited: FileContent | None
+) -> FileContent | None:
+    """Returns the locked file with the edits that were made to an earlier one. Raises if they cannot be merged."""
+    installed = [file_hash for name, file_hash in folder.owned.files - folder.wanted.copy.in_any_form if name == path]
+    earlier = session.library.cache.folders.find_file(path, installed[0]) if len(installed) == 1 else None
+    [(_, locked, _)] = paired(folder.wanted, {path: edited})
+    if earlier and edited and locked:
+        unedited = FileContent(earlier.read_bytes(), bool(earlier.stat().st_mode & stat.S_IXUSR))
+        merged = merge({path: unedited}, {path: edited}, {path: locked})
+        if not merged.clashes:
+            return merged.files[path]
+    message = f"You edited {folder.path / path} in a version other than the locked one, and the two cannot be merged."
+    hint = f"Run {session.workspace.command('sync', '--force')} to back it up and install that version."
+    raise SkillError(Code.CONFLICT, message, hint, path=str(folder.path))
 
 
 def _as_installed(folder: SkillFolder, limits: Limits) -> SkillFolder:

@@ -161,9 +161,10 @@ def failed_checks(session: ProjectSession, proposal: Proposal) -> list[SkillFail
     failures = [] if session.options.force else _lost_patches(session.state, proposal.resolution)
     for step in installation.steps:
         found = installation.disk[step.path]
+        is_saved = step.path.name in proposal.resolution.goal.merged
         if found and found.error:  # It could not be backed up either.
             error = SkillError.of([found.error])
-        elif step.edits and not session.options.force:
+        elif step.edits and not (session.options.force or is_saved):
             is_added = step.path.name in proposal.resolution.goal.added
             error = _edits_error(session.workspace, installation, step, is_added)
         else:
