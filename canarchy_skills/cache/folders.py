@@ -112,7 +112,8 @@ class Folders:
     def add(self, name: str, files: Collection[File], read: Callable[[File], bytes]) -> None:
         """Stores a revision of the skill `name`. It completes that name's draft, unless that has any other file."""
         begun = self._drafts.pop(name, None)
-        with nullcontext(begun) if begun and begun.files.issubset(files) else self._private_draft(name) as draft:
+        drafting = nullcontext(begun) if begun and begun.files.issubset(files) else self._private_draft(name)
+        with drafting as draft:
             for file in files:
                 if file not in draft.files:
                     draft.write(file, read(file))

@@ -54,9 +54,8 @@ def verify_files(selected: Selected, snapshot_id: str) -> PinRecord:
 def _hashed(selected: Selected, path: str, read: Read) -> File:
     """Returns one of a package's files, which is read only if it was not hashed as it arrived."""
     entry = selected.selection.files.get(path)
-    arrived = selected.tree.backend.hashed
-    if entry and entry in arrived and path not in selected.added:
-        return arrived[entry]._replace(path=path)
+    if entry and path not in selected.added and (file := selected.tree.backend.hashed(entry)):
+        return file._replace(path=path)
     return File.of(path, read(path), entry is not None and entry.kind == "executable")
 
 

@@ -84,8 +84,6 @@ class Backend(Protocol):
     ids_are_hashes: bool = False
     """Whether equal ids mean equal bytes for good, so that what is parsed from them can be kept."""
     downloaded: bool = False
-    hashed: Mapping[Entry, File] = {}
-    """The files that were hashed as they arrived, each without a path."""
 
     def resolve(self, rev: Revision | None, tail: str | None) -> Resolved:
         """Asks the source what `rev`, or a browser's `REV/PATH`, means now."""
@@ -103,6 +101,10 @@ class Backend(Protocol):
         return
 
     def read(self, entry: Entry) -> bytes: ...
+
+    def hashed(self, entry: Entry) -> File | None:
+        """Returns a file, without a path, if it was hashed as it arrived."""
+        return None
 
     def is_private(self, file: Entry, path: str) -> bool:
         """Whether a file, which a skill would have at `path`, is a secret of the user's that nobody has published."""

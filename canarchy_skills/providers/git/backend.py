@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
-from canarchy_skills.model.digest import Pointer, sha256
+from canarchy_skills.model.digest import File, Pointer, sha256
 from canarchy_skills.model.errors import AmbiguousRevision, Code, LimitExceeded, SkillError, UnknownRevision, nearest
 from canarchy_skills.model.protocols import Backend, Entry, OnArrival, Resolved, Snapshot, Store
 from canarchy_skills.model.revision import TAGS, Revision, is_commit_id
@@ -33,11 +33,11 @@ _NAMES_IN_A_HINT = 8
 
 
 class ExpectedFiles(NamedTuple):
-    """Files that are likely to be read, with the arguments for their `load`."""
+    """Files that are likely to be read, and how many skills they make up."""
 
     entries: Collection[Entry]
     skills: int
-    on_arrival: OnArrival
+    on_arrival: Callable[[Entry, File, bytes], None]
 
 
 class GitBackend(Backend):
@@ -61,6 +61,7 @@ class GitBackend(Backend):
         self._loaded_blobs: set[str] = set()
         self._newly_stored: set[str] = set()
         self._expected_files: ExpectedFiles | None = None
+        self._hashed: dict[Entry, File] = {}
 
     def resolve(self, rev: Revision | None, tail: str | None) -> Resolved:
         """Resolves `tail`, which is a browser's `REV/PATH`, or else `rev`, or else the default branch."""
@@ -151,6 +152,9 @@ class GitBackend(Backend):
         pointer = Pointer.parse(data) if entry.is_file else None
         return self._large_file(pointer) if pointer else data
 
+    def hashed(self, entry: Entry) -> File | None:
+        return self._hashed.get(entry)
+
     def reaches(self, commit: str) -> bool:
         """Whether a branch or a tag leads to `commit`. GitHub also serves the commits of forks."""
         return commit in self.refs().values() or commit in self._connect().history()
@@ -210,7 +214,9 @@ class GitBackend(Backend):
         asked = set(entries)
 
         def report(entry: Entry) -> None:
-            expected.on_arrival(entry)
+            data = self.read(entry)
+            self._hashed[entry] = File.of("", data, entry.kind == "executable")
+            expected.on_arrival(entry, self._hashed[entry], data)
             if on_arrival and entry in asked:
                 on_arrival(entry)
 
