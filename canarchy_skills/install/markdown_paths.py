@@ -6,9 +6,8 @@ Installing moves their targets in two ways: a nested `SKILL.md` is hidden, and e
 import os
 import posixpath
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 from canarchy_skills.disk.files import read_regular_file
@@ -28,30 +27,25 @@ def place_of(source: str, path: str) -> str:
     return posixpath.normpath(f"{source}/{path}")
 
 
-def with_installed_paths(copy: Copy, source: str, names: InstalledNames, known: Mentions) -> Copy:
+def with_installed_paths(
+    copy: Copy, source: str, names: InstalledNames, known: Mentions
+) -> tuple[Copy, InstalledNames]:
     """Returns a copy from `source` whose paths lead to its hidden entries, and to the other installed skills.
 
-    A file whose mentions are `known` is read only if one of them changes.
+    With it come those of `names` that it takes to make that copy again. A file whose mentions are `known` is read only
+    if one of them changes.
     """
-    hidden = {path.removesuffix(HIDING_SUFFIX) for path in copy.written if path.endswith(HIDING_SUFFIX)}
-    paths = copy.paths
+    rewriter = _Rewriter(copy, source, names)
     written = {}
     for file in copy.files:
         if _is_markdown(file.path):
             mentions = known[file.sha256] if file.sha256 in known else distinct_mentions(file, copy.read)
-            rewrite = partial(_rewritten_path, copy, paths, source, names, hidden, file.path)
-            if hidden or any(rewrite(path, is_target) != path for path, is_target in mentions):
+            if rewriter.hidden or any(rewriter.path(file.path, old, is_target) != old for old, is_target in mentions):
                 text = _decoded(copy.read(file.path))
-                changed = _with_paths_replaced(text, rewrite)
+                changed = rewriter.text(file.path, text)
                 if changed != text:
                     written[file.path] = _encoded(changed)
-    return copy.fixed(written)
-
-
-def names_used(copy: Copy, names: InstalledNames) -> InstalledNames:
-    """Returns those of `names` that `with_installed_paths` needs to make this copy again."""
-    used = {name for data in copy.written.values() for name in re.findall(r"\.\./([\w-]+)", _decoded(data))}
-    return {place: name for place, name in names.items() if name in used or name == copy.name} if used else {}
+    return copy.fixed(written), rewriter.names_used if written else {}
 
 
 def with_original_paths(edited: bytes, *, installed: bytes, original: bytes) -> bytes:
@@ -77,40 +71,54 @@ def _is_markdown(path: str) -> bool:
     return path.removesuffix(HIDING_SUFFIX).lower().endswith(".md")
 
 
-def _with_paths_replaced(text: str, replacement: Callable[[str, bool], str]) -> str:
-    """Returns `text` with what `replacement` makes of each path, given whether it is the target of a Markdown link."""
-    pieces = []
-    end = 0
-    for match, is_target in mentions_in(text):
-        pieces += [text[end : match.start()], replacement(match[0], is_target)]
-        end = match.end()
-    return "".join([*pieces, text[end:]])
+class _Rewriter:
+    """Rewrites the paths in one copy's files, and notes which of the installed skills they lead into."""
 
+    def __init__(self, copy: Copy, source: str, names: InstalledNames) -> None:
+        self.hidden = {path.removesuffix(HIDING_SUFFIX) for path in copy.written if path.endswith(HIDING_SUFFIX)}
+        self.names_used: dict[str, str] = {}
+        self._copy = copy
+        self._paths = copy.paths
+        self._source = source
+        self._names = names
 
-def _rewritten_path(
-    copy: Copy,
-    paths: set[str],
-    source: str,
-    names: InstalledNames,
-    hidden: set[str],
-    file: str,
-    path: str,
-    is_target: bool,
-) -> str:
-    if hidden and is_entry(path) and not hidden.isdisjoint(_meanings(path, file, copy.name)):
-        return path + HIDING_SUFFIX
-    # Any other path may be an example, about the user's own files.
-    is_link = path.endswith(".md") or is_target
-    may_have_moved = is_entry(path) or (is_link and path.startswith(("../", "./../")))
-    if not may_have_moved or path.startswith(("/", "$")) or follow(parent(file), path) in paths:
-        return path
-    folder = parent(copy.package.in_source(join(copy.top, file)))
-    target = _installed_path(place_of(source, join(folder, path)), names)
-    here = join(copy.name, parent(file))
-    if target is None or target == follow(here, path) or target.partition("/")[0] == copy.name:
-        return path
-    moved = "../" * (here.count("/") + 1) + target
-    return moved if re.fullmatch(PATH, moved) else path  # A folder's name must not bring other text.
+    def text(self, file: str, text: str) -> str:
+        pieces = []
+        end = 0
+        for match, is_target in mentions_in(text):
+            pieces += [text[end : match.start()], self.path(file, match[0], is_target)]
+            end = match.end()
+        return "".join([*pieces, text[end:]])
+
+    def path(self, file: str, path: str, is_target: bool) -> str:
+        copy = self._copy
+        if self.hidden and is_entry(path) and not self.hidden.isdisjoint(_meanings(path, file, copy.name)):
+            return path + HIDING_SUFFIX
+        # Any other path may be an example, about the user's own files.
+        is_link = path.endswith(".md") or is_target
+        may_have_moved = is_entry(path) or (is_link and path.startswith(("../", "./../")))
+        if not may_have_moved or path.startswith(("/", "$")) or follow(parent(file), path) in self._paths:
+            return path
+        folder = parent(copy.package.in_source(join(copy.top, file)))
+        target = self._installed_path(place_of(self._source, join(folder, path)))
+        here = join(copy.name, parent(file))
+        if target is None or target == follow(here, path) or target.partition("/")[0] == copy.name:
+            return path
+        moved = "../" * (here.count("/") + 1) + target
+        return moved if re.fullmatch(PATH, moved) else path  # A folder's name must not bring other text.
+
+    def _installed_path(self, place: str) -> str | None:
+        """Returns where the innermost skill that has a place puts it, from the agent's folder."""
+        rest = ""
+        while place not in self._names:
+            if place in ("", "."):
+                return None
+            above, _, name = place.rpartition("/")
+            rest = f"/{name}{rest}"
+            place = above or "."
+        self.names_used[place] = self._names[place]
+        is_nested_entry = is_entry(rest) and bool(parent(rest))
+        return self._names[place] + rest + (HIDING_SUFFIX if is_nested_entry else "")
 
 
 def _meanings(path: str, file: str, name: str) -> set[str | None]:
@@ -121,19 +129,6 @@ def _meanings(path: str, file: str, name: str) -> set[str | None]:
     relative = re.sub(r"^(\$\w+)?/", "", path)
     _, _, in_installed = f"/{path}".rpartition(f"/{name}/")
     return {in_installed, *(follow(folder, relative) for folder in {"", *folders_of([file])})}
-
-
-def _installed_path(place: str, names: InstalledNames) -> str | None:
-    """Returns where the innermost skill that has a place puts it, from the agent's folder."""
-    rest = ""
-    while place not in names:
-        if place in ("", "."):
-            return None
-        above, _, name = place.rpartition("/")
-        rest = f"/{name}{rest}"
-        place = above or "."
-    is_nested_entry = is_entry(rest) and bool(parent(rest))
-    return names[place] + rest + (HIDING_SUFFIX if is_nested_entry else "")
 
 
 def _decoded(data: bytes) -> str:

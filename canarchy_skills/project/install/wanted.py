@@ -9,7 +9,7 @@ from typing import NamedTuple
 from canarchy_skills.disk.files import StrPath
 from canarchy_skills.install.comparison import Ownership
 from canarchy_skills.install.copy import Copy, hashes
-from canarchy_skills.install.markdown_paths import InstalledNames, names_used, place_of, with_installed_paths
+from canarchy_skills.install.markdown_paths import InstalledNames, place_of, with_installed_paths
 from canarchy_skills.install.receipts import Receipt
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, Failures, SkillError
@@ -136,8 +136,8 @@ class InstallTarget:
             receipt = state.records.receipts.get(path)
             if receipt and receipt.neighbours != folder.neighbours:
                 source = _source_of(skill.entry, skill.fetched)
-                as_written = with_installed_paths(folder.laid_out, source, receipt.neighbours, skill.fetched.mentions)
-                folders[path] = _replacing(folder, as_written)
+                written, _ = with_installed_paths(folder.laid_out, source, receipt.neighbours, skill.fetched.mentions)
+                folders[path] = _replacing(folder, written)
         return folders
 
 
@@ -183,8 +183,8 @@ def folders_of_skill(
         if package.kind.is_container:
             names = {**names, **{place_of(source, package.in_source(copy.top)): copy.name for copy in copies}}
         for laid_out in copies:
-            copy = with_installed_paths(laid_out, source, names, fetched.mentions)
-            folders[folder / copy.name] = WantedFolder(entry, fetched, copy, laid_out, names_used(copy, names))
+            copy, names_used = with_installed_paths(laid_out, source, names, fetched.mentions)
+            folders[folder / copy.name] = WantedFolder(entry, fetched, copy, laid_out, names_used)
     return folders
 
 
