@@ -96,7 +96,7 @@ def unmarked(name: str, data: bytes, beside: Set[str], limits: Limits) -> Parsed
 
 
 def build(folder: Folder) -> list[Found]:
-    return _build(folder, is_named=False)
+    return [_build(folder)] if _is_recognised(folder) else []
 
 
 def build_named(folder: Folder) -> list[Found]:
@@ -108,36 +108,38 @@ def build_named(folder: Folder) -> list[Found]:
     is_alone = len(folder.children()) == 1
     if is_alone and parsed.problems:  # With nothing else to go by, any field that is not ours makes it another tool's.
         return []
-    return [item._replace(subpath=join(folder.path, manifest)) for item in _build(folder, is_named=True)]
+    return [_build(folder)._replace(subpath=join(folder.path, manifest))]
 
 
-def _build(folder: Folder, *, is_named: bool) -> list[Found]:
+def _is_recognised(folder: Folder) -> bool:
+    """Whether a folder is an item without being named."""
+    [parsed] = folder.parsed.values()
+    files = [_file(folder, "agents.md"), _file(folder, "index.ts")]
+    subfolders = [_subfolder(folder, "skills"), _subfolder(folder, "ui")]
+    return any([*files, *subfolders, parsed.values.get("stands_alone")])
+
+
+def _kind(folder: Folder, fields: Set[str]) -> str | None:
+    if _file(folder, "agents.md"):
+        return "project"
+    if _subfolder(folder, "ui"):
+        return "app"
+    if _file(folder, "index.ts") or fields & {"provider", "credentials", "mcp"}:
+        return "connector"
+    return "skill set" if _is_recognised(folder) else None
+
+
+def _build(folder: Folder) -> Found:
     [(manifest, parsed)] = folder.parsed.items()
     values = parsed.values.get("fields", {})
-    entry = _file(folder, "agents.md")
-    script = _file(folder, "index.ts")
-    skills_folder = _subfolder(folder, "skills")
-    ui_folder = _subfolder(folder, "ui")
-    is_recognised = any([entry, script, skills_folder, ui_folder, parsed.values.get("stands_alone")])
-    if not is_recognised and not is_named:
-        return []
     if not parsed.is_valid:
-        return [folder.broken(values.get("name"), manifest, parsed.problems)]
-
-    if entry:
-        kind = "project"
-    elif ui_folder:
-        kind = "app"
-    elif script or values.keys() & {"provider", "credentials", "mcp"}:
-        kind = "connector"
-    elif is_recognised:
-        kind = "skill set"
-    else:
-        kind = None
+        return folder.broken(values.get("name"), manifest, parsed.problems)
+    entry = _file(folder, "agents.md")
+    skills_folder = _subfolder(folder, "skills")
     name = one_line(values["name"])
     description = one_line(values.get("description", ""))
     members = _members(folder, skills_folder) if skills_folder else {}
-    package = folder.package(
+    return folder.package(
         manifest,
         parsed.problems,
         name=name,
@@ -146,7 +148,7 @@ def _build(folder: Folder, *, is_named: bool) -> list[Found]:
         metadata={
             **values,
             **common_metadata(folder.path, manifest, entry, description, []),
-            "kind": kind,
+            "kind": _kind(folder, values.keys()),
             "slug": slug(name),
             "skills": list(members),
         },
@@ -155,7 +157,6 @@ def _build(folder: Folder, *, is_named: bool) -> list[Found]:
         mounts=[entry] if entry else [],
         members=members,
     )
-    return [package]
 
 
 def folder_around(subpath: str) -> str | None:

@@ -127,17 +127,14 @@ def _open(outer: Session, *, refresh: bool) -> tuple[list[FeaturedIndex], str]:
 
     Returns them in the order of the list, and a sentence about any that are missing or out of date.
     """
-    limits = outer.limits._replace(
-        connect_seconds=min(outer.limits.connect_seconds, _SILENCE_SECONDS),
-        silence_seconds=min(outer.limits.silence_seconds, _SILENCE_SECONDS),
-    )
-    session = outer.cleanup.enter_context(outer.nested(limits=limits, quiet=True, anonymous=True))
+    session = _impatient(outer)
     saved = session.cache.featured.get(FEATURED) or {}
     records = {source: saved.get(source.address, _NEVER_READ) for source in _allowed(session)}
-    indexes = {source: _index(session, source, record.commit) for source, record in records.items() if record.commit}
-    for source, index in list(indexes.items()):
-        if not index.open_saved():  # It is pruned, damaged, or of another release.
-            del indexes[source]
+    indexes = {}
+    for source, record in records.items():
+        if record.commit and (index := _index(session, source, record.commit)).open_saved():
+            indexes[source] = index
+        elif record.commit:  # Its index is pruned, damaged, or of another release.
             records[source] = _NEVER_READ
 
     due = [source for source, record in records.items() if refresh or _is_due(record)]
@@ -162,6 +159,15 @@ def _open(outer: Session, *, refresh: bool) -> tuple[list[FeaturedIndex], str]:
     outdated = [records[source].problem for source in outcomes if records[source].problem]
     problem = _problem(missing, len(records), "searched") or _problem(outdated, len(records), "refreshed")
     return [indexes[source] for source in records if source in indexes], problem
+
+
+def _impatient(session: Session) -> Session:
+    """Returns a quiet, anonymous session that soon gives up on a silent host."""
+    limits = session.limits._replace(
+        connect_seconds=min(session.limits.connect_seconds, _SILENCE_SECONDS),
+        silence_seconds=min(session.limits.silence_seconds, _SILENCE_SECONDS),
+    )
+    return session.cleanup.enter_context(session.nested(limits=limits, quiet=True, anonymous=True))
 
 
 def _allowed(session: Session) -> list[Source]:

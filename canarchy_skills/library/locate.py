@@ -111,13 +111,7 @@ def find(session: Session, location: ResolvedLocation, discovery: Discovery, war
         return at_path[0]
 
     if location.selector.name:
-        rows = index.db.named(word)
-        if not rows and exact_text(location.rev):
-            rows = [row for row in index.db.rows() if legacy_slug(row.name) == slug(word)]
-        is_free = not any(row.kind.claims_folder for row in rows)
-        if is_free and _is_folder_of_one_skill(index, discovery, path):
-            rows = []  # The word means that skill, whatever a plugin is called.
-        if rows:
+        if rows := _rows_named(index, discovery, word, path, location.rev):
             return _read_row(discovery, index.choose(rows, word, warn, location.selector.agents))
         if not tree.children(path):
             with suppress(SkillError):  # An index leaves out a plugin that the marketplace beside it does not list.
@@ -137,6 +131,15 @@ def find(session: Session, location: ResolvedLocation, discovery: Discovery, war
     if unclaimed and not index.db.rows(SKILLS):
         return unclaimed[0]
     return _read_row(discovery, _only_row(session, index, location.selector.catalog_name, warn))
+
+
+def _rows_named(index: SourceIndex, discovery: Discovery, word: str, path: str, rev: Revision | None) -> list[Row]:
+    """Returns the rows that a word means. As the `path` of one skill, it means that, whatever a plugin is called."""
+    rows = index.db.named(word)
+    if not rows and exact_text(rev):
+        rows = [row for row in index.db.rows() if legacy_slug(row.name) == slug(word)]
+    names_a_skill = any(row.kind.claims_folder for row in rows)
+    return rows if names_a_skill or not _is_folder_of_one_skill(index, discovery, path) else []
 
 
 def _is_folder_of_one_skill(index: SourceIndex, discovery: Discovery, path: str) -> bool:

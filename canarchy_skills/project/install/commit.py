@@ -55,7 +55,7 @@ def commit(session: ProjectSession, proposal: Proposal) -> Changes:
     if not session.options.dry_run:
         has_work = swaps or files or resolution.goal.linking
         if has_work or may_write_in(workspace.state_dir):  # With nothing to do, a read-only home will do.
-            records = _records(session, proposal, swaps)
+            records = _changed([*_receipts(session, proposal, swaps), *_links(session.state, proposal)])
             installation.require_unchanged()
             journal.apply(workspace.state_dir, swaps, files + records, library.warn, library.progress)
         _keep_in_cache(session, workspace.root / lockfile.FILENAME, resolution.lock)
@@ -114,6 +114,10 @@ def _project_files(state: State, manifest: ProjectManifest, proposal: Proposal) 
         present = [path for path, it in installation.wanted.items() if it.link_to or path not in installation.skipped]
         sources = {path: installation.wanted[path].entry.source_ref for path in present}
         rewrites += pygpt.rewrites(sources, removed=installation.owned.keys() - sources.keys() - installation.skipped)
+    return _changed(rewrites)
+
+
+def _changed(rewrites: Sequence[Rewrite]) -> list[Rewrite]:
     return [rewrite for rewrite in rewrites if rewrite.old != rewrite.new]
 
 
@@ -135,22 +139,17 @@ def _patches(workspace: Workspace, skills: ResolvedSkills) -> list[Rewrite]:
     return list(by_path.values())
 
 
-def _records(session: ProjectSession, proposal: Proposal, swaps: Sequence[Swap]) -> list[Rewrite]:
-    """Returns the changes to our records: the user's receipts and links, and the checkout's receipts."""
+def _receipts(session: ProjectSession, proposal: Proposal, swaps: Sequence[Swap]) -> list[Rewrite]:
+    """Returns the writes of the user's receipts, and of the checkout's."""
     state = session.state
     workspace = state.workspace
     resolution = proposal.resolution
     installation = proposal.installation
     old = state.records
     skipped = installation.skipped
-    written = {path: folder for path, folder in installation.wanted.items() if path not in skipped}
-
-    def is_untouched(path: Path) -> bool:
-        # Another profile's folder, such as an earlier CLAUDE_CONFIG_DIR, waits until it is in use again.
-        return path in skipped or not state.may_install_in(path.parent)
-
-    installed = {path: _receipt(installation, path) for path, folder in written.items() if not folder.link_to}
-    kept = {path: receipt for path, receipt in old.receipts.items() if is_untouched(path)}
+    copies = [path for path, folder in installation.wanted.items() if path not in skipped and not folder.link_to]
+    installed = {path: _receipt(installation, path) for path in copies}
+    kept = {path: receipt for path, receipt in old.receipts.items() if _is_untouched(state, installation, path)}
     inferred = _receipts_of_kept_copies(session, proposal)
     by_name = {str(path): receipt for path, receipt in (inferred | kept | installed).items()}
     named_folders = old.named_folders.intersection(path.parent for path in kept)
@@ -165,15 +164,26 @@ def _records(session: ProjectSession, proposal: Proposal, swaps: Sequence[Swap])
     if resolution.skipped:  # Their folders may be behind the lock.
         last_installed = lockfile.entries_for(checkout_record.read_lock(workspace), resolution.skipped)
         lock |= {**last_installed, **to_lock(resolution.skills)}
-    rewrites += checkout_record.rewrites(workspace, kept_claims | installed, lock, swaps)
+    return rewrites + checkout_record.rewrites(workspace, kept_claims | installed, lock, swaps)
 
-    linked = state.link_records
-    symlinks = {path: symlink for path, symlink in linked.symlinks.items() if is_untouched(path)}
-    symlinks |= {path: Symlink(folder.entry.name, folder.link_to) for path, folder in written.items() if folder.link_to}
-    if (resolution.links, symlinks) != (linked.links, linked.symlinks):
-        data = link_records.render(resolution.links, symlinks)
-        rewrites.append(Rewrite(workspace.state_dir / link_records.FILENAME, linked.raw, data))
-    return [rewrite for rewrite in rewrites if rewrite.old != rewrite.new]
+
+def _links(state: State, proposal: Proposal) -> list[Rewrite]:
+    """Returns the write of the user's record of links, if they have changed."""
+    installation = proposal.installation
+    old = state.link_records
+    symlinks = {path: symlink for path, symlink in old.symlinks.items() if _is_untouched(state, installation, path)}
+    for path, folder in installation.wanted.items():
+        if folder.link_to and path not in installation.skipped:
+            symlinks[path] = Symlink(folder.entry.name, folder.link_to)
+    links = proposal.resolution.links
+    if (links, symlinks) == (old.links, old.symlinks):
+        return []
+    return [Rewrite(state.workspace.state_dir / link_records.FILENAME, old.raw, link_records.render(links, symlinks))]
+
+
+def _is_untouched(state: State, installation: Installation, folder: Path) -> bool:
+    """Whether a folder is skipped, or is another profile's, as under an earlier CLAUDE_CONFIG_DIR."""
+    return folder in installation.skipped or not state.may_install_in(folder.parent)
 
 
 def _receipt(installation: Installation, folder: Path) -> Receipt:
@@ -200,11 +210,8 @@ def _receipts_of_kept_copies(session: ProjectSession, proposal: Proposal) -> dic
 def _swaps(session: ProjectSession, manifest: ProjectManifest, proposal: Proposal) -> list[Swap]:
     """Returns the swaps that restore what was set aside, take the steps, and back up the patches that are dropped."""
     workspace = session.workspace
-    resolution = proposal.resolution
     installation = proposal.installation
-    not_installing = resolution.lock.keys() - (resolution.skills.keys() & resolution.enabled)
-    not_installing |= resolution.lock.keys() & resolution.links
-    disabled_dir = _disabled_dir(workspace)
+    set_aside = _SetAside(workspace, proposal)
     backups = (
         session.library.settings.state_dir / "backups" / f"{time.strftime('%Y-%m-%d-%H%M%S')}-{os.urandom(2).hex()}"
     )
@@ -213,41 +220,63 @@ def _swaps(session: ProjectSession, manifest: ProjectManifest, proposal: Proposa
     def next_backup(path: Path) -> Path:
         return backups / str(len(swaps) + 1) / path.name  # Numbered, as each agent has a folder of the same name.
 
-    def destinations(folder: Path) -> dict[str, Path]:
-        """Returns where each of a folder's generated files is carried to. Those of a removed skill are not carried."""
-        contents = installation.disk[folder]
-        generated = contents.generated if contents else ()
-        if folder in installation.wanted and not installation.wanted[folder].link_to:
-            return {path: folder / path for path in generated}
-        for name in sorted(installation.skills_of(folder) & not_installing):
-            if disabled_dir and _is_free(place := disabled_dir / name / _relative(workspace, folder)):
-                return {path: place / path for path in generated}
-        return {}
-
-    if disabled_dir and disabled_dir.is_dir():
-        waiting = {folder.entry.name for path, folder in installation.wanted.items() if path in installation.skipped}
-        for kept in sorted(disabled_dir.glob("*")):
-            if kept.name not in not_installing and kept.name not in waiting:
-                swaps.append(_restoring_swap(workspace, installation, kept, next_backup(kept)))
+    for kept in set_aside.to_restore():
+        swaps.append(_restoring_swap(workspace, installation, kept, next_backup(kept)))
     restored = {destination for swap in swaps for destination in swap.carried.values()}
 
     for step in installation.steps:
-        carried = destinations(step.path)
+        carried = set_aside.destinations(step.path)
         backup = next_backup(step.path) if _needs_backup(installation, step, carried) else None
         swap = Swap(step.path, snapshot(step.path, carried), backup, carried)
         wanted = installation.wanted.get(step.path)
-        if wanted and wanted.link_to:
-            swap = swap._replace(link_to=wanted.link_to)
-        elif wanted:
-            returning = [path.relative_to(step.path).as_posix() for path in restored if step.path in path.parents]
-            swap = swap._replace(copy=wanted.copy, without={*carried, *returning})
-        swaps.append(swap)
+        swaps.append(_filled(swap, wanted, restored) if wanted else swap)
 
     for path in sorted(session.state.manifest.patch_paths - manifest.patch_paths):
         file = workspace.root / path
         if file.is_file() and is_real_path(file):
             swaps.append(Swap(file, snapshot(file, ()), next_backup(file), {}))
     return swaps
+
+
+class _SetAside:
+    """Where generated files wait while their skill is disabled or linked."""
+
+    def __init__(self, workspace: Workspace, proposal: Proposal) -> None:
+        resolution = proposal.resolution
+        installing = (resolution.skills.keys() & resolution.enabled).difference(resolution.links)
+        self._not_installing = resolution.lock.keys() - installing
+        self._installation = proposal.installation
+        self._workspace = workspace
+        self._root = _disabled_dir(workspace)
+
+    def to_restore(self) -> list[Path]:
+        """Returns the folders whose files need wait no longer."""
+        if not self._root or not self._root.is_dir():
+            return []
+        installation = self._installation
+        skipped = {folder.entry.name for path, folder in installation.wanted.items() if path in installation.skipped}
+        waiting = self._not_installing | skipped
+        return [kept for kept in sorted(self._root.glob("*")) if kept.name not in waiting]
+
+    def destinations(self, folder: Path) -> dict[str, Path]:
+        """Returns where each of a folder's generated files is carried to. Those of a removed skill are not carried."""
+        installation = self._installation
+        contents = installation.disk[folder]
+        generated = contents.generated if contents else ()
+        if folder in installation.wanted and not installation.wanted[folder].link_to:
+            return {path: folder / path for path in generated}
+        for name in sorted(installation.skills_of(folder) & self._not_installing):
+            if self._root and _is_free(place := self._root / name / _relative(self._workspace, folder)):
+                return {path: place / path for path in generated}
+        return {}
+
+
+def _filled(swap: Swap, wanted: WantedFolder, restored: Collection[Path]) -> Swap:
+    """Returns a swap that leaves the wanted link or copy. A copy makes room for what is carried or restored."""
+    if wanted.link_to:
+        return swap._replace(link_to=wanted.link_to)
+    returning = [path.relative_to(swap.path).as_posix() for path in restored if swap.path in path.parents]
+    return swap._replace(copy=wanted.copy, without={*swap.carried, *returning})
 
 
 def _needs_backup(installation: Installation, step: Step, carried: Collection[str]) -> bool:
