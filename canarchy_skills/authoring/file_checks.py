@@ -13,22 +13,18 @@ from canarchy_skills.formats import contents
 from canarchy_skills.formats.frontmatter_parts import LATE_OPENING
 from canarchy_skills.formats.markdown import links_out, links_to_nothing
 from canarchy_skills.model.digest import File, digest
-from canarchy_skills.model.errors import Code, Problem, SkillError
+from canarchy_skills.model.errors import HIDDEN_TEXT, Code, Problem, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package
 from canarchy_skills.model.paths import base, fits_windows, folded, folders_of, parent, within
 from canarchy_skills.model.protocols import LIVE, Entry
-from canarchy_skills.model.secret_files import is_secret_file
+from canarchy_skills.model.secret_files import WHY_LEFT_OUT, is_secret_file
 from canarchy_skills.model.text import as_text, hidden_line
 from canarchy_skills.security import hidden_text
 
 # The links in a template or a sample are for the place that it will be copied to.
 _SAMPLE = re.compile(r"(?i)template|example|sample|fixture|(?:^|/)assets/")
-_HIDDEN_TEXT = Problem(
-    None,
-    "there is hidden text, which a model reads and a person does not see.",
-    "Remove the characters, which `skills audit` shows.",
-)
+_HIDDEN_TEXT = Problem(None, f"there is {HIDDEN_TEXT}.", "Remove the characters, which `skills audit` shows.")
 
 
 class Result(NamedTuple):
@@ -142,7 +138,7 @@ def _in_content(tree: Tree, package: Package, path: str, data: bytes) -> Iterato
     file = File.of(path, data)
     yield from contents.problems(package, file, lambda _: data, tree.limits)
     if is_secret_file(path, lambda: data):
-        yield Problem(None, "this file usually contains secrets.", "List it in .gitignore.")
+        yield Problem(None, WHY_LEFT_OUT, "List it in .gitignore.")
     refused = list(refusals(package, file, data, tree.limits))
     yield from refused
     if package.is_agent_skill and path == package.manifest and LATE_OPENING.match(data.decode(errors="replace")):

@@ -28,7 +28,7 @@ from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import ENTRY, Package
 from canarchy_skills.model.paths import base, follow, has_script_suffix, join, normalized, parent, slug
 from canarchy_skills.model.protocols import LIVE, Warn
-from canarchy_skills.model.secret_files import is_secret_file
+from canarchy_skills.model.secret_files import WHY_LEFT_OUT, is_secret_file
 from canarchy_skills.model.text import as_text, decode
 
 Platform = Literal["claude", "gpt"]
@@ -135,7 +135,7 @@ def _without_secrets(tree: Tree, package: Package, warn: Warn) -> FileSet:
         target = tree.find(package.in_source(path))
         read = partial(tree.read, entry, path)
         if is_secret_file(path, read) or (target and is_secret_file(target.path, read)):
-            warn(f"{path} is left out: such a file usually contains secrets.")
+            warn(f"{path} is left out: {WHY_LEFT_OUT}")
         else:
             files[path] = entry
     return selection._replace(files=files)

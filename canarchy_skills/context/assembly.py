@@ -11,11 +11,11 @@ from canarchy_skills.context.items import Item
 from canarchy_skills.formats.agent_skill import flag
 from canarchy_skills.formats.documents import text_in
 from canarchy_skills.formats.markdown import imports
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import Code, SkillError, hidden_text_error
 from canarchy_skills.model.package import LONGEST_DESCRIPTION
 from canarchy_skills.model.paths import follow, parent
 from canarchy_skills.model.protocols import Warn
-from canarchy_skills.model.wording import command_hint, first_few
+from canarchy_skills.model.wording import first_few
 
 _NAMES_IN_NOTE = 20
 _IMPORT_DEPTH = 4
@@ -204,10 +204,7 @@ class _Importer:
             return None
         item.session.limits.check("entry_bytes", len(text), f"{path}, which {item.name} imports,")
         if line := item.hidden_line(text):
-            message = f"{path}:{line}, which {item.name} imports, has hidden text, and needs --allow-hidden-text."
-            audit = command_hint("audit", item.fetched.pin)
-            hint = f"Run {audit} to see it."
-            raise SkillError(Code.UNSAFE, message, hint, path=path, line=line)
+            raise hidden_text_error(path, line, f"(imported by {item.name})", item.fetched.pin)
         return text
 
 

@@ -9,6 +9,7 @@ from canarchy_skills.model.errors import LimitExceeded
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.paths import TEST_FOLDERS, check_path, follow, join, parent, unsafe_path_error, within
 from canarchy_skills.model.protocols import Backend, Entry, Snapshot
+from canarchy_skills.model.secret_files import WHY_LEFT_OUT
 
 _MOST_HOPS = 40  # As on Linux.
 _LONGEST_TARGET = 4096
@@ -186,7 +187,7 @@ class Tree:
     def without_private(self, selection: FileSet, name: str) -> FileSet:
         """Returns a skill's files, less the user's own secret files. Only a local folder has any."""
         private = {
-            path: f"{path} in {name} is left out: such a file usually contains secrets."
+            path: f"{path} in {name} is left out: {WHY_LEFT_OUT}"
             for path, file in selection.files.items()
             if self.backend.is_private(file, path)
         }

@@ -15,11 +15,10 @@ from canarchy_skills.library import upgrades
 from canarchy_skills.library.fetched import Fetched, Obtained, Patch
 from canarchy_skills.library.location import AnyLocation, Location, ResolvedLocation, direct_location
 from canarchy_skills.library.session import Session
-from canarchy_skills.model.errors import Code, Failures, OfflineError, SkillError, mismatch_error
+from canarchy_skills.model.errors import Code, Failures, OfflineError, SkillError, hidden_text_error, mismatch_error
 from canarchy_skills.model.progress import tracked
 from canarchy_skills.model.revision import DIGEST_PREFIX, Revision, exact_text
 from canarchy_skills.model.source import STARTER
-from canarchy_skills.model.wording import command_hint
 from canarchy_skills.references.pin import Pin
 from canarchy_skills.references.reference import Reference
 
@@ -230,14 +229,7 @@ def _check_terms(request: Request, location: ResolvedLocation, record: PinRecord
         raise mismatch_error(name, "what was asked for", request.sha256, actual)
     if record.hidden_text and not request.allow_hidden_text:
         path, line = record.hidden_text[0]
-        raise SkillError(
-            Code.UNSAFE,
-            f"{path}:{line} in {name} has hidden text, which a model reads and a person does not see. "
-            "It is refused without --allow-hidden-text or, for a skill in skills.toml, allow_hidden_text = true.",
-            f"Run {command_hint('audit', record.pin)} to see it.",
-            path=path,
-            line=line,
-        )
+        raise hidden_text_error(path, line, f"in {name}", record.pin)
 
 
 def _describe(cache: Cache, request: Request, skill: Obtained, is_cached: bool) -> Fetched:

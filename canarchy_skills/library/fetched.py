@@ -20,7 +20,6 @@ from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import Package
 from canarchy_skills.model.protocols import Backend, Read
 from canarchy_skills.model.revision import Revision, short
-from canarchy_skills.model.secret_files import is_secret_file
 from canarchy_skills.model.source import Source, owner
 from canarchy_skills.model.wording import command_hint
 from canarchy_skills.references.pin import Pin, SourceRevision
@@ -119,8 +118,7 @@ class Fetched:
         private = []
         for file in self.listing:
             read = partial(self.read, file.path)
-            on_disk = str(root / self.package.in_source(file.path))
-            if is_secret_file(file.path, read) and not ignores.has_staged(on_disk, read()):
+            if ignores.is_private(str(root / self.package.in_source(file.path)), [file.path], read, read):
                 private.append(file.path)
         return private
 

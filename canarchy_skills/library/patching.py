@@ -13,7 +13,7 @@ from canarchy_skills.discovery.verification import verify_files
 from canarchy_skills.formats.patch import FileContent, Files, applied
 from canarchy_skills.library.fetched import Fetched, Patch
 from canarchy_skills.library.session import Session
-from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.errors import HIDDEN_TEXT, Code, SkillError
 from canarchy_skills.model.package import Package
 from canarchy_skills.model.paths import folded, folders_of
 from canarchy_skills.model.protocols import Entry, Snapshot
@@ -65,9 +65,8 @@ def checked(session: Session, original: Fetched, patch: Patch, *, allow_hidden_t
         raise error.amended(f"With {patch.path}: {error.message}") from None
     if record.hidden_text and not allow_hidden_text:
         path, line = record.hidden_text[0]
-        message = f"With {patch.path}, {path}:{line} has hidden text: characters that a person does not see."
-        hint = "Remove those characters from your edits."
-        raise SkillError(Code.UNSAFE, message, hint, path=path, line=line)
+        message = f"With {patch.path}, {path}:{line} has {HIDDEN_TEXT}."
+        raise SkillError(Code.UNSAFE, message, "Remove those characters from your edits.", path=path, line=line)
     return files, record
 
 

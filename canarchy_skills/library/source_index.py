@@ -164,8 +164,9 @@ class SourceIndex:
         row, *rivals = best_copies(copies, agents, warn) if name else copies
         if rivals:
             error = ambiguous_error(name or self.label, [self.reference(copy) for copy in copies])
-            plugins = [] if name else self.plugin_names()
-            raise error.amended(f"{error.message} For --plugin, it has {first_few(plugins)}.") if plugins else error
+            if not name and (plugins := self.plugin_names()):
+                raise error.amended(f"{error.message} It also has plugins, which need --plugin: {first_few(plugins)}.")
+            raise error
         if isinstance(row.facts, BrokenFacts):
             raise SkillError.of(row.facts.faults)
         others = [copy.subpath for copy in copies if copy != row]

@@ -15,10 +15,13 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.warnings import MessageKind
+from canarchy_skills.model.wording import command_hint
 
 K = TypeVar("K")
 T = TypeVar("T")
 R = TypeVar("R")
+
+HIDDEN_TEXT = "hidden text, which a model reads and a person does not see"
 
 
 class Code(StrEnum):
@@ -322,6 +325,15 @@ def unwrap(result: T | SkillError) -> T:
     if isinstance(result, SkillError):
         raise result
     return result
+
+
+def hidden_text_error(path: str, line: int, owner: str, pin: str) -> SkillError:
+    """Returns the refusal of a file of the skill at `pin`. `owner` follows the file's name, as in "in pdf"."""
+    message = (
+        f"{path}:{line} {owner} has {HIDDEN_TEXT}. "
+        "It is refused without --allow-hidden-text or, for a skill in skills.toml, allow_hidden_text = true."
+    )
+    return SkillError(Code.UNSAFE, message, f"Run {command_hint('audit', pin)} to see it.", path=path, line=line)
 
 
 def mismatch_error(subject: str, promise: str, expected: str | None, actual: str | None) -> SkillError:

@@ -8,6 +8,7 @@ from canarchy_skills.model.paths import base, has_script_suffix
 
 SEARCHED_BYTES = 32 * KIB
 """How much of a file's start is searched."""
+WHY_LEFT_OUT = "such a file usually contains secrets."
 
 _MARKS_OF_A_PUBLIC_FILE = {"example", "sample", "template", "dist", "md", "pub", "version"}
 _ALWAYS_SECRET = (

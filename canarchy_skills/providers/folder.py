@@ -20,7 +20,7 @@ from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import is_os_junk
 from canarchy_skills.model.protocols import Backend, Entry, EntryKind, Resolved, Snapshot, Store
 from canarchy_skills.model.revision import Revision
-from canarchy_skills.model.secret_files import SEARCHED_BYTES, is_secret_file
+from canarchy_skills.model.secret_files import SEARCHED_BYTES
 from canarchy_skills.model.source import Source
 from canarchy_skills.net.network import Network
 
@@ -84,9 +84,8 @@ class FolderBackend(Backend):
 
     def is_private(self, file: Entry, path: str) -> bool:
         names = {path, os.path.relpath(file.id, self._root).replace(os.sep, "/")}  # They differ after a link.
-        read = partial(read_regular_file, Path(file.id), SEARCHED_BYTES)
-        is_secret = any(is_secret_file(name, read) for name in names)
-        return is_secret and not self._ignores.has_staged(file.id, self.read(file))
+        read_start = partial(read_regular_file, Path(file.id), SEARCHED_BYTES)
+        return not self._is_starter and self._ignores.is_private(file.id, names, read_start, partial(self.read, file))
 
     def _includes(self, name: str, entry: Entry) -> bool:
         """Whether an entry is part of the source."""

@@ -11,7 +11,7 @@ import sys
 import unicodedata
 from bisect import bisect_left, insort
 from codecs import BOM_UTF8
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -22,9 +22,12 @@ from canarchy_skills.gitconfig.reader import read_config, user_folder
 from canarchy_skills.gitconfig.settings import expand_path
 from canarchy_skills.gitconfig.work_tree import WorkTree, find_work_tree, work_tree_at
 from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.secret_files import is_secret_file
 from canarchy_skills.net.errors import damaged_repository_error
 from canarchy_skills.providers.git.index import IndexEntry, read_index
 from canarchy_skills.providers.git.objects import BLOB, TREE, Object
+
+_Reader = Callable[[], bytes]
 
 
 class IgnoreRule(NamedTuple):
@@ -240,10 +243,12 @@ class Ignores:
         checkout = self._scope(os.path.dirname(path)).checkout
         return checkout is not None and checkout.tracks(path)
 
-    def has_staged(self, path: str, data: bytes) -> bool:
-        """Whether Git tracks this file, and has these very bytes for it."""
+    def is_private(self, path: str, names: Iterable[str], read_start: _Reader, read: _Reader) -> bool:
+        """Whether a file is secret under one of its names, and Git does not track it with these very bytes."""
+        if not any(is_secret_file(name, read_start) for name in names):
+            return False
         checkout = self._scope(os.path.dirname(path)).checkout
-        return checkout is not None and checkout.has_staged(path, data)
+        return checkout is None or not checkout.has_staged(path, read())
 
     def _named_scope(self, folder: Path) -> _IgnoreScope:
         """What `folder` inherits from its repository and the folders above it."""

@@ -115,7 +115,7 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="Other systems can
         ({"SKILL.md": "\r\n" + skill_md("notes")}, "SKILL.md:1: a BOM or a blank comes before"),
         ({"SKILL.md": None, "skill.md": skill_md("notes")}, "skill.md:1: most agents look only for SKILL.md"),
         ({"key": Link("../../elsewhere")}, "SKILL.md:1: key in notes is left out"),
-        ({".env": "A=1"}, ".env:1: this file usually contains secrets"),
+        ({".env": "A=1"}, ".env:1: such a file usually contains secrets"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
