@@ -49,6 +49,7 @@ _ONE_OFF = frozenset(
 _PRODUCTS = {
     "aioboto3": "aws-sdk",
     "aiobotocore": "aws-sdk",
+    "boto3": "aws-sdk",
     "botocore": "aws-sdk",
     "beanie": "mongodb",
     "motor": "mongodb",

@@ -287,7 +287,10 @@ def test_the_broader_skill_beats_one_that_repeats_the_products_name(home, host, 
     assert list(suggested(home, {"package.json": npm("nimbus")})) == [next(iter(skills))]
 
 
-@pytest.mark.parametrize(("package", "expected"), [("Beanie", "mongodb-connection"), ("aioboto3", "aws-sdk-usage")])
+@pytest.mark.parametrize(
+    ("package", "expected"),
+    [("Beanie", "mongodb-connection"), ("aioboto3", "aws-sdk-usage"), ("boto3", "aws-sdk-usage")],
+)
 def test_a_package_whose_name_hides_its_product_gets_the_makers_skill(home, host, package, expected):
     add_maker(home, host, "mongodb", {"mongodb-connection": "Connect to MongoDB."})
     add_maker(home, host, "aws", {"aws-sdk-usage": "Call services of AWS."})
