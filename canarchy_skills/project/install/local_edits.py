@@ -44,8 +44,9 @@ def edited_folders(session: ProjectSession, folders: Iterable[SkillFolder]) -> l
 
     Secret files, and those that using the skill has left, are not edits.
     """
+    differing = [_as_installed(folder, session.limits) for folder in folders if folder.step]
     edited = []
-    for folder in sorted((_as_installed(it, session.limits) for it in folders if it.step), key=lambda it: it.path):
+    for folder in sorted(differing, key=lambda it: it.path):
         if not folder.found:
             continue
         if folder.found.error:
@@ -53,7 +54,7 @@ def edited_folders(session: ProjectSession, folders: Iterable[SkillFolder]) -> l
         if NOT_A_FOLDER not in folder.found.files:
             differences = _edits_in(folder, folder.found, session.limits)
             missing = {path for path, file in differences.items() if file is None}
-            rewritten = {path for path, how in folder.found.differences.items() if how is not Difference.MODE} - missing
+            rewritten = _differing_in_content(folder.found) - missing
             no_edits = (rewritten | _outdated_files(folder)).difference(folder.found.edits)
             no_edits |= _never_checked_out(session.workspace, folder, missing)
             edited.append((folder, {path: file for path, file in differences.items() if path not in no_edits}))
@@ -214,8 +215,12 @@ def _outdated_files(folder: SkillFolder) -> set[str]:
     copy = folder.wanted.copy
     changed_since = {path for path, _ in folder.owned.files - copy.in_any_form}
     changed_since |= copy.paths.difference(path for path, _ in folder.owned.files)
-    differing = {path for path, difference in folder.found.differences.items() if difference is not Difference.MODE}
-    return differing & changed_since
+    return _differing_in_content(folder.found) & changed_since
+
+
+def _differing_in_content(found: Comparison) -> set[str]:
+    """Returns the files that differ from the wanted version in more than their mode."""
+    return {path for path, difference in found.differences.items() if difference is not Difference.MODE}
 
 
 def _edits_in(folder: SkillFolder, contents: Comparison, limits: Limits) -> Edits:
