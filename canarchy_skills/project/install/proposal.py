@@ -66,8 +66,10 @@ def propose(
 def _rewrites_an_adopted_file(goal: Goal, installation: Installation, step: Step) -> bool:
     """Whether a step would change a file of a skill that is taken over, as to normalise it."""
     wanted = installation.wanted.get(step.path)
+    if not wanted or goal.roles.get(wanted.entry.name) is not Role.ADOPTED:
+        return False
     found = installation.disk[step.path]
-    if not wanted or goal.roles.get(wanted.entry.name) is not Role.ADOPTED or not found or found.link_to or step.edits:
+    if not found or found.link_to or step.edits:
         return False
     on_disk = {(path, hash_file(step.path / path)) for path in found.files}  # With their own line ends.
     return not on_disk <= hashes(wanted.copy.files)
