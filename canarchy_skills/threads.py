@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Generic, TypeVar
 
@@ -47,7 +47,7 @@ class Task(Generic[T]):
         return self._result
 
 
-def run_parallel(jobs: list[Callable[[], T]], at_once: int = 12) -> list[T]:
+def run_parallel(jobs: Sequence[Callable[[], T]], at_once: int = 12) -> list[T]:
     """Returns the jobs' results in order, or raises the first job's error once all have ended."""
     if len(jobs) < 2 or _address_space_is_tight():
         return [job() for job in jobs]

@@ -233,7 +233,7 @@ class _Download:
 
         self._report()
         jobs = [partial(self._read, source) for source in self._sources]
-        work = Task(lambda: self._session.run_parallel(list(jobs)))
+        work = Task(lambda: self._session.run_parallel(jobs))
         # A socket's timeouts would not do: they miss a lookup that hangs, and a short one would end a slow download.
         if not self._answered.wait(_FIRST_ANSWER_SECONDS):
             message = f"Their host did not answer in {_FIRST_ANSWER_SECONDS} s."

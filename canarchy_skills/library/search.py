@@ -115,7 +115,7 @@ def searched_indexes(session: Session, provider: str | None = None) -> tuple[lis
     providers = searched_providers(session)
     new = _never_indexed(session, providers)
     tasks = [partial(_try_opening, session, one) for one in new]
-    built = dict(zip(new, session.run_parallel(list(tasks)), strict=True)) if new else {}
+    built = dict(zip(new, session.run_parallel(tasks), strict=True)) if new else {}
     indexes: list[SourceIndex] = []
     faults: list[Fault] = []
     for one in providers:

@@ -6,7 +6,7 @@ Each part is imported and opened on first use, because a cached pin needs none o
 from __future__ import annotations
 
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from functools import partial
 from importlib import import_module
@@ -192,7 +192,7 @@ class Session:
             self.cleanup.callback(self._network.close)
         return self._network
 
-    def run_parallel(self, tasks: list[Callable[[], T]]) -> list[T]:
+    def run_parallel(self, tasks: Sequence[Callable[[], T]]) -> list[T]:
         """Runs the tasks in threads that share this session's store and network, and returns their results."""
         from canarchy_skills.threads import run_parallel
 
