@@ -19,7 +19,7 @@ from canarchy_skills.install.copy import Copy, Hashes
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.limits import MIB, Limits
-from canarchy_skills.model.package import ENTRY
+from canarchy_skills.model.package import ENTRY, is_entry
 from canarchy_skills.model.paths import base, folders_of, has_script_suffix, join, parent
 from canarchy_skills.model.secret_files import SEARCHED_BYTES, is_meant_for_secrets, is_secret_file
 
@@ -198,7 +198,7 @@ def _run_by_agents(folder: Path, paths: Collection[str], wanted: Copy | None) ->
         scripts = [path for path in candidates if has_script_suffix(path)]
         running.update(path for path in scripts if environments.isdisjoint(_with_parents(path)))
         running |= named_by(automatic, [path for path in candidates if "." not in base(path)])
-    running.update(path for path in candidates if _is_searched(path) or base(path).lower() == ENTRY.lower())
+    running.update(path for path in candidates if _is_searched(path) or is_entry(path))
     return running & candidates
 
 

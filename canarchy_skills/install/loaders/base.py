@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
@@ -11,12 +12,12 @@ from typing import Any, Literal, NamedTuple, Self
 
 from canarchy_skills.disk.files import read_regular_file
 from canarchy_skills.formats import agent_skill
-from canarchy_skills.formats.documents import Unreadable, read_json, text_in
+from canarchy_skills.formats.documents import Unreadable, read_json, read_yaml_file, text_in
 from canarchy_skills.formats.frontmatter_parts import split_frontmatter
 from canarchy_skills.install.agents import folders_read
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.limits import MIB, Limits
-from canarchy_skills.model.package import ENTRY
+from canarchy_skills.model.package import ENTRY, is_entry
 from canarchy_skills.model.text import lenient_text
 
 Scope = Literal["project", "global"]
@@ -130,7 +131,7 @@ class Disk:
 
     def yaml(self, file: Path) -> Mapping[str, Any]:
         data = self.contents(file)
-        return agent_skill.parse(agent_skill.CODEX_POLICY, data, self._limits).values if data else {}
+        return read_yaml_file(data, self._limits).values if data else {}
 
     def _read(self, file: Path) -> SkillFile:
         data = self.contents(file)
@@ -139,7 +140,7 @@ class Disk:
         parsed = self._parse(f"---\n{parts.yaml}---\n" if parts else "")
         name = text_in(parsed.values.get("name")) or file.parent.name
         is_strict = all(problem.field for problem in parsed.problems)
-        has_bom = data.startswith(b"\xef\xbb\xbf")
+        has_bom = data.startswith(BOM_UTF8)
         return SkillFile(name, parsed.values, f"\ufeff{text}" if has_bom else text, is_strict)
 
     def _search(self, top: Path, *, depth: int) -> FoundFiles:
@@ -171,7 +172,7 @@ def _children(folder: str) -> list[os.DirEntry[str]]:
 
 def _note_entry(path: str, children: Sequence[os.DirEntry[str]], found: FoundFiles, *, may_be_meant: bool) -> None:
     """Adds a folder's `SKILL.md` to `found`. A `skill.md` counts as skipped on a case-sensitive disk."""
-    names = [child.name for child in children if child.name.lower() == ENTRY.lower()]
+    names = [child.name for child in children if is_entry(child.name)]
     if not names:
         return
     folder = Path(path)

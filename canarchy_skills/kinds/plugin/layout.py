@@ -88,8 +88,7 @@ def _manifest(plugin: Copy) -> dict[str, Any]:
     """Returns the manifest for Claude Code: the plugin's own, with what its marketplace's entry adds."""
     path = plugin.package.manifest
     own = {} if path == ENTRY_FILE else read_fields(plugin, path)
-    has_entry = any(file.path == ENTRY_FILE for file in plugin.files)
-    entry = read_fields(plugin, ENTRY_FILE) if has_entry else {}
+    entry = read_fields(plugin, ENTRY_FILE) if ENTRY_FILE in plugin.paths else {}
     manifest = {key: value for key, value in entry.items() if key not in _MARKETPLACE_FIELDS} | own
     for key in own.keys() & entry.keys() & (COMPONENTS | {"skills"}):
         manifest[key] = _merged(key, own[key], entry[key])
