@@ -69,10 +69,13 @@ def _python_version(text: str) -> SemVer:
 
 
 def is_npm_range(text: str, parse: ParseVersion = SemVer.parse) -> bool:
+    if len(text) > LONGEST:
+        return False
     try:
-        return len(text) <= LONGEST and bool(parse_range(text, parse))
+        parse_range(text, parse)
     except ValueError:
         return False
+    return True
 
 
 def parse_range(text: str, parse: ParseVersion = SemVer.parse) -> Test:

@@ -29,9 +29,8 @@ def _by_the_specification(agent: str, disk: Disk) -> AgentListing:
             if not skill.description:
                 skipped.append(Skipped.invalid(file, f"its {ENTRY} has no description"))
                 continue
-            entry = ListedSkill(
-                skill.name, scope, file, skill.description, len(f"- {skill.name}: {skill.description}\n")
-            )
+            line = f"- {skill.name}: {skill.description}\n"
+            entry = ListedSkill(skill.name, scope, file, skill.description, len(line))
             # Installers give each agent a copy, and an agent that reads another's folder too keeps one of them.
             entries.setdefault((scope, skill.name, skill.description), entry)
     return AgentListing(agent, first_of_each_file(entries.values()), skipped)
