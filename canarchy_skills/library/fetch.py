@@ -22,6 +22,7 @@ from canarchy_skills.model.source import STARTER
 from canarchy_skills.references.pin import Pin
 from canarchy_skills.references.reference import Reference
 
+K = TypeVar("K")
 T = TypeVar("T")
 R = TypeVar("R")
 L = TypeVar("L", bound=AnyLocation)
@@ -49,6 +50,11 @@ def fetch_each(session: Session, requests: Sequence[Request]) -> list[Fetched | 
     batch = _Batch(session)
     skills = batch.store(batch.obtain_and_check(requests))
     return [skills[request] if request in skills else batch.error(request) for request in requests]
+
+
+def fetch_by_key(session: Session, requests: Mapping[K, Request]) -> dict[K, Fetched | SkillError]:
+    """Like `fetch_each`, with each result under the key of its request."""
+    return dict(zip(requests, fetch_each(session, list(requests.values())), strict=True))
 
 
 def fetch_all(session: Session, requests: Sequence[Request]) -> list[Fetched]:

@@ -10,7 +10,7 @@ from itertools import chain
 from canarchy_skills.install.comparison import Comparison
 from canarchy_skills.install.layout import Layout, lay_out
 from canarchy_skills.install.link_records import Link
-from canarchy_skills.library.fetch import Request, fetch_all, fetch_each, policy_refusal
+from canarchy_skills.library.fetch import Request, fetch_all, fetch_by_key, fetch_each, policy_refusal
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import Failures, SkillError, unwrap
@@ -101,7 +101,7 @@ class ProjectSession:
         """Fetches skills in one batch. Returns each by its installed name, or its error."""
         refused = self._refusals({name: [request.ref.source] for name, request in requests.items()})
         approved = {name: request for name, request in requests.items() if name not in refused}
-        results = dict(zip(approved, fetch_each(self.library, list(approved.values())), strict=True))
+        results = fetch_by_key(self.library, approved)
         reached = {
             name: _led_to(requests[name], skill) for name, skill in results.items() if isinstance(skill, Fetched)
         }

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from canarchy_skills.formats.releases import Release, is_in_range
-from canarchy_skills.library.fetch import Request, fetch_each
+from canarchy_skills.library.fetch import Request, fetch_by_key
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.releases import has_release, newer_release, release_at
 from canarchy_skills.library.session import Session
@@ -152,26 +152,23 @@ def find_changes(
 
     `require_approval` raises for a local source that the user has not agreed to read.
     """
-
-    def fetch(requests: Mapping[Lookup, Request]) -> dict[Lookup, Fetched | SkillError]:
-        return dict(zip(requests, fetch_each(session, list(requests.values())), strict=True))
-
     errors = Failures[Lookup]()
     refs = errors.map(as_reference, {lookup: lookup.pin for lookup in lookups})
-    pinned = fetch({lookup: Request(ref, allow_hidden_text=True) for lookup, ref in refs.items()})
+    pinned = fetch_by_key(session, {lookup: Request(ref, allow_hidden_text=True) for lookup, ref in refs.items()})
     pins = {}
     for lookup, ref in refs.items():
         with errors.catching(lookup):
             old = _old_version(ref, pinned[lookup], require_approval)
             pins[lookup] = _OldPin(session, old, lookup, allow_hidden_text)
     changes = {}
-    for lookup, outcome in advance(session, {lookup: pin.tracked for lookup, pin in pins.items()}, fetch).items():
+    tracked = {lookup: pin.tracked for lookup, pin in pins.items()}
+    for lookup, outcome in advance(session, tracked, partial(fetch_by_key, session)).items():
         with errors.catching(lookup):
             if change := pins[lookup].change(unwrap(outcome)):
                 changes[lookup] = change
     staying = {lookup: pin for lookup, pin in pins.items() if lookup not in changes and lookup not in errors}
     unreleased = {lookup: request for lookup, pin in staying.items() if (request := pin.unreleased_request())}
-    for lookup, latest in fetch(unreleased).items():
+    for lookup, latest in fetch_by_key(session, unreleased).items():
         staying[lookup].warn_if_differs(latest, session.warn)
     return {**changes, **errors}
 

@@ -13,7 +13,7 @@ from canarchy_skills.disk.files import absolute, hash_file, is_link
 from canarchy_skills.install.agents import AGENTS, agent_problem
 from canarchy_skills.install.comparison import Ownership
 from canarchy_skills.install.plan import Step
-from canarchy_skills.library.fetch import Request, fetch_each
+from canarchy_skills.library.fetch import Request, fetch_by_key
 from canarchy_skills.library.fetched import Fetched, Patch
 from canarchy_skills.library.patching import require_patchable
 from canarchy_skills.model.errors import Code, ConsentRequired, Failures, SkillError, unwrap
@@ -176,7 +176,7 @@ class _Adopter:
             with self.failures.catching(name):
                 skills[name] = self._adopted(name, unwrap(origins[folder]), refs.get(name))
         absent = {name: Request(refs[name], None, self._allow_hidden_text) for name in copies if name not in to_trace}
-        for name, result in zip(absent, fetch_each(library, list(absent.values())), strict=True):
+        for name, result in fetch_by_key(library, absent).items():
             with self.failures.catching(name):
                 skills[name] = _Adopted(refs[name], unwrap(result))
         return skills

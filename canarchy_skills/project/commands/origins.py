@@ -16,7 +16,7 @@ from canarchy_skills.install.comparison import Comparison, Difference, compare
 from canarchy_skills.install.copy import Copy
 from canarchy_skills.library import lookup
 from canarchy_skills.library.featured import FeaturedIndex
-from canarchy_skills.library.fetch import Request, fetch_each
+from canarchy_skills.library.fetch import Request, fetch_by_key
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.library.history import VersionSearch, lines_apart, run_searches
 from canarchy_skills.library.search import searched_indexes
@@ -144,7 +144,7 @@ def _origins_among(
     }
 
     origins: dict[Path, list[Origin]] = {}
-    for lead, result in zip(requests, fetch_each(session, list(requests.values())), strict=True):
+    for lead, result in fetch_by_key(session, requests).items():
         with failures.catching(lead):
             fetched = unwrap(result)
             if lead in found:  # It is pinned at that commit, and follows the branch.
