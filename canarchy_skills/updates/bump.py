@@ -328,9 +328,6 @@ class _OldPin:
                 return False
             return any(opened.is_ancestor(mark, self._start.revision) for mark in marks)
         except SkillError as error:
-            if error.code not in (
-                Code.LIMIT_EXCEEDED,
-                Code.REVISION_NOT_FOUND,
-            ):  # Too long a history, or a lost commit.
+            if error.code not in (Code.LIMIT_EXCEEDED, Code.REVISION_NOT_FOUND):
                 raise
-            return False
+            return False  # Too long a history, or a lost commit.
