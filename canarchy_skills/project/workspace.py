@@ -79,6 +79,11 @@ class Workspace:
         """Whether this is a project whose root is the user's home folder."""
         return not self.is_global and has_home() and self.root == _real(Path.home())
 
+    def current_folder(self) -> Path:
+        """Returns the real current folder if that is in the project, and else the root."""
+        here = Path.cwd().resolve()
+        return here if here.is_relative_to(self.root) else self.root
+
     def loads_whole(self, kind: Kind, folder: Path) -> bool:
         """Whether a real folder is that of the agent which loads this kind whole, and is not the shared one too."""
         if not kind.agent:

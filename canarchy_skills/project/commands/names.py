@@ -57,8 +57,7 @@ def _folder_meant(workspace: Workspace, typed: str) -> str:
         if Path.home() in folder.parents:
             return f"~/{folder.relative_to(Path.home()).as_posix()}"
         return folder.as_posix()
-    here = Path.cwd().resolve()
-    start = here if here.is_relative_to(workspace.root) else workspace.root
+    start = workspace.current_folder()
     folder = Path(os.path.normpath(from_here if typed.startswith("~") else start / typed))
     if workspace.root in folder.parents:
         typed = f"./{folder.relative_to(workspace.root).as_posix()}"

@@ -106,8 +106,7 @@ def _project_roots(workspace: Workspace) -> list[Path]:
     if workspace.is_global:
         return []
     root = workspace.root
-    here = Path.cwd().resolve()
-    start = here if here.is_relative_to(root) else root
+    start = workspace.current_folder()
     top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
     return [folder for folder in (start, *start.parents) if folder.is_relative_to(top)]
 
