@@ -95,9 +95,12 @@ class HttpTransport:
     def handshake(self, consume: Consume[T]) -> T:
         def read(response: Response) -> T:
             if not response.content_type.startswith("application/x-git-upload-pack"):
-                content, hint = "something else", _OTHER_KINDS_HINT
                 if "html" in response.content_type:
-                    content, hint = "a web page", "If that is a login page, put a token for the host in ~/.netrc."
+                    content = "a web page"
+                    hint = "If that is a login page, put a token for the host in ~/.netrc."
+                else:
+                    content = "something else"
+                    hint = _OTHER_KINDS_HINT
                 reason = f"it answered with {content}, not with Git's protocol"
                 raise fetch_error(self._address, reason, hint, NotGitServerError)
             if "/info/refs" in response.url:  # The repository may have moved. Credentials stay with the old origin.
