@@ -115,10 +115,14 @@ def is_github(origin: str) -> bool:
 def how_to_authenticate(origin: str) -> str:
     """The simplest way to authenticate to `origin`, as the end of a sentence."""
     host = urlsplit(origin).netloc
-    if variables := [token.variable for token in _tokens() if token.origin == origin]:
-        login = "gh auth login" if origin == GITHUB_ORIGIN else f"gh auth login --hostname {host}"
-        return f"set {variables[0]} to a token for {host}" + (f", or use `{login}`" if is_github(origin) else "")
-    return f"put credentials for {host} in ~/.netrc or a Git credential helper"
+    variables = [token.variable for token in _tokens() if token.origin == origin]
+    if not variables:
+        return f"put credentials for {host} in ~/.netrc or a Git credential helper"
+    set_token = f"set {variables[0]} to a token for {host}"
+    if not is_github(origin):
+        return set_token
+    login = "gh auth login" if origin == GITHUB_ORIGIN else f"gh auth login --hostname {host}"
+    return f"{set_token}, or use `{login}`"
 
 
 def askpass_program(config: Config) -> str | None:
