@@ -20,8 +20,9 @@ def overlapping(texts: Mapping[str, str]) -> list[list[str]]:
     groups: dict[str, list[str]] = {}
     firsts_by_word: dict[str, list[str]] = {}
     for name, own in words.items():
+        most_unshared = len(own) - math.ceil(_LEAST_SHARED * len(own))
         # Two sets that share so much must share one of these, their rarest words.
-        rarest = sorted(own, key=rarity.__getitem__)[: len(own) - math.ceil(_LEAST_SHARED * len(own)) + 1]
+        rarest = sorted(own, key=rarity.__getitem__)[: most_unshared + 1]
         candidates = dict.fromkeys(first for word in rarest for first in firsts_by_word.get(word, ())[-_MOST_COMPARED:])
         first = next((first for first in candidates if _are_alike(name, first, words)), name)
         groups.setdefault(first, []).append(name)

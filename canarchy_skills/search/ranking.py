@@ -94,9 +94,10 @@ def rank(
 
     terms = _with_code_discounted(query, terms, corrected)
     scores = summed_scores(terms)
-    for language in _languages_in(query, corpus) if len(terms) > SHORT_QUERY else ():
-        for skill in scores.keys() & language.weighted_uses.keys():
-            scores[skill] += language.score(skill)
+    if len(terms) > SHORT_QUERY:
+        for language in _languages_in(query, corpus):
+            for skill in scores.keys() & language.weighted_uses.keys():
+                scores[skill] += language.score(skill)
     if among is not None:
         allowed = {corpus.skill(match.table, match.number) for match in among}
         scores = {skill: score for skill, score in scores.items() if skill in allowed}
