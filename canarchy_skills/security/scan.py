@@ -82,8 +82,10 @@ def downloads_run(text: str) -> Iterator[PipedDownload]:
     if not named:
         return
     for number, line in shell_lines(text):
-        # The quick test spares most lines the slow one.
-        if any(downloader.search(line.lower()) for downloader in named) and (match := _RUNS_A_DOWNLOAD.search(line)):
+        lower_line = line.lower()
+        if not any(downloader.search(lower_line) for downloader in named):
+            continue  # This quick test spares most lines the slow one.
+        if match := _RUNS_A_DOWNLOAD.search(line):
             yield PipedDownload(number, excerpt(line[match.start() :]), bool(_INERT_LINE.match(line)))
 
 
