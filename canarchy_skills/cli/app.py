@@ -13,7 +13,6 @@ from canarchy_skills.cli import commands
 from canarchy_skills.cli.command import Group
 from canarchy_skills.cli.invocation import Invocation
 from canarchy_skills.cli.summaries import summed_faults
-from canarchy_skills.config import Settings
 from canarchy_skills.model.address import bare_user
 from canarchy_skills.model.envelope import envelope
 from canarchy_skills.model.errors import Code, SkillError, disk_errors
@@ -97,11 +96,19 @@ def _refuse_bare_passwords(arguments: list[str]) -> None:
     words = [word for before, word in pairwise(["", *arguments]) if word[:1] != "-" and before not in _TAKE_A_FOLDER]
     skill_file = words[1] if len(words) == 2 and words[0] == "read" else None  # As in `read pdf:logo@dark.svg`.
     for argument in arguments:
+        if argument == skill_file:
+            continue
         text = argument.partition("=")[2] if argument.startswith("--") else argument
-        user = argument != skill_file and bare_user(text)
-        if user and not os.path.lexists(text) and user.lower() not in Settings.load().providers:
+        user = bare_user(text)
+        if user and not os.path.lexists(text) and not _is_provider(user):
             message = f"There is no provider {user}, and what follows that name may be a password."
             raise SkillError(Code.INVALID_ARGUMENTS, message, "If it is an address, put https:// before it.")
+
+
+def _is_provider(name: str) -> bool:
+    from canarchy_skills.config import Settings  # Few arguments get this far, and `--version` needs no settings.
+
+    return name.lower() in Settings.load().providers
 
 
 def _invoke(invocation: Invocation, arguments: list[str]) -> SkillError | None:
