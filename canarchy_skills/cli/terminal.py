@@ -208,9 +208,8 @@ class HeldOutput(Terminal):
         self._held: list[tuple[TextIO, str]] = []
 
     def show(self) -> None:
-        """Writes what has been held back so far."""
-        held, self._held = self._held, []
-        for stream, text in held:
+        """Writes what has been held back."""
+        for stream, text in self._held:
             self._terminal._emit(stream, text)
 
     def _emit(self, stream: TextIO, text: str) -> None:

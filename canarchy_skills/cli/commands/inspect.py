@@ -55,11 +55,11 @@ def list_command(run: Invocation, query: tuple[str, ...], unmanaged: bool) -> ob
 
 def _render_installed(skills: Sequence[Installed], terminal: Terminal, *, is_ranked: bool) -> None:
     """Prints a row for each skill. A terminal has no room for the source in each, so that is a heading there."""
-    rows: list[Sequence[Text]] = []
     if not terminal.is_screen:
-        rows += [(it.name, _source(it), _revision(it), it.license or "-", _about(it)) for it in skills]
-        terminal.table(("skill", "source", "revision", "licence", "about"), rows)
+        whole_rows = [(it.name, _source(it), _revision(it), it.license or "-", _about(it)) for it in skills]
+        terminal.table(("skill", "source", "revision", "licence", "about"), whole_rows)
         return
+    rows: list[Sequence[Text]] = []
     for heading, neighbours in groupby(skills if is_ranked else sorted(skills, key=_heading), key=_heading):
         rows.append([Styled(heading, "cyan")])
         for skill in neighbours:
