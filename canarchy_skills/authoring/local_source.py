@@ -10,7 +10,7 @@ from canarchy_skills.disk.files import StrPath, absolute
 from canarchy_skills.gitconfig.work_tree import find_work_tree
 from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import Code, SkillError
-from canarchy_skills.model.package import Found
+from canarchy_skills.model.package import Found, is_entry
 from canarchy_skills.model.paths import DEFINING_MANIFESTS, MARKETPLACES, parent
 from canarchy_skills.model.source import Source, escape
 from canarchy_skills.providers.ignores import Ignores
@@ -65,7 +65,7 @@ def open_local_source(session: Session, path: StrPath) -> LocalSource:
     elif defining := next(filter(named.match, (*DEFINING_MANIFESTS, *MARKETPLACES)), None):
         folder = named.parents[defining.count("/")].resolve()
         manifest = defining
-    elif named.name.lower() == "skill.md" or named.suffix.lower() in (".yaml", ".yml", ".json"):
+    elif is_entry(named.name) or named.suffix.lower() in (".yaml", ".yml", ".json"):
         folder = named.parent.resolve()
         manifest = named.name
     else:

@@ -14,6 +14,7 @@ from urllib.parse import unquote, urlsplit
 
 from canarchy_skills.disk import archives
 from canarchy_skills.model.limits import Limits
+from canarchy_skills.model.package import is_entry
 from canarchy_skills.model.paths import follow, is_os_junk, unsafe_path_error, within
 from canarchy_skills.model.protocols import Entry, Packaging, Resolved
 from canarchy_skills.model.revision import Revision
@@ -64,7 +65,7 @@ class ArchiveBackend(stored.StoredBackend):
         self._network.limits.check("entry_bytes", size, self._source.address)
         file.seek(0)
         entry = Entry("file", stored.put(self._store, file.read()))
-        name = path.parent.name if path.name.lower() == "skill.md" else path.stem
+        name = path.parent.name if is_entry(path.name) else path.stem
         return stored.put_listing(self._store, name, {"SKILL.md": entry})
 
     def _store_archive(self, file: IO[bytes], filename: str) -> Resolved:

@@ -11,7 +11,7 @@ from canarchy_skills.install.layout import needs
 from canarchy_skills.install.link_records import Link
 from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean, unwrap
-from canarchy_skills.model.package import ENTRY
+from canarchy_skills.model.package import ENTRY, is_entry
 from canarchy_skills.model.paths import DEFINING_MANIFESTS, slug
 from canarchy_skills.model.wording import command_hint, first_few
 from canarchy_skills.project.files import history
@@ -73,7 +73,7 @@ def _link_at(path: StrPath) -> Link:
         raise SkillError(Code.NOT_FOUND, f"There is no folder {path}.", "Give the skill's folder.", path=str(path))
     if named.is_dir():
         return Link(named.resolve())
-    if named.name.lower() == ENTRY.lower():
+    if is_entry(named.name):
         return Link(named.parent.resolve())
     if manifest := next((file for file in DEFINING_MANIFESTS if named.match(file)), None):
         return Link(named.parents[manifest.count("/")].resolve(), manifest)

@@ -13,6 +13,7 @@ from typing import Any
 
 from canarchy_skills.disk.files import read_if_there
 from canarchy_skills.model.errors import Code, SkillError
+from canarchy_skills.model.package import is_entry
 from canarchy_skills.model.paths import base, join, parent, slug, within
 from canarchy_skills.model.text import decode
 from canarchy_skills.project.files.manifest import is_name
@@ -68,7 +69,7 @@ def _reference(name: str, entry: Any, folder: str) -> Reference:
     if whole.source.kind == "archive":
         return whole if whole.skill or whole.source.address.lower().endswith(".md") else whole._replace(skill=name)
     path = (entry.get("skillPath") or "").replace("\\", "/")
-    is_manifest = base(path).lower() == "skill.md"
+    is_manifest = is_entry(path)
     if is_manifest:
         path = parent(path) or "."
     if whole.skill:
