@@ -21,7 +21,8 @@ def decode(data: bytes) -> str:
 
 def as_text(data: bytes) -> str | None:
     """Returns the text of a file, or None for a binary one."""
-    if data.count(b"\0") * 100 > len(data):  # Real prose has had a stray NUL in it. Half of UTF-16 is NULs.
+    # Real prose has had a stray NUL in it, and half of UTF-16 is NULs. Finding is much quicker than counting.
+    if b"\0" in data and data.count(b"\0") * 100 > len(data):
         return None
     try:
         return decode(data)

@@ -266,7 +266,8 @@ def _in_codex_file(path: str, data: bytes, limits: Limits) -> Iterator[Autorun]:
 
 def plugin_configs(paths: Sequence[str], read: Read) -> list[PluginConfig]:
     """Returns the manifests and settings of every plugin among `paths`."""
-    folders = {path: match[1] or "" for path in paths if (match := _MANIFEST.fullmatch(path.lower()))}
+    in_json = (path for path in paths if path.lower().endswith(".json"))  # Spares most paths the slower pattern.
+    folders = {path: match[1] or "" for path in in_json if (match := _MANIFEST.fullmatch(path.lower()))}
     settings = {join(folder, "settings.json"): folder for folder in folders.values()}
     folders |= {path: settings[path.lower()] for path in paths if path.lower() in settings}
     configs = []
@@ -278,6 +279,8 @@ def plugin_configs(paths: Sequence[str], read: Read) -> list[PluginConfig]:
 
 def component_files(configs: Sequence[PluginConfig], field: str, default_folder: str, paths: Sequence[str]) -> set[str]:
     """Returns the files that a manifest's `field` names, and the Markdown in its folders and in the default one."""
+    if not configs:
+        return set()
     places: set[str | None] = set()
     for config in configs:
         places.add(join(config.folder, default_folder))

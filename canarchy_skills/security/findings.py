@@ -91,7 +91,7 @@ def _decoded_downloads(name: str, automatic: Sequence[Autorun], known: Sequence[
     findings = []
     for autorun in automatic:
         if autorun.path not in reported:
-            for download in downloads_run(autorun.definition):
+            for download in downloads_run(autorun.definition.encode(errors="replace")):
                 finding = _download_finding(name, autorun.path, download, is_instruction=False, is_code=True)
                 findings.append(finding._replace(line=None))
     return findings

@@ -61,11 +61,16 @@ def affected_lines(text: str) -> dict[int, int]:
     return positions
 
 
+def may_hide_text(data: bytes) -> bool:
+    """A quick test of a file in UTF-8, which most fail."""
+    return not data.isascii() and any(block.search(data) for block in _MAY_HIDE_TEXT)
+
+
 @cached_by_hash
 def first_lines(data: bytes) -> FirstLines:
     """Searches a file once for every name that it may have."""
     data = _as_utf8(data)
-    if data.isascii() or not any(block.search(data) for block in _MAY_HIDE_TEXT):
+    if not may_hide_text(data):
         return FirstLines()
     text = data.decode(errors="replace")
     is_binary = as_text(data) is None

@@ -27,8 +27,13 @@ _RUNS_A_DOWNLOAD = re.compile(
     r"|\b(?:iex|Invoke-Expression)\b.{0,80}\.DownloadString\(",
     re.IGNORECASE,
 )
-# The start of a word in lower case. A pattern that begins with plain text is searched for many times faster.
-_DOWNLOADERS = [re.compile(rf"{word}(?<!\w{word})") for word in ("curl", "wget", "iwr", "irm", "invoke-", "iex")]
+# Each such line has one of these, in lower case. `re` is many times faster if all that it seeks starts with one letter.
+_DOWNLOADERS = (
+    re.compile(rb"url(?<=\bcurl)"),
+    re.compile(rb"w(?:get|r(?<=iwr)|nloadstring)"),
+    re.compile(rb"rm(?<=\birm)"),
+    re.compile(rb"voke-"),
+)
 # A comment, or a statement that only prints a constant.
 _INERT_LINE = re.compile(
     r"""\s*(?:#|//|\*|REM |::|(?:echo|printf|print|console\.log)\b[ (f]*("[^"$`]*"|'[^']*')[^|]*$)"""
@@ -71,21 +76,22 @@ def file_type(data: bytes) -> FileType:
 def scan(data: bytes) -> FileScan:
     """Returns what a file has, read as text whatever stray bytes are in it."""
     text = lenient_text(data)
-    hidden = [(line, _excerpt_around(text, start)) for line, start in hidden_text.affected_lines(text).items()]
-    return FileScan(list(downloads_run(text)), hidden, list(upward_links(text)))
+    starts = hidden_text.affected_lines(text) if hidden_text.may_hide_text(data) else {}
+    hidden = [(line, _excerpt_around(text, start)) for line, start in starts.items()]
+    return FileScan(list(downloads_run(data)), hidden, list(upward_links(text)))
 
 
-def downloads_run(text: str) -> Iterator[PipedDownload]:
+def downloads_run(data: bytes) -> Iterator[PipedDownload]:
     """Yields each line that downloads something and runs it."""
-    lower = text.lower()
+    lower = data.lower()
     named = [downloader for downloader in _DOWNLOADERS if downloader.search(lower)]
     if not named:
         return
-    for number, line in shell_lines(text):
-        lower_line = line.lower()
-        if not any(downloader.search(lower_line) for downloader in named):
-            continue  # This quick test spares most lines the slow one.
-        if match := _RUNS_A_DOWNLOAD.search(line):
+    for number, line in shell_lines(lenient_text(data)):
+        if "|" not in line and "(" not in line:  # These quick tests spare most lines the slow one.
+            continue
+        lower_line = line.encode().lower()
+        if any(downloader.search(lower_line) for downloader in named) and (match := _RUNS_A_DOWNLOAD.search(line)):
             yield PipedDownload(number, excerpt(line[match.start() :]), bool(_INERT_LINE.match(line)))
 
 
