@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from canarchy_skills.library.fetched import Fetched as Fetched
     from canarchy_skills.library.provider import ProviderInfo as ProviderInfo
     from canarchy_skills.library.refresh import Refresh as Refresh
+    from canarchy_skills.library.results import SearchResult as SearchResult
     from canarchy_skills.library.search import Search as Search
-    from canarchy_skills.library.search import SearchResult as SearchResult
     from canarchy_skills.library.show import Shown as Shown
     from canarchy_skills.model.errors import Code as Code
     from canarchy_skills.model.errors import Fault as Fault
@@ -43,7 +43,8 @@ _EXPORTS = {
     "canarchy_skills.library.fetched": ["Fetched"],
     "canarchy_skills.library.provider": ["ProviderInfo"],
     "canarchy_skills.library.refresh": ["Refresh"],
-    "canarchy_skills.library.search": ["Search", "SearchResult"],
+    "canarchy_skills.library.results": ["SearchResult"],
+    "canarchy_skills.library.search": ["Search"],
     "canarchy_skills.library.show": ["Shown"],
     "canarchy_skills.model.errors": ["Code", "Fault", "PartialFailure", "SkillError"],
     "canarchy_skills.project": ["Project"],

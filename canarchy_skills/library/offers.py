@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from canarchy_skills.library import hops, lookup, named_providers, submodules
 from canarchy_skills.library.location import ResolvedLocation, Selector
-from canarchy_skills.library.search import SearchResult, result_of
+from canarchy_skills.library.results import SearchResult, result_of
 from canarchy_skills.library.session import Session, ignore
 from canarchy_skills.library.source_index import SourceIndex, distinct_copies
 from canarchy_skills.model.errors import Code, SkillError

@@ -1,13 +1,11 @@
-"""Searches the providers' indexes, and describes their rows as results."""
+"""Searches the providers' indexes."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 from canarchy_skills.config import FEATURED, Settings
 from canarchy_skills.library import named_providers
@@ -15,45 +13,18 @@ from canarchy_skills.library.featured import FeaturedIndex
 from canarchy_skills.library.lookup import is_denied_entry
 from canarchy_skills.library.provider import Provider
 from canarchy_skills.library.provider_config import provider_for, searched_providers
+from canarchy_skills.library.results import SearchResult, result_of
 from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, Fault, SkillError
-from canarchy_skills.model.revision import short
-from canarchy_skills.model.source import owner
-from canarchy_skills.model.text import without_hidden
 from canarchy_skills.model.warnings import KindedWarning
 from canarchy_skills.model.wording import command_hint, first_few, listing_hint, one_line, shortened
-from canarchy_skills.references.reference import format_reference
 from canarchy_skills.search.arrangement import arranged
 from canarchy_skills.search.ranking import Match, Ranking, rank
-from canarchy_skills.search.rows import EntryFacts, Row, Size, SkillFacts
+from canarchy_skills.search.rows import SkillFacts
 from canarchy_skills.security.policy import Policy
 
 _LONGEST_QUOTE = 80
-
-
-@dataclass(frozen=True)
-class SearchResult:
-    """`source_ref` is a reference that fetches it. A catalog's entry has no `revision` or `pin` yet."""
-
-    provider: str
-    name: str
-    publisher: str | None
-    version: str | None
-    source_ref: str
-    revision: str | None
-    pin: str | None
-    metadata: Mapping[str, Any]
-    license: str | None = None
-    size: Size | None = None
-    matched: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """The query's words that it was found by, under "name", "tags", "description" and "instructions"."""
-    copy_of: str | None = None
-    """The `source_ref` of an earlier result that has the same name and files."""
-    kind: str = "skill"
-    """Or "plugin"."""
-    plugin: str | None = None
-    """The name of the plugin that a skill belongs to."""
 
 
 @dataclass(frozen=True)
@@ -217,42 +188,6 @@ def _reasons_for_no_match(index: SourceIndex, query: str) -> Iterator[str | Kind
         yield f"Some instructions in {provider} are not cached, and were not searched. Run {refresh}."
     if not provider:  # A provider's faults were shown when it was added.
         yield from (index.not_indexed(text) for text in index.db.summary().all_warnings())
-
-
-def result_of(index: SourceIndex, row: Row) -> SearchResult:
-    assert isinstance(row.facts, SkillFacts | EntryFacts), "only listed rows are shown"
-    # A model may be the one searching, and it has not agreed to hidden text.
-    shown = json.dumps([row.facts.publisher, row.facts.version, row.facts.metadata], ensure_ascii=False)
-    publisher, version, metadata = json.loads(without_hidden(shown))
-    own = row.facts if isinstance(row.facts, SkillFacts) else None  # A catalog does not know its skills' files.
-    address = index.scope.source.address
-    revision = index.revision_of(row)
-    if not version:
-        version = short(revision) if revision else None
-    return SearchResult(
-        provider=index.label,
-        name=row.name,
-        publisher=publisher or owner(address),
-        version=version,
-        source_ref=index.reference(row),
-        revision=revision,
-        pin=_pin(address, row, metadata, revision),
-        metadata=metadata,
-        license=without_hidden(own.license) if own and own.license else None,
-        size=own.size if own else None,
-        kind=row.kind.namespace,
-        plugin=own.plugin if own else None,
-    )
-
-
-def _pin(address: str, row: Row, metadata: Mapping[str, Any], revision: str | None) -> str | None:
-    """Returns a row's pin, if that is known. A remote plugin's also takes the commit that its entry lists."""
-    subpath = row.subpath
-    if row.kind.remote_address(metadata):
-        if not metadata["revision"]:
-            return None
-        subpath += f"/{metadata['revision']}"
-    return format_reference(address, subpath, revision) if revision else None
 
 
 def completions(session: Session, start: str) -> list[str]:

@@ -21,15 +21,13 @@ from canarchy_skills.model.paths import slug
 from canarchy_skills.project.files.lockfile import Choices, ChoosePin
 from canarchy_skills.project.files.manifest import ProjectManifest
 from canarchy_skills.project.install.changes import Changes, Options
-from canarchy_skills.project.pipeline import install
-from canarchy_skills.project.resolution import Goal
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
 from canarchy_skills.project.workspace import Workspace
 
 if TYPE_CHECKING:
     from canarchy_skills.install.loaders.base import AgentListing
-    from canarchy_skills.library.search import SearchResult
+    from canarchy_skills.library.results import SearchResult
     from canarchy_skills.project.commands.audit import Audit
     from canarchy_skills.project.commands.candidates import Choose
     from canarchy_skills.project.commands.diff import ChangeReport, SkillDiff
@@ -134,17 +132,10 @@ class Project:
         It merges a lock that Git left in conflict. Where both sides moved a skill, `keep` says which pin stays,
         as `NAME@REVISION`, or else `choose_pin` does.
         """
-        with self._changing(options, None if locked else Choices(as_list(keep), choose_pin)) as session:
-            state = session.state
-            has_only_links = bool(state.links) and not state.lock and state.manifest.file.raw is None
-            if not has_only_links:
-                state.require_manifest()
-            goal = Goal(state.manifest, frozen=locked or has_only_links)  # A link starts no project.
-            if state.unlocked_follows and not locked:
-                from canarchy_skills.project.commands.follow import refreshed
+        from canarchy_skills.project.commands.sync import sync
 
-                goal = refreshed(session, goal, state.unlocked_follows)
-            return install(session, goal, about=None)
+        with self._changing(options, None if locked else Choices(as_list(keep), choose_pin)) as session:
+            return sync(session, locked=locked)
 
     def update(self, names: Strings = (), *, options: Options = _DEFAULT) -> Changes:
         """Moves the pins of these skills, or of all, to the latest that skills.toml allows."""

@@ -28,7 +28,7 @@ from canarchy_skills.model.text import printable
 from canarchy_skills.model.wording import command_hint, one_line
 
 if TYPE_CHECKING:
-    from canarchy_skills.library.search import SearchResult
+    from canarchy_skills.library.results import SearchResult
     from canarchy_skills.project.install.changes import Changes
 
 _SKILL = ("--skill", "-s")

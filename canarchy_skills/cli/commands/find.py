@@ -19,7 +19,7 @@ from canarchy_skills.references.reference import parse
 
 if TYPE_CHECKING:
     from canarchy_skills.library.fetched import Fetched
-    from canarchy_skills.library.search import SearchResult
+    from canarchy_skills.library.results import SearchResult
     from canarchy_skills.library.show import Shown
     from canarchy_skills.security.signature import Signature
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from itertools import count
+from typing import TYPE_CHECKING
 
 from canarchy_skills.install.layout import is_empty, member_names
 from canarchy_skills.library.fetch import Request, fetch_all, fetch_each
@@ -24,7 +25,6 @@ from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.files.manifest import Requirement, is_name
 from canarchy_skills.project.install.changes import Changes
 from canarchy_skills.project.lock_check import is_followable, is_skill_of
-from canarchy_skills.project.pipeline import Pipeline
 from canarchy_skills.project.resolution import Goal, Role
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
@@ -32,7 +32,11 @@ from canarchy_skills.project.workspace import Workspace
 from canarchy_skills.references.pin import Pin
 from canarchy_skills.references.reference import Reference, format_reference
 
+if TYPE_CHECKING:
+    from canarchy_skills.project.pipeline import Pipeline
+
 _NEEDED_AFTER_THE_DOWNLOAD = (
+    "canarchy_skills.project.pipeline",
     "canarchy_skills.project.commands.missing",
     "canarchy_skills.project.files.manifest_edits",
     "canarchy_skills.security.findings",
@@ -149,11 +153,11 @@ class Additions:
 
     def install(self, goal: Goal) -> tuple[Pipeline, Changes]:
         """Installs a goal, and warns of what its skills use from outside their folders."""
+        from canarchy_skills.project.commands import missing
+        from canarchy_skills.project.pipeline import Pipeline
+
         pipeline = Pipeline(self.session, goal)
         changes = pipeline.install(about=self.fetched)
-
-        from canarchy_skills.project.commands import missing
-
         agents = self.selection.agents if self.session.options.dry_run else ()  # skills.toml does not have those yet.
         remedies = missing.warn(self.session, pipeline.resolution, self.fetched, agents)
         return pipeline, replace(changes, remedies=remedies)

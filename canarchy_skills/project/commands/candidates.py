@@ -15,7 +15,7 @@ from canarchy_skills.install.agents import SHARED, build_folders
 from canarchy_skills.library.alternatives import in_our_syntax, locate_with_hint
 from canarchy_skills.library.offers import Offer, offered
 from canarchy_skills.library.prefetch import expect_every_skill
-from canarchy_skills.library.search import SearchResult
+from canarchy_skills.library.results import SearchResult
 from canarchy_skills.library.session import ignore
 from canarchy_skills.model.errors import Code, OfflineError, SkillError
 from canarchy_skills.model.limits import Limits

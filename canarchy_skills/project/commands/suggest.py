@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 from canarchy_skills.install.agents import AGENTS, folders_read
 from canarchy_skills.library.lookup import is_denied_entry
-from canarchy_skills.library.search import SearchResult, result_of, searched_indexes, searched_without_featured
+from canarchy_skills.library.results import SearchResult, result_of
+from canarchy_skills.library.search import searched_indexes, searched_without_featured
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Fault
 from canarchy_skills.model.package import ENTRY, SKILLS

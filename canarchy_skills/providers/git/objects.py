@@ -8,9 +8,6 @@ import stat
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from dulwich.errors import ObjectFormatException
-from dulwich.objects import parse_tree
-
 from canarchy_skills.model.protocols import Entry, EntryKind
 from canarchy_skills.model.revision import BRANCHES, TAGS
 
@@ -61,6 +58,10 @@ class Object(NamedTuple):
 
     def entries(self, hex_length: int) -> dict[str, Entry]:
         """A tree's entries by name. Raises `ValueError` for a malformed one."""
+        # Here, so that a host's first answer is not kept waiting for them.
+        from dulwich.errors import ObjectFormatException
+        from dulwich.objects import parse_tree
+
         entries = {}
         try:
             for name, mode, id in parse_tree(self.data, hex_length // 2):
