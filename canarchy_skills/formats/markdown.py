@@ -71,7 +71,7 @@ def imports(text: str) -> Iterator[tuple[int, str]]:
 
 def _path_of(target: str) -> str:
     """Returns a link's target without its query, fragment and percent-encoding."""
-    return unquote(re.split("[#?]", target, maxsplit=1)[0])
+    return unquote(target.partition("#")[0].partition("?")[0])
 
 
 def _names_a_real_file(path: str) -> bool:

@@ -22,9 +22,11 @@ def upgraded(cache: Cache, record: PinRecord) -> PinRecord | None:
 
 def in_pinned_edition(location: ResolvedLocation) -> ResolvedLocation:
     """Returns the location in the snapshot that still has it, if it pins a starter skill that has been replaced."""
+    if location.source.address != STARTER:
+        return location
     from canarchy_skills.providers.folder import EARLIER_EDITIONS
 
-    if location.source.address == STARTER and location.precise in EARLIER_EDITIONS:
+    if location.precise in EARLIER_EDITIONS:
         return location.in_snapshot(EARLIER_EDITIONS[location.precise])
     return location
 

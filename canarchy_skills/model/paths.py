@@ -35,6 +35,7 @@ def is_safe(path: str) -> bool:
     return True
 
 
+@lru_cache(maxsize=16384)  # A file is checked when it is listed, indexed and written, and skills have the same names.
 def check_path(path: str, limits: Limits) -> None:
     """Raises for a path that is unsafe or too long. Every path passes this before it reaches a disk."""
     if not is_safe(path):

@@ -7,6 +7,7 @@ the patterns allow for those uses. None may scan the same characters again for e
 from __future__ import annotations
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
 from re import Match
 
@@ -15,7 +16,7 @@ from canarchy_skills.model.wording import one_line, shortened
 
 def decode(data: bytes) -> str:
     """Reads UTF-8, with or without a BOM, and makes every line end a newline. Raises `UnicodeDecodeError`."""
-    text = data.decode("utf-8-sig")
+    text = data.removeprefix(BOM_UTF8).decode()
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
@@ -32,7 +33,7 @@ def as_text(data: bytes) -> str | None:
 
 def lenient_text(data: bytes) -> str:
     """Returns a file as a shell or an agent would take it, whatever stray bytes it has."""
-    text = data.decode("utf-8-sig", "replace")
+    text = data.removeprefix(BOM_UTF8).decode(errors="replace")
     return text.replace("\r\n", "\n") if "\r" in text else text
 
 
