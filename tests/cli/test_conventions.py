@@ -133,7 +133,30 @@ def test_the_quick_commands_import_nothing_slow(home, host):
         imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
         assert "click" in imported
         assert not imported & {"httpx", "dulwich", "yaml", "tomlkit", "prompt_toolkit", "packaging", "mcp"}, arguments
-        assert "canarchy_skills.project.commands" not in imported, arguments
+        commands = {name.rpartition(".")[2] for name in imported if ".project.commands." in name}
+        assert commands <= {"sync"}, arguments
+
+
+def test_add_asks_the_host_before_it_imports_what_reads_the_answer(home, host):
+    repo = host.repository()
+    repo.commit({"skills/pdf/SKILL.md": skill_md("pdf")})
+    script = (
+        "import os, sys\n"
+        "def stop(event, _):\n"
+        "    if event == 'socket.connect':\n"
+        "        print(*sys.modules, flush=True)\n"
+        "        os._exit(0)\n"
+        "sys.addaudithook(stop)\n"
+        "import canarchy_skills.net.http as http\n"
+        "http._HEAD_START_SECONDS = 60\n"
+        "from canarchy_skills.cli import main\n"
+        "main()"
+    )
+    command = [sys.executable, "-c", script, "add", repo.url, "--all"]
+    done = subprocess.run(command, cwd=home.cwd, env=home.env, capture_output=True, text=True, check=True)
+    imported = {name.removeprefix("canarchy_skills.") for name in done.stdout.split()}
+    assert "project.commands.add" in imported
+    assert not imported & {"yaml", "tomlkit", "dulwich.objects", "project.pipeline", "search.ranking"}
 
 
 def test_a_change_is_reported_from_a_folder_that_was_deleted(home):
