@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,9 +16,10 @@ from canarchy_skills.discovery.finder import Selected, valid
 from canarchy_skills.discovery.tree import FileSet, Tree
 from canarchy_skills.discovery.verification import verify_files
 from canarchy_skills.disk.archives import write_zip
-from canarchy_skills.disk.files import StrPath, absolute, write_atomically
+from canarchy_skills.disk.files import StrPath, absolute, has_home, write_atomically
 from canarchy_skills.formats import agent_skill, canarchy, frontmatter, gpt
 from canarchy_skills.formats.documents import json_file
+from canarchy_skills.install import receipts
 from canarchy_skills.install.copy import Copy
 from canarchy_skills.install.layout import copies
 from canarchy_skills.library import Library
@@ -28,8 +29,10 @@ from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import ENTRY, Package
 from canarchy_skills.model.paths import base, follow, has_script_suffix, join, normalized, parent, slug
 from canarchy_skills.model.protocols import LIVE, Warn
-from canarchy_skills.model.secret_files import WHY_LEFT_OUT, is_secret_file
+from canarchy_skills.model.secret_files import HOW_TO_MOVE, WHY_LEFT_OUT, is_secret_file, secrets_in_text
 from canarchy_skills.model.text import as_text, decode
+from canarchy_skills.project.workspace import Workspace
+from canarchy_skills.providers.ignores import Ignores
 
 Platform = Literal["claude", "gpt"]
 
@@ -56,11 +59,11 @@ def pack(library: Library, path: StrPath, target: Platform, out: StrPath = ".") 
         source = open_local_source(session, path)
         package = _only_skill(source)
         if target == "gpt":
-            upload = _for_gpt(_read(source, _as_gpt_reads_it(source, package), warn), limits, warn)
+            upload = _for_gpt(_read(source, _as_gpt_reads_it(source, package), library), limits, warn)
             data = _sealed_zip(upload, wrapper="")
             archive = absolute(out) / f"{upload.name}.zip"
         else:
-            upload = _for_claude(_read(source, package, warn), limits, warn)
+            upload = _for_claude(_read(source, package, library), limits, warn)
             data = _sealed_zip(upload, wrapper=upload.name)
             archive = absolute(out) / f"{upload.name}.skill"
         if os.path.lexists(archive) and not (archive.is_file() and _is_sealed(archive.read_bytes())):
@@ -103,13 +106,14 @@ def _as_gpt_reads_it(source: LocalSource, package: Package) -> Package:
     return valid(gpt.build(folder)[0])
 
 
-def _read(source: LocalSource, package: Package, warn: Warn) -> Copy:
+def _read(source: LocalSource, package: Package, library: Library) -> Copy:
     """Returns the skill's files once they are checked, without secret files or any archive that `pack` wrote before."""
+    warn = library.warn
     tree = source.discovery.tree
     selected = Selected(package, tree, _without_secrets(tree, package, warn))
     listing = verify_files(selected, LIVE).files
-    problems = [problem.at(source.display_path(problem.path)) for problem in file_checks.problems(selected)]
-    _report(problems, warn, package.warnings)
+    problems = [*file_checks.problems(selected), *_written_secrets(source, selected, library)]
+    _report([problem.at(source.display_path(problem.path)) for problem in problems], warn, package.warnings)
 
     contents = {path: selected.read(path) for path in selected.selection.files}
     archives = [path for path, data in contents.items() if _is_sealed(data)]
@@ -139,6 +143,32 @@ def _without_secrets(tree: Tree, package: Package, warn: Warn) -> FileSet:
         else:
             files[path] = entry
     return selection._replace(files=files)
+
+
+def _written_secrets(source: LocalSource, selected: Selected, library: Library) -> Iterator[Problem]:
+    """Yields an error for each file with a token or a private key, or only a warning if it is shared already."""
+    for path in sorted(selected.selection.files):
+        data = selected.read(path)
+        if lines := secrets_in_text(data).values():
+            in_source = selected.package.in_source(path)
+            code = None if _is_shared(source, in_source, data, library) else Code.UNSAFE
+            yield Problem(code, "there is a token or a private key.", HOW_TO_MOVE, line=min(lines), path=in_source)
+
+
+def _is_shared(source: LocalSource, path: str, data: bytes, library: Library) -> bool:
+    """Whether a file with these very bytes is in an archive, in Git's index, or as we installed it."""
+    if source.root.is_file():
+        return True
+    file = (source.root / path).resolve()
+    workspaces = [Workspace.find(library.settings, None, is_global) for is_global in {False, has_home()}]
+    installed = {
+        (folder / name, file_hash)
+        for workspace in workspaces
+        for folder, receipt in receipts.read(workspace.state_dir).receipts.items()
+        for name, file_hash in receipt.files.items()
+    }
+    ignores = Ignores(source.root, library.settings.limits)
+    return (file, sha256(data)) in installed or ignores.has_staged(str(file), lambda: data)
 
 
 def _sealed_zip(upload: Copy, wrapper: str) -> bytes:

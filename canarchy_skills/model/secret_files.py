@@ -1,4 +1,7 @@
-"""Says what a secret file is. Whatever takes a user's own files out of their folder asks here."""
+"""Says what a secret file is, and finds a secret in any other.
+
+Whatever takes a user's own files out of their folder asks here.
+"""
 
 import re
 from collections.abc import Callable
@@ -9,12 +12,14 @@ from canarchy_skills.model.paths import base, has_script_suffix
 SEARCHED_BYTES = 32 * KIB
 """How much of a file's start is searched."""
 WHY_LEFT_OUT = "such a file usually contains secrets."
+HOW_TO_MOVE = "Move it to an environment variable or a .env file. If it is made up, write EXAMPLE in it."
 
 _MARKS_OF_A_PUBLIC_FILE = {"example", "sample", "template", "dist", "md", "pub", "version"}
 _ALWAYS_SECRET = (
     r"\.(env|p12|pfx|jks|ppk|kdbx|tfstate(\.backup)?)$"
     r"|(^|/)(\.ssh|\.gnupg|\.env\.d)/"
-    r"|(^|/)#?(\.env(rc)?|\.flaskenv|\.dev\.vars|[._]netrc|\.pypirc|\.git-credentials|id_(rsa|dsa|ecdsa|ed25519)"
+    r"|(^|/)#?id_(rsa|dsa|ecdsa|ed25519)[^./]*$"
+    r"|(^|/)#?(\.env(rc)?|\.flaskenv|\.dev\.vars|[._]netrc|\.pypirc|\.git-credentials"
     r"|\.pgpass|pgpass\.conf|\.htpasswd|\.vault-token|\.s3cfg|\.boto|\.aws/credentials|\.kube/config|master\.key"
     r"|(\.|application_default_)?credentials\.json|token\.(json|pickle)|client_secret[^/]*\.json)([^a-z/][^/]*)?$"
 )
@@ -26,7 +31,17 @@ _OFTEN_SECRET = (
 )
 _CREDENTIAL = rb"""(?i)(auth|key|token|secret|password|key-data)["']? *+[=:] *+["']?[^\s"'$<{=]|://[^\s/@]++@"""
 # A key's header alone, or with a few characters after it, is in many examples and scanners.
-_PRIVATE_KEY = rb"PRIVATE KEY( BLOCK)?-----(\s|\\[rn]|[\w-]{1,20}: [^\n]{0,80}+)++[A-Za-z0-9+/]{60}"
+# Between its lines may come PEM's headers, or a script's quotes.
+_LINE_BREAK = rb"""(?:[\s"'`+,.;#>]|\\[rn]?|[\w-]{1,20}: [^\n]{0,80}+){1,200}+"""
+_PRIVATE_KEY = rb"PRIVATE KEY(?: BLOCK)?-----(?:%s[A-Za-z0-9+/]{60,}+)++" % _LINE_BREAK
+_TOKEN = (
+    rb"(?<![A-Za-z0-9])(?:gh[pousr]_[A-Za-z0-9]{36,}|github_pat_\w{50,}|glpat-[\w-]{20,}"  # GitHub and GitLab
+    rb"|(?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{35}"  # AWS and Google
+    rb"|sk-(?:ant|proj|svcacct|admin|or)-[\w-]{40,}|sk-[A-Za-z0-9]{32,}"  # Anthropic, OpenAI and others like them
+    rb"|(?:xox[abeprs]|xapp)-\d+-[A-Za-z0-9-]{20,}|[rs]k_live_[A-Za-z0-9]{24,}"  # Slack and Stripe
+    rb"|(?:hf|npm)_[A-Za-z0-9]{34,}|(?:pypi|nvapi)-[\w-]{60,})"
+)
+_PLACEHOLDER = rb"(?i)example|x{6}"
 
 
 def is_secret_file(path: str, read: Callable[[], bytes]) -> bool:
@@ -42,6 +57,19 @@ def is_secret_file(path: str, read: Callable[[], bytes]) -> bool:
 def is_meant_for_secrets(path: str) -> bool:
     """Whether a file's name says that secrets go there, whatever it has now."""
     return _has_name(path, _ALWAYS_SECRET) or _has_name(path, _OFTEN_SECRET)
+
+
+def secrets_in_text(data: bytes) -> dict[bytes, int]:
+    """Returns each private key and each token of a well-known service in a file, with the number of its line."""
+    data = data.replace(b"\0", b"")  # Windows' tools write UTF-16.
+    lines: dict[bytes, int] = {}
+    line, counted_to = 1, 0
+    for match in re.finditer(b"%s|%s" % (_PRIVATE_KEY, _TOKEN), data):
+        line += data.count(b"\n", counted_to, match.start())
+        counted_to = match.start()
+        if not re.search(_PLACEHOLDER, match[0]):
+            lines.setdefault(match[0], line)
+    return lines
 
 
 def _has_name(path: str, pattern: str) -> bool:

@@ -245,10 +245,11 @@ class Ignores:
 
     def is_private(self, path: str, names: Iterable[str], read_start: _Reader, read: _Reader) -> bool:
         """Whether a file is secret under one of its names, and Git does not track it with these very bytes."""
-        if not any(is_secret_file(name, read_start) for name in names):
-            return False
+        return any(is_secret_file(name, read_start) for name in names) and not self.has_staged(path, read)
+
+    def has_staged(self, path: str, read: _Reader) -> bool:
         checkout = self._scope(os.path.dirname(path)).checkout
-        return checkout is None or not checkout.has_staged(path, read())
+        return checkout is not None and checkout.has_staged(path, read())
 
     def _named_scope(self, folder: Path) -> _IgnoreScope:
         """What `folder` inherits from its repository and the folders above it."""

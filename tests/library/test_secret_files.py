@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 from canarchy_skills.model.digest import File, digest
-from canarchy_skills.model.secret_files import is_secret_file
+from canarchy_skills.model.secret_files import is_secret_file, secrets_in_text
 from tests.support import Link, Repository, read_files, skill_md, write_files
 
 BODY = "hunter2" * 9 + "A\n"
@@ -20,6 +20,9 @@ SECRETS = {
     "auth/token.json": "hunter2",
     "client_secret_1.apps.json": "hunter2",
     "signing.p12": "hunter2",
+    "id_rsa_work": "hunter2",
+    "id_rsa.bak": KEY,
+    ".env.sh": "export A=hunter2\n",
     ".npmrc": "//localhost/:_authToken=hunter2\n",
     "pip.conf": "index-url = http://me:hunter2@localhost/\n",
     ".streamlit/secrets.toml": 'api_key = "hunter2"\n',
@@ -40,6 +43,17 @@ PUBLIC = {
     "root.pem": "-----BEGIN CERTIFICATE-----\n" + "A" * 64 + "\nkey==\n-----END CERTIFICATE-----\n",
     "patterns.txt": "-----BEGIN PRIVATE KEY-----\nMIIE...\n",
     "credentials.py": "token = read()\n",
+    "id_rsa_check.py": "check()\n",
+    "id_ed25519-setup.html": "<p>Run ssh-keygen.</p>\n",
+}
+TOKEN = "ghp_" + "hunter2" * 5 + "A"
+SAMPLE_TOKEN = "ghp_" + "aB3" * 12
+WRITTEN = {
+    "config.json": json.dumps({"token": TOKEN}),
+    "SKILL.md": skill_md("notes") + f"Use {TOKEN}.\n",
+    ".env.example": f"A={TOKEN}\n",
+    "sign.py": f'KEY = """{KEY}"""\n',
+    "large.json": " " * 40_000 + json.dumps(KEY),
 }
 
 
@@ -145,3 +159,65 @@ def test_only_patch_says_what_a_patch_leaves_out(home, repo):
     assert home.fails("SKILL_INTEGRITY_MISMATCH", "verify").warnings == []
     assert "Left out of the patch" not in home.run("status", "--json").stdout
     assert "Left out of the patch" in home.ok("patch", "pdf").warnings[0]
+
+
+@pytest.mark.parametrize(
+    "secret",
+    [
+        TOKEN,
+        "github_pat_" + "aB3_" * 20,
+        "glpat-" + "aB3-" * 5,
+        "AKIA" + "AB23" * 4,
+        "AIza" + "aB3-_" * 7,
+        "sk-ant-api03-" + "aB3-_" * 19,
+        "sk-proj-" + "aB3-_" * 30,
+        "sk-" + "aB3" * 16,
+        "xoxb-1234567890-1234567890-" + "aB3" * 8,
+        KEY,
+        " +\n".join(map(json.dumps, KEY.splitlines(keepends=True))),
+        KEY.replace("\n", "\n# "),
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_token_or_a_key_is_found_on_its_line(secret, encoding):
+    assert list(secrets_in_text(f"one\ntwo = '{secret}'\n".encode(encoding)).values()) == [2]
+
+
+def test_placeholders_and_names_are_no_tokens():
+    texts = ["ghp_" + "x" * 36, "AKIAIOSFODNN7EXAMPLE", "sk-ant-api03-...", "xoxb-your-token", "task-" + "a1" * 20]
+    assert secrets_in_text("\n".join([*texts, *PUBLIC.values()]).encode()) == {}
+
+
+@pytest.mark.parametrize("path", WRITTEN)
+def test_patch_and_pack_stop_at_a_secret_that_the_user_wrote(home, repo, path):
+    repo.commit({"notes/SKILL.md": skill_md("notes"), "notes/config.json": "{}"})
+    home.ok("add", f"{repo.url}#notes")
+    folder = home.cwd / ".agents/skills/notes"
+    write_files(folder, {path: WRITTEN[path]})
+    patching = home.fails("SKILL_CONFLICT", "patch", "notes")
+    packing = home.fails("SKILL_UNSAFE", "pack", folder, "--for", "claude")
+    for refused in (patching, packing):
+        assert f"{path}:" in refused.error["message"]
+        assert "hunter2" not in refused.stdout + refused.stderr
+    assert leaks(home.cwd) == [folder / path]
+    assert not (home.cwd / "notes.skill").exists()
+
+
+def test_a_token_in_the_authors_own_text_stops_nothing(home, repo):
+    repo.commit({"notes/SKILL.md": skill_md("notes") + f"Like {SAMPLE_TOKEN}.\n"})
+    home.ok("add", f"{repo.url}#notes")
+    folder = home.cwd / ".agents/skills/notes"
+    assert "token" in home.ok("pack", folder, "--for", "claude").warnings[0]
+    write_files(folder, {"SKILL.md": skill_md("notes") + f"Such as {SAMPLE_TOKEN}.\n", "copy.md": SAMPLE_TOKEN})
+    home.ok("patch", "notes")
+    write_files(folder, {"copy.md": f"{SAMPLE_TOKEN}\n{TOKEN}\n"})
+    assert "copy.md:2" in home.fails("SKILL_CONFLICT", "patch", "notes").error["message"]
+
+
+def test_pack_only_warns_of_a_token_that_git_or_an_archive_has(home):
+    Repository.create(home.cwd).commit({"notes/SKILL.md": skill_md("notes"), "notes/sample.txt": SAMPLE_TOKEN})
+    packed = home.ok("pack", "notes", "--for", "claude")
+    assert "sample.txt:1" in packed.warnings[0]
+    home.ok("pack", packed.data["path"], "--for", "gpt")
+    write_files(home.cwd, {"notes/sample.txt": TOKEN})
+    home.fails("SKILL_UNSAFE", "pack", "notes", "--for", "claude")

@@ -12,6 +12,7 @@ from canarchy_skills.library.patching import checked, files_of, require_patchabl
 from canarchy_skills.model.errors import Code, Failures, SkillError
 from canarchy_skills.model.paths import slug
 from canarchy_skills.model.progress import tracked
+from canarchy_skills.model.secret_files import HOW_TO_MOVE, secrets_in_text
 from canarchy_skills.project.commands.names import installed_name
 from canarchy_skills.project.failures import faults_for, raise_if_any
 from canarchy_skills.project.files import lockfile, patch_files
@@ -47,6 +48,7 @@ class Draft(NamedTuple):
         wanted = folders[0].wanted
         name = wanted.entry.name
         old = files_of(wanted.fetched.unpatched or wanted.fetched)
+        _refuse_new_secrets(name, old, new)
         data = edits.as_patch(old, new)
         if not data:
             return cls(wanted, None, ())
@@ -156,6 +158,18 @@ def _named(session: ProjectSession, typed: str) -> str:
         hint = f"Run {session.workspace.command('unlink', slug(typed))} first."
         raise SkillError(Code.CONFLICT, f"{slug(typed)} is linked to {link.path}.", hint)
     return installed_name(session, typed)
+
+
+def _refuse_new_secrets(name: str, old: Files, new: Files) -> None:
+    """Raises for a token or a private key that the user wrote. One that the pin has anywhere is public already."""
+    changed = {path: secrets_in_text(file.data) for path, file in new.items() if file != old.get(path)}
+    if not any(changed.values()):
+        return
+    public = {secret for file in old.values() for secret in secrets_in_text(file.data)}
+    for path, secrets in sorted(changed.items()):
+        if lines := [line for secret, line in secrets.items() if secret not in public]:
+            message = f"{path}:{lines[0]} in {name} has a token or a private key, and a patch is for committing."
+            raise SkillError(Code.CONFLICT, message, HOW_TO_MOVE, path=path, line=lines[0])
 
 
 def _saved_files(old: Files, new: Files) -> list[SavedFile]:
