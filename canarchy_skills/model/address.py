@@ -101,7 +101,10 @@ _PORT = r"\d++[.,:;)'`]*+(?:[/#?\s]|$)"
 # A password that was not percent-encoded may contain any character, so it runs to the last `@` before a path.
 _PASSWORD = rf":(?!{_PORT})(?:(?!://)[^\n@])*+@(?:[^\s/#@]*+@)*+"
 _USERINFO = rf"(?i)((?:ssh)?://)(?:([^\s/:@#?\[]*+){_PASSWORD}|([^\s/#?]*)@)"
-_SSH_WITH_A_BRANCH = r"[^:]+:[^@]+\.git@|[\w-]+\.[\w.-]+:[^@]+@[\w-]+/"  # `HOST:REPO.git@REV`, `HOST.NAME:REPO@A/B`
+# `mailto:`, and SSH addresses with a branch: `HOST:REPO.git@REV`, `HOST.NAME:REPO@A/B` and `GIT.HOST.NAME:REPO@A.B`.
+_NO_USER = r"mailto:|[^:]+:[^@]+\.git@|[\w-]+\.[\w.-]+:[^@]+@[\w-]+/|(?:[\w-]+\.){2}[\w.-]+:[^@]+@[\w.-]+$"
+# With no port or path after it, only a host's own form tells it from a branch or a version.
+_HOST = r"[\w.-]+(?::\d+|(?::\d+)?/\S*)|(?:[\w.-]+\.[A-Za-z]{2,}|\d+(?:\.\d+){3}|localhost)(?:[?#]\S*)?"
 
 
 def redact(text: str) -> str:
@@ -125,10 +128,10 @@ def _without_userinfo(match: re.Match[str]) -> str:
 
 
 def bare_user(text: str) -> str | None:
-    """Returns the user of `USER:PASSWORD@HOST/PATH`. `redact` cannot tell that from `PROVIDER:SKILL@BRANCH/NAME`."""
-    if "@" not in text or "://" in text or re.match(_SSH_WITH_A_BRANCH, text):
+    """Returns the user of `USER:PASSWORD@HOST[/PATH]`. `redact` cannot tell that from `PROVIDER:SKILL@BRANCH`."""
+    if "@" not in text or "://" in text or re.match(_NO_USER, text):
         return None
-    match = re.fullmatch(r"([\w.%+-]{2,}):[^\s/#]+@[\w.-]+(?::\d+|(?::\d+)?/\S*)", text)
+    match = re.fullmatch(rf"([\w.%+-]{{2,}}):[^\s/#]+@(?:{_HOST})", text)
     return match[1] if match else None
 
 

@@ -27,9 +27,11 @@ def places(name):
             yield [*required, option.opts[-1]]
 
 
-@pytest.mark.parametrize("scheme", ["http://", ""])
-def test_no_argument_or_option_repeats_a_password(home, refusing_url, scheme):
-    address = f"{scheme}me:{SECRET}@{refusing_url.partition('://')[2]}/e.zip?token={SECRET}"
+@pytest.mark.parametrize(
+    "form", ["http://me:{0}@{1}/e.zip?token={0}", "me:{0}@{1}/e.zip?token={0}", "me:{0}@localhost"]
+)
+def test_no_argument_or_option_repeats_a_password(home, refusing_url, form):
+    address = form.format(SECRET, refusing_url.partition("://")[2])
     home.ok("add", "starter:skill-author")
     leaks = []
     for name in command_names():
@@ -75,7 +77,16 @@ def test_an_address_is_refused_as_an_option_of_a_valid_source(home, option):
 
 
 @pytest.mark.parametrize(
-    "address", ["me:{}@host/e.zip", "j.doe:{}@example.com/e.zip", "me:a@{}@host:3128", "example.com/e.zip?token={}"]
+    "address",
+    [
+        "me:{}@host/e.zip",
+        "j.doe:{}@example.com/e.zip",
+        "me:a@{}@host:3128",
+        "example.com/e.zip?token={}",
+        "me:{}@example.com",
+        "j.doe:{}@git.example.com",
+        "me:{}@127.0.0.1",
+    ],
 )
 def test_an_address_with_no_scheme_is_not_repeated(home, address):
     for words in (["cache", "import"], ["remove"], ["fetch"], ["search", "--provider"], ["validate"]):
@@ -133,3 +144,6 @@ def test_a_providers_skill_on_a_branch_is_no_password(home, host):
     repo.branch("j.doe/fix")
     home.ok("provider", "add", "team", repo.url)
     assert home.ok("fetch", "team:pdf@j.doe/fix").data["name"] == "pdf"
+    repo.branch("release.next")
+    assert home.ok("fetch", "team:pdf@release.next").data["name"] == "pdf"
+    home.fails("SKILL_PROVIDER_NOT_FOUND", "fetch", "tem:pdf@v1.2")
