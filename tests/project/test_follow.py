@@ -435,6 +435,7 @@ def released(repo):
 
 ADDING_AGAIN = {
     "all": ("{url}", {"take_all": True}),
+    "all of a provider": ("team", {"take_all": True}),
     "follow": ("{url}", {"follow": True}),
     "name": ("{url}#pdf", {}),
     "path": ("{url}#skills/pdf", {}),
@@ -449,12 +450,35 @@ def test_adding_with_no_revision_keeps_the_range(user, released, first, ref, opt
     user.home.ok("provider", "add", "team", released.url)
     user.add([f"{released.url}@^1"], agents=["codex"], **{first: True})
     changes = user.add([ref.format(url=released.url)], **options)
-    is_new_line = first == "take_all" and "take_all" in options
-    assert actions(changes) == ({"xlsx": "added"} if is_new_line else {})
+    assert actions(changes) == {}
     assert user.locked()["pdf"]["ref"].endswith("@^1")
     if first == "follow" or "follow" in options:
         assert list(manifest(user)["follow"]) == [f"{released.url}@^1"] and not manifest(user).get("skills")
     assert actions(user.add(["pdf@HEAD"])) == {"pdf": "updated"}
+
+
+@pytest.mark.parametrize("source", ["{url}", "{url}#skills", "team"])
+def test_all_takes_new_skills_from_the_range_of_the_others(home, repo, source):
+    source = source.format(url=repo.url)
+    repo.tag("v1.0.0")
+    home.ok("add", f"{repo.url}@^1", "--all")
+    repo.commit(skill("pptx"))
+    repo.tag("v1.1.0")
+    repo.commit(skill("xlsx"))
+    home.ok("provider", "add", "team", repo.url)
+    assert "xlsx" not in home.ok("add", source, "--list").stdout
+    added = home.ok("add", source, "--all")
+    assert "@^1" in added.warnings[0]
+    assert f'pptx = "{repo.url}#skills/pptx@^1"' in (home.cwd / "skills.toml").read_text()
+    assert not (home.cwd / ".agents/skills/xlsx").exists()
+    home.ok("add", f"{repo.url}@HEAD", "--all")
+    assert (home.cwd / ".agents/skills/xlsx").exists()
+
+
+def test_all_of_a_provider_takes_the_revision_that_is_named(user, released):
+    user.home.ok("provider", "add", "team", released.url)
+    assert "xlsx" not in actions(user.add(["team@^1"], take_all=True))
+    assert user.locked()["pdf"]["ref"].endswith("@^1")
 
 
 def test_a_skill_at_head_is_not_told_to_move_there(home, released):

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from canarchy_skills.disk.files import StrPath, read_regular_file
 from canarchy_skills.install.agents import SHARED, build_folders
 from canarchy_skills.library.alternatives import in_our_syntax, locate_with_hint
+from canarchy_skills.library.named_providers import provider_scope
 from canarchy_skills.library.offers import Offer, offered
 from canarchy_skills.library.prefetch import expect_every_skill
 from canarchy_skills.library.results import SearchResult
@@ -22,15 +23,16 @@ from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import ENTRY, is_entry, is_internal
 from canarchy_skills.model.paths import base, slug, within
 from canarchy_skills.model.protocols import Warn
+from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.source import Source, on_disk
 from canarchy_skills.model.warnings import KindedWarning, MessageKind
 from canarchy_skills.model.wording import command_hint, first_few
 from canarchy_skills.project import lock_check
 from canarchy_skills.project.commands.names import agents_meant, with_project_agents
-from canarchy_skills.project.files.follows import Follow, covering, place_of
+from canarchy_skills.project.files.follows import Follow, contains, covering, place_of
 from canarchy_skills.project.files.lockfile import Lock
 from canarchy_skills.project.session import ProjectSession
-from canarchy_skills.references.reference import AgentFolders, Reference, parse, parse_plugins
+from canarchy_skills.references.reference import AgentFolders, Reference, at_revision, parse, parse_plugins
 from canarchy_skills.search.copies import agent_folder, best_copies, builds_among, rank
 
 Choose = Callable[[Sequence[SearchResult]], Sequence[SearchResult]]
@@ -86,7 +88,7 @@ def offered_in(session: ProjectSession, source: str, agents: Sequence[str]) -> l
     """Returns the skills that `add --all` would take from a source, given these words after `--agent`."""
     picker = SkillPicker(session, with_project_agents(session.state, agents_meant(session.workspace, agents)))
     [text] = in_our_syntax(session.library, [source])
-    return [offer.result for offer in picker.for_users(parse(text))]
+    return [offer.result for offer in picker.for_users(picker.at_present_revision(parse(text)))]
 
 
 class SkillPicker:
@@ -120,7 +122,8 @@ class SkillPicker:
             candidates = self._named_after_source(texts)
         if selection.is_all or not candidates:
             for typed in map(parse, texts):
-                meant = self._meant_by(self._to_list(typed, selection), selection)
+                is_whole = selection.is_all or (typed.source and not typed.skill)
+                meant = self._meant_by(self.at_present_revision(typed) if is_whole else typed, selection)
                 candidates += [each._replace(typed=each.typed._replace(rev=typed.rev)) for each in meant]
         if selection.name is not None:
             if len(candidates) != 1:
@@ -149,6 +152,34 @@ class SkillPicker:
                 typed = candidate.typed if ref.source else candidate.typed._replace(text=line.label)
                 return candidate._replace(ref=offer, typed=typed, line=line)
         return None
+
+    def present_revision(self, whole: Reference) -> Revision | None:
+        """Returns the revision of the line that follows a source or else, if they agree, of its skills' lines."""
+        if line := covering(self._follows, whole):
+            return line.ref.rev
+        state = self._session.state
+        refs = [state.workspace.parse(requirement.ref) for requirement in state.manifest.skills.values()]
+        revisions = {ref.rev for ref in refs if contains(whole, ref)}
+        if len(revisions) != 1 or not (rev := revisions.pop()) or rev.is_exact:
+            return None
+        if rev.text != "HEAD":
+            self._library.warn(
+                f"Using @{rev}, as the project's skills from there do. For the default branch, name @HEAD."
+            )
+        return rev
+
+    def at_present_revision(self, typed: Reference) -> Reference:
+        """Returns a whole source or provider at the revision that it names, or else at its `present_revision`."""
+        whole = typed
+        if _is_bare_name(typed) and (provider := self._library.settings.providers.get((typed.skill or "").lower())):
+            scope = provider_scope(self._library, provider)
+            if scope.rev and not typed.rev:
+                return typed
+            whole = typed._replace(source=scope.source, skill=scope.folder or None)
+        if not whole.source or whole.tail:
+            return typed
+        rev = typed.rev or self.present_revision(whole)
+        return whole._replace(source=at_revision(whole.source, rev), rev=rev) if rev else typed
 
     def for_users(self, ref: Reference, asked_for: Sequence[str] = ()) -> list[Offer]:
         """Returns the skills that a source's publisher means for users: what `--all`, `--list` and the checklist offer.
@@ -238,12 +269,6 @@ class SkillPicker:
     def _is_installed(self, ref: Reference) -> bool:
         return _is_bare_name(ref) and slug(ref.skill or "") in self._lock
 
-    def _to_list(self, typed: Reference, selection: Selection) -> Reference:
-        """Returns a whole source at the revision that the project follows, unless another was typed."""
-        is_whole = selection.is_all or not typed.skill
-        line = covering(self._follows, typed) if is_whole and not typed.rev and not typed.tail else None
-        return typed._replace(rev=line.ref.rev) if line else typed
-
     def _meant_by(self, ref: Reference, selection: Selection) -> list[Candidate]:
         """Returns the one skill that `ref` means or, if it means several, all of them or the chosen ones."""
         if ref.plugin:
@@ -289,7 +314,7 @@ class SkillPicker:
         if not error or not means_several:
             return [Candidate(ref, ref)]
 
-        offers = self.for_users(ref)
+        offers = self.for_users(self.at_present_revision(ref))
         if len(offers) == 1 and not is_provider:
             return [Candidate(offers[0].ref, ref)]
         if not choose:

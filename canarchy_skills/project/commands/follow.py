@@ -13,11 +13,10 @@ from canarchy_skills.library.location import SourceScope
 from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import Code, Fault, HttpStatusError, SkillError, disk_errors
 from canarchy_skills.model.paths import lookup_names, slug
-from canarchy_skills.model.revision import Revision
 from canarchy_skills.project.commands.candidates import Candidate, Selection, SkillPicker
 from canarchy_skills.project.commands.names import meaning_of, not_installed_error
 from canarchy_skills.project.files import lockfile
-from canarchy_skills.project.files.follows import Follow, contains, covering, place_of
+from canarchy_skills.project.files.follows import Follow, contains, place_of
 from canarchy_skills.project.files.lockfile import Lock
 from canarchy_skills.project.files.manifest import ProjectManifest, Requirement, is_name
 from canarchy_skills.project.resolution import Goal, with_description
@@ -47,7 +46,7 @@ def start(session: ProjectSession, picker: SkillPicker, selection: Selection) ->
     [typed] = in_our_syntax(session.library, selection.refs)
     scope = _scope_meant(session.library, typed)
     session.approvals.approve([scope.source])
-    scope = scope._replace(rev=scope.rev or _present_revision(session, scope))
+    scope = scope._replace(rev=scope.rev or picker.present_revision(Reference("", scope.source, skill=scope.folder)))
     line = _line_for(session.state, picker, scope, typed, selection)
     old = session.state.manifest
     others = [follow for follow in old.follows if not follow.overlaps(line)]
@@ -76,20 +75,6 @@ def _scope_meant(library: Session, typed: str) -> SourceScope:
         message = f"{ref.text} is a catalog or a site, whose entries may lead anywhere, so it cannot be followed."
         raise SkillError(Code.INVALID_ARGUMENTS, message, "Pass --all in place of --follow.")
     return scope
-
-
-def _present_revision(session: ProjectSession, scope: SourceScope) -> Revision | None:
-    """Returns the revision of the line that follows a scope or else, if they agree, of the lines for its skills."""
-    manifest = session.state.manifest
-    whole = Reference("", scope.source, skill=scope.folder)
-    if line := covering(manifest.follows, whole):
-        return line.ref.rev
-    refs = [session.workspace.parse(requirement.ref) for requirement in manifest.skills.values()]
-    revisions = {ref.rev for ref in refs if contains(whole, ref)}
-    if len(revisions) != 1 or not (rev := revisions.pop()) or rev.is_exact:
-        return None
-    session.warn(f"It follows @{rev.text}, as the project's skills from there do. For the default branch, name @HEAD.")
-    return rev
 
 
 def _line_for(state: State, picker: SkillPicker, scope: SourceScope, typed: str, asked: Selection) -> Follow:
