@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from canarchy_skills.model.digest import cached_by_hash
 from canarchy_skills.model.package import is_entry
 
-PATH = r"(?<![\w./:$-])[\w.:$-]*+/(?:[\w./:$-]*[\w/])?"
-"""A whole path or address. A full stop after it belongs to the sentence."""
-# Only a path with `../` or `/SKILL.md` moves. Both patterns start at the slash, as `re` finds a fixed start fastest.
+PATH = r"(?<![\w./:$-])[\w.:$-]*+/(?:[\w./:$-]*[\w/])?|(?<=\]\()SKILL\.md(?:\.txt)?(?=[#)])"
+"""A whole path or address, or a link to the entry beside it. A full stop after it belongs to the sentence."""
+# Only a path with `../`, `/SKILL.md` or `(SKILL.md` moves. `re` finds a fixed start, such as the slash, fastest.
 _MARK_IN_FILE = rb"/(?:(?<=\.\./)|SKILL\.md)"
-_MARK_TO_SPACE = r"/(?:(?<=\.\./)|(?i:SKILL\.md))[^ ]*"
+_MARK_TO_SPACE = r"/(?:(?<=\.\./)|(?i:SKILL\.md))[^ ]*|\(SKILL\.md[^ ]*"
 
 
 def mentions_in(text: str) -> Iterator[tuple[re.Match[str], bool]]:
@@ -27,7 +27,7 @@ def mentions_in(text: str) -> Iterator[tuple[re.Match[str], bool]]:
 @cached_by_hash
 def distinct_mentions(data: bytes) -> list[tuple[str, bool]]:
     """Returns the `mentions_in` a file, each once. Pin records keep these, so new rules need a new key there."""
-    if not re.search(_MARK_IN_FILE, data):
+    if not re.search(_MARK_IN_FILE, data) and b"](SKILL.md" not in data:
         return []
     text = data.decode(errors="surrogateescape")
     return sorted({(match[0], is_target) for match, is_target in mentions_in(text)})

@@ -71,9 +71,22 @@ def test_a_skill_at_the_root_brings_no_other(user, repo):
 def test_a_plugins_skills_and_shared_files_link_to_each_other(user, repo):
     files = {"skills/a/SKILL.md": skill_md("a", body="[Judge](../../agents/judge.md), [b](../b/SKILL.md).\n")}
     repo.commit(plugin_files("kit", skills=["b"]) | files | {"README.md": "[A](skills/a/SKILL.md)\n"})
+    repo.commit({"skills/a/more.md": "[A](SKILL.md#top)\n"})
     user.add([repo.url], plugins=["kit"], agents=["codex"], name="my")
     assert linked_names(user, "my-a/SKILL.md") == ["judge", "my-b"]
-    assert linked_names(user, "my-plugin/README.md") == ["my-a"]
+    for path in ("my-plugin/README.md", "my-plugin/skills/a/more.md", "my-a/more.md"):
+        assert linked_names(user, path) == ["my-a"]
+
+
+def test_a_link_to_the_entry_beside_it_follows_that_entry(user, repo):
+    note = "See [the start](SKILL.md#top).\n"
+    repo.commit(FAMILY | {"hub/more.md": note, "hub/speed/more.md": note})
+    user.add([f"{repo.url}#hub"])
+    assert user.read(f"{AGENTS}/hub/more.md") == note
+    assert linked_names(user, "hub/speed/more.md") == ["hub-speed"]
+    user.edit(f"{AGENTS}/hub/speed/more.md", "See", "Read")
+    user.patch("hub")
+    assert user.fetch()["hub"].read("speed/more.md").decode() == note.replace("See", "Read")
 
 
 def test_a_patch_has_the_users_edit_and_none_of_our_links(user, repo):
