@@ -19,7 +19,7 @@ from tests.support.cli import SKILLS
 from . import link, report
 from .bench import Bench, Failed
 from .featured import featured
-from .growth import cache_size_by_source, mcp
+from .growth import cache_size, mcp
 from .large import large
 from .quality import quality
 from .rows import ROWS
@@ -30,7 +30,7 @@ from .whole import add_all, warm_sync
 _GENERATED = [("small", 18, 50), ("medium", 300, 10), ("large", 6000, 1)]
 _ROWS = ROWS | {
     "mcp": mcp,
-    "cache-size-by-source": cache_size_by_source,
+    "cache-size": cache_size,
     "add-all": add_all,
     "warm-sync": warm_sync,
     "large": large,

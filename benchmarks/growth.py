@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from .bench import Sample, require
-from .rows import Goal, Row, bytes_on_disk
+from .rows import Goal, Row
 from .sources import commit_texts, generated, lines
 
 _MANY, _FEW = 343, 14
@@ -24,22 +24,45 @@ def mcp(bench, _):
         yield _server_row(bench, projects, "list_skills with a query", partial(_list, random.Random(0)))
 
 
-def cache_size_by_source(bench, _):
-    """With no path, each update must find the skill again. Only bytes count, so it runs once and without the link."""
-    source = generated(bench.host, "unnamed", skills=1)
+def cache_size(bench, _):
+    """Only bytes count here, so it runs once and without the link."""
+    yield _cache_row(bench, "updated", "in 41 files", _add_or_update)
+    yield _cache_row(bench, "unnamed", "that is fetched with no path", _fetch_with_no_path)
+
+
+def _cache_row(bench, name, title, get_latest):
+    source = generated(bench.host, name, skills=1)
     commit_texts(source, {f"{source.path}/references/{n}.md": "\n".join(lines(n, 700)) for n in range(40)})
     instructions = source.files["SKILL.md"].decode()
     with bench.host_with(intercept=lambda _, answer: answer()), bench.home() as home:
-        bench.skills(home, "fetch", source.repository.url)
+        get_latest(bench, home, source)
         cache = home.path / ".cache/canarchy-skills"
-        before = bytes_on_disk(cache)
+        before = _bytes_on_disk(cache)
         for number in range(20):
             commit_texts(source, {f"{source.path}/SKILL.md": f"{instructions}Edit {number}.\n"})
-            _, data = bench.skills(home, "fetch", source.repository.url)
-            fetched = Path(data["path"], "SKILL.md")
-            require(fetched.read_text().endswith(f"Edit {number}.\n"), "the update was not fetched")
-        goal = Goal("times its size before", bytes_on_disk(cache) / before, limit=1.5, aim=1.1)
-    yield Row("The cache after 20 one-line updates of a 2 MB skill that is fetched with no path", {}, [goal])
+            entry = get_latest(bench, home, source) / "SKILL.md"
+            require(entry.read_text().endswith(f"Edit {number}.\n"), "the update did not arrive")
+        goal = Goal("times its size before", _bytes_on_disk(cache) / before, limit=1.5, aim=1.1)
+    return Row(f"The cache after 20 one-line updates of a 2 MB skill {title}", {}, [goal])
+
+
+def _add_or_update(bench, home, source):
+    folder = home.cwd / ".agents/skills" / source.name
+    command = ["update"] if folder.exists() else ["add", source.reference]
+    bench.skills(home, *command, "--yes")
+    return folder
+
+
+def _fetch_with_no_path(bench, home, source):
+    """Each fetch must find the skill again."""
+    _, data = bench.skills(home, "fetch", source.repository.url)
+    return Path(data["path"])
+
+
+def _bytes_on_disk(folder):
+    """As `du` counts: whole blocks, folders too, and a file with several links once."""
+    statuses = [path.lstat() for path in folder.rglob("*")]
+    return sum({status.st_ino: 512 * status.st_blocks for status in statuses}.values())
 
 
 def _server_row(bench, projects, title, work):

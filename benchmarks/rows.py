@@ -198,24 +198,6 @@ def sync(bench, _):
         yield beside_python(bench, home, "Sync of 18 skills with nothing to do", sync_again, limit=10, aim=6)
 
 
-def cache_size(bench, _):
-    """Only bytes count here, so it runs once and without the link."""
-    source = generated(bench.host, "updated", skills=1)
-    _change(source, {f"references/{number}.md": "\n".join(lines(number, 700)) for number in range(40)})
-    instructions = source.files["SKILL.md"].decode()
-    with bench.host_with(intercept=lambda _, answer: answer()), bench.home() as home:
-        bench.skills(home, "add", source.reference, "--yes")
-        cache = home.path / ".cache/canarchy-skills"
-        before = bytes_on_disk(cache)
-        for number in range(20):
-            _change(source, {"SKILL.md": f"{instructions}Edit {number}.\n"})
-            bench.skills(home, "update", "--yes")
-            installed = home.cwd / ".agents/skills" / source.name / "SKILL.md"
-            require(installed.read_text().endswith(f"Edit {number}.\n"), "the update was not installed")
-        goal = Goal("times its size before", bytes_on_disk(cache) / before, limit=1.5, aim=1.1)
-    yield Row("The cache after 20 one-line updates of a 2 MB skill in 41 files", {}, [goal])
-
-
 def diff(bench, _):
     source = generated(bench.host, "rewritten", skills=1)
     old = lines("old", 8_000)
@@ -289,7 +271,7 @@ ROWS = {
     measure.__name__.replace("_", "-"): measure
     for measure in (
         *(fetch, tls, add, ten_pins, index, refresh),
-        *(pin, search, sync, cache_size, diff),
+        *(pin, search, sync, diff),
         *(cold_sync, scale, unfiltered),
     )
 }
@@ -307,12 +289,6 @@ def from_empty_homes(bench, source, contenders):
 def _change(source, texts):
     """Commits these files to the skill of a generated source."""
     commit_texts(source, {f"{source.path}/{name}": text for name, text in texts.items()})
-
-
-def bytes_on_disk(folder):
-    """As `du` counts: whole blocks, folders too, and a file with several links once."""
-    statuses = [path.lstat() for path in folder.rglob("*")]
-    return sum({status.st_ino: 512 * status.st_blocks for status in statuses}.values())
 
 
 def _add_provider(bench, home, source):
