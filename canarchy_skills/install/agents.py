@@ -88,7 +88,7 @@ AGENTS = {
 }
 
 _CLAUDE = AGENTS["claude"]
-_CODEX = _movable(".codex/skills", "CODEX_HOME")
+CODEX_OWN = _movable(".codex/skills", "CODEX_HOME")
 _GEMINI = _movable(".gemini/skills", "GEMINI_CLI_HOME", replaces="~")
 
 
@@ -98,8 +98,8 @@ def _in_config(folder: str) -> Callable[[], Path]:
 
 # What these agents read besides the folders that we install in. The first is the agent's own.
 _ALSO_READ = {
-    "codex": [_CODEX],
-    "cursor": [_own(".cursor/skills"), _CLAUDE, _CODEX],
+    "codex": [CODEX_OWN],
+    "cursor": [_own(".cursor/skills"), _CLAUDE, CODEX_OWN],
     "gemini": [_GEMINI],
     "copilot": [Agent(".github/skills", _in_home(".copilot/skills")), _CLAUDE],
     "opencode": [Agent(".opencode/skills", _in_config("opencode/skills")), _CLAUDE],

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -129,13 +129,7 @@ def _open(outer: Session, *, refresh: bool) -> tuple[list[FeaturedIndex], str]:
     """
     session = _impatient(outer)
     saved = session.cache.featured.get(FEATURED) or {}
-    records = {source: saved.get(source.address, _NEVER_READ) for source in _allowed(session)}
-    indexes = {}
-    for source, record in records.items():
-        if record.commit and (index := _index(session, source, record.commit)).open_saved():
-            indexes[source] = index
-        elif record.commit:  # Its index is pruned, damaged, or of another release.
-            records[source] = _NEVER_READ
+    records, indexes = _open_saved(session, saved)
 
     due = [source for source, record in records.items() if refresh or _is_due(record)]
     if not session.cache.writable:  # A newer index could not be kept.
@@ -159,6 +153,20 @@ def _open(outer: Session, *, refresh: bool) -> tuple[list[FeaturedIndex], str]:
     outdated = [records[source].problem for source in outcomes if records[source].problem]
     problem = _problem(missing, len(records), "searched") or _problem(outdated, len(records), "refreshed")
     return [indexes[source] for source in records if source in indexes], problem
+
+
+def _open_saved(
+    session: Session, saved: Mapping[str, FeaturedRecord]
+) -> tuple[dict[Source, FeaturedRecord], dict[Source, FeaturedIndex]]:
+    """Returns the record of each allowed repository, and the indexes that the cache has."""
+    records = {source: saved.get(source.address, _NEVER_READ) for source in _allowed(session)}
+    indexes = {}
+    for source, record in records.items():
+        if record.commit and (index := _index(session, source, record.commit)).open_saved():
+            indexes[source] = index
+        elif record.commit:  # Its index is pruned, damaged, or of another release.
+            records[source] = _NEVER_READ
+    return records, indexes
 
 
 def _impatient(session: Session) -> Session:

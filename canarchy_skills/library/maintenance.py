@@ -186,13 +186,8 @@ def prune_cache(session: Session, unused_seconds: float, *, everything: bool) ->
     kept_pins = {record.pin for record in kept}
     routes = {start for start, pin in cache.routes.items() if pin in kept_pins}
 
-    recording = RecordingStore(session.store)
-    # What other projects need is spared, whatever this one's policy denies.
-    with session.nested(store=recording, policy=Policy(), offline=True) as offline:
-        _read_skills(offline, kept)
-        _read_indexes(offline, providers)
-        _read_routes(offline, (rooted - kept_pins) | routes)
-    object_keys = recording.keys.union(*(root.object_keys for root in roots.values()))
+    object_keys = _objects_needed(session, kept, providers, (rooted - kept_pins) | routes)
+    object_keys.update(*(root.object_keys for root in roots.values()))
 
     cache.gc_roots.keep_only(set(roots))
     cache.routes.keep_only(routes)
@@ -222,6 +217,19 @@ def _rooted_pins(records: list[PinRecord], roots: Collection[GcRoot]) -> set[str
     named = {pin for root in roots for pin in root.pins}
     snapshots = {snapshot for root in roots for snapshot in root.snapshots}
     return named | {record.pin for record in records if (record.source_ref, record.snapshot_id) in snapshots}
+
+
+def _objects_needed(
+    session: Session, records: list[PinRecord], providers: Mapping[SourceScope, RefreshRecord], routes: set[str]
+) -> set[str]:
+    """Returns the keys of the objects from which these skills, indexes and routes can be rebuilt."""
+    recording = RecordingStore(session.store)
+    # What other projects need is spared, whatever this one's policy denies.
+    with session.nested(store=recording, policy=Policy(), offline=True) as offline:
+        _read_skills(offline, records)
+        _read_indexes(offline, providers)
+        _read_routes(offline, routes)
+    return recording.keys
 
 
 def _read_skills(session: Session, records: list[PinRecord]) -> None:

@@ -93,17 +93,23 @@ def rank(
         terms = corpus.terms(words)
 
     terms = _with_code_discounted(query, terms, corrected)
-    scores = summed_scores(terms)
-    if len(terms) > SHORT_QUERY:
-        for language in _languages_in(query, corpus):
-            for skill in scores.keys() & language.weighted_uses.keys():
-                scores[skill] += language.score(skill)
+    scores = _scores(query, corpus, terms)
     if among is not None:
         allowed = {corpus.skill(match.table, match.number) for match in among}
         scores = {skill: score for skill, score in scores.items() if skill in allowed}
     skills = _best_first(corpus, words, terms, scores, corpus.skill(preferred, 0))
     matches = (Match(*corpus.locate(skill), _reasons(terms, skill) if explain else {}) for skill in skills)
     return Ranking(matches, warnings, suggestion)
+
+
+def _scores(query: str, corpus: Corpus, terms: Sequence[Term]) -> dict[int, float]:
+    """Returns the score of each skill that has a term. In a sentence, the languages that it names add to those."""
+    scores = summed_scores(terms)
+    if len(terms) > SHORT_QUERY:
+        for language in _languages_in(query, corpus):
+            for skill in scores.keys() & language.weighted_uses.keys():
+                scores[skill] += language.score(skill)
+    return scores
 
 
 def _languages_in(query: str, corpus: Corpus) -> list[Term]:

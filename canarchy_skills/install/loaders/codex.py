@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from canarchy_skills.formats.agent_skill import CODEX_POLICY, is_explicit_only
 from canarchy_skills.formats.documents import as_list, mapping_in, text_in
 from canarchy_skills.formats.frontmatter_parts import LATE_OPENING, split_frontmatter
-from canarchy_skills.install.agents import folders_read
+from canarchy_skills.install.agents import CODEX_OWN
 from canarchy_skills.install.loaders.base import (
     AgentListing,
     Disk,
@@ -53,7 +53,7 @@ class _Root(NamedTuple):
 
 def listing(agent: str, disk: Disk) -> AgentListing:
     """Returns what Codex loads from the folders of `agent`. It lists both of two skills with one name."""
-    home = folders_read("codex", None)[-1].parent
+    home = CODEX_OWN.global_folder().parent
     config = _config(disk, home)
     has_descriptions = mapping_in(config.get("features")).get("omit_skill_descriptions") is False
     rules = [mapping_in(rule) for rule in as_list(mapping_in(config.get("skills")).get("config"))]

@@ -119,13 +119,23 @@ class Additions:
         if previous and not previous.enabled:
             word_for_all = locked.source_to_type(session.workspace) if locked and self.selection.is_all else NAMES
             _warn_of_disabled(session, name, word_for_all)
-        latest = str(fetched.requested or "HEAD")
-        if kept and str(session.workspace.parse(kept.ref).rev) != latest:
-            _warn_of_kept_revision(session, name, kept, latest)
-        elif not locked or locked.ref != redact(new.ref) or (candidate.typed.rev and not self.selection.is_all):
+        if self._takes_new_pin(name, candidate, new, is_kept=bool(kept)):
             self.new_pins[name] = fetched
-        elif locked.sha256 not in ("", fetched.sha256):
+
+    def _takes_new_pin(self, name: str, candidate: Candidate, requirement: Requirement, *, is_kept: bool) -> bool:
+        """Whether an included skill moves to what was fetched. It warns of one that stays at something else."""
+        session = self.session
+        fetched = self.fetched[name]
+        locked = session.state.lock.get(name)
+        latest = str(fetched.requested or "HEAD")
+        if is_kept and str(session.workspace.parse(requirement.ref).rev) != latest:
+            _warn_of_kept_revision(session, name, requirement, latest)
+            return False
+        if not locked or locked.ref != redact(requirement.ref) or (candidate.typed.rev and not self.selection.is_all):
+            return True
+        if locked.sha256 not in ("", fetched.sha256):
             _warn_of_kept_pin(session, locked)
+        return False
 
     def goal(self) -> Goal:
         """Returns the goal of installing the included skills. Raises if any was left out, unless `--all` has others."""
