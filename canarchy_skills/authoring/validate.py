@@ -52,7 +52,7 @@ def validate(library: Library, paths: Sequence[StrPath], *, strict: bool = False
     warnings = list(tally.warnings.values())
     if len(tally.skills) > 1:  # The author of one skill has asked for each of its problems.
         errors = list(_with_kinds(errors))
-        warnings = list(_with_kinds(warnings))
+        warnings = list(_with_kinds(warnings, "skills have warnings" if errors else ""))
     for warning in warnings:
         text = f"{warning.message} {warning.hint}".strip()
         library.warn(KindedWarning(text, warning.kind, warning.names[0]) if warning.kind else text)
@@ -95,8 +95,8 @@ class _Tally:
             self.plugins[path, row.name] = row
 
 
-def _with_kinds(faults: Iterable[Fault]) -> Iterator[Fault]:
-    """Gives a kind to each warning, and to each error that has a summary."""
+def _with_kinds(faults: Iterable[Fault], one_summary: str = "") -> Iterator[Fault]:
+    """Gives a kind to each error that has a summary, and to each warning. With `one_summary`, all those are alike."""
     first_paths: dict[str, str] = {}
     for fault in faults:
         problem = fault.problem
@@ -105,7 +105,8 @@ def _with_kinds(faults: Iterable[Fault]) -> Iterator[Fault]:
         elif problem.code:
             yield replace(fault, kind=MessageKind(problem.summary, problem.hint) if problem.summary else None)
         else:
-            summary = problem.summary or f"skills have {'frontmatter' if problem.field else 'other'} warnings"
+            place = "frontmatter" if problem.field else "other"
+            summary = one_summary or problem.summary or f"skills have {place} warnings"
             yield replace(fault, kind=_warning_kind(summary, first_paths.setdefault(summary, fault.names[0])))
 
 

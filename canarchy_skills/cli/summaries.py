@@ -14,17 +14,23 @@ from canarchy_skills.model.wording import first_few, shell_word
 T = TypeVar("T")
 
 _MOST_ALIKE = 3
-_MOST_WITH_ONE_CODE = 5
+_MOST_WITH_ONE_CODE = 3
+_MOST_WARNINGS = 5
 _MOST_SEVERE_NAMED = 20
 _WIDEST_NAMES = 50
 _OTHERS = MessageKind("skills have other errors with this code")
 
 
-def summed_warnings(warnings: Iterable[KindedWarning]) -> Iterator[str]:
-    """Yields one line for each kind that has many warnings, and a line for each other warning."""
+def summed_warnings(warnings: Sequence[KindedWarning]) -> list[str]:
+    """Returns one line for each kind that has many warnings. If that leaves a long list, two count as many."""
+    lines = list(_warning_lines(warnings, _MOST_ALIKE))
+    return lines if len(lines) <= _MOST_WARNINGS else list(_warning_lines(warnings, 1))
+
+
+def _warning_lines(warnings: Iterable[KindedWarning], most_alike: int) -> Iterator[str]:
     for alike in _grouped(warnings, lambda warning: warning.kind):
         texts = list(dict.fromkeys(warning.brief or warning.text for warning in alike))
-        if len(texts) > _MOST_ALIKE:
+        if len(texts) > most_alike:
             yield " ".join(_summary(alike[0].kind, texts, [warning.subject for warning in alike])).rstrip()
         else:
             yield from texts
@@ -55,9 +61,9 @@ def _commonest(faults: list[Fault]) -> list[Fault]:
     return faults
 
 
-def few_names(names: Sequence[str]) -> str:
+def few_names(names: Sequence[str], widest: int = _WIDEST_NAMES) -> str:
     """Returns the first names and a count of the others. Long names get fewer places."""
-    fitting = sum(total <= _WIDEST_NAMES for total in accumulate(map(len, names[:_MOST_ALIKE])))
+    fitting = sum(total <= widest for total in accumulate(map(len, names[:_MOST_ALIKE])))
     return first_few(names, max(fitting, 1))
 
 

@@ -135,7 +135,8 @@ class SourceIndex:
             session.limits.check("source_skills", len(catalog.raw_entries), source.address)
             return indexing.index_catalog(catalog)
         tree = session.open(source).tree(self.snapshot_id)
-        return indexing.index_tree(tree, self.scope.folder, session.store, offline=session.settings.offline)
+        offline = session.settings.offline
+        return indexing.index_tree(tree, self.scope.folder, session.store, session.progress, offline=offline)
 
     def open_saved(self) -> bool:
         """Opens its file as `db`, and returns whether there is a sound one. Nothing is built."""

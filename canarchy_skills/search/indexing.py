@@ -19,7 +19,8 @@ from canarchy_skills.model.digest import File, digest, git_blob_id, sha256
 from canarchy_skills.model.errors import Code, LimitExceeded, OfflineError, SkillError
 from canarchy_skills.model.package import CANARCHY, Broken, Found, Package, is_entry, pointer_to_license
 from canarchy_skills.model.paths import parent, slug
-from canarchy_skills.model.protocols import Entry, Store
+from canarchy_skills.model.progress import tracked
+from canarchy_skills.model.protocols import Entry, Progress, Store
 from canarchy_skills.model.text import as_text, without_hidden
 from canarchy_skills.search.copies import rank
 from canarchy_skills.search.index import Index, building_index
@@ -50,7 +51,7 @@ class _PendingRow(NamedTuple):
     """What they are made from. A copy or a broken skill has none, since it is found only by its name."""
 
 
-def index_tree(tree: Tree, folder: str, store: Store, *, offline: bool) -> Index:
+def index_tree(tree: Tree, folder: str, store: Store, progress: Progress, *, offline: bool) -> Index:
     """Indexes the packages under `folder`."""
     if not tree.children(folder) and folder:
         raise SkillError(Code.NOT_FOUND, f"{tree.address} has no folder {folder}.", "Check the path.")
@@ -70,7 +71,7 @@ def index_tree(tree: Tree, folder: str, store: Store, *, offline: bool) -> Index
         load_entries(tree, (to_list[0] for _, to_list in rows if to_list))
         described = [it for it in listing.packages if isinstance(it, Package) and not it.kind.claims_folder]
         owners = _owners(described)
-        for row, to_list in rows:
+        for row, to_list in tracked(rows, "Indexing", progress):
             if not to_list:
                 builder.add(row)
                 continue

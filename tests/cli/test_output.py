@@ -9,6 +9,8 @@ import shutil
 import pytest
 
 from canarchy_skills import Library, Project
+from canarchy_skills.cli.summaries import summed_warnings
+from canarchy_skills.model.warnings import KindedWarning, MessageKind
 from tests.support.files import skill_md, write_files
 from tests.support.terminal import on_a_terminal, run_on_terminal
 
@@ -207,6 +209,34 @@ def test_tables_fit_and_break_no_word_or_reference(home, repo, name):
 def test_a_providers_address_is_never_cut(home):
     sources = [provider["source_ref"] for provider in home.ok("provider", "list").data["providers"]]
     assert max(sources, key=len) in " ".join(screen(home, "provider", "list")).split()
+
+
+def test_beside_a_severe_finding_even_a_rare_warning_is_summed_up(home, many):
+    many.commit({"skills/skill-01/SKILL.md": skill_md("skill-01", ABOUT, "Today is !`date`.\n")})
+    home.ok("add", many.url, "--all", "--yes")
+    assert "runs-at-load in 1 skill: skill-01" in home.run("audit").stdout
+    home.ok("remove", "skill-00")
+    assert "!`date`" in home.run("audit").stdout
+
+
+def test_in_a_long_list_of_warnings_even_two_alike_are_summed_up():
+    warnings = [KindedWarning(kind + name, MessageKind(f"skills {kind}", ""), name) for kind in "abc" for name in "xy"]
+    assert summed_warnings(warnings[:5]) == ["ax", "ay", "bx", "by", "cx"]
+    assert summed_warnings(warnings) == [f"2 skills {kind}: x, y." for kind in "abc"]
+
+
+def test_beside_errors_validate_has_one_line_for_all_warnings(home):
+    links = {"one": "../out.md", "two": "../out.md", "three": "absent.md", "four": "absent.md"}
+    files = {f"{name}/SKILL.md": skill_md(name, body=f"[notes]({link})\n") for name, link in links.items()}
+    write_files(home.cwd, files | {"broken/SKILL.md": "No frontmatter.\n"})
+    assert line_with("warning:", home.run("validate").stderr).startswith("warning: 4 skills have warnings")
+    assert len(json.loads(home.run("validate", "--json").stdout)["warnings"]) == 4
+
+
+def test_indexing_reports_how_far_it_is(home, many):
+    lines = []
+    Project(library=Library(warn=lambda text: None, progress=lines.append)).offered(many.url)
+    assert any(line.startswith("Indexing (19 of ") for line in lines)
 
 
 def test_work_on_many_skills_reports_how_far_it_is(home, many):

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from canarchy_skills.security.findings import Finding
 
 _MOST_AUDITS_LISTED = 6
+_WIDEST_NAMES = 30
 _DETAIL_MARGIN = Styled(" " * 11)
 _SEVERITY_STYLES = {"severe": "red", "warning": "yellow", "info": "dim"}
 
@@ -171,7 +172,8 @@ def _render_audit(run: Invocation, result: Audit, *, are_named: bool) -> None:
     new = [finding for finding in result.findings if not finding.is_accepted]
     common = {} if are_named else _common_findings(new)
     for (severity, kind), names in common.items():
-        terminal.paragraph(_label(severity), f"{kind} in {counted(len(names), 'skill')}: {few_names(names)}")
+        skills = f"{counted(len(names), 'skill')}: {few_names(names, _WIDEST_NAMES)}"
+        terminal.paragraph(_label(severity), f"{kind} in {skills}")
     listed = [finding for finding in new if (finding.severity, finding.kind) not in common]
     by_skill: dict[str, list[Finding]] = {}
     for finding in sorted(listed, key=lambda finding: finding.rank):
@@ -193,17 +195,21 @@ def _totals(result: Audit, new: Sequence[Finding]) -> str:
 
 
 def _common_findings(findings: Sequence[Finding]) -> dict[tuple[str, str], list[str]]:
-    """Returns the skills with each severity and kind that is summed up. A severe finding never is."""
+    """Returns the skills with each severity and kind that is summed up.
+
+    A severe finding never is. A rare warning is only if there are severe findings to read.
+    """
     if len({finding.skill for finding in findings}) <= _MOST_AUDITS_LISTED:
         return {}
     skills: dict[tuple[str, str], dict[str, None]] = {}
     for finding in sorted(findings, key=lambda finding: finding.rank, reverse=True):
         if finding.severity != "severe":
             skills.setdefault((finding.severity, finding.kind), {})[finding.skill] = None
+    has_severe = any(finding.severity == "severe" for finding in findings)
     return {
         (severity, kind): list(names)
         for (severity, kind), names in skills.items()
-        if severity == "info" or len(names) > 2
+        if has_severe or severity == "info" or len(names) > 2
     }
 
 
