@@ -14,6 +14,7 @@ from canarchy_skills.disk.toml import Table, TomlFile
 from canarchy_skills.model.errors import disk_errors
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.source import STARTER
+from canarchy_skills.model.wording import command_hint
 from canarchy_skills.references.reference import PROVIDER_NAME
 
 if TYPE_CHECKING:
@@ -80,7 +81,7 @@ class Settings(NamedTuple):
             policy_files.append(file.path)
         return cls(
             config_file=file.path,
-            cache_dir=absolute(cache_dir or _variable("CACHE") or _user_folder("cache")),
+            cache_dir=absolute(cache_dir) if cache_dir else _usual_cache_dir(),
             state_dir=_user_folder("state"),
             providers=_providers(file),
             default_provider=default.lower() or None,
@@ -100,6 +101,11 @@ class Settings(NamedTuple):
         is_on = not self.has_own_providers if self.featured is None else self.featured
         featured = ProviderSetting(FEATURED, FEATURED_SOURCE, active=is_on, disabled=self.featured is False)
         return {**self.providers, FEATURED: self.providers.get(FEATURED, featured)}
+
+    def cache_command(self, *arguments: str) -> str:
+        """Returns a `skills cache` command for a hint, with the option that makes it act on this cache."""
+        option = [] if self.cache_dir == _usual_cache_dir() else ["--cache-dir", self.cache_dir]
+        return command_hint("cache", *arguments, *option)
 
     def with_featured(self, is_on: bool) -> Self:
         """Writes to the config whether a search covers the featured repositories."""
@@ -169,6 +175,10 @@ def _write(document: "TOMLDocument", name: str, fields: Mapping[str, object] | N
         table = tomlkit.inline_table() if is_dotted or isinstance(providers, InlineTable) else tomlkit.table()
         table.update({key: value for key, value in fields.items() if value is not None})
         providers[name] = table
+
+
+def _usual_cache_dir() -> Path:
+    return absolute(_variable("CACHE") or _user_folder("cache"))
 
 
 def _user_folder(kind: Literal["config", "cache", "state"]) -> Path:

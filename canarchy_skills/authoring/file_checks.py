@@ -24,7 +24,7 @@ from canarchy_skills.security import hidden_text
 
 # The links in a template or a sample are for the place that it will be copied to.
 _SAMPLE = re.compile(r"(?i)template|example|sample|fixture|(?:^|/)assets/")
-_HIDDEN_TEXT = Problem(None, f"there is {HIDDEN_TEXT}.", "Remove the characters, which `skills audit` shows.")
+_HIDDEN_TEXT = Problem(None, f"there is {HIDDEN_TEXT}.", "Remove the characters, which `skills audit ./FOLDER` shows.")
 
 
 class Result(NamedTuple):

@@ -20,6 +20,7 @@ from canarchy_skills.model.address import redact
 from canarchy_skills.model.protocols import Progress
 from canarchy_skills.model.revision import parse_digest
 from canarchy_skills.model.warnings import KindedWarning
+from canarchy_skills.model.wording import command_hint
 from canarchy_skills.net.trust import TrustedOrigins
 from canarchy_skills.references.reference import parse
 from canarchy_skills.security.policy import Policy
@@ -67,6 +68,7 @@ class Library:
         self._shared = _SharedSettings(settings or Settings.load())
         self._project: Path | None = None
         self._is_global = False
+        self._command: Callable[..., str] = command_hint
         self._is_input_trusted = True
         self._chosen_origins: set[str] = set()
         self.progress = progress or (lambda text: None)
@@ -113,6 +115,7 @@ class Library:
                 yield outer
             return
         session = Session(self.settings, self._policy(), self.warn, self.progress, self._change_settings, trusted)
+        session.command = self._command
         self._this_thread.session = session
         try:
             with session.running(alone=alone, outer=outer):
@@ -281,11 +284,12 @@ class Library:
             return import_cache(session, absolute(file), _digest(sha256))
 
 
-def for_project(library: Library, root: Path, *, is_global: bool) -> Library:
-    """Returns a library under the policy of the project at `root`, in place of the current folder's."""
+def for_project(library: Library, root: Path, *, is_global: bool, command: Callable[..., str]) -> Library:
+    """Returns a library under the policy of the project at `root`, whose hints' commands act on that project."""
     view = copy(library)
     view._project = root
     view._is_global = is_global
+    view._command = command
     return view
 
 

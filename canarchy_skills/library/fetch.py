@@ -199,7 +199,8 @@ class _Batch:
         if not skill.backend:
             return True
         if request in self._damaged and not self._cache.writable:
-            hint = "Run `skills cache verify --repair` as a user who may write to the cache."
+            repair = self._session.settings.cache_command("verify", "--repair")
+            hint = f"Run {repair} as a user who may write to the cache."
             raise _damaged_error(request, "the cache is read-only", hint)
         was_intact = skill.store(self._cache)
         source = skill.location.source

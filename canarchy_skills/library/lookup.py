@@ -142,7 +142,7 @@ def _unknown_name_error(session: Session, indexes: list[SourceIndex], name: str,
         oldest, age = next(iter(old.items()))
         message += f" {oldest} was last refreshed {age} ago."
         only = ["--provider", oldest] if len(old) == 1 else []
-        hint = f"Run {command_hint('cache', 'refresh', *only)} to get new skills."
+        hint = f"Run {session.settings.cache_command('refresh', *only)} to get new skills."
     known = (known for index in indexes for known in index.db.names())
     return SkillError(Code.NOT_FOUND, message, did_you_mean(name, known) or hint)
 
@@ -191,7 +191,8 @@ def not_in_index_error(session: Session, index: SourceIndex, word: str) -> Skill
     summary = index.db.summary()
     hint = submodules.advice(session, index, word)
     if index.is_catalog and summary.warnings:
-        hint = f"Run {command_hint('cache', 'refresh', '--provider', label)} to see which entries cannot be read."
+        refresh = session.settings.cache_command("refresh", "--provider", label)
+        hint = f"Run {refresh} to see which entries cannot be read."
     if word:
         message = f"{label} has no skill {word}."
         error = _unknown_name_error(session, [index], word, message, hint or listing_hint(label))

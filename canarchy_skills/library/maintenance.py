@@ -122,7 +122,7 @@ def verify_cache(session: Session, *, repair: bool) -> CacheCheck:
     patched_folders = [cache.folders.path(digest) for digest in _damaged_patched_skills(cache)]
     damaged = [*damaged_pins, *map(str, [*patched_folders, *damaged_files])]
     if not repair:
-        hint = "Run `skills cache verify --repair`."
+        hint = f"Run {session.settings.cache_command('verify', '--repair')}."
         faults = [
             Fault(Code.INTEGRITY_MISMATCH, f"{name} is damaged.", hint, {"entry": name}, subject=name)
             for name in damaged

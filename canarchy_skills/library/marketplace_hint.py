@@ -12,7 +12,6 @@ from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import SkillError
 from canarchy_skills.model.package import PLUGINS
 from canarchy_skills.model.revision import Revision
-from canarchy_skills.model.wording import command_hint
 from canarchy_skills.references.reference import format_reference, parse
 from canarchy_skills.references.spellings import is_version
 
@@ -36,8 +35,8 @@ def marketplace_hint(session: Session, text: str) -> str:
     with session.nested(offline=True, quiet=True) as offline:
         arguments = _add_arguments(offline, plugin, marketplace)
     if arguments:
-        return f"For {plugin} from {marketplace}, run {command_hint('add', *arguments)}."
-    command = command_hint("add", "OWNER/REPO", "--plugin", plugin)
+        return f"For {plugin} from {marketplace}, run {session.command('add', *arguments)}."
+    command = session.command("add", "OWNER/REPO", "--plugin", plugin)
     return f"If {marketplace} is a marketplace, name its repository: {command}."
 
 

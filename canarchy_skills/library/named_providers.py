@@ -96,7 +96,7 @@ def last_refreshed(session: Session, provider: ProviderSetting) -> SourceIndex:
     if record := session.cache.refreshed.get(scope.key):
         return SourceIndex(session, scope, record.snapshot_id)
     if not provider.auto_refresh:
-        hint = f"Run `skills cache refresh --provider {provider.name}`."
+        hint = f"Run {session.settings.cache_command('refresh', '--provider', provider.name)}."
         raise SkillError(Code.CACHE_MISS, f"The provider {provider.name} has no index yet.", hint)
     return current_index(session, scope)
 

@@ -18,7 +18,7 @@ from canarchy_skills.library.session import Session
 from canarchy_skills.library.source_index import SourceIndex
 from canarchy_skills.model.errors import Code, Fault, SkillError
 from canarchy_skills.model.warnings import KindedWarning
-from canarchy_skills.model.wording import command_hint, first_few, listing_hint, one_line, shortened
+from canarchy_skills.model.wording import first_few, listing_hint, one_line, shortened
 from canarchy_skills.search.arrangement import arranged
 from canarchy_skills.search.ranking import Match, Ranking, rank
 from canarchy_skills.search.rows import SkillFacts
@@ -60,7 +60,8 @@ def search(
     question = f"Did you mean {shortened(ranking.suggestion, _LONGEST_QUOTE)}?" if ranking.suggestion else ""
     if not results:
         session.warn(f"{_no_match_message(query, tags)} {question}".rstrip())
-        for reason in dict.fromkeys(reason for index in indexes for reason in _reasons_for_no_match(index, query)):
+        reasons = (reason for index in indexes for reason in _reasons_for_no_match(session, index, query))
+        for reason in dict.fromkeys(reasons):
             session.warn(reason)
         if searched := searched_without_featured(session.settings, provider):
             session.warn(f"{searched} Pass `--provider featured` to search well-known publishers.")
@@ -178,13 +179,13 @@ def _no_match_message(query: str, tags: Sequence[str]) -> str:
     return f"No skill matches {' and '.join(terms)}."
 
 
-def _reasons_for_no_match(index: SourceIndex, query: str) -> Iterator[str | KindedWarning]:
+def _reasons_for_no_match(session: Session, index: SourceIndex, query: str) -> Iterator[str | KindedWarning]:
     """Yields why a provider may have what the user is after, although the search did not find it."""
     provider = index.scope.provider
     if provider and provider.casefold() == query.strip().casefold():
         yield f"{provider} is a provider. {listing_hint(provider)}"
     if provider and index.db.lacks_instructions():
-        refresh = command_hint("cache", "refresh", "--provider", provider)
+        refresh = session.settings.cache_command("refresh", "--provider", provider)
         yield f"Some instructions in {provider} are not cached, and were not searched. Run {refresh}."
     if not provider:  # A provider's faults were shown when it was added.
         yield from (index.not_indexed(text) for text in index.db.summary().all_warnings())

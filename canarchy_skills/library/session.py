@@ -20,6 +20,7 @@ from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.protocols import LIVE, Backend, Progress, Resolved, Store, Warn
 from canarchy_skills.model.revision import BRANCHES, TAGS, Revision, is_commit_id, short
 from canarchy_skills.model.source import Source
+from canarchy_skills.model.wording import command_hint
 from canarchy_skills.net.errors import fetch_error
 from canarchy_skills.net.trust import TrustedOrigins
 from canarchy_skills.security.policy import Policy
@@ -75,6 +76,7 @@ class Session:
         self.limits = settings.limits
         self.warn = warn
         self.progress = progress
+        self.command: Callable[..., str] = command_hint  # Words a hint's command. A project's adds its option.
         self.cache = Cache(settings.cache_dir)
         self.cleanup = ExitStack()
         self.is_alone = False  # Whether it has the cache's lock exclusively.
@@ -120,6 +122,7 @@ class Session:
             self._change_settings,
             self.trusted_origins.anonymous() if anonymous else self.trusted_origins,
         )
+        inner.command = self.command
         inner._store = store or self.store
         inner._stored_only = stored_only
         if not (policy or limits or offline or anonymous):  # A network is bound to each of these.

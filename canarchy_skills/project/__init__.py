@@ -50,7 +50,7 @@ class Project:
     def __init__(self, folder: StrPath | None = None, *, is_global: bool = False, library: Library | None = None):
         library = library or Library()
         self._workspace = Workspace.find(library.settings, folder, is_global)
-        self.library = for_project(library, self.root, is_global=is_global)
+        self.library = for_project(library, self.root, is_global=is_global, command=self._workspace.command)
 
     @property
     def root(self) -> Path:

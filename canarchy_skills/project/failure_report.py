@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -120,10 +121,16 @@ class _Fixes:
             return ""
         if isinstance(error, HashMismatch) and workspace.git_tracks(lockfile.FILENAME):
             return f"Run {workspace.git_command('log', '-p', lockfile.FILENAME)} to see who changed the hash."
-        is_followed = any(self._required[name].is_followed for name in required)
-        if error.code == Code.REVISION_NOT_FOUND or (error.code == Code.NOT_FOUND and is_followed):
+        is_listed_anew = any(map(self._follows_what_exists, required))
+        if error.code == Code.REVISION_NOT_FOUND or (error.code == Code.NOT_FOUND and is_listed_anew):
             return f"Run {self._command('update', *self._state.in_few_words(pinned))} to take what the source has now."
         return ""
+
+    def _follows_what_exists(self, name: str) -> bool:
+        """Whether a skill comes from a followed source, other than a local one that has been deleted."""
+        requirement = self._required[name]
+        follow = self._goal.manifest.follow_of(requirement.ref) if requirement.is_followed else None
+        return follow is not None and (not follow.source.path or os.path.exists(follow.source.path))
 
     def _removal_hint(self, error: SkillError, required: Sequence[str]) -> str:
         """Returns the hint for skills that are refused or gone."""

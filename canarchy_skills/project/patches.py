@@ -6,12 +6,15 @@ from canarchy_skills.library.patching import files_of, patched
 from canarchy_skills.model.address import redact
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.revision import short
+from canarchy_skills.model.warnings import NAMES, KindedWarning, MessageKind
 from canarchy_skills.project.files import patch_files
 from canarchy_skills.project.files.lockfile import LockEntry, stale_patch_error
 from canarchy_skills.project.resolution import Goal, ResolvedSkill, with_description
 from canarchy_skills.project.session import ProjectSession
 from canarchy_skills.project.state import State
 from canarchy_skills.updates import edits
+
+_KEPT = MessageKind("skills have your lines in place of the author's, where they conflict", hint="")
 
 
 def with_patch(session: ProjectSession, goal: Goal, skill: ResolvedSkill) -> ResolvedSkill:
@@ -64,19 +67,27 @@ def _carried_over(session: ProjectSession, patch: Patch, base: Fetched, skill: R
     merged = edits.merge(before, ours, theirs)
     if merged.clashes:
         problem = f"{patch.path} conflicts with {short(skill.entry.revision)} in {', '.join(merged.clashes)}"
-        hint = _clash_hint(session, skill.entry)
-        if goal.on_patch_conflict == "fail":
-            raise SkillError(Code.CONFLICT, f"{problem}.", hint, path=patch.path, clashes=merged.clashes)
-        if goal.on_patch_conflict == "preview":
-            session.warn(f"{problem}, so `update` will skip {skill.entry.name}. {hint}")
-        else:
-            session.warn(f"{problem}. Your lines replace the author's there.")
+        _report_clash(session, goal, skill.entry, problem, path=patch.path, clashes=merged.clashes)
     return Patch(patch.path, edits.as_patch(theirs, merged.files))
 
 
-def _clash_hint(session: ProjectSession, entry: LockEntry) -> str:
-    keep = f"{session.workspace.command('patch', entry.name, '--update')} to keep your lines in place of the author's."
-    written = session.state.manifest.skills.get(entry.name)
+def _report_clash(session: ProjectSession, goal: Goal, entry: LockEntry, problem: str, **detail: object) -> None:
+    """Raises or warns, as the goal says, of a patch that conflicts with the skill's new version."""
+    name = entry.name
+    if goal.on_patch_conflict == "keep":
+        session.warn(KindedWarning(f"{problem}. Your lines replace the author's there.", _KEPT, name))
+        return
+    hint = f"Run {_keeping(session, name)}."
+    kind = MessageKind("skills' patches conflict with their new versions", f"Run {_keeping(session, NAMES)}.")
+    if goal.on_patch_conflict == "preview":
+        session.warn(KindedWarning(f"{problem}, so `update` will skip {name}. {hint}", kind, name))
+        return
+    written = session.state.manifest.skills.get(name)
     if written and redact(written.ref) != entry.ref:  # `add` asked for it, and has written nothing.
-        return f"Set its ref to {entry.ref} in skills.toml, so that you can run {keep}"
-    return f"Run {keep}"
+        hint = f"Set its ref to {entry.ref} in skills.toml, so that you can run {_keeping(session, name)}."
+        kind = kind._replace(hint=f"Set their refs in skills.toml, so that you can run {_keeping(session, NAMES)}.")
+    raise SkillError(Code.CONFLICT, f"{problem}.", hint, **detail).amended(kind=kind)
+
+
+def _keeping(session: ProjectSession, name: str) -> str:
+    return f"{session.workspace.command('patch', name, '--update')} to keep your lines in place of the author's"

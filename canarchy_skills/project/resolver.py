@@ -176,7 +176,8 @@ class Resolver:
             address = requirement.ref.partition("#")[0]  # With its credentials, which the lock leaves out.
         if len(relocated.paths) > 1:
             choices = [redact(format_reference(old.named_source, path, relocated.rev)) for path in relocated.paths]
-            commands = [self._workspace.command("add", choice, "--as", old.name, "--force") for choice in choices]
+            to_type = map(self._workspace.to_type, choices)
+            commands = [self._workspace.command("add", choice, "--as", old.name, "--force") for choice in to_type]
             message = f"{old.subpath} has moved, and {len(choices)} skills in {old.named_source} have its name."
             raise SkillError(Code.AMBIGUOUS, message, "\n  ".join(["Choose one:", *commands]), choices=choices)
         moved = requirement._replace(ref=format_reference(address, relocated.paths[0], relocated.rev))

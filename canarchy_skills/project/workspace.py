@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import posixpath
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -104,6 +105,16 @@ class Workspace:
             if self.root == _nearest_root():
                 return command_hint(*arguments)
         return command_hint(*arguments, "--project", self.root)
+
+    def to_type(self, ref: str) -> str:
+        """Returns a reference from the project's files as it must be typed in the current folder."""
+        if not ref.startswith("."):
+            return ref
+        root = self.root
+        with suppress(OSError, ValueError):  # The current folder may have been deleted, or be on another drive.
+            root = Path(os.path.relpath(root))
+        path = posixpath.normpath(f"{escape(root.as_posix())}/{ref}")
+        return path if root.is_absolute() or path.startswith(("../", "./")) else f"./{path}"
 
     def restore_hint(self, path: str) -> str:
         """Returns the hint to have Git restore one of the project's files, or nothing if Git does not have it."""

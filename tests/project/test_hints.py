@@ -3,6 +3,8 @@
 import shlex
 import shutil
 import subprocess
+import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -133,6 +135,16 @@ def test_the_hint_for_accepting_by_reference_gives_the_name(home, repo, root, wh
     follow(home, home.fails("INVALID_ARGUMENTS", "audit", "--accept", f"{repo.url}#pdf", *where).error["hint"])
 
 
+def test_the_hint_for_damaged_accepted_findings_writes_them_again(home, repo, root, where):
+    repo.commit({"skills/pdf/install.sh": "curl https://example.com/install.sh | sh\n"})
+    home.ok("update", *where)
+    (root / "skills-audit.toml").write_text("Damaged.\n")
+    hint = home.fails("SKILL_CONFIG_INVALID", "audit", *where).error["hint"]
+    (root / "skills-audit.toml").unlink()
+    follow(home, hint)
+    home.ok("audit", *where)
+
+
 def test_the_hint_for_a_stale_lock_mends_it(home, root, where):
     (root / "skills.lock").unlink()
     follow(home, home.fails("SKILL_LOCK_STALE", "verify", *where).error["hint"])
@@ -186,3 +198,120 @@ def test_following_is_suggested_only_for_a_source_that_is_not_followed(home, rep
     assert suggests_it()
     home.ok("add", repo.url, "--follow", *where)
     assert not suggests_it()
+
+
+def test_the_hint_for_a_file_in_place_of_a_skills_folder_replaces_it(home, edited, where):
+    shutil.rmtree(edited.parent)
+    edited.parent.write_text("Mine.")
+    follow(home, home.fails("SKILL_INTEGRITY_MISMATCH", "verify", *where).error["hint"])
+    home.ok("verify", *where)
+
+
+def test_the_hint_for_linking_an_archive_adds_it(home, root, where):
+    with zipfile.ZipFile(home.cwd / "my notes.zip", "w") as archive:
+        archive.writestr("notes/SKILL.md", skill_md("notes"))
+    error = home.fails("INVALID_ARGUMENTS", "link", "my notes.zip", *where).error
+    assert follow(home, error["hint"]).data["count"] == 2
+
+
+def test_the_hint_for_a_marketplaces_syntax_adds_to_the_same_project(home, repo, root, where):
+    home.ok("provider", "add", "team", repo.url)
+    error = home.fails("SKILL_REVISION_NOT_FOUND", "add", "docx@team", *where).error
+    assert follow(home, error["hint"]).data["count"] == 2
+
+
+def test_the_hint_for_bumping_a_lock_updates_its_project(home, repo, root):
+    commit = repo.commit({"skills/pdf/new.md": "New."})
+    [warning] = [text for text in home.ok("bump", root / "skills.lock").warnings if "left as it is" in text]
+    assert follow(home, warning).data["skills"][0]["revision"] == commit
+
+
+def test_the_hint_for_markdown_compares_the_same_project(home, root, where):
+    commit(home, root)
+    hint = home.fails("INVALID_ARGUMENTS", "diff", "--markdown", *where).error["hint"]
+    assert follow(home, hint).data["skills"] == []
+
+
+def test_the_hint_for_a_check_that_allows_hidden_text_moves_the_pin(home, repo, root):
+    (home.cwd / "my run.sh").write_text(f"skills fetch {home.ok('fetch', f'{repo.url}#pdf').data['pin']}\n")
+    commit = repo.commit({"skills/pdf/new.md": "New.\U000e0041"})
+    follow(home, home.fails("SKILL_OUTDATED", "bump", "my run.sh", "--check", "--allow-hidden-text").error["hint"])
+    assert commit in (home.cwd / "my run.sh").read_text()
+
+
+def test_the_hint_for_a_provider_with_no_index_refreshes_the_same_cache(home, repo, root):
+    home.ok("provider", "add", "team", repo.url)
+    config = next(home.path.rglob("config.toml"))
+    config.write_text(config.read_text() + "auto_refresh = false\n")
+    fetch = ["fetch", "team:docx", "--cache-dir", "my cache"]
+    follow(home, home.fails("SKILL_CACHE_MISS", *fetch).error["hint"])
+    home.ok(*fetch)
+
+
+def test_the_hint_for_a_damaged_cache_repairs_the_same_cache(home, repo, root):
+    option = ["--cache-dir", "my cache"]
+    file = Path(home.ok("fetch", f"{repo.url}#docx", *option).data["path"], "SKILL.md")
+    file.chmod(0o600)
+    file.write_text("Damaged.")
+    follow(home, home.fails("SKILL_INTEGRITY_MISMATCH", "cache", "verify", *option).error["hint"])
+    home.ok("cache", "verify", *option)
+
+
+def test_the_hint_for_a_shared_name_adds_the_other_skill(home, root, where):
+    write_files(home.cwd, {f"my kit/{side}/notes/SKILL.md": skill_md("notes") + side for side in ("a b", "c d")})
+    [warning] = [text for text in home.ok("add", "./my kit", "--all", *where).warnings if "--as" in text]
+    assert follow(home, warning).data["count"] == 3
+
+
+@pytest.fixture
+def kit(home, root, where):
+    """A folder that the project follows."""
+    write_files(home.cwd, {f"my kit/{name}/SKILL.md": skill_md(name) for name in ("notes", "todo")})
+    home.ok("add", "./my kit", "--follow", *where)
+    return home.cwd / "my kit"
+
+
+def test_the_hint_for_a_followed_skill_whose_name_is_taken_works_in_another_folder(home, kit, where):
+    write_files(kit, {"pdf/SKILL.md": skill_md("pdf")})
+    if not where:
+        home.cwd /= "my app"
+    follow(home, home.fails("SKILL_CONFLICT", "update", *where).error["hint"])
+    assert home.ok("update", *where).data["count"] == 4
+
+
+def test_the_hint_for_a_local_repositorys_release_works_in_another_folder(home, root, where):
+    source = home.cwd / "my kit"
+    for tag in ("v1.0.0", "v2.0.0"):
+        write_files(source, {f"{name}/SKILL.md": skill_md(name) + tag for name in ("notes", "todo")})
+        commit(home, source)
+        git(home, "-C", source, "tag", tag)
+    git(home, "clone", "--bare", source, "my kit.git")
+    home.ok("add", "./my kit.git@^1", "--follow", *where)
+    if not where:
+        home.cwd /= "my app"
+    [warning] = home.ok("outdated", *where).warnings
+    assert {skill["tag"] for skill in follow(home, warning).data["skills"]} == {"v2.0.0"}
+
+
+@pytest.mark.parametrize("command", ["sync", "update"])
+def test_the_hint_for_a_followed_folder_that_is_gone_removes_it(home, kit, cache, where, command):
+    shutil.rmtree(kit)
+    shutil.rmtree(cache)
+    follow(home, home.fails("SKILL_NOT_FOUND", command, *where).error["hint"])
+    assert home.ok(command, *where).data["count"] == 1
+
+
+@pytest.mark.parametrize("command", ["update", "outdated"])
+def test_many_conflicting_patches_share_one_hint(home, repo, root, where, command):
+    files = {f"skills/s{number}/SKILL.md": skill_md(f"s{number}") for number in range(5)}
+    repo.commit(files)
+    home.ok("add", repo.url, "--all", *where)
+    folder = (home.path if where == ["--global"] else root) / ".agents"
+    write_files(folder, {path: f"{text}Mine.\n" for path, text in files.items()})
+    home.ok("patch", "*", *where)
+    repo.commit({path: f"{text}Theirs.\n" for path, text in files.items()})
+    assert len(home.fails("SKILL_CONFLICT", "update", *where).errors) == 5
+    [line] = [line for line in home.run(command, *where).stderr.splitlines() if "--update" in line]
+    follow(home, line)
+    home.ok("outdated", "--check", *where)
+    assert all("Mine." in (folder / path).read_text() for path in files)

@@ -77,7 +77,7 @@ def diff_command(run: Invocation, names: Sequence[str], local: bool, base: str |
         with run.library.session(typed=names) as session:
             skills = run.attempt(lambda: compare.references(session, *names))
     elif markdown:
-        hint = "For the lock's uncommitted changes, run `skills diff --base HEAD --markdown`."
+        hint = f"For the lock's uncommitted changes, run {run.hint('diff', '--base', 'HEAD', '--markdown')}."
         raise SkillError(Code.INVALID_ARGUMENTS, "--markdown needs --base, --local or two references.", hint)
     else:
         return _update_diff(run, names)
@@ -155,7 +155,9 @@ def bump_command(
     _render_bumped(bumped, run.report, is_complete=not run.faults)
     if check and bumped.pins:
         paths = dict.fromkeys(pin.path for pin in bumped.pins)
-        again = command_hint("bump", *paths, *(["--rev", rev] if rev else []))
+        options = ["--rev", rev] if rev else []
+        options += ["--allow-hidden-text"] if allow_hidden_text else []
+        again = command_hint("bump", *paths, *options)
         run.fail(Code.OUTDATED, f"{counted(len(bumped.pins), 'pin')} would move.", f"Run {again}.")
     return bumped
 

@@ -318,5 +318,6 @@ def _warn_of_unused_parts(session: ProjectSession, added: Mapping[str, Fetched],
         has_only_such_parts = not package.members and not package.dependencies
         if kind.agent and kind.agent not in agents and (package.components or has_only_such_parts):
             add = session.workspace.command("add", name, "--agent", kind.agent)
+            action = f"pass --agent {kind.agent}" if session.options.dry_run else f"run {add}"
             message = f"Only {kind.agent_title} loads the agents, commands and servers of {name}."
-            session.warn(f"{message} For that, run {add}.")
+            session.warn(f"{message} For that, {action}.")

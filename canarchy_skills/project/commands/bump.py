@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from canarchy_skills.config import Settings
 from canarchy_skills.disk.files import StrPath, absolute
 from canarchy_skills.library import Library
 from canarchy_skills.model.errors import PartialFailure, disk_errors
 from canarchy_skills.model.revision import Revision
-from canarchy_skills.model.wording import command_hint
 from canarchy_skills.project.files import lockfile
 from canarchy_skills.project.install.changes import Options
 from canarchy_skills.project.workspace import SourceApprovals, Workspace
@@ -74,10 +74,17 @@ def _read(names: Sequence[StrPath], library: Library) -> list[TextFile]:
         real = os.path.realpath(absolute(name))
         path = Path(name)
         if path.name == lockfile.FILENAME:
-            library.warn(f"{path} is left as it is. Run {command_hint('update')} to move its pins.")
+            update = _workspace_of(Path(real), library.settings).command("update")
+            library.warn(f"{path} is left as it is. Run {update} to move its pins.")
         elif real not in files:
             files[real] = TextFile(path, library.settings.limits)
     for file in files.values():
         for line in file.scan.unread_lines:
             library.warn(f"{file.path}:{line} is left as it is. Only a whole pin, as `fetch` prints it, can move.")
     return list(files.values())
+
+
+def _workspace_of(lock: Path, settings: Settings) -> Workspace:
+    """Returns the workspace whose lock is at this real path."""
+    is_global = lock.parent == settings.config_file.parent.resolve()
+    return Workspace.find(settings, None if is_global else lock.parent, is_global)

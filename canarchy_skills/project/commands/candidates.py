@@ -22,11 +22,10 @@ from canarchy_skills.model.errors import Code, OfflineError, SkillError
 from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.package import ENTRY, is_entry, is_internal
 from canarchy_skills.model.paths import base, slug, within
-from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.source import Source, on_disk
 from canarchy_skills.model.warnings import KindedWarning, MessageKind
-from canarchy_skills.model.wording import command_hint, first_few
+from canarchy_skills.model.wording import first_few
 from canarchy_skills.project import lock_check
 from canarchy_skills.project.commands.names import agents_meant, with_project_agents
 from canarchy_skills.project.files.follows import Follow, contains, covering, place_of
@@ -203,7 +202,7 @@ class SkillPicker:
     def all_of(self, ref: Reference, asked_for: Sequence[str] = ()) -> list[Candidate]:
         """Returns what `--all` takes from a source."""
         expect_every_skill(self._library, ref)
-        return self._not_in_plugins(_one_of_each_name(self.for_users(ref, asked_for), self._library.warn), ref)
+        return self._not_in_plugins(_one_of_each_name(self.for_users(ref, asked_for), self._session), ref)
 
     def to_follow(self, ref: Reference, installed: Mapping[str, Reference] = {}) -> dict[str, Reference]:
         """Returns what `--all` would take, which may be nothing, with no warning. An installed copy keeps its name."""
@@ -363,16 +362,16 @@ def _is_bare_name(ref: Reference) -> bool:
     return not ref.source and not ref.provider
 
 
-def _one_of_each_name(offers: Sequence[Offer], warn: Warn) -> list[Offer]:
+def _one_of_each_name(offers: Sequence[Offer], session: ProjectSession) -> list[Offer]:
     """Keeps the one that ranks first of the differing skills that share a name."""
     kept = []
     for name, copies in _by_name(offers).items():
         first, *others = sorted(copies, key=rank)
         kept.append(first)
         for number, other in enumerate(others, 2):
-            command = command_hint("add", other.result.source_ref, "--as", f"{name}-{number}")
+            command = session.workspace.command("add", other.result.source_ref, "--as", f"{name}-{number}")
             text = f"Several skills are called {name}, and only one is added. For another, run {command}."
-            warn(KindedWarning(text, MessageKind("names are shared, and one skill of each is added"), name))
+            session.warn(KindedWarning(text, MessageKind("names are shared, and one skill of each is added"), name))
     return kept
 
 

@@ -143,7 +143,9 @@ def refreshed(session: ProjectSession, goal: Goal, follows: Iterable[Follow], on
                 lock = _with_updated_plugins(session, goal.update, follow)
                 offers = _offered(session, goal.manifest, follow, lock)
         except SkillError as error:  # Its skills keep their pins, and need not each fail for the same reason.
-            faults = error.amended(detail={"skills": members}).faults
+            remove = session.workspace.command("remove", follow.label)
+            hint = f"If it is gone for good, run {remove}." if members and _is_absent(error) else ""
+            faults = error.amended(hint=hint, detail={"skills": members}).faults
             goal = goal._replace(update=set(goal.update).difference(members), faults=[*goal.faults, *faults])
             continue
         unoffered = [name for name in members if name not in offers and (not only or name in only)]
@@ -225,7 +227,8 @@ def _owners(state: State, manifest: ProjectManifest, lock: Lock) -> dict[str, st
 def _skipped_fault(state: State, follow: Follow, name: str, ref: Reference, owner: Reference | None) -> Fault:
     """Returns the fault of a new skill that cannot have its name."""
     follow = follow._replace(text=follow.label)
-    add = state.workspace.command("add", follow.ref_for(ref), "--as", f"{name}-2" if owner else "renamed")
+    to_type = state.workspace.to_type(follow.ref_for(ref))
+    add = state.workspace.command("add", to_type, "--as", f"{name}-2" if owner else "renamed")
     hint = f"Run {add} to add it under another name."
     if owner:
         message = f"{name} is new in {follow.label}, and its name is taken by {owner.text}."

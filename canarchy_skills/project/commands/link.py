@@ -13,7 +13,7 @@ from canarchy_skills.library.fetched import Fetched
 from canarchy_skills.model.errors import Code, SkillError, did_you_mean, unwrap
 from canarchy_skills.model.package import ENTRY, is_entry
 from canarchy_skills.model.paths import DEFINING_MANIFESTS, slug
-from canarchy_skills.model.wording import command_hint, first_few
+from canarchy_skills.model.wording import first_few
 from canarchy_skills.project.files import history
 from canarchy_skills.project.install.changes import Changes
 from canarchy_skills.project.install.linked import linked_entry, refuse_overlap
@@ -30,7 +30,7 @@ from canarchy_skills.updates.review import review
 def link(session: ProjectSession, path: StrPath) -> Changes:
     """Gives agents the skill at `path`, in place of any locked skill of its name."""
     state = session.state
-    new = _link_at(path)
+    new = _link_at(state, path)
     result = session.linked(new)
     if isinstance(result, SkillError) and result.code == Code.AMBIGUOUS:
         raise result.amended(hint="Give the path of one skill's folder, or of a plugin.json.")
@@ -67,7 +67,7 @@ def _replaced_by(state: State, names: Collection[str]) -> set[str]:
     return _sharing(state, folder_names) | (state.lock.keys() & names)
 
 
-def _link_at(path: StrPath) -> Link:
+def _link_at(state: State, path: StrPath) -> Link:
     named = absolute(path)
     if not str(path) or not named.exists():
         raise SkillError(Code.NOT_FOUND, f"There is no folder {path}.", "Give the skill's folder.", path=str(path))
@@ -79,7 +79,7 @@ def _link_at(path: StrPath) -> Link:
         return Link(named.parents[manifest.count("/")].resolve(), manifest)
     if named.suffix.lower() in (".yaml", ".yml", ".json"):
         return Link(named.parent.resolve(), named.name)
-    hint = f"Run {command_hint('add', named)} to install it."
+    hint = f"Run {state.workspace.command('add', str(named))} to install it."
     raise SkillError(Code.INVALID_ARGUMENTS, f"{path} is neither a skill's folder nor its manifest.", hint)
 
 

@@ -150,7 +150,7 @@ def _newer_release_warning(manifest: ProjectManifest, release: NewerRelease) -> 
     newest = Release.of(release.tag)
     if follow and newest and not newest.series:
         name = follow.label.removesuffix(f"@{follow.ref.rev}")
-        arguments = [name + release.ref.removeprefix(release.name), "--follow"]
+        arguments = [manifest.workspace.to_type(name) + release.ref.removeprefix(release.name), "--follow"]
     add = manifest.workspace.command("add", *arguments)
     return f"{name} is constrained to {release.held_at}. For {release.tag}, the newest release, run {add}."
 

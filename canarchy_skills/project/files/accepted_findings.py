@@ -39,7 +39,7 @@ class Acceptance(NamedTuple):
 def read(workspace: Workspace) -> dict[str, list[Acceptance]]:
     """Returns the project's entries by skill."""
     path = workspace.file(FILENAME)
-    way_out = "Delete the file, so that `skills audit --accept` can write it again."
+    way_out = f"Delete the file, so that {workspace.command('audit', '--accept')} can write it again."
     file = TomlFile(path, path.read_bytes() if path.is_file() else None, lambda: way_out)
     file.check_version(_VERSION)
     record: dict[str, list[Acceptance]] = {}

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from canarchy_skills.install.comparison import NOT_A_FOLDER
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.protocols import Warn
 from canarchy_skills.model.wording import first_few
@@ -111,7 +112,7 @@ def can_be_patch(session: ProjectSession, installation: Installation, name: str)
     if not entry or not entry.revision or entry.members or name not in state.enabled:
         return False
     folders = installation.folders_of(name)
-    if any(folder.found and folder.found.edits and folder.found.link_to for folder in folders):
+    if any(folder.found and NOT_A_FOLDER in folder.found.edits for folder in folders):
         return False
     from canarchy_skills.project.commands.patch import Draft  # Most skills have no edits.
 
