@@ -204,7 +204,7 @@ def _packaging(folder: Folder, parsed: Parsed) -> Iterator[Problem]:
     if not archive or not archive.is_zip or archive.filename.endswith(".skill"):  # A .skill follows Claude's rules.
         return
     name = parsed.values.get("skill_name")
-    repack = "Rebuild it from its folder with `skills pack --for gpt`."
+    repack = "Rebuild it from its folder with `skills pack ./FOLDER --for gpt`."
     if archive.has_backslashes:
         yield parsed.problem("", f"{archive.filename} has backslashes in its entries' names.", repack)
     # The core's own folder looks like a wrapper when SKILLS/ is absent.

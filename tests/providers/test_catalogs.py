@@ -68,7 +68,7 @@ def test_an_entry_that_leads_nowhere_spoils_no_other(host, new_library, warnings
     refreshed = new_library().refresh(publish(host, [*broken, ENTRY | {"url": "team/skills"}]))
     assert (refreshed.skill_count, len(warnings)) == (1, len(broken))
     hint = refused(Code.NOT_FOUND, new_library().fetch, f"{refreshed.provider}#x").hint
-    assert f"`skills cache refresh --provider {refreshed.provider}`" in hint
+    assert f"`skills cache refresh --provider {refreshed.provider} --cache-dir " in hint
 
 
 @pytest.mark.parametrize(
