@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
-from canarchy_skills.disk.files import named_like, read_if_there, write_atomically
+from canarchy_skills.disk.files import StrPath, named_like, read_if_there, write_atomically
 from canarchy_skills.model.digest import File, Mentions, digest, sha256
 from canarchy_skills.model.package import Package
 from canarchy_skills.model.revision import is_commit_id
@@ -56,8 +56,9 @@ class Records(Generic[T]):
     def put(self, key: str, value: T) -> None:
         body = json.dumps({"key": key, "value": self._to_json(value)}).encode()
         content = b"%s\n%s" % (sha256(body).encode(), body)
-        if self._writable and read_if_there(self._path(key)) != content:
-            write_atomically(self._path(key), content, scratch=self._scratch)
+        path = self._path(key)
+        if self._writable and read_if_there(path) != content:
+            write_atomically(path, content, scratch=self._scratch)
 
     def touch(self, key: str) -> None:
         """Marks the record as used now."""
@@ -65,7 +66,7 @@ class Records(Generic[T]):
             os.utime(self._path(key))
 
     def used_at(self, key: str) -> float:
-        return self._path(key).stat().st_mtime
+        return os.path.getmtime(self._path(key))
 
     def items(self) -> Iterator[tuple[str, T]]:
         for path in self._paths():
@@ -82,20 +83,21 @@ class Records(Generic[T]):
         return [path for path in self._paths() if not _read(path)]
 
     def delete(self, key: str) -> None:
-        self._path(key).unlink(missing_ok=True)
+        Path(self._path(key)).unlink(missing_ok=True)
 
     def keep_only(self, keys: set[str]) -> None:
-        for path in set(self._paths()) - {self._path(key) for key in keys}:
+        for path in set(self._paths()) - {Path(self._path(key)) for key in keys}:
             path.unlink()
 
     def _paths(self) -> list[Path]:
         return named_like(self._folder, "[0-9a-f]{32}")
 
-    def _path(self, key: str) -> Path:
-        return self._folder / sha256(key.encode(errors="surrogateescape"))[:32]
+    def _path(self, key: str) -> str:
+        """A `Path` would take as long to make as the record takes to read."""
+        return f"{self._folder}{os.sep}{sha256(key.encode(errors='surrogateescape'))[:32]}"
 
 
-def _read(path: Path) -> Any:
+def _read(path: StrPath) -> Any:
     """Returns a file's JSON, or None if the file is missing or fails its checksum."""
     checksum, _, body = (read_if_there(path) or b"").partition(b"\n")
     return json.loads(body) if checksum == sha256(body).encode() else None

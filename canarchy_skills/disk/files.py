@@ -61,9 +61,10 @@ def _temporary_home() -> Path:
     return folder
 
 
-def read_if_there(path: Path) -> bytes | None:
+def read_if_there(path: StrPath) -> bytes | None:
     try:
-        return path.read_bytes()
+        with open(path, "rb", buffering=0) as file:
+            return file.read()
     except (FileNotFoundError, NotADirectoryError):
         return None
 
@@ -86,7 +87,7 @@ def read_regular_file(path: Path, at_most: int) -> bytes:
         return b""
     # Some files under /proc have no size, and make a reader wait.
     size = min(os.path.getsize(path), at_most)
-    with path.open("rb") as file:
+    with open(path, "rb") as file:
         return file.read(size)
 
 
@@ -98,7 +99,7 @@ def may_write_in(folder: Path) -> bool:
 
 
 @contextmanager
-def replacing(path: Path, *, durable: bool = False, scratch: Path | None = None) -> Iterator[BinaryIO]:
+def replacing(path: StrPath, *, durable: bool = False, scratch: Path | None = None) -> Iterator[BinaryIO]:
     """Opens a file that replaces `path` in one step at the end of the block, and keeps its owner and mode.
 
     `durable` waits for the disk. The user's files need that; what is checked when read does not.
@@ -138,7 +139,7 @@ def _copy_owner_and_mode(original: os.stat_result, descriptor: int, path: str) -
     os.chmod(path, original.st_mode)  # Last, since a change of owner clears the set-id bits.
 
 
-def write_atomically(path: Path, data: bytes, *, durable: bool = False, scratch: Path | None = None) -> None:
+def write_atomically(path: StrPath, data: bytes, *, durable: bool = False, scratch: Path | None = None) -> None:
     with replacing(path, durable=durable, scratch=scratch) as file:
         file.write(data)
 
@@ -177,7 +178,7 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
         raise
 
 
-def write_into(folder: Path, path: str, data: bytes, executable: bool, *, read_only: bool = False) -> None:
+def write_into(folder: StrPath, path: str, data: bytes, executable: bool, *, read_only: bool = False) -> None:
     """Adds one of a skill's files to a folder that is being built. `path` has passed `check_path`."""
     target = f"{folder}{os.sep}{path}"
     mode = 0o777 if executable else 0o666
@@ -195,7 +196,7 @@ def write_into(folder: Path, path: str, data: bytes, executable: bool, *, read_o
         raise _unusable_name_error(path) from None
 
 
-def _make_folders(top: Path, path: str) -> None:
+def _make_folders(top: StrPath, path: str) -> None:
     """Makes a missing folder under `top`. `os.makedirs` would first look whether its parent exists, as most do."""
     try:
         os.mkdir(f"{top}{os.sep}{path}")
@@ -220,7 +221,7 @@ def _unusable_name_error(path: str) -> SkillError:
 
 
 def walk(
-    folder: Path | str, prefix: str = "", *, whole: Callable[[str], bool] | None = None
+    folder: StrPath, prefix: str = "", *, whole: Callable[[str], bool] | None = None
 ) -> Iterator[tuple[str, os.DirEntry[str]]]:
     """Yields everything under `folder` but its folders, by relative path. Links are not followed.
 
@@ -272,7 +273,7 @@ def may_empty(folder: Path | str) -> bool:
     return os.access(folder, os.R_OK | os.W_OK | os.X_OK) or os.stat(folder).st_uid == os.geteuid()
 
 
-def is_link(path: Path | str) -> bool:
+def is_link(path: StrPath) -> bool:
     """Whether there is a symbolic link at `path`, or a Windows junction, which leads anywhere as a link does."""
     if sys.platform == "win32" and os.path.lexists(path):
         return os.lstat(path).st_reparse_tag in (stat.IO_REPARSE_TAG_SYMLINK, stat.IO_REPARSE_TAG_MOUNT_POINT)

@@ -21,7 +21,7 @@ from canarchy_skills.model.limits import Limits
 from canarchy_skills.model.wording import one_line
 
 _KEY = re.compile(r"""(?m)^["']?(\w[\w.-]*)["']?[ \t]*:""")
-_read_yaml_once = lru_cache(maxsize=1024)(read_yaml)  # The index, the fetch and the audit each read a skill's fields.
+_read_yaml_once = lru_cache(maxsize=8192)(read_yaml)  # The index, the fetch and the audit each read a skill's fields.
 
 _COMMENT_FIRST = Problem(
     None, "a comment comes before the frontmatter, so agents do not find it.", "Move the comment below the frontmatter."

@@ -22,7 +22,7 @@ class FrontmatterParts(NamedTuple):
     def is_plain(self) -> bool:
         """Whether every agent would split the file here: at a first and a second line of just `---`."""
         has_plain_lines = self.opening.rstrip() == self.closing.rstrip() == "---"
-        return has_plain_lines and not re.search(r"(?m)^---|\r(?!\n)", self.yaml)
+        return has_plain_lines and "\n---" not in f"\n{self.yaml}" and "\r" not in self.yaml.replace("\r\n", "")
 
 
 def split_frontmatter(text: str) -> FrontmatterParts | None:

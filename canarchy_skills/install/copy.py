@@ -1,10 +1,9 @@
 """One folder of a skill as we write it: for an agent, or for `fetch --to` and `load --into`."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple, Self
 
-from canarchy_skills.disk.files import write_into
+from canarchy_skills.disk.files import StrPath, write_into
 from canarchy_skills.model.digest import File
 from canarchy_skills.model.package import Package, is_entry
 from canarchy_skills.model.paths import join
@@ -44,6 +43,10 @@ class Copy(NamedTuple):
     def paths(self) -> set[str]:
         return {file.path for file in self.files}
 
+    @property
+    def hash_by_path(self) -> dict[str, str]:
+        return {file.path: file.sha256 for file in self.files}
+
     def read(self, path: str) -> bytes:
         """Returns the bytes of one of its files."""
         return self.written[path] if path in self.written else self.read_package(join(self.top, path))
@@ -81,7 +84,7 @@ class Copy(NamedTuple):
         shown = {path.removesuffix(HIDING_SUFFIX): self.read(path) for path in hidden}
         return self.with_files(shown, without=hidden) if hidden else self
 
-    def write_to(self, folder: Path, without: Collection[str] = ()) -> None:
+    def write_to(self, folder: StrPath, without: Collection[str] = ()) -> None:
         """Fills a new folder that nothing else can see yet."""
         for file in self.files:
             if file.path not in without:

@@ -31,7 +31,7 @@ from canarchy_skills.disk.files import (
     write_atomically,
 )
 from canarchy_skills.install.comparison import NOT_A_FOLDER, Ownership, compare
-from canarchy_skills.install.copy import Copy, hashes
+from canarchy_skills.install.copy import Copy
 from canarchy_skills.install.link_records import make_symlink
 from canarchy_skills.model.digest import sha256
 from canarchy_skills.model.errors import Code, SkillError
@@ -95,12 +95,12 @@ class _Move(NamedTuple):
     """Releases up to 0.2.0 left this out where it was empty."""
 
 
-def snapshot(path: Path, carried: Collection[str]) -> FileStamps:
+def snapshot(path: StrPath, carried: Collection[str]) -> FileStamps:
     """Returns what a swap of `path` would destroy. Moving it, even to another disk, does not change the result."""
     if not os.path.lexists(path):
         return {}
     places = {"": os.fspath(path)}
-    if path.is_dir() and not is_link(path):
+    if os.path.isdir(path) and not is_link(path):
         places = {name: entry.path for name, entry in walk(path, whole=carried.__contains__) if name not in carried}
     found: dict[str, tuple[int, int] | str] = {}
     for name, place in places.items():
@@ -142,7 +142,7 @@ def apply(state_dir: Path, swaps: Sequence[Swap], rewrites: Sequence[Rewrite], w
         rename(state_dir / _STAGING, state_dir / _SWAPPING)
         for swap, move in zip(tracked(swaps, "Swapping folders", progress), folders, strict=True):
             _swap_folder(move)
-            if snapshot(Path(move.old), swap.carried) != swap.found:
+            if snapshot(move.old, swap.carried) != swap.found:
                 raise changed_error(swap.path)
         for rewrite, move in zip(rewrites, files, strict=True):
             if read_if_there(rewrite.path) != rewrite.old:
@@ -175,8 +175,8 @@ def recover(state_dir: Path, warn: Warn, progress: Progress) -> None:
             _set_aside(move.old, move.path, state_dir / "uncarried", warn)  # It could not go back, and may have edits.
     for move in tracked(moves, "Cleaning up", progress):
         with suppress(OSError):
-            remove(Path(move.old))
-    for stage in {state_dir / "tmp", *(Path(move.new).parent for move in moves)}:
+            remove(move.old)
+    for stage in {str(state_dir / "tmp"), *(os.path.dirname(move.new) for move in moves)}:
         with suppress(OSError):  # A leftover stage must not fail a change that is made, nor every later command.
             remove(stage)
     for folder in journal["made"]:
@@ -195,17 +195,18 @@ def _phase(state_dir: Path) -> str | None:
 
 
 def _folder_moves(swaps: Sequence[Swap], stage_name: str) -> list[_Move]:
-    agent_folders = {swap.path.parent for swap in swaps}
-    stages = {folder: _stage_parent(folder) / stage_name for folder in agent_folders}
+    agent_folders = {os.path.dirname(swap.path) for swap in swaps}
+    stages = {folder: str(_stage_parent(Path(folder)) / stage_name) for folder in agent_folders}
     moves = []
     for number, swap in enumerate(swaps):
-        old = stages[swap.path.parent] / f"old-{number}"
-        new = stages[swap.path.parent] / f"new-{number}"
+        stage = stages[os.path.dirname(swap.path)]
+        old = os.path.join(stage, f"old-{number}")
+        new = os.path.join(stage, f"new-{number}")
         carried = {path: str(destination) for path, destination in swap.carried.items()}
-        files = dict(hashes(swap.copy.files)) if swap.copy else {}
+        files = swap.copy.hash_by_path if swap.copy else {}
         if swap.link_to:
             files = {NOT_A_FOLDER: str(swap.link_to)}
-        moves.append(_Move(str(swap.path), str(old), str(new), files, str(swap.backup or ""), carried))
+        moves.append(_Move(str(swap.path), old, new, files, str(swap.backup or ""), carried))
     return moves
 
 
@@ -248,7 +249,7 @@ def _stage_folder(swap: Swap, move: _Move) -> None:
     else:
         os.mkdir(move.new)
     if swap.copy:
-        swap.copy.write_to(Path(move.new), swap.without)
+        swap.copy.write_to(move.new, swap.without)
     if swap.backup:
         swap.backup.parent.mkdir(parents=True)
         if swap.path.is_dir() and not swap.path.is_symlink():

@@ -192,7 +192,8 @@ class Outside:
         return ""
 
     def _has_plugin_files(self, folder: str) -> bool:
-        return not _PLUGIN_MARKS.isdisjoint(self._tree.children(folder))
+        children = self._tree.children(folder)  # It may have thousands of skills, and each of them asks.
+        return any(mark in children for mark in _PLUGIN_MARKS)
 
     def _read_plugins(self, top: str) -> defaultdict[str, list[OwnPlugin]]:
         """Returns the plugins under `top`, by the folder of each of their skills."""

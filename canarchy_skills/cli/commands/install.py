@@ -112,14 +112,14 @@ def _folder_lines(changes: Changes) -> list[str]:
     """Returns one line for each kind of step in each agent's folder."""
     names_by_step: dict[tuple[str, str], list[str]] = {}
     for step in changes.steps:
-        folder = short_path(step.path.parent)
-        names_by_step.setdefault((step.action, folder), []).append(step.path.name)
+        folder, name = os.path.split(step.path)
+        names_by_step.setdefault((step.action, folder), []).append(name)
     lines = []
     for (action, folder), names in names_by_step.items():
         verb = f"Would {action}" if changes.dry_run else _DONE[action]
         skills = ", ".join(names) if len(names) <= 3 else counted(len(names), "skill")
         preposition = "from" if action == "remove" else "in"
-        lines.append(f"{verb} {skills} {preposition} {folder}")
+        lines.append(f"{verb} {skills} {preposition} {short_path(folder)}")
     return lines
 
 

@@ -7,6 +7,7 @@ from codecs import BOM_UTF8
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
@@ -166,7 +167,7 @@ class Disk:
 
 def _children(folder: str) -> list[os.DirEntry[str]]:
     with suppress(OSError), os.scandir(folder) as children:
-        return sorted(children, key=lambda child: child.name)
+        return sorted(children, key=attrgetter("name"))
     return []
 
 

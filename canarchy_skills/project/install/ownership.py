@@ -41,7 +41,7 @@ class Survey:
         self._source_skills = [skill.fetched for skill in target.resolution.skills.values()]
         for evidence in _EVIDENCE:
             for path, ours in evidence(self):
-                self.owned[path] = self.owned.get(path, UNOWNED).combined_with(ours)
+                self.owned[path] = self.owned[path].combined_with(ours) if path in self.owned else ours
         source_folders = SourceFolders(session.workspace, self.source_entries, self._source_skills)
         self.owned = {path: ours for path, ours in self.owned.items() if ours.link_to or path not in source_folders}
         for link in target.resolution.links.values():

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from canarchy_skills.disk.files import StrPath
 from canarchy_skills.install.comparison import Ownership
-from canarchy_skills.install.copy import Copy, hashes
+from canarchy_skills.install.copy import Copy
 from canarchy_skills.install.markdown_paths import InstalledNames, place_of, with_installed_paths
 from canarchy_skills.install.receipts import Receipt
 from canarchy_skills.library.fetched import Fetched
@@ -46,7 +46,7 @@ class WantedFolder(NamedTuple):
 
     @property
     def receipt(self) -> Receipt:
-        return Receipt(self.entry.name, dict(hashes(self.copy.files)), self.neighbours)
+        return Receipt(self.entry.name, self.copy.hash_by_path, self.neighbours)
 
 
 class InstallTarget:
