@@ -12,12 +12,12 @@ _INSTALLED = ".agents/skills"
 
 
 def add_all(bench, sources):
-    for source in sources():
+    for source in _with_limits(sources()):
         yield _add_all_row(bench, source)
 
 
 def warm_sync(bench, sources):
-    source = sources()[-1]
+    source = _with_limits(sources())[-1]
 
     def turn():
         for folder in (home.cwd / ".agents", home.cwd / ".claude", copy):
@@ -36,6 +36,11 @@ def warm_sync(bench, sources):
         samples = bench.medians(turn)
     goal = times(samples, "skills", _COPY, limit=3, aim=1.5)
     yield Row(f"Sync of the {count:,} skills of {source.title} from a warm cache", samples, [goal])
+
+
+def _with_limits(sources):
+    """The limits are for up to some hundreds of skills. The `large` rows say how the time grows beyond that."""
+    return [source for source in sources if source.title != "generated/large"]
 
 
 def _add_all_row(bench, source):
