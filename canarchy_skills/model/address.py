@@ -129,9 +129,10 @@ def _without_userinfo(match: re.Match[str]) -> str:
 
 def bare_user(text: str) -> str | None:
     """Returns the user of `USER:PASSWORD@HOST[/PATH]`. `redact` cannot tell that from `PROVIDER:SKILL@BRANCH`."""
-    if "@" not in text or "://" in text or re.match(_NO_USER, text):
+    # With a space in it, the query of `_HOST` would be scanned again for each `@`.
+    if "@" not in text or "://" in text or re.search(r"\s", text) or re.match(_NO_USER, text):
         return None
-    match = re.fullmatch(rf"([\w.%+-]{{2,}}):[^\s/#]+@(?:{_HOST})", text)
+    match = re.fullmatch(rf"([\w.%+-]{{2,}}):[^/#]+@(?:{_HOST})", text)
     return match[1] if match else None
 
 

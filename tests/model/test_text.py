@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from canarchy_skills.model.address import redact
+from canarchy_skills.model.address import bare_user, redact
 from canarchy_skills.model.text import as_text, decode, hidden_line, printable
 from canarchy_skills.model.wording import command_hint
 
@@ -42,6 +42,11 @@ def test_what_is_no_secret_stays(text):
 @pytest.mark.parametrize("piece", ["a://a:", "token", "@", "?token", ":"])
 def test_hostile_text_does_not_make_redaction_hang(piece):
     assert redact("https://h/?" + piece * 300_000 + " = https://u:secret@h").endswith(" = https://h")
+
+
+@pytest.mark.parametrize("piece", ["@a.bc?", "@a.bc", "a.", "@a/"])
+def test_hostile_text_does_not_make_the_search_for_a_password_hang(piece):
+    assert bare_user("me:x" + piece * 300_000 + " ") is None
 
 
 @pytest.mark.parametrize(
