@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from canarchy_skills.model.digest import cached_by_hash
 from canarchy_skills.model.package import is_entry
 
-PATH = r"(?<![\w./:$-])[\w.:$-]*+/(?:[\w./:$-]*[\w/])?|(?<=\]\()SKILL\.md(?:\.txt)?(?=[#)])"
+PATH = r"(?<![\w./:$-])[\w.:$-]*+/(?:[\w./:$-]*[\w/])?|(?<=\]\()SKILL\.md(?:\.txt)?(?![^#) ])"
 """A whole path or address, or a link to the entry beside it. A full stop after it belongs to the sentence."""
 # Only a path with `../`, `/SKILL.md` or `(SKILL.md` moves. `re` finds a fixed start, such as the slash, fastest.
 _MARK_IN_FILE = rb"/(?:(?<=\.\./)|SKILL\.md)"

@@ -78,12 +78,13 @@ def test_a_plugins_skills_and_shared_files_link_to_each_other(user, repo):
         assert linked_names(user, path) == ["my-a"]
 
 
-def test_a_link_to_the_entry_beside_it_follows_that_entry(user, repo):
-    note = "See [the start](SKILL.md#top).\n"
+@pytest.mark.parametrize("target", ["SKILL.md", "SKILL.md#top", 'SKILL.md "A title"'])
+def test_a_link_to_the_entry_beside_it_follows_that_entry(user, repo, target):
+    note = f"See [the start]({target}).\n"
     repo.commit(FAMILY | {"hub/more.md": note, "hub/speed/more.md": note})
     user.add([f"{repo.url}#hub"])
     assert user.read(f"{AGENTS}/hub/more.md") == note
-    assert linked_names(user, "hub/speed/more.md") == ["hub-speed"]
+    assert user.read(f"{AGENTS}/hub/speed/more.md") == note.replace("SKILL.md", "SKILL.md.txt")
     user.edit(f"{AGENTS}/hub/speed/more.md", "See", "Read")
     user.patch("hub")
     assert user.fetch()["hub"].read("speed/more.md").decode() == note.replace("See", "Read")
