@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from canarchy_skills.model.limits import KIB
 from canarchy_skills.model.paths import base, has_script_suffix
+from canarchy_skills.model.text import with_lines
 
 SEARCHED_BYTES = 32 * KIB
 """How much of a file's start is searched."""
@@ -29,19 +30,19 @@ _OFTEN_SECRET = (
     r"|(^|/)(\.npmrc|\.yarnrc(\.yml)?|\.my\.cnf|pip\.conf|kubeconfig|\.docker/config\.json|gh/hosts\.yml|auth\.json"
     r"|service[-_]?account[^/]*\.json|\.?(credentials?|secrets?)(\.(json|toml|ya?ml|ini))?)([~#]|\.(bak|old|local))?$"
 )
-_CREDENTIAL = rb"""(?i)(auth|key|token|secret|password|key-data)["']? *+[=:] *+["']?[^\s"'$<{=]|://[^\s/@]++@"""
+_CREDENTIAL = r"""(?i)(auth|key|token|secret|password|key-data)["']? *+[=:] *+["']?[^\s"'$<{=]|://[^\s/@]++@"""
+# Between a key's lines may come PEM's headers, or a script's quotes.
+_LINE_BREAK = r"""(?:[\s"'`+,.;#>]|\\[rn]?|[\w-]{1,20}: [^\n]{0,80}+){1,200}+"""
 # A key's header alone, or with a few characters after it, is in many examples and scanners.
-# Between its lines may come PEM's headers, or a script's quotes.
-_LINE_BREAK = rb"""(?:[\s"'`+,.;#>]|\\[rn]?|[\w-]{1,20}: [^\n]{0,80}+){1,200}+"""
-_PRIVATE_KEY = rb"PRIVATE KEY(?: BLOCK)?-----(?:%s[A-Za-z0-9+/]{60,}+)++" % _LINE_BREAK
+_PRIVATE_KEY = rf"PRIVATE KEY(?: BLOCK)?-----(?:{_LINE_BREAK}[A-Za-z0-9+/]{{60,}}+)++"
 _TOKEN = (
-    rb"(?<![A-Za-z0-9])(?:gh[pousr]_[A-Za-z0-9]{36,}|github_pat_\w{50,}|glpat-[\w-]{20,}"  # GitHub and GitLab
-    rb"|(?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{35}"  # AWS and Google
-    rb"|sk-(?:ant|proj|svcacct|admin|or)-[\w-]{40,}|sk-[A-Za-z0-9]{32,}"  # Anthropic, OpenAI and others like them
-    rb"|(?:xox[abeprs]|xapp)-\d+-[A-Za-z0-9-]{20,}|[rs]k_live_[A-Za-z0-9]{24,}"  # Slack and Stripe
-    rb"|(?:hf|npm)_[A-Za-z0-9]{34,}|(?:pypi|nvapi)-[\w-]{60,})"
+    r"(?<![A-Za-z0-9])(?:gh[pousr]_[A-Za-z0-9]{36,}|github_pat_\w{50,}|glpat-[\w-]{20,}"  # GitHub and GitLab
+    r"|(?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{35}(?![\w-])"  # AWS and Google
+    r"|sk-(?:ant|proj|svcacct|admin|or)-[\w-]{40,}|sk-[A-Za-z0-9]{32,}"  # Anthropic, OpenAI and others like them
+    r"|(?:xox[abeprs]|xapp)-\d+-[A-Za-z0-9-]{20,}|[rs]k_live_[A-Za-z0-9]{24,}"  # Slack and Stripe
+    r"|(?:hf|npm)_[A-Za-z0-9]{34,}|(?:pypi|nvapi)-[\w-]{60,})"
 )
-_PLACEHOLDER = rb"(?i)example|x{6}"
+_PLACEHOLDER = r"(?i)example|x{6}"
 
 
 def is_secret_file(path: str, read: Callable[[], bytes]) -> bool:
@@ -50,7 +51,7 @@ def is_secret_file(path: str, read: Callable[[], bytes]) -> bool:
         return True
     if _is_public(path) or has_script_suffix(path):
         return False
-    start = read()[:SEARCHED_BYTES]
+    start = _as_ascii(read()[:SEARCHED_BYTES])
     return bool(re.search(_PRIVATE_KEY, start) or (_has_name(path, _OFTEN_SECRET) and re.search(_CREDENTIAL, start)))
 
 
@@ -59,17 +60,18 @@ def is_meant_for_secrets(path: str) -> bool:
     return _has_name(path, _ALWAYS_SECRET) or _has_name(path, _OFTEN_SECRET)
 
 
-def secrets_in_text(data: bytes) -> dict[bytes, int]:
+def secrets_in_text(data: bytes) -> dict[str, int]:
     """Returns each private key and each token of a well-known service in a file, with the number of its line."""
-    data = data.replace(b"\0", b"")  # Windows' tools write UTF-16.
-    lines: dict[bytes, int] = {}
-    line, counted_to = 1, 0
-    for match in re.finditer(b"%s|%s" % (_PRIVATE_KEY, _TOKEN), data):
-        line += data.count(b"\n", counted_to, match.start())
-        counted_to = match.start()
+    lines: dict[str, int] = {}
+    for line, match in with_lines(re.finditer(f"{_PRIVATE_KEY}|{_TOKEN}", _as_ascii(data))):
         if not re.search(_PLACEHOLDER, match[0]):
             lines.setdefault(match[0], line)
     return lines
+
+
+def _as_ascii(data: bytes) -> str:
+    """Returns the ASCII in a file, also if that is in UTF-16, which Windows' tools write."""
+    return data.replace(b"\0", b"").decode("ascii", "replace")
 
 
 def _has_name(path: str, pattern: str) -> bool:

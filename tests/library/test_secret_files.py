@@ -183,8 +183,14 @@ def test_a_token_or_a_key_is_found_on_its_line(secret, encoding):
     assert list(secrets_in_text(f"one\ntwo = '{secret}'\n".encode(encoding)).values()) == [2]
 
 
+@pytest.mark.parametrize(("path", "text"), [("id_rsa.txt", KEY), (".npmrc", SECRETS[".npmrc"])])
+def test_a_file_in_utf16_is_secret_too(path, text):
+    assert is_secret_file(path, lambda: text.encode("utf-16"))
+
+
 def test_placeholders_and_names_are_no_tokens():
     texts = ["ghp_" + "x" * 36, "AKIAIOSFODNN7EXAMPLE", "sk-ant-api03-...", "xoxb-your-token", "task-" + "a1" * 20]
+    texts.append("data:image/png;base64,iVBO+AIza" + "aB3" * 40)
     assert secrets_in_text("\n".join([*texts, *PUBLIC.values()]).encode()) == {}
 
 
