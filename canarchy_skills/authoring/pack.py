@@ -160,15 +160,16 @@ def _is_shared(source: LocalSource, path: str, data: bytes, library: Library) ->
     if source.root.is_file():
         return True
     file = (source.root / path).resolve()
-    workspaces = [Workspace.find(library.settings, None, is_global) for is_global in {False, has_home()}]
-    installed = {
-        (folder / name, file_hash)
-        for workspace in workspaces
-        for folder, receipt in receipts.read(workspace.state_dir).receipts.items()
-        for name, file_hash in receipt.files.items()
-    }
     ignores = Ignores(source.root, library.settings.limits)
-    return (file, sha256(data)) in installed or ignores.has_staged(str(file), lambda: data)
+    return ignores.has_staged(str(file), lambda: data) or (file, sha256(data)) in _installed_files(library)
+
+
+def _installed_files(library: Library) -> Iterator[tuple[Path, str]]:
+    """Yields the path and hash of each file that we installed, in the current project or globally."""
+    for is_global in (False, True) if has_home() else (False,):
+        workspace = Workspace.find(library.settings, None, is_global)
+        for folder, receipt in receipts.read(workspace.state_dir).receipts.items():
+            yield from ((folder / name, file_hash) for name, file_hash in receipt.files.items())
 
 
 def _sealed_zip(upload: Copy, wrapper: str) -> bytes:

@@ -96,7 +96,7 @@ class _Tally:
 
 
 def _with_kinds(faults: Iterable[Fault], one_summary: str = "") -> Iterator[Fault]:
-    """Gives a kind to each error that has a summary, and to each warning. With `one_summary`, all those are alike."""
+    """Gives a kind to each error that has a summary, and to each warning. `one_summary` makes all warnings alike."""
     first_paths: dict[str, str] = {}
     for fault in faults:
         problem = fault.problem

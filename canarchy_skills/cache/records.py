@@ -93,7 +93,7 @@ class Records(Generic[T]):
         return named_like(self._folder, "[0-9a-f]{32}")
 
     def _path(self, key: str) -> str:
-        """A `Path` would take as long to make as the record takes to read."""
+        # A `Path` would take as long to make as the record takes to read.
         return f"{self._folder}{os.sep}{sha256(key.encode(errors='surrogateescape'))[:32]}"
 
 

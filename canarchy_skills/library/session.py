@@ -76,7 +76,7 @@ class Session:
         self.limits = settings.limits
         self.warn = warn
         self.progress = progress
-        self.command: Callable[..., str] = command_hint  # Words a hint's command. A project's adds its option.
+        self.command: Callable[..., str] = command_hint  # Formats a command for a hint, for the session's project.
         self.cache = Cache(settings.cache_dir)
         self.cleanup = ExitStack()
         self.is_alone = False  # Whether it has the cache's lock exclusively.

@@ -121,12 +121,12 @@ class _Fixes:
             return ""
         if isinstance(error, HashMismatch) and workspace.git_tracks(lockfile.FILENAME):
             return f"Run {workspace.git_command('log', '-p', lockfile.FILENAME)} to see who changed the hash."
-        is_listed_anew = any(map(self._follows_what_exists, required))
-        if error.code == Code.REVISION_NOT_FOUND or (error.code == Code.NOT_FOUND and is_listed_anew):
+        is_followed = any(map(self._is_from_followed_source, required))
+        if error.code == Code.REVISION_NOT_FOUND or (error.code == Code.NOT_FOUND and is_followed):
             return f"Run {self._command('update', *self._state.in_few_words(pinned))} to take what the source has now."
         return ""
 
-    def _follows_what_exists(self, name: str) -> bool:
+    def _is_from_followed_source(self, name: str) -> bool:
         """Whether a skill comes from a followed source, other than a local one that has been deleted."""
         requirement = self._required[name]
         follow = self._goal.manifest.follow_of(requirement.ref) if requirement.is_followed else None

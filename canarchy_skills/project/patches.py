@@ -77,17 +77,17 @@ def _report_clash(session: ProjectSession, goal: Goal, entry: LockEntry, problem
     if goal.on_patch_conflict == "keep":
         session.warn(KindedWarning(f"{problem}. Your lines replace the author's there.", _KEPT, name))
         return
-    hint = f"Run {_keeping(session, name)}."
-    kind = MessageKind("skills' patches conflict with their new versions", f"Run {_keeping(session, NAMES)}.")
+    hint = f"Run {_how_to_keep(session, name)}."
+    kind = MessageKind("skills' patches conflict with their new versions", f"Run {_how_to_keep(session, NAMES)}.")
     if goal.on_patch_conflict == "preview":
         session.warn(KindedWarning(f"{problem}, so `update` will skip {name}. {hint}", kind, name))
         return
     written = session.state.manifest.skills.get(name)
     if written and redact(written.ref) != entry.ref:  # `add` asked for it, and has written nothing.
-        hint = f"Set its ref to {entry.ref} in skills.toml, so that you can run {_keeping(session, name)}."
-        kind = kind._replace(hint=f"Set their refs in skills.toml, so that you can run {_keeping(session, NAMES)}.")
+        hint = f"Set its ref to {entry.ref} in skills.toml, so that you can run {_how_to_keep(session, name)}."
+        kind = kind._replace(hint=f"Set their refs in skills.toml, so that you can run {_how_to_keep(session, NAMES)}.")
     raise SkillError(Code.CONFLICT, f"{problem}.", hint, **detail).amended(kind=kind)
 
 
-def _keeping(session: ProjectSession, name: str) -> str:
+def _how_to_keep(session: ProjectSession, name: str) -> str:
     return f"{session.workspace.command('patch', name, '--update')} to keep your lines in place of the author's"

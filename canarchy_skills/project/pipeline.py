@@ -93,6 +93,7 @@ class Pipeline:
             proposal = self._checked(about)
             self._skip_unreviewed(proposal)
         # After a dry run, a skill's name still means the old pin or none, so the hint gives the new pin.
+        # The cache spares each skill a search for the project's root.
         command = None if self._session.options.dry_run else cache(self._session.workspace.command)
         for change in self._incoming:
             review.warn_of_gains(change, self._session.warn, command)

@@ -197,7 +197,7 @@ def _totals(result: Audit, new: Sequence[Finding]) -> str:
 def _common_findings(findings: Sequence[Finding]) -> dict[tuple[str, str], list[str]]:
     """Returns the skills with each severity and kind that is summed up.
 
-    A severe finding never is. A rare warning is only if there are severe findings to read.
+    Severe findings are always listed. Beside them, even a rare warning is summed up, so that they stand out.
     """
     if len({finding.skill for finding in findings}) <= _MOST_AUDITS_LISTED:
         return {}

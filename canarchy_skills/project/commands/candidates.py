@@ -153,7 +153,7 @@ class SkillPicker:
         return None
 
     def present_revision(self, whole: Reference) -> Revision | None:
-        """Returns the revision of the line that follows a source or else, if they agree, of its skills' lines."""
+        """Returns the revision at which a source is followed or else, with a warning, the one that its skills share."""
         if line := covering(self._follows, whole):
             return line.ref.rev
         state = self._session.state
