@@ -22,6 +22,7 @@ from canarchy_skills.model.wording import one_line
 
 _KEY = re.compile(r"""(?m)^["']?(\w[\w.-]*)["']?[ \t]*:""")
 _read_yaml_once = lru_cache(maxsize=8192)(read_yaml)  # The index, the fetch and the audit each read a skill's fields.
+_LONGEST_REMEMBERED = 4096  # It bounds the memory that this takes.
 
 _COMMENT_FIRST = Problem(
     None, "a comment comes before the frontmatter, so agents do not find it.", "Move the comment below the frontmatter."
@@ -41,8 +42,9 @@ def read(text: str, limits: Limits) -> Parsed:
         problem = "the frontmatter has no closing `---`." if OPENING.match(text) else "there is no frontmatter."
         raise Unreadable(problem, "Start the file with a `---` line, `name:` and `description:` lines, and `---`.")
     first_line = parts.opening.count("\n") + 1
+    parse = _read_yaml_once if len(parts.yaml) <= _LONGEST_REMEMBERED else read_yaml
     try:
-        parsed = _read_yaml_once(parts.yaml, limits, first_line)
+        parsed = parse(parts.yaml, limits, first_line)
     except Unreadable as error:
         parsed = _field_by_field(parts.yaml, limits, first_line)
         message = f"{error.problem.message} Each field was read on its own."
