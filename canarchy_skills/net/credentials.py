@@ -114,10 +114,11 @@ def is_github(origin: str) -> bool:
 
 def how_to_authenticate(origin: str) -> str:
     """The simplest way to authenticate to `origin`, as the end of a sentence."""
-    host = urlsplit(origin).netloc
+    address = urlsplit(origin)
+    host = address.netloc
     variables = [token.variable for token in _tokens() if token.origin == origin]
     if not variables:
-        return f"put credentials for {host} in ~/.netrc or a Git credential helper"
+        return f"put credentials for {address.hostname} in ~/.netrc or a Git credential helper"  # .netrc has no ports.
     set_token = f"set {variables[0]} to a token for {host}"
     if not is_github(origin):
         return set_token

@@ -43,6 +43,7 @@ class Network:
     ) -> None:
         self.check_destination = check_destination
         self.limits = settings.limits
+        self.cache_command = settings.cache_command
         self.may_use_ssh = origins.default is not Trust.ANONYMOUS
         """Whether SSH, which offers the user's keys, may stand in for a source's own address."""
         self._settings = settings

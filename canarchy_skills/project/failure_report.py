@@ -119,12 +119,18 @@ class _Fixes:
         pinned = [name for name in required if name in self._state.lock and name not in self._goal.update]
         if not pinned:
             return ""
-        if isinstance(error, HashMismatch) and workspace.git_tracks(lockfile.FILENAME):
+        is_edited = isinstance(error, HashMismatch) and all(map(self._is_from_local_files, pinned))
+        if isinstance(error, HashMismatch) and not is_edited and workspace.git_tracks(lockfile.FILENAME):
             return f"Run {workspace.git_command('log', '-p', lockfile.FILENAME)} to see who changed the hash."
         is_followed = any(map(self._is_from_followed_source, required))
-        if error.code == Code.REVISION_NOT_FOUND or (error.code == Code.NOT_FOUND and is_followed):
+        if is_edited or error.code == Code.REVISION_NOT_FOUND or (error.code == Code.NOT_FOUND and is_followed):
             return f"Run {self._command('update', *self._state.in_few_words(pinned))} to take what the source has now."
         return ""
+
+    def _is_from_local_files(self, name: str) -> bool:
+        """Whether a locked skill is from a folder or an archive on this machine, which keeps no earlier version."""
+        source = self._state.lock[name].parsed_pin(self._state.workspace).source
+        return bool(source.path) and source.kind != "git"
 
     def _is_from_followed_source(self, name: str) -> bool:
         """Whether a skill comes from a followed source, other than a local one that has been deleted."""

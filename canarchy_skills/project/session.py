@@ -38,10 +38,16 @@ class ProjectSession:
         self.warn = library.warn
         self.options = options
         self.approvals = SourceApprovals(state.workspace, options.agrees)
+        self.add_options: Sequence[str] = ()
+        """The options of the `add` that is under way, which a hint to add in another way must repeat."""
         self.comparisons: dict[Hashable, Comparison | None] = {}
         """The folders that this command has read, by path and by what each was compared with."""
         self._layouts: dict[Hashable, Layout] = {}
         self._linked: dict[Link, Fetched | SkillError] = {}
+
+    def add_command(self, *arguments: str) -> str:
+        """Returns a `skills add` command for a hint, with the options that were typed."""
+        return self.workspace.command("add", *arguments, *self.add_options)
 
     def reference(self, text: str) -> Reference:
         """Parses a reference, and restores the credentials that skills.toml has and the lock leaves out."""

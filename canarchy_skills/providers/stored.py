@@ -112,5 +112,6 @@ class StoredBackend(ListedBackend):
             self.resolve(None, None)  # The cache has lost it, and the source may still have it.
             data = get(self._store, id)
         if data is None:
-            raise fetch_error(self._source.address, "it has changed since it was read", "Run `skills cache refresh`.")
+            hint = f"Run {self._network.cache_command('refresh')}."
+            raise fetch_error(self._source.address, "it has changed since it was read", hint)
         return data

@@ -127,6 +127,55 @@ def test_the_hint_for_a_taken_name_adds_the_skill_under_another(home, repo, root
     assert follow(home, error["hint"]).data["count"] == 2
 
 
+@pytest.mark.parametrize(
+    ("code", "options"), [("SKILL_NOT_FOUND", ["--all"]), ("SKILL_CONFLICT", ["--as", "pdf"])], ids=str
+)
+def test_a_hint_to_add_in_another_way_keeps_the_typed_options(home, repo, root, where, code, options):
+    typed = ["--agent", "claude", "--no-deps"]
+    follow(home, home.fails(code, "add", f"{repo.url}#docx", *options, *typed, *where).error["hint"])
+    assert len(list((home.path if where == ["--global"] else root).glob(".claude/skills/*/SKILL.md"))) == 2
+    assert "no_deps = true" in (root / "skills.toml").read_text()
+
+
+@pytest.mark.parametrize("command", ["sync", "update"])
+@pytest.mark.parametrize("name_line", ["name: mine", "name: [pdf"])
+def test_no_patch_is_offered_for_edits_that_it_refuses(home, repo, edited, where, command, name_line):
+    repo.commit({"skills/pdf/SKILL.md": edited.read_text().replace("Mine.", "Theirs.")})
+    edited.write_text(edited.read_text().replace("Mine.\n", "").replace("name: pdf", name_line))
+    error = home.fails("SKILL_CONFLICT", command, *where).error
+    assert "No patch can keep them" in error["message"]
+    [backup] = follow(home, error["hint"]).data["backups"]
+    assert name_line in Path(backup["backup"], "SKILL.md").read_text()
+    home.ok("verify", *where)
+
+
+@pytest.mark.parametrize("is_committed", [False, True])
+def test_the_hint_for_a_changed_folder_that_the_cache_has_lost_updates_it(home, root, cache, where, is_committed):
+    file = home.path / "team/notes/SKILL.md"
+    write_files(file.parent, {file.name: skill_md("notes")})
+    home.ok("add", str(file.parent), *where)
+    if is_committed:
+        commit(home, root)
+    file.write_text(file.read_text() + "More.\n")
+    shutil.rmtree(cache)
+    follow(home, home.fails("SKILL_INTEGRITY_MISMATCH", "sync", "--locked", *where).error["hint"])
+    home.ok("sync", "--locked", *where)
+
+
+def test_the_hint_for_an_archive_that_has_changed_refreshes_the_same_cache(home, root):
+    def pack(text):
+        with zipfile.ZipFile(home.cwd / "kit.zip", "w") as archive:
+            archive.writestr("notes/SKILL.md", skill_md("notes") + text)
+
+    pack("")
+    option = ["--cache-dir", "my cache"]
+    home.ok("provider", "add", "team", "./kit.zip", *option)
+    pack("More.\n")
+    (home.cwd / "my cache/v1/objects.db").unlink()
+    follow(home, home.fails("SKILL_FETCH_FAILED", "fetch", "team:notes", *option).error["hint"])
+    home.ok("fetch", "team:notes", *option)
+
+
 def test_the_hint_for_a_missing_file_lists_the_files(home, root, where):
     follow(home, home.fails("SKILL_NOT_FOUND", "read", "pdf", "absent.txt", *where).error["hint"])
 

@@ -70,6 +70,13 @@ def test_helpers_are_tried_in_gits_order(home, host, repo, fetch, monkeypatch, r
     assert logins(host) == [None, *(f"reader:{name}" for name in tried)]
 
 
+def test_the_hint_names_the_machine_that_netrc_needs(home, host, repo, fetch):
+    host.password = SECRET
+    machine = refused(Code.AUTH_FAILED, fetch, repo.url).hint.partition("credentials for ")[2].split()[0]
+    write_files(home.path, {".netrc": f"machine {machine} login reader password {SECRET}\n"})
+    assert fetch(f"{repo.url}#pdf").sha256 == PDF_DIGEST
+
+
 def test_netrcs_default_login_goes_to_no_one(home, host, repo, fetch):
     netrc = f"machine 127.0.0.1 login reader\ndefault login reader password {SECRET}\n"
     write_files(home.path, {".netrc": netrc})

@@ -62,6 +62,7 @@ class Additions:
         state = session.state
         if state.lock:
             state.require_manifest()
+        session.add_options = selection.options
         self.session = session
         self.selection = selection
         self.asked_agents = agents_meant(session.workspace, selection.agents)
@@ -252,7 +253,7 @@ def _refuse_empty(session: ProjectSession, fetched: Fetched) -> None:
 def _name_taken_error(session: ProjectSession, name: str, taken_by: str, fetched: Fetched) -> SkillError:
     free = next(other for number in count(2) if (other := f"{name}-{number}") not in session.state.lock)
     ref = fetched.parsed_pin.following(fetched.requested).text
-    hint = f"Run {session.workspace.command('add', ref, '--as', free)} to add it under another name."
+    hint = f"Run {session.add_command(ref, '--as', free)} to add it under another name."
     return SkillError(Code.CONFLICT, f"The name {name} is taken by {taken_by}.", hint)
 
 

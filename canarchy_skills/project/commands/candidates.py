@@ -82,6 +82,13 @@ class Selection(NamedTuple):
     def named_skills(self) -> list[str]:
         return [skill for skill in self.skills if skill != "*"]
 
+    @property
+    def options(self) -> list[str]:
+        """The options that each skill gets, as they are typed."""
+        flags = {"--no-deps": self.no_deps, "--allow-hidden-text": self.allow_hidden_text}
+        agents = [word for agent in self.agents for word in ("--agent", agent)]
+        return agents + [flag for flag, is_set in flags.items() if is_set]
+
 
 def offered_in(session: ProjectSession, source: str, agents: Sequence[str]) -> list[SearchResult]:
     """Returns the skills that `add --all` would take from a source, given these words after `--agent`."""
@@ -338,7 +345,7 @@ class SkillPicker:
 
 def _one_skill_error(session: ProjectSession, ref: Reference, code: str = Code.INVALID_ARGUMENTS) -> SkillError:
     message = f"{ref.text} is one skill, not a source or a folder of skills."
-    return SkillError(code, message, f"Run {session.workspace.command('add', ref.text)}.")
+    return SkillError(code, message, f"Run {session.add_command(ref.text)}.")
 
 
 def _folder_around(ref: Reference, limits: Limits) -> Source | None:
@@ -369,7 +376,7 @@ def _one_of_each_name(offers: Sequence[Offer], session: ProjectSession) -> list[
         first, *others = sorted(copies, key=rank)
         kept.append(first)
         for number, other in enumerate(others, 2):
-            command = session.workspace.command("add", other.result.source_ref, "--as", f"{name}-{number}")
+            command = session.add_command(other.result.source_ref, "--as", f"{name}-{number}")
             text = f"Several skills are called {name}, and only one is added. For another, run {command}."
             session.warn(KindedWarning(text, MessageKind("names are shared, and one skill of each is added"), name))
     return kept

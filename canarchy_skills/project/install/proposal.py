@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from canarchy_skills.model.limits import MIB
 from canarchy_skills.model.warnings import KindedWarning, MessageKind
 from canarchy_skills.model.wording import first_few
 from canarchy_skills.project.failures import LocalEdits, SkillFailure
+from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.install.changes import SkillChange
 from canarchy_skills.project.install.installation import Installation
 from canarchy_skills.project.resolution import Goal, Resolution, Role, known_tag, lock_changes, resolved_version
@@ -168,7 +170,7 @@ def failed_checks(session: ProjectSession, proposal: Proposal) -> list[SkillFail
             error = SkillError.of([found.error])
         elif step.edits and not (session.options.force or is_saved):
             is_added = step.path.name in proposal.resolution.goal.added
-            error = _edits_error(session.workspace, installation, step, is_added)
+            error = _edits_error(session, installation, step, is_added)
         else:
             continue
         failures += [(name, error) for name in sorted(installation.skills_of(step.path))]
@@ -195,7 +197,8 @@ def _refuse_file_in_place_of(folder: Path) -> None:
             raise SkillError(Code.IO_FAILED, f"{path} is a file, and skills need a folder there.", hint, path=str(path))
 
 
-def _edits_error(workspace: Workspace, installation: Installation, step: Step, is_added: bool) -> LocalEdits:
+def _edits_error(session: ProjectSession, installation: Installation, step: Step, is_added: bool) -> LocalEdits:
+    workspace = session.workspace
     owned = installation.owned.get(step.path)
     wanted = installation.wanted.get(step.path)
     how_to_keep = ""
@@ -215,12 +218,30 @@ def _edits_error(workspace: Workspace, installation: Installation, step: Step, i
     else:
         problem = f"has local edits: {first_few(step.edits)}"
         if wanted and wanted.entry.revision and not wanted.fetched.package.kind.is_container:
-            how_to_keep = f"Run {workspace.command('patch', wanted.entry.name)} to keep your edits."
-            kind = local_edits_kind(workspace)
+            if reason := _why_no_patch(session, installation, wanted.entry):
+                problem += f". No patch can keep them. {reason.removesuffix('.')}"
+            else:
+                how_to_keep = f"Run {workspace.command('patch', wanted.entry.name)} to keep your edits."
+                kind = local_edits_kind(workspace)
     message = f"{step.path} {problem}."
     hint = how_to_keep or "Pass --force to move that folder to a backup."
     error = LocalEdits(message, hint, can_be_kept=bool(how_to_keep), path=str(step.path), files=step.edits)
     return error.amended(kind=kind, names=sorted(installation.skills_of(step.path)))
+
+
+def _why_no_patch(session: ProjectSession, installation: Installation, entry: LockEntry) -> str:
+    """Returns why the edited skill is not one that a patch may give, or "" if it is."""
+    from canarchy_skills.project.commands.patch import Draft  # Most skills have no edits.
+
+    draft = None
+    with suppress(SkillError):  # `patch` says how to keep edits that it cannot read as they are.
+        draft = Draft.of_edits(session, installation.folders_of(entry.name))
+    try:
+        if draft:
+            draft.check(session, allow_hidden_text=entry.allow_hidden_text)
+    except SkillError as error:
+        return error.message
+    return ""
 
 
 def local_edits_kind(workspace: Workspace) -> MessageKind:
