@@ -25,13 +25,13 @@ from canarchy_skills.project.commands import npx
 from canarchy_skills.project.commands.add import Additions
 from canarchy_skills.project.commands.candidates import Candidate
 from canarchy_skills.project.commands.origins import NoMatch, Origin, compare_with, trace
-from canarchy_skills.project.commands.patch import Draft
 from canarchy_skills.project.failures import faults_for
 from canarchy_skills.project.files.lockfile import LockEntry
 from canarchy_skills.project.files.manifest import is_name
 from canarchy_skills.project.install.changes import Changes, Takeover
 from canarchy_skills.project.install.installation import SkillFolder
 from canarchy_skills.project.install.local_edits import warn_of_unsaved
+from canarchy_skills.project.install.patch_draft import Draft
 from canarchy_skills.project.install.wanted import WantedFolder
 from canarchy_skills.project.inventory import Inventory
 from canarchy_skills.project.resolution import Role

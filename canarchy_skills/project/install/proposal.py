@@ -231,7 +231,7 @@ def _edits_error(session: ProjectSession, installation: Installation, step: Step
 
 def _why_no_patch(session: ProjectSession, installation: Installation, entry: LockEntry) -> str:
     """Returns why the edited skill is not one that a patch may give, or "" if it is."""
-    from canarchy_skills.project.commands.patch import Draft  # Most skills have no edits.
+    from canarchy_skills.project.install.patch_draft import Draft  # Most skills have no edits.
 
     draft = None
     with suppress(SkillError):  # `patch` says how to keep edits that it cannot read as they are.

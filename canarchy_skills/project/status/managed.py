@@ -114,7 +114,7 @@ def can_be_patch(session: ProjectSession, installation: Installation, name: str)
     folders = installation.folders_of(name)
     if any(folder.found and NOT_A_FOLDER in folder.found.edits for folder in folders):
         return False
-    from canarchy_skills.project.commands.patch import Draft  # Most skills have no edits.
+    from canarchy_skills.project.install.patch_draft import Draft  # Most skills have no edits.
 
     try:
         if draft := Draft.of_edits(session, folders):  # Without its pin in the cache, there is none.
