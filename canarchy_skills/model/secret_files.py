@@ -13,7 +13,7 @@ from canarchy_skills.model.text import with_lines
 SEARCHED_BYTES = 32 * KIB
 """How much of a file's start is searched."""
 WHY_LEFT_OUT = "such a file usually contains secrets."
-HOW_TO_MOVE = "Move it to an environment variable or a .env file. If it is made up, write EXAMPLE in it."
+HOW_TO_MOVE = "Move it to an environment variable or a .env file. If it is made up, put EXAMPLE in its value."
 
 _MARKS_OF_A_PUBLIC_FILE = {"example", "sample", "template", "dist", "md", "pub", "version"}
 _ALWAYS_SECRET = (

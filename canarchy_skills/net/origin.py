@@ -138,7 +138,7 @@ class OriginClient:
     def _final_error(self, error: TransientError) -> SkillError:
         is_throttled = isinstance(error, ThrottledError)
         wait = f" It asks us to wait {error.retry_after:.0f} s." if error.retry_after else ""
-        hint = "Try again later." if is_throttled or wait else ""
+        hint = "Try again later."
         if is_throttled and not self.access.auth.is_authenticated:
             hint = f"For a higher rate limit, {how_to_authenticate(credential_origin(self.url))}."
         failure = fetch_error(self._address, f"{str(error).rstrip('.')}.{wait}", hint)

@@ -77,6 +77,11 @@ def test_the_hint_names_the_machine_that_netrc_needs(home, host, repo, fetch):
     assert fetch(f"{repo.url}#pdf").sha256 == PDF_DIGEST
 
 
+def test_a_host_that_keeps_failing_is_not_blamed_on_the_address(host, repo, fetch):
+    host.intercept = lambda request, answer: Response(503)
+    assert refused(Code.FETCH_FAILED, fetch, repo.url).hint == "Try again later."
+
+
 def test_netrcs_default_login_goes_to_no_one(home, host, repo, fetch):
     netrc = f"machine 127.0.0.1 login reader\ndefault login reader password {SECRET}\n"
     write_files(home.path, {".netrc": netrc})
