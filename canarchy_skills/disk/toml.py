@@ -61,7 +61,7 @@ class TomlFile:
             raise self._syntax_error(str(error)) from None
 
     def _syntax_error(self, message: str) -> SkillError:
-        """Returns the error for tomllib's `message`, naming the real cause where it is a common one."""
+        """Returns the error for tomli's `message`, naming the real cause where it is a common one."""
         if marker := re.search(r"(?m)^(<{7}|>{7})", self.text):
             hint = self.hint() or "Resolve the conflict between Git's <<<<<<< and >>>>>>> lines."
             return self._error("a merge conflict is not resolved", line_at(self.text, marker.start()), hint)
@@ -243,6 +243,6 @@ def _start_of_comments(lines: Sequence[str]) -> int:
 @lru_cache(maxsize=8)
 def _loads(text: str) -> dict[str, Any]:
     """Parses a text once: a command reads skills.toml for its policy too, and a server at every call."""
-    import tomllib  # Not needed at all by a user who has no config.
+    import tomli  # Not needed at all by a user who has no config.
 
-    return tomllib.loads(text)
+    return tomli.loads(text)

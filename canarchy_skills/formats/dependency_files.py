@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 import re
-import tomllib
 from collections.abc import Callable, Iterable, Iterator
 from fnmatch import translate
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
+
+import tomli
 
 from canarchy_skills.formats.documents import Unreadable, as_list, mapping_in, read_yaml
 from canarchy_skills.model.errors import SkillError
@@ -146,18 +147,18 @@ _TERRAFORM_RESOURCES = re.compile(r'(?m)^resource ++"(\w++)"')
 _READERS = {
     "package.json": Reader("javascript", json.loads, _keys_of(*_NPM_TABLES)),
     "composer.json": Reader("php", json.loads, _keys_of("require", "require-dev")),
-    "pyproject.toml": Reader("python", tomllib.loads, _pyproject, _keys_of("tool")),
+    "pyproject.toml": Reader("python", tomli.loads, _pyproject, _keys_of("tool")),
     "*requirements*.txt": _REQUIREMENTS,
     "*requirements*.in": _REQUIREMENTS,
     "requirements/*.txt": _REQUIREMENTS,
-    "Pipfile": Reader("python", tomllib.loads, _keys_of("packages", "dev-packages")),
-    "Cargo.toml": Reader("rust", tomllib.loads, _cargo),
+    "Pipfile": Reader("python", tomli.loads, _keys_of("packages", "dev-packages")),
+    "Cargo.toml": Reader("rust", tomli.loads, _cargo),
     "go.mod": Reader("golang", str, _go_mod),
     "pubspec.yaml": Reader("dart", None, _keys_of("dependencies", "dev_dependencies")),
     "Gemfile": Reader("ruby", str, _GEMS.findall),
     "build.gradle": Reader("java", str, _GRADLE_MODULES.findall),
     "build.gradle.kts": Reader("kotlin", str, _GRADLE_MODULES.findall),
-    "*.versions.toml": Reader("kotlin", tomllib.loads, _version_catalog),
+    "*.versions.toml": Reader("kotlin", tomli.loads, _version_catalog),
     "pom.xml": Reader("java", ElementTree.fromstring, _pom),
     "*.[cf]sproj": Reader("dotnet", ElementTree.fromstring, _msbuild),
     "*.tf": Reader("terraform", str, _TERRAFORM_RESOURCES.findall),

@@ -197,6 +197,11 @@ def test_a_mistake_is_reported_with_its_line_and_the_way_out(user, text, line, w
     assert words in f"{error.message} {error.hint}"
 
 
+def test_a_key_of_thousands_of_parts_is_refused_before_it_fills_memory(user):
+    user.write({"skills.toml": "a." * 15_000 + "b = 1\n"})
+    assert "1000 parts" in user.fails("SKILL_CONFIG_INVALID", "sync").message
+
+
 def test_a_skill_that_a_clean_merge_locked_twice_is_pointed_at_and_sync_mends_it(user):
     user.add(["starter:skill-author"])
     text = user.read("skills.lock")

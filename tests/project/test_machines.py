@@ -20,7 +20,7 @@ as_other_users = pytest.mark.skipif(
 # Everything is imported as root, as the interpreter may be where no other user can read it.
 _BECOME = """
 import importlib, os, pkgutil, sys, canarchy_skills
-import dulwich.repo, encodings.idna, encodings.utf_8_sig, httpcore, tomlkit, tomllib
+import dulwich.repo, encodings.idna, encodings.utf_8_sig, httpcore, tomli, tomlkit
 for module in pkgutil.walk_packages(canarchy_skills.__path__, "canarchy_skills."):
     if ".server" not in module.name and "__main__" not in module.name:
         importlib.import_module(module.name)

@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 import os
 import re
-import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import tomli
 
 from canarchy_skills.formats.agent_skill import CODEX_POLICY, is_explicit_only
 from canarchy_skills.formats.documents import as_list, mapping_in, text_in
@@ -79,8 +80,8 @@ def listing(agent: str, disk: Disk) -> AgentListing:
 
 
 def _config(disk: Disk, home: Path) -> Mapping[str, Any]:
-    with suppress(ValueError):  # A broken one is for Codex to report.
-        return tomllib.loads(disk.contents(home / "config.toml").decode())
+    with suppress(ValueError, RecursionError):  # A broken one is for Codex to report.
+        return tomli.loads(disk.contents(home / "config.toml").decode())
     return {}
 
 
