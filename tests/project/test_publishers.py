@@ -160,7 +160,7 @@ def test_all_adds_one_of_the_skills_that_share_a_name(user, repo):
     added = user.home.ok("add", repo.url, "--all", "-a", "claude")
     assert user.installed(CLAUDE) == ["docx", "notes", "pdf"]
     assert "b/notes" in user.read(f"{CLAUDE}/notes/SKILL.md")
-    assert any("#a/notes-old" in warning and "--as notes-3`" in warning for warning in added.warnings)
+    assert any("#a/notes-old" in warning and "--as notes-3 --agent claude`" in warning for warning in added.warnings)
 
 
 def test_all_prefers_a_published_copy_to_one_in_a_hidden_folder(user, repo):
