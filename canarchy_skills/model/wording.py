@@ -14,6 +14,11 @@ def command_hint(*arguments: object) -> str:
     return f"`skills {' '.join(words)}`"
 
 
+def agent_options(agents: Sequence[str]) -> list[str]:
+    """Returns the words that name these agents in a command."""
+    return [word for agent in agents for word in ("--agent", agent)]
+
+
 def listing_hint(source: str) -> str:
     """Returns the hint for a name that a source or a provider does not have."""
     return f"Run {command_hint('search', '--provider', source)} to see what it has."

@@ -25,7 +25,7 @@ from canarchy_skills.model.paths import base, slug, within
 from canarchy_skills.model.revision import Revision
 from canarchy_skills.model.source import Source, on_disk
 from canarchy_skills.model.warnings import KindedWarning, MessageKind
-from canarchy_skills.model.wording import first_few
+from canarchy_skills.model.wording import agent_options, first_few
 from canarchy_skills.project import lock_check
 from canarchy_skills.project.commands.names import agents_meant, with_project_agents
 from canarchy_skills.project.files.follows import Follow, contains, covering, place_of
@@ -86,8 +86,7 @@ class Selection(NamedTuple):
     def options(self) -> list[str]:
         """The options that each skill gets, as they are typed."""
         flags = {"--no-deps": self.no_deps, "--allow-hidden-text": self.allow_hidden_text}
-        agents = [word for agent in self.agents for word in ("--agent", agent)]
-        return agents + [flag for flag, is_set in flags.items() if is_set]
+        return agent_options(self.agents) + [flag for flag, is_set in flags.items() if is_set]
 
 
 def offered_in(session: ProjectSession, source: str, agents: Sequence[str]) -> list[SearchResult]:

@@ -14,7 +14,7 @@ from canarchy_skills.model.package import PLUGINS, namespace_at
 from canarchy_skills.model.paths import base, folders_of, join, parent, slug, within
 from canarchy_skills.model.progress import tracked
 from canarchy_skills.model.warnings import KindedWarning, MessageKind
-from canarchy_skills.model.wording import first_few
+from canarchy_skills.model.wording import agent_options, first_few
 from canarchy_skills.project.files.manifest import is_name
 from canarchy_skills.project.install.changes import Remedy
 from canarchy_skills.project.resolution import Resolution
@@ -35,7 +35,6 @@ def warn(
     Returns the remedies. Plugins are last, since they take in their skills.
     """
     installed = _Installed(resolution)
-    agent_options = [word for agent in agents for word in ("--agent", agent)]
     options = session.options
     is_offered = options.confirm and not options.yes and not options.dry_run  # The question then lists the commands.
     remedies = []
@@ -53,7 +52,7 @@ def warn(
             if isinstance(advice, Remedy):
                 remedies.append(advice)
                 brief = fact if is_offered else ""
-                advice = f"For that, run {session.workspace.command(*advice.arguments, *agent_options)}."
+                advice = f"For that, run {session.workspace.command(*advice.arguments, *agent_options(agents))}."
             session.warn(KindedWarning(f"{fact} {advice}", _OUTSIDE, name, brief))
     return sorted(dict.fromkeys(remedies), key=lambda remedy: bool(remedy.plugins))
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from canarchy_skills.install.markdown_paths import has_path_into
 from canarchy_skills.model.errors import Code, SkillError
 from canarchy_skills.model.paths import slug
-from canarchy_skills.model.wording import first_few
+from canarchy_skills.model.wording import agent_options, first_few
 from canarchy_skills.project import lock_check
 from canarchy_skills.project.commands.follow import offering
 from canarchy_skills.project.commands.names import EVERY_AGENT, agents_meant, meaning_of, skills_meant
@@ -125,7 +125,7 @@ def _offered_as(session: ProjectSession, name: str) -> str | None:
 
 
 def _needed_error(state: State, name: str, dependents: Sequence[str], agents: Sequence[str] = ()) -> SkillError:
-    options = [word for agent in agents for word in ("--agent", agent)]
+    options = agent_options(agents)
     hint = f"Run {state.workspace.command('remove', *state.with_dependents([name]), *options)} to remove them together."
     return SkillError(Code.CONFLICT, f"{name} is needed by {first_few(dependents, 5)}.", hint, required_by=dependents)
 
