@@ -1,12 +1,11 @@
 """The hint for Claude Code's `PLUGIN@MARKETPLACE`, for which we have a command and no reference."""
 
 import json
-import os
 import re
 from contextlib import suppress
 
 from canarchy_skills.config import ProviderSetting
-from canarchy_skills.disk.files import absolute
+from canarchy_skills.install.agents import AGENTS
 from canarchy_skills.library import named_providers
 from canarchy_skills.library.session import Session
 from canarchy_skills.model.errors import SkillError
@@ -56,7 +55,7 @@ def _add_arguments(session: Session, plugin: str, marketplace: str) -> list[str]
 
 def _in_claude_code(marketplace: str) -> str | None:
     """Returns the source from which the user added this marketplace to Claude Code."""
-    file = absolute(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude") / "plugins" / "known_marketplaces.json"
+    file = AGENTS["claude"].global_folder().parent / "plugins" / "known_marketplaces.json"
     with suppress(OSError, SkillError, ValueError, LookupError, TypeError, AttributeError):  # Another program wrote it.
         fields = json.loads(file.read_bytes())[marketplace]["source"]
         address = fields.get("repo") or fields.get("url")
