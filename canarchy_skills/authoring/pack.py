@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -112,10 +112,10 @@ def _read(source: LocalSource, package: Package, library: Library) -> Copy:
     tree = source.discovery.tree
     selected = Selected(package, tree, _without_secrets(tree, package, warn))
     listing = verify_files(selected, LIVE).files
-    problems = [*file_checks.problems(selected), *_written_secrets(source, selected, library)]
+    contents = {path: selected.read(path) for path in selected.selection.files}
+    problems = [*file_checks.problems(selected), *_written_secrets(source, package, contents, library)]
     _report([problem.at(source.display_path(problem.path)) for problem in problems], warn, package.warnings)
 
-    contents = {path: selected.read(path) for path in selected.selection.files}
     archives = [path for path, data in contents.items() if _is_sealed(data)]
     for path in archives:
         if base(path).rpartition(".")[0] != slug(package.name):
@@ -145,12 +145,13 @@ def _without_secrets(tree: Tree, package: Package, warn: Warn) -> FileSet:
     return selection._replace(files=files)
 
 
-def _written_secrets(source: LocalSource, selected: Selected, library: Library) -> Iterator[Problem]:
+def _written_secrets(
+    source: LocalSource, package: Package, contents: Mapping[str, bytes], library: Library
+) -> Iterator[Problem]:
     """Yields an error for each file with a token or a private key, or only a warning if it is shared already."""
-    for path in sorted(selected.selection.files):
-        data = selected.read(path)
+    for path, data in sorted(contents.items()):
         if lines := secrets_in_text(data).values():
-            in_source = selected.package.in_source(path)
+            in_source = package.in_source(path)
             code = None if _is_shared(source, in_source, data, library) else Code.UNSAFE
             yield Problem(code, "there is a token or a private key.", HOW_TO_MOVE, line=min(lines), path=in_source)
 
