@@ -6,7 +6,6 @@ Each step gives a `SkillFailure` for every skill that it fails for, and the othe
 from __future__ import annotations
 
 from collections.abc import Collection
-from functools import cache
 from typing import TypeVar
 
 from canarchy_skills.model.errors import ConsentRequired, Failures, Fault, PartialFailure
@@ -93,8 +92,7 @@ class Pipeline:
             proposal = self._checked(about)
             self._skip_unreviewed(proposal)
         # After a dry run, a skill's name still means the old pin or none, so the hint gives the new pin.
-        # The cache spares each skill a search for the project's root.
-        command = None if self._session.options.dry_run else cache(self._session.workspace.command)
+        command = None if self._session.options.dry_run else self._session.workspace.command
         for change in self._incoming:
             review.warn_of_gains(change, self._session.warn, command)
         warn_of_own_folders(self._session, proposal)
