@@ -133,8 +133,8 @@ def test_the_quick_commands_import_nothing_slow(home, host):
         imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
         assert "click" in imported
         assert not imported & {"httpx", "dulwich", "yaml", "tomlkit", "prompt_toolkit", "packaging", "mcp"}, arguments
-        commands = {name.rpartition(".")[2] for name in imported if ".project.commands." in name}
-        assert commands <= {"sync"}, arguments
+        commands = {name.rpartition(".")[2] for name in imported if ".project.commands" in name}
+        assert commands == ({"commands", "sync"} if arguments == ["sync"] else set()), arguments
 
 
 def test_add_asks_the_host_before_it_imports_what_reads_the_answer(home, host):
